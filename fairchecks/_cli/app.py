@@ -1,0 +1,109 @@
+"""The commands and their exit statuses."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from fairchecks._cli.output import Output, OutputError, emit
+from fairchecks._io.files import open_file
+from fairchecks._report.report import Format
+from fairchecks._spec.schema import suite_schema
+from fairchecks._suite import Suite
+from fairchecks._tally.plan import make_plan
+from fairchecks._tally.tally import Tally
+from fairchecks._text import printable
+from fairchecks._version import __version__
+from fairchecks.errors import DataError, SpecError
+
+NOTHING_BLOCKS, BLOCKED, COULD_NOT_RUN = 0, 1, 2
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        emit(f"fairchecks {__version__}\n", sys.stdout)
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Fairness as a data-quality check."""
+
+
+@app.command()
+def validate(
+    data: Annotated[
+        list[Path],
+        typer.Argument(metavar="DATA...", help="Parquet, Arrow IPC or CSV files: one table."),
+    ],
+    suite: Annotated[Path, typer.Option(metavar="FILE", help="The suite, in YAML.")],
+    format: Annotated[
+        Format | None,
+        typer.Option(help="The report's format. By default the output's suffix decides, or text."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the report to this file.")
+    ] = None,
+) -> None:
+    """Judge a table of predictions by a suite.
+
+    Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
+    """
+    destination = Output.prepare(output, format, inputs=[*data, suite])
+    checks = Suite.from_yaml(suite)
+    report = checks.evaluate(_tally_files(checks, data))
+    destination.write(report)
+    raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
+
+
+def _tally_files(suite: Suite, paths: list[Path]) -> Tally:
+    tallies: dict[Path, Tally] = {}
+    for path in paths:
+        if path.resolve() in tallies:
+            raise DataError(f"{printable(str(path))} is named twice, and would count twice.")
+        with open_file(path, make_plan(suite._rules).columns) as source:
+            tallies[path.resolve()] = suite.tally(source)
+    first, *others = tallies.values()
+    return sum(others, first)
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a suite, for editors."""
+    emit(json.dumps(suite_schema(), indent=2) + "\n", sys.stdout)
+
+
+def main() -> None:
+    """Run the command line."""
+    try:
+        app(prog_name="fairchecks")
+    except (SpecError, DataError, OutputError) as error:
+        _stop(str(error))
+    except Exception as error:
+        # Python would exit with 1, which here means a verdict. The text could quote a row.
+        _stop(
+            f"An unexpected {type(error).__name__} stopped the run. To see where, "
+            "evaluate the same suite and table from Python."
+        )
+
+
+def _stop(message: str) -> NoReturn:
+    emit(f"fairchecks: {printable(message)}\n", sys.stderr)
+    sys.exit(COULD_NOT_RUN)

@@ -1,0 +1,83 @@
+"""Where a report goes, and in which format."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self, TextIO
+
+from fairchecks._io.writing import write_whole
+from fairchecks._report import Report
+from fairchecks._report.report import Format
+from fairchecks._report.text import WIDTH, to_text
+
+_BY_SUFFIX: dict[str, Format] = {".json": "json", ".md": "markdown", ".xml": "junit"}
+
+
+class OutputError(Exception):
+    """The report cannot be written."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file, or else standard output."""
+
+    path: Path | None
+    format: Format
+
+    @classmethod
+    def prepare(cls, path: Path | None, format: Format | None, inputs: Iterable[Path]) -> Self:
+        """Remove an earlier report, so that it cannot pass for this run's if this run stops."""
+        if path is None:
+            return cls(None, format or "text")
+        if path.is_file():
+            if any(other.exists() and path.samefile(other) for other in inputs):
+                raise OutputError(f"The output {path} is also an input. Choose another file.")
+            if not _is_standard_stream(path):
+                try:
+                    path.resolve().unlink()
+                except OSError as error:
+                    raise OutputError(f"Cannot write {path}: {error.strerror}.") from None
+        return cls(path, format or _BY_SUFFIX.get(path.suffix.lower(), "text"))
+
+    def write(self, report: Report) -> None:
+        """Write the report. When it goes to a file, the log gets it as text too."""
+        if self.path is not None and not _is_standard_stream(self.path):
+            try:
+                write_whole(self.path, report.render(self.format).encode())
+            except OSError as error:
+                raise OutputError(f"Cannot write {self.path}: {error.strerror}.") from None
+            _show(report, sys.stderr)
+        elif self.format == "text":
+            _show(report, sys.stdout)
+        else:
+            emit(report.render(self.format), sys.stdout, encoding="utf-8")
+
+
+def _is_standard_stream(path: Path) -> bool:
+    """Whether a path such as /dev/stdout leads to where standard output already goes."""
+    try:
+        return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+    except OSError:
+        return False
+
+
+def _show(report: Report, stream: TextIO) -> None:
+    on_terminal = stream.isatty()
+    wanted = os.environ.get("FORCE_COLOR") or (on_terminal and os.environ.get("TERM") != "dumb")
+    colour = bool(wanted) and not os.environ.get("NO_COLOR")
+    width = min(max(shutil.get_terminal_size().columns, 40), WIDTH) if on_terminal else WIDTH
+    emit(to_text(report, width=width, colour=colour), stream)
+
+
+def emit(text: str, stream: TextIO, encoding: str | None = None) -> None:
+    """Write text. Neither a narrow encoding nor a closed pipe may change the exit status."""
+    try:
+        stream.buffer.write(text.encode(encoding or stream.encoding, "backslashreplace"))
+        stream.buffer.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

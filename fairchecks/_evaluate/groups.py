@@ -1,0 +1,81 @@
+"""Which group each cell belongs to."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import Indices
+from fairchecks._tally.plan import Key
+from fairchecks._tally.tally import Cells, Coded
+from fairchecks._text import as_number, counted, fold, quote, quote_all, series
+
+# One value for each group column, with None where it is missing.
+GroupId = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of a table, in sorted order with missing values last.
+
+    Attributes:
+        ids: The groups.
+        of_cell: For each cell, the position of its group.
+        exact: Whether spellings were kept apart.
+    """
+
+    ids: list[GroupId]
+    of_cell: Indices
+    exact: bool
+
+    def find(self, wanted: tuple[str, ...]) -> GroupId | None:
+        """Find the group that a suite names."""
+        group = tuple(self._find_value(at, text) for at, text in enumerate(wanted))
+        return group if None not in group and group in self.ids else None
+
+    def _find_value(self, position: int, text: str) -> str | None:
+        values = {value for group in self.ids if (value := group[position]) is not None}
+        if text in values:
+            return text
+        alike = [] if self.exact else [value for value in values if fold(value) == fold(text)]
+        if not alike and (number := as_number(text)) is not None:
+            alike = [value for value in values if as_number(value) == number]
+        return alike[0] if len(alike) == 1 else None
+
+
+def read_groups(rule: Rule, cells: Cells, notes: list[str]) -> Groups:
+    """Sort the cells into groups, and add what a reader should know to `notes`."""
+    columns = [_read_column(column, cells, rule.exact_groups, notes) for column in rule.by]
+    of_cell = first = np.zeros(len(cells.people), dtype=np.intp)
+    for values, codes in columns:
+        _, first, of_cell = np.unique(
+            of_cell * len(values) + codes, return_index=True, return_inverse=True
+        )
+    parts = [[values[code] for code in codes[first].tolist()] for values, codes in columns]
+    return Groups(list(zip(*parts, strict=True)), of_cell, rule.exact_groups)
+
+
+def _read_column(column: str, cells: Cells, exact: bool, notes: list[str]) -> Coded:
+    values, codes = cells[Key(column)]
+    sizes = dict(zip(values, np.bincount(codes, cells.people).tolist(), strict=True))
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for value in values:
+        if value and not value.isspace():
+            spellings[value if exact else fold(value)].append(value)
+    merged = [alike for alike in spellings.values() if len(alike) > 1]
+    for alike in merged:
+        alike.sort(key=lambda spelling: (-sizes[spelling], spelling))
+    if merged:
+        cases = [f"{quote_all(alike[1:], most=4)} as {quote(alike[0])}" for alike in merged[:5]]
+        if len(merged) > len(cases):
+            cases.append(f"spellings of {counted(len(merged) - len(cases), 'more group')}")
+        notes.append(
+            f"In {quote(column)}, read {series(cases)}. Set exact_groups to keep spellings apart."
+        )
+    ordered = sorted(spellings.values())
+    place: dict[str | None, int] = {v: at for at, alike in enumerate(ordered) for v in alike}
+    recoded = np.array([place.get(value, len(ordered)) for value in values], dtype=np.intp)
+    return Coded([*(alike[0] for alike in ordered), None], recoded[codes])

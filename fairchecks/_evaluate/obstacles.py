@@ -1,0 +1,127 @@
+"""What makes a verdict inconclusive whatever the gap is."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import NamedTuple
+
+from fairchecks._evaluate.population import Population
+from fairchecks._report.words import group_name, percent
+from fairchecks._spec.metrics import FN, FP, TN, TP, Cell, Metric
+from fairchecks._spec.rule import Outcome, Rule, as_written
+from fairchecks._text import did_you_mean, people, quote, quote_all, series
+
+
+class Obstacle(NamedTuple):
+    """A reason's code, and its explanation."""
+
+    reason: str
+    message: str
+
+
+# More rows of the same kind could lift these, so `on_inconclusive="warn"` may let them through.
+WARNABLE = frozenset({"too_few_rows", "undefined_metric", "constant_prediction", "constant_label"})
+
+
+def broken_table(rule: Rule, population: Population) -> Obstacle | None:
+    """Find what makes the table unfit to judge. This comes before any failure."""
+    if not population.everyone:
+        return Obstacle("empty_table", "The table holds nobody. Check the step that makes it.")
+    return (
+        _nobody_left(rule, population)
+        or _too_few_groups(rule, population)
+        or _absent_group(rule, population)
+        or _too_much_excluded(rule, population)
+    )
+
+
+def _nobody_left(rule: Rule, population: Population) -> Obstacle | None:
+    if not population.ids or population.weight.any():
+        return None
+    if population.people.any():
+        return Obstacle("empty_table", f"Every weight in {quote(rule.weight)} is 0.")
+    return _too_much_excluded(rule, population) or Obstacle(
+        "empty_table", "Every row has a missing value, so nobody is left to compare."
+    )
+
+
+def _too_few_groups(rule: Rule, population: Population) -> Obstacle | None:
+    named = [group for group in population.ids if None not in group]
+    if len(named) >= 2:
+        return None
+    found = f"only the group {group_name(named[0])}" if named else "no group"
+    if len(population.ids) < len(population.all_groups.ids):
+        found += " after the exclusions"
+    if len(population.ids) > len(named):
+        found += ", apart from people whose group is missing"
+    return Obstacle(
+        "too_few_groups",
+        f"The table has {found} in {quote_all(rule.by)}, and a comparison needs two. "
+        "Check that column, and any filter before this step.",
+    )
+
+
+def _absent_group(rule: Rule, population: Population) -> Obstacle | None:
+    wanted = dict.fromkeys(rule.expected_groups, "expected")
+    wanted |= {rule.reference: "reference"} if rule.reference else {}
+    faults = []
+    for group, role in wanted.items():
+        if population.position(group) is not None:
+            continue
+        subject = f"The {role} group {group_name(group)}"
+        if population.all_groups.find(group) is not None:
+            faults.append(f"{subject} is too small for min_group_size or min_group_share.")
+        else:
+            others = [" & ".join(map(str, g)) for g in population.ids[:1000] if None not in g]
+            faults.append(
+                f"{subject} is not in the table.{did_you_mean(' & '.join(group), others)}"
+            )
+    if not faults:
+        return None
+    more = [f"{len(faults) - 5:,} more are absent."] if len(faults) > 5 else []
+    present = series([group_name(group) for group in population.ids])
+    return Obstacle("absent_group", " ".join([*faults[:5], *more, f"Compared: {present}."]))
+
+
+def _too_much_excluded(rule: Rule, population: Population) -> Obstacle | None:
+    left_out = sum(exclusion.people for exclusion in population.excluded)
+    share = Fraction(left_out, population.everyone)
+    if rule.max_excluded_share is None or share <= as_written(rule.max_excluded_share):
+        return None
+    return Obstacle(
+        "too_much_excluded",
+        f"Exclusions leave out {left_out:,} of {people(population.everyone)} "
+        f"({percent(float(share))}), more than max_excluded_share ({rule.max_excluded_share:g}).",
+    )
+
+
+def constant_outcome(rule: Rule, population: Population) -> Obstacle | None:
+    """Find an outcome that is the same for everyone, and so makes equality meaningless."""
+    held = {cell for cell in Cell if population.weight[:, cell].any()}
+    if rule.decision and (held <= {TP, FP} or held <= {FN, TN}):
+        return Obstacle("constant_prediction", _same_decision(rule.decision, held <= {TP, FP}))
+    for sign, possible in (("positive", {TP, FN}), ("negative", {FP, TN})):
+        if rule.label and held <= possible and any(_is_fixed(m, possible) for m in rule.metrics):
+            return Obstacle(
+                "constant_label",
+                f"Every label in {quote(rule.label.column)} is {sign}, so no gap could show. "
+                "Check that the true outcomes have arrived.",
+            )
+    return None
+
+
+def _is_fixed(metric: Metric, possible: set[Cell]) -> bool:
+    """Whether a metric is always 0 or always 1 when only some cells can hold anyone."""
+    whole = possible.intersection(metric.whole)
+    return bool(whole) and whole.intersection(metric.part) in (whole, set())
+
+
+def _same_decision(decision: Outcome, positive: bool) -> str:
+    column = quote(decision.column)
+    advice = (
+        f"Check the model that fills {column}."
+        if decision.cutoff is None
+        else f"Check that the cutoff {decision.cutoff:g} is on the scale of {column}."
+    )
+    sign = "positive" if positive else "negative"
+    return f"Everyone got a {sign} decision, which says nothing about fairness. {advice}"

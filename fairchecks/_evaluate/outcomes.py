@@ -1,0 +1,122 @@
+"""What the raw values of a label, a prediction or a score mean."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fairchecks._spec.rule import Outcome
+from fairchecks._stats.arms import Indices
+from fairchecks._tally.plan import Key
+from fairchecks._tally.tally import ABOVE, BELOW, NOT_A_NUMBER, Cells
+from fairchecks._text import as_number, counted, did_you_mean, fold, plain_text, quote, quote_all
+from fairchecks.errors import DataError
+
+UNKNOWN, NO, YES = -1, 0, 1
+
+_SPELLINGS = {"true": "1", "yes": "1", "false": "0", "no": "0", "nan": None, "": None}
+# A column with more values than this is no set of outcomes, and may well identify people.
+_MOST_SHOWN = 12
+
+
+def read_outcome(outcome: Outcome, cells: Cells, notes: list[str]) -> Indices:
+    """Give YES, NO or UNKNOWN for each cell, and add what a reader should know to `notes`."""
+    values, codes = cells[Key.of(outcome)]
+    if outcome.cutoff is not None:
+        if NOT_A_NUMBER in values:
+            rows = cells.rows[codes == values.index(NOT_A_NUMBER)].sum()
+            raise DataError(
+                f"{_subject(outcome)} holds text that is not a number in {counted(rows, 'row')}. "
+                "Write numbers with a decimal point, and leave missing scores empty."
+            )
+        answers = [{ABOVE: YES, BELOW: NO, None: UNKNOWN}[value] for value in values]
+    else:
+        meanings = [_meaning(value) for value in values]
+        found = {str(v): meaning for v, meaning in zip(values, meanings, strict=True) if meaning}
+        positive = _listed(outcome, found, notes) if outcome.positive else _binary(outcome, found)
+        answers = [UNKNOWN if m is None else YES if m in positive else NO for m in meanings]
+    return np.array(answers, dtype=np.intp)[codes]
+
+
+def _meaning(value: str | None) -> str | None:
+    """Give one spelling to values that mean the same, such as TRUE, yes, 1 and 1.0."""
+    if value is None:
+        return None
+    word = fold(value)
+    if word in _SPELLINGS:
+        return _SPELLINGS[word]
+    number = as_number(word)
+    return word if number is None else plain_text(number)
+
+
+def _is_fraction(meaning: str | None) -> bool:
+    return meaning is not None and "." in meaning and as_number(meaning) is not None
+
+
+def _subject(outcome: Outcome) -> str:
+    return f"The {outcome.role} column {quote(outcome.column)}"
+
+
+def _contents(found: dict[str, str]) -> str:
+    return quote_all(found, most=_MOST_SHOWN) if _may_show(found) else _how_many(found)
+
+
+def _may_show(found: dict[str, str]) -> bool:
+    return len(found) <= _MOST_SHOWN
+
+
+def _how_many(values: dict[str, str] | list[str]) -> str:
+    return counted(len(values), "different value")
+
+
+def _binary(outcome: Outcome, found: dict[str, str]) -> set[str | None]:
+    meanings = set(found.values())
+    if meanings <= {"0", "1"} or meanings <= {"-1", "1"}:
+        return {"1"}
+    _refuse_fractions(outcome, found)
+    option = "positive (or positive_label)" if outcome.role == "label" else "positive"
+    scores = outcome.role == "prediction" and all(as_number(m) is not None for m in meanings)
+    raise DataError(
+        f"{_subject(outcome)} holds {_contents(found)}, not just 0/1, -1/1, true/false or yes/no. "
+        f"Set {option} to the value or values that count as positive."
+        + (" If these are scores, name the column in score and set a cutoff." if scores else "")
+    )
+
+
+def _refuse_fractions(outcome: Outcome, found: dict[str, str]) -> None:
+    if not any(_is_fraction(meaning) for meaning in found.values()):
+        return
+    fix = (
+        "Name it in score, and set a cutoff in place of prediction."
+        if outcome.role == "prediction"
+        else "Name the column of true outcomes in label."
+    )
+    raise DataError(
+        f"{_subject(outcome)} holds numbers with fractions, as probabilities do, not outcomes. "
+        f"{fix} If they are codes, list the positive ones in {outcome.positive_option}."
+    )
+
+
+def _listed(outcome: Outcome, found: dict[str, str], notes: list[str]) -> set[str | None]:
+    listed = {value: _meaning(value) for value in outcome.positive or ()}
+    positive, held = set(listed.values()), set(found.values())
+    if not any(_is_fraction(meaning) for meaning in positive):
+        _refuse_fractions(outcome, found)
+    # A batch with no 1 at all is ordinary, as long as a 1 could have stood in the column.
+    could_hold_one = positive == {"1"} and all(as_number(meaning) is not None for meaning in held)
+    if held and not positive & held and not could_hold_one:
+        hint = did_you_mean(next(iter(listed)), found) if _may_show(found) else ""
+        if outcome.role == "label" and outcome.positive_option == "positive":
+            hint += " If labels are coded differently from predictions, set positive_label."
+        raise DataError(
+            f"{_subject(outcome)} never holds {quote_all(listed, last='or')} (set in "
+            f"{outcome.positive_option}). It holds {_contents(found)}.{hint}"
+        )
+    where = f"In {quote(outcome.column)},"
+    if negative := [value for value, meaning in found.items() if meaning not in positive]:
+        shown = quote_all(negative, most=_MOST_SHOWN) if _may_show(found) else _how_many(negative)
+        notes.append(f"{where} {shown} counted as negative.")
+    if respelt := [v for v, meaning in found.items() if meaning in positive and v not in listed]:
+        notes.append(f"{where} {quote_all(respelt)} counted as positive.")
+    if held and (absent := [value for value, meaning in listed.items() if meaning not in held]):
+        notes.append(f"{where} no row holds the positive value {quote_all(absent, last='or')}.")
+    return positive

@@ -1,0 +1,121 @@
+"""The report of a whole suite."""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal, NoReturn
+
+import polars as pl
+
+from fairchecks._report.result import Result
+from fairchecks._report.words import headline
+from fairchecks._version import __version__
+
+FORMAT_VERSION = 1
+METHOD = "Clopper-Pearson arms combined by MOVER; each bound is one-sided"
+
+Format = Literal["text", "json", "markdown", "junit"]
+
+# JSON leaves these as they are, but terminals act on them.
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLUMNS: dict[str, Any] = {
+    "name": pl.String,
+    "criterion": pl.String,
+    "by": pl.List(pl.String),
+    "verdict": pl.String,
+    "blocking": pl.Boolean,
+    "reason": pl.String,
+    "severity": pl.String,
+    "value": pl.Float64,
+    "lower": pl.Float64,
+    "upper": pl.Float64,
+    "limit": pl.Float64,
+    "message": pl.String,
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What a suite found in a table. It holds counts, and never a row.
+
+    Attributes:
+        results: One result for each check, in the suite's order.
+        rows: The number of rows that were read.
+        suite_name: The suite's name, if it has one.
+        suite_digest: A hash of the checks with all their options.
+        created: When the suite was evaluated.
+        library_version: The version of fairchecks that evaluated it.
+        method: How the bounds were computed.
+    """
+
+    results: tuple[Result, ...]
+    rows: int
+    suite_name: str | None
+    suite_digest: str
+    created: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC), compare=False)
+    library_version: str = __version__
+    method: str = METHOD
+
+    @property
+    def passed(self) -> bool:
+        """Whether nothing blocks."""
+        return not any(result.blocking for result in self.results)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("A report is neither true nor false. Use report.passed.")
+
+    def __repr__(self) -> str:
+        return f"<Report: {headline(self)}>"
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the report as plain values that are strict JSON."""
+        return {
+            "version": FORMAT_VERSION,
+            "passed": self.passed,
+            "rows": self.rows,
+            "suite_name": self.suite_name,
+            "suite_digest": self.suite_digest,
+            "created": self.created.isoformat(timespec="seconds"),
+            "library_version": self.library_version,
+            "method": self.method,
+            "results": [result.to_dict() for result in self.results],
+        }
+
+    def to_polars(self) -> pl.DataFrame:
+        """Give a table with one row for each check."""
+        rows = [
+            (
+                *(r.name, r.criterion, list(r.by), r.verdict, r.blocking, r.reason, r.severity),
+                *(r.observed.value, r.observed.lower, r.observed.upper),
+                *(*r.limit.values(), r.message),
+            )
+            for r in self.results
+        ]
+        return pl.DataFrame(rows, schema=_COLUMNS, orient="row")
+
+    def render(self, format: Format = "text") -> str:
+        """Write the report as `text`, `json`, `markdown` or `junit` XML."""
+        # The writers load on first use, to keep `import fairchecks` quick.
+        match format:
+            case "text":
+                from fairchecks._report.text import to_text
+
+                return to_text(self)
+            case "json":
+                text = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False)
+                return _UNSAFE_IN_JSON.sub(lambda char: f"\\u{ord(char[0]):04x}", text) + "\n"
+            case "markdown":
+                from fairchecks._report.markdown import to_markdown
+
+                return to_markdown(self)
+            case "junit":
+                from fairchecks._report.junit import to_junit
+
+                return to_junit(self)
+        raise ValueError(f"Unknown format {format!r}. Use text, json, markdown or junit.")

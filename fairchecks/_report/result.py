@@ -1,0 +1,128 @@
+"""The result of one check. Its fields are the keys of the report's JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Literal, NoReturn
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+# Each group column with its value as plain text, or None where it is missing.
+Group = Mapping[str, str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Observed:
+    """The worst gap: the largest difference, or the smallest ratio. None where undefined.
+
+    Attributes:
+        value: The gap in the table.
+        lower: A one-sided lower confidence bound on the true gap.
+        upper: A one-sided upper confidence bound on the true gap.
+    """
+
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class GroupRate:
+    """One metric of one group.
+
+    Attributes:
+        group: The group.
+        metric: The metric's name.
+        value: The metric, or None where its denominator is 0.
+        numerator: A number of people, or their total weight.
+        denominator: The same.
+        difference: The value minus that of the reference, the rest, or else the highest group.
+        ratio: The value divided by the same.
+        people: The number of people in the group who were counted.
+        verdict: `fail` for a group that breaks the limit, `inconclusive` for one that prevents
+            a pass, and otherwise `pass`.
+    """
+
+    group: Group
+    metric: str
+    value: float | None
+    numerator: float
+    denominator: float
+    difference: float | None
+    ratio: float | None
+    people: int
+    verdict: Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Exclusion:
+    """People who were left out on request.
+
+    Attributes:
+        group: Their group.
+        reason: The option that left them out.
+        people: How many they are.
+    """
+
+    group: Group
+    reason: str
+    people: int
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What one check found.
+
+    Attributes:
+        name: The check's name.
+        criterion: The check's criterion.
+        by: The group columns.
+        verdict: `pass`, `fail` or `inconclusive`.
+        blocking: Whether this result stops the pipeline.
+        reason: Why the verdict is inconclusive, as a fixed code.
+        message: The finding in words.
+        severity: The check's severity.
+        limit: The tolerance, under its option's name.
+        confidence: The level of the bounds.
+        decided_by: `observed` or `bounds`.
+        observed: The worst gap and its bounds.
+        groups: Each metric of each group that was compared.
+        excluded: Everyone who was left out.
+        notes: How values were read, where that is not obvious.
+        check: The check with all its options, as in a suite's YAML.
+    """
+
+    name: str
+    criterion: str
+    by: tuple[str, ...]
+    verdict: Verdict
+    blocking: bool
+    reason: str | None
+    message: str
+    severity: str
+    limit: Mapping[str, float]
+    confidence: float
+    decided_by: Literal["observed", "bounds"]
+    observed: Observed
+    groups: tuple[GroupRate, ...]
+    excluded: tuple[Exclusion, ...]
+    notes: tuple[str, ...]
+    check: Mapping[str, Any]
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("A result is neither true nor false. Use result.blocking or .verdict.")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the result as it stands in the report's JSON."""
+        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value]

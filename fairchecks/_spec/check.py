@@ -1,0 +1,94 @@
+"""A check, as the user declared it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self, Unpack
+
+from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.glossary import unknown_criterion, unknown_key, unknown_metric
+from fairchecks._spec.metrics import METRICS
+from fairchecks._spec.options import OPTIONS, Options, read_options, thaw
+from fairchecks._text import quote
+from fairchecks.errors import SpecError
+
+CHECK_KEYS = ("criterion", "metric", *OPTIONS)
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Check:
+    """One criterion with its options. Make one with a constructor such as `equalized_odds`.
+
+    Attributes:
+        criterion: The criterion's name.
+    """
+
+    criterion: str
+    _metric: str | None
+    _options: Mapping[str, Any]
+
+    def __init__(
+        self, criterion: str, *, metric: str | None = None, **options: Unpack[Options]
+    ) -> None:
+        check_criterion(criterion)
+        check_metric(criterion, metric)
+        object.__setattr__(self, "criterion", criterion)
+        object.__setattr__(self, "_metric", metric)
+        object.__setattr__(self, "_options", read_options(options))
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Make a check from the mapping that stands for it in a suite's YAML."""
+        if not isinstance(data, Mapping):
+            raise SpecError(f"A check must be a mapping with a criterion, not {quote(data)}.")
+        for key in data:
+            if key not in CHECK_KEYS:
+                raise SpecError(unknown_key(str(key), CHECK_KEYS))
+        if "criterion" not in data:
+            raise SpecError("The check has no criterion. Add one, such as equalized_odds.")
+        return cls(**data)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the mapping that stands for this check in a suite's YAML."""
+        metric = {"metric": self._metric} if self._metric else {}
+        options = {name: thaw(value) for name, value in self._options.items()}
+        return {"criterion": self.criterion, **metric, **options}
+
+    # Compared as JSON, because the groups `true` and `1` differ though Python calls them equal.
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Check):
+            return NotImplemented
+        return json.dumps(self.to_dict()) == json.dumps(other.to_dict())
+
+    def __hash__(self) -> int:
+        return hash(json.dumps(self.to_dict()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_dict, (self.to_dict(),)
+
+    def __repr__(self) -> str:
+        arguments = [f"{key}={value!r}" for key, value in self.to_dict().items()]
+        return f"{self.criterion}({', '.join(arguments[1:])})"
+
+
+def check_criterion(criterion: object) -> None:
+    """Refuse what is not the name of a criterion."""
+    if not isinstance(criterion, str):
+        raise SpecError(f"criterion must be a name such as equalized_odds, not {quote(criterion)}.")
+    if criterion not in CRITERIA:
+        raise SpecError(unknown_criterion(criterion))
+
+
+def check_metric(criterion: str, metric: object) -> None:
+    """Refuse a metric that is unknown, lacking, or given to a criterion that has its own."""
+    if criterion != "parity":
+        if metric is not None:
+            raise SpecError(
+                f"{criterion} takes no metric. To choose one, use the criterion 'parity'."
+            )
+    elif metric is None:
+        raise SpecError("parity needs a metric, such as 'false_negative_rate'.")
+    elif not isinstance(metric, str) or metric not in METRICS:
+        raise SpecError(unknown_metric(str(metric)))

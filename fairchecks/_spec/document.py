@@ -1,0 +1,112 @@
+"""A suite as plain data: the mapping that YAML and JSON hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from fairchecks._spec.check import CHECK_KEYS, Check, check_criterion, check_metric
+from fairchecks._spec.glossary import unknown_key
+from fairchecks._spec.options import OPTIONS, read_option, read_options
+from fairchecks._spec.rule import Rule, resolve
+from fairchecks._text import quote
+from fairchecks.errors import SpecError
+
+FORMAT_VERSION = 1
+SUITE_KEYS = ("version", "checks", *OPTIONS)
+
+# The keys and list positions that lead from the top of a document to a place in it.
+Place = tuple[str | int, ...]
+
+
+class PlacedError(SpecError):
+    """A fault at a known place, which a reader of files can turn into a line and column."""
+
+    place: Place = ()
+
+
+@contextmanager
+def _at(*place: str | int, prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except SpecError as error:
+        placed = PlacedError(f"{prefix}{error}")
+        placed.place = (*place, *getattr(error, "place", ()))
+        raise placed from None
+
+
+def read_document(data: object) -> tuple[list[Check], dict[str, Any]]:
+    """Give the checks and the shared options of a suite's mapping."""
+    if not isinstance(data, Mapping):
+        found = "nothing" if data is None else f"a {type(data).__name__}"
+        raise SpecError(f"A suite is a mapping with a list under 'checks', but this is {found}.")
+    with _at("version"):
+        _check_version(data.get("version", FORMAT_VERSION))
+    if "criterion" in data and "checks" not in data:
+        with _at("criterion"):
+            raise SpecError("This is one check, not a suite. Put it in a list under 'checks'.")
+    _check_keys(data, SUITE_KEYS)
+    with _at("checks"):
+        entries = data.get("checks") or []
+        if not isinstance(entries, list | tuple):
+            raise SpecError("checks must be a list. Begin each check with '- criterion:'.")
+    checks = []
+    for index, entry in enumerate(entries):
+        with _at("checks", index):
+            checks.append(_read_check(entry))
+    return checks, read_options({key: data[key] for key in data if key in OPTIONS})
+
+
+def _check_version(version: object) -> None:
+    if isinstance(version, bool) or not isinstance(version, int) or version < 1:
+        raise SpecError(f"version must be {FORMAT_VERSION}, not {quote(version)}.")
+    if version > FORMAT_VERSION:
+        raise SpecError(
+            f"This suite has version {version}, and this release reads up to version "
+            f"{FORMAT_VERSION}. Upgrade fairchecks."
+        )
+
+
+def _check_keys(data: Mapping[Any, Any], known: Sequence[str]) -> None:
+    for key, value in data.items():
+        with _at(key):
+            if key not in known:
+                raise SpecError(unknown_key(str(key), known))
+            if key in OPTIONS:
+                read_option(key, value)
+
+
+def _read_check(entry: Any) -> Check:
+    if isinstance(entry, Mapping) and "criterion" in entry:
+        with _at("criterion"):
+            check_criterion(entry["criterion"])
+    if isinstance(entry, Mapping):
+        _check_keys(entry, CHECK_KEYS)
+        if "criterion" in entry:
+            with _at("metric"):
+                check_metric(entry["criterion"], entry.get("metric"))
+    return Check.from_dict(entry)
+
+
+def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rule, ...]:
+    """Turn a suite's checks into rules with names of their own."""
+    if not checks:
+        with _at("checks"):
+            raise SpecError("The suite has no checks, so it could not fail. Add at least one.")
+    rules: dict[str, Rule] = {}
+    for index, check in enumerate(checks):
+        if not isinstance(check, Check):
+            raise SpecError(
+                f"Check {index + 1} is a {type(check).__name__}. Make it with a constructor, "
+                "such as fairchecks.demographic_parity(by=...)."
+            )
+        with _at("checks", index, prefix=f"Check {index + 1} ({check.criterion}): "):
+            rule = resolve(check, shared)
+            if rule.name in rules:
+                raise SpecError(
+                    f"Check {list(rules).index(rule.name) + 1} has the same name, "
+                    f"{quote(rule.name)}. Remove one, or set name on one of them."
+                )
+        rules[rule.name] = rule
+    return tuple(rules.values())

@@ -1,0 +1,1 @@
+"""Confidence bounds: pure arithmetic on arrays with one entry for each group."""

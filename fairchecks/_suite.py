@@ -1,0 +1,191 @@
+"""The suite: the one path from a table to a verdict, which every door uses."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, TypeVar, Unpack
+
+from fairchecks._evaluate.verdict import judge
+from fairchecks._report import Report
+from fairchecks._report.words import failure_text, finding
+from fairchecks._spec.check import Check
+from fairchecks._spec.document import FORMAT_VERSION, read_document, resolve_all
+from fairchecks._spec.options import Options, read_options, thaw
+from fairchecks._spec.rule import Rule
+from fairchecks._tally.frames import run_plan
+from fairchecks._tally.plan import make_plan
+from fairchecks._tally.sources import is_one_shot, open_table
+from fairchecks._tally.tally import Tally
+from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
+
+Table = TypeVar("Table")
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Suite:
+    """Checks, and the options that they share.
+
+    Args:
+        checks: The checks, at least one.
+        **options: Values for every check that does not set its own.
+
+    Raises:
+        SpecError: If a check is incomplete, contradicts itself or could not fail.
+    """
+
+    _declared: tuple[Check, ...]
+    _options: Mapping[str, Any]
+    _rules: tuple[Rule, ...]
+
+    def __init__(self, checks: Iterable[Check] | Check, **options: Unpack[Options]) -> None:
+        many = isinstance(checks, Iterable) and not isinstance(checks, str | Mapping)
+        declared = tuple(checks) if many else (checks,)  # type: ignore[arg-type]
+        shared = read_options(options)
+        object.__setattr__(self, "_declared", declared)
+        object.__setattr__(self, "_options", shared)
+        object.__setattr__(self, "_rules", resolve_all(declared, shared))  # type: ignore[arg-type]
+
+    @property
+    def name(self) -> str | None:
+        """The suite's title, if it has one."""
+        return self._options.get("name")
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """The checks, each with the suite's options applied, so that it can stand alone."""
+        return tuple(rule.check for rule in self._rules)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the checks, as reports give them."""
+        return tuple(rule.name for rule in self._rules)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Make a suite from the mapping that its YAML holds."""
+        checks, options = read_document(data)
+        return cls(checks, **options)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the mapping that the suite's YAML holds."""
+        options = {name: thaw(value) for name, value in self._options.items()}
+        checks = [check.to_dict() for check in self._declared]
+        return {"version": FORMAT_VERSION, **options, "checks": checks}
+
+    @classmethod
+    def from_yaml(cls, source: str | PathLike[str]) -> Self:
+        """Read a suite from a YAML or JSON file, or from such text if it has several lines."""
+        from fairchecks._spec import yaml
+
+        is_text = isinstance(source, str) and ("\n" in source or source.startswith('{"'))
+        document = yaml.load(str(source), "YAML") if is_text else yaml.load_file(Path(source))
+        try:
+            return cls.from_dict(document.data)
+        except SpecError as error:
+            raise SpecError(f"{document.locate(getattr(error, 'place', ()))}: {error}") from None
+
+    def to_yaml(self, path: str | PathLike[str] | None = None) -> str:
+        """Give the suite as YAML, and write it to `path` if there is one."""
+        from fairchecks._spec import yaml
+
+        text = yaml.dump(self.to_dict())
+        if path is not None:
+            Path(path).write_text(text, encoding="utf-8")
+        return text
+
+    def tally(self, table: object) -> Tally:
+        """Read a table once, in the columns that the checks use, and keep only counts.
+
+        Raises:
+            DataError: If the table lacks a column.
+        """
+        return run_plan(make_plan(self._rules), open_table(table))
+
+    def evaluate(self, table: object) -> Report:
+        """Judge a table or a tally. A check that fails does not raise.
+
+        Raises:
+            DataError: If the table does not fit the suite.
+        """
+        tally = table if isinstance(table, Tally) else self.tally(table)
+        results = tuple(judge(rule, tally) for rule in self._rules)
+        return Report(results, tally.rows, self.name, self._digest)
+
+    def validate(self, table: Table) -> Table:
+        """Give the same table back, still lazy if it was, unless a check blocks.
+
+        A check that neither passes nor blocks gives a `FairnessWarning`, unless it is `info`.
+
+        Raises:
+            FairnessError: If a check blocks.
+            DataError: If the table does not fit the suite, or is a stream that reading uses up.
+        """
+        return _gate(self, table)
+
+    @cached_property
+    def _digest(self) -> str:
+        checks = json.dumps([rule.check.to_dict() for rule in self._rules], sort_keys=True)
+        return f"sha256:{hashlib.sha256(checks.encode()).hexdigest()}"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Suite):
+            return NotImplemented
+        return (self.name, self._digest) == (other.name, other._digest)
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickles hold the versioned format, so that they outlive changes to private fields.
+        return type(self).from_dict, (self.to_dict(),)
+
+    def __repr__(self) -> str:
+        options = [f"{name}={thaw(value)!r}" for name, value in self._options.items()]
+        return f"Suite({', '.join([repr(list(self._declared)), *options])})"
+
+
+def _gate(suite: Suite, table: Table) -> Table:
+    if is_one_shot(table):
+        raise DataError(
+            f"validate hands the table back, but reading may use up a {type(table).__name__}. "
+            "Use evaluate and check report.passed, or read the stream into a table first."
+        )
+    report = suite.evaluate(table)
+    if not report.passed:
+        raise FairnessError(failure_text(report), report)
+    for result in report.results:
+        if result.verdict != "pass" and result.severity != "info":
+            warnings.warn(finding(result), FairnessWarning, stacklevel=3)
+    return table
+
+
+def as_suite(checks: tuple[Any, ...], options: Options) -> Suite:
+    """Take a suite, a list of checks or several checks, with options for the last two."""
+    if len(checks) != 1:
+        return Suite(checks, **options)
+    if not isinstance(checks[0], Suite):
+        return Suite(checks[0], **options)
+    if options:
+        raise SpecError("A suite has its own options. Set them on the suite, or pass its checks.")
+    return checks[0]
+
+
+def evaluate(
+    table: object, /, *checks: Check | Iterable[Check] | Suite, **options: Unpack[Options]
+) -> Report:
+    """Judge a table by some checks. Short for `Suite(checks, **options).evaluate(table)`."""
+    return as_suite(checks, options).evaluate(table)
+
+
+def validate(
+    table: Table, /, *checks: Check | Iterable[Check] | Suite, **options: Unpack[Options]
+) -> Table:
+    """Gate a table by some checks. Short for `Suite(checks, **options).validate(table)`."""
+    return _gate(as_suite(checks, options), table)

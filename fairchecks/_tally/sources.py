@@ -1,0 +1,193 @@
+"""Tables of each library, opened as Polars frames of just the columns that are needed."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import polars as pl
+
+from fairchecks._text import did_you_mean, plain_text, quote, quote_all
+from fairchecks.errors import DataError
+
+# Enough rows to hide the fixed cost of a group-by, and few enough to keep memory flat.
+BATCH_ROWS = 500_000
+
+# A plan that Polars can stream, or else at least one batch of rows.
+Frames = pl.LazyFrame | Iterator[pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table that has not been read yet.
+
+    Attributes:
+        names: The names of all its columns.
+        read: Takes the positions of columns, and gives those columns in that order.
+    """
+
+    names: Sequence[str]
+    read: Callable[[list[int]], Frames]
+
+    def find(self, columns: Mapping[str, str]) -> list[int]:
+        """Give the positions of columns. `columns` maps each to the option that names it."""
+        faults = []
+        for column, option in columns.items():
+            times = self.names.count(column)
+            if times == 0:
+                hint = did_you_mean(column, self.names) or self._listing()
+                faults.append(f"The table has no column {quote(column)} (set in {option}).{hint}")
+            elif times > 1:
+                faults.append(
+                    f"The table has {times} columns named {quote(column)} (set in {option}). "
+                    "Rename or drop all but one."
+                )
+        if faults:
+            raise DataError(" ".join(faults))
+        return [self.names.index(column) for column in columns]
+
+    def _listing(self) -> str:
+        return f" Its columns are {quote_all(self.names, most=20)}." if self.names else ""
+
+
+def _is(table: object, module: str, *classes: str) -> bool:
+    """Test for a class without importing its library: a table's library is already loaded."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(table, tuple(getattr(loaded, c) for c in classes))
+
+
+def open_table(table: Any) -> Source:
+    """Recognise a table. No row is read."""
+    if isinstance(table, Source):
+        return table
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        # By position, because Polars reads names such as * and ^a$ as patterns.
+        return Source(table.collect_schema().names(), lambda at: table.lazy().select(pl.nth(at)))
+    if _is(table, "pandas", "DataFrame"):
+        return Source([str(name) for name in table.columns], lambda at: _from_pandas(table, at))
+    if _is(table, "pyarrow", "Table", "RecordBatch"):
+        return Source(table.schema.names, lambda at: _from_table(table.select(at)))
+    if _is(table, "pyarrow.dataset", "Dataset"):
+        return Source(table.schema.names, lambda at: _from_dataset(table, at))
+    if _is(table, "pyarrow.dataset", "Scanner"):
+        table = table.to_reader()
+    if hasattr(table, "__arrow_c_stream__"):
+        return _open_stream(table)
+    hint = " Open the file first, as with polars.scan_parquet."
+    raise DataError(
+        f"A {type(table).__name__} is not a table that fairchecks can read. Pass a Polars, PyArrow "
+        "or pandas table, or an object with the Arrow C stream interface."
+        + (hint if isinstance(table, str | PathLike) else "")
+    )
+
+
+def is_one_shot(table: object) -> bool:
+    """Whether reading may use a table up. The stream interface does not say, but a length does."""
+    if isinstance(table, pl.LazyFrame) or _is(table, "pyarrow.dataset", "Dataset"):
+        return False
+    streams = hasattr(table, "__arrow_c_stream__") or _is(table, "pyarrow.dataset", "Scanner")
+    return streams and not any(hasattr(type(table), name) for name in ("__len__", "num_rows"))
+
+
+def _open_stream(stream: Any) -> Source:
+    import pyarrow as pa
+
+    try:
+        is_reader = isinstance(stream, pa.RecordBatchReader)
+        reader = stream if is_reader else pa.RecordBatchReader.from_stream(stream)
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            f"This {type(stream).__name__} is a single column or a closed stream, not a table. "
+            "Pass the whole table."
+        ) from error
+
+    unread = [reader]
+
+    def read(positions: list[int]) -> Frames:
+        if not unread:
+            raise DataError(
+                "The table is a stream that was read already, and this needs a second pass. "
+                "Read the stream into a table first."
+            )
+        schema = pa.schema([reader.schema.field(position) for position in positions])
+        return from_batches((batch.select(positions) for batch in unread.pop()), schema)
+
+    return Source(reader.schema.names, read)
+
+
+def _from_dataset(dataset: Any, positions: list[int]) -> Frames:
+    import pyarrow.dataset as ds
+
+    # As expressions, because PyArrow reads a name that begins with a dot as a path.
+    columns = {f"c{at}": ds.field(dataset.schema.names[at]) for at in positions}
+    scanner = dataset.scanner(columns=columns, batch_readahead=2, fragment_readahead=2)
+    return from_batches(scanner.to_batches(), scanner.projected_schema)
+
+
+def _from_table(table: Any) -> Iterator[pl.DataFrame]:
+    for start in range(0, max(table.num_rows, 1), BATCH_ROWS):
+        yield _to_polars(table.slice(start, BATCH_ROWS))
+
+
+def from_batches(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:
+    """Turn Arrow record batches into frames, gathering small ones."""
+    import pyarrow as pa
+
+    held, rows = [], 0
+    for batch in batches:
+        held.append(batch)
+        rows += batch.num_rows
+        if rows >= BATCH_ROWS:
+            yield _to_polars(pa.Table.from_batches(held, schema))
+            held, rows = [], 0
+    yield _to_polars(pa.Table.from_batches(held, schema))
+
+
+def _to_polars(table: Any) -> pl.DataFrame:
+    return pl.DataFrame({f"c{at}": _series(column) for at, column in enumerate(table.columns)})
+
+
+def _series(column: Any) -> pl.Series:
+    """Hand an Arrow column to Polars, first undoing the encodings that it does not read."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    kind = column.type
+    if pa.types.is_run_end_encoded(kind):
+        return _series(pc.run_end_decode(column))
+    if isinstance(kind, pa.BaseExtensionType):
+        return _series(column.cast(kind.storage_type))
+    if pa.types.is_dictionary(kind) and not (
+        pa.types.is_string(kind.value_type) or pa.types.is_large_string(kind.value_type)
+    ):
+        chunks = getattr(column, "chunks", [column])
+        parts = [_series(chunk.dictionary).gather(_series(chunk.indices)) for chunk in chunks]
+        return pl.concat(parts) if parts else pl.Series(dtype=pl.String)
+    if pa.types.is_decimal256(kind):
+        return _series(column.cast(pa.string())).str.replace(r"\.0+$", "")
+    return pl.Series(column)
+
+
+def _from_pandas(table: Any, positions: list[int]) -> Frames:
+    import pyarrow as pa
+
+    return _from_table(pa.table({f"c{at}": _pandas_column(table.iloc[:, at]) for at in positions}))
+
+
+def _pandas_column(column: Any) -> Any:
+    import pyarrow as pa
+
+    try:
+        array = pa.array(column, from_pandas=True)
+        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not isinstance(kind, pa.BaseExtensionType):
+            return array
+    except (pa.ArrowException, TypeError, OverflowError):
+        pass
+    # Mixed objects, periods and the intervals of pandas.cut are spelt out, once for each value.
+    codes, values = column.factorize()
+    texts = pa.array([plain_text(value) for value in values], pa.string())
+    return texts.take(pa.array(codes, mask=codes < 0))

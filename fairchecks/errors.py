@@ -1,0 +1,37 @@
+"""What fairchecks raises, and the warning that it gives."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+if TYPE_CHECKING:
+    from fairchecks._report import Report
+
+__all__ = ["DataError", "FairnessError", "FairnessWarning", "SpecError"]
+
+
+class SpecError(ValueError):
+    """The suite is wrong, whatever the table holds."""
+
+
+class DataError(ValueError):
+    """The table does not fit the suite, so no verdict can be given."""
+
+
+class FairnessError(Exception):
+    """A check blocks.
+
+    Attributes:
+        report: The `Report` of the whole suite, with the checks that passed.
+    """
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message)
+        self.report = report
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), (str(self), self.report)
+
+
+class FairnessWarning(UserWarning):
+    """A check did not pass, or was not run, and does not block."""
