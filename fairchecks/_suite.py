@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
 from fairchecks._evaluate.verdict import judge
-from fairchecks._report import Report
+from fairchecks._report import Report, Result
 from fairchecks._report.words import failure_text, finding
 from fairchecks._spec.check import Check
 from fairchecks._spec.document import FORMAT_VERSION, read_document, resolve_all
@@ -160,10 +160,17 @@ def _gate(suite: Suite, table: Table) -> Table:
     report = suite.evaluate(table)
     if not report.passed:
         raise FairnessError(failure_text(report), report)
-    for result in report.results:
-        if result.verdict != "pass" and result.severity != "info":
-            warnings.warn(finding(result), FairnessWarning, stacklevel=3)
+    warn_unpassed(report.results, stacklevel=3)
     return table
+
+
+def warn_unpassed(
+    results: Iterable[Result], *, stacklevel: int, category: type[Warning] = FairnessWarning
+) -> None:
+    """Warn of each result that lets a table through without passing it, unless it is `info`."""
+    for result in results:
+        if result.verdict != "pass" and result.severity != "info":
+            warnings.warn(finding(result), category, stacklevel=stacklevel + 1)
 
 
 def as_suite(checks: tuple[Any, ...], options: Options) -> Suite:

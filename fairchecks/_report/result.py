@@ -117,6 +117,17 @@ class Result:
         """Give the result as it stands in the report's JSON."""
         return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
 
+    @classmethod
+    def _from_dict(cls, data: Mapping[str, Any]) -> Result:
+        shaped: dict[str, Any] = {
+            "by": tuple(data["by"]),
+            "observed": Observed(**data["observed"]),
+            "groups": tuple(GroupRate(**row) for row in data["groups"]),
+            "excluded": tuple(Exclusion(**row) for row in data["excluded"]),
+            "notes": tuple(data["notes"]),
+        }
+        return cls(**{field.name: data[field.name] for field in fields(cls)} | shaped)
+
 
 def _plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from fairchecks._report.result import Group, GroupRate, Result
@@ -163,12 +163,18 @@ def group_tables(result: Result, most: int) -> list[GroupTable]:
     return tables
 
 
+def abridge(result: Result, most: int) -> Result:
+    """Keep, for each metric, only the groups that matter most."""
+    kept = {id(row) for table in group_tables(result, most) for row, _ in table.rows}
+    return replace(result, groups=tuple(row for row in result.groups if id(row) in kept))
+
+
 def _most_telling(rows: list[GroupRate], most: int) -> list[GroupRate]:
     """Keep the group that the others are measured against, and those that are furthest off."""
     anchor = min(rows, key=lambda row: abs(1 if row.difference is None else row.difference))
     others = [row for row in rows if row is not anchor]
     others.sort(key=lambda row: (_WORST_FIRST[row.verdict], -abs(row.difference or 0)))
-    return [anchor, *others[: most - 1]]
+    return [anchor, *others][:most]
 
 
 def _cells(row: GroupRate, *, is_ratio: bool) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.representer import SafeRepresenter
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.tag import Tag
 
@@ -153,9 +154,19 @@ def load_file(path: Path) -> Document:
     return load(text, name)
 
 
+class _Representer(SafeRepresenter):
+    def represent_str(self, data: Any) -> Any:
+        """Escape what is not printable: outside double quotes, U+0085 comes back as a space."""
+        return self.represent_scalar(f"{_STANDARD}str", data, None if data.isprintable() else '"')
+
+
+_Representer.add_representer(str, _Representer.represent_str)
+
+
 def dump(data: Any) -> str:
     """Write plain values as YAML."""
     writer = YAML(typ="safe", pure=True)
+    writer.Representer = _Representer
     writer.default_flow_style = False
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     writer.width = 1 << 30

@@ -1,0 +1,36 @@
+"""Fairness expectations, and a Polars and Arrow data source, for Great Expectations (GX).
+
+Import this module before a context is opened, so that GX knows what it finds there.
+"""
+
+from fairchecks._hosts import needs_extra as _needs_extra
+
+with _needs_extra("gx", "great_expectations"):
+    from fairchecks.gx import _saving
+    from fairchecks.gx._datasource import PolarsDatasource
+    from fairchecks.gx._evaluate import evaluate
+    from fairchecks.gx._expectations import (
+        ExpectDemographicParity,
+        ExpectEqualizedOdds,
+        ExpectEqualOpportunity,
+        ExpectParity,
+        ExpectPredictiveEquality,
+        ExpectPredictiveParity,
+        ExpectSufficiency,
+        expectations,
+    )
+
+__all__ = [
+    "ExpectDemographicParity",
+    "ExpectEqualOpportunity",
+    "ExpectEqualizedOdds",
+    "ExpectParity",
+    "ExpectPredictiveEquality",
+    "ExpectPredictiveParity",
+    "ExpectSufficiency",
+    "PolarsDatasource",
+    "evaluate",
+    "expectations",
+]
+
+_saving.install()

@@ -1,0 +1,179 @@
+"""What all fairness expectations share: their fields, and how a result is reached."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from great_expectations.core.suite_parameters import is_suite_parameter
+from great_expectations.expectations.expectation import BatchExpectation
+from great_expectations.expectations.model_field_types import ConditionParser
+from great_expectations.expectations.row_conditions import RowConditionType
+from great_expectations.render import LegacyDiagnosticRendererType, LegacyRendererType
+from great_expectations.render.renderer.renderer import renderer
+
+from fairchecks import Check, DataError, Result, Suite
+from fairchecks._hosts import OPTIONS, words
+from fairchecks.gx import _docs
+from fairchecks.gx._scan import Run
+
+# GX has a severity of its own, with the same three values.
+_OWN_OPTIONS = tuple(name for name in OPTIONS if name != "severity")
+_GROUPS_IN_BRIEF = 20
+
+
+class FairnessExpectation(BatchExpectation):
+    """A fairness check as an expectation. The fields are the options of a check.
+
+    They are flat, since GX cannot save nested models, and untyped, since pydantic would coerce
+    values that the core must see as they are. Each takes a suite parameter too.
+    """
+
+    criterion: ClassVar[str]
+    domain_keys: ClassVar[tuple[str, ...]] = ("batch_id", "row_condition", "condition_parser")
+    success_keys: ClassVar[tuple[str, ...]] = _OWN_OPTIONS
+
+    row_condition: RowConditionType = None
+    condition_parser: ConditionParser | None = None
+
+    name: Any = None
+    by: Any = None
+    label: Any = None
+    prediction: Any = None
+    score: Any = None
+    cutoff: Any = None
+    positive: Any = None
+    positive_label: Any = None
+    count: Any = None
+    weight: Any = None
+    max_difference: Any = None
+    min_ratio: Any = None
+    reference: Any = None
+    compare: Any = "pairs"
+    direction: Any = "both"
+    confidence: Any = None
+    on_inconclusive: Any = "block"
+    min_group_size: Any = None
+    min_group_share: Any = None
+    max_excluded_share: Any = None
+    expected_groups: Any = None
+    missing_group: Any = "group"
+    missing_values: Any = "error"
+    exact_groups: Any = False
+
+    def __init__(self, **fields: Any) -> None:
+        given = {
+            k: v for k, v in fields.items() if k in self.success_keys or k not in self.__fields__
+        }
+        known = {key: value for key, value in given.items() if not is_suite_parameter(value)}
+        if "metric" in given.keys() - known.keys():
+            known["metric"] = "accuracy"  # any will do, to check the other options
+        # Checked before pydantic sees them, so that the error is the core's, with its suggestion.
+        plain = Check.from_dict({"criterion": self.criterion, **known}).to_dict()
+        del plain["criterion"]
+        parameters = {key: value for key, value in given.items() if is_suite_parameter(value)}
+        fields |= plain | parameters
+        super().__init__(**fields)
+        if not parameters:
+            self._suite()
+
+    @classmethod
+    def is_abstract(cls) -> bool:
+        """Keep this class out of GX's registry."""
+        return not hasattr(cls, "criterion")
+
+    def _suite(self, **changes: Any) -> Suite:
+        options = {key: getattr(self, key) for key in self.success_keys}
+        options["severity"] = getattr(self.severity, "value", self.severity)
+        return Suite(Check.from_dict({"criterion": self.criterion, **options, **changes}))
+
+    def get_validation_dependencies(
+        self, execution_engine: Any = None, runtime_configuration: dict[str, Any] | None = None
+    ) -> Any:
+        """Join the run's shared scan. GX calls this on every expectation before it judges any."""
+        if runtime_configuration is not None:
+            Run.of(runtime_configuration).announce(self._domain(), self._suite())
+        return super().get_validation_dependencies(execution_engine, runtime_configuration)
+
+    def _domain(self) -> dict[str, Any]:
+        return self.dict(include=set(self.domain_keys))
+
+    def _validate(
+        self,
+        metrics: dict[str, Any],
+        runtime_configuration: dict[str, Any] | None = None,
+        execution_engine: Any = None,
+    ) -> dict[str, Any]:
+        settings = runtime_configuration or {}
+        suite = self._suite()
+        try:
+            tally = Run.of(settings).tally(execution_engine, self._domain(), suite)
+            (result,) = suite.evaluate(tally).results
+        except DataError as error:
+            return _raised(error)
+        success = result.verdict == "pass" or (
+            not result.blocking and self._suite(severity="critical").evaluate(tally).passed
+        )
+        outcome = {
+            "observed_value": result.observed.value,
+            "element_count": tally.rows,
+            "details": _details(result, settings.get("result_format") or {}),
+        }
+        return {"success": success, "result": outcome}
+
+    @classmethod
+    @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)
+    def _prescriptive_renderer(
+        cls,
+        configuration: Any = None,
+        result: Any = None,
+        runtime_configuration: Any = None,
+        **_: Any,
+    ) -> Any:
+        return _docs.sentence(cls.criterion, configuration or result.expectation_config)
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_STATEMENT)
+    def _diagnostic_unexpected_statement_renderer(
+        cls,
+        configuration: Any = None,
+        result: Any = None,
+        runtime_configuration: Any = None,
+        **_: Any,
+    ) -> Any:
+        return _docs.statement(result)
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
+    def _diagnostic_unexpected_table_renderer(
+        cls,
+        configuration: Any = None,
+        result: Any = None,
+        runtime_configuration: Any = None,
+        **_: Any,
+    ) -> Any:
+        return _docs.tables(result)
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.OBSERVED_VALUE)
+    def _diagnostic_observed_value_renderer(
+        cls,
+        configuration: Any = None,
+        result: Any = None,
+        runtime_configuration: Any = None,
+        **_: Any,
+    ) -> Any:
+        return _docs.observed(result)
+
+
+def _details(result: Result, result_format: dict[str, Any]) -> dict[str, Any]:
+    """Give the result as in the report's JSON, with as many groups as GX would give values."""
+    if result_format.get("result_format") == "COMPLETE":
+        return result.to_dict() | {"groups_not_shown": 0}
+    brief = words.abridge(result, result_format.get("partial_unexpected_count", _GROUPS_IN_BRIEF))
+    return brief.to_dict() | {"groups_not_shown": len(result.groups) - len(brief.groups)}
+
+
+def _raised(error: DataError) -> dict[str, Any]:
+    """Report a table that does not fit as GX reports an exception, but with no traceback."""
+    info = {"raised_exception": True, "exception_message": str(error), "exception_traceback": ""}
+    return {"success": False, "result": {}, "exception_info": info}

@@ -1,0 +1,71 @@
+"""One expectation class for each criterion. Their names are stored in users' suites."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, Unpack
+
+from fairchecks import Check, Suite
+from fairchecks._hosts import Options, as_suite
+from fairchecks.gx._base import FairnessExpectation
+
+
+class ExpectDemographicParity(FairnessExpectation):
+    """Expect every group to be selected at the same rate."""
+
+    criterion: ClassVar[str] = "demographic_parity"
+
+
+class ExpectEqualOpportunity(FairnessExpectation):
+    """Expect every group to have the same true positive rate."""
+
+    criterion: ClassVar[str] = "equal_opportunity"
+
+
+class ExpectPredictiveEquality(FairnessExpectation):
+    """Expect every group to have the same false positive rate."""
+
+    criterion: ClassVar[str] = "predictive_equality"
+
+
+class ExpectEqualizedOdds(FairnessExpectation):
+    """Expect every group to have the same true and false positive rates."""
+
+    criterion: ClassVar[str] = "equalized_odds"
+
+
+class ExpectPredictiveParity(FairnessExpectation):
+    """Expect every group to have the same precision."""
+
+    criterion: ClassVar[str] = "predictive_parity"
+
+
+class ExpectSufficiency(FairnessExpectation):
+    """Expect every group to have the same precision and negative predictive value."""
+
+    criterion: ClassVar[str] = "sufficiency"
+
+
+class ExpectParity(FairnessExpectation):
+    """Expect every group to have the same value of `metric`."""
+
+    criterion: ClassVar[str] = "parity"
+    success_keys: ClassVar[tuple[str, ...]] = ("metric", *FairnessExpectation.success_keys)
+
+    metric: Any = None
+
+
+_BY_CRITERION = {cls.criterion: cls for cls in FairnessExpectation.__subclasses__()}
+
+
+def expectations(
+    *checks: Suite | Check | Iterable[Check], **options: Unpack[Options]
+) -> list[FairnessExpectation]:
+    """Give one expectation for each check of a suite.
+
+    Args:
+        *checks: A suite, or checks.
+        **options: Options shared by the checks, where they are not a suite.
+    """
+    declared = [check.to_dict() for check in as_suite(checks, options).checks]
+    return [_BY_CRITERION[check.pop("criterion")](**check) for check in declared]

@@ -1,0 +1,68 @@
+"""One scan for all the fairness expectations of a run.
+
+GX shares work only between metrics with equal arguments, which expectations on different columns
+never have. But it hands one settings dictionary to every expectation of a run, first to ask what
+each needs, and then as a copy to judge each. A `Run` rides in that dictionary. Were GX to stop
+sharing it, each expectation would make a scan of its own, with the same result.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from great_expectations.execution_engine import PandasExecutionEngine
+
+from fairchecks import DataError, Suite, Tally
+from fairchecks._hosts import SharedScan, columns_of
+from fairchecks.gx._engine import PolarsExecutionEngine
+
+_KEY = "fairchecks"
+
+
+@dataclass
+class Run:
+    """The suites that were announced, and their scans, for each batch and row condition."""
+
+    _suites: dict[str, list[Suite]] = field(default_factory=dict)
+    _scans: dict[str, SharedScan] = field(default_factory=dict)
+    _is_copy: bool = False
+
+    @classmethod
+    def of(cls, settings: dict[str, Any]) -> Run:
+        """Find the run in GX's settings, or begin one."""
+        run: Run | None = settings.get(_KEY)
+        # An original that has scanned belongs to an earlier run, whose table may have changed.
+        if run is None or (run._scans and not run._is_copy):
+            run = settings[_KEY] = cls()
+        return run
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return type(self)(self._suites, self._scans, _is_copy=True)
+
+    def announce(self, domain: dict[str, Any], suite: Suite) -> None:
+        """Add a suite to the scan of its rows."""
+        suites = self._suites.setdefault(repr(domain), [])
+        if suite not in suites:
+            suites.append(suite)
+            self._scans.pop(repr(domain), None)
+
+    def tally(self, engine: Any, domain: dict[str, Any], suite: Suite) -> Tally:
+        """Give a tally for a suite, scanning its rows if no other expectation has."""
+        self.announce(domain, suite)
+        key = repr(domain)
+        if key not in self._scans:
+            suites = self._suites[key]
+            self._scans[key] = SharedScan(suites, _rows(engine, domain, suites))
+        return self._scans[key].tally(suite)
+
+
+def _rows(engine: Any, domain: dict[str, Any], suites: list[Suite]) -> object:
+    if isinstance(engine, PolarsExecutionEngine):
+        return engine.get_domain_table(domain, columns_of(suites))
+    if isinstance(engine, PandasExecutionEngine):
+        return engine.get_domain_records(domain)
+    raise DataError(
+        f"Fairness expectations cannot run on GX's {type(engine).__name__}. "
+        "Use a pandas data source, or fairchecks' Polars one."
+    )

@@ -1,0 +1,11 @@
+"""Fairness checks for pandera schemas.
+
+Importing this module also registers `Check.fairness`, which models and saved schemas use.
+"""
+
+from fairchecks._hosts import needs_extra as _needs_extra
+
+with _needs_extra("pandera", "pandera"):
+    from fairchecks.pandera._check import FairnessCheck, checks
+
+__all__ = ["FairnessCheck", "checks"]

@@ -1,0 +1,109 @@
+"""The check as pandera holds and saves it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
+from typing import Any, NoReturn, Unpack
+
+import pandera.api.checks
+from pandera.errors import SchemaDefinitionError
+
+from fairchecks import Check, Suite
+from fairchecks._hosts import Options, as_suite
+from fairchecks.pandera import _gate
+
+_REGISTRY_NAME = "fairness"
+# Arguments of any pandera check, which pandera's generated scripts pass.
+_HOST_ARGUMENTS = ("raise_warning", "ignore_na", "n_failure_cases", "title", "description", "error")
+
+
+def fairness(*_: object) -> NoReturn:
+    """Stands where pandera expects a function. The gate runs fairness checks, never pandera."""
+    raise SchemaDefinitionError(
+        "pandera ran a fairness check by itself, where it may skip or sample rows. Put the check "
+        "in a DataFrameSchema's own checks and call the schema's validate. If it is there already, "
+        "this version of pandera is not supported: install the one that fairchecks[pandera] names."
+    )
+
+
+class FairnessCheck(pandera.api.checks.Check, _gate.Gated):
+    """A pandera check that holds a suite, of one check or of many.
+
+    `Check.fairness(...)` and `fairness = ...` in a model's `Config` make one too.
+
+    Args:
+        *checks: A suite, the path of its YAML, or checks.
+        **options: Options shared by the checks. With no `checks`, the keys of a suite's YAML or
+            of one check's. pandera's own `raise_warning`, `title` and `description` work too.
+    """
+
+    def __init__(self, *checks: Any, **options: Any) -> None:
+        _gate.confirm_hold()
+        host = {key: options.pop(key) for key in _HOST_ARGUMENTS if key in options}
+        suite = _read(checks, options)
+        self._saved = suite.to_dict()
+        name = suite.name or (suite.names[0] if len(suite.names) == 1 else _REGISTRY_NAME)
+        super().__init__(fairness, name=name, **host)
+
+    @property
+    def suite(self) -> Suite:
+        """The suite that this check runs."""
+        return Suite.from_dict(self._saved)
+
+    @property
+    def registry_name(self) -> str:
+        """The name under which the check is saved. pandera would drop one with its own name."""
+        return _REGISTRY_NAME
+
+    @property
+    def statistics(self) -> dict[str, Any]:
+        """What pandera saves: a new copy each time, since pandera writes into it."""
+        return {"value": self.suite.to_dict()}
+
+    @statistics.setter
+    def statistics(self, _: object) -> None:
+        pass
+
+    def __call__(self, check_obj: Any, column: str | None = None) -> NoReturn:
+        """Refuse to run outside the gate."""
+        fairness()
+
+
+def _read(checks: tuple[Any, ...], options: dict[str, Any]) -> Suite:
+    if not checks and "value" in options:  # how pandera's generated scripts pass what was saved
+        return Suite.from_dict(options["value"])
+    if not checks:
+        is_check = "criterion" in options
+        return Suite(Check.from_dict(options)) if is_check else Suite.from_dict(options)
+    if len(checks) == 1 and isinstance(checks[0], str | PathLike):
+        checks = (Suite.from_yaml(checks[0]),)
+    if len(checks) == 1 and isinstance(checks[0], Suite):
+        return as_suite(checks, options)  # type: ignore[arg-type]
+    return Suite(_flatten(checks), **options)
+
+
+def _flatten(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        if isinstance(item, list | tuple):
+            yield from _flatten(item)
+        elif isinstance(item, FairnessCheck | Suite):
+            yield from (item if isinstance(item, Suite) else item.suite).checks
+        else:
+            yield Check.from_dict(item) if isinstance(item, Mapping) else item
+
+
+def checks(
+    *checks: Suite | Check | Iterable[Check], **options: Unpack[Options]
+) -> list[FairnessCheck]:
+    """Give one pandera check for each check of a suite, to put in a schema's `checks`.
+
+    Args:
+        *checks: A suite, or checks.
+        **options: Options shared by the checks, where they are not a suite.
+    """
+    return [FairnessCheck(check) for check in as_suite(checks, options).checks]
+
+
+pandera.api.checks.Check.REGISTERED_CUSTOM_CHECKS[_REGISTRY_NAME] = FairnessCheck
+_gate.install()

@@ -1,0 +1,155 @@
+"""The one change that fairchecks makes to pandera: a wrapper round each schema's `validate`.
+
+Left to itself pandera skips data checks on a LazyFrame, hands them a sample without its duplicate
+rows, and answers a failure by dropping rows. So the wrapper lets pandera validate the schema
+without its fairness checks, and then runs those once, on the whole table that pandera gives back.
+It sits above the backends, so switching those changes nothing. A schema without a fairness check
+passes straight through.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+from pandera.api.base.schema import BaseSchema
+from pandera.api.checks import Check
+from pandera.api.dataframe.container import DataFrameSchema
+from pandera.api.polars.container import DataFrameSchema as PolarsSchema
+from pandera.config import ValidationDepth, get_config_context, get_config_global
+from pandera.errors import SchemaDefinitionError, SchemaError, SchemaErrors
+
+from fairchecks import Suite
+from fairchecks.pandera._failures import GateWarning, gather, judge
+
+
+class Gated:
+    """Marks the checks that the wrapper runs."""
+
+    @property
+    def suite(self) -> Suite:
+        """The suite to run."""
+        raise NotImplementedError
+
+
+def install() -> None:
+    """Wrap pandera's schema classes: those that are loaded, and those of any library to come."""
+
+    def wrap(cls: type) -> None:
+        if cls.__module__.startswith("pandera.") and "validate" in vars(cls):
+            cls.validate = _wrapped(vars(cls)["validate"])  # type: ignore[attr-defined]
+
+    def family(cls: type) -> set[type]:
+        return {cls}.union(*map(family, cls.__subclasses__()))
+
+    def on_new_class(cls: type[BaseSchema], /, **options: Any) -> None:
+        super(BaseSchema, cls).__init_subclass__(**options)
+        wrap(cls)
+
+    for cls in family(BaseSchema):
+        wrap(cls)
+    BaseSchema.__init_subclass__ = classmethod(on_new_class)  # type: ignore[assignment,method-assign]
+
+
+class _Probe(Check, Gated):
+    pass
+
+
+def confirm_hold() -> None:
+    """Prove that the wrapper gets control of a LazyFrame, where its absence would be silent."""
+    schema = PolarsSchema(checks=[_Probe(bool)], drop_invalid_rows=True)
+    try:
+        schema.validate(pl.LazyFrame(), lazy=True)
+    except _RefusalError:
+        return
+    raise SchemaDefinitionError(
+        "This version of pandera would skip fairness checks on a LazyFrame. "
+        "Install the version that fairchecks[pandera] names."
+    )
+
+
+class _RefusalError(SchemaDefinitionError):
+    """A schema in which a fairness check could not be trusted."""
+
+
+def _gated(schema: Any) -> dict[int, Any]:
+    checks = getattr(schema, "checks", None) or []
+    return {at: check for at, check in enumerate(checks) if isinstance(check, Gated)}
+
+
+def _parts(schema: Any) -> list[Any]:
+    columns = getattr(schema, "columns", None) if isinstance(schema, DataFrameSchema) else None
+    return list((columns or {}).values())
+
+
+def _wrapped(validate: Callable[..., Any]) -> Callable[..., Any]:
+    signature = inspect.signature(validate)
+
+    @functools.wraps(validate)
+    def gate(schema: Any, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        checks = _gated(schema)
+        if any(map(_gated, _parts(schema))) or (checks and not isinstance(schema, DataFrameSchema)):
+            raise _RefusalError(
+                "A fairness check compares rows across several columns, so it cannot belong to "
+                "one column. Put it in the DataFrameSchema's own checks, or in the model's Config."
+            )
+        if not checks:
+            return validate(schema, *args, **kwargs)
+        if any(getattr(part, "drop_invalid_rows", False) for part in (schema, *_parts(schema))):
+            raise _RefusalError(
+                "drop_invalid_rows cannot be used with a fairness check: no single row is to blame "
+                "for a gap, and dropped rows can hide one. Drop rows with a schema of their own."
+            )
+        lazy = signature.bind(schema, *args, **kwargs).arguments.get("lazy", False)
+        return _validate(schema, checks, lambda rest: validate(rest, *args, **kwargs), lazy=lazy)
+
+    return gate
+
+
+def _validate(
+    schema: Any, checks: dict[int, Any], validate: Callable[[Any], Any], *, lazy: bool
+) -> Any:
+    __tracebackhide__ = True
+    rest = copy.copy(schema)
+    numbers = [at for at in range(len(schema.checks)) if at not in checks]
+    rest.checks = [schema.checks[at] for at in numbers]
+    errors: list[SchemaError] = []
+    try:
+        table = validate(rest)
+    except (SchemaError, SchemaErrors) as error:
+        errors = error.schema_errors if isinstance(error, SchemaErrors) else [error]
+        for each in errors:
+            if each.schema is rest and each.check_index is not None:
+                each.check_index = numbers[each.check_index]
+        for holder in (error, *errors):
+            holder.schema = schema if holder.schema is rest else holder.schema
+        if not lazy or not isinstance(error, SchemaErrors) or _switched_off():
+            raise
+        table = error.data
+    if setting := _switched_off():
+        message = f"The fairness checks were not run, because pandera has {setting}."
+        warnings.warn(message, GateWarning, stacklevel=3)
+        return table
+    failures = judge(schema, checks, table)
+    if failures and not lazy:
+        raise failures[0].error
+    if failures or errors:
+        raise gather(schema, errors, failures, table)
+    if hasattr(type(table), "pandera"):  # a pandas table remembers the schema that passed it
+        table.pandera.add_schema(schema)
+    return table
+
+
+def _switched_off() -> str | None:
+    """Name the setting by which the user turned data checks off, if there is one."""
+    local = get_config_context(validation_depth_default=None)
+    if not local.validation_enabled:
+        return "validation_enabled=False"
+    depth = local.validation_depth or get_config_global().validation_depth
+    return "validation_depth=SCHEMA_ONLY" if depth == ValidationDepth.SCHEMA_ONLY else None

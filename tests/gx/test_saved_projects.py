@@ -1,0 +1,161 @@
+"""Real Checkpoints in a file context, run again in new processes."""
+
+import json
+from html.parser import HTMLParser
+
+import great_expectations as gx
+import great_expectations.expectations as gxe
+import pytest
+from great_expectations.checkpoint import UpdateDataDocsAction
+from great_expectations.core.expectation_suite import ExpectationSuiteSchema
+from great_expectations.expectations.row_conditions import Column
+
+import fairchecks as fc
+import fairchecks.gx
+from fairchecks.gx import ExpectDemographicParity, _saving
+from tests.gx.conftest import quiet, suite_of, whole_table
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, python, selections, succeeds
+
+RUN = """
+import great_expectations as gx, polars as pl
+context = gx.get_context(mode="file", project_root_dir=".")
+for name in ("fair", "unfair"):
+    table = pl.scan_parquet(f"{name}.parquet")
+    print(context.checkpoints.get("gate").run({"dataframe": TABLE}).success)
+"""
+
+
+def project(folder, source, expectations, actions=()):
+    context = quiet(gx.get_context(mode="file", project_root_dir=folder))
+    suite = context.suites.add(suite_of(gxe.ExpectColumnToExist(column="g"), *expectations))
+    data = whole_table(getattr(context.data_sources, f"add_{source}")("source"))
+    definition = gx.ValidationDefinition(name="definition", data=data, suite=suite)
+    definitions = [context.validation_definitions.add(definition)]
+    context.checkpoints.add(
+        gx.Checkpoint(name="gate", validation_definitions=definitions, actions=list(actions))
+    )
+    FAIR.write_parquet(folder / "fair.parquet")
+    UNFAIR.write_parquet(folder / "unfair.parquet")
+    return context
+
+
+def test_a_checkpoint_on_a_lazy_frame_runs_again_in_a_new_process(tmp_path):
+    context = project(tmp_path, "fairchecks_polars", fairchecks.gx.expectations(FOUR_FIFTHS))
+    assert not context.checkpoints.get("gate").run({"dataframe": UNFAIR.lazy()}).success
+    script = RUN.replace("TABLE", "table")
+    assert succeeds("-c", f"import fairchecks.gx{script}", cwd=tmp_path).split() == [
+        "True",
+        "False",
+    ]
+    unaware = python("-c", script, cwd=tmp_path)
+    assert unaware.returncode == 1
+    assert "True" not in unaware.stdout
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_without_fairchecks_a_saved_suite_fails_and_saving_it_loses_nothing(tmp_path, one_by_one):
+    expectations = fairchecks.gx.expectations(FOUR_FIFTHS)
+    context = project(tmp_path, "pandas", [] if one_by_one else expectations)
+    if one_by_one:
+        context.suites.get("suite").add_expectation(*expectations)
+    script = RUN.replace("TABLE", "table.collect().to_pandas()")
+    edit = """
+suite = context.suites.get("suite")
+suite.add_expectation(gx.expectations.ExpectColumnToExist(column="p"))
+suite.save()
+"""
+    assert succeeds("-c", script + edit, cwd=tmp_path).split() == ["False", "False"]
+    assert succeeds("-c", f"import fairchecks.gx{script}", cwd=tmp_path).split() == [
+        "True",
+        "False",
+    ]
+
+
+def test_gx_alone_would_drop_an_expectation_that_it_does_not_know():
+    saved = [{"type": "expect_something_unknown", "kwargs": {}}]
+    assert gx.ExpectationSuite(name="suite", expectations=saved).expectations == []
+
+
+def test_every_field_survives_saving_editing_and_deleting(tmp_path):
+    expectation = ExpectDemographicParity(
+        by=["g", "h"],
+        prediction="p",
+        positive=0,
+        reference=[1, True],
+        min_ratio={"$PARAMETER": "limit"},
+        row_condition=Column("g") != "c",
+        severity="warning",
+        meta={"owner": "risk"},
+        notes="Reviewed yearly.",
+        description="Selection is even.",
+    )
+    context = project(tmp_path, "pandas", [expectation])
+    _, loaded = context.suites.get("suite").expectations
+    assert loaded.dict(exclude={"id"}) == expectation.dict(exclude={"id"})
+    loaded.min_ratio = 0.9
+    loaded.save()
+    suite = context.suites.get("suite")
+    assert suite.expectations[1].min_ratio == 0.9
+    assert suite.is_fresh().success
+    suite.delete_expectation(suite.expectations[1])
+    assert "fairchecks" not in (tmp_path / "gx/expectations/suite.json").read_text()
+
+
+@pytest.mark.parametrize("change", [{"version": 2}, {"type": "expect_something_newer"}])
+def test_an_expectation_from_a_newer_release_is_refused_and_not_dropped(change):
+    saved = suite_of(*fairchecks.gx.expectations(FOUR_FIFTHS)).to_json_dict()
+    saved["expectations"][0]["meta"]["fairchecks"] |= change
+    with pytest.raises(fc.SpecError, match="Upgrade fairchecks"):
+        gx.ExpectationSuite(**saved)
+
+
+def test_where_the_guard_has_no_hold_the_user_gets_an_error(monkeypatch):
+    monkeypatch.setattr(ExpectationSuiteSchema, "dump", ExpectationSuiteSchema.dump.__wrapped__)
+    with pytest.raises(ImportError, match="skipped in silence"):
+        _saving.confirm_hold()
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.parts = set(), []
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = " ".join(" ".join(self.parts).split())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.parts.append(data)
+
+
+def test_data_docs_show_a_sentence_and_the_groups_as_text(tmp_path, caplog):
+    names = ["<script>x()</script>", "<blink>", "$x", "$text", "$$", "{{ 1 + 1 }}"]
+    table = selections(**{name: (at + 1, 8) for at, name in enumerate(names)})
+    options = {"prediction": "p", "min_ratio": 0.8}
+    expectations = [
+        ExpectDemographicParity(by="g", reference="<blink>", **options),
+        ExpectDemographicParity(by="<blink>$x", **options),
+        ExpectDemographicParity(by="g", prediction="p", max_difference={"$PARAMETER": "limit"}),
+    ]
+    context = project(
+        tmp_path, "fairchecks_polars", expectations, [UpdateDataDocsAction(name="docs")]
+    )
+    context.checkpoints.get("gate").run({"dataframe": table.lazy()}, {"limit": 0.9})
+    site = tmp_path / "gx/uncommitted/data_docs/local_site"
+    (suite,), (results,) = (
+        map(Page, site.glob(f"{part}/**/*.html")) for part in ("expectations", "validations")
+    )
+    sentence = (
+        "the selection rate must keep a ratio of at least 0.8 between each group of g and <blink>"
+    )
+    assert sentence in suite.text
+    assert "must differ by at most the parameter limit" in suite.text
+    assert sentence in results.text
+    for at, name in enumerate(names):
+        assert f"{name} {(at + 1) / 8:.1%} {at + 1} of 8" in results.text
+    assert "no column '<blink>$x'" in results.text
+    assert "blink" not in suite.tags | results.tags
+    assert [record for record in caplog.records if record.levelname == "ERROR"] == []
+    (stored,) = (tmp_path / "gx/uncommitted/validations").rglob("*.json")
+    json.loads(stored.read_text(), parse_constant=pytest.fail)

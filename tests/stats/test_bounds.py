@@ -1,0 +1,122 @@
+"""The bounds, against statsmodels and against the formulas written out pair by pair."""
+
+import itertools
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import brentq
+from statsmodels.stats.proportion import proportion_confint
+
+from fairchecks._stats.arms import Proportions
+from tests.helpers import confusions, judge
+
+
+def arms(x, n, tail):
+    low, high = proportion_confint(x, n, alpha=2 * tail, method="beta")
+    return x / n, x / n - low, high - x / n
+
+
+def least_ratio(top, bottom):
+    """Solves the equation that defines MOVER's ratio, in place of using its closed form."""
+    (p, d, _), (q, _, u) = top, bottom
+    return brentq(lambda r: p - r * q - math.hypot(d, r * u), 0, 1e9, xtol=1e-14) if p else 0
+
+
+def expected_bounds(sides, pairs, shared_among, ratio):
+    strict = [arms(x, n, 0.05 / shared_among) for x, n in sides]
+    plain = [arms(x, n, 0.05) for x, n in sides]
+    if ratio:
+        lower = min(1, *(least_ratio(plain[low], plain[high]) for high, low in pairs))
+        return lower, 1 / max(1, *(least_ratio(strict[high], strict[low]) for high, low in pairs))
+    lower = [strict[i][0] - strict[j][0] - math.hypot(strict[i][1], strict[j][2]) for i, j in pairs]
+    upper = [plain[i][0] - plain[j][0] + math.hypot(plain[i][2], plain[j][1]) for i, j in pairs]
+    return max(0, *lower), max(0, *upper)
+
+
+def tally(groups):
+    rows = [(f"{g:03}", p, c) for g, (x, n) in enumerate(groups) for p, c in ((1, x), (0, n - x))]
+    return pl.DataFrame(rows, schema=["g", "p", "n"], orient="row")
+
+
+def bounds(groups, ratio, **options):
+    limit = {"min_ratio": 0.8} if ratio else {}
+    observed = judge(tally(groups), count="n", **limit, **options).observed
+    return observed.lower, observed.upper
+
+
+GROUP = st.integers(1, 3000).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
+SOME_SELECTED = st.tuples(st.integers(1, 20), st.just(20))
+
+
+@given(st.lists(GROUP, min_size=1, max_size=6), SOME_SELECTED, st.booleans())
+def test_bounds_on_all_pairs(groups, last, ratio):
+    groups, k = [*groups, last], len(groups) + 1
+    pairs = list(itertools.permutations(range(k), 2))
+    expected = expected_bounds(groups, pairs, k * (k - 1), ratio)
+    assert bounds(groups, ratio) == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("ratio", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_shortcut_for_many_groups_finds_the_same_bounds_as_every_pair(seed, ratio):
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([3, 40, 500, 9000][seed % 3 :], 60)
+    groups = list(
+        zip(rng.binomial(sizes, rng.uniform(0.2, 0.5, 60)).tolist(), sizes.tolist(), strict=True)
+    )
+    expected = expected_bounds(groups, list(itertools.permutations(range(60), 2)), 60 * 59, ratio)
+    assert bounds(groups, ratio) == pytest.approx(expected, abs=1e-7)
+
+
+@given(
+    SOME_SELECTED,
+    st.lists(st.tuples(st.integers(1, 300), st.just(300)), min_size=1, max_size=5),
+    st.booleans(),
+    st.booleans(),
+    st.sampled_from(["below", "above", "both"]),
+)
+def test_bounds_against_a_reference_or_the_rest(first, others, ratio, rest, direction):
+    groups = [first, *others]
+    k, (hits, size) = len(groups), np.sum(groups, axis=0)
+    sides = groups + [(hits - x, size - n) for x, n in groups]
+    below = [(k + g, g) for g in range(k)] if rest else [(0, g) for g in range(1, k)]
+    above = [pair[::-1] for pair in below]
+    pairs = {"below": below, "above": above, "both": below + above}[direction]
+    options = {"compare": "rest"} if rest else {"reference": "000"}
+    expected = expected_bounds(sides, pairs, 2 * len(below), ratio)
+    assert bounds(groups, ratio, direction=direction, **options) == pytest.approx(
+        expected, abs=1e-7
+    )
+
+
+def test_f1_takes_its_arms_from_the_share_of_true_positives():
+    def f1_arms(x, n, tail):
+        p, d, u = arms(x, n, tail)
+        value, low, high = (2 * j / (1 + j) for j in (p, p - d, p + u))
+        return value, value - low, high - value
+
+    a, b = f1_arms(80, 100, 0.05), f1_arms(50, 100, 0.05)
+    result = judge(confusions(a=(80, 10, 10, 7), b=(50, 20, 30, 9)), "parity", metric="f1")
+    assert result.observed.upper == pytest.approx(a[0] - b[0] + math.hypot(a[2], b[1]))
+
+
+def test_equal_weights_give_the_bounds_of_no_weights():
+    table = confusions(a=(80, 10, 0, 7), b=(50, 20, 30, 9))
+    plain = judge(table, "equalized_odds").observed
+    weighted = judge(table.with_columns(w=123.4), "equalized_odds", weight="w").observed
+    assert (weighted.lower, weighted.upper) == pytest.approx((plain.lower, plain.upper))
+
+
+def test_rare_successes_with_heavy_weights_count_for_less_than_kish_says():
+    # 2 successes of weight 10 and 180 failures of weight 1: p = 0.1, and Kish's size is 105.3.
+    hits, misses, squares = (
+        np.array([20.0]),
+        np.array([180.0]),
+        (np.array([200.0]), np.array([180.0])),
+    )
+    expected = 0.1 * 0.9 * 200**2 / (0.81 * 200 + 0.01 * 180)
+    assert Proportions.weighted(hits, misses, squares).trials == pytest.approx([expected])

@@ -1,0 +1,72 @@
+"""Every criterion gives the same verdict and figures through every door."""
+
+import json
+
+import great_expectations as gx
+import pandera.polars as pa
+import pytest
+from pandera.errors import SchemaError
+
+import fairchecks as fc
+import fairchecks.gx
+import fairchecks.pandera
+from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.metrics import METRICS
+from fairchecks.testing import assert_fair
+from tests.helpers import DRIVERS, python
+
+# From the product's own tables, so that a new criterion or metric joins by itself.
+DECLARED = [{"criterion": name} for name, metrics in CRITERIA.items() if metrics]
+DECLARED += [{"criterion": "parity", "metric": name} for name in METRICS]
+LIMITS = {
+    "pass": {"max_difference": 0.9},
+    "fail": {"min_ratio": 0.999},
+    "inconclusive": {"max_difference": 0.9, "confidence": 0.95, "expected_groups": ["nobody"]},
+}
+
+
+@pytest.mark.parametrize("verdict", LIMITS)
+@pytest.mark.parametrize("declared", DECLARED, ids=lambda check: "-".join(check.values()))
+def test_every_door_agrees(declared, verdict, cli):
+    suite = fc.Suite(fc.Check(**declared, **LIMITS[verdict]), by="g", label="y", prediction="p")
+    (expected,) = suite.evaluate(DRIVERS).to_dict()["results"]
+    assert expected["verdict"] == verdict
+
+    suite.to_yaml("suite.yaml")
+    DRIVERS.write_csv("table.csv")
+    status, out, _ = cli("validate", "table.csv", "--suite", "suite.yaml", "--format", "json")
+    assert (status, json.loads(out)["results"]) == (int(verdict != "pass"), [expected])
+
+    gx_suite = gx.ExpectationSuite(name="suite", expectations=fairchecks.gx.expectations(suite))
+    (result,) = fairchecks.gx.evaluate(DRIVERS.to_arrow(), gx_suite).results
+    assert result.success == (verdict == "pass")
+    assert result.result["details"] == expected | {"groups_not_shown": 0}
+
+    schema = pa.DataFrameSchema(checks=fairchecks.pandera.checks(suite))
+    if verdict == "pass":
+        assert schema.validate(DRIVERS.lazy()).collect().equals(DRIVERS)
+        assert assert_fair(DRIVERS.to_pandas(), suite).to_dict()["results"] == [expected]
+        return
+    with pytest.raises(SchemaError) as from_pandera:
+        schema.validate(DRIVERS.lazy())
+    assert from_pandera.value.result.to_dict() == expected
+    with pytest.raises(AssertionError) as from_pytest:
+        assert_fair(DRIVERS.to_pandas(), suite)
+    assert expected["message"] in str(from_pytest.value)
+
+
+def test_pytest_shows_the_gates_message_and_none_of_its_frames(tmp_path):
+    (tmp_path / "test_model.py").write_text("""
+import polars as pl, pytest, fairchecks as fc
+from fairchecks.testing import assert_fair
+
+@pytest.mark.parametrize("by", ["g", "absent"])
+def test_model(by):
+    table = pl.DataFrame({"g": ["a", "b"], "p": [1, 0]})
+    assert_fair(table, fc.demographic_parity(by=by, min_ratio=0.8), prediction="p")
+""")
+    out = python("-m", "pytest", "-p", "no:cacheprovider", cwd=tmp_path).stdout
+    assert "2 failed" in out
+    assert "0.0% for 'b' (0 of 1)" in out
+    assert "no column 'absent'" in out
+    assert "fairchecks/" not in out
