@@ -5,6 +5,7 @@ Declare criteria in a `Suite`, then `validate` a table of predictions against it
 
 import typing as _typing
 
+from fairchecks._io.scan import scan
 from fairchecks._report import Report, Result
 from fairchecks._spec.check import Check
 from fairchecks._spec.constructors import (
@@ -39,6 +40,7 @@ __all__ = [
     "parity",
     "predictive_equality",
     "predictive_parity",
+    "scan",
     "sufficiency",
     "validate",
 ]

@@ -19,9 +19,9 @@ from fairchecks._spec.check import Check
 from fairchecks._spec.document import FORMAT_VERSION, read_document, resolve_all
 from fairchecks._spec.options import Options, read_options, thaw
 from fairchecks._spec.rule import Rule
-from fairchecks._tally.frames import run_plan
+from fairchecks._tally.engines import make_tally
 from fairchecks._tally.plan import make_plan
-from fairchecks._tally.sources import is_one_shot, open_table
+from fairchecks._tally.sources import is_one_shot
 from fairchecks._tally.tally import Tally
 from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
 
@@ -106,7 +106,7 @@ class Suite:
         Raises:
             DataError: If the table lacks a column.
         """
-        return run_plan(make_plan(self._rules), open_table(table))
+        return make_tally(make_plan(self._rules), table)
 
     def evaluate(self, table: object) -> Report:
         """Judge a table or a tally. A check that fails does not raise.
@@ -116,7 +116,7 @@ class Suite:
         """
         tally = table if isinstance(table, Tally) else self.tally(table)
         results = tuple(judge(rule, tally) for rule in self._rules)
-        return Report(results, tally.rows, self.name, self._digest)
+        return Report(results, tally.rows, self.name, self._digest, tally._notes)
 
     def validate(self, table: Table) -> Table:
         """Give the same table back, still lazy if it was, unless a check blocks.

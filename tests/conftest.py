@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -6,6 +7,9 @@ from hypothesis import HealthCheck, settings
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
 for name in [name for name in os.environ if name.startswith("PANDERA_")]:
     del os.environ[name]
+
+# PySpark takes a main module with no file, as in an xdist worker, for its own doctests, and exits.
+vars(sys.modules["__main__"]).setdefault("__file__", __file__)
 
 settings.register_profile(
     "seeded",
@@ -16,6 +20,23 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return no_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return no_skip((yield))
+
+
+def no_skip(report):
+    """CI has every service, so a skip there is a failure."""
+    if report.skipped and os.environ.get("FAIRCHECKS_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"CI allows no skip: {report.longrepr}"
+    return report
 
 
 @pytest.fixture

@@ -101,6 +101,8 @@ def figures(report):
 
 def python(*words, cwd=None, env=None, **options):
     """Run Python in a new process."""
+    if words[0] == "-c":  # see the note on PySpark in conftest.py
+        words = ("-c", f"__file__ = 'script'\n{words[1]}", *words[2:])
     return subprocess.run(
         [sys.executable, *map(str, words)],
         cwd=cwd,

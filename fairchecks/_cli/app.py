@@ -10,12 +10,10 @@ from typing import Annotated, NoReturn
 import typer
 
 from fairchecks._cli.output import Output, OutputError, emit
-from fairchecks._io.files import open_file
+from fairchecks._io.scan import scan
 from fairchecks._report.report import Format
 from fairchecks._spec.schema import suite_schema
 from fairchecks._suite import Suite
-from fairchecks._tally.plan import make_plan
-from fairchecks._tally.tally import Tally
 from fairchecks._text import printable
 from fairchecks._version import __version__
 from fairchecks.errors import DataError, SpecError
@@ -68,20 +66,9 @@ def validate(
     """
     destination = Output.prepare(output, format, inputs=[*data, suite])
     checks = Suite.from_yaml(suite)
-    report = checks.evaluate(_tally_files(checks, data))
+    report = checks.evaluate(scan(data))
     destination.write(report)
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
-
-
-def _tally_files(suite: Suite, paths: list[Path]) -> Tally:
-    tallies: dict[Path, Tally] = {}
-    for path in paths:
-        if path.resolve() in tallies:
-            raise DataError(f"{printable(str(path))} is named twice, and would count twice.")
-        with open_file(path, make_plan(suite._rules).columns) as source:
-            tallies[path.resolve()] = suite.tally(source)
-    first, *others = tallies.values()
-    return sum(others, first)
 
 
 @app.command()

@@ -42,5 +42,7 @@ def to_junit(report: Report) -> str:
         else:
             detail = SubElement(case, "system-out")
         detail.text = words.finding(result)
+    if report.notes:
+        SubElement(suite, "system-out").text = "\n".join(map(printable, report.notes))
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

@@ -42,6 +42,7 @@ def to_markdown(report: Report) -> str:
         f"**{words.headline(report)}.**",
         _table(("Verdict", "Check", "Gap", "Bounds", "Limit"), "llrrr", overview),
     ]
+    blocks += map(_escape, report.notes)
     for result in report.results:
         blocks += [f"## {words.status(result)}: {_escape(result.name)}", _escape(result.message)]
         if remarks := words.remarks(result):

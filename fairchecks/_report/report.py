@@ -46,6 +46,7 @@ class Report:
         rows: The number of rows that were read.
         suite_name: The suite's name, if it has one.
         suite_digest: A hash of the checks with all their options.
+        notes: What was assumed in reading files.
         created: When the suite was evaluated.
         library_version: The version of fairchecks that evaluated it.
         method: How the bounds were computed.
@@ -55,6 +56,7 @@ class Report:
     rows: int
     suite_name: str | None
     suite_digest: str
+    notes: tuple[str, ...] = ()
     created: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC), compare=False)
     library_version: str = __version__
     method: str = METHOD
@@ -84,6 +86,7 @@ class Report:
             "created": self.created.isoformat(timespec="seconds"),
             "library_version": self.library_version,
             "method": self.method,
+            "notes": list(self.notes),
             "results": [result.to_dict() for result in self.results],
         }
 

@@ -40,6 +40,10 @@ def to_text(report: Report, *, width: int = WIDTH, colour: bool = False) -> str:
     )
     if report.suite_name:
         console.print(Text(printable(report.suite_name), "bold"), end="\n\n")
+    for note in report.notes:
+        console.print(Text(note, "dim"))
+    if report.notes:
+        console.print()
     for result in sorted(report.results, key=lambda r: (r.blocking, r.verdict != "pass")):
         style = "yellow" if result.verdict == "fail" and not result.blocking else None
         label = Text(words.status(result), f"bold {style or _COLOURS[result.verdict]}")

@@ -104,7 +104,7 @@ def offenders(result: Result) -> list[str]:
 def failure_text(report: Report) -> str:
     """Give the text of the error that stops a pipeline."""
     findings = [finding(result) for result in report.results if result.blocking]
-    return "\n".join([f"{headline(report)}.", *findings])
+    return "\n".join([f"{headline(report)}.", *findings, *report.notes])
 
 
 def remarks(result: Result) -> list[str]:
@@ -181,6 +181,7 @@ def _cells(row: GroupRate, *, is_ratio: bool) -> tuple[str, ...]:
     if is_ratio:
         versus = "" if row.ratio is None else f"{row.ratio:.3f}"
     else:
-        versus = "" if row.difference is None else f"{row.difference:+.3f}".replace("+0.000", "0")
+        versus = "" if row.difference is None else f"{row.difference:+.3f}"
+        versus = "0.000" if versus[1:] == "0.000" else versus
     count = f"{amount(row.numerator)} of {amount(row.denominator)}"
     return group_cell(row.group), percent(row.value), count, versus

@@ -76,7 +76,7 @@ def open_table(table: Any) -> Source:
         table = table.to_reader()
     if hasattr(table, "__arrow_c_stream__"):
         return _open_stream(table)
-    hint = " Open the file first, as with polars.scan_parquet."
+    hint = " For a file, pass fairchecks.scan(path)."
     raise DataError(
         f"A {type(table).__name__} is not a table that fairchecks can read. Pass a Polars, PyArrow "
         "or pandas table, or an object with the Arrow C stream interface."
@@ -86,6 +86,8 @@ def open_table(table: Any) -> Source:
 
 def is_one_shot(table: object) -> bool:
     """Whether reading may use a table up. The stream interface does not say, but a length does."""
+    if hasattr(type(table), "_one_shot"):
+        return bool(table._one_shot)  # type: ignore[attr-defined]
     if isinstance(table, pl.LazyFrame) or _is(table, "pyarrow.dataset", "Dataset"):
         return False
     streams = hasattr(table, "__arrow_c_stream__") or _is(table, "pyarrow.dataset", "Scanner")

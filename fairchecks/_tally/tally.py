@@ -84,6 +84,8 @@ class Tally:
     """
 
     _tables: Mapping[Grouping, pl.DataFrame]
+    # What a reader of files assumed, for the report.
+    _notes: tuple[str, ...] = ()
 
     @cached_property
     def rows(self) -> int:
@@ -99,7 +101,8 @@ class Tally:
                 "Make both with the same suite."
             )
         return Tally(
-            {key: add_cells([table, other._tables[key]]) for key, table in self._tables.items()}
+            {key: add_cells([table, other._tables[key]]) for key, table in self._tables.items()},
+            tuple(dict.fromkeys(self._notes + other._notes)),
         )
 
     def __radd__(self, other: int) -> Tally:

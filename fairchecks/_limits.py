@@ -1,0 +1,37 @@
+"""Limits that stop a mistake from using up the machine. Each lies well above real use."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from fairchecks._text import quote
+from fairchecks.errors import SpecError
+
+
+class Limit(NamedTuple):
+    """A limit, which an environment variable can change."""
+
+    variable: str
+    default: int
+
+    @property
+    def value(self) -> int:
+        """The limit that is in force."""
+        text = os.environ.get(self.variable, "").strip() or str(self.default)
+        if not (text.isascii() and text.isdigit() and 0 < len(text) < 19 and int(text)):
+            raise SpecError(f"{self.variable} must be a whole number above 0, not {quote(text)}.")
+        return int(text)
+
+    @property
+    def advice(self) -> str:
+        """The sentence that ends an error about this limit."""
+        return f"To allow more, set the environment variable {self.variable}."
+
+
+GROUPS = Limit("FAIRCHECKS_MAX_GROUPS", 100_000)
+CELLS = Limit("FAIRCHECKS_MAX_CELLS", 2_000_000)
+DOCUMENT_BYTES = Limit("FAIRCHECKS_MAX_DOCUMENT_BYTES", 5_000_000)
+DOCUMENT_DEPTH = Limit("FAIRCHECKS_MAX_DOCUMENT_DEPTH", 40)
+DOCUMENT_VALUES = Limit("FAIRCHECKS_MAX_DOCUMENT_VALUES", 500_000)
+WORKBOOK_BYTES = Limit("FAIRCHECKS_MAX_WORKBOOK_BYTES", 2_000_000_000)

@@ -1,0 +1,54 @@
+import subprocess
+import zipfile
+
+import pytest
+
+from tests.helpers import FOUR_FIFTHS, ROOT, UNFAIR, python, succeeds
+
+
+def test_importing_loads_no_extra_and_nothing_slow():
+    loaded = set(succeeds("-c", "import sys, fairchecks; print(*sys.modules)").split())
+    assert not loaded & {"pandas", "pandera", "great_expectations", "scipy", "rich", "pyarrow"}
+
+
+def test_judging_polars_and_arrow_tables_does_not_load_pandas(tmp_path):
+    UNFAIR.write_parquet(tmp_path / "t.parquet")
+    script = f"""
+import sys, polars as pl, fairchecks as fc
+sys.modules["pandas"] = None
+for table in (pl.scan_parquet("t.parquet"), pl.read_parquet("t.parquet").to_arrow()):
+    print(fc.Suite.from_dict({FOUR_FIFTHS.to_dict()}).evaluate(table).results[0].verdict)
+"""
+    assert succeeds("-c", script, cwd=tmp_path).split() == ["fail", "fail"]
+
+
+@pytest.mark.parametrize(("extra", "host"), [("pandera", "pandera"), ("gx", "great_expectations")])
+def test_a_missing_extra_names_its_install_command(extra, host):
+    run = python("-c", f"import sys; sys.modules['{host}'] = None; import fairchecks.{extra}")
+    assert f"pip install 'fairchecks[{extra}]'" in run.stderr
+
+
+@pytest.mark.slow
+def test_the_wheel_holds_the_package_alone_and_runs_outside_the_checkout(tmp_path):
+    succeeds("-m", "build", "--outdir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"fairchecks"}
+    assert "fairchecks/py.typed" in names
+    succeeds("-m", "venv", tmp_path / "env")
+    install = [tmp_path / "env/bin/python", "-m", "pip", "install", "--no-compile", wheel]
+    subprocess.run(install, check=True, capture_output=True)
+    FOUR_FIFTHS.to_yaml(tmp_path / "suite.yaml")
+    UNFAIR.write_csv(tmp_path / "t.csv")
+    command = [tmp_path / "env/bin/fairchecks", "validate", "t.csv", "--suite", "suite.yaml"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (1, "")
+    assert "12 of 40" in run.stdout
+
+
+def test_a_host_that_exits_on_import_does_not_look_like_a_pass(tmp_path):
+    (tmp_path / "great_expectations.py").write_text("raise SystemExit(0)")
+    run = python("-c", "import fairchecks.gx", cwd=tmp_path)
+    assert run.returncode == 1
+    assert "would look like a pass" in run.stderr
