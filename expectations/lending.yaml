@@ -1,0 +1,30 @@
+# yaml-language-server: $schema=../docs/suite.schema.json
+#
+# Lending: a nightly gate on credit decisions whose outcomes are known.
+#
+# Why equal opportunity: the harm is refusing someone who would have repaid, and it should not
+# fall more often on one group.
+# Where it misleads: repayment is seen only for people who got a loan. Use a table in which
+# `repaid` is known for refused applicants too, such as a back-test or a randomised holdout.
+version: 1
+name: lending
+label: repaid
+prediction: approved
+# On a nightly run, chance alone would trip a plain gate.
+confidence: 0.95
+checks:
+  - criterion: equal_opportunity
+    by: sex
+    max_difference: 0.05
+  - criterion: equal_opportunity
+    by: race
+    max_difference: 0.05
+  # Needs no label, so it still sees a gap that biased labels would excuse.
+  - criterion: demographic_parity
+    by: race
+    min_ratio: 0.8
+  # With unequal repayment rates this conflicts with the checks above, so it only reports.
+  - criterion: predictive_parity
+    by: race
+    max_difference: 0.05
+    severity: warning

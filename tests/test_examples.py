@@ -1,0 +1,133 @@
+"""The ready-made suites, the sample pipelines and the examples in the docs."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import great_expectations as gx
+import jsonschema
+import polars as pl
+import pytest
+
+import fairchecks as fc
+import fairchecks.gx
+from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.glossary import OTHER_CRITERION_NAMES, OTHER_METRIC_NAMES
+from fairchecks._spec.metrics import METRICS
+from fairchecks._spec.options import OPTIONS
+from tests.generated import READY_MADE, derived
+from tests.helpers import ROOT, succeeds
+
+SAMPLES = ROOT / "sample_pipelines"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_derived_files_have_not_drifted(cli):
+    for path, data in derived().items():
+        assert json.loads(path.read_text()) == data, "Run `make generated`."
+    assert json.loads(cli("schema")[1]) == json.loads((ROOT / "docs/suite.schema.json").read_text())
+
+
+@pytest.mark.parametrize("path", READY_MADE, ids=lambda path: path.stem)
+def test_a_ready_made_suite_fits_the_schema_and_loads_from_its_gx_json(path):
+    suite = fc.Suite.from_yaml(path)
+    jsonschema.validate(suite.to_dict(), json.loads((ROOT / "docs/suite.schema.json").read_text()))
+    loaded = gx.ExpectationSuite(**json.loads(path.with_suffix(".gx.json").read_text()))
+    assert loaded.expectations == fairchecks.gx.expectations(suite)
+
+
+@pytest.mark.slow
+def test_the_loans_pipeline_publishes_one_model_and_stops_the_other():
+    first, second = succeeds(SAMPLES / "loans.py").split("=== A model")[1:]
+    assert "Great Expectations: success\npandera: valid\nPublished." in first
+    assert "Great Expectations: critical failure\npandera: stopped by equal_opportunity" in second
+    assert "Nothing was published." in second
+
+
+@pytest.mark.slow
+def test_the_pandera_pipeline_names_the_group():
+    out = succeeds(SAMPLES / "pandera_model.py")
+    assert "gives a LazyFrame" in out
+    assert "race='C': true positive rate" in out
+
+
+@pytest.mark.slow
+def test_the_checkpoint_pipeline_runs_twice(tmp_path):
+    for _ in range(2):
+        out = succeeds(SAMPLES / "gx_checkpoint.py", tmp_path)
+        assert "uses_postcode=False: success=True\nuses_postcode=True: success=False" in out
+
+
+def test_compas_fails_equalized_odds_and_keeps_predictive_parity(tmp_path):
+    from sample_pipelines.compas import PUBLISHED_COUNTS
+
+    rows = [
+        (race, label, 5 if higher else 4)
+        for race, label, higher, count in PUBLISHED_COUNTS.collect().rows()
+        for _ in range(count)
+    ]
+    columns = ["race", "two_year_recid", "decile_score"]
+    pl.DataFrame(rows, schema=columns, orient="row").write_csv(tmp_path / "rows.csv")
+    for words in ([], [tmp_path / "rows.csv"]):
+        out = succeeds(SAMPLES / "compas.py", *words)
+        assert "PASS  predictive_parity" in out
+        assert "FAIL  equalized_odds" in out
+        assert "44.8%" in out
+
+
+BLOCK = re.compile(r"(<!-- not run.*?-->\n)?^```(\w+)(?: title=\"(.+?)\")?\n(.*?)^```", re.M | re.S)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run(page, tmp_path):
+    """Titled blocks become files, Python blocks run as one script, and then console blocks run.
+
+    A `text` block must appear in what the script prints, and a console block's output in what its
+    command prints. Line breaks and indentation do not count.
+    """
+    blocks = [
+        block[1:] for block in BLOCK.findall(page.read_text(encoding="utf-8")) if not block[0]
+    ]
+    for folder in ("expectations", "sample_pipelines"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for _, title, body in blocks:
+        if title:
+            (tmp_path / title).write_text(body, encoding="utf-8")
+    script = "\n".join(body for kind, title, body in blocks if kind == "python" and not title)
+    (tmp_path / "page.py").write_text(script, encoding="utf-8")
+    printed = succeeds("page.py", cwd=tmp_path) if script else ""
+    for kind, title, body in blocks:
+        if kind == "text" and not title:
+            assert " ".join(body.split()) in " ".join(printed.split())
+        for session in body.split("$ ")[1:] if kind == "console" else []:
+            command, _, expected = session.partition("\n")
+            path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+            run = subprocess.run(
+                command,
+                shell=True,
+                cwd=tmp_path,
+                env=os.environ | path,
+                capture_output=True,
+                text=True,
+            )
+            assert run.returncode in (0, 1), run.stderr
+            assert " ".join(expected.split()) in " ".join((run.stdout + run.stderr).split())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_docs_cover_every_name():
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    public = [name for name in fc.__all__ if name != "__version__"]
+    assert [n for n in (*CRITERIA, *METRICS, *OPTIONS, *public) if f"`{n}" not in reference] == []
+    glossary = re.sub("[ -]", "_", (ROOT / "docs/glossary.md").read_text(encoding="utf-8").lower())
+    assert [n for n in (*OTHER_CRITERION_NAMES, *OTHER_METRIC_NAMES) if n not in glossary] == []
