@@ -3,22 +3,9 @@
 Declare criteria in a `Suite`, then `validate` a table of predictions against it.
 """
 
+import importlib as _importlib
 import typing as _typing
 
-from fairchecks._io.scan import scan
-from fairchecks._report import Report, Result
-from fairchecks._spec.check import Check
-from fairchecks._spec.constructors import (
-    demographic_parity,
-    equal_opportunity,
-    equalized_odds,
-    parity,
-    predictive_equality,
-    predictive_parity,
-    sufficiency,
-)
-from fairchecks._suite import Suite, evaluate, validate
-from fairchecks._tally.tally import Tally
 from fairchecks._version import __version__
 from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
 
@@ -45,10 +32,42 @@ __all__ = [
     "validate",
 ]
 
-if not _typing.TYPE_CHECKING:  # type checkers would take any name for granted
+if _typing.TYPE_CHECKING:
+    from fairchecks._io.scan import scan
+    from fairchecks._report import Report, Result
+    from fairchecks._spec.check import Check
+    from fairchecks._spec.constructors import (
+        demographic_parity,
+        equal_opportunity,
+        equalized_odds,
+        parity,
+        predictive_equality,
+        predictive_parity,
+        sufficiency,
+    )
+    from fairchecks._suite import Suite, evaluate, validate
+    from fairchecks._tally.tally import Tally
+else:
+    # Names load on first use, so that parsing an Airflow DAG loads neither Polars nor NumPy.
+    _HOMES = {
+        "Check": "_spec.check",
+        "Report": "_report",
+        "Result": "_report",
+        "Suite": "_suite",
+        "Tally": "_tally.tally",
+        "evaluate": "_suite",
+        "scan": "_io.scan",
+        "validate": "_suite",
+    }
 
-    def __getattr__(name: str) -> _typing.NoReturn:
-        from fairchecks._spec.glossary import other_name_hint
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            from fairchecks._spec.glossary import other_name_hint
 
-        hint = other_name_hint(name)
-        raise AttributeError(f"module 'fairchecks' has no attribute {name!r}.{hint}")
+            hint = other_name_hint(name)
+            raise AttributeError(f"module 'fairchecks' has no attribute {name!r}.{hint}")
+        home = _importlib.import_module(f"fairchecks.{_HOMES.get(name, '_spec.constructors')}")
+        return globals().setdefault(name, getattr(home, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

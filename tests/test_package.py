@@ -7,7 +7,9 @@ from tests.helpers import FOUR_FIFTHS, ROOT, UNFAIR, python, succeeds
 
 
 def test_importing_loads_no_extra_and_nothing_slow():
-    loaded = set(succeeds("-c", "import sys, fairchecks; print(*sys.modules)").split())
+    loaded = set(
+        succeeds("-c", "import sys; from fairchecks import Suite; print(*sys.modules)").split()
+    )
     assert not loaded & {"pandas", "pandera", "great_expectations", "scipy", "rich", "pyarrow"}
 
 

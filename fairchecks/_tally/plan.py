@@ -56,6 +56,12 @@ class Plan:
     groupings: tuple[Grouping, ...]
     columns: dict[str, str]
 
+    @property
+    def numeric(self) -> set[str]:
+        """The columns that must hold numbers."""
+        keys = [key for grouping in self.groupings for key in grouping.keys]
+        return {key.column for key in keys if key.reading != "value"}
+
 
 def _roles(rule: Rule) -> dict[Key, str]:
     roles = {Key(column): "by" for column in rule.by}

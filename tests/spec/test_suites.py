@@ -158,7 +158,10 @@ def test_a_suite_is_frozen_plain_data():
     suite.to_dict()["checks"][0]["by"].clear()
     expected = {"criterion": "demographic_parity", "by": ["g", "h"], "min_ratio": 0.8}
     assert suite.to_dict()["checks"] == [expected]
-    assert {pickle.loads(pickle.dumps(suite)), eval(repr(suite), vars(fc))} == {suite}
+    assert {
+        pickle.loads(pickle.dumps(suite)),
+        eval(repr(suite), {name: getattr(fc, name) for name in dir(fc)}),
+    } == {suite}
     with pytest.raises(dataclasses.FrozenInstanceError):
         suite._rules = ()
 
