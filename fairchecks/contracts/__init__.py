@@ -1,0 +1,12 @@
+"""Fairness rules in data contracts that follow the Open Data Contract Standard (ODCS), v3."""
+
+from fairchecks._hosts import needs_extra as _needs_extra
+
+with (
+    _needs_extra("contracts", "jsonschema"),
+    _needs_extra("contracts", "open_data_contract_standard"),
+    _needs_extra("contracts", "sqlglot"),
+):
+    from fairchecks.contracts._load import load
+
+__all__ = ["load"]
