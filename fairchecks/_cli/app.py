@@ -49,9 +49,15 @@ def _program(
 def validate(
     data: Annotated[
         list[Path],
-        typer.Argument(metavar="DATA...", help="Parquet, Arrow IPC or CSV files: one table."),
+        typer.Argument(metavar="DATA", help="Parquet, Arrow IPC or CSV files: one table."),
     ],
-    suite: Annotated[Path, typer.Option(metavar="FILE", help="The suite, in YAML.")],
+    suite: Annotated[Path | None, typer.Option(metavar="FILE", help="The suite, in YAML.")] = None,
+    contract: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A data contract, in place of --suite.")
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The contract's table, if it has several.")
+    ] = None,
     format: Annotated[
         Format | None,
         typer.Option(help="The report's format. By default the output's suffix decides, or text."),
@@ -64,11 +70,23 @@ def validate(
 
     Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
     """
-    destination = Output.prepare(output, format, inputs=[*data, suite])
-    checks = Suite.from_yaml(suite)
+    destination = Output.prepare(output, format, inputs=[*data, *filter(None, [suite, contract])])
+    checks = _load(suite, contract, table)
     report = checks.evaluate(scan(data))
     destination.write(report)
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
+
+
+def _load(suite: Path | None, contract: Path | None, table: str | None) -> Suite:
+    if contract is not None and suite is None:
+        from fairchecks import contracts
+
+        return contracts.load(contract, table=table)
+    if contract is not None or suite is None:
+        raise SpecError("Give exactly one of --suite FILE and --contract FILE.")
+    if table is not None:
+        raise SpecError("--table names a table of a contract. Use it with --contract.")
+    return Suite.from_yaml(suite)
 
 
 @app.command()
@@ -82,6 +100,8 @@ def main() -> None:
     try:
         app(prog_name="fairchecks")
     except (SpecError, DataError, OutputError) as error:
+        _stop(str(error))
+    except ImportError as error:
         _stop(str(error))
     except Exception as error:
         # Python would exit with 1, which here means a verdict. The text could quote a row.
