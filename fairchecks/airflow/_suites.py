@@ -1,0 +1,81 @@
+"""Turns an operator's rendered `suite` or `contract` into a Suite. Runs on the worker only."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fairchecks import Suite
+from fairchecks._hosts import OPTIONS
+from fairchecks.errors import SpecError
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def locate(source: object, folders: Sequence[Path]) -> Path | None:
+    """Find the file that a suite or a contract names, or give None if it is not a path."""
+    if not isinstance(source, str | PathLike) or _is_text(source) or source == "":
+        return None
+    path = Path(source)
+    # A worker's working folder is seldom the DAG's, so it comes last.
+    return next((folder / path for folder in folders if (folder / path).is_file()), path)
+
+
+def read_suite(source: object, folders: Sequence[Path]) -> Suite:
+    """Read a suite from a path, YAML text, a mapping or a Suite."""
+    if isinstance(source, Suite):
+        return source
+    if isinstance(source, Mapping):
+        return Suite.from_dict(_typed(source))
+    if _is_text(source):
+        return Suite.from_yaml(f"{source}\n")  # Jinja drops the last line break
+    if path := locate(source, folders):
+        return Suite.from_yaml(path)
+    raise SpecError(
+        f"suite must be a path, YAML text, a mapping or a Suite, but it is {describe(source)}."
+    )
+
+
+def read_contract(source: object, table: str | None, folders: Sequence[Path]) -> Suite:
+    """Read the fairness rules of a data contract's file."""
+    from fairchecks import contracts
+
+    if path := locate(source, folders):
+        return contracts.load(path, table=table)
+    raise SpecError(f"contract must be the path of a file, but it is {describe(source)}.")
+
+
+def describe(value: object) -> str:
+    """Say what a template gave, without its content."""
+    if value is None or (isinstance(value, str | list | tuple) and not value):
+        return "empty. Check what its template gives"
+    return f"a {type(value).__name__}"
+
+
+def _is_text(source: object) -> bool:
+    return isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{"))
+
+
+def _typed(options: Any) -> Any:
+    """Give back their type to the numbers and flags that Jinja rendered as text."""
+    if not isinstance(options, Mapping):
+        return options
+    typed = {name: _typed_value(name, value) for name, value in options.items()}
+    if isinstance(typed.get("checks"), list | tuple):
+        typed["checks"] = [_typed(check) for check in typed["checks"]]
+    return typed
+
+
+def _typed_value(name: str, value: object) -> object:
+    """Go by the option, so that a group called 01 stays text. Suite refuses what is left."""
+    if name not in OPTIONS or not isinstance(value, str):
+        return value
+    kind, text = OPTIONS[name].kind.schema.get("type"), value.strip()
+    if kind in ("number", "integer") and _NUMBER.fullmatch(text):
+        return float(text)
+    if kind == "boolean":
+        return {"true": True, "false": False}.get(text.lower(), value)
+    return value

@@ -1,0 +1,36 @@
+"""The steps before and after the gate, which both sample DAGs use. The loans are synthetic."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from airflow.sdk import task
+
+PARAMS = {"uses_postcode": False, "folder": str(Path(tempfile.gettempdir()) / "fairchecks-loans")}
+
+
+@task
+def score(params=None, ds=None) -> str:
+    """Decide on a night's applications. Group C mostly lives in the north."""
+    import numpy as np
+    import polars as pl
+
+    rng, rows = np.random.default_rng(0), 50_000
+    race = rng.choice(["A", "B", "C"], rows, p=[0.6, 0.25, 0.15])
+    north = rng.random(rows) < np.where(race == "C", 0.8, 0.1)
+    means = rng.normal(size=rows)
+    credit = means + rng.normal(scale=0.5, size=rows) - 0.9 * north * params["uses_postcode"]
+    repaid = means + rng.normal(scale=0.7, size=rows) > -0.6
+
+    path = Path(params["folder"], "staged", f"{ds}.parquet")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pl.DataFrame({"race": race, "repaid": repaid, "approved": credit > -0.3}).write_parquet(path)
+    return str(path)
+
+
+@task
+def publish(path: str, params=None) -> None:
+    """Copy the file that was gated to where its readers look."""
+    folder = Path(params["folder"], "published")
+    folder.mkdir(exist_ok=True)
+    shutil.copy(path, folder)

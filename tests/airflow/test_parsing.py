@@ -1,0 +1,77 @@
+"""What happens while Airflow parses a DAG, each time in a new process."""
+
+import json
+
+from tests.helpers import python, succeeds
+
+HEAVY = ["polars", "pyarrow", "numpy", "scipy", "pandas", "narwhals", "sqlglot", "ruamel.yaml"]
+
+PARSE = """
+import json, sys
+from airflow.sdk import DAG, task
+from fairchecks.airflow import FairnessCheckOperator, SQLFairnessCheckOperator
+
+opened = []
+sys.addaudithook(lambda event, args: event == "open" and opened.append(str(args[0])))
+with DAG("parsed") as dag:
+    FairnessCheckOperator(task_id="a", path="mine.parquet", suite="mine.yaml")
+    SQLFairnessCheckOperator(task_id="b", conn_id="absent", sql="mine.sql", contract="mine.yaml")
+    task.fairness_check(task_id="c", suite={"checks": []})(lambda: None)()
+dag.resolve_template_files()
+fields = [dag.get_task("a").suite, dag.get_task("b").sql]
+extensions = [ext for each in dag.tasks for ext in each.template_ext]
+print(json.dumps([sorted(sys.modules), opened, fields, extensions]))
+"""
+
+MISTAKES = """
+import json
+from fairchecks import SpecError
+from fairchecks.airflow import FairnessCheckOperator as Files, SQLFairnessCheckOperator as SQL
+
+def error(operator, **options):
+    try:
+        operator(task_id="gate", **options)
+    except SpecError as error:
+        return str(error)
+
+print(json.dumps([
+    error(Files, path="a"),
+    error(Files, path="a", suite="s", contract="c"),
+    error(Files, path="a", suite="s", contract_table="t"),
+    error(Files, path="a", suite="s", on_block="warn"),
+    error(SQL, suite="s"),
+    error(SQL, suite="s", table="t", sql="q"),
+]))
+"""
+
+
+def test_parsing_imports_nothing_heavy_and_reads_no_file(airflow_python):
+    modules, opened, fields, extensions = json.loads(airflow_python(PARSE))
+    assert [name for name in (*HEAVY, "fairchecks._suite") if name in modules] == []
+    assert [path for path in opened if "mine." in path] == []
+    assert (fields, extensions) == (["mine.yaml", "mine.sql"], [])
+
+
+def test_wrong_arguments_are_refused_while_parsing(airflow_python):
+    assert json.loads(airflow_python(MISTAKES)) == [
+        *["A fairness check takes either suite or contract. Set exactly one."] * 2,
+        "contract_table chooses a table of a contract. Set contract too.",
+        "on_block must be 'fail' or 'skip', not 'warn'.",
+        *["A SQL fairness check takes either table or sql. Set exactly one."] * 2,
+    ]
+
+
+def test_airflow_lists_the_provider(airflow_python):
+    code = "from airflow.providers_manager import ProvidersManager as M; print(*M().providers)"
+    assert "fairchecks" in airflow_python(code).split()
+
+
+def test_provider_discovery_does_not_import_airflow_in_a_circle():
+    code = "import sys, fairchecks.airflow._provider; print('airflow' in sys.modules)"
+    assert succeeds("-c", code) == "False\n"
+
+
+def test_without_airflow_the_error_names_the_extra():
+    code = "import sys; sys.modules['airflow'] = None\n"
+    run = python("-c", f"{code}from fairchecks.airflow import FairnessCheckOperator")
+    assert "pip install 'fairchecks[airflow]'" in run.stderr
