@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
+from fairchecks._extras import needs_extra
 from fairchecks._report import words
 from fairchecks._spec.check import Check
 from fairchecks._spec.criteria import CRITERIA
@@ -32,27 +32,6 @@ __all__ = [
 ]
 
 
-@contextmanager
-def needs_extra(extra: str, module: str) -> Iterator[None]:
-    """Turn a host that is not installed into an error that says how to install it."""
-    try:
-        yield
-    except SystemExit as error:
-        # Under `python -c`, PySpark 4.3 with pandas 3 exits with status 0 when a host imports it.
-        raise ImportError(
-            f"Importing {module} tried to end the program, which would look like a pass. "
-            "If PySpark is installed, run the code from a file and not with python -c."
-        ) from error
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] != module:
-            raise
-        raise ModuleNotFoundError(
-            f"fairchecks.{extra} needs {module}. Install the extra: "
-            f"pip install 'fairchecks[{extra}]', or pip install '.[{extra}]' in a checkout.",
-            name=module,
-        ) from error
-
-
 def _merge(suites: Sequence[Suite]) -> Suite:
     checks = [check.to_dict() for suite in suites for check in suite.checks]
     return Suite(Check.from_dict(check | {"name": str(at)}) for at, check in enumerate(checks))
@@ -66,20 +45,23 @@ def columns_of(suites: Sequence[Suite]) -> list[str]:
 class SharedScan:
     """One pass over a table for several suites, of which a host judges each by itself."""
 
-    def __init__(self, suites: Sequence[Suite], table: object) -> None:
-        self._table = table
-        self._outcome: Tally | Exception
-        try:
-            self._outcome = _merge(suites).tally(table)
-        except Exception as error:
-            self._outcome = error
-        self._may_retry = len(suites) > 1 and not is_one_shot(table)
+    def __init__(self, suites: Sequence[Suite]) -> None:
+        self._suites = suites
+        self._outcome: Tally | Exception | None = None
+        self._may_retry = False
 
-    def tally(self, suite: Suite) -> Tally:
+    def tally(self, suite: Suite, table: Callable[[], object]) -> Tally:
         """Give a tally that serves one of the suites, or raise what kept it from being made."""
+        if self._outcome is None:
+            opened = table()
+            self._may_retry = len(self._suites) > 1 and not is_one_shot(opened)
+            try:
+                self._outcome = _merge(self._suites)._read(opened)
+            except Exception as error:
+                self._outcome = error
         if isinstance(self._outcome, Tally):
             return self._outcome
         if isinstance(self._outcome, DataError) and self._may_retry:
             # One suite's missing column must not hide the others' verdicts.
-            return suite.tally(self._table)
+            return suite._read(table())
         raise self._outcome

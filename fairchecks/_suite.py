@@ -106,6 +106,9 @@ class Suite:
         Raises:
             DataError: If the table lacks a column.
         """
+        return self._read(table)
+
+    def _read(self, table: object) -> Tally:
         return make_tally(make_plan(self._rules), table)
 
     def evaluate(self, table: object) -> Report:
@@ -114,7 +117,7 @@ class Suite:
         Raises:
             DataError: If the table does not fit the suite.
         """
-        tally = table if isinstance(table, Tally) else self.tally(table)
+        tally = table if isinstance(table, Tally) else self._read(table)
         results = tuple(judge(rule, tally) for rule in self._rules)
         return Report(results, tally.rows, self.name, self._digest, tally._notes)
 

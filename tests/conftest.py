@@ -11,6 +11,8 @@ for name in [name for name in os.environ if name.startswith("PANDERA_")]:
 # PySpark takes a main module with no file, as in an xdist worker, for its own doctests, and exits.
 vars(sys.modules["__main__"]).setdefault("__file__", __file__)
 
+pytest_plugins = ["tests.services"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairchecks._limits import GROUPS
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Indices
-from fairchecks._tally.plan import Key
+from fairchecks._tally.grouping import Key
 from fairchecks._tally.tally import Cells, Coded
 from fairchecks._text import as_number, counted, fold, quote, quote_all, series
+from fairchecks.errors import DataError
 
 # One value for each group column, with None where it is missing.
 GroupId = tuple[str | None, ...]
+
+_FEW_GROUPS = 1000
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Groups:
         alike = [] if self.exact else [value for value in values if fold(value) == fold(text)]
         if not alike and (number := as_number(text)) is not None:
             alike = [value for value in values if as_number(value) == number]
+        if not alike and values <= {"0", "1"}:  # SQLite stores booleans as numbers
+            alike = list(values & {{"true": "1", "false": "0"}.get(text)})
         return alike[0] if len(alike) == 1 else None
 
 
@@ -54,8 +60,23 @@ def read_groups(rule: Rule, cells: Cells, notes: list[str]) -> Groups:
         _, first, of_cell = np.unique(
             of_cell * len(values) + codes, return_index=True, return_inverse=True
         )
+    _check_number(rule, len(first), cells.people.sum())
     parts = [[values[code] for code in codes[first].tolist()] for values, codes in columns]
     return Groups(list(zip(*parts, strict=True)), of_cell, rule.exact_groups)
+
+
+def _check_number(rule: Rule, groups: int, people: float) -> None:
+    """Refuse identifiers, for which a report would be a list of people and their outcomes."""
+    advice = "Name a column of groups in by, or put its values into bands."
+    if groups > GROUPS.value:
+        raise DataError(
+            f"{quote_all(rule.by)} has over {GROUPS.value:,} groups. {advice} {GROUPS.advice}"
+        )
+    if groups > _FEW_GROUPS and groups > 0.9 * people:
+        raise DataError(
+            f"{quote_all(rule.by)} has {groups:,} groups for {people:,.0f} people, so it "
+            f"identifies them. {advice}"
+        )
 
 
 def _read_column(column: str, cells: Cells, exact: bool, notes: list[str]) -> Coded:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from fairchecks._limits import GROUPS
 from fairchecks._spec.rule import Outcome
 from fairchecks._stats.arms import Indices
-from fairchecks._tally.plan import Key
-from fairchecks._tally.tally import ABOVE, BELOW, NOT_A_NUMBER, Cells
+from fairchecks._tally.plan import key_of
+from fairchecks._tally.readings import Finding
+from fairchecks._tally.tally import Cells
 from fairchecks._text import as_number, counted, did_you_mean, fold, plain_text, quote, quote_all
 from fairchecks.errors import DataError
 
@@ -20,21 +22,31 @@ _MOST_SHOWN = 12
 
 def read_outcome(outcome: Outcome, cells: Cells, notes: list[str]) -> Indices:
     """Give YES, NO or UNKNOWN for each cell, and add what a reader should know to `notes`."""
-    values, codes = cells[Key.of(outcome)]
     if outcome.cutoff is not None:
-        if NOT_A_NUMBER in values:
-            rows = cells.rows[codes == values.index(NOT_A_NUMBER)].sum()
-            raise DataError(
-                f"{_subject(outcome)} holds text that is not a number in {counted(rows, 'row')}. "
-                "Write numbers with a decimal point, and leave missing scores empty."
-            )
-        answers = [{ABOVE: YES, BELOW: NO, None: UNKNOWN}[value] for value in values]
-    else:
-        meanings = [_meaning(value) for value in values]
-        found = {str(v): meaning for v, meaning in zip(values, meanings, strict=True) if meaning}
-        positive = _listed(outcome, found, notes) if outcome.positive else _binary(outcome, found)
-        answers = [UNKNOWN if m is None else YES if m in positive else NO for m in meanings]
+        findings = cells.findings(key_of(outcome))
+        refuse_text(outcome.role, outcome.column, cells, findings)
+        return np.select([findings == Finding.ABOVE, findings == Finding.BELOW], [YES, NO], UNKNOWN)
+    values, codes = cells[key_of(outcome)]
+    if len(values) > GROUPS.value:
+        raise DataError(
+            f"{_subject(outcome)} holds over {GROUPS.value:,} different values, so it is no column "
+            f"of outcomes. If it holds scores, name it in score and set a cutoff. {GROUPS.advice}"
+        )
+    meanings = [_meaning(value) for value in values]
+    found = {str(v): meaning for v, meaning in zip(values, meanings, strict=True) if meaning}
+    positive = _listed(outcome, found, notes) if outcome.positive else _binary(outcome, found)
+    answers = [UNKNOWN if m is None else YES if m in positive else NO for m in meanings]
     return np.array(answers, dtype=np.intp)[codes]
+
+
+def refuse_text(role: str, column: str, cells: Cells, findings: Indices) -> None:
+    """Refuse a column of numbers that holds other text."""
+    if rows := cells.rows[findings == Finding.NOT_A_NUMBER].sum():
+        raise DataError(
+            f"The {role} column {quote(column)} holds text that is not a number in "
+            f"{counted(rows, 'row')}. Write numbers with a decimal point, and leave missing ones "
+            "empty."
+        )
 
 
 def _meaning(value: str | None) -> str | None:

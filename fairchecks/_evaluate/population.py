@@ -13,12 +13,21 @@ from fairchecks._evaluate.outcomes import UNKNOWN, read_outcome
 from fairchecks._report import Exclusion
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._stats.arms import Floats, Indices
-from fairchecks._tally.plan import Key
+from fairchecks._tally.grouping import Key
+from fairchecks._tally.readings import Finding
 from fairchecks._tally.tally import Cells
 from fairchecks._text import counted, quote, quote_all, series
 from fairchecks.errors import DataError
 
 Flags = NDArray[np.bool_]
+
+_FAULTS = {
+    Finding.MISSING: "null or NaN",
+    Finding.NOT_A_NUMBER: "not a number",
+    Finding.INFINITE: "infinite or over 1e70",
+    Finding.NEGATIVE: "negative",
+    Finding.FRACTION: "not a whole number",
+}
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,9 @@ def _check_amounts(rule: Rule, cells: Cells) -> None:
     keys += [Key(rule.weight, "weight")] if rule.weight else []
     for key in keys:
         if faults := cells.faults(key):
-            found = series([f"{fault} in {counted(rows, 'row')}" for fault, rows in faults.items()])
+            found = series(
+                [f"{_FAULTS[fault]} in {counted(rows, 'row')}" for fault, rows in faults.items()]
+            )
             wanted = "a whole number" if key.reading == "count" else "a finite number"
             raise DataError(
                 f"The {key.reading} column {quote(key.column)} is {found}. "
@@ -97,16 +108,11 @@ def _check_amounts(rule: Rule, cells: Cells) -> None:
             f"The count column {quote(rule.count)} adds up to more people than can be counted "
             "exactly (2^53). Check that it is the right column."
         )
-    if rule.weight and not np.all((cells.weight == 0) | _is_moderate(cells.weight)):
+    if rule.weight and np.any((cells.weight > 0) & (cells.weight < 1e-140)):
         raise DataError(
-            f"The weights in {quote(rule.weight)} are too large or too small to compute with. "
-            "Rescale them to lie between 1e-100 and 1e100."
+            f"The weights in {quote(rule.weight)} are too small to compute with. "
+            "Rescale them to lie above 1e-100."
         )
-
-
-def _is_moderate(weights: Floats) -> Flags:
-    """Whether the squares of weights still fit a float."""
-    return (weights > 1e-140) & (weights < 1e140)
 
 
 def _read_outcomes(rule: Rule, cells: Cells, notes: list[str]) -> tuple[Indices, Flags]:

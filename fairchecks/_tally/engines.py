@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 
 from fairchecks._tally.frames import run_plan
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.sources import open_table
+from fairchecks._tally.sources import is_remote, open_table
 from fairchecks._tally.tally import Tally
 
 
@@ -27,4 +27,8 @@ def make_tally(plan: Plan, table: object) -> Tally:
     """Run a plan where the table lives."""
     if isinstance(table, Deferred):
         return table._tally(plan)
+    if is_remote(table):
+        from fairchecks._tally.remote import run_remotely
+
+        return run_remotely(plan, table)
     return run_plan(plan, open_table(table))

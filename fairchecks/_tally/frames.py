@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 import polars as pl
 
-from fairchecks._tally import tally as t
-from fairchecks._tally.plan import Grouping, Key, Plan
+from fairchecks._limits import CELLS
+from fairchecks._tally import cells
+from fairchecks._tally.grouping import Grouping, Term
+from fairchecks._tally.plan import Plan
+from fairchecks._tally.readings import Finding, Number, Reader
 from fairchecks._tally.sources import BATCH_ROWS, Source
-from fairchecks._text import plain_text, quote
-from fairchecks.errors import DataError
+from fairchecks._tally.tally import Tally
 
-_TEXTS = (pl.String, pl.Categorical, pl.Enum)
-_FINDING = pl.Enum(t.FINDINGS)
+PILOT_ROWS = 1000
 _PARTS_HELD = 16
 
-# Each of the user's columns, as an expression with its type.
-Columns = Mapping[str, tuple[pl.Expr, pl.DataType]]
 
-
-def run_plan(plan: Plan, source: Source) -> t.Tally:
+def run_plan(plan: Plan, source: Source) -> Tally:
     """Read the source once and count what the plan asks for."""
     frames = source.read(source.find(plan.columns))
-    if isinstance(frames, pl.LazyFrame):
-        if len(plan.groupings) == 1:
-            return _tally(plan, [frames])
-        _columns(plan, frames)
-        frames = _batches(frames)
-    return _tally(plan, (frame.lazy() for frame in frames))
+    if not isinstance(frames, pl.LazyFrame):
+        return _tally(plan, frames)
+    reader = Reader(_Polars(plan, frames.collect_schema()))
+    (grouping, *others) = plan.groupings
+    if others or not all(term.unit for term in grouping.terms) or source.rows_are_few:
+        return _tally(plan, [frames.collect()] if source.rows_are_few else _batches(frames))
+    with _Guard(grouping) as guard:
+        found = _group(frames, grouping, reader, {}, guard)
+    return Tally({grouping: cells.add_cells(grouping, [found])})
 
 
 def _batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
@@ -40,106 +43,122 @@ def _batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     )
 
 
-def _tally(plan: Plan, frames: Iterable[pl.LazyFrame]) -> t.Tally:
+def _tally(plan: Plan, frames: Iterable[pl.DataFrame]) -> Tally:
     parts: dict[Grouping, list[pl.DataFrame]] = {grouping: [] for grouping in plan.groupings}
     for frame in frames:
-        columns = _columns(plan, frame)
+        reader = Reader(_Polars(plan, frame.schema))
         for grouping, held in parts.items():
-            held.append(_count(frame, grouping, columns))
-            if len(held) > _PARTS_HELD:
-                held[:] = [t.add_cells(held)]
-    return t.Tally({grouping: t.add_cells(held) for grouping, held in parts.items()})
+            shifts = {
+                term: frame.select(reader.pilot(term).drop_nulls().head(PILOT_ROWS).mean()).item()
+                or 0.0
+                for term in grouping.terms
+                if not term.unit
+            }
+            held.append(_group(frame.lazy(), grouping, reader, shifts))
+            if len(held) > _PARTS_HELD or sum(part.height for part in held) > CELLS.value:
+                held[:] = [cells.add_cells(grouping, held)]
+    return Tally({grouping: cells.add_cells(grouping, held) for grouping, held in parts.items()})
 
 
-def _columns(plan: Plan, frame: pl.LazyFrame) -> Columns:
-    columns = {}
-    types = frame.collect_schema().dtypes()
-    for position, ((name, option), dtype) in enumerate(
-        zip(plan.columns.items(), types, strict=True)
-    ):
+def _group(
+    frame: pl.LazyFrame,
+    grouping: Grouping,
+    reader: Reader,
+    shifts: dict[Term, float],
+    guard: _Guard | None = None,
+) -> pl.DataFrame:
+    keys, sums, least, most = reader.row(grouping, shifts)
+    frame = frame.select(**keys, **sums, **least, **most)
+    if guard is not None:
+        frame = frame.map_batches(guard, streamable=True, validate_output_schema=False)
+    totals = [pl.len().alias("rows"), *map(pl.sum, sums), *map(pl.min, least), *map(pl.max, most)]
+    result = frame.group_by(*keys).agg(totals).collect(engine="streaming")
+    return cells.from_result(grouping, result, shifts)
+
+
+class _Guard:
+    """Stops a streaming group-by that is making a cell for each row, before memory runs out.
+
+    It looks at a small sample of each batch. Only where most of the sample's keys differ does it
+    count the batch's keys, so an ordinary table pays almost nothing.
+    """
+
+    _SAMPLE = 512
+
+    def __init__(self, grouping: Grouping) -> None:
+        self._grouping = grouping
+        self._keys = [grouping.key_name(key) for key in grouping.keys]
+        self._limit = CELLS.value
+        self._seen: list[pl.Series] = []
+        self._lock = threading.Lock()
+        self._culprit: pl.DataFrame | None = None
+
+    def __enter__(self) -> _Guard:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Polars would wrap an error that is raised inside it.
+        if self._culprit is not None:
+            cells.refuse_size(self._grouping, self._culprit)
+
+    def __call__(self, batch: pl.DataFrame) -> pl.DataFrame:
+        keys = batch[self._keys]
+        sample = keys[:: max(1, keys.height // self._SAMPLE)].hash_rows()
+        if sample.n_unique() > 0.95 * len(sample):
+            hashes = keys.hash_rows().unique()
+            with self._lock:
+                self._seen.append(hashes)
+                if sum(map(len, self._seen)) > 2 * self._limit:
+                    self._seen = [pl.concat(self._seen).unique()]
+                    if len(self._seen[0]) > self._limit:
+                        self._culprit = keys
+                        raise OverflowError
+        return batch
+
+
+class _Polars:
+    """Polars' spelling of the operations, over a frame of just the plan's columns."""
+
+    def __init__(self, plan: Plan, schema: pl.Schema) -> None:
+        self._columns = {
+            name: (pl.nth(at), dtype)
+            for at, (name, dtype) in enumerate(zip(plan.columns, schema.dtypes(), strict=True))
+        }
+
+    def raw(self, column: str) -> pl.Expr:
+        values, dtype = self._columns[column]
         if dtype.is_nested() or dtype == pl.Object:
-            raise DataError(
-                f"The column {quote(name)} (set in {option}) has the type {dtype.base_type()}. "
-                "Give it one plain value in each row."
-            )
-        columns[name] = pl.nth(position), dtype
-    return columns
+            cells.refuse_type(column, dtype.base_type(), as_number=False)
+        return values
 
+    def number(self, column: str) -> Number:
+        values, dtype = self._columns[column]
+        if isinstance(dtype, cells.TEXT_TYPES):
+            text = values.cast(pl.String).str.strip_chars()
+            number = text.cast(pl.Float64, strict=False)
+            return Number(number, number.is_null() & (text != ""))
+        if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+            cells.refuse_type(column, dtype.base_type(), as_number=True)
+        return Number(
+            values.cast(pl.Float64), bits={"Float16": 16, "Float32": 32}.get(str(dtype), 64)
+        )
 
-def _count(frame: pl.LazyFrame, grouping: Grouping, columns: Columns) -> pl.DataFrame:
-    keys = {t.key_name(at): _key(key, *columns[key.column]) for at, key in enumerate(grouping.keys)}
-    terms = {}
-    if grouping.count:
-        terms["people"] = _amount(grouping.count, *columns[grouping.count])
-    if grouping.weight:
-        weight = _amount(grouping.weight, *columns[grouping.weight])
-        terms["weight"] = weight * terms["people"] if grouping.count else weight
-        terms["squared_weight"] = terms["weight"] * weight
-    sums = [pl.len().cast(pl.Float64).alias("rows"), *(pl.sum(name) for name in terms)]
-    cells = frame.select(**keys, **terms).group_by(*keys).agg(sums).collect(engine="streaming")
-    people = cells["people" if grouping.count else "rows"]
-    return pl.DataFrame(
-        {name: as_text(cells[name]) for name in keys}
-        | {name: cells[name] if name in cells.columns else people for name in t.SUMS}
-    )
+    def constant(self, value: float) -> pl.Expr:
+        return pl.lit(float(value), pl.Float64)
 
+    def code(self, finding: Finding) -> pl.Expr:
+        return pl.lit(int(finding), pl.UInt8)
 
-def _key(key: Key, column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    if key.reading == "value":
-        return column
-    number = _number(key.column, column, dtype)
-    missing = number.is_null() | number.is_nan()
-    findings: list[tuple[pl.Expr, str | None]] = []
-    if isinstance(dtype, _TEXTS):
-        written = column.cast(pl.String).str.strip_chars() != ""
-        findings.append((number.is_null() & written, t.NOT_A_NUMBER))
-    if key.reading == "cutoff":
-        # Polars puts NaN above every number, so missing scores are found first.
-        above = number >= _in_precision(key.cutoff, dtype)
-        findings += [(missing, None), (above, t.ABOVE), (~above, t.BELOW)]
-    else:
-        findings += [(missing, t.MISSING), (number < 0, t.NEGATIVE)]
-        findings.append((number.is_infinite(), t.INFINITE))
-        if key.reading == "count":
-            findings.append((number != number.floor(), t.FRACTION))
-    found = pl.lit(None, _FINDING)
-    for condition, finding in reversed(findings):
-        found = pl.when(condition).then(pl.lit(finding, _FINDING)).otherwise(found)
-    return found
+    def equal(self, one: pl.Expr, other: pl.Expr) -> pl.Expr:
+        return one == other
 
+    def function(self, name: Literal["abs", "floor", "log"], value: pl.Expr) -> pl.Expr:
+        return {"abs": value.abs, "floor": value.floor, "log": value.log}[name]()
 
-def _in_precision(cutoff: float, dtype: pl.DataType) -> float:
-    """Round a cutoff as its column rounds scores, so that a 32-bit 0.7 meets a cutoff of 0.7."""
-    if dtype.is_float() and dtype != pl.Float64:
-        return float(pl.Series([cutoff], dtype=pl.Float64).cast(dtype).item())
-    return cutoff
-
-
-def _number(name: str, column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    if isinstance(dtype, _TEXTS):
-        return column.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False)
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
-        return column.cast(pl.Float64)
-    raise DataError(
-        f"The column {quote(name)} must hold numbers, but has the type {dtype.base_type()}. "
-        "Check the options score, count and weight."
-    )
-
-
-def _amount(name: str, column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Read a count or weight. A faulty one adds nothing here, and is counted by its key."""
-    number = _number(name, column, dtype)
-    return pl.when(number.is_finite() & (number > 0)).then(number).otherwise(0.0)
-
-
-def as_text(values: pl.Series) -> pl.Series:
-    """Spell raw values as plain text, so that cells from any library and type can be added."""
-    dtype = values.dtype
-    if isinstance(dtype, (*_TEXTS, pl.Boolean, pl.Null)) or dtype.is_integer():
-        return values.cast(pl.String)
-    if dtype.is_float() and dtype != pl.Float64:
-        values = values.cast(pl.String).cast(pl.Float64)
-    distinct = values.drop_nulls().unique()
-    texts = pl.Series([plain_text(value) for value in distinct], dtype=pl.String)
-    lookup = pl.DataFrame({"value": distinct, "text": texts})
-    return values.to_frame("value").join(lookup, "value", "left", maintain_order="left")["text"]
+    def case(
+        self, branches: Sequence[tuple[pl.Expr, pl.Expr]], otherwise: pl.Expr | None
+    ) -> pl.Expr:
+        chosen = pl.lit(None) if otherwise is None else otherwise
+        for condition, value in reversed(branches):
+            chosen = pl.when(condition).then(value).otherwise(chosen)
+        return chosen

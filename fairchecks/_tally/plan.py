@@ -4,49 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from fairchecks._spec.rule import Outcome, Rule
+from fairchecks._tally.grouping import Grouping, Key
 
 # One crossed group-by beats several while its cells are few, but they multiply with each column.
 _MOST_CROSSED = 3
-
-
-@dataclass(frozen=True, order=True)
-class Key:
-    """Something to group by.
-
-    Attributes:
-        column: The column that it is read from.
-        reading: `value` is the raw value. `cutoff` is the side of the cutoff on which a score
-            lies. `count` and `weight` are what is wrong with such a number, if anything.
-        cutoff: The cutoff, for that reading.
-    """
-
-    column: str
-    reading: Literal["value", "cutoff", "count", "weight"] = "value"
-    cutoff: float = 0.0
-
-    @classmethod
-    def of(cls, outcome: Outcome) -> Key:
-        """Give the key from which an outcome is read."""
-        if outcome.cutoff is None:
-            return cls(outcome.column)
-        return cls(outcome.column, "cutoff", outcome.cutoff)
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """One group-by: its keys in sorted order, and the columns that weigh its rows."""
-
-    keys: tuple[Key, ...]
-    count: str | None = None
-    weight: str | None = None
-
-    def covers(self, other: Grouping) -> bool:
-        """Whether the other's cells are sums of this one's."""
-        alike = (self.count, self.weight) == (other.count, other.weight)
-        return alike and set(other.keys) <= set(self.keys)
 
 
 @dataclass(frozen=True)
@@ -56,6 +19,11 @@ class Plan:
     groupings: tuple[Grouping, ...]
     columns: dict[str, str]
 
+    windows: tuple[Key, ...] = ()
+
+    def refuse_rows(self) -> None:
+        """Refuse a plan that needs rows."""
+
     @property
     def numeric(self) -> set[str]:
         """The columns that must hold numbers."""
@@ -63,9 +31,16 @@ class Plan:
         return {key.column for key in keys if key.reading != "value"}
 
 
+def key_of(outcome: Outcome) -> Key:
+    """Give the key from which an outcome is read."""
+    if outcome.cutoff is None:
+        return Key(outcome.column)
+    return Key(outcome.column, "cutoff", outcome.cutoff)
+
+
 def _roles(rule: Rule) -> dict[Key, str]:
     roles = {Key(column): "by" for column in rule.by}
-    roles |= {Key.of(outcome): outcome.role for outcome in (rule.label, rule.decision) if outcome}
+    roles |= {key_of(outcome): outcome.role for outcome in (rule.label, rule.decision) if outcome}
     if rule.count:
         roles[Key(rule.count, "count")] = "count"
     if rule.weight:

@@ -27,30 +27,45 @@ class Source:
     Attributes:
         names: The names of all its columns.
         read: Takes the positions of columns, and gives those columns in that order.
+        rows_are_few: Whether it is in memory, with too few rows to need a guard on its cells.
     """
 
     names: Sequence[str]
     read: Callable[[list[int]], Frames]
+    rows_are_few: bool = False
 
     def find(self, columns: Mapping[str, str]) -> list[int]:
         """Give the positions of columns. `columns` maps each to the option that names it."""
-        faults = []
-        for column, option in columns.items():
-            times = self.names.count(column)
-            if times == 0:
-                hint = did_you_mean(column, self.names) or self._listing()
-                faults.append(f"The table has no column {quote(column)} (set in {option}).{hint}")
-            elif times > 1:
-                faults.append(
-                    f"The table has {times} columns named {quote(column)} (set in {option}). "
-                    "Rename or drop all but one."
-                )
-        if faults:
-            raise DataError(" ".join(faults))
-        return [self.names.index(column) for column in columns]
+        return find_columns(self.names, columns)
 
-    def _listing(self) -> str:
-        return f" Its columns are {quote_all(self.names, most=20)}." if self.names else ""
+
+def find_columns(names: Sequence[str], columns: Mapping[str, str]) -> list[int]:
+    """Find columns by their exact names, or say which are lacking or stand twice."""
+    listing = f" Its columns are {quote_all(names, most=20)}." if names else ""
+    faults = []
+    for column, option in columns.items():
+        times = names.count(column)
+        if times == 0:
+            hint = did_you_mean(column, names) or listing
+            faults.append(f"The table has no column {quote(column)} (set in {option}).{hint}")
+        elif times > 1:
+            faults.append(
+                f"The table has {times} columns named {quote(column)} (set in {option}). "
+                "Rename or drop all but one."
+            )
+    if faults:
+        raise DataError(" ".join(faults))
+    return [names.index(column) for column in columns]
+
+
+def is_remote(table: object) -> bool:
+    """Whether a table belongs to an engine that does its own counting."""
+    return (
+        _is(table, "pyspark.sql", "DataFrame")
+        or _is(table, "duckdb", "DuckDBPyRelation")
+        or _is(table, "ibis", "Table")
+        or _is(table, "dask.dataframe", "DataFrame")
+    )
 
 
 def _is(table: object, module: str, *classes: str) -> bool:
@@ -65,7 +80,9 @@ def open_table(table: Any) -> Source:
         return table
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         # By position, because Polars reads names such as * and ^a$ as patterns.
-        return Source(table.collect_schema().names(), lambda at: table.lazy().select(pl.nth(at)))
+        few = isinstance(table, pl.DataFrame) and table.height <= BATCH_ROWS
+        names = table.collect_schema().names()
+        return Source(names, lambda at: table.lazy().select(pl.nth(at)), few)
     if _is(table, "pandas", "DataFrame"):
         return Source([str(name) for name in table.columns], lambda at: _from_pandas(table, at))
     if _is(table, "pyarrow", "Table", "RecordBatch"):
@@ -78,8 +95,8 @@ def open_table(table: Any) -> Source:
         return _open_stream(table)
     hint = " For a file, pass fairchecks.scan(path)."
     raise DataError(
-        f"A {type(table).__name__} is not a table that fairchecks can read. Pass a Polars, PyArrow "
-        "or pandas table, or an object with the Arrow C stream interface."
+        f"A {type(table).__name__} is not a table that fairchecks can read. Pass a Polars, "
+        "PyArrow, pandas, Spark, DuckDB, Ibis or Dask table, or an Arrow C stream."
         + (hint if isinstance(table, str | PathLike) else "")
     )
 
@@ -88,7 +105,11 @@ def is_one_shot(table: object) -> bool:
     """Whether reading may use a table up. The stream interface does not say, but a length does."""
     if hasattr(type(table), "_one_shot"):
         return bool(table._one_shot)  # type: ignore[attr-defined]
-    if isinstance(table, pl.LazyFrame) or _is(table, "pyarrow.dataset", "Dataset"):
+    if (
+        isinstance(table, pl.LazyFrame)
+        or _is(table, "pyarrow.dataset", "Dataset")
+        or is_remote(table)
+    ):
         return False
     streams = hasattr(table, "__arrow_c_stream__") or _is(table, "pyarrow.dataset", "Scanner")
     return streams and not any(hasattr(type(table), name) for name in ("__len__", "num_rows"))
@@ -149,27 +170,27 @@ def from_batches(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:
 
 
 def _to_polars(table: Any) -> pl.DataFrame:
-    return pl.DataFrame({f"c{at}": _series(column) for at, column in enumerate(table.columns)})
+    return pl.DataFrame({f"c{at}": to_series(column) for at, column in enumerate(table.columns)})
 
 
-def _series(column: Any) -> pl.Series:
+def to_series(column: Any) -> pl.Series:
     """Hand an Arrow column to Polars, first undoing the encodings that it does not read."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     kind = column.type
     if pa.types.is_run_end_encoded(kind):
-        return _series(pc.run_end_decode(column))
+        return to_series(pc.run_end_decode(column))
     if isinstance(kind, pa.BaseExtensionType):
-        return _series(column.cast(kind.storage_type))
+        return to_series(column.cast(kind.storage_type))
     if pa.types.is_dictionary(kind) and not (
         pa.types.is_string(kind.value_type) or pa.types.is_large_string(kind.value_type)
     ):
         chunks = getattr(column, "chunks", [column])
-        parts = [_series(chunk.dictionary).gather(_series(chunk.indices)) for chunk in chunks]
+        parts = [to_series(chunk.dictionary).gather(to_series(chunk.indices)) for chunk in chunks]
         return pl.concat(parts) if parts else pl.Series(dtype=pl.String)
     if pa.types.is_decimal256(kind):
-        return _series(column.cast(pa.string())).str.replace(r"\.0+$", "")
+        return to_series(column.cast(pa.string())).str.replace(r"\.0+$", "")
     return pl.Series(column)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,31 +11,11 @@ import numpy as np
 import polars as pl
 
 from fairchecks._stats.arms import Floats, Indices
-from fairchecks._tally.plan import Grouping, Key
+from fairchecks._tally.cells import add_cells
+from fairchecks._tally.grouping import Grouping, Key, Term
+from fairchecks._tally.readings import Finding
 from fairchecks._text import quote, series
 from fairchecks.errors import DataError
-
-# A table of cells has one text column for each key, named by `key_name`, and then these. They are
-# floats, which hold whole numbers exactly up to 2^53 and do not wrap around beyond.
-SUMS = ("rows", "people", "weight", "squared_weight")
-
-# What the readings `cutoff`, `count` and `weight` can find. Null means a missing score, or a
-# sound count or weight.
-BELOW, ABOVE, NOT_A_NUMBER = "below", "above", "not a number"
-NEGATIVE, MISSING, INFINITE, FRACTION = "negative", "null or NaN", "infinite", "not a whole number"
-FINDINGS = (BELOW, ABOVE, NOT_A_NUMBER, NEGATIVE, MISSING, INFINITE, FRACTION)
-
-
-def key_name(position: int) -> str:
-    """Name a key's column. Users' own names could mean something to an engine."""
-    return f"k{position}"
-
-
-def add_cells(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Add up tables of cells that have the same columns."""
-    cells = pl.concat(tables)
-    keys = [name for name in cells.columns if name not in SUMS]
-    return cells.group_by(keys).sum().sort(keys)
 
 
 class Coded(NamedTuple):
@@ -49,30 +29,58 @@ class Cells:
     """The cells of one group-by that hold anyone, as arrays."""
 
     def __init__(self, grouping: Grouping, table: pl.DataFrame) -> None:
-        self._keys = grouping.keys
+        self._grouping = grouping
         self._all = table
         self._table = table.filter(table["people"] > 0) if grouping.count else table
         self._coded: dict[Key, Coded] = {}
-        self.rows: Floats = self._table["rows"].to_numpy()
-        self.people: Floats = self._table["people"].to_numpy()
-        self.weight: Floats = self._table["weight"].to_numpy()
-        self.squared_weight: Floats = self._table["squared_weight"].to_numpy()
+        self.rows = self._floats("rows")
+        self.people = self._floats("people")
+        self.weight = self._floats("weight")
+        self.squared_weight = self._floats("squared_weight")
+
+    def _floats(self, name: str) -> Floats:
+        return self._table[name].to_numpy()
 
     def __getitem__(self, key: Key) -> Coded:
         if key not in self._coded:
-            column = self._table[key_name(self._keys.index(key))]
+            column = self.text(key)
             values = column.unique().sort().to_list()
             ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
             self._coded[key] = Coded(values, ranks if column.has_nulls() else ranks - 1)
         return self._coded[key]
 
-    def faults(self, key: Key) -> dict[str, float]:
+    def text(self, key: Key) -> pl.Series:
+        """Give each cell's value of a key."""
+        return self._table[self._grouping.key_name(key)]
+
+    def numbers(self, key: Key) -> Floats:
+        """Give each cell's bin or score."""
+        return self.text(key).cast(pl.Float64).to_numpy()
+
+    def findings(self, key: Key) -> Indices:
+        """Give each cell's `Finding`."""
+        values, codes = self[key]
+        return np.array([Finding[str(value).upper()] for value in values], dtype=np.intp)[codes]
+
+    def faults(self, key: Key) -> dict[Finding, float]:
         """Count the rows for each thing that is wrong with a count or a weight."""
-        name = key_name(self._keys.index(key))
-        if self._all[name].null_count() == self._all.height:
+        name = self._grouping.key_name(key)
+        faulty = self._all.filter(self._all[name] != Finding.SOUND.name.lower())
+        if faulty.is_empty():
             return {}
-        found = self._all.drop_nulls(name).group_by(name).agg(pl.sum("rows")).sort(name)
-        return dict(found.iter_rows())
+        found = faulty.group_by(name).agg(pl.sum("rows")).sort(name)
+        return {Finding[finding.upper()]: rows for finding, rows in found.iter_rows()}
+
+    def moments(self, term: Term, mass: str) -> tuple[Floats, Floats]:
+        """Give each cell's mean of a term, and its squared deviations, both weighted by `mass`."""
+        mass = mass if mass in self._grouping.masses else "weight"
+        mean, spread = self._grouping.moment_names(term, mass)
+        return self._floats(mean), self._floats(spread)
+
+    def extremes(self, key: Key) -> tuple[Floats, Floats]:
+        """Give the least and the greatest score in each cell of a histogram."""
+        least, most = self._grouping.extreme_names(key)
+        return self._floats(least), self._floats(most)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +109,10 @@ class Tally:
                 "Make both with the same suite."
             )
         return Tally(
-            {key: add_cells([table, other._tables[key]]) for key, table in self._tables.items()},
+            {
+                key: add_cells(key, [table, other._tables[key]])
+                for key, table in self._tables.items()
+            },
             tuple(dict.fromkeys(self._notes + other._notes)),
         )
 
@@ -123,16 +134,17 @@ class Tally:
         return {grouping: Cells(grouping, table) for grouping, table in self._tables.items()}
 
     def _cells(self, needed: Grouping, check: str) -> Cells:
-        for grouping in self._tables:
-            if grouping.covers(needed):
-                return self._arrays[grouping]
-        lacking = series([_describe(key) for key in needed.keys])
-        raise DataError(
-            f"The check {quote(check)} needs counts by {lacking}, which this tally lacks. "
-            "Tally the table again with this suite."
-        )
+        serving = [grouping for grouping in self._tables if grouping.covers(needed)]
+        if not serving:
+            lacking = series(list(dict.fromkeys(map(_describe, needed.keys))))
+            raise DataError(
+                f"The check {quote(check)} needs counts by {lacking}, which this tally lacks. "
+                "Evaluate the table itself, or tally it again with this suite."
+            )
+        return self._arrays[min(serving, key=lambda grouping: len(grouping.keys))]
 
 
 def _describe(key: Key) -> str:
-    detail = {"value": "", "cutoff": f" at the cutoff {key.cutoff:g}"}
-    return quote(key.column) + detail.get(key.reading, f" as {key.reading}")
+    if key.reading == "cutoff":
+        return f"{quote(key.column)} at the cutoff {key.setting:g}"
+    return quote(key.column) + (f" as {key.reading}" if key.reading in ("count", "weight") else "")

@@ -8,12 +8,14 @@ sharing it, each expectation would make a scan of its own, with the same result.
 
 from __future__ import annotations
 
+import copy
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from great_expectations.execution_engine import PandasExecutionEngine
+from great_expectations.execution_engine import SqlAlchemyExecutionEngine
 
-from fairchecks import DataError, Suite, Tally
+from fairchecks import Suite, Tally
 from fairchecks._hosts import SharedScan, columns_of
 from fairchecks.gx._engine import PolarsExecutionEngine
 
@@ -51,18 +53,31 @@ class Run:
         """Give a tally for a suite, scanning its rows if no other expectation has."""
         self.announce(domain, suite)
         key = repr(domain)
+        suites = self._suites[key]
         if key not in self._scans:
-            suites = self._suites[key]
-            self._scans[key] = SharedScan(suites, _rows(engine, domain, suites))
-        return self._scans[key].tally(suite)
+            self._scans[key] = SharedScan(suites)
+        with ExitStack() as stack:
+            return self._scans[key].tally(suite, lambda: _rows(engine, domain, suites, stack))
 
 
-def _rows(engine: Any, domain: dict[str, Any], suites: list[Suite]) -> object:
+def _rows(engine: Any, domain: dict[str, Any], suites: list[Suite], stack: ExitStack) -> object:
     if isinstance(engine, PolarsExecutionEngine):
         return engine.get_domain_table(domain, columns_of(suites))
-    if isinstance(engine, PandasExecutionEngine):
-        return engine.get_domain_records(domain)
-    raise DataError(
-        f"Fairness expectations cannot run on GX's {type(engine).__name__}. "
-        "Use a pandas data source, or fairchecks' Polars one."
-    )
+    if isinstance(engine, SqlAlchemyExecutionEngine):
+        return _query(engine, engine.get_domain_records(domain), stack)
+    return engine.get_domain_records(domain)  # a pandas or Spark frame
+
+
+def _query(engine: Any, rows: Any, stack: ExitStack) -> object:
+    """Give the rows that GX selected as a query, on GX's own connection."""
+    from sqlalchemy import Select, select, text
+
+    from fairchecks import sql
+
+    statement = rows if isinstance(rows, Select) else select(text("*")).select_from(rows)
+    # With named parameters, SQLAlchemy does not double the % signs for the driver.
+    dialect = copy.copy(engine.engine.dialect)
+    dialect.paramstyle, dialect.positional = "named", False
+    dialect.identifier_preparer = dialect.preparer(dialect)
+    query = statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True})
+    return sql.scan(stack.enter_context(engine.get_connection()), query=str(query))

@@ -27,7 +27,7 @@ class Failure(NamedTuple):
 def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
     """Run a schema's fairness checks in one pass. Warn of those that do not pass or block."""
     suites = {at: check.suite for at, check in checks.items()}
-    scan = SharedScan(list(suites.values()), table)
+    scan = SharedScan(list(suites.values()))
     failures = []
 
     def fail(at: int, message: str, cases: list[str], reason: SchemaErrorReason) -> Any:
@@ -45,7 +45,7 @@ def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
 
     for at, suite in suites.items():
         try:
-            report = suite.evaluate(scan.tally(suite))
+            report = suite.evaluate(scan.tally(suite, lambda: table))
         except Exception as cause:  # pandera reports any exception in a check as its error
             text = f"{type(cause).__name__}: {cause}"
             message = f"The fairness check could not run. {text}"

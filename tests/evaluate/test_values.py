@@ -135,7 +135,7 @@ def test_a_bad_count_or_weight_is_an_error(option, bad, words):
     [
         ("count", 1.5, "not a whole number"),
         ("count", 2**62, "more people than can be counted"),
-        ("weight", 1e200, "Rescale"),
+        ("weight", 1e200, "over 1e70"),
         ("weight", 1e-200, "Rescale"),
     ],
 )

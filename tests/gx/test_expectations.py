@@ -182,8 +182,8 @@ def test_the_expectations_of_a_suite_share_one_scan_of_a_lazy_frame(monkeypatch)
 
 
 def test_they_share_one_scan_on_every_route(run, monkeypatch):
-    tally, scans = fc.Suite.tally, []
-    monkeypatch.setattr(fc.Suite, "tally", lambda *args: scans.append(args) or tally(*args))
+    tally, scans = fc.Suite._read, []
+    monkeypatch.setattr(fc.Suite, "_read", lambda *args: scans.append(args) or tally(*args))
     assert run(people(), *fairchecks.gx.expectations(WIDE)).success
     assert len(scans) == 1
 

@@ -1,0 +1,117 @@
+"""Tables of cells: how an engine's result becomes one, and how they add up.
+
+A table has a text column for each key, then `SUMS`, then the moments of terms and the extremes of
+histograms. Sums are floats, which hold whole numbers exactly up to 2^53 and do not wrap around.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NoReturn
+
+import polars as pl
+
+from fairchecks._limits import CELLS
+from fairchecks._tally.grouping import Grouping, Term
+from fairchecks._tally.readings import FINDING_READINGS, Finding
+from fairchecks._text import plain_text, quote, quote_all
+from fairchecks.errors import DataError
+
+SUMS = ("rows", "people", "weight", "squared_weight")
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+_FINDINGS = pl.Series([finding.name.lower() for finding in Finding])
+
+
+def from_result(
+    grouping: Grouping, result: pl.DataFrame, shifts: Mapping[Term, float]
+) -> pl.DataFrame:
+    """Take a group-by of `Reader.row`, with its count as `rows`."""
+    check_size(grouping, result)
+    columns = {}
+    for key in grouping.keys:
+        values = result[grouping.key_name(key)]
+        is_finding = key.reading in FINDING_READINGS
+        columns[values.name] = (
+            _FINDINGS.gather(values.cast(pl.UInt8)) if is_finding else as_text(values)
+        )
+    for name in SUMS:
+        stand_in = "people" if grouping.count and name != "rows" else "rows"
+        columns[name] = result[name if name in result.columns else stand_in].cast(pl.Float64)
+    for term in grouping.terms:
+        for mass in grouping.masses:
+            mean, spread = grouping.moment_names(term, mass)
+            distance = (result[mean].cast(pl.Float64) / columns[mass]).fill_nan(0.0)
+            columns[mean] = distance + shifts.get(term, 0.0)
+            squares = result[spread].cast(pl.Float64) - distance * distance * columns[mass]
+            columns[spread] = squares.clip(lower_bound=0.0)
+    for key in grouping.ranks:
+        columns |= {name: result[name].cast(pl.Float64) for name in grouping.extreme_names(key)}
+    return pl.DataFrame(columns)
+
+
+def add_cells(grouping: Grouping, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Add up tables of cells. Moments merge about their common mean, to keep their precision."""
+    cells = pl.concat(tables)
+    keys = [grouping.key_name(key) for key in grouping.keys]
+    merged = [pl.sum(name) for name in SUMS]
+    for term in grouping.terms:
+        for name in grouping.masses:
+            mean, spread = map(pl.col, grouping.moment_names(term, name))
+            mass = pl.col(name)
+            anchor = mean.get(mass.arg_max())
+            common = anchor + (((mean - anchor) * mass).sum() / mass.sum()).fill_nan(0.0)
+            merged += [common, spread.sum() + ((mean - common) ** 2 * mass).sum()]
+    for key in grouping.ranks:
+        least, most = grouping.extreme_names(key)
+        merged += [pl.min(least), pl.max(most)]
+    total = cells.group_by(keys).agg(merged)
+    check_size(grouping, total)
+    return total.sort(keys)
+
+
+def check_size(grouping: Grouping, cells: pl.DataFrame) -> None:
+    """Refuse more cells than the limit."""
+    if cells.height > CELLS.value:
+        refuse_size(grouping, cells)
+
+
+def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
+    """Name the column that has the most values in a sample of the keys."""
+    widest = max(
+        grouping.keys, key=lambda key: sample[grouping.key_name(key)].head(50_000).n_unique()
+    )
+    columns = quote_all(dict.fromkeys(key.column for key in grouping.keys))
+    raise DataError(
+        f"Counting by {columns} gives over {CELLS.value:,} cells, most of all because of "
+        f"{quote(widest.column)}. If it holds identifiers, name another column. If it holds "
+        "scores, name it in score and set a cutoff. If it is a feature, round it or sample the "
+        f"rows. {CELLS.advice}"
+    )
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Spell raw values as plain text, so that cells from any library and type can be added."""
+    dtype = values.dtype
+    if isinstance(dtype, (*TEXT_TYPES, pl.Boolean, pl.Null)) or dtype.is_integer():
+        return values.cast(pl.String)
+    if dtype.is_float():
+        texts = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0").replace("-0", "0")
+        odd = texts.filter(texts.str.contains("e", literal=True)).unique()
+        return texts.replace(odd, spell([float(text) for text in odd])) if len(odd) else texts
+    distinct = values.drop_nulls().unique()
+    lookup = pl.DataFrame({"value": distinct, "text": spell(distinct.to_list())})
+    return values.to_frame("value").join(lookup, "value", "left", maintain_order="left")["text"]
+
+
+def spell(values: Sequence[object]) -> pl.Series:
+    """Spell Python values as plain text."""
+    return pl.Series([plain_text(value) for value in values], dtype=pl.String)
+
+
+def refuse_type(column: str, kind: object, *, as_number: bool) -> NoReturn:
+    """Refuse a column whose type cannot be a key, or cannot be a number."""
+    wanted = "numbers" if as_number else "one plain value in each row"
+    raise DataError(
+        f"The column {quote(column)} must hold {wanted}, but has the type {kind}. "
+        "Check that the suite names the right column."
+    )

@@ -1,0 +1,82 @@
+"""A group-by, described apart from any engine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Reading = Literal["value", "cutoff", "count", "weight", "number", "bins", "rank", "window"]
+
+
+@dataclass(frozen=True, order=True)
+class Key:
+    """Something to group by.
+
+    Attributes:
+        column: The column that it is read from.
+        reading: How. See `readings.py`.
+        setting: The cutoff, or the number of bins.
+        window: The scores between which the median lies. A table has one, so it is no part of the
+            key's identity.
+    """
+
+    column: str
+    reading: Reading = "value"
+    setting: float = 0.0
+    window: tuple[float, float] = field(default=(0.0, 0.0), compare=False)
+
+
+@dataclass(frozen=True, order=True)
+class Term:
+    """A number whose mean and spread each cell keeps: `form` of (column - minus - offset).
+
+    Attributes:
+        column: The column of scores.
+        form: What is done to the difference.
+        minus: A column to subtract, or "".
+        offset: A constant to subtract.
+        unit: Whether the number is known to lie between -1 and 1.
+    """
+
+    column: str
+    form: Literal["plain", "absolute", "square"] = "plain"
+    minus: str = ""
+    offset: float = 0.0
+    unit: bool = False
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """One group-by: its keys and terms in sorted order, and the columns that weigh its rows."""
+
+    keys: tuple[Key, ...]
+    count: str | None = None
+    weight: str | None = None
+    terms: tuple[Term, ...] = ()
+
+    def covers(self, other: Grouping) -> bool:
+        """Whether the other's cells are sums of this one's."""
+        alike = (self.count, self.weight) == (other.count, other.weight)
+        return alike and set(other.keys) <= set(self.keys) and set(other.terms) <= set(self.terms)
+
+    @property
+    def masses(self) -> tuple[str, ...]:
+        """The sums by which a term's moments are weighted."""
+        return ("weight", "squared_weight") if self.weight else ("weight",)
+
+    def key_name(self, key: Key) -> str:
+        """Name a key's column. Users' own names could mean something to an engine."""
+        return f"k{self.keys.index(key)}"
+
+    def moment_names(self, term: Term, mass: str) -> tuple[str, str]:
+        """Name the columns of a term's mean, and of its squared deviations from that mean."""
+        return f"mean{self.terms.index(term)}_{mass}", f"spread{self.terms.index(term)}_{mass}"
+
+    def extreme_names(self, key: Key) -> tuple[str, str]:
+        """Name the columns of the least and greatest score in a cell of a `rank` key."""
+        return f"least{self.keys.index(key)}", f"most{self.keys.index(key)}"
+
+    @property
+    def ranks(self) -> list[Key]:
+        """The keys that make a histogram."""
+        return [key for key in self.keys if key.reading == "rank"]

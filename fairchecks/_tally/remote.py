@@ -1,0 +1,114 @@
+"""Runs a plan on Spark, DuckDB, Ibis or Dask, through Narwhals. Only cells come back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import narwhals.stable.v2 as nw
+import polars as pl
+
+from fairchecks._limits import CELLS
+from fairchecks._tally import cells
+from fairchecks._tally.frames import PILOT_ROWS
+from fairchecks._tally.plan import Plan
+from fairchecks._tally.readings import NUMBER_PATTERN, Finding, Number, Reader
+from fairchecks._tally.sources import find_columns, to_series
+from fairchecks._tally.tally import Tally
+
+_NUMBER = NUMBER_PATTERN.replace("(", "(?:")  # pandas warns of groups that capture
+
+
+def run_remotely(plan: Plan, table: Any) -> Tally:
+    """Send each group-by to the engine that holds the table."""
+    plan.refuse_rows()
+    frame = _project(table, find_columns(list(map(str, table.columns)), plan.columns))
+    reader = Reader(_Narwhals(plan, frame.collect_schema()))
+    tables = {}
+    for grouping in plan.groupings:
+        shifts = {}
+        for term in (term for term in grouping.terms if not term.unit):
+            start = frame.select(value=reader.pilot(term)).drop_nulls().head(PILOT_ROWS)
+            mean = _collect(start.select(nw.col("value").mean()))["value"].fill_nan(None)
+            shifts[term] = mean.item() or 0.0
+        keys, sums, least, most = reader.row(grouping, shifts)
+        # Selected first, because Dask takes only plain columns inside an aggregation.
+        rows = frame.select(**keys, **sums, **least, **most)
+        totals = [nw.len().alias("rows"), *(nw.col(name).sum() for name in sums)]
+        totals += [*(nw.col(name).min() for name in least), *(nw.col(name).max() for name in most)]
+        result = _collect(rows.group_by(*keys).agg(totals).head(CELLS.value + 1))
+        tables[grouping] = cells.add_cells(grouping, [cells.from_result(grouping, result, shifts)])
+    return Tally(tables)
+
+
+def _project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
+    """Give the columns safe names. Spark reads a dot as a path, and ignores the case of names."""
+    names = [f"c{at}" for at in range(len(table.columns))]
+    wanted = [names[at] for at in positions]
+    if hasattr(type(table), "toDF"):
+        return nw.from_native(table.toDF(*names).select(*wanted)).lazy()  # type: ignore[no-any-return]
+    if hasattr(type(table), "sql_query"):  # DuckDB
+        table = table.project(", ".join(f"#{at + 1} AS {names[at]}" for at in positions))
+        return nw.from_native(table).lazy()  # type: ignore[no-any-return]
+    frame = nw.from_native(table).lazy()
+    return frame.select(nw.nth(at).alias(names[at]) for at in positions)  # type: ignore[no-any-return]
+
+
+def _collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
+    table = frame.collect(backend="pyarrow").to_native()
+    return pl.DataFrame({name: to_series(table[name]) for name in table.column_names})
+
+
+class _Narwhals:
+    """Narwhals' spelling of the operations, over a frame of just the plan's columns."""
+
+    def __init__(self, plan: Plan, schema: Mapping[str, Any]) -> None:
+        self._columns = {
+            column: (nw.col(name), dtype)
+            for column, (name, dtype) in zip(plan.columns, schema.items(), strict=True)
+        }
+
+    def raw(self, column: str) -> nw.Expr:
+        values, dtype = self._columns[column]
+        if dtype.is_nested():
+            cells.refuse_type(column, type(dtype).__name__, as_number=False)
+        # Dask would make a cell for every combination of categories, seen or not.
+        return values.cast(nw.String) if dtype in (nw.Categorical, nw.Enum) else values
+
+    def number(self, column: str) -> Number:
+        values, dtype = self._columns[column]
+        if dtype in (nw.String, nw.Categorical, nw.Enum):
+            # A cast that fails would raise, and quote the row.
+            text = values.cast(nw.String).str.strip_chars().str.to_lowercase()
+            readable = text.str.contains(_NUMBER).fill_null(False)
+            number = nw.when(readable).then(text).otherwise(nw.lit("nan")).cast(nw.Float64)
+            return Number(number, ~readable & ~text.is_null() & (text != "") & (text != "nan"))
+        if dtype.is_nested() or dtype.is_temporal() or dtype == nw.Binary:
+            cells.refuse_type(column, type(dtype).__name__, as_number=True)
+        return Number(values.cast(nw.Float64), bits=32 if dtype == nw.Float32 else 64)
+
+    def constant(self, value: float) -> nw.Expr:
+        return nw.lit(float(value), nw.Float64)
+
+    def code(self, finding: Finding) -> nw.Expr:
+        return nw.lit(int(finding), nw.Int32)
+
+    def equal(self, one: nw.Expr, other: nw.Expr) -> nw.Expr:
+        return one == other
+
+    def function(self, name: Literal["abs", "floor", "log"], value: nw.Expr) -> nw.Expr:
+        if name == "floor":  # Spark's and Ibis' own floor gives an integer, which can overflow
+            large = value.abs() >= 2.0**52
+            small = nw.when(large).then(self.constant(0)).otherwise(value)
+            return nw.when(large).then(value).otherwise(small.floor().cast(nw.Float64))
+        return value.abs() if name == "abs" else value.log(math.e)
+
+    def case(
+        self, branches: Sequence[tuple[nw.Expr, nw.Expr]], otherwise: nw.Expr | None
+    ) -> nw.Expr:
+        chosen = otherwise
+        for condition, value in reversed(branches):
+            then = nw.when(condition).then(value)
+            chosen = then if chosen is None else then.otherwise(chosen)
+        return chosen  # type: ignore[return-value]

@@ -1,0 +1,77 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fairchecks._report import Report
+from fairchecks._suite import Suite
+from fairchecks._tally.plan import make_plan
+from fairchecks._tally.statements import Statements
+from fairchecks.errors import SpecError
+from fairchecks.sql._connections import dialect_of
+from fairchecks.sql._source import checked_dialect, checked_sql, from_clause
+from fairchecks.sql._table import DatabaseTable
+
+
+def scan(
+    connection: object,
+    *,
+    table: str | Sequence[str] | None = None,
+    query: str | None = None,
+    where: str | None = None,
+    dialect: str | None = None,
+) -> DatabaseTable:
+    """Name rows of a database as a table, for `Suite.evaluate`, `validate` or `tally`.
+
+    Args:
+        connection: A DB-API connection, or a SQLAlchemy engine or connection. It stays open.
+        table: A table or view, as `schema.name` or as a list of the exact parts.
+        query: A query to use in place of a table. It is sent as written.
+        where: A condition on the rows, in SQL. It is sent as written.
+        dialect: sqlglot's name for the database's SQL, where the connection does not tell.
+    """
+    dialect = checked_dialect(dialect or dialect_of(connection))
+    return DatabaseTable(connection, _statements(table, query, where, dialect))
+
+
+def evaluate(
+    suite: Suite,
+    connection: object,
+    *,
+    table: str | Sequence[str] | None = None,
+    query: str | None = None,
+    where: str | None = None,
+    dialect: str | None = None,
+) -> Report:
+    """Judge rows of a database. Short for `suite.evaluate(scan(connection, ...))`.
+
+    Raises:
+        DataError: If the table does not fit the suite. The driver's own errors pass through.
+    """
+    return suite.evaluate(scan(connection, table=table, query=query, where=where, dialect=dialect))
+
+
+def render(
+    suite: Suite,
+    *,
+    dialect: str,
+    table: str | Sequence[str] | None = None,
+    query: str | None = None,
+    where: str | None = None,
+) -> str:
+    """Give the group-bys that `evaluate` sends, where scores, counts and weights are numbers."""
+    plan = make_plan(suite._rules)
+    plan.refuse_rows()
+    if plan.windows:
+        raise SpecError("The SQL for scoring_rate depends on the median, so it cannot be printed.")
+    statements = _statements(table, query, where, checked_dialect(dialect))
+    statements = statements.on({column: (column, "number") for column in plan.columns})
+    return "\n\n".join(f"{statements.group_by(each, {})[0]};" for each in plan.groupings) + "\n"
+
+
+def _statements(
+    table: str | Sequence[str] | None, query: str | None, where: str | None, dialect: str
+) -> Statements:
+    condition = None if where is None else checked_sql("where", where, dialect)
+    return Statements(dialect, from_clause(table, query, dialect), condition, {})

@@ -1,0 +1,71 @@
+"""Runs a plan in a database."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from fairchecks._tally import cells
+from fairchecks._tally.engines import Deferred
+from fairchecks._tally.grouping import Grouping, Term
+from fairchecks._tally.plan import Plan
+from fairchecks._tally.sources import find_columns
+from fairchecks._tally.statements import Statements
+from fairchecks._tally.tally import Tally
+from fairchecks.sql._connections import cursor_of, describe, fetch
+
+
+@dataclass(frozen=True)
+class DatabaseTable(Deferred):
+    """Rows of a database, which are counted there once a suite says how."""
+
+    _connection: object = field(repr=False)
+    _statements: Statements = field(repr=False)
+
+    def _tally(self, plan: Plan) -> Tally:
+        plan.refuse_rows()
+        with cursor_of(self._connection) as cursor:
+            statements = self._described(cursor, plan)
+            return Tally({each: _count(cursor, statements, each) for each in plan.groupings})
+
+    def _described(self, cursor: Any, plan: Plan) -> Statements:
+        dialect = self._statements.dialect
+        fetch(cursor, self._statements.probe())
+        columns = describe(cursor, dialect)
+        names = [name for name, _ in columns]
+        if dialect in ("snowflake", "oracle"):  # these store a name that was not quoted in capitals
+            lacking = {column.upper(): column for column in plan.columns if column not in names}
+            names = [lacking.get(name, name) for name in names]
+        positions = find_columns(names, plan.columns)
+        return self._statements.on(
+            {c: columns[at] for c, at in zip(plan.columns, positions, strict=True)}
+        )
+
+
+def _count(cursor: Any, statements: Statements, grouping: Grouping) -> pl.DataFrame:
+    shifts: Mapping[Term, float] = {
+        term: float(fetch(cursor, statements.pilot(term))[0][0] or 0)
+        for term in grouping.terms
+        if not term.unit
+    }
+    sql, names = statements.group_by(grouping, shifts)
+    rows = fetch(cursor, sql)
+    result = {name: [row[at] for row in rows] for at, name in enumerate(names)}
+    columns = {}
+    for key in (key for key in grouping.keys if key.reading == "value"):
+        name = grouping.key_name(key)
+        columns[name] = _key(key.column, result.pop(name), statements)
+    for name, values in result.items():
+        columns[name] = pl.Series([float(value) for value in values], dtype=pl.Float64)
+    return cells.add_cells(grouping, [cells.from_result(grouping, pl.DataFrame(columns), shifts)])
+
+
+def _key(column: str, values: list[Any], statements: Statements) -> pl.Series:
+    if statements.columns[column][1] == "float32":
+        return pl.Series(values, dtype=pl.Float32)
+    if nested := next((v for v in values if isinstance(v, list | tuple | dict)), None):
+        cells.refuse_type(column, type(nested).__name__, as_number=False)
+    return cells.spell([bytes(v) if isinstance(v, memoryview) else v for v in values])

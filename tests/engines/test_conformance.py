@@ -1,0 +1,120 @@
+"""One table, one suite, and the same report from every engine."""
+
+import datetime as dt
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fairchecks as fc
+from tests.helpers import UNFAIR, approximately, figures, judge
+
+NAN, INF = float("nan"), float("inf")
+ODD = "a.b \"c\" `d` 'e' %s; --*"
+
+
+def mixed(size=300):
+    rng = np.random.default_rng(0)
+
+    def pick(*values, dtype=None):
+        return pl.Series([values[at] for at in rng.integers(len(values), size=size)], dtype=dtype)
+
+    return pl.DataFrame(
+        {
+            "text": pick("a", "A", "b'; --", "", None, "01", "1"),
+            "kind": pick("x", "y", None, dtype=pl.Categorical),
+            "float": pick(1.0, 2.5, NAN, None),
+            "day": pick(dt.date(2026, 1, 1), dt.date(2026, 1, 2)),
+            ODD: pick(1, 2, 3),
+            "y": pick(True, False, True, False, None),
+            "yes": pick("Yes", "no"),
+            "p": pick(0, 1),
+            "s": pick(0.1, 0.7, 0.9, NAN, None, INF, -INF),
+            "s32": pick(0.69, 0.7, 0.9, dtype=pl.Float32),
+            "decimal": pick(Decimal("0.69"), Decimal("0.70"), dtype=pl.Decimal(9, 2)),
+            "written": pick("0.69", " 0.7", "1e0", "", "NaN", None),
+            "risk": rng.beta(2, 5, size),
+            "price": 1e9 + rng.normal(size=size),
+            "paid": 1e9 + rng.normal(size=size),
+            "w": rng.uniform(0, 3, size),
+            "n": pick(0, 1, 5),
+        }
+    )
+
+
+AT_CUTOFF = [
+    fc.demographic_parity(score=c, cutoff=0.7) for c in ("s", "s32", "decimal", "written", "y")
+]
+SUITE = fc.Suite(
+    [
+        *AT_CUTOFF,
+        *(
+            fc.equalized_odds(by=by)
+            for by in ("kind", "float", "day", "s32", "decimal", [ODD, "kind"])
+        ),
+        fc.sufficiency(prediction="yes", exact_groups=True, confidence=0.9),
+        fc.parity("f1", by=ODD, weight="w", count="n", reference=2),
+        fc.predictive_parity(weight="decimal", compare="rest"),
+    ],
+    by="text",
+    label="y",
+    prediction="p",
+    max_difference=0.2,
+    missing_values="exclude",
+)
+FAULTS = [
+    (NAN, {"weight": "x"}, "null or NaN in 1 row"),
+    (None, {"count": "x"}, "null or NaN in 1 row"),
+    (-1.0, {"weight": "x"}, "negative in 1 row"),
+    (INF, {"count": "x"}, "infinite"),
+    (1.5, {"count": "x"}, "not a whole number"),
+    (NAN, {"score": "x", "cutoff": 0.5}, "1 row.*missing_values"),
+    ("000-12", {"score": "x", "cutoff": 0.5}, "not a number in 1 row"),
+    (1.0, {"by": "G"}, "no column 'G'.*Did you mean 'g'"),
+]
+
+
+def conforms(convert):
+    for table in (mixed(), mixed().clear()):
+        expected = SUITE.evaluate(table)
+        found = SUITE.evaluate(convert(table))
+        assert (found.rows, figures(found)) == (expected.rows, approximately(figures(expected)))
+    for bad, options, words in FAULTS:
+        table = UNFAIR.with_columns(
+            x=pl.Series(["1" if isinstance(bad, str) else 1.0] * 119 + [bad])
+        )
+        with pytest.raises(fc.DataError, match=words):
+            judge(convert(table), **options)
+
+
+def test_a_dataframe_engine_conforms(remote):
+    conforms(remote)
+
+
+def test_a_database_conforms(database):
+    conforms(database.scan)
+
+
+def test_validate_hands_a_remote_table_back(remote):
+    table = remote(UNFAIR)
+    assert fc.validate(table, fc.demographic_parity(by="g", prediction="p", min_ratio=0.5)) is table
+
+
+def test_tallies_from_different_engines_add_up(database):
+    table = mixed()
+    total = SUITE.tally(database.scan(table[:100])) + SUITE.tally(table[100:].to_pandas())
+    assert figures(SUITE.evaluate(total)) == approximately(figures(SUITE.evaluate(table)))
+
+
+def test_a_remote_engine_sends_back_no_more_than_the_limit(remote, monkeypatch):
+    monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "10")
+    heights = []
+    check = fc._tally.cells.check_size
+    monkeypatch.setattr(
+        "fairchecks._tally.cells.check_size",
+        lambda g, cells: heights.append(cells.height) or check(g, cells),
+    )
+    with pytest.raises(fc.DataError, match="over 10 cells.*because of 'id'"):
+        judge(remote(UNFAIR.with_columns(id=pl.int_range(120))), by="id")
+    assert heights == [11]

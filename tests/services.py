@@ -1,0 +1,69 @@
+"""Engines that tests start for themselves, on loopback or a socket file, or skip without."""
+
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+PASSWORD = "s3cret-of-the-tests"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a new PostgreSQL server."""
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
+    if found is None:
+        pytest.skip("PostgreSQL is not installed")
+    programs = Path(found).parent
+    owner = "postgres" if os.geteuid() == 0 else getpass.getuser()  # it refuses to run as root
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(program, *words):
+            command = [programs / program, "-D", f"{folder}/data", *words]
+            user = {"user": owner} if os.geteuid() == 0 else {}
+            subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL, **user)
+
+        shutil.chown(folder, owner)
+        Path(folder, "password").write_text(PASSWORD)
+        run("initdb", "-U", "tests", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "-N")
+        run("pg_ctl", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F", "start")
+        try:
+            yield f"postgresql://tests:{PASSWORD}@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
+
+
+def need_spark():
+    pyspark = pytest.importorskip("pyspark", reason="PySpark is not installed")
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        pytest.skip("Java is not installed")
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    return pyspark
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """A local Spark session."""
+    need_spark()
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.driver.host": "127.0.0.1",
+    }
+    session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    yield session
+    session.stop()
