@@ -9,9 +9,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from fairchecks._cli import flags
 from fairchecks._cli.output import Output, OutputError, emit
 from fairchecks._io.scan import scan
-from fairchecks._report.report import Format
 from fairchecks._spec.schema import suite_schema
 from fairchecks._suite import Suite
 from fairchecks._text import printable
@@ -47,32 +47,48 @@ def _program(
 
 @app.command()
 def validate(
-    data: Annotated[
-        list[Path],
-        typer.Argument(metavar="DATA", help="Parquet, Arrow IPC or CSV files: one table."),
-    ],
-    suite: Annotated[Path | None, typer.Option(metavar="FILE", help="The suite, in YAML.")] = None,
-    contract: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A data contract, in place of --suite.")
-    ] = None,
-    table: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The contract's table, if it has several.")
-    ] = None,
-    format: Annotated[
-        Format | None,
-        typer.Option(help="The report's format. By default the output's suffix decides, or text."),
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the report to this file.")
-    ] = None,
+    data: flags.Data,
+    suite: flags.Suite = None,
+    contract: flags.Contract = None,
+    table: flags.Table = None,
+    format: flags.Format = None,
+    output: flags.Output = None,
+    input_format: flags.InputFormat = None,
+    sheet: flags.Sheet = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    quotes: flags.Quotes = "check",
+    header_line: flags.HeaderLine = None,
+    decimal: flags.Decimal = None,
+    percent: flags.Percent = None,
+    dates: flags.Dates = None,
+    null_values: flags.NullValues = None,
+    totals: flags.Totals = "error",
 ) -> None:
-    """Judge a table of predictions by a suite.
+    """Judge a table of predictions by a suite, or by the rules of a data contract.
+
+    DATA is one table: files, folders or globs of Parquet, Arrow IPC, CSV, JSON Lines or xlsx,
+    or - for standard input.
 
     Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
     """
-    destination = Output.prepare(output, format, inputs=[*data, *filter(None, [suite, contract])])
+    destination = Output.prepare(output, format, data=data, inputs=[suite, contract])
     checks = _load(suite, contract, table)
-    report = checks.evaluate(scan(data))
+    files = scan(
+        data,
+        input_format=input_format,
+        sheet=sheet,
+        encoding=encoding,
+        separator=separator,
+        quotes=quotes,
+        header_line=header_line,
+        decimal=decimal,
+        percent=percent,
+        dates=dates,
+        null_values=null_values,
+        totals=totals,
+    )
+    report = checks.evaluate(files)
     destination.write(report)
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
 

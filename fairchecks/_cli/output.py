@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TextIO
 
+from fairchecks._io.paths import would_read
 from fairchecks._io.writing import write_whole
 from fairchecks._report import Report
 from fairchecks._report.report import Format
@@ -30,18 +31,30 @@ class Output:
     format: Format
 
     @classmethod
-    def prepare(cls, path: Path | None, format: Format | None, inputs: Iterable[Path]) -> Self:
+    def prepare(
+        cls,
+        path: Path | None,
+        format: Format | None,
+        *,
+        data: Iterable[str],
+        inputs: Iterable[Path | None],
+    ) -> Self:
         """Remove an earlier report, so that it cannot pass for this run's if this run stops."""
         if path is None:
             return cls(None, format or "text")
-        if path.is_file():
-            if any(other.exists() and path.samefile(other) for other in inputs):
-                raise OutputError(f"The output {path} is also an input. Choose another file.")
-            if not _is_standard_stream(path):
-                try:
-                    path.resolve().unlink()
-                except OSError as error:
-                    raise OutputError(f"Cannot write {path}: {error.strerror}.") from None
+        try:
+            if path.is_dir() or not path.resolve().parent.is_dir():
+                problem = "it is a folder" if path.is_dir() else "its folder does not exist"
+                raise OutputError(f"Cannot write {path}: {problem}.")
+            others = [str(other) for other in inputs if other]
+            if any(would_read(name, path) for name in [*data, *others]):
+                raise OutputError(
+                    f"The output {path} is also an input, or lies among them. Choose another place."
+                )
+            if path.is_file() and not _is_standard_stream(path):
+                path.resolve().unlink()
+        except OSError as error:
+            raise OutputError(f"Cannot write {path}: {error.strerror}.") from None
         return cls(path, format or _BY_SUFFIX.get(path.suffix.lower(), "text"))
 
     def write(self, report: Report) -> None:
@@ -81,3 +94,8 @@ def emit(text: str, stream: TextIO, encoding: str | None = None) -> None:
         stream.buffer.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    except OSError as error:
+        # Otherwise Python tries again as it exits, and changes the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is not sys.stderr:
+            raise OutputError(f"Cannot write to standard output: {error.strerror}.") from None

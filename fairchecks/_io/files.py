@@ -2,56 +2,116 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import bz2
+import gzip
+import io
+import itertools
+import lzma
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
+from typing import IO, Any
 
-import polars as pl
 import pyarrow as pa
 
+from fairchecks._io.cells import read_cells
+from fairchecks._io.columnar import read_ipc, read_parquet
 from fairchecks._io.delimited import open_delimited
-from fairchecks._tally.sources import Source, open_table
-from fairchecks._text import printable
+from fairchecks._io.header import Found
+from fairchecks._io.jsonlines import open_json_lines
+from fairchecks._io.options import InputFormat, Request, option
+from fairchecks._io.paths import STANDARD_INPUT, is_stream
+from fairchecks._io.rows import TextTable
+from fairchecks._io.text import Block, read_blocks
+from fairchecks._io.workbook import open_workbook
+from fairchecks._tally.sources import Frames
 from fairchecks.errors import DataError
 
-_PARQUET, _IPC_FILE, _IPC_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
-_BINARY_SUFFIXES = {".parquet", ".pq", ".arrow", ".arrows", ".ipc", ".feather"}
+# Enough to hide the fixed costs of a batch, and little enough to keep memory flat.
+CHUNK_BYTES = 8 << 20
+
+_PACKINGS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+_STARTS: dict[bytes, InputFormat] = {
+    rb"PAR1[^A-Za-z0-9_,;|\t]": "parquet",
+    rb"ARROW1[^A-Za-z0-9_,;|\t]|\xff\xff\xff\xff": "ipc",
+    rb"PK\x03\x04": "xlsx",
+}
+_BINARY_SUFFIXES = {".parquet", ".pq", ".arrow", ".arrows", ".ipc", ".feather", ".xlsx", ".xlsm"}
+_LONGEST_START = 16
 
 
-@contextmanager
-def open_file(path: Path, columns: Collection[str]) -> Iterator[Source]:
-    """Open a Parquet, Arrow IPC or CSV file. Errors while it is read name the file."""
-    name = printable(str(path))
-    try:
-        yield _open(path, columns)
-    except DataError as error:
-        raise DataError(f"{name}: {error}") from None
-    except (
-        OSError,
-        pa.ArrowException,
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-    ) as error:
-        # The libraries' own messages may quote rows.
-        cause = getattr(error, "strerror", None) or "the file is damaged or cut short"
-        raise DataError(f"Cannot read {name}: {cause}.") from None
+class _Rewound(io.RawIOBase):
+    """A stream with its first bytes put back, since a pipe can neither seek nor surely peek."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.start = self._unread = stream.read(_LONGEST_START)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = CHUNK_BYTES, /) -> bytes:
+        first, self._unread = self._unread[:size], self._unread[size:]
+        return first + self._stream.read(size - len(first))
 
 
-def _open(path: Path, columns: Collection[str]) -> Source:
-    if path.is_dir():
-        raise DataError("This is a folder. Name the files in it.")
-    if path.exists() and not path.is_file():
-        raise DataError("This is a pipe or a device. Save the table to a file first.")
-    with path.open("rb") as file:
-        start = file.read(8)
-    # Absolute, so that no library takes the name for a URL.
-    path = path.absolute()
-    if start.startswith(_PARQUET):
-        return open_table(pl.scan_parquet(path, glob=False))
-    if start.startswith(_IPC_FILE):
-        return open_table(pl.scan_ipc(path, glob=False))
-    if start.startswith(_IPC_STREAM):
-        return open_table(pa.ipc.open_stream(pa.memory_map(str(path))))
+def read_file(name: str, request: Request, cleanup: ExitStack) -> tuple[Found, Frames]:
+    """Give the needed columns that a file has, under the suite's names."""
+    path = Path(name)
+    if name == STANDARD_INPUT and (sys.stdin is None or sys.stdin.isatty()):
+        raise DataError("Nothing is piped in. Pipe a table in, or name a file.")
+    file = sys.stdin.buffer if name == STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
+    stream = _Rewound(file)
+    unpack = next((how for start, how in _PACKINGS.items() if re.match(start, stream.start)), None)
+    if unpack:
+        stream = _Rewound(cleanup.enter_context(unpack(stream)))
+    chunks = iter(lambda: stream.read(CHUNK_BYTES), b"")
+    kind = request.options.input_format or _recognise(stream.start, path)
+    if kind in _STARTS.values() and (unpack or is_stream(name)):
+        # These formats are read from the end.
+        path = Path(cleanup.enter_context(tempfile.TemporaryDirectory())) / "table"
+        with path.open("wb") as copy:
+            copy.writelines(chunks)
+    if kind == "parquet":
+        return read_parquet(path, request)
+    if kind == "ipc":
+        return read_ipc(path, request)
+    if kind == "xlsx":
+        table = open_workbook(path, request)
+    else:
+        table = _open_text(read_blocks(chunks, request), kind, path, request)
+    return table.found, read_cells(table, request)
+
+
+def _recognise(start: bytes, path: Path) -> InputFormat | None:
+    for pattern, kind in _STARTS.items():
+        if re.match(pattern, start):
+            return kind
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError("It is an old xls workbook, or has a password. Save it as xlsx or CSV.")
     if path.suffix.lower() in _BINARY_SUFFIXES:
-        raise DataError("The file is empty or damaged: it is neither Parquet nor Arrow IPC.")
-    return open_delimited(path, columns)
+        raise DataError(
+            f"It is empty or damaged, or is not {path.suffix} at all. "
+            f"If it is text, set {option('input_format')}."
+        )
+    return None
+
+
+def _open_text(
+    blocks: Iterator[Block], kind: InputFormat | None, path: Path, request: Request
+) -> TextTable:
+    first = list(itertools.islice(blocks, 1))
+    blocks = itertools.chain(first, blocks)
+    is_json = first and re.match(rb'\s*(\[\s*)?\{\s*["}]', first[0].data)
+    if kind == "jsonl" or (kind is None and is_json):
+        return open_json_lines(blocks, request)
+    is_tabbed = {".tsv", ".tab"} & set(map(str.lower, path.suffixes))
+    return open_delimited(blocks, request, usual="\t" if is_tabbed else ",")

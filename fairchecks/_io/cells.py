@@ -1,0 +1,154 @@
+"""Turns the text of a file's cells into the values that a clean file would hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from fairchecks._io.dates import DateReader
+from fairchecks._io.header import repeated_name
+from fairchecks._io.numbers import NumberReader, not_numbers
+from fairchecks._io.options import Request
+from fairchecks._io.rows import Batch, RowSieve, TextTable
+from fairchecks._text import quote, quote_all
+from fairchecks.errors import DataError
+
+# What means a missing value, by the kind of column. NA and None can be the names of groups.
+_NO_GROUP = ["nan"]
+_NO_OUTCOME = [*_NO_GROUP, "na", "n/a", "#n/a", "<na>", "null", "\\n"]
+_NO_NUMBER = [
+    *_NO_OUTCOME,
+    "n.a.",
+    "none",
+    "nil",
+    "missing",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    ".",
+    "?",
+]
+_NO_NUMBER += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+_OUTCOMES = ("label", "prediction", "counterfactual")
+
+
+def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
+    """Give the needed columns under the suite's names: at least one frame."""
+    sieve, reader = RowSieve(table, request), _CellReader(table, request)
+    words = [str(at[0]) for column, at in table.found.items() if column not in request.numeric]
+    for batch in table.batches:
+        distinct = {at: batch.cells[at].unique() for at in words}
+        people = sieve.sift(batch, list(distinct.values()))
+        if people is not batch:
+            distinct = {at: people.cells[at].unique() for at in words}
+        yield reader.read(people, distinct)
+    sieve.finish()
+
+
+class _CellReader:
+    def __init__(self, table: TextTable, request: Request) -> None:
+        self._table, self._request = table, request
+        self._numbers = NumberReader(request, typed=table.typed, points=table.points)
+        self._dates = {column: DateReader(column, request) for column in table.found}
+        self._is_number = {c: True for c in table.found if c in request.numeric}
+        self._is_float: dict[str, bool] = {}
+        self._before: dict[str, pl.Series] = {}
+
+    def read(self, batch: Batch, distinct: dict[str, pl.Series]) -> pl.DataFrame:
+        if batch.unended:
+            self._check_end(batch, distinct)
+        self._before = {at: v for at, v in (self._before | distinct).items() if len(batch.cells)}
+        columns, spelt = {}, {}
+        for column, (at, *repeats) in self._table.found.items():
+            text = batch.cells[str(at)]
+            for other in repeats:
+                if (differ := text.ne_missing(batch.cells[str(other)])).any():
+                    raise repeated_name(column, f" on {batch.where(differ)}")
+            is_number = self._holds_numbers(column, distinct.get(str(at)))
+            if is_number is None:
+                columns[column] = pl.Series(dtype=pl.Null).extend_constant(None, len(text))
+            elif not is_number:
+                columns[column] = self._words(column, text, distinct[str(at)], batch)
+            elif (numbers := self._plain(column, text)) is not None:
+                columns[column] = numbers
+            else:
+                spelt[column] = self._without_nulls(column, text, _NO_NUMBER)
+        columns |= self._numbers.read(spelt, batch)
+        return pl.DataFrame(columns) if columns else batch.cells
+
+    def _holds_numbers(self, column: str, values: pl.Series | None) -> bool | None:
+        """A feature is judged by the first batch that has any value of it."""
+        if values is None or self._request.columns[column] != "features":
+            return column in self._is_number
+        if column not in self._is_number:
+            values = values.filter(~self._is_null(values, _NO_NUMBER)).drop_nulls()
+            if values.is_empty():
+                return None
+            is_code = values.str.contains(r"^\s*0[0-9]")
+            self._is_number[column] = not (not_numbers(values) | is_code).any()
+        return self._is_number[column]
+
+    def _plain(self, column: str, text: pl.Series) -> pl.Series | None:
+        if self._request.options.null_values:  # they may be numbers, such as -999
+            return None
+        return self._numbers.read_plain(column, text)
+
+    def _is_null(self, text: pl.Series, usual: list[str]) -> pl.Series:
+        chosen = self._request.options.null_values
+        words = usual if chosen is None else [word.strip().lower() for word in chosen]
+        return text.str.strip_chars().str.to_lowercase().is_in(["", "nan", *words])
+
+    def _without_nulls(self, column: str, text: pl.Series, usual: list[str]) -> pl.Series:
+        nulls = self._is_null(text, usual).fill_null(False)
+        words = set(text.filter(nulls).unique().str.strip_chars()) - {""}
+        if words and self._request.options.null_values is None:
+            self._request.assume(
+                f"Read {quote_all(sorted(words))} in {quote(column)} as missing", "null_values"
+            )
+        return text.set(nulls, None)
+
+    def _words(self, column: str, text: pl.Series, values: pl.Series, batch: Batch) -> pl.Series:
+        """Respell a column of groups or outcomes, working on its distinct values."""
+        values = values.drop_nulls()
+        is_outcome = self._request.columns[column] in _OUTCOMES
+        if is_outcome:
+            plain = self._without_nulls(column, values, _NO_OUTCOME)
+            plain = plain.str.replace(r"^\s*(-?[01]),00?\s*$", "${1}")
+        else:
+            # Nan is a name too, so only the spellings that programs write count as missing.
+            is_name = values.str.contains(r"^\s*(Nan|NAN)\s*$")
+            plain = self._without_nulls(column, values.set(is_name, None), _NO_GROUP)
+            plain = self._whole_numbers(column, values.zip_with(is_name, plain))
+            dates = self._dates[column].respell(values, lambda value: batch.where(text == value))
+            plain = plain.replace(dates) if dates else plain
+        changed = plain.ne_missing(values)
+        return (
+            text.replace(values.filter(changed), plain.filter(changed)) if changed.any() else text
+        )
+
+    def _whole_numbers(self, column: str, values: pl.Series) -> pl.Series:
+        """Read 1.0 as 1 in a column of floats. pandas writes integers so if any is missing."""
+        if column not in self._is_float and values.count():
+            self._is_float[column] = values.str.contains(r"^-?(0|[1-9][0-9]*)\.0$").all()
+        if not self._is_float.get(column):
+            return values
+        self._request.assume(f"Read the numbers in {quote(column)} without their '.0'")
+        return values.str.replace(r"^(-?(0|[1-9][0-9]*))\.0$", "${1}")
+
+    def _check_end(self, batch: Batch, distinct: dict[str, pl.Series]) -> None:
+        """A file that stops inside its last cell still has rows of the right width."""
+        at = str(len(self._table.names) - 1)
+        if at in batch.cells.columns and len(batch.cells):
+            last = batch.cells[at][-1] or ""
+            others = pl.concat([self._before.get(at, batch.cells[at][:0]), batch.cells[at][:-1]])
+            begins_another = not (others.fill_null("") == last).any() and (
+                others.str.starts_with(last).any()
+            )
+            if begins_another if at in distinct or not last else last[-1] in ".,eE-":
+                raise DataError(
+                    f"The file stops on line {batch.lines()[-1]} in what looks like part of a "
+                    "value, so it seems cut short. If it is whole, end it with a line break."
+                )
+        self._request.assume("Took the last line as whole, though it has no line end")

@@ -1,0 +1,112 @@
+"""How to read files: what the user chose, and what one file is asked for."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from fairchecks._text import printable, quote, quote_all
+from fairchecks.errors import SpecError
+
+InputFormat = Literal["csv", "jsonl", "parquet", "ipc", "xlsx"]
+Quotes = Literal["check", "trust", "ignore"]
+Mark = Literal["point", "comma"]
+Percent = Literal["fraction", "number"]
+Dates = Literal["dmy", "mdy", "ymd", "text"]
+Totals = Literal["error", "keep", "drop"]
+
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
+_CHOICES = {
+    "input_format": (None, *get_args(InputFormat)),
+    "quotes": get_args(Quotes),
+    "decimal": (None, *get_args(Mark)),
+    "percent": (None, *get_args(Percent)),
+    "dates": (None, *get_args(Dates)),
+    "totals": get_args(Totals),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The options of `scan`. None leaves a matter to the file."""
+
+    input_format: InputFormat | None
+    sheet: str | None
+    encoding: str | None
+    separator: str | None
+    quotes: Quotes
+    header_line: int | None
+    decimal: Mark | None
+    percent: Percent | None
+    dates: Dates | None
+    null_values: tuple[str, ...] | None
+    totals: Totals
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            self._require(name, getattr(self, name) in choices, _either(choices))
+        line, mark = self.header_line, self.separator
+        self._require("sheet", isinstance(self.sheet, str | None), "the name of a sheet")
+        self._require("encoding", _is_encoding(self.encoding), "an encoding, such as 'cp1250'")
+        self._require(
+            "header_line", line is None or (type(line) is int and line > 0), "a number from 1 up"
+        )
+        self._require(
+            "separator",
+            mark is None or (isinstance(mark, str) and is_separator(mark)),
+            f"one ASCII character that is no letter or digit, or {_either(SEPARATORS)}",
+        )
+        self._require(
+            "null_values", all(isinstance(word, str) for word in self.null_values or ()), "text"
+        )
+
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise SpecError(f"{option(name)} must be {wanted}, not {quote(getattr(self, name))}.")
+
+
+def _either(choices: Collection[str | None]) -> str:
+    return quote_all(filter(None, choices), last="or")
+
+
+def _is_encoding(name: str | None) -> bool:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=name).read()
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
+
+
+def is_separator(mark: str) -> bool:
+    """Whether a text can stand between cells."""
+    return len(mark) == 1 and mark.isascii() and not mark.isalnum() and mark not in '"\r\n\0'
+
+
+def option(name: str) -> str:
+    """Name an option for users of Python and of the command line at once."""
+    return f"{name} (--{name.replace('_', '-')})"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted of one file, and what had to be assumed to give it.
+
+    Attributes:
+        columns: Each column that is needed, with the suite's option that names it.
+        numeric: The columns that must be numbers.
+        optional: The columns that the file may lack, since its folders give their values.
+    """
+
+    columns: Mapping[str, str]
+    numeric: Collection[str]
+    optional: Collection[str]
+    options: ReadOptions
+    notes: list[str] = field(default_factory=list)
+
+    def assume(self, what: str, override: str | None = None) -> None:
+        """Note an assumption for the report, with the option that overrides it."""
+        note = printable(f"{what}; see {option(override)}." if override else f"{what}.")
+        if note not in self.notes:
+            self.notes.append(note)

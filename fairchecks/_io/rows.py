@@ -1,0 +1,163 @@
+"""Batches of rows as text, and the rows among them that are not people: blanks, headers, totals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from fairchecks._io.header import Found, loose
+from fairchecks._io.options import Request, option
+from fairchecks._text import counted
+from fairchecks.errors import DataError
+
+_SURELY = (
+    r"(grand |sub[- ]?)?totals?|totaa?le?|totales|totaux|total g[eé]n[eé]ral|sous-total"
+    r"|(zwischen|gesamt)?summe|(ins)?gesamt|gesamtergebnis"
+)
+_PERHAPS = r"(grand |sub[- ]?)?totals?\b.*|.*\btotal|sum|all|overall|average|mean"
+TOTAL = rf"(?i)^\W*({_SURELY})\W*$"
+# These are names too, so they mark a total only in a row with an empty cell, or in a group column.
+_PERHAPS_TOTAL = rf"(?i)^\W*({_SURELY}|{_PERHAPS})\W*$"
+_GROUP_TOTAL = rf"(?i)^\W*({_SURELY}|all|overall|.* total|total \(.*\))\W*$"
+# Text with none of these holds no total row.
+TOTAL_HINT = r"(?i-u)tota|gesamt|sum|all|average|mean"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of a file, as text. Columns are named by their positions in the file.
+
+    Attributes:
+        cells: The columns that are needed.
+        lines: Gives the line on which each row begins. It may be slow.
+        whole: Gives every column. It may be slow, and is None if every row is surely a person.
+        suspect: Whether `whole` must be searched even if `cells` shows nothing odd.
+        unended: Whether the file stops after these rows without a line end.
+        unit: What the format calls a line.
+    """
+
+    cells: pl.DataFrame
+    lines: Callable[[], pl.Series]
+    whole: Callable[[], pl.DataFrame] | None = None
+    suspect: bool = True
+    unended: bool = False
+    unit: str = "line"
+
+    def where(self, rows: pl.Series) -> str:
+        """Name the line of the first row of a mask."""
+        return f"{self.unit} {self.lines().filter(rows)[0]}"
+
+    def without(self, rows: pl.Series) -> Batch:
+        """Drop the rows of a mask."""
+        if not rows.any():
+            return self
+        return replace(
+            self,
+            cells=self.cells.filter(~rows),
+            lines=lambda: self.lines().filter(~rows),
+            whole=None,
+            unended=self.unended and not rows[-1],
+        )
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A file whose cells are text.
+
+    Attributes:
+        typed: Whether the format has numbers of its own, which arrive with a decimal point.
+        points: Whether commas separate the cells, which speaks against a decimal comma.
+    """
+
+    names: Sequence[str]
+    found: Found
+    batches: Iterator[Batch]
+    typed: bool = False
+    points: bool = False
+
+
+class RowSieve:
+    """Takes blank rows, repeated headers and totals out of the batches of one file."""
+
+    def __init__(self, table: TextTable, request: Request) -> None:
+        self._request = request
+        self._names = [loose(name) for name in table.names]
+        self._needed = {str(at[0]): column for column, at in table.found.items()}
+        self._headers = self._totals = 0
+
+    def sift(self, batch: Batch, distinct: Sequence[pl.Series]) -> Batch:
+        """Keep the people. `distinct` has the values of each needed column of text."""
+        if batch.whole is None or not (batch.suspect or self._hints(distinct)):
+            return batch
+        whole = batch.whole().select(pl.all().str.strip_chars().fill_null(""))
+        blank = _rows(whole, pl.all_horizontal(pl.all() == ""))
+        headers = self._find_headers(whole, batch)
+        totals = self._find_totals(whole) & ~headers
+        if totals.any() and self._request.options.totals == "error":
+            raise DataError(
+                f"The row on {batch.where(totals)} looks like a total, which would count people "
+                f"twice. Set {option('totals')} to 'drop' to leave out such rows, or to 'keep' if "
+                "they are people."
+            )
+        self._headers += int(headers.sum())
+        self._totals += int(totals.sum())
+        return batch.without(blank | headers | totals)
+
+    def finish(self) -> None:
+        """Note what was taken out."""
+        if self._headers:
+            self._request.assume(f"Skipped {counted(self._headers, 'repeat')} of the header")
+        if self._totals:
+            self._request.assume(f"Left out {counted(self._totals, 'total row')}", "totals")
+
+    def _hints(self, distinct: Sequence[pl.Series]) -> bool:
+        blank = all(v.has_nulls() or (v.str.strip_chars() == "").any() for v in distinct)
+        return blank or any(_loose(values).is_in(self._names).any() for values in distinct)
+
+    def _find_headers(self, whole: pl.DataFrame, batch: Batch) -> pl.Series:
+        names = {name: self._names[int(name)] for name in self._needed}
+        if not any(_loose(whole[name].unique()).is_in(self._names).any() for name in names):
+            return _rows(whole, pl.lit(False))
+        keys = pl.DataFrame([_loose(column) for column in whole])
+        same = [pl.nth(at) == name for at, name in enumerate(self._names)]
+        repeats = _rows(keys, pl.all_horizontal(same))
+        in_place = [pl.col(at) == name for at, name in names.items()]
+        anywhere = [pl.any_horizontal(pl.all() == name) for name in names.values()]
+        moved = _rows(keys, pl.all_horizontal(anywhere) & ~pl.all_horizontal(in_place))
+        if len(names) > 1 and moved.any():
+            raise DataError(
+                f"The row on {batch.where(moved)} is a header with the columns in another order, "
+                "as when files are joined. Pass those files one by one."
+            )
+        others = keys.filter(~repeats)
+        if repeats.any() and all((others[at] == name).any() for at, name in names.items()):
+            raise DataError(
+                f"The row on {batch.where(repeats)} may be a person or a repeat of the header, "
+                "since the names of the columns are among their values. Rename the columns."
+            )
+        return repeats
+
+    def _find_totals(self, whole: pl.DataFrame) -> pl.Series:
+        request = self._request
+        if request.options.totals == "keep":
+            return _rows(whole, pl.lit(False))
+        first = pl.coalesce(pl.when(pl.col(at) != "").then(at) for at in whole.columns)
+        needed = [pl.col(at) for at in self._needed] or [pl.first()]
+        lacks = pl.any_horizontal(column == "" for column in needed)
+        # A table of counts may have a total over any of its columns.
+        anywhere = [pl.all()] if "count" in request.columns.values() else []
+        found = [first.str.contains(TOTAL), lacks & first.str.contains(_PERHAPS_TOTAL)]
+        found += [column.str.contains(_GROUP_TOTAL) for column in needed + anywhere]
+        return _rows(whole, pl.any_horizontal(found))
+
+
+def _rows(frame: pl.DataFrame, condition: pl.Expr) -> pl.Series:
+    return frame.with_columns(found=condition.fill_null(False))["found"]
+
+
+def _loose(values: pl.Series) -> pl.Series:
+    """Do to many values what `loose` does to one."""
+    folded = values.str.normalize("NFKC").str.to_lowercase().str.replace_all("ß", "ss")
+    return folded.str.replace_all(r"[\s_-]+", " ").str.strip_chars('\ufeff\u200b" ')

@@ -1,0 +1,117 @@
+"""One file as a `Source`, whose errors name the file."""
+
+from __future__ import annotations
+
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import polars as pl
+import pyarrow as pa
+
+from fairchecks._io.dates import DateReader
+from fairchecks._io.files import read_file
+from fairchecks._io.header import loose
+from fairchecks._io.options import ReadOptions, Request
+from fairchecks._io.paths import File
+from fairchecks._tally.plan import Plan
+from fairchecks._tally.sources import Frames, Source
+from fairchecks.errors import DataError
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+_DAMAGE = (
+    OSError,
+    EOFError,
+    UnicodeError,
+    NotImplementedError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    pa.ArrowException,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+)
+
+
+class _FileError(DataError):
+    """An error that names its file already."""
+
+
+@contextmanager
+def _naming(file: File) -> Iterator[None]:
+    try:
+        yield
+    except _FileError:
+        raise
+    except DataError as error:
+        raise _FileError(f"{file.shown}: {error}") from None
+    except _DAMAGE as error:
+        # The libraries' own messages may quote rows.
+        cause = getattr(error, "strerror", None)
+        cause = cause or "it is damaged or cut short. Write or copy it again"
+        raise _FileError(f"Cannot read {file.shown}: {cause}.") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileSource(Source):
+    """The columns of a plan in one file. It can be read once.
+
+    Attributes:
+        notes: What was assumed. The list is whole once the rows have been read.
+    """
+
+    file: File
+    notes: list[str]
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Name the file in errors. Collect in here, since a LazyFrame fails only then."""
+        with _naming(self.file):
+            yield
+
+
+@contextmanager
+def open_source(file: File, plan: Plan, options: ReadOptions) -> Iterator[FileSource]:
+    """Open a file. Its folders give the values of any columns that it lacks."""
+    folders = {loose(key): value for key, value in file.partitions.items()}
+    given = {column: folders[loose(column)] for column in plan.columns if loose(column) in folders}
+    request = Request(plan.columns, plan.numeric, given, options)
+    names = list(plan.columns)
+    with ExitStack() as cleanup:
+        with _naming(file):
+            found, frames = read_file(file.name, request, cleanup)
+            constants = {c: _constant(c, v, request) for c, v in given.items() if c not in found}
+
+        def select(frame: Frame, positions: list[int]) -> Frame:
+            # By position, because Polars reads names such as * and ^a$ as patterns.
+            held = frame.collect_schema().names()
+            columns = {
+                f"c{at}": constants[name] if name in constants else pl.nth(held.index(name))
+                for at, name in enumerate(names[position] for position in positions)
+            }
+            if constants.keys() >= set(names):  # literals alone would make one row
+                return frame.with_columns(**columns).select(*columns)
+            return frame.select(**columns)
+
+        def each(parts: Iterator[pl.DataFrame], positions: list[int]) -> Iterator[pl.DataFrame]:
+            with _naming(file):
+                yield from (select(part, positions) for part in parts)
+
+        def read(positions: list[int]) -> Frames:
+            if isinstance(frames, pl.LazyFrame):
+                return select(frames, positions)
+            return each(frames, positions)
+
+        yield FileSource(names, read, file=file, notes=request.notes)
+
+
+def _constant(column: str, value: str | None, request: Request) -> pl.Expr:
+    if value is not None:
+        dates = DateReader(column, request).respell(pl.Series([value]), lambda _: "its path")
+        value = dates.get(value, value)
+    return pl.lit(value, pl.String)
