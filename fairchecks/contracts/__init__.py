@@ -8,5 +8,6 @@ with (
     _needs_extra("contracts", "sqlglot"),
 ):
     from fairchecks.contracts._load import load
+    from fairchecks.contracts._write import export_sql, write
 
-__all__ = ["load"]
+__all__ = ["export_sql", "load", "write"]

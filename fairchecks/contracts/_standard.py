@@ -39,7 +39,10 @@ def check_standard(document: Document) -> None:
     # One fault makes every mapping around it report unevaluated keys, so the deepest is the cause.
     error = max(errors, key=lambda e: (len(e.path), e.validator != "unevaluatedProperties"))
     place = tuple(error.path)
-    if error.validator in _ABOUT_KEYS:
+    if "then" in error.schema_path and _is_untyped_property(error):
+        # Schema 3.2 takes a property with no type for one of every type, and asks for a map.
+        problem = "this property needs a logicalType"
+    elif error.validator in _ABOUT_KEYS:
         problem = shorten(printable(error.message), 200)
     elif error.validator in ("enum", "type"):
         allowed = error.validator_value
@@ -54,3 +57,8 @@ def check_standard(document: Document) -> None:
         f"The contract does not follow the Open Data Contract Standard: {problem}. "
         f"Correct that first{newer}.",
     )
+
+
+def _is_untyped_property(error: Any) -> bool:
+    is_property = list(error.path)[-2:-1] == ["properties"] and isinstance(error.instance, dict)
+    return is_property and "logicalType" not in error.instance

@@ -1,0 +1,99 @@
+"""What exported SQL can express. These are allow-lists: whatever is added later is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from fairchecks._spec.rule import Rule, as_written
+from fairchecks._text import as_number, fold, quote, series
+
+_CRITERIA = {
+    "demographic_parity",
+    "equal_opportunity",
+    "predictive_equality",
+    "equalized_odds",
+    "predictive_parity",
+    "sufficiency",
+    "parity",
+}
+_METRICS = {
+    "selection_rate",
+    "prevalence",
+    "true_positive_rate",
+    "false_negative_rate",
+    "false_positive_rate",
+    "true_negative_rate",
+    "precision",
+    "false_discovery_rate",
+    "negative_predictive_value",
+    "false_omission_rate",
+    "accuracy",
+    "f1",
+}
+_ANY_VALUE = {
+    "name",
+    "by",
+    "label",
+    "prediction",
+    "score",
+    "cutoff",
+    "positive",
+    "positive_label",
+    "count",
+    "weight",
+    "max_difference",
+    "min_ratio",
+    "reference",
+    "min_group_size",
+    "min_group_share",
+    "max_excluded_share",
+    "expected_groups",
+    "exact_groups",
+}
+_SOME_VALUES = {
+    "compare": ("pairs", "rest"),
+    "direction": ("below", "above", "both"),
+    "severity": ("critical", "warning", "info"),
+    "missing_group": ("group", "exclude", "error"),
+    "missing_values": ("error", "exclude"),
+    # A SQL rule has one severity, whatever keeps it from passing.
+    "on_inconclusive": ("block",),
+}
+_SHARES = ("max_difference", "min_ratio", "min_group_share", "max_excluded_share")
+# Shares are compared as products of whole numbers, which must fit 38 digits.
+_MOST_DECIMALS = 18
+# Numbers in outcomes are compared as 64-bit floats.
+_MOST_DIGITS = 15
+
+
+def objection(rule: Rule) -> str | None:
+    """Say what SQL cannot express of a check, if anything."""
+    found = list(_inexpressible(rule))
+    return f"SQL cannot express {series(found, last='or', most=50)}" if found else None
+
+
+def _inexpressible(rule: Rule) -> Iterator[str]:
+    options = rule.check.to_dict()
+    criterion, metric = options.pop("criterion"), options.pop("metric", None)
+    if criterion not in _CRITERIA:
+        yield f"the criterion {quote(criterion)}"
+        return
+    if metric is not None and metric not in _METRICS:
+        yield f"the metric {quote(metric)}"
+        return
+    for name, value in options.items():
+        if name in _SOME_VALUES:
+            if value not in _SOME_VALUES[name]:
+                yield f"the option {quote(f'{name}: {value}')}"
+        elif name not in _ANY_VALUE:
+            yield f"the option {quote(name)}"
+        elif name in _SHARES and 10**_MOST_DECIMALS % as_written(value).denominator:
+            yield f"{quote(name)} with over {_MOST_DECIMALS} decimal places"
+    for outcome in (rule.label, rule.decision):
+        if outcome and _has_long_number(outcome.positive or ()):
+            yield f"a number of over {_MOST_DIGITS} digits in {quote(outcome.positive_option)}"
+
+
+def _has_long_number(values: Sequence[str]) -> bool:
+    numbers = [as_number(fold(value)) for value in values]
+    return any(n is not None and len(n.as_tuple().digits) > _MOST_DIGITS for n in numbers)

@@ -1,0 +1,186 @@
+"""The second half of an exported query: from cells to a verdict, by the rules of `_evaluate`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from enum import IntEnum
+
+from fairchecks._evaluate.obstacles import _is_fixed
+from fairchecks._spec.metrics import EVERYONE, FN, FP, TN, TP, Cell, Metric
+from fairchecks._spec.rule import Rule, as_written
+from fairchecks._text import as_number
+from fairchecks.contracts._cells import NO, YES, Cells, add_cells, number_in, trimmed
+from fairchecks.contracts._steps import Steps, count_if, double, sum_if
+
+_WEIGHTED_SLACK = 1e-12
+
+
+class Finding(IntEnum):
+    """The value of an exported query. Users read these numbers, so they are permanent."""
+
+    PASS = 0
+    GAP_TOO_WIDE = 1
+    UNREADABLE_OR_MISSING_VALUES = 2
+    UNDER_TWO_GROUPS = 3
+    ABSENT_GROUP = 4
+    TOO_MUCH_EXCLUDED = 5
+    CONSTANT_OUTCOME = 6
+    UNDEFINED_RATE = 7
+
+
+def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
+    """Write a query that gives one `Finding`. `texts` are the columns declared as text."""
+    steps = Steps(dialect)
+    cells = add_cells(steps, rule, texts)
+    groups, kept = _add_groups(steps, rule, cells)
+    pairs = _add_pairs(steps, rule, cells.keys, kept, texts)
+    defined = [_is_defined(rule, index) for index in range(len(rule.metrics))]
+    # A null, which some engines give for an overflow, falls to ELSE and so counts as outside.
+    outside = " + ".join(
+        f"CASE WHEN NOT ({is_defined}) OR {_is_within(rule, index)} THEN 0 ELSE 1 END"
+        for index, is_defined in enumerate(defined)
+    )
+    wanted = [*rule.expected_groups, *([rule.reference] if rule.reference else [])]
+    absent = [f"{count_if(_is_group(steps, rule, cells.keys, g, texts))} <> 1" for g in wanted]
+
+    # Each obstacle is a condition on the aggregates of a step.
+    obstacles = [
+        (Finding.UNREADABLE_OR_MISSING_VALUES, cells.fault, cells.step),
+        (Finding.UNDER_TWO_GROUPS, "COUNT(*) < 2", _add_named(steps, rule, cells.keys, kept)),
+        (Finding.ABSENT_GROUP, " OR ".join(absent), kept),
+        (Finding.TOO_MUCH_EXCLUDED, _too_much_excluded(rule, groups), kept),
+        (Finding.GAP_TOO_WIDE, f"SUM({outside}) > 0", pairs),
+        (Finding.CONSTANT_OUTCOME, _constant_outcome(rule), kept),
+    ]
+    whens = [
+        f"WHEN (SELECT CASE WHEN {condition} THEN 1 ELSE 0 END FROM {step}) = 1 THEN {finding:d}"
+        for finding, condition, step in obstacles
+        if condition
+    ]
+    # A pass needs evidence: there are pairs, and every one of them is defined.
+    is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
+    last = f"CASE WHEN {is_sound} THEN {Finding.PASS:d} ELSE {Finding.UNDEFINED_RATE:d} END"
+    return steps.query(
+        f"SELECT CASE {' '.join(whens)} ELSE (SELECT {last} FROM {pairs}) END AS finding"
+    )
+
+
+def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:
+    """Add each group's confusion matrix, and then the groups that are not left out."""
+    keys = ", ".join(cells.keys)
+    sums = ["SUM(people) AS everyone"]
+    if rule.max_excluded_share is not None:
+        sums.append(f"{sum_if('NOT label IS NULL AND NOT decision IS NULL', 'people')} AS counted")
+    for cell in Cell:
+        label, decision = (f"= {YES}" if bit else f"<= {NO}" for bit in divmod(cell, 2))
+        sums.append(f"{sum_if(f'label {label} AND decision {decision}', 'mass')} AS {_sum([cell])}")
+    groups = steps.add(
+        "groups", f"SELECT {keys}, {', '.join(sums)} FROM {cells.step} GROUP BY {keys}"
+    )
+    keep = [f"NOT {key} IS NULL" for key in cells.keys if rule.missing_group == "exclude"]
+    if rule.min_group_size:
+        keep.append(f"everyone >= {int(rule.min_group_size)}")
+    if rule.min_group_share:
+        top, bottom = as_written(rule.min_group_share).as_integer_ratio()
+        keep.append(f"everyone * {bottom} >= (SELECT SUM(everyone) FROM {groups}) * {top}")
+    if not keep:
+        return groups, groups
+    return groups, steps.add("kept", f"SELECT * FROM {groups} WHERE {' AND '.join(keep)}")
+
+
+def _add_named(steps: Steps, rule: Rule, keys: list[str], kept: str) -> str:
+    """Add the groups with no missing value. Two spellings of one group do not make two."""
+    names = ", ".join(f"{key if rule.exact_groups else trimmed(key)} AS {key}" for key in keys)
+    known = " AND ".join(f"NOT {key} IS NULL" for key in keys)
+    return steps.add("named", f"SELECT DISTINCT {names} FROM {kept} WHERE {known}")
+
+
+def _add_pairs(steps: Steps, rule: Rule, keys: list[str], kept: str, texts: Collection[str]) -> str:
+    """Add the comparisons: for each metric, the part and whole of `own` and of `other`."""
+    terms = {}
+    for index, metric in enumerate(rule.metrics):
+        terms[f"part{index}"], terms[f"whole{index}"] = _fraction(metric)
+    columns = [f"{term} AS {name}" for name, term in terms.items()]
+    if rule.reference:
+        is_reference = _is_group(steps, rule, keys, rule.reference, texts)
+        columns.append(f"CASE WHEN {is_reference} THEN 1 ELSE 0 END AS is_reference")
+    rates = steps.add("rates", f"SELECT {', '.join([*keys, *columns])} FROM {kept}")
+    if rule.compare == "rest":
+        # Subtracting a group from the total would lose light groups beside a heavy one.
+        order = ", ".join(f"a.{key}" for key in keys)
+        frames = ("UNBOUNDED PRECEDING AND 1 PRECEDING", "1 FOLLOWING AND UNBOUNDED FOLLOWING")
+        other = " + ".join(
+            f"COALESCE(SUM(a.{{0}}) OVER (ORDER BY {order} ROWS BETWEEN {frame}), 0)"
+            for frame in frames
+        )
+        source = f"{rates} AS a"
+    else:
+        other, source = "b.{0}", f"{rates} AS a CROSS JOIN {rates} AS b"
+        source += " WHERE a.is_reference = 0 AND b.is_reference = 1" if rule.reference else ""
+    sides = [f"a.{name} AS own_{name}, {other.format(name)} AS other_{name}" for name in terms]
+    return steps.add("pairs", f"SELECT {', '.join(sides)} FROM {source}")
+
+
+def _sum(cells: Iterable[Cell]) -> str:
+    return " + ".join(cell.name.lower() for cell in cells)
+
+
+def _fraction(metric: Metric) -> tuple[str, str]:
+    again = metric.part if metric.doubled else ()
+    return _sum([*again, *metric.part]), _sum([*again, *metric.whole])
+
+
+def _is_defined(rule: Rule, index: int) -> str:
+    rates = f"own_whole{index} > 0 AND other_whole{index} > 0"
+    return f"{rates} AND own_part{index} + other_part{index} > 0" if rule.is_ratio else rates
+
+
+def _is_within(rule: Rule, index: int) -> str:
+    own, other = ((f"{side}_part{index}", f"{side}_whole{index}") for side in ("own", "other"))
+    ways = {"below": [(other, own)], "above": [(own, other)], "both": [(other, own), (own, other)]}
+    # Where every pair is compared, each stands in both orders already.
+    direction = rule.direction if rule.reference or rule.compare == "rest" else "below"
+    return f"({' AND '.join(_gap_fits(rule, high, low) for high, low in ways[direction])})"
+
+
+def _gap_fits(rule: Rule, high: tuple[str, str], low: tuple[str, str]) -> str:
+    if rule.weight:
+        above, below = (f"({part} / NULLIF({whole}, 0))" for part, whole in (high, low))
+        if rule.is_ratio:
+            return f"{below} >= {above} * {double(rule.limit - _WEIGHTED_SLACK)}"
+        return f"{above} - {below} <= {double(rule.limit)} + {above} * {double(_WEIGHTED_SLACK)}"
+    # Whole numbers, multiplied out, so that a gap exactly at the tolerance passes.
+    top, bottom = as_written(rule.limit).as_integer_ratio()
+    above, below = f"{high[0]} * {low[1]}", f"{low[0]} * {high[1]}"
+    if rule.is_ratio:
+        return f"{below} * {bottom} >= {above} * {top}"
+    return f"({above} - {below}) * {bottom} <= {high[1]} * {low[1]} * {top}"
+
+
+def _is_group(
+    steps: Steps, rule: Rule, keys: list[str], group: tuple[str, ...], texts: Collection[str]
+) -> str:
+    conditions = []
+    for key, column, value in zip(keys, rule.by, group, strict=True):
+        condition = f"{key} = {steps.text(value)}"
+        if column not in texts and (number := as_number(value)) is not None and abs(number) < 2**53:
+            # Engines spell the number 1 as 1, 1.0 or 1.000.
+            condition = f"({condition} OR {number_in(f'LOWER({key})')} = {double(number)})"
+        conditions.append(condition)
+    return " AND ".join(conditions)
+
+
+def _too_much_excluded(rule: Rule, groups: str) -> str:
+    if rule.max_excluded_share is None:
+        return ""
+    top, bottom = as_written(rule.max_excluded_share).as_integer_ratio()
+    everyone = f"(SELECT SUM(everyone) FROM {groups})"
+    return f"SUM(counted) * {bottom} < {everyone} * {bottom - top}"
+
+
+def _constant_outcome(rule: Rule) -> str:
+    halves = [{TP, FP}, {FN, TN}] if rule.decision else []
+    for possible in ({TP, FN}, {FP, TN}):
+        if rule.label and any(_is_fixed(metric, possible) for metric in rule.metrics):
+            halves.append(possible)
+    return " OR ".join(f"SUM({_sum(c for c in EVERYONE if c not in half)}) = 0" for half in halves)

@@ -1,0 +1,84 @@
+"""A query as named steps. Users' names and values enter as syntax nodes, never as SQL text."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import sqlglot
+from sqlglot import exp
+
+_TABLE = "{object}"
+# datacontract-cli replaces {object} and ${VARIABLE} wherever they stand, even inside quotes.
+_SPELT_BY_CODE = re.compile(r"([{}\\\x00-\x1f\x7f])")
+_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class Steps:
+    """Collects common table expressions, which are written in sqlglot's own dialect."""
+
+    def __init__(self, dialect: str) -> None:
+        self._dialect = dialect
+        self._steps: dict[str, str] = {}
+        self._nodes: dict[str, Any] = {}
+
+    def add(self, name: str, select: str) -> str:
+        """Add a step, and give a name for it that will not hide the user's table."""
+        self._steps[f"fairchecks_{name}"] = select
+        return f"fairchecks_{name}"
+
+    def table(self) -> str:
+        """Stand for the table that the rule belongs to, under the alias `t`."""
+        return f"{self._bind(exp.var(_TABLE))} AS t"
+
+    def column(self, name: str) -> str:
+        """Stand for a column. Qualified, a mistyped name cannot be read as anything else."""
+        # Snowflake stores plain names in capitals, and would not find them in quotes.
+        is_bare = self._dialect == "snowflake" and _PLAIN_NAME.fullmatch(name)
+        identifier = exp.Identifier(this=name, quoted=not is_bare)
+        return self._bind(exp.Column(this=identifier, table=exp.to_identifier("t")))
+
+    def text(self, value: str) -> str:
+        """Stand for a string."""
+        parts = [
+            f"CHR({ord(part)})" if index % 2 else self._bind(exp.Literal.string(part))
+            for index, part in enumerate(_SPELT_BY_CODE.split(value))
+            if part
+        ]
+        return parts[0] if len(parts) == 1 else f"({' || '.join(parts)})"
+
+    def query(self, select: str) -> str:
+        """Write the steps, one to a line, and then the final statement."""
+        steps = [f"{name} AS ({self._render(step)})" for name, step in self._steps.items()]
+        return "WITH\n" + ",\n".join(steps) + f"\n{self._render(select)}\n"
+
+    def _bind(self, node: Any) -> str:
+        name = f"value{len(self._nodes)}"
+        self._nodes[name] = node
+        return f":{name}"
+
+    def _render(self, template: str) -> str:
+        tree = sqlglot.parse_one(template)
+        for placeholder in list(tree.find_all(exp.Placeholder)):
+            placeholder.replace(self._nodes[placeholder.name].copy())
+        return tree.sql(dialect=self._dialect, unsupported_level=sqlglot.ErrorLevel.RAISE)
+
+
+def double(number: object) -> str:
+    """Write a 64-bit float. Bare, most engines would read it as a decimal."""
+    return f"CAST('{number}' AS DOUBLE)"
+
+
+def whole(expression: str) -> str:
+    """Turn a count into a type whose products are exact, or else overflow with an error."""
+    return f"CAST({expression} AS DECIMAL(38, 0))"
+
+
+def count_if(condition: str) -> str:
+    """Count the rows that meet a condition. Unlike a sum, this is 0 for no rows, and not null."""
+    return f"COUNT(CASE WHEN {condition} THEN 1 END)"
+
+
+def sum_if(condition: str, amount: str) -> str:
+    """Add up an amount over the rows that meet a condition."""
+    return f"SUM(CASE WHEN {condition} THEN {amount} ELSE 0 END)"

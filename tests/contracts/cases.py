@@ -1,0 +1,78 @@
+"""Seeded synthetic tables and checks, small enough that ties and empty cells are common."""
+
+import contextlib
+
+import polars as pl
+
+import fairchecks as fc
+from fairchecks.contracts._exportable import _CRITERIA, _METRICS
+
+NAN = float("nan")
+# Each is (no, yes, the option positive, values that spoil the column).
+CODINGS = [
+    (0, 1, None, [None, 2, -1]),
+    (False, True, None, [None]),
+    (-1.0, 1.0, None, [None, NAN, 0.5, 0.0]),
+    ("No ", "YES", None, [None, "", "nan", "maybe", "1.0"]),
+    ("refused", "Hired", ["hired", "kept"], [None, "kept", "0.5", "other"]),
+    (1, 2, 2, [None, 3]),
+    (0.0, 1.0, 1, [NAN, 2.0, 0.5]),
+]
+GROUPS = [["a", "b", "c"], [1, 2, 30], [1.0, 2.5, 30.0], [True, False]]
+
+
+def random_case(rng):
+    groups = rng.choice(GROUPS)
+    size = rng.choice([0, 3, 8, 16, *[40] * 8])
+
+    def column(values, odd):
+        drawn = rng.choices(values, k=size)
+        if size and rng.random() < 0.2:
+            for value in rng.choices(odd, k=2):
+                drawn[rng.randrange(size)] = value
+        return pl.Series(drawn, dtype=pl.Series(values).dtype)
+
+    def sometimes(chance, **choices):
+        return {k: rng.choice(v) for k, v in choices.items() if rng.random() < chance}
+
+    blank = {str: [None, " "], float: [None, NAN]}.get(type(groups[0]), [None])
+    columns = {"g": column(groups, blank), "h": column(["u", "v"], [None])}
+    options = {"by": "g", "label": "y", "prediction": "p"}
+    for name, option in (("p", "positive"), ("y", "positive_label")):
+        no, yes, positive, odd = rng.choice(CODINGS)
+        columns[name] = column(rng.choice([[no], [yes], *[[no, yes]] * 18]), odd)
+        options[option] = positive or (1 if name == "y" and options["positive"] else None)
+    columns["s"] = column([0.1, 0.3, 0.7, 1e-7], [None, NAN, float("inf")])
+    columns["n"] = column([0.0, 1.0, 2.0, 5.0], [None, -1.0, 0.5, 7.0, 9.0])
+    columns["w"] = column([0.0, 0.1, 0.7, 3.0], [NAN, -0.1, 1e6, 1e-6])
+    if rng.random() < 0.25:
+        options |= {"prediction": None, "score": "s", "cutoff": rng.choice([0.3, 0.5, 0.7, 2])}
+    named = groups
+    if rng.random() < 0.2:
+        options["by"], named = ["g", "h"], [[group, "u"] for group in groups]
+    options |= sometimes(0.3, count=["n"], weight=["w"], exact_groups=[True])
+    options |= sometimes(0.5, missing_values=["exclude"], missing_group=["exclude", "error"])
+    options |= sometimes(
+        0.15,
+        min_group_size=[3, 12],
+        min_group_share=[0.1, 0.25],
+        max_excluded_share=[0, 0.05, 0.25],
+        expected_groups=[named[:1], named],
+    )
+    criterion = rng.choice([*sorted(_CRITERIA), *["parity"] * 5])
+    metric = rng.choice(sorted(_METRICS)) if criterion == "parity" else None
+    side = rng.choice([{}, {"compare": "rest"}, {"reference": rng.choice(named)}])
+    if side and criterion not in ("equalized_odds", "sufficiency"):
+        side["direction"] = rng.choice(["below", "above", "both"])
+    frame, limit = pl.DataFrame(columns), rng.choice(["max_difference", "min_ratio"])
+
+    def suite(value):
+        return fc.Suite([fc.Check(criterion, metric=metric, **options, **side, **{limit: value})])
+
+    chosen = suite(rng.choice([0.1, 0.25, 0.5, 0.8]))
+    if rng.random() < 0.6:
+        # A limit at the gap itself, or a rounding error away from it on either side.
+        with contextlib.suppress(fc.DataError, fc.SpecError):
+            gap = chosen.evaluate(frame).results[0].observed.value
+            chosen = chosen if gap is None else suite(round(gap, 15))
+    return frame, chosen

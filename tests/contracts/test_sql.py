@@ -1,0 +1,267 @@
+"""Exported SQL, run on DuckDB."""
+
+import random
+from collections import Counter
+from decimal import Decimal
+
+import polars as pl
+import pytest
+import sqlglot
+from hypothesis import settings
+
+import fairchecks as fc
+from fairchecks import contracts
+from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.metrics import METRICS
+from fairchecks._spec.options import OPTIONS
+from fairchecks.contracts import _exportable
+from fairchecks.contracts._query import make_query
+from tests.contracts.cases import random_case
+from tests.contracts.support import core_finding, export, run, save, sql_rules, table_for
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, repeated, selections
+
+NAN, INF = float("nan"), float("inf")
+SCORED = {"prediction": None, "score": "p", "cutoff": 0.5}
+
+
+def suite_of(criterion="demographic_parity", **options):
+    check = fc.Check(criterion, **options)
+    return fc.Suite([check], by="g", label="y", prediction="p", max_difference=0.1)
+
+
+def query_of(frame, suite, dialect="duckdb"):
+    texts = {name for name, dtype in frame.schema.items() if dtype == pl.String}
+    return make_query(suite._rules[0], dialect, texts)
+
+
+def finding(frame, criterion="demographic_parity", **options):
+    return run(query_of(frame, suite_of(criterion, **options)), frame)
+
+
+def even(yes, no, *extra):
+    """Two groups with equal rates, and more values in the first."""
+    values = [yes, no] * 100 + list(extra)
+    return pl.DataFrame({"g": list("aabb") * 50 + ["a"] * len(extra), "p": values})
+
+
+def test_the_exported_rule_passes_a_fair_table_and_fails_an_unfair_one(tmp_path):
+    (query,) = export(tmp_path, FAIR, FOUR_FIFTHS)
+    assert (run(query, FAIR), run(query, UNFAIR)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "expected"),
+    [
+        # In floats, 0.55 - 0.5 and 0.8 - 0.7 exceed their limits.
+        (selections(a=(55, 100), b=(50, 100)), {"max_difference": 0.05}, 0),
+        (selections(a=(8, 10), b=(7, 10)), {}, 0),
+        (selections(a=(801, 1000), b=(7, 10)), {}, 1),
+        (selections(a=(7, 10), b=(14, 25)), {"min_ratio": 0.8}, 0),
+        (selections(a=(701, 1000), b=(14, 25)), {"min_ratio": 0.8}, 1),
+        (selections(a=(2, 3), b=(1, 3)), {"max_difference": 1 / 3}, 1),
+        (selections(a=(5, 10)), {}, 3),
+        (FAIR.clear(), {}, 3),
+        (FAIR.with_columns(g=pl.col("g").replace("b", None)), {}, 3),
+        (FAIR.with_columns(g=pl.col("g").replace("b", " \t")), {}, 3),
+        (FAIR.with_columns(g=pl.col("g").replace("b", "A ")), {}, 3),
+        (FAIR.with_columns(g=pl.col("g").replace_strict({"a": 1.0, "b": NAN})), {}, 3),
+        (FAIR.with_columns(g=pl.col("g").replace("b", "Nan")), {}, 0),
+        (FAIR, {"reference": "c"}, 4),
+        (FAIR, {"expected_groups": ["a", "c"]}, 4),
+        (selections(a=(5, 10), b=(5, 10), c=(0, 5)), {"min_group_size": 6}, 0),
+        (selections(a=(5, 10), b=(5, 10), c=(0, 5)), {"min_group_share": 0.2}, 1),
+        (
+            selections(a=(5, 10), b=(5, 10), c=(0, 5)),
+            {"min_group_size": 6, "max_excluded_share": 0.19},
+            5,
+        ),
+        (selections(a=(10, 10), b=(10, 10)), {}, 6),
+        (selections(a=(0, 10), b=(0, 10)), {"min_ratio": 0.8}, 6),
+        (even(0.9, 0.1), SCORED | {"cutoff": 50}, 6),
+        (even(1, 0, None), {}, 2),
+        (even(1, 0, None), {"missing_values": "exclude"}, 0),
+        (even(1, 0, 2), {}, 2),
+        (even(1, 0, -1), {}, 2),
+        (even(1.0, 0.0, 0.7), {}, 2),
+        (even(1.0, 0.0, 0.7), {"positive": 1}, 2),
+        (even(1.0, 0.0, NAN), {}, 2),
+        (even("Yes", " no", "maybe"), {}, 2),
+        (even("1", "0", "01"), {}, 2),
+        (even("Yes", " no"), {}, 0),
+        (even(Decimal("1.000"), Decimal("-1.000")), {}, 0),
+        (even("Hired\t", "refused"), {"positive": "hired"}, 0),
+        (even("hired", "refused"), {"positive": "hird"}, 2),
+        (even(0.9, 0.1, NAN), SCORED, 2),
+        (even(0.9, 0.1, *[NAN] * 99), SCORED | {"missing_values": "exclude"}, 0),
+        (even("0.9", "0.1", "0,9"), SCORED | {"missing_values": "exclude"}, 2),
+        (even(INF, -INF), SCORED, 0),
+        (even(0.7, 0.1).cast({"p": pl.Float32}), SCORED | {"cutoff": 0.7}, 0),
+    ],
+)
+def test_each_finding_has_its_number(frame, options, expected):
+    assert finding(frame, **options) == expected
+
+
+def test_an_undefined_rate_or_a_constant_label_is_no_pass():
+    assert finding(confusions(a=(5, 5, 5, 5), b=(0, 0, 5, 5)), "equalized_odds") == 7
+    no_false_positives = confusions(a=(5, 5, 0, 5), b=(5, 5, 0, 5))
+    assert finding(no_false_positives, "predictive_equality", min_ratio=0.8) == 7
+    assert finding(confusions(a=(5, 5, 0, 0), b=(5, 5, 0, 0)), "predictive_parity") == 6
+
+
+@pytest.mark.parametrize("role", ["count", "weight"])
+@pytest.mark.parametrize("bad", [None, NAN, INF, -1.0, 1.5, 1e300])
+def test_a_bad_count_or_weight_is_no_pass(role, bad):
+    frame = even(1, 0, 1).with_columns(n=pl.Series([2.0] * 200 + [bad]))
+    assert finding(frame, **{role: "n"}) == (0 if (role, bad) == ("weight", 1.5) else 2)
+
+
+def test_one_person_in_ten_billion_decides():
+    for more, expected in ((0, 0), (1, 1)):
+        counts = [8 * 10**9 + more, 2 * 10**9 - more, 7 * 10**9, 3 * 10**9]
+        frame = pl.DataFrame({"g": list("aabb"), "p": [1, 0, 1, 0], "n": counts})
+        assert finding(frame, count="n") == expected
+
+
+def test_spellings_are_compared_exactly_and_the_rule_says_so(tmp_path):
+    frame = selections(f=(8, 10), F=(2, 10), m=(5, 10))
+    assert FOUR_FIFTHS.evaluate(frame).passed
+    assert run(export(tmp_path, frame, FOUR_FIFTHS)[0], frame) == 1
+    (rule,) = sql_rules(tmp_path / "contract.odcs.yaml")
+    assert "Group spellings are compared exactly" in rule["description"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_sql_and_the_core_agree_on_random_tables_and_checks(seed):
+    rng, seen, at_the_limit = random.Random(seed), Counter(), 0
+    for _ in range(max(100, settings.default.max_examples)):
+        frame, suite = random_case(rng)
+        expected, found = core_finding(frame, suite), run(query_of(frame, suite), frame)
+        assert found in ({3, 4, 5, 6, 7} if expected == "empty" else {expected}), (
+            suite,
+            frame.rows(),
+        )
+        seen[found] += 1
+        if found == 0:
+            (result,) = suite.evaluate(frame).results
+            at_the_limit += result.observed.value == pytest.approx(*result.limit.values())
+    assert min(seen[0], seen[1]) >= 10
+    assert len(seen) >= 6
+    assert at_the_limit >= 3
+
+
+ODD_VALUES = [
+    "o'k",
+    "x' OR 1=1 --",
+    "{object}",
+    "'{table}'",
+    "${HOME}",
+    "a\\",
+    "a\nb",
+    ":value0",
+    "é",
+]
+
+
+@pytest.mark.parametrize("value", ODD_VALUES)
+def test_odd_values_stay_values(tmp_path, value):
+    rows = [(value, value, 5), (value, "no", 5), ("b", value, 2), ("b", "no", 8)]
+    frame = repeated("g p", *rows)
+    checks = [{"direction": "above"}, {"direction": "below"}]
+    checks = [fc.demographic_parity(**check) for check in checks]
+    suite = fc.Suite(checks, by="g", prediction="p", positive=value, reference=value, min_ratio=0.8)
+    queries = export(tmp_path, frame, suite)
+    assert [run(query, frame) for query in queries] == [0, 1]
+    assert [query.count("{") for query in queries] == [1, 1]
+
+
+@pytest.mark.parametrize("name", ['a"b', "a'b", "a.b", "x; --", "select", "g0", "n", "*", "`é` $1"])
+def test_odd_column_names_stay_names(tmp_path, name):
+    suite = fc.Suite([fc.demographic_parity(by=name, min_ratio=0.8)], prediction="p")
+    fair, unfair = (frame.rename({"g": name}) for frame in (FAIR, UNFAIR))
+    (query,) = export(tmp_path, fair, suite)
+    assert (run(query, fair), run(query, unfair)) == (0, 1)
+
+
+@pytest.mark.parametrize("name", ["{object}", "${HOME}", "a\\", "a\nb"])
+def test_a_name_that_quoting_cannot_protect_is_refused(tmp_path, name):
+    suite = fc.Suite([fc.demographic_parity(by=name, min_ratio=0.8)], prediction="p")
+    with pytest.raises(fc.SpecError, match="Rename the column"):
+        export(tmp_path, FAIR.rename({"g": name}), suite)
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"confidence": 0.95}, "the option 'confidence'"),
+        ({"on_inconclusive": "warn"}, "the option 'on_inconclusive: warn'"),
+        ({"max_difference": 1e-30}, "'max_difference' with over 18 decimal places"),
+        ({"positive": 10**17 + 1}, "a number of over 15 digits in 'positive'"),
+    ],
+)
+def test_what_sql_cannot_express_is_refused_by_name(tmp_path, options, named):
+    path = save(tmp_path, table_for(FAIR, suite_of(**options)))
+    before = path.read_bytes()
+    with pytest.raises(fc.SpecError, match=f"SQL cannot express {named} in 'demographic_parity"):
+        contracts.export_sql(path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("allowed", "name"),
+    [("_CRITERIA", "parity"), ("_METRICS", "selection_rate"), ("_ANY_VALUE", "min_group_size")],
+)
+def test_whatever_is_not_on_the_allow_list_is_refused(tmp_path, monkeypatch, allowed, name):
+    monkeypatch.setattr(_exportable, allowed, getattr(_exportable, allowed) - {name})
+    with pytest.raises(fc.SpecError, match=rf"SQL cannot express the \w+ '{name}'"):
+        export(tmp_path, FAIR, suite_of("parity", metric="selection_rate", min_group_size=2))
+
+
+def test_the_allow_lists_name_only_what_exists():
+    assert set(CRITERIA) >= _exportable._CRITERIA
+    assert set(METRICS) >= _exportable._METRICS
+    assert set(OPTIONS) >= {*_exportable._ANY_VALUE, *_exportable._SOME_VALUES}
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ({"name": "q"}, "'p' .* is not declared, and datacontract-cli sees only declared"),
+        ({"name": "p", "physicalName": "p_raw"}, "is called 'p_raw' in the data"),
+        ({"name": "p", "logicalType": "number"}, "rounds to three decimals"),
+    ],
+)
+def test_a_column_that_the_query_would_not_see_as_it_is_is_refused(tmp_path, column, message):
+    text = {"logicalType": "string"}
+    table = table_for(FAIR, suite_of(**SCORED)) | {
+        "properties": [text | {"name": "g"}, text | column]
+    }
+    with pytest.raises(fc.SpecError, match=message):
+        contracts.export_sql(save(tmp_path, table))
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "snowflake", "bigquery", "databricks"])
+def test_other_dialects_parse_and_keep_odd_values_whole(dialect):
+    frame = pl.DataFrame(schema=dict.fromkeys(["g", 'a"`b', "y", "p", "n"], pl.String))
+    for options in ({"reference": ["a", "o'k"]}, {"compare": "rest", "weight": "n"}):
+        suite = suite_of("equalized_odds", by=["g", 'a"`b'], count="n", positive="o'k", **options)
+        query = query_of(frame, suite, dialect).replace("{object}", "loans")
+        (tree,) = sqlglot.parse(query, dialect=dialect)
+        assert 'a"`b' in {column.name for column in tree.find_all(sqlglot.exp.Column)}
+        assert "o'k" in {literal.name for literal in tree.find_all(sqlglot.exp.Literal)}
+
+
+def test_the_servers_choose_the_dialect_and_a_choice_is_remembered(tmp_path):
+    local = {"server": "a", "type": "local", "path": "t.csv", "format": "csv"}
+    cloud = {"server": "b", "type": "bigquery", "project": "p", "dataset": "d"}
+    path = save(tmp_path, table_for(FAIR, FOUR_FIFTHS), servers=[cloud])
+    contracts.export_sql(path)
+    assert "t.`g`" in sql_rules(path)[0]["query"]
+    path = save(tmp_path, table_for(FAIR, FOUR_FIFTHS), servers=[local, cloud])
+    with pytest.raises(fc.SpecError, match="serves 'bigquery' and 'local'.* --dialect"):
+        contracts.export_sql(path)
+    with pytest.raises(fc.SpecError, match="Did you mean 'postgres'"):
+        contracts.export_sql(path, dialect="postgresql")
+    contracts.export_sql(path, dialect="bigquery")
+    contracts.write(suite_of(), path)
+    assert ["t.`g`" in rule["query"] for rule in sql_rules(path)] == [True, True]
