@@ -103,7 +103,7 @@ def test_it_enforces_the_guards_and_odd_text_alters_nothing(tmp_path):
     def scores(low):
         return repeated("g p", ("a", 0.9, 5), ("a", 0.1, 5), ("b", low, 5), ("b", 0.1, 5))
 
-    value, name = "o'k {object} ${HOME} '{table}' \\", "it's; -- a.b"
+    value, name = "o'k {object} ${HOME} '{table}' \\", "it's; -- a b"
     odd = suite(by=name, reference=value, count="n", weight="w")
     renamed = {"g": pl.col("g").replace("a", value), "n": 2, "w": 0.1}
     scored = suite(score="p", cutoff=0.5)
