@@ -3,6 +3,8 @@
 import importlib as _importlib
 import typing as _typing
 
+from fairchecks._extras import needs_extra as _needs_extra
+
 __all__ = ["FairnessCheckOperator", "SQLFairnessCheckOperator"]
 
 if _typing.TYPE_CHECKING:
@@ -15,13 +17,8 @@ else:
     def __getattr__(name: str) -> type:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        try:
+        with _needs_extra("airflow", "airflow"):
             return getattr(_importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
-        except ModuleNotFoundError:
-            from fairchecks._hosts import needs_extra
-
-            with needs_extra("airflow", "airflow"):
-                raise
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

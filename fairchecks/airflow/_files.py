@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairchecks.airflow._gate import Gate
-from fairchecks.errors import DataError
+from fairchecks.errors import DataError, SpecError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -65,4 +66,10 @@ class FairnessCheckOperator(Gate):
             # An empty path would name the working folder, and so some other table.
             if not isinstance(path, str | PathLike) or path == "":
                 raise DataError(f"path must name one file or several, but it is {describe(path)}.")
-        return suite.evaluate(scan(paths, **(self.read_options or {})))
+        options = dict(self.read_options or {})
+        known = list(inspect.signature(scan).parameters)[1:]
+        if unknown := [name for name in options if name not in known]:
+            raise SpecError(f"read_options has no {unknown[0]!r}. Use {', '.join(known)}.")
+        if isinstance(line := options.get("header_line"), str) and line.isdecimal():
+            options["header_line"] = int(line)  # Jinja renders numbers as text
+        return suite.evaluate(scan(paths, **options))

@@ -125,7 +125,7 @@ class Gate(BaseOperator):
                 context["ti"].xcom_push(key="return_value", value=to_xcom(report))
 
         # A fault in storing the report must neither hide the verdict nor bring on a retry.
-        stored = [self._store(push), self._store(lambda: file and file.write(report))]
+        stored = [self._store(push), self._store(lambda: file.write(report) if file else None)]
         text = words.failure_text(report)
         if self.on_block == "skip" and all(stored):
             if may_skip(report):

@@ -63,7 +63,7 @@ def _typed(options: Any) -> Any:
     """Give back their type to the numbers and flags that Jinja rendered as text."""
     if not isinstance(options, Mapping):
         return options
-    typed = {name: _typed_value(name, value) for name, value in options.items()}
+    typed: dict[str, Any] = {name: _typed_value(name, value) for name, value in options.items()}
     if isinstance(typed.get("checks"), list | tuple):
         typed["checks"] = [_typed(check) for check in typed["checks"]]
     return typed

@@ -6,10 +6,12 @@ It has a process of its own, because Airflow reads its settings on import and ta
 """
 
 import json
+import subprocess
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
+from airflow import __version__
 from airflow.models.dagbag import DagBag
 from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
@@ -38,6 +40,8 @@ def run(dag, conf, day):
 
 
 if __name__ == "__main__":
+    if __version__.startswith("3.1."):  # its dag.test() does not store the DAG first
+        subprocess.run([sys.executable, "-m", "airflow", "dags", "reserialize"], check=True)
     bag = DagBag()
     assert not bag.import_errors, bag.import_errors
     wanted = enumerate(json.loads(sys.argv[2]), start=1)

@@ -8,6 +8,7 @@ from importlib import metadata
 
 import pytest
 
+from tests import services
 from tests.airflow.tables import PRIVATE, with_helpers, write_tables
 from tests.helpers import FAIR, UNFAIR
 
@@ -41,25 +42,41 @@ def run(run_dags):
     return run_dags("databases", with_helpers("databases.py"), [("databases", {})], fill)[0]
 
 
+SET_UP = """
+CREATE SCHEMA airflow_loans;
+CREATE TABLE airflow_loans.decisions (day date, g text, p integer);
+CREATE FUNCTION airflow_loans.hang_up() RETURNS boolean LANGUAGE sql
+    AS 'SELECT pg_terminate_backend(pg_backend_pid())';
+"""
+
+
 @pytest.fixture
-def postgres(run_dags):
-    """A run against a port that is ours, and on which nothing listens."""
+def on_postgres(run_dags, postgres):
+    """A run against a real server, and against a port of ours on which nothing listens."""
+    psycopg = pytest.importorskip("psycopg", reason="psycopg is not installed")
     try:
         metadata.version("apache-airflow-providers-postgres")
     except metadata.PackageNotFoundError:
         pytest.skip("apache-airflow-providers-postgres is not installed")
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
+
+    def fill(folder):
+        write_tables(folder)
+        (folder / "old.json").write_text('{"passed": true}')
+        days = {"2025-12-31": FAIR, "2026-01-01": UNFAIR}
+        rows = [(day, *row) for day, table in days.items() for row in table.rows()]
+        with psycopg.connect(postgres) as database, database.cursor() as cursor:
+            cursor.execute(SET_UP)
+            cursor.executemany("INSERT INTO airflow_loans.decisions VALUES (%s, %s, %s)", rows)
         host, port = closed.getsockname()
         login = {"conn_type": "postgres", "host": host, "port": port, "password": PASSWORD}
+        # The driver quotes a setting that it does not understand.
+        mistaken = login | {"extra": {"sslmode": PASSWORD}}
+        return connections(refused=login, quotes_password=mistaken) | {
+            "AIRFLOW_CONN_SERVER": postgres
+        }
 
-        def fill(folder):
-            write_tables(folder)
-            (folder / "old.json").write_text('{"passed": true}')
-            # The driver quotes a setting that it does not understand.
-            mistaken = login | {"extra": {"sslmode": PASSWORD}}
-            return connections(refused=login, quotes_password=mistaken)
-
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
         return run_dags("postgres", with_helpers("databases.py"), [("postgres", {})], fill)[0]
 
 
@@ -120,13 +137,21 @@ def test_no_row_reaches_the_log_or_an_xcom(run):
     assert PRIVATE not in run.log + json.dumps(run.xcoms)
 
 
-def test_a_refused_connection_retries_and_is_never_a_skip(postgres):
-    assert postgres.outcome("refused") == ("failed", 2)
-    assert "refused" in postgres.error("refused")
-    assert not (postgres.folder / "old.json").exists()
+def test_postgres_gives_the_same_verdicts(on_postgres):
+    assert on_postgres.outcome("fair") == ("success", 1)
+    assert on_postgres.outcome("unfair") == ("failed", 1)
+    assert on_postgres.xcoms["unfair"]["results"][0]["observed"]["value"] == 0.5
 
 
-def test_a_password_that_the_driver_quotes_reaches_no_log_or_callback(postgres):
-    assert postgres.outcome("quotes_password") == ("failed", 2)
-    assert 'invalid sslmode value: "***"' in postgres.error("quotes_password")
-    assert PASSWORD not in postgres.log
+@pytest.mark.parametrize(("name", "words"), [("refused", "refused"), ("lost", "connection")])
+def test_a_refused_or_lost_connection_retries_and_is_never_a_skip(on_postgres, name, words):
+    assert on_postgres.outcome(name) == ("failed", 2)
+    assert words in on_postgres.error(name)
+    assert not (on_postgres.folder / "old.json").exists()
+
+
+def test_no_password_reaches_a_log_a_callback_or_a_report(on_postgres):
+    assert on_postgres.outcome("quotes_password") == ("failed", 2)
+    assert 'invalid sslmode value: "***"' in on_postgres.error("quotes_password")
+    shown = on_postgres.log + json.dumps(on_postgres.xcoms)
+    assert [each for each in (PASSWORD, services.PASSWORD) if each in shown] == []

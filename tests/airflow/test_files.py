@@ -114,6 +114,7 @@ def test_a_contract_blocks_by_the_rules_of_the_chosen_table(run):
     ("name", "words"),
     [
         ("contract_unchosen", "lenient"),
+        ("unknown_read_option", "read_options has no 'sep'"),
         ("blank_limit", "min_ratio must be"),
         ("blank_path", "path must name one file or several, but it is empty"),
         ("no_suite_file", "absent.yaml"),

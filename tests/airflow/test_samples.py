@@ -13,18 +13,7 @@ from tests.helpers import FAIR, ROOT, UNFAIR
 SAMPLES = [path for path in (ROOT / "sample_pipelines/airflow").iterdir() if path.is_file()]
 
 
-@pytest.mark.parametrize("name", ["loans_operator", "loans_checkpoint"])
-def test_a_sample_publishes_the_fair_batch_and_not_the_unfair_one(run_dags, name):
-    if name == "loans_checkpoint" and not find_spec("great_expectations"):
-        pytest.skip("great_expectations is not installed")
-    wanted = [(name, {"folder": "loans", "uses_postcode": each}) for each in (False, True)]
-    fair, unfair = run_dags(name, SAMPLES, wanted)
-    assert fair.states == {"score": "success", "gate": "success", "publish": "success"}
-    assert unfair.states == {"score": "success", "gate": "failed", "publish": "upstream_failed"}
-    assert unfair.tries["gate"] == 1
-    assert re.search("(Blocked by 2 of 2|Checkpoint failed: expect_equal_opportunity)", unfair.log)
-    published = [path.name for path in (fair.folder / "loans/published").iterdir()]
-    assert published == ["2026-01-01.parquet"]
+IN_DOCS = ["nightly", "warehouse", "scoring"]
 
 
 def fill_from_docs(folder):
@@ -43,8 +32,42 @@ def fill_from_docs(folder):
     return {"AIRFLOW_CONN_WAREHOUSE": json.dumps(warehouse)}
 
 
-def test_the_dags_in_the_docs_pass_a_fair_day_and_stop_an_unfair_one(run_dags):
-    wanted = [(name, {}) for name in ("nightly", "warehouse", "scoring") for _ in range(2)]
-    runs = run_dags("docs", [], wanted, fill_from_docs)
-    assert [run.states["gate"] for run in runs] == ["success", "failed"] * 3
-    assert [run.xcoms["gate"]["passed"] for run in runs] == [True, False] * 3
+@pytest.fixture
+def runs(run_dags):
+    """For each DAG, a run on a fair batch and then one on an unfair batch."""
+    names = [
+        *IN_DOCS,
+        "loans_operator",
+        *["loans_checkpoint"] * bool(find_spec("great_expectations")),
+    ]
+    wanted = [
+        (name, {} if name in IN_DOCS else {"folder": name, "uses_postcode": unfair})
+        for name in names
+        for unfair in (False, True)
+    ]
+    done = run_dags("samples", SAMPLES, wanted, fill_from_docs)
+    return {name: done[2 * at : 2 * at + 2] for at, name in enumerate(names)}
+
+
+@pytest.mark.parametrize(
+    ("name", "fair_day", "words"),
+    [
+        ("loans_operator", "2026-01-07", "Blocked by 2 of 2 checks"),
+        ("loans_checkpoint", "2026-01-09", "Checkpoint failed: expect_equal_opportunity"),
+    ],
+)
+def test_a_sample_publishes_the_fair_batch_and_not_the_unfair_one(runs, name, fair_day, words):
+    if name not in runs:
+        pytest.skip("great_expectations is not installed")
+    fair, unfair = runs[name]
+    assert fair.states == {"score": "success", "gate": "success", "publish": "success"}
+    assert unfair.states == {"score": "success", "gate": "failed", "publish": "upstream_failed"}
+    assert unfair.tries["gate"] == 1
+    assert words in unfair.log
+    assert [path.stem for path in (fair.folder / name / "published").iterdir()] == [fair_day]
+
+
+@pytest.mark.parametrize("name", IN_DOCS)
+def test_a_dag_in_the_docs_passes_a_fair_day_and_stops_an_unfair_one(runs, name):
+    assert [run.states["gate"] for run in runs[name]] == ["success", "failed"]
+    assert [run.xcoms["gate"]["passed"] for run in runs[name]] == [True, False]

@@ -50,6 +50,9 @@ with new_dag("databases", default_args={"conn_id": "loans"}, params={"nothing": 
     gate("comes_back", conn_id="away", partition_clause=LAST_NIGHT, on_retry_callback=mount)
 
 
-with new_dag("postgres"):
+with new_dag("postgres", default_args={"conn_id": "server"}):
+    gate("fair", table="airflow_loans.decisions", partition_clause=LAST_NIGHT)
+    gate("unfair", table="airflow_loans.decisions", partition_clause=TONIGHT)
+    gate("lost", sql="SELECT * FROM airflow_loans.decisions WHERE airflow_loans.hang_up()")
     gate("refused", conn_id="refused", on_block="skip", report_path="old.json")
     gate("quotes_password", conn_id="quotes_password")

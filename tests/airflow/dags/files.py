@@ -57,7 +57,9 @@ with new_dag("files", params=PARAMS):
     )
     gate("many_groups", "many.parquet", suite=suite(min_group_size=5), report_path="many.json")
     gate("no_xcom", do_xcom_push=False, report_path="report.md")
-    gate("read_options", "piped.txt", read_options={"separator": "{{ '|' }}"})
+    reading = {"separator": "{{ '|' }}", "header_line": "{{ 1 }}"}
+    gate("read_options", "piped.txt", read_options=reading)
+    gate("unknown_read_option", "piped.txt", read_options={"sep": "|"})
     FairnessCheckOperator.partial(task_id="mapped", suite="suite.yaml").expand(
         path=["fair.parquet", "unfair.parquet"]
     )
