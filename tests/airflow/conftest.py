@@ -32,6 +32,8 @@ class Run:
 
     def error(self, task):
         """The last exception of a task, as a failure callback gets it."""
+        if metadata.version("apache-airflow").startswith("3.1."):
+            return self.log  # its dag.test() gives callbacks no exception
         return (self.folder / "errors" / task).read_text(encoding="utf-8")
 
     def asset_events(self):
