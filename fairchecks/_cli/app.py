@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from fairchecks._cli import flags
+from fairchecks._cli.contract import contract as write_contract
 from fairchecks._cli.output import Output, OutputError, emit
 from fairchecks._io.scan import scan
 from fairchecks._spec.schema import suite_schema
@@ -103,6 +104,9 @@ def _load(suite: Path | None, contract: Path | None, table: str | None) -> Suite
     if table is not None:
         raise SpecError("--table names a table of a contract. Use it with --contract.")
     return Suite.from_yaml(suite)
+
+
+app.command()(write_contract)
 
 
 @app.command()

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from fairchecks._io.batches import Batch, TextTable
 from fairchecks._io.dates import DateReader
 from fairchecks._io.header import repeated_name
 from fairchecks._io.numbers import NumberReader, not_numbers
 from fairchecks._io.options import Request
-from fairchecks._io.rows import Batch, RowSieve, TextTable
+from fairchecks._io.rows import RowSieve
 from fairchecks._text import quote, quote_all
 from fairchecks.errors import DataError
 
@@ -31,6 +32,8 @@ _NO_NUMBER = [
     "?",
 ]
 _NO_NUMBER += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+# Up to this many values, comparing with each is faster than hashing.
+_FEW = 8
 _OUTCOMES = ("label", "prediction", "counterfactual")
 
 
@@ -38,13 +41,23 @@ def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
     """Give the needed columns under the suite's names: at least one frame."""
     sieve, reader = RowSieve(table, request), _CellReader(table, request)
     words = [str(at[0]) for column, at in table.found.items() if column not in request.numeric]
+    distinct: dict[str, pl.Series] = {}
     for batch in table.batches:
-        distinct = {at: batch.cells[at].unique() for at in words}
+        distinct = {at: _distinct(batch.cells[at], distinct.get(at)) for at in words}
         people = sieve.sift(batch, list(distinct.values()))
         if people is not batch:
-            distinct = {at: people.cells[at].unique() for at in words}
-        yield reader.read(people, distinct)
+            distinct = {at: _distinct(people.cells[at], None) for at in words}
+        yield sieve.sift_sum(reader.read(people, distinct), people)
     sieve.finish()
+
+
+def _distinct(text: pl.Series, before: pl.Series | None) -> pl.Series:
+    """Give the distinct values: the same object as before if they are the same few."""
+    if before is not None and len(before) <= _FEW:
+        counts = [text.null_count() if v is None else (text == v).sum() for v in before]
+        if all(counts) and sum(counts) == len(text):
+            return before
+    return text.unique(maintain_order=True)
 
 
 class _CellReader:
@@ -53,13 +66,15 @@ class _CellReader:
         self._numbers = NumberReader(request, typed=table.typed, points=table.points)
         self._dates = {column: DateReader(column, request) for column in table.found}
         self._is_number = {c: True for c in table.found if c in request.numeric}
+        self._plain_words: dict[str, pl.Series] = {}
         self._is_float: dict[str, bool] = {}
         self._before: dict[str, pl.Series] = {}
 
     def read(self, batch: Batch, distinct: dict[str, pl.Series]) -> pl.DataFrame:
         if batch.unended:
             self._check_end(batch, distinct)
-        self._before = {at: v for at, v in (self._before | distinct).items() if len(batch.cells)}
+        if len(batch.cells):
+            self._before = distinct
         columns, spelt = {}, {}
         for column, (at, *repeats) in self._table.found.items():
             text = batch.cells[str(at)]
@@ -71,6 +86,8 @@ class _CellReader:
                 columns[column] = pl.Series(dtype=pl.Null).extend_constant(None, len(text))
             elif not is_number:
                 columns[column] = self._words(column, text, distinct[str(at)], batch)
+                if self._table.typed and self._request.may_be_number(column):
+                    columns[column] = columns[column].str.strip_suffix(" ")
             elif (numbers := self._plain(column, text)) is not None:
                 columns[column] = numbers
             else:
@@ -111,7 +128,9 @@ class _CellReader:
 
     def _words(self, column: str, text: pl.Series, values: pl.Series, batch: Batch) -> pl.Series:
         """Respell a column of groups or outcomes, working on its distinct values."""
-        values = values.drop_nulls()
+        if self._plain_words.get(column) is values:
+            return text
+        distinct, values = values, values.drop_nulls()
         is_outcome = self._request.columns[column] in _OUTCOMES
         if is_outcome:
             plain = self._without_nulls(column, values, _NO_OUTCOME)
@@ -124,9 +143,10 @@ class _CellReader:
             dates = self._dates[column].respell(values, lambda value: batch.where(text == value))
             plain = plain.replace(dates) if dates else plain
         changed = plain.ne_missing(values)
-        return (
-            text.replace(values.filter(changed), plain.filter(changed)) if changed.any() else text
-        )
+        if changed.any():
+            return text.replace(values.filter(changed), plain.filter(changed))
+        self._plain_words[column] = distinct
+        return text
 
     def _whole_numbers(self, column: str, values: pl.Series) -> pl.Series:
         """Read 1.0 as 1 in a column of floats. pandas writes integers so if any is missing."""

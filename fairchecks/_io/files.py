@@ -17,6 +17,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from fairchecks._io.batches import TextTable
 from fairchecks._io.cells import read_cells
 from fairchecks._io.columnar import read_ipc, read_parquet
 from fairchecks._io.delimited import open_delimited
@@ -24,14 +25,13 @@ from fairchecks._io.header import Found
 from fairchecks._io.jsonlines import open_json_lines
 from fairchecks._io.options import InputFormat, Request, option
 from fairchecks._io.paths import STANDARD_INPUT, is_stream
-from fairchecks._io.rows import TextTable
 from fairchecks._io.text import Block, read_blocks
 from fairchecks._io.workbook import open_workbook
 from fairchecks._tally.sources import Frames
 from fairchecks.errors import DataError
 
 # Enough to hide the fixed costs of a batch, and little enough to keep memory flat.
-CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 4 << 20
 
 _PACKINGS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -102,7 +102,7 @@ def _recognise(start: bytes, path: Path) -> InputFormat | None:
             f"It is empty or damaged, or is not {path.suffix} at all. "
             f"If it is text, set {option('input_format')}."
         )
-    return None
+    return "jsonl" if {".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes)) else None
 
 
 def _open_text(

@@ -7,13 +7,14 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
 
+from fairchecks._io.batches import Batch, TextTable
 from fairchecks._io.header import Found, find_columns, loose, repeated_name
 from fairchecks._io.options import Request
-from fairchecks._io.rows import Batch, TextTable
 from fairchecks._io.text import Block, count_lines
 from fairchecks._limits import DOCUMENT_DEPTH
 from fairchecks._text import plain_text, quote
@@ -22,7 +23,7 @@ from fairchecks.errors import DataError
 _SAMPLED = 1000
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 # An object becomes a tuple of pairs, so that a repeated key can be seen.
-_DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_int=str)
+_DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_int=Decimal)
 
 
 def open_json_lines(blocks: Iterator[Block], request: Request) -> TextTable:
@@ -46,15 +47,19 @@ def open_json_lines(blocks: Iterator[Block], request: Request) -> TextTable:
     found: Found = {column: [at] for at, column in enumerate(spellings)}
     # Other spellings of a key fill the same column, unless they stood beside it at the start.
     others = set(first) - {name for spelt in spellings.values() for name in spelt}
-    batches = (_batch(block, names, others) for block in itertools.chain([top], blocks))
-    return TextTable(names, found, batches, typed=True)
+    numeric = {at for column, (at,) in found.items() if request.may_be_number(column)}
+    batches = (_batch(block, names, numeric, others) for block in itertools.chain([top], blocks))
+    return TextTable(names, found, batches, typed=True, points=True)
 
 
-def _batch(block: Block, names: list[str], others: set[str]) -> Batch:
+def _batch(block: Block, names: list[str], numeric: set[int], others: set[str]) -> Batch:
     data, rows = block.data, count_lines(block.data)
     once = [b"{", *(json.dumps(name).encode() + b":" for name in names)]
     # Polars gets only flat objects with each key once: it names no line, and hides a repeat.
-    if b"[" not in data and all(data.count(part) == rows for part in once):
+    quoted = [once[at + 1] + gap + b'"' for at in numeric for gap in (b"", b" ")]
+    if not any(part in data for part in (b"[", *quoted)) and all(
+        data.count(part) == rows for part in once
+    ):
         with suppress(pl.exceptions.PolarsError):
             cells = pl.read_ndjson(data, schema=dict.fromkeys(names, pl.String))
             if cells.shape == (rows, len(names)):
@@ -69,7 +74,9 @@ def _batch(block: Block, names: list[str], others: set[str]) -> Batch:
                 exact = [at for at, name in enumerate(names) if name == key]
                 places[key] = exact or [at for at, n in enumerate(names) if loose(n) == loose(key)]
             for at in places[key]:
-                if row.setdefault(at, text := _cell(value, names[at], line)) != text:
+                text = _cell(value, names[at], line)
+                text = f"{text} " if at in numeric and isinstance(value, str) else text
+                if row.setdefault(at, text) != text:
                     raise repeated_name(names[at], f" on line {line}")
         lines.append(line)
         table.append([row.get(at) for at in range(len(names))])

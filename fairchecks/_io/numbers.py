@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from fairchecks._io.batches import Batch
 from fairchecks._io.options import Mark, Request, option
-from fairchecks._io.rows import Batch
 from fairchecks._text import quote
 from fairchecks.errors import DataError
 

@@ -105,6 +105,10 @@ class Request:
     options: ReadOptions
     notes: list[str] = field(default_factory=list)
 
+    def may_be_number(self, column: str) -> bool:
+        """Whether a column is given as numbers if it holds them."""
+        return column in self.numeric or self.columns[column] == "features"
+
     def assume(self, what: str, override: str | None = None) -> None:
         """Note an assumption for the report, with the option that overrides it."""
         note = printable(f"{what}; see {option(override)}." if override else f"{what}.")

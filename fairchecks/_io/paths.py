@@ -64,10 +64,7 @@ def list_files(names: Iterable[str], notes: list[str]) -> list[File]:
         try:
             found = list(_expand(name, skipped))
             for path in found:
-                status = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
-                # Some network drives give every file the inode 0.
-                identity = (status.st_dev, status.st_ino or os.path.realpath(path))
-                if identity in files:
+                if (identity := _identity(path)) in files:
                     again.append(path)
                 files.setdefault(identity, File(path, _partitions(path)))
         except OSError as error:
@@ -85,6 +82,12 @@ def list_files(names: Iterable[str], notes: list[str]) -> list[File]:
     if len(files) > 1:
         notes.append(f"Read {counted(len(files), 'file')} as one table.")
     return list(files.values())
+
+
+def _identity(path: str) -> object:
+    status = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
+    # Some network drives give every file the inode 0.
+    return status.st_dev, status.st_ino or os.path.realpath(path)
 
 
 def would_read(name: str, path: Path) -> bool:

@@ -35,8 +35,7 @@ class Dialect:
             rb'(?:[^"\n]++|%b(?= *[%b\n])|(?!%b)")*+' % (cell, mark, starts)
         )
         self._cell = re.compile(rb"(%b)?([^%b\n]*+)[%b\n]" % (cell, mark, mark))
-        self._bounds = np.zeros(256, bool)
-        self._bounds[list(b'"\n' + separator.encode())] = True
+        self._padding = re.compile(rb"(%b|^) *+(%b)?" % (mark, cell.removeprefix(starts)), re.M)
 
     def rows(self, block: Block) -> Iterator[tuple[int, bytes]]:
         """Give each row that is not an empty line, with the number of its first line."""
@@ -56,12 +55,19 @@ class Dialect:
         plain = self._quoted.sub(b"", row) if b'"' in row else row
         return plain.count(self.separator.encode()) + 1
 
+    def unpad(self, block: Block) -> Block:
+        """Remove the spaces after separators, so that a quote after them counts."""
+        return block._replace(data=self._padding.sub(rb"\1\2", block.data))
+
     def whole_rows(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Cut blocks anew so that each ends with a row, and refuse quotes that do not pair up."""
         rest = None
         for block in blocks:
             if rest:
                 block, rest = Block(rest.data + block.data, rest.line, block.unended), None
+            if not self.quoted or b'"' not in block.data or self._is_regular(block.data):
+                yield block._replace(is_regular=True)
+                continue
             end = self._end_of_rows(block)
             if end < len(block.data):
                 block, rest = Block(block.data[:end], block.line), block.after(end)
@@ -79,8 +85,6 @@ class Dialect:
 
     def _end_of_rows(self, block: Block) -> int:
         data = block.data
-        if not self.quoted or b'"' not in data or self._is_regular(data):
-            return len(data)
         end = _end(self._sound_rows, data, 0)
         fault = _end(self._sound_cells, data, end)
         if end < len(data) and not self._unclosed.match(data, fault):
@@ -95,8 +99,11 @@ class Dialect:
         codes = np.frombuffer(data, np.uint8)
         quotes = np.flatnonzero(codes == ord('"'))
         # Position -1 is the block's last line feed, which serves for a quote at the very start.
-        outside = (codes[quotes[::2] - 1], codes[quotes[1::2] + 1])
-        return len(quotes) % 2 == 0 and all(self._bounds[side].all() for side in outside)
+        outside = (codes[quotes[::2] - 1], codes[1:][quotes[1::2]])
+        bounds = b'"\n' + self.separator.encode()
+        return len(quotes) % 2 == 0 and not any(
+            side.tobytes().translate(None, bounds) for side in outside
+        )
 
 
 def _end(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:

@@ -1,13 +1,16 @@
-"""Batches of rows as text, and the rows among them that are not people: blanks, headers, totals."""
+"""Finds the rows that are not people: blank rows, repeated headers and totals."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+import operator
+from collections import defaultdict
+from collections.abc import Sequence
 
 import polars as pl
 
-from fairchecks._io.header import Found, loose
+from fairchecks._io.batches import Batch, TextTable
+from fairchecks._io.header import loose
 from fairchecks._io.options import Request, option
 from fairchecks._text import counted
 from fairchecks.errors import DataError
@@ -25,59 +28,6 @@ _GROUP_TOTAL = rf"(?i)^\W*({_SURELY}|all|overall|.* total|total \(.*\))\W*$"
 TOTAL_HINT = r"(?i-u)tota|gesamt|sum|all|average|mean"
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Some rows of a file, as text. Columns are named by their positions in the file.
-
-    Attributes:
-        cells: The columns that are needed.
-        lines: Gives the line on which each row begins. It may be slow.
-        whole: Gives every column. It may be slow, and is None if every row is surely a person.
-        suspect: Whether `whole` must be searched even if `cells` shows nothing odd.
-        unended: Whether the file stops after these rows without a line end.
-        unit: What the format calls a line.
-    """
-
-    cells: pl.DataFrame
-    lines: Callable[[], pl.Series]
-    whole: Callable[[], pl.DataFrame] | None = None
-    suspect: bool = True
-    unended: bool = False
-    unit: str = "line"
-
-    def where(self, rows: pl.Series) -> str:
-        """Name the line of the first row of a mask."""
-        return f"{self.unit} {self.lines().filter(rows)[0]}"
-
-    def without(self, rows: pl.Series) -> Batch:
-        """Drop the rows of a mask."""
-        if not rows.any():
-            return self
-        return replace(
-            self,
-            cells=self.cells.filter(~rows),
-            lines=lambda: self.lines().filter(~rows),
-            whole=None,
-            unended=self.unended and not rows[-1],
-        )
-
-
-@dataclass(frozen=True)
-class TextTable:
-    """A file whose cells are text.
-
-    Attributes:
-        typed: Whether the format has numbers of its own, which arrive with a decimal point.
-        points: Whether commas separate the cells, which speaks against a decimal comma.
-    """
-
-    names: Sequence[str]
-    found: Found
-    batches: Iterator[Batch]
-    typed: bool = False
-    points: bool = False
-
-
 class RowSieve:
     """Takes blank rows, repeated headers and totals out of the batches of one file."""
 
@@ -86,6 +36,8 @@ class RowSieve:
         self._names = [loose(name) for name in table.names]
         self._needed = {str(at[0]): column for column, at in table.found.items()}
         self._headers = self._totals = 0
+        self._sums: dict[str, float] = defaultdict(float)
+        self._harmless: Sequence[pl.Series] | None = None
 
     def sift(self, batch: Batch, distinct: Sequence[pl.Series]) -> Batch:
         """Keep the people. `distinct` has the values of each needed column of text."""
@@ -95,15 +47,33 @@ class RowSieve:
         blank = _rows(whole, pl.all_horizontal(pl.all() == ""))
         headers = self._find_headers(whole, batch)
         totals = self._find_totals(whole) & ~headers
+        self._count_totals(totals, batch)
+        self._headers += int(headers.sum())
+        return batch.without(blank | headers | totals)
+
+    def sift_sum(self, values: pl.DataFrame, batch: Batch) -> pl.DataFrame:
+        """Catch a total with no label: a last row of no group that holds the sum of a column."""
+        if self._request.options.totals == "keep" or len(values) == 0:
+            return values
+        last, is_sum = values.row(-1, named=True), False
+        numbers = [column for column in last if column in self._request.numeric]
+        for column in numbers:
+            self._sums[column] += float(values[column].fill_nan(None).sum())
+            value = last.pop(column)
+            is_sum |= bool(value) and math.isclose(2 * value, self._sums[column], rel_tol=1e-4)
+        if not (is_sum and last) or any(str(v or "").strip() for v in last.values()):
+            return values
+        self._count_totals(pl.int_range(len(values), eager=True) == len(values) - 1, batch)
+        return values[:-1]
+
+    def _count_totals(self, totals: pl.Series, batch: Batch) -> None:
         if totals.any() and self._request.options.totals == "error":
             raise DataError(
-                f"The row on {batch.where(totals)} looks like a total, which would count people "
+                f"{batch.where(totals).capitalize()} looks like a total, which would count people "
                 f"twice. Set {option('totals')} to 'drop' to leave out such rows, or to 'keep' if "
                 "they are people."
             )
-        self._headers += int(headers.sum())
         self._totals += int(totals.sum())
-        return batch.without(blank | headers | totals)
 
     def finish(self) -> None:
         """Note what was taken out."""
@@ -113,8 +83,13 @@ class RowSieve:
             self._request.assume(f"Left out {counted(self._totals, 'total row')}", "totals")
 
     def _hints(self, distinct: Sequence[pl.Series]) -> bool:
+        if self._harmless and all(map(operator.is_, distinct, self._harmless)):
+            return False
         blank = all(v.has_nulls() or (v.str.strip_chars() == "").any() for v in distinct)
-        return blank or any(_loose(values).is_in(self._names).any() for values in distinct)
+        if blank or any(_loose(values).is_in(self._names).any() for values in distinct):
+            return True
+        self._harmless = distinct
+        return False
 
     def _find_headers(self, whole: pl.DataFrame, batch: Batch) -> pl.Series:
         names = {name: self._names[int(name)] for name in self._needed}
@@ -128,13 +103,13 @@ class RowSieve:
         moved = _rows(keys, pl.all_horizontal(anywhere) & ~pl.all_horizontal(in_place))
         if len(names) > 1 and moved.any():
             raise DataError(
-                f"The row on {batch.where(moved)} is a header with the columns in another order, "
+                f"{batch.where(moved).capitalize()} is a header with the columns in another order, "
                 "as when files are joined. Pass those files one by one."
             )
         others = keys.filter(~repeats)
         if repeats.any() and all((others[at] == name).any() for at, name in names.items()):
             raise DataError(
-                f"The row on {batch.where(repeats)} may be a person or a repeat of the header, "
+                f"{batch.where(repeats).capitalize()} may be a person or a repeat of the header, "
                 "since the names of the columns are among their values. Rename the columns."
             )
         return repeats

@@ -38,23 +38,19 @@ _DAMAGE = (
 )
 
 
-class _FileError(DataError):
-    """An error that names its file already."""
-
-
 @contextmanager
 def _naming(file: File) -> Iterator[None]:
     try:
         yield
-    except _FileError:
-        raise
     except DataError as error:
-        raise _FileError(f"{file.shown}: {error}") from None
+        if str(error).startswith((f"{file.shown}: ", f"Cannot read {file.shown}: ")):
+            raise
+        raise DataError(f"{file.shown}: {error}") from None
     except _DAMAGE as error:
         # The libraries' own messages may quote rows.
         cause = getattr(error, "strerror", None)
         cause = cause or "it is damaged or cut short. Write or copy it again"
-        raise _FileError(f"Cannot read {file.shown}: {cause}.") from None
+        raise DataError(f"Cannot read {file.shown}: {cause}.") from None
 
 
 @dataclass(frozen=True, kw_only=True)

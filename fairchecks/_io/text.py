@@ -30,11 +30,13 @@ class Block(NamedTuple):
         data: The lines.
         line: The number of the first of them.
         unended: Whether the file stops here without a line end, so that one was added.
+        is_regular: Whether it is known that every quote opens or closes a cell, or is doubled.
     """
 
     data: bytes
     line: int
     unended: bool = False
+    is_regular: bool = False
 
     def line_at(self, offset: int) -> int:
         """Give the number of the line in which a byte stands."""
@@ -45,9 +47,16 @@ class Block(NamedTuple):
         return Block(self.data[offset:], self.line_at(offset), self.unended)
 
 
+def count_bytes(data: bytes, character: str) -> int:
+    """Count an ASCII character, several times as fast as `bytes.count` does."""
+    codes, step = np.frombuffer(data, np.uint8), 1 << 20
+    parts = (codes[start : start + step] for start in range(0, len(codes), step))
+    return sum(int(np.count_nonzero(part == ord(character))) for part in parts)
+
+
 def count_lines(data: bytes) -> int:
-    """Count line feeds, several times as fast as `bytes.count` does."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    """Count line feeds."""
+    return count_bytes(data, "\n")
 
 
 def read_blocks(chunks: Iterator[bytes], request: Request) -> Iterator[Block]:
@@ -92,7 +101,12 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[Block]:
 
 def _block(data: bytes, line: int) -> Block:
     if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        codes = np.frombuffer(data, np.uint8)
+        is_crlf = not ((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any()
+        if is_crlf and data.endswith(b"\n"):  # the usual case, in a third of the time
+            data = data.translate(None, b"\r")
+        else:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     block = Block(data.removeprefix(codecs.BOM_UTF8) if line == 1 else data, line)
     if (at := block.data.find(b"\0")) >= 0:
         raise DataError(
@@ -116,7 +130,7 @@ def _guess(blocks: Iterable[Block], request: Request) -> Iterator[Block]:
             at = error.start
             seen.add("cp1252")
             # A stop inside a character, or some sound UTF-8 beside the fault, rules cp1252 out.
-            is_cut = block.unended and data[-2] >= 0xC2 and data[-2] <= 0xC3
+            is_cut = block.unended and data[-2] in b"\xc2\xc3"
             if is_cut or not data.decode(errors="ignore").isascii():
                 seen.add("utf-8")
             try:

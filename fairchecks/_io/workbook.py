@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from fairchecks._io.batches import Batch, TextTable
 from fairchecks._io.header import SEARCHED_LINES, Line, best_line, fit, positions, read_header
 from fairchecks._io.options import Request, option
-from fairchecks._io.rows import Batch, TextTable
 from fairchecks._limits import WORKBOOK_BYTES
 from fairchecks._text import did_you_mean, quote, quote_all
 from fairchecks.errors import DataError
@@ -131,15 +131,18 @@ def _read(book: ExcelReader, merged: set[int], request: Request) -> TextTable:
                 f"Cells are merged from row {top} down, which leaves the rows below empty. "
                 "Unmerge them, and fill in every row."
             )
-    roles = request.columns
-    numbers = [c for c in found if c in request.numeric or roles[c] == "features"]
+    numbers = {at for column in found if request.may_be_number(column) for at in found[column]}
     if numbers:
         exact = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-        for at in {at for column in numbers for at in found[column]}:
+        # Read as booleans, text is null and numbers are not.
+        flags = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+        for at in numbers:
+            text = cells[str(at)]
             # As text, a number is rounded to nine places, which could carry it over a cutoff.
-            is_rounded = pl.col(str(at)).cast(pl.Float64, strict=False) != exact[:, at]
-            digits = pl.when(is_rounded).then(exact[:, at].cast(pl.String))
-            cells = cells.with_columns(digits.otherwise(str(at)).alias(str(at)))
+            is_rounded = (text.cast(pl.Float64, strict=False) != exact[:, at]).fill_null(False)
+            digits = exact[:, at].cast(pl.String).zip_with(is_rounded, text)
+            marked = (text + " ").zip_with(flags[:, at].is_null(), digits)
+            cells = cells.with_columns(marked.alias(str(at)))
     batch = Batch(
         cells[header.number :],
         lambda: pl.int_range(header.number + 1, len(whole) + 1, eager=True),

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.tag import Tag
 
+from fairchecks._limits import DOCUMENT_BYTES, DOCUMENT_DEPTH, DOCUMENT_VALUES, Limit
 from fairchecks._spec.document import Place
 from fairchecks._text import plain_text, printable, quote
 from fairchecks.errors import SpecError
@@ -31,8 +33,14 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # These options hold values of the user's table, where 1.10 and 1.1 may be two groups.
 _LITERAL_OPTIONS = {"positive", "positive_label", "reference", "expected_groups"}
-_MOST_VALUES = 1_000_000
-_MOST_DEPTH = 40
+# What people type or paste at or just above a fault, and what to write in its place.
+_HINTS = {
+    r"\t.*\Z": " Use spaces, not tabs.",
+    r"(?m)^```": " Remove the lines of ``` around it.",
+    r"[:-]\xa0": " Replace each no-break space with an ordinary one.",
+    r"(?m)^\s*//": " Begin a comment with #.",
+    r"(?m)^[ -]*\w+(:[^\s:]| *=)": " Write a colon and a space after each key.",
+}
 
 
 class _Resolver(VersionedResolver):
@@ -44,6 +52,49 @@ class _Resolver(VersionedResolver):
         return super().resolve(kind, value, implicit)
 
 
+class _TooLargeError(Exception):
+    """A document is over a limit, at the mark that is the second argument."""
+
+
+class _Budget:
+    """Counts what a document takes, and stops at a limit."""
+
+    def __init__(self) -> None:
+        self._depth, self._values = DOCUMENT_DEPTH.value, DOCUMENT_VALUES.value
+        self._bytes = DOCUMENT_BYTES.value
+
+    def spend(self, depth: int, size: int, mark: Any) -> None:
+        self._values -= 1
+        self._bytes -= size
+        if depth > self._depth:
+            raise _TooLargeError(_over("nests deeper than {} levels", DOCUMENT_DEPTH), mark)
+        if self._values < 0:
+            raise _TooLargeError(_over("holds or expands to over {} values", DOCUMENT_VALUES), mark)
+        if self._bytes < 0:
+            raise _TooLargeError(_over("expands to over {} bytes", DOCUMENT_BYTES), mark)
+
+
+def _over(problem: str, limit: Limit) -> str:
+    return f"The document {problem.format(f'{limit.value:,}')}. {limit.advice}"
+
+
+class _Composer(Composer):
+    """Stops at a limit while it parses, since the nodes take far more memory than their text."""
+
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False
+        self._budget, self._level = _Budget(), 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if index is not None or not isinstance(parent, MappingNode):  # a key is not a value
+            self._budget.spend(self._level, 0, self.parser.peek_event().start_mark)
+        self._level += 1
+        node = super().compose_node(parent, index)
+        self._level -= 1
+        return node
+
+
 @dataclass
 class Document:
     """The plain values of a YAML text, and where each key and list item stands in it."""
@@ -51,6 +102,7 @@ class Document:
     source: str
     data: Any = None
     _marks: dict[Place, Any] = field(default_factory=dict)
+    _budget: _Budget = field(default_factory=_Budget, compare=False, repr=False)
 
     def locate(self, place: Place) -> str:
         """Name the file, line and column of a place, or of the nearest one that exists."""
@@ -67,12 +119,8 @@ class Document:
         return SpecError(f"{self._position(mark)}: {problem}")
 
     def _read(self, node: Node, place: Place) -> Any:
-        if len(place) > _MOST_DEPTH or len(self._marks) > _MOST_VALUES:
-            raise self._refuse(
-                node.start_mark,
-                f"The YAML nests deeper than {_MOST_DEPTH} levels, or its aliases expand to "
-                f"over {_MOST_VALUES:,} values. Write it out plainly.",
-            )
+        size = len(node.value) if isinstance(node, ScalarNode) else 0
+        self._budget.spend(len(place), size, node.start_mark)
         tag = str(node.tag).replace(_STANDARD, "!!")
         if isinstance(node, MappingNode) and tag == "!!map":
             return self._mapping(node, place)
@@ -122,35 +170,57 @@ def _scalar(text: str, *, literal: bool) -> Any:
 def load(text: str, source: str) -> Document:
     """Read YAML or JSON text. `source` names it in errors."""
     document = Document(printable(source))
-    parser = YAML(typ="safe", pure=True)
-    parser.Resolver = _Resolver
+    if len(text) > DOCUMENT_BYTES.value:
+        raise document._refuse(None, _over("is larger than {} bytes", DOCUMENT_BYTES))
     try:
-        node = parser.compose(text)
+        if (node := _compose(text, document)) is not None:
+            document.data = document._read(node, ())
+    except _TooLargeError as error:
+        raise document._refuse(error.args[1], error.args[0]) from None
+    except RecursionError:
+        raise document._refuse(None, "The document nests deeper than Python can read.") from None
+    return document
+
+
+def _compose(text: str, document: Document) -> Any:
+    parser = YAML(typ="safe", pure=True)
+    parser.Resolver, parser.Composer = _Resolver, _Composer
+    # Editors and web pages leave these where they look like nothing, or like a space.
+    text = re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text.lstrip("\ufeff"))
+    try:
+        return parser.compose(text.removesuffix("\x1a"))
     except MarkedYAMLError as error:
         problem = printable(" ".join(filter(None, [error.context, error.problem])))
-        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
-        raise document._refuse(error.problem_mark, f"Not valid YAML: {problem}.{hint}") from None
-    except RecursionError:
-        raise document._refuse(None, f"The YAML nests deeper than {_MOST_DEPTH} levels.") from None
+        mark = error.problem_mark
+        near = "\n".join(text.split("\n")[: mark.line + 1][-4:]) if mark else ""
+        hint = next((hint for sign, hint in _HINTS.items() if re.search(sign, near)), "")
+        raise document._refuse(mark, f"Not valid YAML: {problem}.{hint}") from None
+    except SpecError:
+        raise
     except (YAMLError, ValueError, AssertionError, OverflowError) as error:
         problem = printable(" ".join(str(error).split()))
         raise document._refuse(None, f"Not valid YAML: {problem}.") from None
-    if node is not None:
-        document.data = document._read(node, ())
-    return document
 
 
 def load_file(path: Path) -> Document:
     """Read a YAML or JSON file, in UTF-8 or in the UTF-16 that PowerShell writes."""
-    name = printable(str(path))
+    name, most = printable(str(path)), DOCUMENT_BYTES.value
+    raw = b""
     try:
-        raw = path.read_bytes()
+        with path.open("rb") as file:
+            while len(raw) <= most and (part := file.read(1 << 22)):
+                raw += part
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or "that is not the name of a file"
+        raise SpecError(f"Cannot read the suite {name}: {cause}.") from error
+    if len(raw) > most:
+        raise SpecError(f"{name}: {_over('is larger than {} bytes', DOCUMENT_BYTES)}")
+    try:
         is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise SpecError(f"The suite {name} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise SpecError(f"Cannot read the suite {name}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise SpecError(f"{name}, line {line}: This is not UTF-8 text. Save it as UTF-8.") from None
     return load(text, name)
 
 

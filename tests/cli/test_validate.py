@@ -1,3 +1,6 @@
+import gzip
+import importlib
+import io
 import json
 import os
 import sys
@@ -7,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import fairchecks as fc
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, python
 
 
@@ -73,7 +77,7 @@ def test_a_csv_with_only_a_header_blocks(validate):
     [
         ("t.csv", b"g,p,ssn\na,1,1\nb, c,0,000-12\n", "3"),
         ("t.csv", b"g,p,ssn\na,1,1\n000-12,0\n", "3"),
-        ("t.csv", b"000-12,a,1\n000-13,b,0\n", "'g' and 'p'"),
+        ("t.csv", b"000-12,a,1\n000-13,b,0\n", "'g' or 'p'"),
         ("t.csv", b"g,p,p\na,1,0\n", "'p'"),
         ("t.csv", b"", "t.csv"),
         ("t.parquet", b"PAR1 000-12", "damaged"),
@@ -94,7 +98,14 @@ def test_a_damaged_file_gets_one_line_without_its_rows(validate, name, content, 
     ("words", "message"),
     [
         (["absent.csv"], "absent.csv"),
-        (["unfair.csv", "./unfair.csv"], "twice"),
+        (["s3://bucket/t.csv"], "opens no URL"),
+        (["unfair.csv", "--contract", "c.yaml"], "exactly one of"),
+        (["unfair.csv", "--table", "loans"], "with --contract"),
+        (["unfair.csv", "--encoding", "klingon"], "--encoding"),
+        (["unfair.csv", "--output", "."], "is a folder"),
+        ([".", "--output", "unfair.csv"], "also an input"),
+        (["*.csv", "--output", "unfair.csv"], "also an input"),
+        (["unfair.csv", "--output", "suite.yaml"], "also an input"),
         (["unfair.csv", "--suite", "absent.yaml"], "absent.yaml"),
         (["unfair.csv", "--output", "no/folder/r.json"], "Cannot write"),
         (["unfair.csv", "--output", "unfair.csv"], "also an input"),
@@ -143,3 +154,59 @@ def test_the_module_runs_as_a_program_in_an_ascii_locale(validate):
     run = python(*words, env={"PYTHONIOENCODING": "ascii"})
     assert (run.returncode, run.stderr) == (1, "")
     assert "b\\xf1" in run.stdout
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        UNFAIR.write_csv().encode("utf-16"),
+        gzip.compress(UNFAIR.write_ndjson().encode(), mtime=0),
+        UNFAIR.write_ipc(None).getvalue(),
+    ],
+    ids=["csv", "jsonl.gz", "ipc"],
+)
+def test_standard_input_is_read_by_what_it_holds(validate, monkeypatch, content):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert "12 of 40" in validate("-")[1]
+    assert "standard input: It is empty" in validate("-")[2]
+
+
+def test_each_option_of_scan_is_a_flag_that_reaches_it(validate, monkeypatch):
+    given = {}
+    app = importlib.import_module("fairchecks._cli.app")
+    monkeypatch.setattr(app, "scan", lambda _, **options: given.update(options) or FAIR)
+    assert validate("t.csv")[0] == 0
+    assert given == fc.scan.__kwdefaults__
+    values = ["csv", "s", "e", ";", "trust", 3, "comma", "number", "dmy", "?", "drop"]
+    chosen = dict(zip(given, values, strict=True))
+    validate("t.csv", *(f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()))
+    assert given == chosen | {"null_values": ["?"]}
+
+
+def test_a_contract_stands_in_for_a_suite(validate, cli, monkeypatch):
+    def load(path, table):
+        assert (str(path), table) == ("c.yaml", "loans")
+        return FOUR_FIFTHS
+
+    monkeypatch.setattr("fairchecks.contracts.load", load)
+    assert cli("validate", "unfair.csv", "--contract", "c.yaml", "--table", "loans")[0] == 1
+    assert "exactly one of" in cli("validate", "unfair.csv")[2]
+
+
+@pytest.mark.parametrize("format", ["text", "json", "markdown", "junit"])
+def test_notes_reach_every_format_and_names_stay_text(validate, format):
+    name = "\x1b[2J[red]<b>*x*.csv"
+    Path(name).write_text("g;p\n\x1b[31m[bold]a;1\n</failure>|b;0\n")
+    status, out, _ = validate(name, "--format", format)
+    assert status == 1
+    assert "as the separator" in " ".join(out.split())
+    assert "\x1b" not in out
+    assert ("[red]<b>*x*" in out) == (format in ("text", "json"))
+
+
+def test_a_full_disk_is_not_a_verdict(validate, monkeypatch):
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        status, _, err = validate("fair.parquet")
+    assert status == 2
+    assert "Cannot write to standard output" in err

@@ -58,6 +58,12 @@ def test_an_older_yaml_version_line_does_not_turn_norway_false():
         (WHOLE.replace("demographic_parity", "Equalised Odds"), "line 4.*'equalized_odds'"),
         (WHOLE.replace("version: 1", "version: 2"), "Upgrade fairchecks"),
         (WHOLE.replace("    by", "\tby"), "line 5.*not tabs"),
+        (HEAD + "    min_ratio: 0,8\n", "line 6, column 5: .*Write 0.8"),
+        (HEAD + "    min_ratio: 80\n", "line 6, column 5: .*For 80%, write 0.8"),
+        (WHOLE.replace("by: g", "by:\tg"), "line 5.*not tabs"),
+        (WHOLE.replace("by: g", "by:g"), "a colon and a space"),
+        (WHOLE.replace("by: g", "by:\xa0g"), "no-break space"),
+        (f"```yaml\n{WHOLE}```\n", "Remove the lines of ```"),
         (WHOLE + "---\n" + WHOLE, "line 7.*single document"),
         ("checks:\n  - by: g\n", "no criterion"),
         ("checks:\n  - demographic_parity\n", "line 2.*must be a mapping"),
@@ -90,6 +96,12 @@ def test_files_open_as_editors_save_them(tmp_path, encoding):
     path = tmp_path / "suite.yaml"
     path.write_text(f"{WHOLE}    reference: Español\n", encoding=encoding, newline="\r\n")
     assert fc.Suite.from_yaml(path).checks[0].to_dict()["reference"] == "Español"
+
+
+def test_text_pasted_from_a_web_page_and_json_with_tabs_load():
+    suite = fc.Suite.from_yaml(WHOLE)
+    assert fc.Suite.from_yaml("\ufeff" + WHOLE.replace("  ", "\xa0 ")) == suite
+    assert fc.Suite.from_yaml(json.dumps(suite.to_dict(), indent="\t")) == suite
 
 
 def test_a_missing_file_is_named():
