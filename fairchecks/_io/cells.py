@@ -10,7 +10,7 @@ from fairchecks._io.batches import Batch, TextTable
 from fairchecks._io.dates import DateReader
 from fairchecks._io.header import repeated_name
 from fairchecks._io.numbers import NumberReader, not_numbers
-from fairchecks._io.options import Request
+from fairchecks._io.options import OUTCOMES, Request
 from fairchecks._io.rows import RowSieve
 from fairchecks._text import quote, quote_all
 from fairchecks.errors import DataError
@@ -34,7 +34,6 @@ _NO_NUMBER = [
 _NO_NUMBER += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
 # Up to this many values, comparing with each is faster than hashing.
 _FEW = 8
-_OUTCOMES = ("label", "prediction", "counterfactual")
 
 
 def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
@@ -91,7 +90,11 @@ class _CellReader:
             elif (numbers := self._plain(column, text)) is not None:
                 columns[column] = numbers
             else:
-                spelt[column] = self._without_nulls(column, text, _NO_NUMBER)
+                text = self._without_nulls(column, text, _NO_NUMBER)
+                if (numbers := self._numbers.read_plain(column, text)) is None:
+                    spelt[column] = text
+                else:
+                    columns[column] = numbers
         columns |= self._numbers.read(spelt, batch)
         return pl.DataFrame(columns) if columns else batch.cells
 
@@ -131,7 +134,7 @@ class _CellReader:
         if self._plain_words.get(column) is values:
             return text
         distinct, values = values, values.drop_nulls()
-        is_outcome = self._request.columns[column] in _OUTCOMES
+        is_outcome = self._request.columns[column] in OUTCOMES
         if is_outcome:
             plain = self._without_nulls(column, values, _NO_OUTCOME)
             plain = plain.str.replace(r"^\s*(-?[01]),00?\s*$", "${1}")

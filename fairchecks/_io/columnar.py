@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
+from pyarrow import parquet
 
 from fairchecks._io.header import Found, find_columns, positions, repeated_name
 from fairchecks._io.options import Request
@@ -19,16 +20,13 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\x00\x00\x00\x00"
 
 def read_parquet(path: Path, request: Request) -> tuple[Found, Frames]:
     """Give the needed columns under the suite's names."""
+    file = parquet.ParquetFile(pa.OSFile(os.fsencode(path)))
+    names = file.schema_arrow.names
+    if len(set(names)) < len(names):  # Polars refuses these, or keeps one column in silence
+        return _select(_batches(file.iter_batches(), file.schema_arrow), request)
     # Absolute, so that no name can be taken for a URL.
     frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-    try:
-        source = open_table(frame)
-    except pl.exceptions.DuplicateError:
-        from pyarrow import parquet
-
-        file = parquet.ParquetFile(pa.OSFile(os.fsencode(path)))
-        source = _batches(file.iter_batches(), file.schema_arrow)
-    return _select(source, request)
+    return _select(open_table(frame), request)
 
 
 def read_ipc(path: Path, request: Request) -> tuple[Found, Frames]:

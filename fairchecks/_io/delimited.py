@@ -35,7 +35,12 @@ def open_delimited(blocks: Iterator[Block], request: Request, usual: str) -> Tex
         names.append("")
     while below and not names[-1] and all(len(row) < len(names) for row in below):
         names.pop()
-    body = header.number + dict(rows)[header.number].count(b"\n")
+    raw = dict(rows)[header.number]
+    body = header.number + raw.count(b"\n")
+    if body > header.number + 1:  # a quote in the header may take in rows too
+        Parser(dialect, len(header.cells), [0], False, request.options.quotes).parse(
+            Block(raw, header.number)
+        )
     rest = Block(b"".join(top.data.split(b"\n", body - 1)[body - 1 :]), body, top.unended)
     parser = Parser(dialect, len(names), positions(found), spare, request.options.quotes)
     blocks = itertools.chain([rest], blocks)

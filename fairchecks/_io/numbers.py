@@ -106,13 +106,14 @@ class NumberReader:
         marks = set(self._marks.values())
         has_comma = bare.str.contains(",", literal=True).any()
         is_count = self._request.columns[column] == "count"
+        has_fraction = (doubtful & ~bare.str.ends_with("000")).any()
         mark: Mark
-        if is_count and (doubtful & ~bare.str.ends_with("000")).any():
-            mark = "point" if has_comma else "comma"  # a count has no fraction
-        elif len(marks) == 1:
+        if len(marks) == 1:
             mark = marks.pop()
         elif self._points and not (has_comma or is_count or marks):
             mark = "point"
+        elif is_count and (has_comma or not self._points) and has_fraction:
+            mark = "point" if has_comma else "comma"  # a count has none
         else:
             raise DataError(
                 f"On {batch.where(doubtful)}, {quote(column)} holds a number such as "

@@ -17,6 +17,8 @@ Percent = Literal["fraction", "number"]
 Dates = Literal["dmy", "mdy", "ymd", "text"]
 Totals = Literal["error", "keep", "drop"]
 
+# The options of a suite that name a column of outcomes.
+OUTCOMES = ("label", "prediction", "counterfactual")
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 _CHOICES = {
     "input_format": (None, *get_args(InputFormat)),

@@ -23,7 +23,7 @@ from fairchecks._tally.engines import Deferred
 from fairchecks._tally.frames import run_plan
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
-from fairchecks._text import counted
+from fairchecks._text import counted, quote
 from fairchecks.errors import DataError
 
 if TYPE_CHECKING:
@@ -48,13 +48,22 @@ class Files(Deferred):
 
         After the last, `notes` holds what was assumed.
         """
-        from fairchecks._io.source import open_source  # loads PyArrow
+        from fairchecks._io.source import BOOLEANS, NUMBERS, open_source  # loads PyArrow
 
         notes = [] if notes is None else notes
         assumed: dict[str, list[str]] = {}
+        coded: dict[str, dict[str, str]] = {}
         for file in list_files(self._names, notes):
             with open_source(file, plan, self._options) as source:
                 yield source
+            for column, coding in source.codings.items():
+                files = coded.setdefault(column, {})
+                files.setdefault(coding, file.shown)
+                if BOOLEANS in files and NUMBERS in files:
+                    raise DataError(
+                        f"{quote(column)} holds {BOOLEANS} in {files[BOOLEANS]}, but {NUMBERS} in "
+                        f"{files[NUMBERS]}, which would split its groups. Write it in one way."
+                    )
             for note in source.notes:
                 assumed.setdefault(note, []).append(file.shown)
         for note, (first, *others) in assumed.items():

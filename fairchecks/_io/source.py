@@ -16,14 +16,16 @@ import pyarrow as pa
 from fairchecks._io.dates import DateReader
 from fairchecks._io.files import read_file
 from fairchecks._io.header import loose
-from fairchecks._io.options import ReadOptions, Request
+from fairchecks._io.options import OUTCOMES, ReadOptions, Request
 from fairchecks._io.paths import File
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.sources import Frames, Source
+from fairchecks._text import fold
 from fairchecks.errors import DataError
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
+BOOLEANS, NUMBERS, _OTHER = "true and false", "numbers", "other values"
 _DAMAGE = (
     OSError,
     EOFError,
@@ -59,10 +61,12 @@ class FileSource(Source):
 
     Attributes:
         notes: What was assumed. The list is whole once the rows have been read.
+        codings: How each column of groups spells them. This too is known only after reading.
     """
 
     file: File
     notes: list[str]
+    codings: dict[str, str]
 
     @contextmanager
     def naming(self) -> Iterator[None]:
@@ -78,6 +82,8 @@ def open_source(file: File, plan: Plan, options: ReadOptions) -> Iterator[FileSo
     given = {column: folders[loose(column)] for column in plan.columns if loose(column) in folders}
     request = Request(plan.columns, plan.numeric, given, options)
     names = list(plan.columns)
+    unseen = {c for c, role in plan.columns.items() if role not in OUTCOMES} - set(plan.numeric)
+    codings: dict[str, str] = {}
     with ExitStack() as cleanup:
         with _naming(file):
             found, frames = read_file(file.name, request, cleanup)
@@ -86,6 +92,10 @@ def open_source(file: File, plan: Plan, options: ReadOptions) -> Iterator[FileSo
         def select(frame: Frame, positions: list[int]) -> Frame:
             # By position, because Polars reads names such as * and ^a$ as patterns.
             held = frame.collect_schema().names()
+            for name in unseen.intersection(found):
+                if coding := _coding(frame, held.index(name)):
+                    codings[name] = coding
+                    unseen.remove(name)
             columns = {
                 f"c{at}": constants[name] if name in constants else pl.nth(held.index(name))
                 for at, name in enumerate(names[position] for position in positions)
@@ -103,7 +113,22 @@ def open_source(file: File, plan: Plan, options: ReadOptions) -> Iterator[FileSo
                 return select(frames, positions)
             return each(frames, positions)
 
-        yield FileSource(names, read, file=file, notes=request.notes)
+        yield FileSource(names, read, file=file, notes=request.notes, codings=codings)
+
+
+def _coding(frame: pl.DataFrame | pl.LazyFrame, position: int) -> str | None:
+    """Say how a column spells its groups, going by its type or else by its first values."""
+    dtype = frame.collect_schema().dtypes()[position]
+    if dtype == pl.Boolean or dtype.is_numeric():
+        return BOOLEANS if dtype == pl.Boolean else NUMBERS
+    if dtype != pl.String or isinstance(frame, pl.LazyFrame):
+        return _OTHER
+    values = {fold(text) for text in frame[:100, position] if text} - {""}
+    if not values:
+        return None
+    if values <= {"true", "false"}:
+        return BOOLEANS
+    return NUMBERS if values <= {"0", "1"} else _OTHER
 
 
 def _constant(column: str, value: str | None, request: Request) -> pl.Expr:

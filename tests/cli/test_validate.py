@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 import pyarrow as pa
@@ -188,7 +189,7 @@ def test_a_contract_stands_in_for_a_suite(validate, cli, monkeypatch):
         assert (str(path), table) == ("c.yaml", "loans")
         return FOUR_FIFTHS
 
-    monkeypatch.setattr("fairchecks.contracts.load", load)
+    monkeypatch.setattr(fc, "contracts", SimpleNamespace(load=load), raising=False)
     assert cli("validate", "unfair.csv", "--contract", "c.yaml", "--table", "loans")[0] == 1
     assert "exactly one of" in cli("validate", "unfair.csv")[2]
 

@@ -127,6 +127,13 @@ def test_a_folder_or_a_glob_is_one_table(read, folder, name):
     assert "Skipped" not in read.notes
 
 
+def test_groups_that_are_booleans_in_one_file_and_numbers_in_another_are_refused(read):
+    pl.DataFrame({"g": [True, False], "p": 1}).write_parquet("a.parquet")
+    Path("b.csv").write_text("g,p\n1,1\n0,0\n")
+    with pytest.raises(fc.DataError, match="true and false in a.parquet, but numbers in b.csv"):
+        read(None, name=["a.parquet", "b.csv"])
+
+
 def test_a_file_never_counts_twice(read, folder):
     Path("link").symlink_to("data/one.parquet")
     Path("data/more/up").symlink_to("..")

@@ -88,6 +88,7 @@ def test_damage_is_named_with_its_real_line_and_without_its_row(read, chunk_byte
     ("content", "words"),
     [
         ("", "empty"),
+        (f'g,p,"x\na,1,{SECRET}\nb,0,5"\nb,1,x\n', "line 1 takes in 2 more lines"),
         (f"{SECRET},a,1\n{SECRET},b,0\n", "no header that names 'g' or 'p'"),
         (f"{SECRET},g,1\n{SECRET},b,0\n", "no column 'p'"),
         (f"a,1,{SECRET}\n{CLEAN}", "line 1 above it looks like a row"),

@@ -57,6 +57,7 @@ def test_a_value_is_read_as_it_was_meant(cells, options, numbers):
         (["12", "1,234"], {"separator": ","}, "line 3.*--decimal"),
         (["12", "1.234"], {}, "line 3.*--decimal"),
         (["12", "1.000"], {"separator": ",", "role": "count"}, "line 3.*--decimal"),
+        (["12", "1.234"], {"separator": ",", "role": "count"}, "line 3.*--decimal"),
         (["0.5", "0,5"], {}, "line 3.*does not fit a decimal point"),
         (["0.5"], {"decimal": "comma"}, "line 2.*does not fit a decimal comma"),
         (["0.5", "1,2,3"], {}, "line 3.*not a number"),
