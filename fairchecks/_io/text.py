@@ -99,12 +99,15 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[Block]:
         yield _block(rest + b"\n", line)._replace(unended=unended)
 
 
+def _count_crlf(data: bytes) -> int:
+    pairs = (np.frombuffer(data, "<u2", (len(data) - start) // 2, start) for start in (0, 1))
+    return sum(int(np.count_nonzero(part == int.from_bytes(b"\r\n", "little"))) for part in pairs)
+
+
 def _block(data: bytes, line: int) -> Block:
     if b"\r" in data:
-        codes = np.frombuffer(data, np.uint8)
-        is_crlf = not ((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any()
-        if is_crlf and data.endswith(b"\n"):  # the usual case, in a third of the time
-            data = data.translate(None, b"\r")
+        if count_bytes(data, "\r") == _count_crlf(data):  # the usual case, and much faster
+            data = data.replace(b"\r", b"")
         else:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     block = Block(data.removeprefix(codecs.BOM_UTF8) if line == 1 else data, line)
