@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 from pyarrow import csv
@@ -159,6 +160,6 @@ class Parser:
 
 def _holds(data: bytes, pattern: str) -> bool:
     """Search with Polars, which is many times as fast as `re`, and needs no copy of the text."""
-    ends = pa.array([0, len(data)], pa.int64()).buffers()[1]
+    ends = pa.py_buffer(np.array([0, len(data)], np.int64))  # pa.array would import pandas
     text = pa.Array.from_buffers(pa.large_string(), 1, [None, ends, pa.py_buffer(data)])
     return bool(pl.Series(text).str.contains(pattern)[0])

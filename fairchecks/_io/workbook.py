@@ -50,6 +50,8 @@ def _inspect(path: Path) -> set[int]:
     with zipfile.ZipFile(path) as archive:
         if not any(name.lower().endswith("workbook.xml") for name in archive.namelist()):
             raise DataError("It is a zip archive, not xlsx. Unpack it, or save it as xlsx or CSV.")
+        if any(part.flag_bits & 1 or part.header_offset < 0 for part in archive.infolist()):
+            raise DataError("The workbook has a password or is damaged. Save it again as xlsx.")
         if sum(part.file_size for part in archive.infolist()) > most:
             raise DataError(f"{too_large}. {WORKBOOK_BYTES.advice}")
         for part in archive.infolist():

@@ -84,6 +84,13 @@ def test_a_doubtful_sheet_is_refused(read, rows, merge, words):
         read(workbook(merge, data=rows), SCORES)
 
 
+def test_a_workbook_in_a_locked_archive_is_refused(read):
+    book = bytearray(workbook(data=[["g", "p"]]))
+    book[book.index(b"PK\x01\x02") + 8] |= 1  # the flag for a password
+    with pytest.raises(fc.DataError, match="password"):
+        read(book)
+
+
 def test_a_workbook_without_the_extra_gives_the_install_command_and_status_2(cli, monkeypatch):
     workbook(data=[["g", "p"]])
     FOUR_FIFTHS.to_yaml("suite.yaml")
