@@ -80,10 +80,10 @@ class _Narwhals:
         values, dtype = self._columns[column]
         if dtype in (nw.String, nw.Categorical, nw.Enum):
             # A cast that fails would raise, and quote the row.
-            text = values.cast(nw.String).str.strip_chars().str.to_lowercase()
-            readable = text.str.contains(_NUMBER).fill_null(False)
+            text = values.cast(nw.String).fill_null("").str.strip_chars().str.to_lowercase()
+            readable = text.str.contains(_NUMBER)
             number = nw.when(readable).then(text).otherwise(nw.lit("nan")).cast(nw.Float64)
-            return Number(number, ~readable & ~text.is_null() & (text != "") & (text != "nan"))
+            return Number(number, ~readable & (text != "") & (text != "nan"))
         if dtype.is_nested() or dtype.is_temporal() or dtype == nw.Binary:
             cells.refuse_type(column, type(dtype).__name__, as_number=True)
         return Number(values.cast(nw.Float64), bits=32 if dtype == nw.Float32 else 64)
@@ -109,6 +109,6 @@ class _Narwhals:
     ) -> nw.Expr:
         chosen = otherwise
         for condition, value in reversed(branches):
-            then = nw.when(condition).then(value)
+            then = nw.when(condition.fill_null(False)).then(value)
             chosen = then if chosen is None else then.otherwise(chosen)
         return chosen  # type: ignore[return-value]

@@ -1,0 +1,31 @@
+"""Write, audit, publish in a database: a staged batch is published only if it passes."""
+
+import sqlite3
+from contextlib import closing
+
+from synthetic import LENDING_SUITE, applications, decide
+
+import fairchecks as fc
+import fairchecks.sql
+
+suite = fc.Suite.from_yaml(LENDING_SUITE)
+
+
+def stage(connection: sqlite3.Connection, *, uses_postcode: bool) -> None:
+    decisions = decide(applications(), uses_postcode=uses_postcode)
+    rows = decisions.select("sex", "race", "repaid", "approved").collect().iter_rows()
+    connection.execute("DELETE FROM staged")
+    connection.executemany("INSERT INTO staged VALUES (?, ?, ?, ?)", rows)
+
+
+if __name__ == "__main__":
+    with closing(sqlite3.connect(":memory:")) as connection:
+        for table in ("staged", "published"):
+            connection.execute(f"CREATE TABLE {table} (sex, race, repaid, approved)")
+        for uses_postcode in (False, True):
+            stage(connection, uses_postcode=uses_postcode)
+            report = fairchecks.sql.evaluate(suite, connection, table="staged")
+            if report.passed:
+                connection.execute("INSERT INTO published SELECT * FROM staged")
+            (rows,) = connection.execute("SELECT COUNT(*) FROM published").fetchone()
+            print(f"uses_postcode={uses_postcode}: passed={report.passed}, published={rows}")

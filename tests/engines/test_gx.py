@@ -1,0 +1,80 @@
+"""The expectations on GX's SQL and Spark engines."""
+
+import contextlib
+import sqlite3
+import uuid
+
+import great_expectations as gx
+import polars as pl
+import pytest
+from great_expectations.expectations.row_conditions import Column
+
+from fairchecks.gx import ExpectDemographicParity
+from tests.engines.conftest import store
+from tests.gx.conftest import quiet, suite_of, whole_table
+from tests.helpers import FAIR, UNFAIR
+
+NIGHTS = pl.concat(
+    [FAIR.with_columns(night=pl.lit("early")), UNFAIR.with_columns(night=pl.lit("50% 'late'"))]
+)
+
+
+def judge(batch, late="50% 'late'"):
+    options = {"by": "g", "prediction": "p", "min_ratio": 0.7}
+    suite = suite_of(
+        ExpectDemographicParity(**options),
+        ExpectDemographicParity(**options, row_condition=Column("night") == late),
+        ExpectDemographicParity(**options | {"by": "gg"}),
+        gx.expectations.ExpectTableRowCountToEqual(value=240),
+    )
+    whole, late, mistyped, built_in = batch.validate(suite).results
+    assert (whole.success, whole.result["observed_value"]) == (True, 0.75)
+    assert (late.success, late.result["observed_value"]) == (False, 0.5)
+    assert not mistyped.success
+    assert "no column 'gg'" in mistyped.exception_info["exception_message"]
+    assert built_in.success
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def source(request, tmp_path):
+    sources = quiet(gx.get_context(mode="ephemeral")).data_sources
+    name = f"t{uuid.uuid4().hex}"
+    if request.param == "sqlite":
+        with contextlib.closing(sqlite3.connect(tmp_path / "t.db")) as connection:
+            store(connection, NIGHTS, name, "?")
+        made = sources.add_sqlite("source", connection_string=f"sqlite:///{tmp_path}/t.db")
+    else:
+        import psycopg
+
+        url = request.getfixturevalue("postgres")
+        with psycopg.connect(url) as connection:
+            store(connection, NIGHTS, name, "%s")
+        made = sources.add_postgres("source", connection_string=url.replace("ql:", "ql+psycopg2:"))
+    yield made, name
+    made.get_execution_engine().close()
+    made.get_engine().dispose()
+
+
+@pytest.mark.parametrize("asset", ["table", "query"])
+def test_the_database_does_the_grouping(source, asset, monkeypatch):
+    source, name = source
+    if asset == "table":
+        data = source.add_table_asset("asset", table_name=name)
+    else:
+        data = source.add_query_asset("asset", query=f"SELECT * FROM {name} WHERE g LIKE '%'")
+    from fairchecks.sql import _table
+
+    fetch, sizes = _table.fetch, []
+    monkeypatch.setattr(_table, "fetch", lambda *args: sizes.append(fetch(*args)) or sizes[-1])
+    judge(data.add_batch_definition_whole_table("whole").get_batch())
+    assert max(map(len, sizes)) == 4
+
+
+@pytest.mark.spark
+def test_spark_does_the_grouping(spark, tmp_path):
+    NIGHTS.with_columns(pl.col("night").str.replace_all("'", "")).write_parquet(
+        tmp_path / "t.parquet"
+    )
+    source = quiet(gx.get_context(mode="ephemeral")).data_sources.add_spark("source")
+    table = spark.read.parquet(str(tmp_path / "t.parquet"))
+    judge(whole_table(source).get_batch({"dataframe": table}), late="50% late")
