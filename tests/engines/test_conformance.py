@@ -28,6 +28,7 @@ def mixed(size=300):
             "day": pick(dt.date(2026, 1, 1), dt.date(2026, 1, 2)),
             ODD: pick(1, 2, 3),
             "y": pick(True, False, True, False, None),
+            "flag": pick(True, False),
             "yes": pick("Yes", "no"),
             "p": pick(0, 1),
             "s": pick(0.1, 0.7, 0.9, NAN, None, INF, -INF),
@@ -44,7 +45,7 @@ def mixed(size=300):
 
 
 AT_CUTOFF = [
-    fc.demographic_parity(score=c, cutoff=0.7) for c in ("s", "s32", "decimal", "written", "y")
+    fc.demographic_parity(score=c, cutoff=0.7) for c in ("s", "s32", "decimal", "written", "flag")
 ]
 SUITE = fc.Suite(
     [
