@@ -27,6 +27,7 @@ lint: $(VENV)/.lint
 
 simulate: $(VENV)/.demo
 	$(BIN)/python benchmarks/error_rates.py
+	$(BIN)/python benchmarks/other_bounds.py
 
 # Rewrites the files that are derived from others.
 generated: $(VENV)/.test

@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 import fairchecks as fc
+from fairchecks._evaluate.contrasts import between_groups
 from fairchecks._evaluate.gaps import Gaps
-from fairchecks._evaluate.rates import Rates
+from fairchecks._stats.arms import Estimates
 
 GROUPS = (2, 6, 20, 100)
 # The two true rates, and the tolerance at which they lie.
@@ -63,7 +64,8 @@ def verdicts(scenario: Scenario, trials: int) -> Iterator[str]:
     for hits in draws(scenario, trials):
         misses = scenario.sizes - hits
         sums = np.column_stack([hits, misses, hits, misses, scenario.sizes]).astype(float)
-        gaps = Gaps(rule, Rates(rule.metrics[0], False, sums), None)
+        shares = Estimates.of_shares(sums, weighted=False)
+        gaps = Gaps(rule, between_groups(rule, rule.metrics[0], shares, len(hits), None), 1)
         unsure = gaps.unsettled.any() or gaps.undefined.any()
         yield "fail" if gaps.failing.any() else "inconclusive" if unsure else "pass"
 

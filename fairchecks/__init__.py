@@ -20,29 +20,39 @@ __all__ = [
     "Suite",
     "Tally",
     "__version__",
+    "calibration",
+    "counterfactual_fairness",
     "demographic_parity",
     "equal_opportunity",
     "equalized_odds",
     "evaluate",
+    "individual_fairness",
     "parity",
     "predictive_equality",
     "predictive_parity",
+    "proxy",
     "scan",
     "sufficiency",
     "validate",
+    "with_counterfactual",
 ]
 
 if _typing.TYPE_CHECKING:
+    from fairchecks._counterfactual import with_counterfactual
     from fairchecks._io.scan import scan
     from fairchecks._report import Report, Result
     from fairchecks._spec.check import Check
     from fairchecks._spec.constructors import (
+        calibration,
+        counterfactual_fairness,
         demographic_parity,
         equal_opportunity,
         equalized_odds,
+        individual_fairness,
         parity,
         predictive_equality,
         predictive_parity,
+        proxy,
         sufficiency,
     )
     from fairchecks._suite import Suite, evaluate, validate
@@ -58,6 +68,7 @@ else:
         "evaluate": "_suite",
         "scan": "_io.scan",
         "validate": "_suite",
+        "with_counterfactual": "_counterfactual",
     }
 
     def __getattr__(name: str) -> object:

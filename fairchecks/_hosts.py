@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from fairchecks._extras import needs_extra
-from fairchecks._report import words
+from fairchecks._report import tables, words
 from fairchecks._spec.check import Check
 from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.metrics import ALL_METRICS
 from fairchecks._spec.options import OPTIONS, Options
 from fairchecks._suite import Suite, as_suite, warn_unpassed
 from fairchecks._tally.plan import make_plan
@@ -16,6 +17,7 @@ from fairchecks._tally.tally import Tally
 from fairchecks.errors import DataError
 
 __all__ = [
+    "ALL_METRICS",
     "CRITERIA",
     "OPTIONS",
     "Frames",
@@ -27,6 +29,7 @@ __all__ = [
     "is_one_shot",
     "needs_extra",
     "open_table",
+    "tables",
     "warn_unpassed",
     "words",
 ]

@@ -23,9 +23,12 @@ from fairchecks._tally.engines import make_tally
 from fairchecks._tally.plan import make_plan
 from fairchecks._tally.sources import is_one_shot
 from fairchecks._tally.tally import Tally
+from fairchecks._text import quote
 from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
 
 Table = TypeVar("Table")
+
+_NOT_ADDITIVE = {"scoring": "the median of all rows", "matches": "the rows themselves"}
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -105,7 +108,14 @@ class Suite:
 
         Raises:
             DataError: If the table lacks a column.
+            SpecError: If a check cannot be judged from counts that add up.
         """
+        for rule in self._rules:
+            if need := _NOT_ADDITIVE.get(rule.metrics[0].source):
+                raise SpecError(
+                    f"The check {quote(rule.name)} needs {need}, so it has no tally. Evaluate the "
+                    "whole table, or move that check to a suite of its own."
+                )
         return self._read(table)
 
     def _read(self, table: object) -> Tally:

@@ -45,9 +45,8 @@ FOUR_FIFTHS = fc.Suite([fc.demographic_parity(by="g", min_ratio=0.8)], predictio
 
 def judge(table, criterion="demographic_parity", **options):
     """The result of one check, by g, of p against y, to within 0.1 unless told otherwise."""
-    suite = fc.Suite(
-        [fc.Check(criterion, **options)], by="g", label="y", prediction="p", max_difference=0.1
-    )
+    shared = {"by": "g", "label": "y", "prediction": "p", "score": "s", "max_difference": 0.1}
+    suite = fc.Suite([fc.Check(criterion, **options)], **shared)
     return suite.evaluate(table).results[0]
 
 
@@ -82,13 +81,13 @@ class Watched:
         self.frame = register_io_source(source, schema=table.schema)
 
 
-def approximately(value):
+def approximately(value, within=1e-9):
     """Compare nested values, with floats equal to within rounding."""
     if isinstance(value, dict):
-        return {key: approximately(item) for key, item in value.items()}
+        return {key: approximately(item, within) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [approximately(item) for item in value]
-    return pytest.approx(value, rel=1e-9, abs=1e-12) if isinstance(value, float) else value
+        return [approximately(item, within) for item in value]
+    return pytest.approx(value, rel=within, abs=within / 10) if isinstance(value, float) else value
 
 
 def figures(report):

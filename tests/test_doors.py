@@ -4,6 +4,7 @@ import json
 
 import great_expectations as gx
 import pandera.polars as pa
+import polars as pl
 import pytest
 from pandera.errors import SchemaError
 
@@ -13,45 +14,57 @@ import fairchecks.pandera
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.metrics import METRICS
 from fairchecks.testing import assert_fair
-from tests.helpers import DRIVERS, python
+from tests.helpers import approximately, people, python
 
 # From the product's own tables, so that a new criterion or metric joins by itself.
 DECLARED = [{"criterion": name} for name, metrics in CRITERIA.items() if metrics]
 DECLARED += [{"criterion": "parity", "metric": name} for name in METRICS]
-LIMITS = {
-    "pass": {"max_difference": 0.9},
-    "fail": {"min_ratio": 0.999},
-    "inconclusive": {"max_difference": 0.9, "confidence": 0.95, "expected_groups": ["nobody"]},
+LIMITS = ("max_difference", "max_error", "max_strength", "max_flip_rate")
+ROLES = {
+    "by": "g",
+    "label": "y",
+    "prediction": "p",
+    "score": "s",
+    "features": ["n", "x"],
+    "counterfactual": "q",
 }
+OPTIONS = {
+    "pass": dict.fromkeys(LIMITS, 0.99),
+    "fail": dict.fromkeys(LIMITS, 1e-6),
+    "inconclusive": dict.fromkeys(LIMITS, 0.99)
+    | {"confidence": 0.95, "expected_groups": ["nobody"]},
+}
+TABLE = people(400).with_columns(x=pl.col("w") + (pl.col("g") == "a"), q=pl.col("s") >= 0.4)
 
 
-@pytest.mark.parametrize("verdict", LIMITS)
+@pytest.mark.parametrize("verdict", OPTIONS)
 @pytest.mark.parametrize("declared", DECLARED, ids=lambda check: "-".join(check.values()))
 def test_every_door_agrees(declared, verdict, cli):
-    suite = fc.Suite(fc.Check(**declared, **LIMITS[verdict]), by="g", label="y", prediction="p")
-    (expected,) = suite.evaluate(DRIVERS).to_dict()["results"]
+    suite = fc.Suite(fc.Check(**declared), **ROLES, **OPTIONS[verdict])
+    (expected,) = suite.evaluate(TABLE).to_dict()["results"]
     assert expected["verdict"] == verdict
+    expected = approximately(expected)
 
     suite.to_yaml("suite.yaml")
-    DRIVERS.write_csv("table.csv")
+    TABLE.write_csv("table.csv")
     status, out, _ = cli("validate", "table.csv", "--suite", "suite.yaml", "--format", "json")
     assert (status, json.loads(out)["results"]) == (int(verdict != "pass"), [expected])
 
     gx_suite = gx.ExpectationSuite(name="suite", expectations=fairchecks.gx.expectations(suite))
-    (result,) = fairchecks.gx.evaluate(DRIVERS.to_arrow(), gx_suite).results
+    (result,) = fairchecks.gx.evaluate(TABLE.to_arrow(), gx_suite).results
     assert result.success == (verdict == "pass")
     assert result.result["details"] == expected | {"groups_not_shown": 0}
 
     schema = pa.DataFrameSchema(checks=fairchecks.pandera.checks(suite))
     if verdict == "pass":
-        assert schema.validate(DRIVERS.lazy()).collect().equals(DRIVERS)
-        assert assert_fair(DRIVERS.to_pandas(), suite).to_dict()["results"] == [expected]
+        assert schema.validate(TABLE.lazy()).collect().equals(TABLE)
+        assert assert_fair(TABLE.to_pandas(), suite).to_dict()["results"] == [expected]
         return
     with pytest.raises(SchemaError) as from_pandera:
-        schema.validate(DRIVERS.lazy())
+        schema.validate(TABLE.lazy())
     assert from_pandera.value.result.to_dict() == expected
     with pytest.raises(AssertionError) as from_pytest:
-        assert_fair(DRIVERS.to_pandas(), suite)
+        assert_fair(TABLE.to_pandas(), suite)
     assert expected["message"] in str(from_pytest.value)
 
 

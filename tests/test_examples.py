@@ -131,3 +131,9 @@ def test_the_docs_cover_every_name():
     assert [n for n in (*CRITERIA, *METRICS, *OPTIONS, *public) if f"`{n}" not in reference] == []
     glossary = re.sub("[ -]", "_", (ROOT / "docs/glossary.md").read_text(encoding="utf-8").lower())
     assert [n for n in (*OTHER_CRITERION_NAMES, *OTHER_METRIC_NAMES) if n not in glossary] == []
+
+
+def test_a_model_that_never_saw_the_attribute_fails_all_three_checks():
+    first, second = succeeds(SAMPLES / "unaware_model.py").split("=== A model")[1:]
+    assert "rows: 3 passed." in first
+    assert "rows: 3 failed." in second

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairchecks._limits import GROUPS
-from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Indices
 from fairchecks._tally.grouping import Key
 from fairchecks._tally.tally import Cells, Coded
@@ -52,29 +51,32 @@ class Groups:
         return alike[0] if len(alike) == 1 else None
 
 
-def read_groups(rule: Rule, cells: Cells, notes: list[str]) -> Groups:
+def read_groups(
+    option: str, names: tuple[str, ...], exact: bool, cells: Cells, notes: list[str]
+) -> Groups:
     """Sort the cells into groups, and add what a reader should know to `notes`."""
-    columns = [_read_column(column, cells, rule.exact_groups, notes) for column in rule.by]
-    of_cell = first = np.zeros(len(cells.people), dtype=np.intp)
+    columns = [_read_column(column, cells, exact, notes) for column in names]
+    of_cell = np.zeros(len(cells.people), dtype=np.intp)
+    first = of_cell[:0]
     for values, codes in columns:
         _, first, of_cell = np.unique(
             of_cell * len(values) + codes, return_index=True, return_inverse=True
         )
-    _check_number(rule, len(first), cells.people.sum())
+    _check_number(option, names, len(first), cells.people.sum())
     parts = [[values[code] for code in codes[first].tolist()] for values, codes in columns]
-    return Groups(list(zip(*parts, strict=True)), of_cell, rule.exact_groups)
+    return Groups(list(zip(*parts, strict=True)), of_cell, exact)
 
 
-def _check_number(rule: Rule, groups: int, people: float) -> None:
+def _check_number(option: str, names: tuple[str, ...], groups: int, people: float) -> None:
     """Refuse identifiers, for which a report would be a list of people and their outcomes."""
-    advice = "Name a column of groups in by, or put its values into bands."
+    advice = f"Name a column of groups in {option}, or put its values into bands."
     if groups > GROUPS.value:
         raise DataError(
-            f"{quote_all(rule.by)} has over {GROUPS.value:,} groups. {advice} {GROUPS.advice}"
+            f"{quote_all(names)} has over {GROUPS.value:,} groups. {advice} {GROUPS.advice}"
         )
     if groups > _FEW_GROUPS and groups > 0.9 * people:
         raise DataError(
-            f"{quote_all(rule.by)} has {groups:,} groups for {people:,.0f} people, so it "
+            f"{quote_all(names)} has {groups:,} groups for {people:,.0f} people, so it "
             f"identifies them. {advice}"
         )
 

@@ -5,10 +5,16 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import NamedTuple
 
+import numpy as np
+
+from fairchecks._evaluate.measures.means import moments
+from fairchecks._evaluate.measures.shares import above_median
 from fairchecks._evaluate.population import Population
 from fairchecks._report.words import group_name, percent
 from fairchecks._spec.metrics import FN, FP, TN, TP, Cell, Metric
 from fairchecks._spec.rule import Outcome, Rule, as_written
+from fairchecks._stats.arms import Indices
+from fairchecks._tally.grouping import Key
 from fairchecks._text import did_you_mean, people, quote, quote_all, series
 
 
@@ -35,10 +41,16 @@ def broken_table(rule: Rule, population: Population) -> Obstacle | None:
     )
 
 
+def _weighty(population: Population) -> Indices:
+    """Give the cells that count for anything."""
+    cells = population.members.cells
+    return cells[population.table.cells.weight[cells] > 0]
+
+
 def _nobody_left(rule: Rule, population: Population) -> Obstacle | None:
-    if not population.ids or population.weight.any():
+    if not population.ids or len(_weighty(population)):
         return None
-    if population.people.any():
+    if len(population.members.cells):
         return Obstacle("empty_table", f"Every weight in {quote(rule.weight)} is 0.")
     return _too_much_excluded(rule, population) or Obstacle(
         "empty_table", "Every row has a missing value, so nobody is left to compare."
@@ -50,7 +62,7 @@ def _too_few_groups(rule: Rule, population: Population) -> Obstacle | None:
     if len(named) >= 2:
         return None
     found = f"only the group {group_name(named[0])}" if named else "no group"
-    if len(population.ids) < len(population.all_groups.ids):
+    if len(population.ids) < len(population.present):
         found += " after the exclusions"
     if len(population.ids) > len(named):
         found += ", apart from people whose group is missing"
@@ -69,7 +81,7 @@ def _absent_group(rule: Rule, population: Population) -> Obstacle | None:
         if population.position(group) is not None:
             continue
         subject = f"The {role} group {group_name(group)}"
-        if population.all_groups.find(group) is not None:
+        if population.table.groups.find(group) in population.present:
             faults.append(f"{subject} is too small for min_group_size or min_group_share.")
         else:
             others = [" & ".join(map(str, g)) for g in population.ids[:1000] if None not in g]
@@ -97,31 +109,56 @@ def _too_much_excluded(rule: Rule, population: Population) -> Obstacle | None:
 
 def constant_outcome(rule: Rule, population: Population) -> Obstacle | None:
     """Find an outcome that is the same for everyone, and so makes equality meaningless."""
-    held = {cell for cell in Cell if population.weight[:, cell].any()}
-    if rule.decision and (held <= {TP, FP} or held <= {FN, TN}):
-        return Obstacle("constant_prediction", _same_decision(rule.decision, held <= {TP, FP}))
-    for sign, possible in (("positive", {TP, FN}), ("negative", {FP, TN})):
-        if rule.label and held <= possible and any(_is_fixed(m, possible) for m in rule.metrics):
+    cells, outcomes = _weighty(population), population.table.outcomes
+    constant = {role: int(v[cells[0]]) for role, v in outcomes.items() if not np.ptp(v[cells])}
+    if rule.decision and "decision" in constant:
+        return Obstacle(
+            "constant_prediction", _same_decision(rule, rule.decision, constant["decision"])
+        )
+    if "score" in rule.numbers and _is_flat(rule, population, cells):
+        return Obstacle(
+            "constant_prediction",
+            f"The scores in {quote(rule.numbers['score'])} set nobody apart, which says nothing "
+            "about fairness. Check the model that fills that column.",
+        )
+    if rule.label and "label" in constant:
+        possible = {TP, FN} if constant["label"] == 1 else {FP, TN}
+        if any(is_fixed(metric, possible) for metric in rule.metrics):
             return Obstacle(
                 "constant_label",
-                f"Every label in {quote(rule.label.column)} is {sign}, so no gap could show. "
+                f"Every label in {quote(rule.label.column)} is the same, so no gap could show. "
                 "Check that the true outcomes have arrived.",
             )
     return None
 
 
-def _is_fixed(metric: Metric, possible: set[Cell]) -> bool:
+def _is_flat(rule: Rule, population: Population, cells: Indices) -> bool:
+    """Whether the score is such that its metric must be the same for every group."""
+    metric, table = rule.metrics[0], population.table
+    if metric.source == "scoring":
+        return not np.ptp(above_median(rule, table)[cells].astype(np.intp))
+    if metric.source == "auc":
+        least, most = table.cells.extremes(Key(rule.numbers["score"], "rank"))
+        return bool(least[cells].min() == most[cells].max())
+    if metric.name in ("mean_score", "matched_score"):
+        mean, spread = (moment[cells] for moment in moments(rule, table, "weight"))
+        deviation = np.sqrt(spread.sum() / table.cells.weight[cells].sum())
+        return bool(max(np.ptp(mean), deviation) <= 1e-13 * np.abs(mean).max())
+    return False
+
+
+def is_fixed(metric: Metric, possible: set[Cell]) -> bool:
     """Whether a metric is always 0 or always 1 when only some cells can hold anyone."""
     whole = possible.intersection(metric.whole)
     return bool(whole) and whole.intersection(metric.part) in (whole, set())
 
 
-def _same_decision(decision: Outcome, positive: bool) -> str:
+def _same_decision(rule: Rule, decision: Outcome, answer: int) -> str:
     column = quote(decision.column)
     advice = (
         f"Check the model that fills {column}."
         if decision.cutoff is None
         else f"Check that the cutoff {decision.cutoff:g} is on the scale of {column}."
     )
-    sign = "positive" if positive else "negative"
-    return f"Everyone got a {sign} decision, which says nothing about fairness. {advice}"
+    kind = "the same" if rule.classes else "a positive" if answer else "a negative"
+    return f"Everyone got {kind} decision, which says nothing about fairness. {advice}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fairchecks._limits import GROUPS
-from fairchecks._spec.rule import Outcome
+from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._stats.arms import Indices
 from fairchecks._tally.plan import key_of
 from fairchecks._tally.readings import Finding
@@ -18,6 +18,7 @@ UNKNOWN, NO, YES = -1, 0, 1
 _SPELLINGS = {"true": "1", "yes": "1", "false": "0", "no": "0", "nan": None, "": None}
 # A column with more values than this is no set of outcomes, and may well identify people.
 _MOST_SHOWN = 12
+_MOST_CLASSES = 1000
 
 
 def read_outcome(outcome: Outcome, cells: Cells, notes: list[str]) -> Indices:
@@ -26,6 +27,53 @@ def read_outcome(outcome: Outcome, cells: Cells, notes: list[str]) -> Indices:
         findings = cells.findings(key_of(outcome))
         refuse_text(outcome.role, outcome.column, cells, findings)
         return np.select([findings == Finding.ABOVE, findings == Finding.BELOW], [YES, NO], UNKNOWN)
+    meanings, found, codes = _read_values(outcome, cells)
+    positive = _listed(outcome, found, notes) if outcome.positive else _binary(outcome, found)
+    answers = [UNKNOWN if m is None else YES if m in positive else NO for m in meanings]
+    return np.array(answers, dtype=np.intp)[codes]
+
+
+def read_classes(
+    rule: Rule, cells: Cells, notes: list[str]
+) -> tuple[dict[str, Indices], dict[int, str | None]]:
+    """Give each outcome's class for each cell, by position, and the classes to check."""
+    read = {role: _read_values(outcome, cells) for role, outcome in rule.outcomes.items()}
+    names: dict[str | None, str] = {}
+    for role, (_, found, _) in read.items():
+        _refuse_fractions(rule.outcomes[role], found)
+        if len(found) > min(_MOST_CLASSES, max(_MOST_SHOWN, cells.people.sum() / 2)):
+            raise DataError(
+                f"{_subject(rule.outcomes[role])} holds {_how_many(found)}, too many for classes. "
+                "Check that it is the right column, or put its values into bands."
+            )
+        for value, meaning in found.items():
+            names.setdefault(meaning, plain_text(as_number(value.strip())) or value)
+    held = [set(found.values()) for _, found, _ in read.values() if found]
+    if len(held) > 1 and min(map(len, held)) > 1 and not set.intersection(*held):
+        columns = quote_all(outcome.column for outcome in rule.outcomes.values())
+        raise DataError(f"{columns} have no class in common. Spell the classes alike in both.")
+    place = {meaning: at for at, meaning in enumerate(sorted(names, key=str))}
+    wanted = list(place) if rule.classes == (None,) else [_meaning(each) for each in rule.classes]
+    if names and (
+        absent := [c for c, m in zip(rule.classes, wanted, strict=False) if m not in place]
+    ):
+        hint = did_you_mean(str(absent[0]), names.values())
+        raise DataError(
+            f"No row has the class {quote_all(absent, last='or')} (set in classes).{hint}"
+        )
+    if others := [names[meaning] for meaning in place if meaning not in wanted]:
+        notes.append(f"Not among the classes that were checked: {quote_all(others)}.")
+    answers = {
+        role: np.array([place.get(m, UNKNOWN) for m in meanings], dtype=np.intp)[codes]
+        for role, (meanings, _, codes) in read.items()
+    }
+    return answers, {place[m]: names[m] for m in wanted if m in place} or {1: None}
+
+
+def _read_values(
+    outcome: Outcome, cells: Cells
+) -> tuple[list[str | None], dict[str, str], Indices]:
+    """Give each distinct value's meaning, those that are not missing by value, and the codes."""
     values, codes = cells[key_of(outcome)]
     if len(values) > GROUPS.value:
         raise DataError(
@@ -34,9 +82,7 @@ def read_outcome(outcome: Outcome, cells: Cells, notes: list[str]) -> Indices:
         )
     meanings = [_meaning(value) for value in values]
     found = {str(v): meaning for v, meaning in zip(values, meanings, strict=True) if meaning}
-    positive = _listed(outcome, found, notes) if outcome.positive else _binary(outcome, found)
-    answers = [UNKNOWN if m is None else YES if m in positive else NO for m in meanings]
-    return np.array(answers, dtype=np.intp)[codes]
+    return meanings, found, codes
 
 
 def refuse_text(role: str, column: str, cells: Cells, findings: Indices) -> None:
@@ -89,7 +135,8 @@ def _binary(outcome: Outcome, found: dict[str, str]) -> set[str | None]:
     scores = outcome.role == "prediction" and all(as_number(m) is not None for m in meanings)
     raise DataError(
         f"{_subject(outcome)} holds {_contents(found)}, not just 0/1, -1/1, true/false or yes/no. "
-        f"Set {option} to the value or values that count as positive."
+        f"Set {option} to the value or values that count as positive"
+        + (", or set classes to check each in turn." if len(meanings) > 2 else ".")
         + (" If these are scores, name the column in score and set a cutoff." if scores else "")
     )
 
@@ -99,7 +146,7 @@ def _refuse_fractions(outcome: Outcome, found: dict[str, str]) -> None:
         return
     fix = (
         "Name it in score, and set a cutoff in place of prediction."
-        if outcome.role == "prediction"
+        if outcome.role != "label"
         else "Name the column of true outcomes in label."
     )
     raise DataError(

@@ -2,35 +2,80 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from fairchecks._evaluate import figures
 from fairchecks._evaluate.gaps import DEFAULT_CONFIDENCE, Gaps
+from fairchecks._evaluate.measures import measure
 from fairchecks._evaluate.messages import Explainer
 from fairchecks._evaluate.obstacles import WARNABLE, broken_table, constant_outcome
-from fairchecks._evaluate.population import Population, read_population
-from fairchecks._evaluate.rates import Rates
-from fairchecks._report import GroupRate, Observed, Result
+from fairchecks._evaluate.population import Population, read_populations
+from fairchecks._evaluate.table import read_table
+from fairchecks._report import Result
 from fairchecks._report.result import Verdict
+from fairchecks._report.words import segment_name
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.arms import Floats
 from fairchecks._tally.plan import need
 from fairchecks._tally.tally import Tally
+from fairchecks._text import counted
+
+
+class _Decision(NamedTuple):
+    verdict: Verdict
+    reason: str | None
+    # Worded on demand, since only the worst segment's message is shown.
+    message: Callable[[], str]
+
+
+class _Segment:
+    """One population, measured and judged."""
+
+    def __init__(self, rule: Rule, population: Population, segments: int, rows: float) -> None:
+        self.population = population
+        self.measured = measure(rule, population)
+        peers = segments * len(self.measured.contrasts)
+        self.gaps = [Gaps(rule, contrast, peers) for contrast in self.measured.contrasts]
+        self.observed = figures.observed(rule, self.gaps)
+        self.decision = self._decide(
+            rule, Explainer(rule, population.ids, self.gaps, self.observed, rows)
+        )
+
+    def _decide(self, rule: Rule, explain: Explainer) -> _Decision:
+        """A pass is what remains when nothing stands against it."""
+        if broken := broken_table(rule, self.population):
+            return _Decision(
+                "inconclusive", broken.reason, lambda: f"{broken.message} {explain.widest()}"
+            )
+        constant = constant_outcome(rule, self.population)
+        if any(each.failing.any() for each in self.gaps):
+            return _Decision(
+                "fail", None, lambda: f"{explain.failure()} {constant.message if constant else ''}"
+            )
+        if thin := self.measured.thin:
+            return _Decision("inconclusive", "no_overlap", lambda: thin)
+        if constant:
+            return _Decision("inconclusive", constant.reason, lambda: constant.message)
+        if any(each.undefined.any() or not len(each.observed.gap) for each in self.gaps):
+            return _Decision("inconclusive", "undefined_metric", explain.undefined)
+        if any(each.unsettled.any() for each in self.gaps):
+            return _Decision("inconclusive", "too_few_rows", explain.too_few_rows)
+        return _Decision("pass", None, explain.success)
+
+    def badness(self, rule: Rule) -> tuple[int, float]:
+        """Order segments: failures, then broken ones, then the unsure, and wider gaps first."""
+        verdict, reason, _ = self.decision
+        rank = {"fail": 3, "inconclusive": 1 if reason in WARNABLE else 2, "pass": 0}[verdict]
+        return rank, (self.observed.value or 0) * (-1 if rule.is_ratio else 1)
 
 
 def judge(rule: Rule, tally: Tally) -> Result:
-    """Give one check's result."""
-    population = read_population(rule, tally._cells(need(rule), rule.name))
-    reference = population.position(rule.reference) if rule.reference else None
-    gaps = [
-        Gaps(rule, Rates.of(metric, population, weighted=rule.weight is not None), reference)
-        for metric in rule.metrics
-    ]
-    observed = _observed(gaps)
-    explain = Explainer(rule, population.ids, gaps, observed, tally.rows)
-    verdict, reason, message = _decide(rule, population, gaps, explain)
+    """Give one check's result. With segments, the worst one decides."""
+    table = read_table(rule, tally._cells(need(rule), rule.name))
+    populations = read_populations(rule, table)
+    segments = [_Segment(rule, each, len(populations), tally.rows) for each in populations]
+    worst = max(segments, key=lambda segment: segment.badness(rule))
+    verdict, reason, _ = worst.decision
     excused = reason in WARNABLE and rule.on_inconclusive == "warn"
     return Result(
         name=rule.name,
@@ -39,80 +84,43 @@ def judge(rule: Rule, tally: Tally) -> Result:
         verdict=verdict,
         blocking=verdict != "pass" and not excused and rule.severity == "critical",
         reason=reason,
-        message=message.strip(),
+        message=_message(worst, segments),
         severity=rule.severity,
         limit={rule.limit_option: rule.limit},
         confidence=rule.confidence or DEFAULT_CONFIDENCE,
         decided_by="observed" if rule.confidence is None else "bounds",
-        observed=observed,
-        groups=tuple(row for each in gaps for row in _group_rates(rule, population, each)),
-        excluded=population.excluded,
-        notes=population.notes,
+        observed=figures.observed(rule, [gaps for each in segments for gaps in each.gaps]),
+        groups=tuple(
+            row
+            for each in segments
+            for gaps in each.gaps
+            for row in figures.group_rates(rule, each.population, gaps)
+        ),
+        excluded=tuple(left for each in populations for left in each.excluded),
+        notes=(*table.notes, *worst.measured.notes),
         check=rule.check.to_dict(),
+        tables=_tables(segments),
     )
 
 
-def _decide(
-    rule: Rule, population: Population, gaps: Sequence[Gaps], explain: Explainer
-) -> tuple[Verdict, str | None, str]:
-    """A pass is what remains when nothing stands against it."""
-    if broken := broken_table(rule, population):
-        return "inconclusive", broken.reason, f"{broken.message} {explain.widest()}"
-    constant = constant_outcome(rule, population)
-    if any(each.failing.any() for each in gaps):
-        return "fail", None, f"{explain.failure()} {constant.message if constant else ''}"
-    if constant:
-        return "inconclusive", constant.reason, constant.message
-    if any(each.undefined.any() for each in gaps):
-        return "inconclusive", "undefined_metric", explain.undefined()
-    if any(each.unsettled.any() for each in gaps):
-        return "inconclusive", "too_few_rows", explain.too_few_rows()
-    return "pass", None, explain.success()
+def _message(worst: _Segment, segments: list[_Segment]) -> str:
+    message = f"{worst.decision.message().strip()} {worst.measured.lead}".strip()
+    if worst.population.segment is None:
+        return message
+    unpassed = sum(each.decision.verdict != "pass" for each in segments)
+    count = counted(len(segments), "segment")
+    lead = f"Of {count}, {unpassed:,} did not pass" if unpassed else f"Each of {count} passed"
+    return f"{lead}. The worst is {segment_name(worst.population.segment)}. {message}"
 
 
-def _observed(gaps: Sequence[Gaps]) -> Observed:
-    scale = gaps[0].scale
-
-    def worst(values: list[Floats]) -> float | None:
-        gap = np.concatenate(values)
-        return abs(float(np.clip(gap.max(), scale.none, scale.widest))) if len(gap) else None
-
-    least = worst([each.least.gap for each in gaps])
-    most = worst([each.most.gap for each in gaps])
-    if most is not None and any(each.undefined.any() for each in gaps):
-        most = scale.widest  # an undefined rate could be anything
-    lower, upper = (least, most)[:: scale.sign]
-    return Observed(worst([_snapped(each) for each in gaps]), lower, upper)
-
-
-def _snapped(gaps: Gaps) -> Floats:
-    """Keep rounding from showing a gap that meets the limit, such as 0.55 - 0.5, as beyond it."""
-    gap = gaps.observed.gap
-    beyond = np.nextafter(gaps.limit, np.inf)
-    return np.where(gaps.outside, np.maximum(gap, beyond), np.minimum(gap, gaps.limit))
-
-
-def _group_rates(rule: Rule, population: Population, gaps: Gaps) -> Iterator[GroupRate]:
-    rates, count = gaps.sides, gaps.groups
-    value = rates.value[:count]
-    yardstick = np.where(gaps.yardstick >= 0, rates.value[gaps.yardstick], np.nan)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        figures = [_or_none(column) for column in (value, value - yardstick, value / yardstick)]
-    kind = np.float64 if rates.weighted else np.int64
-    counts = [
-        column[:count].astype(kind).tolist() for column in (rates.numerator, rates.denominator)
-    ]
-    people = population.people.sum(axis=1).astype(np.int64).tolist()
-    open_ = gaps.undefined | gaps.unsettled | np.isnan(yardstick)
-    verdicts = np.select([gaps.failing, open_], ["fail", "inconclusive"], "pass").tolist()
-    for group, rate, difference, ratio, top, bottom, size, verdict in zip(
-        population.ids, *figures, *counts, people, verdicts, strict=True
-    ):
-        named = dict(zip(rule.by, group, strict=True))
-        yield GroupRate(
-            named, rates.metric.name, rate, top, bottom, difference, ratio, size, verdict
-        )
-
-
-def _or_none(values: Floats) -> list[float | None]:
-    return [value if math.isfinite(value) else None for value in values.tolist()]
+def _tables(segments: list[_Segment]) -> dict[str, tuple[dict[str, Any], ...]]:
+    tables: dict[str, list[dict[str, Any]]] = {}
+    for each in segments:
+        place = {} if each.population.segment is None else {"segment": each.population.segment}
+        if place:
+            verdict, reason, _ = each.decision
+            summary = {"verdict": verdict, "reason": reason, "value": each.observed.value}
+            tables.setdefault("segments", []).append(place | summary)
+        for title, rows in each.measured.details.items():
+            tables.setdefault(title, []).extend(place | figures.strict(row) for row in rows)
+    return {title: tuple(rows) for title, rows in tables.items()}

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from fairchecks._report import words
+from fairchecks._report import tables, words
 from fairchecks._text import counted, printable
 
 if TYPE_CHECKING:
     from fairchecks._report.report import Report
 
-_MOST_GROUPS = 25
+_MOST_GROUPS, _MOST_FURTHER = 25, 60
 # Markup, and what GitHub turns into links, mentions, emoji or formulas.
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|~#$@!]|&(?=\S)|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.", re.IGNORECASE
@@ -31,6 +31,10 @@ def _table(header: Sequence[str], align: str, rows: Iterable[Sequence[str]]) -> 
     return "\n".join([line(map(_escape, header)), rule, *(line(map(_escape, r)) for r in rows)])
 
 
+def _more(hidden: int) -> str:
+    return f"And {counted(hidden, 'more row')} in the JSON report."
+
+
 def to_markdown(report: Report) -> str:
     """Write a table of all checks, and then each check's finding."""
     overview = [
@@ -47,10 +51,19 @@ def to_markdown(report: Report) -> str:
         blocks += [f"## {words.status(result)}: {_escape(result.name)}", _escape(result.message)]
         if remarks := words.remarks(result):
             blocks.append("\n".join(f"- {_escape(remark)}" for remark in remarks))
-        for table in words.group_tables(result, _MOST_GROUPS):
+        for table in tables.group_tables(result, _MOST_GROUPS):
             rows = [(*cells, row.verdict) for row, cells in table.rows]
-            blocks.append(_table((*table.header, "verdict"), "lrrrl", rows))
+            blocks.append(
+                _table(
+                    (*table.header, "verdict"),
+                    ("l" * table.labels).ljust(len(table.header), "r") + "l",
+                    rows,
+                )
+            )
             if table.hidden:
-                blocks.append(f"And {counted(table.hidden, 'more group')} in the JSON report.")
+                blocks.append(_more(table.hidden))
+        for title, header, lines, hidden in tables.further_tables(result, _MOST_FURTHER):
+            blocks += [f"{title}:", _table(header, "l" * len(header), lines)]
+            blocks += [_more(hidden)] if hidden else []
     blocks.append(f"fairchecks {report.library_version}. Bounds: {report.method}.")
     return "\n\n".join(blocks) + "\n"

@@ -35,24 +35,28 @@ class GroupRate:
         group: The group.
         metric: The metric's name.
         value: The metric, or None where its denominator is 0.
-        numerator: A number of people, or their total weight.
-        denominator: The same.
+        numerator: A number of people, or their total weight. None for a mean, an AUC and the like.
+        denominator: The same or, where there is no numerator, the people behind the value.
         difference: The value minus that of the reference, the rest, or else the highest group.
         ratio: The value divided by the same.
         people: The number of people in the group who were counted.
         verdict: `fail` for a group that breaks the limit, `inconclusive` for one that prevents
             a pass, and otherwise `pass`.
+        segment: The segment, in a check with `per`.
+        positive: The class that counts as positive, in a check with `classes`.
     """
 
     group: Group
     metric: str
     value: float | None
-    numerator: float
+    numerator: float | None
     denominator: float
     difference: float | None
     ratio: float | None
     people: int
     verdict: Verdict
+    segment: Group | None = None
+    positive: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +67,13 @@ class Exclusion:
         group: Their group.
         reason: The option that left them out.
         people: How many they are.
+        segment: Their segment, in a check with `per`.
     """
 
     group: Group
     reason: str
     people: int
+    segment: Group | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +97,7 @@ class Result:
         excluded: Everyone who was left out.
         notes: How values were read, where that is not obvious.
         check: The check with all its options, as in a suite's YAML.
+        tables: Further figures by title, such as a calibration check's `reliability`.
     """
 
     name: str
@@ -109,6 +116,7 @@ class Result:
     excluded: tuple[Exclusion, ...]
     notes: tuple[str, ...]
     check: Mapping[str, Any]
+    tables: Mapping[str, tuple[Mapping[str, Any], ...]]
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A result is neither true nor false. Use result.blocking or .verdict.")
@@ -133,7 +141,8 @@ def _plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        found = {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        return {k: v for k, v in found.items() if v is not None or k not in ("segment", "positive")}
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return [_plain(item) for item in value]

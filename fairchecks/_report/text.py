@@ -12,7 +12,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from fairchecks._report import words
+from fairchecks._report import tables, words
 from fairchecks._report.result import Result
 from fairchecks._text import counted, printable
 
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 WIDTH = 100
 _MOST_GROUPS = 10
-_SENTENCE_END = re.compile(r"(?<=[\w)']\.) (?=(?:The|Meeting|With|Chance|At|Use|Too|[0-9,]+) )")
+_SENTENCE_END = re.compile(
+    r"(?<=[\w)']\.) (?=(?:The|Within|Meeting|With|Chance|At|Use|Too|[0-9,]+) )"
+)
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _MARKS = {"pass": "", "fail": "over the limit", "inconclusive": "unsettled"}
 
@@ -60,18 +62,18 @@ def _details(result: Result) -> Iterator[RenderableType]:
     yield from (Text(remark, "dim") for remark in words.remarks(result))
     if result.verdict == "pass":
         return
-    for table in words.group_tables(result, _MOST_GROUPS):
+    for table in tables.group_tables(result, _MOST_GROUPS):
         yield Text(" ")
         yield _table(table, result)
         if table.hidden:
-            yield Text(f"and {counted(table.hidden, 'more group')} in the JSON report", "dim")
+            yield Text(f"and {counted(table.hidden, 'more row')} in the JSON report", "dim")
 
 
-def _table(groups: words.GroupTable, result: Result) -> Table:
+def _table(groups: tables.GroupTable, result: Result) -> Table:
     table = Table(box=None, header_style="dim", pad_edge=False)
-    table.add_column(Text(groups.header[0]), overflow="fold")
-    for title in (*groups.header[1:], ""):
-        table.add_column(Text(title), justify="right" if title else "left", overflow="fold")
+    for at, title in enumerate((*groups.header, "")):
+        is_figure = title and at >= groups.labels
+        table.add_column(Text(title), justify="right" if is_figure else "left", overflow="fold")
     marks = _MARKS | ({"fail": "under the limit"} if "min_ratio" in result.limit else {})
     for row, cells in groups.rows:
         style = None if row.verdict == "pass" else _COLOURS[row.verdict]

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from fairchecks._report.result import Group, GroupRate, Result
-from fairchecks._spec.metrics import METRICS
+from fairchecks._spec.metrics import ALL_METRICS, Metric
 from fairchecks._text import counted, people, printable, quote, series, shorten
 
 if TYPE_CHECKING:
     from fairchecks._report.report import Report
 
 MISSING = "(missing)"
-_WORST_FIRST = {"fail": 0, "inconclusive": 1, "pass": 2}
 
 
 def group_name(values: Iterable[str | None]) -> str:
     """Name a group inside a sentence."""
     return " & ".join(MISSING if value is None else quote(value) for value in values)
+
+
+def segment_name(group: Group) -> str:
+    """Name a segment or a group, with its columns."""
+    return " & ".join(f"{printable(column)}={group_name([v])}" for column, v in group.items())
 
 
 def group_cell(group: Group) -> str:
@@ -54,6 +57,22 @@ def percent(value: float | None) -> str:
     while digits < 8 and 0 < min(value, 1 - value) < 10 ** -(digits + 1):
         digits += 1
     return f"{value:.{digits}%}"
+
+
+def shown(metric: Metric, value: float | None) -> str:
+    """Show a group's figure: a rate as a percentage, and anything else as a number."""
+    if metric.counts:
+        return percent(value)
+    if value is None or value == 0 or 0.01 <= abs(value) < 1000 or metric.is_bounded:
+        return figure(value)
+    return f"{value:.3g}" if abs(value) < 1 else f"{value:,.2f}"
+
+
+def count(row: GroupRate) -> str:
+    """Show what a group's figure rests on."""
+    if row.numerator is None:
+        return people(row.denominator)
+    return f"{amount(row.numerator)} of {amount(row.denominator)}"
 
 
 def amount(number: float) -> str:
@@ -94,9 +113,10 @@ def offenders(result: Result) -> list[str]:
     rates: dict[str, list[str]] = {}
     for row in result.groups:
         if row.verdict == result.verdict != "pass":
-            name = " & ".join(f"{printable(c)}={group_name([v])}" for c, v in row.group.items())
-            count = f"{amount(row.numerator)} of {amount(row.denominator)}"
-            rate = f"{METRICS[row.metric].words} {percent(row.value)} ({count})"
+            name = segment_name({**(row.segment or {}), **row.group})
+            metric = ALL_METRICS[row.metric]
+            of_class = "" if row.positive is None else f" of {quote(row.positive)}"
+            rate = f"{metric.words}{of_class} {shown(metric, row.value)} ({count(row)})"
             rates.setdefault(name, []).append(rate)
     return [f"{name}: {', '.join(parts)}" for name, parts in rates.items()]
 
@@ -113,7 +133,10 @@ def remarks(result: Result) -> list[str]:
     for reason in dict.fromkeys(exclusion.reason for exclusion in result.excluded):
         left_out = [exclusion for exclusion in result.excluded if exclusion.reason == reason]
         left_out.sort(key=lambda exclusion: -exclusion.people)
-        groups = [f"{group_name(e.group.values())} ({e.people:,})" for e in left_out]
+        groups = [
+            f"{group_name([*(e.segment or {}).values(), *e.group.values()])} ({e.people:,})"
+            for e in left_out
+        ]
         total = people(sum(exclusion.people for exclusion in left_out))
         lines.append(f"Left out by {reason}: {total}, from {series(groups, most=6)}.")
     return [*lines, *result.notes]
@@ -122,9 +145,10 @@ def remarks(result: Result) -> list[str]:
 def bounds(result: Result) -> str:
     """Show the bounds on the gap."""
     (limit,) = result.limit.values()
-    if result.observed.lower is None:
+    lower, upper = result.observed.lower, result.observed.upper
+    if lower is None:
         return ""
-    return f"{figure(result.observed.lower, limit)} to {figure(result.observed.upper, limit)}"
+    return f"{figure(lower, limit)} to {'any' if upper is None else figure(upper, limit)}"
 
 
 def gap(result: Result) -> str:
@@ -137,51 +161,3 @@ def tolerance(result: Result) -> str:
     """Show the limit."""
     ((option, limit),) = result.limit.items()
     return f"{'at least' if option.startswith('min_') else 'at most'} {limit:.10g}"
-
-
-@dataclass(frozen=True)
-class GroupTable:
-    """One metric's groups as text. `hidden` counts the groups that did not fit."""
-
-    header: tuple[str, ...]
-    rows: list[tuple[GroupRate, tuple[str, ...]]]
-    hidden: int
-
-
-def group_tables(result: Result, most: int) -> list[GroupTable]:
-    """Tabulate each metric, from the highest group down, keeping the groups that matter most."""
-    is_ratio = "min_ratio" in result.limit
-    tables = []
-    for metric in dict.fromkeys(row.metric for row in result.groups):
-        rows = [row for row in result.groups if row.metric == metric]
-        shown = rows if len(rows) <= most else _most_telling(rows, most)
-        shown = sorted(shown, key=lambda row: (row.value is None, -(row.value or 0)))
-        by = shorten(printable(" & ".join(result.by)))
-        header = (by, METRICS[metric].words, "count", "ratio" if is_ratio else "difference")
-        cells = [(row, _cells(row, is_ratio=is_ratio)) for row in shown]
-        tables.append(GroupTable(header, cells, len(rows) - len(shown)))
-    return tables
-
-
-def abridge(result: Result, most: int) -> Result:
-    """Keep, for each metric, only the groups that matter most."""
-    kept = {id(row) for table in group_tables(result, most) for row, _ in table.rows}
-    return replace(result, groups=tuple(row for row in result.groups if id(row) in kept))
-
-
-def _most_telling(rows: list[GroupRate], most: int) -> list[GroupRate]:
-    """Keep the group that the others are measured against, and those that are furthest off."""
-    anchor = min(rows, key=lambda row: abs(1 if row.difference is None else row.difference))
-    others = [row for row in rows if row is not anchor]
-    others.sort(key=lambda row: (_WORST_FIRST[row.verdict], -abs(row.difference or 0)))
-    return [anchor, *others][:most]
-
-
-def _cells(row: GroupRate, *, is_ratio: bool) -> tuple[str, ...]:
-    if is_ratio:
-        versus = "" if row.ratio is None else f"{row.ratio:.3f}"
-    else:
-        versus = "" if row.difference is None else f"{row.difference:+.3f}"
-        versus = "0.000" if versus[1:] == "0.000" else versus
-    count = f"{amount(row.numerator)} of {amount(row.denominator)}"
-    return group_cell(row.group), percent(row.value), count, versus

@@ -9,8 +9,8 @@ from typing import Any, Self, Unpack
 
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.glossary import unknown_criterion, unknown_key, unknown_metric
-from fairchecks._spec.metrics import METRICS
-from fairchecks._spec.options import OPTIONS, Options, read_options, thaw
+from fairchecks._spec.metrics import ALL_METRICS, METRICS
+from fairchecks._spec.options import OPTIONS, UNDER_ONE, Options, read_option, read_options, thaw
 from fairchecks._text import quote
 from fairchecks.errors import SpecError
 
@@ -37,6 +37,8 @@ class Check:
         object.__setattr__(self, "criterion", criterion)
         object.__setattr__(self, "_metric", metric)
         object.__setattr__(self, "_options", read_options(options))
+        for name, value in self._options.items():
+            check_option(criterion, metric, name, value)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
@@ -92,3 +94,34 @@ def check_metric(criterion: str, metric: object) -> None:
         raise SpecError("parity needs a metric, such as 'false_negative_rate'.")
     elif not isinstance(metric, str) or metric not in METRICS:
         raise SpecError(unknown_metric(str(metric)))
+
+
+def takes(criterion: str, metric: str | None, option: str) -> bool:
+    """Whether an option means anything to a criterion."""
+    measured = ALL_METRICS[metric or CRITERIA[criterion][0]]
+    if option in ("max_difference", "max_error", "max_strength", "max_flip_rate"):
+        return option == (measured.limit or "max_difference")
+    if option in ("min_ratio", "reference", "compare", "direction", "within"):
+        return measured.limit is None
+    sources = {
+        "classes": ("confusion", "flips"),
+        "bins": ("calibration",),
+        "features": ("proxy", "matches"),
+        "counterfactual": ("flips",),
+    }
+    return measured.source in sources.get(option, (measured.source,))
+
+
+def check_option(criterion: str, metric: str | None, name: str, value: object) -> None:
+    """Refuse an option that a criterion would ignore, or with which it could not fail."""
+    if value is None or value == OPTIONS[name].default:
+        return
+    measured = ALL_METRICS[metric or CRITERIA[criterion][0]]
+    if not takes(criterion, metric, name):
+        is_limit = name.startswith(("max_", "min_")) and measured.limit
+        fix = f"Its limit is {measured.limit}." if is_limit else "Remove it, or set it to null."
+        raise SpecError(f"{metric or criterion} does not take {name}. {fix}")
+    if name == "min_ratio" and metric == "mean_error":
+        raise SpecError("Mean errors have signs, so min_ratio has no meaning. Set max_difference.")
+    if name == "max_difference" and measured.is_bounded and measured.source != "matches":
+        read_option(name, value, UNDER_ONE)

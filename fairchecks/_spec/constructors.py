@@ -51,3 +51,38 @@ def sufficiency(**options: Unpack[Options]) -> Check:
 def parity(metric: MetricName, **options: Unpack[Options]) -> Check:
     """Every group has the same value of `metric`."""
     return Check("parity", metric=metric, **options)
+
+
+def calibration(**options: Unpack[Options]) -> Check:
+    """A score means the same in every group: P(label = 1 | score = s, group) = s.
+
+    The worst group's binned calibration error may not exceed `max_error`.
+    """
+    return Check("calibration", **options)
+
+
+def proxy(**options: Unpack[Options]) -> Check:
+    """The `features` do not reveal the group, singly or together.
+
+    The strength of the best guess, its true less its false positive rate on people that it has not
+    seen, may not exceed `max_strength`.
+    """
+    return Check("proxy", **options)
+
+
+def individual_fairness(**options: Unpack[Options]) -> Check:
+    """People who are alike in `features` are treated alike, whatever their group.
+
+    Each group's outcomes may differ by `max_difference` from those of its nearest matches in other
+    groups. The outcome is the decision, or the score where there is none.
+    """
+    return Check("individual_fairness", **options)
+
+
+def counterfactual_fairness(**options: Unpack[Options]) -> Check:
+    """A decision would be the same if the person belonged to another group.
+
+    The worst group's share of people whose `counterfactual` differs from their prediction may not
+    exceed `max_flip_rate`.
+    """
+    return Check("counterfactual_fairness", **options)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from fairchecks._spec.metrics import MetricName
-
 # Where a criterion has two metrics, the worse gap counts. `parity` takes its metric from the user.
-CRITERIA: dict[str, tuple[MetricName, ...]] = {
+CRITERIA: dict[str, tuple[str, ...]] = {
     "demographic_parity": ("selection_rate",),
     "equal_opportunity": ("true_positive_rate",),
     "predictive_equality": ("false_positive_rate",),
@@ -13,4 +11,9 @@ CRITERIA: dict[str, tuple[MetricName, ...]] = {
     "predictive_parity": ("precision",),
     "sufficiency": ("precision", "negative_predictive_value"),
     "parity": (),
+    # Each of these holds every group's own figure to a limit.
+    "calibration": ("calibration_error",),
+    "proxy": ("proxy_strength",),
+    "individual_fairness": ("matched_rate",),
+    "counterfactual_fairness": ("flip_rate",),
 }

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from fairchecks._spec.check import CHECK_KEYS, Check, check_criterion, check_metric
+from fairchecks._spec.check import CHECK_KEYS, Check, check_criterion, check_metric, check_option
 from fairchecks._spec.glossary import unknown_key
 from fairchecks._spec.options import OPTIONS, read_option, read_options
-from fairchecks._spec.rule import Rule, resolve
+from fairchecks._spec.resolve import resolve
+from fairchecks._spec.rule import Rule
 from fairchecks._text import quote
 from fairchecks.errors import SpecError
 
@@ -86,6 +87,11 @@ def _read_check(entry: Any) -> Check:
         if "criterion" in entry:
             with _at("metric"):
                 check_metric(entry["criterion"], entry.get("metric"))
+            for key in (key for key in entry if key in OPTIONS):
+                with _at(key):
+                    check_option(
+                        entry["criterion"], entry.get("metric"), key, read_option(key, entry[key])
+                    )
     return Check.from_dict(entry)
 
 

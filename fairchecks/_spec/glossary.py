@@ -23,6 +23,10 @@ OTHER_CRITERION_NAMES = {
         "'predictive_parity' (equal precision), or 'sufficiency' if negative predictive values "
         "must be equal too; authors use the term for both"
     ),
+    "conditional_statistical_parity": "'demographic_parity' with within",
+    "test_fairness": "'calibration'",
+    "calibration_within_groups": "'calibration'",
+    "fairness_through_awareness": "'individual_fairness'",
     "conditional_use_accuracy_equality": "'sufficiency'",
 }
 
@@ -44,6 +48,8 @@ OTHER_METRIC_NAMES = {
     "npv": "negative_predictive_value",
     "for": "false_omission_rate",
     "f1_score": "f1",
+    "roc_auc": "auc",
+    "mae": "mean_absolute_error",
 }
 
 _OTHER_OPTION_NAMES = {

@@ -161,6 +161,13 @@ COLUMN = Kind("the name of a column", _text, _TEXT)
 COLUMNS = Kind("the name of a column, or a list of names", _columns, _or_list(_TEXT))
 VALUES = Kind("a value or a list of values", _values, _or_list(_VALUE))
 GROUP = Kind("a group's value, or a list of one value for each column", _values, _or_list(_VALUE))
+CLASSES = Kind(
+    "'all' or a list of classes",
+    lambda classes: (
+        classes if isinstance(classes, str) and classes == "all" else _each(_value, classes)
+    ),
+    {"anyOf": [{"const": "all"}, {"type": "array", "items": _VALUE, "minItems": 1}]},
+)
 GROUPS = Kind(
     "a list of groups",
     lambda groups: _each(_values, groups),

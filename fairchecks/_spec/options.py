@@ -44,6 +44,15 @@ class Options(TypedDict, total=False):
     missing_group: Literal["group", "exclude", "error"] | None
     missing_values: Literal["error", "exclude"] | None
     exact_groups: bool | None
+    within: str | Sequence[str] | None
+    per: str | Sequence[str] | None
+    classes: Literal["all"] | Sequence[Value] | None
+    max_error: float | None
+    bins: int | None
+    features: str | Sequence[str] | None
+    max_strength: float | None
+    counterfactual: str | None
+    max_flip_rate: float | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,13 @@ class Option:
     meaning: str
     default: Any = None
 
+
+UNDER_ONE = number(
+    "at least 0 and under 1 (no such figure exceeds 1, so the check could not fail)",
+    share=True,
+    minimum=0,
+    exclusiveMaximum=1,
+)
 
 OPTIONS: dict[str, Option] = {
     "name": Option(kinds.TEXT, "The check's identity in reports. On a suite, the suite's title."),
@@ -67,12 +83,7 @@ OPTIONS: dict[str, Option] = {
     "count": Option(kinds.COLUMN, "A column that says how many people a row stands for."),
     "weight": Option(kinds.COLUMN, "A column of sampling weights."),
     "max_difference": Option(
-        number(
-            "at least 0 and under 1 (no gap between rates exceeds 1, so the check could not fail)",
-            share=True,
-            minimum=0,
-            exclusiveMaximum=1,
-        ),
+        number("at least 0", minimum=0),
         "The largest difference between groups that passes.",
     ),
     "min_ratio": Option(
@@ -129,19 +140,34 @@ OPTIONS: dict[str, Option] = {
         "Keep apart spellings that differ only in letter case, outer spaces or Unicode form.",
         False,
     ),
+    "within": Option(kinds.COLUMNS, "Columns to control for: one gap, pooled over their strata."),
+    "per": Option(kinds.COLUMNS, "Columns to split by: every segment must pass by itself."),
+    "classes": Option(kinds.CLASSES, "Check each of these classes against the others."),
+    "max_error": Option(UNDER_ONE, "The largest calibration error of a group that passes."),
+    "bins": Option(
+        number("a whole number from 1 to 1000", whole=True, minimum=1, maximum=1000),
+        "The number of equal bins for calibration.",
+        10,
+    ),
+    "features": Option(
+        kinds.COLUMNS, "The columns that may reveal the group, or make people alike."
+    ),
+    "max_strength": Option(UNDER_ONE, "The largest strength of a proxy that passes."),
+    "counterfactual": Option(kinds.COLUMN, "The column of predictions had the group been another."),
+    "max_flip_rate": Option(UNDER_ONE, "The largest share of a group whose decision may flip."),
 }
 
 # A check that sets one of a pair replaces the other on its suite.
 ALTERNATIVES = (("prediction", "cutoff"), ("max_difference", "min_ratio"))
 
 
-def read_option(name: str, value: object) -> Any:
+def read_option(name: str, value: object, kind: Kind | None = None) -> Any:
     """Check one option and give its value in frozen, plain form."""
     if name not in OPTIONS:
         raise SpecError(unknown_key(name, OPTIONS))
     if value is None:
         return None
-    kind = OPTIONS[name].kind
+    kind = kind or OPTIONS[name].kind
     try:
         return kind.read(value)
     except UnfitError as hint:

@@ -11,7 +11,7 @@ from fairchecks._spec.options import ALTERNATIVES, OPTIONS
 
 
 def suite_schema() -> dict[str, Any]:
-    """Describe all that can be checked without applying the suite's options to its checks."""
+    """Describe the keys and the kinds of their values. The loader checks how they fit together."""
     definitions = {
         name: {"description": option.meaning, "anyOf": [option.kind.schema, {"type": "null"}]}
         | ({} if option.default is None else {"default": option.default})

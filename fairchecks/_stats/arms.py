@@ -1,15 +1,22 @@
-"""How far a group's true rate may lie from the observed one."""
+"""How far a group's true value may lie from the observed one."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+# The arm of a mean about which nothing is known. Its square still fits a float.
+UNBOUNDED = 1e100
 
 
 class Arms(NamedTuple):
@@ -24,56 +31,115 @@ class Arms(NamedTuple):
         return Arms(self.value[index], self.down[index], self.up[index])
 
 
+def divide(top: Floats, bottom: Floats) -> Floats:
+    """Divide, with NaN for 0/0 and no warning."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return top / bottom
+
+
 @dataclass(frozen=True)
-class Proportions:
-    """Shares of successes, each with the number of independent trials that it is worth.
+class Estimates:
+    """One figure for each of some groups, with what is needed to bound it.
 
     Attributes:
-        share: The observed shares.
-        trials: The sample sizes, or effective sizes under weights.
-        doubled: Whether the value is 2s / (1 + s) of the share s, as F1 is.
+        law: How it is bounded. `f1` is 2s / (1 + s) of a share s.
+        total: The estimate times `mass`: the successes of a share, or the sum of a mean.
+        mass: The weight of the people behind it. Where this is 0, the figure is undefined.
+        people: Their number.
+        trials: The number of independent trials that they are worth.
+        error: For a share, how far binning may have moved it. Otherwise its standard error.
+        exact: Whether `total` and `mass` are counts of people.
+        bins: The number of bins of a calibration error.
+        span: The least and the greatest value that is possible.
     """
 
-    share: Floats
+    law: Literal["share", "f1", "mean", "calibration"]
+    total: Floats
+    mass: Floats
+    people: Floats
     trials: Floats
-    doubled: bool = False
+    error: Floats
+    exact: bool = False
+    bins: int = 0
+    span: tuple[float, float] = (0.0, 1.0)
 
     @classmethod
-    def weighted(
-        cls, hits: Floats, misses: Floats, squares: tuple[Floats, Floats], *, doubled: bool = False
-    ) -> Self:
-        """Take the weights of successes and failures, and the sums of their squares.
+    def of_shares(cls, sums: Floats, *, weighted: bool, doubled: bool = False) -> Estimates:
+        """Take rows of: weight of successes, of failures, the two sums of squares, and people.
 
         Kish's effective size alone is too large where rare successes carry heavy weights, so the
         size that matches the share's own variance is used where that is smaller.
         """
-        total = hits + misses
-        share, rest = hits / total, misses / total
-        of_hits, of_misses = (square / total / total for square in squares)
-        variance = rest**2 * of_hits + share**2 * of_misses
-        matched = np.divide(
-            share * rest, variance, out=np.full_like(share, np.inf), where=variance > 0
-        )
-        return cls(share, np.minimum(1 / (of_hits + of_misses), matched), doubled)
+        hits, misses, hit_squares, miss_squares, people = sums.T
+        mass = trials = hits + misses
+        if weighted:
+            share, rest = divide(hits, mass), divide(misses, mass)
+            of_hits, of_misses = (
+                divide(divide(s, mass), mass) for s in (hit_squares, miss_squares)
+            )
+            matched = divide(share * rest, rest**2 * of_hits + share**2 * of_misses)
+            trials = np.fmin(divide(np.ones_like(mass), of_hits + of_misses), matched)
+        law: Literal["f1", "share"] = "f1" if doubled else "share"
+        return cls(law, hits, mass, people, trials, np.zeros_like(mass), exact=not weighted)
 
-    @property
+    def _arrays(self) -> dict[str, Floats]:
+        found = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in found.items() if isinstance(value, np.ndarray)}
+
+    def take(self, index: Indices) -> Estimates:
+        """Pick some of the groups."""
+        return replace(self, **{name: array[index] for name, array in self._arrays().items()})  # type: ignore[arg-type]
+
+    @staticmethod
+    def join(parts: Sequence[Estimates]) -> Estimates:
+        """Put estimates of one law in a row."""
+        arrays = [part._arrays() for part in parts]
+        joined = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+        return replace(parts[0], exact=all(part.exact for part in parts), **joined)  # type: ignore[arg-type]
+
+    @cached_property
+    def numerator(self) -> Floats:
+        """The numerators of the figures."""
+        return 2 * self.total if self.law == "f1" else self.total
+
+    @cached_property
+    def denominator(self) -> Floats:
+        """The denominators of the figures."""
+        return self.total + self.mass if self.law == "f1" else self.mass
+
+    @cached_property
     def value(self) -> Floats:
-        """The observed values."""
-        return self._scaled(self.share)
+        """The figures, with NaN where they are undefined."""
+        return divide(self.numerator, self.denominator)
+
+    def fraction(self, group: int) -> Fraction:
+        """Give one figure with no rounding."""
+        return Fraction(float(self.numerator[group])) / Fraction(float(self.denominator[group]))
 
     def arms(self, tail: float, growth: float = 1.0) -> Arms:
-        """Give Clopper-Pearson arms at a tail probability, with `growth` times the trials."""
-        from scipy.special import betaincinv  # SciPy is slow to import
+        """Give the arms at a tail probability, as they would be with `growth` times the people."""
+        from scipy import special  # SciPy is slow to import
 
-        hits = self.share * self.trials * growth
-        misses = (1 - self.share) * self.trials * growth
-        low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0.0)
-        high = np.where(misses > 0, 1 - betaincinv(misses, hits + 1, tail), 1.0)
-        # A limit that could not be computed must widen the bounds, never narrow them.
-        low = self._scaled(np.fmin(np.nan_to_num(low, nan=0.0), self.share))
-        high = self._scaled(np.fmax(np.nan_to_num(high, nan=1.0), self.share))
-        value = self.value
-        return Arms(value, value - low, high - value)
-
-    def _scaled(self, share: Floats) -> Floats:
-        return 2 * share / (1 + share) if self.doubled else share
+        value, trials = self.value, self.trials * growth
+        if self.law == "calibration":
+            # Any of the 2^bins patterns of signs can inflate the error, and none can deflate it.
+            down = -special.ndtri_exp(np.log(tail) - self.bins * np.log(2))
+            spread = self.error / np.sqrt(growth)
+            low, high = value - down * spread, value - special.ndtri(tail) * spread
+        elif self.law == "mean":
+            arm = -special.stdtrit(trials - 1, tail) * self.error / np.sqrt(growth)
+            arm = np.fmin(np.where(self.people > 1, arm, np.nan), UNBOUNDED)
+            least, most = self.span
+            return Arms(value, np.clip(value - least, 0, arm), np.clip(most - value, 0, arm))
+        else:
+            share = np.clip(self.total / self.mass, 0, 1)
+            hits, misses = share * trials, (1 - share) * trials
+            low = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0.0)
+            high = np.where(misses > 0, 1 - special.betaincinv(misses, hits + 1, tail), 1.0)
+            # A limit that could not be computed must widen the bounds, never narrow them.
+            low, high = np.fmax(low, 0.0) - self.error, np.fmin(high, 1.0) + self.error
+            if self.law == "f1":
+                low, high = 2 * low / (1 + low), 2 * high / (1 + high)
+        return Arms(
+            value, value - np.clip(low, 0, value), np.clip(high, value, None).clip(max=1) - value
+        )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairchecks._stats.arms import Arms, Floats, Indices
+from fairchecks._stats.arms import Arms, Floats, Indices, divide
 
 Bound = Callable[[Arms, Arms], Floats]
 
@@ -40,17 +40,13 @@ class Scale:
     sign: int
 
 
-def _divide(top: Floats, bottom: Floats) -> Floats:
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return top / bottom
-
-
+@np.errstate(over="ignore", invalid="ignore")  # a mean of one person has endless arms
 def _least_ratio(top: Arms, bottom: Arms) -> Floats:
     """The lower bound of top / bottom, in the form that needs no case for its signs."""
     a = (top.value - top.down) * (top.value + top.down)
     b = (bottom.value - bottom.up) * (bottom.value + bottom.up)
     c = top.value * bottom.value
-    return np.where(a > 0, _divide(a, c + np.sqrt(np.maximum(c * c - a * b, 0))), 0.0)
+    return np.where(a > 0, divide(a, c + np.sqrt(np.maximum(c * c - a * b, 0))), 0.0)
 
 
 DIFFERENCE = Scale(
@@ -62,7 +58,7 @@ DIFFERENCE = Scale(
     sign=1,
 )
 RATIO = Scale(
-    observed=lambda high, low: -_divide(low, high),
+    observed=lambda high, low: -divide(low, high),
     least=lambda high, low: -1 / np.maximum(1, _least_ratio(high, low)),
     most=lambda high, low: -_least_ratio(low, high),
     none=-1.0,

@@ -2,33 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from fairchecks._spec.rule import Outcome, Rule
-from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.grouping import Grouping, Key, Term
+from fairchecks._text import quote
+from fairchecks.errors import DataError
 
 # One crossed group-by beats several while its cells are few, but they multiply with each column.
 _MOST_CROSSED = 3
 
+Window = tuple[float, float]
+
 
 @dataclass(frozen=True)
 class Plan:
-    """The group-bys to run, and each column that they read with the option that names it."""
+    """What to count.
+
+    Attributes:
+        groupings: The group-bys.
+        columns: Each column that they read, with the option that names it.
+        row_check: The name of a check whose cells are as good as rows, if there is one.
+    """
 
     groupings: tuple[Grouping, ...]
     columns: dict[str, str]
-
-    windows: tuple[Key, ...] = ()
-
-    def refuse_rows(self) -> None:
-        """Refuse a plan that needs rows."""
+    row_check: str | None = None
 
     @property
     def numeric(self) -> set[str]:
         """The columns that must hold numbers."""
         keys = [key for grouping in self.groupings for key in grouping.keys]
         return {key.column for key in keys if key.reading != "value"}
+
+    def refuse_rows(self) -> None:
+        """Refuse to bring rows out of an engine that is only asked for counts."""
+        if self.row_check:
+            raise DataError(
+                f"The check {quote(self.row_check)} matches people one by one, so it needs rows, "
+                "and this engine sends back only counts. Load a sample into Polars, and run that "
+                "check in a suite of its own."
+            )
+
+    @property
+    def windows(self) -> tuple[Grouping, ...]:
+        """The histograms that must be counted first, each to find a median."""
+        wanted = (_finder(each, key) for each in self.groupings for key in each.keys)
+        return tuple(dict.fromkeys(finder for finder in wanted if finder))
+
+    def first_pass(self) -> Plan:
+        """Give the plan that counts those histograms."""
+        used = {key.column for each in self.windows for key in each.keys}
+        return Plan(self.windows, {c: role for c, role in self.columns.items() if c in used})
+
+    def with_windows(self, found: Mapping[Grouping, Window]) -> Plan:
+        """Give the plan for the second pass."""
+
+        def fill(each: Grouping, key: Key) -> Key:
+            return replace(key, window=found[finder]) if (finder := _finder(each, key)) else key
+
+        filled = (replace(g, keys=tuple(fill(g, key) for key in g.keys)) for g in self.groupings)
+        return replace(self, groupings=tuple(filled))
+
+
+def _finder(grouping: Grouping, key: Key) -> Grouping | None:
+    if key.reading != "window":
+        return None
+    amounts = [each for each in grouping.keys if each.reading in ("count", "weight")]
+    keys = sorted([Key(key.column, "rank"), Key(key.column, "number"), *amounts])
+    return Grouping(tuple(keys), grouping.count, grouping.weight)
 
 
 def key_of(outcome: Outcome) -> Key:
@@ -38,9 +81,31 @@ def key_of(outcome: Outcome) -> Key:
     return Key(outcome.column, "cutoff", outcome.cutoff)
 
 
+def terms_of(rule: Rule) -> list[Term]:
+    """Give the numbers whose means a rule needs: one, or one for each answer of a label."""
+    metric = rule.metrics[0]
+    if metric.form is None:
+        return []
+    term = Term(rule.numbers["score"], metric.form, unit=metric.reads_probability)
+    if metric.source != "mean" or not metric.needs_label:
+        return [term]
+    if "label" in rule.numbers:
+        return [replace(term, minus=rule.numbers["label"])]
+    return [term, replace(term, offset=1.0)]
+
+
 def _roles(rule: Rule) -> dict[Key, str]:
-    roles = {Key(column): "by" for column in rule.by}
-    roles |= {key_of(outcome): outcome.role for outcome in (rule.label, rule.decision) if outcome}
+    named = {"features": rule.features, "per": rule.per, "within": rule.within, "by": rule.by}
+    roles = {Key(column): option for option, columns in named.items() for column in columns}
+    roles |= {key_of(outcome): outcome.role for outcome in rule.outcomes.values()}
+    roles |= {Key(column, "number"): role for role, column in rule.numbers.items()}
+    source, score = rule.metrics[0].source, rule.numbers.get("score", "")
+    bins = {
+        "auc": Key(score, "rank"),
+        "scoring": Key(score, "window"),
+        "calibration": Key(score, "bins", rule.bins),
+    }
+    roles |= {bins[source]: "score"} if source in bins else {}
     if rule.count:
         roles[Key(rule.count, "count")] = "count"
     if rule.weight:
@@ -50,31 +115,40 @@ def _roles(rule: Rule) -> dict[Key, str]:
 
 def need(rule: Rule) -> Grouping:
     """Give the group-by that one rule needs."""
-    return Grouping(tuple(sorted(_roles(rule))), rule.count, rule.weight)
+    return Grouping(tuple(sorted(_roles(rule))), rule.count, rule.weight, tuple(terms_of(rule)))
 
 
 def make_plan(rules: Iterable[Rule]) -> Plan:
     """Merge the rules' group-bys. The order of the rules does not change the result."""
     columns: dict[str, str] = {}
-    alike: dict[tuple[str | None, str | None], dict[frozenset[str], set[Key]]] = {}
+    families: dict[object, dict[frozenset[str], list[Grouping]]] = {}
+    row_check = None
     for rule in rules:
-        roles = _roles(rule)
-        columns |= {key.column: role for key, role in roles.items() if key.column not in columns}
-        keys_by_groups = alike.setdefault((rule.count, rule.weight), {})
-        keys_by_groups.setdefault(frozenset(rule.by), set()).update(roles)
-    groupings = [
-        Grouping(tuple(sorted(keys)), count, weight)
-        for (count, weight), keys_by_groups in alike.items()
-        for keys in _cross(keys_by_groups)
-    ]
-    return Plan(tuple(sorted(groupings, key=repr)), columns)
+        columns |= {
+            key.column: role for key, role in _roles(rule).items() if key.column not in columns
+        }
+        needed = need(rule)
+        # Keys with many values stay apart from the others, whose cells they would multiply.
+        fine = tuple(key for key in needed.keys if key.reading in ("rank", "window"))
+        family = needed if rule.features else (rule.count, rule.weight, fine)
+        by = frozenset((*rule.by, *rule.within, *rule.per))
+        families.setdefault(family, {}).setdefault(by, []).append(needed)
+        row_check = rule.name if rule.metrics[0].source == "matches" else row_check
+    groupings = {_union(alike) for family in families.values() for alike in _cross(family)}
+    return Plan(tuple(sorted(groupings, key=repr)), columns, row_check)
 
 
-def _cross(keys_by_groups: dict[frozenset[str], set[Key]]) -> list[set[Key]]:
-    if len(frozenset().union(*keys_by_groups)) <= _MOST_CROSSED:
-        return [set().union(*keys_by_groups.values())]
-    widest: dict[frozenset[str], set[Key]] = {}
-    for by in sorted(keys_by_groups, key=lambda by: (-len(by), sorted(by))):
+def _cross(by_columns: dict[frozenset[str], list[Grouping]]) -> list[list[Grouping]]:
+    if len(frozenset().union(*by_columns)) <= _MOST_CROSSED:
+        return [[each for alike in by_columns.values() for each in alike]]
+    widest: dict[frozenset[str], list[Grouping]] = {}
+    for by in sorted(by_columns, key=lambda by: (-len(by), sorted(by))):
         home = next((other for other in widest if by <= other), by)
-        widest.setdefault(home, set()).update(keys_by_groups[by])
+        widest.setdefault(home, []).extend(by_columns[by])
     return list(widest.values())
+
+
+def _union(alike: list[Grouping]) -> Grouping:
+    keys = sorted({key for each in alike for key in each.keys})
+    terms = sorted({term for each in alike for term in each.terms})
+    return replace(alike[0], keys=tuple(keys), terms=tuple(terms))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from fairchecks import Report, Result
-from fairchecks._hosts import words
+from fairchecks._hosts import tables
 from fairchecks._io.writing import write_whole
 from fairchecks.errors import SpecError
 
@@ -36,7 +36,7 @@ def _abridge(result: Result) -> Result:
     excluded = result.excluded
     if len(excluded) > _MOST_GROUPS:
         excluded = tuple(sorted(excluded, key=lambda each: -each.people)[:_MOST_GROUPS])
-    return replace(words.abridge(result, _MOST_GROUPS), excluded=excluded)
+    return replace(tables.abridge(result, _MOST_GROUPS), excluded=excluded)
 
 
 def _storable(value: Any) -> Any:

@@ -10,23 +10,31 @@ with _needs_extra("gx", "great_expectations"):
     from fairchecks.gx._datasource import PolarsDatasource
     from fairchecks.gx._evaluate import evaluate
     from fairchecks.gx._expectations import (
+        ExpectCalibration,
+        ExpectCounterfactualFairness,
         ExpectDemographicParity,
         ExpectEqualizedOdds,
         ExpectEqualOpportunity,
+        ExpectIndividualFairness,
         ExpectParity,
         ExpectPredictiveEquality,
         ExpectPredictiveParity,
+        ExpectProxy,
         ExpectSufficiency,
         expectations,
     )
 
 __all__ = [
+    "ExpectCalibration",
+    "ExpectCounterfactualFairness",
     "ExpectDemographicParity",
     "ExpectEqualOpportunity",
     "ExpectEqualizedOdds",
+    "ExpectIndividualFairness",
     "ExpectParity",
     "ExpectPredictiveEquality",
     "ExpectPredictiveParity",
+    "ExpectProxy",
     "ExpectSufficiency",
     "PolarsDatasource",
     "evaluate",

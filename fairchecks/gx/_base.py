@@ -12,7 +12,7 @@ from great_expectations.render import LegacyDiagnosticRendererType, LegacyRender
 from great_expectations.render.renderer.renderer import renderer
 
 from fairchecks import Check, DataError, Result, Suite
-from fairchecks._hosts import OPTIONS, words
+from fairchecks._hosts import OPTIONS, tables
 from fairchecks.gx import _docs
 from fairchecks.gx._scan import Run
 
@@ -59,14 +59,23 @@ class FairnessExpectation(BatchExpectation):
     missing_group: Any = "group"
     missing_values: Any = "error"
     exact_groups: Any = False
+    within: Any = None
+    per: Any = None
+    classes: Any = None
+    max_error: Any = None
+    bins: Any = 10
+    features: Any = None
+    max_strength: Any = None
+    counterfactual: Any = None
+    max_flip_rate: Any = None
 
     def __init__(self, **fields: Any) -> None:
         given = {
             k: v for k, v in fields.items() if k in self.success_keys or k not in self.__fields__
         }
         known = {key: value for key, value in given.items() if not is_suite_parameter(value)}
-        if "metric" in given.keys() - known.keys():
-            known["metric"] = "accuracy"  # any will do, to check the other options
+        if "metric" in given.keys() - known.keys():  # any that takes the other options will do
+            known["metric"] = "accuracy" if known.get("classes") else "mean_score"
         # Checked before pydantic sees them, so that the error is the core's, with its suggestion.
         plain = Check.from_dict({"criterion": self.criterion, **known}).to_dict()
         del plain["criterion"]
@@ -151,7 +160,7 @@ class FairnessExpectation(BatchExpectation):
         runtime_configuration: Any = None,
         **_: Any,
     ) -> Any:
-        return _docs.tables(result)
+        return _docs.group_tables(result)
 
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.OBSERVED_VALUE)
@@ -169,7 +178,7 @@ def _details(result: Result, result_format: dict[str, Any]) -> dict[str, Any]:
     """Give the result as in the report's JSON, with as many groups as GX would give values."""
     if result_format.get("result_format") == "COMPLETE":
         return result.to_dict() | {"groups_not_shown": 0}
-    brief = words.abridge(result, result_format.get("partial_unexpected_count", _GROUPS_IN_BRIEF))
+    brief = tables.abridge(result, result_format.get("partial_unexpected_count", _GROUPS_IN_BRIEF))
     return brief.to_dict() | {"groups_not_shown": len(result.groups) - len(brief.groups)}
 
 

@@ -13,7 +13,7 @@ from great_expectations.expectations.row_conditions import deserialize_row_condi
 from great_expectations.render import RenderedStringTemplateContent, RenderedTableContent
 
 from fairchecks import Result
-from fairchecks._hosts import CRITERIA, words
+from fairchecks._hosts import ALL_METRICS, CRITERIA, tables, words
 from fairchecks._text import counted, printable
 
 _MOST_GROUPS = 20
@@ -27,6 +27,7 @@ _SAID = {
     "confidence",
     "name",
 }
+_OWN_LIMITS = {"max_error", "max_strength", "max_flip_rate"}
 _NOT_OPTIONS = {"batch_id", "result_format", "catch_exceptions", "condition_parser", "windows"}
 _COLOURS = {"fail": "text-danger", "inconclusive": "text-secondary", "pass": "text-body"}
 
@@ -48,12 +49,17 @@ def _value(value: Any) -> str:
 def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateContent]:
     """Say what an expectation demands."""
     given = {key: _value(value) for key, value in configuration.kwargs.items() if value is not None}
-    metrics = " and the ".join(CRITERIA[criterion] or [given.get("metric", "")]).replace("_", " ")
+    names = CRITERIA[criterion] or [given.get("metric", "")]
+    metrics = " and the ".join(ALL_METRICS[n].words if n in ALL_METRICS else n for n in names)
     between = f"between any two groups of {given.get('by')}"
     if "reference" in given or given.get("compare") == "rest":
         other = given.get("reference", "the rest")
         between = f"between each group of {given.get('by')} and {other}"
-    if "min_ratio" in given:
+    if criterion == "individual_fairness":
+        metrics, between = "outcome", f"between each group of {given.get('by')} and its matches"
+    if own_limit := given.keys() & _OWN_LIMITS:
+        demand = f"must be at most {given[own_limit.pop()]} for every group of {given.get('by')}"
+    elif "min_ratio" in given:
         demand = f"must keep a ratio of at least {given['min_ratio']} {between}"
     else:
         demand = f"must differ by at most {given.get('max_difference')} {between}"
@@ -62,7 +68,11 @@ def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateC
     if condition := configuration.kwargs.get("row_condition"):
         given["row_condition"] = printable(repr(deserialize_row_condition(condition)))
     title = given.get("name") or criterion.replace("_", " ").capitalize()
-    others = [f"{key}: {text}" for key, text in given.items() if key not in _SAID | _NOT_OPTIONS]
+    others = [
+        f"{key}: {text}"
+        for key, text in given.items()
+        if key not in _SAID | _OWN_LIMITS | _NOT_OPTIONS
+    ]
     return [_text(f"{title}: the {metrics} {demand} ({'; '.join(others)}).")]
 
 
@@ -87,13 +97,13 @@ def statement(validation: Any) -> list[RenderedStringTemplateContent]:
     return lines + [_text(remark, "text-muted", tag="div") for remark in words.remarks(result)]
 
 
-def tables(validation: Any) -> list[Any]:
+def group_tables(validation: Any) -> list[Any]:
     """Give a table of the groups for each metric."""
     if (found := _details(validation)) is None:
         return []
     result, hidden = found
     blocks: list[Any] = []
-    for table in words.group_tables(result, _MOST_GROUPS):
+    for table in tables.group_tables(result, _MOST_GROUPS):
         hidden += table.hidden
         rows = [
             [_text(cell, _COLOURS[row.verdict]) for cell in (*cells, row.verdict)]

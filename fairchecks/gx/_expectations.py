@@ -55,6 +55,30 @@ class ExpectParity(FairnessExpectation):
     metric: Any = None
 
 
+class ExpectCalibration(FairnessExpectation):
+    """Expect a score of 0.7 to mean 70% in every group."""
+
+    criterion: ClassVar[str] = "calibration"
+
+
+class ExpectProxy(FairnessExpectation):
+    """Expect the features to reveal the group no more than `max_strength` allows."""
+
+    criterion: ClassVar[str] = "proxy"
+
+
+class ExpectIndividualFairness(FairnessExpectation):
+    """Expect people who are alike to be treated alike, whatever their group."""
+
+    criterion: ClassVar[str] = "individual_fairness"
+
+
+class ExpectCounterfactualFairness(FairnessExpectation):
+    """Expect decisions to stay the same had people belonged to another group."""
+
+    criterion: ClassVar[str] = "counterfactual_fairness"
+
+
 _BY_CRITERION = {cls.criterion: cls for cls in FairnessExpectation.__subclasses__()}
 
 

@@ -3,6 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -57,6 +58,17 @@ SUITE = fc.Suite(
         fc.sufficiency(prediction="yes", exact_groups=True, confidence=0.9),
         fc.parity("f1", by=ODD, weight="w", count="n", reference=2),
         fc.predictive_parity(weight="decimal", compare="rest"),
+        fc.demographic_parity(prediction=ODD, classes="all", within="flag", per="day"),
+        fc.calibration(score="risk", max_error=0.1, bins=5),
+        fc.parity("brier_score", score="risk"),
+        fc.parity("auc", score="risk", by="kind"),
+        fc.parity("scoring_rate", score="risk", by="kind"),
+        fc.parity("mean_score", score="price", weight="w", count="n", by=ODD),
+        fc.parity(
+            "mean_absolute_error", score="price", label="paid", weight="w", count="n", by=ODD
+        ),
+        fc.proxy(features=["kind", "risk"], max_strength=0.3, by="flag"),
+        fc.counterfactual_fairness(counterfactual="flag", max_flip_rate=0.1),
     ],
     by="text",
     label="y",
@@ -64,6 +76,7 @@ SUITE = fc.Suite(
     max_difference=0.2,
     missing_values="exclude",
 )
+ADDITIVE = fc.Suite(check for check in SUITE.checks if "scoring_rate" not in repr(check))
 FAULTS = [
     (NAN, {"weight": "x"}, "null or NaN in 1 row"),
     (None, {"count": "x"}, "null or NaN in 1 row"),
@@ -80,7 +93,10 @@ def conforms(convert):
     for table in (mixed(), mixed().clear()):
         expected = SUITE.evaluate(table)
         found = SUITE.evaluate(convert(table))
-        assert (found.rows, figures(found)) == (expected.rows, approximately(figures(expected)))
+        assert (found.rows, figures(found)) == (
+            expected.rows,
+            approximately(figures(expected), 1e-5),
+        )
     for bad, options, words in FAULTS:
         table = UNFAIR.with_columns(
             x=pl.Series(["1" if isinstance(bad, str) else 1.0] * 119 + [bad])
@@ -103,9 +119,16 @@ def test_validate_hands_a_remote_table_back(remote):
 
 
 def test_tallies_from_different_engines_add_up(database):
-    table = mixed()
-    total = SUITE.tally(database.scan(table[:100])) + SUITE.tally(table[100:].to_pandas())
-    assert figures(SUITE.evaluate(total)) == approximately(figures(SUITE.evaluate(table)))
+    table, suite = mixed(), ADDITIVE
+    total = suite.tally(database.scan(table[:100])) + suite.tally(table[100:].to_pandas())
+    assert figures(suite.evaluate(total)) == approximately(figures(suite.evaluate(table)), 1e-5)
+
+
+def test_a_check_that_needs_rows_says_so_on_an_engine_that_gives_counts(database):
+    relation = duckdb.from_arrow(mixed().to_arrow())
+    for table in (database.scan(mixed()), relation):
+        with pytest.raises(fc.DataError, match="needs rows"):
+            judge(table, "individual_fairness", by="kind", features="risk")
 
 
 def test_a_remote_engine_sends_back_no_more_than_the_limit(remote, monkeypatch):

@@ -9,7 +9,7 @@ import sqlglot
 import fairchecks as fc
 from fairchecks import sql
 from tests.engines.conftest import quoted
-from tests.engines.test_conformance import SUITE
+from tests.engines.test_conformance import ADDITIVE
 from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR, judge, rates, succeeds
 from tests.services import PASSWORD
 
@@ -94,10 +94,10 @@ def test_printed_sql_runs_and_gives_the_counts(database):
 
 @pytest.mark.parametrize("dialect", ["snowflake", "bigquery", "databricks"])
 def test_sql_for_warehouses_parses_and_keeps_odd_names_as_names(dialect):
-    queries = sqlglot.parse(sql.render(SUITE, dialect=dialect, table="db.loans"), read=dialect)
+    queries = sqlglot.parse(sql.render(ADDITIVE, dialect=dialect, table="db.loans"), read=dialect)
     columns = {c.name for query in queries for c in query.find_all(sqlglot.exp.Column) if c.table}
     assert {"text", "s32", "w"} < columns
-    assert any(name.startswith('a.b "c" `d`') for name in columns)
+    assert any('b "c" `d`' in name for name in columns)
     tables = {
         table.name.lower() for query in queries for table in query.find_all(sqlglot.exp.Table)
     }

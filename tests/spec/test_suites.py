@@ -60,6 +60,11 @@ def test_a_checks_choice_replaces_the_suites_alternative():
         ({"min_ratio": "0,8"}, "Write 0.8"),
         ({"min_ratio": 0.8, "max_difference": 0.1}, "alternatives"),
         ({"prediction": "p", "cutoff": 0.5}, "alternatives"),
+        ({"max_error": 0.1}, "does not take max_error"),
+        ({"features": "x"}, "does not take features"),
+        ({"within": "g"}, "by and within both name"),
+        ({"classes": "all", "positive": 1}, "cannot go with positive"),
+        ({"classes": "every"}, "'all' or a list"),
         ({"cutoff": 0.5}, "both score and cutoff"),
         ({"confidence": 95}, "write 0.95"),
         ({"confidence": 0.05}, "above 0.5"),
@@ -184,3 +189,42 @@ def test_validate_warns_at_the_callers_line_of_a_failure_that_does_not_block():
 def test_options_beside_a_whole_suite_are_refused_and_not_ignored():
     with pytest.raises(fc.SpecError, match="own options"):
         fc.evaluate(FAIR, FOUR_FIFTHS, confidence=0.95)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "options", "words"),
+    [
+        ("calibration", {"score": "s"}, "Set a tolerance: max_error"),
+        ("calibration", {"max_error": 0.1}, "Set score"),
+        ("calibration", {"score": "s", "max_error": 1}, "could not fail"),
+        ("calibration", {"score": "s", "max_difference": 0.1}, "Its limit is max_error"),
+        ("calibration", {"score": "s", "max_error": 0.1, "within": "h"}, "does not take within"),
+        ("proxy", {"max_strength": 0.3}, "Set features"),
+        ("proxy", {"max_strength": 0.3, "features": ["x", "g"]}, "by and features both name"),
+        ("individual_fairness", {"features": "p"}, "prediction and features both name"),
+        ("individual_fairness", {"features": "x", "max_difference": 1}, "could not fail"),
+        ("counterfactual_fairness", {"max_flip_rate": 0.1}, "Set counterfactual"),
+        ("counterfactual_fairness", {"max_flip_rate": 0.1, "counterfactual": "p"}, "with itself"),
+        ("demographic_parity", {"within": "p"}, "with itself"),
+        ("parity", {"metric": "auc", "score": "s", "max_difference": 1}, "could not fail"),
+        ("parity", {"metric": "auc", "score": "s", "classes": "all"}, "does not take classes"),
+        ("parity", {"metric": "mean_error", "score": "s", "min_ratio": 0.8}, "have signs"),
+        ("parity", {"metric": "mean_error", "score": "y"}, "with itself"),
+    ],
+)
+def test_each_criterion_refuses_what_it_cannot_honour(criterion, options, words):
+    with pytest.raises(fc.SpecError, match=words):
+        fc.Suite([fc.Check(criterion, **options)], **WHOLE)
+
+
+def test_a_suites_options_reach_only_the_checks_that_take_them():
+    checks = [fc.calibration(), fc.demographic_parity()]
+    calibration, parity = fc.Suite(checks, score="s", max_error=0.1, reference="a", **WHOLE).checks
+    assert calibration.to_dict().keys() & {"max_difference", "reference"} == set()
+    assert "max_error" not in parity.to_dict()
+
+
+def test_a_suites_limit_that_a_rate_could_not_exceed_is_refused():
+    checks = [fc.parity("mean_score"), fc.demographic_parity()]
+    with pytest.raises(fc.SpecError, match="Check 2 .*could not fail"):
+        fc.Suite(checks, **WHOLE | {"score": "s", "max_difference": 50})

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.optimize import brentq
 from statsmodels.stats.proportion import proportion_confint
 
-from fairchecks._stats.arms import Proportions
+from fairchecks._stats.arms import Estimates
 from tests.helpers import confusions, judge
 
 
@@ -113,10 +113,6 @@ def test_equal_weights_give_the_bounds_of_no_weights():
 
 def test_rare_successes_with_heavy_weights_count_for_less_than_kish_says():
     # 2 successes of weight 10 and 180 failures of weight 1: p = 0.1, and Kish's size is 105.3.
-    hits, misses, squares = (
-        np.array([20.0]),
-        np.array([180.0]),
-        (np.array([200.0]), np.array([180.0])),
-    )
     expected = 0.1 * 0.9 * 200**2 / (0.81 * 200 + 0.01 * 180)
-    assert Proportions.weighted(hits, misses, squares).trials == pytest.approx([expected])
+    found = Estimates.of_shares(np.array([[20.0, 180, 200, 180, 182]]), weighted=True)
+    assert found.trials == pytest.approx([expected])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import error_rates
+from benchmarks import error_rates, other_bounds
 from tests.helpers import repeated
 
 
@@ -23,3 +23,10 @@ def test_the_simulation_gives_the_verdicts_of_the_whole_gate():
             rows = repeated("g p", *zip(*counts.values(), strict=True))
             found.append(suite.evaluate(rows).results[0].verdict)
         assert found == list(error_rates.verdicts(scenario, 40))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", other_bounds.SCENARIOS)
+def test_each_other_kind_of_bound_is_seldom_wrong_at_the_tolerance(name):
+    # With 150 trials, a true rate of 5% stays under 10% all but once in 200 seeds.
+    assert max(other_bounds.errors(name, rows=1_000, trials=150)) < 0.1

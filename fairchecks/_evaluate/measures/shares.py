@@ -1,0 +1,77 @@
+"""Metrics that are a share of some people."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fairchecks._evaluate.population import Members
+from fairchecks._evaluate.table import Table
+from fairchecks._spec.metrics import Cell, Metric
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import Estimates, Flags, Floats
+from fairchecks._tally.grouping import Key
+from fairchecks._tally.readings import Finding
+
+
+def with_rest(sums: Floats) -> Floats:
+    """Add, after the groups' rows, a row for each that sums all the others."""
+    # Subtracting a group from the total would lose light groups beside a heavy one.
+    zero = np.zeros_like(sums[:1])
+    before = np.cumsum(np.concatenate([zero, sums[:-1]]), axis=0)
+    after = np.cumsum(np.concatenate([zero, sums[:0:-1]]), axis=0)[::-1]
+    return np.concatenate([sums, before + after])
+
+
+def share_sums(table: Table, members: Members, hits: Flags, misses: Flags) -> Floats:
+    """Give the rows that `Estimates.of_shares` takes. The flags are for the members' cells."""
+    cells, at = table.cells, members.cells
+    weight, squares = cells.weight[at], cells.squared_weight[at]
+    terms = [weight * hits, weight * misses, squares * hits, squares * misses]
+    return np.column_stack([*map(members.total, [*terms, cells.people[at] * (hits | misses)])])
+
+
+def _estimate(rule: Rule, metric: Metric, sums: Floats) -> Estimates:
+    sums = with_rest(sums) if rule.compare == "rest" else sums
+    return Estimates.of_shares(sums, weighted=rule.weight is not None, doubled=metric.doubled)
+
+
+def confusion(
+    rule: Rule, metric: Metric, table: Table, positive: int, members: Members
+) -> Estimates:
+    """Read a metric off the confusion matrix. An outcome that it ignores counts as negative."""
+    corner = np.zeros_like(members.cells)
+    for role, worth in (("decision", 1), ("label", 2)):
+        if role in table.outcomes:
+            corner += worth * (table.outcomes[role][members.cells] == positive)
+    part, whole = (
+        np.array([c in cells for c in Cell])[corner] for cells in (metric.part, metric.whole)
+    )
+    return _estimate(rule, metric, share_sums(table, members, part, whole & ~part))
+
+
+def flips(rule: Rule, metric: Metric, table: Table, _: int, members: Members) -> Estimates:
+    """Give the share whose decision differs from the counterfactual one."""
+    flipped = (table.outcomes["decision"] != table.outcomes["counterfactual"])[members.cells]
+    return _estimate(rule, metric, share_sums(table, members, flipped, ~flipped))
+
+
+def scoring(rule: Rule, metric: Metric, table: Table, _: int, members: Members) -> Estimates:
+    """Give the share that scores strictly above the median."""
+    above = above_median(rule, table)[members.cells]
+    return _estimate(rule, metric, share_sums(table, members, above, ~above))
+
+
+def above_median(rule: Rule, table: Table) -> Flags:
+    """Compare with the median of everyone who has a score, whether their group is compared or not.
+
+    Where the median lies between two scores, being above it is being above the lower one.
+    """
+    column, cells = rule.numbers["score"], table.cells
+    scores = cells.numbers(Key(column, "window"))
+    weight = cells.weight * (cells.findings(Key(column, "number")) != Finding.MISSING)
+    if not weight.any():
+        return np.zeros(len(scores), dtype=np.bool_)
+    order = np.argsort(scores)
+    running = np.cumsum(weight[order])
+    half = running[-1] / 2 * (1 - 1e-12 if rule.weight else 1)
+    return np.greater(scores, scores[order[running.searchsorted(half)]])  # type: ignore[no-any-return]

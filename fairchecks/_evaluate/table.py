@@ -1,0 +1,144 @@
+"""A tally's cells as one check reads them, before anyone is compared."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairchecks._evaluate.groups import Groups, read_groups
+from fairchecks._evaluate.outcomes import UNKNOWN, read_classes, read_outcome, refuse_text
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import Flags, Indices
+from fairchecks._tally.grouping import Key
+from fairchecks._tally.readings import Finding
+from fairchecks._tally.tally import Cells
+from fairchecks._text import counted, quote, quote_all, series
+from fairchecks.errors import DataError
+
+_FAULTS = {
+    Finding.MISSING: "null or NaN",
+    Finding.NOT_A_NUMBER: "not a number",
+    Finding.INFINITE: "infinite or over 1e70",
+    Finding.NEGATIVE: "negative",
+    Finding.FRACTION: "not a whole number",
+}
+
+
+@dataclass
+class Table:
+    """The cells with their meanings. Each array has an entry for each cell.
+
+    Attributes:
+        cells: The counts.
+        groups: The groups.
+        strata: The strata of `within`.
+        segments: The segments of `per`.
+        known: Whether none of the values that the check needs is missing.
+        outcomes: By role (`label`, `decision`, `counterfactual`): 0 or 1, or a class's position.
+        classes: The classes to check, by position. None stands for a binary outcome.
+        notes: How values were read.
+    """
+
+    cells: Cells
+    groups: Groups
+    strata: Groups
+    segments: Groups
+    known: Flags
+    outcomes: dict[str, Indices] = field(default_factory=dict)
+    classes: dict[int, str | None] = field(default_factory=lambda: {1: None})
+    notes: list[str] = field(default_factory=list)
+
+
+def read_table(rule: Rule, cells: Cells) -> Table:
+    """Interpret the cells, or refuse them."""
+    _check_amounts(rule, cells)
+    notes: list[str] = []
+    groups, strata, segments = (
+        read_groups(option, columns, rule.exact_groups, cells, notes)
+        for option, columns in (("by", rule.by), ("within", rule.within), ("per", rule.per))
+    )
+    table = Table(cells, groups, strata, segments, np.ones(len(cells.rows), np.bool_), notes=notes)
+    if rule.classes:
+        table.outcomes, table.classes = read_classes(rule, cells, notes)
+    else:
+        table.outcomes = {role: read_outcome(o, cells, notes) for role, o in rule.outcomes.items()}
+    for role, outcome in rule.outcomes.items():
+        _mark_missing(rule, table, outcome.role, outcome.column, table.outcomes[role] == UNKNOWN)
+    for role, column in rule.numbers.items():
+        _mark_missing(rule, table, role, column, _read_numbers(rule, cells, role, column))
+    if rule.metrics[0].source == "matches":
+        for column in rule.features:
+            blank = cells.text(Key(column)).str.strip_chars().str.to_lowercase().is_in(["", "nan"])
+            _mark_missing(rule, table, "feature", column, blank.fill_null(True).to_numpy())
+    if rule.missing_group == "error":
+        _refuse_missing_groups(rule, table)
+    return table
+
+
+def _check_amounts(rule: Rule, cells: Cells) -> None:
+    keys = [Key(rule.count, "count")] if rule.count else []
+    keys += [Key(rule.weight, "weight")] if rule.weight else []
+    for key in keys:
+        if faults := cells.faults(key):
+            found = [
+                f"{_FAULTS[fault]} in {counted(rows, 'row')}" for fault, rows in faults.items()
+            ]
+            wanted = "a whole number" if key.reading == "count" else "a finite number"
+            raise DataError(
+                f"The {key.reading} column {quote(key.column)} is {series(found)}. "
+                f"Give every row {wanted} that is at least 0."
+            )
+    if rule.count and not cells.people.sum() < 2**53:
+        raise DataError(
+            f"The count column {quote(rule.count)} adds up to more people than can be counted "
+            "exactly (2^53). Check that it is the right column."
+        )
+    if rule.weight and np.any((cells.weight > 0) & (cells.weight < 1e-140)):
+        raise DataError(
+            f"The weights in {quote(rule.weight)} are too small to compute with. "
+            "Rescale them to lie above 1e-100."
+        )
+
+
+def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
+    """Refuse numbers that the metric cannot use, and give the cells where they are missing."""
+    findings = cells.findings(Key(column, "number"))
+    refuse_text(role, column, cells, findings)
+    metric = rule.metrics[0]
+    refused = [([Finding.INFINITE], _FAULTS[Finding.INFINITE], "Cap those values.")]
+    if metric.reads_probability:
+        fix = f"The {metric.words} needs probabilities: rescale the score."
+        refused.append(([Finding.NEGATIVE, Finding.OVER_ONE], "outside 0 to 1", fix))
+    if metric.name == "mean_score" and rule.is_ratio:
+        fix = "A ratio of signed means has no meaning: set max_difference in place of min_ratio."
+        refused.append(([Finding.NEGATIVE], "negative", fix))
+    for kinds, fault, fix in refused:
+        if rows := cells.rows[np.isin(findings, kinds)].sum():
+            raise DataError(
+                f"The {role} column {quote(column)} is {fault} in {counted(rows, 'row')}. {fix}"
+            )
+    return np.equal(findings, Finding.MISSING)
+
+
+def _mark_missing(rule: Rule, table: Table, role: str, column: str, missing: Flags) -> None:
+    if missing.any() and rule.missing_values == "error":
+        raise DataError(
+            f"The {role} column {quote(column)} is null, NaN or blank in "
+            f"{counted(table.cells.rows[missing].sum(), 'row')}. Fill them in, or set "
+            "missing_values to 'exclude' to count them by group and leave them out."
+        )
+    table.known &= ~missing
+
+
+def _refuse_missing_groups(rule: Rule, table: Table) -> None:
+    ids = table.groups.ids
+    lacking = np.array([None in group for group in ids], dtype=np.bool_)
+    if lacking.any():
+        columns = [column for at, column in enumerate(rule.by) if any(g[at] is None for g in ids)]
+        people = table.cells.people[lacking[table.groups.of_cell]].sum()
+        raise DataError(
+            f"{counted(people, 'person has', 'people have')} a null, NaN or blank "
+            f"{quote_all(columns, last='or')}. Fill the groups in, or set missing_group to "
+            "'group' or 'exclude'."
+        )

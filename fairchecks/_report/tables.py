@@ -1,0 +1,112 @@
+"""A result's figures as tables of text, cut to size. Nothing here escapes markup."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fairchecks._report import words
+from fairchecks._report.result import GroupRate, Result
+from fairchecks._spec.metrics import ALL_METRICS
+from fairchecks._text import printable, shorten
+
+_WORST_FIRST = {"fail": 0, "inconclusive": 1, "pass": 2}
+
+
+@dataclass(frozen=True)
+class GroupTable:
+    """One metric's groups as text.
+
+    Attributes:
+        header: The columns' titles.
+        labels: How many of the first columns name a row. The others hold figures.
+        rows: Each group's result and its cells.
+        hidden: The number of rows that did not fit.
+    """
+
+    header: tuple[str, ...]
+    labels: int
+    rows: list[tuple[GroupRate, tuple[str, ...]]]
+    hidden: int
+
+
+def group_tables(result: Result, most: int) -> list[GroupTable]:
+    """Tabulate each metric, from the highest group down, keeping the groups that matter most."""
+    tables = []
+    for metric in dict.fromkeys(row.metric for row in result.groups):
+        rows = [row for row in result.groups if row.metric == metric]
+        kept = rows if len(rows) <= most else _most_telling(rows, most)
+        kept = sorted(kept, key=lambda r: (_labels(r)[:-1], r.value is None, -(r.value or 0)))
+        labels = [title for title, _ in _labels(rows[0])]
+        header = (*labels, ALL_METRICS[metric].words, "count", *_versus(result, rows[0]))
+        cells = [(row, _cells(result, row)) for row in kept]
+        tables.append(GroupTable(header, len(labels), cells, len(rows) - len(kept)))
+    return tables
+
+
+def abridge(result: Result, most: int) -> Result:
+    """Keep, for each metric, only the groups that matter most, and the top of each other table."""
+    kept = {id(row) for table in group_tables(result, most) for row, _ in table.rows}
+    groups = tuple(row for row in result.groups if id(row) in kept)
+    return replace(
+        result, groups=groups, tables={t: rows[: 10 * most] for t, rows in result.tables.items()}
+    )
+
+
+def _most_telling(rows: list[GroupRate], most: int) -> list[GroupRate]:
+    """Keep the groups that are furthest off, and the one that the worst is measured against."""
+
+    def distance(row: GroupRate) -> float:
+        return abs((row.value if row.difference is None else row.difference) or 0)
+
+    ranked = sorted(rows, key=lambda row: (_WORST_FIRST[row.verdict], -distance(row)))
+    place = ranked[0].segment, ranked[0].positive
+    anchor = [r for r in rows if r.difference == 0 and (r.segment, r.positive) == place][:1]
+    return [*anchor, *(row for row in ranked[:most] if row not in anchor)][:most]
+
+
+def _labels(row: GroupRate) -> list[tuple[str, str]]:
+    named = [row.segment, None if row.positive is None else {"class": row.positive}, row.group]
+    return [
+        (shorten(printable(" & ".join(each))), words.group_cell(each)) for each in named if each
+    ]
+
+
+def _versus(result: Result, row: GroupRate) -> dict[str, str]:
+    adjusted = "adjusted " if "within" in result.check else ""
+    if "min_ratio" in result.limit:
+        return {f"{adjusted}ratio": "" if row.ratio is None else f"{row.ratio:.3f}"}
+    if "max_difference" not in result.limit:
+        return {}
+    text = "" if row.difference is None else f"{row.difference:+,.3f}"
+    return {f"{adjusted}difference": "0.000" if text[1:] == "0.000" else text}
+
+
+def _cells(result: Result, row: GroupRate) -> tuple[str, ...]:
+    figures = words.shown(ALL_METRICS[row.metric], row.value), words.count(row)
+    return (*(cell for _, cell in _labels(row)), *figures, *_versus(result, row).values())
+
+
+def further_tables(result: Result, most: int) -> list[tuple[str, list[str], list[list[str]], int]]:
+    """Give each further table's title, header and rows, and the number of rows that did not fit."""
+    return [
+        (
+            title.replace("_", " ").capitalize(),
+            [key.replace("_", " ") for key in rows[0]],
+            [[_cell(value) for value in row.values()] for row in rows[:most]],
+            len(rows[most:]),
+        )
+        for title, rows in result.tables.items()
+        if rows
+    ]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return words.group_cell(value)
+    if isinstance(value, list | tuple):
+        return shorten(" & ".join(map(printable, value)))
+    if isinstance(value, float):
+        return words.figure(value)
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else printable(value)

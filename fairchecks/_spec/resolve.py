@@ -1,0 +1,200 @@
+"""Makes a rule from a check and the options of its suite, or says what is wrong with them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from fairchecks._spec.check import Check, takes
+from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.metrics import ALL_METRICS, Metric
+from fairchecks._spec.options import OPTIONS, UNDER_ONE, inherit, read_option
+from fairchecks._spec.rule import Outcome, Rule
+from fairchecks._text import counted, plain_text, quote
+from fairchecks.errors import SpecError
+
+_AS_GIVEN = (
+    *("count", "weight", "compare", "direction", "confidence", "on_inconclusive", "severity"),
+    *("min_group_size", "min_group_share", "max_excluded_share", "missing_group"),
+    *("missing_values", "exact_groups", "bins"),
+)
+_COLUMN_LISTS = ("by", "within", "per", "features")
+
+
+def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
+    """Apply a suite's options to one of its checks."""
+    given = _applied(check, shared)
+    whole = Check(check.criterion, metric=check._metric, **given)
+    if "by" not in given:
+        raise SpecError("Set by to the column that holds the groups.")
+    by, within, per, features = (_texts(given.get(name, ())) for name in _COLUMN_LISTS)
+    metrics = _metrics(check, given)
+    label, numbers = _label(given, metrics), _numbers(given, metrics[0])
+    decision = _decision(given) if any(metric.needs_decision for metric in metrics) else None
+    if metrics[0].source in ("proxy", "matches") and not features:
+        raise SpecError("Set features to the columns to look at.")
+    limit_option = metrics[0].limit or ("min_ratio" if "min_ratio" in given else "max_difference")
+    if limit_option not in given:
+        wanted = metrics[0].limit or "max_difference (such as 0.1) or min_ratio (such as 0.8)"
+        raise SpecError(f"Set a tolerance: {wanted}.")
+    _check_comparison(given, check.criterion, len(metrics))
+    classes, expected = given.get("classes", ()), given.get("expected_groups", ())
+    rule = Rule(
+        check=whole,
+        name=given.get("name", ""),
+        metrics=metrics,
+        by=by,
+        label=label,
+        decision=decision,
+        limit_option=limit_option,
+        limit=given[limit_option],
+        reference=_group("reference", given["reference"], by) if "reference" in given else None,
+        expected_groups=tuple(_group("expected_groups", group, by) for group in expected),
+        within=within,
+        per=per,
+        features=features,
+        classes=(None,) if classes == "all" else _texts(classes),
+        counterfactual=_counterfactual(given, decision) if metrics[0].source == "flips" else None,
+        numbers=numbers,
+        **{name: given.get(name, OPTIONS[name].default) for name in _AS_GIVEN},
+    )
+    _check_columns(rule)
+    return rule if rule.name else replace(rule, name=_derive_name(rule))
+
+
+def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
+    """Take from the suite the options that mean something to the check.
+
+    `within` and `classes` change what is asked, so a check that cannot honour them refuses them.
+    """
+    kept = {
+        name: value
+        for name, value in shared.items()
+        if name in ("within", "classes") or takes(check.criterion, check._metric, name)
+    }
+    given = inherit(check._options, kept)
+    if "classes" in given and (clash := given.keys() & {"positive", "positive_label", "cutoff"}):
+        raise SpecError(
+            f"classes makes each class positive in turn, so it cannot go with {min(clash)}. "
+            "Remove one, or set it to null."
+        )
+    return given
+
+
+def _metrics(check: Check, given: Mapping[str, Any]) -> tuple[Metric, ...]:
+    names = (check._metric,) if check._metric else CRITERIA[check.criterion]
+    if names == ("matched_rate",):
+        if "score" in given and not given.keys() & {"prediction", "cutoff"}:
+            return (ALL_METRICS["matched_score"],)
+        read_option("max_difference", given.get("max_difference"), UNDER_ONE)
+    return tuple(ALL_METRICS[name] for name in names)
+
+
+def _numbers(given: Mapping[str, Any], metric: Metric) -> dict[str, str]:
+    if not metric.needs_score:
+        return {}
+    if "score" not in given:
+        raise SpecError(f"The {metric.words} needs the model's number. Set score to its column.")
+    return {role: given[role] for role in ("score", "label")[: 1 + _is_target(given, metric)]}
+
+
+def _is_target(given: Mapping[str, Any], metric: Metric) -> bool:
+    """Whether the label is read as a number, and not as a yes or no."""
+    return "target" in metric.reads and not given.keys() & {"positive", "positive_label"}
+
+
+def _counterfactual(given: Mapping[str, Any], decision: Outcome | None) -> Outcome:
+    if "counterfactual" not in given or decision is None:
+        raise SpecError("Set counterfactual to the column of predictions for another group.")
+    return replace(decision, role="counterfactual", column=given["counterfactual"])
+
+
+def _check_columns(rule: Rule) -> None:
+    """Refuse one column in two roles where that settles the verdict, whatever the model does."""
+    by, within, per, features = ([(o, c) for c in getattr(rule, o)] for o in _COLUMN_LISTS)
+    compared = [(o.role, o.column) for o in rule.outcomes.values()] + list(rule.numbers.items())
+    judged = [pair for pair in compared if pair[0] != "label"]
+    # Strata of the score are a fair question for precision, but not for the decision itself.
+    strata = within + per if not rule.metrics[0].needs_label else []
+    for roles in (compared, by + within + per, by + features, judged + features, judged + strata):
+        seen: dict[str, str] = {}
+        for role, column in roles:
+            if seen.setdefault(column, role) != role:
+                raise SpecError(
+                    f"{seen[column]} and {role} both name the column {quote(column)}, so the check "
+                    "would compare it with itself. Name another column in one of them."
+                )
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return tuple(str(plain_text(item)) for item in (value if isinstance(value, tuple) else [value]))
+
+
+def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> Outcome | None:
+    if not any(metric.needs_label for metric in metrics):
+        return None
+    if "label" not in given:
+        raise SpecError("This criterion needs the true outcome. Set label to its column.")
+    if _is_target(given, metrics[0]):
+        return None
+    option = "positive_label" if "positive_label" in given else "positive"
+    positive = _texts(given[option]) if option in given else None
+    return Outcome("label", given["label"], positive, option)
+
+
+def _decision(given: Mapping[str, Any]) -> Outcome:
+    if "prediction" in given:
+        positive = _texts(given["positive"]) if "positive" in given else None
+        return Outcome("prediction", given["prediction"], positive)
+    if "score" in given and "cutoff" in given:
+        return Outcome("score", given["score"], cutoff=given["cutoff"])
+    raise SpecError(
+        "This criterion needs the model's decision. Set prediction to its column, "
+        "or set both score and cutoff."
+    )
+
+
+def _group(option: str, value: Any, by: tuple[str, ...]) -> tuple[str, ...]:
+    group = _texts(value)
+    if len(group) != len(by):
+        raise SpecError(
+            f"{option} names a group by {counted(len(group), 'value')}, but by has "
+            f"{counted(len(by), 'column')}. Give one value for each column, in the order of by."
+        )
+    return group
+
+
+def _check_comparison(given: Mapping[str, Any], criterion: str, metrics: int) -> None:
+    if "reference" in given and "compare" in given:
+        raise SpecError(
+            "reference and compare: rest are two ways to compare. Remove one, or set it to null."
+        )
+    if "direction" not in given:
+        return
+    if metrics > 1:
+        raise SpecError(
+            f"direction needs a criterion with one metric, and {criterion} has {metrics}. "
+            "Set direction to null, or write one check for each metric."
+        )
+    if "reference" not in given and "compare" not in given:
+        raise SpecError("direction needs a side to measure from. Set reference, or compare: rest.")
+
+
+def _derive_name(rule: Rule) -> str:
+    """Name a check by what it measures. Users store these names, so the form is permanent."""
+    metric = rule.check._metric
+    compared = [rule.numbers.get("score"), *rule.outcomes.values(), rule.numbers.get("label")]
+    measured = " vs ".join(str(each) for each in compared if each)
+    details = [measured if rule.is_level else f"{rule.gap_name} of {measured}"]
+    if rule.reference or rule.compare == "rest":
+        side = "against" if rule.direction == "both" else rule.direction
+        details.append(f"{side} {' & '.join(rule.reference or ['the rest'])}")
+    for option in ("features", "within", "per", "classes"):
+        if values := getattr(rule, option):
+            details.append(f"{option} {' & '.join(value or 'all' for value in values)}")
+    details += [f"{rule.bins} bins"] if rule.bins != OPTIONS["bins"].default else []
+    details += [f"weighted by {rule.weight}"] if rule.weight else []
+    details += [rule.severity] if rule.severity != "critical" else []
+    criterion = f"{metric} parity" if metric else rule.check.criterion
+    return f"{criterion} by {' & '.join(rule.by)} ({', '.join(filter(None, details))})"
