@@ -49,7 +49,8 @@ def strata(rng, low):
 
 
 def classes(rng, low):
-    return {"p": (rng.random(len(low))[:, None] > np.outer(low, [0.1, 0]) + [0.3, 0.7]).sum(axis=1)}
+    draw = rng.random(len(low))
+    return {"p": np.select([draw < 0.3 + 0.1 * low, draw < 0.7], [0, 1], 2)}
 
 
 def flips(rng, low):

@@ -32,6 +32,7 @@ _NO_NUMBER = [
     "?",
 ]
 _NO_NUMBER += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+_ANSWERS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 # Up to this many values, comparing with each is faster than hashing.
 _FEW = 8
 
@@ -91,6 +92,9 @@ class _CellReader:
                 columns[column] = numbers
             else:
                 text = self._without_nulls(column, text, _NO_NUMBER)
+                if self._request.columns[column] == "label":  # as for a mean error
+                    answers = text.str.strip_chars().str.to_lowercase()
+                    text = answers.replace_strict(_ANSWERS, default=None).fill_null(text)
                 if (numbers := self._numbers.read_plain(column, text)) is None:
                     spelt[column] = text
                 else:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from fairchecks._io.options import option
-from fairchecks._io.text import ROW_BYTES, Block
+from fairchecks._io.text import Block
+from fairchecks._limits import ROW_BYTES
 from fairchecks.errors import DataError
 
 _FIX = (

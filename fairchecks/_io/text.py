@@ -10,11 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairchecks._io.options import Request, option
-from fairchecks._limits import Limit
+from fairchecks._limits import ROW_BYTES
 from fairchecks._text import quote
 from fairchecks.errors import DataError
-
-ROW_BYTES = Limit("FAIRCHECKS_MAX_ROW_BYTES", 50_000_000)
 
 # UTF-32 comes first, because its mark begins with that of UTF-16.
 _MARKS = {

@@ -32,7 +32,7 @@ _WORDS = {"": None, "~": None} | {
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # These options hold values of the user's table, where 1.10 and 1.1 may be two groups.
-_LITERAL_OPTIONS = {"positive", "positive_label", "reference", "expected_groups"}
+_LITERAL_OPTIONS = {"positive", "positive_label", "classes", "reference", "expected_groups"}
 # What people type or paste at or just above a fault, and what to write in its place.
 _HINTS = {
     r"\t.*\Z": " Use spaces, not tabs.",

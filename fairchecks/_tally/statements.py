@@ -44,6 +44,14 @@ class Statements:
         """Give a query for the columns' names and types, and no row."""
         return f"SELECT * FROM {self.source} AS {_SOURCE} WHERE 1 = 0"
 
+    def declared_types(self) -> str | None:
+        """Give a query for the types that a SQLite table declares, which its driver leaves out."""
+        if self.dialect != "sqlite" or self.source.startswith("("):
+            return None
+        names = [_text(part.name) for part in exp.to_table(self.source, dialect="sqlite").parts]
+        arguments = ", ".join(name.sql("sqlite") for name in reversed(names))
+        return f"SELECT name, type FROM pragma_table_xinfo({arguments})"
+
     def pilot(self, term: Term) -> str:
         """Give a query for a number that lies among a term's values."""
         values = self._select({"x": Reader(_Sql(self)).pilot(term)}).subquery("every")

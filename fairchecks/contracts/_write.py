@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import copy
 import json
-import stat
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -80,9 +79,7 @@ class Revision:
     def save(self) -> None:
         """Write the file if it differs, and keep who may read it: it can name servers."""
         if self.after != self.before:
-            mode = stat.S_IMODE(self.path.stat().st_mode)
             write_whole(self.path, self.after)
-            self.path.chmod(mode)
 
 
 def revise(

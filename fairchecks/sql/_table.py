@@ -35,6 +35,9 @@ class DatabaseTable(Deferred):
         dialect = self._statements.dialect
         fetch(cursor, self._statements.probe())
         columns = describe(cursor, dialect)
+        if query := self._statements.declared_types():
+            flags = {name for name, kind in fetch(cursor, query) if kind.lower().startswith("bool")}
+            columns = [(name, "boolean" if name in flags else kind) for name, kind in columns]
         names = [name for name, _ in columns]
         if dialect in ("snowflake", "oracle"):  # these store a name that was not quoted in capitals
             lacking = {column.upper(): column for column in plan.columns if column not in names}
@@ -66,6 +69,8 @@ def _count(cursor: Any, statements: Statements, grouping: Grouping) -> pl.DataFr
 def _key(column: str, values: list[Any], statements: Statements) -> pl.Series:
     if statements.columns[column][1] == "float32":
         return pl.Series(values, dtype=pl.Float32)
+    if statements.columns[column][1] == "boolean":  # SQLite stores them as numbers
+        values = [bool(value) if value in (0, 1) else value for value in values]
     if nested := next((v for v in values if isinstance(v, list | tuple | dict)), None):
         cells.refuse_type(column, type(nested).__name__, as_number=False)
     return cells.spell([bytes(v) if isinstance(v, memoryview) else v for v in values])

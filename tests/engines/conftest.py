@@ -4,7 +4,9 @@ import uuid
 from decimal import Decimal
 
 import duckdb
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import fairchecks.sql
@@ -26,7 +28,10 @@ def quoted(name):
 def store(connection, table, name, marker):
     """Create a table through a DB-API connection."""
     is_sqlite = isinstance(connection, sqlite3.Connection)
-    kinds = ["" if is_sqlite else POSTGRES_TYPES.get(t.base_type(), "text") for t in table.dtypes]
+    kinds = [
+        "" if is_sqlite and t != pl.Boolean else POSTGRES_TYPES.get(t.base_type(), "text")
+        for t in table.dtypes
+    ]
     columns = ", ".join(f"{quoted(c)} {kind}" for c, kind in zip(table.columns, kinds, strict=True))
     if is_sqlite:  # which has neither 32-bit floats nor dates
         table = table.with_columns(
@@ -89,7 +94,11 @@ def remote(request, tmp_path):
         if request.param == "dask":
             import dask.dataframe
 
-            return dask.dataframe.from_pandas(table.to_pandas(), npartitions=3)
+            # Dask would turn decimals that are Python objects into text.
+            kinds = {pa.decimal128(9, 2): pd.ArrowDtype(pa.decimal128(9, 2))}
+            return dask.dataframe.from_pandas(
+                table.to_pandas(types_mapper=kinds.get), npartitions=3
+            )
         path = tmp_path / f"{uuid.uuid4().hex}.parquet"
         table.rename(lambda name: f"c{table.columns.index(name)}").write_parquet(path)
         return request.getfixturevalue("spark").read.parquet(str(path)).toDF(*table.columns)

@@ -65,6 +65,8 @@ def test_sqlite_booleans_and_collations_name_the_same_groups():
     connection.execute("INSERT INTO t VALUES ('a', TRUE, 1), ('A', FALSE, 0)")
     table = sql.scan(connection, table="t")
     assert rates(judge(table, exact_groups=True)) == {"a": 1, "A": 0}
+    assert rates(judge(table, by="h")) == {"false": 0, "true": 1}
+    table = sql.scan(connection, query="SELECT * FROM t")
     assert judge(table, by="h", reference=True, direction="below").verdict == "fail"
     connection.close()
 
