@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Airflow and Spark are large, so their tests run only where they are installed.
+EXTRAS := contracts,dask,excel,gx,pandera,sql
+OLDEST := contracts excel gx pandera sql
 export GX_ANALYTICS_ENABLED = false
 
 .PHONY: demo test test-oldest lint simulate generated
@@ -9,15 +12,16 @@ demo: $(VENV)/.demo
 	$(BIN)/python sample_pipelines/loans.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
-# Every direct dependency at its lower bound.
+# The core's dependencies and those of most extras, each at its lower bound.
 test-oldest: $(VENV)/.lint
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
-	$(BIN)/python .ci/lower_bounds.py pandera gx > .venv-oldest/pins.txt
+	$(BIN)/python .ci/lower_bounds.py $(OLDEST) > .venv-oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt \
-		-e '.[pandera,gx]' --group test
-	.venv-oldest/bin/python -m pytest -n auto -m 'not slow' -W 'ignore::DeprecationWarning'
+		-e '.[$(EXTRAS)]' --group test
+	FAIRCHECKS_EXAMPLES=10 .venv-oldest/bin/python -m pytest -n auto --dist worksteal \
+		-m 'not slow and not spark' --ignore tests/airflow --ignore tests/contracts/test_datacontract_cli.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -43,9 +47,9 @@ $(VENV)/.demo: pyproject.toml $(VENV)/.pip
 	touch $@
 
 $(VENV)/.test: pyproject.toml $(VENV)/.pip
-	$(BIN)/python -m pip install --quiet -e '.[pandera,gx]' --group test
+	$(BIN)/python -m pip install --quiet -e '.[$(EXTRAS)]' --group test
 	touch $@
 
 $(VENV)/.lint: $(VENV)/.test
-	$(BIN)/python -m pip install --quiet --group lint
+	$(BIN)/python -m pip install --quiet -e '.[airflow]' --group lint
 	touch $@

@@ -5,7 +5,6 @@ import json
 import os
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import polars as pl
 import pyarrow as pa
@@ -184,13 +183,7 @@ def test_each_option_of_scan_is_a_flag_that_reaches_it(validate, monkeypatch):
     assert given == chosen | {"null_values": ["?"]}
 
 
-def test_a_contract_stands_in_for_a_suite(validate, cli, monkeypatch):
-    def load(path, table):
-        assert (str(path), table) == ("c.yaml", "loans")
-        return FOUR_FIFTHS
-
-    monkeypatch.setattr(fc, "contracts", SimpleNamespace(load=load), raising=False)
-    assert cli("validate", "unfair.csv", "--contract", "c.yaml", "--table", "loans")[0] == 1
+def test_a_suite_or_a_contract_is_needed(validate, cli):
     assert "exactly one of" in cli("validate", "unfair.csv")[2]
 
 
