@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import fairchecks as fc
 
+SIZES = (250, 2_500)
 SHARED = {"by": "g", "label": "y", "confidence": 0.95}
 DECIDED = {"prediction": "p", "max_difference": 0.1}
 
@@ -103,10 +104,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1_000)
     trials = parser.parse_args().trials
-    print("| Bound | False failures | False passes |\n| --- | --- | --- |")
+    titles = [f"False {kind}, {rows:,} rows" for rows in SIZES for kind in ("failures", "passes")]
+    print(f"| Bound | {' | '.join(titles)} |\n{'| --- ' * 5}|")
     for name in SCENARIOS:
-        fails, passes = np.max([errors(name, rows, trials) for rows in (250, 2_500)], axis=0)
-        print(f"| {name} | {fails:.1%} | {passes:.1%} |", flush=True)
+        found = [f"{rate:.1%}" for rows in SIZES for rate in errors(name, rows, trials)]
+        print(f"| {name} | {' | '.join(found)} |", flush=True)
 
 
 if __name__ == "__main__":

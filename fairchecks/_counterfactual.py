@@ -22,6 +22,7 @@ def with_counterfactual(
     *,
     by: str,
     to: Mapping[Any, Any] | None = None,
+    cutoff: float | None = None,
     dependents: Mapping[str, Callable[[Any, Any], Any]] | None = None,
     name: str = "counterfactual",
 ) -> Table:
@@ -35,7 +36,8 @@ def with_counterfactual(
         predict: Takes such a table, and gives one prediction for each row.
         by: The attribute to change.
         to: A mapping from each group to its new value. By default every other group is tried, and
-            the prediction that moves furthest is kept.
+            a prediction that flips is kept if there is one.
+        cutoff: The check's cutoff, where `predict` gives scores and several groups are tried.
         dependents: For each feature that the attribute causes, a function that takes the changed
             table and the original one, and gives the feature's new values. They run in order.
         name: The new column.
@@ -52,13 +54,20 @@ def with_counterfactual(
         raise DataError(f"The table already has a column {quote(name)}. Set name to another.")
     factual = _values(predict(frame.to_native()), frame, "predict")
     kept, furthest = factual, np.zeros(len(frame))
-    for moved, values in _worlds(frame[by], to):
+    worlds = _worlds(frame[by], to)
+    is_score = factual.dtype.kind == "f" and bool((np.nan_to_num(factual) % 1).any())
+    if is_score and len(worlds) > 2 and cutoff is None:
+        raise SpecError(
+            "predict gives scores, and which group's score flips a decision depends on the cutoff. "
+            "Set cutoff, or set to."
+        )
+    for moved, values in worlds:
         changed = frame.with_columns(values)
         for column, make in (dependents or {}).items():
             made = _values(make(changed.to_native(), frame.to_native()), frame, quote(column))
             changed = changed.with_columns(_series(column, made, frame))
         other = _values(predict(changed.to_native()), frame, "predict")
-        distance = _distance(factual, other) * moved
+        distance = _distance(factual, other, cutoff) * moved
         kept, furthest = np.where(distance > furthest, other, kept), np.maximum(distance, furthest)
     frame = frame.with_columns(_series(name, kept, frame))
     return (frame.lazy() if was_lazy else frame).to_native()  # type: ignore[no-any-return]
@@ -102,8 +111,7 @@ def _series(name: str, values: Any, frame: Any) -> Any:
     return nw.new_series(name, data, backend=frame.implementation)
 
 
-def _distance(one: Any, other: Any) -> Any:
-    """A prediction that goes missing has moved as far as one can."""
-    if one.dtype.kind in "biuf" and other.dtype.kind in "biuf":
-        return np.nan_to_num(abs(one.astype(float) - other.astype(float)), nan=1e300, posinf=1e300)
-    return one != other
+def _distance(one: Any, other: Any, cutoff: float | None) -> Any:
+    """Give 0 for no change, 1 for a change, 2 for a flip at the cutoff, and 3 for a missing one."""
+    flips = False if cutoff is None else (one >= cutoff) != (other >= cutoff)
+    return np.select([other != other, flips, one != other], [3, 2, 1])

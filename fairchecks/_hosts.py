@@ -12,7 +12,7 @@ from fairchecks._spec.metrics import ALL_METRICS
 from fairchecks._spec.options import OPTIONS, Options
 from fairchecks._suite import Suite, as_suite, warn_unpassed
 from fairchecks._tally.plan import make_plan
-from fairchecks._tally.sources import Frames, Source, is_one_shot, open_table
+from fairchecks._tally.sources import Frames, Source, find_columns, is_one_shot, open_table
 from fairchecks._tally.tally import Tally
 from fairchecks.errors import DataError
 
@@ -26,6 +26,7 @@ __all__ = [
     "Source",
     "as_suite",
     "columns_of",
+    "find_columns",
     "is_one_shot",
     "needs_extra",
     "open_table",

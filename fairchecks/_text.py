@@ -37,6 +37,8 @@ def plain_text(value: object) -> str | None:
             if value.tzinfo is None and value.time() == dt.time():
                 return value.date().isoformat()
             return (value.astimezone(dt.UTC) if value.tzinfo else value).isoformat()
+        case dt.timedelta():
+            return plain_text(value.total_seconds())
         case bytes():
             return value.decode("utf-8", "backslashreplace")
         case _:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,13 @@ class Contrast:
     positive: str | None = None
 
 
+class Obstacle(NamedTuple):
+    """A reason's code, and its explanation."""
+
+    reason: str
+    message: str
+
+
 @dataclass
 class Measured:
     """All that was measured of one population.
@@ -53,14 +60,14 @@ class Measured:
         contrasts: One for each metric and class.
         details: Tables for the report.
         notes: Sentences for the report.
-        thin: Why some comparisons are doubtful, if any are.
+        doubt: Why the figures cannot support a pass, if they cannot.
         lead: What the message adds, whatever the verdict.
     """
 
     contrasts: list[Contrast] = field(default_factory=list)
     details: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    thin: str | None = None
+    doubt: Obstacle | None = None
     lead: str = ""
 
 

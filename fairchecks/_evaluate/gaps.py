@@ -146,5 +146,10 @@ class Gaps:
             return self._owners(self.observed.owner[:0])
         return self._owners(self.most.owner[~(self.most.gap <= self.limit)])
 
+    @property
+    def is_sure(self) -> bool:
+        """Whether the bounds show every comparison to be within the limit."""
+        return bool((self.most.gap <= self.limit).all())
+
     def _owners(self, groups: Indices) -> Flags:
         return np.bincount(groups, minlength=self.groups) > 0

@@ -80,7 +80,7 @@ class Explainer:
     def success(self) -> str:
         """Name the widest gap, and say how sure the pass is."""
         widest = self.widest()
-        if all((gaps.most.gap <= self._limit).all() for gaps in self._gaps):
+        if all(gaps.is_sure for gaps in self._gaps):
             return f"{widest} {self._sure(of_pass=True)}"
         return f"{widest} The data are too few to be sure of this pass: {self._range()}."
 

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 
+from fairchecks._evaluate.contrasts import Obstacle
 from fairchecks._evaluate.measures.means import moments
 from fairchecks._evaluate.measures.shares import above_median
 from fairchecks._evaluate.population import Population
 from fairchecks._report.words import group_name, percent
-from fairchecks._spec.metrics import FN, FP, TN, TP, Cell, Metric
+from fairchecks._spec.metrics import FN, FP, TN, TP
 from fairchecks._spec.rule import Outcome, Rule, as_written
 from fairchecks._stats.arms import Indices
 from fairchecks._tally.grouping import Key
 from fairchecks._text import did_you_mean, people, quote, quote_all, series
-
-
-class Obstacle(NamedTuple):
-    """A reason's code, and its explanation."""
-
-    reason: str
-    message: str
-
 
 # More rows of the same kind could lift these, so `on_inconclusive="warn"` may let them through.
 WARNABLE = frozenset({"too_few_rows", "undefined_metric", "constant_prediction", "constant_label"})
@@ -123,7 +115,7 @@ def constant_outcome(rule: Rule, population: Population) -> Obstacle | None:
         )
     if rule.label and "label" in constant:
         possible = {TP, FN} if constant["label"] == 1 else {FP, TN}
-        if any(is_fixed(metric, possible) for metric in rule.metrics):
+        if any(metric.is_fixed(possible) for metric in rule.metrics):
             return Obstacle(
                 "constant_label",
                 f"Every label in {quote(rule.label.column)} is the same, so no gap could show. "
@@ -145,12 +137,6 @@ def _is_flat(rule: Rule, population: Population, cells: Indices) -> bool:
         deviation = np.sqrt(spread.sum() / table.cells.weight[cells].sum())
         return bool(max(np.ptp(mean), deviation) <= 1e-13 * np.abs(mean).max())
     return False
-
-
-def is_fixed(metric: Metric, possible: set[Cell]) -> bool:
-    """Whether a metric is always 0 or always 1 when only some cells can hold anyone."""
-    whole = possible.intersection(metric.whole)
-    return bool(whole) and whole.intersection(metric.part) in (whole, set())
 
 
 def _same_decision(rule: Rule, decision: Outcome, answer: int) -> str:

@@ -85,6 +85,16 @@ def _read_values(
     return meanings, found, codes
 
 
+def refuse_quantity(outcome: Outcome, cells: Cells) -> None:
+    """Refuse to turn a label such as a price into a yes or no, as a suite's `positive` would."""
+    meanings = set(_read_values(outcome, cells)[1].values())
+    if len(meanings) > 2 and all(as_number(meaning) is not None for meaning in meanings):
+        raise DataError(
+            f"{_subject(outcome)} holds a quantity, but {outcome.positive_option} would make it a "
+            f"yes or no. Set {outcome.positive_option} to null on this check."
+        )
+
+
 def refuse_text(role: str, column: str, cells: Cells, findings: Indices) -> None:
     """Refuse a column of numbers that holds other text."""
     if rows := cells.rows[findings == Finding.NOT_A_NUMBER].sum():

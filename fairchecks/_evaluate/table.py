@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairchecks._evaluate.groups import Groups, read_groups
-from fairchecks._evaluate.outcomes import UNKNOWN, read_classes, read_outcome, refuse_text
+from fairchecks._evaluate.outcomes import (
+    UNKNOWN,
+    read_classes,
+    read_outcome,
+    refuse_quantity,
+    refuse_text,
+)
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Flags, Indices
 from fairchecks._tally.grouping import Key
@@ -63,6 +69,8 @@ def read_table(rule: Rule, cells: Cells) -> Table:
         table.outcomes, table.classes = read_classes(rule, cells, notes)
     else:
         table.outcomes = {role: read_outcome(o, cells, notes) for role, o in rule.outcomes.items()}
+    if rule.label and "target" in rule.metrics[0].reads:
+        refuse_quantity(rule.label, cells)
     for role, outcome in rule.outcomes.items():
         _mark_missing(rule, table, outcome.role, outcome.column, table.outcomes[role] == UNKNOWN)
     for role, column in rule.numbers.items():

@@ -20,6 +20,8 @@ from fairchecks._tally.plan import need
 from fairchecks._tally.tally import Tally
 from fairchecks._text import counted
 
+_MOST_NOTES = 8
+
 
 class _Decision(NamedTuple):
     verdict: Verdict
@@ -52,10 +54,8 @@ class _Segment:
             return _Decision(
                 "fail", None, lambda: f"{explain.failure()} {constant.message if constant else ''}"
             )
-        if thin := self.measured.thin:
-            return _Decision("inconclusive", "no_overlap", lambda: thin)
-        if constant:
-            return _Decision("inconclusive", constant.reason, lambda: constant.message)
+        if obstacle := self.measured.doubt or constant:
+            return _Decision("inconclusive", obstacle.reason, lambda: obstacle.message)
         if any(each.undefined.any() or not len(each.observed.gap) for each in self.gaps):
             return _Decision("inconclusive", "undefined_metric", explain.undefined)
         if any(each.unsettled.any() for each in self.gaps):
@@ -97,7 +97,7 @@ def judge(rule: Rule, tally: Tally) -> Result:
             for row in figures.group_rates(rule, each.population, gaps)
         ),
         excluded=tuple(left for each in populations for left in each.excluded),
-        notes=(*table.notes, *worst.measured.notes),
+        notes=(*table.notes, *_notes(worst, segments)),
         check=rule.check.to_dict(),
         tables=_tables(segments),
     )
@@ -110,7 +110,23 @@ def _message(worst: _Segment, segments: list[_Segment]) -> str:
     unpassed = sum(each.decision.verdict != "pass" for each in segments)
     count = counted(len(segments), "segment")
     lead = f"Of {count}, {unpassed:,} did not pass" if unpassed else f"Each of {count} passed"
+    unsure = [each for each in segments if not all(gaps.is_sure for gaps in each.gaps)]
+    if unsure and not unpassed:
+        lead += f", but in {len(unsure):,} the data are too few to be sure"
     return f"{lead}. The worst is {segment_name(worst.population.segment)}. {message}"
+
+
+def _notes(worst: _Segment, segments: list[_Segment]) -> list[str]:
+    """Give the worst segment's notes, and then a few of the others'."""
+    if worst.population.segment is None:
+        return worst.measured.notes
+    notes = [
+        f"{segment_name(each.population.segment or {})}: {note}"
+        for each in sorted(segments, key=lambda each: each is not worst)
+        for note in each.measured.notes
+    ]
+    more = [f"{counted(len(notes) - _MOST_NOTES, 'more note')} on other segments."]
+    return notes[:_MOST_NOTES] + more * (len(notes) > _MOST_NOTES)
 
 
 def _tables(segments: list[_Segment]) -> dict[str, tuple[dict[str, Any], ...]]:

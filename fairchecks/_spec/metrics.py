@@ -107,6 +107,11 @@ class Metric:
         """Whether the metric is so many people of so many."""
         return self.source in ("confusion", "scoring", "flips")
 
+    def is_fixed(self, possible: set[Cell]) -> bool:
+        """Whether the metric is always 0 or always 1 when only some cells can hold anyone."""
+        whole = possible.intersection(self.whole)
+        return bool(whole) and whole.intersection(self.part) in (whole, set())
+
     def _tells_apart(self, one: Cell, other: Cell) -> bool:
         return any((one in cells) != (other in cells) for cells in (self.part, self.whole))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
-from fairchecks._spec.metrics import ALL_METRICS, Metric
+from fairchecks._spec.metrics import ALL_METRICS, Cell, Metric
 from fairchecks._spec.options import OPTIONS, UNDER_ONE, inherit, read_option
 from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._text import counted, plain_text, quote
@@ -115,9 +115,8 @@ def _check_columns(rule: Rule) -> None:
     by, within, per, features = ([(o, c) for c in getattr(rule, o)] for o in _COLUMN_LISTS)
     compared = [(o.role, o.column) for o in rule.outcomes.values()] + list(rule.numbers.items())
     judged = [pair for pair in compared if pair[0] != "label"]
-    # Strata of the score are a fair question for precision, but not for the decision itself.
-    strata = within + per if not rule.metrics[0].needs_label else []
-    for roles in (compared, by + within + per, by + features, judged + features, judged + strata):
+    strata = compared + within + per if _strata_settle(rule) else []
+    for roles in (compared, by + within + per, by + features, judged + features, strata):
         seen: dict[str, str] = {}
         for role, column in roles:
             if seen.setdefault(column, role) != role:
@@ -125,6 +124,31 @@ def _check_columns(rule: Rule) -> None:
                     f"{seen[column]} and {role} both name the column {quote(column)}, so the check "
                     "would compare it with itself. Name another column in one of them."
                 )
+
+
+def _strata_settle(rule: Rule) -> bool:
+    """Whether a metric is the same for everyone in a stratum or segment of an outcome.
+
+    Precision within strata of the score is a fair question. Recall within them is not.
+    """
+    held = {*rule.within, *rule.per}
+    label = rule.label is not None and rule.label.column in held
+    decision = rule.decision is not None and rule.decision.column in held
+    if rule.metrics[0].source != "confusion":
+        by_score = rule.numbers.get("score") in held and "score" in rule.metrics[0].reads
+        return by_score and "target" not in rule.metrics[0].reads
+    alike = [
+        {
+            c
+            for c in Cell
+            if (not label or c // 2 == cell // 2) and (not decision or c % 2 == cell % 2)
+        }
+        for cell in Cell
+    ]
+    return any(
+        all(metric.is_fixed(cells) for cells in alike if cells.intersection(metric.whole))
+        for metric in rule.metrics
+    )
 
 
 def _texts(value: Any) -> tuple[str, ...]:

@@ -47,7 +47,7 @@ class Estimates:
         mass: The weight of the people behind it. Where this is 0, the figure is undefined.
         people: Their number.
         trials: The number of independent trials that they are worth.
-        error: For a share, how far binning may have moved it. Otherwise its standard error.
+        error: For a share, a further allowance, as for binning. Otherwise its standard error.
         exact: Whether `total` and `mass` are counts of people.
         bins: The number of bins of a calibration error.
         span: The least and the greatest value that is possible.

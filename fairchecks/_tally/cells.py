@@ -6,6 +6,7 @@ histograms. Sums are floats, which hold whole numbers exactly up to 2^53 and do 
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NoReturn
 
@@ -19,6 +20,7 @@ from fairchecks.errors import DataError
 
 SUMS = ("rows", "people", "weight", "squared_weight")
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
+_DAYS = [(day - dt.date(1970, 1, 1)).days for day in (dt.date.min, dt.date.max)]
 _FINDINGS = pl.Series([finding.name.lower() for finding in Finding])
 
 
@@ -98,6 +100,8 @@ def as_text(values: pl.Series) -> pl.Series:
         texts = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0").replace("-0", "0")
         odd = texts.filter(texts.str.contains("e", literal=True)).unique()
         return texts.replace(odd, spell([float(text) for text in odd])) if len(odd) else texts
+    if dtype == pl.Date:  # as a database's infinite dates lie beyond any calendar
+        values = values.to_physical().clip(*_DAYS).cast(pl.Date)
     distinct = values.drop_nulls().unique()
     lookup = pl.DataFrame({"value": distinct, "text": spell(distinct.to_list())})
     return values.to_frame("value").join(lookup, "value", "left", maintain_order="left")["text"]

@@ -37,7 +37,7 @@ _BINS_INSIDE, _BINS_OUTSIDE, _FIRST_OUTSIDE = 256, 2048, 1_000_000
 # Keeps a score such as a 32-bit 0.7, which is just under 0.7, in the bin that begins there.
 _EDGE = 1e-6
 # Text, trimmed and in lower case, that every engine can cast to a float.
-NUMBER_PATTERN = r"^[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]{1,2})?|inf|infinity)$"
+NUMBER_PATTERN = r"^[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9])?|inf|infinity)$"
 
 
 class Finding(IntEnum):

@@ -73,8 +73,7 @@ class _Narwhals:
         values, dtype = self._columns[column]
         if dtype.is_nested():
             cells.refuse_type(column, type(dtype).__name__, as_number=False)
-        # Dask would make a cell for every combination of categories, seen or not.
-        return values.cast(nw.String) if dtype in (nw.Categorical, nw.Enum) else values
+        return values
 
     def number(self, column: str) -> Number:
         values, dtype = self._columns[column]
@@ -84,7 +83,7 @@ class _Narwhals:
             readable = text.str.contains(_NUMBER)
             number = nw.when(readable).then(text).otherwise(nw.lit("nan")).cast(nw.Float64)
             return Number(number, ~readable & (text != "") & (text != "nan"))
-        if dtype.is_nested() or dtype.is_temporal() or dtype == nw.Binary:
+        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object)):
             cells.refuse_type(column, type(dtype).__name__, as_number=True)
         return Number(values.cast(nw.Float64), bits=32 if dtype == nw.Float32 else 64)
 

@@ -189,6 +189,8 @@ def to_series(column: Any) -> pl.Series:
         chunks = getattr(column, "chunks", [column])
         parts = [to_series(chunk.dictionary).gather(to_series(chunk.indices)) for chunk in chunks]
         return pl.concat(parts) if parts else pl.Series(dtype=pl.String)
+    if pa.types.is_interval(kind):
+        return pl.Series([plain_text(value) for value in column.to_pylist()], dtype=pl.String)
     if pa.types.is_decimal256(kind):
         return to_series(column.cast(pa.string())).str.replace(r"\.0+$", "")
     return pl.Series(column)

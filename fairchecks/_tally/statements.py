@@ -127,7 +127,7 @@ class _Sql:
         if kind != "text":
             return Number(_double(values), bits=32 if kind == "float32" else 64)
         # A cast that fails would raise, and quote the row.
-        text = exp.Lower(this=exp.Trim(this=values))
+        text = exp.Lower(this=exp.Trim(this=exp.cast(values, "text")))
         readable = exp.RegexpLike(this=text, expression=_text(NUMBER_PATTERN))
         written = ~text.isin(_text(""), _text("nan"))
         return Number(_double(self.case([(readable, text)], None)), ~readable & written)

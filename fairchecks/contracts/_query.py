@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from enum import IntEnum
 
-from fairchecks._evaluate.obstacles import is_fixed
 from fairchecks._spec.metrics import EVERYONE, FN, FP, TN, TP, Cell, Metric
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._text import as_number
@@ -181,6 +180,6 @@ def _too_much_excluded(rule: Rule, groups: str) -> str:
 def _constant_outcome(rule: Rule) -> str:
     halves = [{TP, FP}, {FN, TN}] if rule.decision else []
     for possible in ({TP, FN}, {FP, TN}):
-        if rule.label and any(is_fixed(metric, possible) for metric in rule.metrics):
+        if rule.label and any(metric.is_fixed(possible) for metric in rule.metrics):
             halves.append(possible)
     return " OR ".join(f"SUM({_sum(c for c in EVERYONE if c not in half)}) = 0" for half in halves)

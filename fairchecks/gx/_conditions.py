@@ -1,7 +1,7 @@
 """GX's row conditions as Polars expressions.
 
-They keep the rows that pandas would, since built-in expectations in the same suite go through
-pandas: NaN is null, and a null fails every comparison except "not equal" and "not in".
+They keep the rows that GX's pandas engine would, so that a suite means the same on both sources:
+NaN is null, and a null fails every comparison except "not equal" and "not in".
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
+from great_expectations.expectations.row_conditions import deserialize_row_condition
 
 from fairchecks import DataError
 from fairchecks._text import quote
@@ -27,6 +28,11 @@ _OPERATORS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
 
 # Each column that a condition names, as an expression with its type.
 Columns = Mapping[str, tuple[pl.Expr, pl.DataType]]
+
+
+def condition_of(domain: Mapping[str, Any]) -> Any:
+    """Give the row condition of a metric's or an expectation's domain, if it has one."""
+    return deserialize_row_condition(domain.get("row_condition") or None)
 
 
 def is_pandas_query(condition: Any) -> bool:

@@ -17,10 +17,9 @@ import pyarrow as pa
 from great_expectations.core.batch import BatchMarkers
 from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.execution_engine.pandas_batch_data import PandasBatchData
-from great_expectations.expectations.row_conditions import deserialize_row_condition
 
-from fairchecks._hosts import Frames, Source, is_one_shot, open_table
-from fairchecks.gx._conditions import is_pandas_query, named_columns, translate
+from fairchecks._hosts import Frames, Source, find_columns, is_one_shot, open_table
+from fairchecks.gx._conditions import condition_of, is_pandas_query, named_columns, translate
 
 # The columns of the metric that is being computed. GX does not name them in every request for rows.
 _needed: ContextVar[list[str] | None] = ContextVar("fairchecks_needed_columns", default=None)
@@ -33,7 +32,7 @@ class LazyBatchData(PandasBatchData):
         super().__init__(execution_engine, pd.DataFrame())
         self._stream = open_table(table) if is_one_shot(table) else None
         self._table = table
-        self._loaded: dict[tuple[str, ...], pd.DataFrame] = {}
+        self._loaded: dict[tuple[tuple[str, ...], str], pd.DataFrame] = {}
         self.names = list(self.source().names)
 
     def source(self) -> Source:
@@ -45,35 +44,41 @@ class LazyBatchData(PandasBatchData):
         """The whole table, for code that asks GX for it."""
         return self.load(self.names)
 
-    def load(self, columns: Iterable[str]) -> pd.DataFrame:
-        """Give those of the columns that exist.
+    def load(self, columns: Iterable[str], condition: Any = None) -> pd.DataFrame:
+        """Give those of the columns that exist, in the rows that meet a condition.
 
         A set of columns is read together and kept, since a lazy plan may give its rows in another
         order each time, and GX applies a mask from one reading to the next.
         """
-        wanted = set(columns)
+        tested = named_columns(condition, self.names)
+        find_columns(self.names, dict.fromkeys(tested, "row_condition"))
+        wanted = {*columns, *tested}
         names = tuple(name for name in self.names if name in wanted) or tuple(self.names[:1])
-        if names not in self._loaded:
+        if (key := (names, repr(condition))) not in self._loaded:
             frames = self.source().read([self.names.index(name) for name in names])
             whole = frames.collect() if isinstance(frames, pl.LazyFrame) else pl.concat(frames)
-            self._loaded[names] = whole.to_pandas().set_axis(list(names), axis="columns")
-        return self._loaded[names]
+            frame = _to_pandas(whole, names)
+            if condition is not None and not is_pandas_query(condition):
+                places = {name: (pl.nth(at), whole.dtypes[at]) for at, name in enumerate(names)}
+                frame = frame[whole.select(translate(condition, places)).to_series().to_numpy()]
+            self._loaded[key] = frame
+        return self._loaded[key]
 
     def empty(self) -> pd.DataFrame:
         """Give the columns and their types, with no rows."""
         table = self._table
         if isinstance(table, pl.DataFrame | pl.LazyFrame):
-            return pl.DataFrame(schema=table.collect_schema()).to_pandas()
+            return _to_pandas(pl.DataFrame(schema=table.collect_schema()), self.names)
         schema = getattr(table, "projected_schema", None) or getattr(table, "schema", None)
         if not isinstance(schema, pa.Schema):
             schema = pa.RecordBatchReader.from_stream(table).schema
-        return pl.DataFrame(schema.empty_table()).to_pandas()
+        return _to_pandas(pl.DataFrame(schema.empty_table()), self.names)
 
     def head(self, rows: int) -> pd.DataFrame:
         """Give the first rows, reading no further than needed."""
         frames = self.source().read(list(range(len(self.names))))
         start = frames if isinstance(frames, pl.LazyFrame) else next(frames).lazy()
-        return start.head(rows).collect().to_pandas().set_axis(self.names, axis="columns")
+        return _to_pandas(start.head(rows).collect(), self.names)
 
     def count(self) -> int:
         """Count the rows without holding them."""
@@ -81,6 +86,18 @@ class LazyBatchData(PandasBatchData):
         if isinstance(frames, pl.LazyFrame):
             return int(frames.select(pl.len()).collect(engine="streaming").item())
         return sum(frame.height for frame in frames)
+
+
+def _to_pandas(table: pl.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Keep dates as dates, and whole numbers whole where some are missing."""
+    frame = table.to_pandas(date_as_object=True)
+    for at, column in enumerate(table):
+        if column.dtype.is_integer() and column.has_nulls():
+            whole = pd.arrays.IntegerArray(
+                column.fill_null(0).to_numpy(), column.is_null().to_numpy()
+            )
+            frame.isetitem(at, whole)
+    return frame.set_axis(list(names), axis="columns")
 
 
 class PolarsExecutionEngine(PandasExecutionEngine):
@@ -146,25 +163,22 @@ class PolarsExecutionEngine(PandasExecutionEngine):
     def _records(
         self, data: LazyBatchData, domain: dict[str, Any], columns: Sequence[str] | None
     ) -> pd.DataFrame:
-        tested = named_columns(_condition(domain), data.names)
-        frame = data.dataframe if columns is None else data.load([*columns, *tested])
-        # A plain engine applies the row condition and ignore_row_if, exactly as GX does.
+        condition = condition_of(domain)
+        frame = data.load(data.names if columns is None else columns, condition)
+        # A plain engine applies a pandas query and ignore_row_if, exactly as GX does.
+        left = {} if is_pandas_query(condition) else {"row_condition": None}
         plain = PandasExecutionEngine(batch_data_dict={"rows": frame})
-        return plain.get_domain_records({**domain, "batch_id": "rows"})
+        return plain.get_domain_records({**domain, **left, "batch_id": "rows"})
 
     def get_domain_table(self, domain: dict[str, Any], columns: Sequence[str]) -> object:
         """Give the rows of a domain for the core to read, unread and uncollected if they can be."""
         if (data := self._lazy_data(domain)) is None:
             return super().get_domain_records(domain)
-        if (condition := _condition(domain)) is None:
+        if (condition := condition_of(domain)) is None:
             return data.source()
         if is_pandas_query(condition):
             return self._records(data, domain, columns)
         return _filtered(data.source(), condition)
-
-
-def _condition(domain: dict[str, Any]) -> Any:
-    return deserialize_row_condition(domain.get("row_condition") or None)
 
 
 def _columns_for(domain: dict[str, Any], result_format: Any) -> list[str] | None:

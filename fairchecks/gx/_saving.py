@@ -42,6 +42,8 @@ def _is_ours(expectation_type: str) -> bool:
 def _pack(saved: dict[str, Any]) -> dict[str, Any]:
     if not _is_ours(saved["type"]):
         return saved
+    # A field that was set after the expectation was made is checked here, before it is on disk.
+    get_expectation_impl(saved["type"])(**saved["kwargs"])
     carried = {key: saved[key] for key in ("type", "kwargs", "meta", "description") if key in saved}
     # GX tells expectations apart by their arguments, so each carrier needs a column of its own.
     mark = hashlib.sha256(json.dumps(carried, sort_keys=True).encode()).hexdigest()[:8]

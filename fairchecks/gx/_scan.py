@@ -16,7 +16,8 @@ from typing import Any, Self
 from great_expectations.execution_engine import SqlAlchemyExecutionEngine
 
 from fairchecks import Suite, Tally
-from fairchecks._hosts import SharedScan, columns_of
+from fairchecks._hosts import SharedScan, columns_of, find_columns
+from fairchecks.gx._conditions import condition_of, named_columns
 from fairchecks.gx._engine import PolarsExecutionEngine
 
 _KEY = "fairchecks"
@@ -64,8 +65,22 @@ def _rows(engine: Any, domain: dict[str, Any], suites: list[Suite], stack: ExitS
     if isinstance(engine, PolarsExecutionEngine):
         return engine.get_domain_table(domain, columns_of(suites))
     if isinstance(engine, SqlAlchemyExecutionEngine):
+        _check_condition(engine, domain)
         return _query(engine, engine.get_domain_records(domain), stack)
     return engine.get_domain_records(domain)  # a pandas or Spark frame
+
+
+def _check_condition(engine: Any, domain: dict[str, Any]) -> None:
+    """SQLite reads a quoted name that it does not know as text, and the condition then lies."""
+    from sqlalchemy import false, select, text
+
+    if (condition := condition_of(domain)) is None:
+        return
+    whole = engine.get_domain_records({"batch_id": domain.get("batch_id")})
+    names = list(engine.execute_query(select(text("*")).select_from(whole).where(false())).keys())
+    folded = {name.lower() for name in names}
+    unknown = [c for c in named_columns(condition, names) if c.strip('"`[]').lower() not in folded]
+    find_columns(names, dict.fromkeys(unknown, "row_condition"))
 
 
 def _query(engine: Any, rows: Any, stack: ExitStack) -> object:

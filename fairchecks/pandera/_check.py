@@ -87,8 +87,13 @@ def _flatten(items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
         if isinstance(item, list | tuple):
             yield from _flatten(item)
-        elif isinstance(item, FairnessCheck | Suite):
-            yield from (item if isinstance(item, Suite) else item.suite).checks
+        elif isinstance(item, FairnessCheck):
+            for check in (check.to_dict() for check in item.suite.checks):
+                yield Check.from_dict(
+                    {"severity": "warning"} | check if item.raise_warning else check
+                )
+        elif isinstance(item, Suite):
+            yield from item.checks
         else:
             yield Check.from_dict(item) if isinstance(item, Mapping) else item
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fairchecks._report import Report
-from fairchecks._suite import Suite
+from fairchecks._suite import Suite, as_suite
 from fairchecks._tally.plan import make_plan
 from fairchecks._tally.statements import Statements
 from fairchecks.errors import SpecError
@@ -49,7 +49,8 @@ def evaluate(
     Raises:
         DataError: If the table does not fit the suite. The driver's own errors pass through.
     """
-    return suite.evaluate(scan(connection, table=table, query=query, where=where, dialect=dialect))
+    rows = scan(connection, table=table, query=query, where=where, dialect=dialect)
+    return as_suite((suite,), {}).evaluate(rows)
 
 
 def render(
@@ -61,7 +62,7 @@ def render(
     where: str | None = None,
 ) -> str:
     """Give the group-bys that `evaluate` sends, where scores, counts and weights are numbers."""
-    plan = make_plan(suite._rules)
+    plan = make_plan(as_suite((suite,), {})._rules)
     plan.refuse_rows()
     if plan.windows:
         raise SpecError("The SQL for scoring_rate depends on the median, so it cannot be printed.")

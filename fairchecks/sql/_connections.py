@@ -30,7 +30,7 @@ _POSTGRES_TYPES: dict[Kind, tuple[int, ...]] = {
 _SNOWFLAKE_TYPES: dict[Kind, tuple[int, ...]] = {"boolean": (13,), "text": (2,)}
 _NAMED_TYPES: dict[Kind, tuple[str, ...]] = {
     "boolean": ("bool",),
-    "text": ("varchar", "string", "char", "text"),
+    "text": ("varchar", "enum", "string", "char", "text"),
     "other": ("date", "time", "interval", "blob", "binary", "struct", "map", "uuid"),
 }
 
@@ -90,6 +90,8 @@ def _kind(code: object, dialect: str) -> Kind:
         codes = {"snowflake": _SNOWFLAKE_TYPES, "postgres": _POSTGRES_TYPES}.get(dialect, {})
         return next((kind for kind, listed in codes.items() if code in listed), "number")
     name = str(code).lower()
+    if name.endswith("]"):
+        return "other"
     if name == "float" and dialect in ("duckdb", "databricks", "spark"):
         return "float32"
     return next(

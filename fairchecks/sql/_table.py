@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,6 +40,11 @@ class DatabaseTable(Deferred):
             flags = {name for name, kind in fetch(cursor, query) if kind.lower().startswith("bool")}
             columns = [(name, "boolean" if name in flags else kind) for name, kind in columns]
         names = [name for name, _ in columns]
+        # In a subquery, these two give a repeated name a suffix, and the first would be judged.
+        if dialect == "sqlite":
+            names = [base if (base := re.sub(r":[0-9]+$", "", n)) in names else n for n in names]
+        elif dialect == "duckdb":
+            names = [row[0] for row in fetch(cursor, f"DESCRIBE {self._statements.source}")]
         if dialect in ("snowflake", "oracle"):  # these store a name that was not quoted in capitals
             lacking = {column.upper(): column for column in plan.columns if column not in names}
             names = [lacking.get(name, name) for name in names]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import great_expectations as gx
@@ -11,6 +12,7 @@ import pytest
 import fairchecks as fc
 import fairchecks.gx
 import fairchecks.pandera
+from fairchecks import contracts
 from tests.helpers import DRIVERS, approximately, succeeds
 
 V1 = Path(__file__).parent / "v1"
@@ -59,3 +61,10 @@ def test_a_gx_data_source_opens():
     assets = [{"name": "table", "type": "dataframe", "batch_metadata": {}}]
     source = fairchecks.gx.PolarsDatasource(type="fairchecks_polars", name="polars", assets=assets)
     assert source.get_asset_names() == {"table"}
+
+
+def test_a_contract_opens_and_its_exported_rules_are_found_again(tmp_path):
+    path = Path(shutil.copy(V1 / "contract.odcs.yaml", tmp_path))
+    assert len(contracts.load(path).checks) == 2
+    contracts.export_sql(path)
+    assert path.read_text().count("fairchecks-sql") == 2

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
+from fairchecks import sql
 from tests.helpers import UNFAIR, approximately, figures, judge
 
 NAN, INF = float("nan"), float("inf")
@@ -142,3 +143,27 @@ def test_a_remote_engine_sends_back_no_more_than_the_limit(remote, monkeypatch):
     with pytest.raises(fc.DataError, match="over 10 cells.*because of 'id'"):
         judge(remote(UNFAIR.with_columns(id=pl.int_range(120))), by="id")
     assert heights == [11]
+
+
+@pytest.mark.parametrize("values", [[1, 1, 2, 2, 1, None], [True, True, False, False, True, None]])
+def test_a_category_is_one_group_in_all_of_dasks_partitions(values):
+    import dask.dataframe
+    import pandas as pd
+
+    table = pd.DataFrame({"g": pd.Categorical(values), "p": [1, 0] * 3})
+    assert judge(dask.dataframe.from_pandas(table, 3)) == judge(table)
+
+
+def test_duckdbs_own_types_are_groups_or_get_a_clear_error():
+    connection = duckdb.connect()
+    connection.execute(
+        "CREATE TABLE t AS SELECT if(i < 2, 'infinity', '2026-01-01')::DATE AS day, "
+        "to_days(i // 2) AS span, i % 2 AS p, uuid() AS id, [i] AS list, "
+        "if(i % 2, '1e-120', '1') AS s FROM range(4) r(i)"
+    )
+    for table in (connection.table("t"), sql.scan(connection, table="t")):
+        for by in ("day", "span"):
+            assert judge(table, by=by, cutoff=0.5).verdict == "pass"
+        for score in ("id", "list"):
+            with pytest.raises(fc.DataError, match="must hold numbers"):
+                judge(table, by="day", score=score, cutoff=0.5)

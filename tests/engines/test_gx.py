@@ -25,13 +25,15 @@ def judge(batch, late="50% 'late'"):
         ExpectDemographicParity(**options),
         ExpectDemographicParity(**options, row_condition=Column("night") == late),
         ExpectDemographicParity(**options | {"by": "gg"}),
+        ExpectDemographicParity(**options, row_condition=Column("Nihgt") != "early"),
         gx.expectations.ExpectTableRowCountToEqual(value=240),
     )
-    whole, late, mistyped, built_in = batch.validate(suite).results
+    whole, late, mistyped, misconditioned, built_in = batch.validate(suite).results
     assert (whole.success, whole.result["observed_value"]) == (True, 0.75)
     assert (late.success, late.result["observed_value"]) == (False, 0.5)
     assert not mistyped.success
     assert "no column 'gg'" in mistyped.exception_info["exception_message"]
+    assert not misconditioned.success
     assert built_in.success
 
 

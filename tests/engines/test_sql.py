@@ -145,3 +145,9 @@ def test_the_sample_pipeline_publishes_only_the_fair_batch():
         "uses_postcode=False: passed=True, published=100000",
         "uses_postcode=True: passed=False, published=100000",
     ]
+
+
+def test_a_query_with_a_repeated_column_is_refused(database):
+    query = f"SELECT g, p, 1 - p AS p FROM {database.load(FAIR)}"
+    with pytest.raises(fc.DataError, match="2 columns named 'p'"):
+        sql.evaluate(FOUR_FIFTHS.checks[0], database.connection, query=query)

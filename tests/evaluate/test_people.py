@@ -137,7 +137,7 @@ def test_many_features_are_matched_for_a_sample_and_the_report_says_so():
     extra = {f"x{at}": np.random.default_rng(at + 1).normal(size=SIZE) for at in range(8)}
     table = crowd().with_columns(**extra).with_columns(p=(pl.col("a") > 0) & ~MINOR)
     result = alike(table, *"abc", *extra)
-    assert (result.verdict, "seeded sample" in result.notes[0]) == ("fail", True)
+    assert (result.verdict, "seeded sample" in " ".join(result.notes)) == ("fail", True)
 
 
 def test_a_missing_feature_is_an_error_or_is_counted():
@@ -208,7 +208,9 @@ LIBRARIES = {
 
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_model_that_uses_a_proxy_flips_only_when_the_proxy_follows_the_attribute(library):
-    table = crowd(size=500).with_columns(north=MINOR, g=pl.col("g").cast(pl.Categorical))
+    table = crowd(size=500).with_columns(
+        north=MINOR, g=pl.col("g").cast(pl.String if library == "arrow" else pl.Categorical)
+    )
 
     def predict(rows):
         return np.asarray(rows["a"]) - np.asarray(rows["north"]) > 0
@@ -243,3 +245,69 @@ def test_every_other_group_is_tried():
 def test_a_counterfactual_that_could_mislead_is_refused(options, error, words):
     with pytest.raises(error, match=words):
         fc.with_counterfactual(crowd(size=50), lambda rows: rows["a"] > 0, **{"by": "g"} | options)
+
+
+def test_of_several_groups_the_score_that_crosses_the_cutoff_is_kept():
+    table = pl.DataFrame({"g": list("abc"), "x": [0, -1, -1]})
+
+    def predict(rows):
+        return rows["x"] + rows["g"].replace_strict({"a": 0.55, "b": 0.45, "c": 0.95})
+
+    with pytest.raises(fc.SpecError, match="Set cutoff"):
+        fc.with_counterfactual(table, predict, by="g")
+    assert fc.with_counterfactual(table, predict, by="g", cutoff=0.5)["counterfactual"][0] == 0.45
+
+
+def test_only_flips_into_or_out_of_a_listed_class_count():
+    table = repeated(
+        "g p q", ("a", "y", "z", 1), ("a", "z", "x", 1), ("b", "x", "x", 1), ("b", "y", "y", 1)
+    )
+    assert rates(flips(table, classes=["x"])) == {"a": 0.5, "b": 0}
+
+
+SECONDS = (20_000 + 1000 * pl.col("a") + 30_000 * MINOR).cast(pl.Int64)
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        pl.when(pl.int_range(SIZE) == 0).then(pl.lit("N/A")).otherwise(SECONDS.cast(pl.String)),
+        SECONDS.cast(pl.String).str.zfill(7),
+        pl.format("zone {}", SECONDS),
+        pl.from_epoch(SECONDS),
+        pl.from_epoch(SECONDS).dt.time(),
+        pl.duration(seconds=SECONDS),
+    ],
+    ids=["one word", "padded", "text", "datetime", "time", "duration"],
+)
+def test_a_proxy_with_a_level_for_nearly_everyone_is_caught_in_any_type(feature):
+    assert proxy(crowd().with_columns(x=feature), "x").observed.value > 0.9
+
+
+def test_features_that_were_not_paired_are_named():
+    table = crowd(size=200).with_columns(**{f"x{at}": "coin" for at in range(41)})
+    assert "and not 'x40'" in proxy(table, *(f"x{at}" for at in range(41))).notes[0]
+
+
+def test_one_sentinel_value_does_not_spoil_the_matches():
+    table = crowd().with_columns(pl.col("a") + MINOR).with_columns(p=pl.col("a") > 0.5)
+    table[0, "a"] = 99_999
+    assert alike(table, "a", "b").observed.value < 0.02
+
+
+def test_a_fair_model_passes_though_many_features_make_matches_poor():
+    extra = {f"x{at}": np.random.default_rng(at + 1).normal(size=4000) for at in range(19)}
+    table = (
+        crowd(0.5, 4000)
+        .with_columns(pl.col("a") + MINOR, **extra)
+        .with_columns(p=pl.col("a") > 0.5)
+    )
+    result = alike(table, "a", *extra)
+    assert (result.verdict, result.observed.lower) == ("pass", 0)
+
+
+def test_opposite_treatment_of_matches_cancels_but_is_reported():
+    table = crowd().with_columns(p=(pl.col("a") > 0) ^ MINOR)
+    result = alike(table, "a")
+    assert min(row["disagreement"] for row in result.tables["matches"]) > 0.99
+    assert "Opposite gaps cancel" in result.notes[0]

@@ -109,9 +109,20 @@ def test_auc_is_within_a_thousandth_of_scikit_learns(scale, weight):
 
 def test_auc_says_so_and_widens_its_bounds_where_binning_could_cost_more():
     table = people(20_000).with_columns(pl.col("s") * 1e-4 + 0.5001)
-    result = judge(table, "parity", metric="auc", confidence=0.95)
+    result = judge(table, "parity", metric="auc", on_inconclusive="warn")
     assert "could move a group's AUC by up to 0.5" in result.notes[0]
-    assert result.verdict == "inconclusive"
+    assert (result.reason, result.blocking, result.observed.upper > 0.5) == (
+        "crowded_scores",
+        True,
+        True,
+    )
+    table = pl.concat([table.with_columns(h=1), people(2000).with_columns(h=2)])
+    assert judge(table, "parity", metric="auc", per="h").notes[0].startswith("h='1': Many scores")
+
+
+def test_a_suites_positive_does_not_turn_a_quantity_into_a_yes_or_no():
+    with pytest.raises(fc.DataError, match="Set positive to null"):
+        judge(people(), "parity", metric="mean_error", label="n", positive=1)
 
 
 def test_auc_is_undefined_for_a_group_with_one_kind_of_label():

@@ -1,5 +1,7 @@
 """Strata, segments and classes."""
 
+import contextlib
+
 import numpy as np
 import polars as pl
 import pytest
@@ -167,3 +169,49 @@ def test_the_bias_audit_gives_the_tables_that_new_york_city_asks_for():
         ]
         assert [(row["value"], row["people"]) for row in result.tables["left_out"]] == [(1, 1)]
     assert "| B | 20.8% | 10 of 48 | 0.347 | fail |" in report.render("markdown")
+
+
+@pytest.mark.parametrize(
+    ("criterion", "options"),
+    [("demographic_parity", {"within": "h"}), ("individual_fairness", {"features": "h"})],
+)
+def test_a_group_must_keep_four_fifths_of_its_weight_too(criterion, options):
+    table = strata(shared=FAIR, apart=selections(b=(0, 4)))
+    table = table.with_columns(w=pl.when(h="apart").then(100).otherwise(1))
+    assert judge(table, criterion, **options).verdict == "pass"
+    assert judge(table, criterion, weight="w", **options).reason == "no_overlap"
+
+
+@pytest.mark.parametrize(
+    ("metric", "strata", "allowed"),
+    [
+        ("true_positive_rate", "p", False),
+        ("true_positive_rate", "y", True),
+        ("precision", "y", False),
+        ("precision", "p", True),
+        ("prevalence", "y", False),
+        ("prevalence", "p", True),
+        ("accuracy", "p", True),
+        ("accuracy", ["p", "y"], False),
+        ("auc", "s", False),
+        ("brier_score", "s", True),
+    ],
+)
+def test_strata_of_an_outcome_are_refused_where_they_leave_nothing_to_differ(
+    metric, strata, allowed
+):
+    with contextlib.nullcontext() if allowed else pytest.raises(fc.SpecError, match="with itself"):
+        assert judge(people(40), "parity", metric=metric, within=strata).groups
+
+
+def test_a_pass_says_so_where_some_other_segment_is_too_small_to_be_sure():
+    table = strata(
+        x=selections(a=(5000, 10_000), b=(4900, 10_000)), y=selections(a=(1, 2), b=(1, 2))
+    )
+    assert "passed, but in 1 the data are too few to be sure" in judge(table, per="h").message
+
+
+def test_strata_of_one_person_bound_nothing():
+    table = pl.DataFrame({"g": ["a", "b"], "s": [0.0, 1.0], "h": 1, "w": [1.0, 2.5]})
+    result = judge(table, "parity", metric="mean_score", within="h", compare="rest", weight="w")
+    assert result.observed.upper is None

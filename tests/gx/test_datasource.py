@@ -1,5 +1,7 @@
 """Built-in expectations on Polars and Arrow tables."""
 
+import datetime as dt
+
 import great_expectations as gx
 import great_expectations.expectations as gxe
 import polars as pl
@@ -68,3 +70,17 @@ def test_a_batch_shows_its_columns_and_head_without_loading_the_table():
     assert batch.columns() == TABLE.columns
     assert batch.head(3).data.equals(TABLE.head(3).to_pandas())
     assert batch.data._loaded == {}
+
+
+def test_built_ins_see_dates_as_dates_and_large_whole_numbers_exactly():
+    day = dt.date(2020, 1, 1)
+    table = pl.LazyFrame({"day": [day] * 3, "id": [2**53, 2**53 + 1, None]})
+    suite = suite_of(
+        gxe.ExpectColumnValuesToNotBeInSet(column="day", value_set=[day]),
+        gxe.ExpectColumnValuesToBeBetween(column="day", min_value=day),
+        gxe.ExpectColumnValuesToBeInSet(column="id", value_set=[2**53]),
+        gxe.ExpectColumnValuesToBeUnique(column="id", row_condition=Column("day") >= "2020-01-01"),
+        gxe.ExpectColumnValuesToMatchRegex(column="id", regex=r"^\d+$"),
+    )
+    results = fairchecks.gx.evaluate(table, suite).results
+    assert [result.success for result in results] == [False, True, False, True, True]

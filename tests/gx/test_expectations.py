@@ -136,7 +136,8 @@ def test_a_row_condition_keeps_the_rows_that_it_keeps_for_a_built_in(run, condit
     count = gxe.ExpectTableRowCountToBeBetween(min_value=0, row_condition=condition)
     outcome = run(MIXED, parity(row_condition=condition), count, parity())
     found = [r.result.get("element_count", r.result["observed_value"]) for r in outcome.results]
-    assert 0 < found[0] == found[1] < found[2] == 200
+    (on_pandas,) = fairchecks.gx.evaluate(MIXED.to_pandas(), suite_of(count)).results
+    assert 0 < found[0] == found[1] == on_pandas.result["observed_value"] < found[2] == 200
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated as of GX Core:DeprecationWarning")

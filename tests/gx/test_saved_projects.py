@@ -159,3 +159,12 @@ def test_data_docs_show_a_sentence_and_the_groups_as_text(tmp_path, caplog):
     assert [record for record in caplog.records if record.levelname == "ERROR"] == []
     (stored,) = (tmp_path / "gx/uncommitted/validations").rglob("*.json")
     json.loads(stored.read_text(), parse_constant=pytest.fail)
+
+
+def test_an_edit_that_would_not_load_is_not_saved(tmp_path):
+    context = project(tmp_path, "pandas", fairchecks.gx.expectations(FOUR_FIFTHS))
+    expectation = context.suites.get("suite").expectations[1]
+    expectation.max_difference = 0.1
+    with pytest.raises(Exception, match="alternatives"):
+        expectation.save()
+    assert context.suites.get("suite").expectations[1].max_difference is None

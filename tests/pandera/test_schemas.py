@@ -94,9 +94,23 @@ def test_a_warning_check_warns_and_an_info_check_is_quiet(host):
 
 
 def test_panderas_own_raise_warning_is_respected():
-    schema = pa.DataFrameSchema(checks=FairnessCheck(FOUR_FIFTHS, raise_warning=True))
-    with pytest.warns(fc.FairnessWarning):
-        schema.validate(UNFAIR)
+    check = FairnessCheck(FOUR_FIFTHS, raise_warning=True)
+    for held in (check, FairnessCheck([check])):
+        with pytest.warns(fc.FairnessWarning):
+            pa.DataFrameSchema(checks=held).validate(UNFAIR)
+
+
+def test_a_model_keeps_its_parents_suite_by_listing_it():
+    class Parent(pa.DataFrameModel):
+        class Config:
+            fairness = FOUR_FIFTHS
+
+    class Child(Parent):
+        class Config:
+            fairness = (Parent.Config.fairness, NAMED.checks[1])
+
+    with pytest.raises(SchemaError, match="ratio of 0.500"):
+        Child.validate(UNFAIR)
 
 
 def test_the_table_is_judged_as_pandera_hands_it_on():

@@ -47,7 +47,7 @@ def measure(rule: Rule, population: Population) -> Measured:
             measured.contrasts.append(contrast)
             _add_small_groups(rule, population, metric, positive, estimate, measured)
     if source == "auc":
-        measured.notes += auc.notes(measured.contrasts[0].shown)
+        auc.weigh_binning(rule, measured)
     return measured
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from fairchecks._evaluate.contrasts import Measured, Obstacle
 from fairchecks._evaluate.measures.shares import share_sums, with_rest
 from fairchecks._evaluate.population import Members
 from fairchecks._evaluate.table import Table
@@ -61,12 +62,18 @@ def _is_mixed(slot_of: Indices, slots: int, least: Floats, most: Floats) -> Flag
     return low < high
 
 
-def notes(areas: Estimates) -> list[str]:
-    """Say so where binning could matter."""
-    worst = float(areas.error.max(initial=0))
+def weigh_binning(rule: Rule, measured: Measured) -> None:
+    """Say so where binning could matter, and prevent a pass where it could hide a failure."""
+    contrast = measured.contrasts[0]
+    worst = float(contrast.sides.error.max(initial=0))
     if worst <= _WORTH_A_NOTE:
-        return []
-    return [
+        return
+    note = (
         f"Many scores share a bin, which could move a group's AUC by up to {worst:.4f}. The bounds "
         "allow for that. To remove it, rescale the score so that it spreads over 0 to 1."
-    ]
+    )
+    measured.notes.append(note)
+    value, error = contrast.sides.value, contrast.sides.error
+    high, low = np.nanmax(value + error), np.nanmin(value - error)
+    if low < high * rule.limit if rule.is_ratio else high - low > rule.limit:
+        measured.doubt = measured.doubt or Obstacle("crowded_scores", note)

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairchecks._evaluate.contrasts import Measured, against_own
+from fairchecks._evaluate.contrasts import Measured, Obstacle, against_own
 from fairchecks._evaluate.measures import features, means
 from fairchecks._evaluate.measures.strata import LEAST_RETAINED
 from fairchecks._evaluate.population import Population
-from fairchecks._report.words import group_name, percent
+from fairchecks._report.words import figure, group_name, percent
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Estimates, Floats, Indices, divide
 
@@ -26,6 +26,7 @@ _FAST_DIMENSIONS, _SAMPLE = 8, 2000
 # A match within this many standard deviations in each feature is always close enough.
 _CLOSE = 0.25
 _CATEGORY_APART = 1e6
+_QUALITY = ("matched_share", "mean_distance", "adjustment", "disagreement")
 
 
 class _Crowd(NamedTuple):
@@ -67,17 +68,16 @@ def measure(rule: Rule, population: Population) -> Measured:
             crowd(np.flatnonzero(counted & side))
             for side in (members.group == at, members.group != at)
         )
-        quality: dict[str, Any] = {"matched_share": math.nan, "mean_distance": math.nan}
+        quality: dict[str, Any] = dict.fromkeys(_QUALITY, math.nan)
         if len(own.points) and len(others.points):
             own = _sample(own, rng) if dimensions > _FAST_DIMENSIONS else own
             sides[0, at], sides[1, at], quality = _match(own, others, dimensions, rng)
         rows.append({"group": dict(zip(rule.by, group, strict=True)), **quality})
-    contrast = against_own(
-        metric,
-        _estimates(rule, sides.reshape(-1, sums.shape[1]), centre),
-        "both",
-        2 * max(members.groups, 1),
-    )
+    found = _estimates(rule, sides.reshape(-1, sums.shape[1]), centre)
+    # A linear fit is not the truth, so the bounds allow for half of its adjustment being wrong.
+    doubt = np.nan_to_num([0.0] * len(rows) + [abs(row["adjustment"]) / 2 for row in rows])
+    found = replace(found, error=np.hypot(found.error, doubt))
+    contrast = against_own(metric, found, "both", 2 * max(members.groups, 1))
     shares = np.array([row["matched_share"] for row in rows], dtype=np.float64)
     doubtful = shares < LEAST_RETAINED
     measured = Measured(
@@ -85,9 +85,15 @@ def measure(rule: Rule, population: Population) -> Measured:
     )
     if doubtful.any():
         worst = int(np.nanargmin(shares))
-        measured.thin = (
+        measured.doubt = Obstacle(
+            "no_overlap",
             f"Only {percent(shares[worst])} of {group_name(population.ids[worst])} have a close "
-            f"match in another group, and {LEAST_RETAINED:.0%} must. Use fewer or broader features."
+            f"match in another group, and {LEAST_RETAINED:.0%} must. Use fewer features.",
+        )
+    if apart := [row["disagreement"] for row in rows if not math.isnan(row["disagreement"])]:
+        measured.notes.append(
+            f"Opposite gaps cancel in a group's total. Counted in either direction, a group's "
+            f"outcomes differ from its matches' by up to {figure(max(apart))} on average."
         )
     if dimensions > _FAST_DIMENSIONS:
         measured.notes.append(
@@ -108,13 +114,26 @@ def _points(rule: Rule, population: Population) -> tuple[Floats, Indices, int]:
         if values is None:
             columns.append(features.levels(table, name, at) * _CATEGORY_APART)
             continue
-        values = values - np.average(values, weights=people)
-        columns.append(values / (math.sqrt(np.average(values**2, weights=people)) or 1))
+        # Numeric features come first.
+        columns.insert(dimensions, _scaled(values, people))
         dimensions += 1
     points, point_of = np.unique(
         np.column_stack(columns or [at * 0.0]), axis=0, return_inverse=True
     )
     return points, point_of.ravel(), dimensions
+
+
+def _scaled(values: Floats, people: Floats) -> Floats:
+    """Scale by the spread with the tails pulled in, so that one 99999 cannot flatten the rest."""
+    order = np.argsort(values)
+    running = np.cumsum(people[order])
+    tamed = np.clip(
+        values, *values[order[running.searchsorted(running[-1] * np.array([0.02, 0.98]))]]
+    )
+    usual = tamed if np.ptp(tamed) else values
+    centre = np.average(usual, weights=people)
+    spread = math.sqrt(np.average((usual - centre) ** 2, weights=people))
+    return np.clip((values - float(centre)) / (spread or 1), -1e4, 1e4)
 
 
 def _cell_sums(rule: Rule, population: Population) -> tuple[Floats, float]:
@@ -137,7 +156,8 @@ def _estimates(rule: Rule, sums: Floats, centre: float) -> Estimates:
     if not rule.decision:
         return means.of_sums(sums, np.full(len(sums), centre), (-math.inf, math.inf))
     people, mass, hits, _, squares, hit_squares, _ = sums.T
-    shares = [hits, np.fmax(mass - hits, 0), hit_squares, np.fmax(squares - hit_squares, 0), people]
+    hits, hit_squares = np.clip(hits, 0, mass), np.clip(hit_squares, 0, squares)
+    shares = [hits, mass - hits, hit_squares, squares - hit_squares, people]
     return Estimates.of_shares(np.column_stack(shares), weighted=True)
 
 
@@ -164,13 +184,41 @@ def _match(
     scale = np.bincount(nearest.ravel(), pull.ravel(), len(others.points)) / others.sums[:, 1]
     # Someone who is matched many times counts as heavily weighted, which widens the bounds.
     factors = np.column_stack([scale > 0, *[scale] * 3, *[scale**2] * 3])
-    people = own.sums[:, 0]
-    mean_distance = divide(people[close] @ distance[close, 0], people[close].sum())
-    quality = {
-        "matched_share": float(people[close].sum() / people.sum()),
-        "mean_distance": float(mean_distance) / math.sqrt(max(dimensions, 1)),
-    }
-    return own.sums[close].sum(axis=0), (others.sums * factors).sum(axis=0), quality
+    mine, theirs = own.sums[close], (others.sums * factors).sum(axis=0)
+    if not close.any():
+        return mine.sum(axis=0), theirs, dict.fromkeys(_QUALITY, math.nan) | {"matched_share": 0.0}
+    outcomes, weight = others.sums[:, 2] / others.sums[:, 1], mine[:, 1]
+    centre = np.average(own.points[close, :dimensions], axis=0, weights=weight)
+    adjustment = _adjustment(
+        others.points[:, :dimensions] - centre, outcomes, scale * others.sums[:, 1]
+    )
+    for mass in (1, 4):  # moves every match's outcome by that much
+        theirs[mass + 2] += adjustment * (2 * theirs[mass + 1] + adjustment * theirs[mass])
+        theirs[mass + 1] += adjustment * theirs[mass]
+    apart = abs(mine[:, 2] - (pull * outcomes[nearest]).sum(axis=1)[close])
+    quality = (
+        (mine[:, :2].sum(axis=0) / own.sums[:, :2].sum(axis=0)).min(),  # by people and by weight
+        np.average(distance[close, 0], weights=weight) / math.sqrt(max(dimensions, 1)),
+        adjustment,
+        apart.sum() / weight.sum(),
+    )
+    return mine.sum(axis=0), theirs, dict(zip(_QUALITY, map(float, quality), strict=True))
+
+
+def _adjustment(offsets: Floats, outcomes: Floats, weight: Floats) -> float:
+    """Estimate how the matches' mean outcome would change if they stood where the group does.
+
+    Matches lean towards their own groups' features, the more so with many features. A linear fit
+    among them takes out most of that bias. `offsets` are measured from the group's centre.
+    """
+    used = weight > 0
+    if used.sum() <= 10 * (offsets.shape[1] + 1):
+        return 0.0
+    offsets, outcomes, weight = offsets[used], outcomes[used], weight[used]
+    lean, root = np.average(offsets, axis=0, weights=weight), np.sqrt(weight)
+    centred = (outcomes - np.average(outcomes, weights=weight)) * root
+    slopes = np.linalg.lstsq((offsets - lean) * root[:, np.newaxis], centred, rcond=1e-6)[0]
+    return float(-lean @ slopes)
 
 
 def _add_consistency(measured: Measured, everyone: _Crowd, rng: np.random.Generator) -> None:

@@ -24,7 +24,7 @@ from fairchecks._stats.arms import Estimates, Flags, Floats, Indices, divide
 from fairchecks._text import quote_all
 
 _FINE, _COARSE = 32, 6
-_MOST_PAIRED = 20
+_MOST_PAIRED = 40
 _MOST_LISTED = 20
 # A guess from more features must beat a simpler one by this much to be chosen.
 _MARGIN = 0.01
@@ -82,14 +82,18 @@ def measure(rule: Rule, population: Population) -> Measured:
     tasks = list(itertools.product(range(groups), _folds(people)))
     merits, chosen = np.full(len(tasks), -np.inf), [_Guess((), ())] * len(tasks)
     listed: dict[tuple[str, ...], tuple[float, int]] = {}
+    best = np.zeros(groups)
     for guess in _guesses(rule, population):
-        strengths = np.zeros(groups)
+        held_out = np.zeros(len(tasks))
         for task, (own, (learn, first, second, test)) in enumerate(tasks):
             split = weight * (group == own), weight * (group != own)
             merit = (guess.score(*split, first, second) + guess.score(*split, second, first)) / 2
             if merit > merits[task] + _MARGIN * (len(guess.features) > 1):
                 merits[task], chosen[task] = merit, guess
-            strengths[own] += guess.score(*split, learn, test) / 2
+            held_out[task] = guess.score(*split, learn, test)
+        strengths = held_out.reshape(-1, 2).mean(axis=1)
+        # A guess that is reliably wrong reveals the group too.
+        best = np.maximum(best, abs(held_out).reshape(-1, 2).mean(axis=1))
         found = float(strengths.max()), int(strengths.argmax())
         listed[guess.features] = max(listed.get(guess.features, found), found)
     sums = np.zeros((2, groups, 5))
@@ -99,13 +103,21 @@ def measure(rule: Rule, population: Population) -> Measured:
         sums[:, own] += [parts @ (fold.test * side) for side in (group == own, group != own)]
     rates = sums.reshape(-1, 5)
     sides = Estimates.of_shares(rates if rule.weight else rates.round(), weighted=bool(rule.weight))
-    # The two halves' errors are not independent, so the bounds credit only one half.
-    sides = replace(sides, trials=sides.trials / 2)
+    signed = np.subtract(*np.split(sides.value, 2))
+    strength = np.maximum(signed, 0)
+    # The two halves' errors are not independent, so the bounds credit only one half. Few people can
+    # choose the wrong guess, so the bounds also reach as far as any other guess did.
+    missed = np.concatenate([np.fmax(best - signed, 0), np.zeros(groups)])
+    sides = replace(sides, trials=sides.trials / 2, error=missed)
     contrast = against_own(rule.metrics[0], sides, "above", max(groups, 1))
-    strength = np.maximum(np.subtract(*np.split(sides.value, 2)), 0)
     mass = np.where(np.isnan(strength), 0.0, contrast.shown.mass)
     shown = replace(contrast.shown, total=np.nan_to_num(strength) * mass, mass=mass)
     measured = Measured([replace(contrast, shown=shown, other_name="the others")])
+    if unpaired := rule.features[_MOST_PAIRED:]:
+        measured.notes.append(
+            f"Only the first {_MOST_PAIRED} features were tried in pairs, "
+            f"and not {quote_all(unpaired)}."
+        )
     if not np.isnan(strength).all():
         worst = int(np.nanargmax(strength))
         _describe(rule, population, measured, listed, worst, chosen[2 * worst].features)
@@ -142,25 +154,24 @@ def _describe(
 def _guesses(rule: Rule, population: Population) -> Iterator[_Guess]:
     """Give the guesses to try, the simplest first."""
     table, at = population.table, population.members.cells
-    fine, coarse = {}, {}
+    people, coarse = table.cells.people[at], {}
     for name in rule.features if len(at) else ():
         # Numbers may be codes, such as postcodes, so they are tried as categories too.
-        fine[name] = coarse[name] = features.levels(table, name, at)
-        yield _Guess((name,), (fine[name],))
-        values = features.numbers(table, name, at)
-        if values is not None and fine[name].max() >= _COARSE:
-            people = table.cells.people[at]
-            fine[name], coarse[name] = (_banded(values, people, n) for n in (_FINE, _COARSE))
-            yield from (_Guess((name,), (codes[name],)) for codes in (coarse, fine))
+        coarse[name] = levels = features.levels(table, name, at)
+        yield _Guess((name,), (levels,))
+        if levels.max() >= _COARSE:
+            values = features.order(table, name, at)
+            bands = [_banded(values, people, number) for number in (_COARSE, _FINE)]
+            yield from (_Guess((name,), (codes,)) for codes in bands)
+            # With few people at each level, a feature would only add noise to the others.
+            if levels.max() > people.sum() / 50 or features.numbers(table, name, at) is not None:
+                coarse[name] = bands[0]
     for pair in itertools.combinations(list(coarse)[:_MOST_PAIRED], 2):
         yield _Guess(pair, (_crossed([coarse[name] for name in pair]),))
-    # A feature with few people at each level would only add noise to the rest.
-    crowded = table.cells.people[at].sum() / 50
-    usable = tuple(name for name, codes in coarse.items() if codes.max() < max(crowded, _COARSE))
-    if len(usable) > 1:
-        yield _Guess(usable, tuple(coarse[name] for name in usable))
-    if len(usable) > 2:
-        yield _Guess(usable, (_crossed([coarse[name] for name in usable]),))
+    if len(coarse) > 1:
+        yield _Guess(rule.features, tuple(coarse.values()))
+    if len(coarse) > 2:
+        yield _Guess(rule.features, (_crossed(list(coarse.values())),))
 
 
 def _banded(values: Floats, people: Floats, bands: int) -> Indices:

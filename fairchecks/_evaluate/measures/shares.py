@@ -50,8 +50,10 @@ def confusion(
 
 
 def flips(rule: Rule, metric: Metric, table: Table, _: int, members: Members) -> Estimates:
-    """Give the share whose decision differs from the counterfactual one."""
-    flipped = (table.outcomes["decision"] != table.outcomes["counterfactual"])[members.cells]
+    """Give the share whose decision would move into or out of a class that is checked."""
+    one, other = (table.outcomes[role][members.cells] for role in ("decision", "counterfactual"))
+    checked = list(table.classes)
+    flipped = (one != other) & (np.isin(one, checked) | np.isin(other, checked))
     return _estimate(rule, metric, share_sums(table, members, flipped, ~flipped))
 
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairchecks._evaluate.contrasts import Contrast, Measured
+from fairchecks._evaluate.contrasts import Contrast, Measured, Obstacle
 from fairchecks._evaluate.population import Members, Population
 from fairchecks._limits import CELLS
 from fairchecks._report.words import group_name, percent
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.arms import Estimates, Floats, Indices, divide
+from fairchecks._stats.arms import UNBOUNDED, Estimates, Floats, Indices, divide
 from fairchecks._text import quote_all
 from fairchecks.errors import DataError
 
@@ -48,7 +48,9 @@ def control(
     shared = np.nan_to_num(divide(one * two, one + two))
     weights = np.tile(np.nan_to_num(divide(shared, shared.sum(axis=0))), 2)
     sides = _pooled(grid, weights, plain.sides.take(both))
-    retained = sides.people / plain.sides.people[both]
+    retained = np.minimum(
+        sides.people / plain.sides.people[both], sides.mass / plain.sides.mass[both]
+    )
     count = np.arange(len(own))
     contrast = replace(
         plain,
@@ -75,7 +77,7 @@ def _pooled(grid: Estimates, weights: Floats, overall: Estimates) -> Estimates:
         # A stratum's few people say little of their spread, so they take their whole group's.
         borrowed = overall.error * np.sqrt(divide(overall.trials, grid.trials))
         errors = np.where(grid.trials >= 5, grid.error, borrowed)
-        error = np.sqrt(total(weights**2 * np.nan_to_num(errors) ** 2))
+        error = np.sqrt(total(weights**2 * np.fmin(errors, UNBOUNDED) ** 2))
     share = total(weights * divide(grid.total, grid.mass))
     return replace(
         overall,
@@ -110,11 +112,12 @@ def _report_overlap(
     side = int(retained.argmin())
     if contrast.doubtful is not None and contrast.doubtful.any():
         partner = (side + len(contrast.own)) % len(retained)
-        measured.thin = (
+        measured.doubt = Obstacle(
+            "no_overlap",
             f"For the {contrast.metric.words}, only {percent(retained[side])} of "
             f"{_name(population, group_of[side])} share a stratum of {quote_all(rule.within)} with "
             f"{_name(population, group_of[partner])}, and {LEAST_RETAINED:.0%} must. "
-            "Use fewer or broader strata."
+            "Use fewer or broader strata.",
         )
 
 
