@@ -65,6 +65,7 @@ def validate(
     dates: flags.Dates = None,
     null_values: flags.NullValues = None,
     totals: flags.Totals = "error",
+    verbatim: flags.Verbatim = False,
 ) -> None:
     """Judge a table of predictions by a suite, or by the rules of a data contract.
 
@@ -88,6 +89,7 @@ def validate(
         dates=dates,
         null_values=null_values,
         totals=totals,
+        verbatim=verbatim,
     )
     report = checks.evaluate(files)
     destination.write(report)

@@ -44,3 +44,6 @@ NullValues = Annotated[
     list[str] | None, _flag("WORD", "A word that means a missing value. Repeat it for more.")
 ]
 Totals = Annotated[options.Totals, _flag(None, "What to do with a row that looks like a total.")]
+Verbatim = Annotated[
+    bool, typer.Option("--verbatim", help="Match column names exactly, and keep .0 and spaces.")
+]

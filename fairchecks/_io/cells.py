@@ -159,9 +159,9 @@ class _CellReader:
         """Read 1.0 as 1 in a column of floats. pandas writes integers so if any is missing."""
         if column not in self._is_float and values.count():
             self._is_float[column] = values.str.contains(r"^-?(0|[1-9][0-9]*)\.0$").all()
-        if not self._is_float.get(column):
+        if self._request.options.verbatim or not self._is_float.get(column):
             return values
-        self._request.assume(f"Read the numbers in {quote(column)} without their '.0'")
+        self._request.assume(f"Read the numbers in {quote(column)} without their '.0'", "verbatim")
         return values.str.replace(r"^(-?(0|[1-9][0-9]*))\.0$", "${1}")
 
     def _check_end(self, batch: Batch, distinct: dict[str, pl.Series]) -> None:

@@ -44,8 +44,12 @@ def open_delimited(blocks: Iterator[Block], request: Request, usual: str) -> Tex
     rest = Block(b"".join(top.data.split(b"\n", body - 1)[body - 1 :]), body, top.unended)
     parser = Parser(dialect, len(names), positions(found), spare, request.options.quotes)
     blocks = itertools.chain([rest], blocks)
-    if header.cells[1:] and all(name.startswith(" ") for name in header.cells[1:]):
-        request.assume("Skipped the spaces after each separator, as in the header")
+    if (
+        header.cells[1:]
+        and all(name.startswith(" ") for name in header.cells[1:])
+        and not request.options.verbatim
+    ):
+        request.assume("Skipped the spaces after each separator, as in the header", "verbatim")
         blocks = map(dialect.unpad, blocks)
     batches = _in_parallel(parser.parse, dialect.whole_rows(blocks))
     return TextTable(names, found, batches, points=dialect.separator == ",")

@@ -109,7 +109,14 @@ def find_columns(names: Sequence[str], request: Request, *, listed: bool = True)
         raise DataError(" ".join(faults + listing))
     if respelt := [(names[at[0]], c) for c, at in found.items() if names[at[0]] != c]:
         pairs = [f"{quote(name)} as {quote(column)}" for name, column in respelt]
-        request.assume(f"Read the {'columns' if pairs[1:] else 'column'} {series(pairs)}")
+        if request.options.verbatim:
+            raise DataError(
+                f"With {option('verbatim')}, names must match exactly, so it cannot read "
+                f"{series(pairs)}. Change the names in the suite."
+            )
+        request.assume(
+            f"Read the {'columns' if pairs[1:] else 'column'} {series(pairs)}", "verbatim"
+        )
     return found
 
 

@@ -45,11 +45,13 @@ class ReadOptions:
     dates: Dates | None
     null_values: tuple[str, ...] | None
     totals: Totals
+    verbatim: bool
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             self._require(name, getattr(self, name) in choices, _either(choices))
         line, mark = self.header_line, self.separator
+        self._require("verbatim", isinstance(self.verbatim, bool), "true or false")
         self._require("sheet", isinstance(self.sheet, str | None), "the name of a sheet")
         self._require("encoding", _is_encoding(self.encoding), "an encoding, such as 'cp1250'")
         self._require(

@@ -94,6 +94,7 @@ def scan(
     dates: Dates | None = None,
     null_values: str | Iterable[str] | None = None,
     totals: Totals = "error",
+    verbatim: bool = False,
 ) -> Files:
     """Name files as one table. Nothing is read until a suite is evaluated on it.
 
@@ -113,6 +114,7 @@ def scan(
         dates: The order of day, month and year, or `text` to leave dates as they are written.
         null_values: The words that mean a missing value in any column, in place of the usual ones.
         totals: What to do with a row that looks like a total.
+        verbatim: Whether column names must match exactly, and groups keep a `.0` and spaces.
 
     Raises:
         SpecError: If an option is wrong.
@@ -138,5 +140,6 @@ def scan(
         dates=dates,
         null_values=null_values,
         totals=totals,
+        verbatim=verbatim,
     )
     return Files(tuple(os.fspath(name) for name in names), options)

@@ -177,9 +177,15 @@ def test_each_option_of_scan_is_a_flag_that_reaches_it(validate, monkeypatch):
     monkeypatch.setattr(app, "scan", lambda _, **options: given.update(options) or FAIR)
     assert validate("t.csv")[0] == 0
     assert given == fc.scan.__kwdefaults__
-    values = ["csv", "s", "e", ";", "trust", 3, "comma", "number", "dmy", "?", "drop"]
+    values = ["csv", "s", "e", ";", "trust", 3, "comma", "number", "dmy", "?", "drop", True]
     chosen = dict(zip(given, values, strict=True))
-    validate("t.csv", *(f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()))
+    validate(
+        "t.csv",
+        *(
+            f"--{name.replace('_', '-')}={value}".removesuffix("=True")
+            for name, value in chosen.items()
+        ),
+    )
     assert given == chosen | {"null_values": ["?"]}
 
 
