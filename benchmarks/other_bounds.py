@@ -102,7 +102,7 @@ def errors(name: str, rows: int, trials: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1_000)
+    parser.add_argument("--trials", type=int, default=400)
     trials = parser.parse_args().trials
     titles = [f"False {kind}, {rows:,} rows" for rows in SIZES for kind in ("failures", "passes")]
     print(f"| Bound | {' | '.join(titles)} |\n{'| --- ' * 5}|")
