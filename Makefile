@@ -21,7 +21,8 @@ test-oldest: $(VENV)/.lint
 	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt \
 		-e '.[$(EXTRAS)]' --group test
 	FAIRCHECKS_EXAMPLES=10 .venv-oldest/bin/python -m pytest -n auto --dist worksteal \
-		-m 'not slow and not spark' --ignore tests/airflow --ignore tests/contracts/test_datacontract_cli.py
+		-m 'not slow and not spark' -k 'not dask' --ignore tests/airflow \
+		--ignore tests/test_examples.py --ignore tests/contracts/test_datacontract_cli.py
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
