@@ -1,5 +1,5 @@
 """The `fairchecks` command."""
 
-from fairchecks._cli.app import main
+from fairchecks._cli.run import main
 
 __all__ = ["main"]

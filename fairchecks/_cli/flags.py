@@ -1,11 +1,14 @@
 """The arguments and flags of the commands. Each flag for reading is an option of `scan`."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from fairchecks._io import options
+from fairchecks._io.scan import Files, scan
 from fairchecks._report import report
 
 
@@ -24,26 +27,43 @@ Format = Annotated[
 ]
 Output = Annotated[Path | None, _flag("FILE", "Write the report to this file.")]
 
-InputFormat = Annotated[
-    options.InputFormat | None, _flag(None, "The data's format. By default the content decides.")
-]
-Sheet = Annotated[str | None, _flag("NAME", "The sheet of a workbook.")]
-Encoding = Annotated[str | None, _flag("NAME", "The encoding of text, such as cp1250.")]
-Separator = Annotated[str | None, _flag("MARK", "A character, or comma, semicolon, tab or pipe.")]
-Quotes = Annotated[
-    options.Quotes,
-    _flag(None, "Refuse a quoted cell that seems to take in rows, trust it, or ignore quotes."),
-]
-HeaderLine = Annotated[int | None, _flag("N", "The header's line. All above it is skipped.")]
-Decimal = Annotated[options.Mark | None, _flag(None, "The decimal mark.")]
-Percent = Annotated[options.Percent | None, _flag(None, "Read 45% as 0.45, or as 45.")]
-Dates = Annotated[
-    options.Dates | None, _flag(None, "The order of day, month and year, or leave dates as text.")
-]
-NullValues = Annotated[
-    list[str] | None, _flag("WORD", "A word that means a missing value. Repeat it for more.")
-]
-Totals = Annotated[options.Totals, _flag(None, "What to do with a row that looks like a total.")]
-Verbatim = Annotated[
-    bool, typer.Option("--verbatim", help="Match column names exactly, and keep .0 and spaces.")
-]
+# What `reads_files` hands a command: `scan`, with the options that the user gave.
+Read = Callable[[list[str]], Files]
+
+_READING = {
+    "input_format": _flag(None, "The data's format. By default the content decides."),
+    "sheet": _flag("NAME", "The sheet of a workbook."),
+    "encoding": _flag("NAME", "The encoding of text, such as cp1250."),
+    "separator": _flag("MARK", "A character, or comma, semicolon, tab or pipe."),
+    "quotes": _flag(
+        None, "Refuse a quoted cell that seems to take in rows, trust it, or ignore quotes."
+    ),
+    "header_line": _flag("N", "The header's line. All above it is skipped."),
+    "decimal": _flag(None, "The decimal mark."),
+    "percent": _flag(None, "Read 45% as 0.45, or as 45."),
+    "dates": _flag(None, "The order of day, month and year, or leave dates as text."),
+    "null_values": _flag("WORD", "A word that means a missing value. Repeat it for more."),
+    "totals": _flag(None, "What to do with a row that looks like a total."),
+    "verbatim": typer.Option(
+        "--verbatim", help="Match column names exactly, and keep .0 and spaces."
+    ),
+}
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each option of `scan`, in place of its parameter `read`."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        options = {name: given.pop(name) for name in _READING}
+        command(**given, read=functools.partial(scan, **options))
+
+    own = inspect.signature(command, eval_str=True).parameters
+    of_scan = inspect.signature(scan, eval_str=True).parameters
+    parameters = [each for each in own.values() if each.name != "read"]
+    for name, flag in _READING.items():
+        kind: Any = list[str] | None if name == "null_values" else of_scan[name].annotation
+        parameters.append(of_scan[name].replace(annotation=Annotated[kind, flag]))
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

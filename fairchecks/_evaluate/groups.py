@@ -9,8 +9,8 @@ import numpy as np
 
 from fairchecks._limits import GROUPS
 from fairchecks._stats.arms import Indices
+from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.grouping import Key
-from fairchecks._tally.tally import Cells, Coded
 from fairchecks._text import as_number, counted, fold, quote, quote_all, series
 from fairchecks.errors import DataError
 

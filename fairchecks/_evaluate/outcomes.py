@@ -7,9 +7,9 @@ import numpy as np
 from fairchecks._limits import GROUPS
 from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._stats.arms import Indices
+from fairchecks._tally.arrays import Cells
 from fairchecks._tally.plan import key_of
 from fairchecks._tally.readings import Finding
-from fairchecks._tally.tally import Cells
 from fairchecks._text import as_number, counted, did_you_mean, fold, plain_text, quote, quote_all
 from fairchecks.errors import DataError
 

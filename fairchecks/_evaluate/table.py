@@ -16,9 +16,9 @@ from fairchecks._evaluate.outcomes import (
 )
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Flags, Indices
+from fairchecks._tally.arrays import Cells
 from fairchecks._tally.grouping import Key
 from fairchecks._tally.readings import Finding
-from fairchecks._tally.tally import Cells
 from fairchecks._text import counted, quote, quote_all, series
 from fairchecks.errors import DataError
 

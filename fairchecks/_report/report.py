@@ -5,12 +5,13 @@ from __future__ import annotations
 import datetime as dt
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn
 
 import polars as pl
 
-from fairchecks._report.result import Result
+from fairchecks._report.result import Conflict, Result, plain
 from fairchecks._report.words import headline
 from fairchecks._version import __version__
 
@@ -50,6 +51,8 @@ class Report:
         created: When the suite was evaluated.
         library_version: The version of fairchecks that evaluated it.
         method: How the bounds were computed.
+        conflicts: The criteria that cannot hold at once in this table.
+        tables: Further figures by title, which belong to no one check.
     """
 
     results: tuple[Result, ...]
@@ -60,6 +63,8 @@ class Report:
     created: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC), compare=False)
     library_version: str = __version__
     method: str = METHOD
+    conflicts: tuple[Conflict, ...] = ()
+    tables: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)
 
     @property
     def passed(self) -> bool:
@@ -88,6 +93,8 @@ class Report:
             "method": self.method,
             "notes": list(self.notes),
             "results": [result.to_dict() for result in self.results],
+            "conflicts": plain(self.conflicts),
+            "tables": plain(self.tables),
         }
 
     def to_polars(self) -> pl.DataFrame:

@@ -44,6 +44,8 @@ class GroupRate:
             a pass, and otherwise `pass`.
         segment: The segment, in a check with `per`.
         positive: The class that counts as positive, in a check with `classes`.
+        lower: A one-sided lower confidence bound on the value, or None if there is none.
+        upper: The same from above.
     """
 
     group: Group
@@ -57,6 +59,8 @@ class GroupRate:
     verdict: Verdict
     segment: Group | None = None
     positive: str | None = None
+    lower: float | None = None
+    upper: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +78,23 @@ class Exclusion:
     reason: str
     people: int
     segment: Group | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """Criteria that pull against each other in this table, because base rates differ.
+
+    Attributes:
+        by: The group columns.
+        checks: The names of the checks.
+        base_rates: The `prevalence` of the groups that the message names.
+        message: Which criteria cannot hold at once, and why.
+    """
+
+    by: tuple[str, ...]
+    checks: tuple[str, ...]
+    base_rates: tuple[GroupRate, ...]
+    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +144,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Give the result as it stands in the report's JSON."""
-        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 
     @classmethod
     def _from_dict(cls, data: Mapping[str, Any]) -> Result:
@@ -137,12 +158,13 @@ class Result:
         return cls(**{field.name: data[field.name] for field in fields(cls)} | shaped)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """Give a value as JSON holds it."""
     if value is None or isinstance(value, str | int | float):
         return value
     if is_dataclass(value):
-        found = {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        found = {field.name: plain(getattr(value, field.name)) for field in fields(value)}
         return {k: v for k, v in found.items() if v is not None or k not in ("segment", "positive")}
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value]
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value]
