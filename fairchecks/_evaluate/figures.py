@@ -52,6 +52,7 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> Iterator[Grou
             shown.value,
             nothing if rule.is_level else difference,
             nothing if rule.is_level or shown.span[0] < 0 else ratio,
+            *gaps.own_bounds(),
         )
     ]
     kind = np.float64 if rule.weight else np.int64
@@ -62,12 +63,14 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> Iterator[Grou
         (shown.denominator if contrast.metric.is_count else shown.people).astype(kind).tolist()
     )
     people = population.counted(population.table.cells.people).astype(np.int64).tolist()
-    for group, value, differs, times, top, bottom, size, verdict in zip(
+    for group, value, differs, times, lower, upper, top, bottom, size, verdict in zip(
         population.ids, *figures, tops, bottoms, people, verdicts, strict=True
     ):
         named, metric = dict(zip(rule.by, group, strict=True)), contrast.metric.name
         place = population.segment, contrast.positive
-        yield GroupRate(named, metric, value, top, bottom, differs, times, size, verdict, *place)
+        yield GroupRate(
+            named, metric, value, top, bottom, differs, times, size, verdict, *place, lower, upper
+        )
 
 
 def _against_yardsticks(rule: Rule, gaps: Gaps) -> tuple[Floats, Floats]:

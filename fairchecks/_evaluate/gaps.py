@@ -10,7 +10,7 @@ import numpy as np
 
 from fairchecks._evaluate.contrasts import Contrast
 from fairchecks._spec.rule import Rule, as_written
-from fairchecks._stats.arms import Arms, Flags, Floats, Indices
+from fairchecks._stats.arms import UNBOUNDED, Arms, Flags, Floats, Indices
 from fairchecks._stats.gaps import DIFFERENCE, RATIO, Bound, against_all
 
 DEFAULT_CONFIDENCE = 0.95
@@ -101,7 +101,25 @@ class Gaps:
     @cached_property
     def most(self) -> Pairs:
         """The bounds that can prove a pass."""
-        return self.most_with(1.0)
+        return self._bound(self.scale.most, self._arms, self._arms.up)
+
+    @cached_property
+    def _arms(self) -> Arms:
+        return self._known.arms(self._alpha)
+
+    def own_bounds(self) -> tuple[Floats, Floats]:
+        """Give one-sided bounds on each group's own figure, with NaN where there are none."""
+        contrast, groups = self.contrast, np.arange(self.groups)
+        arms = Arms(*np.full((3, len(self.sides.mass)), np.nan))
+        for every, known in zip(arms, self._arms, strict=True):
+            every[self._defined] = known
+        if contrast.metric.source == "proxy":  # its figure is itself a gap
+            pair = arms.take(contrast.own), arms.take(contrast.other)
+            return DIFFERENCE.least(*pair).clip(0, 1), DIFFERENCE.most(*pair).clip(0, 1)
+        # Within strata, the sides belong to comparisons. Otherwise the groups come first.
+        value, *ends = contrast.shown.arms(self._alpha) if self.rule.within else arms.take(groups)
+        down, up = (np.where(end < UNBOUNDED / 10, end, np.nan) for end in ends)
+        return value - down, value + up
 
     def least_with(self, growth: float) -> Pairs:
         """Give the lower bounds with `growth` times the rows.

@@ -132,7 +132,7 @@ class Estimates:
             least, most = self.span
             return Arms(value, np.clip(value - least, 0, arm), np.clip(most - value, 0, arm))
         else:
-            share = np.clip(self.total / self.mass, 0, 1)
+            share = np.clip(divide(self.total, self.mass), 0, 1)
             hits, misses = share * trials, (1 - share) * trials
             low = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0.0)
             high = np.where(misses > 0, 1 - special.betaincinv(misses, hits + 1, tail), 1.0)

@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import brentq
 from statsmodels.stats.proportion import proportion_confint
+from statsmodels.stats.weightstats import DescrStatsW
 
 from fairchecks._stats.arms import Estimates
-from tests.helpers import confusions, judge
+from tests.helpers import confusions, judge, people
 
 
 def arms(x, n, tail):
@@ -116,3 +117,41 @@ def test_rare_successes_with_heavy_weights_count_for_less_than_kish_says():
     expected = 0.1 * 0.9 * 200**2 / (0.81 * 200 + 0.01 * 180)
     found = Estimates.of_shares(np.array([[20.0, 180, 200, 180, 182]]), weighted=True)
     assert found.trials == pytest.approx([expected])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"compare": "rest"}, {"reference": "b"}, {"within": "h"}, {"confidence": 0.8}]
+)
+def test_a_groups_own_bounds_are_clopper_pearson_and_none_where_it_is_undefined(options):
+    table = confusions(a=(0, 0, 3, 4), b=(30, 10, 5, 5), c=(0, 7, 1, 1), d=(9, 0, 1, 1))
+    table = table.with_columns(h=pl.int_range(pl.len()) % 2)
+    undefined, *rows = judge(table, "equal_opportunity", **options).groups
+    assert (undefined.lower, undefined.upper) == (None, None)
+    tail = 1 - options.get("confidence", 0.95)
+    for row, (x, n) in zip(rows, [(30, 40), (0, 7), (9, 9)], strict=True):
+        expected = proportion_confint(x, n, alpha=2 * tail, method="beta")
+        assert (row.lower, row.upper) == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_means_own_bounds_are_students_and_one_person_has_none():
+    scores = [3.0, 5.0, 10.0, 4.0]
+    table = pl.DataFrame({"g": list("aaaab"), "s": [*scores, 1.0]})
+    several, alone = judge(table, "parity", metric="mean_score").groups
+    assert (several.lower, several.upper) == pytest.approx(DescrStatsW(scores).tconfint_mean(0.1))
+    assert (alone.value, alone.lower, alone.upper) == (1.0, None, None)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "options"),
+    [
+        ("proxy", {"features": ["s", "h"], "max_strength": 0.3}),
+        ("calibration", {"max_error": 0.1}),
+        ("parity", {"metric": "auc"}),
+        ("individual_fairness", {"features": "w"}),
+    ],
+)
+def test_other_figures_lie_between_their_own_bounds(criterion, options):
+    result = judge(people(), criterion, **options)
+    assert all(0 <= row.lower <= row.value < row.upper <= 1 for row in result.groups)
+    if criterion in ("proxy", "calibration"):
+        assert max(row.upper for row in result.groups) == pytest.approx(result.observed.upper)
