@@ -87,7 +87,7 @@ def between_groups(
     any_pair = rule.reference is None
     yardstick = _highest(sides) if any_pair else reference
     own = each[:0] if yardstick is None else each[each != yardstick]
-    other = np.full_like(own, yardstick or 0)
+    other = np.full(len(own), yardstick or 0)
     direction = "below" if any_pair else rule.direction
     return Contrast(
         metric, sides, sides, each, own, other, direction, chances(rule, groups), any_pair
@@ -112,9 +112,7 @@ def against_zero(metric: Metric, levels: Estimates) -> Contrast:
 
 def _highest(sides: Estimates) -> int | None:
     """Find the highest group. Of several, the largest is the surest yardstick."""
-    if np.isnan(sides.value).all():
-        return None
-    tied = np.flatnonzero(sides.value == np.nanmax(sides.value)).tolist()
-    if len(tied) == 1:
-        return int(tied[0])
+    tied = (sides.value == np.fmax.reduce(sides.value, initial=np.nan)).nonzero()[0].tolist()
+    if len(tied) < 2:
+        return int(tied[0]) if tied else None
     return int(max(tied, key=lambda at: (sides.fraction(at), sides.people[at])))

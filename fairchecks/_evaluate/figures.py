@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -13,69 +15,88 @@ from fairchecks._evaluate.population import Population
 from fairchecks._report import GroupRate, Observed
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import UNBOUNDED, Floats, divide
+from fairchecks._stats.gaps import DIFFERENCE, RATIO
+
+_VERDICTS = np.array(["pass", "inconclusive", "fail"], dtype=object)
+_FIELDS = {field.name: vars(GroupRate)[field.name].__set__ for field in fields(GroupRate)}
 
 
 def observed(rule: Rule, gaps: Sequence[Gaps]) -> Observed:
     """Give the worst gap and its bounds."""
-    scale = gaps[0].scale
-    widest = scale.widest if rule.is_ratio or rule.metrics[0].is_bounded else math.inf
-
-    def worst(values: list[Floats]) -> float | None:
-        gap = np.concatenate(values)
-        found = abs(float(np.clip(gap.max(), scale.none, widest))) if len(gap) else math.nan
-        return found if found < UNBOUNDED / 10 else None
-
     most = [each.most.gap for each in gaps]
     if sum(map(len, most)) and any(each.undefined.any() or each.doubtful.any() for each in gaps):
-        most.append(np.array([widest]))  # what could not be measured could be anything
-    lower, upper = (worst([each.least.gap for each in gaps]), worst(most))[:: scale.sign]
-    return Observed(worst([_snapped(each) for each in gaps]), lower, upper)
+        most.append(np.array([math.inf]))  # what could not be measured could be anything
+    bounds = _worst(rule, [each.least.gap for each in gaps]), _worst(rule, most)
+    return Observed(worst_gap(rule, gaps), *bounds[:: gaps[0].scale.sign])
+
+
+def worst_gap(rule: Rule, gaps: Sequence[Gaps]) -> float | None:
+    """Give the worst observed gap, which takes no bounds."""
+    return _worst(rule, [_snapped(each) for each in gaps])
+
+
+def _worst(rule: Rule, values: list[Floats]) -> float | None:
+    scale = RATIO if rule.is_ratio else DIFFERENCE
+    widest = scale.widest if rule.is_ratio or rule.metrics[0].is_bounded else math.inf
+    gap = np.concatenate(values)
+    found = abs(min(max(float(gap.max()), scale.none), widest)) if len(gap) else math.nan
+    return found if found < UNBOUNDED / 10 else None
 
 
 def _snapped(gaps: Gaps) -> Floats:
     """Keep rounding from showing a gap that meets the limit, such as 0.55 - 0.5, as beyond it."""
     gap = gaps.observed.gap
-    beyond = np.nextafter(gaps.limit, np.inf)
+    beyond = math.nextafter(gaps.limit, math.inf)
     return np.where(gaps.outside, np.maximum(gap, beyond), np.minimum(gap, gaps.limit))
 
 
-def group_rates(rule: Rule, population: Population, gaps: Gaps) -> Iterator[GroupRate]:
+def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRate]:
     """Give each group's row."""
-    contrast, shown = gaps.contrast, gaps.contrast.shown
+    contrast, shown, groups = gaps.contrast, gaps.contrast.shown, gaps.groups
     difference, ratio = _against_yardsticks(rule, gaps)
     open_ = gaps.undefined | gaps.unsettled | gaps.doubtful | np.isnan(difference)
-    verdicts = np.select([gaps.failing, open_], ["fail", "inconclusive"], "pass").tolist()
-    nothing = np.full(gaps.groups, np.nan)
-    figures = [
-        [number if math.isfinite(number) else None for number in column.tolist()]
-        for column in (
-            shown.value,
-            nothing if rule.is_level else difference,
-            nothing if rule.is_level or shown.span[0] < 0 else ratio,
-            *gaps.own_bounds(),
-        )
-    ]
-    kind = np.float64 if rule.weight else np.int64
-    tops = (
-        shown.numerator.astype(kind).tolist() if contrast.metric.is_count else [None] * gaps.groups
+    lower, upper = gaps.own_bounds()
+    kind, is_count = np.float64 if rule.weight else np.int64, contrast.metric.is_count
+    nothing = [None] * groups
+    return _rows(
+        groups,
+        group=[dict(zip(rule.by, group, strict=True)) for group in population.ids],
+        metric=[contrast.metric.name] * groups,
+        value=_finite(shown.value),
+        numerator=shown.numerator.astype(kind).tolist() if is_count else nothing,
+        denominator=(shown.denominator if is_count else shown.people).astype(kind).tolist(),
+        difference=nothing if rule.is_level else _finite(difference),
+        ratio=nothing if rule.is_level or shown.span[0] < 0 else _finite(ratio),
+        people=population.counted(population.table.cells.people).astype(np.int64).tolist(),
+        verdict=_VERDICTS[np.where(gaps.failing, 2, open_)].tolist(),
+        segment=[population.segment] * groups,
+        positive=[contrast.positive] * groups,
+        lower=_finite(lower),
+        upper=_finite(upper),
     )
-    bottoms = (
-        (shown.denominator if contrast.metric.is_count else shown.people).astype(kind).tolist()
-    )
-    people = population.counted(population.table.cells.people).astype(np.int64).tolist()
-    for group, value, differs, times, lower, upper, top, bottom, size, verdict in zip(
-        population.ids, *figures, tops, bottoms, people, verdicts, strict=True
-    ):
-        named, metric = dict(zip(rule.by, group, strict=True)), contrast.metric.name
-        place = population.segment, contrast.positive
-        yield GroupRate(
-            named, metric, value, top, bottom, differs, times, size, verdict, *place, lower, upper
-        )
+
+
+def _finite(numbers: Floats) -> list[float | None]:
+    found: list[float | None] = numbers.tolist()
+    for at in (~np.isfinite(numbers)).nonzero()[0].tolist():
+        found[at] = None
+    return found
+
+
+def _rows(number: int, **columns: Sequence[object]) -> list[GroupRate]:
+    """Fill rows a field at a time. A frozen dataclass's own `__init__` is several times slower."""
+    rows = [object.__new__(GroupRate) for _ in range(number)]
+    for name, fill in _FIELDS.items():
+        deque(map(fill, rows, columns[name]), maxlen=0)
+    return rows
 
 
 def _against_yardsticks(rule: Rule, gaps: Gaps) -> tuple[Floats, Floats]:
     """Set each group against its yardstick or, of several, the one that it is furthest under."""
     contrast, values = gaps.contrast, gaps.sides.value
+    if contrast.any_pair and len(contrast.other):
+        highest = values[contrast.other[0]]
+        return values - highest, divide(values, highest)
     own, other = np.full((2, gaps.groups), np.nan)
     # A yardstick is shown against itself.
     sides = np.concatenate([contrast.other, contrast.own])

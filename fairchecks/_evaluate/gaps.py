@@ -54,22 +54,29 @@ class Gaps:
         self._chances = peers * contrast.chances
         values = self.sides.value
         defined = ~np.isnan(values)
-        self._defined = np.flatnonzero(defined)
-        self._known = self.sides.take(self._defined)
-        own, other = contrast.own, contrast.other
-        doubtful = np.zeros(len(own), np.bool_) if contrast.doubtful is None else contrast.doubtful
-        usable = defined[own] & defined[other] & ~doubtful
-        below = np.stack([other, own, contrast.group_of[own]])[:, usable]
-        ways = {"below": [below], "above": [below[[1, 0, 2]]], "both": [below, below[[1, 0, 2]]]}
-        high, low, owner = np.hstack(ways[contrast.direction])
+        self._defined = defined.nonzero()[0]
+        self._is_whole = len(self._defined) == len(values)
+        self._known = self.sides if self._is_whole else self.sides.take(self._defined)
+        own, other, doubtful = contrast.own, contrast.other, contrast.doubtful
+        self.undefined = np.isnan(contrast.shown.value)
+        self.doubtful = np.zeros(self.groups, np.bool_)
+        if doubtful is not None:
+            self.doubtful[contrast.group_of[own[doubtful]]] = True
+            own, other = own[~doubtful], other[~doubtful]
+        if not self._is_whole:
+            lone = own[defined[own] & ~defined[other] & (contrast.group_of[other] < 0)]
+            self.undefined[contrast.group_of[lone]] = True
+            usable = defined[own] & defined[other]
+            own, other = own[usable], other[usable]
+        owner = contrast.group_of[own]
+        high, low = (own, other) if contrast.direction == "above" else (other, own)
+        if contrast.direction == "both":
+            high, low, owner = np.hstack([[high, low, owner], [low, high, owner]])
         gap = self.scale.observed(values[high], values[low])
-        self._compared = Pairs(gap, high, low, owner)
-        known = ~np.isnan(gap)
-        self.observed = Pairs(gap[known], high[known], low[known], owner[known])
-        self.doubtful = self._owners(contrast.group_of[own[doubtful]])
-        lone = own[defined[own] & ~defined[other] & (contrast.group_of[other] < 0) & ~doubtful]
-        self.undefined = np.isnan(contrast.shown.value) | self._owners(owner[~known])
-        self.undefined |= self._owners(contrast.group_of[lone])
+        self.observed = self._compared = Pairs(gap, high, low, owner)
+        if np.count_nonzero(unknown := np.isnan(gap)):
+            self.undefined[owner[unknown]] = True
+            self.observed = Pairs(gap[~unknown], high[~unknown], low[~unknown], owner[~unknown])
 
     @cached_property
     def outside(self) -> Flags:
@@ -79,7 +86,7 @@ class Gaps:
             size = np.maximum(abs(self.sides.value[high]), abs(self.sides.value[low]))
             return gap > self.limit + _INEXACT_SLACK * (1.0 if self.rule.is_ratio else size)
         outside = gap > self.limit
-        for at in np.flatnonzero(np.abs(gap - self.limit) < _NEAR):
+        for at in (np.abs(gap - self.limit) < _NEAR).nonzero()[0]:
             outside[at] = self.sides.fraction(low[at]) < self.least_allowed(high[at])
         return outside
 
@@ -107,19 +114,26 @@ class Gaps:
     def _arms(self) -> Arms:
         return self._known.arms(self._alpha)
 
+    @property
+    def _every_arm(self) -> Arms:
+        """The same arms, with NaN for the sides that are undefined."""
+        if self._is_whole:
+            return self._arms
+        every = np.full((3, len(self.sides.mass)), np.nan)
+        every[:, self._defined] = self._arms
+        return Arms(*every)
+
     def own_bounds(self) -> tuple[Floats, Floats]:
         """Give one-sided bounds on each group's own figure, with NaN where there are none."""
-        contrast, groups = self.contrast, np.arange(self.groups)
-        arms = Arms(*np.full((3, len(self.sides.mass)), np.nan))
-        for every, known in zip(arms, self._arms, strict=True):
-            every[self._defined] = known
+        contrast, arms = self.contrast, self._every_arm
         if contrast.metric.source == "proxy":  # its figure is itself a gap
             pair = arms.take(contrast.own), arms.take(contrast.other)
             return DIFFERENCE.least(*pair).clip(0, 1), DIFFERENCE.most(*pair).clip(0, 1)
         # Within strata, the sides belong to comparisons. Otherwise the groups come first.
-        value, *ends = contrast.shown.arms(self._alpha) if self.rule.within else arms.take(groups)
-        down, up = (np.where(end < UNBOUNDED / 10, end, np.nan) for end in ends)
-        return value - down, value + up
+        value, down, up = contrast.shown.arms(self._alpha) if self.rule.within else arms
+        if contrast.shown.law == "mean":
+            down, up = (np.where(arm < UNBOUNDED / 10, arm, np.nan) for arm in (down, up))
+        return (value - down)[: self.groups], (value + up)[: self.groups]
 
     def least_with(self, growth: float) -> Pairs:
         """Give the lower bounds with `growth` times the rows.
@@ -147,8 +161,8 @@ class Gaps:
 
     def less_certain(self, one: int, other: int) -> int:
         """Pick the side of a comparison that has the longer arms."""
-        _, down, up = self.sides.take(np.array([one, other])).arms(self._alpha)
-        return one if down[0] + up[0] > down[1] + up[1] else other
+        _, down, up = self._every_arm
+        return one if down[one] + up[one] > down[other] + up[other] else other
 
     @cached_property
     def failing(self) -> Flags:
@@ -164,10 +178,12 @@ class Gaps:
             return self._owners(self.observed.owner[:0])
         return self._owners(self.most.owner[~(self.most.gap <= self.limit)])
 
-    @property
+    @cached_property
     def is_sure(self) -> bool:
         """Whether the bounds show every comparison to be within the limit."""
         return bool((self.most.gap <= self.limit).all())
 
     def _owners(self, groups: Indices) -> Flags:
-        return np.bincount(groups, minlength=self.groups) > 0
+        flags = np.zeros(self.groups, np.bool_)
+        flags[groups] = True
+        return flags

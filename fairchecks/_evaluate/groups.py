@@ -55,33 +55,59 @@ def read_groups(
     option: str, names: tuple[str, ...], exact: bool, cells: Cells, notes: list[str]
 ) -> Groups:
     """Sort the cells into groups, and add what a reader should know to `notes`."""
-    columns = [_read_column(column, cells, exact, notes) for column in names]
-    of_cell = np.zeros(len(cells.people), dtype=np.intp)
-    first = of_cell[:0]
-    for values, codes in columns:
-        _, first, of_cell = np.unique(
-            of_cell * len(values) + codes, return_index=True, return_inverse=True
-        )
-    _check_number(option, names, len(first), cells.people.sum())
-    parts = [[values[code] for code in codes[first].tolist()] for values, codes in columns]
-    return Groups(list(zip(*parts, strict=True)), of_cell, exact)
+    for column in names:
+        notes += cells.shared(_read_column, column, exact)[1]
+    of_cell, example = cells.shared(_cross, names, exact)
+    if names:
+        _check_number(option, names, len(example), cells)
+    return Groups(cells.shared(_name, names, exact), of_cell, exact)
 
 
-def _check_number(option: str, names: tuple[str, ...], groups: int, people: float) -> None:
+def _cross(cells: Cells, names: tuple[str, ...], exact: bool) -> tuple[Indices, Indices]:
+    """Give each cell's group, and one cell of each group."""
+    of_cell, groups = np.zeros(len(cells.people), dtype=np.intp), 0
+    for column in names:
+        values, codes = cells.shared(_read_column, column, exact)[0]
+        found, of_cell = distinct(of_cell * len(values) + codes)
+        groups = len(found)
+    example = np.empty(groups, dtype=np.intp)
+    if names:
+        example[of_cell] = np.arange(len(of_cell))
+    return of_cell, example
+
+
+def _name(cells: Cells, names: tuple[str, ...], exact: bool) -> list[GroupId]:
+    _, example = cells.shared(_cross, names, exact)
+    columns = [cells.shared(_read_column, column, exact)[0] for column in names]
+    parts = [[values[code] for code in codes[example].tolist()] for values, codes in columns]
+    return list(zip(*parts, strict=True))
+
+
+def distinct(codes: Indices) -> tuple[Indices, Indices]:
+    """Give the codes that occur, in order, and each one's place. Small ones need no sort."""
+    if not len(codes) or codes.max() > 8 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    occurs = np.bincount(codes) > 0
+    return occurs.nonzero()[0], (occurs.cumsum() - 1)[codes]
+
+
+def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells) -> None:
     """Refuse identifiers, for which a report would be a list of people and their outcomes."""
     advice = f"Name a column of groups in {option}, or put its values into bands."
     if groups > GROUPS.value:
         raise DataError(
             f"{quote_all(names)} has over {GROUPS.value:,} groups. {advice} {GROUPS.advice}"
         )
-    if groups > _FEW_GROUPS and groups > 0.9 * people:
+    if groups > _FEW_GROUPS and groups > 0.9 * (people := cells.people.sum()):
         raise DataError(
             f"{quote_all(names)} has {groups:,} groups for {people:,.0f} people, so it "
             f"identifies them. {advice}"
         )
 
 
-def _read_column(column: str, cells: Cells, exact: bool, notes: list[str]) -> Coded:
+def _read_column(cells: Cells, column: str, exact: bool) -> tuple[Coded, list[str]]:
+    """Merge spellings, and give the notes that say so."""
+    notes = []
     values, codes = cells[Key(column)]
     sizes = dict(zip(values, np.bincount(codes, cells.people).tolist(), strict=True))
     spellings: dict[str, list[str]] = defaultdict(list)
@@ -101,4 +127,4 @@ def _read_column(column: str, cells: Cells, exact: bool, notes: list[str]) -> Co
     ordered = sorted(spellings.values())
     place: dict[str | None, int] = {v: at for at, alike in enumerate(ordered) for v in alike}
     recoded = np.array([place.get(value, len(ordered)) for value in values], dtype=np.intp)
-    return Coded([*(alike[0] for alike in ordered), None], recoded[codes])
+    return Coded([*(alike[0] for alike in ordered), None], recoded[codes]), notes

@@ -11,14 +11,12 @@ import numpy as np
 from fairchecks._evaluate import phrases
 from fairchecks._evaluate.gaps import DEFAULT_CONFIDENCE, Gaps, Pairs
 from fairchecks._evaluate.groups import GroupId
+from fairchecks._evaluate.growth import growth_to_fail, growth_to_pass
 from fairchecks._report import Observed
 from fairchecks._report.words import figure, group_name, level
 from fairchecks._spec.rule import Rule
 from fairchecks._text import counted, people, series
 
-# The search for "how many more rows" gives up at 2^16 times the table.
-_MOST_DOUBLINGS = 16
-_SEARCH_STEPS = 8
 _MOST_DESCRIBED = 3
 
 
@@ -125,24 +123,11 @@ class Explainer:
             f"{phrases.name(gaps, self._ids, side)}, whose {phrases.subject(gaps)} rests on "
             f"{people(gaps.sides.people[side])}."
         )
-        growth = self._growth_to_settle(outside)
+        growth = growth_to_fail(self._gaps) if outside else growth_to_pass(self._gaps)
         if growth is None:
             return f"{lead} From these figures, more rows are unlikely to settle it."
         more = counted(_roughly((growth - 1) * self._rows), "more row")
         return f"{lead} At these rates and group shares, about {more} would settle it."
-
-    def _growth_to_settle(self, outside: bool) -> float | None:
-        def settles(doublings: float) -> bool:
-            growth = 2**doublings
-            if outside:
-                return any((g.least_with(growth).gap > self._limit).any() for g in self._gaps)
-            return all((g.most_with(growth).gap <= self._limit).all() for g in self._gaps)
-
-        low, high = 0.0, float(_MOST_DOUBLINGS)
-        for _ in range(_SEARCH_STEPS):
-            middle = (low + high) / 2
-            low, high = (low, middle) if settles(middle) else (middle, high)
-        return None if high == _MOST_DOUBLINGS else 2**high
 
     def _sure(self, *, of_pass: bool) -> str:
         upper = of_pass != self._rule.is_ratio

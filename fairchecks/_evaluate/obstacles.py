@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from fractions import Fraction
 
 import numpy as np
@@ -50,8 +51,8 @@ def _nobody_left(rule: Rule, population: Population) -> Obstacle | None:
 
 
 def _too_few_groups(rule: Rule, population: Population) -> Obstacle | None:
-    named = [group for group in population.ids if None not in group]
-    if len(named) >= 2:
+    named = list(itertools.islice((group for group in population.ids if None not in group), 2))
+    if len(named) == 2:
         return None
     found = f"only the group {group_name(named[0])}" if named else "no group"
     if len(population.ids) < len(population.present):
@@ -88,9 +89,11 @@ def _absent_group(rule: Rule, population: Population) -> Obstacle | None:
 
 
 def _too_much_excluded(rule: Rule, population: Population) -> Obstacle | None:
+    if rule.max_excluded_share is None:
+        return None
     left_out = sum(exclusion.people for exclusion in population.excluded)
     share = Fraction(left_out, population.everyone)
-    if rule.max_excluded_share is None or share <= as_written(rule.max_excluded_share):
+    if share <= as_written(rule.max_excluded_share):
         return None
     return Obstacle(
         "too_much_excluded",
@@ -102,7 +105,11 @@ def _too_much_excluded(rule: Rule, population: Population) -> Obstacle | None:
 def constant_outcome(rule: Rule, population: Population) -> Obstacle | None:
     """Find an outcome that is the same for everyone, and so makes equality meaningless."""
     cells, outcomes = _weighty(population), population.table.outcomes
-    constant = {role: int(v[cells[0]]) for role, v in outcomes.items() if not np.ptp(v[cells])}
+    constant = {
+        role: int(values[cells[0]])
+        for role, values in outcomes.items()
+        if not np.count_nonzero(values[cells] - values[cells[0]])
+    }
     if rule.decision and "decision" in constant:
         return Obstacle(
             "constant_prediction", _same_decision(rule, rule.decision, constant["decision"])

@@ -23,14 +23,22 @@ _MOST_CLASSES = 1000
 
 def read_outcome(outcome: Outcome, cells: Cells, notes: list[str]) -> Indices:
     """Give YES, NO or UNKNOWN for each cell, and add what a reader should know to `notes`."""
+    answers, noted = cells.shared(_read_outcome, outcome)
+    notes += noted
+    return answers
+
+
+def _read_outcome(cells: Cells, outcome: Outcome) -> tuple[Indices, list[str]]:
+    notes: list[str] = []
     if outcome.cutoff is not None:
         findings = cells.findings(key_of(outcome))
         refuse_text(outcome.role, outcome.column, cells, findings)
-        return np.select([findings == Finding.ABOVE, findings == Finding.BELOW], [YES, NO], UNKNOWN)
+        sides = [findings == Finding.ABOVE, findings == Finding.BELOW]
+        return np.select(sides, [YES, NO], UNKNOWN), notes
     meanings, found, codes = _read_values(outcome, cells)
     positive = _listed(outcome, found, notes) if outcome.positive else _binary(outcome, found)
     answers = [UNKNOWN if m is None else YES if m in positive else NO for m in meanings]
-    return np.array(answers, dtype=np.intp)[codes]
+    return np.array(answers, dtype=np.intp)[codes], notes
 
 
 def read_classes(

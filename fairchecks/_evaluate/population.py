@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._evaluate.groups import GroupId
+from fairchecks._evaluate.groups import GroupId, distinct
 from fairchecks._evaluate.table import Table
 from fairchecks._report import Exclusion
 from fairchecks._report.result import Group
@@ -32,7 +32,7 @@ class Members(NamedTuple):
 
     def total(self, values: Floats) -> Floats:
         """Sum, for each group, values that are given for each of these cells."""
-        return np.bincount(self.group, values, self.groups).astype(np.float64)
+        return np.bincount(self.group, values, self.groups).astype(np.float64, copy=False)
 
     def split(self, codes: Indices) -> Iterator[tuple[int, Members]]:
         """Divide the cells by a code that is given for every cell of the table."""
@@ -89,10 +89,17 @@ def read_populations(rule: Rule, table: Table) -> list[Population]:
 
 
 def _population(rule: Rule, table: Table, segment: Group | None, everyone: Members) -> Population:
-    found, group = np.unique(everyone.group, return_inverse=True)
-    everyone = Members(everyone.cells, group, len(found))
-    present = [table.groups.ids[at] for at in found.tolist()]
+    present, group = table.groups.ids, everyone.group
+    if segment is not None:
+        found, group = distinct(group)
+        everyone = Members(everyone.cells, group, len(found))
+        present = [present[at] for at in found.tolist()]
     people, known = table.cells.people[everyone.cells], table.known[everyone.cells]
+    may_exclude = rule.missing_group == "exclude" or rule.min_group_size or rule.min_group_share
+    if not may_exclude and known.all():
+        nobody = Members(group[:0], group[:0], 0)
+        size = int(people.sum())
+        return Population(table, segment, present, everyone, present, ([], nobody), size, ())
     # Sizes include people with missing values, so that losing rows never gets a group dropped.
     sizes = everyone.total(people).astype(np.int64).tolist()
     lost = everyone.total(people * ~known).astype(np.int64).tolist()

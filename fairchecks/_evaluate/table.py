@@ -121,8 +121,9 @@ def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
     if metric.name == "mean_score" and rule.is_ratio:
         fix = "A ratio of signed means has no meaning: set max_difference in place of min_ratio."
         refused.append(([Finding.NEGATIVE], "negative", fix))
+    by_finding = np.bincount(findings, cells.rows, len(Finding))
     for kinds, fault, fix in refused:
-        if rows := cells.rows[np.isin(findings, kinds)].sum():
+        if rows := by_finding[kinds].sum():
             raise DataError(
                 f"The {role} column {quote(column)} is {fault} in {counted(rows, 'row')}. {fix}"
             )
@@ -130,7 +131,9 @@ def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
 
 
 def _mark_missing(rule: Rule, table: Table, role: str, column: str, missing: Flags) -> None:
-    if missing.any() and rule.missing_values == "error":
+    if not np.count_nonzero(missing):
+        return
+    if rule.missing_values == "error":
         raise DataError(
             f"The {role} column {quote(column)} is null, NaN or blank in "
             f"{counted(table.cells.rows[missing].sum(), 'row')}. Fill them in, or set "

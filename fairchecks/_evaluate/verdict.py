@@ -27,69 +27,97 @@ class _Decision(NamedTuple):
     verdict: Verdict
     reason: str | None
     # Worded on demand, since only the worst segment's message is shown.
-    message: Callable[[], str]
+    message: Callable[[Explainer], str]
+
+
+class Ruling(NamedTuple):
+    """A check's verdict, with the worst observed gap."""
+
+    verdict: Verdict
+    reason: str | None
+    blocking: bool
+    gap: float | None
 
 
 class _Segment:
     """One population, measured and judged."""
 
-    def __init__(self, rule: Rule, population: Population, segments: int, rows: float) -> None:
+    def __init__(self, rule: Rule, population: Population, segments: int) -> None:
         self.population = population
         self.measured = measure(rule, population)
         peers = segments * len(self.measured.contrasts)
         self.gaps = [Gaps(rule, contrast, peers) for contrast in self.measured.contrasts]
-        self.observed = figures.observed(rule, self.gaps)
-        self.decision = self._decide(
-            rule, Explainer(rule, population.ids, self.gaps, self.observed, rows)
-        )
+        self.decision = self._decide(rule)
 
-    def _decide(self, rule: Rule, explain: Explainer) -> _Decision:
+    def _decide(self, rule: Rule) -> _Decision:
         """A pass is what remains when nothing stands against it."""
         if broken := broken_table(rule, self.population):
             return _Decision(
-                "inconclusive", broken.reason, lambda: f"{broken.message} {explain.widest()}"
+                "inconclusive", broken.reason, lambda words: f"{broken.message} {words.widest()}"
             )
         constant = constant_outcome(rule, self.population)
         if any(each.failing.any() for each in self.gaps):
-            return _Decision(
-                "fail", None, lambda: f"{explain.failure()} {constant.message if constant else ''}"
-            )
+            also = constant.message if constant else ""
+            return _Decision("fail", None, lambda words: f"{words.failure()} {also}")
         if obstacle := self.measured.doubt or constant:
-            return _Decision("inconclusive", obstacle.reason, lambda: obstacle.message)
+            return _Decision("inconclusive", obstacle.reason, lambda _: obstacle.message)
         if any(each.undefined.any() or not len(each.observed.gap) for each in self.gaps):
-            return _Decision("inconclusive", "undefined_metric", explain.undefined)
+            return _Decision("inconclusive", "undefined_metric", Explainer.undefined)
         if any(each.unsettled.any() for each in self.gaps):
-            return _Decision("inconclusive", "too_few_rows", explain.too_few_rows)
-        return _Decision("pass", None, explain.success)
+            return _Decision("inconclusive", "too_few_rows", Explainer.too_few_rows)
+        return _Decision("pass", None, Explainer.success)
 
     def badness(self, rule: Rule) -> tuple[int, float]:
         """Order segments: failures, then broken ones, then the unsure, and wider gaps first."""
         verdict, reason, _ = self.decision
         rank = {"fail": 3, "inconclusive": 1 if reason in WARNABLE else 2, "pass": 0}[verdict]
-        return rank, (self.observed.value or 0) * (-1 if rule.is_ratio else 1)
+        return rank, (figures.worst_gap(rule, self.gaps) or 0) * (-1 if rule.is_ratio else 1)
+
+
+def _segments(rule: Rule, populations: list[Population]) -> tuple[list[_Segment], _Segment]:
+    """Judge each segment, and find the worst one, which decides."""
+    segments = [_Segment(rule, each, len(populations)) for each in populations]
+    if len(segments) == 1:
+        return segments, segments[0]
+    return segments, max(segments, key=lambda segment: segment.badness(rule))
+
+
+def _blocks(rule: Rule, decision: _Decision) -> bool:
+    excused = decision.reason in WARNABLE and rule.on_inconclusive == "warn"
+    return decision.verdict != "pass" and not excused and rule.severity == "critical"
+
+
+def decide(rule: Rule, populations: list[Population]) -> Ruling:
+    """Give the verdict of `judge`, with no words, and with bounds only where they decide."""
+    segments, worst = _segments(rule, populations)
+    verdict, reason, _ = worst.decision
+    gap = figures.worst_gap(rule, [gaps for each in segments for gaps in each.gaps])
+    return Ruling(verdict, reason, _blocks(rule, worst.decision), gap)
 
 
 def judge(rule: Rule, tally: Tally) -> Result:
-    """Give one check's result. With segments, the worst one decides."""
+    """Give one check's result."""
     table = read_table(rule, tally._cells(need(rule), rule.name))
     populations = read_populations(rule, table)
-    segments = [_Segment(rule, each, len(populations), tally.rows) for each in populations]
-    worst = max(segments, key=lambda segment: segment.badness(rule))
+    segments, worst = _segments(rule, populations)
     verdict, reason, _ = worst.decision
-    excused = reason in WARNABLE and rule.on_inconclusive == "warn"
+    observed = in_worst = figures.observed(rule, worst.gaps)
+    if len(segments) > 1:
+        observed = figures.observed(rule, [gaps for each in segments for gaps in each.gaps])
+    words = Explainer(rule, worst.population.ids, worst.gaps, in_worst, tally.rows)
     return Result(
         name=rule.name,
         criterion=rule.check.criterion,
         by=rule.by,
         verdict=verdict,
-        blocking=verdict != "pass" and not excused and rule.severity == "critical",
+        blocking=_blocks(rule, worst.decision),
         reason=reason,
-        message=_message(worst, segments),
+        message=_message(worst, segments, words),
         severity=rule.severity,
         limit={rule.limit_option: rule.limit},
         confidence=rule.confidence or DEFAULT_CONFIDENCE,
         decided_by="observed" if rule.confidence is None else "bounds",
-        observed=figures.observed(rule, [gaps for each in segments for gaps in each.gaps]),
+        observed=observed,
         groups=tuple(
             row
             for each in segments
@@ -99,12 +127,12 @@ def judge(rule: Rule, tally: Tally) -> Result:
         excluded=tuple(left for each in populations for left in each.excluded),
         notes=(*table.notes, *_notes(worst, segments)),
         check=rule.check.to_dict(),
-        tables=_tables(segments),
+        tables=_tables(rule, segments),
     )
 
 
-def _message(worst: _Segment, segments: list[_Segment]) -> str:
-    message = f"{worst.decision.message().strip()} {worst.measured.lead}".strip()
+def _message(worst: _Segment, segments: list[_Segment], words: Explainer) -> str:
+    message = f"{worst.decision.message(words).strip()} {worst.measured.lead}".strip()
     if worst.population.segment is None:
         return message
     unpassed = sum(each.decision.verdict != "pass" for each in segments)
@@ -129,13 +157,14 @@ def _notes(worst: _Segment, segments: list[_Segment]) -> list[str]:
     return notes[:_MOST_NOTES] + more * (len(notes) > _MOST_NOTES)
 
 
-def _tables(segments: list[_Segment]) -> dict[str, tuple[dict[str, Any], ...]]:
+def _tables(rule: Rule, segments: list[_Segment]) -> dict[str, tuple[dict[str, Any], ...]]:
     tables: dict[str, list[dict[str, Any]]] = {}
     for each in segments:
         place = {} if each.population.segment is None else {"segment": each.population.segment}
         if place:
             verdict, reason, _ = each.decision
-            summary = {"verdict": verdict, "reason": reason, "value": each.observed.value}
+            value = figures.worst_gap(rule, each.gaps)
+            summary = {"verdict": verdict, "reason": reason, "value": value}
             tables.setdefault("segments", []).append(place | summary)
         for title, rows in each.measured.details.items():
             tables.setdefault(title, []).extend(place | figures.strict(row) for row in rows)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -17,6 +19,7 @@ Flags = NDArray[np.bool_]
 
 # The arm of a mean about which nothing is known. Its square still fits a float.
 UNBOUNDED = 1e100
+_MANY = 1000
 
 
 class Arms(NamedTuple):
@@ -35,6 +38,24 @@ def divide(top: Floats, bottom: Floats) -> Floats:
     """Divide, with NaN for 0/0 and no warning."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return top / bottom
+
+
+def least_share(hits: Floats, misses: Floats, tail: float) -> Floats:
+    """Give Clopper and Pearson's lower limit. The upper one is 1 less that of the failures."""
+    from scipy.special import betaincinv  # SciPy is slow to import
+
+    def invert(hits: Floats, misses: Floats) -> Floats:
+        # A limit that could not be computed must widen the bounds, never narrow them.
+        return np.where(hits > 0, np.fmax(betaincinv(hits, misses + 1, tail), 0.0), 0.0)
+
+    if hits.size <= _MANY:
+        return invert(hits, misses)
+    # Each limit takes microseconds, and among many groups the same counts recur.
+    pairs, place = np.unique(hits.ravel() + 1j * misses.ravel(), return_inverse=True)
+    parts = np.array_split(pairs, min(os.cpu_count() or 1, len(pairs) // _MANY + 1))
+    with ThreadPoolExecutor(len(parts)) as pool:
+        limits = list(pool.map(lambda part: invert(part.real, part.imag), parts))
+    return np.concatenate(limits)[place].reshape(hits.shape)
 
 
 @dataclass(frozen=True)
@@ -83,8 +104,7 @@ class Estimates:
         return cls(law, hits, mass, people, trials, np.zeros_like(mass), exact=not weighted)
 
     def _arrays(self) -> dict[str, Floats]:
-        found = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in found.items() if isinstance(value, np.ndarray)}
+        return {name: vars(self)[name] for name in ("total", "mass", "people", "trials", "error")}
 
     def take(self, index: Indices) -> Estimates:
         """Pick some of the groups."""
@@ -114,7 +134,16 @@ class Estimates:
 
     def fraction(self, group: int) -> Fraction:
         """Give one figure with no rounding."""
-        return Fraction(float(self.numerator[group])) / Fraction(float(self.denominator[group]))
+        (a, b), (c, d) = (
+            float(part[group]).as_integer_ratio() for part in (self.numerator, self.denominator)
+        )
+        return Fraction(a * d, b * c)
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """A row of the shares of successes, and a row of the shares of failures."""
+        share = divide(self.total, self.mass).clip(0, 1)
+        return np.array([share, 1 - share])
 
     def arms(self, tail: float, growth: float = 1.0) -> Arms:
         """Give the arms at a tail probability, as they would be with `growth` times the people."""
@@ -132,14 +161,13 @@ class Estimates:
             least, most = self.span
             return Arms(value, np.clip(value - least, 0, arm), np.clip(most - value, 0, arm))
         else:
-            share = np.clip(divide(self.total, self.mass), 0, 1)
-            hits, misses = share * trials, (1 - share) * trials
-            low = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0.0)
-            high = np.where(misses > 0, 1 - special.betaincinv(misses, hits + 1, tail), 1.0)
-            # A limit that could not be computed must widen the bounds, never narrow them.
-            low, high = np.fmax(low, 0.0) - self.error, np.fmin(high, 1.0) + self.error
+            counts = self._shares * trials
+            limits = least_share(counts, counts[::-1], tail)
+            low, high = limits[0] - self.error, 1 - limits[1] + self.error
             if self.law == "f1":
                 low, high = 2 * low / (1 + low), 2 * high / (1 + high)
-        return Arms(
-            value, value - np.clip(low, 0, value), np.clip(high, value, None).clip(max=1) - value
+        low, high = (
+            np.minimum(np.maximum(low, 0.0), value),
+            np.minimum(np.maximum(high, value), 1.0),
         )
+        return Arms(value, value - low, high - value)

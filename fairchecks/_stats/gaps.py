@@ -74,14 +74,21 @@ def against_all(bound: Bound, arms: Arms, merit: Floats) -> tuple[Floats, Indice
     bound, or minus its lower arm for the lower. So the best partner lies on the first Pareto layer
     of the two, or on the second where a group would be its own partner.
     """
+    value, down, up = arms
+    low = Arms(value[:, np.newaxis], down[:, np.newaxis], up[:, np.newaxis])
     groups = np.arange(len(merit))
-    partners = groups if len(groups) <= _FEW_GROUPS else _two_layers(arms.value, merit)
-    high = arms.take(partners[np.newaxis, :])
+    if len(groups) <= _FEW_GROUPS:
+        bounds = bound(arms, low)
+        bounds[groups, groups] = -np.inf
+        partner = bounds.argmax(axis=1)
+        return bounds[groups, partner], partner
+    partners = _two_layers(value, merit)
+    high = arms.take(partners)
     worst, partner = np.empty(len(groups)), np.empty_like(groups)
     step = max(1, _PAIRS_AT_ONCE // len(partners))
     for start in range(0, len(groups), step):
         rows = groups[start : start + step]
-        bounds = bound(high, arms.take(rows[:, np.newaxis]))
+        bounds = bound(high, low.take(rows))
         bounds[rows[:, np.newaxis] == partners] = -np.inf
         worst[rows], partner[rows] = bounds.max(axis=1), partners[bounds.argmax(axis=1)]
     return worst, partner

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,11 @@ import polars as pl
 from fairchecks._stats.arms import Floats, Indices
 from fairchecks._tally.grouping import Grouping, Key, Term
 from fairchecks._tally.readings import Finding
+
+Found = TypeVar("Found")
+Settings = TypeVarTuple("Settings")
+# Up to here, a loop in Python takes less time than Polars needs to start.
+_FEW_CELLS = 2000
 
 
 class Coded(NamedTuple):
@@ -26,7 +32,7 @@ class Cells:
         self._grouping = grouping
         self._all = table
         self._table = table.filter(table["people"] > 0) if grouping.count else table
-        self._coded: dict[Key, Coded] = {}
+        self._shared: dict[object, Any] = {}
         self.rows = self._floats("rows")
         self.people = self._floats("people")
         self.weight = self._floats("weight")
@@ -35,13 +41,29 @@ class Cells:
     def _floats(self, name: str) -> Floats:
         return self._table[name].to_numpy()
 
+    def shared(self, read: Callable[[Cells, *Settings], Found], *settings: *Settings) -> Found:
+        """Give `read(self, *settings)`, worked out once for all checks. None may change it."""
+        key = read, settings
+        if key not in self._shared:
+            self._shared[key] = read(self, *settings)
+        return self._shared[key]  # type: ignore[no-any-return]
+
     def __getitem__(self, key: Key) -> Coded:
-        if key not in self._coded:
-            column = self.text(key)
-            values = column.unique().sort().to_list()
-            ranks = column.rank("dense").fill_null(0).to_numpy().astype(np.intp)
-            self._coded[key] = Coded(values, ranks if column.has_nulls() else ranks - 1)
-        return self._coded[key]
+        return self.shared(Cells._code, key)
+
+    def _code(self, key: Key) -> Coded:
+        """Sort the values, with null first."""
+        column = self.text(key)
+        null: list[str | None] = [None] * column.has_nulls()
+        if len(column) <= _FEW_CELLS:
+            texts = column.to_list()
+            values = null + sorted(set(texts) - {None})
+            place = {value: at for at, value in enumerate(values)}
+            return Coded(values, np.array([place[text] for text in texts], dtype=np.intp))
+        known = column.unique().drop_nulls().sort()
+        codes = column.cast(pl.Enum(known)).to_physical().cast(pl.Int64)
+        codes = codes.fill_null(-1) + 1 if null else codes
+        return Coded(null + known.to_list(), codes.to_numpy())
 
     def text(self, key: Key) -> pl.Series:
         """Give each cell's value of a key."""
@@ -49,6 +71,9 @@ class Cells:
 
     def numbers(self, key: Key) -> Floats:
         """Give each cell's bin or score."""
+        return self.shared(Cells._numbers, key)
+
+    def _numbers(self, key: Key) -> Floats:
         return self.text(key).cast(pl.Float64).to_numpy()
 
     def findings(self, key: Key) -> Indices:

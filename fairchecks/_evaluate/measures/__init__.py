@@ -41,7 +41,8 @@ def measure(rule: Rule, population: Population) -> Measured:
                 contrast = between_groups(
                     rule, metric, estimate(members), members.groups, reference
                 )
-            contrast = replace(contrast, positive=positive)
+            if positive is not None:
+                contrast = replace(contrast, positive=positive)
             if rule.within:
                 contrast = strata.control(rule, population, contrast, estimate, measured)
             measured.contrasts.append(contrast)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 from fairchecks._evaluate.population import Members
@@ -27,7 +29,7 @@ def share_sums(table: Table, members: Members, hits: Flags, misses: Flags) -> Fl
     cells, at = table.cells, members.cells
     weight, squares = cells.weight[at], cells.squared_weight[at]
     terms = [weight * hits, weight * misses, squares * hits, squares * misses]
-    return np.column_stack([*map(members.total, [*terms, cells.people[at] * (hits | misses)])])
+    return np.array([*map(members.total, [*terms, cells.people[at] * (hits | misses)])]).T
 
 
 def _estimate(rule: Rule, metric: Metric, sums: Floats) -> Estimates:
@@ -39,14 +41,20 @@ def confusion(
     rule: Rule, metric: Metric, table: Table, positive: int, members: Members
 ) -> Estimates:
     """Read a metric off the confusion matrix. An outcome that it ignores counts as negative."""
-    corner = np.zeros_like(members.cells)
-    for role, worth in (("decision", 1), ("label", 2)):
-        if role in table.outcomes:
-            corner += worth * (table.outcomes[role][members.cells] == positive)
-    part, whole = (
-        np.array([c in cells for c in Cell])[corner] for cells in (metric.part, metric.whole)
+    corner = sum(
+        worth * (table.outcomes[role][members.cells] == positive)
+        for role, worth in (("decision", 1), ("label", 2))
+        if role in table.outcomes
     )
-    return _estimate(rule, metric, share_sums(table, members, part, whole & ~part))
+    hits, misses = _corners(metric.part, metric.whole)
+    return _estimate(rule, metric, share_sums(table, members, hits[corner], misses[corner]))
+
+
+@cache
+def _corners(part: tuple[Cell, ...], whole: tuple[Cell, ...]) -> tuple[Flags, Flags]:
+    """Say which corners of the matrix are successes, and which are failures."""
+    hits = np.array([corner in part for corner in Cell])
+    return hits, np.array([corner in whole for corner in Cell]) & ~hits
 
 
 def flips(rule: Rule, metric: Metric, table: Table, _: int, members: Members) -> Estimates:

@@ -72,12 +72,13 @@ def _pooled(grid: Estimates, weights: Floats, overall: Estimates) -> Estimates:
 
     mass = total(grid.mass)
     trials = divide(np.ones_like(mass), total(divide(weights**2, grid.trials)))
-    error = total(weights * np.nan_to_num(grid.error))
     if grid.law == "mean":
         # A stratum's few people say little of their spread, so they take their whole group's.
         borrowed = overall.error * np.sqrt(divide(overall.trials, grid.trials))
         errors = np.where(grid.trials >= 5, grid.error, borrowed)
         error = np.sqrt(total(weights**2 * np.fmin(errors, UNBOUNDED) ** 2))
+    else:
+        error = total(weights * np.nan_to_num(grid.error))
     share = total(weights * divide(grid.total, grid.mass))
     return replace(
         overall,
