@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fairchecks._evaluate.base_rates import BaseRates, read_base_rates
+from fairchecks._evaluate.base_rates import BaseRates, Who, read_base_rates, who
 from fairchecks._evaluate.theorems import COMPLEMENT_OF, FPR, IMPLIED, THEOREMS, TPR, Theorem
 from fairchecks._report import Conflict, GroupRate, Result
 from fairchecks._report.words import group_name, percent, segment_name
@@ -15,6 +14,9 @@ from fairchecks._spec.metrics import METRICS
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.tally import Tally
 from fairchecks._text import quote
+
+_EXACT = "This is about exact equality: another model may still come within the limits."
+_ROOM = "The limits leave room for that, so base rates alone do not force this failure."
 
 
 class _Judged(NamedTuple):
@@ -33,11 +35,22 @@ def find_conflicts(
     if all(result.verdict != "fail" for result in results):
         return ()
     found: list[Conflict] = []
+    read: dict[object, list[BaseRates]] = {}
     for family in _families(rules, results):
         for theorem, checks in _rivals(family):
             names = tuple(each.rule.name for each in checks)
-            if not any(set(earlier.checks) <= set(names) for earlier in found):
-                found += _conflict(theorem, checks, tally)
+            stated = any(set(earlier.checks) <= set(names) for earlier in found)
+            if stated or all(each.result.verdict != "fail" for each in checks):
+                continue
+            rule, avoid = next(c.rule for c in checks if c.rule.label), _counted_differently(checks)
+            if (rule.name, avoid) not in read:
+                every = read_base_rates(rule, tally, avoid)
+                read[rule.name, avoid] = sorted(every, key=lambda rates: -rates.sure_gap)
+            for rates in read[rule.name, avoid]:
+                if not _is_exception(theorem, rates) and _fails_beside(theorem, checks, rates.high):
+                    has_room = not avoid and _has_room(theorem, rates, checks)
+                    found.append(_state(theorem, rates, names, _ROOM if has_room else _EXACT))
+                    break
     return tuple(found)
 
 
@@ -73,38 +86,25 @@ def _rivals(family: list[_Judged]) -> Iterator[tuple[Theorem, list[_Judged]]]:
         yield theorem, [family[at] for at in sorted(chosen)]
 
 
-def _place(row: GroupRate) -> Hashable:
-    return frozenset((row.segment or {}).items()), row.positive
-
-
-def _who(row: GroupRate) -> Hashable:
-    return _place(row), frozenset(row.group.items()), row.people
-
-
-def _conflict(theorem: Theorem, checks: list[_Judged], tally: Tally) -> list[Conflict]:
-    """Give the conflict, if any, in the failing segment and class whose base rates differ most."""
-    failing = {
-        _place(row)
+def _counted_differently(checks: list[_Judged]) -> frozenset[Who]:
+    """Find the groups of which the checks count different people. No theorem covers those."""
+    lost = [
+        {(who(left.segment, left.group), left.people) for left in each.result.excluded}
         for each in checks
-        for row in each.result.groups
-        if each.result.verdict == row.verdict == "fail"
-        and COMPLEMENT_OF.get(row.metric, row.metric) in theorem.metrics
-    }
-    if not failing:
-        return []
-    # The theorems are about one set of people, and options can make checks count different ones.
-    counted = set.intersection(*(set(map(_who, each.result.groups)) for each in checks))
-    rule = next(each.rule for each in checks if each.rule.label)
-    candidates = [
-        rates
-        for rates in read_base_rates(rule, tally, lambda row: _who(row) in counted)
-        if _place(rates.high) in failing and not _is_exception(theorem, rates)
     ]
-    if not candidates:
-        return []
-    rates = max(candidates, key=lambda rates: rates.sure_gap)
-    conflict = _state(theorem, rule.by, rates, tuple(each.rule.name for each in checks))
-    return [replace(conflict, message=f"{conflict.message} {_room(theorem, rates, checks)}")]
+    return frozenset(group for group, _ in set.union(*lost) - set.intersection(*lost))
+
+
+def _fails_beside(theorem: Theorem, checks: list[_Judged], base: GroupRate) -> bool:
+    """Whether one of a theorem's metrics fails in the segment and the class of a base rate."""
+    return any(
+        row.verdict == "fail"
+        and COMPLEMENT_OF.get(row.metric, row.metric) in theorem.metrics
+        and (row.segment, row.positive) == (base.segment, base.positive)
+        for each in checks
+        if each.result.verdict == "fail"
+        for row in each.result.groups
+    )
 
 
 def _is_exception(theorem: Theorem, rates: BaseRates) -> bool:
@@ -114,16 +114,14 @@ def _is_exception(theorem: Theorem, rates: BaseRates) -> bool:
 def conflicts_of_model(rule: Rule, tally: Tally) -> tuple[Conflict, ...]:
     """State the three best-known conflicts for a rule's decisions and labels, with no limits."""
     return tuple(
-        _state(theorem, rule.by, rates, theorem.criteria)
-        for rates in read_base_rates(rule, tally, lambda row: True)
+        _state(theorem, rates, theorem.criteria)
+        for rates in read_base_rates(rule, tally)
         for theorem in THEOREMS
         if theorem.criteria and not _is_exception(theorem, rates)
     )
 
 
-def _state(
-    theorem: Theorem, by: tuple[str, ...], rates: BaseRates, checks: tuple[str, ...]
-) -> Conflict:
+def _state(theorem: Theorem, rates: BaseRates, checks: tuple[str, ...], *more: str) -> Conflict:
     """Say what cannot hold at once, with the base rates, the reason and a worked figure."""
     high, low = rates.high, rates.low
     names = [group_name(row.group.values()) for row in (high, low)]
@@ -134,43 +132,34 @@ def _state(
         f"positive for {percent(high.value)} of {names[0]} and {percent(low.value)} of {names[1]}.",
         theorem.why,
     ]
-    for metric, implied in list(_implied(theorem, rates, [high, low]).items())[:1]:
+    implied = _implied(theorem, rates, (high.value or 0, low.value or 0))
+    for metric, (one, other) in list(implied.items())[:1]:
         sentences.append(
             f"If both groups had the overall error rates, the {METRICS[metric].words} would be "
-            f"{percent(implied[0])} and {percent(implied[1])}."
+            f"{percent(one)} and {percent(other)}."
         )
-    return Conflict(by, checks, (high, low), " ".join(sentences))
+    return Conflict(tuple(high.group), checks, (high, low), " ".join([*sentences, *more]))
 
 
-def _implied(
-    theorem: Theorem, rates: BaseRates, groups: Sequence[GroupRate]
-) -> dict[str, list[float]]:
-    """Give the rival metrics as they would be if every group had the overall error rates."""
+def _implied(theorem: Theorem, rates: BaseRates, at: Sequence[float]) -> dict[str, list[float]]:
+    """Give the rival metrics at some base rates, with the overall error rates."""
     if rates.odds is None or theorem.metrics[:2] != (TPR, FPR):
         return {}
     try:
-        return {
-            metric: [IMPLIED[metric](row.value or 0, *rates.odds) for row in groups]
-            for metric in theorem.metrics[2:]
-        }
+        return {m: [IMPLIED[m](base, *rates.odds) for base in at] for m in theorem.metrics[2:]}
     except ZeroDivisionError:
         return {}
 
 
-def _room(theorem: Theorem, rates: BaseRates, checks: list[_Judged]) -> str:
-    """Say what the theorem, which is about exact equality, means for these tolerances."""
-    implied = _implied(theorem, rates, rates.groups)
-    known = set(map(_who, rates.groups))
-    within = [
+def _has_room(theorem: Theorem, rates: BaseRates, checks: list[_Judged]) -> bool:
+    """Whether equal error rates would meet the rival's limit, even at the extreme base rates."""
+    implied = _implied(theorem, rates, rates.extremes)
+    return bool(implied) and all(
         _is_within(each.rule, values if metric.name in implied else [1 - v for v in values])
-        and {_who(r) for r in each.result.groups if _place(r) == _place(rates.high)} <= known
         for each in checks
         for metric in each.rule.metrics
         if (values := implied.get(COMPLEMENT_OF.get(metric.name, metric.name)))
-    ]
-    if within and all(within):
-        return "The limits leave room for that, so base rates alone do not force this failure."
-    return "This is about exact equality: another model may still come within the limits."
+    )
 
 
 def _is_within(rule: Rule, values: list[float]) -> bool:
