@@ -18,7 +18,7 @@ Dates = Literal["dmy", "mdy", "ymd", "text"]
 Totals = Literal["error", "keep", "drop"]
 
 # The options of a suite that name a column of outcomes.
-OUTCOMES = ("label", "prediction", "counterfactual")
+OUTCOMES = ("label", "prediction", "counterfactual", "baseline_prediction")
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 _CHOICES = {
     "input_format": (None, *get_args(InputFormat)),
@@ -100,7 +100,7 @@ class Request:
     Attributes:
         columns: Each column that is needed, with the suite's option that names it.
         numeric: The columns that must be numbers.
-        optional: The columns that the file may lack, since its folders give their values.
+        optional: The columns that the file may lack, as where its folders give their values.
     """
 
     columns: Mapping[str, str]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterable
+from collections.abc import Collection, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -42,7 +42,7 @@ class Files(Deferred):
         return any(map(is_stream, self._names))
 
     def _sources(
-        self, plan: Plan, notes: list[str] | None = None
+        self, plan: Plan, notes: list[str] | None = None, optional: Collection[str] = ()
     ) -> Generator[FileSource, None, None]:
         """Give a source for each file, which stays open until the next one is asked for.
 
@@ -54,7 +54,7 @@ class Files(Deferred):
         assumed: dict[str, list[str]] = {}
         coded: dict[str, dict[str, str]] = {}
         for file in list_files(self._names, notes):
-            with open_source(file, plan, self._options) as source:
+            with open_source(file, plan, self._options, optional) as source:
                 yield source
             for column, coding in source.codings.items():
                 files = coded.setdefault(column, {})

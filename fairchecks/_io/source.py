@@ -5,7 +5,7 @@ from __future__ import annotations
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -76,18 +76,20 @@ class FileSource(Source):
 
 
 @contextmanager
-def open_source(file: File, plan: Plan, options: ReadOptions) -> Iterator[FileSource]:
-    """Open a file. Its folders give the values of any columns that it lacks."""
+def open_source(
+    file: File, plan: Plan, options: ReadOptions, optional: Collection[str] = ()
+) -> Iterator[FileSource]:
+    """Open a file. It may lack the `optional` columns, and those that its folders give."""
     folders = {loose(key): value for key, value in file.partitions.items()}
     given = {column: folders[loose(column)] for column in plan.columns if loose(column) in folders}
-    request = Request(plan.columns, plan.numeric, given, options)
-    names = list(plan.columns)
+    request = Request(plan.columns, plan.numeric, {*given, *optional}, options)
     unseen = {c for c, role in plan.columns.items() if role not in OUTCOMES} - set(plan.numeric)
     codings: dict[str, str] = {}
     with ExitStack() as cleanup:
         with _naming(file):
             found, frames = read_file(file.name, request, cleanup)
             constants = {c: _constant(c, v, request) for c, v in given.items() if c not in found}
+        names = [column for column in plan.columns if column in found or column in given]
 
         def select(frame: Frame, positions: list[int]) -> Frame:
             # By position, because Polars reads names such as * and ^a$ as patterns.

@@ -23,26 +23,26 @@ _NUMBER = NUMBER_PATTERN.replace("(", "(?:")  # pandas warns of groups that capt
 def run_remotely(plan: Plan, table: Any) -> Tally:
     """Send each group-by to the engine that holds the table."""
     plan.refuse_rows()
-    frame = _project(table, find_columns(list(map(str, table.columns)), plan.columns))
+    frame = project(table, find_columns(list(map(str, table.columns)), plan.columns))
     reader = Reader(_Narwhals(plan, frame.collect_schema()))
     tables = {}
     for grouping in plan.groupings:
         shifts = {}
         for term in (term for term in grouping.terms if not term.unit):
             start = frame.select(value=reader.pilot(term)).drop_nulls().head(PILOT_ROWS)
-            mean = _collect(start.select(nw.col("value").mean()))["value"].fill_nan(None)
+            mean = collect(start.select(nw.col("value").mean()))["value"].fill_nan(None)
             shifts[term] = mean.item() or 0.0
         keys, sums, least, most = reader.row(grouping, shifts)
         # Selected first, because Dask takes only plain columns inside an aggregation.
         rows = frame.select(**keys, **sums, **least, **most)
         totals = [nw.len().alias("rows"), *(nw.col(name).sum() for name in sums)]
         totals += [*(nw.col(name).min() for name in least), *(nw.col(name).max() for name in most)]
-        result = _collect(rows.group_by(*keys).agg(totals).head(CELLS.value + 1))
+        result = collect(rows.group_by(*keys).agg(totals).head(CELLS.value + 1))
         tables[grouping] = cells.add_cells(grouping, [cells.from_result(grouping, result, shifts)])
     return Tally(tables)
 
 
-def _project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
+def project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
     """Give the columns safe names. Spark reads a dot as a path, and ignores the case of names."""
     names = [f"c{at}" for at in range(len(table.columns))]
     wanted = [names[at] for at in positions]
@@ -55,7 +55,8 @@ def _project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
     return frame.select(nw.nth(at).alias(names[at]) for at in positions)  # type: ignore[no-any-return]
 
 
-def _collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
+def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
+    """Fetch a small result."""
     table = frame.collect(backend="pyarrow").to_native()
     return pl.DataFrame({name: to_series(table[name]) for name in table.column_names})
 

@@ -69,6 +69,11 @@ class Statements:
         query = exp.select(*keys, *totals).from_(rows).group_by(*keys).limit(CELLS.value + 1)
         return self._write(query), [*keys, "rows", *sums, *least, *most]
 
+    def project(self, aliases: Mapping[str, str]) -> str:
+        """Give a query for some of the suite's columns, under other names."""
+        named = {alias: _Sql(self).column(column) for alias, column in aliases.items()}
+        return self._write(self._select(named))
+
     def _select(self, named: Mapping[str, exp.Expression]) -> exp.Select:
         aliased = (exp.alias_(value, name) for name, value in named.items())
         return exp.select(*aliased).from_(exp.Table(this=exp.Var(this=_MARK), alias=_SOURCE))
@@ -105,17 +110,17 @@ class _Sql:
         self._columns = statements.columns
         self._dialect = statements.dialect
 
-    def _column(self, column: str) -> exp.Expression:
+    def column(self, column: str) -> exp.Expression:
         # Qualified, because SQLite reads a quoted name that it does not know as text.
         return exp.column(exp.Identifier(this=self._columns[column][0], quoted=True), _SOURCE)
 
     def raw(self, column: str) -> exp.Expression:
         if self._dialect == "sqlite":  # a column's own collation could merge spellings
-            return exp.Collate(this=self._column(column), expression=exp.Var(this="BINARY"))
-        return self._column(column)
+            return exp.Collate(this=self.column(column), expression=exp.Var(this="BINARY"))
+        return self.column(column)
 
     def number(self, column: str) -> Number:
-        values, kind = self._column(column), self._columns[column][1]
+        values, kind = self.column(column), self._columns[column][1]
         if self._dialect == "sqlite":
             return self._sqlite_number(values)
         if kind == "other":
