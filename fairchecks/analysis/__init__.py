@@ -1,0 +1,19 @@
+"""What a failure would cost to fix. Each calculation reads its table once, on any engine."""
+
+from fairchecks.analysis._cutoffs import Cutoffs, cutoffs
+from fairchecks.analysis._explain import tally
+from fairchecks.analysis._feasibility import Feasibility, feasibility
+from fairchecks.analysis._frontier import Frontier, frontier
+from fairchecks.analysis._sweep import Sweep, sweep
+
+__all__ = [
+    "Cutoffs",
+    "Feasibility",
+    "Frontier",
+    "Sweep",
+    "cutoffs",
+    "feasibility",
+    "frontier",
+    "sweep",
+    "tally",
+]

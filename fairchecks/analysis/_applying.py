@@ -1,0 +1,106 @@
+"""Polars expressions that read groups and scores as the gate does."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fairchecks._evaluate.groups import GroupId, Groups
+from fairchecks._report.words import group_name
+from fairchecks._tally.cells import TEXT_TYPES, as_text, refuse_type
+from fairchecks._text import quote, quote_all
+from fairchecks.errors import DataError
+
+
+def fields(columns: Sequence[str]) -> pl.Expr:
+    """Put columns in a struct. Polars reads names such as * and ^a$ as patterns."""
+    patterns = [
+        f"^{pl.escape_regex(name)}$" if name == "*" or name[0] + name[-1] == "^$" else name
+        for name in columns
+    ]
+    return pl.struct(pl.col(name).alias(f"c{at}") for at, name in enumerate(patterns))
+
+
+def distinct(values: Sequence[pl.Series]) -> tuple[list[GroupId], pl.Series]:
+    """Give the distinct rows of some columns as plain text, and each row's place among them."""
+    texts = pl.DataFrame({f"c{at}": as_text(each) for at, each in enumerate(values)})
+    found = texts.unique(maintain_order=True)
+    places = texts.join(
+        found.with_row_index(), texts.columns, "left", nulls_equal=True, maintain_order="left"
+    )
+    return found.rows(), places["index"]
+
+
+@dataclass(frozen=True)
+class Decider:
+    """Decides on batches of a struct of the group columns, and then the score.
+
+    Attributes:
+        by: The group columns.
+        score: The column of scores.
+        cutoffs: Each group's cutoff.
+        exact: Whether spellings are kept apart.
+        allows_missing: Whether a missing score gives a null decision, and not an error.
+        unseen: The cutoff of any other group, if it is not an error.
+    """
+
+    by: tuple[str, ...]
+    score: str
+    cutoffs: Mapping[GroupId, float]
+    exact: bool
+    allows_missing: bool
+    unseen: float | None = None
+
+    def expression(self) -> pl.Expr:
+        """Give the decisions."""
+        rows = fields([*self.by, self.score])
+        return rows.map_batches(self, pl.Boolean, is_elementwise=True).alias("decision")
+
+    def __call__(self, batch: pl.Series) -> pl.Series:
+        """Decide on one batch."""
+        *groups, raw = batch.struct.unnest().get_columns()
+        found, places = distinct(groups)
+        spelt = [self._spellings(at, {row[at] for row in found}) for at in range(len(self.by))]
+        cutoffs = np.array([self._cutoff(row, spelt) for row in found], dtype=np.float64)
+        if kind := {"Float32": np.float32, "Float16": np.float16}.get(str(raw.dtype)):
+            with np.errstate(over="ignore"):  # a cutoff is rounded as its column is
+                cutoffs = cutoffs.astype(kind).astype(np.float64)
+        return self._numbers(raw) >= pl.Series(cutoffs).gather(places)
+
+    def _spellings(self, at: int, texts: set[str | None]) -> dict[str | None, str | None]:
+        """Give the known value that each text spells, leaving out those that spell none."""
+        known = Groups(list({(g[at],) for g in self.cutoffs}), np.zeros(0, np.intp), self.exact)
+        blank = {text: None for text in texts if not text or text.isspace()}
+        found = {text: known.find((str(text),)) for text in texts - blank.keys()}
+        return blank | {text: group[0] for text, group in found.items() if group}
+
+    def _cutoff(self, row: GroupId, spelt: list[dict[str | None, str | None]]) -> float:
+        group = tuple(names.get(text, text) for names, text in zip(spelt, row, strict=True))
+        if (cutoff := self.cutoffs.get(group, self.unseen)) is None:
+            raise DataError(
+                f"The group {group_name(group)} of {quote_all(self.by)} has no cutoff, as it was "
+                "not in the table that they were chosen on. Set unseen to a cutoff for such groups."
+            )
+        return cutoff
+
+    def _numbers(self, raw: pl.Series) -> pl.Series:
+        if isinstance(raw.dtype, TEXT_TYPES):
+            raw = raw.cast(pl.String).str.strip_chars().replace("", None)
+        elif not (raw.dtype.is_numeric() or raw.dtype in (pl.Boolean, pl.Null)):
+            refuse_type(self.score, raw.dtype.base_type(), as_number=True)
+        numbers = raw.cast(pl.Float64, strict=False)
+        if numbers.null_count() > raw.null_count():
+            raise DataError(
+                f"The score column {quote(self.score)} holds text that is not a number. "
+                "Write numbers with a decimal point, and leave missing ones empty."
+            )
+        numbers = numbers.fill_nan(None)
+        if numbers.has_nulls() and not self.allows_missing:
+            raise DataError(
+                f"The score column {quote(self.score)} is null, NaN or blank in some rows. Fill "
+                "them in, or set missing_values to 'exclude' to give them a null decision."
+            )
+        return numbers

@@ -1,0 +1,195 @@
+"""The best accuracy that a suite's tolerances leave."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fairchecks._evaluate.population import read_populations
+from fairchecks._evaluate.verdict import decide
+from fairchecks._spec.rule import Rule
+from fairchecks._suite import Suite
+from fairchecks._tally.tally import Tally
+from fairchecks._text import printable, quote
+from fairchecks.analysis._confusion import CORRECT, mean_worth
+from fairchecks.analysis._crowd import Crowd, read_crowd
+from fairchecks.analysis._menu import Menu, curves, hull
+from fairchecks.analysis._model import make_model
+from fairchecks.analysis._options import read_seconds
+from fairchecks.analysis._profile import present_accuracy
+from fairchecks.analysis._program import Program
+from fairchecks.analysis._reading import read, serves, table_for
+from fairchecks.analysis._search import Search
+from fairchecks.analysis._subject import Names, Subject, read_subject
+from fairchecks.analysis._words import Finding, remarks
+from fairchecks.errors import DataError
+
+WIDTH = 0.002
+Status = Literal["feasible", "useless", "infeasible", "unknown"]
+
+
+@dataclass(frozen=True, repr=False)
+class Feasibility(Finding):
+    """A bracket on the best accuracy within the tolerances. Decisions may be randomised.
+
+    Attributes:
+        status: `feasible`; `useless` if nothing within the tolerances beats the baseline;
+            `infeasible` if nothing passes; `unknown` if the bracket is too wide to tell.
+        lower: An accuracy that is reached, or None if no classifier was found.
+        upper: An accuracy that cannot be beaten, or None if nothing is feasible.
+        baseline: The accuracy of giving everyone the same decision.
+        present: The accuracy of the decisions in the table, if it has them.
+        message: The finding in words.
+        with_score: The same for cutoffs by group on the suite's score, if the table has it.
+        left_out: The checks that are not in the calculation, each with the reason.
+        notes: What else a reader should know.
+    """
+
+    status: Status
+    lower: float | None
+    upper: float | None
+    baseline: float
+    present: float | None
+    message: str
+    with_score: Feasibility | None
+    left_out: Mapping[str, str]
+    notes: tuple[str, ...]
+    _answer = "status"
+
+    @property
+    def settled(self) -> bool:
+        """Whether the bracket is at most 0.002 wide, or nothing is feasible."""
+        return self.upper is None or self.upper - (self.lower or -1) <= WIDTH
+
+    def __str__(self) -> str:
+        both = [self] if self.with_score is None else [self, self.with_score]
+        lines = [each.message for each in both]
+        present = "" if self.present is None else f", and the present decisions {self.present:.4f}"
+        lines.append(f"Giving everyone the same decision reaches {self.baseline:.4f}{present}.")
+        notes = dict.fromkeys(note for each in both for note in each.notes)
+        return "\n".join([*lines, *remarks(self.left_out, notes)])
+
+
+def feasibility(
+    suite: Suite, table: object, *, checks: Names = None, time_limit: float = 20
+) -> Feasibility:
+    """Bracket the best accuracy that any classifier could reach within a suite's tolerances.
+
+    Args:
+        suite: A suite that names a label.
+        table: A table or a tally. It needs only the label and the groups.
+        checks: The names of the checks to meet. By default, those that block.
+        time_limit: The seconds after which a wider bracket is given, with `settled` false.
+
+    Raises:
+        SpecError: If the suite names no label, or has no check of a decision.
+        DataError: If the table does not fit the suite.
+    """
+    subject, seconds = read_subject(suite, checks), read_seconds(time_limit)
+    subject.require("Accuracy", label=True)
+    joint, present = subject.joint(subject.held), subject.joint(subject.held, decided=True)
+    attempts = [[present], [joint]]
+    if subject.score:
+        attempts = [[subject.scored(present)], [subject.scored(joint)], *attempts]
+    return assess(subject, read(table, *attempts, own=_of_labels(subject)), seconds)
+
+
+def _of_labels(subject: Subject) -> list[Rule]:
+    """Give the checks that block, and that read nothing but the labels."""
+    blocking = (rule for rule in subject.rules if rule.severity == "critical")
+    return [r for r in blocking if r.metrics[0].source == "confusion" and r.decision is None]
+
+
+def assess(subject: Subject, tally: Tally, seconds: float) -> Feasibility:
+    """Find the brackets that a tally can serve."""
+    start, joint = time.monotonic(), subject.joint(subject.held)
+    crowd, scored, notes = read_crowd(subject, tally, joint, scored=False), None, []
+    if subject.score and serves(tally, subject.scored(joint)):
+        try:
+            scored = read_crowd(subject, tally, joint, scored=True)
+        except DataError as error:
+            notes.append(f"The score was left out. {error}")
+    elif subject.score:
+        notes.append(
+            f"The score was left out: no numbers were counted from {quote(subject.score)}."
+        )
+    if any(rule.confidence for rule in subject.held):
+        notes.append("This is by the observed gaps. A check with confidence asks for more.")
+    found = _bracket(subject, tally, crowd, start + seconds / (2 if scored else 1))
+    with_score = _bracket(subject, tally, scored, start + seconds) if scored else None
+    return replace(found, with_score=with_score, notes=(*found.notes, *notes))
+
+
+def _bracket(subject: Subject, tally: Tally, crowd: Crowd, deadline: float) -> Feasibility:
+    baseline = float(max(mean_worth(CORRECT, crowd.counts(crowd.mass * all_)) for all_ in (0, 1)))
+    stuck = [
+        f"{printable(rule.name)} blocks on the labels alone."
+        for rule in _of_labels(subject)
+        if decide(rule, read_populations(rule, table_for(rule, tally))).blocking
+    ]
+    obstacle = stuck[0] if stuck else crowd.obstacle()
+    # Where a label is rare, all that a classifier can add to the baseline is small.
+    aim = (1 - baseline) / 1000
+    lower, upper, cause = (-math.inf, -math.inf, "") if obstacle else _search(crowd, aim, deadline)
+    status: Status = "feasible" if lower > baseline + aim else "unknown"
+    if upper <= baseline + 4 * aim:
+        status = "infeasible" if upper == -math.inf else "useless"
+    elif upper - lower <= WIDTH:
+        status = "feasible"
+    who = f"cutoffs by group on {quote(subject.score)}" if crowd.scores else ""
+    ends = [round(min(end, 1.0), 9) if end > -math.inf else None for end in (lower, upper)]
+    message = _message(status, who, *ends, obstacle or cause)
+    return Feasibility(
+        *(status, ends[0], ends[1], baseline, present_accuracy(subject, tally), message, None),
+        left_out=subject.left_out,
+        notes=tuple(crowd.notes),
+    )
+
+
+def _search(crowd: Crowd, aim: float, deadline: float) -> tuple[float, float, str]:
+    """Give the bracket and, if it is too wide, the cause."""
+    model, slow = make_model(crowd), "Raise time_limit to narrow this."
+
+    def search(menu: Menu | None, until: float, enough: float) -> Search:
+        return Search(Program(crowd, model, CORRECT, menu), until).run(aim, enough)
+
+    if crowd.scores is None:
+        found = search(None, deadline, 0.99 * WIDTH)
+        return found.lower, found.upper, slow
+    groups = crowd.groups("by", "per")[1].of_cell if crowd.rules else crowd.table.groups.of_cell
+    each = [curve for _, curve in curves(crowd, crowd.scores, groups)]
+    classes, size = [curve.classes for curve in each], len(crowd.mass)
+    exact = Menu.of(classes, [hull(curve.points) for curve in each], size)
+    if not any(len(curve.corners()) for curve in each):
+        found = search(exact, deadline, 0.99 * WIDTH)
+        return found.lower, found.upper, slow
+    lower = search(exact, (time.monotonic() + deadline) / 2, WIDTH / 2).lower
+    wide = Menu.of(classes, [hull(np.vstack([c.points, c.corners()])) for c in each], size)
+    found = search(wide, deadline, WIDTH / 2)
+    crowded = "Many scores share a bin: rescale the score to spread over 0 to 1 to narrow this."
+    return lower, max(lower, found.upper), slow if time.monotonic() >= deadline else crowded
+
+
+def _message(status: Status, who: str, lower: float | None, upper: float | None, cause: str) -> str:
+    if upper is None:
+        blocked = cause if " blocks" in cause else "The tolerances contradict each other here."
+        return f"No {who or 'classifier'} can pass. {blocked}"
+    most = f"{math.ceil(round(upper * 1e4, 5)) / 1e4:.4f}"
+    who = who or "any classifier"
+    if lower is None:
+        return (
+            f"Nothing was found within the tolerances, and {who} can reach {most} at most. {cause}"
+        )
+    least = f"{math.floor(round(lower * 1e4, 5)) / 1e4:.4f}"
+    span = " to ".join(dict.fromkeys([least, most]))
+    sentences = [f"Within the tolerances, the best accuracy of {who} is {span}."]
+    if status == "useless":
+        sentences.append("That is useless: it is no better than giving everyone the same decision.")
+    if upper - lower > WIDTH:
+        sentences.append(f"The bracket could not be closed to {WIDTH}. {cause}")
+    return " ".join(sentences)

@@ -1,0 +1,211 @@
+"""Accuracy, or money, against each check's gap."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fairchecks._evaluate.population import read_populations
+from fairchecks._evaluate.verdict import Ruling, decide
+from fairchecks._report.legal import LEGAL_WARNING
+from fairchecks._report.words import figure, percent
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import Floats
+from fairchecks._suite import Suite
+from fairchecks._tally.tally import Tally
+from fairchecks._text import printable
+from fairchecks.analysis._chooser import Chooser
+from fairchecks.analysis._confusion import CORRECT, mean_worth, read_money
+from fairchecks.analysis._options import read_seconds
+from fairchecks.analysis._profile import Profile
+from fairchecks.analysis._reading import read, table_for
+from fairchecks.analysis._subject import Names, Subject, read_subject
+from fairchecks.analysis._trace import EFFORT, needs, trace
+from fairchecks.analysis._words import Finding, columns, remarks
+from fairchecks.errors import DataError
+
+_TOLERANCES = 20
+_KINDS = {
+    "present": "present decisions",
+    "one_cutoff": "one cutoff",
+    "cutoffs_by_group": "cutoffs by group",
+}
+
+
+class Point(NamedTuple):
+    """One way to decide. `within` is whether its observed gap meets the check's tolerance."""
+
+    check: str
+    kind: str
+    gap: float | None
+    within: bool
+    accuracy: float
+    money: float | None
+    cutoff: float | None
+
+
+_TYPES = (pl.String, pl.String, pl.Float64, pl.Boolean, pl.Float64, pl.Float64, pl.Float64)
+
+
+@dataclass(frozen=True, repr=False)
+class Frontier(Finding):
+    """For each check by itself, the decisions that no others beat in both gap and accuracy.
+
+    Attributes:
+        left_out: The checks that have no frontier, each with the reason.
+        notes: What else a reader should know.
+        warning: What the law may say of cutoffs by group.
+    """
+
+    _points: tuple[Point, ...]
+    left_out: Mapping[str, str]
+    notes: tuple[str, ...]
+    warning: str = LEGAL_WARNING
+    _answer = "to_polars()"
+
+    def to_polars(self) -> pl.DataFrame:
+        """Give a row for each point, whose `kind` is present, one_cutoff or cutoffs_by_group."""
+        schema = dict(zip(Point._fields, _TYPES, strict=True))
+        return pl.DataFrame(self._points, schema=schema, orient="row")
+
+    def __str__(self) -> str:
+        lines = ["The best decisions within each check's tolerance, with no margin for fresh data."]
+        has_money = any(point.money is not None for point in self._points)
+        for check in dict.fromkeys(point.check for point in self._points):
+            rows = list(_summary([point for point in self._points if point.check == check]))
+            header = (printable(check), "gap", "accuracy", "money", "change")[: 3 + 2 * has_money]
+            lines += columns(header, [row[: len(header)] for row in rows])
+        return "\n".join([*lines, "", self.warning, *remarks(self.left_out, self.notes)])
+
+
+def _summary(points: list[Point]) -> Iterator[tuple[str, ...]]:
+    now = next((point.money for point in points if point.kind == "present"), None)
+    for kind, words in _KINDS.items():
+        fit = [p for p in points if p.kind == kind and (p.within or kind == "present")]
+        if not fit:
+            yield from [(words, "none", "", "", "")] * (kind != "present")
+            continue
+        best = max(fit, key=lambda point: (point.money, point.accuracy))
+        money = best.money or 0
+        change = "" if now is None or kind == "present" else f"{money - now:+,.0f}"
+        at = "" if best.cutoff is None else f", {best.cutoff:.10g}"
+        yield words + at, figure(best.gap), percent(best.accuracy), f"{money:,.0f}", change
+
+
+def frontier(
+    suite: Suite,
+    table: object,
+    *,
+    checks: Names = None,
+    values: Mapping[str, float] | None = None,
+    volume: float | None = None,
+    time_limit: float = 20,
+) -> Frontier:
+    """Set accuracy against each check's gap, for one cutoff and for cutoffs by group.
+
+    Args:
+        suite: A suite that names a label and a score.
+        table: A table, or a tally from `fairchecks.analysis.tally`.
+        checks: The names of the checks. By default, all.
+        values: What a `true_positive`, `false_positive`, `false_negative` and `true_negative` are
+            worth. The frontier is then that of money.
+        volume: The number of decisions for which money is reckoned. It goes with `values`.
+        time_limit: The seconds to spend on cutoffs by group.
+
+    Raises:
+        SpecError: If the suite lacks a label, a score or a check of a decision.
+        DataError: If the table does not fit the suite.
+    """
+    subject, money = read_subject(suite, checks), read_money(values, volume)
+    subject.require("A frontier", label=True, score=True)
+    seconds, rules = read_seconds(time_limit), subject.together
+    scored = needs(subject)[0]
+    tally = read(
+        table, [*scored, *(subject.overall(r, decided=True) for r in rules), *rules], scored
+    )
+    points, notes = [], []
+    for rule in rules:
+        found, is_best = draw(
+            subject.alone(rule), tally, money, seconds / len(rules), EFFORT / len(rules)
+        )
+        points += found
+        if not is_best:
+            notes.append(f"Better cutoffs by group may exist for {printable(rule.name)}.")
+    left_out = {rule.name: why for rule in subject.rules if (why := subject.apart(rule))}
+    return Frontier(tuple(points), left_out, tuple(notes))
+
+
+def draw(
+    subject: Subject, tally: Tally, money: Floats | None, seconds: float, effort: float
+) -> tuple[list[Point], bool]:
+    """Give the points of one check, and whether its cutoffs by group are known to be the best."""
+    rule = subject.lead
+
+    def point(kind: str, ruling: Ruling, counts: Floats, cutoff: float | None = None) -> Point:
+        worth = None if money is None else float(mean_worth(money, counts))
+        accuracy, within = float(mean_worth(CORRECT, counts)), ruling.verdict == "pass"
+        return Point(rule.name, kind, ruling.gap, within, accuracy, worth, cutoff and float(cutoff))
+
+    chooser = (
+        Chooser(subject, tally, subject.joint([rule]), CORRECT if money is None else money)
+        if not rule.within
+        else None
+    )
+    points = []
+    with suppress(DataError):  # the table need not hold the present decisions
+        ruling = decide(rule, read_populations(rule, table_for(rule, tally)))
+        counts = Profile.present(subject.overall(rule, decided=True), tally).total[0]
+        points.append(point("present", ruling, counts, subject.cutoff))
+    swept = trace(subject, tally, None, effort)
+    each = zip(swept.rulings[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True)
+    points += _unbeaten(rule, [point("one_cutoff", *one) for one in each if _is_telling(one[0])])
+    if chooser is None or chooser.crowd.obstacle():
+        return points, True
+    found, is_best = _by_group(rule, chooser, time.monotonic() + seconds)
+    by_group = [point("cutoffs_by_group", *one) for one in found if _is_telling(one[0])]
+    return points + _unbeaten(rule, by_group), is_best
+
+
+def _by_group(
+    rule: Rule, chooser: Chooser, deadline: float
+) -> tuple[list[tuple[Ruling, Floats]], bool]:
+    """Solve with no tolerance, with the check's own, and with even steps from there to no gap."""
+    replay, found, is_best = chooser.replay(rule), [], True
+    limits = [1e-6 if rule.is_ratio else 1.0, rule.limit]
+    for at in range(_TOLERANCES + 2):
+        now = time.monotonic()
+        if at >= len(limits) or now > deadline:
+            return found, is_best and at >= len(limits)
+        model = chooser.model.with_limits(np.array([limits[at]], dtype=np.float64))
+        policy, is_done = chooser.choose(model, now + (deadline - now) / 3)
+        is_best &= is_done
+        if policy:
+            (ruling,) = replay.at(policy.steps)
+            found.append((ruling, chooser.crowd.counts(policy.selected)))
+            if at == 0 and ruling.gap is not None:
+                limits += np.linspace(ruling.gap, float(rule.is_ratio), _TOLERANCES)[1:].tolist()
+    return found, is_best
+
+
+def _is_telling(ruling: Ruling) -> bool:
+    """Whether a gap means anything: one between decisions that are all the same does not."""
+    return ruling.gap is not None and ruling.verdict != "inconclusive"
+
+
+def _unbeaten(rule: Rule, points: list[Point]) -> list[Point]:
+    """Keep the points that are worth more than any with a gap as narrow."""
+
+    def worth(point: Point) -> float:
+        return point.accuracy if point.money is None else point.money
+
+    kept: list[Point] = []
+    for point in sorted(points, key=lambda p: ((p.gap or 0) * (-1) ** rule.is_ratio, -worth(p))):
+        if not kept or worth(point) > worth(kept[-1]):
+            kept.append(point)
+    return kept[:: (-1) ** rule.is_ratio]

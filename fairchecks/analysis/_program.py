@@ -1,0 +1,171 @@
+"""The linear programme of a model, with each window's foot in a given range.
+
+Its variables are the selected share of each class, each option's share of its group, each side's
+numerator and denominator as shares of the side, and each foot. A hold multiplies a foot by a
+denominator. McCormick's inequalities stand in for the product, and are exact if either is fixed.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairchecks._stats.arms import Floats, Indices, divide
+from fairchecks.analysis._crowd import Crowd
+from fairchecks.analysis._menu import Menu
+from fairchecks.analysis._model import Model
+
+# The least share of a group that a denominator must have, to rule out 0/0.
+LEAST_SHARE = 0.01
+# The same where whole people are selected: as little as the solver can tell from 0.
+_TRACE = 1e-5
+
+
+class Box(NamedTuple):
+    """The least and the greatest value of each variable."""
+
+    low: Floats
+    high: Floats
+
+    def within(self, at: Indices | int, low: Floats | float, high: Floats | float) -> Box:
+        """Narrow some variables."""
+        box = Box(self.low.copy(), self.high.copy())
+        box.low[at] = np.clip(low, self.low[at], self.high[at])
+        box.high[at] = np.clip(high, box.low[at], self.high[at])
+        return box
+
+
+class Solution(NamedTuple):
+    """The best values that were found, if any, and a bound on the objective of any others."""
+
+    x: Floats | None
+    bound: float
+
+
+class Program:
+    """Maximises the worth of the decisions.
+
+    Args:
+        crowd: The people.
+        model: The tolerances.
+        worth: The worth of each kind of outcome.
+        menu: The options of each group. Without it, anyone may be selected.
+        whole: Whether each group must take one option, and the groups not all the same end.
+    """
+
+    def __init__(
+        self, crowd: Crowd, model: Model, worth: Floats, menu: Menu | None, *, whole: bool = False
+    ) -> None:
+        self.model, self.whole = model, whole
+        classes, sides = len(crowd.mass), len(model.rule)
+        sizes = [classes, len(menu.group) if menu else 0, sides, sides, len(model.slope)]
+        shares, self.options, self.tops, self.bottoms, self.feet = np.split(
+            np.arange(sum(sizes)), np.cumsum(sizes)[:-1]
+        )
+        self.base, gain = crowd.objective(worth)
+        self.gain = np.zeros(sum(sizes))
+        self.gain[shares] = gain * crowd.mass
+        size = model.people @ crowd.mass
+        self._fixed = self._definitions(crowd, size, menu)
+        self.box = self._widest(crowd, size)
+        is_curved = self.box.low[self.bottoms] < self.box.high[self.bottoms]
+        self.curved = np.unique(model.window[is_curved[model.side]])
+
+    def _widest(self, crowd: Crowd, size: Floats) -> Box:
+        model, box = self.model, Box(np.zeros_like(self.gain), np.ones_like(self.gain))
+        base, gain = model.bottom
+        least, most = ((base + p @ crowd.mass) / size for p in (gain.minimum(0), gain.maximum(0)))
+        # Where a label is rare, the floor must still let a perfect classifier through.
+        perfect = model.bottom.at(crowd.mass * (crowd.label == 1)) / size
+        floor = np.where(perfect > 0, np.minimum(LEAST_SHARE, perfect / 2), LEAST_SHARE)
+        floor = np.minimum(_TRACE if self.whole else floor, most)
+        box.low[self.bottoms], box.high[self.bottoms] = np.maximum(least, floor), most
+        box.high[self.tops] = most
+        box.low[self.feet] = -model.margin.max(initial=0)
+        if self.whole:  # a ratio with 0 on top is 0, or 0/0
+            box.low[self.tops[model.side[~model.is_high & model.is_ratio[model.window]]]] = _TRACE
+        return box
+
+    def _definitions(self, crowd: Crowd, size: Floats, menu: Menu | None) -> list[Any]:
+        """Tie the sides to the classes, and the classes to the options."""
+        from scipy import sparse
+
+        every = sparse.identity(len(self.gain), format="csr")
+        selected = sparse.diags(crowd.mass) @ every[: len(crowd.mass)]
+        rows = [
+            (every[at] - sparse.diags(1 / size) @ gain @ selected, base / size, base / size)
+            for at, (base, gain) in ((self.tops, self.model.top), (self.bottoms, self.model.bottom))
+        ]
+        if menu is None:
+            return rows
+        options, offered = every[self.options], np.unique(menu.selects.nonzero()[0])
+        shares = sparse.diags(1 / crowd.mass[offered]) @ menu.selects[offered]
+        groups = sparse.identity(menu.group[-1] + 1, format="csr")[menu.group].T
+        ones, zeros = np.ones(groups.shape[0]), np.zeros(len(offered))
+        rows += [(every[offered] - shares @ options, zeros, zeros), (groups @ options, ones, ones)]
+        for end in menu.ends if self.whole else ():
+            alike = sparse.csr_matrix(ones) @ options[end]
+            rows.append((alike, np.zeros(1), np.array([len(end) - 1])))
+        return rows
+
+    def _holds(self, box: Box) -> tuple[Any, Floats, Floats]:
+        from scipy import sparse
+
+        model = self.model
+        is_curved = (box.low < box.high)[self.bottoms[model.side]]
+        holds = np.concatenate([np.arange(len(is_curved)), np.flatnonzero(is_curved)])
+        second = np.arange(len(holds)) >= len(is_curved)
+        side, window, high = model.side[holds], model.window[holds], model.is_high[holds]
+        top, bottom, foot = self.tops[side], self.bottoms[side], self.feet[window]
+        # Each inequality is the product's tangent plane at one corner of the box.
+        at_bottom = np.where(second, box.high[bottom], box.low[bottom])
+        at_foot = np.where(second == high, box.low[foot], box.high[foot])
+        slope = np.where(high, model.slope[window], 1.0)
+        shift = np.where(high, model.shift[window] - model.margin[side], model.margin[side])
+        scale = np.where(high, 1.0, -1.0) / box.high[bottom]
+        entries = scale * [np.ones(len(holds)), -slope * at_foot - shift, -slope * at_bottom]
+        places = (np.tile(np.arange(len(holds)), 3), np.concatenate([top, bottom, foot]))
+        matrix = sparse.csr_matrix((entries.ravel(), places), (len(holds), len(self.gain)))
+        return matrix, np.full(len(holds), -np.inf), -scale * slope * at_bottom * at_foot
+
+    def solve(
+        self,
+        box: Box,
+        seconds: float,
+        *,
+        whole: bool = False,
+        goal: Floats | None = None,
+        least_worth: float = -np.inf,
+    ) -> Solution:
+        """Maximise the worth or, among decisions that have the least worth, another goal."""
+        from scipy import optimize, sparse
+
+        worthy = (sparse.csr_matrix(self.gain), [least_worth - self.base], [np.inf])
+        matrices, lows, highs = zip(*self._fixed, self._holds(box), worthy, strict=True)
+        integers = np.zeros(len(self.gain), dtype=np.uint8)
+        integers[self.options] = whole
+        found = optimize.milp(
+            -(self.gain if goal is None else goal),
+            constraints=optimize.LinearConstraint(
+                sparse.vstack(matrices, format="csr"), np.concatenate(lows), np.concatenate(highs)
+            ),
+            integrality=integers,
+            bounds=optimize.Bounds(*box),
+            options={"time_limit": max(seconds, 0.01), "mip_rel_gap": 1e-6},
+        )
+        base = self.base if goal is None else 0.0
+        if found.status == 2:
+            return Solution(None, -np.inf)
+        if found.status == 0:
+            return Solution(found.x, base - found.fun)
+        # Stopped early: nothing is proved, and only whole options are known to be a solution.
+        return Solution(found.x if whole else None, np.inf)
+
+    def worth(self, x: Floats) -> float:
+        """Give the mean worth of a solution's decisions."""
+        return float(self.base + self.gain @ x)
+
+    def room(self, x: Floats) -> tuple[Floats, Floats]:
+        """Give the range that a solution's true rates leave for each foot."""
+        return self.model.feet(divide(x[self.tops], x[self.bottoms]))

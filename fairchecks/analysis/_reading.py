@@ -1,0 +1,92 @@
+"""Reads a table once, with as many of the optional columns as it has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fairchecks._evaluate.table import Table, read_table
+from fairchecks._spec.rule import Rule
+from fairchecks._tally.arrays import Cells
+from fairchecks._tally.engines import Deferred, make_tally
+from fairchecks._tally.plan import Plan, make_plan, need
+from fairchecks._tally.sources import is_one_shot, open_table
+from fairchecks._tally.tally import Tally
+from fairchecks._text import quote_all
+from fairchecks.analysis._subject import Subject, undecided
+from fairchecks.errors import DataError
+
+
+def read(table: object, *attempts: Sequence[Rule], own: Sequence[Rule] = ()) -> Tally:
+    """Count what the first attempt that fits the table needs. A tally passes through.
+
+    A column that is absent, or of the wrong type, is refused before any row is read.
+
+    Args:
+        table: The table.
+        *attempts: Sets of rules, from the richest to the one that must succeed.
+        own: Rules to count in any case, in the very group-bys that a suite of them would use.
+    """
+    if isinstance(table, Tally):
+        return table
+    plans = [_plan(own, rules) for rules in attempts]
+    if is_one_shot(table) and not plans[-1].windows:
+        return _read_stream(table, plans, spare=not attempts[-1])
+    for at, plan in enumerate(plans):
+        if plan not in plans[at + 1 :]:
+            try:
+                return make_tally(plan, table)
+            except Exception:  # engines refuse a faulty column with errors of their own
+                if plan is plans[-1] or is_one_shot(table):
+                    raise
+    raise AssertionError
+
+
+def _read_stream(table: object, plans: list[Plan], *, spare: bool) -> Tally:
+    """Choose the one attempt that a stream allows."""
+    last = plans[-1]
+    if isinstance(table, Deferred):  # a pipe shows its columns only as it is read
+        fits = [p for p in plans if p.columns.keys() == last.columns.keys() or not spare]
+        fits = [p for p in fits if p.numeric == last.numeric or not spare]
+    else:
+        table = source = open_table(table)
+        fits = [p for p in plans if all(source.names.count(c) == 1 for c in p.columns)]
+    return make_tally([*fits, last][0], table)
+
+
+def _plan(own: Sequence[Rule], further: Sequence[Rule]) -> Plan:
+    base, more = make_plan(own), make_plan(further)
+    every = [*base.groupings, *more.groupings]
+    added = [g for g in more.groupings if sum(other.covers(g) for other in every) == 1]
+    columns = base.columns | {c: role for c, role in more.columns.items() if c not in base.columns}
+    return replace(base, groupings=(*base.groupings, *added), columns=columns)
+
+
+def serves(tally: Tally, rule: Rule) -> bool:
+    """Whether a tally has the cells that a rule needs."""
+    return any(grouping.covers(need(rule)) for grouping in tally._tables)
+
+
+def cells_for(tally: Tally, rule: Rule) -> Cells:
+    """Give the cells that a rule needs."""
+    if not serves(tally, rule):
+        columns = quote_all(dict.fromkeys(key.column for key in need(rule).keys))
+        histogram = ", with a histogram of the score" if rule.numbers else ""
+        raise DataError(
+            f"This needs counts by {columns} together{histogram}, which the tally lacks. Pass the "
+            "table itself, or make the tally with fairchecks.analysis.tally."
+        )
+    return tally._cells(need(rule), rule.name)
+
+
+def table_for(rule: Rule, tally: Tally) -> Table:
+    """Give a rule's cells with their meanings."""
+    return read_table(rule, cells_for(tally, rule))
+
+
+def histogram(subject: Subject, rule: Rule, tally: Tally) -> Table:
+    """Give a rule's cells by score, split at the suite's own cutoff where the tally allows."""
+    view = subject.scored(undecided(rule))
+    split = replace(view, decision=subject.lead.decision)
+    is_split = subject.cutoff is not None and serves(tally, split)
+    return read_table(view, cells_for(tally, split if is_split else view))

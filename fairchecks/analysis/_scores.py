@@ -1,0 +1,98 @@
+"""The cutoffs at which a histogram's counts are exact."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context, Decimal
+
+import numpy as np
+
+from fairchecks._evaluate.table import Table
+from fairchecks._spec.rule import Outcome
+from fairchecks._stats.arms import Flags, Floats, Indices
+from fairchecks._tally.arrays import Cells
+from fairchecks._tally.grouping import Key
+from fairchecks._tally.plan import key_of
+from fairchecks._tally.readings import Finding
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Ranges of scores that do not overlap, in rising order. No cell lies in two of them."""
+
+    least: Floats
+    most: Floats
+
+    @classmethod
+    def of(cls, least: Floats, most: Floats) -> Bands:
+        """Join the cells whose scores overlap, given the least and the greatest score of each."""
+        order = np.argsort(least)
+        least, reach = least[order], np.maximum.accumulate(most[order])
+        starts = np.flatnonzero(least > np.append(-np.inf, reach)[:-1])
+        return cls(least[starts], reach[np.append(starts, len(least))[1:] - 1])
+
+    def __len__(self) -> int:
+        return len(self.least)
+
+    def holding(self, scores: Floats) -> Indices:
+        """Give the band of each score."""
+        return self.least.searchsorted(scores, side="right") - 1
+
+    def cutoff(self, band: int) -> float:
+        """Give a short decimal that selects a band and those above it, and nothing below."""
+        least = float(self.least[band])
+        if least.is_integer() or not band:
+            return least + 0.0
+        below = float(self.most[band - 1])
+        with np.errstate(over="ignore"):
+            # The gate rounds a cutoff as its column is rounded, and a tally forgets the type.
+            kinds = [k for k in (np.float64, np.float32, np.float16) if float(k(least)) == least]
+            for digits in range(1, 17):
+                short = float(Context(digits, ROUND_FLOOR).plus(Decimal(repr(least))))
+                if all(below < float(kind(short)) for kind in kinds):
+                    return short
+        return least
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The least and the greatest score of each cell of a table, and whether it has any."""
+
+    least: Floats
+    most: Floats
+    known: Flags
+    people: Floats
+
+    @classmethod
+    def of(cls, table: Table, score: str) -> Scores:
+        """Read a histogram. `people` has an entry for each cell that has scores."""
+        known = table.cells.findings(Key(score, "number")) != Finding.MISSING
+        return cls(*table.cells.extremes(Key(score, "rank")), known, table.cells.people[known])
+
+    @property
+    def ranges(self) -> tuple[Floats, Floats]:
+        """The extremes of the cells that have scores."""
+        return self.least[self.known], self.most[self.known]
+
+    def steps(self, cutoffs: Floats) -> Indices:
+        """Count the rising cutoffs that select each cell. One with no score gets -1."""
+        return np.where(self.known, cutoffs.searchsorted(self.least, side="right"), -1)
+
+
+def spread(masses: Floats, most: int) -> Indices:
+    """Pick at most so many bands: half of them evenly by mass, and half evenly by rank."""
+    if len(masses) <= most:
+        return np.arange(len(masses))
+    running = np.cumsum(masses)
+    by_mass = running.searchsorted(np.linspace(0, running[-1], most // 2, endpoint=False))
+    by_rank = np.linspace(0, len(masses) - 1, most - most // 2).round().astype(np.intp)
+    return np.union1d(by_mass, by_rank)
+
+
+def own_band(cells: Cells, decision: Outcome | None, bands: Bands) -> dict[int, float]:
+    """Give the band at which a suite's own cutoff lies, if the cells are split there."""
+    if decision is None or decision.cutoff is None or key_of(decision) not in cells._grouping.keys:
+        return {}
+    above = cells.findings(key_of(decision)) == Finding.ABOVE
+    least = cells.extremes(Key(decision.column, "rank"))[0][above].min(initial=np.inf)
+    return {int(at): float(decision.cutoff) for at in np.flatnonzero(bands.least == least)}

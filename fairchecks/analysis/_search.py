@@ -1,0 +1,119 @@
+"""Branch and bound on the feet of the windows whose rates have a denominator that moves.
+
+A range of feet gives a bound that no decisions can beat. Fixed feet give decisions that exist.
+"""
+
+from __future__ import annotations
+
+import heapq
+import time
+from itertools import count
+
+import numpy as np
+
+from fairchecks._stats.arms import Floats
+from fairchecks.analysis._program import Box, Program, Solution
+
+# What the solver's own tolerances can leave of a gap that is closed.
+_SLACK = 1e-7
+_DIVE_EVERY = 16
+_PATIENCE = 100
+
+
+class Search:
+    """Brackets the best worth of a programme.
+
+    Args:
+        program: The programme.
+        deadline: When to stop, by `time.monotonic`. One relaxation is solved in any case.
+
+    Attributes:
+        best: The best solution so far, if there is one.
+        lower: Its worth.
+        upper: A worth that no solution beats.
+    """
+
+    def __init__(self, program: Program, deadline: float) -> None:
+        self._program, self._deadline = program, deadline
+        self.best: Floats | None = None
+        self.lower, self.upper = -np.inf, np.inf
+
+    @property
+    def _seconds(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def run(self, aim: float, enough: float) -> Search:
+        """Narrow the bracket to `aim` or, if that takes long, to `enough`."""
+        program, order = self._program, count()
+        box = program.box
+        x, self.upper = self._solve(box, seconds=max(self._seconds, 1.0))
+        queue = [(-self.upper, next(order), box, x)]
+        for step in count():
+            self.upper = max(self.lower, -queue[0][0]) if queue else self.lower
+            wanted = aim if step < _PATIENCE else enough
+            if not queue or self.upper <= self.lower + wanted or self._seconds <= 0:
+                return self
+            bound, _, box, x = heapq.heappop(queue)
+            if x is None:
+                parts = [box]
+            elif step % _DIVE_EVERY == 0 and self._dive(box, x) and not program.whole:
+                parts = [self._tighten(box)]
+            else:
+                parts = self._split(box, x)
+            for part in parts:
+                x, found = self._solve(part, whole=program.whole)
+                if found > self.lower:
+                    heapq.heappush(queue, (max(bound, -found), next(order), part, x))
+        raise AssertionError
+
+    def _solve(self, box: Box, *, whole: bool = False, seconds: float = 0.0) -> Solution:
+        """Solve a relaxation, and keep its solution if that meets the true tolerances."""
+        program = self._program
+        found = program.solve(box, seconds or self._seconds, whole=whole)
+        if found.x is not None and whole == program.whole and program.worth(found.x) > self.lower:
+            low, high = (each[program.curved] for each in program.room(found.x))
+            if (low <= high + _SLACK).all():
+                self.best, self.lower = found.x, program.worth(found.x)
+        return found
+
+    def _split(self, box: Box, x: Floats) -> list[Box]:
+        """Cut the range of the most broken window's foot, so that neither part allows `x`."""
+        program = self._program
+        low, high = (each[program.curved] for each in program.room(x))
+        if (low <= high + _SLACK).all():
+            return [box]  # only whole options are lacking
+        worst = int(np.argmax(low - high))
+        at = int(program.feet[program.curved[worst]])
+        edge = (box.high[at] - box.low[at]) / 5
+        cut = np.clip((low[worst] + high[worst]) / 2, box.low[at] + edge, box.high[at] - edge)
+        return [box.within(at, -np.inf, cut), box.within(at, cut, np.inf)]
+
+    def _dive(self, box: Box, x: Floats) -> bool:
+        """Close in on fixed feet near a relaxed solution. Say whether that improved the best."""
+        program, before = self._program, self.lower
+        feet = program.feet[program.curved]
+        for reach in (0.2, 0.06, 0.02, 0.005, 0.0) if len(feet) else ():
+            middle = np.mean(program.room(x), axis=0)[program.curved]
+            narrow = box.within(feet, middle - reach, middle + reach)
+            found = self._solve(narrow, whole=program.whole and not reach)
+            if found.x is None or found.bound <= self.lower:
+                break
+            box, x = narrow, found.x
+        return self.lower > before
+
+    def _tighten(self, box: Box) -> Box:
+        """Narrow each factor of a product to the values with which the best could be beaten."""
+        program, model = self._program, self._program.model
+        sides = np.unique(model.side[np.isin(model.window, program.curved)])
+        factors = [*program.feet[program.curved], *program.bottoms[sides[:24]]]
+        for at in factors:
+            for sign in (1, -1) if self._seconds > 0 else ():
+                goal = np.zeros(len(box.low))
+                goal[at] = sign
+                _, most = program.solve(
+                    box, self._seconds, goal=goal, least_worth=self.lower - 1e-6
+                )
+                if np.isfinite(most):
+                    ends = (-np.inf, most + 1e-6) if sign > 0 else (-most - 1e-6, np.inf)
+                    box = box.within(at, *ends)
+        return box

@@ -1,0 +1,167 @@
+"""What a suite says about one decision: the checks that judge it, its label and its score."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from fairchecks._spec.check import Check
+from fairchecks._spec.metrics import METRICS
+from fairchecks._spec.resolve import resolve
+from fairchecks._spec.rule import Outcome, Rule
+from fairchecks._suite import Suite
+from fairchecks._text import did_you_mean, quote, quote_all, series
+from fairchecks.errors import SpecError
+
+Names = str | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One decision.
+
+    Attributes:
+        rules: All the checks that were asked about.
+        moving: Those that read a metric of this decision off a confusion matrix.
+        lead: The first of them. Accuracy counts and weighs people as it does.
+        label: The true outcome, if the suite names one.
+        score: The column of scores, if the suite names one.
+    """
+
+    rules: tuple[Rule, ...]
+    moving: tuple[Rule, ...]
+    lead: Rule
+    label: Outcome | None
+    score: str | None
+
+    @property
+    def cutoff(self) -> float | None:
+        """The suite's own cutoff, if it decides by one."""
+        return self.lead.decision.cutoff if self.lead.decision else None
+
+    @property
+    def fixed(self) -> list[Rule]:
+        """The checks that do not read this decision, and so stay as they are when it changes."""
+        return [rule for rule in self.rules if rule.decision != self.lead.decision]
+
+    @property
+    def unmovable(self) -> list[Rule]:
+        """The checks that read this decision, and cannot be judged for another from counts."""
+        return [rule for rule in self.rules if rule not in (*self.moving, *self.fixed)]
+
+    def require(
+        self, purpose: str, *, label: bool = False, score: bool = False, held: bool = False
+    ) -> None:
+        """Refuse a suite that lacks a column which a calculation needs."""
+        if label and self.label is None:
+            raise SpecError(f"{purpose} needs the true outcome. Set label to its column.")
+        if score and self.score is None:
+            raise SpecError(f"{purpose} needs the model's number. Set score to its column.")
+        if held and not self.held:
+            reasons = series([f"{quote(name)}, as {why}" for name, why in self.left_out.items()])
+            raise SpecError(
+                f"{purpose} needs a check to meet, and left out {reasons}. Name one in checks."
+            )
+
+    def apart(self, rule: Rule) -> str | None:
+        """Say why a check cannot be counted together with the lead, if it cannot."""
+        if rule.classes:
+            return "it has several classes"
+        if rule.metrics[0].source != "confusion":
+            return f"the {rule.metrics[0].words} does not follow from a confusion matrix"
+        if rule.decision is None:
+            return "no decision changes it"
+        if rule.decision != self.lead.decision:
+            return f"it judges another decision, {quote(str(rule.decision))}"
+        if rule.label and str(rule.label) != str(self.label):
+            return f"it has another label, {quote(str(rule.label))}"
+        if (rule.count, rule.weight) != (self.lead.count, self.lead.weight):
+            return "it counts or weighs people in another way"
+        return None
+
+    def unheld(self, rule: Rule) -> str | None:
+        """Say why an optimiser does not hold a check to its tolerance, if it does not."""
+        if rule.severity != "critical":
+            return f"its severity is {rule.severity}, so it does not block"
+        return self.apart(rule) or ("it controls for strata" if rule.within else None)
+
+    @property
+    def together(self) -> list[Rule]:
+        """The checks that can be counted together with the lead."""
+        return [rule for rule in self.rules if self.apart(rule) is None]
+
+    @property
+    def held(self) -> list[Rule]:
+        """The checks that an optimiser holds to their tolerances."""
+        return [rule for rule in self.rules if self.unheld(rule) is None]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The names of the other checks, each with the reason."""
+        return {rule.name: why for rule in self.rules if (why := self.unheld(rule))}
+
+    def alone(self, rule: Rule) -> Subject:
+        """Give the subject of one of the checks, as if it blocked by its observed gap."""
+        rule = replace(rule, severity="critical", confidence=None)
+        return replace(self, rules=(rule,), moving=(rule,), lead=rule)
+
+    def overall(self, rule: Rule, *, decided: bool = False) -> Rule:
+        """Give a rule that reads a check's groups with the label, whether it needs that or not."""
+        whole = replace(rule, within=(), per=(), label=self.label, missing_values="exclude")
+        return whole if decided else undecided(whole)
+
+    def joint(self, rules: Sequence[Rule], *, decided: bool = False) -> Rule:
+        """Give a rule whose cells cross the groups, strata and segments of several checks."""
+        columns = (c for rule in (self.lead, *rules) for c in (*rule.by, *rule.per, *rule.within))
+        return replace(self.overall(self.lead, decided=decided), by=tuple(dict.fromkeys(columns)))
+
+    def scored(self, rule: Rule) -> Rule:
+        """Give a rule that also reads a histogram of the score, as a check of AUC does."""
+        return replace(rule, metrics=(METRICS["auc"],), numbers={"score": str(self.score)})
+
+
+def undecided(rule: Rule) -> Rule:
+    """Give a rule that reads the same people, but not their present decisions."""
+    return replace(rule, decision=None)
+
+
+def read_subject(suite: Suite, names: Names = None) -> Subject:
+    """Find the decision that most checks judge. A check that is asked for by name blocks."""
+    if not isinstance(suite, Suite):
+        raise SpecError(
+            f"The first argument must be a Suite, not a {type(suite).__name__}. "
+            "Pass the suite, and then the table."
+        )
+    rules = suite._rules if names is None else _named(suite, names)
+    binary = [r for r in rules if r.decision and r.metrics[0].source == "confusion"]
+    binary = sorted((r for r in binary if not r.classes), key=lambda r: r.severity != "critical")
+    if not binary:
+        raise SpecError(
+            "No check compares a yes or no decision between groups. Add one, such as "
+            "demographic_parity or equalized_odds."
+        )
+    votes = Counter(rule.decision for rule in binary if rule.severity == binary[0].severity)
+    moving = [rule for rule in binary if rule.decision == votes.most_common(1)[0][0]]
+    options = [rule.check.to_dict() for rule in moving]
+    labels = [rule.label for rule in moving if rule.label] or [
+        _label(rule) for rule in moving if "label" in rule.check.to_dict()
+    ]
+    score = next((each["score"] for each in options if "score" in each), None)
+    return Subject(rules, tuple(moving), moving[0], next(iter(labels), None), score)
+
+
+def _label(rule: Rule) -> Outcome | None:
+    """Read the label that a check names and does not use."""
+    options = rule.check.to_dict()
+    kept = {o: options[o] for o in ("by", "label", "positive", "positive_label") if o in options}
+    return resolve(Check("parity", metric="prevalence", max_difference=0, **kept), {}).label
+
+
+def _named(suite: Suite, names: str | Iterable[str]) -> tuple[Rule, ...]:
+    wanted = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    for name in wanted:
+        if name not in suite.names:
+            hint = did_you_mean(str(name), suite.names) or f" It has {quote_all(suite.names)}."
+            raise SpecError(f"The suite has no check named {quote(name)} (set in checks).{hint}")
+    return tuple(replace(r, severity="critical") for r in suite._rules if r.name in wanted)

@@ -1,0 +1,117 @@
+"""Follows a suite's verdicts as one cutoff moves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairchecks._evaluate.population import read_populations
+from fairchecks._evaluate.verdict import Ruling, decide
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import Flags, Indices
+from fairchecks._tally.tally import Tally
+from fairchecks._text import printable, quote
+from fairchecks.analysis._profile import Profile, one_for_each_by
+from fairchecks.analysis._reading import histogram, serves, table_for
+from fairchecks.analysis._replay import Replay
+from fairchecks.analysis._scores import Bands, Scores, own_band, spread
+from fairchecks.analysis._subject import Subject, undecided
+from fairchecks.errors import DataError
+
+# In units of `Replay.effort`, a few seconds.
+EFFORT = 6000
+_FEWEST, _MOST = 10, 3000
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A sweep's findings. Each list has an entry for each cutoff.
+
+    Attributes:
+        cutoffs: The cutoffs, in rising order.
+        passed: Whether nothing blocks, or None if only a check that was left out could.
+        rulings: What each check that moves with the cutoff says, by its name.
+        profiles: The confusion matrices, for each set of group columns.
+        is_whole: Whether every check that blocks was judged.
+        left_out: The checks that were not judged, each with the reason.
+        notes: What else a reader should know.
+    """
+
+    cutoffs: list[float]
+    passed: list[bool | None]
+    rulings: dict[str, list[Ruling]]
+    profiles: list[Profile]
+    is_whole: bool
+    left_out: dict[str, str]
+    notes: tuple[str, ...]
+
+
+def needs(subject: Subject) -> list[list[Rule]]:
+    """Give what a sweep reads: with the label, and then without it if no check needs it."""
+    is_cut = subject.cutoff is not None  # the suite's own cutoff then splits its bin
+    checks = [subject.scored(rule if is_cut else undecided(rule)) for rule in subject.moving]
+    overall = [subject.scored(subject.overall(rule, decided=is_cut)) for rule in subject.moving]
+    return [checks + overall, checks]
+
+
+def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EFFORT) -> Trace:
+    """Judge cutoffs that are spread over the scores, and then find where the verdict turns."""
+    views = [_overall(subject, rule, tally) for rule in one_for_each_by(subject.moving)]
+    tables = [histogram(subject, rule, tally) for rule in (*subject.moving, *views)]
+    scores = [Scores.of(table, str(subject.score)) for table in tables]
+    bands = Bands.of(*map(np.concatenate, zip(*(each.ranges for each in scores), strict=True)))
+    if not len(bands):
+        raise DataError(f"Nobody has a score in {quote(subject.score)}. Check that column.")
+    replays = [Replay(*each) for each in zip(subject.moving, tables, strict=False)]
+    fixed = {r.name: decide(r, read_populations(r, table_for(r, tally))) for r in subject.fixed}
+    stuck = [name for name, ruling in fixed.items() if ruling.blocking]
+    afford = int(np.clip(effort / sum(replay.effort for replay in replays), _FEWEST, _MOST))
+    mass = np.bincount(bands.holding(scores[0].ranges[0]), scores[0].people, len(bands))
+    own = own_band(tables[0].cells, subject.lead.decision, bands)
+    found: dict[int, list[Ruling]] = {}
+    fresh = np.union1d(spread(mass, points or afford), list(own)).astype(np.intp)
+    limit = len(fresh) + (points or afford)
+    while len(fresh) and len(found) < limit:
+        rulings = [
+            replay.at(each.steps(bands.least[fresh]), len(fresh))
+            for replay, each in zip(replays, scores, strict=False)
+        ]
+        found |= dict(zip(fresh.tolist(), map(list, zip(*rulings, strict=True)), strict=True))
+        tried = np.array(sorted(found))
+        clear = [not stuck and not any(r.blocking for r in found[at]) for at in tried.tolist()]
+        fresh = _turns(tried, np.array(clear))
+    left_out = {rule.name: str(subject.apart(rule)) for rule in subject.unmovable}
+    is_whole = all(rule.severity != "critical" for rule in subject.unmovable)
+    notes = [f"{printable(name)} blocks whatever the cutoff." for name in stuck]
+    if len(tried) < len(bands) or (bands.least < bands.most).any():
+        notes.append("A cutoff between two that were tried may have another verdict.")
+    return Trace(
+        cutoffs=[own[at] if at in own else bands.cutoff(at) for at in tried.tolist()],
+        passed=[None if each and not is_whole else each for each in clear],
+        rulings={
+            rule.name: [found[band][at] for band in tried.tolist()]
+            for at, rule in enumerate(subject.moving)
+        },
+        profiles=[
+            Profile.of(view, table, each.steps(bands.least[tried]), len(tried))
+            for view, table, each in zip(
+                views, tables[-len(views) :], scores[-len(views) :], strict=True
+            )
+        ],
+        is_whole=is_whole,
+        left_out=left_out,
+        notes=tuple(notes),
+    )
+
+
+def _turns(tried: Indices, clear: Flags) -> Indices:
+    """Give the bands halfway between neighbours whose verdicts differ."""
+    turns = np.flatnonzero((clear[1:] != clear[:-1]) & (np.diff(tried) > 1))
+    return (tried[turns] + tried[turns + 1]) // 2
+
+
+def _overall(subject: Subject, rule: Rule, tally: Tally) -> Rule:
+    """Read a check's groups with the label, if the tally has it."""
+    view = subject.overall(rule)
+    return view if serves(tally, subject.scored(view)) else replace(view, label=None)
