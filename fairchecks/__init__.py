@@ -14,6 +14,7 @@ __all__ = [
     "DataError",
     "FairnessError",
     "FairnessWarning",
+    "History",
     "Report",
     "Result",
     "SpecError",
@@ -27,6 +28,7 @@ __all__ = [
     "equalized_odds",
     "evaluate",
     "individual_fairness",
+    "join",
     "parity",
     "predictive_equality",
     "predictive_parity",
@@ -39,7 +41,9 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from fairchecks._counterfactual import with_counterfactual
+    from fairchecks._history import History
     from fairchecks._io.scan import scan
+    from fairchecks._join import join
     from fairchecks._report import Report, Result
     from fairchecks._spec.check import Check
     from fairchecks._spec.constructors import (
@@ -61,11 +65,13 @@ else:
     # Names load on first use, so that parsing an Airflow DAG loads neither Polars nor NumPy.
     _HOMES = {
         "Check": "_spec.check",
+        "History": "_history",
         "Report": "_report",
         "Result": "_report",
         "Suite": "_suite",
         "Tally": "_tally.tally",
         "evaluate": "_suite",
+        "join": "_join",
         "scan": "_io.scan",
         "validate": "_suite",
         "with_counterfactual": "_counterfactual",

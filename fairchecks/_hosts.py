@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from fairchecks._evidence import Evidence
 from fairchecks._extras import needs_extra
 from fairchecks._report import tables, words
+from fairchecks._report.report import BY_SUFFIX
 from fairchecks._spec.check import Check
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.metrics import ALL_METRICS
@@ -18,8 +20,10 @@ from fairchecks.errors import DataError
 
 __all__ = [
     "ALL_METRICS",
+    "BY_SUFFIX",
     "CRITERIA",
     "OPTIONS",
+    "Evidence",
     "Frames",
     "Options",
     "SharedScan",

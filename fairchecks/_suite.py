@@ -12,7 +12,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
-from fairchecks._evaluate.verdict import judge
+from fairchecks._evaluate.conflicts import find_conflicts
+from fairchecks._evaluate.decide import decide
+from fairchecks._evaluate.earlier import Baseline, earlier_results
 from fairchecks._report import Report, Result
 from fairchecks._report.words import failure_text, finding
 from fairchecks._spec.check import Check
@@ -20,7 +22,8 @@ from fairchecks._spec.document import FORMAT_VERSION, read_document, resolve_all
 from fairchecks._spec.options import Options, read_options, thaw
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.engines import make_tally
-from fairchecks._tally.plan import make_plan
+from fairchecks._tally.parts import PartitionId, partition_id
+from fairchecks._tally.plan import Plan, make_plan
 from fairchecks._tally.sources import is_one_shot
 from fairchecks._tally.tally import Tally
 from fairchecks._text import quote
@@ -103,8 +106,12 @@ class Suite:
             Path(path).write_text(text, encoding="utf-8")
         return text
 
-    def tally(self, table: object) -> Tally:
+    def tally(self, table: object, *, partition: PartitionId | None = None) -> Tally:
         """Read a table once, in the columns that the checks use, and keep only counts.
+
+        Args:
+            table: The table.
+            partition: An ID for its rows, such as their day. A tally needs one to be saved.
 
         Raises:
             DataError: If the table lacks a column.
@@ -116,22 +123,46 @@ class Suite:
                     f"The check {quote(rule.name)} needs {need}, so it has no tally. Evaluate the "
                     "whole table, or move that check to a suite of its own."
                 )
-        return self._read(table)
+        if partition is None:
+            return self._read(table)
+        name = partition_id(partition)
+        return self._read(table)._of_partition(name)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return make_plan(self._rules)
 
     def _read(self, table: object) -> Tally:
-        return make_tally(make_plan(self._rules), table)
+        return make_tally(self._plan, table)
 
-    def evaluate(self, table: object) -> Report:
+    def evaluate(self, table: object, *, baseline: Baseline | None = None) -> Report:
         """Judge a table or a tally. A check that fails does not raise.
+
+        Args:
+            table: The table or tally.
+            baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
 
         Raises:
             DataError: If the table does not fit the suite.
         """
+        earlier = earlier_results(self._rules, baseline)
         tally = table if isinstance(table, Tally) else self._read(table)
-        results = tuple(judge(rule, tally) for rule in self._rules)
-        return Report(results, tally.rows, self.name, self._digest, tally._notes)
+        results = tuple(decide(rule, tally, earlier.get(rule.name)) for rule in self._rules)
+        tables = {
+            "partitions": tuple({"partition": p.partition, "rows": p.rows} for p in tally._parts),
+            "joins": tuple(m._asdict() | {"columns": list(m.columns)} for m in tally._joins),
+        }
+        return Report(
+            results,
+            tally.rows,
+            self.name,
+            self._digest,
+            notes=(*tally._notes, *map(str, tally._joins)),
+            conflicts=find_conflicts(self._rules, results, tally),
+            tables={title: rows for title, rows in tables.items() if rows},
+        )
 
-    def validate(self, table: Table) -> Table:
+    def validate(self, table: Table, *, baseline: Baseline | None = None) -> Table:
         """Give the same table back, still lazy if it was, unless a check blocks.
 
         A check that neither passes nor blocks gives a `FairnessWarning`, unless it is `info`.
@@ -140,7 +171,7 @@ class Suite:
             FairnessError: If a check blocks.
             DataError: If the table does not fit the suite, or is a stream that reading uses up.
         """
-        return _gate(self, table)
+        return _gate(self, table, baseline)
 
     @cached_property
     def _digest(self) -> str:
@@ -164,13 +195,13 @@ class Suite:
         return f"Suite({', '.join([repr(list(self._declared)), *options])})"
 
 
-def _gate(suite: Suite, table: Table) -> Table:
+def _gate(suite: Suite, table: Table, baseline: Baseline | None = None) -> Table:
     if is_one_shot(table):
         raise DataError(
             f"validate hands the table back, but reading may use up a {type(table).__name__}. "
             "Use evaluate and check report.passed, or read the stream into a table first."
         )
-    report = suite.evaluate(table)
+    report = suite.evaluate(table, baseline=baseline)
     if not report.passed:
         raise FairnessError(failure_text(report), report)
     warn_unpassed(report.results, stacklevel=3)

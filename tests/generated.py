@@ -6,6 +6,7 @@ import great_expectations as gx
 
 import fairchecks as fc
 import fairchecks.gx
+from fairchecks._report.loading import report_schema
 from fairchecks._spec.schema import suite_schema
 from tests.helpers import ROOT
 
@@ -14,6 +15,7 @@ READY_MADE = sorted(path for path in ROOT.glob("expectations/*.yaml") if len(pat
 
 def derived():
     files = {ROOT / "docs/suite.schema.json": suite_schema()}
+    files[ROOT / "docs/report.schema.json"] = report_schema()
     for path in READY_MADE:
         expectations = fairchecks.gx.expectations(fc.Suite.from_yaml(path))
         saved = gx.ExpectationSuite(name=path.stem, expectations=expectations).to_json_dict()

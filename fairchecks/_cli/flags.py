@@ -18,6 +18,7 @@ def _flag(metavar: str | None, help: str) -> Any:
 
 # Text and not paths, which would turn s3://bucket into a folder's name, and ./- into -.
 Data = Annotated[list[str], typer.Argument(metavar="DATA", hidden=True)]
+OptionalData = Annotated[list[str] | None, typer.Argument(metavar="DATA", hidden=True)]
 Suite = Annotated[Path | None, _flag("FILE", "The suite, in YAML.")]
 Contract = Annotated[Path | None, _flag("FILE", "A data contract, in place of --suite.")]
 Table = Annotated[str | None, _flag("NAME", "The contract's table, if it has several.")]
@@ -26,6 +27,29 @@ Format = Annotated[
     _flag(None, "The report's format. By default the output's suffix decides, or text."),
 ]
 Output = Annotated[Path | None, _flag("FILE", "Write the report to this file.")]
+HideCounts = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=2, help="Hide counts under N, and what would give them away."),
+]
+Baseline = Annotated[Path | None, _flag("FILE", "An earlier JSON report, for max_worsening.")]
+
+Tallies = Annotated[
+    list[str] | None, _flag("FILE", "A saved tally, or a glob of them. Repeat it for more.")
+]
+History = Annotated[Path | None, _flag("FOLDER", "A folder with a tally for each partition.")]
+Partition = Annotated[str | None, _flag("ID", "The ID under which DATA goes into the history.")]
+Last = Annotated[int | None, _flag("N", "Judge the history's last N partitions.")]
+Days = Annotated[int | None, _flag("N", "Judge the history's last N days.")]
+Until = Annotated[str | None, _flag("ID", "The window's last partition or day.")]
+MaxMissingDays = Annotated[int | None, _flag("N", "Stop if the window lacks over N days.")]
+
+Join = Annotated[
+    list[str] | None, _flag("DATA", "A table of labels or attributes to join. Repeat it for more.")
+]
+On = Annotated[list[str] | None, _flag("KEY", "The key: a column, or several with commas.")]
+ManyToOne = Annotated[
+    bool, typer.Option("--many-to-one", help="Let several predictions have the same key.")
+]
 
 # What `reads_files` hands a command: `scan`, with the options that the user gave.
 Read = Callable[[list[str]], Files]

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from fairchecks._cli import flags
-from fairchecks._cli.output import Output
+from fairchecks._cli.output import Output, check_place, emit, writing
+from fairchecks._evidence import Evidence
+from fairchecks._history import History
+from fairchecks._join import join as join_tables
+from fairchecks._report import Report
 from fairchecks._suite import Suite
+from fairchecks._text import counted, printable, quote
 from fairchecks.errors import SpecError
 
 NOTHING_BLOCKS, BLOCKED = 0, 1
@@ -16,27 +23,101 @@ NOTHING_BLOCKS, BLOCKED = 0, 1
 
 @flags.reads_files
 def validate(
-    data: flags.Data,
+    data: flags.OptionalData = None,
     suite: flags.Suite = None,
     contract: flags.Contract = None,
     table: flags.Table = None,
     format: flags.Format = None,
     output: flags.Output = None,
+    hide_counts_under: flags.HideCounts = None,
+    baseline: flags.Baseline = None,
+    tally: flags.Tallies = None,
+    history: flags.History = None,
+    partition: flags.Partition = None,
+    last: flags.Last = None,
+    days: flags.Days = None,
+    until: flags.Until = None,
+    max_missing_days: flags.MaxMissingDays = None,
+    join: flags.Join = None,
+    on: flags.On = None,
+    many_to_one: flags.ManyToOne = False,
     *,
     read: flags.Read,
 ) -> None:
     """Judge a table of predictions by a suite, or by the rules of a data contract.
 
     DATA is one table: files, folders or globs of Parquet, Arrow IPC, CSV, JSON Lines or xlsx,
-    or - for standard input.
+    or - for standard input. In its place, give saved tallies or a history. With both DATA and a
+    history, the table goes into the history, and the window that ends with it is judged.
 
     Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
     """
-    destination = Output.prepare(output, format, data=data, inputs=[suite, contract])
-    checks = _load(suite, contract, table)
-    report = checks.evaluate(read(data))
-    destination.write(report)
+    sources = [*(data or ()), *(join or ()), *(tally or ())]
+    inputs = [suite, contract, baseline, history]
+    try:
+        checks = _load(suite, contract, table)
+        inputs += [Path(rule.baseline) for rule in checks._rules if rule.baseline]
+    finally:  # whether or not the suite loads, an earlier report must not pass for this run's
+        destination = Output.prepare(output, format, data=sources, inputs=inputs)
+    evidence = Evidence(
+        bool(data), tally or (), history, partition, last, days, until, max_missing_days
+    )
+    rows = _rows(read, data, join, on, many_to_one)
+    with writing(history):
+        judged = evidence.gather(checks, rows)
+    report = checks.evaluate(judged, baseline=baseline)
+    destination.write(report.hide_counts(hide_counts_under) if hide_counts_under else report)
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
+
+
+@flags.reads_files
+def tally(
+    data: flags.Data,
+    partition: Annotated[str, typer.Option(metavar="ID", help="The rows' ID, such as their day.")],
+    suite: flags.Suite = None,
+    contract: flags.Contract = None,
+    table: flags.Table = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file.")] = None,
+    history: flags.History = None,
+    join: flags.Join = None,
+    on: flags.On = None,
+    many_to_one: flags.ManyToOne = False,
+    *,
+    read: flags.Read,
+) -> None:
+    """Save the counts that a suite needs from DATA, to judge later with validate.
+
+    Exit status: 0 if the tally is saved, 2 if it could not be. It gives no verdict.
+    """
+    if (output is None) == (history is None):
+        raise SpecError("Give exactly one of --output FILE and --history FOLDER.")
+    if output is not None:
+        check_place(output, data=[*data, *(join or ())], inputs=[suite, contract])
+    rows = _rows(read, data, join, on, many_to_one)
+    counts = _load(suite, contract, table).tally(rows, partition=partition)
+    with writing(output or history):
+        if history is None:
+            counts.save(output or "")
+        else:
+            History(history).add(counts)
+    saved = f"Saved {counted(counts.rows, 'row')} of {quote(partition)} in {output or history}."
+    lines = [*counts._notes, *map(str, counts._joins), saved]
+    emit("".join(f"{printable(line)}\n" for line in lines), sys.stderr)
+
+
+def render(
+    report: Annotated[Path, typer.Argument(metavar="REPORT", help="A report that is in JSON.")],
+    format: flags.Format = None,
+    output: flags.Output = None,
+    hide_counts_under: flags.HideCounts = None,
+) -> None:
+    """Write a saved report in another format, or without its small counts.
+
+    Exit status: 0 if it is written, whatever its verdicts, and 2 if it could not be.
+    """
+    destination = Output.prepare(output, format, data=(), inputs=[report])
+    loaded = Report.load(report)
+    destination.write(loaded.hide_counts(hide_counts_under) if hide_counts_under else loaded)
 
 
 def _load(suite: Path | None, contract: Path | None, table: str | None) -> Suite:
@@ -51,4 +132,24 @@ def _load(suite: Path | None, contract: Path | None, table: str | None) -> Suite
     return Suite.from_yaml(suite)
 
 
-COMMANDS = (validate,)
+def _rows(
+    read: flags.Read,
+    data: list[str] | None,
+    others: list[str] | None,
+    on: list[str] | None,
+    many: bool,
+) -> object:
+    """Name the table, with each of the others joined to it."""
+    others, keys = others or [], on or []
+    if (others or keys or many) and not (data and others and len(keys) in (1, len(others))):
+        raise SpecError(
+            "A join takes DATA, --join for each further table, and --on once for all of them or "
+            "once for each. For a key of several columns, write --on first,second."
+        )
+    rows: object = read(data) if data else None
+    for other, key in zip(others, keys * len(others), strict=False):
+        rows = join_tables(rows, read([other]), on=key.split(","), many_to_one=many)
+    return rows
+
+
+COMMANDS = (validate, tally, render)

@@ -5,18 +5,16 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TextIO
+from typing import Any, Self, TextIO
 
 from fairchecks._io.paths import would_read
-from fairchecks._io.writing import write_whole
-from fairchecks._report import Report
-from fairchecks._report.report import Format
+from fairchecks._report.report import BY_SUFFIX, Format
 from fairchecks._report.text import WIDTH, to_text
-
-_BY_SUFFIX: dict[str, Format] = {".json": "json", ".md": "markdown", ".xml": "junit"}
+from fairchecks._writing import write_whole
 
 
 class OutputError(Exception):
@@ -42,33 +40,44 @@ class Output:
         """Remove an earlier report, so that it cannot pass for this run's if this run stops."""
         if path is None:
             return cls(None, format or "text")
-        try:
-            if path.is_dir() or not path.resolve().parent.is_dir():
-                problem = "it is a folder" if path.is_dir() else "its folder does not exist"
-                raise OutputError(f"Cannot write {path}: {problem}.")
-            others = [str(other) for other in inputs if other]
-            if any(would_read(name, path) for name in [*data, *others]):
-                raise OutputError(
-                    f"The output {path} is also an input, or lies among them. Choose another place."
-                )
+        check_place(path, data=data, inputs=inputs)
+        with writing(path):
             if path.is_file() and not _is_standard_stream(path):
                 path.resolve().unlink()
-        except OSError as error:
-            raise OutputError(f"Cannot write {path}: {error.strerror}.") from None
-        return cls(path, format or _BY_SUFFIX.get(path.suffix.lower(), "text"))
+        return cls(path, format or BY_SUFFIX.get(path.suffix.lower(), "text"))
 
-    def write(self, report: Report) -> None:
-        """Write the report. When it goes to a file, the log gets it as text too."""
+    def write(self, report: Any, text: Callable[..., str] = to_text) -> None:
+        """Write a report, or the like. When it goes to a file, the log gets it as `text` too."""
         if self.path is not None and not _is_standard_stream(self.path):
-            try:
+            with writing(self.path):
                 write_whole(self.path, report.render(self.format).encode())
-            except OSError as error:
-                raise OutputError(f"Cannot write {self.path}: {error.strerror}.") from None
-            _show(report, sys.stderr)
+            _show(report, text, sys.stderr)
         elif self.format == "text":
-            _show(report, sys.stdout)
+            _show(report, text, sys.stdout)
         else:
             emit(report.render(self.format), sys.stdout, encoding="utf-8")
+
+
+@contextmanager
+def writing(path: Path | None) -> Iterator[None]:
+    """Name the place in an error of the system."""
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def check_place(path: Path, *, data: Iterable[str], inputs: Iterable[Path | None]) -> None:
+    """Refuse to write where no file can be, or over what the command reads."""
+    with writing(path):
+        if path.is_dir() or not path.resolve().parent.is_dir():
+            problem = "it is a folder" if path.is_dir() else "its folder does not exist"
+            raise OutputError(f"Cannot write {path}: {problem}.")
+        others = [str(other) for other in inputs if other]
+        if any(would_read(name, path) for name in [*data, *others]):
+            raise OutputError(
+                f"The output {path} is also an input, or lies among them. Choose another place."
+            )
 
 
 def _is_standard_stream(path: Path) -> bool:
@@ -79,12 +88,12 @@ def _is_standard_stream(path: Path) -> bool:
         return False
 
 
-def _show(report: Report, stream: TextIO) -> None:
+def _show(report: object, text: Callable[..., str], stream: TextIO) -> None:
     on_terminal = stream.isatty()
     wanted = os.environ.get("FORCE_COLOR") or (on_terminal and os.environ.get("TERM") != "dumb")
     colour = bool(wanted) and not os.environ.get("NO_COLOR")
     width = min(max(shutil.get_terminal_size().columns, 40), WIDTH) if on_terminal else WIDTH
-    emit(to_text(report, width=width, colour=colour), stream)
+    emit(text(report, width=width, colour=colour), stream)
 
 
 def emit(text: str, stream: TextIO, encoding: str | None = None) -> None:

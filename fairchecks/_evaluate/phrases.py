@@ -43,21 +43,21 @@ def comparison(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
     top, bottom = sides.fraction(high), sides.fraction(low)
     outside = gaps.outside.any() and bottom < gaps.least_allowed(high)
     place = "within" if not outside else "under" if rule.is_ratio else "over"
-    limit = f"{place} the limit of {rule.limit:.10g}"
+    limit = f", {place} the limit of {rule.limit:.10g}" if rule.has_tolerance else ""
     if metric.source == "proxy":
         lead = (
             f"The features pick out {percent(sides.value[high])} of {name(gaps, ids, high)} and "
             f"{percent(sides.value[low])} of the others, among people held out from the guess"
         )
-        return f"{lead}: a strength of {figure(max(float(top - bottom), 0), rule.limit)}, {limit}."
+        return f"{lead}: a strength of {figure(max(float(top - bottom), 0), rule.limit)}{limit}."
     if rule.is_level:
-        return f"The {subject(gaps)} is {describe(high)}, {limit}."
+        return f"The {subject(gaps)} is {describe(high)}{limit}."
     start = f"Within {quote_all(rule.within)}, the" if rule.within else "The"
     lead = f"{start} {subject(gaps)} is {describe(low)} against {describe(high)}"
     if bottom > top and rule.direction != "both":
         return f"{lead}. No gap lies in the direction that counts ({rule.direction})."
     gap = float(bottom / top if rule.is_ratio else abs(top - bottom))
-    return f"{lead}: a {rule.gap_name} of {figure(gap, rule.limit)}, {limit}."
+    return f"{lead}: a {rule.gap_name} of {figure(gap, rule.limit)}{limit}."
 
 
 def shortfall(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:

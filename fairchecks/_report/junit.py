@@ -41,7 +41,8 @@ def to_junit(report: Report) -> str:
             )
         else:
             detail = SubElement(case, "system-out")
-        detail.text = words.finding(result)
+        conflicts = [each.message for each in report.conflicts if result.name in each.checks]
+        detail.text = "\n  ".join([words.finding(result), *conflicts])
     if report.notes:
         SubElement(suite, "system-out").text = "\n".join(map(printable, report.notes))
     indent(root)

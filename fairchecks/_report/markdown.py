@@ -19,16 +19,19 @@ _MARKUP = re.compile(
 )
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
+    """Make text stay text."""
     return _MARKUP.sub(r"\\\g<0>", printable(text))
 
 
-def _table(header: Sequence[str], align: str, rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], align: str, rows: Iterable[Sequence[str]]) -> str:
+    """Write a table. `align` has an l or an r for each column."""
+
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
     rule = line("---:" if side == "r" else "---" for side in align)
-    return "\n".join([line(map(_escape, header)), rule, *(line(map(_escape, r)) for r in rows)])
+    return "\n".join([line(map(escape, header)), rule, *(line(map(escape, r)) for r in rows)])
 
 
 def _more(hidden: int) -> str:
@@ -42,28 +45,29 @@ def to_markdown(report: Report) -> str:
         for r in report.results
     ]
     blocks = [
-        f"# {_escape(report.suite_name or 'Fairness report')}",
+        f"# {escape(report.suite_name or 'Fairness report')}",
         f"**{words.headline(report)}.**",
-        _table(("Verdict", "Check", "Gap", "Bounds", "Limit"), "llrrr", overview),
+        table(("Verdict", "Check", "Gap", "Bounds", "Limit"), "llrrr", overview),
     ]
-    blocks += map(_escape, report.notes)
+    blocks += map(escape, report.notes)
+    blocks += [f"**Conflict.** {escape(conflict.message)}" for conflict in report.conflicts]
     for result in report.results:
-        blocks += [f"## {words.status(result)}: {_escape(result.name)}", _escape(result.message)]
+        blocks += [f"## {words.status(result)}: {escape(result.name)}", escape(result.message)]
         if remarks := words.remarks(result):
-            blocks.append("\n".join(f"- {_escape(remark)}" for remark in remarks))
-        for table in tables.group_tables(result, _MOST_GROUPS):
-            rows = [(*cells, row.verdict) for row, cells in table.rows]
+            blocks.append("\n".join(f"- {escape(remark)}" for remark in remarks))
+        for groups in tables.group_tables(result, _MOST_GROUPS):
+            rows = [(*cells, row.verdict) for row, cells in groups.rows]
             blocks.append(
-                _table(
-                    (*table.header, "verdict"),
-                    ("l" * table.labels).ljust(len(table.header), "r") + "l",
+                table(
+                    (*groups.header, "verdict"),
+                    ("l" * groups.labels).ljust(len(groups.header), "r") + "l",
                     rows,
                 )
             )
-            if table.hidden:
-                blocks.append(_more(table.hidden))
+            if groups.hidden:
+                blocks.append(_more(groups.hidden))
         for title, header, lines, hidden in tables.further_tables(result, _MOST_FURTHER):
-            blocks += [f"{title}:", _table(header, "l" * len(header), lines)]
+            blocks += [f"{escape(title)}:", table(header, "l" * len(header), lines)]
             blocks += [_more(hidden)] if hidden else []
-    blocks.append(f"fairchecks {report.library_version}. Bounds: {report.method}.")
+    blocks.append(escape(f"fairchecks {report.library_version}. Bounds: {report.method}."))
     return "\n\n".join(blocks) + "\n"

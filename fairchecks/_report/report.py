@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import datetime as dt
-import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from os import PathLike
 from typing import Any, Literal, NoReturn
 
 import polars as pl
 
+from fairchecks._report.json import to_json
 from fairchecks._report.result import Conflict, Result, plain
 from fairchecks._report.words import headline
 from fairchecks._version import __version__
@@ -19,9 +19,13 @@ FORMAT_VERSION = 1
 METHOD = "Clopper-Pearson arms combined by MOVER; each bound is one-sided"
 
 Format = Literal["text", "json", "markdown", "junit"]
+BY_SUFFIX: dict[str, Format] = {
+    ".json": "json",
+    ".md": "markdown",
+    ".xml": "junit",
+    ".txt": "text",
+}
 
-# JSON leaves these as they are, but terminals act on them.
-_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLUMNS: dict[str, Any] = {
     "name": pl.String,
     "criterion": pl.String,
@@ -53,6 +57,7 @@ class Report:
         method: How the bounds were computed.
         conflicts: The criteria that cannot hold at once in this table.
         tables: Further figures by title, which belong to no one check.
+        hidden_under: The size under which counts were hidden, if they were.
     """
 
     results: tuple[Result, ...]
@@ -65,6 +70,38 @@ class Report:
     method: str = METHOD
     conflicts: tuple[Conflict, ...] = ()
     tables: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)
+    hidden_under: int | None = None
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Report:
+        """Open a report that was saved as JSON.
+
+        Raises:
+            DataError: If the file is no report, is damaged, or comes from a newer release.
+        """
+        from fairchecks._report.loading import load_report
+
+        return load_report(path)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Report:
+        """Make a report from what `to_dict` gave."""
+        from fairchecks._report.loading import read_report
+
+        return read_report(data, "The report")
+
+    def hide_counts(self, under: int) -> Report:
+        """Give a copy to share, with the same verdicts and no count of fewer than `under` people.
+
+        A group with such a count loses all its figures, and so do as many other groups as it takes
+        to keep totals from giving them away. Further tables are left out.
+        """
+        from fairchecks._report.hiding import hide_counts
+
+        return hide_counts(self, under)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"tables": {}} | state)  # the first release had none
 
     @property
     def passed(self) -> bool:
@@ -95,6 +132,7 @@ class Report:
             "results": [result.to_dict() for result in self.results],
             "conflicts": plain(self.conflicts),
             "tables": plain(self.tables),
+            "hidden_under": self.hidden_under,
         }
 
     def to_polars(self) -> pl.DataFrame:
@@ -118,8 +156,7 @@ class Report:
 
                 return to_text(self)
             case "json":
-                text = json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False)
-                return _UNSAFE_IN_JSON.sub(lambda char: f"\\u{ord(char[0]):04x}", text) + "\n"
+                return to_json(self.to_dict())
             case "markdown":
                 from fairchecks._report.markdown import to_markdown
 

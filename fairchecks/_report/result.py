@@ -52,15 +52,20 @@ class GroupRate:
     metric: str
     value: float | None
     numerator: float | None
-    denominator: float
+    denominator: float | None
     difference: float | None
     ratio: float | None
-    people: int
+    people: int | None
     verdict: Verdict
     segment: Group | None = None
     positive: str | None = None
     lower: float | None = None
     upper: float | None = None
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether `Report.hide_counts` took the figures out, which are then all None."""
+        return self.people is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,13 +75,13 @@ class Exclusion:
     Attributes:
         group: Their group.
         reason: The option that left them out.
-        people: How many they are.
+        people: How many they are, or None if that is hidden.
         segment: Their segment, in a check with `per`.
     """
 
     group: Group
     reason: str
-    people: int
+    people: int | None
     segment: Group | None = None
 
 
@@ -98,6 +103,31 @@ class Conflict:
 
 
 @dataclass(frozen=True, slots=True)
+class Waiver:
+    """A check's waiver, and what it did in this run.
+
+    Attributes:
+        owner: Who answers for it.
+        reason: Why it was granted.
+        expires: Its last day, in UTC, as in 2027-03-31.
+        ceiling: The widest gap that it covers, if it has a limit.
+        state: `applied` if it lets the check through. Otherwise it was `unneeded`, has `expired`,
+            was `exceeded` by the gap, or is `void` because the table cannot be judged.
+    """
+
+    owner: str
+    reason: str
+    expires: str
+    ceiling: float | None
+    state: Literal["applied", "unneeded", "expired", "exceeded", "void"]
+
+    @property
+    def applied(self) -> bool:
+        """Whether the waiver is what lets the check through."""
+        return self.state == "applied"
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     """What one check found.
 
@@ -110,7 +140,7 @@ class Result:
         reason: Why the verdict is inconclusive, as a fixed code.
         message: The finding in words.
         severity: The check's severity.
-        limit: The tolerance, under its option's name.
+        limit: The tolerance under its option's name or, if there is none, `max_worsening`.
         confidence: The level of the bounds.
         decided_by: `observed` or `bounds`.
         observed: The worst gap and its bounds.
@@ -119,6 +149,7 @@ class Result:
         notes: How values were read, where that is not obvious.
         check: The check with all its options, as in a suite's YAML.
         tables: Further figures by title, such as a calibration check's `reliability`.
+        waiver: The check's waiver, if it has one.
     """
 
     name: str
@@ -138,6 +169,7 @@ class Result:
     notes: tuple[str, ...]
     check: Mapping[str, Any]
     tables: Mapping[str, tuple[Mapping[str, Any], ...]]
+    waiver: Waiver | None = None
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A result is neither true nor false. Use result.blocking or .verdict.")
@@ -148,14 +180,18 @@ class Result:
 
     @classmethod
     def _from_dict(cls, data: Mapping[str, Any]) -> Result:
-        shaped: dict[str, Any] = {
-            "by": tuple(data["by"]),
-            "observed": Observed(**data["observed"]),
-            "groups": tuple(GroupRate(**row) for row in data["groups"]),
-            "excluded": tuple(Exclusion(**row) for row in data["excluded"]),
-            "notes": tuple(data["notes"]),
-        }
-        return cls(**{field.name: data[field.name] for field in fields(cls)} | shaped)
+        from fairchecks._report.shapes import build
+
+        return build(cls, data)
+
+
+def _restore(self: Any, values: list[Any]) -> None:
+    """Open a pickle of an earlier release, which lacks the fields that were added since."""
+    for at, field in enumerate(fields(self)):
+        object.__setattr__(self, field.name, values[at] if at < len(values) else field.default)
+
+
+GroupRate.__setstate__ = Result.__setstate__ = _restore  # type: ignore[attr-defined]
 
 
 def plain(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -77,36 +77,40 @@ def _versus(result: Result, row: GroupRate) -> dict[str, str]:
     adjusted = "adjusted " if "within" in result.check else ""
     if "min_ratio" in result.limit:
         return {f"{adjusted}ratio": "" if row.ratio is None else f"{row.ratio:.3f}"}
-    if "max_difference" not in result.limit:
+    if ALL_METRICS[row.metric].limit not in (None, "max_difference"):
         return {}
     text = "" if row.difference is None else f"{row.difference:+,.3f}"
     return {f"{adjusted}difference": "0.000" if text[1:] == "0.000" else text}
 
 
 def _cells(result: Result, row: GroupRate) -> tuple[str, ...]:
-    figures = words.shown(ALL_METRICS[row.metric], row.value), words.count(row)
+    figures = words.value(row), words.count(row)
     return (*(cell for _, cell in _labels(row)), *figures, *_versus(result, row).values())
 
 
 def further_tables(result: Result, most: int) -> list[tuple[str, list[str], list[list[str]], int]]:
     """Give each further table's title, header and rows, and the number of rows that did not fit."""
-    return [
-        (
-            title.replace("_", " ").capitalize(),
-            [key.replace("_", " ") for key in rows[0]],
-            [[_cell(value) for value in row.values()] for row in rows[:most]],
-            len(rows[most:]),
-        )
-        for title, rows in result.tables.items()
-        if rows
-    ]
+    return [further_table(title, rows, most) for title, rows in result.tables.items() if rows]
+
+
+def further_table(
+    title: str, rows: Sequence[Mapping[str, Any]], most: int
+) -> tuple[str, list[str], list[list[str]], int]:
+    """Give one such table. Of a trend, it is the latest rows that are kept."""
+    kept = rows[-most:] if title == "trend" else rows[:most]
+    return (
+        printable(title.replace("_", " ").capitalize()),
+        [printable(key.replace("_", " ")) for key in rows[0]],
+        [[_cell(row.get(key)) for key in rows[0]] for row in kept],
+        len(rows) - len(kept),
+    )
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, Mapping):
-        return words.group_cell(value)
+        return words.group_cell({k: None if v is None else str(v) for k, v in value.items()})
     if isinstance(value, list | tuple):
-        return shorten(" & ".join(map(printable, value)))
+        return shorten(" & ".join(map(_cell, value)))
     if isinstance(value, float):
         return words.figure(value)
     return "" if value is None else f"{value:,}" if isinstance(value, int) else printable(value)

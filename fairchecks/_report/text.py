@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from rich.console import Console, RenderableType
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fairchecks._report.report import Report
 
 WIDTH = 100
-_MOST_GROUPS = 10
+_MOST_GROUPS, _MOST_PARTITIONS = 10, 14
 _SENTENCE_END = re.compile(
     r"(?<=[\w)']\.) (?=(?:The|Within|Meeting|With|Chance|At|Use|Too|[0-9,]+) )"
 )
@@ -30,6 +30,11 @@ _MARKS = {"pass": "", "fail": "over the limit", "inconclusive": "unsettled"}
 
 def to_text(report: Report, *, width: int = WIDTH, colour: bool = False) -> str:
     """Write the report with the checks that block last, where a log's reader looks first."""
+    return print_all(_parts(report), width=width, colour=colour)
+
+
+def print_all(parts: Iterable[RenderableType], *, width: int, colour: bool) -> str:
+    """Lay things out one under another."""
     page = io.StringIO()
     console = Console(
         file=page,
@@ -40,33 +45,55 @@ def to_text(report: Report, *, width: int = WIDTH, colour: bool = False) -> str:
         force_jupyter=False,
         no_color=not colour,
     )
+    for part in parts:
+        console.print(part)
+    return "".join(f"{line.rstrip(' ')}\n" for line in page.getvalue().splitlines())
+
+
+def _parts(report: Report) -> Iterator[RenderableType]:
     if report.suite_name:
-        console.print(Text(printable(report.suite_name), "bold"), end="\n\n")
-    for note in report.notes:
-        console.print(Text(note, "dim"))
+        yield from (Text(printable(report.suite_name), "bold"), "")
     if report.notes:
-        console.print()
+        yield from (*(Text(note, "dim") for note in report.notes), "")
     for result in sorted(report.results, key=lambda r: (r.blocking, r.verdict != "pass")):
         style = "yellow" if result.verdict == "fail" and not result.blocking else None
         label = Text(words.status(result), f"bold {style or _COLOURS[result.verdict]}")
-        console.print(Text.assemble(label, "  ", (printable(result.name), "bold")))
-        for part in _details(result):
-            console.print(Padding(part, (0, 0, 0, 2), expand=False))
-        console.print()
-    console.print(Text(f"{words.headline(report)}.", "bold green" if report.passed else "bold red"))
-    return "".join(f"{line.rstrip(' ')}\n" for line in page.getvalue().splitlines())
+        yield Text.assemble(label, "  ", (printable(result.name), "bold"))
+        yield from (Padding(part, (0, 0, 0, 2), expand=False) for part in _details(result))
+        yield ""
+    for conflict in report.conflicts:
+        yield Text("Conflict", "bold")
+        yield Padding(Text(conflict.message), (0, 0, 1, 2), expand=False)
+    yield Text(f"{words.headline(report)}.", "bold green" if report.passed else "bold red")
 
 
 def _details(result: Result) -> Iterator[RenderableType]:
     yield Text(_SENTENCE_END.sub("\n", result.message))
-    yield from (Text(remark, "dim") for remark in words.remarks(result))
-    if result.verdict == "pass":
-        return
-    for table in tables.group_tables(result, _MOST_GROUPS):
-        yield Text(" ")
-        yield _table(table, result)
-        if table.hidden:
-            yield Text(f"and {counted(table.hidden, 'more row')} in the JSON report", "dim")
+    waiver = words.waiver(result)
+    yield from (Text(line, "yellow" if line in waiver else "dim") for line in words.remarks(result))
+    for table in [] if result.verdict == "pass" else tables.group_tables(result, _MOST_GROUPS):
+        yield from _block(_table(table, result), table.hidden)
+    for title, most in (("label_coverage", _MOST_GROUPS), ("trend", _MOST_PARTITIONS)):
+        if rows := result.tables.get(title):
+            _, header, lines, hidden = tables.further_table(title, rows, most)
+            yield from _block(_further(header, lines), hidden)
+
+
+def _block(table: Table, hidden: int) -> Iterator[RenderableType]:
+    yield Text(" ")
+    yield table
+    if hidden:
+        yield Text(f"and {counted(hidden, 'more row')} in the JSON report", "dim")
+
+
+def _further(header: list[str], lines: list[list[str]]) -> Table:
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for title in header:
+        is_name = title in ("segment", "group", "partition", "verdict")
+        table.add_column(Text(title), justify="left" if is_name else "right", overflow="fold")
+    for line in lines:
+        table.add_row(*map(Text, line))
+    return table
 
 
 def _table(groups: tables.GroupTable, result: Result) -> Table:

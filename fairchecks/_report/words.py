@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from fairchecks._report.result import Group, GroupRate, Result
+from fairchecks._report.result import Exclusion, Group, GroupRate, Result
 from fairchecks._spec.metrics import ALL_METRICS, Metric
 from fairchecks._text import counted, people, printable, quote, series, shorten
 
@@ -14,6 +14,14 @@ if TYPE_CHECKING:
     from fairchecks._report.report import Report
 
 MISSING = "(missing)"
+HIDDEN = "hidden"
+_WAIVER_STATES = {
+    "applied": "Waived until {expires}",
+    "unneeded": "A waiver until {expires} was not needed",
+    "expired": "The waiver expired on {expires}",
+    "exceeded": "The waiver until {expires} does not apply: the gap is not within its ceiling",
+    "void": "The waiver until {expires} does not apply: it covers a gap, not a table like this one",
+}
 
 
 def group_name(values: Iterable[str | None]) -> str:
@@ -68,8 +76,15 @@ def shown(metric: Metric, value: float | None) -> str:
     return f"{value:.3g}" if abs(value) < 1 else f"{value:,.2f}"
 
 
+def value(row: GroupRate) -> str:
+    """Show a group's figure, or say why there is none."""
+    return HIDDEN if row.is_hidden else shown(ALL_METRICS[row.metric], row.value)
+
+
 def count(row: GroupRate) -> str:
     """Show what a group's figure rests on."""
+    if row.denominator is None:
+        return HIDDEN
     if row.numerator is None:
         return people(row.denominator)
     return f"{amount(row.numerator)} of {amount(row.denominator)}"
@@ -87,6 +102,8 @@ def level(confidence: float) -> str:
 
 def status(result: Result) -> str:
     """Give the verdict, and say where a check that did not pass lets the table through."""
+    if result.waiver and result.waiver.applied:
+        return f"{result.verdict.upper()} (waived)"
     quiet = result.verdict != "pass" and not result.blocking
     return result.verdict.upper() + (" (not blocking)" if quiet else "")
 
@@ -97,9 +114,11 @@ def headline(report: Report) -> str:
     verdicts: Counter[str] = Counter(result.verdict for result in report.results)
     words = {"fail": "failed", "inconclusive": "inconclusive", "pass": "passed"}
     parts = [f"{verdicts[verdict]} {word}" for verdict, word in words.items() if verdicts[verdict]]
+    waived = sum(bool(result.waiver and result.waiver.applied) for result in report.results)
     checks = counted(len(report.results), "check")
     lead = f"Blocked by {blocking} of {checks}" if blocking else f"Nothing blocks in {checks}"
-    return f"{lead} on {counted(report.rows, 'row')}: {', '.join(parts)}"
+    tail = f" ({waived} waived)" if waived else ""
+    return f"{lead} on {counted(report.rows, 'row')}: {', '.join(parts)}{tail}"
 
 
 def finding(result: Result) -> str:
@@ -116,7 +135,7 @@ def offenders(result: Result) -> list[str]:
             name = segment_name({**(row.segment or {}), **row.group})
             metric = ALL_METRICS[row.metric]
             of_class = "" if row.positive is None else f" of {quote(row.positive)}"
-            rate = f"{metric.words}{of_class} {shown(metric, row.value)} ({count(row)})"
+            rate = f"{metric.words}{of_class} {value(row)} ({count(row)})"
             rates.setdefault(name, []).append(rate)
     return [f"{name}: {', '.join(parts)}" for name, parts in rates.items()]
 
@@ -124,22 +143,42 @@ def offenders(result: Result) -> list[str]:
 def failure_text(report: Report) -> str:
     """Give the text of the error that stops a pipeline."""
     findings = [finding(result) for result in report.results if result.blocking]
-    return "\n".join([f"{headline(report)}.", *findings, *report.notes])
+    conflicts = [conflict.message for conflict in report.conflicts]
+    return "\n".join([f"{headline(report)}.", *findings, *conflicts, *report.notes])
+
+
+def waiver(result: Result) -> list[str]:
+    """Say what a check's waiver did, if it has one."""
+    if result.waiver is None:
+        return []
+    owner, reason, ceiling = result.waiver.owner, result.waiver.reason, result.waiver.ceiling
+    lead = _WAIVER_STATES[result.waiver.state].format(expires=result.waiver.expires)
+    kind = "ratio of at least" if "min_ratio" in result.limit else "gap of at most"
+    limit = "" if ceiling is None else f" It covers a {kind} {ceiling:.10g}."
+    why = printable(" ".join(reason.split())).rstrip(".")
+    return [f"{lead}.{limit} Owner: {printable(owner)}. Reason: {why}."]
 
 
 def remarks(result: Result) -> list[str]:
-    """List who was left out, and the notes."""
+    """Give the waiver, who was left out, and the notes."""
+    return [*waiver(result), *exclusions(result.excluded), *result.notes]
+
+
+def exclusions(excluded: Sequence[Exclusion]) -> list[str]:
+    """Say who was left out, in a line for each reason."""
     lines = []
-    for reason in dict.fromkeys(exclusion.reason for exclusion in result.excluded):
-        left_out = [exclusion for exclusion in result.excluded if exclusion.reason == reason]
-        left_out.sort(key=lambda exclusion: -exclusion.people)
+    for reason in dict.fromkeys(exclusion.reason for exclusion in excluded):
+        left_out = [exclusion for exclusion in excluded if exclusion.reason == reason]
+        left_out.sort(key=lambda exclusion: -(exclusion.people or 0))
         groups = [
-            f"{group_name([*(e.segment or {}).values(), *e.group.values()])} ({e.people:,})"
+            f"{group_name([*(e.segment or {}).values(), *e.group.values()])} "
+            f"({HIDDEN if e.people is None else f'{e.people:,}'})"
             for e in left_out
         ]
-        total = people(sum(exclusion.people for exclusion in left_out))
+        sizes = [exclusion.people for exclusion in left_out if exclusion.people is not None]
+        total = people(sum(sizes)) if len(sizes) == len(left_out) else "some people"
         lines.append(f"Left out by {reason}: {total}, from {series(groups, most=6)}.")
-    return [*lines, *result.notes]
+    return lines
 
 
 def bounds(result: Result) -> str:
@@ -154,10 +193,14 @@ def bounds(result: Result) -> str:
 def gap(result: Result) -> str:
     """Show the gap."""
     (limit,) = result.limit.values()
+    if result.observed.value is None and any(row.is_hidden for row in result.groups):
+        return HIDDEN
     return figure(result.observed.value, limit)
 
 
 def tolerance(result: Result) -> str:
     """Show the limit."""
     ((option, limit),) = result.limit.items()
+    if option == "max_worsening":
+        return f"at most {limit:.10g} worse"
     return f"{'at least' if option.startswith('min_') else 'at most'} {limit:.10g}"

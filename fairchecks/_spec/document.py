@@ -11,6 +11,7 @@ from fairchecks._spec.glossary import unknown_key
 from fairchecks._spec.options import OPTIONS, read_option, read_options
 from fairchecks._spec.resolve import resolve
 from fairchecks._spec.rule import Rule
+from fairchecks._spec.waiving import check_waiver, owner_of, with_waivers
 from fairchecks._text import quote
 from fairchecks.errors import SpecError
 
@@ -115,4 +116,23 @@ def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rul
                     f"{quote(rule.name)}. Remove one, or set name on one of them."
                 )
         rules[rule.name] = rule
-    return tuple(rules.values())
+    for option in ("baseline", "baseline_prediction", "baseline_score"):
+        if shared.get(option) and all(rule.max_worsening is None for rule in rules.values()):
+            with _at(option):
+                raise SpecError(f"{option} has no effect without max_worsening. Set that too.")
+    return _waived(rules, shared.get("waivers") or ())
+
+
+def _waived(rules: Mapping[str, Rule], shared: Sequence[Mapping[str, Any]]) -> tuple[Rule, ...]:
+    """Give each rule its own waivers, and those of the suite that name it."""
+    found = {name: list(rule.check._options.get("waivers", ())) for name, rule in rules.items()}
+    for index, (name, own) in enumerate(found.items()):
+        for at, waiver in enumerate(own):
+            with _at("checks", index, "waivers", at, prefix=f"Check {index + 1}: "):
+                check_waiver(rules[name], waiver)
+    for at, waiver in enumerate(shared):
+        with _at("waivers", at, prefix=f"Waiver {at + 1}: "):
+            name = owner_of(waiver, list(rules))
+            check_waiver(rules[name], waiver)
+        found[name].append(waiver)
+    return tuple(with_waivers(rule, found[name]) for name, rule in rules.items())

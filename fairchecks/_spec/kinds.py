@@ -6,6 +6,7 @@ import datetime as dt
 import enum
 import math
 import operator
+import os
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from decimal import Decimal
@@ -69,6 +70,12 @@ def _text(value: Any) -> str:
     if not value:
         raise UnfitError
     return str.__str__(value)
+
+
+def _path(value: Any) -> str:
+    if type(value).__name__ == "Report":
+        raise UnfitError(" Save the report, or pass it as suite.evaluate(table, baseline=report).")
+    return _text(os.fspath(value) if isinstance(value, os.PathLike) else value)
 
 
 def _columns(value: Any) -> Any:
@@ -157,6 +164,7 @@ _values = _one_or_more(_value)
 
 TEXT = Kind("text", _text, _TEXT)
 FLAG = Kind("true or false", _flag, {"type": "boolean"})
+PATH = Kind("the path of a file", _path, _TEXT)
 COLUMN = Kind("the name of a column", _text, _TEXT)
 COLUMNS = Kind("the name of a column, or a list of names", _columns, _or_list(_TEXT))
 VALUES = Kind("a value or a list of values", _values, _or_list(_VALUE))

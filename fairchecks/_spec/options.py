@@ -5,11 +5,13 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, Literal, TypedDict
 
 from fairchecks._spec import kinds
 from fairchecks._spec.glossary import unknown_key
 from fairchecks._spec.kinds import Kind, UnfitError, choice, number
+from fairchecks._spec.waivers import WAIVERS
 from fairchecks._text import quote
 from fairchecks.errors import SpecError
 
@@ -53,6 +55,11 @@ class Options(TypedDict, total=False):
     max_strength: float | None
     counterfactual: str | None
     max_flip_rate: float | None
+    max_worsening: float | None
+    baseline: str | PathLike[str] | None
+    baseline_prediction: str | None
+    baseline_score: str | None
+    waivers: Sequence[Mapping[str, Any]] | None
 
 
 @dataclass(frozen=True)
@@ -155,10 +162,22 @@ OPTIONS: dict[str, Option] = {
     "max_strength": Option(UNDER_ONE, "The largest strength of a proxy that passes."),
     "counterfactual": Option(kinds.COLUMN, "The column of predictions had the group been another."),
     "max_flip_rate": Option(UNDER_ONE, "The largest share of a group whose decision may flip."),
+    "max_worsening": Option(
+        number("at least 0", minimum=0), "How much wider than in the baseline a gap may be."
+    ),
+    "baseline": Option(kinds.PATH, "The JSON file of the earlier report to compare with."),
+    "baseline_prediction": Option(kinds.COLUMN, "The column of the present model's decisions."),
+    "baseline_score": Option(kinds.COLUMN, "The column of the present model's numbers."),
+    "waivers": Option(WAIVERS, "Who lets which check fail without blocking, why, and until when."),
 }
 
 # A check that sets one of a pair replaces the other on its suite.
-ALTERNATIVES = (("prediction", "cutoff"), ("max_difference", "min_ratio"))
+ALTERNATIVES = (
+    ("prediction", "cutoff"),
+    ("max_difference", "min_ratio"),
+    ("baseline", "baseline_prediction"),
+    ("baseline", "baseline_score"),
+)
 
 
 def read_option(name: str, value: object, kind: Kind | None = None) -> Any:
@@ -199,4 +218,6 @@ def inherit(own: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]
 
 def thaw(value: Any) -> Any:
     """Turn a frozen value back into what JSON and YAML hold."""
+    if isinstance(value, dict):
+        return dict(value)
     return [thaw(item) for item in value] if isinstance(value, tuple) else value

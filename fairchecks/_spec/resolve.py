@@ -10,15 +10,16 @@ from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.metrics import ALL_METRICS, Cell, Metric
 from fairchecks._spec.options import OPTIONS, UNDER_ONE, inherit, read_option
-from fairchecks._spec.rule import Outcome, Rule
+from fairchecks._spec.rule import NO_LIMIT, Outcome, Rule
 from fairchecks._text import counted, plain_text, quote
 from fairchecks.errors import SpecError
 
 _AS_GIVEN = (
     *("count", "weight", "compare", "direction", "confidence", "on_inconclusive", "severity"),
     *("min_group_size", "min_group_share", "max_excluded_share", "missing_group"),
-    *("missing_values", "exact_groups", "bins"),
+    *("missing_values", "exact_groups", "bins", "max_worsening", "baseline"),
 )
+_BASELINES = ("baseline", "baseline_prediction", "baseline_score")
 _COLUMN_LISTS = ("by", "within", "per", "features")
 
 
@@ -35,7 +36,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     if metrics[0].source in ("proxy", "matches") and not features:
         raise SpecError("Set features to the columns to look at.")
     limit_option = metrics[0].limit or ("min_ratio" if "min_ratio" in given else "max_difference")
-    if limit_option not in given:
+    if limit_option not in given and "max_worsening" not in given:
         wanted = metrics[0].limit or "max_difference (such as 0.1) or min_ratio (such as 0.8)"
         raise SpecError(f"Set a tolerance: {wanted}.")
     _check_comparison(given, check.criterion, len(metrics))
@@ -48,7 +49,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         label=label,
         decision=decision,
         limit_option=limit_option,
-        limit=given[limit_option],
+        limit=given.get(limit_option, NO_LIMIT),
         reference=_group("reference", given["reference"], by) if "reference" in given else None,
         expected_groups=tuple(_group("expected_groups", group, by) for group in expected),
         within=within,
@@ -60,7 +61,48 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         **{name: given.get(name, OPTIONS[name].default) for name in _AS_GIVEN},
     )
     _check_columns(rule)
-    return rule if rule.name else replace(rule, name=_derive_name(rule))
+    if limit_option == "min_ratio" or metrics[0].is_bounded:
+        read_option("max_worsening", rule.max_worsening, UNDER_ONE)
+    rule = replace(rule, name=rule.name or _derive_name(rule))
+    if given.keys() & {"baseline_prediction", "baseline_score"}:
+        rule = replace(rule, before=_before(rule, given))
+    return rule
+
+
+def measure_of(check: Check) -> str:
+    """Say what a check that stands alone measures, whatever its name and severity."""
+    options = {k: v for k, v in check.to_dict().items() if k not in ("name", "severity")}
+    return resolve(Check.from_dict(options), {}).name
+
+
+def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
+    """Give the rule with the present model's column in place of the new model's."""
+    decision, numbers = rule.decision, dict(rule.numbers)
+    if rule.counterfactual or not (decision or "score" in numbers):
+        raise SpecError(
+            "This check cannot be repeated on another model's column. Set baseline to an earlier "
+            "report, or set max_worsening to null."
+        )
+    by_score = decision is None or (
+        decision.cutoff is not None and "baseline_prediction" not in given
+    )
+    option = "baseline_score" if by_score else "baseline_prediction"
+    if option not in given:
+        raise SpecError(f"Set {option} to the present model's column, or max_worsening to null.")
+    column = given[option]
+    if column in (*(o.column for o in rule.outcomes.values()), *numbers.values(), *rule.by):
+        raise SpecError(
+            f"{option} names {quote(column)}, which the check reads already. "
+            "Name the column of the model to compare with."
+        )
+    if decision is None:
+        numbers["score"] = column
+    elif by_score:
+        decision = replace(decision, role=option, column=column)
+    else:
+        positive = _texts(given["positive"]) if "positive" in given else None
+        decision = Outcome(option, column, positive)
+    return replace(rule, decision=decision, numbers=numbers)
 
 
 def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,7 +115,12 @@ def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in shared.items()
         if name in ("within", "classes") or takes(check.criterion, check._metric, name)
     }
-    given = inherit(check._options, kept)
+    # The suite's waivers go to their checks by name, once the names are known.
+    given = inherit(check._options, kept | {"waivers": None})
+    if "max_worsening" not in given:
+        given = {name: value for name, value in given.items() if name not in _BASELINES}
+        if stray := [name for name in _BASELINES if check._options.get(name)]:
+            raise SpecError(f"{stray[0]} has no effect without max_worsening. Set that too.")
     if "classes" in given and (clash := given.keys() & {"positive", "positive_label", "cutoff"}):
         raise SpecError(
             f"classes makes each class positive in turn, so it cannot go with {min(clash)}. "

@@ -9,7 +9,11 @@ from fractions import Fraction
 
 from fairchecks._spec.check import Check
 from fairchecks._spec.metrics import Metric
+from fairchecks._spec.waivers import Leave
 from fairchecks._text import plain_text
+
+# The limit of a check that has no tolerance. No difference or bound reaches it.
+NO_LIMIT = 1e300
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Outcome:
         return f"{self.column}={'|'.join(self.positive)}" if self.positive else self.column
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     """All that one check needs. The fields are its options; group values are plain text."""
 
@@ -72,6 +76,16 @@ class Rule:
     counterfactual: Outcome | None
     # The columns that are read as numbers, by role: the score, and a label such as a price.
     numbers: Mapping[str, str]
+    max_worsening: float | None = None
+    baseline: str | None = None
+    # The same check of the present model, where the baseline is a column.
+    before: Rule | None = None
+    waivers: tuple[Leave, ...] = ()
+
+    @property
+    def has_tolerance(self) -> bool:
+        """Whether the gap itself has a limit, and not just its worsening."""
+        return self.limit != NO_LIMIT
 
     @property
     def outcomes(self) -> dict[str, Outcome]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from os import PathLike
+from typing import Any
 
 import polars as pl
 
 from fairchecks._tally.arrays import Cells
-from fairchecks._tally.cells import add_cells
 from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.parts import Match, Part, add_matches, add_parts
+from fairchecks._tally.rolling_up import add_shared
 from fairchecks._text import quote, series
 from fairchecks.errors import DataError
 
@@ -20,33 +23,62 @@ class Tally:
     """The counts that a suite needs from a table. Get one from `Suite.tally`.
 
     Tallies of one suite add up with `+` or `sum`, and `Suite.evaluate` takes one in place of
-    a table.
+    a table. Tallies of partitions add up even if the suite changed, in all that they share.
     """
 
     _tables: Mapping[Grouping, pl.DataFrame]
     # What a reader of files assumed, for the report.
     _notes: tuple[str, ...] = ()
+    _parts: tuple[Part, ...] = ()
+    _joins: tuple[Match, ...] = ()
 
     @cached_property
     def rows(self) -> int:
         """The number of rows that were read."""
         return int(next(iter(self._tables.values()))["rows"].sum())
 
+    @property
+    def partitions(self) -> tuple[str, ...]:
+        """The IDs of the partitions that were counted."""
+        return tuple(part.partition for part in self._parts)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the counts to a small JSON file, whole or not at all.
+
+        Raises:
+            SpecError: If the tally has no partition.
+        """
+        from fairchecks._tally.stored import save_tally
+
+        save_tally(self, path)
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> Tally:
+        """Open a saved tally.
+
+        Raises:
+            DataError: If the file is no tally, is damaged, or comes from a newer release.
+        """
+        from fairchecks._tally.stored import load_tally
+
+        return load_tally(path)
+
     def __add__(self, other: Tally) -> Tally:
         if not isinstance(other, Tally):
             return NotImplemented
-        if self._tables.keys() != other._tables.keys():
+        parts = add_parts(self._parts + other._parts)
+        may_differ = bool(self._parts and other._parts)
+        is_alike = self._tables.keys() == other._tables.keys()
+        if not (is_alike or may_differ) or not (tables := add_shared(self._tables, other._tables)):
+            which = "These tallies"
+            if may_differ:
+                which = f"The tallies of {self._parts[-1]} and {other._parts[0]}"
             raise DataError(
-                "These tallies count different things, so they cannot be added. "
+                f"{which} count different things, so they cannot be added. "
                 "Make both with the same suite."
             )
-        return Tally(
-            {
-                key: add_cells(key, [table, other._tables[key]])
-                for key, table in self._tables.items()
-            },
-            tuple(dict.fromkeys(self._notes + other._notes)),
-        )
+        notes = tuple(dict.fromkeys(self._notes + other._notes))
+        return Tally(tables, notes, parts, add_matches(self._joins + other._joins))
 
     def __radd__(self, other: int) -> Tally:
         return self if other == 0 else NotImplemented  # `sum` starts from 0
@@ -61,6 +93,16 @@ class Tally:
     def __repr__(self) -> str:
         return f"<Tally of {self.rows:,} rows>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release pickled its cached arrays too.
+        vars(self).update({f.name: state[f.name] for f in fields(self) if f.name in state})
+
+    def _of_partition(self, partition: str) -> Tally:
+        return replace(self, _parts=(Part(partition, self.rows, tuple(self._tables)),))
+
     @cached_property
     def _arrays(self) -> dict[Grouping, Cells]:
         return {grouping: Cells(grouping, table) for grouping, table in self._tables.items()}
@@ -68,15 +110,33 @@ class Tally:
     def _cells(self, needed: Grouping, check: str) -> Cells:
         serving = [grouping for grouping in self._tables if grouping.covers(needed)]
         if not serving:
-            lacking = series(list(dict.fromkeys(map(_describe, needed.keys))))
+            wanted = series(list(dict.fromkeys(map(_describe, needed.keys))))
+            parts = [str(p) for p in self._parts if not any(g.covers(needed) for g in p.groupings)]
+            lacking = "this tally lacks"
+            if parts:
+                lacking = f"the {'tallies' if parts[1:] else 'tally'} of {series(parts, most=5)} "
+                lacking += "lack" if parts[1:] else "lacks"
             raise DataError(
-                f"The check {quote(check)} needs counts by {lacking}, which this tally lacks. "
+                f"The check {quote(check)} needs counts by {wanted}, which {lacking}. "
                 "Evaluate the table itself, or tally it again with this suite."
             )
         return self._arrays[min(serving, key=lambda grouping: len(grouping.keys))]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Window(Tally):
+    """The sum of some partitions of a history, which keeps each of them for the trend."""
+
+    # Oldest first, with None for a day that has no partition.
+    _each: tuple[tuple[str, Tally | None], ...] = ()
+
+
 def _describe(key: Key) -> str:
     if key.reading == "cutoff":
         return f"{quote(key.column)} at the cutoff {key.setting:g}"
+    if key.reading == "bins":
+        return f"{quote(key.column)} in {key.setting:g} bins"
     return quote(key.column) + (f" as {key.reading}" if key.reading in ("count", "weight") else "")
+
+
+__all__ = ["Cells", "Tally", "Window"]  # pickles of the first release look for Cells here

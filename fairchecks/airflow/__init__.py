@@ -5,14 +5,19 @@ import typing as _typing
 
 from fairchecks._extras import needs_extra as _needs_extra
 
-__all__ = ["FairnessCheckOperator", "SQLFairnessCheckOperator"]
+__all__ = [
+    "FairnessCheckOperator",
+    "FairnessTallyOperator",
+    "SQLFairnessCheckOperator",
+    "SQLFairnessTallyOperator",
+]
 
 if _typing.TYPE_CHECKING:
-    from fairchecks.airflow._files import FairnessCheckOperator
-    from fairchecks.airflow._sql import SQLFairnessCheckOperator
+    from fairchecks.airflow._files import FairnessCheckOperator, FairnessTallyOperator
+    from fairchecks.airflow._sql import SQLFairnessCheckOperator, SQLFairnessTallyOperator
 else:
     # Airflow imports this package to find providers while it is itself half imported.
-    _MODULES = {"FairnessCheckOperator": "_files", "SQLFairnessCheckOperator": "_sql"}
+    _MODULES = {name: "_sql" if name.startswith("SQL") else "_files" for name in __all__}
 
     def __getattr__(name: str) -> type:
         if name not in _MODULES:

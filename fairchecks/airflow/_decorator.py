@@ -37,7 +37,7 @@ class _FairnessCheckDecoratedOperator(DecoratedOperator, Gate, PythonOperator):
             table = call(context)
             if table is None:
                 raise DataError(f"The function of {self.task_id} returned None. Return its table.")
-            return suite.evaluate(table)
+            return self._use(suite, table)  # type: ignore[no-any-return]
 
         return self._run(context, evaluate)
 
@@ -49,8 +49,7 @@ def fairness_check(
 
     Args:
         python_callable: A function that returns anything that `Suite.evaluate` takes.
-        **kwargs: `suite`, `contract`, `contract_table`, `report_path` and `on_block` as on
-            `FairnessCheckOperator`, and the arguments of any task.
+        **kwargs: The arguments of any task, and those of `FairnessCheckOperator` from `suite` on.
     """
     kwargs.setdefault("multiple_outputs", False)  # the function's annotation is not the output's
     return task_decorator_factory(

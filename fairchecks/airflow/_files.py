@@ -1,4 +1,4 @@
-"""The operator for files."""
+"""The operators for files."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairchecks.airflow._gate import Gate
+from fairchecks.airflow._tallying import Tallying
 from fairchecks.errors import DataError, SpecError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
-    from fairchecks import Report, Suite
+    from fairchecks import Suite
+
+    _Paths = str | PathLike[str] | Sequence[str | PathLike[str] | XComArg] | XComArg
 
 
 class FairnessCheckOperator(Gate):
@@ -23,53 +26,116 @@ class FairnessCheckOperator(Gate):
     Args:
         path: What `fairchecks.scan` takes: one path, or several that make one table. Templated.
         read_options: Keyword arguments for `fairchecks.scan`. Templated.
+        join: Tables of labels or attributes, each a mapping with `path`, `on` and perhaps
+            `many_to_one` and `read_options`. Templated.
+        tallies: In place of `path`, the files of saved tallies. Templated.
         suite: The path of a suite's YAML, its text, its mapping, or a `Suite`. Templated, except
             for a `Suite` and for what a file holds.
         contract: In place of `suite`, the path of a data contract. Templated.
         contract_table: The contract's table, if it has several. Templated.
-        report_path: A file for the whole report: `.json`, `.md`, `.xml` or `.txt`. Templated.
+        report_path: A file for the whole report: `.json`, `.html`, `.md`, `.xml` or `.txt`.
+            Templated.
         on_block: `fail` the task with no retry, or `skip` it and all that lies downstream.
+        baseline: The file of an earlier JSON report, for `max_worsening`. Templated.
+        history: A history's folder. The table, if there is one, goes into it, and a window of it is
+            judged. Templated, as are the rest.
+        partition: The ID under which the table goes into the history, where the window then ends.
+        last: The window's number of partitions.
+        days: In place of `last`, its number of days.
+        until: With no table, its last partition or day.
+        max_missing_days: The most of its days that may have no partition.
         **kwargs: The arguments of any Airflow operator.
     """
 
-    template_fields: Sequence[str] = (*Gate.template_fields, "path", "read_options")
+    template_fields: Sequence[str] = (
+        *Gate.template_fields,
+        *("path", "read_options", "join", "tallies"),
+    )
 
     def __init__(
         self,
         *,
-        path: str | PathLike[str] | Sequence[str | PathLike[str] | XComArg] | XComArg,
+        path: _Paths | None = None,
         read_options: Mapping[str, Any] | None = None,
+        join: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+        tallies: _Paths | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.path = path
         self.read_options = read_options
+        self.join = join
+        self.tallies = tallies
+        # Known now, so that a template which gives None cannot turn tonight's gate into another.
+        self._has_table = path is not None or (tallies is None and self.history is None)
+        if join is not None and not self._has_table:
+            raise SpecError("join adds tables to the one in path. Set path too.")
 
-    def execute(self, context: Context) -> dict[str, Any]:
+    def execute(self, context: Context) -> Any:
         """Judge the files."""
         return self._run(context, self._evaluate)
 
-    def _paths(self) -> list[Any]:
-        many = isinstance(self.path, Iterable) and not isinstance(self.path, str | Mapping)
-        return list(self.path) if many else [self.path]  # type: ignore[arg-type]
-
     def _inputs(self) -> list[Path]:
-        named = [Path(path) for path in self._paths() if isinstance(path, str | PathLike)]
-        return [*super()._inputs(), *named]
+        from fairchecks.airflow._joins import entries
 
-    def _evaluate(self, suite: Suite) -> Report:
-        from fairchecks import scan
-        from fairchecks.airflow._suites import describe
+        joined = [entry.get("path") for entry in entries(self.join) if isinstance(entry, Mapping)]
+        named = [path for each in (self.path, self.tallies, *joined) for path in _listed(each)]
+        return [*super()._inputs(), *(Path(p) for p in named if isinstance(p, str | PathLike))]
 
-        paths = self._paths()
-        for path in paths or [None]:
-            # An empty path would name the working folder, and so some other table.
-            if not isinstance(path, str | PathLike) or path == "":
-                raise DataError(f"path must name one file or several, but it is {describe(path)}.")
-        options = dict(self.read_options or {})
-        known = list(inspect.signature(scan).parameters)[1:]
-        if unknown := [name for name in options if name not in known]:
-            raise SpecError(f"read_options has no {unknown[0]!r}. Use {', '.join(known)}.")
-        if isinstance(line := options.get("header_line"), str) and line.isdecimal():
-            options["header_line"] = int(line)  # Jinja renders numbers as text
-        return suite.evaluate(scan(paths, **options))
+    def _evaluate(self, suite: Suite) -> Any:
+        from fairchecks.airflow._joins import with_joins
+
+        table = None
+        if self._has_table:
+            table = with_joins(
+                _scan(self.path, self.read_options),
+                self.join,
+                ("path", "read_options"),
+                lambda entry: _scan(entry.get("path"), entry.get("read_options")),
+            )
+        tallies = () if self.tallies is None else _paths("tallies", self.tallies)
+        return self._use(suite, table, tallies)
+
+
+class FairnessTallyOperator(Tallying, FairnessCheckOperator):
+    """Save the counts that a suite needs from files, for a later check. It gives no verdict.
+
+    Args:
+        partition: The rows' ID, such as `{{ ds }}`. Templated.
+        tally_path: The file to write, which is then the task's XCom. Templated.
+        history: In place of `tally_path`, the history to add to. The XCom is then the partition.
+        **kwargs: `path`, `read_options`, `join`, `suite`, `contract` and `contract_table` as on
+            `FairnessCheckOperator`, and the arguments of any Airflow operator.
+    """
+
+    template_fields: Sequence[str] = (*FairnessCheckOperator.template_fields, "tally_path")
+
+    def __init__(self, *, path: _Paths, **kwargs: Any) -> None:
+        super().__init__(path=path, **kwargs)
+
+
+def _listed(paths: Any) -> list[Any]:
+    many = isinstance(paths, Iterable) and not isinstance(paths, str | Mapping)
+    return list(paths) if many else [paths]
+
+
+def _paths(option: str, given: object) -> list[Any]:
+    from fairchecks.airflow._suites import describe
+
+    paths = _listed(given)
+    for path in paths or [None]:
+        # An empty path would name the working folder, and so some other table.
+        if not isinstance(path, str | PathLike) or path == "":
+            raise DataError(f"{option} must name one file or several, but it is {describe(path)}.")
+    return paths
+
+
+def _scan(path: object, read_options: Mapping[str, Any] | None) -> object:
+    from fairchecks import scan
+    from fairchecks.airflow._suites import whole_number
+
+    paths, options = _paths("path", path), dict(read_options or {})
+    known = list(inspect.signature(scan).parameters)[1:]
+    if unknown := [name for name in options if name not in known]:
+        raise SpecError(f"read_options has no {unknown[0]!r}. Use {', '.join(known)}.")
+    return scan(paths, **options | {"header_line": whole_number(options.get("header_line"))})

@@ -32,8 +32,13 @@ class Gate(BaseOperator):
     """A task that succeeds only when nothing blocks."""
 
     # No template_ext: Airflow would read those files while it parses, and take a path for its text.
-    template_fields: Sequence[str] = ("report_path", "suite", "contract", "contract_table")
+    template_fields: Sequence[str] = (
+        *("report_path", "suite", "contract", "contract_table", "baseline", "history"),
+        *("partition", "last", "days", "until", "max_missing_days"),
+    )
     ui_color = "#e3f1e8"
+    # The reports that the suite itself compares with, once it is read.
+    _baselines: Sequence[str | None] = ()
 
     def __init__(
         self,
@@ -43,6 +48,13 @@ class Gate(BaseOperator):
         contract_table: str | None = None,
         report_path: str | PathLike[str] | XComArg | None = None,
         on_block: Literal["fail", "skip"] = "fail",
+        baseline: str | PathLike[str] | XComArg | None = None,
+        history: str | PathLike[str] | XComArg | None = None,
+        partition: str | XComArg | None = None,
+        last: int | str | XComArg | None = None,
+        days: int | str | XComArg | None = None,
+        until: str | XComArg | None = None,
+        max_missing_days: int | str | XComArg | None = None,
         **kwargs: Any,
     ) -> None:
         if (suite is None) == (contract is None):
@@ -57,6 +69,13 @@ class Gate(BaseOperator):
         self.contract_table = contract_table
         self.report_path = report_path
         self.on_block = on_block
+        self.baseline: Any = baseline
+        self.history: Any = history
+        self.partition: Any = partition
+        self.last = last
+        self.days = days
+        self.until: Any = until
+        self.max_missing_days = max_missing_days
 
     def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
         """Render a `Path` as its text, which Airflow would leave with its braces."""
@@ -81,14 +100,17 @@ class Gate(BaseOperator):
         """List the files that the report must not replace."""
         from fairchecks.airflow._suites import locate
 
-        found = (locate(source, self._folders()) for source in (self.suite, self.contract))
-        return [path for path in found if path]
+        named = (self.suite, self.contract, self.baseline, *self._baselines)
+        return [path for source in named if (path := locate(source, self._folders()))]
 
     def _prepare_file(self) -> ReportFile | None:
         from fairchecks.airflow._reports import ReportFile
 
         if self.report_path is None:
             return None
+        folder = Path(str(self.report_path)).parent.resolve()
+        if self.history and folder == Path(str(self.history)).resolve():
+            raise SpecError("report_path lies in the history, which holds tallies only.")
         return ReportFile.prepare(self.report_path, self._inputs())
 
     def _read_suite(self) -> Suite:
@@ -98,14 +120,30 @@ class Gate(BaseOperator):
             return read_suite(self.suite, self._folders())
         return read_contract(self.contract, self.contract_table, self._folders())
 
+    def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> Any:
+        """Judge the task's table, which is None if it has only tallies or a history."""
+        from fairchecks._hosts import Evidence
+        from fairchecks.airflow._suites import locate, whole_number
+
+        sizes = {n: whole_number(getattr(self, n)) for n in ("last", "days", "max_missing_days")}
+        evidence = Evidence(
+            table is not None, tallies, self.history, self.partition, until=self.until, **sizes
+        )
+        baseline = locate(self.baseline, self._folders()) or self.baseline
+        return suite.evaluate(evidence.gather(suite, table), baseline=baseline)
+
     def _run(self, context: Context, evaluate: Callable[[Suite], Report]) -> dict[str, Any]:
         """Give the report's XCom if nothing blocks. Otherwise push it, and fail or skip."""
         from fairchecks._hosts import words
         from fairchecks.airflow._reports import to_xcom
 
         with no_retry_if_lasting():
-            file = self._prepare_file()
-            report = evaluate(self._read_suite())
+            try:
+                suite = self._read_suite()
+                self._baselines = [check.to_dict().get("baseline") for check in suite.checks]
+            finally:  # whether or not the suite loads, an earlier report must go
+                file = self._prepare_file()
+            report = evaluate(suite)
         self.log.info("%s", report.render("text"))
         for result in report.results:
             if result.verdict != "pass" and not result.blocking and result.severity != "info":

@@ -6,21 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from fairchecks import Report, Result
-from fairchecks._hosts import tables
-from fairchecks._io.writing import write_whole
+from fairchecks._hosts import BY_SUFFIX, tables
+from fairchecks._writing import write_whole
 from fairchecks.errors import SpecError
 
 # An XCom lives in Airflow's own database, and the interface shows it whole.
 _MOST_GROUPS = 50
-_FORMATS: dict[str, Literal["json", "markdown", "junit", "text"]] = {
-    ".json": "json",
-    ".md": "markdown",
-    ".xml": "junit",
-    ".txt": "text",
-}
 
 
 def to_xcom(report: Report) -> dict[str, Any]:
@@ -35,7 +29,7 @@ def to_xcom(report: Report) -> dict[str, Any]:
 def _abridge(result: Result) -> Result:
     excluded = result.excluded
     if len(excluded) > _MOST_GROUPS:
-        excluded = tuple(sorted(excluded, key=lambda each: -each.people)[:_MOST_GROUPS])
+        excluded = tuple(sorted(excluded, key=lambda each: -(each.people or 0))[:_MOST_GROUPS])
     return replace(tables.abridge(result, _MOST_GROUPS), excluded=excluded)
 
 
@@ -59,9 +53,9 @@ class ReportFile:
         """Remove an earlier report, so that it cannot pass for this run's if this run stops."""
         if "://" in str(target):
             raise SpecError("report_path is a URL. Name a file on the worker or a mounted share.")
-        if not isinstance(target, str | PathLike) or Path(target).suffix.lower() not in _FORMATS:
+        if not isinstance(target, str | PathLike) or Path(target).suffix.lower() not in BY_SUFFIX:
             raise SpecError(
-                f"report_path must end in one of {', '.join(_FORMATS)}, which sets the format, "
+                f"report_path must end in one of {', '.join(BY_SUFFIX)}, which sets the format, "
                 f"but it is {str(target)!r}."
             )
         path = Path(target)
@@ -74,4 +68,4 @@ class ReportFile:
     def write(self, report: Report) -> None:
         """Write the report, so that a reader sees all of it or none."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(self.path, report.render(_FORMATS[self.path.suffix.lower()]).encode())
+        write_whole(self.path, report.render(BY_SUFFIX[self.path.suffix.lower()]).encode())

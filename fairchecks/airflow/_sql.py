@@ -1,9 +1,10 @@
-"""The operator for a database connection."""
+"""The operators for a database connection."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 from urllib.parse import quote, quote_plus
 
@@ -13,6 +14,7 @@ from jinja2 import TemplateNotFound
 
 from fairchecks.airflow._faults import chain
 from fairchecks.airflow._gate import Gate
+from fairchecks.airflow._tallying import Tallying
 from fairchecks.errors import DataError, SpecError
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
     from fairchecks import Report, Suite
 
+_SOURCE = ("table", "sql", "partition_clause")
 _LINEAGE_SEVERITY = {"critical": "error", "warning": "warn", "info": "info"}
 
 
@@ -30,19 +33,20 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
         table: The table, with its schema before a dot if need be. Templated.
         sql: In place of `table`, a query or the name of a `.sql` file. Templated.
         partition_clause: A condition that picks the rows, without WHERE. Templated.
+        join: Tables of labels or attributes on the same connection, each a mapping with `table` or
+            `sql`, with `on`, and perhaps `partition_clause` and `many_to_one`. Templated.
         dialect: The SQL dialect, where the driver does not tell it.
         retry_on_failure: Whether a blocking verdict uses the task's retries. Unlike in
             common-sql's checks, it does not by default.
         conn_id: The Airflow connection. Templated.
         database: A database in place of the connection's own. Templated.
         hook_params: Arguments for the connection's hook. Templated.
-        **kwargs: `suite`, `contract`, `contract_table`, `report_path` and `on_block` as on
-            `FairnessCheckOperator`, and the arguments of any Airflow operator.
+        **kwargs: The arguments of any operator, and those of `FairnessCheckOperator` from `suite` on.
     """
 
     template_fields: Sequence[str] = (
         *Gate.template_fields,
-        *("table", "sql", "partition_clause"),
+        *(*_SOURCE, "join"),
         *BaseSQLOperator.template_fields,
     )
     template_fields_renderers: ClassVar[dict[str, str]] = {"sql": "sql", "partition_clause": "sql"}
@@ -53,6 +57,7 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
         table: str | None = None,
         sql: str | None = None,
         partition_clause: str | None = None,
+        join: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
         dialect: str | None = None,
         retry_on_failure: bool = False,
         **kwargs: Any,
@@ -64,43 +69,50 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
         self.sql = sql
         self.partition_clause = partition_clause
         self.dialect = dialect
-        fields = ("table", "sql", "partition_clause")
-        self._given = [name for name in fields if getattr(self, name) is not None]
+        self.join = join
+        self._given = [name for name in _SOURCE if getattr(self, name) is not None]
 
-    def execute(self, context: Context) -> dict[str, Any]:
+    def execute(self, context: Context) -> Any:
         """Judge the table or the query."""
         return self._run(context, lambda suite: self._evaluate(suite, context))
 
-    def _evaluate(self, suite: Suite, context: Context) -> Report:
-        from fairchecks.sql import evaluate
+    def _evaluate(self, suite: Suite, context: Context) -> Any:
+        from fairchecks import Report
+        from fairchecks.airflow._joins import with_joins
+        from fairchecks.sql import scan
 
-        for name in self._given:
-            # With no partition, years of fair rows would hide tonight's.
-            value = getattr(self, name)
-            if not isinstance(value, str) or not value.strip():
-                raise SpecError(f"{name} must be text, but is {value!r}. Check its template.")
+        def source(given: Mapping[str, Any]) -> dict[str, Any]:
+            for name in (name for name in _SOURCE if name in given):
+                # With no partition, years of fair rows would hide tonight's.
+                if not isinstance(value := given[name], str) or not value.strip():
+                    raise SpecError(f"{name} must be text, but is {value!r}. Check its template.")
+            sql = given.get("sql")
+            if sql is not None and sql.endswith(".sql") and "\n" not in sql:
+                sql = self._render_file(sql, context)
+            return {
+                "table": given.get("table"),
+                "query": sql,
+                "where": given.get("partition_clause"),
+            }
+
+        own = source({name: getattr(self, name) for name in self._given})
+        self.sql = own["query"]
         if not getattr(self, self.conn_id_field):
             raise SpecError("conn_id is not set. Name the Airflow connection to the database.")
-        if self.sql is not None and self.sql.endswith(".sql") and "\n" not in self.sql:
-            self.sql = self._render_file(self.sql, context)
 
         hook = self.get_db_hook()
         with _without_password(hook.connection.password):
             connection = hook.get_conn()
             try:
-                report = evaluate(
-                    suite,
-                    connection,
-                    table=self.table,
-                    query=self.sql,
-                    where=self.partition_clause,
-                    dialect=self.dialect,
-                )
+                name = partial(scan, connection, dialect=self.dialect)
+                table = with_joins(name(**own), self.join, _SOURCE, lambda e: name(**source(e)))
+                outcome = self._use(suite, table)
             finally:
                 with suppress(Exception):  # a lost connection must not replace the first error
                     connection.close()
-        self._record_for_lineage(report)
-        return report
+        if isinstance(outcome, Report):
+            self._record_for_lineage(outcome)
+        return outcome
 
     def _render_file(self, name: str, context: Context) -> str:
         try:
@@ -131,6 +143,15 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
 
     def _fail(self, text: str) -> NoReturn:
         self._raise_exception(text)
+
+
+class SQLFairnessTallyOperator(Tallying, SQLFairnessCheckOperator):
+    """Save the counts that a suite needs from a table or a query. It gives no verdict.
+
+    It takes the rows as `SQLFairnessCheckOperator` does, and saves as `FairnessTallyOperator` does.
+    """
+
+    template_fields: Sequence[str] = (*SQLFairnessCheckOperator.template_fields, "tally_path")
 
 
 @contextmanager

@@ -55,6 +55,11 @@ def describe(value: object) -> str:
     return f"a {type(value).__name__}"
 
 
+def whole_number(value: Any) -> Any:
+    """Give back its type to a whole number that Jinja rendered as text."""
+    return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+
+
 def _is_text(source: object) -> bool:
     return isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{"))
 
@@ -66,6 +71,8 @@ def _typed(options: Any) -> Any:
     typed: dict[str, Any] = {name: _typed_value(name, value) for name, value in options.items()}
     if isinstance(typed.get("checks"), list | tuple):
         typed["checks"] = [_typed(check) for check in typed["checks"]]
+    if isinstance(typed.get("waivers"), list | tuple):  # their ceilings have the names of options
+        typed["waivers"] = [_typed(waiver) for waiver in typed["waivers"]]
     return typed
 
 

@@ -10,10 +10,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fairchecks._io.writing import write_whole
 from fairchecks._spec import yaml
 from fairchecks._suite import Suite
 from fairchecks._text import quote
+from fairchecks._writing import write_whole
 from fairchecks.contracts._contract import Table, choose_table, fault, read_contract
 from fairchecks.contracts._export import has_tag, is_exported, sql_rules
 from fairchecks.contracts._load import read_suite

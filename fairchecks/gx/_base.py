@@ -68,6 +68,11 @@ class FairnessExpectation(BatchExpectation):
     max_strength: Any = None
     counterfactual: Any = None
     max_flip_rate: Any = None
+    max_worsening: Any = None
+    baseline: Any = None
+    baseline_prediction: Any = None
+    baseline_score: Any = None
+    waivers: Any = None
 
     def __init__(self, **fields: Any) -> None:
         given = {

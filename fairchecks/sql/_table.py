@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
+from fairchecks._join.links import Link
 from fairchecks._tally import cells
 from fairchecks._tally.engines import Deferred
 from fairchecks._tally.grouping import Grouping, Term
@@ -31,6 +32,11 @@ class DatabaseTable(Deferred):
         with cursor_of(self._connection) as cursor:
             statements = self._described(cursor, plan)
             return Tally({each: _count(cursor, statements, each) for each in plan.groupings})
+
+    def _tally_joined(self, plan: Plan, links: Sequence[Link]) -> Tally:
+        from fairchecks.sql._join import tally_joined
+
+        return tally_joined(self, plan, links)
 
     def _described(self, cursor: Any, plan: Plan) -> Statements:
         dialect = self._statements.dialect

@@ -1,5 +1,4 @@
 import gzip
-import importlib
 import io
 import json
 import os
@@ -173,8 +172,9 @@ def test_standard_input_is_read_by_what_it_holds(validate, monkeypatch, content)
 
 def test_each_option_of_scan_is_a_flag_that_reaches_it(validate, monkeypatch):
     given = {}
-    app = importlib.import_module("fairchecks._cli.app")
-    monkeypatch.setattr(app, "scan", lambda _, **options: given.update(options) or FAIR)
+    monkeypatch.setattr(
+        "fairchecks._cli.flags.scan", lambda _, **options: given.update(options) or FAIR
+    )
     assert validate("t.csv")[0] == 0
     assert given == fc.scan.__kwdefaults__
     values = ["csv", "s", "e", ";", "trust", 3, "comma", "number", "dmy", "?", "drop", True]

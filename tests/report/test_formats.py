@@ -53,6 +53,8 @@ def test_the_json_has_the_published_keys():
         "ratio": pytest.approx(2 / 3),
         "people": 1000,
         "verdict": "fail",
+        "lower": pytest.approx(0.5580, abs=1e-4),
+        "upper": pytest.approx(0.6409, abs=1e-4),
     }
 
 

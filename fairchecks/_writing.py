@@ -5,7 +5,11 @@ from __future__ import annotations
 import os
 import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
+
+# What a writer that is killed leaves behind.
+DRAFTS = f".{'[0-9a-f]' * 32}.tmp"
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -23,5 +27,16 @@ def write_whole(path: Path, content: bytes) -> None:
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+        _sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _sync(folder: Path) -> None:
+    """Make a rename outlast a power cut, where the system allows that."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

@@ -1,0 +1,128 @@
+"""A folder with one tally for each partition."""
+
+from __future__ import annotations
+
+import datetime as dt
+import hashlib
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from urllib.parse import unquote
+
+from fairchecks._tally.parts import PartitionId, partition_id
+from fairchecks._tally.tally import Tally
+from fairchecks._tally.windows import Span, make_window, natural_order
+from fairchecks._text import printable, quote
+from fairchecks._writing import DRAFTS
+from fairchecks.errors import DataError, SpecError
+
+_SUFFIX = ".tally.json"
+# Capitals are escaped too, since some file systems would take two IDs for one.
+_PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789-_=")
+_LONGEST_STEM = 200
+_DRAFT_SECONDS = 24 * 60 * 60
+
+
+@dataclass(frozen=True, init=False)
+class History:
+    """A folder of tallies, one for each partition, that any number of jobs may write at once.
+
+    Args:
+        folder: The folder. `add` makes it if need be.
+    """
+
+    _folder: Path
+
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        if not isinstance(folder, str | PathLike) or folder == "" or "://" in str(folder):
+            raise SpecError(f"history must be a local or mounted folder, not {quote(folder)}.")
+        object.__setattr__(self, "_folder", Path(folder))
+
+    def __repr__(self) -> str:
+        return f"History({str(self._folder)!r})"
+
+    @property
+    def partitions(self) -> tuple[str, ...]:
+        """The IDs of its partitions, oldest first."""
+        return tuple(sorted(self._files(), key=natural_order))
+
+    def add(self, tally: Tally) -> None:
+        """Save a tally of one partition, in place of any earlier one of that partition."""
+        if not isinstance(tally, Tally) or len(tally.partitions) != 1:
+            raise SpecError(
+                "A history takes the tally of one partition at a time. "
+                "Make it with suite.tally(table, partition=...)."
+            )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        tally.save(self._folder / _file_name(tally.partitions[0]))
+        for draft in self._folder.glob(DRAFTS):  # left by jobs that were killed
+            with suppress(OSError):
+                if time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
+                    draft.unlink()
+
+    def window(
+        self,
+        *,
+        last: int | None = None,
+        days: int | None = None,
+        until: PartitionId | None = None,
+        max_missing_days: int | None = None,
+    ) -> Tally:
+        """Give the sum of the latest partitions. Its report has a trend, and lists missing days.
+
+        Args:
+            last: The number of partitions, in the order of their IDs.
+            days: In place of `last`, the number of days. Each ID must then hold a date.
+            until: The window's last partition or day. By default, `last` ends with the newest
+                partition and `days` ends today, in UTC.
+            max_missing_days: The most days of the window that may have no partition.
+
+        Raises:
+            DataError: If the window is empty or lacks too many days, or a file is damaged.
+        """
+        end = None if until is None else partition_id(until, "until")
+        span = Span(last, days, end, max_missing_days, dt.datetime.now(dt.UTC).date())
+        files = self._files()
+        if not files:
+            raise DataError(f"The history {printable(str(self._folder))} holds no tally yet.")
+        return make_window(span, list(files), lambda name: _load(name, files[name]))
+
+    def _files(self) -> dict[str, Path]:
+        """Find each partition's file. One that `add` did not name is opened to find out."""
+        try:
+            paths = sorted(self._folder.iterdir())
+        except OSError as error:
+            name = printable(str(self._folder))
+            raise DataError(f"Cannot read the history {name}: {error.strerror}.") from error
+        found: dict[str, Path] = {}
+        for path in paths:
+            if path.name.startswith(".") or path.suffix.lower() not in (".json", ".tally"):
+                continue
+            name = unquote(path.name.removesuffix(_SUFFIX), errors="replace")
+            if not name.isprintable() or _file_name(name) != path.name:
+                name = Tally.load(path).partitions[0]
+            if found.setdefault(name, path) != path:
+                raise DataError(
+                    f"The history has the partition {quote(name)} twice, in "
+                    f"{printable(str(found[name]))} and {printable(str(path))}. Remove one."
+                )
+        return found
+
+
+def _file_name(partition: str) -> str:
+    stem = "".join(chr(b) if b in _PLAIN else f"%{b:02X}" for b in partition.encode())
+    if len(stem) > _LONGEST_STEM:
+        stem = f"long.{hashlib.sha256(partition.encode()).hexdigest()}"
+    return stem + _SUFFIX
+
+
+def _load(partition: str, path: Path) -> Tally:
+    tally = Tally.load(path)
+    if tally.partitions != (partition,):
+        raise DataError(
+            f"The tally {printable(str(path))} should hold the partition {quote(partition)} alone, "
+            "but holds others. Move it out of the history, and add each partition by itself."
+        )
+    return tally

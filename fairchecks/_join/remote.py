@@ -1,0 +1,52 @@
+"""A join on Spark, DuckDB, Ibis or Dask, through Narwhals. Only counts come back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+
+from fairchecks._join.links import Link, assign, keys_of, refuse_repeats
+from fairchecks._tally.parts import Match
+from fairchecks._tally.plan import Plan
+from fairchecks._tally.remote import collect, project, run_remotely
+from fairchecks._tally.sources import find_columns
+from fairchecks._tally.tally import Tally
+
+
+def tally_remotely(predictions: Any, plan: Plan, links: Sequence[Link]) -> Tally:
+    """Join, and then count what the plan asks for."""
+    plan.refuse_rows()
+    tables = [predictions, *(link.table for link in links)]
+    names = [[*map(str, table.columns)] for table in tables]
+    taken = assign(plan, links, names)
+    # Safe names, which are the same for a column in every table.
+    safe = {
+        name: f"j{at}"
+        for at, name in enumerate({**plan.columns, **dict.fromkeys(keys_of(links, 0))})
+    }
+    frames = []
+    for at, table in enumerate(tables):
+        wanted = dict.fromkeys([*keys_of(links, at), *taken[at]], "on")
+        frame = project(table, find_columns(names[at], wanted))
+        old = frame.collect_schema().names()
+        frames.append(frame.rename(dict(zip(old, map(safe.__getitem__, wanted), strict=True))))
+    joined, rows, matches = frames[0], _height(frames[0]), []
+    for at, link in enumerate(links, 1):
+        keys = [safe[key] for key in link.keys]
+        left, right = (frames[place].drop_nulls(keys) for place in (0, at))
+        for place, frame in [(0, left), (at, right)][link.many_to_one :]:
+            times = frame.group_by(keys).agg(nw.len().alias("times"))
+            refuse_repeats(place, link.keys, _height(times.filter(nw.col("times") > 1)))
+        unmatched = rows - _height(left.join(right, on=keys, how="semi"))
+        spare = _height(frames[at]) - _height(right.join(left, on=keys, how="semi"))
+        matches.append(Match(tuple(taken[at] or link.keys), rows, unmatched, spare))
+        joined = joined.join(right, on=keys, how="left")
+    native = joined.select(nw.col(safe[name]).alias(name) for name in plan.columns).to_native()
+    return replace(run_remotely(plan, native), _joins=tuple(matches))
+
+
+def _height(frame: nw.LazyFrame[Any]) -> int:
+    return int(collect(frame.select(nw.len())).item())

@@ -1,0 +1,99 @@
+"""A saved report, opened again, and the JSON Schema that it fits."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+from fairchecks._report.report import FORMAT_VERSION, Report
+from fairchecks._report.result import Result
+from fairchecks._report.shapes import ShapeError, build, schema_of
+from fairchecks._spec.check import Check
+from fairchecks._spec.metrics import ALL_METRICS
+from fairchecks._stored import check_kind, read_stored
+from fairchecks._text import printable, quote
+from fairchecks.errors import DataError, SpecError
+
+# Their classes have defaults for these, which would pass this moment off as the report's.
+_PROVENANCE = ("created", "library_version", "method")
+
+
+def report_schema() -> dict[str, Any]:
+    """Describe a report's JSON. Later releases may add keys, so none is forbidden."""
+    schema = schema_of(Report)
+    first = {
+        "version": {"description": "The version of this format.", "const": FORMAT_VERSION},
+        "passed": {"description": "Whether nothing blocks.", "type": "boolean"},
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "fairchecks report",
+        "type": "object",
+        "required": [*first, *schema["required"], *_PROVENANCE],
+        "properties": first | schema["properties"],
+    }
+
+
+def load_report(path: str | PathLike[str]) -> Report:
+    """Open a report's file."""
+    return read_report(*read_stored(path, "report"))
+
+
+def read_report(data: object, subject: str) -> Report:
+    """Make a report from its JSON's values. `subject` begins each error."""
+    data = check_kind(data, "report", FORMAT_VERSION, subject)
+    try:
+        report = build(Report, data)
+        if fault := next(_faults(report, data), None):
+            raise ShapeError(fault)
+    except ShapeError as error:
+        raise DataError(f"{subject} is damaged: {error}. Make it again.") from None
+    if any(r.get("groups_omitted") or r.get("excluded_omitted") for r in data["results"]):
+        raise DataError(f"{subject} is abridged, as an XCom is. Use the whole report's file.")
+    for result in report.results:
+        _refuse_newer(result, subject)
+    # The formats trust these sentences to be printable, as they are when fairchecks words them.
+    return replace(
+        report,
+        results=tuple(
+            replace(r, message=printable(r.message), notes=tuple(map(printable, r.notes)))
+            for r in report.results
+        ),
+        conflicts=tuple(replace(c, message=printable(c.message)) for c in report.conflicts),
+        notes=tuple(map(printable, report.notes)),
+    )
+
+
+def _faults(report: Report, data: Mapping[str, Any]) -> Iterator[str]:
+    yield from (f"it lacks {key}" for key in _PROVENANCE if key not in data)
+    if not report.results:
+        yield "it has no results"
+    if data.get("passed") is not report.passed:
+        yield "'passed' does not agree with its results"
+    for at, result in enumerate(report.results):
+        if len(result.limit) != 1 or not result.by:
+            yield f"results[{at}] lacks its one limit, or its groups' columns"
+        is_waived = result.waiver is not None and result.waiver.applied
+        must_block = result.verdict == "fail" and result.severity == "critical" and not is_waived
+        if result.blocking != must_block and result.verdict != "inconclusive":
+            yield f"'blocking' does not agree with the verdict in results[{at}]"
+        try:
+            dt.date.fromisoformat(result.waiver.expires if result.waiver else "2000-01-01")
+        except ValueError:
+            yield f"the waiver in results[{at}] has no date"
+
+
+def _refuse_newer(result: Result, subject: str) -> None:
+    unknown = [row.metric for row in result.groups if row.metric not in ALL_METRICS]
+    try:
+        Check(result.criterion, metric=result.check.get("metric"))
+    except SpecError:
+        unknown.append(result.criterion)
+    if unknown:
+        raise DataError(
+            f"{subject} has a check of {quote(unknown[0])}, which this release does not know. "
+            "Upgrade fairchecks."
+        )

@@ -1,0 +1,61 @@
+"""Which rule a waiver belongs to, and whether it suits that rule."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fairchecks._spec.check import Check
+from fairchecks._spec.rule import Rule
+from fairchecks._spec.waivers import CEILINGS, Leave
+from fairchecks._text import printable, quote, series
+from fairchecks.errors import SpecError
+
+
+def owner_of(waiver: Mapping[str, Any], names: Sequence[str]) -> str:
+    """Give the name of the check that a suite's waiver is for."""
+    name = waiver.get("check")
+    if name in names:
+        return str(name)
+    problem = "It names no check" if name is None else f"No check is named {quote(name)}"
+    # In full, since a name must be copied exactly.
+    listing = series([f"'{printable(each)}'" for each in names], last="or", most=20)
+    raise SpecError(f"{problem}. Set check to {listing}, or give a check that name.")
+
+
+def check_waiver(rule: Rule, waiver: Mapping[str, Any]) -> None:
+    """Refuse a waiver for another check, or with a ceiling that would mean nothing."""
+    if waiver.get("check", rule.name) != rule.name:
+        raise SpecError(
+            f"A waiver on {quote(rule.name)} names the check {quote(waiver['check'])}. "
+            "Leave check out, or move the waiver to the suite."
+        )
+    option = rule.limit_option
+    if wrong := [name for name in CEILINGS if name in waiver and name != option]:
+        raise SpecError(f"The check's limit is {option}, so write that in place of {wrong[0]}.")
+    if (ceiling := waiver.get(option)) is None:
+        return
+    if rule.has_tolerance and (ceiling >= rule.limit if rule.is_ratio else ceiling <= rule.limit):
+        raise SpecError(
+            f"The waiver's {option} of {ceiling:g} allows no more than the check's own "
+            f"{rule.limit:g}. Set it to the widest gap that the waiver should let through."
+        )
+    if ceiling >= 1 and rule.metrics[0].is_bounded:
+        raise SpecError(f"No gap exceeds the waiver's {option} of {ceiling:g}. Write 25% as 0.25.")
+
+
+def with_waivers(rule: Rule, waivers: Sequence[Mapping[str, Any]]) -> Rule:
+    """Put waivers on a rule and on its check, which then carries them through any door."""
+    if not waivers:
+        return rule
+    own = [{key: value for key, value in each.items() if key != "check"} for each in waivers]
+    leaves = [
+        Leave(
+            w["owner"], w["reason"], dt.date.fromisoformat(w["expires"]), w.get(rule.limit_option)
+        )
+        for w in own
+    ]
+    check = Check.from_dict(rule.check.to_dict() | {"waivers": own})
+    return replace(rule, check=check, waivers=tuple(leaves))

@@ -1,0 +1,60 @@
+"""What the operators that save a tally share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairchecks.airflow._faults import no_retry_if_lasting
+from fairchecks.airflow._gate import Gate
+from fairchecks.errors import SpecError
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context, XComArg
+
+    from fairchecks import Suite
+
+_OF_A_VERDICT = ("report_path", "baseline", "last", "days", "until", "max_missing_days", "tallies")
+
+
+class Tallying(Gate):
+    """Turns a gate into a task that saves the counts and gives no verdict."""
+
+    ui_color = "#e8eef7"
+
+    def __init__(self, *, tally_path: str | PathLike[str] | XComArg | None = None, **kwargs: Any):
+        super().__init__(**kwargs)
+        self.tally_path: Any = tally_path
+        if self.partition is None or (tally_path is None) == (self.history is None):
+            raise SpecError("A tally takes partition, and exactly one of tally_path and history.")
+        if stray := [name for name in _OF_A_VERDICT if getattr(self, name, None) is not None]:
+            raise SpecError(f"A tally gives no verdict, so {stray[0]} belongs on the check.")
+
+    def _run(self, context: Context, evaluate: Callable[[Suite], Any]) -> Any:
+        with no_retry_if_lasting():
+            return evaluate(self._read_suite())
+
+    def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> str:
+        """Give the file's path, or else the partition: what a check takes as tallies or until."""
+        from fairchecks import History
+
+        target = self.tally_path
+        if self.history is None:
+            if not isinstance(target, str | PathLike) or target == "" or "://" in str(target):
+                raise SpecError("tally_path must name a file on the worker or a mounted share.")
+            if any(_is_same(Path(target), other) for other in self._inputs()):
+                raise SpecError(f"tally_path {target} is also an input. Choose another file.")
+        tally = suite.tally(table, partition="" if self.partition is None else self.partition)
+        self.log.info("Counted %d rows of the partition %r.", tally.rows, *tally.partitions)
+        if self.history is not None:
+            History(self.history).add(tally)
+            return tally.partitions[0]
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        tally.save(target)
+        return str(target)
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and one.samefile(other)
