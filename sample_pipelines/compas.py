@@ -1,12 +1,13 @@
 """COMPAS: equalized odds fails while predictive parity holds.
 
-python sample_pipelines/compas.py [compas-scores-two-years.csv]
+python sample_pipelines/compas.py [compas-scores-two-years.csv] [--html compas.html]
 
 ProPublica collected and labelled the data for "Machine Bias" (2016), and published the counts
 below. Given the path of their CSV, this reads its rows in place of the counts.
 """
 
-import sys
+import argparse
+from pathlib import Path
 
 import polars as pl
 
@@ -27,19 +28,20 @@ PUBLISHED_COUNTS = pl.LazyFrame(
     orient="row",
 )
 
-suite = fc.Suite(
-    [fc.equalized_odds(max_difference=0.1), fc.predictive_parity(max_difference=0.05)],
-    name="COMPAS",
-    by="race",
-    label="two_year_recid",
-    prediction="higher_risk",
-    count="defendants",
-    min_group_size=1000,
-)
+CHECKS = [fc.equalized_odds(max_difference=0.1), fc.predictive_parity(max_difference=0.05)]
+SHARED = {"name": "COMPAS", "by": "race", "label": "two_year_recid", "min_group_size": 1000}
 
 if __name__ == "__main__":
-    table = PUBLISHED_COUNTS
-    if len(sys.argv) > 1:
-        rows = pl.scan_csv(sys.argv[1], glob=False)
-        table = rows.with_columns(higher_risk=pl.col("decile_score") >= 5, defendants=1)
-    print(suite.evaluate(table))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("csv", nargs="?", type=Path)
+    parser.add_argument("--html", type=Path)
+    given = parser.parse_args()
+    if given.csv:
+        suite = fc.Suite(CHECKS, score="decile_score", cutoff=5, **SHARED)
+        report = suite.evaluate(pl.scan_csv(given.csv, glob=False))
+    else:
+        suite = fc.Suite(CHECKS, prediction="higher_risk", count="defendants", **SHARED)
+        report = suite.evaluate(PUBLISHED_COUNTS)
+    print(report)
+    if given.html:
+        given.html.write_text(report.render("html"), encoding="utf-8")

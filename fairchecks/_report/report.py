@@ -18,12 +18,14 @@ from fairchecks._version import __version__
 FORMAT_VERSION = 1
 METHOD = "Clopper-Pearson arms combined by MOVER; each bound is one-sided"
 
-Format = Literal["text", "json", "markdown", "junit"]
+Format = Literal["text", "json", "markdown", "junit", "html"]
 BY_SUFFIX: dict[str, Format] = {
     ".json": "json",
     ".md": "markdown",
     ".xml": "junit",
     ".txt": "text",
+    ".html": "html",
+    ".htm": "html",
 }
 
 _COLUMNS: dict[str, Any] = {
@@ -148,7 +150,7 @@ class Report:
         return pl.DataFrame(rows, schema=_COLUMNS, orient="row")
 
     def render(self, format: Format = "text") -> str:
-        """Write the report as `text`, `json`, `markdown` or `junit` XML."""
+        """Write the report as `text`, `json`, `markdown`, `junit` XML or an `html` page."""
         # The writers load on first use, to keep `import fairchecks` quick.
         match format:
             case "text":
@@ -165,4 +167,13 @@ class Report:
                 from fairchecks._report.junit import to_junit
 
                 return to_junit(self)
-        raise ValueError(f"Unknown format {format!r}. Use text, json, markdown or junit.")
+            case "html":
+                from fairchecks._report.html import to_html
+
+                return to_html(self)
+        raise ValueError(f"Unknown format {format!r}. Use text, json, markdown, junit or html.")
+
+    def _repr_html_(self) -> str:
+        from fairchecks._report.html import to_fragment
+
+        return to_fragment(self)

@@ -1,0 +1,196 @@
+"""What another cutoff would change, and what a smaller gap would cost."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from fairchecks._report import words
+from fairchecks._report.html.canvas import (
+    BLUE,
+    INK,
+    VERMILION,
+    WIDTH,
+    Canvas,
+    Style,
+    can_draw,
+    chart,
+)
+from fairchecks._report.html.curves import Rows, column, gap_name, shade_limit
+from fairchecks._report.html.dots import as_number, as_percent
+from fairchecks._report.html.markup import Content, bullets, figure, fold, table, tag
+from fairchecks._report.legal import LEGAL_WARNING
+from fairchecks._text import plain_text, series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+TITLES = ("sweep", "passing_cutoffs", "frontier", "feasibility")
+
+_MOST_SWEPT = 6
+_KINDS: dict[str, tuple[str, Style]] = {
+    "one_cutoff": ("One cutoff for everyone", {"color": BLUE}),
+    "cutoffs_by_group": ("Cutoffs by group", {"color": VERMILION, "linestyle": (0, (4, 1.5))}),
+    "present": ("The present model", {"marker": "*", "color": INK, "markersize": 14}),
+}
+
+
+class Gauge(NamedTuple):
+    """How to show one check's gap.
+
+    Attributes:
+        title: What to call the check.
+        limit: Its tolerance under its option's name, or nothing where the gap is not judged.
+    """
+
+    title: str
+    limit: Mapping[str, float]
+
+
+def trade_offs(found: Mapping[str, Rows], gauges: Mapping[str, Gauge]) -> Iterator[Content]:
+    """Show whichever of the tables are there, for the checks that have a gauge."""
+    if rows := found.get("feasibility"):
+        yield tag("h3", "Can the limits be met at all?")
+        yield (tag("p", row["message"]) for row in rows)
+        if rows[0]["present"] is not None and rows[0]["baseline"] is not None:
+            present, baseline = (words.figure(rows[0][key]) for key in ("present", "baseline"))
+            yield tag(
+                "p",
+                f"The present model's accuracy is {present}. Giving everyone the same decision "
+                f"would reach {baseline}.",
+            )
+        left_out = {name: why for row in rows for name, why in row["left_out"].items()}
+        yield bullets(
+            f"Left out of this calculation: {n}, as {why}." for n, why in left_out.items()
+        )
+    if rows := found.get("sweep"):
+        yield _sweep(rows, found.get("passing_cutoffs"), gauges)
+    if rows := [row for row in found.get("frontier", ()) if row["check"] in gauges]:
+        yield _frontier(rows, gauges)
+
+
+def _sweep(rows: Rows, passing: Rows | None, gauges: Mapping[str, Gauge]) -> Iterator[Content]:
+    names = [name for name in gauges if name in rows[0]["gaps"]]
+    yield tag("h3", "Would another cutoff help?")
+    if passing:
+        ends = [
+            dict.fromkeys(str(plain_text(run[end])) for end in ("from", "to")) for run in passing
+        ]
+        runs = series([" to ".join(each) for each in ends])
+        yield tag("p", f"Of the cutoffs that were tried, nothing blocks at {runs}.")
+    elif passing is not None:
+        yield tag("p", "No. A check blocks at every cutoff that was tried.")
+    judged = any(gauge.limit for gauge in gauges.values())
+    yield figure(
+        _sweep_chart(rows, {name: gauges[name] for name in names[:_MOST_SWEPT]}),
+        "Everyone whose score is at least the cutoff gets a positive decision. ",
+        "The upright line is the present cutoff. " * any(row["present"] for row in rows),
+        "The shaded bands meet the limits. " * judged,
+        "Near either end, almost everyone gets the same decision, so a small gap means little.",
+        f" The table has {len(names) - _MOST_SWEPT} more." * (len(names) > _MOST_SWEPT),
+    )
+    header = ["cutoff", "selection rate", "accuracy", *(gauges[name].title for name in names)]
+    lines = [
+        [
+            f"{row['cutoff']:.6g}" + " (present)" * row["present"],
+            *(words.percent(row[key]) for key in ("selection_rate", "accuracy")),
+            *(words.figure(row["gaps"][name]) for name in names),
+        ]
+        for row in rows
+    ]
+    yield fold("Every cutoff's figures", table("Cutoffs", header, lines), shut=can_draw())
+
+
+def _panels(canvas: Canvas, titles: Sequence[str], top: float, height: float) -> list[Axes]:
+    """Lay small charts out in two columns."""
+    across = min(len(titles), 2)
+    step = (WIDTH + 12) / across
+    canvas.size(top + math.ceil(len(titles) / across) * (height + 86))
+    panels = []
+    for at, title in enumerate(titles):
+        left, y = at % across * step, top + at // across * (height + 86)
+        canvas.write(left, y + 14, title, step * 0.85 - 12, weight="bold", size=13)
+        panels.append(canvas.axes(left + 68, y + 36, step - 98, height))
+        as_number(panels[-1].xaxis)
+        as_number(panels[-1].yaxis)
+    return panels
+
+
+@chart
+def _sweep_chart(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge]) -> str:
+    overall = "accuracy" if any(row["accuracy"] is not None for row in rows) else "selection_rate"
+    titles = [gauge.title for gauge in gauges.values()]
+    *panels, last = _panels(canvas, [*titles, "Everyone together"], 0, 120)
+    cutoffs = column(rows, "cutoff")
+    dotted: Style = {"marker": "o", "markersize": 4} if len(rows) <= 25 else {}
+    for axes, (name, gauge) in zip(panels, gauges.items(), strict=True):
+        axes.plot(cutoffs, column([row["gaps"] for row in rows], name), color=BLUE, **dotted)
+        _finish_gap(axes, gauge, sideways=False)
+    last.plot(cutoffs, column(rows, overall), color=INK, **dotted)
+    last.set_ylabel(overall.replace("_", " ").capitalize())
+    as_percent(last.yaxis)
+    for axes in (*panels, last):
+        axes.set(xlabel="Cutoff", xlim=last.get_xlim())
+        for row in rows:
+            if row["present"]:
+                axes.axvline(row["cutoff"], color=INK, linewidth=1, linestyle=(0, (3, 2)))
+    return f"The gaps against the cutoff: {'; '.join(titles)}"
+
+
+def _finish_gap(axes: Axes, gauge: Gauge, *, sideways: bool) -> None:
+    label = axes.set_xlabel if sideways else axes.set_ylabel
+    label(gap_name(gauge.limit))
+    if gauge.limit:
+        shade_limit(axes, gauge.limit, sideways=sideways)
+    else:
+        (axes.set_xlim if sideways else axes.set_ylim)(0, None)
+
+
+def _frontier(rows: Rows, gauges: Mapping[str, Gauge]) -> Iterator[Content]:
+    worth = "money" if any(row["money"] is not None for row in rows) else "accuracy"
+    yield tag("h3", "What would a smaller gap cost?")
+    yield figure(
+        _frontier_chart(rows, gauges, worth),
+        f"The best {'total value' if worth == 'money' else worth} that this score can reach at "
+        "each size of gap, on these rows. Each chart looks at one criterion alone, and closing "
+        "its gap may open another.",
+    )
+    if any(row["kind"] == "cutoffs_by_group" for row in rows):
+        yield tag("p", tag("strong", LEGAL_WARNING))
+    header = ["check", "decided by", "gap", "accuracy", *["value"] * (worth == "money")]
+    lines = [
+        [
+            gauges[row["check"]].title,
+            _KINDS[row["kind"]][0] + ("" if row["cutoff"] is None else f" ({row['cutoff']:.6g})"),
+            words.figure(row["gap"]),
+            words.percent(row["accuracy"]),
+            *([] if row["money"] is None else [f"{row['money']:,.0f}"]),
+        ]
+        for row in rows
+    ]
+    yield fold("Every point's figures", table("Frontier", header, lines, labels=2), shut=can_draw())
+
+
+@chart
+def _frontier_chart(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge], worth: str) -> str:
+    names = list(dict.fromkeys(row["check"] for row in rows))
+    panels = _panels(canvas, [gauges[name].title for name in names], 26, 160)
+    kinds = [kind for kind in _KINDS if any(row["kind"] == kind for row in rows)]
+    for at, kind in enumerate(kinds):
+        canvas.key(at * 200, 12, [_KINDS[kind]])
+    for axes, name in zip(panels, names, strict=True):
+        # Between two points, only the one with the smaller gap meets the limit.
+        steps = "steps-pre" if "min_ratio" in gauges[name].limit else "steps-post"
+        for kind in kinds:
+            own = [row for row in rows if (row["check"], row["kind"]) == (name, kind)]
+            style: Style = {"marker": "o", "markersize": 4 if len(own) <= 25 else 0} | _KINDS[kind][
+                1
+            ]
+            axes.plot(column(own, "gap"), column(own, worth), drawstyle=steps, **style)
+        axes.set_ylabel("Total value" if worth == "money" else "Accuracy")
+        if worth == "accuracy":
+            as_percent(axes.yaxis)
+        axes.margins(y=0.1)
+        _finish_gap(axes, gauges[name], sideways=True)
+    return f"The best {worth} at each size of gap, with the present model marked"
