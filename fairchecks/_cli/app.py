@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from fairchecks._cli import gate
+from fairchecks._cli.audit import audit
 from fairchecks._cli.contract import contract
 from fairchecks._cli.output import emit
 from fairchecks._spec.schema import suite_schema
@@ -39,11 +40,18 @@ def _program(
     """Fairness as a data-quality check."""
 
 
-for _command in (*gate.COMMANDS, contract):
+for _command in (*gate.COMMANDS, audit, contract):
     app.command()(_command)
 
 
 @app.command()
-def schema() -> None:
-    """Print the JSON Schema of a suite, for editors."""
-    emit(json.dumps(suite_schema(), indent=2) + "\n", sys.stdout)
+def schema(
+    of: Annotated[
+        Literal["suite", "report"], typer.Argument(metavar="[suite|report]", show_default=False)
+    ] = "suite",
+) -> None:
+    """Print the JSON Schema of a suite, for editors, or that of a report."""
+    from fairchecks._report.loading import report_schema
+
+    found = suite_schema() if of == "suite" else report_schema()
+    emit(json.dumps(found, indent=2) + "\n", sys.stdout)

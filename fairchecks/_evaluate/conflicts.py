@@ -7,7 +7,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fairchecks._evaluate.base_rates import BaseRates, Who, read_base_rates, who
-from fairchecks._evaluate.theorems import COMPLEMENT_OF, FPR, IMPLIED, THEOREMS, TPR, Theorem
+from fairchecks._evaluate.theorems import (
+    COMPLEMENT_OF,
+    FPR,
+    IMPLIED,
+    SELECTION,
+    THEOREMS,
+    TPR,
+    Theorem,
+)
 from fairchecks._report import Conflict, GroupRate, Result
 from fairchecks._report.words import group_name, percent, segment_name
 from fairchecks._spec.metrics import METRICS
@@ -58,8 +66,8 @@ def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list
     """Gather the checks that ask for equality of the same decisions between the same groups."""
     families: dict[object, list[_Judged]] = defaultdict(list)
     for rule, result in zip(rules, results, strict=True):
-        # Neither a gap within strata nor a gap in one direction asks for equal rates overall.
-        if not rule.within and rule.direction == "both":
+        # A gap within strata, in one direction or against a baseline does not ask for equal rates.
+        if rule.has_tolerance and not rule.within and rule.direction == "both":
             model = rule.decision or rule.numbers.get("score")
             people = frozenset(rule.by), frozenset(rule.per), rule.count, rule.weight
             families[people, model, bool(rule.classes)].append(_Judged(rule, result))
@@ -111,13 +119,17 @@ def _is_exception(theorem: Theorem, rates: BaseRates) -> bool:
     return rates.odds is not None and theorem.excepts(*rates.odds)
 
 
-def conflicts_of_model(rule: Rule, tally: Tally) -> tuple[Conflict, ...]:
-    """State the three best-known conflicts for a rule's decisions and labels, with no limits."""
+def conflicts_of_model(rule: Rule, tally: Tally, *, labelled: bool) -> tuple[Conflict, ...]:
+    """State the best-known conflicts for a rule's decisions and labels, with no limits.
+
+    Unless everyone is `labelled`, selection rates count people whom base rates do not.
+    """
     return tuple(
         _state(theorem, rates, theorem.criteria)
         for rates in read_base_rates(rule, tally)
         for theorem in THEOREMS
         if theorem.criteria and not _is_exception(theorem, rates)
+        if labelled or SELECTION not in theorem.metrics
     )
 
 

@@ -1,0 +1,162 @@
+"""The command that measures a table without a suite."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from fairchecks._cli import flags
+from fairchecks._cli.gate import _rows
+from fairchecks._cli.output import Output, OutputError, check_place, emit, writing
+from fairchecks._spec.options import OPTIONS
+from fairchecks._text import as_number, printable, quote
+from fairchecks.analysis._advice import Use
+from fairchecks.analysis._audit import audit as run_audit
+from fairchecks.analysis._audit.result import Format
+from fairchecks.analysis._audit.starter import starter_yaml
+from fairchecks.analysis._audit.text import to_text
+from fairchecks.errors import SpecError
+
+
+def _option(name: str, metavar: str | None = "COLUMN", more: str = "") -> Any:
+    """Make a flag that means what a suite's option does."""
+    return typer.Option(metavar=metavar, help=f"{OPTIONS[name].meaning} {more}".strip())
+
+
+_REPEAT = "Repeat it for more."
+
+
+@flags.reads_files
+def audit(
+    data: flags.Data,
+    by: Annotated[
+        list[str],
+        typer.Option(
+            metavar="COLUMN",
+            help="The group column. Repeat it to audit each, and their intersection.",
+        ),
+    ],
+    label: Annotated[str | None, _option("label")] = None,
+    prediction: Annotated[str | None, _option("prediction")] = None,
+    score: Annotated[str | None, _option("score")] = None,
+    cutoff: Annotated[float | None, _option("cutoff", "NUMBER")] = None,
+    positive: Annotated[list[str] | None, _option("positive", "VALUE", _REPEAT)] = None,
+    positive_label: Annotated[list[str] | None, _option("positive_label", "VALUE")] = None,
+    count: Annotated[str | None, _option("count")] = None,
+    weight: Annotated[str | None, _option("weight")] = None,
+    reference: Annotated[
+        list[str] | None, _option("reference", "GROUP", "Give one for each --by.")
+    ] = None,
+    confidence: Annotated[
+        float | None,
+        typer.Option(metavar="LEVEL", help="The level of the bounds, 0.95 by default."),
+    ] = None,
+    min_group_size: Annotated[int | None, _option("min_group_size", "N")] = None,
+    missing_group: Annotated[
+        Literal["group", "exclude", "error"] | None, _option("missing_group", None)
+    ] = None,
+    missing_values: Annotated[
+        Literal["error", "exclude"] | None, _option("missing_values", None)
+    ] = None,
+    exact_groups: Annotated[
+        bool, typer.Option("--exact-groups", help=OPTIONS["exact_groups"].meaning)
+    ] = False,
+    intersect: Annotated[
+        bool, typer.Option(help="Whether to audit the intersection of several --by too.")
+    ] = True,
+    use: Annotated[
+        Use | None, typer.Option(help="How the output is used, to recommend a criterion.")
+    ] = None,
+    value: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OUTCOME=AMOUNT",
+            help="What a true_positive, false_positive, false_negative or true_negative is worth. "
+            "Give all four, and --volume, for the frontier in money.",
+        ),
+    ] = None,
+    volume: Annotated[
+        float | None, typer.Option(metavar="N", help="The number of decisions to price.")
+    ] = None,
+    write_suite: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a starter suite to this new file.")
+    ] = None,
+    format: Annotated[
+        Format | None,
+        typer.Option(help="The format. By default the output's suffix decides, or text."),
+    ] = None,
+    output: flags.Output = None,
+    join: flags.Join = None,
+    on: flags.On = None,
+    many_to_one: flags.ManyToOne = False,
+    *,
+    read: flags.Read,
+) -> None:
+    """Measure every group and every criterion in a table, with no suite and no verdict.
+
+    DATA is one table: files, folders or globs of Parquet, Arrow IPC, CSV, JSON Lines or xlsx,
+    or - for standard input.
+
+    Exit status: 0 whatever the gaps, 2 if it could not run.
+    """
+    sources = [*data, *(join or ())]
+    if write_suite is not None:
+        _check_new(write_suite, output, sources)
+    if format is None and output is not None and output.suffix.lower() == ".xml":
+        raise SpecError("An audit has no verdicts for JUnit. Use text, json, markdown or html.")
+    destination = Output.prepare(output, format, data=sources, inputs=[])
+    found = run_audit(
+        _rows(read, data, join, on, many_to_one),
+        by=by,
+        label=label,
+        prediction=prediction,
+        score=score,
+        cutoff=cutoff,
+        positive=positive or None,
+        positive_label=positive_label or None,
+        count=count,
+        weight=weight,
+        reference=reference or None,
+        confidence=confidence,
+        min_group_size=min_group_size,
+        missing_group=missing_group,
+        missing_values=missing_values,
+        exact_groups=exact_groups or None,
+        intersect=intersect,
+        use=use,
+        values=_amounts(value) if value else None,
+        volume=volume,
+    )
+    starter = None if write_suite is None else starter_yaml(found)
+    destination.write(found, to_text)
+    if write_suite is not None and starter is not None:
+        with writing(write_suite), write_suite.open("x", encoding="utf-8") as file:
+            file.write(starter)
+        emit(f"Wrote {printable(str(write_suite))}. Set its tolerances yourself.\n", sys.stderr)
+
+
+def _check_new(suite: Path, output: Path | None, sources: list[str]) -> None:
+    """Refuse before the scan, which may be long."""
+    if suite.exists() or suite.is_symlink():
+        raise OutputError(
+            f"{suite} exists, and may hold your edits. Remove it, or choose a new name."
+        )
+    check_place(suite, data=sources, inputs=[])
+    if output is not None and output.resolve() == suite.resolve():
+        raise OutputError("--output and --write-suite name the same file. Choose two.")
+
+
+def _amounts(pairs: list[str]) -> dict[str, float]:
+    amounts = {}
+    for pair in pairs:
+        outcome, _, amount = pair.partition("=")
+        outcome, number = outcome.strip().replace("-", "_"), as_number(amount.strip())
+        if number is None or outcome in amounts:
+            raise SpecError(
+                f"--value takes each outcome once, as in false_positive=-250, not {quote(pair)}."
+            )
+        amounts[outcome] = float(number)
+    return amounts

@@ -1,0 +1,183 @@
+"""Plans an audit, and reads the table once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Literal
+
+from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.metrics import ALL_METRICS, METRICS
+from fairchecks._spec.options import Value, read_options, thaw
+from fairchecks._suite import Suite
+from fairchecks._tally.tally import Tally
+from fairchecks._text import quote
+from fairchecks.analysis._advice import Use, recommend
+from fairchecks.analysis._audit.result import Audit
+from fairchecks.analysis._audit.section import Tables, gap_name, read_section
+from fairchecks.analysis._audit.starter import check
+from fairchecks.analysis._confusion import read_money
+from fairchecks.analysis._explain import chart_tables, tally_for_charts
+from fairchecks.errors import SpecError
+
+_CRITERIA = (
+    *("demographic_parity", "equalized_odds", "equal_opportunity", "predictive_equality"),
+    *("predictive_parity", "sufficiency"),
+)
+_OTHER_RATES = tuple(
+    name
+    for name, metric in METRICS.items()
+    if metric.source == "confusion" and (name,) not in CRITERIA.values()
+)
+_MEASURED = (*_CRITERIA, *_OTHER_RATES, "auc", "mean_score", "calibration")
+_CHARTED = ("demographic_parity", "equalized_odds", "predictive_parity")
+# A check needs a limit, which nothing in an audit reads.
+_NO_LIMIT: dict[str, Any] = {"max_difference": 0, "max_error": 0, "severity": "info"}
+
+
+def audit(
+    table: object,
+    /,
+    *,
+    by: str | Sequence[str],
+    label: str | None = None,
+    prediction: str | None = None,
+    score: str | None = None,
+    cutoff: float | None = None,
+    positive: Value | Sequence[Value] | None = None,
+    positive_label: Value | Sequence[Value] | None = None,
+    count: str | None = None,
+    weight: str | None = None,
+    reference: Value | Sequence[Value] | None = None,
+    confidence: float | None = None,
+    min_group_size: int | None = None,
+    missing_group: Literal["group", "exclude", "error"] | None = None,
+    missing_values: Literal["error", "exclude"] | None = None,
+    exact_groups: bool | None = None,
+    intersect: bool = True,
+    use: Use | None = None,
+    values: Mapping[str, float] | None = None,
+    volume: float | None = None,
+) -> Audit:
+    """Measure every criterion that the named columns allow, and judge none.
+
+    Args:
+        table: Anything that a suite can evaluate. It is read once.
+        by: The group column. Several are audited one by one, and then as their intersection.
+        label: The column of true outcomes.
+        prediction: The column of decisions.
+        score: The column of the model's numbers.
+        cutoff: In place of `prediction`: decide by `score >= cutoff`.
+        positive: The value or values that count as positive.
+        positive_label: The same for the label, where it differs.
+        count: A column that says how many people a row stands for.
+        weight: A column of sampling weights.
+        reference: The group to compare each other group with: one value for each column of `by`.
+        confidence: The level of the bounds, 0.95 by default.
+        min_group_size: Leave out and list groups with fewer people.
+        missing_group: What a null, NaN or blank group is.
+        missing_values: What a null or NaN label, prediction or score is.
+        exact_groups: Keep apart spellings that differ only in case, spaces or Unicode form.
+        intersect: Whether to audit the intersection of several columns too.
+        use: How the output is used, for a recommendation that the starter suite follows.
+        values: The worth of a `true_positive`, `false_positive`, `false_negative` and
+            `true_negative`, to put the frontier in money.
+        volume: The number of decisions that the money is for.
+
+    Raises:
+        SpecError: If the options contradict each other, or name nothing to measure.
+        DataError: If the table does not fit them, or holds nobody.
+    """
+    given = {
+        **{"by": by, "label": label, "prediction": prediction, "score": score, "cutoff": cutoff},
+        **{"positive": positive, "positive_label": positive_label, "count": count},
+        **{"weight": weight, "reference": reference, "confidence": confidence},
+        **{"min_group_size": min_group_size, "missing_group": missing_group},
+        **{"missing_values": missing_values, "exact_groups": exact_groups},
+    }
+    options = {name: thaw(v) for name, v in read_options(given).items() if v is not None}
+    names = _measurable(options)
+    advice = None if use is None else recommend(use)
+    if advice and (wanted := advice.metric or advice.criterion) not in names:
+        raise SpecError(
+            f"The use {quote(use)} calls for {wanted}, which needs {_lacks(wanted, options)}."
+        )
+    if (values is not None or volume is not None) and not {"auc", "equalized_odds"} <= set(names):
+        raise SpecError(
+            "values and volume price the frontier, which needs label, score and cutoff."
+        )
+    read_money(values, volume)  # to refuse them before the scan
+    groupings = _groupings(options, intersect)
+
+    def suite(names: Sequence[str], groupings: Sequence[Mapping[str, Any]]) -> Suite:
+        shared = {k: v for k, v in options.items() if k not in ("by", "reference")} | _NO_LIMIT
+        return Suite([check(name, **each) for each in groupings for name in names], **shared)
+
+    tally = tally_for_charts(suite(names, groupings), table)
+    charted = [name for name in _CHARTED if name in names and score]
+    sections = []
+    for grouping in groupings:
+        section = read_section(suite(names, [grouping])._rules, tally)
+        if charted:
+            section.explore = partial(_explore, suite(charted, [grouping]), tally, values, volume)
+        sections.append(section)
+    notes = (*tally._notes, *map(str, tally._joins))
+    return Audit(tally.rows, options, advice, notes, tuple(sections), tuple(groupings))
+
+
+def _lacks(name: str, options: Mapping[str, Any]) -> str:
+    """Name the options that a criterion or a metric needs, and that were not given."""
+    metric = ALL_METRICS[CRITERIA.get(name, (name,))[0]]
+    lacking = {
+        "label": metric.needs_label and "label" not in options,
+        "score": metric.needs_score and "score" not in options,
+        "prediction (or score and cutoff)": metric.needs_decision
+        and not options.keys() & {"prediction", "cutoff"},
+    }
+    return " and ".join(option for option, lacks in lacking.items() if lacks)
+
+
+def _measurable(options: Mapping[str, Any]) -> list[str]:
+    if "by" not in options:
+        raise SpecError("Set by to the column that holds the groups.")
+    if "cutoff" in options and "score" not in options:
+        raise SpecError("A cutoff applies to a score. Set score to its column.")
+    if names := [name for name in _MEASURED if not _lacks(name, options)]:
+        return names
+    raise SpecError(
+        "There is nothing to audit. Set prediction (or score and cutoff) to the model's decision "
+        "and, if you have it, label to the true outcome."
+    )
+
+
+def _groupings(options: Mapping[str, Any], intersect: bool) -> list[dict[str, Any]]:
+    """Give `by` and `reference` for each column alone, and then for all together."""
+    whole = {name: options[name] for name in ("by", "reference") if name in options}
+    if isinstance(whole["by"], str):
+        return [whole]
+    if "reference" in whole and not (
+        isinstance(whole["reference"], list) and len(whole["reference"]) == len(whole["by"])
+    ):
+        raise SpecError("Give reference one value for each column of by, in the same order.")
+    alone = [dict(zip(whole, each, strict=True)) for each in zip(*whole.values(), strict=True)]
+    return [*alone, whole] if intersect else alone
+
+
+def _explore(
+    suite: Suite, tally: Tally, values: Mapping[str, float] | None, volume: float | None
+) -> Tables:
+    """Give the figures of the sweep and the frontier, without what the limits decided."""
+    found = chart_tables(suite, tally, values=values, volume=volume)
+    names = {rule.name: gap_name(rule) for rule in suite._rules}
+    return {
+        "sweep": tuple(
+            {key: row[key] for key in ("cutoff", "present", "selection_rate", "accuracy")}
+            | {"gaps": {names[name]: gap for name, gap in row["gaps"].items()}}
+            for row in found.get("sweep", ())
+        ),
+        "frontier": tuple(
+            {key: value for key, value in row.items() if key != "within"}
+            | {"check": names[row["check"]]}
+            for row in found.get("frontier", ())
+        ),
+    }

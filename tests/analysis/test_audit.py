@@ -1,0 +1,239 @@
+"""The audit, in Python and on the command line, and the advice that it passes on."""
+
+import json
+import re
+import typing
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pytest
+from fairlearn import metrics as fairlearn
+from scipy.stats import binomtest
+from sklearn.metrics import confusion_matrix, roc_auc_score
+
+import fairchecks as fc
+from fairchecks.analysis._advice import RECOMMENDATIONS, Use, recommend
+from fairchecks.analysis._audit import audit
+from tests.helpers import ROOT, Watched, approximately, confusions, people, selections
+from tests.report.test_html import COMPAS, HOSTILE, OURS, Page
+
+ROLES = {"by": "g", "label": "y", "prediction": "p"}
+FLAGS = ("--by", "g", "--label", "y", "--prediction", "p")
+PEOPLE = people(900)
+COARSE = PEOPLE.with_columns((pl.col("s") * 6).floor() / 6)
+
+
+def gap(found, criterion, by="g"):
+    return found.gaps.filter(by=by, criterion=criterion).row(0, named=True)
+
+
+def test_compas_has_its_published_figures_and_exact_bounds():
+    found = audit(COMPAS, **ROLES)
+    assert found.groups.rows() == [
+        ("g", "black", 3696, 1369, 805, 532, 990),
+        ("g", "white", 2454, 505, 349, 461, 1139),
+    ]
+    rate = found.metrics.filter(group="black", metric="false_positive_rate").row(0, named=True)
+    assert rate["value"] == pytest.approx(0.4485, abs=5e-5)
+    assert (rate["lower"], rate["upper"]) == pytest.approx(binomtest(805, 1795).proportion_ci(0.9))
+    assert [conflict.checks for conflict in found.conflicts] == [
+        ("equalized_odds", "predictive_parity"),
+        ("demographic_parity", "equalized_odds"),
+        ("demographic_parity", "sufficiency"),
+    ]
+
+
+def test_weighted_figures_match_fairlearn_and_scikit_learn():
+    found = audit(PEOPLE, **ROLES, score="s", weight="w")
+    given = {"sensitive_features": PEOPLE["g"].to_numpy(), "sample_weight": PEOPLE["w"].to_numpy()}
+    for criterion in ("demographic_parity", "equalized_odds"):
+        for kind in ("difference", "ratio"):
+            peer = getattr(fairlearn, f"{criterion}_{kind}")
+            expected = peer(PEOPLE["y"].to_numpy(), PEOPLE["p"].to_numpy(), **given)
+            assert gap(found, criterion)[kind] == pytest.approx(expected)
+    y, p, s, w = PEOPLE.filter(g="b").select("y", "p", "s", "w")
+    (tn, fp), (fn, tp) = confusion_matrix(y, p, sample_weight=w)
+    assert found.groups.filter(group="b").row(0)[3:] == pytest.approx((tp, fp, fn, tn))
+    auc = found.metrics.filter(group="b", metric="auc")["value"].item()
+    assert auc == pytest.approx(roc_auc_score(y, s, sample_weight=w), abs=1e-3)
+
+
+def test_a_gap_and_its_bounds_are_those_of_the_gate():
+    options = {"by": "g", "label": "y", "prediction": "p", "reference": "b", "confidence": 0.9}
+    found = gap(audit(PEOPLE, **options), "sufficiency")
+    for kind, limit in (("difference", {"max_difference": 0.1}), ("ratio", {"min_ratio": 0.8})):
+        (result,) = fc.evaluate(PEOPLE, fc.sufficiency(**limit), **options).results
+        assert [found[kind + end] for end in ("", "_lower", "_upper")] == approximately(
+            list(result.to_dict()["observed"].values())
+        )
+
+
+def test_several_columns_take_one_scan_and_agree_on_another_engine():
+    options = {"by": ["g", "h"], "label": "y", "score": "s", "cutoff": 0.5, "reference": ["a", "c"]}
+    watched = Watched(PEOPLE)
+    found = audit(watched.frame, **options)
+    assert watched.scans == [{"g", "h", "y", "s"}]
+    assert found.groups["by"].value_counts(sort=True).row(0) == ("g & h", 9)
+    assert gap(found, "accuracy", "h") == gap(
+        audit(PEOPLE, by="h", label="y", prediction="p", reference="c"), "accuracy", "h"
+    )
+    remote = audit(duckdb.from_arrow(PEOPLE.to_arrow()), **options, intersect=False)
+    assert remote.gaps.rows() == [
+        pytest.approx(row) for row in found.gaps.filter(pl.col("by") != "g & h").rows()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("roles", "measured"),
+    [
+        ({"prediction": "p"}, ["demographic_parity"]),
+        ({"label": "y"}, ["prevalence"]),
+        ({"score": "s"}, ["mean_score"]),
+        ({"score": "s", "label": "y"}, ["prevalence", "auc", "mean_score", "calibration"]),
+        ({"score": "w", "label": "y"}, ["prevalence", "auc", "mean_score"]),
+    ],
+)
+def test_it_measures_what_the_columns_allow_and_starts_a_suite_that_can_block(roles, measured):
+    found = audit(PEOPLE, by="g", **roles)
+    assert found.gaps["criterion"].to_list() == measured
+    assert ("calibration was not measured" in str(found).replace("\n ", "")) == (
+        "w" in roles.values()
+    )
+    results = found.starter_suite().evaluate(PEOPLE).results
+    assert [result.severity for result in results].count("critical") == 1
+
+
+def test_small_missing_and_undefined_groups_are_named():
+    table = confusions(a=(60, 40, 30, 70), b=(50, 50, 20, 80), tiny=(0, 0, 1, 2), gone=(1, 1, 1, 1))
+    table = table.with_columns(pl.col("g").replace("gone", None))
+    notes = " ".join(audit(table, **ROLES).to_dict()["sections"][0]["notes"])
+    assert "2 groups have under 100 people: (missing) and 'tiny'" in notes
+    assert "Some figures are 0/0 for 'tiny'" in notes
+    text = audit(table, **ROLES, min_group_size=4, missing_group="exclude").render("markdown")
+    assert "3 people, from 'tiny' (3)" in text
+    assert "4 people, from (missing) (4)" in text
+
+
+def test_people_without_a_label_count_in_selection_rates_and_void_those_conflicts():
+    unlabelled = selections(black=(0, 1000)).select("g", y=pl.lit(None, pl.Int64), p="p")
+    found = audit(pl.concat([COMPAS, unlabelled]), **ROLES, missing_values="exclude")
+    assert gap(found, "demographic_parity")["difference"] == pytest.approx(2174 / 4696 - 854 / 2454)
+    assert found.groups.row(0) == ("g", "black", 4696, 1369, 805, 532, 990)
+    assert [c.checks for c in found.conflicts] == [("equalized_odds", "predictive_parity")]
+
+
+def test_zero_gaps_from_a_cutoff_on_the_wrong_scale_come_with_a_warning():
+    found = audit(PEOPLE, by="g", score="s", cutoff=50)
+    assert "Everyone got a negative decision" in found.render("markdown")
+
+
+def test_no_format_reads_as_a_verdict():
+    found = audit(COARSE, by="g", label="y", score="s", cutoff=0.5)
+    page = Page(found.render("html"))
+    assert {"Score", "Cutoff", "The present model"} <= {
+        label for at in range(len(page.charts)) for label in page.labels(at)
+    }
+    for text in (page.text, *map(found.render, ("text", "json", "markdown"))):
+        assert not re.search(r"(?i)\b(pass|fail|block|complian)|\"verdict\"|the limit", text)
+    with pytest.raises(TypeError, match="no verdict"):
+        bool(found)
+
+
+def test_hostile_names_stay_text():
+    table = confusions(**{name: (90 + 40 * at, 50, 30, 200) for at, name in enumerate(HOSTILE)})
+    found = audit(table.rename({"g": "<b>\x1b[2J"}), **ROLES | {"by": "<b>\x1b[2J"})
+    page = Page(found._repr_html_())
+    assert page.tags <= OURS
+    assert set(HOSTILE) <= set(page.labels(1))
+    assert not re.search(r"(?<!\\)<", found.render("markdown"))
+    assert "\x1b" not in str(found)
+    assert (
+        fc.Suite.from_yaml(found.starter_suite().to_yaml())
+        .evaluate(table.rename({"g": "<b>\x1b[2J"}))
+        .results[0]
+        .verdict
+        == "fail"
+    )
+
+
+@pytest.fixture
+def command(cli):
+    COMPAS.write_csv("rows.csv")
+    return lambda *words: cli("audit", "rows.csv", *words)
+
+
+def test_the_command_exits_with_0_whatever_the_gaps(command):
+    status, out, err = command(*FLAGS, "--format", "json")
+    assert (status, err) == (0, "")
+    assert json.loads(out)["sections"] == audit(COMPAS, **ROLES).to_dict()["sections"]
+
+
+def test_the_command_prices_the_present_model(cli):
+    COARSE.write_csv("rows.csv")
+    amounts = {"true_positive": 10, "false_positive": -4, "false_negative": 0, "true_negative": 1}
+    flags = [word for pair in amounts.items() for word in ("--value", "{}={}".format(*pair))]
+    flags += ["--score", "s", "--cutoff", 0.5, "--volume", 900_000]
+    status, out, _ = cli("audit", "rows.csv", *FLAGS[:4], *flags)
+    (tn, fp), (_, tp) = confusion_matrix(PEOPLE["y"], PEOPLE["p"])
+    assert status == 0
+    assert f"{1000 * (10 * tp - 4 * fp + tn):,}" in out
+    assert "unlawful" in out
+
+
+def test_the_starter_suite_follows_the_use_and_is_never_replaced(command, cli):
+    assert command(*FLAGS, "--use", "false_alarms", "--write-suite", "suite.yaml")[0] == 0
+    status, out, _ = cli("validate", "rows.csv", "--suite", "suite.yaml", "--format", "json")
+    (blocking,) = [result for result in json.loads(out)["results"] if result["blocking"]]
+    assert (status, blocking["criterion"]) == (1, "predictive_equality")
+    assert blocking["check"]["expected_groups"] == ["black", "white"]
+    Path("suite.yaml").write_text("mine")
+    status, out, err = command(*FLAGS, "--write-suite", "suite.yaml")
+    assert (status, out, Path("suite.yaml").read_text()) == (2, "", "mine")
+    assert "suite.yaml exists" in err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("--by", "g"), "nothing to audit"),
+        (("--by", "gg", "--prediction", "p"), "no column 'gg'"),
+        (("--by", "g", "--cutoff", "1", "--label", "y"), "Set score"),
+        ((*FLAGS, "--score", "y", "--cutoff", "1"), "alternatives"),
+        ((*FLAGS, "--reference", "whyte"), "Did you mean 'white'"),
+        ((*FLAGS, "--by", "h", "--reference", "white"), "one value for each column"),
+        ((*FLAGS, "--use", "probability"), "needs score"),
+        ((*FLAGS, "--volume", "5"), "needs label, score and cutoff"),
+        ((*FLAGS, "--value", "true_positive=lots"), "as in false_positive=-250"),
+        ((*FLAGS, "--output", "audit.xml"), "no verdicts for JUnit"),
+        ((*FLAGS, "--output", "rows.csv"), "also an input"),
+        ((*FLAGS, "--output", "a.txt", "--write-suite", "a.txt"), "the same file"),
+    ],
+)
+def test_the_command_says_why_it_cannot_run(command, words, message):
+    status, out, err = command(*words)
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+def test_an_empty_table_cannot_be_audited():
+    with pytest.raises(fc.DataError, match="holds nobody"):
+        audit(COMPAS.clear(), **ROLES)
+
+
+def test_the_four_uses_of_the_literature_get_their_criteria():
+    uses = "resource", "cutoff", "probability", "biased_labels"
+    criteria = "demographic_parity", "equalized_odds", "calibration", "demographic_parity"
+    assert tuple(recommend(use).criterion for use in uses) == criteria
+    assert recommend("ranking").check(by="g") == fc.parity("auc", by="g")
+    with pytest.raises(fc.SpecError, match="Did you mean 'probability'"):
+        recommend("probabilities")
+
+
+def test_the_docs_give_each_use_with_its_weakness():
+    page = (ROOT / "docs/choosing.md").read_text(encoding="utf-8")
+    assert tuple(RECOMMENDATIONS) == typing.get_args(Use)
+    for use, advice in RECOMMENDATIONS.items():
+        (line,) = [line for line in page.splitlines() if line.startswith(f"| `{use}` |")]
+        parts = advice.situation, advice.metric or advice.criterion, advice.weakness[:-1]
+        assert all(part in line for part in parts)
