@@ -1,19 +1,27 @@
 """What a failure would cost to fix. Each calculation reads its table once, on any engine."""
 
+from fairchecks.analysis._advice import Recommendation, recommend
+from fairchecks.analysis._audit import Audit, audit
 from fairchecks.analysis._cutoffs import Cutoffs, cutoffs
 from fairchecks.analysis._explain import tally
 from fairchecks.analysis._feasibility import Feasibility, feasibility
 from fairchecks.analysis._frontier import Frontier, frontier
+from fairchecks.analysis._reweigh import reweigh
 from fairchecks.analysis._sweep import Sweep, sweep
 
 __all__ = [
+    "Audit",
     "Cutoffs",
     "Feasibility",
     "Frontier",
+    "Recommendation",
     "Sweep",
+    "audit",
     "cutoffs",
     "feasibility",
     "frontier",
+    "recommend",
+    "reweigh",
     "sweep",
     "tally",
 ]

@@ -13,6 +13,7 @@ from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Floats, Indices
 from fairchecks._tally.tally import Tally
 from fairchecks._text import counted, plain_text
+from fairchecks.analysis._confusion import CORRECT, mean_worth
 from fairchecks.analysis._crowd import read_crowd
 from fairchecks.analysis._menu import Menu, curves
 from fairchecks.analysis._model import Model, make_model
@@ -134,10 +135,11 @@ class Chooser:
 
     def _by_programme(self, model: Model, menu: Menu, deadline: float) -> Choice:
         program = Program(self.crowd, model, self._worth, menu, whole=True)
-        close = 1e-6 * float(np.ptp(self._worth[:, :2]))
-        found = Search(program, deadline).run(close, close)
-        options = None if found.best is None else np.flatnonzero(found.best[program.options] > 0.5)
-        return Choice(options, found.upper <= found.lower + close)
+        scale = float(np.ptp(self._worth[:, :2]))
+        close = program.precision * scale
+        found = Search(program, deadline).run(close, close if program.is_small else scale)
+        options = None if found.best is None else program.taken(found.best)
+        return Choice(options, found.upper <= found.lower + 1e-6 * scale)
 
     def cutoffs(self, policy: Policy) -> list[float]:
         """Give the cutoff of every group. One that no check compares gets the common cutoff."""
@@ -146,6 +148,10 @@ class Chooser:
             self._curves[at].cutoff(points[at]) if at in points else self._common[0]
             for at in range(len(self.groups.ids))
         ]
+
+    def accuracy(self, policy: Policy) -> float:
+        """Give the share of a policy's decisions that are correct."""
+        return float(mean_worth(CORRECT, self.crowd.counts(policy.selected)))
 
     def notes(self, policy: Policy) -> list[str]:
         """Say how a policy falls short of what a reader would take it for."""

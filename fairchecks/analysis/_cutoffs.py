@@ -17,12 +17,13 @@ from fairchecks._report.legal import LEGAL_WARNING
 from fairchecks._report.words import figure, group_cell, percent
 from fairchecks._spec.metrics import METRICS
 from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import Floats
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
 from fairchecks._text import counted, plain_text, printable, quote, series
 from fairchecks.analysis._applying import Decider
 from fairchecks.analysis._chooser import Chooser, Policy
-from fairchecks.analysis._confusion import CORRECT, mean_worth, read_worth
+from fairchecks.analysis._confusion import read_worth
 from fairchecks.analysis._margins import settle
 from fairchecks.analysis._options import read_number, read_seconds
 from fairchecks.analysis._profile import Profile, one_for_each_by, present_accuracy
@@ -147,10 +148,7 @@ def cutoffs(
     seconds, shown = read_seconds(time_limit), subject.together
     attempts = [[subject.scored(subject.joint(shown, decided=each))] for each in (True, False)]
     tally = read(table, *attempts)
-    chooser = Chooser(subject, tally, subject.joint(shown), worth)
-    if obstacle := chooser.crowd.obstacle():
-        raise DataError(f"No cutoffs can pass: {obstacle}")
-    policy, notes = settle(chooser, room, time.monotonic() + seconds)
+    chooser, policy, notes = _choose(subject, tally, worth, room, seconds)
     after = {rule.name: chooser.replay(rule).at(policy.steps)[0] for rule in shown}
     unmet = [rule.name for rule in subject.held if after[rule.name].blocking]
     if unmet:
@@ -165,14 +163,35 @@ def cutoffs(
     )
     return Cutoffs(
         met=not unmet,
-        accuracy=float(mean_worth(CORRECT, chooser.crowd.counts(policy.selected))),
+        accuracy=chooser.accuracy(policy),
         present=present_accuracy(subject, tally),
         checks=_checks(shown, tally, after),
         gaps=pl.concat(_gaps(subject, r, tally, chooser, policy) for r in one_for_each_by(shown)),
         left_out=subject.left_out,
-        notes=(*notes, *chooser.notes(policy), *chooser.crowd.notes),
+        notes=(*notes, *chooser.notes(policy), *chooser.crowd.notes, *subject.notes),
         _decider=decider,
     )
+
+
+def _choose(
+    subject: Subject, tally: Tally, worth: Floats, margin: float | None, seconds: float
+) -> tuple[Chooser, Policy, list[str]]:
+    deadline, joint = time.monotonic() + seconds, subject.joint(subject.together)
+    chooser = Chooser(subject, tally, joint, worth)
+    if obstacle := chooser.crowd.obstacle():
+        raise DataError(f"No cutoffs can pass: {obstacle}")
+    try:
+        return chooser, *settle(chooser, margin, deadline)
+    except DataError:
+        if all(rule.compare != "rest" for rule in subject.held):
+            raise
+        # Groups that are near each other are near the rest too, and pairs are quicker to search.
+        pairs = [replace(r, compare="pairs") for r in subject.held]
+        chooser = Chooser(replace(subject, rules=tuple(pairs)), tally, joint, worth)
+        with suppress(DataError):
+            policy, notes = settle(chooser, margin, deadline)
+            return chooser, policy._replace(is_best=False), notes
+        raise
 
 
 def _checks(rules: list[Rule], tally: Tally, after: Mapping[str, Ruling]) -> pl.DataFrame:

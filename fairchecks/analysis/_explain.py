@@ -14,6 +14,7 @@ from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Floats
 from fairchecks._suite import Suite
 from fairchecks._tally.engines import Deferred
+from fairchecks._tally.parts import PartitionId
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks.analysis._confusion import read_money
@@ -32,10 +33,11 @@ _MOST_ROWS, _MOST_FRONTIERS, _MOST_POINTS = 200, 4, 40
 _SECONDS = 1.5
 
 
-def tally(suite: Suite, table: object) -> Tally:
+def tally(suite: Suite, table: object, *, partition: PartitionId | None = None) -> Tally:
     """Read a table once, for the suite itself and for every calculation on it.
 
-    It is `suite.tally` with histograms of the score. Such tallies add up, as others do.
+    It is `suite.tally` with histograms of the score. Such tallies add up and can be saved, as
+    others can.
 
     Raises:
         DataError: If the table lacks a column that the suite names.
@@ -44,7 +46,7 @@ def tally(suite: Suite, table: object) -> Tally:
     subject = read_subject(suite)
     joint = subject.joint(subject.together, decided=True)
     scored = [*needs(subject)[0], subject.scored(joint)] if subject.score else []
-    return suite.tally(_Further(table, suite, [*scored, joint]))
+    return suite.tally(_Further(table, suite, [*scored, joint]), partition=partition)
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
 from fairchecks._text import printable, quote
-from fairchecks.analysis._confusion import CORRECT, mean_worth
+from fairchecks.analysis._confusion import CORRECT, is_curved, mean_worth
 from fairchecks.analysis._crowd import Crowd, read_crowd
 from fairchecks.analysis._menu import Menu, curves, hull
 from fairchecks.analysis._model import make_model
 from fairchecks.analysis._options import read_seconds
 from fairchecks.analysis._profile import present_accuracy
-from fairchecks.analysis._program import Program
+from fairchecks.analysis._program import LEAST_SHARE, Program
 from fairchecks.analysis._reading import read, serves, table_for
 from fairchecks.analysis._search import Search
 from fairchecks.analysis._subject import Names, Subject, read_subject
@@ -118,11 +118,16 @@ def assess(subject: Subject, tally: Tally, seconds: float) -> Feasibility:
         notes.append(
             f"The score was left out: no numbers were counted from {quote(subject.score)}."
         )
+    if any(is_curved(metric) for rule in subject.held for metric in rule.metrics):
+        notes.append(
+            f"To rule out 0/0, a rate such as precision must rest on {LEAST_SHARE:.0%} of each "
+            "group, or on less where a label is rarer than twice that."
+        )
     if any(rule.confidence for rule in subject.held):
         notes.append("This is by the observed gaps. A check with confidence asks for more.")
     found = _bracket(subject, tally, crowd, start + seconds / (2 if scored else 1))
     with_score = _bracket(subject, tally, scored, start + seconds) if scored else None
-    return replace(found, with_score=with_score, notes=(*found.notes, *notes))
+    return replace(found, with_score=with_score, notes=(*found.notes, *notes, *subject.notes))
 
 
 def _bracket(subject: Subject, tally: Tally, crowd: Crowd, deadline: float) -> Feasibility:
@@ -155,8 +160,10 @@ def _search(crowd: Crowd, aim: float, deadline: float) -> tuple[float, float, st
     """Give the bracket and, if it is too wide, the cause."""
     model, slow = make_model(crowd), "Raise time_limit to narrow this."
 
-    def search(menu: Menu | None, until: float, enough: float) -> Search:
-        return Search(Program(crowd, model, CORRECT, menu), until).run(aim, enough)
+    def search(
+        menu: Menu | None, until: float, enough: float, content: float = -math.inf
+    ) -> Search:
+        return Search(Program(crowd, model, CORRECT, menu), until).run(aim, enough, content)
 
     if crowd.scores is None:
         found = search(None, deadline, 0.99 * WIDTH)
@@ -170,7 +177,7 @@ def _search(crowd: Crowd, aim: float, deadline: float) -> tuple[float, float, st
         return found.lower, found.upper, slow
     lower = search(exact, (time.monotonic() + deadline) / 2, WIDTH / 2).lower
     wide = Menu.of(classes, [hull(np.vstack([c.points, c.corners()])) for c in each], size)
-    found = search(wide, deadline, WIDTH / 2)
+    found = search(wide, deadline, aim, lower + 0.99 * WIDTH)
     crowded = "Many scores share a bin: rescale the score to spread over 0 to 1 to narrow this."
     return lower, max(lower, found.upper), slow if time.monotonic() >= deadline else crowded
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairchecks._report.words import percent
 from fairchecks._stats.arms import Floats, divide
 from fairchecks._text import printable, quote
 from fairchecks.analysis._chooser import Chooser, Policy
@@ -51,8 +52,14 @@ def settle(chooser: Chooser, margin: float | None, deadline: float) -> tuple[Pol
     for margins, is_whole in _ladder(chooser, model, plain, is_fresh=margin is None):
         policy, _, blocks = attempt(replace(model, margin=margins))
         if policy and not blocks:
-            return policy, [] if is_whole or margin is not None else [_TOO_FEW]
+            notes = [] if is_whole or margin is not None else [_TOO_FEW]
+            return policy, notes + _price(chooser, plain, policy) * (margin is None)
     return plain, [_TOO_FEW] if margin is None else []
+
+
+def _price(chooser: Chooser, plain: Policy, policy: Policy) -> list[str]:
+    without, within = (percent(chooser.accuracy(each)) for each in (plain, policy))
+    return [f"With no margin, the accuracy on this table would be {without}."] * (without != within)
 
 
 def _narrowed(chooser: Chooser, margin: float) -> Model:

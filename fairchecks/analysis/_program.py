@@ -18,8 +18,10 @@ from fairchecks.analysis._model import Model
 
 # The least share of a group that a denominator must have, to rule out 0/0.
 LEAST_SHARE = 0.01
-# The same where whole people are selected: as little as the solver can tell from 0.
+# As little as the solver can tell from 0.
 _TRACE = 1e-5
+# Among more options than this, proving the last digits of an optimum takes too long.
+_FEW_OPTIONS = 150
 
 
 class Box(NamedTuple):
@@ -58,6 +60,8 @@ class Program:
         self, crowd: Crowd, model: Model, worth: Floats, menu: Menu | None, *, whole: bool = False
     ) -> None:
         self.model, self.whole = model, whole
+        self.is_small = menu is None or len(menu.group) <= _FEW_OPTIONS
+        self.precision = 1e-7 if self.is_small else 1e-3
         classes, sides = len(crowd.mass), len(model.rule)
         sizes = [classes, len(menu.group) if menu else 0, sides, sides, len(model.slope)]
         shares, self.options, self.tops, self.bottoms, self.feet = np.split(
@@ -67,6 +71,7 @@ class Program:
         self.gain = np.zeros(sum(sizes))
         self.gain[shares] = gain * crowd.mass
         size = model.people @ crowd.mass
+        self._taken = _taken(menu, whole)
         self._fixed = self._definitions(crowd, size, menu)
         self.box = self._widest(crowd, size)
         is_curved = self.box.low[self.bottoms] < self.box.high[self.bottoms]
@@ -83,8 +88,9 @@ class Program:
         box.low[self.bottoms], box.high[self.bottoms] = np.maximum(least, floor), most
         box.high[self.tops] = most
         box.low[self.feet] = -model.margin.max(initial=0)
-        if self.whole:  # a ratio with 0 on top is 0, or 0/0
-            box.low[self.tops[model.side[~model.is_high & model.is_ratio[model.window]]]] = _TRACE
+        # A ratio with 0 on top is 0, or 0/0.
+        on_top = model.side[~model.is_high & model.is_ratio[model.window]]
+        box.low[self.tops[on_top]] = _TRACE * most[on_top]
         return box
 
     def _definitions(self, crowd: Crowd, size: Floats, menu: Menu | None) -> list[Any]:
@@ -99,12 +105,15 @@ class Program:
         ]
         if menu is None:
             return rows
-        options, offered = every[self.options], np.unique(menu.selects.nonzero()[0])
+        options, offered = self._taken @ every[self.options], np.unique(menu.selects.nonzero()[0])
         shares = sparse.diags(1 / crowd.mass[offered]) @ menu.selects[offered]
         groups = sparse.identity(menu.group[-1] + 1, format="csr")[menu.group].T
         ones, zeros = np.ones(groups.shape[0]), np.zeros(len(offered))
         rows += [(every[offered] - shares @ options, zeros, zeros), (groups @ options, ones, ones)]
-        for end in menu.ends if self.whole else ():
+        if not self.whole:
+            return rows
+        rows.append((options, np.zeros(len(menu.group)), np.ones(len(menu.group))))
+        for end in menu.ends:
             alike = sparse.csr_matrix(ones) @ options[end]
             rows.append((alike, np.zeros(1), np.array([len(end) - 1])))
         return rows
@@ -152,13 +161,13 @@ class Program:
             ),
             integrality=integers,
             bounds=optimize.Bounds(*box),
-            options={"time_limit": max(seconds, 0.01), "mip_rel_gap": 1e-6},
+            options={"time_limit": max(seconds, 0.01), "mip_rel_gap": self.precision},
         )
         base = self.base if goal is None else 0.0
         if found.status == 2:
             return Solution(None, -np.inf)
         if found.status == 0:
-            return Solution(found.x, base - found.fun)
+            return Solution(found.x, base - (found.get("mip_dual_bound") if whole else found.fun))
         # Stopped early: nothing is proved, and only whole options are known to be a solution.
         return Solution(found.x if whole else None, np.inf)
 
@@ -166,6 +175,23 @@ class Program:
         """Give the mean worth of a solution's decisions."""
         return float(self.base + self.gain @ x)
 
+    def taken(self, x: Floats) -> Indices:
+        """Give the options that a whole solution takes."""
+        return np.flatnonzero(self._taken @ x[self.options] > 0.5)
+
     def room(self, x: Floats) -> tuple[Floats, Floats]:
         """Give the range that a solution's true rates leave for each foot."""
         return self.model.feet(divide(x[self.tops], x[self.bottoms]))
+
+
+def _taken(menu: Menu | None, whole: bool) -> Any:
+    """Give the matrix that turns the options' variables into their shares.
+
+    Whole variables say "this option or an earlier one", so that a branch halves a group's range.
+    """
+    from scipy import sparse
+
+    group = menu.group if menu else np.zeros(0)
+    earlier = np.flatnonzero((group[1:] == group[:-1]) & whole)
+    steps = sparse.csr_matrix((np.ones(len(earlier)), (earlier + 1, earlier)), (len(group),) * 2)
+    return sparse.identity(len(group)) - steps

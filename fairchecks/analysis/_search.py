@@ -15,9 +15,13 @@ from fairchecks._stats.arms import Floats
 from fairchecks.analysis._program import Box, Program, Solution
 
 # What the solver's own tolerances can leave of a gap that is closed.
-_SLACK = 1e-7
+_SLACK = 1e-9
 _DIVE_EVERY = 16
+# The steps after which a wider bracket will do.
 _PATIENCE = 100
+# A foot is in every product of its window, so it is cut until it is this much the narrower factor.
+_FOOT_FIRST = 8
+_MOST_TIGHTENED = 30
 
 
 class Search:
@@ -42,21 +46,26 @@ class Search:
     def _seconds(self) -> float:
         return self._deadline - time.monotonic()
 
-    def run(self, aim: float, enough: float) -> Search:
-        """Narrow the bracket to `aim` or, if that takes long, to `enough`."""
+    def run(self, aim: float, enough: float, content: float = -np.inf) -> Search:
+        """Narrow the bracket to `aim`.
+
+        If that takes long, stop at a width of `enough`, or at an upper end of `content`.
+        """
         program, order = self._program, count()
+        hurry = 0.9 * self._seconds
         box = program.box
         x, self.upper = self._solve(box, seconds=max(self._seconds, 1.0))
         queue = [(-self.upper, next(order), box, x)]
         for step in count():
             self.upper = max(self.lower, -queue[0][0]) if queue else self.lower
-            wanted = aim if step < _PATIENCE else enough
-            if not queue or self.upper <= self.lower + wanted or self._seconds <= 0:
+            is_slow = step > _PATIENCE or self._seconds < hurry
+            wanted = max(self.lower + enough, content) if is_slow else self.lower + aim
+            if not queue or self.upper <= wanted or self._seconds <= 0:
                 return self
             bound, _, box, x = heapq.heappop(queue)
             if x is None:
                 parts = [box]
-            elif step % _DIVE_EVERY == 0 and self._dive(box, x) and not program.whole:
+            elif step % _DIVE_EVERY == 0 and (self._dive(box, x) or not step) and not program.whole:
                 parts = [self._tighten(box)]
             else:
                 parts = self._split(box, x)
@@ -77,15 +86,21 @@ class Search:
         return found
 
     def _split(self, box: Box, x: Floats) -> list[Box]:
-        """Cut the range of the most broken window's foot, so that neither part allows `x`."""
+        """Cut the range of the most broken window's foot, or of its worst denominator."""
         program = self._program
         low, high = (each[program.curved] for each in program.room(x))
         if (low <= high + _SLACK).all():
             return [box]  # only whole options are lacking
-        worst = int(np.argmax(low - high))
-        at = int(program.feet[program.curved[worst]])
-        edge = (box.high[at] - box.low[at]) / 5
-        cut = np.clip((low[worst] + high[worst]) / 2, box.low[at] + edge, box.high[at] - edge)
+        model, worst = program.model, int(np.argmax(low - high))
+        at, cut = program.feet[program.curved[worst]], (low[worst] + high[worst]) / 2
+        holds = np.flatnonzero(model.window == program.curved[worst])
+        tops, bottoms = program.tops[model.side[holds]], program.bottoms[model.side[holds]]
+        excess = (model.foot(holds, x[tops] / x[bottoms]) - x[at]) * (model.is_high[holds] - 0.5)
+        bottom, widths = bottoms[excess.argmax()], box.high - box.low
+        if widths[bottom] / x[bottom] > _FOOT_FIRST * widths[at]:
+            at, cut = bottom, x[bottom]
+        edge = widths[at] / 5
+        cut = np.clip(cut, box.low[at] + edge, box.high[at] - edge)
         return [box.within(at, -np.inf, cut), box.within(at, cut, np.inf)]
 
     def _dive(self, box: Box, x: Floats) -> bool:
@@ -105,7 +120,10 @@ class Search:
         """Narrow each factor of a product to the values with which the best could be beaten."""
         program, model = self._program, self._program.model
         sides = np.unique(model.side[np.isin(model.window, program.curved)])
-        factors = [*program.feet[program.curved], *program.bottoms[sides[:24]]]
+        factors = [
+            *program.feet[program.curved],
+            *(program.bottoms[sides] if len(sides) <= _MOST_TIGHTENED else ()),
+        ]
         for at in factors:
             for sign in (1, -1) if self._seconds > 0 else ():
                 goal = np.zeros(len(box.low))

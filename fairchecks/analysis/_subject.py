@@ -50,6 +50,13 @@ class Subject:
         """The checks that read this decision, and cannot be judged for another from counts."""
         return [rule for rule in self.rules if rule not in (*self.moving, *self.fixed)]
 
+    @property
+    def notes(self) -> list[str]:
+        """Say what the gate heeds, and the calculations do not."""
+        if any(rule.waivers or rule.max_worsening is not None for rule in self.rules):
+            return ["This goes by the tolerances alone, without waivers or max_worsening."]
+        return []
+
     def require(
         self, purpose: str, *, label: bool = False, score: bool = False, held: bool = False
     ) -> None:
@@ -66,6 +73,8 @@ class Subject:
 
     def apart(self, rule: Rule) -> str | None:
         """Say why a check cannot be counted together with the lead, if it cannot."""
+        if not rule.has_tolerance:
+            return "it has no tolerance, only max_worsening"
         if rule.classes:
             return "it has several classes"
         if rule.metrics[0].source != "confusion":
@@ -133,12 +142,14 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
             f"The first argument must be a Suite, not a {type(suite).__name__}. "
             "Pass the suite, and then the table."
         )
-    rules = suite._rules if names is None else _named(suite, names)
+    chosen = suite._rules if names is None else _named(suite, names)
+    rules = tuple(replace(rule, before=None) for rule in chosen)
     binary = [r for r in rules if r.decision and r.metrics[0].source == "confusion"]
-    binary = sorted((r for r in binary if not r.classes), key=lambda r: r.severity != "critical")
+    binary = [rule for rule in binary if rule.has_tolerance and not rule.classes]
+    binary.sort(key=lambda rule: rule.severity != "critical")
     if not binary:
         raise SpecError(
-            "No check compares a yes or no decision between groups. Add one, such as "
+            "No check holds a yes or no decision to a tolerance. Add one, such as "
             "demographic_parity or equalized_odds."
         )
     votes = Counter(rule.decision for rule in binary if rule.severity == binary[0].severity)

@@ -101,7 +101,7 @@ def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EF
         ],
         is_whole=is_whole,
         left_out=left_out,
-        notes=tuple(notes),
+        notes=(*notes, *subject.notes),
     )
 
 

@@ -1,0 +1,142 @@
+"""Weights under which the label is independent of the group (Kamiran and Calders, 2012)."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import polars as pl
+
+from fairchecks._evaluate.groups import GroupId
+from fairchecks._report.words import group_name
+from fairchecks._spec.check import Check
+from fairchecks._spec.resolve import resolve
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import divide
+from fairchecks._tally.engines import Deferred
+from fairchecks._tally.grouping import Key
+from fairchecks._tally.sources import is_one_shot, is_remote, open_table
+from fairchecks._tally.tally import Tally
+from fairchecks._text import quote, series
+from fairchecks.analysis._applying import distinct, fields
+from fairchecks.analysis._reading import read, table_for
+from fairchecks.errors import DataError, SpecError
+
+Table = TypeVar("Table")
+# The weight for each spelling of the groups and the label.
+Weights = Mapping[GroupId, float | None]
+
+
+def reweigh(
+    table: Table,
+    *,
+    by: str | Sequence[str],
+    label: str,
+    positive: object = None,
+    count: str | None = None,
+    missing_values: Literal["error", "exclude"] = "error",
+    exact_groups: bool = False,
+    name: str = "weight",
+) -> Table:
+    """Add a column of weights for training, under which every group has the same mix of labels.
+
+    A person's weight is P(group) P(label) / P(group, label). The table is counted once, now. If it
+    is lazy it stays so, and the column is computed when it is read.
+
+    Args:
+        table: A Polars, pandas, PyArrow, Spark, DuckDB, Ibis or Dask table.
+        by: The group column. A list means the intersection.
+        label: The column of true outcomes.
+        positive: The labels that count as positive. By default, each label is a class of its own.
+        count: A column that says how many people a row stands for. The weight is for each of them.
+        missing_values: Whether a missing label is an `error`, or gets a null weight (`exclude`).
+        exact_groups: Keep apart spellings that differ only in case, outer spaces or Unicode form.
+        name: The new column.
+
+    Raises:
+        DataError: If the table does not fit, or could not be handed back.
+    """
+    import narwhals.stable.v2 as nw
+
+    frame: Any = None if is_one_shot(table) else nw.from_native(table, pass_through=True)
+    if isinstance(table, Deferred | Tally) or not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        raise DataError(
+            f"reweigh hands the table back with a new column, which a {type(table).__name__} "
+            "cannot take. Pass a Polars, pandas, PyArrow, Spark, DuckDB, Ibis or Dask table."
+        )
+    if not isinstance(name, str) or not name:
+        raise SpecError(f"name must be the name of a column, not {quote(name)}.")
+    if name in frame.collect_schema().names():
+        raise DataError(f"The table already has a column {quote(name)}. Set name to another.")
+    options: dict[str, Any] = {"by": by, "label": label, "count": count, "max_difference": 0}
+    options |= {"missing_values": missing_values, "exact_groups": exact_groups}
+    options |= {"classes": "all"} if positive is None else {"positive": positive}
+    rule = resolve(Check("parity", metric="prevalence", **options), {})
+    columns, weights = [*rule.by, label], _weights(rule, label, read(table, [rule]))
+    look_up = partial(_look_up, weights)
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        column = fields(columns).map_batches(look_up, pl.Float64, is_elementwise=True)
+        return table.with_columns(column.alias(name))  # type: ignore[return-value]
+    if is_remote(table):
+        added = _in_engine(weights, columns, frame.collect_schema())
+    else:
+        source = open_table(table)
+        batches: Any = source.read(source.find(dict.fromkeys(columns, "by")))
+        values = pl.concat(look_up(batch.to_struct()) for batch in batches)
+        added = nw.new_series(name, values.to_numpy(), backend=frame.implementation)
+    return frame.with_columns(added.alias(name)).to_native()  # type: ignore[no-any-return]
+
+
+def _weights(rule: Rule, label: str, tally: Tally) -> Weights:
+    table = table_for(rule, tally)
+    groups, known = table.groups.of_cell, table.known
+    _, classes = np.unique(table.outcomes["label"], return_inverse=True)
+    people = np.zeros((len(table.groups.ids), classes.max(initial=0) + 1))
+    np.add.at(people, (groups, classes), table.cells.people * known)
+    expected = np.outer(people.sum(axis=1), people.sum(axis=0)) / max(people.sum(), 1)
+    if len(lacking := np.flatnonzero(((people == 0) & (expected > 0)).any(axis=1))):
+        names = series([group_name(table.groups.ids[at]) for at in lacking])
+        warnings.warn(
+            f"Some label in {quote(label)} never occurs in {names}, so no weights can give every "
+            "group the same mix of labels. Merge small groups, or collect more rows.",
+            stacklevel=3,
+        )
+    each = divide(expected, people)[groups, classes].tolist()
+    spellings = zip(*(table.cells.text(Key(column)) for column in (*rule.by, label)), strict=True)
+    return {key: w if ok else None for key, w, ok in zip(spellings, each, known, strict=True)}
+
+
+def _look_up(weights: Weights, batch: pl.Series) -> pl.Series:
+    """Weigh a struct of the groups and the label. A row that was not counted gets null."""
+    found, places = distinct(batch.struct.unnest().get_columns())
+    return pl.Series([weights.get(row) for row in found], dtype=pl.Float64).gather(places)
+
+
+def _in_engine(weights: Weights, columns: list[str], schema: Mapping[str, Any]) -> Any:
+    """Spell the weights as an expression, for an engine that keeps its rows."""
+    import narwhals.stable.v2 as nw
+
+    def holds(column: str, text: str | None) -> nw.Expr:
+        values, dtype = nw.col(column), schema[column]
+        if text is None:
+            return values.is_null() | values.is_nan() if dtype.is_float() else values.is_null()
+        if dtype == nw.Boolean:
+            return values == (text == "true")
+        if dtype.is_integer() or dtype == nw.Float64:
+            return values == (int(text) if dtype.is_integer() else float(text))
+        if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Date):
+            return values.cast(nw.String) == text
+        raise DataError(
+            f"In this engine, reweigh cannot match values of {quote(column)}, which has the type "
+            f"{dtype}. Cast it to text."
+        )
+
+    cases = [
+        nw.when(*map(holds, columns, row)).then(nw.lit(weight, nw.Float64))
+        for row, weight in weights.items()
+        if weight is not None
+    ]
+    return nw.coalesce(cases) if cases else nw.lit(None, nw.Float64)
