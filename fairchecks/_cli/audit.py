@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal
 import typer
 
 from fairchecks._cli import flags
-from fairchecks._cli.gate import _rows
 from fairchecks._cli.output import Output, OutputError, check_place, emit, writing
 from fairchecks._spec.options import OPTIONS
 from fairchecks._text import as_number, printable, quote
@@ -109,7 +108,7 @@ def audit(
         raise SpecError("An audit has no verdicts for JUnit. Use text, json, markdown or html.")
     destination = Output.prepare(output, format, data=sources, inputs=[])
     found = run_audit(
-        _rows(read, data, join, on, many_to_one),
+        flags.joined(read, data, join, on, many_to_one),
         by=by,
         label=label,
         prediction=prediction,

@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import typer
 
 from fairchecks._io.scan import Files, scan
+from fairchecks._join import join
 from fairchecks._report import report
+from fairchecks.errors import SpecError
 
 
 def _flag(metavar: str | None, help: str) -> Any:
@@ -91,3 +93,23 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def joined(
+    read: Read,
+    data: list[str] | None,
+    others: list[str] | None,
+    on: list[str] | None,
+    many: bool,
+) -> object:
+    """Name the table, with each of the others joined to it."""
+    others, keys = others or [], on or []
+    if (others or keys or many) and not (data and others and len(keys) in (1, len(others))):
+        raise SpecError(
+            "A join takes DATA, --join for each further table, and --on once for all of them or "
+            "once for each. For a key of several columns, write --on first,second."
+        )
+    rows: object = read(data) if data else None
+    for other, key in zip(others, keys * len(others), strict=False):
+        rows = join(rows, read([other]), on=key.split(","), many_to_one=many)
+    return rows

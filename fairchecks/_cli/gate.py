@@ -12,7 +12,6 @@ from fairchecks._cli import flags
 from fairchecks._cli.output import Output, check_place, emit, writing
 from fairchecks._evidence import Evidence
 from fairchecks._history import History
-from fairchecks._join import join as join_tables
 from fairchecks._report import Report
 from fairchecks._suite import Suite
 from fairchecks._text import counted, printable, quote
@@ -62,7 +61,7 @@ def validate(
     evidence = Evidence(
         bool(data), tally or (), history, partition, last, days, until, max_missing_days
     )
-    rows = _rows(read, data, join, on, many_to_one)
+    rows = flags.joined(read, data, join, on, many_to_one)
     with writing(history):
         judged = evidence.gather(checks, rows)
     report = checks.evaluate(judged, baseline=baseline)
@@ -93,7 +92,7 @@ def tally(
         raise SpecError("Give exactly one of --output FILE and --history FOLDER.")
     if output is not None:
         check_place(output, data=[*data, *(join or ())], inputs=[suite, contract])
-    rows = _rows(read, data, join, on, many_to_one)
+    rows = flags.joined(read, data, join, on, many_to_one)
     counts = _load(suite, contract, table).tally(rows, partition=partition)
     with writing(output or history):
         if history is None:
@@ -130,26 +129,6 @@ def _load(suite: Path | None, contract: Path | None, table: str | None) -> Suite
     if table is not None:
         raise SpecError("--table names a table of a contract. Use it with --contract.")
     return Suite.from_yaml(suite)
-
-
-def _rows(
-    read: flags.Read,
-    data: list[str] | None,
-    others: list[str] | None,
-    on: list[str] | None,
-    many: bool,
-) -> object:
-    """Name the table, with each of the others joined to it."""
-    others, keys = others or [], on or []
-    if (others or keys or many) and not (data and others and len(keys) in (1, len(others))):
-        raise SpecError(
-            "A join takes DATA, --join for each further table, and --on once for all of them or "
-            "once for each. For a key of several columns, write --on first,second."
-        )
-    rows: object = read(data) if data else None
-    for other, key in zip(others, keys * len(others), strict=False):
-        rows = join_tables(rows, read([other]), on=key.split(","), many_to_one=many)
-    return rows
 
 
 COMMANDS = (validate, tally, render)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from os import PathLike
 
 from fairchecks._evaluate.baseline import is_usable
@@ -24,8 +25,9 @@ def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, 
             "A baseline report is given, but no check would be compared with it. Set "
             "max_worsening, on checks that have no baseline_prediction or baseline_score."
         )
-    reports: dict[object, Report] = {}
-    found = {}
+    if not isinstance(given, Report | str | PathLike | None):
+        raise SpecError(f"baseline must be a Report or its path, not a {type(given).__name__}.")
+    load, found = cache(Report.load), {}
     for rule in wanting:
         source = rule.baseline if given is None else given
         if source is None:
@@ -33,9 +35,7 @@ def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, 
                 f"The check {quote(rule.name)} has max_worsening but no baseline. Give an earlier "
                 "report as baseline, or the present model's column as baseline_prediction."
             )
-        if not isinstance(source, Report):
-            source = reports[source] = reports[source] if source in reports else Report.load(source)
-        found[rule.name] = _find(rule, source)
+        found[rule.name] = _find(rule, source if isinstance(source, Report) else load(source))
     return found
 
 

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fairchecks._evaluate.gaps import Gaps
+from fairchecks._evaluate.groups import GroupId
 from fairchecks._evaluate.measures import measure
 from fairchecks._evaluate.population import read_populations
 from fairchecks._evaluate.table import read_table
@@ -44,9 +45,9 @@ class Change(NamedTuple):
         return self.now - self.before
 
 
-def identity(rule: Rule, group: Group | None) -> Hashable:
+def identity(rule: Rule, group: Group | GroupId | None) -> Hashable:
     """Give what stays of a group when its commonest spelling changes."""
-    values = (group or {}).values()
+    values = group.values() if isinstance(group, Mapping) else group or ()
     return tuple(v if v is None or rule.exact_groups else fold(v) for v in values)
 
 

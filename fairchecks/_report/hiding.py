@@ -67,7 +67,7 @@ def _unit(row: GroupRate | Exclusion) -> Unit:
 def _counts(report: Report) -> dict[Unit, dict[Hashable, float]]:
     """Give every count of each group that the report states or implies."""
     counts: dict[Unit, dict[Hashable, float]] = defaultdict(dict)
-    known: dict[tuple[Unit, Hashable], dict[_Cells, float]] = defaultdict(dict)
+    known: dict[tuple[Unit, int, Hashable], dict[_Cells, float]] = defaultdict(dict)
     sizes: dict[Unit, set[float]] = defaultdict(set)
     rows = [(result.check, row) for result in report.results for row in result.groups]
     rows += [({}, row) for conflict in report.conflicts for row in conflict.base_rates]
@@ -87,15 +87,16 @@ def _counts(report: Report) -> dict[Unit, dict[Hashable, float]]:
             part = row.numerator / 2 if metric.doubled else row.numerator
             sums = {metric.part: part, metric.whole: whole - part * metric.doubled, EVERYONE: size}
             for matrix in _matrices(report, check):
-                known[unit, (row.positive, size, matrix)] |= {
+                known[unit, size, (row.positive, matrix)] |= {
                     frozenset(cells): number for cells, number in sums.items()
                 }
-    for (unit, matrix), stated in known.items():
+    for (unit, _, kind), stated in known.items():
         for cells, weights in _implied(tuple(stated)):
-            counts[unit][matrix[::2], cells] = round(weights @ list(stated.values()))  # type: ignore[index]
+            counts[unit][kind, cells] = round(weights @ list(stated.values()))
     for each in (each for result in report.results for each in result.excluded):
-        counts[_unit(each)][each.reason, len(counts[_unit(each)])] = each.people or 0
-        counts[_unit(each)].setdefault(PEOPLE, each.people or 0)
+        own, size = counts[_unit(each)], each.people or 0
+        own[each.reason] = min(own.get(each.reason, size), size)
+        own.setdefault(PEOPLE, size)
     for unit, seen in sizes.items():  # checks that leave out different people
         gaps = np.diff(sorted(seen))
         counts[unit] |= {"left out": gaps.min()} if len(gaps) else {}

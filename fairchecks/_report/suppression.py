@@ -28,31 +28,31 @@ _MOST_TERMS = 4_000_000
 def choose_hidden(counts: Counts, under: int) -> set[Unit]:
     """Give the groups that have a count from 1 to under `under`, and those that shield them."""
 
-    def is_small(units: Iterable[Unit]) -> bool:
+    def shields(side: list[Unit]) -> list[Unit]:
+        """Give the groups that would add to a small sum of the hidden ones."""
         sums: Counter[Hashable] = Counter()
-        for unit in units:
-            sums.update(counts[unit])  # type: ignore[arg-type]
-        return any(0 < count < under for count in sums.values())
+        for unit in hidden.intersection(side):
+            sums.update(counts[unit])
+        keys = [key for key, count in sums.items() if 0 < count < under]
+        return [unit for unit in side if any(map(counts.get(unit, {}).get, keys))] if keys else []
 
     def smallest(units: Iterable[Unit]) -> list[Unit]:
         shown = [unit for unit in units if unit in counts and unit not in hidden]
         return sorted(shown, key=lambda u: (counts[u].get(PEOPLE, 0), sorted(map(str, u))))[:1]
 
-    small = [unit for unit in counts if is_small([unit])]
+    small = [unit for unit in counts if any(0 < count < under for count in counts[unit].values())]
     hidden, equations = set(small), _equations(counts)
     sides = [side for equation in equations for side in equation]
     while hidden:
         before = len(hidden)
         for side in sides:
-            while is_small(hidden.intersection(side)) and (more := smallest(side)):
+            while more := smallest(shields(side)):
                 hidden.update(more)
         if len(hidden) > before:
             continue
         if len(hidden) * len(equations) > _MOST_TERMS:
             return set(counts)
-        secrets = [{unit} for unit in small]
-        secrets += [each for side in sides if is_small(each := hidden.intersection(side))]
-        reach = _exposed(secrets, list(hidden), equations)
+        reach = _exposed(small, list(hidden), equations)
         more = smallest(unit for one, other in reach for unit in (*one, *other))
         if not more:  # what is still settled follows from the number of rows alone
             break
@@ -75,9 +75,9 @@ def _equations(units: Iterable[Unit]) -> list[_Equation]:
 
 
 def _exposed(
-    secrets: list[set[Unit]], hidden: list[Unit], equations: list[_Equation]
+    secrets: list[Unit], hidden: list[Unit], equations: list[_Equation]
 ) -> list[_Equation]:
-    """Give the equations that together settle a secret sum, or nothing if none is settled."""
+    """Give the equations that together settle a secret group, or nothing if none is settled."""
     place = {unit: at for at, unit in enumerate(hidden)}
     system = np.zeros((len(equations), len(hidden)))
     for row, equation in zip(system, equations, strict=True):
@@ -86,8 +86,8 @@ def _exposed(
     left, sizes, right = np.linalg.svd(system, full_matrices=False)
     rank = int((sizes > 1e-8).sum())
     for secret in secrets:
-        along = right[:rank, [place[unit] for unit in secret]].sum(axis=1)
-        if along @ along > len(secret) - 1e-8:  # it lies in the span of the equations
+        along = right[:rank, place[secret]]
+        if along @ along > 1 - 1e-8:  # it lies in the span of the equations
             used = abs(left[:, :rank] @ (along / sizes[:rank])) > 1e-8
             reach = list(itertools.compress(equations, used))
             if any(u and u not in place for one, other in reach for u in (*one, *other)):

@@ -54,7 +54,8 @@ def _parts(report: Report) -> Iterator[RenderableType]:
     if report.suite_name:
         yield from (Text(printable(report.suite_name), "bold"), "")
     if report.notes:
-        yield from (*(Text(note, "dim") for note in report.notes), "")
+        yield from (Text(note, "dim") for note in report.notes)
+        yield ""
     for result in sorted(report.results, key=lambda r: (r.blocking, r.verdict != "pass")):
         style = "yellow" if result.verdict == "fail" and not result.blocking else None
         label = Text(words.status(result), f"bold {style or _COLOURS[result.verdict]}")

@@ -123,7 +123,7 @@ def make_plan(rules: Iterable[Rule]) -> Plan:
     columns: dict[str, str] = {}
     families: dict[object, dict[frozenset[str], list[Grouping]]] = {}
     row_check = None
-    for rule in (each for rule in rules for each in (rule, rule.before) if each):
+    for rule in (each for own in rules for each in (own, own.before) if each):
         columns |= {
             key.column: role for key, role in _roles(rule).items() if key.column not in columns
         }

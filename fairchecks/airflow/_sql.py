@@ -41,7 +41,7 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
         conn_id: The Airflow connection. Templated.
         database: A database in place of the connection's own. Templated.
         hook_params: Arguments for the connection's hook. Templated.
-        **kwargs: The arguments of any operator, and those of `FairnessCheckOperator` from `suite` on.
+        **kwargs: The arguments of any operator, and `FairnessCheckOperator`'s from `suite` on.
     """
 
     template_fields: Sequence[str] = (

@@ -11,7 +11,7 @@ from sqlglot import Dialect, exp
 from fairchecks._join.links import Link, assign, keys_of, refuse_repeats, with_keys
 from fairchecks._tally.parts import Match
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.statements import Statements
+from fairchecks._tally.statements import Kind, Statements
 from fairchecks._tally.tally import Tally
 from fairchecks.sql._connections import cursor_of, describe, fetch
 from fairchecks.sql._table import DatabaseTable
@@ -34,7 +34,8 @@ def tally_joined(predictions: DatabaseTable, plan: Plan, links: Sequence[Link]) 
     safe = {name: _folded(f"j{at}", dialect) for at, name in enumerate(every.columns)}
     with cursor_of(predictions._connection) as cursor:
         taken = assign(plan, links, [_names(cursor, table, every) for table in tables])
-        sides, kinds = [], {}
+        sides = []
+        kinds: dict[str, tuple[str, Kind]] = {}
         for at, table in enumerate(tables):
             wanted = {name: every.columns[name] for name in (*keys_of(links, at), *taken[at])}
             statements = table._described(cursor, replace(plan, columns=wanted))

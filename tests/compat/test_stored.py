@@ -2,18 +2,21 @@
 
 import json
 import pickle
+import runpy
 import shutil
 from pathlib import Path
 
 import great_expectations as gx
+import jsonschema
 import pandera.polars as pa
+import polars as pl
 import pytest
 
 import fairchecks as fc
 import fairchecks.gx
 import fairchecks.pandera
 from fairchecks import contracts
-from tests.helpers import DRIVERS, approximately, succeeds
+from tests.helpers import DRIVERS, ROOT, approximately, figures, succeeds
 
 V1 = Path(__file__).parent / "v1"
 SUITE = fc.Suite.from_yaml(V1 / "suite.yaml")
@@ -50,6 +53,50 @@ def test_a_pickled_suite_and_pandera_checks_open():
     with pytest.raises(pa.errors.SchemaErrors) as caught:
         pa.DataFrameSchema(checks=checks).validate(DRIVERS.lazy(), lazy=True)
     assert caught.value.error_counts == {"DATAFRAME_CHECK": 2}
+
+
+def test_the_report_loads_with_every_value_that_it_stored():
+    stored = json.loads((V1 / "report.json").read_text())
+    report = fc.Report.load(V1 / "report.json")
+    assert like(stored, report.to_dict()) == like(stored, stored)
+    assert [r.message for r in report.results] == [r["message"] for r in stored["results"]]
+    jsonschema.validate(stored, json.loads((ROOT / "docs/report.schema.json").read_text()))
+    for format in ("text", "markdown", "junit", "html"):
+        assert "precision of the score" in report.render(format)
+    no_worse = fc.Suite(SUITE.checks, max_worsening=0, confidence=None)
+    assert all("worsening" in r.tables for r in no_worse.evaluate(DRIVERS, baseline=report).results)
+
+
+def test_a_pickled_tally_and_report_open():
+    tally, report = pickle.loads((V1 / "results.pickle").read_bytes())
+    stored = json.loads((V1 / "report.json").read_text())
+    for each in (report, SUITE.evaluate(tally)):
+        assert like(stored, each.to_dict()) == approximately(like(stored, stored))
+
+
+NIGHTLY = V1.with_name("v1-nightly")
+
+
+def test_the_nightly_script_runs(tmp_path):
+    runpy.run_path(NIGHTLY / "script.py")["main"](tmp_path)
+
+
+def test_a_history_of_saved_tallies_gives_the_stored_report(monkeypatch):
+    monkeypatch.chdir(NIGHTLY)
+    stored = json.loads(Path("report.json").read_text())
+    suite = fc.Suite.from_yaml("suite.yaml")
+    report = suite.evaluate(fc.History("history").window(days=3, until="2026-01-03"))
+    assert like(stored, report.to_dict()) == approximately(like(stored, stored))
+    assert like(stored, fc.Report.load("report.json").to_dict()) == like(stored, stored)
+
+
+def test_a_saved_tally_counts_as_this_release_does():
+    """A key's reading or a bin's edges that changed would spoil every sum with an old tally."""
+    suite = fc.Suite.from_yaml(NIGHTLY / "suite.yaml")
+    table = runpy.run_path(NIGHTLY / "script.py")["night"](1)
+    old = fc.Tally.load(NIGHTLY / "history/2026-01-01.tally.json")
+    both = suite.evaluate(old + suite.tally(table, partition="again"))
+    assert figures(both) == approximately(figures(suite.evaluate(pl.concat([table, table]))))
 
 
 def test_a_gx_suite_opens():
