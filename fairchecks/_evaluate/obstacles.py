@@ -91,7 +91,7 @@ def _absent_group(rule: Rule, population: Population) -> Obstacle | None:
 def _too_much_excluded(rule: Rule, population: Population) -> Obstacle | None:
     if rule.max_excluded_share is None:
         return None
-    left_out = sum(exclusion.people for exclusion in population.excluded)
+    left_out = sum(exclusion.people or 0 for exclusion in population.excluded)
     share = Fraction(left_out, population.everyone)
     if share <= as_written(rule.max_excluded_share):
         return None

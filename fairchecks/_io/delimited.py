@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 
-import polars as pl
-
-from fairchecks._io.batches import Batch, TextTable
+from fairchecks._io.batches import TextTable
 from fairchecks._io.header import SEARCHED_LINES, Line, best_line, fit, positions, read_header
 from fairchecks._io.options import SEPARATORS, Request, is_separator
 from fairchecks._io.parsing import Parser
 from fairchecks._io.quoting import Dialect
 from fairchecks._io.text import Block, count_lines
+from fairchecks._tally.threads import in_parallel
 from fairchecks._text import quote
-
-_MOST_WORKERS = 8
 
 
 def open_delimited(blocks: Iterator[Block], request: Request, usual: str) -> TextTable:
@@ -51,7 +46,7 @@ def open_delimited(blocks: Iterator[Block], request: Request, usual: str) -> Tex
     ):
         request.assume("Skipped the spaces after each separator, as in the header", "verbatim")
         blocks = map(dialect.unpad, blocks)
-    batches = _in_parallel(parser.parse, dialect.whole_rows(blocks))
+    batches = in_parallel(parser.parse, dialect.whole_rows(blocks))
     return TextTable(names, found, batches, points=dialect.separator == ",")
 
 
@@ -81,16 +76,3 @@ def _choose_dialect(
     if not chosen and dialect.separator != usual:
         request.assume(f"Took {quote(dialect.separator)} as the separator", "separator")
     return dialect, first
-
-
-def _in_parallel(parse: Callable[[Block], Batch], blocks: Iterable[Block]) -> Iterator[Batch]:
-    """Parse a few blocks ahead, in order. Unlike `Executor.map`, this keeps memory flat."""
-    workers = min(pl.thread_pool_size(), _MOST_WORKERS)
-    ahead: deque[Future[Batch]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for block in blocks:
-            ahead.append(pool.submit(parse, block))
-            if len(ahead) > workers:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()

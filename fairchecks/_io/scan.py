@@ -19,6 +19,7 @@ from fairchecks._io.options import (
     Totals,
 )
 from fairchecks._io.paths import is_stream, list_files
+from fairchecks._limits import CELLS
 from fairchecks._tally.engines import Deferred
 from fairchecks._tally.frames import run_plan
 from fairchecks._tally.plan import Plan
@@ -76,8 +77,23 @@ class Files(Deferred):
         with closing(self._sources(plan, notes)) as sources:
             for source in sources:
                 with source.naming():
-                    tallies = [sum(tallies, run_plan(plan, source))]
+                    tallies = [_add(plan, [*tallies, run_plan(plan, source)])]
         return replace(tallies[0], _notes=(*notes, *tallies[0]._notes))
+
+
+def _add(plan: Plan, tallies: list[Tally]) -> Tally:
+    """Add tallies, without the spare groupings that one lacks or that could grow too large."""
+    lost = {
+        grouping
+        for grouping in plan.spare
+        if not all(grouping in tally._tables for tally in tallies)
+        or sum(tally._tables[grouping].height for tally in tallies) > CELLS.value
+    }
+    first, *others = (
+        replace(tally, _tables={g: table for g, table in tally._tables.items() if g not in lost})
+        for tally in tallies
+    )
+    return sum(others, first)
 
 
 def scan(

@@ -56,14 +56,16 @@ class Cells:
         column = self.text(key)
         null: list[str | None] = [None] * column.has_nulls()
         if len(column) <= _FEW_CELLS:
-            texts = column.to_list()
-            values = null + sorted(set(texts) - {None})
+            listed = column.to_list()
+            values = null + sorted(set(listed) - {None})
             place = {value: at for at, value in enumerate(values)}
-            return Coded(values, np.array([place[text] for text in texts], dtype=np.intp))
-        known = column.unique().drop_nulls().sort()
-        codes = column.cast(pl.Enum(known)).to_physical().cast(pl.Int64)
+            return Coded(values, np.array([place[text] for text in listed], dtype=np.intp))
+        # Cells are sorted, so their first keys come in long runs.
+        lengths, texts = column.rle().struct.unnest()
+        known = texts.unique().drop_nulls().sort()
+        codes = texts.cast(pl.Enum(known)).to_physical().cast(pl.Int64)
         codes = codes.fill_null(-1) + 1 if null else codes
-        return Coded(null + known.to_list(), codes.to_numpy())
+        return Coded(null + known.to_list(), codes.to_numpy().repeat(lengths.to_numpy()))
 
     def text(self, key: Key) -> pl.Series:
         """Give each cell's value of a key."""
@@ -78,6 +80,9 @@ class Cells:
 
     def findings(self, key: Key) -> Indices:
         """Give each cell's `Finding`."""
+        return self.shared(Cells._findings, key)
+
+    def _findings(self, key: Key) -> Indices:
         values, codes = self[key]
         return np.array([Finding[str(value).upper()] for value in values], dtype=np.intp)[codes]
 

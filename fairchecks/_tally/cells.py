@@ -13,7 +13,7 @@ from typing import NoReturn
 import polars as pl
 
 from fairchecks._limits import CELLS
-from fairchecks._tally.grouping import Grouping, Term
+from fairchecks._tally.grouping import Grouping, Key, Term
 from fairchecks._tally.readings import FINDING_READINGS, Finding
 from fairchecks._text import plain_text, quote, quote_all
 from fairchecks.errors import DataError
@@ -29,13 +29,8 @@ def from_result(
 ) -> pl.DataFrame:
     """Take a group-by of `Reader.row`, with its count as `rows`."""
     check_size(grouping, result)
-    columns = {}
-    for key in grouping.keys:
-        values = result[grouping.key_name(key)]
-        is_finding = key.reading in FINDING_READINGS
-        columns[values.name] = (
-            _FINDINGS.gather(values.cast(pl.UInt8)) if is_finding else as_text(values)
-        )
+    names = {grouping.key_name(key): key for key in grouping.keys}
+    columns = {name: key_text(key, result[name]) for name, key in names.items()}
     for name in SUMS:
         stand_in = "people" if grouping.count and name != "rows" else "rows"
         columns[name] = result[name if name in result.columns else stand_in].cast(pl.Float64)
@@ -91,6 +86,11 @@ def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
     )
 
 
+def key_text(key: Key, values: pl.Series) -> pl.Series:
+    """Spell what an engine found for a key."""
+    return _FINDINGS[values.cast(pl.UInt8)] if key.reading in FINDING_READINGS else as_text(values)
+
+
 def as_text(values: pl.Series) -> pl.Series:
     """Spell raw values as plain text, so that cells from any library and type can be added."""
     dtype = values.dtype
@@ -105,6 +105,11 @@ def as_text(values: pl.Series) -> pl.Series:
     distinct = values.drop_nulls().unique()
     lookup = pl.DataFrame({"value": distinct, "text": spell(distinct.to_list())})
     return values.to_frame("value").join(lookup, "value", "left", maintain_order="left")["text"]
+
+
+def bits_of(dtype: pl.DataType) -> int:
+    """Give the precision in which a column stores numbers."""
+    return {"Float16": 16, "Float32": 32}.get(str(dtype), 64)
 
 
 def spell(values: Sequence[object]) -> pl.Series:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._tally.grouping import Grouping, Key, Term
@@ -24,11 +25,13 @@ class Plan:
         groupings: The group-bys.
         columns: Each column that they read, with the option that names it.
         row_check: The name of a check whose cells are as good as rows, if there is one.
+        spare: Groupings that a tally may lack, where counting them would be a `DataError`.
     """
 
     groupings: tuple[Grouping, ...]
     columns: dict[str, str]
     row_check: str | None = None
+    spare: frozenset[Grouping] = frozenset()
 
     @property
     def numeric(self) -> set[str]:
@@ -113,6 +116,7 @@ def _roles(rule: Rule) -> dict[Key, str]:
     return roles
 
 
+@lru_cache(maxsize=1024)
 def need(rule: Rule) -> Grouping:
     """Give the group-by that one rule needs."""
     return Grouping(tuple(sorted(_roles(rule))), rule.count, rule.weight, tuple(terms_of(rule)))

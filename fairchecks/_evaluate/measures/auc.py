@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from fairchecks._evaluate.contrasts import Measured, Obstacle
+from fairchecks._evaluate.groups import distinct
 from fairchecks._evaluate.measures.shares import share_sums, with_rest
 from fairchecks._evaluate.population import Members
 from fairchecks._evaluate.table import Table
 from fairchecks._spec.metrics import Metric
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Estimates, Flags, Floats, Indices, divide
+from fairchecks._tally.arrays import Cells
 from fairchecks._tally.grouping import Key
 
 _WORTH_A_NOTE = 0.001
@@ -20,8 +22,8 @@ def estimate(rule: Rule, _: Metric, table: Table, __: int, members: Members) -> 
     """Count the pairs of a positive and a negative that are in order. Pairs in one bin are ties."""
     cells, at, key = table.cells, members.cells, Key(rule.numbers["score"], "rank")
     positive = table.outcomes["label"][at] == 1
-    bins, bin_of = np.unique(cells.numbers(key)[at], return_inverse=True)
-    slots, slot_of = np.unique(members.group * len(bins) + bin_of, return_inverse=True)
+    bins, bin_of = distinct(cells.shared(_bin_places, key)[at])
+    slots, slot_of = distinct(members.group * len(bins) + bin_of)
     group, bin_ = np.divmod(slots, max(len(bins), 1))
     by_slot = Members(np.arange(len(slots)), group, members.groups)
     yes, no = (
@@ -52,6 +54,12 @@ def estimate(rule: Rule, _: Metric, table: Table, __: int, members: Members) -> 
     area = np.nan_to_num(np.clip(divide(ordered, pairs), 0, 1))
     error = np.where(pairs > 0, divide(unknown, 2 * pairs), 0.0)
     return Estimates("share", area * mass, mass, people, trials, error)
+
+
+def _bin_places(cells: Cells, key: Key) -> Indices:
+    """Give each cell the place of its bin among all bins, in the order of their scores."""
+    texts, codes = cells[key]
+    return np.argsort(np.argsort(np.array(texts, dtype=np.float64)))[codes]
 
 
 def _is_mixed(slot_of: Indices, slots: int, least: Floats, most: Floats) -> Flags:

@@ -1,0 +1,171 @@
+"""Counts batches in arrays that have a place for every combination of keys.
+
+Each column is coded once, however many groupings use it, and a row then costs each grouping little
+more than an addition. That holds only while the combinations are few. Otherwise the rows are handed
+back, for Polars to count.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from fairchecks._stats.arms import Floats
+from fairchecks._tally import cells
+from fairchecks._tally.coding import Coder, Codes, can_code
+from fairchecks._tally.eager import NumPyOperations
+from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.plan import Plan
+from fairchecks._tally.readings import Reader, Row
+
+_MOST_PLACES = 1 << 19
+# The first slice is small, since every row of it is new to the coders.
+_FIRST_ROWS, _SLICE_ROWS = 2048, 1 << 18
+_START: dict[np.ufunc, float] = {np.add: 0.0, np.minimum: np.inf, np.maximum: -np.inf}
+
+
+class DenseCounter:
+    """Takes batches of a plan's columns, from several threads at once.
+
+    Attributes:
+        is_open: Whether it still counts rows.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        # Polars does a single group-by at least as well, unless it has the cells of a histogram.
+        pays = len(plan.groupings) > 1 or bool(plan.groupings[0].ranks)
+        # Other terms keep their precision by a shift, which Polars finds for each batch.
+        self.is_open = pays and all(term.unit for each in plan.groupings for term in each.terms)
+        self._coders: dict[Key, Coder] = {}
+        self._grids: dict[Grouping, dict[int, _Grid]] = {each: {} for each in plan.groupings}
+        self._first: pl.DataFrame | None = None
+        self._is_new = True
+        self._lock = threading.Lock()
+
+    def count(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """Count what can be counted here, and give the other rows."""
+        done = 0
+        if self.is_open and batch.height and self._fits(batch):
+            while done < batch.height and self.is_open:
+                part = batch.slice(done, _FIRST_ROWS if self._is_new else _SLICE_ROWS)
+                with np.errstate(all="ignore"):
+                    done += self._count(part)
+        return batch.slice(done)
+
+    def _fits(self, batch: pl.DataFrame) -> bool:
+        with self._lock:
+            if self._first is None:
+                # Kept, since Polars numbers categories anew once it holds no column of them.
+                self._first = batch.head(1)
+                types = dict(zip(self._plan.columns, batch.dtypes, strict=True))
+                keys = {key for grouping in self._plan.groupings for key in grouping.keys}
+                self.is_open = all(_suits(key, types[key.column]) for key in keys)
+                self._coders = {key: Coder() for key in keys if self.is_open}
+                # Once glibc has freed a large block, it keeps smaller ones for reuse. Otherwise
+                # each batch's arrays come from the system anew, which takes half as long again.
+                np.empty(30 << 20, dtype=np.uint8)
+            return batch.dtypes == self._first.dtypes
+
+    def _count(self, batch: pl.DataFrame) -> int:
+        """Count all of the rows or none, and give their number."""
+        columns = dict(zip(self._plan.columns, batch.get_columns(), strict=True))
+        reader = Reader(NumPyOperations(columns))
+        codes: dict[Key, Codes] = {}
+        found = []
+        for grouping in self._plan.groupings:
+            row = reader.row(grouping, {})
+            for key, values in zip(grouping.keys, row.keys.values(), strict=True):
+                if key not in codes:
+                    coder, is_raw = self._coders[key], key.reading == "value"
+                    codes[key] = coder.code(values) if is_raw else coder.code_whole(values)
+            shape = [_with_room(len(self._coders[key].texts)) for key in grouping.keys]
+            if math.prod(shape) > _MOST_PLACES:
+                self.is_open = False
+                return 0
+            found.append((grouping, row, shape))
+        for grouping, row, shape in found:
+            grid = self._grids[grouping].setdefault(threading.get_ident(), _Grid())
+            grid.add(row, [codes[key] for key in grouping.keys], shape, batch.height)
+        self._is_new = False
+        return batch.height
+
+    def cells(self, grouping: Grouping) -> pl.DataFrame | None:
+        """Give the cells that were counted, in the order of their keys, if there are any."""
+        if not self._grids[grouping]:
+            return None
+        grids = list(self._grids[grouping].values())
+        # A slice that was handed back may have left more values than any grid has room for.
+        shape = np.max([grid.shape for grid in grids], axis=0).tolist()
+        texts = [
+            pl.Series(list(self._coders[key].texts)[:size], dtype=pl.String)
+            for key, size in zip(grouping.keys, shape, strict=True)
+        ]
+        orders = [
+            cells.key_text(key, values).arg_sort().to_numpy()
+            for key, values in zip(grouping.keys, texts, strict=True)
+        ]
+        totals = _Grid.merge(grids, shape)
+        filled = totals["rows"][np.ix_(*orders)].nonzero()
+        at = tuple(order[places] for order, places in zip(orders, filled, strict=True))
+        columns = {name: pl.Series(values[at]) for name, values in totals.items()}
+        for key, values, codes in zip(grouping.keys, texts, at, strict=True):
+            columns[grouping.key_name(key)] = values[codes]
+        return cells.from_result(grouping, pl.DataFrame(columns), {})
+
+
+def _suits(key: Key, dtype: pl.DataType) -> bool:
+    if key.reading == "value":
+        return can_code(dtype)
+    # A window's values are scores. Those of the other readings are whole numbers.
+    return key.reading != "window" and (dtype.is_numeric() or dtype == pl.Boolean)
+
+
+def _with_room(size: int) -> int:
+    """Round a large size up a little, so that a new value seldom makes the arrays grow."""
+    step = 1 << max(size.bit_length() - 4, 0)
+    return -(-size // step) * step
+
+
+class _Grid:
+    """One thread's totals for one grouping: arrays with an axis for each key."""
+
+    def __init__(self) -> None:
+        self.shape: Sequence[int] = ()
+        self._totals: dict[tuple[str, np.ufunc], Floats] = {}
+
+    def add(self, row: Row, codes: Sequence[Codes], shape: Sequence[int], rows: int) -> None:
+        self.shape = shape
+        places = np.broadcast_to(codes[0], rows).copy()
+        for column, size in zip(codes[1:], shape[1:], strict=True):
+            if size > 1:
+                places *= size
+                places += column
+        at = places.astype(np.intp)
+        counts = np.bincount(at, minlength=math.prod(shape))
+        for name, values in {"rows": 1, **row.sums}.items():
+            total = self._total(name, np.add, shape).reshape(-1)
+            total += np.bincount(at, values, len(total)) if np.ndim(values) else counts * values
+        for merge, named in ((np.minimum, row.least), (np.maximum, row.most)):
+            for name, values in named.items():
+                merge.at(self._total(name, merge, shape).reshape(-1), at, np.asarray(values))
+
+    def _total(self, name: str, merge: np.ufunc, shape: Sequence[int]) -> Floats:
+        """Give an array in a shape, which is never smaller than the one before."""
+        held = self._totals.get((name, merge))
+        if held is None or held.shape != tuple(shape):
+            self._totals[name, merge] = resized = np.full(shape, _START[merge])
+            if held is not None:
+                resized[tuple(map(slice, held.shape))] = held
+        return self._totals[name, merge]
+
+    @staticmethod
+    def merge(grids: Sequence[_Grid], shape: Sequence[int]) -> dict[str, Floats]:
+        return {
+            name: merge.reduce([grid._total(name, merge, shape) for grid in grids])
+            for name, merge in grids[0]._totals
+        }

@@ -1,0 +1,93 @@
+"""Each short cut in judging gives what the long way gives."""
+
+from dataclasses import astuple, fields
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from statsmodels.stats.proportion import proportion_confint
+
+import fairchecks as fc
+from fairchecks._evaluate.gaps import Gaps
+from fairchecks._evaluate.groups import distinct
+from fairchecks._evaluate.growth import growth_to_fail, growth_to_pass
+from fairchecks._evaluate.measures import measure
+from fairchecks._evaluate.population import read_populations
+from fairchecks._evaluate.table import read_table
+from fairchecks._evaluate.verdict import decide, judge
+from fairchecks._report import GroupRate
+from fairchecks._stats.arms import least_share
+from fairchecks._tally.plan import need
+from tests.helpers import people
+
+ROLES = {"by": "g", "label": "y", "prediction": "p", "score": "s"}
+CHECKS = [fc.demographic_parity(), fc.equalized_odds(), fc.parity("f1"), fc.parity("mean_score")]
+OPTIONS = [{}, {"compare": "rest"}, {"reference": "a"}, {"weight": "w"}, {"within": "h"}]
+LIMITS = [{"max_difference": 0.1}, {"max_difference": 0.4}, {"min_ratio": 0.6}]
+
+
+def case(check, options, table):
+    suite = fc.Suite(check, **ROLES | options)
+    (rule,), tally = suite._rules, suite.tally(table)
+    return rule, tally, read_populations(rule, read_table(rule, tally._cells(need(rule), "")))
+
+
+@given(*map(st.sampled_from, (CHECKS, OPTIONS, LIMITS, [90, 300])), st.integers(0, 999))
+def test_aiming_finds_the_first_growth_that_settles_a_verdict(check, options, limit, size, seed):
+    rule, _, (population,) = case(check, options | limit, people(size, seed))
+    gaps = [Gaps(rule, contrast, 2) for contrast in measure(rule, population).contrasts]
+    outside = any(each.outside.any() for each in gaps)
+
+    def settles(step):
+        if outside:
+            return any((g.least_with(2 ** (step / 16)).gap > g.limit).any() for g in gaps)
+        return all((g.most_with(2 ** (step / 16)).gap <= g.limit).all() for g in gaps)
+
+    growth = growth_to_fail(gaps) if outside else growth_to_pass(gaps)
+    step = 256 if growth is None else round(16 * np.log2(growth))
+    assert step == 256 or settles(step)
+    assert step == 1 or not settles(step - 1)
+
+
+@given(
+    *map(st.sampled_from, (CHECKS, [*OPTIONS, {"per": "h"}], LIMITS, [0, 4, 300])),
+    st.sampled_from([{}, {"confidence": 0.9, "on_inconclusive": "warn"}, {"severity": "info"}]),
+)
+def test_a_ruling_without_words_is_the_results(check, options, limit, size, more):
+    rule, tally, populations = case(check, options | limit | more, people(size))
+    result = judge(rule, tally)
+    expected = result.verdict, result.reason, result.blocking, result.observed.value
+    assert decide(rule, populations) == expected
+
+
+def test_checks_that_share_cells_give_what_each_gives_alone():
+    table = people().with_columns(g=people()["g"].scatter(range(40), "A").scatter([50], None))
+    options = [{}, {"exact_groups": True}, {"missing_group": "exclude"}, {"positive": False}]
+    options += [{"by": ["h", "g"]}, {"by": ["g", "h"]}, {"per": "h"}, {"min_group_size": 10}]
+    checks = [fc.equalized_odds(name=str(at), **each) for at, each in enumerate(options)]
+    suite = fc.Suite(checks, **ROLES, max_difference=0.1)
+    alone = [fc.evaluate(table, check).results[0] for check in suite.checks]
+    assert list(suite.evaluate(table).results) == alone
+
+
+def test_a_row_is_what_its_constructor_makes():
+    (result,) = fc.evaluate(people(), fc.sufficiency(), **ROLES, max_difference=0.1).results
+    for row in result.groups:
+        assert row == GroupRate(*astuple(row))
+        kinds = {type(getattr(row, field.name)) for field in fields(row)}
+        assert kinds <= {dict, str, int, float, type(None)}
+
+
+def test_the_limits_of_many_groups_are_each_groups_own():
+    sizes = np.random.default_rng(0).integers(1, 90, (2, 3000))
+    hits = np.random.default_rng(1).integers(sizes + 1)
+    expected, _ = proportion_confint(hits, sizes, alpha=0.1, method="beta")
+    assert least_share(hits * 1.0, sizes * 1.0 - hits, 0.05) == pytest.approx(expected, abs=1e-12)
+
+
+@given(st.lists(st.integers(0, 60)))
+def test_distinct_codes_are_numpys(codes):
+    codes = np.array(codes, dtype=np.intp)
+    expected = np.unique(codes, return_inverse=True)
+    assert [part.tolist() for part in distinct(codes)] == [part.tolist() for part in expected]

@@ -1,0 +1,212 @@
+"""Each fast way of counting gives the cells that the plain way gives."""
+
+import datetime as dt
+import math
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import fairchecks as fc
+from fairchecks._tally import arrays, coding, dense, eager
+from fairchecks._tally.arrays import Cells
+from fairchecks._tally.cells import as_text
+from fairchecks._tally.engines import make_tally
+from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.plan import make_plan
+from fairchecks._tally.sources import Source
+from tests.helpers import FOUR_FIFTHS, UNFAIR, Watched, people
+
+NAN, INF = math.nan, math.inf
+# Some share their first 12 bytes, or all but their length, or the sum of their two words.
+WORDS = ["", " ", "a", "A", "a\0", "é", "01", "1", "abcdefghijkl", "abcdefghijkm", "ijklefghabcd"]
+WORDS += ["abcdefghijklm", "abcdefghijkln", "abcd" + "x" * 40, "abcd" + "x" * 39 + "y"]
+VALUES = {
+    pl.String: WORDS,
+    pl.Categorical: WORDS,
+    pl.Enum(WORDS): WORDS,
+    pl.Boolean: [True, False],
+    pl.Int8: [-128, -1, 0, 1, 127],
+    pl.Int64: [-(2**63), -1, 0, 1, 70_000, 2**53, 2**53 + 1, 2**63 - 1],
+    pl.UInt64: [0, 1, 2**63, 2**64 - 1],
+    pl.Float32: [0.0, -0.0, 1.0, 0.7, NAN, INF],
+    pl.Float64: [0.0, -0.0, 1.0, 1.5, -1.0, 1e300, 2.0**63, -(2.0**63), NAN, INF, -INF],
+    pl.Date: [dt.date(1, 1, 1), dt.date(2026, 1, 1), dt.date(2026, 1, 2)],
+}
+EDGES = [0.1, 0.5, 0.7, 1 / (1 + math.exp(-1)), 5e-324, 1 - 2**-53, 0.0, 1.0]
+NUMBERS = [
+    (pl.Float64, EDGES),
+    (pl.Float64, [0.7]),
+    (pl.Float64, [*EDGES, -3.0, 850.0, 1e71, NAN, INF, -INF, None]),
+    (pl.Float32, [0.69, 0.7, 0.9, None]),
+    (pl.Int16, [0, 1, 5, -2]),
+    (pl.Boolean, [True, False, None]),
+    (pl.Decimal(9, 2), [Decimal("0.69"), Decimal("0.70")]),
+]
+
+
+def drawn(rng, values, dtype, size):
+    """Rows of some of the values, which later rows add to."""
+    reach = np.linspace(1, len(values), size).round().astype(int)
+    return pl.Series(values, dtype=dtype).gather(rng.permutation(len(values))[rng.integers(reach)])
+
+
+def in_batches(table, rows):
+    parts = [table.clear(), *table.iter_slices(rows)]
+    return Source(table.columns, lambda at: (part[:, at] for part in parts))
+
+
+def plain(plan, table):
+    """A small table in memory is counted by Polars alone."""
+    return make_tally(plan, table)
+
+
+def assert_same_cells(found, expected):
+    assert found._tables.keys() == expected._tables.keys()
+    for grouping, cells in expected._tables.items():
+        # A spread is a difference of sums, so it is only as precise as they are.
+        squares = [
+            pl.col(spread) + pl.col(mean) ** 2 * pl.col(mass)
+            for term in grouping.terms
+            for mass in grouping.masses
+            for mean, spread in [grouping.moment_names(term, mass)]
+        ]
+        tables = (table.with_columns(squares) for table in (found._tables[grouping], cells))
+        assert_frame_equal(*tables, rel_tol=1e-12, abs_tol=1e-12)
+
+
+@pytest.fixture
+def densely(monkeypatch):
+    """The numbers of rows that were counted in arrays."""
+    counts, count = [], dense.DenseCounter._count
+    monkeypatch.setattr(
+        dense.DenseCounter, "_count", lambda *args: counts.append(n := count(*args)) or n
+    )
+    return counts
+
+
+@given(st.sampled_from(list(VALUES)), st.integers(0, 99), st.sampled_from([2, 17]), st.booleans())
+def test_a_code_stands_for_the_text_of_its_value(monkeypatch, dtype, seed, bits, nulls):
+    monkeypatch.setattr(coding, "_SLOT_BITS", bits)  # with 2, values share slots
+    column = drawn(np.random.default_rng(seed), VALUES[dtype] + [None] * nulls, dtype, 90)
+    coder = coding.Coder()
+    parts = [column[:11], pl.concat([column[11:20], column[20:53]]), column[53:]]
+    codes = np.concatenate([coder.code(part) for part in parts])
+    assert [list(coder.texts)[code] for code in codes] == as_text(column).to_list()
+
+
+@given(
+    st.sampled_from(list(VALUES)),
+    st.tuples(*[st.sampled_from(NUMBERS)] * 2),
+    st.sampled_from([{}, {"weight": "w"}, {"count": "w"}, {"weight": "w", "count": "y"}]),
+    st.integers(0, 99),
+    st.sampled_from([0, 1, 150]),
+)
+def test_arrays_count_as_polars_does(densely, dtype, numbers, options, seed, size):
+    rng = np.random.default_rng(seed)
+    s, w = (drawn(rng, values, kind, size) for kind, values in numbers)
+    g = drawn(rng, [*VALUES[dtype], None], dtype, size)
+    table = pl.DataFrame({"g": g, "y": rng.integers(2, size=size), "s": s, "w": w})
+    checks = [fc.equalized_odds(cutoff=0.7), fc.parity("auc"), fc.calibration(max_error=0.1)]
+    suite = fc.Suite(checks, by="g", label="y", score="s", max_difference=0.1, **options)
+    plan = make_plan(suite._rules)
+    densely.clear()
+    found = make_tally(plan, in_batches(table, 64) if seed % 2 else table.lazy())
+    assert sum(densely) == size
+    assert_same_cells(found, plain(plan, table))
+
+
+WIDE = fc.Suite(
+    [fc.equalized_odds(by=by) for by in ("g", "h", "i", "j", ["k", "ssn"])] + [fc.parity("auc")],
+    by="g",
+    label="y",
+    prediction="p",
+    score="s",
+    max_difference=0.1,
+)
+
+
+@pytest.mark.parametrize("convert", [lambda t: Watched(t).frame, lambda t: in_batches(t, 250)])
+def test_rows_go_back_to_polars_once_the_cells_are_too_many(convert, densely, monkeypatch):
+    monkeypatch.setattr(dense, "_MOST_PLACES", 12_000)
+    table = people(3000)
+    found = WIDE.tally(convert(table))
+    assert 0 < sum(densely) < 3000
+    assert_same_cells(found, WIDE.tally(table))
+
+
+def test_a_batch_of_other_types_goes_to_polars(densely):
+    table = people()
+    parts = [table[:200], table[200:].with_columns(pl.col("g").cast(pl.Categorical))]
+    found = WIDE.tally(Source(table.columns, lambda at: (part[:, at] for part in parts)))
+    assert sum(densely) in (200, 400)
+    assert_same_cells(found, WIDE.tally(table))
+
+
+def test_arrow_batches_with_dictionaries_of_their_own_keep_their_groups(densely):
+    import pyarrow as pa
+
+    table = people().sort("g")
+    parts = [part.to_arrow() for part in table.iter_slices(100)]
+    parts = [part.set_column(0, "g", part["g"].dictionary_encode()) for part in parts]
+    batches = (pl.DataFrame(part) for part in parts)
+    found = WIDE.tally(Source(table.columns, lambda at: (batch[:, at] for batch in batches)))
+    assert sum(densely) == 600
+    assert_same_cells(found, WIDE.tally(table))
+    assert_same_cells(WIDE.tally(pa.concat_tables(parts)), found)
+
+
+@pytest.mark.parametrize("log", [eager._fastest_log, lambda: eager._polars_log])
+def test_scores_on_the_edges_of_bins_fall_on_the_same_side(log, monkeypatch):
+    monkeypatch.setattr(eager, "_fastest_log", log)
+    edges = 1 / (1 + np.exp(-np.arange(-2000, 2000) / 256))
+    table = pl.DataFrame({"g": 0, "y": 1, "s": [*edges, *np.nextafter(edges, 0)]})
+    suite = fc.Suite(fc.parity("auc", by="g", max_difference=0.1), label="y", score="s")
+    assert suite.tally(table.lazy()) == suite.tally(table)
+
+
+@given(st.lists(st.sampled_from([*WORDS, None]), min_size=1), st.booleans())
+def test_many_cells_are_coded_as_few_are(monkeypatch, texts, in_order):
+    table = pl.DataFrame({"k0": pl.Series(texts, dtype=pl.String)})
+    table = table.sort("k0") if in_order else table
+    table = table.with_columns(rows=1.0, people=1.0, weight=1.0, squared_weight=1.0)
+    found = []
+    for few in (0, len(texts)):
+        monkeypatch.setattr(arrays, "_FEW_CELLS", few)
+        values, codes = Cells(Grouping((Key("g"),)), table)[Key("g")]
+        found.append((values, codes.tolist()))
+    assert found[0] == found[1]
+    assert [values[code] for code in codes] == table["k0"].to_list()
+
+
+def test_identifiers_that_begin_late_are_refused_before_the_end(monkeypatch):
+    monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "2000")
+    ids = pl.int_range(200_000)
+    table = pl.select(g=pl.when(ids < 10_000).then(0).otherwise(ids), p=ids % 2)
+    seen = []
+    frame = Watched(table).frame.map_batches(lambda b: seen.append(len(b)) or b, streamable=True)
+    with pytest.raises(fc.DataError, match="over 2,000 cells"):
+        FOUR_FIFTHS.tally(frame)
+    assert sum(seen) < 100_000
+
+
+@pytest.mark.parametrize("column", ["id", "nested"])
+def test_a_spare_grouping_that_cannot_be_counted_is_left_out(column, monkeypatch, tmp_path):
+    monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "100")
+    table = UNFAIR.with_columns(id=pl.int_range(120), nested=pl.concat_list("p"))
+    table[:60].write_parquet(tmp_path / "a.parquet")
+    table[60:].write_parquet(tmp_path / "b.parquet")
+    needed, extra = make_plan(FOUR_FIFTHS._rules), Grouping((Key(column),))
+    plan = replace(
+        needed, groupings=(extra, *needed.groupings), columns=needed.columns | {column: "by"}
+    )
+    for source in (table, table.lazy(), table.to_arrow(), fc.scan(tmp_path)):
+        found = make_tally(replace(plan, spare=frozenset([extra])), source)
+        assert_same_cells(found, plain(needed, table))
+        with pytest.raises(fc.DataError, match=column):
+            make_tally(plan, source)
