@@ -23,7 +23,8 @@ from fairchecks._spec.rule import Rule
 from fairchecks._tally.tally import Tally
 from fairchecks._text import quote
 
-_EXACT = "This is about exact equality: another model may still come within the limits."
+_EXACT = "This is about exact equality."
+_LIMITS = "This is about exact equality: another model may still come within the limits."
 _ROOM = "The limits leave room for that, so base rates alone do not force this failure."
 
 
@@ -57,7 +58,7 @@ def find_conflicts(
             for rates in read[rule.name, avoid]:
                 if not _is_exception(theorem, rates) and _fails_beside(theorem, checks, rates.high):
                     has_room = not avoid and _has_room(theorem, rates, checks)
-                    found.append(_state(theorem, rates, names, _ROOM if has_room else _EXACT))
+                    found.append(_state(theorem, rates, names, _ROOM if has_room else _LIMITS))
                     break
     return tuple(found)
 
@@ -125,7 +126,7 @@ def conflicts_of_model(rule: Rule, tally: Tally, *, labelled: bool) -> tuple[Con
     Unless everyone is `labelled`, selection rates count people whom base rates do not.
     """
     return tuple(
-        _state(theorem, rates, theorem.criteria)
+        _state(theorem, rates, theorem.criteria, _EXACT)
         for rates in read_base_rates(rule, tally)
         for theorem in THEOREMS
         if theorem.criteria and not _is_exception(theorem, rates)
@@ -133,7 +134,7 @@ def conflicts_of_model(rule: Rule, tally: Tally, *, labelled: bool) -> tuple[Con
     )
 
 
-def _state(theorem: Theorem, rates: BaseRates, checks: tuple[str, ...], *more: str) -> Conflict:
+def _state(theorem: Theorem, rates: BaseRates, checks: tuple[str, ...], ending: str) -> Conflict:
     """Say what cannot hold at once, with the base rates, the reason and a worked figure."""
     high, low = rates.high, rates.low
     names = [group_name(row.group.values()) for row in (high, low)]
@@ -150,7 +151,7 @@ def _state(theorem: Theorem, rates: BaseRates, checks: tuple[str, ...], *more: s
             f"If both groups had the overall error rates, the {METRICS[metric].words} would be "
             f"{percent(one)} and {percent(other)}."
         )
-    return Conflict(tuple(high.group), checks, (high, low), " ".join([*sentences, *more]))
+    return Conflict(tuple(high.group), checks, (high, low), " ".join([*sentences, ending]))
 
 
 def _implied(theorem: Theorem, rates: BaseRates, at: Sequence[float]) -> dict[str, list[float]]:

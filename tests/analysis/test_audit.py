@@ -13,8 +13,8 @@ from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import fairchecks as fc
-from fairchecks.analysis._advice import RECOMMENDATIONS, Use, recommend
-from fairchecks.analysis._audit import audit
+from fairchecks.analysis import audit, recommend
+from fairchecks.analysis._advice import RECOMMENDATIONS, Use
 from tests.helpers import ROOT, Watched, approximately, confusions, people, selections
 from tests.report.test_html import COMPAS, HOSTILE, OURS, Page
 
@@ -202,6 +202,7 @@ def test_the_starter_suite_follows_the_use_and_is_never_replaced(command, cli):
         ((*FLAGS, "--score", "y", "--cutoff", "1"), "alternatives"),
         ((*FLAGS, "--reference", "whyte"), "Did you mean 'white'"),
         ((*FLAGS, "--by", "h", "--reference", "white"), "one value for each column"),
+        ((*FLAGS, "--min-group-size", "9999"), "no group after the exclusions"),
         ((*FLAGS, "--use", "probability"), "needs score"),
         ((*FLAGS, "--volume", "5"), "needs label, score and cutoff"),
         ((*FLAGS, "--value", "true_positive=lots"), "as in false_positive=-250"),

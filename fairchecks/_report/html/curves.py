@@ -120,8 +120,9 @@ def trend(result: Result, rows: Rows) -> Html:
     """Draw a check's gap in each partition."""
     return figure(
         _trend(result, rows),
-        "Each partition is judged by itself, oldest first. The shaded band meets the limit, and "
-        f"the upright lines are {words.level(result.confidence)} bounds.",
+        "Each partition by itself, oldest first. ",
+        "" if "max_worsening" in result.limit else "Values in the shaded band meet the limit. ",
+        f"Upright lines: {words.level(result.confidence)} bounds.",
     )
 
 
@@ -135,12 +136,12 @@ def _trend(canvas: Canvas, result: Result, rows: Rows) -> str:
     axes.vlines(places, column(rows, "lower"), column(rows, "upper"), "#a9b3be", linewidth=1)
     small: Style = {"markersize": 3 if crowded else 6}
     key = []
-    for verdict in ("pass", "fail", "inconclusive"):
-        own = [at for at in places if rows[at]["verdict"] == verdict]
-        if drawn := [at for at in own if rows[at]["value"] is not None]:
-            values = [rows[at]["value"] for at in drawn]
-            axes.plot(drawn, values, linestyle="", **MARKS[verdict] | small)
-            key.append((verdict, MARKS[verdict]))
+    valued = [at for at in places if rows[at]["value"] is not None]
+    for verdict in sorted({rows[at]["verdict"] for at in valued}, reverse=True):
+        own = [at for at in valued if rows[at]["verdict"] == verdict]
+        mark = MARKS.get(verdict, MARKS[None])
+        axes.plot(own, [rows[at]["value"] for at in own], linestyle="", **mark | small)
+        key.append((verdict, mark))
     shade_limit(axes, result.limit)
     if blank := [at for at in places if rows[at]["value"] is None]:
         cross: Style = {"marker": "x", "color": INK, "markersize": 6}

@@ -152,8 +152,8 @@ def _frontier(rows: Rows, gauges: Mapping[str, Gauge]) -> Iterator[Content]:
     yield tag("h3", "What would a smaller gap cost?")
     yield figure(
         _frontier_chart(rows, gauges, worth),
-        f"The best {'total value' if worth == 'money' else worth} that this score can reach at "
-        "each size of gap, on these rows. Each chart looks at one criterion alone, and closing "
+        f"The best {'total value' if worth == 'money' else worth} that was found for this score "
+        "at each size of gap, on these rows. Each chart looks at one criterion alone, and closing "
         "its gap may open another.",
     )
     if any(row["kind"] == "cutoffs_by_group" for row in rows):

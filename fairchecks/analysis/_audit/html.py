@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from fairchecks._report import meanings, words
+from fairchecks._report import GroupRate, meanings, words
 from fairchecks._report.html import answers, curves, shell, summary, trade_offs
 from fairchecks._report.html.dots import MOST_NAMED, Dot, Panel, named_dots, ranked_dots
 from fairchecks._report.html.markup import (
@@ -82,26 +82,39 @@ def _findings(part: Section, level: str) -> Iterator[Content]:
     items = []
     for gap in gaps:
         name = tag("p", capital(outline.title(gap.name)), kind="aside")
-        items.append(summary.finding(name, meanings.question(gap.name), _answer(gap, level)))
+        items.append(summary.finding(name, meanings.question(gap.name), _answer(part, gap, level)))
     yield bullets(items, kind="findings")
     yield summary.dilemma(part.conflicts)
     yield bullets(outline.remarks(part))
 
 
-def _answer(gap: Gap, level: str) -> str:
+def _answer(part: Section, gap: Gap, level: str) -> str:
+    """Give the widest gap and, since small groups often make that, the largest groups' too."""
     if not gap.ends or gap.difference.value is None:
         return "It cannot be measured here."
-    metric = gap.ends[0].metric
-    ends = [f"{words.value(row)} for {words.group_name(row.group.values())}" for row in gap.ends]
-    lead = f"the {outline.metric_words(metric)} is {' and '.join(ends)}"
-    if len(ends) == 2:
-        lead = f"At the widest, {lead}: a gap of {answers.size(metric, gap.difference.value)}."
+    metric, least = gap.ends[0].metric, gap.difference.lower
+    lead = f"the {outline.metric_words(metric)} is {_figures(gap.ends)}"
+    if len(gap.ends) == 1:
+        sentences, subject = [f"At the worst, {lead}."], "some group's error"
     else:
-        lead = f"At the worst, {lead}."
-    if not gap.difference.lower:
-        return f"{lead} Chance could explain it."
-    least = answers.size(metric, gap.difference.lower)
-    return f"{lead} With {level} confidence, the true worst is at least {least}."
+        size = answers.size(metric, gap.difference.value)
+        sentences, subject = [f"At the widest, {lead}: a gap of {size}."], "some gap"
+    sentences.append(
+        f"With {level} confidence, {subject} is at least {answers.size(metric, least)}."
+        if least
+        else "Chance could explain it."
+    )
+    largest = [part.rates[metric][group] for group in list(part.people)[:2]]
+    if len(part.people) > 2 and any(row not in gap.ends for row in largest):
+        sentences.append(f"In the two largest groups, the figures are {_figures(largest)}.")
+    return " ".join(sentences)
+
+
+def _figures(rows: Sequence[GroupRate]) -> str:
+    return " and ".join(
+        f"{words.value(row)} for {words.group_name(row.group.values())} ({words.count(row)})"
+        for row in rows
+    )
 
 
 def _details(part: Section, level: str) -> Iterator[Content]:

@@ -135,8 +135,11 @@ def gap_grid(section: Section) -> Grid:
         ]
         for gap in shown_gaps(section)
     ]
-    calibrated = any(gap.name == "calibration" for gap in section.gaps)
-    footnote = "Calibration gives the worst group's own error." if calibrated else ""
+    footnotes = {
+        "equalized_odds": "Of a criterion's two metrics, the worse counts.",
+        "calibration": "Calibration gives the worst group's own error.",
+    }
+    footnote = " ".join(footnotes[gap.name] for gap in section.gaps if gap.name in footnotes)
     header = "criterion", "widest for", "difference", "lowest ratio"
     return Grid("Gaps", header, rows, labels=2, footnote=footnote)
 
@@ -152,7 +155,7 @@ def cost_grids(section: Section) -> Iterator[Grid]:
             points = [r for r in frontier if (r["check"], r["kind"]) == (now["check"], kind)]
             if near := [row for row in points if row["gap"] <= limit]:
                 best = max(near, key=lambda row: row[worth])
-                cutoff = "" if best["cutoff"] is None else f"{best['cutoff']:.6g}"
+                cutoff = "" if best["cutoff"] is None else f"at {best['cutoff']:.6g}"
                 figures = [words.figure(best["gap"]), words.percent(best["accuracy"])]
                 figures += [f"{best['money']:,.0f}"] if worth == "money" else []
                 way = Cell(kind.replace("_", " "), cutoff)

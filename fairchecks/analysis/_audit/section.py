@@ -117,7 +117,7 @@ def read_section(rules: Sequence[Rule], tally: Tally) -> Section:
 
 def _add(section: Section, rule: Rule, population: Population) -> None:
     obstacle = broken_table(rule, population) or constant_outcome(rule, population)
-    if obstacle and obstacle.reason in ("empty_table", "absent_group"):
+    if obstacle and (obstacle.reason in ("empty_table", "absent_group") or not population.ids):
         raise DataError(obstacle.message)
     measured = measure(rule, population)
     section.notes += [*population.table.notes, *([obstacle.message] if obstacle else [])]
