@@ -39,7 +39,7 @@ def arrays(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return rows[FEATURES].to_numpy(), rows["hired"].cast(pl.Int8).to_numpy()
 
 
-def compare(rows: int = 5000) -> pl.DataFrame:
+def compare(rows: int = 8000) -> pl.DataFrame:
     train, tune, test = (candidates(rows, seed) for seed in range(3))
     unseen, _ = arrays(test)
     plain = LogisticRegression().fit(*arrays(train))

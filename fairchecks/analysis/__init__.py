@@ -3,7 +3,7 @@
 from fairchecks.analysis._advice import Recommendation, recommend
 from fairchecks.analysis._audit import Audit, audit
 from fairchecks.analysis._cutoffs import Cutoffs, cutoffs
-from fairchecks.analysis._explain import tally
+from fairchecks.analysis._explain import explain, tally
 from fairchecks.analysis._feasibility import Feasibility, feasibility
 from fairchecks.analysis._frontier import Frontier, frontier
 from fairchecks.analysis._reweigh import reweigh
@@ -18,6 +18,7 @@ __all__ = [
     "Sweep",
     "audit",
     "cutoffs",
+    "explain",
     "feasibility",
     "frontier",
     "recommend",

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fairchecks._evaluate.earlier import Baseline, earlier_results
 from fairchecks._evaluate.figures import strict
+from fairchecks._report import Report
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Floats
 from fairchecks._suite import Suite
@@ -22,7 +24,7 @@ from fairchecks.analysis._feasibility import assess
 from fairchecks.analysis._frontier import draw
 from fairchecks.analysis._reading import read
 from fairchecks.analysis._scores import spread
-from fairchecks.analysis._subject import Subject, read_subject
+from fairchecks.analysis._subject import Subject, read_subject, require_suite
 from fairchecks.analysis._sweep import summarise
 from fairchecks.analysis._trace import EFFORT, needs, trace
 from fairchecks.errors import DataError, SpecError
@@ -59,6 +61,35 @@ class _Further(Deferred):
 
     def _tally(self, plan: Plan) -> Tally:
         return read(self.table, self.rules, own=self.suite._rules)
+
+
+def explain(
+    suite: Suite,
+    table: object,
+    *,
+    baseline: Baseline | None = None,
+    values: Mapping[str, float] | None = None,
+    volume: float | None = None,
+) -> Report:
+    """Evaluate a suite, and add its sweep, frontier and feasibility to `report.tables`.
+
+    The HTML report draws them. Whatever the table cannot serve is left out, and the verdicts are
+    those of `suite.evaluate`.
+
+    Args:
+        suite: The suite.
+        table: A table or a tally.
+        baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
+        values: What each kind of outcome is worth, as for `frontier`.
+        volume: The number of decisions for which money is reckoned.
+    """
+    # Mistakes in the request are found before a stream is used up.
+    read_money(values, volume)
+    earlier_results(require_suite(suite)._rules, baseline)
+    counts = tally_for_charts(suite, table)
+    report = suite.evaluate(counts, baseline=baseline)
+    charts = chart_tables(suite, counts, values=values, volume=volume)
+    return replace(report, tables={**report.tables, **charts})
 
 
 def tally_for_charts(suite: Suite, table: object) -> Tally:

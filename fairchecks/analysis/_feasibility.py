@@ -188,7 +188,9 @@ def _message(status: Status, who: str, lower: float | None, upper: float | None,
         return f"No {who or 'classifier'} can pass. {blocked}"
     most = f"{math.ceil(round(upper * 1e4, 5)) / 1e4:.4f}"
     who = who or "any classifier"
+    useless = "That is useless: it is no better than giving everyone the same decision."
     if lower is None:
+        cause = useless if status == "useless" else cause
         return (
             f"Nothing was found within the tolerances, and {who} can reach {most} at most. {cause}"
         )
@@ -196,7 +198,7 @@ def _message(status: Status, who: str, lower: float | None, upper: float | None,
     span = " to ".join(dict.fromkeys([least, most]))
     sentences = [f"Within the tolerances, the best accuracy of {who} is {span}."]
     if status == "useless":
-        sentences.append("That is useless: it is no better than giving everyone the same decision.")
+        sentences.append(useless)
     if upper - lower > WIDTH:
         sentences.append(f"The bracket could not be closed to {WIDTH}. {cause}")
     return " ".join(sentences)

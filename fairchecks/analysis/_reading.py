@@ -51,7 +51,10 @@ def _read_stream(table: object, plans: list[Plan], *, spare: bool) -> Tally:
     else:
         table = source = open_table(table)
         fits = [p for p in plans if all(source.names.count(c) == 1 for c in p.columns)]
-    return make_tally([*fits, last][0], table)
+    plan = [*fits, last][0]
+    if spare:
+        plan = replace(plan, spare=frozenset(plan.groupings) - set(last.groupings))
+    return make_tally(plan, table)
 
 
 def _plan(own: Sequence[Rule], further: Sequence[Rule]) -> Plan:

@@ -97,7 +97,7 @@ class Search:
         tops, bottoms = program.tops[model.side[holds]], program.bottoms[model.side[holds]]
         excess = (model.foot(holds, x[tops] / x[bottoms]) - x[at]) * (model.is_high[holds] - 0.5)
         bottom, widths = bottoms[excess.argmax()], box.high - box.low
-        if widths[bottom] / x[bottom] > _FOOT_FIRST * widths[at]:
+        if widths[bottom] > _FOOT_FIRST * widths[at]:
             at, cut = bottom, x[bottom]
         edge = widths[at] / 5
         cut = np.clip(cut, box.low[at] + edge, box.high[at] - edge)

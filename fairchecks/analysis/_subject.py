@@ -135,13 +135,19 @@ def undecided(rule: Rule) -> Rule:
     return replace(rule, decision=None)
 
 
-def read_subject(suite: Suite, names: Names = None) -> Subject:
-    """Find the decision that most checks judge. A check that is asked for by name blocks."""
+def require_suite(suite: object) -> Suite:
+    """Refuse a first argument that is no suite."""
     if not isinstance(suite, Suite):
         raise SpecError(
             f"The first argument must be a Suite, not a {type(suite).__name__}. "
             "Pass the suite, and then the table."
         )
+    return suite
+
+
+def read_subject(suite: Suite, names: Names = None) -> Subject:
+    """Find the decision that most checks judge. A check that is asked for by name blocks."""
+    suite = require_suite(suite)
     chosen = suite._rules if names is None else _named(suite, names)
     rules = tuple(replace(rule, before=None) for rule in chosen)
     binary = [r for r in rules if r.decision and r.metrics[0].source == "confusion"]

@@ -86,7 +86,7 @@ def sweep(suite: Suite, table: object, *, checks: Names = None, points: int | No
         table: A table, or a tally from `fairchecks.analysis.tally`.
         checks: The names of the checks to judge, each as if it blocked. By default, all.
         points: The most cutoffs to spread over the scores. By default, a few seconds' worth.
-            More are added to find the ends of the passing runs.
+            More are added in and around the passing runs.
 
     Raises:
         SpecError: If the suite names no score, or has no check of a decision.

@@ -20,8 +20,8 @@ from fairchecks.analysis._subject import Subject, undecided
 from fairchecks.errors import DataError
 
 # In units of `Replay.effort`, a few seconds.
-EFFORT = 6000
-_FEWEST, _MOST = 10, 3000
+EFFORT = 4000
+_FEWEST, _MOST, _BISECTIONS = 10, 3000, 24
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def needs(subject: Subject) -> list[list[Rule]]:
 
 
 def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EFFORT) -> Trace:
-    """Judge cutoffs that are spread over the scores, and then find where the verdict turns."""
+    """Judge cutoffs that are spread over the scores, and then more in and around passing runs."""
     views = [_overall(subject, rule, tally) for rule in one_for_each_by(subject.moving)]
     tables = [histogram(subject, rule, tally) for rule in (*subject.moving, *views)]
     scores = [Scores.of(table, str(subject.score)) for table in tables]
@@ -71,8 +71,8 @@ def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EF
     own = own_band(tables[0].cells, subject.lead.decision, bands)
     found: dict[int, list[Ruling]] = {}
     fresh = np.union1d(spread(mass, points or afford), list(own)).astype(np.intp)
-    limit = len(fresh) + (points or afford)
-    while len(fresh) and len(found) < limit:
+    limit = len(fresh) + max((points or afford) // 2, _BISECTIONS)
+    while len(fresh):
         rulings = [
             replay.at(each.steps(bands.least[fresh]), len(fresh))
             for replay, each in zip(replays, scores, strict=False)
@@ -80,7 +80,7 @@ def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EF
         found |= dict(zip(fresh.tolist(), map(list, zip(*rulings, strict=True)), strict=True))
         tried = np.array(sorted(found))
         clear = [not stuck and not any(r.blocking for r in found[at]) for at in tried.tolist()]
-        fresh = _turns(tried, np.array(clear))
+        fresh = _doubts(tried, np.array(clear))[: max(limit - len(found), 0)]
     left_out = {rule.name: str(subject.apart(rule)) for rule in subject.unmovable}
     is_whole = all(rule.severity != "critical" for rule in subject.unmovable)
     notes = [f"{printable(name)} blocks whatever the cutoff." for name in stuck]
@@ -105,10 +105,11 @@ def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EF
     )
 
 
-def _turns(tried: Indices, clear: Flags) -> Indices:
-    """Give the bands halfway between neighbours whose verdicts differ."""
-    turns = np.flatnonzero((clear[1:] != clear[:-1]) & (np.diff(tried) > 1))
-    return (tried[turns] + tried[turns + 1]) // 2
+def _doubts(tried: Indices, clear: Flags) -> Indices:
+    """Give the bands halfway between neighbours whose verdicts differ, or else that both pass."""
+    is_open, halves = np.diff(tried) > 1, (tried[1:] + tried[:-1]) // 2
+    turns = is_open & (clear[1:] != clear[:-1])
+    return halves[turns if turns.any() else is_open & clear[1:]]  # type: ignore[no-any-return]
 
 
 def _overall(subject: Subject, rule: Rule, tally: Tally) -> Rule:
