@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, NoReturn
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -168,7 +168,7 @@ class Result:
     excluded: tuple[Exclusion, ...]
     notes: tuple[str, ...]
     check: Mapping[str, Any]
-    tables: Mapping[str, tuple[Mapping[str, Any], ...]]
+    tables: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)
     waiver: Waiver | None = None
 
     def __bool__(self) -> NoReturn:
@@ -176,7 +176,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Give the result as it stands in the report's JSON."""
-        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
+        return {each.name: plain(getattr(self, each.name)) for each in fields(self)}
 
     @classmethod
     def _from_dict(cls, data: Mapping[str, Any]) -> Result:
@@ -187,8 +187,8 @@ class Result:
 
 def _restore(self: Any, values: list[Any]) -> None:
     """Open a pickle of an earlier release, which lacks the fields that were added since."""
-    for at, field in enumerate(fields(self)):
-        object.__setattr__(self, field.name, values[at] if at < len(values) else field.default)
+    for at, each in enumerate(fields(self)):
+        object.__setattr__(self, each.name, values[at] if at < len(values) else each.default)
 
 
 GroupRate.__setstate__ = Result.__setstate__ = _restore  # type: ignore[attr-defined]
@@ -199,7 +199,7 @@ def plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if is_dataclass(value):
-        found = {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+        found = {each.name: plain(getattr(value, each.name)) for each in fields(value)}
         return {k: v for k, v in found.items() if v is not None or k not in ("segment", "positive")}
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from fairchecks._tally.arrays import Cells
+from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.parts import Match, Part, add_matches, add_parts
 from fairchecks._tally.rolling_up import add_shared
@@ -139,4 +139,5 @@ def _describe(key: Key) -> str:
     return quote(key.column) + (f" as {key.reading}" if key.reading in ("count", "weight") else "")
 
 
-__all__ = ["Cells", "Tally", "Window"]  # pickles of the first release look for Cells here
+# Pickles of the first release look for the first two here.
+__all__ = ["Cells", "Coded", "Tally", "Window"]
