@@ -64,7 +64,12 @@ def validate(
     rows = flags.joined(read, data, join, on, many_to_one)
     with writing(history):
         judged = evidence.gather(checks, rows)
-    report = checks.evaluate(judged, baseline=baseline)
+    if destination.format == "html" and not hide_counts_under:
+        from fairchecks.analysis import explain
+
+        report = explain(checks, judged, baseline=baseline)
+    else:
+        report = checks.evaluate(judged, baseline=baseline)
     destination.write(report.hide_counts(hide_counts_under) if hide_counts_under else report)
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
 

@@ -51,7 +51,12 @@ class Output:
         if self.path is not None and not _is_standard_stream(self.path):
             with writing(self.path):
                 write_whole(self.path, report.render(self.format).encode())
-            _show(report, text, sys.stderr)
+            try:
+                _show(report, text, sys.stderr)
+            except KeyboardInterrupt:  # a run that was stopped leaves no report
+                if self.path.is_file():
+                    self.path.resolve().unlink()
+                raise
         elif self.format == "text":
             _show(report, text, sys.stdout)
         else:
