@@ -2,33 +2,73 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import sys
+import threading
+from contextlib import suppress
+from functools import cache
 from typing import NoReturn
 
-from fairchecks._cli.app import app
-from fairchecks._cli.output import OutputError, emit
-from fairchecks._text import printable
-from fairchecks.errors import DataError, SpecError
+from fairchecks._interrupts import interruptibly
 
-COULD_NOT_RUN = 2
+COULD_NOT_RUN, INTERRUPTED = 2, 130
+# Time to remove temporary files. Only a library that does not look out for Ctrl-C takes longer.
+_GRACE_SECONDS = 2.0
 
 
 def main() -> None:
     """Run the command line."""
+    backstop = threading.Timer(_GRACE_SECONDS, _abandon)
+    backstop.daemon = True
     try:
-        app(prog_name="fairchecks")
-    except (SpecError, DataError, OutputError) as error:
-        _stop(str(error))
-    except ImportError as error:
-        _stop(str(error))
+        problem = interruptibly(_run, cache(backstop.start))
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        backstop.cancel()
+        _say_interrupted()
+        sys.exit(INTERRUPTED)
+    _stop(problem)
+
+
+def _run() -> str:
+    """Exit with the command's status, or say what kept it from running."""
+    # Imported only now, so that Ctrl-C is in hand while they load.
+    from fairchecks._cli.app import app
+    from fairchecks._cli.output import OutputError
+    from fairchecks._cli.progress import terminal_watcher
+    from fairchecks._tally.progress import watched_by
+    from fairchecks.errors import DataError, SpecError
+
+    if hasattr(signal, "siginterrupt"):  # Polars has a wait for input go on after Ctrl-C
+        signal.siginterrupt(signal.SIGINT, True)
+    try:
+        with watched_by(terminal_watcher()):
+            app(prog_name="fairchecks")
+    except (SpecError, DataError, OutputError, ImportError) as error:
+        return str(error)
     except Exception as error:
         # Python would exit with 1, which here means a verdict. The text could quote a row.
-        _stop(
+        return (
             f"An unexpected {type(error).__name__} stopped the run. To see where, "
             "evaluate the same suite and table from Python."
         )
+    raise AssertionError("Typer always exits")
 
 
 def _stop(message: str) -> NoReturn:
+    from fairchecks._cli.output import emit
+    from fairchecks._text import printable
+
     emit(f"fairchecks: {printable(message)}\n", sys.stderr)
     sys.exit(COULD_NOT_RUN)
+
+
+def _say_interrupted() -> None:
+    with suppress(OSError):
+        os.write(2, b"\r\x1b[K" * os.isatty(2) + b"fairchecks: Interrupted. There is no verdict.\n")
+
+
+def _abandon() -> NoReturn:
+    _say_interrupted()
+    os._exit(INTERRUPTED)

@@ -12,6 +12,7 @@ from pyarrow import parquet
 
 from fairchecks._io.header import Found, find_columns, positions, repeated_name
 from fairchecks._io.options import Request
+from fairchecks._tally.progress import current_progress
 from fairchecks._tally.sources import Frames, Source, from_batches, open_table
 from fairchecks.errors import DataError
 
@@ -22,6 +23,7 @@ def read_parquet(path: Path, request: Request) -> tuple[Found, Frames]:
     """Give the needed columns under the suite's names."""
     file = parquet.ParquetFile(pa.OSFile(os.fsencode(path)))
     names = file.schema_arrow.names
+    current_progress().file_rows = file.metadata.num_rows
     if len(set(names)) < len(names):  # Polars refuses these, or keeps one column in silence
         return _select(_batches(file.iter_batches(), file.schema_arrow), request)
     # Absolute, so that no name can be taken for a URL.

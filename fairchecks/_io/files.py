@@ -27,6 +27,7 @@ from fairchecks._io.options import InputFormat, Request, option
 from fairchecks._io.paths import STANDARD_INPUT, is_stream
 from fairchecks._io.text import Block, read_blocks
 from fairchecks._io.workbook import open_workbook
+from fairchecks._tally.progress import Progress, current_progress
 from fairchecks._tally.sources import Frames
 from fairchecks.errors import DataError
 
@@ -51,8 +52,8 @@ _LONGEST_START = 16
 class _Rewound(io.RawIOBase):
     """A stream with its first bytes put back, since a pipe can neither seek nor surely peek."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
+    def __init__(self, stream: IO[bytes], progress: Progress | None = None) -> None:
+        self._stream, self._progress = stream, progress
         self.start = self._unread = stream.read(_LONGEST_START)
 
     def readable(self) -> bool:
@@ -60,7 +61,10 @@ class _Rewound(io.RawIOBase):
 
     def read(self, size: int = CHUNK_BYTES, /) -> bytes:
         first, self._unread = self._unread[:size], self._unread[size:]
-        return first + self._stream.read(size - len(first))
+        data = first + self._stream.read(size - len(first))
+        if self._progress:
+            self._progress.file_bytes += len(data)
+        return data
 
 
 def read_file(name: str, request: Request, cleanup: ExitStack) -> tuple[Found, Frames]:
@@ -69,7 +73,7 @@ def read_file(name: str, request: Request, cleanup: ExitStack) -> tuple[Found, F
     if name == STANDARD_INPUT and (sys.stdin is None or sys.stdin.isatty()):
         raise DataError("Nothing is piped in. Pipe a table in, or name a file.")
     file = sys.stdin.buffer if name == STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
-    stream = _Rewound(file)
+    stream = _Rewound(file, current_progress())
     unpack = next((how for start, how in _PACKINGS.items() if re.match(start, stream.start)), None)
     if unpack:
         stream = _Rewound(cleanup.enter_context(unpack(stream)))

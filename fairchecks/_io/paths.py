@@ -45,6 +45,14 @@ class File:
         """The name for messages."""
         return "standard input" if self.name == STANDARD_INPUT else printable(self.name)
 
+    @property
+    def size(self) -> int:
+        """Its bytes, or 0 for a stream or a file that is gone."""
+        try:
+            return 0 if is_stream(self.name) else Path(self.name).stat().st_size
+        except OSError:
+            return 0
+
 
 def is_stream(name: str) -> bool:
     """Whether a name means standard input, a pipe or a device, which can be read only once."""

@@ -23,6 +23,7 @@ from fairchecks._limits import CELLS
 from fairchecks._tally.engines import Deferred
 from fairchecks._tally.frames import run_plan
 from fairchecks._tally.plan import Plan
+from fairchecks._tally.progress import current_progress
 from fairchecks._tally.tally import Tally
 from fairchecks._text import counted, quote
 from fairchecks.errors import DataError
@@ -54,7 +55,9 @@ class Files(Deferred):
         notes = [] if notes is None else notes
         assumed: dict[str, list[str]] = {}
         coded: dict[str, dict[str, str]] = {}
-        for file in list_files(self._names, notes):
+        listed = list_files(self._names, notes)
+        for at in current_progress().through([file.size for file in listed]):
+            file = listed[at]
             with open_source(file, plan, self._options, optional) as source:
                 yield source
             for column, coding in source.codings.items():

@@ -36,7 +36,7 @@ class _Column(np.ndarray[Any, Any]):
 
     ends: tuple[float, float] | None = None
 
-    __lt__, __le__, __gt__, __ge__, __eq__ = map(  # type: ignore[assignment]
+    __lt__, __le__, __gt__, __ge__, __eq__ = map(
         _settled, (operator.lt, operator.le, operator.gt, operator.ge, operator.eq)
     )
 

@@ -9,6 +9,7 @@ import numpy as np
 from fairchecks._tally.frames import run_plan
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.plan import Plan, Window
+from fairchecks._tally.progress import one_pass
 from fairchecks._tally.readings import Finding
 from fairchecks._tally.sources import is_one_shot, is_remote, open_table
 from fairchecks._tally.tally import Tally
@@ -41,6 +42,7 @@ def make_tally(plan: Plan, table: object) -> Tally:
     return _run(plan, table)
 
 
+@one_pass()
 def _run(plan: Plan, table: object) -> Tally:
     if isinstance(table, Deferred):
         return table._tally(plan)

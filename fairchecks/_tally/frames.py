@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import polars as pl
 
+from fairchecks._interrupts import interruptibly
 from fairchecks._limits import CELLS
 from fairchecks._tally import cells
 from fairchecks._tally.dense import DenseCounter
@@ -16,7 +17,7 @@ from fairchecks._tally.guard import Guard
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.progress import current_progress
 from fairchecks._tally.readings import Reader
-from fairchecks._tally.sources import BATCH_ROWS, Source
+from fairchecks._tally.sources import BATCH_ROWS, Frames, Source
 from fairchecks._tally.tally import Tally
 from fairchecks._tally.threads import in_parallel
 from fairchecks.errors import DataError
@@ -31,25 +32,29 @@ Parts = dict[Grouping, list[pl.DataFrame]]
 def run_plan(plan: Plan, source: Source) -> Tally:
     """Read the source once and count what the plan asks for."""
     frames = source.read(source.find(plan.columns))
-    counter, progress = DenseCounter(plan), current_progress()
+    counter = DenseCounter(plan)
     if isinstance(frames, pl.LazyFrame) and source.rows_are_few:
         return _finish(plan, _count_each(plan, [frames.collect(engine="in-memory")]), counter)
+    return _finish(plan, interruptibly(lambda: _stream(plan, frames, counter)), counter)
+
+
+def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
+    """Offer each batch to the counter, and have Polars count whatever that leaves."""
+    progress = current_progress()
 
     def sift(batch: pl.DataFrame) -> pl.DataFrame:
         progress.add_rows(batch.height)
         return counter.count(batch)
 
-    (grouping, *others) = plan.groupings
     if not isinstance(frames, pl.LazyFrame):
-        parts = _count_each(plan, in_parallel(sift, frames))
-    elif others or plan.spare or not all(term.unit for term in grouping.terms):
-        parts = _count_each(plan, _batches(_tapped(frames, sift)))
-    else:
-        reader = Reader(PolarsOperations(plan, frames.collect_schema()))
-        with Guard(grouping) as guard:
-            rest = _tapped(frames, sift) if counter.is_open or progress.is_watched else frames
-            parts = {grouping: [_group(rest, grouping, reader, {}, guard)]}
-    return _finish(plan, parts, counter)
+        return _count_each(plan, (in_parallel if counter.is_open else map)(sift, frames))
+    reader = Reader(PolarsOperations(plan, frames.collect_schema()))
+    rest = _tapped(frames, sift) if counter.is_open or progress.is_watched else frames
+    (grouping, *others) = plan.groupings
+    if others or plan.spare or not all(term.unit for term in grouping.terms):
+        return _count_each(plan, _batches(rest))
+    with Guard(grouping) as guard:
+        return {grouping: [_group(rest, grouping, reader, {}, guard)]}
 
 
 def _tapped(frame: pl.LazyFrame, tap: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.LazyFrame:

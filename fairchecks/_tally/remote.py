@@ -9,6 +9,7 @@ from typing import Any, Literal
 import narwhals.stable.v2 as nw
 import polars as pl
 
+from fairchecks._interrupts import interruptibly
 from fairchecks._limits import CELLS
 from fairchecks._tally import cells
 from fairchecks._tally.frames import PILOT_ROWS
@@ -57,7 +58,9 @@ def project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
 
 def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
     """Fetch a small result."""
-    table = frame.collect(backend="pyarrow").to_native()
+    # DuckDB may not notice Ctrl-C until a query ends. A relation's connection is not public.
+    cancel = getattr(getattr(frame.to_native(), "_con", None), "interrupt", None)
+    table = interruptibly(lambda: frame.collect(backend="pyarrow"), cancel).to_native()
     return pl.DataFrame({name: to_series(table[name]) for name in table.column_names})
 
 

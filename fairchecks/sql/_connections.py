@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
+from fairchecks._interrupts import interruptibly
 from fairchecks._tally.statements import Kind
 from fairchecks.errors import SpecError
 
@@ -76,8 +77,15 @@ def cursor_of(connection: Any) -> Iterator[Any]:
 
 def fetch(cursor: Any, sql: str) -> list[tuple[Any, ...]]:
     """Run a query, and give its rows as tuples whatever the connection's row factory."""
-    cursor.execute(sql)
-    return [tuple(row.values() if isinstance(row, Mapping) else row) for row in cursor.fetchall()]
+
+    def query() -> Any:
+        cursor.execute(sql)
+        return cursor.fetchall()
+
+    connection = getattr(cursor, "connection", cursor)
+    cancel = getattr(connection, "interrupt", None) or getattr(connection, "cancel", None)
+    rows = interruptibly(query, cancel)
+    return [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
 
 
 def describe(cursor: Any, dialect: str) -> list[tuple[str, Kind]]:
