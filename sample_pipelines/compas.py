@@ -3,7 +3,8 @@
 python sample_pipelines/compas.py [compas-scores-two-years.csv] [--html compas.html]
 
 ProPublica collected and labelled the data for "Machine Bias" (2016), and published the counts
-below. Given the path of their CSV, this reads its rows in place of the counts.
+below. Given the path of their CSV, this reads its rows in place of the counts, and
+the page also shows what other cutoffs on the decile score would do.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from pathlib import Path
 import polars as pl
 
 import fairchecks as fc
+from fairchecks.analysis import explain
 
 PUBLISHED_COUNTS = pl.LazyFrame(
     [
@@ -37,11 +39,11 @@ if __name__ == "__main__":
     parser.add_argument("--html", type=Path)
     given = parser.parse_args()
     if given.csv:
+        table = pl.scan_csv(given.csv, glob=False)
         suite = fc.Suite(CHECKS, score="decile_score", cutoff=5, **SHARED)
-        report = suite.evaluate(pl.scan_csv(given.csv, glob=False))
     else:
+        table = PUBLISHED_COUNTS
         suite = fc.Suite(CHECKS, prediction="higher_risk", count="defendants", **SHARED)
-        report = suite.evaluate(PUBLISHED_COUNTS)
-    print(report)
+    print(suite.evaluate(table))
     if given.html:
-        given.html.write_text(report.render("html"), encoding="utf-8")
+        given.html.write_text(explain(suite, table).render("html"), encoding="utf-8")

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from fairchecks._cli import flags
+from fairchecks._cli import flags, money
 from fairchecks._cli.output import Output, OutputError, check_place, emit, writing
 from fairchecks._spec.options import OPTIONS
-from fairchecks._text import as_number, printable, quote
+from fairchecks._text import printable
 from fairchecks.analysis._advice import Use
 from fairchecks.analysis._audit import audit as run_audit
 from fairchecks.analysis._audit.result import Format
@@ -69,17 +69,8 @@ def audit(
     use: Annotated[
         Use | None, typer.Option(help="How the output is used, to recommend a criterion.")
     ] = None,
-    value: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="OUTCOME=AMOUNT",
-            help="What a true_positive, false_positive, false_negative or true_negative is worth. "
-            "Give all four, and --volume, for the frontier in money.",
-        ),
-    ] = None,
-    volume: Annotated[
-        float | None, typer.Option(metavar="N", help="The number of decisions to price.")
-    ] = None,
+    value: money.Values = None,
+    volume: money.Volume = None,
     write_suite: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a starter suite to this new file.")
     ] = None,
@@ -126,7 +117,7 @@ def audit(
         exact_groups=exact_groups or None,
         intersect=intersect,
         use=use,
-        values=_amounts(value) if value else None,
+        values=money.amounts(value),
         volume=volume,
     )
     starter = None if write_suite is None else starter_yaml(found)
@@ -146,16 +137,3 @@ def _check_new(suite: Path, output: Path | None, sources: list[str]) -> None:
     check_place(suite, data=sources, inputs=[])
     if output is not None and output.resolve() == suite.resolve():
         raise OutputError("--output and --write-suite name the same file. Choose two.")
-
-
-def _amounts(pairs: list[str]) -> dict[str, float]:
-    amounts = {}
-    for pair in pairs:
-        outcome, _, amount = pair.partition("=")
-        outcome, number = outcome.strip().replace("-", "_"), as_number(amount.strip())
-        if number is None or outcome in amounts:
-            raise SpecError(
-                f"--value takes each outcome once, as in false_positive=-250, not {quote(pair)}."
-            )
-        amounts[outcome] = float(number)
-    return amounts

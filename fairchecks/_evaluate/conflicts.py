@@ -23,8 +23,7 @@ from fairchecks._spec.rule import Rule
 from fairchecks._tally.tally import Tally
 from fairchecks._text import quote
 
-_EXACT = "This is about exact equality."
-_LIMITS = "This is about exact equality: another model may still come within the limits."
+_LIMITS = "Another model may still come within the limits."
 _ROOM = "The limits leave room for that, so base rates alone do not force this failure."
 
 
@@ -126,7 +125,7 @@ def conflicts_of_model(rule: Rule, tally: Tally, *, labelled: bool) -> tuple[Con
     Unless everyone is `labelled`, selection rates count people whom base rates do not.
     """
     return tuple(
-        _state(theorem, rates, theorem.criteria, _EXACT)
+        _state(theorem, rates, theorem.criteria)
         for rates in read_base_rates(rule, tally)
         for theorem in THEOREMS
         if theorem.criteria and not _is_exception(theorem, rates)
@@ -134,15 +133,16 @@ def conflicts_of_model(rule: Rule, tally: Tally, *, labelled: bool) -> tuple[Con
     )
 
 
-def _state(theorem: Theorem, rates: BaseRates, checks: tuple[str, ...], ending: str) -> Conflict:
+def _state(theorem: Theorem, rates: BaseRates, checks: tuple[str, ...], *ending: str) -> Conflict:
     """Say what cannot hold at once, with the base rates, the reason and a worked figure."""
     high, low = rates.high, rates.low
     names = [group_name(row.group.values()) for row in (high, low)]
     where = "here" if high.segment is None else f"in {segment_name(high.segment)}"
     where += "" if high.positive is None else f" for the class {quote(high.positive)}"
     sentences = [
-        f"{theorem.subject} cannot hold at once {where}, because base rates differ: the outcome is "
-        f"positive for {percent(high.value)} of {names[0]} and {percent(low.value)} of {names[1]}.",
+        f"{theorem.subject} cannot {'all' if ',' in theorem.subject else 'both'} hold exactly "
+        f"{where}, because base rates differ: the outcome is positive for {percent(high.value)} of "
+        f"{names[0]} and {percent(low.value)} of {names[1]}.",
         theorem.why,
     ]
     implied = _implied(theorem, rates, (high.value or 0, low.value or 0))
@@ -151,7 +151,7 @@ def _state(theorem: Theorem, rates: BaseRates, checks: tuple[str, ...], ending: 
             f"If both groups had the overall error rates, the {METRICS[metric].words} would be "
             f"{percent(one)} and {percent(other)}."
         )
-    return Conflict(tuple(high.group), checks, (high, low), " ".join([*sentences, ending]))
+    return Conflict(tuple(high.group), checks, (high, low), " ".join([*sentences, *ending]))
 
 
 def _implied(theorem: Theorem, rates: BaseRates, at: Sequence[float]) -> dict[str, list[float]]:

@@ -21,6 +21,12 @@ _QUESTIONS = {
     "proxy": "Is a person's group hard to guess from the other data?",
     "individual_fairness": "Are similar people from different groups treated alike?",
     "counterfactual_fairness": "Would decisions stay the same if people were in another group?",
+    "prevalence": "Is a positive outcome equally common in each group?",
+    "accuracy": "Are decisions right equally often in each group?",
+    "auc": "Does the score rank people equally well in each group?",
+    "brier_score": "Does the score predict the outcome equally well in each group?",
+    "mean_score": "Is the average score the same in each group?",
+    "scoring_rate": "Does each group get high scores equally often?",
 }
 
 _AMONG_POSITIVES, _AMONG_NEGATIVES = (

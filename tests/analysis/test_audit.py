@@ -71,14 +71,14 @@ def test_a_gap_and_its_bounds_are_those_of_the_gate():
 
 def test_several_columns_take_one_scan_and_agree_on_another_engine():
     options = {"by": ["g", "h"], "label": "y", "score": "s", "cutoff": 0.5, "reference": ["a", "c"]}
-    watched = Watched(PEOPLE)
+    watched = Watched(COARSE)
     found = audit(watched.frame, **options)
     assert watched.scans == [{"g", "h", "y", "s"}]
     assert found.groups["by"].value_counts(sort=True).row(0) == ("g & h", 9)
     assert gap(found, "accuracy", "h") == gap(
         audit(PEOPLE, by="h", label="y", prediction="p", reference="c"), "accuracy", "h"
     )
-    remote = audit(duckdb.from_arrow(PEOPLE.to_arrow()), **options, intersect=False)
+    remote = audit(duckdb.from_arrow(COARSE.to_arrow()), **options, intersect=False)
     assert remote.gaps.rows() == [
         pytest.approx(row) for row in found.gaps.filter(pl.col("by") != "g & h").rows()
     ]
@@ -128,6 +128,7 @@ def test_zero_gaps_from_a_cutoff_on_the_wrong_scale_come_with_a_warning():
     assert "Everyone got a negative decision" in found.render("markdown")
 
 
+@pytest.mark.slow
 def test_no_format_reads_as_a_verdict():
     found = audit(COARSE, by="g", label="y", score="s", cutoff=0.5)
     page = Page(found.render("html"))

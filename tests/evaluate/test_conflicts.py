@@ -64,7 +64,7 @@ def test_compas_gets_both_sides_and_the_base_rates():
     assert "51.4% of 'black' and 39.4% of 'white'" in conflict.message
     # Bayes' rule at the pooled rates, 1874/2867 and 1154/3283.
     assert "the precision would be 66.3% and 54.7%" in conflict.message
-    assert "another model may still come within the limits" in conflict.message
+    assert "Another model may still come within the limits" in conflict.message
 
 
 def test_limits_that_leave_room_do_not_excuse_a_failure():
@@ -131,7 +131,7 @@ def test_the_conflict_names_the_segment_in_which_base_rates_differ():
     even = confusions(black=(400, 100, 200, 300), white=(250, 250, 50, 450))
     parts = [even.with_columns(site=pl.lit("north")), COMPAS.with_columns(site=pl.lit("south"))]
     (conflict,) = conflicts(pl.concat(parts), ODDS, PRECISION, per="site")
-    assert "cannot hold at once in site='south'" in conflict.message
+    assert "cannot both hold exactly in site='south'" in conflict.message
 
 
 def test_the_conflict_names_the_class():

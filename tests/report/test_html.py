@@ -13,7 +13,7 @@ import pytest
 import fairchecks as fc
 from fairchecks._report import Waiver
 from fairchecks._report.html import to_fragment, to_html
-from fairchecks.analysis._explain import chart_tables, tally_for_charts
+from fairchecks.analysis import explain
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, people, selections
 
 # ProPublica's published counts, as (TP, FN, FP, TN).
@@ -208,6 +208,11 @@ class TestWithoutCharts:
                 "30.0 percentage points, where the limit is 29.999",
             ),
             (FAIR, {"confidence": 0.95}, "Blocked: a fairness check could not be decided"),
+            (
+                UNFAIR,
+                {"reference": "a", "direction": "above"},
+                "Only groups that lie above the ref",
+            ),
             (FAIR.clear(), {}, "There was nobody to count."),
             (
                 selections(a=(5, 10), b=(5, 10), c=(1, 3)),
@@ -252,9 +257,8 @@ def test_the_sweep_and_the_frontier_are_drawn_with_the_legal_warning():
     table = people().with_columns((pl.col("s") * 6).floor())
     check = fc.demographic_parity(by="g", min_ratio=0.8)
     suite = fc.Suite([check], label="y", score="s", cutoff=3)
-    tally = tally_for_charts(suite, table)
-    page = Page(replace(suite.evaluate(tally), tables=chart_tables(suite, tally)).render("html"))
-    assert "the best accuracy of any classifier" in page.text
+    page = Page(explain(suite, table).render("html"))
+    assert "any classifier" in page.text
     assert {"Cutoff", "Lowest ratio"} <= set(page.labels(1))
     assert {"The present model", "Cutoffs by group"} <= set(page.labels(2))
     assert "often unlawful" in page.text

@@ -20,6 +20,11 @@ def question(result: Result) -> str:
 def answer(result: Result) -> str:
     """Answer it, with whatever a reader must know beside the answer."""
     caveats = []
+    if direction := result.check.get("direction"):
+        caveats.append(f"Only groups that lie {direction} {yardstick(result)} count.")
+    if within := result.check.get("within"):
+        strata = quote_all(within if isinstance(within, list) else [within])
+        caveats.append(f"People are compared only with others of the same {strata}.")
     if result.excluded:
         sizes = [left.people for left in result.excluded if left.people is not None]
         known = len(sizes) == len(result.excluded)
@@ -102,9 +107,8 @@ def _worst(result: Result, row: GroupRate) -> str:
         return f"{lead} for {name} is {figures}."
     own = f"{words.value(row)} for {name}"
     gap = f"a {'ratio' if 'min_ratio' in result.limit else 'gap'} of {figures}"
-    if within := result.check.get("within"):
-        strata = quote_all(within if isinstance(within, list) else [within])
-        return f"{lead} is {own}. Allowing for {strata} leaves {gap}."
+    if "within" in result.check:
+        return f"{lead} is {own}. Like for like, that leaves {gap}."
     place = row.metric, row.segment, row.positive, 0
     anchors = [r for r in result.groups if (r.metric, r.segment, r.positive, r.difference) == place]
     if not anchors or result.check.keys() & {"compare", "features"}:

@@ -26,7 +26,7 @@ Style = dict[str, Any]
 
 WIDTH = 788
 INK, SOFT, RULE, BAND = "#1c2530", "#535f6d", "#e3e7eb", "#d5e8f5"
-# Okabe and Ito's colours, which stay apart for colour-blind readers. Shapes repeat what they say.
+# Okabe and Ito's blue and vermilion stay apart for colour-blind readers. Shapes repeat each colour.
 BLUE, VERMILION, ORANGE = "#0072b2", "#d55e00", "#b87e00"
 EDGE = "#8fbbd9"
 MARKS: dict[str | None, Style] = {

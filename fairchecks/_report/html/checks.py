@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from fairchecks._report import meanings, tables, words
 from fairchecks._report.html import curves
@@ -124,22 +123,21 @@ def _table(result: Result, part: tables.GroupTable) -> Html:
 
 
 def _further(result: Result) -> Iterator[Content]:
-    if rows := result.tables.get("trend"):
-        yield curves.trend(result, rows)
-    if rows := result.tables.get("reliability"):
-        yield curves.calibration(rows, result.groups)
-    yield further_tables(result.tables, charted=("trend", "reliability"))
+    """Give each further table, under its chart if it has one."""
+    for name, rows in result.tables.items():
+        chart = Html()
+        if rows and name == "trend":
+            chart = curves.trend(result, rows)
+        elif name == "reliability":
+            chart = curves.calibration(rows, result.groups)
+        yield chart, further_table(name, rows, drawn=bool(chart))
 
 
-def further_tables(
-    found: Mapping[str, Sequence[Mapping[str, Any]]], charted: Sequence[str] = ()
-) -> Iterator[Html]:
-    """Show tables of any shape. Those that a chart shows already start shut."""
-    for name, rows in found.items():
-        if not rows:
-            continue
-        title, header, lines, hidden = tables.further_table(name, rows, MOST_ROWS)
-        is_figure = [isinstance(value, int | float | None) for value in rows[0].values()]
-        grid = table(title, header, lines, labels=[*is_figure, True].index(True), hidden=hidden)
-        drawn = name in charted and can_draw()
-        yield fold(title, grid, shut=drawn or len(lines) > MOST_NAMED, printed=not drawn)
+def further_table(name: str, rows: curves.Rows, *, drawn: bool = False) -> Html:
+    """Show a table of any shape. One that is long, or `drawn` as a chart already, starts shut."""
+    if not rows:
+        return Html()
+    title, header, lines, hidden = tables.further_table(name, rows, MOST_ROWS)
+    is_figure = [isinstance(value, int | float | None) for value in rows[0].values()]
+    grid = table(title, header, lines, labels=[*is_figure, True].index(True), hidden=hidden)
+    return fold(title, grid, shut=drawn or len(lines) > MOST_NAMED, printed=not drawn)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fairchecks._report import words
 from fairchecks._report.html.canvas import (
@@ -59,7 +59,7 @@ def as_percent(axis: Axis) -> None:
 def as_number(axis: Axis) -> None:
     """Label an axis of plain numbers, with few digits for large ones."""
 
-    def label(value: float, _: int) -> str:
+    def label(value: float, _: float) -> str:
         for size, suffix in ((1e12, "tn"), (1e9, "bn"), (1e6, "m")):
             if size <= abs(value) < size * 1000:
                 return f"{value / size:.6g}{suffix}"
@@ -160,7 +160,8 @@ def _draw(
                 runs.append([])
             runs[-1] += [(at - step / 2, low, high), (at + step / 2, low, high)]
     for run in runs:
-        fill(*zip(*run, strict=True), facecolor=BAND, edgecolor=EDGE, linewidth=0.6, zorder=0.4)
+        edges: list[Any] = list(zip(*run, strict=True))
+        fill(*edges, facecolor=BAND, edgecolor=EDGE, linewidth=0.6, zorder=0.4)
     for verdict, mark in MARKS.items():
         own = [
             (at, dot.row)
@@ -171,6 +172,6 @@ def _draw(
         if bounded:
             width, alpha = (0.8, 0.5) if upright else (1.8, 1)
             lines(*zip(*bounded, strict=True), color=mark["color"], linewidth=width, alpha=alpha)
-        points = [at for at, _ in own], [row.value for _, row in own]
+        points = [at for at, _ in own], [row.value or 0 for _, row in own]
         small: Style = {"markersize": 3} if upright else {}
         axes.plot(*points[:: 1 if upright else -1], linestyle="", clip_on=False, **mark | small)

@@ -36,7 +36,7 @@ def _body(report: Report, *, linked: bool) -> Html:
     columns = ", ".join(dict.fromkeys(column for r in results for column in r.by))
     titles = summary.titles(results)
     gauges = {r.name: trade_offs.Gauge(titles[r.name], r.limit) for r in results}
-    others = {k: rows for k, rows in report.tables.items() if k not in trade_offs.TITLES}
+    others = [each for each in report.tables.items() if each[0] not in trade_offs.TITLES]
     return join(
         shell.masthead(
             _KIND,
@@ -53,7 +53,7 @@ def _body(report: Report, *, linked: bool) -> Html:
             "The checks", (checks.check(r, titles[r.name], anchors.get(r.name)) for r in results)
         ),
         section("What could change", trade_offs.trade_offs(report.tables, gauges)),
-        section("Further figures", checks.further_tables(others)),
+        section("Further figures", (checks.further_table(*each) for each in others)),
         section("Terms", summary.glossary(row.metric for r in results for row in r.groups)),
         shell.imprint(report.library_version, report.method, f"Suite: {report.suite_digest}"),
     )

@@ -60,6 +60,8 @@ def trade_offs(found: Mapping[str, Rows], gauges: Mapping[str, Gauge]) -> Iterat
                 f"The present model's accuracy is {present}. Giving everyone the same decision "
                 f"would reach {baseline}.",
             )
+        ideal = "“Any classifier” includes one that knows every outcome. No real model can beat it."
+        yield tag("p", ideal, kind="aside")
         left_out = {name: why for row in rows for name, why in row["left_out"].items()}
         yield bullets(
             f"Left out of this calculation: {n}, as {why}." for n, why in left_out.items()
@@ -180,14 +182,17 @@ def _frontier_chart(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge], wor
     for at, kind in enumerate(kinds):
         canvas.key(at * 200, 12, [_KINDS[kind]])
     for axes, name in zip(panels, names, strict=True):
-        # Between two points, only the one with the smaller gap meets the limit.
-        steps = "steps-pre" if "min_ratio" in gauges[name].limit else "steps-post"
+        is_ratio = "min_ratio" in gauges[name].limit
+        gaps = [row["gap"] for row in rows if row["check"] == name and row["gap"] is not None]
         for kind in kinds:
             own = [row for row in rows if (row["check"], row["kind"]) == (name, kind)]
-            style: Style = {"marker": "o", "markersize": 4 if len(own) <= 25 else 0} | _KINDS[kind][
-                1
-            ]
-            axes.plot(column(own, "gap"), column(own, worth), drawstyle=steps, **style)
+            own = sorted(own, key=lambda row: row["gap"] or 0, reverse=is_ratio)
+            x, y = column(own, "gap"), column(own, worth)
+            dotted: Style = {"marker": "o", "markersize": 4 if len(own) <= 25 else 0}
+            style: Style = dotted | _KINDS[kind][1] | {"markevery": slice(len(own))}
+            if own and kind != "present":  # a point also meets every looser limit
+                x, y = [*x, (min if is_ratio else max)(gaps)], [*y, y[-1]]
+            axes.plot(x, y, drawstyle="steps-post", **style)
         axes.set_ylabel("Total value" if worth == "money" else "Accuracy")
         if worth == "accuracy":
             as_percent(axes.yaxis)

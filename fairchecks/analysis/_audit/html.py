@@ -105,7 +105,7 @@ def _answer(part: Section, gap: Gap, level: str) -> str:
         else "Chance could explain it."
     )
     largest = [part.rates[metric][group] for group in list(part.people)[:2]]
-    if len(part.people) > 2 and any(row not in gap.ends for row in largest):
+    if min(row.people or 0 for row in gap.ends) < (largest[-1].people or 0) / 2:
         sentences.append(f"In the two largest groups, the figures are {_figures(largest)}.")
     return " ".join(sentences)
 
