@@ -10,7 +10,9 @@ import polars as pl
 
 from fairchecks._evaluate.groups import GroupId, Groups
 from fairchecks._report.words import group_name
-from fairchecks._tally.cells import TEXT_TYPES, as_text, refuse_type
+from fairchecks._tally.cells import as_text, bits_of
+from fairchecks._tally.expressions import PolarsOperations
+from fairchecks._tally.plan import Plan
 from fairchecks._text import quote, quote_all
 from fairchecks.errors import DataError
 
@@ -65,16 +67,16 @@ class Decider:
         found, places = distinct(groups)
         spelt = [self._spellings(at, {row[at] for row in found}) for at in range(len(self.by))]
         cutoffs = np.array([self._cutoff(row, spelt) for row in found], dtype=np.float64)
-        if kind := {"Float32": np.float32, "Float16": np.float16}.get(str(raw.dtype)):
-            with np.errstate(over="ignore"):  # a cutoff is rounded as its column is
-                cutoffs = cutoffs.astype(kind).astype(np.float64)
+        with np.errstate(over="ignore"):  # a cutoff is rounded as its column is
+            cutoffs = cutoffs.astype(f"float{bits_of(raw.dtype)}").astype(np.float64)
         return self._numbers(raw) >= pl.Series(cutoffs).gather(places)
 
     def _spellings(self, at: int, texts: set[str | None]) -> dict[str | None, str | None]:
-        """Give the known value that each text spells, leaving out those that spell none."""
+        """Give the known value of each text that is another spelling of one."""
         known = Groups(list({(g[at],) for g in self.cutoffs}), np.zeros(0, np.intp), self.exact)
         blank = {text: None for text in texts if not text or text.isspace()}
-        found = {text: known.find((str(text),)) for text in texts - blank.keys()}
+        others = texts - blank.keys() - {value for (value,) in known.ids}
+        found = {text: known.find((str(text),)) for text in others}
         return blank | {text: group[0] for text, group in found.items() if group}
 
     def _cutoff(self, row: GroupId, spelt: list[dict[str | None, str | None]]) -> float:
@@ -87,17 +89,14 @@ class Decider:
         return cutoff
 
     def _numbers(self, raw: pl.Series) -> pl.Series:
-        if isinstance(raw.dtype, TEXT_TYPES):
-            raw = raw.cast(pl.String).str.strip_chars().replace("", None)
-        elif not (raw.dtype.is_numeric() or raw.dtype in (pl.Boolean, pl.Null)):
-            refuse_type(self.score, raw.dtype.base_type(), as_number=True)
-        numbers = raw.cast(pl.Float64, strict=False)
-        if numbers.null_count() > raw.null_count():
+        frame = raw.to_frame()
+        number = PolarsOperations(Plan((), {self.score: "score"}), frame.schema).number(self.score)
+        if number.unreadable is not None and frame.select(number.unreadable.any()).item():
             raise DataError(
                 f"The score column {quote(self.score)} holds text that is not a number. "
                 "Write numbers with a decimal point, and leave missing ones empty."
             )
-        numbers = numbers.fill_nan(None)
+        numbers = frame.select(number.value.fill_nan(None)).to_series()
         if numbers.has_nulls() and not self.allows_missing:
             raise DataError(
                 f"The score column {quote(self.score)} is null, NaN or blank in some rows. Fill "

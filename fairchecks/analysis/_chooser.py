@@ -28,6 +28,7 @@ from fairchecks.errors import DataError
 # The most options times windows for the search over feet, and the most options for HiGHS.
 _MOST_FEET, _MOST_INTEGERS = 4_000_000, 600
 _FEWEST_OPTIONS = 12
+UNPROVED = "Not every choice of cutoffs was searched, so better ones may exist."
 
 
 class Policy(NamedTuple):
@@ -130,7 +131,7 @@ class Chooser:
         least = np.full(len(self.groups.ids), self._common[1])
         least[list(self._curves)] = [c.least(at) for c, at in zip(each, chosen, strict=True)]
         steps = np.where(self._scores.known, self._scores.least >= least[self.groups.of_cell], -1)
-        selected = np.bincount(crowd.of_cell, crowd.weight * (steps > 0))
+        selected = crowd.total(crowd.weight * (steps > 0))
         return Policy(chosen, steps, selected, is_best), is_best
 
     def _by_programme(self, model: Model, menu: Menu, deadline: float) -> Choice:
@@ -161,10 +162,10 @@ class Chooser:
                 others, "group that no check compares gets", "groups that no check compares get"
             )
             notes.append(f"{lead} the common cutoff, {plain_text(self._common[0])}.")
-        if self._gain @ policy.selected <= max(0, self._gain @ self.crowd.mass):
+        if self._gain @ policy.selected <= max(0.0, float(self._gain @ self.crowd.mass)):
             notes.append("These cutoffs do no better than giving everyone the same decision.")
         if not policy.is_best:
-            notes.append("Not every choice of cutoffs was searched, so better ones may exist.")
+            notes.append(UNPROVED)
         return notes
 
     def replay(self, rule: Rule) -> Replay:

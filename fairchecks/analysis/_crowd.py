@@ -30,7 +30,7 @@ class Crowd:
 
     Attributes:
         rules: The checks that are held to their tolerances.
-        populations: The population of each check and segment, with the check's position and rule.
+        populations: The population of each check and segment, with the check's position.
         table: The cells with their labels.
         scores: Their scores, if these were read.
         of_cell: The class of each cell.
@@ -40,13 +40,17 @@ class Crowd:
     """
 
     rules: Sequence[Rule]
-    populations: list[tuple[int, tuple[Rule, Population]]]
+    populations: list[tuple[int, Population]]
     table: Table
     scores: Scores | None
     of_cell: Indices
     weight: Floats
     mass: Floats
     label: Indices
+
+    def total(self, values: Floats) -> Floats:
+        """Sum, for each class, values that are given for each cell."""
+        return np.bincount(self.of_cell, values).astype(np.float64)
 
     def groups(self, *options: str) -> tuple[tuple[str, ...], Groups]:
         """Cross the columns that the checks name in some options, such as `by`."""
@@ -71,7 +75,8 @@ class Crowd:
 
     def obstacle(self) -> str | None:
         """Say what would block whatever the decisions are, if anything would."""
-        for _, (rule, population) in self.populations:
+        for at, population in self.populations:
+            rule = self.rules[at]
             if message := self._obstacle(rule, population):
                 place = f" in {segment_name(population.segment)}" if population.segment else ""
                 return f"{printable(rule.name)} blocks{place}. {message}"
@@ -106,10 +111,10 @@ def read_crowd(subject: Subject, tally: Tally, joint: Rule, *, scored: bool) -> 
     for at, rule in enumerate(rules):
         view = subject.scored(undecided(rule)) if scored else undecided(rule)
         found = read_populations(rule, read_table(view, table.cells))
-        populations += [(at, (rule, each)) for each in found]
+        populations += [(at, each) for each in found]
     labels = labels_of(table)
     first, of_cell = classify(_cross(rules, table, ("by", "per"))[1].of_cell, labels)
-    mass = np.bincount(of_cell, weight)
+    mass = np.bincount(of_cell, weight).astype(np.float64)
     return Crowd(rules, populations, table, scores, of_cell, weight, mass, labels[first])
 
 

@@ -20,7 +20,7 @@ from fairchecks._tally.parts import PartitionId
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks.analysis._confusion import read_money
-from fairchecks.analysis._feasibility import assess
+from fairchecks.analysis._feasibility import SLOW, assess
 from fairchecks.analysis._frontier import draw
 from fairchecks.analysis._reading import read
 from fairchecks.analysis._scores import spread
@@ -163,11 +163,13 @@ def _frontier(subject: Subject, tally: Tally, money: Floats | None) -> Tables:
 def _feasibility(subject: Subject, tally: Tally) -> Tables:
     subject.require("Accuracy", label=True, held=True)
     found = assess(subject, tally, _SECONDS)
-    keys = ("status", "lower", "upper", "baseline", "present", "message")
+    keys = ("status", "lower", "upper", "baseline", "present")
     rows = tuple(
         {
             "scope": scope,
             **{key: getattr(each, key) for key in keys},
+            # A report's reader has no time limit to raise.
+            "message": each.message.replace(f" {SLOW}", ""),
             "left_out": dict(each.left_out),
         }
         for scope, each in (("any_classifier", found), ("this_score", found.with_score))

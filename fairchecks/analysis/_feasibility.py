@@ -30,6 +30,7 @@ from fairchecks.analysis._words import Finding, remarks
 from fairchecks.errors import DataError
 
 WIDTH = 0.002
+SLOW = "Raise time_limit to narrow this."
 Status = Literal["feasible", "useless", "infeasible", "unknown"]
 
 
@@ -116,7 +117,7 @@ def assess(subject: Subject, tally: Tally, seconds: float) -> Feasibility:
             notes.append(f"The score was left out. {error}")
     elif subject.score:
         notes.append(
-            f"The score was left out: no numbers were counted from {quote(subject.score)}."
+            f"The score was left out: {quote(subject.score)} is absent, or could not be counted."
         )
     if any(is_curved(metric) for rule in subject.held for metric in rule.metrics):
         notes.append(
@@ -141,16 +142,26 @@ def _bracket(subject: Subject, tally: Tally, crowd: Crowd, deadline: float) -> F
     # Where a label is rare, all that a classifier can add to the baseline is small.
     aim = (1 - baseline) / 1000
     lower, upper, cause = (-math.inf, -math.inf, "") if obstacle else _search(crowd, aim, deadline)
-    status: Status = "feasible" if lower > baseline + aim else "unknown"
+    status: Status = "feasible" if lower > baseline + aim or upper - lower <= WIDTH else "unknown"
     if upper <= baseline + 4 * aim:
         status = "infeasible" if upper == -math.inf else "useless"
-    elif upper - lower <= WIDTH:
-        status = "feasible"
-    who = f"cutoffs by group on {quote(subject.score)}" if crowd.scores else ""
-    ends = [round(min(end, 1.0), 9) if end > -math.inf else None for end in (lower, upper)]
-    message = _message(status, who, *ends, obstacle or cause)
+    least, most = (round(min(end, 1.0), 9) if end > -math.inf else None for end in (lower, upper))
+    who = f"cutoffs by group on {quote(subject.score)}" if crowd.scores else None
+    if most is None:
+        cause = obstacle or "The tolerances contradict each other here."
+        sentences = [f"No {who or 'classifier'} can pass.", cause]
+    else:
+        sentences = _sentences(status, who or "any classifier", least, most, cause)
+        if any(rule.severity == "critical" and subject.unheld(rule) for rule in subject.rules):
+            sentences.append("A check that blocks was left out, so the suite may allow less.")
     return Feasibility(
-        *(status, ends[0], ends[1], baseline, present_accuracy(subject, tally), message, None),
+        status=status,
+        lower=least,
+        upper=most,
+        baseline=baseline,
+        present=present_accuracy(subject, tally),
+        message=" ".join(sentences),
+        with_score=None,
         left_out=subject.left_out,
         notes=tuple(crowd.notes),
     )
@@ -158,7 +169,7 @@ def _bracket(subject: Subject, tally: Tally, crowd: Crowd, deadline: float) -> F
 
 def _search(crowd: Crowd, aim: float, deadline: float) -> tuple[float, float, str]:
     """Give the bracket and, if it is too wide, the cause."""
-    model, slow = make_model(crowd), "Raise time_limit to narrow this."
+    model = make_model(crowd)
 
     def search(
         menu: Menu | None, until: float, enough: float, content: float = -math.inf
@@ -167,38 +178,36 @@ def _search(crowd: Crowd, aim: float, deadline: float) -> tuple[float, float, st
 
     if crowd.scores is None:
         found = search(None, deadline, 0.99 * WIDTH)
-        return found.lower, found.upper, slow
+        return found.lower, found.upper, SLOW
     groups = crowd.groups("by", "per")[1].of_cell if crowd.rules else crowd.table.groups.of_cell
     each = [curve for _, curve in curves(crowd, crowd.scores, groups)]
     classes, size = [curve.classes for curve in each], len(crowd.mass)
     exact = Menu.of(classes, [hull(curve.points) for curve in each], size)
     if not any(len(curve.corners()) for curve in each):
         found = search(exact, deadline, 0.99 * WIDTH)
-        return found.lower, found.upper, slow
+        return found.lower, found.upper, SLOW
+    # The cutoffs between bins give the lower end, and the best order within each bin the upper.
     lower = search(exact, (time.monotonic() + deadline) / 2, WIDTH / 2).lower
     wide = Menu.of(classes, [hull(np.vstack([c.points, c.corners()])) for c in each], size)
     found = search(wide, deadline, aim, lower + 0.99 * WIDTH)
     crowded = "Many scores share a bin: rescale the score to spread over 0 to 1 to narrow this."
-    return lower, max(lower, found.upper), slow if time.monotonic() >= deadline else crowded
+    return lower, max(lower, found.upper), SLOW if time.monotonic() >= deadline else crowded
 
 
-def _message(status: Status, who: str, lower: float | None, upper: float | None, cause: str) -> str:
-    if upper is None:
-        blocked = cause if " blocks" in cause else "The tolerances contradict each other here."
-        return f"No {who or 'classifier'} can pass. {blocked}"
+def _sentences(
+    status: Status, who: str, lower: float | None, upper: float, cause: str
+) -> list[str]:
+    # Rounded outwards, so that the figures in the text still bracket the truth.
     most = f"{math.ceil(round(upper * 1e4, 5)) / 1e4:.4f}"
-    who = who or "any classifier"
-    useless = "That is useless: it is no better than giving everyone the same decision."
     if lower is None:
-        cause = useless if status == "useless" else cause
-        return (
-            f"Nothing was found within the tolerances, and {who} can reach {most} at most. {cause}"
-        )
-    least = f"{math.floor(round(lower * 1e4, 5)) / 1e4:.4f}"
-    span = " to ".join(dict.fromkeys([least, most]))
-    sentences = [f"Within the tolerances, the best accuracy of {who} is {span}."]
+        sentences = [
+            f"Nothing was found within the tolerances, and {who} can reach {most} at most."
+        ]
+    else:
+        span = dict.fromkeys([f"{math.floor(round(lower * 1e4, 5)) / 1e4:.4f}", most])
+        sentences = [f"Within the tolerances, the best accuracy of {who} is {' to '.join(span)}."]
     if status == "useless":
-        sentences.append(useless)
-    if upper - lower > WIDTH:
+        sentences.append("That is useless: it is no better than giving everyone the same decision.")
+    if lower is None or upper - lower > WIDTH:
         sentences.append(f"The bracket could not be closed to {WIDTH}. {cause}")
-    return " ".join(sentences)
+    return sentences

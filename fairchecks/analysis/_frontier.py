@@ -20,7 +20,7 @@ from fairchecks._stats.arms import Floats
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
 from fairchecks._text import printable
-from fairchecks.analysis._chooser import Chooser
+from fairchecks.analysis._chooser import UNPROVED, Chooser
 from fairchecks.analysis._confusion import CORRECT, mean_worth, read_money
 from fairchecks.analysis._options import read_seconds
 from fairchecks.analysis._profile import Profile
@@ -30,7 +30,9 @@ from fairchecks.analysis._trace import EFFORT, needs, trace
 from fairchecks.analysis._words import Finding, columns, remarks
 from fairchecks.errors import DataError
 
-_TOLERANCES = 20
+# Sixteenths of the widest gap, from coarse to fine in case time runs out.
+_STEPS = (8, 4, 12, 2, 6, 10, 14, 1, 3, 5, 7, 9, 11, 13, 15, 0)
+_LEAST_SECONDS = 0.3
 _KINDS = {
     "present": "present decisions",
     "one_cutoff": "one cutoff",
@@ -131,20 +133,19 @@ def frontier(
     )
     points, notes = [], []
     for rule in rules:
-        found, is_best = draw(
+        found, note = draw(
             subject.alone(rule), tally, money, seconds / len(rules), EFFORT / len(rules)
         )
         points += found
-        if not is_best:
-            notes.append(f"Better cutoffs by group may exist for {printable(rule.name)}.")
+        notes += [f"{printable(rule.name)}: {note}"] if note else []
     left_out = {rule.name: why for rule in subject.rules if (why := subject.apart(rule))}
-    return Frontier(tuple(points), left_out, tuple(notes))
+    return Frontier(tuple(points), left_out, (*notes, *subject.notes))
 
 
 def draw(
     subject: Subject, tally: Tally, money: Floats | None, seconds: float, effort: float
-) -> tuple[list[Point], bool]:
-    """Give the points of one check, and whether its cutoffs by group are known to be the best."""
+) -> tuple[list[Point], str | None]:
+    """Give the points of one check, and how its cutoffs by group fall short, if they do."""
     rule = subject.lead
 
     def point(kind: str, ruling: Ruling, counts: Floats, cutoff: float | None = None) -> Point:
@@ -152,11 +153,6 @@ def draw(
         accuracy, within = float(mean_worth(CORRECT, counts)), ruling.verdict == "pass"
         return Point(rule.name, kind, ruling.gap, within, accuracy, worth, cutoff and float(cutoff))
 
-    chooser = (
-        Chooser(subject, tally, subject.joint([rule]), CORRECT if money is None else money)
-        if not rule.within
-        else None
-    )
     points = []
     with suppress(DataError):  # the table need not hold the present decisions
         ruling = decide(rule, read_populations(rule, table_for(rule, tally)))
@@ -165,31 +161,36 @@ def draw(
     swept = trace(subject, tally, None, effort)
     each = zip(swept.rulings[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True)
     points += _unbeaten(rule, [point("one_cutoff", *one) for one in each if _is_telling(one[0])])
-    if chooser is None or chooser.crowd.obstacle():
-        return points, True
+    if rule.within:
+        return points, "Cutoffs by group are not searched for a check that controls for strata."
+    chooser = Chooser(subject, tally, subject.joint([rule]), CORRECT if money is None else money)
+    if obstacle := chooser.crowd.obstacle():
+        return points, f"No cutoffs by group can pass: {obstacle}"
     found, is_best = _by_group(rule, chooser, time.monotonic() + seconds)
     by_group = [point("cutoffs_by_group", *one) for one in found if _is_telling(one[0])]
-    return points + _unbeaten(rule, by_group), is_best
+    return points + _unbeaten(rule, by_group), None if is_best else UNPROVED
 
 
 def _by_group(
     rule: Rule, chooser: Chooser, deadline: float
 ) -> tuple[list[tuple[Ruling, Floats]], bool]:
     """Solve with no tolerance, with the check's own, and with even steps from there to no gap."""
-    replay, found, is_best = chooser.replay(rule), [], True
+    replay, is_best = chooser.replay(rule), True
+    found: list[tuple[Ruling, Floats]] = []
     limits = [1e-6 if rule.is_ratio else 1.0, rule.limit]
-    for at in range(_TOLERANCES + 2):
+    for at, limit in enumerate(limits):  # which grows
         now = time.monotonic()
-        if at >= len(limits) or now > deadline:
-            return found, is_best and at >= len(limits)
-        model = chooser.model.with_limits(np.array([limits[at]], dtype=np.float64))
-        policy, is_done = chooser.choose(model, now + (deadline - now) / 3)
+        if at > 1 and now > deadline:
+            return found, False
+        model = chooser.model.with_limits(np.array([limit], dtype=np.float64))
+        policy, is_done = chooser.choose(model, now + max((deadline - now) / 3, _LEAST_SECONDS))
         is_best &= is_done
         if policy:
             (ruling,) = replay.at(policy.steps)
             found.append((ruling, chooser.crowd.counts(policy.selected)))
             if at == 0 and ruling.gap is not None:
-                limits += np.linspace(ruling.gap, float(rule.is_ratio), _TOLERANCES)[1:].tolist()
+                none = float(rule.is_ratio)
+                limits += [none + (ruling.gap - none) * step / 16 for step in _STEPS]
     return found, is_best
 
 

@@ -9,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from fairchecks._report.words import percent
-from fairchecks._stats.arms import Floats, divide
-from fairchecks._text import printable, quote
+from fairchecks._stats.arms import Floats
+from fairchecks._text import quote
 from fairchecks.analysis._chooser import Chooser, Policy
 from fairchecks.analysis._model import Model
 from fairchecks.errors import DataError, SpecError
 
 # In standard errors. The sum of two rates' errors is about the error with which their gap in one
-# sample foretells their gap in another as large, so this leaves about one breach in twenty.
+# sample foretells their gap in another as large, so two groups break it once in twenty.
 _ERRORS = 1.645
 # A rate's margin takes at most this share of its window, since it has one on either side.
 _MOST_ROOM = 0.4
@@ -49,6 +49,8 @@ def settle(chooser: Chooser, margin: float | None, deadline: float) -> tuple[Pol
             f"{found} the tolerances{less}, short of giving everyone the same decision. Widen a "
             f"tolerance, leave out small groups with min_group_size{more}, or see feasibility."
         )
+    if margin is not None and not reasons:
+        return plain, []
     for margins, is_whole in _ladder(chooser, model, plain, is_fresh=margin is None):
         policy, _, blocks = attempt(replace(model, margin=margins))
         if policy and not blocks:
@@ -67,7 +69,7 @@ def _narrowed(chooser: Chooser, margin: float) -> Model:
     for rule in rules:
         if margin > (1 - rule.limit if rule.is_ratio else rule.limit) + 1e-12:
             raise SpecError(
-                f"A margin of {margin:g} is more than {quote(printable(rule.name))} allows, whose "
+                f"A margin of {margin:g} is more than {quote(rule.name)} allows, whose "
                 f"{rule.limit_option} is {rule.limit:g}. Set a smaller margin."
             )
     limits = [min(r.limit + margin, 1) if r.is_ratio else max(r.limit - margin, 0) for r in rules]
@@ -81,26 +83,22 @@ def _ladder(
     from scipy.special import ndtri
 
     crowd = chooser.crowd
-    rates, squares = model.rates(plain.selected), crowd.table.cells.squared_weight
-    squares = np.bincount(crowd.of_cell, squares * (crowd.weight > 0))
+    rates = model.rates(plain.selected)
+    squares = crowd.total(crowd.table.cells.squared_weight * (crowd.weight > 0))
     bottom, size = model.bottom.at(plain.selected), model.people @ crowd.mass
     trials = bottom * size / (model.people @ squares)
     smooth = (rates * trials + 2) / (trials + 4)
     error = np.sqrt(smooth * (1 - smooth) / (trials + 4))
-    width = np.zeros_like(rates)
-    width[model.side] = model.shift[model.window] + rates[model.side] * (
-        1 - divide(np.ones(len(model.side)), model.slope[model.window])
-    )
+    width, held = np.zeros_like(rates), rates[model.side]
+    width[model.side] = model.shift[model.window] + held - held / model.slope[model.window]
     fresh = _ERRORS * error * is_fresh
     capped = np.minimum(fresh, _MOST_ROOM * width)
     # MOVER combines two arms as the root of their squares, which is 0.71 to 1 of their sum.
     arms = error * np.array([ndtri(rule.confidence or 0.5) for rule in crowd.rules])[model.rule]
     bounds = [0.7, 0.8, 0.9, 1.0, 1.25] if arms.any() else [0.0]
-    if arms.any() and not is_fresh:
-        bounds.insert(0, 0.0)
     for share in (1.0, 0.5, 0.25, 0.0) if is_fresh else (0.0,):
         for bound in bounds:
             wanted = share * capped + bound * arms
-            if wanted.any() or arms.any():
+            if wanted.any():
                 margins = np.minimum(wanted, 0.49 * width)
                 yield model.margin + margins, bool((margins >= fresh + bound * arms).all())

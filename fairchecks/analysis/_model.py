@@ -97,33 +97,47 @@ def make_model(crowd: Crowd) -> Model:
     """Set up the windows of each check, segment and metric."""
     from scipy import sparse
 
-    blocks, sums = [sparse.csr_matrix((0, len(crowd.mass)))], [np.zeros((0, 2))]
-    gains, rules, holds, is_ratio = [[blocks[0]], [blocks[0]]], [], [], []
-    for at, (rule, population) in crowd.populations:
-        people = _people(rule, population, crowd)
+    nobody = sparse.csr_matrix((0, len(crowd.mass)))
+    # Each metric of each population adds its sides: who is in them, and their two sums.
+    people, tops, bottoms = [nobody], [Linear(np.zeros(0), nobody)], [Linear(np.zeros(0), nobody)]
+    rules: list[int] = []
+    holds: list[tuple[int, int, bool]] = []
+    is_ratio: list[bool] = []
+    for at, population in crowd.populations:
+        rule = crowd.rules[at]
+        sides = _people(rule, population, crowd)
         for metric in rule.metrics:
             parts = [each[:, crowd.label] for each in terms(metric)]
-            possible = people @ (parts[1].max(axis=0) * crowd.mass) > 0
+            possible = sides @ (parts[1].max(axis=0) * crowd.mass) > 0
             for highs, lows in _windows(rule, population, possible):
-                holds += [(len(rules) + s, len(is_ratio), True) for s in highs]
-                holds += [(len(rules) + s, len(is_ratio), False) for s in lows]
+                holds += [(len(rules) + side, len(is_ratio), True) for side in highs]
+                holds += [(len(rules) + side, len(is_ratio), False) for side in lows]
                 is_ratio.append(rule.is_ratio)
-            rules += [at] * people.shape[0]
-            blocks.append(people)
-            sums.append(np.column_stack([people @ (no * crowd.mass) for no, _ in parts]))
-            for gain, (no, yes) in zip(gains, parts, strict=True):
-                gain.append(people @ sparse.diags(yes - no))
+            rules += [at] * sides.shape[0]
+            people.append(sides)
+            for sums, (no, yes) in zip((tops, bottoms), parts, strict=True):
+                sums.append(Linear(sides @ (no * crowd.mass), sides @ sparse.diags(yes - no)))
     side, window, is_high = np.array(holds, dtype=np.intp).reshape(-1, 3).T
     used, side = np.unique(side, return_inverse=True)
 
     def stacked(parts: Sequence[csr_matrix]) -> csr_matrix:
-        return sparse.vstack(parts, format="csr")[used]
+        return sparse.csr_matrix(sparse.vstack(parts, format="csr")[used])
 
-    top, bottom = map(Linear, np.vstack(sums)[used].T, map(stacked, gains))
-    unset = np.zeros(len(is_ratio))
+    def joined(sums: Sequence[Linear]) -> Linear:
+        bases, gains = zip(*sums, strict=True)
+        return Linear(np.concatenate(bases)[used], stacked(gains))
+
     model = Model(
-        *(stacked(blocks), top, bottom, np.array(rules, dtype=np.intp)[used]),
-        *(side, window, is_high > 0, unset, unset, np.array(is_ratio, dtype=np.bool_)),
+        people=stacked(people),
+        top=joined(tops),
+        bottom=joined(bottoms),
+        rule=np.array(rules, dtype=np.intp)[used],
+        side=side,
+        window=window,
+        is_high=is_high > 0,
+        slope=np.ones(len(is_ratio)),
+        shift=np.zeros(len(is_ratio)),
+        is_ratio=np.array(is_ratio, dtype=np.bool_),
         margin=np.zeros(len(used)),
     )
     return model.with_limits(np.array([rule.limit for rule in crowd.rules]))

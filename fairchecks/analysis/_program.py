@@ -167,7 +167,7 @@ class Program:
         if found.status == 2:
             return Solution(None, -np.inf)
         if found.status == 0:
-            return Solution(found.x, base - (found.get("mip_dual_bound") if whole else found.fun))
+            return Solution(found.x, base - found["mip_dual_bound" if whole else "fun"])
         # Stopped early: nothing is proved, and only whole options are known to be a solution.
         return Solution(found.x if whole else None, np.inf)
 

@@ -57,9 +57,7 @@ class Replay:
         """About how long one verdict takes, where one plain comparison of a few groups takes 1."""
         rule, table = self._rule, self._table
         groups, strata = len(table.groups.ids), len(table.strata.ids)
-        each = (
-            1 + strata / 3 + strata * groups**2 / 2000 + groups / (25 if rule.confidence else 500)
-        )
+        each = 1 + strata / 3 + strata * groups**2 / 2000 + groups / (25 if rule.confidence else 80)
         return len(self._populations) * len(rule.metrics) * each * (2 if rule.confidence else 1)
 
     def at(self, steps: Indices, count: int = 1) -> list[Ruling]:

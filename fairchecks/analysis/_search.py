@@ -20,7 +20,7 @@ _DIVE_EVERY = 16
 # The steps after which a wider bracket will do.
 _PATIENCE = 100
 # A foot is in every product of its window, so it is cut until it is this much the narrower factor.
-_FOOT_FIRST = 8
+_FOOT_FIRST = 10
 _MOST_TIGHTENED = 30
 
 

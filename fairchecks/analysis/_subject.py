@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from fairchecks._spec.check import Check
 from fairchecks._spec.metrics import METRICS
@@ -161,16 +162,14 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
     votes = Counter(rule.decision for rule in binary if rule.severity == binary[0].severity)
     moving = [rule for rule in binary if rule.decision == votes.most_common(1)[0][0]]
     options = [rule.check.to_dict() for rule in moving]
-    labels = [rule.label for rule in moving if rule.label] or [
-        _label(rule) for rule in moving if "label" in rule.check.to_dict()
-    ]
+    labels: list[Outcome | None] = [rule.label for rule in moving if rule.label]
+    labels += [_label(each) for each in options if "label" in each and not labels]
     score = next((each["score"] for each in options if "score" in each), None)
     return Subject(rules, tuple(moving), moving[0], next(iter(labels), None), score)
 
 
-def _label(rule: Rule) -> Outcome | None:
+def _label(options: dict[str, Any]) -> Outcome | None:
     """Read the label that a check names and does not use."""
-    options = rule.check.to_dict()
     kept = {o: options[o] for o in ("by", "label", "positive", "positive_label") if o in options}
     return resolve(Check("parity", metric="prevalence", max_difference=0, **kept), {}).label
 

@@ -70,7 +70,7 @@ def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EF
     mass = np.bincount(bands.holding(scores[0].ranges[0]), scores[0].people, len(bands))
     own = own_band(tables[0].cells, subject.lead.decision, bands)
     found: dict[int, list[Ruling]] = {}
-    fresh = np.union1d(spread(mass, points or afford), list(own)).astype(np.intp)
+    fresh = np.union1d(spread(mass.astype(np.float64), points or afford), list(own)).astype(np.intp)
     limit = len(fresh) + max((points or afford) // 2, _BISECTIONS)
     while len(fresh):
         rulings = [
@@ -84,6 +84,8 @@ def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EF
     left_out = {rule.name: str(subject.apart(rule)) for rule in subject.unmovable}
     is_whole = all(rule.severity != "critical" for rule in subject.unmovable)
     notes = [f"{printable(name)} blocks whatever the cutoff." for name in stuck]
+    if subject.label and views[0].label is None:
+        notes.append(f"There is no accuracy, as {quote(subject.label.column)} was not counted.")
     if len(tried) < len(bands) or (bands.least < bands.most).any():
         notes.append("A cutoff between two that were tried may have another verdict.")
     return Trace(
@@ -109,7 +111,7 @@ def _doubts(tried: Indices, clear: Flags) -> Indices:
     """Give the bands halfway between neighbours whose verdicts differ, or else that both pass."""
     is_open, halves = np.diff(tried) > 1, (tried[1:] + tried[:-1]) // 2
     turns = is_open & (clear[1:] != clear[:-1])
-    return halves[turns if turns.any() else is_open & clear[1:]]  # type: ignore[no-any-return]
+    return halves[turns if turns.any() else is_open & clear[1:]]
 
 
 def _overall(subject: Subject, rule: Rule, tally: Tally) -> Rule:

@@ -31,7 +31,7 @@ def choose(model: Model, menu: Menu, owner: Indices, gain: Floats, deadline: flo
     low, high = _feet(model, menu, owner)
     first, last = menu.ends
     order = np.lexsort((-gain, menu.group))
-    stack, best, most = [order[(low <= high).all(axis=0)[order]]], None, -np.inf
+    stack, best, most = [order[np.all(low[:, order] <= high[:, order], axis=0)]], None, -np.inf
     while stack and (time.monotonic() < deadline or (best is None and len(stack) < 2)):
         alive = stack.pop()
         starts = np.flatnonzero(np.diff(menu.group[alive], prepend=-1))
@@ -70,22 +70,22 @@ def _feet(model: Model, menu: Menu, owner: Indices) -> tuple[Floats, Floats]:
     low = np.full((len(model.slope), len(menu.group)), -np.inf)
     high = -low
     first, last = menu.ends
-    rates = []
-    tops, bottoms = (part.gain @ menu.selects for part in (model.top, model.bottom))
-    for side, group in enumerate(owner.tolist()):
-        own = slice(first[group], last[group] + 1)
-        top = model.top.base[side] + tops[side, own].toarray().ravel()
-        bottom = model.bottom.base[side] + bottoms[side, own].toarray().ravel()
-        # Sums of weights that cancel leave rounding in place of 0.
-        top, bottom = (np.where(v > 1e-12 * bottom.max(), v, 0.0) for v in (top, bottom))
-        rates.append((own, divide(top, bottom)))
-    for hold, (side, window) in enumerate(zip(model.side, model.window, strict=True)):
-        own, rate = rates[side]
-        foot = model.foot(np.array([hold]), rate)
-        if model.is_high[hold]:
-            low[window, own] = np.maximum(low[window, own], foot - _SLACK)
-        else:
-            # A ratio with 0 on top is 0, or 0/0. NaN fits no window.
-            foot[(rate == 0) & model.is_ratio[window]] = np.nan
-            high[window, own] = np.minimum(high[window, own], foot)
+    # An entry for each hold, and each option of the group in which its side lies.
+    counts = (last - first + 1)[owner[model.side]]
+    starts, holds = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
+    options = np.arange(len(holds)) + (first[owner[model.side]] - starts)[holds]
+    sides, windows, is_high = model.side[holds], model.window[holds], model.is_high[holds]
+    top, bottom = (
+        base[sides] + np.ravel((gain @ menu.selects).sorted_indices()[sides, options])
+        for base, gain in (model.top, model.bottom)
+    )
+    # Sums of weights that cancel leave rounding in place of 0.
+    noise = 1e-12 * np.maximum.reduceat(bottom, starts)[holds]
+    rates = divide(top * (top > noise), bottom * (bottom > noise))
+    # NaN fits no window, and a ratio with 0 on top is 0, or 0/0.
+    rates[(rates == 0) & ~is_high & model.is_ratio[windows]] = np.nan
+    feet = model.foot(holds, rates)
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(low, (windows[is_high], options[is_high]), feet[is_high] - _SLACK)
+        np.minimum.at(high, (windows[~is_high], options[~is_high]), feet[~is_high])
     return low, high

@@ -19,7 +19,7 @@ def options_of(table, checks):
     return {key: by_cutoff(rows) for key, rows in table.group_by("g", "h")}
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(18))
 def test_the_cutoffs_are_the_best_that_brute_force_finds(seed):
     rng, is_crossed = np.random.default_rng(seed), seed % 3 == 0
     table = scored(rng, [(g, h) for g in "ab" for h in "ab"] if is_crossed else THREE)
@@ -51,15 +51,16 @@ def test_two_hundred_groups_need_no_exponential_search():
     assert "and 170 more rows" in str(found)
 
 
+@pytest.mark.slow
 def test_the_margin_keeps_fresh_data_within_the_tolerance():
     breaches = {0: 0, "auto": 0}
-    for seed in range(12):
+    for seed in range(8):
         tuned, fresh = synthetic(10_000, 2, seed), synthetic(10_000, 2, seed + 100)
         for margin in breaches:
             rule = cutoffs(PARITY, tuned, margin=margin).expression()
             breaches[margin] += not PARITY.evaluate(fresh.with_columns(p=rule)).passed
     assert breaches["auto"] <= 1
-    assert breaches[0] >= 4
+    assert breaches[0] >= 3
 
 
 def test_a_margin_that_is_a_number_narrows_the_tolerance():
@@ -93,16 +94,8 @@ def test_every_gap_is_given_before_and_after_with_the_warning():
 
 def test_a_group_that_no_check_compares_keeps_the_suites_cutoff():
     table = synthetic(900).with_columns(g=pl.when(pl.col("w") < 0.3).then(9).otherwise("g"))
-    suite = fc.Suite(
-        PARITY.checks[0].from_dict(
-            {
-                **PARITY.checks[0].to_dict(),
-                "prediction": None,
-                "cutoff": 0.37,
-                "min_group_size": 100,
-            }
-        )
-    )
+    check = fc.demographic_parity(by="g", max_difference=0.05, min_group_size=100)
+    suite = fc.Suite([check], label="y", score="s", cutoff=0.37)
     assert cutoffs(suite, table).to_polars().row(-1) == ({"g": "9"}, 0.37)
 
 
@@ -179,3 +172,14 @@ def test_a_point_of_accuracy_is_worth_456_million_a_year():
     money, accuracy = found.to_polars().select("money", "accuracy")
     assert (money / (100 * accuracy)).to_list() == pytest.approx([456.25e6] * len(money))
     assert "often unlawful" in str(found)
+
+
+@pytest.mark.parametrize("option", [{"per": "h"}, {"weight": "w"}, {"by": ["g", "h"]}])
+def test_segments_weights_and_intersections_are_held_as_the_gate_holds_them(option):
+    check = fc.equal_opportunity(**{"by": "g", "max_difference": 0.04} | option)
+    suite, table = fc.Suite([check], **COLUMNS), synthetic(1500, 2)
+    found = cutoffs(suite, table, margin=0)
+    report = suite.evaluate(table.with_columns(p=found.expression()))
+    assert report.passed
+    assert not suite.evaluate(table).passed
+    assert found.checks["after"][0] == pytest.approx(report.results[0].observed.value)

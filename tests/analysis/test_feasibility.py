@@ -123,6 +123,7 @@ def test_each_check_that_is_left_out_is_named_with_its_reason():
     assert found.upper == 0.925
     assert list(found.left_out) == list(whole.names[1:])
     assert all(why in found.left_out[n] for why, n in zip(checks, whole.names[1:], strict=True))
+    assert "the suite may allow less" in found.message
     assert feasibility(whole, UNEQUAL, checks=whole.names[:2]).upper == 0.745
 
 

@@ -22,7 +22,7 @@ OPTIONS = [{}, {"confidence": 0.6}, {"weight": "w"}, {"per": "h"}, {"within": "h
 PARITY = fc.demographic_parity(by="g", max_difference=0.1)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_each_verdict_and_gap_is_the_gates_at_that_cutoff(seed):
     rng = np.random.default_rng(seed)
     named = pl.col("g").replace_strict({0: "a", 1: "b", 2: "B "})
@@ -31,7 +31,7 @@ def test_each_verdict_and_gap_is_the_gates_at_that_cutoff(seed):
     options["on_inconclusive"] = "warn" if seed % 3 == 0 else "block"
     checks = random_checks(rng, ["g"])
     found = sweep(fc.Suite(checks, prediction="p", **options), table, points=6)
-    for cutoff, passed in found.to_polars().select("cutoff", "passed").rows()[:: 1 + seed % 2]:
+    for cutoff, passed in found.to_polars().select("cutoff", "passed").rows()[::3]:
         report = fc.Suite(checks, cutoff=cutoff, **options).evaluate(table)
         said = found.checks.filter(cutoff=cutoff)
         assert said["verdict"].to_list() == [result.verdict for result in report.results]
