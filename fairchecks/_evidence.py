@@ -39,7 +39,8 @@ class Evidence:
     def __post_init__(self) -> None:
         if self.tallies and (self.has_table or self.history is not None):
             raise SpecError(
-                "Saved tallies stand in for a table or a history. Give one of the three."
+                "Saved tallies stand in for a table or a history, so give only one of the three. "
+                "For several tallies on the command line, repeat --tally or quote a glob."
             )
         if self.history is None:
             if stray := [name for name in _OF_A_WINDOW if getattr(self, name) is not None]:

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.tally import Tally
-from fairchecks._tally.windows import Span, make_window, natural_order
+from fairchecks._tally.windows import Span, check_ids, make_window, natural_order
 from fairchecks._text import printable, quote
 from fairchecks._writing import DRAFTS
 from fairchecks.errors import DataError, SpecError
@@ -56,6 +56,7 @@ class History:
                 "Make it with suite.tally(table, partition=...)."
             )
         self._folder.mkdir(parents=True, exist_ok=True)
+        check_ids([*self._files(), *tally.partitions])
         tally.save(self._folder / _file_name(tally.partitions[0]))
         for draft in self._folder.glob(DRAFTS):  # left by jobs that were killed
             with suppress(OSError):
@@ -77,7 +78,7 @@ class History:
             days: In place of `last`, the number of days. Each ID must then hold a date.
             until: The window's last partition or day. By default, `last` ends with the newest
                 partition and `days` ends today, in UTC.
-            max_missing_days: The most days of the window that may have no partition.
+            max_missing_days: The most days of the window that may have no rows.
 
         Raises:
             DataError: If the window is empty or lacks too many days, or a file is damaged.

@@ -15,6 +15,7 @@ from typing import Any, Self, TypeVar, Unpack
 from fairchecks._evaluate.conflicts import find_conflicts
 from fairchecks._evaluate.decide import decide
 from fairchecks._evaluate.earlier import Baseline, earlier_results
+from fairchecks._evaluate.partitions import refuse_unfit
 from fairchecks._report import Report, Result
 from fairchecks._report.words import failure_text, finding
 from fairchecks._spec.check import Check
@@ -114,7 +115,7 @@ class Suite:
             partition: An ID for its rows, such as their day. A tally needs one to be saved.
 
         Raises:
-            DataError: If the table lacks a column.
+            DataError: If the table lacks a column, or a partition's values do not fit the suite.
             SpecError: If a check cannot be judged from counts that add up.
         """
         for rule in self._rules:
@@ -126,7 +127,9 @@ class Suite:
         if partition is None:
             return self._read(table)
         name = partition_id(partition)
-        return self._read(table)._of_partition(name)
+        tally = self._read(table)
+        refuse_unfit(self._rules, tally)  # or it would replace a sound one, and spoil later nights
+        return tally._of_partition(name)
 
     @cached_property
     def _plan(self) -> Plan:

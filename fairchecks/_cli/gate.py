@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fairchecks._cli import flags
+from fairchecks._cli import flags, money
 from fairchecks._cli.output import Output, check_place, emit, writing
 from fairchecks._evidence import Evidence
 from fairchecks._history import History
@@ -29,6 +29,8 @@ def validate(
     format: flags.Format = None,
     output: flags.Output = None,
     hide_counts_under: flags.HideCounts = None,
+    value: money.Values = None,
+    volume: money.Volume = None,
     baseline: flags.Baseline = None,
     tally: flags.Tallies = None,
     history: flags.History = None,
@@ -64,10 +66,12 @@ def validate(
     rows = flags.joined(read, data, join, on, many_to_one)
     with writing(history):
         judged = evidence.gather(checks, rows)
-    if destination.format == "html" and not hide_counts_under:
+    if (destination.format == "html" and not hide_counts_under) or value or volume is not None:
         from fairchecks.analysis import explain
 
-        report = explain(checks, judged, baseline=baseline)
+        report = explain(
+            checks, judged, baseline=baseline, values=money.amounts(value), volume=volume
+        )
     else:
         report = checks.evaluate(judged, baseline=baseline)
     destination.write(report.hide_counts(hide_counts_under) if hide_counts_under else report)

@@ -8,8 +8,9 @@ from typing import Any
 from fairchecks._evaluate.figures import strict
 from fairchecks._evaluate.obstacles import WARNABLE
 from fairchecks._evaluate.revising import revise
+from fairchecks._evaluate.vanished import find_vanished
 from fairchecks._evaluate.verdict import judge
-from fairchecks._evaluate.worsening import Change, changes, identity
+from fairchecks._evaluate.worsening import Change, changes
 from fairchecks._report import Result, words
 from fairchecks._report.result import Verdict
 from fairchecks._spec.metrics import ALL_METRICS
@@ -45,22 +46,18 @@ def against_baseline(rule: Rule, tally: Tally, result: Result, earlier: Result |
         if earlier.excluded != result.excluded:
             lines = words.exclusions(earlier.excluded)
             result = replace(result, notes=(*result.notes, *(f"Baseline: {x}" for x in lines)))
-    if lost := _lost_groups(rule, result, earlier):
+    lost, rare = find_vanished(rule, result, earlier)
+    if rare:
+        note = f"Compared in the baseline but not here, as chance can explain: {series(rare)}."
+        result = replace(result, notes=(*result.notes, note))
+    if lost:
         why = (
-            f"The baseline compares {series(lost)}, which the table lacks, and a gap that loses "
-            "its group only seems to close. If that is right, make a new baseline."
+            f"The baseline compares {series(lost)}, which the table all but lacks. A gap that "
+            "loses its group only seems to close. If that is right, make a new baseline."
         )
         return revise(rule, result, "inconclusive", "absent_group", why)
     found = list(changes(rule, tally, result, earlier))
     return _judge(rule, result, found) if found else result
-
-
-def _lost_groups(rule: Rule, result: Result, earlier: Result) -> list[str]:
-    here = {identity(rule, row.group) for row in result.groups}
-    here |= {identity(rule, each.group) for each in result.excluded}
-    named = [row.group for row in earlier.groups if None not in row.group.values()]
-    lost = (words.group_name(g.values()) for g in named if identity(rule, g) not in here)
-    return list(dict.fromkeys(lost))
 
 
 def _verdict(rule: Rule, change: Change) -> Verdict:
@@ -111,8 +108,9 @@ def _row(rule: Rule, change: Change) -> dict[str, Any]:
         "upper": change.upper if abs(change.upper) < UNBOUNDED / 10 else None,
         "verdict": _verdict(rule, change),
     }
+    place |= {"group": row.group} | ({"against": change.other.group} if change.other else {})
     of_class = {"positive": row.positive} if rule.classes else {}
-    return place | {"group": row.group, "metric": row.metric} | of_class | strict(figures)
+    return place | {"metric": row.metric} | of_class | strict(figures)
 
 
 def _sentence(rule: Rule, found: list[Change], verdict: Verdict) -> str:
@@ -121,6 +119,8 @@ def _sentence(rule: Rule, found: list[Change], verdict: Verdict) -> str:
     subject = metric if rule.is_level else f"{rule.gap_name} in {metric}"
     subject += "" if row.positive is None else f" of the class {quote(row.positive)}"
     who = words.group_name(row.group.values())
+    who += f" ({words.count(row)})"
+    who += f" against {words.group_name(worst.other.group.values())}" if worst.other else ""
     who += f" in {words.segment_name(row.segment)}" if row.segment else ""
     if verdict == "pass" and worst.growth <= _SLACK:
         lead = "No gap is wider than in the baseline."
@@ -128,7 +128,7 @@ def _sentence(rule: Rule, found: list[Change], verdict: Verdict) -> str:
         way = "worse" if worst.growth > 0 else "better"
         place = "over" if worst.growth > allowed + _SLACK else "within"
         lead = (
-            f"The {subject} for {who} ({words.count(row)}) went from "
+            f"The {subject} for {who} went from "
             f"{words.figure(abs(worst.before))} in the baseline to {words.figure(abs(worst.now))}: "
             f"{way} by {words.figure(abs(worst.growth), allowed)}, {place} the {allowed:.10g} that "
             "max_worsening allows."

@@ -80,7 +80,7 @@ _QUESTION: tuple[str, ...] = (
     "within",
     "per",
 )
-_QUESTION += ("positive", "positive_label", "classes", "bins")
+_QUESTION += ("positive", "positive_label", "classes", "bins", "weight", "features")
 
 
 def _what(result: Result) -> list[object]:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from fairchecks._limits import GROUPS
+from fairchecks._report.result import Group
+from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Indices
 from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.grouping import Key
@@ -49,6 +52,12 @@ class Groups:
         if not alike and values <= {"0", "1"}:  # SQLite stores booleans as numbers
             alike = list(values & {{"true": "1", "false": "0"}.get(text)})
         return alike[0] if len(alike) == 1 else None
+
+
+def identity(rule: Rule, group: Group | GroupId | None) -> GroupId:
+    """Give what stays of a group from table to table, whichever spelling is commonest."""
+    values = group.values() if isinstance(group, Mapping) else group or ()
+    return tuple(value if value is None or rule.exact_groups else fold(value) for value in values)
 
 
 def read_groups(

@@ -21,6 +21,10 @@ _MOST_SHOWN = 12
 _MOST_CLASSES = 1000
 
 
+class AbsentValueError(DataError):
+    """No row holds a value that the suite names. In one small partition, that may be chance."""
+
+
 def read_outcome(outcome: Outcome, cells: Cells, notes: list[str]) -> Indices:
     """Give YES, NO or UNKNOWN for each cell, and add what a reader should know to `notes`."""
     answers, noted = cells.shared(_read_outcome, outcome)
@@ -66,7 +70,7 @@ def read_classes(
         absent := [c for c, m in zip(rule.classes, wanted, strict=False) if m not in place]
     ):
         hint = did_you_mean(str(absent[0]), names.values())
-        raise DataError(
+        raise AbsentValueError(
             f"No row has the class {quote_all(absent, last='or')} (set in classes).{hint}"
         )
     if others := [names[meaning] for meaning in place if meaning not in wanted]:
@@ -184,7 +188,7 @@ def _listed(outcome: Outcome, found: dict[str, str], notes: list[str]) -> set[st
         hint = did_you_mean(next(iter(listed)), found) if _may_show(found) else ""
         if outcome.role == "label" and outcome.positive_option == "positive":
             hint += " If labels are coded differently from predictions, set positive_label."
-        raise DataError(
+        raise AbsentValueError(
             f"{_subject(outcome)} never holds {quote_all(listed, last='or')} (set in "
             f"{outcome.positive_option}). It holds {_contents(found)}.{hint}"
         )

@@ -1,38 +1,46 @@
 """How much each group's gap grew since a baseline, with bounds.
 
-Gaps are on the scale of `_stats/gaps.py`, where larger is worse. Each group has its own, so that
-the worst group cannot hide another one's fall.
+Each group answers for its own gaps, so that the worst group cannot hide another one's fall. If
+nothing changed, the baseline's arms are today's at the baseline's size, so today's are widened.
 """
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._evaluate.gaps import Gaps
-from fairchecks._evaluate.groups import GroupId
+from fairchecks._evaluate.gaps import DEFAULT_CONFIDENCE, Gaps
 from fairchecks._evaluate.measures import measure
 from fairchecks._evaluate.population import read_populations
+from fairchecks._evaluate.standard import Standard, gap_of, is_among_all
 from fairchecks._evaluate.table import read_table
 from fairchecks._report import GroupRate, Result
-from fairchecks._report.result import Group
 from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import Floats
 from fairchecks._tally.plan import need
 from fairchecks._tally.tally import Tally
-from fairchecks._text import fold
+
+# Among all pairs, a group is set against so many of the highest, and so many of the surely highest.
+_MOST_ABOVE = 32
 
 
 class Change(NamedTuple):
-    """One row's gap then and now, and the bounds on its growth.
+    """One row's gap then and now, on the scale where larger is worse, and bounds on its growth.
 
-    `is_new` says that the baseline has no gap for it, so that the widest one stands in.
+    Attributes:
+        row: The group's row.
+        other: The row that the gap is to, where every pair is compared.
+        before: The gap that the baseline allows for.
+        now: Today's gap.
+        lower: The bound that can prove that a gap of the group grew too much.
+        upper: The bound that can prove that none did.
+        is_new: Whether the baseline has no gap for the row, so that another stands in.
     """
 
     row: GroupRate
+    other: GroupRate | None
     before: float
     now: float
     lower: float
@@ -45,100 +53,91 @@ class Change(NamedTuple):
         return self.now - self.before
 
 
-def identity(rule: Rule, group: Group | GroupId | None) -> Hashable:
-    """Give what stays of a group when its commonest spelling changes."""
-    values = group.values() if isinstance(group, Mapping) else group or ()
-    return tuple(v if v is None or rule.exact_groups else fold(v) for v in values)
+class _Then(NamedTuple):
+    """For each of today's rows: its earlier gap, its earlier figure, and its growth in people."""
 
-
-def _gap(rule: Rule, row: GroupRate) -> float | None:
-    """Give how far a group lies from its yardstick, in the direction that counts."""
-    if rule.is_level:
-        return None if row.value is None else max(row.value, 0.0)
-    if rule.is_ratio:
-        # A rate above a yardstick of 0 has no finite ratio.
-        ratio = math.inf if row.ratio is None and row.difference else row.ratio
-        if ratio is None:
-            return None
-        below, above, none = -ratio, -1 / ratio if ratio else -math.inf, -1.0
-    elif row.difference is None:
-        return None
-    else:
-        below, above, none = -row.difference, row.difference, 0.0
-    ways = {"below": [below], "above": [above], "both": [below, above]}
-    return max(none, *ways[rule.direction])
-
-
-def _between(rule: Rule, one: GroupRate, other: GroupRate) -> float:
-    """Give the gap between two groups that were set against the same one."""
-    if not rule.is_ratio:
-        return abs((one.difference or 0) - (other.difference or 0))
-    low, high = sorted([one.ratio or 0, other.ratio or 0])
-    return -low / high if high else -1.0
+    gap: Floats
+    value: Floats
+    scale: Floats
 
 
 def changes(rule: Rule, tally: Tally, result: Result, earlier: Result) -> Iterator[Change]:
     """Compare each row that has a gap."""
-
-    def place(row: GroupRate) -> Hashable:
-        return identity(rule, row.segment), row.positive, row.metric
-
-    then: dict[Hashable, dict[Hashable, GroupRate]] = defaultdict(dict)
-    widest: dict[Hashable, tuple[float, GroupRate]] = {}
-    for row in earlier.groups:
-        if (gap := _gap(rule, row)) is not None:
-            then[place(row)][identity(rule, row.group)] = row
-            for key in ((row.metric, row.positive, identity(rule, row.group)), row.metric):
-                if key not in widest or gap > widest[key][0]:
-                    widest[key] = gap, row
-    start = 0
-    for gaps in _all_gaps(rule, tally):
-        rows = result.groups[start : start + gaps.groups]
-        start += gaps.groups
-        if rows:
-            yield from _compare(rule, gaps, rows, then[place(rows[0])], widest)
-
-
-def _all_gaps(rule: Rule, tally: Tally) -> Iterator[Gaps]:
+    standard, start = Standard(rule, result, earlier), 0
     populations = read_populations(rule, read_table(rule, tally._cells(need(rule), rule.name)))
     for population in populations:
         contrasts = measure(rule, population).contrasts
-        yield from (Gaps(rule, each, len(populations) * len(contrasts)) for each in contrasts)
+        peers = len(populations) * len(contrasts)
+        for gaps in (Gaps(rule, contrast, peers) for contrast in contrasts):
+            rows = result.groups[start : start + gaps.groups]
+            start += gaps.groups
+            if rows and is_among_all(rule):
+                yield from _of_pairs(rule, gaps, rows, _then(standard, rows), peers)
+            elif rows:
+                yield from _to_yardsticks(rule, gaps, rows, _then(standard, rows))
 
 
-def _compare(
-    rule: Rule,
-    gaps: Gaps,
-    rows: Sequence[GroupRate],
-    then: dict[Hashable, GroupRate],
-    widest: dict[Hashable, tuple[float, GroupRate]],
+def _then(standard: Standard, rows: Sequence[GroupRate]) -> _Then:
+    found = []
+    for row in rows:
+        own = standard.own(row)
+        old, gap = own or standard.stand_in(row)
+        found.append((gap, old.value if own else None, (row.people or 0) / (old.people or 1)))
+    return _Then(*np.array(found, dtype=np.float64).T)
+
+
+def _to_yardsticks(
+    rule: Rule, gaps: Gaps, rows: Sequence[GroupRate], then: _Then
 ) -> Iterator[Change]:
     least, most = np.full((2, len(rows)), -np.inf)
     np.maximum.at(least, gaps.least.owner, gaps.least.gap)
     np.maximum.at(most, gaps.most.owner, gaps.most.gap)
-    highest = max(rows, key=lambda row: -math.inf if row.value is None else row.value)
-    is_among_all = rule.compare == "pairs" and not (
-        rule.reference or rule.is_level or rule.features
-    )
-    old_highest = then.get(identity(rule, highest.group)) if is_among_all else None
-    overall = _people(rows) / _people([*then.values()]) if then else 0.0
-    for row, low, high in zip(rows, least.tolist(), most.tolist(), strict=True):
-        if (now := _gap(rule, row)) is None or low == -math.inf:  # undefined, or the reference
+    overall = np.average(then.scale, weights=[row.people or 1 for row in rows])
+    widening = np.sqrt(1 + np.maximum(then.scale, overall)).tolist()
+    for at, row in enumerate(rows):
+        if (now := gap_of(rule, row)) is None:
             continue
-        name = identity(rule, row.group)
-        is_new = name not in then
-        if is_new:
-            stand_in = widest.get((row.metric, row.positive, name)) or widest.get(row.metric)
-            before, old = stand_in or (gaps.scale.none, row)
-        else:
-            before, old = _gap(rule, then[name]) or 0.0, then[name]
-            if old_highest:  # two groups that change places have the gap that they had
-                before = max(before, _between(rule, old, old_highest))
-        # If nothing changed, the baseline's arms are today's at the baseline's size.
-        widening = math.sqrt(1 + max(overall, _people([row]) / _people([old])))
-        lower, upper = (now - before + widening * (end - now) for end in (low, max(high, now)))
-        yield Change(row, before, now, lower, upper, is_new)
+        if least[at] == -np.inf:  # the reference, or the highest within strata
+            continue
+        before, ends = float(then.gap[at]), (float(least[at]), max(float(most[at]), now))
+        lower, upper = (now - before + widening[at] * (end - now) for end in ends)
+        yield Change(row, None, before, now, lower, upper, bool(np.isnan(then.value[at])))
 
 
-def _people(rows: Sequence[GroupRate]) -> int:
-    return max(sum(row.people or 0 for row in rows), 1)
+def _of_pairs(
+    rule: Rule, gaps: Gaps, rows: Sequence[GroupRate], then: _Then, peers: int
+) -> Iterator[Change]:
+    """A pair may keep its own earlier gap, or the lower group's earlier gap to the highest.
+
+    The second lets a group catch up with the highest, though that sets it apart from those behind.
+    """
+    known = np.flatnonzero(~np.isnan(gaps.sides.value))
+    if len(known) < 2:
+        return
+    alpha, scale = 1 - (rule.confidence or DEFAULT_CONFIDENCE), gaps.scale
+    sides, then = gaps.sides.take(known), _Then(*(each[known] for each in then))
+    wide, arms = sides.arms(alpha / (peers * gaps.contrast.chances)), sides.arms(alpha)
+    tops = [np.argsort(-merit)[:_MOST_ABOVE] for merit in (arms.value, arms.value - wide.down)]
+    high, low = np.union1d(*tops)[np.newaxis, :], np.arange(len(known))[:, np.newaxis]
+    ends = (
+        np.maximum(then.value[high], then.value[low]),
+        np.minimum(then.value[high], then.value[low]),
+    )
+    before = np.fmax(scale.observed(*ends), then.gap[low])
+    now = scale.observed(arms.value[high], arms.value[low])
+    # A group far above a rate of 0 has no finite ratio, and two rates of 0 have none at all.
+    now = np.where((high == low) | ~np.isfinite(now), np.nan, now)
+    widening = np.sqrt(1 + np.maximum(then.scale[high], then.scale[low]))
+    least, most = (
+        scale.least(wide.take(high), wide.take(low)),
+        scale.most(arms.take(high), arms.take(low)),
+    )
+    lower, upper = (now - before + widening * (end - now) for end in (np.fmin(least, now), most))
+    now = np.maximum(now, scale.none)
+    is_proved = (lower > (rule.max_worsening or 0)).any(axis=1, keepdims=True)
+    rank = np.where(is_proved & (rule.confidence is not None), lower, now - before)
+    for at in np.flatnonzero(~np.isnan(now).all(axis=1)).tolist():
+        worst = np.nanargmax(rank[at])
+        figures = before[at, worst], now[at, worst], np.nanmax(lower[at]), np.nanmax(upper[at])
+        pair = rows[known[at]], rows[known[high[0, worst]]]
+        yield Change(*pair, *map(float, figures), bool(np.isnan(then.value[at])))  # type: ignore[call-arg,arg-type]

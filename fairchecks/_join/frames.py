@@ -9,7 +9,7 @@ from dataclasses import replace
 import polars as pl
 
 from fairchecks._io.scan import Files
-from fairchecks._join.links import Link, assign, keys_of, refuse_repeats, table_name, with_keys
+from fairchecks._join.links import Link, assign, refuse_repeats, table_name, with_keys
 from fairchecks._tally.cells import as_text, refuse_type
 from fairchecks._tally.frames import run_plan
 from fairchecks._tally.parts import Match
@@ -26,11 +26,13 @@ def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tall
     """Join, and then count what the plan asks for."""
     notes: list[str] = []
     tables = [predictions, *(link.table for link in links)]
-    read = [_read(table, plan, keys_of(links, at), notes) for at, table in enumerate(tables)]
+    keys = [links[0].keys, *(link.keys for link in links)]
+    every = with_keys(plan, links)
+    read = [_read(table, every, own, notes) for table, own in zip(tables, keys, strict=True)]
     taken = assign(plan, links, read)
     columns, matches = {name: read[0][name] for name in taken[0]}, []
     for at, link in enumerate(links, 1):
-        places, rows = _match(read[0], read[at], link, at)
+        places, rows = _match(columns, read[at], link, at)
         columns |= {name: read[at][name].gather(places) for name in taken[at]}
         spare = rows - places.drop_nulls().n_unique()
         matches.append(
@@ -42,16 +44,15 @@ def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tall
 
 
 def _read(table: object, plan: Plan, keys: tuple[str, ...], notes: list[str]) -> Columns:
-    """Give the keys, and whichever of the plan's columns a table has."""
-    wanted = with_keys(plan, keys)
+    """Give whichever of the plan's columns a table has. A file must have its own keys."""
     if not isinstance(table, Files):
-        return _collect(open_table(table), wanted)
+        return _collect(open_table(table), plan)
     parts: list[Columns] = []
     optional = [column for column in plan.columns if column not in keys]
-    with closing(table._sources(wanted, notes, optional)) as sources:
+    with closing(table._sources(plan, notes, optional)) as sources:
         for source in sources:
             with source.naming():
-                parts.append(_collect(source, wanted))
+                parts.append(_collect(source, plan))
                 if odd := parts[0].keys() ^ parts[-1].keys():
                     raise DataError(
                         f"Only some files of its table have {quote_all(sorted(odd))}. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,14 +20,10 @@ class Link(NamedTuple):
     many_to_one: bool
 
 
-def keys_of(links: Sequence[Link], at: int) -> tuple[str, ...]:
-    """Give the key columns of a table. The predictions, at 0, have all of them."""
-    return links[at - 1].keys if at else tuple({key: 0 for link in links for key in link.keys})
-
-
-def with_keys(plan: Plan, keys: Collection[str]) -> Plan:
+def with_keys(plan: Plan, links: Sequence[Link]) -> Plan:
     """Give the plan that reads the keys too."""
-    return replace(plan, columns=dict.fromkeys(keys, "on") | plan.columns)
+    keys = {key: "on" for link in links for key in link.keys}
+    return replace(plan, columns=keys | plan.columns)
 
 
 def table_name(at: int) -> str:
@@ -35,26 +32,37 @@ def table_name(at: int) -> str:
 
 
 def assign(plan: Plan, links: Sequence[Link], names: Sequence[Collection[str]]) -> list[list[str]]:
-    """Give the columns to take from each table, whose own columns are in `names`."""
-    for at, held in enumerate(names):
-        for key in (key for key in keys_of(links, at) if key not in held):
-            hint = did_you_mean(key, held) or " A key has the same name in every table."
-            raise DataError(
-                f"There is no column {quote(key)} (set in on) in {table_name(at)}.{hint}"
-            )
+    """Give the columns to take from each table, whose own columns are in `names`.
+
+    A key comes from the first table that has it, so one table can lead to the next.
+    """
+    for at, link in enumerate(links, 1):
+        before = [name for held in names[:at] for name in held]
+        for key, (place, held) in itertools.product(link.keys, [(0, before), (at, names[at])]):
+            if key not in held:
+                hint = did_you_mean(key, held) or " A key has the same name in every table."
+                raise DataError(
+                    f"There is no column {quote(key)} (set in on) in {table_name(place)}.{hint}"
+                )
+    keys = {key for link in links for key in link.keys}
     taken: list[list[str]] = [[] for _ in names]
-    for column, option in plan.columns.items():
+    for column, option in with_keys(plan, links).columns.items():
         holders = [at for at, held in enumerate(names) if column in held]
         if not holders:
             hint = did_you_mean(column, [name for held in names for name in held])
             raise DataError(f"No table of the join has {quote(column)} (set in {option}).{hint}")
-        if len(holders) > 1 and column not in keys_of(links, 0):
+        if len(holders) > 1 and column not in keys:
             raise DataError(
                 f"The column {quote(column)} (set in {option}) is in "
                 f"{series([*map(table_name, holders)])}. Rename or drop all but one."
             )
         taken[holders[0]].append(column)
     return taken
+
+
+def wanted(links: Sequence[Link], taken: Sequence[list[str]], at: int) -> dict[str, str]:
+    """Give the columns to read of a table: those that are taken from it, and its own key."""
+    return dict.fromkeys([*taken[at], *(links[at - 1].keys if at else ())], "on")
 
 
 def refuse_repeats(at: int, keys: Sequence[str], repeated: int) -> None:

@@ -19,8 +19,8 @@ _WAIVER_STATES = {
     "applied": "Waived until {expires}",
     "unneeded": "A waiver until {expires} was not needed",
     "expired": "The waiver expired on {expires}",
-    "exceeded": "The waiver until {expires} does not apply: the gap is not within its ceiling",
-    "void": "The waiver until {expires} does not apply: it covers a gap, not a table like this one",
+    "exceeded": "The waiver until {expires} does not apply: the gap is beyond what it covers",
+    "void": "The waiver until {expires} does not apply: the table is unfit to judge",
 }
 
 

@@ -67,36 +67,60 @@ def natural_order(partition: str) -> tuple[dt.date, list[tuple[int, str]], str]:
     return day_of(partition) or dt.date.min, parts, partition
 
 
+def check_ids(partitions: Sequence[str]) -> None:
+    """Refuse IDs that cannot be put in order, or that spell one day in two ways."""
+    fix = "Name all partitions in one way, and remove the file of any that is named otherwise."
+    dated, undated = ([p for p in partitions if bool(day_of(p)) is has] for has in (True, False))
+    if dated and undated:
+        raise DataError(
+            f"The ID {quote(dated[-1])} holds a date and {quote(undated[-1])} does not, so their "
+            f"order is not known. {fix}"
+        )
+    days: dict[dt.date | None, str] = {}
+    for name in filter(_DAY.fullmatch, dated):
+        if (other := days.setdefault(day_of(name), name)) != name:
+            raise DataError(
+                f"{quote_all([other, name])} are one day, which would count twice. {fix}"
+            )
+
+
 def make_window(span: Span, partitions: Sequence[str], load: Callable[[str], Tally]) -> Window:
     """Choose the partitions, load them, and add them up."""
     ordered = sorted(partitions, key=natural_order)
     undated = [name for name in ordered if not day_of(name)]
     if undated and (span.days or span.max_missing_days is not None):
         raise DataError(_undated(undated[0]))
-    if undated and (len(undated) < len(ordered) or day_of(span.until or "")):
-        raise DataError(
-            f"Some IDs hold a date and {quote(undated[0])} does not, so their order is not known. "
-            "Name all partitions in one way."
-        )
+    check_ids([*ordered, *filter(None, [span.until])] if undated else ordered)
     chosen, first, end = _choose(span, ordered)
     if not chosen:
         raise DataError(
             f"The window holds no partition. The history runs from {quote(ordered[0])} to "
             f"{quote(ordered[-1])}. Check the job that adds to it, or set until."
         )
-    held = set(map(day_of, chosen))
-    days = [first + dt.timedelta(n) for n in range((end - first).days + 1)] if first and end else []
-    missing = [day.isoformat() for day in days if day not in held]
+    tallies = {name: load(name) for name in chosen}
+    missing = _missing(span, tallies, first, end) if first and end else []
     if span.max_missing_days is not None and len(missing) > span.max_missing_days:
         raise DataError(
             f"{_lacks(missing)} That is over max_missing_days ({span.max_missing_days}). "
             "Tally those days."
         )
-    tallies = {name: load(name) for name in chosen}
     total = sum(list(tallies.values())[1:], tallies[chosen[0]])
-    each = sorted([*tallies.items(), *dict.fromkeys(missing).items()], key=_by_id)
+    each = sorted(
+        [*tallies.items(), *((day, None) for day in missing if day not in tallies)], key=_by_id
+    )
     notes = (*_notes(span, tallies, missing), *total._notes)
     return Window(total._tables, notes, total._parts, total._joins, tuple(each))
+
+
+def _missing(span: Span, tallies: dict[str, Tally], first: dt.date, end: dt.date) -> list[str]:
+    """List the days that have no rows. Partitions that are weeks or months apart lack none."""
+    dated = sorted({day for name in tallies if (day := day_of(name))})
+    step = min((later - day for day, later in itertools.pairwise(dated)), default=dt.timedelta())
+    if step.days >= 7 and span.last and span.max_missing_days is None:
+        return []
+    held = {day_of(name) for name, tally in tallies.items() if tally.rows}
+    days = (first + dt.timedelta(at) for at in range((end - first).days + 1))
+    return [day.isoformat() for day in days if day not in held]
 
 
 def _by_id(item: tuple[str, object]) -> tuple[object, ...]:
@@ -118,7 +142,7 @@ def _choose(span: Span, ordered: list[str]) -> tuple[list[str], dt.date | None, 
 
 
 def _lacks(missing: Sequence[str]) -> str:
-    return f"The window has no partition for {counted(len(missing), 'day')}: {series(missing)}."
+    return f"The window has no rows for {counted(len(missing), 'day')}: {series(missing)}."
 
 
 def _notes(span: Span, tallies: dict[str, Tally], missing: Sequence[str]) -> Iterator[str]:
@@ -128,6 +152,8 @@ def _notes(span: Span, tallies: dict[str, Tally], missing: Sequence[str]) -> Ite
     yield f"The window holds {counted(len(names), 'partition')}{short}: {reach}."
     if missing:
         yield _lacks(missing)
+    if empty := [name for name in names if not tallies[name].rows]:
+        yield f"These partitions are empty: {quote_all(empty)}."
     newest = day_of(names[-1])
     if span.until and not newest and span.until not in tallies:
         yield f"The history has no partition {quote(span.until)}."

@@ -44,6 +44,8 @@ def compare(then, now, criterion="demographic_parity", **options):
         # The widest gap stays, and must not hide c's fall. b's rise must not count against c.
         ({"a": 60, "b": 30, "c": 60}, {"a": 60, "b": 30, "c": 35}, {}, "fail"),
         ({"a": 60, "b": 30, "c": 30}, {"a": 60, "b": 55, "c": 30}, {}, "pass"),
+        ({"a": 60, "b": 30, "c": 30}, {"a": 60, "b": 61, "c": 30}, {}, "pass"),
+        ({"a": 60, "b": 60, "c": 30}, {"a": 60, "b": 31, "c": 61}, {}, "fail"),
         # A new group is held to the widest earlier gap.
         ({"a": 60, "b": 30}, {"a": 60, "b": 30, "c": 31}, {}, "pass"),
         ({"a": 60, "b": 30}, {"a": 60, "b": 30, "c": 20}, {}, "fail"),
@@ -70,8 +72,8 @@ def test_a_gap_may_grow_by_max_worsening_and_no_more(then, now, options, verdict
 def test_the_failure_names_the_group_and_both_gaps():
     result = compare(percent(a=60, b=30, c=60), percent(a=60, b=30, c=35))
     assert result.message.startswith(
-        "The difference in selection rate for 'c' (35 of 100) went from 0.000 in the baseline to "
-        "0.250: worse by 0.250, over the 0.02 that max_worsening allows."
+        "The difference in selection rate for 'c' (35 of 100) against 'a' went from 0.000 in the "
+        "baseline to 0.250: worse by 0.250, over the 0.02 that max_worsening allows."
     )
     assert [row.verdict for row in result.groups] == ["pass", "pass", "fail"]
     assert result.limit == {"max_worsening": 0.02}
@@ -92,6 +94,43 @@ def test_a_gap_does_not_close_by_losing_its_group_or_its_table():
     ]:
         result = compare(then, now)
         assert (result.reason, result.blocking) == (reason, True)
+
+
+def test_a_tiny_group_in_the_baseline_neither_excuses_others_nor_blocks():
+    then = selections(a=(500, 1000), b=(500, 1000), top=(2, 2), bottom=(0, 2))
+    tiny = {"top": (2, 2), "bottom": (0, 2)}
+    same = compare(then, selections(a=(500, 1000), b=(500, 1000)))
+    assert same.verdict == "pass"
+    assert "as chance can explain: 'bottom' and 'top'" in same.notes[0]
+    for now in (
+        selections(a=(600, 1000), b=(150, 1000)),
+        selections(a=(900, 1000), b=(500, 1000), **tiny),
+        selections(a=(500, 1000), b=(500, 1000), new=(10, 1000), **tiny),
+    ):
+        assert compare(then, now).verdict == compare(then, now, confidence=0.95).verdict == "fail"
+
+
+def test_a_group_cannot_vanish_from_a_segment_or_into_an_exclusion():
+    fair, unfair = percent(1000, a=60, b=60, c=60), percent(1000, a=60, b=60, c=30)
+    then = pl.concat([fair.with_columns(k=1), unfair.with_columns(k=2)])
+    for now in (then.filter((pl.col("k") == 1) | (pl.col("g") != "c")), then.filter(k=1)):
+        assert compare(then, now, per="k").reason == "absent_group"
+    assert compare(then, then.with_columns(pl.col("k") + 2), per="k").verdict == "pass"
+    shrunk = selections(a=(600, 1000), b=(600, 1000), c=(0, 20))
+    assert compare(unfair, shrunk, min_group_size=30).reason == "absent_group"
+
+
+def test_a_waiver_of_the_tolerance_covers_a_worsening_only_up_to_a_ceiling():
+    def state(b, **ceiling):
+        waivers = [{"owner": "risk team", "reason": "known", "expires": "2999-01-01", **ceiling}]
+        tables = percent(a=60, b=40), percent(a=60, b=b)
+        return compare(*tables, max_difference=0.1, waivers=waivers).waiver.state
+
+    assert [state(40), state(30), state(30, max_difference=0.3)] == [
+        "applied",
+        "exceeded",
+        "applied",
+    ]
 
 
 def test_with_confidence_the_bounds_of_both_tables_decide():

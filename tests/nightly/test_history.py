@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
-from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR, selections
+from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR, people, selections
 
 
 @pytest.fixture
@@ -23,6 +23,10 @@ def fill(tmp_path):
         return history
 
     return fill
+
+
+EXCLUDING = {"missing_values": "exclude"}
+CAPPED = EXCLUDING | {"max_excluded_share": 0.2}
 
 
 def days(*numbers):
@@ -57,7 +61,7 @@ def test_missing_days_are_reported_and_can_stop_the_run(fill):
     history = fill(days(1, 2, 5, 9))
     report = FOUR_FIFTHS.evaluate(history.window(days=5, until=dt.date(2026, 3, 6)))
     assert report.rows == 240
-    assert f"no partition for 3 days: {', '.join(days(3, 4))} and 2026-03-06." in report.notes[1]
+    assert f"no rows for 3 days: {', '.join(days(3, 4))} and 2026-03-06." in report.notes[1]
     trend = [(row["partition"], row["verdict"]) for row in report.results[0].tables["trend"]]
     verdicts = ["pass", "missing", "missing", "pass", "missing"]
     assert trend == list(zip(days(2, 3, 4, 5, 6), verdicts, strict=True))
@@ -108,8 +112,13 @@ def test_the_trend_gives_each_partitions_own_gap_and_bounds(fill):
         (FAIR.filter(g="a"), {}, "too_few_groups"),
         (FAIR.with_columns(g=pl.lit(None, pl.String)), {}, "too_few_groups"),
         (FAIR.with_columns(p=1), {}, "constant_prediction"),
-        (FAIR.with_columns(p=pl.lit("no")), {"positive": 1}, "constant_prediction"),
-        (FAIR.with_columns(p=None), {"missing_values": "exclude"}, "empty_table"),
+        (FAIR.with_columns(p=pl.when(g="a").then("p")), EXCLUDING, "too_few_groups"),
+        (
+            pl.concat([FAIR, FAIR.with_columns(p=pl.lit(None, pl.Int64))]),
+            CAPPED,
+            "too_much_excluded",
+        ),
+        (FAIR.with_columns(p=None), EXCLUDING, "empty_table"),
         (FAIR.with_columns(pl.col("g").replace("b", "c")), {"reference": "B"}, "absent_group"),
         (selections(a=(3, 3)), {}, None),
         (FAIR.with_columns(pl.col("g").str.to_uppercase()), {}, None),
@@ -121,9 +130,74 @@ def test_sound_nights_do_not_carry_a_broken_one_but_a_small_one_is_not_broken(
     waiver = {"owner": "risk team", "reason": "known", "expires": "2999-01-01"}
     check = fc.demographic_parity(by="g", min_ratio=0.8, waivers=[waiver], **options)
     suite = fc.Suite(check, prediction="p")
-    history = fill({**dict.fromkeys(days(*range(1, 9)), FAIR), "2026-03-09": tonight})
+    history = fill({**dict.fromkeys(days(*range(1, 9)), FAIR), "2026-03-09": tonight}, suite)
     (result,) = suite.evaluate(history.window(last=9)).results
     assert (result.reason, result.blocking) == (reason, reason is not None)
+
+
+@pytest.mark.parametrize(
+    ("check", "change", "reason"),
+    [
+        (fc.parity("auc"), {"s": pl.lit(None, pl.Float64)}, "empty_table"),
+        (fc.parity("auc"), {"s": 0.5}, "constant_prediction"),
+        (fc.parity("auc"), {"y": pl.lit(None, pl.Boolean)}, None),
+        (fc.demographic_parity(weight="w"), {"w": 0.0}, "empty_table"),
+        (
+            fc.demographic_parity(per="h"),
+            {"p": pl.col("p") & (pl.col("h") != "a")},
+            "constant_prediction",
+        ),
+        (
+            fc.demographic_parity(classes="all", prediction="i"),
+            {"i": pl.lit("c")},
+            "constant_prediction",
+        ),
+    ],
+)
+def test_other_kinds_of_check_see_a_broken_night_too_and_late_labels_are_not_broken(
+    fill, check, change, reason
+):
+    roles = {"by": "g", "label": "y", "prediction": "p", "score": "s", "max_difference": 0.5}
+    suite = fc.Suite(check, **roles, **EXCLUDING)
+    history = fill(
+        {1: people(), 2: people(seed=1), 3: people(seed=2).with_columns(**change)}, suite
+    )
+    assert suite.evaluate(history.window(last=3)).results[0].reason == reason
+
+
+def test_a_night_that_spells_its_decisions_anew_is_an_error_and_voids_a_waiver(fill):
+    def spelt(table, word):
+        return table.with_columns(p=pl.when(p=1).then(pl.lit(word)).otherwise(pl.lit("deny")))
+
+    waivers = [{"owner": "risk team", "reason": "known", "expires": "2999-01-01"}]
+    check = fc.demographic_parity(by="g", min_ratio=0.8, on_inconclusive="warn", waivers=waivers)
+    suite = fc.Suite(check, prediction="p", positive="approve")
+    history = fill({1: spelt(UNFAIR, "approve"), 2: spelt(UNFAIR, "accept")}, suite)
+    with pytest.raises(fc.DataError, match="In the partition '2': .* never holds 'approve'"):
+        suite.evaluate(history.window(last=2))
+    assert suite.evaluate(fill({2: spelt(UNFAIR[-3:], "")}, suite).window(last=2)).passed
+    suite = fc.Suite(check, prediction="p")
+    history = fill({1: UNFAIR, 2: UNFAIR.with_columns(p=0)})
+    assert suite.evaluate(history.window(last=2)).results[0].waiver.state == "void"
+
+
+def test_what_would_spoil_later_nights_does_not_get_in(fill):
+    history = fill(days(1))
+    for tables, message in [
+        ({"2026-03-01": FAIR.with_columns(p=0.3)}, "as probabilities do"),
+        ({"2026-3-2": FAIR}, "order is not known"),
+        ({"20260301": FAIR}, "are one day"),
+    ]:
+        with pytest.raises(fc.DataError, match=message):
+            fill(tables)
+    assert history.window(last=9) == FOUR_FIFTHS.tally(FAIR)
+
+
+def test_an_empty_day_is_missing_and_months_have_no_missing_days(fill):
+    history = fill({"2026-01-01": FAIR, "2026-02-01": FAIR.clear(), "2026-03-01": FAIR})
+    assert len(FOUR_FIFTHS.evaluate(history.window(last=3)).results[0].tables["trend"]) == 3
+    with pytest.raises(fc.DataError, match="no rows for 1 day"):
+        history.window(days=1, until="2026-02-01", max_missing_days=0)
 
 
 def test_a_partition_that_was_delivered_twice_is_noted(fill):
@@ -157,8 +231,8 @@ def test_a_tally_that_was_put_there_by_hand_counts_once(fill, tmp_path):
         (["a"], {"days": 1.5}, "whole number from 1"),
         (["a"], {"days": 3}, "'a' has none"),
         (days(1), {"days": 3, "until": "2026-02-30"}, "'2026-02-30' has none"),
-        (days(1), {"last": 3, "until": "latest"}, "holds no partition"),
-        (["a", *days(1)], {"last": 1}, "order is not known"),
+        (days(2), {"last": 3, "until": "2026-03-01"}, "holds no partition"),
+        (["a"], {"last": 1, "until": "2026-03-01"}, "order is not known"),
         ([], {"last": 1}, "Cannot read the history"),
     ],
 )

@@ -64,6 +64,23 @@ def test_a_join_gives_the_result_of_the_joined_rows_and_counts_the_unmatched(loa
     assert "Joined 'y': 50 of 280 predictions found no match, and 20 rows" in str(report)
 
 
+def test_one_table_can_give_the_key_of_the_next(load):
+    loans = fc.join(load(PREDICTIONS.drop("person")), load(WHOLE.drop("g", "p")), on="ssn")
+    report = SUITE.evaluate(fc.join(loans, load(GROUPS), on="person"))
+    assert figures(report) == figures(SUITE.evaluate(EXPECTED.with_columns(WHOLE[:280, "y"])))
+
+
+def test_text_keys_match_numbers_and_blank_ones_match_nothing(load):
+    other = pl.DataFrame({"ssn": ["1", "2", "SSN-4711", " "], "y": 1})
+    report = SUITE.evaluate(fc.join(load(WHOLE.drop("y")), load(other), on="ssn"))
+    assert report.tables["joins"] == (
+        {"columns": ["y"], "rows": 300, "unmatched": 298, "spare": 2},
+    )
+    blank = WHOLE.drop("y").with_columns(ssn=pl.lit(" "))
+    report = SUITE.evaluate(fc.join(load(blank), load(other), on="ssn"))
+    assert report.tables["joins"][0]["unmatched"] == 300
+
+
 def test_a_repeated_key_is_an_error_that_shows_no_key(load):
     twice = pl.concat([WHOLE, WHOLE[277:279], WHOLE[277]])
     left, right = (table.select("ssn", "p") for table in (WHOLE, twice))

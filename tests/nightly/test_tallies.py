@@ -45,7 +45,7 @@ def test_saved_parts_give_the_result_of_all_the_rows(cuts, tmp_path):
     assert figures(WIDE.evaluate(total)) == approximately(figures(WIDE.evaluate(TABLE)))
 
 
-@given(st.lists(st.none() | st.text(max_size=4), max_size=6), st.floats(0, 1e60))
+@given(st.lists(st.none() | st.text(max_size=4), max_size=6), st.floats(1e-60, 1e60))
 def test_any_groups_and_weights_come_back_as_they_were(tmp_path, groups, weight):
     table = pl.DataFrame({"g": pl.Series(groups, dtype=pl.String)}).with_columns(p=1, w=weight)
     tally = fc.Suite(FOUR_FIFTHS.checks, weight="w").tally(table, partition=7)

@@ -79,6 +79,8 @@ def test_with_confidence_a_smaller_gap_is_waived_too_and_the_ceiling_needs_proof
     near = selections(a=(48, 80), b=(19, 40))
     assert outcome(waived(confidence=0.95), near) == ("inconclusive", False, "applied")
     assert outcome(waived({"min_ratio": 0.7}, confidence=0.95), near)[1:] == (True, "exceeded")
+    lenient = waived({"min_ratio": 0.6}, confidence=0.95, on_inconclusive="warn")
+    assert outcome(lenient, selections(a=(600, 1000), b=(8, 30))) == ("fail", True, "exceeded")
 
 
 def test_a_waiver_covers_its_own_check_alone():

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairchecks as fc
-from tests.helpers import DRIVERS, FOUR_FIFTHS, confusions, people, selections
+from tests.helpers import DRIVERS, FOUR_FIFTHS, confusions, people, repeated, selections
 
 ROLES = {"by": "g", "label": "y", "prediction": "p", "max_difference": 0.1}
 
@@ -57,6 +57,34 @@ def test_a_count_that_two_checks_give_together_is_hidden():
         set(),
         {"a", "b"},
     ]
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        [fc.demographic_parity(prediction="p"), fc.equal_opportunity(prediction="p", label="y")],
+        [fc.demographic_parity(score="s", cutoff=cutoff) for cutoff in (0.5, 0.7)],
+        [fc.demographic_parity(prediction="c", classes=["x", "z"])],
+    ],
+    ids=["false positives", "between cutoffs", "another class"],
+)
+def test_other_counts_that_follow_by_subtraction_are_hidden(checks):
+    rows = [(1, 1, 0.9, "x", 50), (1, 0, 0.1, "z", 50), (0, 0, 0.1, "z", 50)]
+    rows = [
+        (g, *row)
+        for g, n in (("a", 3), ("b", 30), ("c", 40))
+        for row in (*rows, (0, 1, 0.6, "o", n))
+    ]
+    report = fc.evaluate(repeated("g y p s c", *rows), checks, by="g", max_difference=0.1)
+    assert hidden(report.hide_counts(10)) == {"a", "b"}
+    assert hidden(report.hide_counts(3)) == set()
+
+
+def test_the_days_that_a_window_lacks_are_still_told(tmp_path):
+    history = fc.History(tmp_path)
+    history.add(FOUR_FIFTHS.tally(DRIVERS, partition="2026-01-20"))
+    report = FOUR_FIFTHS.evaluate(history.window(days=14, until="2026-01-20"))
+    assert report.hide_counts(10).notes[:2] == report.notes
 
 
 def test_people_who_were_left_out_are_hidden_too():
