@@ -2,11 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Airflow and Spark are large, so their tests run only where they are installed.
-EXTRAS := contracts,dask,excel,gx,pandera,sql
-OLDEST := contracts excel gx pandera sql
+EXTRAS := contracts,dask,excel,gx,pandera,plots,sql
+OLDEST := contracts excel gx pandera plots sql
 export GX_ANALYTICS_ENABLED = false
 
-.PHONY: demo test test-oldest lint simulate generated
+.PHONY: demo test test-oldest lint simulate bench generated
 
 demo: $(VENV)/.demo
 	$(BIN)/python sample_pipelines/loans.py
@@ -33,6 +33,12 @@ lint: $(VENV)/.lint
 simulate: $(VENV)/.demo
 	$(BIN)/python benchmarks/error_rates.py
 	$(BIN)/python benchmarks/other_bounds.py
+	$(BIN)/python benchmarks/nightly_rates.py
+
+# To run some of the contests, name them: make bench ONLY="memory parquet"
+bench: $(VENV)/.bench
+	FAIRCHECKS_BENCH_AEQUITAS=$(abspath $(VENV))/aequitas/bin/python \
+		$(BIN)/python -m benchmarks.speed $(ONLY)
 
 # Rewrites the files that are derived from others.
 generated: $(VENV)/.test
@@ -49,6 +55,13 @@ $(VENV)/.demo: pyproject.toml $(VENV)/.pip
 
 $(VENV)/.test: pyproject.toml $(VENV)/.pip
 	$(BIN)/python -m pip install --quiet -e '.[$(EXTRAS)]' --group test
+	touch $@
+
+# aequitas holds pandas back, so it has an environment of its own.
+$(VENV)/.bench: $(VENV)/.test
+	$(BIN)/python -m pip install --quiet -e '.[spark]'
+	$(BIN)/python -m venv $(VENV)/aequitas
+	$(VENV)/aequitas/bin/python -m pip install --quiet aequitas==1.1.0 pyarrow
 	touch $@
 
 $(VENV)/.lint: $(VENV)/.test

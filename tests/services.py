@@ -6,15 +6,30 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 PASSWORD = "s3cret-of-the-tests"
+# On small tables, Java and Spark spend longer compiling and planning than they gain by it.
+QUICK_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+QUICK_SPARK = {
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+}
 
 
 @pytest.fixture(scope="session")
 def postgres():
+    with postgres_server() as url:
+        yield url
+
+
+@contextmanager
+def postgres_server():
     """The URL of a new PostgreSQL server."""
     found = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
@@ -46,14 +61,21 @@ def need_spark():
     pyspark = pytest.importorskip("pyspark", reason="PySpark is not installed")
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         pytest.skip("Java is not installed")
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "JAVA_TOOL_OPTIONS": QUICK_JAVA}
     return pyspark
 
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    """A local Spark session."""
     need_spark()
+    session = spark_session(tmp_path_factory.mktemp("spark"), QUICK_SPARK)
+    yield session
+    session.stop()
+
+
+def spark_session(folder, more=None):
+    """A local Spark session."""
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     from pyspark.sql import SparkSession
 
     settings = {
@@ -61,9 +83,7 @@ def spark(tmp_path_factory):
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.session.timeZone": "UTC",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.driver.host": "127.0.0.1",
     }
-    session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
-    yield session
-    session.stop()
+    return SparkSession.builder.master("local[2]").config(map=settings | (more or {})).getOrCreate()

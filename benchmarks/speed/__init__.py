@@ -1,0 +1,1 @@
+"""fairchecks and its peers side by side. Run it with `make bench`."""

@@ -1,0 +1,77 @@
+"""Seeded synthetic tables, written in parts so that memory stays flat."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+RACES = {
+    "White": 0.55,
+    "Hispanic": 0.17,
+    "Black": 0.15,
+    "Asian": 0.07,
+    "Other": 0.04,
+    "Native American": 0.02,
+}
+ATTRIBUTES = {f"a{at}": values for at, values in enumerate((2, 3, 5, 6, 10, 20, 35, 50))}
+CSV_FORMS = {
+    "csv": {},
+    "quoted.csv": {"quote_style": "non_numeric"},
+    "crlf.csv": {"line_terminator": "\r\n"},
+}
+_PART_ROWS = 500_000
+
+
+def decisions(rng, size, start):
+    """Eight columns, of which the suite reads four. One race is selected less often."""
+    race = rng.choice(len(RACES), size, p=list(RACES.values()))
+    score = rng.beta(2, 2, size) * np.where(race == 2, 0.85, 1)
+    return {
+        "id": np.arange(start, start + size),
+        "race": pl.Series(list(RACES)).gather(race),
+        "sex": pl.Series(["Female", "Male"]).gather(rng.integers(2, size=size)),
+        "age": rng.integers(18, 90, size),
+        "income": rng.uniform(1e4, 1e5, size).round(2),
+        "score": score.round(6),
+        "y": (rng.random(size) < score).astype(np.int64),
+        "p": (score >= 0.5).astype(np.int64),
+    }
+
+
+def wide(rng, size, _):
+    return _groups(rng, size, ATTRIBUTES)
+
+
+def branches(rng, size, _):
+    return _groups(rng, size, {"branch": 10_000})
+
+
+def _groups(rng, size, attributes):
+    columns = {
+        name: pl.Series([f"{name[0]}-{at}" for at in range(n)]).gather(rng.integers(n, size=size))
+        for name, n in attributes.items()
+    }
+    score = rng.random(size)
+    outcomes = {"y": rng.random(size) < score, "p": score >= 0.5}
+    return columns | {name: values.astype(np.int64) for name, values in outcomes.items()}
+
+
+def write(path):
+    """Write the table that a name such as decisions-1000.parquet describes."""
+    kind, rest = Path(path).name.split("-")
+    rows, form = rest.split(".", 1)
+    make = {each.__name__: each for each in (decisions, wide, branches)}[kind]
+
+    def parts(*_):
+        for start in range(0, int(rows), _PART_ROWS):
+            size = min(_PART_ROWS, int(rows) - start)
+            yield pl.DataFrame(make(np.random.default_rng(start), size, start))
+
+    table = register_io_source(parts, schema=next(parts()).schema)
+    if form == "parquet":
+        table.sink_parquet(path)
+    else:
+        table.sink_csv(path, **CSV_FORMS[form])
+    os.sync()  # or the system would write it out during a timed run

@@ -1,0 +1,111 @@
+"""fairchecks' entries. Each takes a file, prepares, and gives what to time and how to read it."""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import polars as pl
+
+import fairchecks as fc
+from benchmarks.speed import answers, tables
+
+CRITERIA = (fc.demographic_parity, fc.equalized_odds, fc.predictive_parity, fc.sufficiency)
+
+
+def suite(groupings=answers.BY, more=()):
+    checks = [criterion(by=list(by)) for criterion in CRITERIA for by in groupings]
+    roles = {"label": "y", "prediction": "p", "score": "score"}
+    return fc.Suite([*checks, *more], **roles, max_difference=0.1, confidence=0.95)
+
+
+def _evaluating(checks, table):
+    return lambda: checks.evaluate(table), lambda report: answers.of_report(report.to_dict())
+
+
+def on(path, form):
+    """The suite, on the table in one of the forms of `tables`."""
+    return _evaluating(suite(), getattr(tables, form)(path))
+
+
+def scan(path):
+    return _evaluating(suite(), fc.scan(path))
+
+
+def sql(path, form):
+    import fairchecks.sql
+
+    connection = getattr(tables, form)(path)
+    return _evaluating(suite(), fairchecks.sql.scan(connection, table="decisions"))
+
+
+def wide(path, form=None):
+    return _evaluating(suite(tables.WIDE_BY), tables.lazy(path) if form else fc.scan(path))
+
+
+def scores(path):
+    more = [fc.calibration(by=list(by), max_error=0.05) for by in answers.BY]
+    more += [fc.parity("auc", by=list(by)) for by in answers.BY]
+    return _evaluating(suite(more=more), tables.memory(path))
+
+
+def after_the_scan(path):
+    checks = suite([("branch",)])
+    tally = checks.tally(pl.scan_parquet(path))
+    _, read = _evaluating(checks, tally)
+    # A copy, since a tally keeps what evaluation has worked out from it.
+    return lambda: checks.evaluate(dataclasses.replace(tally)), read
+
+
+def pandera(path):
+    import pandera.polars as pa
+
+    import fairchecks.pandera
+
+    schema = pa.DataFrameSchema(checks=fairchecks.pandera.checks(suite()))
+    table = tables.memory(path)
+    warnings.simplefilter("ignore", fc.FairnessWarning)
+
+    def run():
+        try:
+            schema.validate(table, lazy=True)
+        except pa.errors.SchemaErrors as errors:
+            return [error.result for error in errors.schema_errors]
+        return []
+
+    # pandera tells only of the checks that block.
+    return run, lambda found: answers.of_report({"results": [each.to_dict() for each in found]})
+
+
+def gx(path):
+    import great_expectations
+
+    import fairchecks.gx
+
+    expectations = fairchecks.gx.expectations(suite())
+    checks = great_expectations.ExpectationSuite(name="speed", expectations=expectations)
+    table = tables.memory(path)
+
+    def read(found):
+        return answers.of_report({"results": [each.result["details"] for each in found.results]})
+
+    return lambda: fairchecks.gx.evaluate(table, checks), read
+
+
+def command(path):
+    suite().to_yaml(stored := Path(path).with_name("suite.yaml"))
+    words = ["-m", "fairchecks", "validate", path, "--suite", stored, "--format", "json"]
+
+    def run():
+        return subprocess.run([sys.executable, *words], stdout=subprocess.PIPE, check=False).stdout
+
+    return run, lambda text: answers.of_report(json.loads(text))
+
+
+def python(_, statement):
+    """A new interpreter that runs one statement, with its compiled files kept."""
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return lambda: subprocess.run([sys.executable, "-c", statement], check=True, env=env), None

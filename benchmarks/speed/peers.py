@@ -1,0 +1,130 @@
+"""The others' entries, written as their users would write them. None imports fairchecks."""
+
+from benchmarks.speed import answers
+
+_QUERY = "SELECT race, sex, y, p, COUNT(*) AS n FROM decisions GROUP BY race, sex, y, p"
+_KEYS = ["race", "sex", "y", "p"]
+
+
+def _table(path, form):
+    from benchmarks.speed import tables  # which needs Polars
+
+    return getattr(tables, form)(path)
+
+
+def polars(path, form, by=("race", "sex"), groupings=answers.BY):
+    """The floor: one group-by, on the streaming engine, which is Polars' faster one here."""
+    query = _table(path, form).lazy().group_by(*by, "y", "p").len("n")
+    return (
+        lambda: query.collect(engine="streaming"),
+        lambda cells: answers.of_counts(cells.to_dicts(), groupings),
+    )
+
+
+def separately(path):
+    from benchmarks.speed.tables import WIDE_BY
+
+    runs, reads = zip(*(polars(path, "lazy", by, [by]) for by in WIDE_BY), strict=True)
+
+    def read(found):
+        return {
+            k: v for each, cells in zip(reads, found, strict=True) for k, v in each(cells).items()
+        }
+
+    return lambda: [run() for run in runs], read
+
+
+def arrow(path):
+    table = _table(path, "arrow")
+    return (
+        lambda: table.group_by(_KEYS).aggregate([([], "count_all")]),
+        lambda cells: answers.of_counts(cells.rename_columns({"count_all": "n"}).to_pylist()),
+    )
+
+
+def pandas(path):
+    table = _table(path, "pandas")
+    return (
+        lambda: table.groupby(_KEYS).size(),
+        lambda cells: answers.of_counts(cells.reset_index(name="n").to_dict("records")),
+    )
+
+
+def sql(path, form):
+    connection = _table(path, form)
+    return lambda: connection.execute(_QUERY).fetchall(), _of_tuples
+
+
+def spark(path):
+    table = _table(path, "spark")
+    return lambda: table.groupBy(*_KEYS).count().collect(), _of_tuples
+
+
+def _of_tuples(rows):
+    return answers.of_counts([dict(zip([*_KEYS, "n"], row, strict=True)) for row in rows])
+
+
+def _labelled(path, columns):
+    """A pandas table, with a column for the groups of each of the suite's groupings."""
+    import pandas as pd
+
+    table = pd.read_parquet(path, columns=["race", "sex", *columns])
+    return table.assign(**{"race&sex": table["race"] + "&" + table["sex"]})
+
+
+def aequitas(path):
+    from aequitas.group import Group
+
+    table, columns = _labelled(path, ["y", "p"]), ["&".join(by) for by in answers.BY]
+    names = dict(zip(("pprev", "tpr", "fpr", "precision", "npv"), answers.METRICS, strict=True))
+
+    def read(found):
+        return {
+            answers.name([row["attribute_name"]], [row["attribute_value"]], ours): row[theirs]
+            for row in found[0].to_dict("records")
+            for theirs, ours in names.items()
+        }
+
+    return lambda: Group().get_crosstabs(table, None, columns, "p", "y"), read
+
+
+def fairlearn(path):
+    from fairlearn import metrics
+    from sklearn.metrics import precision_score
+
+    table = _labelled(path, ["y", "p"])
+    functions = {name: getattr(metrics, name, precision_score) for name in answers.METRICS}
+    functions["negative_predictive_value"] = lambda y, p: precision_score(y, p, pos_label=0)
+
+    def by_group(by):
+        given = {"y_true": table["y"], "y_pred": table["p"], "sensitive_features": table[by]}
+        return metrics.MetricFrame(metrics=functions, **given).by_group
+
+    def read(found):
+        return {
+            answers.name([frame.index.name], [group], metric): value
+            for frame in found
+            for (group, metric), value in frame.stack().items()
+        }
+
+    return lambda: [by_group("&".join(by)) for by in answers.BY], read
+
+
+def scikit_learn(path):
+    """Each group's exact AUC, and its calibration error in ten bins."""
+    from sklearn.metrics import roc_auc_score
+
+    table = _labelled(path, ["y", "score"])
+
+    def run():
+        found = {}
+        for by in map("&".join, answers.BY):
+            for group, rows in table.groupby(by):
+                y, score = rows["y"], rows["score"]
+                errors = (y - score).groupby((score * 1e6).round() // 100_000).sum()
+                found[answers.name([by], [group], "auc")] = roc_auc_score(y, score)
+                error = errors.abs().sum() / len(rows)
+                found[answers.name([by], [group], "calibration_error")] = error
+        return found
+
+    return run, dict
