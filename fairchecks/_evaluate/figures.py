@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairchecks._evaluate.gaps import Gaps
+from fairchecks._evaluate.groups import GroupId
 from fairchecks._evaluate.population import Population
 from fairchecks._report import GroupRate, Observed
 from fairchecks._spec.rule import Rule
@@ -60,7 +61,7 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRat
     nothing = [None] * groups
     return _rows(
         groups,
-        group=[dict(zip(rule.by, group, strict=True)) for group in population.ids],
+        group=_named(rule.by, population.ids),
         metric=[contrast.metric.name] * groups,
         value=_finite(shown.value),
         numerator=shown.numerator.astype(kind).tolist() if is_count else nothing,
@@ -74,6 +75,14 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRat
         lower=_finite(lower),
         upper=_finite(upper),
     )
+
+
+def _named(columns: Sequence[str], ids: Sequence[GroupId]) -> list[dict[str, str | None]]:
+    named = [{columns[0]: group[0]} for group in ids]
+    for at in range(1, len(columns)):
+        for values, group in zip(named, ids, strict=True):
+            values[columns[at]] = group[at]
+    return named
 
 
 def _finite(numbers: Floats) -> list[float | None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 from fairchecks._evaluate import figures
@@ -119,10 +120,11 @@ def judge(rule: Rule, tally: Tally) -> Result:
         decided_by="observed" if rule.confidence is None else "bounds",
         observed=observed,
         groups=tuple(
-            row
-            for each in segments
-            for gaps in each.gaps
-            for row in figures.group_rates(rule, each.population, gaps)
+            chain.from_iterable(
+                figures.group_rates(rule, each.population, gaps)
+                for each in segments
+                for gaps in each.gaps
+            )
         ),
         excluded=tuple(left for each in populations for left in each.excluded),
         notes=(*table.notes, *_notes(worst, segments)),

@@ -19,7 +19,7 @@ Flags = NDArray[np.bool_]
 
 # The arm of a mean about which nothing is known. Its square still fits a float.
 UNBOUNDED = 1e100
-_MANY = 1000
+_MANY = 500
 
 
 class Arms(NamedTuple):
@@ -40,22 +40,12 @@ def divide(top: Floats, bottom: Floats) -> Floats:
         return top / bottom
 
 
-def least_share(hits: Floats, misses: Floats, tail: float) -> Floats:
-    """Give Clopper and Pearson's lower limit. The upper one is 1 less that of the failures."""
+def _least_shares(counts: Floats, tail: float) -> Floats:
+    """Give Clopper and Pearson's lower limits for a row of successes and a row of failures."""
     from scipy.special import betaincinv  # SciPy is slow to import
 
-    def invert(hits: Floats, misses: Floats) -> Floats:
-        # A limit that could not be computed must widen the bounds, never narrow them.
-        return np.where(hits > 0, np.fmax(betaincinv(hits, misses + 1, tail), 0.0), 0.0)
-
-    if hits.size <= _MANY:
-        return invert(hits, misses)
-    # Each limit takes microseconds, and among many groups the same counts recur.
-    pairs, place = np.unique(hits.ravel() + 1j * misses.ravel(), return_inverse=True)
-    parts = np.array_split(pairs, min(os.cpu_count() or 1, len(pairs) // _MANY + 1))
-    with ThreadPoolExecutor(len(parts)) as pool:
-        limits = list(pool.map(lambda part: invert(part.real, part.imag), parts))
-    return np.concatenate(limits)[place].reshape(hits.shape)
+    # A limit that could not be computed must widen the bounds, never narrow them.
+    return np.where(counts > 0, np.fmax(betaincinv(counts, counts[::-1] + 1, tail), 0.0), 0.0)
 
 
 @dataclass(frozen=True)
@@ -145,6 +135,23 @@ class Estimates:
         share = divide(self.total, self.mass).clip(0, 1)
         return np.array([share, 1 - share])
 
+    @cached_property
+    def _distinct(self) -> tuple[Indices, Indices]:
+        """One group for each share and size that occur, and each group's place among them."""
+        pairs = np.column_stack([self._shares[0], self.trials]).view(np.complex128).ravel()
+        return np.unique(pairs, return_index=True, return_inverse=True, equal_nan=False)[1:]
+
+    def _limits(self, trials: Floats, tail: float) -> Floats:
+        """Each limit takes microseconds, so many groups share equal ones, and use every core."""
+        counts = self._shares * trials
+        if len(trials) <= _MANY:
+            return _least_shares(counts, tail)
+        examples, place = self._distinct
+        parts = np.array_split(examples, min(os.cpu_count() or 1, len(examples) // _MANY + 1))
+        with ThreadPoolExecutor(len(parts)) as pool:
+            limits = pool.map(lambda part: _least_shares(counts[:, part], tail), parts)
+            return np.hstack(list(limits))[:, place]
+
     def arms(self, tail: float, growth: float = 1.0) -> Arms:
         """Give the arms at a tail probability, as they would be with `growth` times the people."""
         from scipy import special  # SciPy is slow to import
@@ -161,8 +168,7 @@ class Estimates:
             least, most = self.span
             return Arms(value, np.clip(value - least, 0, arm), np.clip(most - value, 0, arm))
         else:
-            counts = self._shares * trials
-            limits = least_share(counts, counts[::-1], tail)
+            limits = self._limits(trials, tail)
             low, high = limits[0] - self.error, 1 - limits[1] + self.error
             if self.law == "f1":
                 low, high = 2 * low / (1 + low), 2 * high / (1 + high)

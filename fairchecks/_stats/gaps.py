@@ -49,10 +49,15 @@ def _least_ratio(top: Arms, bottom: Arms) -> Floats:
     return np.where(a > 0, divide(a, c + np.sqrt(np.maximum(c * c - a * b, 0))), 0.0)
 
 
+def _both(one: Floats, other: Floats) -> Floats:
+    """Combine two arms. Their squares fit a float, so this need not be the slower `hypot`."""
+    return np.sqrt(one * one + other * other)
+
+
 DIFFERENCE = Scale(
     observed=lambda high, low: high - low,
-    least=lambda high, low: high.value - low.value - np.hypot(high.down, low.up),
-    most=lambda high, low: high.value - low.value + np.hypot(high.up, low.down),
+    least=lambda high, low: high.value - low.value - _both(high.down, low.up),
+    most=lambda high, low: high.value - low.value + _both(high.up, low.down),
     none=0.0,
     widest=1.0,
     sign=1,

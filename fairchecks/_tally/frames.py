@@ -24,6 +24,8 @@ from fairchecks.errors import DataError
 
 PILOT_ROWS = 1000
 _PARTS_HELD = 16
+# Up to here, the streaming engine takes longer to start than it saves.
+_TINY_ROWS = 5000
 
 # For each grouping, tables of cells that are still to be added up.
 Parts = dict[Grouping, list[pl.DataFrame]]
@@ -88,9 +90,7 @@ def _count_each(plan: Plan, frames: Iterable[pl.DataFrame]) -> Parts:
         reader = Reader(PolarsOperations(plan, schema))
         for grouping, held in list(parts.items()):
             with _sparing(plan, grouping, parts):
-                held.append(
-                    _group(frame.lazy(), grouping, reader, _shifts(frame, grouping, reader))
-                )
+                held.append(_group(frame, grouping, reader, _shifts(frame, grouping, reader)))
                 if len(held) > _PARTS_HELD or sum(part.height for part in held) > CELLS.value:
                     held[:] = [cells.add_cells(grouping, held)]
     return parts
@@ -127,16 +127,19 @@ def _shifts(frame: pl.DataFrame, grouping: Grouping, reader: Reader) -> dict[Ter
 
 
 def _group(
-    frame: pl.LazyFrame,
+    rows: pl.DataFrame | pl.LazyFrame,
     grouping: Grouping,
     reader: Reader,
     shifts: dict[Term, float],
     guard: Guard | None = None,
 ) -> pl.DataFrame:
     keys, sums, least, most = reader.row(grouping, shifts)
-    frame = frame.select(**keys, **sums, **least, **most)
+    frame = rows.lazy().select(**keys, **sums, **least, **most)
     if guard is not None:
         frame = _tapped(frame, guard)
     totals = [pl.len().alias("rows"), *map(pl.sum, sums), *map(pl.min, least), *map(pl.max, most)]
-    result = frame.group_by(*keys).agg(totals).collect(engine="streaming")
+    is_tiny = isinstance(rows, pl.DataFrame) and rows.height <= _TINY_ROWS
+    result = (
+        frame.group_by(*keys).agg(totals).collect(engine="in-memory" if is_tiny else "streaming")
+    )
     return cells.from_result(grouping, result, shifts)

@@ -78,6 +78,17 @@ SUITE = fc.Suite(
     missing_values="exclude",
 )
 ADDITIVE = fc.Suite(check for check in SUITE.checks if "scoring_rate" not in repr(check))
+# One group-by with each kind of key and of total, for engines that take seconds over each.
+EACH_KIND = fc.Suite(
+    [
+        fc.parity("scoring_rate", score="risk"),
+        fc.parity(
+            "mean_score", score="price", weight="w", count="n", by=["day", "decimal", "kind"]
+        ),
+    ],
+    by="text",
+    max_difference=0.2,
+)
 FAULTS = [
     (NAN, {"weight": "x"}, "null or NaN in 1 row"),
     (None, {"count": "x"}, "null or NaN in 1 row"),
@@ -90,10 +101,10 @@ FAULTS = [
 ]
 
 
-def conforms(convert):
-    for table in (mixed(), mixed().clear()):
-        expected = SUITE.evaluate(table)
-        found = SUITE.evaluate(convert(table))
+def conforms(convert, on_no_rows=SUITE):
+    for suite, table in ((SUITE, mixed()), (on_no_rows, mixed().clear())):
+        expected = suite.evaluate(table)
+        found = suite.evaluate(convert(table))
         assert (found.rows, figures(found)) == (
             expected.rows,
             approximately(figures(expected), 1e-5),
@@ -106,8 +117,9 @@ def conforms(convert):
             judge(convert(table), **options)
 
 
-def test_a_dataframe_engine_conforms(remote):
-    conforms(remote)
+def test_a_dataframe_engine_conforms(remote, request):
+    is_slow = request.node.callspec.id in ("dask", "spark")
+    conforms(remote, EACH_KIND if is_slow else SUITE)
 
 
 def test_a_database_conforms(database):

@@ -17,7 +17,7 @@ from fairchecks._evaluate.population import read_populations
 from fairchecks._evaluate.table import read_table
 from fairchecks._evaluate.verdict import decide, judge
 from fairchecks._report import GroupRate
-from fairchecks._stats.arms import least_share
+from fairchecks._stats.arms import Estimates
 from fairchecks._tally.plan import need
 from tests.helpers import people
 
@@ -80,10 +80,13 @@ def test_a_row_is_what_its_constructor_makes():
 
 
 def test_the_limits_of_many_groups_are_each_groups_own():
-    sizes = np.random.default_rng(0).integers(1, 90, (2, 3000))
+    sizes = np.random.default_rng(0).integers(1, 90, 3000)
     hits = np.random.default_rng(1).integers(sizes + 1)
-    expected, _ = proportion_confint(hits, sizes, alpha=0.1, method="beta")
-    assert least_share(hits * 1.0, sizes * 1.0 - hits, 0.05) == pytest.approx(expected, abs=1e-12)
+    sums = np.column_stack([hits, sizes - hits] * 2 + [sizes]).astype(float)
+    value, down, up = Estimates.of_shares(sums, weighted=False).arms(0.05)
+    low, high = proportion_confint(hits, sizes, alpha=0.1, method="beta")
+    assert value - down == pytest.approx(low, abs=1e-12)
+    assert value + up == pytest.approx(high, abs=1e-12)
 
 
 @given(st.lists(st.integers(0, 60)))
