@@ -29,7 +29,7 @@ UNEQUAL = labels(a=(600, 400), b=(400, 600))
 )
 def test_two_equal_groups_give_the_known_figures(positives, least, most, linear):
     table = labels(a=(positives, 1000 - positives), b=(400, 600))
-    found = feasibility(suite(PARITY, ODDS, PRECISION), table)
+    found = feasibility(suite(PARITY, ODDS, PRECISION), table, time_limit=600)
     assert least - 0.0005 <= found.lower <= found.upper <= most
     assert (found.status, found.settled, found.present) == ("feasible", True, None)
     found = feasibility(suite(PARITY, ODDS), table)
