@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from os import PathLike
+from os import PathLike, fspath
 
 from fairchecks._evaluate.baseline import is_usable
 from fairchecks._report import Report, Result
@@ -35,7 +35,9 @@ def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, 
                 f"The check {quote(rule.name)} has max_worsening but no baseline. Give an earlier "
                 "report as baseline, or the present model's column as baseline_prediction."
             )
-        found[rule.name] = _find(rule, source if isinstance(source, Report) else load(source))
+        found[rule.name] = _find(
+            rule, source if isinstance(source, Report) else load(fspath(source))
+        )
     return found
 
 

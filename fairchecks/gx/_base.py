@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from great_expectations.core.suite_parameters import is_suite_parameter
@@ -98,7 +100,17 @@ class FairnessExpectation(BatchExpectation):
     def _suite(self, **changes: Any) -> Suite:
         options = {key: getattr(self, key) for key in self.success_keys}
         options["severity"] = getattr(self.severity, "value", self.severity)
-        return Suite(Check.from_dict({"criterion": self.criterion, **options, **changes}))
+        check = {"criterion": self.criterion, **options, **changes}
+        try:
+            text = json.dumps(check)
+        except TypeError:  # a field was given something that is not plain
+            return Suite(Check.from_dict(check))
+        return _suite_of(text)
+
+    def _get_success_kwargs(self) -> dict[str, Any]:
+        """Give what GX would. It builds the whole configuration anew for each of the many keys."""
+        given, keys = self.configuration.kwargs, (*self.success_keys, *self.domain_keys)
+        return {key: given.get(key, self._get_default_value(key)) for key in keys}
 
     def get_validation_dependencies(
         self, execution_engine: Any = None, runtime_configuration: dict[str, Any] | None = None
@@ -177,6 +189,12 @@ class FairnessExpectation(BatchExpectation):
         **_: Any,
     ) -> Any:
         return _docs.observed(result)
+
+
+@lru_cache(maxsize=256)
+def _suite_of(check: str) -> Suite:
+    """Resolve a check once, though GX makes and asks each expectation several times in a run."""
+    return Suite(Check.from_dict(json.loads(check)))
 
 
 def _details(result: Result, result_format: dict[str, Any]) -> dict[str, Any]:
