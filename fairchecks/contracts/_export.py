@@ -68,8 +68,9 @@ def sql_rules(table: Table, suite: Suite, dialect: str | None) -> list[dict[str,
 def _describe(rule: Rule) -> str:
     # The standard reads ${NAME} as a variable.
     name = rule.name.replace("${", "$ {")
+    waived = f", waived until {max(w.expires for w in rule.waivers)}" if rule.waivers else ""
     return (
-        f"{name}, {rule.limit_option} {plain_text(rule.limit)}. Values: {_LEGEND}. "
+        f"{name}, {rule.limit_option} {plain_text(rule.limit)}{waived}. Values: {_LEGEND}. "
         "Group spellings are compared exactly. Written by fairchecks, which overwrites edits."
     )
 

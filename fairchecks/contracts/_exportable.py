@@ -49,6 +49,7 @@ _ANY_VALUE = {
     "max_excluded_share",
     "expected_groups",
     "exact_groups",
+    "waivers",
 }
 _SOME_VALUES = {
     "compare": ("pairs", "rest"),
@@ -89,6 +90,8 @@ def _inexpressible(rule: Rule) -> Iterator[str]:
             yield f"the option {quote(name)}"
         elif name in _SHARES and 10**_MOST_DECIMALS % as_written(value).denominator:
             yield f"{quote(name)} with over {_MOST_DECIMALS} decimal places"
+    if any(10**_MOST_DECIMALS % as_written(w.ceiling or 0).denominator for w in rule.waivers):
+        yield f"a waiver's ceiling with over {_MOST_DECIMALS} decimal places"
     for outcome in (rule.label, rule.decision):
         if outcome and _has_long_number(outcome.positive or ()):
             yield f"a number of over {_MOST_DIGITS} digits in {quote(outcome.positive_option)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from enum import IntEnum
 
 from fairchecks._spec.metrics import EVERYONE, FN, FP, TN, TP, Cell, Metric
@@ -34,11 +35,8 @@ def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
     groups, kept = _add_groups(steps, rule, cells)
     pairs = _add_pairs(steps, rule, cells.keys, kept, texts)
     defined = [_is_defined(rule, index) for index in range(len(rule.metrics))]
-    # A null, which some engines give for an overflow, falls to ELSE and so counts as outside.
-    outside = " + ".join(
-        f"CASE WHEN NOT ({is_defined}) OR {_is_within(rule, index)} THEN 0 ELSE 1 END"
-        for index, is_defined in enumerate(defined)
-    )
+    # A pass needs evidence: there are pairs, and every one of them is defined.
+    is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
     wanted = [*rule.expected_groups, *([rule.reference] if rule.reference else [])]
     absent = [f"{count_if(_is_group(steps, rule, cells.keys, g, texts))} <> 1" for g in wanted]
 
@@ -48,7 +46,7 @@ def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
         (Finding.UNDER_TWO_GROUPS, "COUNT(*) < 2", _add_named(steps, rule, cells.keys, kept)),
         (Finding.ABSENT_GROUP, " OR ".join(absent), kept),
         (Finding.TOO_MUCH_EXCLUDED, _too_much_excluded(rule, groups), kept),
-        (Finding.GAP_TOO_WIDE, f"SUM({outside}) > 0", pairs),
+        (Finding.GAP_TOO_WIDE, _too_wide(rule, is_sound), pairs),
         (Finding.CONSTANT_OUTCOME, _constant_outcome(rule), kept),
     ]
     whens = [
@@ -56,12 +54,29 @@ def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
         for finding, condition, step in obstacles
         if condition
     ]
-    # A pass needs evidence: there are pairs, and every one of them is defined.
-    is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
     last = f"CASE WHEN {is_sound} THEN {Finding.PASS:d} ELSE {Finding.UNDEFINED_RATE:d} END"
     return steps.query(
         f"SELECT CASE {' '.join(whens)} ELSE (SELECT {last} FROM {pairs}) END AS finding"
     )
+
+
+def _too_wide(rule: Rule, is_sound: str) -> str:
+    """A waiver lifts this finding alone, so whatever else is wrong with the table still shows."""
+    conditions = [f"{_outside(rule)} > 0"]
+    for leave in rule.waivers:
+        covers = [f"CURRENT_DATE <= CAST('{leave.expires}' AS DATE)", is_sound]
+        covers += [f"{_outside(replace(rule, limit=leave.ceiling))} = 0"] if leave.ceiling else []
+        conditions.append(f"CASE WHEN {' AND '.join(covers)} THEN 1 ELSE 0 END = 0")
+    return " AND ".join(conditions)
+
+
+def _outside(rule: Rule) -> str:
+    # A null, which some engines give for an overflow, falls to ELSE and so counts as outside.
+    cases = (
+        f"CASE WHEN NOT ({_is_defined(rule, at)}) OR {_is_within(rule, at)} THEN 0 ELSE 1 END"
+        for at in range(len(rule.metrics))
+    )
+    return f"SUM({' + '.join(cases)})"
 
 
 def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:

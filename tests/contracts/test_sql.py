@@ -116,6 +116,24 @@ def test_a_bad_count_or_weight_is_no_pass(role, bad):
     assert finding(frame, **{role: "n"}) == (0 if (role, bad) == ("weight", 1.5) else 2)
 
 
+@pytest.mark.parametrize(
+    ("frame", "criterion", "waiver", "expected"),
+    [
+        (UNFAIR, "demographic_parity", {}, 0),
+        (UNFAIR, "demographic_parity", {"max_difference": 0.3}, 0),
+        (UNFAIR, "demographic_parity", {"max_difference": 0.29}, 1),
+        (UNFAIR, "demographic_parity", {"expires": "2020-01-01"}, 1),
+        (UNFAIR.clear(), "demographic_parity", {}, 3),
+        (confusions(a=(9, 0, 1, 0), b=(4, 0, 6, 0)), "predictive_parity", {}, 6),
+        (confusions(a=(9, 1, 1, 9), b=(4, 6, 1, 9), c=(0, 0, 1, 9)), "equal_opportunity", {}, 1),
+    ],
+)
+def test_a_waiver_has_the_effect_that_it_has_in_the_core(frame, criterion, waiver, expected):
+    waivers = [{"owner": "risk team", "reason": "known", "expires": "2999-01-01"} | waiver]
+    assert finding(frame, criterion, waivers=waivers) == expected
+    assert suite_of(criterion, waivers=waivers).evaluate(frame).passed == (expected == 0)
+
+
 def test_one_person_in_ten_billion_decides():
     for more, expected in ((0, 0), (1, 1)):
         counts = [8 * 10**9 + more, 2 * 10**9 - more, 7 * 10**9, 3 * 10**9]
