@@ -1,4 +1,5 @@
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -32,21 +33,23 @@ def test_a_missing_extra_names_its_install_command(extra, host):
 
 @pytest.mark.slow
 def test_the_wheel_holds_the_package_alone_and_runs_outside_the_checkout(tmp_path):
-    succeeds("-m", "build", "--outdir", tmp_path, ROOT)
+    succeeds("-m", "build", "--installer=uv", "--outdir", tmp_path, ROOT)
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"fairchecks"}
     assert "fairchecks/py.typed" in names
-    succeeds("-m", "venv", tmp_path / "env")
-    install = [tmp_path / "env/bin/python", "-m", "pip", "install", "--no-compile", wheel]
-    subprocess.run(install, check=True, capture_output=True)
+    assert "fairchecks/_report/html/style.css" in names
+    succeeds("-m", "uv", "venv", "--python", sys.executable, tmp_path / "env")
+    succeeds("-m", "uv", "pip", "install", "--python", tmp_path / "env", wheel)
     FOUR_FIFTHS.to_yaml(tmp_path / "suite.yaml")
     UNFAIR.write_csv(tmp_path / "t.csv")
     command = [tmp_path / "env/bin/fairchecks", "validate", "t.csv", "--suite", "suite.yaml"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (1, "")
     assert "12 of 40" in run.stdout
+    page = subprocess.run([*command, "--format=html"], cwd=tmp_path, capture_output=True, text=True)
+    assert (page.returncode, "fairchecks[plots]" in page.stdout) == (1, True)
 
 
 def test_a_host_that_exits_on_import_does_not_look_like_a_pass(tmp_path):

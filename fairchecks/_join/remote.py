@@ -65,4 +65,4 @@ def _keyed(
 
 
 def _height(frame: nw.LazyFrame[Any]) -> int:
-    return int(collect(frame.select(nw.len())).item())
+    return int(collect(frame.select(rows=nw.len()))["rows"].item())

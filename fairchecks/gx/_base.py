@@ -97,10 +97,10 @@ class FairnessExpectation(BatchExpectation):
         """Keep this class out of GX's registry."""
         return not hasattr(cls, "criterion")
 
-    def _suite(self, **changes: Any) -> Suite:
+    def _suite(self) -> Suite:
         options = {key: getattr(self, key) for key in self.success_keys}
         options["severity"] = getattr(self.severity, "value", self.severity)
-        check = {"criterion": self.criterion, **options, **changes}
+        check = {"criterion": self.criterion, **options}
         try:
             text = json.dumps(check)
         except TypeError:  # a field was given something that is not plain
@@ -137,7 +137,7 @@ class FairnessExpectation(BatchExpectation):
         except DataError as error:
             return _raised(error)
         success = result.verdict == "pass" or (
-            not result.blocking and self._suite(severity="critical").evaluate(tally).passed
+            not result.blocking and _as_critical(suite).evaluate(tally).passed
         )
         outcome = {
             "observed_value": result.observed.value,
@@ -189,6 +189,12 @@ class FairnessExpectation(BatchExpectation):
         **_: Any,
     ) -> Any:
         return _docs.observed(result)
+
+
+def _as_critical(suite: Suite) -> Suite:
+    """Keep the name, by which a baseline finds the check."""
+    (check,), (name,) = suite.checks, suite.names
+    return Suite(Check.from_dict(check.to_dict() | {"severity": "critical", "name": name}))
 
 
 @lru_cache(maxsize=256)
