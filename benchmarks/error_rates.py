@@ -66,8 +66,11 @@ def verdicts(scenario: Scenario, trials: int) -> Iterator[str]:
         sums = np.column_stack([hits, misses, hits, misses, scenario.sizes]).astype(float)
         shares = Estimates.of_shares(sums, weighted=False)
         gaps = Gaps(rule, between_groups(rule, rule.metrics[0], shares, len(hits), None), 1)
-        unsure = gaps.unsettled.any() or gaps.undefined.any()
-        yield "fail" if gaps.failing.any() else "inconclusive" if unsure else "pass"
+        # The bounds lie on either side of the observed gap, so only one of them can decide.
+        if gaps.outside.any():
+            yield "fail" if gaps.failing.any() else "inconclusive"
+        else:
+            yield "inconclusive" if gaps.unsettled.any() or gaps.undefined.any() else "pass"
 
 
 def share(scenario: Scenario, trials: int) -> Counter:

@@ -21,6 +21,11 @@ POSTGRES_TYPES = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    """Spark's tests are long. Run first, they share one session and keep no worker waiting."""
+    items.sort(key=lambda item: item.get_closest_marker("spark") is None)
+
+
 def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 

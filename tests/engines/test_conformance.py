@@ -78,13 +78,12 @@ SUITE = fc.Suite(
     missing_values="exclude",
 )
 ADDITIVE = fc.Suite(check for check in SUITE.checks if "scoring_rate" not in repr(check))
-# One group-by with each kind of key and of total, for engines that take seconds over each.
+# Few group-bys with every kind of total, for engines that take seconds over each.
 EACH_KIND = fc.Suite(
     [
         fc.parity("scoring_rate", score="risk"),
-        fc.parity(
-            "mean_score", score="price", weight="w", count="n", by=["day", "decimal", "kind"]
-        ),
+        fc.demographic_parity(score="s32", cutoff=0.7, weight="w", count="n"),
+        fc.parity("mean_score", score="price", weight="w", count="n", by=["day", "decimal"]),
     ],
     by="text",
     max_difference=0.2,
