@@ -115,4 +115,7 @@ def _highest(sides: Estimates) -> int | None:
     tied = (sides.value == np.fmax.reduce(sides.value, initial=np.nan)).nonzero()[0].tolist()
     if len(tied) < 2:
         return int(tied[0]) if tied else None
+    # Fractions of counts this small round to the same float only if they are equal.
+    if sides.exact and sides.denominator[tied].max() < 2**26:
+        return int(tied[sides.people[tied].argmax()])
     return int(max(tied, key=lambda at: (sides.fraction(at), sides.people[at])))

@@ -52,12 +52,15 @@ def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
 
 
 def _distinct(text: pl.Series, before: pl.Series | None) -> pl.Series:
-    """Give the distinct values: the same object as before if they are the same few."""
+    """Give the distinct values: the same object as before if they are the same."""
     if before is not None and len(before) <= _FEW:
         counts = [text.null_count() if v is None else (text == v).sum() for v in before]
         if all(counts) and sum(counts) == len(text):
             return before
-    return text.unique(maintain_order=True)
+    found = text.unique(maintain_order=True)
+    if before is not None and len(before) == len(found) and before.sort().equals(found.sort()):
+        return before
+    return found
 
 
 class _CellReader:

@@ -66,9 +66,6 @@ class DenseCounter:
                 keys = {key for grouping in self._plan.groupings for key in grouping.keys}
                 self.is_open = all(_suits(key, types[key.column]) for key in keys)
                 self._coders = {key: Coder() for key in keys if self.is_open}
-                # Once glibc has freed a large block, it keeps smaller ones for reuse. Otherwise
-                # each batch's arrays come from the system anew, which takes half as long again.
-                np.empty(30 << 20, dtype=np.uint8)
             return batch.dtypes == self._first.dtypes
 
     def _count(self, batch: pl.DataFrame) -> int:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import polars as pl
 
 from fairchecks._interrupts import interruptibly
@@ -43,13 +45,17 @@ def run_plan(plan: Plan, source: Source) -> Tally:
 def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
     """Offer each batch to the counter, and have Polars count whatever that leaves."""
     progress = current_progress()
+    # Once glibc has freed a large block, it keeps smaller ones for reuse. Otherwise each batch's
+    # buffers come from the system anew, which can take half as long again.
+    np.empty(30 << 20, dtype=np.uint8)
 
     def sift(batch: pl.DataFrame) -> pl.DataFrame:
         progress.add_rows(batch.height)
         return counter.count(batch)
 
     if not isinstance(frames, pl.LazyFrame):
-        return _count_each(plan, (in_parallel if counter.is_open else map)(sift, frames))
+        left = in_parallel(sift, frames) if counter.is_open else map(sift, frames)
+        return _count_each(plan, _gathered(left))
     reader = Reader(PolarsOperations(plan, frames.collect_schema()))
     rest = _tapped(frames, sift) if counter.is_open or progress.is_watched else frames
     (grouping, *others) = plan.groupings
@@ -78,6 +84,19 @@ def _batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     yield from frame.collect_batches(
         chunk_size=BATCH_ROWS, maintain_order=False, engine="streaming"
     )
+
+
+def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Put small batches of the same types together, since each group-by has a fixed cost."""
+    for _, alike in itertools.groupby(frames, key=lambda frame: frame.schema):
+        held, rows = [], 0
+        for frame in alike:
+            held += [frame] if frame.height or not held else []
+            if (rows := rows + frame.height) >= BATCH_ROWS:
+                yield pl.concat(held, rechunk=False)
+                held, rows = [], 0
+        if held:
+            yield pl.concat(held, rechunk=False)
 
 
 def _count_each(plan: Plan, frames: Iterable[pl.DataFrame]) -> Parts:

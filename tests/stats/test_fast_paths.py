@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 
 import fairchecks as fc
+from fairchecks._evaluate.contrasts import _highest
 from fairchecks._evaluate.gaps import Gaps
 from fairchecks._evaluate.groups import distinct
 from fairchecks._evaluate.growth import growth_to_fail, growth_to_pass
@@ -87,6 +88,19 @@ def test_the_limits_of_many_groups_are_each_groups_own():
     low, high = proportion_confint(hits, sizes, alpha=0.1, method="beta")
     assert value - down == pytest.approx(low, abs=1e-12)
     assert value + up == pytest.approx(high, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("counts", "highest"),
+    [
+        ([(1, 2), (3, 6), (2, 4), (1, 9)], 1),
+        # These two round to one float.
+        ([(2**30 - 1, 2**30), (2**30, 2**30 + 1), (2**31 - 2, 2**31)], 1),
+    ],
+)
+def test_of_tied_groups_the_truly_highest_and_then_the_largest_is_the_yardstick(counts, highest):
+    sums = np.array([[x, n - x, x, n - x, n] for x, n in counts], dtype=float)
+    assert _highest(Estimates.of_shares(sums, weighted=False)) == highest
 
 
 @given(st.lists(st.integers(0, 60)))

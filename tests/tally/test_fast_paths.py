@@ -148,6 +148,15 @@ def test_a_batch_of_other_types_goes_to_polars(densely):
     assert_same_cells(found, WIDE.tally(table))
 
 
+@pytest.mark.parametrize("rows", [1, 130])
+def test_small_batches_are_gathered_whatever_their_types(rows, monkeypatch):
+    monkeypatch.setattr("fairchecks._tally.frames.BATCH_ROWS", rows)
+    table = people().with_columns(pl.col("p").cast(pl.Int8))
+    parts = [*table[:300].iter_slices(50), table.clear(), table[300:].cast({"p": pl.Float32})]
+    source = Source(table.columns, lambda at: (part[:, at] for part in parts))
+    assert FOUR_FIFTHS.tally(source) == FOUR_FIFTHS.tally(table)
+
+
 def test_arrow_batches_with_dictionaries_of_their_own_keep_their_groups(densely):
     import pyarrow as pa
 
