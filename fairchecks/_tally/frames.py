@@ -89,7 +89,8 @@ def _batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
 def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Put small batches of the same types together, since each group-by has a fixed cost."""
     for _, alike in itertools.groupby(frames, key=lambda frame: frame.schema):
-        held, rows = [], 0
+        held: list[pl.DataFrame] = []
+        rows = 0
         for frame in alike:
             held += [frame] if frame.height or not held else []
             if (rows := rows + frame.height) >= BATCH_ROWS:
