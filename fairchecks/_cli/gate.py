@@ -63,10 +63,13 @@ def validate(
     evidence = Evidence(
         bool(data), tally or (), history, partition, last, days, until, max_missing_days
     )
+    is_priced = bool(value) or volume is not None
+    if is_priced and (destination.format not in ("html", "json") or hide_counts_under):
+        raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
     rows = flags.joined(read, data, join, on, many_to_one)
     with writing(history):
         judged = evidence.gather(checks, rows)
-    if (destination.format == "html" and not hide_counts_under) or value or volume is not None:
+    if (destination.format == "html" and not hide_counts_under) or is_priced:
         from fairchecks.analysis import explain
 
         report = explain(

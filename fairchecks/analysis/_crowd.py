@@ -68,10 +68,8 @@ class Crowd:
 
     @property
     def notes(self) -> list[str]:
-        """Say who does not count towards accuracy."""
-        unknown = self.table.cells.people[~self.table.known].sum()
-        lacking = "a label or a score" if self.scores else "a label"
-        return [f"Accuracy leaves out {people(unknown)} without {lacking}."] if unknown else []
+        """Say what could make the figures mislead."""
+        return caveats(self.table, self.scores)
 
     def obstacle(self) -> str | None:
         """Say what would block whatever the decisions are, if anything would."""
@@ -95,6 +93,14 @@ class Crowd:
                 group = group_name(population.ids[empty[0]])
                 return f"The {metric.words} of {group} is 0/0, as it has no {metric.among}."
         return None
+
+
+def caveats(table: Table, scores: Scores | None) -> list[str]:
+    """Say who does not count towards accuracy, and what is amiss with the scores."""
+    unknown = table.cells.people[~table.known].sum()
+    lacking = "a label or a score" if scores else "a label"
+    notes = [f"Accuracy leaves out {people(unknown)} without {lacking}."] if unknown else []
+    return notes + (scores.notes(table) if scores else [])
 
 
 def read_crowd(subject: Subject, tally: Tally, joint: Rule, *, scored: bool) -> Crowd:

@@ -33,6 +33,11 @@ from fairchecks.analysis._words import Finding, columns, remarks
 from fairchecks.errors import DataError
 
 _CHECKS = {"check": pl.String, "limit": pl.Float64, "before": pl.Float64, "after": pl.Float64}
+_OUTCOMES = {
+    True: "meet the tolerances",
+    False: "do NOT pass the gate",
+    None: "may NOT pass the gate, as a check that blocks was not judged,",
+}
 _VERDICTS = {"verdict_before": pl.String, "verdict_after": pl.String}
 
 
@@ -43,7 +48,7 @@ class Cutoffs(Finding):
     The figures are for the table on which they were chosen. Judge them on fresh rows.
 
     Attributes:
-        met: Whether the checks that they were chosen for let the table through.
+        met: Whether no check blocks with them, or None if one that may block was not judged.
         accuracy: The accuracy with them.
         present: The accuracy of the decisions in the table, if it has them.
         checks: Each `check`'s gap and verdict, before and after.
@@ -53,7 +58,7 @@ class Cutoffs(Finding):
         warning: What the law may say.
     """
 
-    met: bool
+    met: bool | None
     accuracy: float
     present: float | None
     checks: pl.DataFrame
@@ -85,7 +90,7 @@ class Cutoffs(Finding):
 
     def __str__(self) -> str:
         by, found = self._decider.by, self._decider.cutoffs
-        outcome = "meet the tolerances" if self.met else "do NOT pass the gate"
+        outcome = _OUTCOMES[self.met]
         before = "" if self.present is None else f", against {percent(self.present)} at present"
         lines = [
             f"Cutoffs on {quote(self._decider.score)} for {counted(len(found), 'group')} {outcome} "
@@ -147,10 +152,15 @@ def cutoffs(
     room = None if margin == "auto" else read_number("margin", margin, wanted, minimum=0)
     seconds, shown = read_seconds(time_limit), subject.together
     attempts = [[subject.scored(subject.joint(shown, decided=each))] for each in (True, False)]
-    tally = read(table, *attempts)
+    fixed = [rule for rule in subject.fixed if rule.severity == "critical"]
+    tally = read(table, *([*each, *fixed] for each in attempts), *attempts)
     chooser, policy, notes = _choose(subject, tally, worth, room, seconds)
     after = {rule.name: chooser.replay(rule).at(policy.steps)[0] for rule in shown}
-    unmet = [rule.name for rule in subject.held if after[rule.name].blocking]
+    for rule in fixed:
+        with suppress(DataError):
+            after[rule.name] = decide(rule, read_populations(rule, table_for(rule, tally)))
+    unmet = [name for name, ruling in after.items() if ruling.blocking]
+    is_whole = all(rule.name in after for rule in subject.rules if rule.severity == "critical")
     if unmet:
         reasons = [f"{printable(n)} ({after[n].reason or after[n].verdict})" for n in unmet]
         notes.append(f"The gate does not pass {series(reasons)}, even with these cutoffs.")
@@ -162,7 +172,7 @@ def cutoffs(
         allows_missing=all(rule.missing_values == "exclude" for rule in subject.held),
     )
     return Cutoffs(
-        met=not unmet,
+        met=False if unmet else is_whole or None,
         accuracy=chooser.accuracy(policy),
         present=present_accuracy(subject, tally),
         checks=_checks(shown, tally, after),

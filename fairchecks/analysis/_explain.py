@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +20,7 @@ from fairchecks._tally.engines import Deferred
 from fairchecks._tally.parts import PartitionId
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
+from fairchecks._text import series
 from fairchecks.analysis._confusion import read_money
 from fairchecks.analysis._feasibility import SLOW, assess
 from fairchecks.analysis._frontier import draw
@@ -73,7 +75,7 @@ def explain(
 ) -> Report:
     """Evaluate a suite, and add its sweep, frontier and feasibility to `report.tables`.
 
-    The HTML report draws them. Whatever the table cannot serve is left out, and the verdicts are
+    The HTML report draws them. The table `caveats` says what was left out and why. The verdicts are
     those of `suite.evaluate`.
 
     Args:
@@ -84,7 +86,8 @@ def explain(
         volume: The number of decisions for which money is reckoned.
     """
     # Mistakes in the request are found before a stream is used up.
-    read_money(values, volume)
+    if read_money(values, volume) is not None:
+        read_subject(suite).require("A frontier in money", label=True, score=True)
     earlier_results(require_suite(suite)._rules, baseline)
     counts = tally_for_charts(suite, table)
     report = suite.evaluate(counts, baseline=baseline)
@@ -113,19 +116,29 @@ def chart_tables(
 ) -> Tables:
     """Give rows of strict JSON by title, leaving out whatever the tally cannot serve."""
     money = read_money(values, volume)
-    parts: list[Callable[[Subject], Tables]] = [
-        lambda subject: _sweep(subject, tally),
-        lambda subject: _frontier(subject, tally, money),
-        lambda subject: _feasibility(subject, tally),
-    ]
+    parts: dict[str, Callable[[Subject], tuple[Tables, Iterable[str]]]] = {
+        "the sweep": lambda subject: _sweep(subject, tally),
+        "the frontier": lambda subject: _frontier(subject, tally, money),
+        "feasibility": lambda subject: _feasibility(subject, tally),
+    }
     tables: Tables = {}
-    for part in parts:
-        with suppress(DataError, SpecError):
-            tables |= part(read_subject(suite))
-    return tables
+    notes: list[str] = []
+    lacking: dict[str, list[str]] = defaultdict(list)
+    for title, part in parts.items():
+        try:
+            found, own = part(read_subject(suite))
+        except SpecError:  # the suite does not ask this question
+            continue
+        except DataError as error:
+            lacking[str(error)].append(title)
+        else:
+            tables, notes = tables | found, [*notes, *own]
+    notes += [f"Not shown: {series(titles)}. {why}" for why, titles in lacking.items()]
+    rows = tuple({"note": note} for note in dict.fromkeys(notes))
+    return tables | ({"caveats": rows} if rows else {})
 
 
-def _sweep(subject: Subject, tally: Tally) -> Tables:
+def _sweep(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]:
     subject.require("A sweep", score=True)
     found = trace(subject, tally, None, EFFORT / 4)
     swept = summarise(found)
@@ -139,28 +152,30 @@ def _sweep(subject: Subject, tally: Tally) -> Tables:
         for at, row in enumerate(swept.to_polars().to_dicts())
         if at in kept or row["cutoff"] in ends
     )
-    if swept.passing is None:
-        return {"sweep": rows}
+    may_worsen = (r.severity == "critical" and r.max_worsening is not None for r in subject.rules)
+    if swept.passing is None or any(may_worsen):
+        return {"sweep": rows}, swept.notes
     runs = tuple({"from": first, "to": last} for first, last in swept.passing[:_MOST_ROWS])
-    return {"sweep": rows, "passing_cutoffs": runs}
+    return {"sweep": rows, "passing_cutoffs": runs}, swept.notes
 
 
-def _frontier(subject: Subject, tally: Tally, money: Floats | None) -> Tables:
+def _frontier(subject: Subject, tally: Tally, money: Floats | None) -> tuple[Tables, Iterable[str]]:
     subject.require("A frontier", label=True, score=True)
     rules = sorted(subject.together, key=lambda rule: rule.severity != "critical")[:_MOST_FRONTIERS]
-    rows = []
+    rows, notes = [], []
     for rule in rules:
         share = 1 / len(rules)
-        points, _ = draw(subject.alone(rule), tally, money, _SECONDS * share, EFFORT / 4 * share)
+        points, own = draw(subject.alone(rule), tally, money, _SECONDS * share, EFFORT / 4 * share)
+        notes += own
         for kind in dict.fromkeys(point.kind for point in points):
             alike = [point for point in points if point.kind == kind]
             rows += [
                 strict(alike[at]._asdict()) for at in spread(np.ones(len(alike)), _MOST_POINTS)
             ]
-    return {"frontier": tuple(rows)}
+    return {"frontier": tuple(rows)}, notes
 
 
-def _feasibility(subject: Subject, tally: Tally) -> Tables:
+def _feasibility(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]:
     subject.require("Accuracy", label=True, held=True)
     found = assess(subject, tally, _SECONDS)
     keys = ("status", "lower", "upper", "baseline", "present")
@@ -175,4 +190,7 @@ def _feasibility(subject: Subject, tally: Tally) -> Tables:
         for scope, each in (("any_classifier", found), ("this_score", found.with_score))
         if each is not None
     )
-    return {"feasibility": rows}
+    return {"feasibility": rows}, (
+        *found.notes,
+        *(() if found.with_score is None else found.with_score.notes),
+    )

@@ -12,6 +12,7 @@ import numpy as np
 
 from fairchecks._evaluate.population import read_populations
 from fairchecks._evaluate.verdict import decide
+from fairchecks._report.legal import LEGAL_WARNING
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
@@ -22,7 +23,7 @@ from fairchecks.analysis._menu import Menu, curves, hull
 from fairchecks.analysis._model import make_model
 from fairchecks.analysis._options import read_seconds
 from fairchecks.analysis._profile import present_accuracy
-from fairchecks.analysis._program import LEAST_SHARE, Program
+from fairchecks.analysis._program import LEAST_SHARE, RARER, Program
 from fairchecks.analysis._reading import read, serves, table_for
 from fairchecks.analysis._search import Search
 from fairchecks.analysis._subject import Names, Subject, read_subject
@@ -70,8 +71,8 @@ class Feasibility(Finding):
     def __str__(self) -> str:
         both = [self] if self.with_score is None else [self, self.with_score]
         lines = [each.message for each in both]
-        present = "" if self.present is None else f", and the present decisions {self.present:.4f}"
-        lines.append(f"Giving everyone the same decision reaches {self.baseline:.4f}{present}.")
+        present = "" if self.present is None else f", and the present decisions {self.present:.2%}"
+        lines.append(f"Giving everyone the same decision reaches {self.baseline:.2%}{present}.")
         notes = dict.fromkeys(note for each in both for note in each.notes)
         return "\n".join([*lines, *remarks(self.left_out, notes)])
 
@@ -88,11 +89,11 @@ def feasibility(
         time_limit: The seconds after which a wider bracket is given, with `settled` false.
 
     Raises:
-        SpecError: If the suite names no label, or has no check of a decision.
+        SpecError: If the suite names no label, or has no check to meet.
         DataError: If the table does not fit the suite.
     """
     subject, seconds = read_subject(suite, checks), read_seconds(time_limit)
-    subject.require("Accuracy", label=True)
+    subject.require("Accuracy", label=True, held=True)
     joint, present = subject.joint(subject.held), subject.joint(subject.held, decided=True)
     attempts = [[present], [joint]]
     if subject.score:
@@ -122,7 +123,7 @@ def assess(subject: Subject, tally: Tally, seconds: float) -> Feasibility:
     if any(is_curved(metric) for rule in subject.held for metric in rule.metrics):
         notes.append(
             f"To rule out 0/0, a rate such as precision must rest on {LEAST_SHARE:.0%} of each "
-            "group, or on less where a label is rarer than twice that."
+            f"group, or on 1/{RARER} of the rarest label's share if that is less."
         )
     if any(rule.confidence for rule in subject.held):
         notes.append("This is by the observed gaps. A check with confidence asks for more.")
@@ -152,6 +153,8 @@ def _bracket(subject: Subject, tally: Tally, crowd: Crowd, deadline: float) -> F
         sentences = [f"No {who or 'classifier'} can pass.", cause]
     else:
         sentences = _sentences(status, who or "any classifier", least, most, cause)
+        if crowd.scores and status != "useless":
+            sentences.append("That may take a draw between cutoffs: plain ones can reach far less.")
         if any(rule.severity == "critical" and subject.unheld(rule) for rule in subject.rules):
             sentences.append("A check that blocks was left out, so the suite may allow less.")
     return Feasibility(
@@ -163,7 +166,7 @@ def _bracket(subject: Subject, tally: Tally, crowd: Crowd, deadline: float) -> F
         message=" ".join(sentences),
         with_score=None,
         left_out=subject.left_out,
-        notes=tuple(crowd.notes),
+        notes=(*crowd.notes, *[LEGAL_WARNING] * bool(crowd.scores)),
     )
 
 
@@ -198,16 +201,16 @@ def _sentences(
     status: Status, who: str, lower: float | None, upper: float, cause: str
 ) -> list[str]:
     # Rounded outwards, so that the figures in the text still bracket the truth.
-    most = f"{math.ceil(round(upper * 1e4, 5)) / 1e4:.4f}"
+    most = f"{math.ceil(round(upper * 1e4, 5)) / 1e4:.2%}"
     if lower is None:
         sentences = [
             f"Nothing was found within the tolerances, and {who} can reach {most} at most."
         ]
     else:
-        span = dict.fromkeys([f"{math.floor(round(lower * 1e4, 5)) / 1e4:.4f}", most])
+        span = dict.fromkeys([f"{math.floor(round(lower * 1e4, 5)) / 1e4:.2%}", most])
         sentences = [f"Within the tolerances, the best accuracy of {who} is {' to '.join(span)}."]
     if status == "useless":
         sentences.append("That is useless: it is no better than giving everyone the same decision.")
     if lower is None or upper - lower > WIDTH:
-        sentences.append(f"The bracket could not be closed to {WIDTH}. {cause}")
+        sentences.append(f"The bracket could not be closed to {WIDTH:.1%}. {cause}")
     return sentences

@@ -133,19 +133,19 @@ def frontier(
     )
     points, notes = [], []
     for rule in rules:
-        found, note = draw(
+        found, own = draw(
             subject.alone(rule), tally, money, seconds / len(rules), EFFORT / len(rules)
         )
         points += found
-        notes += [f"{printable(rule.name)}: {note}"] if note else []
+        notes += own
     left_out = {rule.name: why for rule in subject.rules if (why := subject.apart(rule))}
-    return Frontier(tuple(points), left_out, (*notes, *subject.notes))
+    return Frontier(tuple(points), left_out, (*dict.fromkeys(notes), *subject.notes))
 
 
 def draw(
     subject: Subject, tally: Tally, money: Floats | None, seconds: float, effort: float
-) -> tuple[list[Point], str | None]:
-    """Give the points of one check, and how its cutoffs by group fall short, if they do."""
+) -> tuple[list[Point], list[str]]:
+    """Give the points of one check, and what a reader of them should know."""
     rule = subject.lead
 
     def point(kind: str, ruling: Ruling, counts: Floats, cutoff: float | None = None) -> Point:
@@ -161,14 +161,15 @@ def draw(
     swept = trace(subject, tally, None, effort)
     each = zip(swept.rulings[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True)
     points += _unbeaten(rule, [point("one_cutoff", *one) for one in each if _is_telling(one[0])])
+    notes, name = list(swept.caveats), printable(rule.name)
     if rule.within:
-        return points, "Cutoffs by group are not searched for a check that controls for strata."
+        return points, [*notes, f"{name} controls for strata, so it has no cutoffs by group."]
     chooser = Chooser(subject, tally, subject.joint([rule]), CORRECT if money is None else money)
     if obstacle := chooser.crowd.obstacle():
-        return points, f"No cutoffs by group can pass: {obstacle}"
+        return points, [*notes, f"No cutoffs by group can pass: {obstacle}"]
     found, is_best = _by_group(rule, chooser, time.monotonic() + seconds)
     by_group = [point("cutoffs_by_group", *one) for one in found if _is_telling(one[0])]
-    return points + _unbeaten(rule, by_group), None if is_best else UNPROVED
+    return points + _unbeaten(rule, by_group), notes + [f"{name}: {UNPROVED}"] * (not is_best)
 
 
 def _by_group(

@@ -18,6 +18,8 @@ from fairchecks.analysis._model import Model
 
 # The least share of a group that a denominator must have, to rule out 0/0.
 LEAST_SHARE = 0.01
+# Or else this many times less than the least that a perfect classifier gives any group.
+RARER = 20
 # As little as the solver can tell from 0.
 _TRACE = 1e-5
 # Among more options than this, proving the last digits of an optimum takes too long.
@@ -81,9 +83,9 @@ class Program:
         model, box = self.model, Box(np.zeros_like(self.gain), np.ones_like(self.gain))
         base, gain = model.bottom
         least, most = ((base + p @ crowd.mass) / size for p in (gain.minimum(0), gain.maximum(0)))
-        # Where a label is rare, the floor must still let a perfect classifier through.
+        # Where a label is rare, a useful classifier may select far fewer than a perfect one.
         perfect = model.bottom.at(crowd.mass * (crowd.label == 1)) / size
-        floor = np.where(perfect > 0, np.minimum(LEAST_SHARE, perfect / 2), LEAST_SHARE)
+        floor = np.clip(perfect[perfect > 0].min(initial=1) / RARER, _TRACE, LEAST_SHARE)
         floor = np.minimum(_TRACE if self.whole else floor, most)
         box.low[self.bottoms], box.high[self.bottoms] = np.maximum(least, floor), most
         box.high[self.tops] = most

@@ -76,8 +76,9 @@ def cells_for(tally: Tally, rule: Rule) -> Cells:
         columns = quote_all(dict.fromkeys(key.column for key in need(rule).keys))
         histogram = ", with a histogram of the score" if rule.numbers else ""
         raise DataError(
-            f"This needs counts by {columns} together{histogram}, which the tally lacks. Pass the "
-            "table itself, or make the tally with fairchecks.analysis.tally."
+            f"This needs counts by {columns} together{histogram}, which the tally lacks. Check "
+            "that the table has those columns, and is no pipe. For a saved tally, use "
+            "fairchecks.analysis.tally."
         )
     return tally._cells(need(rule), rule.name)
 

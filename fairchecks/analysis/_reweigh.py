@@ -78,15 +78,16 @@ def reweigh(
     columns, weights = [*rule.by, label], _weights(rule, label, read(table, [rule]))
     look_up = partial(_look_up, weights)
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
-        column = fields(columns).map_batches(look_up, pl.Float64, is_elementwise=True)
-        return table.with_columns(column.alias(name))  # type: ignore[return-value]
+        weight = fields(columns).map_batches(look_up, pl.Float64, is_elementwise=True)
+        return table.with_columns(weight.alias(name))  # type: ignore[return-value]
     if is_remote(table):
         added = _in_engine(weights, columns, frame.collect_schema())
     else:
         source = open_table(table)
         batches: Any = source.read(source.find(dict.fromkeys(columns, "by")))
         values = pl.concat(look_up(batch.to_struct()) for batch in batches)
-        added = nw.new_series(name, values.to_numpy(), backend=frame.implementation)
+        column = values.to_arrow() if frame.implementation.is_pyarrow() else values.to_numpy()
+        added = nw.new_series(name, column, backend=frame.implementation)
     return frame.with_columns(added.alias(name)).to_native()  # type: ignore[no-any-return]
 
 

@@ -15,6 +15,11 @@ from fairchecks._tally.grouping import Key
 from fairchecks._tally.plan import key_of
 from fairchecks._tally.readings import Finding
 
+# One bin of different scores is crowded with over this share of people, and over so many.
+_CROWDED, _FEW = 0.05, 20
+# With an AUC under this, the score runs the other way.
+_REVERSED = 0.45
+
 
 @dataclass(frozen=True)
 class Bands:
@@ -39,15 +44,16 @@ class Bands:
         return self.least.searchsorted(scores, side="right") - 1
 
     def cutoff(self, band: int) -> float:
-        """Give a short decimal that selects a band and those above it, and nothing below."""
-        least = float(self.least[band])
-        if least.is_integer() or not band:
-            return least + 0.0
-        below = float(self.most[band - 1])
+        """Give the shortest decimal that selects a band and those above it, and nothing below.
+
+        The band's least score would do, but that may be one person's.
+        """
+        least = float(self.least[band]) + 0.0
+        below = float(self.most[band - 1]) if band else -np.inf
         with np.errstate(over="ignore"):
             # The gate rounds a cutoff as its column is rounded, and a tally forgets the type.
             kinds = [k for k in (np.float64, np.float32, np.float16) if float(k(least)) == least]
-            for digits in range(1, 17):
+            for digits in range(1 if band else 2, 17):
                 short = float(Context(digits, ROUND_FLOOR).plus(Decimal(repr(least))))
                 if all(below < float(kind(short)) for kind in kinds):
                     return short
@@ -73,6 +79,26 @@ class Scores:
     def ranges(self) -> tuple[Floats, Floats]:
         """The extremes of the cells that have scores."""
         return self.least[self.known], self.most[self.known]
+
+    def notes(self, table: Table) -> list[str]:
+        """Say what about the scores could make the figures mislead."""
+        notes, (least, most) = [], self.ranges
+        bands = Bands.of(least, most)
+        band = bands.holding(least)
+        people = np.bincount(band, self.people, len(bands))
+        if people[bands.least < bands.most].max(initial=0) > max(_CROWDED * people.sum(), _FEW):
+            notes.append(
+                "Many scores share a bin, inside which no cutoff is tried, so better ones may "
+                "exist. Rescale the score to spread over 0 to 1."
+            )
+        if (labels := table.outcomes.get("label")) is not None:
+            yes, no = (np.bincount(band, self.people * (labels[self.known] == y)) for y in (1, 0))
+            if yes @ (np.cumsum(no) - no / 2) < _REVERSED * yes.sum() * no.sum():
+                notes.append(
+                    "Higher scores go with negative outcomes, yet a cutoff selects the higher "
+                    "ones. Negate the score, or set positive_label."
+                )
+        return notes
 
     def steps(self, cutoffs: Floats) -> Indices:
         """Count the rising cutoffs that select each cell. One with no score gets -1."""

@@ -126,6 +126,6 @@ def summarise(found: Trace) -> Sweep:
         rates=placed([profile.rates() for profile in found.profiles]),
         gaps=placed([profile.gaps() for profile in found.profiles]),
         left_out=found.left_out,
-        notes=found.notes,
+        notes=(*found.caveats, *found.notes),
         _table=pl.DataFrame({"cutoff": cutoffs, "passed": passed, **overall}).fill_nan(None),
     )

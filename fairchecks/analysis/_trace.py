@@ -12,6 +12,7 @@ from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Flags, Indices
 from fairchecks._tally.tally import Tally
 from fairchecks._text import printable, quote
+from fairchecks.analysis._crowd import caveats
 from fairchecks.analysis._profile import Profile, one_for_each_by
 from fairchecks.analysis._reading import histogram, serves, table_for
 from fairchecks.analysis._replay import Replay
@@ -35,6 +36,7 @@ class Trace:
         profiles: The confusion matrices, for each set of group columns.
         is_whole: Whether every check that blocks was judged.
         left_out: The checks that were not judged, each with the reason.
+        caveats: Who is not counted, and what is amiss with the scores.
         notes: What else a reader should know.
     """
 
@@ -44,6 +46,7 @@ class Trace:
     profiles: list[Profile]
     is_whole: bool
     left_out: dict[str, str]
+    caveats: tuple[str, ...]
     notes: tuple[str, ...]
 
 
@@ -103,6 +106,7 @@ def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EF
         ],
         is_whole=is_whole,
         left_out=left_out,
+        caveats=tuple(caveats(tables[-1], scores[-1])),
         notes=(*notes, *subject.notes),
     )
 

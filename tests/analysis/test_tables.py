@@ -63,7 +63,7 @@ def test_a_result_needs_no_predictions_and_is_neither_true_nor_false(calculate):
 def test_a_plain_tally_serves_feasibility_and_says_what_it_lacks_for_the_rest():
     tally = SUITE.tally(TABLE)
     assert analysis.feasibility(SUITE, tally).upper == analysis.feasibility(SUITE, TABLE).upper
-    assert list(chart_tables(SUITE, tally_for_charts(SUITE, tally))) == ["feasibility"]
+    assert list(chart_tables(SUITE, tally_for_charts(SUITE, tally))) == ["feasibility", "caveats"]
     with pytest.raises(fc.DataError, match="fairchecks.analysis.tally"):
         analysis.sweep(SUITE, tally)
 
@@ -102,7 +102,7 @@ def test_the_charts_get_strict_json_from_the_suites_one_scan():
     tables = report.to_dict()["tables"]
     json.dumps(tables, allow_nan=False)
     assert len(watched.scans) == 1
-    assert list(tables) == ["sweep", "passing_cutoffs", "frontier", "feasibility"]
+    assert list(tables) == ["sweep", "passing_cutoffs", "frontier", "feasibility", "caveats"]
     assert all(0 < len(rows) <= 250 for rows in tables.values())
     (own,) = (row for row in tables["sweep"] if row["present"])
     (result,) = suite.evaluate(watched.frame).results

@@ -13,6 +13,7 @@ from pandera.errors import SchemaError
 import fairchecks as fc
 import fairchecks.gx
 import fairchecks.pandera
+from fairchecks._spec.criteria import CRITERIA
 from tests.helpers import Watched, confusions, people, selections
 
 ROLES = {"by": "g", "label": "y", "prediction": "p"}
@@ -174,6 +175,41 @@ def test_the_present_models_column_is_a_baseline_in_the_same_scan(check, tmp_pat
     assert suite.evaluate(TABLE.with_columns(old_p="p", old_s="s")).passed
     suite.tally(TABLE, partition=1).save(tmp_path / "t.json")
     assert not suite.evaluate(fc.Tally.load(tmp_path / "t.json")).passed
+
+
+ROLES_OF_ALL = ROLES | {"score": "s", "features": ["n"], "counterfactual": "old_p"}
+COMPARISONS = [
+    {},
+    {"min_ratio": 0.01},
+    {"compare": "rest"},
+    {"reference": "a", "min_ratio": 0.01},
+    {"within": "h"},
+    {"per": "h", "weight": "w"},
+]
+
+
+@pytest.mark.parametrize(
+    ("check", "options"),
+    [(fc.Check(name), {}) for name in CRITERIA if CRITERIA[name]]
+    + [(fc.parity(m), o) for m in ("f1", "auc", "mean_score") for o in COMPARISONS]
+    + [(fc.equalized_odds(classes="all", label="i", prediction="j"), o) for o in COMPARISONS],
+    ids=repr,
+)
+@pytest.mark.parametrize("rows", [40, 900])
+def test_no_table_is_worse_than_itself(check, options, rows):
+    limits = dict.fromkeys(["max_error", "max_strength", "max_flip_rate"], 0.99)
+    limits |= {} if "min_ratio" in options else {"max_difference": 0.99}
+    plain = fc.Suite(check, **ROLES_OF_ALL, **limits, **options)
+    earlier = fc.Report.from_dict(plain.evaluate(TABLE[:rows]).to_dict())
+    guarded = fc.Suite(plain.checks, max_worsening=0)
+    if earlier.results[0].reason not in (None, "undefined_metric"):
+        with pytest.raises(fc.DataError, match="no gap to compare"):
+            guarded.evaluate(TABLE[:rows], baseline=earlier)
+        return
+    (result,) = json.loads(guarded.evaluate(TABLE[:rows], baseline=earlier).render("json"))[
+        "results"
+    ]
+    assert {row["verdict"] for row in result["tables"]["worsening"]} == {"pass"}
 
 
 def test_a_level_is_compared_group_by_group():

@@ -79,7 +79,8 @@ def test_compas_opens_with_the_verdict_and_shows_both_sides_and_the_base_rates(c
     page = Page(compas[1])
     opening = page.text.split("Where the criteria conflict")[0]
     assert "Blocked: a fairness check failed" in opening
-    assert "44.8% for 'black' and 23.5% for 'white': a gap of 21.4 percentage points" in opening
+    rates = "44.8% for 'black' (805 of 1,795) and 23.5% for 'white' (349 of 1,488)"
+    assert f"{rates}: a gap of 21.4 percentage points" in opening
     assert "Yes, within the limit. The widest gap is 3.8 percentage points" in opening
     assert "51.4% of 'black' and 39.4% of 'white'" in opening
     dispute = {"51.4%", "39.4%", "44.8%", "23.5%", "63.0%", "59.1%"}

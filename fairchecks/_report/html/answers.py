@@ -105,7 +105,7 @@ def _worst(result: Result, row: GroupRate) -> str:
     )
     if not is_gap(result):
         return f"{lead} for {name} is {figures}."
-    own = f"{words.value(row)} for {name}"
+    own = _figure(row)
     gap = f"a {'ratio' if 'min_ratio' in result.limit else 'gap'} of {figures}"
     if "within" in result.check:
         return f"{lead} is {own}. Like for like, that leaves {gap}."
@@ -114,8 +114,13 @@ def _worst(result: Result, row: GroupRate) -> str:
     if not anchors or result.check.keys() & {"compare", "features"}:
         return f"{lead} is {own}. Against {yardstick(result)}, that is {gap}."
     other = max(anchors, key=lambda anchor: anchor.people or 0)
-    pair = [own, f"{words.value(other)} for {words.group_name(other.group.values())}"]
+    pair = [own, _figure(other)]
     return f"{lead} is {' and '.join(pair if (row.difference or 0) > 0 else pair[::-1])}: {gap}."
+
+
+def _figure(row: GroupRate) -> str:
+    """Give the counts too, since the widest gap is often a tiny group's."""
+    return f"{words.value(row)} for {words.group_name(row.group.values())} ({words.count(row)})"
 
 
 def _against(result: Result, metric: str, gap: float) -> str:

@@ -79,7 +79,7 @@ def _conflicts(conflicts: Sequence[Conflict], results: Sequence[Result]) -> Iter
 
 
 def _sides(result: Result, base: Sequence[GroupRate], title: str) -> Iterator[Panel]:
-    """Show the groups whose base rates differ and, if neither of them fails, one that does."""
+    """Show groups whose base rates differ, their yardstick, and one that fails."""
     place = base[0].segment, base[0].positive
     here = [row for row in result.groups if (row.segment, row.positive) == place]
     for metric in dict.fromkeys(row.metric for row in here):
@@ -88,6 +88,8 @@ def _sides(result: Result, base: Sequence[GroupRate], title: str) -> Iterator[Pa
         failing = [row for row in rows if row.verdict == "fail"]
         if failing and all(row.verdict != "fail" for row in shown):
             shown.append(max(failing, key=lambda row: abs(row.difference or 0)))
+        if shown and all(row.difference != 0 for row in shown):
+            shown += [row for row in rows if row.difference == 0][:1]
         dots = [checks.dot(result, row) for row in shown]
         if dots:
             yield Panel(checks.heading(rows[0]), dots, f"{title}: {words.status(result)}")

@@ -26,7 +26,7 @@ from fairchecks._text import plain_text, series
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-TITLES = ("sweep", "passing_cutoffs", "frontier", "feasibility")
+TITLES = ("sweep", "passing_cutoffs", "frontier", "feasibility", "caveats")
 
 _MOST_SWEPT = 6
 _KINDS: dict[str, tuple[str, Style]] = {
@@ -54,7 +54,7 @@ def trade_offs(found: Mapping[str, Rows], gauges: Mapping[str, Gauge]) -> Iterat
         yield tag("h3", "Can the limits be met at all?")
         yield (tag("p", row["message"]) for row in rows)
         if rows[0]["present"] is not None and rows[0]["baseline"] is not None:
-            present, baseline = (words.figure(rows[0][key]) for key in ("present", "baseline"))
+            present, baseline = (words.percent(rows[0][key]) for key in ("present", "baseline"))
             yield tag(
                 "p",
                 f"The present model's accuracy is {present}. Giving everyone the same decision "
@@ -68,8 +68,12 @@ def trade_offs(found: Mapping[str, Rows], gauges: Mapping[str, Gauge]) -> Iterat
         )
     if rows := found.get("sweep"):
         yield _sweep(rows, found.get("passing_cutoffs"), gauges)
-    if rows := [row for row in found.get("frontier", ()) if row["check"] in gauges]:
-        yield _frontier(rows, gauges)
+    if points := [row for row in found.get("frontier", ()) if row["check"] in gauges]:
+        yield _frontier(points, gauges)
+    # The frontier carries the legal warning itself.
+    said = LEGAL_WARNING if any(row["kind"] == "cutoffs_by_group" for row in points) else None
+    if notes := [row["note"] for row in found.get("caveats", ()) if row["note"] != said]:
+        yield from (tag("h3", "What to bear in mind"), bullets(notes))
 
 
 def _sweep(rows: Rows, passing: Rows | None, gauges: Mapping[str, Gauge]) -> Iterator[Content]:
@@ -82,7 +86,7 @@ def _sweep(rows: Rows, passing: Rows | None, gauges: Mapping[str, Gauge]) -> Ite
         runs = series([" to ".join(each) for each in ends])
         yield tag("p", f"Of the cutoffs that were tried, nothing blocks at {runs}.")
     elif passing is not None:
-        yield tag("p", "No. A check blocks at every cutoff that was tried.")
+        yield tag("p", "A check blocks at every cutoff that was tried.")
     judged = any(gauge.limit for gauge in gauges.values())
     yield figure(
         _sweep_chart(rows, {name: gauges[name] for name in names[:_MOST_SWEPT]}),

@@ -162,7 +162,9 @@ def cost_grids(section: Section) -> Iterator[Grid]:
                 rows.append([Cell(title(now["check"])), way, *map(Cell, figures)])
     if rows:
         header = ["criterion", "decided by", "difference", "accuracy", "value"][: len(rows[0])]
-        yield Grid("The cost of halving each gap", header, rows, 2, footnote=LEGAL_WARNING)
+        notes = [row["note"] for row in section.tables.get("caveats", ())]
+        footnote = " ".join(dict.fromkeys([LEGAL_WARNING, *notes]))
+        yield Grid("The cost of halving each gap", header, rows, 2, footnote=footnote)
 
 
 def more(grid: Grid) -> str:

@@ -11,7 +11,7 @@ from fairchecks._spec.metrics import ALL_METRICS, METRICS
 from fairchecks._spec.options import Value, read_options, thaw
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
-from fairchecks._text import quote
+from fairchecks._text import printable, quote
 from fairchecks.analysis._advice import Use, recommend
 from fairchecks.analysis._audit.result import Audit
 from fairchecks.analysis._audit.section import Tables, gap_name, read_section
@@ -179,5 +179,10 @@ def _explore(
             {key: value for key, value in row.items() if key != "within"}
             | {"check": names[row["check"]]}
             for row in found.get("frontier", ())
+        ),
+        "caveats": tuple(
+            row
+            for row in found.get("caveats", ())
+            if not any(printable(name) in row["note"] for name in names)
         ),
     }

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
@@ -60,7 +63,10 @@ def starter_suite(audit: Audit) -> Suite:
 def _limit(name: str, section: Section) -> dict[str, Any]:
     if name != "mean_score":
         return _LIMITS.get(name, {"max_difference": 0.1})
-    scale = max((abs(row.value or 0) for row in section.rates[name].values()), default=0)
+    # Scores that are centred on 0 have their spread for a scale, which the bounds give roughly.
+    rows = section.rates[name].values()
+    spreads = [((r.upper or 0) - (r.lower or 0)) * math.sqrt(r.people or 0) / 3.3 for r in rows]
+    scale = max([*(abs(row.value or 0) for row in rows), float(np.median(spreads or 0))])
     return {"max_difference": float(f"{scale / 10:.1g}")}
 
 
