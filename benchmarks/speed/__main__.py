@@ -1,12 +1,13 @@
 """Time fairchecks and its peers on seeded synthetic data, and check that their answers agree.
 
-Each contestant has a process of its own. They take turns, and each one's best run counts. The exit
+Each contestant has a process of its own. They take turns, and the median run counts. The exit
 status is 1 if answers differ, and does not depend on the times. Needs Linux or macOS.
 """
 
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -55,7 +56,7 @@ def ask(worker, line=None):
 
 
 def race(contest, folder):
-    """Give each entry's best time, peak memory and answers."""
+    """Give each entry's median time, peak memory and answers."""
     with ExitStack() as stack:
         workers = []
         for entry in contest.entries:
@@ -70,7 +71,7 @@ def race(contest, folder):
                 if not (entry.once and taken):
                     taken.append(ask(worker, "run"))
         return [
-            (min(taken[1:] or taken), *ask(worker, ""))
+            (statistics.median(taken[1:] or taken), *ask(worker, ""))
             for worker, taken in zip(workers, times, strict=True)
         ]
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
@@ -51,6 +53,19 @@ def _snapped(gaps: Gaps) -> Floats:
     return np.where(gaps.outside, np.maximum(gap, beyond), np.minimum(gap, gaps.limit))
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Many new rows would have Python search all its objects for cycles, and rows hold none."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRate]:
     """Give each group's row."""
     contrast, shown, groups = gaps.contrast, gaps.contrast.shown, gaps.groups
@@ -94,7 +109,7 @@ def _finite(numbers: Floats) -> list[float | None]:
 
 def _rows(number: int, **columns: Sequence[object]) -> list[GroupRate]:
     """Fill rows a field at a time. A frozen dataclass's own `__init__` is several times slower."""
-    rows = [object.__new__(GroupRate) for _ in range(number)]
+    rows = list(map(object.__new__, [GroupRate] * number))
     for name, fill in _FIELDS.items():
         deque(map(fill, rows, columns[name]), maxlen=0)
     return rows

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._evaluate.contrasts import Contrast
+from fairchecks._evaluate.contrasts import Contrast, between_groups
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._stats.arms import UNBOUNDED, Arms, Flags, Floats, Indices
 from fairchecks._stats.gaps import DIFFERENCE, RATIO, Bound, against_all
@@ -17,6 +18,7 @@ DEFAULT_CONFIDENCE = 0.95
 _INEXACT_SLACK = 1e-12
 # Floats decide further from the limit than this, and exact fractions decide nearer.
 _NEAR = 1e-9
+_FEW_GROUPS = 32
 
 
 class Pairs(NamedTuple):
@@ -158,6 +160,16 @@ class Gaps:
             return Pairs(gap, self._defined[partner], self._defined, self._defined)
         high_arms, low_arms = (arms.take(self._defined.searchsorted(at)) for at in (high, low))
         return Pairs(bound(high_arms, low_arms), high, low, owner)
+
+    def among_suspects(self) -> Gaps:
+        """Leave out groups that are within the limit of all others, as no bound can fail them."""
+        if not self.contrast.any_pair or self.groups <= _FEW_GROUPS:
+            return self
+        values, gap = self._known.value, self.scale.observed
+        widest = np.fmax(gap(values.max(), values), gap(values, values.min()))
+        sides = self._known.take((widest > self.limit - _NEAR).nonzero()[0])
+        contrast = between_groups(self.rule, self.contrast.metric, sides, len(sides.mass), None)
+        return Gaps(self.rule, replace(contrast, chances=self._chances), 1)
 
     def less_certain(self, one: int, other: int) -> int:
         """Pick the side of a comparison that has the longer arms."""

@@ -21,7 +21,7 @@ def growth_to_fail(metrics: Sequence[Gaps]) -> float | None:
     """Give the growth at which the first lower bound is beyond the limit."""
     step = _NEVER
     for gaps in sorted((each for each in metrics if each.outside.any()), key=_room, reverse=True):
-        step = _first(gaps, gaps.least, gaps.least_with, (0, step), beyond=True)
+        step = _first(gaps, gaps.least, gaps.among_suspects().least_with, (0, step), beyond=True)
     return None if step == _NEVER else _growth(step)
 
 

@@ -16,7 +16,7 @@ from fairchecks._stats.arms import Arms, Floats, Indices, divide
 Bound = Callable[[Arms, Arms], Floats]
 
 _FEW_GROUPS = 32
-_PAIRS_AT_ONCE = 1 << 20
+_PAIRS_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def against_all(bound: Bound, arms: Arms, merit: Floats) -> tuple[Floats, Indice
 
 
 def _two_layers(first: Floats, second: Floats) -> Indices:
-    order = np.lexsort((-second, -first))
+    order = np.argsort(-first, kind="stable")
     layers = []
     for _ in range(2):
         values = second[order]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 
 import numpy as np
@@ -16,7 +17,7 @@ class Guard:
     """Stops a streaming group-by that is making a cell for each row, before memory runs out.
 
     It looks at a small sample of a batch. Where most of the sample's keys differ, it counts the
-    batch's keys. Otherwise it lets rows by, though too few to reach the limit, before it looks
+    batch's keys. Otherwise it lets as many rows by as the limit has cells before it looks
     again. So an ordinary table pays almost nothing.
     """
 
@@ -45,13 +46,11 @@ class Guard:
             if self._trusted > 0 or batch.is_empty():
                 return batch
             self._trusted = 0
-        # Each of these is one call into Polars, where `select` would plan a query.
-        keys = pl.DataFrame([batch.get_column(name) for name in self._keys])
-        rows = np.arange(0, keys.height, max(1, keys.height // self._SAMPLE), dtype=np.uint32)
-        sample = keys[rows].hash_rows()
-        if sample.n_unique() <= 0.95 * len(sample):
-            self._trusted = self._limit // 4
+        columns = [batch.get_column(name) for name in self._keys]
+        if self._repeat(columns):
+            self._trusted = self._limit
         else:
+            keys = pl.DataFrame(columns)
             hashes = keys.hash_rows().unique()
             with self._lock:
                 self._seen.append(hashes)
@@ -61,3 +60,13 @@ class Guard:
                         self._culprit = keys
                         raise OverflowError
         return batch
+
+    def _repeat(self, columns: list[pl.Series]) -> bool:
+        """Whether a sample has the same keys several times."""
+        rows = np.arange(0, len(columns[0]), max(1, len(columns[0]) // self._SAMPLE), np.uint32)
+        sample, most = [column[rows] for column in columns], 0.95 * len(rows)
+        # The first test often settles it, and need not wait for Polars' threads, which are busy.
+        return (
+            math.prod(column.n_unique() for column in sample) <= most
+            or pl.DataFrame(sample).hash_rows().n_unique() <= most
+        )

@@ -4,7 +4,7 @@ from dataclasses import astuple, fields
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 
@@ -34,6 +34,8 @@ def case(check, options, table):
     return rule, tally, read_populations(rule, read_table(rule, tally._cells(need(rule), "")))
 
 
+@example(CHECKS[0], {"by": list("ghij")}, LIMITS[1], 2000, 0)
+@example(CHECKS[1], {"by": list("ghij")}, LIMITS[2], 2000, 1)
 @given(*map(st.sampled_from, (CHECKS, OPTIONS, LIMITS, [90, 300])), st.integers(0, 999))
 def test_aiming_finds_the_first_growth_that_settles_a_verdict(check, options, limit, size, seed):
     rule, _, (population,) = case(check, options | limit, people(size, seed))
