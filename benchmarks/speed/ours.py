@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 import subprocess
 import sys
 import warnings
@@ -103,9 +102,3 @@ def command(path):
         return subprocess.run([sys.executable, *words], stdout=subprocess.PIPE, check=False).stdout
 
     return run, lambda text: answers.of_report(json.loads(text))
-
-
-def python(_, statement):
-    """A new interpreter that runs one statement, with its compiled files kept."""
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    return lambda: subprocess.run([sys.executable, "-c", statement], check=True, env=env), None

@@ -1,5 +1,9 @@
 """The others' entries, written as their users would write them. None imports fairchecks."""
 
+import os
+import subprocess
+import sys
+
 from benchmarks.speed import answers
 
 _QUERY = "SELECT race, sex, y, p, COUNT(*) AS n FROM decisions GROUP BY race, sex, y, p"
@@ -128,3 +132,9 @@ def scikit_learn(path):
         return found
 
     return run, dict
+
+
+def python(_, statement):
+    """A new interpreter that runs one statement, with its compiled files kept."""
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return lambda: subprocess.run([sys.executable, "-c", statement], check=True, env=env), None

@@ -35,7 +35,8 @@ class Contest(NamedTuple):
 
 
 def times(most, mib=None):
-    words = f"at most {most:g} times" + (f", under {mib} MiB" if mib else "")
+    words = "no slower" if most == 1 else f"at most {most:g} times"
+    words += f", under {mib} MiB" if mib else ""
     return Goal(words, lambda ours, theirs, peak: ours <= most * theirs and peak < (mib or 1e9))
 
 
@@ -67,7 +68,7 @@ def contests(rows):
         return [Entry(f"{name} group-by", "peers.sql", (form,)), ours, *more]
 
     def python(statement, goal=None):
-        return Entry(f"`{statement}`", "ours.python", (statement,), goal)
+        return Entry(f"`{statement}`", "peers.python", (statement,), goal)
 
     return {
         "memory": Contest("In memory", table, [floor, suite(near)], 19),
