@@ -63,7 +63,8 @@ class Guard:
 
     def _repeat(self, columns: list[pl.Series]) -> bool:
         """Whether a sample has the same keys several times."""
-        rows = np.arange(0, len(columns[0]), max(1, len(columns[0]) // self._SAMPLE), np.uint32)
+        height = len(columns[0])
+        rows = np.arange(0, height, max(1, height // self._SAMPLE), dtype=np.uint32)
         sample, most = [column[rows] for column in columns], 0.95 * len(rows)
         # The first test often settles it, and need not wait for Polars' threads, which are busy.
         return (
