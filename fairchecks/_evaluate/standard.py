@@ -56,6 +56,10 @@ def _doubt(row: GroupRate) -> float:
     return 1 / math.sqrt(max(row.denominator or 0, 1))
 
 
+def _at_least(row: GroupRate) -> float:
+    return (row.value or 0) - _doubt(row) if row.lower is None else row.lower
+
+
 class Standard:
     """The baseline's rows for the groups that are still compared.
 
@@ -87,7 +91,7 @@ class Standard:
         gaps = [gap_of(self._rule, row) or 0.0 for row in rows]
         if is_among_all(self._rule):
             values = np.array([row.value for row in rows], dtype=np.float64)
-            highest = values[np.argmax(values - [*map(_doubt, rows)])]
+            highest = np.full_like(values, max(rows, key=_at_least).value)
             gaps = np.fmax(self._scale.observed(highest, values), self._scale.none).tolist()
         elif self._rule.within and self._rule.compare == "pairs" and not self._rule.reference:
             # Two groups that change places have the gap that they had.
