@@ -19,7 +19,7 @@ import fairchecks as fc
 NIGHTS, FIRST_BIASED, APPLICANTS, WINDOW_DAYS = 30, 20, 600, 7
 
 NIGHTLY = fc.Suite([fc.demographic_parity(by="race", min_ratio=0.8)], prediction="approved")
-# Only a proved gap or a broken table blocks. While the evidence is too thin, the gate warns.
+# A proved gap or an empty night blocks. While the evidence is too thin, the gate warns.
 ROLLING = fc.Suite(NIGHTLY.checks, name="Rolling week", confidence=0.95, on_inconclusive="warn")
 
 
