@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import great_expectations as gx
@@ -15,6 +16,7 @@ import pytest
 
 import fairchecks as fc
 import fairchecks.gx
+from fairchecks import _limits
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.glossary import OTHER_CRITERION_NAMES, OTHER_METRIC_NAMES
 from fairchecks._spec.metrics import METRICS
@@ -121,8 +123,41 @@ def test_the_examples_of_a_page_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_of_a_page_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    broken = []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{name}#{anchor}")
+    assert broken == []
+
+
+def anchors(page):
+    """Spell a page's headings as GitHub does in links."""
+    headings = re.findall(r"^#+ (.+)", BLOCK.sub("", page.read_text("utf-8")), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_docs_cover_every_flag_and_every_name_of_a_submodule(cli):
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    commands = ("validate", "tally", "render", "audit", "contract")
+    helps = "".join(cli(command, "--help")[1] for command in commands)
+    flags = set(re.findall(r"--([a-z-]+)", helps)) - {"help"}
+    assert "max-missing-days" in flags
+    # A flag that is an option's name with hyphens is documented under that option.
+    assert [
+        f for f in flags if f"--{f}" not in text and f"`{f.replace('-', '_')}" not in text
+    ] == []
+    modules = ("airflow", "analysis", "contracts", "gx", "pandera", "sql", "testing")
+    names = [name for each in modules for name in import_module(f"fairchecks.{each}").__all__]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
+
+
+def test_the_page_of_limits_gives_each_variable_with_its_default():
+    rows = re.findall(
+        r"^\| `(\w+)` \| ([\d,]+) ", (ROOT / "docs/limits.md").read_text("utf-8"), re.M
+    )
+    limits = [each for each in vars(_limits).values() if isinstance(each, _limits.Limit)]
+    assert dict(rows) == {limit.variable: f"{limit.default:,}" for limit in limits}
 
 
 def test_the_docs_cover_every_name():
