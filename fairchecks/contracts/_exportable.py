@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from fairchecks._spec.metrics import METRICS
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._text import as_number, fold, quote, series
 
@@ -16,20 +17,8 @@ _CRITERIA = {
     "sufficiency",
     "parity",
 }
-_METRICS = {
-    "selection_rate",
-    "prevalence",
-    "true_positive_rate",
-    "false_negative_rate",
-    "false_positive_rate",
-    "true_negative_rate",
-    "precision",
-    "false_discovery_rate",
-    "negative_predictive_value",
-    "false_omission_rate",
-    "accuracy",
-    "f1",
-}
+# The query is written from a metric's cells, so it needs no word about any one of these.
+_METRICS = {name for name, metric in METRICS.items() if metric.source == "confusion"}
 _ANY_VALUE = {
     "name",
     "by",

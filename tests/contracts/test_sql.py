@@ -12,7 +12,6 @@ from hypothesis import settings
 import fairchecks as fc
 from fairchecks import contracts
 from fairchecks._spec.criteria import CRITERIA
-from fairchecks._spec.metrics import METRICS
 from fairchecks._spec.options import OPTIONS
 from fairchecks.contracts import _exportable
 from fairchecks.contracts._query import make_query
@@ -237,7 +236,6 @@ def test_whatever_is_not_on_the_allow_list_is_refused(tmp_path, monkeypatch, all
 
 def test_the_allow_lists_name_only_what_exists():
     assert set(CRITERIA) >= _exportable._CRITERIA
-    assert set(METRICS) >= _exportable._METRICS
     assert set(OPTIONS) >= {*_exportable._ANY_VALUE, *_exportable._SOME_VALUES}
 
 
