@@ -21,25 +21,16 @@ def read_stored(path: str | os.PathLike[str], kind: str) -> tuple[Any, str]:
     """Give a file's values, and the words with which an error about it begins."""
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"A {kind} is opened by its path, not from a {type(path).__name__}.")
-    name, most = printable(os.fspath(path)), STORED_BYTES.value
-    raw = bytearray()
-    try:
-        with Path(path).open("rb") as file:
-            while len(raw) <= most and (part := file.read(1 << 22)):
-                raw += part
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or "that is not the name of a file"
-        raise DataError(f"Cannot read the {kind} {name}: {cause}.") from error
-    if len(raw) > most:
-        raise DataError(f"The {kind} {name} is larger than {most:,} bytes. {STORED_BYTES.advice}")
+    raw = STORED_BYTES.read(Path(path), kind, DataError)
+    subject = f"The {kind} {printable(os.fspath(path))}"
     try:
         data = json.loads(raw, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_once)
     except (ValueError, RecursionError):
         # The parser's own message could quote the file, which may be a table given by mistake.
         raise DataError(
-            f"The {kind} {name} is damaged or cut short, or is no {kind} in JSON. Make it again."
+            f"{subject} is damaged or cut short, or is no {kind} in JSON. Make it again."
         ) from None
-    return data, f"The {kind} {name}"
+    return data, subject
 
 
 def _finite(text: str) -> float:

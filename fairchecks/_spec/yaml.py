@@ -202,19 +202,9 @@ def _compose(text: str, document: Document) -> Any:
         raise document._refuse(None, f"Not valid YAML: {problem}.") from None
 
 
-def load_file(path: Path) -> Document:
+def load_file(path: Path, kind: str = "suite") -> Document:
     """Read a YAML or JSON file, in UTF-8 or in the UTF-16 that PowerShell writes."""
-    name, most = printable(str(path)), DOCUMENT_BYTES.value
-    raw = b""
-    try:
-        with path.open("rb") as file:
-            while len(raw) <= most and (part := file.read(1 << 22)):
-                raw += part
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or "that is not the name of a file"
-        raise SpecError(f"Cannot read the suite {name}: {cause}.") from error
-    if len(raw) > most:
-        raise SpecError(f"{name}: {_over('is larger than {} bytes', DOCUMENT_BYTES)}")
+    name, raw = printable(str(path)), DOCUMENT_BYTES.read(path, kind, SpecError)
     try:
         is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if is_wide else "utf-8-sig")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,12 +56,7 @@ def fault(document: yaml.Document, place: Place, problem: str) -> SpecError:
 
 def read_contract(path: Path) -> yaml.Document:
     """Read a file that must be a contract of version 3."""
-    try:
-        document = yaml.load_file(path)
-    except SpecError as error:
-        # The reader takes every file for a suite.
-        reworded = re.sub(r"^(Cannot read the|The) suite ", r"\1 contract ", str(error))
-        raise SpecError(reworded) from error.__cause__
+    document = yaml.load_file(path, "contract")
     data = document.data
     if not isinstance(data, dict) or data.get("kind") != "DataContract":
         is_suite = isinstance(data, dict) and "checks" in data
