@@ -1,4 +1,7 @@
-"""The program and its commands."""
+"""The program and its commands.
+
+Each command imports what it runs only as it runs, so that help and mistakes come at once.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,8 @@ import typer
 from fairchecks._cli import gate
 from fairchecks._cli.audit import audit
 from fairchecks._cli.contract import contract
+from fairchecks._cli.holding import release_ctrl_c
 from fairchecks._cli.output import emit
-from fairchecks._spec.schema import suite_schema
 from fairchecks._version import __version__
 
 app = typer.Typer(
@@ -32,12 +35,15 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _program(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
     ] = False,
 ) -> None:
     """Fairness as a data-quality check."""
+    if context.invoked_subcommand not in ("validate", "render", "audit"):  # see `Output.prepare`
+        release_ctrl_c()
 
 
 for _command in (*gate.COMMANDS, audit, contract):
@@ -52,6 +58,7 @@ def schema(
 ) -> None:
     """Print the JSON Schema of a suite, for editors, or that of a report."""
     from fairchecks._report.loading import report_schema
+    from fairchecks._spec.schema import suite_schema
 
     found = suite_schema() if of == "suite" else report_schema()
     emit(json.dumps(found, indent=2) + "\n", sys.stdout)

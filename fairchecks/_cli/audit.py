@@ -10,13 +10,9 @@ import typer
 
 from fairchecks._cli import flags, money
 from fairchecks._cli.output import Output, OutputError, check_place, emit, writing
+from fairchecks._spec.criteria import Use
 from fairchecks._spec.options import OPTIONS
 from fairchecks._text import printable
-from fairchecks.analysis._advice import Use
-from fairchecks.analysis._audit import audit as run_audit
-from fairchecks.analysis._audit.result import Format
-from fairchecks.analysis._audit.starter import starter_yaml
-from fairchecks.analysis._audit.text import to_text
 from fairchecks.errors import SpecError
 
 
@@ -75,15 +71,12 @@ def audit(
         Path | None, typer.Option(metavar="FILE", help="Write a starter suite to this new file.")
     ] = None,
     format: Annotated[
-        Format | None,
+        Literal["text", "json", "markdown", "html"] | None,
         typer.Option(help="The format. By default the output's suffix decides, or text."),
     ] = None,
     output: flags.Output = None,
-    join: flags.Join = None,
-    on: flags.On = None,
-    many_to_one: flags.ManyToOne = False,
     *,
-    read: flags.Read,
+    reading: flags.Reading,
 ) -> None:
     """Measure every group and every criterion in a table, with no suite and no verdict.
 
@@ -92,14 +85,18 @@ def audit(
 
     Exit status: 0 whatever the gaps, 2 if it could not run.
     """
-    sources = [*data, *(join or ())]
+    sources = reading.sources(data)
     if write_suite is not None:
         _check_new(write_suite, output, sources)
     if format is None and output is not None and output.suffix.lower() == ".xml":
         raise SpecError("An audit has no verdicts for JUnit. Use text, json, markdown or html.")
     destination = Output.prepare(output, format, data=sources, inputs=[])
+    from fairchecks.analysis._audit import audit as run_audit
+    from fairchecks.analysis._audit.starter import starter_yaml
+    from fairchecks.analysis._audit.text import to_text
+
     found = run_audit(
-        flags.joined(read, data, join, on, many_to_one),
+        reading.table(data),
         by=by,
         label=label,
         prediction=prediction,

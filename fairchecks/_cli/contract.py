@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from fairchecks._cli.output import OutputError, emit
-from fairchecks._suite import Suite
 from fairchecks._text import printable
 from fairchecks.errors import SpecError
 
@@ -42,6 +41,8 @@ def contract(
     Exit status: 0 if the contract is up to date, 1 if --check finds that it is not, 2 if it could
     not run.
     """
+    from fairchecks._suite import Suite
+
     if suite is None and not sql:
         raise SpecError("Say what to write into the contract: --suite FILE, --sql, or both.")
     if dialect is not None and not sql:

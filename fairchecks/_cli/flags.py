@@ -1,15 +1,16 @@
-"""The arguments and flags of the commands. Each flag for reading is an option of `scan`."""
+"""The arguments and flags of the commands."""
 
 import functools
 import inspect
+import signal
 from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from fairchecks._io.scan import Files, scan
-from fairchecks._join import join
+from fairchecks._io.options import Dates, InputFormat, Mark, Percent, Quotes, Totals
 from fairchecks._report import report
 from fairchecks.errors import SpecError
 
@@ -45,71 +46,86 @@ Days = Annotated[int | None, _flag("N", "Judge the history's last N days.")]
 Until = Annotated[str | None, _flag("ID", "The window's last partition or day.")]
 MaxMissingDays = Annotated[int | None, _flag("N", "Stop if the window lacks over N days.")]
 
-Join = Annotated[
-    list[str] | None, _flag("DATA", "A table of labels or attributes to join. Repeat it for more.")
-]
-On = Annotated[list[str] | None, _flag("KEY", "The key: a column, or several with commas.")]
-ManyToOne = Annotated[
-    bool, typer.Option("--many-to-one", help="Let several predictions have the same key.")
-]
 
-# What `reads_files` hands a command: `scan`, with the options that the user gave.
-Read = Callable[[list[str]], Files]
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The flags that say how to read DATA: those of `join`, and then each option of `scan`."""
 
-_READING = {
-    "input_format": _flag(None, "The data's format. By default the content decides."),
-    "sheet": _flag("NAME", "The sheet of a workbook."),
-    "encoding": _flag("NAME", "The encoding of text, such as cp1250."),
-    "separator": _flag("MARK", "A character, or comma, semicolon, tab or pipe."),
-    "quotes": _flag(
-        None, "Refuse a quoted cell that seems to take in rows, trust it, or ignore quotes."
-    ),
-    "header_line": _flag("N", "The header's line. All above it is skipped."),
-    "decimal": _flag(None, "The decimal mark."),
-    "percent": _flag(None, "Read 45% as 0.45, or as 45."),
-    "dates": _flag(None, "The order of day, month and year, or leave dates as text."),
-    "null_values": _flag("WORD", "A word that means a missing value. Repeat it for more."),
-    "totals": _flag(None, "What to do with a row that looks like a total."),
-    "verbatim": typer.Option(
-        "--verbatim", help="Match column names exactly, and keep .0 and spaces."
-    ),
-}
+    join: Annotated[
+        list[str] | None,
+        _flag("DATA", "A table of labels or attributes to join. Repeat it for more."),
+    ] = None
+    on: Annotated[list[str] | None, _flag("KEY", "The key: a column, or several with commas.")] = (
+        None
+    )
+    many_to_one: Annotated[
+        bool, typer.Option("--many-to-one", help="Let several predictions have the same key.")
+    ] = False
+    input_format: Annotated[
+        InputFormat | None, _flag(None, "The data's format. By default the content decides.")
+    ] = None
+    sheet: Annotated[str | None, _flag("NAME", "The sheet of a workbook.")] = None
+    encoding: Annotated[str | None, _flag("NAME", "The encoding of text, such as cp1250.")] = None
+    separator: Annotated[
+        str | None, _flag("MARK", "A character, or comma, semicolon, tab or pipe.")
+    ] = None
+    quotes: Annotated[
+        Quotes,
+        _flag(None, "Refuse a quoted cell that seems to take in rows, trust it, or ignore quotes."),
+    ] = "check"
+    header_line: Annotated[
+        int | None, _flag("N", "The header's line. All above it is skipped.")
+    ] = None
+    decimal: Annotated[Mark | None, _flag(None, "The decimal mark.")] = None
+    percent: Annotated[Percent | None, _flag(None, "Read 45% as 0.45, or as 45.")] = None
+    dates: Annotated[
+        Dates | None, _flag(None, "The order of day, month and year, or leave dates as text.")
+    ] = None
+    null_values: Annotated[
+        list[str] | None, _flag("WORD", "A word that means a missing value. Repeat it for more.")
+    ] = None
+    totals: Annotated[Totals, _flag(None, "What to do with a row that looks like a total.")] = (
+        "error"
+    )
+    verbatim: Annotated[
+        bool, typer.Option("--verbatim", help="Match column names exactly, and keep .0 and spaces.")
+    ] = False
+
+    def sources(self, data: list[str] | None) -> list[str]:
+        """List the names of all that is read."""
+        return [*(data or ()), *(self.join or ())]
+
+    def table(self, data: list[str] | None) -> object:
+        """Name the table, with each of the others joined to it."""
+        from fairchecks import join, scan
+
+        if hasattr(signal, "siginterrupt"):  # once loaded, Polars has a wait go on after Ctrl-C
+            signal.siginterrupt(signal.SIGINT, True)
+        options = asdict(self)
+        others, keys = options.pop("join") or [], options.pop("on") or []
+        many = options.pop("many_to_one")
+        if (others or keys or many) and not (data and others and len(keys) in (1, len(others))):
+            raise SpecError(
+                "A join takes DATA, --join for each further table, and --on once for all of them "
+                "or once for each. For a key of several columns, write --on first,second."
+            )
+        rows: object = scan(data, **options) if data else None
+        for other, key in zip(others, keys * len(others), strict=False):
+            rows = join(rows, scan([other], **options), on=key.split(","), many_to_one=many)
+        return rows
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a flag for each option of `scan`, in place of its parameter `read`."""
+    """Give a command the flags of `Reading`, in place of its parameter `reading`."""
+    shared = inspect.signature(Reading).parameters
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        options = {name: given.pop(name) for name in _READING}
-        command(**given, read=functools.partial(scan, **options))
+        reading = Reading(**{name: given.pop(name) for name in shared})
+        command(**given, reading=reading)
 
     own = inspect.signature(command, eval_str=True).parameters
-    of_scan = inspect.signature(scan, eval_str=True).parameters
-    parameters = [each for each in own.values() if each.name != "read"]
-    for name, flag in _READING.items():
-        kind: Any = list[str] | None if name == "null_values" else of_scan[name].annotation
-        parameters.append(of_scan[name].replace(annotation=Annotated[kind, flag]))
+    parameters = [each for each in own.values() if each.name != "reading"] + [*shared.values()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
-
-
-def joined(
-    read: Read,
-    data: list[str] | None,
-    others: list[str] | None,
-    on: list[str] | None,
-    many: bool,
-) -> object:
-    """Name the table, with each of the others joined to it."""
-    others, keys = others or [], on or []
-    if (others or keys or many) and not (data and others and len(keys) in (1, len(others))):
-        raise SpecError(
-            "A join takes DATA, --join for each further table, and --on once for all of them or "
-            "once for each. For a key of several columns, write --on first,second."
-        )
-    rows: object = read(data) if data else None
-    for other, key in zip(others, keys * len(others), strict=False):
-        rows = join(rows, read([other]), on=key.split(","), many_to_one=many)
-    return rows

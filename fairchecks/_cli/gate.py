@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fairchecks._cli import flags, money
 from fairchecks._cli.output import Output, check_place, emit, writing
-from fairchecks._evidence import Evidence
-from fairchecks._history import History
 from fairchecks._report import Report
-from fairchecks._suite import Suite
 from fairchecks._text import counted, printable, quote
 from fairchecks.errors import SpecError
+
+if TYPE_CHECKING:
+    from fairchecks._suite import Suite
 
 NOTHING_BLOCKS, BLOCKED = 0, 1
 
@@ -39,11 +39,8 @@ def validate(
     days: flags.Days = None,
     until: flags.Until = None,
     max_missing_days: flags.MaxMissingDays = None,
-    join: flags.Join = None,
-    on: flags.On = None,
-    many_to_one: flags.ManyToOne = False,
     *,
-    read: flags.Read,
+    reading: flags.Reading,
 ) -> None:
     """Judge a table of predictions by a suite, or by the rules of a data contract.
 
@@ -53,20 +50,22 @@ def validate(
 
     Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
     """
-    sources = [*(data or ()), *(join or ()), *(tally or ())]
+    sources = [*reading.sources(data), *(tally or ())]
     inputs = [suite, contract, baseline, history]
     try:
         checks = _load(suite, contract, table)
         inputs += [Path(rule.baseline) for rule in checks._rules if rule.baseline]
     finally:  # whether or not the suite loads, an earlier report must not pass for this run's
         destination = Output.prepare(output, format, data=sources, inputs=inputs)
+    from fairchecks._evidence import Evidence
+
     evidence = Evidence(
         bool(data), tally or (), history, partition, last, days, until, max_missing_days
     )
     is_priced = bool(value) or volume is not None
     if is_priced and (destination.format not in ("html", "json") or hide_counts_under):
         raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
-    rows = flags.joined(read, data, join, on, many_to_one)
+    rows = reading.table(data)
     with writing(history):
         judged = evidence.gather(checks, rows)
     if (destination.format == "html" and not hide_counts_under) or is_priced:
@@ -90,21 +89,20 @@ def tally(
     table: flags.Table = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file.")] = None,
     history: flags.History = None,
-    join: flags.Join = None,
-    on: flags.On = None,
-    many_to_one: flags.ManyToOne = False,
     *,
-    read: flags.Read,
+    reading: flags.Reading,
 ) -> None:
     """Save the counts that a suite needs from DATA, to judge later with validate.
 
     Exit status: 0 if the tally is saved, 2 if it could not be. It gives no verdict.
     """
+    from fairchecks._history import History
+
     if (output is None) == (history is None):
         raise SpecError("Give exactly one of --output FILE and --history FOLDER.")
     if output is not None:
-        check_place(output, data=[*data, *(join or ())], inputs=[suite, contract])
-    rows = flags.joined(read, data, join, on, many_to_one)
+        check_place(output, data=reading.sources(data), inputs=[suite, contract])
+    rows = reading.table(data)
     counts = _load(suite, contract, table).tally(rows, partition=partition)
     with writing(output or history):
         if history is None:
@@ -132,6 +130,8 @@ def render(
 
 
 def _load(suite: Path | None, contract: Path | None, table: str | None) -> Suite:
+    from fairchecks._suite import Suite
+
     if contract is not None and suite is None:
         from fairchecks import contracts
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TextIO
 
+from fairchecks._cli.holding import release_ctrl_c
 from fairchecks._io.paths import would_read
 from fairchecks._report.report import BY_SUFFIX, Format
-from fairchecks._report.text import WIDTH, to_text
 from fairchecks._writing import write_whole
 
 
@@ -38,15 +38,16 @@ class Output:
         inputs: Iterable[Path | None],
     ) -> Self:
         """Remove an earlier report, so that it cannot pass for this run's if this run stops."""
-        if path is None:
-            return cls(None, format or "text")
-        check_place(path, data=data, inputs=inputs)
-        with writing(path):
-            if path.is_file() and not _is_standard_stream(path):
-                path.resolve().unlink()
-        return cls(path, format or BY_SUFFIX.get(path.suffix.lower(), "text"))
+        if path is not None:
+            check_place(path, data=data, inputs=inputs)
+            with writing(path):
+                if path.is_file() and not _is_standard_stream(path):
+                    path.resolve().unlink()
+            format = format or BY_SUFFIX.get(path.suffix.lower())
+        release_ctrl_c()
+        return cls(path, format or "text")
 
-    def write(self, report: Any, text: Callable[..., str] = to_text) -> None:
+    def write(self, report: Any, text: Callable[..., str] | None = None) -> None:
         """Write a report, or the like. When it goes to a file, the log gets it as `text` too."""
         if self.path is not None and not _is_standard_stream(self.path):
             with writing(self.path):
@@ -93,12 +94,14 @@ def _is_standard_stream(path: Path) -> bool:
         return False
 
 
-def _show(report: object, text: Callable[..., str], stream: TextIO) -> None:
+def _show(report: Any, text: Callable[..., str] | None, stream: TextIO) -> None:
+    from fairchecks._report.text import WIDTH, to_text
+
     on_terminal = stream.isatty()
     wanted = os.environ.get("FORCE_COLOR") or (on_terminal and os.environ.get("TERM") != "dumb")
     colour = bool(wanted) and not os.environ.get("NO_COLOR")
     width = min(max(shutil.get_terminal_size().columns, 40), WIDTH) if on_terminal else WIDTH
-    emit(text(report, width=width, colour=colour), stream)
+    emit((text or to_text)(report, width=width, colour=colour), stream)
 
 
 def emit(text: str, stream: TextIO, encoding: str | None = None) -> None:

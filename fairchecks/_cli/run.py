@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NoReturn
 
+from fairchecks._cli.holding import ctrl_c_held
 from fairchecks._interrupts import interruptibly
 
 COULD_NOT_RUN, INTERRUPTED = 2, 130
@@ -31,6 +32,7 @@ def main() -> None:
     _stop(problem)
 
 
+@ctrl_c_held()
 def _run() -> str:
     """Exit with the command's status, or say what kept it from running."""
     # Imported only now, so that Ctrl-C is in hand while they load.
@@ -40,8 +42,6 @@ def _run() -> str:
     from fairchecks._tally.progress import watched_by
     from fairchecks.errors import DataError, SpecError
 
-    if hasattr(signal, "siginterrupt"):  # Polars has a wait for input go on after Ctrl-C
-        signal.siginterrupt(signal.SIGINT, True)
     try:
         with watched_by(terminal_watcher()):
             app(prog_name="fairchecks")

@@ -6,14 +6,15 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any, Literal, NoReturn
-
-import polars as pl
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from fairchecks._report.json import to_json
 from fairchecks._report.result import Conflict, Result, plain
 from fairchecks._report.words import headline
 from fairchecks._version import __version__
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FORMAT_VERSION = 1
 METHOD = "Clopper-Pearson arms combined by MOVER; each bound is one-sided"
@@ -26,21 +27,6 @@ BY_SUFFIX: dict[str, Format] = {
     ".txt": "text",
     ".html": "html",
     ".htm": "html",
-}
-
-_COLUMNS: dict[str, Any] = {
-    "name": pl.String,
-    "criterion": pl.String,
-    "by": pl.List(pl.String),
-    "verdict": pl.String,
-    "blocking": pl.Boolean,
-    "reason": pl.String,
-    "severity": pl.String,
-    "value": pl.Float64,
-    "lower": pl.Float64,
-    "upper": pl.Float64,
-    "limit": pl.Float64,
-    "message": pl.String,
 }
 
 
@@ -139,6 +125,22 @@ class Report:
 
     def to_polars(self) -> pl.DataFrame:
         """Give a table with one row for each check."""
+        import polars as pl  # the command line imports this module before it needs a table
+
+        schema: dict[str, Any] = {
+            "name": pl.String,
+            "criterion": pl.String,
+            "by": pl.List(pl.String),
+            "verdict": pl.String,
+            "blocking": pl.Boolean,
+            "reason": pl.String,
+            "severity": pl.String,
+            "value": pl.Float64,
+            "lower": pl.Float64,
+            "upper": pl.Float64,
+            "limit": pl.Float64,
+            "message": pl.String,
+        }
         rows = [
             (
                 *(r.name, r.criterion, list(r.by), r.verdict, r.blocking, r.reason, r.severity),
@@ -147,7 +149,7 @@ class Report:
             )
             for r in self.results
         ]
-        return pl.DataFrame(rows, schema=_COLUMNS, orient="row")
+        return pl.DataFrame(rows, schema=schema, orient="row")
 
     def render(self, format: Format = "text") -> str:
         """Write the report as `text`, `json`, `markdown`, `junit` XML or an `html` page."""

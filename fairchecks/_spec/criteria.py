@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 # Where a criterion has two metrics, the worse gap counts. `parity` takes its metric from the user.
 CRITERIA: dict[str, tuple[str, ...]] = {
     "demographic_parity": ("selection_rate",),
@@ -17,3 +19,17 @@ CRITERIA: dict[str, tuple[str, ...]] = {
     "individual_fairness": ("matched_rate",),
     "counterfactual_fairness": ("flip_rate",),
 }
+
+# The uses of a model's output, for each of which `analysis.recommend` names a criterion.
+Use = Literal[
+    "resource",
+    "biased_labels",
+    "missed_cases",
+    "false_alarms",
+    "cutoff",
+    "risk_label",
+    "diagnosis",
+    "probability",
+    "ranking",
+    "price",
+]

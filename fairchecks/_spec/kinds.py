@@ -7,13 +7,12 @@ import enum
 import math
 import operator
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any
-
-import numpy as np
 
 from fairchecks._text import as_number, did_you_mean, plain_text, quote_all
 
@@ -35,6 +34,11 @@ class Kind:
     wanted: str
     read: Callable[[Any], Any]
     schema: Mapping[str, Any]
+
+
+def _is_numpy(value: object, kind: str) -> bool:
+    """NumPy is slow to import, and no value can be of its types until it has been."""
+    return isinstance(value, getattr(sys.modules.get("numpy"), kind, ()))
 
 
 def _is_list(value: object) -> bool:
@@ -87,7 +91,7 @@ def _columns(value: Any) -> Any:
 
 def _value(value: Any) -> str | bool | int | float:
     value = value.value if isinstance(value, enum.Enum) else value
-    value = value.item() if isinstance(value, np.generic) else value
+    value = value.item() if _is_numpy(value, "generic") else value
     if isinstance(value, dt.date | dt.time | Decimal):
         value = plain_text(value)
     if not isinstance(value, str | bool | int | float):
@@ -100,7 +104,7 @@ def _value(value: Any) -> str | bool | int | float:
 
 
 def _flag(value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not (isinstance(value, bool) or _is_numpy(value, "bool_")):
         raise UnfitError
     return bool(value)
 
@@ -134,7 +138,7 @@ def number(wanted: str, *, whole: bool = False, share: bool = False, **limits: f
             raise UnfitError
         try:
             # Through text, so that NumPy's float32 0.8 stays the 0.8 that the user wrote.
-            found = float(str(value)) if isinstance(value, np.floating) else float(value)
+            found = float(str(value)) if _is_numpy(value, "floating") else float(value)
         except (OverflowError, ValueError):
             raise UnfitError from None
         if not math.isfinite(found) or (whole and not found.is_integer()):

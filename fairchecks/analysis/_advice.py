@@ -3,25 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, Unpack
+from typing import Unpack
 
 from fairchecks._spec.check import Check
+from fairchecks._spec.criteria import Use
 from fairchecks._spec.options import Options
 from fairchecks._text import did_you_mean, quote, quote_all
 from fairchecks.errors import SpecError
-
-Use = Literal[
-    "resource",
-    "biased_labels",
-    "missed_cases",
-    "false_alarms",
-    "cutoff",
-    "risk_label",
-    "diagnosis",
-    "probability",
-    "ranking",
-    "price",
-]
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import fairchecks as fc
+from fairchecks._spec.criteria import Use
 from fairchecks.analysis import audit, recommend
-from fairchecks.analysis._advice import RECOMMENDATIONS, Use
+from fairchecks.analysis._advice import RECOMMENDATIONS
 from tests.helpers import ROOT, Watched, approximately, confusions, people, selections
 from tests.report.test_html import COMPAS, HOSTILE, OURS, Page
 

@@ -1,7 +1,9 @@
+import functools
 import gzip
 import io
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 import fairchecks as fc
-from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, python
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, python, succeeds
 
 
 @pytest.fixture
@@ -133,6 +135,55 @@ def test_a_run_that_stops_leaves_no_old_report(validate):
     assert not Path("r.json").exists()
 
 
+@pytest.fixture
+def early_ctrl_c(monkeypatch):
+    """Press Ctrl-C before the command line is parsed, as while Typer loads."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    press = functools.partial(signal.raise_signal, signal.SIGINT)
+    monkeypatch.setattr("fairchecks._cli.progress.terminal_watcher", press)
+    monkeypatch.setattr("fairchecks._cli.run._GRACE_SECONDS", 600)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    ("words", "is_kept"),
+    [
+        ("validate fair.parquet --suite suite.yaml", False),
+        ("audit fair.parquet --by g --prediction p", False),
+        ("render other.json", False),
+        ("validate fair.parquet --suite with-baseline.yaml", True),
+        ("validate fair.parquet --suite suite.yaml --basline r.json", True),
+        ("tally fair.parquet --suite suite.yaml --partition a", True),
+    ],
+)
+@pytest.mark.usefixtures("validate", "early_ctrl_c")
+def test_an_early_ctrl_c_removes_an_old_report_but_no_input_or_tally(cli, words, is_kept):
+    fc.Suite(FOUR_FIFTHS.checks, max_worsening=0, baseline="r.json").to_yaml("with-baseline.yaml")
+    Path("r.json").write_text("earlier")
+    status, out, err = cli(*words.split(), "--output", "r.json")
+    assert (status, out) == (130, "")
+    assert err.endswith("Interrupted. There is no verdict.\n")
+    assert [path.read_text() for path in Path().glob("r.json")] == ["earlier"] * is_kept
+
+
+def test_a_command_imports_only_what_it_needs(validate):
+    validate("fair.parquet", "--output", "r.json")
+    script = """
+import contextlib, sys
+from fairchecks._cli import main
+watched = {"numpy", "polars", "rich.table", "fairchecks.analysis", "fairchecks.contracts"}
+for words in "--help", "render r.json --format junit", "validate unfair.csv --suite suite.yaml":
+    sys.argv[1:] = words.split()
+    with contextlib.suppress(SystemExit):
+        main()
+    print("loaded", *sorted(watched & sys.modules.keys()), flush=True)
+"""
+    loaded = [line for line in succeeds("-c", script).splitlines() if line.startswith("loaded")]
+    assert loaded == ["loaded", "loaded", "loaded numpy polars rich.table"]
+
+
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
 def test_a_terminal_gets_colour_unless_no_color_is_set(validate, monkeypatch, no_color, coloured):
     monkeypatch.setenv("NO_COLOR", no_color)
@@ -171,12 +222,10 @@ def test_standard_input_is_read_by_what_it_holds(validate, monkeypatch, content)
 
 
 def test_each_option_of_scan_is_a_flag_that_reaches_it(validate, monkeypatch):
-    given = {}
-    monkeypatch.setattr(
-        "fairchecks._cli.flags.scan", lambda _, **options: given.update(options) or FAIR
-    )
+    given, defaults = {}, fc.scan.__kwdefaults__
+    monkeypatch.setattr("fairchecks.scan", lambda _, **options: given.update(options) or FAIR)
     assert validate("t.csv")[0] == 0
-    assert given == fc.scan.__kwdefaults__
+    assert given == defaults
     values = ["csv", "s", "e", ";", "trust", 3, "comma", "number", "dmy", "?", "drop", True]
     chosen = dict(zip(given, values, strict=True))
     validate(

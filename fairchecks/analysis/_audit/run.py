@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.criteria import CRITERIA, Use
 from fairchecks._spec.metrics import ALL_METRICS, METRICS
 from fairchecks._spec.options import Value, read_options, thaw
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
 from fairchecks._text import printable, quote
-from fairchecks.analysis._advice import Use, recommend
+from fairchecks.analysis._advice import recommend
 from fairchecks.analysis._audit.result import Audit
 from fairchecks.analysis._audit.section import Tables, gap_name, read_section
 from fairchecks.analysis._audit.starter import check
