@@ -9,7 +9,7 @@ from typing import Any
 from fairchecks._report import words
 from fairchecks._report.result import GroupRate, Result
 from fairchecks._spec.metrics import ALL_METRICS
-from fairchecks._text import printable, shorten
+from fairchecks._text import fold, plain_text, printable, shorten
 
 _WORST_FIRST = {"fail": 0, "inconclusive": 1, "pass": 2}
 
@@ -36,7 +36,7 @@ def group_tables(result: Result, most: int) -> list[GroupTable]:
     tables = []
     for metric in dict.fromkeys(row.metric for row in result.groups):
         rows = [row for row in result.groups if row.metric == metric]
-        kept = rows if len(rows) <= most else _most_telling(rows, most)
+        kept = rows if len(rows) <= most else _most_telling(result, rows, most)
         kept = sorted(kept, key=lambda r: (_labels(r)[:-1], r.value is None, -(r.value or 0)))
         labels = [title for title, _ in _labels(rows[0])]
         header = (*labels, ALL_METRICS[metric].words, "count", *_versus(result, rows[0]))
@@ -54,16 +54,34 @@ def abridge(result: Result, most: int) -> Result:
     )
 
 
-def _most_telling(rows: list[GroupRate], most: int) -> list[GroupRate]:
+def measured_against(result: Result, row: GroupRate) -> GroupRate | None:
+    """Find a row's yardstick, if that is a group. Other groups may have the very same figure."""
+    if result.check.keys() & {"compare", "features"}:
+        return None
+    place = row.metric, row.segment, row.positive, 0
+    level = [r for r in result.groups if (r.metric, r.segment, r.positive, r.difference) == place]
+    reference = result.check.get("reference")
+    named = [plain_text(v) for v in (reference if isinstance(reference, list) else [reference])]
+
+    def merit(other: GroupRate) -> tuple[bool, bool, int]:
+        values = list(other.group.values())
+        is_alike = [v and fold(v) for v in values] == [v and fold(v) for v in named]
+        is_named = reference is not None and is_alike
+        return is_named, is_named and values == named, other.people or 0
+
+    return max(level, key=merit, default=None)
+
+
+def _most_telling(result: Result, rows: list[GroupRate], most: int) -> list[GroupRate]:
     """Keep the groups that are furthest off, and the one that the worst is measured against."""
 
     def distance(row: GroupRate) -> float:
         return abs((row.value if row.difference is None else row.difference) or 0)
 
     ranked = sorted(rows, key=lambda row: (_WORST_FIRST[row.verdict], -distance(row)))
-    place = ranked[0].segment, ranked[0].positive
-    anchor = [r for r in rows if r.difference == 0 and (r.segment, r.positive) == place][:1]
-    return [*anchor, *(row for row in ranked[:most] if row not in anchor)][:most]
+    other = measured_against(result, ranked[0])
+    anchor = [other] if other else []
+    return [*anchor, *(row for row in ranked[:most] if row is not other)][:most]
 
 
 def _labels(row: GroupRate) -> list[tuple[str, str]]:

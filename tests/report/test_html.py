@@ -13,6 +13,8 @@ import pytest
 import fairchecks as fc
 from fairchecks._report import Waiver
 from fairchecks._report.html import to_fragment, to_html
+from fairchecks._report.html.answers import answer
+from fairchecks._report.tables import group_tables
 from fairchecks.analysis import explain
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, people, selections
 
@@ -263,3 +265,29 @@ def test_the_sweep_and_the_frontier_are_drawn_with_the_legal_warning():
     assert {"Cutoff", "Lowest ratio"} <= set(page.labels(1))
     assert {"The present model", "Cutoffs by group"} <= set(page.labels(2))
     assert "often unlawful" in page.text
+
+
+@pytest.mark.parametrize("limit", [{"max_difference": 0.1}, {"min_ratio": 0.8}])
+@pytest.mark.parametrize(
+    ("groups", "options", "named"),
+    [
+        ({"a": (70, 100), "b": (30, 100)}, {"compare": "rest"}, "b"),
+        ({"a": (100, 100), "b": (50, 100), "c": (0, 100)}, {"reference": "b"}, "bc"),
+        ({"a": (40, 100), "b": (160, 200), "c": (400, 1000)}, {"confidence": 0.95}, "bc"),
+        ({"a": (400, 1000), "b": (40, 100), "c": (80, 100)}, {"reference": "B"}, "bc"),
+    ],
+)
+def test_of_groups_that_tie_the_summary_names_those_that_the_message_does(
+    groups, options, named, limit
+):
+    check = fc.demographic_parity(by="g", prediction="p", **options, **limit)
+    (result,) = fc.evaluate(selections(**groups), check).results
+    for text in (answer(result), result.message.partition(":")[0]):
+        assert set(re.findall(r"for '(\w)'", text)) == set(named)
+
+
+def test_a_table_that_is_cut_keeps_the_reference_and_not_its_equal():
+    table = selections(a=(400, 1000), b=(40, 100), c=(80, 100), d=(70, 100))
+    check = fc.demographic_parity(by="g", prediction="p", reference="b", max_difference=0.1)
+    (kept,) = group_tables(fc.evaluate(table, check).results[0], 2)
+    assert [row.group["g"] for row, _ in kept.rows] == ["c", "b"]

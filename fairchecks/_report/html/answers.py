@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from decimal import Decimal
 
-from fairchecks._report import meanings, words
+from fairchecks._report import meanings, tables, words
 from fairchecks._report.result import GroupRate, Result
 from fairchecks._spec.metrics import ALL_METRICS
 from fairchecks._text import people, quote, quote_all
@@ -80,8 +80,16 @@ def _verdict(result: Result) -> str:
     ]
     if not failing:
         return f"{lead} {result.message}"
-    row = max(failing, key=lambda row: abs((_gap(result, row) or 0) - limit))
+    row = max(failing, key=lambda row: _severity(result, row, limit))
     return f"{lead} {_worst(result, row)}{' Chance could explain this.' * any(within)}"
+
+
+def _severity(result: Result, row: GroupRate, limit: float) -> tuple[float, int]:
+    """Order rows by their gaps. Of equal ones, the one that the check's message names comes top."""
+    at = result.message.find(f"{words.value(row)} for {words.group_name(row.group.values())}")
+    return round(abs((_gap(result, row) or 0) - limit), 12), -at if at >= 0 else -len(
+        result.message
+    )
 
 
 def _gap(result: Result, row: GroupRate) -> float | None:
@@ -109,11 +117,8 @@ def _worst(result: Result, row: GroupRate) -> str:
     gap = f"a {'ratio' if 'min_ratio' in result.limit else 'gap'} of {figures}"
     if "within" in result.check:
         return f"{lead} is {own}. Like for like, that leaves {gap}."
-    place = row.metric, row.segment, row.positive, 0
-    anchors = [r for r in result.groups if (r.metric, r.segment, r.positive, r.difference) == place]
-    if not anchors or result.check.keys() & {"compare", "features"}:
+    if (other := tables.measured_against(result, row)) is None:
         return f"{lead} is {own}. Against {yardstick(result)}, that is {gap}."
-    other = max(anchors, key=lambda anchor: anchor.people or 0)
     pair = [own, _figure(other)]
     return f"{lead} is {' and '.join(pair if (row.difference or 0) > 0 else pair[::-1])}: {gap}."
 
