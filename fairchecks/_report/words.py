@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from fairchecks._report.result import Exclusion, Group, GroupRate, Result
 from fairchecks._spec.metrics import ALL_METRICS, Metric
@@ -108,6 +108,11 @@ def status(result: Result) -> str:
     return result.verdict.upper() + (" (not blocking)" if quiet else "")
 
 
+def extent(rows: int, checks: Iterable[Mapping[str, Any]]) -> str:
+    """Say how large a table is. With the option `count`, a row is not a person."""
+    return counted(rows, "row") + " of counts" * any("count" in check for check in checks)
+
+
 def headline(report: Report) -> str:
     """Sum the report up in one line."""
     blocking = sum(result.blocking for result in report.results)
@@ -118,7 +123,8 @@ def headline(report: Report) -> str:
     checks = counted(len(report.results), "check")
     lead = f"Blocked by {blocking} of {checks}" if blocking else f"Nothing blocks in {checks}"
     tail = f" ({waived} waived)" if waived else ""
-    return f"{lead} on {counted(report.rows, 'row')}: {', '.join(parts)}{tail}"
+    rows = extent(report.rows, (result.check for result in report.results))
+    return f"{lead} on {rows}: {', '.join(parts)}{tail}"
 
 
 def finding(result: Result) -> str:

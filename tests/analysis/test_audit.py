@@ -240,3 +240,19 @@ def test_the_docs_give_each_use_with_its_weakness():
         (line,) = [line for line in page.splitlines() if line.startswith(f"| `{use}` |")]
         parts = advice.situation, advice.metric or advice.criterion, advice.weakness[:-1]
         assert all(part in line for part in parts)
+
+
+def test_a_tally_serves_as_far_as_its_counts_go_and_is_refused_in_the_audits_terms():
+    tally = fc.Suite([fc.equalized_odds(max_difference=0.1)], **ROLES).tally(PEOPLE)
+    assert audit(tally, **ROLES).gaps.equals(audit(PEOPLE, **ROLES).gaps)
+    message = "cannot give auc, mean_score and calibration from 'g', 's' and 'y'. Audit the table"
+    with pytest.raises(fc.DataError, match=message):
+        audit(tally, **ROLES, score="s")
+
+
+def test_a_table_of_counts_is_not_described_as_if_each_row_were_a_person():
+    counts, options = COMPAS.group_by("g", "y", "p").len(), ROLES | {"count": "len"}
+    report = fc.evaluate(counts, fc.equalized_odds(max_difference=0.1), **options)
+    for found in (report, audit(counts, **options)):
+        for text in (repr(found), *map(found.render, ("text", "markdown", "html"))):
+            assert set(re.findall("8 rows(?: of counts)?", text)) == {"8 rows of counts"}

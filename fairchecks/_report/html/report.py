@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from fairchecks._report import words
+from fairchecks._report import tables, words
 from fairchecks._report.html import checks, shell, summary, trade_offs
 from fairchecks._report.html.dots import Dot, Panel, named_dots
 from fairchecks._report.html.markup import Content, Html, bullets, figure, join, section, tag
@@ -43,7 +43,7 @@ def _body(report: Report, *, linked: bool) -> Html:
             report.suite_name or f"Fairness by {columns}",
             report.created,
             counted(len(results), "check"),
-            counted(report.rows, "row"),
+            words.extent(report.rows, (r.check for r in results)),
         ),
         summary.verdict(report),
         bullets(report.notes),
@@ -88,8 +88,8 @@ def _sides(result: Result, base: Sequence[GroupRate], title: str) -> Iterator[Pa
         failing = [row for row in rows if row.verdict == "fail"]
         if failing and all(row.verdict != "fail" for row in shown):
             shown.append(max(failing, key=lambda row: abs(row.difference or 0)))
-        if shown and all(row.difference != 0 for row in shown):
-            shown += [row for row in rows if row.difference == 0][:1]
+        if shown and (other := tables.measured_against(result, shown[0])) and other not in shown:
+            shown.append(other)
         dots = [checks.dot(result, row) for row in shown]
         if dots:
             yield Panel(checks.heading(rows[0]), dots, f"{title}: {words.status(result)}")

@@ -57,7 +57,9 @@ def _body(audit: Audit) -> Html:
     columns = ", ".join(dict.fromkeys(column for part in parts for column in part.by))
     shown = ("prevalence", *(m for each in outline.METRIC_TABLES.values() for m in each))
     return join(
-        shell.masthead(_KIND, f"Audit by {columns}", audit.created, counted(audit.rows, "row")),
+        shell.masthead(
+            _KIND, f"Audit by {columns}", audit.created, words.extent(audit.rows, [audit.options])
+        ),
         summary.banner(
             "neutral",
             "Measurements, and no verdict",

@@ -14,9 +14,8 @@ from fairchecks._report import Conflict, GroupRate
 from fairchecks._report.json import to_json
 from fairchecks._report.report import METHOD
 from fairchecks._report.result import plain
-from fairchecks._report.words import MISSING
+from fairchecks._report.words import MISSING, extent
 from fairchecks._suite import Suite
-from fairchecks._text import counted
 from fairchecks._version import __version__
 from fairchecks.analysis._advice import Recommendation
 from fairchecks.analysis._audit.section import CELLS, Section
@@ -140,7 +139,7 @@ class Audit:
         raise TypeError("An audit has no verdict. To judge a table, evaluate a suite.")
 
     def __repr__(self) -> str:
-        return f"<Audit of {counted(self.rows, 'row')}>"
+        return f"<Audit of {extent(self.rows, [self.options])}>"
 
     def __str__(self) -> str:
         return self.render()

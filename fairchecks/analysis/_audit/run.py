@@ -10,15 +10,17 @@ from fairchecks._spec.criteria import CRITERIA, Use
 from fairchecks._spec.metrics import ALL_METRICS, METRICS
 from fairchecks._spec.options import Value, read_options, thaw
 from fairchecks._suite import Suite
+from fairchecks._tally.plan import need
 from fairchecks._tally.tally import Tally
-from fairchecks._text import printable, quote
+from fairchecks._text import printable, quote, quote_all, series
 from fairchecks.analysis._advice import recommend
 from fairchecks.analysis._audit.result import Audit
 from fairchecks.analysis._audit.section import Tables, gap_name, read_section
 from fairchecks.analysis._audit.starter import check
 from fairchecks.analysis._confusion import read_money
 from fairchecks.analysis._explain import chart_tables, tally_for_charts
-from fairchecks.errors import SpecError
+from fairchecks.analysis._reading import serves
+from fairchecks.errors import DataError, SpecError
 
 _CRITERIA = (
     *("demographic_parity", "equalized_odds", "equal_opportunity", "predictive_equality"),
@@ -62,7 +64,8 @@ def audit(
     """Measure every criterion that the named columns allow, and judge none.
 
     Args:
-        table: Anything that a suite can evaluate. It is read once.
+        table: Anything that a suite can evaluate. It is read once. A tally serves if it has the
+            counts of all that the named columns allow.
         by: The group column. Several are audited one by one, and then as their intersection.
         label: The column of true outcomes.
         prediction: The column of decisions.
@@ -113,7 +116,9 @@ def audit(
         shared = {k: v for k, v in options.items() if k not in ("by", "reference")} | _NO_LIMIT
         return Suite([check(name, **each) for each in groupings for name in names], **shared)
 
-    tally = tally_for_charts(suite(names, groupings), table)
+    whole = suite(names, groupings)
+    tally = tally_for_charts(whole, table)
+    _refuse_lacking(whole, tally)
     charted = [name for name in _CHARTED if name in names and score]
     sections = []
     for grouping in groupings:
@@ -123,6 +128,18 @@ def audit(
         sections.append(section)
     notes = (*tally._notes, *map(str, tally._joins))
     return Audit(tally.rows, options, advice, notes, tuple(sections), tuple(groupings))
+
+
+def _refuse_lacking(suite: Suite, tally: Tally) -> None:
+    """A tally that was made for another suite may lack some counts."""
+    if lacking := [rule for rule in suite._rules if not serves(tally, rule)]:
+        names = series(list(dict.fromkeys(map(gap_name, lacking))), most=3)
+        columns = quote_all(dict.fromkeys(k.column for rule in lacking for k in need(rule).keys))
+        raise DataError(
+            f"A tally holds only the counts that its suite needs, and this one cannot give {names} "
+            f"from {columns}. Audit the table itself, or give only the groups, columns and cutoff "
+            "that the suite's checks use."
+        )
 
 
 def _lacks(name: str, options: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ from rich.text import Text
 from fairchecks._report import markdown
 from fairchecks._report.report import METHOD
 from fairchecks._report.text import WIDTH, print_all
-from fairchecks._text import counted
+from fairchecks._report.words import extent
 from fairchecks._version import __version__
 from fairchecks.analysis._audit import outline
 from fairchecks.analysis._audit.section import Section
@@ -30,7 +30,7 @@ def _grids(section: Section) -> list[outline.Grid]:
 
 
 def _headline(audit: Audit) -> str:
-    return f"Audited {counted(audit.rows, 'row')}. {outline.NO_VERDICT}."
+    return f"Audited {extent(audit.rows, [audit.options])}. {outline.NO_VERDICT}."
 
 
 def to_text(audit: Audit, *, width: int = WIDTH, colour: bool = False) -> str:
