@@ -92,6 +92,8 @@ def _flatten(items: Iterable[Any]) -> Iterator[Any]:
                 yield Check.from_dict(
                     {"severity": "warning"} | check if item.raise_warning else check
                 )
+        elif isinstance(item, str | PathLike):
+            yield from Suite.from_yaml(item).checks
         elif isinstance(item, Suite):
             yield from item.checks
         else:

@@ -100,10 +100,13 @@ def test_panderas_own_raise_warning_is_respected():
             pa.DataFrameSchema(checks=held).validate(UNFAIR)
 
 
-def test_a_model_keeps_its_parents_suite_by_listing_it():
+@pytest.mark.parametrize("by_path", [False, True])
+def test_a_model_keeps_its_parents_suite_by_listing_it(tmp_path, by_path):
+    FOUR_FIFTHS.to_yaml(path := str(tmp_path / "suite.yaml"))
+
     class Parent(pa.DataFrameModel):
         class Config:
-            fairness = FOUR_FIFTHS
+            fairness = path if by_path else FOUR_FIFTHS
 
     class Child(Parent):
         class Config:
