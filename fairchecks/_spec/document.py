@@ -22,19 +22,14 @@ SUITE_KEYS = ("version", "checks", *OPTIONS)
 Place = tuple[str | int, ...]
 
 
-class PlacedError(SpecError):
-    """A fault at a known place, which a reader of files can turn into a line and column."""
-
-    place: Place = ()
-
-
 @contextmanager
 def _at(*place: str | int, prefix: str = "") -> Iterator[None]:
+    """Give a fault its `place`, which a reader of files can turn into a line and column."""
     try:
         yield
     except SpecError as error:
-        placed = PlacedError(f"{prefix}{error}")
-        placed.place = (*place, *getattr(error, "place", ()))
+        placed = SpecError(f"{prefix}{error}")
+        vars(placed)["place"] = (*place, *getattr(error, "place", ()))
         raise placed from None
 
 

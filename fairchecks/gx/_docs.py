@@ -61,8 +61,12 @@ def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateC
         demand = f"must be at most {given[own_limit.pop()]} for every group of {given.get('by')}"
     elif "min_ratio" in given:
         demand = f"must keep a ratio of at least {given['min_ratio']} {between}"
+    elif "max_difference" in given:
+        demand = f"must differ by at most {given['max_difference']} {between}"
     else:
-        demand = f"must differ by at most {given.get('max_difference')} {between}"
+        demand = (
+            f"must stay within max_worsening of the baseline for the groups of {given.get('by')}"
+        )
     if "confidence" in given:
         demand += f", with confidence {given['confidence']}"
     if condition := configuration.kwargs.get("row_condition"):

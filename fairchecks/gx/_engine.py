@@ -18,6 +18,7 @@ from great_expectations.core.batch import BatchMarkers
 from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.execution_engine.pandas_batch_data import PandasBatchData
 
+from fairchecks import DataError
 from fairchecks._hosts import Frames, Source, find_columns, is_one_shot, open_table
 from fairchecks.gx._conditions import condition_of, is_pandas_query, named_columns, translate
 
@@ -30,10 +31,19 @@ class LazyBatchData(PandasBatchData):
 
     def __init__(self, execution_engine: PandasExecutionEngine, table: Any) -> None:
         super().__init__(execution_engine, pd.DataFrame())
-        self._stream = open_table(table) if is_one_shot(table) else None
         self._table = table
         self._loaded: dict[tuple[tuple[str, ...], str], pd.DataFrame] = {}
-        self.names = list(self.source().names)
+        try:
+            self._stream = open_table(table) if is_one_shot(table) else None
+            self.names = list(self.source().names)
+        except DataError:
+            if hasattr(table, "__arrow_c_stream__"):
+                raise
+            raise DataError(
+                "This GX data source takes a Polars, PyArrow or pandas table, or an Arrow stream. "
+                "For files, pass polars.scan_parquet(path) or the like. For Spark or a database, "
+                "use GX's own data source."
+            ) from None
 
     def source(self) -> Source:
         """Open the table. A one-shot stream is opened once, so that a second pass is an error."""

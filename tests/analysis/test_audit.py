@@ -206,7 +206,7 @@ def test_the_starter_suite_follows_the_use_and_is_never_replaced(command, cli):
         ((*FLAGS, "--by", "h", "--reference", "white"), "one value for each column"),
         ((*FLAGS, "--min-group-size", "9999"), "no group after the exclusions"),
         ((*FLAGS, "--use", "probability"), "needs score"),
-        ((*FLAGS, "--volume", "5"), "needs label, score and cutoff"),
+        ((*FLAGS, "--volume", "5"), "needs label, score, and prediction or cutoff"),
         ((*FLAGS, "--value", "true_positive=lots"), "as in false_positive=-250"),
         ((*FLAGS, "--output", "audit.xml"), "no verdicts for JUnit"),
         ((*FLAGS, "--output", "rows.csv"), "also an input"),

@@ -216,3 +216,16 @@ def test_one_batch_definition_judges_each_new_table():
         definition = whole_table(source)
         batches = [definition.get_batch({"dataframe": of(table)}) for table in (FAIR, UNFAIR, FAIR)]
         assert [batch.validate(parity()).success for batch in batches] == [True, False, True]
+
+
+@pytest.mark.parametrize("table", ["t.csv", fc.scan("t.csv"), fc.join(FAIR, FAIR, on="g")])
+def test_what_only_a_suite_can_read_is_refused_with_what_gx_takes(table):
+    with pytest.raises(fc.DataError, match="takes a Polars, PyArrow or pandas table"):
+        fairchecks.gx.evaluate(table, suite_of(parity()))
+
+
+def test_data_docs_give_no_limit_of_none_to_a_check_of_worsening_alone():
+    check = ExpectDemographicParity(by="g", prediction="p", max_worsening=0.02, baseline="r.json")
+    (block,) = check._prescriptive_renderer(check.configuration)
+    text = block.string_template["params"]["text"]
+    assert ("None" in text, "max_worsening: 0.02" in text) == (False, True)

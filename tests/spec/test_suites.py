@@ -228,3 +228,9 @@ def test_a_suites_limit_that_a_rate_could_not_exceed_is_refused():
     checks = [fc.parity("mean_score"), fc.demographic_parity()]
     with pytest.raises(fc.SpecError, match="Check 2 .*could not fail"):
         fc.Suite(checks, **WHOLE | {"score": "s", "max_difference": 50})
+
+
+def test_a_traceback_names_the_public_error():
+    with pytest.raises(fc.SpecError, match="Set a tolerance") as caught:
+        fc.Suite([fc.demographic_parity(by="g", prediction="p")])
+    assert caught.type is fc.SpecError

@@ -107,7 +107,8 @@ def audit(
         )
     if (values is not None or volume is not None) and not {"auc", "equalized_odds"} <= set(names):
         raise SpecError(
-            "values and volume price the frontier, which needs label, score and cutoff."
+            "values and volume price the frontier, which needs label, score, and "
+            "prediction or cutoff."
         )
     read_money(values, volume)  # to refuse them before the scan
     groupings = _groupings(options, intersect)
