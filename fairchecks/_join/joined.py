@@ -9,12 +9,10 @@ from typing import Any
 from fairchecks._join.frames import tally_frames
 from fairchecks._join.links import Link
 from fairchecks._spec import kinds
-from fairchecks._spec.kinds import UnfitError
 from fairchecks._tally.engines import Deferred
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.sources import is_one_shot, is_remote
 from fairchecks._tally.tally import Tally
-from fairchecks._text import quote
 from fairchecks.errors import DataError, SpecError
 
 
@@ -68,10 +66,7 @@ def join(
         SpecError: If there is no key, or nothing to join.
         DataError: If the tables live on different engines.
     """
-    try:
-        keys = kinds.COLUMNS.read(on)
-    except UnfitError as hint:
-        raise SpecError(f"on must be {kinds.COLUMNS.wanted}, not {quote(on)}.{hint}") from None
+    keys = kinds.COLUMNS.require("on", on)
     if not others:
         raise SpecError("join takes the predictions, and then at least one more table.")
     if any(isinstance(other, Joined) for other in others):

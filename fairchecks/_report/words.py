@@ -90,6 +90,11 @@ def count(row: GroupRate) -> str:
     return f"{amount(row.numerator)} of {amount(row.denominator)}"
 
 
+def named_value(row: GroupRate) -> str:
+    """Give a group's figure with its name and counts: the widest gap is often a tiny group's."""
+    return f"{value(row)} for {group_name(row.group.values())} ({count(row)})"
+
+
 def amount(number: float) -> str:
     """Show a count, or a sum of weights."""
     return f"{number:,.0f}" if number == int(number) or number >= 1000 else f"{number:.4g}"

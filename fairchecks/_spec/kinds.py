@@ -14,7 +14,8 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
-from fairchecks._text import as_number, did_you_mean, plain_text, quote_all
+from fairchecks._text import as_number, did_you_mean, plain_text, quote, quote_all
+from fairchecks.errors import SpecError
 
 
 class UnfitError(Exception):
@@ -34,6 +35,13 @@ class Kind:
     wanted: str
     read: Callable[[Any], Any]
     schema: Mapping[str, Any]
+
+    def require(self, name: str, value: object) -> Any:
+        """Read the value of an option or an argument, or say what it must be."""
+        try:
+            return self.read(value)
+        except UnfitError as hint:
+            raise SpecError(f"{name} must be {self.wanted}, not {quote(value)}.{hint}") from None
 
 
 def _is_numpy(value: object, kind: str) -> bool:

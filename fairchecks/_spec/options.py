@@ -10,9 +10,8 @@ from typing import Any, Literal, TypedDict
 
 from fairchecks._spec import kinds
 from fairchecks._spec.glossary import unknown_key
-from fairchecks._spec.kinds import Kind, UnfitError, choice, number
+from fairchecks._spec.kinds import Kind, choice, number
 from fairchecks._spec.waivers import WAIVERS
-from fairchecks._text import quote
 from fairchecks.errors import SpecError
 
 Value = str | bool | int | float | dt.date
@@ -184,13 +183,7 @@ def read_option(name: str, value: object, kind: Kind | None = None) -> Any:
     """Check one option and give its value in frozen, plain form."""
     if name not in OPTIONS:
         raise SpecError(unknown_key(name, OPTIONS))
-    if value is None:
-        return None
-    kind = kind or OPTIONS[name].kind
-    try:
-        return kind.read(value)
-    except UnfitError as hint:
-        raise SpecError(f"{name} must be {kind.wanted}, not {quote(value)}.{hint}") from None
+    return None if value is None else (kind or OPTIONS[name].kind).require(name, value)
 
 
 def read_options(options: Mapping[str, object]) -> dict[str, Any]:

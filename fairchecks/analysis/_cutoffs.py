@@ -10,9 +10,8 @@ from typing import Literal
 
 import polars as pl
 
-from fairchecks._evaluate.population import read_populations
 from fairchecks._evaluate.table import read_table
-from fairchecks._evaluate.verdict import Ruling, decide
+from fairchecks._evaluate.verdict import Ruling
 from fairchecks._report.legal import LEGAL_WARNING
 from fairchecks._report.words import figure, group_cell, percent
 from fairchecks._spec.metrics import METRICS
@@ -27,7 +26,7 @@ from fairchecks.analysis._confusion import read_worth
 from fairchecks.analysis._margins import settle
 from fairchecks.analysis._options import read_number, read_seconds
 from fairchecks.analysis._profile import Profile, one_for_each_by, present_accuracy
-from fairchecks.analysis._reading import read, table_for
+from fairchecks.analysis._reading import read, ruling_for
 from fairchecks.analysis._subject import Names, Subject, read_subject
 from fairchecks.analysis._words import Finding, columns, remarks
 from fairchecks.errors import DataError
@@ -158,7 +157,7 @@ def cutoffs(
     after = {rule.name: chooser.replay(rule).at(policy.steps)[0] for rule in shown}
     for rule in fixed:
         with suppress(DataError):
-            after[rule.name] = decide(rule, read_populations(rule, table_for(rule, tally)))
+            after[rule.name] = ruling_for(rule, tally)
     unmet = [name for name, ruling in after.items() if ruling.blocking]
     is_whole = all(rule.name in after for rule in subject.rules if rule.severity == "critical")
     if unmet:
@@ -209,7 +208,7 @@ def _checks(rules: list[Rule], tally: Tally, after: Mapping[str, Ruling]) -> pl.
     for rule in rules:
         gap, verdict, new = None, None, after[rule.name]
         with suppress(DataError):  # the table need not hold the present decisions
-            verdict, _, _, gap = decide(rule, read_populations(rule, table_for(rule, tally)))
+            verdict, _, _, gap = ruling_for(rule, tally)
         rows.append((rule.name, rule.limit, gap, new.gap, verdict, new.verdict))
     return pl.DataFrame(rows, schema=_CHECKS | _VERDICTS, orient="row")
 

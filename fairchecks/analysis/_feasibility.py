@@ -10,8 +10,6 @@ from typing import Literal
 
 import numpy as np
 
-from fairchecks._evaluate.population import read_populations
-from fairchecks._evaluate.verdict import decide
 from fairchecks._report.legal import LEGAL_WARNING
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
@@ -24,7 +22,7 @@ from fairchecks.analysis._model import make_model
 from fairchecks.analysis._options import read_seconds
 from fairchecks.analysis._profile import present_accuracy
 from fairchecks.analysis._program import LEAST_SHARE, RARER, Program
-from fairchecks.analysis._reading import read, serves, table_for
+from fairchecks.analysis._reading import read, ruling_for, serves
 from fairchecks.analysis._search import Search
 from fairchecks.analysis._subject import Names, Subject, read_subject
 from fairchecks.analysis._words import Finding, remarks
@@ -137,7 +135,7 @@ def _bracket(subject: Subject, tally: Tally, crowd: Crowd, deadline: float) -> F
     stuck = [
         f"{printable(rule.name)} blocks on the labels alone."
         for rule in _of_labels(subject)
-        if decide(rule, read_populations(rule, table_for(rule, tally))).blocking
+        if ruling_for(rule, tally).blocking
     ]
     obstacle = stuck[0] if stuck else crowd.obstacle()
     # Where a label is rare, all that a classifier can add to the baseline is small.

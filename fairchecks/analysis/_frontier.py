@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fairchecks._evaluate.population import read_populations
-from fairchecks._evaluate.verdict import Ruling, decide
+from fairchecks._evaluate.verdict import Ruling
 from fairchecks._report.legal import LEGAL_WARNING
 from fairchecks._report.words import figure, percent
 from fairchecks._spec.rule import Rule
@@ -24,7 +23,7 @@ from fairchecks.analysis._chooser import UNPROVED, Chooser
 from fairchecks.analysis._confusion import CORRECT, mean_worth, read_money
 from fairchecks.analysis._options import read_seconds
 from fairchecks.analysis._profile import Profile
-from fairchecks.analysis._reading import read, table_for
+from fairchecks.analysis._reading import read, ruling_for
 from fairchecks.analysis._subject import Names, Subject, read_subject
 from fairchecks.analysis._trace import EFFORT, needs, trace
 from fairchecks.analysis._words import Finding, columns, remarks
@@ -155,7 +154,7 @@ def draw(
 
     points = []
     with suppress(DataError):  # the table need not hold the present decisions
-        ruling = decide(rule, read_populations(rule, table_for(rule, tally)))
+        ruling = ruling_for(rule, tally)
         counts = Profile.present(subject.overall(rule, decided=True), tally).total[0]
         points.append(point("present", ruling, counts, subject.cutoff))
     swept = trace(subject, tally, None, effort)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fairchecks._evaluate.population import read_populations
 from fairchecks._evaluate.table import Table, read_table
+from fairchecks._evaluate.verdict import Ruling, decide
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.engines import Deferred, make_tally
@@ -86,6 +88,11 @@ def cells_for(tally: Tally, rule: Rule) -> Cells:
 def table_for(rule: Rule, tally: Tally) -> Table:
     """Give a rule's cells with their meanings."""
     return read_table(rule, cells_for(tally, rule))
+
+
+def ruling_for(rule: Rule, tally: Tally) -> Ruling:
+    """Give a rule's verdict on the table as it is."""
+    return decide(rule, read_populations(rule, table_for(rule, tally)))
 
 
 def histogram(subject: Subject, rule: Rule, tally: Tally) -> Table:

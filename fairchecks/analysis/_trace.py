@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairchecks._evaluate.population import read_populations
-from fairchecks._evaluate.verdict import Ruling, decide
+from fairchecks._evaluate.verdict import Ruling
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Flags, Indices
 from fairchecks._tally.tally import Tally
 from fairchecks._text import printable, quote
 from fairchecks.analysis._crowd import caveats
 from fairchecks.analysis._profile import Profile, one_for_each_by
-from fairchecks.analysis._reading import histogram, serves, table_for
+from fairchecks.analysis._reading import histogram, ruling_for, serves
 from fairchecks.analysis._replay import Replay
 from fairchecks.analysis._scores import Bands, Scores, own_band, spread
 from fairchecks.analysis._subject import Subject, undecided
@@ -67,7 +66,7 @@ def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EF
     if not len(bands):
         raise DataError(f"Nobody has a score in {quote(subject.score)}. Check that column.")
     replays = [Replay(*each) for each in zip(subject.moving, tables, strict=False)]
-    fixed = {r.name: decide(r, read_populations(r, table_for(r, tally))) for r in subject.fixed}
+    fixed = {r.name: ruling_for(r, tally) for r in subject.fixed}
     stuck = [name for name, ruling in fixed.items() if ruling.blocking]
     afford = int(np.clip(effort / sum(replay.effort for replay in replays), _FEWEST, _MOST))
     mass = np.bincount(bands.holding(scores[0].ranges[0]), scores[0].people, len(bands))

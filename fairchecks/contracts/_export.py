@@ -49,8 +49,8 @@ def sql_rules(table: Table, suite: Suite, dialect: str | None) -> list[dict[str,
     if dialect is not None and dialect not in DIALECTS:
         hint = did_you_mean(str(dialect), DIALECTS) or f" The dialects are {quote_all(DIALECTS)}."
         raise SpecError(f"Unknown dialect {quote(dialect)}.{hint}")
-    chosen = dialect or _earlier_choice(table) or _dialect_of_servers(table)
     kept = dialect or _earlier_choice(table)
+    chosen = kept or _dialect_of_servers(table)
     tags = [SQL_TAG, *([f"{SQL_TAG}-{kept}"] if kept else [])]
     return [
         {

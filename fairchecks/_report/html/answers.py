@@ -113,19 +113,14 @@ def _worst(result: Result, row: GroupRate) -> str:
     )
     if not is_gap(result):
         return f"{lead} for {name} is {figures}."
-    own = _figure(row)
+    own = words.named_value(row)
     gap = f"a {'ratio' if 'min_ratio' in result.limit else 'gap'} of {figures}"
     if "within" in result.check:
         return f"{lead} is {own}. Like for like, that leaves {gap}."
     if (other := tables.measured_against(result, row)) is None:
         return f"{lead} is {own}. Against {yardstick(result)}, that is {gap}."
-    pair = [own, _figure(other)]
+    pair = [own, words.named_value(other)]
     return f"{lead} is {' and '.join(pair if (row.difference or 0) > 0 else pair[::-1])}: {gap}."
-
-
-def _figure(row: GroupRate) -> str:
-    """Give the counts too, since the widest gap is often a tiny group's."""
-    return f"{words.value(row)} for {words.group_name(row.group.values())} ({words.count(row)})"
 
 
 def _against(result: Result, metric: str, gap: float) -> str:

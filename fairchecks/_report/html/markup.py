@@ -102,10 +102,10 @@ def figure(chart: Html, *caption: Content) -> Html:
     return tag("figure", tag("div", chart, kind="scroll"), tag("figcaption", caption))
 
 
-def section(title: Content, *content: Content, anchor: str | None = None) -> Html:
+def section(title: Content, *content: Content) -> Html:
     """Make a part of the page, or nothing if it has no content."""
     body = join(*content)
-    return body and tag("section", tag("h2", title), body, id=anchor)
+    return body and tag("section", tag("h2", title), body)
 
 
 def capital(words: str) -> str:

@@ -113,10 +113,7 @@ def _answer(part: Section, gap: Gap, level: str) -> str:
 
 
 def _figures(rows: Sequence[GroupRate]) -> str:
-    return " and ".join(
-        f"{words.value(row)} for {words.group_name(row.group.values())} ({words.count(row)})"
-        for row in rows
-    )
+    return " and ".join(map(words.named_value, rows))
 
 
 def _details(part: Section, level: str) -> Iterator[Content]:
