@@ -60,7 +60,13 @@ def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
     """Fetch a small result."""
     # DuckDB may not notice Ctrl-C until a query ends. A relation's connection is not public.
     cancel = getattr(getattr(frame.to_native(), "_con", None), "interrupt", None)
-    table = interruptibly(lambda: frame.collect(backend="pyarrow"), cancel).to_native()
+    try:
+        table = interruptibly(lambda: frame.collect(backend="pyarrow"), cancel).to_native()
+    except Exception as error:
+        # On Ctrl-C, PySpark cancels the job, and then raises the job's failure in its place.
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
     return pl.DataFrame({name: to_series(table[name]) for name in table.column_names})
 
 

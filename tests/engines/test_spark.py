@@ -1,4 +1,8 @@
 import json
+import os
+import signal
+import threading
+import time
 
 import pytest
 
@@ -53,6 +57,32 @@ def test_two_executors_count_and_neither_a_row_nor_python_leaves_them(tmp_path):
     ]
     assert plans
     assert all("HashAggregate" in plan and "Python" not in plan for plan in plans)
+
+
+@pytest.mark.slow
+def test_ctrl_c_cancels_the_job_and_is_no_error_that_a_caller_would_retry(spark):
+    context = spark.sparkContext
+    jobs = context.statusTracker().getActiveJobsIds
+
+    def as_pyspark(*_):  # its own handler, which another test may have replaced
+        context.cancelAllJobs()
+        raise KeyboardInterrupt
+
+    def press():
+        while not jobs():
+            time.sleep(0.1)
+        time.sleep(0.3)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    endless = spark.range(10**15, numPartitions=1).selectExpr("id % 2 AS g", "id % 3 = 0 AS p")
+    before = signal.signal(signal.SIGINT, as_pyspark)
+    threading.Thread(target=press, daemon=True).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            FOUR_FIFTHS.evaluate(endless)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert FOUR_FIFTHS.evaluate(endless.limit(10)).rows == 10
 
 
 @pytest.mark.slow
