@@ -126,7 +126,8 @@ class Explainer:
         growth = growth_to_fail(self._gaps) if outside else growth_to_pass(self._gaps)
         if growth is None:
             return f"{lead} From these figures, more rows are unlikely to settle it."
-        more = counted(_roughly((growth - 1) * self._rows), "more row")
+        unit = ("more person", "more people") if self._rule.count else ("more row", None)
+        more = counted(_roughly((growth - 1) * self._rows), *unit)
         return f"{lead} At these rates and group shares, about {more} would settle it."
 
     def _sure(self, *, of_pass: bool) -> str:

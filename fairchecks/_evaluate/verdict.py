@@ -105,7 +105,8 @@ def judge(rule: Rule, tally: Tally) -> Result:
     observed = in_worst = figures.observed(rule, worst.gaps)
     if len(segments) > 1:
         observed = figures.observed(rule, [gaps for each in segments for gaps in each.gaps])
-    words = Explainer(rule, worst.population.ids, worst.gaps, in_worst, tally.rows)
+    size = float(table.cells.people.sum()) if rule.count else tally.rows
+    words = Explainer(rule, worst.population.ids, worst.gaps, in_worst, size)
     return Result(
         name=rule.name,
         criterion=rule.check.criterion,

@@ -234,3 +234,13 @@ def test_a_group_that_loses_all_its_rows_stays_undefined():
     result = judge(table, missing_values="exclude", min_group_size=10)
     assert (result.reason, rates(result)["c"]) == ("undefined_metric", None)
     assert [(e.reason, e.people) for e in result.excluded] == [("missing_values", 30)]
+
+
+def test_a_table_of_counts_is_told_how_many_more_people_would_settle_it():
+    rows = selections(a=(500, 1000), b=(420, 1000))
+    by_rows = judge(rows, confidence=0.95).message
+    counts = rows.group_by("g", "p").len()
+    assert "more rows would settle" in by_rows
+    assert judge(counts, confidence=0.95, count="len").message == by_rows.replace(
+        "more rows", "more people"
+    )
