@@ -17,7 +17,7 @@ from fairchecks._evaluate.groups import GroupId
 from fairchecks._evaluate.population import Population
 from fairchecks._report import GroupRate, Observed
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.arms import UNBOUNDED, Floats, divide
+from fairchecks._stats.arms import UNBOUNDED, Floats, divide, has_any, largest
 from fairchecks._stats.gaps import DIFFERENCE, RATIO
 
 _VERDICTS = np.array(["pass", "inconclusive", "fail"], dtype=object)
@@ -27,7 +27,9 @@ _FIELDS = {field.name: vars(GroupRate)[field.name].__set__ for field in fields(G
 def observed(rule: Rule, gaps: Sequence[Gaps]) -> Observed:
     """Give the worst gap and its bounds."""
     most = [each.most.gap for each in gaps]
-    if sum(map(len, most)) and any(each.undefined.any() or each.doubtful.any() for each in gaps):
+    if sum(map(len, most)) and any(
+        has_any(each.undefined) or has_any(each.doubtful) for each in gaps
+    ):
         most.append(np.array([math.inf]))  # what could not be measured could be anything
     bounds = _worst(rule, [each.least.gap for each in gaps]), _worst(rule, most)
     return Observed(worst_gap(rule, gaps), *bounds[:: gaps[0].scale.sign])
@@ -41,8 +43,8 @@ def worst_gap(rule: Rule, gaps: Sequence[Gaps]) -> float | None:
 def _worst(rule: Rule, values: list[Floats]) -> float | None:
     scale = RATIO if rule.is_ratio else DIFFERENCE
     widest = scale.widest if rule.is_ratio or rule.metrics[0].is_bounded else math.inf
-    gap = np.concatenate(values)
-    found = abs(min(max(float(gap.max()), scale.none), widest)) if len(gap) else math.nan
+    gap = np.concatenate(values) if len(values) != 1 else values[0]
+    found = abs(min(max(largest(gap), scale.none), widest)) if len(gap) else math.nan
     return found if found < UNBOUNDED / 10 else None
 
 

@@ -1,7 +1,7 @@
 """How many times the rows it would take, at the same rates, to settle a verdict.
 
-The answer is the first of some fixed steps that settles it. Each try computes bounds anew, so the
-search aims, and usually takes two or three tries where halving would take eight.
+The answer is one of some fixed steps, and is seen to settle the verdict. It is the first that does,
+or nearly. Each try computes bounds anew, so the search aims: it takes about two, and halving eight.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from fairchecks._evaluate.gaps import Gaps, Pairs
+from fairchecks._stats.arms import has_any, largest
 
 _STEPS_TO_DOUBLE = 16
 # The search gives up at 2^16 times the table.
@@ -20,7 +21,9 @@ _MOST_AIMED = 5
 def growth_to_fail(metrics: Sequence[Gaps]) -> float | None:
     """Give the growth at which the first lower bound is beyond the limit."""
     step = _NEVER
-    for gaps in sorted((each for each in metrics if each.outside.any()), key=_room, reverse=True):
+    for gaps in sorted(
+        (each for each in metrics if has_any(each.outside)), key=_room, reverse=True
+    ):
         step = _first(gaps, gaps.least, gaps.among_suspects().least_with, (0, step), beyond=True)
     return None if step == _NEVER else _growth(step)
 
@@ -38,7 +41,7 @@ def _growth(step: int) -> float:
 
 
 def _room(gaps: Gaps) -> float:
-    return abs(float(gaps.observed.gap.max()) - gaps.limit)
+    return abs(largest(gaps.observed.gap) - gaps.limit)
 
 
 def _first(
@@ -52,15 +55,18 @@ def _first(
     """Find the first step between two at which the worst bound is `beyond` the limit, or is not."""
     low, high = between
     # A bound is nearly linear in 1 / sqrt(growth), and with endless rows it is the observed gap.
-    tried = [(0.0, float(gaps.observed.gap.max())), (1.0, float(now.gap.max()))]
+    tried = [(0.0, largest(gaps.observed.gap)), (1.0, largest(now.gap))]
     while high - low > 1:
         (x0, y0), (x1, y1) = tried[-2:]
         step = (low + high) // 2
         if len(tried) - 2 < _MOST_AIMED and y0 != y1:
             aim = x1 + (gaps.limit - y1) * (x1 - x0) / (y1 - y0)
             if 0 < aim < math.inf:
-                step = min(max(round(-2 * _STEPS_TO_DOUBLE * math.log2(aim)), low + 1), high - 1)
-        worst = float(bounds_with(_growth(step)).gap.max())
+                step = math.ceil(-2 * _STEPS_TO_DOUBLE * math.log2(aim))
+                if step == high > _STEPS_TO_DOUBLE and x1 == _growth(high) ** -0.5:
+                    break  # the last try settled it, and the aim falls on that step again
+                step = min(max(step, low + 1), high - 1)
+        worst = largest(bounds_with(_growth(step)).gap)
         settles = worst > gaps.limit if beyond else worst <= gaps.limit
         low, high = (low, step) if settles else (step, high)
         tried.append((_growth(step) ** -0.5, worst))

@@ -15,6 +15,7 @@ from fairchecks._evaluate.growth import growth_to_fail, growth_to_pass
 from fairchecks._report import Observed
 from fairchecks._report.words import figure, group_name, level
 from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import has_any
 from fairchecks._text import counted, people, series
 
 _MOST_DESCRIBED = 3
@@ -46,7 +47,7 @@ class Explainer:
     def failure(self) -> str:
         """Name the worst pair of each failing metric, and what would close its gap."""
         by_bounds = self._rule.confidence is not None
-        failing = [gaps for gaps in self._gaps if gaps.failing.any()]
+        failing = [gaps for gaps in self._gaps if has_any(gaps.failing)]
         pairs = [_worst([g], lambda g: g.least if by_bounds else g.observed) for g in failing]
         pairs.sort(key=lambda pair: -pair.gap)
         sentences = []
@@ -66,7 +67,7 @@ class Explainer:
             sentences.append(
                 f"The widest observed gap, {figure(abs(widest.gap))} {place}, is less certain."
             )
-        if any((gaps.least.gap > self._limit).any() for gaps in self._gaps):
+        if any(has_any(gaps.least.gap > self._limit) for gaps in self._gaps):
             sentences.append(self._sure(of_pass=False))
         else:
             sentences.append(
@@ -113,7 +114,7 @@ class Explainer:
 
     def too_few_rows(self) -> str:
         """Name the group that limits the verdict, and estimate the rows that would settle it."""
-        outside = any(gaps.outside.any() for gaps in self._gaps)
+        outside = any(has_any(gaps.outside) for gaps in self._gaps)
         gaps, _, high, low = _worst(
             self._gaps, lambda gaps: gaps.observed if outside else gaps.most
         )

@@ -10,6 +10,7 @@ from fairchecks._evaluate.gaps import Gaps
 from fairchecks._evaluate.groups import GroupId
 from fairchecks._report.words import amount, figure, group_name, percent, shown
 from fairchecks._spec.metrics import FN, FP, TN, TP
+from fairchecks._stats.arms import has_any
 from fairchecks._text import counted, people, quote, quote_all
 
 
@@ -41,7 +42,7 @@ def comparison(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
         return f"{shown(metric, sides.value[side])} for {name(gaps, ids, side)} ({count(side)})"
 
     top, bottom = sides.fraction(high), sides.fraction(low)
-    outside = gaps.outside.any() and bottom < gaps.least_allowed(high)
+    outside = has_any(gaps.outside) and bottom < gaps.least_allowed(high)
     place = "within" if not outside else "under" if rule.is_ratio else "over"
     limit = f", {place} the limit of {rule.limit:.10g}" if rule.has_tolerance else ""
     if metric.source == "proxy":

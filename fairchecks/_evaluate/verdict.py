@@ -17,6 +17,7 @@ from fairchecks._report import Result
 from fairchecks._report.result import Verdict
 from fairchecks._report.words import segment_name
 from fairchecks._spec.rule import Rule
+from fairchecks._stats.arms import has_any
 from fairchecks._tally.plan import need
 from fairchecks._tally.tally import Tally
 from fairchecks._text import counted
@@ -57,14 +58,14 @@ class _Segment:
                 "inconclusive", broken.reason, lambda words: f"{broken.message} {words.widest()}"
             )
         constant = constant_outcome(rule, self.population)
-        if any(each.failing.any() for each in self.gaps):
+        if any(has_any(each.failing) for each in self.gaps):
             also = constant.message if constant else ""
             return _Decision("fail", None, lambda words: f"{words.failure()} {also}")
         if obstacle := self.measured.doubt or constant:
             return _Decision("inconclusive", obstacle.reason, lambda _: obstacle.message)
-        if any(each.undefined.any() or not len(each.observed.gap) for each in self.gaps):
+        if any(has_any(each.undefined) or not len(each.observed.gap) for each in self.gaps):
             return _Decision("inconclusive", "undefined_metric", Explainer.undefined)
-        if any(each.unsettled.any() for each in self.gaps):
+        if any(has_any(each.unsettled) for each in self.gaps):
             return _Decision("inconclusive", "too_few_rows", Explainer.too_few_rows)
         return _Decision("pass", None, Explainer.success)
 

@@ -58,7 +58,8 @@ def _batches(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Source:
 
 
 def _select(source: Source, request: Request) -> tuple[Found, Frames]:
-    found = find_columns(source.names, request)
+    # In the file's order, which Polars reads faster.
+    found = dict(sorted(find_columns(source.names, request).items(), key=lambda item: item[1]))
     read = positions(found)
     frames = source.read(read)
 

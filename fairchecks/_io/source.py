@@ -89,7 +89,7 @@ def open_source(
         with _naming(file):
             found, frames = read_file(file.name, request, cleanup)
             constants = {c: _constant(c, v, request) for c, v in given.items() if c not in found}
-        names = [column for column in plan.columns if column in found or column in given]
+        names = [*found, *constants]
 
         def select(frame: Frame, positions: list[int]) -> Frame:
             # By position, because Polars reads names such as * and ^a$ as patterns.

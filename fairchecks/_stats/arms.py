@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
-from typing import Literal, NamedTuple
+from functools import cache, cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,18 +34,34 @@ class Arms(NamedTuple):
         return Arms(self.value[index], self.down[index], self.up[index])
 
 
+def has_any(flags: Flags) -> bool:
+    """Whether any flag is set. On a few groups, `flags.any()` takes several times as long."""
+    return bool(np.count_nonzero(flags))
+
+
+def largest(values: Floats) -> float:
+    """Give what `values.max()` gives, in less time likewise."""
+    return float(values[values.argmax()])
+
+
 def divide(top: Floats, bottom: Floats) -> Floats:
     """Divide, with NaN for 0/0 and no warning."""
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return top / bottom
 
 
+@cache
+def _special() -> Any:
+    from scipy import special  # SciPy is slow to import
+
+    return special
+
+
 def _least_shares(counts: Floats, tail: float) -> Floats:
     """Give Clopper and Pearson's lower limits for a row of successes and a row of failures."""
-    from scipy.special import betaincinv  # SciPy is slow to import
-
+    betaincinv = _special().betaincinv
     # A limit that could not be computed must widen the bounds, never narrow them.
-    return np.where(counts > 0, np.fmax(betaincinv(counts, counts[::-1] + 1, tail), 0.0), 0.0)
+    return np.fmax(betaincinv(counts, counts[::-1] + 1.0, tail), 0.0)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
@@ -81,9 +97,10 @@ class Estimates:
         Kish's effective size alone is too large where rare successes carry heavy weights, so the
         size that matches the share's own variance is used where that is smaller.
         """
-        hits, misses, hit_squares, miss_squares, people = sums.T
+        hits, misses, people = sums[:, 0], sums[:, 1], sums[:, 4]
         mass = trials = hits + misses
         if weighted:
+            hit_squares, miss_squares = sums[:, 2], sums[:, 3]
             share, rest = divide(hits, mass), divide(misses, mass)
             of_hits, of_misses = (
                 divide(divide(s, mass), mass) for s in (hit_squares, miss_squares)
@@ -91,7 +108,7 @@ class Estimates:
             matched = divide(share * rest, rest**2 * of_hits + share**2 * of_misses)
             trials = np.fmin(divide(np.ones_like(mass), of_hits + of_misses), matched)
         law: Literal["f1", "share"] = "f1" if doubled else "share"
-        return cls(law, hits, mass, people, trials, np.zeros_like(mass), exact=not weighted)
+        return cls(law, hits, mass, people, trials, np.zeros(len(mass)), exact=not weighted)
 
     def _arrays(self) -> dict[str, Floats]:
         return {name: vars(self)[name] for name in ("total", "mass", "people", "trials", "error")}
@@ -132,8 +149,9 @@ class Estimates:
     @cached_property
     def _shares(self) -> Floats:
         """A row of the shares of successes, and a row of the shares of failures."""
-        share = divide(self.total, self.mass).clip(0, 1)
-        return np.array([share, 1 - share])
+        share = self.value if self.law == "share" else divide(self.total, self.mass)
+        share = share if self.exact else share.clip(0, 1)
+        return np.array([share, 1.0 - share])
 
     @cached_property
     def _distinct(self) -> tuple[Indices, Indices]:
@@ -154,9 +172,12 @@ class Estimates:
 
     def arms(self, tail: float, growth: float = 1.0) -> Arms:
         """Give the arms at a tail probability, as they would be with `growth` times the people."""
-        from scipy import special  # SciPy is slow to import
-
-        value, trials = self.value, self.trials * growth
+        special, value = _special(), self.value
+        trials = self.trials if growth == 1 else self.trials * growth
+        if self.law == "share":
+            arms = self._shares - self._limits(trials, tail) + self.error
+            arms = np.minimum(np.maximum(arms, 0.0), self._shares)
+            return Arms(value, arms[0], arms[1])
         if self.law == "calibration":
             # Any of the 2^bins patterns of signs can inflate the error, and none can deflate it.
             down = -special.ndtri_exp(np.log(tail) - self.bins * np.log(2))
@@ -170,8 +191,7 @@ class Estimates:
         else:
             limits = self._limits(trials, tail)
             low, high = limits[0] - self.error, 1 - limits[1] + self.error
-            if self.law == "f1":
-                low, high = 2 * low / (1 + low), 2 * high / (1 + high)
+            low, high = 2 * low / (1 + low), 2 * high / (1 + high)
         low, high = (
             np.minimum(np.maximum(low, 0.0), value),
             np.minimum(np.maximum(high, value), 1.0),

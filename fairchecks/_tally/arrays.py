@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import numpy as np
@@ -37,6 +38,12 @@ class Cells:
         self.people = self._floats("people")
         self.weight = self._floats("weight")
         self.squared_weight = self._floats("squared_weight")
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether anyone weighs other than 1."""
+        weights = self.weight, self.squared_weight
+        return not all(np.array_equal(each, self.people) for each in weights)
 
     def _floats(self, name: str) -> Floats:
         return self._table[name].to_numpy()

@@ -28,6 +28,9 @@ def share_sums(table: Table, members: Members, hits: Flags, misses: Flags) -> Fl
     """Give the rows that `Estimates.of_shares` takes. The flags are for the members' cells."""
     cells, at = table.cells, members.cells
     weight, squares = cells.weight[at], cells.squared_weight[at]
+    if not cells.is_weighted:  # then weights, their squares and people are the same
+        yes, no = members.total(weight * hits), members.total(weight * misses)
+        return np.array([yes, no, yes, no, yes + no]).T
     terms = [weight * hits, weight * misses, squares * hits, squares * misses]
     return np.array([*map(members.total, [*terms, cells.people[at] * (hits | misses)])]).T
 
