@@ -16,10 +16,14 @@ from numpy.typing import NDArray
 from fairchecks._stats.arms import Flags, Indices
 from fairchecks._tally.cells import TEXT_TYPES, as_text
 
-Codes = NDArray[np.int32]
+Codes = NDArray[np.int16]
 
+UNKNOWN = -1
+# With more values than this, codes are wrong. The caller must look at `texts` before it uses them.
+MOST_CODES = 1 << 15
 _SLOT_BITS = 17
-_UNKNOWN = -1
+_FEW_NUMBERS = 128
+_LEAST_CHUNK_ROWS, _PIECE_ROWS = 1 << 14, 1 << 17
 # Arrow keeps text of up to this many bytes, with its length, inside a view of two 64-bit words.
 _INLINE = 12
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
@@ -41,51 +45,90 @@ class Coder:
 
     def __init__(self) -> None:
         self.texts: dict[str | None, int] = {}
-        self._codes = np.full(1 << _SLOT_BITS, _UNKNOWN, dtype=np.int32)
+        self._codes = np.full(1 << _SLOT_BITS, UNKNOWN, dtype=np.int16)
         self._views = np.zeros((1 << _SLOT_BITS, 2), dtype=np.uint64)
         self._origin: np.int64 | None = None
         self._lock = threading.Lock()
 
     def code(self, values: pl.Series) -> Codes:
         """Give each row's code. Every batch must have the same type, and at least one row."""
-        array = _physical(values).to_arrow(compat_level=pl.CompatLevel.newest())
-        views = _data(array, np.dtype((np.uint64, 2))) if values.dtype == pl.String else None
-        slots, codes = self._find(_numbers(array)) if views is None else self._find_text(views)
-        if array.null_count:
-            codes[~_bits(array, 0)] = self._code_texts([None])[0]
-        if codes.min() == _UNKNOWN:
-            rows = (codes == _UNKNOWN).nonzero()[0]
-            missed = values[rows]
-            encoded = _physical(missed).to_arrow().dictionary_encode()
-            places = _data(encoded.indices, np.dtype(np.int32))
-            examples = np.empty(len(encoded.dictionary), dtype=np.intp)
-            examples[places] = np.arange(len(places))
-            codes[rows] = self._code_texts(as_text(missed[examples]).to_list())[places]
-            self._learn(rows[examples], slots, codes, views)
+        if values.dtype == pl.String:
+            return self._code_text(values)
+        array = _arrow(_physical(values))
+        numbers = _numbers(array)
+        is_whole = not (array.null_count or values.dtype.is_float())
+        if is_whole and (codes := self._in_step(numbers)) is not None:
+            return codes
+        slots, codes = self._find(numbers)
+        self._code_nulls(array, codes)
+        if codes.min() == UNKNOWN:
+            rows = (codes == UNKNOWN).nonzero()[0]
+            examples, places = _distinct(numbers[rows])
+            found = self._number(as_text(values[rows[examples]]).to_list())
+            codes[rows] = found[places]
+            self._learn(slots[rows[examples]], found)
         return codes
 
     def code_whole(self, numbers: Any) -> Codes:
         """Do the same for whole numbers that were computed. One number stands for all rows."""
-        whole = np.asarray(numbers).reshape(-1).astype(np.int64)
+        numbers = np.asarray(numbers).reshape(-1)
+        if (codes := self._in_step(numbers)) is not None:
+            return codes
+        whole = numbers.astype(np.int64)
         slots, codes = self._find(whole)
-        if codes.min() == _UNKNOWN:
-            rows = (codes == _UNKNOWN).nonzero()[0]
-            found, examples, places = np.unique(whole[rows], return_index=True, return_inverse=True)
-            codes[rows] = self._code_texts(list(map(str, found.tolist())))[places]
-            self._learn(rows[examples], slots, codes, None)
+        if codes.min() == UNKNOWN:
+            rows = (codes == UNKNOWN).nonzero()[0]
+            examples, places = _distinct(whole[rows])
+            found = self._number(list(map(str, whole[rows[examples]].tolist())))
+            codes[rows] = found[places]
+            self._learn(slots[rows[examples]], found)
         return codes
 
-    def _find_text(self, views: Any) -> tuple[Indices, Codes]:
-        mixed = views[:, 0] + views[:, 1]
-        mixed *= _SCRAMBLE
-        mixed >>= np.uint64(64 - _SLOT_BITS)
-        slots = mixed.view(np.int64)
+    def known(self, whole: Indices) -> Codes:
+        """Give the codes that whole numbers have so far, or `UNKNOWN`."""
+        return self._find(whole)[1]
+
+    def _in_step(self, whole: Any) -> Codes | None:
+        """Where small numbers such as 0 and 1 have codes that count up with them, just add."""
+        low, high = int(whole.min()), int(whole.max())
+        if self._origin is None or not -_FEW_NUMBERS < low <= high < _FEW_NUMBERS:
+            return None
+        known = self.known(np.arange(low, high + 1)).tolist()
+        if known[0] == UNKNOWN or known != list(range(known[0], known[0] + len(known))):
+            return None
+        codes: Codes = whole.astype(np.int16)
+        if known[0] != low:
+            codes -= low
+            codes += known[0]
+        return codes
+
+    def _code_text(self, values: pl.Series) -> Codes:
+        # Large chunks are read where they lie, since joining them would copy every view.
+        are_large = len(values) >= values.n_chunks() * _LEAST_CHUNK_ROWS
+        chunks = map(_arrow, values.get_chunks() if are_large else [values])
+        pieces = (c.slice(at, _PIECE_ROWS) for c in chunks for at in range(0, len(c), _PIECE_ROWS))
+        codes = np.concatenate([self._find_text(piece) for piece in pieces])
+        if codes.min() == UNKNOWN:
+            rows = (codes == UNKNOWN).nonzero()[0]
+            encoded = values[rows].to_arrow().dictionary_encode()
+            found = self._number(encoded.dictionary.to_pylist())
+            codes[rows] = found[encoded.indices.to_numpy()]
+            views = _views(_arrow(pl.Series(encoded.dictionary)))
+            # A longer text's view only says where in its batch it lies.
+            is_short = views.view(np.uint32)[:, 0] <= _INLINE
+            self._learn(_slots(views[is_short]), found[is_short], views[is_short])
+        return codes
+
+    def _find_text(self, array: Any) -> Codes:
+        views = _views(array)
+        slots = _slots(views)
         # In this order, since another thread fills a slot's view first and then its code.
-        codes = self._codes.take(slots, mode="clip")
+        codes: Codes = self._codes.take(slots, mode="clip")
         differs = self._views.take(slots, axis=0, mode="clip") != views
         if differs.any():
-            codes[differs.view(np.uint16).ravel() != 0] = _UNKNOWN
-        return slots, codes
+            codes[differs.view(np.uint16).ravel() != 0] = UNKNOWN
+        self._code_nulls(array, codes)
+        return codes
 
     def _find(self, numbers: Any) -> tuple[Indices, Codes]:
         """Whole numbers near the first batch's median have a slot each. The ends stay empty."""
@@ -99,23 +142,47 @@ class Coder:
             slots[whole != numbers] = 0
         return slots, self._codes.take(slots, mode="clip")
 
-    def _code_texts(self, texts: list[str | None]) -> Indices:
-        with self._lock:
-            return np.array([self.texts.setdefault(text, len(self.texts)) for text in texts])
+    def _code_nulls(self, array: Any, codes: Codes) -> None:
+        if array.null_count:
+            codes[~_bits(array, 0)] = self._number([None])[0]
 
-    def _learn(self, rows: Indices, slots: Indices, codes: Codes, views: Any) -> None:
-        """Put the values of some rows into their slots, where those are still empty."""
-        rows = rows[(slots[rows] > 0) & (slots[rows] < len(self._codes) - 1)]
-        if views is not None:  # a longer text's view only says where in this batch it lies
-            rows = rows[views[rows].view(np.uint32)[:, 0] <= _INLINE]
-        if not len(rows):
-            return
+    def _number(self, texts: list[str | None]) -> Codes:
         with self._lock:
-            rows = rows[self._codes[slots[rows]] == _UNKNOWN]
-            rows = rows[np.unique(slots[rows], return_index=True)[1]]
+            codes = [self.texts.setdefault(text, len(self.texts)) for text in texts]
+        return np.array(codes).astype(np.int16)
+
+    def _learn(self, slots: Indices, codes: Codes, views: Any = None) -> None:
+        """Put values into their slots, where those are still empty."""
+        at = ((slots > 0) & (slots < len(self._codes) - 1)).nonzero()[0]
+        with self._lock:
+            at = at[self._codes[slots[at]] == UNKNOWN]
+            at = at[np.unique(slots[at], return_index=True)[1]]
             if views is not None:
-                self._views[slots[rows]] = views[rows]
-            self._codes[slots[rows]] = codes[rows]
+                self._views[slots[at]] = views[at]
+            self._codes[slots[at]] = codes[at]
+
+
+def _slots(views: Any) -> Indices:
+    mixed = views[:, 0] + views[:, 1]
+    mixed *= _SCRAMBLE
+    mixed >>= np.uint64(64 - _SLOT_BITS)
+    return mixed.view(np.int64)  # type: ignore[no-any-return]
+
+
+def _arrow(values: pl.Series) -> Any:
+    return values.to_arrow(compat_level=pl.CompatLevel.newest())
+
+
+def _views(array: Any) -> Any:
+    return _data(array, np.dtype((np.uint64, 2)))
+
+
+def _distinct(numbers: Any) -> tuple[Indices, Indices]:
+    """Give a row for each distinct number, in order, and each row's place among those.
+
+    The order keeps codes in step with their numbers.
+    """
+    return np.unique(numbers, return_index=True, return_inverse=True)[1:]
 
 
 def _physical(values: pl.Series) -> pl.Series:

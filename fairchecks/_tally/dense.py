@@ -9,23 +9,23 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from fairchecks._stats.arms import Floats
 from fairchecks._tally import cells
-from fairchecks._tally.coding import Coder, Codes, can_code
+from fairchecks._tally.binning import Binner
+from fairchecks._tally.coding import MOST_CODES, Coder, Codes, can_code
 from fairchecks._tally.eager import NumPyOperations
+from fairchecks._tally.grid import Grid
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.readings import Reader, Row
+from fairchecks._tally.readings import Reader
 
 _MOST_PLACES = 1 << 19
-# The first slice is small, since every row of it is new to the coders.
-_FIRST_ROWS, _SLICE_ROWS = 2048, 1 << 18
-_START: dict[np.ufunc, float] = {np.add: 0.0, np.minimum: np.inf, np.maximum: -np.inf}
+# The first slice is small, since every row of it is new to the coders. The others are large, since
+# threads wait for the interpreter at each call.
+_FIRST_ROWS, _SLICE_ROWS = 2048, 1 << 19
 
 
 class DenseCounter:
@@ -42,7 +42,8 @@ class DenseCounter:
         # Other terms keep their precision by a shift, which Polars finds for each batch.
         self.is_open = pays and all(term.unit for each in plan.groupings for term in each.terms)
         self._coders: dict[Key, Coder] = {}
-        self._grids: dict[Grouping, dict[int, _Grid]] = {each: {} for each in plan.groupings}
+        self._binners: dict[Key, Binner] = {}
+        self._grids: dict[Grouping, dict[int, Grid]] = {each: {} for each in plan.groupings}
         self._first: pl.DataFrame | None = None
         self._is_new = True
         self._lock = threading.Lock()
@@ -71,25 +72,34 @@ class DenseCounter:
     def _count(self, batch: pl.DataFrame) -> int:
         """Count all of the rows or none, and give their number."""
         columns = dict(zip(self._plan.columns, batch.get_columns(), strict=True))
-        reader = Reader(NumPyOperations(columns))
-        codes: dict[Key, Codes] = {}
+        operations = NumPyOperations(columns)
+        reader = Reader(operations)
+        codes = {key: self._code(key, operations) for key in self._coders}
         found = []
         for grouping in self._plan.groupings:
-            row = reader.row(grouping, {})
-            for key, values in zip(grouping.keys, row.keys.values(), strict=True):
-                if key not in codes:
-                    coder, is_raw = self._coders[key], key.reading == "value"
-                    codes[key] = coder.code(values) if is_raw else coder.code_whole(values)
+            row = reader.amounts(grouping, {})
             shape = [_with_room(len(self._coders[key].texts)) for key in grouping.keys]
-            if math.prod(shape) > _MOST_PLACES:
+            if math.prod(shape) > _MOST_PLACES or max(shape) >= MOST_CODES:
                 self.is_open = False
                 return 0
             found.append((grouping, row, shape))
         for grouping, row, shape in found:
-            grid = self._grids[grouping].setdefault(threading.get_ident(), _Grid())
+            grid = self._grids[grouping].setdefault(threading.get_ident(), Grid())
             grid.add(row, [codes[key] for key in grouping.keys], shape, batch.height)
         self._is_new = False
         return batch.height
+
+    def _code(self, key: Key, operations: NumPyOperations) -> Codes:
+        coder = self._coders[key]
+        if key.reading == "value":
+            return coder.code(operations.raw(key.column))
+        if key.reading != "rank":
+            return coder.code_whole(Reader(operations).key(key))
+        scores = np.asarray(operations.number(key.column).value)
+        with self._lock:
+            if key not in self._binners:
+                self._binners[key] = Binner(coder, scores)
+        return self._binners[key].code(scores)
 
     def cells(self, grouping: Grouping) -> pl.DataFrame | None:
         """Give the cells that were counted, in the order of their keys, if there are any."""
@@ -106,7 +116,7 @@ class DenseCounter:
             cells.key_text(key, values).arg_sort().to_numpy()
             for key, values in zip(grouping.keys, texts, strict=True)
         ]
-        totals = _Grid.merge(grids, shape)
+        totals = Grid.merge(grids, shape)
         filled = totals["rows"][np.ix_(*orders)].nonzero()
         at = tuple(order[places] for order, places in zip(orders, filled, strict=True))
         columns = {name: pl.Series(values[at]) for name, values in totals.items()}
@@ -126,43 +136,3 @@ def _with_room(size: int) -> int:
     """Round a large size up a little, so that a new value seldom makes the arrays grow."""
     step = 1 << max(size.bit_length() - 4, 0)
     return -(-size // step) * step
-
-
-class _Grid:
-    """One thread's totals for one grouping: arrays with an axis for each key."""
-
-    def __init__(self) -> None:
-        self.shape: Sequence[int] = ()
-        self._totals: dict[tuple[str, np.ufunc], Floats] = {}
-
-    def add(self, row: Row, codes: Sequence[Codes], shape: Sequence[int], rows: int) -> None:
-        self.shape = shape
-        places = np.broadcast_to(codes[0], rows).copy()
-        for column, size in zip(codes[1:], shape[1:], strict=True):
-            if size > 1:
-                places *= size
-                places += column
-        at = places.astype(np.intp)
-        counts = np.bincount(at, minlength=math.prod(shape))
-        for name, values in {"rows": 1, **row.sums}.items():
-            total = self._total(name, np.add, shape).reshape(-1)
-            total += np.bincount(at, values, len(total)) if np.ndim(values) else counts * values
-        for merge, named in ((np.minimum, row.least), (np.maximum, row.most)):
-            for name, values in named.items():
-                merge.at(self._total(name, merge, shape).reshape(-1), at, np.asarray(values))
-
-    def _total(self, name: str, merge: np.ufunc, shape: Sequence[int]) -> Floats:
-        """Give an array in a shape, which is never smaller than the one before."""
-        held = self._totals.get((name, merge))
-        if held is None or held.shape != tuple(shape):
-            self._totals[name, merge] = resized = np.full(shape, _START[merge])
-            if held is not None:
-                resized[tuple(map(slice, held.shape))] = held
-        return self._totals[name, merge]
-
-    @staticmethod
-    def merge(grids: Sequence[_Grid], shape: Sequence[int]) -> dict[str, Floats]:
-        return {
-            name: merge.reduce([grid._total(name, merge, shape) for grid in grids])
-            for name, merge in grids[0]._totals
-        }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,7 @@ from fairchecks._tally.grouping import Grouping, Term
 from fairchecks._tally.guard import Guard
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.progress import current_progress
-from fairchecks._tally.readings import Reader
+from fairchecks._tally.readings import Reader, Row
 from fairchecks._tally.sources import BATCH_ROWS, Frames, Source
 from fairchecks._tally.tally import Tally
 from fairchecks._tally.threads import in_parallel
@@ -35,10 +36,16 @@ Parts = dict[Grouping, list[pl.DataFrame]]
 
 def run_plan(plan: Plan, source: Source) -> Tally:
     """Read the source once and count what the plan asks for."""
-    frames = source.read(source.find(plan.columns))
+    # Polars reads Parquet a tenth faster if the columns are asked for in their own order.
+    found = sorted(zip(source.find(plan.columns), plan.columns, strict=True))
+    plan = replace(plan, columns={name: plan.columns[name] for _, name in found})
+    frames = source.read([position for position, _ in found])
     counter = DenseCounter(plan)
-    if isinstance(frames, pl.LazyFrame) and source.rows_are_few:
-        return _finish(plan, _count_each(plan, [frames.collect(engine="in-memory")]), counter)
+    if isinstance(frames, pl.LazyFrame) and source.rows is not None:
+        if source.rows <= BATCH_ROWS:  # too few to need a guard on their cells
+            return _finish(plan, _count_each(plan, [frames.collect(engine="in-memory")]), counter)
+        if counter.is_open:  # it does better on larger batches than the streaming engine gives
+            frames = frames.collect(engine="in-memory").iter_slices(BATCH_ROWS)
     return _finish(plan, interruptibly(lambda: _stream(plan, frames, counter)), counter)
 
 
@@ -61,8 +68,11 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
     (grouping, *others) = plan.groupings
     if others or plan.spare or not all(term.unit for term in grouping.terms):
         return _count_each(plan, _batches(rest))
+    row, order = reader.row(grouping, {}), list(plan.columns)
+    names = map(grouping.key_name, sorted(grouping.keys, key=lambda key: order.index(key.column)))
+    row = row._replace(keys={name: row.keys[name] for name in names})
     with Guard(grouping) as guard:
-        return {grouping: [_group(rest, grouping, reader, {}, guard)]}
+        return {grouping: [cells.from_result(grouping, _group(rest, row, guard), {})]}
 
 
 def _tapped(frame: pl.LazyFrame, tap: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.LazyFrame:
@@ -110,7 +120,9 @@ def _count_each(plan: Plan, frames: Iterable[pl.DataFrame]) -> Parts:
         reader = Reader(PolarsOperations(plan, schema))
         for grouping, held in list(parts.items()):
             with _sparing(plan, grouping, parts):
-                held.append(_group(frame, grouping, reader, _shifts(frame, grouping, reader)))
+                shifts = _shifts(frame, grouping, reader)
+                result = _group(frame, reader.row(grouping, shifts))
+                held.append(cells.from_result(grouping, result, shifts))
                 if len(held) > _PARTS_HELD or sum(part.height for part in held) > CELLS.value:
                     held[:] = [cells.add_cells(grouping, held)]
     return parts
@@ -146,20 +158,11 @@ def _shifts(frame: pl.DataFrame, grouping: Grouping, reader: Reader) -> dict[Ter
     }
 
 
-def _group(
-    rows: pl.DataFrame | pl.LazyFrame,
-    grouping: Grouping,
-    reader: Reader,
-    shifts: dict[Term, float],
-    guard: Guard | None = None,
-) -> pl.DataFrame:
-    keys, sums, least, most = reader.row(grouping, shifts)
+def _group(rows: pl.DataFrame | pl.LazyFrame, row: Row, guard: Guard | None = None) -> pl.DataFrame:
+    keys, sums, least, most = row
     frame = rows.lazy().select(**keys, **sums, **least, **most)
     if guard is not None:
         frame = _tapped(frame, guard)
     totals = [pl.len().alias("rows"), *map(pl.sum, sums), *map(pl.min, least), *map(pl.max, most)]
     is_tiny = isinstance(rows, pl.DataFrame) and rows.height <= _TINY_ROWS
-    result = (
-        frame.group_by(*keys).agg(totals).collect(engine="in-memory" if is_tiny else "streaming")
-    )
-    return cells.from_result(grouping, result, shifts)
+    return frame.group_by(*keys).agg(totals).collect(engine="in-memory" if is_tiny else "streaming")

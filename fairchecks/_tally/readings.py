@@ -113,12 +113,17 @@ class Reader:
         self._const = operations.constant
 
     def row(self, grouping: Grouping, shifts: Mapping[Term, float]) -> Row:
-        """Give all that a grouping needs of a row, apart from its being counted.
+        """Give all that a grouping needs of a row, apart from its being counted."""
+        keys = {grouping.key_name(key): self.key(key) for key in grouping.keys}
+        return self.amounts(grouping, shifts)._replace(keys=keys)
+
+    def amounts(self, grouping: Grouping, shifts: Mapping[Term, float]) -> Row:
+        """Give the same without the keys.
 
         Terms are summed as distances from their `shifts`, which lie among the values, because sums
         of squares of large numbers lose all that is small.
         """
-        row = Row({grouping.key_name(key): self._key(key) for key in grouping.keys}, {}, {}, {})
+        row = Row({}, {}, {}, {})
         if grouping.count:
             row.sums["people"] = self._amount(grouping.count)
         if grouping.weight:
@@ -172,7 +177,8 @@ class Reader:
         usable = (value > self._const(0)) & self._is_moderate(value)
         return self._ops.case([(usable, value)], self._const(0))
 
-    def _key(self, key: Key) -> Expr:
+    def key(self, key: Key) -> Expr:
+        """Give one key's reading."""
         if key.reading == "value":
             return self._ops.raw(key.column)
         if key.reading in FINDING_READINGS:

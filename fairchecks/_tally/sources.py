@@ -27,12 +27,12 @@ class Source:
     Attributes:
         names: The names of all its columns.
         read: Takes the positions of columns, and gives those columns in that order.
-        rows_are_few: Whether it is in memory, with too few rows to need a guard on its cells.
+        rows: Its number of rows, if Polars holds it in memory.
     """
 
     names: Sequence[str]
     read: Callable[[list[int]], Frames]
-    rows_are_few: bool = False
+    rows: int | None = None
 
     def find(self, columns: Mapping[str, str]) -> list[int]:
         """Give the positions of columns. `columns` maps each to the option that names it."""
@@ -80,9 +80,9 @@ def open_table(table: Any) -> Source:
         return table
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         # By position, because Polars reads names such as * and ^a$ as patterns.
-        few = isinstance(table, pl.DataFrame) and table.height <= BATCH_ROWS
+        rows = table.height if isinstance(table, pl.DataFrame) else None
         names = table.collect_schema().names()
-        return Source(names, lambda at: table.lazy().select(pl.nth(at)), few)
+        return Source(names, lambda at: table.lazy().select(pl.nth(at)), rows)
     if _is(table, "pandas", "DataFrame"):
         return Source([str(name) for name in table.columns], lambda at: _from_pandas(table, at))
     if _is(table, "pyarrow", "Table", "RecordBatch"):

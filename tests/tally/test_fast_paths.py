@@ -8,12 +8,12 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fairchecks as fc
-from fairchecks._tally import arrays, coding, dense, eager
+from fairchecks._tally import arrays, binning, coding, dense, eager
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.cells import as_text
 from fairchecks._tally.engines import make_tally
@@ -94,10 +94,57 @@ def densely(monkeypatch):
 def test_a_code_stands_for_the_text_of_its_value(monkeypatch, dtype, seed, bits, nulls):
     monkeypatch.setattr(coding, "_SLOT_BITS", bits)  # with 2, values share slots
     column = drawn(np.random.default_rng(seed), VALUES[dtype] + [None] * nulls, dtype, 90)
+    monkeypatch.setattr(coding, "_LEAST_CHUNK_ROWS", 1 + 99 * (seed % 2))
+    monkeypatch.setattr(coding, "_PIECE_ROWS", 13)
     coder = coding.Coder()
     parts = [column[:11], pl.concat([column[11:20], column[20:53]]), column[53:]]
     codes = np.concatenate([coder.code(part) for part in parts])
     assert [list(coder.texts)[code] for code in codes] == as_text(column).to_list()
+
+
+@example([[0, 1], [0, 1], [1]], pl.Int64)
+@example([[1], [0], [0, 1]], pl.Int8)
+@example([[-127, 127], [-127, 127]], pl.Int8)
+@given(
+    st.lists(st.lists(st.integers(-2, 3), min_size=1), min_size=1),
+    st.sampled_from([pl.Int8, pl.Int16, pl.Int64]),
+)
+def test_small_numbers_keep_their_codes_in_whatever_order_they_appear(batches, dtype):
+    coder, computed = coding.Coder(), coding.Coder()
+    for batch in batches:
+        column = pl.Series(batch, dtype=dtype)
+        for each, codes in (
+            (coder, coder.code(column)),
+            (computed, computed.code_whole(np.array(batch, dtype=float))),
+        ):
+            assert [int(list(each.texts)[code]) for code in codes] == batch
+        assert column.to_list() == batch
+
+
+@pytest.mark.parametrize("scale", [1e-40, 1e-4, 1.0, 850.0, 1e40, -1.0])
+def test_a_bin_that_is_looked_up_is_the_bin_that_is_computed(scale):
+    rng = np.random.default_rng(0)
+    edges = 1 / (1 + np.exp(-np.arange(-2000, 2000) / 256))
+    edges = np.concatenate([edges, np.expm1(np.arange(1, 15_000, 3) / 2048)])
+    odd = [*EDGES, -0.0, -3.0, 1e71, NAN, -NAN, INF, -INF]
+    hard = np.concatenate([edges, np.nextafter(edges, 0), np.nextafter(edges, INF), odd])
+    usual = rng.random(50_000) * scale
+    coder = coding.Coder()
+    binner = binning.Binner(coder, usual)
+    for scores in (usual, hard, rng.random(50_000) * scale, hard):
+        with np.errstate(all="ignore"):
+            codes, expected = binner.code(scores), binning._bins(scores)
+        assert (np.array(list(coder.texts), dtype=float)[codes] == expected).all()
+
+
+def test_most_bins_are_looked_up(monkeypatch):
+    scores, computed = np.random.default_rng(0).random(100_000), []
+    binner = binning.Binner(coding.Coder(), scores)
+    binner.code(scores)
+    bins = binning._bins
+    monkeypatch.setattr(binning, "_bins", lambda some: computed.append(len(some)) or bins(some))
+    binner.code(scores)
+    assert sum(computed) < 10_000
 
 
 @given(
@@ -138,6 +185,34 @@ def test_rows_go_back_to_polars_once_the_cells_are_too_many(convert, densely, mo
     found = WIDE.tally(convert(table))
     assert 0 < sum(densely) < 3000
     assert_same_cells(found, WIDE.tally(table))
+
+
+@pytest.mark.parametrize("values", [2**14, 2**15 + 1, 2**16 + 1])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.String])
+def test_more_values_than_a_code_can_hold_stay_apart(values, dtype, densely):
+    ids = pl.int_range(2 * values)
+    table = pl.select(g=(ids % values).cast(dtype), h=0, i=1, j=2, p=ids % 3 == 0)
+    suite = fc.Suite([fc.demographic_parity(by=by) for by in "ghij"], prediction="p", min_ratio=0.8)
+    found = suite.tally(in_batches(table, 10_000))
+    assert (sum(densely) == table.height) == (values < 2**15)
+    assert_same_cells(found, suite.tally(table))
+
+
+def test_a_large_table_in_memory_is_counted_in_slices(densely, monkeypatch):
+    table = pl.concat(people().iter_slices(70), rechunk=False)
+    expected = WIDE.tally(table)
+    monkeypatch.setattr("fairchecks._tally.frames.BATCH_ROWS", 250)
+    assert_same_cells(WIDE.tally(table), expected)
+    assert sorted(densely) == [100, 250, 250]
+
+
+@pytest.mark.parametrize("suite", [FOUR_FIFTHS, WIDE])
+def test_the_order_of_a_tables_columns_changes_nothing(suite, tmp_path):
+    table = people()
+    backwards = table.select(reversed(table.columns))
+    backwards.write_parquet(tmp_path / "t.parquet")
+    for source in (backwards, backwards.lazy(), fc.scan(tmp_path / "t.parquet")):
+        assert_same_cells(suite.tally(source), suite.tally(table))
 
 
 def test_a_batch_of_other_types_goes_to_polars(densely):
