@@ -15,6 +15,8 @@ from fairchecks._text import printable, quote, series
 from fairchecks.errors import DataError, SpecError
 
 Baseline = Report | str | PathLike[str]
+# The suite itself cannot make its first baseline, since it needs one.
+_MAKE_ONE = "To make a baseline, run this check with a tolerance and no max_worsening."
 
 
 def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, Result]:
@@ -33,7 +35,8 @@ def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, 
         if source is None:
             raise SpecError(
                 f"The check {quote(rule.name)} has max_worsening but no baseline. Give an earlier "
-                "report as baseline, or the present model's column as baseline_prediction."
+                "report as baseline, or the present model's column as baseline_prediction. "
+                f"{_MAKE_ONE}"
             )
         found[rule.name] = _find(
             rule, source if isinstance(source, Report) else load(fspath(source))
@@ -59,12 +62,12 @@ def _find(rule: Rule, report: Report) -> Result:
     if not alike:
         names = series([f"'{printable(result.name)}'" for result in report.results])
         hint = "" if rule.has_tolerance else " To compare ratios, set a min_ratio, however low."
-        raise DataError(f"{subject}: it has only {names}. Make it again with this suite.{hint}")
+        raise DataError(f"{subject}: it has only {names}. {_MAKE_ONE}{hint}")
     result = alike[0]
     if _what(result) != _what_of(rule):
         raise DataError(
             f"{subject}: there it measures '{printable(_measure(result))}', and here "
-            f"'{printable(wanted)}'. Make the baseline again with this suite."
+            f"'{printable(wanted)}'. {_MAKE_ONE}"
         )
     if not is_usable(result):
         raise DataError(f"{subject}: it has no gap to compare with. {result.message}")
