@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from fairchecks._evaluate.baseline import against_baseline
 from fairchecks._evaluate.coverage import with_coverage
-from fairchecks._evaluate.trend import trend_of, with_newest, with_trend
+from fairchecks._evaluate.trend import trend_of, with_newest
 from fairchecks._evaluate.verdict import judge
 from fairchecks._evaluate.waivers import with_waiver
 from fairchecks._report import Result
@@ -21,5 +23,6 @@ def decide(rule: Rule, tally: Tally, earlier: Result | None) -> Result:
         result = against_baseline(rule, tally, result, earlier)
     is_broken = False
     if isinstance(tally, Window):
-        result, is_broken = with_newest(rule, tally, with_trend(result, trend))
+        result = replace(result, tables={**result.tables, "trend": trend})
+        result, is_broken = with_newest(rule, tally, result)
     return with_waiver(rule, tally, result, is_broken) if rule.waivers else result

@@ -17,17 +17,10 @@ from fairchecks._spec.rule import Rule
 from fairchecks._tally.tally import Tally, Window
 from fairchecks._text import quote
 
-Trend = tuple[dict[str, Any], ...]
 
-
-def trend_of(rule: Rule, window: Window) -> Trend:
+def trend_of(rule: Rule, window: Window) -> tuple[dict[str, Any], ...]:
     """Give each partition's own gap, bounds and verdict."""
     return tuple(_row(rule, name, tally) for name, tally in window._each)
-
-
-def with_trend(result: Result, trend: Trend) -> Result:
-    """Add the table `trend`."""
-    return replace(result, tables={**result.tables, "trend": trend})
 
 
 def with_newest(rule: Rule, window: Window, result: Result) -> tuple[Result, bool]:

@@ -89,7 +89,7 @@ def _blocks(rule: Rule, decision: _Decision) -> bool:
     return decision.verdict != "pass" and not excused and rule.severity == "critical"
 
 
-def decide(rule: Rule, populations: list[Population]) -> Ruling:
+def rule_on(rule: Rule, populations: list[Population]) -> Ruling:
     """Give the verdict of `judge`, with no words, and with bounds only where they decide."""
     segments, worst = _segments(rule, populations)
     verdict, reason, _ = worst.decision

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fairchecks._evaluate.population import read_populations
 from fairchecks._evaluate.table import Table, read_table
-from fairchecks._evaluate.verdict import Ruling, decide
+from fairchecks._evaluate.verdict import Ruling, rule_on
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.engines import Deferred, make_tally
@@ -92,7 +92,7 @@ def table_for(rule: Rule, tally: Tally) -> Table:
 
 def ruling_for(rule: Rule, tally: Tally) -> Ruling:
     """Give a rule's verdict on the table as it is."""
-    return decide(rule, read_populations(rule, table_for(rule, tally)))
+    return rule_on(rule, read_populations(rule, table_for(rule, tally)))
 
 
 def histogram(subject: Subject, rule: Rule, tally: Tally) -> Table:

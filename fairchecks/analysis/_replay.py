@@ -10,7 +10,7 @@ import polars as pl
 
 from fairchecks._evaluate.population import read_populations
 from fairchecks._evaluate.table import Table
-from fairchecks._evaluate.verdict import Ruling, decide
+from fairchecks._evaluate.verdict import Ruling, rule_on
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Floats, Indices
 from fairchecks._tally.arrays import Cells
@@ -64,7 +64,7 @@ class Replay:
         """Judge each of `count` rising cutoffs. A cell is selected at the first `steps` of them."""
         tables = (replace(self._table, cells=cells) for cells in self._split(steps.clip(0), count))
         return [
-            decide(self._rule, [replace(each, table=table) for each in self._populations])
+            rule_on(self._rule, [replace(each, table=table) for each in self._populations])
             for table in tables
         ]
 

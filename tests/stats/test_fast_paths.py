@@ -16,7 +16,7 @@ from fairchecks._evaluate.growth import growth_to_fail, growth_to_pass
 from fairchecks._evaluate.measures import measure
 from fairchecks._evaluate.population import read_populations
 from fairchecks._evaluate.table import read_table
-from fairchecks._evaluate.verdict import decide, judge
+from fairchecks._evaluate.verdict import judge, rule_on
 from fairchecks._report import GroupRate
 from fairchecks._stats.arms import Estimates
 from fairchecks._tally.plan import need
@@ -63,7 +63,7 @@ def test_a_ruling_without_words_is_the_results(check, options, limit, size, more
     rule, tally, populations = case(check, options | limit | more, people(size))
     result = judge(rule, tally)
     expected = result.verdict, result.reason, result.blocking, result.observed.value
-    assert decide(rule, populations) == expected
+    assert rule_on(rule, populations) == expected
 
 
 def test_checks_that_share_cells_give_what_each_gives_alone():

@@ -87,9 +87,8 @@ def _verdict(result: Result) -> str:
 def _severity(result: Result, row: GroupRate, limit: float) -> tuple[float, int]:
     """Order rows by their gaps. Of equal ones, the one that the check's message names comes top."""
     at = result.message.find(f"{words.value(row)} for {words.group_name(row.group.values())}")
-    return round(abs((_gap(result, row) or 0) - limit), 12), -at if at >= 0 else -len(
-        result.message
-    )
+    place = at if at >= 0 else len(result.message)
+    return round(abs((_gap(result, row) or 0) - limit), 12), -place
 
 
 def _gap(result: Result, row: GroupRate) -> float | None:
