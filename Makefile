@@ -34,6 +34,7 @@ simulate: $(VENV)/.demo
 	$(BIN)/python benchmarks/error_rates.py
 	$(BIN)/python benchmarks/other_bounds.py
 	$(BIN)/python benchmarks/nightly_rates.py
+	$(BIN)/python benchmarks/cutoff_margins.py
 
 # To run some of the contests, name them: make bench ONLY="memory parquet"
 bench: $(VENV)/.bench
