@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from fairchecks._cli import flags, money
+from fairchecks._cli.holding import load_polars
 from fairchecks._cli.output import Output, OutputError, check_place, emit, writing
 from fairchecks._spec.criteria import Use
 from fairchecks._spec.options import OPTIONS
@@ -91,6 +92,7 @@ def audit(
     if format is None and output is not None and output.suffix.lower() == ".xml":
         raise SpecError("An audit has no verdicts for JUnit. Use text, json, markdown or html.")
     destination = Output.prepare(output, format, data=sources, inputs=[])
+    load_polars()
     from fairchecks.analysis._audit import audit as run_audit
     from fairchecks.analysis._audit.starter import starter_yaml
     from fairchecks.analysis._audit.text import to_text

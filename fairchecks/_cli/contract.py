@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from fairchecks._cli.holding import load_polars
 from fairchecks._cli.output import OutputError, emit
 from fairchecks._text import printable
 from fairchecks.errors import SpecError
@@ -41,6 +42,7 @@ def contract(
     Exit status: 0 if the contract is up to date, 1 if --check finds that it is not, 2 if it could
     not run.
     """
+    load_polars()
     from fairchecks._suite import Suite
 
     if suite is None and not sql:

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import signal
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -99,8 +98,6 @@ class Reading:
         """Name the table, with each of the others joined to it."""
         from fairchecks import join, scan
 
-        if hasattr(signal, "siginterrupt"):  # once loaded, Polars has a wait go on after Ctrl-C
-            signal.siginterrupt(signal.SIGINT, True)
         options = asdict(self)
         others, keys = options.pop("join") or [], options.pop("on") or []
         many = options.pop("many_to_one")

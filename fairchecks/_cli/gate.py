@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fairchecks._cli import flags, money
+from fairchecks._cli.holding import load_polars, release_ctrl_c
 from fairchecks._cli.output import Output, check_place, emit, writing
 from fairchecks._report import Report
 from fairchecks._text import counted, printable, quote
@@ -52,7 +53,10 @@ def validate(
     """
     sources = [*reading.sources(data), *(tally or ())]
     inputs = [suite, contract, baseline, history]
+    load_polars()
     try:
+        if not all(path.is_file() for path in (suite, contract) if path):
+            release_ctrl_c()  # a pipe may stay open for ever
         checks = _load(suite, contract, table)
         inputs += [Path(rule.baseline) for rule in checks._rules if rule.baseline]
     finally:  # whether or not the suite loads, an earlier report must not pass for this run's
@@ -102,6 +106,7 @@ def tally(
         raise SpecError("Give exactly one of --output FILE and --history FOLDER.")
     if output is not None:
         check_place(output, data=reading.sources(data), inputs=[suite, contract])
+    load_polars()
     rows = reading.table(data)
     counts = _load(suite, contract, table).tally(rows, partition=partition)
     with writing(output or history):

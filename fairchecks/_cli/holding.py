@@ -1,7 +1,8 @@
-"""Makes an early Ctrl-C wait until the command has removed an earlier run's report."""
+"""Makes an early Ctrl-C wait until the command is sure to remove an earlier run's report."""
 
 from __future__ import annotations
 
+import importlib
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,13 @@ def ctrl_c_held() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def load_polars() -> None:
+    """Load Polars, which sets Ctrl-C to leave a wait for input going on, and undo that."""
+    importlib.import_module("polars")
+    if hasattr(signal, "siginterrupt"):
+        signal.siginterrupt(signal.SIGINT, True)
 
 
 def release_ctrl_c() -> None:

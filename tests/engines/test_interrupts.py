@@ -87,6 +87,20 @@ def test_the_command_stops_with_130_one_line_and_no_report(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_command_stops_while_it_waits_for_its_suite(tmp_path):
+    (tmp_path / "report.json").write_text("an earlier run's")
+    os.mkfifo(tmp_path / "suite.yaml")
+    words = ["validate", "rows.csv", "--suite", "suite.yaml", "--output", "report.json"]
+    with (
+        subprocess.Popen([sys.executable, "-m", "fairchecks", *words], cwd=tmp_path) as run,
+        (tmp_path / "suite.yaml").open("w"),  # which waits until the command reads
+    ):
+        run.send_signal(signal.SIGINT)
+        assert run.wait(timeout=120) == 130
+    assert not (tmp_path / "report.json").exists()
+
+
+@pytest.mark.slow
 def test_polars_and_a_relation_stop_in_the_middle_of_a_query():
     """In a process of its own, where nothing has replaced the handler that Polars installs."""
     succeeds("-c", "from tests.engines.test_interrupts import queries; queries()", cwd=ROOT)
