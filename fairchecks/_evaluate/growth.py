@@ -53,7 +53,7 @@ def _first(
     beyond: bool,
 ) -> int:
     """Find the first step between two at which the worst bound is `beyond` the limit, or is not."""
-    low, high = between
+    (low, high), last = between, None
     # A bound is nearly linear in 1 / sqrt(growth), and with endless rows it is the observed gap.
     tried = [(0.0, largest(gaps.observed.gap)), (1.0, largest(now.gap))]
     while high - low > 1:
@@ -63,11 +63,12 @@ def _first(
             aim = x1 + (gaps.limit - y1) * (x1 - x0) / (y1 - y0)
             if 0 < aim < math.inf:
                 step = math.ceil(-2 * _STEPS_TO_DOUBLE * math.log2(aim))
-                if step == high > _STEPS_TO_DOUBLE and x1 == _growth(high) ** -0.5:
+                if step == high == last and step > _STEPS_TO_DOUBLE:
                     break  # the last try settled it, and the aim falls on that step again
                 step = min(max(step, low + 1), high - 1)
         worst = largest(bounds_with(_growth(step)).gap)
         settles = worst > gaps.limit if beyond else worst <= gaps.limit
         low, high = (low, step) if settles else (step, high)
         tried.append((_growth(step) ** -0.5, worst))
+        last = step
     return high

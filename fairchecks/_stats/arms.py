@@ -188,7 +188,7 @@ class Estimates:
             arm = np.fmin(np.where(self.people > 1, arm, np.nan), UNBOUNDED)
             least, most = self.span
             return Arms(value, np.clip(value - least, 0, arm), np.clip(most - value, 0, arm))
-        else:
+        else:  # f1
             limits = self._limits(trials, tail)
             low, high = limits[0] - self.error, 1 - limits[1] + self.error
             low, high = 2 * low / (1 + low), 2 * high / (1 + high)
