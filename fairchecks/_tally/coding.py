@@ -7,6 +7,7 @@ find for certain is sorted out the slow way, so the lookup can cost time but nev
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from fairchecks._stats.arms import Flags, Indices
 from fairchecks._tally.cells import TEXT_TYPES, as_text
 
 Codes = NDArray[np.int16]
+Texts = Iterable[str | None]
 
 UNKNOWN = -1
 # With more values than this, codes are wrong. The caller must look at `texts` before it uses them.
@@ -26,6 +28,8 @@ _FEW_NUMBERS = 128
 _LEAST_CHUNK_ROWS, _PIECE_ROWS = 1 << 14, 1 << 17
 # Arrow keeps text of up to this many bytes, with its length, inside a view of two 64-bit words.
 _INLINE = 12
+# Where a larger share of the rows is longer, Polars finds the texts faster.
+_LONG_SHARE = 0.2
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 _NUMBERS = {f"{kind}{size}" for kind in ("Int", "UInt") for size in (8, 16, 32, 64)}
 
@@ -48,26 +52,21 @@ class Coder:
         self._codes = np.full(1 << _SLOT_BITS, UNKNOWN, dtype=np.int16)
         self._views = np.zeros((1 << _SLOT_BITS, 2), dtype=np.uint64)
         self._origin: np.int64 | None = None
+        self._is_often_long = False
         self._lock = threading.Lock()
 
     def code(self, values: pl.Series) -> Codes:
         """Give each row's code. Every batch must have the same type, and at least one row."""
         if values.dtype == pl.String:
             return self._code_text(values)
-        array = _arrow(_physical(values))
+        array = _arrow(values.to_physical())
         numbers = _numbers(array)
         is_whole = not (array.null_count or values.dtype.is_float())
         if is_whole and (codes := self._in_step(numbers)) is not None:
             return codes
         slots, codes = self._find(numbers)
         self._code_nulls(array, codes)
-        if codes.min() == UNKNOWN:
-            rows = (codes == UNKNOWN).nonzero()[0]
-            examples, places = _distinct(numbers[rows])
-            found = self._number(as_text(values[rows[examples]]).to_list())
-            codes[rows] = found[places]
-            self._learn(slots[rows[examples]], found)
-        return codes
+        return self._code_new(numbers, slots, codes, lambda rows: as_text(values[rows]).to_list())
 
     def code_whole(self, numbers: Any) -> Codes:
         """Do the same for whole numbers that were computed. One number stands for all rows."""
@@ -75,14 +74,9 @@ class Coder:
         if (codes := self._in_step(numbers)) is not None:
             return codes
         whole = numbers.astype(np.int64)
-        slots, codes = self._find(whole)
-        if codes.min() == UNKNOWN:
-            rows = (codes == UNKNOWN).nonzero()[0]
-            examples, places = _distinct(whole[rows])
-            found = self._number(list(map(str, whole[rows[examples]].tolist())))
-            codes[rows] = found[places]
-            self._learn(slots[rows[examples]], found)
-        return codes
+        return self._code_new(
+            whole, *self._find(whole), lambda rows: map(str, whole[rows].tolist())
+        )
 
     def known(self, whole: Indices) -> Codes:
         """Give the codes that whole numbers have so far, or `UNKNOWN`."""
@@ -102,21 +96,44 @@ class Coder:
             codes += known[0]
         return codes
 
+    def _code_new(
+        self, numbers: Any, slots: Indices, codes: Codes, spell: Callable[[Indices], Texts]
+    ) -> Codes:
+        """Code the numbers that were not found: in order, to keep their codes in step with them."""
+        if codes.min() == UNKNOWN:
+            rows = (codes == UNKNOWN).nonzero()[0]
+            _, examples, places = np.unique(numbers[rows], return_index=True, return_inverse=True)
+            found = self._number(spell(rows[examples]))
+            codes[rows] = found[places]
+            self._learn(slots[rows[examples]], found)
+        return codes
+
     def _code_text(self, values: pl.Series) -> Codes:
-        # Large chunks are read where they lie, since joining them would copy every view.
-        are_large = len(values) >= values.n_chunks() * _LEAST_CHUNK_ROWS
-        chunks = map(_arrow, values.get_chunks() if are_large else [values])
-        pieces = (c.slice(at, _PIECE_ROWS) for c in chunks for at in range(0, len(c), _PIECE_ROWS))
-        codes = np.concatenate([self._find_text(piece) for piece in pieces])
+        if self._is_often_long:
+            codes = self._find_long_text(values)
+        else:
+            codes = np.concatenate([self._find_text(piece) for piece in _pieces(values)])
         if codes.min() == UNKNOWN:
             rows = (codes == UNKNOWN).nonzero()[0]
             encoded = values[rows].to_arrow().dictionary_encode()
-            found = self._number(encoded.dictionary.to_pylist())
-            codes[rows] = found[encoded.indices.to_numpy()]
+            found, places = self._number(encoded.dictionary.to_pylist()), encoded.indices.to_numpy()
+            codes[rows] = found[places]
             views = _views(_arrow(pl.Series(encoded.dictionary)))
             # A longer text's view only says where in its batch it lies.
             is_short = views.view(np.uint32)[:, 0] <= _INLINE
             self._learn(_slots(views[is_short]), found[is_short], views[is_short])
+            if np.count_nonzero(~is_short[places]) > _LONG_SHARE * len(values):
+                self._is_often_long = True
+        return codes
+
+    def _find_long_text(self, values: pl.Series) -> Codes:
+        with self._lock:
+            known = {text: code for text, code in self.texts.items() if text is not None}
+        found = values.cast(pl.Enum(list(known)), strict=False).to_physical()
+        places = found.cast(pl.Int64).fill_null(len(known)).to_numpy()
+        codes: Codes = np.array([*known.values(), UNKNOWN]).astype(np.int16).take(places)
+        if values.has_nulls():
+            codes[values.is_null().to_numpy()] = self._number([None])[0]
         return codes
 
     def _find_text(self, array: Any) -> Codes:
@@ -146,7 +163,7 @@ class Coder:
         if array.null_count:
             codes[~_bits(array, 0)] = self._number([None])[0]
 
-    def _number(self, texts: list[str | None]) -> Codes:
+    def _number(self, texts: Texts) -> Codes:
         with self._lock:
             codes = [self.texts.setdefault(text, len(self.texts)) for text in texts]
         return np.array(codes).astype(np.int16)
@@ -162,6 +179,13 @@ class Coder:
             self._codes[slots[at]] = codes[at]
 
 
+def _pieces(values: pl.Series) -> Iterator[Any]:
+    """Give Arrow arrays. Large chunks stay where they lie, since joining them copies every view."""
+    are_large = len(values) >= values.n_chunks() * _LEAST_CHUNK_ROWS
+    for chunk in map(_arrow, values.get_chunks() if are_large else [values]):
+        yield from (chunk.slice(at, _PIECE_ROWS) for at in range(0, len(chunk), _PIECE_ROWS))
+
+
 def _slots(views: Any) -> Indices:
     mixed = views[:, 0] + views[:, 1]
     mixed *= _SCRAMBLE
@@ -175,18 +199,6 @@ def _arrow(values: pl.Series) -> Any:
 
 def _views(array: Any) -> Any:
     return _data(array, np.dtype((np.uint64, 2)))
-
-
-def _distinct(numbers: Any) -> tuple[Indices, Indices]:
-    """Give a row for each distinct number, in order, and each row's place among those.
-
-    The order keeps codes in step with their numbers.
-    """
-    return np.unique(numbers, return_index=True, return_inverse=True)[1:]
-
-
-def _physical(values: pl.Series) -> pl.Series:
-    return values.to_physical() if values.dtype in (pl.Categorical, pl.Enum, pl.Date) else values
 
 
 def _data(array: Any, dtype: np.dtype[Any]) -> Any:

@@ -43,7 +43,7 @@ class DenseCounter:
         self.is_open = pays and all(term.unit for each in plan.groupings for term in each.terms)
         self._coders: dict[Key, Coder] = {}
         self._binners: dict[Key, Binner] = {}
-        self._grids: dict[Grouping, dict[int, Grid]] = {each: {} for each in plan.groupings}
+        self._grids = {each: Grid(len(each.keys)) for each in plan.groupings}
         self._first: pl.DataFrame | None = None
         self._is_new = True
         self._lock = threading.Lock()
@@ -84,8 +84,9 @@ class DenseCounter:
                 return 0
             found.append((grouping, row, shape))
         for grouping, row, shape in found:
-            grid = self._grids[grouping].setdefault(threading.get_ident(), Grid())
-            grid.add(row, [codes[key] for key in grouping.keys], shape, batch.height)
+            self._grids[grouping].add(
+                row, [codes[key] for key in grouping.keys], shape, batch.height
+            )
         self._is_new = False
         return batch.height
 
@@ -103,11 +104,10 @@ class DenseCounter:
 
     def cells(self, grouping: Grouping) -> pl.DataFrame | None:
         """Give the cells that were counted, in the order of their keys, if there are any."""
-        if not self._grids[grouping]:
+        shape, totals = self._grids[grouping].shape, self._grids[grouping].totals
+        if not totals:
             return None
-        grids = list(self._grids[grouping].values())
-        # A slice that was handed back may have left more values than any grid has room for.
-        shape = np.max([grid.shape for grid in grids], axis=0).tolist()
+        # A slice that was handed back may have left more values than the grid has room for.
         texts = [
             pl.Series(list(self._coders[key].texts)[:size], dtype=pl.String)
             for key, size in zip(grouping.keys, shape, strict=True)
@@ -116,7 +116,6 @@ class DenseCounter:
             cells.key_text(key, values).arg_sort().to_numpy()
             for key, values in zip(grouping.keys, texts, strict=True)
         ]
-        totals = Grid.merge(grids, shape)
         filled = totals["rows"][np.ix_(*orders)].nonzero()
         at = tuple(order[places] for order, places in zip(orders, filled, strict=True))
         columns = {name: pl.Series(values[at]) for name, values in totals.items()}

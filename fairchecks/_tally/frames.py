@@ -68,11 +68,15 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
     (grouping, *others) = plan.groupings
     if others or plan.spare or not all(term.unit for term in grouping.terms):
         return _count_each(plan, _batches(rest))
-    row, order = reader.row(grouping, {}), list(plan.columns)
-    names = map(grouping.key_name, sorted(grouping.keys, key=lambda key: order.index(key.column)))
-    row = row._replace(keys={name: row.keys[name] for name in names})
+    row = _in_order(reader.row(grouping, {}), grouping, list(plan.columns))
     with Guard(grouping) as guard:
         return {grouping: [cells.from_result(grouping, _group(rest, row, guard), {})]}
+
+
+def _in_order(row: Row, grouping: Grouping, columns: list[str]) -> Row:
+    """Sort the keys as their columns stand, since Polars reads columns as they are first named."""
+    keys = sorted(grouping.keys, key=lambda key: columns.index(key.column))
+    return row._replace(keys={name: row.keys[name] for name in map(grouping.key_name, keys)})
 
 
 def _tapped(frame: pl.LazyFrame, tap: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.LazyFrame:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,40 +16,37 @@ _START: dict[np.ufunc, float] = {np.add: 0.0, np.minimum: np.inf, np.maximum: -n
 
 
 class Grid:
-    """One thread's totals for one grouping.
+    """One grouping's totals. Threads share them, so that memory does not grow with the cores.
 
     Attributes:
         shape: The room on each axis, which never shrinks.
+        totals: The arrays, by name. There are none before the first batch.
     """
 
-    def __init__(self) -> None:
-        self.shape: Sequence[int] = ()
-        self._totals: dict[tuple[str, np.ufunc], Floats] = {}
+    def __init__(self, axes: int) -> None:
+        self.shape = (0,) * axes
+        self.totals: dict[str, Floats] = {}
+        self._lock = threading.Lock()
 
     def add(self, row: Row, codes: Sequence[Codes], shape: Sequence[int], rows: int) -> None:
-        """Add a batch. A single code or amount stands for all of its rows."""
-        self.shape = shape
+        """Add a batch whose codes fit a shape. A single code or amount stands for all its rows."""
         at = _places(codes, shape, rows)
         amounts = {np.add: {"rows": 1.0, **row.sums}, np.minimum: row.least, np.maximum: row.most}
-        for merge, named in amounts.items():
-            for name, values in named.items():
-                merge.at(self._total(name, merge, shape).reshape(-1), at, np.asarray(values))
+        with self._lock:
+            self.shape = tuple(map(max, self.shape, shape))
+            if self.shape != tuple(shape):  # another thread has seen more values since
+                at = _places(codes, self.shape, rows)
+            for merge, named in amounts.items():
+                for name, values in named.items():
+                    merge.at(self._total(name, _START[merge]).reshape(-1), at, np.asarray(values))
 
-    def _total(self, name: str, merge: np.ufunc, shape: Sequence[int]) -> Floats:
-        held = self._totals.get((name, merge))
-        if held is None or held.shape != tuple(shape):
-            self._totals[name, merge] = resized = np.full(shape, _START[merge])
+    def _total(self, name: str, start: float) -> Floats:
+        held = self.totals.get(name)
+        if held is None or held.shape != self.shape:
+            self.totals[name] = resized = np.full(self.shape, start)
             if held is not None:
                 resized[tuple(map(slice, held.shape))] = held
-        return self._totals[name, merge]
-
-    @staticmethod
-    def merge(grids: Sequence[Grid], shape: Sequence[int]) -> dict[str, Floats]:
-        """Give the totals of all threads, by name."""
-        return {
-            name: merge.reduce([grid._total(name, merge, shape) for grid in grids])
-            for name, merge in grids[0]._totals
-        }
+        return self.totals[name]
 
 
 def _places(codes: Sequence[Codes], shape: Sequence[int], rows: int) -> Indices:

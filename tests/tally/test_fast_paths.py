@@ -17,8 +17,10 @@ from fairchecks._tally import arrays, binning, coding, dense, eager
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.cells import as_text
 from fairchecks._tally.engines import make_tally
+from fairchecks._tally.grid import Grid
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.plan import make_plan
+from fairchecks._tally.readings import Row
 from fairchecks._tally.sources import Source
 from tests.helpers import FOUR_FIFTHS, UNFAIR, Watched, people
 
@@ -29,6 +31,7 @@ WORDS += ["abcdefghijklm", "abcdefghijkln", "abcd" + "x" * 40, "abcd" + "x" * 39
 VALUES = {
     pl.String: WORDS,
     pl.Categorical: WORDS,
+    pl.Categorical(pl.Categories("own", physical=pl.UInt8)): WORDS,
     pl.Enum(WORDS): WORDS,
     pl.Boolean: [True, False],
     pl.Int8: [-128, -1, 0, 1, 127],
@@ -96,6 +99,7 @@ def test_a_code_stands_for_the_text_of_its_value(monkeypatch, dtype, seed, bits,
     column = drawn(np.random.default_rng(seed), VALUES[dtype] + [None] * nulls, dtype, 90)
     monkeypatch.setattr(coding, "_LEAST_CHUNK_ROWS", 1 + 99 * (seed % 2))
     monkeypatch.setattr(coding, "_PIECE_ROWS", 13)
+    monkeypatch.setattr(coding, "_LONG_SHARE", [0, 0.2, 1][seed % 3])
     coder = coding.Coder()
     parts = [column[:11], pl.concat([column[11:20], column[20:53]]), column[53:]]
     codes = np.concatenate([coder.code(part) for part in parts])
@@ -196,6 +200,23 @@ def test_more_values_than_a_code_can_hold_stay_apart(values, dtype, densely):
     found = suite.tally(in_batches(table, 10_000))
     assert (sum(densely) == table.height) == (values < 2**15)
     assert_same_cells(found, suite.tally(table))
+
+
+def test_a_batch_that_was_coded_before_the_grid_grew_lands_in_its_places():
+    grid, row = Grid(2), Row({}, {}, {}, {})
+    grid.add(row, [np.int16([0, 1]), np.int16([2, 0])], [2, 3], 2)
+    grid.add(row, [np.int16([1, 2]), np.int16([0, 1])], [3, 2], 2)
+    assert grid.totals["rows"].tolist() == [[0, 0, 1], [2, 0, 0], [0, 1, 0]]
+
+
+@pytest.mark.parametrize("share", [0, 1])
+def test_long_texts_are_coded_alike_with_nulls_and_late_values(share, monkeypatch):
+    monkeypatch.setattr(coding, "_LONG_SHARE", share)
+    coder, long = coding.Coder(), WORDS[-1]
+    for batch in ([None, long], [long, "", None, "null"], WORDS, WORDS[::-1]):
+        codes = coder.code(pl.Series(batch))
+        assert [list(coder.texts)[code] for code in codes] == batch
+    assert coder._is_often_long == (share == 0)
 
 
 def test_a_large_table_in_memory_is_counted_in_slices(densely, monkeypatch):
