@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from fairchecks._stats.arms import Flags, Indices
 from fairchecks._tally.cells import TEXT_TYPES, as_text
+from fairchecks._tally.sources import has_small_chunks
 
 Codes = NDArray[np.int16]
 Texts = Iterable[str | None]
@@ -25,7 +26,7 @@ UNKNOWN = -1
 MOST_CODES = 1 << 15
 _SLOT_BITS = 17
 _FEW_NUMBERS = 128
-_LEAST_CHUNK_ROWS, _PIECE_ROWS = 1 << 14, 1 << 17
+_PIECE_ROWS = 1 << 17
 # Arrow keeps text of up to this many bytes, with its length, inside a view of two 64-bit words.
 _INLINE = 12
 # Where a larger share of the rows is longer, Polars finds the texts faster.
@@ -112,7 +113,8 @@ class Coder:
         if self._is_often_long:
             codes = self._find_long_text(values)
         else:
-            codes = np.concatenate([self._find_text(piece) for piece in _pieces(values)])
+            first, *others = map(self._find_text, _pieces(values))
+            codes = np.concatenate([first, *others]) if others else first
         if codes.min() == UNKNOWN:
             rows = (codes == UNKNOWN).nonzero()[0]
             encoded = values[rows].to_arrow().dictionary_encode()
@@ -180,9 +182,9 @@ class Coder:
 
 
 def _pieces(values: pl.Series) -> Iterator[Any]:
-    """Give Arrow arrays. Large chunks stay where they lie, since joining them copies every view."""
-    are_large = len(values) >= values.n_chunks() * _LEAST_CHUNK_ROWS
-    for chunk in map(_arrow, values.get_chunks() if are_large else [values]):
+    """Give Arrow arrays that are small enough for the processor's cache."""
+    as_one = values.n_chunks() == 1 or has_small_chunks(len(values), values.n_chunks())
+    for chunk in map(_arrow, [values] if as_one else values.get_chunks()):
         yield from (chunk.slice(at, _PIECE_ROWS) for at in range(0, len(chunk), _PIECE_ROWS))
 
 

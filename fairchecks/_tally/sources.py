@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from fairchecks.errors import DataError
 
 # Enough rows to hide the fixed cost of a group-by, and few enough to keep memory flat.
 BATCH_ROWS = 500_000
+_LEAST_CHUNK_ROWS = 1 << 14
 
 # A plan that Polars can stream, or else at least one batch of rows.
 Frames = pl.LazyFrame | Iterator[pl.DataFrame]
@@ -193,7 +194,13 @@ def to_series(column: Any) -> pl.Series:
         return pl.Series([plain_text(value) for value in column.to_pylist()], dtype=pl.String)
     if pa.types.is_decimal256(kind):
         return to_series(column.cast(pa.string())).str.replace(r"\.0+$", "")
-    return pl.Series(column)
+    rechunk = has_small_chunks(len(column), getattr(column, "num_chunks", 1))
+    return cast("pl.Series", pl.from_arrow(column, rechunk=rechunk))
+
+
+def has_small_chunks(rows: int, chunks: int) -> bool:
+    """Whether to copy chunks into one. Large ones are quicker to read where they lie."""
+    return rows < chunks * _LEAST_CHUNK_ROWS
 
 
 def _from_pandas(table: Any, positions: list[int]) -> Frames:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fairchecks as fc
-from fairchecks._tally import arrays, binning, coding, dense, eager
+from fairchecks._tally import arrays, binning, coding, dense, eager, sources
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.cells import as_text
 from fairchecks._tally.engines import make_tally
@@ -97,7 +97,7 @@ def densely(monkeypatch):
 def test_a_code_stands_for_the_text_of_its_value(monkeypatch, dtype, seed, bits, nulls):
     monkeypatch.setattr(coding, "_SLOT_BITS", bits)  # with 2, values share slots
     column = drawn(np.random.default_rng(seed), VALUES[dtype] + [None] * nulls, dtype, 90)
-    monkeypatch.setattr(coding, "_LEAST_CHUNK_ROWS", 1 + 99 * (seed % 2))
+    monkeypatch.setattr(sources, "_LEAST_CHUNK_ROWS", 1 + 99 * (seed % 2))
     monkeypatch.setattr(coding, "_PIECE_ROWS", 13)
     monkeypatch.setattr(coding, "_LONG_SHARE", [0, 0.2, 1][seed % 3])
     coder = coding.Coder()
@@ -219,6 +219,15 @@ def test_long_texts_are_coded_alike_with_nulls_and_late_values(share, monkeypatc
     assert coder._is_often_long == (share == 0)
 
 
+@pytest.mark.parametrize("checks", [WIDE.checks, WIDE.checks[-1:]])
+def test_a_query_that_fails_near_its_end_gives_no_tally_of_its_start(checks):
+    table = people(3000).with_columns(pl.col("y").cast(pl.String))
+    table = table.with_columns(table["y"].scatter(2990, "x"))
+    frame = Watched(table).frame.with_columns(pl.col("y").cast(pl.Int8))
+    with pytest.raises(pl.exceptions.PolarsError):
+        fc.Suite(checks).tally(frame)
+
+
 def test_a_large_table_in_memory_is_counted_in_slices(densely, monkeypatch):
     table = pl.concat(people().iter_slices(70), rechunk=False)
     expected = WIDE.tally(table)
@@ -253,9 +262,13 @@ def test_small_batches_are_gathered_whatever_their_types(rows, monkeypatch):
     assert FOUR_FIFTHS.tally(source) == FOUR_FIFTHS.tally(table)
 
 
-def test_arrow_batches_with_dictionaries_of_their_own_keep_their_groups(densely):
+@pytest.mark.parametrize("least", [1, 1000])
+def test_arrow_batches_with_dictionaries_of_their_own_keep_their_groups(
+    densely, least, monkeypatch
+):
     import pyarrow as pa
 
+    monkeypatch.setattr(sources, "_LEAST_CHUNK_ROWS", least)
     table = people().sort("g")
     parts = [part.to_arrow() for part in table.iter_slices(100)]
     parts = [part.set_column(0, "g", part["g"].dictionary_encode()) for part in parts]
