@@ -120,7 +120,6 @@ def contests(rows):
             "Eight attributes, Parquet",
             f"wide-{rows}.parquet",
             [separately, Entry("LazyFrame", "ours.wide", ("lazy",), times(1, 600))],
-            3,
         ),
         "wide-csv": Contest(
             "Eight attributes, CSV",

@@ -60,14 +60,16 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
         progress.add_rows(batch.height)
         return counter.count(batch)
 
+    if isinstance(frames, pl.LazyFrame) and counter.is_open:
+        frames = _batches(frames)
     if not isinstance(frames, pl.LazyFrame):
         left = in_parallel(sift, frames) if counter.is_open else map(sift, frames)
         return _count_each(plan, _gathered(left))
     reader = Reader(PolarsOperations(plan, frames.collect_schema()))
-    rest = _tapped(frames, sift) if counter.is_open or progress.is_watched else frames
+    rest = _tapped(frames, sift) if progress.is_watched else frames
     (grouping, *others) = plan.groupings
     if others or plan.spare or not all(term.unit for term in grouping.terms):
-        return _count_each(plan, _batches(rest))
+        return _count_each(plan, _batches(rest, BATCH_ROWS))
     row = _in_order(reader.row(grouping, {}), grouping, list(plan.columns))
     with Guard(grouping) as guard:
         return {grouping: [cells.from_result(grouping, _group(rest, row, guard), {})]}
@@ -91,13 +93,11 @@ def _tapped(frame: pl.LazyFrame, tap: Callable[[pl.DataFrame], pl.DataFrame]) ->
     )
 
 
-def _batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+def _batches(frame: pl.LazyFrame, rows: int | None = None) -> Iterator[pl.DataFrame]:
     """Feed several group-bys from one pass. `collect_all` would read the source once for each."""
     yield pl.DataFrame(schema=frame.collect_schema())
     # Polars marks this method as unstable. This is its only use.
-    yield from frame.collect_batches(
-        chunk_size=BATCH_ROWS, maintain_order=False, engine="streaming"
-    )
+    yield from frame.collect_batches(chunk_size=rows, maintain_order=False, engine="streaming")
 
 
 def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

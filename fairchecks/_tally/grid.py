@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -51,11 +51,13 @@ class Grid:
 
 def _places(codes: Sequence[Codes], shape: Sequence[int], rows: int) -> Indices:
     """Do as `np.ravel_multi_index` does, in numbers that are no wider than they must be."""
-    places = np.zeros(rows, dtype=np.int16)
-    for axis, (column, size) in enumerate(zip(codes, shape, strict=True)):
-        if size > 1:
-            if math.prod(shape[: axis + 1]) >= MOST_CODES:
-                places = places.astype(np.int32, copy=False)
-            places *= size
-            places += column
-    return places.astype(np.intp)
+    places: Any = np.int16(0)
+    reach = 1
+    for column, size in zip(codes, shape, strict=True):
+        if reach == 1:
+            places = column
+        elif size > 1:
+            kind = np.int16 if reach * size < MOST_CODES else np.int32
+            places = np.multiply(places, size, dtype=kind) + column
+        reach *= size
+    return np.broadcast_to(places, rows).astype(np.intp)
