@@ -71,7 +71,9 @@ class DenseCounter:
 
     def _count(self, batch: pl.DataFrame) -> int:
         """Count all of the rows or none, and give their number."""
-        columns = dict(zip(self._plan.columns, batch.get_columns(), strict=True))
+        # Renamed, because Polars reads names such as * and ^a$ as patterns.
+        nameless = (column.alias("") for column in batch.get_columns())
+        columns = dict(zip(self._plan.columns, nameless, strict=True))
         operations = NumPyOperations(columns)
         reader = Reader(operations)
         codes = {key: self._code(key, operations) for key in self._coders}

@@ -29,6 +29,7 @@ PILOT_ROWS = 1000
 _PARTS_HELD = 16
 # Up to here, the streaming engine takes longer to start than it saves.
 _TINY_ROWS = 5000
+_KEEPS_DICTIONARIES = tuple(map(int, pl.__version__.split(".")[:2])) >= (2, 2)
 
 # For each grouping, tables of cells that are still to be added up.
 Parts = dict[Grouping, list[pl.DataFrame]]
@@ -61,7 +62,7 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
         return counter.count(batch)
 
     if isinstance(frames, pl.LazyFrame) and counter.is_open:
-        frames = _batches(frames)
+        frames = _batches(_with_categories(plan, frames))
     if not isinstance(frames, pl.LazyFrame):
         left = in_parallel(sift, frames) if counter.is_open else map(sift, frames)
         return _count_each(plan, _gathered(left))
@@ -73,6 +74,18 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
     row = _in_order(reader.row(grouping, {}), grouping, list(plan.columns))
     with Guard(grouping) as guard:
         return {grouping: [cells.from_result(grouping, _group(rest, row, guard), {})]}
+
+
+def _with_categories(plan: Plan, frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Keep text as the codes in which Parquet stores it. Elsewhere, the cast would cost time."""
+    if not _KEEPS_DICTIONARIES or "Parquet SCAN" not in frame.explain(optimized=False):
+        return frame
+    types = zip(plan.columns, frame.collect_schema().dtypes(), strict=True)
+    return frame.with_columns(
+        pl.nth(at).cast(pl.Categorical(pl.Categories.random()))
+        for at, (column, dtype) in enumerate(types)
+        if dtype == pl.String and column not in plan.numeric
+    )
 
 
 def _in_order(row: Row, grouping: Grouping, columns: list[str]) -> Row:
@@ -97,7 +110,12 @@ def _batches(frame: pl.LazyFrame, rows: int | None = None) -> Iterator[pl.DataFr
     """Feed several group-bys from one pass. `collect_all` would read the source once for each."""
     yield pl.DataFrame(schema=frame.collect_schema())
     # Polars marks this method as unstable. This is its only use.
-    yield from frame.collect_batches(chunk_size=rows, maintain_order=False, engine="streaming")
+    batches = frame.collect_batches(chunk_size=rows, maintain_order=False, engine="streaming")
+    yield from batches
+    # Polars 1.36 ends the batches of a query that failed as if it were whole, and keeps the error.
+    if (query := getattr(batches, "_fut", None)) is not None:
+        vars(batches)["_fut"] = None  # or it would also be printed, with the values that it quotes
+        query.result()
 
 
 def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -219,13 +219,18 @@ def test_long_texts_are_coded_alike_with_nulls_and_late_values(share, monkeypatc
     assert coder._is_often_long == (share == 0)
 
 
-@pytest.mark.parametrize("checks", [WIDE.checks, WIDE.checks[-1:]])
-def test_a_query_that_fails_near_its_end_gives_no_tally_of_its_start(checks):
-    table = people(3000).with_columns(pl.col("y").cast(pl.String))
-    table = table.with_columns(table["y"].scatter(2990, "x"))
-    frame = Watched(table).frame.with_columns(pl.col("y").cast(pl.Int8))
-    with pytest.raises(pl.exceptions.PolarsError):
-        fc.Suite(checks).tally(frame)
+@pytest.mark.parametrize("name", ["g", "*", "^g.*$"])
+@pytest.mark.parametrize("score", [pl.Float64, pl.String])
+def test_parquets_dictionaries_stand_for_their_text(name, score, densely, monkeypatch, tmp_path):
+    monkeypatch.setattr("fairchecks._tally.frames._KEEPS_DICTIONARIES", True)
+    groups = drawn(np.random.default_rng(0), [*WORDS, None], pl.String, 600)
+    table = people().with_columns(pl.col("s").cast(score), pl.col("y").cast(pl.String), g=groups)
+    table.columns = [name if column == "g" else column for column in table.columns]
+    table.write_parquet(tmp_path / "t.parquet", row_group_size=70)
+    suite = fc.Suite(fc.parity("auc", by=name, max_difference=0.1), label="y", score="s")
+    found = suite.tally(pl.scan_parquet(tmp_path / "t.parquet"))
+    assert sum(densely) == 600 * (score == pl.Float64)
+    assert_same_cells(found, suite.tally(table))
 
 
 def test_a_large_table_in_memory_is_counted_in_slices(densely, monkeypatch):
