@@ -61,7 +61,8 @@ def add_cells(grouping: Grouping, tables: Iterable[pl.DataFrame]) -> pl.DataFram
     for key in grouping.ranks:
         least, most = grouping.extreme_names(key)
         merged += [pl.min(least), pl.max(most)]
-    total = cells.group_by(keys).agg(merged)
+    # Polars 1.38 gives a wrong `arg_max` for a table of one row.
+    total = cells if cells.height == 1 else cells.group_by(keys).agg(merged)
     check_size(grouping, total)
     return total.sort(keys)
 
