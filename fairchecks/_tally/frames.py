@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,7 @@ import polars as pl
 from fairchecks._interrupts import interruptibly
 from fairchecks._limits import CELLS
 from fairchecks._tally import cells
+from fairchecks._tally.batches import batches_of
 from fairchecks._tally.dense import DenseCounter
 from fairchecks._tally.expressions import PolarsOperations
 from fairchecks._tally.grouping import Grouping, Term
@@ -61,16 +62,19 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
         progress.add_rows(batch.height)
         return counter.count(batch)
 
-    if isinstance(frames, pl.LazyFrame) and counter.is_open:
-        frames = _batches(_with_categories(plan, frames))
-    if not isinstance(frames, pl.LazyFrame):
-        left = in_parallel(sift, frames) if counter.is_open else map(sift, frames)
+    def count(batches: Iterator[pl.DataFrame]) -> Parts:
+        left = in_parallel(sift, batches) if counter.is_open else map(sift, batches)
         return _count_each(plan, _gathered(left))
+
+    if not isinstance(frames, pl.LazyFrame):
+        return count(frames)
+    (grouping, *others) = plan.groupings
+    if counter.is_open or others or plan.spare or not all(term.unit for term in grouping.terms):
+        frames = _with_categories(plan, frames) if counter.is_open else frames
+        with closing(batches_of(frames)) as batches:
+            return count(batches)
     reader = Reader(PolarsOperations(plan, frames.collect_schema()))
     rest = _tapped(frames, sift) if progress.is_watched else frames
-    (grouping, *others) = plan.groupings
-    if others or plan.spare or not all(term.unit for term in grouping.terms):
-        return _count_each(plan, _batches(rest, BATCH_ROWS))
     row = _in_order(reader.row(grouping, {}), grouping, list(plan.columns))
     with Guard(grouping) as guard:
         return {grouping: [cells.from_result(grouping, _group(rest, row, guard), {})]}
@@ -104,18 +108,6 @@ def _tapped(frame: pl.LazyFrame, tap: Callable[[pl.DataFrame], pl.DataFrame]) ->
         projection_pushdown=False,
         slice_pushdown=False,
     )
-
-
-def _batches(frame: pl.LazyFrame, rows: int | None = None) -> Iterator[pl.DataFrame]:
-    """Feed several group-bys from one pass. `collect_all` would read the source once for each."""
-    yield pl.DataFrame(schema=frame.collect_schema())
-    # Polars marks this method as unstable. This is its only use.
-    batches = frame.collect_batches(chunk_size=rows, maintain_order=False, engine="streaming")
-    yield from batches
-    # Polars 1.36 ends the batches of a query that failed as if it were whole, and keeps the error.
-    if (query := getattr(batches, "_fut", None)) is not None:
-        vars(batches)["_fut"] = None  # or it would also be printed, with the values that it quotes
-        query.result()
 
 
 def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

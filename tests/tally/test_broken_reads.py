@@ -1,7 +1,10 @@
 """A read that fails part of the way gives an error, and never a verdict on the rows before."""
 
+import itertools
+
 import polars as pl
 import pytest
+from polars.io.plugins import register_io_source
 
 import fairchecks as fc
 from tests.helpers import Watched, people
@@ -30,6 +33,29 @@ def test_a_query_that_fails_near_its_end(suite):
     assert suite.evaluate(query(table)).rows == 3000
     with pytest.raises(pl.exceptions.PolarsError):
         suite.evaluate(query(table.with_columns(table["g"].scatter(2990, "unknown"))))
+
+
+@pytest.mark.parametrize("error", [pl.exceptions.PanicException, StopIteration, MemoryError])
+def test_a_query_that_is_cut_off_by_no_ordinary_error(suite, error):
+    def step(batch):
+        if batch["id"].max() > 2900:
+            raise error
+        return batch
+
+    frame = Watched(people(3000).with_row_index("id")).frame
+    with pytest.raises((error, RuntimeError)):
+        suite.evaluate(frame.map_batches(step, streamable=True, projection_pushdown=False))
+
+
+def test_a_query_is_stopped_when_its_rows_are_refused(monkeypatch):
+    monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "100")
+    table = people(3000).with_row_index("id")
+    endless = register_io_source(
+        lambda names, *_: itertools.repeat(table[names or table.columns]), schema=table.schema
+    )
+    check = fc.parity("mean_score", by="id", score="s", max_difference=0.5)
+    with pytest.raises(fc.DataError, match="over 100 cells"):
+        fc.evaluate(endless, check)
 
 
 def test_a_parquet_file_whose_last_rows_are_damaged(suite, tmp_path):
