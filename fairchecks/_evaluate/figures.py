@@ -43,7 +43,7 @@ def worst_gap(rule: Rule, gaps: Sequence[Gaps]) -> float | None:
 def _worst(rule: Rule, values: list[Floats]) -> float | None:
     scale = RATIO if rule.is_ratio else DIFFERENCE
     widest = scale.widest if rule.is_ratio or rule.metrics[0].is_bounded else math.inf
-    gap = np.concatenate(values) if len(values) != 1 else values[0]
+    gap = np.concatenate(values)
     found = abs(min(max(largest(gap), scale.none), widest)) if len(gap) else math.nan
     return found if found < UNBOUNDED / 10 else None
 

@@ -1,7 +1,7 @@
 """How many times the rows it would take, at the same rates, to settle a verdict.
 
-The answer is one of some fixed steps, and is seen to settle the verdict. It is the first that does,
-or nearly. Each try computes bounds anew, so the search aims: it takes about two, and halving eight.
+The answer is the first of some fixed steps that settles it. Each try computes bounds anew, so the
+search aims, and usually takes two or three tries where halving would take eight.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ def _first(
     beyond: bool,
 ) -> int:
     """Find the first step between two at which the worst bound is `beyond` the limit, or is not."""
-    (low, high), last = between, None
+    low, high = between
     # A bound is nearly linear in 1 / sqrt(growth), and with endless rows it is the observed gap.
     tried = [(0.0, largest(gaps.observed.gap)), (1.0, largest(now.gap))]
     while high - low > 1:
@@ -62,13 +62,9 @@ def _first(
         if len(tried) - 2 < _MOST_AIMED and y0 != y1:
             aim = x1 + (gaps.limit - y1) * (x1 - x0) / (y1 - y0)
             if 0 < aim < math.inf:
-                step = math.ceil(-2 * _STEPS_TO_DOUBLE * math.log2(aim))
-                if step == high == last and step > _STEPS_TO_DOUBLE:
-                    break  # the last try settled it, and the aim falls on that step again
-                step = min(max(step, low + 1), high - 1)
+                step = min(max(round(-2 * _STEPS_TO_DOUBLE * math.log2(aim)), low + 1), high - 1)
         worst = largest(bounds_with(_growth(step)).gap)
         settles = worst > gaps.limit if beyond else worst <= gaps.limit
         low, high = (low, step) if settles else (step, high)
         tried.append((_growth(step) ** -0.5, worst))
-        last = step
     return high

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,18 +50,12 @@ def divide(top: Floats, bottom: Floats) -> Floats:
         return top / bottom
 
 
-@cache
-def _special() -> Any:
-    from scipy import special  # SciPy is slow to import
-
-    return special
-
-
 def _least_shares(counts: Floats, tail: float) -> Floats:
     """Give Clopper and Pearson's lower limits for a row of successes and a row of failures."""
-    betaincinv = _special().betaincinv
+    from scipy.special import betaincinv  # SciPy is slow to import
+
     # A limit that could not be computed must widen the bounds, never narrow them.
-    return np.fmax(betaincinv(counts, counts[::-1] + 1.0, tail), 0.0)  # type: ignore[no-any-return]
+    return np.fmax(betaincinv(counts, counts[::-1] + 1.0, tail), 0.0)
 
 
 @dataclass(frozen=True)
@@ -172,7 +166,9 @@ class Estimates:
 
     def arms(self, tail: float, growth: float = 1.0) -> Arms:
         """Give the arms at a tail probability, as they would be with `growth` times the people."""
-        special, value = _special(), self.value
+        from scipy import special  # SciPy is slow to import
+
+        value = self.value
         trials = self.trials if growth == 1 else self.trials * growth
         if self.law == "share":
             arms = self._shares - self._limits(trials, tail) + self.error

@@ -37,9 +37,7 @@ def case(check, options, table):
 @example(CHECKS[0], {"by": list("ghij")}, LIMITS[1], 2000, 0)
 @example(CHECKS[1], {"by": list("ghij")}, LIMITS[2], 2000, 1)
 @given(*map(st.sampled_from, (CHECKS, OPTIONS, LIMITS, [90, 300])), st.integers(0, 999))
-def test_aiming_finds_about_the_least_growth_that_settles_a_verdict(
-    check, options, limit, size, seed
-):
+def test_aiming_finds_the_first_growth_that_settles_a_verdict(check, options, limit, size, seed):
     rule, _, (population,) = case(check, options | limit, people(size, seed))
     gaps = [Gaps(rule, contrast, 2) for contrast in measure(rule, population).contrasts]
     outside = any(each.outside.any() for each in gaps)
@@ -52,7 +50,7 @@ def test_aiming_finds_about_the_least_growth_that_settles_a_verdict(
     growth = growth_to_fail(gaps) if outside else growth_to_pass(gaps)
     step = 256 if growth is None else round(16 * np.log2(growth))
     assert step == 256 or settles(step)
-    assert step <= 2 or not settles(step - 2)
+    assert step == 1 or not settles(step - 1)
 
 
 @given(

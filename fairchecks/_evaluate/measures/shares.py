@@ -27,10 +27,11 @@ def with_rest(sums: Floats) -> Floats:
 def share_sums(table: Table, members: Members, hits: Flags, misses: Flags) -> Floats:
     """Give the rows that `Estimates.of_shares` takes. The flags are for the members' cells."""
     cells, at = table.cells, members.cells
-    weight, squares = cells.weight[at], cells.squared_weight[at]
+    weight = cells.weight[at]
     if not cells.is_weighted:  # then weights, their squares and people are the same
         yes, no = members.total(weight * hits), members.total(weight * misses)
         return np.array([yes, no, yes, no, yes + no]).T
+    squares = cells.squared_weight[at]
     terms = [weight * hits, weight * misses, squares * hits, squares * misses]
     return np.array([*map(members.total, [*terms, cells.people[at] * (hits | misses)])]).T
 
