@@ -1,0 +1,57 @@
+"""A pickle of each public object, as the first release wrote it, still loads and works."""
+
+import pickle
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+
+import fairchecks as fc
+from tests.helpers import approximately, figures
+
+FOLDER = Path(__file__).parent / "v1-objects"
+MADE = runpy.run_path(FOLDER / "make.py")
+SUITE, ERRORS, TABLE = MADE["SUITE"], MADE["ERRORS"], MADE["table"]()
+pytestmark = pytest.mark.slow  # they hold arrays of NumPy 2, which NumPy 1 cannot unpickle
+
+
+def load(name):
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+@pytest.fixture(autouse=True)
+def _beside_their_files(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(FOLDER / "history", "history")
+    TABLE.write_csv("people.csv", separator=";")
+    TABLE.drop("g").write_csv("scores.csv")
+    TABLE.select("id", "g").write_csv("groups.csv")
+
+
+def test_a_check_and_an_error():
+    assert load("check") == SUITE.checks[0]
+    assert figures(load("error").report) == approximately(figures(SUITE.evaluate(TABLE)))
+
+
+@pytest.mark.parametrize("name", ["scan", "join"])
+def test_files_are_read(name):
+    assert figures(SUITE.evaluate(load(name))) == figures(SUITE.evaluate(TABLE))
+
+
+def test_tallies_add_up_with_those_of_this_release():
+    history, gap = load("history"), ERRORS.evaluate(TABLE).results[0].observed.value
+    history.add(ERRORS.tally(TABLE, partition="01-04-2026"))
+    for tally in (history.window(last=2), load("window"), load("tally") + ERRORS.tally(TABLE)):
+        report = ERRORS.evaluate(tally)
+        assert (report.rows, report.results[0].observed.value) == (800, pytest.approx(gap))
+
+
+def test_the_results_of_analysis():
+    now = MADE["objects"]()
+    for name in ("cutoffs", "feasibility", "frontier", "recommendation", "sweep"):
+        assert str(load(name)) == str(now[name])
+    assert load("audit").to_polars().equals(now["audit"].to_polars())
+    decide = load("cutoffs").expression()
+    assert TABLE.select(decide).equals(TABLE.select(now["cutoffs"].expression()))
+    assert isinstance(load("window"), fc.Tally)
