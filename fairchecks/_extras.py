@@ -2,8 +2,27 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+
+
+def guard_pandera() -> None:
+    """Load the pandera integration if pandera is in use, so that it can refuse a bare check.
+
+    pandera takes any object for a check, and on a LazyFrame never looks at it.
+    """
+    if "pandera" in sys.modules and "fairchecks.pandera" not in sys.modules:
+        _load_pandera_integration()
+
+
+@cache
+def _load_pandera_integration() -> None:
+    # A check that is not meant for pandera must not fail because of its version.
+    with suppress(Exception):
+        importlib.import_module("fairchecks.pandera")
 
 
 @contextmanager

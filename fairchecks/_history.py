@@ -11,9 +11,11 @@ from os import PathLike
 from pathlib import Path
 from urllib.parse import unquote
 
+from fairchecks._locations import local_path
 from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.tally import Tally
-from fairchecks._tally.windows import Span, check_ids, make_window, natural_order
+from fairchecks._tally.timeline import Timeline
+from fairchecks._tally.windows import Span, make_window
 from fairchecks._text import printable, quote
 from fairchecks._writing import DRAFTS
 from fairchecks.errors import DataError, SpecError
@@ -36,9 +38,9 @@ class History:
     _folder: Path
 
     def __init__(self, folder: str | PathLike[str]) -> None:
-        if not isinstance(folder, str | PathLike) or folder == "" or "://" in str(folder):
+        if not isinstance(folder, str | PathLike) or folder == "":
             raise SpecError(f"history must be a local or mounted folder, not {quote(folder)}.")
-        object.__setattr__(self, "_folder", Path(folder))
+        object.__setattr__(self, "_folder", local_path(folder, "history"))
 
     def __repr__(self) -> str:
         return f"History({str(self._folder)!r})"
@@ -46,7 +48,8 @@ class History:
     @property
     def partitions(self) -> tuple[str, ...]:
         """The IDs of its partitions, oldest first."""
-        return tuple(sorted(self._files(), key=natural_order))
+        files = self._files()
+        return tuple(Timeline(files).ordered(files))
 
     def add(self, tally: Tally) -> None:
         """Save a tally of one partition, in place of any earlier one of that partition."""
@@ -56,7 +59,10 @@ class History:
                 "Make it with suite.tally(table, partition=...)."
             )
         self._folder.mkdir(parents=True, exist_ok=True)
-        check_ids([*self._files(), *tally.partitions])
+        ids = [*self._files(), *tally.partitions]
+        timeline = Timeline(ids)
+        timeline.refuse_mixed()
+        timeline.refuse_twins(ids, new=tally.partitions)
         tally.save(self._folder / _file_name(tally.partitions[0]))
         for draft in self._folder.glob(DRAFTS):  # left by jobs that were killed
             with suppress(OSError):
@@ -74,7 +80,7 @@ class History:
         """Give the sum of the latest partitions. Its report has a trend, and lists missing days.
 
         Args:
-            last: The number of partitions, in the order of their IDs.
+            last: The number of partitions, in the order of the dates or numbers in their IDs.
             days: In place of `last`, the number of days. Each ID must then hold a date.
             until: The window's last partition or day. By default, `last` ends with the newest
                 partition and `days` ends today, in UTC.
@@ -88,7 +94,8 @@ class History:
         files = self._files()
         if not files:
             raise DataError(f"The history {printable(str(self._folder))} holds no tally yet.")
-        return make_window(span, list(files), lambda name: _load(name, files[name]))
+        written = {name: _written(path) for name, path in files.items()}
+        return make_window(span, written, lambda name: _load(name, files[name]))
 
     def _files(self) -> dict[str, Path]:
         """Find each partition's file. One that `add` did not name is opened to find out."""
@@ -117,6 +124,13 @@ def _file_name(partition: str) -> str:
     if len(stem) > _LONGEST_STEM:
         stem = f"long.{hashlib.sha256(partition.encode()).hexdigest()}"
     return stem + _SUFFIX
+
+
+def _written(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:  # if the window holds it, loading it says what is wrong
+        return 0
 
 
 def _load(partition: str, path: Path) -> Tally:

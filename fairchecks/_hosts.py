@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 
 from fairchecks._evidence import Evidence
 from fairchecks._extras import needs_extra
+from fairchecks._io.inputs import Inputs, remove_stale
+from fairchecks._locations import local_path
 from fairchecks._report import tables, words
 from fairchecks._report.report import BY_SUFFIX
 from fairchecks._spec.check import Check
@@ -25,6 +27,7 @@ __all__ = [
     "OPTIONS",
     "Evidence",
     "Frames",
+    "Inputs",
     "Options",
     "SharedScan",
     "Source",
@@ -32,8 +35,10 @@ __all__ = [
     "columns_of",
     "find_columns",
     "is_one_shot",
+    "local_path",
     "needs_extra",
     "open_table",
+    "remove_stale",
     "tables",
     "warn_unpassed",
     "words",

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from fairchecks._locations import scheme_of
 from fairchecks._text import printable, quote
 from fairchecks.errors import SpecError
 
@@ -31,6 +32,10 @@ class Limit(NamedTuple):
 
     def read(self, path: Path, kind: str, fault: type[Exception]) -> bytearray:
         """Read a file, or a pipe, that may have this many bytes. Raise `fault` if that fails."""
+        if scheme := scheme_of(path):
+            raise fault(
+                f"The {kind} is a URL ({scheme}://…), and fairchecks opens none. Download it."
+            )
         subject, most, raw = f"{kind} {printable(str(path))}", self.value, bytearray()
         try:
             with path.open("rb") as file:

@@ -16,6 +16,7 @@ from fairchecks._evaluate.conflicts import find_conflicts
 from fairchecks._evaluate.decide import decide
 from fairchecks._evaluate.earlier import Baseline, earlier_results
 from fairchecks._evaluate.partitions import refuse_unfit
+from fairchecks._locations import local_path
 from fairchecks._report import Report, Result
 from fairchecks._report.words import failure_text, finding
 from fairchecks._spec.check import Check
@@ -104,7 +105,7 @@ class Suite:
 
         text = yaml.dump(self.to_dict())
         if path is not None:
-            Path(path).write_text(text, encoding="utf-8")
+            local_path(path, "The suite's path").write_text(text, encoding="utf-8")
         return text
 
     def tally(self, table: object, *, partition: PartitionId | None = None) -> Tally:

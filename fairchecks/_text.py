@@ -12,14 +12,23 @@ from decimal import Decimal
 
 # A leading zero marks a code, not a number: 01 is not 1.
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+# GitHub Actions looks for two colons at the start of a line. It, Azure Pipelines and TeamCity also
+# look for their own marks anywhere. Each match ends in the character to escape.
+MARK_OF_CI = r"#(?=#(?:vso|teamcity)?\[)"
+_COMMAND = re.compile(rf"(?m)^(?:[^\S\n]|\x1b\[[0-9;]*m)*:(?=:)|{MARK_OF_CI}")
 _LONGEST_SHOWN = 80
+_MONTHS = "january february march april may june july august september october november december"
+# Each month's number, by its English name and the usual short forms of that.
+MONTHS = {name[:size]: at for at, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, None)}
 
 
 def plain_text(value: object) -> str | None:
     """Spell a value the same way whichever library held it. Null and NaN give None."""
     match value:
-        case None | str():
-            return value
+        case None:
+            return None
+        case str():  # a surrogate, which stands for a byte that was not decoded, has no UTF-8
+            return value if value.isascii() else value.encode(errors="backslashreplace").decode()
         case bool():
             return "true" if value else "false"
         case float() if not math.isfinite(value):
@@ -62,6 +71,16 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def inert(text: str) -> str:
+    """Escape what a CI server would take for a command in a log, such as ::error:: or ##vso[."""
+    return _COMMAND.sub(lambda match: f"{match[0][:-1]}\\x{ord(match[0][-1]):02x}", text)
+
+
+def inert_markup(markup: str) -> str:
+    """Do the same in XML or HTML, whose readers still get the text as it was."""
+    return _COMMAND.sub(lambda match: f"{match[0][:-1]}&#{ord(match[0][-1])};", markup)
 
 
 def shorten(text: str, width: int = _LONGEST_SHOWN) -> str:

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -55,6 +56,32 @@ def postgres_server():
             yield f"postgresql://tests:{PASSWORD}@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "-m", "immediate", "stop")
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    """The arguments of `pymysql.connect` for a new MariaDB server, on a socket file."""
+    pymysql = pytest.importorskip("pymysql")
+    server = shutil.which("mariadbd", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    if server is None:
+        pytest.skip("MariaDB is not installed")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "data/tests").mkdir(parents=True)
+        options = [f"--datadir={folder}/data", f"--socket={folder}/socket", "--skip-networking"]
+        options += ["--skip-grant-tables", f"--user={getpass.getuser()}", "--log-error=log"]
+        options += ["--character-set-server=utf8mb4", "--innodb-flush-log-at-trx-commit=0"]
+        place = {"unix_socket": f"{folder}/socket", "database": "tests", "autocommit": True}
+        with subprocess.Popen(
+            [server, "--no-defaults", *options], stderr=subprocess.DEVNULL
+        ) as run:
+            try:
+                while not Path(folder, "socket").exists():
+                    assert run.poll() is None, Path(folder, "data/log").read_text()
+                    time.sleep(0.05)
+                pymysql.connect(**place).close()
+                yield place
+            finally:
+                run.kill()
 
 
 def need_spark():

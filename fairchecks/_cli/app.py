@@ -13,6 +13,7 @@ import typer
 
 from fairchecks._cli import gate
 from fairchecks._cli.audit import audit
+from fairchecks._cli.command import Command
 from fairchecks._cli.contract import contract
 from fairchecks._cli.holding import release_ctrl_c
 from fairchecks._cli.output import emit
@@ -47,7 +48,7 @@ def _program(
 
 
 for _command in (*gate.COMMANDS, audit, contract):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 
 
 @app.command()

@@ -11,6 +11,7 @@ import typer
 from fairchecks._cli import flags, money
 from fairchecks._cli.holding import load_polars
 from fairchecks._cli.output import Output, OutputError, check_place, emit, writing
+from fairchecks._io.inputs import Inputs
 from fairchecks._spec.criteria import Use
 from fairchecks._spec.options import OPTIONS
 from fairchecks._text import printable
@@ -41,6 +42,8 @@ def audit(
     cutoff: Annotated[float | None, _option("cutoff", "NUMBER")] = None,
     positive: Annotated[list[str] | None, _option("positive", "VALUE", _REPEAT)] = None,
     positive_label: Annotated[list[str] | None, _option("positive_label", "VALUE")] = None,
+    negative: Annotated[list[str] | None, _option("negative", "VALUE", _REPEAT)] = None,
+    negative_label: Annotated[list[str] | None, _option("negative_label", "VALUE")] = None,
     count: Annotated[str | None, _option("count")] = None,
     weight: Annotated[str | None, _option("weight")] = None,
     reference: Annotated[
@@ -86,12 +89,12 @@ def audit(
 
     Exit status: 0 whatever the gaps, 2 if it could not run.
     """
-    sources = reading.sources(data)
+    inputs = Inputs(reading.sources(data))
     if write_suite is not None:
-        _check_new(write_suite, output, sources)
-    if format is None and output is not None and output.suffix.lower() == ".xml":
+        _check_new(write_suite, output or [], inputs)
+    if format is None and any(path.suffix.lower() == ".xml" for path in output or ()):
         raise SpecError("An audit has no verdicts for JUnit. Use text, json, markdown or html.")
-    destination = Output.prepare(output, format, data=sources, inputs=[])
+    destination = Output.prepare(output, format, inputs)
     load_polars()
     from fairchecks.analysis._audit import audit as run_audit
     from fairchecks.analysis._audit.starter import starter_yaml
@@ -106,6 +109,8 @@ def audit(
         cutoff=cutoff,
         positive=positive or None,
         positive_label=positive_label or None,
+        negative=negative or None,
+        negative_label=negative_label or None,
         count=count,
         weight=weight,
         reference=reference or None,
@@ -127,12 +132,12 @@ def audit(
         emit(f"Wrote {printable(str(write_suite))}. Set its tolerances yourself.\n", sys.stderr)
 
 
-def _check_new(suite: Path, output: Path | None, sources: list[str]) -> None:
+def _check_new(suite: Path, outputs: list[Path], inputs: Inputs) -> None:
     """Refuse before the scan, which may be long."""
     if suite.exists() or suite.is_symlink():
         raise OutputError(
             f"{suite} exists, and may hold your edits. Remove it, or choose a new name."
         )
-    check_place(suite, data=sources, inputs=[])
-    if output is not None and output.resolve() == suite.resolve():
+    check_place(suite, inputs)
+    if suite.resolve() in map(Path.resolve, outputs):
         raise OutputError("--output and --write-suite name the same file. Choose two.")

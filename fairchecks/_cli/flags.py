@@ -3,13 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from fairchecks._io.options import Dates, InputFormat, Mark, Percent, Quotes, Totals
+from fairchecks._io.options import Dates, Escape, InputFormat, Mark, Percent, Quotes, Totals, option
 from fairchecks._report import report
 from fairchecks.errors import SpecError
 
@@ -28,7 +28,9 @@ Format = Annotated[
     report.Format | None,
     _flag(None, "The report's format. By default the output's suffix decides, or text."),
 ]
-Output = Annotated[Path | None, _flag("FILE", "Write the report to this file.")]
+Output = Annotated[
+    list[Path] | None, _flag("FILE", "Write the report to this file. Repeat it for more.")
+]
 HideCounts = Annotated[
     int | None,
     typer.Option(metavar="N", min=2, help="Hide counts under N, and what would give them away."),
@@ -89,6 +91,12 @@ class Reading:
     verbatim: Annotated[
         bool, typer.Option("--verbatim", help="Match column names exactly, and keep .0 and spaces.")
     ] = False
+    column_names: Annotated[
+        str | None, _flag("NAMES", "The columns of a file with no header, with commas.")
+    ] = None
+    escape: Annotated[
+        Escape | None, _flag(None, "How quotes are escaped, if they are not doubled.")
+    ] = None
 
     def sources(self, data: list[str] | None) -> list[str]:
         """List the names of all that is read."""
@@ -106,6 +114,10 @@ class Reading:
                 "A join takes DATA, --join for each further table, and --on once for all of them "
                 "or once for each. For a key of several columns, write --on first,second."
             )
+        if not data and (
+            stray := [f.name for f in fields(self) if getattr(self, f.name) != f.default]
+        ):
+            raise SpecError(f"{option(stray[0])} says how to read DATA, and there is none.")
         rows: object = scan(data, **options) if data else None
         for other, key in zip(others, keys * len(others), strict=False):
             rows = join(rows, scan([other], **options), on=key.split(","), many_to_one=many)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,8 +12,9 @@ import typer
 from fairchecks._cli import flags, money
 from fairchecks._cli.holding import load_polars, release_ctrl_c
 from fairchecks._cli.output import Output, check_place, emit, writing
+from fairchecks._io.inputs import Inputs
 from fairchecks._report import Report
-from fairchecks._text import counted, printable, quote
+from fairchecks._text import counted, printable, quote, series
 from fairchecks.errors import SpecError
 
 if TYPE_CHECKING:
@@ -51,28 +53,31 @@ def validate(
 
     Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
     """
-    sources = [*reading.sources(data), *(tally or ())]
-    inputs = [suite, contract, baseline, history]
+    tables = [*reading.sources(data), *(tally or ())]
+    inputs = Inputs(tables, _given(baseline), _given(suite, contract), is_loaded=False)
     load_polars()
     try:
         if not all(path.is_file() for path in (suite, contract) if path):
             release_ctrl_c()  # a pipe may stay open for ever
         checks = _load(suite, contract, table)
-        inputs += [Path(rule.baseline) for rule in checks._rules if rule.baseline]
+        inputs = replace(inputs, reports=[*inputs.reports, *_baselines(checks)], is_loaded=True)
     finally:  # whether or not the suite loads, an earlier report must not pass for this run's
-        destination = Output.prepare(output, format, data=sources, inputs=inputs)
+        if history is not None and (history.exists() or not data):
+            inputs = replace(inputs, tables=[*tables, history])
+        destination = Output.prepare(output, format, inputs)
     from fairchecks._evidence import Evidence
 
     evidence = Evidence(
         bool(data), tally or (), history, partition, last, days, until, max_missing_days
     )
     is_priced = bool(value) or volume is not None
-    if is_priced and (destination.format not in ("html", "json") or hide_counts_under):
+    formats = set(destination.formats.values())
+    if is_priced and (formats.isdisjoint(["html", "json"]) or hide_counts_under):
         raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
     rows = reading.table(data)
     with writing(history):
         judged = evidence.gather(checks, rows)
-    if (destination.format == "html" and not hide_counts_under) or is_priced:
+    if ("html" in formats and not hide_counts_under) or is_priced:
         from fairchecks.analysis import explain
 
         report = explain(
@@ -91,7 +96,9 @@ def tally(
     suite: flags.Suite = None,
     contract: flags.Contract = None,
     table: flags.Table = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file.")] = None,
+    output: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Write to this file. It may repeat.")
+    ] = None,
     history: flags.History = None,
     *,
     reading: flags.Reading,
@@ -102,19 +109,24 @@ def tally(
     """
     from fairchecks._history import History
 
-    if (output is None) == (history is None):
+    if bool(output) == (history is not None):
         raise SpecError("Give exactly one of --output FILE and --history FOLDER.")
-    if output is not None:
-        check_place(output, data=reading.sources(data), inputs=[suite, contract])
     load_polars()
-    rows = reading.table(data)
-    counts = _load(suite, contract, table).tally(rows, partition=partition)
-    with writing(output or history):
-        if history is None:
-            counts.save(output or "")
-        else:
-            History(history).add(counts)
-    saved = f"Saved {counted(counts.rows, 'row')} of {quote(partition)} in {output or history}."
+    rows, checks = reading.table(data), _load(suite, contract, table)
+    for path in output or ():
+        check_place(
+            path, Inputs(reading.sources(data), _baselines(checks), _given(suite, contract))
+        )
+    counts = checks.tally(rows, partition=partition)
+    places = output or _given(history)
+    for path in places:
+        with writing(path):
+            if history is None:
+                counts.save(path)
+            else:
+                History(path).add(counts)
+    where = series([*map(str, places)])
+    saved = f"Saved {counted(counts.rows, 'row')} of {quote(partition)} in {where}."
     lines = [*counts._notes, *map(str, counts._joins), saved]
     emit("".join(f"{printable(line)}\n" for line in lines), sys.stderr)
 
@@ -129,9 +141,17 @@ def render(
 
     Exit status: 0 if it is written, whatever its verdicts, and 2 if it could not be.
     """
-    destination = Output.prepare(output, format, data=(), inputs=[report])
+    destination = Output.prepare(output, format, Inputs(reports=[report]))
     loaded = Report.load(report)
     destination.write(loaded.hide_counts(hide_counts_under) if hide_counts_under else loaded)
+
+
+def _given(*paths: Path | None) -> list[Path]:
+    return [path for path in paths if path is not None]
+
+
+def _baselines(suite: Suite) -> list[str]:
+    return [rule.baseline for rule in suite._rules if rule.baseline]
 
 
 def _load(suite: Path | None, contract: Path | None, table: str | None) -> Suite:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TextIO
 
 from fairchecks._cli.holding import release_ctrl_c
-from fairchecks._io.paths import would_read
+from fairchecks._io.inputs import Inputs, remove_stale
 from fairchecks._report.report import BY_SUFFIX, Format
+from fairchecks._text import inert, printable
 from fairchecks._writing import write_whole
 
 
@@ -23,45 +25,43 @@ class OutputError(Exception):
 
 @dataclass(frozen=True)
 class Output:
-    """A file, or else standard output."""
+    """Files with their formats. None stands for standard output."""
 
-    path: Path | None
-    format: Format
+    formats: Mapping[Path | None, Format]
 
     @classmethod
-    def prepare(
-        cls,
-        path: Path | None,
-        format: Format | None,
-        *,
-        data: Iterable[str],
-        inputs: Iterable[Path | None],
-    ) -> Self:
-        """Remove an earlier report, so that it cannot pass for this run's if this run stops."""
-        if path is not None:
-            check_place(path, data=data, inputs=inputs)
+    def prepare(cls, paths: Sequence[Path] | None, format: Format | None, inputs: Inputs) -> Self:
+        """Remove earlier reports, so that none can pass for this run's if this run stops."""
+        formats: dict[Path | None, Format] = {}
+        for path in paths or ():
+            check_place(path, inputs)
+        for path in paths or ():
             with writing(path):
-                if path.is_file() and not _is_standard_stream(path):
-                    path.resolve().unlink()
-            format = format or BY_SUFFIX.get(path.suffix.lower())
+                is_file = not _is_standard_stream(path)
+                if is_file and not remove_stale(path, inputs):
+                    kept = f"{path} is from an earlier run. It was kept, as it could be an input."
+                    emit(f"fairchecks: {printable(kept)}\n", sys.stderr)
+            own = format or BY_SUFFIX.get(path.suffix.lower(), "text")
+            formats[path if is_file else None] = own
         release_ctrl_c()
-        return cls(path, format or "text")
+        return cls(formats or {None: format or "text"})
 
     def write(self, report: Any, text: Callable[..., str] | None = None) -> None:
-        """Write a report, or the like. When it goes to a file, the log gets it as `text` too."""
-        if self.path is not None and not _is_standard_stream(self.path):
-            with writing(self.path):
-                write_whole(self.path, report.render(self.format).encode())
-            try:
-                _show(report, text, sys.stderr)
-            except KeyboardInterrupt:  # a run that was stopped leaves no report
-                if self.path.is_file():
-                    self.path.resolve().unlink()
-                raise
-        elif self.format == "text":
-            _show(report, text, sys.stdout)
-        else:
-            emit(report.render(self.format), sys.stdout, encoding="utf-8")
+        """Write a report, or the like. When it goes only to files, the log gets it as `text`."""
+        files = [path for path in self.formats if path is not None]
+        rendered = cache(lambda format: report.render(format))
+        try:
+            for path in files:
+                with writing(path):
+                    write_whole(path, rendered(self.formats[path]).encode())
+            if None not in self.formats or self.formats[None] == "text":
+                _show(report, text, sys.stdout if None in self.formats else sys.stderr)
+            else:
+                emit(rendered(self.formats[None]), sys.stdout, encoding="utf-8")
+        except KeyboardInterrupt:  # a run that was stopped leaves no report
+            for path in filter(Path.is_file, files):
+                path.resolve().unlink()
+            raise
 
 
 @contextmanager
@@ -73,14 +73,13 @@ def writing(path: Path | None) -> Iterator[None]:
         raise OutputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def check_place(path: Path, *, data: Iterable[str], inputs: Iterable[Path | None]) -> None:
+def check_place(path: Path, inputs: Inputs) -> None:
     """Refuse to write where no file can be, or over what the command reads."""
     with writing(path):
         if path.is_dir() or not path.resolve().parent.is_dir():
             problem = "it is a folder" if path.is_dir() else "its folder does not exist"
             raise OutputError(f"Cannot write {path}: {problem}.")
-        others = [str(other) for other in inputs if other]
-        if any(would_read(name, path) for name in [*data, *others]):
+        if inputs.include(path):
             raise OutputError(
                 f"The output {path} is also an input, or lies among them. Choose another place."
             )
@@ -105,7 +104,11 @@ def _show(report: Any, text: Callable[..., str] | None, stream: TextIO) -> None:
 
 
 def emit(text: str, stream: TextIO, encoding: str | None = None) -> None:
-    """Write text. Neither a narrow encoding nor a closed pipe may change the exit status."""
+    """Write text. Neither a narrow encoding nor a closed pipe may change the exit status.
+
+    Without an `encoding` it is for people, and may land in the log of a CI server.
+    """
+    text = text if encoding else inert(text)
     try:
         stream.buffer.write(text.encode(encoding or stream.encoding, "backslashreplace"))
         stream.buffer.flush()

@@ -11,14 +11,14 @@ import numpy as np
 
 from fairchecks._evaluate.contrasts import chances
 from fairchecks._evaluate.gaps import DEFAULT_CONFIDENCE
-from fairchecks._evaluate.measures.shares import confusion
+from fairchecks._evaluate.measures.shares import confusion, confusion_matrices
 from fairchecks._evaluate.population import Population, read_populations
 from fairchecks._evaluate.table import read_table
 from fairchecks._report import GroupRate
 from fairchecks._report.result import Group
-from fairchecks._spec.metrics import METRICS
+from fairchecks._spec.metrics import FN, FP, METRICS, TN, TP
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.arms import Estimates, Floats, Indices
+from fairchecks._stats.arms import Estimates, Indices
 from fairchecks._tally.plan import need
 from fairchecks._tally.tally import Tally
 
@@ -119,8 +119,7 @@ def _rows(
 def _odds(rule: Rule, population: Population, positive: int) -> tuple[float, float] | None:
     if not rule.decision:
         return None
-    table, at = population.table, population.members.cells
-    label, decision = (table.outcomes[role][at] == positive for role in ("label", "decision"))
-    weight: Floats = table.cells.weight[at]
-    tpr, fpr = (weight[side & decision].sum() / weight[side].sum() for side in (label, ~label))
+    matrix = population.members.once(confusion_matrices, population.table)[positive]
+    weight = matrix[:, 0].sum(axis=1)
+    tpr, fpr = (weight[hit] / (weight[hit] + weight[miss]) for hit, miss in ((TP, FN), (FP, TN)))
     return float(tpr), float(fpr)

@@ -26,8 +26,11 @@ _USABLE = (None, "too_few_rows", "undefined_metric")
 
 
 def is_usable(result: Result) -> bool:
-    """Whether a result can be a baseline."""
-    return result.reason in _USABLE and result.observed.value is not None
+    """Whether a result can be a baseline. A constant score has real errors, though no other gap."""
+    metrics = [ALL_METRICS[row.metric] for row in result.groups[:1]]
+    has_errors = any(metric.form and metric.needs_label for metric in metrics)
+    is_sound = result.reason in _USABLE or (has_errors and result.reason == "constant_prediction")
+    return is_sound and result.observed.value is not None
 
 
 def against_baseline(rule: Rule, tally: Tally, result: Result, earlier: Result | None) -> Result:
@@ -46,14 +49,15 @@ def against_baseline(rule: Rule, tally: Tally, result: Result, earlier: Result |
         if earlier.excluded != result.excluded:
             lines = words.exclusions(earlier.excluded)
             result = replace(result, notes=(*result.notes, *(f"Baseline: {x}" for x in lines)))
-    lost, rare = find_vanished(rule, result, earlier)
+    lost, rare = find_vanished(rule, tally, result, earlier)
     if rare:
         note = f"Compared in the baseline but not here, as chance can explain: {series(rare)}."
         result = replace(result, notes=(*result.notes, note))
     if lost:
         why = (
-            f"The baseline compares {series(lost)}, which the table all but lacks. A gap that "
-            "loses its group only seems to close. If that is right, make a new baseline."
+            f"The baseline compares {series(lost)}, which the table all but lacks, or has only "
+            "with missing values. A gap that loses its group only seems to close. If that is "
+            "right, make a new baseline."
         )
         return revise(rule, result, "inconclusive", "absent_group", why)
     found = list(changes(rule, tally, result, earlier))

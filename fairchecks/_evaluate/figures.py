@@ -85,7 +85,7 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRat
         denominator=(shown.denominator if is_count else shown.people).astype(kind).tolist(),
         difference=nothing if rule.is_level else _finite(difference),
         ratio=nothing if rule.is_level or shown.span[0] < 0 else _finite(ratio),
-        people=population.counted(population.table.cells.people).astype(np.int64).tolist(),
+        people=population.people.astype(np.int64).tolist(),
         verdict=_VERDICTS[np.where(gaps.failing, 2, open_)].tolist(),
         segment=[population.segment] * groups,
         positive=[contrast.positive] * groups,

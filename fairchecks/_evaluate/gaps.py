@@ -85,12 +85,36 @@ class Gaps:
         """Which observed gaps break the limit."""
         gap, high, low, _ = self.observed
         if not self.sides.exact:
-            size = np.maximum(abs(self.sides.value[high]), abs(self.sides.value[low]))
-            return gap > self.limit + _INEXACT_SLACK * (1.0 if self.rule.is_ratio else size)
+            return gap > self.limit + self._rounding
         outside = gap > self.limit
         for at in (np.abs(gap - self.limit) < _NEAR).nonzero()[0]:
             outside[at] = self.sides.fraction(low[at]) < self.least_allowed(high[at])
         return outside
+
+    @cached_property
+    def _rounding(self) -> Floats:
+        """How far rounding may have moved each observed gap."""
+        gap, high, low, _ = self.observed
+        if self.rule.is_ratio:
+            return np.full_like(gap, _INEXACT_SLACK)
+        size = np.maximum(abs(self.sides.value[high]), abs(self.sides.value[low]))
+        if self.sides.law != "mean":
+            return _INEXACT_SLACK * size
+        # Means are summed about a centre, so a large offset costs only their last bits.
+        error, trials, people = self.sides.error, self.sides.trials, self.sides.people
+        spread = np.where(error < UNBOUNDED / 10, error, 0) * np.sqrt(np.fmin(trials, people))
+        summing = np.maximum(
+            1e-14 * (spread[high] + spread[low]), _INEXACT_SLACK * max(self.limit, 1)
+        )
+        return np.asarray(np.minimum(_INEXACT_SLACK * size, 4 * np.spacing(size) + summing))
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether the figures are so large that rounding could hide a gap beyond the limit."""
+        if self.sides.law != "mean" or self.limit <= 0:
+            return False
+        is_near = abs(self.observed.gap - self.limit) <= self._rounding
+        return bool((is_near & (self._rounding > 1e-3 * self.limit)).any())
 
     def least_allowed(self, high: int) -> Fraction:
         """Give the lowest value that is within the limit of a side."""

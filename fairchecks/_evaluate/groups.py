@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,24 @@ from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Indices
 from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.grouping import Key
-from fairchecks._text import as_number, counted, fold, quote, quote_all, series
+from fairchecks._tally.plan import named_values
+from fairchecks._text import as_number, counted, quote, quote_all, series
+from fairchecks._values import NULL_NUMBERS, group_key, is_null_word, meaning, normalize, visible
 from fairchecks.errors import DataError
 
 # One value for each group column, with None where it is missing.
 GroupId = tuple[str | None, ...]
 
 _FEW_GROUPS = 1000
+
+
+class _Column(NamedTuple):
+    """A column of groups, and how to read it."""
+
+    name: str
+    exact: bool
+    # Null words that the suite names as groups, and that are therefore groups.
+    named: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,8 @@ class Groups:
         values = {value for group in self.ids if (value := group[position]) is not None}
         if text in values:
             return text
-        alike = [] if self.exact else [value for value in values if fold(value) == fold(text)]
+        key = group_key(text, exact=self.exact)
+        alike = [value for value in values if group_key(value, exact=self.exact) == key]
         if not alike and (number := as_number(text)) is not None:
             alike = [value for value in values if as_number(value) == number]
         if not alike and values <= {"0", "1"}:  # SQLite stores booleans as numbers
@@ -57,38 +70,46 @@ class Groups:
 def identity(rule: Rule, group: Group | GroupId | None) -> GroupId:
     """Give what stays of a group from table to table, whichever spelling is commonest."""
     values = group.values() if isinstance(group, Mapping) else group or ()
-    return tuple(value if value is None or rule.exact_groups else fold(value) for value in values)
+    return tuple(v if v is None else group_key(v, exact=rule.exact_groups) for v in values)
 
 
 def read_groups(
-    option: str, names: tuple[str, ...], exact: bool, cells: Cells, notes: list[str]
+    option: str, names: tuple[str, ...], rules: Sequence[Rule], cells: Cells, notes: list[str]
 ) -> Groups:
-    """Sort the cells into groups, and add what a reader should know to `notes`."""
-    for column in names:
-        notes += cells.shared(_read_column, column, exact)[1]
-    of_cell, example = cells.shared(_cross, names, exact)
+    """Sort the cells into groups as some rules do, and add what a reader should know to `notes`."""
+    exact = any(rule.exact_groups for rule in rules)
+    words = [
+        pair for rule in rules if names for pair in named_values(rule) if is_null_word(pair[1])
+    ]
+    columns = tuple(
+        _Column(name, exact, frozenset(normalize(word) for c, word in words if c == name))
+        for name in names
+    )
+    for column in columns:
+        notes += cells.shared(_read_column, column)[1]
+    of_cell, example = cells.shared(_cross, columns)
     if names:
         _check_number(option, names, len(example), cells)
-    return Groups(cells.shared(_name, names, exact), of_cell, exact)
+    return Groups(cells.shared(_name, columns), of_cell, exact)
 
 
-def _cross(cells: Cells, names: tuple[str, ...], exact: bool) -> tuple[Indices, Indices]:
+def _cross(cells: Cells, columns: tuple[_Column, ...]) -> tuple[Indices, Indices]:
     """Give each cell's group, and one cell of each group."""
     of_cell, groups = np.zeros(len(cells.people), dtype=np.intp), 0
-    for column in names:
-        values, codes = cells.shared(_read_column, column, exact)[0]
+    for column in columns:
+        values, codes = cells.shared(_read_column, column)[0]
         found, of_cell = distinct(of_cell * len(values) + codes)
         groups = len(found)
     example = np.empty(groups, dtype=np.intp)
-    if names:
+    if columns:
         example[of_cell] = np.arange(len(of_cell))
     return of_cell, example
 
 
-def _name(cells: Cells, names: tuple[str, ...], exact: bool) -> list[GroupId]:
-    _, example = cells.shared(_cross, names, exact)
-    columns = [cells.shared(_read_column, column, exact)[0] for column in names]
-    parts = [[values[code] for code in codes[example].tolist()] for values, codes in columns]
+def _name(cells: Cells, columns: tuple[_Column, ...]) -> list[GroupId]:
+    _, example = cells.shared(_cross, columns)
+    coded = [cells.shared(_read_column, column)[0] for column in columns]
+    parts = [[values[code] for code in codes[example].tolist()] for values, codes in coded]
     return list(zip(*parts, strict=True))
 
 
@@ -114,26 +135,49 @@ def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells
         )
 
 
-def _read_column(cells: Cells, column: str, exact: bool) -> tuple[Coded, list[str]]:
-    """Merge spellings, and give the notes that say so."""
-    notes = []
-    values, codes = cells[Key(column)]
+def _read_column(cells: Cells, column: _Column) -> tuple[Coded, list[str]]:
+    """Find the missing values, merge spellings, and give the notes that say so."""
+    values, codes = cells[Key(column.name)]
     sizes = dict(zip(values, np.bincount(codes, cells.people).tolist(), strict=True))
     spellings: dict[str, list[str]] = defaultdict(list)
-    for value in values:
-        if value and not value.isspace():
-            spellings[value if exact else fold(value)].append(value)
+    nulls = []
+    for value in filter(None, values):
+        if is_null_word(value) and not cells.is_literal and normalize(value) not in column.named:
+            nulls.append(value)
+        elif (key := group_key(value, exact=column.exact)).strip():
+            spellings[key].append(value)
     merged = [alike for alike in spellings.values() if len(alike) > 1]
     for alike in merged:
         alike.sort(key=lambda spelling: (-sizes[spelling], spelling))
-    if merged:
-        cases = [f"{quote_all(alike[1:], most=4)} as {quote(alike[0])}" for alike in merged[:5]]
-        if len(merged) > len(cases):
-            cases.append(f"spellings of {counted(len(merged) - len(cases), 'more group')}")
-        notes.append(
-            f"In {quote(column)}, read {series(cases)}. Set exact_groups to keep spellings apart."
-        )
-    ordered = sorted(spellings.values())
+    ordered = sorted(spellings.values(), key=lambda alike: visible(alike[0]))
+    names = [visible(alike[0]) for alike in ordered]
     place: dict[str | None, int] = {v: at for at, alike in enumerate(ordered) for v in alike}
     recoded = np.array([place.get(value, len(ordered)) for value in values], dtype=np.intp)
-    return Coded([*(alike[0] for alike in ordered), None], recoded[codes]), notes
+    notes = [f"read {quote_all(nulls)} as missing."] if nulls else []
+    notes += [*_merges(merged), *_doubts(names, cells.is_literal)]
+    return Coded([*names, None], recoded[codes]), [f"In {quote(column.name)}, {n}" for n in notes]
+
+
+def _merges(merged: list[list[str]]) -> Iterator[str]:
+    cases = [f"{quote_all(alike[1:], most=4)} as {quote(alike[0])}" for alike in merged[:5]]
+    if len(merged) > len(cases):
+        cases.append(f"spellings of {counted(len(merged) - len(cases), 'more group')}")
+    if cases:
+        yield f"read {series(cases)}. Set exact_groups to keep spellings apart."
+
+
+def _doubts(names: list[str], is_literal: bool) -> Iterator[str]:
+    """Point out groups that may be missing values, or other spellings of another group."""
+    words = {normalize(name): name for name in names}
+    if not is_literal and (maybe := [words[word] for word in NULL_NUMBERS if word in words]):
+        yield (
+            f"took {quote_all(maybe)} for the name of a group. If it means missing, make it null, "
+            "or list it in null_values when reading a file."
+        )
+    twins = {word: word[:-1] for word in words if word.endswith(".")}
+    twins |= {word: str(meaning(word)) for word in ("true", "false") if word in words}
+    if pairs := [quote_all([words[b], words[a]]) for a, b in twins.items() if b in words]:
+        yield (
+            f"kept {series(pairs, last='and also', most=3)} apart. If they are one group, spell "
+            "them alike."
+        )

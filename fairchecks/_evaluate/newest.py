@@ -10,9 +10,10 @@ import numpy as np
 
 from fairchecks._evaluate.contrasts import Obstacle
 from fairchecks._evaluate.groups import identity
+from fairchecks._evaluate.obstacles import constant_outcome
 from fairchecks._evaluate.outcomes import AbsentValueError
+from fairchecks._evaluate.population import read_populations
 from fairchecks._evaluate.table import read_table
-from fairchecks._evaluate.verdict import judge
 from fairchecks._report.words import group_name
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.shrinkage import has_shrunk
@@ -52,9 +53,7 @@ def find_fault(rule: Rule, window: Tally, newest: Tally) -> Obstacle | None:
         if fault:
             place = f"In the segment {group_name(segment)}: " if rule.per else ""
             return Obstacle(fault.reason, place + fault.message)
-    if not rule.decision and sum(each.groups.total() for each in own.values()) >= _CROWD:
-        return _flat_scores(rule, newest)
-    return None
+    return _flat_scores(rule, newest) if "score" in rule.numbers else None
 
 
 def _fault(rule: Rule, whole: _Census, own: _Census) -> Obstacle | None:
@@ -119,7 +118,11 @@ def _count(
 
 def _flat_scores(rule: Rule, tally: Tally) -> Obstacle | None:
     try:
-        is_flat = judge(rule, tally).reason == "constant_prediction"
+        table = read_table(rule, tally._cells(need(rule), rule.name))
     except AbsentValueError:
         return None
-    return Obstacle("constant_prediction", "Its scores set nobody apart.") if is_flat else None
+    for population in read_populations(rule, table):
+        found = constant_outcome(rule, population) if population.is_counted.any() else None
+        if found and found.reason == "constant_prediction" and population.people.sum() >= _CROWD:
+            return Obstacle(found.reason, "Its scores set nobody apart.")
+    return None

@@ -8,18 +8,20 @@ from fractions import Fraction
 import numpy as np
 
 from fairchecks._evaluate.contrasts import Obstacle
-from fairchecks._evaluate.measures.means import moments
 from fairchecks._evaluate.measures.shares import above_median
 from fairchecks._evaluate.population import Population
 from fairchecks._report.words import group_name, percent
 from fairchecks._spec.metrics import FN, FP, TN, TP
 from fairchecks._spec.rule import Outcome, Rule, as_written
 from fairchecks._stats.arms import Indices
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.arrays import Cells
+from fairchecks._tally.grouping import Key, Term
+from fairchecks._tally.plan import score_term, terms_of
 from fairchecks._text import did_you_mean, people, quote, quote_all, series
 
 # More rows of the same kind could lift these, so `on_inconclusive="warn"` may let them through.
 WARNABLE = frozenset({"too_few_rows", "undefined_metric", "constant_prediction", "constant_label"})
+_LOST = "each row has a missing value, or no weight"
 
 
 def broken_table(rule: Rule, population: Population) -> Obstacle | None:
@@ -31,6 +33,7 @@ def broken_table(rule: Rule, population: Population) -> Obstacle | None:
         or _too_few_groups(rule, population)
         or _absent_group(rule, population)
         or _too_much_excluded(rule, population)
+        or _too_few_counted(rule, population)
     )
 
 
@@ -66,15 +69,29 @@ def _too_few_groups(rule: Rule, population: Population) -> Obstacle | None:
     )
 
 
+def _too_few_counted(rule: Rule, population: Population) -> Obstacle | None:
+    named = np.array([None not in group for group in population.ids])
+    if np.count_nonzero(named & population.is_counted) >= 2:
+        return None
+    lost = itertools.compress(population.ids, named & ~population.is_counted)
+    return Obstacle(
+        "too_few_groups",
+        f"Nobody is left of {series([*map(group_name, lost)])}: {_LOST}. That leaves under two "
+        f"groups in {quote_all(rule.by)} to compare.",
+    )
+
+
 def _absent_group(rule: Rule, population: Population) -> Obstacle | None:
     wanted = dict.fromkeys(rule.expected_groups, "expected")
     wanted |= {rule.reference: "reference"} if rule.reference else {}
     faults = []
     for group, role in wanted.items():
-        if population.position(group) is not None:
+        at, subject = population.position(group), f"The {role} group {group_name(group)}"
+        if at is not None and population.is_counted[at]:
             continue
-        subject = f"The {role} group {group_name(group)}"
-        if population.table.groups.find(group) in population.present:
+        if at is not None:
+            faults.append(f"{subject} has nobody left: {_LOST}.")
+        elif population.table.groups.find(group) in population.present:
             faults.append(f"{subject} is too small for min_group_size or min_group_share.")
         else:
             others = [" & ".join(map(str, g)) for g in population.ids[:1000] if None not in g]
@@ -84,7 +101,7 @@ def _absent_group(rule: Rule, population: Population) -> Obstacle | None:
     if not faults:
         return None
     more = [f"{len(faults) - 5:,} more are absent."] if len(faults) > 5 else []
-    present = series([group_name(group) for group in population.ids])
+    present = series([*map(group_name, itertools.compress(population.ids, population.is_counted))])
     return Obstacle("absent_group", " ".join([*faults[:5], *more, f"Compared: {present}."]))
 
 
@@ -132,18 +149,23 @@ def constant_outcome(rule: Rule, population: Population) -> Obstacle | None:
 
 
 def _is_flat(rule: Rule, population: Population, cells: Indices) -> bool:
-    """Whether the score is such that its metric must be the same for every group."""
+    """Whether everyone has the same score, as far as the metric can tell."""
     metric, table = rule.metrics[0], population.table
     if metric.source == "scoring":
         return not np.ptp(above_median(rule, table)[cells].astype(np.intp))
     if metric.source == "auc":
         least, most = table.cells.extremes(Key(rule.numbers["score"], "rank"))
         return bool(least[cells].min() == most[cells].max())
-    if metric.name in ("mean_score", "matched_score"):
-        mean, spread = (moment[cells] for moment in moments(rule, table, "weight"))
-        deviation = np.sqrt(spread.sum() / table.cells.weight[cells].sum())
-        return bool(max(np.ptp(mean), deviation) <= 1e-13 * np.abs(mean).max())
-    return False
+    terms = [score] if (score := score_term(rule)) else terms_of(rule)
+    return all(table.cells.has(term) and _is_constant(term, table.cells, cells) for term in terms)
+
+
+def _is_constant(term: Term, cells: Cells, at: Indices) -> bool:
+    mean, spread = (moment[at] for moment in cells.moments(term, "weight"))
+    deviation, size = np.sqrt(spread.sum() / cells.weight[at].sum()), np.abs(mean).max()
+    # Numbers from 0 to 1 are summed as they are, so rounding leaves them more of a spread.
+    between, within = (1e-9, 1e-4) if term.unit else (1e-13, 1e-13)
+    return bool(np.ptp(mean) <= between * size and deviation <= within * size)
 
 
 def _same_decision(rule: Rule, decision: Outcome, answer: int) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+
 import numpy as np
 
 from fairchecks._limits import GROUPS
@@ -10,12 +12,12 @@ from fairchecks._stats.arms import Indices
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.plan import key_of
 from fairchecks._tally.readings import Finding
-from fairchecks._text import as_number, counted, did_you_mean, fold, plain_text, quote, quote_all
+from fairchecks._text import as_number, counted, did_you_mean, plain_text, quote, quote_all
+from fairchecks._values import NULL_OUTCOMES, SHORT_BOOLEANS, meaning, near_miss, visible
 from fairchecks.errors import DataError
 
 UNKNOWN, NO, YES = -1, 0, 1
 
-_SPELLINGS = {"true": "1", "yes": "1", "false": "0", "no": "0", "nan": None, "": None}
 # A column with more values than this is no set of outcomes, and may well identify people.
 _MOST_SHOWN = 12
 _MOST_CLASSES = 1000
@@ -39,17 +41,31 @@ def _read_outcome(cells: Cells, outcome: Outcome) -> tuple[Indices, list[str]]:
         refuse_text(outcome.role, outcome.column, cells, findings)
         sides = [findings == Finding.ABOVE, findings == Finding.BELOW]
         return np.select(sides, [YES, NO], UNKNOWN), notes
-    meanings, found, codes = _read_values(outcome, cells)
-    positive = _listed(outcome, found, notes) if outcome.positive else _binary(outcome, found)
-    answers = [UNKNOWN if m is None else YES if m in positive else NO for m in meanings]
+    meanings, found, codes = _read_values(outcome, cells, outcome.listed, notes)
+    is_boolean = set(found.values()) <= {"0", "1", *SHORT_BOOLEANS}
+    same = SHORT_BOOLEANS if is_boolean else {}
+    found = {value: same.get(word, word) for value, word in found.items()}
+    yes, no = (_meanings(listed or (), same) for listed in (outcome.positive, outcome.negative))
+    if outcome.negative:
+        positive = _both_listed(outcome, found, set(yes.values()) or {"1"}, set(no.values()))
+    else:
+        positive = _listed(outcome, found, yes, notes) if yes else _binary(outcome, found)
+    answers = [
+        UNKNOWN if m is None else YES if same.get(m, m) in positive else NO for m in meanings
+    ]
     return np.array(answers, dtype=np.intp)[codes], notes
+
+
+def _meanings(listed: Iterable[str], same: Mapping[str, str]) -> dict[str, str]:
+    words = {value: meaning(value) or "" for value in listed}
+    return {value: same.get(word, word) for value, word in words.items()}
 
 
 def read_classes(
     rule: Rule, cells: Cells, notes: list[str]
 ) -> tuple[dict[str, Indices], dict[int, str | None]]:
     """Give each outcome's class for each cell, by position, and the classes to check."""
-    read = {role: _read_values(outcome, cells) for role, outcome in rule.outcomes.items()}
+    read = {role: _read_values(o, cells, rule.classes, notes) for role, o in rule.outcomes.items()}
     names: dict[str | None, str] = {}
     for role, (_, found, _) in read.items():
         _refuse_fractions(rule.outcomes[role], found)
@@ -58,14 +74,14 @@ def read_classes(
                 f"{_subject(rule.outcomes[role])} holds {_how_many(found)}, too many for classes. "
                 "Check that it is the right column, or put its values into bands."
             )
-        for value, meaning in found.items():
-            names.setdefault(meaning, plain_text(as_number(value.strip())) or value)
+        for value, word in found.items():
+            names.setdefault(word, plain_text(as_number(value.strip())) or visible(value))
     held = [set(found.values()) for _, found, _ in read.values() if found]
     if len(held) > 1 and min(map(len, held)) > 1 and not set.intersection(*held):
         columns = quote_all(outcome.column for outcome in rule.outcomes.values())
         raise DataError(f"{columns} have no class in common. Spell the classes alike in both.")
-    place = {meaning: at for at, meaning in enumerate(sorted(names, key=str))}
-    wanted = list(place) if rule.classes == (None,) else [_meaning(each) for each in rule.classes]
+    place = {word: at for at, word in enumerate(sorted(names, key=str))}
+    wanted = list(place) if rule.classes == (None,) else [meaning(each) for each in rule.classes]
     if names and (
         absent := [c for c, m in zip(rule.classes, wanted, strict=False) if m not in place]
     ):
@@ -73,7 +89,7 @@ def read_classes(
         raise AbsentValueError(
             f"No row has the class {quote_all(absent, last='or')} (set in classes).{hint}"
         )
-    if others := [names[meaning] for meaning in place if meaning not in wanted]:
+    if others := [names[word] for word in sorted(place.keys() - wanted, key=str)]:
         notes.append(f"Not among the classes that were checked: {quote_all(others)}.")
     answers = {
         role: np.array([place.get(m, UNKNOWN) for m in meanings], dtype=np.intp)[codes]
@@ -83,7 +99,7 @@ def read_classes(
 
 
 def _read_values(
-    outcome: Outcome, cells: Cells
+    outcome: Outcome, cells: Cells, listed: Iterable[str | None], notes: list[str]
 ) -> tuple[list[str | None], dict[str, str], Indices]:
     """Give each distinct value's meaning, those that are not missing by value, and the codes."""
     values, codes = cells[key_of(outcome)]
@@ -92,15 +108,19 @@ def _read_values(
             f"{_subject(outcome)} holds over {GROUPS.value:,} different values, so it is no column "
             f"of outcomes. If it holds scores, name it in score and set a cutoff. {GROUPS.advice}"
         )
-    meanings = [_meaning(value) for value in values]
-    found = {str(v): meaning for v, meaning in zip(values, meanings, strict=True) if meaning}
+    meanings = [meaning(value) for value in values]
+    nulls = set() if cells.is_literal else set(NULL_OUTCOMES) - set(map(meaning, listed))
+    if words := [value for value, word in zip(values, meanings, strict=True) if word in nulls]:
+        notes.append(f"In {quote(outcome.column)}, read {quote_all(words)} as missing.")
+        meanings = [None if word in nulls else word for word in meanings]
+    found = {str(value): word for value, word in zip(values, meanings, strict=True) if word}
     return meanings, found, codes
 
 
 def refuse_quantity(outcome: Outcome, cells: Cells) -> None:
     """Refuse to turn a label such as a price into a yes or no, as a suite's `positive` would."""
-    meanings = set(_read_values(outcome, cells)[1].values())
-    if len(meanings) > 2 and all(as_number(meaning) is not None for meaning in meanings):
+    meanings = set(_read_values(outcome, cells, outcome.listed, [])[1].values())
+    if len(meanings) > 2 and all(as_number(word) is not None for word in meanings):
         raise DataError(
             f"{_subject(outcome)} holds a quantity, but {outcome.positive_option} would make it a "
             f"yes or no. Set {outcome.positive_option} to null on this check."
@@ -117,19 +137,8 @@ def refuse_text(role: str, column: str, cells: Cells, findings: Indices) -> None
         )
 
 
-def _meaning(value: str | None) -> str | None:
-    """Give one spelling to values that mean the same, such as TRUE, yes, 1 and 1.0."""
-    if value is None:
-        return None
-    word = fold(value)
-    if word in _SPELLINGS:
-        return _SPELLINGS[word]
-    number = as_number(word)
-    return word if number is None else plain_text(number)
-
-
-def _is_fraction(meaning: str | None) -> bool:
-    return meaning is not None and "." in meaning and as_number(meaning) is not None
+def _is_fraction(word: str) -> bool:
+    return "." in word and as_number(word) is not None
 
 
 def _subject(outcome: Outcome) -> str:
@@ -148,7 +157,7 @@ def _how_many(values: dict[str, str] | list[str]) -> str:
     return counted(len(values), "different value")
 
 
-def _binary(outcome: Outcome, found: dict[str, str]) -> set[str | None]:
+def _binary(outcome: Outcome, found: dict[str, str]) -> set[str]:
     meanings = set(found.values())
     if meanings <= {"0", "1"} or meanings <= {"-1", "1"}:
         return {"1"}
@@ -164,7 +173,7 @@ def _binary(outcome: Outcome, found: dict[str, str]) -> set[str | None]:
 
 
 def _refuse_fractions(outcome: Outcome, found: dict[str, str]) -> None:
-    if not any(_is_fraction(meaning) for meaning in found.values()):
+    if not any(map(_is_fraction, found.values())):
         return
     fix = (
         "Name it in score, and set a cutoff in place of prediction."
@@ -177,14 +186,34 @@ def _refuse_fractions(outcome: Outcome, found: dict[str, str]) -> None:
     )
 
 
-def _listed(outcome: Outcome, found: dict[str, str], notes: list[str]) -> set[str | None]:
-    listed = {value: _meaning(value) for value in outcome.positive or ()}
+def _both_listed(outcome: Outcome, found: dict[str, str], yes: set[str], no: set[str]) -> set[str]:
+    """Refuse a value that is neither positive nor negative."""
+    options = f"{outcome.positive_option} or {outcome.negative_option}"
+    if both := [value for value, word in found.items() if word in yes & no]:
+        raise DataError(
+            f"{_subject(outcome)} holds {quote_all(both)}, which would count as positive and as "
+            f"negative. Remove it from {options}."
+        )
+    if others := [value for value, word in found.items() if word not in yes and word not in no]:
+        shown = quote_all(others, most=_MOST_SHOWN) if _may_show(found) else _how_many(others)
+        raise DataError(
+            f"{_subject(outcome)} holds {shown}, which neither {outcome.positive_option} nor "
+            f"{outcome.negative_option} lists. Add each value to {options}, or filter out its rows."
+        )
+    return yes
+
+
+def _listed(
+    outcome: Outcome, found: dict[str, str], listed: dict[str, str], notes: list[str]
+) -> set[str]:
     positive, held = set(listed.values()), set(found.values())
-    if not any(_is_fraction(meaning) for meaning in positive):
+    if not any(map(_is_fraction, positive)):
         _refuse_fractions(outcome, found)
     # A batch with no 1 at all is ordinary, as long as a 1 could have stood in the column.
-    could_hold_one = positive == {"1"} and all(as_number(meaning) is not None for meaning in held)
-    if held and not positive & held and not could_hold_one:
+    could_hold_one = positive == {"1"} and all(as_number(word) is not None for word in held)
+    is_absent = bool(held) and not positive & held and not could_hold_one
+    _refuse_near_miss(outcome, found, typos=not (is_absent or outcome.is_partial))
+    if is_absent:
         hint = did_you_mean(next(iter(listed)), found) if _may_show(found) else ""
         if outcome.role == "label" and outcome.positive_option == "positive":
             hint += " If labels are coded differently from predictions, set positive_label."
@@ -193,11 +222,28 @@ def _listed(outcome: Outcome, found: dict[str, str], notes: list[str]) -> set[st
             f"{outcome.positive_option}). It holds {_contents(found)}.{hint}"
         )
     where = f"In {quote(outcome.column)},"
-    if negative := [value for value, meaning in found.items() if meaning not in positive]:
+    if negative := [value for value, word in found.items() if word not in positive]:
         shown = quote_all(negative, most=_MOST_SHOWN) if _may_show(found) else _how_many(negative)
         notes.append(f"{where} {shown} counted as negative.")
-    if respelt := [v for v, meaning in found.items() if meaning in positive and v not in listed]:
+    if respelt := [v for v, word in found.items() if word in positive and v not in listed]:
         notes.append(f"{where} {quote_all(respelt)} counted as positive.")
-    if held and (absent := [value for value, meaning in listed.items() if meaning not in held]):
+    if held and (absent := [value for value, word in listed.items() if word not in held]):
         notes.append(f"{where} no row holds the positive value {quote_all(absent, last='or')}.")
     return positive
+
+
+def _refuse_near_miss(outcome: Outcome, found: dict[str, str], *, typos: bool) -> None:
+    miss = near_miss(outcome.listed, found)
+    if miss is None or (miss[2] and not typos):
+        return
+    listed, other, is_typo = miss
+    lead = (
+        f"never holds {quote(listed)} (set in {outcome.positive_option}), but holds {quote(other)}"
+        if is_typo
+        else f"holds {quote(other)}, which is {quote(listed)} apart from a full stop"
+    )
+    raise DataError(
+        f"{_subject(outcome)} {lead}. If {quote(other)} is positive, list it in "
+        f"{outcome.positive_option}. If it is not, list the negative values in "
+        f"{outcome.negative_option}."
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from fairchecks._evaluate.outcomes import AbsentValueError
 from fairchecks._evaluate.table import read_table
@@ -14,11 +15,17 @@ from fairchecks._text import quote
 from fairchecks.errors import DataError
 
 
+def of_partition(rule: Rule) -> Rule:
+    """Give the rule for one partition, where a listed value that is absent is no misspelling."""
+    partial = {role: replace(outcome, is_partial=True) for role, outcome in rule.outcomes.items()}
+    return replace(rule, **partial)  # type: ignore[arg-type]
+
+
 def refuse_unfit(rules: Iterable[Rule], tally: Tally) -> None:
     """Refuse what would spoil any sum with this tally. A value that it lacks, others may hold."""
     for rule in (each for own in rules for each in (own, own.before) if each):
         with suppress(AbsentValueError):
-            read_table(rule, tally._cells(need(rule), rule.name))
+            read_table(of_partition(rule), tally._cells(need(rule), rule.name))
 
 
 @contextmanager

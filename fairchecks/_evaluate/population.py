@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,10 +15,13 @@ from fairchecks._evaluate.table import Table
 from fairchecks._report import Exclusion
 from fairchecks._report.result import Group
 from fairchecks._spec.rule import Rule, as_written
-from fairchecks._stats.arms import Floats, Indices
+from fairchecks._stats.arms import Flags, Floats, Indices
+
+Found = TypeVar("Found")
 
 
-class Members(NamedTuple):
+@dataclass(frozen=True)
+class Members:
     """Some cells of a table, sorted into groups.
 
     Attributes:
@@ -29,6 +33,16 @@ class Members(NamedTuple):
     cells: Indices
     group: Indices
     groups: int
+
+    @cached_property
+    def _found(self) -> dict[object, Any]:
+        return {}
+
+    def once(self, compute: Callable[[Members, Table], Found], table: Table) -> Found:
+        """Give `compute(self, table)`, worked out once for all classes and metrics."""
+        if compute not in self._found:
+            self._found[compute] = compute(self, table)
+        return self._found[compute]  # type: ignore[no-any-return]
 
     def total(self, values: Floats) -> Floats:
         """Sum, for each group, values that are given for each of these cells."""
@@ -65,6 +79,21 @@ class Population:
     small: tuple[list[GroupId], Members]
     everyone: int
     excluded: tuple[Exclusion, ...]
+
+    @cached_property
+    def strata(self) -> list[tuple[int, Members]]:
+        """The members in each stratum of `within`, with the stratum's position."""
+        return list(self.members.split(self.table.strata.of_cell))
+
+    @cached_property
+    def people(self) -> Floats:
+        """The number of people in each group who are counted."""
+        return self.counted(self.table.cells.people)
+
+    @cached_property
+    def is_counted(self) -> Flags:
+        """Which groups have anyone left who has no missing value, and has some weight."""
+        return self.counted(self.table.cells.weight) > 0
 
     def position(self, wanted: tuple[str, ...]) -> int | None:
         """Find a group that a suite names among those that are compared."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fairchecks._evaluate.features import read_feature
 from fairchecks._evaluate.groups import Groups, read_groups
 from fairchecks._evaluate.outcomes import (
     UNKNOWN,
@@ -61,7 +62,7 @@ def read_table(rule: Rule, cells: Cells) -> Table:
     _check_amounts(rule, cells)
     notes: list[str] = []
     groups, strata, segments = (
-        read_groups(option, columns, rule.exact_groups, cells, notes)
+        read_groups(option, columns, [rule], cells, notes)
         for option, columns in (("by", rule.by), ("within", rule.within), ("per", rule.per))
     )
     table = Table(cells, groups, strata, segments, np.ones(len(cells.rows), np.bool_), notes=notes)
@@ -75,10 +76,11 @@ def read_table(rule: Rule, cells: Cells) -> Table:
         _mark_missing(rule, table, outcome.role, outcome.column, table.outcomes[role] == UNKNOWN)
     for role, column in rule.numbers.items():
         _mark_missing(rule, table, role, column, _read_numbers(rule, cells, role, column))
+    notes += [note for column in rule.features for note in read_feature(cells, column).notes]
     if rule.metrics[0].source == "matches":
         for column in rule.features:
-            blank = cells.text(Key(column)).str.strip_chars().str.to_lowercase().is_in(["", "nan"])
-            _mark_missing(rule, table, "feature", column, blank.fill_null(True).to_numpy())
+            blank = read_feature(cells, column).text.is_null().to_numpy()
+            _mark_missing(rule, table, "feature", column, blank)
     if rule.missing_group == "error":
         _refuse_missing_groups(rule, table)
     return table
@@ -136,8 +138,9 @@ def _mark_missing(rule: Rule, table: Table, role: str, column: str, missing: Fla
     if rule.missing_values == "error":
         raise DataError(
             f"The {role} column {quote(column)} is null, NaN or blank in "
-            f"{counted(table.cells.rows[missing].sum(), 'row')}. Fill them in, or set "
-            "missing_values to 'exclude' to count them by group and leave them out."
+            f"{counted(table.cells.rows[missing].sum(), 'row')}, counting words such as NA and "
+            "NULL. Fill them in, or set missing_values to 'exclude' to count them by group and "
+            "leave them out."
         )
     table.known &= ~missing
 

@@ -9,7 +9,7 @@ from typing import Any
 from fairchecks._evaluate.newest import find_fault
 from fairchecks._evaluate.obstacles import WARNABLE
 from fairchecks._evaluate.outcomes import AbsentValueError
-from fairchecks._evaluate.partitions import naming
+from fairchecks._evaluate.partitions import naming, of_partition
 from fairchecks._evaluate.revising import is_excused, revise
 from fairchecks._evaluate.verdict import judge
 from fairchecks._report import Observed, Result
@@ -29,7 +29,7 @@ def with_newest(rule: Rule, window: Window, result: Result) -> tuple[Result, boo
         return result, True  # the whole window is, which says more
     name, newest = next((name, tally) for name, tally in reversed(window._each) if tally)
     with naming(name):
-        fault = find_fault(rule, window, newest)
+        fault = find_fault(of_partition(rule), window, newest)
     if fault is None:
         return result, False
     lead = f"The newest partition, {quote(name)}, looks broken. {fault.message} Mend it, and rerun."
@@ -43,7 +43,7 @@ def _row(rule: Rule, name: str, tally: Tally | None) -> dict[str, Any]:
     observed, verdict = Observed(), "missing" if tally is None else "inconclusive"
     if tally is not None:
         with naming(name), suppress(AbsentValueError):
-            result = judge(rule, tally)
+            result = judge(of_partition(rule), tally)
             observed, verdict = result.observed, result.verdict
     return {
         "partition": name,

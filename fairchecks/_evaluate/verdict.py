@@ -7,6 +7,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from fairchecks._evaluate import figures
+from fairchecks._evaluate.cautions import cautions
+from fairchecks._evaluate.contrasts import Obstacle
 from fairchecks._evaluate.gaps import DEFAULT_CONFIDENCE, Gaps
 from fairchecks._evaluate.measures import measure
 from fairchecks._evaluate.messages import Explainer
@@ -23,6 +25,11 @@ from fairchecks._tally.tally import Tally
 from fairchecks._text import counted
 
 _MOST_NOTES = 8
+_BLURRED = Obstacle(
+    "crowded_scores",
+    "The means are so large beside the limit that rounding could hide a gap. Subtract a constant "
+    "from the scores.",
+)
 
 
 class _Decision(NamedTuple):
@@ -61,7 +68,8 @@ class _Segment:
         if any(has_any(each.failing) for each in self.gaps):
             also = constant.message if constant else ""
             return _Decision("fail", None, lambda words: f"{words.failure()} {also}")
-        if obstacle := self.measured.doubt or constant:
+        blurred = _BLURRED if any(each.is_blurred for each in self.gaps) else None
+        if obstacle := self.measured.doubt or blurred or constant:
             return _Decision("inconclusive", obstacle.reason, lambda _: obstacle.message)
         if any(has_any(each.undefined) or not len(each.observed.gap) for each in self.gaps):
             return _Decision("inconclusive", "undefined_metric", Explainer.undefined)
@@ -129,7 +137,7 @@ def judge(rule: Rule, tally: Tally) -> Result:
             )
         ),
         excluded=tuple(left for each in populations for left in each.excluded),
-        notes=(*table.notes, *_notes(worst, segments)),
+        notes=(*table.notes, *cautions(rule, table), *_notes(worst, segments)),
         check=rule.check.to_dict(),
         tables=_tables(rule, segments),
     )

@@ -9,30 +9,14 @@ import polars as pl
 from fairchecks._io.batches import Batch, TextTable
 from fairchecks._io.dates import DateReader
 from fairchecks._io.header import repeated_name
+from fairchecks._io.nulls import is_null, outcomes_without_nulls, without_nulls
 from fairchecks._io.numbers import NumberReader, not_numbers
 from fairchecks._io.options import OUTCOMES, Request
 from fairchecks._io.rows import RowSieve
-from fairchecks._text import quote, quote_all
+from fairchecks._text import quote
+from fairchecks._values import ANSWERS, NAMES, NULL_NUMBERS
 from fairchecks.errors import DataError
 
-# What means a missing value, by the kind of column. NA and None can be the names of groups.
-_NO_GROUP = ["nan"]
-_NO_OUTCOME = [*_NO_GROUP, "na", "n/a", "#n/a", "<na>", "null", "\\n"]
-_NO_NUMBER = [
-    *_NO_OUTCOME,
-    "n.a.",
-    "none",
-    "nil",
-    "missing",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    ".",
-    "?",
-]
-_NO_NUMBER += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
-_ANSWERS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 # Up to this many values, comparing with each is faster than hashing.
 _FEW = 8
 
@@ -94,10 +78,10 @@ class _CellReader:
             elif (numbers := self._plain(column, text)) is not None:
                 columns[column] = numbers
             else:
-                text = self._without_nulls(column, text, _NO_NUMBER)
+                text = without_nulls(column, text, NULL_NUMBERS, self._request)
                 if self._request.columns[column] == "label":  # as for a mean error
                     answers = text.str.strip_chars().str.to_lowercase()
-                    text = answers.replace_strict(_ANSWERS, default=None).fill_null(text)
+                    text = answers.replace_strict(ANSWERS, default=None).fill_null(text)
                 if (numbers := self._numbers.read_plain(column, text)) is None:
                     spelt[column] = text
                 else:
@@ -110,7 +94,7 @@ class _CellReader:
         if values is None or self._request.columns[column] != "features":
             return column in self._is_number
         if column not in self._is_number:
-            values = values.filter(~self._is_null(values, _NO_NUMBER)).drop_nulls()
+            values = values.filter(~is_null(values, NULL_NUMBERS, self._request)).drop_nulls()
             if values.is_empty():
                 return None
             is_code = values.str.contains(r"^\s*0[0-9]")
@@ -122,35 +106,24 @@ class _CellReader:
             return None
         return self._numbers.read_plain(column, text)
 
-    def _is_null(self, text: pl.Series, usual: list[str]) -> pl.Series:
-        chosen = self._request.options.null_values
-        words = usual if chosen is None else [word.strip().lower() for word in chosen]
-        return text.str.strip_chars().str.to_lowercase().is_in(["", "nan", *words])
-
-    def _without_nulls(self, column: str, text: pl.Series, usual: list[str]) -> pl.Series:
-        nulls = self._is_null(text, usual).fill_null(False)
-        words = set(text.filter(nulls).unique().str.strip_chars()) - {""}
-        if words and self._request.options.null_values is None:
-            self._request.assume(
-                f"Read {quote_all(sorted(words))} in {quote(column)} as missing", "null_values"
-            )
-        return text.set(nulls, None)
-
     def _words(self, column: str, text: pl.Series, values: pl.Series, batch: Batch) -> pl.Series:
         """Respell a column of groups or outcomes, working on its distinct values."""
         if self._plain_words.get(column) is values:
             return text
         distinct, values = values, values.drop_nulls()
-        is_outcome = self._request.columns[column] in OUTCOMES
-        if is_outcome:
-            plain = self._without_nulls(column, values, _NO_OUTCOME)
+
+        def where(value: str) -> str:
+            return batch.where(text == value)
+
+        if self._request.columns[column] in OUTCOMES:
+            plain = outcomes_without_nulls(column, values, self._request, where)
             plain = plain.str.replace(r"^\s*(-?[01]),00?\s*$", "${1}")
         else:
             # Nan is a name too, so only the spellings that programs write count as missing.
-            is_name = values.str.contains(r"^\s*(Nan|NAN)\s*$")
-            plain = self._without_nulls(column, values.set(is_name, None), _NO_GROUP)
+            is_name = values.str.strip_chars().is_in(NAMES)
+            plain = without_nulls(column, values.set(is_name, None), (), self._request)
             plain = self._whole_numbers(column, values.zip_with(is_name, plain))
-            dates = self._dates[column].respell(values, lambda value: batch.where(text == value))
+            dates = self._dates[column].respell(values, where)
             plain = plain.replace(dates) if dates else plain
         changed = plain.ne_missing(values)
         if changed.any():

@@ -10,15 +10,9 @@ from contextlib import suppress
 import polars as pl
 
 from fairchecks._io.options import Dates, Request, option
-from fairchecks._text import plain_text, quote
+from fairchecks._text import MONTHS, plain_text, quote
 from fairchecks.errors import DataError
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
-    name[:length]: number
-    for number, name in enumerate(_MONTHS.split(), 1)
-    for length in (3, 4, None)
-}
 _PART = r"([0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _BETWEEN = r"([-/]|[.,]? |\.)"
 _TIME = r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))? ?([ap]m)? ?(z|utc|[-+][0-9:]{2,5})?"
@@ -58,7 +52,7 @@ def _spell(date: dict[str, str], *time: str | None) -> str:
     year = int(date["y"])
     if len(date["y"]) == 2:
         year += 2000 if year < 69 else 1900  # the rule of POSIX
-    month = _MONTH_NUMBERS.get(date["m"]) or int(date["m"])
+    month = MONTHS.get(date["m"]) or int(date["m"])
     hour, minute, second, half, zone = time
     hours = int(hour or 0) % 12 + 12 * (half == "pm") if half else int(hour or 0)
     offset = "Z" if zone in ("z", "utc") else zone or ""

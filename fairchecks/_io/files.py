@@ -2,44 +2,32 @@
 
 from __future__ import annotations
 
-import bz2
-import gzip
 import io
 import itertools
-import lzma
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
-
-import pyarrow as pa
+from typing import IO
 
 from fairchecks._io.batches import TextTable
 from fairchecks._io.cells import read_cells
-from fairchecks._io.columnar import read_ipc, read_parquet
+from fairchecks._io.columnar import Reading, read_ipc, read_parquet
+from fairchecks._io.compression import decompressor
 from fairchecks._io.delimited import open_delimited
-from fairchecks._io.header import Found
 from fairchecks._io.jsonlines import open_json_lines
-from fairchecks._io.options import InputFormat, Request, option
+from fairchecks._io.options import FORMATS, InputFormat, Request, option
 from fairchecks._io.paths import STANDARD_INPUT, is_stream
 from fairchecks._io.text import Block, read_blocks
 from fairchecks._io.workbook import open_workbook
 from fairchecks._tally.progress import Progress, current_progress
-from fairchecks._tally.sources import Frames
 from fairchecks.errors import DataError
 
 # Enough to hide the fixed costs of a batch, and little enough to keep memory flat.
 CHUNK_BYTES = 4 << 20
 
-_PACKINGS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d1AY&SY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-    rb"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
-}
 _STARTS: dict[bytes, InputFormat] = {
     rb"PAR1[^A-Za-z0-9_,;|\t]": "parquet",
     rb"ARROW1[^A-Za-z0-9_,;|\t]|\xff\xff\xff\xff": "ipc",
@@ -67,15 +55,14 @@ class _Rewound(io.RawIOBase):
         return data
 
 
-def read_file(name: str, request: Request, cleanup: ExitStack) -> tuple[Found, Frames]:
-    """Give the needed columns that a file has, under the suite's names."""
+def read_file(name: str, request: Request, cleanup: ExitStack) -> Iterator[Reading]:
+    """Give the needed columns that a file has. A further reading is for when the first fails."""
     path = Path(name)
     if name == STANDARD_INPUT and (sys.stdin is None or sys.stdin.isatty()):
         raise DataError("Nothing is piped in. Pipe a table in, or name a file.")
     file = sys.stdin.buffer if name == STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
     stream = _Rewound(file, current_progress())
-    unpack = next((how for start, how in _PACKINGS.items() if re.match(start, stream.start)), None)
-    if unpack:
+    if unpack := decompressor(stream.start):
         stream = _Rewound(cleanup.enter_context(unpack(stream)))
     chunks = iter(lambda: stream.read(CHUNK_BYTES), b"")
     kind = request.options.input_format or _recognise(stream.start, path)
@@ -87,12 +74,17 @@ def read_file(name: str, request: Request, cleanup: ExitStack) -> tuple[Found, F
     if kind == "parquet":
         return read_parquet(path, request)
     if kind == "ipc":
-        return read_ipc(path, request)
+        return iter([read_ipc(path, request)])
     if kind == "xlsx":
+        _use("xlsx", request)
         table = open_workbook(path, request)
     else:
         table = _open_text(read_blocks(chunks, request), kind, path, request)
-    return table.found, read_cells(table, request)
+    return iter([(table.found, read_cells(table, request))])
+
+
+def _use(kind: InputFormat, request: Request) -> None:
+    request.usable.update(name for name, formats in FORMATS.items() if kind in formats)
 
 
 def _recognise(start: bytes, path: Path) -> InputFormat | None:
@@ -116,6 +108,8 @@ def _open_text(
     blocks = itertools.chain(first, blocks)
     is_json = first and re.match(rb'\s*(\[\s*)?\{\s*["}]', first[0].data)
     if kind == "jsonl" or (kind is None and is_json):
+        _use("jsonl", request)
         return open_json_lines(blocks, request)
+    _use("csv", request)
     is_tabbed = {".tsv", ".tab"} & set(map(str.lower, path.suffixes))
     return open_delimited(blocks, request, usual="\t" if is_tabbed else ",")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from fairchecks.errors import DataError
 
 # How far down a header is looked for.
 SEARCHED_LINES = 100
+_NO_HEADER = f"If the file has no header, give its columns in {option('column_names')}."
 
 # For each needed column, its positions in the file: more than one if its name is repeated.
 Found = dict[str, list[int]]
@@ -51,28 +53,46 @@ def best_line(lines: Iterable[Line], request: Request) -> Line | None:
 
 def read_header(lines: Sequence[Line], request: Request, unit: str) -> tuple[Line, Found]:
     """Choose the header among a file's first lines. `unit` is what the format calls a line."""
-    header = best_line(lines, request)
+    header, chosen = best_line(lines, request), request.options.header_line
     if header is None:
-        chosen = request.options.header_line
         raise DataError(
             f"No row begins on {unit} {chosen}. Check {option('header_line')}."
             if chosen and lines
             else "It is empty. Check the step that writes it."
         )
+    if names := request.options.column_names:
+        number = chosen or _before_rows(lines, names, request, unit)
+        return Line(number, names), find_columns(names, request)
     required = [column for column in request.columns if column not in request.optional]
     matched = fit(header.cells, request)[1]
     if required and not matched:
         # The lines may be people's rows, so none of them is quoted.
         raise DataError(
             f"Found no header that names {quote_all(required, last='or')}. Check the names in the "
-            f"suite. If they are right, set {option('header_line')} or {option('separator')}."
+            f"suite. If they are right, set {option('header_line')} or {option('separator')}. "
+            + _NO_HEADER
         )
     # One match may be a value that happens to equal a name, and names are rarely numbers.
     is_sure = matched > 1 and not any(re.search(r"\d{3}|^\W*\d", cell) for cell in header.cells)
-    found = find_columns(header.cells, request, listed=is_sure)
-    if request.options.header_line is None:
+    found = find_columns(header.cells, request, listed=is_sure, hint=_NO_HEADER)
+    if chosen is None:
         _skip([line for line in lines if line.number < header.number], header, request, unit)
     return header, found
+
+
+def _before_rows(lines: Sequence[Line], names: Sequence[str], request: Request, unit: str) -> int:
+    """Give the last line above the rows of a file with no header: that of a title, or else 0."""
+
+    def is_title(line: Line) -> bool:
+        is_narrow = len(line.cells) == 1 or (unit == "row" and _filled(line) == 1)
+        return not _filled(line) or (is_narrow and len(names) > 2)
+
+    above = list(itertools.takewhile(is_title, lines))
+    if len(above) == len(lines):
+        return 0
+    if titles := sum(map(bool, map(_filled, above))):
+        request.assume(f"Skipped {counted(titles, unit)} of text above the rows", "header_line")
+    return above[-1].number if above else 0
 
 
 def _filled(line: Line) -> int:
@@ -96,8 +116,10 @@ def _skip(above: Sequence[Line], header: Line, request: Request, unit: str) -> N
         )
 
 
-def find_columns(names: Sequence[str], request: Request, *, listed: bool = True) -> Found:
-    """Find the needed columns. The names are shown in an error only if they may be `listed`."""
+def find_columns(
+    names: Sequence[str], request: Request, *, listed: bool = True, hint: str = ""
+) -> Found:
+    """Find the needed columns. An error shows the names if they may be `listed`, or else `hint`."""
     found = {column: at for column in request.columns if (at := _positions(column, names))}
     faults = [
         f"It has no column {quote(column)} (set in {role}).{did_you_mean(column, names)}"
@@ -105,8 +127,8 @@ def find_columns(names: Sequence[str], request: Request, *, listed: bool = True)
         if column not in found and column not in request.optional
     ]
     if faults:
-        listing = [f"Its columns are {quote_all(names, most=20)}."] if listed and names else []
-        raise DataError(" ".join(faults + listing))
+        listing = [f"Its columns are {quote_all(names, most=20)}."] if listed and names else [hint]
+        raise DataError(" ".join(faults + listing).strip())
     if respelt := [(names[at[0]], c) for c, at in found.items() if names[at[0]] != c]:
         pairs = [f"{quote(name)} as {quote(column)}" for name, column in respelt]
         if request.options.verbatim:

@@ -23,6 +23,9 @@ def _pattern(decimal: str, thousands: str) -> str:
 
 _PATTERNS: dict[Mark, str] = {"point": _pattern(r"\.", ","), "comma": _pattern(",", r"\.")}
 _AMBIGUOUS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+PERCENT_ADVICE = (
+    f"Set {option('percent')} to 'number' to read 45% as 45, or to 'fraction' to read it as 0.45."
+)
 
 
 def _bare(text: pl.Series) -> pl.Series:
@@ -53,6 +56,18 @@ class NumberReader:
 
     def read_plain(self, column: str, text: pl.Series) -> pl.Series | None:
         """Read a column at full speed, if it is plain numbers whose meaning is beyond doubt."""
+        numbers = None if (column, "%") in self._request.scales else self._plain(column, text)
+        if numbers is not None:
+            self.watch_scale(column, numbers)
+        return numbers
+
+    def watch_scale(self, column: str, numbers: pl.Series) -> None:
+        """Remember that a column has a bare number above 1, which no percentage may join."""
+        scales = self._request.scales
+        if (column, "number") not in scales and _is_over_one(numbers).any():
+            scales.add((column, "number"))
+
+    def _plain(self, column: str, text: pl.Series) -> pl.Series | None:
         mark = self._request.options.decimal or self._marks.get(column)
         numbers = text.cast(pl.Float64, strict=False)
         if numbers.null_count() > text.null_count():
@@ -144,14 +159,24 @@ class NumberReader:
         return fractions.zip_with(percents, numbers)
 
     def _check_scale(self, column: str, text: pl.Series, values: pl.Series, batch: Batch) -> None:
-        percents = text.str.contains("%", literal=True)
-        unsigned = ~percents & (values.abs() > 1) & values.is_not_nan()
-        if self._request.options.percent is None and percents.any() and unsigned.any():
-            raise DataError(
-                f"{quote(column)} holds percentages, but on {batch.where(unsigned)} a number above "
-                f"1 with no % sign. Set {option('percent')} to 'number' to read 45% as 45, or to "
-                "'fraction' to read it as 0.45."
+        if self._request.options.percent is not None:
+            return
+        percents, scales = text.str.contains("%", literal=True), self._request.scales
+        bare = ~percents & _is_over_one(values)
+        self.watch_scale(column, values.filter(bare))
+        if percents.any():
+            scales.add((column, "%"))
+        if {(column, "%"), (column, "number")} <= scales:
+            fault = (
+                f"percentages, but on {batch.where(bare)} a number above 1 with no % sign"
+                if bare.any()
+                else f"numbers above 1 with no % sign, but on {batch.where(percents)} a percentage"
             )
+            raise DataError(f"{quote(column)} holds {fault}. {PERCENT_ADVICE}")
+
+
+def _is_over_one(numbers: pl.Series) -> pl.Series:
+    return (numbers.abs() > 1) & numbers.is_not_nan()
 
 
 def _shows_point(plain: pl.Series) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from fairchecks._text import printable, quote, quote_all
+from fairchecks._text import printable, quote, quote_all, series
 from fairchecks.errors import SpecError
 
 InputFormat = Literal["csv", "jsonl", "parquet", "ipc", "xlsx"]
@@ -16,6 +16,7 @@ Mark = Literal["point", "comma"]
 Percent = Literal["fraction", "number"]
 Dates = Literal["dmy", "mdy", "ymd", "text"]
 Totals = Literal["error", "keep", "drop"]
+Escape = Literal["backslash"]
 
 # The options of a suite that name a column of outcomes.
 OUTCOMES = ("label", "prediction", "counterfactual", "baseline_prediction")
@@ -27,7 +28,20 @@ _CHOICES = {
     "percent": (None, *get_args(Percent)),
     "dates": (None, *get_args(Dates)),
     "totals": get_args(Totals),
+    "escape": (None, *get_args(Escape)),
 }
+_TEXT: tuple[InputFormat, ...] = ("csv", "jsonl", "xlsx")
+# The formats that can use each option. Any can use the others. A Parquet or Arrow file can use
+# decimal, percent and dates too, if it has such a column as text.
+FORMATS: dict[str, tuple[InputFormat, ...]] = {
+    **dict.fromkeys(("separator", "quotes", "escape"), ("csv",)),
+    **dict.fromkeys(("header_line", "column_names"), ("csv", "xlsx")),
+    **dict.fromkeys(("decimal", "percent", "dates", "totals"), _TEXT),
+    "encoding": ("csv", "jsonl"),
+    "sheet": ("xlsx",),
+}
+# The default, or a choice to leave values alone, which every format does by itself.
+_IDLE = {"quotes": ("check",), "totals": ("error", "keep"), "dates": (None, "text")}
 
 
 @dataclass(frozen=True)
@@ -46,6 +60,8 @@ class ReadOptions:
     null_values: tuple[str, ...] | None
     totals: Totals
     verbatim: bool
+    column_names: tuple[str, ...] | None = None
+    escape: Escape | None = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -65,6 +81,27 @@ class ReadOptions:
         self._require(
             "null_values", all(isinstance(word, str) for word in self.null_values or ()), "text"
         )
+
+        names = self.column_names
+        self._require(
+            "column_names",
+            names is None or (bool(names) and all(isinstance(name, str) for name in names)),
+            "a list of names",
+        )
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether `null_values` is empty, so that no word means a missing value."""
+        return self.null_values is not None and not "".join(self.null_values).strip()
+
+    def refuse_unusable(self, usable: Collection[str]) -> None:
+        """Refuse an option that is set, but is not among those that some file could use."""
+        for name, formats in FORMATS.items():
+            if name not in usable and getattr(self, name) not in _IDLE.get(name, (None,)):
+                raise SpecError(
+                    f"{option(name)} is for files in {series(formats, last='or')}, and no file "
+                    "here can use it. Leave it out."
+                )
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:
@@ -101,13 +138,21 @@ class Request:
         columns: Each column that is needed, with the suite's option that names it.
         numeric: The columns that must be numbers.
         optional: The columns that the file may lack, as where its folders give their values.
+        named: The values that the suite names, each with its column.
+        is_among_text: Whether files in a text format may be part of the same table.
+        usable: The options that this file can use.
+        scales: For each column of numbers, whether it has shown a `%` or a `number` above 1.
     """
 
     columns: Mapping[str, str]
     numeric: Collection[str]
     optional: Collection[str]
     options: ReadOptions
+    named: Collection[tuple[str, str]] = ()
+    is_among_text: bool = False
     notes: list[str] = field(default_factory=list)
+    usable: set[str] = field(default_factory=set)
+    scales: set[tuple[str, Literal["%", "number"]]] = field(default_factory=set)
 
     def may_be_number(self, column: str) -> bool:
         """Whether a column is given as numbers if it holds them."""

@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from fairchecks._io.batches import Batch
 from fairchecks._io.options import option
-from fairchecks._io.quoting import Dialect
+from fairchecks._io.quoting import ESCAPE_HINT, Dialect
 from fairchecks._io.rows import TOTAL, TOTAL_HINT
 from fairchecks._io.text import Block, count_bytes, count_lines
 from fairchecks._text import counted, quote
@@ -31,6 +31,7 @@ class Parser:
     Attributes:
         needed: The positions of the columns to give.
         spare: Whether the last of the `width` cells is only a separator at the end of each row.
+        source: Where the `width` comes from.
     """
 
     dialect: Dialect
@@ -38,6 +39,7 @@ class Parser:
     needed: list[int]
     spare: bool
     quotes: str
+    source: str = "the header"
 
     def parse(self, block: Block) -> Batch:
         """Parse whole rows. This runs in several threads at once."""
@@ -48,9 +50,9 @@ class Parser:
             block = self._mend(block)
             cells = self._read(block, self.needed)
         batch = Batch(
-            cells,
+            self._restored(cells, block),
             lambda: pl.Series([line for line, _ in self.dialect.rows(block)], dtype=pl.Int64),
-            whole := cache(lambda: self._read(block, range(self.width))),
+            whole := cache(lambda: self._restored(self._read(block, range(self.width)), block)),
             suspect=_holds(block.data, TOTAL_HINT),
             unended=block.unended,
         )
@@ -60,6 +62,10 @@ class Parser:
         if may_span and self.quotes == "check":
             self._refuse_swallowed(whole(), batch)
         return batch
+
+    def _restored(self, cells: pl.DataFrame, block: Block) -> pl.DataFrame:
+        escapes = self.dialect.escapes
+        return escapes.restore_all(cells) if escapes and b"\0" in block.data else cells
 
     def _read_quickly(self, block: Block) -> pl.DataFrame | None:
         """Read with Polars, which is faster but lets ragged rows by, if none can be ragged.
@@ -117,13 +123,23 @@ class Parser:
         mark = self.dialect.separator.encode()
         parts, reached = [], block.line
         for line, row in self.dialect.rows(block):
+            if self.dialect.escapes and self.dialect.width(row) != self.width:
+                rows = list(
+                    self.dialect.rows(Block(self.dialect.escapes.as_spark_means(row), line))
+                )
+                if all(self.dialect.width(each) == self.width for _, each in rows):
+                    parts += [b"\n" * (line - reached), *(each for _, each in rows)]
+                    reached = line + row.count(b"\n")
+                    continue
             if (width := self.dialect.width(row)) != self.width:
                 filled = [cell for cell in self.dialect.cells(row) if cell.strip()]
                 if not filled:
                     continue
                 if width > self.width or not re.match(TOTAL, filled[0]):
                     is_last = block.unended and block.data.endswith(row)
-                    raise self._ragged(f"line {line}", width, is_last=is_last)
+                    error = self._ragged(f"line {line}", width, is_last=is_last)
+                    is_escaped = b"\\" in row and not self.dialect.escapes
+                    raise DataError(f"{error} {ESCAPE_HINT}") if is_escaped else error
                 row = row[:-1] + mark * (self.width - width) + b"\n"
             parts += [b"\n" * (line - reached), row]
             reached = line + row.count(b"\n")
@@ -138,7 +154,7 @@ class Parser:
         elif self.spare:
             fix = "The rows above end in a separator. End all rows in the same way."
         return DataError(
-            f"{where.capitalize()} has {counted(width, 'cell')}, but the header has "
+            f"{where.capitalize()} has {counted(width, 'cell')}, but {self.source} has "
             f"{self.width - self.spare}. {fix}"
         )
 

@@ -8,29 +8,22 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+from fairchecks._io.managed import Surroundings, refuse_folder
+from fairchecks._locations import scheme_of
 from fairchecks._text import counted, printable, quote_all
 from fairchecks.errors import DataError
 
 STANDARD_INPUT = "-"
 
-_URL = re.compile(r"[A-Za-z][\w+.-]+://")
 _MARKER = re.compile(
     r"_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|\..*\.crc|\.DS_Store|\.(git)?keep"
     r"|Thumbs\.db|desktop\.ini|~\$.*|\.~lock\..*"
 )
 _NO_TABLES = {".md", ".rst", ".yaml", ".yml", ".toml", ".xml", ".html", ".pdf", ".png", ".log"}
-_TABLE_FORMAT = (
-    "is a Delta, Iceberg or Hudi table, whose folder keeps files of deleted rows too. "
-    "Open it with its own library, such as polars.scan_delta, and pass that table."
-)
-_REFUSED = {
-    "_delta_log": _TABLE_FORMAT,
-    ".hoodie": _TABLE_FORMAT,
-    "_temporary": "holds _temporary, so a job has not finished writing it. Run the job to its end.",
-}
 
 
 @dataclass(frozen=True)
@@ -44,6 +37,14 @@ class File:
     def shown(self) -> str:
         """The name for messages."""
         return "standard input" if self.name == STANDARD_INPUT else printable(self.name)
+
+    @cached_property
+    def is_parquet(self) -> bool:
+        """Whether it is a Parquet file that lies on a disk."""
+        if is_stream(self.name):
+            return False
+        with Path(self.name).open("rb") as file:
+            return file.read(4) == b"PAR1"
 
     @property
     def size(self) -> int:
@@ -68,13 +69,16 @@ def list_files(names: Iterable[str], notes: list[str]) -> list[File]:
     files: dict[object, File] = {}
     skipped: list[str] = []
     again: list[str] = []
+    surroundings = Surroundings()
     for name in names:
         try:
             found = list(_expand(name, skipped))
             for path in found:
                 if (identity := _identity(path)) in files:
                     again.append(path)
-                files.setdefault(identity, File(path, _partitions(path)))
+                file = files.setdefault(identity, File(path, _partitions(path)))
+                if not is_stream(path):
+                    surroundings.refuse(Path(path), is_parquet=file.is_parquet)
         except OSError as error:
             shown = printable(str(error.filename or name))
             raise DataError(f"Cannot read {shown}: {error.strerror}.") from None
@@ -117,10 +121,9 @@ def would_read(name: str, path: Path) -> bool:
 
 
 def _expand(name: str, skipped: list[str]) -> Iterator[str]:
-    if _URL.match(name):
-        # The rest of a URL may hold a password.
+    if (scheme := scheme_of(name)) and ("://" in name or not os.path.lexists(name)):
         raise DataError(
-            f"fairchecks opens no URL ({name.partition('//')[0]}//…). Download the file, or open "
+            f"fairchecks opens no URL ({scheme}://…). Download the file, or open "
             "it with Polars or PyArrow and pass that table."
         )
     if not name or "\0" in name:
@@ -137,7 +140,7 @@ def _expand(name: str, skipped: list[str]) -> Iterator[str]:
         named = set(Path(name).parts)
         for path in sorted(map(Path, matches)):
             for folder in path.parents:
-                _refuse_managed(folder.parent, [folder.name])
+                refuse_folder(folder.parent, [folder.name])
             if any(part.startswith(".") for part in set(path.parent.parts) - named):
                 skipped.append(str(path))
             elif not (path.is_dir() and "**" in Path(name).name):
@@ -146,15 +149,9 @@ def _expand(name: str, skipped: list[str]) -> Iterator[str]:
 
 def _walk(folder: Path, skipped: list[str]) -> Iterator[str]:
     entries = sorted(folder.iterdir())
-    _refuse_managed(folder, [entry.name for entry in entries])
+    refuse_folder(folder, [entry.name for entry in entries])
     for entry in entries:
         yield from _entry(entry, skipped)
-
-
-def _refuse_managed(folder: Path, names: list[str]) -> None:
-    for name in names:
-        if problem := _TABLE_FORMAT if name.endswith(".metadata.json") else _REFUSED.get(name):
-            raise DataError(f"{printable(str(folder))} {problem}")
 
 
 def _entry(path: Path, skipped: list[str]) -> Iterator[str]:
@@ -163,7 +160,7 @@ def _entry(path: Path, skipped: list[str]) -> Iterator[str]:
     if path.name.startswith("."):
         skipped.append(str(path))
     elif path.is_dir():
-        _refuse_managed(path.parent, [path.name])
+        refuse_folder(path.parent, [path.name])
         if not any(path.samefile(above) for above in path.parents):  # a link back up
             yield from _walk(path, skipped)
     elif path.suffix.lower() in _NO_TABLES or is_stream(str(path.absolute())):

@@ -7,13 +7,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from fairchecks._io.escapes import Escapes
 from fairchecks._io.options import option
 from fairchecks._io.text import Block
 from fairchecks._limits import ROW_BYTES
 from fairchecks.errors import DataError
 
+ESCAPE_HINT = f"If a backslash escapes quotes, as in Spark, set {option('escape')} to 'backslash'."
 _FIX = (
-    "Close the quote, and double each quote inside a quoted cell. "
+    f"Close the quote, and double each quote inside a quoted cell. {ESCAPE_HINT} "
     f"If quotes are ordinary characters in this file, set {option('quotes')} to 'ignore'."
 )
 
@@ -21,8 +23,9 @@ _FIX = (
 class Dialect:
     """A separator, and whether quotes count. A quote counts only at the start of a cell."""
 
-    def __init__(self, separator: str, *, quoted: bool) -> None:
+    def __init__(self, separator: str, *, quoted: bool, escaped: bool = False) -> None:
         self.separator, self.quoted = separator, quoted
+        self.escapes = Escapes(separator) if escaped else None
         mark = re.escape(separator.encode())
         starts = rb"(?<![^%b\n])" % mark if quoted else rb"(?!)"
         cell = starts + rb'"(?:[^"]++|"")*+"'
@@ -49,7 +52,8 @@ class Dialect:
     def cells(self, row: bytes) -> list[str]:
         """Split a row."""
         found = self._cell.findall(row)
-        return [(inner[1:-1].replace(b'""', b'"') + rest).decode() for inner, rest in found]
+        cells = [(inner[1:-1].replace(b'""', b'"') + rest).decode() for inner, rest in found]
+        return [*map(self.escapes.restore, cells)] if self.escapes else cells
 
     def width(self, row: bytes) -> int:
         """Count the cells of a row."""

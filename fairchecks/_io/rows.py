@@ -41,9 +41,13 @@ class RowSieve:
 
     def sift(self, batch: Batch, distinct: Sequence[pl.Series]) -> Batch:
         """Keep the people. `distinct` has the values of each needed column of text."""
+        if batch.whole is None and self._request.options.totals == "drop":
+            totals = self._find_totals(_trimmed(batch.cells))
+            self._count_totals(totals, batch)
+            return batch.without(totals)
         if batch.whole is None or not (batch.suspect or self._hints(distinct)):
             return batch
-        whole = batch.whole().select(pl.all().str.strip_chars().fill_null(""))
+        whole = _trimmed(batch.whole())
         blank = _rows(whole, pl.all_horizontal(pl.all() == ""))
         headers = self._find_headers(whole, batch)
         totals = self._find_totals(whole) & ~headers
@@ -126,6 +130,10 @@ class RowSieve:
         found = [first.str.contains(TOTAL), lacks & first.str.contains(_PERHAPS_TOTAL)]
         found += [column.str.contains(_GROUP_TOTAL) for column in needed + anywhere]
         return _rows(whole, pl.any_horizontal(found))
+
+
+def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.select(pl.all().str.strip_chars().fill_null(""))
 
 
 def _rows(frame: pl.DataFrame, condition: pl.Expr) -> pl.Series:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from fairchecks._io.options import (
     SEPARATORS,
     Dates,
+    Escape,
     InputFormat,
     Mark,
     Percent,
@@ -24,8 +25,9 @@ from fairchecks._tally.engines import Deferred
 from fairchecks._tally.frames import run_plan
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.progress import current_progress
+from fairchecks._tally.sources import Source
 from fairchecks._tally.tally import Tally
-from fairchecks._text import counted, quote
+from fairchecks._text import counted
 from fairchecks.errors import DataError
 
 if TYPE_CHECKING:
@@ -44,31 +46,34 @@ class Files(Deferred):
         return any(map(is_stream, self._names))
 
     def _sources(
-        self, plan: Plan, notes: list[str] | None = None, optional: Collection[str] = ()
+        self,
+        plan: Plan,
+        notes: list[str] | None = None,
+        optional: Collection[str] = (),
+        usable: set[str] | None = None,
+        named: Collection[tuple[str, str]] = (),
     ) -> Generator[FileSource, None, None]:
         """Give a source for each file, which stays open until the next one is asked for.
 
-        After the last, `notes` holds what was assumed.
+        After the last, `notes` holds what was assumed, and `usable` the options that some file
+        could use. The files may lack the `optional` columns, and `named` values are no null words.
         """
-        from fairchecks._io.source import BOOLEANS, NUMBERS, open_source  # loads PyArrow
+        from fairchecks._io.agreement import Agreement  # these load PyArrow
+        from fairchecks._io.source import open_source
 
-        notes = [] if notes is None else notes
+        notes, usable = [] if notes is None else notes, set() if usable is None else usable
         assumed: dict[str, list[str]] = {}
-        coded: dict[str, dict[str, str]] = {}
-        listed = list_files(self._names, notes)
+        agreement, listed = Agreement(), list_files(self._names, notes)
+        is_mixed = len(listed) > 1 and not all(file.is_parquet for file in listed)
         for at in current_progress().through([file.size for file in listed]):
             file = listed[at]
-            with open_source(file, plan, self._options, optional) as source:
+            with open_source(
+                file, plan, self._options, optional, named, is_among_text=is_mixed
+            ) as source:
                 yield source
-            for column, coding in source.codings.items():
-                files = coded.setdefault(column, {})
-                files.setdefault(coding, file.shown)
-                if BOOLEANS in files and NUMBERS in files:
-                    raise DataError(
-                        f"{quote(column)} holds {BOOLEANS} in {files[BOOLEANS]}, but {NUMBERS} in "
-                        f"{files[NUMBERS]}, which would split its groups. Write it in one way."
-                    )
-            for note in source.notes:
+            agreement.add(source)
+            usable |= source.request.usable
+            for note in source.request.notes:
                 assumed.setdefault(note, []).append(file.shown)
         for note, (first, *others) in assumed.items():
             more = f" and {counted(len(others), 'more file')}" if others else ""
@@ -76,12 +81,19 @@ class Files(Deferred):
 
     def _tally(self, plan: Plan) -> Tally:
         notes: list[str] = []
+        usable: set[str] = set()
         tallies: list[Tally] = []
-        with closing(self._sources(plan, notes)) as sources:
+
+        def count(source: Source) -> Tally:
+            return _add(plan, [*tallies, run_plan(plan, source)])
+
+        with closing(self._sources(plan, notes, (), usable, plan.named)) as sources:
             for source in sources:
-                with source.naming():
-                    tallies = [_add(plan, [*tallies, run_plan(plan, source)])]
-        return replace(tallies[0], _notes=(*notes, *tallies[0]._notes))
+                tallies[:] = [source.consume(count)]
+        if not plan.is_first_pass:  # which leaves out columns that an option may be for
+            self._options.refuse_unusable(usable)
+        (tally,), is_literal = tallies, self._options.is_literal
+        return replace(tally, _notes=(*notes, *tally._notes), _literal=is_literal)
 
 
 def _add(plan: Plan, tallies: list[Tally]) -> Tally:
@@ -114,6 +126,8 @@ def scan(
     null_values: str | Iterable[str] | None = None,
     totals: Totals = "error",
     verbatim: bool = False,
+    column_names: str | Iterable[str] | None = None,
+    escape: Escape | None = None,
 ) -> Files:
     """Name files as one table. Nothing is read until a suite is evaluated on it.
 
@@ -134,9 +148,12 @@ def scan(
         null_values: The words that mean a missing value in any column, in place of the usual ones.
         totals: What to do with a row that looks like a total.
         verbatim: Whether column names must match exactly, and groups keep a `.0` and spaces.
+        column_names: The names of all columns, for a file with no header: a list, or one text with
+            commas. With `header_line`, they replace the header.
+        escape: `backslash` where quotes are escaped as Spark and MySQL write them.
 
     Raises:
-        SpecError: If an option is wrong.
+        SpecError: If an option is wrong. Reading raises it too, if no file can use an option.
         DataError: If no file is named.
     """
     names = [path] if isinstance(path, str) or not isinstance(path, Iterable) else list(path)
@@ -147,6 +164,8 @@ def scan(
     if null_values is not None:
         is_list = isinstance(null_values, Iterable) and not isinstance(null_values, str)
         null_values = tuple(null_values) if is_list else (str(null_values),)
+    if isinstance(column_names, str):
+        column_names = [name.strip() for name in column_names.split(",")]
     options = ReadOptions(
         input_format=input_format,
         sheet=sheet,
@@ -160,5 +179,7 @@ def scan(
         null_values=null_values,
         totals=totals,
         verbatim=verbatim,
+        column_names=tuple(column_names) if isinstance(column_names, Iterable) else column_names,
+        escape=escape,
     )
     return Files(tuple(os.fspath(name) for name in names), options)

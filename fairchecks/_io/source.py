@@ -5,7 +5,7 @@ from __future__ import annotations
 import lzma
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -13,9 +13,11 @@ from typing import TypeVar
 import polars as pl
 import pyarrow as pa
 
+from fairchecks._io.columnar import Reading
 from fairchecks._io.dates import DateReader
 from fairchecks._io.files import read_file
 from fairchecks._io.header import loose
+from fairchecks._io.nulls import is_null
 from fairchecks._io.options import OUTCOMES, ReadOptions, Request
 from fairchecks._io.paths import File
 from fairchecks._tally.plan import Plan
@@ -24,6 +26,7 @@ from fairchecks._text import fold
 from fairchecks.errors import DataError
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+Result = TypeVar("Result")
 
 BOOLEANS, NUMBERS, _OTHER = "true and false", "numbers", "other values"
 _DAMAGE = (
@@ -60,62 +63,91 @@ class FileSource(Source):
     """The columns of a plan in one file. It can be read once.
 
     Attributes:
-        notes: What was assumed. The list is whole once the rows have been read.
+        request: What was asked of the file, and what was assumed once its rows have been read.
         codings: How each column of groups spells them. This too is known only after reading.
+        others: Further ways to read the file.
     """
 
     file: File
-    notes: list[str]
+    request: Request
     codings: dict[str, str]
+    others: Iterator[Source]
 
-    @contextmanager
-    def naming(self) -> Iterator[None]:
-        """Name the file in errors. Collect in here, since a LazyFrame fails only then."""
+    def consume(self, use: Callable[[Source], Result]) -> Result:
+        """Give `use(self)`, with the file named in errors. A LazyFrame fails only in there."""
         with _naming(self.file):
-            yield
+            try:
+                return use(self)
+            except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+                if (other := next(self.others, None)) is None:
+                    raise
+            return use(other)
 
 
 @contextmanager
 def open_source(
-    file: File, plan: Plan, options: ReadOptions, optional: Collection[str] = ()
+    file: File,
+    plan: Plan,
+    options: ReadOptions,
+    optional: Collection[str],
+    named: Collection[tuple[str, str]],
+    *,
+    is_among_text: bool,
 ) -> Iterator[FileSource]:
     """Open a file. It may lack the `optional` columns, and those that its folders give."""
     folders = {loose(key): value for key, value in file.partitions.items()}
     given = {column: folders[loose(column)] for column in plan.columns if loose(column) in folders}
-    request = Request(plan.columns, plan.numeric, {*given, *optional}, options)
-    unseen = {c for c, role in plan.columns.items() if role not in OUTCOMES} - set(plan.numeric)
+    request = Request(
+        plan.columns, plan.numeric, {*given, *optional}, options, named, is_among_text
+    )
     codings: dict[str, str] = {}
     with ExitStack() as cleanup:
         with _naming(file):
-            found, frames = read_file(file.name, request, cleanup)
-            constants = {c: _constant(c, v, request) for c, v in given.items() if c not in found}
-        names = [*found, *constants]
+            readings = read_file(file.name, request, cleanup)
+            sources = (_source(file, reading, given, request, codings) for reading in readings)
+            first = next(sources)
+        yield FileSource(
+            first.names, first.read, file=file, request=request, codings=codings, others=sources
+        )
 
-        def select(frame: Frame, positions: list[int]) -> Frame:
-            # By position, because Polars reads names such as * and ^a$ as patterns.
-            held = frame.collect_schema().names()
-            for name in unseen.intersection(found):
-                if coding := _coding(frame, held.index(name)):
-                    codings[name] = coding
-                    unseen.remove(name)
-            columns = {
-                f"c{at}": constants[name] if name in constants else pl.nth(held.index(name))
-                for at, name in enumerate(names[position] for position in positions)
-            }
-            if constants.keys() >= set(names):  # literals alone would make one row
-                return frame.with_columns(**columns).select(*columns)
-            return frame.select(**columns)
 
-        def each(parts: Iterator[pl.DataFrame], positions: list[int]) -> Iterator[pl.DataFrame]:
-            with _naming(file):
-                yield from (select(part, positions) for part in parts)
+def _source(
+    file: File,
+    reading: Reading,
+    given: Mapping[str, str | None],
+    request: Request,
+    codings: dict[str, str],
+) -> Source:
+    """Add the columns `given` by the folders to a file's own, and note the `codings`."""
+    found, frames = reading
+    constants = {c: _constant(c, v, request) for c, v in given.items() if c not in found}
+    names = [*found, *constants]
+    groups = {c for c in found if request.columns[c] not in OUTCOMES and c not in request.numeric}
 
-        def read(positions: list[int]) -> Frames:
-            if isinstance(frames, pl.LazyFrame):
-                return select(frames, positions)
-            return each(frames, positions)
+    def select(frame: Frame, positions: list[int]) -> Frame:
+        # By position, because Polars reads names such as * and ^a$ as patterns.
+        held = frame.collect_schema().names()
+        for name in groups - codings.keys():
+            if coding := _coding(frame, held.index(name)):
+                codings[name] = coding
+        columns = {
+            f"c{at}": constants[name] if name in constants else pl.nth(held.index(name))
+            for at, name in enumerate(names[position] for position in positions)
+        }
+        if constants.keys() >= set(names):  # literals alone would make one row
+            return frame.with_columns(**columns).select(*columns)
+        return frame.select(**columns)
 
-        yield FileSource(names, read, file=file, notes=request.notes, codings=codings)
+    def each(parts: Iterator[pl.DataFrame], positions: list[int]) -> Iterator[pl.DataFrame]:
+        with _naming(file):
+            yield from (select(part, positions) for part in parts)
+
+    def read(positions: list[int]) -> Frames:
+        if isinstance(frames, pl.LazyFrame):
+            return select(frames, positions)
+        return each(frames, positions)
+
+    return Source(names, read)
 
 
 def _coding(frame: pl.DataFrame | pl.LazyFrame, position: int) -> str | None:
@@ -134,6 +166,13 @@ def _coding(frame: pl.DataFrame | pl.LazyFrame, position: int) -> str | None:
 
 
 def _constant(column: str, value: str | None, request: Request) -> pl.Expr:
+    request.usable.add("dates")
+    if (
+        value is not None
+        and request.options.null_values
+        and is_null(pl.Series([value]), (), request)[0]
+    ):
+        value = None
     if value is not None:
         dates = DateReader(column, request).respell(pl.Series([value]), lambda _: "its path")
         value = dates.get(value, value)

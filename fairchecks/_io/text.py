@@ -108,7 +108,9 @@ def _block(data: bytes, line: int) -> Block:
             data = data.replace(b"\r", b"")
         else:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    block = Block(data.removeprefix(codecs.BOM_UTF8) if line == 1 else data, line)
+    if b"\xef" in data:  # files that were concatenated have a byte order mark each
+        data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    block = Block(data, line)
     if (at := block.data.find(b"\0")) >= 0:
         raise DataError(
             f"Line {block.line_at(at)} holds a NUL byte, so the file is damaged or is not text. "

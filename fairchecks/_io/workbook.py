@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import zipfile
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from fairchecks._io.batches import Batch, TextTable
+from fairchecks._io.footers import concatenated
 from fairchecks._io.header import SEARCHED_LINES, Line, best_line, fit, positions, read_header
 from fairchecks._io.options import Request, option
 from fairchecks._limits import WORKBOOK_BYTES
-from fairchecks._text import did_you_mean, quote, quote_all
+from fairchecks._text import counted, did_you_mean, quote, quote_all
 from fairchecks.errors import DataError
 
 if TYPE_CHECKING:
@@ -22,12 +24,16 @@ if TYPE_CHECKING:
 # The parser lays a sheet out as a full grid, with this many bytes for each cell, empty or not.
 _CELL_BYTES = 32
 _FILLED_CELL = r"""<(?:\w+:)?c\s(?:[^>]*\s)?r\s*=\s*["'][A-Za-z]+\d+["'](?:[^>]*[^/>])?>"""
+# The value of a cell, where it is an error such as #SPILL! or #CALC!.
+_NEW_ERROR = re.compile(
+    rb"(<(?:\w+:)?v>)#(?:(?!DIV/0!|NULL!|NUM!|REF!|VALUE!)[A-Z_]+!|GETTING_DATA)<"
+)
 _MERGE = re.compile(rb'mergeCell ref="[A-Z]+(\d{1,9}):[A-Z]+(\d{1,9})"')
 
 
 def open_workbook(path: Path, request: Request) -> TextTable:
     """Read the sheet that the option names, or else the only one that has the columns."""
-    merged = _inspect(path)
+    merged, has_new_errors = _inspect(path)
     try:
         import fastexcel
     except ModuleNotFoundError:
@@ -38,20 +44,27 @@ def open_workbook(path: Path, request: Request) -> TextTable:
         ) from None
     try:
         # As bytes, since a path would be judged by its suffix.
-        return _read(fastexcel.read_excel(path.read_bytes()), merged, request)
+        data = _with_old_errors(path) if has_new_errors else path.read_bytes()
+        return _read(fastexcel.read_excel(data), merged, request)
     except fastexcel.FastExcelError:
         raise DataError("The workbook is damaged. Save it again as xlsx.") from None
 
 
-def _inspect(path: Path) -> set[int]:
-    """Refuse a workbook that would fill the memory. Give the rows from which cells merge down."""
-    most, merged = WORKBOOK_BYTES.value, set()
+def _inspect(path: Path) -> tuple[set[int], bool]:
+    """Refuse a workbook that would fill the memory.
+
+    Give the rows from which cells merge down, and whether a cell holds one of the newer errors.
+    """
+    most, merged, has_new_errors = WORKBOOK_BYTES.value, set(), False
     too_large = f"The workbook unpacks to over {most:,} bytes. Save the table as CSV or Parquet"
     with zipfile.ZipFile(path) as archive:
         if not any(name.lower().endswith("workbook.xml") for name in archive.namelist()):
             raise DataError("It is a zip archive, not xlsx. Unpack it, or save it as xlsx or CSV.")
         if any(part.flag_bits & 1 or part.header_offset < 0 for part in archive.infolist()):
             raise DataError("The workbook has a password or is damaged. Save it again as xlsx.")
+        with path.open("rb") as file:  # a zip archive is read from its end
+            if min(part.header_offset for part in archive.infolist()) and file.read(2) == b"PK":
+                raise concatenated("workbook")
         if sum(part.file_size for part in archive.infolist()) > most:
             raise DataError(f"{too_large}. {WORKBOOK_BYTES.advice}")
         for part in archive.infolist():
@@ -63,11 +76,21 @@ def _inspect(path: Path) -> set[int]:
                     last_row, last_column = _extent(text)
                     rows, columns = max(rows, last_row), max(columns, last_column)
                     merged |= {int(top) for top, end in _MERGE.findall(text) if top != end}
+                    has_new_errors |= b">#" in text and bool(_NEW_ERROR.search(text))
             if rows * columns * _CELL_BYTES > most:
                 raise DataError(
                     f"{too_large}, or clear cells that lie far outside it. {WORKBOOK_BYTES.advice}"
                 )
-    return merged
+    return merged, has_new_errors
+
+
+def _with_old_errors(path: Path) -> bytes:
+    """Give a workbook whose newer errors are #N/A. The parser stops at them, even if unused."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w") as changed:
+        for part in archive.infolist():
+            changed.writestr(part.filename, _NEW_ERROR.sub(rb"\1#N/A<", archive.read(part)))
+    return copy.getvalue()
 
 
 def _extent(xml: bytes) -> tuple[int, int]:
@@ -107,7 +130,7 @@ def _choose_sheet(book: ExcelReader, request: Request) -> str:
     for name in names:
         top = _load(book, name, (request.options.header_line or 0) + SEARCHED_LINES)
         header = best_line(_top(top, request), request)
-        if header and fit(header.cells, request)[0]:
+        if header and fit(request.options.column_names or header.cells, request)[0]:
             fitting.append(name)
     if len(fitting) != 1:
         raise DataError(
@@ -123,6 +146,11 @@ def _read(book: ExcelReader, merged: set[int], request: Request) -> TextTable:
     sheet = _choose_sheet(book, request)
     whole = _load(book, sheet)
     header, found = read_header(_top(whole, request), request, "row")
+    if request.options.column_names and whole.width != len(header.cells):
+        raise DataError(
+            f"The sheet has {counted(whole.width, 'column')}, but {option('column_names')} has "
+            f"{len(header.cells)}. Name every column."
+        )
     cells = whole.select(pl.nth(positions(found)))
     for top in sorted(row for row in merged if header.number < row < len(cells)):
         if any(

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from fairchecks._io.options import ReadOptions
 from fairchecks._io.scan import Files
 from fairchecks._join.links import Link, assign, refuse_repeats, table_name, with_keys
 from fairchecks._tally.cells import as_text, refuse_type
@@ -20,6 +21,8 @@ from fairchecks._text import quote_all
 from fairchecks.errors import DataError
 
 Columns = dict[str, pl.Series]
+# The options that some file could use. Tables that are read alike, as by one command, share them.
+Usable = dict[ReadOptions, set[str]]
 
 
 def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tally:
@@ -28,7 +31,10 @@ def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tall
     tables = [predictions, *(link.table for link in links)]
     keys = [links[0].keys, *(link.keys for link in links)]
     every = with_keys(plan, links)
-    read = [_read(table, every, own, notes) for table, own in zip(tables, keys, strict=True)]
+    usable: Usable = {}
+    read = [_read(each, every, own, notes, usable) for each, own in zip(tables, keys, strict=True)]
+    for options, names in () if plan.is_first_pass else usable.items():
+        options.refuse_unusable(names)
     taken = assign(plan, links, read)
     columns, matches = {name: read[0][name] for name in taken[0]}, []
     for at, link in enumerate(links, 1):
@@ -40,24 +46,31 @@ def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tall
         )
     joined = pl.DataFrame({f"c{at}": columns[name] for at, name in enumerate(plan.columns)})
     tally = run_plan(plan, replace(open_table(joined), names=list(plan.columns)))
-    return replace(tally, _notes=tuple(notes), _joins=tuple(matches))
+    is_literal = bool(usable) and all(options.is_literal for options in usable)
+    return replace(tally, _notes=tuple(notes), _joins=tuple(matches), _literal=is_literal)
 
 
-def _read(table: object, plan: Plan, keys: tuple[str, ...], notes: list[str]) -> Columns:
+def _read(
+    table: object, plan: Plan, keys: tuple[str, ...], notes: list[str], usable: Usable
+) -> Columns:
     """Give whichever of the plan's columns a table has. A file must have its own keys."""
     if not isinstance(table, Files):
         return _collect(open_table(table), plan)
     parts: list[Columns] = []
+
+    def add(source: Source) -> None:
+        parts.append(_collect(source, plan))
+        if odd := parts[0].keys() ^ parts[-1].keys():
+            raise DataError(
+                f"Only some files of its table have {quote_all(sorted(odd))}. "
+                "Give them all the same columns."
+            )
+
     optional = [column for column in plan.columns if column not in keys]
-    with closing(table._sources(plan, notes, optional)) as sources:
+    own = usable.setdefault(table._options, set())
+    with closing(table._sources(plan, notes, optional, own, plan.named)) as sources:
         for source in sources:
-            with source.naming():
-                parts.append(_collect(source, plan))
-                if odd := parts[0].keys() ^ parts[-1].keys():
-                    raise DataError(
-                        f"Only some files of its table have {quote_all(sorted(odd))}. "
-                        "Give them all the same columns."
-                    )
+            source.consume(add)
     return {name: pl.concat(_alike([part[name] for part in parts])) for name in parts[0]}
 
 

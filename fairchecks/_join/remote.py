@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 from fairchecks._join.links import Link, assign, refuse_repeats, wanted, with_keys
 from fairchecks._tally.parts import Match
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.remote import collect, project, run_remotely
+from fairchecks._tally.remote import collect, project, run_remotely, with_index
 from fairchecks._tally.sources import find_columns
 from fairchecks._tally.tally import Tally
 
@@ -19,7 +19,7 @@ from fairchecks._tally.tally import Tally
 def tally_remotely(predictions: Any, plan: Plan, links: Sequence[Link]) -> Tally:
     """Join, and then count what the plan asks for."""
     plan.refuse_rows()
-    tables = [predictions, *(link.table for link in links)]
+    tables = [*map(with_index, [predictions, *(link.table for link in links)])]
     names = [[*map(str, table.columns)] for table in tables]
     taken = assign(plan, links, names)
     # Safe names, which are the same for a column in every table.

@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import re
 
-# JSON leaves these as they are, but terminals act on them.
-_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from fairchecks._text import MARK_OF_CI
+
+# JSON leaves these as they are, but terminals and CI servers act on them.
+_UNSAFE = re.compile(MARK_OF_CI + "|[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def to_json(data: object) -> str:

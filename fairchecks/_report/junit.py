@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from fairchecks._report import words
-from fairchecks._text import printable
+from fairchecks._text import inert_markup, printable
 
 if TYPE_CHECKING:
     from fairchecks._report.report import Report
@@ -46,4 +46,5 @@ def to_junit(report: Report) -> str:
     if report.notes:
         SubElement(suite, "system-out").text = "\n".join(map(printable, report.notes))
     indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+    xml = inert_markup(tostring(root, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{xml}\n'

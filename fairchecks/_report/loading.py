@@ -8,6 +8,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+from fairchecks._report.plausibility import impossible_figure
 from fairchecks._report.report import FORMAT_VERSION, Report
 from fairchecks._report.result import Result
 from fairchecks._report.shapes import ShapeError, build, schema_of
@@ -71,6 +72,8 @@ def _faults(report: Report, data: Mapping[str, Any]) -> Iterator[str]:
     yield from (f"it lacks {key}" for key in _PROVENANCE if key not in data)
     if not report.results:
         yield "it has no results"
+    if report.rows < 0:
+        yield "it has fewer than no rows"
     if data.get("passed") is not report.passed:
         yield "'passed' does not agree with its results"
     for at, result in enumerate(report.results):
@@ -80,6 +83,8 @@ def _faults(report: Report, data: Mapping[str, Any]) -> Iterator[str]:
         must_block = result.verdict == "fail" and result.severity == "critical" and not is_waived
         if result.blocking != must_block and result.verdict != "inconclusive":
             yield f"'blocking' does not agree with the verdict in results[{at}]"
+        if fault := impossible_figure(result):
+            yield f"results[{at}] has {fault}"
         try:
             dt.date.fromisoformat(result.waiver.expires if result.waiver else "2000-01-01")
         except ValueError:

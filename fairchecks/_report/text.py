@@ -14,7 +14,7 @@ from rich.text import Text
 
 from fairchecks._report import tables, words
 from fairchecks._report.result import Result
-from fairchecks._text import counted, printable
+from fairchecks._text import counted, inert, printable
 
 if TYPE_CHECKING:
     from fairchecks._report.report import Report
@@ -47,7 +47,7 @@ def print_all(parts: Iterable[RenderableType], *, width: int, colour: bool) -> s
     )
     for part in parts:
         console.print(part)
-    return "".join(f"{line.rstrip(' ')}\n" for line in page.getvalue().splitlines())
+    return inert("".join(f"{line.rstrip(' ')}\n" for line in page.getvalue().splitlines()))
 
 
 def _parts(report: Report) -> Iterator[RenderableType]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairchecks._report.result import Exclusion, Group, GroupRate, Result
 from fairchecks._spec.metrics import ALL_METRICS, Metric
-from fairchecks._text import counted, people, printable, quote, series, shorten
+from fairchecks._text import counted, inert, people, printable, quote, series, shorten
 
 if TYPE_CHECKING:
     from fairchecks._report.report import Report
@@ -40,7 +40,7 @@ def group_cell(group: Group) -> str:
     def cell(value: str | None) -> str:
         if value is None:
             return MISSING
-        bare = value == value.strip() and value != MISSING
+        bare = value == value.strip() and value != MISSING and not value.startswith("::")
         return shorten(printable(value)) if bare else quote(value)
 
     return " & ".join(cell(value) for value in group.values())
@@ -135,7 +135,7 @@ def headline(report: Report) -> str:
 def finding(result: Result) -> str:
     """Give one result as plain text."""
     lines = [f"{status(result)}: {printable(result.name)}", result.message, *remarks(result)]
-    return "\n  ".join(lines)
+    return inert("\n  ".join(lines))
 
 
 def offenders(result: Result) -> list[str]:
@@ -155,7 +155,7 @@ def failure_text(report: Report) -> str:
     """Give the text of the error that stops a pipeline."""
     findings = [finding(result) for result in report.results if result.blocking]
     conflicts = [conflict.message for conflict in report.conflicts]
-    return "\n".join([f"{headline(report)}.", *findings, *conflicts, *report.notes])
+    return inert("\n".join([f"{headline(report)}.", *findings, *conflicts, *report.notes]))
 
 
 def waiver(result: Result) -> list[str]:

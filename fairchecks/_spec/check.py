@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
+from fairchecks._extras import guard_pandera
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.glossary import unknown_criterion, unknown_key, unknown_metric
 from fairchecks._spec.metrics import ALL_METRICS, METRICS
@@ -32,6 +33,7 @@ class Check:
     def __init__(
         self, criterion: str, *, metric: str | None = None, **options: Unpack[Options]
     ) -> None:
+        guard_pandera()
         check_criterion(criterion)
         check_metric(criterion, metric)
         object.__setattr__(self, "criterion", criterion)

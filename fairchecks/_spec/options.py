@@ -28,6 +28,8 @@ class Options(TypedDict, total=False):
     cutoff: float | None
     positive: Value | Sequence[Value] | None
     positive_label: Value | Sequence[Value] | None
+    negative: Value | Sequence[Value] | None
+    negative_label: Value | Sequence[Value] | None
     count: str | None
     weight: str | None
     max_difference: float | None
@@ -86,6 +88,10 @@ OPTIONS: dict[str, Option] = {
     "cutoff": Option(number("a number"), "In place of prediction: decide by score >= cutoff."),
     "positive": Option(kinds.VALUES, "The value or values that count as positive."),
     "positive_label": Option(kinds.VALUES, "The same for the label column, where it differs."),
+    "negative": Option(
+        kinds.VALUES, "The value or values that count as negative. Any other is then an error."
+    ),
+    "negative_label": Option(kinds.VALUES, "The same for the label column, where it differs."),
     "count": Option(kinds.COLUMN, "A column that says how many people a row stands for."),
     "weight": Option(kinds.COLUMN, "A column of sampling weights."),
     "max_difference": Option(
@@ -169,6 +175,9 @@ OPTIONS: dict[str, Option] = {
     "baseline_score": Option(kinds.COLUMN, "The column of the present model's numbers."),
     "waivers": Option(WAIVERS, "Who lets which check fail without blocking, why, and until when."),
 }
+
+# The options that list the values of a label or a prediction.
+OUTCOME_VALUES = ("positive", "positive_label", "negative", "negative_label")
 
 # A check that sets one of a pair replaces the other on its suite.
 ALTERNATIVES = (

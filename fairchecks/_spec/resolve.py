@@ -9,9 +9,10 @@ from typing import Any
 from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.metrics import ALL_METRICS, Cell, Metric
-from fairchecks._spec.options import OPTIONS, UNDER_ONE, inherit, read_option
+from fairchecks._spec.options import OPTIONS, OUTCOME_VALUES, UNDER_ONE, inherit, read_option
 from fairchecks._spec.rule import NO_LIMIT, Outcome, Rule
 from fairchecks._text import counted, plain_text, quote
+from fairchecks._values import meaning
 from fairchecks.errors import SpecError
 
 _AS_GIVEN = (
@@ -100,8 +101,7 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
     elif by_score:
         decision = replace(decision, role=option, column=column)
     else:
-        positive = _texts(given["positive"]) if "positive" in given else None
-        decision = Outcome(option, column, positive)
+        decision = _outcome(option, given)
     return replace(rule, decision=decision, numbers=numbers)
 
 
@@ -121,12 +121,34 @@ def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in given.items() if name not in _BASELINES}
         if stray := [name for name in _BASELINES if check._options.get(name)]:
             raise SpecError(f"{stray[0]} has no effect without max_worsening. Set that too.")
-    if "classes" in given and (clash := given.keys() & {"positive", "positive_label", "cutoff"}):
+    if "classes" in given and (clash := given.keys() & {*OUTCOME_VALUES, "cutoff"}):
         raise SpecError(
             f"classes makes each class positive in turn, so it cannot go with {min(clash)}. "
             "Remove one, or set it to null."
         )
+    for name in ("negative", "negative_label"):
+        if name in given and not _has_column(name, given):
+            if check._options.get(name) is not None:
+                raise SpecError(without_column(name))
+            del given[name]
     return given
+
+
+def _has_column(option: str, given: Mapping[str, Any]) -> bool:
+    """Whether a list of negative values is for any column that the check names."""
+    is_for_label = "label" in given and _label_options(given)[1] == option
+    is_for_decisions = option == "negative" and given.keys() & {"prediction", "baseline_prediction"}
+    return is_for_label or bool(is_for_decisions)
+
+
+def without_column(option: str) -> str:
+    """Explain that a list of negative values would have no effect."""
+    if option == "negative_label":
+        return "negative_label lists values of the label. Set label, or remove negative_label."
+    return (
+        "negative lists values of the prediction, and no prediction is set. For the label's "
+        "values, set negative_label."
+    )
 
 
 def _metrics(check: Check, given: Mapping[str, Any]) -> tuple[Metric, ...]:
@@ -148,7 +170,7 @@ def _numbers(given: Mapping[str, Any], metric: Metric) -> dict[str, str]:
 
 def _is_target(given: Mapping[str, Any], metric: Metric) -> bool:
     """Whether the label is read as a number, and not as a yes or no."""
-    return "target" in metric.reads and not given.keys() & {"positive", "positive_label"}
+    return "target" in metric.reads and not given.keys() & set(OUTCOME_VALUES)
 
 
 def _counterfactual(given: Mapping[str, Any], decision: Outcome | None) -> Outcome:
@@ -209,15 +231,32 @@ def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> Outcome | N
         raise SpecError("This criterion needs the true outcome. Set label to its column.")
     if _is_target(given, metrics[0]):
         return None
-    option = "positive_label" if "positive_label" in given else "positive"
-    positive = _texts(given[option]) if option in given else None
-    return Outcome("label", given["label"], positive, option)
+    return _outcome("label", given, *_label_options(given))
+
+
+def _label_options(given: Mapping[str, Any]) -> tuple[str, str]:
+    """Name the lists of a label's values. With its own positives, it has its own negatives."""
+    positive = "positive_label" if "positive_label" in given else "positive"
+    is_own = given.keys() & {"positive_label", "negative_label"}
+    return positive, "negative_label" if is_own else "negative"
+
+
+def _outcome(
+    role: str, given: Mapping[str, Any], yes: str = "positive", no: str = "negative"
+) -> Outcome:
+    positive, negative = (_texts(given[name]) if name in given else None for name in (yes, no))
+    positives = set(map(meaning, positive or ["1"]))
+    if both := [value for value in negative or () if meaning(value) in positives]:
+        raise SpecError(
+            f"{quote(both[0])} is in {no}, but counts as positive too. Remove it, or set {yes} "
+            "to other values."
+        )
+    return Outcome(role, given[role], positive, yes, negative=negative, negative_option=no)
 
 
 def _decision(given: Mapping[str, Any]) -> Outcome:
     if "prediction" in given:
-        positive = _texts(given["positive"]) if "positive" in given else None
-        return Outcome("prediction", given["prediction"], positive)
+        return _outcome("prediction", given)
     if "score" in given and "cutoff" in given:
         return Outcome("score", given["score"], cutoff=given["cutoff"])
     raise SpecError(

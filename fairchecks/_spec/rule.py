@@ -26,6 +26,9 @@ class Outcome:
         positive: The values that mean yes, as plain text, where the user listed them.
         positive_option: The option that lists them, or could.
         cutoff: The least score that means yes.
+        negative: The values that mean no, where the user listed them. Any other is then an error.
+        negative_option: The option that lists those, or could.
+        is_partial: Whether the rows are a part of the table, which may lack a value by chance.
     """
 
     role: str
@@ -33,6 +36,14 @@ class Outcome:
     positive: tuple[str, ...] | None = None
     positive_option: str = "positive"
     cutoff: float | None = None
+    negative: tuple[str, ...] | None = None
+    negative_option: str = "negative"
+    is_partial: bool = False
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """The values that the user listed, as positive or as negative."""
+        return (*(self.positive or ()), *(self.negative or ()))
 
     def __str__(self) -> str:
         if self.cutoff is not None:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import codecs
 import io
+import itertools
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,11 +22,14 @@ from ruamel.yaml.tag import Tag
 
 from fairchecks._limits import DOCUMENT_BYTES, DOCUMENT_DEPTH, DOCUMENT_VALUES, Limit
 from fairchecks._spec.document import Place
+from fairchecks._spec.options import OUTCOME_VALUES
 from fairchecks._text import plain_text, printable, quote
 from fairchecks.errors import SpecError
 
 _STANDARD = "tag:yaml.org,2002:"
 _UNTAGGED = "?"
+# A shorter text is parsed in about a second, whatever it holds.
+_LONG = 50_000
 _WORDS = {"": None, "~": None} | {
     spelling: value
     for word, value in (("null", None), ("true", True), ("false", False))
@@ -32,7 +38,7 @@ _WORDS = {"": None, "~": None} | {
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 # These options hold values of the user's table, where 1.10 and 1.1 may be two groups.
-_LITERAL_OPTIONS = {"positive", "positive_label", "classes", "reference", "expected_groups"}
+_LITERAL_OPTIONS = {*OUTCOME_VALUES, "classes", "reference", "expected_groups"}
 # What people type or paste at or just above a fault, and what to write in its place.
 _HINTS = {
     r"\t.*\Z": " Use spaces, not tabs.",
@@ -60,15 +66,15 @@ class _Budget:
     """Counts what a document takes, and stops at a limit."""
 
     def __init__(self) -> None:
-        self._depth, self._values = DOCUMENT_DEPTH.value, DOCUMENT_VALUES.value
+        self._depth, self.values = DOCUMENT_DEPTH.value, DOCUMENT_VALUES.value
         self._bytes = DOCUMENT_BYTES.value
 
     def spend(self, depth: int, size: int, mark: Any) -> None:
-        self._values -= 1
+        self.values -= 1
         self._bytes -= size
         if depth > self._depth:
             raise _TooLargeError(_over("nests deeper than {} levels", DOCUMENT_DEPTH), mark)
-        if self._values < 0:
+        if self.values < 0:
             raise _TooLargeError(_over("holds or expands to over {} values", DOCUMENT_VALUES), mark)
         if self._bytes < 0:
             raise _TooLargeError(_over("expands to over {} bytes", DOCUMENT_BYTES), mark)
@@ -173,6 +179,7 @@ def load(text: str, source: str) -> Document:
     if len(text) > DOCUMENT_BYTES.value:
         raise document._refuse(None, _over("is larger than {} bytes", DOCUMENT_BYTES))
     try:
+        _refuse_large(text)
         if (node := _compose(text, document)) is not None:
             document.data = document._read(node, ())
     except _TooLargeError as error:
@@ -182,13 +189,46 @@ def load(text: str, source: str) -> Document:
     return document
 
 
+def _refuse_large(text: str) -> None:
+    """Hold a long text to the limits with libyaml, which is some 30 times as fast as our parser.
+
+    It knows only YAML 1.1, so where it stops, the rest is left to that parser.
+    """
+    if len(text) < _LONG:
+        return
+    import yaml
+
+    budget, sizes = _Budget(), {}
+    # For each collection that is open: its anchor, the values left at its start, and its next part.
+    stack: list[tuple[str | None, int, Iterator[bool]]] = []
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(_tidy(text), getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            if isinstance(event, yaml.CollectionEndEvent):
+                anchor, left, _ = stack.pop()
+                sizes[anchor] = left - budget.values
+            elif isinstance(event, yaml.NodeEvent):
+                left = budget.values
+                if not stack or next(stack[-1][2]):  # a key is not a value
+                    is_alias = isinstance(event, yaml.AliasEvent)
+                    budget.values -= sizes.get(event.anchor, 1) - 1 if is_alias else 0
+                    budget.spend(len(stack), 0, event.start_mark)
+                if isinstance(event, yaml.CollectionStartEvent):
+                    is_list = isinstance(event, yaml.SequenceStartEvent)
+                    stack.append((event.anchor, left, itertools.cycle([is_list, True])))
+
+
+def _tidy(text: str) -> str:
+    """Remove what editors and web pages leave where it looks like nothing, or like a space."""
+    text = text.lstrip("\ufeff").removesuffix("\x1a")
+    return re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text)
+
+
 def _compose(text: str, document: Document) -> Any:
     parser = YAML(typ="safe", pure=True)
     parser.Resolver, parser.Composer = _Resolver, _Composer
-    # Editors and web pages leave these where they look like nothing, or like a space.
-    text = re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text.lstrip("\ufeff"))
+    text = _tidy(text)
     try:
-        return parser.compose(text.removesuffix("\x1a"))
+        return parser.compose(text)
     except MarkedYAMLError as error:
         problem = printable(" ".join(filter(None, [error.context, error.problem])))
         mark = error.problem_mark

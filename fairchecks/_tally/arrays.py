@@ -27,10 +27,16 @@ class Coded(NamedTuple):
 
 
 class Cells:
-    """The cells of one group-by that hold anyone, as arrays."""
+    """The cells of one group-by that hold anyone, as arrays.
 
-    def __init__(self, grouping: Grouping, table: pl.DataFrame) -> None:
-        self._grouping = grouping
+    Attributes:
+        is_literal: Whether words such as NULL are values like any other.
+    """
+
+    is_literal = False
+
+    def __init__(self, grouping: Grouping, table: pl.DataFrame, is_literal: bool = False) -> None:
+        self._grouping, self.is_literal = grouping, is_literal
         self._all = table
         self._table = table.filter(table["people"] > 0) if grouping.count else table
         self._shared: dict[object, Any] = {}
@@ -101,6 +107,10 @@ class Cells:
             return {}
         found = faulty.group_by(name).agg(pl.sum("rows")).sort(name)
         return {Finding[finding.upper()]: rows for finding, rows in found.iter_rows()}
+
+    def has(self, term: Term) -> bool:
+        """Whether the cells hold a term's moments."""
+        return term in self._grouping.terms
 
     def moments(self, term: Term, mass: str) -> tuple[Floats, Floats]:
         """Give each cell's mean of a term, and its squared deviations, both weighted by `mass`."""

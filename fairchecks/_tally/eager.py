@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from fairchecks._tally import cells
-from fairchecks._tally.readings import Finding, Number
+from fairchecks._tally.readings import Finding, Number, Operations
 
 
 def _settled(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -52,7 +52,7 @@ def _fastest_log() -> Callable[[Any], Any]:
     return np.log if np.array_equal(np.log(trial), _polars_log(trial)) else _polars_log
 
 
-class NumPyOperations:
+class NumPyOperations(Operations):
     """NumPy's spelling of the operations, over one batch whose numbers are not text."""
 
     def __init__(self, columns: Mapping[str, pl.Series]) -> None:

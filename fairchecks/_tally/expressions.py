@@ -9,13 +9,15 @@ import polars as pl
 
 from fairchecks._tally import cells
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.readings import Finding, Number
+from fairchecks._tally.readings import Finding, Number, Operations
+from fairchecks._values import ANSWERS
 
 
-class PolarsOperations:
+class PolarsOperations(Operations):
     """Polars' spelling of the operations, over a frame of just the plan's columns."""
 
     def __init__(self, plan: Plan, schema: pl.Schema) -> None:
+        self._labels = plan.labels
         self._columns = {
             name: (pl.nth(at), dtype)
             for at, (name, dtype) in enumerate(zip(plan.columns, schema.dtypes(), strict=True))
@@ -31,6 +33,7 @@ class PolarsOperations:
         values, dtype = self._columns[column]
         if isinstance(dtype, cells.TEXT_TYPES):
             text = values.cast(pl.String).str.strip_chars()
+            text = text.str.to_lowercase().replace(ANSWERS) if column in self._labels else text
             number = text.cast(pl.Float64, strict=False)
             return Number(number, number.is_null() & (text != ""))
         if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):

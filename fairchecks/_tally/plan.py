@@ -26,18 +26,27 @@ class Plan:
         columns: Each column that they read, with the option that names it.
         row_check: The name of a check whose cells are as good as rows, if there is one.
         spare: Groupings that a tally may lack, where counting them would be a `DataError`.
+        named: The values that the suite names, each with its column. None is a null word there.
+        is_first_pass: Whether it only finds the medians that another plan needs.
     """
 
     groupings: tuple[Grouping, ...]
     columns: dict[str, str]
     row_check: str | None = None
     spare: frozenset[Grouping] = frozenset()
+    named: frozenset[tuple[str, str]] = frozenset()
+    is_first_pass: bool = False
 
     @property
     def numeric(self) -> set[str]:
         """The columns that must hold numbers."""
         keys = [key for grouping in self.groupings for key in grouping.keys]
         return {key.column for key in keys if key.reading != "value"}
+
+    @property
+    def labels(self) -> frozenset[str]:
+        """The columns in which a yes or a no is a number too."""
+        return frozenset(column for column, role in self.columns.items() if role == "label")
 
     def refuse_rows(self) -> None:
         """Refuse to bring rows out of an engine that is only asked for counts."""
@@ -57,7 +66,11 @@ class Plan:
     def first_pass(self) -> Plan:
         """Give the plan that counts those histograms."""
         used = {key.column for each in self.windows for key in each.keys}
-        return Plan(self.windows, {c: role for c, role in self.columns.items() if c in used})
+        return Plan(
+            self.windows,
+            {c: role for c, role in self.columns.items() if c in used},
+            is_first_pass=True,
+        )
 
     def with_windows(self, found: Mapping[Grouping, Window]) -> Plan:
         """Give the plan for the second pass."""
@@ -97,6 +110,23 @@ def terms_of(rule: Rule) -> list[Term]:
     return [term, replace(term, offset=1.0)]
 
 
+def score_term(rule: Rule) -> Term | None:
+    """Give the score itself, where the rule's own terms cannot show whether it is constant.
+
+    A tally may lack this term, and still serve the rule.
+    """
+    return Term(rule.numbers["score"]) if "label" in rule.numbers else None
+
+
+def named_values(rule: Rule) -> frozenset[tuple[str, str]]:
+    """Give the groups and outcomes that a rule names, each with its column."""
+    groups = [*rule.expected_groups, *filter(None, [rule.reference])]
+    named = {pair for group in groups for pair in zip(rule.by, group, strict=True)}
+    for outcome in rule.outcomes.values():
+        named |= {(outcome.column, value) for value in (*outcome.listed, *rule.classes) if value}
+    return frozenset(named)
+
+
 def _roles(rule: Rule) -> dict[Key, str]:
     named = {"features": rule.features, "per": rule.per, "within": rule.within, "by": rule.by}
     roles = {Key(column): option for option, columns in named.items() for column in columns}
@@ -126,12 +156,14 @@ def make_plan(rules: Iterable[Rule]) -> Plan:
     """Merge the rules' group-bys. The order of the rules does not change the result."""
     columns: dict[str, str] = {}
     families: dict[object, dict[frozenset[str], list[Grouping]]] = {}
-    row_check = None
+    row_check, named = None, frozenset[tuple[str, str]]()
     for rule in (each for own in rules for each in (own, own.before) if each):
         columns |= {
             key.column: role for key, role in _roles(rule).items() if key.column not in columns
         }
-        needed = need(rule)
+        needed, named = need(rule), named | named_values(rule)
+        if score := score_term(rule):
+            needed = replace(needed, terms=(*needed.terms, score))
         # Keys with many values stay apart from the others, whose cells they would multiply.
         fine = tuple(key for key in needed.keys if key.reading in ("rank", "window"))
         family = needed if rule.features else (rule.count, rule.weight, fine)
@@ -139,7 +171,7 @@ def make_plan(rules: Iterable[Rule]) -> Plan:
         families.setdefault(family, {}).setdefault(by, []).append(needed)
         row_check = rule.name if rule.metrics[0].source == "matches" else row_check
     groupings = {_union(alike) for family in families.values() for alike in _cross(family)}
-    return Plan(tuple(sorted(groupings, key=repr)), columns, row_check)
+    return Plan(tuple(sorted(groupings, key=repr)), columns, row_check, named=named)
 
 
 def _cross(by_columns: dict[frozenset[str], list[Grouping]]) -> list[list[Grouping]]:

@@ -36,8 +36,12 @@ Expr = Any
 _BINS_INSIDE, _BINS_OUTSIDE, _FIRST_OUTSIDE = 256, 2048, 1_000_000
 # Keeps a score such as a 32-bit 0.7, which is just under 0.7, in the bin that begins there.
 _EDGE = 1e-6
-# Text, trimmed and in lower case, that every engine can cast to a float.
-NUMBER_PATTERN = r"^[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9])?|inf|infinity)$"
+# Text, trimmed and in lower case, that every engine can cast to a float, and the words that not
+# every engine can.
+FINITE_PATTERN = r"^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9]|e-3[01][0-9])?$"
+INFINITIES = {
+    sign + word: f"{sign}inf".lstrip("+") for sign in ("", "+", "-") for word in ("inf", "infinity")
+}
 
 
 class Finding(IntEnum):
@@ -83,6 +87,10 @@ class Operations(Protocol):
     def constant(self, value: float) -> Expr:
         """Give a 64-bit float, which may be infinite."""
 
+    def product(self, one: Expr, other: Expr) -> Expr:
+        """Multiply two numbers. A product that is too small for a float is 0."""
+        return one * other
+
     def equal(self, one: Expr, other: Expr) -> Expr:
         """Compare two numbers."""
 
@@ -110,7 +118,7 @@ class Reader:
 
     def __init__(self, operations: Operations) -> None:
         self._ops = operations
-        self._const = operations.constant
+        self._const, self._times = operations.constant, operations.product
 
     def row(self, grouping: Grouping, shifts: Mapping[Term, float]) -> Row:
         """Give all that a grouping needs of a row, apart from its being counted."""
@@ -129,14 +137,14 @@ class Reader:
         if grouping.weight:
             weight = self._amount(grouping.weight)
             row.sums["weight"] = weight * row.sums["people"] if grouping.count else weight
-            row.sums["squared_weight"] = row.sums["weight"] * weight
+            row.sums["squared_weight"] = self._times(row.sums["weight"], weight)
         for term in grouping.terms:
             distance = self._term(term, shifts.get(term, 0.0), self._const(0))
             for mass in grouping.masses:
                 factor = row.sums.get(mass, row.sums.get("people"))
                 first, second = grouping.moment_names(term, mass)
-                row.sums[first] = distance if factor is None else factor * distance
-                row.sums[second] = row.sums[first] * distance
+                row.sums[first] = distance if factor is None else self._times(factor, distance)
+                row.sums[second] = self._times(row.sums[first], distance)
         for key in grouping.ranks:
             least, most = grouping.extreme_names(key)
             row.least[least] = row.most[most] = self._sound(key.column)
@@ -154,7 +162,8 @@ class Reader:
             value, sound = value - other, sound & self._is_moderate(other)
         value = value - self._const(term.offset) if term.offset else value
         if term.form != "plain":
-            value = self._ops.function("abs", value) if term.form == "absolute" else value * value
+            is_square = term.form == "square"
+            value = self._times(value, value) if is_square else self._ops.function("abs", value)
         return self._ops.case([(sound, value - self._const(shift) if shift else value)], otherwise)
 
     def _within(self, value: Expr, size: float) -> Expr:

@@ -14,17 +14,30 @@ from fairchecks._limits import CELLS
 from fairchecks._tally import cells
 from fairchecks._tally.frames import PILOT_ROWS
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.readings import NUMBER_PATTERN, Finding, Number, Reader
+from fairchecks._tally.readings import (
+    FINITE_PATTERN,
+    INFINITIES,
+    Finding,
+    Number,
+    Operations,
+    Reader,
+)
 from fairchecks._tally.sources import find_columns, to_series
 from fairchecks._tally.tally import Tally
+from fairchecks._values import ANSWERS
 
-_NUMBER = NUMBER_PATTERN.replace("(", "(?:")  # pandas warns of groups that capture
+_NUMBER = FINITE_PATTERN.replace("(", "(?:")  # pandas warns of groups that capture
+_BINARY = ' COLLATE "C"'
 
 
 def run_remotely(plan: Plan, table: Any) -> Tally:
     """Send each group-by to the engine that holds the table."""
     plan.refuse_rows()
+    table = with_index(table)
     frame = project(table, find_columns(list(map(str, table.columns)), plan.columns))
+    if frame.implementation.is_ibis():
+        names = zip(frame.collect_schema().names(), plan.columns, strict=True)
+        frame = _ibis_bytes(frame.to_native(), [n for n, c in names if c not in plan.numeric])
     reader = Reader(_Narwhals(plan, frame.collect_schema()))
     tables = {}
     for grouping in plan.groupings:
@@ -43,17 +56,57 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
     return Tally(tables)
 
 
+def with_index(table: Any) -> Any:
+    """Make a Dask frame's index a column, if it has a name of its own."""
+    name = table.index.name if hasattr(type(table), "npartitions") else None
+    return table if name is None or name in table.columns else table.reset_index()
+
+
 def project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
-    """Give the columns safe names. Spark reads a dot as a path, and ignores the case of names."""
+    """Give the columns safe names, and text no collation, which could merge its spellings.
+
+    Spark reads a dot as a path, and ignores the case of names.
+    """
     names = [f"c{at}" for at in range(len(table.columns))]
     wanted = [names[at] for at in positions]
     if hasattr(type(table), "toDF"):
-        return nw.from_native(table.toDF(*names).select(*wanted)).lazy()  # type: ignore[no-any-return]
-    if hasattr(type(table), "sql_query"):  # DuckDB
-        table = table.project(", ".join(f"#{at + 1} AS {names[at]}" for at in positions))
-        return nw.from_native(table).lazy()  # type: ignore[no-any-return]
-    frame = nw.from_native(table).lazy()
-    return frame.select(nw.nth(at).alias(names[at]) for at in positions)  # type: ignore[no-any-return]
+        table = table.toDF(*names).select(*wanted)
+        table = table.selectExpr(*map(_spark_column, table.schema))
+    elif hasattr(type(table), "sql_query"):  # DuckDB
+        collated = {at for at in positions if str(table.types[at]) == "VARCHAR"}
+        columns = (f"#{at + 1}{_BINARY * (at in collated)} AS {names[at]}" for at in positions)
+        table = table.project(", ".join(columns))
+    else:
+        frame = nw.from_native(table).lazy()
+        table = frame.select(nw.nth(at).alias(names[at]) for at in positions).to_native()
+    return nw.from_native(table).lazy()  # type: ignore[no-any-return]
+
+
+def _spark_column(field: Any) -> str:
+    if getattr(field.dataType, "collation", "UTF8_BINARY") == "UTF8_BINARY":
+        return str(field.name)
+    return f"{field.name} COLLATE UTF8_BINARY AS {field.name}"
+
+
+def _ibis_bytes(table: Any, names: list[str]) -> nw.LazyFrame[Any]:
+    """Ibis has no word for a collation, so text is grouped as bytes where the backend has one."""
+    import ibis  # type: ignore[import-untyped,unused-ignore]
+
+    def unary(text: str) -> None: ...
+    def binary(text: str, encoding: str) -> None: ...
+
+    builtin, one, two = ibis.udf.scalar.builtin, ["string"], ["string", "string"]
+    encode = builtin(unary, name="encode", signature=(one, "binary"))
+    plain = builtin(unary, name="text", signature=(one, "string"))
+    convert = builtin(binary, name="convert_to", signature=(two, "binary"))
+    ways = {
+        "duckdb": encode,
+        "postgres": lambda text: convert(plain(text), "UTF8"),
+        **dict.fromkeys(("mysql", "sqlite", "pyspark", "databricks"), lambda x: x.cast("binary")),
+    }
+    way = ways.get(ibis.get_backend(table).name)
+    changed = {name: way(table[name]) for name in names if way and table[name].type().is_string()}
+    return nw.from_native(table.mutate(**changed)).lazy()  # type: ignore[no-any-return]
 
 
 def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
@@ -70,10 +123,11 @@ def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
     return pl.DataFrame({name: to_series(table[name]) for name in table.column_names})
 
 
-class _Narwhals:
+class _Narwhals(Operations):
     """Narwhals' spelling of the operations, over a frame of just the plan's columns."""
 
     def __init__(self, plan: Plan, schema: Mapping[str, Any]) -> None:
+        self._labels = plan.labels
         self._columns = {
             column: (nw.col(name), dtype)
             for column, (name, dtype) in zip(plan.columns, schema.items(), strict=True)
@@ -90,7 +144,10 @@ class _Narwhals:
         if dtype in (nw.String, nw.Categorical, nw.Enum):
             # A cast that fails would raise, and quote the row.
             text = values.cast(nw.String).fill_null("").str.strip_chars().str.to_lowercase()
-            readable = text.str.contains(_NUMBER)
+            for digit in ("0", "1") if column in self._labels else ():
+                words = [word for word, answer in ANSWERS.items() if answer == digit]
+                text = nw.when(text.is_in(words)).then(nw.lit(digit)).otherwise(text)
+            readable = text.str.contains(_NUMBER) | text.is_in(list(INFINITIES))
             number = nw.when(readable).then(text).otherwise(nw.lit("nan")).cast(nw.Float64)
             return Number(number, ~readable & (text != "") & (text != "nan"))
         if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object)):

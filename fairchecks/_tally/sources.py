@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import polars as pl
 
+from fairchecks._tally.pandas_types import is_pandas_type, pandas_column, pandas_names, spell_arrow
 from fairchecks._text import did_you_mean, plain_text, quote, quote_all
 from fairchecks.errors import DataError
 
@@ -83,9 +84,9 @@ def open_table(table: Any) -> Source:
         # By position, because Polars reads names such as * and ^a$ as patterns.
         rows = table.height if isinstance(table, pl.DataFrame) else None
         names = table.collect_schema().names()
-        return Source(names, lambda at: table.lazy().select(pl.nth(at)), rows)
+        return Source(names, lambda at: _from_polars(table.lazy().select(pl.nth(at))), rows)
     if _is(table, "pandas", "DataFrame"):
-        return Source([str(name) for name in table.columns], lambda at: _from_pandas(table, at))
+        return Source(pandas_names(table), lambda at: _from_pandas(table, at))
     if _is(table, "pyarrow", "Table", "RecordBatch"):
         return Source(table.schema.names, lambda at: _from_table(table.select(at)))
     if _is(table, "pyarrow.dataset", "Dataset"):
@@ -114,6 +115,18 @@ def is_one_shot(table: object) -> bool:
         return False
     streams = hasattr(table, "__arrow_c_stream__") or _is(table, "pyarrow.dataset", "Scanner")
     return streams and not any(hasattr(type(table), name) for name in ("__len__", "num_rows"))
+
+
+def _from_polars(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Spell out the types of pandas, which Polars keeps as extensions that it cannot read."""
+
+    def spell(values: pl.Series) -> pl.Series:
+        return _to_polars(values.to_frame().to_arrow()).to_series()
+
+    types = enumerate(frame.collect_schema().dtypes())
+    places = [at for at, dtype in types if str(dtype).startswith("Extension('pandas.")]
+    spelt = [pl.nth(at).map_batches(spell, pl.String, is_elementwise=True) for at in places]
+    return frame.with_columns(spelt) if spelt else frame
 
 
 def _open_stream(stream: Any) -> Source:
@@ -171,7 +184,11 @@ def from_batches(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:
 
 
 def _to_polars(table: Any) -> pl.DataFrame:
-    return pl.DataFrame({f"c{at}": to_series(column) for at, column in enumerate(table.columns)})
+    columns = (
+        spell_arrow(field, column) if is_pandas_type(field) else column
+        for field, column in zip(table.schema, table.columns, strict=True)
+    )
+    return pl.DataFrame({f"c{at}": to_series(column) for at, column in enumerate(columns)})
 
 
 def to_series(column: Any) -> pl.Series:
@@ -206,20 +223,4 @@ def has_small_chunks(rows: int, chunks: int) -> bool:
 def _from_pandas(table: Any, positions: list[int]) -> Frames:
     import pyarrow as pa
 
-    return _from_table(pa.table({f"c{at}": _pandas_column(table.iloc[:, at]) for at in positions}))
-
-
-def _pandas_column(column: Any) -> Any:
-    import pyarrow as pa
-
-    try:
-        array = pa.array(column, from_pandas=True)
-        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-        if not isinstance(kind, pa.BaseExtensionType):
-            return array
-    except (pa.ArrowException, TypeError, OverflowError):
-        pass
-    # Mixed objects, periods and the intervals of pandas.cut are spelt out, once for each value.
-    codes, values = column.factorize()
-    texts = pa.array([plain_text(value) for value in values], pa.string())
-    return texts.take(pa.array(codes, mask=codes < 0))
+    return _from_table(pa.table({f"c{at}": pandas_column(table, at) for at in positions}))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,12 +10,22 @@ from typing import Literal
 from sqlglot import exp
 
 from fairchecks._limits import CELLS
-from fairchecks._tally import cells
+from fairchecks._tally import cells, dialects
+from fairchecks._tally.dialects import Kind, double
 from fairchecks._tally.frames import PILOT_ROWS
 from fairchecks._tally.grouping import Grouping, Term
-from fairchecks._tally.readings import NUMBER_PATTERN, Finding, Number, Reader
+from fairchecks._tally.readings import (
+    FINITE_PATTERN,
+    INFINITIES,
+    Finding,
+    Number,
+    Operations,
+    Reader,
+)
+from fairchecks._text import quote
+from fairchecks._values import ANSWERS
+from fairchecks.errors import DataError
 
-Kind = Literal["number", "float32", "boolean", "text", "other"]
 _SOURCE = "source"
 
 
@@ -29,12 +38,14 @@ class Statements:
         source: What stands after FROM: a table's quoted name, or a query in brackets.
         where: A condition on the rows.
         columns: For each column of the suite, its name in the database and its kind.
+        labels: The columns in which a yes or a no is a number too.
     """
 
     dialect: str
     source: str
     where: str | None
     columns: Mapping[str, tuple[str, Kind]]
+    labels: frozenset[str] = frozenset()
 
     def on(self, columns: Mapping[str, tuple[str, Kind]]) -> Statements:
         """Give the statements for known columns."""
@@ -95,68 +106,68 @@ class Statements:
 _MARK = f"source_{uuid.uuid4().hex}"
 
 
-def _double(value: exp.Expression) -> exp.Expression:
-    return exp.Cast(this=value, to=exp.DataType.build("DOUBLE"))
-
-
 def _text(value: str) -> exp.Expression:
     return exp.Literal.string(value)
 
 
-class _Sql:
+class _Sql(Operations):
     """SQL's spelling of the operations."""
 
     def __init__(self, statements: Statements) -> None:
         self._columns = statements.columns
-        self._dialect = statements.dialect
+        self._dialect, self._labels = statements.dialect, statements.labels
 
     def column(self, column: str) -> exp.Expression:
         # Qualified, because SQLite reads a quoted name that it does not know as text.
         return exp.column(exp.Identifier(this=self._columns[column][0], quoted=True), _SOURCE)
 
     def raw(self, column: str) -> exp.Expression:
-        if self._dialect == "sqlite":  # a column's own collation could merge spellings
-            return exp.Collate(this=self.column(column), expression=exp.Var(this="BINARY"))
-        return self.column(column)
+        values, kind = self.column(column), self._columns[column][1]
+        if kind == "text" or self._dialect == "sqlite":
+            return exp.Var(this=dialects.by_bytes(values.sql(self._dialect), self._dialect))
+        return values + 0 if kind == "bit" and self._dialect == "mysql" else values
 
     def number(self, column: str) -> Number:
         values, kind = self.column(column), self._columns[column][1]
-        if self._dialect == "sqlite":
-            return self._sqlite_number(values)
         if kind == "other":
             cells.refuse_type(column, "of a date, a time or the like", as_number=True)
+        if kind == "unknown":
+            raise DataError(
+                f"The column {quote(column)} must hold numbers, but its driver does not tell its "
+                "type in a way that fairchecks knows, and a cast could misread it. Check dialect, "
+                "or load the rows into Polars. A decision from the query can be a prediction."
+            )
+        if self._dialect == "sqlite":  # whose cast turns text that is no number into 0
+            text = exp.Lower(this=exp.Trim(this=values))
+            return self._from_text(column, text, double(values).eq(values), values)
         if kind == "boolean":
             return Number(
                 self.case([(values, self.constant(1)), (~values, self.constant(0))], None)
             )
         if kind != "text":
-            return Number(_double(values), bits=32 if kind == "float32" else 64)
-        # A cast that fails would raise, and quote the row.
+            return Number(double(self.raw(column)), bits=32 if kind == "float32" else 64)
+        # A cast that fails would raise and quote the row, or in MySQL give 0.
         text = exp.Lower(this=exp.Trim(this=exp.cast(values, "text")))
-        readable = exp.RegexpLike(this=text, expression=_text(NUMBER_PATTERN))
-        written = ~text.isin(_text(""), _text("nan"))
-        return Number(_double(self.case([(readable, text)], None)), ~readable & written)
+        return self._from_text(
+            column, text, dialects.matches(text, FINITE_PATTERN, self._dialect), text
+        )
 
-    def _sqlite_number(self, values: exp.Expression) -> Number:
-        """Any SQLite value may be text, and a cast turns text that is no number into 0."""
-        readable = _double(values).eq(values)
-        text = exp.Lower(this=exp.Trim(this=values))
-        infinities = [
-            (
-                text.isin(*(_text(f"{sign}{word}") for word in ("inf", "infinity"))),
-                self.constant(size),
-            )
-            for sign, size in (("", math.inf), ("-", -math.inf))
-        ]
-        number = self.case([(readable, _double(values)), *infinities], None)
+    def _from_text(
+        self, column: str, text: exp.Expression, readable: exp.Expression, digits: exp.Expression
+    ) -> Number:
+        words = INFINITIES | (ANSWERS if column in self._labels else {})
+        spellings = {size: [_text(w) for w in words if words[w] == size] for size in words.values()}
+        named = [(text.isin(*each), self.constant(float(size))) for size, each in spellings.items()]
+        number = exp.func(
+            "COALESCE", double(self.case([(readable, digits)], None)), self.case(named, None)
+        )
         return Number(number, number.is_(exp.Null()) & ~text.isin(_text(""), _text("nan")))
 
     def constant(self, value: float) -> exp.Expression:
-        if self._dialect == "sqlite":
-            number = exp.Literal.number(repr(abs(float(value))).replace("inf", "9e999"))
-            return exp.Paren(this=exp.Neg(this=number)) if value < 0 else number
-        # As text, since a bare 0.7 is a decimal, which engines round in their own ways.
-        return _double(_text(repr(float(value))))
+        return dialects.constant(value, self._dialect)
+
+    def product(self, one: exp.Expression, other: exp.Expression) -> exp.Expression:
+        return dialects.product(one, other, self._dialect)
 
     def code(self, finding: Finding) -> exp.Expression:
         return exp.Literal.number(int(finding))

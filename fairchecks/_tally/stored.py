@@ -7,11 +7,11 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, get_args
 
 import polars as pl
 
+from fairchecks._locations import local_path
 from fairchecks._stored import check_kind, read_stored
 from fairchecks._tally.grouping import Grouping, Key, Reading, Term
 from fairchecks._tally.parts import Match, Part, add_parts, partition_id
@@ -39,12 +39,12 @@ def save_tally(tally: Tally, path: str | os.PathLike[str]) -> None:
         "notes": list(tally._notes),
         "joins": [match._asdict() for match in tally._joins],
         "groupings": [_write(grouping, table) for grouping, table in tally._tables.items()],
-    }
+    } | ({"literal": True} if tally._literal else {})
     try:
         text = json.dumps(data | {"sha256": _checksum(data)}, separators=(",", ":"))
     except ValueError:
         raise DataError("The tally's sums are too large to save. Rescale the weights.") from None
-    write_whole(Path(path), f"{text}\n".encode())
+    write_whole(local_path(path, "The tally's path"), f"{text}\n".encode())
 
 
 def _checksum(data: Mapping[str, Any]) -> str:
@@ -88,7 +88,8 @@ def load_tally(path: str | os.PathLike[str]) -> Tally:
             Match(tuple(each["columns"]), *(int(each[name]) for name in Match._fields[1:]))
             for each in data["joins"]
         )
-        tally = Tally(tables, tuple(map(printable, data["notes"])), parts, joins)
+        notes = tuple(map(printable, data["notes"]))
+        tally = Tally(tables, notes, parts, joins, data.get("literal") is True)
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError):
         raise damaged from None
     totals = {table["rows"].sum() for table in tables.values()}

@@ -14,6 +14,7 @@ from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.parts import Match, Part, add_matches, add_parts
 from fairchecks._tally.rolling_up import add_shared
+from fairchecks._tally.timeline import Timeline
 from fairchecks._text import quote, series
 from fairchecks.errors import DataError
 
@@ -31,6 +32,8 @@ class Tally:
     _notes: tuple[str, ...] = ()
     _parts: tuple[Part, ...] = ()
     _joins: tuple[Match, ...] = ()
+    # Whether the reader was told that no word means a missing value.
+    _literal: bool = False
 
     @cached_property
     def rows(self) -> int:
@@ -68,7 +71,10 @@ class Tally:
             return NotImplemented
         parts = add_parts(self._parts + other._parts)
         may_differ = bool(self._parts and other._parts)
-        is_alike = self._tables.keys() == other._tables.keys()
+        if may_differ:
+            ids = [part.partition for part in parts]
+            Timeline(ids).refuse_twins(ids, new=other.partitions)
+        is_alike = _keys(self) == _keys(other)
         if not (is_alike or may_differ) or not (tables := add_shared(self._tables, other._tables)):
             which = "These tallies"
             if may_differ:
@@ -78,7 +84,8 @@ class Tally:
                 "Make both with the same suite."
             )
         notes = tuple(dict.fromkeys(self._notes + other._notes))
-        return Tally(tables, notes, parts, add_matches(self._joins + other._joins))
+        joins = add_matches(self._joins + other._joins)
+        return Tally(tables, notes, parts, joins, self._literal and other._literal)
 
     def __radd__(self, other: int) -> Tally:
         return self if other == 0 else NotImplemented  # `sum` starts from 0
@@ -105,7 +112,7 @@ class Tally:
 
     @cached_property
     def _arrays(self) -> dict[Grouping, Cells]:
-        return {grouping: Cells(grouping, table) for grouping, table in self._tables.items()}
+        return {each: Cells(each, table, self._literal) for each, table in self._tables.items()}
 
     def _cells(self, needed: Grouping, check: str) -> Cells:
         serving = [grouping for grouping in self._tables if grouping.covers(needed)]
@@ -129,6 +136,11 @@ class Window(Tally):
 
     # Oldest first, with None for a day that has no partition.
     _each: tuple[tuple[str, Tally | None], ...] = ()
+
+
+def _keys(tally: Tally) -> set[Grouping]:
+    """Give what a tally groups by. Releases differ in the further sums that they keep."""
+    return {replace(grouping, terms=()) for grouping in tally._tables}
 
 
 def _describe(key: Key) -> str:

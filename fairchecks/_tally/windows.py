@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import datetime as dt
 import itertools
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
 from fairchecks._tally.tally import Tally, Window
+from fairchecks._tally.timeline import Timeline
 from fairchecks._text import counted, quote, quote_all, series
 from fairchecks.errors import DataError, SpecError
 
-_DAY = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})([-/_]?)([0-9]{2})\2([0-9]{2})(?![0-9])")
 _MOST_DAYS = 10_000
 # Under so many rows, two partitions can have the same counts by chance.
 _TELLING_ROWS = 1000
@@ -40,80 +39,83 @@ class Span:
                     f"{option} must be a whole number from {least} to {_MOST_DAYS:,}, "
                     f"not {quote(value)}."
                 )
-        if self.days and self.until and not day_of(self.until):
+        if self.days and self.until and not Timeline([self.until]).has_dates:
             raise SpecError(_undated(self.until))
 
 
 def _undated(partition: str) -> str:
     return (
         f"Counting days needs a date such as 2026-01-31 in each ID, and {quote(partition)} has "
-        "none. Use dates as IDs, or count partitions with last."
+        "none that is beyond doubt. Use such dates as IDs, or count partitions with last."
     )
 
 
-def day_of(partition: str) -> dt.date | None:
-    """Find the date in an ID, as in 2026-01-31, 20260131T02 or day=2026-01-31/eu."""
-    match = _DAY.search(partition)
-    try:
-        return dt.date(*map(int, match.group(1, 3, 4))) if match else None
-    except ValueError:
-        return None
-
-
-def natural_order(partition: str) -> tuple[dt.date, list[tuple[int, str]], str]:
-    """Order IDs by their date, and then so that night-2 comes before night-10."""
-    runs = re.findall("[0-9]+|[^0-9]+", partition)
-    parts = [(int(run), "") if run[0] in "0123456789" else (-1, run) for run in runs]
-    return day_of(partition) or dt.date.min, parts, partition
-
-
-def check_ids(partitions: Sequence[str]) -> None:
-    """Refuse IDs that cannot be put in order, or that spell one day in two ways."""
-    fix = "Name all partitions in one way, and remove the file of any that is named otherwise."
-    dated, undated = ([p for p in partitions if bool(day_of(p)) is has] for has in (True, False))
-    if dated and undated:
-        raise DataError(
-            f"The ID {quote(dated[-1])} holds a date and {quote(undated[-1])} does not, so their "
-            f"order is not known. {fix}"
-        )
-    days: dict[dt.date | None, str] = {}
-    for name in filter(_DAY.fullmatch, dated):
-        if (other := days.setdefault(day_of(name), name)) != name:
-            raise DataError(
-                f"{quote_all([other, name])} are one day, which would count twice. {fix}"
-            )
-
-
-def make_window(span: Span, partitions: Sequence[str], load: Callable[[str], Tally]) -> Window:
-    """Choose the partitions, load them, and add them up."""
-    ordered = sorted(partitions, key=natural_order)
+def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Tally]) -> Window:
+    """Choose the partitions, load them, and add them up. `written` says when each was saved."""
+    timeline = Timeline([*written, *filter(None, [span.until])])
+    ordered, day_of = timeline.ordered(written), timeline.day_of
     undated = [name for name in ordered if not day_of(name)]
     if undated and (span.days or span.max_missing_days is not None):
         raise DataError(_undated(undated[0]))
-    check_ids([*ordered, *filter(None, [span.until])] if undated else ordered)
-    chosen, first, end = _choose(span, ordered)
+    if undated:
+        timeline.refuse_mixed()
+    chosen, first, end = _choose(span, timeline, ordered)
     if not chosen:
         raise DataError(
             f"The window holds no partition. The history runs from {quote(ordered[0])} to "
             f"{quote(ordered[-1])}. Check the job that adds to it, or set until."
         )
+    chosen, doubts = (
+        (chosen, []) if timeline.is_evident else _confirmed(span, timeline, chosen, written)
+    )
+    timeline.refuse_twins(chosen)
     tallies = {name: load(name) for name in chosen}
-    missing = _missing(span, tallies, first, end) if first and end else []
+    missing = _missing(span, timeline, tallies, first, end) if first and end else []
     if span.max_missing_days is not None and len(missing) > span.max_missing_days:
         raise DataError(
             f"{_lacks(missing)} That is over max_missing_days ({span.max_missing_days}). "
             "Tally those days."
         )
     total = sum(list(tallies.values())[1:], tallies[chosen[0]])
-    each = sorted(
-        [*tallies.items(), *((day, None) for day in missing if day not in tallies)], key=_by_id
+    names = timeline.ordered({*chosen, *missing}) if missing else chosen
+    later = [] if span.until or not span.days else ordered[ordered.index(chosen[-1]) + 1 :]
+    notes = (*_notes(span, timeline, tallies, missing, later), *doubts, *total._notes)
+    each = tuple((name, tallies.get(name)) for name in names)
+    return Window(total._tables, notes, total._parts, total._joins, total._literal, each)
+
+
+def _confirmed(
+    span: Span, timeline: Timeline, chosen: list[str], written: Mapping[str, int]
+) -> tuple[list[str], list[str]]:
+    """Where IDs do not say which is newer, hold the choice to the order in which they were saved.
+
+    Give the partitions, oldest first, and any notes.
+    """
+    saved = sorted(timeline.ordered(written), key=written.__getitem__)
+    if span.until and span.until in written:
+        saved = saved[: saved.index(span.until) + 1]
+    elif span.until:
+        saved = [name for name in saved if timeline.place(name) <= timeline.place(span.until)]
+    newest = saved[-(span.last or 0) :]
+    is_guess = timeline.is_ambiguous and len(chosen) < len(written)
+    if set(newest) == set(chosen) and not is_guess:
+        return newest, []
+    examples = quote_all(list(dict.fromkeys([chosen[-1], *reversed(saved), *written]))[:2])
+    doubt = (
+        f"IDs such as {examples} do not say which partition is newer, so the window could leave "
+        "out the newest. Name partitions by dates such as 2026-01-31, or by numbers that count up."
     )
-    notes = (*_notes(span, tallies, missing), *total._notes)
-    return Window(total._tables, notes, total._parts, total._joins, tuple(each))
+    # Names of several forms are no series in time, and their order is all that was asked for.
+    if timeline.has_dates or timeline.has_one_form:
+        raise DataError(doubt)
+    return chosen, [doubt]
 
 
-def _missing(span: Span, tallies: dict[str, Tally], first: dt.date, end: dt.date) -> list[str]:
+def _missing(
+    span: Span, timeline: Timeline, tallies: dict[str, Tally], first: dt.date, end: dt.date
+) -> list[str]:
     """List the days that have no rows. Partitions that are weeks or months apart lack none."""
+    day_of = timeline.day_of
     dated = sorted({day for name in tallies if (day := day_of(name))})
     step = min((later - day for day, later in itertools.pairwise(dated)), default=dt.timedelta())
     if step.days >= 7 and span.last and span.max_missing_days is None:
@@ -123,17 +125,16 @@ def _missing(span: Span, tallies: dict[str, Tally], first: dt.date, end: dt.date
     return [day.isoformat() for day in days if day not in held]
 
 
-def _by_id(item: tuple[str, object]) -> tuple[object, ...]:
-    return natural_order(item[0])
-
-
-def _choose(span: Span, ordered: list[str]) -> tuple[list[str], dt.date | None, dt.date | None]:
+def _choose(
+    span: Span, timeline: Timeline, ordered: list[str]
+) -> tuple[list[str], dt.date | None, dt.date | None]:
     """Give the window's partitions, and its first and last day if they have dates."""
+    day_of = timeline.day_of
     end = day_of(span.until) if span.until else span.today if span.days else None
-    if end and (span.until is None or _DAY.fullmatch(span.until)):  # all of that day
+    if end and (span.until is None or timeline.is_whole_day(span.until)):
         ordered = [name for name in ordered if (day_of(name) or end) <= end]
     elif span.until:
-        ordered = [name for name in ordered if natural_order(name) <= natural_order(span.until)]
+        ordered = [name for name in ordered if timeline.place(name) <= timeline.place(span.until)]
     if span.days and end:
         first = end - dt.timedelta(span.days - 1)
         return [name for name in ordered if (day_of(name) or end) >= first], first, end
@@ -145,7 +146,13 @@ def _lacks(missing: Sequence[str]) -> str:
     return f"The window has no rows for {counted(len(missing), 'day')}: {series(missing)}."
 
 
-def _notes(span: Span, tallies: dict[str, Tally], missing: Sequence[str]) -> Iterator[str]:
+def _notes(
+    span: Span,
+    timeline: Timeline,
+    tallies: dict[str, Tally],
+    missing: Sequence[str],
+    later: Sequence[str],
+) -> Iterator[str]:
     names = list(tallies)
     reach = quote(names[0]) + (f" to {quote(names[-1])}" if names[1:] else "")
     short = f", of the {span.last:,} asked for" if len(names) < (span.last or 0) else ""
@@ -154,7 +161,9 @@ def _notes(span: Span, tallies: dict[str, Tally], missing: Sequence[str]) -> Ite
         yield _lacks(missing)
     if empty := [name for name in names if not tallies[name].rows]:
         yield f"These partitions are empty: {quote_all(empty)}."
-    newest = day_of(names[-1])
+    if later:
+        yield f"Left out as later than today in UTC: {quote_all(later)}. Set until to take them in."
+    newest = timeline.day_of(names[-1])
     if span.until and not newest and span.until not in tallies:
         yield f"The history has no partition {quote(span.until)}."
     if span.last and not span.until and newest and (age := (span.today - newest).days) > 1:

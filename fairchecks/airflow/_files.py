@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairchecks.airflow._gate import Gate
@@ -75,12 +74,12 @@ class FairnessCheckOperator(Gate):
         """Judge the files."""
         return self._run(context, self._evaluate)
 
-    def _inputs(self) -> list[Path]:
+    def _tables(self) -> list[str | PathLike[str]]:
         from fairchecks.airflow._joins import entries
 
         joined = [entry.get("path") for entry in entries(self.join) if isinstance(entry, Mapping)]
         named = [path for each in (self.path, self.tallies, *joined) for path in _listed(each)]
-        return [*super()._inputs(), *(Path(p) for p in named if isinstance(p, str | PathLike))]
+        return [path for path in named if isinstance(path, str | PathLike) and path != ""]
 
     def _evaluate(self, suite: Suite) -> Any:
         from fairchecks.airflow._joins import with_joins

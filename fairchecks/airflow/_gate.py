@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
     from fairchecks import Report, Suite
+    from fairchecks._hosts import Inputs
     from fairchecks.airflow._reports import ReportFile
 
 
@@ -38,7 +39,7 @@ class Gate(BaseOperator):
     )
     ui_color = "#e3f1e8"
     # The reports that the suite itself compares with, once it is read.
-    _baselines: Sequence[str | None] = ()
+    _baselines: Sequence[str | None] | None = None
 
     def __init__(
         self,
@@ -96,12 +97,20 @@ class Gate(BaseOperator):
         """Give the folders in which Airflow looks for a DAG's own files."""
         return [Path(folder) for folder in (self.dag.folder, *(self.dag.template_searchpath or ()))]
 
-    def _inputs(self) -> list[Path]:
-        """List the files that the report must not replace."""
+    def _tables(self) -> list[str | PathLike[str]]:
+        """List the files, folders and globs of data that the task reads."""
+        return []
+
+    def _inputs(self) -> Inputs:
+        """Give what the task's own files must not replace."""
+        from fairchecks._hosts import Inputs
         from fairchecks.airflow._suites import locate
 
-        named = (self.suite, self.contract, self.baseline, *self._baselines)
-        return [path for source in named if (path := locate(source, self._folders()))]
+        folders, source = self._folders(), self.suite if self.contract is None else self.contract
+        own = [name for name in self._baselines or () if name]
+        reports = [path for name in (self.baseline, *own) if (path := locate(name, folders))]
+        suite = [locate(source, folders) or repr(source)]
+        return Inputs(self._tables(), [*reports, *own], suite, self._baselines is not None)
 
     def _prepare_file(self) -> ReportFile | None:
         from fairchecks.airflow._reports import ReportFile
@@ -117,8 +126,11 @@ class Gate(BaseOperator):
         from fairchecks.airflow._suites import read_contract, read_suite
 
         if self.contract is None:
-            return read_suite(self.suite, self._folders())
-        return read_contract(self.contract, self.contract_table, self._folders())
+            suite = read_suite(self.suite, self._folders())
+        else:
+            suite = read_contract(self.contract, self.contract_table, self._folders())
+        self._baselines = [check.to_dict().get("baseline") for check in suite.checks]
+        return suite
 
     def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> Any:
         """Judge the task's table, which is None if it has only tallies or a history."""
@@ -140,7 +152,6 @@ class Gate(BaseOperator):
         with no_retry_if_lasting():
             try:
                 suite = self._read_suite()
-                self._baselines = [check.to_dict().get("baseline") for check in suite.checks]
             finally:  # whether or not the suite loads, an earlier report must go
                 file = self._prepare_file()
             report = evaluate(suite)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 from fairchecks import Report, Result
-from fairchecks._hosts import BY_SUFFIX, tables
+from fairchecks._hosts import BY_SUFFIX, Inputs, local_path, remove_stale, tables
 from fairchecks._writing import write_whole
 from fairchecks.errors import SpecError
 
@@ -49,20 +48,19 @@ class ReportFile:
     path: Path
 
     @classmethod
-    def prepare(cls, target: object, inputs: Iterable[Path]) -> Self:
+    def prepare(cls, target: object, inputs: Inputs) -> Self:
         """Remove an earlier report, so that it cannot pass for this run's if this run stops."""
-        if "://" in str(target):
-            raise SpecError("report_path is a URL. Name a file on the worker or a mounted share.")
-        if not isinstance(target, str | PathLike) or Path(target).suffix.lower() not in BY_SUFFIX:
+        path = local_path(target, "report_path") if isinstance(target, str | PathLike) else None
+        if path is None or path.suffix.lower() not in BY_SUFFIX:
             raise SpecError(
                 f"report_path must end in one of {', '.join(BY_SUFFIX)}, which sets the format, "
                 f"but it is {str(target)!r}."
             )
-        path = Path(target)
-        if path.is_file():
-            if any(other.exists() and path.samefile(other) for other in inputs):
-                raise SpecError(f"report_path {path} is also an input. Choose another file.")
-            path.resolve().unlink(missing_ok=True)
+        if inputs.include(path):
+            raise SpecError(
+                f"report_path {path} is also an input, or lies among them. Choose another file."
+            )
+        remove_stale(path, inputs)
         return cls(path)
 
     def write(self, report: Report) -> None:

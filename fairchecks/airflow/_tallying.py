@@ -39,12 +39,13 @@ class Tallying(Gate):
     def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> str:
         """Give the file's path, or else the partition: what a check takes as tallies or until."""
         from fairchecks import History
+        from fairchecks._hosts import local_path
 
         target = self.tally_path
         if self.history is None:
-            if not isinstance(target, str | PathLike) or target == "" or "://" in str(target):
+            if not isinstance(target, str | PathLike) or target == "":
                 raise SpecError("tally_path must name a file on the worker or a mounted share.")
-            if any(_is_same(Path(target), other) for other in self._inputs()):
+            if self._inputs().include(local_path(target, "tally_path")):
                 raise SpecError(f"tally_path {target} is also an input. Choose another file.")
         tally = suite.tally(table, partition="" if self.partition is None else self.partition)
         self.log.info("Counted %d rows of the partition %r.", tally.rows, *tally.partitions)
@@ -54,7 +55,3 @@ class Tallying(Gate):
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         tally.save(target)
         return str(target)
-
-
-def _is_same(one: Path, other: Path) -> bool:
-    return one.exists() and other.exists() and one.samefile(other)

@@ -14,6 +14,7 @@ from fairchecks._tally.cells import as_text, bits_of
 from fairchecks._tally.expressions import PolarsOperations
 from fairchecks._tally.plan import Plan
 from fairchecks._text import quote, quote_all
+from fairchecks._values import is_null_word, normalize
 from fairchecks.errors import DataError
 
 
@@ -74,10 +75,14 @@ class Decider:
     def _spellings(self, at: int, texts: set[str | None]) -> dict[str | None, str | None]:
         """Give the known value of each text that is another spelling of one."""
         known = Groups(list({(g[at],) for g in self.cutoffs}), np.zeros(0, np.intp), self.exact)
-        blank = {text: None for text in texts if not text or text.isspace()}
-        others = texts - blank.keys() - {value for (value,) in known.ids}
-        found = {text: known.find((str(text),)) for text in others}
-        return blank | {text: group[0] for text, group in found.items() if group}
+        others = {text for text in texts - {value for (value,) in known.ids} if text is not None}
+        spelt: dict[str | None, str | None] = {}
+        for text in others:
+            if group := known.find((text,)):
+                spelt[text] = group[0]
+            elif not normalize(text) or is_null_word(text):
+                spelt[text] = None
+        return spelt
 
     def _cutoff(self, row: GroupId, spelt: list[dict[str | None, str | None]]) -> float:
         group = tuple(names.get(text, text) for names, text in zip(spelt, row, strict=True))

@@ -128,5 +128,4 @@ def _cross(
     rules: Sequence[Rule], table: Table, options: Sequence[str]
 ) -> tuple[tuple[str, ...], Groups]:
     columns = tuple(dict.fromkeys(c for o in options for rule in rules for c in getattr(rule, o)))
-    exact = any(rule.exact_groups for rule in rules)
-    return columns, read_groups("by", columns, exact, table.cells, [])
+    return columns, read_groups("by", columns, rules, table.cells, [])

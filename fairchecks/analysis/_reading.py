@@ -64,7 +64,8 @@ def _plan(own: Sequence[Rule], further: Sequence[Rule]) -> Plan:
     every = [*base.groupings, *more.groupings]
     added = [g for g in more.groupings if sum(other.covers(g) for other in every) == 1]
     columns = base.columns | {c: role for c, role in more.columns.items() if c not in base.columns}
-    return replace(base, groupings=(*base.groupings, *added), columns=columns)
+    named = base.named | more.named
+    return replace(base, groupings=(*base.groupings, *added), columns=columns, named=named)
 
 
 def serves(tally: Tally, rule: Rule) -> bool:

@@ -36,6 +36,7 @@ def reweigh(
     by: str | Sequence[str],
     label: str,
     positive: object = None,
+    negative: object = None,
     count: str | None = None,
     missing_values: Literal["error", "exclude"] = "error",
     exact_groups: bool = False,
@@ -51,6 +52,7 @@ def reweigh(
         by: The group column. A list means the intersection.
         label: The column of true outcomes.
         positive: The labels that count as positive. By default, each label is a class of its own.
+        negative: The labels that count as negative. Any other is then an error.
         count: A column that says how many people a row stands for. The weight is for each of them.
         missing_values: Whether a missing label is an `error`, or gets a null weight (`exclude`).
         exact_groups: Keep apart spellings that differ only in case, outer spaces or Unicode form.
@@ -73,7 +75,8 @@ def reweigh(
         raise DataError(f"The table already has a column {quote(name)}. Set name to another.")
     options: dict[str, Any] = {"by": by, "label": label, "count": count, "max_difference": 0}
     options |= {"missing_values": missing_values, "exact_groups": exact_groups}
-    options |= {"classes": "all"} if positive is None else {"positive": positive}
+    is_binary = positive is not None or negative is not None
+    options |= {"positive": positive, "negative": negative} if is_binary else {"classes": "all"}
     rule = resolve(Check("parity", metric="prevalence", **options), {})
     columns, weights = [*rule.by, label], _weights(rule, label, read(table, [rule]))
     look_up = partial(_look_up, weights)

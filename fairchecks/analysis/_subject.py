@@ -9,6 +9,7 @@ from typing import Any
 
 from fairchecks._spec.check import Check
 from fairchecks._spec.metrics import METRICS
+from fairchecks._spec.options import OUTCOME_VALUES
 from fairchecks._spec.resolve import resolve
 from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._suite import Suite
@@ -170,8 +171,8 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
 
 def _label(options: dict[str, Any]) -> Outcome | None:
     """Read the label that a check names and does not use."""
-    kept = {o: options[o] for o in ("by", "label", "positive", "positive_label") if o in options}
-    return resolve(Check("parity", metric="prevalence", max_difference=0, **kept), {}).label
+    kept = {o: options[o] for o in ("by", "label", "prediction", *OUTCOME_VALUES) if o in options}
+    return resolve(Check("parity", metric="prevalence", max_difference=0), kept).label
 
 
 def _named(suite: Suite, names: str | Iterable[str]) -> tuple[Rule, ...]:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from fairchecks._spec.rule import Rule
 from fairchecks._text import did_you_mean, quote
 from fairchecks.contracts._contract import Table, fault, mappings
 
-# datacontract-cli loads Parquet columns of these types as DECIMAL(18, 3), which rounds them.
-_ROUNDED = ("number", "numeric", "decimal")
+# datacontract-cli loads a column whose type holds one of these words as a decimal, which rounds it:
+# to three places, or to none if only a precision is given.
+_DECIMAL = re.compile("number|numeric|decimal")
+_WITH_SCALE = re.compile(r"[^(]*\(\s*[0-9]+\s*,\s*[0-9]+\s*\)")
 
 
 def text_columns(table: Table, rule: Rule, dialect: str) -> set[str]:
@@ -32,14 +35,23 @@ def text_columns(table: Table, rule: Rule, dialect: str) -> set[str]:
             raise fault(table.document, place, f"{subject} {_undeclared(column, declared)}")
         index, entry = declared[column]
         kind = str(entry.get("physicalType") or entry.get("logicalType")).strip().lower()
-        if dialect == "duckdb" and role in ("score", "weight") and kind in _ROUNDED:
+        if dialect == "duckdb" and role in ("score", "weight") and _is_rounded(kind, entry):
             raise fault(
                 table.document,
                 (*place, index),
                 f"{subject} is declared as {quote(kind)}, which datacontract-cli rounds to three "
-                "decimals. Give it 'physicalType: double', or a decimal type with its scale.",
+                "decimals or fewer. Give it 'physicalType: double', or a decimal type with its "
+                "scale.",
             )
     return {name for name, (_, entry) in declared.items() if entry.get("logicalType") == "string"}
+
+
+def _is_rounded(kind: str, entry: dict[str, Any]) -> bool:
+    options = entry.get("logicalTypeOptions")
+    given = {*options} if isinstance(options, dict) else set()
+    given |= {str(each.get("property")) for _, each in mappings(entry.get("customProperties"))}
+    has_scale = _WITH_SCALE.fullmatch(kind) or ("(" in kind and "scale" in given)
+    return bool(_DECIMAL.search(kind)) and not has_scale
 
 
 def _roles(rule: Rule) -> list[tuple[str, str]]:

@@ -28,6 +28,8 @@ _ANY_VALUE = {
     "cutoff",
     "positive",
     "positive_label",
+    "negative",
+    "negative_label",
     "count",
     "weight",
     "max_difference",
@@ -84,6 +86,8 @@ def _inexpressible(rule: Rule) -> Iterator[str]:
     for outcome in (rule.label, rule.decision):
         if outcome and _has_long_number(outcome.positive or ()):
             yield f"a number of over {_MOST_DIGITS} digits in {quote(outcome.positive_option)}"
+        if outcome and _has_long_number(outcome.negative or ()):
+            yield f"a number of over {_MOST_DIGITS} digits in {quote(outcome.negative_option)}"
 
 
 def _has_long_number(values: Sequence[str]) -> bool:

@@ -9,8 +9,9 @@ from enum import IntEnum
 from fairchecks._spec.metrics import EVERYONE, FN, FP, TN, TP, Cell, Metric
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._text import as_number
-from fairchecks.contracts._cells import NO, YES, Cells, add_cells, number_in, trimmed
-from fairchecks.contracts._steps import Steps, count_if, double, sum_if
+from fairchecks.contracts._cells import Cells, add_cells
+from fairchecks.contracts._outcomes import NO, YES
+from fairchecks.contracts._steps import Steps, count_if, double, number_in, sum_if, trimmed
 
 _WEIGHTED_SLACK = 1e-12
 
@@ -38,14 +39,18 @@ def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
     # A pass needs evidence: there are pairs, and every one of them is defined.
     is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
     wanted = [*rule.expected_groups, *([rule.reference] if rule.reference else [])]
-    absent = [f"{count_if(_is_group(steps, rule, cells.keys, g, texts))} <> 1" for g in wanted]
+    is_counted = f"{_sum(Cell)} > 0"
+    found = (f"{_is_group(steps, rule, cells.keys, g, texts)} AND {is_counted}" for g in wanted)
+    absent = [f"{count_if(condition)} <> 1" for condition in found]
+    named = _add_named(steps, rule, cells.keys, kept)
 
     # Each obstacle is a condition on the aggregates of a step.
     obstacles = [
         (Finding.UNREADABLE_OR_MISSING_VALUES, cells.fault, cells.step),
-        (Finding.UNDER_TWO_GROUPS, "COUNT(*) < 2", _add_named(steps, rule, cells.keys, kept)),
+        (Finding.UNDER_TWO_GROUPS, "COUNT(*) < 2", named),
         (Finding.ABSENT_GROUP, " OR ".join(absent), kept),
         (Finding.TOO_MUCH_EXCLUDED, _too_much_excluded(rule, groups), kept),
+        (Finding.UNDER_TWO_GROUPS, f"{count_if('mass > 0')} < 2", named),
         (Finding.GAP_TOO_WIDE, _too_wide(rule, is_sound), pairs),
         (Finding.CONSTANT_OUTCOME, _constant_outcome(rule), kept),
     ]
@@ -104,9 +109,16 @@ def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:
 
 def _add_named(steps: Steps, rule: Rule, keys: list[str], kept: str) -> str:
     """Add the groups with no missing value. Two spellings of one group do not make two."""
-    names = ", ".join(f"{key if rule.exact_groups else trimmed(key)} AS {key}" for key in keys)
+    names = ", ".join(key if rule.exact_groups else _group_key(key) for key in keys)
     known = " AND ".join(f"NOT {key} IS NULL" for key in keys)
-    return steps.add("named", f"SELECT DISTINCT {names} FROM {kept} WHERE {known}")
+    select = f"SELECT SUM({_sum(Cell)}) AS mass FROM {kept} WHERE {known} GROUP BY {names}"
+    return steps.add("named", select)
+
+
+def _group_key(key: str) -> str:
+    word = trimmed(key)
+    is_whole = f"REGEXP_LIKE({word}, '^(0|-?[1-9][0-9]*)[.]0+$')"
+    return f"CASE WHEN {is_whole} THEN RTRIM(RTRIM({word}, '0'), '.') ELSE {word} END"
 
 
 def _add_pairs(steps: Steps, rule: Rule, keys: list[str], kept: str, texts: Collection[str]) -> str:

@@ -30,19 +30,19 @@ def custom_rule_keys() -> list[str]:
     return [*parts["DataQuality"]["properties"], *parts["DataQualityCustom"]["properties"]]
 
 
-def check_standard(document: Document) -> None:
-    """Refuse a contract that the standard does not allow."""
-    validator = jsonschema.validators.validator_for(_schema())(_schema())
-    errors = list(validator.iter_errors(document.data))
+def check_edit(before: Document, after: Document) -> None:
+    """Refuse an edit that breaks the standard. What was wrong before is not its doing.
+
+    Only the newest schema is at hand, which refuses much that older versions allow.
+    """
+    known = set(map(_kind_of, _errors(before)))
+    errors = [error for error in _errors(after) if _kind_of(error) not in known]
     if not errors:
         return
     # One fault makes every mapping around it report unevaluated keys, so the deepest is the cause.
     error = max(errors, key=lambda e: (len(e.path), e.validator != "unevaluatedProperties"))
     place = tuple(error.path)
-    if "then" in error.schema_path and _is_untyped_property(error):
-        # Schema 3.2 takes a property with no type for one of every type, and asks for a map.
-        problem = "this property needs a logicalType"
-    elif error.validator in _ABOUT_KEYS:
+    if error.validator in _ABOUT_KEYS:
         problem = shorten(printable(error.message), 200)
     elif error.validator in ("enum", "type"):
         allowed = error.validator_value
@@ -50,15 +50,19 @@ def check_standard(document: Document) -> None:
         problem = f"the {'type' if error.validator == 'type' else 'value'} must be {wanted}"
     else:
         problem = f"the value breaks the schema's '{error.validator}'"
-    newer = ", or upgrade open-data-contract-standard" if place == ("apiVersion",) else ""
     raise fault(
-        document,
+        after,
         place,
-        f"The contract does not follow the Open Data Contract Standard: {problem}. "
-        f"Correct that first{newer}.",
+        f"The edited contract would not follow the Open Data Contract Standard: {problem}.",
     )
 
 
-def _is_untyped_property(error: Any) -> bool:
-    is_property = list(error.path)[-2:-1] == ["properties"] and isinstance(error.instance, dict)
-    return is_property and "logicalType" not in error.instance
+def _errors(document: Document) -> list[Any]:
+    return list(
+        jsonschema.validators.validator_for(_schema())(_schema()).iter_errors(document.data)
+    )
+
+
+def _kind_of(error: Any) -> object:
+    """Identify a fault apart from its place in a list, where rules come and go."""
+    return tuple(step for step in error.path if isinstance(step, str)), error.validator

@@ -8,6 +8,11 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
+from fairchecks._values import INVISIBLE
+
+_SPACES = "' ' || CHR(9) || CHR(10) || CHR(13) || CHR(160)"
+# A leading zero marks a code, except in a column that must hold numbers.
+_NUMBER = "^[-+]?((0|[1-9][0-9]*)([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$"
 _TABLE = "{object}"
 # datacontract-cli replaces {object} and ${VARIABLE} wherever they stand, even inside quotes.
 _SPELT_BY_CODE = re.compile(r"([{}\\\x00-\x1f\x7f])")
@@ -62,6 +67,23 @@ class Steps:
         for placeholder in list(tree.find_all(exp.Placeholder)):
             placeholder.replace(self._nodes[placeholder.name].copy())
         return tree.sql(dialect=self._dialect, unsupported_level=sqlglot.ErrorLevel.RAISE)
+
+
+def visible(steps: Steps, text: str) -> str:
+    """Remove the marks that files leave in text, and that nobody can see."""
+    for mark in INVISIBLE:
+        text = f"REPLACE({text}, {steps.text(mark)}, '')"
+    return text
+
+
+def trimmed(text: str) -> str:
+    """Remove the differences of letter case and outer spaces."""
+    return f"LOWER(TRIM({text}, {_SPACES}))"
+
+
+def number_in(text: str, pattern: str = _NUMBER) -> str:
+    """Read text as a number, or give null. A plain cast would stop the query."""
+    return f"CASE WHEN REGEXP_LIKE({text}, '{pattern}') THEN CAST({text} AS DOUBLE) END"
 
 
 def double(number: object) -> str:

@@ -14,11 +14,11 @@ from fairchecks._spec import yaml
 from fairchecks._suite import Suite
 from fairchecks._text import quote
 from fairchecks._writing import write_whole
-from fairchecks.contracts._contract import Table, choose_table, fault, read_contract
+from fairchecks.contracts._contract import Table, choose_table, fault, mappings, read_contract
 from fairchecks.contracts._export import has_tag, is_exported, sql_rules
 from fairchecks.contracts._load import read_suite
 from fairchecks.contracts._splice import LayoutError, Splicer
-from fairchecks.contracts._standard import check_standard
+from fairchecks.contracts._standard import check_edit
 from fairchecks.contracts._strays import ENGINE, refuse_strays
 from fairchecks.errors import SpecError
 
@@ -40,8 +40,8 @@ def write(suite: Suite, path: str | PathLike[str], *, table: str | None = None) 
         table: The `name` or `physicalName` of a table. Needed if the contract has several.
 
     Raises:
-        SpecError: If the result would not be a valid contract that runs the suite as it is. The
-            file is then unchanged.
+        SpecError: If the edit would break the contract, or it would not run the suite as it is.
+            The file is then unchanged.
     """
     if not isinstance(suite, Suite):
         raise SpecError(f"write takes a Suite and then a path, not a {type(suite).__name__} first.")
@@ -97,23 +97,17 @@ def revise(
     whole = before.decode(encoding)
     text = whole.removeprefix(_MARK)
     refuse_strays(table.document)
-    check_standard(_without_empty_quality(table))
+    if not isinstance(_rules(table), list) or len(mappings(_rules(table))) < len(_rules(table)):
+        raise fault(table.document, (*table.place, "quality"), "'quality' must be a list of rules.")
     original = table
     if suite is not None:
         text, table = _put_suite(text, table, suite)
     if sql or any(is_exported(rule) for _, rule in table.rules()):
         text, table = _put_sql(text, table, sql_rules(original, read_suite(table), dialect))
     read_suite(table)
-    check_standard(table.document)
+    check_edit(original.document, table.document)
     mark = _MARK if whole.startswith(_MARK) else ""
     return Revision(path, before, (mark + text).encode(encoding))
-
-
-def _without_empty_quality(table: Table) -> yaml.Document:
-    """A bare `quality:` is invalid, but is about to be filled."""
-    document = copy.copy(table.document)
-    document.data = _with_rules(table, _rules(table))
-    return document
 
 
 def _put_suite(text: str, table: Table, suite: Suite) -> tuple[str, Table]:

@@ -45,6 +45,8 @@ class FairnessExpectation(BatchExpectation):
     cutoff: Any = None
     positive: Any = None
     positive_label: Any = None
+    negative: Any = None
+    negative_label: Any = None
     count: Any = None
     weight: Any = None
     max_difference: Any = None

@@ -7,6 +7,7 @@ that it names, and no others. This module and `_datasource` use parts of GX that
 from __future__ import annotations
 
 import datetime as dt
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -110,6 +111,19 @@ def _to_pandas(table: pl.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return frame.set_axis(list(names), axis="columns")
 
 
+def _with_nan(frame: pd.DataFrame) -> pd.DataFrame:
+    """Give missing whole numbers as NaN. GX cannot compare columns that hold pandas' NA."""
+
+    def plain(column: pd.Series[Any]) -> pd.Series[Any]:
+        if not isinstance(column.array, pd.arrays.IntegerArray):
+            return column
+        is_exact = column.dropna().between(-(2**53), 2**53).all()
+        values = column.to_numpy(float if is_exact else object, na_value=math.nan)
+        return pd.Series(values, column.index, dtype=values.dtype)
+
+    return pd.DataFrame({name: plain(frame[name]) for name in frame.columns})
+
+
 class PolarsExecutionEngine(PandasExecutionEngine):
     """Runs every pandas metric, on as little of the table as it needs."""
 
@@ -175,6 +189,8 @@ class PolarsExecutionEngine(PandasExecutionEngine):
     ) -> pd.DataFrame:
         condition = condition_of(domain)
         frame = data.load(data.names if columns is None else columns, condition)
+        if domain.get("column_A") or domain.get("column_list"):
+            frame = _with_nan(frame)
         # A plain engine applies a pandas query and ignore_row_if, exactly as GX does.
         left = {} if is_pandas_query(condition) else {"row_condition": None}
         plain = PandasExecutionEngine(batch_data_dict={"rows": frame})

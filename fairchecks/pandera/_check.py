@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Unpack
 import pandera.api.checks
 from pandera.errors import SchemaDefinitionError
 
-from fairchecks import Check, Suite
+from fairchecks import Check, SpecError, Suite
 from fairchecks._hosts import Options, as_suite
 from fairchecks.pandera import _gate
 
@@ -72,6 +72,8 @@ class FairnessCheck(pandera.api.checks.Check, _gate.Gated):
 
 def _read(checks: tuple[Any, ...], options: dict[str, Any]) -> Suite:
     if not checks and "value" in options:  # how pandera's generated scripts pass what was saved
+        if others := sorted(options.keys() - {"value"}):
+            raise SpecError(f"value is a whole suite, so {others[0]} cannot go beside it.")
         return Suite.from_dict(options["value"])
     if not checks:
         is_check = "criterion" in options

@@ -101,5 +101,22 @@ def gather(
     by_case = [with_case(error, case, "") for error, cases in failures for case in cases]
     gathered = SchemaErrors(schema, joinable + by_check, table)
     gathered.failure_cases = SchemaErrors(schema, joinable + by_case, table).failure_cases
+    if isinstance(gathered.message, list):  # PySpark's backend leaves the summary to its caller
+        _summarize(gathered, [*others, *(failure.error for failure in failures)], table)
     gathered.schema_errors = others + [failure.error for failure in failures]
     return gathered
+
+
+def _summarize(gathered: SchemaErrors, errors: list[SchemaError], table: Any) -> None:
+    """Add errors to those that pandera keeps on a Spark frame, and make all of them the message."""
+    kept = getattr(getattr(table, "pandera", None), "errors", None) or {}
+    summary = {category: dict(reasons) for category, reasons in kept.items()}
+    for error in errors:
+        entry = {"schema": gathered.schema.name, "column": None, "check": error.check.name}
+        reasons = summary.setdefault("DATA", {})
+        name = error.reason_code.name
+        reasons[name] = [*reasons.get(name, ()), entry | {"error": str(error)}]
+    gathered.message, gathered.args = summary, (summary,)
+    gathered.error_counts = {r: len(each) for rs in summary.values() for r, each in rs.items()}
+    if hasattr(type(table), "pandera"):
+        table.pandera.errors = summary

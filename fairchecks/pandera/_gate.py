@@ -13,7 +13,7 @@ import copy
 import functools
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator, Mapping, Set
 from typing import Any
 
 import polars as pl
@@ -24,6 +24,7 @@ from pandera.api.polars.container import DataFrameSchema as PolarsSchema
 from pandera.config import ValidationDepth, get_config_context, get_config_global
 from pandera.errors import SchemaDefinitionError, SchemaError, SchemaErrors
 
+import fairchecks
 from fairchecks import Suite
 from fairchecks.pandera._failures import GateWarning, gather, judge
 
@@ -41,8 +42,9 @@ def install() -> None:
     """Wrap pandera's schema classes: those that are loaded, and those of any library to come."""
 
     def wrap(cls: type) -> None:
-        if cls.__module__.startswith("pandera.") and "validate" in vars(cls):
-            cls.validate = _wrapped(vars(cls)["validate"])  # type: ignore[attr-defined]
+        for name, wrapper in (("validate", _wrapped), ("strategy", _without_fairness)):
+            if cls.__module__.startswith("pandera.") and name in vars(cls):
+                setattr(cls, name, wrapper(vars(cls)[name]))
 
     def family(cls: type) -> set[type]:
         return {cls}.union(*map(family, cls.__subclasses__()))
@@ -78,13 +80,51 @@ class _RefusalError(SchemaDefinitionError):
 
 
 def _gated(schema: Any) -> dict[int, Any]:
-    checks = getattr(schema, "checks", None) or []
-    return {at: check for at, check in enumerate(checks) if isinstance(check, Gated)}
+    """Find a schema's fairness checks, and refuse any that pandera would pass over."""
+    checks = getattr(schema, "checks", None)
+    if isinstance(checks, Iterator):  # it would serve only the first table
+        checks = schema.checks = list(checks)
+    listed = checks if isinstance(checks, list | tuple) else [[checks]]
+    if any(_holds_fairness(each) for each in listed if not isinstance(each, Gated)):
+        raise _RefusalError(
+            "pandera would skip a fairness check that is in a nested list, or is a bare Check or "
+            "Suite of fairchecks. Write checks=[..., *fairchecks.pandera.checks(suite)]."
+        )
+    return {at: check for at, check in enumerate(listed) if isinstance(check, Gated)}
+
+
+def _holds_fairness(item: object) -> bool:
+    if isinstance(item, Gated | Suite | fairchecks.Check):
+        return True
+    if isinstance(item, Mapping):
+        return "criterion" in item or _holds_fairness(list(item.values()))
+    if isinstance(item, list | tuple | Set):
+        return any(map(_holds_fairness, item))
+    return isinstance(item, Check) and _holds_fairness(getattr(item, "_check_fn", None))
 
 
 def _parts(schema: Any) -> list[Any]:
-    columns = getattr(schema, "columns", None) if isinstance(schema, DataFrameSchema) else None
-    return list((columns or {}).values())
+    if not isinstance(schema, DataFrameSchema):
+        return []
+    return [*(schema.columns or {}).values(), *filter(None, [schema.index])]
+
+
+def _others(schema: Any, checks: Container[int]) -> Any:
+    """Give a schema without some of its checks."""
+    rest = copy.copy(schema)
+    rest.checks = [check for at, check in enumerate(schema.checks) if at not in checks]
+    return rest
+
+
+def _without_fairness(strategy: Callable[..., Any]) -> Callable[..., Any]:
+    """Examples are drawn row by row, so they can meet every check but one on the whole table."""
+
+    @functools.wraps(strategy)
+    def draw(schema: Any, /, *args: Any, **kwargs: Any) -> Any:
+        checks = _gated(schema)
+        return strategy(_others(schema, checks) if checks else schema, *args, **kwargs)
+
+    return draw
 
 
 def _wrapped(validate: Callable[..., Any]) -> Callable[..., Any]:
@@ -116,9 +156,8 @@ def _validate(
     schema: Any, checks: dict[int, Any], validate: Callable[[Any], Any], *, lazy: bool
 ) -> Any:
     __tracebackhide__ = True
-    rest = copy.copy(schema)
+    rest = _others(schema, checks)
     numbers = [at for at in range(len(schema.checks)) if at not in checks]
-    rest.checks = [schema.checks[at] for at in numbers]
     errors: list[SchemaError] = []
     try:
         table = validate(rest)
@@ -133,8 +172,10 @@ def _validate(
             raise
         table = error.data
     if setting := _switched_off():
-        message = f"The fairness checks were not run, because pandera has {setting}."
-        warnings.warn(message, GateWarning, stacklevel=3)
+        # pandera itself switches them off to make a blank frame, as for a field of pydantic.
+        if getattr(table, "shape", None) != (0, 0):
+            message = f"The fairness checks were not run, because pandera has {setting}."
+            warnings.warn(message, GateWarning, stacklevel=3)
         return table
     failures = judge(schema, checks, table)
     if failures and not lazy:

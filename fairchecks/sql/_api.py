@@ -10,7 +10,7 @@ from fairchecks._tally.plan import make_plan
 from fairchecks._tally.statements import Statements
 from fairchecks.errors import SpecError
 from fairchecks.sql._connections import dialect_of
-from fairchecks.sql._source import checked_dialect, checked_sql, from_clause
+from fairchecks.sql._source import checked_dialect, checked_sql, from_clause, stored_name
 from fairchecks.sql._table import DatabaseTable
 
 
@@ -67,7 +67,8 @@ def render(
     if plan.windows:
         raise SpecError("The SQL for scoring_rate depends on the median, so it cannot be printed.")
     statements = _statements(table, query, where, checked_dialect(dialect))
-    statements = statements.on({column: (column, "number") for column in plan.columns})
+    names = {column: stored_name(column, statements.dialect) for column in plan.columns}
+    statements = statements.on({column: (name, "number") for column, name in names.items()})
     return "\n\n".join(f"{statements.group_by(each, {})[0]};" for each in plan.groupings) + "\n"
 
 

@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from fairchecks._interrupts import interruptibly
-from fairchecks._tally.statements import Kind
 from fairchecks.errors import SpecError
 
 _DRIVERS = {
@@ -18,21 +17,10 @@ _DRIVERS = {
     "psycopg": "postgres",
     "psycopg2": "postgres",
     "pg8000": "postgres",
+    **dict.fromkeys(("pymysql", "MySQLdb", "mysql.connector", "mariadb"), "mysql"),
     "snowflake": "snowflake",
     "google.cloud.bigquery": "bigquery",
     "databricks": "databricks",
-}
-_POSTGRES_TYPES: dict[Kind, tuple[int, ...]] = {
-    "boolean": (16,),
-    "float32": (700,),
-    "text": (19, 25, 1042, 1043),
-    "other": (17, 114, 1082, 1083, 1114, 1184, 1186, 2950, 3802),
-}
-_SNOWFLAKE_TYPES: dict[Kind, tuple[int, ...]] = {"boolean": (13,), "text": (2,)}
-_NAMED_TYPES: dict[Kind, tuple[str, ...]] = {
-    "boolean": ("bool",),
-    "text": ("varchar", "enum", "string", "char", "text"),
-    "other": ("date", "time", "interval", "blob", "binary", "struct", "map", "uuid"),
 }
 
 
@@ -86,22 +74,3 @@ def fetch(cursor: Any, sql: str) -> list[tuple[Any, ...]]:
     cancel = getattr(connection, "interrupt", None) or getattr(connection, "cancel", None)
     rows = interruptibly(query, cancel)
     return [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
-
-
-def describe(cursor: Any, dialect: str) -> list[tuple[str, Kind]]:
-    """Give the name and kind of each column of the last result. An unknown type is cast."""
-    return [(column[0], _kind(column[1], dialect)) for column in cursor.description]
-
-
-def _kind(code: object, dialect: str) -> Kind:
-    if isinstance(code, int):
-        codes = {"snowflake": _SNOWFLAKE_TYPES, "postgres": _POSTGRES_TYPES}.get(dialect, {})
-        return next((kind for kind, listed in codes.items() if code in listed), "number")
-    name = str(code).lower()
-    if name.endswith("]"):
-        return "other"
-    if name == "float" and dialect in ("duckdb", "databricks", "spark"):
-        return "float32"
-    return next(
-        (kind for kind, starts in _NAMED_TYPES.items() if name.startswith(starts)), "number"
-    )

@@ -9,24 +9,36 @@ from typing import Any, NamedTuple
 from sqlglot import Dialect, exp
 
 from fairchecks._join.links import Link, assign, refuse_repeats, wanted, with_keys
+from fairchecks._tally.dialects import IN_CAPITALS, Kind, by_bytes
 from fairchecks._tally.parts import Match
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.statements import Kind, Statements
+from fairchecks._tally.statements import Statements
 from fairchecks._tally.tally import Tally
-from fairchecks.sql._connections import cursor_of, describe, fetch
+from fairchecks.sql._connections import cursor_of, fetch
 from fairchecks.sql._table import DatabaseTable
+from fairchecks.sql._types import describe
+
+# SQLite's columns have no type, and it would turn the text '01' into the number 1 to compare them.
+_SQLITE_TEXT = (
+    "CAST(CASE WHEN typeof({0}) = 'real' AND {0} = CAST({0} AS INTEGER) "
+    "THEN CAST({0} AS INTEGER) ELSE {0} END AS TEXT) COLLATE BINARY"
+)
 
 
 class _Column(NamedTuple):
+    """An expression. `text` is a key before it is made to compare by its bytes."""
+
     sql: str
     kind: Kind
+    text: str = ""
 
 
 class _Side(NamedTuple):
-    """A table as it stands after FROM, and its columns by the suite's names."""
+    """A table as it stands after FROM, and by the suite's names its columns and its keys."""
 
     sql: str
     columns: Mapping[str, _Column]
+    keys: Mapping[str, _Column]
 
 
 @dataclass(frozen=True)
@@ -47,7 +59,14 @@ def tally_joined(predictions: DatabaseTable, plan: Plan, links: Sequence[Link]) 
     with cursor_of(predictions._connection) as cursor:
         taken = assign(plan, links, [_names(cursor, table, every) for table in tables])
         sides = [
-            _side(cursor, table, replace(plan, columns=wanted(links, taken, at)), safe, f"t{at}")
+            _side(
+                cursor,
+                table,
+                replace(plan, columns=wanted(links, taken, at)),
+                safe,
+                f"t{at}",
+                links,
+            )
             for at, table in enumerate(tables)
         ]
         home = {name: sides[at] for at, names in enumerate(taken) for name in names}
@@ -55,14 +74,16 @@ def tally_joined(predictions: DatabaseTable, plan: Plan, links: Sequence[Link]) 
         rows = _count(cursor, f"SELECT COUNT(*) FROM {source}")
         for at, link in enumerate(links, 1):
             other = sides[at]
-            keys = [(home[key].columns[key], other.columns[key]) for key in link.keys]
+            keys = [(home[key].keys[key], other.keys[key]) for key in link.keys]
             left, right = zip(*(_compared(*pair, dialect) for pair in keys), strict=True)
             for place, table, own in [(0, source, left), (at, other.sql, right)][
                 link.many_to_one :
             ]:
                 refuse_repeats(place, link.keys, _repeats(cursor, table, own))
             equal = (f"{a.sql} = {b.sql}" for a, b in zip(left, right, strict=True))
-            on = " AND ".join([*equal, _is_known(right)])
+            # MySQL can index only the columns themselves, and would otherwise try every pair.
+            indexed = (f"{a.sql} = {b.sql}" for a, b in keys if dialect == "mysql")
+            on = " AND ".join([*indexed, *equal, _is_known(right)])
             used = (
                 f"SELECT DISTINCT {', '.join(f'{key.sql} AS k{n}' for n, key in enumerate(right))}"
             )
@@ -71,10 +92,10 @@ def tally_joined(predictions: DatabaseTable, plan: Plan, links: Sequence[Link]) 
             )
             spare = _count(cursor, f"SELECT COUNT(*) FROM {other.sql}") - _count(cursor, used)
             source += f" LEFT JOIN {other.sql} ON {on}"
-            ((total, matched),) = fetch(
-                cursor, f"SELECT COUNT(*), COUNT({right[0].sql}) FROM {source}"
-            )
-            # SQLite coerces text to numbers, and so matches '1' and '01' to the same row.
+            # With names, since a row that is a mapping would keep only one column called count.
+            counts = f"SELECT COUNT(*) AS total, COUNT({right[0].sql}) AS matched FROM {source}"
+            ((total, matched),) = fetch(cursor, counts)
+            # A database may round keys of two types alike, and so match a prediction twice.
             refuse_repeats(at, link.keys, total - rows)
             matches.append(Match(tuple(taken[at] or link.keys), rows, rows - matched, spare))
     columns = ", ".join(home[name].columns[name].sql for name in plan.columns)
@@ -92,38 +113,48 @@ def _names(cursor: Any, table: DatabaseTable, plan: Plan) -> list[str]:
     fetch(cursor, table._statements.probe())
     dialect = table._statements.dialect
     names = [name for name, _ in describe(cursor, dialect)]
-    if dialect in ("snowflake", "oracle"):
+    if dialect in IN_CAPITALS:
         names += [column for column in plan.columns if column.upper() in names]
     return names
 
 
 def _side(
-    cursor: Any, table: DatabaseTable, plan: Plan, safe: Mapping[str, str], alias: str
+    cursor: Any,
+    table: DatabaseTable,
+    plan: Plan,
+    safe: Mapping[str, str],
+    alias: str,
+    links: Sequence[Link],
 ) -> _Side:
     statements = table._described(cursor, plan)
     query = statements.project({safe[name]: name for name in plan.columns})
     columns = {
         c: _Column(f"{alias}.{safe[c]}", kind) for c, (_, kind) in statements.columns.items()
     }
-    return _Side(f"(\n{query}\n) AS {alias}", columns)
+    keys = {key: columns[key] for link in links for key in link.keys if key in columns}
+    if statements.dialect == "sqlite":
+        # The limit keeps the query apart, so that SQLite builds an index of the texts.
+        texts = (f"{_SQLITE_TEXT.format(safe[key])} AS {safe[key]}_text" for key in keys)
+        query = f"SELECT *, {', '.join(texts)} FROM (\n{query}\n) LIMIT -1 OFFSET 0"
+        keys = {key: _Column(f"{column.sql}_text", "text") for key, column in keys.items()}
+    return _Side(f"(\n{query}\n) AS {alias}", columns, keys)
 
 
 def _compared(one: _Column, other: _Column, dialect: str) -> tuple[_Column, ...]:
     """Compare as text if either is. A cast of text to a number could fail, and quote a key."""
-    if dialect == "sqlite":  # whose columns have no type, and may hold text
-        return one._replace(kind="text"), other._replace(kind="text")
     if "text" not in (one.kind, other.kind):
         return one, other
-    text = exp.DataType.build("text").sql(dialect)
-    return tuple(
-        each if each.kind == "text" else _Column(f"CAST({each.sql} AS {text})", "text")
+    texts = (
+        each.sql if each.kind == "text" else exp.cast(exp.Var(this=each.sql), "text").sql(dialect)
         for each in (one, other)
     )
+    return tuple(_Column(by_bytes(text, dialect), "text", text) for text in texts)
 
 
 def _is_known(keys: Sequence[_Column]) -> str:
     return " AND ".join(
-        f"TRIM({key.sql}) <> ''" if key.kind == "text" else f"{key.sql} IS NOT NULL" for key in keys
+        f"TRIM({key.text}) <> ''" if key.kind == "text" else f"{key.sql} IS NOT NULL"
+        for key in keys
     )
 
 

@@ -9,6 +9,7 @@ from sqlglot import TokenType, exp
 from sqlglot.dialects.dialect import Dialect, Dialects
 from sqlglot.errors import SqlglotError
 
+from fairchecks._tally.dialects import IN_CAPITALS
 from fairchecks._text import did_you_mean, quote
 from fairchecks.errors import SpecError
 
@@ -18,6 +19,7 @@ _OTHER_NAMES = {
     "mariadb": "mysql",
     "awsathena": "athena",
 }
+_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
 _PART = re.compile(r'"((?:[^"]|"")+)"(?:\.|$)|`([^`]+)`(?:\.|$)|([^.]+)(?:\.|$)')
 
 
@@ -54,6 +56,11 @@ def _identifier(quoted: str, ticked: str, bare: str, *, dialect: str) -> exp.Ide
             Dialect.get_or_raise(dialect).normalize_identifier(exp.to_identifier(name, False)).name
         )
     return exp.Identifier(this=name, quoted=True)
+
+
+def stored_name(column: str, dialect: str) -> str:
+    """Give a column's likely name where there is no database to ask: a plain word is folded."""
+    return column.upper() if dialect in IN_CAPITALS and _WORD.fullmatch(column) else column
 
 
 def checked_sql(option: str, text: str, dialect: str) -> str:

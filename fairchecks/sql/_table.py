@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
 
 from fairchecks._join.links import Link
 from fairchecks._tally import cells
+from fairchecks._tally.dialects import IN_CAPITALS
 from fairchecks._tally.engines import Deferred
 from fairchecks._tally.grouping import Grouping, Term
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.sources import find_columns
 from fairchecks._tally.statements import Statements
 from fairchecks._tally.tally import Tally
-from fairchecks.sql._connections import cursor_of, describe, fetch
+from fairchecks.sql._connections import cursor_of, fetch
+from fairchecks.sql._types import describe
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class DatabaseTable(Deferred):
     def _tally(self, plan: Plan) -> Tally:
         plan.refuse_rows()
         with cursor_of(self._connection) as cursor:
-            statements = self._described(cursor, plan)
+            statements = replace(self._described(cursor, plan), labels=plan.labels)
             return Tally({each: _count(cursor, statements, each) for each in plan.groupings})
 
     def _tally_joined(self, plan: Plan, links: Sequence[Link]) -> Tally:
@@ -51,7 +53,7 @@ class DatabaseTable(Deferred):
             names = [base if (base := re.sub(r":[0-9]+$", "", n)) in names else n for n in names]
         elif dialect == "duckdb":
             names = [row[0] for row in fetch(cursor, f"DESCRIBE {self._statements.source}")]
-        if dialect in ("snowflake", "oracle"):  # these store a name that was not quoted in capitals
+        if dialect in IN_CAPITALS:
             lacking = {column.upper(): column for column in plan.columns if column not in names}
             names = [lacking.get(name, name) for name in names]
         positions = find_columns(names, plan.columns)
@@ -85,4 +87,4 @@ def _key(column: str, values: list[Any], statements: Statements) -> pl.Series:
         values = [bool(value) if value in (0, 1) else value for value in values]
     if nested := next((v for v in values if isinstance(v, list | tuple | dict)), None):
         cells.refuse_type(column, type(nested).__name__, as_number=False)
-    return cells.spell([bytes(v) if isinstance(v, memoryview) else v for v in values])
+    return cells.spell([bytes(v) if isinstance(v, memoryview | bytearray) else v for v in values])

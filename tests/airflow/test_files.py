@@ -18,6 +18,8 @@ def fill(folder):
     groups = {f"large{n}": (5, 10) for n in range(3000)} | {f"small{n}": (1, 2) for n in range(900)}
     selections(**groups, **{"worst\0": (1, 10)}).write_parquet(folder / "many.parquet")
     (folder / "old").mkdir()
+    (folder / "baseline.json").write_text(FOUR_FIFTHS.evaluate(FAIR).render("json"))
+    FAIR.write_ndjson(folder / "old/table.json")
     for name in STALE:
         (folder / "old" / f"{name}.json").write_text('{"passed": true}')
 
@@ -143,6 +145,9 @@ def test_a_run_with_no_verdict_leaves_no_old_report(run, name):
 def test_a_report_never_replaces_an_input(run):
     assert json.loads((run.folder / "suite.json").read_text()) == FOUR_FIFTHS.to_dict()
     assert pl.read_parquet(run.folder / "unfair.parquet").height == 120
+    assert pl.read_ndjson(run.folder / "old/table.json").height == 120
+    assert json.loads((run.folder / "baseline.json").read_text())["passed"]
+    assert run.states["report_is_baseline"] == run.states["report_is_among_tables"] == "failed"
 
 
 def test_a_report_that_cannot_be_written_retries_unless_the_verdict_blocks(run):

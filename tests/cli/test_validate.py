@@ -227,6 +227,7 @@ def test_each_option_of_scan_is_a_flag_that_reaches_it(validate, monkeypatch):
     assert validate("t.csv")[0] == 0
     assert given == defaults
     values = ["csv", "s", "e", ";", "trust", 3, "comma", "number", "dmy", "?", "drop", True]
+    values += ["a,b", "backslash"]
     chosen = dict(zip(given, values, strict=True))
     validate(
         "t.csv",

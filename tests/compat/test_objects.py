@@ -51,7 +51,7 @@ def test_the_results_of_analysis():
     now = MADE["objects"]()
     for name in ("cutoffs", "feasibility", "frontier", "recommendation", "sweep"):
         assert str(load(name)) == str(now[name])
-    assert load("audit").to_polars().equals(now["audit"].to_polars())
+    assert str(load("audit")) == str(now["audit"])
     decide = load("cutoffs").expression()
     assert TABLE.select(decide).equals(TABLE.select(now["cutoffs"].expression()))
     assert isinstance(load("window"), fc.Tally)

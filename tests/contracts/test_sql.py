@@ -245,6 +245,10 @@ def test_the_allow_lists_name_only_what_exists():
         ({"name": "q"}, "'p' .* is not declared, and datacontract-cli sees only declared"),
         ({"name": "p", "physicalName": "p_raw"}, "is called 'p_raw' in the data"),
         ({"name": "p", "logicalType": "number"}, "rounds to three decimals"),
+        *(
+            ({"name": "p", "physicalType": kind}, "rounds to three decimals")
+            for kind in ("bignumeric", "BIGDECIMAL", "number(38)", "decimal128")
+        ),
     ],
 )
 def test_a_column_that_the_query_would_not_see_as_it_is_is_refused(tmp_path, column, message):

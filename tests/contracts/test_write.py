@@ -206,26 +206,39 @@ def test_a_list_that_two_tables_share_is_not_changed(path, table):
 
 
 @pytest.mark.parametrize(
-    ("others", "message"),
+    "others",
     [
-        ({"version": 1}, "the type must be 'string'"),
-        ({"owner": "x"}, "'owner' was unexpected"),
-        ({"servers": {"password": "secret"}}, "the type must be 'array'"),
-        ({"team": "secret"}, "does not follow"),
+        {"version": 1},
+        {"owner": "x"},
+        {"apiVersion": "v3.0.2", "team": [{"username": "risk", "role": "owner"}]},
+        {"apiVersion": "v3.0.2", "slaProperties": [{"property": "latency"}]},
     ],
 )
-def test_an_invalid_contract_is_not_written_or_quoted(tmp_path, others, message):
-    path = with_rules(tmp_path, **others)
+def test_what_the_newest_schema_already_disliked_does_not_stop_an_edit(tmp_path, others):
+    untyped = {"name": "g", "physicalType": "varchar"}
+    old_rule = {"rule": "nullCheck", "dimension": "fairness"}
+    path = save(tmp_path, {"name": "t", "properties": [untyped], "quality": [old_rule]}, **others)
+    before = yaml.load_file(path).data
+    contracts.write(FOUR_FIFTHS, path)
+    after = yaml.load_file(path).data
+    assert after["schema"][0]["quality"].pop()["implementation"] == FOUR_FIFTHS.to_dict()
+    assert after == before
+
+
+def test_an_edit_that_would_break_the_standard_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr("fairchecks.contracts._write._SUITE_TAG", 7)  # tags must be text
+    path = with_rules(tmp_path, servers={"password": "secret"})
     before = read(path)
-    with pytest.raises(fc.SpecError, match=message) as caught:
+    with pytest.raises(fc.SpecError, match="would not follow.*must be 'string'") as caught:
         contracts.write(FOUR_FIFTHS, path)
     assert "secret" not in str(caught.value).replace(str(path), "")
     assert read(path) == before
 
 
-def test_a_rule_that_the_pydantic_model_accepts_is_still_refused(tmp_path):
-    with pytest.raises(fc.SpecError, match="the value must be 'accuracy'"):
-        contracts.write(TWO, with_rules(tmp_path, {"type": "text", "dimension": "fairness"}))
+@pytest.mark.parametrize("quality", ["none", {"type": "sql"}, ["text"]])
+def test_rules_that_are_no_list_of_rules_are_refused(tmp_path, quality):
+    with pytest.raises(fc.SpecError, match="list"):
+        contracts.write(FOUR_FIFTHS, save(tmp_path, {"name": "t", "quality": quality}))
 
 
 def test_the_sample_contract_follows_the_standard():

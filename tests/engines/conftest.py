@@ -30,14 +30,21 @@ def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
+def ticked(name):
+    return "`" + name.replace("`", "``") + "`"
+
+
 def store(connection, table, name, marker):
     """Create a table through a DB-API connection."""
     is_sqlite = isinstance(connection, sqlite3.Connection)
+    is_mysql = type(connection).__module__.startswith("pymysql")
+    types = POSTGRES_TYPES | ({pl.Float32: "float"} if is_mysql else {})
+    quote = ticked if is_mysql else quoted
     kinds = [
-        "" if is_sqlite and t != pl.Boolean else POSTGRES_TYPES.get(t.base_type(), "text")
+        "" if is_sqlite and t != pl.Boolean else types.get(t.base_type(), "text")
         for t in table.dtypes
     ]
-    columns = ", ".join(f"{quoted(c)} {kind}" for c, kind in zip(table.columns, kinds, strict=True))
+    columns = ", ".join(f"{quote(c)} {kind}" for c, kind in zip(table.columns, kinds, strict=True))
     if is_sqlite:  # which has neither 32-bit floats nor dates
         table = table.with_columns(
             pl.col(pl.Float32).cast(pl.String).cast(pl.Float64), pl.col(pl.Date).cast(pl.String)
@@ -47,8 +54,8 @@ def store(connection, table, name, marker):
         for row in table.rows()
     ]
     with contextlib.closing(connection.cursor()) as cursor:
-        cursor.execute(f"CREATE TABLE {quoted(name)} ({columns})")
-        target = quoted(name) if is_sqlite else quoted(name).replace("%", "%%")
+        cursor.execute(f"CREATE TABLE {quote(name)} ({columns})")
+        target = quote(name) if is_sqlite else quote(name).replace("%", "%%")
         cursor.executemany(
             f"INSERT INTO {target} VALUES ({', '.join([marker] * table.width)})", rows
         )

@@ -98,7 +98,7 @@ def test_printed_sql_runs_and_gives_the_counts(database):
 def test_sql_for_warehouses_parses_and_keeps_odd_names_as_names(dialect):
     queries = sqlglot.parse(sql.render(ADDITIVE, dialect=dialect, table="db.loans"), read=dialect)
     columns = {c.name for query in queries for c in query.find_all(sqlglot.exp.Column) if c.table}
-    assert {"text", "s32", "w"} < columns
+    assert set(map(str.upper if dialect == "snowflake" else str, ["text", "s32", "w"])) < columns
     assert any('b "c" `d`' in name for name in columns)
     tables = {
         table.name.lower() for query in queries for table in query.find_all(sqlglot.exp.Table)

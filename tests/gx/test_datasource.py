@@ -84,3 +84,27 @@ def test_built_ins_see_dates_as_dates_and_large_whole_numbers_exactly():
     )
     results = fairchecks.gx.evaluate(table, suite).results
     assert [result.success for result in results] == [False, True, False, True, True]
+
+
+@pytest.mark.parametrize("offset", [0, 2**60])
+@pytest.mark.parametrize(
+    ("expectation", "unexpected"),
+    [
+        (gxe.ExpectColumnPairValuesToBeEqual(column_A="a", column_B="b"), 2),
+        (gxe.ExpectColumnPairValuesAToBeGreaterThanB(column_A="a", column_B="b"), 3),
+        (gxe.ExpectSelectColumnValuesToBeUniqueWithinRecord(column_list=["a", "b"]), 2),
+        (gxe.ExpectCompoundColumnsToBeUnique(column_list=["a", "b"]), 0),
+    ],
+)
+def test_whole_numbers_with_a_null_are_compared_across_columns(expectation, unexpected, offset):
+    table = pl.DataFrame({"a": [1, 2, None, 5], "b": [1, 2, 3, 4]}) + offset
+    suite = gx.ExpectationSuite(name="pairs", expectations=[expectation.copy()])
+    (result,) = fairchecks.gx.evaluate(table, suite).results
+    assert result.result["unexpected_count"] == unexpected
+
+
+def test_whole_numbers_with_a_null_are_summed_across_columns():
+    table = pl.DataFrame({"a": [1, None, 2], "b": [2, 3, 2]})
+    sums = gxe.ExpectMulticolumnSumToEqual(column_list=["a", "b"], sum_total=3)
+    suite = gx.ExpectationSuite(name="sums", expectations=[sums])
+    assert fairchecks.gx.evaluate(table, suite).results[0].result["unexpected_count"] == 1

@@ -103,3 +103,43 @@ def test_where_the_wrapper_has_no_hold_the_user_gets_an_error(monkeypatch):
         checks(FOUR_FIFTHS)
     with pytest.raises(SchemaDefinitionError, match="not supported"):
         GATED.validate(UNFAIR)
+
+
+BARE = FOUR_FIFTHS.checks[0]
+WRAPPED = checks(FOUR_FIFTHS)
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        [pa.Check(lambda _: True), WRAPPED],
+        [[tuple(WRAPPED)]],
+        {"fair": WRAPPED[0]},
+        [BARE],
+        BARE,
+        [FOUR_FIFTHS],
+        FOUR_FIFTHS,
+        FOUR_FIFTHS.checks,
+        [BARE.to_dict()],
+        [pa.Check(FOUR_FIFTHS, name="fair")],
+    ],
+)
+def test_a_check_that_pandera_would_pass_over_is_refused(checks):
+    with pytest.raises(SchemaDefinitionError, match="would skip a fairness check"):
+        pa.DataFrameSchema(checks=checks).validate(UNFAIR.lazy())
+
+
+def test_a_generator_of_checks_serves_every_table():
+    schema = pa.DataFrameSchema(checks=(check for check in WRAPPED))
+    for _ in range(2):
+        with pytest.raises(SchemaError, match="30.0%"):
+            schema.validate(UNFAIR.lazy())
+
+
+def test_a_bare_check_is_refused_though_the_integration_was_never_imported():
+    script = """
+import pandera.polars as pa, polars as pl, fairchecks as fc
+check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.8)
+pa.DataFrameSchema(checks=[check]).validate(pl.LazyFrame({"g": ["a", "b"], "p": [0, 1]}))
+"""
+    assert "would skip a fairness check" in python("-c", script).stderr

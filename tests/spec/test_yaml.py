@@ -153,3 +153,25 @@ def test_the_schema_refuses_what_the_loader_refuses(change):
         jsonschema.validate(data, suite_schema())
     with pytest.raises(fc.SpecError):
         fc.Suite.from_dict(data)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "by: [" + "a, " * 30_000 + "]\n",
+        "by:\n" + "- a\n" * 30_000,
+        "a: &a [" + "x, " * 5_000 + "]\nby: [*a, *a, *a, *a]\n# " + "x" * 50_000,
+    ],
+    ids=["flow", "block", "aliases"],
+)
+def test_a_long_text_over_the_limit_is_refused_before_the_slow_parser_starts(text, monkeypatch):
+    monkeypatch.setenv("FAIRCHECKS_MAX_DOCUMENT_VALUES", "20000")
+    monkeypatch.delattr("fairchecks._spec.yaml._compose")
+    with pytest.raises(fc.SpecError, match=r"line \d+.*over 20,000 values"):
+        fc.Suite.from_yaml(text)
+
+
+def test_a_long_text_at_the_limit_is_read(monkeypatch):
+    monkeypatch.setenv("FAIRCHECKS_MAX_DOCUMENT_VALUES", "8")
+    check = "{criterion: demographic_parity, by: g, prediction: p, min_ratio: 0.8}"
+    assert fc.Suite.from_yaml(f"name: {'a, ' * 20_000}b\nchecks: [{check}]\n").checks

@@ -15,7 +15,8 @@ from fairchecks._tally.grouping import Key
 
 def measure(rule: Rule, population: Population) -> Measured:
     """Give each group's binned calibration error, and its reliability table."""
-    table, (at, group, groups) = population.table, population.members
+    table, members = population.table, population.members
+    at, group, groups = members.cells, members.group, members.groups
     bin_of = table.cells.numbers(Key(rule.numbers["score"], "bins", rule.bins))[at].astype(np.intp)
     slots, slot_of = np.unique(group * rule.bins + bin_of, return_inverse=True)
     in_slots, positive = Members(at, slot_of, len(slots)), table.outcomes["label"][at] == 1

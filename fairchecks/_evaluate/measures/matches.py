@@ -8,45 +8,36 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from fairchecks._evaluate.contrasts import Measured, Obstacle, against_own
-from fairchecks._evaluate.measures import features, means
+from fairchecks._evaluate.features import read_feature
+from fairchecks._evaluate.measures import means
+from fairchecks._evaluate.measures.neighbours import (
+    CATEGORY_APART,
+    NEIGHBOURS,
+    SAMPLE,
+    Crowd,
+    Index,
+    Matches,
+)
 from fairchecks._evaluate.measures.strata import LEAST_RETAINED
 from fairchecks._evaluate.population import Population
 from fairchecks._report.words import figure, group_name, percent
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Estimates, Floats, Indices, divide
 
-_NEIGHBOURS = 5
 # A tree slows down as dimensions grow, so beyond these only a sample of each group is matched.
-_FAST_DIMENSIONS, _SAMPLE = 8, 2000
+_FAST_DIMENSIONS = 8
 # A match within this many standard deviations in each feature is always close enough.
 _CLOSE = 0.25
-_CATEGORY_APART = 1e6
+# A group with a smaller share of the points is matched in the one tree of everyone. So there are
+# never more than this many trees, however many groups there are.
+_MOST_TREES = 32
 _QUALITY = ("matched_share", "mean_distance", "adjustment", "disagreement")
-
-
-class _Crowd(NamedTuple):
-    """People at distinct points. `sums` has the rows that `means.of_sums` takes."""
-
-    points: Floats
-    sums: Floats
-
-
-class _Index:
-    def __init__(self, points: Floats) -> None:
-        from scipy.spatial import KDTree  # SciPy is slow to import
-
-        self._tree = KDTree(points)
-
-    def nearest(self, points: Floats, most: int) -> tuple[Floats, Indices]:
-        """Give the distances and the positions of each point's nearest neighbours."""
-        ranks = list(range(1, min(most, self._tree.n) + 1))
-        distances, positions = self._tree.query(points, ranks, workers=-1)
-        return np.asarray(distances), np.asarray(positions)
 
 
 def measure(rule: Rule, population: Population) -> Measured:
@@ -55,23 +46,29 @@ def measure(rule: Rule, population: Population) -> Measured:
     points, point_of, dimensions = _points(rule, population)
     sums, centre = _cell_sums(rule, population)
     rng = np.random.default_rng(0)
+    counted = np.flatnonzero(sums[:, 1] > 0)
+    counted = counted[np.argsort(members.group[counted], kind="stable")]
+    ends = np.bincount(members.group[counted], minlength=members.groups).cumsum()
 
-    def crowd(cells: Indices) -> _Crowd:
+    def crowd(cells: Indices) -> Crowd:
         used, slot = np.unique(point_of[cells], return_inverse=True)
         totals = [np.bincount(slot, column, len(used)) for column in sums[cells].T]
-        return _Crowd(points[used], np.column_stack(totals))
+        return Crowd(points[used], np.column_stack(totals), used)
 
+    everyone = cache(lambda: Index(crowd(counted)))
     sides, rows = np.zeros((2, members.groups, sums.shape[1])), []
-    counted = sums[:, 1] > 0
-    for at, group in enumerate(population.ids):
-        own, others = (
-            crowd(np.flatnonzero(counted & side))
-            for side in (members.group == at, members.group != at)
-        )
+    for at, (group, cells) in enumerate(zip(population.ids, np.split(counted, ends), strict=False)):
         quality: dict[str, Any] = dict.fromkeys(_QUALITY, math.nan)
-        if len(own.points) and len(others.points):
-            own = _sample(own, rng) if dimensions > _FAST_DIMENSIONS else own
-            sides[0, at], sides[1, at], quality = _match(own, others, dimensions, rng)
+        if 0 < len(cells) < len(counted):
+            whole = crowd(cells)
+            own = whole.sample(rng) if dimensions > _FAST_DIMENSIONS else whole
+            matches = None
+            if members.groups > _MOST_TREES and len(cells) * _MOST_TREES < len(counted):
+                matches = everyone().matches_outside(own.points, whole)
+            if matches is None:
+                others = Index(crowd(counted[members.group[counted] != at]))
+                matches = others.matches(own.points, rng)
+            sides[0, at], sides[1, at], quality = _match(own, matches, dimensions)
         rows.append({"group": dict(zip(rule.by, group, strict=True)), **quality})
     found = _estimates(rule, sides.reshape(-1, sums.shape[1]), centre)
     # A linear fit is not the truth, so the bounds allow for half of its adjustment being wrong.
@@ -98,10 +95,10 @@ def measure(rule: Rule, population: Population) -> Measured:
     if dimensions > _FAST_DIMENSIONS:
         measured.notes.append(
             f"With over {_FAST_DIMENSIONS} numeric features, a seeded sample of at most "
-            f"{_SAMPLE:,} points in each group was matched."
+            f"{SAMPLE:,} points in each group was matched."
         )
-    if rule.decision and sums[counted, 0].sum() > _NEIGHBOURS:
-        _add_consistency(measured, crowd(np.flatnonzero(counted)), rng)
+    if rule.decision and sums[counted, 0].sum() > NEIGHBOURS:
+        _add_consistency(measured, everyone(), rng)
     return measured
 
 
@@ -110,9 +107,10 @@ def _points(rule: Rule, population: Population) -> tuple[Floats, Indices, int]:
     table, at = population.table, population.members.cells
     people, columns, dimensions = table.cells.people[at], [], 0
     for name in rule.features if len(at) else ():
-        values = features.numbers(table, name, at)
+        feature = read_feature(table.cells, name)
+        values = feature.numbers(at)
         if values is None:
-            columns.append(features.levels(table, name, at) * _CATEGORY_APART)
+            columns.append(feature.levels(at) * CATEGORY_APART)
             continue
         # Numeric features come first.
         columns.insert(dimensions, _scaled(values, people))
@@ -161,22 +159,11 @@ def _estimates(rule: Rule, sums: Floats, centre: float) -> Estimates:
     return Estimates.of_shares(np.column_stack(shares), weighted=True)
 
 
-def _sample(crowd: _Crowd, rng: np.random.Generator) -> _Crowd:
-    kept = np.sort(rng.permutation(len(crowd.points))[:_SAMPLE])
-    return _Crowd(crowd.points[kept], crowd.sums[kept])
-
-
-def _match(
-    own: _Crowd, others: _Crowd, dimensions: int, rng: np.random.Generator
-) -> tuple[Floats, Floats, dict[str, Any]]:
+def _match(own: Crowd, matches: Matches, dimensions: int) -> tuple[Floats, Floats, dict[str, Any]]:
     """Give the sums of those who have a close match, the sums of the matches, and their quality."""
-    tree = _Index(others.points)
-    distance, nearest = tree.nearest(own.points, _NEIGHBOURS)
+    others, distance, nearest, spacing = matches
     # Close is at most twice as far as the others nearly always are from each other.
-    probe = _sample(others, rng)
-    gaps = np.where(probe.sums[:, 0] > 1, 0.0, tree.nearest(probe.points, 2)[0][:, -1])
-    gaps = np.where(gaps < _CATEGORY_APART, gaps, 0.0)
-    close = distance[:, 0] <= max(_CLOSE * math.sqrt(dimensions), 2 * np.quantile(gaps, 0.95))
+    close = distance[:, 0] <= max(_CLOSE * math.sqrt(dimensions), 2 * spacing)
     # A person's weight is shared among all who are equally near.
     tied = (distance <= distance[:, :1] * (1 + 1e-9) + 1e-12) & close[:, np.newaxis]
     pull = others.sums[nearest, 1] * tied
@@ -221,20 +208,21 @@ def _adjustment(offsets: Floats, outcomes: Floats, weight: Floats) -> float:
     return float(-lean @ slopes)
 
 
-def _add_consistency(measured: Measured, everyone: _Crowd, rng: np.random.Generator) -> None:
+def _add_consistency(measured: Measured, index: Index, rng: np.random.Generator) -> None:
     """Add how often people get the decision of their nearest neighbours, of any group."""
-    probe, tree = _sample(everyone, rng), _Index(everyone.points)
-    _, nearest = tree.nearest(probe.points, _NEIGHBOURS + 1)
+    everyone = index.crowd
+    probe = everyone.sample(rng)
+    _, nearest = index.nearest(probe.points, NEIGHBOURS + 1)
     (people, mass, hits), near = probe.sums[:, :3].T, everyone.sums[nearest]
     # Take points until they hold enough neighbours, and leave the person out of their own point.
-    taken = np.cumsum(near[..., 0], axis=1) - near[..., 0] <= _NEIGHBOURS
+    taken = np.cumsum(near[..., 0], axis=1) - near[..., 0] <= NEIGHBOURS
     around, around_hits = ((near[..., column] * taken).sum(axis=1) for column in (1, 2))
     one = mass / people
     agree = hits * (around_hits - one) + (mass - hits) * (around - around_hits - one)
     consistency = float(
         np.nan_to_num(divide(agree, around - one), posinf=0, neginf=0).sum() / mass.sum()
     )
-    measured.details["consistency"] = [{"neighbours": _NEIGHBOURS, "consistency": consistency}]
+    measured.details["consistency"] = [{"neighbours": NEIGHBOURS, "consistency": consistency}]
     measured.notes.append(
         f"Neighbour consistency is {consistency:.3f}. It decides nothing, since it barely moves "
         "when a small group is treated badly."

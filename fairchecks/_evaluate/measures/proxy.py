@@ -9,18 +9,21 @@ that it has not seen.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._evaluate.contrasts import Measured, against_own
-from fairchecks._evaluate.measures import features
+from fairchecks._evaluate.contrasts import Measured, Obstacle, against_own
+from fairchecks._evaluate.features import read_feature
+from fairchecks._evaluate.measures.classifiers import LEAST_SAMPLE, Splits, crossed
+from fairchecks._evaluate.measures.shares import with_rest
 from fairchecks._evaluate.population import Population
 from fairchecks._report.words import figure, group_name
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.arms import Estimates, Flags, Floats, Indices, divide
+from fairchecks._stats.arms import Estimates, Floats, Indices, divide
 from fairchecks._text import quote_all
 
 _FINE, _COARSE = 32, 6
@@ -28,6 +31,12 @@ _MOST_PAIRED = 40
 _MOST_LISTED = 20
 # A guess from more features must beat a simpler one by this much to be chosen.
 _MARGIN = 0.01
+_ROUNDING = 1e-12
+# Two standard errors of a share in the smallest sample, at most.
+_SAMPLING_ERROR = 1 / math.sqrt(LEAST_SAMPLE)
+# Each of the two folds has these splits: two that choose a guess within the half that learns, and
+# one that measures it on the other half, by weights and by their squares.
+_CHOOSING, _MEASURING, _SQUARES = slice(0, 2), 2, 3
 
 
 class _Guess(NamedTuple):
@@ -36,92 +45,115 @@ class _Guess(NamedTuple):
     features: tuple[str, ...]
     codings: tuple[Indices, ...]
 
-    def flags(self, inside: Floats, outside: Floats) -> Flags:
-        """Learn from the weights of a group and of the others, and guess for every cell."""
-        evidence = np.zeros(len(inside))
-        if not (inside.any() and outside.any()):
-            return evidence > 0
-        smoothing = 1 / np.count_nonzero(inside)
-        for codes in self.codings:
-            own, other = (np.bincount(codes, side) / side.sum() for side in (inside, outside))
-            evidence += np.log((own + smoothing) / (other + smoothing))[codes]
-        return evidence > 1e-9
 
-    def score(self, inside: Floats, outside: Floats, train: Floats, test: Floats) -> float:
-        """Learn from one part of each cell, and give the strength on another."""
-        flags = self.flags(inside * train, outside * train)
-        found, mistaken = (divide((side * test) @ flags, side @ test) for side in (inside, outside))
-        return float(np.nan_to_num(found - mistaken))
+class _People(NamedTuple):
+    """One entry for each group and combination of features. `cells` has a cell of each."""
+
+    cells: Indices
+    group: Indices
+    people: Floats
+    weight: Floats
+    squares: Floats
 
 
-class _Fold(NamedTuple):
-    """The parts of each cell: the half that learns, that half's two halves, and the other half."""
+def _people(rule: Rule, population: Population) -> _People:
+    """Merge and sort the cells by what they mean, so that no spelling can move the seeded draw."""
+    cells, at, group = population.table.cells, population.members.cells, population.members.group
+    keys = {name: read_feature(cells, name).levels(at) for name in rule.features}
+    for place, name in enumerate(rule.by):
+        values = np.array([id_[place] or "" for id_ in population.ids], dtype=object)
+        keys[name] = np.unique(values, return_inverse=True)[1][group]
+    combined = crossed([keys[name] for name in sorted(keys)]) if len(at) else at
+    _, example, entry = np.unique(combined, return_index=True, return_inverse=True)
+    masses = cells.people, cells.weight, cells.squared_weight
+    people, weight, squares = (np.bincount(entry, m[at]).astype(np.float64) for m in masses)
+    return _People(at[example], group[example], people, weight, squares)
 
-    learn: Floats
-    first: Floats
-    second: Floats
-    test: Floats
 
-
-def _folds(people: Floats) -> list[_Fold]:
-    rng, everyone = np.random.default_rng(0), people.astype(np.int64)
+def _splits(found: _People, groups: int) -> Splits:
+    rng, everyone = np.random.default_rng(0), found.people.astype(np.int64)
     half = rng.binomial(everyone, 0.5)
-    folds = []
+    weight, squares = found.weight / found.people, found.squares / found.people
+    train, test = [], []
     for learn in (half, everyone - half):
-        first = rng.binomial(learn, 0.5)
-        folds.append(
-            _Fold(*(part / people for part in (learn, first, learn - first, everyone - learn)))
-        )
-    return folds
+        first, held_out = rng.binomial(learn, 0.5), everyone - learn
+        train += [weight * part for part in (first, learn - first, learn, learn)]
+        test += [weight * (learn - first), weight * first, weight * held_out, squares * held_out]
+    return Splits(found.group, groups, np.array(train), np.array(test))
 
 
 def measure(rule: Rule, population: Population) -> Measured:
     """Give each group's strength by the best guess, and the strength of every guess."""
-    cells, (at, group, groups) = population.table.cells, population.members
-    people, weight, squares = cells.people[at], cells.weight[at], cells.squared_weight[at]
-    tasks = list(itertools.product(range(groups), _folds(people)))
-    merits, chosen = np.full(len(tasks), -np.inf), [_Guess((), ())] * len(tasks)
+    found, groups = _people(rule, population), population.members.groups
+    splits = _splits(found, groups)
+    # By side, group, fold and split.
+    tested = splits.tested.reshape(2, groups, 2, 4)
+    flagged, merits = np.zeros_like(tested), np.full((groups, 2), -np.inf)
+    chosen = np.zeros((groups, 2), np.intp)
+    tried: list[tuple[str, ...]] = []
     listed: dict[tuple[str, ...], tuple[float, int]] = {}
-    best = np.zeros(groups)
-    for guess in _guesses(rule, population):
-        held_out = np.zeros(len(tasks))
-        for task, (own, (learn, first, second, test)) in enumerate(tasks):
-            split = weight * (group == own), weight * (group != own)
-            merit = (guess.score(*split, first, second) + guess.score(*split, second, first)) / 2
-            if merit > merits[task] + _MARGIN * (len(guess.features) > 1):
-                merits[task], chosen[task] = merit, guess
-            held_out[task] = guess.score(*split, learn, test)
-        strengths = held_out.reshape(-1, 2).mean(axis=1)
+    best, is_sampled = np.zeros(groups), np.zeros((groups, 2), np.bool_)
+    for features, (codes, *others) in _guesses(rule, population, found):
+        flags = splits.by_naive_bayes([codes, *others]) if others else splits.by_lookup(codes)
+        flags = flags.reshape(tested.shape)
+        scores = np.nan_to_num(np.subtract(*divide(flags, tested)))
+        merit, held_out = scores[..., _CHOOSING].mean(axis=-1), scores[..., _MEASURING]
+        wins = merit > merits + _MARGIN * (len(features) > 1) + _ROUNDING
+        merits[wins], chosen[wins], flagged[:, wins] = merit[wins], len(tried), flags[:, wins]
+        is_sampled = np.where(wins, bool(others) & splits.is_sampled[:, np.newaxis], is_sampled)
+        tried.append(features)
         # A guess that is reliably wrong reveals the group too.
-        best = np.maximum(best, abs(held_out).reshape(-1, 2).mean(axis=1))
-        found = float(strengths.max()), int(strengths.argmax())
-        listed[guess.features] = max(listed.get(guess.features, found), found)
-    sums = np.zeros((2, groups, 5))
-    for guess, (own, fold) in zip(chosen, tasks, strict=True):
-        flags = guess.flags(*(weight * fold.learn * side for side in (group == own, group != own)))
-        parts = np.array([*(m * f for m in (weight, squares) for f in (flags, ~flags)), people])
-        sums[:, own] += [parts @ (fold.test * side) for side in (group == own, group != own)]
-    rates = sums.reshape(-1, 5)
-    sides = Estimates.of_shares(rates if rule.weight else rates.round(), weighted=bool(rule.weight))
+        best, strengths = np.maximum(best, abs(held_out).mean(axis=1)), held_out.mean(axis=1)
+        strongest = float(strengths.max()), int(strengths.round(12).argmax())
+        listed[features] = max(listed.get(features, strongest), strongest)
+    sides = _rates(rule, found, flagged.sum(axis=2), tested.sum(axis=2))
     signed = np.subtract(*np.split(sides.value, 2))
     strength = np.maximum(signed, 0)
     # The two halves' errors are not independent, so the bounds credit only one half. Few people can
     # choose the wrong guess, so the bounds also reach as far as any other guess did.
-    missed = np.concatenate([np.fmax(best - signed, 0), np.zeros(groups)])
-    sides = replace(sides, trials=sides.trials / 2, error=missed)
+    missed = np.concatenate([np.fmax(best - signed, 0), _SAMPLING_ERROR * is_sampled.any(axis=1)])
+    sides = replace(sides, trials=sides.trials / 2, error=missed.astype(np.float64))
     contrast = against_own(rule.metrics[0], sides, "above", max(groups, 1))
     mass = np.where(np.isnan(strength), 0.0, contrast.shown.mass)
     shown = replace(contrast.shown, total=np.nan_to_num(strength) * mass, mass=mass)
     measured = Measured([replace(contrast, shown=shown, other_name="the others")])
+    measured.doubt = _no_features(rule, population, found)
+    if splits.is_sampled.any():
+        measured.notes.append(
+            "With so many groups, the guess from all features was tested on a seeded sample of "
+            "the others. The bounds allow for that."
+        )
     if unpaired := rule.features[_MOST_PAIRED:]:
         measured.notes.append(
             f"Only the first {_MOST_PAIRED} features were tried in pairs, "
             f"and not {quote_all(unpaired)}."
         )
-    if not np.isnan(strength).all():
+    if not (measured.doubt or np.isnan(strength).all()):
         worst = int(np.nanargmax(strength))
-        _describe(rule, population, measured, listed, worst, chosen[2 * worst].features)
+        _describe(rule, population, measured, listed, worst, tried[chosen[worst, 0]])
     return measured
+
+
+def _rates(rule: Rule, found: _People, flagged: Floats, tested: Floats) -> Estimates:
+    """Give the share of each group that its guess flags, and then that of the others."""
+    people = with_rest(np.bincount(found.group, found.people, flagged.shape[1]).astype(np.float64))
+    hits = np.minimum(flagged, tested)
+    sums = [
+        part[..., at].ravel() for at in (_MEASURING, _SQUARES) for part in (hits, tested - hits)
+    ]
+    rates = np.column_stack([*sums, people])
+    return Estimates.of_shares(rates if rule.weight else rates.round(), weighted=bool(rule.weight))
+
+
+def _no_features(rule: Rule, population: Population, found: _People) -> Obstacle | None:
+    features = (read_feature(population.table.cells, name) for name in rule.features)
+    if any(feature.text.gather(found.cells).count() for feature in features):
+        return None
+    return Obstacle(
+        "empty_table",
+        f"Every value of {quote_all(rule.features)} is missing, so nothing could reveal the "
+        "group. Check the step that fills the features.",
+    )
 
 
 def _describe(
@@ -151,27 +183,27 @@ def _describe(
         )
 
 
-def _guesses(rule: Rule, population: Population) -> Iterator[_Guess]:
+def _guesses(rule: Rule, population: Population, found: _People) -> Iterator[_Guess]:
     """Give the guesses to try, the simplest first."""
-    table, at = population.table, population.members.cells
-    people, coarse = table.cells.people[at], {}
+    at, people, coarse = found.cells, found.people, {}
     for name in rule.features if len(at) else ():
+        feature = read_feature(population.table.cells, name)
         # Numbers may be codes, such as postcodes, so they are tried as categories too.
-        coarse[name] = levels = features.levels(table, name, at)
+        coarse[name] = levels = feature.levels(at)
         yield _Guess((name,), (levels,))
         if levels.max() >= _COARSE:
-            values = features.order(table, name, at)
+            values = feature.order(at)
             bands = [_banded(values, people, number) for number in (_COARSE, _FINE)]
             yield from (_Guess((name,), (codes,)) for codes in bands)
             # With few people at each level, a feature would only add noise to the others.
-            if levels.max() > people.sum() / 50 or features.numbers(table, name, at) is not None:
+            if levels.max() > people.sum() / 50 or feature.numbers(at) is not None:
                 coarse[name] = bands[0]
     for pair in itertools.combinations(list(coarse)[:_MOST_PAIRED], 2):
-        yield _Guess(pair, (_crossed([coarse[name] for name in pair]),))
+        yield _Guess(pair, (crossed([coarse[name] for name in pair]),))
     if len(coarse) > 1:
         yield _Guess(rule.features, tuple(coarse.values()))
     if len(coarse) > 2:
-        yield _Guess(rule.features, (_crossed(list(coarse.values())),))
+        yield _Guess(rule.features, (crossed(list(coarse.values())),))
 
 
 def _banded(values: Floats, people: Floats, bands: int) -> Indices:
@@ -180,12 +212,3 @@ def _banded(values: Floats, people: Floats, bands: int) -> Indices:
     sizes = np.bincount(code, people)
     band = ((np.cumsum(sizes) - sizes / 2) / sizes.sum() * bands).astype(np.intp)
     return np.where(np.isnan(distinct), bands, band)[code]
-
-
-def _crossed(codings: list[Indices]) -> Indices:
-    crossed = codings[0]
-    for codes in codings[1:]:
-        crossed = crossed * (codes.max() + 1) + codes
-        if crossed.max() > len(crossed):
-            crossed = np.unique(crossed, return_inverse=True)[1]
-    return crossed

@@ -8,20 +8,25 @@ import numpy as np
 
 from fairchecks._evaluate.population import Members
 from fairchecks._evaluate.table import Table
-from fairchecks._spec.metrics import Cell, Metric
+from fairchecks._spec.metrics import FN, FP, TN, TP, Cell, Metric
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.arms import Estimates, Flags, Floats
 from fairchecks._tally.grouping import Key
 from fairchecks._tally.readings import Finding
 
 
-def with_rest(sums: Floats) -> Floats:
-    """Add, after the groups' rows, a row for each that sums all the others."""
+def rest_of(sums: Floats) -> Floats:
+    """Give, for each group's row, the sum of all the other rows."""
     # Subtracting a group from the total would lose light groups beside a heavy one.
     zero = np.zeros_like(sums[:1])
     before = np.cumsum(np.concatenate([zero, sums[:-1]]), axis=0)
     after = np.cumsum(np.concatenate([zero, sums[:0:-1]]), axis=0)[::-1]
-    return np.concatenate([sums, before + after])
+    return before + after
+
+
+def with_rest(sums: Floats) -> Floats:
+    """Add, after the groups' rows, a row for each that sums all the others."""
+    return np.concatenate([sums, rest_of(sums)])
 
 
 def share_sums(table: Table, members: Members, hits: Flags, misses: Flags) -> Floats:
@@ -45,13 +50,44 @@ def confusion(
     rule: Rule, metric: Metric, table: Table, positive: int, members: Members
 ) -> Estimates:
     """Read a metric off the confusion matrix. An outcome that it ignores counts as negative."""
+    hits, misses = _corners(metric.part, metric.whole)
+    if rule.classes:
+        matrix = members.once(confusion_matrices, table)[positive]
+        yes, no = matrix[hits].sum(axis=0), matrix[misses].sum(axis=0)
+        return _estimate(rule, metric, np.array([yes[0], no[0], yes[1], no[1], yes[2] + no[2]]).T)
     corner = sum(
         worth * (table.outcomes[role][members.cells] == positive)
         for role, worth in (("decision", 1), ("label", 2))
         if role in table.outcomes
     )
-    hits, misses = _corners(metric.part, metric.whole)
     return _estimate(rule, metric, share_sums(table, members, hits[corner], misses[corner]))
+
+
+def confusion_matrices(members: Members, table: Table) -> Floats:
+    """Count each class against the others, in one pass over the cells.
+
+    The axes are the class, the matrix's `Cell`, the sum (weight, its square, people) and the group.
+    """
+    cells, at, groups = table.cells, members.cells, members.groups
+    none = np.full(len(table.known), -1)
+    label, decision = (table.outcomes.get(role, none)[at] for role in ("label", "decision"))
+    classes = max(*table.classes, label.max(initial=0), decision.max(initial=0)) + 1
+    masses = cells.weight[at], cells.squared_weight[at], cells.people[at]
+    matrices = np.zeros((classes, len(Cell), len(masses), groups))
+    is_right = label == decision
+    corners = (TP, label, is_right), (FN, label, ~is_right), (FP, decision, ~is_right)
+    for corner, code, holds in corners:
+        held = holds & (code >= 0)
+        place = (code * groups + members.group)[held]
+        for kind, mass in enumerate(masses):
+            totals = np.bincount(place, mass[held], classes * groups)
+            matrices[:, corner, kind] = totals.reshape(classes, groups)
+    everyone = np.array([members.total(mass) for mass in masses])
+    others = everyone - matrices.sum(axis=1)
+    # What rounding leaves of a weight must not pass for someone.
+    others[:, :2] *= (others[:, 2:] > 0) & (others[:, :2] > 1e-14 * everyone[:2])
+    matrices[:, TN] = others
+    return matrices
 
 
 @cache

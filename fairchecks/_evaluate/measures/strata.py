@@ -34,7 +34,7 @@ def control(
     own, other = own[usable], other[usable]
     if not len(own):
         return plain
-    parts = list(population.members.split(population.table.strata.of_cell))
+    parts = population.strata
     if len(own) * len(parts) > CELLS.value:
         raise DataError(
             f"Comparing the groups of {quote_all(rule.by)} within {quote_all(rule.within)} takes "

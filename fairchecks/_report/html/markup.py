@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import TypeAlias
 
-from fairchecks._text import counted, printable
+from fairchecks._text import counted, inert_markup, printable
 
 # Enough for any reader, and few enough for a browser.
 MOST_ROWS = 500
@@ -27,7 +27,7 @@ Content: TypeAlias = "str | Iterable[Content] | None"
 
 def text(words: str) -> str:
     """Escape text for an element or an attribute."""
-    return escape(printable(words))
+    return inert_markup(escape(printable(words)))
 
 
 def join(*content: Content) -> Html:

@@ -48,6 +48,8 @@ def audit(
     cutoff: float | None = None,
     positive: Value | Sequence[Value] | None = None,
     positive_label: Value | Sequence[Value] | None = None,
+    negative: Value | Sequence[Value] | None = None,
+    negative_label: Value | Sequence[Value] | None = None,
     count: str | None = None,
     weight: str | None = None,
     reference: Value | Sequence[Value] | None = None,
@@ -73,6 +75,8 @@ def audit(
         cutoff: In place of `prediction`: decide by `score >= cutoff`.
         positive: The value or values that count as positive.
         positive_label: The same for the label, where it differs.
+        negative: The value or values that count as negative. Any other is then an error.
+        negative_label: The same for the label, where it differs.
         count: A column that says how many people a row stands for.
         weight: A column of sampling weights.
         reference: The group to compare each other group with: one value for each column of `by`.
@@ -94,6 +98,7 @@ def audit(
     given = {
         **{"by": by, "label": label, "prediction": prediction, "score": score, "cutoff": cutoff},
         **{"positive": positive, "positive_label": positive_label, "count": count},
+        **{"negative": negative, "negative_label": negative_label},
         **{"weight": weight, "reference": reference, "confidence": confidence},
         **{"min_group_size": min_group_size, "missing_group": missing_group},
         **{"missing_values": missing_values, "exact_groups": exact_groups},

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from fairchecks._evaluate import figures
+from fairchecks._evaluate.cautions import cautions
 from fairchecks._evaluate.conflicts import conflicts_of_model
 from fairchecks._evaluate.gaps import Gaps
 from fairchecks._evaluate.groups import GroupId
@@ -120,7 +121,8 @@ def _add(section: Section, rule: Rule, population: Population) -> None:
     if obstacle and (obstacle.reason in ("empty_table", "absent_group") or not population.ids):
         raise DataError(obstacle.message)
     measured = measure(rule, population)
-    section.notes += [*population.table.notes, *([obstacle.message] if obstacle else [])]
+    section.notes += [*population.table.notes, *cautions(rule, population.table)]
+    section.notes += [obstacle.message] if obstacle else []
     section.excluded += [left for left in population.excluded if left not in section.excluded]
     if rows := measured.details.get("reliability"):
         section.reliability = tuple(map(figures.strict, rows))

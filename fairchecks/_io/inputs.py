@@ -1,0 +1,90 @@
+"""What a run reads, so that clearing the way for its report can never destroy any of it."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairchecks._io.paths import STANDARD_INPUT, is_stream, would_read
+from fairchecks._limits import DOCUMENT_BYTES
+
+# Reports in these formats are never read by fairchecks.
+_ONLY_WRITTEN = (".html", ".htm", ".md", ".xml")
+# How a report begins, in JSON and as text. A suite in JSON has no `passed`.
+_JSON_REPORT = re.compile(rb'\s*\{\s*("version":\s*[0-9]+,\s*)?"passed":')
+_TEXT_REPORT = re.compile(rb"(?m)^(PASS|FAIL|INCONCLUSIVE)( \([a-z ]+\))?  ")
+# Any table, suite or tally has several lines, or is JSON or binary.
+_STRUCTURED = re.compile(rb"[\r\n\0{]")
+_START_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The files, folders and globs that a run reads.
+
+    Attributes:
+        tables: Its tables, tallies or history.
+        reports: Its baselines, or the report to render.
+        suite: The suite or contract: its file, or else its text.
+        is_loaded: Whether the suite could be read, so that `reports` holds its own baselines.
+    """
+
+    tables: Sequence[str | os.PathLike[str]] = ()
+    reports: Sequence[str | os.PathLike[str]] = ()
+    suite: Sequence[Path | str] = ()
+    is_loaded: bool = True
+
+    def include(self, path: Path) -> bool:
+        """Whether a path is read, or would be if a file were written there."""
+        files = [each for each in self.suite if isinstance(each, Path)]
+        names = [*self.tables, *self.reports, *files]
+        return any(would_read(os.fspath(name), path) for name in names)
+
+    def may_include(self, path: Path) -> bool:
+        """Whether a file may be one that a broken suite, or a mistyped name, was meant to name."""
+        lacks_report = not all(map(_exists, self.reports))
+        lacks_table = not all(map(_exists, self.tables)) or not (self.tables or self.reports)
+        is_known = self.is_loaded and not (lacks_report or lacks_table)
+        if is_known or path.suffix.lower() in _ONLY_WRITTEN:
+            return False
+        with path.open("rb") as file:
+            start = file.read(_START_BYTES)
+        if not _JSON_REPORT.match(start):
+            return bool(_STRUCTURED.search(start.strip())) and not _TEXT_REPORT.search(start)
+        if b'"results"' not in start:  # then it is no baseline
+            return False
+        return lacks_report or not (self.is_loaded or _has_no_baseline(self.suite, path))
+
+
+def remove_stale(path: Path, inputs: Inputs) -> bool:
+    """Remove an earlier run's report, unless it may be an input. Say whether the way is clear."""
+    if path.is_file():
+        if inputs.may_include(path):
+            return False
+        path.resolve().unlink(missing_ok=True)
+    return True
+
+
+def _exists(name: str | os.PathLike[str]) -> bool:
+    name = os.path.expanduser(name)  # noqa: PTH111
+    matches = glob.iglob(name, recursive=True)  # noqa: PTH207
+    return name == STANDARD_INPUT or os.path.lexists(name) or any(matches)
+
+
+def _has_no_baseline(suites: Sequence[Path | str], path: Path) -> bool:
+    """Whether the text of a suite that did not load is at hand, and has no word of a baseline."""
+    for suite in suites:
+        if isinstance(suite, Path):
+            if not suite.is_file() or is_stream(str(suite)) or not os.access(suite, os.R_OK):
+                return False
+            with suite.open("rb") as file:  # without the zeros of UTF-16
+                suite = file.read(DOCUMENT_BYTES.default).replace(b"\0", b"").decode("latin-1")
+        if "criterion" not in suite or re.search(
+            rf"(?i)basel|worsen|{re.escape(path.name)}", suite
+        ):
+            return False
+    return bool(suites)

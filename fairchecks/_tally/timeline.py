@@ -1,0 +1,191 @@
+"""When each partition is from, as far as its ID says."""
+
+from __future__ import annotations
+
+import datetime as dt
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from fairchecks._text import MONTHS, quote, quote_all
+from fairchecks.errors import DataError
+
+# How dates are read: only as ISO 8601 has them, or also in other forms, with the day or the month
+# first where that is open.
+_Style = Literal["iso", "dmy", "mdy"]
+
+_YEAR = r"(?P<y>(?:19|20)[0-9]{2})"
+_NAME = rf"(?<![a-z])(?P<m>{'|'.join(sorted(MONTHS, key=len, reverse=True))})(?![a-z])"
+_DAY, _GAP = r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th)?", r"[-/_., ]{0,2}"
+_ISO = rf"{_YEAR}(?P<mark>[-/_]?)(?P<m>[0-9]{{2}})(?P=mark)(?P<d>[0-9]{{2}})"
+_OTHERS = (
+    rf"{_YEAR}(?P<mark>[-/_.])(?P<m>[0-9]{{1,2}})(?P=mark){_DAY}",
+    rf"(?P<a>[0-9]{{1,2}})(?P<mark>[-/_. ])(?P<b>[0-9]{{1,2}})(?P=mark){_YEAR}",
+    rf"(?P<a>[0-9]{{2}})(?P<b>[0-9]{{2}}){_YEAR}",
+    rf"{_DAY}{_GAP}{_NAME}{_GAP}{_YEAR}",
+    rf"{_NAME}{_GAP}{_DAY}[-/_., ]{{1,2}}{_YEAR}",
+    rf"{_YEAR}{_GAP}{_NAME}{_GAP}{_DAY}",
+    rf"{_DAY}{_GAP}{_NAME}{_GAP}(?P<y>[0-9]{{2}})",
+    rf"day={_DAY}/month=(?P<m>[0-9]{{1,2}})/year={_YEAR}",
+    rf"year={_YEAR}/month=(?P<m>[0-9]{{1,2}})/day={_DAY}",
+)
+_TIME = re.compile(
+    r"(?:t|[ _](?=[0-9]{1,2}:))([0-9]{1,2})(?::?([0-9]{2})(?::?([0-9]{2}(?:\.[0-9]+)?))?)?"
+    r" ?([ap]m)?(z|(?:\+|(?<=:..)-)[0-9]{2}(?::?[0-9]{2})?)?(?![0-9])",
+    re.IGNORECASE,
+)
+# What stands before a date and names no part of the day: the kind of an Airflow run, or a key.
+_PREFIX = re.compile(r"^(?:(?:scheduled|manual|backfill|[a-z]+_triggered)__|\w+=)$")
+_RENAME = "Name all partitions in one way, and remove the file of any that is named otherwise."
+
+
+class _Moment(NamedTuple):
+    """The date and time in an ID, as written, and the text on either side of them."""
+
+    time: dt.datetime
+    has_clock: bool
+    rest: tuple[str, str]
+
+    @property
+    def instant(self) -> dt.datetime:
+        return self.time if self.time.tzinfo else self.time.replace(tzinfo=dt.UTC)
+
+
+@lru_cache(maxsize=1 << 16)
+def _moment(partition: str, style: _Style) -> _Moment | None:
+    for form in [_ISO] if style == "iso" else [*_OTHERS, _ISO]:
+        if match := re.search(rf"(?<![0-9]){form}(?![0-9])", partition, re.IGNORECASE):
+            with suppress(ValueError):
+                return _read(match, style)
+    return None
+
+
+def _read(match: re.Match[str], style: _Style) -> _Moment:
+    parts = match.groupdict()
+    if "a" in parts:
+        parts |= dict(zip(style, (parts["a"], parts["b"]), strict=False))
+    year, month = int(parts["y"]), MONTHS.get(parts["m"].lower()) or int(parts["m"])
+    time = dt.datetime(year if year > 99 else 2000 + year, month, int(parts["d"]))
+    before, after = _PREFIX.sub("", match.string[: match.start()]), match.string[match.end() :]
+    if clock := _TIME.match(after):
+        hour, minute, second, half, zone = (part.upper() for part in clock.groups(""))
+        hours = int(hour) % 12 + 12 * (half == "PM") if half else int(hour)
+        with suppress(ValueError):
+            text = f"{time.date()}T{hours:02}:{minute or '00'}:{second or '00'}{zone}"
+            return _Moment(dt.datetime.fromisoformat(text), True, (before, after[clock.end() :]))
+    return _Moment(time, False, (before, after))
+
+
+def _tokens(partition: str) -> list[tuple[int, str]]:
+    """Split an ID so that night-2 comes before night-10, and March before April."""
+    runs = re.findall("[0-9]+|[A-Za-z]+|[^0-9A-Za-z]+", partition)
+    numbers = (int(run) if run[0] in "0123456789" else MONTHS.get(run.lower()) for run in runs)
+    return [(-1, run) if n is None else (n, "") for run, n in zip(runs, numbers, strict=True)]
+
+
+def _years(partition: str) -> list[str]:
+    return re.findall(r"(?<![0-9])(?:19|20)[0-9]{2}(?![0-9])", partition)
+
+
+class Timeline:
+    """Puts some IDs in order.
+
+    Attributes:
+        has_dates: Whether every ID holds a date, even if its day and month could be swapped.
+    """
+
+    def __init__(self, partitions: Iterable[str]) -> None:
+        self._ids = ids = list(partitions)
+        styles: list[_Style] = ["iso"]
+        if not all(_moment(each, "iso") for each in ids):
+            styles = [s for s in ("dmy", "mdy") if all(_moment(each, s) for each in ids)]
+        self.has_dates, self._styles = bool(styles), styles or ["iso"]
+        readings = {tuple(_moment(each, style) for each in ids) for style in self._styles}
+        self._is_open = len(readings) > 1
+        self._is_yearly = all(len(_years(each)) == 1 for each in ids)
+
+    def day_of(self, partition: str) -> dt.date | None:
+        """Give the day that an ID names, as in 2026-01-31, 20260131T02 or 31-01-2026/eu."""
+        moment = None if self._is_open else _moment(partition, self._styles[0])
+        return moment.time.date() if moment else None
+
+    def is_whole_day(self, partition: str) -> bool:
+        """Whether an ID is a date and nothing more."""
+        moment = _moment(partition, self._styles[0])
+        return moment is not None and not moment.has_clock and not any(moment.rest)
+
+    def place(self, partition: str, style: _Style | None = None) -> tuple[Any, ...]:
+        """Give what to sort an ID by. Two spellings of one moment have the same place."""
+        if moment := _moment(partition, style or self._styles[0]):
+            return 1, moment.instant, *map(_tokens, moment.rest)
+        return 0, _years(partition) if self._is_yearly else [], _tokens(partition)
+
+    def ordered(self, partitions: Iterable[str], style: _Style | None = None) -> list[str]:
+        """Put IDs in order, oldest first."""
+        return sorted(partitions, key=lambda each: (self.place(each, style), each))
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether the order depends on whether days or months come first."""
+        return self._is_open and len({(*self.ordered(self._ids, s),) for s in self._styles}) > 1
+
+    @property
+    def is_evident(self) -> bool:
+        """Whether the IDs say which is newer: by dates, or by numbers that count up in one form."""
+        if self.has_dates:
+            return not self.is_ambiguous
+        forms = [_tokens(each) for each in _short_dates_split(self._ids)]
+        if len({tuple(text for _, text in form) for form in forms}) > 1:
+            return False
+        places = [at for at in range(len(forms[0])) if len({form[at] for form in forms}) > 1]
+        counting = [at for at in places if not (self._is_yearly and 1900 <= forms[0][at][0] < 2100)]
+        # Numbers with only a mark between them, such as 31-03, may be a date in either order.
+        return not any(at + 2 in counting and len(forms[0][at + 1][1]) == 1 for at in counting)
+
+    @property
+    def has_one_form(self) -> bool:
+        """Whether the IDs differ only in their words and numbers, as weekdays and hashes do."""
+        return len({re.sub(r"[^\W_]+", "x", each) for each in self._ids}) == 1
+
+    def refuse_mixed(self) -> None:
+        """Refuse IDs of which only some hold a date as ISO 8601 writes it."""
+        dated, others = (
+            [p for p in self._ids if bool(_moment(p, "iso")) is has] for has in (True, False)
+        )
+        if dated and others:
+            raise DataError(
+                f"The ID {quote(dated[-1])} holds a date such as 2026-01-31 and "
+                f"{quote(others[-1])} does not, so their order is not known. {_RENAME}"
+            )
+
+    def refuse_twins(self, partitions: Iterable[str], new: Collection[str] | None = None) -> None:
+        """Refuse two spellings of one day or moment: any two, or those of which one is `new`."""
+        alike: dict[object, list[tuple[str, _Moment]]] = defaultdict(list)
+        for each in partitions:
+            if moment := _moment(each, self._styles[0]):
+                for time in (moment.instant, moment.time.replace(tzinfo=None)):
+                    alike[time, moment.rest].append((each, moment))
+        for pair in (pair for same in alike.values() for pair in itertools.combinations(same, 2)):
+            (one, first), (other, second) = pair
+            # A time with no zone may be that time in any zone.
+            is_same = first.instant == second.instant or not (
+                first.time.tzinfo and second.time.tzinfo
+            )
+            if one != other and is_same and (new is None or (one in new) != (other in new)):
+                raise DataError(
+                    f"{quote_all([one, other])} are one day or moment, which would count twice. "
+                    + _RENAME
+                )
+
+
+def _short_dates_split(ids: Sequence[str]) -> Sequence[str]:
+    """Write 310326 as 31-03-26, if every ID holds six digits that could be such a date."""
+    short = r"(?<![0-9])(0[1-9]|[12][0-9]|3[01])(0[1-9]|[12][0-9]|3[01])([0-9]{2})(?![0-9])"
+    found = [re.search(short, each) for each in ids]
+    if all(match and min(match[1], match[2]) <= "12" for match in found):
+        return [re.sub(short, r"\1-\2-\3", each) for each in ids]
+    return ids
