@@ -40,6 +40,7 @@ simulate: $(VENV)/.demo
 bench: $(VENV)/.bench
 	FAIRCHECKS_BENCH_AEQUITAS=$(abspath $(VENV))/aequitas/bin/python \
 		$(BIN)/python -m benchmarks.speed $(ONLY)
+	$(if $(ONLY),,$(BIN)/python benchmarks/growth.py)
 
 # Rewrites the files that are derived from others.
 generated: $(VENV)/.test
