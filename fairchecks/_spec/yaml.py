@@ -67,16 +67,16 @@ class _Budget:
 
     def __init__(self) -> None:
         self._depth, self.values = DOCUMENT_DEPTH.value, DOCUMENT_VALUES.value
-        self._bytes = DOCUMENT_BYTES.value
+        self.bytes = DOCUMENT_BYTES.value
 
-    def spend(self, depth: int, size: int, mark: Any) -> None:
-        self.values -= 1
-        self._bytes -= size
+    def spend(self, depth: int, size: int, mark: Any, values: int = 1) -> None:
+        self.values -= values
+        self.bytes -= size
         if depth > self._depth:
             raise _TooLargeError(_over("nests deeper than {} levels", DOCUMENT_DEPTH), mark)
         if self.values < 0:
             raise _TooLargeError(_over("holds or expands to over {} values", DOCUMENT_VALUES), mark)
-        if self._bytes < 0:
+        if self.bytes < 0:
             raise _TooLargeError(_over("expands to over {} bytes", DOCUMENT_BYTES), mark)
 
 
@@ -198,23 +198,26 @@ def _refuse_large(text: str) -> None:
         return
     import yaml
 
-    budget, sizes = _Budget(), {}
-    # For each collection that is open: its anchor, the values left at its start, and its next part.
-    stack: list[tuple[str | None, int, Iterator[bool]]] = []
+    budget = _Budget()
+    # The values and bytes of what each anchor names.
+    sizes: dict[str | None, tuple[int, int]] = {}
+    # For each open collection: its anchor, the budget at its start, and whether a value is next.
+    stack: list[tuple[str | None, int, int, Iterator[bool]]] = []
     with suppress(yaml.YAMLError):
         for event in yaml.parse(_tidy(text), getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
             if isinstance(event, yaml.CollectionEndEvent):
-                anchor, left, _ = stack.pop()
-                sizes[anchor] = left - budget.values
+                anchor, values, size, _ = stack.pop()
+                sizes[anchor] = values - budget.values, size - budget.bytes
             elif isinstance(event, yaml.NodeEvent):
-                left = budget.values
-                if not stack or next(stack[-1][2]):  # a key is not a value
-                    is_alias = isinstance(event, yaml.AliasEvent)
-                    budget.values -= sizes.get(event.anchor, 1) - 1 if is_alias else 0
-                    budget.spend(len(stack), 0, event.start_mark)
+                start = event.anchor, budget.values, budget.bytes
+                if not isinstance(event, yaml.AliasEvent):
+                    sizes[event.anchor] = 1, len(getattr(event, "value", ""))
+                if not stack or next(stack[-1][3]):  # a key is not a value
+                    values, size = sizes.get(event.anchor, (1, 0))
+                    budget.spend(len(stack), size, event.start_mark, values)
                 if isinstance(event, yaml.CollectionStartEvent):
                     is_list = isinstance(event, yaml.SequenceStartEvent)
-                    stack.append((event.anchor, left, itertools.cycle([is_list, True])))
+                    stack.append((*start, itertools.cycle([is_list, True])))
 
 
 def _tidy(text: str) -> str:

@@ -72,7 +72,7 @@ class FairnessCheck(pandera.api.checks.Check, _gate.Gated):
 
 def _read(checks: tuple[Any, ...], options: dict[str, Any]) -> Suite:
     if not checks and "value" in options:  # how pandera's generated scripts pass what was saved
-        if others := sorted(options.keys() - {"value"}):
+        if others := sorted(options.keys() - {"value", "name"}):  # and the name that it had
             raise SpecError(f"value is a whole suite, so {others[0]} cannot go beside it.")
         return Suite.from_dict(options["value"])
     if not checks:

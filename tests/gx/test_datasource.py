@@ -107,4 +107,5 @@ def test_whole_numbers_with_a_null_are_summed_across_columns():
     table = pl.DataFrame({"a": [1, None, 2], "b": [2, 3, 2]})
     sums = gxe.ExpectMulticolumnSumToEqual(column_list=["a", "b"], sum_total=3)
     suite = gx.ExpectationSuite(name="sums", expectations=[sums])
-    assert fairchecks.gx.evaluate(table, suite).results[0].result["unexpected_count"] == 1
+    # As on GX's own pandas source, the row with a null and the row that sums to 4 are unexpected.
+    assert fairchecks.gx.evaluate(table, suite).results[0].result["unexpected_count"] == 2
