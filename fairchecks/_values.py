@@ -12,7 +12,8 @@ from fairchecks._text import as_number, fold, plain_text
 
 # What programs write for a null, in lower case. These are missing in any column.
 NULL_WORDS = (
-    *("nan", "null", "\\n", "#n/a", "<na>", "(null)", "[null]", "<null>"),
+    *("nan", "-nan", "null", "\\n", "#n/a", "<na>", "(null)", "[null]", "<null>", "<nil>"),
+    *("(blank)", "#nv", "#field!", "#error!"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"),
     "__hive_default_partition__",
 )
@@ -32,8 +33,8 @@ SHORT_BOOLEANS = {"t": "1", "f": "0"}
 # What a label may hold where it is read as a number, as for a mean error.
 ANSWERS = BOOLEANS | SHORT_BOOLEANS
 
-# A byte order mark, also as cp1252 reads it, and the spaces that have no width.
-INVISIBLE = ("\ufeff", "\xef\xbb\xbf", "\u200b", "\u2060")
+# A byte order mark, also as cp1252 reads it, and the marks that have no width.
+INVISIBLE = ("\ufeff", "\xef\xbb\xbf", "\u200b", "\u2060", "\u200e", "\u200f")
 _INVISIBLE = re.compile("|".join(INVISIBLE))
 _ZERO_DECIMALS = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 # A shorter word is too often one letter from another that means something else.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from fairchecks._stats.arms import Indices
 from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.grouping import Key
 from fairchecks._tally.plan import named_values
-from fairchecks._text import as_number, counted, quote, quote_all, series
+from fairchecks._text import as_number, counted, plain_text, quote, quote_all, series
 from fairchecks._values import NULL_NUMBERS, group_key, is_null_word, meaning, normalize, visible
 from fairchecks.errors import DataError
 
@@ -24,6 +25,7 @@ from fairchecks.errors import DataError
 GroupId = tuple[str | None, ...]
 
 _FEW_GROUPS = 1000
+_MIDNIGHT = re.compile(r"[t ]00:00(:00)?$")
 
 
 class _Column(NamedTuple):
@@ -176,6 +178,11 @@ def _doubts(names: list[str], is_literal: bool) -> Iterator[str]:
         )
     twins = {word: word[:-1] for word in words if word.endswith(".")}
     twins |= {word: str(meaning(word)) for word in ("true", "false") if word in words}
+    twins |= {word: word[0] for word in ("true", "false") if word[0] in words and word in words}
+    for word in words if len(words) <= _FEW_GROUPS else ():
+        number = as_number(re.sub(r",([0-9]{1,2})$", r".\1", word))
+        plain = _MIDNIGHT.sub("", word) if number is None else str(plain_text(number))
+        twins |= {word: plain} if plain != word else {}
     if pairs := [quote_all([words[b], words[a]]) for a, b in twins.items() if b in words]:
         yield (
             f"kept {series(pairs, last='and also', most=3)} apart. If they are one group, spell "

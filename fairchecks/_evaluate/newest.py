@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fairchecks._evaluate.contrasts import Obstacle
+from fairchecks._evaluate.features import read_feature
 from fairchecks._evaluate.groups import identity
 from fairchecks._evaluate.obstacles import constant_outcome
 from fairchecks._evaluate.outcomes import AbsentValueError
@@ -53,7 +54,19 @@ def find_fault(rule: Rule, window: Tally, newest: Tally) -> Obstacle | None:
         if fault:
             place = f"In the segment {group_name(segment)}: " if rule.per else ""
             return Obstacle(fault.reason, place + fault.message)
+    if rule.features and _lost_features(rule, window, newest):
+        return Obstacle("empty_table", "Every value of its features is missing.")
     return _flat_scores(rule, newest) if "score" in rule.numbers else None
+
+
+def _lost_features(rule: Rule, window: Tally, newest: Tally) -> bool:
+    def count(tally: Tally) -> tuple[float, float]:
+        cells = tally._cells(need(rule), rule.name)
+        known = [read_feature(cells, name).text.is_not_null() for name in rule.features]
+        return float(cells.people @ np.any(known, axis=0)), float(cells.people.sum())
+
+    (now, people), (in_all, everyone) = count(newest), count(window)
+    return not now and has_shrunk(0, people, in_all, everyone - people)
 
 
 def _fault(rule: Rule, whole: _Census, own: _Census) -> Obstacle | None:

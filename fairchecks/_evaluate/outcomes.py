@@ -89,6 +89,11 @@ def read_classes(
         raise AbsentValueError(
             f"No row has the class {quote_all(absent, last='or')} (set in classes).{hint}"
         )
+    if (miss := near_miss(filter(None, rule.classes), names.values())) and not miss[2]:
+        raise DataError(
+            f"The class {quote(miss[1])} is {quote(miss[0])} apart from a full stop. Spell them "
+            "alike, or list both in classes."
+        )
     if others := [names[word] for word in sorted(place.keys() - wanted, key=str)]:
         notes.append(f"Not among the classes that were checked: {quote_all(others)}.")
     answers = {

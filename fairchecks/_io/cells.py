@@ -9,7 +9,12 @@ import polars as pl
 from fairchecks._io.batches import Batch, TextTable
 from fairchecks._io.dates import DateReader
 from fairchecks._io.header import repeated_name
-from fairchecks._io.nulls import is_null, outcomes_without_nulls, without_nulls
+from fairchecks._io.nulls import (
+    is_null,
+    outcomes_without_nulls,
+    without_null_numbers,
+    without_nulls,
+)
 from fairchecks._io.numbers import NumberReader, not_numbers
 from fairchecks._io.options import OUTCOMES, Request
 from fairchecks._io.rows import RowSieve
@@ -87,6 +92,9 @@ class _CellReader:
                 else:
                     columns[column] = numbers
         columns |= self._numbers.read(spelt, batch)
+        for column, values in columns.items():
+            if values.dtype == pl.Float64:
+                columns[column] = without_null_numbers(values, self._request)
         return pl.DataFrame(columns) if columns else batch.cells
 
     def _holds_numbers(self, column: str, values: pl.Series | None) -> bool | None:

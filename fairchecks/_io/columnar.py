@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fairchecks._io import typed
-from fairchecks._io.footers import check_arrow, check_parquet, concatenated
+from fairchecks._io.footers import check_arrow, check_parquet, concatenated, has_checksums
 from fairchecks._io.header import Found, find_columns, positions, repeated_name
 from fairchecks._io.options import Request
 from fairchecks._tally.pandas_types import is_pandas_type
@@ -31,10 +31,12 @@ def read_parquet(path: Path, request: Request) -> Iterator[Reading]:
     """Read with Polars, which is faster, and then with PyArrow, which knows more encodings."""
     file = parquet.ParquetFile(pa.OSFile(os.fsencode(path)), page_checksum_verification=True)
     schema = file.schema_arrow
-    rows = current_progress().file_rows = check_parquet(_bytes(_mapped(path)), file.metadata)
+    data = _bytes(_mapped(path))
+    rows = current_progress().file_rows = check_parquet(data, file.metadata)
     # Polars refuses a repeated name or keeps one column in silence, and trusts the footer's total.
     is_plain = len(set(schema.names)) == len(schema) and rows == file.metadata.num_rows
-    if is_plain and not typed.has_work(request):
+    # Nor does it verify checksums.
+    if is_plain and not (has_checksums(data) or typed.has_work(request)):
         # Absolute, so that no name can be taken for a URL.
         frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         at = positions(find_columns(schema.names, request))

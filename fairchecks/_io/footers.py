@@ -12,10 +12,15 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
+from pyarrow import parquet
+
 from fairchecks.errors import DataError
 
 # A page of Parquet begins with this byte, since the first field of its header is its type.
 _PAGE_START = 0x15
+# A first page whose header has a fourth number, which is its checksum.
+_CHECKSUMMED = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){3}\x15")
 # The places of the lists of dictionaries and of record batches, among an Arrow footer's fields.
 _BLOCK_FIELDS, _BLOCK = (2, 3), struct.Struct("<qi4xq")
 
@@ -28,10 +33,21 @@ def concatenated(kind: str) -> DataError:
     )
 
 
+def has_checksums(data: memoryview) -> bool:
+    """Whether a Parquet file's pages carry checksums, as Spark's do."""
+    return bool(_CHECKSUMMED.match(data))
+
+
 def check_parquet(data: memoryview, metadata: Any) -> int:
     """Give a Parquet file's number of rows, by its row groups. The footer's own total may lie."""
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-    chunks = [groups[-1].column(at) for at in range(metadata.num_columns)] if groups else []
+    columns = range(metadata.num_columns if groups else 0)
+    flat = [at for at in columns if not metadata.schema.column(at).max_repetition_level][:1]
+    fields = [metadata.schema.column(at).path.partition(".")[0] for at in columns]
+    wanted = {fields[at] for at in (*flat, *columns[-1:])}
+    looked_at = [at for at in columns if fields[at] in wanted]
+    _open_chunks(data, metadata, looked_at)
+    chunks = [groups[-1].column(at) for at in looked_at]
     end = max((_start(chunk) + chunk.total_compressed_size for chunk in chunks), default=4)
     short = len(data) - 8 - metadata.serialized_size - end
     for match in re.finditer(b"PAR1", data[: max(short + 4, 0)]):
@@ -39,11 +55,16 @@ def check_parquet(data: memoryview, metadata: Any) -> int:
         pages = (match.start() + _start(chunk) for chunk in chunks if chunk.num_values)
         if match.start() and all(data[page] == _PAGE_START for page in pages):
             raise concatenated("Parquet file")
-    columns = (at for at in range(metadata.num_columns))
-    flat = next((at for at in columns if not metadata.schema.column(at).max_repetition_level), None)
-    if flat is not None and any(g.column(flat).num_values != g.num_rows for g in groups):
+    if any(group.column(at).num_values != group.num_rows for group in groups for at in flat):
         raise DataError("Its footer is damaged, and miscounts its rows. Write or copy it again.")
     return sum(group.num_rows for group in groups)
+
+
+def _open_chunks(data: memoryview, metadata: Any, columns: list[int]) -> None:
+    """Raise for a damaged description of a column, where `RowGroupMetaData.column` would abort."""
+    file = parquet.ParquetFile(pa.BufferReader(data), metadata=metadata, pre_buffer=True)
+    if columns:
+        next(file.reader.iter_batches(0, range(metadata.num_row_groups), columns), None)
 
 
 def _start(chunk: Any) -> int:

@@ -14,6 +14,8 @@ from fairchecks._limits import DOCUMENT_BYTES
 
 # Reports in these formats are never read by fairchecks.
 _ONLY_WRITTEN = (".html", ".htm", ".md", ".xml")
+_ALSO_WRITTEN = (".json", ".txt", "")
+_SUITE_OR_TALLY = re.compile(rb'criterion"?:|"groupings":')
 # How a report begins, in JSON and as text. A suite in JSON has no `passed`.
 _JSON_REPORT = re.compile(rb'\s*\{\s*("version":\s*[0-9]+,\s*)?"passed":')
 _TEXT_REPORT = re.compile(rb"(?m)^(PASS|FAIL|INCONCLUSIVE)( \([a-z ]+\))?  ")
@@ -49,15 +51,22 @@ class Inputs:
         lacks_report = not all(map(_exists, self.reports))
         lacks_table = not all(map(_exists, self.tables)) or not (self.tables or self.reports)
         is_known = self.is_loaded and not (lacks_report or lacks_table)
-        if is_known or path.suffix.lower() in _ONLY_WRITTEN:
+        if path.suffix.lower() in _ONLY_WRITTEN:
             return False
         with path.open("rb") as file:
             start = file.read(_START_BYTES)
         if not _JSON_REPORT.match(start):
+            if is_known and path.suffix.lower() in _ALSO_WRITTEN:
+                return bool(_SUITE_OR_TALLY.search(start)) and not _TEXT_REPORT.search(start)
             return bool(_STRUCTURED.search(start.strip())) and not _TEXT_REPORT.search(start)
         if b'"results"' not in start:  # then it is no baseline
             return False
-        return lacks_report or not (self.is_loaded or _has_no_baseline(self.suite, path))
+        text = _text_of(self.suite)
+        if self.is_loaded:  # but its baseline may be lacking, or stand under the wrong option
+            lacks_baseline = "max_worsening" in text and "baseline" not in text and not self.reports
+            return lacks_report or lacks_baseline or path.name in text
+        sign = rf"(?i)basel|worsen|{re.escape(path.name)}"
+        return lacks_report or "criterion" not in text or bool(re.search(sign, text))
 
 
 def remove_stale(path: Path, inputs: Inputs) -> bool:
@@ -75,16 +84,12 @@ def _exists(name: str | os.PathLike[str]) -> bool:
     return name == STANDARD_INPUT or os.path.lexists(name) or any(matches)
 
 
-def _has_no_baseline(suites: Sequence[Path | str], path: Path) -> bool:
-    """Whether the text of a suite that did not load is at hand, and has no word of a baseline."""
-    for suite in suites:
-        if isinstance(suite, Path):
-            if not suite.is_file() or is_stream(str(suite)) or not os.access(suite, os.R_OK):
-                return False
-            with suite.open("rb") as file:  # without the zeros of UTF-16
-                suite = file.read(DOCUMENT_BYTES.default).replace(b"\0", b"").decode("latin-1")
-        if "criterion" not in suite or re.search(
-            rf"(?i)basel|worsen|{re.escape(path.name)}", suite
-        ):
-            return False
-    return bool(suites)
+def _text_of(suites: Sequence[Path | str]) -> str:
+    """Give the text of a suite, where it can be read without using it up."""
+    texts = [suite for suite in suites if isinstance(suite, str)]
+    for path in (suite for suite in suites if isinstance(suite, Path)):
+        if path.is_file() and not is_stream(str(path)) and os.access(path, os.R_OK):
+            with path.open("rb") as file:  # without the zeros of UTF-16
+                raw = file.read(DOCUMENT_BYTES.default)
+            texts.append(raw.replace(b"\0", b"").decode("latin-1"))
+    return "\n".join(texts)

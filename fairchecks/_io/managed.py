@@ -28,6 +28,8 @@ _BY_NAME = {
     "_temporary": _UNFINISHED,
 }
 _ICEBERG = re.compile(r".*\.metadata\.json(\.gz)?")
+# Other tools keep files of that suffix in a folder called metadata, but do not number them.
+_ICEBERG_VERSION = re.compile(r"v?[0-9]+(-.*|\.gz)?\.metadata\.json(\.gz)?")
 _COMMIT = re.compile(r"_(started|committed)_([0-9]+)")
 _TRANSACTION = re.compile(r"-tid-([0-9]+)-")
 
@@ -61,7 +63,7 @@ class Surroundings:
 
 def _marks_of_root(folder: Path) -> list[str]:
     marks = [name for name in _BY_NAME if os.path.isdir(folder / name)]  # noqa: PTH112
-    return marks + list(filter(_ICEBERG.fullmatch, _names(folder / "metadata")))[:1]
+    return marks + list(filter(_ICEBERG_VERSION.fullmatch, _names(folder / "metadata")))[:1]
 
 
 def _refuse_root(path: Path, folder: Path, mark: str) -> None:

@@ -8,7 +8,7 @@ import polars as pl
 
 from fairchecks._io.options import Request, option
 from fairchecks._text import as_number, quote, quote_all
-from fairchecks._values import NULL_OUTCOMES
+from fairchecks._values import NULL_NUMBERS, NULL_OUTCOMES
 from fairchecks.errors import DataError
 
 
@@ -22,7 +22,17 @@ def is_null(text: pl.Series, usual: Collection[str], request: Request) -> pl.Ser
     words = list(usual) if chosen is None else [word.strip().lower() for word in chosen]
     whole = [word.removesuffix(".0") for word in words if as_number(word) is not None]
     words += [number + end for number in whole for end in ("", ".0", ".00", ",0", ",00")]
-    return _words(text).is_in(["", "nan", *words]).fill_null(False)
+    found = _words(text)
+    if whole and usual is not NULL_NUMBERS:  # in which 9.000 may be nine thousand
+        found = found.str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
+    return found.is_in(["", "nan", *words]).fill_null(False)
+
+
+def without_null_numbers(numbers: pl.Series, request: Request) -> pl.Series:
+    """Make null the numbers that `null_values` lists, however the file wrote them."""
+    found = (as_number(word.strip()) for word in request.options.null_values or ())
+    listed = [float(number) for number in found if number is not None]
+    return numbers.set(numbers.is_in(listed).fill_null(False), None) if listed else numbers
 
 
 def without_nulls(

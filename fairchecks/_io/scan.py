@@ -83,6 +83,7 @@ class Files(Deferred):
         notes: list[str] = []
         usable: set[str] = set()
         tallies: list[Tally] = []
+        scales: set[tuple[str, str]] = set()
 
         def count(source: Source) -> Tally:
             return _add(plan, [*tallies, run_plan(plan, source)])
@@ -90,10 +91,13 @@ class Files(Deferred):
         with closing(self._sources(plan, notes, (), usable, plan.named)) as sources:
             for source in sources:
                 tallies[:] = [source.consume(count)]
+                scales |= source.request.scales
         if not plan.is_first_pass:  # which leaves out columns that an option may be for
             self._options.refuse_unusable(usable)
         (tally,), is_literal = tallies, self._options.is_literal
-        return replace(tally, _notes=(*notes, *tally._notes), _literal=is_literal)
+        # With `percent`, the user has said how the two scales compare.
+        held = frozenset(() if self._options.percent else scales)
+        return replace(tally, _notes=(*notes, *tally._notes), _literal=is_literal, _scales=held)
 
 
 def _add(plan: Plan, tallies: list[Tally]) -> Tally:

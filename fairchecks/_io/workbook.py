@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 # The parser lays a sheet out as a full grid, with this many bytes for each cell, empty or not.
 _CELL_BYTES = 32
+# A zip archive's last record, with the longest comment.
+_END_BYTES = 22 + (1 << 16)
 _FILLED_CELL = r"""<(?:\w+:)?c\s(?:[^>]*\s)?r\s*=\s*["'][A-Za-z]+\d+["'](?:[^>]*[^/>])?>"""
 # The value of a cell, where it is an error such as #SPILL! or #CALC!.
 _NEW_ERROR = re.compile(
@@ -65,6 +67,9 @@ def _inspect(path: Path) -> tuple[set[int], bool]:
         with path.open("rb") as file:  # a zip archive is read from its end
             if min(part.header_offset for part in archive.infolist()) and file.read(2) == b"PK":
                 raise concatenated("workbook")
+            file.seek(max(path.stat().st_size - _END_BYTES, 0))
+            if file.read().rpartition(b"PK\5\6")[2][18 + len(archive.comment) :].strip(b"\0 \r\n"):
+                raise concatenated("file")
         if sum(part.file_size for part in archive.infolist()) > most:
             raise DataError(f"{too_large}. {WORKBOOK_BYTES.advice}")
         for part in archive.infolist():

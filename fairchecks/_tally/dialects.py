@@ -18,11 +18,20 @@ _BY_BYTES = {
     "sqlite": "{} COLLATE BINARY",
     "postgres": 'CAST({} AS TEXT) COLLATE "C"',
     "duckdb": 'CAST({} AS TEXT) COLLATE "C"',
-    "mysql": "CAST(CONVERT({} USING utf8mb4) AS BINARY)",
+    # Bytes that are no text would all be converted to question marks.
+    "mysql": "IF(CHARSET({0}) = 'binary', CAST({0} AS BINARY), "
+    "CAST(CONVERT({0} USING utf8mb4) AS BINARY))",
     "tsql": "{} COLLATE Latin1_General_BIN2",
     **dict.fromkeys(("spark", "databricks"), "CAST({} AS BINARY)"),
     **dict.fromkeys(("snowflake", "bigquery"), "COLLATE({}, '')"),
 }
+# The same for text that functions will read.
+_PLAIN_TEXT = {
+    **dict.fromkeys(("postgres", "duckdb"), 'CAST({} AS TEXT) COLLATE "C"'),
+    "mysql": "CONVERT({} USING utf8mb4) COLLATE utf8mb4_bin",
+}
+# These have no NaN. The others take one to equal another.
+WITHOUT_NAN = ("sqlite", "mysql", "tsql")
 _INFINITY = dict.fromkeys(("trino", "presto", "athena"), "Infinity")
 # Under this, a product is 0 for our purposes, and far from where PostgreSQL raises an underflow.
 _TINY = 1e-300
@@ -31,6 +40,16 @@ _TINY = 1e-300
 def by_bytes(sql: str, dialect: str) -> str:
     """Give text under no collation, since one may ignore letter case, accents or spaces."""
     return _BY_BYTES.get(dialect, "{}").format(sql)
+
+
+def trimmed(sql: str, dialect: str) -> exp.Expression:
+    """Give a value's text without outer spaces, tabs and line ends, and under no collation."""
+    plain = _PLAIN_TEXT.get(dialect)
+    text: exp.Expression = exp.Var(this=plain.format(sql) if plain else sql)
+    text = text if plain else exp.cast(text, "text")
+    for blank in "\t\r\n":
+        text = exp.Anonymous(this="REPLACE", expressions=[text, *map(exp.convert, (blank, " "))])
+    return exp.Trim(this=text)
 
 
 def double(value: exp.Expression) -> exp.Expression:

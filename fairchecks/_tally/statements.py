@@ -125,7 +125,9 @@ class _Sql(Operations):
         values, kind = self.column(column), self._columns[column][1]
         if kind == "text" or self._dialect == "sqlite":
             return exp.Var(this=dialects.by_bytes(values.sql(self._dialect), self._dialect))
-        return values + 0 if kind == "bit" and self._dialect == "mysql" else values
+        if self._dialect == "mysql" and kind in ("bit", "float32"):  # it sends a FLOAT rounded
+            return values + 0 if kind == "bit" else double(values)
+        return values
 
     def number(self, column: str) -> Number:
         values, kind = self.column(column), self._columns[column][1]
@@ -138,7 +140,7 @@ class _Sql(Operations):
                 "or load the rows into Polars. A decision from the query can be a prediction."
             )
         if self._dialect == "sqlite":  # whose cast turns text that is no number into 0
-            text = exp.Lower(this=exp.Trim(this=values))
+            text = exp.Lower(this=dialects.trimmed(values.sql("sqlite"), "sqlite"))
             return self._from_text(column, text, double(values).eq(values), values)
         if kind == "boolean":
             return Number(
@@ -147,7 +149,7 @@ class _Sql(Operations):
         if kind != "text":
             return Number(double(self.raw(column)), bits=32 if kind == "float32" else 64)
         # A cast that fails would raise and quote the row, or in MySQL give 0.
-        text = exp.Lower(this=exp.Trim(this=exp.cast(values, "text")))
+        text = exp.Lower(this=dialects.trimmed(values.sql(self._dialect), self._dialect))
         return self._from_text(
             column, text, dialects.matches(text, FINITE_PATTERN, self._dialect), text
         )

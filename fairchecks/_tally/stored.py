@@ -40,6 +40,7 @@ def save_tally(tally: Tally, path: str | os.PathLike[str]) -> None:
         "joins": [match._asdict() for match in tally._joins],
         "groupings": [_write(grouping, table) for grouping, table in tally._tables.items()],
     } | ({"literal": True} if tally._literal else {})
+    data |= {"scales": sorted(map(list, tally._scales))} if tally._scales else {}
     try:
         text = json.dumps(data | {"sha256": _checksum(data)}, separators=(",", ":"))
     except ValueError:
@@ -89,7 +90,8 @@ def load_tally(path: str | os.PathLike[str]) -> Tally:
             for each in data["joins"]
         )
         notes = tuple(map(printable, data["notes"]))
-        tally = Tally(tables, notes, parts, joins, data.get("literal") is True)
+        scales = frozenset((str(column), str(scale)) for column, scale in data.get("scales", ()))
+        tally = Tally(tables, notes, parts, joins, data.get("literal") is True, scales)
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError):
         raise damaged from None
     totals = {table["rows"].sum() for table in tables.values()}

@@ -34,6 +34,8 @@ class Tally:
     _joins: tuple[Match, ...] = ()
     # Whether the reader was told that no word means a missing value.
     _literal: bool = False
+    # The columns in which files had percentages (`%`), or a `number` above 1 with no such sign.
+    _scales: frozenset[tuple[str, str]] = frozenset()
 
     @cached_property
     def rows(self) -> int:
@@ -85,7 +87,13 @@ class Tally:
             )
         notes = tuple(dict.fromkeys(self._notes + other._notes))
         joins = add_matches(self._joins + other._joins)
-        return Tally(tables, notes, parts, joins, self._literal and other._literal)
+        scales = self._scales | other._scales
+        if mixed := [c for c, scale in scales if scale == "%" and (c, "number") in scales]:
+            raise DataError(
+                f"{quote(min(mixed))} holds percentages in one tally, but a number above 1 with "
+                "no % sign in another. Set percent (--percent), and tally those tables again."
+            )
+        return Tally(tables, notes, parts, joins, self._literal and other._literal, scales)
 
     def __radd__(self, other: int) -> Tally:
         return self if other == 0 else NotImplemented  # `sum` starts from 0

@@ -34,10 +34,22 @@ _OTHERS = (
     rf"year={_YEAR}/month=(?P<m>[0-9]{{1,2}})/day={_DAY}",
 )
 _TIME = re.compile(
-    r"(?:t|[ _](?=[0-9]{1,2}:))([0-9]{1,2})(?::?([0-9]{2})(?::?([0-9]{2}(?:\.[0-9]+)?))?)?"
-    r" ?([ap]m)?(z|(?:\+|(?<=:..)-)[0-9]{2}(?::?[0-9]{2})?)?(?![0-9])",
+    r"(?:t|[ _](?=[0-9]{1,2}(?::| ?[ap]m)))"
+    r"([0-9]{1,2})(?::?([0-9]{2})(?::?([0-9]{2}(?:\.[0-9]+)?))?)?"
+    r" ?([ap]m)?(z|utc|(?:\+|(?<=:..)-|-(?=..:))[0-9]{2}(?::?[0-9]{2})?)?(?![0-9])",
     re.IGNORECASE,
 )
+# Midnight as file names have it. Other times in this form cannot be told from counters.
+_MIDNIGHT = re.compile(r"^[t_ -]00(?:[-_.]?00){1,2}(?![0-9])", re.IGNORECASE)
+_SHORT_YEAR = re.compile(rf"(?<![0-9])(\d\d){_GAP}{_NAME}{_GAP}(\d\d)(?![0-9])", re.IGNORECASE)
+_DAY_OR_MONTH = r"(0[1-9]|[12][0-9]|3[01])"
+# Runs of digits that may be a date with its year last, or with none.
+_PACKED_DATES = (
+    rf"{_DAY_OR_MONTH}{_DAY_OR_MONTH}([0-9]{{2}}|(?:19|20)[0-9]{{4,8}})?",
+    r"(0[1-9]|1[0-2])((?:19|20)[0-9]{2})",
+)
+# Units that start again each year, each with its last numbers.
+_CYCLES = {r"(?<![a-z])(?:w|wk|week)[-_= ]?[0-9]": (52, 53), rf"month|{_NAME}": (12,)}
 # What stands before a date and names no part of the day: the kind of an Airflow run, or a key.
 _PREFIX = re.compile(r"^(?:(?:scheduled|manual|backfill|[a-z]+_triggered)__|\w+=)$")
 _RENAME = "Name all partitions in one way, and remove the file of any that is named otherwise."
@@ -71,11 +83,13 @@ def _read(match: re.Match[str], style: _Style) -> _Moment:
     year, month = int(parts["y"]), MONTHS.get(parts["m"].lower()) or int(parts["m"])
     time = dt.datetime(year if year > 99 else 2000 + year, month, int(parts["d"]))
     before, after = _PREFIX.sub("", match.string[: match.start()]), match.string[match.end() :]
+    after = _MIDNIGHT.sub("T00:00:00", after.replace("%3A", ":").removesuffix("/"))
     if clock := _TIME.match(after):
         hour, minute, second, half, zone = (part.upper() for part in clock.groups(""))
         hours = int(hour) % 12 + 12 * (half == "PM") if half else int(hour)
         with suppress(ValueError):
-            text = f"{time.date()}T{hours:02}:{minute or '00'}:{second or '00'}{zone}"
+            text = f"{time.date()}T{hours:02}:{minute or '00'}:{second or '00'}"
+            text += zone.replace("UTC", "Z")
             return _Moment(dt.datetime.fromisoformat(text), True, (before, after[clock.end() :]))
     return _Moment(time, False, (before, after))
 
@@ -137,14 +151,22 @@ class Timeline:
     def is_evident(self) -> bool:
         """Whether the IDs say which is newer: by dates, or by numbers that count up in one form."""
         if self.has_dates:
-            return not self.is_ambiguous
-        forms = [_tokens(each) for each in _short_dates_split(self._ids)]
+            return not (self.is_ambiguous or _may_begin_with_year(self._ids))
+        forms = [_tokens(each) for each in _packed_dates_split(self._ids)]
         if len({tuple(text for _, text in form) for form in forms}) > 1:
             return False
         places = [at for at in range(len(forms[0])) if len({form[at] for form in forms}) > 1]
         counting = [at for at in places if not (self._is_yearly and 1900 <= forms[0][at][0] < 2100)]
+        for unit, lasts in _CYCLES.items():
+            if re.search(unit, self._ids[0], re.IGNORECASE):
+                has_ended = any(max(form[at][0] for form in forms) in lasts for at in counting)
+                if counting[1:] or (has_ended and not self._is_yearly):
+                    return False
         # Numbers with only a mark between them, such as 31-03, may be a date in either order.
-        return not any(at + 2 in counting and len(forms[0][at + 1][1]) == 1 for at in counting)
+        return not any(
+            other - at <= 4 and all(len(text) <= 1 for _, text in forms[0][at:other])
+            for at, other in itertools.pairwise(counting)
+        )
 
     @property
     def has_one_form(self) -> bool:
@@ -182,10 +204,19 @@ class Timeline:
                 )
 
 
-def _short_dates_split(ids: Sequence[str]) -> Sequence[str]:
-    """Write 310326 as 31-03-26, if every ID holds six digits that could be such a date."""
-    short = r"(?<![0-9])(0[1-9]|[12][0-9]|3[01])(0[1-9]|[12][0-9]|3[01])([0-9]{2})(?![0-9])"
-    found = [re.search(short, each) for each in ids]
-    if all(match and min(match[1], match[2]) <= "12" for match in found):
-        return [re.sub(short, r"\1-\2-\3", each) for each in ids]
+def _packed_dates_split(ids: Sequence[str]) -> Sequence[str]:
+    """Write 310326 as 31-03-26, if every ID holds digits that could be such a date."""
+    for form in (rf"(?<![0-9]){each}(?![0-9])" for each in _PACKED_DATES):
+        found = [re.search(form, each) for each in ids]
+        if all(match and min(match[1], match[2]) <= "12" for match in found):
+            return [re.sub(form, lambda m: "-".join(filter(None, m.groups())), i) for i in ids]
     return ids
+
+
+def _may_begin_with_year(ids: Sequence[str]) -> bool:
+    """Whether, in dates such as 25-Dec-31, it is the last number that moves as days do."""
+    found = [(int(match[1]), int(match[3])) for match in map(_SHORT_YEAR.search, ids) if match]
+    if len(found) < len(ids) or any(map(_years, ids)):
+        return False
+    first, last = (max(numbers) - min(numbers) for numbers in zip(*found, strict=True))
+    return bool(last > first)

@@ -81,7 +81,9 @@ def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Ta
     later = [] if span.until or not span.days else ordered[ordered.index(chosen[-1]) + 1 :]
     notes = (*_notes(span, timeline, tallies, missing, later), *doubts, *total._notes)
     each = tuple((name, tallies.get(name)) for name in names)
-    return Window(total._tables, notes, total._parts, total._joins, total._literal, each)
+    return Window(
+        total._tables, notes, total._parts, total._joins, total._literal, total._scales, each
+    )
 
 
 def _confirmed(

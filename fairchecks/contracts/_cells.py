@@ -5,7 +5,6 @@ A contract's query cannot ask for a column's type, so every value is read throug
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 from fairchecks._spec.rule import Outcome, Rule
@@ -13,7 +12,16 @@ from fairchecks._tally.plan import named_values
 from fairchecks._values import NAMES, NULL_TIME, NULL_WORDS, normalize
 from fairchecks.contracts import _outcomes
 from fairchecks.contracts._outcomes import NO
-from fairchecks.contracts._steps import Steps, count_if, double, number_in, trimmed, visible, whole
+from fairchecks.contracts._steps import (
+    Steps,
+    count_if,
+    double,
+    number_in,
+    stripped,
+    trimmed,
+    visible,
+    whole,
+)
 
 _AMOUNT = "^[-+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 
@@ -33,16 +41,15 @@ class Cells(NamedTuple):
     fault: str
 
 
-def add_cells(steps: Steps, rule: Rule, texts: Collection[str]) -> Cells:
-    """Add the steps that read the table. `texts` are the columns that are declared as text."""
+def add_cells(steps: Steps, rule: Rule) -> Cells:
+    """Add the steps that read the table."""
     keys = [f"g{index}" for index in range(len(rule.by))]
     outcomes = {"label": rule.label, "decision": rule.decision}
     read = {name: o.column for name, o in outcomes.items() if o}
     read |= {name: c for name, c in (("count", rule.count), ("weight", rule.weight)) if c}
 
     def text(column: str) -> str:
-        cast = f"CAST({steps.column(column)} AS TEXT)"
-        return visible(steps, cast) if column in texts else cast
+        return visible(steps, steps.column_text(column))
 
     spelt = [f"{text(c)} AS {key}" for key, c in zip(keys, rule.by, strict=True)]
     spelt += [f"{trimmed(text(column))} AS {name}_text" for name, column in read.items()]
@@ -94,8 +101,9 @@ _WEIGHT = (
 def _is_missing(steps: Steps, rule: Rule, key: str, column: str) -> str:
     named = {normalize(value) for name, value in named_values(rule) if name == column}
     words = ", ".join(steps.text(word) for word in NULL_WORDS if word not in named)
-    is_word = f"{trimmed(key)} IN ('', '-nan', {words}) AND NOT TRIM({key}) IN {NAMES}"
-    return is_word if NULL_TIME.lower() in named else f"({is_word}) OR TRIM({key}) = '{NULL_TIME}'"
+    is_word = f"{trimmed(key)} IN ('', {words}) AND NOT {stripped(key)} IN {NAMES}"
+    is_time = f"{stripped(key)} = '{NULL_TIME}'"
+    return is_word if NULL_TIME.lower() in named else f"({is_word}) OR {is_time}"
 
 
 def _faults(

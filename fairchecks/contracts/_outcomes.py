@@ -31,7 +31,7 @@ def meaning(steps: Steps, name: str, outcome: Outcome) -> str:
     otherwise, nulls = UNREADABLE, ["nan", "-nan"]
     if outcome.cutoff is None:
         listed = set(map(_values.meaning, outcome.listed))
-        nulls = ["-nan", *(word for word in _values.NULL_OUTCOMES if word not in listed)]
+        nulls = [word for word in _values.NULL_OUTCOMES if word not in listed]
     if outcome.cutoff is not None:
         cutoff = double(outcome.cutoff)
         cases = {f"{number} >= {cutoff}": YES, f"{number} < {cutoff}": NO}
@@ -105,9 +105,8 @@ def _near_misses(steps: Steps, name: str, positive: Iterable[str]) -> Iterator[s
             continue
         stem = word.removesuffix(".")
         same = [w for w, digit in _values.BOOLEANS.items() if digit == _values.meaning(stem)]
-        twins = (
-            steps.text(each + end) for each in same or [stem] for end in ("", ".") if each + end
-        )
+        ends = ("", ".", " .")
+        twins = (steps.text(each + end) for each in same or [stem] for end in ends if each + end)
         is_twin = f"{text} IN ({', '.join(twins)})"
         yield f"{count_if(f'{is_other} AND {is_twin}')} > 0"
         if _values.can_be_misspelt(value):

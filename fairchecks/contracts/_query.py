@@ -32,7 +32,7 @@ class Finding(IntEnum):
 def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
     """Write a query that gives one `Finding`. `texts` are the columns declared as text."""
     steps = Steps(dialect)
-    cells = add_cells(steps, rule, texts)
+    cells = add_cells(steps, rule)
     groups, kept = _add_groups(steps, rule, cells)
     pairs = _add_pairs(steps, rule, cells.keys, kept, texts)
     defined = [_is_defined(rule, index) for index in range(len(rule.metrics))]

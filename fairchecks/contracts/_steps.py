@@ -10,9 +10,12 @@ from sqlglot import exp
 
 from fairchecks._values import INVISIBLE
 
-_SPACES = "' ' || CHR(9) || CHR(10) || CHR(13) || CHR(160)"
+_BLANKS = (*range(9, 14), 133, 160, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000)
+_SPACES = " || ".join(["' '", *(f"CHR({code})" for code in _BLANKS)])
 # A leading zero marks a code, except in a column that must hold numbers.
 _NUMBER = "^[-+]?((0|[1-9][0-9]*)([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$"
+# PostgreSQL's default never equates two spellings, and unlike its "C" has lower case beyond ASCII.
+_EXACT_COLLATIONS = {"duckdb": "C", "postgres": "default"}
 _TABLE = "{object}"
 # datacontract-cli replaces {object} and ${VARIABLE} wherever they stand, even inside quotes.
 _SPELT_BY_CODE = re.compile(r"([{}\\\x00-\x1f\x7f])")
@@ -42,6 +45,12 @@ class Steps:
         is_bare = self._dialect == "snowflake" and _PLAIN_NAME.fullmatch(name)
         identifier = exp.Identifier(this=name, quoted=not is_bare)
         return self._bind(exp.Column(this=identifier, table=exp.to_identifier("t")))
+
+    def column_text(self, name: str) -> str:
+        """Stand for a column's text under no collation, since one may merge two spellings."""
+        cast = f"CAST({self.column(name)} AS TEXT)"
+        collation = _EXACT_COLLATIONS.get(self._dialect)
+        return f'({cast} COLLATE "{collation}")' if collation else cast
 
     def text(self, value: str) -> str:
         """Stand for a string."""
@@ -76,9 +85,14 @@ def visible(steps: Steps, text: str) -> str:
     return text
 
 
+def stripped(text: str) -> str:
+    """Remove outer spaces of any kind."""
+    return f"TRIM({text}, {_SPACES})"
+
+
 def trimmed(text: str) -> str:
     """Remove the differences of letter case and outer spaces."""
-    return f"LOWER(TRIM({text}, {_SPACES}))"
+    return f"LOWER({stripped(text)})"
 
 
 def number_in(text: str, pattern: str = _NUMBER) -> str:

@@ -13,7 +13,8 @@ import copy
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Container, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from os import PathLike
 from typing import Any
 
 import polars as pl
@@ -82,7 +83,8 @@ class _RefusalError(SchemaDefinitionError):
 def _gated(schema: Any) -> dict[int, Any]:
     """Find a schema's fairness checks, and refuse any that pandera would pass over."""
     checks = getattr(schema, "checks", None)
-    if isinstance(checks, Iterator):  # it would serve only the first table
+    # An iterator would serve only the first table.
+    if isinstance(checks, Iterable) and not isinstance(checks, list | tuple | str | Mapping):
         checks = schema.checks = list(checks)
     listed = checks if isinstance(checks, list | tuple) else [[checks]]
     if any(_holds_fairness(each) for each in listed if not isinstance(each, Gated)):
@@ -94,13 +96,18 @@ def _gated(schema: Any) -> dict[int, Any]:
 
 
 def _holds_fairness(item: object) -> bool:
-    if isinstance(item, Gated | Suite | fairchecks.Check):
+    if isinstance(getattr(item, "__self__", item), Gated | Suite | fairchecks.Check):
+        return True
+    if isinstance(item, str | PathLike):
+        return str(item).lower().endswith((".yaml", ".yml", ".json"))
+    if isinstance(item, Iterator):  # a look would use it up, and pandera cannot run it
         return True
     if isinstance(item, Mapping):
         return "criterion" in item or _holds_fairness(list(item.values()))
-    if isinstance(item, list | tuple | Set):
+    if isinstance(item, Collection):
         return any(map(_holds_fairness, item))
-    return isinstance(item, Check) and _holds_fairness(getattr(item, "_check_fn", None))
+    function = getattr(item, "_check_fn", None) if isinstance(item, Check) else None
+    return function is not None and _holds_fairness(function)
 
 
 def _parts(schema: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlglot import Dialect, exp
 
 from fairchecks._join.links import Link, assign, refuse_repeats, wanted, with_keys
-from fairchecks._tally.dialects import IN_CAPITALS, Kind, by_bytes
+from fairchecks._tally.dialects import IN_CAPITALS, WITHOUT_NAN, Kind, by_bytes, trimmed
 from fairchecks._tally.parts import Match
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.statements import Statements
@@ -79,11 +79,15 @@ def tally_joined(predictions: DatabaseTable, plan: Plan, links: Sequence[Link]) 
             for place, table, own in [(0, source, left), (at, other.sql, right)][
                 link.many_to_one :
             ]:
-                refuse_repeats(place, link.keys, _repeats(cursor, table, own))
+                refuse_repeats(place, link.keys, _repeats(cursor, table, own, dialect))
             equal = (f"{a.sql} = {b.sql}" for a, b in zip(left, right, strict=True))
             # MySQL can index only the columns themselves, and would otherwise try every pair.
-            indexed = (f"{a.sql} = {b.sql}" for a, b in keys if dialect == "mysql")
-            on = " AND ".join([*indexed, *equal, _is_known(right)])
+            indexed = (
+                f"{a.sql} = {b.sql}"
+                for a, b in (keys if dialect == "mysql" else ())
+                if _can_equate(cursor, (a, source), (b, other.sql))
+            )
+            on = " AND ".join([*indexed, *equal, _is_known(right, dialect)])
             used = (
                 f"SELECT DISTINCT {', '.join(f'{key.sql} AS k{n}' for n, key in enumerate(right))}"
             )
@@ -141,8 +145,8 @@ def _side(
 
 
 def _compared(one: _Column, other: _Column, dialect: str) -> tuple[_Column, ...]:
-    """Compare as text if either is. A cast of text to a number could fail, and quote a key."""
-    if "text" not in (one.kind, other.kind):
+    """Compare as text if either is, or only one is a number. A cast could fail and quote a key."""
+    if "text" not in (one.kind, other.kind) and (one.kind == "other") == (other.kind == "other"):
         return one, other
     texts = (
         each.sql if each.kind == "text" else exp.cast(exp.Var(this=each.sql), "text").sql(dialect)
@@ -151,18 +155,32 @@ def _compared(one: _Column, other: _Column, dialect: str) -> tuple[_Column, ...]
     return tuple(_Column(by_bytes(text, dialect), "text", text) for text in texts)
 
 
-def _is_known(keys: Sequence[_Column]) -> str:
-    return " AND ".join(
-        f"TRIM({key.text}) <> ''" if key.kind == "text" else f"{key.sql} IS NOT NULL"
-        for key in keys
-    )
+def _can_equate(cursor: Any, *sides: tuple[_Column, str]) -> bool:
+    """Whether MySQL can compare two columns as they are. It refuses to mix collations."""
+    if any(column.kind != "text" for column, _ in sides):
+        return True
+    queries = (f"SELECT COLLATION(MIN({c.sql})) FROM {source} WHERE 1 = 0" for c, source in sides)
+    return len({fetch(cursor, query)[0] for query in queries}) == 1
+
+
+def _is_known(keys: Sequence[_Column], dialect: str) -> str:
+    """A null, NaN or blank key is missing, and matches nothing."""
+
+    def condition(key: _Column) -> str:
+        if key.kind == "text":
+            return f"{trimmed(key.text, dialect).sql(dialect)} <> ''"
+        if key.kind in ("number", "float32") and dialect not in WITHOUT_NAN:
+            return f"LOWER({exp.cast(exp.Var(this=key.sql), 'text').sql(dialect)}) <> 'nan'"
+        return f"{key.sql} IS NOT NULL"
+
+    return " AND ".join(map(condition, keys))
 
 
 def _count(cursor: Any, query: str) -> int:
     return int(fetch(cursor, query)[0][0])
 
 
-def _repeats(cursor: Any, source: str, keys: Sequence[_Column]) -> int:
-    twice = f"SELECT 1 AS one FROM {source} WHERE {_is_known(keys)}"
+def _repeats(cursor: Any, source: str, keys: Sequence[_Column], dialect: str) -> int:
+    twice = f"SELECT 1 AS one FROM {source} WHERE {_is_known(keys, dialect)}"
     twice += f" GROUP BY {', '.join(key.sql for key in keys)} HAVING COUNT(*) > 1"
     return _count(cursor, f"SELECT COUNT(*) FROM ({twice}) AS twice")

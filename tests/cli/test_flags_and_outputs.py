@@ -104,6 +104,16 @@ BASELINED = "baseline: base.json\nby: g\nprediction: p\nchecks:\n- criterion: de
             "tally t.csv --suite s.yaml --partition 1 --output base.json",
         ),
         ("", "validate t.csv --suite suite.yaml --baseline bas.json --output base.json"),
+        (
+            BASELINED.replace("baseline: base.json\n", "") + "  max_worsening: 0",
+            "validate t.csv --suite s.yaml --output base.json",
+        ),
+        (
+            BASELINED.replace("baseline:", "baseline_prediction:") + "  max_worsening: 0",
+            "validate t.csv --suite s.yaml --output base.json",
+        ),
+        ("", "validate s.yaml --suite suite.yaml --output t.csv"),
+        (BASELINED + "  max_worsening: 0", "validate s.yaml --suite s.yaml --output suite.yaml"),
         ("", "render bas.json --output base.json"),
         ("", "validate --suite suite.yaml --output t.csv"),
         ("", "validate typo.csv --suite suite.yaml --output t.csv"),

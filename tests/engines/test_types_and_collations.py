@@ -227,3 +227,48 @@ def test_an_attribute_may_be_the_index_of_a_dask_frame():
 
     table = dask.dataframe.from_pandas(UNFAIR.to_pandas().set_index("g"), 2)
     assert rates(judge(table)) == {"a": 0.6, "b": 0.3}
+
+
+def test_mysql_keeps_apart_bytes_that_are_no_text_and_floats_that_round_alike(mysql):
+    run(
+        mysql,
+        f"CREATE TABLE {(name := new_name())} (g BINARY(1), f FLOAT, p INT)",
+        f"INSERT INTO {name} VALUES (x'fe', 1234567, 1), (x'ff', 1234568, 0)",
+    )
+    table = sql.scan(mysql, table=name)
+    assert rates(judge(table)) == {"\\xfe": 1, "\\xff": 0}
+    assert rates(judge(table, by="f")) == {"1234567": 1, "1234568": 0}
+
+
+@pytest.mark.parametrize(
+    ("kinds", "keys", "unmatched"),
+    [
+        (
+            ("CHAR(1) COLLATE utf8mb4_general_ci", "CHAR(1) COLLATE utf8mb4_unicode_ci"),
+            "'x' 'x'",
+            0,
+        ),
+        (("BINARY(1)", "BINARY(1)"), "x'fe' x'ff'", 1),
+        (("DATE", "INT"), "'2026-01-31' 20260131", 1),
+        (("TEXT", "TEXT"), "'\t' '\t'", 1),
+    ],
+)
+def test_mysql_matches_keys_as_polars_does(mysql, kinds, keys, unmatched):
+    names = new_name(), new_name()
+    for name, kind, key, column in zip(names, kinds, keys.split(" "), "pg", strict=True):
+        run(mysql, f"CREATE TABLE {name} (k {kind}, {column} INT)")
+        run(mysql, f"INSERT INTO {name} VALUES ({key}, 1)")
+    joined = fc.join(*(sql.scan(mysql, table=name) for name in names), on="k")
+    assert FOUR_FIFTHS.evaluate(joined).tables["joins"][0]["unmatched"] == unmatched
+
+
+@pytest.mark.parametrize("keys", [[1.0, float("nan")], ["x", "\t"], ["x", "\r\n"]])
+def test_a_missing_key_matches_nothing_in_any_database(database, keys):
+    tables = (database.scan(pl.DataFrame({"k": keys, column: [0, 1]})) for column in "pg")
+    assert FOUR_FIFTHS.evaluate(fc.join(*tables, on="k")).tables["joins"][0]["unmatched"] == 1
+
+
+def test_a_score_as_text_may_have_a_tab_or_a_line_end_around_it(database, mysql):
+    table = pl.DataFrame({"g": list("aabb"), "s": ["0.9\r", "\t0.9", "0.9\n", "0.1"]})
+    for rows in (database.scan(table), loaded(mysql, table)):
+        assert rates(judge(rows, score="s", cutoff=0.5)) == {"a": 1, "b": 0.5}

@@ -193,3 +193,26 @@ def test_means_exactly_at_the_limit_still_pass(offset):
         {"g": list("aabb") * 50, "s": [offset + x for x in (0.2, 7, 0.3, 7.1)] * 50}
     )
     assert judge(table, "parity", metric="mean_score").verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "pair",
+    ["1.5 1.50", "1 1,0", "0 -0.0", "100000 1e+05", "t True", "2026-01-31 2026-01-31T00:00:00"],
+)
+def test_two_spellings_of_a_number_or_a_day_get_a_note(pair):
+    assert "spell them alike" in notes(selections(**dict.fromkeys(pair.split(), (1, 2))))
+
+
+def test_a_class_with_a_full_stop_is_a_near_miss():
+    with pytest.raises(fc.DataError, match="apart from a full stop"):
+        judge(decided("hi", "hi.", "lo"), classes=["hi"])
+
+
+def test_a_window_does_not_carry_a_night_that_lost_its_features(tmp_path):
+    suite, history = (
+        fc.Suite(fc.proxy(by="g", features="h", max_strength=0.3)),
+        fc.History(tmp_path),
+    )
+    for night, table in enumerate([people(), people().with_columns(h=None)]):
+        history.add(suite.tally(table, partition=night))
+    assert suite.evaluate(history.window(last=2)).results[0].reason == "empty_table"

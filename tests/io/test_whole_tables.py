@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import itertools
 import json
 import lzma
 from decimal import Decimal
@@ -170,3 +171,55 @@ def test_parquet_that_polars_cannot_decode_is_read_alone_and_in_a_join(read):
     assert fc.evaluate(
         joined, fc.demographic_parity(by="h", score="s", cutoff=0.5, min_ratio=1)
     ).passed
+
+
+def test_a_page_that_fails_its_checksum_is_refused(read):
+    file = io.BytesIO()
+    table = UNFAIR.select("p", "g").to_arrow()
+    pq.write_table(table, file, write_page_checksum=True, compression=None, use_dictionary=False)
+    data = file.getvalue()
+    assert read(data, name="t.parquet") == {"a": (48, 80), "b": (12, 40)}
+    one = (1).to_bytes(8, "little")
+    with pytest.raises(fc.DataError, match="damaged"):
+        read(data.replace(one * 48, bytes(8 * 48)), name="t.parquet")
+
+
+def test_no_damage_to_a_footer_ends_the_process(read):
+    file = io.BytesIO()
+    pq.write_table(FAIR.to_arrow(), file)
+    data, refused = file.getvalue(), 0
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    for at, byte in itertools.product(range(start, start + 260), (0, 0x19)):
+        try:
+            read(data[:at] + bytes([byte]) + data[at + 1 :], name="t.parquet")
+        except fc.DataError:
+            refused += 1
+    assert refused > 100
+
+
+def test_a_folder_of_other_metadata_is_no_iceberg_table(read):
+    put({"metadata/model.metadata.json": "{}", "data/a.parquet": FAIR})
+    assert read(None, name="data") == OF_FAIR
+
+
+def test_a_workbook_with_more_after_it_is_refused(read):
+    FAIR.write_excel(file := io.BytesIO())
+    assert read(file.getvalue() + b"\n", name="t.xlsx") == OF_FAIR
+    with pytest.raises(fc.DataError, match="more than one file"):
+        read(file.getvalue() + UNFAIR.write_csv().encode(), name="t.xlsx")
+
+
+def test_a_listed_null_is_found_with_any_number_of_zeros(read):
+    text = "g,s\n1.000,0.9\n1.000,-999.000\n2.000,0.9\n9.000,0.1\n"
+    suite = {"cutoff": 0.5, "missing_values": "exclude"}
+    found = read(text, suite, null_values=["-999", "9"])
+    assert found == {"1.000": (1, 1), "2.000": (1, 1), None: (0, 1)}
+
+
+def test_tallies_of_percentages_and_of_bare_numbers_do_not_add_up():
+    suite = fc.Suite(fc.demographic_parity(by="g", score="s", cutoff=0.5, min_ratio=0.8))
+    put({"1": "g,s\na,45%\nb,55%\n", "2": "g,s\na,45\nb,55\n"})
+    for name in "12":
+        suite.tally(fc.scan(name), partition=name).save(f"{name}.json")
+    with pytest.raises(fc.DataError, match="percentages in one tally"):
+        fc.Tally.load("1.json") + fc.Tally.load("2.json")

@@ -50,6 +50,9 @@ def test_dates_in_any_usual_form_are_put_in_order(fill, form):
         ("scheduled__2026-04-01T01:00:00+00:00", "backfill__2026-04-01T02:00:00+00:00"),
         ("2026-10-25T02:30:00+02:00", "2026-10-25T02:10:00+01:00"),
         ("2026-04-01 11:00 AM", "2026-04-01 1:00 PM"),
+        ("2026-04-01_11am", "2026-04-01_1pm"),
+        ("run-1003", "run-1004"),
+        ("week 3", "week 4"),
         ("12-2025", "01-2026"),
         ("Q4 2025", "Q1 2026"),
         ("March 2026", "April 2026"),
@@ -72,6 +75,14 @@ def test_the_newer_of_two_is_known_even_if_it_was_saved_first(fill, ids):
         ("30/03/26", "31/03/26", "01/04/26"),
         ("300326", "310326", "010426"),
         ("11-03-2026", "12-03-2026", "01-04-2026"),
+        ("25-Dec-30", "25-Dec-31", "26-Jan-01"),
+        ("30032026230000", "31032026230000", "01042026230000"),
+        ("30Mar", "31Mar", "01Apr"),
+        ("day=30_month=03_year=2026", "day=31_month=03_year=2026", "day=01_month=04_year=2026"),
+        ("1230", "1231", "0101"),
+        ("112025", "122025", "012026"),
+        ("W51", "W52", "W01"),
+        ("Nov", "Dec", "Jan"),
     ],
 )
 def test_ids_that_do_not_tell_their_order_never_leave_out_the_newest(fill, ids):
@@ -95,7 +106,12 @@ def test_names_that_were_saved_in_their_order_still_serve(fill):
         "2026-04-01T00:00:00+02:00",
         "20260401T000000",
         "scheduled__2026-04-01T00:00:00+00:00",
-        "ds=2026-04-01",
+        "ds=2026-04-01/",
+        "2026-04-01 00:00:00 UTC",
+        "2026-04-01T00:00:00.000-05:00",
+        "2026-04-01T00%3A00%3A00",
+        "2026-04-01_00-00-00",
+        "20260401_000000",
     ],
 )
 def test_one_night_under_two_names_never_counts_twice(fill, tmp_path, other):

@@ -1,5 +1,7 @@
 """Each way in which pandera lets an unfair table through, shown on a plain check and on ours."""
 
+from collections import deque
+
 import pandera.polars as pa
 import polars as pl
 import pytest
@@ -143,3 +145,17 @@ check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.8)
 pa.DataFrameSchema(checks=[check]).validate(pl.LazyFrame({"g": ["a", "b"], "p": [0, 1]}))
 """
     assert "would skip a fairness check" in python("-c", script).stderr
+
+
+@pytest.mark.parametrize("holder", [deque, lambda found: dict(enumerate(found)).values()])
+def test_checks_in_any_collection_are_run(holder):
+    assert fails(pa.DataFrameSchema(checks=holder(checks(FOUR_FIFTHS))), UNFAIR.lazy())
+
+
+@pytest.mark.parametrize(
+    "item",
+    [deque(checks(FOUR_FIFTHS)), iter(checks(FOUR_FIFTHS)), FOUR_FIFTHS.validate, "suite.yaml"],
+)
+def test_what_stands_for_a_suite_among_the_checks_is_refused(item):
+    with pytest.raises(SchemaDefinitionError, match="would skip"):
+        pa.DataFrameSchema(checks=[item]).validate(UNFAIR.lazy())
