@@ -44,11 +44,7 @@ def test_an_example_has_the_models_columns_and_the_model_keeps_its_check():
 
 
 @pytest.mark.spark
-def test_a_model_for_spark_gates_with_an_error_that_can_be_read(spark, monkeypatch):
-    import pandas.tseries.frequencies
-
-    # PySpark 4.3 imports this from where pandas 3.1 no longer has it.
-    monkeypatch.setattr(pandas.tseries.frequencies, "DateOffset", pandas.DateOffset, raising=False)
+def test_a_model_for_spark_gates_with_an_error_that_can_be_read(spark):
     import pandera.pyspark
     from pyspark.sql.types import LongType, StringType
 
