@@ -28,12 +28,12 @@ def sample(rng: np.random.Generator, groups: int, rows: int) -> pl.DataFrame:
     return pl.DataFrame({"group": group, "score": score, "label": rng.random(rows) < score})
 
 
-def main(trials: int) -> None:
+def main(effective_size: int) -> None:
     rng = np.random.default_rng(0)
     for check, groups, rows in CASES:
         suite = fc.Suite([check], by="group", label="label", score="score", prediction="decision")
         found: dict[object, list[tuple[bool, float]]] = {0: [], "auto": []}
-        for _ in range(trials):
+        for _ in range(effective_size):
             tuning, fresh = sample(rng, groups, rows), sample(rng, groups, rows)
             for margin, outcomes in found.items():
                 judged = fresh.with_columns(cutoffs(suite, tuning, margin=margin).expression())

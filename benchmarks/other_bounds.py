@@ -88,26 +88,26 @@ SCENARIOS = {
 }
 
 
-def errors(name: str, rows: int, trials: int) -> tuple[float, float]:
-    """Give the rates of false failures and of false passes, with groups of 1 to 4."""
+def errors(name: str, rows: int, effective_size: int) -> tuple[float, float]:
+    """Return the rates of false failures and of false passes, with groups of 1 to 4."""
     draw, check = SCENARIOS[name]
     suite, rng = fc.Suite(check, **SHARED), np.random.default_rng(rows)
     low = np.arange(rows) < rows // 5
     found = Counter(
         suite.evaluate(pl.DataFrame({"g": low, **draw(rng, low)})).results[0].verdict
-        for _ in range(trials)
+        for _ in range(effective_size)
     )
-    return found["fail"] / trials, found["pass"] / trials
+    return found["fail"] / effective_size, found["pass"] / effective_size
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=400)
-    trials = parser.parse_args().trials
+    effective_size = parser.parse_args().effective_size
     titles = [f"False {kind}, {rows:,} rows" for rows in SIZES for kind in ("failures", "passes")]
     print(f"| Bound | {' | '.join(titles)} |\n{'| --- ' * 5}|")
     for name in SCENARIOS:
-        found = [f"{rate:.1%}" for rows in SIZES for rate in errors(name, rows, trials)]
+        found = [f"{rate:.1%}" for rows in SIZES for rate in errors(name, rows, effective_size)]
         print(f"| {name} | {' | '.join(found)} |", flush=True)
 
 

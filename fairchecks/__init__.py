@@ -6,6 +6,7 @@ Declare criteria in a `Suite`, then `validate` a table of predictions against it
 import importlib as _importlib
 import typing as _typing
 
+from fairchecks._compat import CLASSES as _classes  # noqa: F401, N811
 from fairchecks._version import __version__
 from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
 
@@ -41,10 +42,10 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from fairchecks._counterfactual import with_counterfactual
-    from fairchecks._history import History
-    from fairchecks._io.scan import scan
+    from fairchecks._files.scan import scan
     from fairchecks._join import join
-    from fairchecks._report import Report, Result
+    from fairchecks._records import Result
+    from fairchecks._report.report import Report
     from fairchecks._spec.check import Check
     from fairchecks._spec.constructors import (
         calibration,
@@ -60,24 +61,27 @@ if _typing.TYPE_CHECKING:
         sufficiency,
     )
     from fairchecks._suite import Suite, evaluate, validate
+    from fairchecks._tally.history import History
     from fairchecks._tally.tally import Tally
 else:
     # Names load on first use, so that parsing an Airflow DAG loads neither Polars nor NumPy.
     _HOMES = {
         "Check": "_spec.check",
-        "History": "_history",
-        "Report": "_report",
-        "Result": "_report",
+        "History": "_tally.history",
+        "Report": "_report.report",
+        "Result": "_records",
         "Suite": "_suite",
         "Tally": "_tally.tally",
         "evaluate": "_suite",
         "join": "_join",
-        "scan": "_io.scan",
+        "scan": "_files.scan",
         "validate": "_suite",
         "with_counterfactual": "_counterfactual",
     }
 
     def __getattr__(name: str) -> object:
+        if name.startswith("_"):  # Python asks for a submodule before it imports it
+            raise AttributeError(f"module 'fairchecks' has no attribute {name!r}.")
         if name not in __all__:
             from fairchecks._spec.glossary import other_name_hint
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fairchecks._tally.sources import find_columns
-from fairchecks._text import plain_text, quote
+from fairchecks._engines.sources import find_columns
+from fairchecks._util.text import plain_text, quote
 from fairchecks.errors import DataError, SpecError
 
 Table = TypeVar("Table")
@@ -112,6 +112,6 @@ def _series(name: str, values: Any, frame: Any) -> Any:
 
 
 def _distance(one: Any, other: Any, cutoff: float | None) -> Any:
-    """Give 0 for no change, 1 for a change, 2 for a flip at the cutoff, and 3 for a missing one."""
+    """Return 0 for no change, 1 for a change, 2 for a flip at the cutoff, and 3 if missing."""
     flips = False if cutoff is None else (one >= cutoff) != (other >= cutoff)
     return np.select([other != other, flips, one != other], [3, 2, 1])

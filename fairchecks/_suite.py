@@ -1,4 +1,4 @@
-"""The suite: the one path from a table to a verdict, which every door uses."""
+"""The suite: the one path from a table to a verdict, which every entry point uses."""
 
 from __future__ import annotations
 
@@ -8,32 +8,37 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
-from fairchecks._evaluate.conflicts import find_conflicts
-from fairchecks._evaluate.decide import decide
-from fairchecks._evaluate.earlier import Baseline, earlier_results
-from fairchecks._evaluate.partitions import refuse_unfit
-from fairchecks._locations import local_path
-from fairchecks._report import Report, Result
-from fairchecks._report.words import failure_text, finding
+from fairchecks._compat import stable_method
+from fairchecks._engines.dispatch import make_tally
+from fairchecks._engines.sources import is_one_shot
+from fairchecks._judge.conclusion import conclude
+from fairchecks._judge.conflicts import find_conflicts
+from fairchecks._judge.over_time.baseline import UnusableBaselineError
+from fairchecks._judge.over_time.partitions import refuse_unfit
+from fairchecks._records import Result
+from fairchecks._report.describe import describe
+from fairchecks._report.earlier import Baseline, earlier_results
+from fairchecks._report.messages.conflicts import describe_conflict
+from fairchecks._report.messages.verdict import on_tolerance
+from fairchecks._report.messages.words import failure_text, result_text
+from fairchecks._report.report import Report
 from fairchecks._spec.check import Check
 from fairchecks._spec.document import FORMAT_VERSION, read_document, resolve_all
 from fairchecks._spec.options import Options, read_options, thaw
-from fairchecks._spec.rule import Rule
-from fairchecks._tally.engines import make_tally
+from fairchecks._spec.rule import Rule, plan_for
 from fairchecks._tally.parts import PartitionId, partition_id
-from fairchecks._tally.plan import Plan, make_plan
-from fairchecks._tally.sources import is_one_shot
+from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
-from fairchecks._text import quote
+from fairchecks._util.locations import local_path
+from fairchecks._util.text import quote
 from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
 
 Table = TypeVar("Table")
-
-_NOT_ADDITIVE = {"scoring": "the median of all rows", "matches": "the rows themselves"}
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -82,7 +87,7 @@ class Suite:
         return cls(checks, **options)
 
     def to_dict(self) -> dict[str, Any]:
-        """Give the mapping that the suite's YAML holds."""
+        """Return the mapping that the suite's YAML holds."""
         options = {name: thaw(value) for name, value in self._options.items()}
         checks = [check.to_dict() for check in self._declared]
         return {"version": FORMAT_VERSION, **options, "checks": checks}
@@ -100,7 +105,7 @@ class Suite:
             raise SpecError(f"{document.locate(getattr(error, 'place', ()))}: {error}") from None
 
     def to_yaml(self, path: str | PathLike[str] | None = None) -> str:
-        """Give the suite as YAML, and write it to `path` if there is one."""
+        """Return the suite as YAML, and write it to `path` if there is one."""
         from fairchecks._spec import yaml
 
         text = yaml.dump(self.to_dict())
@@ -120,7 +125,8 @@ class Suite:
             SpecError: If a check cannot be judged from counts that add up.
         """
         for rule in self._rules:
-            if need := _NOT_ADDITIVE.get(rule.metrics[0].source):
+            if rule.need.needs_median or rule.need.needs_rows:
+                need = "the rows themselves" if rule.need.needs_rows else "the median of all rows"
                 raise SpecError(
                     f"The check {quote(rule.name)} needs {need}, so it has no tally. Evaluate the "
                     "whole table, or move that check to a suite of its own."
@@ -134,7 +140,7 @@ class Suite:
 
     @cached_property
     def _plan(self) -> Plan:
-        return make_plan(self._rules)
+        return plan_for(self._rules)
 
     def _read(self, table: object) -> Tally:
         return make_tally(self._plan, table)
@@ -151,7 +157,8 @@ class Suite:
         """
         earlier = earlier_results(self._rules, baseline)
         tally = table if isinstance(table, Tally) else self._read(table)
-        results = tuple(decide(rule, tally, earlier.get(rule.name)) for rule in self._rules)
+        described = (_result(rule, tally, earlier.get(rule.name)) for rule in self._rules)
+        results, shareable = zip(*described, strict=True)
         tables = {
             "partitions": tuple({"partition": p.partition, "rows": p.rows} for p in tally._parts),
             "joins": tuple(m._asdict() | {"columns": list(m.columns)} for m in tally._joins),
@@ -162,12 +169,14 @@ class Suite:
             self.name,
             self._digest,
             notes=(*tally._notes, *map(str, tally._joins)),
-            conflicts=find_conflicts(self._rules, results, tally),
+            conflicts=tuple(map(describe_conflict, find_conflicts(self._rules, results, tally))),
             tables={title: rows for title, rows in tables.items() if rows},
+            # What was assumed of files and partitions counts no people. What a join matched does.
+            _shareable_notes=tuple(dict.fromkeys(chain(tally._notes, *shareable))),
         )
 
     def validate(self, table: Table, *, baseline: Baseline | None = None) -> Table:
-        """Give the same table back, still lazy if it was, unless a check blocks.
+        """Return the same table back, still lazy if it was, unless a check blocks.
 
         A check that neither passes nor blocks gives a `FairnessWarning`, unless it is `info`.
 
@@ -192,11 +201,19 @@ class Suite:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickles hold the versioned format, so that they outlive changes to private fields.
-        return type(self).from_dict, (self.to_dict(),)
+        return stable_method(type(self), "from_dict"), (self.to_dict(),)
 
     def __repr__(self) -> str:
         options = [f"{name}={thaw(value)!r}" for name, value in self._options.items()]
         return f"Suite({', '.join([repr(list(self._declared)), *options])})"
+
+
+def _result(rule: Rule, tally: Tally, earlier: Result | None) -> tuple[Result, list[str]]:
+    try:
+        return describe(conclude(rule, tally, earlier))
+    except UnusableBaselineError as error:
+        why = on_tolerance(*error.args)
+        raise DataError(f"The baseline of {quote(rule.name)} has no gap. {why}") from None
 
 
 def _gate(suite: Suite, table: Table, baseline: Baseline | None = None) -> Table:
@@ -218,7 +235,7 @@ def warn_unpassed(
     """Warn of each result that lets a table through without passing it, unless it is `info`."""
     for result in results:
         if result.verdict != "pass" and result.severity != "info":
-            warnings.warn(finding(result), category, stacklevel=stacklevel + 1)
+            warnings.warn(result_text(result), category, stacklevel=stacklevel + 1)
 
 
 def as_suite(checks: tuple[Any, ...], options: Options) -> Suite:

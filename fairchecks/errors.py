@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
-    from fairchecks._report import Report
+    from fairchecks._report.report import Report
 
 __all__ = ["DataError", "FairnessError", "FairnessWarning", "SpecError"]
 

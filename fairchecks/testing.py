@@ -4,7 +4,7 @@ from collections.abc import Iterable as _Iterable
 from typing import Unpack as _Unpack
 
 import fairchecks as _fc
-from fairchecks import _hosts
+from fairchecks import _integration
 
 __all__ = ["assert_fair"]
 
@@ -12,7 +12,7 @@ __all__ = ["assert_fair"]
 def assert_fair(
     table: object,
     suite: _fc.Suite | _fc.Check | _Iterable[_fc.Check],
-    **options: _Unpack[_hosts.Options],
+    **options: _Unpack[_integration.Options],
 ) -> _fc.Report:
     """Fail the test if a check blocks. A check that neither passes nor blocks gives a warning.
 
@@ -30,10 +30,10 @@ def assert_fair(
     """
     __tracebackhide__ = True  # pytest then shows the test's line, and not this function
     try:
-        report = _hosts.as_suite((suite,), options).evaluate(table)
+        report = _integration.as_suite((suite,), options).evaluate(table)
     except (_fc.DataError, _fc.SpecError) as error:
         raise error.with_traceback(None) from None
     if not report.passed:
-        raise AssertionError(_hosts.words.failure_text(report))
-    _hosts.warn_unpassed(report.results, stacklevel=2)
+        raise AssertionError(_integration.words.failure_text(report))
+    _integration.warn_unpassed(report.results, stacklevel=2)
     return report

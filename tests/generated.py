@@ -6,7 +6,7 @@ import great_expectations as gx
 
 import fairchecks as fc
 import fairchecks.gx
-from fairchecks._report.loading import report_schema
+from fairchecks._report.schema import report_schema
 from fairchecks._spec.schema import suite_schema
 from tests.helpers import ROOT
 

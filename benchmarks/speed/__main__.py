@@ -56,7 +56,7 @@ def ask(worker, line=None):
 
 
 def race(contest, folder):
-    """Give each entry's median time, peak memory and answers."""
+    """Return each entry's median time, peak memory and answers."""
     with ExitStack() as stack:
         workers = []
         for entry in contest.entries:
@@ -91,13 +91,13 @@ def faults(contest, found):
 
 def rows_of(contest, found):
     size = "".join(filter(str.isdigit, contest.file))
-    title, yardstick = contest.title + (f", {int(size):,} rows" if size else ""), found[0][0]
+    title, comparison_group = contest.title + (f", {int(size):,} rows" if size else ""), found[0][0]
     for at, (entry, (seconds, peak, _)) in enumerate(zip(contest.entries, found, strict=True)):
-        ratio = seconds / yardstick
+        ratio = seconds / comparison_group
         shown = "" if not at else f"{ratio:.2f}" if ratio > 0.1 else f"1/{1 / ratio:,.0f}"
         goal = ""
         if entry.goal:
-            is_met = entry.goal.is_met(seconds, yardstick, peak)
+            is_met = entry.goal.is_met(seconds, comparison_group, peak)
             goal = f"{entry.goal.words}: {'met' if is_met else '**missed**'}"
         time = f"{seconds * 1000:,.{int(seconds < 0.1)}f}"
         yield f"| {'' if at else title} | {entry.label} | {time} | {shown} | {peak:,.0f} | {goal} |"

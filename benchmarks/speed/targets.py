@@ -49,7 +49,7 @@ def under(seconds):
 
 
 def contests(rows):
-    """Give each contest by its name. The targets are meant for 10 million rows."""
+    """Return each contest by its name. The targets are meant for 10 million rows."""
     table, near = f"decisions-{rows}.parquet", times(1.3)
     floor = Entry("Polars group-by", "peers.polars", ("memory",))
     lazy_floor = Entry("Polars group-by", "peers.polars", ("lazy",))

@@ -43,7 +43,7 @@ def _program(
     ] = False,
 ) -> None:
     """Fairness as a data-quality check."""
-    if context.invoked_subcommand not in ("validate", "render", "audit"):  # see `Output.prepare`
+    if context.invoked_subcommand not in ("validate", "render", "audit"):  # see `output.clearing`
         release_ctrl_c()
 
 
@@ -58,7 +58,7 @@ def schema(
     ] = "suite",
 ) -> None:
     """Print the JSON Schema of a suite, for editors, or that of a report."""
-    from fairchecks._report.loading import report_schema
+    from fairchecks._report.schema import report_schema
     from fairchecks._spec.schema import suite_schema
 
     found = suite_schema() if of == "suite" else report_schema()

@@ -11,16 +11,26 @@ import typer
 from fairchecks._cli import flags, money
 from fairchecks._cli.holding import load_polars
 from fairchecks._cli.output import Output, OutputError, check_place, emit, writing
-from fairchecks._io.inputs import Inputs
+from fairchecks._files.inputs import Inputs
+from fairchecks._options import groups
+from fairchecks._options.option import declared
 from fairchecks._spec.criteria import Use
-from fairchecks._spec.options import OPTIONS
-from fairchecks._text import printable
+from fairchecks._util.text import printable
 from fairchecks.errors import SpecError
+
+# Not all options, whose metrics would load NumPy for a mere --help.
+_OPTIONS = declared(
+    groups.OutcomeOptions,
+    groups.DesignOptions,
+    groups.ComparisonOptions,
+    groups.VerdictOptions,
+    groups.PopulationOptions,
+)
 
 
 def _option(name: str, metavar: str | None = "COLUMN", more: str = "") -> Any:
     """Make a flag that means what a suite's option does."""
-    return typer.Option(metavar=metavar, help=f"{OPTIONS[name].meaning} {more}".strip())
+    return typer.Option(metavar=metavar, help=f"{_OPTIONS[name].meaning} {more}".strip())
 
 
 _REPEAT = "Repeat it for more."
@@ -61,7 +71,7 @@ def audit(
         Literal["error", "exclude"] | None, _option("missing_values", None)
     ] = None,
     exact_groups: Annotated[
-        bool, typer.Option("--exact-groups", help=OPTIONS["exact_groups"].meaning)
+        bool, typer.Option("--exact-groups", help=_OPTIONS["exact_groups"].meaning)
     ] = False,
     intersect: Annotated[
         bool, typer.Option(help="Whether to audit the intersection of several --by too.")
@@ -94,7 +104,7 @@ def audit(
         _check_new(write_suite, output or [], inputs)
     if format is None and any(path.suffix.lower() == ".xml" for path in output or ()):
         raise SpecError("An audit has no verdicts for JUnit. Use text, json, markdown or html.")
-    destination = Output.prepare(output, format, inputs)
+    destination = Output.of(output, format).clear(inputs)
     load_polars()
     from fairchecks.analysis._audit import audit as run_audit
     from fairchecks.analysis._audit.starter import starter_yaml
@@ -127,7 +137,7 @@ def audit(
     starter = None if write_suite is None else starter_yaml(found)
     destination.write(found, to_text)
     if write_suite is not None and starter is not None:
-        with writing(write_suite), write_suite.open("x", encoding="utf-8") as file:
+        with writing(), write_suite.open("x", encoding="utf-8") as file:
             file.write(starter)
         emit(f"Wrote {printable(str(write_suite))}. Set its tolerances yourself.\n", sys.stderr)
 
@@ -138,6 +148,7 @@ def _check_new(suite: Path, outputs: list[Path], inputs: Inputs) -> None:
         raise OutputError(
             f"{suite} exists, and may hold your edits. Remove it, or choose a new name."
         )
-    check_place(suite, inputs)
+    check_place(suite)
+    inputs.refuse(suite)
     if suite.resolve() in map(Path.resolve, outputs):
         raise OutputError("--output and --write-suite name the same file. Choose two.")

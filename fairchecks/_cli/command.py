@@ -7,8 +7,8 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from fairchecks._locations import local_path
-from fairchecks._text import quote_all
+from fairchecks._util.locations import local_path
+from fairchecks._util.text import quote_all
 from fairchecks.errors import SpecError
 
 

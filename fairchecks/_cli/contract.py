@@ -10,7 +10,7 @@ import typer
 
 from fairchecks._cli.holding import load_polars
 from fairchecks._cli.output import OutputError, emit
-from fairchecks._text import printable
+from fairchecks._util.text import printable
 from fairchecks.errors import SpecError
 
 _OUT_OF_DATE = 1

@@ -9,8 +9,17 @@ from typing import Annotated, Any
 
 import typer
 
-from fairchecks._io.options import Dates, Escape, InputFormat, Mark, Percent, Quotes, Totals, option
-from fairchecks._report import report
+from fairchecks import _records
+from fairchecks._files.options import (
+    Dates,
+    Escape,
+    InputFormat,
+    Mark,
+    Percent,
+    Quotes,
+    Totals,
+    option,
+)
 from fairchecks.errors import SpecError
 
 
@@ -25,7 +34,7 @@ Suite = Annotated[Path | None, _flag("FILE", "The suite, in YAML.")]
 Contract = Annotated[Path | None, _flag("FILE", "A data contract, in place of --suite.")]
 Table = Annotated[str | None, _flag("NAME", "The contract's table, if it has several.")]
 Format = Annotated[
-    report.Format | None,
+    _records.Format | None,
     _flag(None, "The report's format. By default the output's suffix decides, or text."),
 ]
 Output = Annotated[
@@ -125,7 +134,7 @@ class Reading:
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags of `Reading`, in place of its parameter `reading`."""
+    """Return a command the flags of `Reading`, in place of its parameter `reading`."""
     shared = inspect.signature(Reading).parameters
 
     @functools.wraps(command)

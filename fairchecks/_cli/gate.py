@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,13 +12,13 @@ import typer
 
 from fairchecks._cli import flags, money
 from fairchecks._cli.holding import load_polars, release_ctrl_c
-from fairchecks._cli.output import Output, check_place, emit, writing
-from fairchecks._io.inputs import Inputs
-from fairchecks._report import Report
-from fairchecks._text import counted, printable, quote, series
+from fairchecks._cli.output import Output, check_place, clearing, emit, writing
+from fairchecks._files.inputs import Inputs
+from fairchecks._util.text import counted, printable, quote, series
 from fairchecks.errors import SpecError
 
 if TYPE_CHECKING:
+    from fairchecks._report.report import Report
     from fairchecks._suite import Suite
 
 NOTHING_BLOCKS, BLOCKED = 0, 1
@@ -53,38 +54,35 @@ def validate(
 
     Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
     """
-    tables = [*reading.sources(data), *(tally or ())]
-    inputs = Inputs(tables, _given(baseline), _given(suite, contract), is_loaded=False)
+    destination = Output.of(output, format)
     load_polars()
-    try:
-        if not all(path.is_file() for path in (suite, contract) if path):
-            release_ctrl_c()  # a pipe may stay open for ever
-        checks = _load(suite, contract, table)
-        inputs = replace(inputs, reports=[*inputs.reports, *_baselines(checks)], is_loaded=True)
-    finally:  # whether or not the suite loads, an earlier report must not pass for this run's
-        if history is not None and (history.exists() or not data):
-            inputs = replace(inputs, tables=[*tables, history])
-        destination = Output.prepare(output, format, inputs)
-    from fairchecks._evidence import Evidence
+    from fairchecks._job import Job
 
-    evidence = Evidence(
-        bool(data), tally or (), history, partition, last, days, until, max_missing_days
+    job = Job(
+        tables=reading.sources(data),
+        suite_source=_given(suite, contract),
+        outputs=destination.files,
+        baseline=baseline,
+        tallies=tally or (),
+        history=history,
+        partition=partition,
+        last=last,
+        days=days,
+        until=until,
+        max_missing_days=max_missing_days,
     )
+    with clearing():
+        checks = job.load(lambda: _load(suite, contract, table))
     is_priced = bool(value) or volume is not None
-    formats = set(destination.formats.values())
-    if is_priced and (formats.isdisjoint(["html", "json"]) or hide_counts_under):
+    if is_priced and (destination.formats.isdisjoint(["html", "json"]) or hide_counts_under):
         raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
-    rows = reading.table(data)
-    with writing(history):
-        judged = evidence.gather(checks, rows)
-    if ("html" in formats and not hide_counts_under) or is_priced:
+    evaluate: Callable[..., Report] = type(checks).evaluate
+    if ("html" in destination.formats and not hide_counts_under) or is_priced:
         from fairchecks.analysis import explain
 
-        report = explain(
-            checks, judged, baseline=baseline, values=money.amounts(value), volume=volume
-        )
-    else:
-        report = checks.evaluate(judged, baseline=baseline)
+        evaluate = partial(explain, values=money.amounts(value), volume=volume)
+    with writing():
+        report = job.evaluate(checks, reading.table(data), evaluate)
     destination.write(report.hide_counts(hide_counts_under) if hide_counts_under else report)
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
 
@@ -107,25 +105,21 @@ def tally(
 
     Exit status: 0 if the tally is saved, 2 if it could not be. It gives no verdict.
     """
-    from fairchecks._history import History
-
     if bool(output) == (history is not None):
         raise SpecError("Give exactly one of --output FILE and --history FOLDER.")
-    load_polars()
-    rows, checks = reading.table(data), _load(suite, contract, table)
     for path in output or ():
-        check_place(
-            path, Inputs(reading.sources(data), _baselines(checks), _given(suite, contract))
-        )
-    counts = checks.tally(rows, partition=partition)
-    places = output or _given(history)
-    for path in places:
-        with writing(path):
-            if history is None:
-                counts.save(path)
-            else:
-                History(path).add(counts)
-    where = series([*map(str, places)])
+        check_place(path)
+    load_polars()
+    from fairchecks._job import Job
+
+    source = _given(suite, contract)
+    job = Job(
+        tables=reading.sources(data), suite_source=source, history=history, partition=partition
+    )
+    with writing():
+        rows, checks = reading.table(data), job.load(lambda: _load(suite, contract, table))
+        counts = job.save_tally(checks, rows, output or ())
+    where = series([*map(str, output or _given(history))])
     saved = f"Saved {counted(counts.rows, 'row')} of {quote(partition)} in {where}."
     lines = [*counts._notes, *map(str, counts._joins), saved]
     emit("".join(f"{printable(line)}\n" for line in lines), sys.stderr)
@@ -141,7 +135,9 @@ def render(
 
     Exit status: 0 if it is written, whatever its verdicts, and 2 if it could not be.
     """
-    destination = Output.prepare(output, format, Inputs(reports=[report]))
+    destination = Output.of(output, format).clear(Inputs(reports=[report]))
+    from fairchecks._report.report import Report
+
     loaded = Report.load(report)
     destination.write(loaded.hide_counts(hide_counts_under) if hide_counts_under else loaded)
 
@@ -150,13 +146,11 @@ def _given(*paths: Path | None) -> list[Path]:
     return [path for path in paths if path is not None]
 
 
-def _baselines(suite: Suite) -> list[str]:
-    return [rule.baseline for rule in suite._rules if rule.baseline]
-
-
 def _load(suite: Path | None, contract: Path | None, table: str | None) -> Suite:
     from fairchecks._suite import Suite
 
+    if not all(path.is_file() for path in _given(suite, contract)):
+        release_ctrl_c()  # a pipe may stay open for ever
     if contract is not None and suite is None:
         from fairchecks import contracts
 

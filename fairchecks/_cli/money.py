@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fairchecks._text import as_number, quote
+from fairchecks._util.text import as_number, quote
 from fairchecks.errors import SpecError
 
 Values = Annotated[

@@ -5,18 +5,17 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, Self, TextIO
 
 from fairchecks._cli.holding import release_ctrl_c
-from fairchecks._io.inputs import Inputs, remove_stale
-from fairchecks._report.report import BY_SUFFIX, Format
-from fairchecks._text import inert, printable
-from fairchecks._writing import write_whole
+from fairchecks._files.inputs import Inputs
+from fairchecks._files.outputs import BY_SUFFIX, ReportFiles
+from fairchecks._records import Format
+from fairchecks._util.text import inert, printable
 
 
 class OutputError(Exception):
@@ -25,64 +24,85 @@ class OutputError(Exception):
 
 @dataclass(frozen=True)
 class Output:
-    """Files with their formats. None stands for standard output."""
+    """Where a command's report goes.
 
-    formats: Mapping[Path | None, Format]
+    Attributes:
+        files: The files.
+        standard: The format for standard output, if the report goes there.
+    """
+
+    files: ReportFiles
+    standard: Format | None
 
     @classmethod
-    def prepare(cls, paths: Sequence[Path] | None, format: Format | None, inputs: Inputs) -> Self:
-        """Remove earlier reports, so that none can pass for this run's if this run stops."""
-        formats: dict[Path | None, Format] = {}
+    def of(cls, paths: Sequence[Path] | None, format: Format | None) -> Self:
+        """Take the flags. Each file has the format of its suffix, unless one is given."""
+        formats = {}
+        standard = None if paths else format or "text"
         for path in paths or ():
-            check_place(path, inputs)
-        for path in paths or ():
-            with writing(path):
-                is_file = not _is_standard_stream(path)
-                if is_file and not remove_stale(path, inputs):
-                    kept = f"{path} is from an earlier run. It was kept, as it could be an input."
-                    emit(f"fairchecks: {printable(kept)}\n", sys.stderr)
-            own = format or BY_SUFFIX.get(path.suffix.lower(), "text")
-            formats[path if is_file else None] = own
-        release_ctrl_c()
-        return cls(formats or {None: format or "text"})
+            check_place(path)
+            formats[path] = format or BY_SUFFIX.get(path.suffix.lower(), "text")
+            standard = formats.pop(path) if _is_standard_stream(path) else standard
+        return cls(ReportFiles(formats, _say_kept), standard)
+
+    @property
+    def formats(self) -> set[Format | None]:
+        """Every format that is asked for."""
+        return {self.standard, *self.files.formats.values()}
+
+    def clear(self, inputs: Inputs) -> Self:
+        """Remove earlier reports, for a command that runs no job."""
+        with clearing():
+            self.files.clear(inputs)
+        return self
 
     def write(self, report: Any, text: Callable[..., str] | None = None) -> None:
         """Write a report, or the like. When it goes only to files, the log gets it as `text`."""
-        files = [path for path in self.formats if path is not None]
-        rendered = cache(lambda format: report.render(format))
         try:
-            for path in files:
-                with writing(path):
-                    write_whole(path, rendered(self.formats[path]).encode())
-            if None not in self.formats or self.formats[None] == "text":
-                _show(report, text, sys.stdout if None in self.formats else sys.stderr)
+            with writing():
+                self.files.write(report)
+            if self.standard in (None, "text"):
+                _show(report, text, sys.stdout if self.standard else sys.stderr)
             else:
-                emit(rendered(self.formats[None]), sys.stdout, encoding="utf-8")
+                emit(report.render(self.standard), sys.stdout, encoding="utf-8")
         except KeyboardInterrupt:  # a run that was stopped leaves no report
-            for path in filter(Path.is_file, files):
+            for path in filter(Path.is_file, self.files.formats):
                 path.resolve().unlink()
             raise
 
 
+def _say_kept(path: Path) -> None:
+    kept = f"{path} is from an earlier run. It was kept, as it could be an input."
+    emit(f"fairchecks: {printable(kept)}\n", sys.stderr)
+
+
 @contextmanager
-def writing(path: Path | None) -> Iterator[None]:
-    """Name the place in an error of the system."""
+def clearing() -> Iterator[None]:
+    """Let Ctrl-C stop the run once earlier reports have been removed."""
+    try:
+        with writing():
+            yield
+    finally:
+        release_ctrl_c()
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """Turn an error of the system into one line."""
     try:
         yield
     except OSError as error:
-        raise OutputError(f"Cannot write {path}: {error.strerror}.") from None
+        raise OutputError(
+            f"Cannot write {error.filename or 'the output'}: {error.strerror}."
+        ) from None
 
 
-def check_place(path: Path, inputs: Inputs) -> None:
-    """Refuse to write where no file can be, or over what the command reads."""
-    with writing(path):
+def check_place(path: Path) -> None:
+    """Refuse to write where no file can be."""
+    with writing():
         if path.is_dir() or not path.resolve().parent.is_dir():
             problem = "it is a folder" if path.is_dir() else "its folder does not exist"
             raise OutputError(f"Cannot write {path}: {problem}.")
-        if inputs.include(path):
-            raise OutputError(
-                f"The output {path} is also an input, or lies among them. Choose another place."
-            )
 
 
 def _is_standard_stream(path: Path) -> bool:
@@ -94,7 +114,7 @@ def _is_standard_stream(path: Path) -> bool:
 
 
 def _show(report: Any, text: Callable[..., str] | None, stream: TextIO) -> None:
-    from fairchecks._report.text import WIDTH, to_text
+    from fairchecks._report.render.text import WIDTH, to_text
 
     on_terminal = stream.isatty()
     wanted = os.environ.get("FORCE_COLOR") or (on_terminal and os.environ.get("TERM") != "dumb")

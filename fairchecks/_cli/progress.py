@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from fairchecks._tally.progress import Progress, Watcher
-from fairchecks._text import counted
+from fairchecks._util.progress import Progress, Watcher
+from fairchecks._util.text import counted
 
 _QUIET_SECONDS, _REDRAW_SECONDS = 1.0, 0.2
 _BAR = 20
@@ -18,7 +18,7 @@ _ERASE = "\r\x1b[K"
 
 
 def terminal_watcher() -> Watcher | None:
-    """Give the watcher, if a person sees standard error. Some CI logs pose as terminals."""
+    """Return the watcher, if a person sees standard error. Some CI logs pose as terminals."""
     is_seen = sys.stderr is not None and sys.stderr.isatty() and not os.environ.get("CI")
     return _shown if is_seen and os.environ.get("TERM") != "dumb" else None
 

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NoReturn
 
 from fairchecks._cli.holding import ctrl_c_held
-from fairchecks._interrupts import interruptibly
+from fairchecks._util.interrupts import interruptibly
 
 COULD_NOT_RUN, INTERRUPTED = 2, 130
 # Time to remove temporary files. Only a library that does not look out for Ctrl-C takes longer.
@@ -39,7 +39,7 @@ def _run() -> str:
     from fairchecks._cli.app import app
     from fairchecks._cli.output import OutputError
     from fairchecks._cli.progress import terminal_watcher
-    from fairchecks._tally.progress import watched_by
+    from fairchecks._util.progress import watched_by
     from fairchecks.errors import DataError, SpecError
 
     try:
@@ -58,7 +58,7 @@ def _run() -> str:
 
 def _stop(message: str) -> NoReturn:
     from fairchecks._cli.output import emit
-    from fairchecks._text import printable
+    from fairchecks._util.text import printable
 
     emit(f"fairchecks: {printable(message)}\n", sys.stderr)
     sys.exit(COULD_NOT_RUN)

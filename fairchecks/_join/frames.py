@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import polars as pl
 
-from fairchecks._io.options import ReadOptions
-from fairchecks._io.scan import Files
+from fairchecks._engines.polars.run import run_plan
+from fairchecks._engines.sources import Source, open_table
+from fairchecks._files.options import ReadOptions
+from fairchecks._files.scan import Files
 from fairchecks._join.links import Link, assign, refuse_repeats, table_name, with_keys
 from fairchecks._tally.cells import as_text, refuse_type
-from fairchecks._tally.frames import run_plan
 from fairchecks._tally.parts import Match
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.sources import Source, open_table
 from fairchecks._tally.tally import Tally
-from fairchecks._text import quote_all
+from fairchecks._util.text import quote_all
 from fairchecks.errors import DataError
 
 Columns = dict[str, pl.Series]
@@ -53,7 +53,7 @@ def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tall
 def _read(
     table: object, plan: Plan, keys: tuple[str, ...], notes: list[str], usable: Usable
 ) -> Columns:
-    """Give whichever of the plan's columns a table has. A file must have its own keys."""
+    """Return whichever of the plan's columns a table has. A file must have its own keys."""
     if not isinstance(table, Files):
         return _collect(open_table(table), plan)
     parts: list[Columns] = []
@@ -90,7 +90,7 @@ def _collect(source: Source, plan: Plan) -> Columns:
 
 
 def _alike(columns: list[pl.Series]) -> list[pl.Series]:
-    """Give columns one type, through plain text where theirs differ."""
+    """Return columns one type, through plain text where theirs differ."""
     return columns if len({each.dtype for each in columns}) == 1 else [*map(as_text, columns)]
 
 
@@ -103,7 +103,7 @@ def _key(values: pl.Series) -> pl.Series:
 
 
 def _match(predictions: Columns, other: Columns, link: Link, at: int) -> tuple[pl.Series, int]:
-    """Give each prediction's row in the other table, or null, and that table's height."""
+    """Return each prediction's row in the other table, or null, and that table's height."""
     names = [f"k{index}" for index in range(len(link.keys))]
     pairs = [_alike([_key(predictions[key]), _key(other[key])]) for key in link.keys]
     left, right = (

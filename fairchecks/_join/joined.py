@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from fairchecks._compat import stable_pickle
+from fairchecks._engines.dispatch import Deferred
+from fairchecks._engines.sources import is_one_shot, is_remote
 from fairchecks._join.frames import tally_frames
 from fairchecks._join.links import Link
-from fairchecks._spec import kinds
-from fairchecks._tally.engines import Deferred
+from fairchecks._options import kinds
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.sources import is_one_shot, is_remote
 from fairchecks._tally.tally import Tally
 from fairchecks.errors import DataError, SpecError
 
 
+@stable_pickle
 @dataclass(frozen=True, eq=False)
 class Joined(Deferred):
     """Tables that are joined once a suite says which columns it needs."""

@@ -7,11 +7,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from fairchecks._compat import stable_pickle
 from fairchecks._tally.plan import Plan
-from fairchecks._text import counted, did_you_mean, quote, quote_all, series
+from fairchecks._util.text import counted, did_you_mean, quote, quote_all, series
 from fairchecks.errors import DataError
 
 
+@stable_pickle
 class Link(NamedTuple):
     """A table to join to the predictions."""
 
@@ -21,7 +23,7 @@ class Link(NamedTuple):
 
 
 def with_keys(plan: Plan, links: Sequence[Link]) -> Plan:
-    """Give the plan that reads the keys too."""
+    """Return the plan that reads the keys too."""
     keys = {key: "on" for link in links for key in link.keys}
     return replace(plan, columns=keys | plan.columns)
 
@@ -32,7 +34,7 @@ def table_name(at: int) -> str:
 
 
 def assign(plan: Plan, links: Sequence[Link], names: Sequence[Collection[str]]) -> list[list[str]]:
-    """Give the columns to take from each table, whose own columns are in `names`.
+    """Return the columns to take from each table, whose own columns are in `names`.
 
     A key comes from the first table that has it, so one table can lead to the next.
     """
@@ -61,7 +63,7 @@ def assign(plan: Plan, links: Sequence[Link], names: Sequence[Collection[str]]) 
 
 
 def wanted(links: Sequence[Link], taken: Sequence[list[str]], at: int) -> dict[str, str]:
-    """Give the columns to read of a table: those that are taken from it, and its own key."""
+    """Return the columns to read of a table: those that are taken from it, and its own key."""
     return dict.fromkeys([*taken[at], *(links[at - 1].keys if at else ())], "on")
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 
+from fairchecks._engines.narwhals import collect, project, run_remotely, with_index
+from fairchecks._engines.sources import find_columns
 from fairchecks._join.links import Link, assign, refuse_repeats, wanted, with_keys
 from fairchecks._tally.parts import Match
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.remote import collect, project, run_remotely, with_index
-from fairchecks._tally.sources import find_columns
 from fairchecks._tally.tally import Tally
 
 

@@ -5,53 +5,36 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._records import Result
 from fairchecks._report.plausibility import impossible_figure
-from fairchecks._report.report import FORMAT_VERSION, Report
-from fairchecks._report.result import Result
-from fairchecks._report.shapes import ShapeError, build, schema_of
 from fairchecks._spec.check import Check
-from fairchecks._spec.metrics import ALL_METRICS
-from fairchecks._stored import check_kind, read_stored
-from fairchecks._text import printable, quote
+from fairchecks._util.stored import check_kind
+from fairchecks._util.text import printable, quote
 from fairchecks.errors import DataError, SpecError
 
+if TYPE_CHECKING:
+    from fairchecks._report.report import Report
+
 # Their classes have defaults for these, which would pass this moment off as the report's.
-_PROVENANCE = ("created", "library_version", "method")
+PROVENANCE = ("created", "library_version", "method")
+FORMAT_VERSION = 1
 
 
-def report_schema() -> dict[str, Any]:
-    """Describe a report's JSON. Later releases may add keys, so none is forbidden."""
-    schema = schema_of(Report)
-    first = {
-        "version": {"description": "The version of this format.", "const": FORMAT_VERSION},
-        "passed": {"description": "Whether nothing blocks.", "type": "boolean"},
-    }
-    return {
-        "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "fairchecks report",
-        "type": "object",
-        "required": [*first, *schema["required"], *_PROVENANCE],
-        "properties": first | schema["properties"],
-    }
-
-
-def load_report(path: str | PathLike[str]) -> Report:
-    """Open a report's file."""
-    return read_report(*read_stored(path, "report"))
-
-
-def read_report(data: object, subject: str) -> Report:
+def read_report(cls: type[Report], data: object, subject: str) -> Report:
     """Make a report from its JSON's values. `subject` begins each error."""
+    import msgspec
+
     data = check_kind(data, "report", FORMAT_VERSION, subject)
-    try:
-        report = build(Report, data)
-        if fault := next(_faults(report, data), None):
-            raise ShapeError(fault)
-    except ShapeError as error:
-        raise DataError(f"{subject} is damaged: {error}. Make it again.") from None
+    try:  # keys that a later release added are passed over
+        report = msgspec.convert({**data, "_shareable_notes": data.get("shareable_notes", ())}, cls)
+        fault = next(_faults(report, data), None)
+    except (msgspec.ValidationError, OverflowError) as error:
+        fault = printable(str(error))
+    if fault:
+        raise DataError(f"{subject} is damaged: {fault}. Make it again.")
     if any(r.get("groups_omitted") or r.get("excluded_omitted") for r in data["results"]):
         raise DataError(f"{subject} is abridged, as an XCom is. Use the whole report's file.")
     for result in report.results:
@@ -69,7 +52,7 @@ def read_report(data: object, subject: str) -> Report:
 
 
 def _faults(report: Report, data: Mapping[str, Any]) -> Iterator[str]:
-    yield from (f"it lacks {key}" for key in _PROVENANCE if key not in data)
+    yield from (f"it lacks {key}" for key in PROVENANCE if key not in data)
     if not report.results:
         yield "it has no results"
     if report.rows < 0:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from fairchecks._report.result import GroupRate, Result
-from fairchecks._spec.metrics import ALL_METRICS, Metric
+from fairchecks._metrics.base import Metric
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._records import GroupRate, Result
 
 # Enough for a tool that rounded the file's numbers to six places.
 _ROUNDING = 1e-5
@@ -29,24 +30,23 @@ def _faults(result: Result) -> Iterator[str]:
         yield "an impossible confidence level"
     if not _lie_within(0, math.inf, *(each.people for each in result.excluded)):
         yield "a negative count"
-    # Within strata, and between matches, a gap is not one between the rows' own figures.
-    is_plain = not result.check.keys() & {"within", "features"}
     for at, row in enumerate(result.groups):
         if metric := ALL_METRICS.get(row.metric):  # any other is refused as a newer release's
+            # Within strata, and to counterparts, a gap is not one between the rows' own figures.
+            is_plain = not ("within" in result.check or metric.counterpart)
             yield from (f"{fault} in groups[{at}]" for fault in _of_row(row, metric, is_plain))
 
 
 def _of_row(row: GroupRate, metric: Metric, is_plain: bool) -> Iterator[str]:
-    is_signed = metric.form == "plain" and not metric.is_bounded
-    least, most = -math.inf if is_signed else 0.0, 1.0 if metric.is_bounded else math.inf
+    least, most = metric.span
     if not _lie_within(0, math.inf, row.numerator, row.denominator, row.people):
         yield "a negative count"
     if not _lie_within(least, most, row.value, row.lower, row.upper):
-        yield f"an impossible {metric.words}"
+        yield f"an impossible {metric.display_name}"
     if row.numerator is not None and row.denominator is not None:
         rate = row.numerator / row.denominator if row.denominator else None
         if not _agree(row.value, rate):
-            yield f"a {metric.words} that is not its numerator over its denominator"
+            yield f"a {metric.display_name} that is not its numerator over its denominator"
     if not (
         _lie_within(least - most, most - least, row.difference)
         and _lie_within(least, math.inf, row.ratio)
@@ -57,7 +57,7 @@ def _of_row(row: GroupRate, metric: Metric, is_plain: bool) -> Iterator[str]:
         size = max(abs(row.value), abs(other), 1) * max(abs(row.ratio or 0), 1)
         is_off = row.ratio is not None and abs(row.ratio * other - row.value) > _ROUNDING * size
         if is_off or not _lie_within(least, most, other if metric.is_bounded else other / size):
-            yield f"a gap that does not fit its {metric.words}"
+            yield f"a gap that does not fit its {metric.display_name}"
 
 
 def _lie_within(least: float, most: float, *figures: float | None) -> bool:

@@ -6,30 +6,23 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from fairchecks._report.json import to_json
-from fairchecks._report.result import Conflict, Result, plain
-from fairchecks._report.words import headline
+from fairchecks._compat import stable_pickle
+from fairchecks._records import Conflict, Format, Result, plain
+from fairchecks._report.loading import FORMAT_VERSION, read_report
+from fairchecks._report.messages.words import headline
+from fairchecks._report.render.json import to_json
+from fairchecks._util.stored import read_stored
 from fairchecks._version import __version__
 
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT_VERSION = 1
-METHOD = "Clopper-Pearson arms combined by MOVER; each bound is one-sided"
-
-Format = Literal["text", "json", "markdown", "junit", "html"]
-BY_SUFFIX: dict[str, Format] = {
-    ".json": "json",
-    ".md": "markdown",
-    ".xml": "junit",
-    ".txt": "text",
-    ".html": "html",
-    ".htm": "html",
-}
+METHOD = "Clopper-Pearson intervals combined by MOVER; each bound is one-sided"
 
 
+@stable_pickle
 @dataclass(frozen=True, repr=False)
 class Report:
     """What a suite found in a table. It holds counts, and never a row.
@@ -59,6 +52,8 @@ class Report:
     conflicts: tuple[Conflict, ...] = ()
     tables: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)
     hidden_under: int | None = None
+    # The notes, of the report and of its results, that `hide_counts` may keep.
+    _shareable_notes: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Report:
@@ -67,29 +62,25 @@ class Report:
         Raises:
             DataError: If the file is no report, is damaged, or comes from a newer release.
         """
-        from fairchecks._report.loading import load_report
-
-        return load_report(path)
+        return read_report(cls, *read_stored(path, "report"))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Report:
         """Make a report from what `to_dict` gave."""
-        from fairchecks._report.loading import read_report
-
-        return read_report(data, "The report")
+        return read_report(cls, data, "The report")
 
     def hide_counts(self, under: int) -> Report:
-        """Give a copy to share, with the same verdicts and no count of fewer than `under` people.
+        """Return a copy to share, with the same verdicts and no count of fewer than `under` people.
 
         A group with such a count loses all its figures, and so do as many other groups as it takes
         to keep totals from giving them away. Further tables are left out.
         """
-        from fairchecks._report.hiding import hide_counts
+        from fairchecks._report.redaction.hiding import hide_counts
 
         return hide_counts(self, under)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"tables": {}} | state)  # the first release had none
+        vars(self).update({"tables": {}} | state)  # stored pickles may have none
 
     @property
     def passed(self) -> bool:
@@ -106,7 +97,7 @@ class Report:
         return self.render()
 
     def to_dict(self) -> dict[str, Any]:
-        """Give the report as plain values that are strict JSON."""
+        """Return the report as plain values that are strict JSON."""
         return {
             "version": FORMAT_VERSION,
             "passed": self.passed,
@@ -121,10 +112,10 @@ class Report:
             "conflicts": plain(self.conflicts),
             "tables": plain(self.tables),
             "hidden_under": self.hidden_under,
-        }
+        } | ({"shareable_notes": list(self._shareable_notes)} if self._shareable_notes else {})
 
     def to_polars(self) -> pl.DataFrame:
-        """Give a table with one row for each check."""
+        """Return a table with one row for each check."""
         import polars as pl  # the command line imports this module before it needs a table
 
         schema: dict[str, Any] = {
@@ -153,29 +144,29 @@ class Report:
 
     def render(self, format: Format = "text") -> str:
         """Write the report as `text`, `json`, `markdown`, `junit` XML or an `html` page."""
-        # The writers load on first use, to keep `import fairchecks` quick.
+        # Each writer loads on first use, with the library that it needs.
         match format:
             case "text":
-                from fairchecks._report.text import to_text
+                from fairchecks._report.render.text import to_text
 
                 return to_text(self)
             case "json":
                 return to_json(self.to_dict())
             case "markdown":
-                from fairchecks._report.markdown import to_markdown
+                from fairchecks._report.render.markdown import to_markdown
 
                 return to_markdown(self)
             case "junit":
-                from fairchecks._report.junit import to_junit
+                from fairchecks._report.render.junit import to_junit
 
                 return to_junit(self)
             case "html":
-                from fairchecks._report.html import to_html
+                from fairchecks._report.render.html.report import to_html
 
                 return to_html(self)
         raise ValueError(f"Unknown format {format!r}. Use text, json, markdown, junit or html.")
 
     def _repr_html_(self) -> str:
-        from fairchecks._report.html import to_fragment
+        from fairchecks._report.render.html.report import to_html
 
-        return to_fragment(self)
+        return to_html(self, is_document=False)

@@ -1,1 +1,1 @@
-"""Step 1, the suite: checks, their options, and their form as YAML."""
+"""Checks, how they inherit from their suite, and their form as YAML."""

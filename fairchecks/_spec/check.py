@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
-from fairchecks._extras import guard_pandera
+from fairchecks._compat import stable_method
+from fairchecks._metrics.base import Metric
+from fairchecks._metrics.registry import ALL_METRICS, METRICS
+from fairchecks._options.option import UNDER_ONE, declared
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.glossary import unknown_criterion, unknown_key, unknown_metric
-from fairchecks._spec.metrics import ALL_METRICS, METRICS
-from fairchecks._spec.options import OPTIONS, UNDER_ONE, Options, read_option, read_options, thaw
-from fairchecks._text import quote
+from fairchecks._spec.options import COMMON, OPTIONS, Options, read_option, read_options, thaw
+from fairchecks._util.extras import guard_pandera
+from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
 
 CHECK_KEYS = ("criterion", "metric", *OPTIONS)
@@ -55,7 +58,7 @@ class Check:
         return cls(**data)
 
     def to_dict(self) -> dict[str, Any]:
-        """Give the mapping that stands for this check in a suite's YAML."""
+        """Return the mapping that stands for this check in a suite's YAML."""
         metric = {"metric": self._metric} if self._metric else {}
         options = {name: thaw(value) for name, value in self._options.items()}
         return {"criterion": self.criterion, **metric, **options}
@@ -70,7 +73,7 @@ class Check:
         return hash(json.dumps(self.to_dict()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).from_dict, (self.to_dict(),)
+        return stable_method(type(self), "from_dict"), (self.to_dict(),)
 
     def __repr__(self) -> str:
         arguments = [f"{key}={value!r}" for key, value in self.to_dict().items()]
@@ -98,32 +101,28 @@ def check_metric(criterion: str, metric: object) -> None:
         raise SpecError(unknown_metric(str(metric)))
 
 
+def _first_metric(criterion: str, metric: str | None) -> Metric:
+    return ALL_METRICS[metric or CRITERIA[criterion][0]]
+
+
 def takes(criterion: str, metric: str | None, option: str) -> bool:
     """Whether an option means anything to a criterion."""
-    measured = ALL_METRICS[metric or CRITERIA[criterion][0]]
-    if option in ("max_difference", "max_error", "max_strength", "max_flip_rate"):
-        return option == (measured.limit or "max_difference")
-    if option in ("min_ratio", "reference", "compare", "direction", "within"):
-        return measured.limit is None
-    sources = {
-        "classes": ("confusion", "flips"),
-        "bins": ("calibration",),
-        "features": ("proxy", "matches"),
-        "counterfactual": ("flips",),
-    }
-    return measured.source in sources.get(option, (measured.source,))
+    return option in COMMON or option in declared(*_first_metric(criterion, metric).options)
 
 
 def check_option(criterion: str, metric: str | None, name: str, value: object) -> None:
     """Refuse an option that a criterion would ignore, or with which it could not fail."""
     if value is None or value == OPTIONS[name].default:
         return
-    measured = ALL_METRICS[metric or CRITERIA[criterion][0]]
+    measured = _first_metric(criterion, metric)
     if not takes(criterion, metric, name):
-        is_limit = name.startswith(("max_", "min_")) and measured.limit
+        is_limit = OPTIONS[name].is_limit and measured.limit
         fix = f"Its limit is {measured.limit}." if is_limit else "Remove it, or set it to null."
         raise SpecError(f"{metric or criterion} does not take {name}. {fix}")
-    if name == "min_ratio" and metric == "mean_error":
-        raise SpecError("Mean errors have signs, so min_ratio has no meaning. Set max_difference.")
-    if name == "max_difference" and measured.is_bounded and measured.source != "matches":
+    if name == "min_ratio" and not measured.has_ratio:
+        raise SpecError(
+            f"The {measured.display_name} has a sign, so min_ratio has no meaning. "
+            "Set max_difference."
+        )
+    if name == "max_difference" and measured.is_bounded and not measured.without_decision:
         read_option(name, value, UNDER_ONE)

@@ -1,88 +1,196 @@
-"""One typed constructor for each criterion."""
+"""One typed constructor for each criterion. Each shows the options that it takes."""
 
 from __future__ import annotations
 
-from typing import Unpack
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import TypeVar, Unpack, get_args, get_type_hints
 
+from fairchecks._metrics.base import GapOptions
+from fairchecks._metrics.calibration import CalibrationOptions
+from fairchecks._metrics.flips import FlipOptions
+from fairchecks._metrics.proxy import ProxyOptions
+from fairchecks._metrics.registry import MetricName
+from fairchecks._options.groups import ClassOptions, DifferenceOptions, FeatureOptions
+from fairchecks._options.option import declared
 from fairchecks._spec.check import Check
-from fairchecks._spec.metrics import MetricName
-from fairchecks._spec.options import Options
+from fairchecks._spec.options import OPTIONS, CommonOptions
+
+Constructor = TypeVar("Constructor", bound=Callable[..., Check])
 
 
-def demographic_parity(**options: Unpack[Options]) -> Check:
+class _Parity(CommonOptions, GapOptions, ClassOptions): ...
+
+
+class _Calibration(CommonOptions, CalibrationOptions): ...
+
+
+class _Proxy(CommonOptions, FeatureOptions, ProxyOptions): ...
+
+
+class _Matches(CommonOptions, FeatureOptions, DifferenceOptions): ...
+
+
+class _Flips(CommonOptions, ClassOptions, FlipOptions): ...
+
+
+def _documented(constructor: Constructor) -> Constructor:
+    """Spell out a constructor's `**options` in its signature and its docstring, for `help`."""
+    (group,) = get_args(get_type_hints(constructor)["options"])
+    options = {name: option for name, option in OPTIONS.items() if name in declared(group)}
+    signature = inspect.signature(constructor)
+    keywords = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+        for name, option in options.items()
+    ]
+    leading = list(signature.parameters.values())[:-1]
+    vars(constructor)["__signature__"] = signature.replace(parameters=[*leading, *keywords])
+    lines = "".join(f"{name}: {option.meaning}\n" for name, option in options.items())
+    constructor.__doc__ = (
+        f"{inspect.getdoc(constructor)}\n\nArgs:\n{textwrap.indent(lines, '    ')}"
+    )
+    return constructor
+
+
+@_documented
+def demographic_parity(**options: Unpack[_Parity]) -> Check:
     """Every group is selected at the same rate: P(decision = 1 | group).
 
     Needs no label. With `min_ratio=0.8` this is the four-fifths rule.
+
+    Examples:
+        >>> check = fairchecks.demographic_parity(by="sex", prediction="hired", min_ratio=0.8)
     """
     return Check("demographic_parity", **options)
 
 
-def equal_opportunity(**options: Unpack[Options]) -> Check:
-    """Every group has the same true positive rate: P(decision = 1 | label = 1, group)."""
+@_documented
+def equal_opportunity(**options: Unpack[_Parity]) -> Check:
+    """Every group has the same true positive rate: P(decision = 1 | label = 1, group).
+
+    Examples:
+        >>> check = fairchecks.equal_opportunity(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
+    """
     return Check("equal_opportunity", **options)
 
 
-def predictive_equality(**options: Unpack[Options]) -> Check:
-    """Every group has the same false positive rate: P(decision = 1 | label = 0, group)."""
+@_documented
+def predictive_equality(**options: Unpack[_Parity]) -> Check:
+    """Every group has the same false positive rate: P(decision = 1 | label = 0, group).
+
+    Examples:
+        >>> check = fairchecks.predictive_equality(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
+    """
     return Check("predictive_equality", **options)
 
 
-def equalized_odds(**options: Unpack[Options]) -> Check:
+@_documented
+def equalized_odds(**options: Unpack[_Parity]) -> Check:
     """Every group has the same true and false positive rates: P(decision = 1 | label, group).
 
     The worse of the two gaps counts.
+
+    Examples:
+        >>> check = fairchecks.equalized_odds(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
     """
     return Check("equalized_odds", **options)
 
 
-def predictive_parity(**options: Unpack[Options]) -> Check:
-    """Every group has the same precision: P(label = 1 | decision = 1, group)."""
+@_documented
+def predictive_parity(**options: Unpack[_Parity]) -> Check:
+    """Every group has the same precision: P(label = 1 | decision = 1, group).
+
+    Examples:
+        >>> check = fairchecks.predictive_parity(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
+    """
     return Check("predictive_parity", **options)
 
 
-def sufficiency(**options: Unpack[Options]) -> Check:
+@_documented
+def sufficiency(**options: Unpack[_Parity]) -> Check:
     """Either decision means the same in every group: P(label = 1 | decision, group).
 
     The worse of the gaps in precision and in negative predictive value counts.
+
+    Examples:
+        >>> check = fairchecks.sufficiency(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
     """
     return Check("sufficiency", **options)
 
 
-def parity(metric: MetricName, **options: Unpack[Options]) -> Check:
-    """Every group has the same value of `metric`."""
+@_documented
+def parity(metric: MetricName, **options: Unpack[_Parity]) -> Check:
+    """Every group has the same value of `metric`.
+
+    Examples:
+        >>> check = fairchecks.parity(
+        ...     "auc", by="sex", label="paid", score="s", max_difference=0.05
+        ... )
+    """
     return Check("parity", metric=metric, **options)
 
 
-def calibration(**options: Unpack[Options]) -> Check:
+@_documented
+def calibration(**options: Unpack[_Calibration]) -> Check:
     """A score means the same in every group: P(label = 1 | score = s, group) = s.
 
     The worst group's binned calibration error may not exceed `max_error`.
+
+    Examples:
+        >>> check = fairchecks.calibration(by="sex", label="paid", score="s", max_error=0.05)
     """
     return Check("calibration", **options)
 
 
-def proxy(**options: Unpack[Options]) -> Check:
+@_documented
+def proxy(**options: Unpack[_Proxy]) -> Check:
     """The `features` do not reveal the group, singly or together.
 
     The strength of the best guess, its true less its false positive rate on people that it has not
     seen, may not exceed `max_strength`.
+
+    Examples:
+        >>> check = fairchecks.proxy(by="race", features=["zip", "school"], max_strength=0.3)
     """
     return Check("proxy", **options)
 
 
-def individual_fairness(**options: Unpack[Options]) -> Check:
+@_documented
+def individual_fairness(**options: Unpack[_Matches]) -> Check:
     """People who are alike in `features` are treated alike, whatever their group.
 
     Each group's outcomes may differ by `max_difference` from those of its nearest matches in other
     groups. The outcome is the decision, or the score where there is none.
+
+    Examples:
+        >>> check = fairchecks.individual_fairness(
+        ...     by="sex", features="grade", score="pay", max_difference=500
+        ... )
     """
     return Check("individual_fairness", **options)
 
 
-def counterfactual_fairness(**options: Unpack[Options]) -> Check:
+@_documented
+def counterfactual_fairness(**options: Unpack[_Flips]) -> Check:
     """A decision would be the same if the person belonged to another group.
 
     The worst group's share of people whose `counterfactual` differs from their prediction may not
     exceed `max_flip_rate`.
+
+    Examples:
+        >>> check = fairchecks.counterfactual_fairness(
+        ...     by="sex", prediction="p", counterfactual="q", max_flip_rate=0.01
+        ... )
     """
     return Check("counterfactual_fairness", **options)

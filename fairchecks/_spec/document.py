@@ -12,7 +12,7 @@ from fairchecks._spec.options import OPTIONS, read_option, read_options
 from fairchecks._spec.resolve import resolve, without_column
 from fairchecks._spec.rule import Rule
 from fairchecks._spec.waiving import check_waiver, owner_of, with_waivers
-from fairchecks._text import quote
+from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ Place = tuple[str | int, ...]
 
 @contextmanager
 def _at(*place: str | int, prefix: str = "") -> Iterator[None]:
-    """Give a fault its `place`, which a reader of files can turn into a line and column."""
+    """Return a fault its `place`, which a reader of files can turn into a line and column."""
     try:
         yield
     except SpecError as error:
@@ -34,7 +34,7 @@ def _at(*place: str | int, prefix: str = "") -> Iterator[None]:
 
 
 def read_document(data: object) -> tuple[list[Check], dict[str, Any]]:
-    """Give the checks and the shared options of a suite's mapping."""
+    """Return the checks and the shared options of a suite's mapping."""
     if not isinstance(data, Mapping):
         found = "nothing" if data is None else f"a {type(data).__name__}"
         raise SpecError(f"A suite is a mapping with a list under 'checks', but this is {found}.")
@@ -128,7 +128,7 @@ def _inherit(checks: Sequence[Check], option: str) -> bool:
 
 
 def _waived(rules: Mapping[str, Rule], shared: Sequence[Mapping[str, Any]]) -> tuple[Rule, ...]:
-    """Give each rule its own waivers, and those of the suite that name it."""
+    """Return each rule its own waivers, and those of the suite that name it."""
     found = {name: list(rule.check._options.get("waivers", ())) for name, rule in rules.items()}
     for index, (name, own) in enumerate(found.items()):
         for at, waiver in enumerate(own):

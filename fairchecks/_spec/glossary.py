@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.criteria import CRITERIA
-from fairchecks._spec.metrics import METRICS
-from fairchecks._text import did_you_mean, fold, quote, quote_all
+from fairchecks._util.text import did_you_mean, fold, quote, quote_all
 
 OTHER_CRITERION_NAMES = {
     "statistical_parity": "'demographic_parity'",
@@ -31,25 +31,7 @@ OTHER_CRITERION_NAMES = {
 }
 
 OTHER_METRIC_NAMES = {
-    "predicted_prevalence": "selection_rate",
-    "positive_rate": "selection_rate",
-    "base_rate": "prevalence",
-    "recall": "true_positive_rate",
-    "sensitivity": "true_positive_rate",
-    "tpr": "true_positive_rate",
-    "miss_rate": "false_negative_rate",
-    "fnr": "false_negative_rate",
-    "fpr": "false_positive_rate",
-    "specificity": "true_negative_rate",
-    "tnr": "true_negative_rate",
-    "ppv": "precision",
-    "positive_predictive_value": "precision",
-    "fdr": "false_discovery_rate",
-    "npv": "negative_predictive_value",
-    "for": "false_omission_rate",
-    "f1_score": "f1",
-    "roc_auc": "auc",
-    "mae": "mean_absolute_error",
+    other: name for name, metric in METRICS.items() for other in metric.description.other_names
 }
 
 _OTHER_OPTION_NAMES = {

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
+from fairchecks._metrics.base import Metric
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._options.groups import OutcomeOptions
+from fairchecks._options.option import UNDER_ONE, declared
 from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
-from fairchecks._spec.metrics import ALL_METRICS, Cell, Metric
-from fairchecks._spec.options import OPTIONS, OUTCOME_VALUES, UNDER_ONE, inherit, read_option
+from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, inherit, read_option
 from fairchecks._spec.rule import NO_LIMIT, Outcome, Rule
-from fairchecks._text import counted, plain_text, quote
-from fairchecks._values import meaning
+from fairchecks._util.text import counted, plain_text, quote
+from fairchecks._util.values import meaning
 from fairchecks.errors import SpecError
 
-_AS_GIVEN = (
-    *("count", "weight", "compare", "direction", "confidence", "on_inconclusive", "severity"),
-    *("min_group_size", "min_group_share", "max_excluded_share", "missing_group"),
-    *("missing_values", "exact_groups", "bins", "max_worsening", "baseline"),
-)
 _BASELINES = ("baseline", "baseline_prediction", "baseline_score")
 _COLUMN_LISTS = ("by", "within", "per", "features")
+# These are read here, by name. Any other option is a field of `Rule`, or its metric's setting.
+_READ_HERE = {*declared(OutcomeOptions), *LIMITS, "baseline_prediction", "baseline_score"}
+_FIELDS = {field.name for field in fields(Rule)}
+if _ignored := COMMON.keys() - _READ_HERE - _FIELDS:
+    raise TypeError(f"Nothing would read {_ignored}. Add a field to Rule.")
 
 
 def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
@@ -34,7 +37,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     metrics = _metrics(check, given)
     label, numbers = _label(given, metrics), _numbers(given, metrics[0])
     decision = _decision(given) if any(metric.needs_decision for metric in metrics) else None
-    if metrics[0].source in ("proxy", "matches") and not features:
+    if "features" in metrics[0].reads and not features:
         raise SpecError("Set features to the columns to look at.")
     limit_option = metrics[0].limit or ("min_ratio" if "min_ratio" in given else "max_difference")
     if limit_option not in given and "max_worsening" not in given:
@@ -42,24 +45,28 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         raise SpecError(f"Set a tolerance: {wanted}.")
     _check_comparison(given, check.criterion, len(metrics))
     classes, expected = given.get("classes", ()), given.get("expected_groups", ())
+    values = {name: given.get(name, option.default) for name, option in OPTIONS.items()}
+    own = declared(*metrics[0].options).keys() - _READ_HERE - _FIELDS
+    is_flipped = "counterfactual" in metrics[0].reads
+    converted = {
+        "name": given.get("name", ""),
+        **dict(zip(_COLUMN_LISTS, (by, within, per, features), strict=True)),
+        "label": label,
+        "counterfactual": _counterfactual(given, decision) if is_flipped else None,
+        "reference": _group("reference", given["reference"], by) if "reference" in given else None,
+        "expected_groups": tuple(_group("expected_groups", group, by) for group in expected),
+        "classes": (None,) if classes == "all" else _texts(classes),
+        "waivers": (),
+    }
     rule = Rule(
         check=whole,
-        name=given.get("name", ""),
         metrics=metrics,
-        by=by,
-        label=label,
         decision=decision,
+        numbers=numbers,
         limit_option=limit_option,
         limit=given.get(limit_option, NO_LIMIT),
-        reference=_group("reference", given["reference"], by) if "reference" in given else None,
-        expected_groups=tuple(_group("expected_groups", group, by) for group in expected),
-        within=within,
-        per=per,
-        features=features,
-        classes=(None,) if classes == "all" else _texts(classes),
-        counterfactual=_counterfactual(given, decision) if metrics[0].source == "flips" else None,
-        numbers=numbers,
-        **{name: given.get(name, OPTIONS[name].default) for name in _AS_GIVEN},
+        settings={name: value for name, value in values.items() if name in own},
+        **{name: value for name, value in values.items() if name in _FIELDS} | converted,
     )
     _check_columns(rule)
     if limit_option == "min_ratio" or metrics[0].is_bounded:
@@ -77,7 +84,7 @@ def measure_of(check: Check) -> str:
 
 
 def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
-    """Give the rule with the present model's column in place of the new model's."""
+    """Return the rule with the present model's column in place of the new model's."""
     decision, numbers = rule.decision, dict(rule.numbers)
     if rule.counterfactual or not (decision or "score" in numbers):
         raise SpecError(
@@ -106,14 +113,11 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
 
 
 def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
-    """Take from the suite the options that mean something to the check.
-
-    `within` and `classes` change what is asked, so a check that cannot honour them refuses them.
-    """
+    """Take from the suite the options that mean something to the check, or that it must refuse."""
     kept = {
         name: value
         for name, value in shared.items()
-        if name in ("within", "classes") or takes(check.criterion, check._metric, name)
+        if OPTIONS[name].is_binding or takes(check.criterion, check._metric, name)
     }
     # The suite's waivers go to their checks by name, once the names are known.
     given = inherit(check._options, kept | {"waivers": None})
@@ -153,18 +157,22 @@ def without_column(option: str) -> str:
 
 def _metrics(check: Check, given: Mapping[str, Any]) -> tuple[Metric, ...]:
     names = (check._metric,) if check._metric else CRITERIA[check.criterion]
-    if names == ("matched_rate",):
-        if "score" in given and not given.keys() & {"prediction", "cutoff"}:
-            return (ALL_METRICS["matched_score"],)
+    metrics = tuple(ALL_METRICS[name] for name in names)
+    other = metrics[0].without_decision
+    if other and "score" in given and not given.keys() & {"prediction", "cutoff"}:
+        return (other,)
+    if metrics[0].is_bounded:
         read_option("max_difference", given.get("max_difference"), UNDER_ONE)
-    return tuple(ALL_METRICS[name] for name in names)
+    return metrics
 
 
 def _numbers(given: Mapping[str, Any], metric: Metric) -> dict[str, str]:
     if not metric.needs_score:
         return {}
     if "score" not in given:
-        raise SpecError(f"The {metric.words} needs the model's number. Set score to its column.")
+        raise SpecError(
+            f"The {metric.display_name} needs the model's number. Set score to its column."
+        )
     return {role: given[role] for role in ("score", "label")[: 1 + _is_target(given, metric)]}
 
 
@@ -200,24 +208,9 @@ def _strata_settle(rule: Rule) -> bool:
 
     Precision within strata of the score is a fair question. Recall within them is not.
     """
-    held = {*rule.within, *rule.per}
-    label = rule.label is not None and rule.label.column in held
-    decision = rule.decision is not None and rule.decision.column in held
-    if rule.metrics[0].source != "confusion":
-        by_score = rule.numbers.get("score") in held and "score" in rule.metrics[0].reads
-        return by_score and "target" not in rule.metrics[0].reads
-    alike = [
-        {
-            c
-            for c in Cell
-            if (not label or c // 2 == cell // 2) and (not decision or c % 2 == cell % 2)
-        }
-        for cell in Cell
-    ]
-    return any(
-        all(metric.is_fixed(cells) for cells in alike if cells.intersection(metric.whole))
-        for metric in rule.metrics
-    )
+    columns = {role: outcome.column for role, outcome in rule.outcomes.items()} | {**rule.numbers}
+    held = {role for role, column in columns.items() if column in (*rule.within, *rule.per)}
+    return any(metric.is_settled_by(held) for metric in rule.metrics)
 
 
 def _texts(value: Any) -> tuple[str, ...]:
@@ -303,7 +296,8 @@ def _derive_name(rule: Rule) -> str:
     for option in ("features", "within", "per", "classes"):
         if values := getattr(rule, option):
             details.append(f"{option} {' & '.join(value or 'all' for value in values)}")
-    details += [f"{rule.bins} bins"] if rule.bins != OPTIONS["bins"].default else []
+    changed = {name: v for name, v in rule.settings.items() if v != OPTIONS[name].default}
+    details += [OPTIONS[name].in_name.format(value) for name, value in changed.items()]
     details += [f"weighted by {rule.weight}"] if rule.weight else []
     details += [rule.severity] if rule.severity != "critical" else []
     criterion = f"{metric} parity" if metric else rule.check.criterion

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
+from typing import Any
 
+from fairchecks._metrics.base import Metric
+from fairchecks._metrics.sample import Columns
+from fairchecks._options.waivers import WaiverTerms
 from fairchecks._spec.check import Check
-from fairchecks._spec.metrics import Metric
-from fairchecks._spec.waivers import Leave
-from fairchecks._text import plain_text
+from fairchecks._stats.design import INDEPENDENT, WEIGHTED, Design
+from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.plan import Need, Plan, make_plan
+from fairchecks._util.text import plain_text
 
 # The limit of a check that has no tolerance. No difference or bound reaches it.
 NO_LIMIT = 1e300
@@ -44,6 +50,11 @@ class Outcome:
     def listed(self) -> tuple[str, ...]:
         """The values that the user listed, as positive or as negative."""
         return (*(self.positive or ()), *(self.negative or ()))
+
+    @property
+    def key(self) -> Key:
+        """The key from which it is read."""
+        return Key(self.column) if self.cutoff is None else Key(self.column, "cutoff", self.cutoff)
 
     def __str__(self) -> str:
         if self.cutoff is not None:
@@ -83,7 +94,8 @@ class Rule:
     features: tuple[str, ...]
     # Empty for a binary outcome, and (None,) for every class that occurs.
     classes: tuple[str | None, ...]
-    bins: int
+    # The options that only its metric reads, with their defaults.
+    settings: Mapping[str, Any]
     counterfactual: Outcome | None
     # The columns that are read as numbers, by role: the score, and a label such as a price.
     numbers: Mapping[str, str]
@@ -91,7 +103,55 @@ class Rule:
     baseline: str | None = None
     # The same check of the present model, where the baseline is a column.
     before: Rule | None = None
-    waivers: tuple[Leave, ...] = ()
+    waivers: tuple[WaiverTerms, ...] = ()
+
+    @property
+    def metric(self) -> Metric:
+        """The first metric. A criterion's metrics are of one family."""
+        return self.metrics[0]
+
+    @property
+    def design(self) -> Design:
+        """How the rows were drawn."""
+        return WEIGHTED if self.weight else INDEPENDENT
+
+    @cached_property
+    def columns(self) -> Columns:
+        """What its metrics are told of it."""
+        score, target = (self.numbers.get(role, "") for role in ("score", "label"))
+        label = self.label.column if self.label else ""
+        return Columns(self.by, score, label, target, self.features, self.settings, self.is_ratio)
+
+    @cached_property
+    def need(self) -> Need:
+        """What must be counted for it."""
+        statistics = self.metric.statistics(self.columns)
+        lists = {"features": self.features, "per": self.per, "within": self.within, "by": self.by}
+        roles = {Key(column): option for option, columns in lists.items() for column in columns}
+        roles |= {outcome.key: outcome.role for outcome in self.outcomes.values()}
+        roles |= {Key(column, "number"): role for role, column in self.numbers.items()}
+        roles |= dict.fromkeys(statistics.keys, "score")
+        roles |= {Key(self.count, "count"): "count"} if self.count else {}
+        roles |= {Key(self.weight, "weight"): "weight"} if self.weight else {}
+        return Need(
+            check=self.name,
+            grouping=Grouping(tuple(sorted(roles)), self.count, self.weight, statistics.terms),
+            columns={key.column: role for key, role in roles.items()},
+            split_by=frozenset((*self.by, *self.within, *self.per)),
+            spare_terms=statistics.spare_terms,
+            named=self.named_values,
+            is_alone=bool(self.features),
+            needs_rows=statistics.needs_rows,
+        )
+
+    @property
+    def named_values(self) -> frozenset[tuple[str, str]]:
+        """The groups and outcomes that it names, each with its column."""
+        groups = [*self.expected_groups, *filter(None, [self.reference])]
+        named = {pair for group in groups for pair in zip(self.by, group, strict=True)}
+        for outcome in self.outcomes.values():
+            named |= {(outcome.column, v) for v in (*outcome.listed, *self.classes) if v}
+        return frozenset(named)
 
     @property
     def has_tolerance(self) -> bool:
@@ -122,10 +182,15 @@ class Rule:
     def gap_name(self) -> str:
         """What the gap is called."""
         if self.is_level:
-            return self.metrics[0].words
+            return self.metrics[0].display_name
         return "ratio" if self.is_ratio else "difference"
 
 
+def plan_for(rules: Iterable[Rule]) -> Plan:
+    """Return the plan that serves some rules, and the models that they compare with."""
+    return make_plan(each.need for rule in rules for each in (rule, rule.before) if each)
+
+
 def as_written(number: float) -> Fraction:
-    """Give the decimal that the user wrote, not the float that is nearest to it."""
+    """Return the decimal that the user wrote, not the float that is nearest to it."""
     return Fraction(Decimal(repr(number)))

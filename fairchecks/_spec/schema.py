@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.document import FORMAT_VERSION
-from fairchecks._spec.metrics import METRICS
 from fairchecks._spec.options import ALTERNATIVES, OPTIONS
 
 

@@ -7,15 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fairchecks._options.waivers import WaiverTerms
 from fairchecks._spec.check import Check
+from fairchecks._spec.options import LIMITS
 from fairchecks._spec.rule import Rule
-from fairchecks._spec.waivers import CEILINGS, Leave
-from fairchecks._text import printable, quote, series
+from fairchecks._util.text import printable, quote, series
 from fairchecks.errors import SpecError
 
 
 def owner_of(waiver: Mapping[str, Any], names: Sequence[str]) -> str:
-    """Give the name of the check that a suite's waiver is for."""
+    """Return the name of the check that a suite's waiver is for."""
     name = waiver.get("check")
     if name in names:
         return str(name)
@@ -33,7 +34,7 @@ def check_waiver(rule: Rule, waiver: Mapping[str, Any]) -> None:
             "Leave check out, or move the waiver to the suite."
         )
     option = rule.limit_option
-    if wrong := [name for name in CEILINGS if name in waiver and name != option]:
+    if wrong := [name for name in LIMITS if name in waiver and name != option]:
         raise SpecError(f"The check's limit is {option}, so write that in place of {wrong[0]}.")
     if (ceiling := waiver.get(option)) is None:
         return
@@ -42,20 +43,20 @@ def check_waiver(rule: Rule, waiver: Mapping[str, Any]) -> None:
             f"The waiver's {option} of {ceiling:g} allows no more than the check's own "
             f"{rule.limit:g}. Set it to the widest gap that the waiver should let through."
         )
-    if ceiling >= 1 and rule.metrics[0].is_bounded:
+    if ceiling >= 1 and rule.metric.is_bounded:
         raise SpecError(f"No gap exceeds the waiver's {option} of {ceiling:g}. Write 25% as 0.25.")
 
 
 def with_waivers(rule: Rule, waivers: Sequence[Mapping[str, Any]]) -> Rule:
-    """Put waivers on a rule and on its check, which then carries them through any door."""
+    """Put waivers on a rule and on its check, which then carries them through any entry point."""
     if not waivers:
         return rule
     own = [{key: value for key, value in each.items() if key != "check"} for each in waivers]
-    leaves = [
-        Leave(
+    granted = [
+        WaiverTerms(
             w["owner"], w["reason"], dt.date.fromisoformat(w["expires"]), w.get(rule.limit_option)
         )
         for w in own
     ]
     check = Check.from_dict(rule.check.to_dict() | {"waivers": own})
-    return replace(rule, check=check, waivers=tuple(leaves))
+    return replace(rule, check=check, waivers=tuple(granted))

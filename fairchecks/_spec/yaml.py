@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import itertools
 import re
@@ -20,10 +19,11 @@ from ruamel.yaml.representer import SafeRepresenter
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.tag import Tag
 
-from fairchecks._limits import DOCUMENT_BYTES, DOCUMENT_DEPTH, DOCUMENT_VALUES, Limit
 from fairchecks._spec.document import Place
-from fairchecks._spec.options import OUTCOME_VALUES
-from fairchecks._text import plain_text, printable, quote
+from fairchecks._spec.options import OPTIONS
+from fairchecks._util.encoding import UNICODE, find_encoding
+from fairchecks._util.limits import DOCUMENT_BYTES, DOCUMENT_DEPTH, DOCUMENT_VALUES, Limit
+from fairchecks._util.text import plain_text, printable, quote
 from fairchecks.errors import SpecError
 
 _STANDARD = "tag:yaml.org,2002:"
@@ -37,8 +37,7 @@ _WORDS = {"": None, "~": None} | {
 }
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
-# These options hold values of the user's table, where 1.10 and 1.1 may be two groups.
-_LITERAL_OPTIONS = {*OUTCOME_VALUES, "classes", "reference", "expected_groups"}
+_LITERAL_OPTIONS = {name for name, option in OPTIONS.items() if option.is_literal}
 # What people type or paste at or just above a fault, and what to write in its place.
 _HINTS = {
     r"\t.*\Z": " Use spaces, not tabs.",
@@ -249,8 +248,7 @@ def load_file(path: Path, kind: str = "suite") -> Document:
     """Read a YAML or JSON file, in UTF-8 or in the UTF-16 that PowerShell writes."""
     name, raw = printable(str(path)), DOCUMENT_BYTES.read(path, kind, SpecError)
     try:
-        is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if is_wide else "utf-8-sig")
+        text = raw.decode(find_encoding(raw, UNICODE, "utf-8"))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise SpecError(f"{name}, line {line}: This is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,1 +1,1 @@
-"""Confidence bounds: pure arithmetic on arrays with one entry for each group."""
+"""Estimates, sampling designs and confidence intervals, as arithmetic on arrays."""

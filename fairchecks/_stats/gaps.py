@@ -11,9 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairchecks._stats.arms import Arms, Floats, Indices, divide
+from fairchecks._stats.estimates import Margins
+from fairchecks._util.arrays import Floats, Indices, divide
 
-Bound = Callable[[Arms, Arms], Floats]
+Bound = Callable[[Margins, Margins], Floats]
 
 _FEW_GROUPS = 32
 _PAIRS_AT_ONCE = 1 << 15
@@ -41,7 +42,7 @@ class Scale:
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a mean of one person has endless arms
-def _least_ratio(top: Arms, bottom: Arms) -> Floats:
+def _least_ratio(top: Margins, bottom: Margins) -> Floats:
     """The lower bound of top / bottom, in the form that needs no case for its signs."""
     a = (top.value - top.down) * (top.value + top.down)
     b = (bottom.value - bottom.up) * (bottom.value + bottom.up)
@@ -72,23 +73,23 @@ RATIO = Scale(
 )
 
 
-def against_all(bound: Bound, arms: Arms, merit: Floats) -> tuple[Floats, Indices]:
-    """Give each group's largest bound as the low side of a pair, and the high side of that pair.
+def against_all(bound: Bound, margins: Margins, merit: Floats) -> tuple[Floats, Indices]:
+    """Return each group's largest bound as the low side of a pair, and the high side of that pair.
 
     A bound grows with the high side's value and with its `merit`: its upper arm for the upper
     bound, or minus its lower arm for the lower. So the best partner lies on the first Pareto layer
     of the two, or on the second where a group would be its own partner.
     """
-    value, down, up = arms
-    low = Arms(value[:, np.newaxis], down[:, np.newaxis], up[:, np.newaxis])
+    value, down, up = margins
+    low = Margins(value[:, np.newaxis], down[:, np.newaxis], up[:, np.newaxis])
     groups = np.arange(len(merit))
     if len(groups) <= _FEW_GROUPS:
-        bounds = bound(arms, low)
+        bounds = bound(margins, low)
         bounds[groups, groups] = -np.inf
         partner = bounds.argmax(axis=1)
         return bounds[groups, partner], partner
     partners = _two_layers(value, merit)
-    high = arms.take(partners)
+    high = margins.take(partners)
     worst, partner = np.empty(len(groups)), np.empty_like(groups)
     step = max(1, _PAIRS_AT_ONCE // len(partners))
     for start in range(0, len(groups), step):

@@ -1,1 +1,1 @@
-"""Steps 2 and 3, the plan and the tally: the only code that reads rows."""
+"""What is counted, and the counts. Nothing here knows an engine."""

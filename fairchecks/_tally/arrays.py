@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 import numpy as np
 import polars as pl
 
-from fairchecks._stats.arms import Floats, Indices
+from fairchecks._tally.derived import Status
+from fairchecks._tally.features import Feature, read_feature
 from fairchecks._tally.grouping import Grouping, Key, Term
-from fairchecks._tally.readings import Finding
+from fairchecks._util.arrays import Floats, Indices
 
 Found = TypeVar("Found")
 Settings = TypeVarTuple("Settings")
@@ -55,7 +56,7 @@ class Cells:
         return self._table[name].to_numpy()
 
     def shared(self, read: Callable[[Cells, *Settings], Found], *settings: *Settings) -> Found:
-        """Give `read(self, *settings)`, worked out once for all checks. None may change it."""
+        """Return `read(self, *settings)`, worked out once for all checks. None may change it."""
         key = read, settings
         if key not in self._shared:
             self._shared[key] = read(self, *settings)
@@ -81,44 +82,51 @@ class Cells:
         return Coded(null + known.to_list(), codes.to_numpy().repeat(lengths.to_numpy()))
 
     def text(self, key: Key) -> pl.Series:
-        """Give each cell's value of a key."""
+        """Return each cell's value of a key."""
         return self._table[self._grouping.key_name(key)]
 
+    def feature(self, column: str) -> Feature:
+        """Return each cell's value of a feature."""
+        return self.shared(Cells._feature, column)
+
+    def _feature(self, column: str) -> Feature:
+        return read_feature(column, self.text(Key(column)), is_literal=self.is_literal)
+
     def numbers(self, key: Key) -> Floats:
-        """Give each cell's bin or score."""
+        """Return each cell's bin or score."""
         return self.shared(Cells._numbers, key)
 
     def _numbers(self, key: Key) -> Floats:
         return self.text(key).cast(pl.Float64).to_numpy()
 
-    def findings(self, key: Key) -> Indices:
-        """Give each cell's `Finding`."""
-        return self.shared(Cells._findings, key)
+    def statuses(self, key: Key) -> Indices:
+        """Return each cell's `Status`."""
+        return self.shared(Cells._statuses, key)
 
-    def _findings(self, key: Key) -> Indices:
+    def _statuses(self, key: Key) -> Indices:
         values, codes = self[key]
-        return np.array([Finding[str(value).upper()] for value in values], dtype=np.intp)[codes]
+        return np.array([Status[str(value).upper()] for value in values], dtype=np.intp)[codes]
 
-    def faults(self, key: Key) -> dict[Finding, float]:
+    def faults(self, key: Key) -> dict[Status, float]:
         """Count the rows for each thing that is wrong with a count or a weight."""
         name = self._grouping.key_name(key)
-        faulty = self._all.filter(self._all[name] != Finding.SOUND.name.lower())
+        faulty = self._all.filter(self._all[name] != Status.SOUND.name.lower())
         if faulty.is_empty():
             return {}
         found = faulty.group_by(name).agg(pl.sum("rows")).sort(name)
-        return {Finding[finding.upper()]: rows for finding, rows in found.iter_rows()}
+        return {Status[status.upper()]: rows for status, rows in found.iter_rows()}
 
     def has(self, term: Term) -> bool:
         """Whether the cells hold a term's moments."""
         return term in self._grouping.terms
 
-    def moments(self, term: Term, mass: str) -> tuple[Floats, Floats]:
-        """Give each cell's mean of a term, and its squared deviations, both weighted by `mass`."""
-        mass = mass if mass in self._grouping.masses else "weight"
-        mean, spread = self._grouping.moment_names(term, mass)
+    def moments(self, term: Term, weighting: str) -> tuple[Floats, Floats]:
+        """Return each cell's mean of a term and its squared deviations, under a weighting."""
+        weighting = weighting if weighting in self._grouping.weightings else "weight"
+        mean, spread = self._grouping.moment_names(term, weighting)
         return self._floats(mean), self._floats(spread)
 
     def extremes(self, key: Key) -> tuple[Floats, Floats]:
-        """Give the least and the greatest score in each cell of a histogram."""
+        """Return the least and the greatest score in each cell of a histogram."""
         least, most = self._grouping.extreme_names(key)
         return self._floats(least), self._floats(most)

@@ -12,22 +12,22 @@ from typing import NoReturn
 
 import polars as pl
 
-from fairchecks._limits import CELLS
+from fairchecks._tally.derived import STATUS_DERIVATIONS, Status
 from fairchecks._tally.grouping import Grouping, Key, Term
-from fairchecks._tally.readings import FINDING_READINGS, Finding
-from fairchecks._text import plain_text, quote, quote_all
+from fairchecks._util.limits import CELLS
+from fairchecks._util.text import plain_text, quote, quote_all
 from fairchecks.errors import DataError
 
 SUMS = ("rows", "people", "weight", "squared_weight")
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 _DAYS = [(day - dt.date(1970, 1, 1)).days for day in (dt.date.min, dt.date.max)]
-_FINDINGS = pl.Series([finding.name.lower() for finding in Finding])
+_STATUSES = pl.Series([status.name.lower() for status in Status])
 
 
 def from_result(
     grouping: Grouping, result: pl.DataFrame, shifts: Mapping[Term, float]
 ) -> pl.DataFrame:
-    """Take a group-by of `Reader.row`, with its count as `rows`."""
+    """Take a group-by of `RowExpressions.row`, with its count as `rows`."""
     check_size(grouping, result)
     names = {grouping.key_name(key): key for key in grouping.keys}
     columns = {name: key_text(key, result[name]) for name, key in names.items()}
@@ -35,11 +35,11 @@ def from_result(
         stand_in = "people" if grouping.count and name != "rows" else "rows"
         columns[name] = result[name if name in result.columns else stand_in].cast(pl.Float64)
     for term in grouping.terms:
-        for mass in grouping.masses:
-            mean, spread = grouping.moment_names(term, mass)
-            distance = (result[mean].cast(pl.Float64) / columns[mass]).fill_nan(0.0)
+        for weighting in grouping.weightings:
+            mean, spread = grouping.moment_names(term, weighting)
+            distance = (result[mean].cast(pl.Float64) / columns[weighting]).fill_nan(0.0)
             columns[mean] = distance + shifts.get(term, 0.0)
-            squares = result[spread].cast(pl.Float64) - distance * distance * columns[mass]
+            squares = result[spread].cast(pl.Float64) - distance * distance * columns[weighting]
             columns[spread] = squares.clip(lower_bound=0.0)
     for key in grouping.ranks:
         columns |= {name: result[name].cast(pl.Float64) for name in grouping.extreme_names(key)}
@@ -52,12 +52,12 @@ def add_cells(grouping: Grouping, tables: Iterable[pl.DataFrame]) -> pl.DataFram
     keys = [grouping.key_name(key) for key in grouping.keys]
     merged = [pl.sum(name) for name in SUMS]
     for term in grouping.terms:
-        for name in grouping.masses:
+        for name in grouping.weightings:
             mean, spread = map(pl.col, grouping.moment_names(term, name))
-            mass = pl.col(name)
-            anchor = mean.get(mass.arg_max())
-            common = anchor + (((mean - anchor) * mass).sum() / mass.sum()).fill_nan(0.0)
-            merged += [common, spread.sum() + ((mean - common) ** 2 * mass).sum()]
+            weighting = pl.col(name)
+            anchor = mean.get(weighting.arg_max())
+            common = anchor + (((mean - anchor) * weighting).sum() / weighting.sum()).fill_nan(0.0)
+            merged += [common, spread.sum() + ((mean - common) ** 2 * weighting).sum()]
     for key in grouping.ranks:
         least, most = grouping.extreme_names(key)
         merged += [pl.min(least), pl.max(most)]
@@ -89,7 +89,11 @@ def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
 
 def key_text(key: Key, values: pl.Series) -> pl.Series:
     """Spell what an engine found for a key."""
-    return _FINDINGS[values.cast(pl.UInt8)] if key.reading in FINDING_READINGS else as_text(values)
+    return (
+        _STATUSES[values.cast(pl.UInt8)]
+        if key.derivation in STATUS_DERIVATIONS
+        else as_text(values)
+    )
 
 
 def as_text(values: pl.Series) -> pl.Series:
@@ -109,7 +113,7 @@ def as_text(values: pl.Series) -> pl.Series:
 
 
 def bits_of(dtype: pl.DataType) -> int:
-    """Give the precision in which a column stores numbers."""
+    """Return the precision in which a column stores numbers."""
     return {"Float16": 16, "Float32": 32}.get(str(dtype), 64)
 
 

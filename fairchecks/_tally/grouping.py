@@ -3,29 +3,46 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
-Reading = Literal["value", "cutoff", "count", "weight", "number", "bins", "rank", "window"]
+from fairchecks._compat import stable_pickle
+
+Derivation = Literal["value", "cutoff", "count", "weight", "number", "bins", "rank", "window"]
+Form = Literal["plain", "absolute", "square"]
 
 
+def _require_known(name: str, known: object) -> None:
+    if name not in get_args(known):
+        raise ValueError(f"No engine computes {name!r}. Use one of {get_args(known)}.")
+
+
+@stable_pickle
 @dataclass(frozen=True, order=True)
 class Key:
     """Something to group by.
 
     Attributes:
         column: The column that it is read from.
-        reading: How. See `readings.py`.
+        derivation: How. See `derived.py`.
         setting: The cutoff, or the number of bins.
         window: The scores between which the median lies. A table has one, so it is no part of the
             key's identity.
     """
 
     column: str
-    reading: Reading = "value"
+    derivation: Derivation = "value"
     setting: float = 0.0
     window: tuple[float, float] = field(default=(0.0, 0.0), compare=False)
 
+    def __post_init__(self) -> None:
+        _require_known(self.derivation, Derivation)
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # Version 1 of the stored forms calls the derivation a reading.
+        vars(self).update({"derivation" if k == "reading" else k: v for k, v in state.items()})
+
+
+@stable_pickle
 @dataclass(frozen=True, order=True)
 class Term:
     """A number whose mean and spread each cell keeps: `form` of (column - minus - offset).
@@ -39,12 +56,16 @@ class Term:
     """
 
     column: str
-    form: Literal["plain", "absolute", "square"] = "plain"
+    form: Form = "plain"
     minus: str = ""
     offset: float = 0.0
     unit: bool = False
 
+    def __post_init__(self) -> None:
+        _require_known(self.form, Form)
 
+
+@stable_pickle
 @dataclass(frozen=True)
 class Grouping:
     """One group-by: its keys and terms in sorted order, and the columns that weigh its rows."""
@@ -60,7 +81,7 @@ class Grouping:
         return alike and set(other.keys) <= set(self.keys) and set(other.terms) <= set(self.terms)
 
     @property
-    def masses(self) -> tuple[str, ...]:
+    def weightings(self) -> tuple[str, ...]:
         """The sums by which a term's moments are weighted."""
         return ("weight", "squared_weight") if self.weight else ("weight",)
 
@@ -68,9 +89,12 @@ class Grouping:
         """Name a key's column. Users' own names could mean something to an engine."""
         return f"k{self.keys.index(key)}"
 
-    def moment_names(self, term: Term, mass: str) -> tuple[str, str]:
+    def moment_names(self, term: Term, weighting: str) -> tuple[str, str]:
         """Name the columns of a term's mean, and of its squared deviations from that mean."""
-        return f"mean{self.terms.index(term)}_{mass}", f"spread{self.terms.index(term)}_{mass}"
+        return (
+            f"mean{self.terms.index(term)}_{weighting}",
+            f"spread{self.terms.index(term)}_{weighting}",
+        )
 
     def extreme_names(self, key: Key) -> tuple[str, str]:
         """Name the columns of the least and greatest score in a cell of a `rank` key."""
@@ -79,4 +103,4 @@ class Grouping:
     @property
     def ranks(self) -> list[Key]:
         """The keys that make a histogram."""
-        return [key for key in self.keys if key.reading == "rank"]
+        return [key for key in self.keys if key.derivation == "rank"]

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import NamedTuple
 
+from fairchecks._compat import stable_pickle
 from fairchecks._tally.grouping import Grouping
-from fairchecks._text import counted, printable, quote, quote_all
+from fairchecks._util.text import counted, printable, quote, quote_all
 from fairchecks.errors import DataError, SpecError
 
 PartitionId = str | int | dt.date
@@ -16,6 +17,7 @@ PartitionId = str | int | dt.date
 _LONGEST_ID = 200
 
 
+@stable_pickle
 class Part(NamedTuple):
     """A partition, what was counted in it, and the file that it was loaded from."""
 
@@ -28,6 +30,7 @@ class Part(NamedTuple):
         return quote(self.partition) + (f" ({printable(self.file)})" if self.file else "")
 
 
+@stable_pickle
 class Match(NamedTuple):
     """How one joined table matched the predictions.
 
@@ -52,7 +55,7 @@ class Match(NamedTuple):
 
 
 def partition_id(value: object, option: str = "partition") -> str:
-    """Give a partition's ID as text."""
+    """Return a partition's ID as text."""
     if isinstance(value, dt.date):
         return value.isoformat()
     if isinstance(value, Integral) and not isinstance(value, bool):

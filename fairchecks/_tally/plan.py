@@ -4,17 +4,45 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from typing import NamedTuple
 
-from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._tally.grouping import Grouping, Key, Term
-from fairchecks._text import quote
+from fairchecks._util.text import quote
 from fairchecks.errors import DataError
 
 # One crossed group-by beats several while its cells are few, but they multiply with each column.
 _MOST_CROSSED = 3
 
 Window = tuple[float, float]
+
+
+class Need(NamedTuple):
+    """What one check needs counted.
+
+    Attributes:
+        check: The check's name.
+        grouping: The group-by that serves it.
+        columns: Each column that it reads, with the option that names it.
+        split_by: The columns of its groups, strata and segments.
+        spare_terms: Terms that are counted too, though a tally without them still serves.
+        named: The values that it names, each with its column.
+        is_alone: Whether its cells are too many to cross with another check's.
+        needs_rows: Whether its cells are as good as rows.
+    """
+
+    check: str
+    grouping: Grouping
+    columns: Mapping[str, str]
+    split_by: frozenset[str]
+    spare_terms: tuple[Term, ...]
+    named: frozenset[tuple[str, str]]
+    is_alone: bool
+    needs_rows: bool
+
+    @property
+    def needs_median(self) -> bool:
+        """Whether it takes a first pass, so that counts of different tables do not add up."""
+        return any(key.derivation == "window" for key in self.grouping.keys)
 
 
 @dataclass(frozen=True)
@@ -41,7 +69,7 @@ class Plan:
     def numeric(self) -> set[str]:
         """The columns that must hold numbers."""
         keys = [key for grouping in self.groupings for key in grouping.keys]
-        return {key.column for key in keys if key.reading != "value"}
+        return {key.column for key in keys if key.derivation != "value"}
 
     @property
     def labels(self) -> frozenset[str]:
@@ -64,7 +92,7 @@ class Plan:
         return tuple(dict.fromkeys(finder for finder in wanted if finder))
 
     def first_pass(self) -> Plan:
-        """Give the plan that counts those histograms."""
+        """Return the plan that counts those histograms."""
         used = {key.column for each in self.windows for key in each.keys}
         return Plan(
             self.windows,
@@ -73,7 +101,7 @@ class Plan:
         )
 
     def with_windows(self, found: Mapping[Grouping, Window]) -> Plan:
-        """Give the plan for the second pass."""
+        """Return the plan for the second pass."""
 
         def fill(each: Grouping, key: Key) -> Key:
             return replace(key, window=found[finder]) if (finder := _finder(each, key)) else key
@@ -83,93 +111,27 @@ class Plan:
 
 
 def _finder(grouping: Grouping, key: Key) -> Grouping | None:
-    if key.reading != "window":
+    if key.derivation != "window":
         return None
-    amounts = [each for each in grouping.keys if each.reading in ("count", "weight")]
+    amounts = [each for each in grouping.keys if each.derivation in ("count", "weight")]
     keys = sorted([Key(key.column, "rank"), Key(key.column, "number"), *amounts])
     return Grouping(tuple(keys), grouping.count, grouping.weight)
 
 
-def key_of(outcome: Outcome) -> Key:
-    """Give the key from which an outcome is read."""
-    if outcome.cutoff is None:
-        return Key(outcome.column)
-    return Key(outcome.column, "cutoff", outcome.cutoff)
-
-
-def terms_of(rule: Rule) -> list[Term]:
-    """Give the numbers whose means a rule needs: one, or one for each answer of a label."""
-    metric = rule.metrics[0]
-    if metric.form is None:
-        return []
-    term = Term(rule.numbers["score"], metric.form, unit=metric.reads_probability)
-    if metric.source != "mean" or not metric.needs_label:
-        return [term]
-    if "label" in rule.numbers:
-        return [replace(term, minus=rule.numbers["label"])]
-    return [term, replace(term, offset=1.0)]
-
-
-def score_term(rule: Rule) -> Term | None:
-    """Give the score itself, where the rule's own terms cannot show whether it is constant.
-
-    A tally may lack this term, and still serve the rule.
-    """
-    return Term(rule.numbers["score"]) if "label" in rule.numbers else None
-
-
-def named_values(rule: Rule) -> frozenset[tuple[str, str]]:
-    """Give the groups and outcomes that a rule names, each with its column."""
-    groups = [*rule.expected_groups, *filter(None, [rule.reference])]
-    named = {pair for group in groups for pair in zip(rule.by, group, strict=True)}
-    for outcome in rule.outcomes.values():
-        named |= {(outcome.column, value) for value in (*outcome.listed, *rule.classes) if value}
-    return frozenset(named)
-
-
-def _roles(rule: Rule) -> dict[Key, str]:
-    named = {"features": rule.features, "per": rule.per, "within": rule.within, "by": rule.by}
-    roles = {Key(column): option for option, columns in named.items() for column in columns}
-    roles |= {key_of(outcome): outcome.role for outcome in rule.outcomes.values()}
-    roles |= {Key(column, "number"): role for role, column in rule.numbers.items()}
-    source, score = rule.metrics[0].source, rule.numbers.get("score", "")
-    bins = {
-        "auc": Key(score, "rank"),
-        "scoring": Key(score, "window"),
-        "calibration": Key(score, "bins", rule.bins),
-    }
-    roles |= {bins[source]: "score"} if source in bins else {}
-    if rule.count:
-        roles[Key(rule.count, "count")] = "count"
-    if rule.weight:
-        roles[Key(rule.weight, "weight")] = "weight"
-    return roles
-
-
-@lru_cache(maxsize=1024)
-def need(rule: Rule) -> Grouping:
-    """Give the group-by that one rule needs."""
-    return Grouping(tuple(sorted(_roles(rule))), rule.count, rule.weight, tuple(terms_of(rule)))
-
-
-def make_plan(rules: Iterable[Rule]) -> Plan:
-    """Merge the rules' group-bys. The order of the rules does not change the result."""
+def make_plan(needs: Iterable[Need]) -> Plan:
+    """Merge the checks' group-bys. Their order does not change the result."""
     columns: dict[str, str] = {}
     families: dict[object, dict[frozenset[str], list[Grouping]]] = {}
     row_check, named = None, frozenset[tuple[str, str]]()
-    for rule in (each for own in rules for each in (own, own.before) if each):
-        columns |= {
-            key.column: role for key, role in _roles(rule).items() if key.column not in columns
-        }
-        needed, named = need(rule), named | named_values(rule)
-        if score := score_term(rule):
-            needed = replace(needed, terms=(*needed.terms, score))
+    for need in needs:
+        columns |= {column: role for column, role in need.columns.items() if column not in columns}
+        named |= need.named
+        wanted = replace(need.grouping, terms=(*need.grouping.terms, *need.spare_terms))
         # Keys with many values stay apart from the others, whose cells they would multiply.
-        fine = tuple(key for key in needed.keys if key.reading in ("rank", "window"))
-        family = needed if rule.features else (rule.count, rule.weight, fine)
-        by = frozenset((*rule.by, *rule.within, *rule.per))
-        families.setdefault(family, {}).setdefault(by, []).append(needed)
-        row_check = rule.name if rule.metrics[0].source == "matches" else row_check
+        fine = tuple(key for key in wanted.keys if key.derivation in ("rank", "window"))
+        family = wanted if need.is_alone else (wanted.count, wanted.weight, fine)
+        families.setdefault(family, {}).setdefault(need.split_by, []).append(wanted)
+        row_check = need.check if need.needs_rows else row_check
     groupings = {_union(alike) for family in families.values() for alike in _cross(family)}
     return Plan(tuple(sorted(groupings, key=repr)), columns, row_check, named=named)
 

@@ -43,6 +43,10 @@ def _as(narrow: Grouping, wide: Grouping, table: pl.DataFrame) -> pl.DataFrame:
 def column_names(grouping: Grouping, within: Grouping | None = None) -> list[str]:
     """Name a group-by's columns in order: in its own table, or in that of a wider one."""
     home = within or grouping
-    moments = [home.moment_names(term, mass) for term in grouping.terms for mass in grouping.masses]
+    moments = [
+        home.moment_names(term, weighting)
+        for term in grouping.terms
+        for weighting in grouping.weightings
+    ]
     pairs = [*moments, *map(home.extreme_names, grouping.ranks)]
     return [*map(home.key_name, grouping.keys), *SUMS, *(name for pair in pairs for name in pair)]

@@ -1,4 +1,4 @@
-"""A tally as a file. The format is permanent, and so are the readings and bins behind its keys."""
+"""A tally as a file. The format is permanent, and so is what its keys derive from a row."""
 
 from __future__ import annotations
 
@@ -7,20 +7,22 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from fairchecks._locations import local_path
-from fairchecks._stored import check_kind, read_stored
-from fairchecks._tally.grouping import Grouping, Key, Reading, Term
+from fairchecks._tally.grouping import Grouping, Key, Term
 from fairchecks._tally.parts import Match, Part, add_parts, partition_id
 from fairchecks._tally.rolling_up import column_names
-from fairchecks._tally.tally import Tally
-from fairchecks._text import printable
+from fairchecks._util.locations import local_path
+from fairchecks._util.stored import check_kind, read_stored
+from fairchecks._util.text import printable
+from fairchecks._util.writing import write_whole
 from fairchecks._version import __version__
-from fairchecks._writing import write_whole
 from fairchecks.errors import DataError, SpecError
+
+if TYPE_CHECKING:
+    from fairchecks._tally.tally import Tally
 
 FORMAT_VERSION = 1
 
@@ -62,7 +64,7 @@ def _short(value: Any) -> Any:
 def _write(grouping: Grouping, table: pl.DataFrame) -> dict[str, Any]:
     return {
         "keys": [
-            {"column": key.column, "reading": key.reading, "setting": _short(key.setting)}
+            {"column": key.column, "reading": key.derivation, "setting": _short(key.setting)}
             for key in grouping.keys
         ],
         "count": grouping.count,
@@ -72,7 +74,7 @@ def _write(grouping: Grouping, table: pl.DataFrame) -> dict[str, Any]:
     }
 
 
-def load_tally(path: str | os.PathLike[str]) -> Tally:
+def load_tally(cls: type[Tally], path: str | os.PathLike[str]) -> Tally:
     """Open a tally's file, or say by its name what is wrong with it."""
     found, subject = read_stored(path, "tally")
     data = dict(check_kind(found, "tally", FORMAT_VERSION, subject))
@@ -91,7 +93,7 @@ def load_tally(path: str | os.PathLike[str]) -> Tally:
         )
         notes = tuple(map(printable, data["notes"]))
         scales = frozenset((str(column), str(scale)) for column, scale in data.get("scales", ()))
-        tally = Tally(tables, notes, parts, joins, data.get("literal") is True, scales)
+        tally = cls(tables, notes, parts, joins, data.get("literal") is True, scales)
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError):
         raise damaged from None
     totals = {table["rows"].sum() for table in tables.values()}
@@ -103,7 +105,7 @@ def load_tally(path: str | os.PathLike[str]) -> Tally:
 def _read(data: Mapping[str, Any]) -> tuple[Grouping, pl.DataFrame]:
     keys = tuple(Key(key["column"], key["reading"], key["setting"]) for key in data["keys"])
     terms = tuple(Term(**term) for term in data["terms"])
-    if keys != tuple(sorted({*keys})) or any(key.reading not in get_args(Reading) for key in keys):
+    if keys != tuple(sorted({*keys})):
         raise ValueError
     grouping = Grouping(keys, data["count"], data["weight"], terms)
     names = column_names(grouping)

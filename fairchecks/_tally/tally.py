@@ -10,15 +10,19 @@ from typing import Any
 
 import polars as pl
 
+from fairchecks._compat import stable_pickle
 from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.parts import Match, Part, add_matches, add_parts
+from fairchecks._tally.plan import Need
 from fairchecks._tally.rolling_up import add_shared
+from fairchecks._tally.stored import load_tally, save_tally
 from fairchecks._tally.timeline import Timeline
-from fairchecks._text import quote, series
+from fairchecks._util.text import quote, series
 from fairchecks.errors import DataError
 
 
+@stable_pickle
 @dataclass(frozen=True, eq=False, repr=False)
 class Tally:
     """The counts that a suite needs from a table. Get one from `Suite.tally`.
@@ -53,8 +57,6 @@ class Tally:
         Raises:
             SpecError: If the tally has no partition.
         """
-        from fairchecks._tally.stored import save_tally
-
         save_tally(self, path)
 
     @staticmethod
@@ -64,9 +66,7 @@ class Tally:
         Raises:
             DataError: If the file is no tally, is damaged, or comes from a newer release.
         """
-        from fairchecks._tally.stored import load_tally
-
-        return load_tally(path)
+        return load_tally(Tally, path)
 
     def __add__(self, other: Tally) -> Tally:
         if not isinstance(other, Tally):
@@ -112,7 +112,7 @@ class Tally:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # The first release pickled its cached arrays too.
+        # A stored pickle may hold cached arrays too.
         vars(self).update({f.name: state[f.name] for f in fields(self) if f.name in state})
 
     def _of_partition(self, partition: str) -> Tally:
@@ -122,7 +122,11 @@ class Tally:
     def _arrays(self) -> dict[Grouping, Cells]:
         return {each: Cells(each, table, self._literal) for each, table in self._tables.items()}
 
-    def _cells(self, needed: Grouping, check: str) -> Cells:
+    def _serves(self, need: Need) -> bool:
+        return any(grouping.covers(need.grouping) for grouping in self._tables)
+
+    def _cells(self, need: Need) -> Cells:
+        needed, check = need.grouping, need.check
         serving = [grouping for grouping in self._tables if grouping.covers(needed)]
         if not serving:
             wanted = series(list(dict.fromkeys(map(_describe, needed.keys))))
@@ -138,6 +142,7 @@ class Tally:
         return self._arrays[min(serving, key=lambda grouping: len(grouping.keys))]
 
 
+@stable_pickle
 @dataclass(frozen=True, eq=False, repr=False)
 class Window(Tally):
     """The sum of some partitions of a history, which keeps each of them for the trend."""
@@ -147,17 +152,19 @@ class Window(Tally):
 
 
 def _keys(tally: Tally) -> set[Grouping]:
-    """Give what a tally groups by. Releases differ in the further sums that they keep."""
+    """Return what a tally groups by. Releases differ in the further sums that they keep."""
     return {replace(grouping, terms=()) for grouping in tally._tables}
 
 
 def _describe(key: Key) -> str:
-    if key.reading == "cutoff":
+    if key.derivation == "cutoff":
         return f"{quote(key.column)} at the cutoff {key.setting:g}"
-    if key.reading == "bins":
+    if key.derivation == "bins":
         return f"{quote(key.column)} in {key.setting:g} bins"
-    return quote(key.column) + (f" as {key.reading}" if key.reading in ("count", "weight") else "")
+    return quote(key.column) + (
+        f" as {key.derivation}" if key.derivation in ("count", "weight") else ""
+    )
 
 
-# Pickles of the first release look for the first two here.
+# Stored pickles look for the first two here.
 __all__ = ["Cells", "Coded", "Tally", "Window"]

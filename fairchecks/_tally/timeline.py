@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from fairchecks._text import MONTHS, quote, quote_all
+from fairchecks._util.text import MONTHS, quote, quote_all
 from fairchecks.errors import DataError
 
 # How dates are read: only as ISO 8601 has them, or also in other forms, with the day or the month
@@ -123,7 +123,7 @@ class Timeline:
         self._is_yearly = all(len(_years(each)) == 1 for each in ids)
 
     def day_of(self, partition: str) -> dt.date | None:
-        """Give the day that an ID names, as in 2026-01-31, 20260131T02 or 31-01-2026/eu."""
+        """Return the day that an ID names, as in 2026-01-31, 20260131T02 or 31-01-2026/eu."""
         moment = None if self._is_open else _moment(partition, self._styles[0])
         return moment.time.date() if moment else None
 
@@ -133,7 +133,7 @@ class Timeline:
         return moment is not None and not moment.has_clock and not any(moment.rest)
 
     def place(self, partition: str, style: _Style | None = None) -> tuple[Any, ...]:
-        """Give what to sort an ID by. Two spellings of one moment have the same place."""
+        """Return what to sort an ID by. Two spellings of one moment have the same place."""
         if moment := _moment(partition, style or self._styles[0]):
             return 1, moment.instant, *map(_tokens, moment.rest)
         return 0, _years(partition) if self._is_yearly else [], _tokens(partition)

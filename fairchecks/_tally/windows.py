@@ -10,7 +10,7 @@ from numbers import Integral
 
 from fairchecks._tally.tally import Tally, Window
 from fairchecks._tally.timeline import Timeline
-from fairchecks._text import counted, quote, quote_all, series
+from fairchecks._util.text import counted, quote, quote_all, series
 from fairchecks.errors import DataError, SpecError
 
 _MOST_DAYS = 10_000
@@ -130,7 +130,7 @@ def _missing(
 def _choose(
     span: Span, timeline: Timeline, ordered: list[str]
 ) -> tuple[list[str], dt.date | None, dt.date | None]:
-    """Give the window's partitions, and its first and last day if they have dates."""
+    """Return the window's partitions, and its first and last day if they have dates."""
     day_of = timeline.day_of
     end = day_of(span.until) if span.until else span.today if span.days else None
     if end and (span.until is None or timeline.is_whole_day(span.until)):

@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from fairchecks._extras import needs_extra as _needs_extra
+from fairchecks._util.extras import needs_extra as _needs_extra
 
 __all__ = [
     "FairnessCheckOperator",

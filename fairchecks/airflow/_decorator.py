@@ -30,7 +30,7 @@ class _FairnessCheckDecoratedOperator(DecoratedOperator, Gate, PythonOperator):
         self.show_return_value_in_logs = False  # it would print rows
 
     def execute(self, context: Context) -> dict[str, Any]:
-        """Give the report in place of the table, which so never reaches XCom."""
+        """Return the report in place of the table, which so never reaches XCom."""
         call = super().execute
 
         def evaluate(suite: Suite) -> Report:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
@@ -25,8 +26,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
     from fairchecks import Report, Suite
-    from fairchecks._hosts import Inputs
-    from fairchecks.airflow._reports import ReportFile
+    from fairchecks._integration import Job
 
 
 class Gate(BaseOperator):
@@ -38,8 +38,6 @@ class Gate(BaseOperator):
         *("partition", "last", "days", "until", "max_missing_days"),
     )
     ui_color = "#e3f1e8"
-    # The reports that the suite itself compares with, once it is read.
-    _baselines: Sequence[str | None] | None = None
 
     def __init__(
         self,
@@ -90,83 +88,64 @@ class Gate(BaseOperator):
         except Exception:
             # execute will not run. report_path is the first field, so it is rendered by now.
             with suppress(SpecError, OSError):
-                self._prepare_file()
+                self._job().clear()
             raise
 
     def _folders(self) -> list[Path]:
-        """Give the folders in which Airflow looks for a DAG's own files."""
+        """Return the folders in which Airflow looks for a DAG's own files."""
         return [Path(folder) for folder in (self.dag.folder, *(self.dag.template_searchpath or ()))]
 
     def _tables(self) -> list[str | PathLike[str]]:
         """List the files, folders and globs of data that the task reads."""
         return []
 
-    def _inputs(self) -> Inputs:
-        """Give what the task's own files must not replace."""
-        from fairchecks._hosts import Inputs
-        from fairchecks.airflow._suites import locate
+    def _job(self) -> Job:
+        from fairchecks._integration import Job
+        from fairchecks.airflow._reports import report_file
+        from fairchecks.airflow._suites import locate, whole_number
 
         folders, source = self._folders(), self.suite if self.contract is None else self.contract
-        own = [name for name in self._baselines or () if name]
-        reports = [path for name in (self.baseline, *own) if (path := locate(name, folders))]
-        suite = [locate(source, folders) or repr(source)]
-        return Inputs(self._tables(), [*reports, *own], suite, self._baselines is not None)
-
-    def _prepare_file(self) -> ReportFile | None:
-        from fairchecks.airflow._reports import ReportFile
-
-        if self.report_path is None:
-            return None
-        folder = Path(str(self.report_path)).parent.resolve()
-        if self.history and folder == Path(str(self.history)).resolve():
-            raise SpecError("report_path lies in the history, which holds tallies only.")
-        return ReportFile.prepare(self.report_path, self._inputs())
+        return Job(
+            tables=self._tables(),
+            suite_source=[locate(source, folders) or repr(source)],
+            outputs=report_file(self.report_path),
+            baseline=locate(self.baseline, folders) or self.baseline,
+            history=self.history,
+            partition=self.partition,
+            until=self.until,
+            **{n: whole_number(getattr(self, n)) for n in ("last", "days", "max_missing_days")},
+        )
 
     def _read_suite(self) -> Suite:
         from fairchecks.airflow._suites import read_contract, read_suite
 
         if self.contract is None:
-            suite = read_suite(self.suite, self._folders())
-        else:
-            suite = read_contract(self.contract, self.contract_table, self._folders())
-        self._baselines = [check.to_dict().get("baseline") for check in suite.checks]
-        return suite
+            return read_suite(self.suite, self._folders())
+        return read_contract(self.contract, self.contract_table, self._folders())
 
     def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> Any:
         """Judge the task's table, which is None if it has only tallies or a history."""
-        from fairchecks._hosts import Evidence
-        from fairchecks.airflow._suites import locate, whole_number
-
-        sizes = {n: whole_number(getattr(self, n)) for n in ("last", "days", "max_missing_days")}
-        evidence = Evidence(
-            table is not None, tallies, self.history, self.partition, until=self.until, **sizes
-        )
-        baseline = locate(self.baseline, self._folders()) or self.baseline
-        return suite.evaluate(evidence.gather(suite, table), baseline=baseline)
+        return replace(self._job(), tallies=tallies).evaluate(suite, table)
 
     def _run(self, context: Context, evaluate: Callable[[Suite], Report]) -> dict[str, Any]:
-        """Give the report's XCom if nothing blocks. Otherwise push it, and fail or skip."""
-        from fairchecks._hosts import words
+        """Return the report's XCom if nothing blocks. Otherwise push it, and fail or skip."""
+        from fairchecks._integration import words
         from fairchecks.airflow._reports import to_xcom
 
         with no_retry_if_lasting():
-            try:
-                suite = self._read_suite()
-            finally:  # whether or not the suite loads, an earlier report must go
-                file = self._prepare_file()
-            report = evaluate(suite)
+            job = self._job()
+            report = evaluate(job.load(self._read_suite))
         self.log.info("%s", report.render("text"))
         for result in report.results:
             if result.verdict != "pass" and not result.blocking and result.severity != "info":
-                self.log.warning("%s", words.finding(result))
+                self.log.warning("%s", words.result_text(result))
         if not report.passed:
-            self._block(context, report, file)
-        if file:
-            file.write(report)
+            self._block(context, report, job)
+        job.outputs.write(report)
         return to_xcom(report)
 
-    def _block(self, context: Context, report: Report, file: ReportFile | None) -> NoReturn:
-        from fairchecks._hosts import words
+    def _block(self, context: Context, report: Report, job: Job) -> NoReturn:
+        from fairchecks._integration import words
         from fairchecks.airflow._reports import to_xcom
 
         def push() -> None:
@@ -174,7 +153,7 @@ class Gate(BaseOperator):
                 context["ti"].xcom_push(key="return_value", value=to_xcom(report))
 
         # A fault in storing the report must neither hide the verdict nor bring on a retry.
-        stored = [self._store(push), self._store(lambda: file.write(report) if file else None)]
+        stored = [self._store(push), self._store(lambda: job.outputs.write(report))]
         text = words.failure_text(report)
         if self.on_block == "skip" and all(stored):
             if may_skip(report):

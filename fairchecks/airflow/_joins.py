@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fairchecks import join
-from fairchecks._text import quote, series
+from fairchecks._util.text import quote, series
 from fairchecks.errors import SpecError
 
 

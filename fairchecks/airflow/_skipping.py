@@ -47,7 +47,7 @@ def skip_downstream(gate: Any, ti: Any) -> None:
 
 
 def _waiting(ti: Any, task_id: str) -> list[int]:
-    """Give the map index of each instance of a task that has no state yet."""
+    """Return the map index of each instance of a task that has no state yet."""
     runs = ti.get_task_states(dag_id=ti.dag_id, task_ids=[task_id], run_ids=[ti.run_id])
     # The keys are the task's id, with _0, _1 and so on once it is expanded.
     return [

@@ -124,7 +124,7 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
 
     def _record_for_lineage(self, report: Report) -> None:
         """Fill `check_results`, which newer releases of common-sql hand to OpenLineage."""
-        from fairchecks._hosts import words
+        from fairchecks._integration import words
 
         if hasattr(common_sql, "SQLCheckResult"):
             self.check_results = [

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fairchecks import Suite
-from fairchecks._hosts import OPTIONS
+from fairchecks._integration import OPTIONS
 from fairchecks.errors import SpecError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -56,7 +56,7 @@ def describe(value: object) -> str:
 
 
 def whole_number(value: Any) -> Any:
-    """Give back its type to a whole number that Jinja rendered as text."""
+    """Return back its type to a whole number that Jinja rendered as text."""
     return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
 
 
@@ -65,7 +65,7 @@ def _is_text(source: object) -> bool:
 
 
 def _typed(options: Any) -> Any:
-    """Give back their type to the numbers and flags that Jinja rendered as text."""
+    """Return back their type to the numbers and flags that Jinja rendered as text."""
     if not isinstance(options, Mapping):
         return options
     typed: dict[str, Any] = {name: _typed_value(name, value) for name, value in options.items()}

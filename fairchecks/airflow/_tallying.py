@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairchecks.airflow._faults import no_retry_if_lasting
@@ -37,21 +36,13 @@ class Tallying(Gate):
             return evaluate(self._read_suite())
 
     def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> str:
-        """Give the file's path, or else the partition: what a check takes as tallies or until."""
-        from fairchecks import History
-        from fairchecks._hosts import local_path
+        """Return the file's path, or else the partition: what a check takes as tallies or until."""
+        from fairchecks._integration import local_path
 
-        target = self.tally_path
-        if self.history is None:
-            if not isinstance(target, str | PathLike) or target == "":
-                raise SpecError("tally_path must name a file on the worker or a mounted share.")
-            if self._inputs().include(local_path(target, "tally_path")):
-                raise SpecError(f"tally_path {target} is also an input. Choose another file.")
-        tally = suite.tally(table, partition="" if self.partition is None else self.partition)
+        target, job = self.tally_path, self._job()
+        if self.history is None and (not isinstance(target, str | PathLike) or target == ""):
+            raise SpecError("tally_path must name a file on the worker or a mounted share.")
+        paths = [local_path(target, "tally_path")] if self.history is None else []
+        tally = job.save_tally(job.load(lambda: suite), table, paths)
         self.log.info("Counted %d rows of the partition %r.", tally.rows, *tally.partitions)
-        if self.history is not None:
-            History(self.history).add(tally)
-            return tally.partitions[0]
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
-        tally.save(target)
-        return str(target)
+        return str(target) if paths else tally.partitions[0]

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairchecks._evaluate.groups import GroupId, Groups
-from fairchecks._report.words import group_name
+from fairchecks._compat import stable_pickle
+from fairchecks._engines.polars.expressions import PolarsOperations
+from fairchecks._judge.groups import Groups
+from fairchecks._metrics.sample import GroupId
+from fairchecks._report.messages.words import group_name
 from fairchecks._tally.cells import as_text, bits_of
-from fairchecks._tally.expressions import PolarsOperations
 from fairchecks._tally.plan import Plan
-from fairchecks._text import quote, quote_all
-from fairchecks._values import is_null_word, normalize
+from fairchecks._util.text import quote, quote_all
+from fairchecks._util.values import is_null_word, normalize
 from fairchecks.errors import DataError
 
 
@@ -28,7 +30,7 @@ def fields(columns: Sequence[str]) -> pl.Expr:
 
 
 def distinct(values: Sequence[pl.Series]) -> tuple[list[GroupId], pl.Series]:
-    """Give the distinct rows of some columns as plain text, and each row's place among them."""
+    """Return the distinct rows of some columns as plain text, and each row's place among them."""
     texts = pl.DataFrame({f"c{at}": as_text(each) for at, each in enumerate(values)})
     found = texts.unique(maintain_order=True)
     places = texts.join(
@@ -37,6 +39,7 @@ def distinct(values: Sequence[pl.Series]) -> tuple[list[GroupId], pl.Series]:
     return found.rows(), places["index"]
 
 
+@stable_pickle
 @dataclass(frozen=True)
 class Decider:
     """Decides on batches of a struct of the group columns, and then the score.
@@ -58,7 +61,7 @@ class Decider:
     unseen: float | None = None
 
     def expression(self) -> pl.Expr:
-        """Give the decisions."""
+        """Return the decisions."""
         rows = fields([*self.by, self.score])
         return rows.map_batches(self, pl.Boolean, is_elementwise=True).alias("decision")
 
@@ -73,7 +76,7 @@ class Decider:
         return self._numbers(raw) >= pl.Series(cutoffs).gather(places)
 
     def _spellings(self, at: int, texts: set[str | None]) -> dict[str | None, str | None]:
-        """Give the known value of each text that is another spelling of one."""
+        """Return the known value of each text that is another spelling of one."""
         known = Groups(list({(g[at],) for g in self.cutoffs}), np.zeros(0, np.intp), self.exact)
         others = {text for text in texts - {value for (value,) in known.ids} if text is not None}
         spelt: dict[str | None, str | None] = {}

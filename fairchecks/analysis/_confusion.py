@@ -10,32 +10,35 @@ from typing import Any
 
 import numpy as np
 
-from fairchecks._evaluate.table import Table
-from fairchecks._spec.metrics import METRICS, Cell, Metric
-from fairchecks._stats.arms import Floats, Indices, divide
-from fairchecks._text import quote, quote_all
+from fairchecks._judge.table import Table
+from fairchecks._metrics.base import Metric
+from fairchecks._metrics.confusion import Cell
+from fairchecks._metrics.registry import METRICS
+from fairchecks._util.arrays import Floats, Indices, divide
+from fairchecks._util.text import quote, quote_all
 from fairchecks.analysis._options import read_number
 from fairchecks.errors import SpecError
 
 LABELS = 3
-DECISION_METRICS = [metric for metric in METRICS.values() if metric.needs_decision]
+DECISION_METRICS = [metric for metric in METRICS.values() if metric.share and metric.needs_decision]
 CORRECT: Floats = np.eye(2, LABELS)
 _OUTCOMES = ("true_negative", "false_negative", "false_positive", "true_positive")
 
 
 def labels_of(table: Table) -> Indices:
-    """Give each cell's place on the axis of labels."""
+    """Return each cell's place on the axis of labels."""
     return table.outcomes.get("label", np.full(len(table.known), -1)) % LABELS
 
 
 def terms(metric: Metric) -> tuple[Floats, Floats]:
-    """Give what a person adds to the numerator and to the denominator of a metric."""
+    """Return what a person adds to the numerator and to the denominator of a metric."""
+    assert metric.share is not None
     part, whole = (
         np.array([[Cell(2 * label + said) in cells for label in (0, 1, 0)] for said in (0, 1)])
         * np.array([1.0, 1.0, not metric.needs_label])
-        for cells in (metric.part, metric.whole)
+        for cells in (metric.share.part, metric.share.whole)
     )
-    return (2 * part, whole + part) if metric.doubled else (part, whole)
+    return (2 * part, whole + part) if metric.share.doubled else (part, whole)
 
 
 def is_curved(metric: Metric) -> bool:
@@ -49,9 +52,9 @@ def rate(metric: Metric, counts: Floats) -> Floats:
     return divide(np.tensordot(counts, top), np.tensordot(counts, bottom))
 
 
-def mean_worth(worth: Floats, counts: Floats) -> Floats:
-    """Give the mean worth of a decision, among the people whose label is known."""
-    return divide(np.tensordot(counts, worth), counts[..., :2].sum(axis=(-2, -1)))
+def mean_utility(utility: Floats, counts: Floats) -> Floats:
+    """Return the mean worth of a decision, among the people whose label is known."""
+    return divide(np.tensordot(counts, utility), counts[..., :2].sum(axis=(-2, -1)))
 
 
 def split_at(steps: Indices, count: int, codes: Indices, size: int, values: Floats) -> Floats:
@@ -64,8 +67,8 @@ def split_at(steps: Indices, count: int, codes: Indices, size: int, values: Floa
     return np.stack([sums.cumsum(axis=0)[:-1], sums[::-1].cumsum(axis=0)[::-1][1:]], axis=1)
 
 
-def read_worth(values: Mapping[str, Any] | None) -> Floats:
-    """Give the worth of each kind of outcome. By default, a correct decision is worth 1."""
+def read_utility(values: Mapping[str, Any] | None) -> Floats:
+    """Return the worth of each kind of outcome. By default, a correct decision is worth 1."""
     if values is None:
         return CORRECT
     if not isinstance(values, Mapping) or set(values) != set(_OUTCOMES):
@@ -75,16 +78,16 @@ def read_worth(values: Mapping[str, Any] | None) -> Floats:
             f"not for {found or 'none'}."
         )
     given = [read_number(f"The value of {name}", values[name]) for name in _OUTCOMES]
-    worth = np.pad(np.reshape(given, (2, 2)), ((0, 0), (0, 1))).astype(np.float64)
-    if np.array_equal(*worth):
+    utility = np.pad(np.reshape(given, (2, 2)), ((0, 0), (0, 1))).astype(np.float64)
+    if np.array_equal(*utility):
         raise SpecError("With these values no decision matters. Give a loss as a negative number.")
-    return worth
+    return utility
 
 
 def read_money(values: Mapping[str, Any] | None, volume: float | None) -> Floats | None:
-    """Give what a volume of decisions would be worth, were all of one kind of outcome."""
+    """Return what a volume of decisions would be worth, were all of one kind of outcome."""
     if (values is None) != (volume is None):
         raise SpecError("Money needs both values, for each kind of outcome, and a volume.")
     if values is None:
         return None
-    return read_worth(values) * read_number("volume", volume, "above 0", exclusiveMinimum=0)
+    return read_utility(values) * read_number("volume", volume, "above 0", exclusiveMinimum=0)

@@ -10,25 +10,26 @@ from typing import Literal
 
 import polars as pl
 
-from fairchecks._evaluate.table import read_table
-from fairchecks._evaluate.verdict import Ruling
-from fairchecks._report.legal import LEGAL_WARNING
-from fairchecks._report.words import figure, group_cell, percent
-from fairchecks._spec.metrics import METRICS
+from fairchecks._compat import stable_pickle
+from fairchecks._judge.table import read_table
+from fairchecks._judge.verdict import Judgement
+from fairchecks._metrics.registry import METRICS
+from fairchecks._report.messages.legal import LEGAL_WARNING
+from fairchecks._report.messages.words import figure, group_cell, percent
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.arms import Floats
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
-from fairchecks._text import counted, plain_text, printable, quote, series
+from fairchecks._util.arrays import Floats
+from fairchecks._util.text import counted, plain_text, printable, quote, series
 from fairchecks.analysis._applying import Decider
-from fairchecks.analysis._chooser import Chooser, Policy
-from fairchecks.analysis._confusion import read_worth
-from fairchecks.analysis._margins import settle
+from fairchecks.analysis._confusion import read_utility
+from fairchecks.analysis._optimize.chooser import Chooser, Policy
+from fairchecks.analysis._optimize.margins import settle
 from fairchecks.analysis._options import read_number, read_seconds
-from fairchecks.analysis._profile import Profile, one_for_each_by, present_accuracy
-from fairchecks.analysis._reading import read, ruling_for
+from fairchecks.analysis._reading import judgement_for, read
 from fairchecks.analysis._subject import Names, Subject, read_subject
-from fairchecks.analysis._words import Finding, columns, remarks
+from fairchecks.analysis._thresholds.profile import Profile, one_for_each_by, present_accuracy
+from fairchecks.analysis._words import TextResult, columns, remarks
 from fairchecks.errors import DataError
 
 _CHECKS = {"check": pl.String, "limit": pl.Float64, "before": pl.Float64, "after": pl.Float64}
@@ -40,8 +41,9 @@ _OUTCOMES = {
 _VERDICTS = {"verdict_before": pl.String, "verdict_after": pl.String}
 
 
+@stable_pickle
 @dataclass(frozen=True, repr=False, eq=False)
-class Cutoffs(Finding):
+class Cutoffs(TextResult):
     """A cutoff for each group. Using them is often unlawful: see `warning`.
 
     The figures are for the table on which they were chosen. Judge them on fresh rows.
@@ -69,14 +71,14 @@ class Cutoffs(Finding):
     _answer = "met"
 
     def to_polars(self) -> pl.DataFrame:
-        """Give each `group`, as a struct of plain text, and its `cutoff`."""
+        """Return each `group`, as a struct of plain text, and its `cutoff`."""
         by, found = self._decider.by, self._decider.cutoffs
         groups = [dict(zip(by, group, strict=True)) for group in found]
         schema = {"group": pl.Struct(dict.fromkeys(by, pl.String)), "cutoff": pl.Float64}
         return pl.DataFrame({"group": groups, "cutoff": list(found.values())}, schema=schema)  # type: ignore[arg-type]
 
     def expression(self, *, unseen: float | None = None) -> pl.Expr:
-        """Give a Polars expression, named `decision`, of whether a score reaches its cutoff.
+        """Return a Polars expression, named `decision`, of whether a score reaches its cutoff.
 
         It reads groups and scores as the gate does. A missing score gives a null if the suite
         sets `missing_values="exclude"`, and otherwise a `DataError`.
@@ -111,7 +113,12 @@ class Cutoffs(Finding):
         ]
         lines += columns(("check", "before", "after"), checks)
         gaps = [
-            (printable(by), METRICS[metric].words, "" if old is None else figure(old), figure(new))
+            (
+                printable(by),
+                METRICS[metric].display_name,
+                "" if old is None else figure(old),
+                figure(new),
+            )
             for by, metric, old, new, *_ in self.gaps.rows()
         ]
         lines += columns(("by", "widest difference in", "before", "after"), gaps, labels=2)
@@ -145,7 +152,7 @@ def cutoffs(
         SpecError: If the suite lacks a label, a score or a check to meet.
         DataError: If the table does not fit the suite, or no cutoffs meet the tolerances.
     """
-    subject, worth = read_subject(suite, checks), read_worth(values)
+    subject, utility = read_subject(suite, checks), read_utility(values)
     subject.require("Choosing cutoffs", label=True, score=True, held=True)
     wanted = "'auto' or a number from 0"
     room = None if margin == "auto" else read_number("margin", margin, wanted, minimum=0)
@@ -153,12 +160,12 @@ def cutoffs(
     attempts = [[subject.scored(subject.joint(shown, decided=each))] for each in (True, False)]
     fixed = [rule for rule in subject.fixed if rule.severity == "critical"]
     tally = read(table, *([*each, *fixed] for each in attempts), *attempts)
-    chooser, policy, notes = _choose(subject, tally, worth, room, seconds)
+    chooser, policy, notes = _choose(subject, tally, utility, room, seconds)
     after = {rule.name: chooser.replay(rule).at(policy.steps)[0] for rule in shown}
     for rule in fixed:
         with suppress(DataError):
-            after[rule.name] = ruling_for(rule, tally)
-    unmet = [name for name, ruling in after.items() if ruling.blocking]
+            after[rule.name] = judgement_for(rule, tally)
+    unmet = [name for name, judgement in after.items() if judgement.blocking]
     is_whole = all(rule.name in after for rule in subject.rules if rule.severity == "critical")
     if unmet:
         reasons = [f"{printable(n)} ({after[n].reason or after[n].verdict})" for n in unmet]
@@ -177,18 +184,18 @@ def cutoffs(
         checks=_checks(shown, tally, after),
         gaps=pl.concat(_gaps(subject, r, tally, chooser, policy) for r in one_for_each_by(shown)),
         left_out=subject.left_out,
-        notes=(*notes, *chooser.notes(policy), *chooser.crowd.notes, *subject.notes),
+        notes=(*notes, *chooser.notes(policy), *chooser.pooled.notes, *subject.notes),
         _decider=decider,
     )
 
 
 def _choose(
-    subject: Subject, tally: Tally, worth: Floats, margin: float | None, seconds: float
+    subject: Subject, tally: Tally, utility: Floats, margin: float | None, seconds: float
 ) -> tuple[Chooser, Policy, list[str]]:
     deadline, joint = time.monotonic() + seconds, subject.joint(subject.together)
-    chooser = Chooser(subject, tally, joint, worth)
-    if obstacle := chooser.crowd.obstacle():
-        raise DataError(f"No cutoffs can pass: {obstacle}")
+    chooser = Chooser(subject, tally, joint, utility)
+    if blocker := chooser.pooled.blocker():
+        raise DataError(f"No cutoffs can pass: {blocker}")
     try:
         return chooser, *settle(chooser, margin, deadline)
     except DataError:
@@ -196,19 +203,20 @@ def _choose(
             raise
         # Groups that are near each other are near the rest too, and pairs are quicker to search.
         pairs = [replace(r, compare="pairs") for r in subject.held]
-        chooser = Chooser(replace(subject, rules=tuple(pairs)), tally, joint, worth)
+        chooser = Chooser(replace(subject, rules=tuple(pairs)), tally, joint, utility)
         with suppress(DataError):
             policy, notes = settle(chooser, margin, deadline)
             return chooser, policy._replace(is_best=False), notes
         raise
 
 
-def _checks(rules: list[Rule], tally: Tally, after: Mapping[str, Ruling]) -> pl.DataFrame:
+def _checks(rules: list[Rule], tally: Tally, after: Mapping[str, Judgement]) -> pl.DataFrame:
     rows = []
     for rule in rules:
         gap, verdict, new = None, None, after[rule.name]
         with suppress(DataError):  # the table need not hold the present decisions
-            verdict, _, _, gap = ruling_for(rule, tally)
+            old = judgement_for(rule, tally)
+            verdict, gap = old.verdict, old.gap
         rows.append((rule.name, rule.limit, gap, new.gap, verdict, new.verdict))
     return pl.DataFrame(rows, schema=_CHECKS | _VERDICTS, orient="row")
 
@@ -217,7 +225,7 @@ def _gaps(
     subject: Subject, rule: Rule, tally: Tally, chooser: Chooser, policy: Policy
 ) -> pl.DataFrame:
     view = subject.overall(rule)
-    after = Profile.of(view, read_table(view, chooser.crowd.table.cells), policy.steps).gaps()
+    after = Profile.of(view, read_table(view, chooser.pooled.table.cells), policy.steps).gaps()
     before = after.clear(after.height)
     with suppress(DataError):
         before = Profile.present(subject.overall(rule, decided=True), tally).gaps()

@@ -10,25 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from fairchecks._evaluate.earlier import Baseline, earlier_results
-from fairchecks._evaluate.figures import strict
-from fairchecks._report import Report
+from fairchecks._engines.dispatch import Deferred
+from fairchecks._judge.figures import strict
+from fairchecks._report.earlier import Baseline, earlier_results
+from fairchecks._report.report import Report
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.arms import Floats
 from fairchecks._suite import Suite
-from fairchecks._tally.engines import Deferred
 from fairchecks._tally.parts import PartitionId
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
-from fairchecks._text import series
+from fairchecks._util.arrays import Floats
+from fairchecks._util.text import series
 from fairchecks.analysis._confusion import read_money
-from fairchecks.analysis._feasibility import SLOW, assess
+from fairchecks.analysis._feasibility import assess
 from fairchecks.analysis._frontier import draw
 from fairchecks.analysis._reading import read
-from fairchecks.analysis._scores import spread
 from fairchecks.analysis._subject import Subject, read_subject, require_suite
 from fairchecks.analysis._sweep import summarise
-from fairchecks.analysis._trace import EFFORT, needs, trace
+from fairchecks.analysis._thresholds.scores import spread
+from fairchecks.analysis._thresholds.trace import EFFORT, needs, trace
 from fairchecks.errors import DataError, SpecError
 
 Tables = dict[str, tuple[dict[str, Any], ...]]
@@ -114,7 +114,7 @@ def chart_tables(
     values: Mapping[str, float] | None = None,
     volume: float | None = None,
 ) -> Tables:
-    """Give rows of strict JSON by title, leaving out whatever the tally cannot serve."""
+    """Return rows of strict JSON by title, leaving out whatever the tally cannot serve."""
     money = read_money(values, volume)
     parts: dict[str, Callable[[Subject], tuple[Tables, Iterable[str]]]] = {
         "the sweep": lambda subject: _sweep(subject, tally),
@@ -147,8 +147,8 @@ def _sweep(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]:
     rows = tuple(
         row
         | {"present": row["cutoff"] == subject.cutoff}
-        | {"gaps": {name: each[at].gap for name, each in found.rulings.items()}}
-        | {"verdicts": {name: each[at].verdict for name, each in found.rulings.items()}}
+        | {"gaps": {name: each[at].gap for name, each in found.judgements.items()}}
+        | {"verdicts": {name: each[at].verdict for name, each in found.judgements.items()}}
         for at, row in enumerate(swept.to_polars().to_dicts())
         if at in kept or row["cutoff"] in ends
     )
@@ -178,13 +178,11 @@ def _frontier(subject: Subject, tally: Tally, money: Floats | None) -> tuple[Tab
 def _feasibility(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]:
     subject.require("Accuracy", label=True, held=True)
     found = assess(subject, tally, _SECONDS)
-    keys = ("status", "lower", "upper", "baseline", "present")
+    keys = ("status", "lower", "upper", "baseline", "present", "message")
     rows = tuple(
         {
             "scope": scope,
             **{key: getattr(each, key) for key in keys},
-            # A report's reader has no time limit to raise.
-            "message": each.message.replace(f" {SLOW}", ""),
             "left_out": dict(each.left_out),
         }
         for scope, each in (("any_classifier", found), ("this_score", found.with_score))

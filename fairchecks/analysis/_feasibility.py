@@ -10,31 +10,32 @@ from typing import Literal
 
 import numpy as np
 
-from fairchecks._report.legal import LEGAL_WARNING
+from fairchecks._compat import stable_pickle
+from fairchecks._report.messages.legal import LEGAL_WARNING
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
-from fairchecks._text import printable, quote
-from fairchecks.analysis._confusion import CORRECT, is_curved, mean_worth
-from fairchecks.analysis._crowd import Crowd, read_crowd
-from fairchecks.analysis._menu import Menu, curves, hull
-from fairchecks.analysis._model import make_model
+from fairchecks._util.text import printable, quote
+from fairchecks.analysis._confusion import CORRECT, is_curved, mean_utility
+from fairchecks.analysis._optimize.candidates import Candidates, curves, hull
+from fairchecks.analysis._optimize.model import make_model
+from fairchecks.analysis._optimize.pooled import PooledPopulation, read_pooled
+from fairchecks.analysis._optimize.program import LEAST_SHARE, RARER, Program
+from fairchecks.analysis._optimize.search import Search
 from fairchecks.analysis._options import read_seconds
-from fairchecks.analysis._profile import present_accuracy
-from fairchecks.analysis._program import LEAST_SHARE, RARER, Program
-from fairchecks.analysis._reading import read, ruling_for, serves
-from fairchecks.analysis._search import Search
+from fairchecks.analysis._reading import judgement_for, read
 from fairchecks.analysis._subject import Names, Subject, read_subject
-from fairchecks.analysis._words import Finding, remarks
+from fairchecks.analysis._thresholds.profile import present_accuracy
+from fairchecks.analysis._words import TextResult, remarks
 from fairchecks.errors import DataError
 
 WIDTH = 0.002
-SLOW = "Raise time_limit to narrow this."
 Status = Literal["feasible", "useless", "infeasible", "unknown"]
 
 
+@stable_pickle
 @dataclass(frozen=True, repr=False)
-class Feasibility(Finding):
+class Feasibility(TextResult):
     """A bracket on the best accuracy within the tolerances. Decisions may be randomised.
 
     Attributes:
@@ -96,22 +97,23 @@ def feasibility(
     attempts = [[present], [joint]]
     if subject.score:
         attempts = [[subject.scored(present)], [subject.scored(joint)], *attempts]
-    return assess(subject, read(table, *attempts, own=_of_labels(subject)), seconds)
+    tally = read(table, *attempts, own=_of_labels(subject))
+    return assess(subject, tally, seconds, "Raise time_limit to narrow this.")
 
 
 def _of_labels(subject: Subject) -> list[Rule]:
-    """Give the checks that block, and that read nothing but the labels."""
+    """Return the checks that block, and that read nothing but the labels."""
     blocking = (rule for rule in subject.rules if rule.severity == "critical")
-    return [r for r in blocking if r.metrics[0].source == "confusion" and r.decision is None]
+    return [r for r in blocking if r.metric.share and r.decision is None]
 
 
-def assess(subject: Subject, tally: Tally, seconds: float) -> Feasibility:
-    """Find the brackets that a tally can serve."""
+def assess(subject: Subject, tally: Tally, seconds: float, if_slow: str = "") -> Feasibility:
+    """Find the brackets that a tally can serve. `if_slow` is the advice where time runs out."""
     start, joint = time.monotonic(), subject.joint(subject.held)
-    crowd, scored, notes = read_crowd(subject, tally, joint, scored=False), None, []
-    if subject.score and serves(tally, subject.scored(joint)):
+    pooled, scored, notes = read_pooled(subject, tally, joint, scored=False), None, []
+    if subject.score and tally._serves(subject.scored(joint).need):
         try:
-            scored = read_crowd(subject, tally, joint, scored=True)
+            scored = read_pooled(subject, tally, joint, scored=True)
         except DataError as error:
             notes.append(f"The score was left out. {error}")
     elif subject.score:
@@ -125,33 +127,39 @@ def assess(subject: Subject, tally: Tally, seconds: float) -> Feasibility:
         )
     if any(rule.confidence for rule in subject.held):
         notes.append("This is by the observed gaps. A check with confidence asks for more.")
-    found = _bracket(subject, tally, crowd, start + seconds / (2 if scored else 1))
-    with_score = _bracket(subject, tally, scored, start + seconds) if scored else None
+    found = _bracket(subject, tally, pooled, start + seconds / (2 if scored else 1), if_slow)
+    with_score = _bracket(subject, tally, scored, start + seconds, if_slow) if scored else None
     return replace(found, with_score=with_score, notes=(*found.notes, *notes, *subject.notes))
 
 
-def _bracket(subject: Subject, tally: Tally, crowd: Crowd, deadline: float) -> Feasibility:
-    baseline = float(max(mean_worth(CORRECT, crowd.counts(crowd.mass * all_)) for all_ in (0, 1)))
+def _bracket(
+    subject: Subject, tally: Tally, pooled: PooledPopulation, deadline: float, if_slow: str
+) -> Feasibility:
+    baseline = float(
+        max(mean_utility(CORRECT, pooled.counts(pooled.mass * all_)) for all_ in (0, 1))
+    )
     stuck = [
         f"{printable(rule.name)} blocks on the labels alone."
         for rule in _of_labels(subject)
-        if ruling_for(rule, tally).blocking
+        if judgement_for(rule, tally).blocking
     ]
-    obstacle = stuck[0] if stuck else crowd.obstacle()
+    blocker = stuck[0] if stuck else pooled.blocker()
     # Where a label is rare, all that a classifier can add to the baseline is small.
     aim = (1 - baseline) / 1000
-    lower, upper, cause = (-math.inf, -math.inf, "") if obstacle else _search(crowd, aim, deadline)
+    lower, upper, cause = (
+        (-math.inf, -math.inf, "") if blocker else _search(pooled, aim, deadline, if_slow)
+    )
     status: Status = "feasible" if lower > baseline + aim or upper - lower <= WIDTH else "unknown"
     if upper <= baseline + 4 * aim:
         status = "infeasible" if upper == -math.inf else "useless"
     least, most = (round(min(end, 1.0), 9) if end > -math.inf else None for end in (lower, upper))
-    who = f"cutoffs by group on {quote(subject.score)}" if crowd.scores else None
+    who = f"cutoffs by group on {quote(subject.score)}" if pooled.scores else None
     if most is None:
-        cause = obstacle or "The tolerances contradict each other here."
+        cause = blocker or "The tolerances contradict each other here."
         sentences = [f"No {who or 'classifier'} can pass.", cause]
     else:
         sentences = _sentences(status, who or "any classifier", least, most, cause)
-        if crowd.scores and status != "useless":
+        if pooled.scores and status != "useless":
             sentences.append("That may take a draw between cutoffs: plain ones can reach far less.")
         if any(rule.severity == "critical" and subject.unheld(rule) for rule in subject.rules):
             sentences.append("A check that blocks was left out, so the suite may allow less.")
@@ -164,35 +172,37 @@ def _bracket(subject: Subject, tally: Tally, crowd: Crowd, deadline: float) -> F
         message=" ".join(sentences),
         with_score=None,
         left_out=subject.left_out,
-        notes=(*crowd.notes, *[LEGAL_WARNING] * bool(crowd.scores)),
+        notes=(*pooled.notes, *[LEGAL_WARNING] * bool(pooled.scores)),
     )
 
 
-def _search(crowd: Crowd, aim: float, deadline: float) -> tuple[float, float, str]:
-    """Give the bracket and, if it is too wide, the cause."""
-    model = make_model(crowd)
+def _search(
+    pooled: PooledPopulation, aim: float, deadline: float, if_slow: str
+) -> tuple[float, float, str]:
+    """Return the bracket and, if it is too wide, the cause."""
+    model = make_model(pooled)
 
     def search(
-        menu: Menu | None, until: float, enough: float, content: float = -math.inf
+        candidates: Candidates | None, until: float, enough: float, content: float = -math.inf
     ) -> Search:
-        return Search(Program(crowd, model, CORRECT, menu), until).run(aim, enough, content)
+        return Search(Program(pooled, model, CORRECT, candidates), until).run(aim, enough, content)
 
-    if crowd.scores is None:
+    if pooled.scores is None:
         found = search(None, deadline, 0.99 * WIDTH)
-        return found.lower, found.upper, SLOW
-    groups = crowd.groups("by", "per")[1].of_cell if crowd.rules else crowd.table.groups.of_cell
-    each = [curve for _, curve in curves(crowd, crowd.scores, groups)]
-    classes, size = [curve.classes for curve in each], len(crowd.mass)
-    exact = Menu.of(classes, [hull(curve.points) for curve in each], size)
+        return found.lower, found.upper, if_slow
+    groups = pooled.groups("by", "per")[1].of_cell if pooled.rules else pooled.table.groups.of_cell
+    each = [curve for _, curve in curves(pooled, pooled.scores, groups)]
+    classes, size = [curve.classes for curve in each], len(pooled.mass)
+    exact = Candidates.of(classes, [hull(curve.points) for curve in each], size)
     if not any(len(curve.corners()) for curve in each):
         found = search(exact, deadline, 0.99 * WIDTH)
-        return found.lower, found.upper, SLOW
+        return found.lower, found.upper, if_slow
     # The cutoffs between bins give the lower end, and the best order within each bin the upper.
     lower = search(exact, (time.monotonic() + deadline) / 2, WIDTH / 2).lower
-    wide = Menu.of(classes, [hull(np.vstack([c.points, c.corners()])) for c in each], size)
+    wide = Candidates.of(classes, [hull(np.vstack([c.points, c.corners()])) for c in each], size)
     found = search(wide, deadline, aim, lower + 0.99 * WIDTH)
     crowded = "Many scores share a bin: rescale the score to spread over 0 to 1 to narrow this."
-    return lower, max(lower, found.upper), SLOW if time.monotonic() >= deadline else crowded
+    return lower, max(lower, found.upper), if_slow if time.monotonic() >= deadline else crowded
 
 
 def _sentences(
@@ -210,5 +220,5 @@ def _sentences(
     if status == "useless":
         sentences.append("That is useless: it is no better than giving everyone the same decision.")
     if lower is None or upper - lower > WIDTH:
-        sentences.append(f"The bracket could not be closed to {WIDTH:.1%}. {cause}")
+        sentences += filter(None, [f"The bracket could not be closed to {WIDTH:.1%}.", cause])
     return sentences

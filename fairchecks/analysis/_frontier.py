@@ -11,22 +11,23 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fairchecks._evaluate.verdict import Ruling
-from fairchecks._report.legal import LEGAL_WARNING
-from fairchecks._report.words import figure, percent
+from fairchecks._compat import stable_pickle
+from fairchecks._judge.verdict import Judgement
+from fairchecks._report.messages.legal import LEGAL_WARNING
+from fairchecks._report.messages.words import figure, percent
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.arms import Floats
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
-from fairchecks._text import printable
-from fairchecks.analysis._chooser import UNPROVED, Chooser
-from fairchecks.analysis._confusion import CORRECT, mean_worth, read_money
+from fairchecks._util.arrays import Floats
+from fairchecks._util.text import printable
+from fairchecks.analysis._confusion import CORRECT, mean_utility, read_money
+from fairchecks.analysis._optimize.chooser import UNPROVED, Chooser
 from fairchecks.analysis._options import read_seconds
-from fairchecks.analysis._profile import Profile
-from fairchecks.analysis._reading import read, ruling_for
+from fairchecks.analysis._reading import judgement_for, read
 from fairchecks.analysis._subject import Names, Subject, read_subject
-from fairchecks.analysis._trace import EFFORT, needs, trace
-from fairchecks.analysis._words import Finding, columns, remarks
+from fairchecks.analysis._thresholds.profile import Profile
+from fairchecks.analysis._thresholds.trace import EFFORT, needs, trace
+from fairchecks.analysis._words import TextResult, columns, remarks
 from fairchecks.errors import DataError
 
 # Sixteenths of the widest gap, from coarse to fine in case time runs out.
@@ -39,6 +40,7 @@ _KINDS = {
 }
 
 
+@stable_pickle
 class Point(NamedTuple):
     """One way to decide. `within` is whether its observed gap meets the check's tolerance."""
 
@@ -54,8 +56,9 @@ class Point(NamedTuple):
 _TYPES = (pl.String, pl.String, pl.Float64, pl.Boolean, pl.Float64, pl.Float64, pl.Float64)
 
 
+@stable_pickle
 @dataclass(frozen=True, repr=False)
-class Frontier(Finding):
+class Frontier(TextResult):
     """For each check by itself, the decisions that no others beat in both gap and accuracy.
 
     Attributes:
@@ -71,7 +74,7 @@ class Frontier(Finding):
     _answer = "to_polars()"
 
     def to_polars(self) -> pl.DataFrame:
-        """Give a row for each point, whose `kind` is present, one_cutoff or cutoffs_by_group."""
+        """Return a row for each point, whose `kind` is present, one_cutoff or cutoffs_by_group."""
         schema = dict(zip(Point._fields, _TYPES, strict=True))
         return pl.DataFrame(self._points, schema=schema, orient="row")
 
@@ -144,28 +147,32 @@ def frontier(
 def draw(
     subject: Subject, tally: Tally, money: Floats | None, seconds: float, effort: float
 ) -> tuple[list[Point], list[str]]:
-    """Give the points of one check, and what a reader of them should know."""
+    """Return the points of one check, and what a reader of them should know."""
     rule = subject.lead
 
-    def point(kind: str, ruling: Ruling, counts: Floats, cutoff: float | None = None) -> Point:
-        worth = None if money is None else float(mean_worth(money, counts))
-        accuracy, within = float(mean_worth(CORRECT, counts)), ruling.verdict == "pass"
-        return Point(rule.name, kind, ruling.gap, within, accuracy, worth, cutoff and float(cutoff))
+    def point(
+        kind: str, judgement: Judgement, counts: Floats, cutoff: float | None = None
+    ) -> Point:
+        utility = None if money is None else float(mean_utility(money, counts))
+        accuracy, within = float(mean_utility(CORRECT, counts)), judgement.verdict == "pass"
+        return Point(
+            rule.name, kind, judgement.gap, within, accuracy, utility, cutoff and float(cutoff)
+        )
 
     points = []
     with suppress(DataError):  # the table need not hold the present decisions
-        ruling = ruling_for(rule, tally)
+        judgement = judgement_for(rule, tally)
         counts = Profile.present(subject.overall(rule, decided=True), tally).total[0]
-        points.append(point("present", ruling, counts, subject.cutoff))
+        points.append(point("present", judgement, counts, subject.cutoff))
     swept = trace(subject, tally, None, effort)
-    each = zip(swept.rulings[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True)
+    each = zip(swept.judgements[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True)
     points += _unbeaten(rule, [point("one_cutoff", *one) for one in each if _is_telling(one[0])])
     notes, name = list(swept.caveats), printable(rule.name)
     if rule.within:
         return points, [*notes, f"{name} controls for strata, so it has no cutoffs by group."]
     chooser = Chooser(subject, tally, subject.joint([rule]), CORRECT if money is None else money)
-    if obstacle := chooser.crowd.obstacle():
-        return points, [*notes, f"No cutoffs by group can pass: {obstacle}"]
+    if blocker := chooser.pooled.blocker():
+        return points, [*notes, f"No cutoffs by group can pass: {blocker}"]
     found, is_best = _by_group(rule, chooser, time.monotonic() + seconds)
     by_group = [point("cutoffs_by_group", *one) for one in found if _is_telling(one[0])]
     return points + _unbeaten(rule, by_group), notes + [f"{name}: {UNPROVED}"] * (not is_best)
@@ -173,10 +180,10 @@ def draw(
 
 def _by_group(
     rule: Rule, chooser: Chooser, deadline: float
-) -> tuple[list[tuple[Ruling, Floats]], bool]:
+) -> tuple[list[tuple[Judgement, Floats]], bool]:
     """Solve with no tolerance, with the check's own, and with even steps from there to no gap."""
     replay, is_best = chooser.replay(rule), True
-    found: list[tuple[Ruling, Floats]] = []
+    found: list[tuple[Judgement, Floats]] = []
     limits = [1e-6 if rule.is_ratio else 1.0, rule.limit]
     for at, limit in enumerate(limits):  # which grows
         now = time.monotonic()
@@ -186,27 +193,27 @@ def _by_group(
         policy, is_done = chooser.choose(model, now + max((deadline - now) / 3, _LEAST_SECONDS))
         is_best &= is_done
         if policy:
-            (ruling,) = replay.at(policy.steps)
-            found.append((ruling, chooser.crowd.counts(policy.selected)))
-            if at == 0 and ruling.gap is not None:
+            (judgement,) = replay.at(policy.steps)
+            found.append((judgement, chooser.pooled.counts(policy.selected)))
+            if at == 0 and judgement.gap is not None:
                 none = float(rule.is_ratio)
-                limits += [none + (ruling.gap - none) * step / 16 for step in _STEPS]
+                limits += [none + (judgement.gap - none) * step / 16 for step in _STEPS]
     return found, is_best
 
 
-def _is_telling(ruling: Ruling) -> bool:
+def _is_telling(judgement: Judgement) -> bool:
     """Whether a gap means anything: one between decisions that are all the same does not."""
-    return ruling.gap is not None and ruling.verdict != "inconclusive"
+    return judgement.gap is not None and judgement.verdict != "inconclusive"
 
 
 def _unbeaten(rule: Rule, points: list[Point]) -> list[Point]:
     """Keep the points that are worth more than any with a gap as narrow."""
 
-    def worth(point: Point) -> float:
+    def utility(point: Point) -> float:
         return point.accuracy if point.money is None else point.money
 
     kept: list[Point] = []
-    for point in sorted(points, key=lambda p: ((p.gap or 0) * (-1) ** rule.is_ratio, -worth(p))):
-        if not kept or worth(point) > worth(kept[-1]):
+    for point in sorted(points, key=lambda p: ((p.gap or 0) * (-1) ** rule.is_ratio, -utility(p))):
+        if not kept or utility(point) > utility(kept[-1]):
             kept.append(point)
     return kept[:: (-1) ** rule.is_ratio]

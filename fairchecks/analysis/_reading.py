@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairchecks._evaluate.population import read_populations
-from fairchecks._evaluate.table import Table, read_table
-from fairchecks._evaluate.verdict import Ruling, rule_on
-from fairchecks._spec.rule import Rule
+from fairchecks._engines.dispatch import Deferred, make_tally
+from fairchecks._engines.sources import is_one_shot, open_table
+from fairchecks._judge.measure import measure_populations
+from fairchecks._judge.population import read_populations
+from fairchecks._judge.table import Table, read_table
+from fairchecks._judge.verdict import Judgement, judge
+from fairchecks._spec.rule import Rule, plan_for
 from fairchecks._tally.arrays import Cells
-from fairchecks._tally.engines import Deferred, make_tally
-from fairchecks._tally.plan import Plan, make_plan, need
-from fairchecks._tally.sources import is_one_shot, open_table
+from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
-from fairchecks._text import quote_all
+from fairchecks._util.text import quote_all
 from fairchecks.analysis._subject import Subject, undecided
 from fairchecks.errors import DataError
 
@@ -60,7 +61,7 @@ def _read_stream(table: object, plans: list[Plan], *, spare: bool) -> Tally:
 
 
 def _plan(own: Sequence[Rule], further: Sequence[Rule]) -> Plan:
-    base, more = make_plan(own), make_plan(further)
+    base, more = plan_for(own), plan_for(further)
     every = [*base.groupings, *more.groupings]
     added = [g for g in more.groupings if sum(other.covers(g) for other in every) == 1]
     columns = base.columns | {c: role for c, role in more.columns.items() if c not in base.columns}
@@ -68,37 +69,32 @@ def _plan(own: Sequence[Rule], further: Sequence[Rule]) -> Plan:
     return replace(base, groupings=(*base.groupings, *added), columns=columns, named=named)
 
 
-def serves(tally: Tally, rule: Rule) -> bool:
-    """Whether a tally has the cells that a rule needs."""
-    return any(grouping.covers(need(rule)) for grouping in tally._tables)
-
-
 def cells_for(tally: Tally, rule: Rule) -> Cells:
-    """Give the cells that a rule needs."""
-    if not serves(tally, rule):
-        columns = quote_all(dict.fromkeys(key.column for key in need(rule).keys))
+    """Return the cells that a rule needs."""
+    if not tally._serves(rule.need):
+        columns = quote_all(dict.fromkeys(key.column for key in rule.need.grouping.keys))
         histogram = ", with a histogram of the score" if rule.numbers else ""
         raise DataError(
             f"This needs counts by {columns} together{histogram}, which the tally lacks. Check "
             "that the table has those columns, and is no pipe. For a saved tally, use "
             "fairchecks.analysis.tally."
         )
-    return tally._cells(need(rule), rule.name)
+    return tally._cells(rule.need)
 
 
 def table_for(rule: Rule, tally: Tally) -> Table:
-    """Give a rule's cells with their meanings."""
+    """Return a rule's cells with their meanings."""
     return read_table(rule, cells_for(tally, rule))
 
 
-def ruling_for(rule: Rule, tally: Tally) -> Ruling:
-    """Give a rule's verdict on the table as it is."""
-    return rule_on(rule, read_populations(rule, table_for(rule, tally)))
+def judgement_for(rule: Rule, tally: Tally) -> Judgement:
+    """Judge a rule on the table as it is."""
+    return judge(measure_populations(rule, read_populations(rule, table_for(rule, tally))))
 
 
 def histogram(subject: Subject, rule: Rule, tally: Tally) -> Table:
-    """Give a rule's cells by score, split at the suite's own cutoff where the tally allows."""
+    """Return a rule's cells by score, split at the suite's own cutoff where the tally allows."""
     view = subject.scored(undecided(rule))
     split = replace(view, decision=subject.lead.decision)
-    is_split = subject.cutoff is not None and serves(tally, split)
+    is_split = subject.cutoff is not None and tally._serves(split.need)
     return read_table(view, cells_for(tally, split if is_split else view))

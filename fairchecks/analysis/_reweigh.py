@@ -10,17 +10,17 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 import polars as pl
 
-from fairchecks._evaluate.groups import GroupId
-from fairchecks._report.words import group_name
+from fairchecks._engines.dispatch import Deferred
+from fairchecks._engines.sources import is_one_shot, is_remote, open_table
+from fairchecks._metrics.sample import GroupId
+from fairchecks._report.messages.words import group_name
 from fairchecks._spec.check import Check
 from fairchecks._spec.resolve import resolve
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.arms import divide
-from fairchecks._tally.engines import Deferred
 from fairchecks._tally.grouping import Key
-from fairchecks._tally.sources import is_one_shot, is_remote, open_table
 from fairchecks._tally.tally import Tally
-from fairchecks._text import quote, series
+from fairchecks._util.arrays import divide
+from fairchecks._util.text import quote, series
 from fairchecks.analysis._applying import distinct, fields
 from fairchecks.analysis._reading import read, table_for
 from fairchecks.errors import DataError, SpecError

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.check import Check
-from fairchecks._spec.metrics import METRICS
 from fairchecks._spec.options import OUTCOME_VALUES
 from fairchecks._spec.resolve import resolve
 from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._suite import Suite
-from fairchecks._text import did_you_mean, quote, quote_all, series
+from fairchecks._util.text import did_you_mean, quote, quote_all, series
 from fairchecks.errors import SpecError
 
 Names = str | Iterable[str] | None
@@ -79,8 +79,8 @@ class Subject:
             return "it has no tolerance, only max_worsening"
         if rule.classes:
             return "it has several classes"
-        if rule.metrics[0].source != "confusion":
-            return f"the {rule.metrics[0].words} does not follow from a confusion matrix"
+        if rule.metric.share is None:
+            return f"the {rule.metric.display_name} is no share of a confusion matrix"
         if rule.decision is None:
             return "no decision changes it"
         if rule.decision != self.lead.decision:
@@ -113,27 +113,27 @@ class Subject:
         return {rule.name: why for rule in self.rules if (why := self.unheld(rule))}
 
     def alone(self, rule: Rule) -> Subject:
-        """Give the subject of one of the checks, as if it blocked by its observed gap."""
+        """Return the subject of one of the checks, as if it blocked by its observed gap."""
         rule = replace(rule, severity="critical", confidence=None)
         return replace(self, rules=(rule,), moving=(rule,), lead=rule)
 
     def overall(self, rule: Rule, *, decided: bool = False) -> Rule:
-        """Give a rule that reads a check's groups with the label, whether it needs that or not."""
+        """Return a rule that reads a check's groups with the label, whether or not it needs it."""
         whole = replace(rule, within=(), per=(), label=self.label, missing_values="exclude")
         return whole if decided else undecided(whole)
 
     def joint(self, rules: Sequence[Rule], *, decided: bool = False) -> Rule:
-        """Give a rule whose cells cross the groups, strata and segments of several checks."""
+        """Return a rule whose cells cross the groups, strata and segments of several checks."""
         columns = (c for rule in (self.lead, *rules) for c in (*rule.by, *rule.per, *rule.within))
         return replace(self.overall(self.lead, decided=decided), by=tuple(dict.fromkeys(columns)))
 
     def scored(self, rule: Rule) -> Rule:
-        """Give a rule that also reads a histogram of the score, as a check of AUC does."""
+        """Return a rule that also reads a histogram of the score, as a check of AUC does."""
         return replace(rule, metrics=(METRICS["auc"],), numbers={"score": str(self.score)})
 
 
 def undecided(rule: Rule) -> Rule:
-    """Give a rule that reads the same people, but not their present decisions."""
+    """Return a rule that reads the same people, but not their present decisions."""
     return replace(rule, decision=None)
 
 
@@ -152,7 +152,7 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
     suite = require_suite(suite)
     chosen = suite._rules if names is None else _named(suite, names)
     rules = tuple(replace(rule, before=None) for rule in chosen)
-    binary = [r for r in rules if r.decision and r.metrics[0].source == "confusion"]
+    binary = [r for r in rules if r.decision and r.metric.share]
     binary = [rule for rule in binary if rule.has_tolerance and not rule.classes]
     binary.sort(key=lambda rule: rule.severity != "critical")
     if not binary:

@@ -9,20 +9,22 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from fairchecks._report.words import percent
-from fairchecks._spec.metrics import METRICS
+from fairchecks._compat import stable_pickle
+from fairchecks._metrics.registry import METRICS
+from fairchecks._report.messages.words import percent
 from fairchecks._suite import Suite
-from fairchecks._text import counted, plain_text, series
+from fairchecks._util.text import counted, plain_text, series
 from fairchecks.analysis._confusion import rate
 from fairchecks.analysis._options import read_number
 from fairchecks.analysis._reading import read
 from fairchecks.analysis._subject import Names, read_subject
-from fairchecks.analysis._trace import Trace, needs, trace
-from fairchecks.analysis._words import Finding, remarks
+from fairchecks.analysis._thresholds.trace import Trace, needs, trace
+from fairchecks.analysis._words import TextResult, remarks
 
 
+@stable_pickle
 @dataclass(frozen=True, repr=False, eq=False)
-class Sweep(Finding):
+class Sweep(TextResult):
     """What a suite says at each cutoff, where the decision is `score >= cutoff`.
 
     Attributes:
@@ -45,7 +47,7 @@ class Sweep(Finding):
     _answer = "passing"
 
     def to_polars(self) -> pl.DataFrame:
-        """Give a row for each `cutoff`, with `passed`, `selection_rate` and `accuracy`."""
+        """Return a row for each `cutoff`, with `passed`, `selection_rate` and `accuracy`."""
         return self._table.clone()
 
     def __str__(self) -> str:
@@ -110,9 +112,9 @@ def summarise(found: Trace) -> Sweep:
 
     schema = {"at": pl.Int64, "check": pl.String, "gap": pl.Float64, "verdict": pl.String}
     rows = [
-        (at, name, ruling.gap, ruling.verdict)
-        for name, rulings in found.rulings.items()
-        for at, ruling in enumerate(rulings)
+        (at, name, judgement.gap, judgement.verdict)
+        for name, judgements in found.judgements.items()
+        for at, judgement in enumerate(judgements)
     ]
     overall = {n: rate(METRICS[n], found.profiles[0].total) for n in ("selection_rate", "accuracy")}
     passed = pl.Series(found.passed, dtype=pl.Boolean)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, NoReturn
 
-from fairchecks._text import counted, printable
+from fairchecks._util.text import counted, printable
 
 _MOST_ROWS = 30
 
 
-class Finding:
+class TextResult:
     """A result that reads as its text, and is neither true nor false."""
 
     _answer: ClassVar[str]

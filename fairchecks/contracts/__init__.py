@@ -1,6 +1,6 @@
 """Fairness rules in data contracts that follow the Open Data Contract Standard (ODCS), v3."""
 
-from fairchecks._hosts import needs_extra as _needs_extra
+from fairchecks._integration import needs_extra as _needs_extra
 
 with (
     _needs_extra("contracts", "jsonschema"),

@@ -8,8 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from fairchecks._spec.rule import Outcome, Rule
-from fairchecks._tally.plan import named_values
-from fairchecks._values import NAMES, NULL_TIME, NULL_WORDS, normalize
+from fairchecks._util.values import NAMES, NULL_TIME, NULL_WORDS, normalize
 from fairchecks.contracts import _outcomes
 from fairchecks.contracts._outcomes import NO
 from fairchecks.contracts._steps import (
@@ -99,7 +98,7 @@ _WEIGHT = (
 
 
 def _is_missing(steps: Steps, rule: Rule, key: str, column: str) -> str:
-    named = {normalize(value) for name, value in named_values(rule) if name == column}
+    named = {normalize(value) for name, value in rule.named_values if name == column}
     words = ", ".join(steps.text(word) for word in NULL_WORDS if word not in named)
     is_word = f"{trimmed(key)} IN ('', {words}) AND NOT {stripped(key)} IN {NAMES}"
     is_time = f"{stripped(key)} = '{NULL_TIME}'"

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from fairchecks._spec.rule import Rule
-from fairchecks._text import did_you_mean, quote
+from fairchecks._util.text import did_you_mean, quote
 from fairchecks.contracts._contract import Table, fault, mappings
 
 # datacontract-cli loads a column whose type holds one of these words as a decimal, which rounds it:

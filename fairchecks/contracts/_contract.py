@@ -9,7 +9,7 @@ from typing import Any
 
 from fairchecks._spec import yaml
 from fairchecks._spec.document import Place
-from fairchecks._text import did_you_mean, quote, quote_all
+from fairchecks._util.text import did_you_mean, quote, quote_all
 from fairchecks.errors import SpecError
 
 
@@ -37,13 +37,13 @@ class Table:
         return quote(self.data["name"])
 
     def rules(self) -> Iterator[tuple[Place, dict[str, Any]]]:
-        """Give the table's own quality rules, whichever engine runs them."""
+        """Return the table's own quality rules, whichever engine runs them."""
         for index, rule in mappings(self.data.get("quality")):
             yield (*self.place, "quality", index), rule
 
 
 def mappings(items: object) -> list[tuple[int, dict[str, Any]]]:
-    """Give the mappings of what should be a list of them, with their positions."""
+    """Return the mappings of what should be a list of them, with their positions."""
     if not isinstance(items, list):
         return []
     return [(index, item) for index, item in enumerate(items) if isinstance(item, dict)]

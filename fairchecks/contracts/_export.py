@@ -6,11 +6,11 @@ from typing import Any
 
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
-from fairchecks._text import did_you_mean, plain_text, quote, quote_all
+from fairchecks._util.text import did_you_mean, plain_text, quote, quote_all
 from fairchecks.contracts._columns import text_columns
 from fairchecks.contracts._contract import Table, fault, mappings
 from fairchecks.contracts._exportable import objection
-from fairchecks.contracts._query import Finding, make_query
+from fairchecks.contracts._query import QueryResult, make_query
 from fairchecks.errors import SpecError
 
 SQL_TAG = "fairchecks-sql"
@@ -22,7 +22,7 @@ _BY_SERVER = (
     | dict.fromkeys(_THROUGH_DUCKDB, "duckdb")
     | {"postgresql": "postgres"}
 )
-_LEGEND = ", ".join(f"{finding:d} {finding.name.lower().replace('_', ' ')}" for finding in Finding)
+_LEGEND = ", ".join(f"{result:d} {result.name.lower().replace('_', ' ')}" for result in QueryResult)
 
 
 def has_tag(rule: dict[str, Any], tag: str) -> bool:
@@ -37,7 +37,7 @@ def is_exported(rule: dict[str, Any]) -> bool:
 
 
 def sql_rules(table: Table, suite: Suite, dialect: str | None) -> list[dict[str, Any]]:
-    """Give one rule for each check, or refuse them all."""
+    """Return one rule for each check, or refuse them all."""
     objections = [f"{why} in {quote(r.name)}." for r in suite._rules if (why := objection(r))]
     if objections:
         raise fault(
@@ -58,7 +58,7 @@ def sql_rules(table: Table, suite: Suite, dialect: str | None) -> list[dict[str,
             "description": _describe(rule),
             "severity": "error" if rule.severity == "critical" else rule.severity,
             "tags": list(tags),
-            "mustBe": int(Finding.PASS),
+            "mustBe": int(QueryResult.PASS),
             "query": make_query(rule, chosen, text_columns(table, rule, chosen)),
         }
         for rule in suite._rules

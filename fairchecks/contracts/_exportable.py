@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from fairchecks._spec.metrics import METRICS
+from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.rule import Rule, as_written
-from fairchecks._text import as_number, fold, quote, series
+from fairchecks._util.text import as_number, fold, quote, series
 
 _CRITERIA = {
     "demographic_parity",
@@ -18,7 +18,7 @@ _CRITERIA = {
     "parity",
 }
 # The query is written from a metric's cells, so it needs no word about any one of these.
-_METRICS = {name for name, metric in METRICS.items() if metric.source == "confusion"}
+_METRICS = {name for name, metric in METRICS.items() if metric.share}
 _ANY_VALUE = {
     "name",
     "by",

@@ -9,7 +9,7 @@ from typing import Any
 from fairchecks._spec import yaml
 from fairchecks._spec.document import Place
 from fairchecks._suite import Suite
-from fairchecks._text import did_you_mean, fold, quote, quote_all
+from fairchecks._util.text import did_you_mean, fold, quote, quote_all
 from fairchecks.contracts._contract import Table, choose_table, fault, read_contract
 from fairchecks.contracts._standard import custom_rule_keys
 from fairchecks.contracts._strays import ENGINE, refuse_strays

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from fairchecks import _values
 from fairchecks._spec.rule import Outcome
-from fairchecks._text import as_number
+from fairchecks._util import values as _values
+from fairchecks._util.text import as_number
 from fairchecks.contracts._steps import Steps, count_if, double, number_in
 
 # What an outcome means. Null is missing. OTHER_NO is -1, or with `positive` a word and no number.
@@ -26,7 +26,7 @@ def code(text: str) -> str:
 
 
 def meaning(steps: Steps, name: str, outcome: Outcome) -> str:
-    """Give a row's YES, NO, OTHER_NO, UNREADABLE or null."""
+    """Return a row's YES, NO, OTHER_NO, UNREADABLE or null."""
     text, number = f"{name}_text", f"{name}_number"
     otherwise, nulls = UNREADABLE, ["nan", "-nan"]
     if outcome.cutoff is None:
@@ -51,7 +51,7 @@ def meaning(steps: Steps, name: str, outcome: Outcome) -> str:
 
 
 def faults(steps: Steps, name: str, outcome: Outcome) -> Iterator[str]:
-    """Give aggregate conditions on the cells, under any of which the core raises an error."""
+    """Return aggregate conditions on the cells, under any of which the core raises an error."""
     yield f"{count_if(f'{name} = {UNREADABLE}')} > 0"
     yes, no, other = (count_if(f"{name} = {answer}") for answer in (YES, NO, OTHER_NO))
     if outcome.cutoff is None and not outcome.listed:

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from enum import IntEnum
 
-from fairchecks._spec.metrics import EVERYONE, FN, FP, TN, TP, Cell, Metric
+from fairchecks._metrics.base import Metric
+from fairchecks._metrics.confusion import EVERYONE, FN, FP, TN, TP, Cell
 from fairchecks._spec.rule import Rule, as_written
-from fairchecks._text import as_number
+from fairchecks._util.text import as_number
 from fairchecks.contracts._cells import Cells, add_cells
 from fairchecks.contracts._outcomes import NO, YES
 from fairchecks.contracts._steps import Steps, count_if, double, number_in, sum_if, trimmed
@@ -16,7 +17,7 @@ from fairchecks.contracts._steps import Steps, count_if, double, number_in, sum_
 _WEIGHTED_SLACK = 1e-12
 
 
-class Finding(IntEnum):
+class QueryResult(IntEnum):
     """The value of an exported query. Users read these numbers, so they are permanent."""
 
     PASS = 0
@@ -30,7 +31,7 @@ class Finding(IntEnum):
 
 
 def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
-    """Write a query that gives one `Finding`. `texts` are the columns declared as text."""
+    """Write a query that gives one `QueryResult`. `texts` are the columns declared as text."""
     steps = Steps(dialect)
     cells = add_cells(steps, rule)
     groups, kept = _add_groups(steps, rule, cells)
@@ -46,20 +47,20 @@ def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
 
     # Each obstacle is a condition on the aggregates of a step.
     obstacles = [
-        (Finding.UNREADABLE_OR_MISSING_VALUES, cells.fault, cells.step),
-        (Finding.UNDER_TWO_GROUPS, "COUNT(*) < 2", named),
-        (Finding.ABSENT_GROUP, " OR ".join(absent), kept),
-        (Finding.TOO_MUCH_EXCLUDED, _too_much_excluded(rule, groups), kept),
-        (Finding.UNDER_TWO_GROUPS, f"{count_if('mass > 0')} < 2", named),
-        (Finding.GAP_TOO_WIDE, _too_wide(rule, is_sound), pairs),
-        (Finding.CONSTANT_OUTCOME, _constant_outcome(rule), kept),
+        (QueryResult.UNREADABLE_OR_MISSING_VALUES, cells.fault, cells.step),
+        (QueryResult.UNDER_TWO_GROUPS, "COUNT(*) < 2", named),
+        (QueryResult.ABSENT_GROUP, " OR ".join(absent), kept),
+        (QueryResult.TOO_MUCH_EXCLUDED, _too_much_excluded(rule, groups), kept),
+        (QueryResult.UNDER_TWO_GROUPS, f"{count_if('mass > 0')} < 2", named),
+        (QueryResult.GAP_TOO_WIDE, _too_wide(rule, is_sound), pairs),
+        (QueryResult.CONSTANT_OUTCOME, _constant_outcome(rule), kept),
     ]
     whens = [
-        f"WHEN (SELECT CASE WHEN {condition} THEN 1 ELSE 0 END FROM {step}) = 1 THEN {finding:d}"
-        for finding, condition, step in obstacles
+        f"WHEN (SELECT CASE WHEN {condition} THEN 1 ELSE 0 END FROM {step}) = 1 THEN {result:d}"
+        for result, condition, step in obstacles
         if condition
     ]
-    last = f"CASE WHEN {is_sound} THEN {Finding.PASS:d} ELSE {Finding.UNDEFINED_RATE:d} END"
+    last = f"CASE WHEN {is_sound} THEN {QueryResult.PASS:d} ELSE {QueryResult.UNDEFINED_RATE:d} END"
     return steps.query(
         f"SELECT CASE {' '.join(whens)} ELSE (SELECT {last} FROM {pairs}) END AS finding"
     )
@@ -68,9 +69,9 @@ def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
 def _too_wide(rule: Rule, is_sound: str) -> str:
     """A waiver lifts this finding alone, so whatever else is wrong with the table still shows."""
     conditions = [f"{_outside(rule)} > 0"]
-    for leave in rule.waivers:
-        covers = [f"CURRENT_DATE <= CAST('{leave.expires}' AS DATE)", is_sound]
-        covers += [f"{_outside(replace(rule, limit=leave.ceiling))} = 0"] if leave.ceiling else []
+    for terms in rule.waivers:
+        covers = [f"CURRENT_DATE <= CAST('{terms.expires}' AS DATE)", is_sound]
+        covers += [f"{_outside(replace(rule, limit=terms.ceiling))} = 0"] if terms.ceiling else []
         conditions.append(f"CASE WHEN {' AND '.join(covers)} THEN 1 ELSE 0 END = 0")
     return " AND ".join(conditions)
 
@@ -152,8 +153,9 @@ def _sum(cells: Iterable[Cell]) -> str:
 
 
 def _fraction(metric: Metric) -> tuple[str, str]:
-    again = metric.part if metric.doubled else ()
-    return _sum([*again, *metric.part]), _sum([*again, *metric.whole])
+    assert metric.share is not None  # any other metric has been refused
+    part, whole, doubled = metric.share
+    return _sum([*part * doubled, *part]), _sum([*part * doubled, *whole])
 
 
 def _is_defined(rule: Rule, index: int) -> str:
@@ -207,6 +209,6 @@ def _too_much_excluded(rule: Rule, groups: str) -> str:
 def _constant_outcome(rule: Rule) -> str:
     halves = [{TP, FP}, {FN, TN}] if rule.decision else []
     for possible in ({TP, FN}, {FP, TN}):
-        if rule.label and any(metric.is_fixed(possible) for metric in rule.metrics):
+        if rule.label and any(m.share and m.share.is_fixed(possible) for m in rule.metrics):
             halves.append(possible)
     return " OR ".join(f"SUM({_sum(c for c in EVERYONE if c not in half)}) = 0" for half in halves)

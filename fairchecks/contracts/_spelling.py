@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from fairchecks._text import plain_text
+from fairchecks._util.text import plain_text
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 _SPECIAL = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}

@@ -31,7 +31,7 @@ class Splicer:
         self._table = _need(_value(read_spans(text), "schema"), "list").children[table]
 
     def result(self) -> str:
-        """Give the text with the edits made."""
+        """Return the text with the edits made."""
         text = self._text
         for start, end, new in sorted(self._edits, reverse=True):
             text = text[:start] + new + text[end:]

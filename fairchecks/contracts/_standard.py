@@ -11,7 +11,7 @@ import jsonschema  # type: ignore[import-untyped,unused-ignore]
 import open_data_contract_standard
 
 from fairchecks._spec.yaml import Document
-from fairchecks._text import printable, quote_all, shorten
+from fairchecks._util.text import printable, quote_all, shorten
 from fairchecks.contracts._contract import fault
 
 # The messages of these name keys alone. The others quote values, which may be a server's secrets.

@@ -9,7 +9,7 @@ from typing import Any
 
 from fairchecks._spec.document import Place
 from fairchecks._spec.yaml import Document
-from fairchecks._text import fold, quote
+from fairchecks._util.text import fold, quote
 from fairchecks.contracts._contract import fault, mappings
 
 ENGINE = "fairchecks"

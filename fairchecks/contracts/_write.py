@@ -12,8 +12,8 @@ from typing import Any
 
 from fairchecks._spec import yaml
 from fairchecks._suite import Suite
-from fairchecks._text import quote
-from fairchecks._writing import write_whole
+from fairchecks._util.text import quote
+from fairchecks._util.writing import write_whole
 from fairchecks.contracts._contract import Table, choose_table, fault, mappings, read_contract
 from fairchecks.contracts._export import has_tag, is_exported, sql_rules
 from fairchecks.contracts._load import read_suite
@@ -51,7 +51,7 @@ def write(suite: Suite, path: str | PathLike[str], *, table: str | None = None) 
 def export_sql(
     path: str | PathLike[str], *, table: str | None = None, dialect: str | None = None
 ) -> None:
-    """Give each fairchecks check of a contract a `type: sql` twin, which datacontract-cli runs.
+    """Return each fairchecks check of a contract a `type: sql` twin, which datacontract-cli runs.
 
     The rules replace those of an earlier export. They compare group spellings exactly.
 

@@ -3,7 +3,7 @@
 Import this module before a context is opened, so that GX knows what it finds there.
 """
 
-from fairchecks._hosts import needs_extra as _needs_extra
+from fairchecks._integration import needs_extra as _needs_extra
 
 with _needs_extra("gx", "great_expectations"):
     from fairchecks.gx import _saving

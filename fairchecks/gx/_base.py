@@ -6,6 +6,7 @@ import json
 from functools import lru_cache
 from typing import Any, ClassVar
 
+from great_expectations.compatibility import pydantic
 from great_expectations.core.suite_parameters import is_suite_parameter
 from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.model_field_types import ConditionParser
@@ -14,7 +15,7 @@ from great_expectations.render import LegacyDiagnosticRendererType, LegacyRender
 from great_expectations.render.renderer.renderer import renderer
 
 from fairchecks import Check, DataError, Result, Suite
-from fairchecks._hosts import OPTIONS, tables
+from fairchecks._integration import OPTIONS, tables
 from fairchecks.gx import _docs
 from fairchecks.gx._scan import Run
 
@@ -23,7 +24,11 @@ _OWN_OPTIONS = tuple(name for name in OPTIONS if name != "severity")
 _GROUPS_IN_BRIEF = 20
 
 
-class FairnessExpectation(BatchExpectation):
+_FIELDS: dict[str, Any] = {name: (Any, OPTIONS[name].default) for name in _OWN_OPTIONS}
+_Fields: Any = pydantic.create_model("_Fields", __base__=BatchExpectation, **_FIELDS)
+
+
+class FairnessExpectation(_Fields):  # type: ignore[misc]
     """A fairness check as an expectation. The fields are the options of a check.
 
     They are flat, since GX cannot save nested models, and untyped, since pydantic would coerce
@@ -36,47 +41,6 @@ class FairnessExpectation(BatchExpectation):
 
     row_condition: RowConditionType = None
     condition_parser: ConditionParser | None = None
-
-    name: Any = None
-    by: Any = None
-    label: Any = None
-    prediction: Any = None
-    score: Any = None
-    cutoff: Any = None
-    positive: Any = None
-    positive_label: Any = None
-    negative: Any = None
-    negative_label: Any = None
-    count: Any = None
-    weight: Any = None
-    max_difference: Any = None
-    min_ratio: Any = None
-    reference: Any = None
-    compare: Any = "pairs"
-    direction: Any = "both"
-    confidence: Any = None
-    on_inconclusive: Any = "block"
-    min_group_size: Any = None
-    min_group_share: Any = None
-    max_excluded_share: Any = None
-    expected_groups: Any = None
-    missing_group: Any = "group"
-    missing_values: Any = "error"
-    exact_groups: Any = False
-    within: Any = None
-    per: Any = None
-    classes: Any = None
-    max_error: Any = None
-    bins: Any = 10
-    features: Any = None
-    max_strength: Any = None
-    counterfactual: Any = None
-    max_flip_rate: Any = None
-    max_worsening: Any = None
-    baseline: Any = None
-    baseline_prediction: Any = None
-    baseline_score: Any = None
-    waivers: Any = None
 
     def __init__(self, **fields: Any) -> None:
         given = {
@@ -110,7 +74,7 @@ class FairnessExpectation(BatchExpectation):
         return _suite_of(text)
 
     def _get_success_kwargs(self) -> dict[str, Any]:
-        """Give what GX would. It builds the whole configuration anew for each of the many keys."""
+        """Return what GX would. It builds the whole configuration anew for each of many keys."""
         given, keys = self.configuration.kwargs, (*self.success_keys, *self.domain_keys)
         return {key: given.get(key, self._get_default_value(key)) for key in keys}
 
@@ -123,7 +87,7 @@ class FairnessExpectation(BatchExpectation):
         return super().get_validation_dependencies(execution_engine, runtime_configuration)
 
     def _domain(self) -> dict[str, Any]:
-        return self.dict(include=set(self.domain_keys))
+        return dict(self.dict(include=set(self.domain_keys)))
 
     def _validate(
         self,
@@ -206,7 +170,7 @@ def _suite_of(check: str) -> Suite:
 
 
 def _details(result: Result, result_format: dict[str, Any]) -> dict[str, Any]:
-    """Give the result as in the report's JSON, with as many groups as GX would give values."""
+    """Return the result as in the report's JSON, with as many groups as GX would give values."""
     if result_format.get("result_format") == "COMPLETE":
         return result.to_dict() | {"groups_not_shown": 0}
     brief = tables.abridge(result, result_format.get("partial_unexpected_count", _GROUPS_IN_BRIEF))

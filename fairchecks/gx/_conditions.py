@@ -15,7 +15,7 @@ import polars as pl
 from great_expectations.expectations.row_conditions import deserialize_row_condition
 
 from fairchecks import DataError
-from fairchecks._text import quote
+from fairchecks._util.text import quote
 
 _OPERATORS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "==": operator.eq,
@@ -31,7 +31,7 @@ Columns = Mapping[str, tuple[pl.Expr, pl.DataType]]
 
 
 def condition_of(domain: Mapping[str, Any]) -> Any:
-    """Give the row condition of a metric's or an expectation's domain, if it has one."""
+    """Return the row condition of a metric's or an expectation's domain, if it has one."""
     return deserialize_row_condition(domain.get("row_condition") or None)
 
 
@@ -54,7 +54,7 @@ def named_columns(condition: Any, names: Sequence[str]) -> list[str]:
 
 
 def translate(condition: Any, columns: Columns) -> pl.Expr:
-    """Give the expression that is true for the rows that meet a condition."""
+    """Return the expression that is true for the rows that meet a condition."""
     if condition.type in ("and", "or"):
         combine = pl.all_horizontal if condition.type == "and" else pl.any_horizontal
         return combine(translate(part, columns) for part in condition.conditions)

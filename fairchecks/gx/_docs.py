@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import msgspec
 from great_expectations.core.suite_parameters import get_suite_parameter_key, is_suite_parameter
 from great_expectations.expectations.row_conditions import deserialize_row_condition
 from great_expectations.render import RenderedStringTemplateContent, RenderedTableContent
 
 from fairchecks import Result
-from fairchecks._hosts import ALL_METRICS, CRITERIA, tables, words
-from fairchecks._text import counted, printable
+from fairchecks._integration import ALL_METRICS, CRITERIA, tables, words
+from fairchecks._util.text import counted, printable
 
 _MOST_GROUPS = 20
 _SAID = {
@@ -50,7 +51,9 @@ def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateC
     """Say what an expectation demands."""
     given = {key: _value(value) for key, value in configuration.kwargs.items() if value is not None}
     names = CRITERIA[criterion] or [given.get("metric", "")]
-    metrics = " and the ".join(ALL_METRICS[n].words if n in ALL_METRICS else n for n in names)
+    metrics = " and the ".join(
+        ALL_METRICS[n].display_name if n in ALL_METRICS else n for n in names
+    )
     between = f"between any two groups of {given.get('by')}"
     if "reference" in given or given.get("compare") == "rest":
         other = given.get("reference", "the rest")
@@ -83,11 +86,11 @@ def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateC
 def _details(validation: Any) -> tuple[Result, int] | None:
     details = dict((validation.result or {}).get("details") or {})
     hidden = details.pop("groups_not_shown", 0)
-    return (Result._from_dict(details), hidden) if details else None
+    return (msgspec.convert(details, Result), hidden) if details else None
 
 
 def statement(validation: Any) -> list[RenderedStringTemplateContent]:
-    """Give the gate's message, or what kept the check from running."""
+    """Return the gate's message, or what kept the check from running."""
     info = validation.exception_info or {}
     for raised in [info] if "raised_exception" in info else info.values():
         if raised["raised_exception"]:
@@ -102,7 +105,7 @@ def statement(validation: Any) -> list[RenderedStringTemplateContent]:
 
 
 def group_tables(validation: Any) -> list[Any]:
-    """Give a table of the groups for each metric."""
+    """Return a table of the groups for each metric."""
     if (found := _details(validation)) is None:
         return []
     result, hidden = found
@@ -122,7 +125,7 @@ def group_tables(validation: Any) -> list[Any]:
 
 
 def observed(validation: Any) -> RenderedStringTemplateContent | str:
-    """Give the gap and its bounds."""
+    """Return the gap and its bounds."""
     if (found := _details(validation)) is None:
         return "--"
     result, _ = found

@@ -20,7 +20,7 @@ from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.execution_engine.pandas_batch_data import PandasBatchData
 
 from fairchecks import DataError
-from fairchecks._hosts import Frames, Source, find_columns, is_one_shot, open_table
+from fairchecks._integration import Frames, Source, find_columns, is_one_shot, open_table
 from fairchecks.gx._conditions import condition_of, is_pandas_query, named_columns, translate
 
 # The columns of the metric that is being computed. GX does not name them in every request for rows.
@@ -56,7 +56,7 @@ class LazyBatchData(PandasBatchData):
         return self.load(self.names)
 
     def load(self, columns: Iterable[str], condition: Any = None) -> pd.DataFrame:
-        """Give those of the columns that exist, in the rows that meet a condition.
+        """Return those of the columns that exist, in the rows that meet a condition.
 
         A set of columns is read together and kept, since a lazy plan may give its rows in another
         order each time, and GX applies a mask from one reading to the next.
@@ -76,7 +76,7 @@ class LazyBatchData(PandasBatchData):
         return self._loaded[key]
 
     def empty(self) -> pd.DataFrame:
-        """Give the columns and their types, with no rows."""
+        """Return the columns and their types, with no rows."""
         table = self._table
         if isinstance(table, pl.DataFrame | pl.LazyFrame):
             return _to_pandas(pl.DataFrame(schema=table.collect_schema()), self.names)
@@ -86,7 +86,7 @@ class LazyBatchData(PandasBatchData):
         return _to_pandas(pl.DataFrame(schema.empty_table()), self.names)
 
     def head(self, rows: int) -> pd.DataFrame:
-        """Give the first rows, reading no further than needed."""
+        """Return the first rows, reading no further than needed."""
         frames = self.source().read(list(range(len(self.names))))
         start = frames if isinstance(frames, pl.LazyFrame) else next(frames).lazy()
         return _to_pandas(start.head(rows).collect(), self.names)
@@ -112,7 +112,7 @@ def _to_pandas(table: pl.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 
 def _with_nan(frame: pd.DataFrame) -> pd.DataFrame:
-    """Give missing whole numbers as NaN. GX cannot compare columns that hold pandas' NA."""
+    """Return missing whole numbers as NaN. GX cannot compare columns that hold pandas' NA."""
 
     def plain(column: pd.Series[Any]) -> pd.Series[Any]:
         if not isinstance(column.array, pd.arrays.IntegerArray):
@@ -179,7 +179,7 @@ class PolarsExecutionEngine(PandasExecutionEngine):
         return None
 
     def get_domain_records(self, domain_kwargs: dict[str, Any]) -> pd.DataFrame:
-        """Give a metric its rows, in the columns that it and its row condition name."""
+        """Return a metric its rows, in the columns that it and its row condition name."""
         if (data := self._lazy_data(domain_kwargs)) is None:
             return super().get_domain_records(domain_kwargs)
         return self._records(data, domain_kwargs, _needed.get())
@@ -197,7 +197,7 @@ class PolarsExecutionEngine(PandasExecutionEngine):
         return plain.get_domain_records({**domain, **left, "batch_id": "rows"})
 
     def get_domain_table(self, domain: dict[str, Any], columns: Sequence[str]) -> object:
-        """Give the rows of a domain for the core to read, unread and uncollected if they can be."""
+        """Return the rows of a domain for the core to read, uncollected if they can be."""
         if (data := self._lazy_data(domain)) is None:
             return super().get_domain_records(domain)
         if (condition := condition_of(domain)) is None:

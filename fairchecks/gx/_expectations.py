@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, Unpack
 
 from fairchecks import Check, Suite
-from fairchecks._hosts import Options, as_suite
+from fairchecks._integration import Options, as_suite
 from fairchecks.gx._base import FairnessExpectation
 
 
@@ -85,7 +85,7 @@ _BY_CRITERION = {cls.criterion: cls for cls in FairnessExpectation.__subclasses_
 def expectations(
     *checks: Suite | Check | Iterable[Check], **options: Unpack[Options]
 ) -> list[FairnessExpectation]:
-    """Give one expectation for each check of a suite.
+    """Return one expectation for each check of a suite.
 
     Args:
         *checks: A suite, or checks.

@@ -23,7 +23,7 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 from great_expectations.expectations.registry import get_expectation_impl
 
 from fairchecks import SpecError
-from fairchecks._text import quote
+from fairchecks._util.text import quote
 from fairchecks.gx._base import FairnessExpectation
 from fairchecks.gx._expectations import ExpectDemographicParity
 

@@ -16,7 +16,7 @@ from typing import Any, Self
 from great_expectations.execution_engine import SqlAlchemyExecutionEngine
 
 from fairchecks import Suite, Tally
-from fairchecks._hosts import SharedScan, columns_of, find_columns
+from fairchecks._integration import SharedScan, columns_of, find_columns
 from fairchecks.gx._conditions import condition_of, named_columns
 from fairchecks.gx._engine import PolarsExecutionEngine
 
@@ -51,7 +51,7 @@ class Run:
             self._scans.pop(repr(domain), None)
 
     def tally(self, engine: Any, domain: dict[str, Any], suite: Suite) -> Tally:
-        """Give a tally for a suite, scanning its rows if no other expectation has."""
+        """Return a tally for a suite, scanning its rows if no other expectation has."""
         self.announce(domain, suite)
         key = repr(domain)
         suites = self._suites[key]
@@ -84,7 +84,7 @@ def _check_condition(engine: Any, domain: dict[str, Any]) -> None:
 
 
 def _query(engine: Any, rows: Any, stack: ExitStack) -> object:
-    """Give the rows that GX selected as a query, on GX's own connection."""
+    """Return the rows that GX selected as a query, on GX's own connection."""
     from sqlalchemy import Select, select, text
 
     from fairchecks import sql

@@ -3,7 +3,7 @@
 Importing this module also registers `Check.fairness`, which models and saved schemas use.
 """
 
-from fairchecks._hosts import needs_extra as _needs_extra
+from fairchecks._integration import needs_extra as _needs_extra
 
 with _needs_extra("pandera", "pandera"):
     from fairchecks.pandera._check import FairnessCheck, checks

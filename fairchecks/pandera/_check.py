@@ -10,12 +10,19 @@ import pandera.api.checks
 from pandera.errors import SchemaDefinitionError
 
 from fairchecks import Check, SpecError, Suite
-from fairchecks._hosts import Options, as_suite
+from fairchecks._integration import Options, as_suite
 from fairchecks.pandera import _gate
 
 _REGISTRY_NAME = "fairness"
 # Arguments of any pandera check, which pandera's generated scripts pass.
-_HOST_ARGUMENTS = ("raise_warning", "ignore_na", "n_failure_cases", "title", "description", "error")
+_PANDERA_ARGUMENTS = (
+    "raise_warning",
+    "ignore_na",
+    "n_failure_cases",
+    "title",
+    "description",
+    "error",
+)
 
 
 def fairness(*_: object) -> NoReturn:
@@ -40,7 +47,7 @@ class FairnessCheck(pandera.api.checks.Check, _gate.Gated):
 
     def __init__(self, *checks: Any, **options: Any) -> None:
         _gate.confirm_hold()
-        host = {key: options.pop(key) for key in _HOST_ARGUMENTS if key in options}
+        host = {key: options.pop(key) for key in _PANDERA_ARGUMENTS if key in options}
         suite = _read(checks, options)
         self._saved = suite.to_dict()
         name = suite.name or (suite.names[0] if len(suite.names) == 1 else _REGISTRY_NAME)
@@ -105,7 +112,7 @@ def _flatten(items: Iterable[Any]) -> Iterator[Any]:
 def checks(
     *checks: Suite | Check | Iterable[Check], **options: Unpack[Options]
 ) -> list[FairnessCheck]:
-    """Give one pandera check for each check of a suite, to put in a schema's `checks`.
+    """Return one pandera check for each check of a suite, to put in a schema's `checks`.
 
     Args:
         *checks: A suite, or checks.

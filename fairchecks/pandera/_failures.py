@@ -10,7 +10,7 @@ import polars as pl
 from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors, SchemaWarning
 
 from fairchecks import FairnessWarning
-from fairchecks._hosts import SharedScan, warn_unpassed, words
+from fairchecks._integration import SharedScan, warn_unpassed, words
 
 
 class GateWarning(SchemaWarning, FairnessWarning):
@@ -54,7 +54,7 @@ def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
         for result in report.results:
             if result.blocking and not checks[at].raise_warning:
                 cases = words.offenders(result) or [f"{result.reason}: {result.message}"]
-                message = words.finding(result).replace("\n", " \n")  # pandera joins the lines
+                message = words.result_text(result).replace("\n", " \n")  # pandera joins the lines
                 fail(at, message, cases, SchemaErrorReason.DATAFRAME_CHECK).result = result
             else:
                 warn_unpassed([result], stacklevel=4, category=GateWarning)
@@ -62,7 +62,7 @@ def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
 
 
 def _frame_like(table: Any, cases: list[str]) -> Any:
-    """Give failure cases in the library of the table."""
+    """Return failure cases in the library of the table."""
     frame = pl.DataFrame({"failure_case": cases})
     pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
     if pandas and isinstance(table, pandas.DataFrame):

@@ -117,7 +117,7 @@ def _parts(schema: Any) -> list[Any]:
 
 
 def _others(schema: Any, checks: Container[int]) -> Any:
-    """Give a schema without some of its checks."""
+    """Return a schema without some of its checks."""
     rest = copy.copy(schema)
     rest.checks = [check for at, check in enumerate(schema.checks) if at not in checks]
     return rest

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fairchecks._report import Report
+from fairchecks._engines.sql.statements import Statements
+from fairchecks._report.report import Report
+from fairchecks._spec.rule import plan_for
 from fairchecks._suite import Suite, as_suite
-from fairchecks._tally.plan import make_plan
-from fairchecks._tally.statements import Statements
 from fairchecks.errors import SpecError
 from fairchecks.sql._connections import dialect_of
 from fairchecks.sql._source import checked_dialect, checked_sql, from_clause, stored_name
@@ -61,8 +61,8 @@ def render(
     query: str | None = None,
     where: str | None = None,
 ) -> str:
-    """Give the group-bys that `evaluate` sends, where scores, counts and weights are numbers."""
-    plan = make_plan(as_suite((suite,), {})._rules)
+    """Return the group-bys that `evaluate` sends, where scores, counts and weights are numbers."""
+    plan = plan_for(as_suite((suite,), {})._rules)
     plan.refuse_rows()
     if plan.windows:
         raise SpecError("The SQL for scoring_rate depends on the median, so it cannot be printed.")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
-from fairchecks._interrupts import interruptibly
+from fairchecks._util.interrupts import interruptibly
 from fairchecks.errors import SpecError
 
 _DRIVERS = {
@@ -51,7 +51,7 @@ def dialect_of(connection: Any) -> str:
 
 @contextmanager
 def cursor_of(connection: Any) -> Iterator[Any]:
-    """Give a cursor in the user's own session, so that it sees what they have not committed."""
+    """Return a cursor in the user's own session, so that it sees what they have not committed."""
     if _is_sqlalchemy(connection, "Engine"):
         with connection.connect() as opened, cursor_of(opened) as cursor:
             yield cursor

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlglot import Dialect, exp
 
+from fairchecks._engines.sql.dialects import IN_CAPITALS, WITHOUT_NAN, Kind, by_bytes, trimmed
+from fairchecks._engines.sql.statements import Statements
 from fairchecks._join.links import Link, assign, refuse_repeats, wanted, with_keys
-from fairchecks._tally.dialects import IN_CAPITALS, WITHOUT_NAN, Kind, by_bytes, trimmed
 from fairchecks._tally.parts import Match
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.statements import Statements
-from fairchecks._tally.tally import Tally
-from fairchecks.sql._connections import cursor_of, fetch
-from fairchecks.sql._table import DatabaseTable
+from fairchecks.sql._connections import fetch
 from fairchecks.sql._types import describe
+
+if TYPE_CHECKING:
+    from fairchecks.sql._table import DatabaseTable
 
 # SQLite's columns have no type, and it would turn the text '01' into the number 1 to compare them.
 _SQLITE_TEXT = (
@@ -41,72 +42,49 @@ class _Side(NamedTuple):
     keys: Mapping[str, _Column]
 
 
-@dataclass(frozen=True)
-class _Known(DatabaseTable):
-    """A query whose columns were described in the tables that they come from."""
-
-    def _described(self, cursor: Any, plan: Plan) -> Statements:
-        return self._statements
-
-
-def tally_joined(predictions: DatabaseTable, plan: Plan, links: Sequence[Link]) -> Tally:
-    """Join, and then count what the plan asks for."""
-    plan.refuse_rows()
+def join_tables(
+    cursor: Any, predictions: DatabaseTable, plan: Plan, links: Sequence[Link]
+) -> tuple[Statements, tuple[Match, ...]]:
+    """Return the statements on the joined rows, and how each table matched."""
     tables: list[DatabaseTable] = [predictions, *(link.table for link in links)]
     dialect, every = predictions._statements.dialect, with_keys(plan, links)
     # In the case to which the database folds a bare name, so that quotes make no difference.
     safe = {name: _folded(f"j{at}", dialect) for at, name in enumerate(every.columns)}
-    with cursor_of(predictions._connection) as cursor:
-        taken = assign(plan, links, [_names(cursor, table, every) for table in tables])
-        sides = [
-            _side(
-                cursor,
-                table,
-                replace(plan, columns=wanted(links, taken, at)),
-                safe,
-                f"t{at}",
-                links,
-            )
-            for at, table in enumerate(tables)
-        ]
-        home = {name: sides[at] for at, names in enumerate(taken) for name in names}
-        matches, source = [], sides[0].sql
-        rows = _count(cursor, f"SELECT COUNT(*) FROM {source}")
-        for at, link in enumerate(links, 1):
-            other = sides[at]
-            keys = [(home[key].keys[key], other.keys[key]) for key in link.keys]
-            left, right = zip(*(_compared(*pair, dialect) for pair in keys), strict=True)
-            for place, table, own in [(0, source, left), (at, other.sql, right)][
-                link.many_to_one :
-            ]:
-                refuse_repeats(place, link.keys, _repeats(cursor, table, own, dialect))
-            equal = (f"{a.sql} = {b.sql}" for a, b in zip(left, right, strict=True))
-            # MySQL can index only the columns themselves, and would otherwise try every pair.
-            indexed = (
-                f"{a.sql} = {b.sql}"
-                for a, b in (keys if dialect == "mysql" else ())
-                if _can_equate(cursor, (a, source), (b, other.sql))
-            )
-            on = " AND ".join([*indexed, *equal, _is_known(right, dialect)])
-            used = (
-                f"SELECT DISTINCT {', '.join(f'{key.sql} AS k{n}' for n, key in enumerate(right))}"
-            )
-            used = (
-                f"SELECT COUNT(*) FROM ({used} FROM {source} JOIN {other.sql} ON {on}) AS matched"
-            )
-            spare = _count(cursor, f"SELECT COUNT(*) FROM {other.sql}") - _count(cursor, used)
-            source += f" LEFT JOIN {other.sql} ON {on}"
-            # With names, since a row that is a mapping would keep only one column called count.
-            counts = f"SELECT COUNT(*) AS total, COUNT({right[0].sql}) AS matched FROM {source}"
-            ((total, matched),) = fetch(cursor, counts)
-            # A database may round keys of two types alike, and so match a prediction twice.
-            refuse_repeats(at, link.keys, total - rows)
-            matches.append(Match(tuple(taken[at] or link.keys), rows, rows - matched, spare))
+    taken = assign(plan, links, [_names(cursor, table, every) for table in tables])
+    sides = [
+        _side(cursor, table, replace(plan, columns=wanted(links, taken, at)), safe, f"t{at}", links)
+        for at, table in enumerate(tables)
+    ]
+    home = {name: sides[at] for at, names in enumerate(taken) for name in names}
+    matches, source = [], sides[0].sql
+    rows = _count(cursor, f"SELECT COUNT(*) FROM {source}")
+    for at, link in enumerate(links, 1):
+        other = sides[at]
+        keys = [(home[key].keys[key], other.keys[key]) for key in link.keys]
+        left, right = zip(*(_compared(*pair, dialect) for pair in keys), strict=True)
+        for place, table, own in [(0, source, left), (at, other.sql, right)][link.many_to_one :]:
+            refuse_repeats(place, link.keys, _repeats(cursor, table, own, dialect))
+        equal = (f"{a.sql} = {b.sql}" for a, b in zip(left, right, strict=True))
+        # MySQL can index only the columns themselves, and would otherwise try every pair.
+        indexed = (
+            f"{a.sql} = {b.sql}"
+            for a, b in (keys if dialect == "mysql" else ())
+            if _can_equate(cursor, (a, source), (b, other.sql))
+        )
+        on = " AND ".join([*indexed, *equal, _is_known(right, dialect)])
+        used = f"SELECT DISTINCT {', '.join(f'{key.sql} AS k{n}' for n, key in enumerate(right))}"
+        used = f"SELECT COUNT(*) FROM ({used} FROM {source} JOIN {other.sql} ON {on}) AS matched"
+        spare = _count(cursor, f"SELECT COUNT(*) FROM {other.sql}") - _count(cursor, used)
+        source += f" LEFT JOIN {other.sql} ON {on}"
+        # With names, since a row that is a mapping would keep only one column called count.
+        counts = f"SELECT COUNT(*) AS total, COUNT({right[0].sql}) AS matched FROM {source}"
+        ((total, matched),) = fetch(cursor, counts)
+        # A database may round keys of two types alike, and so match a prediction twice.
+        refuse_repeats(at, link.keys, total - rows)
+        matches.append(Match(tuple(taken[at] or link.keys), rows, rows - matched, spare))
     columns = ", ".join(home[name].columns[name].sql for name in plan.columns)
     kinds = {name: (safe[name], home[name].columns[name].kind) for name in plan.columns}
-    joined = Statements(dialect, f"(\nSELECT {columns} FROM {source}\n)", None, kinds)
-    tally = _Known(predictions._connection, joined)._tally(plan)
-    return replace(tally, _joins=tuple(matches))
+    return Statements(dialect, f"(\nSELECT {columns} FROM {source}\n)", None, kinds), tuple(matches)
 
 
 def _folded(name: str, dialect: str) -> str:

@@ -9,8 +9,8 @@ from sqlglot import TokenType, exp
 from sqlglot.dialects.dialect import Dialect, Dialects
 from sqlglot.errors import SqlglotError
 
-from fairchecks._tally.dialects import IN_CAPITALS
-from fairchecks._text import did_you_mean, quote
+from fairchecks._engines.sql.dialects import IN_CAPITALS
+from fairchecks._util.text import did_you_mean, quote
 from fairchecks.errors import SpecError
 
 _OTHER_NAMES = {
@@ -24,7 +24,7 @@ _PART = re.compile(r'"((?:[^"]|"")+)"(?:\.|$)|`([^`]+)`(?:\.|$)|([^.]+)(?:\.|$)'
 
 
 def checked_dialect(name: str) -> str:
-    """Give sqlglot's name for a dialect."""
+    """Return sqlglot's name for a dialect."""
     known = [dialect.value for dialect in Dialects if dialect.value]
     dialect = _OTHER_NAMES.get(str(name).lower(), str(name).lower())
     if dialect not in known:
@@ -34,7 +34,7 @@ def checked_dialect(name: str) -> str:
 
 
 def from_clause(table: str | Sequence[str] | None, query: str | None, dialect: str) -> str:
-    """Give what stands after FROM."""
+    """Return what stands after FROM."""
     if (table is None) == (query is None):
         raise SpecError("Set exactly one of table and query.")
     if query is not None:
@@ -59,7 +59,7 @@ def _identifier(quoted: str, ticked: str, bare: str, *, dialect: str) -> exp.Ide
 
 
 def stored_name(column: str, dialect: str) -> str:
-    """Give a column's likely name where there is no database to ask: a plain word is folded."""
+    """Return a column's likely name where there is no database to ask: a plain word is folded."""
     return column.upper() if dialect in IN_CAPITALS and _WORD.fullmatch(column) else column
 
 

@@ -9,16 +9,17 @@ from typing import Any
 
 import polars as pl
 
+from fairchecks._engines.dispatch import Deferred
+from fairchecks._engines.sources import find_columns
+from fairchecks._engines.sql.dialects import IN_CAPITALS
+from fairchecks._engines.sql.statements import Statements
 from fairchecks._join.links import Link
 from fairchecks._tally import cells
-from fairchecks._tally.dialects import IN_CAPITALS
-from fairchecks._tally.engines import Deferred
 from fairchecks._tally.grouping import Grouping, Term
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.sources import find_columns
-from fairchecks._tally.statements import Statements
 from fairchecks._tally.tally import Tally
 from fairchecks.sql._connections import cursor_of, fetch
+from fairchecks.sql._join import join_tables
 from fairchecks.sql._types import describe
 
 
@@ -32,13 +33,13 @@ class DatabaseTable(Deferred):
     def _tally(self, plan: Plan) -> Tally:
         plan.refuse_rows()
         with cursor_of(self._connection) as cursor:
-            statements = replace(self._described(cursor, plan), labels=plan.labels)
-            return Tally({each: _count(cursor, statements, each) for each in plan.groupings})
+            return _count_all(cursor, self._described(cursor, plan), plan)
 
     def _tally_joined(self, plan: Plan, links: Sequence[Link]) -> Tally:
-        from fairchecks.sql._join import tally_joined
-
-        return tally_joined(self, plan, links)
+        plan.refuse_rows()
+        with cursor_of(self._connection) as cursor:
+            joined, matches = join_tables(cursor, self, plan, links)
+            return replace(_count_all(cursor, joined, plan), _joins=matches)
 
     def _described(self, cursor: Any, plan: Plan) -> Statements:
         dialect = self._statements.dialect
@@ -62,6 +63,11 @@ class DatabaseTable(Deferred):
         )
 
 
+def _count_all(cursor: Any, statements: Statements, plan: Plan) -> Tally:
+    statements = replace(statements, labels=plan.labels)
+    return Tally({each: _count(cursor, statements, each) for each in plan.groupings})
+
+
 def _count(cursor: Any, statements: Statements, grouping: Grouping) -> pl.DataFrame:
     shifts: Mapping[Term, float] = {
         term: float(fetch(cursor, statements.pilot(term))[0][0] or 0)
@@ -72,7 +78,7 @@ def _count(cursor: Any, statements: Statements, grouping: Grouping) -> pl.DataFr
     rows = fetch(cursor, sql)
     result = {name: [row[at] for row in rows] for at, name in enumerate(names)}
     columns = {}
-    for key in (key for key in grouping.keys if key.reading == "value"):
+    for key in (key for key in grouping.keys if key.derivation == "value"):
         name = grouping.key_name(key)
         columns[name] = _key(key.column, result.pop(name), statements)
     for name, values in result.items():

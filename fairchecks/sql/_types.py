@@ -10,7 +10,7 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from fairchecks._tally.dialects import Kind
+from fairchecks._engines.sql.dialects import Kind
 from fairchecks.sql._connections import fetch
 
 _Type = exp.DataType.Type
@@ -45,7 +45,7 @@ _BY_PRECISION: dict[object, Kind] = {24: "float32", 53: "number"}
 
 
 def describe(cursor: Any, dialect: str) -> list[tuple[str, Kind]]:
-    """Give the name and kind of each column of the last result."""
+    """Return the name and kind of each column of the last result."""
     columns = [(column[0], column[1], _kind(column, dialect)) for column in cursor.description]
     lacking = {code for _, code, kind in columns if kind == "unknown" and isinstance(code, int)}
     found = _extension_types(cursor, lacking) if lacking and dialect == "postgres" else {}

@@ -181,7 +181,7 @@ for words in "--help", "render r.json --format junit", "validate unfair.csv --su
     print("loaded", *sorted(watched & sys.modules.keys()), flush=True)
 """
     loaded = [line for line in succeeds("-c", script).splitlines() if line.startswith("loaded")]
-    assert loaded == ["loaded", "loaded", "loaded numpy polars rich.table"]
+    assert loaded == ["loaded", "loaded numpy", "loaded numpy polars rich.table"]
 
 
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])

@@ -43,7 +43,7 @@ CHECKS = [
 
 
 def dirty_case(seed, size=60):
-    """Give a table, and a suite of one check."""
+    """Return a table, and a suite of one check."""
     rng = random.Random(seed)
 
     def column(values, odd, chance):

@@ -153,7 +153,7 @@ def test_small_groups_get_the_matches_that_a_tree_of_their_own_gives(apart, monk
     table = pl.concat([table, table[:200].with_columns(g=pl.col("g") // 2)])  # shared points
     options = {"features": ["x0", "x1"], "max_difference": 0.5}
     shared = judge(table, "individual_fairness", **options)
-    monkeypatch.setattr("fairchecks._evaluate.measures.matches._MOST_TREES", 1000)
+    monkeypatch.setattr("fairchecks._metrics.matches._MOST_TREES", 1000)
     own = judge(table, "individual_fairness", **options)
     assert [row.difference for row in shared.groups] == pytest.approx(
         [row.difference for row in own.groups]
@@ -164,7 +164,7 @@ def test_a_sample_of_the_others_gives_a_proxy_nearly_its_whole_strength(monkeypa
     names = [f"x{at}" for at in range(6)]
     table = many_groups(60, 200).with_columns(pl.col(names) + 0.8 * (pl.col("g") % 10 == 0))
     sampled = judge(table, "proxy", features=names, max_strength=0.4)
-    monkeypatch.setattr("fairchecks._evaluate.measures.classifiers._WHOLE_GROUPS", 1000)
+    monkeypatch.setattr("fairchecks._stats.classifiers._WHOLE_GROUPS", 1000)
     whole = judge(table, "proxy", features=names, max_strength=0.4)
     assert ("sample" in sampled.notes[0], whole.notes) == (True, ())
     assert sampled.verdict == whole.verdict == "fail"

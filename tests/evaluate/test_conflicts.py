@@ -8,8 +8,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
-from fairchecks._evaluate.conflicts import find_conflicts
-from fairchecks._evaluate.theorems import THEOREMS
+from fairchecks._metrics.theorems import THEOREMS
 from tests.helpers import confusions
 
 # ProPublica's published counts, as (TP, FN, FP, TN).
@@ -22,7 +21,7 @@ def conflicts(table, *checks, **options):
     shared = {"by": "g", "label": "y", "prediction": "p", "max_difference": 0.05} | options
     suite = fc.Suite(checks, **shared)
     tally = suite.tally(table)
-    return find_conflicts(suite._rules, suite.evaluate(tally).results, tally)
+    return suite.evaluate(tally).conflicts
 
 
 def textbook(tp, fn, fp, tn):

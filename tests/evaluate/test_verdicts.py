@@ -83,7 +83,7 @@ def test_a_failure_names_groups_counts_rates_gap_limit_and_shortfall():
         "The selection rate is 30.0% for 'b' (12 of 40) against 60.0% for 'a' (48 of 80): "
         "a ratio of 0.500, under the limit of 0.8. Meeting the limit takes 8 more positive "
         "decisions for 'b', or 18 fewer positive decisions for 'a'. Chance could explain this "
-        "failure: the 95% bounds on the ratio are 0.300 and 0.817. "
+        "failure: the 95% confidence bounds on the ratio are 0.300 and 0.817. "
         "Set confidence to fail only on firm evidence."
     )
 

@@ -11,10 +11,10 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
-from fairchecks._report import Waiver
-from fairchecks._report.html import to_fragment, to_html
-from fairchecks._report.html.answers import answer
-from fairchecks._report.tables import group_tables
+from fairchecks._records import Waiver
+from fairchecks._report.messages.answers import answer
+from fairchecks._report.messages.tables import group_tables
+from fairchecks._report.render.html.report import to_html
 from fairchecks.analysis import explain
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, people, selections
 
@@ -108,7 +108,7 @@ def test_a_saved_report_gives_the_same_page_whatever_matplotlibs_settings(compas
 
 
 def test_a_fragment_has_no_ids_and_styles_nothing_else():
-    html = to_fragment(FOUR_FIFTHS.evaluate(UNFAIR))
+    html = to_html(FOUR_FIFTHS.evaluate(UNFAIR), is_document=False)
     assert not {"id", "href"} & {name for name, _ in Page(html).attributes}
     (sheet,) = re.findall("<style>(.*?)</style>", html, re.S)
     rules = re.findall(r"([^{}]+)\{", re.sub(r"/\*.*?\*/|\([^()]*\)", "", sheet, flags=re.S))

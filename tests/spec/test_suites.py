@@ -208,7 +208,7 @@ def test_options_beside_a_whole_suite_are_refused_and_not_ignored():
         ("demographic_parity", {"within": "p"}, "with itself"),
         ("parity", {"metric": "auc", "score": "s", "max_difference": 1}, "could not fail"),
         ("parity", {"metric": "auc", "score": "s", "classes": "all"}, "does not take classes"),
-        ("parity", {"metric": "mean_error", "score": "s", "min_ratio": 0.8}, "have signs"),
+        ("parity", {"metric": "mean_error", "score": "s", "min_ratio": 0.8}, "has a sign"),
         ("parity", {"metric": "mean_error", "score": "y"}, "with itself"),
     ],
 )

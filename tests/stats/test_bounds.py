@@ -12,11 +12,11 @@ from scipy.optimize import brentq
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
-from fairchecks._stats.arms import Estimates
+from fairchecks._stats.design import WEIGHTED
 from tests.helpers import confusions, judge, people
 
 
-def arms(x, n, tail):
+def margins(x, n, tail):
     low, high = proportion_confint(x, n, alpha=2 * tail, method="beta")
     return x / n, x / n - low, high - x / n
 
@@ -28,8 +28,8 @@ def least_ratio(top, bottom):
 
 
 def expected_bounds(sides, pairs, shared_among, ratio):
-    strict = [arms(x, n, 0.05 / shared_among) for x, n in sides]
-    plain = [arms(x, n, 0.05) for x, n in sides]
+    strict = [margins(x, n, 0.05 / shared_among) for x, n in sides]
+    plain = [margins(x, n, 0.05) for x, n in sides]
     if ratio:
         lower = min(1, *(least_ratio(plain[low], plain[high]) for high, low in pairs))
         return lower, 1 / max(1, *(least_ratio(strict[high], strict[low]) for high, low in pairs))
@@ -94,9 +94,9 @@ def test_bounds_against_a_reference_or_the_rest(first, others, ratio, rest, dire
     )
 
 
-def test_f1_takes_its_arms_from_the_share_of_true_positives():
+def test_f1_takes_its_margins_from_the_share_of_true_positives():
     def f1_arms(x, n, tail):
-        p, d, u = arms(x, n, tail)
+        p, d, u = margins(x, n, tail)
         value, low, high = (2 * j / (1 + j) for j in (p, p - d, p + u))
         return value, value - low, high - value
 
@@ -115,8 +115,8 @@ def test_equal_weights_give_the_bounds_of_no_weights():
 def test_rare_successes_with_heavy_weights_count_for_less_than_kish_says():
     # 2 successes of weight 10 and 180 failures of weight 1: p = 0.1, and Kish's size is 105.3.
     expected = 0.1 * 0.9 * 200**2 / (0.81 * 200 + 0.01 * 180)
-    found = Estimates.of_shares(np.array([[20.0, 180, 200, 180, 182]]), weighted=True)
-    assert found.trials == pytest.approx([expected])
+    found = WEIGHTED.shares(np.array([[20.0, 180, 200, 180, 182]]))
+    assert found.effective_size == pytest.approx([expected])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tests.helpers import repeated
 @pytest.mark.slow
 @pytest.mark.parametrize("groups", error_rates.GROUPS)
 def test_at_the_tolerance_false_failures_stay_under_5_percent_and_false_passes_under_6(groups):
-    fails, passes = error_rates.worst_errors(groups, (2_000, 10_000_000), trials=2_000)
+    fails, passes = error_rates.worst_errors(groups, (2_000, 10_000_000), effective_size=2_000)
     assert fails < 0.05
     assert 0.01 < passes < 0.06
 
@@ -29,4 +29,4 @@ def test_the_simulation_gives_the_verdicts_of_the_whole_gate():
 @pytest.mark.parametrize("name", other_bounds.SCENARIOS)
 def test_each_other_kind_of_bound_is_seldom_wrong_at_the_tolerance(name):
     # With 150 trials, a true rate of 5% stays under 10% all but once in 200 seeds.
-    assert max(other_bounds.errors(name, rows=1_000, trials=150)) < 0.1
+    assert max(other_bounds.errors(name, rows=1_000, effective_size=150)) < 0.1

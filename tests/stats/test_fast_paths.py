@@ -1,6 +1,6 @@
 """Each short cut in judging gives what the long way gives."""
 
-from dataclasses import astuple, fields
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -9,17 +9,13 @@ from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 
 import fairchecks as fc
-from fairchecks._evaluate.contrasts import _highest
-from fairchecks._evaluate.gaps import Gaps
-from fairchecks._evaluate.groups import distinct
-from fairchecks._evaluate.growth import growth_to_fail, growth_to_pass
-from fairchecks._evaluate.measures import measure
-from fairchecks._evaluate.population import read_populations
-from fairchecks._evaluate.table import read_table
-from fairchecks._evaluate.verdict import judge, rule_on
-from fairchecks._report import GroupRate
-from fairchecks._stats.arms import Estimates
-from fairchecks._tally.plan import need
+from fairchecks._judge.contrasts import _highest
+from fairchecks._judge.gaps import Gaps
+from fairchecks._judge.growth import growth_to_fail, growth_to_pass
+from fairchecks._judge.measure import measure
+from fairchecks._judge.verdict import judge
+from fairchecks._stats.design import INDEPENDENT
+from fairchecks._util.arrays import distinct
 from tests.helpers import people
 
 ROLES = {"by": "g", "label": "y", "prediction": "p", "score": "s"}
@@ -28,18 +24,17 @@ OPTIONS = [{}, {"compare": "rest"}, {"reference": "a"}, {"weight": "w"}, {"withi
 LIMITS = [{"max_difference": 0.1}, {"max_difference": 0.4}, {"min_ratio": 0.6}]
 
 
-def case(check, options, table):
+def measured(check, options, table):
     suite = fc.Suite(check, **ROLES | options)
-    (rule,), tally = suite._rules, suite.tally(table)
-    return rule, tally, read_populations(rule, read_table(rule, tally._cells(need(rule), "")))
+    return measure(suite._rules[0], suite.tally(table))
 
 
 @example(CHECKS[0], {"by": list("ghij")}, LIMITS[1], 2000, 0)
 @example(CHECKS[1], {"by": list("ghij")}, LIMITS[2], 2000, 1)
 @given(*map(st.sampled_from, (CHECKS, OPTIONS, LIMITS, [90, 300])), st.integers(0, 999))
 def test_aiming_finds_the_first_growth_that_settles_a_verdict(check, options, limit, size, seed):
-    rule, _, (population,) = case(check, options | limit, people(size, seed))
-    gaps = [Gaps(rule, contrast, 2) for contrast in measure(rule, population).contrasts]
+    rule, (segment,) = measured(check, options | limit, people(size, seed))
+    gaps = [Gaps(rule, contrast, 2) for contrast in segment.contrasts]
     outside = any(each.outside.any() for each in gaps)
 
     def settles(step):
@@ -53,15 +48,18 @@ def test_aiming_finds_the_first_growth_that_settles_a_verdict(check, options, li
     assert step == 1 or not settles(step - 1)
 
 
-@given(
-    *map(st.sampled_from, (CHECKS, [*OPTIONS, {"per": "h"}], LIMITS, [0, 4, 300])),
-    st.sampled_from([{}, {"confidence": 0.9, "on_inconclusive": "warn"}, {"severity": "info"}]),
-)
-def test_a_ruling_without_words_is_the_results(check, options, limit, size, more):
-    rule, tally, populations = case(check, options | limit | more, people(size))
-    result = judge(rule, tally)
-    expected = result.verdict, result.reason, result.blocking, result.observed.value
-    assert rule_on(rule, populations) == expected
+@given(*map(st.sampled_from, (CHECKS, [*OPTIONS, {"per": "h"}], [0.05, 0.3], [None, 0.9])))
+def test_figures_that_were_measured_once_serve_any_limit(check, options, limit, confidence):
+    table = people(300)
+    again = measured(check, options | {"max_difference": 0.1}, table)
+    found = judge(again.under(limit=limit, confidence=confidence))
+    options = ROLES | options | {"max_difference": limit, "confidence": confidence}
+    (result,) = fc.evaluate(table, check, **options).results
+    assert (found.verdict, found.reason, found.observed) == (
+        result.verdict,
+        result.reason,
+        result.observed,
+    )
 
 
 def test_checks_that_share_cells_give_what_each_gives_alone():
@@ -74,10 +72,9 @@ def test_checks_that_share_cells_give_what_each_gives_alone():
     assert list(suite.evaluate(table).results) == alone
 
 
-def test_a_row_is_what_its_constructor_makes():
+def test_a_row_holds_plain_python_values():
     (result,) = fc.evaluate(people(), fc.sufficiency(), **ROLES, max_difference=0.1).results
     for row in result.groups:
-        assert row == GroupRate(*astuple(row))
         kinds = {type(getattr(row, field.name)) for field in fields(row)}
         assert kinds <= {dict, str, int, float, type(None)}
 
@@ -86,7 +83,7 @@ def test_the_limits_of_many_groups_are_each_groups_own():
     sizes = np.random.default_rng(0).integers(1, 90, 3000)
     hits = np.random.default_rng(1).integers(sizes + 1)
     sums = np.column_stack([hits, sizes - hits] * 2 + [sizes]).astype(float)
-    value, down, up = Estimates.of_shares(sums, weighted=False).arms(0.05)
+    value, down, up = INDEPENDENT.shares(sums).margins(0.05)
     low, high = proportion_confint(hits, sizes, alpha=0.1, method="beta")
     assert value - down == pytest.approx(low, abs=1e-12)
     assert value + up == pytest.approx(high, abs=1e-12)
@@ -100,9 +97,9 @@ def test_the_limits_of_many_groups_are_each_groups_own():
         ([(2**30 - 1, 2**30), (2**30, 2**30 + 1), (2**31 - 2, 2**31)], 1),
     ],
 )
-def test_of_tied_groups_the_truly_highest_and_then_the_largest_is_the_yardstick(counts, highest):
+def test_of_tied_groups_the_truly_highest_and_then_the_largest_is_compared_with(counts, highest):
     sums = np.array([[x, n - x, x, n - x, n] for x, n in counts], dtype=float)
-    assert _highest(Estimates.of_shares(sums, weighted=False)) == highest
+    assert _highest(INDEPENDENT.shares(sums)) == highest
 
 
 @given(st.lists(st.integers(0, 60)))

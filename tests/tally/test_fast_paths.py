@@ -13,15 +13,19 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fairchecks as fc
-from fairchecks._tally import arrays, binning, coding, dense, eager, sources
+from fairchecks._engines import sources
+from fairchecks._engines.dense import binning, coding
+from fairchecks._engines.dense import counter as dense
+from fairchecks._engines.dense import expressions as eager
+from fairchecks._engines.dense.grid import Grid
+from fairchecks._engines.dispatch import make_tally
+from fairchecks._engines.sources import Source
+from fairchecks._spec.rule import plan_for
+from fairchecks._tally import arrays
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.cells import as_text
-from fairchecks._tally.engines import make_tally
-from fairchecks._tally.grid import Grid
+from fairchecks._tally.derived import Row
 from fairchecks._tally.grouping import Grouping, Key
-from fairchecks._tally.plan import make_plan
-from fairchecks._tally.readings import Row
-from fairchecks._tally.sources import Source
 from tests.helpers import FOUR_FIFTHS, UNFAIR, Watched, people
 
 NAN, INF = math.nan, math.inf
@@ -76,7 +80,7 @@ def assert_same_cells(found, expected):
         squares = [
             pl.col(spread) + pl.col(mean) ** 2 * pl.col(mass)
             for term in grouping.terms
-            for mass in grouping.masses
+            for mass in grouping.weightings
             for mean, spread in [grouping.moment_names(term, mass)]
         ]
         tables = (table.with_columns(squares) for table in (found._tables[grouping], cells))
@@ -165,7 +169,7 @@ def test_arrays_count_as_polars_does(densely, dtype, numbers, options, seed, siz
     table = pl.DataFrame({"g": g, "y": rng.integers(2, size=size), "s": s, "w": w})
     checks = [fc.equalized_odds(cutoff=0.7), fc.parity("auc"), fc.calibration(max_error=0.1)]
     suite = fc.Suite(checks, by="g", label="y", score="s", max_difference=0.1, **options)
-    plan = make_plan(suite._rules)
+    plan = plan_for(suite._rules)
     densely.clear()
     found = make_tally(plan, in_batches(table, 64) if seed % 2 else table.lazy())
     assert sum(densely) == size
@@ -222,7 +226,7 @@ def test_long_texts_are_coded_alike_with_nulls_and_late_values(share, monkeypatc
 @pytest.mark.parametrize("name", ["g", "*", "^g.*$"])
 @pytest.mark.parametrize("score", [pl.Float64, pl.String])
 def test_parquets_dictionaries_stand_for_their_text(name, score, densely, monkeypatch, tmp_path):
-    monkeypatch.setattr("fairchecks._tally.frames._KEEPS_DICTIONARIES", True)
+    monkeypatch.setattr("fairchecks._engines.polars.run._KEEPS_DICTIONARIES", True)
     groups = drawn(np.random.default_rng(0), [*WORDS, None], pl.String, 600)
     table = people().with_columns(pl.col("s").cast(score), pl.col("y").cast(pl.String), g=groups)
     table.columns = [name if column == "g" else column for column in table.columns]
@@ -236,7 +240,7 @@ def test_parquets_dictionaries_stand_for_their_text(name, score, densely, monkey
 def test_a_large_table_in_memory_is_counted_in_slices(densely, monkeypatch):
     table = pl.concat(people().iter_slices(70), rechunk=False)
     expected = WIDE.tally(table)
-    monkeypatch.setattr("fairchecks._tally.frames.BATCH_ROWS", 250)
+    monkeypatch.setattr("fairchecks._engines.polars.run.BATCH_ROWS", 250)
     assert_same_cells(WIDE.tally(table), expected)
     assert sorted(densely) == [100, 250, 250]
 
@@ -260,7 +264,7 @@ def test_a_batch_of_other_types_goes_to_polars(densely):
 
 @pytest.mark.parametrize("rows", [1, 130])
 def test_small_batches_are_gathered_whatever_their_types(rows, monkeypatch):
-    monkeypatch.setattr("fairchecks._tally.frames.BATCH_ROWS", rows)
+    monkeypatch.setattr("fairchecks._engines.polars.run.BATCH_ROWS", rows)
     table = people().with_columns(pl.col("p").cast(pl.Int8))
     parts = [*table[:300].iter_slices(50), table.clear(), table[300:].cast({"p": pl.Float32})]
     source = Source(table.columns, lambda at: (part[:, at] for part in parts))
@@ -324,7 +328,7 @@ def test_a_spare_grouping_that_cannot_be_counted_is_left_out(column, monkeypatch
     table = UNFAIR.with_columns(id=pl.int_range(120), nested=pl.concat_list("p"))
     table[:60].write_parquet(tmp_path / "a.parquet")
     table[60:].write_parquet(tmp_path / "b.parquet")
-    needed, extra = make_plan(FOUR_FIFTHS._rules), Grouping((Key(column),))
+    needed, extra = plan_for(FOUR_FIFTHS._rules), Grouping((Key(column),))
     plan = replace(
         needed, groupings=(extra, *needed.groupings), columns=needed.columns | {column: "by"}
     )

@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+import datetime as dt
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-from fairchecks._report import GroupRate, meanings, words
-from fairchecks._report.html import answers, curves, shell, summary, trade_offs
-from fairchecks._report.html.dots import MOST_NAMED, Dot, Panel, named_dots, ranked_dots
-from fairchecks._report.html.markup import (
-    MOST_ROWS,
-    Content,
-    Html,
-    bullets,
-    capital,
-    figure,
-    fold,
-    join,
-    section,
-    table,
-    tag,
-)
+from fairchecks._records import GroupRate
+from fairchecks._report.messages import answers, meanings, words
+from fairchecks._report.render.html import curves, trade_offs
+from fairchecks._report.render.html.canvas import can_draw
+from fairchecks._report.render.html.dots import MOST_NAMED, Dot, Panel, named_dots, ranked_dots
+from fairchecks._report.render.html.markup import MOST_ROWS, Figure, capital, render
 from fairchecks._report.report import METHOD
-from fairchecks._text import counted
 from fairchecks._version import __version__
 from fairchecks.analysis._audit import outline
 from fairchecks.analysis._audit.section import Gap, Section
@@ -42,56 +32,59 @@ _DISPUTED = {
 }
 
 
-def to_html(audit: Audit) -> str:
-    """Write one page that needs no other file, no network and no script."""
-    return shell.document(_KIND, _body(audit))
-
-
-def to_fragment(audit: Audit) -> str:
-    """Write the same for a notebook."""
-    return shell.fragment(_body(audit))
-
-
-def _body(audit: Audit) -> Html:
-    parts, level, advice = audit._sections, words.level(audit.confidence), audit.recommendation
+def to_html(audit: Audit, *, is_document: bool = True) -> str:
+    """Write a page that needs no other file, network or script, or else a part of a notebook."""
+    parts, level = audit._sections, words.level(audit.confidence)
     columns = ", ".join(dict.fromkeys(column for part in parts for column in part.by))
     shown = ("prevalence", *(m for each in outline.METRIC_TABLES.values() for m in each))
-    return join(
-        shell.masthead(
-            _KIND, f"Audit by {columns}", audit.created, words.extent(audit.rows, [audit.options])
-        ),
-        summary.banner(
-            "neutral",
-            "Measurements, and no verdict",
-            "An audit sets no limit. It shows how the groups differ. Whether a gap is acceptable "
-            "is for people to decide, and this page is no legal finding.",
-        ),
-        section(
-            "In plain words",
-            (_findings(part, level) for part in parts),
-            tag("p", tag("strong", "Where to start. "), str(advice)) if advice else None,
-            (tag("p", line, kind="aside") for line in outline.preamble(audit)),
-        ),
-        (section(f"By {outline.columns(part)}", _details(part, level)) for part in parts),
-        section("Terms", summary.glossary(m for m in shown if m in parts[0].rates)),
-        shell.imprint(__version__, METHOD),
+    return render(
+        "audit.html",
+        is_document=is_document,
+        can_draw=can_draw(),
+        kind=_KIND,
+        title=_KIND,
+        heading=f"Audit by {columns}",
+        facts=[words.extent(audit.rows, [audit.options])],
+        created=audit.created.astimezone(dt.UTC),
+        version=__version__,
+        method=METHOD,
+        terms=meanings.terms(metric for metric in shown if metric in parts[0].rates),
+        sections=[_section(part, level) for part in parts],
+        recommendation=audit.recommendation,
+        preamble=outline.preamble(audit),
+        MOST_NAMED=MOST_NAMED,
     )
 
 
-def _findings(part: Section, level: str) -> Iterator[Content]:
+def _section(part: Section, level: str) -> dict[str, Any]:
     gaps = [gap for gap in part.gaps if gap.name in _IN_SUMMARY] or outline.shown_gaps(part)
-    yield tag("h3", f"By {outline.columns(part)}: {counted(len(part.people), 'group')}")
-    items = []
-    for gap in gaps:
-        name = tag("p", capital(outline.title(gap.name)), kind="aside")
-        items.append(summary.finding(name, meanings.question(gap.name), _answer(part, gap, level)))
-    yield bullets(items, kind="findings")
-    yield summary.dilemma(part.conflicts)
-    yield bullets(outline.remarks(part))
+    caption = f"Lines show each group's own {level} confidence bounds."
+    errors, reliability = (
+        part.rates.get("calibration_error", {}),
+        part.tables.get("reliability", ()),
+    )
+    gauges = {gap.name: trade_offs.Gauge(capital(outline.title(gap.name)), {}) for gap in part.gaps}
+    return {
+        "section": part,
+        "columns": outline.columns(part),
+        "findings": [
+            (outline.title(g.name), meanings.question(g.name), _answer(part, g, level))
+            for g in gaps
+        ],
+        "remarks": outline.remarks(part),
+        "gaps": outline.gap_grid(part),
+        "disputed": _disputed(part, caption) if part.conflicts else None,
+        "groups": [
+            (grid, _charts(part, grid, caption)) for grid in outline.group_grids(part, MOST_ROWS)
+        ],
+        "calibration": curves.calibration(reliability, [errors[g] for g in part.people if errors]),
+        "trade_offs": trade_offs.trade_offs(part.tables, gauges),
+        "costs": list(outline.cost_grids(part)),
+    }
 
 
 def _answer(part: Section, gap: Gap, level: str) -> str:
-    """Give the widest gap and, since small groups often make that, the largest groups' too."""
+    """Return the widest gap and, since small groups often make that, the largest groups' too."""
     if not gap.ends or gap.difference.value is None:
         return "It cannot be measured here."
     metric, least = gap.ends[0].metric, gap.difference.lower
@@ -116,27 +109,10 @@ def _figures(rows: Sequence[GroupRate]) -> str:
     return " and ".join(map(words.named_value, rows))
 
 
-def _details(part: Section, level: str) -> Iterator[Content]:
-    lines = f"Lines show each group's own {level} bounds."
-    yield _grid(outline.gap_grid(part))
-    if part.conflicts:
-        pair = [tuple(row.group.values()) for row in part.conflicts[0].base_rates]
-        panels = [_panel(part, metric, pair)._replace(remark=r) for metric, r in _DISPUTED.items()]
-        yield tag("h3", "Where the criteria conflict")
-        yield figure(named_dots(panels), lines)
-        yield (tag("p", conflict.message) for conflict in part.conflicts)
-    first, *others = outline.group_grids(part, MOST_ROWS)
-    yield _grid(first)
-    for grid in others:
-        metrics = [metric for metric in outline.METRIC_TABLES[grid.title] if metric in part.rates]
-        # With two groups in conflict, the chart above has shown their rates.
-        drawn = (len(part.people) > 2 or not part.conflicts) and grid.title != "Scores"
-        yield _grid(grid, _charts(part, metrics, lines) if drawn else None)
-    if rows := part.tables.get("reliability"):
-        yield curves.calibration(rows, [part.rates["calibration_error"][g] for g in part.people])
-    gauges = {gap.name: trade_offs.Gauge(capital(outline.title(gap.name)), {}) for gap in part.gaps}
-    yield trade_offs.trade_offs(part.tables, gauges)
-    yield (_grid(grid._replace(footnote="")) for grid in outline.cost_grids(part))
+def _disputed(part: Section, caption: str) -> Figure:
+    pair = [tuple(row.group.values()) for row in part.conflicts[0].base_rates]
+    panels = [_panel(part, metric, pair)._replace(remark=r) for metric, r in _DISPUTED.items()]
+    return Figure(named_dots(panels), caption)
 
 
 def _panel(part: Section, metric: str, groups: Sequence[tuple[str | None, ...]]) -> Panel:
@@ -144,23 +120,14 @@ def _panel(part: Section, metric: str, groups: Sequence[tuple[str | None, ...]])
     return Panel(capital(outline.metric_words(metric)), dots)
 
 
-def _charts(part: Section, metrics: Sequence[str], caption: str) -> Html:
+def _charts(part: Section, grid: outline.Grid, caption: str) -> list[Figure]:
+    metrics = [
+        metric for metric in outline.METRIC_TABLES.get(grid.title, ()) if metric in part.rates
+    ]
+    # With two groups in conflict, the chart above has shown their rates.
+    if not metrics or grid.title == "Scores" or (part.conflicts and len(part.people) <= 2):
+        return []
     panels = [_panel(part, metric, list(part.people)) for metric in metrics]
     if len(part.people) <= MOST_NAMED:
-        return figure(named_dots(panels), caption)
-    return join(figure(ranked_dots(panel.heading, panel.dots), caption) for panel in panels)
-
-
-def _grid(grid: outline.Grid, charts: Html | None = None) -> Html:
-    rows = [
-        [(cell.figure, cell.detail and tag("small", " ", cell.detail)) for cell in row]
-        for row in grid.rows
-    ]
-    figures = table(grid.title, grid.header, rows, labels=grid.labels, hidden=grid.hidden)
-    long = len(rows) > MOST_NAMED
-    return join(
-        tag("h3", grid.title),
-        charts,
-        fold("Every group's figures", figures, printed=long) if charts or long else figures,
-        grid.footnote and tag("p", grid.footnote, kind="aside"),
-    )
+        return [Figure(named_dots(panels), caption)]
+    return [Figure(ranked_dots(panel.heading, panel.dots), caption) for panel in panels]

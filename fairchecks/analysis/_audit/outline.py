@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from fairchecks._report import Observed, meanings, words
-from fairchecks._report.legal import LEGAL_WARNING
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._records import Observed
+from fairchecks._report.messages import meanings, words
+from fairchecks._report.messages.legal import LEGAL_WARNING
 from fairchecks._spec.criteria import CRITERIA
-from fairchecks._spec.metrics import ALL_METRICS
-from fairchecks._text import counted, printable
+from fairchecks._util.text import counted, printable
 from fairchecks.analysis._audit.section import CELLS, Gap, Section
 
 if TYPE_CHECKING:
@@ -56,16 +57,18 @@ def title(name: str) -> str:
     """Name a gap in words."""
     if name == "prevalence":
         return "base rates"
-    return name.replace("_", " ") if name in CRITERIA else f"{ALL_METRICS[name].words} parity"
+    return (
+        name.replace("_", " ") if name in CRITERIA else f"{ALL_METRICS[name].display_name} parity"
+    )
 
 
 def metric_words(metric: str) -> str:
     """Name a metric in words."""
-    return "base rate" if metric == "prevalence" else ALL_METRICS[metric].words
+    return "base rate" if metric == "prevalence" else ALL_METRICS[metric].display_name
 
 
 def shown_gaps(section: Section) -> list[Gap]:
-    """Give the gaps that are worth a reader's time."""
+    """Return the gaps that are worth a reader's time."""
     return [gap for gap in section.gaps if gap.name in _SHOWN_GAPS]
 
 
@@ -147,17 +150,17 @@ def gap_grid(section: Section) -> Grid:
 def cost_grids(section: Section) -> Iterator[Grid]:
     """Tabulate, from the frontier, the best that the score can do at half of each gap."""
     frontier = section.tables.get("frontier", ())
-    worth = "money" if any(row["money"] is not None for row in frontier) else "accuracy"
+    utility = "money" if any(row["money"] is not None for row in frontier) else "accuracy"
     rows = []
     for now in (row for row in frontier if row["kind"] == "present" and row["gap"]):
         for kind in ("present", "one_cutoff", "cutoffs_by_group"):
             limit = now["gap"] if kind == "present" else now["gap"] / 2
             points = [r for r in frontier if (r["check"], r["kind"]) == (now["check"], kind)]
             if near := [row for row in points if row["gap"] <= limit]:
-                best = max(near, key=lambda row: row[worth])
+                best = max(near, key=lambda row: row[utility])
                 cutoff = "" if best["cutoff"] is None else f"at {best['cutoff']:.6g}"
                 figures = [words.figure(best["gap"]), words.percent(best["accuracy"])]
-                figures += [f"{best['money']:,.0f}"] if worth == "money" else []
+                figures += [f"{best['money']:,.0f}"] if utility == "money" else []
                 way = Cell(kind.replace("_", " "), cutoff)
                 rows.append([Cell(title(now["check"])), way, *map(Cell, figures)])
     if rows:
@@ -168,6 +171,6 @@ def cost_grids(section: Section) -> Iterator[Grid]:
 
 
 def more(grid: Grid) -> str:
-    """Give what stands under a table."""
+    """Return what stands under a table."""
     cut = f"And {counted(grid.hidden, 'smaller group')} in the JSON." if grid.hidden else ""
     return f"{cut} {grid.footnote}".strip()

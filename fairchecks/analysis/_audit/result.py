@@ -9,12 +9,12 @@ from typing import Any, Literal, NoReturn
 
 import polars as pl
 
-from fairchecks._evaluate.gaps import DEFAULT_CONFIDENCE
-from fairchecks._report import Conflict, GroupRate
-from fairchecks._report.json import to_json
+from fairchecks._compat import stable_pickle
+from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
+from fairchecks._records import Conflict, GroupRate, plain
+from fairchecks._report.messages.words import MISSING, extent
+from fairchecks._report.render.json import to_json
 from fairchecks._report.report import METHOD
-from fairchecks._report.result import plain
-from fairchecks._report.words import MISSING, extent
 from fairchecks._suite import Suite
 from fairchecks._version import __version__
 from fairchecks.analysis._advice import Recommendation
@@ -27,6 +27,7 @@ Format = Literal["text", "json", "markdown", "html"]
 _FIGURES = ("value", "lower", "upper", "numerator", "denominator")
 
 
+@stable_pickle
 @dataclass(frozen=True, repr=False)
 class Audit:
     """What an audit measured. It has no tolerance, and so no verdict. It holds counts, never a row.
@@ -96,11 +97,11 @@ class Audit:
         return tuple(conflict for section in self._sections for conflict in section.conflicts)
 
     def starter_suite(self) -> Suite:
-        """Give a suite to edit. Its tolerances are customary, and not fitted to these gaps."""
+        """Return a suite to edit. Its tolerances are customary, and not fitted to these gaps."""
         return starter_suite(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """Give the audit as plain values that are strict JSON."""
+        """Return the audit as plain values that are strict JSON."""
         return {
             "version": FORMAT_VERSION,
             "kind": "audit",
@@ -131,9 +132,9 @@ class Audit:
         raise ValueError(f"Unknown format {format!r}. Use text, json, markdown or html.")
 
     def _repr_html_(self) -> str:
-        from fairchecks.analysis._audit.html import to_fragment
+        from fairchecks.analysis._audit.html import to_html
 
-        return to_fragment(self)
+        return to_html(self, is_document=False)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("An audit has no verdict. To judge a table, evaluate a suite.")

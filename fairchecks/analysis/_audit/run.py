@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, Literal
 
+from fairchecks._compat import stable_pickle
+from fairchecks._metrics.registry import ALL_METRICS, METRICS
+from fairchecks._options.groups import Value
 from fairchecks._spec.criteria import CRITERIA, Use
-from fairchecks._spec.metrics import ALL_METRICS, METRICS
-from fairchecks._spec.options import Value, read_options, thaw
+from fairchecks._spec.options import read_options, thaw
 from fairchecks._suite import Suite
-from fairchecks._tally.plan import need
 from fairchecks._tally.tally import Tally
-from fairchecks._text import printable, quote, quote_all, series
+from fairchecks._util.text import printable, quote, quote_all, series
 from fairchecks.analysis._advice import recommend
 from fairchecks.analysis._audit.result import Audit
 from fairchecks.analysis._audit.section import Tables, gap_name, read_section
 from fairchecks.analysis._audit.starter import check
 from fairchecks.analysis._confusion import read_money
 from fairchecks.analysis._explain import chart_tables, tally_for_charts
-from fairchecks.analysis._reading import serves
 from fairchecks.errors import DataError, SpecError
 
 _CRITERIA = (
@@ -27,9 +27,7 @@ _CRITERIA = (
     *("predictive_parity", "sufficiency"),
 )
 _OTHER_RATES = tuple(
-    name
-    for name, metric in METRICS.items()
-    if metric.source == "confusion" and (name,) not in CRITERIA.values()
+    name for name, metric in METRICS.items() if metric.share and (name,) not in CRITERIA.values()
 )
 _MEASURED = (*_CRITERIA, *_OTHER_RATES, "auc", "mean_score", "calibration")
 _CHARTED = ("demographic_parity", "equalized_odds", "predictive_parity")
@@ -130,7 +128,7 @@ def audit(
     for grouping in groupings:
         section = read_section(suite(names, [grouping])._rules, tally)
         if charted:
-            section.explore = partial(_explore, suite(charted, [grouping]), tally, values, volume)
+            section.explore = Charts(suite(charted, [grouping]), tally, values, volume)
         sections.append(section)
     notes = (*tally._notes, *map(str, tally._joins))
     return Audit(tally.rows, options, advice, notes, tuple(sections), tuple(groupings))
@@ -138,9 +136,11 @@ def audit(
 
 def _refuse_lacking(suite: Suite, tally: Tally) -> None:
     """A tally that was made for another suite may lack some counts."""
-    if lacking := [rule for rule in suite._rules if not serves(tally, rule)]:
+    if lacking := [rule for rule in suite._rules if not tally._serves(rule.need)]:
         names = series(list(dict.fromkeys(map(gap_name, lacking))), most=3)
-        columns = quote_all(dict.fromkeys(k.column for rule in lacking for k in need(rule).keys))
+        columns = quote_all(
+            dict.fromkeys(k.column for rule in lacking for k in rule.need.grouping.keys)
+        )
         raise DataError(
             f"A tally holds only the counts that its suite needs, and this one cannot give {names} "
             f"from {columns}. Audit the table itself, or give only the groups, columns and cutoff "
@@ -174,7 +174,7 @@ def _measurable(options: Mapping[str, Any]) -> list[str]:
 
 
 def _groupings(options: Mapping[str, Any], intersect: bool) -> list[dict[str, Any]]:
-    """Give `by` and `reference` for each column alone, and then for all together."""
+    """Return `by` and `reference` for each column alone, and then for all together."""
     whole = {name: options[name] for name in ("by", "reference") if name in options}
     if isinstance(whole["by"], str):
         return [whole]
@@ -186,10 +186,26 @@ def _groupings(options: Mapping[str, Any], intersect: bool) -> list[dict[str, An
     return [*alone, whole] if intersect else alone
 
 
+@stable_pickle
+@dataclass(frozen=True)
+class Charts:
+    """Works out a section's sweep and frontier when it is called."""
+
+    suite: Suite
+    tally: Tally
+    values: Mapping[str, float] | None
+    volume: float | None
+
+    def __call__(self) -> Tables:
+        """Return the tables."""
+        return _explore(self.suite, self.tally, self.values, self.volume)
+
+
+# Stored audits name this function.
 def _explore(
     suite: Suite, tally: Tally, values: Mapping[str, float] | None, volume: float | None
 ) -> Tables:
-    """Give the figures of the sweep and the frontier, without what the limits decided."""
+    """Return the figures of the sweep and the frontier, without what the limits decided."""
     found = chart_tables(suite, tally, values=values, volume=volume)
     names = {rule.name: gap_name(rule) for rule in suite._rules}
     return {

@@ -7,23 +7,26 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from fairchecks._evaluate import figures
-from fairchecks._evaluate.cautions import cautions
-from fairchecks._evaluate.conflicts import conflicts_of_model
-from fairchecks._evaluate.gaps import Gaps
-from fairchecks._evaluate.groups import GroupId
-from fairchecks._evaluate.measures import measure
-from fairchecks._evaluate.obstacles import broken_table, constant_outcome
-from fairchecks._evaluate.population import Population, read_populations
-from fairchecks._evaluate.table import read_table
-from fairchecks._report import Conflict, Exclusion, GroupRate, Observed
-from fairchecks._report.words import group_name
+from fairchecks._compat import stable_pickle
+from fairchecks._judge import figures
+from fairchecks._judge.cautions import cautions
+from fairchecks._judge.conflicts import conflicts_of_model
+from fairchecks._judge.gaps import gaps_of
+from fairchecks._judge.inconclusive import broken_table, constant_outcome
+from fairchecks._judge.measure import measure_populations
+from fairchecks._judge.population import Population, read_populations
+from fairchecks._judge.table import read_table
+from fairchecks._metrics.sample import GroupId
+from fairchecks._notes import Reason
+from fairchecks._records import Conflict, Exclusion, GroupRate, Observed
+from fairchecks._report.messages.conflicts import describe_conflict
+from fairchecks._report.messages.notes import sentence
+from fairchecks._report.messages.words import group_name
 from fairchecks._spec.rule import Rule
+from fairchecks._tally.derived import Status
 from fairchecks._tally.grouping import Key
-from fairchecks._tally.plan import need
-from fairchecks._tally.readings import Finding
 from fairchecks._tally.tally import Tally
-from fairchecks._text import counted, quote, series
+from fairchecks._util.text import counted, quote, series
 from fairchecks.errors import DataError
 
 Tables = Mapping[str, Sequence[Mapping[str, Any]]]
@@ -32,6 +35,7 @@ SMALL = 100
 CELLS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
 
 
+@stable_pickle
 class Gap(NamedTuple):
     """One criterion's gap.
 
@@ -48,6 +52,7 @@ class Gap(NamedTuple):
     ends: tuple[GroupRate, ...]
 
 
+@stable_pickle
 @dataclass
 class Section:
     """All that was measured for one `by`.
@@ -81,7 +86,7 @@ class Section:
         return {title: rows for title, rows in found.items() if rows}
 
     def confusion(self, group: GroupId) -> dict[str, float] | None:
-        """Give a group's confusion matrix, if there are both labels and decisions."""
+        """Return a group's confusion matrix, if there are both labels and decisions."""
         if "true_positive_rate" not in self.rates:
             return None
         names = "true_positive", "false_positive", "false_negative", "true_negative"
@@ -98,10 +103,10 @@ def read_section(rules: Sequence[Rule], tally: Tally) -> Section:
     """Measure rules that share their `by`. Their limits count for nothing."""
     section = Section(rules[0].by)
     for rule in rules:
-        cells = tally._cells(need(rule), rule.name)
-        if rule.metrics[0].reads_probability:
+        cells = tally._cells(rule.need)
+        if rule.metric.reads_probability:
             score = rule.numbers["score"]
-            if {Finding.NEGATIVE, Finding.OVER_ONE} & set(cells.findings(Key(score, "number"))):
+            if {Status.NEGATIVE, Status.OVER_ONE} & set(cells.statuses(Key(score, "number"))):
                 why = "is not from 0 to 1, so its calibration was not measured"
                 section.notes.append(f"The score {quote(score)} {why}.")
                 continue
@@ -112,22 +117,25 @@ def read_section(rules: Sequence[Rule], tally: Tally) -> Section:
     if model := next((rule for rule in rules if rule.label and rule.decision), None):
         decided, known = (section.rates[name].values() for name in ("selection_rate", "accuracy"))
         labelled = [row.people for row in decided] == [row.people for row in known]
-        section.conflicts = conflicts_of_model(model, tally, labelled=labelled)
+        section.conflicts = tuple(
+            map(describe_conflict, conflicts_of_model(model, tally, labelled=labelled))
+        )
     return section
 
 
 def _add(section: Section, rule: Rule, population: Population) -> None:
-    obstacle = broken_table(rule, population) or constant_outcome(rule, population)
-    if obstacle and (obstacle.reason in ("empty_table", "absent_group") or not population.ids):
-        raise DataError(obstacle.message)
-    measured = measure(rule, population)
-    section.notes += [*population.table.notes, *cautions(rule, population.table)]
-    section.notes += [obstacle.message] if obstacle else []
+    blocker = broken_table(rule, population) or constant_outcome(rule, population)
+    if blocker and (
+        blocker.reason in (Reason.EMPTY_TABLE, Reason.ABSENT_GROUP) or not population.ids
+    ):
+        raise DataError(sentence(blocker.note))
+    (measured,) = measure_populations(rule, [population]).segments
+    section.notes += map(sentence, [*population.table.notes, *cautions(rule, population.table)])
+    section.notes += [sentence(blocker.note)] if blocker else []
     section.excluded += [left for left in population.excluded if left not in section.excluded]
-    if rows := measured.details.get("reliability"):
+    if rows := measured.tables.get("reliability"):
         section.reliability = tuple(map(figures.strict, rows))
-    peers = len(measured.contrasts)
-    differences = [Gaps(rule, contrast, peers) for contrast in measured.contrasts]
+    differences = gaps_of(rule, measured.contrasts)
     widest: tuple[float, tuple[GroupRate, ...]] = -1, ()
     for gaps in differences:
         rows_of = list(figures.group_rates(rule, population, gaps))
@@ -139,9 +147,9 @@ def _add(section: Section, rule: Rule, population: Population) -> None:
             ends = gaps.contrast.group_of[[high[gap.argmax()], low[gap.argmax()]]]
             widest = gap.max(), tuple(rows_of[at] for at in ends if at >= 0)
     ratio = Observed()
-    if rule.metrics[0].is_count:
+    if rule.metric.is_count:
         as_ratio = replace(rule, limit_option="min_ratio", limit=1)
-        ratio = figures.observed(as_ratio, [Gaps(as_ratio, c, peers) for c in measured.contrasts])
+        ratio = figures.observed(as_ratio, gaps_of(as_ratio, measured.contrasts))
     section.gaps.append(Gap(gap_name(rule), figures.observed(rule, differences), ratio, widest[1]))
 
 

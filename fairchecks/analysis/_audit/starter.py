@@ -77,7 +77,7 @@ def _expected(section: Section) -> dict[str, Any]:
 
 
 def starter_yaml(audit: Audit) -> str:
-    """Give the starter suite as a file, which says what is left to decide."""
+    """Return the starter suite as a file, which says what is left to decide."""
     choice = audit.recommendation or (
         "No use was given, so the criterion that blocks is only a default. To choose it by how "
         "the output is used, run the audit with --use."

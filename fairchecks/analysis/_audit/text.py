@@ -8,10 +8,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from fairchecks._report import markdown
+from fairchecks._report.messages.words import extent
+from fairchecks._report.render import markdown
+from fairchecks._report.render.text import WIDTH, print_all
 from fairchecks._report.report import METHOD
-from fairchecks._report.text import WIDTH, print_all
-from fairchecks._report.words import extent
 from fairchecks._version import __version__
 from fairchecks.analysis._audit import outline
 from fairchecks.analysis._audit.section import Section

@@ -1,0 +1,1 @@
+"""The engines that count rows. Each runs a plan and returns a tally."""

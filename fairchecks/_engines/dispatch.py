@@ -1,0 +1,71 @@
+"""Chooses who runs a plan."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fairchecks._engines.polars.run import run_plan
+from fairchecks._engines.sources import is_one_shot, is_remote, open_table
+from fairchecks._tally.derived import Status
+from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.plan import Plan, Window
+from fairchecks._tally.tally import Tally
+from fairchecks._util.progress import one_pass
+from fairchecks.errors import DataError
+
+
+class Deferred(ABC):
+    """A table that is opened only once the plan is known, such as a set of files."""
+
+    @abstractmethod
+    def _tally(self, plan: Plan) -> Tally:
+        """Read the table and count what the plan asks for."""
+
+    @property
+    def _one_shot(self) -> bool:
+        """Whether reading uses the table up. `is_one_shot` looks for this name."""
+        return False
+
+
+def make_tally(plan: Plan, table: object) -> Tally:
+    """Run a plan where the table lives. Only a median takes a pass of its own."""
+    if plan.windows:
+        if is_one_shot(table):
+            raise DataError(
+                "scoring_rate reads the table twice, to find the median first, and a stream can be "
+                "read only once. Read the stream into a table or a file."
+            )
+        histograms = _run(plan.first_pass(), table)
+        plan = plan.with_windows({each: _window(histograms, each) for each in plan.windows})
+    return _run(plan, table)
+
+
+@one_pass()
+def _run(plan: Plan, table: object) -> Tally:
+    if isinstance(table, Deferred):
+        return table._tally(plan)
+    if is_remote(table):
+        from fairchecks._engines.narwhals import run_remotely
+
+        return run_remotely(plan, table)
+    return run_plan(plan, open_table(table))
+
+
+def _window(histograms: Tally, grouping: Grouping) -> Window:
+    """Return the least and the greatest score of the bin that holds the median."""
+    cells, (key,) = histograms._arrays[grouping], grouping.ranks
+    scored = cells.statuses(Key(key.column, "number")) != Status.MISSING
+    if not (cells.weight * scored).any():
+        return 0.0, 0.0
+    bins = cells.numbers(key)
+    order = np.argsort(bins)
+    running = np.cumsum((cells.weight * scored)[order])
+    # Sums of weights round differently in the second pass, so a bin that nearly holds it counts.
+    first, last = bins[
+        order[running.searchsorted(running[-1] / 2 * np.array([1 - 1e-9, 1 + 1e-9]))]
+    ]
+    near = scored & (bins >= first) & (bins <= last)
+    least, most = cells.extremes(key)
+    return float(least[near].min()), float(most[near].max())

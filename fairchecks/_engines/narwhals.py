@@ -1,0 +1,180 @@
+"""Runs a plan on Spark, DuckDB, Ibis or Dask, through Narwhals. Only cells come back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import narwhals.stable.v2 as nw
+import polars as pl
+
+from fairchecks._engines.polars.run import PILOT_ROWS
+from fairchecks._engines.sources import find_columns, to_series
+from fairchecks._tally import cells
+from fairchecks._tally.derived import (
+    FINITE_PATTERN,
+    INFINITIES,
+    Number,
+    Operations,
+    RowExpressions,
+    Status,
+)
+from fairchecks._tally.plan import Plan
+from fairchecks._tally.tally import Tally
+from fairchecks._util.interrupts import interruptibly
+from fairchecks._util.limits import CELLS
+from fairchecks._util.values import ANSWERS
+
+_NUMBER = FINITE_PATTERN.replace("(", "(?:")  # pandas warns of groups that capture
+_BINARY = ' COLLATE "C"'
+
+
+def run_remotely(plan: Plan, table: Any) -> Tally:
+    """Send each group-by to the engine that holds the table."""
+    plan.refuse_rows()
+    table = with_index(table)
+    frame = project(table, find_columns(list(map(str, table.columns)), plan.columns))
+    if frame.implementation.is_ibis():
+        names = zip(frame.collect_schema().names(), plan.columns, strict=True)
+        frame = _ibis_bytes(frame.to_native(), [n for n, c in names if c not in plan.numeric])
+    reader = RowExpressions(_Narwhals(plan, frame.collect_schema()))
+    tables = {}
+    for grouping in plan.groupings:
+        shifts = {}
+        for term in (term for term in grouping.terms if not term.unit):
+            start = frame.select(value=reader.pilot(term)).drop_nulls().head(PILOT_ROWS)
+            mean = collect(start.select(nw.col("value").mean()))["value"].fill_nan(None)
+            shifts[term] = mean.item() or 0.0
+        keys, sums, least, most = reader.row(grouping, shifts)
+        # Selected first, because Dask takes only plain columns inside an aggregation.
+        rows = frame.select(**keys, **sums, **least, **most)
+        totals = [nw.len().alias("rows"), *(nw.col(name).sum() for name in sums)]
+        totals += [*(nw.col(name).min() for name in least), *(nw.col(name).max() for name in most)]
+        result = collect(rows.group_by(*keys).agg(totals).head(CELLS.value + 1))
+        tables[grouping] = cells.add_cells(grouping, [cells.from_result(grouping, result, shifts)])
+    return Tally(tables)
+
+
+def with_index(table: Any) -> Any:
+    """Make a Dask frame's index a column, if it has a name of its own."""
+    name = table.index.name if hasattr(type(table), "npartitions") else None
+    return table if name is None or name in table.columns else table.reset_index()
+
+
+def project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
+    """Return the columns safe names, and text no collation, which could merge its spellings.
+
+    Spark reads a dot as a path, and ignores the case of names.
+    """
+    names = [f"c{at}" for at in range(len(table.columns))]
+    wanted = [names[at] for at in positions]
+    if hasattr(type(table), "toDF"):
+        table = table.toDF(*names).select(*wanted)
+        table = table.selectExpr(*map(_spark_column, table.schema))
+    elif hasattr(type(table), "sql_query"):  # DuckDB
+        collated = {at for at in positions if str(table.types[at]) == "VARCHAR"}
+        columns = (f"#{at + 1}{_BINARY * (at in collated)} AS {names[at]}" for at in positions)
+        table = table.project(", ".join(columns))
+    else:
+        frame = nw.from_native(table).lazy()
+        table = frame.select(nw.nth(at).alias(names[at]) for at in positions).to_native()
+    return nw.from_native(table).lazy()  # type: ignore[no-any-return]
+
+
+def _spark_column(field: Any) -> str:
+    if getattr(field.dataType, "collation", "UTF8_BINARY") == "UTF8_BINARY":
+        return str(field.name)
+    return f"{field.name} COLLATE UTF8_BINARY AS {field.name}"
+
+
+def _ibis_bytes(table: Any, names: list[str]) -> nw.LazyFrame[Any]:
+    """Ibis has no word for a collation, so text is grouped as bytes where the backend has one."""
+    import ibis  # type: ignore[import-untyped,unused-ignore]
+
+    def unary(text: str) -> None: ...
+    def binary(text: str, encoding: str) -> None: ...
+
+    builtin, one, two = ibis.udf.scalar.builtin, ["string"], ["string", "string"]
+    encode = builtin(unary, name="encode", signature=(one, "binary"))
+    plain = builtin(unary, name="text", signature=(one, "string"))
+    convert = builtin(binary, name="convert_to", signature=(two, "binary"))
+    ways = {
+        "duckdb": encode,
+        "postgres": lambda text: convert(plain(text), "UTF8"),
+        **dict.fromkeys(("mysql", "sqlite", "pyspark", "databricks"), lambda x: x.cast("binary")),
+    }
+    way = ways.get(ibis.get_backend(table).name)
+    changed = {name: way(table[name]) for name in names if way and table[name].type().is_string()}
+    return nw.from_native(table.mutate(**changed)).lazy()  # type: ignore[no-any-return]
+
+
+def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
+    """Fetch a small result."""
+    # DuckDB may not notice Ctrl-C until a query ends. A relation's connection is not public.
+    cancel = getattr(getattr(frame.to_native(), "_con", None), "interrupt", None)
+    try:
+        table = interruptibly(lambda: frame.collect(backend="pyarrow"), cancel).to_native()
+    except Exception as error:
+        # On Ctrl-C, PySpark cancels the job, and then raises the job's failure in its place.
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+    return pl.DataFrame({name: to_series(table[name]) for name in table.column_names})
+
+
+class _Narwhals(Operations):
+    """Narwhals' spelling of the operations, over a frame of just the plan's columns."""
+
+    def __init__(self, plan: Plan, schema: Mapping[str, Any]) -> None:
+        self._labels = plan.labels
+        self._columns = {
+            column: (nw.col(name), dtype)
+            for column, (name, dtype) in zip(plan.columns, schema.items(), strict=True)
+        }
+
+    def raw(self, column: str) -> nw.Expr:
+        values, dtype = self._columns[column]
+        if dtype.is_nested():
+            cells.refuse_type(column, type(dtype).__name__, as_number=False)
+        return values
+
+    def number(self, column: str) -> Number:
+        values, dtype = self._columns[column]
+        if dtype in (nw.String, nw.Categorical, nw.Enum):
+            # A cast that fails would raise, and quote the row.
+            text = values.cast(nw.String).fill_null("").str.strip_chars().str.to_lowercase()
+            for digit in ("0", "1") if column in self._labels else ():
+                words = [word for word, answer in ANSWERS.items() if answer == digit]
+                text = nw.when(text.is_in(words)).then(nw.lit(digit)).otherwise(text)
+            readable = text.str.contains(_NUMBER) | text.is_in(list(INFINITIES))
+            number = nw.when(readable).then(text).otherwise(nw.lit("nan")).cast(nw.Float64)
+            return Number(number, ~readable & (text != "") & (text != "nan"))
+        if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object)):
+            cells.refuse_type(column, type(dtype).__name__, as_number=True)
+        return Number(values.cast(nw.Float64), bits=32 if dtype == nw.Float32 else 64)
+
+    def constant(self, value: float) -> nw.Expr:
+        return nw.lit(float(value), nw.Float64)
+
+    def code(self, status: Status) -> nw.Expr:
+        return nw.lit(int(status), nw.Int32)
+
+    def equal(self, one: nw.Expr, other: nw.Expr) -> nw.Expr:
+        return one == other
+
+    def function(self, name: Literal["abs", "floor", "log"], value: nw.Expr) -> nw.Expr:
+        if name == "floor":  # Spark's and Ibis' own floor gives an integer, which can overflow
+            large = value.abs() >= 2.0**52
+            small = nw.when(large).then(self.constant(0)).otherwise(value)
+            return nw.when(large).then(value).otherwise(small.floor().cast(nw.Float64))
+        return value.abs() if name == "abs" else value.log(math.e)
+
+    def case(
+        self, branches: Sequence[tuple[nw.Expr, nw.Expr]], otherwise: nw.Expr | None
+    ) -> nw.Expr:
+        chosen = otherwise
+        for condition, value in reversed(branches):
+            then = nw.when(condition.fill_null(False)).then(value)
+            chosen = then if chosen is None else then.otherwise(chosen)
+        return chosen  # type: ignore[return-value]

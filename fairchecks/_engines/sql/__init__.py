@@ -1,0 +1,1 @@
+"""Group-bys as SQL."""

@@ -1,0 +1,1 @@
+"""Tables in files: where they lie, their formats, and how their text is read."""

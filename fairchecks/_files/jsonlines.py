@@ -1,0 +1,125 @@
+"""Reads JSON Lines: one object on each line, whose keys are the columns."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import polars as pl
+
+from fairchecks._files.batches import Batch, TextTable
+from fairchecks._files.header import Found, find_columns, loose, repeated_name
+from fairchecks._files.options import Request
+from fairchecks._files.text import Block, count_lines
+from fairchecks._util.limits import DOCUMENT_DEPTH
+from fairchecks._util.text import plain_text, quote
+from fairchecks.errors import DataError
+
+_SAMPLED = 1000
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+# An object becomes a tuple of pairs, so that a repeated key can be seen.
+_DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_int=Decimal)
+
+
+def open_json_lines(blocks: Iterator[Block], request: Request) -> TextTable:
+    """Take the columns from the first block. An object that lacks a key has a null there."""
+    top = next((block for block in blocks if block.data.strip()), None)
+    if top is None:
+        raise DataError("It is empty. Check the step that writes it.")
+    keys: dict[str, None] = {}
+    for count, (_, pairs) in enumerate(_objects(top)):
+        keys |= dict.fromkeys(_sound(key) for key, _ in pairs)
+        if count >= _SAMPLED and keys.keys() >= request.columns.keys():
+            break
+    # Keys can be data, such as ids, so they are listed only if every object has them.
+    first = dict(next(_objects(top), (0, ()))[1])
+    seen = list(keys)
+    spellings = {
+        column: [seen[at] for at in places]
+        for column, places in find_columns(seen, request, listed=len(first) == len(seen)).items()
+    }
+    names = [spelt[0] for spelt in spellings.values()] or [""]
+    found: Found = {column: [at] for at, column in enumerate(spellings)}
+    # Other spellings of a key fill the same column, unless they stood beside it at the start.
+    others = set(first) - {name for spelt in spellings.values() for name in spelt}
+    numeric = {at for column, (at,) in found.items() if request.may_be_number(column)}
+    batches = (_batch(block, names, numeric, others) for block in itertools.chain([top], blocks))
+    return TextTable(names, found, batches, typed=True, points=True)
+
+
+def _batch(block: Block, names: list[str], numeric: set[int], others: set[str]) -> Batch:
+    data, rows = block.data, count_lines(block.data)
+    once = [b"{", *(json.dumps(name).encode() + b":" for name in names)]
+    # Polars gets only flat objects with each key once: it names no line, and hides a repeat.
+    quoted = [once[at + 1] + gap + b'"' for at in numeric for gap in (b"", b" ")]
+    if not any(part in data for part in (b"[", *quoted)) and all(
+        data.count(part) == rows for part in once
+    ):
+        with suppress(pl.exceptions.PolarsError):
+            cells = pl.read_ndjson(data, schema=dict.fromkeys(names, pl.String))
+            if cells.shape == (rows, len(names)):
+                cells.columns = list(map(str, range(len(names))))
+                return Batch(cells, lambda: pl.int_range(rows, eager=True) + block.line)
+    lines, table = [], []
+    places: dict[str, list[int]] = {key: [] for key in others}
+    for line, pairs in _objects(block):
+        row: dict[int, str | None] = {}
+        for key, value in pairs:
+            if key not in places:
+                exact = [at for at, name in enumerate(names) if name == key]
+                places[key] = exact or [at for at, n in enumerate(names) if loose(n) == loose(key)]
+            for at in places[key]:
+                text = _cell(value, names[at], line)
+                text = f"{text} " if at in numeric and isinstance(value, str) else text
+                if row.setdefault(at, text) != text:
+                    raise repeated_name(names[at], f" on line {line}")
+        lines.append(line)
+        table.append([row.get(at) for at in range(len(names))])
+    schema = dict.fromkeys(map(str, range(len(names))), pl.String)
+    return Batch(pl.DataFrame(table, schema, orient="row"), lambda: pl.Series(lines))
+
+
+def _cell(value: object, name: str, line: int) -> str | None:
+    if isinstance(value, list | tuple):
+        raise DataError(
+            f"On line {line}, {quote(name)} holds a list or an object. Give it one plain value."
+        )
+    return _sound(value) if isinstance(value, str) else plain_text(value)
+
+
+def _sound(text: str) -> str:
+    """Replace half a surrogate pair, which JSON can spell and UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _objects(block: Block) -> Iterator[tuple[int, Any]]:
+    deepest = DOCUMENT_DEPTH.value
+    for line, text in enumerate(block.data.split(b"\n"), block.line):
+        if not text.strip():
+            continue
+        try:
+            if text.count(b"[") + text.count(b"{") > deepest and _depth(text) > deepest:
+                raise RecursionError
+            pairs = _DECODER.decode(text.decode().removeprefix("\ufeff"))
+        except RecursionError:
+            raise DataError(
+                f"Line {line} nests deeper than {deepest} levels. {DOCUMENT_DEPTH.advice}"
+            ) from None
+        except ValueError:
+            pairs = None
+        if not isinstance(pairs, tuple):
+            raise DataError(
+                f"Line {line} is not one whole JSON object. Write one object on each line, with no "
+                "list around them. If this is the last line, the file is cut short."
+            )
+        yield line, pairs
+
+
+def _depth(text: bytes) -> int:
+    brackets = re.findall(rb"[][{}]", _STRING.sub(b"", text))
+    return max(itertools.accumulate(1 if b in b"[{" else -1 for b in brackets), default=0)

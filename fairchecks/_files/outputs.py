@@ -1,0 +1,51 @@
+"""The files that a run's report goes to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fairchecks._files.inputs import Inputs
+from fairchecks._records import Format
+from fairchecks._util.writing import write_whole
+
+BY_SUFFIX: dict[str, Format] = {
+    ".json": "json",
+    ".md": "markdown",
+    ".xml": "junit",
+    ".txt": "text",
+    ".html": "html",
+    ".htm": "html",
+}
+
+
+@dataclass(frozen=True)
+class ReportFiles:
+    """Files with their formats.
+
+    Attributes:
+        formats: Each file's format.
+        on_kept: Told of each earlier report that was not removed, since it could be an input.
+    """
+
+    formats: Mapping[Path, Format] = field(default_factory=dict)
+    on_kept: Callable[[Path], object] = lambda path: None
+
+    def clear(self, inputs: Inputs) -> None:
+        """Remove earlier reports, so that none can pass for this run's if this run stops."""
+        inputs.refuse(*self.formats)
+        for path in filter(Path.is_file, self.formats):
+            if inputs.may_include(path):
+                self.on_kept(path)
+            else:
+                path.resolve().unlink(missing_ok=True)
+
+    def write(self, report: Any) -> None:
+        """Write a report or an audit, so that a reader sees all of a file or none."""
+        rendered = cache(lambda format: report.render(format).encode())
+        for path, format in self.formats.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, rendered(format))

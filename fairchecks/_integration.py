@@ -1,0 +1,78 @@
+"""What the integrations share. They reach the core's private parts through this module alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from fairchecks._engines.sources import Frames, Source, find_columns, is_one_shot, open_table
+from fairchecks._files.outputs import BY_SUFFIX, ReportFiles
+from fairchecks._job import Job
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._report.messages import tables, words
+from fairchecks._spec.check import Check
+from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.options import OPTIONS, Options
+from fairchecks._spec.rule import plan_for
+from fairchecks._suite import Suite, as_suite, warn_unpassed
+from fairchecks._tally.tally import Tally
+from fairchecks._util.extras import needs_extra
+from fairchecks._util.locations import local_path
+from fairchecks.errors import DataError
+
+__all__ = [
+    "ALL_METRICS",
+    "BY_SUFFIX",
+    "CRITERIA",
+    "OPTIONS",
+    "Frames",
+    "Job",
+    "Options",
+    "ReportFiles",
+    "SharedScan",
+    "Source",
+    "as_suite",
+    "columns_of",
+    "find_columns",
+    "is_one_shot",
+    "local_path",
+    "needs_extra",
+    "open_table",
+    "tables",
+    "warn_unpassed",
+    "words",
+]
+
+
+def _merge(suites: Sequence[Suite]) -> Suite:
+    checks = [check.to_dict() for suite in suites for check in suite.checks]
+    return Suite(Check.from_dict(check | {"name": str(at)}) for at, check in enumerate(checks))
+
+
+def columns_of(suites: Sequence[Suite]) -> list[str]:
+    """List the columns that some suites read."""
+    return list(plan_for(_merge(suites)._rules).columns)
+
+
+class SharedScan:
+    """One pass over a table for several suites, of which an integration judges each by itself."""
+
+    def __init__(self, suites: Sequence[Suite]) -> None:
+        self._suites = suites
+        self._outcome: Tally | Exception | None = None
+        self._may_retry = False
+
+    def tally(self, suite: Suite, table: Callable[[], object]) -> Tally:
+        """Return a tally that serves one of the suites, or raise what kept it from being made."""
+        if self._outcome is None:
+            opened = table()
+            self._may_retry = len(self._suites) > 1 and not is_one_shot(opened)
+            try:
+                self._outcome = _merge(self._suites)._read(opened)
+            except Exception as error:
+                self._outcome = error
+        if isinstance(self._outcome, Tally):
+            return self._outcome
+        if isinstance(self._outcome, DataError) and self._may_retry:
+            # One suite's missing column must not hide the others' verdicts.
+            return suite._read(table())
+        raise self._outcome

@@ -1,0 +1,143 @@
+"""One run of a gate, as the command line and every scheduler do it.
+
+A job loads its suite, clears the way for its report, gathers what to judge, evaluates that, and
+writes the report. Its caller opens the table, and turns the verdict into its own kind of status.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import glob
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+
+from fairchecks._files.inputs import Inputs
+from fairchecks._files.outputs import ReportFiles
+from fairchecks._report.report import Report
+from fairchecks._suite import Suite
+from fairchecks._tally.history import History, is_in_history
+from fairchecks._tally.parts import PartitionId, partition_id
+from fairchecks._tally.tally import Tally
+from fairchecks._tally.windows import Span
+from fairchecks.errors import SpecError
+
+Name = str | PathLike[str]
+
+_OF_A_WINDOW = ("partition", "last", "days", "until", "max_missing_days")
+
+
+@dataclass(kw_only=True)
+class Job:
+    """What to run. From `baseline` on, the fields have these names in every entry point.
+
+    Attributes:
+        tables: The files, folders and globs of its table.
+        suite_source: The suite or contract: its file, or else its text.
+        outputs: Where the report goes.
+    """
+
+    tables: Sequence[Name] = ()
+    suite_source: Sequence[Path | str] = ()
+    outputs: ReportFiles = field(default_factory=ReportFiles)
+    baseline: Name | None = None
+    tallies: Sequence[Name] = ()
+    history: Name | None = None
+    partition: PartitionId | None = None
+    last: int | None = None
+    days: int | None = None
+    until: PartitionId | None = None
+    max_missing_days: int | None = None
+    _suite: Suite | None = field(default=None, init=False)
+
+    @property
+    def _inputs(self) -> Inputs:
+        own = [rule.baseline for rule in self._suite._rules] if self._suite else []
+        reports = [name for name in (self.baseline, *own) if isinstance(name, str | PathLike)]
+        tables = [*self.tables, *self.tallies]
+        return Inputs(tables, reports, self.suite_source, is_loaded=self._suite is not None)
+
+    def load(self, read: Callable[[], Suite]) -> Suite:
+        """Read the suite. Whether or not it loads, an earlier report must not pass for this one."""
+        try:
+            self._suite = read()
+        finally:
+            self.clear()
+        return self._suite
+
+    def clear(self) -> None:
+        """Remove earlier reports, unless they could be inputs."""
+        if isinstance(self.history, str | PathLike) and any(
+            is_in_history(path, self.history) for path in self.outputs.formats
+        ):
+            raise SpecError(
+                "The output lies in the history, which holds tallies only, and would be read "
+                "among them. Choose another place."
+            )
+        self.outputs.clear(self._inputs)
+
+    def evaluate(
+        self, suite: Suite, table: object, by: Callable[..., Report] = Suite.evaluate
+    ) -> Report:
+        """Judge a table, or with None saved tallies or a window. A table joins its history first.
+
+        Raises:
+            SpecError: If the options do not fit together. That is found before any row is read.
+        """
+        return by(suite, self._gather(suite, table), baseline=self.baseline)
+
+    def save_tally(self, suite: Suite, table: object, paths: Sequence[Path]) -> Tally:
+        """Count a table, and save that in the history or else in some files."""
+        replace(self._inputs, tables=self.tables).refuse(*paths)
+        tally = suite.tally(table, partition="" if self.partition is None else self.partition)
+        if self.history is not None:
+            History(self.history).add(tally)
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            tally.save(path)
+        return tally
+
+    def _gather(self, suite: Suite, table: object) -> object:
+        self._refuse_misfits(has_table=table is not None)
+        if self.tallies:
+            first, *others = (Tally.load(file) for name in self.tallies for file in _expand(name))
+            return sum(others, first)
+        if self.history is None:
+            return table
+        option = "until" if table is None else "partition"
+        end = None if (given := getattr(self, option)) is None else partition_id(given, option)
+        history = History(self.history)
+        Span(self.last, self.days, end, self.max_missing_days, dt.date.min)  # before the scan
+        if table is not None:
+            self.save_tally(suite, table, ())
+        return history.window(
+            last=self.last, days=self.days, until=end, max_missing_days=self.max_missing_days
+        )
+
+    def _refuse_misfits(self, *, has_table: bool) -> None:
+        if self.tallies and (has_table or self.history is not None):
+            raise SpecError(
+                "Saved tallies stand in for a table or a history, so give only one of the three. "
+                "For several tallies on the command line, repeat --tally or quote a glob."
+            )
+        if self.history is None:
+            if stray := [name for name in _OF_A_WINDOW if getattr(self, name) is not None]:
+                raise SpecError(f"{stray[0]} belongs to a window of a history. Set history too.")
+            if not (has_table or self.tallies):
+                raise SpecError(
+                    "Nothing to judge. Give a table (DATA, or path), tallies or a history."
+                )
+        elif has_table and (self.partition is None or self.until is not None):
+            raise SpecError(
+                "A table goes into the history under its partition, where the window then ends. "
+                "Set partition, and leave until out."
+            )
+        elif not has_table and self.partition is not None:
+            raise SpecError("partition names a table's rows. To end a window there, set until.")
+
+
+def _expand(name: Name) -> Sequence[Name]:
+    if not isinstance(name, str) or Path(name).exists():
+        return [name]
+    return sorted(glob.glob(name, recursive=True)) or [name]  # noqa: PTH207

@@ -1,0 +1,43 @@
+"""Notes on a table that is fit to judge, but is probably not what its owner thinks it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairchecks._judge.table import Table
+from fairchecks._metrics.sample import Members
+from fairchecks._notes import About, Note
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.tests import is_far_under
+
+# A model is far worse than a constant guess if it is this much worse, and surely worse than a fair
+# die. A model of a rare outcome is often behind the first and not the second.
+_FAR = 0.1
+
+
+def cautions(rule: Rule, table: Table) -> Iterator[Note]:
+    """Return the notes for one check."""
+    for term in rule.need.spare_terms:
+        if not table.cells.has(term):
+            yield Note(About.UNTALLIED_SCORES, column=term.column)
+    if not (table.cells.weight * table.known).any():
+        return
+    at = np.flatnonzero(table.known)
+    everyone = table.sample(rule, Members(at, at * 0, 1), [()])._replace(against_rest=False)
+    yield from filter(None, [_inverted_decision(rule, table), rule.metric.caution(everyone)])
+
+
+def _inverted_decision(rule: Rule, table: Table) -> Note | None:
+    if not (rule.label and rule.decision):
+        return None
+    label, weight = table.outcomes["label"].clip(0), table.cells.weight * table.known
+    size = rule.design.effective_size(weight.sum(), table.cells.squared_weight @ table.known)
+    by_label = np.bincount(label, weight) / weight.sum()
+    accuracy = float(weight @ (label == table.outcomes["decision"]) / weight.sum())
+    constant, chance = float(by_label.max()), 1 / max(int(np.count_nonzero(by_label)), 2)
+    if accuracy < constant - _FAR and is_far_under(accuracy, chance, float(size)):
+        columns = {"decision": rule.decision.column, "label": rule.label.column}
+        return Note(About.INVERTED_DECISION, accuracy=accuracy, constant=constant, **columns)
+    return None

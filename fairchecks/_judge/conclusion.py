@@ -1,0 +1,87 @@
+"""A check's last word: its judgement, and then its baseline, its window and its waiver."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from fairchecks._judge.measure import measure
+from fairchecks._judge.over_time.baseline import Comparison, against_baseline
+from fairchecks._judge.over_time.newest import BrokenPartition, find_broken
+from fairchecks._judge.over_time.partitions import PartitionVerdict, trend_of
+from fairchecks._judge.over_time.waivers import choose_waiver
+from fairchecks._judge.verdict import Judgement, blocks, is_excused, judge
+from fairchecks._notes import WARNABLE, Reason
+from fairchecks._records import Result, Verdict, Waiver
+from fairchecks._spec.rule import Rule
+from fairchecks._tally.tally import Tally, Window
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """All that was found for one check.
+
+    Attributes:
+        judgement: How its figures stand to its tolerance.
+        verdict: The verdict, after all that follows.
+        reason: Why that is inconclusive.
+        blocking: Whether it stops the pipeline.
+        trend: Each partition's own verdict, in a window.
+        baseline: How its gaps compare with the baseline's.
+        newest: What is wrong with a window's newest partition.
+        waiver: Its waiver, and what that did.
+    """
+
+    judgement: Judgement
+    verdict: Verdict
+    reason: Reason | None
+    blocking: bool
+    trend: list[PartitionVerdict] | None = None
+    baseline: Comparison | None = None
+    newest: BrokenPartition | None = None
+    waiver: Waiver | None = None
+
+    @property
+    def is_unfit(self) -> bool:
+        """Whether the table is broken in a way that more rows would not lift."""
+        return self.reason is not None and self.reason not in WARNABLE
+
+    def overruled(self, verdict: Verdict, reason: Reason | None) -> Conclusion:
+        """Replace the verdict with one that is no pass. What blocked before still blocks."""
+        blocking = self.blocking or blocks(self.judgement.rule, reason)
+        return replace(self, verdict=verdict, reason=reason, blocking=blocking)
+
+
+def conclude(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
+    """Judge a check. The waiver comes last, so that it sees every reason to block."""
+    # First, so that a value that does not fit is blamed on its partition.
+    trend = trend_of(rule, tally) if isinstance(tally, Window) else None
+    judgement = judge(measure(rule, tally))
+    found = Conclusion(judgement, judgement.verdict, judgement.reason, judgement.blocking, trend)
+    if rule.max_worsening is not None and not found.is_unfit:
+        found = _with_baseline(found, against_baseline(judgement, tally, earlier))
+    if isinstance(tally, Window) and not found.is_unfit:  # or the whole window says more
+        found = _with_newest(found, find_broken(rule, tally))
+    if not rule.waivers:
+        return found
+    # Too few rows is covered, or a gap near the limit would block where a wider one does not.
+    is_void = found.newest is not None or found.reason not in (None, Reason.TOO_FEW_ROWS)
+    waiver = choose_waiver(judgement, found.baseline, found.verdict == "pass", is_void)
+    return replace(found, waiver=waiver, blocking=found.blocking and not waiver.applied)
+
+
+def _with_baseline(found: Conclusion, baseline: Comparison | None) -> Conclusion:
+    found = replace(found, baseline=baseline)
+    if baseline and baseline.lost:
+        return found.overruled("inconclusive", Reason.ABSENT_GROUP)
+    if baseline and baseline.is_worse_than(found.verdict):
+        reason = None if baseline.verdict == "fail" else Reason.TOO_FEW_ROWS
+        return found.overruled(baseline.verdict, reason)
+    return found
+
+
+def _with_newest(found: Conclusion, newest: BrokenPartition | None) -> Conclusion:
+    """Keep sound earlier partitions from carrying a broken newest one."""
+    found = replace(found, newest=newest)
+    if not newest or (found.verdict == "fail" and is_excused(found.judgement.rule, newest.reason)):
+        return found
+    return found.overruled("inconclusive", newest.reason)

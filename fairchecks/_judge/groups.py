@@ -1,0 +1,172 @@
+"""Which group each cell belongs to."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fairchecks._metrics.sample import GroupId
+from fairchecks._notes import About, Note
+from fairchecks._records import Group
+from fairchecks._spec.rule import Rule
+from fairchecks._tally.arrays import Cells, Coded
+from fairchecks._tally.grouping import Key
+from fairchecks._util.arrays import Indices, distinct
+from fairchecks._util.limits import GROUPS
+from fairchecks._util.text import as_number, plain_text, quote_all
+from fairchecks._util.values import (
+    NULL_NUMBERS,
+    group_key,
+    is_null_word,
+    meaning,
+    normalize,
+    visible,
+)
+from fairchecks.errors import DataError
+
+_FEW_GROUPS = 1000
+_MIDNIGHT = re.compile(r"[t ]00:00(:00)?$")
+
+
+class _Column(NamedTuple):
+    """A column of groups, and how to read it."""
+
+    name: str
+    exact: bool
+    # Null words that the suite names as groups, and that are therefore groups.
+    named: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of a table, in sorted order with missing values last.
+
+    Attributes:
+        ids: The groups.
+        of_cell: For each cell, the position of its group.
+        exact: Whether spellings were kept apart.
+    """
+
+    ids: list[GroupId]
+    of_cell: Indices
+    exact: bool
+
+    def find(self, wanted: tuple[str, ...]) -> GroupId | None:
+        """Find the group that a suite names."""
+        group = tuple(self._find_value(at, text) for at, text in enumerate(wanted))
+        return group if None not in group and group in self.ids else None
+
+    def _find_value(self, position: int, text: str) -> str | None:
+        values = {value for group in self.ids if (value := group[position]) is not None}
+        if text in values:
+            return text
+        key = group_key(text, exact=self.exact)
+        alike = [value for value in values if group_key(value, exact=self.exact) == key]
+        if not alike and (number := as_number(text)) is not None:
+            alike = [value for value in values if as_number(value) == number]
+        if not alike and values <= {"0", "1"}:  # SQLite stores booleans as numbers
+            alike = list(values & {{"true": "1", "false": "0"}.get(text)})
+        return alike[0] if len(alike) == 1 else None
+
+
+def identity(rule: Rule, group: Group | GroupId | None) -> GroupId:
+    """Return what stays of a group from table to table, whichever spelling is commonest."""
+    values = group.values() if isinstance(group, Mapping) else group or ()
+    return tuple(v if v is None else group_key(v, exact=rule.exact_groups) for v in values)
+
+
+def read_groups(
+    option: str, names: tuple[str, ...], rules: Sequence[Rule], cells: Cells, notes: list[Note]
+) -> Groups:
+    """Sort the cells into groups as some rules do, and add what a reader should know to `notes`."""
+    exact = any(rule.exact_groups for rule in rules)
+    words = [pair for rule in rules if names for pair in rule.named_values if is_null_word(pair[1])]
+    columns = tuple(
+        _Column(name, exact, frozenset(normalize(word) for c, word in words if c == name))
+        for name in names
+    )
+    for column in columns:
+        notes += cells.shared(_read_column, column)[1]
+    of_cell, example = cells.shared(_cross, columns)
+    if names:
+        _check_number(option, names, len(example), cells)
+    return Groups(cells.shared(_name, columns), of_cell, exact)
+
+
+def _cross(cells: Cells, columns: tuple[_Column, ...]) -> tuple[Indices, Indices]:
+    """Return each cell's group, and one cell of each group."""
+    of_cell, groups = np.zeros(len(cells.people), dtype=np.intp), 0
+    for column in columns:
+        values, codes = cells.shared(_read_column, column)[0]
+        found, of_cell = distinct(of_cell * len(values) + codes)
+        groups = len(found)
+    example = np.empty(groups, dtype=np.intp)
+    if columns:
+        example[of_cell] = np.arange(len(of_cell))
+    return of_cell, example
+
+
+def _name(cells: Cells, columns: tuple[_Column, ...]) -> list[GroupId]:
+    _, example = cells.shared(_cross, columns)
+    coded = [cells.shared(_read_column, column)[0] for column in columns]
+    parts = [[values[code] for code in codes[example].tolist()] for values, codes in coded]
+    return list(zip(*parts, strict=True))
+
+
+def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells) -> None:
+    """Refuse identifiers, for which a report would be a list of people and their outcomes."""
+    advice = f"Name a column of groups in {option}, or put its values into bands."
+    if groups > GROUPS.value:
+        raise DataError(
+            f"{quote_all(names)} has over {GROUPS.value:,} groups. {advice} {GROUPS.advice}"
+        )
+    if groups > _FEW_GROUPS and groups > 0.9 * (people := cells.people.sum()):
+        raise DataError(
+            f"{quote_all(names)} has {groups:,} groups for {people:,.0f} people, so it "
+            f"identifies them. {advice}"
+        )
+
+
+def _read_column(cells: Cells, column: _Column) -> tuple[Coded, list[Note]]:
+    """Find the missing values, merge spellings, and give the notes that say so."""
+    values, codes = cells[Key(column.name)]
+    sizes = dict(zip(values, np.bincount(codes, cells.people).tolist(), strict=True))
+    spellings: dict[str, list[str]] = defaultdict(list)
+    nulls = []
+    for value in filter(None, values):
+        if is_null_word(value) and not cells.is_literal and normalize(value) not in column.named:
+            nulls.append(value)
+        elif (key := group_key(value, exact=column.exact)).strip():
+            spellings[key].append(value)
+    merged = [alike for alike in spellings.values() if len(alike) > 1]
+    for alike in merged:
+        alike.sort(key=lambda spelling: (-sizes[spelling], spelling))
+    ordered = sorted(spellings.values(), key=lambda alike: visible(alike[0]))
+    names = [visible(alike[0]) for alike in ordered]
+    place: dict[str | None, int] = {v: at for at, alike in enumerate(ordered) for v in alike}
+    recoded = np.array([place.get(value, len(ordered)) for value in values], dtype=np.intp)
+    notes = [Note(About.NULL_WORDS, column=column.name, values=nulls)] if nulls else []
+    notes += [Note(About.MERGED_SPELLINGS, column=column.name, merged=merged)] if merged else []
+    notes += _doubts(column.name, names, cells.is_literal)
+    return Coded([*names, None], recoded[codes]), notes
+
+
+def _doubts(column: str, names: list[str], is_literal: bool) -> Iterator[Note]:
+    """Point out groups that may be missing values, or other spellings of another group."""
+    words = {normalize(name): name for name in names}
+    if not is_literal and (maybe := [words[word] for word in NULL_NUMBERS if word in words]):
+        yield Note(About.POSSIBLE_NULLS, column=column, values=maybe)
+    twins = {word: word[:-1] for word in words if word.endswith(".")}
+    twins |= {word: str(meaning(word)) for word in ("true", "false") if word in words}
+    twins |= {word: word[0] for word in ("true", "false") if word[0] in words and word in words}
+    for word in words if len(words) <= _FEW_GROUPS else ():
+        number = as_number(re.sub(r",([0-9]{1,2})$", r".\1", word))
+        plain = _MIDNIGHT.sub("", word) if number is None else str(plain_text(number))
+        twins |= {word: plain} if plain != word else {}
+    if pairs := [(words[b], words[a]) for a, b in twins.items() if b in words]:
+        yield Note(About.POSSIBLE_DUPLICATES, column=column, pairs=pairs)

@@ -1,0 +1,1 @@
+"""Baselines, the partitions of a window, and waivers."""

@@ -1,0 +1,84 @@
+"""No worse than before: the verdict on how a check's gaps grew since its baseline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from fairchecks._judge.measure import measure
+from fairchecks._judge.over_time.vanished import find_vanished
+from fairchecks._judge.over_time.worsening import Change, changes
+from fairchecks._judge.verdict import Judgement, judge
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._notes import Reason
+from fairchecks._records import WORST_FIRST, Exclusion, GroupRate, Result, Verdict
+from fairchecks._tally.tally import Tally
+
+# With any other reason, a result's gaps are those of a broken table.
+_USABLE = (None, Reason.TOO_FEW_ROWS, Reason.UNDEFINED_METRIC)
+
+
+class UnusableBaselineError(Exception):
+    """The present model's column has no gap. The argument is its `Judgement`."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A check's gaps against its baseline's.
+
+    Attributes:
+        excluded: Whom the present model's column leaves out, if that differs.
+        lost: A baseline's row for each group that is gone beyond chance. No gap is then compared.
+        rare: The same for each other group that is no longer compared.
+        changes: Each row's change with its verdict, the worst first.
+    """
+
+    excluded: tuple[Exclusion, ...]
+    lost: list[GroupRate]
+    rare: list[GroupRate]
+    changes: list[tuple[Change, Verdict]] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The verdict of the worst change."""
+        return self.changes[0][1] if self.changes else "pass"
+
+    def is_worse_than(self, verdict: Verdict) -> bool:
+        """Whether it overrules a verdict on the tolerance."""
+        return WORST_FIRST.index(self.verdict) < WORST_FIRST.index(verdict)
+
+    def marked(self, rows: tuple[GroupRate, ...]) -> tuple[GroupRate, ...]:
+        """Give each of today's rows the verdict of its change, where that is worse."""
+        found = {id(change.row): verdict for change, verdict in self.changes if verdict != "pass"}
+        return tuple(
+            replace(row, verdict=found[id(row)])
+            if id(row) in found and row.verdict != "fail"
+            else row
+            for row in rows
+        )
+
+
+def is_usable(result: Judgement | Result) -> bool:
+    """Whether a result can be a baseline. A constant score has real errors, though no other gap."""
+    has_errors = any(ALL_METRICS[row.metric].is_error for row in result.groups[:1])
+    is_constant = result.reason == Reason.CONSTANT_PREDICTION
+    is_sound = result.reason in _USABLE or (has_errors and is_constant)
+    return is_sound and result.observed.value is not None
+
+
+def against_baseline(
+    judgement: Judgement, tally: Tally, report: Result | None
+) -> Comparison | None:
+    """Compare with a report's result, or else with the present model's column."""
+    rule = judgement.rule
+    earlier = judge(measure(rule.before or rule, tally)) if report is None else report
+    if not is_usable(earlier):
+        if judgement.reason not in _USABLE or judgement.observed.value is None:
+            return None
+        raise UnusableBaselineError(earlier)
+    differs = report is None and earlier.excluded != judgement.excluded
+    found = Comparison(earlier.excluded if differs else (), *find_vanished(judgement, earlier))
+    if found.lost:
+        return found
+    judged = [(change, change.verdict(rule)) for change in changes(judgement, earlier.groups)]
+    judged.sort(key=lambda each: (WORST_FIRST.index(each[1]), -each[0].growth))
+    return replace(found, changes=judged)

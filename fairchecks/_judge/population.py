@@ -1,0 +1,120 @@
+"""Who is compared in one segment of a table, and who is left out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairchecks._judge.table import Table
+from fairchecks._metrics.sample import GroupId, Members
+from fairchecks._records import Exclusion, Group
+from fairchecks._spec.rule import Rule, as_written
+from fairchecks._util.arrays import Flags, Floats, distinct
+
+
+@dataclass(frozen=True)
+class Population:
+    """The people of one segment, as one check sees them.
+
+    Attributes:
+        table: The whole table.
+        segment: The segment's values, or None where the check has no segments.
+        ids: The groups that are compared.
+        members: Their cells, apart from those with missing values.
+        present: Every group of the segment, compared or not.
+        small: The groups that `min_group_share` left out, and their cells.
+        everyone: The number of people in the segment.
+        excluded: Those who were left out.
+    """
+
+    table: Table
+    segment: Group | None
+    ids: list[GroupId]
+    members: Members
+    present: list[GroupId]
+    small: tuple[list[GroupId], Members]
+    everyone: int
+    excluded: tuple[Exclusion, ...]
+
+    @cached_property
+    def strata(self) -> list[tuple[int, Members]]:
+        """The members in each stratum of `within`, with the stratum's position."""
+        return list(self.members.split(self.table.strata.of_cell))
+
+    @cached_property
+    def people(self) -> Floats:
+        """The number of people in each group who are counted."""
+        return self.counted(self.table.cells.people)
+
+    @cached_property
+    def is_counted(self) -> Flags:
+        """Which groups have anyone left who has no missing value, and has some weight."""
+        return self.counted(self.table.cells.weight) > 0
+
+    def position(self, wanted: tuple[str, ...]) -> int | None:
+        """Find a group that a suite names among those that are compared."""
+        group = self.table.groups.find(wanted)
+        return self.ids.index(group) if group is not None and group in self.ids else None
+
+    def counted(self, values: Floats) -> Floats:
+        """Sum, for each compared group, values that are given for every cell of the table."""
+        return self.members.total(values[self.members.cells])
+
+
+def read_populations(rule: Rule, table: Table) -> list[Population]:
+    """Return the population of each segment. A table with no segments, or no rows, has one."""
+    cells = np.arange(len(table.known))
+    everyone = Members(cells, table.groups.of_cell, len(table.groups.ids))
+    if not rule.per or not len(cells):
+        return [_population(rule, table, None, everyone)]
+    return [
+        _population(rule, table, dict(zip(rule.per, table.segments.ids[at], strict=True)), members)
+        for at, members in everyone.split(table.segments.of_cell)
+    ]
+
+
+def _population(rule: Rule, table: Table, segment: Group | None, everyone: Members) -> Population:
+    present, group = table.groups.ids, everyone.group
+    if segment is not None:
+        found, group = distinct(group)
+        everyone = Members(everyone.cells, group, len(found))
+        present = [present[at] for at in found.tolist()]
+    people, known = table.cells.people[everyone.cells], table.known[everyone.cells]
+    may_exclude = rule.missing_group == "exclude" or rule.min_group_size or rule.min_group_share
+    if not may_exclude and known.all():
+        nobody = Members(group[:0], group[:0], 0)
+        size = int(people.sum())
+        return Population(table, segment, present, everyone, present, ([], nobody), size, ())
+    # Sizes include people with missing values, so that losing rows never gets a group dropped.
+    sizes = everyone.total(people).astype(np.int64).tolist()
+    lost = everyone.total(people * ~known).astype(np.int64).tolist()
+    least_share = math.ceil(as_written(rule.min_group_share or 0) * sum(sizes))
+    reasons = [_reason(rule, *each, least_share) for each in zip(present, sizes, strict=True)]
+    excluded = tuple(
+        Exclusion(dict(zip(rule.by, id_, strict=True)), reason or "missing_values", number, segment)
+        for id_, reason, size, missing in zip(present, reasons, sizes, lost, strict=True)
+        if (number := size if reason else missing)
+    )
+
+    def those(wanted: str | None) -> tuple[list[GroupId], Members]:
+        chosen = np.array([reason == wanted for reason in reasons], dtype=np.bool_)
+        keep = known & chosen[group]
+        members = Members(
+            everyone.cells[keep], (np.cumsum(chosen) - 1)[group[keep]], int(chosen.sum())
+        )
+        return [present[at] for at in np.flatnonzero(chosen).tolist()], members
+
+    ids, members = those(None)
+    small = those("min_group_share")
+    return Population(table, segment, ids, members, present, small, sum(sizes), excluded)
+
+
+def _reason(rule: Rule, group: GroupId, size: int, least_share: int) -> str | None:
+    if rule.missing_group == "exclude" and None in group:
+        return "missing_group"
+    if size < (rule.min_group_size or 0):
+        return "min_group_size"
+    return "min_group_share" if size < least_share else None

@@ -1,0 +1,173 @@
+"""A tally's cells as one check reads them, before anyone is compared."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fairchecks._judge.groups import Groups, read_groups
+from fairchecks._judge.outcomes import (
+    UNKNOWN,
+    read_classes,
+    read_outcome,
+    refuse_quantity,
+    refuse_text,
+)
+from fairchecks._metrics.sample import GroupId, Members, Sample
+from fairchecks._notes import Note
+from fairchecks._spec.rule import Rule
+from fairchecks._tally.arrays import Cells
+from fairchecks._tally.derived import Status
+from fairchecks._tally.grouping import Key
+from fairchecks._tally.tally import Tally
+from fairchecks._util.arrays import Flags, Indices
+from fairchecks._util.text import counted, quote, quote_all, series
+from fairchecks.errors import DataError
+
+_FAULTS = {
+    Status.MISSING: "null or NaN",
+    Status.NOT_A_NUMBER: "not a number",
+    Status.INFINITE: "infinite or over 1e70",
+    Status.NEGATIVE: "negative",
+    Status.FRACTION: "not a whole number",
+}
+
+
+@dataclass
+class Table:
+    """The cells with their meanings. Each array has an entry for each cell.
+
+    Attributes:
+        cells: The counts.
+        groups: The groups.
+        strata: The strata of `within`.
+        segments: The segments of `per`.
+        known: Whether none of the values that the check needs is missing.
+        outcomes: By role (`label`, `decision`, `counterfactual`): 0 or 1, or a class's position.
+        classes: The classes to check, by position. None stands for a binary outcome.
+        notes: How values were read.
+    """
+
+    cells: Cells
+    groups: Groups
+    strata: Groups
+    segments: Groups
+    known: Flags
+    outcomes: dict[str, Indices] = field(default_factory=dict)
+    classes: dict[int, str | None] = field(default_factory=lambda: {1: None})
+    notes: list[Note] = field(default_factory=list)
+
+    def sample(self, rule: Rule, members: Members, ids: Sequence[GroupId]) -> Sample:
+        """Return some groups' cells as a rule's metrics take them."""
+        rest = rule.compare == "rest"
+        return Sample(
+            self.cells, self.outcomes, self.classes, members, ids, rule.columns, rule.design, rest
+        )
+
+
+def table_of(rule: Rule, tally: Tally) -> Table:
+    """Interpret the cells of a tally that serve a rule."""
+    return read_table(rule, tally._cells(rule.need))
+
+
+def read_table(rule: Rule, cells: Cells) -> Table:
+    """Interpret the cells, or refuse them."""
+    _check_amounts(rule, cells)
+    notes: list[Note] = []
+    groups, strata, segments = (
+        read_groups(option, columns, [rule], cells, notes)
+        for option, columns in (("by", rule.by), ("within", rule.within), ("per", rule.per))
+    )
+    table = Table(cells, groups, strata, segments, np.ones(len(cells.rows), np.bool_), notes=notes)
+    if rule.classes:
+        table.outcomes, table.classes = read_classes(rule, cells, notes)
+    else:
+        table.outcomes = {role: read_outcome(o, cells, notes) for role, o in rule.outcomes.items()}
+    if rule.label and "target" in rule.metric.reads:
+        refuse_quantity(rule.label, cells)
+    for role, outcome in rule.outcomes.items():
+        _mark_missing(rule, table, outcome.role, outcome.column, table.outcomes[role] == UNKNOWN)
+    for role, column in rule.numbers.items():
+        _mark_missing(rule, table, role, column, _read_numbers(rule, cells, role, column))
+    notes += [note for column in rule.features for note in cells.feature(column).notes]
+    if rule.metric.needs_every_feature:
+        for column in rule.features:
+            blank = cells.feature(column).text.is_null().to_numpy()
+            _mark_missing(rule, table, "feature", column, blank)
+    if rule.missing_group == "error":
+        _refuse_missing_groups(rule, table)
+    return table
+
+
+def _check_amounts(rule: Rule, cells: Cells) -> None:
+    keys = [Key(rule.count, "count")] if rule.count else []
+    keys += [Key(rule.weight, "weight")] if rule.weight else []
+    for key in keys:
+        if faults := cells.faults(key):
+            found = [
+                f"{_FAULTS[fault]} in {counted(rows, 'row')}" for fault, rows in faults.items()
+            ]
+            wanted = "a whole number" if key.derivation == "count" else "a finite number"
+            raise DataError(
+                f"The {key.derivation} column {quote(key.column)} is {series(found)}. "
+                f"Give every row {wanted} that is at least 0."
+            )
+    if rule.count and not cells.people.sum() < 2**53:
+        raise DataError(
+            f"The count column {quote(rule.count)} adds up to more people than can be counted "
+            "exactly (2^53). Check that it is the right column."
+        )
+    if rule.weight and np.any((cells.weight > 0) & (cells.weight < 1e-140)):
+        raise DataError(
+            f"The weights in {quote(rule.weight)} are too small to compute with. "
+            "Rescale them to lie above 1e-100."
+        )
+
+
+def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
+    """Refuse numbers that the metric cannot use, and give the cells where they are missing."""
+    statuses = cells.statuses(Key(column, "number"))
+    refuse_text(role, column, cells, statuses)
+    metric = rule.metric
+    refused = [([Status.INFINITE], _FAULTS[Status.INFINITE], "Cap those values.")]
+    if metric.reads_probability:
+        fix = f"The {metric.display_name} needs probabilities: rescale the score."
+        refused.append(([Status.NEGATIVE, Status.OVER_ONE], "outside 0 to 1", fix))
+    if rule.is_ratio and metric.span[0] < 0:
+        fix = "A ratio of signed means has no meaning: set max_difference in place of min_ratio."
+        refused.append(([Status.NEGATIVE], "negative", fix))
+    by_status = np.bincount(statuses, cells.rows, len(Status))
+    for kinds, fault, fix in refused:
+        if rows := by_status[kinds].sum():
+            raise DataError(
+                f"The {role} column {quote(column)} is {fault} in {counted(rows, 'row')}. {fix}"
+            )
+    return np.equal(statuses, Status.MISSING)
+
+
+def _mark_missing(rule: Rule, table: Table, role: str, column: str, missing: Flags) -> None:
+    if not np.count_nonzero(missing):
+        return
+    if rule.missing_values == "error":
+        raise DataError(
+            f"The {role} column {quote(column)} is null, NaN or blank in "
+            f"{counted(table.cells.rows[missing].sum(), 'row')}, counting words such as NA and "
+            "NULL. Fill them in, or set missing_values to 'exclude' to count them by group and "
+            "leave them out."
+        )
+    table.known &= ~missing
+
+
+def _refuse_missing_groups(rule: Rule, table: Table) -> None:
+    ids = table.groups.ids
+    lacking = np.array([None in group for group in ids], dtype=np.bool_)
+    if lacking.any():
+        columns = [column for at, column in enumerate(rule.by) if any(g[at] is None for g in ids)]
+        people = table.cells.people[lacking[table.groups.of_cell]].sum()
+        raise DataError(
+            f"{counted(people, 'person has', 'people have')} a null, NaN or blank "
+            f"{quote_all(columns, last='or')}. Fill the groups in, or set missing_group to "
+            "'group' or 'exclude'."
+        )

@@ -1,0 +1,1 @@
+"""What is measured in each group. Each family of metrics has one file."""

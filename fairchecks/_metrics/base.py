@@ -1,0 +1,208 @@
+"""What a metric is. The rest of the package knows metrics through this class alone."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence, Set
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fairchecks._metrics.confusion import Share
+from fairchecks._metrics.sample import Columns, Sample
+from fairchecks._notes import Inconclusive, Note
+from fairchecks._options.groups import ComparisonOptions, DifferenceOptions, StrataOptions
+from fairchecks._stats.estimates import Estimates
+from fairchecks._tally.grouping import Key, Term
+from fairchecks._util.arrays import Flags
+
+# A `probability` is a score from 0 to 1, and a `target` is a label that may be any number.
+Input = Literal["label", "target", "decision", "counterfactual", "score", "probability", "features"]
+
+UNIT, NOT_NEGATIVE, SIGNED = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
+
+
+class GapOptions(DifferenceOptions, ComparisonOptions, StrataOptions):
+    """The options of a metric that is compared between groups."""
+
+
+class Description(NamedTuple):
+    """A metric in words.
+
+    Attributes:
+        name: Its name inside a sentence.
+        definition: What it is, for a reader who is no statistician.
+        question: What its parity asks, if the plain form of that question would not do.
+        other_names: The field's other names for it, which errors point back from.
+        counts: What its numerator counts, if that is people. It is then shown as a percentage.
+        among: What its denominator counts.
+        comparison: A template for a group's figure, if that is itself a gap between two shares.
+    """
+
+    name: str
+    definition: str = ""
+    question: str = ""
+    other_names: tuple[str, ...] = ()
+    counts: str = ""
+    among: str = "people"
+    comparison: str = ""
+
+
+class Statistics(NamedTuple):
+    """What a metric needs counted, beside its groups and outcomes.
+
+    Attributes:
+        keys: Further keys to group by, which derive from the score.
+        terms: The numbers whose means it needs.
+        spare_terms: The score itself, where those cannot show whether it is constant. A tally
+            without it still serves.
+        needs_rows: Whether its cells are as good as rows, and so must stay with their engine.
+    """
+
+    keys: tuple[Key, ...] = ()
+    terms: tuple[Term, ...] = ()
+    spare_terms: tuple[Term, ...] = ()
+    needs_rows: bool = False
+
+
+class Figures(NamedTuple):
+    """Estimates, with more for the report.
+
+    Attributes:
+        estimates: Each group's figure, and then that of its counterpart if the metric has those.
+        shown: Each group's figure for the report, if that is its gap to its counterpart.
+        doubtful: The groups that have too little in common with their counterparts to be judged.
+        tables: Further figures, by title.
+        notes: What a reader should know.
+        remarks: What the message adds, whatever the verdict.
+        inconclusive: Why the figures cannot support a pass, if they cannot.
+    """
+
+    estimates: Estimates
+    shown: Estimates | None = None
+    doubtful: Flags | None = None
+    tables: Mapping[str, list[dict[str, Any]]] = {}
+    notes: Sequence[Note] = ()
+    remarks: Sequence[Note] = ()
+    inconclusive: Inconclusive | None = None
+
+
+class Counterpart(NamedTuple):
+    """The people whom a metric itself finds to compare each group with.
+
+    Attributes:
+        name: What they are called beside a group's name.
+        description: What they are called by themselves.
+    """
+
+    name: str
+    description: str
+
+
+class Metric(ABC):
+    """A figure for each group.
+
+    Attributes:
+        name: Its name in suites and reports.
+        description: It in words.
+        reads: What it reads of each person.
+        options: The groups of options that it takes, beside those that every check does.
+        span: The least and the greatest value that it can have.
+        better: Which way it improves, if one does. Nobody is advised to make it worse.
+        limit: The option that sets its limit, if it is not compared between groups.
+        counterpart: Whom each group is compared with in that case, if anyone.
+        share: The cells of the confusion matrix that it is a share of, if it is one.
+        is_count: Whether it is so many people of so many.
+        is_error: Whether it measures a score's errors, which even a constant score has.
+        is_by_class: Whether each of several classes has a figure of its own.
+        has_ratio: Whether a ratio of two groups' figures can mean anything.
+        needs_every_feature: Whether a missing feature is a missing value.
+        without_decision: The metric that takes its place where a check has only a score.
+    """
+
+    name: str
+    description: Description
+    reads: tuple[Input, ...]
+    options: tuple[type, ...] = (GapOptions,)
+    span = UNIT
+    better: Literal["higher", "lower"] | None = None
+    limit: str | None = None
+    counterpart: Counterpart | None = None
+    share: Share | None = None
+    is_count = False
+    is_error = False
+    is_by_class = True
+    has_ratio = True
+    needs_every_feature = False
+    without_decision: Metric | None = None
+
+    def statistics(self, columns: Columns) -> Statistics:
+        """Say what must be counted."""
+        return Statistics()
+
+    @abstractmethod
+    def estimate(self, sample: Sample) -> Estimates | Figures:
+        """Estimate each side. Plain estimates are also taken within strata and for small groups."""
+
+    def imprecision(self, estimates: Estimates) -> Note | None:
+        """Say so if the estimates' allowance for error is large enough to matter."""
+        return None
+
+    def caution(self, sample: Sample) -> Note | None:
+        """Say so if everyone together has a figure that suggests a mistake in the table."""
+        return None
+
+    def is_flat(self, sample: Sample) -> bool:
+        """Whether all members have the same score, as far as the metric can tell."""
+        statistics = self.statistics(sample.columns)
+        terms = statistics.spare_terms or statistics.terms
+        return all(sample.cells.has(term) and _is_constant(term, sample) for term in terms)
+
+    def is_settled_by(self, held: Set[str]) -> bool:
+        """Whether it is the same for all groups where some of its inputs are held constant."""
+        return "score" in held and "score" in self.reads and "target" not in self.reads
+
+    @property
+    def display_name(self) -> str:
+        """Its name inside a sentence."""
+        return self.description.name
+
+    @property
+    def needs_label(self) -> bool:
+        """Whether it changes with the true outcome."""
+        return "label" in self.reads or "target" in self.reads
+
+    @property
+    def needs_decision(self) -> bool:
+        """Whether it changes with the model's decision."""
+        return "decision" in self.reads
+
+    @property
+    def needs_score(self) -> bool:
+        """Whether it reads the score itself."""
+        return "score" in self.reads or self.reads_probability
+
+    @property
+    def reads_probability(self) -> bool:
+        """Whether the score must lie from 0 to 1."""
+        return "probability" in self.reads
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it lies from 0 to 1."""
+        return self.span == UNIT
+
+    @property
+    def is_level(self) -> bool:
+        """Whether its limit applies to each group's own figure, and not to a difference."""
+        return self.limit not in (None, "max_difference")
+
+
+def _is_constant(term: Term, sample: Sample) -> bool:
+    mean, spread = sample.moments([term])
+    deviation = np.sqrt(spread.sum() / sample.cells.weight[sample.members.cells].sum())
+    size = np.abs(mean).max()
+    # Numbers from 0 to 1 are summed as they are, so rounding leaves them more of a spread.
+    between, within = (1e-9, 1e-4) if term.unit else (1e-13, 1e-13)
+    return bool(np.ptp(mean) <= between * size and deviation <= within * size)

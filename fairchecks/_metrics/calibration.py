@@ -1,0 +1,105 @@
+"""Calibration within groups: a score of 0.7 should mean 70% in each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, TypedDict
+
+import numpy as np
+
+from fairchecks._metrics.base import Description, Figures, Metric, Statistics
+from fairchecks._metrics.sample import Columns, Members, Sample
+from fairchecks._options.kinds import number
+from fairchecks._options.option import UNDER_ONE, Option
+from fairchecks._stats.estimates import Distribution, Estimates, Margins
+from fairchecks._tally.grouping import Key, Term
+from fairchecks._util.arrays import divide
+
+_BINS = number("a whole number from 1 to 1000", whole=True, minimum=1, maximum=1000)
+
+
+class CalibrationOptions(TypedDict, total=False):
+    """The options of `calibration`."""
+
+    max_error: Annotated[
+        float | None,
+        Option(UNDER_ONE, "The largest calibration error of a group that passes.", is_limit=True),
+    ]
+    bins: Annotated[
+        int | None,
+        Option(
+            _BINS,
+            "The number of equal bins for calibration.",
+            10,
+            is_question=True,
+            in_name="{} bins",
+        ),
+    ]
+
+
+class _CalibrationError(Metric):
+    name = "calibration_error"
+    description = Description(
+        "calibration error", "How far the score lies from the real share of positive outcomes."
+    )
+    reads = ("label", "probability")
+    options = (CalibrationOptions,)
+    limit = "max_error"
+    is_error = True
+
+    def statistics(self, columns: Columns) -> Statistics:
+        key = Key(columns.score, "bins", columns.settings["bins"])
+        return Statistics(keys=(key,), terms=(Term(columns.score, unit=True),))
+
+    def estimate(self, sample: Sample) -> Figures:
+        (key,), terms, *_ = self.statistics(sample.columns)
+        members, bins, design = sample.members, sample.columns.settings["bins"], sample.design
+        bin_of = sample.cells.numbers(key)[members.cells].astype(np.intp)
+        slots, slot_of = np.unique(members.group * bins + bin_of, return_inverse=True)
+        in_slots, positive = (
+            Members(members.cells, slot_of, len(slots)),
+            sample.is_positive("label"),
+        )
+        sums = sample._replace(members=in_slots).share_sums(positive, ~positive)
+        hits, misses, hit_squares, miss_squares, people = sums.T
+        expected = in_slots.total(sample.cells.weight[members.cells] * sample.moments(terms)[0])
+        weight = hits + misses
+        size = np.nan_to_num(design.effective_size(weight, hit_squares + miss_squares))
+        observed, scores = divide(hits, weight), divide(expected, weight)
+        # One more success and one more failure keep a bin of all or nothing from looking certain.
+        rate = (np.nan_to_num(observed) * size + 1) / (size + 2)
+        total = Members(slots, slots // bins, members.groups).total
+        error = divide(np.sqrt(total(design.variance_of_successes(sums, rate))), total(weight))
+        distance = total(abs(hits - expected))
+        errors = Estimates(
+            _SumOfDistances(bins), distance, total(weight), total(people), total(size), error
+        )
+        reliability = [
+            {
+                "group": sample.named(slot // bins),
+                "from": slot % bins / bins,
+                "to": (slot % bins + 1) / bins,
+                "people": int(people[at]),
+                "mean_score": float(scores[at]),
+                "positive_rate": float(observed[at]),
+            }
+            for at, slot in enumerate(slots.tolist())
+        ]
+        return Figures(errors, tables={"reliability": reliability})
+
+
+@dataclass(frozen=True)
+class _SumOfDistances(Distribution):
+    """Any of the 2^bins patterns of signs can inflate the error, and none can deflate it."""
+
+    bins: int
+
+    def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
+        from scipy.special import ndtri, ndtri_exp  # SciPy is slow to import
+
+        value, error = estimates.value, estimates.error / np.sqrt(growth)
+        low = value + ndtri_exp(np.log(tail) - self.bins * np.log(2)) * error
+        return Margins.between(value, low, value - ndtri(tail) * error)
+
+
+METRICS = (_CalibrationError(),)

@@ -1,0 +1,239 @@
+"""Individual fairness: each person against the most alike people in other groups.
+
+Numeric features are scaled to a standard deviation of 1, and categories must be equal. People with
+the same features are one point of a k-d tree, so their order cannot matter.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from fairchecks._metrics.base import SIGNED, Counterpart, Description, Figures, Metric, Statistics
+from fairchecks._metrics.sample import Columns, Sample
+from fairchecks._notes import About, Inconclusive, Note, Reason
+from fairchecks._options.groups import DifferenceOptions, FeatureOptions
+from fairchecks._stats.design import WEIGHTED
+from fairchecks._stats.estimates import Estimates
+from fairchecks._stats.neighbours import CATEGORY_APART, NEIGHBOURS, SAMPLE, Index, Matches, People
+from fairchecks._tally.grouping import Term
+from fairchecks._util.arrays import Floats, Indices, divide
+
+_LEAST_MATCHED = 0.8
+# A tree slows down as dimensions grow, so beyond these only a sample of each group is matched.
+_FAST_DIMENSIONS = 8
+# A match within this many standard deviations in each feature is always close enough.
+_CLOSE = 0.25
+# A group with a smaller share of the points is matched in the one tree of everyone. So there are
+# never more than this many trees, however many groups there are.
+_MOST_TREES = 32
+_QUALITY = ("matched_share", "mean_distance", "adjustment", "disagreement")
+
+
+class _Matched(Metric):
+    """A group's mean outcome, against that of its members' matches."""
+
+    options = (FeatureOptions, DifferenceOptions)
+    limit = "max_difference"
+    counterpart = Counterpart("their matches", "similar people in other groups")
+    needs_every_feature = True
+
+    def statistics(self, columns: Columns) -> Statistics:
+        return Statistics(terms=(Term(columns.score),) if columns.score else (), needs_rows=True)
+
+    def estimate(self, sample: Sample) -> Figures:
+        return _compare(sample)
+
+
+class _MatchedScore(_Matched):
+    name = "matched_score"
+    description = Description("mean score")
+    reads = ("score", "features")
+    span = SIGNED
+
+
+class _MatchedRate(_Matched):
+    name = "matched_rate"
+    description = Description("selection rate", counts="positive decisions")
+    reads = ("decision", "features")
+    without_decision: Metric = _MatchedScore()
+
+
+METRICS = (_MatchedRate(), _MatchedRate.without_decision)
+
+
+def _compare(sample: Sample) -> Figures:
+    """Compare each group's outcomes with those of its members' matches."""
+    members = sample.members
+    points, point_of, dimensions = _points(sample)
+    sums, centre = _cell_sums(sample)
+    rng = np.random.default_rng(0)
+    counted = np.flatnonzero(sums[:, 1] > 0)
+    counted = counted[np.argsort(members.group[counted], kind="stable")]
+    ends = np.bincount(members.group[counted], minlength=members.groups).cumsum()
+
+    def people(cells: Indices) -> People:
+        used, slot = np.unique(point_of[cells], return_inverse=True)
+        totals = [np.bincount(slot, column, len(used)) for column in sums[cells].T]
+        return People(points[used], np.column_stack(totals), used)
+
+    everyone = cache(lambda: Index(people(counted)))
+    sides, rows = np.zeros((2, members.groups, sums.shape[1])), []
+    for at, cells in enumerate(np.split(counted, ends)[:-1]):
+        quality: dict[str, Any] = dict.fromkeys(_QUALITY, math.nan)
+        if 0 < len(cells) < len(counted):
+            whole = people(cells)
+            own = whole.sample(rng) if dimensions > _FAST_DIMENSIONS else whole
+            matches = None
+            if members.groups > _MOST_TREES and len(cells) * _MOST_TREES < len(counted):
+                matches = everyone().matches_outside(own.points, whole)
+            if matches is None:
+                others = Index(people(counted[members.group[counted] != at]))
+                matches = others.matches(own.points, rng)
+            sides[0, at], sides[1, at], quality = _match(own, matches, dimensions)
+        rows.append({"group": sample.named(at), **quality})
+    found = _estimates(sample, sides.reshape(-1, sums.shape[1]), centre)
+    # A linear fit is not the truth, so the bounds allow for half of its adjustment being wrong.
+    doubt = np.nan_to_num([0.0] * len(rows) + [abs(row["adjustment"]) / 2 for row in rows])
+    found = replace(found, error=np.hypot(found.error, doubt))
+    shares = np.array([row["matched_share"] for row in rows], dtype=np.float64)
+    doubtful, tables, notes, inconclusive = shares < _LEAST_MATCHED, {"matches": rows}, [], None
+    if doubtful.any():
+        worst = int(np.nanargmin(shares))
+        facts = {"share": shares[worst], "group": sample.ids[worst], "least": _LEAST_MATCHED}
+        inconclusive = Inconclusive.of(Reason.NO_OVERLAP, About.FEW_MATCHES, **facts)
+    if apart := [row["disagreement"] for row in rows if not math.isnan(row["disagreement"])]:
+        notes.append(Note(About.DISAGREEMENT, mean=max(apart)))
+    if dimensions > _FAST_DIMENSIONS:
+        notes.append(Note(About.SAMPLED_POINTS, features=_FAST_DIMENSIONS, points=SAMPLE))
+    if "decision" in sample.outcomes and sums[counted, 0].sum() > NEIGHBOURS:
+        row = {"neighbours": NEIGHBOURS, "consistency": _consistency(everyone(), rng)}
+        tables["consistency"] = [row]
+        notes.append(Note(About.CONSISTENCY, **row))
+    return Figures(found, None, doubtful, tables, notes, inconclusive=inconclusive)
+
+
+def _points(sample: Sample) -> tuple[Floats, Indices, int]:
+    """Return the distinct points, each cell's point, and the number of numeric features."""
+    at = sample.members.cells
+    people, columns, dimensions = sample.cells.people[at], [], 0
+    for name in sample.columns.features if len(at) else ():
+        feature = sample.cells.feature(name)
+        values = feature.numbers(at)
+        if values is None:
+            columns.append(feature.levels(at) * CATEGORY_APART)
+            continue
+        # Numeric features come first.
+        columns.insert(dimensions, _scaled(values, people))
+        dimensions += 1
+    points, point_of = np.unique(
+        np.column_stack(columns or [at * 0.0]), axis=0, return_inverse=True
+    )
+    return points, point_of.ravel(), dimensions
+
+
+def _scaled(values: Floats, people: Floats) -> Floats:
+    """Scale by the spread with the tails pulled in, so that one 99999 cannot flatten the rest."""
+    order = np.argsort(values)
+    running = np.cumsum(people[order])
+    tamed = np.clip(
+        values, *values[order[running.searchsorted(running[-1] * np.array([0.02, 0.98]))]]
+    )
+    usual = tamed if np.ptp(tamed) else values
+    centre = np.average(usual, weights=people)
+    spread = math.sqrt(np.average((usual - centre) ** 2, weights=people))
+    return np.clip((values - float(centre)) / (spread or 1), -1e4, 1e4)
+
+
+def _cell_sums(sample: Sample) -> tuple[Floats, float]:
+    """Return each member's sums for a mean, and the centre about which they are taken."""
+    cells, at = sample.cells, sample.members.cells
+    if "decision" in sample.outcomes:
+        found, centre = [(sample.is_positive("decision") * 1.0, np.zeros(len(at)))] * 2, 0.0
+    else:
+        score = [Term(sample.columns.score)]
+        found = [sample.moments(score, weighting) for weighting in ("weight", "squared_weight")]
+        centre = float(np.median(found[0][0])) if len(at) else 0.0
+    columns = [cells.people[at]]
+    weights = cells.weight[at], cells.squared_weight[at]
+    for weight, (mean, spread) in zip(weights, found, strict=True):
+        off = mean - centre
+        columns += [weight, weight * off, spread + weight * off**2]
+    return np.column_stack(columns), centre
+
+
+def _estimates(sample: Sample, sums: Floats, centre: float) -> Estimates:
+    """Matching weighs people, whether or not the table does."""
+    if "decision" not in sample.outcomes:
+        return WEIGHTED.means(sums, np.full(len(sums), centre), SIGNED)
+    people, weight, hits, _, squares, hit_squares, _ = sums.T
+    hits, hit_squares = np.clip(hits, 0, weight), np.clip(hit_squares, 0, squares)
+    shares = [hits, weight - hits, hit_squares, squares - hit_squares, people]
+    return WEIGHTED.shares(np.column_stack(shares))
+
+
+def _match(own: People, matches: Matches, dimensions: int) -> tuple[Floats, Floats, dict[str, Any]]:
+    """Return the sums of those who have a close match, those of the matches, and their quality."""
+    others, distance, nearest, spacing = matches
+    # Close is at most twice as far as the others nearly always are from each other.
+    close = distance[:, 0] <= max(_CLOSE * math.sqrt(dimensions), 2 * spacing)
+    # A person's weight is shared among all who are equally near.
+    tied = (distance <= distance[:, :1] * (1 + 1e-9) + 1e-12) & close[:, np.newaxis]
+    pull = others.sums[nearest, 1] * tied
+    pull = np.nan_to_num(divide(pull, pull.sum(axis=1, keepdims=True))) * own.sums[:, 1:2]
+    scale = np.bincount(nearest.ravel(), pull.ravel(), len(others.points)) / others.sums[:, 1]
+    # Someone who is matched many times counts as heavily weighted, which widens the bounds.
+    factors = np.column_stack([scale > 0, *[scale] * 3, *[scale**2] * 3])
+    mine, theirs = own.sums[close], (others.sums * factors).sum(axis=0)
+    if not close.any():
+        return mine.sum(axis=0), theirs, dict.fromkeys(_QUALITY, math.nan) | {"matched_share": 0.0}
+    outcomes, weight = others.sums[:, 2] / others.sums[:, 1], mine[:, 1]
+    centre = np.average(own.points[close, :dimensions], axis=0, weights=weight)
+    adjustment = _adjustment(
+        others.points[:, :dimensions] - centre, outcomes, scale * others.sums[:, 1]
+    )
+    for mass in (1, 4):  # moves every match's outcome by that much
+        theirs[mass + 2] += adjustment * (2 * theirs[mass + 1] + adjustment * theirs[mass])
+        theirs[mass + 1] += adjustment * theirs[mass]
+    apart = abs(mine[:, 2] - (pull * outcomes[nearest]).sum(axis=1)[close])
+    quality = (
+        (mine[:, :2].sum(axis=0) / own.sums[:, :2].sum(axis=0)).min(),  # by people and by weight
+        np.average(distance[close, 0], weights=weight) / math.sqrt(max(dimensions, 1)),
+        adjustment,
+        apart.sum() / weight.sum(),
+    )
+    return mine.sum(axis=0), theirs, dict(zip(_QUALITY, map(float, quality), strict=True))
+
+
+def _adjustment(offsets: Floats, outcomes: Floats, weight: Floats) -> float:
+    """Estimate how the matches' mean outcome would change if they stood where the group does.
+
+    Matches lean towards their own groups' features, the more so with many features. A linear fit
+    among them takes out most of that bias. `offsets` are measured from the group's centre.
+    """
+    used = weight > 0
+    if used.sum() <= 10 * (offsets.shape[1] + 1):
+        return 0.0
+    offsets, outcomes, weight = offsets[used], outcomes[used], weight[used]
+    lean, root = np.average(offsets, axis=0, weights=weight), np.sqrt(weight)
+    centred = (outcomes - np.average(outcomes, weights=weight)) * root
+    slopes = np.linalg.lstsq((offsets - lean) * root[:, np.newaxis], centred, rcond=1e-6)[0]
+    return float(-lean @ slopes)
+
+
+def _consistency(index: Index, rng: np.random.Generator) -> float:
+    """Return how often people get the decision of their nearest neighbours, of any group."""
+    everyone = index.people
+    probe = everyone.sample(rng)
+    _, nearest = index.nearest(probe.points, NEIGHBOURS + 1)
+    (people, mass, hits), near = probe.sums[:, :3].T, everyone.sums[nearest]
+    # Take points until they hold enough neighbours, and leave the person out of their own point.
+    taken = np.cumsum(near[..., 0], axis=1) - near[..., 0] <= NEIGHBOURS
+    around, around_hits = ((near[..., column] * taken).sum(axis=1) for column in (1, 2))
+    one = mass / people
+    agree = hits * (around_hits - one) + (mass - hits) * (around - around_hits - one)
+    return float(np.nan_to_num(divide(agree, around - one), posinf=0, neginf=0).sum() / mass.sum())

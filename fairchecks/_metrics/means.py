@@ -1,0 +1,103 @@
+"""Metrics that are the mean of a number."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from fairchecks._metrics.base import (
+    NOT_NEGATIVE,
+    SIGNED,
+    UNIT,
+    Description,
+    Input,
+    Metric,
+    Statistics,
+)
+from fairchecks._metrics.sample import Columns, Sample
+from fairchecks._stats.estimates import Estimates
+from fairchecks._tally.grouping import Form, Term
+from fairchecks._util.arrays import divide
+
+Name = Literal["brier_score", "mean_score", "mean_error", "mean_absolute_error"]
+
+
+class _Mean(Metric):
+    """The mean of a form of the score, less the label if one is read."""
+
+    def __init__(
+        self, name: Name, form: Form, reads: tuple[Input, ...], description: Description
+    ) -> None:
+        self.name, self._form, self.reads, self.description = name, form, reads, description
+        self.span = UNIT if self.reads_probability else SIGNED if form == "plain" else NOT_NEGATIVE
+        self.is_error = self.needs_label
+        self.has_ratio = not (self.is_error and self.span == SIGNED)
+
+    def statistics(self, columns: Columns) -> Statistics:
+        score, form, unit = columns.score, self._form, self.reads_probability
+        if columns.target:
+            return Statistics(
+                terms=(Term(score, form, columns.target),), spare_terms=(Term(score),)
+            )
+        # Which values of a label mean yes is decided after counting, so either answer has a term.
+        labels = (0.0, 1.0) if self.needs_label else (0.0,)
+        return Statistics(terms=tuple(Term(score, form, "", label, unit) for label in labels))
+
+    def estimate(self, sample: Sample) -> Estimates:
+        cells, members, terms = sample.cells, sample.members, self.statistics(sample.columns).terms
+        weight, squares = cells.weight[members.cells], cells.squared_weight[members.cells]
+        mean, spread = sample.moments(terms)
+        heavy_mean, heavy_spread = sample.moments(terms, "squared_weight")
+        # Sums are taken about a centre near the values, so that a large offset cannot round them.
+        centres = np.nan_to_num(divide(members.total(weight * mean), members.total(weight)))
+        if sample.against_rest:
+            common = np.average(mean, weights=weight) if weight.any() else 0.0
+            centres = np.full(2 * members.groups, common)
+        off, heavy_off = mean - centres[members.group], heavy_mean - centres[members.group]
+        parts = [cells.people[members.cells], weight, weight * off, spread + weight * off**2]
+        parts += [squares, squares * heavy_off, heavy_spread + squares * heavy_off**2]
+        sums = sample.sides(np.column_stack([*map(members.total, parts)]))
+        # With a ratio, negative scores have been refused.
+        is_unsigned = sample.columns.is_ratio and self.span == SIGNED
+        return sample.design.means(sums, centres, NOT_NEGATIVE if is_unsigned else self.span)
+
+
+METRICS: tuple[Metric, ...] = (
+    _Mean(
+        "brier_score",
+        "square",
+        ("label", "probability"),
+        Description(
+            "Brier score",
+            "The mean squared gap between the score and the outcome. Lower is better.",
+            question="Does the score predict the outcome equally well in each group?",
+        ),
+    ),
+    _Mean(
+        "mean_score",
+        "plain",
+        ("score",),
+        Description(
+            "mean score",
+            "The average score.",
+            question="Is the average score the same in each group?",
+        ),
+    ),
+    _Mean(
+        "mean_error",
+        "plain",
+        ("target", "score"),
+        Description("mean error", "How far the score lies above the true value, on average."),
+    ),
+    _Mean(
+        "mean_absolute_error",
+        "absolute",
+        ("target", "score"),
+        Description(
+            "mean absolute error",
+            "How far the score lies from the true value, on average.",
+            other_names=("mae",),
+        ),
+    ),
+)

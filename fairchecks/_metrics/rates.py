@@ -1,0 +1,208 @@
+"""Metrics that are read off the confusion matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from fractions import Fraction
+from typing import Literal
+
+from fairchecks._metrics.base import Description, GapOptions, Metric
+from fairchecks._metrics.confusion import EVERYONE, FN, FP, TN, TP, Cell, Share
+from fairchecks._metrics.sample import Sample
+from fairchecks._options.groups import ClassOptions
+from fairchecks._stats.estimates import BINOMIAL, Distribution, Estimates, Margins
+from fairchecks._util.arrays import Floats
+
+Name = Literal[
+    "selection_rate",
+    "prevalence",
+    "true_positive_rate",
+    "false_negative_rate",
+    "false_positive_rate",
+    "true_negative_rate",
+    "precision",
+    "false_discovery_rate",
+    "negative_predictive_value",
+    "false_omission_rate",
+    "accuracy",
+    "f1",
+]
+
+
+class _Rate(Metric):
+    """A share of some cells of the matrix."""
+
+    options = (GapOptions, ClassOptions)
+    is_count = True
+    share: Share
+
+    def __init__(self, name: Name, share: Share, description: Description) -> None:
+        self.name, self.share, self.description = name, share, description
+        self.reads = ("label",) if share.tells_apart((TP, FP), (FN, TN)) else ()
+        self.reads += ("decision",) if share.tells_apart((TP, FN), (FP, TN)) else ()
+        if {*share.part} <= {TP, TN} or {*share.part} <= {FP, FN}:
+            self.better = "higher" if share.part[0] in (TP, TN) else "lower"
+
+    def estimate(self, sample: Sample) -> Estimates:
+        distribution = _DoubledShare() if self.share.doubled else BINOMIAL
+        return sample.design.shares(self.share.sums(sample), distribution)
+
+    def is_settled_by(self, held: Set[str]) -> bool:
+        # The cells that are left to a stratum, for each cell that it could hold.
+        mask = 2 * ("label" in held) + ("decision" in held)
+        strata = ({c for c in Cell if c & mask == cell & mask} for cell in self.share.whole)
+        return all(map(self.share.is_fixed, strata))
+
+
+class _DoubledShare(Distribution):
+    """F1 is 2s / (1 + s) of the share s that true positives have of all but true negatives."""
+
+    def terms(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        return 2 * total, total + weight
+
+    def share_behind(self, figure: Fraction) -> Fraction:
+        return figure / (2 - figure)
+
+    def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
+        successes, failures = estimates.least_shares(tail, growth) - estimates.error
+        low, high = (2 * share / (1 + share) for share in (successes, 1 - failures))
+        return Margins.between(estimates.value, low, high)
+
+
+_POSITIVES, _NEGATIVES = "positive labels", "negative labels"
+_SELECTED, _REJECTED = "positive decisions", "negative decisions"
+_AMONG_POSITIVES = "Among people whose outcome was positive, the share who"
+_AMONG_NEGATIVES = "Among people whose outcome was negative, the share who"
+
+METRICS: tuple[Metric, ...] = (
+    _Rate(
+        "selection_rate",
+        Share((TP, FP), EVERYONE),
+        Description(
+            "selection rate",
+            "The share of people who got a positive decision.",
+            other_names=("predicted_prevalence", "positive_rate"),
+            counts=_SELECTED,
+        ),
+    ),
+    _Rate(
+        "prevalence",
+        Share((TP, FN), EVERYONE),
+        Description(
+            "prevalence",
+            "The base rate: the share of people whose outcome was positive.",
+            question="Is a positive outcome equally common in each group?",
+            other_names=("base_rate",),
+            counts=_POSITIVES,
+        ),
+    ),
+    _Rate(
+        "true_positive_rate",
+        Share((TP,), (TP, FN)),
+        Description(
+            "true positive rate",
+            f"{_AMONG_POSITIVES} rightly got a positive decision.",
+            other_names=("recall", "sensitivity", "tpr"),
+            counts="true positives",
+            among=_POSITIVES,
+        ),
+    ),
+    _Rate(
+        "false_negative_rate",
+        Share((FN,), (TP, FN)),
+        Description(
+            "false negative rate",
+            f"{_AMONG_POSITIVES} wrongly got a negative decision.",
+            other_names=("miss_rate", "fnr"),
+            counts="false negatives",
+            among=_POSITIVES,
+        ),
+    ),
+    _Rate(
+        "false_positive_rate",
+        Share((FP,), (FP, TN)),
+        Description(
+            "false positive rate",
+            f"{_AMONG_NEGATIVES} wrongly got a positive decision.",
+            other_names=("fpr",),
+            counts="false positives",
+            among=_NEGATIVES,
+        ),
+    ),
+    _Rate(
+        "true_negative_rate",
+        Share((TN,), (FP, TN)),
+        Description(
+            "true negative rate",
+            f"{_AMONG_NEGATIVES} rightly got a negative decision.",
+            other_names=("specificity", "tnr"),
+            counts="true negatives",
+            among=_NEGATIVES,
+        ),
+    ),
+    _Rate(
+        "precision",
+        Share((TP,), (TP, FP)),
+        Description(
+            "precision",
+            "The share of positive decisions that were right.",
+            other_names=("ppv", "positive_predictive_value"),
+            counts="true positives",
+            among=_SELECTED,
+        ),
+    ),
+    _Rate(
+        "false_discovery_rate",
+        Share((FP,), (TP, FP)),
+        Description(
+            "false discovery rate",
+            "The share of positive decisions that were wrong.",
+            other_names=("fdr",),
+            counts="false positives",
+            among=_SELECTED,
+        ),
+    ),
+    _Rate(
+        "negative_predictive_value",
+        Share((TN,), (TN, FN)),
+        Description(
+            "negative predictive value",
+            "The share of negative decisions that were right.",
+            other_names=("npv",),
+            counts="true negatives",
+            among=_REJECTED,
+        ),
+    ),
+    _Rate(
+        "false_omission_rate",
+        Share((FN,), (TN, FN)),
+        Description(
+            "false omission rate",
+            "The share of negative decisions that were wrong.",
+            other_names=("for",),
+            counts="false negatives",
+            among=_REJECTED,
+        ),
+    ),
+    _Rate(
+        "accuracy",
+        Share((TP, TN), EVERYONE),
+        Description(
+            "accuracy",
+            "The share of all decisions that were right.",
+            question="Are decisions right equally often in each group?",
+            counts="correct decisions",
+        ),
+    ),
+    _Rate(
+        "f1",
+        Share((TP,), (TP, FP, FN), doubled=True),
+        Description(
+            "F1 score",
+            "A blend of precision and the true positive rate.",
+            other_names=("f1_score",),
+            counts="true positives",
+            among="positives",
+        ),
+    ),
+)

@@ -1,0 +1,151 @@
+"""What a metric is given: the cells of some groups, with their meanings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fairchecks._stats.design import Design
+from fairchecks._stats.estimates import Estimates
+from fairchecks._tally.derived import Status
+from fairchecks._tally.grouping import Key, Term
+from fairchecks._util.arrays import Flags, Floats, Indices, with_rest
+
+if TYPE_CHECKING:
+    from fairchecks._tally.arrays import Cells
+
+Found = TypeVar("Found")
+# One value for each group column, with None where it is missing.
+GroupId = tuple[str | None, ...]
+
+
+class Columns(NamedTuple):
+    """What a check tells its metric. A column that it does not read is "".
+
+    Attributes:
+        by: The group columns.
+        score: The column of scores.
+        label: The column of labels, where they are a yes or no.
+        target: The column of labels, where they are numbers.
+        features: The columns of features.
+        settings: The metric's own options.
+        is_ratio: Whether gaps are ratios.
+    """
+
+    by: tuple[str, ...]
+    score: str
+    label: str
+    target: str
+    features: tuple[str, ...]
+    settings: Mapping[str, Any]
+    is_ratio: bool
+
+
+@dataclass(frozen=True)
+class Members:
+    """Some cells of a table, sorted into groups.
+
+    Attributes:
+        cells: The cells' positions in the table.
+        group: For each of them, its group's position.
+        groups: The number of groups.
+    """
+
+    cells: Indices
+    group: Indices
+    groups: int
+
+    @cached_property
+    def _found(self) -> dict[object, Any]:
+        return {}
+
+    def total(self, values: Floats) -> Floats:
+        """Sum, for each group, values that are given for each of these cells."""
+        return np.bincount(self.group, values, self.groups).astype(np.float64, copy=False)
+
+    def split(self, codes: Indices) -> Iterator[tuple[int, Members]]:
+        """Divide the cells by a code that is given for every cell of the table."""
+        order = np.argsort(codes[self.cells], kind="stable")
+        found, starts = np.unique(codes[self.cells][order], return_index=True)
+        for code, part in zip(found.tolist(), np.split(order, starts[1:]), strict=False):
+            yield code, Members(self.cells[part], self.group[part], self.groups)
+
+
+class Sample(NamedTuple):
+    """The people on whom a metric is estimated.
+
+    Attributes:
+        cells: The cells of the whole table.
+        outcomes: For each of those, by role (`label`, `decision`, `counterfactual`): 0 or 1, or a
+            class's position.
+        classes: The classes that are checked, by position. None stands for a binary outcome.
+        members: The cells of the groups to estimate. None of them has a missing value.
+        ids: Those groups.
+        columns: What the check reads.
+        design: How the rows were drawn.
+        against_rest: Whether each group's estimate is followed by one for all the other groups.
+        positive: The outcome that counts as positive.
+    """
+
+    cells: Cells
+    outcomes: Mapping[str, Indices]
+    classes: Mapping[int, str | None]
+    members: Members
+    ids: Sequence[GroupId]
+    columns: Columns
+    design: Design
+    against_rest: bool = False
+    positive: int = 1
+
+    def once(self, compute: Callable[[Sample], Found]) -> Found:
+        """Return `compute(self)`, worked out once for all classes and metrics."""
+        if compute not in self.members._found:
+            self.members._found[compute] = compute(self)
+        return self.members._found[compute]  # type: ignore[no-any-return]
+
+    def is_positive(self, role: str) -> Flags:
+        """Mark the members whose label or decision is positive."""
+        return np.equal(self.outcomes[role][self.members.cells], self.positive)
+
+    def named(self, group: int) -> dict[str, str | None]:
+        """Return a group as a report's tables have it."""
+        return dict(zip(self.columns.by, self.ids[group], strict=True))
+
+    def sides(self, sums: Floats) -> Floats:
+        """Add, to the groups' rows of sums, those of their rests if those are compared."""
+        return with_rest(sums) if self.against_rest else sums
+
+    def share_sums(self, hits: Flags, misses: Flags) -> Floats:
+        """Return each group's sums for a share. The flags are for the members' cells."""
+        cells, at, total = self.cells, self.members.cells, self.members.total
+        weight = cells.weight[at]
+        if not cells.is_weighted:  # then weights, their squares and people are the same
+            yes, no = total(weight * hits), total(weight * misses)
+            return np.array([yes, no, yes, no, yes + no]).T
+        squares = cells.squared_weight[at]
+        terms = [weight * hits, weight * misses, squares * hits, squares * misses]
+        return np.array([*map(total, [*terms, cells.people[at] * (hits | misses)])]).T
+
+    def share(self, hits: Flags) -> Estimates:
+        """Estimate the share of each side that is in the marked cells."""
+        return self.design.shares(self.sides(self.share_sums(hits, ~hits)))
+
+    def moments(self, terms: Sequence[Term], weighting: str = "weight") -> tuple[Floats, Floats]:
+        """Return each member's mean and squared deviations, of one term or one for each label."""
+        at = self.members.cells
+        if len(terms) == 1:
+            mean, spread = self.cells.moments(terms[0], weighting)
+            return mean[at], spread[at]
+        no, yes = (np.array(self.cells.moments(term, weighting))[:, at] for term in terms)
+        mean, spread = np.where(self.is_positive("label"), yes, no)
+        return mean, spread
+
+    @property
+    def scored_weight(self) -> Floats:
+        """The weight of each cell of the whole table, or 0 where it has no score."""
+        statuses = self.cells.statuses(Key(self.columns.score, "number"))
+        return np.asarray(self.cells.weight * (statuses != Status.MISSING))

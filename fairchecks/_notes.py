@@ -1,0 +1,132 @@
+"""Why a verdict is inconclusive, and what a reader should know, as data.
+
+`_report/messages/notes.py` has the sentence for each kind of note.
+"""
+
+from __future__ import annotations
+
+from enum import Enum, StrEnum, auto
+from numbers import Real
+from typing import Any, NamedTuple
+
+
+class Reason(StrEnum):
+    """Why a verdict is inconclusive. Reports hold these names, so they are permanent."""
+
+    EMPTY_TABLE = auto()
+    TOO_FEW_GROUPS = auto()
+    ABSENT_GROUP = auto()
+    TOO_MUCH_EXCLUDED = auto()
+    NO_OVERLAP = auto()
+    CROWDED_SCORES = auto()
+    CONSTANT_PREDICTION = auto()
+    CONSTANT_LABEL = auto()
+    UNDEFINED_METRIC = auto()
+    TOO_FEW_ROWS = auto()
+
+
+# More rows of the same kind could lift these, so `on_inconclusive="warn"` may let them through.
+WARNABLE = frozenset(
+    {
+        Reason.TOO_FEW_ROWS,
+        Reason.UNDEFINED_METRIC,
+        Reason.CONSTANT_PREDICTION,
+        Reason.CONSTANT_LABEL,
+    }
+)
+
+
+class About(Enum):
+    """The kinds of note."""
+
+    # How values were read
+    NULL_WORDS = auto()
+    MERGED_SPELLINGS = auto()
+    POSSIBLE_NULLS = auto()
+    POSSIBLE_DUPLICATES = auto()
+    UNCHECKED_CLASSES = auto()
+    NEGATIVE_VALUES = auto()
+    MANY_NEGATIVE_VALUES = auto()
+    POSITIVE_SPELLINGS = auto()
+    ABSENT_POSITIVES = auto()
+    CONSTANT_FEATURE = auto()
+    MISSING_FEATURE = auto()
+    TEXT_IN_FEATURE = auto()
+    # A table that is probably not what its owner thinks
+    UNTALLIED_SCORES = auto()
+    INVERTED_DECISION = auto()
+    INVERTED_SCORE = auto()
+    LABEL_COVERAGE = auto()
+    # A table that cannot be judged
+    NOBODY = auto()
+    NO_WEIGHT = auto()
+    ALL_MISSING = auto()
+    UNDER_TWO_GROUPS = auto()
+    EMPTIED_GROUPS = auto()
+    ABSENT_GROUPS = auto()
+    EXCLUDED_SHARE = auto()
+    SAME_DECISION = auto()
+    SAME_SCORE = auto()
+    SAME_LABEL = auto()
+    LARGE_MEANS = auto()
+    # Strata, and particular metrics
+    LOW_OVERLAP = auto()
+    WIDEST_STRATUM = auto()
+    SHARED_BINS = auto()
+    FEW_MATCHES = auto()
+    DISAGREEMENT = auto()
+    SAMPLED_POINTS = auto()
+    CONSISTENCY = auto()
+    NO_FEATURES = auto()
+    SAMPLED_OTHERS = auto()
+    UNPAIRED_FEATURES = auto()
+    BEST_GUESS = auto()
+    STRONGEST_FEATURE = auto()
+    # Baselines
+    BASELINE_EXCLUSIONS = auto()
+    LOST_GROUPS = auto()
+    RARE_GROUPS = auto()
+    NEW_GROUPS = auto()
+    # The newest partition of a window
+    NEWEST_EMPTY = auto()
+    NEWEST_ALL_MISSING = auto()
+    NEWEST_ONE_GROUP = auto()
+    NEWEST_LACKS_GROUP = auto()
+    NEWEST_EXCLUDED = auto()
+    NEWEST_SAME_DECISION = auto()
+    NEWEST_SAME_SCORE = auto()
+    NEWEST_NO_FEATURES = auto()
+
+
+class Note:
+    """A kind of note, with the facts that fill its sentence."""
+
+    def __init__(self, about: About, **facts: Any) -> None:
+        self.about, self.facts = about, facts
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it holds a figure, which could give a hidden count away. Names are text."""
+        return _holds_number(list(self.facts.values()))
+
+
+def _holds_number(fact: object) -> bool:
+    if isinstance(fact, list | tuple):
+        return any(map(_holds_number, fact))
+    if isinstance(fact, dict):
+        return _holds_number(list(fact.values()))
+    if isinstance(fact, Real):
+        return not isinstance(fact, bool)
+    return not isinstance(fact, str | None)  # what is not known to be safe is not
+
+
+class Inconclusive(NamedTuple):
+    """A reason why no verdict can be given, and the note that explains it."""
+
+    reason: Reason
+    note: Note
+
+    @classmethod
+    def of(cls, reason: Reason, about: About, **facts: Any) -> Inconclusive:
+        """Make the note too."""
+        return cls(reason, Note(about, **facts))

@@ -1,0 +1,1 @@
+"""The options of checks, each declared once, in groups."""

@@ -1,0 +1,130 @@
+"""From a check's conclusion to its result: the message, the notes and the further tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from fairchecks._judge import figures
+from fairchecks._judge.cautions import cautions
+from fairchecks._judge.conclusion import Conclusion
+from fairchecks._judge.coverage import label_coverage
+from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
+from fairchecks._judge.over_time.baseline import Comparison
+from fairchecks._judge.over_time.partitions import PartitionVerdict
+from fairchecks._judge.over_time.worsening import Change
+from fairchecks._judge.verdict import Judgement
+from fairchecks._notes import About, Note
+from fairchecks._records import Result, Verdict, plain
+from fairchecks._report.messages.notes import sentence
+from fairchecks._report.messages.verdict import message
+from fairchecks._report.messages.words import segment_name
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.estimates import UNBOUNDED
+from fairchecks._util.text import counted
+
+Row = dict[str, Any]
+
+_MOST_NOTES = 8
+
+
+def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
+    """Return a check's result, and those of its notes that hold no figure."""
+    judgement, baseline, rule = conclusion.judgement, conclusion.baseline, conclusion.judgement.rule
+    table = judgement.measurement.table
+    tables = _segment_tables(judgement)
+    notes = [*map(_worded, [*table.notes, *cautions(rule, table)]), *_segment_notes(judgement)]
+    if coverage := label_coverage(rule, table):
+        tables["label_coverage"] = coverage
+        notes.append(_worded(Note(About.LABEL_COVERAGE, rows=coverage)))
+    if baseline:
+        notes += map(_worded, _baseline_notes(baseline))
+    if baseline and baseline.changes:
+        tables["worsening"] = [_change_row(rule, *each) for each in baseline.changes]
+    if conclusion.trend is not None:
+        tables["trend"] = [_trend_row(rule, each) for each in conclusion.trend]
+    limit = {"max_worsening": rule.max_worsening or 0}
+    result = Result(
+        name=rule.name,
+        criterion=rule.check.criterion,
+        by=rule.by,
+        verdict=conclusion.verdict,
+        blocking=conclusion.blocking,
+        reason=conclusion.reason and conclusion.reason.value,
+        message=message(conclusion),
+        severity=rule.severity,
+        limit={rule.limit_option: rule.limit} if rule.has_tolerance else limit,
+        confidence=rule.confidence or DEFAULT_CONFIDENCE,
+        decided_by="observed" if rule.confidence is None else "bounds",
+        observed=judgement.observed,
+        groups=baseline.marked(judgement.groups) if baseline else judgement.groups,
+        excluded=judgement.excluded,
+        notes=tuple(text for text, _ in notes),
+        check=rule.check.to_dict(),
+        tables={title: tuple(rows) for title, rows in tables.items()},
+        waiver=conclusion.waiver,
+    )
+    return result, [text for text, is_private in notes if not is_private]
+
+
+def _worded(note: Note, lead: str = "") -> tuple[str, bool]:
+    return lead + sentence(note), note.is_private
+
+
+def _segment_notes(judgement: Judgement) -> list[tuple[str, bool]]:
+    """Return the worst segment's notes, and then a few of the others'."""
+    if judgement.worst.measured.population.segment is None:
+        return [*map(_worded, judgement.worst.measured.notes)]
+    notes = [
+        (note, f"{segment_name(each.measured.population.segment or {})}: ")
+        for each in sorted(judgement.segments, key=lambda each: each is not judgement.worst)
+        for note in each.measured.notes
+    ]
+    more = [(f"{counted(len(notes) - _MOST_NOTES, 'more note')} on other segments.", True)]
+    return [_worded(*each) for each in notes[:_MOST_NOTES]] + more * (len(notes) > _MOST_NOTES)
+
+
+def _baseline_notes(baseline: Comparison) -> Iterator[Note]:
+    if baseline.excluded:
+        yield Note(About.BASELINE_EXCLUSIONS, excluded=baseline.excluded)
+    if baseline.rare:
+        yield Note(About.RARE_GROUPS, places=[(row.group, row.segment) for row in baseline.rare])
+    if new := [(*change.row.group.values(),) for change, _ in baseline.changes if change.is_new]:
+        yield Note(About.NEW_GROUPS, groups=list(dict.fromkeys(new)))
+
+
+def _segment_tables(judgement: Judgement) -> dict[str, list[Row]]:
+    tables: dict[str, list[Row]] = {}
+    for each in judgement.segments:
+        segment = each.measured.population.segment
+        place: Row = {} if segment is None else {"segment": segment}
+        if place:
+            summary = {"verdict": each.verdict, "reason": each.reason and each.reason.value}
+            value = figures.worst_gap(judgement.rule, each.gaps)
+            tables.setdefault("segments", []).append(place | summary | {"value": value})
+        for title, rows in each.measured.tables.items():
+            tables.setdefault(title, []).extend(place | figures.strict(row) for row in rows)
+    return tables
+
+
+def _change_row(rule: Rule, change: Change, verdict: Verdict) -> Row:
+    row = change.row
+    place: Row = {"segment": row.segment} if rule.per else {}
+    place |= {"group": row.group} | ({"against": change.other.group} if change.other else {})
+    place |= {"metric": row.metric} | ({"positive": row.positive} if rule.classes else {})
+    return place | figures.strict(
+        {
+            "baseline_gap": abs(change.before),
+            "gap": abs(change.now),
+            "worsening": change.growth,
+            "lower": change.lower if abs(change.lower) < UNBOUNDED / 10 else None,
+            "upper": change.upper if abs(change.upper) < UNBOUNDED / 10 else None,
+            "verdict": verdict,
+        }
+    )
+
+
+def _trend_row(rule: Rule, partition: PartitionVerdict) -> Row:
+    name, rows, observed, verdict = partition
+    shown = "measured" if verdict == "pass" and not rule.has_tolerance else verdict or "missing"
+    return {"partition": name, "rows": rows, **plain(observed), "verdict": shown}

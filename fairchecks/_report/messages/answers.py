@@ -1,0 +1,135 @@
+"""A result as a question and its answer, for a reader who is no statistician."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._records import GroupRate, Result
+from fairchecks._report.messages import meanings, tables, words
+from fairchecks._util.text import people, quote_all
+
+
+def question(result: Result) -> str:
+    """Return the question that a check asks."""
+    if "max_worsening" in result.limit:
+        return "Have the gaps between groups stayed as narrow as before?"
+    return meanings.question(result.check.get("metric") or result.criterion)
+
+
+def answer(result: Result) -> str:
+    """Answer it, with whatever a reader must know beside the answer."""
+    caveats = []
+    if direction := result.check.get("direction"):
+        caveats.append(f"Only groups that lie {direction} {comparison_group(result)} count.")
+    if within := result.check.get("within"):
+        strata = quote_all(within if isinstance(within, list) else [within])
+        caveats.append(f"People are compared only with others of the same {strata}.")
+    if result.excluded:
+        sizes = [left.people for left in result.excluded if left.people is not None]
+        known = len(sizes) == len(result.excluded)
+        caveats.append(f"The check leaves out {people(sum(sizes)) if known else 'some people'}.")
+    return " ".join([_verdict(result), *caveats, *words.waiver(result)])
+
+
+def is_gap(result: Result) -> bool:
+    """Whether a tolerance applies to a gap between groups, and not to each group's own figure."""
+    return bool(result.limit.keys() & {"max_difference", "min_ratio"})
+
+
+def comparison_group(result: Result) -> str:
+    """Name what each group is compared with."""
+    if result.groups and (counterpart := ALL_METRICS[result.groups[0].metric].counterpart):
+        return counterpart.description
+    named = {"compare": "everyone else", "reference": "the reference group"}
+    return next((named[option] for option in named if option in result.check), "the highest group")
+
+
+def size(metric: str, gap: float, apart_from: float | None = None) -> str:
+    """Show a gap. Between two percentages, it is in points."""
+    shown = Decimal(words.figure(gap, apart_from))
+    return (
+        f"{shown.scaleb(2):f} percentage points"
+        if ALL_METRICS[metric].description.counts
+        else f"{shown:,f}"
+    )
+
+
+def _verdict(result: Result) -> str:
+    if result.verdict == "inconclusive":
+        return f"It cannot be said. {meanings.REASONS.get(result.reason or '', result.message)}"
+    lead = "Yes, within the limit." if result.verdict == "pass" else "No."
+    may_have_grown = result.verdict == "fail" and "max_worsening" in result.check
+    if may_have_grown or "max_worsening" in result.limit or result.observed.value is None:
+        return f"{lead} {result.message}"
+    ((option, limit),) = result.limit.items()
+    ends = result.observed.lower, result.observed.upper
+    within = [
+        end is not None and (end >= limit if option == "min_ratio" else end <= limit)
+        for end in ends
+    ]
+    if result.verdict == "pass":
+        metric = result.groups[0].metric
+        subjects = {"min_ratio": "lowest ratio", "max_difference": "widest gap"}
+        subject = subjects.get(option, f"highest {ALL_METRICS[metric].display_name}")
+        doubt = " There are too few people to be sure of it."
+        figures = _against(result, metric, result.observed.value)
+        return (
+            f"{lead} The {subject} is {figures}.{doubt * (ends[0] is not None and not all(within))}"
+        )
+    failing = [
+        row for row in result.groups if row.verdict == "fail" and _gap(result, row) is not None
+    ]
+    if not failing:
+        return f"{lead} {result.message}"
+    row = max(failing, key=lambda row: _severity(result, row, limit))
+    return f"{lead} {_worst(result, row)}{' Chance could explain this.' * any(within)}"
+
+
+def _severity(result: Result, row: GroupRate, limit: float) -> tuple[float, bool, int]:
+    """Order rows by their gaps. Of equal ones, that below comes top, and then the surest."""
+    evidence = (row.people or 0) if result.decided_by == "bounds" else 0
+    return round(abs((_gap(result, row) or 0) - limit), 12), (row.difference or 0) < 0, evidence
+
+
+def _gap(result: Result, row: GroupRate) -> float | None:
+    if not is_gap(result):
+        return row.value
+    if row.difference is None:
+        return None
+    if "min_ratio" in result.limit:
+        return min(row.ratio, 1 / row.ratio) if row.ratio else 0
+    return abs(row.difference)
+
+
+def _worst(result: Result, row: GroupRate) -> str:
+    """Describe the group that is furthest from the limit."""
+    where = "The" if row.segment is None else f"In {words.segment_name(row.segment)}, the"
+    lead = f"{where} {words.subject(ALL_METRICS[row.metric].display_name, row.positive)}"
+    name, figures = (
+        words.group_name(row.group.values()),
+        _against(result, row.metric, _gap(result, row) or 0),
+    )
+    if not is_gap(result):
+        return f"{lead} for {name} is {figures}."
+    own = words.named_value(row)
+    gap = f"a {'ratio' if 'min_ratio' in result.limit else 'gap'} of {figures}"
+    if "within" in result.check:
+        return f"{lead} is {own}. Like for like, that leaves {gap}."
+    if (other := tables.measured_against(result, row)) is None:
+        return f"{lead} is {own}. Against {comparison_group(result)}, that is {gap}."
+    pair = [own, words.named_value(other)]
+    return f"{lead} is {' and '.join(pair if (row.difference or 0) > 0 else pair[::-1])}: {gap}."
+
+
+def _against(result: Result, metric: str, gap: float) -> str:
+    """Return a gap beside its limit."""
+    ((option, limit),) = result.limit.items()
+    allowed = Decimal(repr(limit))
+    if option == "min_ratio":
+        return f"{words.figure(gap, limit)}, where at least {allowed:f} is required"
+    if ALL_METRICS[metric].description.counts:
+        allowed = allowed.scaleb(2)
+        if not is_gap(result):
+            return f"{Decimal(words.figure(gap, limit)):%}, where the limit is {allowed:f}%"
+    return f"{size(metric, gap, limit)}, where the limit is {allowed:,f}"

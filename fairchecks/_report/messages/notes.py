@@ -1,0 +1,247 @@
+"""The sentence for each kind of note."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from string import Formatter
+from typing import Any
+
+from fairchecks._metrics.sample import GroupId
+from fairchecks._notes import About, Note
+from fairchecks._records import Group
+from fairchecks._report.messages import words
+from fairchecks._util.text import counted, did_you_mean, people, quote, quote_all, series
+
+_LOST = "each row has a missing value, or no weight"
+_INVERTED = "Check that it is not inverted, and that both columns code their values alike."
+_MAKE_NULL = "make it null, or list it in null_values when reading a file."
+_ABSENCES = {
+    "emptied": f"has nobody left: {_LOST}.",
+    "small": "is too small for min_group_size or min_group_share.",
+    "absent": "is not in the table.",
+}
+_MOST_LISTED = 5
+_UNEVEN_COVERAGE = 0.01
+
+
+def _places(places: Sequence[tuple[Group, Group | None]]) -> str:
+    names = (
+        words.group_name(group.values()) + (f" in {words.segment_name(segment)}" if segment else "")
+        for group, segment in places
+    )
+    return series(list(names))
+
+
+# What a template's `{fact:format}` may ask for, beside Python's own formats.
+_FORMATS: dict[str, Callable[[Any], str]] = {
+    "quote": quote,
+    "all": quote_all,
+    "any": lambda values: quote_all(values, last="or"),
+    "every": lambda values: quote_all(values, most=len(values)),
+    "pairs": lambda pairs: series([*map(quote_all, pairs)], last="and also", most=3),
+    "words": lambda values: quote_all(values) or "other text",
+    "values": lambda number: counted(number, "different value"),
+    "group": lambda group: "the rest" if group is None else words.group_name(group),
+    "groups": lambda groups: series([*map(words.group_name, groups)], most=_MOST_LISTED),
+    "places": _places,
+    "subject": lambda subject: words.subject(*subject),
+    "people": people,
+    "percent": words.percent,
+    "figure": words.figure,
+}
+
+
+def _merged(column: str, merged: list[list[str]]) -> str:
+    shown, more = merged[:_MOST_LISTED], len(merged) - _MOST_LISTED
+    cases = [f"{quote_all(others, most=4)} as {quote(name)}" for name, *others in shown]
+    cases += [f"spellings of {counted(more, 'more group')}"] if more > 0 else []
+    return f"In {quote(column)}, read {series(cases)}. Set exact_groups to keep spellings apart."
+
+
+def _coverage(rows: Sequence[Mapping[str, Any]]) -> str:
+    labelled, everyone = (sum(row[key] for row in rows) for key in ("labelled", "people"))
+    lead = f"Labels cover {words.percent(labelled / everyone)} of people."
+    if rows[-1]["coverage"] - rows[0]["coverage"] <= _UNEVEN_COVERAGE:
+        return lead
+    low, high = (
+        f"{words.percent(row['coverage'])} of {words.group_name(row['group'].values())}"
+        for row in (rows[0], rows[-1])
+    )
+    return (
+        f"{lead} They cover {low} but {high}, and uneven coverage can bias every rate that needs "
+        "a label."
+    )
+
+
+def _under_two(
+    groups: list[GroupId], columns: Sequence[str], has_exclusions: bool, has_missing: bool
+) -> str:
+    found = f"only the group {words.group_name(groups[0])}" if groups else "no group"
+    found += " after the exclusions" if has_exclusions else ""
+    found += ", apart from people whose group is missing" if has_missing else ""
+    return (
+        f"The table has {found} in {quote_all(columns)}, and a comparison needs two. "
+        "Check that column, and any filter before this step."
+    )
+
+
+def _absent(absent: list[tuple[str, tuple[str, ...], str]], compared: list[GroupId]) -> str:
+    others = [" & ".join(map(str, group)) for group in compared[:1000] if None not in group]
+    sentences = [
+        f"The {role} group {words.group_name(group)} {_ABSENCES[why]}"
+        + (did_you_mean(" & ".join(group), others) if why == "absent" else "")
+        for role, group, why in absent[:_MOST_LISTED]
+    ]
+    if (more := len(absent) - _MOST_LISTED) > 0:
+        sentences.append(f"{more:,} more are absent.")
+    return " ".join([*sentences, f"Compared: {series([*map(words.group_name, compared)])}."])
+
+
+def _same_decision(column: str, cutoff: float | None, is_positive: bool | None) -> str:
+    kind = {None: "the same", True: "a positive", False: "a negative"}[is_positive]
+    advice = (
+        f"Check the model that fills {quote(column)}."
+        if cutoff is None
+        else f"Check that the cutoff {cutoff:g} is on the scale of {quote(column)}."
+    )
+    return f"Everyone got {kind} decision, which says nothing about fairness. {advice}"
+
+
+_SENTENCES: dict[About, str | Callable[..., str]] = {
+    About.NULL_WORDS: "In {column:quote}, read {values:all} as missing.",
+    About.MERGED_SPELLINGS: _merged,
+    About.POSSIBLE_NULLS: (
+        "In {column:quote}, took {values:all} for the name of a group. If it means missing, "
+        + _MAKE_NULL
+    ),
+    About.POSSIBLE_DUPLICATES: (
+        "In {column:quote}, kept {pairs:pairs} apart. If they are one group, spell them alike."
+    ),
+    About.UNCHECKED_CLASSES: "Not among the classes that were checked: {values:all}.",
+    About.NEGATIVE_VALUES: "In {column:quote}, {values:every} counted as negative.",
+    About.MANY_NEGATIVE_VALUES: "In {column:quote}, {number:values} counted as negative.",
+    About.POSITIVE_SPELLINGS: "In {column:quote}, {values:all} counted as positive.",
+    About.ABSENT_POSITIVES: "In {column:quote}, no row holds the positive value {values:any}.",
+    About.CONSTANT_FEATURE: (
+        "The feature {column:quote} has one value throughout, so it tells nobody apart."
+    ),
+    About.MISSING_FEATURE: (
+        "The feature {column:quote} is missing in every row, so it tells nobody apart."
+    ),
+    About.TEXT_IN_FEATURE: (
+        "The feature {column:quote} holds numbers, but also {words:words}, so its values were read "
+        "as categories. If that text means missing, " + _MAKE_NULL
+    ),
+    About.UNTALLIED_SCORES: (
+        "The tally does not show whether every score in {column:quote} is the same. To check that, "
+        "tally the table again."
+    ),
+    About.INVERTED_DECISION: (
+        "{decision:quote} agrees with {label:quote} for only {accuracy:percent} of people, where "
+        "one decision for everyone would be right for {constant:percent}. " + _INVERTED
+    ),
+    About.INVERTED_SCORE: (
+        "{score:quote} has an AUC of only {auc:figure} for {label:quote}, where a constant score "
+        "has 0.5. " + _INVERTED
+    ),
+    About.LABEL_COVERAGE: _coverage,
+    About.NOBODY: "The table holds nobody. Check the step that makes it.",
+    About.NO_WEIGHT: "Every weight in {column:quote} is 0.",
+    About.ALL_MISSING: "Every row has a missing value, so nobody is left to compare.",
+    About.UNDER_TWO_GROUPS: _under_two,
+    About.EMPTIED_GROUPS: (
+        "Nobody is left of {groups:groups}: each row has a missing value, or no weight. That "
+        "leaves under two groups in {columns:all} to compare."
+    ),
+    About.ABSENT_GROUPS: _absent,
+    About.EXCLUDED_SHARE: (
+        "Exclusions leave out {left_out:,} of {everyone:people} ({share:percent}), more than "
+        "max_excluded_share ({limit:g})."
+    ),
+    About.SAME_DECISION: _same_decision,
+    About.SAME_SCORE: (
+        "The scores in {column:quote} set nobody apart, which says nothing about fairness. Check "
+        "the model that fills that column."
+    ),
+    About.SAME_LABEL: (
+        "Every label in {column:quote} is the same, so no gap could show. Check that the true "
+        "outcomes have arrived."
+    ),
+    About.LARGE_MEANS: (
+        "The means are so large beside the limit that rounding could hide a gap. Subtract a "
+        "constant from the scores."
+    ),
+    About.LOW_OVERLAP: (
+        "For the {metric}, only {share:percent} of {group:group} share a stratum of {columns:all} "
+        "with {other:group}, and {least:.0%} must. Use fewer or broader strata."
+    ),
+    About.WIDEST_STRATUM: (
+        "The widest gap in {subject:subject} in one stratum is {gap:figure}, between {group:group} "
+        "and {other:group} in {stratum:group}."
+    ),
+    About.SHARED_BINS: (
+        "Many scores share a bin, which could move a group's AUC by up to {error:.4f}. The "
+        "confidence bounds allow for that. To remove it, rescale the score so that it spreads over "
+        "0 to 1."
+    ),
+    About.FEW_MATCHES: (
+        "Only {share:percent} of {group:group} have a close match in another group, and "
+        "{least:.0%} must. Use fewer features."
+    ),
+    About.DISAGREEMENT: (
+        "Opposite gaps cancel in a group's total. Counted in either direction, a group's outcomes "
+        "differ from its matches' by up to {mean:figure} on average."
+    ),
+    About.SAMPLED_POINTS: (
+        "With over {features} numeric features, a seeded sample of at most {points:,} points in "
+        "each group was matched."
+    ),
+    About.CONSISTENCY: (
+        "Neighbour consistency is {consistency:figure}. It decides nothing, since it barely moves "
+        "when a small group is treated badly."
+    ),
+    About.NO_FEATURES: (
+        "Every value of {features:all} is missing, so nothing could reveal the group. Check the "
+        "step that fills the features."
+    ),
+    About.SAMPLED_OTHERS: (
+        "With so many groups, the guess from all features was tested on a seeded sample of the "
+        "others. The confidence bounds allow for that."
+    ),
+    About.UNPAIRED_FEATURES: "Only the first features were tried in pairs, and not {features:all}.",
+    About.BEST_GUESS: "The best guess at {group:group} uses {features:all}.",
+    About.STRONGEST_FEATURE: "The strongest alone is {features:all}, at {strength:figure}.",
+    About.BASELINE_EXCLUSIONS: lambda excluded: " ".join(
+        f"Baseline: {line}" for line in words.exclusions(excluded)
+    ),
+    About.LOST_GROUPS: (
+        "The baseline compares {places:places}, which the table all but lacks, or has only with "
+        "missing values. A gap that loses its group only seems to close. If that is right, make a "
+        "new baseline."
+    ),
+    About.RARE_GROUPS: (
+        "Compared in the baseline but not here, as chance can explain: {places:places}."
+    ),
+    About.NEW_GROUPS: "Held to the baseline's widest gap, for want of their own: {groups:groups}.",
+    About.NEWEST_EMPTY: "It holds nobody.",
+    About.NEWEST_ALL_MISSING: "Everyone in it has a missing value, or no weight.",
+    About.NEWEST_ONE_GROUP: "It has under two groups to compare.",
+    About.NEWEST_LACKS_GROUP: "It lacks the reference group or an expected one.",
+    About.NEWEST_EXCLUDED: "It leaves out more than max_excluded_share.",
+    About.NEWEST_SAME_DECISION: "Everyone in it got the same decision.",
+    About.NEWEST_SAME_SCORE: "Its scores set nobody apart.",
+    About.NEWEST_NO_FEATURES: "Every value of its features is missing.",
+}
+
+
+class _Filler(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return (
+            _FORMATS[format_spec](value) if format_spec in _FORMATS else format(value, format_spec)
+        )
+
+
+def sentence(note: Note) -> str:
+    """Put a note into words."""
+    form = _SENTENCES[note.about]
+    return _Filler().format(form, **note.facts) if isinstance(form, str) else form(**note.facts)

@@ -1,0 +1,132 @@
+"""A result's figures as tables of text, cut to size. Nothing here escapes markup."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._records import WORST_FIRST, GroupRate, Result
+from fairchecks._report.messages import words
+from fairchecks._util.text import fold, plain_text, printable, shorten
+
+
+@dataclass(frozen=True)
+class GroupTable:
+    """One metric's groups as text.
+
+    Attributes:
+        header: The columns' titles.
+        labels: How many of the first columns name a row. The others hold figures.
+        rows: Each group's result and its cells.
+        hidden: The number of rows that did not fit.
+    """
+
+    header: tuple[str, ...]
+    labels: int
+    rows: list[tuple[GroupRate, tuple[str, ...]]]
+    hidden: int
+
+
+def group_tables(result: Result, most: int) -> list[GroupTable]:
+    """Tabulate each metric, from the highest group down, keeping the groups that matter most."""
+    tables = []
+    for metric in dict.fromkeys(row.metric for row in result.groups):
+        rows = [row for row in result.groups if row.metric == metric]
+        kept = rows if len(rows) <= most else _most_telling(result, rows, most)
+        kept = sorted(kept, key=lambda r: (_labels(r)[:-1], r.value is None, -(r.value or 0)))
+        labels = [title for title, _ in _labels(rows[0])]
+        header = (*labels, ALL_METRICS[metric].display_name, "count", *_versus(result, rows[0]))
+        cells = [(row, _cells(result, row)) for row in kept]
+        tables.append(GroupTable(header, len(labels), cells, len(rows) - len(kept)))
+    return tables
+
+
+def abridge(result: Result, most: int) -> Result:
+    """Keep, for each metric, only the groups that matter most, and the top of each other table."""
+    kept = {id(row) for table in group_tables(result, most) for row, _ in table.rows}
+    groups = tuple(row for row in result.groups if id(row) in kept)
+    return replace(
+        result, groups=groups, tables={t: rows[: 10 * most] for t, rows in result.tables.items()}
+    )
+
+
+def measured_against(result: Result, row: GroupRate) -> GroupRate | None:
+    """Find a row's yardstick, if that is a group. Other groups may have the very same figure."""
+    if "compare" in result.check or ALL_METRICS[row.metric].counterpart:
+        return None
+    place = row.metric, row.segment, row.positive, 0
+    level = [r for r in result.groups if (r.metric, r.segment, r.positive, r.difference) == place]
+    reference = result.check.get("reference")
+    named = [plain_text(v) for v in (reference if isinstance(reference, list) else [reference])]
+
+    def merit(other: GroupRate) -> tuple[bool, bool, int]:
+        values = list(other.group.values())
+        is_alike = [v and fold(v) for v in values] == [v and fold(v) for v in named]
+        is_named = reference is not None and is_alike
+        return is_named, is_named and values == named, other.people or 0
+
+    return max(level, key=merit, default=None)
+
+
+def _most_telling(result: Result, rows: list[GroupRate], most: int) -> list[GroupRate]:
+    """Keep the groups that are furthest off, and the one that the worst is measured against."""
+
+    def distance(row: GroupRate) -> float:
+        return abs((row.value if row.difference is None else row.difference) or 0)
+
+    ranked = sorted(rows, key=lambda row: (WORST_FIRST.index(row.verdict), -distance(row)))
+    other = measured_against(result, ranked[0])
+    anchor = [other] if other else []
+    return [*anchor, *(row for row in ranked[:most] if row is not other)][:most]
+
+
+def _labels(row: GroupRate) -> list[tuple[str, str]]:
+    named = [row.segment, None if row.positive is None else {"class": row.positive}, row.group]
+    return [
+        (shorten(printable(" & ".join(each))), words.group_cell(each)) for each in named if each
+    ]
+
+
+def _versus(result: Result, row: GroupRate) -> dict[str, str]:
+    adjusted = "adjusted " if "within" in result.check else ""
+    if "min_ratio" in result.limit:
+        return {f"{adjusted}ratio": "" if row.ratio is None else f"{row.ratio:.3f}"}
+    if ALL_METRICS[row.metric].is_level:
+        return {}
+    text = "" if row.difference is None else f"{row.difference:+,.3f}"
+    return {f"{adjusted}difference": "0.000" if text[1:] == "0.000" else text}
+
+
+def _cells(result: Result, row: GroupRate) -> tuple[str, ...]:
+    figures = words.value(row), words.count(row)
+    return (*(cell for _, cell in _labels(row)), *figures, *_versus(result, row).values())
+
+
+def further_tables(result: Result, most: int) -> list[tuple[str, list[str], list[list[str]], int]]:
+    """Return each further table's title, header and rows, and how many rows did not fit."""
+    return [further_table(title, rows, most) for title, rows in result.tables.items() if rows]
+
+
+def further_table(
+    title: str, rows: Sequence[Mapping[str, Any]], most: int
+) -> tuple[str, list[str], list[list[str]], int]:
+    """Return one such table. Of a trend, it is the latest rows that are kept."""
+    kept = rows[-most:] if title == "trend" else rows[:most]
+    return (
+        printable(title.replace("_", " ").capitalize()),
+        [printable(key.replace("_", " ")) for key in rows[0]],
+        [[_cell(row.get(key)) for key in rows[0]] for row in kept],
+        len(rows) - len(kept),
+    )
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return words.group_cell({k: None if v is None else str(v) for k, v in value.items()})
+    if isinstance(value, list | tuple):
+        return shorten(" & ".join(map(_cell, value)))
+    if isinstance(value, float):
+        return words.figure(value)
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else printable(value)

@@ -1,0 +1,79 @@
+"""A check's message, put together from what was found."""
+
+from __future__ import annotations
+
+from fairchecks._judge import figures
+from fairchecks._judge.conclusion import Conclusion
+from fairchecks._judge.over_time.baseline import Comparison
+from fairchecks._judge.verdict import Judgement
+from fairchecks._notes import About, Note, Reason
+from fairchecks._report.messages.gaps import Explainer
+from fairchecks._report.messages.notes import sentence
+from fairchecks._report.messages.words import group_name, segment_name
+from fairchecks._report.messages.worsening import worsening
+from fairchecks._util.text import counted, quote
+
+
+def message(conclusion: Conclusion) -> str:
+    """Say what decided the verdict first, and then the rest."""
+    sentences, newest = _with_baseline(conclusion.judgement, conclusion.baseline), conclusion.newest
+    if newest is None:
+        return " ".join(sentences)
+    broken = [f"The newest partition, {quote(newest.partition)}, looks broken."]
+    broken += [f"In the segment {group_name(newest.segment)}:"] if newest.segment else []
+    broken += [sentence(newest.note), "Fix it, and rerun."]
+    if conclusion.verdict == "fail":
+        return " ".join([*sentences, *broken])
+    return " ".join([*broken, "Of the whole window:", *sentences])
+
+
+def _with_baseline(judgement: Judgement, baseline: Comparison | None) -> list[str]:
+    if baseline and baseline.lost:
+        places = [(row.group, row.segment) for row in baseline.lost]
+        return [sentence(Note(About.LOST_GROUPS, places=places))]
+    rule, own = judgement.rule, on_tolerance(judgement)
+    if not (baseline and baseline.changes):
+        return [own]
+    change = worsening(rule, baseline)
+    if baseline.is_worse_than(judgement.verdict):
+        return [change] if judgement.verdict == "pass" else [change, own]
+    if (judgement.verdict, baseline.verdict) == ("fail", "pass"):
+        advice = f"To allow the gap as it is, add a waiver or remove {rule.limit_option}."
+        return [own, change, advice]
+    return [change, own] if judgement.verdict == "pass" else [own, change]
+
+
+def on_tolerance(judgement: Judgement) -> str:
+    """Say how the worst segment's gaps stand to the tolerance."""
+    remarks = map(sentence, judgement.worst.measured.remarks)
+    return " ".join(filter(None, [_segments(judgement), *_gaps(judgement), *remarks]))
+
+
+def _gaps(judgement: Judgement) -> list[str]:
+    rule, worst = judgement.rule, judgement.worst
+    # With `count`, more evidence is asked for in people.
+    size = float(judgement.measurement.table.cells.people.sum())
+    observed = figures.observed(rule, worst.gaps) if rule.per else judgement.observed
+    explainer = Explainer(rule, worst.measured.population.ids, worst.gaps, observed, size)
+    cause = [] if worst.cause is None else [sentence(worst.cause)]
+    if worst.verdict == "pass":
+        return [explainer.success()]
+    if worst.verdict == "fail":
+        return [explainer.failure(), *cause]
+    if worst.reason == Reason.UNDEFINED_METRIC:
+        return [explainer.undefined()]
+    if worst.reason == Reason.TOO_FEW_ROWS:
+        return [explainer.too_few_rows()]
+    return [*cause, explainer.widest()] if worst.is_broken else cause
+
+
+def _segments(judgement: Judgement) -> str:
+    segments, worst = judgement.segments, judgement.worst.measured.population.segment
+    if worst is None:
+        return ""
+    unpassed = sum(each.verdict != "pass" for each in segments)
+    count = counted(len(segments), "segment")
+    lead = f"Of {count}, {unpassed:,} did not pass" if unpassed else f"Each of {count} passed"
+    unsure = 0 if unpassed else sum(not all(g.is_sure for g in each.gaps) for each in segments)
+    lead += f", but in {unsure:,} the data are too few to be sure" if unsure else ""
+    return f"{lead}. The worst is {segment_name(worst)}."

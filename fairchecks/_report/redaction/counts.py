@@ -1,0 +1,130 @@
+"""Every count of people that a report states or implies, by group."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fairchecks._metrics.confusion import EVERYONE, Cell
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._records import Exclusion, GroupRate
+from fairchecks._report.redaction.suppression import PEOPLE, Unit
+
+if TYPE_CHECKING:
+    from fairchecks._report.report import Report
+
+_Cells = frozenset[Cell]
+_Row = tuple[Mapping[str, Any], GroupRate]
+_ALL_SUMS = [frozenset(c) for size in (1, 2, 3, 4) for c in itertools.combinations(Cell, size)]
+
+
+def unit_of(row: GroupRate | Exclusion) -> Unit:
+    """Return the people whom a row is about."""
+    return frozenset({**(row.segment or {}), **row.group}.items())
+
+
+def find_counts(report: Report) -> dict[Unit, dict[Hashable, float]]:
+    """Return each group's counts, under keys that mean the same for every group."""
+    rows: dict[Unit, list[_Row]] = defaultdict(list)
+    for result in report.results:
+        for row in result.groups:
+            rows[unit_of(row)].append((result.check, row))
+    for conflict in report.conflicts:
+        checks = [result.check for result in report.results if result.name in conflict.checks]
+        for row, check in itertools.product(conflict.base_rates, checks):
+            rows[unit_of(row)].append((check, row))
+    counts = {unit: _stated(own) | _combined(own) for unit, own in rows.items()}
+    for each in (each for result in report.results for each in result.excluded):
+        own, size = counts.setdefault(unit_of(each), {}), each.people or 0
+        own[each.reason] = min(own.get(each.reason, size), size)
+        own.setdefault(PEOPLE, size)
+    return counts
+
+
+def _label(check: Mapping[str, Any]) -> str:
+    return repr([check.get("label"), check.get("positive_label", check.get("positive"))])
+
+
+def _decision(check: Mapping[str, Any]) -> str:
+    named = ("prediction", "positive") if "prediction" in check else ("score", "cutoff")
+    return repr([*map(check.get, named)])
+
+
+def _least_step(numbers: Iterable[float]) -> float:
+    return float(min(np.diff(sorted(set(numbers))), default=0))
+
+
+def _stated(rows: list[_Row]) -> dict[Hashable, float]:
+    """Return each row's counts, and the differences between rows that count some of the same."""
+    sizes = [row.people or 0 for _, row in rows]
+    # Checks may leave out different people.
+    counts: dict[Hashable, float] = {PEOPLE: max(sizes), "left out": _least_step(sizes)}
+    classes: dict[Hashable, dict[str, float]] = defaultdict(dict)
+    cutoffs: dict[Hashable, list[float]] = defaultdict(list)
+    for check, row in rows:
+        key, whole = (
+            (row.metric, _label(check), _decision(check), check.get("weight")),
+            row.denominator or 0,
+        )
+        if row.numerator is None:
+            counts[key] = whole
+            continue
+        # Weights are no counts, but the share says about how many people stand on each side.
+        scale = (row.people or 0) / whole if "weight" in check and whole else 1
+        share = ALL_METRICS[row.metric].share
+        part = row.numerator * scale / (2 if share and share.doubled else 1)
+        counts[key, row.positive] = part
+        counts[key, row.positive, "others"] = (whole - row.numerator) * scale
+        if row.positive is not None and row.metric in ("selection_rate", "prevalence"):
+            classes[key, row.people][row.positive] = part
+        if "cutoff" in check:
+            cutoffs[row.metric, check["score"]].append(part)
+    for (key, size), parts in classes.items():  # type: ignore[misc]
+        counts[key, "other classes"] = round(size - sum(parts.values()), 6)  # type: ignore[has-type]
+    return counts | {(key, "between"): _least_step(parts) for key, parts in cutoffs.items()}
+
+
+def _combined(rows: list[_Row]) -> dict[Hashable, float]:
+    """Return the sums of each confusion matrix that follow from several checks together."""
+    rows = [
+        (check, row)
+        for check, row in rows
+        if ALL_METRICS[row.metric].share and "weight" not in check
+    ]
+    labels = {_label(check) for check, row in rows if ALL_METRICS[row.metric].needs_label}
+    decisions = {_decision(c) for c, row in rows if ALL_METRICS[row.metric].needs_decision}
+    known: dict[tuple[Hashable, int | None], dict[_Cells, float]] = defaultdict(dict)
+    for check, row in rows:
+        metric = ALL_METRICS[row.metric]
+        share = metric.share
+        assert share is not None
+        part = (row.numerator or 0) / (2 if share.doubled else 1)
+        whole = (row.denominator or 0) - part * share.doubled
+        sums = {share.part: part, share.whole: whole, EVERYONE: row.people or 0}
+        # A metric that ignores the label or the decision belongs to the matrix of each.
+        for label, decision in itertools.product(
+            [_label(check)] if metric.needs_label else labels or [""],
+            [_decision(check)] if metric.needs_decision else decisions or [""],
+        ):
+            matrix = known[(label, decision, row.positive), row.people]
+            matrix |= {frozenset(cells): number for cells, number in sums.items()}
+    return {
+        (matrix, cells): round(weights @ list(stated.values()))
+        for (matrix, _), stated in known.items()
+        for cells, weights in _implied(tuple(stated))
+    }
+
+
+@cache
+def _implied(stated: tuple[_Cells, ...]) -> list[tuple[_Cells, Any]]:
+    """Find the sums of a confusion matrix that follow from some stated ones, and how."""
+    system = np.array([[cell in cells for cells in stated] for cell in Cell], dtype=np.float64)
+    wanted = np.array([[cell in cells for cells in _ALL_SUMS] for cell in Cell], dtype=np.float64)
+    weights = np.linalg.lstsq(system, wanted, rcond=None)[0]
+    follows = abs(system @ weights - wanted).max(axis=0) < 1e-9
+    return list(itertools.compress(zip(_ALL_SUMS, weights.T, strict=True), follows))

@@ -1,0 +1,139 @@
+"""One check in full: its finding, its charts and its tables."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._records import GroupRate, Result
+from fairchecks._report.messages import meanings, tables, words
+from fairchecks._report.messages.answers import answer, comparison_group, is_gap, question
+from fairchecks._report.render.html import curves
+from fairchecks._report.render.html.dots import MOST_NAMED, Dot, Panel, named_dots, ranked_dots
+from fairchecks._report.render.html.markup import MOST_ROWS, Figure, Table, capital
+from fairchecks._util.text import counted
+
+# A further table, with its chart if it has one, and whether it is long.
+Further = tuple[Figure | None, Table, bool]
+
+
+class CheckView(NamedTuple):
+    """All that a page shows of one result. `is_cut` says whether its chart lacks some groups."""
+
+    result: Result
+    title: str
+    question: str
+    answer: str
+    charts: list[Figure]
+    groups: list[Table]
+    is_cut: bool
+    further: list[Further]
+
+
+def check(result: Result, title: str) -> CheckView:
+    """Draw and tabulate one result."""
+    named = tables.group_tables(result, MOST_NAMED)
+    return CheckView(
+        result,
+        title,
+        question(result),
+        answer(result),
+        charts=list(_charts(result, named)) if named else [],
+        groups=[_table(result, part) for part in tables.group_tables(result, MOST_ROWS)],
+        is_cut=any(part.hidden for part in named),
+        further=[
+            further(n, rows, _curve(result, n, rows)) for n, rows in result.tables.items() if rows
+        ],
+    )
+
+
+def dot(result: Result, row: GroupRate) -> Dot:
+    """Set a group against the values that would meet the check's limit."""
+    ((option, limit),) = result.limit.items()
+    if option == "max_worsening" or (is_gap(result) and row.difference is None):
+        return Dot(row, row.verdict)
+    if not is_gap(result):
+        return Dot(row, row.verdict, (0, limit))
+    # Worked back from the gap, so that the band fits a gap within strata or against the rest too.
+    value, is_ratio = row.value or 0, option == "min_ratio"
+    other = value / row.ratio if is_ratio and row.ratio else value - (row.difference or 0)
+    low, high = (other * limit, other / limit) if is_ratio else (other - limit, other + limit)
+    if not (result.check.keys() & {"reference", "compare"} or ALL_METRICS[row.metric].counterpart):
+        return Dot(row, row.verdict, (low, other))
+    ends = {"above": (-math.inf, high), "below": (low, math.inf)}
+    return Dot(row, row.verdict, ends.get(result.check.get("direction", ""), (low, high)))
+
+
+def heading(row: GroupRate) -> str:
+    """Name a metric, with its class and its segment."""
+    parts = [capital(ALL_METRICS[row.metric].display_name)]
+    parts += [] if row.positive is None else [f"of the class {words.group_name([row.positive])}"]
+    parts += [] if row.segment is None else [f"in {words.segment_name(row.segment)}"]
+    return " ".join(parts)
+
+
+def legend(results: Sequence[Result], panels: Iterable[Panel]) -> str:
+    """Say how to read the marks of groups."""
+    marks = {
+        "pass": "Circle: within the limit.",
+        "fail": "Diamond: outside the limit, which does not say who is harmed.",
+        "inconclusive": "Hollow square: unsettled.",
+    }
+    seen = {each.verdict for panel in panels for each in panel.dots if each.row.value is not None}
+    levels = " or ".join(dict.fromkeys(words.level(result.confidence) for result in results))
+    lines = f"Lines: each group's own {levels} confidence bounds."
+    return " ".join([*(told for verdict, told in marks.items() if verdict in seen), lines])
+
+
+def _band(result: Result) -> str:
+    if "max_worsening" in result.limit:
+        return ""
+    if not is_gap(result):
+        return "Values in the shaded band meet the limit. "
+    adjusted = ", after allowing for the strata" if "within" in result.check else ""
+    decider = "The bounds on the gap decide. " if result.decided_by == "bounds" else ""
+    against = f"{comparison_group(result)}{adjusted}"
+    return f"Values in the shaded band are within the limit of {against}. {decider}"
+
+
+def _charts(result: Result, named: list[tables.GroupTable]) -> Iterator[Figure]:
+    panels: dict[str, list[Dot]] = defaultdict(list)
+    for row, _ in (each for part in named for each in part.rows):
+        panels[heading(row)].append(dot(result, row))
+    cut = sum(part.hidden for part in named)
+    drawn = [Panel(*each) for each in panels.items()]
+    more = f" These are the groups furthest off. The table has {cut:,} more figures." if cut else ""
+    yield Figure(named_dots(drawn), _band(result) + legend([result], drawn) + more)
+    for metric in dict.fromkeys(row.metric for row in result.groups) if cut else ():
+        rows = [row for row in result.groups if row.metric == metric and row.value is not None]
+        if len(rows) > MOST_NAMED and not result.check.keys() & {"per", "classes"}:
+            title = f"{heading(rows[0])} of {counted(len(rows), 'group')}"
+            verdicts = Counter(row.verdict for row in rows)
+            yield Figure(
+                ranked_dots(title, [dot(result, row) for row in rows]),
+                f"Within the limit: {verdicts['pass']:,}. Outside it: {verdicts['fail']:,}. "
+                f"Unsettled: {verdicts['inconclusive']:,}.",
+            )
+
+
+def _table(result: Result, part: tables.GroupTable) -> Table:
+    header = (*part.header, f"{words.level(result.confidence)} bounds", "verdict")
+    rows = [(*cells, meanings.own_bounds(row), row.verdict) for row, cells in part.rows]
+    return Table(part.header[part.labels], header, rows, part.labels, part.hidden)
+
+
+def _curve(result: Result, name: str, rows: curves.Rows) -> Figure | None:
+    if name == "trend":
+        return curves.trend(result, rows)
+    return curves.calibration(rows, result.groups) if name == "reliability" else None
+
+
+def further(name: str, rows: curves.Rows, chart: Figure | None = None) -> Further:
+    """Lay out a table of any shape."""
+    title, header, lines, hidden = tables.further_table(name, rows, MOST_ROWS)
+    is_figure = [isinstance(value, int | float | None) for value in rows[0].values()]
+    table = Table(title, header, lines, [*is_figure, True].index(True), hidden)
+    return chart, table, len(lines) > MOST_NAMED

@@ -1,0 +1,203 @@
+"""What another cutoff would change, and what a smaller gap would cost."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from fairchecks._report.messages import words
+from fairchecks._report.messages.legal import LEGAL_WARNING
+from fairchecks._report.render.html.canvas import (
+    BLUE,
+    INK,
+    VERMILION,
+    WIDTH,
+    Canvas,
+    Style,
+    chart,
+)
+from fairchecks._report.render.html.curves import Rows, column, gap_name, shade_limit
+from fairchecks._report.render.html.dots import as_number, as_percent
+from fairchecks._report.render.html.markup import Figure, Table
+from fairchecks._util.text import plain_text, series
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+TITLES = ("sweep", "passing_cutoffs", "frontier", "feasibility", "caveats")
+
+_MOST_SWEPT = 6
+_KINDS: dict[str, tuple[str, Style]] = {
+    "one_cutoff": ("One cutoff for everyone", {"color": BLUE}),
+    "cutoffs_by_group": ("Cutoffs by group", {"color": VERMILION, "linestyle": (0, (4, 1.5))}),
+    "present": ("The present model", {"marker": "*", "color": INK, "markersize": 14}),
+}
+
+
+class Gauge(NamedTuple):
+    """How to show one check's gap.
+
+    Attributes:
+        title: What to call the check.
+        limit: Its tolerance under its option's name, or nothing where the gap is not judged.
+    """
+
+    title: str
+    limit: Mapping[str, float]
+
+
+class TradeOffs(NamedTuple):
+    """What a page shows of a report's further tables.
+
+    Attributes:
+        feasibility: The rows of that table.
+        left_out: The checks that it left out, with the reasons.
+        sweep: The gaps at each cutoff.
+        passing: The cutoffs at which nothing blocks, if those are known.
+        frontier: The best that each size of gap allows.
+        warning: What the law may say, where the frontier has cutoffs by group.
+        caveats: What else a reader should know.
+    """
+
+    feasibility: Rows
+    left_out: list[str]
+    sweep: tuple[Figure, Table] | None
+    passing: str | None
+    frontier: tuple[Figure, Table] | None
+    warning: str | None
+    caveats: list[str]
+
+
+def trade_offs(found: Mapping[str, Rows], gauges: Mapping[str, Gauge]) -> TradeOffs:
+    """Draw whichever of the tables are there, for the checks that have a gauge."""
+    feasibility, passing = found.get("feasibility", ()), found.get("passing_cutoffs")
+    left_out = {name: why for row in feasibility for name, why in row["left_out"].items()}
+    points = [row for row in found.get("frontier", ()) if row["check"] in gauges]
+    warning = LEGAL_WARNING if any(row["kind"] == "cutoffs_by_group" for row in points) else None
+    ends = (dict.fromkeys(str(plain_text(run[e])) for e in ("from", "to")) for run in passing or ())
+    return TradeOffs(
+        feasibility,
+        [f"Left out of this calculation: {name}, as {why}." for name, why in left_out.items()],
+        _sweep(found["sweep"], gauges) if found.get("sweep") else None,
+        None if passing is None else series([" to ".join(run) for run in ends]),
+        _frontier(points, gauges) if points else None,
+        warning,
+        [row["note"] for row in found.get("caveats", ()) if row["note"] != warning],
+    )
+
+
+def _sweep(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Table]:
+    names = [name for name in gauges if name in rows[0]["gaps"]]
+    caption = [
+        "Everyone whose score is at least the cutoff gets a positive decision. ",
+        "The upright line is the present cutoff. " * any(row["present"] for row in rows),
+        "The shaded bands meet the limits. " * any(gauge.limit for gauge in gauges.values()),
+        "Near either end, almost everyone gets the same decision, so a small gap means little.",
+        f" The table has {len(names) - _MOST_SWEPT} more." * (len(names) > _MOST_SWEPT),
+    ]
+    drawn = _sweep_chart(rows, {name: gauges[name] for name in names[:_MOST_SWEPT]})
+    header = ["cutoff", "selection rate", "accuracy", *(gauges[name].title for name in names)]
+    lines = [
+        [
+            f"{row['cutoff']:.6g}" + " (present)" * row["present"],
+            *(words.percent(row[key]) for key in ("selection_rate", "accuracy")),
+            *(words.figure(row["gaps"][name]) for name in names),
+        ]
+        for row in rows
+    ]
+    return Figure(drawn, "".join(caption)), Table("Cutoffs", header, lines)
+
+
+def _panels(canvas: Canvas, titles: Sequence[str], top: float, height: float) -> list[Axes]:
+    """Lay small charts out in two columns."""
+    across = min(len(titles), 2)
+    step = (WIDTH + 12) / across
+    canvas.size(top + math.ceil(len(titles) / across) * (height + 86))
+    panels = []
+    for at, title in enumerate(titles):
+        left, y = at % across * step, top + at // across * (height + 86)
+        canvas.write(left, y + 14, title, step * 0.85 - 12, weight="bold", size=13)
+        panels.append(canvas.axes(left + 68, y + 36, step - 98, height))
+        as_number(panels[-1].xaxis)
+        as_number(panels[-1].yaxis)
+    return panels
+
+
+@chart
+def _sweep_chart(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge]) -> str:
+    overall = "accuracy" if any(row["accuracy"] is not None for row in rows) else "selection_rate"
+    titles = [gauge.title for gauge in gauges.values()]
+    *panels, last = _panels(canvas, [*titles, "Everyone together"], 0, 120)
+    cutoffs = column(rows, "cutoff")
+    dotted: Style = {"marker": "o", "markersize": 4} if len(rows) <= 25 else {}
+    for axes, (name, gauge) in zip(panels, gauges.items(), strict=True):
+        axes.plot(cutoffs, column([row["gaps"] for row in rows], name), color=BLUE, **dotted)
+        _finish_gap(axes, gauge, sideways=False)
+    last.plot(cutoffs, column(rows, overall), color=INK, **dotted)
+    last.set_ylabel(overall.replace("_", " ").capitalize())
+    as_percent(last.yaxis)
+    for axes in (*panels, last):
+        axes.set(xlabel="Cutoff", xlim=last.get_xlim())
+        for row in rows:
+            if row["present"]:
+                axes.axvline(row["cutoff"], color=INK, linewidth=1, linestyle=(0, (3, 2)))
+    return f"The gaps against the cutoff: {'; '.join(titles)}"
+
+
+def _finish_gap(axes: Axes, gauge: Gauge, *, sideways: bool) -> None:
+    label = axes.set_xlabel if sideways else axes.set_ylabel
+    label(gap_name(gauge.limit))
+    if gauge.limit:
+        shade_limit(axes, gauge.limit, sideways=sideways)
+    else:
+        (axes.set_xlim if sideways else axes.set_ylim)(0, None)
+
+
+def _frontier(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Table]:
+    utility = "money" if any(row["money"] is not None for row in rows) else "accuracy"
+    caption = (
+        f"The best {'total value' if utility == 'money' else utility} that was found for this "
+        "score at each size of gap, on these rows. Each chart looks at one criterion alone, and "
+        "closing its gap may open another."
+    )
+    header = ["check", "decided by", "gap", "accuracy", *["value"] * (utility == "money")]
+    lines = [
+        [
+            gauges[row["check"]].title,
+            _KINDS[row["kind"]][0] + ("" if row["cutoff"] is None else f" ({row['cutoff']:.6g})"),
+            words.figure(row["gap"]),
+            words.percent(row["accuracy"]),
+            *([] if row["money"] is None else [f"{row['money']:,.0f}"]),
+        ]
+        for row in rows
+    ]
+    drawn = Figure(_frontier_chart(rows, gauges, utility), caption)
+    return drawn, Table("Frontier", header, lines, labels=2)
+
+
+@chart
+def _frontier_chart(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge], utility: str) -> str:
+    names = list(dict.fromkeys(row["check"] for row in rows))
+    panels = _panels(canvas, [gauges[name].title for name in names], 26, 160)
+    kinds = [kind for kind in _KINDS if any(row["kind"] == kind for row in rows)]
+    for at, kind in enumerate(kinds):
+        canvas.key(at * 200, 12, [_KINDS[kind]])
+    for axes, name in zip(panels, names, strict=True):
+        is_ratio = "min_ratio" in gauges[name].limit
+        gaps = [row["gap"] for row in rows if row["check"] == name and row["gap"] is not None]
+        for kind in kinds:
+            own = [row for row in rows if (row["check"], row["kind"]) == (name, kind)]
+            own = sorted(own, key=lambda row: row["gap"] or 0, reverse=is_ratio)
+            x, y = column(own, "gap"), column(own, utility)
+            dotted: Style = {"marker": "o", "markersize": 4 if len(own) <= 25 else 0}
+            style: Style = dotted | _KINDS[kind][1] | {"markevery": slice(len(own))}
+            if own and kind != "present":  # a point also meets every looser limit
+                x, y = [*x, (min if is_ratio else max)(gaps)], [*y, y[-1]]
+            axes.plot(x, y, drawstyle="steps-post", **style)
+        axes.set_ylabel("Total value" if utility == "money" else "Accuracy")
+        if utility == "accuracy":
+            as_percent(axes.yaxis)
+        axes.margins(y=0.1)
+        _finish_gap(axes, gauges[name], sideways=True)
+    return f"The best {utility} at each size of gap, with the present model marked"

@@ -1,0 +1,177 @@
+"""A figure for each group, and how far its true value may lie from the observed one."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairchecks._util.arrays import Floats, Indices, divide
+
+# The margin of a mean about which nothing is known. Its square still fits a float.
+UNBOUNDED = 1e100
+_MANY = 500
+_ARRAYS = ("total", "total_weight", "people", "effective_size", "error")
+
+
+class Margins(NamedTuple):
+    """Observed values, with the distances down and up to their one-sided confidence bounds."""
+
+    value: Floats
+    down: Floats
+    up: Floats
+
+    @classmethod
+    def between(cls, value: Floats, low: Floats, high: Floats) -> Margins:
+        """Take the bounds of figures from 0 to 1."""
+        low = np.minimum(np.maximum(low, 0.0), value)
+        return cls(value, value - low, np.minimum(np.maximum(high, value), 1.0) - value)
+
+    def take(self, index: Indices) -> Margins:
+        """Pick some of the groups."""
+        return Margins(self.value[index], self.down[index], self.up[index])
+
+
+class Distribution(ABC):
+    """How a kind of figure varies from sample to sample."""
+
+    # Whether the figure is a mean on any scale, whose `error` is its standard error.
+    is_mean = False
+
+    def terms(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """Return the numerators and the denominators of the figures."""
+        return total, weight
+
+    def share_behind(self, figure: Fraction) -> Fraction:
+        """Return the share of people that gives a figure."""
+        return figure
+
+    @abstractmethod
+    def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
+        """Return the margins at a tail probability, with `growth` times the people."""
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """One figure for each of some groups, with what its confidence interval needs.
+
+    Attributes:
+        distribution: How the figures vary.
+        total: The successes of a share, or the sum of a mean.
+        total_weight: The weight of the people behind it. Where this is 0, the figure is undefined.
+        people: Their number.
+        effective_size: The number of independent people that they are worth.
+        error: For a share, a further allowance, as for binning. Otherwise its standard error.
+        exact: Whether `total` and `total_weight` are counts of people.
+        span: The least and the greatest value that is possible.
+    """
+
+    distribution: Distribution
+    total: Floats
+    total_weight: Floats
+    people: Floats
+    effective_size: Floats
+    error: Floats
+    exact: bool = False
+    span: tuple[float, float] = (0.0, 1.0)
+
+    def __len__(self) -> int:
+        return len(self.total)
+
+    def take(self, index: Indices) -> Estimates:
+        """Pick some of the groups."""
+        return replace(self, **{name: getattr(self, name)[index] for name in _ARRAYS})
+
+    @staticmethod
+    def join(parts: Sequence[Estimates]) -> Estimates:
+        """Put estimates of one distribution in a row."""
+        joined: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _ARRAYS}
+        return replace(parts[0], exact=all(part.exact for part in parts), **joined)
+
+    @cached_property
+    def numerator(self) -> Floats:
+        """The numerators of the figures."""
+        return self.distribution.terms(self.total, self.total_weight)[0]
+
+    @cached_property
+    def denominator(self) -> Floats:
+        """The denominators of the figures."""
+        return self.distribution.terms(self.total, self.total_weight)[1]
+
+    @cached_property
+    def value(self) -> Floats:
+        """The figures, with NaN where they are undefined."""
+        return divide(self.numerator, self.denominator)
+
+    def fraction(self, group: int) -> Fraction:
+        """Return one figure with no rounding."""
+        (a, b), (c, d) = (
+            float(part[group]).as_integer_ratio() for part in (self.numerator, self.denominator)
+        )
+        return Fraction(a * d, b * c)
+
+    def margins(self, tail: float, growth: float = 1.0) -> Margins:
+        """Return the margins at a tail probability, with `growth` times the people."""
+        return self.distribution.margins(self, tail, growth)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """A row of the shares of successes, and a row of the shares of failures."""
+        share = divide(self.total, self.total_weight)
+        share = share if self.exact else share.clip(0, 1)
+        return np.array([share, 1.0 - share])
+
+    @cached_property
+    def _distinct(self) -> tuple[Indices, Indices]:
+        """One group for each share and size that occur, and each group's place among them."""
+        pairs = np.column_stack([self.shares[0], self.effective_size]).view(np.complex128).ravel()
+        return np.unique(pairs, return_index=True, return_inverse=True, equal_nan=False)[1:]
+
+    def least_shares(self, tail: float, growth: float) -> Floats:
+        """Return Clopper and Pearson's lower bounds on both rows of `shares`."""
+        counts = self.shares * (self.effective_size * growth)
+        if len(self) <= _MANY:
+            return _clopper_pearson(counts, tail)
+        # Each bound takes microseconds, so many groups share equal ones, and use every core.
+        examples, place = self._distinct
+        parts = np.array_split(examples, min(os.cpu_count() or 1, len(examples) // _MANY + 1))
+        with ThreadPoolExecutor(len(parts)) as pool:
+            bounds = pool.map(lambda part: _clopper_pearson(counts[:, part], tail), parts)
+            return np.hstack(list(bounds))[:, place]
+
+
+def _clopper_pearson(counts: Floats, tail: float) -> Floats:
+    from scipy.special import betaincinv  # SciPy is slow to import
+
+    # A bound that could not be computed must widen the interval, never narrow it.
+    return np.fmax(betaincinv(counts, counts[::-1] + 1.0, tail), 0.0)
+
+
+class _Binomial(Distribution):
+    def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
+        margins = estimates.shares - estimates.least_shares(tail, growth) + estimates.error
+        margins = np.minimum(np.maximum(margins, 0.0), estimates.shares)
+        return Margins(estimates.value, margins[0], margins[1])
+
+
+class _StudentT(Distribution):
+    is_mean = True
+
+    def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
+        from scipy.special import stdtrit  # SciPy is slow to import
+
+        value, (least, most) = estimates.value, estimates.span
+        freedom = estimates.effective_size * growth - 1
+        margin = -stdtrit(freedom, tail) * estimates.error / np.sqrt(growth)
+        margin = np.fmin(np.where(estimates.people > 1, margin, np.nan), UNBOUNDED)
+        return Margins(value, np.clip(value - least, 0, margin), np.clip(most - value, 0, margin))
+
+
+BINOMIAL, STUDENT_T = _Binomial(), _StudentT()

@@ -1,0 +1,263 @@
+"""What a group-by computes for each row, written once for every engine.
+
+A key's reading is one of:
+
+    value    the raw value
+    cutoff   the side of the cutoff on which a score lies
+    count    what is wrong with a count, if anything
+    weight   the same for a weight
+    number   what is wrong with a score, or else whether it lies outside 0 to 1
+    bins     which of some equal bins from 0 to 1 holds a score
+    rank     which of many fine bins, on any scale, holds a score
+    window   the score itself near the median, and otherwise just its side
+
+Engines disagree on NaN: most put it above every number, and some fail every comparison with it.
+Both kinds agree that it is neither within the finite range nor equal to infinity, so that is the
+only test used. Casts from floats to integers differ too, so bins use `floor` and stay floats.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple, Protocol, assert_never
+
+import numpy as np
+
+from fairchecks._tally.grouping import Grouping, Key, Term
+
+# An expression of some engine, with Python's operators for arithmetic, order and logic.
+Expr = Any
+
+# Bins to a unit of log-odds, and outside 0 to 1 to a unit of log(1 + |score|). They are stored in
+# tallies, which must merge, so they never depend on the data and never change.
+_BINS_INSIDE, _BINS_OUTSIDE, _FIRST_OUTSIDE = 256, 2048, 1_000_000
+# Keeps a score such as a 32-bit 0.7, which is just under 0.7, in the bin that begins there.
+_EDGE = 1e-6
+# Text, trimmed and in lower case, that every engine can cast to a float, and the words that not
+# every engine can.
+FINITE_PATTERN = r"^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9]|e-3[01][0-9])?$"
+INFINITIES = {
+    sign + word: f"{sign}inf".lstrip("+") for sign in ("", "+", "-") for word in ("inf", "infinity")
+}
+
+
+class Status(IntEnum):
+    """What a reading of a number can find. A tally holds the names."""
+
+    SOUND = 0
+    MISSING = 1
+    NOT_A_NUMBER = 2
+    INFINITE = 3
+    NEGATIVE = 4
+    FRACTION = 5
+    OVER_ONE = 6
+    BELOW = 7
+    ABOVE = 8
+
+
+STATUS_DERIVATIONS = ("cutoff", "count", "weight", "number")
+
+
+class Number(NamedTuple):
+    """A column as 64-bit floats.
+
+    Attributes:
+        value: The numbers, with null where there is none.
+        unreadable: For text, whether a row holds something that is neither blank nor a number.
+        bits: The precision in which the column is stored.
+    """
+
+    value: Expr
+    unreadable: Expr | None = None
+    bits: int = 64
+
+
+class Operations(Protocol):
+    """The few things that each engine spells in its own way."""
+
+    def raw(self, column: str) -> Expr:
+        """Return a column as it is."""
+
+    def number(self, column: str) -> Number:
+        """Return a column as numbers, or raise `DataError`."""
+
+    def constant(self, value: float) -> Expr:
+        """Return a 64-bit float, which may be infinite."""
+
+    def product(self, one: Expr, other: Expr) -> Expr:
+        """Multiply two numbers. A product that is too small for a float is 0."""
+        return one * other
+
+    def equal(self, one: Expr, other: Expr) -> Expr:
+        """Compare two numbers."""
+
+    def function(self, name: Literal["abs", "floor", "log"], value: Expr) -> Expr:
+        """Apply a function. `log` is the natural logarithm."""
+
+    def case(self, branches: Sequence[tuple[Expr, Expr]], otherwise: Expr | None) -> Expr:
+        """Return the value of the first branch that is true. None stands for null."""
+
+    def code(self, status: Status) -> Expr:
+        """Return a small whole number."""
+
+
+class Row(NamedTuple):
+    """Expressions by name: those to group by, to sum, and to take the least and greatest of."""
+
+    keys: dict[str, Expr]
+    sums: dict[str, Expr]
+    least: dict[str, Expr]
+    most: dict[str, Expr]
+
+
+class RowExpressions:
+    """Builds a grouping's expressions with one engine's operations."""
+
+    def __init__(self, operations: Operations) -> None:
+        self._ops = operations
+        self._const, self._times = operations.constant, operations.product
+
+    def row(self, grouping: Grouping, shifts: Mapping[Term, float]) -> Row:
+        """Return all that a grouping needs of a row, apart from its being counted."""
+        keys = {grouping.key_name(key): self.key(key) for key in grouping.keys}
+        return self.amounts(grouping, shifts)._replace(keys=keys)
+
+    def amounts(self, grouping: Grouping, shifts: Mapping[Term, float]) -> Row:
+        """Return the same without the keys.
+
+        Terms are summed as distances from their `shifts`, which lie among the values, because sums
+        of squares of large numbers lose all that is small.
+        """
+        row = Row({}, {}, {}, {})
+        if grouping.count:
+            row.sums["people"] = self._amount(grouping.count)
+        if grouping.weight:
+            weight = self._amount(grouping.weight)
+            row.sums["weight"] = weight * row.sums["people"] if grouping.count else weight
+            row.sums["squared_weight"] = self._times(row.sums["weight"], weight)
+        for term in grouping.terms:
+            distance = self._term(term, shifts.get(term, 0.0), self._const(0))
+            for weighting in grouping.weightings:
+                factor = row.sums.get(weighting, row.sums.get("people"))
+                first, second = grouping.moment_names(term, weighting)
+                row.sums[first] = distance if factor is None else self._times(factor, distance)
+                row.sums[second] = self._times(row.sums[first], distance)
+        for key in grouping.ranks:
+            least, most = grouping.extreme_names(key)
+            row.least[least] = row.most[most] = self._sound(key.column)
+        return row
+
+    def pilot(self, term: Term) -> Expr:
+        """Return a term's value, or null. The mean of a few of these makes a shift."""
+        return self._term(term, 0.0, None)
+
+    def _term(self, term: Term, shift: float, otherwise: Expr | None) -> Expr:
+        value = self._ops.number(term.column).value
+        sound = self._is_moderate(value)
+        if term.minus:
+            other = self._ops.number(term.minus).value
+            value, sound = value - other, sound & self._is_moderate(other)
+        value = value - self._const(term.offset) if term.offset else value
+        match term.form:
+            case "square":
+                value = self._times(value, value)
+            case "absolute":
+                value = self._ops.function("abs", value)
+            case "plain":
+                pass
+            case _:
+                assert_never(term.form)
+        return self._ops.case([(sound, value - self._const(shift) if shift else value)], otherwise)
+
+    def _within(self, value: Expr, size: float) -> Expr:
+        return (value >= self._const(-size)) & (value <= self._const(size))
+
+    def _is_moderate(self, value: Expr) -> Expr:
+        """Whether a number is finite, and so is its fourth power."""
+        return self._within(value, 1e70)
+
+    def _is_infinite(self, value: Expr, sign: int) -> Expr:
+        return self._ops.equal(value, self._const(sign * math.inf))
+
+    def _sound(self, column: str) -> Expr:
+        value = self._ops.number(column).value
+        return self._ops.case([(self._is_moderate(value), value)], self._const(0))
+
+    def _amount(self, column: str) -> Expr:
+        """Read a count or weight. A faulty one adds nothing here, and is counted by its key."""
+        value = self._ops.number(column).value
+        usable = (value > self._const(0)) & self._is_moderate(value)
+        return self._ops.case([(usable, value)], self._const(0))
+
+    def key(self, key: Key) -> Expr:
+        """Return one key's reading."""
+        match key.derivation:
+            case "value":
+                return self._ops.raw(key.column)
+            case "cutoff" | "count" | "weight" | "number":
+                return self._status(key)
+            case "rank":
+                return self._rank(self._sound(key.column))
+            case "window":
+                return self._near_median(self._sound(key.column), *key.window)
+            case "bins":
+                return self._bin(self._sound(key.column), key.setting)
+            case _:
+                assert_never(key.derivation)
+
+    def _near_median(self, score: Expr, low: float, high: float) -> Expr:
+        const = self._const
+        beyond = const(math.nextafter(high, math.inf))
+        return self._ops.case(
+            [(score <= const(low), const(low)), (score > const(high), beyond)], score
+        )
+
+    def _bin(self, score: Expr, bins: float) -> Expr:
+        ops, const = self._ops, self._const
+        place = ops.case([(score <= const(0), const(0)), (score >= const(1), const(1))], score)
+        place = ops.function("floor", place * const(bins) + const(_EDGE))
+        return ops.case([(place > const(bins - 1), const(bins - 1))], place)
+
+    def _status(self, key: Key) -> Expr:
+        ops, const = self._ops, self._const
+        value, unreadable, bits = ops.number(key.column)
+        finite = self._within(value, sys.float_info.max)
+        infinite = self._is_infinite(value, 1) | self._is_infinite(value, -1)
+        if key.derivation == "cutoff":
+            above = value >= const(_rounded(key.setting, bits))
+            known = finite | infinite
+            found = [(known & above, Status.ABOVE), (known, Status.BELOW)]
+        else:
+            sound = self._is_moderate(value)
+            found = [(sound & (value < const(0)), Status.NEGATIVE)]
+            if key.derivation == "number":
+                found.append((sound & (value > const(1)), Status.OVER_ONE))
+            if key.derivation == "count":
+                whole = ops.function("floor", self._sound(key.column))
+                found.append((sound & (value > whole), Status.FRACTION))
+            found += [(sound, Status.SOUND), (finite | infinite, Status.INFINITE)]
+        if unreadable is not None:
+            found.append((unreadable, Status.NOT_A_NUMBER))
+        return ops.case([(when, ops.code(then)) for when, then in found], ops.code(Status.MISSING))
+
+    def _rank(self, score: Expr) -> Expr:
+        """Bin probabilities by their log-odds, so that rare events spread out; others by size."""
+        ops, const = self._ops, self._const
+        inside = (score > const(0)) & (score < const(1))
+        # Some engines compute every branch for every row, so the logarithm must suit them all.
+        safe = ops.case([(inside, score)], const(0.5))
+        size = ops.function("abs", score) + const(1)
+        steps = ops.function("log", ops.case([(inside, safe / (const(1) - safe))], size))
+        steps = steps * ops.case([(inside, const(_BINS_INSIDE))], const(_BINS_OUTSIDE))
+        place = ops.function("floor", steps)
+        outer = place + const(_FIRST_OUTSIDE)
+        return ops.case([(inside, place), (score > const(0), outer)], const(0) - outer)
+
+
+def _rounded(cutoff: float, bits: int) -> float:
+    """Round a cutoff as its column rounds scores, so that a 32-bit 0.7 meets a cutoff of 0.7."""
+    with np.errstate(over="ignore"):
+        return float(np.dtype(f"float{bits}").type(cutoff))

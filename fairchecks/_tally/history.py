@@ -1,0 +1,154 @@
+"""A folder with one tally for each partition."""
+
+from __future__ import annotations
+
+import datetime as dt
+import hashlib
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from urllib.parse import unquote
+
+from fairchecks._compat import stable_pickle
+from fairchecks._tally.parts import PartitionId, partition_id
+from fairchecks._tally.tally import Tally
+from fairchecks._tally.timeline import Timeline
+from fairchecks._tally.windows import Span, make_window
+from fairchecks._util.locations import local_path
+from fairchecks._util.text import printable, quote
+from fairchecks._util.writing import DRAFTS
+from fairchecks.errors import DataError, SpecError
+
+_SUFFIX = ".tally.json"
+# Capitals are escaped too, since some file systems would take two IDs for one.
+_PLAIN = frozenset(b"abcdefghijklmnopqrstuvwxyz0123456789-_=")
+_LONGEST_STEM = 200
+_DRAFT_SECONDS = 24 * 60 * 60
+
+
+@stable_pickle
+@dataclass(frozen=True, init=False)
+class History:
+    """A folder of tallies, one for each partition, that any number of jobs may write at once.
+
+    Args:
+        folder: The folder. `add` makes it if need be.
+    """
+
+    _folder: Path
+
+    def __init__(self, folder: str | PathLike[str]) -> None:
+        if not isinstance(folder, str | PathLike) or folder == "":
+            raise SpecError(f"history must be a local or mounted folder, not {quote(folder)}.")
+        object.__setattr__(self, "_folder", local_path(folder, "history"))
+
+    def __repr__(self) -> str:
+        return f"History({str(self._folder)!r})"
+
+    @property
+    def partitions(self) -> tuple[str, ...]:
+        """The IDs of its partitions, oldest first."""
+        files = self._files()
+        return tuple(Timeline(files).ordered(files))
+
+    def add(self, tally: Tally) -> None:
+        """Save a tally of one partition, in place of any earlier one of that partition."""
+        if not isinstance(tally, Tally) or len(tally.partitions) != 1:
+            raise SpecError(
+                "A history takes the tally of one partition at a time. "
+                "Make it with suite.tally(table, partition=...)."
+            )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        ids = [*self._files(), *tally.partitions]
+        timeline = Timeline(ids)
+        timeline.refuse_mixed()
+        timeline.refuse_twins(ids, new=tally.partitions)
+        tally.save(self._folder / _file_name(tally.partitions[0]))
+        for draft in self._folder.glob(DRAFTS):  # left by jobs that were killed
+            with suppress(OSError):
+                if time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
+                    draft.unlink()
+
+    def window(
+        self,
+        *,
+        last: int | None = None,
+        days: int | None = None,
+        until: PartitionId | None = None,
+        max_missing_days: int | None = None,
+    ) -> Tally:
+        """Return the sum of the latest partitions. Its report has a trend, and lists missing days.
+
+        Args:
+            last: The number of partitions, in the order of the dates or numbers in their IDs.
+            days: In place of `last`, the number of days. Each ID must then hold a date.
+            until: The window's last partition or day. By default, `last` ends with the newest
+                partition and `days` ends today, in UTC.
+            max_missing_days: The most days of the window that may have no rows.
+
+        Raises:
+            DataError: If the window is empty or lacks too many days, or a file is damaged.
+        """
+        end = None if until is None else partition_id(until, "until")
+        span = Span(last, days, end, max_missing_days, dt.datetime.now(dt.UTC).date())
+        files = self._files()
+        if not files:
+            raise DataError(f"The history {printable(str(self._folder))} holds no tally yet.")
+        written = {name: _written(path) for name, path in files.items()}
+        return make_window(span, written, lambda name: _load(name, files[name]))
+
+    def _files(self) -> dict[str, Path]:
+        """Find each partition's file. One that `add` did not name is opened to find out."""
+        try:
+            paths = sorted(self._folder.iterdir())
+        except OSError as error:
+            name = printable(str(self._folder))
+            raise DataError(f"Cannot read the history {name}: {error.strerror}.") from error
+        found: dict[str, Path] = {}
+        for path in paths:
+            if not _may_be_tally(path):
+                continue
+            name = unquote(path.name.removesuffix(_SUFFIX), errors="replace")
+            if not name.isprintable() or _file_name(name) != path.name:
+                name = Tally.load(path).partitions[0]
+            if found.setdefault(name, path) != path:
+                raise DataError(
+                    f"The history has the partition {quote(name)} twice, in "
+                    f"{printable(str(found[name]))} and {printable(str(path))}. Remove one."
+                )
+        return found
+
+
+def is_in_history(path: Path, folder: str | PathLike[str]) -> bool:
+    """Whether a history would take a file for one of its tallies."""
+    return _may_be_tally(path) and path.resolve().parent == Path(folder).resolve()
+
+
+def _may_be_tally(path: Path) -> bool:
+    return not path.name.startswith(".") and path.suffix.lower() in (".json", ".tally")
+
+
+def _file_name(partition: str) -> str:
+    stem = "".join(chr(b) if b in _PLAIN else f"%{b:02X}" for b in partition.encode())
+    if len(stem) > _LONGEST_STEM:
+        stem = f"long.{hashlib.sha256(partition.encode()).hexdigest()}"
+    return stem + _SUFFIX
+
+
+def _written(path: Path) -> int:
+    try:
+        return path.stat().st_mtime_ns
+    except OSError:  # if the window holds it, loading it says what is wrong
+        return 0
+
+
+def _load(partition: str, path: Path) -> Tally:
+    tally = Tally.load(path)
+    if tally.partitions != (partition,):
+        raise DataError(
+            f"The tally {printable(str(path))} should hold the partition {quote(partition)} alone, "
+            "but holds others. Move it out of the history, and add each partition by itself."
+        )
+    return tally

@@ -1,0 +1,81 @@
+"""How far the reading of a table has got, for a program that wants to show it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+
+
+class Progress:
+    """One pass over a table. The readers write to it, and any thread may look.
+
+    Attributes:
+        is_watched: Whether anyone looks.
+        rows: The rows so far.
+        file_rows: The rows of the file that is being read, if it says.
+        file_bytes: Otherwise, the bytes of it that were read.
+    """
+
+    def __init__(self, *, is_watched: bool) -> None:
+        self.is_watched = is_watched
+        self.rows = self.file_rows = self.file_bytes = 0
+        self._rows_before = self._bytes_before = self._size = self._total = 0
+        self._lock = threading.Lock()
+
+    def add_rows(self, rows: int) -> None:
+        """Count a batch."""
+        with self._lock:
+            self.rows += rows
+
+    def through(self, sizes: Sequence[int]) -> Iterator[int]:
+        """Return the position of each file as it is begun. A stream has the size 0."""
+        self._bytes_before, self._total = 0, sum(sizes) if all(sizes) else 0
+        for at, size in enumerate(sizes):
+            self._size, self._rows_before = size, self.rows
+            yield at
+            self.file_rows = self.file_bytes = 0
+            self._bytes_before += size
+
+    @property
+    def share(self) -> float | None:
+        """The share of the files' bytes that is done, if their sizes are known."""
+        rows, total = self.file_rows, self._total
+        within = self._size * (self.rows - self._rows_before) / rows if rows else self.file_bytes
+        return min((self._bytes_before + within) / total, 1.0) if total else None
+
+
+Watcher = Callable[[Progress], AbstractContextManager[object]]
+
+_watcher: ContextVar[Watcher | None] = ContextVar("fairchecks_watcher", default=None)
+_current: ContextVar[Progress | None] = ContextVar("fairchecks_progress", default=None)
+
+
+@contextmanager
+def watched_by(watcher: Watcher | None) -> Iterator[None]:
+    """Have each pass over a table run inside the context that `watcher` gives for it."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+@contextmanager
+def one_pass() -> Iterator[None]:
+    """Mark a pass over a table. One inside another is part of that."""
+    if (watcher := _watcher.get()) is None or _current.get() is not None:
+        yield
+        return
+    token = _current.set(progress := Progress(is_watched=True))
+    try:
+        with watcher(progress):
+            yield
+    finally:
+        _current.reset(token)
+
+
+def current_progress() -> Progress:
+    """Return the progress of the pass that is being watched, or else one that nobody sees."""
+    return _current.get() or Progress(is_watched=False)

@@ -1,0 +1,64 @@
+"""Opens the JSON files that fairchecks saved: reports and tallies."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fairchecks._util.limits import STORED_BYTES
+from fairchecks._util.text import printable, quote
+from fairchecks.errors import DataError
+
+# A key that only this kind of document has.
+_MARKS = {"tally": "groupings", "report": "results", "suite": "checks"}
+
+
+def read_stored(path: str | os.PathLike[str], kind: str) -> tuple[Any, str]:
+    """Return a file's values, and the words with which an error about it begins."""
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f"A {kind} is opened by its path, not from a {type(path).__name__}.")
+    raw = STORED_BYTES.read(Path(path), kind, DataError)
+    subject = f"The {kind} {printable(os.fspath(path))}"
+    try:
+        data = json.loads(raw, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_once)
+    except (ValueError, RecursionError):
+        # The parser's own message could quote the file, which may be a table given by mistake.
+        raise DataError(
+            f"{subject} is damaged or cut short, or is no {kind} in JSON. Make it again."
+        ) from None
+    return data, subject
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError
+    return number
+
+
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError
+    return found
+
+
+def check_kind(data: object, kind: str, newest: int, subject: str) -> Mapping[str, Any]:
+    """Refuse another kind of document, or a version that this release does not know."""
+    found = data if isinstance(data, Mapping) else {}
+    other = next((name for name, key in _MARKS.items() if key in found), None)
+    version = found.get("version")
+    is_number = isinstance(version, int) and not isinstance(version, bool)
+    if other in (kind, None) and is_number and found["version"] > newest:
+        raise DataError(
+            f"{subject} has version {quote(version)}, and this release reads up to version "
+            f"{newest}. Upgrade fairchecks."
+        )
+    if other != kind:
+        holds = f"holds a {other}" if other else f"is not a {kind} that fairchecks saved"
+        raise DataError(f"{subject} {holds}. Check that it is the right file.")
+    if not is_number or found["version"] < 1:
+        raise DataError(f"{subject} is damaged: it has no version. Make it again.")
+    return found

@@ -1,0 +1,216 @@
+"""The linear programme of a model, with each window's foot in a given range.
+
+Its variables are the selected share of each class, each option's share of its group, each side's
+numerator and denominator as shares of the side, and each foot. A hold multiplies a foot by a
+denominator. McCormick's inequalities stand in for the product, and are exact if either is fixed.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairchecks._util.arrays import Floats, Indices, divide
+from fairchecks.analysis._optimize.candidates import Candidates
+from fairchecks.analysis._optimize.model import Model
+from fairchecks.analysis._optimize.pooled import PooledPopulation
+
+# The least share of a group that a denominator must have, to rule out 0/0.
+LEAST_SHARE = 0.01
+# Or else this many times less than the least that a perfect classifier gives any group.
+RARER = 20
+# As little as the solver can tell from 0.
+_TRACE = 1e-5
+# Among more options than this, proving the last digits of an optimum takes too long.
+_FEW_OPTIONS = 150
+
+
+class Box(NamedTuple):
+    """The least and the greatest value of each variable."""
+
+    low: Floats
+    high: Floats
+
+    def within(self, at: Indices | int, low: Floats | float, high: Floats | float) -> Box:
+        """Narrow some variables."""
+        box = Box(self.low.copy(), self.high.copy())
+        box.low[at] = np.clip(low, self.low[at], self.high[at])
+        box.high[at] = np.clip(high, box.low[at], self.high[at])
+        return box
+
+
+class Solution(NamedTuple):
+    """The best values that were found, if any, and a bound on the objective of any others."""
+
+    x: Floats | None
+    bound: float
+
+
+class Program:
+    """Maximises the worth of the decisions.
+
+    Args:
+        pooled: The people.
+        model: The tolerances.
+        utility: The worth of each kind of outcome.
+        candidates: The options of each group. Without it, anyone may be selected.
+        whole: Whether each group must take one option, and the groups not all the same end.
+    """
+
+    def __init__(
+        self,
+        pooled: PooledPopulation,
+        model: Model,
+        utility: Floats,
+        candidates: Candidates | None,
+        *,
+        whole: bool = False,
+    ) -> None:
+        self.model, self.whole = model, whole
+        self.is_small = candidates is None or len(candidates.group) <= _FEW_OPTIONS
+        self.precision = 1e-7 if self.is_small else 1e-3
+        classes, sides = len(pooled.mass), len(model.rule)
+        sizes = [
+            classes,
+            len(candidates.group) if candidates else 0,
+            sides,
+            sides,
+            len(model.slope),
+        ]
+        shares, self.options, self.tops, self.bottoms, self.lower_edges = np.split(
+            np.arange(sum(sizes)), np.cumsum(sizes)[:-1]
+        )
+        self.base, gain = pooled.objective(utility)
+        self.gain = np.zeros(sum(sizes))
+        self.gain[shares] = gain * pooled.mass
+        size = model.people @ pooled.mass
+        self._taken = _taken(candidates, whole)
+        self._fixed = self._definitions(pooled, size, candidates)
+        self.box = self._widest(pooled, size)
+        is_curved = self.box.low[self.bottoms] < self.box.high[self.bottoms]
+        self.curved = np.unique(model.window[is_curved[model.side]])
+
+    def _widest(self, pooled: PooledPopulation, size: Floats) -> Box:
+        model, box = self.model, Box(np.zeros_like(self.gain), np.ones_like(self.gain))
+        base, gain = model.bottom
+        least, most = ((base + p @ pooled.mass) / size for p in (gain.minimum(0), gain.maximum(0)))
+        # Where a label is rare, a useful classifier may select far fewer than a perfect one.
+        perfect = model.bottom.at(pooled.mass * (pooled.label == 1)) / size
+        floor = np.clip(perfect[perfect > 0].min(initial=1) / RARER, _TRACE, LEAST_SHARE)
+        floor = np.minimum(_TRACE if self.whole else floor, most)
+        box.low[self.bottoms], box.high[self.bottoms] = np.maximum(least, floor), most
+        box.high[self.tops] = most
+        box.low[self.lower_edges] = -model.margin.max(initial=0)
+        # A ratio with 0 on top is 0, or 0/0.
+        on_top = model.side[~model.is_high & model.is_ratio[model.window]]
+        box.low[self.tops[on_top]] = _TRACE * most[on_top]
+        return box
+
+    def _definitions(
+        self, pooled: PooledPopulation, size: Floats, candidates: Candidates | None
+    ) -> list[Any]:
+        """Tie the sides to the classes, and the classes to the options."""
+        from scipy import sparse
+
+        every = sparse.identity(len(self.gain), format="csr")
+        selected = sparse.diags(pooled.mass) @ every[: len(pooled.mass)]
+        rows = [
+            (every[at] - sparse.diags(1 / size) @ gain @ selected, base / size, base / size)
+            for at, (base, gain) in ((self.tops, self.model.top), (self.bottoms, self.model.bottom))
+        ]
+        if candidates is None:
+            return rows
+        options, offered = (
+            self._taken @ every[self.options],
+            np.unique(candidates.selects.nonzero()[0]),
+        )
+        shares = sparse.diags(1 / pooled.mass[offered]) @ candidates.selects[offered]
+        groups = sparse.identity(candidates.group[-1] + 1, format="csr")[candidates.group].T
+        ones, zeros = np.ones(groups.shape[0]), np.zeros(len(offered))
+        rows += [(every[offered] - shares @ options, zeros, zeros), (groups @ options, ones, ones)]
+        if not self.whole:
+            return rows
+        rows.append((options, np.zeros(len(candidates.group)), np.ones(len(candidates.group))))
+        for end in candidates.ends:
+            alike = sparse.csr_matrix(ones) @ options[end]
+            rows.append((alike, np.zeros(1), np.array([len(end) - 1])))
+        return rows
+
+    def _holds(self, box: Box) -> tuple[Any, Floats, Floats]:
+        from scipy import sparse
+
+        model = self.model
+        is_curved = (box.low < box.high)[self.bottoms[model.side]]
+        holds = np.concatenate([np.arange(len(is_curved)), np.flatnonzero(is_curved)])
+        second = np.arange(len(holds)) >= len(is_curved)
+        side, window, high = model.side[holds], model.window[holds], model.is_high[holds]
+        top, bottom, lower_edge = self.tops[side], self.bottoms[side], self.lower_edges[window]
+        # Each inequality is the product's tangent plane at one corner of the box.
+        at_bottom = np.where(second, box.high[bottom], box.low[bottom])
+        at_edge = np.where(second == high, box.low[lower_edge], box.high[lower_edge])
+        slope = np.where(high, model.slope[window], 1.0)
+        shift = np.where(high, model.shift[window] - model.margin[side], model.margin[side])
+        scale = np.where(high, 1.0, -1.0) / box.high[bottom]
+        entries = scale * [np.ones(len(holds)), -slope * at_edge - shift, -slope * at_bottom]
+        places = (np.tile(np.arange(len(holds)), 3), np.concatenate([top, bottom, lower_edge]))
+        matrix = sparse.csr_matrix((entries.ravel(), places), (len(holds), len(self.gain)))
+        return matrix, np.full(len(holds), -np.inf), -scale * slope * at_bottom * at_edge
+
+    def solve(
+        self,
+        box: Box,
+        seconds: float,
+        *,
+        whole: bool = False,
+        goal: Floats | None = None,
+        least_utility: float = -np.inf,
+    ) -> Solution:
+        """Maximise the worth or, among decisions that have the least worth, another goal."""
+        from scipy import optimize, sparse
+
+        useful = (sparse.csr_matrix(self.gain), [least_utility - self.base], [np.inf])
+        matrices, lows, highs = zip(*self._fixed, self._holds(box), useful, strict=True)
+        integers = np.zeros(len(self.gain), dtype=np.uint8)
+        integers[self.options] = whole
+        found = optimize.milp(
+            -(self.gain if goal is None else goal),
+            constraints=optimize.LinearConstraint(
+                sparse.vstack(matrices, format="csr"), np.concatenate(lows), np.concatenate(highs)
+            ),
+            integrality=integers,
+            bounds=optimize.Bounds(*box),
+            options={"time_limit": max(seconds, 0.01), "mip_rel_gap": self.precision},
+        )
+        base = self.base if goal is None else 0.0
+        if found.status == 2:
+            return Solution(None, -np.inf)
+        if found.status == 0:
+            return Solution(found.x, base - found["mip_dual_bound" if whole else "fun"])
+        # Stopped early: nothing is proved, and only whole options are known to be a solution.
+        return Solution(found.x if whole else None, np.inf)
+
+    def utility(self, x: Floats) -> float:
+        """Return the mean worth of a solution's decisions."""
+        return float(self.base + self.gain @ x)
+
+    def taken(self, x: Floats) -> Indices:
+        """Return the options that a whole solution takes."""
+        return np.flatnonzero(self._taken @ x[self.options] > 0.5)
+
+    def room(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return the range that a solution's true rates leave for each foot."""
+        return self.model.lower_edges(divide(x[self.tops], x[self.bottoms]))
+
+
+def _taken(candidates: Candidates | None, whole: bool) -> Any:
+    """Return the matrix that turns the options' variables into their shares.
+
+    Whole variables say "this option or an earlier one", so that a branch halves a group's range.
+    """
+    from scipy import sparse
+
+    group = candidates.group if candidates else np.zeros(0)
+    earlier = np.flatnonzero((group[1:] == group[:-1]) & whole)
+    steps = sparse.csr_matrix((np.ones(len(earlier)), (earlier + 1, earlier)), (len(group),) * 2)
+    return sparse.identity(len(group)) - steps

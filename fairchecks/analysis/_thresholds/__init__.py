@@ -1,0 +1,1 @@
+"""What the gate would say at other thresholds."""

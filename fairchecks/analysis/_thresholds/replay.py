@@ -1,0 +1,83 @@
+"""Asks the gate what it would say of decisions that were never made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fairchecks._judge.measure import measure_populations
+from fairchecks._judge.population import read_populations
+from fairchecks._judge.table import Table
+from fairchecks._judge.verdict import Judgement, judge
+from fairchecks._spec.rule import Rule
+from fairchecks._tally.arrays import Cells
+from fairchecks._tally.cells import SUMS
+from fairchecks._tally.grouping import Grouping
+from fairchecks._util.arrays import Floats, Indices
+from fairchecks.analysis._confusion import labels_of, split_at
+
+
+def classify(*codes: Indices) -> tuple[Indices, Indices]:
+    """Sort cells by several codes. Give a cell of each class, and the class of each cell."""
+    first = of_cell = np.zeros_like(codes[0])
+    for code in codes:
+        joined = of_cell * (code.max(initial=0) + 1) + code
+        _, first, of_cell = np.unique(joined, return_index=True, return_inverse=True)
+    return first, of_cell
+
+
+class Replay:
+    """One check's cells, with two in place of each kind of person: rejected and selected.
+
+    Args:
+        rule: The check.
+        table: Its cells, as read without a decision.
+    """
+
+    def __init__(self, rule: Rule, table: Table) -> None:
+        self._rule, self._cells = rule, table.cells
+        parts = {name: getattr(table, name) for name in ("groups", "strata", "segments")}
+        codes = [part.of_cell for part in parts.values()]
+        first, self._of_cell = classify(*codes, labels_of(table), table.known.astype(np.intp))
+        self._size, twice = len(first), np.tile(first, 2)
+        outcomes = {role: values[twice] for role, values in table.outcomes.items()}
+        self._table = replace(
+            table,
+            cells=next(self._split(np.zeros_like(self._of_cell), 1)),
+            known=table.known[twice],
+            outcomes=outcomes | {"decision": np.repeat(np.arange(2), self._size)},
+            **{name: replace(part, of_cell=part.of_cell[twice]) for name, part in parts.items()},
+        )
+        self._populations = read_populations(rule, self._table)
+
+    @property
+    def effort(self) -> float:
+        """About how long one verdict takes, where one plain comparison of a few groups takes 1."""
+        rule, table = self._rule, self._table
+        groups, strata = len(table.groups.ids), len(table.strata.ids)
+        each = 1 + strata / 3 + strata * groups**2 / 2000 + groups / (25 if rule.confidence else 80)
+        return len(self._populations) * len(rule.metrics) * each * (2 if rule.confidence else 1)
+
+    def at(self, steps: Indices, count: int = 1) -> list[Judgement]:
+        """Judge each of `count` rising cutoffs. A cell is selected at the first `steps` of them."""
+        tables = (replace(self._table, cells=cells) for cells in self._split(steps.clip(0), count))
+        return [
+            judge(
+                measure_populations(
+                    self._rule, [replace(each, table=table) for each in self._populations]
+                )
+            )
+            for table in tables
+        ]
+
+    def _split(self, steps: Indices, count: int) -> Iterator[Cells]:
+        sums: dict[str, Floats] = {
+            name: split_at(steps, count, self._of_cell, self._size, getattr(self._cells, name))
+            for name in SUMS
+        }
+        frame = pl.DataFrame({name: each.ravel().astype(np.float64) for name, each in sums.items()})
+        for at in range(count):
+            yield Cells(Grouping(()), frame.slice(at * 2 * self._size, 2 * self._size))

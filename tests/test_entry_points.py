@@ -1,0 +1,85 @@
+"""Every criterion gives the same verdict and figures through every door."""
+
+import json
+
+import great_expectations as gx
+import pandera.polars as pa
+import polars as pl
+import pytest
+from pandera.errors import SchemaError
+
+import fairchecks as fc
+import fairchecks.gx
+import fairchecks.pandera
+from fairchecks._metrics.registry import METRICS
+from fairchecks._spec.criteria import CRITERIA
+from fairchecks.testing import assert_fair
+from tests.helpers import approximately, people, python
+
+# From the product's own tables, so that a new criterion or metric joins by itself.
+DECLARED = [{"criterion": name} for name, metrics in CRITERIA.items() if metrics]
+DECLARED += [{"criterion": "parity", "metric": name} for name in METRICS]
+LIMITS = ("max_difference", "max_error", "max_strength", "max_flip_rate")
+ROLES = {
+    "by": "g",
+    "label": "y",
+    "prediction": "p",
+    "score": "s",
+    "features": ["n", "x"],
+    "counterfactual": "q",
+}
+OPTIONS = {
+    "pass": dict.fromkeys(LIMITS, 0.99),
+    "fail": dict.fromkeys(LIMITS, 1e-6),
+    "inconclusive": dict.fromkeys(LIMITS, 0.99)
+    | {"confidence": 0.95, "expected_groups": ["nobody"]},
+}
+TABLE = people(400).with_columns(x=pl.col("w") + (pl.col("g") == "a"), q=pl.col("s") >= 0.4)
+
+
+@pytest.mark.parametrize("verdict", OPTIONS)
+@pytest.mark.parametrize("declared", DECLARED, ids=lambda check: "-".join(check.values()))
+def test_every_door_agrees(declared, verdict, cli):
+    suite = fc.Suite(fc.Check(**declared), **ROLES, **OPTIONS[verdict])
+    (expected,) = suite.evaluate(TABLE).to_dict()["results"]
+    assert expected["verdict"] == verdict
+    expected = approximately(expected)
+
+    suite.to_yaml("suite.yaml")
+    TABLE.write_csv("table.csv")
+    status, out, _ = cli("validate", "table.csv", "--suite", "suite.yaml", "--format", "json")
+    assert (status, json.loads(out)["results"]) == (int(verdict != "pass"), [expected])
+
+    gx_suite = gx.ExpectationSuite(name="suite", expectations=fairchecks.gx.expectations(suite))
+    (result,) = fairchecks.gx.evaluate(TABLE.to_arrow(), gx_suite).results
+    assert result.success == (verdict == "pass")
+    assert result.result["details"] == expected | {"groups_not_shown": 0}
+
+    schema = pa.DataFrameSchema(checks=fairchecks.pandera.checks(suite))
+    if verdict == "pass":
+        assert schema.validate(TABLE.lazy()).collect().equals(TABLE)
+        assert assert_fair(TABLE.to_pandas(), suite).to_dict()["results"] == [expected]
+        return
+    with pytest.raises(SchemaError) as from_pandera:
+        schema.validate(TABLE.lazy())
+    assert from_pandera.value.result.to_dict() == expected
+    with pytest.raises(AssertionError) as from_pytest:
+        assert_fair(TABLE.to_pandas(), suite)
+    assert expected["message"] in str(from_pytest.value)
+
+
+def test_pytest_shows_the_gates_message_and_none_of_its_frames(tmp_path):
+    (tmp_path / "test_model.py").write_text("""
+import polars as pl, pytest, fairchecks as fc
+from fairchecks.testing import assert_fair
+
+@pytest.mark.parametrize("by", ["g", "absent"])
+def test_model(by):
+    table = pl.DataFrame({"g": ["a", "b"], "p": [1, 0]})
+    assert_fair(table, fc.demographic_parity(by=by, min_ratio=0.8), prediction="p")
+""")
+    out = python("-m", "pytest", "-p", "no:cacheprovider", cwd=tmp_path).stdout
+    assert "2 failed" in out
+    assert "0.0% for 'b' (0 of 1)" in out
+    assert "no column 'absent'" in out
+    assert "fairchecks/" not in out
