@@ -20,7 +20,9 @@ from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.grouping import Form, Term
 from fairchecks._util.arrays import divide
 
-Name = Literal["brier_score", "mean_score", "mean_error", "mean_absolute_error"]
+Name = Literal[
+    "brier_score", "mean_score", "mean_error", "mean_absolute_error", "mean_squared_error"
+]
 
 
 class _Mean(Metric):
@@ -98,6 +100,16 @@ METRICS: tuple[Metric, ...] = (
             "mean absolute error",
             "How far the score lies from the true value, on average.",
             other_names=("mae",),
+        ),
+    ),
+    _Mean(
+        "mean_squared_error",
+        "square",
+        ("target", "score"),
+        Description(
+            "mean squared error",
+            "The average square of the score's distance from the true value.",
+            other_names=("mse",),
         ),
     ),
 )
