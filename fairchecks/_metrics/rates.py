@@ -6,6 +6,8 @@ from collections.abc import Set
 from fractions import Fraction
 from typing import Literal
 
+import numpy as np
+
 from fairchecks._metrics.base import Description, GapOptions, Metric
 from fairchecks._metrics.confusion import EVERYONE, FN, FP, TN, TP, Cell, Share
 from fairchecks._metrics.sample import Sample
@@ -25,6 +27,7 @@ Name = Literal[
     "negative_predictive_value",
     "false_omission_rate",
     "accuracy",
+    "balanced_accuracy",
     "f1",
 ]
 
@@ -52,6 +55,37 @@ class _Rate(Metric):
         mask = 2 * ("label" in held) + ("decision" in held)
         strata = ({c for c in Cell if c & mask == cell & mask} for cell in self.share.whole)
         return all(map(self.share.is_fixed, strata))
+
+
+class _BalancedAccuracy(Metric):
+    """The mean of the true positive rate and the true negative rate."""
+
+    name = "balanced_accuracy"
+    description = Description(
+        "balanced accuracy",
+        "The average of the true positive rate and the true negative rate. 0.5 is chance.",
+        question="Are decisions equally good in each group, whatever its base rate?",
+        among="pairs of labels",
+    )
+    reads = ("label", "decision")
+    options = (GapOptions, ClassOptions)
+    better = "higher"
+
+    def estimate(self, sample: Sample) -> Estimates:
+        positives, negatives = (
+            sample.design.shares(share.sums(sample))
+            for share in (Share((TP,), (TP, FN)), Share((TN,), (FP, TN)))
+        )
+        mean = (positives.value + negatives.value) / 2
+        weight = np.where(np.isnan(mean), 0.0, positives.total_weight + negatives.total_weight)
+        # Its variance is at most that of a share of twice the smaller class.
+        size = 2 * np.minimum(positives.effective_size, negatives.effective_size)
+        people = positives.people + negatives.people
+        total = np.nan_to_num(mean) * weight
+        return Estimates(BINOMIAL, total, weight, people, size, np.zeros(len(size)))
+
+    def is_settled_by(self, held: Set[str]) -> bool:
+        return "label" in held or "decision" in held
 
 
 class _DoubledShare(Distribution):
@@ -194,6 +228,7 @@ METRICS: tuple[Metric, ...] = (
             counts="correct decisions",
         ),
     ),
+    _BalancedAccuracy(),
     _Rate(
         "f1",
         Share((TP,), (TP, FP, FN), doubled=True),

@@ -1,5 +1,7 @@
 """The mean squared error, balanced accuracy and the standardised score."""
 
+import numpy as np
+import polars as pl
 import pytest
 from sklearn import metrics as sk
 
@@ -32,3 +34,54 @@ def test_errors_that_cancel_in_the_mean_show_in_the_mean_square():
     assert judge(table, "parity", metric="mean_error", max_difference=0.5).verdict == "pass"
     result = judge(table, "parity", metric="mean_squared_error", min_ratio=0.8)
     assert (result.verdict, result.observed.value) == ("fail", pytest.approx(1 / 9))
+
+
+def balanced(table, **options):
+    return judge(table, "parity", metric="balanced_accuracy", **{"max_difference": 0.1} | options)
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_balanced_accuracy_is_scikit_learns(weight):
+    expected = of_each_group(sk.balanced_accuracy_score, "y", "p", weight=weight)
+    assert rates(balanced(TABLE, weight=weight)) == pytest.approx(expected)
+
+
+def test_missing_every_rare_positive_keeps_accuracy_and_fails_balanced_accuracy():
+    table = repeated("g y p", ("a", 1, 1, 5), ("a", 0, 0, 95), ("b", 1, 0, 5), ("b", 0, 0, 95))
+    assert judge(table, "parity", metric="accuracy", max_difference=0.1).verdict == "pass"
+    assert (balanced(table).verdict, rates(balanced(table))) == ("fail", {"a": 1, "b": 0.5})
+
+
+def test_a_gap_in_balanced_accuracy_exactly_at_the_limit_passes():
+    rows = ("a", 1, 1, 8), ("a", 1, 0, 2), ("b", 1, 1, 6), ("b", 1, 0, 4)
+    table = repeated("g y p", *rows, ("a", 0, 0, 7), ("b", 0, 0, 3))
+    verdicts = [balanced(table, max_difference=limit).verdict for limit in (0.1, 0.099999)]
+    assert verdicts == ["pass", "fail"]
+
+
+def test_a_group_with_one_outcome_has_no_balanced_accuracy():
+    table = repeated("g y p", ("a", 1, 1, 50), ("a", 0, 0, 50), ("b", 0, 0, 50))
+    assert balanced(table).reason == "undefined_metric"
+
+
+def test_each_class_has_its_own_balanced_accuracy():
+    right = [(g, kind, kind, 20) for g in "ab" for kind in "xyz"]
+    result = balanced(repeated("g y p", *right, ("b", "x", "y", 20)), classes="all")
+    found = {row.positive: row.value for row in result.groups if row.group == {"g": "b"}}
+    assert found == pytest.approx({"x": (1 / 2 + 1) / 2, "y": (1 + 2 / 3) / 2, "z": 1})
+
+
+@pytest.mark.parametrize(("positives", "recall", "specificity"), [(20, 0.5, 0.99), (200, 0.8, 0.8)])
+def test_the_bounds_on_balanced_accuracy_hold_the_truth(positives, recall, specificity):
+    rng, groups = np.random.default_rng(0), 2000
+    hits, rejections = (
+        rng.binomial(positives, recall, groups),
+        rng.binomial(200, specificity, groups),
+    )
+    cells = (1, 1, hits), (1, 0, positives - hits), (0, 0, rejections), (0, 1, 200 - rejections)
+    table = pl.concat(
+        pl.DataFrame({"g": range(groups), "y": y, "p": p, "n": n}) for y, p, n in cells
+    )
+    rows, truth = balanced(table, count="n").groups, (recall + specificity) / 2
+    assert np.mean([row.lower > truth for row in rows]) <= 0.05
+    assert np.mean([row.upper < truth for row in rows]) <= 0.05
