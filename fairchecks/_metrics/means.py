@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -21,7 +22,12 @@ from fairchecks._tally.grouping import Form, Term
 from fairchecks._util.arrays import divide
 
 Name = Literal[
-    "brier_score", "mean_score", "mean_error", "mean_absolute_error", "mean_squared_error"
+    "brier_score",
+    "mean_score",
+    "mean_error",
+    "mean_absolute_error",
+    "mean_squared_error",
+    "standardized_score",
 ]
 
 
@@ -63,6 +69,46 @@ class _Mean(Metric):
         # With a ratio, negative scores have been refused.
         is_unsigned = sample.columns.is_ratio and self.span == SIGNED
         return sample.design.means(sums, centres, NOT_NEGATIVE if is_unsigned else self.span)
+
+
+class _StandardizedScore(_Mean):
+    """The mean score, in sample standard deviations of everyone who has a score."""
+
+    def __init__(self) -> None:
+        description = Description(
+            "standardised score",
+            "The average score, divided by the standard deviation of all scores.",
+            question="Is the average score the same in each group, measured by the scores' spread?",
+            other_names=("standardized_mean_difference", "smd"),
+        )
+        super().__init__("standardized_score", "plain", ("score",), description)
+        self.has_ratio = False  # the deviation would cancel, which leaves `mean_score`
+
+    def estimate(self, sample: Sample) -> Estimates:
+        means = super().estimate(sample)
+        centre, deviation, size = self._whole_table(sample)
+        if not deviation > 0:
+            return means  # every score is the same, which is inconclusive
+        # The deviation is an estimate too. For normal scores, that adds d^2 / 2N to the variance
+        # of a gap d, which is at most the sum of the two groups' z^2 / N.
+        z = np.nan_to_num(means.value - centre) / deviation
+        error = np.sqrt((means.error / deviation) ** 2 + z**2 / size)
+        return replace(means, total=means.total / deviation, error=error)
+
+    def _whole_table(self, sample: Sample) -> tuple[float, float, float]:
+        """Return the mean of all scores, their standard deviation and their effective number."""
+        has_score = sample.scored_weight > 0
+        if not has_score.any():
+            return 0.0, 0.0, 0.0
+        (term,) = self.statistics(sample.columns).terms
+        mean, spread = (part[has_score] for part in sample.cells.moments(term, "weight"))
+        weight, squares = sample.cells.weight[has_score], sample.cells.squared_weight[has_score]
+        centre = np.average(mean, weights=weight)
+        biased = (spread + weight * (mean - centre) ** 2).sum() / weight.sum()
+        (size,) = sample.design.effective_size(
+            weight.sum(keepdims=True), squares.sum(keepdims=True)
+        )
+        return centre, np.sqrt(biased * size / (size - 1)) if size > 1 else 0.0, size
 
 
 METRICS: tuple[Metric, ...] = (
@@ -112,4 +158,5 @@ METRICS: tuple[Metric, ...] = (
             other_names=("mse",),
         ),
     ),
+    _StandardizedScore(),
 )

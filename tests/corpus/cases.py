@@ -73,7 +73,7 @@ CHECKS |= {
         *("false_positive_rate", "true_negative_rate", "precision", "false_discovery_rate"),
         *("negative_predictive_value", "false_omission_rate", "accuracy", "f1", "auc"),
         *("brier_score", "mean_score", "mean_error", "mean_absolute_error", "scoring_rate"),
-        *("mean_squared_error", "balanced_accuracy"),
+        *("mean_squared_error", "balanced_accuracy", "standardized_score"),
     )
 }
 CHECKS |= {

@@ -1,10 +1,13 @@
 """The mean squared error, balanced accuracy and the standardised score."""
 
+from dataclasses import astuple
+
 import numpy as np
 import polars as pl
 import pytest
 from sklearn import metrics as sk
 
+import fairchecks as fc
 from tests.helpers import judge, people, rates, repeated
 
 TABLE = people(1500)
@@ -85,3 +88,53 @@ def test_the_bounds_on_balanced_accuracy_hold_the_truth(positives, recall, speci
     rows, truth = balanced(table, count="n").groups, (recall + specificity) / 2
     assert np.mean([row.lower > truth for row in rows]) <= 0.05
     assert np.mean([row.upper < truth for row in rows]) <= 0.05
+
+
+def standardized(table, **options):
+    return judge(table, "parity", metric="standardized_score", max_difference=0.3, **options)
+
+
+def test_the_standardised_mean_difference_by_hand():
+    table = repeated("g s", ("a", 1, 1), ("a", 3, 1), ("b", 5, 1), ("b", 7, 1))
+    result = standardized(table)  # the squared deviations from 4 add up to 20
+    assert (result.verdict, result.observed.value) == ("fail", pytest.approx(4 / np.sqrt(20 / 3)))
+
+
+@pytest.mark.parametrize(
+    ("options", "weights"),
+    [
+        ({}, {}),
+        ({"count": "n"}, {"fweights": TABLE["n"]}),
+        ({"weight": "w"}, {"aweights": TABLE["w"]}),
+    ],
+)
+def test_the_standard_deviation_is_numpys(options, weights):
+    means = rates(judge(TABLE, "parity", metric="mean_score", max_difference=1, **options))
+    deviation = np.sqrt(np.cov(TABLE["s"], **weights))
+    expected = {group: mean / deviation for group, mean in means.items()}
+    assert rates(standardized(TABLE, **options)) == pytest.approx(expected)
+
+
+def test_the_standard_deviation_counts_groups_that_are_left_out_and_no_missing_score():
+    rows = ("a", 1, 9), ("a", None, 5), ("b", 2, 9), ("c", 30, 1), (None, -8, 2)
+    table = repeated("g s", *rows)
+    result = standardized(table, min_group_size=3, missing_values="exclude")
+    assert result.observed.value == pytest.approx(1 / table["s"].std())
+
+
+def test_neither_the_unit_nor_the_origin_nor_adding_tallies_changes_the_standardised_gap():
+    suite = fc.Suite(fc.parity("standardized_score", max_difference=0.3), by="g", score="s")
+    moved = TABLE.with_columns(s=1e6 + 250 * pl.col("s"))
+    (whole,) = suite.evaluate(TABLE).results
+    (parts,) = suite.evaluate(suite.tally(moved[:400]) + suite.tally(moved[400:])).results
+    assert astuple(parts.observed) == pytest.approx(astuple(whole.observed), abs=1e-9)
+
+
+@pytest.mark.parametrize("score", [0.0, 0.1, 1e9])
+def test_scores_without_a_spread_are_inconclusive(score):
+    assert standardized(TABLE.with_columns(s=score)).reason == "constant_prediction"
+
+
+def test_a_standardised_score_has_no_ratio():
+    with pytest.raises(fc.SpecError, match="min_ratio"):
+        fc.parity("standardized_score", min_ratio=0.8)
