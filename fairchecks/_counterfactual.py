@@ -74,7 +74,7 @@ def with_counterfactual(
 
 
 def _worlds(column: Any, to: Mapping[Any, Any] | None) -> list[tuple[Any, Any]]:
-    """Give, for each change of the attribute, who moves and the whole new column."""
+    """Return, for each change of the attribute, who moves and the whole new column."""
     texts = np.array([plain_text(value) for value in column.to_list()], dtype=object)
     texts[column.is_null().to_numpy()] = None
     # A group's value is taken from a row that has it, which keeps the column's type.

@@ -1,4 +1,4 @@
-"""Every criterion gives the same verdict and figures through every door."""
+"""Every criterion gives the same verdict and figures through every entry point."""
 
 import json
 
@@ -39,7 +39,7 @@ TABLE = people(400).with_columns(x=pl.col("w") + (pl.col("g") == "a"), q=pl.col(
 
 @pytest.mark.parametrize("verdict", OPTIONS)
 @pytest.mark.parametrize("declared", DECLARED, ids=lambda check: "-".join(check.values()))
-def test_every_door_agrees(declared, verdict, cli):
+def test_every_entry_point_agrees(declared, verdict, cli):
     suite = fc.Suite(fc.Check(**declared), **ROLES, **OPTIONS[verdict])
     (expected,) = suite.evaluate(TABLE).to_dict()["results"]
     assert expected["verdict"] == verdict

@@ -134,7 +134,7 @@ class Reading:
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Return a command the flags of `Reading`, in place of its parameter `reading`."""
+    """Add to a command the flags of `Reading`, in place of its parameter `reading`."""
     shared = inspect.signature(Reading).parameters
 
     @functools.wraps(command)

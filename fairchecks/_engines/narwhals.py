@@ -124,7 +124,7 @@ def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
 
 
 class _Narwhals(Operations):
-    """Narwhals' spelling of the operations, over a frame of just the plan's columns."""
+    """The operations in Narwhals, over a frame of just the plan's columns."""
 
     def __init__(self, plan: Plan, schema: Mapping[str, Any]) -> None:
         self._labels = plan.labels

@@ -51,7 +51,7 @@ def pandas_column(table: Any, position: int) -> Any:
 
 
 def _spell(column: Any) -> Any:
-    """Spell out mixed objects, periods and the intervals of `pandas.cut`, once for each value."""
+    """Format mixed objects, periods and the intervals of `pandas.cut`, once for each value."""
     import pyarrow as pa
 
     if column.dtype.kind == "O" and column.dtype.name.startswith(("object", "str")):
@@ -77,7 +77,7 @@ def is_pandas_type(field: Any) -> bool:
 
 
 def spell_arrow(field: Any, column: Any) -> Any:
-    """Spell such a field's column as the frame that it came from is spelt."""
+    """Format such a field's column as in the frame that it came from."""
     import pyarrow as pa
 
     try:

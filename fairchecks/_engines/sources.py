@@ -47,7 +47,7 @@ class Source:
 
 
 def find_columns(names: Sequence[str], columns: Mapping[str, str]) -> list[int]:
-    """Find columns by their exact names, or say which are lacking or stand twice."""
+    """Find columns by their exact names, or say which are lacking or appear twice."""
     listing = f" Its columns are {quote_all(names, most=20)}." if names else ""
     faults = []
     for column, option in columns.items():
@@ -123,15 +123,15 @@ def is_one_shot(table: object) -> bool:
 
 
 def _from_polars(frame: pl.LazyFrame) -> pl.LazyFrame:
-    """Spell out the types of pandas, which Polars keeps as extensions that it cannot read."""
+    """Format as text the types of pandas, which Polars keeps as extensions that it cannot read."""
 
-    def spell(values: pl.Series) -> pl.Series:
+    def as_text(values: pl.Series) -> pl.Series:
         return _to_polars(values.to_frame().to_arrow()).to_series()
 
     types = enumerate(frame.collect_schema().dtypes())
     places = [at for at, dtype in types if str(dtype).startswith("Extension('pandas.")]
-    spelt = [pl.nth(at).map_batches(spell, pl.String, is_elementwise=True) for at in places]
-    return frame.with_columns(spelt) if spelt else frame
+    texts = [pl.nth(at).map_batches(as_text, pl.String, is_elementwise=True) for at in places]
+    return frame.with_columns(texts) if texts else frame
 
 
 def _open_stream(stream: Any) -> Source:

@@ -100,7 +100,7 @@ class NumberReader:
         if (neither := ~(fits["point"] | fits["comma"])).any():
             raise DataError(
                 f"On {batch.where(neither)}, {quote(column)} holds text that is not a number. "
-                f"Mend it, or list it in {option('null_values')} if it means a missing value."
+                f"Fix it, or list it in {option('null_values')} if it means a missing value."
             )
         shown = [(bad.arg_true()[0], m) for m, ok in fits.items() if (bad := ~ok).any()]
         mark = self._request.options.decimal or self._marks.get(column)

@@ -55,7 +55,7 @@ def open_workbook(path: Path, request: Request) -> TextTable:
 def _inspect(path: Path) -> tuple[set[int], bool]:
     """Refuse a workbook that would fill the memory.
 
-    Give the rows from which cells merge down, and whether a cell holds one of the newer errors.
+    Return the rows from which cells merge down, and whether a cell holds one of the newer errors.
     """
     most, merged, has_new_errors = WORKBOOK_BYTES.value, set(), False
     too_large = f"The workbook unpacks to over {most:,} bytes. Save the table as CSV or Parquet"

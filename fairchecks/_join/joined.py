@@ -56,7 +56,7 @@ def join(
     """Name predictions with their labels or attributes as one table. Nothing is read yet.
 
     Every prediction is kept. One with no match has missing values, and the report counts those.
-    A key that stands twice in a table is an error.
+    A key that appears twice in a table is an error.
 
     Args:
         predictions: Any table, or an earlier join, to add a table that has another key.

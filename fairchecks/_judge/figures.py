@@ -94,13 +94,13 @@ def _finite(numbers: Floats) -> list[float | None]:
 
 
 def _against_comparison_groups(rule: Rule, gaps: Gaps) -> tuple[Floats, Floats]:
-    """Set each group against its yardstick or, of several, the one that it is furthest under."""
+    """Set each group against its comparison group: of several, the one furthest above it."""
     contrast, values = gaps.contrast, gaps.sides.value
     if contrast.any_pair and len(contrast.other):
         highest = values[contrast.other[0]]
         return values - highest, divide(values, highest)
     own, other = np.full((2, gaps.groups), np.nan)
-    # A yardstick is shown against itself.
+    # A comparison group is shown against itself.
     sides = np.concatenate([contrast.other, contrast.own])
     against = np.concatenate([contrast.other, contrast.other])
     if rule.compare == "pairs" and rule.reference is None and rule.metric.limit is None:

@@ -26,7 +26,7 @@ _FEW_GROUPS = 32
 class Pairs(NamedTuple):
     """Comparisons, each of a `high` and a `low` side, on the scale where larger is worse.
 
-    `owner` is the group that answers for a comparison: the one that is not the yardstick.
+    `owner` is the group that answers for a comparison: the one that is not the comparison group.
     """
 
     gap: Floats
@@ -160,7 +160,7 @@ class Gaps:
 
     @property
     def _every_margin(self) -> Margins:
-        """The same arms, with NaN for the sides that are undefined."""
+        """The same margins, with NaN for the sides that are undefined."""
         if self._is_whole:
             return self._margins
         every = np.full((3, len(self.sides)), np.nan)
@@ -216,7 +216,7 @@ class Gaps:
         return Gaps(self.rule, replace(contrast, comparisons=self._comparisons), 1)
 
     def less_certain(self, one: int, other: int) -> int:
-        """Pick the side of a comparison that has the longer arms."""
+        """Pick the side of a comparison that has the longer margins."""
         _, down, up = self._every_margin
         return one if down[one] + up[one] > down[other] + up[other] else other
 

@@ -133,7 +133,7 @@ def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells
 
 
 def _read_column(cells: Cells, column: _Column) -> tuple[Coded, list[Note]]:
-    """Find the missing values, merge spellings, and give the notes that say so."""
+    """Find the missing values, merge spellings, and return the notes that say so."""
     values, codes = cells[Key(column.name)]
     sizes = dict(zip(values, np.bincount(codes, cells.people).tolist(), strict=True))
     spellings: dict[str, list[str]] = defaultdict(list)

@@ -127,7 +127,7 @@ def _check_amounts(rule: Rule, cells: Cells) -> None:
 
 
 def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
-    """Refuse numbers that the metric cannot use, and give the cells where they are missing."""
+    """Refuse numbers that the metric cannot use, and return the cells where they are missing."""
     statuses = cells.statuses(Key(column, "number"))
     refuse_text(role, column, cells, statuses)
     metric = rule.metric

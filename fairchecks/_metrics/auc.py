@@ -100,7 +100,7 @@ def _pairs(sample: Sample, positive: Flags) -> tuple[Floats, Floats]:
 
 
 def _bin_places(cells: Cells, key: Key) -> Indices:
-    """Return each cell the place of its bin among all bins, in the order of their scores."""
+    """Return the place of each cell's bin among all bins, in the order of their scores."""
     texts, codes = cells[key]
     return np.argsort(np.argsort(np.array(texts, dtype=np.float64)))[codes]
 

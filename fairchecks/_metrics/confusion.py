@@ -81,17 +81,17 @@ def confusion_matrices(sample: Sample) -> Floats:
     none = np.full(len(cells.people), -1)
     label, decision = (sample.outcomes.get(role, none)[at] for role in ("label", "decision"))
     classes = max(*sample.classes, label.max(initial=0), decision.max(initial=0)) + 1
-    masses = cells.weight[at], cells.squared_weight[at], cells.people[at]
-    matrices = np.zeros((classes, len(Cell), len(masses), groups))
+    amounts = cells.weight[at], cells.squared_weight[at], cells.people[at]
+    matrices = np.zeros((classes, len(Cell), len(amounts), groups))
     is_right = label == decision
     corners = (TP, label, is_right), (FN, label, ~is_right), (FP, decision, ~is_right)
     for corner, code, holds in corners:
         held = holds & (code >= 0)
         place = (code * groups + members.group)[held]
-        for kind, mass in enumerate(masses):
-            totals = np.bincount(place, mass[held], classes * groups)
+        for kind, amount in enumerate(amounts):
+            totals = np.bincount(place, amount[held], classes * groups)
             matrices[:, corner, kind] = totals.reshape(classes, groups)
-    everyone = np.array([members.total(mass) for mass in masses])
+    everyone = np.array([members.total(amount) for amount in amounts])
     others = everyone - matrices.sum(axis=1)
     # What rounding leaves of a weight must not pass for someone.
     others[:, :2] *= (others[:, 2:] > 0) & (others[:, :2] > 1e-14 * everyone[:2])

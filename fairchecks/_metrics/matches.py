@@ -196,9 +196,9 @@ def _match(own: People, matches: Matches, dimensions: int) -> tuple[Floats, Floa
     adjustment = _adjustment(
         others.points[:, :dimensions] - centre, outcomes, scale * others.sums[:, 1]
     )
-    for mass in (1, 4):  # moves every match's outcome by that much
-        theirs[mass + 2] += adjustment * (2 * theirs[mass + 1] + adjustment * theirs[mass])
-        theirs[mass + 1] += adjustment * theirs[mass]
+    for first in (1, 4):  # moves every match's outcome by that much
+        theirs[first + 2] += adjustment * (2 * theirs[first + 1] + adjustment * theirs[first])
+        theirs[first + 1] += adjustment * theirs[first]
     apart = abs(mine[:, 2] - (pull * outcomes[nearest]).sum(axis=1)[close])
     quality = (
         (mine[:, :2].sum(axis=0) / own.sums[:, :2].sum(axis=0)).min(),  # by people and by weight
@@ -230,10 +230,12 @@ def _consistency(index: Index, rng: np.random.Generator) -> float:
     everyone = index.people
     probe = everyone.sample(rng)
     _, nearest = index.nearest(probe.points, NEIGHBOURS + 1)
-    (people, mass, hits), near = probe.sums[:, :3].T, everyone.sums[nearest]
+    (people, weight, hits), near = probe.sums[:, :3].T, everyone.sums[nearest]
     # Take points until they hold enough neighbours, and leave the person out of their own point.
     taken = np.cumsum(near[..., 0], axis=1) - near[..., 0] <= NEIGHBOURS
     around, around_hits = ((near[..., column] * taken).sum(axis=1) for column in (1, 2))
-    one = mass / people
-    agree = hits * (around_hits - one) + (mass - hits) * (around - around_hits - one)
-    return float(np.nan_to_num(divide(agree, around - one), posinf=0, neginf=0).sum() / mass.sum())
+    one = weight / people
+    agree = hits * (around_hits - one) + (weight - hits) * (around - around_hits - one)
+    return float(
+        np.nan_to_num(divide(agree, around - one), posinf=0, neginf=0).sum() / weight.sum()
+    )

@@ -94,8 +94,8 @@ def _people(sample: Sample) -> _People:
         keys[name] = np.unique(values, return_inverse=True)[1][group]
     combined = crossed([keys[name] for name in sorted(keys)]) if len(at) else at
     _, example, entry = np.unique(combined, return_index=True, return_inverse=True)
-    masses = cells.people, cells.weight, cells.squared_weight
-    people, weight, squares = (np.bincount(entry, m[at]).astype(np.float64) for m in masses)
+    amounts = cells.people, cells.weight, cells.squared_weight
+    people, weight, squares = (np.bincount(entry, m[at]).astype(np.float64) for m in amounts)
     return _People(at[example], group[example], people, weight, squares)
 
 

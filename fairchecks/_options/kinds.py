@@ -93,7 +93,7 @@ def _path(value: Any) -> str:
 def _columns(value: Any) -> Any:
     columns = _one_or_more(_text)(value)
     if isinstance(columns, tuple) and len(set(columns)) < len(columns):
-        raise UnfitError(" A column stands twice.")
+        raise UnfitError(" A column appears twice.")
     return columns
 
 

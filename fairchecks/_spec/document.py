@@ -24,7 +24,7 @@ Place = tuple[str | int, ...]
 
 @contextmanager
 def _at(*place: str | int, prefix: str = "") -> Iterator[None]:
-    """Return a fault its `place`, which a reader of files can turn into a line and column."""
+    """Attach to a fault its `place`, which a reader of files can turn into a line and column."""
     try:
         yield
     except SpecError as error:
@@ -128,7 +128,7 @@ def _inherit(checks: Sequence[Check], option: str) -> bool:
 
 
 def _waived(rules: Mapping[str, Rule], shared: Sequence[Mapping[str, Any]]) -> tuple[Rule, ...]:
-    """Return each rule its own waivers, and those of the suite that name it."""
+    """Give each rule its own waivers, and those of the suite that name it."""
     found = {name: list(rule.check._options.get("waivers", ())) for name, rule in rules.items()}
     for index, (name, own) in enumerate(found.items()):
         for at, waiver in enumerate(own):

@@ -51,7 +51,7 @@ def _snake(name: str) -> str:
 
 
 def other_name_hint(name: str) -> str:
-    """Say what to write for a term of the field, as a sentence, or give nothing."""
+    """Say what to write for a term of the field, as a sentence, or return nothing."""
     word = _snake(name)
     if word in OTHER_CRITERION_NAMES:
         return f" Use the criterion {OTHER_CRITERION_NAMES[word]}."

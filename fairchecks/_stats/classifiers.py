@@ -18,9 +18,11 @@ _LEAST_EVIDENCE = 1e-9
 _WHOLE_GROUPS, LEAST_SAMPLE = 32, 4096
 
 
-def _totals(codes: Indices, masses: Floats, size: int) -> Floats:
-    """Sum each row of masses by code, into a column."""
-    return np.column_stack([np.bincount(codes, mass, size) for mass in masses]).astype(np.float64)
+def _totals(codes: Indices, amounts: Floats, size: int) -> Floats:
+    """Sum each row of amounts by code, into a column."""
+    return np.column_stack([np.bincount(codes, amount, size) for amount in amounts]).astype(
+        np.float64
+    )
 
 
 def crossed(codings: Sequence[Indices]) -> Indices:
@@ -46,8 +48,8 @@ class Splits:
         self._smoothing = divide(np.ones(1), _totals(group, (train > 0).astype(np.float64), groups))
         self.is_sampled = np.zeros(groups, np.bool_)
 
-    def _sides(self, masses: Floats) -> Floats:
-        inside = _totals(self._group, masses, self._groups)
+    def _sides(self, amounts: Floats) -> Floats:
+        inside = _totals(self._group, amounts, self._groups)
         return np.array([inside, rest_of(inside)])
 
     def _evidence(self, own: Floats, everyone: Floats, group: Indices | int) -> Floats:
@@ -100,7 +102,7 @@ class Splits:
 
 
 class _Sampler:
-    """Draws points with chances in proportion to their weights, from a fixed seed."""
+    """Draws points with probabilities in proportion to their weights, from a fixed seed."""
 
     def __init__(self, weights: Floats) -> None:
         self._weights = weights

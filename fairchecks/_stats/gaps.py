@@ -41,7 +41,7 @@ class Scale:
     sign: int
 
 
-@np.errstate(over="ignore", invalid="ignore")  # a mean of one person has endless arms
+@np.errstate(over="ignore", invalid="ignore")  # a mean of one person has endless margins
 def _least_ratio(top: Margins, bottom: Margins) -> Floats:
     """The lower bound of top / bottom, in the form that needs no case for its signs."""
     a = (top.value - top.down) * (top.value + top.down)
@@ -51,7 +51,7 @@ def _least_ratio(top: Margins, bottom: Margins) -> Floats:
 
 
 def _both(one: Floats, other: Floats) -> Floats:
-    """Combine two arms. Their squares fit a float, so this need not be the slower `hypot`."""
+    """Combine two margins. Their squares fit a float, so this need not be the slower `hypot`."""
     return np.sqrt(one * one + other * other)
 
 
@@ -76,9 +76,9 @@ RATIO = Scale(
 def against_all(bound: Bound, margins: Margins, merit: Floats) -> tuple[Floats, Indices]:
     """Return each group's largest bound as the low side of a pair, and the high side of that pair.
 
-    A bound grows with the high side's value and with its `merit`: its upper arm for the upper
-    bound, or minus its lower arm for the lower. So the best partner lies on the first Pareto layer
-    of the two, or on the second where a group would be its own partner.
+    A bound grows with the high side's value and with its `merit`: its upper margin for the upper
+    bound, or minus its lower margin for the lower. So the best partner lies on the first Pareto
+    layer of the two, or on the second where a group would be its own partner.
     """
     value, down, up = margins
     low = Margins(value[:, np.newaxis], down[:, np.newaxis], up[:, np.newaxis])

@@ -74,7 +74,7 @@ class Index:
     def matches_outside(self, points: Floats, group: People) -> Matches | None:
         """Match points with those of these people who are not in a small group.
 
-        Give None where the group keeps so much to itself that a tree without it is quicker.
+        Return None where the group keeps so much to itself that a tree without it is quicker.
         """
         distance = np.zeros((len(points), NEIGHBOURS))
         nearest = np.zeros(distance.shape, np.intp)

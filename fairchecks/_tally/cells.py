@@ -88,7 +88,7 @@ def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
 
 
 def key_text(key: Key, values: pl.Series) -> pl.Series:
-    """Spell what an engine found for a key."""
+    """Turn what an engine found for a key into text."""
     return (
         _STATUSES[values.cast(pl.UInt8)]
         if key.derivation in STATUS_DERIVATIONS
@@ -97,18 +97,18 @@ def key_text(key: Key, values: pl.Series) -> pl.Series:
 
 
 def as_text(values: pl.Series) -> pl.Series:
-    """Spell raw values as plain text, so that cells from any library and type can be added."""
+    """Format raw values as plain text, so that cells from any library and type can be added."""
     dtype = values.dtype
     if isinstance(dtype, (*TEXT_TYPES, pl.Boolean, pl.Null)) or dtype.is_integer():
         return values.cast(pl.String)
     if dtype.is_float():
         texts = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0").replace("-0", "0")
         odd = texts.filter(texts.str.contains("e", literal=True)).unique()
-        return texts.replace(odd, spell([float(text) for text in odd])) if len(odd) else texts
+        return texts.replace(odd, as_texts([float(text) for text in odd])) if len(odd) else texts
     if dtype == pl.Date:  # as a database's infinite dates lie beyond any calendar
         values = values.to_physical().clip(*_DAYS).cast(pl.Date)
     distinct = values.drop_nulls().unique()
-    lookup = pl.DataFrame({"value": distinct, "text": spell(distinct.to_list())})
+    lookup = pl.DataFrame({"value": distinct, "text": as_texts(distinct.to_list())})
     return values.to_frame("value").join(lookup, "value", "left", maintain_order="left")["text"]
 
 
@@ -117,8 +117,8 @@ def bits_of(dtype: pl.DataType) -> int:
     return {"Float16": 16, "Float32": 32}.get(str(dtype), 64)
 
 
-def spell(values: Sequence[object]) -> pl.Series:
-    """Spell Python values as plain text."""
+def as_texts(values: Sequence[object]) -> pl.Series:
+    """Format Python values as plain text."""
     return pl.Series([plain_text(value) for value in values], dtype=pl.String)
 
 

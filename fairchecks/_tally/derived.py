@@ -1,6 +1,6 @@
 """What a group-by computes for each row, written once for every engine.
 
-A key's reading is one of:
+A key's derivation is one of:
 
     value    the raw value
     cutoff   the side of the cutoff on which a score lies
@@ -45,7 +45,7 @@ INFINITIES = {
 
 
 class Status(IntEnum):
-    """What a reading of a number can find. A tally holds the names."""
+    """What a check of a number can find. A tally holds the names."""
 
     SOUND = 0
     MISSING = 1
@@ -76,7 +76,7 @@ class Number(NamedTuple):
 
 
 class Operations(Protocol):
-    """The few things that each engine spells in its own way."""
+    """The few things that each backend writes in its own way."""
 
     def raw(self, column: str) -> Expr:
         """Return a column as it is."""
@@ -193,7 +193,7 @@ class RowExpressions:
         return self._ops.case([(usable, value)], self._const(0))
 
     def key(self, key: Key) -> Expr:
-        """Return one key's reading."""
+        """Return one key's derived column."""
         match key.derivation:
             case "value":
                 return self._ops.raw(key.column)

@@ -68,7 +68,7 @@ def partition_id(value: object, option: str = "partition") -> str:
 
 
 def add_parts(parts: Iterable[Part]) -> tuple[Part, ...]:
-    """Refuse a partition that stands twice, since its people would count twice."""
+    """Refuse a partition that appears twice, since its people would count twice."""
     seen: dict[str, Part] = {}
     for part in parts:
         if (first := seen.get(part.partition)) is not None:

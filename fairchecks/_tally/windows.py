@@ -91,7 +91,7 @@ def _confirmed(
 ) -> tuple[list[str], list[str]]:
     """Where IDs do not say which is newer, hold the choice to the order in which they were saved.
 
-    Give the partitions, oldest first, and any notes.
+    Return the partitions, oldest first, and any notes.
     """
     saved = sorted(timeline.ordered(written), key=written.__getitem__)
     if span.until and span.until in written:

@@ -27,11 +27,12 @@ def _load_pandera_integration() -> None:
 
 @contextmanager
 def needs_extra(extra: str, module: str) -> Iterator[None]:
-    """Turn a host that is not installed into an error that says how to install it."""
+    """Turn an extra that is not installed into an error that says how to install it."""
     try:
         yield
     except SystemExit as error:
-        # Under `python -c`, PySpark 4.3 with pandas 3 exits with status 0 when a host imports it.
+        # Under `python -c`, PySpark 4.3 with pandas 3 exits with status 0 when another library
+        # imports it.
         raise ImportError(
             f"Importing {module} tried to end the program, which would look like a pass. "
             "If PySpark is installed, run the code from a file and not with python -c."

@@ -23,7 +23,7 @@ MONTHS = {name[:size]: at for at, name in enumerate(_MONTHS.split(), 1) for size
 
 
 def plain_text(value: object) -> str | None:
-    """Spell a value the same way whichever library held it. Null and NaN give None."""
+    """Format a value the same way whichever library held it. Null and NaN give None."""
     match value:
         case None:
             return None
@@ -123,7 +123,7 @@ def people(number: float) -> str:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """Suggest the nearest choice as a sentence with a space before it, or give nothing."""
+    """Suggest the nearest choice as a sentence with a space before it, or return nothing."""
     by_fold = {fold(choice): choice for choice in choices}
     near = difflib.get_close_matches(fold(word[:200]), by_fold, n=1, cutoff=0.7)
     return f" Did you mean {quote(by_fold[near[0]])}?" if near else ""

@@ -66,7 +66,7 @@ def group_key(text: str, *, exact: bool) -> str:
 
 
 def meaning(value: str | None) -> str | None:
-    """Return one spelling to outcomes that mean the same, such as TRUE, yes, 1 and 1.0."""
+    """Return one form for outcomes that mean the same, such as TRUE, yes, 1 and 1.0."""
     word = normalize(value or "")
     if word in ("", "nan"):
         return None

@@ -1,4 +1,4 @@
-"""Which faults another try could mend, and the exceptions that tell Airflow so."""
+"""Which faults another try could fix, and the exceptions that tell Airflow so."""
 
 from __future__ import annotations
 

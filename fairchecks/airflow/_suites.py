@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def locate(source: object, folders: Sequence[Path]) -> Path | None:
-    """Find the file that a suite or a contract names, or give None if it is not a path."""
+    """Find the file that a suite or a contract names, or return None if it is not a path."""
     if not isinstance(source, str | PathLike) or _is_text(source) or source == "":
         return None
     path = Path(source)
@@ -56,7 +56,7 @@ def describe(value: object) -> str:
 
 
 def whole_number(value: Any) -> Any:
-    """Return back its type to a whole number that Jinja rendered as text."""
+    """Turn a whole number that Jinja rendered as text into a number again."""
     return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
 
 
@@ -65,7 +65,7 @@ def _is_text(source: object) -> bool:
 
 
 def _typed(options: Any) -> Any:
-    """Return back their type to the numbers and flags that Jinja rendered as text."""
+    """Restore the types of the numbers and flags that Jinja rendered as text."""
     if not isinstance(options, Mapping):
         return options
     typed: dict[str, Any] = {name: _typed_value(name, value) for name, value in options.items()}

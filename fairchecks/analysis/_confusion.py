@@ -53,7 +53,7 @@ def rate(metric: Metric, counts: Floats) -> Floats:
 
 
 def mean_utility(utility: Floats, counts: Floats) -> Floats:
-    """Return the mean worth of a decision, among the people whose label is known."""
+    """Return the mean utility of a decision, among the people whose label is known."""
     return divide(np.tensordot(counts, utility), counts[..., :2].sum(axis=(-2, -1)))
 
 
@@ -68,7 +68,7 @@ def split_at(steps: Indices, count: int, codes: Indices, size: int, values: Floa
 
 
 def read_utility(values: Mapping[str, Any] | None) -> Floats:
-    """Return the worth of each kind of outcome. By default, a correct decision is worth 1."""
+    """Return the utility of each kind of outcome. By default, a correct decision is worth 1."""
     if values is None:
         return CORRECT
     if not isinstance(values, Mapping) or set(values) != set(_OUTCOMES):

@@ -136,7 +136,7 @@ def _bracket(
     subject: Subject, tally: Tally, pooled: PooledPopulation, deadline: float, if_slow: str
 ) -> Feasibility:
     baseline = float(
-        max(mean_utility(CORRECT, pooled.counts(pooled.mass * all_)) for all_ in (0, 1))
+        max(mean_utility(CORRECT, pooled.counts(pooled.class_weight * all_)) for all_ in (0, 1))
     )
     stuck = [
         f"{printable(rule.name)} blocks on the labels alone."
@@ -192,7 +192,7 @@ def _search(
         return found.lower, found.upper, if_slow
     groups = pooled.groups("by", "per")[1].of_cell if pooled.rules else pooled.table.groups.of_cell
     each = [curve for _, curve in curves(pooled, pooled.scores, groups)]
-    classes, size = [curve.classes for curve in each], len(pooled.mass)
+    classes, size = [curve.classes for curve in each], len(pooled.class_weight)
     exact = Candidates.of(classes, [hull(curve.points) for curve in each], size)
     if not any(len(curve.corners()) for curve in each):
         found = search(exact, deadline, 0.99 * WIDTH)

@@ -120,7 +120,7 @@ def _look_up(weights: Weights, batch: pl.Series) -> pl.Series:
 
 
 def _in_engine(weights: Weights, columns: list[str], schema: Mapping[str, Any]) -> Any:
-    """Spell the weights as an expression, for an engine that keeps its rows."""
+    """Write the weights as an expression, for an engine that keeps its rows."""
     import narwhals.stable.v2 as nw
 
     def holds(column: str, text: str | None) -> nw.Expr:

@@ -29,8 +29,8 @@ class Cells(NamedTuple):
     """A step with a row for each group and pair of outcomes.
 
     Attributes:
-        step: Its name. It has the columns `keys`, `label`, `decision`, `people` and `mass`, which
-            is the people or their weight. An outcome that the check does not use is NO.
+        step: Its name. It has the columns `keys`, `label`, `decision`, `people` and `total_weight`,
+            which is the people or their weight. An outcome that the check does not use is NO.
         keys: The columns of the group's values, which are null where missing.
         fault: An aggregate condition on the step: the core would raise a `DataError`.
     """
@@ -75,14 +75,14 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
     step = steps.add("rows", f"SELECT {', '.join(meant)} FROM {step}")
 
     grouped = ", ".join([*keys, *outcomes, *(f"{n}_text, {n}_number" for n in words)])
-    mass = "SUM(CAST(n AS DOUBLE) * w)" if rule.weight else whole("SUM(n)")
+    total_weight = "SUM(CAST(n AS DOUBLE) * w)" if rule.weight else whole("SUM(n)")
     bad = count_if("n IS NULL OR w IS NULL" if rule.weight else "n IS NULL")
     # A row that stands for nobody makes no group, and its values are not read.
     where = "WHERE n IS NULL OR n > 0" + (" OR w IS NULL" if rule.weight else "")
     step = steps.add(
         "cells",
-        f"SELECT {grouped}, {whole('SUM(n)')} AS people, {mass} AS mass, {bad} AS bad_amounts "
-        f"FROM {step} {where if rule.count else ''} GROUP BY {grouped}",
+        f"SELECT {grouped}, {whole('SUM(n)')} AS people, {total_weight} AS total_weight, "
+        f"{bad} AS bad_amounts FROM {step} {where if rule.count else ''} GROUP BY {grouped}",
     )
     return Cells(step, keys, " OR ".join(_faults(steps, rule, keys, outcomes)))
 

@@ -1,4 +1,4 @@
-"""What a label or a prediction means in an exported query, by the rules of `_evaluate/outcomes`.
+"""What a label or a prediction means in an exported query, by the rules of `_judge/outcomes.py`.
 
 An outcome called `name` is read from the columns `name_text`, which is trimmed and in lower case,
 and `name_number`.

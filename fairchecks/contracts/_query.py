@@ -1,4 +1,4 @@
-"""The second half of an exported query: from cells to a verdict, by the rules of `_evaluate`."""
+"""The second half of an exported query: from cells to a verdict, by the rules of `_judge`."""
 
 from __future__ import annotations
 
@@ -45,19 +45,19 @@ def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
     absent = [f"{count_if(condition)} <> 1" for condition in found]
     named = _add_named(steps, rule, cells.keys, kept)
 
-    # Each obstacle is a condition on the aggregates of a step.
-    obstacles = [
+    # Each reason is a condition on the aggregates of a step.
+    reasons = [
         (QueryResult.UNREADABLE_OR_MISSING_VALUES, cells.fault, cells.step),
         (QueryResult.UNDER_TWO_GROUPS, "COUNT(*) < 2", named),
         (QueryResult.ABSENT_GROUP, " OR ".join(absent), kept),
         (QueryResult.TOO_MUCH_EXCLUDED, _too_much_excluded(rule, groups), kept),
-        (QueryResult.UNDER_TWO_GROUPS, f"{count_if('mass > 0')} < 2", named),
+        (QueryResult.UNDER_TWO_GROUPS, f"{count_if('total_weight > 0')} < 2", named),
         (QueryResult.GAP_TOO_WIDE, _too_wide(rule, is_sound), pairs),
         (QueryResult.CONSTANT_OUTCOME, _constant_outcome(rule), kept),
     ]
     whens = [
         f"WHEN (SELECT CASE WHEN {condition} THEN 1 ELSE 0 END FROM {step}) = 1 THEN {result:d}"
-        for result, condition, step in obstacles
+        for result, condition, step in reasons
         if condition
     ]
     last = f"CASE WHEN {is_sound} THEN {QueryResult.PASS:d} ELSE {QueryResult.UNDEFINED_RATE:d} END"
@@ -93,7 +93,9 @@ def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:
         sums.append(f"{sum_if('NOT label IS NULL AND NOT decision IS NULL', 'people')} AS counted")
     for cell in Cell:
         label, decision = (f"= {YES}" if bit else f"<= {NO}" for bit in divmod(cell, 2))
-        sums.append(f"{sum_if(f'label {label} AND decision {decision}', 'mass')} AS {_sum([cell])}")
+        sums.append(
+            f"{sum_if(f'label {label} AND decision {decision}', 'total_weight')} AS {_sum([cell])}"
+        )
     groups = steps.add(
         "groups", f"SELECT {keys}, {', '.join(sums)} FROM {cells.step} GROUP BY {keys}"
     )
@@ -112,7 +114,7 @@ def _add_named(steps: Steps, rule: Rule, keys: list[str], kept: str) -> str:
     """Add the groups with no missing value. Two spellings of one group do not make two."""
     names = ", ".join(key if rule.exact_groups else _group_key(key) for key in keys)
     known = " AND ".join(f"NOT {key} IS NULL" for key in keys)
-    select = f"SELECT SUM({_sum(Cell)}) AS mass FROM {kept} WHERE {known} GROUP BY {names}"
+    select = f"SELECT SUM({_sum(Cell)}) AS total_weight FROM {kept} WHERE {known} GROUP BY {names}"
     return steps.add("named", select)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from fairchecks.contracts import _spelling as spelling
+from fairchecks.contracts import _dumping as dumping
 from fairchecks.contracts._spans import Span, read_spans
 
 Mapping = dict[str, Any]
@@ -44,17 +44,17 @@ class Splicer:
             raise LayoutError
         name, old = entry
         if rule.is_flow:
-            self._edits.append(_Edit(old.start, old.end, spelling.flow(value)))
+            self._edits.append(_Edit(old.start, old.end, dumping.flow(value)))
         else:
-            self._put_lines(name.start, old.end, spelling.block({key: value}))
+            self._put_lines(name.start, old.end, dumping.block({key: value}))
 
     def replace(self, index: int, rule: Mapping) -> None:
         """Replace a rule where it stands."""
         old = _need(self._rules().children[index], "mapping")
         if old.is_flow:
-            self._edits.append(_Edit(old.start, old.end, spelling.flow(rule)))
+            self._edits.append(_Edit(old.start, old.end, dumping.flow(rule)))
         else:
-            self._put_lines(old.start, old.end, spelling.block(rule))
+            self._put_lines(old.start, old.end, dumping.block(rule))
 
     def remove(self, index: int) -> None:
         """Remove a rule that is not the first."""
@@ -69,21 +69,21 @@ class Splicer:
     def append(self, rules: list[Mapping]) -> None:
         """Add rules at the end of the list, and make the list if there is none."""
         table = _need(self._table, "mapping")
-        lines = [line for rule in rules for line in spelling.item(rule)]
+        lines = [line for rule in rules for line in dumping.item(rule)]
         entry = table.entry("quality")
         if entry is None and table.is_flow:
-            self._extend(table, [f'"quality": {spelling.flow(rules)}'])
+            self._extend(table, [f'"quality": {dumping.flow(rules)}'])
         elif entry is None:
-            lines = ["quality:", *spelling.indented(lines, 2)]
+            lines = ["quality:", *dumping.indented(lines, 2)]
             self._add_lines(table.end, self._column(table.children[0].start), lines)
         elif entry[1].children and entry[1].is_flow:
-            self._extend(entry[1], [spelling.flow(rule) for rule in rules])
+            self._extend(entry[1], [dumping.flow(rule) for rule in rules])
         elif entry[1].children:
             self._add_lines(entry[1].end, self._column(self._dash(entry[0].end)), lines)
         elif entry[1].kind == "alias" or "#" in self._text[entry[0].end : entry[1].end]:
             raise LayoutError
         elif table.is_flow:
-            self._edits.append(_Edit(entry[1].start, entry[1].end, spelling.flow(rules)))
+            self._edits.append(_Edit(entry[1].start, entry[1].end, dumping.flow(rules)))
         else:
             self._edits.append(_Edit(entry[0].end, entry[1].end, ":"))
             self._add_lines(entry[1].end, self._column(entry[0].start) + 2, lines)
@@ -105,7 +105,7 @@ class Splicer:
         # Comments that are indented further belong to what stands above them.
         if comments := re.compile(rf"(\s*\n {{{column + 1},}}#[^\r\n]*)+").match(self._text, at):
             at = comments.end()
-        text = "".join(self._newline + line for line in spelling.indented(lines, column))
+        text = "".join(self._newline + line for line in dumping.indented(lines, column))
         ending = self._newline if at == len(self._text) else ""
         self._edits.append(_Edit(at, at, text + ending))
 

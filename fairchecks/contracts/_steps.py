@@ -31,7 +31,7 @@ class Steps:
         self._nodes: dict[str, Any] = {}
 
     def add(self, name: str, select: str) -> str:
-        """Add a step, and give a name for it that will not hide the user's table."""
+        """Add a step, and return a name for it that will not hide the user's table."""
         self._steps[f"fairchecks_{name}"] = select
         return f"fairchecks_{name}"
 

@@ -47,7 +47,7 @@ class PolarsDatasource(Datasource[TableAsset, PolarsExecutionEngine]):
         return PolarsExecutionEngine
 
     def get_execution_engine(self) -> PolarsExecutionEngine:
-        """Return each batch an engine of its own, so that no run can see another's table."""
+        """Give each batch an engine of its own, so that no run can see another's table."""
         return PolarsExecutionEngine()
 
     def test_connection(self, test_assets: bool = True) -> None:

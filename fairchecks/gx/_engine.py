@@ -59,7 +59,7 @@ class LazyBatchData(PandasBatchData):
         """Return those of the columns that exist, in the rows that meet a condition.
 
         A set of columns is read together and kept, since a lazy plan may give its rows in another
-        order each time, and GX applies a mask from one reading to the next.
+        order each time, and GX applies a mask from one read to the next.
         """
         tested = named_columns(condition, self.names)
         find_columns(self.names, dict.fromkeys(tested, "row_condition"))
@@ -179,7 +179,7 @@ class PolarsExecutionEngine(PandasExecutionEngine):
         return None
 
     def get_domain_records(self, domain_kwargs: dict[str, Any]) -> pd.DataFrame:
-        """Return a metric its rows, in the columns that it and its row condition name."""
+        """Return a metric's rows, in the columns that it and its row condition name."""
         if (data := self._lazy_data(domain_kwargs)) is None:
             return super().get_domain_records(domain_kwargs)
         return self._records(data, domain_kwargs, _needed.get())

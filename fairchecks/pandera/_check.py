@@ -47,11 +47,11 @@ class FairnessCheck(pandera.api.checks.Check, _gate.Gated):
 
     def __init__(self, *checks: Any, **options: Any) -> None:
         _gate.confirm_hold()
-        host = {key: options.pop(key) for key in _PANDERA_ARGUMENTS if key in options}
+        own = {key: options.pop(key) for key in _PANDERA_ARGUMENTS if key in options}
         suite = _read(checks, options)
         self._saved = suite.to_dict()
         name = suite.name or (suite.names[0] if len(suite.names) == 1 else _REGISTRY_NAME)
-        super().__init__(fairness, name=name, **host)
+        super().__init__(fairness, name=name, **own)
 
     @property
     def suite(self) -> Suite:

@@ -64,7 +64,7 @@ def cursor_of(connection: Any) -> Iterator[Any]:
 
 
 def fetch(cursor: Any, sql: str) -> list[tuple[Any, ...]]:
-    """Run a query, and give its rows as tuples whatever the connection's row factory."""
+    """Run a query, and return its rows as tuples whatever the connection's row factory."""
 
     def query() -> Any:
         cursor.execute(sql)

@@ -93,4 +93,6 @@ def _key(column: str, values: list[Any], statements: Statements) -> pl.Series:
         values = [bool(value) if value in (0, 1) else value for value in values]
     if nested := next((v for v in values if isinstance(v, list | tuple | dict)), None):
         cells.refuse_type(column, type(nested).__name__, as_number=False)
-    return cells.spell([bytes(v) if isinstance(v, memoryview | bytearray) else v for v in values])
+    return cells.as_texts(
+        [bytes(v) if isinstance(v, memoryview | bytearray) else v for v in values]
+    )

@@ -260,7 +260,7 @@ def test_a_report_that_cannot_serve_is_refused():
 
 
 @pytest.mark.parametrize(("rate", "blocked"), [(30, False), (20, True)])
-def test_a_saved_report_is_a_baseline_through_every_door(rate, blocked, cli):
+def test_a_saved_report_is_a_baseline_through_every_entry_point(rate, blocked, cli):
     old = fc.evaluate(percent(a=60, b=30), fc.demographic_parity(max_difference=0.1), **ROLES)
     Path("old.json").write_text(old.render("json"))
     check, table = fc.demographic_parity(max_worsening=0.02), percent(a=60, b=rate)

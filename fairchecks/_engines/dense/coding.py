@@ -98,13 +98,13 @@ class Coder:
         return codes
 
     def _code_new(
-        self, numbers: Any, slots: Indices, codes: Codes, spell: Callable[[Indices], Texts]
+        self, numbers: Any, slots: Indices, codes: Codes, texts_at: Callable[[Indices], Texts]
     ) -> Codes:
         """Code the numbers that were not found: in order, to keep their codes in step with them."""
         if codes.min() == UNKNOWN:
             rows = (codes == UNKNOWN).nonzero()[0]
             _, examples, places = np.unique(numbers[rows], return_index=True, return_inverse=True)
-            found = self._number(spell(rows[examples]))
+            found = self._number(texts_at(rows[examples]))
             codes[rows] = found[places]
             self._learn(slots[rows[examples]], found)
         return codes

@@ -49,7 +49,7 @@ class DenseCounter:
         self._lock = threading.Lock()
 
     def count(self, batch: pl.DataFrame) -> pl.DataFrame:
-        """Count what can be counted here, and give the other rows."""
+        """Count what can be counted here, and return the other rows."""
         done = 0
         if self.is_open and batch.height and self._fits(batch):
             while done < batch.height and self.is_open:
@@ -70,7 +70,7 @@ class DenseCounter:
             return batch.dtypes == self._first.dtypes
 
     def _count(self, batch: pl.DataFrame) -> int:
-        """Count all of the rows or none, and give their number."""
+        """Count all of the rows or none, and return their number."""
         # Renamed, because Polars reads names such as * and ^a$ as patterns.
         nameless = (column.alias("") for column in batch.get_columns())
         columns = dict(zip(self._plan.columns, nameless, strict=True))
@@ -129,7 +129,7 @@ class DenseCounter:
 def _suits(key: Key, dtype: pl.DataType) -> bool:
     if key.derivation == "value":
         return can_code(dtype)
-    # A window's values are scores. Those of the other readings are whole numbers.
+    # A window's values are scores. Those of the other derivations are whole numbers.
     return key.derivation != "window" and (dtype.is_numeric() or dtype == pl.Boolean)
 
 

@@ -1,4 +1,4 @@
-"""The operations of `readings.py` on NumPy arrays, which compute at once. NaN stands for null."""
+"""The operations of `_tally/derived.py` on NumPy arrays, at once. NaN stands for null."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _fastest_log() -> Callable[[Any], Any]:
 
 
 class NumPyOperations(Operations):
-    """NumPy's spelling of the operations, over one batch whose numbers are not text."""
+    """The operations in NumPy, over one batch whose numbers are not text."""
 
     def __init__(self, columns: Mapping[str, pl.Series]) -> None:
         self._columns = columns

@@ -1,4 +1,4 @@
-"""The operations of `readings.py` as Polars expressions."""
+"""The operations of `_tally/derived.py` as Polars expressions."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from fairchecks._util.values import ANSWERS
 
 
 class PolarsOperations(Operations):
-    """Polars' spelling of the operations, over a frame of just the plan's columns."""
+    """The operations in Polars, over a frame of just the plan's columns."""
 
     def __init__(self, plan: Plan, schema: pl.Schema) -> None:
         self._labels = plan.labels

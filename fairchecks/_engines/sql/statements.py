@@ -112,7 +112,7 @@ def _text(value: str) -> exp.Expression:
 
 
 class _Sql(Operations):
-    """SQL's spelling of the operations."""
+    """The operations in SQL."""
 
     def __init__(self, statements: Statements) -> None:
         self._columns = statements.columns

@@ -146,9 +146,9 @@ class Parser:
         return block._replace(data=b"".join(parts))
 
     def _ragged(self, where: str, width: int, *, is_last: bool = False) -> DataError:
-        fix = "Mend the row, or remove it if it is a remark."
+        fix = "Fix the row, or remove it if it is a remark."
         if width >= self.width:
-            fix = f"Mend the row, or quote the cells that hold {quote(self.dialect.separator)}."
+            fix = f"Fix the row, or quote the cells that hold {quote(self.dialect.separator)}."
         elif is_last:
             fix = "The file seems cut short: write or copy it again."
         elif self.spare:

@@ -26,11 +26,11 @@ class Earlier(NamedTuple):
 
 
 def gap_of(rule: Rule, row: GroupRate) -> float | None:
-    """Return how far a group lies from its yardstick, in the direction that counts."""
+    """Return how far a group lies from its comparison group, in the direction that counts."""
     if rule.is_level:
         return None if row.value is None else max(row.value, 0.0)
     if rule.is_ratio:
-        # A rate above a yardstick of 0 has no finite ratio.
+        # A rate above a comparison group of 0 has no finite ratio.
         ratio = math.inf if row.ratio is None and row.difference else row.ratio
         if ratio is None:
             return None

@@ -1,7 +1,7 @@
 """How much each group's gap grew since a baseline, with bounds.
 
 Each group answers for its own gaps, so that the worst group cannot hide another one's fall. If
-nothing changed, the baseline's arms are today's at the baseline's size, so today's are widened.
+nothing changed, the baseline's margins are today's at the baseline's size, so today's are widened.
 """
 
 from __future__ import annotations

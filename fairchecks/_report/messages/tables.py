@@ -53,7 +53,7 @@ def abridge(result: Result, most: int) -> Result:
 
 
 def measured_against(result: Result, row: GroupRate) -> GroupRate | None:
-    """Find a row's yardstick, if that is a group. Other groups may have the very same figure."""
+    """Find a row's comparison group, unless it is the rest. Others may have the same figure."""
     if "compare" in result.check or ALL_METRICS[row.metric].counterpart:
         return None
     place = row.metric, row.segment, row.positive, 0

@@ -85,7 +85,7 @@ def audit(
         exact_groups: Keep apart spellings that differ only in case, spaces or Unicode form.
         intersect: Whether to audit the intersection of several columns too.
         use: How the output is used, for a recommendation that the starter suite follows.
-        values: The worth of a `true_positive`, `false_positive`, `false_negative` and
+        values: The utility of a `true_positive`, `false_positive`, `false_negative` and
             `true_negative`, to put the frontier in money.
         volume: The number of decisions that the money is for.
 

@@ -25,7 +25,7 @@ from fairchecks.analysis._thresholds.replay import Replay
 from fairchecks.analysis._thresholds.scores import Bands, own_band, spread
 from fairchecks.errors import DataError
 
-# The most options times windows for the search over feet, and the most options for HiGHS.
+# The most options times windows for the search over lower edges, and the most options for HiGHS.
 _MOST_EDGES, _MOST_INTEGERS = 4_000_000, 600
 _FEWEST_OPTIONS = 12
 UNPROVED = "Not every choice of cutoffs was searched, so better ones may exist."
@@ -54,7 +54,7 @@ class Chooser:
         subject: The decision, with a label and a score.
         tally: Counts that serve `joint`, by score.
         joint: A rule that crosses the columns of the checks.
-        utility: The worth of each kind of outcome.
+        utility: The utility of each kind of outcome.
     """
 
     def __init__(self, subject: Subject, tally: Tally, joint: Rule, utility: Floats) -> None:
@@ -83,7 +83,7 @@ class Chooser:
 
     def _owners(self) -> Indices | None:
         """Return the group in which each side lies, unless a side spans several."""
-        of_class = np.full(len(self.pooled.mass), -1)
+        of_class = np.full(len(self.pooled.class_weight), -1)
         for at, curve in enumerate(self._curves.values()):
             of_class[curve.classes] = at
         sides, classes = self.model.people.nonzero()
@@ -120,7 +120,9 @@ class Chooser:
     ) -> tuple[Policy | None, bool]:
         each, pooled = list(self._curves.values()), self.pooled
         points = [curve.points[at] for curve, at in zip(each, kept, strict=True)]
-        candidates = Candidates.of([curve.classes for curve in each], points, len(pooled.mass))
+        candidates = Candidates.of(
+            [curve.classes for curve in each], points, len(pooled.class_weight)
+        )
         if self._owner is None:
             options, is_best = self._by_programme(model, candidates, deadline)
         else:
@@ -164,7 +166,7 @@ class Chooser:
                 others, "group that no check compares gets", "groups that no check compares get"
             )
             notes.append(f"{lead} the common cutoff, {plain_text(self._common[0])}.")
-        if self._gain @ policy.selected <= max(0.0, float(self._gain @ self.pooled.mass)):
+        if self._gain @ policy.selected <= max(0.0, float(self._gain @ self.pooled.class_weight)):
             notes.append("These cutoffs do no better than giving everyone the same decision.")
         if not policy.is_best:
             notes.append(UNPROVED)

@@ -86,7 +86,7 @@ def _ladder(
     pooled = chooser.pooled
     rates = model.rates(plain.selected)
     squares = pooled.total(pooled.table.cells.squared_weight * (pooled.weight > 0))
-    bottom, size = model.bottom.at(plain.selected), model.people @ pooled.mass
+    bottom, size = model.bottom.at(plain.selected), model.people @ pooled.class_weight
     effective_size = bottom * size / (model.people @ squares)
     smooth = (rates * effective_size + 2) / (effective_size + 4)
     error = np.sqrt(smooth * (1 - smooth) / (effective_size + 4))
@@ -94,12 +94,12 @@ def _ladder(
     width[model.side] = model.shift[model.window] + held - held / model.slope[model.window]
     fresh = _ERRORS * error * is_fresh
     capped = np.minimum(fresh, _MOST_ROOM * width)
-    # MOVER combines two arms as the root of their squares, which is 0.71 to 1 of their sum.
-    arms = error * np.array([ndtri(rule.confidence or 0.5) for rule in pooled.rules])[model.rule]
-    bounds = [0.7, 0.8, 0.9, 1.0, 1.25] if arms.any() else [0.0]
+    # MOVER combines two margins as the root of their squares, which is 0.71 to 1 of their sum.
+    noise = error * np.array([ndtri(rule.confidence or 0.5) for rule in pooled.rules])[model.rule]
+    bounds = [0.7, 0.8, 0.9, 1.0, 1.25] if noise.any() else [0.0]
     for share in (1.0, 0.5, 0.25, 0.0) if is_fresh else (0.0,):
         for bound in bounds:
-            wanted = share * capped + bound * arms
+            wanted = share * capped + bound * noise
             if wanted.any():
                 margins = np.minimum(wanted, 0.49 * width)
-                yield model.margin + margins, bool((margins >= fresh + bound * arms).all())
+                yield model.margin + margins, bool((margins >= fresh + bound * noise).all())

@@ -1,8 +1,8 @@
 """A suite's tolerances as constraints on how much of each class of people is selected.
 
 People of one class have the same groups, segment and label. Every rate is a ratio of two sums that
-are linear in what is selected. Every tolerance is a window: some rates may not lie under its foot,
-which may be anywhere, and some may not lie over `slope * lower_edge + shift`.
+are linear in what is selected. Every tolerance is a window: some rates may not lie under its lower
+edge, which may be anywhere, and some may not lie over `slope * lower_edge + shift`.
 """
 
 from __future__ import annotations
@@ -48,9 +48,10 @@ class Model:
         rule: For each side, the position of its check.
         side: For each hold of a window on a side, the side.
         window: For each hold, the window.
-        is_high: For each hold, whether it keeps the side under the head, and not over the foot.
-        slope: For each window, how its head moves with its foot.
-        shift: For each window, its head when its foot is at 0.
+        is_high: For each hold, whether it keeps the side under the upper edge, and not over the
+            lower edge.
+        slope: For each window, how its upper edge moves with its lower edge.
+        shift: For each window, its upper edge when its lower edge is at 0.
         is_ratio: For each window, whether its tolerance is a ratio.
         margin: For each side, how far inside its windows it must stay.
     """
@@ -79,13 +80,13 @@ class Model:
         return replace(self, slope=slope, shift=np.where(self.is_ratio, 0.0, limit))
 
     def lower_edge(self, holds: Indices, rates: Floats) -> Floats:
-        """Return the lowest foot that a rate allows in a high hold, or the highest in a low one."""
+        """Return the least lower edge that a high hold allows, or the most that a low one does."""
         window, margin = self.window[holds], self.margin[self.side[holds]]
         under_top = (rates + margin - self.shift[window]) / self.slope[window]
         return np.where(self.is_high[holds], under_top, rates - margin)
 
     def lower_edges(self, rates: Floats) -> tuple[Floats, Floats]:
-        """Return the range that the sides' rates leave for each foot, which may be empty."""
+        """Return the range that the sides' rates leave for each lower edge, which may be empty."""
         lower_edge, high = (
             self.lower_edge(np.arange(len(self.side)), rates[self.side]),
             self.is_high,
@@ -100,7 +101,7 @@ def make_model(pooled: PooledPopulation) -> Model:
     """Set up the windows of each check, segment and metric."""
     from scipy import sparse
 
-    nobody = sparse.csr_matrix((0, len(pooled.mass)))
+    nobody = sparse.csr_matrix((0, len(pooled.class_weight)))
     # Each metric of each population adds its sides: who is in them, and their two sums.
     people, tops, bottoms = [nobody], [Linear(np.zeros(0), nobody)], [Linear(np.zeros(0), nobody)]
     rules: list[int] = []
@@ -111,7 +112,7 @@ def make_model(pooled: PooledPopulation) -> Model:
         sides = _people(rule, population, pooled)
         for metric in rule.metrics:
             parts = [each[:, pooled.label] for each in terms(metric)]
-            possible = sides @ (parts[1].max(axis=0) * pooled.mass) > 0
+            possible = sides @ (parts[1].max(axis=0) * pooled.class_weight) > 0
             for highs, lows in _windows(rule, population, possible):
                 holds += [(len(rules) + side, len(is_ratio), True) for side in highs]
                 holds += [(len(rules) + side, len(is_ratio), False) for side in lows]
@@ -119,7 +120,9 @@ def make_model(pooled: PooledPopulation) -> Model:
             rules += [at] * sides.shape[0]
             people.append(sides)
             for sums, (no, yes) in zip((tops, bottoms), parts, strict=True):
-                sums.append(Linear(sides @ (no * pooled.mass), sides @ sparse.diags(yes - no)))
+                sums.append(
+                    Linear(sides @ (no * pooled.class_weight), sides @ sparse.diags(yes - no))
+                )
     side, window, is_high = np.array(holds, dtype=np.intp).reshape(-1, 3).T
     used, side = np.unique(side, return_inverse=True)
 
@@ -150,7 +153,7 @@ def _people(rule: Rule, population: Population, pooled: PooledPopulation) -> csr
     """Mark the classes of each group and then, if the check compares with it, of each rest."""
     from scipy import sparse
 
-    members, size = population.members, len(pooled.mass)
+    members, size = population.members, len(pooled.class_weight)
     classes, first = np.unique(pooled.of_cell[members.cells], return_index=True)
     marks = (np.ones(len(classes)), (members.group[first], classes))
     groups = sparse.csr_matrix(marks, shape=(members.groups, size))

@@ -36,7 +36,7 @@ class PooledPopulation:
         scores: Their scores, if these were read.
         of_cell: The class of each cell.
         weight: The weight of each cell. One that lacks a score that was read has none.
-        mass: The weight of each class.
+        class_weight: The weight of each class.
         label: The label of each class.
     """
 
@@ -46,7 +46,7 @@ class PooledPopulation:
     scores: Scores | None
     of_cell: Indices
     weight: Floats
-    mass: Floats
+    class_weight: Floats
     label: Indices
 
     def total(self, values: Floats) -> Floats:
@@ -59,13 +59,13 @@ class PooledPopulation:
 
     def counts(self, selected: Floats) -> Floats:
         """Return everyone's confusion matrix, from the weight that is selected of each class."""
-        parts = (self.mass - selected, selected)
+        parts = (self.class_weight - selected, selected)
         return np.array([np.bincount(self.label, part, LABELS) for part in parts])
 
     def objective(self, utility: Floats) -> tuple[float, Floats]:
-        """Return the mean worth of selecting nobody, and what a unit of each class adds to it."""
-        no, yes = utility[:, self.label] / self.mass[self.label < 2].sum()
-        return float(no @ self.mass), yes - no
+        """Return the mean utility of selecting nobody, and what a unit of each class adds to it."""
+        no, yes = utility[:, self.label] / self.class_weight[self.label < 2].sum()
+        return float(no @ self.class_weight), yes - no
 
     @property
     def notes(self) -> list[str]:
@@ -114,8 +114,10 @@ def read_pooled(subject: Subject, tally: Tally, joint: Rule, *, scored: bool) ->
         populations += [(at, each) for each in found]
     labels = labels_of(table)
     first, of_cell = classify(_cross(rules, table, ("by", "per"))[1].of_cell, labels)
-    mass = np.bincount(of_cell, weight).astype(np.float64)
-    return PooledPopulation(rules, populations, table, scores, of_cell, weight, mass, labels[first])
+    class_weight = np.bincount(of_cell, weight).astype(np.float64)
+    return PooledPopulation(
+        rules, populations, table, scores, of_cell, weight, class_weight, labels[first]
+    )
 
 
 def _cross(

@@ -1,8 +1,9 @@
-"""The linear programme of a model, with each window's foot in a given range.
+"""The linear programme of a model, with each window's lower edge in a given range.
 
 Its variables are the selected share of each class, each option's share of its group, each side's
-numerator and denominator as shares of the side, and each foot. A hold multiplies a foot by a
-denominator. McCormick's inequalities stand in for the product, and are exact if either is fixed.
+numerator and denominator as shares of the side, and each lower edge. A hold multiplies a lower edge
+by a denominator. McCormick's inequalities stand in for the product, and are exact if either is
+fixed.
 """
 
 from __future__ import annotations
@@ -48,12 +49,12 @@ class Solution(NamedTuple):
 
 
 class Program:
-    """Maximises the worth of the decisions.
+    """Maximises the utility of the decisions.
 
     Args:
         pooled: The people.
         model: The tolerances.
-        utility: The worth of each kind of outcome.
+        utility: The utility of each kind of outcome.
         candidates: The options of each group. Without it, anyone may be selected.
         whole: Whether each group must take one option, and the groups not all the same end.
     """
@@ -70,7 +71,7 @@ class Program:
         self.model, self.whole = model, whole
         self.is_small = candidates is None or len(candidates.group) <= _FEW_OPTIONS
         self.precision = 1e-7 if self.is_small else 1e-3
-        classes, sides = len(pooled.mass), len(model.rule)
+        classes, sides = len(pooled.class_weight), len(model.rule)
         sizes = [
             classes,
             len(candidates.group) if candidates else 0,
@@ -83,8 +84,8 @@ class Program:
         )
         self.base, gain = pooled.objective(utility)
         self.gain = np.zeros(sum(sizes))
-        self.gain[shares] = gain * pooled.mass
-        size = model.people @ pooled.mass
+        self.gain[shares] = gain * pooled.class_weight
+        size = model.people @ pooled.class_weight
         self._taken = _taken(candidates, whole)
         self._fixed = self._definitions(pooled, size, candidates)
         self.box = self._widest(pooled, size)
@@ -94,9 +95,11 @@ class Program:
     def _widest(self, pooled: PooledPopulation, size: Floats) -> Box:
         model, box = self.model, Box(np.zeros_like(self.gain), np.ones_like(self.gain))
         base, gain = model.bottom
-        least, most = ((base + p @ pooled.mass) / size for p in (gain.minimum(0), gain.maximum(0)))
+        least, most = (
+            (base + p @ pooled.class_weight) / size for p in (gain.minimum(0), gain.maximum(0))
+        )
         # Where a label is rare, a useful classifier may select far fewer than a perfect one.
-        perfect = model.bottom.at(pooled.mass * (pooled.label == 1)) / size
+        perfect = model.bottom.at(pooled.class_weight * (pooled.label == 1)) / size
         floor = np.clip(perfect[perfect > 0].min(initial=1) / RARER, _TRACE, LEAST_SHARE)
         floor = np.minimum(_TRACE if self.whole else floor, most)
         box.low[self.bottoms], box.high[self.bottoms] = np.maximum(least, floor), most
@@ -114,7 +117,7 @@ class Program:
         from scipy import sparse
 
         every = sparse.identity(len(self.gain), format="csr")
-        selected = sparse.diags(pooled.mass) @ every[: len(pooled.mass)]
+        selected = sparse.diags(pooled.class_weight) @ every[: len(pooled.class_weight)]
         rows = [
             (every[at] - sparse.diags(1 / size) @ gain @ selected, base / size, base / size)
             for at, (base, gain) in ((self.tops, self.model.top), (self.bottoms, self.model.bottom))
@@ -125,7 +128,7 @@ class Program:
             self._taken @ every[self.options],
             np.unique(candidates.selects.nonzero()[0]),
         )
-        shares = sparse.diags(1 / pooled.mass[offered]) @ candidates.selects[offered]
+        shares = sparse.diags(1 / pooled.class_weight[offered]) @ candidates.selects[offered]
         groups = sparse.identity(candidates.group[-1] + 1, format="csr")[candidates.group].T
         ones, zeros = np.ones(groups.shape[0]), np.zeros(len(offered))
         rows += [(every[offered] - shares @ options, zeros, zeros), (groups @ options, ones, ones)]
@@ -166,7 +169,7 @@ class Program:
         goal: Floats | None = None,
         least_utility: float = -np.inf,
     ) -> Solution:
-        """Maximise the worth or, among decisions that have the least worth, another goal."""
+        """Maximise the utility or, among decisions that have the least utility, another goal."""
         from scipy import optimize, sparse
 
         useful = (sparse.csr_matrix(self.gain), [least_utility - self.base], [np.inf])
@@ -191,7 +194,7 @@ class Program:
         return Solution(found.x if whole else None, np.inf)
 
     def utility(self, x: Floats) -> float:
-        """Return the mean worth of a solution's decisions."""
+        """Return the mean utility of a solution's decisions."""
         return float(self.base + self.gain @ x)
 
     def taken(self, x: Floats) -> Indices:
@@ -199,7 +202,7 @@ class Program:
         return np.flatnonzero(self._taken @ x[self.options] > 0.5)
 
     def room(self, x: Floats) -> tuple[Floats, Floats]:
-        """Return the range that a solution's true rates leave for each foot."""
+        """Return the range that a solution's true rates leave for each lower edge."""
         return self.model.lower_edges(divide(x[self.tops], x[self.bottoms]))
 
 

@@ -1,6 +1,7 @@
-"""Branch and bound on the feet of the windows whose rates have a denominator that moves.
+"""Branch and bound on the lower edges of the windows whose rates have a denominator that moves.
 
-A range of feet gives a bound that no decisions can beat. Fixed feet give decisions that exist.
+A range of lower edges gives a bound that no decisions can beat. Fixed lower edges give decisions
+that exist.
 """
 
 from __future__ import annotations
@@ -19,13 +20,14 @@ _SLACK = 1e-9
 _DIVE_EVERY = 16
 # The steps after which a wider bracket will do.
 _PATIENCE = 100
-# A foot is in every product of its window, so it is cut until it is this much the narrower factor.
+# A lower edge is in every product of its window, so it is cut until it is this much the narrower
+# factor.
 _EDGE_FIRST = 10
 _MOST_TIGHTENED = 30
 
 
 class Search:
-    """Brackets the best worth of a programme.
+    """Brackets the best utility of a programme.
 
     Args:
         program: The programme.
@@ -33,8 +35,8 @@ class Search:
 
     Attributes:
         best: The best solution so far, if there is one.
-        lower: Its worth.
-        upper: A worth that no solution beats.
+        lower: Its utility.
+        upper: A utility that no solution beats.
     """
 
     def __init__(self, program: Program, deadline: float) -> None:
@@ -86,7 +88,7 @@ class Search:
         return found
 
     def _split(self, box: Box, x: Floats) -> list[Box]:
-        """Cut the range of the most broken window's foot, or of its worst denominator."""
+        """Cut the range of the most broken window's lower edge, or of its worst denominator."""
         program = self._program
         low, high = (each[program.curved] for each in program.room(x))
         if (low <= high + _SLACK).all():
@@ -106,7 +108,7 @@ class Search:
         return [box.within(at, -np.inf, cut), box.within(at, cut, np.inf)]
 
     def _dive(self, box: Box, x: Floats) -> bool:
-        """Close in on fixed feet near a relaxed solution. Say whether that improved the best."""
+        """Close in on fixed edges near a relaxed solution. Say whether that improved the best."""
         program, before = self._program, self.lower
         lower_edges = program.lower_edges[program.curved]
         for reach in (0.2, 0.06, 0.02, 0.005, 0.0) if len(lower_edges) else ():

@@ -1,7 +1,8 @@
 """The best option of each group, where every rate depends on one group's option alone.
 
-Once the windows' feet are fixed, each group takes its best option that fits them, whatever the
-others do. So the search is over the feet, and each step takes time in proportion to the options.
+Once the windows' lower edges are fixed, each group takes its best option that fits them, whatever
+the others do. So the search is over the lower edges, and each step takes time in proportion to the
+options.
 """
 
 from __future__ import annotations

@@ -21,7 +21,7 @@ from fairchecks.analysis._confusion import labels_of, split_at
 
 
 def classify(*codes: Indices) -> tuple[Indices, Indices]:
-    """Sort cells by several codes. Give a cell of each class, and the class of each cell."""
+    """Sort cells by several codes. Return a cell of each class, and the class of each cell."""
     first = of_cell = np.zeros_like(codes[0])
     for code in codes:
         joined = of_cell * (code.max(initial=0) + 1) + code

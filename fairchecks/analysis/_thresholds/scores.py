@@ -105,14 +105,14 @@ class Scores:
         return np.where(self.known, cutoffs.searchsorted(self.least, side="right"), -1)
 
 
-def spread(masses: Floats, most: int) -> Indices:
-    """Pick at most so many bands: half of them evenly by mass, and half evenly by rank."""
-    if len(masses) <= most:
-        return np.arange(len(masses))
-    running = np.cumsum(masses)
-    by_mass = running.searchsorted(np.linspace(0, running[-1], most // 2, endpoint=False))
-    by_rank = np.linspace(0, len(masses) - 1, most - most // 2).round().astype(np.intp)
-    return np.union1d(by_mass, by_rank)
+def spread(sizes: Floats, most: int) -> Indices:
+    """Pick at most so many bands: half of them evenly by size, and half evenly by rank."""
+    if len(sizes) <= most:
+        return np.arange(len(sizes))
+    running = np.cumsum(sizes)
+    by_size = running.searchsorted(np.linspace(0, running[-1], most // 2, endpoint=False))
+    by_rank = np.linspace(0, len(sizes) - 1, most - most // 2).round().astype(np.intp)
+    return np.union1d(by_size, by_rank)
 
 
 def own_band(cells: Cells, decision: Outcome | None, bands: Bands) -> dict[int, float]:

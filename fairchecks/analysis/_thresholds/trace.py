@@ -68,10 +68,12 @@ def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EF
     fixed = {r.name: judgement_for(r, tally) for r in subject.fixed}
     stuck = [name for name, judgement in fixed.items() if judgement.blocking]
     afford = int(np.clip(effort / sum(replay.effort for replay in replays), _FEWEST, _MOST))
-    mass = np.bincount(bands.holding(scores[0].ranges[0]), scores[0].people, len(bands))
+    people = np.bincount(bands.holding(scores[0].ranges[0]), scores[0].people, len(bands))
     own = own_band(tables[0].cells, subject.lead.decision, bands)
     found: dict[int, list[Judgement]] = {}
-    fresh = np.union1d(spread(mass.astype(np.float64), points or afford), list(own)).astype(np.intp)
+    fresh = np.union1d(spread(people.astype(np.float64), points or afford), list(own)).astype(
+        np.intp
+    )
     limit = len(fresh) + max((points or afford) // 2, _BISECTIONS)
     while len(fresh):
         judgements = [

@@ -100,7 +100,7 @@ def _conflicts(
 
 
 def _sides(result: Result, base: Sequence[GroupRate], title: str) -> Iterator[Panel]:
-    """Show groups whose base rates differ, their yardstick, and one that fails."""
+    """Show groups whose base rates differ, their comparison group, and one that fails."""
     place = base[0].segment, base[0].positive
     here = [row for row in result.groups if (row.segment, row.positive) == place]
     for metric in dict.fromkeys(row.metric for row in here):

@@ -28,12 +28,12 @@ def inline(svg: str, texts: Mapping[str, tuple[str, str]], description: str) -> 
     root = ElementTree.fromstring(svg)
     shapes = {f"#{each.get('id')}": each.get("d", "") for each in root.iterfind(".//{*}defs/*")}
 
-    def spell(element: ElementTree.Element) -> Iterator[str]:
+    def markup(element: ElementTree.Element) -> Iterator[str]:
         name, get = element.tag.rpartition("}")[2], element.attrib.get
         style = _FONT.sub(_longhand, _FONT_FAMILY.sub("", get("style", "")))
         if name in ("svg", "g"):
             for child in element:
-                yield from spell(child)
+                yield from markup(child)
         elif name == "path":
             yield f'<path d="{_tidy(get("d", ""))}" style="{style}"/>'
         elif name == "use":
@@ -48,7 +48,7 @@ def inline(svg: str, texts: Mapping[str, tuple[str, str]], description: str) -> 
 
     return Markup(
         f'<svg viewBox="{root.get("viewBox")}" role="img" aria-label="{text(description)}" '
-        f'stroke-linejoin="round">{"".join(spell(root))}</svg>'
+        f'stroke-linejoin="round">{"".join(markup(root))}</svg>'
     )
 
 
