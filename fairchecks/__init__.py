@@ -1,6 +1,17 @@
 """Fairness as a data-quality check.
 
 Declare criteria in a `Suite`, then `validate` a table of predictions against it.
+
+The examples in the docstrings use this synthetic table and this suite:
+
+    >>> import fairchecks
+    >>> import polars as pl
+    >>> row = pl.int_range(400)
+    >>> table = pl.select(id=row, sex=row.mod(2).replace_strict({0: "f", 1: "m"}), paid=row % 5 < 3)
+    >>> table = table.with_columns(score=row * 7 % 53 / 100 + 0.3 * pl.col("paid") + row % 2 / 10)
+    >>> table = table.with_columns(approved=pl.col("score") >= 0.5)
+    >>> check = fairchecks.demographic_parity(min_ratio=0.8)
+    >>> suite = fairchecks.Suite([check], by="sex", label="paid", score="score", cutoff=0.5)
 """
 
 import importlib as _importlib

@@ -45,6 +45,11 @@ def with_counterfactual(
     Raises:
         DataError: If a column is lacking, or a function gives the wrong number of values.
         SpecError: If nobody's attribute would change, so that no decision could flip.
+
+    Examples:
+        >>> rows = fairchecks.with_counterfactual(table, lambda t: t["score"] >= 0.5, by="sex")
+        >>> rows.columns[-1]
+        'counterfactual'
     """
     frame: Any = nw.from_native(table)
     was_lazy = isinstance(frame, nw.LazyFrame)

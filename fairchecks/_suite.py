@@ -51,6 +51,12 @@ class Suite:
 
     Raises:
         SpecError: If a check is incomplete, contradicts itself or could not fail.
+
+    Examples:
+        >>> checks = [fairchecks.demographic_parity(min_ratio=0.8)]
+        >>> suite = fairchecks.Suite(checks, by="sex", prediction="approved")
+        >>> suite.evaluate(table).passed
+        False
     """
 
     _declared: tuple[Check, ...]
@@ -252,12 +258,24 @@ def as_suite(checks: tuple[Any, ...], options: Options) -> Suite:
 def evaluate(
     table: object, /, *checks: Check | Iterable[Check] | Suite, **options: Unpack[Options]
 ) -> Report:
-    """Judge a table by some checks. Short for `Suite(checks, **options).evaluate(table)`."""
+    """Judge a table by some checks. Short for `Suite(checks, **options).evaluate(table)`.
+
+    Examples:
+        >>> check = fairchecks.demographic_parity(by="sex", prediction="approved", min_ratio=0.8)
+        >>> fairchecks.evaluate(table, check).results[0].verdict
+        'fail'
+    """
     return as_suite(checks, options).evaluate(table)
 
 
 def validate(
     table: Table, /, *checks: Check | Iterable[Check] | Suite, **options: Unpack[Options]
 ) -> Table:
-    """Gate a table by some checks. Short for `Suite(checks, **options).validate(table)`."""
+    """Gate a table by some checks. Short for `Suite(checks, **options).validate(table)`.
+
+    Examples:
+        >>> check = fairchecks.demographic_parity(by="sex", prediction="approved", min_ratio=0.5)
+        >>> fairchecks.validate(table, check) is table
+        True
+    """
     return _gate(as_suite(checks, options), table)

@@ -27,6 +27,10 @@ def assert_fair(
     Raises:
         AssertionError: With the gate's message, if a check blocks.
         DataError: If the table does not fit the suite.
+
+    Examples:
+        >>> check = fairchecks.demographic_parity(by="sex", prediction="approved", min_ratio=0.5)
+        >>> report = fairchecks.testing.assert_fair(table, check)
     """
     __tracebackhide__ = True  # pytest then shows the test's line, and not this function
     try:

@@ -161,6 +161,11 @@ def scan(
     Raises:
         SpecError: If an option is wrong. Reading raises it too, if no file can use an option.
         DataError: If no file is named.
+
+    Examples:
+        >>> table.write_csv("loans.csv")
+        >>> suite.evaluate(fairchecks.scan("loans.csv")).rows
+        400
     """
     names = [path] if isinstance(path, str) or not isinstance(path, Iterable) else list(path)
     if not names or not all(isinstance(name, str | os.PathLike) for name in names):

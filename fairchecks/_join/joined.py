@@ -67,6 +67,11 @@ def join(
     Raises:
         SpecError: If there is no key, or nothing to join.
         DataError: If the tables live on different engines.
+
+    Examples:
+        >>> decisions, labels = table.drop("paid"), table.select("id", "paid")
+        >>> suite.evaluate(fairchecks.join(decisions, labels, on="id")).rows
+        400
     """
     keys = kinds.COLUMNS.require("on", on)
     if not others:

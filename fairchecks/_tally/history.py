@@ -35,6 +35,12 @@ class History:
 
     Args:
         folder: The folder. `add` makes it if need be.
+
+    Examples:
+        >>> history = fairchecks.History("history")
+        >>> _ = history.add(suite.tally(table, partition="2026-04-01"))
+        >>> suite.evaluate(history.window(last=7)).rows
+        400
     """
 
     _folder: Path

@@ -137,6 +137,9 @@ def recommend(use: Use) -> Recommendation:
 
     Raises:
         SpecError: If there is no such use.
+
+    Examples:
+        >>> advice = str(fairchecks.analysis.recommend("missed_cases"))
     """
     if not isinstance(use, str) or use not in RECOMMENDATIONS:
         raise SpecError(

@@ -151,6 +151,10 @@ def cutoffs(
     Raises:
         SpecError: If the suite lacks a label, a score or a check to meet.
         DataError: If the table does not fit the suite, or no cutoffs meet the tolerances.
+
+    Examples:
+        >>> found = fairchecks.analysis.cutoffs(suite, table, margin=0)
+        >>> decided = table.with_columns(approved=found.expression())
     """
     subject, utility = read_subject(suite, checks), read_utility(values)
     subject.require("Choosing cutoffs", label=True, score=True, held=True)

@@ -46,6 +46,10 @@ def tally(suite: Suite, table: object, *, partition: PartitionId | None = None) 
     Raises:
         DataError: If the table lacks a column that the suite names.
         SpecError: If no check is of a decision, or one cannot be judged from counts that add up.
+
+    Examples:
+        >>> counts = fairchecks.analysis.tally(suite, table)
+        >>> sweep = fairchecks.analysis.sweep(suite, counts)
     """
     subject = read_subject(suite)
     joint = subject.joint(subject.together, decided=True)
@@ -84,6 +88,9 @@ def explain(
         baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
         values: What each kind of outcome is worth, as for `frontier`.
         volume: The number of decisions for which money is reckoned.
+
+    Examples:
+        >>> page = fairchecks.analysis.explain(suite, table).render("html")
     """
     # Mistakes in the request are found before a stream is used up.
     if read_money(values, volume) is not None:

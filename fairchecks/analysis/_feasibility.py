@@ -90,6 +90,9 @@ def feasibility(
     Raises:
         SpecError: If the suite names no label, or has no check to meet.
         DataError: If the table does not fit the suite.
+
+    Examples:
+        >>> text = str(fairchecks.analysis.feasibility(suite, table))
     """
     subject, seconds = read_subject(suite, checks), read_seconds(time_limit)
     subject.require("Accuracy", label=True, held=True)

@@ -125,6 +125,9 @@ def frontier(
     Raises:
         SpecError: If the suite lacks a label, a score or a check of a decision.
         DataError: If the table does not fit the suite.
+
+    Examples:
+        >>> points = fairchecks.analysis.frontier(suite, table).to_polars()
     """
     subject, money = read_subject(suite, checks), read_money(values, volume)
     subject.require("A frontier", label=True, score=True)

@@ -60,6 +60,11 @@ def reweigh(
 
     Raises:
         DataError: If the table does not fit, or could not be handed back.
+
+    Examples:
+        >>> weighted = fairchecks.analysis.reweigh(table, by="sex", label="paid", name="w")
+        >>> round(weighted["w"].sum())
+        400
     """
     import narwhals.stable.v2 as nw
 

@@ -93,6 +93,9 @@ def sweep(suite: Suite, table: object, *, checks: Names = None, points: int | No
     Raises:
         SpecError: If the suite names no score, or has no check of a decision.
         DataError: If the table does not fit the suite.
+
+    Examples:
+        >>> gaps = fairchecks.analysis.sweep(suite, table).to_polars()
     """
     subject = read_subject(suite, checks)
     subject.require("A sweep", score=True)

@@ -29,6 +29,11 @@ def load(path: str | PathLike[str], *, table: str | None = None) -> Suite:
     Raises:
         SpecError: If the table has no such rule, if a rule is wrong, or if a rule anywhere in the
             contract is meant for fairchecks and would not run.
+
+    Examples:
+        >>> _ = fairchecks.contracts.write(suite, "loans.odcs.yaml")
+        >>> fairchecks.contracts.load("loans.odcs.yaml").names == suite.names
+        True
     """
     return read_suite(choose_table(read_contract(Path(path)), table))
 

@@ -42,6 +42,9 @@ def write(suite: Suite, path: str | PathLike[str], *, table: str | None = None) 
     Raises:
         SpecError: If the edit would break the contract, or it would not run the suite as it is.
             The file is then unchanged.
+
+    Examples:
+        >>> _ = fairchecks.contracts.write(suite, "loans.odcs.yaml")
     """
     if not isinstance(suite, Suite):
         raise SpecError(f"write takes a Suite and then a path, not a {type(suite).__name__} first.")
@@ -64,6 +67,10 @@ def export_sql(
     Raises:
         SpecError: If SQL cannot express a check, or the contract does not declare its columns.
             The file is then unchanged.
+
+    Examples:
+        >>> _ = fairchecks.contracts.write(suite, "loans.odcs.yaml")
+        >>> _ = fairchecks.contracts.export_sql("loans.odcs.yaml", dialect="duckdb")
     """
     revise(Path(path), table, sql=True, dialect=dialect).save()
 

@@ -39,6 +39,12 @@ def evaluate(
 
     Raises:
         SpecError: If the suite is empty, which GX would call a success.
+
+    Examples:
+        >>> import great_expectations as gx
+        >>> gx_suite = gx.ExpectationSuite("loans", fairchecks.gx.expectations(suite))
+        >>> fairchecks.gx.evaluate(table, gx_suite).success
+        False
     """
     if not isinstance(gx_suite, gx.ExpectationSuite):
         raise SpecError(

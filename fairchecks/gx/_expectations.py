@@ -90,6 +90,10 @@ def expectations(
     Args:
         *checks: A suite, or checks.
         **options: Options shared by the checks, where they are not a suite.
+
+    Examples:
+        >>> import great_expectations as gx
+        >>> gx_suite = gx.ExpectationSuite("loans", fairchecks.gx.expectations(suite))
     """
     declared = [check.to_dict() for check in as_suite(checks, options).checks]
     return [_BY_CRITERION[check.pop("criterion")](**check) for check in declared]

@@ -117,6 +117,10 @@ def checks(
     Args:
         *checks: A suite, or checks.
         **options: Options shared by the checks, where they are not a suite.
+
+    Examples:
+        >>> import pandera.polars as pa
+        >>> schema = pa.DataFrameSchema(checks=fairchecks.pandera.checks(suite))
     """
     return [FairnessCheck(check) for check in as_suite(checks, options).checks]
 

@@ -30,6 +30,10 @@ def scan(
         query: A query to use in place of a table. It is sent as written.
         where: A condition on the rows, in SQL. It is sent as written.
         dialect: sqlglot's name for the database's SQL, where the connection does not tell.
+
+    Examples:
+        >>> suite.tally(fairchecks.sql.scan(connection, table="loans", where="id < 100")).rows
+        100
     """
     dialect = checked_dialect(dialect or dialect_of(connection))
     return DatabaseTable(connection, _statements(table, query, where, dialect))
@@ -48,6 +52,10 @@ def evaluate(
 
     Raises:
         DataError: If the table does not fit the suite. The driver's own errors pass through.
+
+    Examples:
+        >>> fairchecks.sql.evaluate(suite, connection, table="loans").rows
+        400
     """
     rows = scan(connection, table=table, query=query, where=where, dialect=dialect)
     return as_suite((suite,), {}).evaluate(rows)
@@ -61,7 +69,11 @@ def render(
     query: str | None = None,
     where: str | None = None,
 ) -> str:
-    """Return the group-bys that `evaluate` sends, where scores, counts and weights are numbers."""
+    """Return the group-bys that `evaluate` sends, where scores, counts and weights are numbers.
+
+    Examples:
+        >>> statements = fairchecks.sql.render(suite, dialect="snowflake", table="loans")
+    """
     plan = plan_for(as_suite((suite,), {})._rules)
     plan.refuse_rows()
     if plan.windows:

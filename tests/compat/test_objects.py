@@ -1,6 +1,8 @@
-"""A pickle of each public object, as the first release wrote it, still loads and works."""
+"""A pickle of each public object, as version 1 wrote it, still loads and works."""
 
+import copy
 import pickle
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -55,3 +57,12 @@ def test_the_results_of_analysis():
     decide = load("cutoffs").expression()
     assert TABLE.select(decide).equals(TABLE.select(now["cutoffs"].expression()))
     assert isinstance(load("window"), fc.Tally)
+
+
+def test_a_new_pickle_names_no_module_that_could_move():
+    made = MADE["objects"]() | {"suite": SUITE, "report": SUITE.evaluate(TABLE)}
+    for name, value in made.items():
+        stored = pickle.dumps(value)
+        assert not re.findall(rb"fairchecks(?:\.\w+)*\._\w+", stored), name
+        for twin in (pickle.loads(stored), copy.copy(value), copy.deepcopy(value)):
+            assert (type(twin), repr(twin)) == (type(value), repr(value))

@@ -22,6 +22,7 @@ FORMS = {
     "UTF-16": (CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"), "separator"),
     "UTF-32": (CLEAN.encode("utf-32"), ""),
     "cp1252": (CLEAN.replace("\n", "\r\n").encode("cp1252"), "cp1252"),
+    "cp1252 and control characters": (CLEAN.replace("x", "\x01\x02").encode("cp1252"), "cp1252"),
     "CR": (CLEAN.replace("\n", "\r"), ""),
     "CR CR LF": (CLEAN.replace("\n", "\r\r\n"), ""),
     "Ctrl-Z": (CLEAN + "\x1a", ""),

@@ -87,6 +87,16 @@ def test_the_days_that_a_window_lacks_are_still_told(tmp_path):
     assert report.hide_counts(10).notes[:2] == report.notes
 
 
+def test_a_stored_report_still_tells_private_notes_from_others_whatever_their_digits():
+    table = repeated("g p", ("a", "grade 1", 40), ("a", "grade 2", 40), ("b", "grade 1", 80))
+    check = fc.demographic_parity(by="g", prediction="p", positive="grade 1", min_ratio=0.8)
+    stored = fc.evaluate(table, check).to_dict()
+    (kept,) = fc.Report.from_dict(stored).hide_counts(5).results[0].notes
+    assert "'grade 2'" in kept
+    del stored["shareable_notes"]  # then nothing says that the note is safe
+    assert fc.Report.from_dict(stored).hide_counts(5).results[0].notes == ()
+
+
 def test_people_who_were_left_out_are_hidden_too():
     table = selections(a=(300, 500), b=(211, 433), c=(2, 7), d=(450, 900))
     report = fc.Suite(FOUR_FIFTHS.checks, min_group_size=30).evaluate(table).hide_counts(10)

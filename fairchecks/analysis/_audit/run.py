@@ -92,6 +92,10 @@ def audit(
     Raises:
         SpecError: If the options contradict each other, or name nothing to measure.
         DataError: If the table does not fit them, or holds nobody.
+
+    Examples:
+        >>> audit = fairchecks.analysis.audit(table, by="sex", label="paid", prediction="approved")
+        >>> page = audit.render("html")
     """
     given = {
         **{"by": by, "label": label, "prediction": prediction, "score": score, "cutoff": cutoff},
