@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.speed import answers
-from benchmarks.speed.targets import contests
+from benchmarks.speed.contests import contests
 
 ROOT = Path(__file__).parents[2]
 
@@ -51,7 +51,7 @@ def ask(worker, line=None):
     if line is not None:
         print(line, file=worker.stdin, flush=True)
     if not (reply := worker.stdout.readline()):
-        sys.exit(f"{worker.args[3]} stopped. Its error stands above.")
+        sys.exit(f"{worker.args[3]} stopped. Its error is above.")
     return json.loads(reply)
 
 
@@ -91,16 +91,12 @@ def faults(contest, found):
 
 def rows_of(contest, found):
     size = "".join(filter(str.isdigit, contest.file))
-    title, comparison_group = contest.title + (f", {int(size):,} rows" if size else ""), found[0][0]
+    title, first = contest.title + (f", {int(size):,} rows" if size else ""), found[0][0]
     for at, (entry, (seconds, peak, _)) in enumerate(zip(contest.entries, found, strict=True)):
-        ratio = seconds / comparison_group
+        ratio = seconds / first
         shown = "" if not at else f"{ratio:.2f}" if ratio > 0.1 else f"1/{1 / ratio:,.0f}"
-        goal = ""
-        if entry.goal:
-            is_met = entry.goal.is_met(seconds, comparison_group, peak)
-            goal = f"{entry.goal.words}: {'met' if is_met else '**missed**'}"
         time = f"{seconds * 1000:,.{int(seconds < 0.1)}f}"
-        yield f"| {'' if at else title} | {entry.label} | {time} | {shown} | {peak:,.0f} | {goal} |"
+        yield f"| {'' if at else title} | {entry.label} | {time} | {shown} | {peak:,.0f} |"
 
 
 def main():
@@ -112,8 +108,9 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
         parser.error(f"unknown contests: {' '.join(sorted(unknown))}")
-    print("| Work | Contestant | ms | Ratio | Peak MiB | Target |")
-    print("| --- | --- | ---: | ---: | ---: | --- |")
+    print("| Work | Contestant | ms | Ratio | Peak MiB |")
+    print("| --- | --- | ---: | ---: | ---: |")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile its imports
     wrong = []
     with tempfile.TemporaryDirectory() as temporary:
         folder = (options.keep or Path(temporary)).resolve()

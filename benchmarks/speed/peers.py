@@ -1,6 +1,6 @@
 """The others' entries, written as their users would write them. None imports fairchecks."""
 
-import os
+import json
 import subprocess
 import sys
 
@@ -36,6 +36,50 @@ def separately(path):
         }
 
     return lambda: [run() for run in runs], read
+
+
+def polars_scores(path):
+    """The floor, a group-by into ten bins for calibration, and one into a histogram for AUC."""
+    import polars as pl
+
+    table, score = _table(path, "memory").lazy(), pl.col("score")
+    rank = ((score / (1 - score)).log() * 256).floor()  # as fine as fairchecks' bins
+    errors = (pl.col("y") - score).sum().alias("error"), pl.len().alias("n")
+    queries = [
+        table.group_by(_KEYS).len("n"),
+        table.group_by("race", "sex", bin=(score * 10 + 1e-6).floor().clip(0, 9)).agg(errors),
+        table.group_by("race", "sex", "y", bin=rank).len("n"),
+    ]
+    yes, no = pl.col("yes"), pl.col("no")
+    auc = (yes * (no.cum_sum() - no / 2)).sum() / yes.sum() / no.sum()
+    sides = {side: (pl.col("n") * (pl.col("y") == y)).sum() for y, side in enumerate(("no", "yes"))}
+
+    def run():
+        counts, bins, ranks = (query.collect(engine="streaming") for query in queries)
+        found = answers.of_counts(counts.to_dicts())
+        for by in answers.BY:
+            binned = bins.group_by(*by, "bin").agg(pl.sum("error", "n")).group_by(by)
+            ranked = ranks.cast({"n": float}).group_by(*by, "bin").agg(**sides).sort("bin")
+            for metric, figures in (
+                ("calibration_error", binned.agg(pl.col("error").abs().sum() / pl.sum("n"))),
+                ("auc", ranked.group_by(by).agg(auc)),
+            ):
+                found |= {answers.name(by, row[:-1], metric): row[-1] for row in figures.rows()}
+        return found
+
+    return run, dict
+
+
+def script(path):
+    """The floor as a program of its own, which prints its counts."""
+    program = f"""
+import sys, polars as pl
+print(pl.scan_parquet(sys.argv[1]).group_by({_KEYS}).len("n").collect().write_json())"""
+    words = [sys.executable, "-c", program, path]
+    return (
+        lambda: subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout,
+        lambda text: answers.of_counts(json.loads(text)),
+    )
 
 
 def arrow(path):
@@ -135,6 +179,5 @@ def scikit_learn(path):
 
 
 def python(_, statement):
-    """A new interpreter that runs one statement, with its compiled files kept."""
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    return lambda: subprocess.run([sys.executable, "-c", statement], check=True, env=env), None
+    """A new interpreter that runs one statement."""
+    return lambda: subprocess.run([sys.executable, "-c", statement], check=True), None

@@ -18,7 +18,9 @@ def peak_mib():
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
-    return (child if sys.argv[1] in ("ours.command", "peers.python") else own) / unit
+    return (
+        child if sys.argv[1] in ("ours.command", "peers.python", "peers.script") else own
+    ) / unit
 
 
 def main():

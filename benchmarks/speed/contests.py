@@ -1,0 +1,141 @@
+"""The contests: who runs on which file."""
+
+import os
+import sys
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    """A function of `ours` or `peers` with its further arguments. A slow one runs just once."""
+
+    label: str
+    function: str
+    arguments: tuple = ()
+    once: bool = False
+    python: str = sys.executable
+    file: str | None = None
+
+
+class Contest(NamedTuple):
+    """Ratios are to the first entry. `runs` are timed, after one that warms up."""
+
+    title: str
+    file: str
+    entries: list[Entry]
+    runs: int = 9
+
+
+def contests(rows):
+    """Return each contest by its name."""
+    table = f"decisions-{rows}.parquet"
+    floor = Entry("Polars group-by", "peers.polars", ("memory",))
+    lazy_floor = Entry("Polars group-by", "peers.polars", ("lazy",))
+    separately = Entry("Ten Polars group-bys", "peers.separately")
+    scan = Entry("`fc.scan`", "ours.scan")
+    aequitas = os.environ.get("FAIRCHECKS_BENCH_AEQUITAS", sys.executable)
+
+    def suite(form="memory", label="fairchecks"):
+        return Entry(label, "ours.on", (form,))
+
+    def database(name, form, *more):
+        ours = Entry("`fairchecks.sql`", "ours.sql", (form,))
+        return [Entry(f"{name} group-by", "peers.sql", (form,)), ours, *more]
+
+    def python(statement):
+        return Entry(f"`{statement}`", "peers.python", (statement,))
+
+    return {
+        "memory": Contest("In memory", table, [floor, suite()], 19),
+        "parquet": Contest("Parquet", table, [lazy_floor, suite("lazy", "LazyFrame"), scan], 19),
+        "aequitas": Contest(
+            "Against aequitas",
+            table,
+            [Entry("aequitas", "peers.aequitas", python=aequitas), suite()],
+            5,
+        ),
+        "fairlearn": Contest(
+            "Against fairlearn",
+            f"decisions-{rows // 10}.parquet",
+            [Entry("fairlearn", "peers.fairlearn", once=True), suite()],
+        ),
+        "integrations": Contest(
+            "Through an integration",
+            table,
+            [
+                suite(label="Direct call"),
+                Entry("pandera", "ours.pandera"),
+                Entry("Great Expectations", "ours.gx"),
+            ],
+        ),
+        "arrow": Contest("Arrow", table, [Entry("Arrow group-by", "peers.arrow"), suite("arrow")]),
+        "pandas": Contest(
+            "pandas", table, [Entry("pandas group-by", "peers.pandas"), suite("pandas")]
+        ),
+        "start": Contest(
+            "Command line",
+            "decisions-1000.parquet",
+            [Entry("Polars script", "peers.script"), Entry("fairchecks", "ours.command")],
+            19,
+        ),
+        "command": Contest(
+            "Command line",
+            table,
+            [
+                Entry("fairchecks", "ours.command"),
+                Entry("Ten times the rows", "ours.command", file=f"decisions-{rows * 10}.parquet"),
+            ],
+            3,
+        ),
+        "wide-parquet": Contest(
+            "Eight attributes, Parquet",
+            f"wide-{rows}.parquet",
+            [separately, Entry("LazyFrame", "ours.wide", ("lazy",))],
+        ),
+        "wide-csv": Contest(
+            "Eight attributes, CSV",
+            f"wide-{rows}.csv",
+            [
+                separately,
+                Entry("LazyFrame", "ours.wide", ("lazy",)),
+                Entry("`fc.scan`", "ours.wide"),
+            ],
+            2,
+        ),
+        "scores": Contest(
+            "With calibration and AUC",
+            table,
+            [
+                Entry("Three Polars group-bys", "peers.polars_scores"),
+                Entry("fairchecks", "ours.scores"),
+                Entry("scikit-learn, these alone", "peers.scikit_learn", once=True),
+            ],
+        ),
+        "groups": Contest(
+            "10,000 groups",
+            f"branches-{rows}.parquet",
+            [
+                Entry("Polars group-by", "peers.polars", ("lazy", ["branch"], [["branch"]])),
+                Entry("After the scan", "ours.after_the_scan"),
+            ],
+            5,
+        ),
+        "small": Contest("Warm", "decisions-1000.parquet", [floor, suite()], 99),
+        "import": Contest(
+            "Import",
+            "",
+            [*map(python, ("import polars", "import fairchecks", "from fairchecks import Suite"))],
+        ),
+        "duckdb": Contest(
+            "DuckDB", table, database("DuckDB", "duckdb", suite("relation", "Relation")), 19
+        ),
+        "postgres": Contest("PostgreSQL", table, database("PostgreSQL", "postgres"), 3),
+        "spark": Contest("Spark", table, [Entry("Spark group-by", "peers.spark"), suite("spark")]),
+        **{
+            name: Contest(title, f"decisions-{rows}.{form}", [lazy_floor, scan], 3)
+            for name, title, form in (
+                ("csv", "Clean CSV", "csv"),
+                ("quoted", "CSV with quoted text", "quoted.csv"),
+                ("crlf", "CSV with CRLF", "crlf.csv"),
+            )
+        },
+    }
