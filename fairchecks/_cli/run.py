@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -20,6 +22,8 @@ _GRACE_SECONDS = 2.0
 
 def main() -> None:
     """Run the command line."""
+    # On its way out, Python would search every imported module for garbage: a sixth of a short run.
+    atexit.register(gc.freeze)
     backstop = threading.Timer(_GRACE_SECONDS, _abandon)
     backstop.daemon = True
     try:
