@@ -6,7 +6,7 @@ EXTRAS := contracts,dask,excel,gx,pandera,plots,sql
 OLDEST := contracts excel gx pandera plots sql
 export GX_ANALYTICS_ENABLED = false
 
-.PHONY: demo test test-oldest lint simulate bench generated
+.PHONY: demo test test-oldest lint docs simulate bench generated
 
 demo: $(VENV)/.demo
 	$(BIN)/python sample_pipelines/loans.py
@@ -29,6 +29,9 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
 
 simulate: $(VENV)/.demo
 	$(BIN)/python benchmarks/error_rates.py
@@ -64,6 +67,10 @@ $(VENV)/.bench: $(VENV)/.test
 	$(BIN)/python -m pip install --quiet -e '.[spark]'
 	$(BIN)/python -m venv $(VENV)/aequitas
 	$(VENV)/aequitas/bin/python -m pip install --quiet aequitas==1.1.0 pyarrow
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.test
+	$(BIN)/python -m pip install --quiet --group docs
 	touch $@
 
 $(VENV)/.lint: $(VENV)/.test

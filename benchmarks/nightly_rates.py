@@ -1,4 +1,4 @@
-"""The rates in docs/nightly.md and docs/known-gaps.md, from seeded synthetic data.
+"""The rates in the guides to monitoring and baselines, from seeded synthetic data.
 
 python benchmarks/nightly_rates.py [seeds]
 """

@@ -32,7 +32,7 @@ def decisions(night: int, seed: int) -> pl.DataFrame:
 
 
 def run(folder: str, seed: int = 0) -> Iterator[tuple[int, fc.Report, fc.Report]]:
-    """Give each night's number, and the reports of the two gates."""
+    """Return each night's number, and the reports of the two gates."""
     history = fc.History(folder)
     for night in range(1, NIGHTS + 1):
         day, table = dt.date(2026, 4, night), decisions(night, seed)

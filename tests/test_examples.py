@@ -25,7 +25,7 @@ from tests.generated import READY_MADE, derived
 from tests.helpers import ROOT, succeeds
 
 SAMPLES = ROOT / "sample_pipelines"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_derived_files_have_not_drifted(cli):
@@ -154,17 +154,19 @@ def test_the_docs_cover_every_flag_and_every_name_of_a_submodule(cli):
 
 def test_the_page_of_limits_gives_each_variable_with_its_default():
     rows = re.findall(
-        r"^\| `(\w+)` \| ([\d,]+) ", (ROOT / "docs/limits.md").read_text("utf-8"), re.M
+        r"^\| `(\w+)` \| ([\d,]+) ", (ROOT / "docs/reference/limits.md").read_text("utf-8"), re.M
     )
     limits = [each for each in vars(_limits).values() if isinstance(each, _limits.Limit)]
     assert dict(rows) == {limit.variable: f"{limit.default:,}" for limit in limits}
 
 
 def test_the_docs_cover_every_name():
-    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    reference = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/reference/*.md"))
     public = [name for name in fc.__all__ if name != "__version__"]
     assert [n for n in (*CRITERIA, *METRICS, *OPTIONS, *public) if f"`{n}" not in reference] == []
-    glossary = re.sub("[ -]", "_", (ROOT / "docs/glossary.md").read_text(encoding="utf-8").lower())
+    glossary = re.sub(
+        "[ -]", "_", (ROOT / "docs/reference/glossary.md").read_text(encoding="utf-8").lower()
+    )
     assert [n for n in (*OTHER_CRITERION_NAMES, *OTHER_METRIC_NAMES) if n not in glossary] == []
 
 

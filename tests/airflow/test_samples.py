@@ -17,7 +17,7 @@ IN_DOCS = ["nightly", "warehouse", "scoring"]
 
 
 def fill_from_docs(folder):
-    page = (ROOT / "docs/airflow.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/integrations/airflow.md").read_text(encoding="utf-8")
     for title, body in re.findall(r'^```\w+ title="(.+?)"\n(.*?)^```', page, re.M | re.S):
         (folder / "dags" / title).write_text(body.replace('"/data/', '"data/'), encoding="utf-8")
     (folder / "data/decisions").mkdir(parents=True)

@@ -234,7 +234,7 @@ def test_the_four_uses_of_the_literature_get_their_criteria():
 
 
 def test_the_docs_give_each_use_with_its_weakness():
-    page = (ROOT / "docs/choosing.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guides/choosing-a-criterion.md").read_text(encoding="utf-8")
     assert tuple(RECOMMENDATIONS) == typing.get_args(Use)
     for use, advice in RECOMMENDATIONS.items():
         (line,) = [line for line in page.splitlines() if line.startswith(f"| `{use}` |")]

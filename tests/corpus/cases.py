@@ -103,6 +103,7 @@ VARIANTS = {
     "per": (FAMILIES, {"per": "k"}, None),
     "ratio": (GAPS, RATIO, None),
     "ratio with confidence": (TWO, RATIO | {"confidence": 0.95, "on_inconclusive": "warn"}, None),
+    "only a warning": (TWO, {"on_inconclusive": "warn"}, lambda t: t.with_columns(p=1, s=0.5)),
     "rest": (GAPS, {"compare": "rest"}, None),
     "rest above": (TWO, {"compare": "rest", "direction": "above", "weight": "w"}, None),
     "reference": (GAPS, {"reference": "b"}, None),
@@ -212,9 +213,13 @@ CASES |= {
 CASES["hidden"] = (lambda: suite_of(CHECKS["equalized_odds"]).evaluate(table()).hide_counts(12),)
 
 
-def run(case):
-    """Evaluate one case, in a folder of its own."""
+def run(case, without=None):
+    """Evaluate one case in a folder of its own, perhaps without one of its options."""
     make, *arguments = CASES[case]
+    arguments = [
+        {k: v for k, v in each.items() if k != without} if isinstance(each, dict) else each
+        for each in arguments
+    ]
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         return make(*arguments)
 
