@@ -22,7 +22,9 @@ _GRACE_SECONDS = 2.0
 
 def main() -> None:
     """Run the command line."""
-    # On its way out, Python would search every imported module for garbage: a sixth of a short run.
+    # A short run is mostly imports. Searching them for garbage, as they load and again on the way
+    # out, would take a quarter of it.
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     backstop = threading.Timer(_GRACE_SECONDS, _abandon)
     backstop.daemon = True
