@@ -19,7 +19,7 @@ import typing as _typing
 
 from fairchecks._compat import CLASSES as _classes  # noqa: F401, N811
 from fairchecks._version import __version__
-from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
+from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError, StorageError
 
 __all__ = [
     "Check",
@@ -30,6 +30,7 @@ __all__ = [
     "Report",
     "Result",
     "SpecError",
+    "StorageError",
     "Suite",
     "Tally",
     "__version__",

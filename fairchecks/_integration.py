@@ -13,10 +13,11 @@ from fairchecks._spec.check import Check
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import OPTIONS, Options
 from fairchecks._spec.rule import plan_for
+from fairchecks._storage.locations import Location, Name, is_name, is_url, locate
+from fairchecks._storage.stores import stores_from
 from fairchecks._suite import Suite, as_suite, warn_unpassed
 from fairchecks._tally.tally import Tally
 from fairchecks._util.extras import needs_extra
-from fairchecks._util.locations import local_path
 from fairchecks.errors import DataError
 
 __all__ = [
@@ -26,6 +27,8 @@ __all__ = [
     "OPTIONS",
     "Frames",
     "Job",
+    "Location",
+    "Name",
     "Options",
     "ReportFiles",
     "SharedScan",
@@ -33,10 +36,13 @@ __all__ = [
     "as_suite",
     "columns_of",
     "find_columns",
+    "is_name",
     "is_one_shot",
-    "local_path",
+    "is_url",
+    "locate",
     "needs_extra",
     "open_table",
+    "stores_from",
     "tables",
     "warn_unpassed",
     "words",

@@ -7,23 +7,25 @@ writes the report. Its caller opens the table, and turns the verdict into its ow
 from __future__ import annotations
 
 import datetime as dt
-import glob
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from os import PathLike
-from pathlib import Path
 
 from fairchecks._files.inputs import Inputs
 from fairchecks._files.outputs import ReportFiles
+from fairchecks._files.paths import expand_glob
 from fairchecks._report.report import Report
+from fairchecks._storage.locations import (
+    Location,
+    Name,
+    is_name,
+)
+from fairchecks._storage.writing import make_folder
 from fairchecks._suite import Suite
 from fairchecks._tally.history import History, is_in_history
 from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.tally import Tally
 from fairchecks._tally.windows import Span
 from fairchecks.errors import SpecError
-
-Name = str | PathLike[str]
 
 _OF_A_WINDOW = ("partition", "last", "days", "until", "max_missing_days")
 
@@ -39,7 +41,7 @@ class Job:
     """
 
     tables: Sequence[Name] = ()
-    suite_source: Sequence[Path | str] = ()
+    suite_source: Sequence[Location | str] = ()
     outputs: ReportFiles = field(default_factory=ReportFiles)
     baseline: Name | None = None
     tallies: Sequence[Name] = ()
@@ -54,7 +56,7 @@ class Job:
     @property
     def _inputs(self) -> Inputs:
         own = [rule.baseline for rule in self._suite._rules] if self._suite else []
-        reports = [name for name in (self.baseline, *own) if isinstance(name, str | PathLike)]
+        reports = [name for name in (self.baseline, *own) if is_name(name)]
         tables = [*self.tables, *self.tallies]
         return Inputs(tables, reports, self.suite_source, is_loaded=self._suite is not None)
 
@@ -68,7 +70,7 @@ class Job:
 
     def clear(self) -> None:
         """Remove earlier reports, unless they could be inputs."""
-        if isinstance(self.history, str | PathLike) and any(
+        if is_name(self.history) and any(
             is_in_history(path, self.history) for path in self.outputs.formats
         ):
             raise SpecError(
@@ -87,21 +89,23 @@ class Job:
         """
         return by(suite, self._gather(suite, table), baseline=self.baseline)
 
-    def save_tally(self, suite: Suite, table: object, paths: Sequence[Path]) -> Tally:
+    def save_tally(self, suite: Suite, table: object, paths: Sequence[Location]) -> Tally:
         """Count a table, and save that in the history or else in some files."""
         replace(self._inputs, tables=self.tables).refuse(*paths)
         tally = suite.tally(table, partition="" if self.partition is None else self.partition)
         if self.history is not None:
             History(self.history).add(tally)
         for path in paths:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(path.parent)
             tally.save(path)
         return tally
 
     def _gather(self, suite: Suite, table: object) -> object:
         self._refuse_misfits(has_table=table is not None)
         if self.tallies:
-            first, *others = (Tally.load(file) for name in self.tallies for file in _expand(name))
+            first, *others = (
+                Tally.load(file) for name in self.tallies for file in expand_glob(name)
+            )
             return sum(others, first)
         if self.history is None:
             return table
@@ -135,9 +139,3 @@ class Job:
             )
         elif not has_table and self.partition is not None:
             raise SpecError("partition names a table's rows. To end a window there, set until.")
-
-
-def _expand(name: Name) -> Sequence[Name]:
-    if not isinstance(name, str) or Path(name).exists():
-        return [name]
-    return sorted(glob.glob(name, recursive=True)) or [name]  # noqa: PTH207

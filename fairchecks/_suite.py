@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from os import PathLike
-from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Literal, Self, TypeVar, Unpack, cast
+
+import polars as pl
 
 from fairchecks._compat import stable_method
 from fairchecks._engines.dispatch import make_tally
@@ -31,10 +31,16 @@ from fairchecks._spec.check import Check
 from fairchecks._spec.document import FORMAT_VERSION, read_document, resolve_all
 from fairchecks._spec.options import Options, read_options, thaw
 from fairchecks._spec.rule import Rule, plan_for
+from fairchecks._storage.locations import (
+    Name,
+    check_options,
+    locate_one,
+)
+from fairchecks._storage.stores import StorageOptions
+from fairchecks._storage.writing import write_whole
 from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
-from fairchecks._util.locations import local_path
 from fairchecks._util.text import quote
 from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
 
@@ -99,24 +105,31 @@ class Suite:
         return {"version": FORMAT_VERSION, **options, "checks": checks}
 
     @classmethod
-    def from_yaml(cls, source: str | PathLike[str]) -> Self:
-        """Read a suite from a YAML or JSON file, or from such text if it has several lines."""
+    def from_yaml(cls, source: Name, *, storage_options: StorageOptions | None = None) -> Self:
+        """Read a suite from a YAML or JSON file or URL, or from text that has several lines."""
         from fairchecks._spec import yaml
 
         is_text = isinstance(source, str) and ("\n" in source or source.startswith('{"'))
-        document = yaml.load(str(source), "YAML") if is_text else yaml.load_file(Path(source))
+        if is_text:
+            check_options(storage_options)
+            document = yaml.load(str(source), "YAML")
+        else:
+            document = yaml.load_file(locate_one(source, "The suite", storage_options))
         try:
             return cls.from_dict(document.data)
         except SpecError as error:
             raise SpecError(f"{document.locate(getattr(error, 'place', ()))}: {error}") from None
 
-    def to_yaml(self, path: str | PathLike[str] | None = None) -> str:
+    def to_yaml(
+        self, path: Name | None = None, *, storage_options: StorageOptions | None = None
+    ) -> str:
         """Return the suite as YAML, and write it to `path` if there is one."""
         from fairchecks._spec import yaml
 
         text = yaml.dump(self.to_dict())
+        check_options(storage_options, path)
         if path is not None:
-            local_path(path, "The suite's path").write_text(text, encoding="utf-8")
+            write_whole(locate_one(path, "The suite's path", storage_options), text.encode())
         return text
 
     def tally(self, table: object, *, partition: PartitionId | None = None) -> Tally:
@@ -161,7 +174,9 @@ class Suite:
         Raises:
             DataError: If the table does not fit the suite.
         """
-        earlier = earlier_results(self._rules, baseline)
+        return self._judge(table, earlier_results(self._rules, baseline))
+
+    def _judge(self, table: object, earlier: Mapping[str, Result]) -> Report:
         tally = table if isinstance(table, Tally) else self._read(table)
         described = (_result(rule, tally, earlier.get(rule.name)) for rule in self._rules)
         results, shareable = zip(*described, strict=True)
@@ -181,16 +196,70 @@ class Suite:
             _shareable_notes=tuple(dict.fromkeys(chain(tally._notes, *shareable))),
         )
 
-    def validate(self, table: Table, *, baseline: Baseline | None = None) -> Table:
+    def validate(
+        self, table: Table, *, baseline: Baseline | None = None, eager: bool = True
+    ) -> Table:
         """Return the same table back, still lazy if it was, unless a check blocks.
 
-        A check that neither passes nor blocks gives a `FairnessWarning`, unless it is `info`.
+        Whatever comes next runs a lazy table's plan again, and may get other rows. To write the
+        very rows that were judged, use `publish`. A check that neither passes nor blocks gives a
+        `FairnessWarning`, unless it is `info`.
+
+        Args:
+            table: The table or tally.
+            baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
+            eager: If false, a Polars LazyFrame is checked only when it is collected or sunk, in
+                that same run. All its rows are then held in memory.
 
         Raises:
             FairnessError: If a check blocks.
             DataError: If the table does not fit the suite, or is a stream that reading uses up.
         """
-        return _gate(self, table, baseline)
+        return _gate(self, table, baseline, eager)
+
+    def publish(
+        self,
+        table: object,
+        destination: Name,
+        *,
+        format: Literal["parquet", "delta"] = "parquet",
+        mode: Literal["error", "append", "overwrite"] | None = None,
+        quarantine: Name | None = None,
+        baseline: Baseline | None = None,
+        storage_options: StorageOptions | None = None,
+    ) -> Report:
+        """Write a table once, judge what was written, and publish it unless a check blocks.
+
+        The destination changes all at once, and only on a pass.
+
+        Args:
+            table: A Polars, PyArrow, pandas or DuckDB table, or an Arrow stream.
+            destination: The path or URL of a Parquet file, or of a Delta table.
+            format: Which of the two it is.
+            mode: What to do where a Delta table exists. By default, that is an error. A Parquet
+                file is always overwritten.
+            quarantine: A folder that keeps the rows that are stopped, with their report.
+            baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
+            storage_options: The arguments of fsspec's file system, for the two URLs.
+
+        Raises:
+            FairnessError: If a check blocks.
+            DataError: If the table does not fit the suite or the destination.
+            StorageError: If an object store fails.
+
+        Examples:
+            >>> check = fairchecks.demographic_parity(by="sex", min_ratio=0.5)
+            >>> lenient = fairchecks.Suite(check, prediction="approved")
+            >>> lenient.publish(table.lazy(), "loans.parquet", quarantine="held").rows
+            400
+        """
+        from fairchecks._publish.publication import Publication
+
+        publication = Publication.of(destination, format, mode, quarantine, storage_options)
+        earlier = earlier_results(self._rules, baseline)
+        return publication.run(
+            table, lambda rows: _enforce(self._judge(rows, earlier), depth=4), self._plan.columns
+        )
 
     @cached_property
     def _digest(self) -> str:
@@ -222,17 +291,48 @@ def _result(rule: Rule, tally: Tally, earlier: Result | None) -> tuple[Result, l
         raise DataError(f"The baseline of {quote(rule.name)} has no gap. {why}") from None
 
 
-def _gate(suite: Suite, table: Table, baseline: Baseline | None = None) -> Table:
+def _gate(suite: Suite, table: Table, baseline: Baseline | None, eager: bool) -> Table:
+    if not isinstance(eager, bool):
+        raise SpecError(f"eager must be true or false, not {quote(eager)}.")
+    if not eager:
+        return cast("Table", _deferred(suite, table, baseline))
     if is_one_shot(table):
         raise DataError(
             f"validate hands the table back, but reading may use up a {type(table).__name__}. "
-            "Use evaluate and check report.passed, or read the stream into a table first."
+            "Use evaluate and check report.passed, or use publish."
         )
-    report = suite.evaluate(table, baseline=baseline)
+    _enforce(suite.evaluate(table, baseline=baseline), depth=3)
+    return table
+
+
+def _deferred(suite: Suite, table: object, baseline: Baseline | None) -> pl.LazyFrame:
+    """Put the check into a plan, as a step that sees all the rows and that nothing moves past."""
+    if not isinstance(table, pl.LazyFrame):
+        raise SpecError(
+            f"eager=False needs a Polars LazyFrame, and a {type(table).__name__} has no plan to "
+            "hold the check. Pass table.lazy(), or leave eager out."
+        )
+    earlier = earlier_results(suite._rules, baseline)
+
+    def check(rows: pl.DataFrame) -> pl.DataFrame:
+        _enforce(suite._judge(rows, earlier), depth=1)
+        return rows
+
+    return table.map_batches(
+        check,
+        streamable=False,
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+
+
+def _enforce(report: Report, depth: int) -> Report:
+    """Raise if a check blocks. `depth` counts the frames up to the user's, for a warning."""
     if not report.passed:
         raise FairnessError(failure_text(report), report)
-    warn_unpassed(report.results, stacklevel=3)
-    return table
+    warn_unpassed(report.results, stacklevel=depth + 1)
+    return report
 
 
 def warn_unpassed(
@@ -269,7 +369,11 @@ def evaluate(
 
 
 def validate(
-    table: Table, /, *checks: Check | Iterable[Check] | Suite, **options: Unpack[Options]
+    table: Table,
+    /,
+    *checks: Check | Iterable[Check] | Suite,
+    eager: bool = True,
+    **options: Unpack[Options],
 ) -> Table:
     """Gate a table by some checks. Short for `Suite(checks, **options).validate(table)`.
 
@@ -278,4 +382,4 @@ def validate(
         >>> fairchecks.validate(table, check) is table
         True
     """
-    return _gate(as_suite(checks, options), table)
+    return _gate(as_suite(checks, options), table, None, eager)

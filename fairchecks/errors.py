@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 if TYPE_CHECKING:
     from fairchecks._report.report import Report
 
-__all__ = ["DataError", "FairnessError", "FairnessWarning", "SpecError"]
+__all__ = ["DataError", "FairnessError", "FairnessWarning", "SpecError", "StorageError"]
 
 
 class SpecError(ValueError):
@@ -16,6 +16,10 @@ class SpecError(ValueError):
 
 class DataError(ValueError):
     """The table does not fit the suite, so no verdict can be given."""
+
+
+class StorageError(Exception):
+    """An object store failed, as when the connection is lost. Another try may succeed."""
 
 
 class FairnessError(Exception):
@@ -29,8 +33,8 @@ class FairnessError(Exception):
         super().__init__(message)
         self.report = report
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
-        return type(self), (str(self), self.report)
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...], dict[str, Any]]:
+        return type(self), (str(self), self.report), vars(self)
 
 
 class FairnessWarning(UserWarning):

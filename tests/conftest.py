@@ -4,14 +4,23 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-os.environ["GX_ANALYTICS_ENABLED"] = "false"
-for name in [name for name in os.environ if name.startswith("PANDERA_")]:
+for name in [n for n in os.environ if n.startswith(("PANDERA_", "AWS_", "AZURE_", "GOOGLE_"))]:
     del os.environ[name]
+os.environ["GX_ANALYTICS_ENABLED"] = "false"
+# Without these, a cloud client would ask a metadata address or the real service.
+os.environ |= {
+    **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "dummy"),
+    **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull),
+    **dict.fromkeys(("AWS_ENDPOINT_URL", "STORAGE_EMULATOR_HOST"), "http://127.0.0.1:1"),
+    **dict.fromkeys(("AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"), "true"),
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_MAX_ATTEMPTS": "1",
+}
 
 # PySpark takes a main module with no file, as in an xdist worker, for its own doctests, and exits.
 vars(sys.modules["__main__"]).setdefault("__file__", __file__)
 
-pytest_plugins = ["tests.services"]
+pytest_plugins = ["tests.services", "tests.stores"]
 
 settings.register_profile(
     "seeded",

@@ -10,11 +10,17 @@ import typer
 
 from fairchecks._cli import flags, money
 from fairchecks._cli.holding import load_polars
-from fairchecks._cli.output import Output, OutputError, check_place, emit, writing
+from fairchecks._cli.output import Output, OutputError, emit, output_place, writing
+from fairchecks._cli.table import named_table
 from fairchecks._files.inputs import Inputs
 from fairchecks._options import groups
 from fairchecks._options.option import declared
 from fairchecks._spec.criteria import Use
+from fairchecks._storage.locations import (
+    Location,
+    locate,
+)
+from fairchecks._storage.objects import Url
 from fairchecks._util.text import printable
 from fairchecks.errors import SpecError
 
@@ -38,7 +44,6 @@ _REPEAT = "Repeat it for more."
 
 @flags.reads_files
 def audit(
-    data: flags.Data,
     by: Annotated[
         list[str],
         typer.Option(
@@ -46,6 +51,7 @@ def audit(
             help="The group column. Repeat it to audit each, and their intersection.",
         ),
     ],
+    data: flags.Data = None,
     label: Annotated[str | None, _option("label")] = None,
     prediction: Annotated[str | None, _option("prediction")] = None,
     score: Annotated[str | None, _option("score")] = None,
@@ -82,7 +88,7 @@ def audit(
     value: money.Values = None,
     volume: money.Volume = None,
     write_suite: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a starter suite to this new file.")
+        str | None, typer.Option(metavar="FILE", help="Write a starter suite to this new file.")
     ] = None,
     format: Annotated[
         Literal["text", "json", "markdown", "html"] | None,
@@ -95,14 +101,14 @@ def audit(
     """Measure every group and every criterion in a table, with no suite and no verdict.
 
     DATA is one table: files, folders or globs of Parquet, Arrow IPC, CSV, JSON Lines or xlsx,
-    or - for standard input.
+    a Delta or Iceberg table, a DuckDB or SQLite file, or - for standard input. A path may be a URL
+    of S3, GCS or Azure. In place of DATA, give a database.
 
     Exit status: 0 whatever the gaps, 2 if it could not run.
     """
     inputs = Inputs(reading.sources(data))
-    if write_suite is not None:
-        _check_new(write_suite, output or [], inputs)
-    if format is None and any(path.suffix.lower() == ".xml" for path in output or ()):
+    new_suite = None if write_suite is None else _new_file(write_suite, output or [], inputs)
+    if format is None and any(name.lower().endswith(".xml") for name in output or ()):
         raise SpecError("An audit has no verdicts for JUnit. Use text, json, markdown or html.")
     destination = Output.of(output, format).clear(inputs)
     load_polars()
@@ -110,45 +116,53 @@ def audit(
     from fairchecks.analysis._audit.starter import starter_yaml
     from fairchecks.analysis._audit.text import to_text
 
-    found = run_audit(
-        reading.table(data),
-        by=by,
-        label=label,
-        prediction=prediction,
-        score=score,
-        cutoff=cutoff,
-        positive=positive or None,
-        positive_label=positive_label or None,
-        negative=negative or None,
-        negative_label=negative_label or None,
-        count=count,
-        weight=weight,
-        reference=reference or None,
-        confidence=confidence,
-        min_group_size=min_group_size,
-        missing_group=missing_group,
-        missing_values=missing_values,
-        exact_groups=exact_groups or None,
-        intersect=intersect,
-        use=use,
-        values=money.amounts(value),
-        volume=volume,
-    )
-    starter = None if write_suite is None else starter_yaml(found)
+    with named_table(data, reading) as rows:
+        if rows is None:
+            raise SpecError("Nothing to audit. Give DATA, or a database.")
+        found = run_audit(
+            rows,
+            by=by,
+            label=label,
+            prediction=prediction,
+            score=score,
+            cutoff=cutoff,
+            positive=positive or None,
+            positive_label=positive_label or None,
+            negative=negative or None,
+            negative_label=negative_label or None,
+            count=count,
+            weight=weight,
+            reference=reference or None,
+            confidence=confidence,
+            min_group_size=min_group_size,
+            missing_group=missing_group,
+            missing_values=missing_values,
+            exact_groups=exact_groups or None,
+            intersect=intersect,
+            use=use,
+            values=money.amounts(value),
+            volume=volume,
+        )
+    starter = None if new_suite is None else starter_yaml(found)
     destination.write(found, to_text)
-    if write_suite is not None and starter is not None:
-        with writing(), write_suite.open("x", encoding="utf-8") as file:
-            file.write(starter)
-        emit(f"Wrote {printable(str(write_suite))}. Set its tolerances yourself.\n", sys.stderr)
+    if new_suite is not None and starter is not None:
+        with writing():
+            if isinstance(new_suite, Url):
+                new_suite.write_bytes(starter.encode())
+            else:
+                with new_suite.open("x", encoding="utf-8") as file:
+                    file.write(starter)
+        emit(f"Wrote {printable(str(new_suite))}. Set its tolerances yourself.\n", sys.stderr)
 
 
-def _check_new(suite: Path, outputs: list[Path], inputs: Inputs) -> None:
+def _new_file(name: str, outputs: list[str], inputs: Inputs) -> Location:
     """Refuse before the scan, which may be long."""
-    if suite.exists() or suite.is_symlink():
+    suite = locate(name, "--write-suite")
+    if suite.exists() or (isinstance(suite, Path) and suite.is_symlink()):
         raise OutputError(
             f"{suite} exists, and may hold your edits. Remove it, or choose a new name."
         )
-    check_place(suite)
-    inputs.refuse(suite)
-    if suite.resolve() in map(Path.resolve, outputs):
+    inputs.refuse(output_place(name))
+    if suite.resolve() in (locate(each, "--output").resolve() for each in outputs):
         raise OutputError("--output and --write-suite name the same file. Choose two.")
+    return suite

@@ -1,4 +1,4 @@
-"""A command that drops no flag, and takes no URL for a path."""
+"""A command that drops no flag, and shows no secret of a URL."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
-from fairchecks._util.locations import local_path
+from fairchecks._storage.locations import check_url
 from fairchecks._util.text import quote_all
 from fairchecks.errors import SpecError
 
@@ -34,7 +34,7 @@ class Command(TyperCommand):
                 given[flag].append(name if is_switch else value if equals else next(remaining))
         for flag, values in given.items():
             for value in values if flag.metavar in ("FILE", "FOLDER") else ():
-                local_path(value, flag.opts[0])
+                check_url(value, flag.opts[0])
             if len(set(values)) > 1 and not flag.multiple:
                 raise SpecError(
                     f"{flag.opts[0]} takes one value, but is given as "

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fairchecks._cli.holding import load_polars
 from fairchecks._cli.output import OutputError, emit
+from fairchecks._storage.locations import (
+    locate,
+)
 from fairchecks._util.text import printable
 from fairchecks.errors import SpecError
 
@@ -18,10 +20,10 @@ _OUT_OF_DATE = 1
 
 def contract(
     path: Annotated[
-        Path, typer.Argument(metavar="CONTRACT", help="An Open Data Contract Standard v3 file.")
+        str, typer.Argument(metavar="CONTRACT", help="An Open Data Contract Standard v3 file.")
     ],
     suite: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write this suite into the contract.")
+        str | None, typer.Option(metavar="FILE", help="Write this suite into the contract.")
     ] = None,
     sql: Annotated[
         bool, typer.Option("--sql", help="Export the checks as SQL rules, for datacontract-cli.")
@@ -53,8 +55,8 @@ def contract(
         from fairchecks.contracts._write import revise
     except ModuleNotFoundError as error:
         raise SpecError(str(error)) from error
-    checks = None if suite is None else Suite.from_yaml(suite)
-    revision = revise(path, table, suite=checks, sql=sql, dialect=dialect)
+    checks = None if suite is None else Suite.from_yaml(locate(suite, "--suite"))
+    revision = revise(locate(path, "The contract"), table, suite=checks, sql=sql, dialect=dialect)
     name = printable(str(path))
     if revision.after == revision.before:
         emit(f"{name} is up to date.\n", sys.stdout)

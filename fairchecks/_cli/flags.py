@@ -3,8 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
@@ -18,38 +17,36 @@ from fairchecks._files.options import (
     Percent,
     Quotes,
     Totals,
-    option,
 )
-from fairchecks.errors import SpecError
 
 
 def _flag(metavar: str | None, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
-# Text and not paths, which would turn s3://bucket into a folder's name, and ./- into -.
-Data = Annotated[list[str], typer.Argument(metavar="DATA", hidden=True)]
-OptionalData = Annotated[list[str] | None, typer.Argument(metavar="DATA", hidden=True)]
-Suite = Annotated[Path | None, _flag("FILE", "The suite, in YAML.")]
-Contract = Annotated[Path | None, _flag("FILE", "A data contract, in place of --suite.")]
+# Names are text and not paths, which would make s3://bucket a folder's name, and ./- into -.
+Data = Annotated[list[str] | None, typer.Argument(metavar="DATA", hidden=True)]
+Suite = Annotated[str | None, _flag("FILE", "The suite, in YAML.")]
+Contract = Annotated[str | None, _flag("FILE", "A data contract, in place of --suite.")]
 Table = Annotated[str | None, _flag("NAME", "The contract's table, if it has several.")]
+Server = Annotated[str | None, _flag("NAME", "The contract's server, if it has several.")]
 Format = Annotated[
     _records.Format | None,
     _flag(None, "The report's format. By default the output's suffix decides, or text."),
 ]
 Output = Annotated[
-    list[Path] | None, _flag("FILE", "Write the report to this file. Repeat it for more.")
+    list[str] | None, _flag("FILE", "Write the report to this file. Repeat it for more.")
 ]
 HideCounts = Annotated[
     int | None,
     typer.Option(metavar="N", min=2, help="Hide counts under N, and what would give them away."),
 ]
-Baseline = Annotated[Path | None, _flag("FILE", "An earlier JSON report, for max_worsening.")]
+Baseline = Annotated[str | None, _flag("FILE", "An earlier JSON report, for max_worsening.")]
 
 Tallies = Annotated[
     list[str] | None, _flag("FILE", "A saved tally, or a glob of them. Repeat it for more.")
 ]
-History = Annotated[Path | None, _flag("FOLDER", "A folder with a tally for each partition.")]
+History = Annotated[str | None, _flag("FOLDER", "A folder with a tally for each partition.")]
 Partition = Annotated[str | None, _flag("ID", "The ID under which DATA goes into the history.")]
 Last = Annotated[int | None, _flag("N", "Judge the history's last N partitions.")]
 Days = Annotated[int | None, _flag("N", "Judge the history's last N days.")]
@@ -59,8 +56,17 @@ MaxMissingDays = Annotated[int | None, _flag("N", "Stop if the window lacks over
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """The flags that say how to read DATA: those of `join`, and then each option of `scan`."""
+    """How to read the table: the flags of a database, of `join`, and each option of `scan`."""
 
+    connection_env: Annotated[
+        str | None,
+        _flag("NAME", "In place of DATA, a variable that holds a database's SQLAlchemy URL."),
+    ] = None
+    sql_table: Annotated[
+        str | None,
+        _flag("NAME", "The table or view of that database, or of a DuckDB or SQLite file."),
+    ] = None
+    sql_query: Annotated[str | None, _flag("SQL", "A query, in place of --sql-table.")] = None
     join: Annotated[
         list[str] | None,
         _flag("DATA", "A table of labels or attributes to join. Repeat it for more."),
@@ -110,27 +116,6 @@ class Reading:
     def sources(self, data: list[str] | None) -> list[str]:
         """List the names of all that is read."""
         return [*(data or ()), *(self.join or ())]
-
-    def table(self, data: list[str] | None) -> object:
-        """Name the table, with each of the others joined to it."""
-        from fairchecks import join, scan
-
-        options = asdict(self)
-        others, keys = options.pop("join") or [], options.pop("on") or []
-        many = options.pop("many_to_one")
-        if (others or keys or many) and not (data and others and len(keys) in (1, len(others))):
-            raise SpecError(
-                "A join takes DATA, --join for each further table, and --on once for all of them "
-                "or once for each. For a key of several columns, write --on first,second."
-            )
-        if not data and (
-            stray := [f.name for f in fields(self) if getattr(self, f.name) != f.default]
-        ):
-            raise SpecError(f"{option(stray[0])} says how to read DATA, and there is none.")
-        rows: object = scan(data, **options) if data else None
-        for other, key in zip(others, keys * len(others), strict=False):
-            rows = join(rows, scan([other], **options), on=key.split(","), many_to_one=many)
-        return rows
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

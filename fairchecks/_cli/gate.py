@@ -5,31 +5,38 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fairchecks._cli import flags, money
 from fairchecks._cli.holding import load_polars, release_ctrl_c
-from fairchecks._cli.output import Output, check_place, clearing, emit, writing
+from fairchecks._cli.output import Output, clearing, emit, output_place, writing
+from fairchecks._cli.table import named_table
 from fairchecks._files.inputs import Inputs
+from fairchecks._storage.locations import (
+    Location,
+    locate,
+)
 from fairchecks._util.text import counted, printable, quote, series
 from fairchecks.errors import SpecError
 
 if TYPE_CHECKING:
+    from fairchecks._job import Job
     from fairchecks._report.report import Report
     from fairchecks._suite import Suite
+    from fairchecks.contracts._servers import Server
 
 NOTHING_BLOCKS, BLOCKED = 0, 1
 
 
 @flags.reads_files
 def validate(
-    data: flags.OptionalData = None,
+    data: flags.Data = None,
     suite: flags.Suite = None,
     contract: flags.Contract = None,
     table: flags.Table = None,
+    server: flags.Server = None,
     format: flags.Format = None,
     output: flags.Output = None,
     hide_counts_under: flags.HideCounts = None,
@@ -49,8 +56,10 @@ def validate(
     """Judge a table of predictions by a suite, or by the rules of a data contract.
 
     DATA is one table: files, folders or globs of Parquet, Arrow IPC, CSV, JSON Lines or xlsx,
-    or - for standard input. In its place, give saved tallies or a history. With both DATA and a
-    history, the table goes into the history, and the window that ends with it is judged.
+    a Delta or Iceberg table, a DuckDB or SQLite file, or - for standard input. A path may be a URL
+    of S3, GCS or Azure. In place of DATA, give a database, saved tallies or a history, or let the
+    contract's server say. With both a table and a history, the table goes into the history, and the
+    window that ends with it is judged.
 
     Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
     """
@@ -72,7 +81,7 @@ def validate(
         max_missing_days=max_missing_days,
     )
     with clearing():
-        checks = job.load(lambda: _load(suite, contract, table))
+        checks, served = _load(job, data, reading, suite, contract, table, server)
     is_priced = bool(value) or volume is not None
     if is_priced and (destination.formats.isdisjoint(["html", "json"]) or hide_counts_under):
         raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
@@ -81,21 +90,22 @@ def validate(
         from fairchecks.analysis import explain
 
         evaluate = partial(explain, values=money.amounts(value), volume=volume)
-    with writing():
-        report = job.evaluate(checks, reading.table(data), evaluate)
+    with writing(), named_table(data, reading, served) as rows:
+        report = job.evaluate(checks, rows, evaluate)
     destination.write(report.hide_counts(hide_counts_under) if hide_counts_under else report)
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
 
 
 @flags.reads_files
 def tally(
-    data: flags.Data,
     partition: Annotated[str, typer.Option(metavar="ID", help="The rows' ID, such as their day.")],
+    data: flags.Data = None,
     suite: flags.Suite = None,
     contract: flags.Contract = None,
     table: flags.Table = None,
+    server: flags.Server = None,
     output: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Write to this file. It may repeat.")
+        list[str] | None, typer.Option(metavar="FILE", help="Write to this file. It may repeat.")
     ] = None,
     history: flags.History = None,
     *,
@@ -107,8 +117,7 @@ def tally(
     """
     if bool(output) == (history is not None):
         raise SpecError("Give exactly one of --output FILE and --history FOLDER.")
-    for path in output or ():
-        check_place(path)
+    paths = [*map(output_place, output or ())]
     load_polars()
     from fairchecks._job import Job
 
@@ -117,16 +126,19 @@ def tally(
         tables=reading.sources(data), suite_source=source, history=history, partition=partition
     )
     with writing():
-        rows, checks = reading.table(data), job.load(lambda: _load(suite, contract, table))
-        counts = job.save_tally(checks, rows, output or ())
-    where = series([*map(str, output or _given(history))])
+        checks, served = _load(job, data, reading, suite, contract, table, server)
+        with named_table(data, reading, served) as rows:
+            if rows is None:
+                raise SpecError("Nothing to count. Give DATA, or a database.")
+            counts = job.save_tally(checks, rows, paths)
+    where = series([*map(str, paths or _given(history))])
     saved = f"Saved {counted(counts.rows, 'row')} of {quote(partition)} in {where}."
     lines = [*counts._notes, *map(str, counts._joins), saved]
     emit("".join(f"{printable(line)}\n" for line in lines), sys.stderr)
 
 
 def render(
-    report: Annotated[Path, typer.Argument(metavar="REPORT", help="A report that is in JSON.")],
+    report: Annotated[str, typer.Argument(metavar="REPORT", help="A report that is in JSON.")],
     format: flags.Format = None,
     output: flags.Output = None,
     hide_counts_under: flags.HideCounts = None,
@@ -142,24 +154,50 @@ def render(
     destination.write(loaded.hide_counts(hide_counts_under) if hide_counts_under else loaded)
 
 
-def _given(*paths: Path | None) -> list[Path]:
-    return [path for path in paths if path is not None]
+def _given(*names: str | None) -> list[Location]:
+    return [locate(name, "The file") for name in names if name is not None]
 
 
-def _load(suite: Path | None, contract: Path | None, table: str | None) -> Suite:
+def _load(
+    job: Job,
+    data: list[str] | None,
+    reading: flags.Reading,
+    suite: str | None,
+    contract: str | None,
+    table: str | None,
+    server: str | None,
+) -> tuple[Suite, Server | None]:
+    """Read the suite or contract. Where nothing else names the rows, find the contract's server."""
     from fairchecks._suite import Suite
 
-    if not all(path.is_file() for path in _given(suite, contract)):
-        release_ctrl_c()  # a pipe may stay open for ever
-    if contract is not None and suite is None:
-        from fairchecks import contracts
+    served = None
+    is_window = job.history is not None and job.partition is None
+    wants_rows = not (data or job.tallies or is_window or reading.sql_query or reading.sql_table)
 
-        return contracts.load(contract, table=table)
-    if contract is not None or suite is None:
-        raise SpecError("Give exactly one of --suite FILE and --contract FILE.")
-    if table is not None:
-        raise SpecError("--table names a table of a contract. Use it with --contract.")
-    return Suite.from_yaml(suite)
+    def read() -> Suite:
+        nonlocal served
+        if not all(path.is_file() for path in _given(suite, contract)):
+            release_ctrl_c()  # a pipe may stay open for ever
+        if (contract is None) == (suite is None):
+            raise SpecError("Give exactly one of --suite FILE and --contract FILE.")
+        if server is not None and (contract is None or not wants_rows):
+            raise SpecError("--server names the rows of a contract. Use it with --contract alone.")
+        if suite is not None:
+            if table is not None:
+                raise SpecError("--table names a table of a contract. Use it with --contract.")
+            return Suite.from_yaml(*_given(suite))
+        from fairchecks.contracts._contract import choose_table, read_contract
+        from fairchecks.contracts._load import read_suite
+        from fairchecks.contracts._servers import choose_server
+
+        chosen = choose_table(read_contract(*_given(contract)), table)
+        checks = read_suite(chosen)
+        if wants_rows:
+            served = choose_server(chosen, server, is_connected=reading.connection_env is not None)
+            job.tables = [*job.tables, *served.sources]
+        return checks
+
+    return job.load(read), served
 
 
 COMMANDS = (validate, tally, render)

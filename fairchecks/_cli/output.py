@@ -15,6 +15,11 @@ from fairchecks._cli.holding import release_ctrl_c
 from fairchecks._files.inputs import Inputs
 from fairchecks._files.outputs import BY_SUFFIX, ReportFiles
 from fairchecks._records import Format
+from fairchecks._storage.locations import (
+    Location,
+    locate,
+)
+from fairchecks._storage.objects import Url
 from fairchecks._util.text import inert, printable
 
 
@@ -35,12 +40,11 @@ class Output:
     standard: Format | None
 
     @classmethod
-    def of(cls, paths: Sequence[Path] | None, format: Format | None) -> Self:
+    def of(cls, names: Sequence[str] | None, format: Format | None) -> Self:
         """Take the flags. Each file has the format of its suffix, unless one is given."""
         formats = {}
-        standard = None if paths else format or "text"
-        for path in paths or ():
-            check_place(path)
+        standard = None if names else format or "text"
+        for path in map(output_place, names or ()):
             formats[path] = format or BY_SUFFIX.get(path.suffix.lower(), "text")
             standard = formats.pop(path) if _is_standard_stream(path) else standard
         return cls(ReportFiles(formats, _say_kept), standard)
@@ -66,12 +70,11 @@ class Output:
             else:
                 emit(report.render(self.standard), sys.stdout, encoding="utf-8")
         except KeyboardInterrupt:  # a run that was stopped leaves no report
-            for path in filter(Path.is_file, self.files.formats):
-                path.resolve().unlink()
+            self.files.remove()
             raise
 
 
-def _say_kept(path: Path) -> None:
+def _say_kept(path: Location) -> None:
     kept = f"{path} is from an earlier run. It was kept, as it could be an input."
     emit(f"fairchecks: {printable(kept)}\n", sys.stderr)
 
@@ -97,18 +100,23 @@ def writing() -> Iterator[None]:
         ) from None
 
 
-def check_place(path: Path) -> None:
-    """Refuse to write where no file can be."""
+def output_place(name: str) -> Location:
+    """Return the place of a file to write, unless no file can be there."""
+    path = locate(name, "The output")
     with writing():
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            problem = "it is a folder" if path.is_dir() else "its folder does not exist"
-            raise OutputError(f"Cannot write {path}: {problem}.")
+        if path.is_dir() or (isinstance(path, Url) and name.endswith("/")):
+            raise OutputError(f"Cannot write {path}: it is a folder.")
+        if isinstance(path, Path) and not path.resolve().parent.is_dir():
+            raise OutputError(f"Cannot write {path}: its folder does not exist.")
+    return path
 
 
-def _is_standard_stream(path: Path) -> bool:
+def _is_standard_stream(path: Location) -> bool:
     """Whether a path such as /dev/stdout leads to where standard output already goes."""
     try:
-        return os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno()))
+        return isinstance(path, Path) and os.path.samestat(
+            path.stat(), os.fstat(sys.stdout.fileno())
+        )
     except OSError:
         return False
 

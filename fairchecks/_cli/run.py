@@ -46,12 +46,12 @@ def _run() -> str:
     from fairchecks._cli.output import OutputError
     from fairchecks._cli.progress import terminal_watcher
     from fairchecks._util.progress import watched_by
-    from fairchecks.errors import DataError, SpecError
+    from fairchecks.errors import DataError, SpecError, StorageError
 
     try:
         with watched_by(terminal_watcher()):
             app(prog_name="fairchecks")
-    except (SpecError, DataError, OutputError, ImportError) as error:
+    except (SpecError, DataError, StorageError, OutputError, ImportError) as error:
         return str(error)
     except Exception as error:
         # Python would exit with 1, which here means a verdict. The text could quote a row.

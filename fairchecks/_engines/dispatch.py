@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
+from fairchecks._engines.lakehouse import open_lakehouse
 from fairchecks._engines.polars.run import run_plan
-from fairchecks._engines.sources import is_one_shot, is_remote, open_table
+from fairchecks._engines.sources import is_one_shot, is_remote
 from fairchecks._tally.derived import Status
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.plan import Plan, Window
@@ -50,7 +52,8 @@ def _run(plan: Plan, table: object) -> Tally:
         from fairchecks._engines.narwhals import run_remotely
 
         return run_remotely(plan, table)
-    return run_plan(plan, open_table(table))
+    source = open_lakehouse(table)
+    return replace(run_plan(plan, source), _notes=source.notes)
 
 
 def _window(histograms: Tally, grouping: Grouping) -> Window:

@@ -35,11 +35,13 @@ class Source:
         names: The names of all its columns.
         read: Takes the positions of columns, and gives those columns in that order.
         rows: Its number of rows, if Polars holds it in memory.
+        notes: What the report should say of it.
     """
 
     names: Sequence[str]
     read: Callable[[list[int]], Frames]
     rows: int | None = None
+    notes: tuple[str, ...] = ()
 
     def find(self, columns: Mapping[str, str]) -> list[int]:
         """Return the positions of columns. `columns` maps each to the option that names it."""
@@ -68,14 +70,14 @@ def find_columns(names: Sequence[str], columns: Mapping[str, str]) -> list[int]:
 def is_remote(table: object) -> bool:
     """Whether a table belongs to an engine that does its own counting."""
     return (
-        _is(table, "pyspark.sql", "DataFrame")
-        or _is(table, "duckdb", "DuckDBPyRelation")
-        or _is(table, "ibis", "Table")
-        or _is(table, "dask.dataframe", "DataFrame")
+        is_instance(table, "pyspark.sql", "DataFrame")
+        or is_instance(table, "duckdb", "DuckDBPyRelation")
+        or is_instance(table, "ibis", "Table")
+        or is_instance(table, "dask.dataframe", "DataFrame")
     )
 
 
-def _is(table: object, module: str, *classes: str) -> bool:
+def is_instance(table: object, module: str, *classes: str) -> bool:
     """Test for a class without importing its library: a table's library is already loaded."""
     loaded = sys.modules.get(module)
     return loaded is not None and isinstance(table, tuple(getattr(loaded, c) for c in classes))
@@ -90,20 +92,20 @@ def open_table(table: Any) -> Source:
         rows = table.height if isinstance(table, pl.DataFrame) else None
         names = table.collect_schema().names()
         return Source(names, lambda at: _from_polars(table.lazy().select(pl.nth(at))), rows)
-    if _is(table, "pandas", "DataFrame"):
+    if is_instance(table, "pandas", "DataFrame"):
         return Source(pandas_names(table), lambda at: _from_pandas(table, at))
-    if _is(table, "pyarrow", "Table", "RecordBatch"):
+    if is_instance(table, "pyarrow", "Table", "RecordBatch"):
         return Source(table.schema.names, lambda at: _from_table(table.select(at)))
-    if _is(table, "pyarrow.dataset", "Dataset"):
+    if is_instance(table, "pyarrow.dataset", "Dataset"):
         return Source(table.schema.names, lambda at: _from_dataset(table, at))
-    if _is(table, "pyarrow.dataset", "Scanner"):
+    if is_instance(table, "pyarrow.dataset", "Scanner"):
         table = table.to_reader()
     if hasattr(table, "__arrow_c_stream__"):
         return _open_stream(table)
     hint = " For a file, pass fairchecks.scan(path)."
     raise DataError(
         f"A {type(table).__name__} is not a table that fairchecks can read. Pass a Polars, "
-        "PyArrow, pandas, Spark, DuckDB, Ibis or Dask table, or an Arrow C stream."
+        "PyArrow, pandas, Spark, DuckDB, Ibis, Dask, Delta or Iceberg table, or an Arrow C stream."
         + (hint if isinstance(table, str | PathLike) else "")
     )
 
@@ -114,11 +116,13 @@ def is_one_shot(table: object) -> bool:
         return bool(table._one_shot)  # type: ignore[attr-defined]
     if (
         isinstance(table, pl.LazyFrame)
-        or _is(table, "pyarrow.dataset", "Dataset")
+        or is_instance(table, "pyarrow.dataset", "Dataset")
         or is_remote(table)
     ):
         return False
-    streams = hasattr(table, "__arrow_c_stream__") or _is(table, "pyarrow.dataset", "Scanner")
+    streams = hasattr(table, "__arrow_c_stream__") or is_instance(
+        table, "pyarrow.dataset", "Scanner"
+    )
     return streams and not any(hasattr(type(table), name) for name in ("__len__", "num_rows"))
 
 
@@ -175,7 +179,12 @@ def _from_table(table: Any) -> Iterator[pl.DataFrame]:
 
 
 def from_batches(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:
-    """Turn Arrow record batches into frames, gathering small ones."""
+    """Turn Arrow record batches into frames."""
+    return map(_to_polars, gathered(batches, schema))
+
+
+def gathered(batches: Iterable[Any], schema: Any) -> Iterator[Any]:
+    """Gather small Arrow record batches into at least one table."""
     import pyarrow as pa
 
     held, rows = [], 0
@@ -183,9 +192,9 @@ def from_batches(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:
         held.append(batch)
         rows += batch.num_rows
         if rows >= BATCH_ROWS:
-            yield _to_polars(pa.Table.from_batches(held, schema))
+            yield pa.Table.from_batches(held, schema)
             held, rows = [], 0
-    yield _to_polars(pa.Table.from_batches(held, schema))
+    yield pa.Table.from_batches(held, schema)
 
 
 def _to_polars(table: Any) -> pl.DataFrame:

@@ -13,36 +13,48 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fairchecks._engines.pandas_types import is_pandas_type
+from fairchecks._engines.polars.batches import batches_of
 from fairchecks._engines.sources import Frames, Source, from_batches, open_table
 from fairchecks._files import typed
+from fairchecks._files.file import File
 from fairchecks._files.footers import check_arrow, check_parquet, concatenated, has_checksums
 from fairchecks._files.header import Found, find_columns, positions, repeated_name
 from fairchecks._files.options import Request
+from fairchecks._storage.locations import (
+    Location,
+)
+from fairchecks._storage.objects import Url
+from fairchecks._storage.stores import is_s3, rust_options
 from fairchecks._util.progress import current_progress
 from fairchecks.errors import DataError
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\x00\x00\x00\x00"
+# It raises an OSError for a store, which PyArrow then reads through fsspec or says why not.
+POLARS_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError
 
 # Where the needed columns are in a file, and their rows under the suite's names.
 Selection = tuple[Found, Frames]
 
 
-def read_parquet(path: Path, request: Request) -> Iterator[Selection]:
+def read_parquet(source: File, request: Request) -> Iterator[Selection]:
     """Read with Polars, which is faster, and then with PyArrow, which knows more encodings."""
-    file = parquet.ParquetFile(pa.OSFile(os.fsencode(path)), page_checksum_verification=True)
+    path = source.location
+    data = (
+        pa.PythonFile(path.open("rb", 0), "r")
+        if isinstance(path, Url)
+        else pa.OSFile(os.fsencode(path))
+    )
+    file = parquet.ParquetFile(data, page_checksum_verification=True, pre_buffer=False)
     schema = file.schema_arrow
-    data = _bytes(_mapped(path))
     rows = current_progress().file_rows = check_parquet(data, file.metadata)
     # Polars refuses a repeated name or keeps one column in silence, and trusts the footer's total.
     is_plain = len(set(schema.names)) == len(schema) and rows == file.metadata.num_rows
     # Nor does it verify checksums.
-    if is_plain and not (has_checksums(data) or typed.has_work(request)):
-        # Absolute, so that no name can be taken for a URL.
-        frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-        at = positions(find_columns(schema.names, request))
-        if not any(is_pandas_type(schema.field(position)) for position in at):
-            with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
-                yield _select(open_table(frame), request)
+    if is_plain and not (has_checksums(source.start) or typed.has_work(request)):
+        at, frame = positions(find_columns(schema.names, request)), _scan(path)
+        if frame is not None and not any(is_pandas_type(schema.field(each)) for each in at):
+            with suppress(*POLARS_FAULTS):
+                yield select(open_table(frame), request)
 
     def batches(at: list[int]) -> Iterator[pa.RecordBatch]:
         names, left = [schema.names[position] for position in at], rows
@@ -53,7 +65,18 @@ def read_parquet(path: Path, request: Request) -> Iterator[Selection]:
         if left:
             raise EOFError
 
-    yield _select(_source(batches, schema), request)
+    yield select(_source(batches, schema), request)
+
+
+def _scan(path: Location) -> pl.LazyFrame | None:
+    """Have Polars read a file, or an object of S3, with the credentials that s3fs found."""
+    options: dict[str, Any] = {"glob": False, "hive_partitioning": False}
+    if isinstance(path, Path):
+        return pl.scan_parquet(path.absolute(), **options)  # so that no name is taken for a URL
+    if not is_s3(path.fs):
+        return None
+    options |= {"storage_options": rust_options(path.fs), "credential_provider": None}
+    return pl.scan_parquet(str(path), **options)
 
 
 def read_ipc(path: Path, request: Request) -> Selection:
@@ -79,7 +102,7 @@ def _read_ipc(data: pa.Buffer, request: Request) -> Selection:
         reader = pa.BufferReader(data)
         stream = pa.ipc.open_stream(reader)
         schema, batches = stream.schema, _to_the_end(stream, reader)
-    return _select(_source(lambda at: (each.select(at) for each in batches), schema), request)
+    return select(_source(lambda at: (each.select(at) for each in batches), schema), request)
 
 
 def _mapped(path: Path) -> pa.Buffer:
@@ -108,23 +131,26 @@ def _source(batches: Callable[[list[int]], Iterator[pa.RecordBatch]], schema: pa
     return Source(schema.names, read)
 
 
-def _select(source: Source, request: Request) -> Selection:
+def select(source: Source, request: Request) -> Selection:
+    """Find the needed columns of typed rows, and apply the options for reading."""
     # In the file's order, which Polars reads faster.
     found = dict(sorted(find_columns(source.names, request).items(), key=lambda item: item[1]))
     read = positions(found)
     frames = source.read(read)
 
-    def select(frame: pl.LazyFrame) -> pl.LazyFrame:
+    def named(frame: pl.LazyFrame) -> pl.LazyFrame:
         columns = {c: [pl.nth(read.index(at)) for at in places] for c, places in found.items()}
         for column, (first, *repeats) in columns.items():
             for other in repeats:
                 differ = first.cast(pl.String).ne_missing(other.cast(pl.String)).any()
                 if frame.select(differ).collect(engine="streaming").item():
                     raise repeated_name(column)
-        named = [first.alias(column) for column, (first, *_) in columns.items()]
-        return frame.select(named) if named else frame
+        firsts = [first.alias(column) for column, (first, *_) in columns.items()]
+        return frame.select(firsts) if firsts else frame
 
     if isinstance(frames, pl.LazyFrame):
-        return found, select(frames)
-    selected = (select(frame.lazy()).collect() for frame in frames)
+        if not typed.has_work(request):
+            return found, named(frames)
+        frames = batches_of(frames)
+    selected = (named(frame.lazy()).collect() for frame in frames)
     return found, typed.respell(selected, request) if typed.has_work(request) else selected

@@ -17,19 +17,22 @@ from fairchecks._files.cells import read_cells
 from fairchecks._files.columnar import Selection, read_ipc, read_parquet
 from fairchecks._files.compression import decompressor
 from fairchecks._files.csv.delimited import open_delimited
+from fairchecks._files.file import STANDARD_INPUT, File, database_kind, is_stream
 from fairchecks._files.jsonlines import open_json_lines
 from fairchecks._files.options import FORMATS, InputFormat, Request, option
-from fairchecks._files.paths import STANDARD_INPUT, is_stream
+from fairchecks._files.tables import read_table
 from fairchecks._files.text import Block, read_blocks
 from fairchecks._files.workbook import open_workbook
+from fairchecks._storage.objects import Url
 from fairchecks._util.progress import Progress, current_progress
 from fairchecks.errors import DataError
 
 # Enough to hide the fixed costs of a batch, and little enough to keep memory flat.
 CHUNK_BYTES = 4 << 20
 
+_PARQUET = rb"PAR1[^A-Za-z0-9_,;|\t]"
 _STARTS: dict[bytes, InputFormat] = {
-    rb"PAR1[^A-Za-z0-9_,;|\t]": "parquet",
+    _PARQUET: "parquet",
     rb"ARROW1[^A-Za-z0-9_,;|\t]|\xff\xff\xff\xff": "ipc",
     rb"PK\x03\x04": "xlsx",
 }
@@ -55,24 +58,36 @@ class _Rewound(io.RawIOBase):
         return data
 
 
-def read_file(name: str, request: Request, cleanup: ExitStack) -> Iterator[Selection]:
-    """Return the needed columns that a file has. A further reading is for when the first fails."""
-    path = Path(name)
+def read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Selection]:
+    """Return the needed columns that a file has. A further way is for when the first fails."""
+    kind = request.options.input_format
+    if file.table_format or kind in ("delta", "iceberg"):
+        return iter([read_table(file, request)])
+    if kind in (None, "parquet") and re.match(_PARQUET, file.start):
+        return read_parquet(file, request)
+    name, path = (
+        file.name,
+        Path(file.location.name) if isinstance(file.name, Url) else Path(file.name),
+    )
     if name == STANDARD_INPUT and (sys.stdin is None or sys.stdin.isatty()):
         raise DataError("Nothing is piped in. Pipe a table in, or name a file.")
-    file = sys.stdin.buffer if name == STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
-    stream = _Rewound(file, current_progress())
+    opened = (
+        sys.stdin.buffer
+        if name == STANDARD_INPUT
+        else cleanup.enter_context(file.location.open("rb"))
+    )
+    stream = _Rewound(opened, current_progress())
     if unpack := decompressor(stream.start):
         stream = _Rewound(cleanup.enter_context(unpack(stream)))
     chunks = iter(lambda: stream.read(CHUNK_BYTES), b"")
-    kind = request.options.input_format or _recognise(stream.start, path)
-    if kind in _STARTS.values() and (unpack or is_stream(name)):
+    kind = kind or _recognise(stream.start, path)
+    if kind in _STARTS.values() and (unpack or is_stream(name) or isinstance(name, Url)):
         # These formats are read from the end.
         path = Path(cleanup.enter_context(tempfile.TemporaryDirectory())) / "table"
         with path.open("wb") as copy:
             copy.writelines(chunks)
     if kind == "parquet":
-        return read_parquet(path, request)
+        return read_parquet(File(str(path)), request)
     if kind == "ipc":
         return iter([read_ipc(path, request)])
     if kind == "xlsx":
@@ -93,6 +108,11 @@ def _recognise(start: bytes, path: Path) -> InputFormat | None:
             return kind
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError("It is an old xls workbook, or has a password. Save it as xlsx or CSV.")
+    if database_kind(start):
+        raise DataError(
+            "It is a database. On the command line, name it alone as a local file, and set "
+            "--sql-table or --sql-query. In Python, use fairchecks.sql.scan."
+        )
     if path.suffix.lower() in _BINARY_SUFFIXES:
         raise DataError(
             f"It is empty or damaged, or is not {path.suffix} at all. "

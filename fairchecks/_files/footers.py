@@ -18,7 +18,7 @@ from pyarrow import parquet
 from fairchecks.errors import DataError
 
 # A page of Parquet begins with this byte, since the first field of its header is its type.
-_PAGE_START = 0x15
+_PAGE_START = b"\x15"
 # A first page whose header has a fourth number, which is its checksum.
 _CHECKSUMMED = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){3}\x15")
 # The places of the lists of dictionaries and of record batches, among an Arrow footer's fields.
@@ -33,12 +33,12 @@ def concatenated(kind: str) -> DataError:
     )
 
 
-def has_checksums(data: memoryview) -> bool:
+def has_checksums(start: bytes) -> bool:
     """Whether a Parquet file's pages carry checksums, as Spark's do."""
-    return bool(_CHECKSUMMED.match(data))
+    return bool(_CHECKSUMMED.match(start))
 
 
-def check_parquet(data: memoryview, metadata: Any) -> int:
+def check_parquet(data: pa.NativeFile, metadata: Any) -> int:
     """Return a Parquet file's number of rows, by its row groups. The footer's own total may lie."""
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
     columns = range(metadata.num_columns if groups else 0)
@@ -49,20 +49,20 @@ def check_parquet(data: memoryview, metadata: Any) -> int:
     _open_chunks(data, metadata, looked_at)
     chunks = [groups[-1].column(at) for at in looked_at]
     end = max((_start(chunk) + chunk.total_compressed_size for chunk in chunks), default=4)
-    short = len(data) - 8 - metadata.serialized_size - end
-    for match in re.finditer(b"PAR1", data[: max(short + 4, 0)]):
+    short = data.size() - 8 - metadata.serialized_size - end
+    for match in re.finditer(b"PAR1", data.read_at(short + 4, 0) if short > 0 else b""):
         # Indexes leave a gap too, and a value may spell the mark. Pages must lie where it implies.
         pages = (match.start() + _start(chunk) for chunk in chunks if chunk.num_values)
-        if match.start() and all(data[page] == _PAGE_START for page in pages):
+        if match.start() and all(data.read_at(1, page) == _PAGE_START for page in pages):
             raise concatenated("Parquet file")
     if any(group.column(at).num_values != group.num_rows for group in groups for at in flat):
         raise DataError("Its footer is damaged, and miscounts its rows. Write or copy it again.")
     return sum(group.num_rows for group in groups)
 
 
-def _open_chunks(data: memoryview, metadata: Any, columns: list[int]) -> None:
+def _open_chunks(data: pa.NativeFile, metadata: Any, columns: list[int]) -> None:
     """Raise for a damaged description of a column, where `RowGroupMetaData.column` would abort."""
-    file = parquet.ParquetFile(pa.BufferReader(data), metadata=metadata, pre_buffer=True)
+    file = parquet.ParquetFile(data, metadata=metadata, pre_buffer=True)
     if columns:
         next(file.reader.iter_batches(0, range(metadata.num_row_groups), columns), None)
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import glob
-import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-from fairchecks._files.paths import STANDARD_INPUT, is_stream, would_read
+from fairchecks._files.paths import exists, would_read
+from fairchecks._storage.locations import (
+    Location,
+    Name,
+)
 from fairchecks._util.limits import DOCUMENT_BYTES
 from fairchecks._util.text import printable
 from fairchecks.errors import SpecError
@@ -37,18 +39,18 @@ class Inputs:
         is_loaded: Whether the suite could be read, so that `reports` holds its own baselines.
     """
 
-    tables: Sequence[str | os.PathLike[str]] = ()
-    reports: Sequence[str | os.PathLike[str]] = ()
-    suite: Sequence[Path | str] = ()
+    tables: Sequence[Name] = ()
+    reports: Sequence[Name] = ()
+    suite: Sequence[Location | str] = ()
     is_loaded: bool = True
 
-    def _includes(self, path: Path) -> bool:
+    def _includes(self, path: Location) -> bool:
         """Whether a path is read, or would be if a file were written there."""
-        files = [each for each in self.suite if isinstance(each, Path)]
+        files = [each for each in self.suite if not isinstance(each, str)]
         names = [*self.tables, *self.reports, *files]
-        return any(would_read(os.fspath(name), path) for name in names)
+        return any(would_read(name, path) for name in names)
 
-    def refuse(self, *outputs: Path) -> None:
+    def refuse(self, *outputs: Location) -> None:
         """Refuse to write over what the run reads."""
         for path in filter(self._includes, outputs):
             raise SpecError(
@@ -56,10 +58,10 @@ class Inputs:
                 "Choose another place."
             )
 
-    def may_include(self, path: Path) -> bool:
+    def may_include(self, path: Location) -> bool:
         """Whether a file may be one that a broken suite, or a mistyped name, was meant to name."""
-        lacks_report = not all(map(_exists, self.reports))
-        lacks_table = not all(map(_exists, self.tables)) or not (self.tables or self.reports)
+        lacks_report = not all(map(exists, self.reports))
+        lacks_table = not all(map(exists, self.tables)) or not (self.tables or self.reports)
         is_known = self.is_loaded and not (lacks_report or lacks_table)
         if path.suffix.lower() in _ONLY_WRITTEN:
             return False
@@ -79,18 +81,14 @@ class Inputs:
         return lacks_report or "criterion" not in text or bool(re.search(sign, text))
 
 
-def _exists(name: str | os.PathLike[str]) -> bool:
-    name = os.path.expanduser(name)  # noqa: PTH111
-    matches = glob.iglob(name, recursive=True)  # noqa: PTH207
-    return name == STANDARD_INPUT or os.path.lexists(name) or any(matches)
-
-
-def _text_of(suites: Sequence[Path | str]) -> str:
+def _text_of(suites: Sequence[Location | str]) -> str:
     """Return the text of a suite, where it can be read without using it up."""
     texts = [suite for suite in suites if isinstance(suite, str)]
-    for path in (suite for suite in suites if isinstance(suite, Path)):
-        if path.is_file() and not is_stream(str(path)) and os.access(path, os.R_OK):
-            with path.open("rb") as file:  # without the zeros of UTF-16
-                raw = file.read(DOCUMENT_BYTES.default)
-            texts.append(raw.replace(b"\0", b"").decode("latin-1"))
+    for path in (suite for suite in suites if not isinstance(suite, str)):
+        with suppress(OSError):
+            if path.is_file():
+                with path.open("rb") as file:  # without the zeros of UTF-16
+                    texts.append(
+                        file.read(DOCUMENT_BYTES.default).replace(b"\0", b"").decode("latin-1")
+                    )
     return "\n".join(texts)

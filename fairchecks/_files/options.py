@@ -11,7 +11,7 @@ from fairchecks._compat import stable_pickle
 from fairchecks._util.text import printable, quote, quote_all, series
 from fairchecks.errors import SpecError
 
-InputFormat = Literal["csv", "jsonl", "parquet", "ipc", "xlsx"]
+InputFormat = Literal["csv", "jsonl", "parquet", "ipc", "xlsx", "delta", "iceberg"]
 Quotes = Literal["check", "trust", "ignore"]
 Mark = Literal["point", "comma"]
 Percent = Literal["fraction", "number"]

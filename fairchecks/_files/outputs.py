@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from fairchecks._files.inputs import Inputs
 from fairchecks._records import Format
-from fairchecks._util.writing import write_whole
+from fairchecks._storage.locations import (
+    Location,
+)
+from fairchecks._storage.writing import make_folder, write_whole
 
 BY_SUFFIX: dict[str, Format] = {
     ".json": "json",
@@ -31,21 +33,29 @@ class ReportFiles:
         on_kept: Told of each earlier report that was not removed, since it could be an input.
     """
 
-    formats: Mapping[Path, Format] = field(default_factory=dict)
-    on_kept: Callable[[Path], object] = lambda path: None
+    formats: Mapping[Location, Format] = field(default_factory=dict)
+    on_kept: Callable[[Location], object] = lambda path: None
 
     def clear(self, inputs: Inputs) -> None:
         """Remove earlier reports, so that none can pass for this run's if this run stops."""
         inputs.refuse(*self.formats)
-        for path in filter(Path.is_file, self.formats):
+        for path in self._present():
             if inputs.may_include(path):
                 self.on_kept(path)
             else:
                 path.resolve().unlink(missing_ok=True)
 
+    def remove(self) -> None:
+        """Remove the reports of a run that was stopped."""
+        for path in self._present():
+            path.resolve().unlink()
+
+    def _present(self) -> list[Location]:
+        return [path for path in self.formats if path.resolve().is_file()]
+
     def write(self, report: Any) -> None:
         """Write a report or an audit, so that a reader sees all of a file or none."""
         rendered = cache(lambda format: report.render(format).encode())
         for path, format in self.formats.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(path.parent)
             write_whole(path, rendered(format))

@@ -5,85 +5,49 @@ from __future__ import annotations
 import glob
 import os
 import re
-import stat
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
-from fairchecks._files.managed import Surroundings, refuse_folder
-from fairchecks._util.locations import scheme_of
+from fairchecks._files.file import MARKER, NO_TABLES, STANDARD_INPUT, File, is_stream
+from fairchecks._files.managed import Surroundings, refuse_folder, table_format
+from fairchecks._files.objects import expand_url, matches, would_read_url
+from fairchecks._storage.locations import (
+    Location,
+    Name,
+    locate,
+)
+from fairchecks._storage.objects import Url
+from fairchecks._storage.stores import StorageOptions
 from fairchecks._util.text import counted, printable, quote_all
 from fairchecks.errors import DataError
 
-STANDARD_INPUT = "-"
 
-_MARKER = re.compile(
-    r"_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|\..*\.crc|\.DS_Store|\.(git)?keep"
-    r"|Thumbs\.db|desktop\.ini|~\$.*|\.~lock\..*"
-)
-_NO_TABLES = {".md", ".rst", ".yaml", ".yml", ".toml", ".xml", ".html", ".pdf", ".png", ".log"}
-
-
-@dataclass(frozen=True)
-class File:
-    """A file, and the values that folders such as `sex=female` give to all its rows."""
-
-    name: str
-    partitions: dict[str, str | None]
-
-    @property
-    def shown(self) -> str:
-        """The name for messages."""
-        return "standard input" if self.name == STANDARD_INPUT else printable(self.name)
-
-    @cached_property
-    def is_parquet(self) -> bool:
-        """Whether it is a Parquet file that lies on a disk."""
-        if is_stream(self.name):
-            return False
-        with Path(self.name).open("rb") as file:
-            return file.read(4) == b"PAR1"
-
-    @property
-    def size(self) -> int:
-        """Its bytes, or 0 for a stream or a file that is gone."""
-        try:
-            return 0 if is_stream(self.name) else Path(self.name).stat().st_size
-        except OSError:
-            return 0
-
-
-def is_stream(name: str) -> bool:
-    """Whether a name means standard input, a pipe or a device, which can be read only once."""
-    try:
-        mode = Path(name).stat().st_mode
-    except (OSError, ValueError):
-        mode = stat.S_IFREG
-    return name == STANDARD_INPUT or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
-
-
-def list_files(names: Iterable[str], notes: list[str]) -> list[File]:
+def list_files(
+    names: Iterable[Name], options: StorageOptions | None, notes: list[str]
+) -> list[File]:
     """List each file once, and add to `notes` whatever was left out."""
     files: dict[object, File] = {}
     skipped: list[str] = []
     again: list[str] = []
     surroundings = Surroundings()
-    for name in names:
+    for name in (_resolved(name, options) for name in names):
         try:
-            found = list(_expand(name, skipped))
-            for path in found:
-                if (identity := _identity(path)) in files:
-                    again.append(path)
-                file = files.setdefault(identity, File(path, _partitions(path)))
-                if not is_stream(path):
-                    surroundings.refuse(Path(path), is_parquet=file.is_parquet)
+            if kind := table_format(File(name).location):
+                found = [File(name, kind)]
+            elif isinstance(name, Url):
+                found = [*map(File, expand_url(name, skipped, surroundings))]
+            else:
+                found = [*map(File, _expand(name, skipped))]
+            for file in found:
+                if files.setdefault(_identity(file.name), file) is not file:
+                    again.append(str(file.name))
+                if not (file.table_format or is_stream(file.name)):
+                    surroundings.refuse(file.location, is_parquet=file.is_parquet)
         except OSError as error:
             shown = printable(str(error.filename or name))
             raise DataError(f"Cannot read {shown}: {error.strerror}.") from None
         if not found:
-            raise DataError(f"There is no data file at {printable(name)}. Check the path.")
+            raise DataError(f"There is no data file at {printable(str(name))}. Check the path.")
     if skipped:
         notes.append(
             f"Skipped {quote_all(dict.fromkeys(skipped))} as hidden or not tables. "
@@ -96,21 +60,41 @@ def list_files(names: Iterable[str], notes: list[str]) -> list[File]:
     return list(files.values())
 
 
-def _identity(path: str) -> object:
+def _resolved(name: Name, options: StorageOptions | None = None) -> str | Url:
+    """Return a URL's place, or a local name with its `~` filled in."""
+    text = str(name)
+    if not text or "\0" in text:
+        raise DataError("The name of a file is empty or holds a NUL. Check the path.")
+    if text == STANDARD_INPUT or ("://" not in text and os.path.lexists(text)):
+        return text
+    if isinstance(place := locate(name, "The table", options, DataError), Url):
+        return place
+    # Path raises for an unknown user.
+    return str(place) if text.startswith("file:") else os.path.expanduser(text)  # noqa: PTH111
+
+
+def _identity(path: str | Url) -> object:
+    if isinstance(path, Url):
+        return path
     status = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
     # Some network drives give every file the inode 0.
     return status.st_dev, status.st_ino or os.path.realpath(path)
 
 
-def would_read(name: str, path: Path) -> bool:
+def would_read(given: Name, path: Location) -> bool:
     """Whether a name takes in a path, or would if a file were written there."""
+    try:
+        name = _resolved(given)
+    except DataError:  # reading will say what is wrong with it
+        return False
+    if isinstance(name, Url) or isinstance(path, Url):
+        return isinstance(name, Url) and isinstance(path, Url) and would_read_url(name, path)
     if name == STANDARD_INPUT:
         return path.is_file() and os.path.samestat(path.stat(), os.fstat(0))
-    name = name if os.path.lexists(name) else os.path.expanduser(name)  # noqa: PTH111
-    is_table = path.suffix.lower() not in _NO_TABLES and not path.name.startswith(".")
-    matches = glob.glob(name, recursive=True) if is_table else []  # noqa: PTH207
+    is_table = path.suffix.lower() not in NO_TABLES and not path.name.startswith(".")
+    found = glob.glob(name, recursive=True) if is_table else []  # noqa: PTH207
     target = path.resolve()
-    for named in map(Path, [name] if os.path.lexists(name) else matches):
+    for named in map(Path, [name] if os.path.lexists(name) else found):
         if named.resolve() == target or (is_table and named.resolve() in target.parents):
             return not is_stream(str(named))
         if path.is_file() and named.is_file() and named.samefile(path):
@@ -120,25 +104,38 @@ def would_read(name: str, path: Path) -> bool:
     return False
 
 
+def exists(given: Name) -> bool:
+    """Whether a name means any file."""
+    try:
+        name = _resolved(given)
+        if isinstance(name, Url):
+            return name.is_file() or bool(matches(name))
+    except (DataError, OSError):
+        return False
+    found = glob.iglob(name, recursive=True)  # noqa: PTH207
+    return name == STANDARD_INPUT or os.path.lexists(name) or any(found)
+
+
+def expand_glob(given: Name) -> Sequence[Name]:
+    """Return the files that a glob matches, or else the name itself."""
+    if not isinstance(given, str):
+        return [given]
+    if isinstance(name := _resolved(given), Url):
+        return [name] if name.exists() else matches(name) or [name]
+    found = [] if os.path.lexists(name) else glob.glob(name, recursive=True)  # noqa: PTH207
+    return sorted(found) or [name]
+
+
 def _expand(name: str, skipped: list[str]) -> Iterator[str]:
-    if (scheme := scheme_of(name)) and ("://" in name or not os.path.lexists(name)):
-        raise DataError(
-            f"fairchecks opens no URL ({scheme}://…). Download the file, or open "
-            "it with Polars or PyArrow and pass that table."
-        )
-    if not name or "\0" in name:
-        raise DataError("The name of a file is empty or holds a NUL. Check the path.")
-    if name != STANDARD_INPUT and not os.path.lexists(name):
-        name = os.path.expanduser(name)  # noqa: PTH111 - Path raises for an unknown user
     if name != STANDARD_INPUT and Path(name).is_dir():
         yield from _walk(Path(name), skipped)
     elif os.path.lexists(name) or not re.search(r"[*?\[]", name):
         yield name
     else:
         # Unlike Path.glob, this takes absolute patterns. Hidden matches are noted below.
-        matches = glob.glob(name, recursive=True, include_hidden=True)  # noqa: PTH207
+        found = glob.glob(name, recursive=True, include_hidden=True)  # noqa: PTH207
         named = set(Path(name).parts)
-        for path in sorted(map(Path, matches)):
+        for path in sorted(map(Path, found)):
             for folder in path.parents:
                 refuse_folder(folder.parent, [folder.name])
             if any(part.startswith(".") for part in set(path.parent.parts) - named):
@@ -155,7 +152,7 @@ def _walk(folder: Path, skipped: list[str]) -> Iterator[str]:
 
 
 def _entry(path: Path, skipped: list[str]) -> Iterator[str]:
-    if _MARKER.fullmatch(path.name):
+    if MARKER.fullmatch(path.name):
         return
     if path.name.startswith("."):
         skipped.append(str(path))
@@ -163,15 +160,7 @@ def _entry(path: Path, skipped: list[str]) -> Iterator[str]:
         refuse_folder(path.parent, [path.name])
         if not any(path.samefile(above) for above in path.parents):  # a link back up
             yield from _walk(path, skipped)
-    elif path.suffix.lower() in _NO_TABLES or is_stream(str(path.absolute())):
+    elif path.suffix.lower() in NO_TABLES or is_stream(str(path.absolute())):
         skipped.append(str(path))
     else:
         yield f".{os.sep}-" if str(path) == STANDARD_INPUT else str(path)
-
-
-def _partitions(name: str) -> dict[str, str | None]:
-    pairs = (part.split("=", 1) for part in Path(name).parent.parts if "=" in part)
-    return {
-        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for key, value in ((printable(key), printable(value)) for key, value in pairs)
-    }

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Generator, Iterable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from fairchecks._compat import stable_pickle
 from fairchecks._engines.dispatch import Deferred
 from fairchecks._engines.polars.run import run_plan
 from fairchecks._engines.sources import Source
+from fairchecks._files.file import is_stream
 from fairchecks._files.options import (
     SEPARATORS,
     Dates,
@@ -23,7 +24,14 @@ from fairchecks._files.options import (
     ReadOptions,
     Totals,
 )
-from fairchecks._files.paths import is_stream, list_files
+from fairchecks._files.paths import list_files
+from fairchecks._storage.locations import (
+    Name,
+    check_options,
+    check_url,
+    is_name,
+)
+from fairchecks._storage.stores import StorageOptions
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.limits import CELLS
@@ -40,8 +48,9 @@ if TYPE_CHECKING:
 class Files(Deferred):
     """Files that are read once a suite says which columns it needs."""
 
-    _names: tuple[str, ...]
+    _names: tuple[Name, ...]
     _options: ReadOptions
+    _storage_options: StorageOptions | None = field(default=None, repr=False, compare=False)
 
     @property
     def _one_shot(self) -> bool:
@@ -65,7 +74,7 @@ class Files(Deferred):
 
         notes, usable = [] if notes is None else notes, set() if usable is None else usable
         assumed: dict[str, list[str]] = {}
-        agreement, listed = Agreement(), list_files(self._names, notes)
+        agreement, listed = Agreement(), list_files(self._names, self._storage_options, notes)
         is_mixed = len(listed) > 1 and not all(file.is_parquet for file in listed)
         for at in current_progress().through([file.size for file in listed]):
             file = listed[at]
@@ -118,7 +127,7 @@ def _add(plan: Plan, tallies: list[Tally]) -> Tally:
 
 
 def scan(
-    path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    path: Name | Iterable[Name],
     *,
     input_format: InputFormat | None = None,
     sheet: str | None = None,
@@ -134,13 +143,15 @@ def scan(
     verbatim: bool = False,
     column_names: str | Iterable[str] | None = None,
     escape: Escape | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Files:
     """Name files as one table. Nothing is read until a suite is evaluated on it.
 
     An option that is None is worked out from each file, and the report notes what was assumed.
 
     Args:
-        path: A file, a folder, a glob or `-` for standard input, or several of these.
+        path: A file, a folder, a glob, a Delta or Iceberg table, or `-` for standard input, or
+            several of these. Each may be a URL of S3, GCS or Azure.
         input_format: The format, where the content does not show it. `csv` is any delimited text.
         sheet: The name of a workbook's sheet.
         encoding: The encoding of text, by its name in Python.
@@ -157,6 +168,7 @@ def scan(
         column_names: The names of all columns, for a file with no header: a list, or one text with
             commas. With `header_line`, they replace the header.
         escape: `backslash` where quotes are escaped as Spark and MySQL write them.
+        storage_options: The arguments of fsspec's file system, for a URL.
 
     Raises:
         SpecError: If an option is wrong. Reading raises it too, if no file can use an option.
@@ -168,8 +180,12 @@ def scan(
         400
     """
     names = [path] if isinstance(path, str) or not isinstance(path, Iterable) else list(path)
-    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+    if not names or not all(map(is_name, names)):
         raise DataError("scan takes the path of a file or a folder, or a list of at least one.")
+    for name in names:  # now, so that no secret in a URL can show in a repr
+        if "://" in str(name):
+            check_url(name, "The table", DataError)
+    check_options(storage_options, *names)
     if isinstance(separator, str):
         separator = (SEPARATORS | {"\\t": "\t"}).get(separator, separator)
     if null_values is not None:
@@ -193,4 +209,8 @@ def scan(
         column_names=tuple(column_names) if isinstance(column_names, Iterable) else column_names,
         escape=escape,
     )
-    return Files(tuple(os.fspath(name) for name in names), options)
+    return Files(
+        tuple(os.fspath(n) if isinstance(n, os.PathLike) else n for n in names),
+        options,
+        storage_options,
+    )

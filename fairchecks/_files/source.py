@@ -14,13 +14,14 @@ import polars as pl
 import pyarrow as pa
 
 from fairchecks._engines.sources import Frames, Source
-from fairchecks._files.columnar import Selection
+from fairchecks._files.columnar import POLARS_FAULTS, Selection
 from fairchecks._files.dates import DateReader
+from fairchecks._files.file import File
 from fairchecks._files.files import read_file
 from fairchecks._files.header import loose
 from fairchecks._files.nulls import is_null
 from fairchecks._files.options import OUTCOMES, ReadOptions, Request
-from fairchecks._files.paths import File
+from fairchecks._files.tables import table_faults
 from fairchecks._tally.plan import Plan
 from fairchecks._util.text import fold
 from fairchecks.errors import DataError
@@ -46,12 +47,15 @@ _DAMAGE = (
 @contextmanager
 def _naming(file: File) -> Iterator[None]:
     try:
-        yield
+        with table_faults(file):
+            yield
     except DataError as error:
         if str(error).startswith((f"{file.shown}: ", f"Cannot read {file.shown}: ")):
             raise
+        file.refuse_changed()
         raise DataError(f"{file.shown}: {error}") from None
     except _DAMAGE as error:
+        file.refuse_changed()
         # The libraries' own messages may quote rows.
         cause = getattr(error, "strerror", None)
         cause = cause or "it is damaged or cut short. Write or copy it again"
@@ -78,7 +82,7 @@ class FileSource(Source):
         with _naming(self.file):
             try:
                 return use(self)
-            except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            except POLARS_FAULTS:
                 if (other := next(self.others, None)) is None:
                     raise
             return use(other)
@@ -103,7 +107,7 @@ def open_source(
     codings: dict[str, str] = {}
     with ExitStack() as cleanup:
         with _naming(file):
-            selections = read_file(file.name, request, cleanup)
+            selections = read_file(file, request, cleanup)
             sources = (
                 _source(file, selection, given, request, codings) for selection in selections
             )
@@ -111,6 +115,8 @@ def open_source(
         yield FileSource(
             first.names, first.read, file=file, request=request, codings=codings, others=sources
         )
+    with _naming(file):
+        file.refuse_changed()
 
 
 def _source(

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from fairchecks._engines.lakehouse import open_lakehouse
 from fairchecks._engines.polars.run import run_plan
 from fairchecks._engines.sources import Source, open_table
 from fairchecks._files.options import ReadOptions
@@ -55,7 +56,9 @@ def _read(
 ) -> Columns:
     """Return whichever of the plan's columns a table has. A file must have its own keys."""
     if not isinstance(table, Files):
-        return _collect(open_table(table), plan)
+        source = open_lakehouse(table)
+        notes += source.notes
+        return _collect(source, plan)
     parts: list[Columns] = []
 
     def add(source: Source) -> None:
@@ -90,7 +93,7 @@ def _collect(source: Source, plan: Plan) -> Columns:
 
 
 def _alike(columns: list[pl.Series]) -> list[pl.Series]:
-    """Return columns one type, through plain text where theirs differ."""
+    """Give columns one type, through plain text where theirs differ."""
     return columns if len({each.dtype for each in columns}) == 1 else [*map(as_text, columns)]
 
 

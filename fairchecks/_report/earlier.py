@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from os import PathLike, fspath
 
 from fairchecks._judge.over_time.baseline import is_usable
 from fairchecks._records import Result
@@ -13,10 +12,15 @@ from fairchecks._spec.check import Check
 from fairchecks._spec.options import OPTIONS
 from fairchecks._spec.resolve import measure_of
 from fairchecks._spec.rule import Rule
+from fairchecks._storage.locations import (
+    Name,
+    check_url,
+    is_name,
+)
 from fairchecks._util.text import printable, quote, series
 from fairchecks.errors import DataError, SpecError
 
-Baseline = Report | str | PathLike[str]
+Baseline = Report | Name
 # The suite itself cannot make its first baseline, since it needs one.
 _MAKE_ONE = "To make a baseline, run this check with a tolerance and no max_worsening."
 
@@ -29,10 +33,12 @@ def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, 
             "A baseline report is given, but no check would be compared with it. Set "
             "max_worsening, on checks that have no baseline_prediction or baseline_score."
         )
-    if not isinstance(given, Report | str | PathLike | None):
+    if not (isinstance(given, Report | None) or is_name(given)):
         raise SpecError(f"baseline must be a Report or its path, not a {type(given).__name__}.")
-    load, found = cache(Report.load), {}
+    load: Callable[..., Report] = cache(Report.load)
+    found = {}
     for rule in wanting:
+        check_url(rule.baseline or "", "The baseline", DataError)  # the report will show it
         source = rule.baseline if given is None else given
         if source is None:
             raise SpecError(
@@ -40,9 +46,7 @@ def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, 
                 "report as baseline, or the present model's column as baseline_prediction. "
                 f"{_MAKE_ONE}"
             )
-        found[rule.name] = _find(
-            rule, source if isinstance(source, Report) else load(fspath(source))
-        )
+        found[rule.name] = _find(rule, source if isinstance(source, Report) else load(source))
     return found
 
 

@@ -11,7 +11,7 @@ from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import Result
 from fairchecks._report.plausibility import impossible_figure
 from fairchecks._spec.check import Check
-from fairchecks._util.stored import check_kind
+from fairchecks._storage.documents import check_kind
 from fairchecks._util.text import printable, quote
 from fairchecks.errors import DataError, SpecError
 

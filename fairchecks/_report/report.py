@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from os import PathLike
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from fairchecks._compat import stable_pickle
@@ -13,7 +12,11 @@ from fairchecks._records import Conflict, Format, Result, plain
 from fairchecks._report.loading import FORMAT_VERSION, read_report
 from fairchecks._report.messages.words import headline
 from fairchecks._report.render.json import to_json
-from fairchecks._util.stored import read_stored
+from fairchecks._storage.documents import read_stored
+from fairchecks._storage.locations import (
+    Name,
+)
+from fairchecks._storage.stores import StorageOptions
 from fairchecks._version import __version__
 
 if TYPE_CHECKING:
@@ -56,13 +59,13 @@ class Report:
     _shareable_notes: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Report:
-        """Open a report that was saved as JSON.
+    def load(cls, path: Name, *, storage_options: StorageOptions | None = None) -> Report:
+        """Open a report that was saved as JSON, by its path or URL.
 
         Raises:
             DataError: If the file is no report, is damaged, or comes from a newer release.
         """
-        return read_report(cls, *read_stored(path, "report"))
+        return read_report(cls, *read_stored(path, "report", storage_options))
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Report:

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -21,6 +20,10 @@ from ruamel.yaml.tag import Tag
 
 from fairchecks._spec.document import Place
 from fairchecks._spec.options import OPTIONS
+from fairchecks._storage.documents import read_limited
+from fairchecks._storage.locations import (
+    Location,
+)
 from fairchecks._util.encoding import UNICODE, find_encoding
 from fairchecks._util.limits import DOCUMENT_BYTES, DOCUMENT_DEPTH, DOCUMENT_VALUES, Limit
 from fairchecks._util.text import plain_text, printable, quote
@@ -244,9 +247,9 @@ def _compose(text: str, document: Document) -> Any:
         raise document._refuse(None, f"Not valid YAML: {problem}.") from None
 
 
-def load_file(path: Path, kind: str = "suite") -> Document:
+def load_file(path: Location, kind: str = "suite") -> Document:
     """Read a YAML or JSON file, in UTF-8 or in the UTF-16 that PowerShell writes."""
-    name, raw = printable(str(path)), DOCUMENT_BYTES.read(path, kind, SpecError)
+    name, raw = printable(str(path)), read_limited(path, DOCUMENT_BYTES, kind, SpecError)
     try:
         text = raw.decode(find_encoding(raw, UNICODE, "utf-8"))
     except UnicodeDecodeError as error:

@@ -6,19 +6,28 @@ import datetime as dt
 import hashlib
 import time
 from contextlib import suppress
-from dataclasses import dataclass
-from os import PathLike
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
 from fairchecks._compat import stable_pickle
+from fairchecks._storage.locations import (
+    Location,
+    Name,
+    check_options,
+    check_url,
+    is_name,
+    is_url,
+    locate,
+)
+from fairchecks._storage.objects import Url
+from fairchecks._storage.stores import StorageOptions
+from fairchecks._storage.writing import DRAFTS, make_folder
 from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.tally import Tally
 from fairchecks._tally.timeline import Timeline
 from fairchecks._tally.windows import Span, make_window
-from fairchecks._util.locations import local_path
 from fairchecks._util.text import printable, quote
-from fairchecks._util.writing import DRAFTS
 from fairchecks.errors import DataError, SpecError
 
 _SUFFIX = ".tally.json"
@@ -34,7 +43,8 @@ class History:
     """A folder of tallies, one for each partition, that any number of jobs may write at once.
 
     Args:
-        folder: The folder. `add` makes it if need be.
+        folder: The folder, or its URL. `add` makes it if need be.
+        storage_options: The arguments of fsspec's file system, for a URL.
 
     Examples:
         >>> history = fairchecks.History("history")
@@ -43,12 +53,21 @@ class History:
         400
     """
 
-    _folder: Path
+    _folder: Name
+    _storage_options: StorageOptions | None = field(default=None, compare=False)
 
-    def __init__(self, folder: str | PathLike[str]) -> None:
-        if not isinstance(folder, str | PathLike) or folder == "":
-            raise SpecError(f"history must be a local or mounted folder, not {quote(folder)}.")
-        object.__setattr__(self, "_folder", local_path(folder, "history"))
+    def __init__(self, folder: Name, *, storage_options: StorageOptions | None = None) -> None:
+        if not is_name(folder) or folder == "":
+            raise SpecError(f"history must be a folder or its URL, not {quote(folder)}.")
+        check_url(folder, "history")
+        check_options(storage_options, folder)
+        # A URL stays a name, so that making or pickling a history needs no connection.
+        object.__setattr__(self, "_folder", folder if is_url(folder) else locate(folder, "history"))
+        object.__setattr__(self, "_storage_options", storage_options)
+
+    @property
+    def _location(self) -> Location:
+        return locate(self._folder, "history", self._storage_options)
 
     def __repr__(self) -> str:
         return f"History({str(self._folder)!r})"
@@ -66,13 +85,14 @@ class History:
                 "A history takes the tally of one partition at a time. "
                 "Make it with suite.tally(table, partition=...)."
             )
-        self._folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder := self._location)
         ids = [*self._files(), *tally.partitions]
         timeline = Timeline(ids)
         timeline.refuse_mixed()
         timeline.refuse_twins(ids, new=tally.partitions)
-        tally.save(self._folder / _file_name(tally.partitions[0]))
-        for draft in self._folder.glob(DRAFTS):  # left by jobs that were killed
+        tally.save(folder / _file_name(tally.partitions[0]))
+        # Jobs that were killed leave these.
+        for draft in folder.glob(DRAFTS) if isinstance(folder, Path) else ():
             with suppress(OSError):
                 if time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
                     draft.unlink()
@@ -105,14 +125,17 @@ class History:
         written = {name: _written(path) for name, path in files.items()}
         return make_window(span, written, lambda name: _load(name, files[name]))
 
-    def _files(self) -> dict[str, Path]:
+    def _files(self) -> dict[str, Location]:
         """Find each partition's file. One that `add` did not name is opened to find out."""
+        folder = self._location
         try:
-            paths = sorted(self._folder.iterdir())
+            paths: list[Location] = sorted(folder.iterdir())
         except OSError as error:
+            if isinstance(folder, Url) and isinstance(error, FileNotFoundError):
+                return {}  # a store has no empty folders
             name = printable(str(self._folder))
             raise DataError(f"Cannot read the history {name}: {error.strerror}.") from error
-        found: dict[str, Path] = {}
+        found: dict[str, Location] = {}
         for path in paths:
             if not _may_be_tally(path):
                 continue
@@ -127,12 +150,12 @@ class History:
         return found
 
 
-def is_in_history(path: Path, folder: str | PathLike[str]) -> bool:
+def is_in_history(path: Location, folder: Name) -> bool:
     """Whether a history would take a file for one of its tallies."""
-    return _may_be_tally(path) and path.resolve().parent == Path(folder).resolve()
+    return _may_be_tally(path) and path.resolve().parent == locate(folder, "history").resolve()
 
 
-def _may_be_tally(path: Path) -> bool:
+def _may_be_tally(path: Location) -> bool:
     return not path.name.startswith(".") and path.suffix.lower() in (".json", ".tally")
 
 
@@ -143,14 +166,14 @@ def _file_name(partition: str) -> str:
     return stem + _SUFFIX
 
 
-def _written(path: Path) -> int:
+def _written(path: Location) -> int:
     try:
         return path.stat().st_mtime_ns
     except OSError:  # if the window holds it, loading it says what is wrong
         return 0
 
 
-def _load(partition: str, path: Path) -> Tally:
+def _load(partition: str, path: Location) -> Tally:
     tally = Tally.load(path)
     if tally.partitions != (partition,):
         raise DataError(

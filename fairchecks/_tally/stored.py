@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from fairchecks._storage.documents import check_kind, read_stored
+from fairchecks._storage.locations import (
+    Location,
+    Name,
+)
+from fairchecks._storage.stores import StorageOptions
+from fairchecks._storage.writing import write_whole
 from fairchecks._tally.grouping import Grouping, Key, Term
 from fairchecks._tally.parts import Match, Part, add_parts, partition_id
 from fairchecks._tally.rolling_up import column_names
-from fairchecks._util.locations import local_path
-from fairchecks._util.stored import check_kind, read_stored
 from fairchecks._util.text import printable
-from fairchecks._util.writing import write_whole
 from fairchecks._version import __version__
 from fairchecks.errors import DataError, SpecError
 
@@ -27,27 +30,31 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
-def save_tally(tally: Tally, path: str | os.PathLike[str]) -> None:
+def save_tally(tally: Tally, path: Location) -> None:
     """Write a tally whole, or not at all."""
     if not tally._parts or sum(part.rows for part in tally._parts) != tally.rows:
         raise SpecError(
             "A saved tally needs a partition, so that it cannot be counted twice. "
             "Make it with suite.tally(table, partition=...)."
         )
+    write_whole(path, f"{json.dumps(tally_to_dict(tally), separators=(',', ':'))}\n".encode())
+
+
+def tally_to_dict(tally: Tally) -> dict[str, Any]:
+    """Return what a tally's file holds."""
     data = {
         "version": FORMAT_VERSION,
         "library_version": __version__,
         "partitions": [{"partition": part.partition, "rows": part.rows} for part in tally._parts],
         "notes": list(tally._notes),
-        "joins": [match._asdict() for match in tally._joins],
+        "joins": [match._asdict() | {"columns": [*match.columns]} for match in tally._joins],
         "groupings": [_write(grouping, table) for grouping, table in tally._tables.items()],
     } | ({"literal": True} if tally._literal else {})
     data |= {"scales": sorted(map(list, tally._scales))} if tally._scales else {}
     try:
-        text = json.dumps(data | {"sha256": _checksum(data)}, separators=(",", ":"))
+        return data | {"sha256": _checksum(data)}
     except ValueError:
         raise DataError("The tally's sums are too large to save. Rescale the weights.") from None
-    write_whole(local_path(path, "The tally's path"), f"{text}\n".encode())
 
 
 def _checksum(data: Mapping[str, Any]) -> str:
@@ -74,17 +81,21 @@ def _write(grouping: Grouping, table: pl.DataFrame) -> dict[str, Any]:
     }
 
 
-def load_tally(cls: type[Tally], path: str | os.PathLike[str]) -> Tally:
+def load_tally(cls: type[Tally], path: Name, options: StorageOptions | None) -> Tally:
     """Open a tally's file, or say by its name what is wrong with it."""
-    found, subject = read_stored(path, "tally")
+    return tally_from_dict(cls, *read_stored(path, "tally", options), origin=str(path))
+
+
+def tally_from_dict(cls: type[Tally], found: object, subject: str, origin: str = "") -> Tally:
+    """Make a tally from its values. One that has an `origin`, in a file, needs partitions."""
     data = dict(check_kind(found, "tally", FORMAT_VERSION, subject))
     damaged = DataError(f"{subject} is damaged, or was edited. Tally its partition again.")
-    if data.pop("sha256", None) != _checksum(data):
-        raise damaged
     try:
+        if data.pop("sha256", None) != _checksum(data):
+            raise ValueError
         tables = dict(map(_read, data["groupings"]))
         parts = add_parts(
-            Part(partition_id(each["partition"]), int(each["rows"]), (*tables,), os.fspath(path))
+            Part(partition_id(each["partition"]), int(each["rows"]), (*tables,), origin)
             for each in data["partitions"]
         )
         joins = tuple(
@@ -97,7 +108,7 @@ def load_tally(cls: type[Tally], path: str | os.PathLike[str]) -> Tally:
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError):
         raise damaged from None
     totals = {table["rows"].sum() for table in tables.values()}
-    if not parts or totals != {sum(part.rows for part in parts)}:
+    if len(totals) != 1 or (origin and (not parts or totals != {sum(p.rows for p in parts)})):
         raise damaged
     return tally
 

@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from os import PathLike
 from typing import Any
 
 import polars as pl
 
 from fairchecks._compat import stable_pickle
+from fairchecks._storage.locations import (
+    Name,
+    locate_one,
+)
+from fairchecks._storage.stores import StorageOptions
 from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.parts import Match, Part, add_matches, add_parts
 from fairchecks._tally.plan import Need
 from fairchecks._tally.rolling_up import add_shared
-from fairchecks._tally.stored import load_tally, save_tally
+from fairchecks._tally.stored import load_tally, save_tally, tally_from_dict, tally_to_dict
 from fairchecks._tally.timeline import Timeline
 from fairchecks._util.text import quote, series
 from fairchecks.errors import DataError
@@ -51,22 +55,35 @@ class Tally:
         """The IDs of the partitions that were counted."""
         return tuple(part.partition for part in self._parts)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: Name, *, storage_options: StorageOptions | None = None) -> None:
         """Write the counts to a small JSON file, whole or not at all.
 
         Raises:
             SpecError: If the tally has no partition.
         """
-        save_tally(self, path)
+        save_tally(self, locate_one(path, "The tally's path", storage_options))
 
     @staticmethod
-    def load(path: str | PathLike[str]) -> Tally:
-        """Open a saved tally.
+    def load(path: Name, *, storage_options: StorageOptions | None = None) -> Tally:
+        """Open a saved tally, by its path or URL.
 
         Raises:
             DataError: If the file is no tally, is damaged, or comes from a newer release.
         """
-        return load_tally(Tally, path)
+        return load_tally(Tally, path, storage_options)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the counts as the values of JSON, for an XCom or a database."""
+        return tally_to_dict(self)
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> Tally:
+        """Make a tally from what `to_dict` gave.
+
+        Raises:
+            DataError: If that is no tally, was edited, or comes from a newer release.
+        """
+        return tally_from_dict(Tally, data, "The tally")
 
     def __add__(self, other: Tally) -> Tally:
         if not isinstance(other, Tally):

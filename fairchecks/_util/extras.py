@@ -26,7 +26,7 @@ def _load_pandera_integration() -> None:
 
 
 @contextmanager
-def needs_extra(extra: str, module: str) -> Iterator[None]:
+def needs_extra(extra: str, module: str, user: str = "") -> Iterator[None]:
     """Turn an extra that is not installed into an error that says how to install it."""
     try:
         yield
@@ -41,7 +41,7 @@ def needs_extra(extra: str, module: str) -> Iterator[None]:
         if (error.name or "").partition(".")[0] != module:
             raise
         raise ModuleNotFoundError(
-            f"fairchecks.{extra} needs {module}. Install the extra: "
+            f"{user or f'fairchecks.{extra}'} needs {module}. Install the extra: "
             f"pip install 'fairchecks[{extra}]', or pip install '.[{extra}]' in a checkout.",
             name=module,
         ) from error

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import NamedTuple
 
-from fairchecks._util.locations import scheme_of
-from fairchecks._util.text import printable, quote
+from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
 
 
@@ -29,24 +27,6 @@ class Limit(NamedTuple):
     def advice(self) -> str:
         """The sentence that ends an error about this limit."""
         return f"To allow more, set the environment variable {self.variable}."
-
-    def read(self, path: Path, kind: str, fault: type[Exception]) -> bytearray:
-        """Read a file, or a pipe, that may have this many bytes. Raise `fault` if that fails."""
-        if scheme := scheme_of(path):
-            raise fault(
-                f"The {kind} is a URL ({scheme}://…), and fairchecks opens none. Download it."
-            )
-        subject, most, raw = f"{kind} {printable(str(path))}", self.value, bytearray()
-        try:
-            with path.open("rb") as file:
-                while len(raw) <= most and (part := file.read(1 << 22)):
-                    raw += part
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or "that is not the name of a file"
-            raise fault(f"Cannot read the {subject}: {cause}.") from error
-        if len(raw) > most:
-            raise fault(f"The {subject} is larger than {most:,} bytes. {self.advice}")
-        return raw
 
 
 GROUPS = Limit("FAIRCHECKS_MAX_GROUPS", 100_000)

@@ -43,6 +43,7 @@ class FairnessCheckOperator(Gate):
         days: In place of `last`, its number of days.
         until: With no table, its last partition or day.
         max_missing_days: The most of its days that may have no partition.
+        storage_conn_id: The connection that gives the credentials for each URL of the task.
         **kwargs: The arguments of any Airflow operator.
     """
 
@@ -74,12 +75,13 @@ class FairnessCheckOperator(Gate):
         """Judge the files."""
         return self._run(context, self._evaluate)
 
-    def _tables(self) -> list[str | PathLike[str]]:
+    def _tables(self) -> list[Any]:
+        from fairchecks._integration import is_name
         from fairchecks.airflow._joins import entries
 
         joined = [entry.get("path") for entry in entries(self.join) if isinstance(entry, Mapping)]
         named = [path for each in (self.path, self.tallies, *joined) for path in _listed(each)]
-        return [path for path in named if isinstance(path, str | PathLike) and path != ""]
+        return [path for path in named if is_name(path) and path != ""]
 
     def _evaluate(self, suite: Suite) -> Any:
         from fairchecks.airflow._joins import with_joins
@@ -103,8 +105,9 @@ class FairnessTallyOperator(Tallying, FairnessCheckOperator):
         partition: The rows' ID, such as `{{ ds }}`. Templated.
         tally_path: The file to write, which is then the task's XCom. Templated.
         history: In place of `tally_path`, the history to add to. The XCom is then the partition.
-        **kwargs: `path`, `read_options`, `join`, `suite`, `contract` and `contract_table` as on
-            `FairnessCheckOperator`, and the arguments of any Airflow operator.
+        **kwargs: `path`, `read_options`, `join`, `suite`, `contract`, `contract_table` and
+            `storage_conn_id` as on `FairnessCheckOperator`, and the arguments of any Airflow
+            operator.
     """
 
     template_fields: Sequence[str] = (*FairnessCheckOperator.template_fields, "tally_path")
@@ -119,12 +122,13 @@ def _listed(paths: Any) -> list[Any]:
 
 
 def _paths(option: str, given: object) -> list[Any]:
+    from fairchecks._integration import is_name
     from fairchecks.airflow._suites import describe
 
     paths = _listed(given)
     for path in paths or [None]:
         # An empty path would name the working folder, and so some other table.
-        if not isinstance(path, str | PathLike) or path == "":
+        if not is_name(path) or path == "":
             raise DataError(f"{option} must name one file or several, but it is {describe(path)}.")
     return paths
 

@@ -6,7 +6,7 @@ Airflow imports this module whenever it parses a DAG, so the core is imported in
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePath
@@ -20,7 +20,7 @@ from fairchecks.airflow._faults import (
     no_retry_if_lasting,
 )
 from fairchecks.airflow._skipping import may_skip, skip_downstream
-from fairchecks.errors import SpecError
+from fairchecks.errors import SpecError, StorageError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -34,7 +34,15 @@ class Gate(BaseOperator):
 
     # No template_ext: Airflow would read those files while it parses, and take a path for its text.
     template_fields: Sequence[str] = (
-        *("report_path", "suite", "contract", "contract_table", "baseline", "history"),
+        *(
+            "storage_conn_id",
+            "report_path",
+            "suite",
+            "contract",
+            "contract_table",
+            "baseline",
+            "history",
+        ),
         *("partition", "last", "days", "until", "max_missing_days"),
     )
     ui_color = "#e3f1e8"
@@ -54,6 +62,7 @@ class Gate(BaseOperator):
         days: int | str | XComArg | None = None,
         until: str | XComArg | None = None,
         max_missing_days: int | str | XComArg | None = None,
+        storage_conn_id: str | None = None,
         **kwargs: Any,
     ) -> None:
         if (suite is None) == (contract is None):
@@ -75,6 +84,7 @@ class Gate(BaseOperator):
         self.days = days
         self.until: Any = until
         self.max_missing_days = max_missing_days
+        self.storage_conn_id = storage_conn_id
 
     def render_template(self, content: Any, *args: Any, **kwargs: Any) -> Any:
         """Render a `Path` as its text, which Airflow would leave with its braces."""
@@ -86,30 +96,49 @@ class Gate(BaseOperator):
         try:
             super()._do_render_template_fields(parent, *args, **kwargs)
         except Exception:
-            # execute will not run. report_path is the first field, so it is rendered by now.
-            with suppress(SpecError, OSError):
+            # execute will not run. The first two fields, which it takes, are rendered by now.
+            with suppress(SpecError, OSError, StorageError), self._storage():
                 self._job().clear()
             raise
+
+    def _storage(self) -> AbstractContextManager[None]:
+        """Meanwhile, have every URL opened with the task's connection."""
+        from airflow.sdk.io import attach, has_fs
+
+        from fairchecks._integration import stores_from
+
+        def store(scheme: str) -> Any:
+            if not self.storage_conn_id:
+                raise SpecError("storage_conn_id is empty. Check what its template gives.")
+            scheme = {"az": "abfs"}.get(scheme, scheme)
+            if not has_fs(scheme):
+                raise SpecError(
+                    f"Airflow has no provider for {scheme}://, so storage_conn_id cannot serve. "
+                    "Install its provider for Amazon, Google or Microsoft Azure."
+                )
+            return attach(scheme, self.storage_conn_id).fs
+
+        return stores_from(None if self.storage_conn_id is None else store)
 
     def _folders(self) -> list[Path]:
         """Return the folders in which Airflow looks for a DAG's own files."""
         return [Path(folder) for folder in (self.dag.folder, *(self.dag.template_searchpath or ()))]
 
-    def _tables(self) -> list[str | PathLike[str]]:
+    def _tables(self) -> list[Any]:
         """List the files, folders and globs of data that the task reads."""
         return []
 
     def _job(self) -> Job:
         from fairchecks._integration import Job
         from fairchecks.airflow._reports import report_file
-        from fairchecks.airflow._suites import locate, whole_number
+        from fairchecks.airflow._suites import find_file, whole_number
 
         folders, source = self._folders(), self.suite if self.contract is None else self.contract
         return Job(
             tables=self._tables(),
-            suite_source=[locate(source, folders) or repr(source)],
+            suite_source=[find_file(source, folders) or repr(source)],
             outputs=report_file(self.report_path),
-            baseline=locate(self.baseline, folders) or self.baseline,
+            baseline=find_file(self.baseline, folders) or self.baseline,
             history=self.history,
             partition=self.partition,
             until=self.until,
@@ -132,7 +161,7 @@ class Gate(BaseOperator):
         from fairchecks._integration import words
         from fairchecks.airflow._reports import to_xcom
 
-        with no_retry_if_lasting():
+        with no_retry_if_lasting(), self._storage():
             job = self._job()
             report = evaluate(job.load(self._read_suite))
         self.log.info("%s", report.render("text"))

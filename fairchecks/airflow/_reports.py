@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from os import PathLike
 from typing import Any
 
 from fairchecks import Report, Result
-from fairchecks._integration import BY_SUFFIX, ReportFiles, local_path, tables
+from fairchecks._integration import BY_SUFFIX, ReportFiles, is_name, locate, tables
 from fairchecks.errors import SpecError
 
 # An XCom lives in Airflow's own database, and the interface shows it whole.
@@ -43,7 +42,7 @@ def report_file(target: object) -> ReportFiles:
     """Return where the whole report goes, which may be nowhere."""
     if target is None:
         return ReportFiles()
-    path = local_path(target, "report_path") if isinstance(target, str | PathLike) else None
+    path = locate(target, "report_path") if is_name(target) else None
     if path is None or path.suffix.lower() not in BY_SUFFIX:
         raise SpecError(
             f"report_path must end in one of {', '.join(BY_SUFFIX)}, which sets the format, "

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from fairchecks import Suite
-from fairchecks._integration import OPTIONS
+from fairchecks._integration import OPTIONS, Location, is_name, locate
 from fairchecks.errors import SpecError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def locate(source: object, folders: Sequence[Path]) -> Path | None:
+def find_file(source: object, folders: Sequence[Path]) -> Location | None:
     """Find the file that a suite or a contract names, or return None if it is not a path."""
-    if not isinstance(source, str | PathLike) or _is_text(source) or source == "":
+    if not is_name(source) or _is_text(source) or source == "":
         return None
-    path = Path(source)
+    if not isinstance(path := locate(source, "The file"), Path):
+        return path
     # A worker's working folder is seldom the DAG's, so it comes last.
     return next((folder / path for folder in folders if (folder / path).is_file()), path)
 
@@ -32,7 +32,7 @@ def read_suite(source: object, folders: Sequence[Path]) -> Suite:
         return Suite.from_dict(_typed(source))
     if _is_text(source):
         return Suite.from_yaml(f"{source}\n")  # Jinja drops the last line break
-    if path := locate(source, folders):
+    if path := find_file(source, folders):
         return Suite.from_yaml(path)
     raise SpecError(
         f"suite must be a path, YAML text, a mapping or a Suite, but it is {describe(source)}."
@@ -43,7 +43,7 @@ def read_contract(source: object, table: str | None, folders: Sequence[Path]) ->
     """Read the fairness rules of a data contract's file."""
     from fairchecks import contracts
 
-    if path := locate(source, folders):
+    if path := find_file(source, folders):
         return contracts.load(path, table=table)
     raise SpecError(f"contract must be the path of a file, but it is {describe(source)}.")
 

@@ -32,17 +32,17 @@ class Tallying(Gate):
             raise SpecError(f"A tally gives no verdict, so {stray[0]} belongs on the check.")
 
     def _run(self, context: Context, evaluate: Callable[[Suite], Any]) -> Any:
-        with no_retry_if_lasting():
+        with no_retry_if_lasting(), self._storage():
             return evaluate(self._read_suite())
 
     def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> str:
         """Return the file's path, or else the partition: what a check takes as tallies or until."""
-        from fairchecks._integration import local_path
+        from fairchecks._integration import is_name, locate
 
         target, job = self.tally_path, self._job()
-        if self.history is None and (not isinstance(target, str | PathLike) or target == ""):
-            raise SpecError("tally_path must name a file on the worker or a mounted share.")
-        paths = [local_path(target, "tally_path")] if self.history is None else []
+        if self.history is None and (not is_name(target) or target == ""):
+            raise SpecError("tally_path must name a file by its path or URL.")
+        paths = [locate(target, "tally_path")] if self.history is None else []
         tally = job.save_tally(job.load(lambda: suite), table, paths)
         self.log.info("Counted %d rows of the partition %r.", tally.rows, *tally.partitions)
-        return str(target) if paths else tally.partitions[0]
+        return str(paths[0]) if paths else tally.partitions[0]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from fairchecks._spec import yaml
 from fairchecks._spec.document import Place
+from fairchecks._storage.locations import (
+    Location,
+)
 from fairchecks._util.text import did_you_mean, quote, quote_all
 from fairchecks.errors import SpecError
 
@@ -54,7 +56,7 @@ def fault(document: yaml.Document, place: Place, problem: str) -> SpecError:
     return SpecError(f"{document.locate(place)}: {problem}")
 
 
-def read_contract(path: Path) -> yaml.Document:
+def read_contract(path: Location) -> yaml.Document:
     """Read a file that must be a contract of version 3."""
     document = yaml.load_file(path, "contract")
     data = document.data

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from fairchecks._spec import yaml
 from fairchecks._spec.document import Place
+from fairchecks._storage.locations import (
+    Name,
+    locate_one,
+)
+from fairchecks._storage.stores import StorageOptions
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, fold, quote, quote_all
 from fairchecks.contracts._contract import Table, choose_table, fault, read_contract
@@ -19,12 +22,15 @@ from fairchecks.errors import SpecError
 _SEVERITIES = {"error": "critical", "critical": "critical", "warning": "warning", "info": "info"}
 
 
-def load(path: str | PathLike[str], *, table: str | None = None) -> Suite:
+def load(
+    path: Name, *, table: str | None = None, storage_options: StorageOptions | None = None
+) -> Suite:
     """Read the `engine: fairchecks` rules of a contract as one suite.
 
     Args:
         path: The contract, in YAML or JSON.
         table: The `name` or `physicalName` of a table. Needed if the contract has several.
+        storage_options: The arguments of fsspec's file system, for a URL.
 
     Raises:
         SpecError: If the table has no such rule, if a rule is wrong, or if a rule anywhere in the
@@ -35,7 +41,8 @@ def load(path: str | PathLike[str], *, table: str | None = None) -> Suite:
         >>> fairchecks.contracts.load("loans.odcs.yaml").names == suite.names
         True
     """
-    return read_suite(choose_table(read_contract(Path(path)), table))
+    document = read_contract(locate_one(path, "The contract", storage_options))
+    return read_suite(choose_table(document, table))
 
 
 def read_suite(table: Table) -> Suite:

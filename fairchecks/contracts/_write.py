@@ -6,14 +6,18 @@ import codecs
 import copy
 import json
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from fairchecks._spec import yaml
+from fairchecks._storage.locations import (
+    Location,
+    Name,
+    locate_one,
+)
+from fairchecks._storage.stores import StorageOptions
+from fairchecks._storage.writing import write_whole
 from fairchecks._suite import Suite
 from fairchecks._util.text import quote
-from fairchecks._util.writing import write_whole
 from fairchecks.contracts._contract import Table, choose_table, fault, mappings, read_contract
 from fairchecks.contracts._export import has_tag, is_exported, sql_rules
 from fairchecks.contracts._load import read_suite
@@ -28,7 +32,13 @@ _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _MARK = "\ufeff"
 
 
-def write(suite: Suite, path: str | PathLike[str], *, table: str | None = None) -> None:
+def write(
+    suite: Suite,
+    path: Name,
+    *,
+    table: str | None = None,
+    storage_options: StorageOptions | None = None,
+) -> None:
     """Put a suite into a contract as an `engine: fairchecks` rule.
 
     It replaces the suite that an earlier call wrote, and brings exported SQL rules up to date.
@@ -38,6 +48,7 @@ def write(suite: Suite, path: str | PathLike[str], *, table: str | None = None) 
         suite: The checks.
         path: The contract, which must exist.
         table: The `name` or `physicalName` of a table. Needed if the contract has several.
+        storage_options: The arguments of fsspec's file system, for a URL.
 
     Raises:
         SpecError: If the edit would break the contract, or it would not run the suite as it is.
@@ -48,13 +59,17 @@ def write(suite: Suite, path: str | PathLike[str], *, table: str | None = None) 
     """
     if not isinstance(suite, Suite):
         raise SpecError(f"write takes a Suite and then a path, not a {type(suite).__name__} first.")
-    revise(Path(path), table, suite=suite).save()
+    revise(locate_one(path, "The contract", storage_options), table, suite=suite).save()
 
 
 def export_sql(
-    path: str | PathLike[str], *, table: str | None = None, dialect: str | None = None
+    path: Name,
+    *,
+    table: str | None = None,
+    dialect: str | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> None:
-    """Return each fairchecks check of a contract a `type: sql` twin, which datacontract-cli runs.
+    """Give each fairchecks check of a contract a `type: sql` twin, which datacontract-cli runs.
 
     The rules replace those of an earlier export. They compare group spellings exactly.
 
@@ -63,6 +78,7 @@ def export_sql(
         table: The `name` or `physicalName` of a table. Needed if the contract has several.
         dialect: `duckdb`, `postgres`, `snowflake`, `bigquery` or `databricks`. By default, the one
             that was chosen before, or else that of the contract's servers.
+        storage_options: The arguments of fsspec's file system, for a URL.
 
     Raises:
         SpecError: If SQL cannot express a check, or the contract does not declare its columns.
@@ -72,14 +88,16 @@ def export_sql(
         >>> _ = fairchecks.contracts.write(suite, "loans.odcs.yaml")
         >>> _ = fairchecks.contracts.export_sql("loans.odcs.yaml", dialect="duckdb")
     """
-    revise(Path(path), table, sql=True, dialect=dialect).save()
+    revise(
+        locate_one(path, "The contract", storage_options), table, sql=True, dialect=dialect
+    ).save()
 
 
 @dataclass(frozen=True)
 class Revision:
     """A contract's file as it is and as it should be."""
 
-    path: Path
+    path: Location
     before: bytes
     after: bytes
 
@@ -90,7 +108,7 @@ class Revision:
 
 
 def revise(
-    path: Path,
+    path: Location,
     name: str | None,
     *,
     suite: Suite | None = None,

@@ -41,6 +41,11 @@ class DatabaseTable(Deferred):
             joined, matches = join_tables(cursor, self, plan, links)
             return replace(_count_all(cursor, joined, plan), _joins=matches)
 
+    def _probe(self) -> None:
+        """Raise the driver's error if the table cannot be read. No row is asked for."""
+        with cursor_of(self._connection) as cursor:
+            fetch(cursor, self._statements.probe())
+
     def _described(self, cursor: Any, plan: Plan) -> Statements:
         dialect = self._statements.dialect
         fetch(cursor, self._statements.probe())

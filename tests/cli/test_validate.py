@@ -99,7 +99,7 @@ def test_a_damaged_file_gets_one_line_without_its_rows(validate, name, content, 
     ("words", "message"),
     [
         (["absent.csv"], "absent.csv"),
-        (["s3://bucket/t.csv"], "opens no URL"),
+        (["ftp://bucket/t.csv"], "does not open"),
         (["unfair.csv", "--contract", "c.yaml"], "exactly one of"),
         (["unfair.csv", "--table", "loans"], "with --contract"),
         (["unfair.csv", "--encoding", "klingon"], "--encoding"),

@@ -187,7 +187,7 @@ def test_hive_partitions_give_columns(read, keys):
         ("absent.csv", "Cannot read absent.csv: No such file"),
         ("*.csv", "no data file at"),
         (".", "no data file at"),
-        ("fake://user:secret@name.invalid/t.csv", r"opens no URL \(fake://…\)"),
+        ("fake://user:secret@name.invalid/t.csv", r"URL \(fake://…\) that"),
         ([], "at least one"),
         (UNFAIR, "takes the path"),
     ],

@@ -132,7 +132,9 @@ def test_a_night_that_is_ahead_of_utc_is_not_left_out_in_silence(fill):
     assert "later than today" in " ".join(FOUR_FIFTHS.evaluate(history.window(days=3)).notes)
 
 
-@pytest.mark.parametrize("url", ["s3://key:secret@lake/x", Path("gs://secret/x"), "dbfs:/secret"])
+@pytest.mark.parametrize(
+    "url", ["s3://key:secret@lake/x", Path("gs://lake/x?sig=secret"), "dbfs:/secret"]
+)
 def test_a_url_is_never_a_place_to_write(url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for write in (fc.History, FOUR_FIFTHS.to_yaml, FOUR_FIFTHS.tally(FAIR, partition=1).save):

@@ -1,15 +1,16 @@
-"""Opens the JSON files that fairchecks saved: reports and tallies."""
+"""Opens small files: suites, contracts, and the reports and tallies that fairchecks saved."""
 
 from __future__ import annotations
 
 import json
 import math
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from fairchecks._util.limits import STORED_BYTES
+from fairchecks._storage.locations import Location, Name, check_options, is_name, locate
+from fairchecks._storage.objects import Url
+from fairchecks._storage.stores import StorageOptions
+from fairchecks._util.limits import STORED_BYTES, Limit
 from fairchecks._util.text import printable, quote
 from fairchecks.errors import DataError
 
@@ -17,12 +18,34 @@ from fairchecks.errors import DataError
 _MARKS = {"tally": "groupings", "report": "results", "suite": "checks"}
 
 
-def read_stored(path: str | os.PathLike[str], kind: str) -> tuple[Any, str]:
+def read_limited(path: Location, limit: Limit, kind: str, fault: type[Exception]) -> bytearray:
+    """Read a file, a pipe or an object of at most so many bytes. Raise `fault` if that fails."""
+    subject, most, raw = f"{kind} {printable(str(path))}", limit.value, bytearray()
+    try:
+        if isinstance(path, Url):
+            size = path.stat().st_size
+            raw += path.read_bytes() if size <= most else b""
+        else:
+            with path.open("rb") as file:
+                while len(raw) <= most and (part := file.read(1 << 22)):
+                    raw += part
+            size = len(raw)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or "that is not the name of a file"
+        raise fault(f"Cannot read the {subject}: {cause}.") from error
+    if size > most:
+        raise fault(f"The {subject} is larger than {most:,} bytes. {limit.advice}")
+    return raw
+
+
+def read_stored(name: Name, kind: str, options: StorageOptions | None) -> tuple[Any, str]:
     """Return a file's values, and the words with which an error about it begins."""
-    if not isinstance(path, str | os.PathLike):
-        raise DataError(f"A {kind} is opened by its path, not from a {type(path).__name__}.")
-    raw = STORED_BYTES.read(Path(path), kind, DataError)
-    subject = f"The {kind} {printable(os.fspath(path))}"
+    if not is_name(name):
+        raise DataError(f"A {kind} is opened by its path, not from a {type(name).__name__}.")
+    check_options(options, name)
+    path = locate(name, f"The {kind}", options, DataError)
+    raw = read_limited(path, STORED_BYTES, kind, DataError)
+    subject = f"The {kind} {printable(str(path))}"
     try:
         data = json.loads(raw, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_once)
     except (ValueError, RecursionError):

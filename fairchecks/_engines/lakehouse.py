@@ -1,0 +1,61 @@
+"""Delta and Iceberg tables, read through their own libraries at one version."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from fairchecks._engines.sources import Source, from_batches, is_instance, open_table
+from fairchecks.errors import DataError
+
+
+def open_lakehouse(table: object) -> Source:
+    """Open a table of deltalake or PyIceberg, or any other that `open_table` takes."""
+    if is_instance(table, "deltalake", "DeltaTable"):
+        return open_delta(table)
+    if is_instance(table, "pyiceberg.table", "Table", "DataScan"):
+        return open_iceberg(table)
+    return open_table(table)
+
+
+def open_delta(table: Any) -> Source:
+    """Open a `DeltaTable` at the version that it has loaded."""
+    from deltalake.exceptions import DeltaProtocolError
+
+    try:
+        source = open_table(pl.scan_delta(table))
+    except DeltaProtocolError:
+        raise DataError(
+            "The Delta table uses a feature that Polars cannot read, such as column mapping. "
+            "Read it with Spark, and pass that table."
+        ) from None
+    return replace(source, notes=(f"Read version {table.version()} of the Delta table.",))
+
+
+def open_iceberg(table: Any) -> Source:
+    """Open a `Table` at the snapshot that it has loaded, or a `DataScan` with its filter."""
+    scan = table.scan() if hasattr(table, "scan") else table
+    names = [field.name for field in scan.projection().fields]
+
+    def read(positions: list[int]) -> Iterator[pl.DataFrame]:
+        import pyarrow as pa
+
+        wanted = [names[at] for at in positions]
+        try:
+            reader = scan.select(*wanted or names[:1]).to_arrow_batch_reader()
+        except ValueError as error:
+            if "equality deletes" not in str(error):
+                raise
+            raise DataError(
+                "The Iceberg table has equality deletes, which PyIceberg cannot apply. Compact "
+                "it, or read it with Spark and pass that table."
+            ) from None
+        schema = pa.schema([reader.schema.field(name) for name in wanted])
+        return from_batches((batch.select(wanted) for batch in reader), schema)
+
+    snapshot = scan.snapshot()
+    note = f"Read snapshot {snapshot.snapshot_id} of the Iceberg table." if snapshot else ""
+    return Source(names, read, notes=(note or "The Iceberg table has no snapshot.",))

@@ -1,0 +1,82 @@
+"""Opens a Delta or an Iceberg table by its path or URL."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from fairchecks._engines.lakehouse import open_delta, open_iceberg
+from fairchecks._files.columnar import Selection, select
+from fairchecks._files.file import File
+from fairchecks._files.managed import iceberg_versions
+from fairchecks._files.options import Request, option
+from fairchecks._storage.delta import delta_arguments, delta_fault
+from fairchecks._storage.locations import Location
+from fairchecks._storage.objects import Url
+from fairchecks._util.extras import needs_extra
+from fairchecks._util.text import quote, quote_all
+from fairchecks.errors import DataError, SpecError, StorageError
+
+
+def read_table(file: File, request: Request) -> Selection:
+    """Return the needed columns of the table's newest version, and note which that is."""
+    if (wanted := request.options.input_format) not in (None, file.table_format):
+        found = f"a table in {file.table_format}" if file.table_format else "no such table"
+        raise DataError(f"It is {found}, but {option('input_format')} is {quote(wanted)}.")
+    if file.table_format == "delta":
+        with needs_extra("delta", "deltalake", "A Delta table"):
+            from deltalake import DeltaTable
+        source = open_delta(DeltaTable(**delta_arguments(file.location, "table_uri")))
+    else:
+        source = open_iceberg(_iceberg_table(_metadata_file(file.location, request)))
+    request.notes.extend(source.notes)
+    return select(source, request)
+
+
+@contextmanager
+def table_faults(file: File) -> Iterator[None]:
+    """Restate the errors of a table's library, whose text may quote a row or a signed URL."""
+    try:
+        yield
+    except (DataError, SpecError, StorageError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        if not file.table_format:
+            raise
+        raise delta_fault(file.location, error) from None
+
+
+def _metadata_file(place: Location, request: Request) -> Location:
+    """Find the current version. Without a hint, only the catalogue knows it for certain."""
+    if place.is_file():
+        return place
+    numbered = {name: int(re.findall("[0-9]+", name)[0]) for name in iceberg_versions(place)}
+    newest = [name for name, number in numbered.items() if number == max(numbered.values())]
+    if len(newest) > 1:
+        raise DataError(
+            f"{quote_all(sorted(newest))} are the same version, and only its catalogue knows which "
+            "was committed. Name that file, or load the table from the catalogue in Python."
+        )
+    if not (place / "metadata" / "version-hint.text").is_file():
+        request.notes.append(
+            f"Took {quote(newest[0])} as current. If its catalogue never committed that, load the "
+            "table from the catalogue."
+        )
+    return place / "metadata" / newest[0]
+
+
+def _iceberg_table(metadata: Location) -> Any:
+    with needs_extra("iceberg", "pyiceberg", "An Iceberg table"):
+        from pyiceberg.catalog.noop import NoopCatalog
+        from pyiceberg.io.pyarrow import PyArrowFileIO
+        from pyiceberg.serializers import FromInputFile
+        from pyiceberg.table import StaticTable
+
+        from fairchecks._storage.iceberg import StoreIO
+
+    io = StoreIO(metadata.fs) if isinstance(metadata, Url) else PyArrowFileIO()
+    name = str(metadata.resolve())
+    content = FromInputFile.table_metadata(io.new_input(name))
+    return StaticTable(("fairchecks", name), content, name, io, NoopCatalog("fairchecks"))

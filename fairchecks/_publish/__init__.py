@@ -1,0 +1,1 @@
+"""Write, audit, publish: the rows that are judged are the rows that are published."""

@@ -1,0 +1,46 @@
+"""How deltalake is told of a place, and how the errors of a table's library are told apart."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from fairchecks._storage.locations import Location
+from fairchecks._storage.objects import Url, fault_of
+from fairchecks._storage.stores import rust_options
+from fairchecks.errors import DataError
+
+# deltalake and Polars give the cause only in their text.
+_MISSING = re.compile(r"not found|NoSuchKey|No such (file|object)|404 Not Found", re.IGNORECASE)
+_OF_THE_STORE = re.compile(r"Generic \w+ error|object.?store|HTTP error", re.IGNORECASE)
+
+
+def delta_arguments(place: Location, name: str) -> dict[str, Any]:
+    """Return a table's place under the name of an argument, with its `storage_options`."""
+    if not isinstance(place, Url):
+        return {name: str(place.resolve())}
+    return {
+        name: str(place).replace("gcs://", "gs://", 1),
+        "storage_options": rust_options(place.fs),
+    }
+
+
+def is_of_the_store(place: Location, error: Exception) -> bool:
+    """Whether an error comes from an object store, and not from the table."""
+    return isinstance(place, Url) and bool(
+        isinstance(error, OSError) or _OF_THE_STORE.search(str(error))
+    )
+
+
+def delta_fault(place: Location, error: Exception) -> Exception:
+    """Return a `StorageError` where another try could succeed, and otherwise a `DataError`."""
+    if isinstance(error, FileNotFoundError) or _MISSING.search(str(error)):
+        return DataError("A file of this version of the table is missing. Restore the table.")
+    if is_of_the_store(place, error):
+        return fault_of(place, error)
+    if isinstance(error, OSError) and error.strerror:
+        return error
+    return DataError(
+        f"The Delta or Iceberg table is damaged, or has a feature that cannot be read ({type(error).__name__}). "
+        "Open it with its own library to see more."
+    )

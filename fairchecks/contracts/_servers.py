@@ -1,0 +1,113 @@
+"""Where a contract's `servers` say that a table lies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote as escape
+
+from fairchecks._util.text import did_you_mean, quote, quote_all
+from fairchecks.contracts._contract import Table, fault, mappings
+from fairchecks.errors import SpecError
+
+_OF_FILES = {"local": "path", "s3": "location", "gcs": "location", "azure": "location"}
+# For each kind of server: SQLAlchemy's name, and the word in datacontract-cli's variables.
+_DATABASES = {
+    **dict.fromkeys(("postgres", "postgresql"), ("postgresql", "POSTGRES")),
+    "mysql": ("mysql+pymysql", "MYSQL"),
+}
+_TABLE_FORMATS = ("delta", "iceberg")
+
+
+@dataclass(frozen=True)
+class Server:
+    """A table's place.
+
+    Attributes:
+        table: The parts of its name in a database.
+        files: Its path or URL, if it lies in files.
+        read_options: What `scan` needs for those.
+        entry: The contract's own words.
+    """
+
+    table: tuple[str, ...]
+    files: str = ""
+    read_options: Mapping[str, Any] = field(default_factory=dict)
+    entry: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def sources(self) -> list[str]:
+        """The files that it reads, which no report may replace."""
+        is_file = str(self.entry.get("type")).lower() == "duckdb"
+        return [str(name) for name in (self.files, is_file and self.entry.get("database")) if name]
+
+    def address(self) -> tuple[str, str]:
+        """Return its database's SQLAlchemy URL, or else its file."""
+        entry, kind = self.entry, str(self.entry.get("type")).lower()
+        if kind == "duckdb" and entry.get("database"):
+            return "", str(entry["database"])
+        if kind not in _DATABASES or not (entry.get("host") and entry.get("database")):
+            raise SpecError(
+                f"fairchecks cannot connect to the {quote(kind)} server from the contract alone. "
+                "Put its SQLAlchemy URL in a variable, and name that with --connection-env."
+            )
+        dialect, word = _DATABASES[kind]
+        user, password = (
+            escape(os.environ.get(f"DATACONTRACT_{word}_{name}", ""), safe="")
+            for name in ("USERNAME", "PASSWORD")
+        )
+        login = f"{user}:{password}@" if password else f"{user}@" if user else ""
+        port = f":{entry['port']}" if entry.get("port") else ""
+        return f"{dialect}://{login}{entry['host']}{port}/{entry['database']}", ""
+
+
+def choose_server(table: Table, name: str | None, *, is_connected: bool) -> Server:
+    """Find a server by its name. A lone one needs none, nor does a connection of the user's own."""
+    document = table.document
+    servers = mappings(document.data.get("servers"))
+    names = [str(entry.get("server")) for _, entry in servers]
+    found = [each for each, own in zip(servers, names, strict=True) if name in (None, own)]
+    own = str(table.data.get("physicalName") or table.data["name"])
+    if is_connected:
+        found = [each for each in found if str(each[1].get("type")).lower() not in _OF_FILES]
+        if not found and name is None:
+            return Server((own,))
+        if not found and name in names:
+            raise SpecError(f"The server {quote(name)} holds files, so it takes no connection.")
+    if len(found) != 1:
+        problem = f"The contract has the servers {quote_all(names)}. Choose one with --server."
+        if not servers:
+            problem = "Nothing to judge: the contract has no server. Give DATA, or list one."
+        elif not found:
+            problem = f"There is no server {quote(name)}.{did_you_mean(str(name), names)} {problem}"
+        raise fault(document, ("servers",), problem)
+    ((index, entry),) = found
+    if (key := _OF_FILES.get(str(entry.get("type")).lower())) is None:
+        folders = (entry.get(word) for word in ("catalog", "project", "schema", "dataset"))
+        return Server((*map(str, filter(None, folders)), own), entry=entry)
+    if not isinstance(path := entry.get(key), str) or not path:
+        raise fault(document, ("servers", index), f"This server has no {key}. Set it.")
+    if "{model}" not in path and "{object}" not in path and len(document.data["schema"]) > 1:
+        raise fault(
+            document,
+            ("servers", index, key),
+            "The contract has several tables, and this does not say which files are whose. Put "
+            "{model} in it for the table's name, or give DATA.",
+        )
+    return Server((own,), re.sub(r"\{(model|object)\}", lambda _: own, path), _read_options(entry))
+
+
+def _read_options(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Pass on what the files cannot say for themselves."""
+    format, endpoint = str(entry.get("format")).lower(), entry.get("endpointUrl")
+    is_text = format in ("csv", "json")
+    options = {
+        "input_format": format if format in _TABLE_FORMATS else None,
+        "separator": entry.get("delimiter") if format == "csv" else None,
+        "encoding": entry.get("encoding") if is_text else None,
+        "storage_options": endpoint and {"endpoint_url": endpoint},
+    }
+    return {name: value for name, value in options.items() if value}
