@@ -73,6 +73,7 @@ class About(Enum):
     LOW_OVERLAP = auto()
     WIDEST_STRATUM = auto()
     SHARED_BINS = auto()
+    STRETCHED_UNIT = auto()
     FEW_MATCHES = auto()
     DISAGREEMENT = auto()
     SAMPLED_POINTS = auto()

@@ -41,7 +41,7 @@ TABLE = people(400).with_columns(x=pl.col("w") + (pl.col("g") == "a"), q=pl.col(
 @pytest.mark.parametrize("declared", DECLARED, ids=lambda check: "-".join(check.values()))
 def test_every_entry_point_agrees(declared, verdict, cli):
     suite = fc.Suite(fc.Check(**declared), **ROLES, **OPTIONS[verdict])
-    (expected,) = suite.evaluate(TABLE).to_dict()["results"]
+    (expected,) = fc.Report.from_dict(suite.evaluate(TABLE).to_dict()).to_dict()["results"]
     assert expected["verdict"] == verdict
     expected = approximately(expected)
 

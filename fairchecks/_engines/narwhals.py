@@ -20,6 +20,7 @@ from fairchecks._tally.derived import (
     RowExpressions,
     Status,
 )
+from fairchecks._tally.grouping import Grouping, Term
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.interrupts import interruptibly
@@ -39,21 +40,25 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
         names = zip(frame.collect_schema().names(), plan.columns, strict=True)
         frame = _ibis_bytes(frame.to_native(), [n for n, c in names if c not in plan.numeric])
     reader = RowExpressions(_Narwhals(plan, frame.collect_schema()))
-    tables = {}
-    for grouping in plan.groupings:
-        shifts = {}
-        for term in (term for term in grouping.terms if not term.unit):
-            start = frame.select(value=reader.pilot(term)).drop_nulls().head(PILOT_ROWS)
-            mean = collect(start.select(nw.col("value").mean()))["value"].fill_nan(None)
-            shifts[term] = mean.item() or 0.0
-        keys, sums, least, most = reader.row(grouping, shifts)
+    return Tally({grouping: _count(frame, grouping, reader) for grouping in plan.groupings})
+
+
+def _count(frame: Any, grouping: Grouping, reader: RowExpressions) -> pl.DataFrame:
+    shifts = {}
+    for term in (term for term in grouping.terms if not term.unit):
+        start = frame.select(value=reader.pilot(term)).drop_nulls().head(PILOT_ROWS)
+        mean = collect(start.select(nw.col("value").mean()))["value"].fill_nan(None)
+        shifts[term] = mean.item() or 0.0
+
+    def group_by(kept: Mapping[Term, float]) -> pl.DataFrame:
+        keys, sums, least, most = reader.row(grouping, kept)
         # Selected first, because Dask takes only plain columns inside an aggregation.
         rows = frame.select(**keys, **sums, **least, **most)
         totals = [nw.len().alias("rows"), *(nw.col(name).sum() for name in sums)]
         totals += [*(nw.col(name).min() for name in least), *(nw.col(name).max() for name in most)]
-        result = collect(rows.group_by(*keys).agg(totals).head(CELLS.value + 1))
-        tables[grouping] = cells.add_cells(grouping, [cells.from_result(grouping, result, shifts)])
-    return Tally(tables)
+        return collect(rows.group_by(*keys).agg(totals).head(CELLS.value + 1))
+
+    return cells.add_cells(grouping, [cells.count_about(grouping, shifts, group_by)])
 
 
 def with_index(table: Any) -> Any:

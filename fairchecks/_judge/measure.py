@@ -61,9 +61,15 @@ def _measure(rule: Rule, population: Population) -> Measured:
                 contrast = _compare(rule, metric, found, population)
             if positive is not None:
                 contrast = replace(contrast, positive=positive)
-            if rule.within:
-                each = [_estimates(metric, sample, members) for _, members in population.strata]
-                contrast = strata.control(rule, contrast, each, measured)
+            if rule.within and population.strata:
+                each, *parts = (
+                    Estimates.join(
+                        [_estimates(own, sample, members) for _, members in population.strata]
+                    )
+                    for own in (metric, *metric.parts)
+                )
+                contrast = strata.control(rule, contrast, each, parts, measured)
+            measured.inconclusive = metric.doubt(sample) or measured.inconclusive
             if note := metric.imprecision(contrast.sides):
                 contrast = replace(contrast, imprecision=note)
                 measured.notes.append(note)

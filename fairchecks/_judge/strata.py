@@ -21,9 +21,12 @@ _LEAST_RETAINED = 0.8
 
 
 def control(
-    rule: Rule, plain: Contrast, by_stratum: list[Estimates], measured: Measured
+    rule: Rule, plain: Contrast, each: Estimates, of_parts: list[Estimates], measured: Measured
 ) -> Contrast:
-    """Give each comparison two sides of its own, both weighted to the strata that they share."""
+    """Give each comparison two sides of its own, both weighted to the strata that they share.
+
+    `each` has the sides of one stratum after another, as do those of the metric's parts.
+    """
     population = measured.population
     own, other = plain.own, plain.other
     if plain.any_pair:
@@ -38,10 +41,10 @@ def control(
             f"Comparing the groups of {quote_all(rule.by)} within {quote_all(rule.within)} takes "
             f"over {CELLS.value:,} comparisons. Use fewer strata, or set reference. {CELLS.advice}"
         )
-    each = Estimates.join(by_stratum)
     # A row for each stratum. The columns are the comparisons' own sides, then their other sides.
     both = np.concatenate([own, other])
-    grid = each.take(np.arange(len(parts))[:, np.newaxis] * len(plain.sides) + both)
+    places = np.arange(len(parts))[:, np.newaxis] * len(plain.sides) + both
+    grid = each.take(places)
     one, two = np.hsplit(grid.total_weight, 2)
     shared = np.nan_to_num(divide(one * two, one + two))
     weights = np.tile(np.nan_to_num(divide(shared, shared.sum(axis=0))), 2)
@@ -49,6 +52,8 @@ def control(
     retained = np.minimum(
         sides.people / plain.sides.people[both], sides.total_weight / plain.sides.total_weight[both]
     )
+    for held in (part.total_weight[places] for part in of_parts):
+        retained = np.fmin(retained, divide((held * (weights > 0)).sum(axis=0), held.sum(axis=0)))
     count = np.arange(len(own))
     contrast = replace(
         plain,

@@ -119,6 +119,9 @@ class Metric(ABC):
         has_ratio: Whether a ratio of two groups' figures can mean anything.
         needs_every_feature: Whether a missing feature is a missing value.
         without_decision: The metric that takes its place where a check has only a score.
+        parts: The rates that it blends. Strata must keep most of the people behind each.
+        size_per_rare_label: Its effective size for each person who has the rarer label, if it
+            goes by those. Its confidence interval then tells their number.
     """
 
     name: str
@@ -136,6 +139,8 @@ class Metric(ABC):
     has_ratio = True
     needs_every_feature = False
     without_decision: Metric | None = None
+    parts: tuple[Metric, ...] = ()
+    size_per_rare_label = 0
 
     def statistics(self, columns: Columns) -> Statistics:
         """Say what must be counted."""
@@ -147,6 +152,10 @@ class Metric(ABC):
 
     def imprecision(self, estimates: Estimates) -> Note | None:
         """Say so if the estimates' allowance for error is large enough to matter."""
+        return None
+
+    def doubt(self, sample: Sample) -> Inconclusive | None:
+        """Say why its estimates cannot support a pass, if they cannot."""
         return None
 
     def caution(self, sample: Sample) -> Note | None:

@@ -17,6 +17,7 @@ from fairchecks._metrics.base import (
     Statistics,
 )
 from fairchecks._metrics.sample import Columns, Sample
+from fairchecks._notes import About, Inconclusive, Reason
 from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.grouping import Form, Term
 from fairchecks._util.arrays import divide
@@ -30,15 +31,23 @@ Name = Literal[
     "standardized_score",
 ]
 
+# How many times the groups' own standard deviation the whole table's may be, for a pass.
+_MOST_STRETCH = 5
+
 
 class _Mean(Metric):
     """The mean of a form of the score, less the label if one is read."""
 
     def __init__(
-        self, name: Name, form: Form, reads: tuple[Input, ...], description: Description
+        self,
+        name: Name,
+        form: Form,
+        span: tuple[float, float],
+        reads: tuple[Input, ...],
+        description: Description,
     ) -> None:
         self.name, self._form, self.reads, self.description = name, form, reads, description
-        self.span = UNIT if self.reads_probability else SIGNED if form == "plain" else NOT_NEGATIVE
+        self.span = span
         self.is_error = self.needs_label
         self.has_ratio = not (self.is_error and self.span == SIGNED)
 
@@ -81,7 +90,7 @@ class _StandardizedScore(_Mean):
             question="Is the average score the same in each group, measured by the scores' spread?",
             other_names=("standardized_mean_difference", "smd"),
         )
-        super().__init__("standardized_score", "plain", ("score",), description)
+        super().__init__("standardized_score", "plain", SIGNED, ("score",), description)
         self.has_ratio = False  # the deviation would cancel, which leaves `mean_score`
 
     def estimate(self, sample: Sample) -> Estimates:
@@ -94,6 +103,20 @@ class _StandardizedScore(_Mean):
         z = np.nan_to_num(means.value - centre) / deviation
         error = np.sqrt((means.error / deviation) ** 2 + z**2 / size)
         return replace(means, total=means.total / deviation, error=error)
+
+    def doubt(self, sample: Sample) -> Inconclusive | None:
+        """An outlier or another segment can stretch the unit until no gap shows in it."""
+        own = super().estimate(sample._replace(against_rest=False))
+        usable = own.effective_size > 1
+        variance, size = (own.error**2 * own.effective_size)[usable], own.effective_size[usable]
+        calmer = np.argsort(variance)[
+            : max(len(variance) - 1, 1)
+        ]  # the widest may hold the outlier
+        usual = np.sqrt(np.average(variance[calmer], weights=size[calmer])) if usable.any() else 0
+        times = self._whole_table(sample)[1] / usual if usual else 0
+        if times <= _MOST_STRETCH:
+            return None
+        return Inconclusive.of(Reason.CROWDED_SCORES, About.STRETCHED_UNIT, times=float(times))
 
     def _whole_table(self, sample: Sample) -> tuple[float, float, float]:
         """Return the mean of all scores, their standard deviation and their effective number."""
@@ -115,6 +138,7 @@ METRICS: tuple[Metric, ...] = (
     _Mean(
         "brier_score",
         "square",
+        UNIT,
         ("label", "probability"),
         Description(
             "Brier score",
@@ -125,6 +149,7 @@ METRICS: tuple[Metric, ...] = (
     _Mean(
         "mean_score",
         "plain",
+        SIGNED,
         ("score",),
         Description(
             "mean score",
@@ -135,12 +160,14 @@ METRICS: tuple[Metric, ...] = (
     _Mean(
         "mean_error",
         "plain",
+        SIGNED,
         ("target", "score"),
         Description("mean error", "How far the score lies above the true value, on average."),
     ),
     _Mean(
         "mean_absolute_error",
         "absolute",
+        NOT_NEGATIVE,
         ("target", "score"),
         Description(
             "mean absolute error",
@@ -151,6 +178,7 @@ METRICS: tuple[Metric, ...] = (
     _Mean(
         "mean_squared_error",
         "square",
+        NOT_NEGATIVE,
         ("target", "score"),
         Description(
             "mean squared error",

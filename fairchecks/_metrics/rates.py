@@ -70,16 +70,19 @@ class _BalancedAccuracy(Metric):
     reads = ("label", "decision")
     options = (GapOptions, ClassOptions)
     better = "higher"
+    size_per_rare_label = 2  # its variance is at most that of a share of twice the smaller class
+    parts: tuple[_Rate, ...] = (
+        _Rate("true_positive_rate", Share((TP,), (TP, FN)), description),
+        _Rate("true_negative_rate", Share((TN,), (FP, TN)), description),
+    )
 
     def estimate(self, sample: Sample) -> Estimates:
-        positives, negatives = (
-            sample.design.shares(share.sums(sample))
-            for share in (Share((TP,), (TP, FN)), Share((TN,), (FP, TN)))
-        )
+        positives, negatives = (rate.estimate(sample) for rate in self.parts)
         mean = (positives.value + negatives.value) / 2
         weight = np.where(np.isnan(mean), 0.0, positives.total_weight + negatives.total_weight)
-        # Its variance is at most that of a share of twice the smaller class.
-        size = 2 * np.minimum(positives.effective_size, negatives.effective_size)
+        size = self.size_per_rare_label * np.minimum(
+            positives.effective_size, negatives.effective_size
+        )
         people = positives.people + negatives.people
         total = np.nan_to_num(mean) * weight
         return Estimates(BINOMIAL, total, weight, people, size, np.zeros(len(size)))

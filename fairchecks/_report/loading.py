@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -31,8 +32,13 @@ def read_report(cls: type[Report], data: object, subject: str) -> Report:
     try:  # keys that a later release added are passed over
         report = msgspec.convert({**data, "_shareable_notes": data.get("shareable_notes", ())}, cls)
         fault = next(_faults(report, data), None)
+        # What a file of JSON could not hold, the formats could not show.
+        text = json.dumps(data, allow_nan=False, ensure_ascii=False, default=dict)
+        json.loads(text.encode(), parse_int=lambda digits: float(int(digits)))
     except (msgspec.ValidationError, OverflowError) as error:
         fault = printable(str(error))
+    except (ValueError, TypeError):
+        fault = "it holds a value that JSON cannot"
     if fault:
         raise DataError(f"{subject} is damaged: {fault}. Make it again.")
     if any(r.get("groups_omitted") or r.get("excluded_omitted") for r in data["results"]):

@@ -41,6 +41,6 @@ def delta_fault(place: Location, error: Exception) -> Exception:
     if isinstance(error, OSError) and error.strerror:
         return error
     return DataError(
-        f"The Delta or Iceberg table is damaged, or has a feature that cannot be read ({type(error).__name__}). "
+        f"The Delta or Iceberg table is damaged, or cannot be read ({type(error).__name__}). "
         "Open it with its own library to see more."
     )

@@ -7,7 +7,7 @@ histograms. Sums are floats, which hold whole numbers exactly up to 2^53 and do 
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NoReturn
 
 import polars as pl
@@ -22,6 +22,26 @@ SUMS = ("rows", "people", "weight", "squared_weight")
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 _DAYS = [(day - dt.date(1970, 1, 1)).days for day in (dt.date.min, dt.date.max)]
 _STATUSES = pl.Series([status.name.lower() for status in Status])
+
+
+def count_about(
+    grouping: Grouping,
+    shifts: Mapping[Term, float],
+    group_by: Callable[[Mapping[Term, float]], pl.DataFrame],
+) -> pl.DataFrame:
+    """Run a group-by whose sums are taken about some shifts, and return its cells.
+
+    A shift comes from the first rows. Where an outlier among those has made it so large that it
+    rounds other cells' values away, the group-by runs again without it.
+    """
+    found = from_result(grouping, group_by(shifts), shifts)
+
+    def drowns(term: Term, shift: float) -> bool:
+        means = found[grouping.moment_names(term, "weight")[0]].abs()
+        return abs(shift) > 1e3 and bool((means < 1e-5 * abs(shift)).any())
+
+    kept = {term: shift for term, shift in shifts.items() if not drowns(term, shift)}
+    return found if kept == shifts else from_result(grouping, group_by(kept), kept)
 
 
 def from_result(

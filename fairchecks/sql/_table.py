@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -79,6 +80,13 @@ def _count(cursor: Any, statements: Statements, grouping: Grouping) -> pl.DataFr
         for term in grouping.terms
         if not term.unit
     }
+    found = cells.count_about(grouping, shifts, partial(_group_by, cursor, statements, grouping))
+    return cells.add_cells(grouping, [found])
+
+
+def _group_by(
+    cursor: Any, statements: Statements, grouping: Grouping, shifts: Mapping[Term, float]
+) -> pl.DataFrame:
     sql, names = statements.group_by(grouping, shifts)
     rows = fetch(cursor, sql)
     result = {name: [row[at] for row in rows] for at, name in enumerate(names)}
@@ -88,7 +96,7 @@ def _count(cursor: Any, statements: Statements, grouping: Grouping) -> pl.DataFr
         columns[name] = _key(key.column, result.pop(name), statements)
     for name, values in result.items():
         columns[name] = pl.Series([float(value) for value in values], dtype=pl.Float64)
-    return cells.add_cells(grouping, [cells.from_result(grouping, pl.DataFrame(columns), shifts)])
+    return pl.DataFrame(columns)
 
 
 def _key(column: str, values: list[Any], statements: Statements) -> pl.Series:

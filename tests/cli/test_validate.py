@@ -222,13 +222,12 @@ def test_standard_input_is_read_by_what_it_holds(validate, monkeypatch, content)
 
 
 def test_each_option_of_scan_is_a_flag_that_reaches_it(validate, monkeypatch):
-    given, defaults = {}, fc.scan.__kwdefaults__
+    given, names = {}, [name for name in fc.scan.__kwdefaults__ if name != "storage_options"]
     monkeypatch.setattr("fairchecks.scan", lambda _, **options: given.update(options) or FAIR)
-    assert validate("t.csv")[0] == 0
-    assert given == defaults
+    assert (validate("t.csv")[0], given) == (0, {})
     values = ["csv", "s", "e", ";", "trust", 3, "comma", "number", "dmy", "?", "drop", True]
     values += ["a,b", "backslash"]
-    chosen = dict(zip(given, values, strict=True))
+    chosen = dict(zip(names, values, strict=True))
     validate(
         "t.csv",
         *(

@@ -2,12 +2,14 @@
 
 from dataclasses import astuple
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
 from sklearn import metrics as sk
 
 import fairchecks as fc
+from fairchecks.sql import scan
 from tests.helpers import judge, people, rates, repeated
 
 TABLE = people(1500)
@@ -138,3 +140,54 @@ def test_scores_without_a_spread_are_inconclusive(score):
 def test_a_standardised_score_has_no_ratio():
     with pytest.raises(fc.SpecError, match="min_ratio"):
         fc.parity("standardized_score", min_ratio=0.8)
+
+
+@pytest.mark.parametrize("engine", ["polars", "relation", "sql"])
+@pytest.mark.parametrize(
+    ("metric", "outlier"), [("mean_squared_error", 1e10), ("mean_absolute_error", 1e20)]
+)
+def test_an_outlier_that_is_left_out_rounds_nobody_else_away(metric, outlier, engine):
+    rows = repeated("g y s", (None, outlier, 0.0, 1), ("a", 0.0, 0.5, 100), ("b", 0.0, 3.0, 100))
+    with duckdb.connect() as connection:
+        connection.register("t", rows.to_arrow())
+        table = {
+            "polars": rows,
+            "relation": connection.table("t"),
+            "sql": scan(connection, table="t"),
+        }
+        result = judge(table[engine], "parity", metric=metric, missing_group="exclude")
+    power = 2 if "squared" in metric else 1
+    assert (result.verdict, rates(result)) == ("fail", {"a": 0.5**power, "b": 3**power})
+
+
+@pytest.mark.parametrize(
+    ("stray", "options"),
+    [
+        ([(None, "u", 999.0, 1)], {"missing_group": "exclude"}),
+        ([("c", "u", 999.0, 1)], {"min_group_size": 5}),
+        ([("a", "u", 9999.0, 1)], {}),
+        ([(g, "v", s, 50) for g in "ab" for s in (500.0, 700.0)], {"per": "k"}),
+    ],
+)
+def test_a_unit_that_an_outlier_or_a_segment_stretches_hides_no_gap(stray, options):
+    rows = [(g, "u", s, 50) for g, s in (("a", 0.3), ("a", 0.5), ("b", 0.5), ("b", 0.7))]
+    result = standardized(repeated("g k s", *stray, *rows), **options)
+    assert (result.reason, result.blocking) == ("crowded_scores", True)
+
+
+def test_strata_must_keep_most_people_of_each_label_for_balanced_accuracy():
+    both = [(g, "u", y, y, n) for g in "ab" for y, n in ((1, 20), (0, 980))]
+    table = repeated("g k y p", *both, ("a", "v", 1, 1, 200), ("b", "v", 1, 0, 200))
+    assert balanced(table, within="k").reason == "no_overlap"
+    opposite = [(g, "v", y, y, n) for g in "ab" for y, n in ((0, 20), (1, 980))]
+    assert balanced(repeated("g k y p", *both, *opposite), within="k").verdict == "pass"
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "auc"])
+@pytest.mark.parametrize(("positives", "is_hidden"), [(9, True), (10, False)])
+def test_a_confidence_interval_that_tells_a_small_count_is_hidden(metric, positives, is_hidden):
+    cells = (1, 1, 2), (1, 0, positives - 2), (0, 0, 170), (0, 1, 30)
+    table = repeated("g y p", *[("b", *c) for c in cells], *[("a", y, p, 99) for y, p, _ in cells])
+    check = fc.parity(metric, by="g", label="y", prediction="p", score="p", max_difference=0.1)
+    (result,) = fc.evaluate(table, check).hide_counts(10).results
+    assert result.groups[1].is_hidden == is_hidden

@@ -291,3 +291,9 @@ def test_a_table_that_is_cut_keeps_the_reference_and_not_its_equal():
     check = fc.demographic_parity(by="g", prediction="p", reference="b", max_difference=0.1)
     (kept,) = group_tables(fc.evaluate(table, check).results[0], 2)
     assert [row.group["g"] for row, _ in kept.rows] == ["c", "b"]
+
+
+def test_a_right_to_left_name_is_isolated_by_real_tags():
+    html = to_html(FOUR_FIFTHS.evaluate(UNFAIR.with_columns(pl.col("g").replace("b", "نساء<"))))
+    assert "<bdi>نساء</bdi>&lt;" in html
+    assert "&lt;bdi" not in html

@@ -114,3 +114,13 @@ def test_the_command_renders_a_saved_report_and_prints_the_schema(cli):
     assert Path("r.md").read_text() == report.hide_counts(20).render("markdown")
     assert "also an input" in cli("render", "r.json", "--output", "r.json")[2]
     assert json.loads(cli("schema", "report")[1]) == SCHEMA
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"limit": {"min_ratio": float("nan")}}, {"name": "\ud800"}, {"check": {"bins": 10**400}}],
+)
+def test_values_that_no_file_could_hold_are_refused(change):
+    data = FOUR_FIFTHS.evaluate(UNFAIR).to_dict()
+    with pytest.raises(fc.DataError, match="damaged"):
+        fc.Report.from_dict(data | {"results": [data["results"][0] | change]})

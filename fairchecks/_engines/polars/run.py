@@ -17,7 +17,7 @@ from fairchecks._engines.polars.guard import Guard
 from fairchecks._engines.sources import BATCH_ROWS, Frames, Source
 from fairchecks._tally import cells
 from fairchecks._tally.derived import Row, RowExpressions
-from fairchecks._tally.grouping import Grouping, Term
+from fairchecks._tally.grouping import Grouping
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.interrupts import interruptibly
@@ -134,9 +134,7 @@ def _count_each(plan: Plan, frames: Iterable[pl.DataFrame]) -> Parts:
         reader = RowExpressions(PolarsOperations(plan, schema))
         for grouping, held in list(parts.items()):
             with _sparing(plan, grouping, parts):
-                shifts = _shifts(frame, grouping, reader)
-                result = _group(frame, reader.row(grouping, shifts))
-                held.append(cells.from_result(grouping, result, shifts))
+                held.append(_count(frame, grouping, reader))
                 if len(held) > _PARTS_HELD or sum(part.height for part in held) > CELLS.value:
                     held[:] = [cells.add_cells(grouping, held)]
     return parts
@@ -164,12 +162,15 @@ def _sparing(plan: Plan, grouping: Grouping, parts: Parts) -> Iterator[None]:
         del parts[grouping]
 
 
-def _shifts(frame: pl.DataFrame, grouping: Grouping, reader: RowExpressions) -> dict[Term, float]:
-    return {
+def _count(frame: pl.DataFrame, grouping: Grouping, reader: RowExpressions) -> pl.DataFrame:
+    shifts = {
         term: frame.select(reader.pilot(term).drop_nulls().head(PILOT_ROWS).mean()).item() or 0.0
         for term in grouping.terms
         if not term.unit
     }
+    return cells.count_about(
+        grouping, shifts, lambda kept: _group(frame, reader.row(grouping, kept))
+    )
 
 
 def _group(rows: pl.DataFrame | pl.LazyFrame, row: Row, guard: Guard | None = None) -> pl.DataFrame:

@@ -29,7 +29,7 @@ REASONS = {
     "absent_group": "A group that should be in the data is not.",
     "too_much_excluded": "Too many people were left out.",
     "no_overlap": "The groups have too few comparable people.",
-    "crowded_scores": "Too many scores are nearly the same to rank them.",
+    "crowded_scores": "The scores lie too close together, for their scale, to rule a gap out.",
     "constant_prediction": "Everyone got the same decision or score.",
     "constant_label": "Everyone has the same outcome.",
     "undefined_metric": "A group has nobody to whom the measure applies.",

@@ -179,6 +179,10 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "The widest gap in {subject:subject} in one stratum is {gap:figure}, between {group:group} "
         "and {other:group} in {stratum:group}."
     ),
+    About.STRETCHED_UNIT: (
+        "The standard deviation of all scores is {times:,.0f} times that within the groups, so it "
+        "could hide a gap. Look for an outlier or a segment on another scale, or check mean_score."
+    ),
     About.SHARED_BINS: (
         "Many scores share a bin, which could move a group's AUC by up to {error:.4f}. The "
         "confidence bounds allow for that. To remove it, rescale the score so that it spreads over "

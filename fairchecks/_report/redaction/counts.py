@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
@@ -14,6 +15,7 @@ from fairchecks._metrics.confusion import EVERYONE, Cell
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import Exclusion, GroupRate
 from fairchecks._report.redaction.suppression import PEOPLE, Unit
+from fairchecks._stats.estimates import BINOMIAL, Estimates
 
 if TYPE_CHECKING:
     from fairchecks._report.report import Report
@@ -73,6 +75,8 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
         )
         if row.numerator is None:
             counts[key] = whole
+            if ALL_METRICS[row.metric].size_per_rare_label:
+                counts[key, row.positive, "rarer label"] = _rarer_label(check, row)
             continue
         # Weights are no counts, but the share says about how many people stand on each side.
         scale = (row.people or 0) / whole if "weight" in check and whole else 1
@@ -87,6 +91,21 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
     for (key, size), parts in classes.items():  # type: ignore[misc]
         counts[key, "other classes"] = round(size - sum(parts.values()), 6)  # type: ignore[has-type]
     return counts | {(key, "between"): _least_step(parts) for key, parts in cutoffs.items()}
+
+
+def _rarer_label(check: Mapping[str, Any], row: GroupRate) -> int:
+    """Work out from the width of a confidence interval how many people have the rarer label."""
+    if row.value is None or row.lower is None or row.upper is None:
+        return 0
+    value, width = np.array([row.value]), row.upper - row.lower + 1e-9
+    factor, one = ALL_METRICS[row.metric].size_per_rare_label, np.ones(1)
+
+    def is_narrower(people: int) -> bool:
+        estimates = Estimates(BINOMIAL, value, one, one, one * people * factor, one * 0)
+        _, down, up = estimates.margins(1 - check.get("confidence", 0.95))
+        return bool(down + up <= width)
+
+    return 1 + bisect.bisect_left(range(1, row.people or 1), True, key=is_narrower)
 
 
 def _combined(rows: list[_Row]) -> dict[Hashable, float]:

@@ -50,7 +50,7 @@ def capital(name: str) -> str:
 def _finalize(value: object) -> object:
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
-    return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", text(value)))
+    return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", str(text(value))))
 
 
 @cache
