@@ -2,8 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Airflow and Spark are large, so their tests run only where they are installed.
-EXTRAS := contracts,dask,excel,gx,pandera,plots,sql
-OLDEST := contracts excel gx pandera plots sql
+EXTRAS := contracts,dask,delta,excel,gx,iceberg,pandera,plots,s3,sql
+OLDEST := contracts delta excel gx iceberg pandera plots s3 sql
 export GX_ANALYTICS_ENABLED = false
 
 .PHONY: demo test test-oldest lint docs simulate bench generated

@@ -22,7 +22,7 @@ def run(folder: Path) -> None:
     for model, uses_postcode in (("credit_only", False), ("with_postcode", True)):
         decisions = decide(applications(), uses_postcode=uses_postcode)
         try:
-            suite.validate(decisions).sink_parquet(folder / "decisions.parquet")
+            suite.publish(decisions, folder / "decisions.parquet")
         except fc.FairnessError as error:
             blocking = [result.name for result in error.report.results if result.blocking]
             print(f"{model}: stopped by {', '.join(blocking)}")

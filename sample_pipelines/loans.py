@@ -1,7 +1,7 @@
 """Score, gate and publish synthetic loans: one model passes and one is stopped.
 
-The same suite gates a lazy Polars pipeline directly, through pandera and through Great
-Expectations. Run it with `make demo`.
+`publish` gates a lazy Polars pipeline. The same suite then gives the same verdict through
+pandera and Great Expectations. Run it with `make demo`.
 """
 
 import tempfile
@@ -22,11 +22,14 @@ gx_suite = gx.ExpectationSuite(name="lending", expectations=fairchecks.gx.expect
 
 
 def publish(decisions: pl.LazyFrame, path: Path) -> None:
-    print(suite.evaluate(decisions))
+    try:
+        print(suite.publish(decisions, path, quarantine=path.parent / "held"))
+    except fc.FairnessError as error:
+        print(error.report)
     worst = fairchecks.gx.evaluate(decisions, gx_suite).get_max_severity_failure()
     print(f"Great Expectations: {f'{worst.value} failure' if worst else 'success'}")
     try:
-        schema.validate(decisions).sink_parquet(path)
+        schema.validate(decisions)
     except pa.errors.SchemaError as error:
         print(f"pandera: stopped by {error.check.name}")
     else:

@@ -23,9 +23,10 @@ if __name__ == "__main__":
         for table in ("staged", "published"):
             connection.execute(f"CREATE TABLE {table} (sex, race, repaid, approved)")
         for uses_postcode in (False, True):
-            stage(connection, uses_postcode=uses_postcode)
-            report = fairchecks.sql.evaluate(suite, connection, table="staged")
-            if report.passed:
-                connection.execute("INSERT INTO published SELECT * FROM staged")
+            with connection:  # one transaction, so that no other job can change the staged rows
+                stage(connection, uses_postcode=uses_postcode)
+                report = fairchecks.sql.evaluate(suite, connection, table="staged")
+                if report.passed:
+                    connection.execute("INSERT INTO published SELECT * FROM staged")
             (rows,) = connection.execute("SELECT COUNT(*) FROM published").fetchone()
             print(f"uses_postcode={uses_postcode}: passed={report.passed}, published={rows}")

@@ -47,6 +47,16 @@ def filled_postgres(csv):
         yield
 
 
+@contextmanager
+def filled_s3(file):
+    from tests.stores import s3_server
+
+    with s3_server() as server:
+        server.ready().files.put_file(file, f"lake/{Path(file).name}", chunksize=5 << 20)
+        os.environ |= server.variables
+        yield
+
+
 def ask(worker, line=None):
     if line is not None:
         print(line, file=worker.stdin, flush=True)
@@ -121,6 +131,8 @@ def main():
                 if name == "postgres":
                     csv = prepared(folder, f"decisions-{options.rows}.csv")
                     services.enter_context(filled_postgres(csv))
+                if name == "s3":
+                    services.enter_context(filled_s3(prepared(folder, contest.file)))
                 found = race(contest, folder)
             print(*rows_of(contest, found), sep="\n", flush=True)
             wrong += faults(contest, found)

@@ -86,6 +86,31 @@ def contests(rows):
             ],
             3,
         ),
+        "publish": Contest(
+            "Publish",
+            table,
+            [Entry("`sink_parquet`", "peers.sink"), Entry("`publish`", "ours.publish")],
+        ),
+        "publish-more": Contest(
+            "Publish",
+            f"decisions-{rows * 10}.parquet",
+            [
+                Entry("`sink_parquet`", "peers.sink", once=True),
+                Entry("`publish`", "ours.publish", once=True),
+            ],
+        ),
+        "s3": Contest(
+            "Parquet on S3",
+            table,
+            [Entry("Polars group-by", "peers.anew", ("s3",)), Entry("`fc.scan`", "ours.on_s3")],
+            19,
+        ),
+        "delta": Contest(
+            "Delta table",
+            f"decisions-{rows}.delta",
+            [Entry("Polars group-by", "peers.anew", ("delta",)), scan],
+            19,
+        ),
         "wide-parquet": Contest(
             "Eight attributes, Parquet",
             f"wide-{rows}.parquet",

@@ -72,6 +72,8 @@ def write(path):
     table = register_io_source(parts, schema=next(parts()).schema)
     if form == "parquet":
         table.sink_parquet(path)
+    elif form == "delta":
+        table.collect().write_delta(path)
     else:
         table.sink_csv(path, **CSV_FORMS[form])
     os.sync()  # or the system would write it out during a timed run

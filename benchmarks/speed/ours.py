@@ -102,3 +102,12 @@ def command(path):
         return subprocess.run([sys.executable, *words], stdout=subprocess.PIPE, check=False).stdout
 
     return run, lambda text: answers.of_report(json.loads(text))
+
+
+def publish(path):
+    checks = fc.Suite.from_dict(suite().to_dict() | {"max_difference": 0.99})
+    return lambda: checks.publish(pl.scan_parquet(path), Path(path).with_name("out.parquet")), None
+
+
+def on_s3(path):
+    return scan(f"s3://lake/{Path(path).name}")

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 from benchmarks.speed import answers
 
@@ -79,6 +80,19 @@ print(pl.scan_parquet(sys.argv[1]).group_by({_KEYS}).len("n").collect().write_js
     return (
         lambda: subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout,
         lambda text: answers.of_counts(json.loads(text)),
+    )
+
+
+def sink(path):
+    table = _table(path, "lazy")
+    return lambda: table.sink_parquet(Path(path).with_name("bare.parquet")), None
+
+
+def anew(path, form):
+    """The floor, on a source that is opened anew for each run, as a nightly job opens it."""
+    return (
+        lambda: _table(path, form).group_by(_KEYS).len("n").collect(engine="streaming"),
+        lambda cells: answers.of_counts(cells.to_dicts()),
     )
 
 

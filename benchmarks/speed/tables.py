@@ -55,3 +55,18 @@ def spark(path):
     from tests.services import spark_session
 
     return spark_session(Path(path).parent).read.parquet(path)
+
+
+def s3(path):
+    import polars as pl
+
+    options = {"aws_allow_http": "true", "aws_region": "us-east-1"}
+    return pl.scan_parquet(
+        f"s3://lake/{Path(path).name}", storage_options=options, credential_provider=None
+    )
+
+
+def delta(path):
+    import polars as pl
+
+    return pl.scan_delta(path)

@@ -1,4 +1,4 @@
-"""The steps before and after the gate, which both sample DAGs use. The loans are synthetic."""
+"""The steps before and after the gate, which the sample DAGs use. The loans are synthetic."""
 
 import shutil
 import tempfile
@@ -9,8 +9,7 @@ from airflow.sdk import task
 PARAMS = {"uses_postcode": False, "folder": str(Path(tempfile.gettempdir()) / "fairchecks-loans")}
 
 
-@task
-def score(params=None, ds=None) -> str:
+def decisions(*, uses_postcode: bool):
     """Decide on a night's applications. Group C mostly lives in the north."""
     import numpy as np
     import polars as pl
@@ -19,12 +18,17 @@ def score(params=None, ds=None) -> str:
     race = rng.choice(["A", "B", "C"], rows, p=[0.6, 0.25, 0.15])
     north = rng.random(rows) < np.where(race == "C", 0.8, 0.1)
     means = rng.normal(size=rows)
-    credit = means + rng.normal(scale=0.5, size=rows) - 0.9 * north * params["uses_postcode"]
+    credit = means + rng.normal(scale=0.5, size=rows) - 0.9 * north * uses_postcode
     repaid = means + rng.normal(scale=0.7, size=rows) > -0.6
+    return pl.DataFrame({"race": race, "repaid": repaid, "approved": credit > -0.3})
 
+
+@task
+def score(params=None, ds=None) -> str:
+    """Stage a night's decisions in a file."""
     path = Path(params["folder"], "staged", f"{ds}.parquet")
     path.parent.mkdir(parents=True, exist_ok=True)
-    pl.DataFrame({"race": race, "repaid": repaid, "approved": credit > -0.3}).write_parquet(path)
+    decisions(uses_postcode=params["uses_postcode"]).write_parquet(path)
     return str(path)
 
 

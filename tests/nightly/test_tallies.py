@@ -160,3 +160,15 @@ def test_a_tally_run_that_stops_keeps_the_earlier_file_and_its_inputs(saved, cli
     assert cli("tally", "absent.csv", *words, "a.json")[0] == 2
     assert "also an input" in cli("tally", "a.csv", *words, "a.csv")[2]
     assert Path("a.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("partition", [None, "2026-04-01"])
+def test_a_tally_goes_through_plain_values_and_is_refused_once_edited(partition):
+    tally = FOUR_FIFTHS.tally(UNFAIR, partition=partition)
+    values = json.loads(json.dumps(tally.to_dict()))
+    loaded = fc.Tally.from_dict(values)
+    assert (values, loaded, loaded.partitions) == (tally.to_dict(), tally, tally.partitions)
+    values["groupings"][0]["cells"]["people"][0] += 1
+    for wrong in (values, [], FOUR_FIFTHS.evaluate(UNFAIR).to_dict()):
+        with pytest.raises(fc.DataError):
+            fc.Tally.from_dict(wrong)

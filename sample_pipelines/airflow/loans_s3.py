@@ -1,0 +1,42 @@
+"""An Airflow DAG whose tasks share no disk. It scores to S3, and judges a rolling window there.
+
+It needs the `s3` extra, Airflow's Amazon provider, and a connection called `lake`.
+"""
+
+from airflow.sdk import DAG, ObjectStoragePath, task
+from loan_tasks import decisions
+
+from fairchecks.airflow import FairnessCheckOperator
+
+
+@task
+def score(params=None, ds=None) -> str:
+    """Stage a night's decisions where no reader looks."""
+    url = f"{params['lake']}/staged/{ds}.parquet"
+    rows = decisions(uses_postcode=params["uses_postcode"])
+    with ObjectStoragePath(url, conn_id="lake").open("wb") as file:
+        rows.write_parquet(file)
+    return url
+
+
+@task
+def publish(url: str, params=None, ds=None) -> None:
+    """Have the store copy the object that was judged. The copy appears whole or not at all."""
+    published = ObjectStoragePath(f"{params['lake']}/published/{ds}.parquet", conn_id="lake")
+    ObjectStoragePath(url, conn_id="lake").copy(published)
+
+
+with DAG("loans_s3", schedule="@daily", params={"lake": "s3://lake/loans", "uses_postcode": False}):
+    staged = score()
+    gate = FairnessCheckOperator(
+        task_id="gate",
+        path=staged,
+        suite="lending.yaml",
+        storage_conn_id="lake",
+        history="{{ params.lake }}/history",
+        partition="{{ ds }}",
+        days=14,
+        report_path="{{ params.lake }}/reports/{{ ds }}.json",
+        retries=2,
+    )
+    gate >> publish(staged)
