@@ -6,13 +6,16 @@ EXTRAS := contracts,dask,delta,excel,gx,iceberg,pandera,plots,s3,sql
 OLDEST := contracts delta excel gx iceberg pandera plots s3 sql
 export GX_ANALYTICS_ENABLED = false
 
-.PHONY: demo test test-oldest lint docs simulate bench generated
+.PHONY: demo test test-services test-oldest lint docs simulate bench generated
 
 demo: $(VENV)/.demo
 	$(BIN)/python sample_pipelines/loans.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n auto --dist worksteal
+	$(BIN)/python -m pytest -n auto --dist worksteal -m 'not services'
+
+test-services: $(VENV)/.test
+	$(BIN)/python -m pytest -n auto --dist worksteal -m services
 
 # The core's dependencies and those of most extras, each at its lower bound.
 test-oldest: $(VENV)/.lint

@@ -33,6 +33,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("spark") or {"run_dags", "s3"} & {*item.fixturenames}:
+            item.add_marker("services")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return no_skip((yield))

@@ -18,7 +18,8 @@ Made = TypeVar("Made")
 
 # Enough to hide the wait for each request.
 _BUFFER_BYTES = 16 << 20
-# What S3, GCS and Azure call the time of the last write, and a mark of the content.
+# What S3, GCS and Azure call the time of the last write, and a mark of the content. Azure
+# quotes that mark for one object, but not in a listing.
 _TIMES = ("LastModified", "mtime", "last_modified")
 _VERSIONS = ("ETag", "generation", "etag", "size")
 
@@ -114,7 +115,7 @@ class Url:
         details = self._details
         time = next(filter(None, map(details.get, _TIMES)), None)
         written = int(time.timestamp() * 1e9) if isinstance(time, dt.datetime) else 0
-        version = tuple(str(details.get(name)) for name in _VERSIONS)
+        version = tuple(str(details.get(name)).strip('"') for name in _VERSIONS)
         return Status(int(details["size"] or 0), written, version)
 
     def is_file(self) -> bool:
