@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from fairchecks._cli.flags import Reading
+from fairchecks._cli.flags import FILE_URL, Reading
 from fairchecks._files.file import database_kind
 from fairchecks._storage.locations import is_url
 from fairchecks._util.text import printable, quote
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 Scan = Callable[[str | Sequence[str] | None, str | None], object]
 
-_FILE_URL = re.compile(r"(?:sqlite|duckdb)(?:\+\w+)?:///([^?]+)")
 # A password before the host, and the value of any parameter.
 _SECRETS = re.compile(
     r"://[^:/]*:(.*)@|[?&][^=&]*(?:pass|pwd|secret|token|key|odbc)[^=&]*=([^&]+)", re.I
@@ -80,7 +79,9 @@ def _address(data: list[str] | None, flags: Reading, server: Server | None) -> t
             f"The environment variable {quote(flags.connection_env)} is not set. Set it to a "
             "SQLAlchemy URL, such as postgresql+psycopg://user:password@host/database."
         )
-    return ("", match[1]) if (match := _FILE_URL.fullmatch(url)) else (url, "")
+    if (match := FILE_URL.fullmatch(url)) and match[2]:
+        raise SpecError("The URL of a DuckDB or SQLite file takes no query here. Remove it.")
+    return ("", match[1]) if match else (url, "")
 
 
 def _open_file(name: str) -> Any:

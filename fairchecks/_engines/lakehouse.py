@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from fairchecks._engines.sources import Source, from_batches, is_instance, open_table
+from fairchecks._engines.sources import Source, from_batches, is_instance, open_table, with_fields
+from fairchecks._storage.delta import table_faults
 from fairchecks.errors import DataError
 
 
@@ -19,6 +21,17 @@ def open_lakehouse(table: object) -> Source:
     if is_instance(table, "pyiceberg.table", "Table", "DataScan"):
         return open_iceberg(table)
     return open_table(table)
+
+
+def faults_of(table: Any) -> AbstractContextManager[None]:
+    """Restate the errors of reading a table of deltalake or PyIceberg, and of no other."""
+    if is_instance(table, "deltalake", "DeltaTable"):
+        return table_faults(table.table_uri)
+    if is_instance(table, "pyiceberg.table", "Table", "DataScan"):
+        return table_faults(
+            (table.metadata if hasattr(table, "scan") else table.table_metadata).location
+        )
+    return table_faults(None)
 
 
 def open_delta(table: Any) -> Source:
@@ -38,7 +51,8 @@ def open_delta(table: Any) -> Source:
 def open_iceberg(table: Any) -> Source:
     """Open a `Table` at the snapshot that it has loaded, or a `DataScan` with its filter."""
     scan = table.scan() if hasattr(table, "scan") else table
-    names = [field.name for field in scan.projection().fields]
+    whole = scan.projection().as_arrow()
+    names = whole.names
 
     def read(positions: list[int]) -> Iterator[pl.DataFrame]:
         import pyarrow as pa
@@ -58,4 +72,5 @@ def open_iceberg(table: Any) -> Source:
 
     snapshot = scan.snapshot()
     note = f"Read snapshot {snapshot.snapshot_id} of the Iceberg table." if snapshot else ""
-    return Source(names, read, notes=(note or "The Iceberg table has no snapshot.",))
+    notes = (note or "The Iceberg table has no snapshot.",)
+    return with_fields(Source(names, read, notes=notes), whole.types)

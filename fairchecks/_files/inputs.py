@@ -14,7 +14,7 @@ from fairchecks._storage.locations import (
 )
 from fairchecks._util.limits import DOCUMENT_BYTES
 from fairchecks._util.text import printable
-from fairchecks.errors import SpecError
+from fairchecks.errors import SpecError, StorageError
 
 # Reports in these formats are never read by fairchecks.
 _ONLY_WRITTEN = (".html", ".htm", ".md", ".xml")
@@ -85,7 +85,7 @@ def _text_of(suites: Sequence[Location | str]) -> str:
     """Return the text of a suite, where it can be read without using it up."""
     texts = [suite for suite in suites if isinstance(suite, str)]
     for path in (suite for suite in suites if not isinstance(suite, str)):
-        with suppress(OSError):
+        with suppress(OSError, StorageError):
             if path.is_file():
                 with path.open("rb") as file:  # without the zeros of UTF-16
                     texts.append(

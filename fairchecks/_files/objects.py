@@ -42,7 +42,7 @@ def matches(url: Url) -> list[Url]:
 def would_read_url(url: Url, target: Url) -> bool:
     """Whether a URL takes in an object, or would if one were written there."""
     is_table = target.suffix.lower() not in NO_TABLES and not target.name.startswith(".")
-    return url == target or (is_table and url.root == target.root and _is_under(target, url))
+    return url == target or (is_table and url.bucket == target.bucket and _is_under(target, url))
 
 
 def _listing(url: Url) -> tuple[Url, list[Url]]:

@@ -19,7 +19,10 @@ from fairchecks._storage.locations import (
 from fairchecks._storage.objects import Url
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._util.text import counted, printable, quote_all
-from fairchecks.errors import DataError
+from fairchecks.errors import DataError, SpecError, StorageError
+
+# What keeps a name from being looked up. Reading it will say so.
+_UNKNOWN = (DataError, SpecError, StorageError, ImportError)
 
 
 def list_files(
@@ -85,7 +88,7 @@ def would_read(given: Name, path: Location) -> bool:
     """Whether a name takes in a path, or would if a file were written there."""
     try:
         name = _resolved(given)
-    except DataError:  # reading will say what is wrong with it
+    except _UNKNOWN:
         return False
     if isinstance(name, Url) or isinstance(path, Url):
         return isinstance(name, Url) and isinstance(path, Url) and would_read_url(name, path)
@@ -110,7 +113,7 @@ def exists(given: Name) -> bool:
         name = _resolved(given)
         if isinstance(name, Url):
             return name.is_file() or bool(matches(name))
-    except (DataError, OSError):
+    except (*_UNKNOWN, OSError):
         return False
     found = glob.iglob(name, recursive=True)  # noqa: PTH207
     return name == STANDARD_INPUT or os.path.lexists(name) or any(found)

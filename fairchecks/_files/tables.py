@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from fairchecks._engines.lakehouse import open_delta, open_iceberg
@@ -12,12 +10,12 @@ from fairchecks._files.columnar import Selection, select
 from fairchecks._files.file import File
 from fairchecks._files.managed import iceberg_versions
 from fairchecks._files.options import Request, option
-from fairchecks._storage.delta import delta_arguments, delta_fault
+from fairchecks._storage.delta import delta_arguments
 from fairchecks._storage.locations import Location
 from fairchecks._storage.objects import Url
 from fairchecks._util.extras import needs_extra
 from fairchecks._util.text import quote, quote_all
-from fairchecks.errors import DataError, SpecError, StorageError
+from fairchecks.errors import DataError
 
 
 def read_table(file: File, request: Request) -> Selection:
@@ -35,36 +33,29 @@ def read_table(file: File, request: Request) -> Selection:
     return select(source, request)
 
 
-@contextmanager
-def table_faults(file: File) -> Iterator[None]:
-    """Restate the errors of a table's library, whose text may quote a row or a signed URL."""
-    try:
-        yield
-    except (DataError, SpecError, StorageError, ImportError, MemoryError):
-        raise
-    except Exception as error:
-        if not file.table_format:
-            raise
-        raise delta_fault(file.location, error) from None
-
-
 def _metadata_file(place: Location, request: Request) -> Location:
     """Find the current version. Without a hint, only the catalogue knows it for certain."""
     if place.is_file():
         return place
     numbered = {name: int(re.findall("[0-9]+", name)[0]) for name in iceberg_versions(place)}
-    newest = [name for name, number in numbered.items() if number == max(numbered.values())]
-    if len(newest) > 1:
-        raise DataError(
-            f"{quote_all(sorted(newest))} are the same version, and only its catalogue knows which "
-            "was committed. Name that file, or load the table from the catalogue in Python."
-        )
-    if not (place / "metadata" / "version-hint.text").is_file():
-        request.notes.append(
-            f"Took {quote(newest[0])} as current. If its catalogue never committed that, load the "
-            "table from the catalogue."
-        )
-    return place / "metadata" / newest[0]
+    if (hint := place / "metadata" / "version-hint.text").is_file():
+        text = hint.read_bytes().decode(errors="replace").strip()
+        names = [n for n in numbered if text in (n, n.partition(".")[0], str(numbered[n]))]
+        if len(names) != 1:
+            raise DataError("Its version-hint.text names no one version. Name a metadata file.")
+        return place / "metadata" / names[0]
+    # Two first versions are those of a table that was dropped, and of a new one in its place.
+    for number in (0, max(numbered.values())):
+        if len(names := [name for name in numbered if numbered[name] == number]) > 1:
+            raise DataError(
+                f"{quote_all(sorted(names))} are the same version, and only its catalogue knows "
+                "which counts. Name the current file, or load the table from the catalogue."
+            )
+    request.notes.append(
+        f"Took {quote(names[0])} as current. If its catalogue never committed that, load the table "
+        "from the catalogue."
+    )
+    return place / "metadata" / names[0]
 
 
 def _iceberg_table(metadata: Location) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any, Literal, Protocol, get_args
 from fairchecks._files.managed import table_format
 from fairchecks._storage.delta import delta_arguments, is_of_the_store
 from fairchecks._storage.locations import Location
-from fairchecks._storage.objects import fault_of
+from fairchecks._storage.objects import Url, fault_of
 from fairchecks._storage.staging import Staged
 from fairchecks._util.extras import needs_extra
 from fairchecks._util.text import printable, quote, quote_all
@@ -21,6 +22,10 @@ Mode = Literal["error", "append", "overwrite"]
 
 _OTHER_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".gz"}
 _OTHER_SUFFIXES |= {".arrow", ".feather", ".ipc", ".orc", ".avro"}
+# What another job's first write to a Delta table leaves, as it runs or if it is killed.
+_OF_A_WRITE = re.compile(
+    r"(part-[0-9]+-[0-9a-f-]{36}-c[0-9]+(\.\w+)?\.parquet|0{20}\.json)(#[0-9]+)?"
+)
 # A value fits another of these as it is, or else the write fails.
 _WHOLE_NUMBERS = {"byte", "short", "integer", "long"}
 
@@ -41,6 +46,12 @@ def open_destination(place: Location, format: Format, mode: Mode | None) -> Dest
         raise SpecError(f"format must be 'parquet' or 'delta', not {quote(format)}.")
     if mode not in (None, *get_args(Mode)):
         raise SpecError(f"mode must be {quote_all(get_args(Mode), last='or')}, not {quote(mode)}.")
+    for folder in place.resolve().parents:
+        if table_format(folder):
+            raise SpecError(
+                f"{printable(str(folder))} is a Delta or Iceberg table, whose readers would not "
+                "see what is written inside it. Name a Delta table's root, with format='delta'."
+            )
     return _Parquet(place, mode) if format == "parquet" else _Delta(place, mode or "error")
 
 
@@ -62,10 +73,11 @@ class _Parquet:
             raise SpecError(f"publish writes Parquet, so {name} would be misnamed. Use .parquet.")
 
     def shows(self, folder: Location) -> bool:
-        return (
-            self.place.resolve() in (folder, *folder.parents)
-            or folder == self.place.resolve().parent
-        )
+        own = root = self.place.resolve().parent
+        while "=" in root.name:  # a partition, whose readers start from the root of all of them
+            root = root.parent
+        above = (folder, *folder.parents)
+        return folder == own or self.place.resolve() in above or (root != own and root in above)
 
     def commit(self, staged: Staged, judged: Collection[str]) -> None:
         staged.put(self.place)
@@ -82,6 +94,11 @@ class _Delta:
         kind, name = table_format(self.place), printable(str(self.place))
         if self.place.is_file() or kind == "iceberg":
             raise SpecError(f"{name} exists, and is no Delta table. Choose another place.")
+        delta_arguments(self.place, "table_uri")  # which refuses a name that it would misread
+        if not kind and not all(_OF_A_WRITE.fullmatch(name) for name in _names_under(self.place)):
+            raise SpecError(
+                f"{name} holds files that a new Delta table would hide. Choose an empty place."
+            )
         if kind and self.mode == "error":
             raise SpecError(f"The Delta table {name} exists. Set mode to 'append' or 'overwrite'.")
 
@@ -89,11 +106,20 @@ class _Delta:
         return self.place.resolve() in (folder, *folder.parents)
 
     def commit(self, staged: Staged, judged: Collection[str]) -> None:
+        exists = bool(table_format(self.place.resolve()))
+        try:
+            self._write(staged, judged, exists=exists)
+        except DataError:
+            # Another job may have made the table meanwhile, so that this one's commit was refused.
+            if exists or self.mode == "error" or not table_format(self.place.resolve()):
+                raise
+            self._write(staged, judged, exists=True)
+
+    def _write(self, staged: Staged, judged: Collection[str], *, exists: bool) -> None:
         import pyarrow as pa
         from deltalake import DeltaTable, write_deltalake
         from pyarrow import parquet
 
-        exists = table_format(self.place.resolve())
         with self._faults(), parquet.ParquetFile(staged.path, pre_buffer=False) as file:
             # deltalake cannot partition by a dictionary.
             schema = pa.schema(
@@ -131,6 +157,12 @@ class _Delta:
                 f"({type(error).__name__}), and is unchanged. Check that they have its columns, "
                 "in types that Delta has, and that they meet its constraints."
             ) from None
+
+
+def _names_under(folder: Location) -> Iterator[str]:
+    if isinstance(folder, Url):
+        return (each.name for each in folder.objects())
+    return (each.name for each in folder.rglob("*") if each.is_file())
 
 
 def _refuse_casts(schema: Any, stored: Any, judged: Collection[str]) -> None:

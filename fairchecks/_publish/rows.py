@@ -8,8 +8,10 @@ from typing import Any
 
 import polars as pl
 
+from fairchecks._engines.pandas_types import is_pandas_type
 from fairchecks._engines.sources import gathered, is_instance
 from fairchecks._util.interrupts import interruptibly
+from fairchecks._util.text import quote
 from fairchecks.errors import DataError
 
 
@@ -17,6 +19,8 @@ def writer_of(table: Any) -> Callable[[Path], object]:
     """Return what writes a table as Parquet, or refuse a table that cannot be written from here."""
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         return lambda path: interruptibly(lambda: table.lazy().sink_parquet(path))
+    if is_instance(table, "pandas", "DataFrame"):
+        return lambda path: _write_stream(_from_pandas(table), path)
     if is_instance(table, "pyarrow.dataset", "Dataset"):
         return lambda path: _write_stream(table.scanner().to_reader(), path)
     if is_instance(table, "pyarrow.dataset", "Scanner"):
@@ -30,12 +34,32 @@ def writer_of(table: Any) -> Callable[[Path], object]:
     )
 
 
+def _from_pandas(frame: Any) -> Any:
+    """Keep the named levels of the index, as the checks do."""
+    import pyarrow as pa
+
+    unnamed = [at for at, name in enumerate(frame.index.names) if name is None]
+    try:
+        return pa.Table.from_pandas(frame.reset_index(unnamed, drop=True) if unnamed else frame)
+    except (pa.ArrowException, ValueError):  # its text quotes a value
+        raise DataError(
+            "A column holds objects of several types, or two have one name, which Parquet cannot "
+            "store. Give each column one type and a name of its own."
+        ) from None
+
+
 def _write_stream(stream: Any, path: Path) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
     is_reader = isinstance(stream, pa.RecordBatchReader)
     reader = stream if is_reader else pa.RecordBatchReader.from_stream(stream)
+    for field in reader.schema:
+        if pa.types.is_dictionary(field.type) and is_pandas_type(field):
+            raise DataError(
+                f"Parquet cannot store the categories of {quote(field.name)}, as those of "
+                "pandas.cut. Turn them into text, or make the bands with recode."
+            )
     with (
         path.open("wb") as file,
         parquet.ParquetWriter(file, reader.schema, compression="zstd") as out,

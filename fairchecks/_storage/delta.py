@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from fairchecks._storage.locations import Location
+from fairchecks._storage.locations import Location, Name, is_url
 from fairchecks._storage.objects import Url, fault_of
 from fairchecks._storage.stores import rust_options
-from fairchecks.errors import DataError
+from fairchecks._util.text import printable
+from fairchecks.errors import DataError, SpecError, StorageError
 
 # deltalake and Polars give the cause only in their text.
 _MISSING = re.compile(r"not found|NoSuchKey|No such (file|object)|404 Not Found", re.IGNORECASE)
@@ -17,6 +20,15 @@ _OF_THE_STORE = re.compile(r"Generic \w+ error|object.?store|HTTP error", re.IGN
 
 def delta_arguments(place: Location, name: str) -> dict[str, Any]:
     """Return a table's place under the name of an argument, with its `storage_options`."""
+    is_plain = (
+        place.is_plain if isinstance(place, Url) else {*"[]"}.isdisjoint(str(place.resolve()))
+    )
+    if not is_plain:
+        marks = "#, ?, %, a bracket or a space" if isinstance(place, Url) else "a bracket"
+        raise DataError(
+            f"deltalake would misread the name {printable(str(place))}, which holds {marks}. "
+            "Keep the table under another name."
+        )
     if not isinstance(place, Url):
         return {name: str(place.resolve())}
     return {
@@ -25,19 +37,29 @@ def delta_arguments(place: Location, name: str) -> dict[str, Any]:
     }
 
 
-def is_of_the_store(place: Location, error: Exception) -> bool:
+def is_of_the_store(place: Name, error: Exception) -> bool:
     """Whether an error comes from an object store, and not from the table."""
-    return isinstance(place, Url) and bool(
-        isinstance(error, OSError) or _OF_THE_STORE.search(str(error))
-    )
+    return is_url(place) and bool(isinstance(error, OSError) or _OF_THE_STORE.search(str(error)))
 
 
-def delta_fault(place: Location, error: Exception) -> Exception:
-    """Return a `StorageError` where another try could succeed, and otherwise a `DataError`."""
+@contextmanager
+def table_faults(place: Name | None) -> Iterator[None]:
+    """Restate the errors of a table's library, whose text may quote a row or a signed URL."""
+    try:
+        yield
+    except (DataError, SpecError, StorageError, ImportError, MemoryError):
+        raise
+    except Exception as error:
+        if place is None:
+            raise
+        raise _fault(place, error) from None
+
+
+def _fault(place: Name, error: Exception) -> Exception:
     if isinstance(error, FileNotFoundError) or _MISSING.search(str(error)):
         return DataError("A file of this version of the table is missing. Restore the table.")
     if is_of_the_store(place, error):
-        return fault_of(place, error)
+        return fault_of(str(place).partition("?")[0], error)
     if isinstance(error, OSError) and error.strerror:
         return error
     return DataError(

@@ -5,12 +5,14 @@ from __future__ import annotations
 import datetime as dt
 import errno
 import io
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import IO, Any, Literal, NamedTuple, TypeVar
 
+from fairchecks._storage.stores import STORES
 from fairchecks._util.text import printable
 from fairchecks.errors import StorageError
 
@@ -56,12 +58,19 @@ class Url:
         key: The rest, with no slash at either end.
         fs: The store.
         listed: What a listing said of it, which saves a request.
+        bucket: The store and the bucket, however its scheme is spelt.
     """
 
-    root: str
+    root: str = field(compare=False)
     key: str
     fs: Any = field(compare=False, repr=False)
     listed: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    bucket: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        scheme, _, name = self.root.partition("://")
+        # Azure's account follows an @.
+        object.__setattr__(self, "bucket", f"{STORES[scheme][0]}:{name.partition('@')[0]}")
 
     def __str__(self) -> str:
         return f"{self.root}/{self.key}" if self.key else self.root
@@ -89,13 +98,18 @@ class Url:
         """The folders, up to the bucket."""
         return [self.parent, *self.parent.parents] if self.key else []
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its key means the same to a library that would parse it as part of a URL."""
+        return not re.search(r"[#?%\[\]\s]|//|(^|/)\.\.?(/|$)", self.key)
+
     def resolve(self) -> Url:
         """Return the same place, with nothing known of it yet. A store has no links."""
         return Url(self.root, self.key, self.fs)
 
     @property
     def _path(self) -> str:
-        bucket = self.root.partition("://")[2].partition("@")[0]  # Azure's account follows an @
+        bucket = self.bucket.partition(":")[2]
         return f"{bucket}/{self.key}" if self.key else bucket
 
     def _call(self, request: Callable[[str], Made]) -> Made:

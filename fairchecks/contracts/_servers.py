@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote as escape
 
+from fairchecks._storage.locations import Name, is_url, locate
 from fairchecks._util.text import did_you_mean, quote, quote_all
 from fairchecks.contracts._contract import Table, fault, mappings
 from fairchecks.errors import SpecError
@@ -39,8 +40,10 @@ class Server:
     entry: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def sources(self) -> list[str]:
+    def sources(self) -> list[Name]:
         """The files that it reads, which no report may replace."""
+        if self.files and is_url(self.files):
+            return [locate(self.files, "The server", self.read_options.get("storage_options"))]
         is_file = str(self.entry.get("type")).lower() == "duckdb"
         return [str(name) for name in (self.files, is_file and self.entry.get("database")) if name]
 

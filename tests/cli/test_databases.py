@@ -149,3 +149,12 @@ def test_a_server_that_cannot_be_read_is_refused(cli, servers, said):
     FAIR.write_parquet("loans.parquet")
     status, _, err = cli("validate", *contract(*servers, tables=("loans", "x")), "--table", "loans")
     assert (status, said in err) == (2, True), err
+
+
+def test_the_file_in_a_url_is_an_input_that_no_output_replaces(cli, monkeypatch):
+    monkeypatch.setenv("DB", "sqlite:///t.sqlite")
+    words = ["--connection-env", "DB", "--sql-table", "loans", *SUITE, "--output", "t.sqlite"]
+    for command in (["validate"], ["tally", "--partition", 1]):
+        assert "also an input" in cli(*command, *words)[2]
+    monkeypatch.setenv("DB", "sqlite:///typo.db?timeout=5")
+    assert (cli("validate", *words[:-2])[0], Path("typo.db").exists()) == (2, False)

@@ -2,6 +2,7 @@
 
 import pickle
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -235,3 +236,41 @@ def test_a_table_without_rows_to_write_is_refused():
     for table in (FOUR_FIFTHS.tally(FAIR), fc.scan("t.csv"), pd.Series([1]).tolist()):
         with pytest.raises(fc.DataError, match="publish cannot write"):
             FOUR_FIFTHS.publish(table, "out.parquet")
+
+
+@pytest.mark.parametrize(
+    ("destination", "options", "words"),
+    [
+        ("t/new.parquet", {}, "would not see"),
+        ("t/d=1", {"format": "delta"}, "would not see"),
+        ("plain", {"format": "delta", "mode": "append"}, "would hide"),
+        ("h/d=1/p.parquet", {"quarantine": "h"}, "of its own"),
+        ("h/d=1/p.parquet", {"quarantine": "h/held"}, "of its own"),
+        ("n[1]", {"format": "delta"}, "would misread"),
+    ],
+)
+def test_a_place_where_readers_would_get_other_rows_is_refused(destination, options, words):
+    write_deltalake("t", FAIR.to_arrow())
+    FOUR_FIFTHS.publish(FAIR, "plain/old.parquet")
+    with pytest.raises((fc.SpecError, fc.DataError), match=words):
+        FOUR_FIFTHS.publish(FAIR, destination, **options)
+
+
+def test_jobs_that_race_to_make_a_delta_table_each_append_once():
+    with ThreadPoolExecutor(4) as pool:
+        jobs = [
+            pool.submit(FOUR_FIFTHS.publish, FAIR, "t", format="delta", mode="append")
+            for _ in range(4)
+        ]
+    assert all(isinstance(job.exception(), fc.StorageError | None) for job in jobs)
+    assert pl.read_delta("t").height == len(FAIR) * sum(not job.exception() for job in jobs)
+
+
+def test_a_pandas_frame_is_published_without_its_unnamed_index_or_refused_without_its_values():
+    frame = FAIR.to_pandas().sort_values("p")
+    FOUR_FIFTHS.publish(frame, "out.parquet")
+    assert pl.read_parquet("out.parquet").columns == ["g", "p"]
+    for odd in ([5, "secret"] * 60, pd.cut(range(120), 2)):
+        with pytest.raises(fc.DataError, match="Parquet cannot") as refused:
+            FOUR_FIFTHS.publish(frame.assign(odd=odd), "out.parquet")
+        assert "secret" not in str(refused.value)

@@ -1,6 +1,7 @@
 """A store that fails in the middle gives no verdict, and publishes nothing."""
 
 import traceback
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -66,8 +67,11 @@ def test_a_store_that_is_down_is_no_missing_file(cli):
     ):
         assert_passing_fault(lambda call=call: call(url))
     FOUR_FIFTHS.to_yaml("s.yaml")
-    status, _, err = cli("validate", url, "--suite", "s.yaml")
-    assert (status, "The store failed at s3://lake/x" in err) == (2, True)
+    for data, suite in ((url, "s.yaml"), ("t.csv", url)):
+        Path("r.html").write_text(FOUR_FIFTHS.evaluate(FAIR).render("html"), encoding="utf-8")
+        status, _, err = cli("validate", data, "--suite", suite, "--output", "r.html")
+        assert (status, "The store failed at s3://lake/x" in err) == (2, True)
+        assert not Path("r.html").exists()
 
 
 def test_a_server_that_is_killed_in_a_write_or_in_a_read_loses_nothing(s3, lake, relay):

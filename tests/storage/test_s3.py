@@ -299,4 +299,22 @@ def test_a_contract_names_its_objects_and_their_endpoint(s3, lake, cli, monkeypa
     }
     Path("c.json").write_text(json.dumps(contract))
     fairchecks.contracts.write(FOUR_FIFTHS, "c.json")
-    assert cli("validate", "--contract", "c.json")[0] == 1
+    for _ in range(2):  # the second run looks whether its earlier report is an input
+        assert cli("validate", "--contract", "c.json", "--output", "r.json")[0] == 1
+
+
+def test_a_bucket_is_one_place_under_each_of_its_schemes(s3, lake, cli):
+    fill(s3, lake, {"t.json": written(FAIR, "ndjson")})
+    name, alias = f"{lake}/t.json", f"{lake}/t.json".replace("s3:", "s3a:")
+    assert judged(name, alias).rows == len(FAIR)
+    FOUR_FIFTHS.to_yaml("s.yaml")
+    assert "also an input" in cli("validate", name, "--suite", "s.yaml", "--output", alias)[2]
+
+
+@pytest.mark.parametrize("name", ["run#2", "run?2", "r%75n"])
+def test_a_name_that_deltalake_would_take_for_another_table_is_refused(s3, lake, name):
+    fill(s3, lake, {f"{name}/_delta_log/{0:020}.json": b"{}"})
+    with pytest.raises(fc.DataError, match="would misread"):
+        judged(f"{lake}/{name}")
+    with pytest.raises(fc.DataError, match="would misread"):
+        FOUR_FIFTHS.publish(FAIR, f"{lake}/{name}", format="delta", mode="overwrite")

@@ -102,9 +102,24 @@ def test_the_version_is_named_through_a_join_a_tally_an_audit_and_the_command(de
 def test_a_table_that_lacks_a_file_gives_no_verdict(delta, iceberg):
     Path(DeltaTable(delta).file_uris()[0]).unlink()
     shutil.rmtree(Path(iceberg.location().removeprefix("file://"), "data"))
-    for name in (delta, iceberg.location()):
+    for table in (
+        fc.scan(delta),
+        fc.scan(iceberg.location()),
+        DeltaTable(delta),
+        iceberg,
+        iceberg.scan(),
+    ):
         with pytest.raises(fc.DataError, match="is missing"):
-            FOUR_FIFTHS.evaluate(fc.scan(name))
+            FOUR_FIFTHS.evaluate(table)
+
+
+def test_a_version_hint_is_followed_and_a_table_that_was_made_anew_is_refused(iceberg):
+    folder = Path(iceberg.location().removeprefix("file://"), "metadata")
+    shutil.copy(next(folder.glob("00000-*")), folder / "00000-other.metadata.json")
+    with pytest.raises(fc.DataError, match="only its catalogue knows"):
+        FOUR_FIFTHS.evaluate(fc.scan(folder.parent))
+    (folder / "version-hint.text").write_text("1\n")
+    assert FOUR_FIFTHS.evaluate(fc.scan(folder.parent)).rows == len(ROWS)
 
 
 def test_two_metadata_files_of_one_version_are_refused(iceberg):
