@@ -15,6 +15,11 @@ confidence: 0.95
 # Outcomes arrive late. Patients without one are counted by group and left out, up to a point.
 missing_values: exclude
 max_excluded_share: 0.1
+# These words say that a group is not known, so such people form one group of missing values.
+recode:
+  sex: &unknown
+    missing: [Unknown, Declined, Decline to self-identify, Prefer not to say, Not specified, Undisclosed]
+  ethnicity: *unknown
 checks:
   - criterion: equalized_odds
     by: sex

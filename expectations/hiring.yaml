@@ -16,6 +16,11 @@ min_ratio: 0.8
 # Applicants may decline to give a group. They are counted and listed, up to a point.
 missing_group: exclude
 max_excluded_share: 0.25
+# These words say that a group is not known, so such people are no group to compare with.
+recode:
+  sex: &unknown
+    missing: [Unknown, Declined, Decline to self-identify, Prefer not to say, Not specified, Undisclosed]
+  race: *unknown
 checks:
   - criterion: demographic_parity
     by: sex

@@ -12,6 +12,11 @@ label: repaid
 prediction: approved
 # On a nightly run, chance alone would trip a plain gate.
 confidence: 0.95
+# These words say that a group is not known, so such people form one group of missing values.
+recode:
+  sex: &unknown
+    missing: [Unknown, Declined, Decline to self-identify, Prefer not to say, Not specified, Undisclosed]
+  race: *unknown
 checks:
   - criterion: equal_opportunity
     by: sex

@@ -19,6 +19,11 @@ missing_group: exclude
 # Categories under 2% may be left out of the ratios. They are listed with their size and rate.
 # Remove this line to keep them in.
 min_group_share: 0.02
+# These words say that a group is not known, so such people are no group to compare with.
+recode:
+  sex: &unknown
+    missing: [Unknown, Declined, Decline to self-identify, Prefer not to say, Not specified, Undisclosed]
+  race: *unknown
 checks:
   - {criterion: demographic_parity, by: sex}
   - {criterion: demographic_parity, by: race}

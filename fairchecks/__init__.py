@@ -43,9 +43,11 @@ __all__ = [
     "individual_fairness",
     "join",
     "parity",
+    "performance",
     "predictive_equality",
     "predictive_parity",
     "proxy",
+    "representation",
     "scan",
     "sufficiency",
     "validate",
@@ -67,9 +69,11 @@ if _typing.TYPE_CHECKING:
         equalized_odds,
         individual_fairness,
         parity,
+        performance,
         predictive_equality,
         predictive_parity,
         proxy,
+        representation,
         sufficiency,
     )
     from fairchecks._suite import Suite, evaluate, validate

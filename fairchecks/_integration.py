@@ -12,7 +12,7 @@ from fairchecks._report.messages import tables, words
 from fairchecks._spec.check import Check
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import OPTIONS, Options
-from fairchecks._spec.rule import plan_for
+from fairchecks._spec.rule import POOLS, plan_for
 from fairchecks._storage.locations import Location, Name, is_name, is_url, locate
 from fairchecks._storage.stores import stores_from
 from fairchecks._suite import Suite, as_suite, warn_unpassed
@@ -25,6 +25,7 @@ __all__ = [
     "BY_SUFFIX",
     "CRITERIA",
     "OPTIONS",
+    "POOLS",
     "Frames",
     "Job",
     "Location",

@@ -69,6 +69,12 @@ class About(Enum):
     SAME_SCORE = auto()
     SAME_LABEL = auto()
     LARGE_MEANS = auto()
+    # Filters and recodings
+    FILTERED = auto()
+    ABSENT_FILTER_VALUES = auto()
+    NEAR_MISS = auto()
+    ABSENT_LISTED = auto()
+    FILTERED_EVERYONE = auto()
     # Strata, and particular metrics
     LOW_OVERLAP = auto()
     WIDEST_STRATUM = auto()

@@ -59,7 +59,7 @@ def test_the_example_runs_on_the_table_that_the_package_shows(name, tmp_path, mo
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_a_constructor_shows_exactly_the_options_that_it_takes(criterion):
-    metrics = METRICS if criterion == "parity" else [None]
+    metrics = METRICS if not CRITERIA[criterion] else [None]
     taken = {name for name in OPTIONS if any(takes(criterion, metric, name) for metric in metrics)}
     assert inspect.signature(getattr(fc, criterion)).parameters.keys() - {"metric"} == taken
 

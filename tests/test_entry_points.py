@@ -19,7 +19,8 @@ from tests.helpers import approximately, people, python
 # From the product's own tables, so that a new criterion or metric joins by itself.
 DECLARED = [{"criterion": name} for name, metrics in CRITERIA.items() if metrics]
 DECLARED += [{"criterion": "parity", "metric": name} for name in METRICS]
-LIMITS = ("max_difference", "max_error", "max_strength", "max_flip_rate")
+DECLARED += [{"criterion": "performance", "metric": "false_positive_rate"}]
+LIMITS = ("max_difference", "max_error", "max_strength", "max_flip_rate", "max_value")
 ROLES = {
     "by": "g",
     "label": "y",
@@ -40,6 +41,8 @@ TABLE = people(400).with_columns(x=pl.col("w") + (pl.col("g") == "a"), q=pl.col(
 @pytest.mark.parametrize("verdict", OPTIONS)
 @pytest.mark.parametrize("declared", DECLARED, ids=lambda check: "-".join(check.values()))
 def test_every_entry_point_agrees(declared, verdict, cli):
+    if declared["criterion"] == "representation":
+        declared = declared | {"min_ratio": 0.8, "shares": {"a": 0.9 if verdict == "fail" else 0.1}}
     suite = fc.Suite(fc.Check(**declared), **ROLES, **OPTIONS[verdict])
     (expected,) = fc.Report.from_dict(suite.evaluate(TABLE).to_dict()).to_dict()["results"]
     assert expected["verdict"] == verdict

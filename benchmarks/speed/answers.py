@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 
 BY = (("race",), ("sex",), ("race", "sex"))
+BY_AGE = (("race",), ("age",), ("race", "age"))
 # The (label, prediction) pairs in the numerator, and the others in the denominator.
 METRICS = {
     "selection_rate": ([(0, 1), (1, 1)], [(0, 0), (1, 0)]),

@@ -86,6 +86,12 @@ def contests(rows):
             ],
             3,
         ),
+        "reshaped": Contest(
+            "With a filter and an age band",
+            table,
+            [Entry("Polars query", "peers.polars_reshaped"), Entry("fairchecks", "ours.reshaped")],
+            19,
+        ),
         "publish": Contest(
             "Publish",
             table,

@@ -111,3 +111,11 @@ def publish(path):
 
 def on_s3(path):
     return scan(f"s3://lake/{Path(path).name}")
+
+
+def reshaped(path):
+    """The suite by race and by a band of age, on a range of incomes."""
+    options = {"where": {"income": {"at_least": 20_000}}, "recode": {"age": {"edges": [40]}}}
+    return _evaluating(
+        fc.Suite.from_dict(suite(answers.BY_AGE).to_dict() | options), tables.memory(path)
+    )

@@ -83,6 +83,18 @@ print(pl.scan_parquet(sys.argv[1]).group_by({_KEYS}).len("n").collect().write_js
     )
 
 
+def polars_reshaped(path):
+    import polars as pl
+
+    rows = _table(path, "memory").lazy().filter(pl.col("income") >= 20_000)
+    query = rows.group_by("race", "y", "p", age=pl.col("age") >= 40).len("n")
+    query = query.with_columns(age=pl.when("age").then(pl.lit(">=40")).otherwise(pl.lit("<40")))
+    return (
+        lambda: query.collect(engine="streaming"),
+        lambda cells: answers.of_counts(cells.to_dicts(), answers.BY_AGE),
+    )
+
+
 def sink(path):
     table = _table(path, "lazy")
     return lambda: table.sink_parquet(Path(path).with_name("bare.parquet")), None

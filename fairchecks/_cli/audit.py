@@ -15,11 +15,9 @@ from fairchecks._cli.table import named_table
 from fairchecks._files.inputs import Inputs
 from fairchecks._options import groups
 from fairchecks._options.option import declared
+from fairchecks._options.reshaping import ReshapingOptions
 from fairchecks._spec.criteria import Use
-from fairchecks._storage.locations import (
-    Location,
-    locate,
-)
+from fairchecks._storage.locations import Location, locate
 from fairchecks._storage.objects import Url
 from fairchecks._util.text import printable
 from fairchecks.errors import SpecError
@@ -27,6 +25,7 @@ from fairchecks.errors import SpecError
 # Not all options, whose metrics would load NumPy for a mere --help.
 _OPTIONS = declared(
     groups.OutcomeOptions,
+    ReshapingOptions,
     groups.DesignOptions,
     groups.ComparisonOptions,
     groups.VerdictOptions,
@@ -56,6 +55,11 @@ def audit(
     prediction: Annotated[str | None, _option("prediction")] = None,
     score: Annotated[str | None, _option("score")] = None,
     cutoff: Annotated[float | None, _option("cutoff", "NUMBER")] = None,
+    label_cutoff: Annotated[float | None, _option("label_cutoff", "NUMBER")] = None,
+    where: Annotated[str | None, _option("where", "YAML", "As in '{action: [1, 3]}'.")] = None,
+    recode: Annotated[
+        str | None, _option("recode", "YAML", "As in '{age: {edges: [40]}}'.")
+    ] = None,
     positive: Annotated[list[str] | None, _option("positive", "VALUE", _REPEAT)] = None,
     positive_label: Annotated[list[str] | None, _option("positive_label", "VALUE")] = None,
     negative: Annotated[list[str] | None, _option("negative", "VALUE", _REPEAT)] = None,
@@ -126,6 +130,9 @@ def audit(
             prediction=prediction,
             score=score,
             cutoff=cutoff,
+            label_cutoff=label_cutoff,
+            where=_mapping("where", where),
+            recode=_mapping("recode", recode),
             positive=positive or None,
             positive_label=positive_label or None,
             negative=negative or None,
@@ -153,6 +160,16 @@ def audit(
                 with new_suite.open("x", encoding="utf-8") as file:
                     file.write(starter)
         emit(f"Wrote {printable(str(new_suite))}. Set its tolerances yourself.\n", sys.stderr)
+
+
+def _mapping(name: str, text: str | None) -> Any:
+    """Read a flag as a suite's YAML would have it."""
+    from fairchecks._spec import yaml
+
+    if text is None:
+        return None
+    indented = "".join(f"  {line}\n" for line in text.splitlines())
+    return yaml.load(f"{name}:\n{indented}", f"--{name}").data[name] or text
 
 
 def _new_file(name: str, outputs: list[str], inputs: Inputs) -> Location:

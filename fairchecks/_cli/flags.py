@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -18,6 +20,9 @@ from fairchecks._files.options import (
     Quotes,
     Totals,
 )
+
+# The URL of a database that is a file, and any query.
+FILE_URL = re.compile(r"(?:sqlite|duckdb)(?:\+\w+)?:///([^?]+)(\?.*)?")
 
 
 def _flag(metavar: str | None, help: str) -> Any:
@@ -115,7 +120,9 @@ class Reading:
 
     def sources(self, data: list[str] | None) -> list[str]:
         """List the names of all that is read."""
-        return [*(data or ()), *(self.join or ())]
+        url = os.environ.get(self.connection_env or "", "").strip()
+        file = [match[1]] if (match := FILE_URL.fullmatch(url)) else []
+        return [*(data or ()), *(self.join or ()), *file]
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

@@ -69,7 +69,7 @@ def validate(
 
     job = Job(
         tables=reading.sources(data),
-        suite_source=_given(suite, contract),
+        suite_source=_sources(suite, contract),
         outputs=destination.files,
         baseline=baseline,
         tallies=tally or (),
@@ -121,7 +121,7 @@ def tally(
     load_polars()
     from fairchecks._job import Job
 
-    source = _given(suite, contract)
+    source = _sources(suite, contract)
     job = Job(
         tables=reading.sources(data), suite_source=source, history=history, partition=partition
     )
@@ -156,6 +156,14 @@ def render(
 
 def _given(*names: str | None) -> list[Location]:
     return [locate(name, "The file") for name in names if name is not None]
+
+
+def _sources(*names: str | None) -> list[Location]:
+    """Name the suite's files. One that cannot be opened must not keep a stale report in place."""
+    try:
+        return _given(*names)
+    except (SpecError, ImportError):
+        return []
 
 
 def _load(

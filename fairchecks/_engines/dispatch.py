@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from fairchecks._engines.lakehouse import open_lakehouse
+from fairchecks._engines.lakehouse import faults_of, open_lakehouse
 from fairchecks._engines.polars.run import run_plan
 from fairchecks._engines.sources import is_one_shot, is_remote
 from fairchecks._tally.derived import Status
+from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.plan import Plan, Window
 from fairchecks._tally.tally import Tally
@@ -40,7 +42,7 @@ def make_tally(plan: Plan, table: object) -> Tally:
                 "read only once. Read the stream into a table or a file."
             )
         histograms = _run(plan.first_pass(), table)
-        plan = plan.with_windows({each: _window(histograms, each) for each in plan.windows})
+        plan = plan.with_windows(partial(_window, histograms))
     return _run(plan, table)
 
 
@@ -52,13 +54,14 @@ def _run(plan: Plan, table: object) -> Tally:
         from fairchecks._engines.narwhals import run_remotely
 
         return run_remotely(plan, table)
-    source = open_lakehouse(table)
-    return replace(run_plan(plan, source), _notes=source.notes)
+    with faults_of(table):
+        source = open_lakehouse(table)
+        return replace(run_plan(plan, source), _notes=source.notes)
 
 
-def _window(histograms: Tally, grouping: Grouping) -> Window:
+def _window(histograms: Tally, grouping: Grouping, where: tuple[Condition, ...]) -> Window:
     """Return the least and the greatest score of the bin that holds the median."""
-    cells, (key,) = histograms._arrays[grouping], grouping.ranks
+    cells, (key,) = histograms._arrays[grouping].meeting(where), grouping.ranks
     scored = cells.statuses(Key(key.column, "number")) != Status.MISSING
     if not (cells.weight * scored).any():
         return 0.0, 0.0

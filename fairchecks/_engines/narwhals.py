@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
@@ -11,6 +12,7 @@ import polars as pl
 
 from fairchecks._engines.polars.run import PILOT_ROWS
 from fairchecks._engines.sources import find_columns, to_series
+from fairchecks._engines.structs import fields_of
 from fairchecks._tally import cells
 from fairchecks._tally.derived import (
     FINITE_PATTERN,
@@ -18,7 +20,6 @@ from fairchecks._tally.derived import (
     Number,
     Operations,
     RowExpressions,
-    Status,
 )
 from fairchecks._tally.grouping import Grouping, Term
 from fairchecks._tally.plan import Plan
@@ -34,11 +35,13 @@ _BINARY = ' COLLATE "C"'
 def run_remotely(plan: Plan, table: Any) -> Tally:
     """Send each group-by to the engine that holds the table."""
     plan.refuse_rows()
-    table = with_index(table)
+    table = with_columns(table, plan.columns)
     frame = project(table, find_columns(list(map(str, table.columns)), plan.columns))
     if frame.implementation.is_ibis():
         names = zip(frame.collect_schema().names(), plan.columns, strict=True)
-        frame = _ibis_bytes(frame.to_native(), [n for n, c in names if c not in plan.numeric])
+        frame = _ibis_bytes(
+            frame.to_native(), [n for n, c in names if c not in plan.numeric | plan.dated]
+        )
     reader = RowExpressions(_Narwhals(plan, frame.collect_schema()))
     return Tally({grouping: _count(frame, grouping, reader) for grouping in plan.groupings})
 
@@ -61,10 +64,37 @@ def _count(frame: Any, grouping: Grouping, reader: RowExpressions) -> pl.DataFra
     return cells.add_cells(grouping, [cells.count_about(grouping, shifts, group_by)])
 
 
-def with_index(table: Any) -> Any:
-    """Make a Dask frame's index a column, if it has a name of its own."""
-    name = table.index.name if hasattr(type(table), "npartitions") else None
-    return table if name is None or name in table.columns else table.reset_index()
+def with_columns(table: Any, wanted: Iterable[str]) -> Any:
+    """Make columns of a Dask frame's named index, and of the wanted fields inside structs."""
+    if hasattr(type(table), "npartitions"):
+        name = table.index.name
+        return table if name is None or name in table.columns else table.reset_index()
+    if not (dotted := {name for name in wanted if "." in name} - set(table.columns)):
+        return table
+    names = list(table.columns)
+    frame = project(table, list(range(len(names))))
+    fields = [
+        each
+        for each in fields_of(zip(names, frame.collect_schema().dtypes(), strict=True))
+        if each[0] in dotted
+    ]
+    added = {
+        f"f{at}": reduce(lambda struct, name: struct.struct.field(name), path, nw.col(f"c{column}"))
+        for at, (_, (column, path)) in enumerate(fields)
+    }
+    return (
+        _named(frame.with_columns(**added), [*names, *(name for name, _ in fields)])
+        if added
+        else table
+    )
+
+
+def _named(frame: nw.LazyFrame[Any], names: Sequence[str]) -> Any:
+    """Rename the columns in order. Spark would read a dot in a name as a path."""
+    native = frame.to_native()
+    if hasattr(type(native), "toDF"):
+        return native.toDF(*names)
+    return frame.rename(dict(zip(frame.collect_schema().names(), names, strict=True))).to_native()
 
 
 def project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
@@ -159,10 +189,20 @@ class _Narwhals(Operations):
             cells.refuse_type(column, type(dtype).__name__, as_number=True)
         return Number(values.cast(nw.Float64), bits=32 if dtype == nw.Float32 else 64)
 
+    def day(self, column: str) -> nw.Expr:
+        values, dtype = self._columns[column]
+        if dtype == nw.Datetime:
+            in_utc = values.dt.convert_time_zone("UTC") if dtype.time_zone else values
+            return in_utc.dt.to_string("%Y-%m-%d")
+        if dtype not in (nw.Date, nw.String, nw.Categorical, nw.Enum, nw.Object):
+            cells.refuse_days(column, type(dtype).__name__)
+        is_text = dtype not in (nw.Date, nw.Object)
+        return values.cast(nw.String).str.strip_chars().str.head(10) if is_text else values
+
     def constant(self, value: float) -> nw.Expr:
         return nw.lit(float(value), nw.Float64)
 
-    def code(self, status: Status) -> nw.Expr:
+    def code(self, status: int) -> nw.Expr:
         return nw.lit(int(status), nw.Int32)
 
     def equal(self, one: nw.Expr, other: nw.Expr) -> nw.Expr:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from os import PathLike
 from typing import Any, cast
 
@@ -16,6 +17,7 @@ from fairchecks._engines.pandas_types import (
     pandas_names,
     spell_arrow,
 )
+from fairchecks._engines.structs import Field, fields_of
 from fairchecks._util.text import did_you_mean, plain_text, quote, quote_all
 from fairchecks.errors import DataError
 
@@ -90,14 +92,19 @@ def open_table(table: Any) -> Source:
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         # By position, because Polars reads names such as * and ^a$ as patterns.
         rows = table.height if isinstance(table, pl.DataFrame) else None
-        names = table.collect_schema().names()
-        return Source(names, lambda at: _from_polars(table.lazy().select(pl.nth(at))), rows)
+        schema = table.collect_schema()
+        source = Source(
+            schema.names(), lambda at: _from_polars(table.lazy().select(pl.nth(at))), rows
+        )
+        return with_fields(source, schema.dtypes())
     if is_instance(table, "pandas", "DataFrame"):
         return Source(pandas_names(table), lambda at: _from_pandas(table, at))
     if is_instance(table, "pyarrow", "Table", "RecordBatch"):
-        return Source(table.schema.names, lambda at: _from_table(table.select(at)))
+        source = Source(table.schema.names, lambda at: _from_table(table.select(at)))
+        return with_fields(source, table.schema.types)
     if is_instance(table, "pyarrow.dataset", "Dataset"):
-        return Source(table.schema.names, lambda at: _from_dataset(table, at))
+        source = Source(table.schema.names, lambda at: _from_dataset(table, at))
+        return with_fields(source, table.schema.types)
     if is_instance(table, "pyarrow.dataset", "Scanner"):
         table = table.to_reader()
     if hasattr(table, "__arrow_c_stream__"):
@@ -108,6 +115,32 @@ def open_table(table: Any) -> Source:
         "PyArrow, pandas, Spark, DuckDB, Ibis, Dask, Delta or Iceberg table, or an Arrow C stream."
         + (hint if isinstance(table, str | PathLike) else "")
     )
+
+
+def with_fields(source: Source, types: Iterable[Any]) -> Source:
+    """Offer each field inside a struct as a column of its own."""
+    if not (named := fields_of(zip(source.names, types, strict=True))):
+        return source
+    fields = [*(Field(at, ()) for at in range(len(source.names))), *(field for _, field in named)]
+
+    def read(positions: list[int]) -> Frames:
+        wanted = [fields[at] for at in positions]
+        columns = list(dict.fromkeys(field.column for field in wanted))
+        taken = {
+            f"c{at}": reduce(_member, path, pl.nth(columns.index(column)))
+            for at, (column, path) in enumerate(wanted)
+        }
+        frames = source.read(columns)
+        if isinstance(frames, pl.LazyFrame):
+            return frames.select(**taken)
+        return (frame.select(**taken) for frame in frames)
+
+    return replace(source, names=[*source.names, *(name for name, _ in named)], read=read)
+
+
+def _member(struct: pl.Expr, name: str) -> pl.Expr:
+    is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
+    return struct.struct.field(f"^{pl.escape_regex(name)}$" if is_pattern else name)
 
 
 def is_one_shot(table: object) -> bool:
@@ -161,7 +194,7 @@ def _open_stream(stream: Any) -> Source:
         schema = pa.schema([reader.schema.field(position) for position in positions])
         return from_batches((batch.select(positions) for batch in unread.pop()), schema)
 
-    return Source(reader.schema.names, read)
+    return with_fields(Source(reader.schema.names, read), reader.schema.types)
 
 
 def _from_dataset(dataset: Any, positions: list[int]) -> Frames:

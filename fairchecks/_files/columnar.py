@@ -14,11 +14,11 @@ from pyarrow import parquet
 
 from fairchecks._engines.pandas_types import is_pandas_type
 from fairchecks._engines.polars.batches import batches_of
-from fairchecks._engines.sources import Frames, Source, from_batches, open_table
+from fairchecks._engines.sources import Frames, Source, from_batches, open_table, with_fields
 from fairchecks._files import typed
 from fairchecks._files.file import File
 from fairchecks._files.footers import check_arrow, check_parquet, concatenated, has_checksums
-from fairchecks._files.header import Found, find_columns, positions, repeated_name
+from fairchecks._files.header import Found, find_columns, loose, positions, repeated_name
 from fairchecks._files.options import Request
 from fairchecks._storage.locations import (
     Location,
@@ -51,8 +51,8 @@ def read_parquet(source: File, request: Request) -> Iterator[Selection]:
     is_plain = len(set(schema.names)) == len(schema) and rows == file.metadata.num_rows
     # Nor does it verify checksums.
     if is_plain and not (has_checksums(source.start) or typed.has_work(request)):
-        at, frame = positions(find_columns(schema.names, request)), _scan(path)
-        if frame is not None and not any(is_pandas_type(schema.field(each)) for each in at):
+        special = {loose(field.name) for field in schema if is_pandas_type(field)}
+        if special.isdisjoint(map(loose, request.columns)) and (frame := _scan(path)) is not None:
             with suppress(*POLARS_FAULTS):
                 yield select(open_table(frame), request)
 
@@ -73,7 +73,7 @@ def _scan(path: Location) -> pl.LazyFrame | None:
     options: dict[str, Any] = {"glob": False, "hive_partitioning": False}
     if isinstance(path, Path):
         return pl.scan_parquet(path.absolute(), **options)  # so that no name is taken for a URL
-    if not is_s3(path.fs):
+    if not (is_s3(path.fs) and path.is_plain):
         return None
     options |= {"storage_options": rust_options(path.fs), "credential_provider": None}
     return pl.scan_parquet(str(path), **options)
@@ -128,7 +128,7 @@ def _source(batches: Callable[[list[int]], Iterator[pa.RecordBatch]], schema: pa
         fields = pa.schema([schema.field(position) for position in at])
         return from_batches(map(sound, batches(at)), fields)
 
-    return Source(schema.names, read)
+    return with_fields(Source(schema.names, read), schema.types)
 
 
 def select(source: Source, request: Request) -> Selection:

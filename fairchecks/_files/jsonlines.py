@@ -32,12 +32,13 @@ def open_json_lines(blocks: Iterator[Block], request: Request) -> TextTable:
     if top is None:
         raise DataError("It is empty. Check the step that writes it.")
     keys: dict[str, None] = {}
-    for count, (_, pairs) in enumerate(_objects(top)):
+    parents = {loose(c[: dot.start()]) for c in request.columns for dot in re.finditer(r"\.", c)}
+    for count, (_, pairs) in enumerate(_objects(top, parents)):
         keys |= dict.fromkeys(_sound(key) for key, _ in pairs)
         if count >= _SAMPLED and keys.keys() >= request.columns.keys():
             break
     # Keys can be data, such as ids, so they are listed only if every object has them.
-    first = dict(next(_objects(top), (0, ()))[1])
+    first = dict(next(_objects(top, parents), (0, ()))[1])
     seen = list(keys)
     spellings = {
         column: [seen[at] for at in places]
@@ -48,11 +49,15 @@ def open_json_lines(blocks: Iterator[Block], request: Request) -> TextTable:
     # Other spellings of a key fill the same column, unless they stood beside it at the start.
     others = set(first) - {name for spelt in spellings.values() for name in spelt}
     numeric = {at for column, (at,) in found.items() if request.may_be_number(column)}
-    batches = (_batch(block, names, numeric, others) for block in itertools.chain([top], blocks))
+    batches = (
+        _batch(block, names, numeric, others, parents) for block in itertools.chain([top], blocks)
+    )
     return TextTable(names, found, batches, typed=True, points=True)
 
 
-def _batch(block: Block, names: list[str], numeric: set[int], others: set[str]) -> Batch:
+def _batch(
+    block: Block, names: list[str], numeric: set[int], others: set[str], parents: set[str]
+) -> Batch:
     data, rows = block.data, count_lines(block.data)
     once = [b"{", *(json.dumps(name).encode() + b":" for name in names)]
     # Polars gets only flat objects with each key once: it names no line, and hides a repeat.
@@ -67,7 +72,7 @@ def _batch(block: Block, names: list[str], numeric: set[int], others: set[str]) 
                 return Batch(cells, lambda: pl.int_range(rows, eager=True) + block.line)
     lines, table = [], []
     places: dict[str, list[int]] = {key: [] for key in others}
-    for line, pairs in _objects(block):
+    for line, pairs in _objects(block, parents):
         row: dict[int, str | None] = {}
         for key, value in pairs:
             if key not in places:
@@ -97,7 +102,19 @@ def _sound(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def _objects(block: Block) -> Iterator[tuple[int, Any]]:
+def _with_fields(pairs: Any, parents: set[str], prefix: str = "") -> list[tuple[str, Any]]:
+    """Add the fields of the objects that are among the `parents`, unless a key has that name."""
+    found = [(prefix + key, value) for key, value in pairs]
+    taken = {key for key, _ in found}
+    for key, value in list(found):
+        if isinstance(value, tuple) and loose(key) in parents:
+            found += [
+                pair for pair in _with_fields(value, parents, f"{key}.") if pair[0] not in taken
+            ]
+    return found
+
+
+def _objects(block: Block, parents: set[str]) -> Iterator[tuple[int, Any]]:
     deepest = DOCUMENT_DEPTH.value
     for line, text in enumerate(block.data.split(b"\n"), block.line):
         if not text.strip():
@@ -117,7 +134,7 @@ def _objects(block: Block) -> Iterator[tuple[int, Any]]:
                 f"Line {line} is not one whole JSON object. Write one object on each line, with no "
                 "list around them. If this is the last line, the file is cut short."
             )
-        yield line, pairs
+        yield line, _with_fields(pairs, parents) if parents else pairs
 
 
 def _depth(text: bytes) -> int:

@@ -21,7 +21,7 @@ from fairchecks._files.files import read_file
 from fairchecks._files.header import loose
 from fairchecks._files.nulls import is_null
 from fairchecks._files.options import OUTCOMES, ReadOptions, Request
-from fairchecks._files.tables import table_faults
+from fairchecks._storage.delta import table_faults
 from fairchecks._tally.plan import Plan
 from fairchecks._util.text import fold
 from fairchecks.errors import DataError
@@ -47,7 +47,7 @@ _DAMAGE = (
 @contextmanager
 def _naming(file: File) -> Iterator[None]:
     try:
-        with table_faults(file):
+        with table_faults(file.name if file.table_format else None):
             yield
     except DataError as error:
         if str(error).startswith((f"{file.shown}: ", f"Cannot read {file.shown}: ")):

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from fairchecks._engines.lakehouse import open_lakehouse
+from fairchecks._engines.lakehouse import faults_of, open_lakehouse
 from fairchecks._engines.polars.run import run_plan
 from fairchecks._engines.sources import Source, open_table
 from fairchecks._files.options import ReadOptions
@@ -56,9 +56,10 @@ def _read(
 ) -> Columns:
     """Return whichever of the plan's columns a table has. A file must have its own keys."""
     if not isinstance(table, Files):
-        source = open_lakehouse(table)
-        notes += source.notes
-        return _collect(source, plan)
+        with faults_of(table):
+            source = open_lakehouse(table)
+            notes += source.notes
+            return _collect(source, plan)
     parts: list[Columns] = []
 
     def add(source: Source) -> None:

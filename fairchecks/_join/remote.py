@@ -8,7 +8,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 
-from fairchecks._engines.narwhals import collect, project, run_remotely, with_index
+from fairchecks._engines.narwhals import collect, project, run_remotely, with_columns
 from fairchecks._engines.sources import find_columns
 from fairchecks._join.links import Link, assign, refuse_repeats, wanted, with_keys
 from fairchecks._tally.parts import Match
@@ -19,7 +19,10 @@ from fairchecks._tally.tally import Tally
 def tally_remotely(predictions: Any, plan: Plan, links: Sequence[Link]) -> Tally:
     """Join, and then count what the plan asks for."""
     plan.refuse_rows()
-    tables = [*map(with_index, [predictions, *(link.table for link in links)])]
+    tables = [
+        with_columns(t, with_keys(plan, links).columns)
+        for t in (predictions, *(link.table for link in links))
+    ]
     names = [[*map(str, table.columns)] for table in tables]
     taken = assign(plan, links, names)
     # Safe names, which are the same for a column in every table.

@@ -25,7 +25,7 @@ def cautions(rule: Rule, table: Table) -> Iterator[Note]:
     if not (table.cells.weight * table.known).any():
         return
     at = np.flatnonzero(table.known)
-    everyone = table.sample(rule, Members(at, at * 0, 1), [()])._replace(against_rest=False)
+    everyone = table.sample(rule, Members(at, at * 0, 1), [()])._replace(pool=None)
     yield from filter(None, [_inverted_decision(rule, table), rule.metric.caution(everyone)])
 
 

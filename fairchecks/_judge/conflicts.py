@@ -82,9 +82,16 @@ def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list
     families: dict[object, list[_Judged]] = defaultdict(list)
     for rule, result in zip(rules, results, strict=True):
         # A gap within strata, in one direction or against a baseline does not ask for equal rates.
-        if rule.has_tolerance and not rule.within and rule.direction == "both":
+        is_parity = rule.check.criterion != "performance" and rule.compare != "overall"
+        if is_parity and rule.has_tolerance and not rule.within and rule.direction == "both":
             model = rule.decision or rule.numbers.get("score")
-            people = frozenset(rule.by), frozenset(rule.per), rule.count, rule.weight
+            people = (
+                frozenset(map(rule.recoding, rule.by)),
+                frozenset(map(rule.recoding, rule.per)),
+                rule.count,
+                rule.weight,
+                rule.where,
+            )
             families[people, model, bool(rule.classes)].append(_Judged(rule, result))
     for family in families.values():
         for label in dict.fromkeys(each.rule.label for each in family if each.rule.label):

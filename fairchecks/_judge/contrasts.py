@@ -80,15 +80,15 @@ class Measured:
 def comparisons(rule: Rule, groups: int) -> int:
     """Count the comparisons of a gap check, each way round."""
     k = max(groups, 2)
-    return 2 * k if rule.compare == "rest" else 2 * (k - 1) if rule.reference else k * (k - 1)
+    return 2 * k if rule.compare != "pairs" else 2 * (k - 1) if rule.reference else k * (k - 1)
 
 
 def between_groups(
     rule: Rule, metric: Metric, sides: Estimates, groups: int, reference: int | None
 ) -> Contrast:
-    """Compare as the rule says. For `rest`, the groups' sides are followed by their rests'."""
+    """Compare as the rule says. Against a pool, the groups' sides are followed by the pools'."""
     each = np.arange(groups)
-    if rule.compare == "rest":
+    if rule.compare != "pairs":
         return against_own(metric, sides, rule.direction, comparisons(rule, groups))
     any_pair = rule.reference is None
     comparison_group = _highest(sides) if any_pair else reference
@@ -111,6 +111,9 @@ def against_own(metric: Metric, sides: Estimates, direction: str, comparisons: i
 
 def against_counterparts(metric: Metric, figures: Figures) -> Contrast:
     """Compare each group with the people whom its metric found for it."""
+    if figures.compared is not None:
+        contrast = against_own(metric, figures.estimates, "below", len(figures.compared))
+        return replace(contrast, own=figures.compared, other=contrast.other[figures.compared])
     direction, ways = ("above", 1) if metric.is_level else ("both", 2)
     comparisons = ways * max(len(figures.estimates) // 2, 1)
     contrast = against_own(metric, figures.estimates, direction, comparisons)
@@ -119,11 +122,11 @@ def against_counterparts(metric: Metric, figures: Figures) -> Contrast:
     return replace(contrast, doubtful=figures.doubtful)
 
 
-def against_zero(metric: Metric, levels: Estimates) -> Contrast:
+def against_zero(metric: Metric, levels: Estimates, direction: str) -> Contrast:
     """Hold each group's own figure to the limit, as a gap to a zero that is certain."""
     zeros, ones = np.zeros(len(levels)), np.ones(len(levels))
-    zero = Estimates(levels.distribution, zeros, ones, ones, ones * 1e18, zeros, exact=True)
-    return against_own(metric, Estimates.join([levels, zero]), "above", max(len(zeros), 1))
+    zero = Estimates(levels.distribution, zeros, ones, ones * 1e18, ones * 1e18, zeros, exact=True)
+    return against_own(metric, Estimates.join([levels, zero]), direction, max(len(zeros), 1))
 
 
 def _highest(sides: Estimates) -> int | None:

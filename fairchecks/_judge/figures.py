@@ -29,7 +29,7 @@ def observed(rule: Rule, gaps: Sequence[Gaps]) -> Observed:
     ):
         most.append(np.array([math.inf]))  # what could not be measured could be anything
     bounds = _worst(rule, [each.least.gap for each in gaps]), _worst(rule, most)
-    return Observed(worst_gap(rule, gaps), *bounds[:: gaps[0].scale.sign])
+    return Observed(worst_gap(rule, gaps), *bounds[:: -1 if rule.is_floor else 1])
 
 
 def worst_gap(rule: Rule, gaps: Sequence[Gaps]) -> float | None:
@@ -41,6 +41,11 @@ def _worst(rule: Rule, values: list[Floats]) -> float | None:
     scale = RATIO if rule.is_ratio else DIFFERENCE
     widest = scale.widest if rule.is_ratio or rule.metric.is_bounded else math.inf
     gap = np.concatenate(values)
+    if rule.check.criterion == "performance" and len(gap):  # the worst group's own figure
+        level = float(np.clip(-largest(gap) if rule.is_floor else largest(gap), *rule.metric.span))
+        return level + 0.0 if abs(level) < UNBOUNDED / 10 else None
+    if rule.listed_groups and len(gap):  # every listed group may lie above its expected share
+        return abs(min(largest(gap), widest)) if largest(gap) > -UNBOUNDED else None
     found = abs(min(max(largest(gap), scale.none), widest)) if len(gap) else math.nan
     return found if found < UNBOUNDED / 10 else None
 
@@ -56,7 +61,12 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRat
     """Return each group's row."""
     contrast, shown, groups = gaps.contrast, gaps.contrast.shown, gaps.groups
     difference, ratio = _against_comparison_groups(rule, gaps)
-    open_ = gaps.undefined | gaps.unsettled | gaps.doubtful | np.isnan(difference)
+    open_ = (
+        gaps.undefined
+        | gaps.unsettled
+        | gaps.doubtful
+        | (np.isnan(difference) & (not rule.listed_groups))
+    )
     lower, upper = gaps.own_bounds()
     kind, is_count = np.float64 if rule.weight else np.int64, contrast.metric.is_count
     nothing = [None] * groups
@@ -103,7 +113,7 @@ def _against_comparison_groups(rule: Rule, gaps: Gaps) -> tuple[Floats, Floats]:
     # A comparison group is shown against itself.
     sides = np.concatenate([contrast.other, contrast.own])
     against = np.concatenate([contrast.other, contrast.other])
-    if rule.compare == "pairs" and rule.reference is None and rule.metric.limit is None:
+    if rule.compare == "pairs" and not (rule.reference or rule.metric.limit or rule.is_level):
         order = np.argsort(
             np.nan_to_num(values[against] - values[sides], nan=-np.inf), kind="stable"
         )

@@ -52,7 +52,7 @@ class Gaps:
     def __init__(self, rule: Rule, contrast: Contrast, peers: int) -> None:
         self.rule, self.contrast, self.sides = rule, contrast, contrast.sides
         self.scale = RATIO if rule.is_ratio else DIFFERENCE
-        self.limit = self.scale.sign * rule.limit
+        self.limit = -rule.limit if rule.is_floor else rule.limit
         self.groups = len(contrast.shown)
         self._alpha = 1 - (rule.confidence or DEFAULT_CONFIDENCE)
         self._comparisons = peers * contrast.comparisons
@@ -112,7 +112,7 @@ class Gaps:
             np.fmin(effective_size, people)
         )
         summing = np.maximum(
-            1e-14 * (spread[high] + spread[low]), _INEXACT_SLACK * max(self.limit, 1)
+            1e-14 * (spread[high] + spread[low]), _INEXACT_SLACK * max(abs(self.limit), 1)
         )
         return np.asarray(np.minimum(_INEXACT_SLACK * size, 4 * np.spacing(size) + summing))
 
@@ -130,19 +130,22 @@ class Gaps:
         if self.contrast.imprecision is None:
             return None
         value, error = self.sides.value, self.sides.error
+        if self.rule.is_level:
+            could_fail = (self.observed.gap + error[self.observed.owner] > self.limit).any()
+            return self.contrast.imprecision if could_fail else None
         high, low, limit = np.nanmax(value + error), np.nanmin(value - error), self.rule.limit
         could_fail = low < high * limit if self.rule.is_ratio else high - low > limit
         return self.contrast.imprecision if could_fail else None
 
     def least_allowed(self, high: int) -> Fraction:
         """Return the lowest value that is within the limit of a side."""
-        value, limit = self.sides.fraction(high), as_written(self.rule.limit)
-        return value * limit if self.rule.is_ratio else value - limit
+        value, limit = self.sides.fraction(high), as_written(self.limit)
+        return value * -limit if self.rule.is_ratio else value - limit
 
     def most_allowed(self, low: int) -> Fraction:
         """Return the highest value that is within the limit of a side."""
-        value, limit = self.sides.fraction(low), as_written(self.rule.limit)
-        return value / limit if self.rule.is_ratio else value + limit
+        value, limit = self.sides.fraction(low), as_written(self.limit)
+        return value / -limit if self.rule.is_ratio else value + limit
 
     @cached_property
     def least(self) -> Pairs:

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairchecks._judge.reshaping import recoded
 from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import About, Note
 from fairchecks._records import Group
+from fairchecks._spec.reshaping import Recoding
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells, Coded
-from fairchecks._tally.grouping import Key
 from fairchecks._util.arrays import Indices, distinct
 from fairchecks._util.limits import GROUPS
 from fairchecks._util.text import as_number, plain_text, quote_all
@@ -40,6 +41,7 @@ class _Column(NamedTuple):
     exact: bool
     # Null words that the suite names as groups, and that are therefore groups.
     named: frozenset[str]
+    recoding: Recoding
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,12 @@ def read_groups(
     exact = any(rule.exact_groups for rule in rules)
     words = [pair for rule in rules if names for pair in rule.named_values if is_null_word(pair[1])]
     columns = tuple(
-        _Column(name, exact, frozenset(normalize(word) for c, word in words if c == name))
+        _Column(
+            name,
+            exact,
+            frozenset(normalize(word) for c, word in words if c == name),
+            _recoding(rules, name),
+        )
         for name in names
     )
     for column in columns:
@@ -96,6 +103,11 @@ def read_groups(
     if names:
         _check_number(option, names, len(example), cells)
     return Groups(cells.shared(_name, columns), of_cell, exact)
+
+
+def _recoding(rules: Sequence[Rule], column: str) -> Recoding:
+    own = (rule for rule in rules if column in (*rule.by, *rule.within, *rule.per))
+    return next(own, rules[0]).recoding(column)
 
 
 def _cross(cells: Cells, columns: tuple[_Column, ...]) -> tuple[Indices, Indices]:
@@ -120,7 +132,7 @@ def _name(cells: Cells, columns: tuple[_Column, ...]) -> list[GroupId]:
 
 def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells) -> None:
     """Refuse identifiers, for which a report would be a list of people and their outcomes."""
-    advice = f"Name a column of groups in {option}, or put its values into bands."
+    advice = f"Name a column of groups in {option}, or put its values into bands with recode."
     if groups > GROUPS.value:
         raise DataError(
             f"{quote_all(names)} has over {GROUPS.value:,} groups. {advice} {GROUPS.advice}"
@@ -134,7 +146,7 @@ def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells
 
 def _read_column(cells: Cells, column: _Column) -> tuple[Coded, list[Note]]:
     """Find the missing values, merge spellings, and return the notes that say so."""
-    values, codes = cells[Key(column.name)]
+    (values, codes), notes = recoded(cells, column.recoding, column.exact)
     sizes = dict(zip(values, np.bincount(codes, cells.people).tolist(), strict=True))
     spellings: dict[str, list[str]] = defaultdict(list)
     nulls = []
@@ -149,11 +161,11 @@ def _read_column(cells: Cells, column: _Column) -> tuple[Coded, list[Note]]:
     ordered = sorted(spellings.values(), key=lambda alike: visible(alike[0]))
     names = [visible(alike[0]) for alike in ordered]
     place: dict[str | None, int] = {v: at for at, alike in enumerate(ordered) for v in alike}
-    recoded = np.array([place.get(value, len(ordered)) for value in values], dtype=np.intp)
-    notes = [Note(About.NULL_WORDS, column=column.name, values=nulls)] if nulls else []
+    places = np.array([place.get(value, len(ordered)) for value in values], dtype=np.intp)
+    notes += [Note(About.NULL_WORDS, column=column.name, values=nulls)] if nulls else []
     notes += [Note(About.MERGED_SPELLINGS, column=column.name, merged=merged)] if merged else []
     notes += _doubts(column.name, names, cells.is_literal)
-    return Coded([*names, None], recoded[codes]), notes
+    return Coded([*names, None], places[codes]), notes
 
 
 def _doubts(column: str, names: list[str], is_literal: bool) -> Iterator[Note]:

@@ -18,7 +18,11 @@ from fairchecks._util.arrays import Indices
 def broken_table(rule: Rule, population: Population) -> Inconclusive | None:
     """Find what makes the table unfit to judge. This comes before any failure."""
     if not population.everyone:
-        return Inconclusive.of(Reason.EMPTY_TABLE, About.NOBODY)
+        whole = population.table.cells.unfiltered
+        is_filtered = whole is not None and whole.people.any()
+        return Inconclusive.of(
+            Reason.EMPTY_TABLE, About.FILTERED_EVERYONE if is_filtered else About.NOBODY
+        )
     return (
         _nobody_left(rule, population)
         or _too_few_groups(rule, population)

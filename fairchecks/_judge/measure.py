@@ -17,6 +17,7 @@ from fairchecks._judge.population import Population, read_populations
 from fairchecks._judge.table import Table, table_of
 from fairchecks._metrics.base import Figures, Metric
 from fairchecks._metrics.sample import Members, Sample
+from fairchecks._notes import About, Note
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.tally import Tally
@@ -50,7 +51,11 @@ def measure_populations(rule: Rule, populations: list[Population]) -> Measuremen
 
 def _measure(rule: Rule, population: Population) -> Measured:
     measured, table = Measured(population), population.table
-    everyone = table.sample(rule, population.members, population.ids)
+    everyone = table.sample(rule, population.members, population.ids)._replace(
+        listed=population.listed
+    )
+    if absent := [population.ids[at] for at in population.listed if not population.people[at]]:
+        measured.notes.append(Note(About.ABSENT_LISTED, groups=absent))
     for code, positive in (table.classes if rule.metric.is_by_class else {1: None}).items():
         sample = everyone._replace(positive=code)
         for metric in rule.metrics:
@@ -85,8 +90,8 @@ def _estimates(metric: Metric, sample: Sample, members: Members) -> Estimates:
 
 
 def _compare(rule: Rule, metric: Metric, estimates: Estimates, population: Population) -> Contrast:
-    if metric.is_level:
-        return against_zero(metric, estimates)
+    if rule.is_level:
+        return against_zero(metric, estimates, "below" if rule.is_floor else "above")
     reference = population.position(rule.reference) if rule.reference else None
     return between_groups(rule, metric, estimates, len(population.ids), reference)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,7 @@ class Population:
         small: The groups that `min_group_share` left out, and their cells.
         everyone: The number of people in the segment.
         excluded: Those who were left out.
+        listed: The position among `ids` of each group that the metric lists.
     """
 
     table: Table
@@ -38,6 +39,7 @@ class Population:
     small: tuple[list[GroupId], Members]
     everyone: int
     excluded: tuple[Exclusion, ...]
+    listed: tuple[int, ...] = ()
 
     @cached_property
     def strata(self) -> list[tuple[int, Members]]:
@@ -69,11 +71,25 @@ def read_populations(rule: Rule, table: Table) -> list[Population]:
     cells = np.arange(len(table.known))
     everyone = Members(cells, table.groups.of_cell, len(table.groups.ids))
     if not rule.per or not len(cells):
-        return [_population(rule, table, None, everyone)]
-    return [
-        _population(rule, table, dict(zip(rule.per, table.segments.ids[at], strict=True)), members)
-        for at, members in everyone.split(table.segments.of_cell)
-    ]
+        found = [_population(rule, table, None, everyone)]
+    else:
+        found = [
+            _population(
+                rule, table, dict(zip(rule.per, table.segments.ids[at], strict=True)), members
+            )
+            for at, members in everyone.split(table.segments.of_cell)
+        ]
+    return [_with_listed(rule, each) for each in found] if rule.listed_groups else found
+
+
+def _with_listed(rule: Rule, population: Population) -> Population:
+    """Add, with nobody in them, the groups that the metric lists and the segment lacks."""
+    listed = [population.table.groups.find(group) or group for group in rule.listed_groups]
+    places = {group: at for at, group in enumerate(dict.fromkeys([*population.ids, *listed]))}
+    members = replace(population.members, groups=len(places))
+    return replace(
+        population, ids=list(places), members=members, listed=tuple(map(places.__getitem__, listed))
+    )
 
 
 def _population(rule: Rule, table: Table, segment: Group | None, everyone: Members) -> Population:

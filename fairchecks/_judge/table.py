@@ -15,6 +15,7 @@ from fairchecks._judge.outcomes import (
     refuse_quantity,
     refuse_text,
 )
+from fairchecks._judge.reshaping import filter_notes
 from fairchecks._metrics.sample import GroupId, Members, Sample
 from fairchecks._notes import Note
 from fairchecks._spec.rule import Rule
@@ -61,9 +62,9 @@ class Table:
 
     def sample(self, rule: Rule, members: Members, ids: Sequence[GroupId]) -> Sample:
         """Return some groups' cells as a rule's metrics take them."""
-        rest = rule.compare == "rest"
+        pool = None if rule.compare == "pairs" else rule.compare
         return Sample(
-            self.cells, self.outcomes, self.classes, members, ids, rule.columns, rule.design, rest
+            self.cells, self.outcomes, self.classes, members, ids, rule.columns, rule.design, pool
         )
 
 
@@ -75,7 +76,7 @@ def table_of(rule: Rule, tally: Tally) -> Table:
 def read_table(rule: Rule, cells: Cells) -> Table:
     """Interpret the cells, or refuse them."""
     _check_amounts(rule, cells)
-    notes: list[Note] = []
+    notes = filter_notes(rule, cells)
     groups, strata, segments = (
         read_groups(option, columns, [rule], cells, notes)
         for option, columns in (("by", rule.by), ("within", rule.within), ("per", rule.per))
@@ -85,7 +86,7 @@ def read_table(rule: Rule, cells: Cells) -> Table:
         table.outcomes, table.classes = read_classes(rule, cells, notes)
     else:
         table.outcomes = {role: read_outcome(o, cells, notes) for role, o in rule.outcomes.items()}
-    if rule.label and "target" in rule.metric.reads:
+    if rule.label and rule.label.cutoff is None and "target" in rule.metric.reads:
         refuse_quantity(rule.label, cells)
     for role, outcome in rule.outcomes.items():
         _mark_missing(rule, table, outcome.role, outcome.column, table.outcomes[role] == UNKNOWN)

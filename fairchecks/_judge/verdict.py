@@ -144,4 +144,4 @@ def _badness(rule: Rule, segment: Segment) -> tuple[int, float]:
     """Order segments: failures, then broken ones, then the unsure, and wider gaps first."""
     ranks = {"fail": 3, "inconclusive": 1 if segment.reason in WARNABLE else 2, "pass": 0}
     gap = figures.worst_gap(rule, segment.gaps) or 0
-    return ranks[segment.verdict], -gap if rule.is_ratio else gap
+    return ranks[segment.verdict], -gap if rule.is_floor else gap

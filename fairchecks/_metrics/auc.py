@@ -85,7 +85,7 @@ def _pairs(sample: Sample, positive: Flags) -> tuple[Floats, Floats]:
     beaten = before - before[np.searchsorted(group, group)] + no / 2
     ordered = by_slot.total(yes * beaten)
     unknown = by_slot.total(yes * no * _is_mixed(slot_of, len(slots), least, most))
-    if not sample.against_rest:
+    if not sample.pool:
         return ordered, unknown
     # All pairs, less those with a member of the group on either side.
     all_yes, all_no = (np.bincount(bin_, side, len(bins)) for side in (yes, no))
@@ -93,6 +93,13 @@ def _pairs(sample: Sample, positive: Flags) -> tuple[Floats, Floats]:
     all_beating = np.cumsum(all_yes[::-1])[::-1] - all_yes / 2
     shared = by_slot.total(yes * all_beaten[bin_] + no * all_beating[bin_])
     mixed = _is_mixed(bin_of, len(bins), least, most)
+    if sample.pool == "overall":
+        wholes = all_yes @ all_beaten, (all_yes * all_no) @ mixed
+        ordered, unknown = (
+            np.append(own, [whole] * len(own))
+            for own, whole in zip((ordered, unknown), wholes, strict=True)
+        )
+        return ordered, unknown
     tied = by_slot.total((yes * all_no[bin_] + no * all_yes[bin_] - yes * no) * mixed[bin_])
     return (
         np.concatenate([ordered, all_yes @ all_beaten - shared + ordered]),

@@ -12,10 +12,15 @@ import numpy as np
 from fairchecks._metrics.confusion import Share
 from fairchecks._metrics.sample import Columns, Sample
 from fairchecks._notes import Inconclusive, Note
-from fairchecks._options.groups import ComparisonOptions, DifferenceOptions, StrataOptions
+from fairchecks._options.groups import (
+    ComparisonOptions,
+    DifferenceOptions,
+    RatioOptions,
+    StrataOptions,
+)
 from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.grouping import Key, Term
-from fairchecks._util.arrays import Flags
+from fairchecks._util.arrays import Flags, Indices
 
 # A `probability` is a score from 0 to 1, and a `target` is a label that may be any number.
 Input = Literal["label", "target", "decision", "counterfactual", "score", "probability", "features"]
@@ -23,7 +28,7 @@ Input = Literal["label", "target", "decision", "counterfactual", "score", "proba
 UNIT, NOT_NEGATIVE, SIGNED = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
 
 
-class GapOptions(DifferenceOptions, ComparisonOptions, StrataOptions):
+class GapOptions(DifferenceOptions, RatioOptions, ComparisonOptions, StrataOptions):
     """The options of a metric that is compared between groups."""
 
 
@@ -77,6 +82,7 @@ class Figures(NamedTuple):
         notes: What a reader should know.
         remarks: What the message adds, whatever the verdict.
         inconclusive: Why the figures cannot support a pass, if they cannot.
+        compared: The groups that have a counterpart, if not all do.
     """
 
     estimates: Estimates
@@ -86,6 +92,7 @@ class Figures(NamedTuple):
     notes: Sequence[Note] = ()
     remarks: Sequence[Note] = ()
     inconclusive: Inconclusive | None = None
+    compared: Indices | None = None
 
 
 class Counterpart(NamedTuple):
@@ -94,10 +101,12 @@ class Counterpart(NamedTuple):
     Attributes:
         name: What they are called beside a group's name.
         description: What they are called by themselves.
+        is_given: Whether they are a figure that the user gave, which a group may not lie under.
     """
 
     name: str
     description: str
+    is_given: bool = False
 
 
 class Metric(ABC):
@@ -108,6 +117,7 @@ class Metric(ABC):
         description: It in words.
         reads: What it reads of each person.
         options: The groups of options that it takes, beside those that every check does.
+        refuses: The options of every other check that it cannot honour.
         span: The least and the greatest value that it can have.
         better: Which way it improves, if one does. Nobody is advised to make it worse.
         limit: The option that sets its limit, if it is not compared between groups.
@@ -128,6 +138,7 @@ class Metric(ABC):
     description: Description
     reads: tuple[Input, ...]
     options: tuple[type, ...] = (GapOptions,)
+    refuses: tuple[str, ...] = ()
     span = UNIT
     better: Literal["higher", "lower"] | None = None
     limit: str | None = None
@@ -145,6 +156,10 @@ class Metric(ABC):
     def statistics(self, columns: Columns) -> Statistics:
         """Say what must be counted."""
         return Statistics()
+
+    def listed_groups(self, columns: Columns) -> Sequence[tuple[str, ...]]:
+        """List the groups that it judges even where nobody is in them."""
+        return ()
 
     @abstractmethod
     def estimate(self, sample: Sample) -> Estimates | Figures:
@@ -205,7 +220,7 @@ class Metric(ABC):
     @property
     def is_level(self) -> bool:
         """Whether its limit applies to each group's own figure, and not to a difference."""
-        return self.limit not in (None, "max_difference")
+        return self.limit not in (None, "max_difference", "min_ratio")
 
 
 def _is_constant(term: Term, sample: Sample) -> bool:

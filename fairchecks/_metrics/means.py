@@ -68,7 +68,7 @@ class _Mean(Metric):
         heavy_mean, heavy_spread = sample.moments(terms, "squared_weight")
         # Sums are taken about a centre near the values, so that a large offset cannot round them.
         centres = np.nan_to_num(divide(members.total(weight * mean), members.total(weight)))
-        if sample.against_rest:
+        if sample.pool:
             common = np.average(mean, weights=weight) if weight.any() else 0.0
             centres = np.full(2 * members.groups, common)
         off, heavy_off = mean - centres[members.group], heavy_mean - centres[members.group]
@@ -106,7 +106,7 @@ class _StandardizedScore(_Mean):
 
     def doubt(self, sample: Sample) -> Inconclusive | None:
         """An outlier or another segment can stretch the unit until no gap shows in it."""
-        own = super().estimate(sample._replace(against_rest=False))
+        own = super().estimate(sample._replace(pool=None))
         usable = own.effective_size > 1
         variance, size = (own.error**2 * own.effective_size)[usable], own.effective_size[usable]
         calmer = np.argsort(variance)[

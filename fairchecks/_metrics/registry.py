@@ -1,6 +1,16 @@
 """Every metric by name. A new family is added here, and a new member in its family's file."""
 
-from fairchecks._metrics import auc, calibration, flips, matches, means, proxy, rates, scoring
+from fairchecks._metrics import (
+    auc,
+    calibration,
+    flips,
+    matches,
+    means,
+    proxy,
+    rates,
+    representation,
+    scoring,
+)
 from fairchecks._metrics.base import Metric
 
 MetricName = rates.Name | auc.Name | means.Name | scoring.Name
@@ -13,5 +23,11 @@ METRICS: dict[str, Metric] = {
 # The others belong to one criterion each.
 ALL_METRICS = METRICS | {
     metric.name: metric
-    for metric in (*calibration.METRICS, *proxy.METRICS, *flips.METRICS, *matches.METRICS)
+    for metric in (
+        *calibration.METRICS,
+        *proxy.METRICS,
+        *flips.METRICS,
+        *matches.METRICS,
+        *representation.METRICS,
+    )
 }

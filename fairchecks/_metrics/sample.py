@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Columns(NamedTuple):
         features: The columns of features.
         settings: The metric's own options.
         is_ratio: Whether gaps are ratios.
+        where: The words of the conditions on its rows.
     """
 
     by: tuple[str, ...]
@@ -43,6 +44,7 @@ class Columns(NamedTuple):
     features: tuple[str, ...]
     settings: Mapping[str, Any]
     is_ratio: bool
+    where: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,9 @@ class Sample(NamedTuple):
         ids: Those groups.
         columns: What the check reads.
         design: How the rows were drawn.
-        against_rest: Whether each group's estimate is followed by one for all the other groups.
+        pool: For whom else there is an estimate for each group: the other groups, or everyone.
         positive: The outcome that counts as positive.
+        listed: The position of each group that the metric lists.
     """
 
     cells: Cells
@@ -98,8 +101,9 @@ class Sample(NamedTuple):
     ids: Sequence[GroupId]
     columns: Columns
     design: Design
-    against_rest: bool = False
+    pool: Literal["rest", "overall"] | None = None
     positive: int = 1
+    listed: Sequence[int] = ()
 
     def once(self, compute: Callable[[Sample], Found]) -> Found:
         """Return `compute(self)`, worked out once for all classes and metrics."""
@@ -116,8 +120,10 @@ class Sample(NamedTuple):
         return dict(zip(self.columns.by, self.ids[group], strict=True))
 
     def sides(self, sums: Floats) -> Floats:
-        """Add, to the groups' rows of sums, those of their rests if those are compared."""
-        return with_rest(sums) if self.against_rest else sums
+        """Add, to the groups' rows of sums, those of the pools that they are compared with."""
+        if self.pool == "overall":
+            return np.concatenate([sums, np.broadcast_to(sums.sum(axis=0), sums.shape)])
+        return with_rest(sums) if self.pool else sums
 
     def share_sums(self, hits: Flags, misses: Flags) -> Floats:
         """Return each group's sums for a share. The flags are for the members' cells."""

@@ -27,7 +27,7 @@ class _ScoringRate(Metric):
     is_count = True
 
     def statistics(self, columns: Columns) -> Statistics:
-        return Statistics(keys=(Key(columns.score, "window"),))
+        return Statistics(keys=(_key(columns),))
 
     def estimate(self, sample: Sample) -> Estimates:
         return sample.share(_above_median(sample))
@@ -36,12 +36,17 @@ class _ScoringRate(Metric):
         return not np.ptp(_above_median(sample).astype(np.intp))
 
 
+def _key(columns: Columns) -> Key:
+    """The median is that of the rows that count, so each filter has a key of its own."""
+    return Key(columns.score, "window", values=columns.where)
+
+
 def _above_median(sample: Sample) -> Flags:
     """Compare with the median of everyone who has a score, whether their group is compared or not.
 
     Where the median lies between two scores, being above it is being above the lower one.
     """
-    scores, weight = sample.cells.numbers(Key(sample.columns.score, "window")), sample.scored_weight
+    scores, weight = sample.cells.numbers(_key(sample.columns)), sample.scored_weight
     if not weight.any():
         return np.zeros(len(sample.members.cells), dtype=np.bool_)
     order = np.argsort(scores)

@@ -60,6 +60,12 @@ class OutcomeOptions(TypedDict, total=False):
         float | None,
         Option(number("a number"), "In place of prediction: decide by score >= cutoff."),
     ]
+    label_cutoff: Annotated[
+        float | None,
+        Option(
+            number("a number"), "Take the outcome to be label >= label_cutoff.", is_question=True
+        ),
+    ]
     positive: Annotated[
         Values, _listing("The value or values that count as positive.", is_question=True)
     ]
@@ -90,13 +96,18 @@ class DifferenceOptions(TypedDict, total=False):
     ]
 
 
-class ComparisonOptions(TypedDict, total=False):
-    """How groups are set against each other."""
+class RatioOptions(TypedDict, total=False):
+    """The limit on a ratio."""
 
     min_ratio: Annotated[
         float | None,
         Option(_RATIO, "The smallest ratio between groups that passes.", is_limit=True),
     ]
+
+
+class ComparisonOptions(TypedDict, total=False):
+    """How groups are set against each other."""
+
     reference: Annotated[
         Values,
         Option(
@@ -104,10 +115,10 @@ class ComparisonOptions(TypedDict, total=False):
         ),
     ]
     compare: Annotated[
-        Literal["pairs", "rest"] | None,
+        Literal["pairs", "rest", "overall"] | None,
         Option(
-            choice("pairs", "rest"),
-            "Compare pairs of groups, or each group with all others pooled.",
+            choice("pairs", "rest", "overall"),
+            "Compare pairs of groups, or each group with all others pooled, or with everyone.",
             "pairs",
             is_question=True,
         ),
@@ -116,10 +127,21 @@ class ComparisonOptions(TypedDict, total=False):
         Literal["below", "above", "both"] | None,
         Option(
             choice("below", "above", "both"),
-            "Which gaps count, against the reference or the rest.",
+            "Which gaps count, against the reference, the rest or everyone.",
             "both",
             is_question=True,
         ),
+    ]
+
+
+class PerformanceOptions(TypedDict, total=False):
+    """The limits on each group's own figure."""
+
+    min_value: Annotated[
+        float | None, Option(number("a number"), "The lowest figure that passes.", is_limit=True)
+    ]
+    max_value: Annotated[
+        float | None, Option(number("a number"), "The highest figure that passes.", is_limit=True)
     ]
 
 
@@ -235,7 +257,8 @@ class BaselineOptions(TypedDict, total=False):
     """What a check's gaps may not be worse than."""
 
     max_worsening: Annotated[
-        float | None, Option(_AT_LEAST_0, "How much wider than in the baseline a gap may be.")
+        float | None,
+        Option(_AT_LEAST_0, "How much wider than in the baseline a gap may be.", is_binding=True),
     ]
     baseline: Annotated[
         str | PathLike[str] | None,

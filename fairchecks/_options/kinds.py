@@ -53,7 +53,8 @@ def _is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
 
 
-def _each(read: Callable[[Any], Any], values: Any) -> tuple[Any, ...]:
+def each(read: Callable[[Any], Any], values: Any) -> tuple[Any, ...]:
+    """Read each value of a list that is not empty."""
     if not _is_list(values):
         raise UnfitError
     items = [read(value) for value in values]
@@ -66,7 +67,7 @@ def _one_or_more(read: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Read a value or a list of values. A list of one is the same as its value."""
 
     def read_any(value: Any) -> Any:
-        items = _each(read, value if _is_list(value) else [value])
+        items = each(read, value if _is_list(value) else [value])
         return items[0] if len(items) == 1 else items
 
     return read_any
@@ -184,12 +185,12 @@ GROUP = Kind("a group's value, or a list of one value for each column", _values,
 CLASSES = Kind(
     "'all' or a list of classes",
     lambda classes: (
-        classes if isinstance(classes, str) and classes == "all" else _each(_value, classes)
+        classes if isinstance(classes, str) and classes == "all" else each(_value, classes)
     ),
     {"anyOf": [{"const": "all"}, {"type": "array", "items": _VALUE, "minItems": 1}]},
 )
 GROUPS = Kind(
     "a list of groups",
-    lambda groups: _each(_values, groups),
+    lambda groups: each(_values, groups),
     {"type": "array", "items": _or_list(_VALUE), "minItems": 1},
 )

@@ -25,6 +25,7 @@ class Option:
         is_literal: Whether it holds values of the user's table, where 1.10 is not 1.1.
         is_question: Whether it changes what is measured, so that a baseline must have it too.
         is_binding: Whether a check that cannot honour it refuses it even from its suite.
+        is_by_column: Whether a check's mapping adds to its suite's, column by column.
         in_name: For a metric's own option, how its value appears in a check's name.
     """
 
@@ -35,6 +36,7 @@ class Option:
     is_literal: bool = False
     is_question: bool = False
     is_binding: bool = False
+    is_by_column: bool = False
     in_name: str = ""
 
 

@@ -13,6 +13,7 @@ from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._judge.over_time.baseline import Comparison
 from fairchecks._judge.over_time.partitions import PartitionVerdict
 from fairchecks._judge.over_time.worsening import Change
+from fairchecks._judge.reshaping import filter_table
 from fairchecks._judge.verdict import Judgement
 from fairchecks._notes import About, Note
 from fairchecks._records import Result, Verdict, plain
@@ -34,6 +35,8 @@ def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
     table = judgement.measurement.table
     tables = _segment_tables(judgement)
     notes = [*map(_worded, [*table.notes, *cautions(rule, table)]), *_segment_notes(judgement)]
+    if rule.where:
+        tables["where"] = filter_table(rule, table.cells)
     if coverage := label_coverage(rule, table):
         tables["label_coverage"] = coverage
         notes.append(_worded(Note(About.LABEL_COVERAGE, rows=coverage)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,15 @@ if TYPE_CHECKING:
 
 # Their classes have defaults for these, which would pass this moment off as the report's.
 PROVENANCE = ("created", "library_version", "method")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+def version_of(results: Iterable[Result]) -> int:
+    """Return 2 where an older release would misdescribe a check, and otherwise 1."""
+    checks = (result.check for result in results)
+    return 1 + any(
+        c.keys() & {"where", "label_cutoff"} or c.get("compare") == "overall" for c in checks
+    )
 
 
 def read_report(cls: type[Report], data: object, subject: str) -> Report:

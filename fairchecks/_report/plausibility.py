@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from fairchecks._metrics.base import Metric
+from fairchecks._metrics.base import SIGNED, Metric
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import GroupRate, Result
 
@@ -22,9 +22,12 @@ def _faults(result: Result) -> Iterator[str]:
     metrics = {ALL_METRICS.get(row.metric) for row in result.groups}
     is_share = "min_ratio" in result.check or all(m and m.is_bounded for m in metrics)
     observed = result.observed
-    if not _lie_within(
-        0, 1 if is_share else math.inf, observed.value, observed.lower, observed.upper
-    ):
+    span: tuple[float, float] = (
+        0,
+        1 if is_share and result.criterion != "representation" else math.inf,
+    )
+    span = SIGNED if result.criterion == "performance" and not is_share else span
+    if not _lie_within(*span, observed.value, observed.lower, observed.upper):
         yield "an impossible gap"
     if not 0.5 < result.confidence < 1:
         yield "an impossible confidence level"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from fairchecks._compat import stable_pickle
 from fairchecks._records import Conflict, Format, Result, plain
-from fairchecks._report.loading import FORMAT_VERSION, read_report
+from fairchecks._report.loading import read_report, version_of
 from fairchecks._report.messages.words import headline
 from fairchecks._report.render.json import to_json
 from fairchecks._storage.documents import read_stored
@@ -102,7 +102,7 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """Return the report as plain values that are strict JSON."""
         return {
-            "version": FORMAT_VERSION,
+            "version": version_of(self.results),
             "passed": self.passed,
             "rows": self.rows,
             "suite_name": self.suite_name,

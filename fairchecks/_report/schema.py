@@ -20,7 +20,10 @@ def report_schema() -> dict[str, Any]:
     """Describe a report's JSON. Later releases may add keys, so none is forbidden."""
     schema = _schema_of(Report)
     first = {
-        "version": {"description": "The version of this format.", "const": FORMAT_VERSION},
+        "version": {
+            "description": "The version of this format.",
+            "enum": [*range(1, FORMAT_VERSION + 1)],
+        },
         "passed": {"description": "Whether nothing blocks.", "type": "boolean"},
     }
     shareable = {"description": "The notes that a copy with hidden counts may keep."}

@@ -10,10 +10,19 @@ from typing import Any, Self, Unpack
 from fairchecks._compat import stable_method
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
+from fairchecks._options.groups import ClassOptions, PerformanceOptions
 from fairchecks._options.option import UNDER_ONE, declared
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.glossary import unknown_criterion, unknown_key, unknown_metric
-from fairchecks._spec.options import COMMON, OPTIONS, Options, read_option, read_options, thaw
+from fairchecks._spec.options import (
+    COMMON,
+    LIMITS,
+    OPTIONS,
+    Options,
+    read_option,
+    read_options,
+    thaw,
+)
 from fairchecks._util.extras import guard_pandera
 from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
@@ -90,13 +99,13 @@ def check_criterion(criterion: object) -> None:
 
 def check_metric(criterion: str, metric: object) -> None:
     """Refuse a metric that is unknown, lacking, or given to a criterion that has its own."""
-    if criterion != "parity":
+    if CRITERIA[criterion]:
         if metric is not None:
             raise SpecError(
                 f"{criterion} takes no metric. To choose one, use the criterion 'parity'."
             )
     elif metric is None:
-        raise SpecError("parity needs a metric, such as 'false_negative_rate'.")
+        raise SpecError(f"{criterion} needs a metric, such as 'false_negative_rate'.")
     elif not isinstance(metric, str) or metric not in METRICS:
         raise SpecError(unknown_metric(str(metric)))
 
@@ -107,7 +116,24 @@ def _first_metric(criterion: str, metric: str | None) -> Metric:
 
 def takes(criterion: str, metric: str | None, option: str) -> bool:
     """Whether an option means anything to a criterion."""
-    return option in COMMON or option in declared(*_first_metric(criterion, metric).options)
+    measured = _first_metric(criterion, metric)
+    if criterion == "performance":  # of the metric's options, only those that compare no groups
+        own = declared(PerformanceOptions, *{ClassOptions} & set(measured.options))
+        return option in own or (option in COMMON and option != "max_worsening")
+    return option not in measured.refuses and (
+        option in COMMON or option in declared(*measured.options)
+    )
+
+
+def _check_level(metric: Metric, name: str, value: Any) -> None:
+    least, most = metric.span
+    is_idle = value <= least if name == "min_value" else value >= most
+    if is_idle or not least <= value <= most:
+        hint = f" For {value:g}%, write {value / 100:g}." if metric.is_bounded and value > 1 else ""
+        raise SpecError(
+            f"The {metric.display_name} lies from {least:g} to {most:g}, so a {name} of {value:g} "
+            f"could not {'fail' if is_idle else 'pass'}.{hint}"
+        )
 
 
 def check_option(criterion: str, metric: str | None, name: str, value: object) -> None:
@@ -116,9 +142,13 @@ def check_option(criterion: str, metric: str | None, name: str, value: object) -
         return
     measured = _first_metric(criterion, metric)
     if not takes(criterion, metric, name):
-        is_limit = OPTIONS[name].is_limit and measured.limit
-        fix = f"Its limit is {measured.limit}." if is_limit else "Remove it, or set it to null."
-        raise SpecError(f"{metric or criterion} does not take {name}. {fix}")
+        limits = [each for each in LIMITS if takes(criterion, metric, each)]
+        fix = "Remove it, or set it to null."
+        fix = f"Its limit is {' or '.join(limits)}." if OPTIONS[name].is_limit else fix
+        subject = metric if criterion == "parity" else criterion
+        raise SpecError(f"{subject} does not take {name}. {fix}")
+    if name in ("min_value", "max_value"):
+        _check_level(measured, name, value)
     if name == "min_ratio" and not measured.has_ratio:
         raise SpecError(
             f"The {measured.display_name} has a sign, so min_ratio has no meaning. "

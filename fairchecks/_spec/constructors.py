@@ -12,9 +12,17 @@ from fairchecks._metrics.calibration import CalibrationOptions
 from fairchecks._metrics.flips import FlipOptions
 from fairchecks._metrics.proxy import ProxyOptions
 from fairchecks._metrics.registry import MetricName
-from fairchecks._options.groups import ClassOptions, DifferenceOptions, FeatureOptions
+from fairchecks._metrics.representation import RepresentationOptions
+from fairchecks._options.groups import (
+    ClassOptions,
+    DifferenceOptions,
+    FeatureOptions,
+    PerformanceOptions,
+    RatioOptions,
+)
 from fairchecks._options.option import declared
-from fairchecks._spec.check import Check
+from fairchecks._spec.check import Check, takes
+from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import OPTIONS, CommonOptions
 
 Constructor = TypeVar("Constructor", bound=Callable[..., Check])
@@ -35,10 +43,19 @@ class _Matches(CommonOptions, FeatureOptions, DifferenceOptions): ...
 class _Flips(CommonOptions, ClassOptions, FlipOptions): ...
 
 
+class _Performance(CommonOptions, PerformanceOptions, ClassOptions): ...
+
+
+class _Representation(CommonOptions, RatioOptions, RepresentationOptions): ...
+
+
 def _documented(constructor: Constructor) -> Constructor:
     """Spell out a constructor's `**options` in its signature and its docstring, for `help`."""
     (group,) = get_args(get_type_hints(constructor)["options"])
-    options = {name: option for name, option in OPTIONS.items() if name in declared(group)}
+    criterion = constructor.__name__
+    metric = None if CRITERIA[criterion] else "accuracy"
+    options = {n: option for n, option in declared(group).items() if takes(criterion, metric, n)}
+    options = {name: options[name] for name in OPTIONS if name in options}
     signature = inspect.signature(constructor)
     keywords = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
@@ -139,6 +156,32 @@ def parity(metric: MetricName, **options: Unpack[_Parity]) -> Check:
         ... )
     """
     return Check("parity", metric=metric, **options)
+
+
+@_documented
+def performance(metric: MetricName, **options: Unpack[_Performance]) -> Check:
+    """Every group's own `metric` is at least `min_value`, or at most `max_value`.
+
+    A model that is equally bad for all passes every check of parity, but not this one.
+
+    Examples:
+        >>> check = fairchecks.performance(
+        ...     "accuracy", by="sex", label="paid", prediction="approved", min_value=0.7
+        ... )
+    """
+    return Check("performance", metric=metric, **options)
+
+
+@_documented
+def representation(**options: Unpack[_Representation]) -> Check:
+    """Every listed group's share of the people is at least `min_ratio` of its expected share.
+
+    It needs no model, so it can gate training data.
+
+    Examples:
+        >>> check = fairchecks.representation(by="sex", shares={"f": 0.5, "m": 0.5}, min_ratio=0.8)
+    """
+    return Check("representation", **options)
 
 
 @_documented

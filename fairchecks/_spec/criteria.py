@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-# Where a criterion has two metrics, the worse gap counts. `parity` takes its metric from the user.
+# Where a criterion has two metrics, the worse gap counts. One with none takes the user's.
 CRITERIA: dict[str, tuple[str, ...]] = {
     "demographic_parity": ("selection_rate",),
     "equal_opportunity": ("true_positive_rate",),
@@ -14,6 +14,8 @@ CRITERIA: dict[str, tuple[str, ...]] = {
     "sufficiency": ("precision", "negative_predictive_value"),
     "parity": (),
     # Each of these holds every group's own figure to a limit.
+    "performance": (),
+    "representation": ("group_share",),
     "calibration": ("calibration_error",),
     "proxy": ("proxy_strength",),
     "individual_fairness": ("matched_rate",),

@@ -9,7 +9,7 @@ from typing import Any
 from fairchecks._spec.check import CHECK_KEYS, Check, check_criterion, check_metric, check_option
 from fairchecks._spec.glossary import unknown_key
 from fairchecks._spec.options import OPTIONS, read_option, read_options
-from fairchecks._spec.resolve import resolve, without_column
+from fairchecks._spec.resolve import NEEDING_A_COLUMN, resolve, without_column, without_groups
 from fairchecks._spec.rule import Rule
 from fairchecks._spec.waiving import check_waiver, owner_of, with_waivers
 from fairchecks._util.text import quote
@@ -115,11 +115,17 @@ def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rul
         if shared.get(option) and all(rule.max_worsening is None for rule in rules.values()):
             with _at(option):
                 raise SpecError(f"{option} has no effect without max_worsening. Set that too.")
-    for option in ("negative", "negative_label"):
+    for option in NEEDING_A_COLUMN:
         is_used = any(option in rule.check._options for rule in rules.values())
         if shared.get(option) is not None and not is_used and _inherit(checks, option):
             with _at(option):
                 raise SpecError(without_column(option))
+    split_by = {c for rule in rules.values() for c in (*rule.by, *rule.within, *rule.per)}
+    for column in (
+        c for c, entry in (shared.get("recode") or {}).items() if entry and c not in split_by
+    ):
+        with _at("recode", column):
+            raise SpecError(without_groups(column, split_by))
     return _waived(rules, shared.get("waivers") or ())
 
 

@@ -40,6 +40,7 @@ _OTHER_OPTION_NAMES = {
     "prediction": ("y_pred", "decision"),
     "cutoff": ("threshold",),
     "positive": ("pos_label", "favorable_label"),
+    "where": ("filter", "filters"),
     "weight": ("sample_weight",),
     "max_difference": ("tolerance", "max_gap"),
     "reference": ("privileged", "privileged_group"),
@@ -55,6 +56,12 @@ def other_name_hint(name: str) -> str:
     word = _snake(name)
     if word in OTHER_CRITERION_NAMES:
         return f" Use the criterion {OTHER_CRITERION_NAMES[word]}."
+    if re.match(r"(average|avg|mean)_(abs\w*_)?odds", word):
+        return (
+            " Use the criterion 'equalized_odds', which takes the worse of the gaps in true and in "
+            "false positive rates. Averaging halves a gap in just one of them, and lets gaps of "
+            "opposite sign cancel, so an unfair model could pass."
+        )
     word = word.removesuffix("_parity")
     metric = OTHER_METRIC_NAMES.get(word, word)
     if metric not in METRICS:
@@ -77,7 +84,9 @@ def unknown_metric(name: str) -> str:
         hint = f" Use {quote(OTHER_METRIC_NAMES[word])}."
     elif word in CRITERIA:
         hint = f" That is a criterion: use {quote(word)} in place of 'parity'."
-    elif word in OTHER_CRITERION_NAMES:
+    elif word in OTHER_CRITERION_NAMES or (
+        word not in METRICS and "odds" in word and other_name_hint(word)
+    ):
         hint = other_name_hint(word)
     else:
         hint = _nearest(name, METRICS, "metrics")

@@ -7,14 +7,19 @@ from fairchecks._metrics.calibration import CalibrationOptions
 from fairchecks._metrics.flips import FlipOptions
 from fairchecks._metrics.proxy import ProxyOptions
 from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._metrics.representation import RepresentationOptions
 from fairchecks._options import groups
 from fairchecks._options.kinds import Kind
 from fairchecks._options.option import Option, declared
+from fairchecks._options.reshaping import ReshapingOptions
 from fairchecks._options.waivers import waivers_kind
 from fairchecks._spec.glossary import unknown_key
 from fairchecks.errors import SpecError
 
-_OF_METRICS = declared(*(group for metric in ALL_METRICS.values() for group in metric.options))
+_OF_METRICS = declared(
+    *(group for metric in ALL_METRICS.values() for group in metric.options),
+    groups.PerformanceOptions,
+)
 LIMITS = tuple(name for name, option in _OF_METRICS.items() if option.is_limit)
 
 
@@ -32,6 +37,7 @@ class WaiverOptions(TypedDict, total=False):
 class CommonOptions(
     groups.IdentityOptions,
     groups.OutcomeOptions,
+    ReshapingOptions,
     groups.DesignOptions,
     groups.VerdictOptions,
     groups.PopulationOptions,
@@ -45,9 +51,12 @@ class CommonOptions(
 class Options(
     groups.IdentityOptions,
     groups.OutcomeOptions,
+    ReshapingOptions,
     groups.DesignOptions,
     groups.DifferenceOptions,
+    groups.RatioOptions,
     groups.ComparisonOptions,
+    groups.PerformanceOptions,
     groups.VerdictOptions,
     groups.PopulationOptions,
     groups.StrataOptions,
@@ -57,6 +66,7 @@ class Options(
     groups.FeatureOptions,
     ProxyOptions,
     FlipOptions,
+    RepresentationOptions,
     groups.BaselineOptions,
     WaiverOptions,
 ):
@@ -75,7 +85,10 @@ OUTCOME_VALUES = tuple(
 # A check that sets one of a pair replaces the other on its suite.
 ALTERNATIVES = (
     ("prediction", "cutoff"),
+    ("label_cutoff", "positive_label"),
+    ("label_cutoff", "negative_label"),
     ("max_difference", "min_ratio"),
+    ("min_value", "max_value"),
     ("baseline", "baseline_prediction"),
     ("baseline", "baseline_score"),
 )
@@ -104,6 +117,9 @@ def inherit(own: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]
         for one, other in (pair, pair[::-1]):
             if own.get(one) is not None:
                 merged[other] = None
+    for name in (name for name, value in merged.items() if value and OPTIONS[name].is_by_column):
+        columns = {**(shared.get(name) or {}), **merged[name]}
+        merged[name] = {column: v for column, v in columns.items() if v is not None} or None
     return {
         name: value
         for name, value in merged.items()
@@ -114,5 +130,5 @@ def inherit(own: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]
 def thaw(value: Any) -> Any:
     """Turn a frozen value back into what JSON and YAML hold."""
     if isinstance(value, dict):
-        return dict(value)
+        return {key: thaw(item) for key, item in value.items()}
     return [thaw(item) for item in value] if isinstance(value, tuple) else value

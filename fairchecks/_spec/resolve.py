@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
@@ -13,12 +13,14 @@ from fairchecks._options.option import UNDER_ONE, declared
 from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, inherit, read_option
-from fairchecks._spec.rule import NO_LIMIT, Outcome, Rule
-from fairchecks._util.text import counted, plain_text, quote
+from fairchecks._spec.reshaping import conditions, recoding
+from fairchecks._spec.rule import NO_LIMIT, POOLS, Outcome, Rule
+from fairchecks._util.text import counted, did_you_mean, plain_text, quote
 from fairchecks._util.values import meaning
 from fairchecks.errors import SpecError
 
 _BASELINES = ("baseline", "baseline_prediction", "baseline_score")
+NEEDING_A_COLUMN = ("negative", "negative_label", "label_cutoff")
 _COLUMN_LISTS = ("by", "within", "per", "features")
 # These are read here, by name. Any other option is a field of `Rule`, or its metric's setting.
 _READ_HERE = {*declared(OutcomeOptions), *LIMITS, "baseline_prediction", "baseline_score"}
@@ -39,10 +41,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     decision = _decision(given) if any(metric.needs_decision for metric in metrics) else None
     if "features" in metrics[0].reads and not features:
         raise SpecError("Set features to the columns to look at.")
-    limit_option = metrics[0].limit or ("min_ratio" if "min_ratio" in given else "max_difference")
-    if limit_option not in given and "max_worsening" not in given:
-        wanted = metrics[0].limit or "max_difference (such as 0.1) or min_ratio (such as 0.8)"
-        raise SpecError(f"Set a tolerance: {wanted}.")
+    limit_option = _limit_option(check, given, metrics[0])
     _check_comparison(given, check.criterion, len(metrics))
     classes, expected = given.get("classes", ()), given.get("expected_groups", ())
     values = {name: given.get(name, option.default) for name, option in OPTIONS.items()}
@@ -57,6 +56,8 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         "expected_groups": tuple(_group("expected_groups", group, by) for group in expected),
         "classes": (None,) if classes == "all" else _texts(classes),
         "waivers": (),
+        "where": tuple(conditions(given.get("where", {}), exact="exact_groups" in given)),
+        "recode": {c: recoding(c, entry) for c, entry in given.get("recode", {}).items()},
     }
     rule = Rule(
         check=whole,
@@ -69,12 +70,27 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         **{name: value for name, value in values.items() if name in _FIELDS} | converted,
     )
     _check_columns(rule)
+    _ = rule.listed_groups  # which refuses a list that does not fit by
     if limit_option == "min_ratio" or metrics[0].is_bounded:
         read_option("max_worsening", rule.max_worsening, UNDER_ONE)
     rule = replace(rule, name=rule.name or _derive_name(rule))
     if given.keys() & {"baseline_prediction", "baseline_score"}:
         rule = replace(rule, before=_before(rule, given))
     return rule
+
+
+def _limit_option(check: Check, given: Mapping[str, Any], metric: Metric) -> str:
+    if check.criterion == "performance":
+        option, wanted = (
+            "min_value" if "min_value" in given else "max_value",
+            "min_value or max_value",
+        )
+    else:
+        option = metric.limit or ("min_ratio" if "min_ratio" in given else "max_difference")
+        wanted = metric.limit or "max_difference (such as 0.1) or min_ratio (such as 0.8)"
+    if option not in given and "max_worsening" not in given:
+        raise SpecError(f"Set a tolerance: {wanted}.")
+    return option
 
 
 def measure_of(check: Check) -> str:
@@ -125,12 +141,13 @@ def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in given.items() if name not in _BASELINES}
         if stray := [name for name in _BASELINES if check._options.get(name)]:
             raise SpecError(f"{stray[0]} has no effect without max_worsening. Set that too.")
-    if "classes" in given and (clash := given.keys() & {*OUTCOME_VALUES, "cutoff"}):
+    given = _recoding_own_columns(check, given)
+    if "classes" in given and (clash := given.keys() & {*OUTCOME_VALUES, "cutoff", "label_cutoff"}):
         raise SpecError(
             f"classes makes each class positive in turn, so it cannot go with {min(clash)}. "
             "Remove one, or set it to null."
         )
-    for name in ("negative", "negative_label"):
+    for name in NEEDING_A_COLUMN:
         if name in given and not _has_column(name, given):
             if check._options.get(name) is not None:
                 raise SpecError(without_column(name))
@@ -138,15 +155,34 @@ def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
+def _recoding_own_columns(check: Check, given: dict[str, Any]) -> dict[str, Any]:
+    """Keep of a suite's `recode` what is for the check's own groups, strata and segments."""
+    split_by = {c for name in ("by", "within", "per") for c in _texts(given.get(name, ()))}
+    for column, entry in (check._options.get("recode") or {}).items():
+        if entry and column not in split_by:
+            raise SpecError(without_groups(column, split_by))
+    kept = {c: entry for c, entry in given.get("recode", {}).items() if c in split_by}
+    return {k: kept if k == "recode" else v for k, v in given.items() if k != "recode" or kept}
+
+
+def without_groups(column: str, split_by: Iterable[str]) -> str:
+    """Explain that a column's `recode` would have no effect."""
+    hint = did_you_mean(column, split_by) or " Name it in one of those, or remove it."
+    return f"recode has {quote(column)}, which is not in by, per or within.{hint}"
+
+
 def _has_column(option: str, given: Mapping[str, Any]) -> bool:
-    """Whether a list of negative values is for any column that the check names."""
-    is_for_label = "label" in given and _label_options(given)[1] == option
+    """Whether an option about values is for any column that the check names."""
+    own = "label_cutoff" if "label_cutoff" in given else _label_options(given)[1]
+    is_for_label = "label" in given and own == option
     is_for_decisions = option == "negative" and given.keys() & {"prediction", "baseline_prediction"}
     return is_for_label or bool(is_for_decisions)
 
 
 def without_column(option: str) -> str:
-    """Explain that a list of negative values would have no effect."""
+    """Explain that an option about values would have no effect."""
+    if option == "label_cutoff":
+        return "label_cutoff applies to the label. Set label, or remove label_cutoff."
     if option == "negative_label":
         return "negative_label lists values of the label. Set label, or remove negative_label."
     return (
@@ -178,7 +214,7 @@ def _numbers(given: Mapping[str, Any], metric: Metric) -> dict[str, str]:
 
 def _is_target(given: Mapping[str, Any], metric: Metric) -> bool:
     """Whether the label is read as a number, and not as a yes or no."""
-    return "target" in metric.reads and not given.keys() & set(OUTCOME_VALUES)
+    return "target" in metric.reads and not given.keys() & {*OUTCOME_VALUES, "label_cutoff"}
 
 
 def _counterfactual(given: Mapping[str, Any], decision: Outcome | None) -> Outcome:
@@ -224,6 +260,8 @@ def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> Outcome | N
         raise SpecError("This criterion needs the true outcome. Set label to its column.")
     if _is_target(given, metrics[0]):
         return None
+    if "label_cutoff" in given:
+        return Outcome("label", given["label"], cutoff=given["label_cutoff"])
     return _outcome("label", given, *_label_options(given))
 
 
@@ -271,7 +309,13 @@ def _group(option: str, value: Any, by: tuple[str, ...]) -> tuple[str, ...]:
 def _check_comparison(given: Mapping[str, Any], criterion: str, metrics: int) -> None:
     if "reference" in given and "compare" in given:
         raise SpecError(
-            "reference and compare: rest are two ways to compare. Remove one, or set it to null."
+            f"reference and compare: {given['compare']} are two ways to compare. Remove one, or "
+            "set it to null."
+        )
+    if given.get("compare") == "overall" and "within" in given:
+        raise SpecError(
+            "compare: overall cannot go with within: in a stratum that one group fills, it would "
+            "be compared with itself. Use compare: rest."
         )
     if "direction" not in given:
         return
@@ -289,16 +333,22 @@ def _derive_name(rule: Rule) -> str:
     metric = rule.check._metric
     compared = [rule.numbers.get("score"), *rule.outcomes.values(), rule.numbers.get("label")]
     measured = " vs ".join(str(each) for each in compared if each)
-    details = [measured if rule.is_level else f"{rule.gap_name} of {measured}"]
-    if rule.reference or rule.compare == "rest":
+    details = [measured if rule.is_level else f"{rule.gap_name} of {measured or 'shares'}"]
+    if rule.reference or rule.compare != "pairs":
         side = "against" if rule.direction == "both" else rule.direction
-        details.append(f"{side} {' & '.join(rule.reference or ['the rest'])}")
+        details.append(f"{side} {' & '.join(rule.reference or [POOLS[rule.compare]])}")
     for option in ("features", "within", "per", "classes"):
         if values := getattr(rule, option):
             details.append(f"{option} {' & '.join(value or 'all' for value in values)}")
     changed = {name: v for name, v in rule.settings.items() if v != OPTIONS[name].default}
     details += [OPTIONS[name].in_name.format(value) for name, value in changed.items()]
+    details += [each.words for _, each in sorted(rule.recode.items())]
+    details += [f"where {' & '.join(each.words for each in rule.where)}"] if rule.where else []
     details += [f"weighted by {rule.weight}"] if rule.weight else []
     details += [rule.severity] if rule.severity != "critical" else []
-    criterion = f"{metric} parity" if metric else rule.check.criterion
+    # A floor and a ceiling on one figure are two checks.
+    ends = {"min_value": "floor", "max_value": "ceiling"}
+    criterion = (
+        f"{metric} {ends.get(rule.limit_option, 'parity')}" if metric else rule.check.criterion
+    )
     return f"{criterion} by {' & '.join(rule.by)} ({', '.join(filter(None, details))})"

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.sample import Columns
 from fairchecks._options.waivers import WaiverTerms
 from fairchecks._spec.check import Check
+from fairchecks._spec.reshaping import Recoding
 from fairchecks._stats.design import INDEPENDENT, WEIGHTED, Design
+from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.plan import Need, Plan, make_plan
 from fairchecks._util.text import plain_text
 
 # The limit of a check that has no tolerance. No difference or bound reaches it.
 NO_LIMIT = 1e300
+# Whom each group is set against, where it is no other group.
+POOLS = {"rest": "the rest", "overall": "everyone"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ class Rule:
     expected_groups: tuple[tuple[str, ...], ...]
     count: str | None
     weight: str | None
-    compare: str
+    compare: Literal["pairs", "rest", "overall"]
     direction: str
     confidence: float | None
     on_inconclusive: str
@@ -99,6 +103,9 @@ class Rule:
     counterfactual: Outcome | None
     # The columns that are read as numbers, by role: the score, and a label such as a price.
     numbers: Mapping[str, str]
+    where: tuple[Condition, ...]
+    # For some of the columns of by, within and per.
+    recode: Mapping[str, Recoding]
     max_worsening: float | None = None
     baseline: str | None = None
     # The same check of the present model, where the baseline is a column.
@@ -120,14 +127,21 @@ class Rule:
         """What its metrics are told of it."""
         score, target = (self.numbers.get(role, "") for role in ("score", "label"))
         label = self.label.column if self.label else ""
-        return Columns(self.by, score, label, target, self.features, self.settings, self.is_ratio)
+        where = tuple(each.words for each in self.where)
+        return Columns(
+            self.by, score, label, target, self.features, self.settings, self.is_ratio, where
+        )
 
     @cached_property
     def need(self) -> Need:
         """What must be counted for it."""
         statistics = self.metric.statistics(self.columns)
-        lists = {"features": self.features, "per": self.per, "within": self.within, "by": self.by}
-        roles = {Key(column): option for option, columns in lists.items() for column in columns}
+        lists = {"per": self.per, "within": self.within, "by": self.by}
+        roles = {each.key: "where" for each in self.where}
+        roles |= {Key(column): "features" for column in self.features}
+        roles |= {
+            self.recoding(c).key: option for option, columns in lists.items() for c in columns
+        }
         roles |= {outcome.key: outcome.role for outcome in self.outcomes.values()}
         roles |= {Key(column, "number"): role for role, column in self.numbers.items()}
         roles |= dict.fromkeys(statistics.keys, "score")
@@ -142,15 +156,27 @@ class Rule:
             named=self.named_values,
             is_alone=bool(self.features),
             needs_rows=statistics.needs_rows,
+            where=self.where,
         )
+
+    def recoding(self, column: str) -> Recoding:
+        """Return how a column's values become groups."""
+        return self.recode.get(column) or Recoding(Key(column))
+
+    @cached_property
+    def listed_groups(self) -> Sequence[tuple[str, ...]]:
+        """The groups that its metric judges even where nobody is in them."""
+        return self.metric.listed_groups(self.columns)
 
     @property
     def named_values(self) -> frozenset[tuple[str, str]]:
         """The groups and outcomes that it names, each with its column."""
-        groups = [*self.expected_groups, *filter(None, [self.reference])]
+        groups = [*self.expected_groups, *self.listed_groups, *filter(None, [self.reference])]
         named = {pair for group in groups for pair in zip(self.by, group, strict=True)}
         for outcome in self.outcomes.values():
             named |= {(outcome.column, v) for v in (*outcome.listed, *self.classes) if v}
+        named |= {(c.key.column, v) for c in self.where if c.band is None for v in c.key.values}
+        named |= {(c, v) for c, each in self.recode.items() for v, group in each.moves if group}
         return frozenset(named)
 
     @property
@@ -177,6 +203,11 @@ class Rule:
     def is_ratio(self) -> bool:
         """Whether the gap is a ratio, and not a difference."""
         return self.limit_option == "min_ratio"
+
+    @property
+    def is_floor(self) -> bool:
+        """Whether a figure under the limit breaks it, and not one over it."""
+        return self.limit_option.startswith("min_")
 
     @property
     def gap_name(self) -> str:

@@ -32,12 +32,15 @@ def suite_schema() -> dict[str, Any]:
         "required": ["criterion"],
         "properties": {
             "criterion": {"description": "What must be equal.", "enum": list(CRITERIA)},
-            "metric": {"description": "The metric of a parity check.", "enum": list(METRICS)},
+            "metric": {
+                "description": "The metric of a check of parity or performance.",
+                "enum": list(METRICS),
+            },
             **options,
         },
         "additionalProperties": False,
         "allOf": not_both,
-        "if": {"properties": {"criterion": {"const": "parity"}}},
+        "if": {"properties": {"criterion": {"enum": [c for c in CRITERIA if not CRITERIA[c]]}}},
         "then": {"required": ["metric"]},
         "else": {"not": {"required": ["metric"]}},
     }

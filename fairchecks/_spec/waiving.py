@@ -38,7 +38,7 @@ def check_waiver(rule: Rule, waiver: Mapping[str, Any]) -> None:
         raise SpecError(f"The check's limit is {option}, so write that in place of {wrong[0]}.")
     if (ceiling := waiver.get(option)) is None:
         return
-    if rule.has_tolerance and (ceiling >= rule.limit if rule.is_ratio else ceiling <= rule.limit):
+    if rule.has_tolerance and (ceiling >= rule.limit if rule.is_floor else ceiling <= rule.limit):
         raise SpecError(
             f"The waiver's {option} of {ceiling:g} allows no more than the check's own "
             f"{rule.limit:g}. Set it to the widest gap that the waiver should let through."

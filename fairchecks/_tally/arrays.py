@@ -11,8 +11,9 @@ import polars as pl
 
 from fairchecks._tally.derived import Status
 from fairchecks._tally.features import Feature, read_feature
+from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Grouping, Key, Term
-from fairchecks._util.arrays import Floats, Indices
+from fairchecks._util.arrays import Flags, Floats, Indices
 
 Found = TypeVar("Found")
 Settings = TypeVarTuple("Settings")
@@ -32,9 +33,11 @@ class Cells:
 
     Attributes:
         is_literal: Whether words such as NULL are values like any other.
+        unfiltered: The cells that a filter took these from, if one did.
     """
 
     is_literal = False
+    unfiltered: Cells | None = None
 
     def __init__(self, grouping: Grouping, table: pl.DataFrame, is_literal: bool = False) -> None:
         self._grouping, self.is_literal = grouping, is_literal
@@ -61,6 +64,30 @@ class Cells:
         if key not in self._shared:
             self._shared[key] = read(self, *settings)
         return self._shared[key]  # type: ignore[no-any-return]
+
+    def meeting(self, conditions: tuple[Condition, ...]) -> Cells:
+        """Return the cells that meet all of some conditions."""
+        return self.shared(Cells._meeting, conditions) if conditions else self
+
+    def _meeting(self, conditions: tuple[Condition, ...]) -> Cells:
+        meets = np.logical_and.reduce([self.shared(Cells._meets, each) for each in conditions])
+        kept = Cells(
+            self._grouping, self._all.filter(pl.Series(meets, dtype=pl.Boolean)), self.is_literal
+        )
+        kept.unfiltered = self
+        return kept
+
+    def _meets(self, condition: Condition) -> Flags:
+        texts = self._all[self._grouping.key_name(condition.key)].to_list()
+        values = list(set(texts))
+        holds = dict(zip(values, condition.holds(values), strict=True))
+        return np.array([holds[text] for text in texts], dtype=np.bool_)
+
+    def left_out_by(self, condition: Condition) -> tuple[int, int]:
+        """Count the rows that do not meet a condition, and their people."""
+        others = ~self.shared(Cells._meets, condition)
+        rows, people = (int(self._all[name].to_numpy() @ others) for name in ("rows", "people"))
+        return rows, people
 
     def __getitem__(self, key: Key) -> Coded:
         return self.shared(Cells._code, key)

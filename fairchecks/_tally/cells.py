@@ -12,8 +12,10 @@ from typing import NoReturn
 
 import polars as pl
 
+from fairchecks._tally.bands import MISSING_CODE, UNREADABLE, UNREADABLE_CODE, Cut, band_of
 from fairchecks._tally.derived import STATUS_DERIVATIONS, Status
-from fairchecks._tally.grouping import Grouping, Key, Term
+from fairchecks._tally.filters import telling_values
+from fairchecks._tally.grouping import COARSENED, Grouping, Key, Term
 from fairchecks._util.limits import CELLS
 from fairchecks._util.text import plain_text, quote, quote_all
 from fairchecks.errors import DataError
@@ -109,11 +111,20 @@ def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
 
 def key_text(key: Key, values: pl.Series) -> pl.Series:
     """Turn what an engine found for a key into text."""
-    return (
-        _STATUSES[values.cast(pl.UInt8)]
-        if key.derivation in STATUS_DERIVATIONS
-        else as_text(values)
-    )
+    if key.derivation in STATUS_DERIVATIONS:
+        return _STATUSES[values.cast(pl.UInt8)]
+    texts = as_text(values)
+    if key.derivation == "bands":
+        return texts.replace([str(MISSING_CODE), str(UNREADABLE_CODE)], [None, UNREADABLE])
+    if key.derivation not in COARSENED:
+        return texts
+    distinct = texts.drop_nulls().unique()
+    if key.derivation == "listed":
+        coarse = telling_values(distinct.to_list(), key.values)
+    else:
+        cuts = [*map(Cut.parse, key.values)]
+        coarse = [band_of(text, cuts) for text in distinct]
+    return texts.replace(distinct, pl.Series(coarse, dtype=pl.String))
 
 
 def as_text(values: pl.Series) -> pl.Series:
@@ -148,4 +159,12 @@ def refuse_type(column: str, kind: object, *, as_number: bool) -> NoReturn:
     raise DataError(
         f"The column {quote(column)} must hold {wanted}, but has the type {kind}. "
         "Check that the suite names the right column."
+    )
+
+
+def refuse_days(column: str, kind: object) -> NoReturn:
+    """Refuse a column that is compared with a day, and can hold none."""
+    raise DataError(
+        f"The column {quote(column)} is compared with a day, but has the type {kind}. Check that "
+        "the suite names the right column."
     )

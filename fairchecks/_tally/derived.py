@@ -10,6 +10,13 @@ A key's derivation is one of:
     bins     which of some equal bins from 0 to 1 holds a score
     rank     which of many fine bins, on any scale, holds a score
     window   the score itself near the median, and otherwise just its side
+    bands    which band of numbers holds it
+
+These three are grouped by a raw value or its day, which `cells.py` then makes coarser:
+
+    listed      the value if a filter lists it, or nearly so
+    day_bands   which band of days holds it
+    text_bands  which band of numbers holds it, where words stand among those
 
 Engines disagree on NaN: most put it above every number, and some fail every comparison with it.
 Both kinds agree that it is neither within the finite range nor equal to infinity, so that is the
@@ -26,6 +33,7 @@ from typing import Any, Literal, NamedTuple, Protocol, assert_never
 
 import numpy as np
 
+from fairchecks._tally.bands import MISSING_CODE, UNREADABLE_CODE, Cut
 from fairchecks._tally.grouping import Grouping, Key, Term
 
 # An expression of some engine, with Python's operators for arithmetic, order and logic.
@@ -84,6 +92,9 @@ class Operations(Protocol):
     def number(self, column: str) -> Number:
         """Return a column as numbers, or raise `DataError`."""
 
+    def day(self, column: str) -> Expr:
+        """Return a column of dates or times without the time of day, or raise `DataError`."""
+
     def constant(self, value: float) -> Expr:
         """Return a 64-bit float, which may be infinite."""
 
@@ -100,7 +111,7 @@ class Operations(Protocol):
     def case(self, branches: Sequence[tuple[Expr, Expr]], otherwise: Expr | None) -> Expr:
         """Return the value of the first branch that is true. None stands for null."""
 
-    def code(self, status: Status) -> Expr:
+    def code(self, status: int) -> Expr:
         """Return a small whole number."""
 
 
@@ -195,8 +206,12 @@ class RowExpressions:
     def key(self, key: Key) -> Expr:
         """Return one key's derived column."""
         match key.derivation:
-            case "value":
+            case "value" | "listed" | "text_bands":
                 return self._ops.raw(key.column)
+            case "day_bands":
+                return self._ops.day(key.column)
+            case "bands":
+                return self._band(key)
             case "cutoff" | "count" | "weight" | "number":
                 return self._status(key)
             case "rank":
@@ -207,6 +222,19 @@ class RowExpressions:
                 return self._bin(self._sound(key.column), key.setting)
             case _:
                 assert_never(key.derivation)
+
+    def _band(self, key: Key) -> Expr:
+        ops = self._ops
+        value, unreadable, bits = ops.number(key.column)
+        found = []
+        for band, (edge, is_strict) in enumerate(map(Cut.parse, key.values)):
+            end = self._const(_rounded(float(str(edge)), bits))
+            found.append((value <= end if is_strict else value < end, band))
+        # A NaN, which some engines put above every number, lies neither under infinity nor at it.
+        is_known = (value < self._const(math.inf)) | self._is_infinite(value, 1)
+        found.append((is_known, len(key.values)))
+        found += [] if unreadable is None else [(unreadable, UNREADABLE_CODE)]
+        return ops.case([(when, ops.code(then)) for when, then in found], ops.code(MISSING_CODE))
 
     def _near_median(self, score: Expr, low: float, high: float) -> Expr:
         const = self._const

@@ -7,7 +7,22 @@ from typing import Literal, get_args
 
 from fairchecks._compat import stable_pickle
 
-Derivation = Literal["value", "cutoff", "count", "weight", "number", "bins", "rank", "window"]
+Derivation = Literal[
+    "value",
+    "cutoff",
+    "count",
+    "weight",
+    "number",
+    "bins",
+    "rank",
+    "window",
+    "listed",
+    "bands",
+    "day_bands",
+    "text_bands",
+]
+# Those that the engine groups by its own values, which are then made coarser.
+COARSENED = ("listed", "day_bands", "text_bands")
 Form = Literal["plain", "absolute", "square"]
 
 
@@ -27,15 +42,22 @@ class Key:
         setting: The cutoff, or the number of bins.
         window: The scores between which the median lies. A table has one, so it is no part of the
             key's identity.
+        values: The values that a filter lists, or the cuts between bands.
     """
 
     column: str
     derivation: Derivation = "value"
     setting: float = 0.0
     window: tuple[float, float] = field(default=(0.0, 0.0), compare=False)
+    values: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         _require_known(self.derivation, Derivation)
+
+    @property
+    def reads_number(self) -> bool:
+        """Whether its column must hold numbers."""
+        return self.derivation != "value" and self.derivation not in COARSENED
 
     def __setstate__(self, state: dict[str, object]) -> None:
         # Version 1 of the stored forms calls the derivation a reading.

@@ -152,6 +152,8 @@ class History:
 
 def is_in_history(path: Location, folder: Name) -> bool:
     """Whether a history would take a file for one of its tallies."""
+    if is_url(folder) != isinstance(path, Url):
+        return False
     return _may_be_tally(path) and path.resolve().parent == locate(folder, "history").resolve()
 
 

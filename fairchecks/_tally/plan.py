@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Grouping, Key, Term
 from fairchecks._util.text import quote
 from fairchecks.errors import DataError
@@ -28,6 +29,7 @@ class Need(NamedTuple):
         named: The values that it names, each with its column.
         is_alone: Whether its cells are too many to cross with another check's.
         needs_rows: Whether its cells are as good as rows.
+        where: The conditions that its cells must meet.
     """
 
     check: str
@@ -38,6 +40,7 @@ class Need(NamedTuple):
     named: frozenset[tuple[str, str]]
     is_alone: bool
     needs_rows: bool
+    where: tuple[Condition, ...]
 
     @property
     def needs_median(self) -> bool:
@@ -56,6 +59,7 @@ class Plan:
         spare: Groupings that a tally may lack, where counting them would be a `DataError`.
         named: The values that the suite names, each with its column. None is a null word there.
         is_first_pass: Whether it only finds the medians that another plan needs.
+        filters: For each key that takes a median, the conditions on the rows that it is of.
     """
 
     groupings: tuple[Grouping, ...]
@@ -64,12 +68,19 @@ class Plan:
     spare: frozenset[Grouping] = frozenset()
     named: frozenset[tuple[str, str]] = frozenset()
     is_first_pass: bool = False
+    filters: Mapping[Key, tuple[Condition, ...]] = field(default_factory=dict)
 
     @property
     def numeric(self) -> set[str]:
         """The columns that must hold numbers."""
         keys = [key for grouping in self.groupings for key in grouping.keys]
-        return {key.column for key in keys if key.derivation != "value"}
+        return {key.column for key in keys if key.reads_number}
+
+    @property
+    def dated(self) -> set[str]:
+        """The columns that must hold dates or times."""
+        keys = [key for grouping in self.groupings for key in grouping.keys]
+        return {key.column for key in keys if key.derivation == "day_bands"}
 
     @property
     def labels(self) -> frozenset[str]:
@@ -88,7 +99,7 @@ class Plan:
     @property
     def windows(self) -> tuple[Grouping, ...]:
         """The histograms that must be counted first, each to find a median."""
-        wanted = (_finder(each, key) for each in self.groupings for key in each.keys)
+        wanted = (self._finder(each, key) for each in self.groupings for key in each.keys)
         return tuple(dict.fromkeys(finder for finder in wanted if finder))
 
     def first_pass(self) -> Plan:
@@ -100,22 +111,23 @@ class Plan:
             is_first_pass=True,
         )
 
-    def with_windows(self, found: Mapping[Grouping, Window]) -> Plan:
-        """Return the plan for the second pass."""
+    def with_windows(self, find: Callable[[Grouping, tuple[Condition, ...]], Window]) -> Plan:
+        """Return the plan for the second pass. `find` takes a histogram and a filter."""
 
         def fill(each: Grouping, key: Key) -> Key:
-            return replace(key, window=found[finder]) if (finder := _finder(each, key)) else key
+            finder = self._finder(each, key)
+            return replace(key, window=find(finder, self.filters[key])) if finder else key
 
         filled = (replace(g, keys=tuple(fill(g, key) for key in g.keys)) for g in self.groupings)
         return replace(self, groupings=tuple(filled))
 
-
-def _finder(grouping: Grouping, key: Key) -> Grouping | None:
-    if key.derivation != "window":
-        return None
-    amounts = [each for each in grouping.keys if each.derivation in ("count", "weight")]
-    keys = sorted([Key(key.column, "rank"), Key(key.column, "number"), *amounts])
-    return Grouping(tuple(keys), grouping.count, grouping.weight)
+    def _finder(self, grouping: Grouping, key: Key) -> Grouping | None:
+        if key.derivation != "window":
+            return None
+        keys = {each for each in grouping.keys if each.derivation in ("count", "weight")}
+        keys |= {Key(key.column, "rank"), Key(key.column, "number")}
+        keys |= {condition.key for condition in self.filters[key]}
+        return Grouping(tuple(sorted(keys)), grouping.count, grouping.weight)
 
 
 def make_plan(needs: Iterable[Need]) -> Plan:
@@ -123,17 +135,24 @@ def make_plan(needs: Iterable[Need]) -> Plan:
     columns: dict[str, str] = {}
     families: dict[object, dict[frozenset[str], list[Grouping]]] = {}
     row_check, named = None, frozenset[tuple[str, str]]()
+    needs = list(needs)
+    filters: dict[Key, tuple[Condition, ...]] = {}
+    are_filters_few = len({c.key.column for need in needs for c in need.where}) <= _MOST_CROSSED
     for need in needs:
         columns |= {column: role for column, role in need.columns.items() if column not in columns}
         named |= need.named
         wanted = replace(need.grouping, terms=(*need.grouping.terms, *need.spare_terms))
         # Keys with many values stay apart from the others, whose cells they would multiply.
         fine = tuple(key for key in wanted.keys if key.derivation in ("rank", "window"))
-        family = wanted if need.is_alone else (wanted.count, wanted.weight, fine)
+        filters |= {key: need.where for key in fine if key.derivation == "window"}
+        filtered = () if are_filters_few else tuple(each.key for each in need.where)
+        family = wanted if need.is_alone else (wanted.count, wanted.weight, fine, filtered)
         families.setdefault(family, {}).setdefault(need.split_by, []).append(wanted)
         row_check = need.check if need.needs_rows else row_check
     groupings = {_union(alike) for family in families.values() for alike in _cross(family)}
-    return Plan(tuple(sorted(groupings, key=repr)), columns, row_check, named=named)
+    return Plan(
+        tuple(sorted(groupings, key=repr)), columns, row_check, named=named, filters=filters
+    )
 
 
 def _cross(by_columns: dict[frozenset[str], list[Grouping]]) -> list[list[Grouping]]:

@@ -27,7 +27,8 @@ from fairchecks.errors import DataError, SpecError
 if TYPE_CHECKING:
     from fairchecks._tally.tally import Tally
 
-FORMAT_VERSION = 1
+# Version 2 adds the `values` of a key. A tally with none stays at 1, for older releases to read.
+FORMAT_VERSION = 2
 
 
 def save_tally(tally: Tally, path: Location) -> None:
@@ -43,7 +44,7 @@ def save_tally(tally: Tally, path: Location) -> None:
 def tally_to_dict(tally: Tally) -> dict[str, Any]:
     """Return what a tally's file holds."""
     data = {
-        "version": FORMAT_VERSION,
+        "version": 1 + any(key.values for grouping in tally._tables for key in grouping.keys),
         "library_version": __version__,
         "partitions": [{"partition": part.partition, "rows": part.rows} for part in tally._parts],
         "notes": list(tally._notes),
@@ -72,6 +73,7 @@ def _write(grouping: Grouping, table: pl.DataFrame) -> dict[str, Any]:
     return {
         "keys": [
             {"column": key.column, "reading": key.derivation, "setting": _short(key.setting)}
+            | ({"values": list(key.values)} if key.values else {})
             for key in grouping.keys
         ],
         "count": grouping.count,
@@ -114,7 +116,15 @@ def tally_from_dict(cls: type[Tally], found: object, subject: str, origin: str =
 
 
 def _read(data: Mapping[str, Any]) -> tuple[Grouping, pl.DataFrame]:
-    keys = tuple(Key(key["column"], key["reading"], key["setting"]) for key in data["keys"])
+    keys = tuple(
+        Key(
+            key["column"],
+            key["reading"],
+            key["setting"],
+            values=tuple(map(str, key.get("values", ()))),
+        )
+        for key in data["keys"]
+    )
     terms = tuple(Term(**term) for term in data["terms"])
     if keys != tuple(sorted({*keys})):
         raise ValueError

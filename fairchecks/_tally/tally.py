@@ -22,7 +22,7 @@ from fairchecks._tally.plan import Need
 from fairchecks._tally.rolling_up import add_shared
 from fairchecks._tally.stored import load_tally, save_tally, tally_from_dict, tally_to_dict
 from fairchecks._tally.timeline import Timeline
-from fairchecks._util.text import quote, series
+from fairchecks._util.text import quote, quote_all, series
 from fairchecks.errors import DataError
 
 
@@ -156,7 +156,9 @@ class Tally:
                 f"The check {quote(check)} needs counts by {wanted}, which {lacking}. "
                 "Evaluate the table itself, or tally it again with this suite."
             )
-        return self._arrays[min(serving, key=lambda grouping: len(grouping.keys))]
+        return self._arrays[min(serving, key=lambda grouping: len(grouping.keys))].meeting(
+            need.where
+        )
 
 
 @stable_pickle
@@ -176,6 +178,10 @@ def _keys(tally: Tally) -> set[Grouping]:
 def _describe(key: Key) -> str:
     if key.derivation == "cutoff":
         return f"{quote(key.column)} at the cutoff {key.setting:g}"
+    if key.derivation == "listed":
+        return f"whether {quote(key.column)} is {quote_all(key.values, last='or')}"
+    if key.values:
+        return f"{quote(key.column)} in the bands {', '.join(key.values)}"
     if key.derivation == "bins":
         return f"{quote(key.column)} in {key.setting:g} bins"
     return quote(key.column) + (

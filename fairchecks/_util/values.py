@@ -65,6 +65,14 @@ def group_key(text: str, *, exact: bool) -> str:
     return match[1] if word.endswith("0") and (match := _ZERO_DECIMALS.fullmatch(word)) else word
 
 
+def match_key(text: str, *, exact: bool = False) -> str:
+    """Return what a value has in common with each way in which a suite may name it."""
+    key = group_key(text, exact=exact)
+    if (number := as_number(key)) is not None:
+        return str(plain_text(number))
+    return {"true": "1", "false": "0"}.get(key, key)  # as SQLite stores booleans
+
+
 def meaning(value: str | None) -> str | None:
     """Return one form for outcomes that mean the same, such as TRUE, yes, 1 and 1.0."""
     word = normalize(value or "")
@@ -94,6 +102,11 @@ def near_miss(listed: Iterable[str], found: Iterable[str]) -> tuple[str, str, bo
                 if _is_one_edit(normalize(value), normalize(other)):
                     return value, other, True
     return None
+
+
+def resembles(listed: Iterable[str], value: str) -> bool:
+    """Whether a value could be the near miss of a listed one."""
+    return near_miss(listed, [value]) is not None
 
 
 def can_be_misspelt(value: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,13 @@ import polars as pl
 from fairchecks._compat import stable_pickle
 from fairchecks._engines.polars.expressions import PolarsOperations
 from fairchecks._judge.groups import Groups
+from fairchecks._judge.reshaping import regrouped
 from fairchecks._metrics.sample import GroupId
 from fairchecks._report.messages.words import group_name
-from fairchecks._tally.cells import as_text, bits_of
+from fairchecks._spec.reshaping import recoding
+from fairchecks._tally.bands import UNREADABLE
+from fairchecks._tally.cells import as_text, bits_of, key_text
+from fairchecks._tally.derived import RowExpressions
 from fairchecks._tally.plan import Plan
 from fairchecks._util.text import quote, quote_all
 from fairchecks._util.values import is_null_word, normalize
@@ -51,6 +56,7 @@ class Decider:
         exact: Whether spellings are kept apart.
         allows_missing: Whether a missing score gives a null decision, and not an error.
         unseen: The cutoff of any other group, if it is not an error.
+        recode: The `recode` of those columns, as plain values.
     """
 
     by: tuple[str, ...]
@@ -59,6 +65,7 @@ class Decider:
     exact: bool
     allows_missing: bool
     unseen: float | None = None
+    recode: Mapping[str, Any] | None = None
 
     def expression(self) -> pl.Expr:
         """Return the decisions."""
@@ -68,12 +75,24 @@ class Decider:
     def __call__(self, batch: pl.Series) -> pl.Series:
         """Decide on one batch."""
         *groups, raw = batch.struct.unnest().get_columns()
-        found, places = distinct(groups)
+        found, places = distinct([*map(self._regrouped, self.by, groups)])
         spelt = [self._spellings(at, {row[at] for row in found}) for at in range(len(self.by))]
         cutoffs = np.array([self._cutoff(row, spelt) for row in found], dtype=np.float64)
         with np.errstate(over="ignore"):  # a cutoff is rounded as its column is
             cutoffs = cutoffs.astype(f"float{bits_of(raw.dtype)}").astype(np.float64)
         return self._numbers(raw) >= pl.Series(cutoffs).gather(places)
+
+    def _regrouped(self, column: str, values: pl.Series) -> pl.Series:
+        if not (self.recode and column in self.recode):
+            return values
+        own, frame = recoding(column, self.recode[column]), values.to_frame()
+        reader = RowExpressions(PolarsOperations(Plan((), {column: "by"}), frame.schema))
+        texts = key_text(own.key, frame.select(reader.key(own.key)).to_series())
+        found = texts.drop_nulls().unique()
+        groups = regrouped(own, found.to_list(), exact=self.exact)
+        # What is unreadable is no group that had a cutoff, and its text is a row's.
+        shown = [UNREADABLE if own.bands and str(g).startswith(UNREADABLE) else g for g in groups]
+        return texts.replace(found, pl.Series(shown, dtype=pl.String))
 
     def _spellings(self, at: int, texts: set[str | None]) -> dict[str | None, str | None]:
         """Return the known value of each text that is another spelling of one."""

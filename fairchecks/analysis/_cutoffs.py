@@ -180,6 +180,7 @@ def cutoffs(
         cutoffs=dict(zip(chooser.groups.ids, chooser.cutoffs(policy), strict=True)),
         exact=chooser.groups.exact,
         allows_missing=all(rule.missing_values == "exclude" for rule in subject.held),
+        recode={c: v for r in subject.held for c, v in r.check._options.get("recode", {}).items()},
     )
     return Cutoffs(
         met=False if unmet else is_whole or None,

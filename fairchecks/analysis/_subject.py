@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -79,6 +80,8 @@ class Subject:
             return "it has no tolerance, only max_worsening"
         if rule.classes:
             return "it has several classes"
+        if rule.is_level and rule.metric.share:
+            return "it is a check of performance, and of no gap"
         if rule.metric.share is None:
             return f"the {rule.metric.display_name} is no share of a confusion matrix"
         if rule.decision is None:
@@ -89,12 +92,19 @@ class Subject:
             return f"it has another label, {quote(str(rule.label))}"
         if (rule.count, rule.weight) != (self.lead.count, self.lead.weight):
             return "it counts or weighs people in another way"
+        if rule.where != self.lead.where:
+            return "it has another where"
+        earlier = itertools.takewhile(lambda other: other is not rule, (self.lead, *self.moving))
+        if any(_recode_differently(rule, other) for other in earlier):
+            return "it has another recode for the same column"
         return None
 
     def unheld(self, rule: Rule) -> str | None:
         """Say why an optimiser does not hold a check to its tolerance, if it does not."""
         if rule.severity != "critical":
             return f"its severity is {rule.severity}, so it does not block"
+        if rule.compare == "overall":
+            return self.apart(rule) or "it has compare: overall"
         return self.apart(rule) or ("it controls for strata" if rule.within else None)
 
     @property
@@ -125,11 +135,18 @@ class Subject:
     def joint(self, rules: Sequence[Rule], *, decided: bool = False) -> Rule:
         """Return a rule whose cells cross the groups, strata and segments of several checks."""
         columns = (c for rule in (self.lead, *rules) for c in (*rule.by, *rule.per, *rule.within))
-        return replace(self.overall(self.lead, decided=decided), by=tuple(dict.fromkeys(columns)))
+        recode = {c: each for rule in (*rules, self.lead) for c, each in rule.recode.items()}
+        whole = self.overall(self.lead, decided=decided)
+        return replace(whole, by=tuple(dict.fromkeys(columns)), recode=recode)
 
     def scored(self, rule: Rule) -> Rule:
         """Return a rule that also reads a histogram of the score, as a check of AUC does."""
         return replace(rule, metrics=(METRICS["auc"],), numbers={"score": str(self.score)})
+
+
+def _recode_differently(one: Rule, other: Rule) -> bool:
+    shared = one.need.split_by & other.need.split_by
+    return any(one.recoding(column) != other.recoding(column) for column in shared)
 
 
 def undecided(rule: Rule) -> Rule:
@@ -152,7 +169,7 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
     suite = require_suite(suite)
     chosen = suite._rules if names is None else _named(suite, names)
     rules = tuple(replace(rule, before=None) for rule in chosen)
-    binary = [r for r in rules if r.decision and r.metric.share]
+    binary = [r for r in rules if r.decision and r.metric.share and not r.is_level]
     binary = [rule for rule in binary if rule.has_tolerance and not rule.classes]
     binary.sort(key=lambda rule: rule.severity != "critical")
     if not binary:
@@ -171,7 +188,11 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
 
 def _label(options: dict[str, Any]) -> Outcome | None:
     """Read the label that a check names and does not use."""
-    kept = {o: options[o] for o in ("by", "label", "prediction", *OUTCOME_VALUES) if o in options}
+    kept = {
+        o: options[o]
+        for o in ("by", "label", "label_cutoff", "prediction", *OUTCOME_VALUES)
+        if o in options
+    }
     return resolve(Check("parity", metric="prevalence", max_difference=0), kept).label
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._util.values import NAMES, NULL_TIME, NULL_WORDS, normalize
-from fairchecks.contracts import _outcomes
+from fairchecks.contracts import _outcomes, _reshaping
 from fairchecks.contracts._outcomes import NO
 from fairchecks.contracts._steps import (
+    AMOUNT,
     Steps,
     count_if,
     double,
@@ -21,8 +22,6 @@ from fairchecks.contracts._steps import (
     visible,
     whole,
 )
-
-_AMOUNT = "^[-+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 
 
 class Cells(NamedTuple):
@@ -52,13 +51,17 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
 
     spelt = [f"{text(c)} AS {key}" for key, c in zip(keys, rule.by, strict=True)]
     spelt += [f"{trimmed(text(column))} AS {name}_text" for name, column in read.items()]
+    spelt += [f"{text(each.key.column)} AS w{at}" for at, each in enumerate(rule.where)]
     step = steps.add("texts", f"SELECT {', '.join(spelt)} FROM {steps.table()}")
+    is_reshaped = bool(rule.where or rule.recode)
+    if is_reshaped:
+        step = _add_reshaped(steps, rule, step, keys, [f"{name}_text" for name in read])
 
     numbers = []
     for name in read:
         outcome = outcomes.get(name)
         is_coded = outcome is not None and outcome.cutoff is None
-        number = _outcomes.code(f"{name}_text") if is_coded else number_in(f"{name}_text", _AMOUNT)
+        number = _outcomes.code(f"{name}_text") if is_coded else number_in(f"{name}_text", AMOUNT)
         numbers.append(f"{number} AS {name}_number")
     step = steps.add("numbers", f"SELECT *, {', '.join(numbers)} FROM {step}")
 
@@ -70,7 +73,8 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
     # Words stay apart in the cells, which are few, so that their spellings can be checked there.
     words = [name for name, outcome in outcomes.items() if outcome and outcome.listed]
     meant += [f"{name}_{form}" for name in words for form in ("text", "number")]
-    meant.append(f"{_COUNT if rule.count else 1} AS n")
+    people = _COUNT if rule.count else "1"
+    meant.append(f"{f'CASE WHEN unfit = 0 THEN {people} END' if is_reshaped else people} AS n")
     meant += [f"{_WEIGHT} AS w"] if rule.weight else []
     step = steps.add("rows", f"SELECT {', '.join(meant)} FROM {step}")
 
@@ -85,6 +89,22 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
         f"{bad} AS bad_amounts FROM {step} {where if rule.count else ''} GROUP BY {grouped}",
     )
     return Cells(step, keys, " OR ".join(_faults(steps, rule, keys, outcomes)))
+
+
+def _add_reshaped(steps: Steps, rule: Rule, step: str, keys: list[str], others: list[str]) -> str:
+    """Add the rows that count, with their groups. One that is `unfit` stays, to be found."""
+    tests = [_reshaping.meets(steps, each, f"w{at}") for at, each in enumerate(rule.where)]
+    groups = {
+        key: _reshaping.group(steps, rule.recode[column], key, exact=rule.exact_groups)
+        for key, column in zip(keys, rule.by, strict=True)
+        if column in rule.recode
+    }
+    faults = " OR ".join(f"({each.fault})" for each in (*tests, *groups.values()))
+    columns = [f"{groups[key].value} AS {key}" if key in groups else key for key in keys]
+    columns += [*others, f"CASE WHEN {faults} THEN 1 ELSE 0 END AS unfit"]
+    kept = [" AND ".join(each.value for each in tests), *(each.fault for each in tests)]
+    where = f"WHERE {' OR '.join(f'({each})' for each in kept)}" if tests else ""
+    return steps.add("reshaped", f"SELECT {', '.join(columns)} FROM {step} {where}")
 
 
 _COUNT = (

@@ -21,6 +21,7 @@ def text_columns(table: Table, rule: Rule, dialect: str) -> set[str]:
         str(entry.get("physicalName") or entry.get("name")): (index, entry)
         for index, entry in mappings(table.data.get("properties"))
     }
+    numbers = {key.column for key in rule.need.grouping.keys if key.reads_number} - {rule.count}
     for column, role in _roles(rule):
         subject = f"The column {quote(column)} (set in {role} of {quote(rule.name)})"
         place = (*table.place, "properties")
@@ -35,7 +36,7 @@ def text_columns(table: Table, rule: Rule, dialect: str) -> set[str]:
             raise fault(table.document, place, f"{subject} {_undeclared(column, declared)}")
         index, entry = declared[column]
         kind = str(entry.get("physicalType") or entry.get("logicalType")).strip().lower()
-        if dialect == "duckdb" and role in ("score", "weight") and _is_rounded(kind, entry):
+        if dialect == "duckdb" and column in numbers and _is_rounded(kind, entry):
             raise fault(
                 table.document,
                 (*place, index),
@@ -57,6 +58,7 @@ def _is_rounded(kind: str, entry: dict[str, Any]) -> bool:
 def _roles(rule: Rule) -> list[tuple[str, str]]:
     roles = [(column, "by") for column in rule.by]
     roles += [(outcome.column, outcome.role) for outcome in (rule.label, rule.decision) if outcome]
+    roles += [(each.key.column, "where") for each in rule.where]
     amounts = ((rule.count, "count"), (rule.weight, "weight"))
     return roles + [(column, role) for column, role in amounts if column]
 

@@ -26,6 +26,9 @@ _ANY_VALUE = {
     "prediction",
     "score",
     "cutoff",
+    "label_cutoff",
+    "where",
+    "recode",
     "positive",
     "positive_label",
     "negative",
@@ -43,7 +46,7 @@ _ANY_VALUE = {
     "waivers",
 }
 _SOME_VALUES = {
-    "compare": ("pairs", "rest"),
+    "compare": ("pairs", "rest", "overall"),
     "direction": ("below", "above", "both"),
     "severity": ("critical", "warning", "info"),
     "missing_group": ("group", "exclude", "error"),
@@ -83,6 +86,9 @@ def _inexpressible(rule: Rule) -> Iterator[str]:
             yield f"{quote(name)} with over {_MOST_DECIMALS} decimal places"
     if any(10**_MOST_DECIMALS % as_written(w.ceiling or 0).denominator for w in rule.waivers):
         yield f"a waiver's ceiling with over {_MOST_DECIMALS} decimal places"
+    listed = [value for each in rule.where if each.band is None for value in each.key.values]
+    if _has_long_number([*listed, *(v for each in rule.recode.values() for v, _ in each.moves)]):
+        yield f"a number of over {_MOST_DIGITS} digits in 'where' or 'recode'"
     for outcome in (rule.label, rule.decision):
         if outcome and _has_long_number(outcome.positive or ()):
             yield f"a number of over {_MOST_DIGITS} digits in {quote(outcome.positive_option)}"

@@ -143,6 +143,8 @@ def _add_pairs(steps: Steps, rule: Rule, keys: list[str], kept: str, texts: Coll
             for frame in frames
         )
         source = f"{rates} AS a"
+    elif rule.compare == "overall":
+        other, source = "SUM(a.{0}) OVER ()", f"{rates} AS a"
     else:
         other, source = "b.{0}", f"{rates} AS a CROSS JOIN {rates} AS b"
         source += " WHERE a.is_reference = 0 AND b.is_reference = 1" if rule.reference else ""
@@ -169,7 +171,7 @@ def _is_within(rule: Rule, index: int) -> str:
     own, other = ((f"{side}_part{index}", f"{side}_whole{index}") for side in ("own", "other"))
     ways = {"below": [(other, own)], "above": [(own, other)], "both": [(other, own), (own, other)]}
     # Where every pair is compared, each stands in both orders already.
-    direction = rule.direction if rule.reference or rule.compare == "rest" else "below"
+    direction = rule.direction if rule.reference or rule.compare != "pairs" else "below"
     return f"({' AND '.join(_gap_fits(rule, high, low) for high, low in ways[direction])})"
 
 

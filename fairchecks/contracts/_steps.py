@@ -14,6 +14,7 @@ _BLANKS = (*range(9, 14), 133, 160, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x20
 _SPACES = " || ".join(["' '", *(f"CHR({code})" for code in _BLANKS)])
 # A leading zero marks a code, except in a column that must hold numbers.
 _NUMBER = "^[-+]?((0|[1-9][0-9]*)([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$"
+AMOUNT = "^[-+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 # PostgreSQL's default never equates two spellings, and unlike its "C" has lower case beyond ASCII.
 _EXACT_COLLATIONS = {"duckdb": "C", "postgres": "default"}
 _TABLE = "{object}"

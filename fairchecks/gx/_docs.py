@@ -14,7 +14,7 @@ from great_expectations.expectations.row_conditions import deserialize_row_condi
 from great_expectations.render import RenderedStringTemplateContent, RenderedTableContent
 
 from fairchecks import Result
-from fairchecks._integration import ALL_METRICS, CRITERIA, tables, words
+from fairchecks._integration import ALL_METRICS, CRITERIA, POOLS, tables, words
 from fairchecks._util.text import counted, printable
 
 _MOST_GROUPS = 20
@@ -28,7 +28,7 @@ _SAID = {
     "confidence",
     "name",
 }
-_OWN_LIMITS = {"max_error", "max_strength", "max_flip_rate"}
+_OWN_LIMITS = {"max_error", "max_strength", "max_flip_rate", "min_value", "max_value"}
 _NOT_OPTIONS = {"batch_id", "result_format", "catch_exceptions", "condition_parser", "windows"}
 _COLOURS = {"fail": "text-danger", "inconclusive": "text-secondary", "pass": "text-body"}
 
@@ -55,13 +55,16 @@ def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateC
         ALL_METRICS[n].display_name if n in ALL_METRICS else n for n in names
     )
     between = f"between any two groups of {given.get('by')}"
-    if "reference" in given or given.get("compare") == "rest":
-        other = given.get("reference", "the rest")
+    if "reference" in given or given.get("compare") in POOLS:
+        other = given.get("reference") or POOLS[given["compare"]]
         between = f"between each group of {given.get('by')} and {other}"
     if criterion == "individual_fairness":
         metrics, between = "outcome", f"between each group of {given.get('by')} and its matches"
+    if criterion == "representation":
+        between = f"between each group of {given.get('by')} and its expected share"
     if own_limit := given.keys() & _OWN_LIMITS:
-        demand = f"must be at most {given[own_limit.pop()]} for every group of {given.get('by')}"
+        end = "least" if "min_value" in own_limit else "most"
+        demand = f"must be at {end} {given[own_limit.pop()]} for every group of {given.get('by')}"
     elif "min_ratio" in given:
         demand = f"must keep a ratio of at least {given['min_ratio']} {between}"
     elif "max_difference" in given:

@@ -203,7 +203,9 @@ class PolarsExecutionEngine(PandasExecutionEngine):
         if (condition := condition_of(domain)) is None:
             return data.source()
         if is_pandas_query(condition):
-            return self._records(data, domain, columns)
+            # A name with a dot may be that of a field, whose whole column is then needed.
+            whole = [c if c in data.names else c.partition(".")[0] for c in columns]
+            return self._records(data, domain, whole)
         return _filtered(data.source(), condition)
 
 

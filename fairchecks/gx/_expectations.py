@@ -55,6 +55,21 @@ class ExpectParity(FairnessExpectation):
     metric: Any = None
 
 
+class ExpectPerformance(FairnessExpectation):
+    """Expect every group's own `metric` to meet `min_value` or `max_value`."""
+
+    criterion: ClassVar[str] = "performance"
+    success_keys: ClassVar[tuple[str, ...]] = ("metric", *FairnessExpectation.success_keys)
+
+    metric: Any = None
+
+
+class ExpectRepresentation(FairnessExpectation):
+    """Expect every listed group to be about as common as `shares` says."""
+
+    criterion: ClassVar[str] = "representation"
+
+
 class ExpectCalibration(FairnessExpectation):
     """Expect a score of 0.7 to mean 70% in every group."""
 

@@ -51,6 +51,11 @@ class DatabaseTable(Deferred):
         dialect = self._statements.dialect
         fetch(cursor, self._statements.probe())
         columns = describe(cursor, dialect)
+        held = [name for name, _ in columns]
+        inside = [c for c in plan.columns if c not in held and "." in c and c.split(".")[0] in held]
+        if inside and dialect == "duckdb":
+            with_fields = self._statements.with_fields(inside)
+            return replace(self, _statements=with_fields)._described(cursor, plan)
         if query := self._statements.declared_types():
             flags = {name for name, kind in fetch(cursor, query) if kind.lower().startswith("bool")}
             columns = [(name, "boolean" if name in flags else kind) for name, kind in columns]
@@ -91,7 +96,7 @@ def _group_by(
     rows = fetch(cursor, sql)
     result = {name: [row[at] for row in rows] for at, name in enumerate(names)}
     columns = {}
-    for key in (key for key in grouping.keys if key.derivation == "value"):
+    for key in (key for key in grouping.keys if not key.reads_number):
         name = grouping.key_name(key)
         columns[name] = _key(key.column, result.pop(name), statements)
     for name, values in result.items():

@@ -81,6 +81,9 @@ CHECKS |= {
     "proxy": {"criterion": "proxy", "features": ["x", "z", "k"], "max_strength": 0.2},
     "matches": {"criterion": "individual_fairness", "features": ["x", "k"], "max_difference": 0.1},
     "flips": {"criterion": "counterfactual_fairness", "counterfactual": "q", "max_flip_rate": 0.05},
+    "floor": {"criterion": "performance", "metric": "accuracy", "min_value": 0.8},
+    "cap": {"criterion": "performance", "metric": "mean_score", "max_value": 0.5},
+    "shares": {"criterion": "representation", "shares": {"a": 0.5, "c": 0.2}, "min_ratio": 0.8},
 }
 CHECKS["matched_score"] = CHECKS["matches"] | {"prediction": None}
 CHECKS["prices"] = CHECKS["mean_error"] | {"label": "price", "score": "quote", "max_difference": 5}
@@ -104,6 +107,19 @@ VARIANTS = {
     "ratio": (GAPS, RATIO, None),
     "ratio with confidence": (TWO, RATIO | {"confidence": 0.95, "on_inconclusive": "warn"}, None),
     "only a warning": (TWO, {"on_inconclusive": "warn"}, lambda t: t.with_columns(p=1, s=0.5)),
+    "where": (GAPS, {"where": {"k": "north", "x": {"above": -1}}}, None),
+    "recode": (
+        TWO,
+        {"by": ["g", "x"], "recode": {"g": {"missing": "c"}, "x": {"edges": [0]}}},
+        None,
+    ),
+    "label cutoff": (("f1", "auc"), {"label": "price", "label_cutoff": 50}, None),
+    "overall": (GAPS, {"compare": "overall"}, None),
+    "levels with confidence": (
+        ("floor", "cap", "shares"),
+        {"confidence": 0.9, "weight": "w"},
+        None,
+    ),
     "rest": (GAPS, {"compare": "rest"}, None),
     "rest above": (TWO, {"compare": "rest", "direction": "above", "weight": "w"}, None),
     "reference": (GAPS, {"reference": "b"}, None),

@@ -18,6 +18,7 @@ POSTGRES_TYPES = {
     pl.Float64: "float8",
     pl.Decimal: "numeric(9, 2)",
     pl.Date: "date",
+    pl.Datetime: "timestamp",
 }
 
 
@@ -38,7 +39,7 @@ def store(connection, table, name, marker):
     """Create a table through a DB-API connection."""
     is_sqlite = isinstance(connection, sqlite3.Connection)
     is_mysql = type(connection).__module__.startswith("pymysql")
-    types = POSTGRES_TYPES | ({pl.Float32: "float"} if is_mysql else {})
+    types = POSTGRES_TYPES | ({pl.Float32: "float", pl.Datetime: "datetime(6)"} if is_mysql else {})
     quote = ticked if is_mysql else quoted
     kinds = [
         "" if is_sqlite and t != pl.Boolean else types.get(t.base_type(), "text")

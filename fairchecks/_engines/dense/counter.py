@@ -94,7 +94,7 @@ class DenseCounter:
 
     def _code(self, key: Key, operations: NumPyOperations) -> Codes:
         coder = self._coders[key]
-        if key.derivation == "value":
+        if not key.reads_number:
             return coder.code(operations.raw(key.column))
         if key.derivation != "rank":
             return coder.code_whole(RowExpressions(operations).key(key))
@@ -127,8 +127,8 @@ class DenseCounter:
 
 
 def _suits(key: Key, dtype: pl.DataType) -> bool:
-    if key.derivation == "value":
-        return can_code(dtype)
+    if not key.reads_number:
+        return key.derivation != "day_bands" and can_code(dtype)
     # A window's values are scores. Those of the other derivations are whole numbers.
     return key.derivation != "window" and (dtype.is_numeric() or dtype == pl.Boolean)
 

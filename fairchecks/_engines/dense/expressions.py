@@ -6,13 +6,13 @@ import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 import polars as pl
 
 from fairchecks._tally import cells
-from fairchecks._tally.derived import Number, Operations, Status
+from fairchecks._tally.derived import Number, Operations
 
 
 def _settled(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -71,10 +71,13 @@ class NumPyOperations(Operations):
             self._numbers[column] = Number(floats, bits=cells.bits_of(values.dtype))
         return self._numbers[column]
 
+    def day(self, column: str) -> NoReturn:
+        raise AssertionError("Polars counts a plan that reads days")
+
     def constant(self, value: float) -> np.float64:
         return np.float64(value)
 
-    def code(self, status: Status) -> np.int8:
+    def code(self, status: int) -> np.int8:
         return np.int8(status)
 
     def equal(self, one: Any, other: Any) -> Any:

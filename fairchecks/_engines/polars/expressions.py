@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 
 from fairchecks._tally import cells
-from fairchecks._tally.derived import Number, Operations, Status
+from fairchecks._tally.derived import Number, Operations
 from fairchecks._tally.plan import Plan
 from fairchecks._util.values import ANSWERS
 
@@ -40,10 +40,18 @@ class PolarsOperations(Operations):
             cells.refuse_type(column, dtype.base_type(), as_number=True)
         return Number(values.cast(pl.Float64), bits=cells.bits_of(dtype))
 
+    def day(self, column: str) -> pl.Expr:
+        values, dtype = self._columns[column]
+        if isinstance(dtype, pl.Datetime):
+            return (values.dt.convert_time_zone("UTC") if dtype.time_zone else values).dt.date()
+        if not isinstance(dtype, (*cells.TEXT_TYPES, pl.Date, pl.Null)):
+            cells.refuse_days(column, dtype.base_type())
+        return values if dtype == pl.Date else values.cast(pl.String).str.strip_chars().str.head(10)
+
     def constant(self, value: float) -> pl.Expr:
         return pl.lit(float(value), pl.Float64)
 
-    def code(self, status: Status) -> pl.Expr:
+    def code(self, status: int) -> pl.Expr:
         return pl.lit(int(status), pl.UInt8)
 
     def equal(self, one: pl.Expr, other: pl.Expr) -> pl.Expr:

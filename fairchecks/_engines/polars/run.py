@@ -17,7 +17,7 @@ from fairchecks._engines.polars.guard import Guard
 from fairchecks._engines.sources import BATCH_ROWS, Frames, Source
 from fairchecks._tally import cells
 from fairchecks._tally.derived import Row, RowExpressions
-from fairchecks._tally.grouping import Grouping
+from fairchecks._tally.grouping import COARSENED, Grouping
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.interrupts import interruptibly
@@ -144,7 +144,8 @@ def _finish(plan: Plan, parts: Parts, counter: DenseCounter) -> Tally:
     for grouping, held in list(parts.items()):
         with _sparing(plan, grouping, parts):
             counted = counter.cells(grouping)
-            if counted is not None and all(part.is_empty() for part in held):
+            is_coarser = any(key.derivation in COARSENED for key in grouping.keys)
+            if counted is not None and not is_coarser and all(part.is_empty() for part in held):
                 held[:] = [counted]
             else:
                 held[:] = [cells.add_cells(grouping, held if counted is None else [*held, counted])]

@@ -19,7 +19,6 @@ from fairchecks._tally.derived import (
     Number,
     Operations,
     RowExpressions,
-    Status,
 )
 from fairchecks._tally.grouping import Grouping, Term
 from fairchecks._util.limits import CELLS
@@ -51,6 +50,15 @@ class Statements:
     def on(self, columns: Mapping[str, tuple[str, Kind]]) -> Statements:
         """Return the statements for known columns."""
         return replace(self, columns=columns)
+
+    def with_fields(self, names: Sequence[str]) -> Statements:
+        """Return the statements for the table with some fields of its structs as columns."""
+        query = exp.select("*").from_(exp.Table(this=exp.Var(this=_MARK), alias=_SOURCE))
+        for name in names:
+            column, *path = (exp.Identifier(this=part, quoted=True) for part in name.split("."))
+            field = exp.Dot.build([exp.column(column, _SOURCE), *path])
+            query = query.select(exp.alias_(field, exp.Identifier(this=name, quoted=True)))
+        return replace(self, source=f"({self._write(query)})", where=None)
 
     def probe(self) -> str:
         """Return a query for the columns' names and types, and no row."""
@@ -166,13 +174,24 @@ class _Sql(Operations):
         )
         return Number(number, number.is_(exp.Null()) & ~text.isin(_text(""), _text("nan")))
 
+    def day(self, column: str) -> exp.Expression:
+        values, kind = self.column(column), self._columns[column][1]
+        if kind == "text" or self._dialect == "sqlite":
+            text = dialects.trimmed(values.sql(self._dialect), self._dialect)
+            return exp.Substring(
+                this=text, start=exp.Literal.number(1), length=exp.Literal.number(10)
+            )
+        if kind in ("float32", "boolean", "bit"):
+            cells.refuse_days(column, "of a number")
+        return exp.cast(values, "date")
+
     def constant(self, value: float) -> exp.Expression:
         return dialects.constant(value, self._dialect)
 
     def product(self, one: exp.Expression, other: exp.Expression) -> exp.Expression:
         return dialects.product(one, other, self._dialect)
 
-    def code(self, status: Status) -> exp.Expression:
+    def code(self, status: int) -> exp.Expression:
         return exp.Literal.number(int(status))
 
     def equal(self, one: exp.Expression, other: exp.Expression) -> exp.Expression:

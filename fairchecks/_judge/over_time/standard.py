@@ -45,7 +45,7 @@ def gap_of(rule: Rule, row: GroupRate) -> float | None:
 
 def is_among_all(rule: Rule) -> bool:
     """Whether every group's own figure is set against every other's."""
-    return not (rule.reference or rule.compare == "rest" or rule.metric.limit or rule.within)
+    return not (rule.reference or rule.compare != "pairs" or rule.metric.limit or rule.within)
 
 
 def _doubt(row: GroupRate) -> float:

@@ -10,7 +10,7 @@ from fairchecks._judge.verdict import Judgement, is_excused, judge
 from fairchecks._notes import Reason
 from fairchecks._options.waivers import WaiverTerms
 from fairchecks._records import Waiver
-from fairchecks._spec.rule import NO_LIMIT
+from fairchecks._spec.rule import NO_LIMIT, Rule
 
 _MOST_TELLING_FIRST = ("applied", "unneeded", "void", "exceeded", "expired")
 
@@ -31,7 +31,7 @@ def choose_waiver(
         if has_passed:
             return "unneeded"
         # A failure outranks other faults, so these show only once the limit is out of the way.
-        if is_void or not _meets(judgement, 0 if judgement.rule.is_ratio else NO_LIMIT, None):
+        if is_void or not _meets(judgement, _no_limit(judgement.rule), None):
             return "void"
         return "applied" if _is_covered(judgement, baseline, terms.ceiling) else "exceeded"
 
@@ -40,6 +40,10 @@ def choose_waiver(
         for terms in sorted(judgement.rule.waivers, key=lambda terms: terms.expires, reverse=True)
     )
     return min(waivers, key=lambda waiver: _MOST_TELLING_FIRST.index(waiver.state))
+
+
+def _no_limit(rule: Rule) -> float:
+    return 0 if rule.is_ratio else -NO_LIMIT if rule.is_floor else NO_LIMIT
 
 
 def _is_covered(judgement: Judgement, baseline: Comparison | None, ceiling: float | None) -> bool:

@@ -14,6 +14,9 @@ def question(result: Result) -> str:
     """Return the question that a check asks."""
     if "max_worsening" in result.limit:
         return "Have the gaps between groups stayed as narrow as before?"
+    if result.criterion == "performance":
+        name = ALL_METRICS[result.check["metric"]].display_name
+        return f"Is the {name} {'high' if is_floor(result) else 'low'} enough in each group?"
     return meanings.question(result.check.get("metric") or result.criterion)
 
 
@@ -25,6 +28,8 @@ def answer(result: Result) -> str:
     if within := result.check.get("within"):
         strata = quote_all(within if isinstance(within, list) else [within])
         caveats.append(f"People are compared only with others of the same {strata}.")
+    if where := result.check.get("where"):
+        caveats.append(f"Only some rows count, chosen by {quote_all(where)}.")
     if result.excluded:
         sizes = [left.people for left in result.excluded if left.people is not None]
         known = len(sizes) == len(result.excluded)
@@ -37,10 +42,17 @@ def is_gap(result: Result) -> bool:
     return bool(result.limit.keys() & {"max_difference", "min_ratio"})
 
 
+def is_floor(result: Result) -> bool:
+    """Whether a figure under the limit breaks it."""
+    return next(iter(result.limit)).startswith("min_")
+
+
 def comparison_group(result: Result) -> str:
     """Name what each group is compared with."""
     if result.groups and (counterpart := ALL_METRICS[result.groups[0].metric].counterpart):
         return counterpart.description
+    if result.check.get("compare") == "overall":
+        return "everyone"
     named = {"compare": "everyone else", "reference": "the reference group"}
     return next((named[option] for option in named if option in result.check), "the highest group")
 
@@ -65,13 +77,15 @@ def _verdict(result: Result) -> str:
     ((option, limit),) = result.limit.items()
     ends = result.observed.lower, result.observed.upper
     within = [
-        end is not None and (end >= limit if option == "min_ratio" else end <= limit)
-        for end in ends
+        end is not None and (end >= limit if is_floor(result) else end <= limit) for end in ends
     ]
     if result.verdict == "pass":
         metric = result.groups[0].metric
         subjects = {"min_ratio": "lowest ratio", "max_difference": "widest gap"}
-        subject = subjects.get(option, f"highest {ALL_METRICS[metric].display_name}")
+        subject = subjects.get(
+            option,
+            f"{'lowest' if is_floor(result) else 'highest'} {ALL_METRICS[metric].display_name}",
+        )
         doubt = " There are too few people to be sure of it."
         figures = _against(result, metric, result.observed.value)
         return (

@@ -10,6 +10,7 @@ from fairchecks._judge.gaps import Gaps
 from fairchecks._metrics.sample import GroupId
 from fairchecks._report.messages import words
 from fairchecks._report.messages.words import amount, figure, group_name, percent, shown
+from fairchecks._spec.rule import POOLS
 from fairchecks._util.arrays import has_any
 from fairchecks._util.text import counted, people, quote_all
 
@@ -17,7 +18,9 @@ from fairchecks._util.text import counted, people, quote_all
 def name(gaps: Gaps, ids: Sequence[GroupId], side: int) -> str:
     """Name a side."""
     group, counterpart = gaps.contrast.group_of[side], gaps.contrast.metric.counterpart
-    return group_name(ids[group]) if group >= 0 else counterpart.name if counterpart else "the rest"
+    if group >= 0:
+        return group_name(ids[group])
+    return counterpart.name if counterpart else POOLS.get(gaps.rule.compare, "the limit")
 
 
 def subject(gaps: Gaps) -> str:
@@ -40,7 +43,7 @@ def comparison(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
 
     top, bottom = sides.fraction(high), sides.fraction(low)
     outside = has_any(gaps.outside) and bottom < gaps.least_allowed(high)
-    place = "within" if not outside else "under" if rule.is_ratio else "over"
+    place = "within" if not outside else "under" if rule.is_floor else "over"
     limit = f", {place} the limit of {rule.limit:.10g}" if rule.has_tolerance else ""
     if gaps.contrast.shows_gap:
         lead = metric.description.comparison.format(
@@ -51,7 +54,10 @@ def comparison(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
         )
         return f"{lead}{limit}."
     if rule.is_level:
-        return f"The {subject(gaps)} is {describe(high)}{limit}."
+        return f"The {subject(gaps)} is {describe(low if rule.is_floor else high)}{limit}."
+    if metric.counterpart and metric.counterpart.is_given:
+        lead = f"The {subject(gaps)} is {describe(low)}, where {percent(float(top))} is expected"
+        return f"{lead}: a ratio of {figure(float(bottom / top), rule.limit)}{limit}."
     start = f"Within {quote_all(rule.within)}, the" if rule.within else "The"
     lead = f"{start} {subject(gaps)} is {describe(low)} against {describe(high)}"
     if bottom > top and rule.direction != "both":
@@ -63,7 +69,8 @@ def comparison(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
 def shortfall(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
     """Say for how many people the outcome would have to change, where the metric counts people."""
     sides, metric = gaps.sides, gaps.contrast.metric
-    if not metric.description.counts:
+    # Where the figure that a group must reach moves with it, there is no one number.
+    if not metric.description.counts or gaps.rule.compare == "overall" or gaps.rule.listed_groups:
         return ""
 
     def moves(side: int, target: Fraction) -> int:
@@ -71,7 +78,7 @@ def shortfall(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
         return math.ceil(abs(end - start) * int(sides.people[side]) - (0 if sides.exact else 1e-9))
 
     ways = [("more", low, gaps.least_allowed(high)), ("fewer", high, gaps.most_allowed(low))]
-    if metric.counterpart:
+    if metric.counterpart or gaps.rule.is_level:
         ways = [way for way in ways if gaps.contrast.group_of[way[1]] >= 0]
     elif metric.better:  # nobody is advised to close a gap by making more mistakes
         ways = ways[:1] if metric.better == "higher" else ways[1:]

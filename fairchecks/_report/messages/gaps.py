@@ -63,10 +63,16 @@ class Explainer:
             owners = [
                 comparison.name(widest.gaps, self._ids, side) for side in (widest.low, widest.high)
             ]
-            place = f"for {owners[1]}" if self._rule.is_level else f"between {series(owners)}"
-            sentences.append(
-                f"The widest observed gap, {figure(abs(widest.gap))} {place}, is less certain."
+            rule, gap = self._rule, -widest.gap if self._rule.is_floor else widest.gap
+            place = (
+                f"for {owners[not rule.is_floor]}" if rule.is_level else f"between {series(owners)}"
             )
+            what = (
+                "worst observed figure"
+                if rule.check._metric and rule.is_level
+                else "widest observed gap"
+            )
+            sentences.append(f"The {what}, {figure(gap)} {place}, is less certain.")
         if any(has_any(gaps.least.gap > self._limit) for gaps in self._gaps):
             sentences.append(self._sure(of_pass=False))
         else:
@@ -132,7 +138,7 @@ class Explainer:
         return f"{lead} At these rates and group shares, about {more} would settle it."
 
     def _sure(self, *, of_pass: bool) -> str:
-        upper = of_pass != self._rule.is_ratio
+        upper = of_pass != self._rule.is_floor
         bound = figure(self._observed.upper if upper else self._observed.lower, self._rule.limit)
         claim = f"the {self._rule.gap_name} is {'at most' if upper else 'at least'} {bound}"
         return f"With {self._level} confidence, {claim}."

@@ -18,6 +18,7 @@ _QUESTIONS = {
     "predictive_parity": "Is a positive decision right equally often in each group?",
     "sufficiency": "Are positive and negative decisions right equally often in each group?",
     "calibration": "Does the score match the real chance of the outcome in each group?",
+    "representation": "Is each group as common here as it is expected to be?",
     "proxy": "Is a person's group hard to guess from the other data?",
     "individual_fairness": "Are similar people from different groups treated alike?",
     "counterfactual_fairness": "Would decisions stay the same if people were in another group?",
@@ -58,6 +59,8 @@ def positives(checks: Iterable[tuple[Mapping[str, Any], Iterable[str]]]) -> list
             found.append(f"A decision is positive where {fact}.")
         if any(metric.needs_label and "target" not in metric.reads for metric in read):
             values = _values(options.get("positive_label", options.get("positive")))
+            if "label_cutoff" in options:
+                values = f"at least {plain_text(options['label_cutoff'])}"
             found.append(f"An outcome is positive where {quote(options['label'])} is {values}.")
     return [*dict.fromkeys(found), "Positive need not mean favourable."] if found else []
 

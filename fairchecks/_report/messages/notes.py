@@ -10,7 +10,7 @@ from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import About, Note
 from fairchecks._records import Group
 from fairchecks._report.messages import words
-from fairchecks._util.text import counted, did_you_mean, people, quote, quote_all, series
+from fairchecks._util.text import counted, did_you_mean, people, printable, quote, quote_all, series
 
 _LOST = "each row has a missing value, or no weight"
 _INVERTED = "Check that it is not inverted, and that both columns code their values alike."
@@ -44,6 +44,10 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "group": lambda group: "the rest" if group is None else words.group_name(group),
     "groups": lambda groups: series([*map(words.group_name, groups)], most=_MOST_LISTED),
     "places": _places,
+    "conditions": lambda found: series(
+        [f"{counted(rows, 'row')} by '{printable(words)}'" for words, rows in found],
+        most=len(found),
+    ),
     "subject": lambda subject: words.subject(*subject),
     "people": people,
     "percent": words.percent,
@@ -171,6 +175,14 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "The means are so large beside the limit that rounding could hide a gap. Subtract a "
         "constant from the scores."
     ),
+    About.FILTERED: "Left out by where: {left_out:conditions}.",
+    About.FILTERED_EVERYONE: "No row meets every condition of where, so nobody is left to count.",
+    About.ABSENT_FILTER_VALUES: "{column:quote} never holds {values:any} (set in where).",
+    About.NEAR_MISS: (
+        "{column:quote} never holds {value:quote} (set in {option}), but holds {other:quote}. "
+        "Check the spelling."
+    ),
+    About.ABSENT_LISTED: "Nobody is in {groups:groups}. If that is wrong, check the spelling.",
     About.LOW_OVERLAP: (
         "For the {metric}, only {share:percent} of {group:group} share a stratum of {columns:all} "
         "with {other:group}, and {least:.0%} must. Use fewer or broader strata."

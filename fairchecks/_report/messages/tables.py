@@ -74,6 +74,8 @@ def _most_telling(result: Result, rows: list[GroupRate], most: int) -> list[Grou
     """Keep the groups that are furthest off, and the one that the worst is measured against."""
 
     def distance(row: GroupRate) -> float:
+        if result.criterion == "performance":
+            return (row.value or 0) * (-1 if "min_value" in result.limit else 1)
         return abs((row.value if row.difference is None else row.difference) or 0)
 
     ranked = sorted(rows, key=lambda row: (WORST_FIRST.index(row.verdict), -distance(row)))
@@ -93,7 +95,7 @@ def _versus(result: Result, row: GroupRate) -> dict[str, str]:
     adjusted = "adjusted " if "within" in result.check else ""
     if "min_ratio" in result.limit:
         return {f"{adjusted}ratio": "" if row.ratio is None else f"{row.ratio:.3f}"}
-    if ALL_METRICS[row.metric].is_level:
+    if ALL_METRICS[row.metric].is_level or result.criterion == "performance":
         return {}
     text = "" if row.difference is None else f"{row.difference:+,.3f}"
     return {f"{adjusted}difference": "0.000" if text[1:] == "0.000" else text}

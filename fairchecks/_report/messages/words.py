@@ -170,7 +170,12 @@ def waiver(result: Result) -> list[str]:
         return []
     owner, reason, ceiling = result.waiver.owner, result.waiver.reason, result.waiver.ceiling
     lead = _WAIVER_STATES[result.waiver.state].format(expires=result.waiver.expires)
-    kind = "ratio of at least" if "min_ratio" in result.limit else "gap of at most"
+    kinds = {
+        "min_ratio": "ratio of at least",
+        "min_value": "figure of at least",
+        "max_value": "figure of at most",
+    }
+    kind = kinds.get(next(iter(result.limit)), "gap of at most")
     limit = "" if ceiling is None else f" It covers a {kind} {ceiling:.10g}."
     why = printable(" ".join(reason.split())).rstrip(".")
     return [f"{lead}.{limit} Owner: {printable(owner)}. Reason: {why}."]

@@ -49,7 +49,13 @@ def find_counts(report: Report) -> dict[Unit, dict[Hashable, float]]:
 
 
 def _label(check: Mapping[str, Any]) -> str:
-    return repr([check.get("label"), check.get("positive_label", check.get("positive"))])
+    return repr(
+        [
+            check.get("label"),
+            check.get("label_cutoff"),
+            check.get("positive_label", check.get("positive")),
+        ]
+    )
 
 
 def _decision(check: Mapping[str, Any]) -> str:
@@ -70,7 +76,13 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
     cutoffs: dict[Hashable, list[float]] = defaultdict(list)
     for check, row in rows:
         key, whole = (
-            (row.metric, _label(check), _decision(check), check.get("weight")),
+            (
+                row.metric,
+                _label(check),
+                _decision(check),
+                check.get("weight"),
+                repr(check.get("where")),
+            ),
             row.denominator or 0,
         )
         if row.numerator is None:
@@ -88,6 +100,11 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
             classes[key, row.people][row.positive] = part
         if "cutoff" in check:
             cutoffs[row.metric, check["score"]].append(part)
+        # One filter or cutoff of the label may take in a few more people than another.
+        cutoffs[row.metric, _decision(check), row.positive].append(part)
+        cutoffs[row.metric, _decision(check), row.positive, "others"].append(
+            (whole - row.numerator) * scale
+        )
     for (key, size), parts in classes.items():  # type: ignore[misc]
         counts[key, "other classes"] = round(size - sum(parts.values()), 6)  # type: ignore[has-type]
     return counts | {(key, "between"): _least_step(parts) for key, parts in cutoffs.items()}

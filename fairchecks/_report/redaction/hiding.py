@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import GroupRate, Observed, Result
 from fairchecks._report.messages import words
+from fairchecks._report.messages.answers import is_gap
 from fairchecks._report.redaction.counts import find_counts, unit_of
 from fairchecks._report.redaction.suppression import Unit, choose_hidden
 from fairchecks._util.text import counted, quote, series
@@ -74,7 +75,7 @@ def _hide(result: Result, hidden: set[Unit], shareable: set[str]) -> Result:
 
 def _rows(result: Result, hidden: set[Unit]) -> Iterator[GroupRate]:
     """A gap to a hidden group, or to a rest that holds one, would give that group's rate."""
-    is_blind = result.check.get("compare") == "rest" or _has_unlisted_sides(result)
+    is_blind = "compare" in result.check or _has_unlisted_sides(result)
     comparison_groups = {
         (row.segment and tuple(row.segment.items()), row.positive, row.metric)
         for row in result.groups
@@ -95,8 +96,8 @@ def _shown_gap(result: Result, rows: Sequence[GroupRate]) -> float | None:
         if "min_ratio" in result.limit:
             own = row.ratio and min(row.ratio, 1 / row.ratio)
         else:
-            own = row.value if ALL_METRICS[row.metric].is_level else row.difference
-        if gap is not None and own is not None and math.isclose(abs(own), gap):
+            own = row.difference if is_gap(result) else row.value
+        if gap is not None and own is not None and math.isclose(abs(own), abs(gap)):
             return gap
     return None
 

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from fairchecks._records import Result
 from fairchecks._report.messages import tables, words
+from fairchecks._report.messages.answers import is_floor
 from fairchecks._util.text import counted, inert, printable
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def _table(groups: tables.GroupTable, result: Result) -> Table:
     for at, title in enumerate((*groups.header, "")):
         is_figure = title and at >= groups.labels
         table.add_column(Text(title), justify="right" if is_figure else "left", overflow="fold")
-    marks = _MARKS | ({"fail": "under the limit"} if "min_ratio" in result.limit else {})
+    marks = _MARKS | ({"fail": "under the limit"} if is_floor(result) else {})
     for row, cells in groups.rows:
         style = None if row.verdict == "pass" else _COLOURS[row.verdict]
         table.add_row(*(Text(cell) for cell in (*cells, marks[row.verdict])), style=style)

@@ -44,6 +44,9 @@ def audit(
     prediction: str | None = None,
     score: str | None = None,
     cutoff: float | None = None,
+    label_cutoff: float | None = None,
+    where: Mapping[str, Any] | None = None,
+    recode: Mapping[str, Mapping[str, Any]] | None = None,
     positive: Value | Sequence[Value] | None = None,
     positive_label: Value | Sequence[Value] | None = None,
     negative: Value | Sequence[Value] | None = None,
@@ -71,6 +74,9 @@ def audit(
         prediction: The column of decisions.
         score: The column of the model's numbers.
         cutoff: In place of `prediction`: decide by `score >= cutoff`.
+        label_cutoff: Take the outcome to be `label >= label_cutoff`.
+        where: Which rows count.
+        recode: For columns of `by`: bands, pooled values and values that mean missing.
         positive: The value or values that count as positive.
         positive_label: The same for the label, where it differs.
         negative: The value or values that count as negative. Any other is then an error.
@@ -100,6 +106,7 @@ def audit(
     given = {
         **{"by": by, "label": label, "prediction": prediction, "score": score, "cutoff": cutoff},
         **{"positive": positive, "positive_label": positive_label, "count": count},
+        **{"label_cutoff": label_cutoff, "where": where, "recode": recode},
         **{"negative": negative, "negative_label": negative_label},
         **{"weight": weight, "reference": reference, "confidence": confidence},
         **{"min_group_size": min_group_size, "missing_group": missing_group},
@@ -122,6 +129,9 @@ def audit(
 
     def suite(names: Sequence[str], groupings: Sequence[Mapping[str, Any]]) -> Suite:
         shared = {k: v for k, v in options.items() if k not in ("by", "reference")} | _NO_LIMIT
+        if len(groupings) == 1 and groupings[0]["by"] != options["by"]:  # one of several columns
+            own = {c: v for c, v in options.get("recode", {}).items() if c == groupings[0]["by"]}
+            shared["recode"] = own or None
         return Suite([check(name, **each) for each in groupings for name in names], **shared)
 
     whole = suite(names, groupings)

@@ -56,13 +56,16 @@ def dot(result: Result, row: GroupRate) -> Dot:
     if option == "max_worsening" or (is_gap(result) and row.difference is None):
         return Dot(row, row.verdict)
     if not is_gap(result):
-        return Dot(row, row.verdict, (0, limit))
+        least, most = ALL_METRICS[row.metric].span
+        return Dot(row, row.verdict, (limit, most) if option == "min_value" else (least, limit))
     # Worked back from the gap, so that the band fits a gap within strata or against the rest too.
     value, is_ratio = row.value or 0, option == "min_ratio"
     other = value / row.ratio if is_ratio and row.ratio else value - (row.difference or 0)
     low, high = (other * limit, other / limit) if is_ratio else (other - limit, other + limit)
     if not (result.check.keys() & {"reference", "compare"} or ALL_METRICS[row.metric].counterpart):
         return Dot(row, row.verdict, (low, other))
+    if result.criterion == "representation":
+        return Dot(row, row.verdict, (low, math.inf) if row.ratio else None)
     ends = {"above": (-math.inf, high), "below": (low, math.inf)}
     return Dot(row, row.verdict, ends.get(result.check.get("direction", ""), (low, high)))
 

@@ -1,0 +1,60 @@
+"""Bands of numbers or of days.
+
+A cut is text such as `>=40` or `>2026-01-31`. A value's band is the number of cuts that it passes.
+A tally holds that number as text, null for a missing value, and `?` before what is unreadable.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from typing import NamedTuple
+
+from fairchecks._util.text import plain_text
+from fairchecks._util.values import NULL_NUMBERS, normalize
+
+UNREADABLE = "?"
+# What an engine gives in place of a band's number.
+MISSING_CODE, UNREADABLE_CODE = 126, 127
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
+
+
+class Cut(NamedTuple):
+    """The lower end of a band. Cuts sort as the bands do."""
+
+    edge: Decimal | dt.date
+    is_strict: bool = False
+
+    @classmethod
+    def at(cls, edge: object, *, is_strict: bool = False) -> Cut:
+        """Make a cut at a number or an ISO day."""
+        text = str(plain_text(edge))
+        return cls(dt.date.fromisoformat(text) if _DAY.match(text) else Decimal(text), is_strict)
+
+    @classmethod
+    def parse(cls, text: str) -> Cut:
+        """Read what `str` gave."""
+        return cls.at(text.lstrip(">="), is_strict=not text.startswith(">="))
+
+    @property
+    def is_day(self) -> bool:
+        """Whether it lies between days."""
+        return isinstance(self.edge, dt.date)
+
+    def __str__(self) -> str:
+        return f"{'>' if self.is_strict else '>='}{plain_text(self.edge)}"
+
+
+def band_of(text: str | None, cuts: Sequence[Cut]) -> str | None:
+    """Return the band of a value's plain text. A time of day counts for nothing."""
+    word = normalize(text or "")
+    if not word or word in NULL_NUMBERS:
+        return None
+    with suppress(ValueError, InvalidOperation, TypeError):
+        day = _DAY.match(word)
+        point = Cut(dt.date.fromisoformat(day[0]) if day else Decimal(word))
+        return str(sum(cut <= point for cut in cuts))
+    return f"{UNREADABLE}{word}"
