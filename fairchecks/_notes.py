@@ -73,6 +73,7 @@ class About(Enum):
     FILTERED = auto()
     ABSENT_FILTER_VALUES = auto()
     NEAR_MISS = auto()
+    ONE_SIDED_LABELS = auto()
     ABSENT_LISTED = auto()
     FILTERED_EVERYONE = auto()
     # Strata, and particular metrics

@@ -14,6 +14,7 @@ from fairchecks._engines.polars.run import PILOT_ROWS
 from fairchecks._engines.sources import find_columns, to_series
 from fairchecks._engines.structs import fields_of
 from fairchecks._tally import cells
+from fairchecks._tally.bands import OFFSET_PATTERN
 from fairchecks._tally.derived import (
     FINITE_PATTERN,
     INFINITIES,
@@ -42,7 +43,8 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
         frame = _ibis_bytes(
             frame.to_native(), [n for n, c in names if c not in plan.numeric | plan.dated]
         )
-    reader = RowExpressions(_Narwhals(plan, frame.collect_schema()))
+    is_dask = frame.implementation.is_dask()
+    reader = RowExpressions(NarwhalsOperations(plan, frame.collect_schema(), is_dask=is_dask))
     return Tally({grouping: _count(frame, grouping, reader) for grouping in plan.groupings})
 
 
@@ -158,11 +160,11 @@ def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
     return pl.DataFrame({name: to_series(table[name]) for name in table.column_names})
 
 
-class _Narwhals(Operations):
+class NarwhalsOperations(Operations):
     """The operations in Narwhals, over a frame of just the plan's columns."""
 
-    def __init__(self, plan: Plan, schema: Mapping[str, Any]) -> None:
-        self._labels = plan.labels
+    def __init__(self, plan: Plan, schema: Mapping[str, Any], *, is_dask: bool = False) -> None:
+        self._labels, self._is_dask = plan.labels, is_dask
         self._columns = {
             column: (nw.col(name), dtype)
             for column, (name, dtype) in zip(plan.columns, schema.items(), strict=True)
@@ -192,12 +194,16 @@ class _Narwhals(Operations):
     def day(self, column: str) -> nw.Expr:
         values, dtype = self._columns[column]
         if dtype == nw.Datetime:
-            in_utc = values.dt.convert_time_zone("UTC") if dtype.time_zone else values
+            # An engine with a session has one zone, that of the session.
+            is_zoned = dtype.time_zone and self._is_dask
+            in_utc = values.dt.convert_time_zone("UTC") if is_zoned else values
             return in_utc.dt.to_string("%Y-%m-%d")
         if dtype not in (nw.Date, nw.String, nw.Categorical, nw.Enum, nw.Object):
             cells.refuse_days(column, type(dtype).__name__)
-        is_text = dtype not in (nw.Date, nw.Object)
-        return values.cast(nw.String).str.strip_chars().str.head(10) if is_text else values
+        if dtype in (nw.Date, nw.Object):
+            return values
+        text = values.cast(nw.String).fill_null("").str.strip_chars()
+        return nw.when(text.str.contains(OFFSET_PATTERN)).then(text).otherwise(text.str.head(10))
 
     def constant(self, value: float) -> nw.Expr:
         return nw.lit(float(value), nw.Float64)

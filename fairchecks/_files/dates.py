@@ -17,6 +17,9 @@ _PART = r"([0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _BETWEEN = r"([-/]|[.,]? |\.)"
 _TIME = r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))? ?([ap]m)? ?(z|utc|[-+][0-9:]{2,5})?"
 _SHAPE = rf"(?i)^\s*{_PART}{_BETWEEN}{_PART}{_BETWEEN}{_PART}(?:(?:t|,? ){_TIME})?\s*$"
+_ISO_TIME = (
+    r"^([12][0-9]{3}-[0-9]{2}-[0-9]{2})[T ]((?:[01][0-9]|2[0-3])(?::[0-5][0-9]){2})(?:\.0+)?$"
+)
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
@@ -76,11 +79,16 @@ class DateReader:
         if chosen == "text":
             return {}
         shaped = values.filter(values.str.contains(_SHAPE))
-        dates = {text: found for text in shaped if (found := _readings(text, chosen))}
+        # Timestamps are many, and mostly in ISO 8601, so those are spelt all at once.
+        times = shaped.str.replace(_ISO_TIME, "${1}T${2}")
+        is_iso = shaped.str.contains(_ISO_TIME)
+        is_iso &= times.str.head(10).str.to_date("%Y-%m-%d", strict=False).is_not_null()
+        times = times.filter(is_iso).str.strip_suffix("T00:00:00")
+        dates = {t: found for t in shaped.filter(~is_iso) if (found := _readings(t, chosen))}
         if self._order is None:
             sure = (next(iter(found)) for found in dates.values() if len(found) == 1)
             self._order = next(filter(None, sure), None)
-        plain = {}
+        plain = dict(zip(shaped.filter(is_iso).to_list(), times.to_list(), strict=True))
         for text, found in dates.items():
             if "" in found or (self._order is None and len(set(found.values())) == 1):
                 plain[text] = next(iter(found.values()))

@@ -64,7 +64,8 @@ def _too_few_groups(rule: Rule, population: Population) -> Inconclusive | None:
 
 def _too_few_counted(rule: Rule, population: Population) -> Inconclusive | None:
     named = np.array([None not in group for group in population.ids])
-    if np.count_nonzero(named & population.is_counted) >= 2:
+    # A group that the metric lists is judged even with nobody in it.
+    if np.count_nonzero(named & population.is_counted) >= (1 if population.listed else 2):
         return None
     lost = list(itertools.compress(population.ids, named & ~population.is_counted))
     return Inconclusive.of(

@@ -11,7 +11,7 @@ from fairchecks._notes import About, Note
 from fairchecks._spec.reshaping import Recoding
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells, Coded
-from fairchecks._tally.bands import UNREADABLE
+from fairchecks._tally.bands import UNREADABLE, without_time
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Key
 from fairchecks._util.text import counted, quote
@@ -107,6 +107,8 @@ def regrouped(recoding: Recoding, values: Sequence[str | None], *, exact: bool) 
         if recoding.bands and value.startswith(UNREADABLE):
             return targets.get(match_key(value.removeprefix(UNREADABLE)), value)
         name = recoding.bands[int(value)] if recoding.bands else value
+        if name and (day := without_time(name)) != name and day in targets:
+            return targets[day]
         return name and targets.get(match_key(name, exact=exact), name)
 
     return [*map(group_of, values)]

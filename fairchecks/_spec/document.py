@@ -97,6 +97,7 @@ def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rul
         with _at("checks"):
             raise SpecError("The suite has no checks, so it could not fail. Add at least one.")
     rules: dict[str, Rule] = {}
+    _refuse_idle_nulls(shared, {})
     for index, check in enumerate(checks):
         if not isinstance(check, Check):
             raise SpecError(
@@ -104,6 +105,7 @@ def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rul
                 "such as fairchecks.demographic_parity(by=...)."
             )
         with _at("checks", index, prefix=f"Check {index + 1} ({check.criterion}): "):
+            _refuse_idle_nulls(check._options, shared)
             rule = resolve(check, shared)
             if rule.name in rules:
                 raise SpecError(
@@ -127,6 +129,17 @@ def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rul
         with _at("recode", column):
             raise SpecError(without_groups(column, split_by))
     return _waived(rules, shared.get("waivers") or ())
+
+
+def _refuse_idle_nulls(own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
+    """Refuse a column with no entry, as an unset template variable leaves, unless it undoes one."""
+    for option in (name for name, value in own.items() if value and OPTIONS[name].is_by_column):
+        for column, entry in own[option].items():
+            if entry is None and column not in (shared.get(option) or ()):
+                raise SpecError(
+                    f"{option} has nothing for {quote(column)}. Fill it in or remove it: a null "
+                    "only takes the suite's entry for that column away from a check."
+                )
 
 
 def _inherit(checks: Sequence[Check], option: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -68,9 +69,10 @@ def recoding(column: str, entry: Mapping[str, Any]) -> Recoding:
         return Recoding(Key(column), moves=tuple(moves))
     edges, cuts = _texts(entry["edges"]), [*map(Cut.at, entry["edges"])]
     names = [f"<{edges[0]}", *map("{} to <{}".format, edges, edges[1:]), f">={edges[-1]}"]
-    if stray := [value for value, group in moves if group and value not in names]:
+    meant_as_bands = [value for value, group in moves if group or re.search("[<>]=?-?[0-9]", value)]
+    if stray := [value for value in meant_as_bands if value not in names]:
         raise SpecError(
-            f"With edges, merge pools bands such as {quote(names[0])}, and {quote(stray[0])} is "
+            f"The edges make bands such as {quote(names[0])}, and {quote(stray[0])} is "
             f"no band of {quote(column)}."
         )
     # A number that means missing, such as 999, gets a band of its own.

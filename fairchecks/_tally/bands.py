@@ -20,6 +20,9 @@ UNREADABLE = "?"
 # What an engine gives in place of a band's number.
 MISSING_CODE, UNREADABLE_CODE = 126, 127
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
+_TIME = re.compile(rf"{_DAY.pattern}[tT ][0-9]{{2}}:")
+# The end of a time that is not in UTC, whose day an engine cannot take from its first characters.
+OFFSET_PATTERN = r":[0-9.]+ ?[-+](?:0[1-9]|[12][0-9]|00:?[1-9])[0-9:]*$"
 
 
 class Cut(NamedTuple):
@@ -48,9 +51,24 @@ class Cut(NamedTuple):
         return f"{'>' if self.is_strict else '>='}{plain_text(self.edge)}"
 
 
+def is_day(text: str) -> bool:
+    """Whether text is a day in ISO 8601, and no more."""
+    return _DAY.fullmatch(text) is not None
+
+
+def without_time(text: str) -> str:
+    """Return the day of a time in ISO 8601, in UTC if it has an offset. Other text is kept."""
+    if not _TIME.match(word := text.strip()):
+        return text
+    with suppress(ValueError, OverflowError):
+        if (moment := dt.datetime.fromisoformat(word)).tzinfo:
+            return moment.astimezone(dt.UTC).date().isoformat()
+    return word[:10]
+
+
 def band_of(text: str | None, cuts: Sequence[Cut]) -> str | None:
     """Return the band of a value's plain text. A time of day counts for nothing."""
-    word = normalize(text or "")
+    word = normalize(without_time(text or ""))
     if not word or word in NULL_NUMBERS:
         return None
     with suppress(ValueError, InvalidOperation, TypeError):

@@ -101,11 +101,18 @@ def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
         grouping.keys, key=lambda key: sample[grouping.key_name(key)].head(50_000).n_unique()
     )
     columns = quote_all(dict.fromkeys(key.column for key in grouping.keys))
+    advice = {
+        "listed": "Give where a range in place of its values, or filter the table first.",
+        "text_bands": "Store it as numbers, and list no words under missing.",
+        "day_bands": "Store it as dates or times, or as text in UTC.",
+    }.get(
+        widest.derivation,
+        "If it holds identifiers, name another column. If it holds scores, name it in score and "
+        "set a cutoff. If it is a feature, round it or sample the rows.",
+    )
     raise DataError(
         f"Counting by {columns} gives over {CELLS.value:,} cells, most of all because of "
-        f"{quote(widest.column)}. If it holds identifiers, name another column. If it holds "
-        "scores, name it in score and set a cutoff. If it is a feature, round it or sample the "
-        f"rows. {CELLS.advice}"
+        f"{quote(widest.column)}. {advice} {CELLS.advice}"
     )
 
 

@@ -93,7 +93,10 @@ class Operations(Protocol):
         """Return a column as numbers, or raise `DataError`."""
 
     def day(self, column: str) -> Expr:
-        """Return a column of dates or times without the time of day, or raise `DataError`."""
+        """Return a column of dates or times without the time of day, or raise `DataError`.
+
+        Text with an offset from UTC is kept whole.
+        """
 
     def constant(self, value: float) -> Expr:
         """Return a 64-bit float, which may be infinite."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fairchecks._tally.bands import is_day, without_time
 from fairchecks._tally.grouping import Key
 from fairchecks._util.values import match_key, resembles
 
@@ -39,7 +40,10 @@ class Condition(NamedTuple):
 
 
 def telling_values(texts: Sequence[str | None], listed: Sequence[str]) -> list[str | None]:
-    """Keep the values that are listed, or nearly so. Any other could be an identifier."""
+    """Keep the values that are listed, or nearly so. Any other could be an identifier.
+
+    A time on a listed day becomes that day.
+    """
     keys = set(map(match_key, listed))
     lengths = {len(key) + step for key in keys for step in (-1, 0, 1)}
 
@@ -47,4 +51,6 @@ def telling_values(texts: Sequence[str | None], listed: Sequence[str]) -> list[s
         key = match_key(text)
         return key in keys or (len(key) in lengths and resembles(listed, text))
 
+    if any(map(is_day, keys)):
+        texts = [day if (day := without_time(text or "")) in keys else text for text in texts]
     return [text if text and tells(text) else None for text in texts]

@@ -19,6 +19,7 @@ from fairchecks._spec.reshaping import recoding
 from fairchecks._tally.bands import UNREADABLE
 from fairchecks._tally.cells import as_text, bits_of, key_text
 from fairchecks._tally.derived import RowExpressions
+from fairchecks._tally.grouping import Key
 from fairchecks._tally.plan import Plan
 from fairchecks._util.text import quote, quote_all
 from fairchecks._util.values import is_null_word, normalize
@@ -32,6 +33,13 @@ def fields(columns: Sequence[str]) -> pl.Expr:
         for name in columns
     ]
     return pl.struct(pl.col(name).alias(f"c{at}") for at, name in enumerate(patterns))
+
+
+def derived(key: Key, values: pl.Series) -> pl.Series:
+    """Return the text under which a tally counts each of a column's values."""
+    frame = values.to_frame("values")
+    reader = RowExpressions(PolarsOperations(Plan((), {key.column: "by"}), frame.schema))
+    return key_text(key, frame.select(reader.key(key)).to_series())
 
 
 def distinct(values: Sequence[pl.Series]) -> tuple[list[GroupId], pl.Series]:
@@ -85,9 +93,8 @@ class Decider:
     def _regrouped(self, column: str, values: pl.Series) -> pl.Series:
         if not (self.recode and column in self.recode):
             return values
-        own, frame = recoding(column, self.recode[column]), values.to_frame()
-        reader = RowExpressions(PolarsOperations(Plan((), {column: "by"}), frame.schema))
-        texts = key_text(own.key, frame.select(reader.key(own.key)).to_series())
+        own = recoding(column, self.recode[column])
+        texts = derived(own.key, values)
         found = texts.drop_nulls().unique()
         groups = regrouped(own, found.to_list(), exact=self.exact)
         # What is unreadable is no group that had a cutoff, and its text is a row's.

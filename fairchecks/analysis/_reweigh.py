@@ -15,18 +15,21 @@ from fairchecks._engines.sources import is_one_shot, is_remote, open_table
 from fairchecks._metrics.sample import GroupId
 from fairchecks._report.messages.words import group_name
 from fairchecks._spec.check import Check
-from fairchecks._spec.resolve import resolve
+from fairchecks._spec.document import resolve_all
 from fairchecks._spec.rule import Rule
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.cells import key_text
+from fairchecks._tally.derived import RowExpressions, Status
+from fairchecks._tally.grouping import COARSENED, Key
+from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import divide
 from fairchecks._util.text import quote, series
-from fairchecks.analysis._applying import distinct, fields
+from fairchecks.analysis._applying import derived, distinct, fields
 from fairchecks.analysis._reading import read, table_for
 from fairchecks.errors import DataError, SpecError
 
 Table = TypeVar("Table")
-# The weight for each spelling of the groups and the label.
+# The weight for each spelling of the groups, the label and what a filter reads.
 Weights = Mapping[GroupId, float | None]
 
 
@@ -41,6 +44,9 @@ def reweigh(
     missing_values: Literal["error", "exclude"] = "error",
     exact_groups: bool = False,
     name: str = "weight",
+    label_cutoff: float | None = None,
+    where: Mapping[str, Any] | None = None,
+    recode: Mapping[str, Any] | None = None,
 ) -> Table:
     """Add a column of weights for training, under which every group has the same mix of labels.
 
@@ -57,6 +63,9 @@ def reweigh(
         missing_values: Whether a missing label is an `error`, or gets a null weight (`exclude`).
         exact_groups: Keep apart spellings that differ only in case, outer spaces or Unicode form.
         name: The new column.
+        label_cutoff: Take the outcome to be `label >= label_cutoff`.
+        where: Which rows count. The others get a null weight.
+        recode: How the values of `by` become groups.
 
     Raises:
         DataError: If the table does not fit, or could not be handed back.
@@ -80,26 +89,32 @@ def reweigh(
         raise DataError(f"The table already has a column {quote(name)}. Set name to another.")
     options: dict[str, Any] = {"by": by, "label": label, "count": count, "max_difference": 0}
     options |= {"missing_values": missing_values, "exact_groups": exact_groups}
-    is_binary = positive is not None or negative is not None
+    options |= {"label_cutoff": label_cutoff, "where": where, "recode": recode}
+    is_binary = any(each is not None for each in (positive, negative, label_cutoff))
     options |= {"positive": positive, "negative": negative} if is_binary else {"classes": "all"}
-    rule = resolve(Check("parity", metric="prevalence", **options), {})
-    columns, weights = [*rule.by, label], _weights(rule, label, read(table, [rule]))
-    look_up = partial(_look_up, weights)
+    (rule,) = resolve_all([Check("parity", metric="prevalence", **options)], {})
+    keys = [*(rule.recoding(column).key for column in rule.by), rule.outcomes["label"].key]
+    keys += [condition.key for condition in rule.where]
+    columns, weights = [key.column for key in keys], _weights(rule, keys, read(table, [rule]))
+    look_up = partial(_look_up, weights, keys)
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         weight = fields(columns).map_batches(look_up, pl.Float64, is_elementwise=True)
         return table.with_columns(weight.alias(name))  # type: ignore[return-value]
     if is_remote(table):
-        added = _in_engine(weights, columns, frame.collect_schema())
+        added = _in_engine(weights, keys, frame.collect_schema())
     else:
         source = open_table(table)
-        batches: Any = source.read(source.find(dict.fromkeys(columns, "by")))
-        values = pl.concat(look_up(batch.to_struct()) for batch in batches)
+        wanted = dict.fromkeys(columns, "by")
+        batches: Any = source.read(source.find(wanted))
+        parts = {f"c{at}": pl.nth(list(wanted).index(each)) for at, each in enumerate(columns)}
+        values = pl.concat(look_up(batch.select(**parts).to_struct()) for batch in batches)
         column = values.to_arrow() if frame.implementation.is_pyarrow() else values.to_numpy()
         added = nw.new_series(name, column, backend=frame.implementation)
     return frame.with_columns(added.alias(name)).to_native()  # type: ignore[no-any-return]
 
 
-def _weights(rule: Rule, label: str, tally: Tally) -> Weights:
+def _weights(rule: Rule, keys: Sequence[Key], tally: Tally) -> Weights:
+    label = rule.outcomes["label"].column
     table = table_for(rule, tally)
     groups, known = table.groups.of_cell, table.known
     _, classes = np.unique(table.outcomes["label"], return_inverse=True)
@@ -114,22 +129,36 @@ def _weights(rule: Rule, label: str, tally: Tally) -> Weights:
             stacklevel=3,
         )
     each = divide(expected, people)[groups, classes].tolist()
-    spellings = zip(*(table.cells.text(Key(column)) for column in (*rule.by, label)), strict=True)
+    spellings = zip(*map(table.cells.text, keys), strict=True)
     return {key: w if ok else None for key, w, ok in zip(spellings, each, known, strict=True)}
 
 
-def _look_up(weights: Weights, batch: pl.Series) -> pl.Series:
-    """Weigh a struct of the groups and the label. A row that was not counted gets null."""
-    found, places = distinct(batch.struct.unnest().get_columns())
+def _look_up(weights: Weights, keys: Sequence[Key], batch: pl.Series) -> pl.Series:
+    """Weigh a struct of what the keys read. A row that was not counted gets null."""
+    found, places = distinct([*map(derived, keys, batch.struct.unnest().get_columns())])
     return pl.Series([weights.get(row) for row in found], dtype=pl.Float64).gather(places)
 
 
-def _in_engine(weights: Weights, columns: list[str], schema: Mapping[str, Any]) -> Any:
+def _in_engine(weights: Weights, keys: Sequence[Key], schema: Mapping[str, Any]) -> Any:
     """Write the weights as an expression, for an engine that keeps its rows."""
     import narwhals.stable.v2 as nw
 
-    def holds(column: str, text: str | None) -> nw.Expr:
-        values, dtype = nw.col(column), schema[column]
+    from fairchecks._engines.narwhals import NarwhalsOperations
+
+    types = {key.column: schema[key.column] for key in keys}
+    reader = RowExpressions(NarwhalsOperations(Plan((), dict.fromkeys(types, "by")), types))
+
+    def holds(key: Key, text: str | None) -> nw.Expr:
+        column, values, dtype = key.column, nw.col(key.column), types[key.column]
+        if key.derivation in COARSENED:
+            raise DataError(
+                f"In this engine, reweigh takes where and edges only for ranges of numbers. Filter "
+                f"or band {quote(column)} first."
+            )
+        if key.reads_number:
+            codes = pl.Series(range(len(Status) if key.derivation == "cutoff" else 128))
+            code = key_text(key, codes).to_list().index(text)
+            return reader.key(key) == code  # type: ignore[no-any-return]
         if text is None:
             return values.is_null() | values.is_nan() if dtype.is_float() else values.is_null()
         if dtype == nw.Boolean:
@@ -144,7 +173,7 @@ def _in_engine(weights: Weights, columns: list[str], schema: Mapping[str, Any]) 
         )
 
     cases = [
-        nw.when(*map(holds, columns, row)).then(nw.lit(weight, nw.Float64))
+        nw.when(*map(holds, keys, row)).then(nw.lit(weight, nw.Float64))
         for row, weight in weights.items()
         if weight is not None
     ]

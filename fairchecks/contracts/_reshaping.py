@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fairchecks._spec.reshaping import Recoding
-from fairchecks._tally.bands import Cut
+from fairchecks._tally.bands import Cut, is_day
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Key
 from fairchecks._util.text import as_number, fold
@@ -14,6 +14,10 @@ from fairchecks._util.values import NULL_NUMBERS, match_key
 from fairchecks.contracts._steps import AMOUNT, Steps, double, number_in, trimmed
 
 _DAY = "^[0-9][0-9][0-9][0-9]-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])($|[^0-9])"
+# Text with an offset, whose day in UTC no portable SQL can find. An engine's own times with a zone
+# are spelt with a space, and whole hours have no minutes.
+_OFFSET = "^[0-9-]+(t.*[-+][0-9][0-9]:?[0-9][0-9]| .*[-+][0-9][0-9]:00)$"
+_UTC = "[-+]00:?00$"
 
 
 class Reading(NamedTuple):
@@ -32,9 +36,7 @@ def meets(steps: Steps, condition: Condition, text: str) -> Reading:
     is_listed = (
         f"CASE WHEN {_is_among(steps, text, listed, exact=condition.exact)} THEN 1 ELSE 0 END"
     )
-    return Reading(
-        f"{is_listed} = {int(not condition.is_negated)}", _is_near_miss(steps, text, listed)
-    )
+    return Reading(f"{is_listed} = {int(not condition.is_negated)}", _doubt(steps, text, listed))
 
 
 def group(steps: Steps, recoding: Recoding, text: str, *, exact: bool) -> Reading:
@@ -48,14 +50,14 @@ def group(steps: Steps, recoding: Recoding, text: str, *, exact: bool) -> Readin
             f"WHEN {_is_among(steps, text, [value], exact=exact)} THEN {_text(steps, name)}"
             for value, name in moves
         ]
-        fault = _is_near_miss(steps, text, [value for value, _ in moves])
+        fault = _doubt(steps, text, [value for value, _ in moves])
         return Reading(f"CASE {' '.join(whens)} ELSE {text} END", fault)
     band, fault = _band(steps, recoding.key, text)
     targets = dict(recoding.moves)
     names = [targets.get(name, name) if name else None for name in recoding.bands]
     whens = [f"WHEN {at} THEN {_text(steps, name)}" for at, name in enumerate(names)]
     if words := [value for value, name in recoding.moves if name is None]:
-        fault += f" AND NOT {trimmed(text)} IN ({', '.join(steps.text(fold(w)) for w in words)})"
+        fault += f" AND NOT {_is_word(steps, text, words)}"
     return Reading(f"CASE {band} {' '.join(whens)} END", fault)
 
 
@@ -63,21 +65,40 @@ def _text(steps: Steps, value: str | None) -> str:
     return "NULL" if value is None else steps.text(value)
 
 
-def _is_among(steps: Steps, text: str, values: Iterable[str], *, exact: bool) -> str:
+def _is_word(steps: Steps, text: str, words: Sequence[str]) -> str:
+    # An engine lowers some letters, such as a sharp s, otherwise than Python folds them.
+    spellings = {steps.text(fold(word)) for word in words}
+    spellings |= {f"LOWER({steps.text(word.strip())})" for word in words if not word.isascii()}
+    return f"{trimmed(text)} IN ({', '.join(sorted(spellings))})"
+
+
+def _is_among(steps: Steps, text: str, values: Sequence[str], *, exact: bool) -> str:
     keys = sorted({match_key(value, exact=exact) for value in values})
     words = [*keys, *({"1": "true", "0": "false"}[key] for key in keys if key in ("0", "1"))]
     word = text if exact else trimmed(text)
-    found = f"{word} IN ({', '.join(map(steps.text, words))})"
+    exactly = f"{text} IN ({', '.join(map(steps.text, words))})"
+    ways = [exactly if exact else _is_word(steps, text, [*words, *values])]
     # Engines spell the number 1 as 1, 1.0 or 1.000.
-    numbers = [double(key) for key in keys if as_number(key) is not None]
-    return f"({found} OR {number_in(word)} IN ({', '.join(numbers)}))" if numbers else found
+    if numbers := [double(key) for key in keys if as_number(key) is not None]:
+        ways.append(f"{number_in(word)} IN ({', '.join(numbers)})")
+    if starts := [steps.text(key + mark) for key in keys if is_day(key) for mark in " t"]:
+        ways.append(f"SUBSTRING({trimmed(text)}, 1, 11) IN ({', '.join(starts)})")
+    return f"({' OR '.join(ways)})"
 
 
-def _is_near_miss(steps: Steps, text: str, listed: Sequence[str]) -> str:
-    words = {fold(value) for value in listed if as_number(fold(value)) is None}
-    twins = {word.removesuffix(".") if word.endswith(".") else f"{word}." for word in words} - words
-    twins.discard("")
-    return f"{trimmed(text)} IN ({', '.join(map(steps.text, sorted(twins)))})" if twins else "1 = 0"
+def _doubt(steps: Steps, text: str, listed: Sequence[str]) -> str:
+    """Whether a value is a near miss of a listed one, or a time that may fall on a listed day."""
+    words = {value.strip() for value in listed if as_number(fold(value)) is None}
+    twins = {word.removesuffix(".") if word.endswith(".") else f"{word}." for word in words}
+    known = {"", *map(fold, words)}
+    others = [twin for twin in twins if fold(twin) not in known]
+    is_near = _is_word(steps, text, others) if others else "1 = 0"
+    return f"({is_near} OR {_has_offset(steps, text)})" if any(map(is_day, words)) else is_near
+
+
+def _has_offset(steps: Steps, text: str) -> str:
+    has, is_utc = (f"REGEXP_LIKE({trimmed(text)}, {steps.text(each)})" for each in (_OFFSET, _UTC))
+    return f"({has} AND NOT {is_utc})"
 
 
 def _band(steps: Steps, key: Key, text: str) -> Reading:
@@ -95,4 +116,5 @@ def _band(steps: Steps, key: Key, text: str) -> Reading:
     ]
     band = f"CASE {' '.join(whens)} WHEN NOT {value} IS NULL THEN {len(cuts)} END"
     nulls = ", ".join(map(steps.text, NULL_NUMBERS))
-    return Reading(band, f"{value} IS NULL AND NOT {word} IN ('', {nulls})")
+    fault = f"{value} IS NULL AND NOT {word} IN ('', {nulls})"
+    return Reading(band, f"({fault} OR {_has_offset(steps, text)})" if cuts[0].is_day else fault)

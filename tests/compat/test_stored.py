@@ -117,3 +117,14 @@ def test_a_contract_opens_and_its_exported_rules_are_found_again(tmp_path):
     assert len(contracts.load(path).checks) == 2
     contracts.export_sql(path)
     assert path.read_text().count("fairchecks-sql") == 2
+
+
+def test_a_filtered_suite_its_tally_and_its_report_open():
+    folder = V1.with_name("v2")
+    suite, stored = (
+        fc.Suite.from_yaml(folder / "suite.yaml"),
+        fc.Report.load(folder / "report.json"),
+    )
+    report = suite.evaluate(fc.Tally.load(folder / "tally.json")).to_dict()
+    old = stored.to_dict()
+    assert like(old, report) == approximately(like(old, old))

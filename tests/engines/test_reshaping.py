@@ -1,5 +1,6 @@
 """Each option gives what the plain check gives on a table that was reshaped beforehand."""
 
+import datetime as dt
 import json
 import warnings
 from pathlib import Path
@@ -172,6 +173,7 @@ def test_exported_sql_on_postgres(postgres):
         ({"where": {"x": {"above": 0}}}, "many"),
         ({"where": {"x": {"above": "2026-01-01"}}}, "31/01/2026"),
         ({"by": "x", "recode": {"x": {"edges": [1]}}}, "many"),
+        ({"where": {"x": "Straße"}}, "Straße."),
         ({"by": "x", "recode": {"x": {"missing": "Unknown"}}}, "unknown."),
     ],
 )
@@ -179,6 +181,61 @@ def test_exported_sql_refuses_what_the_core_does(options, odd):
     suite = fc.Suite(fc.demographic_parity(**{"by": "g"} | options), prediction="p", min_ratio=0.1)
     table = UNFAIR.with_columns(x=pl.when(pl.int_range(pl.len()) == 0).then(pl.lit(odd)))
     assert run(make_query(suite._rules[0], "duckdb", ()), table) == core_finding(table, suite) == 2
+
+
+def hidden_by(kept, other):
+    """An unfair table, and many fair rows that hide it unless they are left out."""
+    fair = pl.DataFrame({"g": ["a", "b"] * 1000, "p": [1, 1, 0, 0] * 500, "k": other})
+    return pl.concat([UNFAIR.select("g", "p", k=pl.lit(kept)), fair], how="vertical_relaxed")
+
+
+def filtered(condition):
+    return fc.Suite(FOUR_FIFTHS.checks, where={"k": condition})
+
+
+TIMES = hidden_by(dt.datetime(2026, 1, 31, 10), dt.datetime(2026, 2, 1, 12))
+OFFSETS = hidden_by("2026-01-31T10:00:00-05:00", "2026-01-31T23:00:00-05:00")
+DAYS = [{"not": "2026-02-01"}, "2026-01-31", {"at_most": "2026-01-31"}]
+
+
+def assert_goes_by_the_day(hold, tables=(TIMES, OFFSETS)):
+    expected = outcome(FOUR_FIFTHS, UNFAIR)
+    for table in tables:
+        assert [outcome(filtered(each), hold(table)) for each in DAYS] == [expected] * 3
+
+
+def test_a_day_takes_in_its_hours_and_an_offset_goes_by_utc(tmp_path):
+    def as_csv(table):
+        table.write_csv(tmp_path / "t.csv")
+        return fc.scan(tmp_path / "t.csv")
+
+    for hold in (pl.DataFrame.lazy, pl.DataFrame.to_pandas, as_csv):
+        assert_goes_by_the_day(hold)
+
+
+def test_days_on_databases(database):
+    assert_goes_by_the_day(database.scan, [TIMES.cast({"k": pl.String}), OFFSETS])
+
+
+def test_days_on_dataframe_engines(remote):
+    assert_goes_by_the_day(remote)
+
+
+def test_a_time_with_a_zone_goes_by_the_day_of_the_session():
+    with duckdb.connect() as connection:
+        connection.execute("SET timezone = 'Pacific/Kiritimati'")  # 14 hours ahead
+        zoned = TIMES.with_columns(pl.col("k").dt.replace_time_zone("UTC"))
+        found = outcome(
+            filtered({"at_most": "2026-02-01"}), connection.from_arrow(zoned.to_arrow())
+        )
+    assert found == outcome(FOUR_FIFTHS, UNFAIR)
+
+
+def test_exported_sql_finds_days_and_letters_that_python_folds_otherwise():
+    cases = [(TIMES, each, 1) for each in DAYS] + [(OFFSETS, each, 2) for each in DAYS]
+    cases += [(hidden_by("x", word), {"not": word}, 1) for word in ("Straße", "İzmir", "Άλλος")]
+    for table, condition, expected in cases:
+        assert run(make_query(filtered(condition)._rules[0], "duckdb", ()), table) == expected
 
 
 # One struct is null. Another has a field whose name holds a dot, which a column of that name hides.

@@ -210,3 +210,8 @@ def test_at_the_limit_few_verdicts_are_false(criterion):
 def test_what_could_not_take_effect_is_refused(criterion, options, words):
     with pytest.raises(fc.SpecError, match=words):
         judge(SAMPLE, criterion, **options)
+
+
+def test_a_table_of_one_group_fails_for_the_others():
+    result = share(repeated("g", ("a", 100)), {"a": 0.5, "b": 0.5})
+    assert (result.verdict, result.observed.value) == ("fail", 0)

@@ -3,6 +3,8 @@
 import datetime as dt
 import json
 
+import duckdb
+import narwhals.stable.v2 as nw
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -157,6 +159,7 @@ def test_the_few_people_between_two_filters_are_hidden():
         ({"recode": {"g": {"edges": range(51)}}}, "50 at most"),
         ({"recode": {"g": {"merge": {"x": "a"}, "missing": "A"}}}, "two places"),
         ({"recode": {"g": {"edges": [1], "merge": {"x": 5}}}}, "is no band"),
+        ({"recode": {"g": {"edges": [1], "missing": "<2"}}}, "is no band"),
         ({"recode": {"gg": {"missing": "a"}}}, "not in by, per or within"),
         ({"label_cutoff": 1}, "Set label"),
         ({"label": "y", "label_cutoff": 1, "positive_label": 1}, "alternatives"),
@@ -298,3 +301,38 @@ def test_the_hmda_suite_blocks_the_sample_that_a_plain_check_passes(cli):
         "min_ratio": 0.8,
     }
     assert judge(records(), **plain).verdict == "pass"
+
+
+@pytest.mark.parametrize("option", ["where", "recode"])
+def test_a_column_with_no_entry_is_refused_unless_it_undoes_the_suites(option):
+    for make in (
+        lambda: suite_of({option: {"g": None}}),
+        lambda: suite_of({}, **{option: {"g": None}}),
+    ):
+        with pytest.raises(fc.SpecError, match="has nothing for 'g'"):
+            make()
+
+
+@pytest.mark.parametrize(("cutoff", "word"), [(50, "No"), (0.5, "Every")])
+def test_a_label_cutoff_on_another_scale_gets_a_note(cutoff, word):
+    table = repeated("g y p", *[(g, y, p, 9) for g in "ab" for y in (1, 9) for p in (0, 1)])
+    notes = judge(table, "parity", metric="accuracy", label_cutoff=cutoff).notes
+    assert any(note.startswith(f"{word} label in 'y' reaches") for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("holder", "kept"),
+    [
+        (pl.DataFrame.lazy, {"h": {"not": "a"}}),
+        (pl.DataFrame.to_pandas, {"h": {"not": "a"}}),
+        (lambda table: duckdb.from_arrow(table.to_arrow()), {"k": {"above": 0}}),
+    ],
+)
+def test_reweigh_gives_the_weights_of_the_reshaped_table(holder, kept):
+    raw = RAW.with_columns(k=(pl.col("h") != "a").cast(pl.Int64))
+    options = RESHAPING | {"where": kept}
+    found = analysis.reweigh(holder(raw), by="w", label="late", **options)
+    weights = nw.from_native(found).lazy().collect("polars").to_native()["weight"].fill_nan(None)
+    assert weights.is_null().to_list() == (RAW["h"] == "a").to_list()
+    expected = analysis.reweigh(SHAPED, by="w", label="late")["weight"]
+    assert weights.drop_nulls().to_list() == pytest.approx(expected.to_list())

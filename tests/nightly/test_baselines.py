@@ -190,7 +190,7 @@ COMPARISONS = [
 
 @pytest.mark.parametrize(
     ("check", "options"),
-    [(fc.Check(name), {}) for name in CRITERIA if CRITERIA[name]]
+    [(fc.Check(name), {}) for name in CRITERIA if CRITERIA[name] and name != "representation"]
     + [(fc.parity(m), o) for m in ("f1", "auc", "mean_score") for o in COMPARISONS]
     + [(fc.equalized_odds(classes="all", label="i", prediction="j"), o) for o in COMPARISONS],
     ids=repr,

@@ -8,6 +8,7 @@ from typing import Literal
 import polars as pl
 
 from fairchecks._tally import cells
+from fairchecks._tally.bands import OFFSET_PATTERN
 from fairchecks._tally.derived import Number, Operations
 from fairchecks._tally.plan import Plan
 from fairchecks._util.values import ANSWERS
@@ -46,7 +47,10 @@ class PolarsOperations(Operations):
             return (values.dt.convert_time_zone("UTC") if dtype.time_zone else values).dt.date()
         if not isinstance(dtype, (*cells.TEXT_TYPES, pl.Date, pl.Null)):
             cells.refuse_days(column, dtype.base_type())
-        return values if dtype == pl.Date else values.cast(pl.String).str.strip_chars().str.head(10)
+        if dtype == pl.Date:
+            return values
+        text = values.cast(pl.String).str.strip_chars()
+        return pl.when(text.str.contains(OFFSET_PATTERN)).then(text).otherwise(text.str.head(10))
 
     def constant(self, value: float) -> pl.Expr:
         return pl.lit(float(value), pl.Float64)

@@ -178,9 +178,9 @@ class _Sql(Operations):
         values, kind = self.column(column), self._columns[column][1]
         if kind == "text" or self._dialect == "sqlite":
             text = dialects.trimmed(values.sql(self._dialect), self._dialect)
-            return exp.Substring(
-                this=text, start=exp.Literal.number(1), length=exp.Literal.number(10)
-            )
+            day = exp.Substring(this=text, start=exp.convert(1), length=exp.convert(10))
+            has_offset = text.like("%:%+%").or_(text.like("%:%-%")) & ~text.like("%+00:00")
+            return exp.case().when(has_offset, text).else_(day)
         if kind in ("float32", "boolean", "bit"):
             cells.refuse_days(column, "of a number")
         return exp.cast(values, "date")

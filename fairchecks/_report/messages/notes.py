@@ -178,6 +178,9 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.FILTERED: "Left out by where: {left_out:conditions}.",
     About.FILTERED_EVERYONE: "No row meets every condition of where, so nobody is left to count.",
     About.ABSENT_FILTER_VALUES: "{column:quote} never holds {values:any} (set in where).",
+    About.ONE_SIDED_LABELS: (
+        "{amount} label in {column:quote} reaches label_cutoff. Check that both have one scale."
+    ),
     About.NEAR_MISS: (
         "{column:quote} never holds {value:quote} (set in {option}), but holds {other:quote}. "
         "Check the spelling."
