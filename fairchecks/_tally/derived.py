@@ -234,8 +234,7 @@ class RowExpressions:
             end = self._const(_rounded(float(str(edge)), bits))
             found.append((value <= end if is_strict else value < end, band))
         # A NaN, which some engines put above every number, lies neither under infinity nor at it.
-        is_known = (value < self._const(math.inf)) | self._is_infinite(value, 1)
-        found.append((is_known, len(key.values)))
+        found.append((value <= self._const(math.inf), len(key.values)))
         found += [] if unreadable is None else [(unreadable, UNREADABLE_CODE)]
         return ops.case([(when, ops.code(then)) for when, then in found], ops.code(MISSING_CODE))
 

@@ -155,3 +155,8 @@ def test_no_password_reaches_a_log_a_callback_or_a_report(on_postgres):
     assert 'invalid sslmode value: "***"' in on_postgres.error("quotes_password")
     shown = on_postgres.log + json.dumps(on_postgres.xcoms)
     assert [each for each in (PASSWORD, services.PASSWORD) if each in shown] == []
+
+
+def test_a_suites_filter_takes_a_template(run):
+    assert run.outcome("filtered") == ("failed", 1)
+    assert run.xcoms["filtered"]["results"][0]["observed"]["value"] == 0.5

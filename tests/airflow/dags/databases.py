@@ -33,6 +33,7 @@ with new_dag("databases", default_args={"conn_id": "loans"}, params={"nothing": 
     gate("unfair", partition_clause=TONIGHT, **options) >> Step(task_id="publish_unfair")
     gate("whole", table="main.decisions")
     gate("query", sql=f"SELECT g, p FROM decisions WHERE {TONIGHT}")
+    gate("filtered", suite=suite(where={"day": {"at_least": "{{ ds }}"}}))
     gate("query_file", sql="tonight.sql")
     gate("query_partition", sql="SELECT * FROM decisions", partition_clause=TONIGHT)
     gate(
