@@ -23,8 +23,6 @@ from fairchecks.errors import SpecError
 _SHARE = kinds.number("above 0 and at most 1", share=True, exclusiveMinimum=0, maximum=1)
 # Published shares are rounded, so they may add up to a little more than 1.
 _MOST_IN_ALL = 1.02
-# As many people as make a share certain, for the purpose of its confidence interval.
-_CERTAIN = 1e13
 
 
 def _nested(shares: Any) -> dict[str, Any]:
@@ -112,7 +110,7 @@ class _Share(Metric):
         ):
             ratios[at] = Decimal(repr(share)).as_integer_ratio()
         part, whole = ratios.T
-        expected = Estimates(BINOMIAL, part, whole, ones, ones * _CERTAIN, ones * 0, exact=True)
+        expected = Estimates(BINOMIAL, part, whole, ones, ones * np.inf, ones * 0, exact=True)
         sides = Estimates.join([sample.design.shares(sums), expected])
         return Figures(sides, compared=np.array(sample.listed, dtype=np.intp))
 

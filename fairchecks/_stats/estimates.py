@@ -135,8 +135,15 @@ class Estimates:
         return np.unique(pairs, return_index=True, return_inverse=True, equal_nan=False)[1:]
 
     def least_shares(self, tail: float, growth: float) -> Floats:
-        """Return Clopper and Pearson's lower bounds on both rows of `shares`."""
-        counts = self.shares * (self.effective_size * growth)
+        """Return Clopper and Pearson's lower bounds on both rows of `shares`.
+
+        A share that is given, and not estimated, has an infinite size and is its own bound.
+        """
+        is_given = np.isinf(self.effective_size)
+        counts = self.shares * (np.where(is_given, 1.0, self.effective_size) * growth)
+        return np.where(is_given, self.shares, self._least(counts, tail))
+
+    def _least(self, counts: Floats, tail: float) -> Floats:
         if len(self) <= _MANY:
             return _clopper_pearson(counts, tail)
         # Each bound takes microseconds, so many groups share equal ones, and use every core.

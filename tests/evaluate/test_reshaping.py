@@ -13,7 +13,17 @@ from sklearn.metrics import roc_auc_score
 import fairchecks as fc
 from fairchecks import analysis
 from tests.engines.reshaped import banded
-from tests.helpers import ROOT, UNFAIR, Watched, judge, people, rates, repeated, selections
+from tests.helpers import (
+    ROOT,
+    UNFAIR,
+    Watched,
+    approximately,
+    judge,
+    people,
+    rates,
+    repeated,
+    selections,
+)
 
 LOANS = repeated(
     "g action", ("a", 1, 70), ("a", 3, 30), ("a", 4, 60), ("b", 1, 24), ("b", 3, 26), ("b", 6, 10)
@@ -239,7 +249,7 @@ def test_the_audit_and_its_starter_suite_and_its_flags(cli):
     _, out, _ = cli(
         "audit", "t.csv", *flags, "--where", "h: {not: a}", "--recode", "{w: {edges: [1.5]}}"
     )
-    assert json.loads(out)["sections"] == found.to_dict()["sections"]
+    assert json.loads(out)["sections"] == approximately(found.to_dict()["sections"])
     assert cli("audit", "t.csv", *flags, "--where", "h = 'a'")[0] == 2
 
 

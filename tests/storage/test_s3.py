@@ -208,7 +208,9 @@ def test_options_that_s3fs_does_not_have_are_named_without_their_values(lake):
 
 
 def test_a_window_fetches_only_its_own_partitions_from_a_long_history(s3, lake, relay):
-    s3.files.pipe({f"{lake}/{n}.tally.json": b"never opened" for n in range(1000, 2100)})
+    # All at once, they would overflow the server's queue of connections.
+    old = {f"{lake}/{n}.tally.json": b"never opened" for n in range(1000, 2100)}
+    s3.files.pipe(old, batch_size=8)
     history = fc.History(lake, storage_options=relay.options)
     for night in (9998, 9999, 10000):
         history.add(FOUR_FIFTHS.tally(UNFAIR, partition=night))
