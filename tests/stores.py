@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from importlib.util import find_spec
@@ -70,15 +71,18 @@ class Server:
     def start(self):
         with Path(self._folder, "log").open("w") as log:
             self._run = subprocess.Popen(self._words, cwd=self._folder, stdout=log, stderr=log)
+        self._warm = time.monotonic() + 18
 
     def ready(self):
-        """Wait until it has a bucket, and stores what is written."""
+        """Wait until it has a bucket, and stores what several threads write at once."""
+        time.sleep(max(0, self._warm - time.monotonic()))
         deadline = time.monotonic() + 120
         while self._run.poll() is None and time.monotonic() < deadline:
             with suppress(OSError):
                 socket.create_connection(("127.0.0.1", self.port)).close()
                 self.files.makedirs("lake", exist_ok=True)
-                self.files.pipe_file("lake/ready", bytes(10_000))
+                with ThreadPoolExecutor(8) as pool:
+                    list(pool.map(self.files.pipe_file, ["lake/ready"] * 64, [bytes(10_000)] * 64))
                 if self.files.cat_file("lake/ready"):
                     return self
             time.sleep(0.1)
@@ -103,7 +107,7 @@ _STARTED = pytest.StashKey()
 
 
 def pytest_collection_finish(session):
-    """SeaweedFS takes no write for 15 seconds, so it starts while the other tests run."""
+    """SeaweedFS refuses bursts for its first 15 seconds, so it starts while the other tests run."""
     is_needed = any("s3" in getattr(item, "fixturenames", ()) for item in session.items)
     if is_needed and shutil.which("weed") and find_spec("s3fs"):
         session.config.add_cleanup((running := ExitStack()).close)
