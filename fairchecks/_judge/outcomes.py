@@ -42,8 +42,7 @@ def _read_outcome(cells: Cells, outcome: Outcome) -> tuple[Indices, list[Note]]:
         refuse_text(outcome.role, outcome.column, cells, statuses)
         sides = [statuses == Status.ABOVE, statuses == Status.BELOW]
         if outcome.role == "label" and (is_high := sides[0].any()) != sides[1].any():
-            amount = "Every" if is_high else "No"
-            notes.append(Note(About.ONE_SIDED_LABELS, column=outcome.column, amount=amount))
+            notes.append(Note(About.ONE_SIDED_LABELS, column=outcome.column, is_high=bool(is_high)))
         return np.select(sides, [YES, NO], UNKNOWN), notes
     meanings, found, codes = _read_values(outcome, cells, outcome.listed, notes)
     is_boolean = set(found.values()) <= {"0", "1", *SHORT_BOOLEANS}

@@ -7,6 +7,7 @@ import enum
 import math
 import operator
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from typing import Any
 
 from fairchecks._util.text import as_number, did_you_mean, plain_text, quote, quote_all
 from fairchecks.errors import SpecError
+
+DAY_PATTERN = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
 
 class UnfitError(Exception):
@@ -42,6 +45,24 @@ class Kind:
             return self.read(value)
         except UnfitError as hint:
             raise SpecError(f"{name} must be {self.wanted}, not {quote(value)}.{hint}") from None
+
+    def read_key(self, key: str, value: object) -> Any:
+        """Read the value of a key inside an option, or say what it must be."""
+        try:
+            return self.read(value)
+        except UnfitError as hint:
+            raise UnfitError(f" {key} must be {self.wanted}, not {quote(value)}.{hint}") from None
+
+
+def iso_day(value: Any) -> str:
+    """Read a date, or a day in ISO 8601, as that text."""
+    text = value.isoformat() if isinstance(value, dt.date) else value
+    if not isinstance(text, str) or not re.fullmatch(DAY_PATTERN, text):
+        raise UnfitError
+    try:
+        return dt.date.fromisoformat(text).isoformat()
+    except ValueError:
+        raise UnfitError from None
 
 
 def _is_numpy(value: object, kind: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, TypedDict
@@ -17,7 +16,6 @@ from fairchecks._util.values import match_key
 LOWER_ENDS, UPPER_ENDS = ("at_least", "above"), ("below", "at_most")
 # A band's number must fit a byte, beside the codes for what is in no band.
 MOST_EDGES = 50
-_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _NUMBER = kinds.number("a number")
 
 
@@ -26,9 +24,8 @@ def _edge(value: Any) -> float | str:
     text = plain_text(value) if isinstance(value, dt.date) else value
     if not isinstance(text, str):
         return _NUMBER.read(value)  # type: ignore[no-any-return]
-    if re.fullmatch(_DAY, text):
-        with suppress(ValueError):
-            return dt.date.fromisoformat(text).isoformat()
+    with suppress(UnfitError):
+        return kinds.iso_day(text)
     number = as_number(text.strip())
     return _NUMBER.read(text if number is None else number)  # type: ignore[no-any-return]
 
@@ -85,14 +82,7 @@ def _fields(entry: Any, fields: Mapping[str, Kind]) -> dict[str, Any]:
         raise UnfitError(use)
     for key in (key for key in entry if key not in fields):
         raise UnfitError(f" There is no key {quote(key)}.{did_you_mean(str(key), fields) or use}")
-    read = {}
-    for key in (key for key in fields if key in entry):
-        try:
-            read[key] = fields[key].read(entry[key])
-        except UnfitError as hint:
-            wanted = fields[key].wanted
-            raise UnfitError(f" {key} must be {wanted}, not {quote(entry[key])}.{hint}") from None
-    return read
+    return {key: kind.read_key(key, entry[key]) for key, kind in fields.items() if key in entry}
 
 
 def _condition(entry: Any) -> Any:

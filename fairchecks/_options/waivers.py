@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +11,6 @@ from fairchecks._options.kinds import Kind, UnfitError
 from fairchecks._util.text import did_you_mean, quote, series
 
 _REQUIRED = ("owner", "reason", "expires")
-_DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
 
 class WaiverTerms(NamedTuple):
@@ -30,22 +28,16 @@ def _words(value: Any) -> str:
     return str(value)
 
 
-def _day(value: Any) -> str:
-    text = value.isoformat() if isinstance(value, dt.date) else value
-    if not isinstance(text, str) or not re.fullmatch(_DAY, text):
-        raise UnfitError
-    try:
-        return dt.date.fromisoformat(text).isoformat()
-    except ValueError:
-        raise UnfitError from None
-
-
 _WORDS = Kind("text", _words, kinds.TEXT.schema)
 _FIELDS = {
     "check": kinds.TEXT,
     "owner": _WORDS,
     "reason": _WORDS,
-    "expires": Kind("a day such as 2027-03-31", _day, {"type": "string", "pattern": f"^{_DAY}$"}),
+    "expires": Kind(
+        "a day such as 2027-03-31",
+        kinds.iso_day,
+        {"type": "string", "pattern": f"^{kinds.DAY_PATTERN}$"},
+    ),
 }
 _CEILING = kinds.number("a number above 0", exclusiveMinimum=0)
 
@@ -60,14 +52,8 @@ def _waiver(entry: Any, fields: Mapping[str, Kind]) -> dict[str, Any]:
         raise UnfitError(f" A waiver has no key {quote(key)}.{hint}")
     if lacking := [key for key in _REQUIRED if entry.get(key) is None]:
         raise UnfitError(f" A waiver lacks {series(lacking)}.")
-    read = {}
-    for key in (key for key in fields if entry.get(key) is not None):
-        try:
-            read[key] = fields[key].read(entry[key])
-        except UnfitError as hint:
-            wanted = fields[key].wanted
-            raise UnfitError(f" {key} must be {wanted}, not {quote(entry[key])}.{hint}") from None
-    return read
+    given = (key for key in fields if entry.get(key) is not None)
+    return {key: fields[key].read_key(key, entry[key]) for key in given}
 
 
 def waivers_kind(limits: Iterable[str]) -> Kind:

@@ -10,7 +10,7 @@ from fairchecks._options.reshaping import LOWER_ENDS, MOST_EDGES, UPPER_ENDS
 from fairchecks._tally.bands import Cut
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Derivation, Key
-from fairchecks._util.text import as_number, plain_text, quote
+from fairchecks._util.text import as_number, plain_text, plain_texts, quote
 from fairchecks.errors import SpecError
 
 _SIGNS = {"at_least": ">=", "above": ">", "below": "<", "at_most": "<="}
@@ -32,10 +32,6 @@ class Recoding(NamedTuple):
     words: str = ""
 
 
-def _texts(values: Any) -> tuple[str, ...]:
-    return tuple(str(plain_text(v)) for v in (values if isinstance(values, tuple) else [values]))
-
-
 def _banded(column: str, cuts: list[Cut], *, has_words: bool = False) -> Key:
     derivation: Derivation = (
         "day_bands" if cuts[0].is_day else "text_bands" if has_words else "bands"
@@ -52,22 +48,22 @@ def conditions(where: Mapping[str, Any], *, exact: bool) -> Iterator[Condition]:
             words = " & ".join(f"{column}{_SIGNS[name]}{plain_text(tests[name])}" for name in ends)
             yield Condition(_banded(column, cuts), words, band=int(ends[0] in LOWER_ENDS))
         for name in tests.keys() & {"in", "not"}:
-            listed, is_negated = tuple(sorted(set(_texts(tests[name])))), name == "not"
+            listed, is_negated = tuple(sorted(set(plain_texts(tests[name])))), name == "not"
             words = f"{column}{'!=' if is_negated else '='}{'|'.join(listed)}"
             yield Condition(Key(column, "listed", values=listed), words, None, is_negated, exact)
 
 
 def recoding(column: str, entry: Mapping[str, Any]) -> Recoding:
     """Read one column's entry of a `recode`."""
-    missing = _texts(entry.get("missing", ()))
+    missing = plain_texts(entry.get("missing", ()))
     pools = entry.get("merge", {}).items()
     moves: list[tuple[str, str | None]] = [
-        (v, name) for name, values in pools for v in _texts(values)
+        (v, name) for name, values in pools for v in plain_texts(values)
     ]
     moves += [(value, None) for value in missing]
     if "edges" not in entry:
         return Recoding(Key(column), moves=tuple(moves))
-    edges, cuts = _texts(entry["edges"]), [*map(Cut.at, entry["edges"])]
+    edges, cuts = plain_texts(entry["edges"]), [*map(Cut.at, entry["edges"])]
     names = [f"<{edges[0]}", *map("{} to <{}".format, edges, edges[1:]), f">={edges[-1]}"]
     meant_as_bands = [value for value, group in moves if group or re.search("[<>]=?-?[0-9]", value)]
     if stray := [value for value in meant_as_bands if value not in names]:

@@ -15,7 +15,7 @@ from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, inherit, read_option
 from fairchecks._spec.reshaping import conditions, recoding
 from fairchecks._spec.rule import NO_LIMIT, POOLS, Outcome, Rule
-from fairchecks._util.text import counted, did_you_mean, plain_text, quote
+from fairchecks._util.text import counted, did_you_mean, plain_texts, quote
 from fairchecks._util.values import meaning
 from fairchecks.errors import SpecError
 
@@ -35,7 +35,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     whole = Check(check.criterion, metric=check._metric, **given)
     if "by" not in given:
         raise SpecError("Set by to the column that holds the groups.")
-    by, within, per, features = (_texts(given.get(name, ())) for name in _COLUMN_LISTS)
+    by, within, per, features = (plain_texts(given.get(name, ())) for name in _COLUMN_LISTS)
     metrics = _metrics(check, given)
     label, numbers = _label(given, metrics), _numbers(given, metrics[0])
     decision = _decision(given) if any(metric.needs_decision for metric in metrics) else None
@@ -54,7 +54,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         "counterfactual": _counterfactual(given, decision) if is_flipped else None,
         "reference": _group("reference", given["reference"], by) if "reference" in given else None,
         "expected_groups": tuple(_group("expected_groups", group, by) for group in expected),
-        "classes": (None,) if classes == "all" else _texts(classes),
+        "classes": (None,) if classes == "all" else plain_texts(classes),
         "waivers": (),
         "where": tuple(conditions(given.get("where", {}), exact="exact_groups" in given)),
         "recode": {c: recoding(c, entry) for c, entry in given.get("recode", {}).items()},
@@ -157,7 +157,7 @@ def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
 
 def _recoding_own_columns(check: Check, given: dict[str, Any]) -> dict[str, Any]:
     """Keep of a suite's `recode` what is for the check's own groups, strata and segments."""
-    split_by = {c for name in ("by", "within", "per") for c in _texts(given.get(name, ()))}
+    split_by = {c for name in ("by", "within", "per") for c in plain_texts(given.get(name, ()))}
     for column, entry in (check._options.get("recode") or {}).items():
         if entry and column not in split_by:
             raise SpecError(without_groups(column, split_by))
@@ -249,10 +249,6 @@ def _strata_settle(rule: Rule) -> bool:
     return any(metric.is_settled_by(held) for metric in rule.metrics)
 
 
-def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(str(plain_text(item)) for item in (value if isinstance(value, tuple) else [value]))
-
-
 def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> Outcome | None:
     if not any(metric.needs_label for metric in metrics):
         return None
@@ -275,7 +271,7 @@ def _label_options(given: Mapping[str, Any]) -> tuple[str, str]:
 def _outcome(
     role: str, given: Mapping[str, Any], yes: str = "positive", no: str = "negative"
 ) -> Outcome:
-    positive, negative = (_texts(given[name]) if name in given else None for name in (yes, no))
+    positive, negative = (plain_texts(given[name]) if name in given else None for name in (yes, no))
     positives = set(map(meaning, positive or ["1"]))
     if both := [value for value in negative or () if meaning(value) in positives]:
         raise SpecError(
@@ -297,7 +293,7 @@ def _decision(given: Mapping[str, Any]) -> Outcome:
 
 
 def _group(option: str, value: Any, by: tuple[str, ...]) -> tuple[str, ...]:
-    group = _texts(value)
+    group = plain_texts(value)
     if len(group) != len(by):
         raise SpecError(
             f"{option} names a group by {counted(len(group), 'value')}, but by has "

@@ -54,6 +54,11 @@ def plain_text(value: object) -> str | None:
             return str(value)
 
 
+def plain_texts(values: object) -> tuple[str, ...]:
+    """Format the value, or the tuple of values, that an option holds."""
+    return tuple(str(plain_text(v)) for v in (values if isinstance(values, tuple) else [values]))
+
+
 def fold(text: str) -> str:
     """Remove the differences of letter case, outer spaces and Unicode form."""
     if text.isascii():

@@ -77,6 +77,13 @@ def _coverage(rows: Sequence[Mapping[str, Any]]) -> str:
     )
 
 
+def _one_sided(column: str, is_high: bool) -> str:
+    return (
+        f"{'Every' if is_high else 'No'} label in {quote(column)} reaches label_cutoff. "
+        "Check that both have one scale."
+    )
+
+
 def _under_two(
     groups: list[GroupId], columns: Sequence[str], has_exclusions: bool, has_missing: bool
 ) -> str:
@@ -178,9 +185,7 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.FILTERED: "Left out by where: {left_out:conditions}.",
     About.FILTERED_EVERYONE: "No row meets every condition of where, so nobody is left to count.",
     About.ABSENT_FILTER_VALUES: "{column:quote} never holds {values:any} (set in where).",
-    About.ONE_SIDED_LABELS: (
-        "{amount} label in {column:quote} reaches label_cutoff. Check that both have one scale."
-    ),
+    About.ONE_SIDED_LABELS: _one_sided,
     About.NEAR_MISS: (
         "{column:quote} never holds {value:quote} (set in {option}), but holds {other:quote}. "
         "Check the spelling."
