@@ -39,6 +39,7 @@ docs: $(VENV)/.docs
 simulate: $(VENV)/.demo
 	$(BIN)/python benchmarks/error_rates.py
 	$(BIN)/python benchmarks/other_bounds.py
+	$(BIN)/python -m benchmarks.real_rows
 	$(BIN)/python benchmarks/nightly_rates.py
 	$(BIN)/python benchmarks/cutoff_margins.py
 

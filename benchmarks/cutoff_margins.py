@@ -28,12 +28,12 @@ def sample(rng: np.random.Generator, groups: int, rows: int) -> pl.DataFrame:
     return pl.DataFrame({"group": group, "score": score, "label": rng.random(rows) < score})
 
 
-def main(effective_size: int) -> None:
+def main(trials: int) -> None:
     rng = np.random.default_rng(0)
     for check, groups, rows in CASES:
         suite = fc.Suite([check], by="group", label="label", score="score", prediction="decision")
         found: dict[object, list[tuple[bool, float]]] = {0: [], "auto": []}
-        for _ in range(effective_size):
+        for _ in range(trials):
             tuning, fresh = sample(rng, groups, rows), sample(rng, groups, rows)
             for margin, outcomes in found.items():
                 judged = fresh.with_columns(cutoffs(suite, tuning, margin=margin).expression())

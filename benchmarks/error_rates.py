@@ -53,15 +53,15 @@ def suite_for(scenario: Scenario) -> fc.Suite:
     return fc.Suite(fc.demographic_parity(**scenario.options), by="g", prediction="p")
 
 
-def draws(scenario: Scenario, effective_size: int) -> np.ndarray:
+def draws(scenario: Scenario, trials: int) -> np.ndarray:
     rng = np.random.default_rng([len(scenario.sizes), scenario.sizes.sum()])
-    return rng.binomial(scenario.sizes, scenario.rates, (effective_size, len(scenario.sizes)))
+    return rng.binomial(scenario.sizes, scenario.rates, (trials, len(scenario.sizes)))
 
 
-def verdicts(scenario: Scenario, effective_size: int) -> Iterator[str]:
+def verdicts(scenario: Scenario, trials: int) -> Iterator[str]:
     """Judge drawn counts by the gate's own comparison, without building tables and messages."""
     (rule,) = suite_for(scenario)._rules
-    for hits in draws(scenario, effective_size):
+    for hits in draws(scenario, trials):
         misses = scenario.sizes - hits
         sums = np.column_stack([hits, misses, hits, misses, scenario.sizes]).astype(float)
         shares = INDEPENDENT.shares(sums)
@@ -73,26 +73,24 @@ def verdicts(scenario: Scenario, effective_size: int) -> Iterator[str]:
             yield "inconclusive" if gaps.unsettled.any() or gaps.undefined.any() else "pass"
 
 
-def share(scenario: Scenario, effective_size: int) -> Counter:
-    return Counter(
-        {v: n / effective_size for v, n in Counter(verdicts(scenario, effective_size)).items()}
-    )
+def share(scenario: Scenario, trials: int) -> Counter:
+    return Counter({v: n / trials for v, n in Counter(verdicts(scenario, trials)).items()})
 
 
-def worst_errors(groups: int, sizes: tuple[int, ...], effective_size: int) -> tuple[float, float]:
+def worst_errors(groups: int, sizes: tuple[int, ...], trials: int) -> tuple[float, float]:
     """Return the highest rates of false failures and of false passes over the scenarios."""
     scenarios = itertools.chain.from_iterable(at_the_tolerance(groups, rows) for rows in sizes)
-    found = [share(scenario, effective_size) for scenario in scenarios]
+    found = [share(scenario, trials) for scenario in scenarios]
     return max(each["fail"] for each in found), max(each["pass"] for each in found)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=10_000)
-    effective_size = parser.parse_args().effective_size
+    trials = parser.parse_args().trials
     print("| Groups | False failures | False passes |\n| --- | --- | --- |")
     for groups in GROUPS:
-        fails, passes = worst_errors(groups, (100, 2_000, 50_000, 10_000_000), effective_size)
+        fails, passes = worst_errors(groups, (100, 2_000, 50_000, 10_000_000), trials)
         print(f"| {groups} | {fails:.1%} | {passes:.1%} |", flush=True)
 
     sizes = (500, 5_000, 20_000, 100_000)
@@ -101,16 +99,14 @@ def main() -> None:
         fair = [
             Scenario(skewed(groups, n), np.full(groups, 0.3), {"min_ratio": 0.8}) for n in sizes
         ]
-        alarms = [share(scenario, effective_size)["fail"] for scenario in fair]
+        alarms = [share(scenario, trials)["fail"] for scenario in fair]
         print(f"| {groups} | {' | '.join(f'{rate:.0%}' for rate in alarms)} |")
 
     print("\n| Rows in each group | A gap of 0.2 fails | Fair data pass |\n| --- | --- | --- |")
     for size in (200, 500, 1_000):
         options = {"max_difference": 0.1, "confidence": 0.95}
         unfair, fair = (
-            share(
-                Scenario(np.full(6, size), np.array([first] + [0.3] * 5), options), effective_size
-            )
+            share(Scenario(np.full(6, size), np.array([first] + [0.3] * 5), options), trials)
             for first in (0.5, 0.3)
         )
         print(f"| {size:,} | {unfair['fail']:.0%} | {fair['pass']:.0%} |")

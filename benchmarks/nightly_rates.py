@@ -43,7 +43,7 @@ def sample(rng: np.random.Generator, rates: np.ndarray, size: int) -> pl.DataFra
     )
 
 
-def baselines(effective_size: int) -> None:
+def baselines(trials: int) -> None:
     """The lowest group's gap of 0.2 grows by exactly what is allowed."""
     suite = fc.Suite(
         fc.demographic_parity(by="g", max_worsening=ALLOWED),
@@ -64,7 +64,7 @@ def baselines(effective_size: int) -> None:
                 )
                 .results[0]
                 .verdict
-                for _ in range(effective_size)
+                for _ in range(trials)
             ]
         )
         rates = " | ".join(f"{(verdicts == verdict).mean():.1%}" for verdict in ("fail", "pass"))

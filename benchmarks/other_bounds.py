@@ -88,26 +88,26 @@ SCENARIOS = {
 }
 
 
-def errors(name: str, rows: int, effective_size: int) -> tuple[float, float]:
+def errors(name: str, rows: int, trials: int) -> tuple[float, float]:
     """Return the rates of false failures and of false passes, with groups of 1 to 4."""
     draw, check = SCENARIOS[name]
     suite, rng = fc.Suite(check, **SHARED), np.random.default_rng(rows)
     low = np.arange(rows) < rows // 5
     found = Counter(
         suite.evaluate(pl.DataFrame({"g": low, **draw(rng, low)})).results[0].verdict
-        for _ in range(effective_size)
+        for _ in range(trials)
     )
-    return found["fail"] / effective_size, found["pass"] / effective_size
+    return found["fail"] / trials, found["pass"] / trials
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=400)
-    effective_size = parser.parse_args().effective_size
+    trials = parser.parse_args().trials
     titles = [f"False {kind}, {rows:,} rows" for rows in SIZES for kind in ("failures", "passes")]
     print(f"| Bound | {' | '.join(titles)} |\n{'| --- ' * 5}|")
     for name in SCENARIOS:
-        found = [f"{rate:.1%}" for rows in SIZES for rate in errors(name, rows, effective_size)]
+        found = [f"{rate:.1%}" for rows in SIZES for rate in errors(name, rows, trials)]
         print(f"| {name} | {' | '.join(found)} |", flush=True)
 
 

@@ -12,6 +12,9 @@ label: event
 score: risk
 cutoff: 0.2 # The cutoff at which the service acts.
 confidence: 0.95
+horizon: 365 # Few false failures in a year of nights, and not just in one.
+# If a patient is scored more than once, name the column that says who it is:
+# cluster: patient_id
 # Outcomes arrive late. Patients without one are counted by group and left out, up to a point.
 missing_values: exclude
 max_excluded_share: 0.1

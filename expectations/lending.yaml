@@ -12,6 +12,10 @@ label: repaid
 prediction: approved
 # On a nightly run, chance alone would trip a plain gate.
 confidence: 0.95
+# That holds for a year of runs together, and a window's newest nights can fail by themselves.
+horizon: 365
+# If one person can apply more than once, name the column that says who it is:
+# cluster: applicant_id
 # These words say that a group is not known, so such people form one group of missing values.
 recode:
   sex: &unknown

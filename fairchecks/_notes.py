@@ -54,6 +54,7 @@ class About(Enum):
     TEXT_IN_FEATURE = auto()
     # A table that is probably not what its owner thinks
     UNTALLIED_SCORES = auto()
+    UNTALLIED_WEIGHTS = auto()
     INVERTED_DECISION = auto()
     INVERTED_SCORE = auto()
     LABEL_COVERAGE = auto()
@@ -95,6 +96,10 @@ class About(Enum):
     LOST_GROUPS = auto()
     RARE_GROUPS = auto()
     NEW_GROUPS = auto()
+    UNTALLIED_PAIRS = auto()
+    UNPAIRED_ROWS = auto()
+    NARROWED_GAPS = auto()
+    ACCURACY_CHANGES = auto()
     # The newest partition of a window
     NEWEST_EMPTY = auto()
     NEWEST_ALL_MISSING = auto()

@@ -6,6 +6,7 @@ import hashlib
 import json
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -16,7 +17,7 @@ import polars as pl
 from fairchecks._compat import stable_method
 from fairchecks._engines.dispatch import make_tally
 from fairchecks._engines.sources import is_one_shot
-from fairchecks._judge.conclusion import conclude
+from fairchecks._judge.conclusion import Conclusion, conclude
 from fairchecks._judge.conflicts import find_conflicts
 from fairchecks._judge.over_time.baseline import UnusableBaselineError
 from fairchecks._judge.over_time.partitions import refuse_unfit
@@ -38,6 +39,7 @@ from fairchecks._storage.locations import (
 )
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._storage.writing import write_whole
+from fairchecks._tally.grouping import Key
 from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
@@ -161,7 +163,20 @@ class Suite:
     def _plan(self) -> Plan:
         return plan_for(self._rules)
 
+    @cached_property
+    def _plan_with_labels(self) -> Plan:
+        """The plan that also gives the accuracy of two models that are compared."""
+        further = [rule.accuracy for rule in self._rules if rule.accuracy]
+        # A label that another check reads as a number is no yes or no.
+        further = [
+            r for r in further if r.label and r.label.key not in map(Key, self._plan.numeric)
+        ]
+        return plan_for([*self._rules, *further]) if further else self._plan
+
     def _read(self, table: object) -> Tally:
+        if self._plan_with_labels != self._plan and not is_one_shot(table):
+            with suppress(DataError):  # no verdict needs those labels, so the table may lack them
+                return make_tally(self._plan_with_labels, table)
         return make_tally(self._plan, table)
 
     def evaluate(self, table: object, *, baseline: Baseline | None = None) -> Report:
@@ -178,7 +193,7 @@ class Suite:
 
     def _judge(self, table: object, earlier: Mapping[str, Result]) -> Report:
         tally = table if isinstance(table, Tally) else self._read(table)
-        described = (_result(rule, tally, earlier.get(rule.name)) for rule in self._rules)
+        described = (describe(concluded(r, tally, earlier.get(r.name))) for r in self._rules)
         results, shareable = zip(*described, strict=True)
         tables = {
             "partitions": tuple({"partition": p.partition, "rows": p.rows} for p in tally._parts),
@@ -283,9 +298,10 @@ class Suite:
         return f"Suite({', '.join([repr(list(self._declared)), *options])})"
 
 
-def _result(rule: Rule, tally: Tally, earlier: Result | None) -> tuple[Result, list[str]]:
+def concluded(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
+    """Judge a check, or say why its baseline cannot serve."""
     try:
-        return describe(conclude(rule, tally, earlier))
+        return conclude(rule, tally, earlier)
     except UnusableBaselineError as error:
         why = on_tolerance(*error.args)
         raise DataError(f"The baseline of {quote(rule.name)} has no gap. {why}") from None

@@ -20,7 +20,9 @@ NIGHTS, FIRST_BIASED, APPLICANTS, WINDOW_DAYS = 30, 20, 600, 7
 
 NIGHTLY = fc.Suite([fc.demographic_parity(by="race", min_ratio=0.8)], prediction="approved")
 # A proved gap or an empty night blocks. While the evidence is too thin, the gate warns.
-ROLLING = fc.Suite(NIGHTLY.checks, name="Rolling week", confidence=0.95, on_inconclusive="warn")
+ROLLING = fc.Suite(
+    NIGHTLY.checks, name="Rolling week", confidence=0.95, horizon=365, on_inconclusive="warn"
+)
 
 
 def decisions(night: int, seed: int) -> pl.DataFrame:

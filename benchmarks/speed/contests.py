@@ -92,6 +92,18 @@ def contests(rows):
             [Entry("Polars query", "peers.polars_reshaped"), Entry("fairchecks", "ours.reshaped")],
             19,
         ),
+        **{
+            f"clusters-{column}": Contest(
+                f"A million people, by {kind}",
+                f"visits-{rows}.parquet",
+                [
+                    Entry("Polars group-by", "peers.by_person", (column,)),
+                    Entry("`fc.scan`", "ours.clustered", (column,)),
+                ],
+                5,
+            )
+            for column, kind in (("id", "number"), ("name", "text"))
+        },
         "publish": Contest(
             "Publish",
             table,

@@ -40,6 +40,14 @@ def decisions(rng, size, start):
     }
 
 
+def visits(rng, size, start):
+    """The same, with about ten rows for each of a million people, in no order."""
+    person = rng.integers(1_000_000, size=size)
+    own = decisions(np.random.default_rng(0), 1_000_000, 0)
+    rows = decisions(rng, size, start) | {name: own[name][person] for name in ("race", "sex")}
+    return rows | {"id": person, "name": "person-" + pl.Series(person).cast(pl.String)}
+
+
 def wide(rng, size, _):
     return _groups(rng, size, ATTRIBUTES)
 
@@ -62,7 +70,7 @@ def write(path):
     """Write the table that a name such as decisions-1000.parquet describes."""
     kind, rest = Path(path).name.split("-")
     rows, form = rest.split(".", 1)
-    make = {each.__name__: each for each in (decisions, wide, branches)}[kind]
+    make = {each.__name__: each for each in (decisions, visits, wide, branches)}[kind]
 
     def parts(*_):
         for start in range(0, int(rows), _PART_ROWS):

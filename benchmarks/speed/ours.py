@@ -119,3 +119,7 @@ def reshaped(path):
     return _evaluating(
         fc.Suite.from_dict(suite(answers.BY_AGE).to_dict() | options), tables.memory(path)
     )
+
+
+def clustered(path, column):
+    return _evaluating(fc.Suite(suite().checks, cluster=column), fc.scan(path))

@@ -95,6 +95,24 @@ def polars_reshaped(path):
     )
 
 
+def by_person(path, column):
+    """A row for each person, with the cells of their confusion matrix."""
+    import polars as pl
+
+    corners = {
+        f"{y}{p}": ((pl.col("y") == y) & (pl.col("p") == p)).sum() for y in (0, 1) for p in (0, 1)
+    }
+    query = _table(path, "lazy").group_by(column, "race", "sex").agg(**corners)
+
+    def read(people):
+        groups = people.group_by("race", "sex").agg(pl.sum(*corners)).to_dicts()
+        return answers.of_counts(
+            [row | {"y": int(c[0]), "p": int(c[1]), "n": row[c]} for row in groups for c in corners]
+        )
+
+    return lambda: query.collect(engine="streaming"), read
+
+
 def sink(path):
     table = _table(path, "lazy")
     return lambda: table.sink_parquet(Path(path).with_name("bare.parquet")), None

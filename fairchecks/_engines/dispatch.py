@@ -35,6 +35,7 @@ class Deferred(ABC):
 
 def make_tally(plan: Plan, table: object) -> Tally:
     """Run a plan where the table lives. Only a median takes a pass of its own."""
+    plan = replace(plan, memo={})
     if plan.windows:
         if is_one_shot(table):
             raise DataError(

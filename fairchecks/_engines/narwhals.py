@@ -11,6 +11,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from fairchecks._engines.polars.run import PILOT_ROWS
+from fairchecks._engines.remote_buckets import with_buckets
 from fairchecks._engines.sources import find_columns, to_series
 from fairchecks._engines.structs import fields_of
 from fairchecks._tally import cells
@@ -30,6 +31,7 @@ from fairchecks._util.limits import CELLS
 from fairchecks._util.values import ANSWERS
 
 _NUMBER = FINITE_PATTERN.replace("(", "(?:")  # pandas warns of groups that capture
+_BUCKETS = "bucket_{}"
 _BINARY = ' COLLATE "C"'
 
 
@@ -38,11 +40,12 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
     plan.refuse_rows()
     table = with_columns(table, plan.columns)
     frame = project(table, find_columns(list(map(str, table.columns)), plan.columns))
+    names = dict(zip(plan.columns, frame.collect_schema().names(), strict=True))
+    for column in sorted(plan.clusters):
+        frame = with_buckets(frame, column, names[column], _BUCKETS.format(names[column]))
     if frame.implementation.is_ibis():
-        names = zip(frame.collect_schema().names(), plan.columns, strict=True)
-        frame = _ibis_bytes(
-            frame.to_native(), [n for n, c in names if c not in plan.numeric | plan.dated]
-        )
+        texts = [name for c, name in names.items() if c not in plan.numeric | plan.dated]
+        frame = _ibis_bytes(frame.to_native(), texts)
     is_dask = frame.implementation.is_dask()
     reader = RowExpressions(NarwhalsOperations(plan, frame.collect_schema(), is_dask=is_dask))
     return Tally({grouping: _count(frame, grouping, reader) for grouping in plan.groupings})
@@ -161,14 +164,12 @@ def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
 
 
 class NarwhalsOperations(Operations):
-    """The operations in Narwhals, over a frame of just the plan's columns."""
+    """The operations in Narwhals, over a frame of the plan's columns, and then their buckets."""
 
     def __init__(self, plan: Plan, schema: Mapping[str, Any], *, is_dask: bool = False) -> None:
         self._labels, self._is_dask = plan.labels, is_dask
-        self._columns = {
-            column: (nw.col(name), dtype)
-            for column, (name, dtype) in zip(plan.columns, schema.items(), strict=True)
-        }
+        self._names = dict(zip(plan.columns, schema, strict=False))
+        self._columns = {c: (nw.col(name), schema[name]) for c, name in self._names.items()}
 
     def raw(self, column: str) -> nw.Expr:
         values, dtype = self._columns[column]
@@ -204,6 +205,9 @@ class NarwhalsOperations(Operations):
             return values
         text = values.cast(nw.String).fill_null("").str.strip_chars()
         return nw.when(text.str.contains(OFFSET_PATTERN)).then(text).otherwise(text.str.head(10))
+
+    def bucket(self, column: str) -> nw.Expr:
+        return nw.col(_BUCKETS.format(self._names[column]))
 
     def constant(self, value: float) -> nw.Expr:
         return nw.lit(float(value), nw.Float64)

@@ -141,12 +141,14 @@ class _CellReader:
 
     def _whole_numbers(self, column: str, values: pl.Series) -> pl.Series:
         """Read 1.0 as 1 in a column of floats. pandas writes integers so if any is missing."""
+        zeros = "0+" if self._request.columns[column] == "cluster" else "0"  # as decimals have
+        pattern = rf"^(-?(0|[1-9][0-9]*))\.{zeros}$"
         if column not in self._is_float and values.count():
-            self._is_float[column] = values.str.contains(r"^-?(0|[1-9][0-9]*)\.0$").all()
+            self._is_float[column] = values.str.contains(pattern).all()
         if self._request.options.verbatim or not self._is_float.get(column):
             return values
         self._request.assume(f"Read the numbers in {quote(column)} without their '.0'", "verbatim")
-        return values.str.replace(r"^(-?(0|[1-9][0-9]*))\.0$", "${1}")
+        return values.str.replace(pattern, "${1}")
 
     def _check_end(self, batch: Batch, distinct: dict[str, pl.Series]) -> None:
         """A file that stops inside its last cell still has rows of the right width."""

@@ -67,7 +67,7 @@ def read_base_rates(rule: Rule, tally: Tally, avoid: Set[Who] = frozenset()) -> 
         everyone = table.sample(in_pairs, population.members, population.ids)
         for code, positive in table.classes.items():
             sample = everyone._replace(positive=code)
-            rates = rule.design.shares(_BASE_RATE.sums(sample))
+            rates = sample.design.shares(_BASE_RATE.sums(sample))
             usable = np.flatnonzero(np.logical_and(wanted, rates.total_weight > 0))
             if apart := _apart(rates.take(usable), tail):
                 pair, gap = apart

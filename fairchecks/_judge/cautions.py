@@ -22,6 +22,13 @@ def cautions(rule: Rule, table: Table) -> Iterator[Note]:
     for term in rule.need.spare_terms:
         if not table.cells.has(term):
             yield Note(About.UNTALLIED_SCORES, column=term.column)
+    if (
+        rule.weight
+        and rule.confidence
+        and (rule.metric.is_count or rule.metric.parts)
+        and table.cells.heaviest is None
+    ):
+        yield Note(About.UNTALLIED_WEIGHTS, column=rule.weight)
     if not (table.cells.weight * table.known).any():
         return
     at = np.flatnonzero(table.known)
@@ -33,7 +40,7 @@ def _inverted_decision(rule: Rule, table: Table) -> Note | None:
     if not (rule.label and rule.decision):
         return None
     label, weight = table.outcomes["label"].clip(0), table.cells.weight * table.known
-    size = rule.design.effective_size(weight.sum(), table.cells.squared_weight @ table.known)
+    size = table.design.effective_size(weight.sum(), table.cells.squared_weight @ table.known)
     by_label = np.bincount(label, weight) / weight.sum()
     accuracy = float(weight @ (label == table.outcomes["decision"]) / weight.sum())
     constant, chance = float(by_label.max()), 1 / max(int(np.count_nonzero(by_label)), 2)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from fairchecks._judge.groups import identity
 from fairchecks._judge.measure import measure
 from fairchecks._judge.over_time.baseline import Comparison, against_baseline
+from fairchecks._judge.over_time.gains import Shift, accuracy_changes
 from fairchecks._judge.over_time.newest import BrokenPartition, find_broken
 from fairchecks._judge.over_time.partitions import PartitionVerdict, trend_of
+from fairchecks._judge.over_time.stretches import Stretch, held, in_stretches, judge_stretches
 from fairchecks._judge.over_time.waivers import choose_waiver
-from fairchecks._judge.verdict import Judgement, blocks, is_excused, judge
-from fairchecks._notes import WARNABLE, Reason
-from fairchecks._records import Result, Verdict, Waiver
+from fairchecks._judge.verdict import Judgement, blocks, is_excused, is_unfit, judge
+from fairchecks._notes import Reason
+from fairchecks._records import GroupRate, Result, Verdict, Waiver
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.tally import Tally, Window
 
@@ -29,6 +33,10 @@ class Conclusion:
         baseline: How its gaps compare with the baseline's.
         newest: What is wrong with a window's newest partition.
         waiver: Its waiver, and what that did.
+        stretches: Under a horizon, a window's stretches from the shortest to the whole.
+        accuracy: Each group's accuracy under two models that are compared.
+        partitions: The number of a window's partitions that have rows.
+        capacity: The number that it holds once it is full.
     """
 
     judgement: Judgement
@@ -39,11 +47,29 @@ class Conclusion:
     baseline: Comparison | None = None
     newest: BrokenPartition | None = None
     waiver: Waiver | None = None
+    stretches: Sequence[Stretch] = ()
+    accuracy: Sequence[Shift] = ()
+    partitions: int = 0
+    capacity: int = 0
 
     @property
     def is_unfit(self) -> bool:
         """Whether the table is broken in a way that more rows would not lift."""
-        return self.reason is not None and self.reason not in WARNABLE
+        return is_unfit(self.reason)
+
+    @property
+    def groups(self) -> tuple[GroupRate, ...]:
+        """Each group's row, with the worst verdict that it got anywhere."""
+        rule, rows = self.judgement.rule, self.judgement.groups
+        rows = self.baseline.marked(rows) if self.baseline else rows
+        if not (failed := [each for each in self.stretches if each.has_failed]):
+            return rows
+
+        def place(row: GroupRate) -> object:
+            return identity(rule, row.segment), identity(rule, row.group), row.metric, row.positive
+
+        failing = {place(row) for each in failed for row in each.groups if row.verdict == "fail"}
+        return tuple(replace(row, verdict="fail") if place(row) in failing else row for row in rows)
 
     def overruled(self, verdict: Verdict, reason: Reason | None) -> Conclusion:
         """Replace the verdict with one that is no pass. What blocked before still blocks."""
@@ -53,19 +79,27 @@ class Conclusion:
 
 def conclude(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
     """Judge a check. The waiver comes last, so that it sees every reason to block."""
+    rule = in_stretches(rule, tally)
     # First, so that a value that does not fit is blamed on its partition.
     trend = trend_of(rule, tally) if isinstance(tally, Window) else None
     judgement = judge(measure(rule, tally))
     found = Conclusion(judgement, judgement.verdict, judgement.reason, judgement.blocking, trend)
     if rule.max_worsening is not None and not found.is_unfit:
         found = _with_baseline(found, against_baseline(judgement, tally, earlier))
+        found = replace(found, accuracy=accuracy_changes(rule, tally))
     if isinstance(tally, Window) and not found.is_unfit:  # or the whole window says more
+        filled = sum(bool(each and each.rows) for _, each in tally._each)
+        found = replace(found, partitions=filled, capacity=max(tally._capacity, filled))
+        if rule.horizon:
+            whole = Stretch(held(tally), tally.rows, judgement, found.baseline)
+            found = _with_stretches(found, [*judge_stretches(rule, tally, earlier), whole])
         found = _with_newest(found, find_broken(rule, tally))
     if not rule.waivers:
         return found
     # Too few rows is covered, or a gap near the limit would block where a wider one does not.
     is_void = found.newest is not None or found.reason not in (None, Reason.TOO_FEW_ROWS)
-    waiver = choose_waiver(judgement, found.baseline, found.verdict == "pass", is_void)
+    shorter = found.stretches[:-1]
+    waiver = choose_waiver(judgement, found.baseline, shorter, found.verdict == "pass", is_void)
     return replace(found, waiver=waiver, blocking=found.blocking and not waiver.applied)
 
 
@@ -77,6 +111,11 @@ def _with_baseline(found: Conclusion, baseline: Comparison | None) -> Conclusion
         reason = None if baseline.verdict == "fail" else Reason.TOO_FEW_ROWS
         return found.overruled(baseline.verdict, reason)
     return found
+
+
+def _with_stretches(found: Conclusion, stretches: list[Stretch]) -> Conclusion:
+    found = replace(found, stretches=stretches)
+    return found.overruled("fail", None) if any(each.has_failed for each in stretches) else found
 
 
 def _with_newest(found: Conclusion, newest: BrokenPartition | None) -> Conclusion:

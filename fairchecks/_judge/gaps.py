@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._judge.contrasts import Contrast, between_groups
+from fairchecks._judge.contrasts import Contrast
 from fairchecks._notes import Note
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._stats.estimates import UNBOUNDED, Margins
@@ -20,7 +19,6 @@ DEFAULT_CONFIDENCE = 0.95
 _INEXACT_SLACK = 1e-12
 # Floats decide further from the limit than this, and exact fractions decide nearer.
 _NEAR = 1e-9
-_FEW_GROUPS = 32
 
 
 class Pairs(NamedTuple):
@@ -44,9 +42,16 @@ class Gaps:
         peers: The number of contrasts in the check, over all metrics, classes and segments.
 
     Attributes:
-        observed: The comparisons that are defined.
+        defined: The positions of the sides that are defined.
+        known: Those sides.
+        compared: The comparisons whose sides are both defined.
+        observed: Those of them whose gap is defined too.
         undefined: The groups whose metric, or whose ratio, is 0/0.
         doubtful: The groups with a comparison that cannot be judged.
+        pass_tail: The tail probability of a bound that can prove a pass. A false pass needs the
+            truly worst pair's own bound to miss, so it has no correction.
+        failure_tail: The same for a failure. Any comparison in any run could raise a false alarm,
+            so the error rate is shared among them all.
     """
 
     def __init__(self, rule: Rule, contrast: Contrast, peers: int) -> None:
@@ -54,13 +59,13 @@ class Gaps:
         self.scale = RATIO if rule.is_ratio else DIFFERENCE
         self.limit = -rule.limit if rule.is_floor else rule.limit
         self.groups = len(contrast.shown)
-        self._alpha = 1 - (rule.confidence or DEFAULT_CONFIDENCE)
-        self._comparisons = peers * contrast.comparisons
+        self.pass_tail = 1 - (rule.confidence or DEFAULT_CONFIDENCE)
+        self.failure_tail = self.pass_tail / (peers * contrast.comparisons * rule.looks)
         values = self.sides.value
         defined = ~np.isnan(values)
-        self._defined = defined.nonzero()[0]
-        self._is_whole = len(self._defined) == len(values)
-        self._known = self.sides if self._is_whole else self.sides.take(self._defined)
+        self.defined = defined.nonzero()[0]
+        self._is_whole = len(self.defined) == len(values)
+        self.known = self.sides if self._is_whole else self.sides.take(self.defined)
         own, other, doubtful = contrast.own, contrast.other, contrast.doubtful
         self.undefined = np.isnan(contrast.shown.value)
         self.doubtful = np.zeros(self.groups, np.bool_)
@@ -77,7 +82,7 @@ class Gaps:
         if contrast.direction == "both":
             high, low, owner = np.hstack([[high, low, owner], [low, high, owner]])
         gap = self.scale.observed(values[high], values[low])
-        self.observed = self._compared = Pairs(gap, high, low, owner)
+        self.observed = self.compared = Pairs(gap, high, low, owner)
         if np.count_nonzero(unknown := np.isnan(gap)):
             self.undefined[owner[unknown]] = True
             self.observed = Pairs(gap[~unknown], high[~unknown], low[~unknown], owner[~unknown])
@@ -150,16 +155,17 @@ class Gaps:
     @cached_property
     def least(self) -> Pairs:
         """The bounds that can prove a failure."""
-        return self.least_with(1.0)
+        margins = self.known.margins(self.failure_tail)
+        return self._bound(self.scale.least, margins, -margins.down, self.failure_tail)
 
     @cached_property
     def most(self) -> Pairs:
         """The bounds that can prove a pass."""
-        return self._bound(self.scale.most, self._margins, self._margins.up)
+        return self._bound(self.scale.most, self._margins, self._margins.up, self.pass_tail)
 
     @cached_property
     def _margins(self) -> Margins:
-        return self._known.margins(self._alpha)
+        return self.known.margins(self.pass_tail)
 
     @property
     def _every_margin(self) -> Margins:
@@ -167,56 +173,30 @@ class Gaps:
         if self._is_whole:
             return self._margins
         every = np.full((3, len(self.sides)), np.nan)
-        every[:, self._defined] = self._margins
+        every[:, self.defined] = self._margins
         return Margins(*every)
 
     def own_bounds(self) -> tuple[Floats, Floats]:
         """Return one-sided bounds on each group's own figure, with NaN where there are none."""
         contrast, margins = self.contrast, self._every_margin
         if contrast.shows_gap:
-            pair = margins.take(contrast.own), margins.take(contrast.other)
+            pair = margins.take(contrast.own), margins.take(contrast.other), None
             return DIFFERENCE.least(*pair).clip(0, 1), DIFFERENCE.most(*pair).clip(0, 1)
         # Within strata, the sides belong to comparisons. Otherwise the groups come first.
-        value, down, up = contrast.shown.margins(self._alpha) if self.rule.within else margins
+        value, down, up = contrast.shown.margins(self.pass_tail) if self.rule.within else margins
         if contrast.shown.distribution.is_mean:
             down, up = (np.where(margin < UNBOUNDED / 10, margin, np.nan) for margin in (down, up))
         return (value - down)[: self.groups], (value + up)[: self.groups]
 
-    def least_with(self, growth: float) -> Pairs:
-        """Return the lower bounds with `growth` times the rows.
-
-        Any comparison could raise a false alarm, so the error rate is shared among them all.
-        """
-        margins = self._known.margins(self._alpha / self._comparisons, growth)
-        return self._bound(self.scale.least, margins, -margins.down)
-
-    def most_with(self, growth: float) -> Pairs:
-        """Return the upper bounds with `growth` times the rows.
-
-        A false pass needs the truly worst pair's own bound to miss, so no correction is needed.
-        """
-        margins = self._known.margins(self._alpha, growth)
-        return self._bound(self.scale.most, margins, margins.up)
-
-    def _bound(self, bound: Bound, margins: Margins, merit: Floats) -> Pairs:
-        _, high, low, owner = self._compared
+    def _bound(self, bound: Bound, margins: Margins, merit: Floats, tail: float) -> Pairs:
+        _, high, low, owner = self.compared
+        correlations = self.known.correlations(tail)
         if self.contrast.any_pair and len(owner):
-            gap, partner = against_all(bound, margins, merit)
-            return Pairs(gap, self._defined[partner], self._defined, self._defined)
-        high_margins, low_margins = (
-            margins.take(self._defined.searchsorted(at)) for at in (high, low)
-        )
-        return Pairs(bound(high_margins, low_margins), high, low, owner)
-
-    def among_suspects(self) -> Gaps:
-        """Leave out groups that are within the limit of all others, as no bound can fail them."""
-        if not self.contrast.any_pair or self.groups <= _FEW_GROUPS:
-            return self
-        values, gap = self._known.value, self.scale.observed
-        widest = np.fmax(gap(values.max(), values), gap(values, values.min()))
-        sides = self._known.take((widest > self.limit - _NEAR).nonzero()[0])
-        contrast = between_groups(self.rule, self.contrast.metric, sides, len(sides), None)
-        return Gaps(self.rule, replace(contrast, comparisons=self._comparisons), 1)
+            gap, partner = against_all(bound, margins, merit, correlations)
+            return Pairs(gap, self.defined[partner], self.defined, self.defined)
+        ends = self.defined.searchsorted(high), self.defined.searchsorted(low)
+        r = correlations and correlations.between(*ends)
+        return Pairs(bound(margins.take(ends[0]), margins.take(ends[1]), r), high, low, owner)
 
     def less_certain(self, one: int, other: int) -> int:
         """Pick the side of a comparison that has the longer margins."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fairchecks._judge import strata
 from fairchecks._judge.contrasts import (
     Contrast,
@@ -14,6 +16,7 @@ from fairchecks._judge.contrasts import (
     between_groups,
 )
 from fairchecks._judge.population import Population, read_populations
+from fairchecks._judge.sampling import check_clustered_size
 from fairchecks._judge.table import Table, table_of
 from fairchecks._metrics.base import Figures, Metric
 from fairchecks._metrics.sample import Members, Sample
@@ -46,6 +49,9 @@ def measure(rule: Rule, tally: Tally) -> Measurement:
 
 def measure_populations(rule: Rule, populations: list[Population]) -> Measurement:
     """Do the same for people who have been sorted into segments and groups already."""
+    if rule.cluster:
+        sizes = (len(each.ids) * (len(each.strata) if rule.within else 1) for each in populations)
+        check_clustered_size(rule, sum(sizes) * len(populations[0].table.classes))
     return Measurement(rule, [_measure(rule, population) for population in populations])
 
 
@@ -79,6 +85,8 @@ def _measure(rule: Rule, population: Population) -> Measured:
                 contrast = replace(contrast, imprecision=note)
                 measured.notes.append(note)
             measured.contrasts.append(contrast)
+            if rule.cluster:
+                _add_clusters(contrast, sample, measured)
             if population.small[0] and isinstance(found, Estimates):
                 _add_small_groups(contrast, sample, measured)
     return measured
@@ -105,6 +113,18 @@ def _take_figures(rule: Rule, metric: Metric, figures: Figures, measured: Measur
     if metric.counterpart:
         return against_counterparts(metric, figures)
     return _compare(rule, metric, figures.estimates, measured.population)
+
+
+def _add_clusters(contrast: Contrast, sample: Sample, measured: Measured) -> None:
+    shown = contrast.shown
+    assert shown.clusters
+    counts = np.where(shown.total_weight > 0, shown.clusters.count(), 0).tolist()
+    errors = shown.distribution.standard_error(shown).tolist()
+    measured.tables.setdefault("clusters", []).extend(
+        {"group": sample.named(at), **contrast.labels}
+        | {"effective_clusters": counts[at], "standard_error": errors[at]}
+        for at in range(len(shown))
+    )
 
 
 def _add_small_groups(contrast: Contrast, sample: Sample, measured: Measured) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairchecks._judge.contrasts import Contrast, Measured
 from fairchecks._judge.population import Population
+from fairchecks._judge.sampling import check_clustered_size
 from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._spec.rule import Rule
@@ -44,11 +45,16 @@ def control(
     # A row for each stratum. The columns are the comparisons' own sides, then their other sides.
     both = np.concatenate([own, other])
     places = np.arange(len(parts))[:, np.newaxis] * len(plain.sides) + both
-    grid = each.take(places)
+    check_clustered_size(rule, len(both) if plain.any_pair else 0)
+    grid = replace(each, clusters=None).take(places)
     one, two = np.hsplit(grid.total_weight, 2)
     shared = np.nan_to_num(divide(one * two, one + two))
     weights = np.tile(np.nan_to_num(divide(shared, shared.sum(axis=0))), 2)
     sides = _pooled(grid, weights, plain.sides.take(both))
+    if each.clusters:
+        sides = replace(
+            sides, clusters=each.clusters.pooled(places, weights, _values(grid) - _values(sides))
+        )
     retained = np.minimum(
         sides.people / plain.sides.people[both], sides.total_weight / plain.sides.total_weight[both]
     )
@@ -69,6 +75,11 @@ def control(
     return contrast
 
 
+def _values(estimates: Estimates) -> Floats:
+    """Return the shares or the means behind some figures."""
+    return divide(estimates.total, estimates.total_weight)
+
+
 def _pooled(grid: Estimates, weights: Floats, overall: Estimates) -> Estimates:
     def total(values: Floats) -> Floats:
         return np.where(weights > 0, values, 0.0).sum(axis=0)  # type: ignore[no-any-return]
@@ -82,7 +93,7 @@ def _pooled(grid: Estimates, weights: Floats, overall: Estimates) -> Estimates:
         error = np.sqrt(total(weights**2 * np.fmin(errors, UNBOUNDED) ** 2))
     else:
         error = total(weights * np.nan_to_num(grid.error))
-    share = total(weights * divide(grid.total, grid.total_weight))
+    share = total(weights * _values(grid))
     return replace(
         overall,
         total=share * weight,
@@ -91,6 +102,7 @@ def _pooled(grid: Estimates, weights: Floats, overall: Estimates) -> Estimates:
         effective_size=effective_size,
         error=error,
         exact=False,
+        heavy=None if grid.heavy is None else (weights * grid.heavy).max(axis=0),
     )
 
 

@@ -16,9 +16,11 @@ from fairchecks._judge.outcomes import (
     refuse_text,
 )
 from fairchecks._judge.reshaping import filter_notes
+from fairchecks._judge.sampling import read_buckets, read_design
 from fairchecks._metrics.sample import GroupId, Members, Sample
 from fairchecks._notes import Note
 from fairchecks._spec.rule import Rule
+from fairchecks._stats.design import Design
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.derived import Status
 from fairchecks._tally.grouping import Key
@@ -46,6 +48,8 @@ class Table:
         strata: The strata of `within`.
         segments: The segments of `per`.
         known: Whether none of the values that the check needs is missing.
+        design: How the rows were drawn.
+        buckets: The bucket of the rows' clusters, if they come in those.
         outcomes: By role (`label`, `decision`, `counterfactual`): 0 or 1, or a class's position.
         classes: The classes to check, by position. None stands for a binary outcome.
         notes: How values were read.
@@ -56,6 +60,8 @@ class Table:
     strata: Groups
     segments: Groups
     known: Flags
+    design: Design
+    buckets: Indices | None
     outcomes: dict[str, Indices] = field(default_factory=dict)
     classes: dict[int, str | None] = field(default_factory=lambda: {1: None})
     notes: list[Note] = field(default_factory=list)
@@ -63,9 +69,8 @@ class Table:
     def sample(self, rule: Rule, members: Members, ids: Sequence[GroupId]) -> Sample:
         """Return some groups' cells as a rule's metrics take them."""
         pool = None if rule.compare == "pairs" else rule.compare
-        return Sample(
-            self.cells, self.outcomes, self.classes, members, ids, rule.columns, rule.design, pool
-        )
+        shared = self.cells, self.outcomes, self.classes
+        return Sample(*shared, members, ids, rule.columns, self.design, pool, buckets=self.buckets)
 
 
 def table_of(rule: Rule, tally: Tally) -> Table:
@@ -81,7 +86,9 @@ def read_table(rule: Rule, cells: Cells) -> Table:
         read_groups(option, columns, [rule], cells, notes)
         for option, columns in (("by", rule.by), ("within", rule.within), ("per", rule.per))
     )
-    table = Table(cells, groups, strata, segments, np.ones(len(cells.rows), np.bool_), notes=notes)
+    design = read_design(rule, cells, groups.of_cell, strata.of_cell, segments.of_cell)
+    known, buckets = np.ones(len(cells.rows), np.bool_), read_buckets(rule, cells)
+    table = Table(cells, groups, strata, segments, known, design, buckets, notes=notes)
     if rule.classes:
         table.outcomes, table.classes = read_classes(rule, cells, notes)
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -67,9 +68,20 @@ class Judgement:
         return self.worst.reason
 
     @property
+    def is_unfit(self) -> bool:
+        """Whether the table is broken in a way that more rows would not lift."""
+        return is_unfit(self.reason)
+
+    @property
     def blocking(self) -> bool:
         """Whether it stops the pipeline."""
         return self.verdict != "pass" and blocks(self.rule, self.reason)
+
+    @property
+    def table_size(self) -> float:
+        """The rows of the whole table or, with `count`, the people whom they stand for."""
+        cells = self.measurement.table.cells
+        return float((cells.unfiltered or cells).people.sum())
 
     @cached_property
     def gap(self) -> float | None:
@@ -90,10 +102,22 @@ class Judgement:
                 rows += figures.group_rates(self.rule, segment.measured.population, gaps)
         return tuple(rows)
 
+    @property
+    def rows_of_gaps(self) -> Iterator[tuple[Gaps, tuple[GroupRate, ...]]]:
+        """Each contrast with its rows."""
+        start = 0
+        for gaps in (gaps for segment in self.segments for gaps in segment.gaps):
+            yield gaps, self.groups[start : (start := start + gaps.groups)]
+
     @cached_property
     def excluded(self) -> tuple[Exclusion, ...]:
         """Everyone who was left out."""
         return tuple(left for each in self.segments for left in each.measured.population.excluded)
+
+
+def is_unfit(reason: Reason | None) -> bool:
+    """Whether a reason is one that more rows would not lift."""
+    return reason is not None and reason not in WARNABLE
 
 
 def is_excused(rule: Rule, reason: Reason | None) -> bool:

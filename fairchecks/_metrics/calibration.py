@@ -13,7 +13,7 @@ from fairchecks._options.kinds import number
 from fairchecks._options.option import UNDER_ONE, Option
 from fairchecks._stats.estimates import Distribution, Estimates, Margins
 from fairchecks._tally.grouping import Key, Term
-from fairchecks._util.arrays import divide
+from fairchecks._util.arrays import Floats, divide
 
 _BINS = number("a whole number from 1 to 1000", whole=True, minimum=1, maximum=1000)
 
@@ -93,6 +93,14 @@ class _SumOfDistances(Distribution):
     """Any of the 2^bins patterns of signs can inflate the error, and none can deflate it."""
 
     bins: int
+
+    def standard_error(self, estimates: Estimates) -> Floats:
+        return estimates.error
+
+    def expected(self, estimates: Estimates, growth: float) -> Floats:
+        """Noise alone gives each bin a distance, which shrinks with more people."""
+        of_noise = 2 / np.pi * self.bins * estimates.error**2
+        return np.sqrt(np.maximum(estimates.value**2 - of_noise, 0) + of_noise / growth)
 
     def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
         from scipy.special import ndtri, ndtri_exp  # SciPy is slow to import

@@ -8,7 +8,7 @@ import numpy as np
 
 from fairchecks._metrics.base import Description, Metric
 from fairchecks._metrics.sample import Sample
-from fairchecks._options.groups import ClassOptions
+from fairchecks._options.groups import ClassOptions, ClusterOptions
 from fairchecks._options.kinds import COLUMN
 from fairchecks._options.option import UNDER_ONE, Option
 from fairchecks._stats.estimates import Estimates
@@ -34,7 +34,7 @@ class _FlipRate(Metric):
         counts="flips",
     )
     reads = ("decision", "counterfactual")
-    options = (ClassOptions, FlipOptions)
+    options = (ClassOptions, ClusterOptions, FlipOptions)
     limit = "max_flip_rate"
     better = "lower"
     is_count = True

@@ -12,15 +12,18 @@ from fairchecks._metrics.base import (
     SIGNED,
     UNIT,
     Description,
+    GapOptions,
     Input,
     Metric,
     Statistics,
 )
-from fairchecks._metrics.sample import Columns, Sample
+from fairchecks._metrics.sample import Columns, Members, Sample
 from fairchecks._notes import About, Inconclusive, Reason
+from fairchecks._options.groups import ClusterOptions
+from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.grouping import Form, Term
-from fairchecks._util.arrays import divide
+from fairchecks._util.arrays import Floats, divide
 
 Name = Literal[
     "brier_score",
@@ -37,6 +40,8 @@ _MOST_STRETCH = 5
 
 class _Mean(Metric):
     """The mean of a form of the score, less the label if one is read."""
+
+    options = (GapOptions, ClusterOptions)
 
     def __init__(
         self,
@@ -74,7 +79,7 @@ class _Mean(Metric):
         off, heavy_off = mean - centres[members.group], heavy_mean - centres[members.group]
         parts = [cells.people[members.cells], weight, weight * off, spread + weight * off**2]
         parts += [squares, squares * heavy_off, heavy_spread + squares * heavy_off**2]
-        sums = sample.sides(np.column_stack([*map(members.total, parts)]))
+        sums = sample.sides(sample.sums(*parts))
         # With a ratio, negative scores have been refused.
         is_unsigned = sample.columns.is_ratio and self.span == SIGNED
         return sample.design.means(sums, centres, NOT_NEGATIVE if is_unsigned else self.span)
@@ -102,7 +107,21 @@ class _StandardizedScore(_Mean):
         # of a gap d, which is at most the sum of the two groups' z^2 / N.
         z = np.nan_to_num(means.value - centre) / deviation
         error = np.sqrt((means.error / deviation) ** 2 + z**2 / size)
-        return replace(means, total=means.total / deviation, error=error)
+        found = replace(means, total=means.total / deviation, error=error)
+        if means.clusters:
+            of_variance = self._variance_residuals(sample, centre) / deviation**2
+            residuals = means.clusters.residuals / deviation - z[:, np.newaxis] * of_variance / 2
+            found = replace(found, clusters=Clusters(means.clusters.shares, residuals))
+        return found
+
+    def _variance_residuals(self, sample: Sample, centre: float) -> Floats:
+        """Return each bucket's part in the error of the variance of all scores."""
+        (term,), weight = self.statistics(sample.columns).terms, sample.scored_weight
+        scored = np.flatnonzero(weight)
+        mean, spread = (each[scored] for each in sample.cells.moments(term, "weight"))
+        everyone = sample._replace(members=Members(scored, scored * 0, 1))
+        sums = everyone.sums(spread + weight[scored] * (mean - centre) ** 2, weight[scored])
+        return Clusters.of(sums[..., 0], sums[..., 1]).residuals
 
     def doubt(self, sample: Sample) -> Inconclusive | None:
         """An outlier or another segment can stretch the unit until no gap shows in it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Set
+from dataclasses import replace
 from fractions import Fraction
 from typing import Literal
 
@@ -11,7 +12,8 @@ import numpy as np
 from fairchecks._metrics.base import Description, GapOptions, Metric
 from fairchecks._metrics.confusion import EVERYONE, FN, FP, TN, TP, Cell, Share
 from fairchecks._metrics.sample import Sample
-from fairchecks._options.groups import ClassOptions
+from fairchecks._options.groups import ClassOptions, ClusterOptions
+from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import BINOMIAL, Distribution, Estimates, Margins
 from fairchecks._util.arrays import Floats
 
@@ -35,7 +37,7 @@ Name = Literal[
 class _Rate(Metric):
     """A share of some cells of the matrix."""
 
-    options = (GapOptions, ClassOptions)
+    options = (GapOptions, ClassOptions, ClusterOptions)
     is_count = True
     share: Share
 
@@ -68,7 +70,7 @@ class _BalancedAccuracy(Metric):
         among="pairs of labels",
     )
     reads = ("label", "decision")
-    options = (GapOptions, ClassOptions)
+    options = (GapOptions, ClassOptions, ClusterOptions)
     better = "higher"
     size_per_rare_label = 2  # its variance is at most that of a share of twice the smaller class
     parts: tuple[_Rate, ...] = (
@@ -85,7 +87,13 @@ class _BalancedAccuracy(Metric):
         )
         people = positives.people + negatives.people
         total = np.nan_to_num(mean) * weight
-        return Estimates(BINOMIAL, total, weight, people, size, np.zeros(len(size)))
+        found = Estimates(BINOMIAL, total, weight, people, size, np.zeros(len(size)))
+        if positives.heavy is not None and negatives.heavy is not None:
+            found = replace(found, heavy=np.maximum(positives.heavy, negatives.heavy) / 2)
+        if (one := positives.clusters) and (other := negatives.clusters):
+            fewer = np.where((one.count() < other.count())[:, np.newaxis], one.shares, other.shares)
+            found = replace(found, clusters=Clusters(fewer, (one.residuals + other.residuals) / 2))
+        return found
 
     def is_settled_by(self, held: Set[str]) -> bool:
         return "label" in held or "decision" in held
@@ -96,6 +104,9 @@ class _DoubledShare(Distribution):
 
     def terms(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
         return 2 * total, total + weight
+
+    def standard_error(self, estimates: Estimates) -> Floats:
+        return super().standard_error(estimates) * 2 / (1 + estimates.shares[0]) ** 2  # type: ignore[no-any-return]
 
     def share_behind(self, figure: Fraction) -> Fraction:
         return figure / (2 - figure)

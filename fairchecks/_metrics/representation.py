@@ -11,7 +11,7 @@ import numpy as np
 from fairchecks._metrics.base import Counterpart, Description, Figures, Metric
 from fairchecks._metrics.sample import Columns, Sample
 from fairchecks._options import kinds
-from fairchecks._options.groups import RatioOptions
+from fairchecks._options.groups import ClusterOptions, RatioOptions
 from fairchecks._options.kinds import Kind, UnfitError
 from fairchecks._options.option import Option
 from fairchecks._stats.estimates import BINOMIAL, Estimates
@@ -79,7 +79,7 @@ class _Share(Metric):
         "share of people", "The group's share of everyone in the table.", counts="people"
     )
     reads = ()
-    options = (RatioOptions, RepresentationOptions)
+    options = (ClusterOptions, RatioOptions, RepresentationOptions)
     # A group that is too small is what it looks for.
     refuses = ("min_group_size", "min_group_share", "max_worsening")
     limit = "min_ratio"
@@ -101,9 +101,8 @@ class _Share(Metric):
         everyone = np.ones(len(sample.members.cells), np.bool_)
         own = sample.share_sums(everyone, ~everyone)
         others = rest_of(own)
-        sums = np.column_stack(
-            [own[:, 0], others[:, 0], own[:, 2], others[:, 2], own[:, 4] + others[:, 4]]
-        )
+        parts = [own[..., 0], others[..., 0], own[..., 2], others[..., 2]]
+        sums = np.stack([*parts, own[..., 4] + others[..., 4]], axis=-1)
         ratios, ones = np.ones((len(own), 2)), np.ones(len(own))
         for at, (_, share) in zip(
             sample.listed, _flat(sample.columns.settings["shares"]), strict=True

@@ -11,6 +11,7 @@ import numpy as np
 
 from fairchecks._stats.design import Design
 from fairchecks._stats.estimates import Estimates
+from fairchecks._tally.buckets import BUCKETS
 from fairchecks._tally.derived import Status
 from fairchecks._tally.grouping import Key, Term
 from fairchecks._util.arrays import Flags, Floats, Indices, with_rest
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 Found = TypeVar("Found")
 # One value for each group column, with None where it is missing.
 GroupId = tuple[str | None, ...]
+
+_UNWEIGHTED = np.array([[1.0, 0, 1, 0, 1], [0, 1, 0, 1, 1]])
 
 
 class Columns(NamedTuple):
@@ -92,6 +95,7 @@ class Sample(NamedTuple):
         pool: For whom else there is an estimate for each group: the other groups, or everyone.
         positive: The outcome that counts as positive.
         listed: The position of each group that the metric lists.
+        buckets: The bucket of each cell of the whole table, if rows come in clusters.
     """
 
     cells: Cells
@@ -104,6 +108,7 @@ class Sample(NamedTuple):
     pool: Literal["rest", "overall"] | None = None
     positive: int = 1
     listed: Sequence[int] = ()
+    buckets: Indices | None = None
 
     def once(self, compute: Callable[[Sample], Found]) -> Found:
         """Return `compute(self)`, worked out once for all classes and metrics."""
@@ -119,6 +124,15 @@ class Sample(NamedTuple):
         """Return a group as a report's tables have it."""
         return dict(zip(self.columns.by, self.ids[group], strict=True))
 
+    def sums(self, *amounts: Floats) -> Floats:
+        """Sum amounts of the members' cells as the design takes them: a row for each group."""
+        members = self.members
+        if self.buckets is None:
+            return np.array([*map(members.total, amounts)]).T
+        slots = members.group * BUCKETS + self.buckets[members.cells]
+        totals = map(Members(members.cells, slots, members.groups * BUCKETS).total, amounts)
+        return np.column_stack([*totals]).reshape(members.groups, BUCKETS, len(amounts))
+
     def sides(self, sums: Floats) -> Floats:
         """Add, to the groups' rows of sums, those of the pools that they are compared with."""
         if self.pool == "overall":
@@ -127,14 +141,13 @@ class Sample(NamedTuple):
 
     def share_sums(self, hits: Flags, misses: Flags) -> Floats:
         """Return each group's sums for a share. The flags are for the members' cells."""
-        cells, at, total = self.cells, self.members.cells, self.members.total
+        cells, at = self.cells, self.members.cells
         weight = cells.weight[at]
         if not cells.is_weighted:  # then weights, their squares and people are the same
-            yes, no = total(weight * hits), total(weight * misses)
-            return np.array([yes, no, yes, no, yes + no]).T
+            return np.asarray(self.sums(weight * hits, weight * misses) @ _UNWEIGHTED)
         squares = cells.squared_weight[at]
         terms = [weight * hits, weight * misses, squares * hits, squares * misses]
-        return np.array([*map(total, [*terms, cells.people[at] * (hits | misses)])]).T
+        return self.sums(*terms, cells.people[at] * (hits | misses))
 
     def share(self, hits: Flags) -> Estimates:
         """Estimate the share of each side that is in the marked cells."""

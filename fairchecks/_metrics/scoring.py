@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from fairchecks._metrics.base import Description, Metric, Statistics
+from fairchecks._metrics.base import Description, GapOptions, Metric, Statistics
 from fairchecks._metrics.sample import Columns, Sample
+from fairchecks._options.groups import ClusterOptions
 from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.grouping import Key
 from fairchecks._util.arrays import Flags
@@ -24,6 +25,7 @@ class _ScoringRate(Metric):
         counts="high scores",
     )
     reads = ("score",)
+    options = (GapOptions, ClusterOptions)
     is_count = True
 
     def statistics(self, columns: Columns) -> Statistics:

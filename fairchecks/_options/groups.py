@@ -30,6 +30,7 @@ _RATIO = number(
 )
 _LEVEL = number("above 0.5 and under 1", share=True, exclusiveMinimum=0.5, exclusiveMaximum=1)
 _SIZE = number("a whole number, at least 0", whole=True, minimum=0)
+_RUNS = number("a whole number from 1 to 1,000,000", whole=True, minimum=1, maximum=1_000_000)
 _SMALL_SHARE = number("at least 0 and under 1", share=True, minimum=0, exclusiveMaximum=1)
 _SHARE = number("from 0 to 1", share=True, minimum=0, maximum=1)
 
@@ -85,6 +86,19 @@ class DesignOptions(TypedDict, total=False):
         str | None, Option(COLUMN, "A column that says how many people a row stands for.")
     ]
     weight: Annotated[str | None, Option(COLUMN, "A column of sampling weights.", is_question=True)]
+
+
+class ClusterOptions(TypedDict, total=False):
+    """Which rows are not independent."""
+
+    cluster: Annotated[
+        str | None,
+        Option(
+            COLUMN,
+            "A column of identifiers. Rows of one person, household or query are not independent.",
+            is_binding=True,
+        ),
+    ]
 
 
 class DifferenceOptions(TypedDict, total=False):
@@ -151,6 +165,12 @@ class VerdictOptions(TypedDict, total=False):
     confidence: Annotated[
         float | None,
         Option(_LEVEL, "Decide by confidence bounds at this level, not by the observed gap."),
+    ]
+    horizon: Annotated[
+        int | None,
+        Option(
+            _RUNS, "The number of runs, such as 365, over which a failure keeps its confidence."
+        ),
     ]
     on_inconclusive: Annotated[
         Literal["block", "warn"] | None,
@@ -269,4 +289,7 @@ class BaselineOptions(TypedDict, total=False):
     ]
     baseline_score: Annotated[
         str | None, Option(COLUMN, "The column of the present model's numbers.")
+    ]
+    baseline_cutoff: Annotated[
+        float | None, Option(number("a number"), "The present model's cutoff, where it differs.")
     ]

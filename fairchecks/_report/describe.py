@@ -12,11 +12,13 @@ from fairchecks._judge.coverage import label_coverage
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._judge.over_time.baseline import Comparison
 from fairchecks._judge.over_time.partitions import PartitionVerdict
+from fairchecks._judge.over_time.stretches import Stretch
 from fairchecks._judge.over_time.worsening import Change
 from fairchecks._judge.reshaping import filter_table
 from fairchecks._judge.verdict import Judgement
+from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._notes import About, Note
-from fairchecks._records import Result, Verdict, plain
+from fairchecks._records import GroupRate, Result, Verdict, plain
 from fairchecks._report.messages.notes import sentence
 from fairchecks._report.messages.verdict import message
 from fairchecks._report.messages.words import segment_name
@@ -41,9 +43,24 @@ def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
         tables["label_coverage"] = coverage
         notes.append(_worded(Note(About.LABEL_COVERAGE, rows=coverage)))
     if baseline:
-        notes += map(_worded, _baseline_notes(baseline))
+        notes += map(_worded, _baseline_notes(rule, baseline))
     if baseline and baseline.changes:
         tables["worsening"] = [_change_row(rule, *each) for each in baseline.changes]
+    if baseline and baseline.narrowed:
+        tables["narrowed"] = [
+            _place(rule, row) | {"baseline_gap": abs(before), "gap": abs(now)}
+            for row, before, now in baseline.narrowed
+        ]
+    if conclusion.accuracy:
+        tables["accuracy"] = [
+            _place(rule, row) | {"baseline": before, "value": now, "change": now - before}
+            for row, before, now in conclusion.accuracy
+        ]
+    if conclusion.accuracy and not rule.classes:
+        shifts = [(row.group, row.segment, then, now) for row, then, now in conclusion.accuracy]
+        notes.append(_worded(Note(About.ACCURACY_CHANGES, changes=shifts)))
+    if conclusion.stretches:
+        tables["stretches"] = [*map(_stretch_row, conclusion.stretches)]
     if conclusion.trend is not None:
         tables["trend"] = [_trend_row(rule, each) for each in conclusion.trend]
     limit = {"max_worsening": rule.max_worsening or 0}
@@ -60,7 +77,7 @@ def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
         confidence=rule.confidence or DEFAULT_CONFIDENCE,
         decided_by="observed" if rule.confidence is None else "bounds",
         observed=judgement.observed,
-        groups=baseline.marked(judgement.groups) if baseline else judgement.groups,
+        groups=conclusion.groups,
         excluded=judgement.excluded,
         notes=tuple(text for text, _ in notes),
         check=rule.check.to_dict(),
@@ -87,13 +104,25 @@ def _segment_notes(judgement: Judgement) -> list[tuple[str, bool]]:
     return [_worded(*each) for each in notes[:_MOST_NOTES]] + more * (len(notes) > _MOST_NOTES)
 
 
-def _baseline_notes(baseline: Comparison) -> Iterator[Note]:
+def _baseline_notes(rule: Rule, baseline: Comparison) -> Iterator[Note]:
     if baseline.excluded:
         yield Note(About.BASELINE_EXCLUSIONS, excluded=baseline.excluded)
     if baseline.rare:
         yield Note(About.RARE_GROUPS, places=[(row.group, row.segment) for row in baseline.rare])
     if new := [(*change.row.group.values(),) for change, _ in baseline.changes if change.is_new]:
         yield Note(About.NEW_GROUPS, groups=list(dict.fromkeys(new)))
+    if baseline.unpaired:
+        yield baseline.unpaired
+    for row, before, now in baseline.narrowed[:1]:
+        yield Note(
+            About.NARROWED_GAPS,
+            gaps=len(baseline.narrowed),
+            subject=(ALL_METRICS[row.metric].display_name, row.positive),
+            place=[(row.group, row.segment)],
+            name=rule.gap_name,
+            before=abs(before),
+            now=abs(now),
+        )
 
 
 def _segment_tables(judgement: Judgement) -> dict[str, list[Row]]:
@@ -110,12 +139,14 @@ def _segment_tables(judgement: Judgement) -> dict[str, list[Row]]:
     return tables
 
 
-def _change_row(rule: Rule, change: Change, verdict: Verdict) -> Row:
-    row = change.row
+def _place(rule: Rule, row: GroupRate, other: GroupRate | None = None) -> Row:
     place: Row = {"segment": row.segment} if rule.per else {}
-    place |= {"group": row.group} | ({"against": change.other.group} if change.other else {})
-    place |= {"metric": row.metric} | ({"positive": row.positive} if rule.classes else {})
-    return place | figures.strict(
+    place |= {"group": row.group} | ({"against": other.group} if other else {})
+    return place | {"metric": row.metric} | ({"positive": row.positive} if rule.classes else {})
+
+
+def _change_row(rule: Rule, change: Change, verdict: Verdict) -> Row:
+    return _place(rule, change.row, change.other) | figures.strict(
         {
             "baseline_gap": abs(change.before),
             "gap": abs(change.now),
@@ -131,3 +162,9 @@ def _trend_row(rule: Rule, partition: PartitionVerdict) -> Row:
     name, rows, observed, verdict = partition
     shown = "measured" if verdict == "pass" and not rule.has_tolerance else verdict or "missing"
     return {"partition": name, "rows": rows, **plain(observed), "verdict": shown}
+
+
+def _stretch_row(stretch: Stretch) -> Row:
+    names = stretch.partitions
+    reach = {"from": names[0], "to": names[-1], "partitions": len(names), "rows": stretch.rows}
+    return reach | plain(stretch.judgement.observed) | {"failed": stretch.has_failed}  # type: ignore[no-any-return]

@@ -22,14 +22,13 @@ if TYPE_CHECKING:
 # Their classes have defaults for these, which would pass this moment off as the report's.
 PROVENANCE = ("created", "library_version", "method")
 FORMAT_VERSION = 2
+_OF_VERSION_2 = {"where", "label_cutoff", "cluster", "horizon", "baseline_cutoff"}
 
 
 def version_of(results: Iterable[Result]) -> int:
     """Return 2 where an older release would misdescribe a check, and otherwise 1."""
     checks = (result.check for result in results)
-    return 1 + any(
-        c.keys() & {"where", "label_cutoff"} or c.get("compare") == "overall" for c in checks
-    )
+    return 1 + any(c.keys() & _OF_VERSION_2 or c.get("compare") == "overall" for c in checks)
 
 
 def read_report(cls: type[Report], data: object, subject: str) -> Report:

@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 from fairchecks._compat import stable_method
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
-from fairchecks._options.groups import ClassOptions, PerformanceOptions
+from fairchecks._options.groups import ClassOptions, ClusterOptions, PerformanceOptions
 from fairchecks._options.option import UNDER_ONE, declared
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.glossary import unknown_criterion, unknown_key, unknown_metric
@@ -118,7 +118,7 @@ def takes(criterion: str, metric: str | None, option: str) -> bool:
     """Whether an option means anything to a criterion."""
     measured = _first_metric(criterion, metric)
     if criterion == "performance":  # of the metric's options, only those that compare no groups
-        own = declared(PerformanceOptions, *{ClassOptions} & set(measured.options))
+        own = declared(PerformanceOptions, *{ClassOptions, ClusterOptions} & set(measured.options))
         return option in own or (option in COMMON and option != "max_worsening")
     return option not in measured.refuses and (
         option in COMMON or option in declared(*measured.options)

@@ -9,7 +9,13 @@ from typing import Any
 from fairchecks._spec.check import CHECK_KEYS, Check, check_criterion, check_metric, check_option
 from fairchecks._spec.glossary import unknown_key
 from fairchecks._spec.options import OPTIONS, read_option, read_options
-from fairchecks._spec.resolve import NEEDING_A_COLUMN, resolve, without_column, without_groups
+from fairchecks._spec.resolve import (
+    BASELINES,
+    NEEDING_A_COLUMN,
+    resolve,
+    without_column,
+    without_groups,
+)
 from fairchecks._spec.rule import Rule
 from fairchecks._spec.waiving import check_waiver, owner_of, with_waivers
 from fairchecks._util.text import quote
@@ -113,10 +119,15 @@ def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rul
                     f"{quote(rule.name)}. Remove one, or set name on one of them."
                 )
         rules[rule.name] = rule
-    for option in ("baseline", "baseline_prediction", "baseline_score"):
-        if shared.get(option) and all(rule.max_worsening is None for rule in rules.values()):
+    for option in BASELINES:
+        if shared.get(option) is not None and all(
+            rule.max_worsening is None for rule in rules.values()
+        ):
             with _at(option):
                 raise SpecError(f"{option} has no effect without max_worsening. Set that too.")
+    has_cutoff = [rule for rule in rules.values() if "baseline_cutoff" in rule.check._options]
+    if has_cutoff and not any(rule.decision for rule in has_cutoff):
+        raise SpecError("baseline_cutoff has no effect on checks of the score itself. Remove it.")
     for option in NEEDING_A_COLUMN:
         is_used = any(option in rule.check._options for rule in rules.values())
         if shared.get(option) is not None and not is_used and _inherit(checks, option):

@@ -42,6 +42,7 @@ _OTHER_OPTION_NAMES = {
     "positive": ("pos_label", "favorable_label"),
     "where": ("filter", "filters"),
     "weight": ("sample_weight",),
+    "cluster": ("clusters", "cluster_by", "psu"),
     "max_difference": ("tolerance", "max_gap"),
     "reference": ("privileged", "privileged_group"),
 }

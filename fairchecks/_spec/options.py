@@ -53,6 +53,7 @@ class Options(
     groups.OutcomeOptions,
     ReshapingOptions,
     groups.DesignOptions,
+    groups.ClusterOptions,
     groups.DifferenceOptions,
     groups.RatioOptions,
     groups.ComparisonOptions,
@@ -91,6 +92,8 @@ ALTERNATIVES = (
     ("min_value", "max_value"),
     ("baseline", "baseline_prediction"),
     ("baseline", "baseline_score"),
+    ("baseline", "baseline_cutoff"),
+    ("baseline_prediction", "baseline_cutoff"),
 )
 
 

@@ -19,11 +19,12 @@ from fairchecks._util.text import counted, did_you_mean, plain_texts, quote
 from fairchecks._util.values import meaning
 from fairchecks.errors import SpecError
 
-_BASELINES = ("baseline", "baseline_prediction", "baseline_score")
+_PRESENT_MODEL = ("baseline_prediction", "baseline_score", "baseline_cutoff")
+BASELINES = ("baseline", *_PRESENT_MODEL)
 NEEDING_A_COLUMN = ("negative", "negative_label", "label_cutoff")
 _COLUMN_LISTS = ("by", "within", "per", "features")
 # These are read here, by name. Any other option is a field of `Rule`, or its metric's setting.
-_READ_HERE = {*declared(OutcomeOptions), *LIMITS, "baseline_prediction", "baseline_score"}
+_READ_HERE = {*declared(OutcomeOptions), *LIMITS, *_PRESENT_MODEL}
 _FIELDS = {field.name for field in fields(Rule)}
 if _ignored := COMMON.keys() - _READ_HERE - _FIELDS:
     raise TypeError(f"Nothing would read {_ignored}. Add a field to Rule.")
@@ -74,9 +75,30 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     if limit_option == "min_ratio" or metrics[0].is_bounded:
         read_option("max_worsening", rule.max_worsening, UNDER_ONE)
     rule = replace(rule, name=rule.name or _derive_name(rule))
-    if given.keys() & {"baseline_prediction", "baseline_score"}:
+    if rule.horizon and rule.confidence is None:
+        raise SpecError(
+            "horizon has no effect without confidence. Set that too, or horizon to null."
+        )
+    if given.keys() & set(_PRESENT_MODEL):
         rule = replace(rule, before=_before(rule, given))
+        rule = replace(rule, accuracy=_accuracy(rule, given))
     return rule
+
+
+def _accuracy(rule: Rule, given: Mapping[str, Any]) -> Rule | None:
+    if not (rule.decision and rule.before and "label" in given):
+        return None
+    metrics = (ALL_METRICS["accuracy"],)
+    own = replace(
+        rule,
+        metrics=metrics,
+        label=_label(given, metrics),
+        within=(),
+        reference=None,
+        compare="pairs",
+        missing_values="exclude",
+    )
+    return replace(own, before=replace(own, decision=rule.before.decision, before=None))
 
 
 def _limit_option(check: Check, given: Mapping[str, Any], metric: Metric) -> str:
@@ -107,14 +129,15 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
             "This check cannot be repeated on another model's column. Set baseline to an earlier "
             "report, or set max_worsening to null."
         )
-    by_score = decision is None or (
-        decision.cutoff is not None and "baseline_prediction" not in given
-    )
+    cutoff = given.get("baseline_cutoff", decision.cutoff) if decision else None
+    by_score = decision is None or (cutoff is not None and "baseline_prediction" not in given)
     option = "baseline_score" if by_score else "baseline_prediction"
-    if option not in given:
+    # At another cutoff, the new model's own score can be the present model's too.
+    own = given.get("score") if by_score and decision and cutoff != decision.cutoff else None
+    if (column := given.get(option, own)) is None:
         raise SpecError(f"Set {option} to the present model's column, or max_worsening to null.")
-    column = given[option]
-    if column in (*(o.column for o in rule.outcomes.values()), *numbers.values(), *rule.by):
+    taken = (*(o.column for o in rule.outcomes.values()), *numbers.values(), *rule.by)
+    if column in taken and column != own:
         raise SpecError(
             f"{option} names {quote(column)}, which the check reads already. "
             "Name the column of the model to compare with."
@@ -122,7 +145,7 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
     if decision is None:
         numbers["score"] = column
     elif by_score:
-        decision = replace(decision, role=option, column=column)
+        decision = Outcome(option, column, cutoff=cutoff)
     else:
         decision = _outcome(option, given)
     return replace(rule, decision=decision, numbers=numbers)
@@ -138,11 +161,12 @@ def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
     # The suite's waivers go to their checks by name, once the names are known.
     given = inherit(check._options, kept | {"waivers": None})
     if "max_worsening" not in given:
-        given = {name: value for name, value in given.items() if name not in _BASELINES}
-        if stray := [name for name in _BASELINES if check._options.get(name)]:
+        given = {name: value for name, value in given.items() if name not in BASELINES}
+        if stray := [name for name in BASELINES if check._options.get(name) is not None]:
             raise SpecError(f"{stray[0]} has no effect without max_worsening. Set that too.")
     given = _recoding_own_columns(check, given)
-    if "classes" in given and (clash := given.keys() & {*OUTCOME_VALUES, "cutoff", "label_cutoff"}):
+    cutoffs = ("cutoff", "label_cutoff", "baseline_cutoff")
+    if "classes" in given and (clash := given.keys() & {*OUTCOME_VALUES, *cutoffs}):
         raise SpecError(
             f"classes makes each class positive in turn, so it cannot go with {min(clash)}. "
             "Remove one, or set it to null."
@@ -229,6 +253,11 @@ def _check_columns(rule: Rule) -> None:
     compared = [(o.role, o.column) for o in rule.outcomes.values()] + list(rule.numbers.items())
     judged = [pair for pair in compared if pair[0] != "label"]
     strata = compared + within + per if _strata_settle(rule) else []
+    if held := [role for role, column in by + per + compared if column == rule.cluster]:
+        raise SpecError(
+            f"cluster and {held[0]} both name the column {quote(rule.cluster)}. Set cluster to a "
+            "column that says whose row it is, such as a person's identifier."
+        )
     for roles in (compared, by + within + per, by + features, judged + features, strata):
         seen: dict[str, str] = {}
         for role, column in roles:

@@ -14,7 +14,6 @@ from fairchecks._metrics.sample import Columns
 from fairchecks._options.waivers import WaiverTerms
 from fairchecks._spec.check import Check
 from fairchecks._spec.reshaping import Recoding
-from fairchecks._stats.design import INDEPENDENT, WEIGHTED, Design
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.plan import Need, Plan, make_plan
@@ -82,9 +81,11 @@ class Rule:
     expected_groups: tuple[tuple[str, ...], ...]
     count: str | None
     weight: str | None
+    cluster: str | None
     compare: Literal["pairs", "rest", "overall"]
     direction: str
     confidence: float | None
+    horizon: int | None
     on_inconclusive: str
     severity: str
     min_group_size: int | None
@@ -110,7 +111,11 @@ class Rule:
     baseline: str | None = None
     # The same check of the present model, where the baseline is a column.
     before: Rule | None = None
+    # There, the check of both models' accuracy in the same groups, if a label is named.
+    accuracy: Rule | None = None
     waivers: tuple[WaiverTerms, ...] = ()
+    # The number of stretches of a window that one run judges, under a horizon.
+    stretches: int = 1
 
     @property
     def metric(self) -> Metric:
@@ -118,9 +123,9 @@ class Rule:
         return self.metrics[0]
 
     @property
-    def design(self) -> Design:
-        """How the rows were drawn."""
-        return WEIGHTED if self.weight else INDEPENDENT
+    def looks(self) -> int:
+        """How often the check is judged, each time with a chance of a false failure."""
+        return (self.horizon or 1) * self.stretches
 
     @cached_property
     def columns(self) -> Columns:
@@ -147,6 +152,7 @@ class Rule:
         roles |= dict.fromkeys(statistics.keys, "score")
         roles |= {Key(self.count, "count"): "count"} if self.count else {}
         roles |= {Key(self.weight, "weight"): "weight"} if self.weight else {}
+        roles |= {Key(self.cluster, "bucket"): "cluster"} if self.cluster else {}
         return Need(
             check=self.name,
             grouping=Grouping(tuple(sorted(roles)), self.count, self.weight, statistics.terms),

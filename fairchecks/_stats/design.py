@@ -4,14 +4,18 @@ Every variance comes from a design. The methods take these sums, with a row for 
 
     of a share   the weight of successes, of failures, their two sums of squared weights, people
     of a mean    people, then the sums of 1, x and x^2 by weight, and the same by squared weight
+
+A clustered design takes them for each bucket too, on an axis between the groups and the sums.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import BINOMIAL, STUDENT_T, Distribution, Estimates
 from fairchecks._util.arrays import Floats, divide
 
@@ -58,12 +62,18 @@ class _Independent(Design):
         return np.asarray((sums[:, 2] + sums[:, 3]) * rate * (1 - rate))
 
 
-class _Weighted(Design):
+@dataclass(frozen=True)
+class Weighted(Design):
     """Independent people with sampling weights.
 
     Kish's effective size alone is too large where rare successes carry heavy weights, so the
     variance that follows the weights is used where that is larger.
+
+    Attributes:
+        heaviness: How many times its group's mean weight a row may have that was not drawn.
     """
+
+    heaviness: float | None = None
 
     def shares(self, sums: Floats, distribution: Distribution = BINOMIAL) -> Estimates:
         hits, misses, hit_squares, miss_squares, people = sums.T
@@ -74,11 +84,30 @@ class _Weighted(Design):
         )
         matched = divide(share * rest, rest**2 * of_hits + share**2 * of_misses)
         size = np.fmin(divide(np.ones_like(weight), of_hits + of_misses), matched)
-        return Estimates(distribution, hits, weight, people, size, np.zeros(len(size)))
+        heavy = None if self.heaviness is None else self.heaviness / np.maximum(people, 1)
+        return Estimates(distribution, hits, weight, people, size, np.zeros(len(size)), heavy=heavy)
 
     def variance_of_successes(self, sums: Floats, rate: Floats) -> Floats:
         by_weights = sums[:, 2] * (1 - rate) ** 2 + sums[:, 3] * rate**2
         return np.maximum(INDEPENDENT.variance_of_successes(sums, rate), by_weights)
 
 
-INDEPENDENT, WEIGHTED = _Independent(), _Weighted()
+@dataclass(frozen=True)
+class Clustered(Design):
+    """Rows that come in clusters, and are otherwise drawn as by another design."""
+
+    rows: Design
+
+    def shares(self, sums: Floats, distribution: Distribution = BINOMIAL) -> Estimates:
+        clusters = Clusters.of(sums[..., 0], sums[..., 0] + sums[..., 1])
+        return replace(self.rows.shares(sums.sum(axis=1), distribution), clusters=clusters)
+
+    def variance_of_successes(self, sums: Floats, rate: Floats) -> Floats:
+        raise NotImplementedError  # the metrics that ask for it take no cluster
+
+    def means(self, sums: Floats, centres: Floats, span: tuple[float, float]) -> Estimates:
+        clusters = Clusters.of(sums[..., 2], sums[..., 1])
+        return replace(self.rows.means(sums.sum(axis=1), centres, span), clusters=clusters)
+
+
+INDEPENDENT, WEIGHTED = _Independent(), Weighted()

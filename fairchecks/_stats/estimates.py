@@ -13,11 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairchecks._util.arrays import Floats, Indices, divide
+from fairchecks._stats.clusters import Clusters, Correlations
+from fairchecks._util.arrays import Floats, Indices, divide, has_any
 
 # The margin of a mean about which nothing is known. Its square still fits a float.
 UNBOUNDED = 1e100
 _MANY = 500
+# One heavy row is allowed for where it would add more than this to a figure's weight.
+_HEAVY_SHARE = 0.05
 _ARRAYS = ("total", "total_weight", "people", "effective_size", "error")
 
 
@@ -53,6 +56,15 @@ class Distribution(ABC):
         """Return the share of people that gives a figure."""
         return figure
 
+    def standard_error(self, estimates: Estimates) -> Floats:
+        """Return the figures' standard errors."""
+        share, rest = estimates.shares
+        return np.sqrt(divide(share * rest, estimates.independent_size))
+
+    def expected(self, estimates: Estimates, growth: float) -> Floats:
+        """Return what the figures would be on average, with `growth` times the people."""
+        return estimates.value
+
     @abstractmethod
     def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
         """Return the margins at a tail probability, with `growth` times the people."""
@@ -67,10 +79,12 @@ class Estimates:
         total: The successes of a share, or the sum of a mean.
         total_weight: The weight of the people behind it. Where this is 0, the figure is undefined.
         people: Their number.
-        effective_size: The number of independent people that they are worth.
+        effective_size: The number of independent people that they are worth, clusters apart.
         error: For a share, a further allowance, as for binning. Otherwise its standard error.
         exact: Whether `total` and `total_weight` are counts of people.
         span: The least and the greatest value that is possible.
+        clusters: How the figures divide among clusters, if rows come in those.
+        heavy: The weight of a heavy row that a share's sample may lack, over its total weight.
     """
 
     distribution: Distribution
@@ -81,18 +95,28 @@ class Estimates:
     error: Floats
     exact: bool = False
     span: tuple[float, float] = (0.0, 1.0)
+    clusters: Clusters | None = None
+    heavy: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.total)
 
     def take(self, index: Indices) -> Estimates:
         """Pick some of the groups."""
-        return replace(self, **{name: getattr(self, name)[index] for name in _ARRAYS})
+        taken = {name: getattr(self, name)[index] for name in _ARRAYS}
+        heavy = None if self.heavy is None else self.heavy[index]
+        return replace(
+            self, clusters=self.clusters and self.clusters.take(index), heavy=heavy, **taken
+        )
 
     @staticmethod
     def join(parts: Sequence[Estimates]) -> Estimates:
         """Put estimates of one distribution in a row."""
         joined: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _ARRAYS}
+        joined["clusters"] = Clusters.join([p.clusters for p in parts], [*map(len, parts)])
+        if parts[0].heavy is not None:
+            heavy = (np.zeros(len(p)) if p.heavy is None else p.heavy for p in parts)
+            joined["heavy"] = np.concatenate(list(heavy))
         return replace(parts[0], exact=all(part.exact for part in parts), **joined)
 
     @cached_property
@@ -121,6 +145,32 @@ class Estimates:
         """Return the margins at a tail probability, with `growth` times the people."""
         return self.distribution.margins(self, tail, growth)
 
+    def correlations(self, tail: float, growth: float = 1.0) -> Correlations | None:
+        """Return how the figures vary together, if they may share clusters."""
+        if self.clusters is None:
+            return None
+        # A variance that was raised to that of independent rows leaves the covariances as they are.
+        error = np.sqrt(self.clusters.variance)
+        if not self.distribution.is_mean:
+            error = np.fmax(error, BINOMIAL.standard_error(self))
+        loadings = np.nan_to_num(divide(self.clusters.scaled, error[:, np.newaxis]))
+        if self.distribution.is_mean:
+            return Correlations(loadings, np.zeros(len(self)))
+        spread = np.nan_to_num(self.shares.prod(axis=0) * self._trials(tail, growth), posinf=1e18)
+        return Correlations(loadings, 1 / np.sqrt(np.maximum(spread, 1.0)))
+
+    @cached_property
+    def independent_size(self) -> Floats:
+        """The number of independent people that shares are worth, clusters and all."""
+        if self.clusters is None:
+            return self.effective_size
+        return self.clusters.effective_size(self.shares[0], self.effective_size)
+
+    def _trials(self, tail: float, growth: float) -> Floats:
+        if self.clusters is None:
+            return self.effective_size * growth
+        return self.clusters.trials(self.shares[0], self.effective_size, tail, growth)
+
     @cached_property
     def shares(self) -> Floats:
         """A row of the shares of successes, and a row of the shares of failures."""
@@ -140,11 +190,23 @@ class Estimates:
         A share that is given, and not estimated, has an infinite size and is its own bound.
         """
         is_given = np.isinf(self.effective_size)
-        counts = self.shares * (np.where(is_given, 1.0, self.effective_size) * growth)
-        return np.where(is_given, self.shares, self._least(counts, tail))
+        trials = np.where(is_given, 1.0, self._trials(tail, growth))
+        least = self._least(self.shares * trials, tail)
+        if (heavy := self._unseen(growth)) is not None and has_any(at := heavy > 0):
+            found = _with_heavy_row(self.shares[:, at], trials[at], heavy[at], tail)
+            least[:, at] = np.fmin(least[:, at], found)
+        return np.where(is_given, self.shares, least)
+
+    def _unseen(self, growth: float) -> Floats | None:
+        """Return the weight of a heavy row or a large cluster that chance may have left out."""
+        of_clusters = self.clusters.unseen / growth if self.clusters else None
+        if self.heavy is None:
+            return of_clusters
+        heavy = np.where(self.heavy / growth > _HEAVY_SHARE, self.heavy / growth, 0.0)
+        return heavy if of_clusters is None else np.maximum(heavy, of_clusters)
 
     def _least(self, counts: Floats, tail: float) -> Floats:
-        if len(self) <= _MANY:
+        if len(self) <= _MANY or self.clusters:
             return _clopper_pearson(counts, tail)
         # Each bound takes microseconds, so many groups share equal ones, and use every core.
         examples, place = self._distinct
@@ -161,6 +223,16 @@ def _clopper_pearson(counts: Floats, tail: float) -> Floats:
     return np.fmax(betaincinv(counts, counts[::-1] + 1.0, tail), 0.0)
 
 
+def _with_heavy_row(shares: Floats, trials: Floats, heavy: Floats, tail: float) -> Floats:
+    """Clopper and Pearson add one imaginary row against a share. Add a heavy one in its place."""
+    from scipy.special import betaincinv  # SciPy is slow to import
+
+    share, whole = shares / (1 + heavy), (1 + heavy) ** 2
+    squares = (1 - share) ** 2 * shares / trials + share**2 * ((1 - shares) / trials + heavy**2)
+    size = np.fmin(whole / (1 / trials + heavy**2), divide(share * (1 - share) * whole, squares))
+    return np.fmax(betaincinv(share * size, (1 - share) * size, tail), 0.0)
+
+
 class _Binomial(Distribution):
     def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
         margins = estimates.shares - estimates.least_shares(tail, growth) + estimates.error
@@ -171,12 +243,19 @@ class _Binomial(Distribution):
 class _StudentT(Distribution):
     is_mean = True
 
+    def standard_error(self, estimates: Estimates) -> Floats:
+        return np.sqrt(estimates.clusters.variance) if estimates.clusters else estimates.error
+
     def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
         from scipy.special import stdtrit  # SciPy is slow to import
 
         value, (least, most) = estimates.value, estimates.span
-        freedom = estimates.effective_size * growth - 1
-        margin = -stdtrit(freedom, tail) * estimates.error / np.sqrt(growth)
+        if estimates.clusters:
+            quantile = estimates.clusters.quantile(tail, growth)
+        else:
+            quantile = np.asarray(-stdtrit(estimates.effective_size * growth - 1, tail), np.float64)
+        with np.errstate(invalid="ignore", over="ignore"):  # nothing is known of one cluster
+            margin = quantile * self.standard_error(estimates) / np.sqrt(growth)
         margin = np.fmin(np.where(estimates.people > 1, margin, np.nan), UNBOUNDED)
         return Margins(value, np.clip(value - least, 0, margin), np.clip(most - value, 0, margin))
 

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairchecks._stats.clusters import Correlations
 from fairchecks._stats.estimates import Margins
 from fairchecks._util.arrays import Floats, Indices, divide
 
-Bound = Callable[[Margins, Margins], Floats]
+# It takes the high sides, the low sides and their correlations.
+Bound = Callable[[Margins, Margins, Floats | None], Floats]
 
 _FEW_GROUPS = 32
 _PAIRS_AT_ONCE = 1 << 15
@@ -42,59 +44,65 @@ class Scale:
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a mean of one person has endless margins
-def _least_ratio(top: Margins, bottom: Margins) -> Floats:
+def _least_ratio(top: Margins, bottom: Margins, r: Floats | None) -> Floats:
     """The lower bound of top / bottom, in the form that needs no case for its signs."""
     a = (top.value - top.down) * (top.value + top.down)
     b = (bottom.value - bottom.up) * (bottom.value + bottom.up)
     c = top.value * bottom.value
+    c = c if r is None else c - r * top.down * bottom.up
     return np.where(a > 0, divide(a, c + np.sqrt(np.maximum(c * c - a * b, 0))), 0.0)
 
 
-def _both(one: Floats, other: Floats) -> Floats:
+def combined(one: Floats, other: Floats, r: Floats | None) -> Floats:
     """Combine two margins. Their squares fit a float, so this need not be the slower `hypot`."""
-    return np.sqrt(one * one + other * other)
+    squares = one * one + other * other
+    return np.sqrt(squares if r is None else np.maximum(squares - 2 * r * one * other, 0))
 
 
 DIFFERENCE = Scale(
     observed=lambda high, low: high - low,
-    least=lambda high, low: high.value - low.value - _both(high.down, low.up),
-    most=lambda high, low: high.value - low.value + _both(high.up, low.down),
+    least=lambda high, low, r: high.value - low.value - combined(high.down, low.up, r),
+    most=lambda high, low, r: high.value - low.value + combined(high.up, low.down, r),
     none=0.0,
     widest=1.0,
     sign=1,
 )
 RATIO = Scale(
     observed=lambda high, low: -divide(low, high),
-    least=lambda high, low: -1 / np.maximum(1, _least_ratio(high, low)),
-    most=lambda high, low: -_least_ratio(low, high),
+    least=lambda high, low, r: -1 / np.maximum(1, _least_ratio(high, low, r)),
+    most=lambda high, low, r: -_least_ratio(low, high, r),
     none=-1.0,
     widest=0.0,
     sign=-1,
 )
 
 
-def against_all(bound: Bound, margins: Margins, merit: Floats) -> tuple[Floats, Indices]:
+def against_all(
+    bound: Bound, margins: Margins, merit: Floats, correlations: Correlations | None
+) -> tuple[Floats, Indices]:
     """Return each group's largest bound as the low side of a pair, and the high side of that pair.
 
     A bound grows with the high side's value and with its `merit`: its upper margin for the upper
     bound, or minus its lower margin for the lower. So the best partner lies on the first Pareto
-    layer of the two, or on the second where a group would be its own partner.
+    layer of the two, or on the second where a group would be its own partner. Correlations belong
+    to pairs, so with those every pair is tried.
     """
     value, down, up = margins
     low = Margins(value[:, np.newaxis], down[:, np.newaxis], up[:, np.newaxis])
     groups = np.arange(len(merit))
-    if len(groups) <= _FEW_GROUPS:
-        bounds = bound(margins, low)
+    if len(groups) <= _FEW_GROUPS and not correlations:
+        bounds = bound(margins, low, None)
         bounds[groups, groups] = -np.inf
         partner = bounds.argmax(axis=1)
         return bounds[groups, partner], partner
-    partners = _two_layers(value, merit)
+    partners = groups if correlations else _two_layers(value, merit)
     high = margins.take(partners)
     worst, partner = np.empty(len(groups)), np.empty_like(groups)
     step = max(1, _PAIRS_AT_ONCE // len(partners))
     for start in range(0, len(groups), step):
         rows = groups[start : start + step]
-        bounds = bound(high, low.take(rows))
+        r = correlations and correlations.between(rows[:, np.newaxis], partners[np.newaxis])
+        bounds = bound(high, low.take(rows), r)
         bounds[rows[:, np.newaxis] == partners] = -np.inf
         worst[rows], partner[rows] = bounds.max(axis=1), partners[bounds.argmax(axis=1)]
     return worst, partner

@@ -12,7 +12,7 @@ import polars as pl
 from fairchecks._tally.derived import Status
 from fairchecks._tally.features import Feature, read_feature
 from fairchecks._tally.filters import Condition
-from fairchecks._tally.grouping import Grouping, Key, Term
+from fairchecks._tally.grouping import HEAVIEST, Grouping, Key, Term
 from fairchecks._util.arrays import Flags, Floats, Indices
 
 Found = TypeVar("Found")
@@ -146,6 +146,11 @@ class Cells:
     def has(self, term: Term) -> bool:
         """Whether the cells hold a term's moments."""
         return term in self._grouping.terms
+
+    @property
+    def heaviest(self) -> Floats | None:
+        """Each cell's largest weight, if the tally has those."""
+        return self._floats(HEAVIEST) if self._grouping.has_heaviest else None
 
     def moments(self, term: Term, weighting: str) -> tuple[Floats, Floats]:
         """Return each cell's mean of a term and its squared deviations, under a weighting."""

@@ -12,10 +12,11 @@ from typing import NoReturn
 
 import polars as pl
 
+from fairchecks._tally import buckets
 from fairchecks._tally.bands import MISSING_CODE, UNREADABLE, UNREADABLE_CODE, Cut, band_of
 from fairchecks._tally.derived import STATUS_DERIVATIONS, Status
 from fairchecks._tally.filters import telling_values
-from fairchecks._tally.grouping import COARSENED, Grouping, Key, Term
+from fairchecks._tally.grouping import COARSENED, HEAVIEST, Grouping, Key, Term
 from fairchecks._util.limits import CELLS
 from fairchecks._util.text import plain_text, quote, quote_all
 from fairchecks.errors import DataError
@@ -63,8 +64,7 @@ def from_result(
             columns[mean] = distance + shifts.get(term, 0.0)
             squares = result[spread].cast(pl.Float64) - distance * distance * columns[weighting]
             columns[spread] = squares.clip(lower_bound=0.0)
-    for key in grouping.ranks:
-        columns |= {name: result[name].cast(pl.Float64) for name in grouping.extreme_names(key)}
+    columns |= {name: result[name].cast(pl.Float64) for name in extreme_columns(grouping)}
     return pl.DataFrame(columns)
 
 
@@ -80,13 +80,17 @@ def add_cells(grouping: Grouping, tables: Iterable[pl.DataFrame]) -> pl.DataFram
             anchor = mean.get(weighting.arg_max())
             common = anchor + (((mean - anchor) * weighting).sum() / weighting.sum()).fill_nan(0.0)
             merged += [common, spread.sum() + ((mean - common) ** 2 * weighting).sum()]
-    for key in grouping.ranks:
-        least, most = grouping.extreme_names(key)
-        merged += [pl.min(least), pl.max(most)]
+    merged += [pl.min(n) if n.startswith("least") else pl.max(n) for n in extreme_columns(grouping)]
     # Polars 1.38 gives a wrong `arg_max` for a table of one row.
     total = cells if cells.height == 1 else cells.group_by(keys).agg(merged)
     check_size(grouping, total)
     return total.sort(keys)
+
+
+def extreme_columns(grouping: Grouping, within: Grouping | None = None) -> list[str]:
+    """Name the columns that keep a least or a greatest value, in its own table or a wider one."""
+    pairs = map((within or grouping).extreme_names, grouping.ranks)
+    return [name for pair in pairs for name in pair] + [HEAVIEST] * grouping.has_heaviest
 
 
 def check_size(grouping: Grouping, cells: pl.DataFrame) -> None:
@@ -98,7 +102,8 @@ def check_size(grouping: Grouping, cells: pl.DataFrame) -> None:
 def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
     """Name the column that has the most values in a sample of the keys."""
     widest = max(
-        grouping.keys, key=lambda key: sample[grouping.key_name(key)].head(50_000).n_unique()
+        (key for key in grouping.keys if key.derivation != "bucket"),
+        key=lambda key: sample[grouping.key_name(key)].head(50_000).n_unique(),
     )
     columns = quote_all(dict.fromkeys(key.column for key in grouping.keys))
     advice = {
@@ -110,6 +115,8 @@ def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
         "If it holds identifiers, name another column. If it holds scores, name it in score and "
         "set a cutoff. If it is a feature, round it or sample the rows.",
     )
+    if any(key.derivation == "bucket" for key in grouping.keys):
+        advice = f"{advice} With cluster, each cell has up to {buckets.BUCKETS} parts."
     raise DataError(
         f"Counting by {columns} gives over {CELLS.value:,} cells, most of all because of "
         f"{quote(widest.column)}. {advice} {CELLS.advice}"
@@ -120,6 +127,8 @@ def key_text(key: Key, values: pl.Series) -> pl.Series:
     """Turn what an engine found for a key into text."""
     if key.derivation in STATUS_DERIVATIONS:
         return _STATUSES[values.cast(pl.UInt8)]
+    if key.derivation == "bucket" and values.dtype.is_integer():
+        return buckets.named(values)
     texts = as_text(values)
     if key.derivation == "bands":
         return texts.replace([str(MISSING_CODE), str(UNREADABLE_CODE)], [None, UNREADABLE])
@@ -166,6 +175,14 @@ def refuse_type(column: str, kind: object, *, as_number: bool) -> NoReturn:
     raise DataError(
         f"The column {quote(column)} must hold {wanted}, but has the type {kind}. "
         "Check that the suite names the right column."
+    )
+
+
+def refuse_identifiers(column: str, kind: object) -> NoReturn:
+    """Refuse a column of clusters whose values have no spelling that all engines share."""
+    raise DataError(
+        f"The cluster column {quote(column)} must hold text, whole numbers or dates, but {kind}. "
+        "Check that it is the right column, or cast it to text."
     )
 
 

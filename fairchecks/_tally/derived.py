@@ -11,6 +11,7 @@ A key's derivation is one of:
     rank     which of many fine bins, on any scale, holds a score
     window   the score itself near the median, and otherwise just its side
     bands    which band of numbers holds it
+    bucket   which bucket holds a cluster's identifier: see `buckets.py`
 
 These three are grouped by a raw value or its day, which `cells.py` then makes coarser:
 
@@ -34,7 +35,7 @@ from typing import Any, Literal, NamedTuple, Protocol, assert_never
 import numpy as np
 
 from fairchecks._tally.bands import MISSING_CODE, UNREADABLE_CODE, Cut
-from fairchecks._tally.grouping import Grouping, Key, Term
+from fairchecks._tally.grouping import HEAVIEST, Grouping, Key, Term
 
 # An expression of some engine, with Python's operators for arithmetic, order and logic.
 Expr = Any
@@ -98,6 +99,9 @@ class Operations(Protocol):
         Text with an offset from UTC is kept whole.
         """
 
+    def bucket(self, column: str) -> Expr:
+        """Return the buckets of a column of identifiers, or raise `DataError`."""
+
     def constant(self, value: float) -> Expr:
         """Return a 64-bit float, which may be infinite."""
 
@@ -152,6 +156,9 @@ class RowExpressions:
             weight = self._amount(grouping.weight)
             row.sums["weight"] = weight * row.sums["people"] if grouping.count else weight
             row.sums["squared_weight"] = self._times(row.sums["weight"], weight)
+            if grouping.has_heaviest:
+                is_someone = row.sums["weight"] > self._const(0)
+                row.most[HEAVIEST] = self._ops.case([(is_someone, weight)], self._const(0))
         for term in grouping.terms:
             distance = self._term(term, shifts.get(term, 0.0), self._const(0))
             for weighting in grouping.weightings:
@@ -213,6 +220,8 @@ class RowExpressions:
                 return self._ops.raw(key.column)
             case "day_bands":
                 return self._ops.day(key.column)
+            case "bucket":
+                return self._ops.bucket(key.column)
             case "bands":
                 return self._band(key)
             case "cutoff" | "count" | "weight" | "number":

@@ -20,9 +20,11 @@ Derivation = Literal[
     "bands",
     "day_bands",
     "text_bands",
+    "bucket",
 ]
 # Those that the engine groups by its own values, which are then made coarser.
 COARSENED = ("listed", "day_bands", "text_bands")
+HEAVIEST = "heaviest"
 Form = Literal["plain", "absolute", "square"]
 
 
@@ -57,7 +59,7 @@ class Key:
     @property
     def reads_number(self) -> bool:
         """Whether its column must hold numbers."""
-        return self.derivation != "value" and self.derivation not in COARSENED
+        return self.derivation not in ("value", "bucket", *COARSENED)
 
     def __setstate__(self, state: dict[str, object]) -> None:
         # Version 1 of the stored forms calls the derivation a reading.
@@ -90,12 +92,16 @@ class Term:
 @stable_pickle
 @dataclass(frozen=True)
 class Grouping:
-    """One group-by: its keys and terms in sorted order, and the columns that weigh its rows."""
+    """One group-by: its keys and terms in sorted order, and the columns that weigh its rows.
+
+    With `has_heaviest`, each cell keeps its largest weight.
+    """
 
     keys: tuple[Key, ...]
     count: str | None = None
     weight: str | None = None
     terms: tuple[Term, ...] = ()
+    has_heaviest: bool = False
 
     def covers(self, other: Grouping) -> bool:
         """Whether the other's cells are sums of this one's."""

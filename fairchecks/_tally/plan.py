@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Grouping, Key, Term
@@ -60,6 +60,7 @@ class Plan:
         named: The values that the suite names, each with its column. None is a null word there.
         is_first_pass: Whether it only finds the medians that another plan needs.
         filters: For each key that takes a median, the conditions on the rows that it is of.
+        memo: What an engine remembers from one batch or file of a run to the next.
     """
 
     groupings: tuple[Grouping, ...]
@@ -69,6 +70,7 @@ class Plan:
     named: frozenset[tuple[str, str]] = frozenset()
     is_first_pass: bool = False
     filters: Mapping[Key, tuple[Condition, ...]] = field(default_factory=dict)
+    memo: dict[object, Any] = field(default_factory=dict, compare=False)
 
     @property
     def numeric(self) -> set[str]:
@@ -81,6 +83,12 @@ class Plan:
         """The columns that must hold dates or times."""
         keys = [key for grouping in self.groupings for key in grouping.keys]
         return {key.column for key in keys if key.derivation == "day_bands"}
+
+    @property
+    def clusters(self) -> set[str]:
+        """The columns that hold the identifiers of clusters."""
+        keys = [key for grouping in self.groupings for key in grouping.keys]
+        return {key.column for key in keys if key.derivation == "bucket"}
 
     @property
     def labels(self) -> frozenset[str]:
@@ -142,8 +150,9 @@ def make_plan(needs: Iterable[Need]) -> Plan:
         columns |= {column: role for column, role in need.columns.items() if column not in columns}
         named |= need.named
         wanted = replace(need.grouping, terms=(*need.grouping.terms, *need.spare_terms))
+        wanted = replace(wanted, has_heaviest=bool(wanted.weight))
         # Keys with many values stay apart from the others, whose cells they would multiply.
-        fine = tuple(key for key in wanted.keys if key.derivation in ("rank", "window"))
+        fine = tuple(key for key in wanted.keys if key.derivation in ("rank", "window", "bucket"))
         filters |= {key: need.where for key in fine if key.derivation == "window"}
         filtered = () if are_filters_few else tuple(each.key for each in need.where)
         family = wanted if need.is_alone else (wanted.count, wanted.weight, fine, filtered)

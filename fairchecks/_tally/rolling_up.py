@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import polars as pl
 
-from fairchecks._tally.cells import SUMS, add_cells
+from fairchecks._tally.cells import SUMS, add_cells, extreme_columns
 from fairchecks._tally.grouping import Grouping
 
 Tables = Mapping[Grouping, pl.DataFrame]
@@ -31,7 +30,8 @@ def _shared(one: Grouping, other: Grouping) -> Grouping | None:
     keys = tuple(key for key in one.keys if key in other.keys)
     if not keys or (one.count, one.weight) != (other.count, other.weight):
         return None
-    return replace(one, keys=keys, terms=tuple(term for term in one.terms if term in other.terms))
+    terms = tuple(term for term in one.terms if term in other.terms)
+    return Grouping(keys, one.count, one.weight, terms, one.has_heaviest and other.has_heaviest)
 
 
 def _as(narrow: Grouping, wide: Grouping, table: pl.DataFrame) -> pl.DataFrame:
@@ -48,5 +48,5 @@ def column_names(grouping: Grouping, within: Grouping | None = None) -> list[str
         for term in grouping.terms
         for weighting in grouping.weightings
     ]
-    pairs = [*moments, *map(home.extreme_names, grouping.ranks)]
-    return [*map(home.key_name, grouping.keys), *SUMS, *(name for pair in pairs for name in pair)]
+    further = [*(name for pair in moments for name in pair), *extreme_columns(grouping, home)]
+    return [*map(home.key_name, grouping.keys), *SUMS, *further]

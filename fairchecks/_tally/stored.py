@@ -17,7 +17,7 @@ from fairchecks._storage.locations import (
 )
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._storage.writing import write_whole
-from fairchecks._tally.grouping import Grouping, Key, Term
+from fairchecks._tally.grouping import HEAVIEST, Grouping, Key, Term
 from fairchecks._tally.parts import Match, Part, add_parts, partition_id
 from fairchecks._tally.rolling_up import column_names
 from fairchecks._util.text import printable
@@ -27,7 +27,8 @@ from fairchecks.errors import DataError, SpecError
 if TYPE_CHECKING:
     from fairchecks._tally.tally import Tally
 
-# Version 2 adds the `values` of a key. A tally with none stays at 1, for older releases to read.
+# Version 2 adds buckets, and the `values` of a key. A tally with neither stays at 1, for older
+# releases to read. They pass over its `heaviest` weights.
 FORMAT_VERSION = 2
 
 
@@ -43,8 +44,9 @@ def save_tally(tally: Tally, path: Location) -> None:
 
 def tally_to_dict(tally: Tally) -> dict[str, Any]:
     """Return what a tally's file holds."""
+    keys = (key for grouping in tally._tables for key in grouping.keys)
     data = {
-        "version": 1 + any(key.values for grouping in tally._tables for key in grouping.keys),
+        "version": 1 + any(key.values or key.derivation == "bucket" for key in keys),
         "library_version": __version__,
         "partitions": [{"partition": part.partition, "rows": part.rows} for part in tally._parts],
         "notes": list(tally._notes),
@@ -128,7 +130,7 @@ def _read(data: Mapping[str, Any]) -> tuple[Grouping, pl.DataFrame]:
     terms = tuple(Term(**term) for term in data["terms"])
     if keys != tuple(sorted({*keys})):
         raise ValueError
-    grouping = Grouping(keys, data["count"], data["weight"], terms)
+    grouping = Grouping(keys, data["count"], data["weight"], terms, HEAVIEST in data["cells"])
     names = column_names(grouping)
     columns = [pl.Series(name, data["cells"][name], pl.String) for name in names[: len(keys)]]
     columns += [

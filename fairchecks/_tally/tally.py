@@ -168,11 +168,23 @@ class Window(Tally):
 
     # Oldest first, with None for a day that has no partition.
     _each: tuple[tuple[str, Tally | None], ...] = ()
+    # The number of partitions that it holds once the history is long enough.
+    _capacity: int = 0
+
+    @cached_property
+    def _stretches(self) -> list[Tally]:
+        """The sums of its newest 1, 2, 4, … partitions, short of the whole."""
+        newest = [tally for _, tally in reversed(self._each) if tally]
+        found, size = newest[:1] if newest[1:] else [], 1
+        while 2 * size < len(newest):
+            found.append(sum(newest[size : 2 * size], found[-1]))
+            size *= 2
+        return found
 
 
 def _keys(tally: Tally) -> set[Grouping]:
     """Return what a tally groups by. Releases differ in the further sums that they keep."""
-    return {replace(grouping, terms=()) for grouping in tally._tables}
+    return {replace(grouping, terms=(), has_heaviest=False) for grouping in tally._tables}
 
 
 def _describe(key: Key) -> str:
@@ -182,6 +194,8 @@ def _describe(key: Key) -> str:
         return f"whether {quote(key.column)} is {quote_all(key.values, last='or')}"
     if key.values:
         return f"{quote(key.column)} in the bands {', '.join(key.values)}"
+    if key.derivation == "bucket":
+        return f"the clusters of {quote(key.column)}"
     if key.derivation == "bins":
         return f"{quote(key.column)} in {key.setting:g} bins"
     return quote(key.column) + (

@@ -81,9 +81,9 @@ def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Ta
     later = [] if span.until or not span.days else ordered[ordered.index(chosen[-1]) + 1 :]
     notes = (*_notes(span, timeline, tallies, missing, later), *doubts, *total._notes)
     each = tuple((name, tallies.get(name)) for name in names)
-    return Window(
-        total._tables, notes, total._parts, total._joins, total._literal, total._scales, each
-    )
+    capacity = span.last or (span.days or 0) * len(chosen) // len({*map(day_of, chosen)})
+    shared = total._parts, total._joins, total._literal, total._scales
+    return Window(total._tables, notes, *shared, each, capacity)
 
 
 def _confirmed(

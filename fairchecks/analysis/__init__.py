@@ -7,6 +7,7 @@ from fairchecks.analysis._explain import explain, tally
 from fairchecks.analysis._feasibility import Feasibility, feasibility
 from fairchecks.analysis._frontier import Frontier, frontier
 from fairchecks.analysis._reweigh import reweigh
+from fairchecks.analysis._sample_size import SampleSize, sample_size
 from fairchecks.analysis._sweep import Sweep, sweep
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Feasibility",
     "Frontier",
     "Recommendation",
+    "SampleSize",
     "Sweep",
     "audit",
     "cutoffs",
@@ -23,6 +25,7 @@ __all__ = [
     "frontier",
     "recommend",
     "reweigh",
+    "sample_size",
     "sweep",
     "tally",
 ]

@@ -80,7 +80,9 @@ def render(
         raise SpecError("The SQL for scoring_rate depends on the median, so it cannot be printed.")
     statements = _statements(table, query, where, checked_dialect(dialect))
     names = {column: stored_name(column, statements.dialect) for column in plan.columns}
-    statements = statements.on({column: (name, "number") for column, name in names.items()})
+    statements = statements.on(
+        {c: (name, "text" if c in plan.clusters else "number") for c, name in names.items()}
+    )
     return "\n\n".join(f"{statements.group_by(each, {})[0]};" for each in plan.groupings) + "\n"
 
 

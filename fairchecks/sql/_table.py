@@ -12,6 +12,7 @@ import polars as pl
 
 from fairchecks._engines.dispatch import Deferred
 from fairchecks._engines.sources import find_columns
+from fairchecks._engines.sql.buckets import prepare_sqlite
 from fairchecks._engines.sql.dialects import IN_CAPITALS
 from fairchecks._engines.sql.statements import Statements
 from fairchecks._join.links import Link
@@ -76,6 +77,8 @@ class DatabaseTable(Deferred):
 
 def _count_all(cursor: Any, statements: Statements, plan: Plan) -> Tally:
     statements = replace(statements, labels=plan.labels)
+    if plan.clusters and statements.dialect == "sqlite":
+        prepare_sqlite(cursor)
     return Tally({each: _count(cursor, statements, each) for each in plan.groupings})
 
 
@@ -98,7 +101,8 @@ def _group_by(
     columns = {}
     for key in (key for key in grouping.keys if not key.reads_number):
         name = grouping.key_name(key)
-        columns[name] = _key(key.column, result.pop(name), statements)
+        values, is_raw = result.pop(name), key.derivation != "bucket"
+        columns[name] = _key(key.column, values, statements) if is_raw else cells.as_texts(values)
     for name, values in result.items():
         columns[name] = pl.Series([float(value) for value in values], dtype=pl.Float64)
     return pl.DataFrame(columns)

@@ -98,7 +98,12 @@ def test_a_saved_tally_counts_as_this_release_does():
     table = runpy.run_path(NIGHTLY / "script.py")["night"](1)
     old = fc.Tally.load(NIGHTLY / "history/2026-01-01.tally.json")
     both = suite.evaluate(old + suite.tally(table, partition="again"))
-    assert figures(both) == approximately(figures(suite.evaluate(pl.concat([table, table]))))
+    fresh = figures(suite.evaluate(pl.concat([table, table])))
+    for result in fresh:  # the old tally does not cross the label with both models
+        result["tables"].pop("accuracy", None)
+    assert like(fresh, figures(both)) == approximately(like(fresh, fresh))
+    sure = fc.Suite(suite.checks[1], confidence=0.95).evaluate(old).results[0]
+    assert any("does not hold the largest weights" in note for note in sure.notes)
 
 
 def test_a_gx_suite_opens():

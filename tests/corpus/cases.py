@@ -160,6 +160,17 @@ VARIANTS = {
         {"baseline_score": "old_s", "max_worsening": 0.02, "confidence": 0.9},
         None,
     ),
+    "paired": (
+        ("equalized_odds", "balanced_accuracy"),
+        {"baseline_cutoff": 0.45, "confidence": 0.9} | ONLY_WORSENING,
+        None,
+    ),
+    "cluster": (
+        (*TWO, "f1", "scoring_rate", "standardized_score", "flips", "floor", "shares"),
+        {"cluster": "id", "confidence": 0.95},
+        lambda t: t.with_columns(id=(pl.col("s") * 60).floor()),
+    ),
+    "horizon": (FAMILIES, {"horizon": 365, "confidence": 0.95}, None),
     "report": (GAPS, {"baseline": "earlier.json", "max_worsening": 0.05}, None),
     "report of the rest": (
         TWO,

@@ -1,5 +1,3 @@
-import re
-
 import polars as pl
 import pytest
 
@@ -52,22 +50,6 @@ def test_a_tiny_group_is_chance_and_not_a_failure():
     result = judge(table, confidence=0.95, on_inconclusive="warn")
     assert (result.verdict, result.blocking, result.observed.value) == ("inconclusive", False, 0.3)
     assert "limited by 'c'" in result.message
-
-
-@pytest.mark.parametrize(("b", "settled"), [(48, "pass"), (32, "fail")])
-def test_the_rows_that_an_inconclusive_verdict_asks_for_do_settle_it(b, settled):
-    def run(times):
-        rows = [("a", 1, 50), ("a", 0, 50), ("b", 1, b), ("b", 0, 100 - b)]
-        return judge(repeated("g p", *[(g, p, n * times) for g, p, n in rows]), confidence=0.95)
-
-    more = int(re.search(r"about ([\d,]+) more rows", run(1).message)[1].replace(",", ""))
-    assert run(1 + -(-more // 200)).verdict == settled
-    assert run(max(1, more // 300)).verdict == "inconclusive"
-
-
-def test_no_number_of_rows_is_promised_for_a_gap_at_the_limit():
-    result = judge(selections(a=(50, 100), b=(40, 100)), confidence=0.95)
-    assert "unlikely to settle" in result.message
 
 
 def test_with_confidence_the_message_names_the_pair_that_is_proved():
@@ -234,13 +216,3 @@ def test_a_group_that_loses_all_its_rows_stays_undefined():
     result = judge(table, missing_values="exclude", min_group_size=10)
     assert (result.reason, rates(result)["c"]) == ("undefined_metric", None)
     assert [(e.reason, e.people) for e in result.excluded] == [("missing_values", 30)]
-
-
-def test_a_table_of_counts_is_told_how_many_more_people_would_settle_it():
-    rows = selections(a=(500, 1000), b=(420, 1000))
-    by_rows = judge(rows, confidence=0.95).message
-    counts = rows.group_by("g", "p").len()
-    assert "more rows would settle" in by_rows
-    assert judge(counts, confidence=0.95, count="len").message == by_rows.replace(
-        "more rows", "more people"
-    )

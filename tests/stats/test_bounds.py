@@ -8,12 +8,13 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.optimize import brentq
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
 from fairchecks._stats.design import WEIGHTED
-from tests.helpers import confusions, judge, people
+from tests.helpers import confusions, judge, people, repeated
 
 
 def margins(x, n, tail):
@@ -155,3 +156,15 @@ def test_other_figures_lie_between_their_own_bounds(criterion, options):
     assert all(0 <= row.lower <= row.value < row.upper <= 1 for row in result.groups)
     if criterion in ("proxy", "calibration"):
         assert max(row.upper for row in result.groups) == pytest.approx(result.observed.upper)
+
+
+def test_a_small_weighted_group_is_allowed_a_heavy_row_that_it_lacks():
+    rows = [("a", 1, 1.0, 90), ("a", 0, 1.0, 100), ("a", 1, 10.0, 10)]
+    table = repeated("g p w", *rows, ("b", 1, 1.0, 10), ("b", 0, 1.0, 40))
+    heavy = 10 / (290 / 200)
+    share = (10 + heavy) / (50 + heavy)
+    squares = (1 - share) ** 2 * (10 + heavy**2) + share**2 * 40
+    size = share * (1 - share) * (50 + heavy) ** 2 / squares
+    sure, plain = (judge(table, weight="w", confidence=c).groups[1] for c in (0.95, None))
+    assert sure.upper == pytest.approx(stats.beta.isf(0.05, share * size, (1 - share) * size))
+    assert plain.upper == pytest.approx(stats.beta.isf(0.05, 11, 40))

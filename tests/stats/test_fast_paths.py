@@ -4,14 +4,12 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 
 import fairchecks as fc
 from fairchecks._judge.contrasts import _highest
-from fairchecks._judge.gaps import Gaps
-from fairchecks._judge.growth import growth_to_fail, growth_to_pass
 from fairchecks._judge.measure import measure
 from fairchecks._judge.verdict import judge
 from fairchecks._stats.design import INDEPENDENT
@@ -21,31 +19,11 @@ from tests.helpers import people
 ROLES = {"by": "g", "label": "y", "prediction": "p", "score": "s"}
 CHECKS = [fc.demographic_parity(), fc.equalized_odds(), fc.parity("f1"), fc.parity("mean_score")]
 OPTIONS = [{}, {"compare": "rest"}, {"reference": "a"}, {"weight": "w"}, {"within": "h"}]
-LIMITS = [{"max_difference": 0.1}, {"max_difference": 0.4}, {"min_ratio": 0.6}]
 
 
 def measured(check, options, table):
     suite = fc.Suite(check, **ROLES | options)
     return measure(suite._rules[0], suite.tally(table))
-
-
-@example(CHECKS[0], {"by": list("ghij")}, LIMITS[1], 2000, 0)
-@example(CHECKS[1], {"by": list("ghij")}, LIMITS[2], 2000, 1)
-@given(*map(st.sampled_from, (CHECKS, OPTIONS, LIMITS, [90, 300])), st.integers(0, 999))
-def test_aiming_finds_the_first_growth_that_settles_a_verdict(check, options, limit, size, seed):
-    rule, (segment,) = measured(check, options | limit, people(size, seed))
-    gaps = [Gaps(rule, contrast, 2) for contrast in segment.contrasts]
-    outside = any(each.outside.any() for each in gaps)
-
-    def settles(step):
-        if outside:
-            return any((g.least_with(2 ** (step / 16)).gap > g.limit).any() for g in gaps)
-        return all((g.most_with(2 ** (step / 16)).gap <= g.limit).all() for g in gaps)
-
-    growth = growth_to_fail(gaps) if outside else growth_to_pass(gaps)
-    step = 256 if growth is None else round(16 * np.log2(growth))
-    assert step == 256 or settles(step)
-    assert step == 1 or not settles(step - 1)
 
 
 @given(*map(st.sampled_from, (CHECKS, [*OPTIONS, {"per": "h"}], [0.05, 0.3], [None, 0.9])))

@@ -41,6 +41,7 @@ class DenseCounter:
         pays = len(plan.groupings) > 1 or bool(plan.groupings[0].ranks)
         # Other terms keep their precision by a shift, which Polars finds for each batch.
         self.is_open = pays and all(term.unit for each in plan.groupings for term in each.terms)
+        self.is_open &= not plan.clusters
         self._coders: dict[Key, Coder] = {}
         self._binners: dict[Key, Binner] = {}
         self._grids = {each: Grid(len(each.keys)) for each in plan.groupings}

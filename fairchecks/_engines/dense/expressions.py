@@ -74,6 +74,9 @@ class NumPyOperations(Operations):
     def day(self, column: str) -> NoReturn:
         raise AssertionError("Polars counts a plan that reads days")
 
+    def bucket(self, column: str) -> NoReturn:
+        raise AssertionError("Polars counts a plan that reads clusters")
+
     def constant(self, value: float) -> np.float64:
         return np.float64(value)
 

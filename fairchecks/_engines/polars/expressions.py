@@ -9,6 +9,7 @@ import polars as pl
 
 from fairchecks._tally import cells
 from fairchecks._tally.bands import OFFSET_PATTERN
+from fairchecks._tally.buckets import Buckets
 from fairchecks._tally.derived import Number, Operations
 from fairchecks._tally.plan import Plan
 from fairchecks._util.values import ANSWERS
@@ -18,7 +19,7 @@ class PolarsOperations(Operations):
     """The operations in Polars, over a frame of just the plan's columns."""
 
     def __init__(self, plan: Plan, schema: pl.Schema) -> None:
-        self._labels = plan.labels
+        self._labels, self._memo = plan.labels, plan.memo
         self._columns = {
             name: (pl.nth(at), dtype)
             for at, (name, dtype) in enumerate(zip(plan.columns, schema.dtypes(), strict=True))
@@ -51,6 +52,16 @@ class PolarsOperations(Operations):
             return values
         text = values.cast(pl.String).str.strip_chars()
         return pl.when(text.str.contains(OFFSET_PATTERN)).then(text).otherwise(text.str.head(10))
+
+    def bucket(self, column: str) -> pl.Expr:
+        values, dtype = self._columns[column]
+        if isinstance(dtype, (*cells.TEXT_TYPES, pl.Null)):
+            values, dtype = values.cast(pl.String), pl.String()
+        if not (dtype.is_numeric() or dtype in (pl.String, pl.Binary, pl.Date, pl.Datetime)):
+            cells.refuse_identifiers(column, f"has the type {dtype.base_type()}")
+        if (Buckets, dtype) not in self._memo:
+            self._memo[Buckets, dtype] = Buckets()
+        return values.map_batches(self._memo[Buckets, dtype], pl.UInt16, is_elementwise=True)
 
     def constant(self, value: float) -> pl.Expr:
         return pl.lit(float(value), pl.Float64)

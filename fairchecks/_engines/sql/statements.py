@@ -10,7 +10,7 @@ from typing import Literal
 from sqlglot import exp
 
 from fairchecks._engines.polars.run import PILOT_ROWS
-from fairchecks._engines.sql import dialects
+from fairchecks._engines.sql import buckets, dialects
 from fairchecks._engines.sql.dialects import Kind, double
 from fairchecks._tally import cells
 from fairchecks._tally.derived import (
@@ -184,6 +184,9 @@ class _Sql(Operations):
         if kind in ("float32", "boolean", "bit"):
             cells.refuse_days(column, "of a number")
         return exp.cast(values, "date")
+
+    def bucket(self, column: str) -> exp.Expression:
+        return buckets.bucket(column, self.column(column), self._columns[column][1], self._dialect)
 
     def constant(self, value: float) -> exp.Expression:
         return dialects.constant(value, self._dialect)

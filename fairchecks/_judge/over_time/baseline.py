@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from fairchecks._judge.measure import measure
+from fairchecks._judge.over_time.gains import Shift, narrowed_gaps
+from fairchecks._judge.over_time.paired import pair_models
+from fairchecks._judge.over_time.standard import Standard
 from fairchecks._judge.over_time.vanished import find_vanished
 from fairchecks._judge.over_time.worsening import Change, changes
 from fairchecks._judge.verdict import Judgement, judge
 from fairchecks._metrics.registry import ALL_METRICS
-from fairchecks._notes import Reason
+from fairchecks._notes import Note, Reason
 from fairchecks._records import WORST_FIRST, Exclusion, GroupRate, Result, Verdict
 from fairchecks._tally.tally import Tally
 
@@ -30,12 +33,18 @@ class Comparison:
         lost: A baseline's row for each group that is gone beyond chance. No gap is then compared.
         rare: The same for each other group that is no longer compared.
         changes: Each row's change with its verdict, the worst first.
+        is_paired: Whether the bounds pair the two models' decisions on each row.
+        unpaired: Why they do not, where they could.
+        narrowed: The gaps that are narrower than they were.
     """
 
     excluded: tuple[Exclusion, ...]
     lost: list[GroupRate]
     rare: list[GroupRate]
     changes: list[tuple[Change, Verdict]] = field(default_factory=list)
+    is_paired: bool = False
+    unpaired: Note | None = None
+    narrowed: list[Shift] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict:
@@ -79,6 +88,11 @@ def against_baseline(
     found = Comparison(earlier.excluded if differs else (), *find_vanished(judgement, earlier))
     if found.lost:
         return found
-    judged = [(change, change.verdict(rule)) for change in changes(judgement, earlier.groups)]
+    pairings = pair_models(judgement, earlier, tally) if isinstance(earlier, Judgement) else []
+    if isinstance(pairings, Note):
+        found, pairings = replace(found, unpaired=pairings), []
+    standard = Standard(rule, judgement.groups, earlier.groups)
+    judged = [(change, change.verdict(rule)) for change in changes(judgement, standard, pairings)]
     judged.sort(key=lambda each: (WORST_FIRST.index(each[1]), -each[0].growth))
-    return replace(found, changes=judged)
+    narrowed = narrowed_gaps(judgement, standard)
+    return replace(found, changes=judged, is_paired=any(pairings), narrowed=narrowed)

@@ -48,7 +48,7 @@ def is_among_all(rule: Rule) -> bool:
     return not (rule.reference or rule.compare != "pairs" or rule.metric.limit or rule.within)
 
 
-def _doubt(row: GroupRate) -> float:
+def doubt(row: GroupRate) -> float:
     """Return about how far chance may have moved a figure. Older reports' rows have no bounds."""
     if row.lower is not None and row.upper is not None:
         return (row.upper - row.lower) / 2
@@ -56,7 +56,7 @@ def _doubt(row: GroupRate) -> float:
 
 
 def _at_least(row: GroupRate) -> float:
-    return (row.value or 0) - _doubt(row) if row.lower is None else row.lower
+    return (row.value or 0) - doubt(row) if row.lower is None else row.lower
 
 
 class Standard:
@@ -77,7 +77,7 @@ class Standard:
         self._own = {place: self._gaps(rows) for place, rows in places.items()}
         self._widest: dict[Hashable, Earlier] = {}
         found = (each for gaps in self._own.values() for each in gaps.values())
-        for each in sorted(found, key=lambda each: each.gap - 2 * _doubt(each.row)):
+        for each in sorted(found, key=lambda each: each.gap - 2 * doubt(each.row)):
             self._widest |= dict.fromkeys(self._stand_ins(each.row), each)
 
     def _place(self, row: GroupRate) -> Hashable:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Sequence
 from typing import Literal
 
 from fairchecks._judge.over_time.baseline import Comparison
+from fairchecks._judge.over_time.stretches import Stretch
 from fairchecks._judge.verdict import Judgement, is_excused, judge
 from fairchecks._notes import Reason
 from fairchecks._options.waivers import WaiverTerms
@@ -21,7 +23,11 @@ def today() -> dt.date:
 
 
 def choose_waiver(
-    judgement: Judgement, baseline: Comparison | None, has_passed: bool, is_void: bool
+    judgement: Judgement,
+    baseline: Comparison | None,
+    stretches: Sequence[Stretch],
+    has_passed: bool,
+    is_void: bool,
 ) -> Waiver:
     """Return the check's waiver that matters most, with what it does. The verdict stays."""
 
@@ -33,6 +39,8 @@ def choose_waiver(
         # A failure outranks other faults, so these show only once the limit is out of the way.
         if is_void or not _meets(judgement, _no_limit(judgement.rule), None):
             return "void"
+        if any(_is_beyond(each, terms.ceiling) for each in stretches if each.has_failed):
+            return "exceeded"
         return "applied" if _is_covered(judgement, baseline, terms.ceiling) else "exceeded"
 
     waivers = (
@@ -53,6 +61,13 @@ def _is_covered(judgement: Judgement, baseline: Comparison | None, ceiling: floa
     # With no ceiling, a waiver of the tolerance leaves `max_worsening` as the only guard.
     worsening = baseline.verdict if baseline and rule.has_tolerance else "pass"
     return worsening == "pass" or (worsening != "fail" and is_excused(rule, Reason.TOO_FEW_ROWS))
+
+
+def _is_beyond(stretch: Stretch, ceiling: float | None) -> bool:
+    """Whether a window's newest partitions are proved to break what a waiver covers."""
+    if ceiling:
+        return judge(stretch.judgement.measurement.under(limit=ceiling)).verdict == "fail"
+    return stretch.is_worse and stretch.judgement.rule.has_tolerance
 
 
 def _meets(judgement: Judgement, limit: float, confidence: float | None) -> bool:

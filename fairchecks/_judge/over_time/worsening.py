@@ -2,21 +2,25 @@
 
 Each group answers for its own gaps, so that the worst group cannot hide another one's fall. If
 nothing changed, the baseline's margins are today's at the baseline's size, so today's are widened.
+Where `paired.py` has bounds, they take the place of those.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._judge.gaps import DEFAULT_CONFIDENCE, Gaps
-from fairchecks._judge.over_time.standard import Standard, gap_of, is_among_all
+from fairchecks._judge.gaps import Gaps
+from fairchecks._judge.over_time.paired import PairedBounds, Pairing
+from fairchecks._judge.over_time.standard import Standard, doubt, gap_of, is_among_all
 from fairchecks._judge.verdict import Judgement
 from fairchecks._records import GroupRate, Verdict
 from fairchecks._spec.rule import Rule
-from fairchecks._util.arrays import Floats
+from fairchecks._util.arrays import Floats, Indices
 
 # Among all pairs, a group is set against so many of the highest, and so many of the surely highest.
 _MOST_ABOVE = 32
@@ -34,6 +38,8 @@ class Change(NamedTuple):
         lower: The bound that can prove that a gap of the group grew too much.
         upper: The bound that can prove that none did.
         is_new: Whether the baseline has no gap for the row, so that another stands in.
+        variance_shares: The shares of the bounds' variance that come from an earlier report, and
+            from imaginary rows. More rows do not lessen the first, and soon remove the second.
     """
 
     row: GroupRate
@@ -43,6 +49,7 @@ class Change(NamedTuple):
     lower: float
     upper: float
     is_new: bool
+    variance_shares: tuple[float, float] = (0.0, 0.0)
 
     @property
     def growth(self) -> float:
@@ -67,31 +74,55 @@ class _Then(NamedTuple):
     scale: Floats
 
 
-def changes(judgement: Judgement, earlier: Sequence[GroupRate]) -> Iterator[Change]:
-    """Compare each row that has a gap."""
-    rule, start = judgement.rule, 0
-    standard = Standard(rule, judgement.groups, earlier)
-    every = [gaps for segment in judgement.segments for gaps in segment.gaps]
-    for gaps in every:
-        rows, start = judgement.groups[start : start + gaps.groups], start + gaps.groups
-        if rows and is_among_all(rule):
-            yield from _of_pairs(rule, gaps, rows, _then(standard, rows), len(every))
-        elif rows:
-            yield from _to_comparison_groups(rule, gaps, rows, _then(standard, rows))
+def changes(
+    judgement: Judgement, standard: Standard, pairings: Sequence[Pairing | None]
+) -> Iterator[Change]:
+    """Compare each row that has a gap. `pairings` has one for each contrast, or is empty."""
+    rule = judgement.rule
+    for (gaps, rows), pairing in zip_longest(judgement.rows_of_gaps, pairings):
+        if not rows:
+            continue
+        then = _then(rule, standard, rows)
+        compare = _of_pairs if is_among_all(rule) else _to_comparison_groups
+        paired = pairing and PairedBounds(gaps, pairing).of_groups(*_comparisons(gaps))
+        imaginary = pairing.imaginary_share if pairing else 0.0
+        for at, change in compare(rule, gaps, rows, then):
+            if paired and np.isfinite(paired[1][at]):
+                change = change._replace(lower=float(paired[0][at]), upper=float(paired[1][at]))
+            share = 0.0 if rule.before else float(then.scale[at] / (1 + then.scale[at]))
+            yield change._replace(variance_shares=(share, imaginary))
 
 
-def _then(standard: Standard, rows: Sequence[GroupRate]) -> _Then:
+def _then(rule: Rule, standard: Standard, rows: Sequence[GroupRate]) -> _Then:
     found = []
     for row in rows:
         own = standard.own(row)
         old, gap = own or standard.stand_in(row)
-        found.append((gap, old.value if own else None, (row.people or 0) / (old.people or 1)))
+        scale = (row.people or 0) / (old.people or 1)
+        if rule.cluster and own and not rule.before:  # as many rows may be of far fewer clusters
+            scale = max(scale, (doubt(old) / (doubt(row) or math.inf)) ** 2)
+        found.append((gap, old.value if own else None, scale))
     return _Then(*np.array(found, dtype=np.float64).T)
+
+
+def _tops(gaps: Gaps) -> Indices:
+    """Choose, among the sides that are defined, those that the others are set against."""
+    if len(gaps.known) <= _MOST_ABOVE:
+        return np.arange(len(gaps.known))
+    value, down, _ = gaps.known.margins(gaps.failure_tail)
+    return np.union1d(*(np.argsort(-merit)[:_MOST_ABOVE] for merit in (value, value - down)))
+
+
+def _comparisons(gaps: Gaps) -> tuple[Indices, Indices, Indices]:
+    if not gaps.contrast.any_pair:
+        return gaps.compared[1:]
+    high, low = (each.ravel() for each in np.meshgrid(gaps.defined[_tops(gaps)], gaps.defined))
+    return high[high != low], low[high != low], low[high != low]
 
 
 def _to_comparison_groups(
     rule: Rule, gaps: Gaps, rows: Sequence[GroupRate], then: _Then
-) -> Iterator[Change]:
+) -> Iterator[tuple[int, Change]]:
     least, most = np.full((2, len(rows)), -np.inf)
     np.maximum.at(least, gaps.least.owner, gaps.least.gap)
     np.maximum.at(most, gaps.most.owner, gaps.most.gap)
@@ -104,26 +135,22 @@ def _to_comparison_groups(
             continue
         before, ends = float(then.gap[at]), (float(least[at]), max(float(most[at]), now))
         lower, upper = (now - before + widening[at] * (end - now) for end in ends)
-        yield Change(row, None, before, now, lower, upper, bool(np.isnan(then.value[at])))
+        yield at, Change(row, None, before, now, lower, upper, bool(np.isnan(then.value[at])))
 
 
 def _of_pairs(
-    rule: Rule, gaps: Gaps, rows: Sequence[GroupRate], then: _Then, peers: int
-) -> Iterator[Change]:
+    rule: Rule, gaps: Gaps, rows: Sequence[GroupRate], then: _Then
+) -> Iterator[tuple[int, Change]]:
     """A pair may keep its own earlier gap, or the lower group's earlier gap to the highest.
 
     The second lets a group catch up with the highest, though that sets it apart from those behind.
     """
-    known = np.flatnonzero(~np.isnan(gaps.sides.value))
+    known, sides, scale = gaps.defined, gaps.known, gaps.scale
     if len(known) < 2:
         return
-    alpha, scale = 1 - (rule.confidence or DEFAULT_CONFIDENCE), gaps.scale
-    sides, then = gaps.sides.take(known), _Then(*(each[known] for each in then))
-    wide, margins = sides.margins(alpha / (peers * gaps.contrast.comparisons)), sides.margins(alpha)
-    tops = [
-        np.argsort(-merit)[:_MOST_ABOVE] for merit in (margins.value, margins.value - wide.down)
-    ]
-    high, low = np.union1d(*tops)[np.newaxis, :], np.arange(len(known))[:, np.newaxis]
+    then = _Then(*(each[known] for each in then))
+    wide, margins = sides.margins(gaps.failure_tail), sides.margins(gaps.pass_tail)
+    high, low = _tops(gaps)[np.newaxis, :], np.arange(len(known))[:, np.newaxis]
     ends = (
         np.maximum(then.value[high], then.value[low]),
         np.minimum(then.value[high], then.value[low]),
@@ -134,8 +161,11 @@ def _of_pairs(
     now = np.where((high == low) | ~np.isfinite(now), np.nan, now)
     widening = np.sqrt(1 + np.maximum(then.scale[high], then.scale[low]))
     least, most = (
-        scale.least(wide.take(high), wide.take(low)),
-        scale.most(margins.take(high), margins.take(low)),
+        bound(each.take(high), each.take(low), correlations and correlations.between(high, low))
+        for bound, each, correlations in (
+            (scale.least, wide, sides.correlations(gaps.failure_tail)),
+            (scale.most, margins, sides.correlations(gaps.pass_tail)),
+        )
     )
     lower, upper = (now - before + widening * (end - now) for end in (np.fmin(least, now), most))
     now = np.maximum(now, scale.none)
@@ -145,4 +175,4 @@ def _of_pairs(
         worst = np.nanargmax(rank[at])
         figures = before[at, worst], now[at, worst], np.nanmax(lower[at]), np.nanmax(upper[at])
         pair = rows[known[at]], rows[known[high[0, worst]]]
-        yield Change(*pair, *map(float, figures), bool(np.isnan(then.value[at])))  # type: ignore[call-arg,arg-type]
+        yield known[at], Change(*pair, *map(float, figures), bool(np.isnan(then.value[at])))  # type: ignore[call-arg,arg-type]

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE, Gaps, Pairs
-from fairchecks._judge.growth import growth_to_fail, growth_to_pass
 from fairchecks._metrics.sample import GroupId
 from fairchecks._records import Observed
 from fairchecks._report.messages import comparison
 from fairchecks._report.messages.words import figure, group_name, level
 from fairchecks._spec.rule import Rule
 from fairchecks._util.arrays import has_any
-from fairchecks._util.text import counted, people, series
+from fairchecks._util.text import counted, people, quote, series
 
 _MOST_DESCRIBED = 3
 
@@ -37,12 +35,12 @@ class Explainer:
         ids: Sequence[GroupId],
         gaps: Sequence[Gaps],
         observed: Observed,
-        rows: float,
     ) -> None:
-        self._rule, self._ids, self._gaps, self._rows = rule, ids, gaps, rows
+        self._rule, self._ids, self._gaps = rule, ids, gaps
         self._observed = observed
         self._level = level(rule.confidence or DEFAULT_CONFIDENCE)
         self._limit = gaps[0].limit
+        self._runs = f" over {counted(rule.horizon, 'run')}" if rule.horizon else ""
 
     def failure(self) -> str:
         """Name the worst pair of each failing metric, and what would close its gap."""
@@ -119,36 +117,55 @@ class Explainer:
         return series([group_name(self._ids[at]) for at in np.flatnonzero(flags).tolist()], most=5)
 
     def too_few_rows(self) -> str:
-        """Name the group that limits the verdict, and estimate the rows that would settle it."""
+        """Name the group that limits the verdict."""
         outside = any(has_any(gaps.outside) for gaps in self._gaps)
         gaps, _, high, low = _worst(
             self._gaps, lambda gaps: gaps.observed if outside else gaps.most
         )
         side = gaps.less_certain(high, low)
-        lead = (
-            f"Too few rows to decide: {self._range()}. {self.widest()} The evidence is limited by "
-            f"{comparison.name(gaps, self._ids, side)}, whose {comparison.subject(gaps)} rests on "
-            f"{people(gaps.sides.people[side])}."
+        clusters = gaps.sides.clusters
+        size = _effective(clusters.count()[side]) if clusters else people(gaps.sides.people[side])
+        return (
+            f"Too few {'clusters' if clusters else 'rows'} to decide: {self._range()}. "
+            f"{self.widest()} The evidence is limited by {comparison.name(gaps, self._ids, side)}, "
+            f"whose {comparison.subject(gaps)} rests on {size}."
         )
-        growth = growth_to_fail(self._gaps) if outside else growth_to_pass(self._gaps)
-        if growth is None:
-            return f"{lead} From these figures, more rows are unlikely to settle it."
-        unit = ("more person", "more people") if self._rule.count else ("more row", None)
-        more = counted(_roughly((growth - 1) * self._rows), *unit)
-        return f"{lead} At these rates and group shares, about {more} would settle it."
+
+    def fewest_clusters(self) -> str:
+        """Name the group with the fewest clusters, if rows come in those."""
+        found = [
+            (count, at)
+            for shown in (gaps.contrast.shown for gaps in self._gaps)
+            if shown.clusters
+            for at, count in enumerate(shown.clusters.count().tolist())
+            if shown.total_weight[at] > 0
+        ]
+        if not found:
+            return ""
+        count, at = min(found)
+        return (
+            f"The bounds allow for clusters of {quote(self._rule.cluster)}: "
+            f"{group_name(self._ids[at])} has the fewest, {_effective(count)}."
+        )
 
     def _sure(self, *, of_pass: bool) -> str:
         upper = of_pass != self._rule.is_floor
         bound = figure(self._observed.upper if upper else self._observed.lower, self._rule.limit)
         claim = f"the {self._rule.gap_name} is {'at most' if upper else 'at least'} {bound}"
-        return f"With {self._level} confidence, {claim}."
+        runs = "" if of_pass else self._runs
+        return f"With {self._level} confidence{runs}, {claim}."
 
     def _range(self) -> str:
         low, high = (
             figure(end, self._rule.limit) for end in (self._observed.lower, self._observed.upper)
         )
         name = self._rule.gap_name
-        return f"the {self._level} confidence bounds on the {name} are {low} and {high}"
+        note = self._runs and f" (a failure must hold{self._runs})"
+        return f"the {self._level} confidence bounds on the {name} are {low} and {high}{note}"
+
+
+def _effective(clusters: float) -> str:
+    return counted(round(clusters), "effective cluster")
 
 
 def _worst(metrics: Sequence[Gaps], pairs_of: Callable[[Gaps], Pairs]) -> _Pair:
@@ -163,9 +180,3 @@ def _worst(metrics: Sequence[Gaps], pairs_of: Callable[[Gaps], Pairs]) -> _Pair:
 
 def _same(one: _Pair, other: _Pair) -> bool:
     return one.gaps is other.gaps and (one.high, one.low) == (other.high, other.low)
-
-
-def _roughly(number: float) -> int:
-    """Round up to two significant digits."""
-    unit: int = 10 ** max(0, math.floor(math.log10(max(number, 1))) - 1)
-    return math.ceil(number / unit) * unit

@@ -41,6 +41,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "pairs": lambda pairs: series([*map(quote_all, pairs)], last="and also", most=3),
     "words": lambda values: quote_all(values) or "other text",
     "values": lambda number: counted(number, "different value"),
+    "gaps": lambda number: counted(number, "gap"),
     "group": lambda group: "the rest" if group is None else words.group_name(group),
     "groups": lambda groups: series([*map(words.group_name, groups)], most=_MOST_LISTED),
     "places": _places,
@@ -75,6 +76,14 @@ def _coverage(rows: Sequence[Mapping[str, Any]]) -> str:
         f"{lead} They cover {low} but {high}, and uneven coverage can bias every rate that needs "
         "a label."
     )
+
+
+def _accuracy(changes: Sequence[tuple[Group, Group | None, float, float]]) -> str:
+    parts = [
+        f"{words.percent(before)} to {words.percent(now)} for {_places([(group, segment)])}"
+        for group, segment, before, now in changes
+    ]
+    return f"Accuracy went from {series(parts, most=_MOST_LISTED)}."
 
 
 def _one_sided(column: str, is_high: bool) -> str:
@@ -146,6 +155,10 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.UNTALLIED_SCORES: (
         "The tally does not show whether every score in {column:quote} is the same. To check that, "
         "tally the table again."
+    ),
+    About.UNTALLIED_WEIGHTS: (
+        "The tally does not hold the largest weights in {column:quote}, so the bounds do not allow "
+        "for a heavy row that a small group lacks. For that, tally the table again."
     ),
     About.INVERTED_DECISION: (
         "{decision:quote} agrees with {label:quote} for only {accuracy:percent} of people, where "
@@ -247,6 +260,19 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "Compared in the baseline but not here, as chance can explain: {places:places}."
     ),
     About.NEW_GROUPS: "Held to the baseline's widest gap, for want of their own: {groups:groups}.",
+    About.UNTALLIED_PAIRS: (
+        "The tally does not cross the two models' decisions, so the bounds are not paired, and are "
+        "wider than they need be. For paired ones, tally the table again."
+    ),
+    About.UNPAIRED_ROWS: (
+        "Some rows have only one model's decision, so the bounds are not paired, and are wider "
+        "than they need be. For paired ones, fill those in or leave those rows out."
+    ),
+    About.NARROWED_GAPS: (
+        "{gaps:gaps} narrowed, most of all that in {subject:subject} for {place:places}: the "
+        "{name} went from {before:figure} to {now:figure}."
+    ),
+    About.ACCURACY_CHANGES: _accuracy,
     About.NEWEST_EMPTY: "It holds nobody.",
     About.NEWEST_ALL_MISSING: "Everyone in it has a missing value, or no weight.",
     About.NEWEST_ONE_GROUP: "It has under two groups to compare.",

@@ -129,6 +129,8 @@ def _cell(value: Any) -> str:
         return words.group_cell({k: None if v is None else str(v) for k, v in value.items()})
     if isinstance(value, list | tuple):
         return shorten(" & ".join(map(_cell, value)))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, float):
         return words.figure(value)
     return "" if value is None else f"{value:,}" if isinstance(value, int) else printable(value)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from fairchecks._judge import figures
 from fairchecks._judge.conclusion import Conclusion
 from fairchecks._judge.over_time.baseline import Comparison
+from fairchecks._judge.over_time.stretches import Stretch
 from fairchecks._judge.verdict import Judgement
 from fairchecks._notes import About, Note, Reason
 from fairchecks._report.messages.gaps import Explainer
 from fairchecks._report.messages.notes import sentence
+from fairchecks._report.messages.power import rows_needed
 from fairchecks._report.messages.words import group_name, segment_name
 from fairchecks._report.messages.worsening import worsening
 from fairchecks._util.text import counted, quote
@@ -16,15 +18,39 @@ from fairchecks._util.text import counted, quote
 
 def message(conclusion: Conclusion) -> str:
     """Say what decided the verdict first, and then the rest."""
-    sentences, newest = _with_baseline(conclusion.judgement, conclusion.baseline), conclusion.newest
+    sentences, newest = _with_stretches(conclusion), conclusion.newest
     if newest is None:
-        return " ".join(sentences)
+        is_thin = conclusion.reason == Reason.TOO_FEW_ROWS
+        return " ".join([*sentences, *(rows_needed(conclusion) if is_thin else ())])
     broken = [f"The newest partition, {quote(newest.partition)}, looks broken."]
     broken += [f"In the segment {group_name(newest.segment)}:"] if newest.segment else []
     broken += [sentence(newest.note), "Fix it, and rerun."]
     if conclusion.verdict == "fail":
         return " ".join([*sentences, *broken])
     return " ".join([*broken, "Of the whole window:", *sentences])
+
+
+def _with_stretches(conclusion: Conclusion) -> list[str]:
+    """Say which partitions failed. Where the whole window did not, the shortest stretch leads."""
+    whole = _with_baseline(conclusion.judgement, conclusion.baseline)
+    if not (failed := [each for each in conclusion.stretches if each.has_failed]):
+        return whole
+    first, window = failed[0], conclusion.stretches[-1]
+    if window.has_failed:
+        more = [] if first is window else [f"{_newest(first)} without the others."]
+        return [f"The whole window, {_reach(window)}, fails.", *whole, *more]
+    own = _with_baseline(first.judgement, first.baseline)
+    return [f"{_newest(first)}.", *own, f"The whole window, {_reach(window)}, dilutes this."]
+
+
+def _newest(stretch: Stretch) -> str:
+    if len(stretch.partitions) == 1:
+        return f"The newest partition, {_reach(stretch)}, fails"
+    return f"The newest {len(stretch.partitions):,} partitions, {_reach(stretch)}, fail"
+
+
+def _reach(stretch: Stretch) -> str:
+    return " to ".join(map(quote, dict.fromkeys([stretch.partitions[0], stretch.partitions[-1]])))
 
 
 def _with_baseline(judgement: Judgement, baseline: Comparison | None) -> list[str]:
@@ -51,15 +77,13 @@ def on_tolerance(judgement: Judgement) -> str:
 
 def _gaps(judgement: Judgement) -> list[str]:
     rule, worst = judgement.rule, judgement.worst
-    # With `count`, more evidence is asked for in people.
-    size = float(judgement.measurement.table.cells.people.sum())
     observed = figures.observed(rule, worst.gaps) if rule.per else judgement.observed
-    explainer = Explainer(rule, worst.measured.population.ids, worst.gaps, observed, size)
+    explainer = Explainer(rule, worst.measured.population.ids, worst.gaps, observed)
     cause = [] if worst.cause is None else [sentence(worst.cause)]
     if worst.verdict == "pass":
-        return [explainer.success()]
+        return [explainer.success(), explainer.fewest_clusters()]
     if worst.verdict == "fail":
-        return [explainer.failure(), *cause]
+        return [explainer.failure(), explainer.fewest_clusters(), *cause]
     if worst.reason == Reason.UNDEFINED_METRIC:
         return [explainer.undefined()]
     if worst.reason == Reason.TOO_FEW_ROWS:

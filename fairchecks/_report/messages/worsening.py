@@ -24,6 +24,10 @@ def worsening(rule: Rule, baseline: Comparison) -> str:
         return f"{lead} Chance could explain this. Set confidence to fail only on firm evidence."
     if verdict == "pass" and any(change.upper > allowed + SLACK for change in changes):
         return f"{lead} The data are too few to be sure that no gap grew by more."
+    if verdict == "pass" and baseline.is_paired:
+        most = words.figure(max(0, *(change.upper for change in changes)), allowed)
+        sure = words.level(rule.confidence or 0)
+        return f"{lead} With {sure} confidence from paired bounds, no gap grew by over {most}."
     return lead
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
@@ -45,6 +46,12 @@ def find_counts(report: Report) -> dict[Unit, dict[Hashable, float]]:
         own, size = counts.setdefault(unit_of(each), {}), each.people or 0
         own[each.reason] = min(own.get(each.reason, size), size)
         own.setdefault(PEOPLE, size)
+    # Many rows may be those of a few people.
+    for entry in (e for result in report.results for e in result.tables.get("clusters", ())):
+        own = counts[frozenset({**entry.get("segment", {}), **entry["group"]}.items())]
+        own["clusters"] = min(
+            own.get("clusters", math.inf), entry["effective_clusters"] or math.inf
+        )
     return counts
 
 

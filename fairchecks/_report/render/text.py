@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 WIDTH = 100
 _MOST_GROUPS, _MOST_PARTITIONS = 10, 14
 _SENTENCE_END = re.compile(
-    r"(?<=[\w)']\.) (?=(?:The|Within|Meeting|With|Chance|At|Use|Too|[0-9,]+) )"
+    r"(?<=[\w)']\.) (?=(?:The|If|Within|Meeting|With|Chance|At|Use|Too|[0-9,]+) )"
 )
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _MARKS = {"pass": "", "fail": "over the limit", "inconclusive": "unsettled"}

@@ -41,6 +41,7 @@ class Replay:
         self._rule, self._cells = rule, table.cells
         parts = {name: getattr(table, name) for name in ("groups", "strata", "segments")}
         codes = [part.of_cell for part in parts.values()]
+        codes += [] if table.buckets is None else [table.buckets]
         first, self._of_cell = classify(*codes, labels_of(table), table.known.astype(np.intp))
         self._size, twice = len(first), np.tile(first, 2)
         outcomes = {role: values[twice] for role, values in table.outcomes.items()}
@@ -48,6 +49,7 @@ class Replay:
             table,
             cells=next(self._split(np.zeros_like(self._of_cell), 1)),
             known=table.known[twice],
+            buckets=None if table.buckets is None else table.buckets[twice],
             outcomes=outcomes | {"decision": np.repeat(np.arange(2), self._size)},
             **{name: replace(part, of_cell=part.of_cell[twice]) for name, part in parts.items()},
         )
@@ -59,6 +61,7 @@ class Replay:
         rule, table = self._rule, self._table
         groups, strata = len(table.groups.ids), len(table.strata.ids)
         each = 1 + strata / 3 + strata * groups**2 / 2000 + groups / (25 if rule.confidence else 80)
+        each += groups * strata / 4 if rule.cluster else 0
         return len(self._populations) * len(rule.metrics) * each * (2 if rule.confidence else 1)
 
     def at(self, steps: Indices, count: int = 1) -> list[Judgement]:
