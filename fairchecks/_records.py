@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, NoReturn
 
 from fairchecks._compat import stable_pickle
+from fairchecks._util.text import quote_all
+from fairchecks.errors import SpecError
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Format = Literal["text", "json", "markdown", "junit", "html"]
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
+_LONGEST_ID = 100
 
 # Each group column with its value as plain text, or None where it is missing.
 Group = Mapping[str, str | None]
@@ -184,9 +189,39 @@ class Result:
     def __bool__(self) -> NoReturn:
         raise TypeError("A result is neither true nor false. Use result.blocking or .verdict.")
 
+    @property
+    def id(self) -> str:
+        """The name as letters, digits and underscores, for tools that take no others."""
+        return slug(self.name)
+
     def to_dict(self) -> dict[str, Any]:
         """Return the result as it stands in the report's JSON."""
-        return {each.name: plain(getattr(self, each.name)) for each in fields(self)}
+        return {each.name: plain(getattr(self, each.name)) for each in fields(self)} | {
+            "id": self.id
+        }
+
+
+def slug(name: str) -> str:
+    """Return the `id` of a check's name. Users store these, so the form is permanent.
+
+    Where the words alone would lose something, such as a cutoff's sign, a hash of the name follows.
+    """
+    words = "_".join(re.findall("[a-z0-9]+", name.lower()))
+    if words and len(words) <= _LONGEST_ID and re.fullmatch("[A-Za-z0-9_ (),&]+", name):
+        return words
+    digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()
+    return f"{words[:_LONGEST_ID].rstrip('_') or 'check'}_{digest[:8]}"
+
+
+def refuse_same_ids(names: Iterable[str]) -> None:
+    """Refuse checks whose names differ only in what an `id` leaves out."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(slug(name), name)) != name:
+            raise SpecError(
+                f"The checks {quote_all([other, name])} have the same id, {slug(name)}. "
+                "Set name on one of them."
+            )
 
 
 def _restore(self: Any, values: list[Any]) -> None:

@@ -8,9 +8,10 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from fairchecks._engines.pandas_types import pandas_column
+from fairchecks._engines.polars.buckets import Buckets
 from fairchecks._engines.sources import to_series
-from fairchecks._tally import buckets, cells
-from fairchecks._tally.buckets import LARGEST_FLOAT, NULL_IDS, UNFIT
+from fairchecks._tally import cells
+from fairchecks._tally.buckets import LARGEST_FLOAT, NULL_IDS, TEXTS, UNFIT
 from fairchecks._util.text import quote
 from fairchecks._util.values import NAMES, NULL_TIME
 from fairchecks.errors import DataError
@@ -39,7 +40,7 @@ def _of_pandas(table: Any) -> Any:
 
     values = to_series(pandas_column(table, 0))
     values = values.cast(pl.String) if values.dtype in (*cells.TEXT_TYPES, pl.Null) else values
-    texts = buckets.named(buckets.Buckets()(values)).to_list()
+    texts = pl.Series(TEXTS)[Buckets()(values)].to_list()
     return pd.Series(texts, index=table.index, dtype="string")
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from fairchecks._compat import stable_pickle
-from fairchecks._records import Conflict, Format, Result, plain
+from fairchecks._records import Conflict, Format, Result, plain, refuse_same_ids
 from fairchecks._report.loading import read_report, version_of
 from fairchecks._report.messages.words import headline
 from fairchecks._report.render.json import to_json
@@ -116,6 +116,22 @@ class Report:
             "tables": plain(self.tables),
             "hidden_under": self.hidden_under,
         } | ({"shareable_notes": list(self._shareable_notes)} if self._shareable_notes else {})
+
+    def metrics(self) -> dict[str, float]:
+        """Return the figures by names of letters, digits and underscores, as for MLflow.
+
+        They are `passed` and `rows` and, after each result's `id`, `_passed`, `_blocking`,
+        `_value`, `_lower` and `_upper`. A figure that is undefined or hidden is left out.
+
+        Raises:
+            SpecError: If two checks have one `id`.
+        """
+        refuse_same_ids(result.name for result in self.results)
+        found: dict[str, float | None] = {"passed": self.passed, "rows": self.rows}
+        for result in self.results:
+            own = {"passed": result.verdict == "pass", "blocking": result.blocking}
+            found |= {f"{result.id}_{k}": v for k, v in (own | plain(result.observed)).items()}
+        return {name: float(value) for name, value in found.items() if value is not None}
 
     def to_polars(self) -> pl.DataFrame:
         """Return a table with one row for each check."""

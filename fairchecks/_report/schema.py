@@ -26,6 +26,8 @@ def report_schema() -> dict[str, Any]:
         },
         "passed": {"description": "Whether nothing blocks.", "type": "boolean"},
     }
+    result_id = {"description": "The name as letters, digits and underscores.", "type": "string"}
+    schema["properties"]["results"]["items"]["properties"]["id"] = result_id
     shareable = {"description": "The notes that a copy with hidden counts may keep."}
     last = {"shareable_notes": shareable | _schema_of(tuple[str, ...])}
     return {

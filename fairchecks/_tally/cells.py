@@ -128,7 +128,7 @@ def key_text(key: Key, values: pl.Series) -> pl.Series:
     if key.derivation in STATUS_DERIVATIONS:
         return _STATUSES[values.cast(pl.UInt8)]
     if key.derivation == "bucket" and values.dtype.is_integer():
-        return buckets.named(values)
+        return pl.Series(buckets.TEXTS)[values]
     texts = as_text(values)
     if key.derivation == "bands":
         return texts.replace([str(MISSING_CODE), str(UNREADABLE_CODE)], [None, UNREADABLE])

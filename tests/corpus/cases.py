@@ -15,7 +15,7 @@ import polars as pl
 import fairchecks as fc
 
 RECORDED = Path(__file__).with_name("reports.jsonl")
-WORDING = {"message", "notes", "shareable_notes", "created", "library_version", "method"}
+WORDING = {"id", "message", "notes", "shareable_notes", "created", "library_version", "method"}
 ROLES = {"by": "g", "label": "y", "prediction": "p", "score": "s"}
 
 

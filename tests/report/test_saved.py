@@ -1,6 +1,7 @@
 """A saved report opens again, and fits its schema."""
 
 import copy
+import hashlib
 import json
 from pathlib import Path
 
@@ -124,3 +125,28 @@ def test_values_that_no_file_could_hold_are_refused(change):
     data = FOUR_FIFTHS.evaluate(UNFAIR).to_dict()
     with pytest.raises(fc.DataError, match="damaged"):
         fc.Report.from_dict(data | {"results": [data["results"][0] | change]})
+
+
+@pytest.mark.parametrize(
+    ("name", "slug"),
+    [
+        ("Approvals by race & sex", "approvals_by_race_sex"),
+        ("s>=0.5", "s_0_5_" + hashlib.sha256(b"s>=0.5").hexdigest()[:8]),
+        ("性別", "check_" + hashlib.sha256("性別".encode()).hexdigest()[:8]),
+    ],
+)
+def test_a_result_has_an_id_that_other_tools_accept(name, slug):
+    check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.8, name=name)
+    report = fc.evaluate(UNFAIR, check)
+    assert report.results[0].id == report.to_dict()["results"][0]["id"] == slug
+    assert {name: report.metrics()[name] for name in ("passed", "rows", f"{slug}_value")} == {
+        "passed": 0,
+        "rows": 120,
+        f"{slug}_value": 0.5,
+    }
+
+
+def test_two_checks_with_one_id_have_no_metrics():
+    checks = [fc.demographic_parity(by="g", min_ratio=0.8, name=name) for name in ("a b", "A_b")]
+    with pytest.raises(fc.SpecError, match="have the same id, a_b"):
+        fc.evaluate(UNFAIR, checks, prediction="p").metrics()

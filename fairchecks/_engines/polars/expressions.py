@@ -7,9 +7,9 @@ from typing import Literal
 
 import polars as pl
 
+from fairchecks._engines.polars.buckets import Buckets
 from fairchecks._tally import cells
 from fairchecks._tally.bands import OFFSET_PATTERN
-from fairchecks._tally.buckets import Buckets
 from fairchecks._tally.derived import Number, Operations
 from fairchecks._tally.plan import Plan
 from fairchecks._util.values import ANSWERS
