@@ -11,6 +11,7 @@ name: clinical_risk
 label: event
 score: risk
 cutoff: 0.2 # The cutoff at which the service acts.
+favorable: positive # A flag brings care.
 confidence: 0.95
 horizon: 365 # Few false failures in a year of nights, and not just in one.
 # If a patient is scored more than once, name the column that says who it is:

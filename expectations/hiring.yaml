@@ -13,6 +13,7 @@
 version: 1
 name: hiring
 prediction: selected
+favorable: positive
 min_ratio: 0.8
 # Applicants may decline to give a group. They are counted and listed, up to a point.
 missing_group: exclude

@@ -14,6 +14,7 @@ where:
 prediction: action_taken
 positive: [1, 2]
 negative: 3
+favorable: positive
 min_ratio: 0.8
 recode:
   derived_race:

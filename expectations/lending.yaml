@@ -10,6 +10,7 @@ version: 1
 name: lending
 label: repaid
 prediction: approved
+favorable: positive
 # On a nightly run, chance alone would trip a plain gate.
 confidence: 0.95
 # That holds for a year of runs together, and a window's newest nights can fail by themselves.

@@ -7,10 +7,13 @@
 # scores, with each category's impact ratio to the highest. It asks for them by sex, by race or
 # ethnicity, and by both. Keep the half of the checks that fits your tool.
 #
-# `--format markdown` gives the tables: people, number selected, rate and impact ratio.
+# `--output audit.html` prints as the tables to publish: people, number selected, rate and impact
+# ratio, the unknown and the excluded, and the median score. `--format markdown` has them too. Give
+# the date of the audit and the source of its data with `--about`.
 version: 1
 name: nyc_bias_audit
 prediction: selected
+favorable: positive
 score: score
 # The law sets no limit. Four-fifths is the customary flag, and the observed ratio decides.
 min_ratio: 0.8

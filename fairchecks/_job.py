@@ -113,11 +113,11 @@ class Job:
         end = None if (given := getattr(self, option)) is None else partition_id(given, option)
         history = History(self.history)
         Span(self.last, self.days, end, self.max_missing_days, dt.date.min)  # before the scan
-        if table is not None:
-            self.save_tally(suite, table, ())
-        return history.window(
+        sources = () if table is None else self.save_tally(suite, table, ())._sources
+        window = history.window(
             last=self.last, days=self.days, until=end, max_missing_days=self.max_missing_days
         )
+        return replace(window, _sources=sources)
 
     def _refuse_misfits(self, *, has_table: bool) -> None:
         if self.tallies and (has_table or self.history is not None):

@@ -13,7 +13,7 @@ from fairchecks._util.text import quote_all
 from fairchecks.errors import SpecError
 
 Verdict = Literal["pass", "fail", "inconclusive"]
-Format = Literal["text", "json", "markdown", "junit", "html"]
+Format = Literal["text", "json", "markdown", "junit", "html", "csv"]
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 _LONGEST_ID = 100
 

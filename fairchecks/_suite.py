@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, Literal, Self, TypeVar, Unpack, cast
@@ -28,6 +29,7 @@ from fairchecks._report.messages.conflicts import describe_conflict
 from fairchecks._report.messages.verdict import on_tolerance
 from fairchecks._report.messages.words import failure_text, result_text
 from fairchecks._report.report import Report
+from fairchecks._spec.about import About, read_about
 from fairchecks._spec.check import Check
 from fairchecks._spec.document import FORMAT_VERSION, read_document, resolve_all
 from fairchecks._spec.options import Options, read_options, thaw
@@ -55,6 +57,7 @@ class Suite:
 
     Args:
         checks: The checks, at least one.
+        about: What its reports say of it, such as the model or the reason for the limits.
         **options: Values for every check that does not set its own.
 
     Raises:
@@ -70,11 +73,19 @@ class Suite:
     _declared: tuple[Check, ...]
     _options: Mapping[str, Any]
     _rules: tuple[Rule, ...]
+    _about: Mapping[str, str]
 
-    def __init__(self, checks: Iterable[Check] | Check, **options: Unpack[Options]) -> None:
+    def __init__(
+        self,
+        checks: Iterable[Check] | Check,
+        *,
+        about: About | None = None,
+        **options: Unpack[Options],
+    ) -> None:
         many = isinstance(checks, Iterable) and not isinstance(checks, str | Mapping)
         declared = tuple(checks) if many else (checks,)  # type: ignore[arg-type]
         shared = read_options(options)
+        object.__setattr__(self, "_about", read_about(about))
         object.__setattr__(self, "_declared", declared)
         object.__setattr__(self, "_options", shared)
         object.__setattr__(self, "_rules", resolve_all(declared, shared))  # type: ignore[arg-type]
@@ -104,7 +115,16 @@ class Suite:
         """Return the mapping that the suite's YAML holds."""
         options = {name: thaw(value) for name, value in self._options.items()}
         checks = [check.to_dict() for check in self._declared]
-        return {"version": FORMAT_VERSION, **options, "checks": checks}
+        about = {"about": dict(self._about)} if self._about else {}
+        return {"version": FORMAT_VERSION, **about, **options, "checks": checks}
+
+    def _with_about(self, about: About | None) -> Self:
+        """Return the suite with further entries of `about`, which replace its own."""
+        if not (more := read_about(about)):
+            return self
+        suite = copy.copy(self)
+        object.__setattr__(suite, "_about", {**self._about, **more})
+        return suite
 
     @classmethod
     def from_yaml(cls, source: Name, *, storage_options: StorageOptions | None = None) -> Self:
@@ -175,21 +195,26 @@ class Suite:
 
     def _read(self, table: object) -> Tally:
         if self._plan_with_labels != self._plan and not is_one_shot(table):
-            with suppress(DataError):  # no verdict needs those labels, so the table may lack them
+            with suppress(
+                Exception
+            ):  # no verdict needs those labels, so they may be absent or faulty
                 return make_tally(self._plan_with_labels, table)
         return make_tally(self._plan, table)
 
-    def evaluate(self, table: object, *, baseline: Baseline | None = None) -> Report:
+    def evaluate(
+        self, table: object, *, baseline: Baseline | None = None, about: About | None = None
+    ) -> Report:
         """Judge a table or a tally. A check that fails does not raise.
 
         Args:
             table: The table or tally.
             baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
+            about: What the report should say of this run, beside the suite's own `about`.
 
         Raises:
             DataError: If the table does not fit the suite.
         """
-        return self._judge(table, earlier_results(self._rules, baseline))
+        return self._with_about(about)._judge(table, earlier_results(self._rules, baseline))
 
     def _judge(self, table: object, earlier: Mapping[str, Result]) -> Report:
         tally = table if isinstance(table, Tally) else self._read(table)
@@ -209,10 +234,17 @@ class Suite:
             tables={title: rows for title, rows in tables.items() if rows},
             # What was assumed of files and partitions counts no people. What a join matched does.
             _shareable_notes=tuple(dict.fromkeys(chain(tally._notes, *shareable))),
+            about=dict(self._about),
+            sources=tally._all_sources,
         )
 
     def validate(
-        self, table: Table, *, baseline: Baseline | None = None, eager: bool = True
+        self,
+        table: Table,
+        *,
+        baseline: Baseline | None = None,
+        eager: bool = True,
+        about: About | None = None,
     ) -> Table:
         """Return the same table back, still lazy if it was, unless a check blocks.
 
@@ -225,12 +257,13 @@ class Suite:
             baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
             eager: If false, a Polars LazyFrame is checked only when it is collected or sunk, in
                 that same run. All its rows are then held in memory.
+            about: What the report should say of this run, beside the suite's own `about`.
 
         Raises:
             FairnessError: If a check blocks.
             DataError: If the table does not fit the suite, or is a stream that reading uses up.
         """
-        return _gate(self, table, baseline, eager)
+        return _gate(self._with_about(about), table, baseline, eager)
 
     def publish(
         self,
@@ -242,6 +275,7 @@ class Suite:
         quarantine: Name | None = None,
         baseline: Baseline | None = None,
         storage_options: StorageOptions | None = None,
+        about: About | None = None,
     ) -> Report:
         """Write a table once, judge what was written, and publish it unless a check blocks.
 
@@ -256,6 +290,7 @@ class Suite:
             quarantine: A folder that keeps the rows that are stopped, with their report.
             baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
             storage_options: The arguments of fsspec's file system, for the two URLs.
+            about: What the report should say of this run, beside the suite's own `about`.
 
         Raises:
             FairnessError: If a check blocks.
@@ -271,10 +306,13 @@ class Suite:
         from fairchecks._publish.publication import Publication
 
         publication = Publication.of(destination, format, mode, quarantine, storage_options)
-        earlier = earlier_results(self._rules, baseline)
-        return publication.run(
-            table, lambda rows: _enforce(self._judge(rows, earlier), depth=4), self._plan.columns
-        )
+        suite, earlier = self._with_about(about), earlier_results(self._rules, baseline)
+
+        def judge(staged: object) -> Report:
+            # The staged file is no source that a reader could find.
+            return _enforce(replace(suite._judge(staged, earlier), sources=()), depth=4)
+
+        return publication.run(table, judge, self._plan.columns)
 
     @cached_property
     def _digest(self) -> str:
@@ -284,7 +322,7 @@ class Suite:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Suite):
             return NotImplemented
-        return (self.name, self._digest) == (other.name, other._digest)
+        return (self.name, self._digest, self._about) == (other.name, other._digest, other._about)
 
     def __hash__(self) -> int:
         return hash(self._digest)
@@ -295,6 +333,7 @@ class Suite:
 
     def __repr__(self) -> str:
         options = [f"{name}={thaw(value)!r}" for name, value in self._options.items()]
+        options += [f"about={self._about!r}"] if self._about else []
         return f"Suite({', '.join([repr(list(self._declared)), *options])})"
 
 
@@ -372,7 +411,11 @@ def as_suite(checks: tuple[Any, ...], options: Options) -> Suite:
 
 
 def evaluate(
-    table: object, /, *checks: Check | Iterable[Check] | Suite, **options: Unpack[Options]
+    table: object,
+    /,
+    *checks: Check | Iterable[Check] | Suite,
+    about: About | None = None,
+    **options: Unpack[Options],
 ) -> Report:
     """Judge a table by some checks. Short for `Suite(checks, **options).evaluate(table)`.
 
@@ -381,7 +424,7 @@ def evaluate(
         >>> fairchecks.evaluate(table, check).results[0].verdict
         'fail'
     """
-    return as_suite(checks, options).evaluate(table)
+    return as_suite(checks, options).evaluate(table, about=about)
 
 
 def validate(
@@ -389,6 +432,7 @@ def validate(
     /,
     *checks: Check | Iterable[Check] | Suite,
     eager: bool = True,
+    about: About | None = None,
     **options: Unpack[Options],
 ) -> Table:
     """Gate a table by some checks. Short for `Suite(checks, **options).validate(table)`.
@@ -398,4 +442,4 @@ def validate(
         >>> fairchecks.validate(table, check) is table
         True
     """
-    return _gate(as_suite(checks, options), table, None, eager)
+    return _gate(as_suite(checks, options)._with_about(about), table, None, eager)

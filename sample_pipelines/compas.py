@@ -32,6 +32,8 @@ PUBLISHED_COUNTS = pl.LazyFrame(
 
 CHECKS = [fc.equalized_odds(max_difference=0.1), fc.predictive_parity(max_difference=0.05)]
 SHARED = {"name": "COMPAS", "by": "race", "label": "two_year_recid", "min_group_size": 1000}
+# A positive decision is "higher risk", so it is the negative one that is good for a defendant.
+SHARED |= {"favorable": "negative"}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()

@@ -104,6 +104,15 @@ def contests(rows):
             )
             for column, kind in (("id", "number"), ("name", "text"))
         },
+        "diagnose": Contest(
+            "Diagnose 20 columns",
+            f"applicants-{rows}.parquet",
+            [
+                Entry("Twenty Polars group-bys", "peers.by_each"),
+                Entry("`diagnose`", "ours.diagnose"),
+            ],
+            3,
+        ),
         "publish": Contest(
             "Publish",
             table,

@@ -48,6 +48,12 @@ def visits(rng, size, start):
     return rows | {"id": person, "name": "person-" + pl.Series(person).cast(pl.String)}
 
 
+def applicants(rng, size, _):
+    from benchmarks import planted_causes
+
+    return planted_causes.applicants(rng, size, next(iter(planted_causes.FAULTS))).to_dict()
+
+
 def wide(rng, size, _):
     return _groups(rng, size, ATTRIBUTES)
 
@@ -70,7 +76,7 @@ def write(path):
     """Write the table that a name such as decisions-1000.parquet describes."""
     kind, rest = Path(path).name.split("-")
     rows, form = rest.split(".", 1)
-    make = {each.__name__: each for each in (decisions, visits, wide, branches)}[kind]
+    make = {each.__name__: each for each in (decisions, visits, applicants, wide, branches)}[kind]
 
     def parts(*_):
         for start in range(0, int(rows), _PART_ROWS):

@@ -123,3 +123,10 @@ def reshaped(path):
 
 def clustered(path, column):
     return _evaluating(fc.Suite(suite().checks, cluster=column), fc.scan(path))
+
+
+def diagnose(path):
+    from benchmarks.planted_causes import SUITE
+    from fairchecks import analysis
+
+    return lambda: analysis.diagnose(SUITE, fc.scan(path)), None

@@ -113,6 +113,17 @@ def by_person(path, column):
     return lambda: query.collect(engine="streaming"), read
 
 
+def by_each(path):
+    """A group-by for each other column. Numbers are in bands whose width is known beforehand."""
+    import polars as pl
+
+    table = _table(path, "lazy")
+    keys = [(pl.col("income") / 10_000).floor(), pl.col("channel")]
+    keys += [(pl.col(f"x{at}") * 4).floor() for at in range(10)] + [f"c{at}" for at in range(8)]
+    queries = [table.group_by("g", "p", key).len() for key in keys]
+    return lambda: [query.collect(engine="streaming") for query in queries], None
+
+
 def sink(path):
     table = _table(path, "lazy")
     return lambda: table.sink_parquet(Path(path).with_name("bare.parquet")), None

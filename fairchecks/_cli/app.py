@@ -15,8 +15,10 @@ from fairchecks._cli import gate
 from fairchecks._cli.audit import audit
 from fairchecks._cli.command import Command
 from fairchecks._cli.contract import contract
+from fairchecks._cli.diagnose import diagnose
 from fairchecks._cli.holding import release_ctrl_c
 from fairchecks._cli.output import emit
+from fairchecks._cli.template import template
 from fairchecks._version import __version__
 
 app = typer.Typer(
@@ -43,11 +45,16 @@ def _program(
     ] = False,
 ) -> None:
     """Fairness as a data-quality check."""
-    if context.invoked_subcommand not in ("validate", "render", "audit"):  # see `output.clearing`
+    if context.invoked_subcommand not in (
+        "validate",
+        "render",
+        "audit",
+        "diagnose",
+    ):  # see `output.clearing`
         release_ctrl_c()
 
 
-for _command in (*gate.COMMANDS, audit, contract):
+for _command in (*gate.COMMANDS, audit, diagnose, template, contract):
     app.command(cls=Command)(_command)
 
 

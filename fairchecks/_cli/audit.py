@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from fairchecks._cli import flags, money
-from fairchecks._cli.holding import load_polars
+from fairchecks._cli.holding import load_polars, release_ctrl_c
 from fairchecks._cli.output import Output, OutputError, emit, output_place, writing
 from fairchecks._cli.table import named_table
 from fairchecks._files.inputs import Inputs
@@ -44,12 +45,12 @@ _REPEAT = "Repeat it for more."
 @flags.reads_files
 def audit(
     by: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
             metavar="COLUMN",
             help="The group column. Repeat it to audit each, and their intersection.",
         ),
-    ],
+    ] = None,
     data: flags.Data = None,
     label: Annotated[str | None, _option("label")] = None,
     prediction: Annotated[str | None, _option("prediction")] = None,
@@ -69,6 +70,7 @@ def audit(
     reference: Annotated[
         list[str] | None, _option("reference", "GROUP", "Give one for each --by.")
     ] = None,
+    favorable: Annotated[Literal["positive", "negative"] | None, _option("favorable", None)] = None,
     confidence: Annotated[
         float | None,
         typer.Option(metavar="LEVEL", help="The level of the bounds, 0.95 by default."),
@@ -95,10 +97,14 @@ def audit(
         str | None, typer.Option(metavar="FILE", help="Write a starter suite to this new file.")
     ] = None,
     format: Annotated[
-        Literal["text", "json", "markdown", "html"] | None,
+        Literal["text", "json", "markdown", "html", "csv"] | None,
         typer.Option(help="The format. By default the output's suffix decides, or text."),
     ] = None,
     output: flags.Output = None,
+    brief: Annotated[
+        bool, typer.Option("--brief", help="Show only the summary in the terminal.")
+    ] = False,
+    hide_counts_under: flags.HideCounts = None,
     *,
     reading: flags.Reading,
 ) -> None:
@@ -106,15 +112,28 @@ def audit(
 
     DATA is one table: files, folders or globs of Parquet, Arrow IPC, CSV, JSON Lines or xlsx,
     a Delta or Iceberg table, a DuckDB or SQLite file, or - for standard input. A path may be a URL
-    of S3, GCS or Azure. In place of DATA, give a database.
+    of S3, GCS or Azure. In place of DATA, give a database. With no flags, it lists the table's
+    columns and suggests a command.
 
     Exit status: 0 whatever the gaps, 2 if it could not run.
     """
+    if reading.sha256:
+        raise SpecError("An audit lists no sources, so --sha256 has no effect. Leave it out.")
+    if not by:
+        given = [
+            value
+            for name, value in locals().items()
+            if name not in ("data", "reading", "intersect")
+        ]
+        _suggest(data, reading, is_lacking=any(value not in (None, False, []) for value in given))
+        return
     inputs = Inputs(reading.sources(data))
     new_suite = None if write_suite is None else _new_file(write_suite, output or [], inputs)
     if format is None and any(name.lower().endswith(".xml") for name in output or ()):
         raise SpecError("An audit has no verdicts for JUnit. Use text, json, markdown or html.")
     destination = Output.of(output, format).clear(inputs)
+    if brief and destination.standard not in (None, "text"):
+        raise SpecError("--brief is for the text in the terminal. Leave it or --format out.")
     load_polars()
     from fairchecks.analysis._audit import audit as run_audit
     from fairchecks.analysis._audit.starter import starter_yaml
@@ -140,6 +159,7 @@ def audit(
             count=count,
             weight=weight,
             reference=reference or None,
+            favorable=favorable,
             confidence=confidence,
             min_group_size=min_group_size,
             missing_group=missing_group,
@@ -150,8 +170,9 @@ def audit(
             values=money.amounts(value),
             volume=volume,
         )
+    found = found.hide_counts(hide_counts_under) if hide_counts_under else found
     starter = None if new_suite is None else starter_yaml(found)
-    destination.write(found, to_text)
+    destination.write(found, partial(to_text, brief=brief))
     if new_suite is not None and starter is not None:
         with writing():
             if isinstance(new_suite, Url):
@@ -160,6 +181,20 @@ def audit(
                 with new_suite.open("x", encoding="utf-8") as file:
                     file.write(starter)
         emit(f"Wrote {printable(str(new_suite))}. Set its tolerances yourself.\n", sys.stderr)
+
+
+def _suggest(data: list[str] | None, reading: flags.Reading, *, is_lacking: bool) -> None:
+    """List the columns. Where other flags ask for an audit, that is then an error."""
+    release_ctrl_c()
+    load_polars()
+    from fairchecks.analysis._audit.suggestion import suggestion
+
+    if is_lacking:
+        raise SpecError("Set --by to the column of groups. With no flags, audit lists the columns.")
+    with named_table(data, reading) as rows:
+        if rows is None:
+            raise SpecError("Nothing to audit. Give DATA, or a database.")
+        emit(suggestion(rows, ["fairchecks", *sys.argv[1:]]), sys.stdout)
 
 
 def _mapping(name: str, text: str | None) -> Any:

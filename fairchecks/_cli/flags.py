@@ -20,6 +20,8 @@ from fairchecks._files.options import (
     Quotes,
     Totals,
 )
+from fairchecks._util.text import quote
+from fairchecks.errors import SpecError
 
 # The URL of a database that is a file, and any query.
 FILE_URL = re.compile(r"(?:sqlite|duckdb)(?:\+\w+)?:///([^?]+)(\?.*)?")
@@ -45,6 +47,10 @@ Output = Annotated[
 HideCounts = Annotated[
     int | None,
     typer.Option(metavar="N", min=2, help="Hide counts under N, and what would give them away."),
+]
+About = Annotated[
+    list[str] | None,
+    _flag("NAME=VALUE", "What the report is about, as in model=v12. Repeat it for more."),
 ]
 Baseline = Annotated[str | None, _flag("FILE", "An earlier JSON report, for max_worsening.")]
 
@@ -117,12 +123,26 @@ class Reading:
     escape: Annotated[
         Escape | None, _flag(None, "How quotes are escaped, if they are not doubled.")
     ] = None
+    sha256: Annotated[
+        bool, typer.Option("--sha256", help="Give each file's SHA-256 in the report.")
+    ] = False
 
     def sources(self, data: list[str] | None) -> list[str]:
         """List the names of all that is read."""
         url = os.environ.get(self.connection_env or "", "").strip()
         file = [match[1]] if (match := FILE_URL.fullmatch(url)) else []
         return [*(data or ()), *(self.join or ()), *file]
+
+
+def entries(pairs: list[str] | None) -> dict[str, str]:
+    """Read the uses of `--about`."""
+    found: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals or name.strip() in found:
+            raise SpecError(f"--about takes each name once, as in model=v12, not {quote(pair)}.")
+        found[name.strip()] = value
+    return found
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +21,7 @@ from fairchecks._storage.locations import (
     locate,
 )
 from fairchecks._util.text import counted, printable, quote, series
-from fairchecks.errors import SpecError
+from fairchecks.errors import DataError, SpecError
 
 if TYPE_CHECKING:
     from fairchecks._job import Job
@@ -40,6 +42,7 @@ def validate(
     format: flags.Format = None,
     output: flags.Output = None,
     hide_counts_under: flags.HideCounts = None,
+    about: flags.About = None,
     value: money.Values = None,
     volume: money.Volume = None,
     baseline: flags.Baseline = None,
@@ -69,7 +72,7 @@ def validate(
 
     job = Job(
         tables=reading.sources(data),
-        suite_source=_sources(suite, contract),
+        suite_source=suite_files(suite, contract),
         outputs=destination.files,
         baseline=baseline,
         tallies=tally or (),
@@ -80,20 +83,37 @@ def validate(
         until=until,
         max_missing_days=max_missing_days,
     )
-    with clearing():
-        checks, served = _load(job, data, reading, suite, contract, table, server)
-    is_priced = bool(value) or volume is not None
-    if is_priced and (destination.formats.isdisjoint(["html", "json"]) or hide_counts_under):
-        raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
-    evaluate: Callable[..., Report] = type(checks).evaluate
-    if ("html" in destination.formats and not hide_counts_under) or is_priced:
-        from fairchecks.analysis import explain
+    with destination.reporting_errors():
+        with clearing():
+            checks, served = load_suite(job, data, reading, suite, contract, table, server)
+        checks = checks._with_about(flags.entries(about))
+        is_priced = bool(value) or volume is not None
+        if is_priced and (destination.formats.isdisjoint(["html", "json"]) or hide_counts_under):
+            raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
+        evaluate: Callable[..., Report] = type(checks).evaluate
+        is_page = "html" in destination.formats and not hide_counts_under
+        if is_page or is_priced:
+            from fairchecks.analysis import explain
 
-        evaluate = partial(explain, values=money.amounts(value), volume=volume)
-    with writing(), named_table(data, reading, served) as rows:
-        report = job.evaluate(checks, rows, evaluate)
+            evaluate = partial(explain, values=money.amounts(value), volume=volume)
+        with writing(), named_table(data, reading, served) as rows:
+            report = job.evaluate(checks, rows, evaluate)
+            if is_page and history is None:
+                report = _with_diagnosis(report, checks, rows, baseline)
     destination.write(report.hide_counts(hide_counts_under) if hide_counts_under else report)
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
+
+
+def _with_diagnosis(report: Report, suite: Suite, rows: object, baseline: str | None) -> Report:
+    """Say on the page what goes with a failure, where that takes only a further pass over files."""
+    from fairchecks._files.scan import Files
+    from fairchecks.analysis import diagnose
+
+    if isinstance(rows, Files) and any(result.verdict == "fail" for result in report.results):
+        with suppress(DataError, SpecError):  # the verdict stands without it
+            found = diagnose(suite, replace(rows, _sha256=False), baseline=baseline).report.tables
+            return replace(report, tables={**found, **report.tables})
+    return report
 
 
 @flags.reads_files
@@ -115,18 +135,20 @@ def tally(
 
     Exit status: 0 if the tally is saved, 2 if it could not be. It gives no verdict.
     """
+    if reading.sha256:
+        raise SpecError("A tally lists no sources, so --sha256 has no effect. Leave it out.")
     if bool(output) == (history is not None):
         raise SpecError("Give exactly one of --output FILE and --history FOLDER.")
     paths = [*map(output_place, output or ())]
     load_polars()
     from fairchecks._job import Job
 
-    source = _sources(suite, contract)
+    source = suite_files(suite, contract)
     job = Job(
         tables=reading.sources(data), suite_source=source, history=history, partition=partition
     )
     with writing():
-        checks, served = _load(job, data, reading, suite, contract, table, server)
+        checks, served = load_suite(job, data, reading, suite, contract, table, server)
         with named_table(data, reading, served) as rows:
             if rows is None:
                 raise SpecError("Nothing to count. Give DATA, or a database.")
@@ -158,7 +180,7 @@ def _given(*names: str | None) -> list[Location]:
     return [locate(name, "The file") for name in names if name is not None]
 
 
-def _sources(*names: str | None) -> list[Location]:
+def suite_files(*names: str | None) -> list[Location]:
     """Name the suite's files. One that cannot be opened must not keep a stale report in place."""
     try:
         return _given(*names)
@@ -166,7 +188,7 @@ def _sources(*names: str | None) -> list[Location]:
         return []
 
 
-def _load(
+def load_suite(
     job: Job,
     data: list[str] | None,
     reading: flags.Reading,

@@ -21,6 +21,7 @@ from fairchecks._storage.locations import (
 )
 from fairchecks._storage.objects import Url
 from fairchecks._util.text import inert, printable
+from fairchecks.errors import DataError, SpecError, StorageError
 
 
 class OutputError(Exception):
@@ -60,6 +61,19 @@ class Output:
             self.files.clear(inputs)
         return self
 
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        """Put whatever keeps the checks from running into each JUnit output, as an error."""
+        try:
+            yield
+        except Exception as error:
+            from fairchecks._report.render.junit import error_to_junit
+
+            self.files.write_error(problem_of(error))
+            if self.standard == "junit":
+                emit(error_to_junit(problem_of(error)), sys.stdout, encoding="utf-8")
+            raise
+
     def write(self, report: Any, text: Callable[..., str] | None = None) -> None:
         """Write a report, or the like. When it goes only to files, the log gets it as `text`."""
         try:
@@ -72,6 +86,16 @@ class Output:
         except KeyboardInterrupt:  # a run that was stopped leaves no report
             self.files.remove()
             raise
+
+
+def problem_of(error: Exception) -> str:
+    """Say what stopped a run. The text of an error that is not ours could quote a row."""
+    if isinstance(error, SpecError | DataError | StorageError | OutputError | ImportError):
+        return str(error)
+    return (
+        f"An unexpected {type(error).__name__} stopped the run. To see where, "
+        "evaluate the same suite and table from Python."
+    )
 
 
 def _say_kept(path: Location) -> None:

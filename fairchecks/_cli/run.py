@@ -43,22 +43,15 @@ def _run() -> str:
     """Exit with the command's status, or say what kept it from running."""
     # Imported only now, so that Ctrl-C is in hand while they load.
     from fairchecks._cli.app import app
-    from fairchecks._cli.output import OutputError
+    from fairchecks._cli.output import problem_of
     from fairchecks._cli.progress import terminal_watcher
     from fairchecks._util.progress import watched_by
-    from fairchecks.errors import DataError, SpecError, StorageError
 
     try:
         with watched_by(terminal_watcher()):
             app(prog_name="fairchecks")
-    except (SpecError, DataError, StorageError, OutputError, ImportError) as error:
-        return str(error)
-    except Exception as error:
-        # Python would exit with 1, which here means a verdict. The text could quote a row.
-        return (
-            f"An unexpected {type(error).__name__} stopped the run. To see where, "
-            "evaluate the same suite and table from Python."
-        )
+    except Exception as error:  # Python would exit with 1, which here means a verdict
+        return problem_of(error)
     raise AssertionError("Typer always exits")
 
 

@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from fairchecks._engines.lakehouse import faults_of, open_lakehouse
 from fairchecks._engines.polars.run import run_plan
-from fairchecks._engines.sources import is_one_shot, is_remote
+from fairchecks._engines.sources import first_rows, is_one_shot, is_remote
 from fairchecks._tally.derived import Status
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Grouping, Key
@@ -26,6 +27,10 @@ class Deferred(ABC):
     @abstractmethod
     def _tally(self, plan: Plan) -> Tally:
         """Read the table and count what the plan asks for."""
+
+    def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
+        """Return some rows of all its plain columns. It has at least the plan's columns."""
+        raise DataError(f"The columns of a {type(self).__name__} cannot be listed.")
 
     @property
     def _one_shot(self) -> bool:
@@ -57,7 +62,22 @@ def _run(plan: Plan, table: object) -> Tally:
         return run_remotely(plan, table)
     with faults_of(table):
         source = open_lakehouse(table)
-        return replace(run_plan(plan, source), _notes=source.notes)
+        sources = (source.origin,) if source.origin else ()
+        return replace(run_plan(plan, source), _notes=source.notes, _sources=sources)
+
+
+def preview(table: object, plan: Plan, rows: int) -> pl.DataFrame:
+    """Return a few rows of all of a table's columns, to tell what kind each is."""
+    if isinstance(table, Deferred):
+        return table._preview(plan, rows)
+    if is_remote(table):
+        from fairchecks._engines.narwhals import first_remote_rows
+
+        return first_remote_rows(table, rows)
+    if isinstance(table, pl.DataFrame):
+        table = table.gather_every(max(table.height // rows, 1))
+    with faults_of(table):
+        return first_rows(open_lakehouse(table), rows)
 
 
 def _window(histograms: Tally, grouping: Grouping, where: tuple[Condition, ...]) -> Window:

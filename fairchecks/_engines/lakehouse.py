@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -45,7 +46,14 @@ def open_delta(table: Any) -> Source:
             "The Delta table uses a feature that Polars cannot read, such as column mapping. "
             "Read it with Spark, and pass that table."
         ) from None
-    return replace(source, notes=(f"Read version {table.version()} of the Delta table.",))
+    note = f"Read version {table.version()} of the Delta table."
+    return replace(source, notes=(note,), origin=_origin(table.table_uri, table.version()))
+
+
+def _origin(location: str, version: int | None) -> dict[str, str]:
+    """Name a table without the user, password or signature that its URL may hold."""
+    name = re.sub(r"(?<=://)[^/@]*:[^/@]*@|\?.*", "", location)
+    return {"name": name} | ({} if version is None else {"version": str(version)})
 
 
 def open_iceberg(table: Any) -> Source:
@@ -73,4 +81,5 @@ def open_iceberg(table: Any) -> Source:
     snapshot = scan.snapshot()
     note = f"Read snapshot {snapshot.snapshot_id} of the Iceberg table." if snapshot else ""
     notes = (note or "The Iceberg table has no snapshot.",)
-    return with_fields(Source(names, read, notes=notes), whole.types)
+    origin = _origin(scan.table_metadata.location, snapshot and snapshot.snapshot_id)
+    return with_fields(Source(names, read, notes=notes, origin=origin), whole.types)

@@ -51,6 +51,15 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
     return Tally({grouping: _count(frame, grouping, reader) for grouping in plan.groupings})
 
 
+def first_remote_rows(table: Any, rows: int) -> pl.DataFrame:
+    """Fetch the first rows of each column that has a name of its own."""
+    table = with_columns(table, ())
+    names = list(map(str, table.columns))
+    places = [at for at, name in enumerate(names) if names.count(name) == 1]
+    start = collect(project(table, places).head(rows))
+    return pl.DataFrame(dict(zip(map(names.__getitem__, places), start, strict=True)))
+
+
 def _count(frame: Any, grouping: Grouping, reader: RowExpressions) -> pl.DataFrame:
     shifts = {}
     for term in (term for term in grouping.terms if not term.unit):

@@ -23,7 +23,7 @@ _WITH_MD5 = ("duckdb", "postgres", "mysql", "pyspark", "databricks", "snowflake"
 def with_buckets(frame: nw.LazyFrame[Any], column: str, source: str, name: str) -> Any:
     """Add a column of buckets. `source` is the frame's name for the user's `column`."""
     dtype = frame.collect_schema()[source]
-    if dtype.is_nested() or dtype in (nw.Boolean, nw.Time, nw.Duration):
+    if dtype.is_nested() or dtype in (nw.Binary, nw.Boolean, nw.Time, nw.Duration):
         cells.refuse_identifiers(column, f"has the type {type(dtype).__name__}")
     if frame.implementation.is_dask():
         native = frame.to_native()
@@ -48,8 +48,6 @@ def _spelling(given: nw.Expr, dtype: Any) -> tuple[nw.Expr, nw.Expr, nw.Expr]:
     """Return what is hashed, whether that is missing, and whether all engines spell it alike."""
     is_missing, text = given.is_null(), given.cast(nw.String)
     is_fit = ~is_missing
-    if dtype == nw.Binary:
-        return given, is_missing | (text == ""), is_fit
     if dtype.is_float():
         is_missing |= given.is_nan()
         is_small = ~is_missing & given.is_between(-LARGEST_FLOAT, LARGEST_FLOAT)

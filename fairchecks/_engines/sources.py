@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -38,12 +39,14 @@ class Source:
         read: Takes the positions of columns, and gives those columns in that order.
         rows: Its number of rows, if Polars holds it in memory.
         notes: What the report should say of it.
+        origin: Its `name` and `version`, if it is stored.
     """
 
     names: Sequence[str]
     read: Callable[[list[int]], Frames]
     rows: int | None = None
     notes: tuple[str, ...] = ()
+    origin: Mapping[str, str] | None = None
 
     def find(self, columns: Mapping[str, str]) -> list[int]:
         """Return the positions of columns. `columns` maps each to the option that names it."""
@@ -67,6 +70,17 @@ def find_columns(names: Sequence[str], columns: Mapping[str, str]) -> list[int]:
     if faults:
         raise DataError(" ".join(faults))
     return [names.index(column) for column in columns]
+
+
+def first_rows(source: Source, rows: int) -> pl.DataFrame:
+    """Return the first rows of each column that has a name of its own."""
+    times = Counter(source.names)
+    places = [at for at, name in enumerate(source.names) if times[name] == 1]
+    frames = source.read(places)
+    start = frames.head(rows).collect() if isinstance(frames, pl.LazyFrame) else next(frames)
+    return pl.DataFrame(
+        dict(zip(map(source.names.__getitem__, places), start.head(rows), strict=True))
+    )
 
 
 def is_remote(table: object) -> bool:

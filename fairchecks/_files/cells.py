@@ -18,12 +18,15 @@ from fairchecks._files.nulls import (
 from fairchecks._files.numbers import NumberReader, not_numbers
 from fairchecks._files.options import OUTCOMES, Request
 from fairchecks._files.rows import RowSieve
+from fairchecks._tally.cells import refuse_identifiers
 from fairchecks._util.text import quote
 from fairchecks._util.values import ANSWERS, NAMES, NULL_NUMBERS
 from fairchecks.errors import DataError
 
 # Up to this many values, comparing with each is faster than hashing.
 _FEW = 8
+# What would be refused as an identifier, had the file a type for it. Midnights stand for days.
+_NO_ID = r"(?i)^(true|false|-?[0-9]*\.[0-9]*[1-9][0-9]*|[0-9/.-]{8,10}[t ]0*:?0*:?0*[1-9].*)$"
 
 
 def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
@@ -123,6 +126,10 @@ class _CellReader:
         def where(value: str) -> str:
             return batch.where(text == value)
 
+        if self._request.columns[column] == "cluster" and (
+            values.str.contains(_NO_ID).sum() > len(values) / 2
+        ):
+            refuse_identifiers(column, "holds fractions, times or booleans")
         if self._request.columns[column] in OUTCOMES:
             plain = outcomes_without_nulls(column, values, self._request, where)
             plain = plain.str.replace(r"^\s*(-?[01]),00?\s*$", "${1}")

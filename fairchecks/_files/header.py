@@ -48,6 +48,10 @@ def best_line(lines: Iterable[Line], request: Request) -> Line | None:
     """Return the first of the lines that fit best, or the one that the option names."""
     if (chosen := request.options.header_line) is not None:
         return next((line for line in lines if line.number == chosen), None)
+    if not request.columns:  # where they are only to be listed, a title is narrower than the header
+        lines = list(lines)
+        widest = max(map(_filled, lines), default=0)
+        return next((line for line in lines if _filled(line) > widest / 2), None)
     return max(lines, key=lambda line: fit(line.cells, request), default=None)
 
 
@@ -120,6 +124,7 @@ def find_columns(
     names: Sequence[str], request: Request, *, listed: bool = True, hint: str = ""
 ) -> Found:
     """Find the needed columns. An error shows the names if they may be `listed`, or else `hint`."""
+    request.names[:] = names
     found = {column: at for column in request.columns if (at := _positions(column, names))}
     faults = [
         f"It has no column {quote(column)} (set in {role}).{did_you_mean(column, names)}"

@@ -144,6 +144,8 @@ class Request:
         is_among_text: Whether files in a text format may be part of the same table.
         usable: The options that this file can use.
         scales: For each column of numbers, whether it has shown a `%` or a `number` above 1.
+        names: All the file's columns, once it is open.
+        origin: What is known of its version.
     """
 
     columns: Mapping[str, str]
@@ -155,6 +157,8 @@ class Request:
     notes: list[str] = field(default_factory=list)
     usable: set[str] = field(default_factory=set)
     scales: set[tuple[str, Literal["%", "number"]]] = field(default_factory=set)
+    names: list[str] = field(default_factory=list)
+    origin: dict[str, str] = field(default_factory=dict)
 
     def may_be_number(self, column: str) -> bool:
         """Whether a column is given as numbers if it holds them."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ from fairchecks._storage.locations import (
     Location,
 )
 from fairchecks._storage.writing import make_folder, write_whole
+from fairchecks.errors import StorageError
 
 BY_SUFFIX: dict[str, Format] = {
     ".json": "json",
@@ -21,6 +23,7 @@ BY_SUFFIX: dict[str, Format] = {
     ".txt": "text",
     ".html": "html",
     ".htm": "html",
+    ".csv": "csv",
 }
 
 
@@ -49,6 +52,15 @@ class ReportFiles:
         """Remove the reports of a run that was stopped."""
         for path in self._present():
             path.resolve().unlink()
+
+    def write_error(self, message: str) -> None:
+        """Write why the checks could not run, as JUnit. A CI server takes no file for no tests."""
+        from fairchecks._report.render.junit import error_to_junit
+
+        for path, format in self.formats.items():
+            with suppress(OSError, StorageError):  # the error that is being reported matters more
+                if format == "junit" and not path.resolve().is_file():  # or it may be an input
+                    write_whole(path, error_to_junit(message).encode())
 
     def _present(self) -> list[Location]:
         return [path for path in self.formats if path.resolve().is_file()]

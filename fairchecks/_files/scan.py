@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Generator, Iterable
+from collections import Counter
+from collections.abc import Collection, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
 
 from fairchecks._compat import stable_pickle
 from fairchecks._engines.dispatch import Deferred
 from fairchecks._engines.polars.run import run_plan
-from fairchecks._engines.sources import Source
+from fairchecks._engines.sources import Source, first_rows
+from fairchecks._files import provenance
 from fairchecks._files.file import is_stream
+from fairchecks._files.header import loose
 from fairchecks._files.options import (
     SEPARATORS,
     Dates,
@@ -25,6 +31,7 @@ from fairchecks._files.options import (
     Totals,
 )
 from fairchecks._files.paths import list_files
+from fairchecks._options import kinds
 from fairchecks._storage.locations import (
     Name,
     check_options,
@@ -51,6 +58,7 @@ class Files(Deferred):
     _names: tuple[Name, ...]
     _options: ReadOptions
     _storage_options: StorageOptions | None = field(default=None, repr=False, compare=False)
+    _sha256: bool = False
 
     @property
     def _one_shot(self) -> bool:
@@ -63,11 +71,13 @@ class Files(Deferred):
         optional: Collection[str] = (),
         usable: set[str] | None = None,
         named: Collection[tuple[str, str]] = (),
+        origins: list[Mapping[str, Any]] | None = None,
     ) -> Generator[FileSource, None, None]:
         """Return a source for each file, which stays open until the next one is asked for.
 
         After the last, `notes` holds what was assumed, and `usable` the options that some file
-        could use. The files may lack the `optional` columns, and `named` values are no null words.
+        could use, and `origins` what a report says of each. The files may lack the `optional`
+        columns, and `named` values are no null words.
         """
         from fairchecks._files.agreement import Agreement  # these load PyArrow
         from fairchecks._files.source import open_source
@@ -76,12 +86,17 @@ class Files(Deferred):
         assumed: dict[str, list[str]] = {}
         agreement, listed = Agreement(), list_files(self._names, self._storage_options, notes)
         is_mixed = len(listed) > 1 and not all(file.is_parquet for file in listed)
+        for file in listed if self._sha256 else ():
+            provenance.refuse_unhashable(file)
         for at in current_progress().through([file.size for file in listed]):
             file = listed[at]
             with open_source(
                 file, plan, self._options, optional, named, is_among_text=is_mixed
             ) as source:
+                origin = {**source.request.origin, **provenance.status(file)}
                 yield source
+            if origins is not None and not plan.is_first_pass:
+                origins.append(provenance.with_digest(file, origin) if self._sha256 else origin)
             agreement.add(source)
             usable |= source.request.usable
             for note in source.request.notes:
@@ -95,11 +110,12 @@ class Files(Deferred):
         usable: set[str] = set()
         tallies: list[Tally] = []
         scales: set[tuple[str, str]] = set()
+        origins: list[Mapping[str, Any]] = []
 
         def count(source: Source) -> Tally:
             return _add(plan, [*tallies, run_plan(plan, source)])
 
-        with closing(self._sources(plan, notes, (), usable, plan.named)) as sources:
+        with closing(self._sources(plan, notes, (), usable, plan.named, origins)) as sources:
             for source in sources:
                 tallies[:] = [source.consume(count)]
                 scales |= source.request.scales
@@ -108,7 +124,21 @@ class Files(Deferred):
         (tally,), is_literal = tallies, self._options.is_literal
         # With `percent`, the user has said how the two scales compare.
         held = frozenset(() if self._options.percent else scales)
-        return replace(tally, _notes=(*notes, *tally._notes), _literal=is_literal, _scales=held)
+        tally = replace(tally, _notes=(*notes, *tally._notes), _sources=tuple(origins))
+        return replace(tally, _literal=is_literal, _scales=held)
+
+    def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
+        with closing(self._sources(plan, optional=plan.columns, named=plan.named)) as sources:
+            first = next(sources)
+            names = [*map(str.strip, first.request.names), *first.file.partitions]
+        # A column keeps the suite's spelling. The others are read as features are, by their values.
+        own, times = {loose(column) for column in plan.columns}, Counter(map(loose, names))
+        others = [
+            name for name in names if name and times[loose(name)] == 1 and loose(name) not in own
+        ]
+        wide = replace(plan, groupings=(), columns=dict.fromkeys(others, "features") | plan.columns)
+        with closing(self._sources(wide, optional=wide.columns, named=plan.named)) as sources:
+            return next(sources).consume(partial(first_rows, rows=rows))
 
 
 def _add(plan: Plan, tallies: list[Tally]) -> Tally:
@@ -144,6 +174,7 @@ def scan(
     column_names: str | Iterable[str] | None = None,
     escape: Escape | None = None,
     storage_options: StorageOptions | None = None,
+    sha256: bool = False,
 ) -> Files:
     """Name files as one table. Nothing is read until a suite is evaluated on it.
 
@@ -169,6 +200,7 @@ def scan(
             commas. With `header_line`, they replace the header.
         escape: `backslash` where quotes are escaped as Spark and MySQL write them.
         storage_options: The arguments of fsspec's file system, for a URL.
+        sha256: Whether the report gives each file's SHA-256, for which it is read again whole.
 
     Raises:
         SpecError: If an option is wrong. Reading raises it too, if no file can use an option.
@@ -213,4 +245,5 @@ def scan(
         tuple(os.fspath(n) if isinstance(n, os.PathLike) else n for n in names),
         options,
         storage_options,
+        bool(kinds.FLAG.require("sha256", sha256)),
     )

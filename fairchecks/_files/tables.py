@@ -30,6 +30,7 @@ def read_table(file: File, request: Request) -> Selection:
     else:
         source = open_iceberg(_iceberg_table(_metadata_file(file.location, request)))
     request.notes.extend(source.notes)
+    request.origin.update(source.origin or {})
     return select(source, request)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -33,7 +34,11 @@ def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tall
     keys = [links[0].keys, *(link.keys for link in links)]
     every = with_keys(plan, links)
     usable: Usable = {}
-    read = [_read(each, every, own, notes, usable) for each, own in zip(tables, keys, strict=True)]
+    origins: list[Mapping[str, Any]] = []
+    read = [
+        _read(each, every, own, notes, usable, origins)
+        for each, own in zip(tables, keys, strict=True)
+    ]
     for options, names in () if plan.is_first_pass else usable.items():
         options.refuse_unusable(names)
     taken = assign(plan, links, read)
@@ -48,17 +53,24 @@ def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tall
     joined = pl.DataFrame({f"c{at}": columns[name] for at, name in enumerate(plan.columns)})
     tally = run_plan(plan, replace(open_table(joined), names=list(plan.columns)))
     is_literal = bool(usable) and all(options.is_literal for options in usable)
+    tally = replace(tally, _sources=tuple(origins))
     return replace(tally, _notes=tuple(notes), _joins=tuple(matches), _literal=is_literal)
 
 
 def _read(
-    table: object, plan: Plan, keys: tuple[str, ...], notes: list[str], usable: Usable
+    table: object,
+    plan: Plan,
+    keys: tuple[str, ...],
+    notes: list[str],
+    usable: Usable,
+    origins: list[Mapping[str, Any]],
 ) -> Columns:
     """Return whichever of the plan's columns a table has. A file must have its own keys."""
     if not isinstance(table, Files):
         with faults_of(table):
             source = open_lakehouse(table)
             notes += source.notes
+            origins += [source.origin] if source.origin else []
             return _collect(source, plan)
     parts: list[Columns] = []
 
@@ -72,7 +84,7 @@ def _read(
 
     optional = [column for column in plan.columns if column not in keys]
     own = usable.setdefault(table._options, set())
-    with closing(table._sources(plan, notes, optional, own, plan.named)) as sources:
+    with closing(table._sources(plan, notes, optional, own, plan.named, origins)) as sources:
         for source in sources:
             source.consume(add)
     return {name: pl.concat(_alike([part[name] for part in parts])) for name in parts[0]}

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import polars as pl
+
 from fairchecks._compat import stable_pickle
-from fairchecks._engines.dispatch import Deferred
+from fairchecks._engines.dispatch import Deferred, preview
 from fairchecks._engines.sources import is_one_shot, is_remote
 from fairchecks._join.frames import tally_frames
-from fairchecks._join.links import Link
+from fairchecks._join.links import Link, with_keys
 from fairchecks._options import kinds
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
@@ -41,6 +44,13 @@ class Joined(Deferred):
 
             return tally_remotely(self._table, plan, self._links)
         return tally_frames(self._table, plan, self._links)
+
+    def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
+        """Set the tables' own rows side by side. A name that two have could not be read."""
+        parts = [preview(table, with_keys(plan, self._links), rows) for table in self._tables]
+        times = Counter(name for part in parts for name in part.columns)
+        own = [column for part in parts for column in part if times[column.name] == 1]
+        return pl.DataFrame([each.extend_constant(None, rows - len(each)) for each in own])
 
 
 def _engine(table: object) -> object:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fairchecks._judge.sampling import design_of
 from fairchecks._judge.table import Table
 from fairchecks._metrics.sample import Members
 from fairchecks._notes import About, Note
@@ -40,7 +41,7 @@ def _inverted_decision(rule: Rule, table: Table) -> Note | None:
     if not (rule.label and rule.decision):
         return None
     label, weight = table.outcomes["label"].clip(0), table.cells.weight * table.known
-    size = table.design.effective_size(weight.sum(), table.cells.squared_weight @ table.known)
+    size = design_of(rule).effective_size(weight.sum(), table.cells.squared_weight @ table.known)
     by_label = np.bincount(label, weight) / weight.sum()
     accuracy = float(weight @ (label == table.outcomes["decision"]) / weight.sum())
     constant, chance = float(by_label.max()), 1 / max(int(np.count_nonzero(by_label)), 2)

@@ -60,8 +60,8 @@ class Conclusion:
     @property
     def groups(self) -> tuple[GroupRate, ...]:
         """Each group's row, with the worst verdict that it got anywhere."""
-        rule, rows = self.judgement.rule, self.judgement.groups
-        rows = self.baseline.marked(rows) if self.baseline else rows
+        rule = self.judgement.rule
+        rows = self.baseline.marked(self.judgement) if self.baseline else self.judgement.groups
         if not (failed := [each for each in self.stretches if each.has_failed]):
             return rows
 
@@ -92,7 +92,7 @@ def conclude(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
         found = replace(found, partitions=filled, capacity=max(tally._capacity, filled))
         if rule.horizon:
             whole = Stretch(held(tally), tally.rows, judgement, found.baseline)
-            found = _with_stretches(found, [*judge_stretches(rule, tally, earlier), whole])
+            found = _with_stretches(found, [*judge_stretches(judgement, tally, earlier), whole])
         found = _with_newest(found, find_broken(rule, tally))
     if not rule.waivers:
         return found

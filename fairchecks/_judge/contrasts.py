@@ -33,6 +33,8 @@ class Contrast:
         positive: The class that counts as positive, in a check of several.
         shows_gap: Whether each group's figure in `shown` is itself its gap.
         imprecision: Why the sides may be off by their `error`, where that is enough to matter.
+        by_stratum: Within strata: every stratum's figures, and a row of their positions for each.
+            The positions are those of the groups, and then of their pools.
     """
 
     metric: Metric
@@ -48,6 +50,7 @@ class Contrast:
     positive: str | None = None
     shows_gap: bool = False
     imprecision: Note | None = None
+    by_stratum: tuple[Estimates, Indices] | None = None
 
     @property
     def labels(self) -> dict[str, str]:

@@ -32,21 +32,34 @@ def observed(rule: Rule, gaps: Sequence[Gaps]) -> Observed:
     return Observed(worst_gap(rule, gaps), *bounds[:: -1 if rule.is_floor else 1])
 
 
+def of_comparison(gaps: Gaps, gap: float, least: float, most: float, is_outside: bool) -> Observed:
+    """Return one comparison's gap and bounds, as users see them."""
+    rule, beyond = gaps.rule, math.nextafter(gaps.limit, math.inf)
+    gap = max(gap, beyond) if is_outside else min(gap, gaps.limit)
+    value, *bounds = (_shown(rule, each) for each in (gap, least, most))
+    return Observed(value, *bounds[:: -1 if rule.is_floor else 1])
+
+
 def worst_gap(rule: Rule, gaps: Sequence[Gaps]) -> float | None:
     """Return the worst observed gap, which takes no bounds."""
     return _worst(rule, [_snapped(each) for each in gaps])
 
 
 def _worst(rule: Rule, values: list[Floats]) -> float | None:
+    gap = np.concatenate(values)
+    return _shown(rule, largest(gap)) if len(gap) else None
+
+
+def _shown(rule: Rule, gap: float) -> float | None:
     scale = RATIO if rule.is_ratio else DIFFERENCE
     widest = scale.widest if rule.is_ratio or rule.metric.is_bounded else math.inf
-    gap = np.concatenate(values)
-    if rule.check.criterion == "performance" and len(gap):  # the worst group's own figure
-        level = float(np.clip(-largest(gap) if rule.is_floor else largest(gap), *rule.metric.span))
+    if rule.check.criterion == "performance":  # the group's own figure
+        least, most = rule.metric.span
+        level = min(max(-gap if rule.is_floor else gap, least), most)
         return level + 0.0 if abs(level) < UNBOUNDED / 10 else None
-    if rule.listed_groups and len(gap):  # every listed group may lie above its expected share
-        return abs(min(largest(gap), widest)) if largest(gap) > -UNBOUNDED else None
-    found = abs(min(max(largest(gap), scale.none), widest)) if len(gap) else math.nan
+    if rule.listed_groups:  # every listed group may lie above its expected share
+        return abs(min(gap, widest)) if gap > -UNBOUNDED else None
+    found = abs(min(max(gap, scale.none), widest))
     return found if found < UNBOUNDED / 10 else None
 
 
@@ -61,9 +74,10 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRat
     """Return each group's row."""
     contrast, shown, groups = gaps.contrast, gaps.contrast.shown, gaps.groups
     difference, ratio = _against_comparison_groups(rule, gaps)
+    failing, unsettled = gaps.marked
     open_ = (
         gaps.undefined
-        | gaps.unsettled
+        | unsettled
         | gaps.doubtful
         | (np.isnan(difference) & (not rule.listed_groups))
     )
@@ -79,7 +93,7 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRat
         "difference": nothing if rule.is_level else _finite(difference),
         "ratio": nothing if rule.is_level or shown.span[0] < 0 else _finite(ratio),
         "people": population.people.astype(np.int64).tolist(),
-        "verdict": _VERDICTS[np.where(gaps.failing, 2, open_)].tolist(),
+        "verdict": _VERDICTS[np.where(failing, 2, open_)].tolist(),
         "segment": [population.segment] * groups,
         "positive": [contrast.positive] * groups,
         "lower": _finite(lower),

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from fairchecks._notes import Note
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._stats.estimates import UNBOUNDED, Margins
 from fairchecks._stats.gaps import DIFFERENCE, RATIO, Bound, against_all
-from fairchecks._util.arrays import Flags, Floats, Indices
+from fairchecks._util.arrays import Flags, Floats, Indices, has_any
+
+Found = TypeVar("Found")
 
 DEFAULT_CONFIDENCE = 0.95
 _INEXACT_SLACK = 1e-12
@@ -59,6 +62,7 @@ class Gaps:
         self.scale = RATIO if rule.is_ratio else DIFFERENCE
         self.limit = -rule.limit if rule.is_floor else rule.limit
         self.groups = len(contrast.shown)
+        self._found: dict[object, Any] = {}
         self.pass_tail = 1 - (rule.confidence or DEFAULT_CONFIDENCE)
         self.failure_tail = self.pass_tail / (peers * contrast.comparisons * rule.looks)
         values = self.sides.value
@@ -90,20 +94,21 @@ class Gaps:
     @cached_property
     def outside(self) -> Flags:
         """Which observed gaps break the limit."""
-        gap, high, low, _ = self.observed
+        return self.breaks_limit(*self.observed[:3])
+
+    def breaks_limit(self, gap: Floats, high: Indices, low: Indices) -> Flags:
+        """Say the same of the observed gaps of any comparisons."""
         if not self.sides.exact:
-            return gap > self.limit + self._rounding
+            return gap > self.limit + self._rounding(high, low)
         outside = gap > self.limit
         for at in (np.abs(gap - self.limit) < _NEAR).nonzero()[0]:
             outside[at] = self.sides.fraction(low[at]) < self.least_allowed(high[at])
         return outside
 
-    @cached_property
-    def _rounding(self) -> Floats:
-        """How far rounding may have moved each observed gap."""
-        gap, high, low, _ = self.observed
+    def _rounding(self, high: Indices, low: Indices) -> Floats:
+        """Return how far rounding may have moved some observed gaps."""
         if self.rule.is_ratio:
-            return np.full_like(gap, _INEXACT_SLACK)
+            return np.full(len(high), _INEXACT_SLACK)
         size = np.maximum(abs(self.sides.value[high]), abs(self.sides.value[low]))
         if not self.sides.distribution.is_mean:
             return _INEXACT_SLACK * size
@@ -126,8 +131,9 @@ class Gaps:
         """Whether the figures are so large that rounding could hide a gap beyond the limit."""
         if not self.sides.distribution.is_mean or self.limit <= 0:
             return False
-        is_near = abs(self.observed.gap - self.limit) <= self._rounding
-        return bool((is_near & (self._rounding > 1e-3 * self.limit)).any())
+        rounding = self._rounding(self.observed.high, self.observed.low)
+        is_near = abs(self.observed.gap - self.limit) <= rounding
+        return bool((is_near & (rounding > 1e-3 * self.limit)).any())
 
     @property
     def imprecision(self) -> Note | None:
@@ -155,8 +161,11 @@ class Gaps:
     @cached_property
     def least(self) -> Pairs:
         """The bounds that can prove a failure."""
-        margins = self.known.margins(self.failure_tail)
-        return self._bound(self.scale.least, margins, -margins.down, self.failure_tail)
+        return self._bound(self.scale.least, self._wide, -self._wide.down, self.failure_tail)
+
+    @cached_property
+    def _wide(self) -> Margins:
+        return self.known.margins(self.failure_tail)
 
     @cached_property
     def most(self) -> Pairs:
@@ -190,13 +199,71 @@ class Gaps:
 
     def _bound(self, bound: Bound, margins: Margins, merit: Floats, tail: float) -> Pairs:
         _, high, low, owner = self.compared
-        correlations = self.known.correlations(tail)
         if self.contrast.any_pair and len(owner):
+            correlations = self.known.correlations(tail)
             gap, partner = against_all(bound, margins, merit, correlations)
             return Pairs(gap, self.defined[partner], self.defined, self.defined)
+        return Pairs(self._of_pairs(bound, margins, tail, high, low), high, low, owner)
+
+    def _of_pairs(
+        self, bound: Bound, margins: Margins, tail: float, high: Indices, low: Indices
+    ) -> Floats:
         ends = self.defined.searchsorted(high), self.defined.searchsorted(low)
+        correlations = self.known.correlations(tail)
         r = correlations and correlations.between(*ends)
-        return Pairs(bound(margins.take(ends[0]), margins.take(ends[1]), r), high, low, owner)
+        return bound(margins.take(ends[0]), margins.take(ends[1]), r)
+
+    def bounds(self, high: Indices, low: Indices) -> tuple[Floats, Floats]:
+        """Return the lower and the upper bounds of any comparisons."""
+        return (
+            self._of_pairs(self.scale.least, self._wide, self.failure_tail, high, low),
+            self._of_pairs(self.scale.most, self._margins, self.pass_tail, high, low),
+        )
+
+    def once(self, compute: Callable[[Gaps], Found]) -> Found:
+        """Return `compute(self)`, worked out once."""
+        if compute not in self._found:
+            self._found[compute] = compute(self)
+        return self._found[compute]  # type: ignore[no-any-return]
+
+    @cached_property
+    def marked(self) -> tuple[Flags, Flags]:
+        """Return `failing` and `unsettled`, moved to the end of each gap that is harmed."""
+        rule, contrast = self.rule, self.contrast
+        end = None if rule.is_level else contrast.metric.harmed_end(rule.favorable)
+        if end is None or not len(self.compared.gap) or (contrast.any_pair and end == "low"):
+            return self.failing, self.unsettled
+        if contrast.any_pair:
+            failing, unsettled = self._as_high()
+        elif rule.confidence is None:
+            failing, unsettled = getattr(self.observed, end)[self.outside], self.defined[:0]
+        else:
+            sides = getattr(self.compared, end)
+            failing = sides[self.least.gap > self.limit]
+            unsettled = sides[~(self.most.gap <= self.limit)]
+        groups = (contrast.group_of[each] for each in (failing, unsettled))
+        moved = [self._owners(each[each >= 0]) for each in groups]
+        # Where only a pool such as the rest is harmed, the group that answers for it is marked.
+        return (
+            moved[0] if has_any(moved[0]) else self.failing,
+            moved[1] if has_any(moved[1]) else self.unsettled,
+        )
+
+    def _as_high(self) -> tuple[Indices, Indices]:
+        """Of all pairs, return the high sides that fail, and those that are unsettled."""
+        values, high = self.sides.value, self.defined
+        if self.rule.confidence is None:
+            low = np.full_like(high, high[values[high].argmin()])
+            gap = self.scale.observed(values[high], values[low])
+            return high[self.breaks_limit(gap, high, low)], high[:0]
+        least, most = (
+            against_all(bound, margins, merit, self.known.correlations(tail), as_high=True)[0]
+            for bound, margins, merit, tail in (
+                (self.scale.least, self._wide, -self._wide.up, self.failure_tail),
+                (self.scale.most, self._margins, self._margins.down, self.pass_tail),
+            )
+        )
+        return high[least > self.limit], high[~(most <= self.limit)]
 
     def less_certain(self, one: int, other: int) -> int:
         """Pick the side of a comparison that has the longer margins."""

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fairchecks._judge.groups import identity
 from fairchecks._judge.table import Table
 from fairchecks._metrics.sample import GroupId, Members
 from fairchecks._records import Exclusion, Group
@@ -108,7 +109,9 @@ def _population(rule: Rule, table: Table, segment: Group | None, everyone: Membe
     sizes = everyone.total(people).astype(np.int64).tolist()
     lost = everyone.total(people * ~known).astype(np.int64).tolist()
     least_share = math.ceil(as_written(rule.min_group_share or 0) * sum(sizes))
-    reasons = [_reason(rule, *each, least_share) for each in zip(present, sizes, strict=True)]
+    reasons = [
+        _reason(rule, segment, *each, least_share) for each in zip(present, sizes, strict=True)
+    ]
     excluded = tuple(
         Exclusion(dict(zip(rule.by, id_, strict=True)), reason or "missing_values", number, segment)
         for id_, reason, size, missing in zip(present, reasons, sizes, lost, strict=True)
@@ -128,9 +131,13 @@ def _population(rule: Rule, table: Table, segment: Group | None, everyone: Membe
     return Population(table, segment, ids, members, present, small, sum(sizes), excluded)
 
 
-def _reason(rule: Rule, group: GroupId, size: int, least_share: int) -> str | None:
+def _reason(
+    rule: Rule, segment: Group | None, group: GroupId, size: int, least_share: int
+) -> str | None:
     if rule.missing_group == "exclude" and None in group:
         return "missing_group"
+    if rule.too_small is not None:
+        return rule.too_small.get((identity(rule, segment), identity(rule, group)))
     if size < (rule.min_group_size or 0):
         return "min_group_size"
     return "min_group_share" if size < least_share else None

@@ -2,39 +2,61 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from fairchecks._metrics.sample import Members
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.design import INDEPENDENT, Clustered, Design, Weighted
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.buckets import BUCKETS, UNFIT
 from fairchecks._tally.cells import refuse_identifiers
 from fairchecks._tally.grouping import Key
-from fairchecks._util.arrays import Indices, distinct
+from fairchecks._util.arrays import Flags, Floats, Indices, distinct
 from fairchecks._util.limits import CLUSTERED
 from fairchecks._util.text import counted, quote
 from fairchecks.errors import DataError
 
+# The heaviest rows of so many places stand for those of all.
+_MOST_PLACES = 16
 
-def read_design(rule: Rule, cells: Cells, *places: Indices) -> Design:
-    """Return the design. `places` are each cell's group, stratum and segment."""
-    design: Design = INDEPENDENT
-    if rule.weight:
-        design = Weighted(_heaviness(cells, places) if rule.confidence else None)
+
+class HeavyRows(NamedTuple):
+    """For each group in each stratum and segment: where it is, and what `Weighted` takes of it."""
+
+    segment: Indices
+    group: Indices
+    figures: Floats
+
+    def among(self, segment: Indices, group: Indices) -> Floats:
+        """Return the figures of some cells' groups, which are of one segment."""
+        own = self.figures[np.isin(self.segment, segment[:1]) & np.isin(self.group, group)]
+        return own[np.argsort(-own[:, 0])[:_MOST_PLACES]]
+
+
+def design_of(rule: Rule, heavy_rows: Floats | None = None) -> Design:
+    """Return the design."""
+    design = Weighted(heavy_rows) if rule.weight else INDEPENDENT
     return Clustered(design) if rule.cluster else design
 
 
-def _heaviness(cells: Cells, places: tuple[Indices, ...]) -> float | None:
-    """Return the largest ratio of the greatest to the mean weight, in any one place."""
-    if cells.heaviest is None or not cells.weight.any():
+def read_heavy_rows(cells: Cells, known: Flags, *places: Indices) -> HeavyRows | None:
+    """Find each place's heaviest row. `places` are each cell's segment, group and stratum."""
+    if cells.heaviest is None:
         return None
-    place = np.zeros_like(places[0])
+    at = np.flatnonzero(known & (cells.weight > 0))
+    place = np.zeros_like(at)
     for codes in places:
-        place = distinct(place * (codes.max() + 1) + codes)[1]
-    weight, people = (np.bincount(place, each) for each in (cells.weight, cells.people))
-    has_weight = cells.weight > 0
-    mean = (weight / people)[place[has_weight]]
-    return float((cells.heaviest[has_weight] / mean).max())
+        place = distinct(place * (codes.max(initial=0) + 1) + codes[at])[1]
+    first = at[np.unique(place, return_index=True)[1]]
+    total, heaviest = Members(at, place, len(first)).total, np.zeros(len(first))
+    np.maximum.at(heaviest, place, cells.heaviest[at])
+    weight, squares, people = (
+        total(x[at]) for x in (cells.weight, cells.squared_weight, cells.people)
+    )
+    figures = np.column_stack([heaviest / weight * people, squares / weight / heaviest])
+    return HeavyRows(places[0][first], places[1][first], figures)
 
 
 def read_buckets(rule: Rule, cells: Cells) -> Indices | None:

@@ -47,8 +47,7 @@ def control(
     places = np.arange(len(parts))[:, np.newaxis] * len(plain.sides) + both
     check_clustered_size(rule, len(both) if plain.any_pair else 0)
     grid = replace(each, clusters=None).take(places)
-    one, two = np.hsplit(grid.total_weight, 2)
-    shared = np.nan_to_num(divide(one * two, one + two))
+    shared = shared_weight(*np.hsplit(grid.total_weight, 2))
     weights = np.tile(np.nan_to_num(divide(shared, shared.sum(axis=0))), 2)
     sides = _pooled(grid, weights, plain.sides.take(both))
     if each.clusters:
@@ -68,11 +67,17 @@ def control(
         own=count,
         other=count + len(own),
         any_pair=False,
+        by_stratum=(each, np.arange(len(each)).reshape(len(parts), -1)),
         doubtful=np.minimum(*np.split(retained, 2)) < _LEAST_RETAINED - 1e-12,
     )
     _report_overlap(rule, population, contrast, retained, measured)
     _report_worst(rule, population, contrast, grid, [code for code, _ in parts], measured)
     return contrast
+
+
+def shared_weight(one: Floats, other: Floats) -> Floats:
+    """Return Mantel and Haenszel's weights of strata, from the sizes of two sides in each."""
+    return np.nan_to_num(divide(one * other, one + other))
 
 
 def _values(estimates: Estimates) -> Floats:

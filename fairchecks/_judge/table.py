@@ -16,11 +16,10 @@ from fairchecks._judge.outcomes import (
     refuse_text,
 )
 from fairchecks._judge.reshaping import filter_notes
-from fairchecks._judge.sampling import read_buckets, read_design
+from fairchecks._judge.sampling import HeavyRows, design_of, read_buckets, read_heavy_rows
 from fairchecks._metrics.sample import GroupId, Members, Sample
 from fairchecks._notes import Note
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.design import Design
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.derived import Status
 from fairchecks._tally.grouping import Key
@@ -48,11 +47,11 @@ class Table:
         strata: The strata of `within`.
         segments: The segments of `per`.
         known: Whether none of the values that the check needs is missing.
-        design: How the rows were drawn.
         buckets: The bucket of the rows' clusters, if they come in those.
         outcomes: By role (`label`, `decision`, `counterfactual`): 0 or 1, or a class's position.
         classes: The classes to check, by position. None stands for a binary outcome.
         notes: How values were read.
+        heavy_rows: The groups' heaviest rows, where the bounds allow for those.
     """
 
     cells: Cells
@@ -60,17 +59,21 @@ class Table:
     strata: Groups
     segments: Groups
     known: Flags
-    design: Design
     buckets: Indices | None
     outcomes: dict[str, Indices] = field(default_factory=dict)
     classes: dict[int, str | None] = field(default_factory=lambda: {1: None})
     notes: list[Note] = field(default_factory=list)
+    heavy_rows: HeavyRows | None = None
 
     def sample(self, rule: Rule, members: Members, ids: Sequence[GroupId]) -> Sample:
         """Return some groups' cells as a rule's metrics take them."""
         pool = None if rule.compare == "pairs" else rule.compare
-        shared = self.cells, self.outcomes, self.classes
-        return Sample(*shared, members, ids, rule.columns, self.design, pool, buckets=self.buckets)
+        shared, heavy_rows = (self.cells, self.outcomes, self.classes), None
+        if self.heavy_rows:
+            places = (each.of_cell[members.cells] for each in (self.segments, self.groups))
+            heavy_rows = self.heavy_rows.among(*places)
+        design = design_of(rule, heavy_rows)
+        return Sample(*shared, members, ids, rule.columns, design, pool, buckets=self.buckets)
 
 
 def table_of(rule: Rule, tally: Tally) -> Table:
@@ -86,9 +89,8 @@ def read_table(rule: Rule, cells: Cells) -> Table:
         read_groups(option, columns, [rule], cells, notes)
         for option, columns in (("by", rule.by), ("within", rule.within), ("per", rule.per))
     )
-    design = read_design(rule, cells, groups.of_cell, strata.of_cell, segments.of_cell)
     known, buckets = np.ones(len(cells.rows), np.bool_), read_buckets(rule, cells)
-    table = Table(cells, groups, strata, segments, known, design, buckets, notes=notes)
+    table = Table(cells, groups, strata, segments, known, buckets, notes=notes)
     if rule.classes:
         table.outcomes, table.classes = read_classes(rule, cells, notes)
     else:
@@ -106,6 +108,9 @@ def read_table(rule: Rule, cells: Cells) -> Table:
             _mark_missing(rule, table, "feature", column, blank)
     if rule.missing_group == "error":
         _refuse_missing_groups(rule, table)
+    if rule.weight and rule.confidence:
+        places = (each.of_cell for each in (segments, groups, strata))
+        table.heavy_rows = read_heavy_rows(cells, known, *places)
     return table
 
 

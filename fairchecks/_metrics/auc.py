@@ -32,6 +32,7 @@ class _Auc(Metric):
         among="pairs of labels",
     )
     reads = ("label", "score")
+    rises_with = "quality"
     size_per_rare_label = 1
 
     def statistics(self, columns: Columns) -> Statistics:

@@ -120,6 +120,8 @@ class Metric(ABC):
         refuses: The options of every other check that it cannot honour.
         span: The least and the greatest value that it can have.
         better: Which way it improves, if one does. Nobody is advised to make it worse.
+        rises_with: What makes it rise: more positive or negative decisions, or else better or
+            worse ones of both kinds. That tells which end of a gap is harmed.
         limit: The option that sets its limit, if it is not compared between groups.
         counterpart: Whom each group is compared with in that case, if anyone.
         share: The cells of the confusion matrix that it is a share of, if it is one.
@@ -141,6 +143,7 @@ class Metric(ABC):
     refuses: tuple[str, ...] = ()
     span = UNIT
     better: Literal["higher", "lower"] | None = None
+    rises_with: Literal["positive", "negative", "quality", "error"] | None = None
     limit: str | None = None
     counterpart: Counterpart | None = None
     share: Share | None = None
@@ -186,6 +189,12 @@ class Metric(ABC):
     def is_settled_by(self, held: Set[str]) -> bool:
         """Whether it is the same for all groups where some of its inputs are held constant."""
         return "score" in held and "score" in self.reads and "target" not in self.reads
+
+    def harmed_end(self, favorable: str | None) -> Literal["low", "high"] | None:
+        """Return the end of a gap that is worse off, where the favourable decision is known."""
+        if favorable is None or self.rises_with is None:
+            return None
+        return "low" if self.rises_with in (favorable, "quality") else "high"
 
     @property
     def display_name(self) -> str:

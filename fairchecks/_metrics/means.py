@@ -54,6 +54,7 @@ class _Mean(Metric):
         self.name, self._form, self.reads, self.description = name, form, reads, description
         self.span = span
         self.is_error = self.needs_label
+        self.rises_with = "positive" if form == "plain" else "error"
         self.has_ratio = not (self.is_error and self.span == SIGNED)
 
     def statistics(self, columns: Columns) -> Statistics:

@@ -33,6 +33,22 @@ Name = Literal[
     "f1",
 ]
 
+# A group whose positive decisions are more often right was held to a higher bar for them.
+_RISES_WITH: dict[Name, Literal["positive", "negative", "quality"]] = {
+    "selection_rate": "positive",
+    "prevalence": "positive",
+    "true_positive_rate": "positive",
+    "false_positive_rate": "positive",
+    "false_discovery_rate": "positive",
+    "negative_predictive_value": "positive",
+    "false_negative_rate": "negative",
+    "true_negative_rate": "negative",
+    "precision": "negative",
+    "false_omission_rate": "negative",
+    "accuracy": "quality",
+    "f1": "quality",
+}
+
 
 class _Rate(Metric):
     """A share of some cells of the matrix."""
@@ -47,6 +63,7 @@ class _Rate(Metric):
         self.reads += ("decision",) if share.tells_apart((TP, FN), (FP, TN)) else ()
         if {*share.part} <= {TP, TN} or {*share.part} <= {FP, FN}:
             self.better = "higher" if share.part[0] in (TP, TN) else "lower"
+        self.rises_with = _RISES_WITH[name]
 
     def estimate(self, sample: Sample) -> Estimates:
         distribution = _DoubledShare() if self.share.doubled else BINOMIAL
@@ -72,6 +89,7 @@ class _BalancedAccuracy(Metric):
     reads = ("label", "decision")
     options = (GapOptions, ClassOptions, ClusterOptions)
     better = "higher"
+    rises_with = "quality"
     size_per_rare_label = 2  # its variance is at most that of a share of twice the smaller class
     parts: tuple[_Rate, ...] = (
         _Rate("true_positive_rate", Share((TP,), (TP, FN)), description),

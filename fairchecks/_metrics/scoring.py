@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 import numpy as np
 
 from fairchecks._metrics.base import Description, GapOptions, Metric, Statistics
 from fairchecks._metrics.sample import Columns, Sample
+from fairchecks._notes import About, Note
 from fairchecks._options.groups import ClusterOptions
 from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.grouping import Key
@@ -26,6 +28,7 @@ class _ScoringRate(Metric):
     )
     reads = ("score",)
     options = (GapOptions, ClusterOptions)
+    rises_with = "positive"
     is_count = True
 
     def statistics(self, columns: Columns) -> Statistics:
@@ -33,6 +36,10 @@ class _ScoringRate(Metric):
 
     def estimate(self, sample: Sample) -> Estimates:
         return sample.share(_above_median(sample))
+
+    def caution(self, sample: Sample) -> Note | None:
+        """An audit must state the median."""
+        return Note(About.MEDIAN, column=sample.columns.score, median=sum(_middle(sample)) / 2)
 
     def is_flat(self, sample: Sample) -> bool:
         return not np.ptp(_above_median(sample).astype(np.intp))
@@ -48,14 +55,23 @@ def _above_median(sample: Sample) -> Flags:
 
     Where the median lies between two scores, being above it is being above the lower one.
     """
+    scores = sample.cells.numbers(_key(sample.columns))
+    return np.asarray(scores[sample.members.cells] > _middle(sample)[0])
+
+
+def _middle(sample: Sample) -> tuple[float, float]:
+    """Return the two scores that the median lies halfway between. They may be one."""
     scores, weight = sample.cells.numbers(_key(sample.columns)), sample.scored_weight
     if not weight.any():
-        return np.zeros(len(sample.members.cells), dtype=np.bool_)
+        return math.inf, math.inf
     order = np.argsort(scores)
     running = np.cumsum(weight[order])
-    half = running[-1] / 2 * (1 - 1e-12 if sample.cells.is_weighted else 1)
-    median = scores[order[running.searchsorted(half)]]
-    return np.asarray(scores[sample.members.cells] > median)
+    half, slack = running[-1] / 2, 1e-12 * sample.cells.is_weighted
+    low, high = (
+        running.searchsorted(half * (1 - slack)),
+        running.searchsorted(half * (1 + slack), "right"),
+    )
+    return float(scores[order[low]]), float(scores[order[high]])
 
 
 METRICS = (_ScoringRate(),)

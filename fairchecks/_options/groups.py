@@ -146,6 +146,13 @@ class ComparisonOptions(TypedDict, total=False):
             is_question=True,
         ),
     ]
+    favorable: Annotated[
+        Literal["positive", "negative"] | None,
+        Option(
+            choice("positive", "negative"),
+            "Which decision is good for the person. It says who is harmed, and decides no verdict.",
+        ),
+    ]
 
 
 class PerformanceOptions(TypedDict, total=False):

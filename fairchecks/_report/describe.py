@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from fairchecks._judge import figures
 from fairchecks._judge.cautions import cautions
 from fairchecks._judge.conclusion import Conclusion
 from fairchecks._judge.coverage import label_coverage
+from fairchecks._judge.evidence import MOST_COMPARISONS, strongest
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._judge.over_time.baseline import Comparison
 from fairchecks._judge.over_time.partitions import PartitionVerdict
 from fairchecks._judge.over_time.stretches import Stretch
 from fairchecks._judge.over_time.worsening import Change
 from fairchecks._judge.reshaping import filter_table
+from fairchecks._judge.significance import significance_table
 from fairchecks._judge.verdict import Judgement
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._notes import About, Note
@@ -24,7 +29,8 @@ from fairchecks._report.messages.verdict import message
 from fairchecks._report.messages.words import segment_name
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.estimates import UNBOUNDED
-from fairchecks._util.text import counted
+from fairchecks._util.arrays import divide
+from fairchecks._util.text import counted, series
 
 Row = dict[str, Any]
 
@@ -37,6 +43,13 @@ def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
     table = judgement.measurement.table
     tables = _segment_tables(judgement)
     notes = [*map(_worded, [*table.notes, *cautions(rule, table)]), *_segment_notes(judgement)]
+    if comparisons := _comparisons(judgement):
+        tables["comparisons"] = comparisons
+    if tests := significance_table(judgement):
+        tables["significance"] = tests
+        causes = ["the weights"] * bool(rule.weight) + ["the clusters"] * bool(rule.cluster)
+        notes += [_worded(Note(About.EFFECTIVE_SIZES, causes=series(causes)))] if causes else []
+    notes += map(_worded, _favorable_ratio(judgement))
     if rule.where:
         tables["where"] = filter_table(rule, table.cells)
     if coverage := label_coverage(rule, table):
@@ -137,6 +150,42 @@ def _segment_tables(judgement: Judgement) -> dict[str, list[Row]]:
         for title, rows in each.measured.tables.items():
             tables.setdefault(title, []).extend(place | figures.strict(row) for row in rows)
     return tables
+
+
+def _comparisons(judgement: Judgement) -> list[Row]:
+    """List the gaps with the strongest evidence, each with its own bounds."""
+    rule = judgement.rule
+    if rule.is_level or rule.metric.counterpart:  # each group's own row says as much
+        return []
+    rows, table = dict(judgement.rows_of_gaps), []
+    for pair in strongest(rows)[:MOST_COMPARISONS]:
+        groups = pair.gaps.contrast.group_of
+        sides = (pair.high, pair.low) if pair.harmed == pair.high else (pair.low, pair.high)
+        one, other = sorted((int(groups[side]) for side in sides), key=lambda at: at < 0)
+        own = rows[pair.gaps]
+        found = figures.of_comparison(pair.gaps, pair.gap, pair.least, pair.most, pair.is_outside)
+        table.append(
+            ({"segment": own[one].segment} if rule.per else {})
+            | {"group": own[one].group, "against": own[other].group if other >= 0 else None}
+            | pair.gaps.contrast.labels
+            | {"value": found.value, "lower": found.lower, "upper": found.upper}
+            | {"beyond_chance": pair.is_real, "verdict": pair.verdict}
+        )
+    return table
+
+
+def _favorable_ratio(judgement: Judgement) -> Iterator[Note]:
+    """The four-fifths rule is about favourable decisions, whose ratio is another."""
+    rule = judgement.rule
+    if rule.favorable != "negative" or not rule.is_ratio or rule.metric.name != "selection_rate":
+        return
+    ratios = [
+        divide(1 - gaps.sides.value[gaps.compared.high], 1 - gaps.sides.value[gaps.compared.low])
+        for segment in judgement.segments
+        for gaps in segment.gaps
+    ]
+    if math.isfinite(ratio := np.fmin.reduce(np.concatenate(ratios), initial=np.inf)):
+        yield Note(About.FAVORABLE_RATIO, ratio=min(float(ratio), 1.0))
 
 
 def _place(rule: Rule, row: GroupRate, other: GroupRate | None = None) -> Row:

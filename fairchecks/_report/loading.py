@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Their classes have defaults for these, which would pass this moment off as the report's.
 PROVENANCE = ("created", "library_version", "method")
 FORMAT_VERSION = 2
-_OF_VERSION_2 = {"where", "label_cutoff", "cluster", "horizon", "baseline_cutoff"}
+_OF_VERSION_2 = {"where", "label_cutoff", "cluster", "horizon", "baseline_cutoff", "favorable"}
 
 
 def version_of(results: Iterable[Result]) -> int:

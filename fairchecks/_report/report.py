@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from fairchecks._compat import stable_pickle
 from fairchecks._records import Conflict, Format, Result, plain, refuse_same_ids
@@ -42,6 +42,9 @@ class Report:
         conflicts: The criteria that cannot hold at once in this table.
         tables: Further figures by title, which belong to no one check.
         hidden_under: The size under which counts were hidden, if they were.
+        about: What the user said of the run, such as the model, the period and the author.
+        sources: The files and tables that were read. Each has a `name`, and where those are
+            known its `bytes`, `modified`, `version` and `sha256`.
     """
 
     results: tuple[Result, ...]
@@ -57,6 +60,8 @@ class Report:
     hidden_under: int | None = None
     # The notes, of the report and of its results, that `hide_counts` may keep.
     _shareable_notes: tuple[str, ...] = field(default=(), compare=False)
+    about: Mapping[str, str] = field(default_factory=dict)
+    sources: tuple[Mapping[str, str | int | None], ...] = field(default=(), compare=False)
 
     @classmethod
     def load(cls, path: Name, *, storage_options: StorageOptions | None = None) -> Report:
@@ -83,7 +88,7 @@ class Report:
         return hide_counts(self, under)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"tables": {}} | state)  # stored pickles may have none
+        vars(self).update({"tables": {}, "about": {}} | state)  # stored pickles may have none
 
     @property
     def passed(self) -> bool:
@@ -115,6 +120,8 @@ class Report:
             "conflicts": plain(self.conflicts),
             "tables": plain(self.tables),
             "hidden_under": self.hidden_under,
+            "about": dict(self.about),
+            "sources": plain(self.sources),
         } | ({"shareable_notes": list(self._shareable_notes)} if self._shareable_notes else {})
 
     def metrics(self) -> dict[str, float]:
@@ -133,36 +140,18 @@ class Report:
             found |= {f"{result.id}_{k}": v for k, v in (own | plain(result.observed)).items()}
         return {name: float(value) for name, value in found.items() if value is not None}
 
-    def to_polars(self) -> pl.DataFrame:
-        """Return a table with one row for each check."""
-        import polars as pl  # the command line imports this module before it needs a table
+    def to_polars(self, table: Literal["checks", "groups"] = "checks") -> pl.DataFrame:
+        """Return a row for each of the `checks`, or for each metric of their `groups`."""
+        from fairchecks._report import frames  # the command line may never need Polars
 
-        schema: dict[str, Any] = {
-            "name": pl.String,
-            "criterion": pl.String,
-            "by": pl.List(pl.String),
-            "verdict": pl.String,
-            "blocking": pl.Boolean,
-            "reason": pl.String,
-            "severity": pl.String,
-            "value": pl.Float64,
-            "lower": pl.Float64,
-            "upper": pl.Float64,
-            "limit": pl.Float64,
-            "message": pl.String,
-        }
-        rows = [
-            (
-                *(r.name, r.criterion, list(r.by), r.verdict, r.blocking, r.reason, r.severity),
-                *(r.observed.value, r.observed.lower, r.observed.upper),
-                *(*r.limit.values(), r.message),
-            )
-            for r in self.results
-        ]
-        return pl.DataFrame(rows, schema=schema, orient="row")
+        if table not in ("checks", "groups"):
+            raise ValueError(f"Unknown table {table!r}. Use checks or groups.")
+        return (
+            frames.of_checks(self.results) if table == "checks" else frames.of_groups(self.results)
+        )
 
     def render(self, format: Format = "text") -> str:
-        """Write the report as `text`, `json`, `markdown`, `junit` XML or an `html` page."""
+        """Write the report as `text`, `json`, `markdown`, `junit` XML, an `html` page or `csv`."""
         # Each writer loads on first use, with the library that it needs.
         match format:
             case "text":
@@ -183,7 +172,13 @@ class Report:
                 from fairchecks._report.render.html.report import to_html
 
                 return to_html(self)
-        raise ValueError(f"Unknown format {format!r}. Use text, json, markdown, junit or html.")
+            case "csv":
+                from fairchecks._report.render.csv import to_csv
+
+                return to_csv(self.to_polars("groups"))
+        raise ValueError(
+            f"Unknown format {format!r}. Use text, json, markdown, junit, html or csv."
+        )
 
     def _repr_html_(self) -> str:
         from fairchecks._report.render.html.report import to_html

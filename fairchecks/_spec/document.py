@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from fairchecks._spec.about import read_about
 from fairchecks._spec.check import CHECK_KEYS, Check, check_criterion, check_metric, check_option
 from fairchecks._spec.glossary import unknown_key
 from fairchecks._spec.options import OPTIONS, read_option, read_options
@@ -22,7 +23,7 @@ from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
 
 FORMAT_VERSION = 1
-SUITE_KEYS = ("version", "checks", *OPTIONS)
+SUITE_KEYS = ("version", "about", "checks", *OPTIONS)
 
 # The keys and list positions that lead from the top of a document to a place in it.
 Place = tuple[str | int, ...]
@@ -40,7 +41,7 @@ def _at(*place: str | int, prefix: str = "") -> Iterator[None]:
 
 
 def read_document(data: object) -> tuple[list[Check], dict[str, Any]]:
-    """Return the checks and the shared options of a suite's mapping."""
+    """Return the checks and the further arguments in a suite's mapping."""
     if not isinstance(data, Mapping):
         found = "nothing" if data is None else f"a {type(data).__name__}"
         raise SpecError(f"A suite is a mapping with a list under 'checks', but this is {found}.")
@@ -58,7 +59,9 @@ def read_document(data: object) -> tuple[list[Check], dict[str, Any]]:
     for index, entry in enumerate(entries):
         with _at("checks", index):
             checks.append(_read_check(entry))
-    return checks, read_options({key: data[key] for key in data if key in OPTIONS})
+    with _at("about"):
+        about = read_about(data.get("about"))
+    return checks, read_options({k: data[k] for k in data if k in OPTIONS}) | {"about": about}
 
 
 def _check_version(version: object) -> None:

@@ -40,6 +40,7 @@ _OTHER_OPTION_NAMES = {
     "prediction": ("y_pred", "decision"),
     "cutoff": ("threshold",),
     "positive": ("pos_label", "favorable_label"),
+    "favorable": ("favourable",),
     "where": ("filter", "filters"),
     "weight": ("sample_weight",),
     "cluster": ("clusters", "cluster_by", "psu"),

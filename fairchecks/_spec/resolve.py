@@ -171,6 +171,11 @@ def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
             f"classes makes each class positive in turn, so it cannot go with {min(clash)}. "
             "Remove one, or set it to null."
         )
+    if {"classes", "favorable"} <= given.keys():
+        raise SpecError(
+            "classes makes each class positive in turn, so none is the favourable one. Set "
+            "favorable to null."
+        )
     for name in NEEDING_A_COLUMN:
         if name in given and not _has_column(name, given):
             if check._options.get(name) is not None:

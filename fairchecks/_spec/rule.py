@@ -84,6 +84,7 @@ class Rule:
     cluster: str | None
     compare: Literal["pairs", "rest", "overall"]
     direction: str
+    favorable: str | None
     confidence: float | None
     horizon: int | None
     on_inconclusive: str
@@ -116,6 +117,8 @@ class Rule:
     waivers: tuple[WaiverTerms, ...] = ()
     # The number of stretches of a window that one run judges, under a horizon.
     stretches: int = 1
+    # In a stretch: the segments' groups that the whole window found too small, with the reason.
+    too_small: Mapping[object, str] | None = None
 
     @property
     def metric(self) -> Metric:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fairchecks._metrics.registry import METRICS
+from fairchecks._spec import about
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.document import FORMAT_VERSION
 from fairchecks._spec.options import ALTERNATIVES, OPTIONS
@@ -51,6 +52,7 @@ def suite_schema() -> dict[str, Any]:
         "required": ["checks"],
         "properties": {
             "version": {"description": "The version of this format.", "const": FORMAT_VERSION},
+            "about": about.SCHEMA,
             "checks": {"type": "array", "minItems": 1, "items": check},
             **options,
         },

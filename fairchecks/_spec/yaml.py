@@ -40,7 +40,7 @@ _WORDS = {"": None, "~": None} | {
 }
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,100})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
-_LITERAL_OPTIONS = {name for name, option in OPTIONS.items() if option.is_literal}
+_LITERAL_OPTIONS = {name for name, option in OPTIONS.items() if option.is_literal} | {"about"}
 # What people type or paste at or just above a fault, and what to write in its place.
 _HINTS = {
     r"\t.*\Z": " Use spaces, not tabs.",

@@ -105,15 +105,17 @@ class Clusters:
 
     def effective_size(self, share: Floats, most: Floats) -> Floats:
         """Return the number of independent rows, up to `most`, whose shares vary as much."""
+        # A share of 0 or 1 has no variance to go by, so each cluster counts once. Their number is
+        # an estimate, and is halved to be safe.
         is_mixed = (share > 0) & (share < 1)
-        size = np.where(is_mixed, divide(share * (1 - share), self.variance), 0.0)
+        size = np.where(is_mixed, divide(share * (1 - share), self.variance), self.unmerged() / 2)
         return np.fmin(most, np.fmax(size, self.count()))
 
     def trials(self, share: Floats, most: Floats, tail: float, growth: float) -> Floats:
         """Return the same for an interval, which must also allow for few clusters."""
         from scipy.special import ndtri  # SciPy is slow to import
 
-        size = np.where((share > 0) & (share < 1), self.effective_size(share, most) * growth, 0.0)
+        size = self.effective_size(share, most) * growth
         size = size * (ndtri(tail) / self.quantile(tail, growth)) ** 2
         return np.fmin(most * growth, np.fmax(size, self.count(growth)))
 

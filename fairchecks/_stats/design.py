@@ -62,7 +62,7 @@ class _Independent(Design):
         return np.asarray((sums[:, 2] + sums[:, 3]) * rate * (1 - rate))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Weighted(Design):
     """Independent people with sampling weights.
 
@@ -70,10 +70,11 @@ class Weighted(Design):
     variance that follows the weights is used where that is larger.
 
     Attributes:
-        heaviness: How many times its group's mean weight a row may have that was not drawn.
+        heavy_rows: For some groups, how many times the mean weight the heaviest row has, and about
+            what share of all weight such rows hold. A small group's sample may lack one like them.
     """
 
-    heaviness: float | None = None
+    heavy_rows: Floats | None = None
 
     def shares(self, sums: Floats, distribution: Distribution = BINOMIAL) -> Estimates:
         hits, misses, hit_squares, miss_squares, people = sums.T
@@ -84,7 +85,12 @@ class Weighted(Design):
         )
         matched = divide(share * rest, rest**2 * of_hits + share**2 * of_misses)
         size = np.fmin(divide(np.ones_like(weight), of_hits + of_misses), matched)
-        heavy = None if self.heaviness is None else self.heaviness / np.maximum(people, 1)
+        heavy = None
+        if (
+            self.heavy_rows is not None
+        ):  # rows that hold little weight in all can move a rate little
+            times, held = self.heavy_rows.T[..., np.newaxis]
+            heavy = np.minimum(times / np.maximum(people, 1), 2 * held).max(axis=0, initial=0)
         return Estimates(distribution, hits, weight, people, size, np.zeros(len(size)), heavy=heavy)
 
     def variance_of_successes(self, sums: Floats, rate: Floats) -> Floats:

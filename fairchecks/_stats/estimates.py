@@ -156,7 +156,7 @@ class Estimates:
         loadings = np.nan_to_num(divide(self.clusters.scaled, error[:, np.newaxis]))
         if self.distribution.is_mean:
             return Correlations(loadings, np.zeros(len(self)))
-        spread = np.nan_to_num(self.shares.prod(axis=0) * self._trials(tail, growth), posinf=1e18)
+        spread = np.nan_to_num(self.shares.prod(axis=0) * self.trials(tail, growth), posinf=1e18)
         return Correlations(loadings, 1 / np.sqrt(np.maximum(spread, 1.0)))
 
     @cached_property
@@ -166,7 +166,8 @@ class Estimates:
             return self.effective_size
         return self.clusters.effective_size(self.shares[0], self.effective_size)
 
-    def _trials(self, tail: float, growth: float) -> Floats:
+    def trials(self, tail: float, growth: float = 1.0) -> Floats:
+        """Return the number of independent trials that shares count as, at a tail probability."""
         if self.clusters is None:
             return self.effective_size * growth
         return self.clusters.trials(self.shares[0], self.effective_size, tail, growth)
@@ -190,12 +191,18 @@ class Estimates:
         A share that is given, and not estimated, has an infinite size and is its own bound.
         """
         is_given = np.isinf(self.effective_size)
-        trials = np.where(is_given, 1.0, self._trials(tail, growth))
+        trials = np.where(is_given, 1.0, self.trials(tail, growth))
         least = self._least(self.shares * trials, tail)
         if (heavy := self._unseen(growth)) is not None and has_any(at := heavy > 0):
             found = _with_heavy_row(self.shares[:, at], trials[at], heavy[at], tail)
             least[:, at] = np.fmin(least[:, at], found)
         return np.where(is_given, self.shares, least)
+
+    def lacks_heavy_row(self, at: int) -> bool:
+        """Whether one figure's bounds allow for a heavy row that matters."""
+        return self.heavy is not None and self.heavy[at] > max(
+            _HEAVY_SHARE, 3 / (self.people[at] or 1)
+        )
 
     def _unseen(self, growth: float) -> Floats | None:
         """Return the weight of a heavy row or a large cluster that chance may have left out."""

@@ -78,15 +78,30 @@ RATIO = Scale(
 
 
 def against_all(
-    bound: Bound, margins: Margins, merit: Floats, correlations: Correlations | None
+    bound: Bound,
+    margins: Margins,
+    merit: Floats,
+    correlations: Correlations | None,
+    *,
+    as_high: bool = False,
 ) -> tuple[Floats, Indices]:
     """Return each group's largest bound as the low side of a pair, and the high side of that pair.
 
     A bound grows with the high side's value and with its `merit`: its upper margin for the upper
     bound, or minus its lower margin for the lower. So the best partner lies on the first Pareto
     layer of the two, or on the second where a group would be its own partner. Correlations belong
-    to pairs, so with those every pair is tried.
+    to pairs, so with those every pair is tried. With `as_high`, the roles are the other way round.
     """
+    if as_high:
+        return _against_all(
+            lambda a, b, r: bound(b, a, r), margins, -margins.value, merit, correlations
+        )
+    return _against_all(bound, margins, margins.value, merit, correlations)
+
+
+def _against_all(
+    bound: Bound, margins: Margins, rank: Floats, merit: Floats, correlations: Correlations | None
+) -> tuple[Floats, Indices]:
     value, down, up = margins
     low = Margins(value[:, np.newaxis], down[:, np.newaxis], up[:, np.newaxis])
     groups = np.arange(len(merit))
@@ -95,7 +110,7 @@ def against_all(
         bounds[groups, groups] = -np.inf
         partner = bounds.argmax(axis=1)
         return bounds[groups, partner], partner
-    partners = groups if correlations else _two_layers(value, merit)
+    partners = groups if correlations else _two_layers(rank, merit)
     high = margins.take(partners)
     worst, partner = np.empty(len(groups)), np.empty_like(groups)
     step = max(1, _PAIRS_AT_ONCE // len(partners))

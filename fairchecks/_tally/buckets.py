@@ -2,12 +2,13 @@
 
 Buckets stand in for clusters, so a tally holds no identifier, and a person who returns falls in the
 same bucket. The hash is part of the stored format, and the same on every engine. It is taken of
-text in UTF-8, of bytes as they are, of a whole number's digits, or of a day as in 2026-01-31.
+text in UTF-8, of a whole number's digits, of a day as in 2026-01-31, or of a UUID's usual text.
 """
 
 from __future__ import annotations
 
 import hashlib
+import uuid
 from collections.abc import Iterable
 
 from fairchecks._util.values import NAMES, NULL_TIME, NULL_WORDS
@@ -18,6 +19,8 @@ UNFIT = "unfit"
 NULL_IDS = ("", *NULL_WORDS)
 # Up to here, a float that is whole fits a 64-bit integer.
 LARGEST_FLOAT = 9e18
+# Parquet and Arrow keep a UUID as so many bytes.
+UUID_BYTES = 16
 # What a tally holds, by the codes of an engine that gives numbers.
 TEXTS = (*(f"{bucket:02x}" for bucket in range(BUCKETS)), None, UNFIT)
 
@@ -29,7 +32,7 @@ def bucket_of(value: object) -> str | None:
             return UNFIT
         value = int(value)
     if isinstance(value, bytes):
-        return f"{first_bytes([value])[0]:02x}" if value else None
+        return bucket_of(uuid.UUID(bytes=value)) if len(value) == UUID_BYTES else UNFIT
     word = str(value).strip()
     if value is None or word == NULL_TIME or (word.lower() in NULL_IDS and word not in NAMES):
         return None

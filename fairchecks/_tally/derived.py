@@ -11,6 +11,7 @@ A key's derivation is one of:
     rank     which of many fine bins, on any scale, holds a score
     window   the score itself near the median, and otherwise just its side
     bands    which band of numbers holds it
+    grid     which step holds a number: steps are short near a centre, and longer further out
     bucket   which bucket holds a cluster's identifier: see `buckets.py`
 
 These three are grouped by a raw value or its day, which `cells.py` then makes coarser:
@@ -43,6 +44,8 @@ Expr = Any
 # Bins to a unit of log-odds, and outside 0 to 1 to a unit of log(1 + |score|). They are stored in
 # tallies, which must merge, so they never depend on the data and never change.
 _BINS_INSIDE, _BINS_OUTSIDE, _FIRST_OUTSIDE = 256, 2048, 1_000_000
+# A grid's steps to a unit of log(1 + distance / scale), its last step, and that of no number.
+_GRID_STEPS, _GRID_REACH, OFF_GRID = 16, 119, 120
 # Keeps a score such as a 32-bit 0.7, which is just under 0.7, in the bin that begins there.
 _EDGE = 1e-6
 # Text, trimmed and in lower case, that every engine can cast to a float, and the words that not
@@ -226,6 +229,8 @@ class RowExpressions:
                 return self._band(key)
             case "cutoff" | "count" | "weight" | "number":
                 return self._status(key)
+            case "grid":
+                return self._grid(key.column, *map(float, key.values))
             case "rank":
                 return self._rank(self._sound(key.column))
             case "window":
@@ -246,6 +251,15 @@ class RowExpressions:
         found.append((value <= self._const(math.inf), len(key.values)))
         found += [] if unreadable is None else [(unreadable, UNREADABLE_CODE)]
         return ops.case([(when, ops.code(then)) for when, then in found], ops.code(MISSING_CODE))
+
+    def _grid(self, column: str, centre: float, scale: float) -> Expr:
+        ops, const = self._ops, self._const
+        distance = self._sound(column) - const(centre)
+        size = self._times(ops.function("abs", distance), const(1 / scale)) + const(1)
+        step = ops.function("floor", ops.function("log", size) * const(_GRID_STEPS))
+        step = ops.case([(step > const(_GRID_REACH), const(_GRID_REACH))], step)
+        step = ops.case([(distance < const(0), const(-1) - step)], step)
+        return ops.case([(self._is_moderate(ops.number(column).value), step)], const(OFF_GRID))
 
     def _near_median(self, score: Expr, low: float, high: float) -> Expr:
         const = self._const
@@ -294,6 +308,12 @@ class RowExpressions:
         place = ops.function("floor", steps)
         outer = place + const(_FIRST_OUTSIDE)
         return ops.case([(inside, place), (score > const(0), outer)], const(0) - outer)
+
+
+def grid_edge(key: Key, step: int) -> float:
+    """Return the number at which a step of a grid begins."""
+    centre, scale = map(float, key.values)
+    return centre + math.copysign(scale * math.expm1(abs(step) / _GRID_STEPS), step)
 
 
 def _rounded(cutoff: float, bits: int) -> float:

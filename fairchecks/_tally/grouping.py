@@ -21,6 +21,7 @@ Derivation = Literal[
     "day_bands",
     "text_bands",
     "bucket",
+    "grid",
 ]
 # Those that the engine groups by its own values, which are then made coarser.
 COARSENED = ("listed", "day_bands", "text_bands")
@@ -44,7 +45,8 @@ class Key:
         setting: The cutoff, or the number of bins.
         window: The scores between which the median lies. A table has one, so it is no part of the
             key's identity.
-        values: The values that a filter lists, or the cuts between bands.
+        values: The values that a filter lists, the cuts between bands, or the centre and the scale
+            of a grid.
     """
 
     column: str

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +44,13 @@ class Tally:
     _literal: bool = False
     # The columns in which files had percentages (`%`), or a `number` above 1 with no such sign.
     _scales: frozenset[tuple[str, str]] = frozenset()
+    # The files and tables that were read, as a report has them. A saved tally is its own source.
+    _sources: tuple[Mapping[str, Any], ...] = field(default=(), kw_only=True)
+
+    @property
+    def _all_sources(self) -> tuple[Mapping[str, Any], ...]:
+        files = dict.fromkeys(part.file for part in self._parts if part.file)
+        return (*self._sources, *({"name": file} for file in files))
 
     @cached_property
     def rows(self) -> int:
@@ -110,7 +117,8 @@ class Tally:
                 f"{quote(min(mixed))} holds percentages in one tally, but a number above 1 with "
                 "no % sign in another. Set percent (--percent), and tally those tables again."
             )
-        return Tally(tables, notes, parts, joins, self._literal and other._literal, scales)
+        is_literal, sources = self._literal and other._literal, self._sources + other._sources
+        return Tally(tables, notes, parts, joins, is_literal, scales, _sources=sources)
 
     def __radd__(self, other: int) -> Tally:
         return self if other == 0 else NotImplemented  # `sum` starts from 0
@@ -126,7 +134,7 @@ class Tally:
         return f"<Tally of {self.rows:,} rows>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A stored pickle may hold cached arrays too.

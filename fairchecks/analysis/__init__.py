@@ -3,6 +3,7 @@
 from fairchecks.analysis._advice import Recommendation, recommend
 from fairchecks.analysis._audit import Audit, audit
 from fairchecks.analysis._cutoffs import Cutoffs, cutoffs
+from fairchecks.analysis._diagnose import Diagnosis, diagnose
 from fairchecks.analysis._explain import explain, tally
 from fairchecks.analysis._feasibility import Feasibility, feasibility
 from fairchecks.analysis._frontier import Frontier, frontier
@@ -13,6 +14,7 @@ from fairchecks.analysis._sweep import Sweep, sweep
 __all__ = [
     "Audit",
     "Cutoffs",
+    "Diagnosis",
     "Feasibility",
     "Frontier",
     "Recommendation",
@@ -20,6 +22,7 @@ __all__ = [
     "Sweep",
     "audit",
     "cutoffs",
+    "diagnose",
     "explain",
     "feasibility",
     "frontier",

@@ -95,6 +95,17 @@ def _row(conclusion: Conclusion, power: float, nights: int) -> list[object]:
     judgement, rule = conclusion.judgement, conclusion.judgement.rule
     if conclusion.reason not in (None, Reason.TOO_FEW_ROWS):
         return [rule.name, *[None] * 5, str(conclusion.reason)]
+    if (
+        conclusion.verdict == "fail"
+        and conclusion.stretches
+        and not conclusion.stretches[-1].has_failed
+    ):
+        return [
+            rule.name,
+            "fail",
+            *[None] * 4,
+            "failed_stretch",
+        ]  # the window's rates are not alike
     outlook = Outlook(judgement, conclusion.baseline, power)
     sizes = [
         math.ceil(growth * unit) if growth and unit else None

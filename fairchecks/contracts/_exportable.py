@@ -38,6 +38,7 @@ _ANY_VALUE = {
     "max_difference",
     "min_ratio",
     "reference",
+    "favorable",
     "min_group_size",
     "min_group_share",
     "max_excluded_share",

@@ -35,13 +35,38 @@ class DatabaseTable(Deferred):
     def _tally(self, plan: Plan) -> Tally:
         plan.refuse_rows()
         with cursor_of(self._connection) as cursor:
-            return _count_all(cursor, self._described(cursor, plan), plan)
+            tally = _count_all(cursor, self._described(cursor, plan), plan)
+        return replace(tally, _sources=(self._origin,))
+
+    @property
+    def _origin(self) -> dict[str, str]:
+        """A query or a condition may hold people's values, so it is only named."""
+        source, dialect = self._statements.source, self._statements.dialect
+        name = "a query" if source.startswith("(") else source
+        return {"name": f"{'some rows of ' * bool(self._statements.where)}{name} in {dialect}"}
+
+    def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
+        with cursor_of(self._connection) as cursor:
+            found = fetch(cursor, self._statements.first_rows(rows))
+            names = [column[0] for column in cursor.description]
+        if self._statements.dialect in IN_CAPITALS:
+            names = [{c.upper(): c for c in plan.columns}.get(name, name) for name in names]
+        return pl.DataFrame(
+            {
+                name: cells.as_texts([row[at] for row in found])
+                for at, name in enumerate(names)
+                if names.count(name) == 1
+                and not any(isinstance(row[at], list | tuple | dict) for row in found)
+            }
+        )
 
     def _tally_joined(self, plan: Plan, links: Sequence[Link]) -> Tally:
         plan.refuse_rows()
         with cursor_of(self._connection) as cursor:
             joined, matches = join_tables(cursor, self, plan, links)
-            return replace(_count_all(cursor, joined, plan), _joins=matches)
+            tally = _count_all(cursor, joined, plan)
+        tables: list[Any] = [self, *(link.table for link in links)]
+        return replace(tally, _joins=matches, _sources=tuple(each._origin for each in tables))
 
     def _probe(self) -> None:
         """Raise the driver's error if the table cannot be read. No row is asked for."""

@@ -170,6 +170,11 @@ VARIANTS = {
         {"cluster": "id", "confidence": 0.95},
         lambda t: t.with_columns(id=(pl.col("s") * 60).floor()),
     ),
+    "favorable": (
+        (*TWO, "equalized_odds", "precision"),
+        {"favorable": "negative"},
+        None,
+    ),
     "horizon": (FAMILIES, {"horizon": 365, "confidence": 0.95}, None),
     "report": (GAPS, {"baseline": "earlier.json", "max_worsening": 0.05}, None),
     "report of the rest": (

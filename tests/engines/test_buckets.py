@@ -69,8 +69,10 @@ def test_files(form, tmp_path):
         getattr(table, f"write_{form}")(tmp_path / f"t.{form}")
         return fc.scan(tmp_path / f"t.{form}")
 
-    # In a text file, a fraction has one spelling.
-    assert_conforms(convert, UNFIT if form == "parquet" else UNFIT.keys() - {"fractions"})
+    assert_conforms(convert, UNFIT.keys() - {"fractions"})
+    for unfit in ([0.5, 1.5], [True, False], [dt.datetime(2026, 1, 1, 0, at) for at in (1, 2)]):
+        with pytest.raises(fc.DataError, match="must hold text, whole numbers or dates"):
+            SUITE.evaluate(convert(rows(pl.Series(unfit))))
 
 
 def test_databases(database):
@@ -97,6 +99,7 @@ def test_a_uuid_is_hashed_as_its_text(database):
     value = f"'{identifier}'" if database.dialect == "sqlite" else f"CAST('{identifier}' AS uuid)"
     table = sql.scan(database.connection, query=f"SELECT {value} AS id, 'a' AS g, 1 AS p")
     assert buckets(table) == expected([identifier])
+    assert buckets(rows(pl.Series([uuid.UUID(identifier).bytes]))) == expected([identifier])
 
 
 @pytest.mark.parametrize("dtype", [pl.Int64, pl.String, pl.Categorical])

@@ -89,3 +89,12 @@ def test_hiding_counts_hides_those_of_a_stretch(window):
     report = gate().evaluate(window(*[FAIR] * 10, BIASED, BIASED))
     assert "280 of" in report.render()
     assert "280 of" not in report.hide_counts(5).render()
+
+
+@pytest.mark.parametrize(("least", "verdict"), [(100, "fail"), (2000, "pass")])
+def test_a_stretch_compares_the_groups_that_the_window_compares(window, least, verdict):
+    def night(b):
+        return selections(a=(1000, 2000), b=(b, 90), c=(1000, 2000))
+
+    suite = gate(min_group_size=least, max_difference=0.2)
+    assert suite.evaluate(window(*[night(45)] * 15, night(0))).results[0].verdict == verdict

@@ -167,3 +167,8 @@ def test_each_groups_change_in_accuracy_is_reported_if_the_table_has_the_label()
     for table in (WORSE, WORSE.with_columns(y=None), WORSE.with_columns(y=pl.lit("paid"))):
         result = compare(table, label="y")
         assert (result.verdict, "accuracy" in result.tables) == ("fail", False)
+
+
+def test_a_label_that_no_check_needs_cannot_stop_the_gate():
+    table = WORSE.lazy().with_columns(y=pl.col("g").cast(pl.Int64))
+    assert compare(table, label="y").verdict == "fail"

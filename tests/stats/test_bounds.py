@@ -168,3 +168,10 @@ def test_a_small_weighted_group_is_allowed_a_heavy_row_that_it_lacks():
     sure, plain = (judge(table, weight="w", confidence=c).groups[1] for c in (0.95, None))
     assert sure.upper == pytest.approx(stats.beta.isf(0.05, share * size, (1 - share) * size))
     assert plain.upper == pytest.approx(stats.beta.isf(0.05, 11, 40))
+
+
+@pytest.mark.parametrize("group", ["a", None])
+def test_one_outlying_weight_does_not_disarm_the_gate(group):
+    rows = [("a", 1, 1.0, 10_000), ("a", 0, 1.0, 10_000), ("b", 0, 1.0, 500), (None, 0, 1.0, 999)]
+    table = repeated("g p w", *rows, (group, 1, 300.0, 1))
+    assert judge(table, weight="w", confidence=0.95, missing_group="exclude").verdict == "fail"

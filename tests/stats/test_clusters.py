@@ -11,7 +11,7 @@ from scipy import stats
 
 import fairchecks as fc
 import fairchecks.analysis
-from tests.helpers import approximately, figures, judge, repeated
+from tests.helpers import approximately, figures, judge, repeated, selections
 
 
 def bucket(identifier):
@@ -194,3 +194,9 @@ def test_a_sweep_gives_the_gates_verdicts():
     for cutoff, verdict in swept.checks.select("cutoff", "verdict").rows():
         report = fc.evaluate(table, fc.demographic_parity(cutoff=cutoff), **options)
         assert report.results[0].verdict == verdict
+
+
+@pytest.mark.parametrize("selected", [0, 1])
+def test_a_group_that_is_shut_out_fails(selected):
+    table = selections(a=(800, 20_000), b=(selected, 20_000)).with_row_index("id")
+    assert clustered(table, min_ratio=0.8, horizon=365).verdict == "fail"

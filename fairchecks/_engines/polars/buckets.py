@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairchecks._tally.buckets import LARGEST_FLOAT, NULL_IDS, TEXTS, UNFIT, first_bytes
+from fairchecks._tally.buckets import LARGEST_FLOAT, NULL_IDS, TEXTS, UNFIT, UUID_BYTES, first_bytes
 from fairchecks._util.values import NAMES, NULL_TIME
 
 _MISSING, _UNFIT = TEXTS.index(None), TEXTS.index(UNFIT)
@@ -60,7 +60,10 @@ def _codes(identifiers: pl.Series) -> pl.Series:
         is_null_word = word.str.to_lowercase().is_in(NULL_IDS) & ~word.is_in(NAMES)
         is_missing |= is_null_word | (word == NULL_TIME)
     elif dtype == pl.Binary:
-        is_missing |= given == b""
+        is_fit = given.bin.size() == UUID_BYTES
+        text = given.bin.encode("hex").str.replace(
+            "(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-"
+        )
     elif dtype.is_float():
         given = given.cast(pl.Float64)
         is_missing |= given.is_nan()
@@ -71,7 +74,7 @@ def _codes(identifiers: pl.Series) -> pl.Series:
         is_fit = ~text.str.contains(".", literal=True)
     elif isinstance(dtype, pl.Datetime):  # pandas has no date type: its dates arrive as midnights
         is_fit, text = (given == given.dt.truncate("1d")) & (not dtype.time_zone), given.dt.date()
-    text = text if dtype == pl.Binary else text.cast(pl.String).cast(pl.Binary)
+    text = text.cast(pl.String).cast(pl.Binary)
     fault = pl.when(is_missing).then(_MISSING).when(~is_fit).then(_UNFIT).cast(pl.UInt16)
     spelt, faults = identifiers.to_frame("id").select(text.fill_null(b""), fault=fault)
     codes = np.frombuffer(first_bytes(spelt.to_list()), np.uint8)

@@ -47,6 +47,10 @@ def bucket(column: str, values: exp.Expression, kind: Kind, dialect: str) -> exp
     if kind == "text":
         is_null_word = (is_null_word & ~word.isin(*NAMES)) | word.eq(NULL_TIME)
     case = exp.case().when(values.is_(exp.Null()) | is_null_word, exp.Null())
+    if dialect == "mysql" and kind == "text":  # whose driver takes bytes for text
+        case = case.when(
+            exp.Var(this=f"CHARSET({values.sql(dialect)}) = 'binary'"), exp.convert(UNFIT)
+        )
     for is_fit, text in _spellings(values, kind):
         digest = exp.Substring(
             this=_md5(text, dialect), start=exp.convert(1), length=exp.convert(2)

@@ -64,6 +64,10 @@ class Statements:
         """Return a query for the columns' names and types, and no row."""
         return f"SELECT * FROM {self.source} AS {_SOURCE} WHERE 1 = 0"
 
+    def first_rows(self, rows: int) -> str:
+        """Return a query for a few whole rows."""
+        return self._write(self._select({}).select("*").limit(rows))
+
     def declared_types(self) -> str | None:
         """Return a query for the types that a SQLite table declares, which its driver omits."""
         if self.dialect != "sqlite" or self.source.startswith("("):

@@ -92,5 +92,7 @@ def _merit(
         fits = 2 * fitting > len(rows)
         return fits, 0, fits
     header = best_line((Line(number, dialect.cells(row)) for number, row in rows), request)
+    if not request.columns:  # they are only to be listed, so the separator is what splits them most
+        return True, len(header.cells) if header else 0, False
     fits, held = fit(header.cells if header else [], request)
     return fits, held, fits and header is not None and header.number == rows[0][0]

@@ -55,9 +55,15 @@ class Comparison:
         """Whether it overrules a verdict on the tolerance."""
         return WORST_FIRST.index(self.verdict) < WORST_FIRST.index(verdict)
 
-    def marked(self, rows: tuple[GroupRate, ...]) -> tuple[GroupRate, ...]:
+    def marked(self, judgement: Judgement) -> tuple[GroupRate, ...]:
         """Give each of today's rows the verdict of its change, where that is worse."""
-        found = {id(change.row): verdict for change, verdict in self.changes if verdict != "pass"}
+        rows, favorable = judgement.groups, judgement.rule.favorable
+
+        def harmed(change: Change) -> GroupRate:
+            is_high = ALL_METRICS[change.row.metric].harmed_end(favorable) == "high"
+            return change.other if is_high and change.other else change.row
+
+        found = {id(harmed(c)): verdict for c, verdict in self.changes[::-1] if verdict != "pass"}
         return tuple(
             replace(row, verdict=found[id(row)])
             if id(row) in found and row.verdict != "fail"

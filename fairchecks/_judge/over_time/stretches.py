@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from fairchecks._judge.groups import identity
 from fairchecks._judge.measure import measure
 from fairchecks._judge.outcomes import AbsentValueError
 from fairchecks._judge.over_time.baseline import Comparison, UnusableBaselineError, against_baseline
@@ -37,8 +38,7 @@ class Stretch(NamedTuple):
     @property
     def groups(self) -> tuple[GroupRate, ...]:
         """Each group's row, with its verdict on the tolerance or the baseline."""
-        rows = self.judgement.groups
-        return self.baseline.marked(rows) if self.baseline else rows
+        return self.baseline.marked(self.judgement) if self.baseline else self.judgement.groups
 
 
 def in_stretches(rule: Rule, tally: Tally) -> Rule:
@@ -48,9 +48,12 @@ def in_stretches(rule: Rule, tally: Tally) -> Rule:
     return replace(rule, stretches=len(tally._stretches) + 1)
 
 
-def judge_stretches(rule: Rule, window: Window, report: Result | None) -> list[Stretch]:
+def judge_stretches(whole: Judgement, window: Window, report: Result | None) -> list[Stretch]:
     """Judge those that are shorter than the window, the shortest first."""
-    partial = replace(of_partition(rule), before=rule.before and of_partition(rule.before))
+    rule = whole.rule
+    partial = replace(
+        _of_stretch(rule, whole), before=rule.before and _of_stretch(rule.before, whole)
+    )
     names, found = held(window), []
     for tally in window._stretches:
         with suppress(AbsentValueError):
@@ -60,6 +63,18 @@ def judge_stretches(rule: Rule, window: Window, report: Result | None) -> list[S
                     baseline = against_baseline(judgement, tally, report)
             found.append(Stretch(names[-len(tally._parts) :], tally.rows, judgement, baseline))
     return found
+
+
+def _of_stretch(rule: Rule, whole: Judgement) -> Rule:
+    """Compare the groups that the window compares. Nothing that a stretch lacks hides its gaps."""
+    too_small: dict[object, str] = {
+        (identity(rule, each.segment), identity(rule, each.group)): each.reason
+        for each in whole.excluded
+        if each.reason in ("min_group_size", "min_group_share")
+    }
+    return replace(
+        of_partition(rule), too_small=too_small, expected_groups=(), max_excluded_share=None
+    )
 
 
 def held(window: Window) -> tuple[str, ...]:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from decimal import Decimal
+from typing import Any
 
 from fairchecks._metrics.registry import ALL_METRICS
-from fairchecks._records import GroupRate, Result
+from fairchecks._records import GroupRate, Result, Verdict
 from fairchecks._report.messages import meanings, tables, words
 from fairchecks._util.text import people, quote_all
+
+_UNSURE = "Whether the true figure breaks the limit is not certain."
 
 
 def question(result: Result) -> str:
@@ -47,6 +51,21 @@ def is_floor(result: Result) -> bool:
     return next(iter(result.limit)).startswith("min_")
 
 
+def is_neutral(result: Result) -> bool:
+    """Whether nothing says which end of a gap is harmed, so that no format may mark one."""
+    has_counterpart = any(ALL_METRICS[row.metric].counterpart for row in result.groups[:1])
+    is_of_pairs = not (result.check.keys() & {"reference", "compare"} or has_counterpart)
+    is_level = result.criterion == "performance" or any(
+        ALL_METRICS[r.metric].is_level for r in result.groups[:1]
+    )
+    return is_of_pairs and not is_level and "favorable" not in result.check
+
+
+def mark(result: Result, row: GroupRate) -> Verdict | None:
+    """Return the verdict that formats show for a group, if any."""
+    return None if is_neutral(result) and (row.value is not None or row.is_hidden) else row.verdict
+
+
 def comparison_group(result: Result) -> str:
     """Name what each group is compared with."""
     if result.groups and (counterpart := ALL_METRICS[result.groups[0].metric].counterpart):
@@ -54,7 +73,8 @@ def comparison_group(result: Result) -> str:
     if result.check.get("compare") == "overall":
         return "everyone"
     named = {"compare": "everyone else", "reference": "the reference group"}
-    return next((named[option] for option in named if option in result.check), "the highest group")
+    best = "the best served group" if "favorable" in result.check else "the highest group"
+    return next((named[option] for option in named if option in result.check), best)
 
 
 def size(metric: str, gap: float, apart_from: float | None = None) -> str:
@@ -71,7 +91,8 @@ def _verdict(result: Result) -> str:
     if result.verdict == "inconclusive":
         return f"It cannot be said. {meanings.REASONS.get(result.reason or '', result.message)}"
     lead = "Yes, within the limit." if result.verdict == "pass" else "No."
-    may_have_grown = result.verdict == "fail" and "max_worsening" in result.check
+    is_stretch = any(row["failed"] for row in result.tables.get("stretches", ())[:-1])
+    may_have_grown = is_stretch or (result.verdict == "fail" and "max_worsening" in result.check)
     if may_have_grown or "max_worsening" in result.limit or result.observed.value is None:
         return f"{lead} {result.message}"
     ((option, limit),) = result.limit.items()
@@ -91,13 +112,35 @@ def _verdict(result: Result) -> str:
         return (
             f"{lead} The {subject} is {figures}.{doubt * (ends[0] is not None and not all(within))}"
         )
+    if surest := next(iter(result.tables.get("comparisons", ())), None):
+        return f"{lead} {_surest(result, surest)}"
     failing = [
         row for row in result.groups if row.verdict == "fail" and _gap(result, row) is not None
     ]
     if not failing:
         return f"{lead} {result.message}"
     row = max(failing, key=lambda row: _severity(result, row, limit))
-    return f"{lead} {_worst(result, row)}{' Chance could explain this.' * any(within)}"
+    return f"{lead} {_worst(result, row)}{f' {_UNSURE}' * any(within)}"
+
+
+def _surest(result: Result, pair: Mapping[str, Any]) -> str:
+    """Describe the comparison with the strongest evidence, and keep its two questions apart."""
+    place = pair["metric"], pair.get("segment"), pair.get("positive")
+    here = [row for row in result.groups if (row.metric, row.segment, row.positive) == place]
+    own, other = (next((r for r in here if r.group == pair[k]), None) for k in ("group", "against"))
+    if own is None:  # an abridged report may lack the rows
+        return result.message
+    (limit,), sentences = result.limit.values(), [_gap_between(result, own, other, pair["value"])]
+    end = ALL_METRICS[own.metric].harmed_end(result.check.get("favorable"))
+    if end and (other or ((own.difference or 0) < 0) == (end == "low")):
+        sentences.append(f"That is to the disadvantage of {words.group_name(own.group.values())}.")
+    bound = pair["upper" if is_floor(result) else "lower"]
+    if bound is None or (bound >= limit if is_floor(result) else bound <= limit):
+        is_real = pair["beyond_chance"]
+        sentences.append(
+            f"The gap is real. {_UNSURE}" if is_real else "Chance could explain this gap."
+        )
+    return " ".join(sentences)
 
 
 def _severity(result: Result, row: GroupRate, limit: float) -> tuple[float, bool, int]:
@@ -118,22 +161,30 @@ def _gap(result: Result, row: GroupRate) -> float | None:
 
 def _worst(result: Result, row: GroupRate) -> str:
     """Describe the group that is furthest from the limit."""
+    gap = _gap(result, row) or 0
+    if is_gap(result):
+        return _gap_between(result, row, tables.measured_against(result, row), gap)
+    name = words.group_name(row.group.values())
+    return f"{_lead(row)} for {name} is {_against(result, row.metric, gap)}."
+
+
+def _lead(row: GroupRate) -> str:
     where = "The" if row.segment is None else f"In {words.segment_name(row.segment)}, the"
-    lead = f"{where} {words.subject(ALL_METRICS[row.metric].display_name, row.positive)}"
-    name, figures = (
-        words.group_name(row.group.values()),
-        _against(result, row.metric, _gap(result, row) or 0),
-    )
-    if not is_gap(result):
-        return f"{lead} for {name} is {figures}."
-    own = words.named_value(row)
-    gap = f"a {'ratio' if 'min_ratio' in result.limit else 'gap'} of {figures}"
+    return f"{where} {words.subject(ALL_METRICS[row.metric].display_name, row.positive)}"
+
+
+def _gap_between(result: Result, row: GroupRate, other: GroupRate | None, size: float) -> str:
+    rows = sorted(filter(None, [row, other]), key=lambda each: -(each.value or 0))
+    figures = f"{_lead(row)} is {' and '.join(map(words.named_value, rows))}"
+    kind = "ratio" if "min_ratio" in result.limit else "gap"
+    gap = f"a {kind} of {_against(result, row.metric, size)}"
     if "within" in result.check:
-        return f"{lead} is {own}. Like for like, that leaves {gap}."
-    if (other := tables.measured_against(result, row)) is None:
-        return f"{lead} is {own}. Against {comparison_group(result)}, that is {gap}."
-    pair = [own, words.named_value(other)]
-    return f"{lead} is {' and '.join(pair if (row.difference or 0) > 0 else pair[::-1])}: {gap}."
+        return f"{figures}. Like for like, that leaves {gap}."
+    return (
+        f"{figures}: {gap}."
+        if other
+        else f"{figures}. Against {comparison_group(result)}, that is {gap}."
+    )
 
 
 def _against(result: Result, metric: str, gap: float) -> str:

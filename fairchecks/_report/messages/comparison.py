@@ -80,8 +80,14 @@ def shortfall(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
     ways = [("more", low, gaps.least_allowed(high)), ("fewer", high, gaps.most_allowed(low))]
     if metric.counterpart or gaps.rule.is_level:
         ways = [way for way in ways if gaps.contrast.group_of[way[1]] >= 0]
-    elif metric.better:  # nobody is advised to close a gap by making more mistakes
-        ways = ways[:1] if metric.better == "higher" else ways[1:]
+    elif end := metric.harmed_end(gaps.rule.favorable):  # nobody is advised to do more harm
+        ways = ways[:1] if end == "low" else ways[1:]
+        if metric.better == ("lower" if end == "low" else "higher"):  # nor to make more mistakes
+            return ""
+    elif metric.better:  # and with no end to single out, only the number is given
+        _, side, target = ways[metric.better == "lower"]
+        corrected = counted(moves(side, target), "wrong decision")
+        return f"Meeting the limit takes correcting {'' if sides.exact else 'about '}{corrected}."
     about, one = "" if sides.exact else "about ", metric.description.counts.removesuffix("s")
     options = [
         f"{about}{counted(moves(side, target), f'{way} {one}')} for {name(gaps, ids, side)}"

@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from fairchecks._judge import figures
+from fairchecks._judge.evidence import Evidence, evidence_of, strongest
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE, Gaps, Pairs
 from fairchecks._metrics.sample import GroupId
 from fairchecks._records import Observed
 from fairchecks._report.messages import comparison
 from fairchecks._report.messages.words import figure, group_name, level
 from fairchecks._spec.rule import Rule
-from fairchecks._util.arrays import has_any
+from fairchecks._util.arrays import has_any, largest
 from fairchecks._util.text import counted, people, quote, series
 
 _MOST_DESCRIBED = 3
-
-
-class _Pair(NamedTuple):
-    gaps: Gaps
-    gap: float
-    high: int
-    low: int
 
 
 class Explainer:
@@ -43,56 +37,95 @@ class Explainer:
         self._runs = f" over {counted(rule.horizon, 'run')}" if rule.horizon else ""
 
     def failure(self) -> str:
-        """Name the worst pair of each failing metric, and what would close its gap."""
-        by_bounds = self._rule.confidence is not None
-        failing = [gaps for gaps in self._gaps if has_any(gaps.failing)]
-        pairs = [_worst([g], lambda g: g.least if by_bounds else g.observed) for g in failing]
-        pairs.sort(key=lambda pair: -pair.gap)
+        """Lead with the surest pair of each failing metric. Each pair has its own bounds."""
+        leads = strongest(gaps for gaps in self._gaps if has_any(gaps.failing))
+        leads = list({id(each.gaps): each for each in reversed(leads)}.values())
+        leads.sort(key=lambda each: each.strength, reverse=True)
         sentences = []
-        for gaps, _, high, low in pairs[:_MOST_DESCRIBED]:
-            sentences.append(comparison.comparison(gaps, self._ids, high, low))
-            sentences.append(comparison.shortfall(gaps, self._ids, high, low))
-            if (others := int(gaps.failing.sum()) - 1) > 0:
+        for pair in leads[:_MOST_DESCRIBED]:
+            sentences += [self._describe(pair), self._harm(pair), self._certainty(pair)]
+            sentences.append(comparison.shortfall(pair.gaps, self._ids, pair.high, pair.low))
+            if (others := int(pair.gaps.marked[0].sum()) - 1) > 0:
                 sentences.append(f"{counted(others, 'more group breaks', 'more groups break')} it.")
-        if (others := len(pairs) - _MOST_DESCRIBED) > 0:
+        if (others := len(leads) - _MOST_DESCRIBED) > 0:
             sentences.append(f"{counted(others, 'more class or metric fails', 'more fail')}.")
-        widest = _worst(self._gaps, lambda gaps: gaps.observed)
-        if by_bounds and not any(_same(widest, pair) for pair in pairs):
-            owners = [
-                comparison.name(widest.gaps, self._ids, side) for side in (widest.low, widest.high)
-            ]
-            rule, gap = self._rule, -widest.gap if self._rule.is_floor else widest.gap
-            place = (
-                f"for {owners[not rule.is_floor]}" if rule.is_level else f"between {series(owners)}"
-            )
-            what = (
-                "worst observed figure"
-                if rule.check._metric and rule.is_level
-                else "widest observed gap"
-            )
-            sentences.append(f"The {what}, {figure(gap)} {place}, is less certain.")
-        if any(has_any(gaps.least.gap > self._limit) for gaps in self._gaps):
-            sentences.append(self._sure(of_pass=False))
-        else:
-            sentences.append(
-                f"Chance could explain this failure: {self._range()}. "
-                "Set confidence to fail only on firm evidence."
-            )
+        sentences.append(self._wider(leads))
+        if not any(pair.least > self._limit for pair in leads):
+            sentences.append("Set confidence to fail only on firm evidence.")
         return " ".join(filter(None, sentences))
+
+    def _describe(self, pair: Evidence) -> str:
+        return comparison.comparison(pair.gaps, self._ids, pair.high, pair.low)
+
+    def _harm(self, pair: Evidence) -> str:
+        if pair.harmed is None or not pair.is_outside:
+            return ""
+        return (
+            f"That is to the disadvantage of {comparison.name(pair.gaps, self._ids, pair.harmed)}."
+        )
+
+    def _certainty(self, pair: Evidence) -> str:
+        """Keep two questions apart: whether there is a gap, and whether it breaks the limit."""
+        rule, (_, lower, upper) = self._rule, self._figures(pair)
+        if pair.least > self._limit:
+            claim = f"at most {upper}" if rule.is_floor else f"at least {lower}"
+            return f"With {self._level} confidence{self._runs}, this {rule.gap_name} is {claim}."
+        bounds = f"its {self._level} confidence bounds are {lower} and {upper}"
+        bounds += self._runs and f" (a failure must hold{self._runs})"
+        if rule.is_level:
+            return f"Whether the true figure breaks the limit is not certain: {bounds}."
+        if not pair.is_real:
+            return f"Chance could explain this gap: {bounds}."
+        size = f" ({pair.z:.1f} standard deviations)" if pair.z else ""
+        return f"The gap is real{size}, but whether it breaks the limit is not certain: {bounds}."
+
+    def _figures(self, pair: Evidence) -> list[str]:
+        found = figures.of_comparison(pair.gaps, pair.gap, pair.least, pair.most, pair.is_outside)
+        return [figure(each, self._rule.limit) for each in (found.value, found.lower, found.upper)]
+
+    def _place(self, pair: Evidence) -> str:
+        names = [comparison.name(pair.gaps, self._ids, side) for side in (pair.low, pair.high)]
+        if self._rule.is_level:
+            return f"for {names[not self._rule.is_floor]}"
+        metric = f"in {comparison.subject(pair.gaps)} " if self._gaps[1:] else ""
+        return f"{metric}between {series(names)}"
+
+    def _wider(self, named: Sequence[Evidence]) -> str:
+        """Name the widest observed gap, if it is not one of the surest."""
+        widest = _worst(self._gaps, lambda gaps: gaps.observed)
+        if widest.gap <= max(pair.gap for pair in named):
+            return ""
+        rule, (value, lower, upper) = self._rule, self._figures(widest)
+        what = "worst observed figure" if rule.is_level else "widest observed gap"
+        return (
+            f"The {what}, {value} {self._place(widest)}, is less certain: its bounds are {lower} "
+            f"and {upper}."
+        )
 
     def success(self) -> str:
         """Name the widest gap, and say how sure the pass is."""
-        widest = self.widest()
+        rule, widest = self._rule, self.widest()
         if all(gaps.is_sure for gaps in self._gaps):
-            return f"{widest} {self._sure(of_pass=True)}"
-        return f"{widest} The data are too few to be sure of this pass: {self._range()}."
+            bound = figure(
+                self._observed.lower if rule.is_floor else self._observed.upper, rule.limit
+            )
+            is_one = len(self._gaps) == 1 and len(self._ids) <= 2 - rule.is_level
+            claim = f"{rule.gap_name} is {'at least' if rule.is_floor else 'at most'} {bound}"
+            return (
+                f"{widest} With {self._level} confidence, {'the' if is_one else 'every'} {claim}."
+            )
+        pair = _worst(self._gaps, lambda gaps: gaps.most)
+        _, lower, upper = self._figures(pair)
+        return (
+            f"{widest} The data are too few to be sure of this pass: {self._place(pair)}, the "
+            f"{self._level} confidence bounds on the {rule.gap_name} are {lower} and {upper}."
+        )
 
     def widest(self) -> str:
         """Name the widest gap, if any is defined."""
         if not any(len(gaps.observed.gap) for gaps in self._gaps):
             return ""
-        gaps, _, high, low = _worst(self._gaps, lambda gaps: gaps.observed)
-        return comparison.comparison(gaps, self._ids, high, low)
+        return self._describe(_worst(self._gaps, lambda gaps: gaps.observed))
 
     def undefined(self) -> str:
         """Name the groups whose metric or ratio is 0/0."""
@@ -118,18 +151,29 @@ class Explainer:
 
     def too_few_rows(self) -> str:
         """Name the group that limits the verdict."""
-        outside = any(has_any(gaps.outside) for gaps in self._gaps)
-        gaps, _, high, low = _worst(
-            self._gaps, lambda gaps: gaps.observed if outside else gaps.most
-        )
-        side = gaps.less_certain(high, low)
-        clusters = gaps.sides.clusters
+        lead = strongest(self._gaps)[0]
+        # With nothing outside the limit, it is the pair that is furthest from a pass that matters.
+        pair = lead if lead.is_outside else _worst(self._gaps, lambda gaps: gaps.most)
+        gaps, high, low, *_ = pair if pair.is_real else _worst(self._gaps, lambda gaps: gaps.most)
+        side, clusters = gaps.less_certain(high, low), gaps.sides.clusters
         size = _effective(clusters.count()[side]) if clusters else people(gaps.sides.people[side])
-        return (
-            f"Too few {'clusters' if clusters else 'rows'} to decide: {self._range()}. "
-            f"{self.widest()} The evidence is limited by {comparison.name(gaps, self._ids, side)}, "
-            f"whose {comparison.subject(gaps)} rests on {size}."
+        if pair.is_outside:
+            facts = [self._describe(pair), self._certainty(pair), self._wider([pair])]
+        else:
+            _, lower, upper = self._figures(pair)
+            facts = [
+                self.widest(),
+                f"The {self._level} confidence bounds on the {self._rule.gap_name} "
+                f"{self._place(pair)} are {lower} and {upper}.",
+            ]
+        limited = (
+            f"The evidence is limited by {comparison.name(gaps, self._ids, side)}, whose "
+            f"{comparison.subject(gaps)} rests on {size}."
         )
+        if gaps.sides.lacks_heavy_row(side):
+            limited += " Some weights are many times the mean, and its bounds allow for one more."
+        opening = f"Too few {'clusters' if clusters else 'rows'} to decide."
+        return " ".join(filter(None, [opening, *facts, limited]))
 
     def fewest_clusters(self) -> str:
         """Name the group with the fewest clusters, if rows come in those."""
@@ -148,35 +192,14 @@ class Explainer:
             f"{group_name(self._ids[at])} has the fewest, {_effective(count)}."
         )
 
-    def _sure(self, *, of_pass: bool) -> str:
-        upper = of_pass != self._rule.is_floor
-        bound = figure(self._observed.upper if upper else self._observed.lower, self._rule.limit)
-        claim = f"the {self._rule.gap_name} is {'at most' if upper else 'at least'} {bound}"
-        runs = "" if of_pass else self._runs
-        return f"With {self._level} confidence{runs}, {claim}."
-
-    def _range(self) -> str:
-        low, high = (
-            figure(end, self._rule.limit) for end in (self._observed.lower, self._observed.upper)
-        )
-        name = self._rule.gap_name
-        note = self._runs and f" (a failure must hold{self._runs})"
-        return f"the {self._level} confidence bounds on the {name} are {low} and {high}{note}"
-
 
 def _effective(clusters: float) -> str:
     return counted(round(clusters), "effective cluster")
 
 
-def _worst(metrics: Sequence[Gaps], pairs_of: Callable[[Gaps], Pairs]) -> _Pair:
-    found = []
-    for gaps in metrics:
-        gap, high, low, _ = pairs_of(gaps)
-        if len(gap):
-            at = int(gap.argmax())
-            found.append(_Pair(gaps, float(gap[at]), int(high[at]), int(low[at])))
-    return max(found, key=lambda pair: pair.gap)
-
-
-def _same(one: _Pair, other: _Pair) -> bool:
-    return one.gaps is other.gaps and (one.high, one.low) == (other.high, other.low)
+def _worst(metrics: Sequence[Gaps], pairs_of: Callable[[Gaps], Pairs]) -> Evidence:
+    gaps = max((g for g in metrics if len(pairs_of(g).gap)), key=lambda g: largest(pairs_of(g).gap))
+    gap, high, low, _ = pairs_of(gaps)
+    at = np.array([gap.argmax()])
+    known = (e for e in strongest([gaps]) if (e.high, e.low) == (high[at[0]], low[at[0]]))
+    return next(known, None) or evidence_of(gaps, high[at], low[at])[0]

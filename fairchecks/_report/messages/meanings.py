@@ -48,8 +48,9 @@ def question(name: str) -> str:
 
 def positives(checks: Iterable[tuple[Mapping[str, Any], Iterable[str]]]) -> list[str]:
     """Say what counts as positive, given each check's options and the metrics that it reads."""
-    found = []
+    found, kinds = [], set()
     for options, names in checks:
+        kinds.add(options.get("favorable"))
         read = [] if "classes" in options else [ALL_METRICS[name] for name in names]
         if any(metric.needs_decision for metric in read):
             if "prediction" in options:
@@ -62,7 +63,10 @@ def positives(checks: Iterable[tuple[Mapping[str, Any], Iterable[str]]]) -> list
             if "label_cutoff" in options:
                 values = f"at least {plain_text(options['label_cutoff'])}"
             found.append(f"An outcome is positive where {quote(options['label'])} is {values}.")
-    return [*dict.fromkeys(found), "Positive need not mean favourable."] if found else []
+    kind, *others = kinds - {None} or {None}
+    favorable = f"A {kind} decision is the favourable one."
+    unknown = "Positive need not mean favourable, so a gap alone does not say who is harmed."
+    return [*dict.fromkeys(found), favorable if kind and not others else unknown] if found else []
 
 
 def _values(given: object) -> str:

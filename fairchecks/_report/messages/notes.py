@@ -221,6 +221,15 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "confidence bounds allow for that. To remove it, rescale the score so that it spreads over "
         "0 to 1."
     ),
+    About.MEDIAN: "The median of {column:quote} is {median:.10g}.",
+    About.FAVORABLE_RATIO: (
+        "This ratio is of positive decisions, which are the unfavourable ones. The lowest ratio of "
+        "favourable ones is {ratio:figure}. To gate on that, make the favourable decision the "
+        "positive one, with positive, and set favorable to positive."
+    ),
+    About.EFFECTIVE_SIZES: (
+        "The tests of significance use effective sample sizes, to allow for {causes}."
+    ),
     About.FEW_MATCHES: (
         "Only {share:percent} of {group:group} have a close match in another group, and "
         "{least:.0%} must. Use fewer features."

@@ -8,7 +8,7 @@ from fairchecks._judge.conclusion import Conclusion
 from fairchecks._judge.power import POWER, Outlook
 from fairchecks._util.text import counted
 
-_HARDLY_EVER = 0.1
+_HARDLY_EVER, _LEAST_GROWTH = 0.1, 1.1
 
 
 def rows_needed(conclusion: Conclusion) -> list[str]:
@@ -17,15 +17,12 @@ def rows_needed(conclusion: Conclusion) -> list[str]:
     even = f"no true {'gap' if rule.has_tolerance else 'worsening'}"
     if outlook.can_be_even and outlook.growth_if_even is None:
         return [f"With so tight a limit, no number of rows is likely to pass, even with {even}."]
-    if outlook.can_be_even and not outlook.is_uneven:
-        size = _size(conclusion, outlook.growth_if_even or 0)
-        sentences = [f"With {even}, a pass takes about {size}. A real one takes more."]
-    elif outlook.growth is None:
-        sentences = ["From these figures, more rows are unlikely to settle it."]
-    else:
-        verdict = "pass" if outlook.verdict == "pass" else "failure"
-        size = _size(conclusion, outlook.growth)
-        sentences = [f"If these figures are the true ones, a {verdict} takes about {size}."]
+    sentences, best = [], None if outlook.is_uneven else outlook.growth_if_even
+    if best:
+        more = "A real one takes more." if best > 1 else "So there may be one, near the limit."
+        sentences.append(f"With {even}, a pass takes about {_size(conclusion, best)}. {more}")
+    if not (best and best > 1):
+        sentences.append(_as_observed(conclusion, outlook))
     if rule.cluster:
         sentences.append("More rows of the same clusters add little.")
     if not outlook.can_be_even:
@@ -34,13 +31,22 @@ def rows_needed(conclusion: Conclusion) -> list[str]:
     chance = outlook.chance_if_even(growth)
     window = conclusion.capacity and f"a full window of {counted(conclusion.capacity, 'partition')}"
     if chance < _HARDLY_EVER:
+        more = "more clusters" if rule.cluster else "a longer window"
         sentences.append(
             f"At this volume the check can hardly ever pass: {window or 'such a table'} is too "
-            f"small even with {even}. Use a longer window, a wider limit, or min_group_size."
+            f"small even with {even}. Use {more}, a wider limit, or min_group_size."
         )
     elif window and chance < POWER and not rule.cluster:
         sentences.append(f"With {even}, {window} passes about {round(10 * chance)} times in 10.")
     return sentences
+
+
+def _as_observed(conclusion: Conclusion, outlook: Outlook) -> str:
+    if outlook.growth is None:
+        return "From these figures, more rows are unlikely to settle it."
+    verdict = "pass" if outlook.verdict == "pass" else "failure"
+    size = _size(conclusion, max(outlook.growth, _LEAST_GROWTH))
+    return f"If these figures are the true ones, a {verdict} takes about {size}."
 
 
 def _size(conclusion: Conclusion, growth: float) -> str:

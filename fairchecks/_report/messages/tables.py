@@ -11,6 +11,12 @@ from fairchecks._records import WORST_FIRST, GroupRate, Result
 from fairchecks._report.messages import words
 from fairchecks._util.text import fold, plain_text, printable, shorten
 
+_TITLES = {
+    "comparisons": "Is it over the limit? The surest gaps, each with its own bounds",
+    "significance": "Is there a gap at all? Tests of significance",
+}
+_HEADERS = {"z": "standard deviations", "p_value": "p-value"}
+
 
 @dataclass(frozen=True)
 class GroupTable:
@@ -21,12 +27,19 @@ class GroupTable:
         labels: How many of the first columns name a row. The others hold figures.
         rows: Each group's result and its cells.
         hidden: The number of rows that did not fit.
+        left_out: The cells of further rows, for people who are not compared.
     """
 
     header: tuple[str, ...]
     labels: int
     rows: list[tuple[GroupRate, tuple[str, ...]]]
     hidden: int
+    left_out: Sequence[tuple[str, ...]] = ()
+
+    @property
+    def lines(self) -> list[tuple[str, ...]]:
+        """The cells of all rows."""
+        return [*(cells for _, cells in self.rows), *self.left_out]
 
 
 def group_tables(result: Result, most: int) -> list[GroupTable]:
@@ -78,7 +91,14 @@ def _most_telling(result: Result, rows: list[GroupRate], most: int) -> list[Grou
             return (row.value or 0) * (-1 if "min_value" in result.limit else 1)
         return abs((row.value if row.difference is None else row.difference) or 0)
 
-    ranked = sorted(rows, key=lambda row: (WORST_FIRST.index(row.verdict), -distance(row)))
+    def harm(row: GroupRate) -> float:
+        is_high = ALL_METRICS[row.metric].harmed_end(result.check.get("favorable")) == "high"
+        return (row.difference or 0) if is_high else distance(row)
+
+    pairs = result.tables.get("comparisons", ())
+    surest = next(([p["group"], p["against"]] for p in pairs if p["metric"] == rows[0].metric), [])
+    ranked = sorted(rows, key=lambda row: (WORST_FIRST.index(row.verdict), -harm(row)))
+    ranked[1:] = sorted(ranked[1:], key=lambda row: bool(row.segment) or row.group not in surest)
     other = measured_against(result, ranked[0])
     anchor = [other] if other else []
     return [*anchor, *(row for row in ranked[:most] if row is not other)][:most]
@@ -87,7 +107,9 @@ def _most_telling(result: Result, rows: list[GroupRate], most: int) -> list[Grou
 def _labels(row: GroupRate) -> list[tuple[str, str]]:
     named = [row.segment, None if row.positive is None else {"class": row.positive}, row.group]
     return [
-        (shorten(printable(" & ".join(each))), words.group_cell(each)) for each in named if each
+        (shorten(printable(" & ".join(each))), words.group_cell(each, whole=True))
+        for each in named
+        if each
     ]
 
 
@@ -97,8 +119,13 @@ def _versus(result: Result, row: GroupRate) -> dict[str, str]:
         return {f"{adjusted}ratio": "" if row.ratio is None else f"{row.ratio:.3f}"}
     if ALL_METRICS[row.metric].is_level or result.criterion == "performance":
         return {}
-    text = "" if row.difference is None else f"{row.difference:+,.3f}"
-    return {f"{adjusted}difference": "0.000" if text[1:] == "0.000" else text}
+    return {f"{adjusted}difference": signed(row.difference)}
+
+
+def signed(difference: float | None) -> str:
+    """Show a difference with its sign."""
+    text = "" if difference is None else f"{difference:+,.3f}"
+    return "0.000" if text[1:] == "0.000" else text
 
 
 def _cells(result: Result, row: GroupRate) -> tuple[str, ...]:
@@ -117,16 +144,28 @@ def further_table(
     """Return one such table. Of a trend, it is the latest rows that are kept."""
     kept = rows[-most:] if title == "trend" else rows[:most]
     return (
-        printable(title.replace("_", " ").capitalize()),
-        [printable(key.replace("_", " ")) for key in rows[0]],
-        [[_cell(row.get(key)) for key in rows[0]] for row in kept],
+        _TITLES.get(title) or printable(title.replace("_", " ").capitalize()),
+        [_HEADERS.get(key) or printable(key.replace("_", " ")) for key in rows[0]],
+        [[_titled_cell(key, row.get(key)) for key in rows[0]] for row in kept],
         len(rows) - len(kept),
     )
 
 
+def _titled_cell(key: str, value: Any) -> str:
+    if key == "p_value" and isinstance(value, float):
+        return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+    if key in ("z", "shortfall", "effective_clusters") and isinstance(value, float):
+        return f"{value:,.2f}" if key == "z" else f"{value:,.1f}"
+    if key == "metric" and value in ALL_METRICS:
+        return ALL_METRICS[value].display_name
+    return "the others" if key == "against" and value is None else _cell(value)
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, Mapping):
-        return words.group_cell({k: None if v is None else str(v) for k, v in value.items()})
+        return words.group_cell(
+            {k: None if v is None else str(v) for k, v in value.items()}, whole=True
+        )
     if isinstance(value, list | tuple):
         return shorten(" & ".join(map(_cell, value)))
     if isinstance(value, bool):

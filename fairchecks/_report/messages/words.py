@@ -30,18 +30,25 @@ def group_name(values: Iterable[str | None]) -> str:
     return " & ".join(MISSING if value is None else quote(value) for value in values)
 
 
+def plain_name(values: Iterable[str | None]) -> str:
+    """Name a group in a table of data, by its values as they are."""
+    return " & ".join(MISSING if value is None else value for value in values)
+
+
 def segment_name(group: Group) -> str:
     """Name a segment or a group, with its columns."""
     return " & ".join(f"{printable(column)}={group_name([v])}" for column, v in group.items())
 
 
-def group_cell(group: Group) -> str:
+def group_cell(group: Group, *, whole: bool = False) -> str:
     """Name a group in a table. Quotes appear only where the bare text would mislead."""
 
     def cell(value: str | None) -> str:
         if value is None:
             return MISSING
         bare = value == value.strip() and value != MISSING and not value.startswith("::")
+        if whole:
+            return printable(value if bare else f"'{value}'")
         return shorten(printable(value)) if bare else quote(value)
 
     return " & ".join(cell(value) for value in group.values())
@@ -161,7 +168,40 @@ def failure_text(report: Report) -> str:
     """Return the text of the error that stops a pipeline."""
     findings = [result_text(result) for result in report.results if result.blocking]
     conflicts = [conflict.message for conflict in report.conflicts]
-    return inert("\n".join([f"{headline(report)}.", *findings, *conflicts, *report.notes]))
+    return inert(
+        "\n".join(
+            [f"{headline(report)}.", *findings, *conflicts, *report.notes, *next_steps(report)]
+        )
+    )
+
+
+def next_steps(report: Report) -> list[str]:
+    """Name the command that says why a gap failed, and the option that says whom it harms."""
+    failed = [r for r in report.results if r.verdict == "fail" and "comparisons" in r.tables]
+    lines = ["To see which columns go with a gap, run fairchecks diagnose, or analysis.diagnose."]
+    if any(not result.check.keys() & {"favorable", "classes"} for result in failed):
+        lines.append(
+            "To see who is harmed, set favorable to the decision that is good for a person."
+        )
+    return lines if failed else []
+
+
+def about(report: Report) -> list[str]:
+    """Say what the report is about, a line for each entry."""
+    return [printable(f"{name}: {' '.join(value.split())}") for name, value in report.about.items()]
+
+
+def sources(report: Report, most: int) -> list[str]:
+    """Say what was read, a line for each source."""
+    lines = []
+    for source in report.sources[:most]:
+        facts = [] if source.get("bytes") is None else [counted(int(source["bytes"] or 0), "byte")]
+        names = {"modified": "modified", "version": "version", "sha256": "SHA-256"}
+        facts += [f"{name} {source[key]}" for key, name in names.items() if source.get(key)]
+        details = f" ({', '.join(facts)})" if facts else ""
+        lines.append(printable(f"{source.get('name')}{details}"))
+    more = len(report.sources) - most
+    return lines + [f"And {counted(more, 'more source')} in the JSON report."] * (more > 0)
 
 
 def waiver(result: Result) -> list[str]:

@@ -21,7 +21,10 @@ def worsening(rule: Rule, baseline: Comparison) -> str:
     if verdict == "inconclusive":
         return f"Too few rows to decide, here or in the baseline. {lead}"
     if verdict == "fail" and all(change.lower <= allowed for change in changes):
-        return f"{lead} Chance could explain this. Set confidence to fail only on firm evidence."
+        doubt = "Chance could explain this."
+        if worst.lower > 0:
+            doubt = "It did grow, but whether by more than is allowed is not certain."
+        return f"{lead} {doubt} Set confidence to fail only on firm evidence."
     if verdict == "pass" and any(change.upper > allowed + SLACK for change in changes):
         return f"{lead} The data are too few to be sure that no gap grew by more."
     if verdict == "pass" and baseline.is_paired:

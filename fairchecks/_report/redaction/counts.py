@@ -33,25 +33,32 @@ def unit_of(row: GroupRate | Exclusion) -> Unit:
 
 def find_counts(report: Report) -> dict[Unit, dict[Hashable, float]]:
     """Return each group's counts, under keys that mean the same for every group."""
-    rows: dict[Unit, list[_Row]] = defaultdict(list)
-    for result in report.results:
-        for row in result.groups:
-            rows[unit_of(row)].append((result.check, row))
+    rows = [(result.check, row) for result in report.results for row in result.groups]
     for conflict in report.conflicts:
         checks = [result.check for result in report.results if result.name in conflict.checks]
-        for row, check in itertools.product(conflict.base_rates, checks):
-            rows[unit_of(row)].append((check, row))
-    counts = {unit: _stated(own) | _combined(own) for unit, own in rows.items()}
-    for each in (each for result in report.results for each in result.excluded):
-        own, size = counts.setdefault(unit_of(each), {}), each.people or 0
-        own[each.reason] = min(own.get(each.reason, size), size)
-        own.setdefault(PEOPLE, size)
+        rows += itertools.product(checks, conflict.base_rates)
+    counts = count_rows(rows, [each for result in report.results for each in result.excluded])
     # Many rows may be those of a few people.
     for entry in (e for result in report.results for e in result.tables.get("clusters", ())):
         own = counts[frozenset({**entry.get("segment", {}), **entry["group"]}.items())]
         own["clusters"] = min(
             own.get("clusters", math.inf), entry["effective_clusters"] or math.inf
         )
+    return counts
+
+
+def count_rows(
+    rows: Iterable[_Row], excluded: Iterable[Exclusion]
+) -> dict[Unit, dict[Hashable, float]]:
+    """Do the same for some rows, each with the options of its check."""
+    by_unit: dict[Unit, list[_Row]] = defaultdict(list)
+    for check, row in rows:
+        by_unit[unit_of(row)].append((check, row))
+    counts = {unit: _stated(own) | _combined(own) for unit, own in by_unit.items()}
+    for each in excluded:
+        own, size = counts.setdefault(unit_of(each), {}), each.people or 0
+        own[each.reason] = min(own.get(each.reason, size), size)
+        own.setdefault(PEOPLE, size)
     return counts
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import GroupRate, Observed, Result
 from fairchecks._report.messages import words
-from fairchecks._report.messages.answers import is_gap
+from fairchecks._report.messages.answers import is_gap, is_neutral
 from fairchecks._report.redaction.counts import find_counts, unit_of
 from fairchecks._report.redaction.suppression import Unit, choose_hidden
 from fairchecks._util.text import counted, quote, series
@@ -23,20 +23,26 @@ if TYPE_CHECKING:
 _FIGURES = ("value", "numerator", "denominator", "people", "lower", "upper")
 
 
-def hide_counts(report: Report, under: int) -> Report:
-    """Return the report with the same verdicts, and without counts of under so many people."""
+def check_size(under: int, hidden_under: int | None) -> None:
+    """Refuse a size that hides nothing, and what has had its counts hidden already."""
     if isinstance(under, bool) or not isinstance(under, Integral) or under < 2:
         raise SpecError(f"The size to hide under must be 2 or more, not {quote(under)}.")
-    if report.hidden_under is not None:
-        raise SpecError("This report's counts are hidden already. Start from the whole report.")
+    if hidden_under is not None:
+        raise SpecError("Its counts are hidden already. Start from the whole report or audit.")
+
+
+def hide_counts(report: Report, under: int) -> Report:
+    """Return the report with the same verdicts, and without counts of under so many people."""
+    check_size(under, report.hidden_under)
     hidden = choose_hidden(find_counts(report), under)
     shareable = set(report._shareable_notes)
     results = tuple(_hide(result, hidden, shareable) for result in report.results)
     notes = [f"Counts under {under} are hidden, with the figures that would give them away."]
-    titles = {title for each in (report, *report.results) for title in each.tables}
+    holders: list[Report | Result] = [report, *report.results]
+    titles = {title for each in holders for title in each.tables}
     gone = [f"the table {quote(title)}" for title in sorted(titles)]
     conflicts = [c for c in report.conflicts if hidden.isdisjoint(map(unit_of, c.base_rates))]
-    unsafe = [n for each in (report, *report.results) for n in each.notes if n not in shareable]
+    unsafe = [n for each in holders for n in each.notes if n not in shareable]
     gone += [counted(len(unsafe), "note")] * bool(unsafe)
     gone += ["a conflict"] * (len(conflicts) < len(report.conflicts))
     notes += [f"Left out for the same reason: {series(gone)}."] * bool(gone)
@@ -47,6 +53,8 @@ def hide_counts(report: Report, under: int) -> Report:
         _shareable_notes=(),
         conflicts=tuple(conflicts),
         tables={},
+        # The size of a file in a folder such as race=Asian tells about how many it holds.
+        sources=tuple({**each, "bytes": None} for each in report.sources),
         hidden_under=int(under),
     )
 
@@ -114,5 +122,5 @@ def _message(result: Result) -> str:
     }[result.verdict]
     rows = [row for row in result.groups if row.verdict == result.verdict != "pass"]
     names = dict.fromkeys(words.group_name(row.group.values()) for row in rows)
-    concern = f" This concerns {series(list(names))}." if names else ""
+    concern = f" This concerns {series(list(names))}." if names and not is_neutral(result) else ""
     return f"{lead}{concern} The details are hidden, since they could give counts away."

@@ -31,6 +31,10 @@ def to_junit(report: Report) -> str:
         skipped=str(unpassed - failures),
         timestamp=report.created.strftime("%Y-%m-%dT%H:%M:%S"),
     )
+    if report.about:
+        properties = SubElement(suite, "properties")
+        for key, value in report.about.items():
+            SubElement(properties, "property", name=printable(key), value=printable(value))
     for result in report.results:
         case = SubElement(suite, "testcase", classname=name, name=printable(result.name))
         if result.blocking:
@@ -45,6 +49,20 @@ def to_junit(report: Report) -> str:
         detail.text = "\n  ".join([words.result_text(result), *conflicts])
     if report.notes:
         SubElement(suite, "system-out").text = "\n".join(map(printable, report.notes))
+    return _document(root)
+
+
+def error_to_junit(message: str) -> str:
+    """Write one test case that holds an error, for a run whose checks could not run."""
+    totals = {"tests": "1", "failures": "0", "errors": "1"}
+    root = Element("testsuites", totals)
+    suite = SubElement(root, "testsuite", totals, name="fairchecks", skipped="0")
+    case = SubElement(suite, "testcase", classname="fairchecks", name="The checks could not run")
+    SubElement(case, "error", message=printable(message)).text = printable(message)
+    return _document(root)
+
+
+def _document(root: Element) -> str:
     indent(root)
     xml = inert_markup(tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{xml}\n'

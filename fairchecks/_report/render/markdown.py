@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from fairchecks._report.messages import tables, words
+from fairchecks._report.messages.published import published_tables
 from fairchecks._util.text import counted, printable
 
 if TYPE_CHECKING:
@@ -34,6 +35,11 @@ def table(header: Sequence[str], align: str, rows: Iterable[Sequence[str]]) -> s
     return "\n".join([line(map(escape, header)), rule, *(line(map(escape, r)) for r in rows)])
 
 
+def _item(text: str) -> str:
+    """Escape the start of a list's item too, where a dash or a number would begin another list."""
+    return re.sub(r"^([0-9]*)([-+.)])", r"\1\\\2", escape(text))
+
+
 def _more(hidden: int) -> str:
     return f"And {counted(hidden, 'more row')} in the JSON report."
 
@@ -49,21 +55,20 @@ def to_markdown(report: Report) -> str:
         f"**{words.headline(report)}.**",
         table(("Verdict", "Check", "Gap", "Bounds", "Limit"), "llrrr", overview),
     ]
+    if facts := [
+        *words.about(report),
+        *(f"Source: {s}" for s in words.sources(report, _MOST_GROUPS)),
+    ]:
+        blocks.append("\n".join(f"- {_item(fact)}" for fact in facts))
     blocks += map(escape, report.notes)
     blocks += [f"**Conflict.** {escape(conflict.message)}" for conflict in report.conflicts]
     for result in report.results:
         blocks += [f"## {words.status(result)}: {escape(result.name)}", escape(result.message)]
         if remarks := words.remarks(result):
             blocks.append("\n".join(f"- {escape(remark)}" for remark in remarks))
-        for groups in tables.group_tables(result, _MOST_GROUPS):
-            rows = [(*cells, row.verdict) for row, cells in groups.rows]
-            blocks.append(
-                table(
-                    (*groups.header, "verdict"),
-                    ("l" * groups.labels).ljust(len(groups.header), "r") + "l",
-                    rows,
-                )
-            )
+        for groups in published_tables(result, _MOST_GROUPS):
+            align = ("l" * groups.labels).ljust(len(groups.header), "r")
+            blocks.append(table(groups.header, align, groups.lines))
             if groups.hidden:
                 blocks.append(_more(groups.hidden))
         for title, header, lines, hidden in tables.further_tables(result, _MOST_FURTHER):

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from fairchecks._records import Result
 from fairchecks._report.messages import tables, words
-from fairchecks._report.messages.answers import is_floor
+from fairchecks._report.messages.answers import is_floor, is_gap, mark
 from fairchecks._util.text import counted, inert, printable
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 WIDTH = 100
 _MOST_GROUPS, _MOST_PARTITIONS = 10, 14
 _SENTENCE_END = re.compile(
-    r"(?<=[\w)']\.) (?=(?:The|If|Within|Meeting|With|Chance|At|Use|Too|[0-9,]+) )"
+    r"(?<=[\w)']\.) (?=(?:The|If|That|Whether|Within|Meeting|With|Chance|At|Use|Too|[0-9,]+) )"
 )
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _MARKS = {"pass": "", "fail": "over the limit", "inconclusive": "unsettled"}
@@ -54,8 +54,8 @@ def print_all(parts: Iterable[RenderableType], *, width: int, colour: bool) -> s
 def _parts(report: Report) -> Iterator[RenderableType]:
     if report.suite_name:
         yield from (Text(printable(report.suite_name), "bold"), "")
-    if report.notes:
-        yield from (Text(note, "dim") for note in report.notes)
+    if lines := [*words.about(report), *report.notes]:
+        yield from (Text(line, "dim") for line in lines)
         yield ""
     for result in sorted(report.results, key=lambda r: (r.blocking, r.verdict != "pass")):
         style = "yellow" if result.verdict == "fail" and not result.blocking else None
@@ -66,6 +66,7 @@ def _parts(report: Report) -> Iterator[RenderableType]:
     for conflict in report.conflicts:
         yield Text("Conflict", "bold")
         yield Padding(Text(conflict.message), (0, 0, 1, 2), expand=False)
+    yield from (Text(line, "dim") for line in words.next_steps(report))
     yield Text(f"{words.headline(report)}.", "bold green" if report.passed else "bold red")
 
 
@@ -104,7 +105,11 @@ def _table(groups: tables.GroupTable, result: Result) -> Table:
         is_figure = title and at >= groups.labels
         table.add_column(Text(title), justify="right" if is_figure else "left", overflow="fold")
     marks = _MARKS | ({"fail": "under the limit"} if is_floor(result) else {})
+    marks |= {"fail": "disadvantaged"} if "favorable" in result.check and is_gap(result) else {}
+    if (stretches := result.tables.get("stretches")) and not stretches[-1]["failed"]:
+        marks["fail"] = "failed in the newest partitions"
     for row, cells in groups.rows:
-        style = None if row.verdict == "pass" else _COLOURS[row.verdict]
-        table.add_row(*(Text(cell) for cell in (*cells, marks[row.verdict])), style=style)
+        verdict = mark(result, row) or "pass"
+        style = None if verdict == "pass" else _COLOURS[verdict]
+        table.add_row(*(Text(cell) for cell in (*cells, marks[verdict])), style=style)
     return table

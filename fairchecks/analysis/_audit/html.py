@@ -16,6 +16,7 @@ from fairchecks._report.report import METHOD
 from fairchecks._version import __version__
 from fairchecks.analysis._audit import outline
 from fairchecks.analysis._audit.section import Gap, Section
+from fairchecks.analysis._audit.summary import TITLE
 
 if TYPE_CHECKING:
     from fairchecks.analysis._audit.result import Audit
@@ -50,6 +51,7 @@ def to_html(audit: Audit, *, is_document: bool = True) -> str:
         method=METHOD,
         terms=meanings.terms(metric for metric in shown if metric in parts[0].rates),
         sections=[_section(part, level) for part in parts],
+        summary=(TITLE, audit.summary),
         recommendation=audit.recommendation,
         preamble=outline.preamble(audit),
         MOST_NAMED=MOST_NAMED,
@@ -84,23 +86,24 @@ def _section(part: Section, level: str) -> dict[str, Any]:
 
 
 def _answer(part: Section, gap: Gap, level: str) -> str:
-    """Return the widest gap and, since small groups often make that, the largest groups' too."""
-    if not gap.ends or gap.difference.value is None:
-        return "It cannot be measured here."
-    metric, least = gap.ends[0].metric, gap.difference.lower
-    lead = f"the {outline.metric_words(metric)} is {_figures(gap.ends)}"
-    if len(gap.ends) == 1:
-        sentences, subject = [f"At the worst, {lead}."], "some group's error"
+    """Return the surest gap and, if its groups are small, the largest groups' figures too."""
+    # A stored audit may have only the widest.
+    ends, found = (gap.surest, gap.surest_difference) if gap.surest else (gap.ends, gap.difference)
+    if not ends or found.value is None:
+        return "It cannot be shown here."
+    metric, least = ends[0].metric, found.lower
+    lead = f"The {outline.metric_words(metric)} is {_figures(ends)}"
+    if len(ends) == 1:
+        sentences, subject = [f"{lead}."], "that error"
     else:
-        size = answers.size(metric, gap.difference.value)
-        sentences, subject = [f"At the widest, {lead}: a gap of {size}."], "some gap"
+        sentences, subject = [f"{lead}: a gap of {answers.size(metric, found.value)}."], "that gap"
     sentences.append(
         f"With {level} confidence, {subject} is at least {answers.size(metric, least)}."
         if least
         else "Chance could explain it."
     )
     largest = [part.rates[metric][group] for group in list(part.people)[:2]]
-    if min(row.people or 0 for row in gap.ends) < (largest[-1].people or 0) / 2:
+    if min(row.people or 0 for row in ends) < (largest[-1].people or 0) / 2:
         sentences.append(f"In the two largest groups, the figures are {_figures(largest)}.")
     return " ".join(sentences)
 
@@ -125,7 +128,11 @@ def _charts(part: Section, grid: outline.Grid, caption: str) -> list[Figure]:
         metric for metric in outline.METRIC_TABLES.get(grid.title, ()) if metric in part.rates
     ]
     # With two groups in conflict, the chart above has shown their rates.
-    if not metrics or grid.title == "Scores" or (part.conflicts and len(part.people) <= 2):
+    if (
+        not (metrics and part.people)
+        or grid.title == "Scores"
+        or (part.conflicts and len(part.people) <= 2)
+    ):
         return []
     panels = [_panel(part, metric, list(part.people)) for metric in metrics]
     if len(part.people) <= MOST_NAMED:

@@ -127,7 +127,8 @@ def gap_grid(section: Section) -> Grid:
     def cell(gap: Observed) -> Cell:
         upper = "any" if gap.upper is None else words.figure(gap.upper)
         bounds = "" if gap.lower is None else f"{words.figure(gap.lower)} to {upper}"
-        return Cell(words.figure(gap.value), bounds)
+        is_hidden = gap.value is None and section.has_hidden
+        return Cell(words.HIDDEN if is_hidden else words.figure(gap.value), bounds)
 
     rows = [
         [

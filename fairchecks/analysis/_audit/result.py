@@ -12,17 +12,20 @@ import polars as pl
 from fairchecks._compat import stable_pickle
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._records import Conflict, GroupRate, plain
-from fairchecks._report.messages.words import MISSING, extent
+from fairchecks._report.messages.words import extent, plain_name
+from fairchecks._report.render.csv import to_csv
 from fairchecks._report.render.json import to_json
 from fairchecks._report.report import METHOD
 from fairchecks._suite import Suite
 from fairchecks._version import __version__
 from fairchecks.analysis._advice import Recommendation
+from fairchecks.analysis._audit.hiding import hide_counts
 from fairchecks.analysis._audit.section import CELLS, Section
 from fairchecks.analysis._audit.starter import starter_suite
+from fairchecks.analysis._audit.summary import summary
 
 FORMAT_VERSION = 1
-Format = Literal["text", "json", "markdown", "html"]
+Format = Literal["text", "json", "markdown", "html", "csv"]
 
 _FIGURES = ("value", "lower", "upper", "numerator", "denominator")
 
@@ -38,6 +41,7 @@ class Audit:
         recommendation: The criterion for the use that was given, if one was.
         notes: What was assumed in reading files.
         created: When the audit was made.
+        hidden_under: The size under which counts were hidden, if they were.
     """
 
     rows: int
@@ -47,6 +51,7 @@ class Audit:
     _sections: tuple[Section, ...]
     _groupings: tuple[Mapping[str, Any], ...]
     created: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC), compare=False)
+    hidden_under: int | None = None
 
     @property
     def confidence(self) -> float:
@@ -58,8 +63,8 @@ class Audit:
         """A row for each group: its people and its confusion matrix."""
         rows = [
             (
-                _name(s.by),
-                _name(group),
+                plain_name(s.by),
+                plain_name(group),
                 size,
                 *(s.confusion(group) or dict.fromkeys(CELLS)).values(),
             )
@@ -73,7 +78,7 @@ class Audit:
     def metrics(self) -> pl.DataFrame:
         """A row for each group and metric, with its bounds. The base rate is `prevalence`."""
         rows = [
-            (_name(section.by), _name(group), metric, *_figures(rates[group]).values())
+            (plain_name(section.by), plain_name(group), metric, *_figures(rates[group]).values())
             for section in self._sections
             for metric, rates in section.rates.items()
             for group in section.people
@@ -84,7 +89,12 @@ class Audit:
     def gaps(self) -> pl.DataFrame:
         """A row for each criterion: its widest difference and its lowest ratio, with bounds."""
         rows = [
-            (_name(s.by), gap.name, *plain(gap.difference).values(), *plain(gap.ratio).values())
+            (
+                plain_name(s.by),
+                gap.name,
+                *plain(gap.difference).values(),
+                *plain(gap.ratio).values(),
+            )
             for s in self._sections
             for gap in s.gaps
         ]
@@ -95,6 +105,18 @@ class Audit:
     def conflicts(self) -> tuple[Conflict, ...]:
         """The criteria that cannot hold at once in this table."""
         return tuple(conflict for section in self._sections for conflict in section.conflicts)
+
+    @property
+    def summary(self) -> tuple[str, ...]:
+        """The few gaps with the strongest evidence, in words, the largest first."""
+        return tuple(summary(self))
+
+    def hide_counts(self, under: int) -> Audit:
+        """Return a copy to share, without the groups that have a count under `under`.
+
+        As many other groups go as it takes to keep totals from giving them away.
+        """
+        return hide_counts(self, under)
 
     def starter_suite(self) -> Suite:
         """Return a suite to edit. Its tolerances are customary, and not fitted to these gaps."""
@@ -112,12 +134,14 @@ class Audit:
             "library_version": __version__,
             "method": METHOD,
             "notes": list(self.notes),
+            "hidden_under": self.hidden_under,
+            "summary": list(self.summary),
             "recommendation": plain(self.recommendation),
             "sections": [_section(section) for section in self._sections],
         }
 
     def render(self, format: Format = "text") -> str:
-        """Write the audit as `text`, `json`, `markdown` or `html`."""
+        """Write the audit as `text`, `json`, `markdown` or `html`, or its metrics as `csv`."""
         from fairchecks.analysis._audit import html, text
 
         match format:
@@ -129,7 +153,9 @@ class Audit:
                 return text.to_markdown(self)
             case "html":
                 return html.to_html(self)
-        raise ValueError(f"Unknown format {format!r}. Use text, json, markdown or html.")
+            case "csv":
+                return to_csv(self.metrics)
+        raise ValueError(f"Unknown format {format!r}. Use text, json, markdown, html or csv.")
 
     def _repr_html_(self) -> str:
         from fairchecks.analysis._audit.html import to_html
@@ -144,10 +170,6 @@ class Audit:
 
     def __str__(self) -> str:
         return self.render()
-
-
-def _name(values: Iterable[str | None]) -> str:
-    return " & ".join(MISSING if value is None else value for value in values)
 
 
 def _frame(rows: list[Any], names: Iterable[str], figures: Mapping[str, Any]) -> pl.DataFrame:

@@ -54,6 +54,7 @@ def audit(
     count: str | None = None,
     weight: str | None = None,
     reference: Value | Sequence[Value] | None = None,
+    favorable: Literal["positive", "negative"] | None = None,
     confidence: float | None = None,
     min_group_size: int | None = None,
     missing_group: Literal["group", "exclude", "error"] | None = None,
@@ -84,6 +85,7 @@ def audit(
         count: A column that says how many people a row stands for.
         weight: A column of sampling weights.
         reference: The group to compare each other group with: one value for each column of `by`.
+        favorable: Which decision is good for the person, to say who is harmed.
         confidence: The level of the bounds, 0.95 by default.
         min_group_size: Leave out and list groups with fewer people.
         missing_group: What a null, NaN or blank group is.
@@ -109,6 +111,7 @@ def audit(
         **{"label_cutoff": label_cutoff, "where": where, "recode": recode},
         **{"negative": negative, "negative_label": negative_label},
         **{"weight": weight, "reference": reference, "confidence": confidence},
+        **{"favorable": favorable},
         **{"min_group_size": min_group_size, "missing_group": missing_group},
         **{"missing_values": missing_values, "exact_groups": exact_groups},
     }

@@ -11,6 +11,7 @@ from fairchecks._compat import stable_pickle
 from fairchecks._judge import figures
 from fairchecks._judge.cautions import cautions
 from fairchecks._judge.conflicts import conflicts_of_model
+from fairchecks._judge.evidence import strongest
 from fairchecks._judge.gaps import gaps_of
 from fairchecks._judge.inconclusive import broken_table, constant_outcome
 from fairchecks._judge.measure import measure_populations
@@ -44,12 +45,16 @@ class Gap(NamedTuple):
         difference: The widest difference or, for calibration, the largest error.
         ratio: The lowest ratio, of a metric that counts people.
         ends: The higher and the lower group of the widest difference, or the worst group alone.
+        surest: The same two of the difference with the strongest evidence.
+        surest_difference: That difference, with its own bounds.
     """
 
     name: str
     difference: Observed
     ratio: Observed
     ends: tuple[GroupRate, ...]
+    surest: tuple[GroupRate, ...] = ()
+    surest_difference: Observed = Observed()
 
 
 @stable_pickle
@@ -67,6 +72,7 @@ class Section:
         notes: What a reader should know.
         reliability: The rows of the calibration chart.
         explore: Works out the sweep and the frontier, which take a second or so.
+        has_hidden: Whether some groups were taken out for their small counts.
     """
 
     by: tuple[str, ...]
@@ -78,6 +84,7 @@ class Section:
     notes: list[str] = field(default_factory=list)
     reliability: tuple[Mapping[str, Any], ...] = ()
     explore: Callable[[], Tables] = field(default=dict, compare=False)
+    has_hidden: bool = False
 
     @cached_property
     def tables(self) -> Tables:
@@ -150,7 +157,14 @@ def _add(section: Section, rule: Rule, population: Population) -> None:
     if rule.metric.is_count:
         as_ratio = replace(rule, limit_option="min_ratio", limit=1)
         ratio = figures.observed(as_ratio, gaps_of(as_ratio, measured.contrasts))
-    section.gaps.append(Gap(gap_name(rule), figures.observed(rule, differences), ratio, widest[1]))
+    found = Gap(gap_name(rule), figures.observed(rule, differences), ratio, widest[1])
+    for pair in strongest(differences)[:1]:
+        rates, contrast = section.rates[pair.gaps.contrast.metric.name], pair.gaps.contrast
+        sides = contrast.group_of[[pair.high, pair.low]]
+        own = figures.of_comparison(pair.gaps, pair.gap, pair.least, pair.most, pair.is_outside)
+        surest = tuple(rates[population.ids[at]] for at in sides if at >= 0)
+        found = found._replace(surest=surest, surest_difference=own)
+    section.gaps.append(found)
 
 
 def _cautions(section: Section) -> list[str]:

@@ -15,6 +15,7 @@ from fairchecks._report.report import METHOD
 from fairchecks._version import __version__
 from fairchecks.analysis._audit import outline
 from fairchecks.analysis._audit.section import Section
+from fairchecks.analysis._audit.summary import TITLE
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -33,10 +34,17 @@ def _headline(audit: Audit) -> str:
     return f"Audited {extent(audit.rows, [audit.options])}. {outline.NO_VERDICT}."
 
 
-def to_text(audit: Audit, *, width: int = WIDTH, colour: bool = False) -> str:
+def to_text(audit: Audit, *, width: int = WIDTH, colour: bool = False, brief: bool = False) -> str:
     """Write the audit in no colour that could be taken for a verdict."""
-    blocks: list[RenderableType] = [Text(line, "dim") for line in outline.preamble(audit)]
-    for section in audit._sections:
+    ranked = Table.grid(padding=(0, 1))
+    for at, sentence in enumerate(audit.summary, 1):
+        ranked.add_row(f"  {at}.", Text(sentence))
+    blocks: list[RenderableType] = [Text(TITLE, "bold"), ranked, ""]
+    blocks += [Text(line, "dim") for line in outline.preamble(audit)]
+    if brief:
+        remarks = (line for section in audit._sections for line in outline.remarks(section))
+        blocks += [Text(line, "dim") for line in dict.fromkeys(remarks)]
+    for section in () if brief else audit._sections:
         parts: list[RenderableType] = [Text(line, "dim") for line in outline.remarks(section)]
         for grid in _grids(section):
             parts += [Text(" "), Text(grid.title, "bold"), _table(grid)]
@@ -69,6 +77,7 @@ def to_markdown(audit: Audit) -> str:
     """Write the audit for a pull request or a job's summary."""
     escape = markdown.escape
     blocks = ["# Fairness audit", f"**{_headline(audit)}**"]
+    blocks += [f"{TITLE}:", "\n".join(f"1. {escape(line)}" for line in audit.summary)]
     blocks += map(escape, outline.preamble(audit))
     blocks += [escape(str(audit.recommendation))] if audit.recommendation else []
     for section in audit._sections:

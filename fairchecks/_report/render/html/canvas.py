@@ -25,7 +25,8 @@ Arguments = ParamSpec("Arguments")
 # Keyword arguments for a line or its marks.
 Style = dict[str, Any]
 
-WIDTH = 788
+# A chart is drawn twice, and the page shows the one that fits: that for a phone, or the other.
+WIDTH, NARROW = 788, 358
 INK, SOFT, RULE, BAND = "#1c2530", "#535f6d", "#e3e7eb", "#d5e8f5"
 # Okabe and Ito's blue and vermilion stay apart for colour-blind readers. Shapes repeat each colour.
 BLUE, VERMILION, ORANGE = "#0072b2", "#d55e00", "#b87e00"
@@ -72,10 +73,11 @@ def can_draw() -> bool:
 class Canvas:
     """A figure that is laid out in pixels from its top left corner."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         from matplotlib.figure import Figure
         from matplotlib.transforms import Affine2D
 
+        self.width, self.is_narrow = width, width < WIDTH
         self.figure = Figure(dpi=72, frameon=False)
         self.texts: dict[str, tuple[str, str]] = {}
         self._flip = Affine2D()
@@ -85,20 +87,21 @@ class Canvas:
     def size(self, height: float) -> None:
         """Set the height, before anything is placed."""
         self._height = height
-        self.figure.set_size_inches(WIDTH / 72, height / 72)
-        self._flip.scale(1 / WIDTH, -1 / height).translate(0, 1)
+        self.figure.set_size_inches(self.width / 72, height / 72)
+        self._flip.scale(1 / self.width, -1 / height).translate(0, 1)
 
     def axes(self, left: float, top: float, width: float, height: float) -> Axes:
         """Add a pair of axes."""
         bottom = 1 - (top + height) / self._height
-        box = left / WIDTH, bottom, width / WIDTH, height / self._height
+        box = left / self.width, bottom, width / self.width, height / self._height
         axes = self.figure.add_axes(box, facecolor="none")
-        axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
+        axes.locator_params(nbins=4 if self.is_narrow else 5, steps=[1, 2, 5, 10])
         return axes
 
     def token(self, text: str, room: float = WIDTH) -> str:
         """Return what matplotlib draws in place of a text, which is cut to fit so many pixels."""
         whole = cut = printable(text)
+        room = min(room, self.width)
         for length in range(min(len(whole), int(room / _LETTER) + 8), 4, -1):
             if _width(cut := shorten(whole, length)) <= room:
                 break
@@ -118,7 +121,7 @@ class Canvas:
             ends = [x + 12] if "marker" in style else [x, x + 24]
             line = Line2D(ends, [y + 20 * at] * len(ends), transform=self._pixels, **style)
             self.figure.add_artist(line)
-            self.write(x + 31, y + 20 * at, name, WIDTH - x - 31)
+            self.write(x + 31, y + 20 * at, name, self.width - x - 31)
 
 
 def _width(text: str) -> float:
@@ -144,11 +147,14 @@ def chart(draw: Callable[Concatenate[Canvas, Arguments], str]) -> Callable[Argum
             return Markup()
         import matplotlib.style
 
-        file = io.StringIO()
-        with _SETTINGS, matplotlib.style.context(["default", _STYLE]):
-            canvas = Canvas()
-            description = draw(canvas, *args, **kwargs)
-            canvas.figure.savefig(file, format="svg")
-        return inline(file.getvalue(), canvas.texts, description)
+        def version(width: int, kind: str) -> Markup:
+            file = io.StringIO()
+            with _SETTINGS, matplotlib.style.context(["default", _STYLE]):
+                canvas = Canvas(width)
+                description = draw(canvas, *args, **kwargs)
+                canvas.figure.savefig(file, format="svg")
+            return inline(file.getvalue(), canvas.texts, description, kind)
+
+        return version(WIDTH, "fc-wide") + version(NARROW, "fc-narrow")
 
     return drawn

@@ -9,8 +9,15 @@ from typing import NamedTuple
 
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import GroupRate, Result
-from fairchecks._report.messages import meanings, tables, words
-from fairchecks._report.messages.answers import answer, comparison_group, is_gap, question
+from fairchecks._report.messages import tables, words
+from fairchecks._report.messages.answers import (
+    answer,
+    comparison_group,
+    is_gap,
+    is_neutral,
+    question,
+)
+from fairchecks._report.messages.published import published_tables
 from fairchecks._report.render.html import curves
 from fairchecks._report.render.html.dots import MOST_NAMED, Dot, Panel, named_dots, ranked_dots
 from fairchecks._report.render.html.markup import MOST_ROWS, Figure, Table, capital
@@ -21,7 +28,7 @@ Further = tuple[Figure | None, Table, bool]
 
 
 class CheckView(NamedTuple):
-    """All that a page shows of one result. `is_cut` says whether its chart lacks some groups."""
+    """All that a page shows of one result."""
 
     result: Result
     title: str
@@ -29,7 +36,6 @@ class CheckView(NamedTuple):
     answer: str
     charts: list[Figure]
     groups: list[Table]
-    is_cut: bool
     further: list[Further]
 
 
@@ -42,17 +48,26 @@ def check(result: Result, title: str) -> CheckView:
         question(result),
         answer(result),
         charts=list(_charts(result, named)) if named else [],
-        groups=[_table(result, part) for part in tables.group_tables(result, MOST_ROWS)],
-        is_cut=any(part.hidden for part in named),
+        groups=[*map(_table, published_tables(result, MOST_ROWS))],
         further=[
             further(n, rows, _curve(result, n, rows)) for n, rows in result.tables.items() if rows
         ],
     )
 
 
-def dot(result: Result, row: GroupRate) -> Dot:
-    """Set a group against the values that would meet the check's limit."""
+def dots_of(result: Result, rows: Iterable[GroupRate]) -> list[Dot]:
+    """Set some groups against the values that would meet the check's limit."""
+    lowest: dict[str, float] = {}
+    for row in result.groups if "favorable" in result.check else ():
+        if row.value is not None:
+            lowest[heading(row)] = min(lowest.get(heading(row), math.inf), row.value)
+    return [_dot(result, row, lowest.get(heading(row))) for row in rows]
+
+
+def _dot(result: Result, row: GroupRate, lowest: float | None) -> Dot:
     ((option, limit),) = result.limit.items()
+    if is_neutral(result):
+        return Dot(row)
     if option == "max_worsening" or (is_gap(result) and row.difference is None):
         return Dot(row, row.verdict)
     if not is_gap(result):
@@ -63,6 +78,10 @@ def dot(result: Result, row: GroupRate) -> Dot:
     other = value / row.ratio if is_ratio and row.ratio else value - (row.difference or 0)
     low, high = (other * limit, other / limit) if is_ratio else (other - limit, other + limit)
     if not (result.check.keys() & {"reference", "compare"} or ALL_METRICS[row.metric].counterpart):
+        if ALL_METRICS[row.metric].harmed_end(result.check.get("favorable")) == "high":
+            if lowest is None or "within" in result.check:
+                return Dot(row, row.verdict)
+            return Dot(row, row.verdict, (lowest, lowest / limit if is_ratio else lowest + limit))
         return Dot(row, row.verdict, (low, other))
     if result.criterion == "representation":
         return Dot(row, row.verdict, (low, math.inf) if row.ratio else None)
@@ -82,7 +101,8 @@ def legend(results: Sequence[Result], panels: Iterable[Panel]) -> str:
     """Say how to read the marks of groups."""
     marks = {
         "pass": "Circle: within the limit.",
-        "fail": "Diamond: outside the limit, which does not say who is harmed.",
+        "fail": "Diamond: outside the limit"
+        + (", and at a disadvantage." if all("favorable" in r.check for r in results) else "."),
         "inconclusive": "Hollow square: unsettled.",
     }
     seen = {each.verdict for panel in panels for each in panel.dots if each.row.value is not None}
@@ -92,8 +112,6 @@ def legend(results: Sequence[Result], panels: Iterable[Panel]) -> str:
 
 
 def _band(result: Result) -> str:
-    if "max_worsening" in result.limit:
-        return ""
     if not is_gap(result):
         return "Values in the shaded band meet the limit. "
     adjusted = ", after allowing for the strata" if "within" in result.check else ""
@@ -104,28 +122,30 @@ def _band(result: Result) -> str:
 
 def _charts(result: Result, named: list[tables.GroupTable]) -> Iterator[Figure]:
     panels: dict[str, list[Dot]] = defaultdict(list)
-    for row, _ in (each for part in named for each in part.rows):
-        panels[heading(row)].append(dot(result, row))
+    for dot in dots_of(result, (row for part in named for row, _ in part.rows)):
+        panels[heading(dot.row)].append(dot)
     cut = sum(part.hidden for part in named)
     drawn = [Panel(*each) for each in panels.items()]
+    has_band = any(dot.allowed for panel in drawn for dot in panel.dots)
     more = f" These are the groups furthest off. The table has {cut:,} more figures." if cut else ""
-    yield Figure(named_dots(drawn), _band(result) + legend([result], drawn) + more)
+    yield Figure(named_dots(drawn), _band(result) * has_band + legend([result], drawn) + more)
     for metric in dict.fromkeys(row.metric for row in result.groups) if cut else ():
         rows = [row for row in result.groups if row.metric == metric and row.value is not None]
         if len(rows) > MOST_NAMED and not result.check.keys() & {"per", "classes"}:
             title = f"{heading(rows[0])} of {counted(len(rows), 'group')}"
             verdicts = Counter(row.verdict for row in rows)
             yield Figure(
-                ranked_dots(title, [dot(result, row) for row in rows]),
-                f"Within the limit: {verdicts['pass']:,}. Outside it: {verdicts['fail']:,}. "
+                ranked_dots(title, dots_of(result, rows)),
+                "Each dot is a group."
+                if is_neutral(result)
+                else f"Within the limit: {verdicts['pass']:,}. Outside it: {verdicts['fail']:,}. "
                 f"Unsettled: {verdicts['inconclusive']:,}.",
             )
 
 
-def _table(result: Result, part: tables.GroupTable) -> Table:
-    header = (*part.header, f"{words.level(result.confidence)} bounds", "verdict")
-    rows = [(*cells, meanings.own_bounds(row), row.verdict) for row, cells in part.rows]
-    return Table(part.header[part.labels], header, rows, part.labels, part.hidden)
+def _table(part: tables.GroupTable) -> Table:
+    title = ALL_METRICS[part.rows[0][0].metric].display_name
+    return Table(title, part.header, part.lines, part.labels, part.hidden)
 
 
 def _curve(result: Result, name: str, rows: curves.Rows) -> Figure | None:

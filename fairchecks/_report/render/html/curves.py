@@ -16,7 +16,6 @@ from fairchecks._report.render.html.canvas import (
     INK,
     MARKS,
     SOFT,
-    WIDTH,
     Canvas,
     Style,
     chart,
@@ -91,8 +90,8 @@ def calibration(reliability: Rows, errors: Sequence[GroupRate]) -> Figure | None
 
 @chart
 def _reliability(canvas: Canvas, groups: Sequence[tuple[str, Rows]]) -> str:
-    across = max(min(len(groups), _ACROSS), 3)
-    step = (WIDTH - 56) / across
+    across = 2 if canvas.is_narrow else max(min(len(groups), _ACROSS), 3)
+    step = (canvas.width - 56) / across
     side = step - 28
     lines = math.ceil(len(groups) / across)
     canvas.size(lines * (side + 58) + 18)
@@ -124,9 +123,9 @@ def trend(result: Result, rows: Rows) -> Figure:
 
 @chart
 def _trend(canvas: Canvas, result: Result, rows: Rows) -> str:
-    canvas.size(230)
+    canvas.size(310 if canvas.is_narrow else 230)
     canvas.write(0, 14, f"{gap_name(result.limit)} over time", weight="bold", size=13)
-    axes = canvas.axes(56, 36, WIDTH - 210, 166)
+    axes = canvas.axes(56, 36, canvas.width - (92 if canvas.is_narrow else 210), 166)
     places, crowded = range(len(rows)), len(rows) > 60
     axes.plot(places, column(rows, "value"), color=SOFT, linewidth=1)
     axes.vlines(places, column(rows, "lower"), column(rows, "upper"), "#a9b3be", linewidth=1)
@@ -145,9 +144,9 @@ def _trend(canvas: Canvas, result: Result, rows: Rows) -> str:
         axes.plot(blank, floor, linestyle="", **cross | small)
         key.append(("no figure", cross))
     as_number(axes.yaxis)
-    named = places[:: -math.ceil(len(rows) / 6)]
+    named = places[:: -math.ceil(len(rows) / (2 if canvas.is_narrow else 6))]
     axes.set_xticks(named, [canvas.token(str(rows[at]["partition"]), 92) for at in named])
     axes.set_xlim(-0.5, len(rows) - 0.5)
     axes.grid(False, axis="x")
-    canvas.key(WIDTH - 124, 48, key)
+    canvas.key(*((56, 240) if canvas.is_narrow else (canvas.width - 124, 48)), key)
     return f"The check's gap in each of {len(rows):,} partitions, against its limit"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import GroupRate
 from fairchecks._report.messages import words
@@ -14,7 +16,6 @@ from fairchecks._report.render.html.canvas import (
     MARKS,
     RULE,
     SOFT,
-    WIDTH,
     Canvas,
     Style,
     chart,
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 MOST_NAMED = 16
 _MOST_RANKED = 300
-_ROW, _HEADING, _LEFT, _PLOT = 22, 32, 215, 370
+_ROW, _LABEL, _HEADING, _LEFT, _PLOT = 22, 18, 32, 215, 370
 
 
 class Dot(NamedTuple):
@@ -71,43 +72,55 @@ def as_number(axis: Axis) -> None:
 @chart
 def named_dots(canvas: Canvas, panels: Sequence[Panel]) -> str:
     """Draw a row for each group, with its name and its counts. The panels share one scale."""
-    dots, heights, y = [], [], 0.0
-    height = sum(_HEADING + _ROW * len(panel.dots) for panel in panels) + 4
+    # On a phone, a group's name and figures stand on a line of their own, above its dot.
+    label = _LABEL if canvas.is_narrow else 0
+    dots, heights, y, width = [], [], 0.0, canvas.width
+    tops = [_HEADING + label * bool(panel.remark) for panel in panels]
+    height = sum(tops) + sum((_ROW + label) * len(panel.dots) for panel in panels) + 4
     canvas.size(height + 24)
-    for panel in panels:
-        room = WIDTH / 2 if panel.remark else WIDTH
+    for panel, top in zip(panels, tops, strict=True):
+        room = width / 2 if panel.remark and not label else width
         canvas.write(0, y + _HEADING - 13, panel.heading, room * 0.85, weight="bold", size=13)
-        canvas.write(WIDTH - 1, y + _HEADING - 13, panel.remark, room, ha="right", color=SOFT)
-        y += _HEADING
+        x, side = (0, "left") if label else (width - 1, "right")
+        canvas.write(x, y + top - 13, panel.remark, room, ha=side, color=SOFT)
+        y += top
         for dot in panel.dots:
             dots.append(dot)
-            heights.append(y + _ROW / 2)
-            _label(canvas, dot, heights[-1])
-            y += _ROW
-    axes = canvas.axes(_LEFT, 0, _PLOT, height)
+            heights.append(y + label + _ROW / 2)
+            _label(canvas, dot, y + label / 2 + 1 if label else heights[-1])
+            y += _ROW + label
+    axes = canvas.axes(14, 0, width - 32, height) if label else canvas.axes(_LEFT, 0, _PLOT, height)
     axes.set(ylim=(height, 0), yticks=[])
     axes.grid(False)
     low, high = _scale(axes.xaxis, dots)
     axes.set_xlim(low, high)
-    # The grid stops short of the headings, which may reach across it.
+    # The grid stops short of the headings, which may reach across it, and of the names.
     ticks = [tick for tick in axes.get_xticks() if low <= tick <= high]
-    first = 0
-    for panel in panels:
-        last = first + len(panel.dots) - 1
-        ends = heights[first] - _ROW / 2, heights[last] + _ROW / 2
-        axes.vlines(ticks, *ends, color=RULE, linewidth=0.8, zorder=0)
-        first = last + 1
+    middles = np.repeat(heights, len(ticks))
+    axes.vlines(
+        ticks * len(heights),
+        middles - _ROW / 2,
+        middles + _ROW / 2,
+        color=RULE,
+        linewidth=0.8,
+        zorder=0,
+    )
     _draw(axes, dots, heights, _ROW, (low, high), upright=False)
     return f"Each group's figure with its bounds: {'; '.join(p.heading for p in panels)}"
 
 
 def _label(canvas: Canvas, dot: Dot, y: float) -> None:
     row, flagged = dot.row, dot.verdict not in (None, "pass")
-    canvas.write(_LEFT - 14, y, words.group_cell(row.group), _LEFT - 14, ha="right")
-    value = words.value(row)
+    name, value, count = words.group_cell(row.group), words.value(row), words.count(row)
     weight = "bold" if flagged else "normal"
-    canvas.write(_LEFT + _PLOT + 70, y, value, ha="right", weight=weight)
-    canvas.write(WIDTH - 1, y, words.count(row), 150, ha="right", color=SOFT, size=11)
+    if canvas.is_narrow:
+        canvas.write(0, y, name, canvas.width - 160)
+        canvas.write(canvas.width - 108, y, value, ha="right", weight=weight)
+    else:
+        canvas.write(_LEFT - 14, y, name, _LEFT - 14, ha="right")
+        canvas.write(_LEFT + _PLOT + 70, y, value, ha="right", weight=weight)
+    room = 112 if canvas.is_narrow else 150
+    canvas.write(canvas.width - 1, y, count, room, ha="right", color=SOFT, size=11)
 
 
 @chart
@@ -120,7 +133,7 @@ def ranked_dots(canvas: Canvas, heading: str, dots: Sequence[Dot]) -> str:
         dots = [dots[at * (len(dots) - 1) // (_MOST_RANKED - 1)] for at in range(_MOST_RANKED)]
     canvas.size(240)
     canvas.write(0, 14, heading, weight="bold", size=13)
-    axes = canvas.axes(56, 36, WIDTH - 64, 180)
+    axes = canvas.axes(56, 36, canvas.width - 64, 180)
     axes.set(xlim=(-1, len(dots)), xticks=[], xlabel="From the lowest group to the highest")
     span = _scale(axes.yaxis, dots)
     axes.set_ylim(*span)

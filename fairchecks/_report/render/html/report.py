@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import WORST_FIRST, Conflict, GroupRate, Result
 from fairchecks._report.messages import meanings, tables, words
-from fairchecks._report.render.html import checks, trade_offs
+from fairchecks._report.messages.diagnosis import TITLES
+from fairchecks._report.render.html import checks, diagnosis, trade_offs
 from fairchecks._report.render.html.canvas import can_draw
 from fairchecks._report.render.html.dots import Dot, Panel, named_dots
 from fairchecks._report.render.html.markup import Figure, capital, render
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from fairchecks._report.report import Report
 
 _KIND = "Fairness report"
+_SHOWN_APART = (*trade_offs.TITLES, *TITLES[:2])
+_MOST_SOURCES = 12
 
 
 def to_html(report: Report, *, is_document: bool = True) -> str:
@@ -27,7 +30,7 @@ def to_html(report: Report, *, is_document: bool = True) -> str:
     columns = ", ".join(dict.fromkeys(column for r in results for column in r.by))
     titles, (tone, outcome) = _titles(results), _outcome(report)
     gauges = {r.name: trade_offs.Gauge(titles[r.name], r.limit) for r in results}
-    others = {name: rows for name, rows in report.tables.items() if name not in trade_offs.TITLES}
+    others = {name: rows for name, rows in report.tables.items() if name not in _SHOWN_APART}
     return render(
         "report.html",
         is_document=is_document,
@@ -44,6 +47,9 @@ def to_html(report: Report, *, is_document: bool = True) -> str:
         method=report.method,
         terms=meanings.terms(row.metric for r in results for row in r.groups),
         report=report,
+        sources=words.sources(report, _MOST_SOURCES),
+        titles=titles,
+        diagnosis=diagnosis.views(report.tables),
         tone=tone,
         outcome=outcome,
         waived=sum(bool(r.waiver and r.waiver.applied) for r in results),
@@ -95,7 +101,9 @@ def _conflicts(
         sides = [r for r in results if any(r.name in conflict.checks for conflict in alike)]
         panels = [Panel("Base rate: how often the outcome is positive", [Dot(row) for row in base])]
         panels += [panel for result in sides for panel in _sides(result, base, titles[result.name])]
-        caption = f"Values in a shaded band meet that check's limit. {checks.legend(sides, panels)}"
+        has_band = any(dot.allowed for panel in panels for dot in panel.dots)
+        caption = "Values in a shaded band meet that check's limit. " * has_band
+        caption += checks.legend(sides, panels)
         yield Figure(named_dots(panels), caption), alike
 
 
@@ -111,6 +119,6 @@ def _sides(result: Result, base: Sequence[GroupRate], title: str) -> Iterator[Pa
             shown.append(max(failing, key=lambda row: abs(row.difference or 0)))
         if shown and (other := tables.measured_against(result, shown[0])) and other not in shown:
             shown.append(other)
-        dots = [checks.dot(result, row) for row in shown]
+        dots = checks.dots_of(result, shown)
         if dots:
             yield Panel(checks.heading(rows[0]), dots, f"{title}: {words.status(result)}")

@@ -17,13 +17,14 @@ _FONT = re.compile(r"font: (?:(\d+) )?([\d.]+px)[^;]*")
 _DIGITS = re.compile(r"(\.\d\d)\d+")
 
 
-def inline(svg: str, texts: Mapping[str, tuple[str, str]], description: str) -> Markup:
+def inline(svg: str, texts: Mapping[str, tuple[str, str]], description: str, kind: str) -> Markup:
     """Rewrite a chart with no ids, which could clash, and no style sheet, which would leak.
 
     Args:
         svg: The chart. It holds none of the user's text.
         texts: For each token in it, the text to show and the whole text.
         description: What the chart shows, for a screen reader.
+        kind: Its class in the page's style sheet.
     """
     root = ElementTree.fromstring(svg)
     shapes = {f"#{each.get('id')}": each.get("d", "") for each in root.iterfind(".//{*}defs/*")}
@@ -48,7 +49,7 @@ def inline(svg: str, texts: Mapping[str, tuple[str, str]], description: str) -> 
 
     return Markup(
         f'<svg viewBox="{root.get("viewBox")}" role="img" aria-label="{text(description)}" '
-        f'stroke-linejoin="round">{"".join(markup(root))}</svg>'
+        f'class="{kind}" stroke-linejoin="round">{"".join(markup(root))}</svg>'
     )
 
 

@@ -1,0 +1,114 @@
+"""Single comparisons with bounds of their own, ranked by how surely they break the limit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from fairchecks._judge.gaps import Gaps
+from fairchecks._judge.significance import beyond_chance, is_testable
+from fairchecks._records import Verdict
+from fairchecks._util.arrays import Indices
+
+MOST_COMPARISONS = 20
+_FEW_GROUPS = 32
+
+
+class Evidence(NamedTuple):
+    """One comparison, on the scale where larger is worse.
+
+    Attributes:
+        gaps: Its contrast.
+        high: The position of its high side.
+        low: That of its low side.
+        gap: The observed gap.
+        least: The bound that can prove that it breaks the limit.
+        most: The bound that can prove that it does not.
+        is_outside: Whether the observed gap breaks the limit.
+        is_real: Whether there is any gap at all, beyond what chance gives among all comparisons.
+        z: For two rates, the size of the gap in standard deviations.
+    """
+
+    gaps: Gaps
+    high: int
+    low: int
+    gap: float
+    least: float
+    most: float
+    is_outside: bool
+    is_real: bool
+    z: float | None
+
+    @property
+    def verdict(self) -> Verdict:
+        """Its own verdict, by the evidence that the check asks for."""
+        if self.gaps.rule.confidence is None:
+            return "fail" if self.is_outside else "pass"
+        if self.least > self.gaps.limit:
+            return "fail"
+        return "pass" if self.most <= self.gaps.limit else "inconclusive"
+
+    @property
+    def strength(self) -> tuple[bool, float, float, float]:
+        """What it is ranked by."""
+        return self.is_outside, max(self.least, _floor(self.gaps)), self.z or 0, self.gap
+
+    @property
+    def harmed(self) -> int | None:
+        """The side that is worse off, if that is known."""
+        rule = self.gaps.rule
+        end = None if rule.is_level else self.gaps.contrast.metric.harmed_end(rule.favorable)
+        return {"low": self.low, "high": self.high, None: None}[end]
+
+
+def _floor(gaps: Gaps) -> float:
+    return -np.inf if gaps.rule.is_level or gaps.rule.listed_groups else gaps.scale.none
+
+
+def strongest(metrics: Iterable[Gaps]) -> list[Evidence]:
+    """Rank the strongest comparisons of some contrasts together."""
+    found = (each for gaps in metrics for each in gaps.once(_strongest))
+    return sorted(found, key=lambda each: each.strength, reverse=True)
+
+
+def _strongest(gaps: Gaps) -> list[Evidence]:
+    high, low = _candidates(gaps)
+    gap = gaps.scale.observed(gaps.sides.value[high], gaps.sides.value[low])
+    # A pair is tried both ways round, and one of those is its gap.
+    kept = gap >= min(_floor(gaps), np.fmax.reduce(gap, initial=-np.inf))
+    if gaps.contrast.any_pair:
+        kept &= (gap > gaps.scale.none) | (high < low)
+    return evidence_of(gaps, high[kept], low[kept])
+
+
+def _candidates(gaps: Gaps) -> tuple[Indices, Indices]:
+    _, high, low, _ = gaps.observed
+    if not (gaps.contrast.any_pair and len(high)):
+        return high, low
+    if len(gaps.defined) <= _FEW_GROUPS:
+        one, other = np.nonzero(~np.eye(len(gaps.defined), dtype=np.bool_))
+        return gaps.defined[one], gaps.defined[other]
+    tops = [
+        (each, np.argsort(-each.gap)[:MOST_COMPARISONS]) for each in (gaps.observed, gaps.least)
+    ]
+    high, low = np.unique(np.hstack([[each.high[at], each.low[at]] for each, at in tops]), axis=1)
+    return high, low
+
+
+def evidence_of(gaps: Gaps, high: Indices, low: Indices) -> list[Evidence]:
+    """Return the strongest of some comparisons, the strongest first."""
+    if not len(high):
+        return []
+    gap = gaps.scale.observed(gaps.sides.value[high], gaps.sides.value[low])
+    least, most = gaps.bounds(high, low)
+    is_outside, is_real, z = gaps.breaks_limit(gap, high, low), least > gaps.scale.none, None
+    if is_testable(gaps):
+        z, tail = beyond_chance(gaps, high, low)
+        is_real |= tail < gaps.failure_tail * gaps.rule.looks
+    keys = [gap, gap if z is None else z, np.maximum(least, _floor(gaps)), is_outside]
+    order = np.lexsort(keys)[::-1][:MOST_COMPARISONS]
+    columns = [each[order].tolist() for each in (high, low, gap, least, most, is_outside, is_real)]
+    columns.append([None] * len(order) if z is None else z[order].tolist())
+    return [Evidence(gaps, *row) for row in zip(*columns, strict=True)]

@@ -1,0 +1,79 @@
+"""Tests for any gap at all between two rates. Each takes arrays of successes and of sizes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fairchecks._util.arrays import Floats, divide
+
+# Above this variance, the normal distribution gives Fisher's p-value to several digits.
+_HUGE = 1e7
+_BLOCK, _TERMS_AT_ONCE = 48, 1 << 16
+_SIGNS = np.array([[1.0], [-1.0], [-1.0], [1.0]])
+
+
+def excess_and_variance(x1: Floats, n1: Floats, x2: Floats, n2: Floats) -> tuple[Floats, Floats]:
+    """Return the first group's successes over those at the pooled rate, and their variance."""
+    pooled = np.nan_to_num(divide(x1 + x2, n1 + n2))
+    return x1 - pooled * n1, np.nan_to_num(divide(pooled * (1 - pooled) * n1 * n2, n1 + n2))
+
+
+def two_sided(z: Floats) -> Floats:
+    """Return the p-values of standard normal statistics."""
+    from scipy.special import ndtr  # SciPy is slow to import
+
+    return np.asarray(2 * ndtr(-abs(z)), np.float64)
+
+
+def fisher_exact(x1: Floats, n1: Floats, x2: Floats, n2: Floats) -> Floats:
+    """Return Fisher's two-sided p-values. SciPy's function takes one table at a time."""
+    excess, variance = excess_and_variance(x1, n1, x2, n2)
+    found = two_sided(np.nan_to_num(divide(np.maximum(abs(excess) - 0.5, 0), np.sqrt(variance))))
+    exact = np.flatnonzero((variance > 0) & (variance < _HUGE))
+    tables = np.array([x1, n1 - x1, x2, n2 - x2]).round()[:, exact]
+    step = _TERMS_AT_ONCE // _BLOCK
+    for start in range(0, len(exact), step):
+        found[exact[start : start + step]] = _exact(tables[:, start : start + step])
+    return found
+
+
+def _exact(table: Floats) -> Floats:
+    """Add both tails. A table is (a, b, c, d), and a step up adds 1 to a and d."""
+    from scipy.special import gammaln  # SciPy is slow to import
+
+    table = np.where(table[0] * table[3] > table[1] * table[2], table[[1, 0, 3, 2]], table)
+    a, b, c, d = table
+    whole = gammaln(np.array([a + b, c + d, a + c, b + d]) + 1).sum(axis=0) - gammaln(
+        a + b + c + d + 1
+    )
+
+    def log_chance(steps: Floats) -> Floats:
+        return np.asarray(whole - gammaln(table + 1 + _SIGNS * steps).sum(axis=0))
+
+    # Bisect for the first table beyond the mode that is no likelier than this one.
+    own, last = log_chance(a * 0), np.minimum(b, c)
+    low = np.maximum(np.floor((a + b + 1) * (a + c + 1) / (a + b + c + d + 2)) - a, 0)
+    high, level = last + 1, own + 1e-10 + 1e-14 * abs(whole)
+    is_mode = log_chance(low) <= level
+    for _ in range(int((high - low).max()).bit_length()):
+        middle = np.floor((low + high + 1) / 2)
+        is_beyond = log_chance(np.minimum(middle, last)) <= level
+        low, high = np.where(is_beyond, low, middle), np.where(is_beyond, middle, high)
+    steps = np.minimum(high, last)
+    sums = _tail(np.hstack([table, (table + _SIGNS * steps)[[1, 0, 3, 2]]])).reshape(2, -1)
+    found = np.exp(own) * sums[0] + np.exp(log_chance(steps)) * sums[1] * (high <= last)
+    return np.where(is_mode, 1.0, np.minimum(found, 1.0))
+
+
+def _tail(table: Floats) -> Floats:
+    """Sum the chances of tables and of all below them, in units of their own."""
+    total, term = np.ones((2, table.shape[1]))
+    left, steps = np.arange(len(total)), np.arange(_BLOCK, dtype=np.float64)
+    while len(left):
+        a, b, c, d = table[:, left, np.newaxis]
+        ratios = np.maximum(a - steps, 0) * (d - steps) / ((b + 1 + steps) * (c + 1 + steps))
+        terms = np.cumprod(ratios, axis=1)
+        total[left] += term[left] * terms.sum(axis=1)
+        term[left] *= terms[:, -1]
+        left, steps = left[term[left] > 1e-11 * total[left]], steps + _BLOCK
+    return np.asarray(total)
