@@ -29,6 +29,8 @@ class Evidence(NamedTuple):
         is_outside: Whether the observed gap breaks the limit.
         is_real: Whether there is any gap at all, beyond what chance gives among all comparisons.
         z: For two rates, the size of the gap in standard deviations.
+        sureness: How far the gap lies beyond the limit, in units of its own margin. Above 1, that
+            is proved.
     """
 
     gaps: Gaps
@@ -40,6 +42,7 @@ class Evidence(NamedTuple):
     is_outside: bool
     is_real: bool
     z: float | None
+    sureness: float
 
     @property
     def verdict(self) -> Verdict:
@@ -51,9 +54,9 @@ class Evidence(NamedTuple):
         return "pass" if self.most <= self.gaps.limit else "inconclusive"
 
     @property
-    def strength(self) -> tuple[bool, float, float, float]:
+    def strength(self) -> tuple[bool, bool, float, float]:
         """What it is ranked by."""
-        return self.is_outside, max(self.least, _floor(self.gaps)), self.z or 0, self.gap
+        return self.is_outside, self.is_outside and self.is_real, self.sureness, self.gap
 
     @property
     def harmed(self) -> int | None:
@@ -90,9 +93,8 @@ def _candidates(gaps: Gaps) -> tuple[Indices, Indices]:
     if len(gaps.defined) <= _FEW_GROUPS:
         one, other = np.nonzero(~np.eye(len(gaps.defined), dtype=np.bool_))
         return gaps.defined[one], gaps.defined[other]
-    tops = [
-        (each, np.argsort(-each.gap)[:MOST_COMPARISONS]) for each in (gaps.observed, gaps.least)
-    ]
+    surest = gaps.least._replace(gap=gaps.sureness(gaps.least.high, gaps.least.low))
+    tops = [(each, np.argsort(-each.gap)[:MOST_COMPARISONS]) for each in (gaps.observed, surest)]
     high, low = np.unique(np.hstack([[each.high[at], each.low[at]] for each, at in tops]), axis=1)
     return high, low
 
@@ -107,8 +109,9 @@ def evidence_of(gaps: Gaps, high: Indices, low: Indices) -> list[Evidence]:
     if is_testable(gaps):
         z, tail = beyond_chance(gaps, high, low)
         is_real |= tail < gaps.failure_tail * gaps.rule.looks
-    keys = [gap, gap if z is None else z, np.maximum(least, _floor(gaps)), is_outside]
-    order = np.lexsort(keys)[::-1][:MOST_COMPARISONS]
+    sureness = np.where(is_outside, gaps.sureness(high, low), 0)
+    order = np.lexsort([gap, sureness, is_outside & is_real, is_outside])[::-1][:MOST_COMPARISONS]
     columns = [each[order].tolist() for each in (high, low, gap, least, most, is_outside, is_real)]
     columns.append([None] * len(order) if z is None else z[order].tolist())
+    columns.append(sureness[order].tolist())
     return [Evidence(gaps, *row) for row in zip(*columns, strict=True)]

@@ -13,8 +13,8 @@ from fairchecks._judge.contrasts import Contrast
 from fairchecks._notes import Note
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._stats.estimates import UNBOUNDED, Margins
-from fairchecks._stats.gaps import DIFFERENCE, RATIO, Bound, against_all
-from fairchecks._util.arrays import Flags, Floats, Indices, has_any
+from fairchecks._stats.gaps import DIFFERENCE, RATIO, Bound, against_all, combined
+from fairchecks._util.arrays import Flags, Floats, Indices, divide, has_any
 
 Found = TypeVar("Found")
 
@@ -219,6 +219,21 @@ class Gaps:
             self._of_pairs(self.scale.least, self._wide, self.failure_tail, high, low),
             self._of_pairs(self.scale.most, self._margins, self.pass_tail, high, low),
         )
+
+    def sureness(self, high: Indices, low: Indices) -> Floats:
+        """Return how far comparisons lie beyond the limit, in units of their margins."""
+        theta, delta = self.linear_limit
+
+        def excess(one: Margins, other: Margins, r: Floats | None) -> Floats:
+            margin = combined(theta * one.down, other.up, r)
+            return np.nan_to_num(divide(theta * one.value - other.value - delta, margin))
+
+        return self._of_pairs(excess, self._wide, self.failure_tail, high, low)
+
+    @property
+    def linear_limit(self) -> tuple[float, float]:
+        """Theta and delta, such that a comparison breaks the limit if theta high - low > delta."""
+        return (-self.limit, 0.0) if self.rule.is_ratio else (1.0, self.limit)
 
     def once(self, compute: Callable[[Gaps], Found]) -> Found:
         """Return `compute(self)`, worked out once."""

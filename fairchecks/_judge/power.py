@@ -138,7 +138,7 @@ class _Comparisons:
     def __init__(self, gaps: Gaps, sides: Estimates, to_pass: bool) -> None:
         self._sides, self._to_pass = sides, to_pass
         self._tail = gaps.pass_tail if to_pass else gaps.failure_tail
-        self._theta, self._delta = (-gaps.limit, 0.0) if gaps.rule.is_ratio else (1.0, gaps.limit)
+        self._theta, self._delta = gaps.linear_limit
         high, low = (gaps.defined.searchsorted(side) for side in gaps.compared[1:3])
         count = len(sides) * (len(sides) - 1) if gaps.contrast.any_pair else len(high)
         if gaps.contrast.any_pair and count <= _MANY:

@@ -156,7 +156,7 @@ class Estimates:
         loadings = np.nan_to_num(divide(self.clusters.scaled, error[:, np.newaxis]))
         if self.distribution.is_mean:
             return Correlations(loadings, np.zeros(len(self)))
-        spread = np.nan_to_num(self.shares.prod(axis=0) * self.trials(tail, growth), posinf=1e18)
+        spread = np.nan_to_num(self.shares.prod(axis=0) * np.fmin(self.trials(tail, growth), 1e18))
         return Correlations(loadings, 1 / np.sqrt(np.maximum(spread, 1.0)))
 
     @cached_property

@@ -67,7 +67,9 @@ def test_an_audit_hides_small_counts_and_the_group_that_would_give_them_away(cli
         assert "100.0%" not in hidden.render(format).replace("width:100%", "")
     assert "Hidden: 'c' and 'tiny'." in hidden.render()
     TABLE.write_csv("t.csv")
-    words = "audit t.csv --by g --label y --prediction p --hide-counts-under 5000 --format".split()
+    words = shlex.split(
+        "audit t.csv --by g --label y --prediction p --hide-counts-under 5000 --format"
+    )
     assert json.loads(cli(*words, "json")[1])["sections"][0]["groups"] == []
     assert cli(*words, "html")[0] == cli(*words, "text")[0] == 0
 

@@ -97,7 +97,7 @@ def test_the_surest_pair_leads_and_each_pair_has_its_own_bounds():
         "The selection rate is 30.0% for 'b' (300 of 1,000) against 60"
     )
     assert f"this difference is at least {surest['lower']:.3f}" in result.message
-    assert surest["lower"] == result.observed.lower
+    assert surest["lower"] < result.observed.lower  # which is that of the smallest groups
     assert len(others) == 5
     assert all(row["lower"] <= row["value"] <= row["upper"] for row in others)
     page = fc.evaluate(table, fc.Check.from_dict(result.check)).render("html")

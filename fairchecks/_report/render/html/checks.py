@@ -37,11 +37,19 @@ class CheckView(NamedTuple):
     charts: list[Figure]
     groups: list[Table]
     further: list[Further]
+    comparisons: list[Table]
 
 
 def check(result: Result, title: str) -> CheckView:
     """Draw and tabulate one result."""
     named = tables.group_tables(result, MOST_NAMED)
+    # The groups' table has those who were left out, unless it is by class.
+    others = {
+        n: rows
+        for n, rows in result.tables.items()
+        if rows and (n != "left_out" or "classes" in result.check)
+    }
+    pairs = others.pop("comparisons", None)
     return CheckView(
         result,
         title,
@@ -49,9 +57,8 @@ def check(result: Result, title: str) -> CheckView:
         answer(result),
         charts=list(_charts(result, named)) if named else [],
         groups=[*map(_table, published_tables(result, MOST_ROWS))],
-        further=[
-            further(n, rows, _curve(result, n, rows)) for n, rows in result.tables.items() if rows
-        ],
+        further=[further(n, rows, _curve(result, n, rows)) for n, rows in others.items()],
+        comparisons=[further("comparisons", pairs)[1]] if pairs else [],
     )
 
 

@@ -10,7 +10,7 @@ from fairchecks._report.render.html.curves import Rows
 from fairchecks._report.render.html.dots import as_percent
 from fairchecks._report.render.html.markup import Figure, Table, render
 
-_ROW = 24
+_ROW, _WORTH = 24, 0.1
 _CAPTION = (
     "The share of the gap that goes when people are compared only with those who are alike in "
     "that one column."
@@ -22,7 +22,9 @@ def views(tables: Mapping[str, Rows]) -> list[tuple[Part, Figure | None, Table]]
     return [
         (
             part,
-            Figure(_bars(part.shares), _CAPTION) if part.shares else None,
+            Figure(_bars(part.shares), _CAPTION)
+            if part.shares and part.shares[0][1] >= _WORTH
+            else None,
             Table(
                 "Shares", ("column", "share of the gap"), [(c, f"{s:.0%}") for c, s in part.shares]
             ),
@@ -38,7 +40,7 @@ def to_fragment(tables: Mapping[str, Rows]) -> str:
 
 @chart
 def _bars(canvas: Canvas, shares: Sequence[tuple[str, float]]) -> str:
-    left, height = canvas.width * 0.3, _ROW * len(shares)
+    left, height = canvas.width * (0.4 if canvas.is_narrow else 0.25), _ROW * len(shares)
     canvas.size(height + 26)
     values = [share for _, share in shares]
     for at, (column, share) in enumerate(shares):
