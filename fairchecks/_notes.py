@@ -23,6 +23,7 @@ class Reason(StrEnum):
     CONSTANT_LABEL = auto()
     UNDEFINED_METRIC = auto()
     TOO_FEW_ROWS = auto()
+    WEAK_PROXY = auto()
 
 
 # More rows of the same kind could lift these, so `on_inconclusive="warn"` may let them through.
@@ -94,6 +95,17 @@ class About(Enum):
     UNPAIRED_FEATURES = auto()
     BEST_GUESS = auto()
     STRONGEST_FEATURE = auto()
+    # Subgroups, ranks and probabilities
+    SEARCHED = auto()
+    UNSEARCHED_COLUMN = auto()
+    UNRANKED = auto()
+    ONE_LIST = auto()
+    BOTH_ESTIMATES = auto()
+    PROXY_ASSUMED = auto()
+    AREAS_ASSUMED = auto()
+    FLAT_AREAS = auto()
+    FLAT_PROBABILITIES = auto()
+    NO_LIKELY_GROUP = auto()
     # Baselines
     BASELINE_EXCLUSIONS = auto()
     LOST_GROUPS = auto()

@@ -96,8 +96,9 @@ def conclude(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
         found = _with_newest(found, find_broken(rule, tally))
     if not rule.waivers:
         return found
-    # Too few rows is covered, or a gap near the limit would block where a wider one does not.
-    is_void = found.newest is not None or found.reason not in (None, Reason.TOO_FEW_ROWS)
+    # A lack of evidence is covered, or a gap near the limit would block where a wider one does not.
+    near = (None, Reason.TOO_FEW_ROWS, Reason.WEAK_PROXY)
+    is_void = found.newest is not None or found.reason not in near
     shorter = found.stretches[:-1]
     waiver = choose_waiver(judgement, found.baseline, shorter, found.verdict == "pass", is_void)
     return replace(found, waiver=waiver, blocking=found.blocking and not waiver.applied)

@@ -83,6 +83,7 @@ def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list
     for rule, result in zip(rules, results, strict=True):
         # A gap within strata, in one direction or against a baseline does not ask for equal rates.
         is_parity = rule.check.criterion != "performance" and rule.compare != "overall"
+        is_parity &= not rule.has_overlap
         if is_parity and rule.has_tolerance and not rule.within and rule.direction == "both":
             model = rule.decision or rule.numbers.get("score")
             people = (

@@ -35,6 +35,7 @@ class Contrast:
         imprecision: Why the sides may be off by their `error`, where that is enough to matter.
         by_stratum: Within strata: every stratum's figures, and a row of their positions for each.
             The positions are those of the groups, and then of their pools.
+        for_pass: The same comparisons by the estimates that a pass goes by, if those are others.
     """
 
     metric: Metric
@@ -51,6 +52,7 @@ class Contrast:
     shows_gap: bool = False
     imprecision: Note | None = None
     by_stratum: tuple[Estimates, Indices] | None = None
+    for_pass: Contrast | None = None
 
     @property
     def labels(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairchecks._judge.outcomes import UNKNOWN
 from fairchecks._judge.table import Table
+from fairchecks._metrics.sample import named
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.derived import Status
 from fairchecks._tally.grouping import Key
@@ -28,7 +29,7 @@ def label_coverage(rule: Rule, table: Table) -> list[dict[str, Any]]:
     share = labelled / everyone
     return [
         {
-            "group": dict(zip(rule.by, ids[at], strict=True)),
+            "group": named(rule.by, ids[at]),
             "people": int(everyone[at]),
             "labelled": int(labelled[at]),
             "coverage": float(share[at]),

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairchecks._judge.gaps import Gaps
 from fairchecks._judge.population import Population
-from fairchecks._metrics.sample import GroupId
+from fairchecks._metrics.sample import GroupId, named
 from fairchecks._records import GroupRate, Observed
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.estimates import UNBOUNDED
@@ -85,7 +85,7 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRat
     kind, is_count = np.float64 if rule.weight else np.int64, contrast.metric.is_count
     nothing = [None] * groups
     columns = {
-        "group": _named(rule.by, population.ids),
+        "group": _named(rule, population.ids),
         "metric": [contrast.metric.name] * groups,
         "value": _finite(shown.value),
         "numerator": shown.numerator.astype(kind).tolist() if is_count else nothing,
@@ -102,12 +102,9 @@ def group_rates(rule: Rule, population: Population, gaps: Gaps) -> list[GroupRat
     return list(map(GroupRate, *(columns[field.name] for field in fields(GroupRate))))
 
 
-def _named(columns: Sequence[str], ids: Sequence[GroupId]) -> list[dict[str, str | None]]:
-    named = [{columns[0]: group[0]} for group in ids]
-    for at in range(1, len(columns)):
-        for values, group in zip(named, ids, strict=True):
-            values[columns[at]] = group[at]
-    return named
+def _named(rule: Rule, ids: Sequence[GroupId]) -> list[dict[str, str | None]]:
+    first, *others = columns = rule.group_columns
+    return [named(columns, group) for group in ids] if others else [{first: v} for (v,) in ids]
 
 
 def _finite(numbers: Floats) -> list[float | None]:

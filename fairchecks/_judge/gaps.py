@@ -51,6 +51,7 @@ class Gaps:
         observed: Those of them whose gap is defined too.
         undefined: The groups whose metric, or whose ratio, is 0/0.
         doubtful: The groups with a comparison that cannot be judged.
+        for_pass: The gaps that a pass goes by, if those are of other estimates.
         pass_tail: The tail probability of a bound that can prove a pass. A false pass needs the
             truly worst pair's own bound to miss, so it has no correction.
         failure_tail: The same for a failure. Any comparison in any run could raise a false alarm,
@@ -62,6 +63,9 @@ class Gaps:
         self.scale = RATIO if rule.is_ratio else DIFFERENCE
         self.limit = -rule.limit if rule.is_floor else rule.limit
         self.groups = len(contrast.shown)
+        self.for_pass: Gaps | None = (
+            Gaps(rule, contrast.for_pass, peers) if contrast.for_pass else None
+        )
         self._found: dict[object, Any] = {}
         self.pass_tail = 1 - (rule.confidence or DEFAULT_CONFIDENCE)
         self.failure_tail = self.pass_tail / (peers * contrast.comparisons * rule.looks)
@@ -170,6 +174,8 @@ class Gaps:
     @cached_property
     def most(self) -> Pairs:
         """The bounds that can prove a pass."""
+        if self.for_pass:
+            return self.for_pass.most
         return self._bound(self.scale.most, self._margins, self._margins.up, self.pass_tail)
 
     @cached_property
@@ -188,6 +194,10 @@ class Gaps:
     def own_bounds(self) -> tuple[Floats, Floats]:
         """Return one-sided bounds on each group's own figure, with NaN where there are none."""
         contrast, margins = self.contrast, self._every_margin
+        if (
+            self.for_pass
+        ):  # the figures lean towards each other, so they have no bounds of their own
+            return margins.value[: self.groups] * np.nan, margins.value[: self.groups] * np.nan
         if contrast.shows_gap:
             pair = margins.take(contrast.own), margins.take(contrast.other), None
             return DIFFERENCE.least(*pair).clip(0, 1), DIFFERENCE.most(*pair).clip(0, 1)
@@ -215,9 +225,10 @@ class Gaps:
 
     def bounds(self, high: Indices, low: Indices) -> tuple[Floats, Floats]:
         """Return the lower and the upper bounds of any comparisons."""
+        upper = self.for_pass or self
         return (
             self._of_pairs(self.scale.least, self._wide, self.failure_tail, high, low),
-            self._of_pairs(self.scale.most, self._margins, self.pass_tail, high, low),
+            upper._of_pairs(self.scale.most, upper._margins, self.pass_tail, high, low),
         )
 
     def sureness(self, high: Indices, low: Indices) -> Floats:
@@ -296,8 +307,13 @@ class Gaps:
     def unsettled(self) -> Flags:
         """Which groups are not shown to be within the limit, where the rule asks for that."""
         if self.rule.confidence is None:
-            return self._owners(self.observed.owner[:0])
+            return self.for_pass.failing if self.for_pass else np.zeros(self.groups, np.bool_)
         return self._owners(self.most.owner[~(self.most.gap <= self.limit)])
+
+    @property
+    def is_between(self) -> bool:
+        """Whether the limit lies between the estimates for a failure and those for a pass."""
+        return bool(self.for_pass and has_any(self.for_pass.outside) and not has_any(self.outside))
 
     @cached_property
     def is_sure(self) -> bool:

@@ -79,7 +79,10 @@ class Groups:
 def identity(rule: Rule, group: Group | GroupId | None) -> GroupId:
     """Return what stays of a group from table to table, whichever spelling is commonest."""
     values = group.values() if isinstance(group, Mapping) else group or ()
-    return tuple(v if v is None else group_key(v, exact=rule.exact_groups) for v in values)
+    found = tuple(v if v is None else group_key(v, exact=rule.exact_groups) for v in values)
+    # The same values, in other columns, are another subgroup.
+    is_subgroup = rule.subgroups and isinstance(group, Mapping) and group.keys() <= {*rule.by}
+    return (*found, *group) if is_subgroup and group else found
 
 
 def read_groups(

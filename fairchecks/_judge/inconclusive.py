@@ -23,6 +23,9 @@ def broken_table(rule: Rule, population: Population) -> Inconclusive | None:
         return Inconclusive.of(
             Reason.EMPTY_TABLE, About.FILTERED_EVERYONE if is_filtered else About.NOBODY
         )
+    if population.overlap:
+        nobody = _nobody_left(rule, population)
+        return nobody or population.fault or _too_much_excluded(rule, population)
     return (
         _nobody_left(rule, population)
         or _too_few_groups(rule, population)
@@ -39,7 +42,7 @@ def _weighty(population: Population) -> Indices:
 
 
 def _nobody_left(rule: Rule, population: Population) -> Inconclusive | None:
-    if not population.ids or len(_weighty(population)):
+    if not (population.ids or population.overlap) or len(_weighty(population)):
         return None
     if len(population.members.cells):
         return Inconclusive.of(Reason.EMPTY_TABLE, About.NO_WEIGHT, column=rule.weight)

@@ -56,9 +56,9 @@ def measure_populations(rule: Rule, populations: list[Population]) -> Measuremen
 
 
 def _measure(rule: Rule, population: Population) -> Measured:
-    measured, table = Measured(population), population.table
+    measured, table = Measured(population, remarks=[*population.remarks]), population.table
     everyone = table.sample(rule, population.members, population.ids)._replace(
-        listed=population.listed
+        listed=population.listed, overlap=population.overlap
     )
     if absent := [population.ids[at] for at in population.listed if not population.people[at]]:
         measured.notes.append(Note(About.ABSENT_LISTED, groups=absent))
@@ -85,7 +85,7 @@ def _measure(rule: Rule, population: Population) -> Measured:
                 contrast = replace(contrast, imprecision=note)
                 measured.notes.append(note)
             measured.contrasts.append(contrast)
-            if rule.cluster:
+            if contrast.shown.clusters:
                 _add_clusters(contrast, sample, measured)
             if population.small[0] and isinstance(found, Estimates):
                 _add_small_groups(contrast, sample, measured)
@@ -112,7 +112,10 @@ def _take_figures(rule: Rule, metric: Metric, figures: Figures, measured: Measur
     measured.inconclusive = figures.inconclusive or measured.inconclusive
     if metric.counterpart:
         return against_counterparts(metric, figures)
-    return _compare(rule, metric, figures.estimates, measured.population)
+    contrast, for_pass = _compare(rule, metric, figures.estimates, measured.population), None
+    if figures.for_pass is not None:
+        for_pass = _compare(rule, metric, figures.for_pass, measured.population)
+    return replace(contrast, for_pass=for_pass, doubtful=figures.doubtful)
 
 
 def _add_clusters(contrast: Contrast, sample: Sample, measured: Measured) -> None:

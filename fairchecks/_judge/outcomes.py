@@ -11,6 +11,7 @@ from fairchecks._notes import About, Note
 from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.derived import Status
+from fairchecks._tally.grouping import Key
 from fairchecks._util.arrays import Indices
 from fairchecks._util.limits import GROUPS
 from fairchecks._util.text import as_number, counted, did_you_mean, plain_text, quote, quote_all
@@ -22,6 +23,17 @@ UNKNOWN, NO, YES = -1, 0, 1
 # A column with more values than this is no set of outcomes, and may well identify people.
 _MOST_SHOWN = 12
 _MOST_CLASSES = 1000
+_UNFIT_RANKS = {
+    Status.NEGATIVE: (
+        "under 1",
+        "The best rank is 1: add 1 to ranks from 0, and make it null for those who were not shown.",
+    ),
+    Status.FRACTION: (
+        "not a whole number",
+        "Give tied candidates their best rank, not their average. A score must be ranked first.",
+    ),
+    Status.INFINITE: ("infinite", "Make it null for those who were not shown."),
+}
 
 
 class AbsentValueError(DataError):
@@ -37,6 +49,8 @@ def read_outcome(outcome: Outcome, cells: Cells, notes: list[Note]) -> Indices:
 
 def _read_outcome(cells: Cells, outcome: Outcome) -> tuple[Indices, list[Note]]:
     notes: list[Note] = []
+    if outcome.top:
+        return np.where(read_ranks(outcome.key, cells, notes) == Status.ABOVE, YES, NO), notes
     if outcome.cutoff is not None:
         statuses = cells.statuses(outcome.key)
         refuse_text(outcome.role, outcome.column, cells, statuses)
@@ -57,6 +71,20 @@ def _read_outcome(cells: Cells, outcome: Outcome) -> tuple[Indices, list[Note]]:
         UNKNOWN if m is None else YES if same.get(m, m) in positive else NO for m in meanings
     ]
     return np.array(answers, dtype=np.intp)[codes], notes
+
+
+def read_ranks(key: Key, cells: Cells, notes: list[Note]) -> Indices:
+    """Return each cell's `Status`, or refuse what is no place in a list."""
+    statuses = cells.statuses(key)
+    refuse_text("rank", key.column, cells, statuses)
+    for status, (fault, fix) in _UNFIT_RANKS.items():
+        if rows := cells.rows[statuses == status].sum():
+            raise DataError(
+                f"The rank column {quote(key.column)} is {fault} in {counted(rows, 'row')}. {fix}"
+            )
+    if number := cells.people[statuses == Status.MISSING].sum():
+        notes.append(Note(About.UNRANKED, column=key.column, number=int(number)))
+    return statuses
 
 
 def _meanings(listed: Iterable[str], same: Mapping[str, str]) -> dict[str, str]:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from fairchecks._judge.groups import identity
+from fairchecks._judge.subgroups import Subgroups
 from fairchecks._judge.table import Table
-from fairchecks._metrics.sample import GroupId, Members
+from fairchecks._metrics.probabilities import FLAT, powers
+from fairchecks._metrics.sample import GroupId, Members, Overlap, named
+from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._records import Exclusion, Group
 from fairchecks._spec.rule import Rule, as_written
-from fairchecks._util.arrays import Flags, Floats, distinct
+from fairchecks._util.arrays import Flags, Floats, Indices, distinct, divide
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,9 @@ class Population:
         everyone: The number of people in the segment.
         excluded: Those who were left out.
         listed: The position among `ids` of each group that the metric lists.
+        overlap: How the members make up the groups, where those share people.
+        fault: What then makes them unfit to judge, if anything.
+        remarks: What a message must say of them.
     """
 
     table: Table
@@ -41,6 +49,9 @@ class Population:
     everyone: int
     excluded: tuple[Exclusion, ...]
     listed: tuple[int, ...] = ()
+    overlap: Overlap | None = None
+    fault: Inconclusive | None = None
+    remarks: tuple[Note, ...] = ()
 
     @cached_property
     def strata(self) -> list[tuple[int, Members]]:
@@ -50,12 +61,14 @@ class Population:
     @cached_property
     def people(self) -> Floats:
         """The number of people in each group who are counted."""
-        return self.counted(self.table.cells.people)
+        return self.counted(self.table.cells.people).round()
 
     @cached_property
     def is_counted(self) -> Flags:
         """Which groups have anyone left who has no missing value, and has some weight."""
-        return self.counted(self.table.cells.weight) > 0
+        cells = self.table.cells
+        is_plain = isinstance(self.overlap, Subgroups) and not cells.is_weighted
+        return (self.people if is_plain else self.counted(cells.weight)) > 0
 
     def position(self, wanted: tuple[str, ...]) -> int | None:
         """Find a group that a suite names among those that are compared."""
@@ -64,20 +77,22 @@ class Population:
 
     def counted(self, values: Floats) -> Floats:
         """Sum, for each compared group, values that are given for every cell of the table."""
-        return self.members.total(values[self.members.cells])
+        cells = self.members.cells
+        if self.overlap:
+            return self.overlap.sums(cells, [values[cells]], None)[:-1, 0]
+        return self.members.total(values[cells])
 
 
 def read_populations(rule: Rule, table: Table) -> list[Population]:
     """Return the population of each segment. A table with no segments, or no rows, has one."""
     cells = np.arange(len(table.known))
     everyone = Members(cells, table.groups.of_cell, len(table.groups.ids))
+    read = _subgroups if rule.subgroups else _probable if rule.probabilities else _population
     if not rule.per or not len(cells):
-        found = [_population(rule, table, None, everyone)]
+        found = [read(rule, table, None, everyone)]
     else:
         found = [
-            _population(
-                rule, table, dict(zip(rule.per, table.segments.ids[at], strict=True)), members
-            )
+            read(rule, table, dict(zip(rule.per, table.segments.ids[at], strict=True)), members)
             for at, members in everyone.split(table.segments.of_cell)
         ]
     return [_with_listed(rule, each) for each in found] if rule.listed_groups else found
@@ -108,12 +123,12 @@ def _population(rule: Rule, table: Table, segment: Group | None, everyone: Membe
     # Sizes include people with missing values, so that losing rows never gets a group dropped.
     sizes = everyone.total(people).astype(np.int64).tolist()
     lost = everyone.total(people * ~known).astype(np.int64).tolist()
-    least_share = math.ceil(as_written(rule.min_group_share or 0) * sum(sizes))
+    least_share = _least_share(rule, sum(sizes))
     reasons = [
         _reason(rule, segment, *each, least_share) for each in zip(present, sizes, strict=True)
     ]
     excluded = tuple(
-        Exclusion(dict(zip(rule.by, id_, strict=True)), reason or "missing_values", number, segment)
+        Exclusion(named(rule.by, id_), reason or "missing_values", number, segment)
         for id_, reason, size, missing in zip(present, reasons, sizes, lost, strict=True)
         if (number := size if reason else missing)
     )
@@ -129,6 +144,70 @@ def _population(rule: Rule, table: Table, segment: Group | None, everyone: Membe
     ids, members = those(None)
     small = those("min_group_share")
     return Population(table, segment, ids, members, present, small, sum(sizes), excluded)
+
+
+def _pooled(rule: Rule, table: Table, segment: Group | None, everyone: Members) -> Population:
+    """Return the people from whom overlapping groups are made, as one group."""
+    whole = replace(rule, min_group_size=None, min_group_share=None, too_small=None)
+    found = _population(whole, table, segment, everyone)
+    cells = found.members.cells
+    return replace(found, ids=[], members=Members(cells, cells * 0, 1))
+
+
+def _least_share(rule: Rule, people: int) -> int:
+    return math.ceil(as_written(rule.min_group_share or 0) * people)
+
+
+def _subgroups(rule: Rule, table: Table, segment: Group | None, everyone: Members) -> Population:
+    found, cells = _pooled(rule, table, segment, everyone), everyone.cells[everyone.group == 0]
+    least = max(rule.min_group_size or 0, _least_share(rule, found.everyone), 1)
+    search = Subgroups(rule, table.attributes, cells, table.cells.people[cells], least)
+    small = (
+        Exclusion(named((), group), reason, size, segment)
+        for group, size in search.small
+        for reason in ["min_group_size" if size < (rule.min_group_size or 0) else "min_group_share"]
+    )
+    found = replace(found, ids=search.ids, overlap=search, excluded=(*found.excluded, *small))
+    if column := search.unsearched():
+        note = Note(About.UNSEARCHED_COLUMN, column=column, size=least)
+        return replace(found, fault=Inconclusive(Reason.TOO_FEW_GROUPS, note))
+    facts = {"number": len(search.ids), "columns": rule.by, "size": least}
+    depth = min(rule.subgroups or 1, len(rule.by))
+    return replace(found, remarks=(Note(About.SEARCHED, depth=depth, **facts),))
+
+
+class _Probable(NamedTuple):
+    """Groups that hold a share of each cell: the mean of its probabilities."""
+
+    shares: Floats
+
+    def sums(self, cells: Indices, amounts: Sequence[Floats], buckets: Indices | None) -> Floats:
+        everyone = Members(cells, cells * 0, 1)
+        parts = ([share * each for each in amounts] for share in (*self.shares[:, cells], 1))
+        return np.concatenate([everyone.sums(part, buckets) for part in parts])
+
+
+def _probable(rule: Rule, table: Table, segment: Group | None, everyone: Members) -> Population:
+    found = _pooled(rule, table, segment, everyone)
+    at, shares, excluded, flat = found.members.cells, {}, list(found.excluded), []
+    placed, least = everyone.cells[everyone.group == 0], _least_share(rule, found.everyone)
+    for name, column in rule.probabilities.items():
+        sums = powers(table.cells, column)
+        share, (weight, total, squares) = (
+            np.nan_to_num(divide(sums[1], sums[0])),
+            sums[:3, at].sum(1),
+        )
+        size = round(share[placed] @ table.cells.people[placed])
+        if reason := _reason(rule, segment, (name,), size, least):
+            excluded.append(Exclusion(named(rule.group_columns, (name,)), reason, size, segment))
+        elif squares * weight - total**2 <= FLAT * weight**2:
+            flat.append(Inconclusive.of(Reason.WEAK_PROXY, About.FLAT_PROBABILITIES, column=column))
+        else:
+            shares[name,] = share
+    flat += [] if shares else [Inconclusive.of(Reason.TOO_FEW_GROUPS, About.NO_LIKELY_GROUP)]
+    overlap = _Probable(np.reshape([*shares.values()], (len(shares), len(table.known))))
+    fault = next(iter(flat), None)
+    return replace(found, ids=[*shares], overlap=overlap, excluded=(*excluded,), fault=fault)
 
 
 def _reason(

@@ -71,7 +71,7 @@ def significance_table(judgement: Judgement) -> list[dict[str, Any]]:
     """Test each group against the reference, the rest, or else the group that is best served."""
     rule = judgement.rule
     tested = [each for each in _tested(judgement) if len(each[2])]
-    if not tested:
+    if not tested or rule.subgroups:  # among so many, a p-value of its own would mislead
         return []
     counts, people = zip(*(_counts(gaps, *pair) for gaps, _, *pair in tested), strict=True)
     z = np.concatenate([_z(gaps, own) for (gaps, *_), own in zip(tested, counts, strict=True)])

@@ -12,16 +12,17 @@ from fairchecks._judge.outcomes import (
     UNKNOWN,
     read_classes,
     read_outcome,
+    read_ranks,
     refuse_quantity,
     refuse_text,
 )
 from fairchecks._judge.reshaping import filter_notes
 from fairchecks._judge.sampling import HeavyRows, design_of, read_buckets, read_heavy_rows
-from fairchecks._metrics.sample import GroupId, Members, Sample
-from fairchecks._notes import Note
+from fairchecks._metrics.sample import GroupId, Members, Sample, Subgroup, named
+from fairchecks._notes import About, Note
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells
-from fairchecks._tally.derived import Status
+from fairchecks._tally.derived import MOST_IN_ALL, Status
 from fairchecks._tally.grouping import Key
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Flags, Indices
@@ -43,7 +44,7 @@ class Table:
 
     Attributes:
         cells: The counts.
-        groups: The groups.
+        groups: The groups. Where they overlap: everyone, but for those with a missing value.
         strata: The strata of `within`.
         segments: The segments of `per`.
         known: Whether none of the values that the check needs is missing.
@@ -52,6 +53,8 @@ class Table:
         classes: The classes to check, by position. None stands for a binary outcome.
         notes: How values were read.
         heavy_rows: The groups' heaviest rows, where the bounds allow for those.
+        attributes: In a search of subgroups, the groups of each column.
+        areas: The areas that probabilities came from.
     """
 
     cells: Cells
@@ -64,6 +67,8 @@ class Table:
     classes: dict[int, str | None] = field(default_factory=lambda: {1: None})
     notes: list[Note] = field(default_factory=list)
     heavy_rows: HeavyRows | None = None
+    attributes: Sequence[Groups] = ()
+    areas: Indices | None = None
 
     def sample(self, rule: Rule, members: Members, ids: Sequence[GroupId]) -> Sample:
         """Return some groups' cells as a rule's metrics take them."""
@@ -73,7 +78,8 @@ class Table:
             places = (each.of_cell[members.cells] for each in (self.segments, self.groups))
             heavy_rows = self.heavy_rows.among(*places)
         design = design_of(rule, heavy_rows)
-        return Sample(*shared, members, ids, rule.columns, design, pool, buckets=self.buckets)
+        sample = Sample(*shared, members, ids, rule.columns, design, pool, buckets=self.buckets)
+        return sample._replace(areas=self.areas)
 
 
 def table_of(rule: Rule, tally: Tally) -> Table:
@@ -85,12 +91,20 @@ def read_table(rule: Rule, cells: Cells) -> Table:
     """Interpret the cells, or refuse them."""
     _check_amounts(rule, cells)
     notes = filter_notes(rule, cells)
-    groups, strata, segments = (
+    attributes = [read_groups("by", each.by, [rule], cells, notes) for each in rule.by_each_column]
+    groups = (
+        _everyone(rule, cells, attributes)
+        if rule.has_overlap
+        else read_groups("by", rule.by, [rule], cells, notes)
+    )
+    strata, segments = (
         read_groups(option, columns, [rule], cells, notes)
-        for option, columns in (("by", rule.by), ("within", rule.within), ("per", rule.per))
+        for option, columns in (("within", rule.within), ("per", rule.per))
     )
     known, buckets = np.ones(len(cells.rows), np.bool_), read_buckets(rule, cells)
-    table = Table(cells, groups, strata, segments, known, buckets, notes=notes)
+    table = Table(
+        cells, groups, strata, segments, known, buckets, notes=notes, attributes=attributes
+    )
     if rule.classes:
         table.outcomes, table.classes = read_classes(rule, cells, notes)
     else:
@@ -100,7 +114,13 @@ def read_table(rule: Rule, cells: Cells) -> Table:
     for role, outcome in rule.outcomes.items():
         _mark_missing(rule, table, outcome.role, outcome.column, table.outcomes[role] == UNKNOWN)
     for role, column in rule.numbers.items():
-        _mark_missing(rule, table, role, column, _read_numbers(rule, cells, role, column))
+        if (key := rule.number_key(role)).derivation == "position":
+            read_ranks(key, cells, notes)
+            notes += [] if rule.cluster else [Note(About.ONE_LIST)]
+        else:
+            _mark_missing(rule, table, role, column, _read_numbers(rule, cells, role, column))
+    if rule.probabilities:
+        _read_probabilities(rule, table)
     notes += [note for column in rule.features for note in cells.feature(column).notes]
     if rule.metric.needs_every_feature:
         for column in rule.features:
@@ -112,6 +132,43 @@ def read_table(rule: Rule, cells: Cells) -> Table:
         places = (each.of_cell for each in (segments, groups, strata))
         table.heavy_rows = read_heavy_rows(cells, known, *places)
     return table
+
+
+def _everyone(rule: Rule, cells: Cells, attributes: Sequence[Groups]) -> Groups:
+    """Set apart only those who lack a group and may not count, by the first column they lack."""
+    ids: list[GroupId] = [Subgroup({})]
+    of_cell = np.zeros(len(cells.rows), np.intp)
+    if rule.missing_group != "group":
+        lacking = {
+            column: each.of_cell == each.ids.index((None,))
+            for column, each in zip(rule.by, attributes, strict=True)
+            if (None,) in each.ids
+        }
+        for column in rule.probabilities.values():
+            lacking[column] = cells.statuses(Key(column, "number")) == Status.MISSING
+        for column, is_missing in lacking.items():
+            if (is_new := is_missing & (of_cell == 0)).any():
+                of_cell[is_new] = len(ids)
+                ids.append(Subgroup({column: None}))
+    return Groups(ids, of_cell, rule.exact_groups)
+
+
+def _read_probabilities(rule: Rule, table: Table) -> None:
+    cells = table.cells
+    for column in rule.probabilities.values():
+        missing = _read_numbers(rule, cells, "probability", column)
+        _mark_missing(rule, table, "probability", column, missing & (table.groups.of_cell == 0))
+    if rows := cells.rows[cells.statuses(rule.total_key) == Status.OVER_ONE].sum():
+        raise DataError(
+            f"The probabilities in {quote_all(rule.probabilities.values())} add up to over "
+            f"{MOST_IN_ALL} in {counted(rows, 'row')}. Name groups that exclude each other, or "
+            "give each a check of its own."
+        )
+    if rule.area:
+        areas = read_groups("area", rule.area, [rule], cells, table.notes)
+        is_blank = np.array([None in each for each in areas.ids], np.bool_)[areas.of_cell]
+        _mark_missing(rule, table, "area", rule.area[0], is_blank & (table.groups.of_cell == 0))
+        table.areas = areas.of_cell
 
 
 def _check_amounts(rule: Rule, cells: Cells) -> None:
@@ -148,6 +205,11 @@ def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
     if metric.reads_probability:
         fix = f"The {metric.display_name} needs probabilities: rescale the score."
         refused.append(([Status.NEGATIVE, Status.OVER_ONE], "outside 0 to 1", fix))
+    if role == "probability":
+        fix = "Give probabilities, and not percentages."
+        refused.append(([Status.NEGATIVE, Status.OVER_ONE], "outside 0 to 1", fix))
+    if role == "relevance":
+        refused.append(([Status.NEGATIVE], "negative", "Use 0 for a candidate of no relevance."))
     if rule.is_ratio and metric.span[0] < 0:
         fix = "A ratio of signed means has no meaning: set max_difference in place of min_ratio."
         refused.append(([Status.NEGATIVE], "negative", fix))
@@ -177,7 +239,8 @@ def _refuse_missing_groups(rule: Rule, table: Table) -> None:
     ids = table.groups.ids
     lacking = np.array([None in group for group in ids], dtype=np.bool_)
     if lacking.any():
-        columns = [column for at, column in enumerate(rule.by) if any(g[at] is None for g in ids)]
+        blank = {c for group in ids for c, value in named(rule.by, group).items() if value is None}
+        columns = [c for c in (*rule.by, *rule.probabilities.values()) if c in blank]
         people = table.cells.people[lacking[table.groups.of_cell]].sum()
         raise DataError(
             f"{counted(people, 'person has', 'people have')} a null, NaN or blank "

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fairchecks._judge import figures
 from fairchecks._judge.contrasts import Measured
+from fairchecks._judge.findings import Finding, find_worst
 from fairchecks._judge.gaps import Gaps, gaps_of
 from fairchecks._judge.inconclusive import broken_table, constant_outcome
 from fairchecks._judge.measure import Measurement
@@ -110,14 +111,22 @@ class Judgement:
             yield gaps, self.groups[start : (start := start + gaps.groups)]
 
     @cached_property
+    def findings(self) -> list[Finding]:
+        """In a search, the worst few subgroups of the segment that decides."""
+        if not (self.rule.subgroups and self.verdict == "fail"):
+            return []
+        population = self.worst.measured.population
+        return find_worst(self.rule, population, self.worst.gaps, len(self.segments))
+
+    @cached_property
     def excluded(self) -> tuple[Exclusion, ...]:
         """Everyone who was left out."""
         return tuple(left for each in self.segments for left in each.measured.population.excluded)
 
 
 def is_unfit(reason: Reason | None) -> bool:
-    """Whether a reason is one that more rows would not lift."""
-    return reason is not None and reason not in WARNABLE
+    """Whether a reason is a fault of the table, which more rows would not lift."""
+    return reason not in (None, Reason.WEAK_PROXY, *WARNABLE)
 
 
 def is_excused(rule: Rule, reason: Reason | None) -> bool:
@@ -151,6 +160,8 @@ def _segment(rule: Rule, measured: Measured, gaps: list[Gaps]) -> Segment:
         return Segment(measured, gaps, "inconclusive", *found)
     if any(has_any(each.undefined) or not len(each.observed.gap) for each in gaps):
         return Segment(measured, gaps, "inconclusive", Reason.UNDEFINED_METRIC)
+    if any(each.is_between for each in gaps):
+        return Segment(measured, gaps, "inconclusive", Reason.WEAK_PROXY)
     if any(has_any(each.unsettled) for each in gaps):
         return Segment(measured, gaps, "inconclusive", Reason.TOO_FEW_ROWS)
     return Segment(measured, gaps, "pass")

@@ -22,8 +22,11 @@ from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.grouping import Key, Term
 from fairchecks._util.arrays import Flags, Indices
 
-# A `probability` is a score from 0 to 1, and a `target` is a label that may be any number.
-Input = Literal["label", "target", "decision", "counterfactual", "score", "probability", "features"]
+# A `probability` is a score from 0 to 1, a `rank` is one that is a place in a list, and a `target`
+# is a label that may be any number.
+Input = Literal[
+    "label", "target", "decision", "counterfactual", "score", "probability", "rank", "features"
+]
 
 UNIT, NOT_NEGATIVE, SIGNED = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
 
@@ -83,6 +86,8 @@ class Figures(NamedTuple):
         remarks: What the message adds, whatever the verdict.
         inconclusive: Why the figures cannot support a pass, if they cannot.
         compared: The groups that have a counterpart, if not all do.
+        for_pass: Estimates that may overstate a gap, where `estimates` may understate it. A failure
+            goes by those, and a pass by these.
     """
 
     estimates: Estimates
@@ -93,6 +98,7 @@ class Figures(NamedTuple):
     remarks: Sequence[Note] = ()
     inconclusive: Inconclusive | None = None
     compared: Indices | None = None
+    for_pass: Estimates | None = None
 
 
 class Counterpart(NamedTuple):
@@ -156,6 +162,10 @@ class Metric(ABC):
     parts: tuple[Metric, ...] = ()
     size_per_rare_label = 0
 
+    def variant(self, options: Set[str]) -> Metric:
+        """Return the metric that takes its place where a check sets some options."""
+        return self
+
     def statistics(self, columns: Columns) -> Statistics:
         """Say what must be counted."""
         return Statistics()
@@ -184,11 +194,13 @@ class Metric(ABC):
         """Whether all members have the same score, as far as the metric can tell."""
         statistics = self.statistics(sample.columns)
         terms = statistics.spare_terms or statistics.terms
+        terms = tuple(term for term in terms if term.column == sample.columns.score)
         return all(sample.cells.has(term) and _is_constant(term, sample) for term in terms)
 
     def is_settled_by(self, held: Set[str]) -> bool:
         """Whether it is the same for all groups where some of its inputs are held constant."""
-        return "score" in held and "score" in self.reads and "target" not in self.reads
+        is_of_score = "score" in self.reads or "rank" in self.reads
+        return "score" in held and is_of_score and "target" not in self.reads
 
     def harmed_end(self, favorable: str | None) -> Literal["low", "high"] | None:
         """Return the end of a gap that is worse off, where the favourable decision is known."""

@@ -52,7 +52,7 @@ class Share(NamedTuple):
     def sums(self, sample: Sample) -> Floats:
         """Return each side's sums for the share. An outcome that is not read counts as negative."""
         hits, misses = _corners(self.part, self.whole)
-        if None not in sample.classes.values() and sample.buckets is None:
+        if None not in sample.classes.values() and sample.buckets is None and not sample.overlap:
             matrix = sample.once(confusion_matrices)[sample.positive]
             yes, no = matrix[hits].sum(axis=0), matrix[misses].sum(axis=0)
             return sample.sides(np.array([yes[0], no[0], yes[1], no[1], yes[2] + no[2]]).T)

@@ -19,7 +19,7 @@ from fairchecks._metrics.base import (
 )
 from fairchecks._metrics.sample import Columns, Members, Sample
 from fairchecks._notes import About, Inconclusive, Reason
-from fairchecks._options.groups import ClusterOptions
+from fairchecks._options.groups import ClusterOptions, SubgroupOptions
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.grouping import Form, Term
@@ -41,7 +41,7 @@ _MOST_STRETCH = 5
 class _Mean(Metric):
     """The mean of a form of the score, less the label if one is read."""
 
-    options = (GapOptions, ClusterOptions)
+    options = (GapOptions, ClusterOptions, SubgroupOptions)
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class _Mean(Metric):
         centres = np.nan_to_num(divide(members.total(weight * mean), members.total(weight)))
         if sample.pool:
             common = np.average(mean, weights=weight) if weight.any() else 0.0
-            centres = np.full(2 * members.groups, common)
+            centres = np.full(2 * len(sample.ids), common)
         off, heavy_off = mean - centres[members.group], heavy_mean - centres[members.group]
         parts = [cells.people[members.cells], weight, weight * off, spread + weight * off**2]
         parts += [squares, squares * heavy_off, heavy_spread + squares * heavy_off**2]
@@ -88,6 +88,8 @@ class _Mean(Metric):
 
 class _StandardizedScore(_Mean):
     """The mean score, in sample standard deviations of everyone who has a score."""
+
+    refuses = ("subgroups",)  # an outlier that stretches the unit is found between separate groups
 
     def __init__(self) -> None:
         description = Description(

@@ -11,8 +11,9 @@ import numpy as np
 
 from fairchecks._metrics.base import Description, GapOptions, Metric
 from fairchecks._metrics.confusion import EVERYONE, FN, FP, TN, TP, Cell, Share
+from fairchecks._metrics.probabilities import ESTIMATED_RATE, ProbabilityOptions
 from fairchecks._metrics.sample import Sample
-from fairchecks._options.groups import ClassOptions, ClusterOptions
+from fairchecks._options.groups import ClassOptions, ClusterOptions, SubgroupOptions
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import BINOMIAL, Distribution, Estimates, Margins
 from fairchecks._util.arrays import Floats
@@ -53,7 +54,7 @@ _RISES_WITH: dict[Name, Literal["positive", "negative", "quality"]] = {
 class _Rate(Metric):
     """A share of some cells of the matrix."""
 
-    options = (GapOptions, ClassOptions, ClusterOptions)
+    options: tuple[type, ...] = (GapOptions, ClassOptions, ClusterOptions, SubgroupOptions)
     is_count = True
     share: Share
 
@@ -76,6 +77,13 @@ class _Rate(Metric):
         return all(map(self.share.is_fixed, strata))
 
 
+class _SelectionRate(_Rate):
+    options = (*_Rate.options, ProbabilityOptions)
+
+    def variant(self, options: Set[str]) -> Metric:
+        return ESTIMATED_RATE if "probabilities" in options else self
+
+
 class _BalancedAccuracy(Metric):
     """The mean of the true positive rate and the true negative rate."""
 
@@ -87,7 +95,7 @@ class _BalancedAccuracy(Metric):
         among="pairs of labels",
     )
     reads = ("label", "decision")
-    options = (GapOptions, ClassOptions, ClusterOptions)
+    options = (GapOptions, ClassOptions, ClusterOptions, SubgroupOptions)
     better = "higher"
     rises_with = "quality"
     size_per_rare_label = 2  # its variance is at most that of a share of twice the smaller class
@@ -141,7 +149,7 @@ _AMONG_POSITIVES = "Among people whose outcome was positive, the share who"
 _AMONG_NEGATIVES = "Among people whose outcome was negative, the share who"
 
 METRICS: tuple[Metric, ...] = (
-    _Rate(
+    _SelectionRate(
         "selection_rate",
         Share((TP, FP), EVERYONE),
         Description(

@@ -3,9 +3,11 @@
 from fairchecks._metrics import (
     auc,
     calibration,
+    exposure,
     flips,
     matches,
     means,
+    probabilities,
     proxy,
     rates,
     representation,
@@ -29,5 +31,7 @@ ALL_METRICS = METRICS | {
         *flips.METRICS,
         *matches.METRICS,
         *representation.METRICS,
+        *exposure.METRICS,
+        *probabilities.METRICS,
     )
 }

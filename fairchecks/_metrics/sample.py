@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,29 @@ GroupId = tuple[str | None, ...]
 _UNWEIGHTED = np.array([[1.0, 0, 1, 0, 1], [0, 1, 0, 1, 1]])
 
 
+class Subgroup(tuple[str | None, ...]):
+    """A group by the values of only some of the group columns. With none, it is everyone."""
+
+    columns: tuple[str, ...]
+
+    def __new__(cls, group: Mapping[str, str | None]) -> Self:
+        found = super().__new__(cls, group.values())
+        found.columns = tuple(group)
+        return found
+
+
+def named(columns: Sequence[str], group: GroupId) -> dict[str, str | None]:
+    """Return a group as a report has it."""
+    return dict(zip(group.columns if isinstance(group, Subgroup) else columns, group, strict=True))
+
+
+class Overlap(Protocol):
+    """Groups that share people. Their `Members` are one group, of everyone."""
+
+    def sums(self, cells: Indices, amounts: Sequence[Floats], buckets: Indices | None) -> Floats:
+        """Sum some cells' amounts as `Sample.sums` does, with a last row for everyone."""
+
+
 class Columns(NamedTuple):
     """What a check tells its metric. A column that it does not read is "".
 
@@ -38,6 +61,7 @@ class Columns(NamedTuple):
         settings: The metric's own options.
         is_ratio: Whether gaps are ratios.
         where: The words of the conditions on its rows.
+        top: The last rank that is shown, if there is one.
     """
 
     by: tuple[str, ...]
@@ -48,6 +72,7 @@ class Columns(NamedTuple):
     settings: Mapping[str, Any]
     is_ratio: bool
     where: tuple[str, ...]
+    top: int | None
 
 
 @dataclass(frozen=True)
@@ -71,6 +96,16 @@ class Members:
     def total(self, values: Floats) -> Floats:
         """Sum, for each group, values that are given for each of these cells."""
         return np.bincount(self.group, values, self.groups).astype(np.float64, copy=False)
+
+    def sums(self, amounts: Sequence[Floats], buckets: Indices | None) -> Floats:
+        """Do that for several, with a row for each group. Any buckets are its second axis."""
+        if buckets is None:
+            return np.array([*map(self.total, amounts)]).T
+        slots = Members(
+            self.cells, self.group * BUCKETS + buckets[self.cells], self.groups * BUCKETS
+        )
+        totals = np.column_stack([*map(slots.total, amounts)])
+        return totals.reshape(self.groups, BUCKETS, len(amounts))
 
     def split(self, codes: Indices) -> Iterator[tuple[int, Members]]:
         """Divide the cells by a code that is given for every cell of the table."""
@@ -96,6 +131,8 @@ class Sample(NamedTuple):
         positive: The outcome that counts as positive.
         listed: The position of each group that the metric lists.
         buckets: The bucket of each cell of the whole table, if rows come in clusters.
+        overlap: How the members make up the groups, where those share people.
+        areas: The area of each cell of the whole table, if the check names those.
     """
 
     cells: Cells
@@ -109,6 +146,8 @@ class Sample(NamedTuple):
     positive: int = 1
     listed: Sequence[int] = ()
     buckets: Indices | None = None
+    overlap: Overlap | None = None
+    areas: Indices | None = None
 
     def once(self, compute: Callable[[Sample], Found]) -> Found:
         """Return `compute(self)`, worked out once for all classes and metrics."""
@@ -122,19 +161,20 @@ class Sample(NamedTuple):
 
     def named(self, group: int) -> dict[str, str | None]:
         """Return a group as a report's tables have it."""
-        return dict(zip(self.columns.by, self.ids[group], strict=True))
+        return named(self.columns.by, self.ids[group])
 
     def sums(self, *amounts: Floats) -> Floats:
         """Sum amounts of the members' cells as the design takes them: a row for each group."""
-        members = self.members
-        if self.buckets is None:
-            return np.array([*map(members.total, amounts)]).T
-        slots = members.group * BUCKETS + self.buckets[members.cells]
-        totals = map(Members(members.cells, slots, members.groups * BUCKETS).total, amounts)
-        return np.column_stack([*totals]).reshape(members.groups, BUCKETS, len(amounts))
+        if self.overlap:
+            return self.overlap.sums(self.members.cells, amounts, self.buckets)
+        return self.members.sums(amounts, self.buckets)
 
     def sides(self, sums: Floats) -> Floats:
         """Add, to the groups' rows of sums, those of the pools that they are compared with."""
+        if self.overlap:
+            own, rest = sums[:-1], sums[-1] - sums[:-1]
+            # What rounding leaves of a sum must not pass for someone.
+            return np.concatenate([own, rest * (abs(rest) > 1e-12 * abs(sums[-1]))])
         if self.pool == "overall":
             return np.concatenate([sums, np.broadcast_to(sums.sum(axis=0), sums.shape)])
         return with_rest(sums) if self.pool else sums

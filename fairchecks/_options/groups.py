@@ -30,6 +30,7 @@ _RATIO = number(
 )
 _LEVEL = number("above 0.5 and under 1", share=True, exclusiveMinimum=0.5, exclusiveMaximum=1)
 _SIZE = number("a whole number, at least 0", whole=True, minimum=0)
+_AT_LEAST_1 = number("a whole number, at least 1", whole=True, minimum=1)
 _RUNS = number("a whole number from 1 to 1,000,000", whole=True, minimum=1, maximum=1_000_000)
 _SMALL_SHARE = number("at least 0 and under 1", share=True, minimum=0, exclusiveMaximum=1)
 _SHARE = number("from 0 to 1", share=True, minimum=0, maximum=1)
@@ -60,6 +61,18 @@ class OutcomeOptions(TypedDict, total=False):
     cutoff: Annotated[
         float | None,
         Option(number("a number"), "In place of prediction: decide by score >= cutoff."),
+    ]
+    rank: Annotated[
+        str | None,
+        Option(COLUMN, "The column of ranks in a list. The best is 1, and null means not shown."),
+    ]
+    top: Annotated[
+        int | None,
+        Option(
+            _AT_LEAST_1,
+            "In place of prediction: decide by rank <= top. Later ranks have no exposure.",
+            is_question=True,
+        ),
     ]
     label_cutoff: Annotated[
         float | None,
@@ -96,6 +109,29 @@ class ClusterOptions(TypedDict, total=False):
         Option(
             COLUMN,
             "A column of identifiers. Rows of one person, household or query are not independent.",
+            is_binding=True,
+        ),
+    ]
+    query_id: Annotated[
+        str | None,
+        Option(
+            COLUMN,
+            "The column that says which ranked list a row is in. It is the cluster, unless that "
+            "is set.",
+            is_binding=True,
+        ),
+    ]
+
+
+class SubgroupOptions(TypedDict, total=False):
+    """A search for the worst subgroup."""
+
+    subgroups: Annotated[
+        int | None,
+        Option(
+            _AT_LEAST_1,
+            "Judge every combination of values of up to so many columns of by against the rest.",
+            is_question=True,
             is_binding=True,
         ),
     ]

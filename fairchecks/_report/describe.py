@@ -12,7 +12,7 @@ from fairchecks._judge import figures
 from fairchecks._judge.cautions import cautions
 from fairchecks._judge.conclusion import Conclusion
 from fairchecks._judge.coverage import label_coverage
-from fairchecks._judge.evidence import MOST_COMPARISONS, strongest
+from fairchecks._judge.evidence import MOST_COMPARISONS, evidence_of, strongest
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._judge.over_time.baseline import Comparison
 from fairchecks._judge.over_time.partitions import PartitionVerdict
@@ -45,6 +45,8 @@ def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
     notes = [*map(_worded, [*table.notes, *cautions(rule, table)]), *_segment_notes(judgement)]
     if comparisons := _comparisons(judgement):
         tables["comparisons"] = comparisons
+    if findings := _findings(judgement):
+        tables["subgroups"] = findings
     if tests := significance_table(judgement):
         tables["significance"] = tests
         causes = ["the weights"] * bool(rule.weight) + ["the clusters"] * bool(rule.cluster)
@@ -80,7 +82,7 @@ def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
     result = Result(
         name=rule.name,
         criterion=rule.check.criterion,
-        by=rule.by,
+        by=rule.group_columns,
         verdict=conclusion.verdict,
         blocking=conclusion.blocking,
         reason=conclusion.reason and conclusion.reason.value,
@@ -171,6 +173,16 @@ def _comparisons(judgement: Judgement) -> list[Row]:
             | {"value": found.value, "lower": found.lower, "upper": found.upper}
             | {"beyond_chance": pair.is_real, "verdict": pair.verdict}
         )
+    return table
+
+
+def _findings(judgement: Judgement) -> list[Row]:
+    """List the worst few subgroups of a search, each with the bounds on its gap."""
+    rows, table = dict(judgement.rows_of_gaps) if judgement.findings else {}, []
+    for gaps, subgroup, high, low in judgement.findings:
+        (pair,), row = evidence_of(gaps, np.array([high]), np.array([low])), rows[gaps][subgroup]
+        found = figures.of_comparison(gaps, pair.gap, pair.least, pair.most, pair.is_outside)
+        table.append(_place(judgement.rule, row) | {"people": row.people} | plain(found))
     return table
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from fairchecks._records import Result
+from fairchecks._report.messages.tables import by_subgroup
 from fairchecks._report.messages.words import plain_name
 
 _FIGURES = ("value", "numerator", "denominator", "difference", "ratio", "lower", "upper")
@@ -51,7 +52,7 @@ def of_groups(results: Sequence[Result]) -> pl.DataFrame:
             *(getattr(row, name) for name in _FIGURES),
             *(row.people, row.verdict),
         )
-        for result in results
+        for result in map(by_subgroup, results)
         for row in result.groups
     ]
     return pl.DataFrame(rows, schema | {"people": pl.Int64, "verdict": pl.String}, orient="row")

@@ -9,7 +9,9 @@ from typing import TypeVar, Unpack, get_args, get_type_hints
 
 from fairchecks._metrics.base import GapOptions
 from fairchecks._metrics.calibration import CalibrationOptions
+from fairchecks._metrics.exposure import ExposureOptions
 from fairchecks._metrics.flips import FlipOptions
+from fairchecks._metrics.probabilities import ProbabilityOptions
 from fairchecks._metrics.proxy import ProxyOptions
 from fairchecks._metrics.registry import MetricName
 from fairchecks._metrics.representation import RepresentationOptions
@@ -20,6 +22,7 @@ from fairchecks._options.groups import (
     FeatureOptions,
     PerformanceOptions,
     RatioOptions,
+    SubgroupOptions,
 )
 from fairchecks._options.option import declared
 from fairchecks._spec.check import Check, takes
@@ -29,7 +32,12 @@ from fairchecks._spec.options import OPTIONS, CommonOptions
 Constructor = TypeVar("Constructor", bound=Callable[..., Check])
 
 
-class _Parity(CommonOptions, GapOptions, ClassOptions, ClusterOptions): ...
+class _Parity(
+    CommonOptions, GapOptions, ClassOptions, ClusterOptions, SubgroupOptions, ProbabilityOptions
+): ...
+
+
+class _Exposure(CommonOptions, GapOptions, ClusterOptions, SubgroupOptions, ExposureOptions): ...
 
 
 class _Calibration(CommonOptions, CalibrationOptions): ...
@@ -157,6 +165,19 @@ def parity(metric: MetricName, **options: Unpack[_Parity]) -> Check:
         ... )
     """
     return Check("parity", metric=metric, **options)
+
+
+@_documented
+def exposure(**options: Unpack[_Exposure]) -> Check:
+    """Every group is as visible in ranked lists: its mean of 1 / log2(1 + rank).
+
+    With `relevance`, it is each group's exposure for each unit of that. The table must hold every
+    candidate, and not only those who were shown.
+
+    Examples:
+        >>> check = fairchecks.exposure(by="sex", rank="rank", query_id="job", min_ratio=0.8)
+    """
+    return Check("exposure", **options)
 
 
 @_documented

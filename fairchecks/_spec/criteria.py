@@ -13,6 +13,7 @@ CRITERIA: dict[str, tuple[str, ...]] = {
     "predictive_parity": ("precision",),
     "sufficiency": ("precision", "negative_predictive_value"),
     "parity": (),
+    "exposure": ("exposure",),
     # Each of these holds every group's own figure to a limit.
     "performance": (),
     "representation": ("group_share",),

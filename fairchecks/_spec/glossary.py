@@ -44,6 +44,8 @@ _OTHER_OPTION_NAMES = {
     "where": ("filter", "filters"),
     "weight": ("sample_weight",),
     "cluster": ("clusters", "cluster_by", "psu"),
+    "top": ("k", "top_k"),
+    "query_id": ("query", "qid"),
     "max_difference": ("tolerance", "max_gap"),
     "reference": ("privileged", "privileged_group"),
 }

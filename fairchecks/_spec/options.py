@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypedDict
 
 from fairchecks._metrics.calibration import CalibrationOptions
+from fairchecks._metrics.exposure import ExposureOptions
 from fairchecks._metrics.flips import FlipOptions
+from fairchecks._metrics.probabilities import ProbabilityOptions
 from fairchecks._metrics.proxy import ProxyOptions
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._metrics.representation import RepresentationOptions
@@ -57,6 +59,8 @@ class Options(
     groups.DifferenceOptions,
     groups.RatioOptions,
     groups.ComparisonOptions,
+    groups.SubgroupOptions,
+    ProbabilityOptions,
     groups.PerformanceOptions,
     groups.VerdictOptions,
     groups.PopulationOptions,
@@ -68,6 +72,7 @@ class Options(
     ProxyOptions,
     FlipOptions,
     RepresentationOptions,
+    ExposureOptions,
     groups.BaselineOptions,
     WaiverOptions,
 ):
@@ -85,7 +90,10 @@ OUTCOME_VALUES = tuple(
 
 # A check that sets one of a pair replaces the other on its suite.
 ALTERNATIVES = (
+    ("by", "probabilities"),
     ("prediction", "cutoff"),
+    ("prediction", "rank"),
+    ("cutoff", "rank"),
     ("label_cutoff", "positive_label"),
     ("label_cutoff", "negative_label"),
     ("max_difference", "min_ratio"),

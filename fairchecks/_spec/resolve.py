@@ -13,6 +13,7 @@ from fairchecks._options.option import UNDER_ONE, declared
 from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, inherit, read_option
+from fairchecks._spec.overlap import against_the_rest
 from fairchecks._spec.reshaping import conditions, recoding
 from fairchecks._spec.rule import NO_LIMIT, POOLS, Outcome, Rule
 from fairchecks._util.text import counted, did_you_mean, plain_texts, quote
@@ -21,10 +22,11 @@ from fairchecks.errors import SpecError
 
 _PRESENT_MODEL = ("baseline_prediction", "baseline_score", "baseline_cutoff")
 BASELINES = ("baseline", *_PRESENT_MODEL)
-NEEDING_A_COLUMN = ("negative", "negative_label", "label_cutoff")
+NEEDING_A_COLUMN = ("negative", "negative_label", "label_cutoff", "top", "area")
+_GOES_WITH = {"top": "rank", "area": "probabilities"}
 _COLUMN_LISTS = ("by", "within", "per", "features")
 # These are read here, by name. Any other option is a field of `Rule`, or its metric's setting.
-_READ_HERE = {*declared(OutcomeOptions), *LIMITS, *_PRESENT_MODEL}
+_READ_HERE = {*declared(OutcomeOptions), *LIMITS, *_PRESENT_MODEL, "query_id"}
 _FIELDS = {field.name for field in fields(Rule)}
 if _ignored := COMMON.keys() - _READ_HERE - _FIELDS:
     raise TypeError(f"Nothing would read {_ignored}. Add a field to Rule.")
@@ -32,9 +34,9 @@ if _ignored := COMMON.keys() - _READ_HERE - _FIELDS:
 
 def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     """Apply a suite's options to one of its checks."""
-    given = _applied(check, shared)
+    given = against_the_rest(check, _applied(check, shared))
     whole = Check(check.criterion, metric=check._metric, **given)
-    if "by" not in given:
+    if not given.keys() & {"by", "probabilities"}:
         raise SpecError("Set by to the column that holds the groups.")
     by, within, per, features = (plain_texts(given.get(name, ())) for name in _COLUMN_LISTS)
     metrics = _metrics(check, given)
@@ -52,6 +54,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         "name": given.get("name", ""),
         **dict(zip(_COLUMN_LISTS, (by, within, per, features), strict=True)),
         "label": label,
+        "cluster": given.get("cluster", given.get("query_id")),
         "counterfactual": _counterfactual(given, decision) if is_flipped else None,
         "reference": _group("reference", given["reference"], by) if "reference" in given else None,
         "expected_groups": tuple(_group("expected_groups", group, by) for group in expected),
@@ -78,6 +81,11 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     if rule.horizon and rule.confidence is None:
         raise SpecError(
             "horizon has no effect without confidence. Set that too, or horizon to null."
+        )
+    if rule.confidence and "rank" in rule.metric.reads and not rule.cluster:
+        raise SpecError(
+            "confidence needs to know which rows are of one list, as they compete for its places. "
+            "Set query_id to that column."
         )
     if given.keys() & set(_PRESENT_MODEL):
         rule = replace(rule, before=_before(rule, given))
@@ -165,7 +173,7 @@ def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
         if stray := [name for name in BASELINES if check._options.get(name) is not None]:
             raise SpecError(f"{stray[0]} has no effect without max_worsening. Set that too.")
     given = _recoding_own_columns(check, given)
-    cutoffs = ("cutoff", "label_cutoff", "baseline_cutoff")
+    cutoffs = ("cutoff", "label_cutoff", "baseline_cutoff", "rank")
     if "classes" in given and (clash := given.keys() & {*OUTCOME_VALUES, *cutoffs}):
         raise SpecError(
             f"classes makes each class positive in turn, so it cannot go with {min(clash)}. "
@@ -202,6 +210,8 @@ def without_groups(column: str, split_by: Iterable[str]) -> str:
 
 def _has_column(option: str, given: Mapping[str, Any]) -> bool:
     """Whether an option about values is for any column that the check names."""
+    if option in _GOES_WITH:
+        return _GOES_WITH[option] in given
     own = "label_cutoff" if "label_cutoff" in given else _label_options(given)[1]
     is_for_label = "label" in given and own == option
     is_for_decisions = option == "negative" and given.keys() & {"prediction", "baseline_prediction"}
@@ -210,6 +220,8 @@ def _has_column(option: str, given: Mapping[str, Any]) -> bool:
 
 def without_column(option: str) -> str:
     """Explain that an option about values would have no effect."""
+    if option in _GOES_WITH:
+        return f"{option} has no effect without {_GOES_WITH[option]}. Set that too, or remove it."
     if option == "label_cutoff":
         return "label_cutoff applies to the label. Set label, or remove label_cutoff."
     if option == "negative_label":
@@ -222,9 +234,9 @@ def without_column(option: str) -> str:
 
 def _metrics(check: Check, given: Mapping[str, Any]) -> tuple[Metric, ...]:
     names = (check._metric,) if check._metric else CRITERIA[check.criterion]
-    metrics = tuple(ALL_METRICS[name] for name in names)
+    metrics = tuple(ALL_METRICS[name].variant(given.keys()) for name in names)
     other = metrics[0].without_decision
-    if other and "score" in given and not given.keys() & {"prediction", "cutoff"}:
+    if other and "score" in given and not given.keys() & {"prediction", "cutoff", "top"}:
         return (other,)
     if metrics[0].is_bounded:
         read_option("max_difference", given.get("max_difference"), UNDER_ONE)
@@ -232,6 +244,10 @@ def _metrics(check: Check, given: Mapping[str, Any]) -> tuple[Metric, ...]:
 
 
 def _numbers(given: Mapping[str, Any], metric: Metric) -> dict[str, str]:
+    if "rank" in metric.reads:
+        if "rank" not in given:
+            raise SpecError("Set rank to the column of each candidate's place in its list.")
+        return {"score": given["rank"]} | {o: given[o] for o in ("relevance",) if o in given}
     if not metric.needs_score:
         return {}
     if "score" not in given:
@@ -263,7 +279,9 @@ def _check_columns(rule: Rule) -> None:
             f"cluster and {held[0]} both name the column {quote(rule.cluster)}. Set cluster to a "
             "column that says whose row it is, such as a person's identifier."
         )
-    for roles in (compared, by + within + per, by + features, judged + features, strata):
+    by += [("probabilities", column) for column in rule.probabilities.values()]
+    estimated = [*by, *judged, *(("area", c) for c in rule.area)] if rule.probabilities else []
+    for roles in (compared, estimated, by + within + per, by + features, judged + features, strata):
         seen: dict[str, str] = {}
         for role, column in roles:
             if seen.setdefault(column, role) != role:
@@ -318,6 +336,12 @@ def _outcome(
 def _decision(given: Mapping[str, Any]) -> Outcome:
     if "prediction" in given:
         return _outcome("prediction", given)
+    if "rank" in given:
+        if "top" not in given:
+            raise SpecError(
+                "A rank is no decision by itself. Set top to the last rank that counts."
+            )
+        return Outcome("rank", given["rank"], top=given["top"])
     if "score" in given and "cutoff" in given:
         return Outcome("score", given["score"], cutoff=given["cutoff"])
     raise SpecError(
@@ -364,6 +388,8 @@ def _derive_name(rule: Rule) -> str:
     compared = [rule.numbers.get("score"), *rule.outcomes.values(), rule.numbers.get("label")]
     measured = " vs ".join(str(each) for each in compared if each)
     details = [measured if rule.is_level else f"{rule.gap_name} of {measured or 'shares'}"]
+    details += [f"top {rule.top}"] if rule.top and "rank" in rule.metric.reads else []
+    details += [f"subgroups of up to {rule.subgroups}"] if rule.subgroups else []
     if rule.reference or rule.compare != "pairs":
         side = "against" if rule.direction == "both" else rule.direction
         details.append(f"{side} {' & '.join(rule.reference or [POOLS[rule.compare]])}")
@@ -381,4 +407,5 @@ def _derive_name(rule: Rule) -> str:
     criterion = (
         f"{metric} {ends.get(rule.limit_option, 'parity')}" if metric else rule.check.criterion
     )
-    return f"{criterion} by {' & '.join(rule.by)} ({', '.join(filter(None, details))})"
+    by = " & ".join(rule.by) or f"probabilities {' & '.join(rule.probabilities.values())}"
+    return f"{criterion} by {by} ({', '.join(filter(None, details))})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -27,7 +27,7 @@ POOLS = {"rest": "the rest", "overall": "everyone"}
 
 @dataclass(frozen=True)
 class Outcome:
-    """Where a yes or no comes from: a column's values, or a score and a cutoff.
+    """Where a yes or no comes from: a column's values, a score and a cutoff, or a rank.
 
     Attributes:
         role: The option that names the column.
@@ -38,6 +38,7 @@ class Outcome:
         negative: The values that mean no, where the user listed them. Any other is then an error.
         negative_option: The option that lists those, or could.
         is_partial: Whether the rows are a part of the table, which may lack a value by chance.
+        top: The last rank that means yes.
     """
 
     role: str
@@ -48,6 +49,7 @@ class Outcome:
     negative: tuple[str, ...] | None = None
     negative_option: str = "negative"
     is_partial: bool = False
+    top: int | None = None
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -57,9 +59,13 @@ class Outcome:
     @property
     def key(self) -> Key:
         """The key from which it is read."""
+        if self.top:
+            return Key(self.column, "position", self.top)
         return Key(self.column) if self.cutoff is None else Key(self.column, "cutoff", self.cutoff)
 
     def __str__(self) -> str:
+        if self.top:
+            return f"{self.column}<={self.top}"
         if self.cutoff is not None:
             return f"{self.column}>={plain_text(self.cutoff)}"
         return f"{self.column}={'|'.join(self.positive)}" if self.positive else self.column
@@ -103,11 +109,14 @@ class Rule:
     # The options that only its metric reads, with their defaults.
     settings: Mapping[str, Any]
     counterfactual: Outcome | None
-    # The columns that are read as numbers, by role: the score, and a label such as a price.
+    # The columns that are read as numbers, by role: the score or rank, a label such as a price,
+    # and the relevance.
     numbers: Mapping[str, str]
     where: tuple[Condition, ...]
     # For some of the columns of by, within and per.
     recode: Mapping[str, Recoding]
+    top: int | None = None
+    subgroups: int | None = None
     max_worsening: float | None = None
     baseline: str | None = None
     # The same check of the present model, where the baseline is a column.
@@ -126,6 +135,42 @@ class Rule:
         return self.metrics[0]
 
     @property
+    def probabilities(self) -> Mapping[str, str]:
+        """Each group's column of probabilities, where those take the place of `by`."""
+        return self.settings.get("probabilities") or {}
+
+    @property
+    def area(self) -> tuple[str, ...]:
+        """The column of the places that the probabilities came from, if there is one."""
+        return tuple(filter(None, [self.settings.get("area")]))
+
+    @property
+    def total_key(self) -> Key:
+        """The key that tells whether a row's probabilities add up to too much."""
+        columns = tuple(sorted(self.probabilities.values()))
+        return Key(columns[0], "total", values=columns)
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        """What a report calls the groups' values."""
+        return self.by or ("group",)
+
+    @property
+    def has_overlap(self) -> bool:
+        """Whether a person may count towards several of its groups."""
+        return bool(self.subgroups or self.probabilities)
+
+    @property
+    def by_each_column(self) -> list[Rule]:
+        """For a search of subgroups, the plain rule of each of its columns."""
+        return [replace(self, by=(c,), subgroups=None) for c in self.by if self.subgroups]
+
+    def number_key(self, role: str) -> Key:
+        """Return the key that tells what is wrong with one of its `numbers`."""
+        is_rank = role == "score" and "rank" in self.metric.reads
+        return Key(self.numbers[role], "position" if is_rank else "number")
+
+    @property
     def looks(self) -> int:
         """How often the check is judged, each time with a chance of a false failure."""
         return (self.horizon or 1) * self.stretches
@@ -136,22 +181,25 @@ class Rule:
         score, target = (self.numbers.get(role, "") for role in ("score", "label"))
         label = self.label.column if self.label else ""
         where = tuple(each.words for each in self.where)
-        return Columns(
-            self.by, score, label, target, self.features, self.settings, self.is_ratio, where
-        )
+        roles = self.group_columns, score, label, target, self.features
+        return Columns(*roles, self.settings, self.is_ratio, where, self.top)
 
     @cached_property
     def need(self) -> Need:
         """What must be counted for it."""
         statistics = self.metric.statistics(self.columns)
-        lists = {"per": self.per, "within": self.within, "by": self.by}
+        lists = {"per": self.per, "within": self.within, "by": self.by, "area": self.area}
         roles = {each.key: "where" for each in self.where}
         roles |= {Key(column): "features" for column in self.features}
         roles |= {
             self.recoding(c).key: option for option, columns in lists.items() for c in columns
         }
         roles |= {outcome.key: outcome.role for outcome in self.outcomes.values()}
-        roles |= {Key(column, "number"): role for role, column in self.numbers.items()}
+        roles |= {self.number_key(role): role for role in self.numbers}
+        roles |= {key: "rank" for key in roles if key.derivation == "position"}
+        if self.probabilities:
+            keys = (Key(column, "number") for column in self.probabilities.values())
+            roles |= dict.fromkeys([*keys, self.total_key], "probabilities")
         roles |= dict.fromkeys(statistics.keys, "score")
         roles |= {Key(self.count, "count"): "count"} if self.count else {}
         roles |= {Key(self.weight, "weight"): "weight"} if self.weight else {}
@@ -160,10 +208,10 @@ class Rule:
             check=self.name,
             grouping=Grouping(tuple(sorted(roles)), self.count, self.weight, statistics.terms),
             columns={key.column: role for key, role in roles.items()},
-            split_by=frozenset((*self.by, *self.within, *self.per)),
+            split_by=frozenset((*self.by, *self.within, *self.per, *self.area)),
             spare_terms=statistics.spare_terms,
             named=self.named_values,
-            is_alone=bool(self.features),
+            is_alone=bool(self.features) or self.has_overlap,
             needs_rows=statistics.needs_rows,
             where=self.where,
         )

@@ -85,6 +85,8 @@ class Estimates:
         span: The least and the greatest value that is possible.
         clusters: How the figures divide among clusters, if rows come in those.
         heavy: The weight of a heavy row that a share's sample may lack, over its total weight.
+        loadings: Without clusters, a row for each figure, if they rest on the same people. The
+            product of two rows is their correlation.
     """
 
     distribution: Distribution
@@ -97,6 +99,7 @@ class Estimates:
     span: tuple[float, float] = (0.0, 1.0)
     clusters: Clusters | None = None
     heavy: Floats | None = None
+    loadings: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.total)
@@ -104,10 +107,9 @@ class Estimates:
     def take(self, index: Indices) -> Estimates:
         """Pick some of the groups."""
         taken = {name: getattr(self, name)[index] for name in _ARRAYS}
-        heavy = None if self.heavy is None else self.heavy[index]
-        return replace(
-            self, clusters=self.clusters and self.clusters.take(index), heavy=heavy, **taken
-        )
+        for name in ("heavy", "loadings"):
+            taken[name] = None if (values := getattr(self, name)) is None else values[index]
+        return replace(self, clusters=self.clusters and self.clusters.take(index), **taken)
 
     @staticmethod
     def join(parts: Sequence[Estimates]) -> Estimates:
@@ -117,6 +119,8 @@ class Estimates:
         if parts[0].heavy is not None:
             heavy = (np.zeros(len(p)) if p.heavy is None else p.heavy for p in parts)
             joined["heavy"] = np.concatenate(list(heavy))
+        if parts[0].loadings is not None:
+            joined["loadings"] = np.vstack([p.loadings for p in parts if p.loadings is not None])
         return replace(parts[0], exact=all(part.exact for part in parts), **joined)
 
     @cached_property
@@ -146,9 +150,11 @@ class Estimates:
         return self.distribution.margins(self, tail, growth)
 
     def correlations(self, tail: float, growth: float = 1.0) -> Correlations | None:
-        """Return how the figures vary together, if they may share clusters."""
+        """Return how the figures vary together, if they may share clusters or people."""
         if self.clusters is None:
-            return None
+            return (
+                None if self.loadings is None else Correlations(self.loadings, np.zeros(len(self)))
+            )
         # A variance that was raised to that of independent rows leaves the covariances as they are.
         error = np.sqrt(self.clusters.variance)
         if not self.distribution.is_mean:

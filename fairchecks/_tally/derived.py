@@ -12,6 +12,8 @@ A key's derivation is one of:
     window   the score itself near the median, and otherwise just its side
     bands    which band of numbers holds it
     grid     which step holds a number: steps are short near a centre, and longer further out
+    position what is wrong with a rank in a list, or else whether it is among the top
+    total    whether some probabilities add up to clearly more than 1
     bucket   which bucket holds a cluster's identifier: see `buckets.py`
 
 These three are grouped by a raw value or its day, which `cells.py` then makes coarser:
@@ -48,6 +50,8 @@ _BINS_INSIDE, _BINS_OUTSIDE, _FIRST_OUTSIDE = 256, 2048, 1_000_000
 _GRID_STEPS, _GRID_REACH, OFF_GRID = 16, 119, 120
 # Keeps a score such as a 32-bit 0.7, which is just under 0.7, in the bin that begins there.
 _EDGE = 1e-6
+# Rounded probabilities may add up to a little more than 1.
+MOST_IN_ALL = 1.05
 # Text, trimmed and in lower case, that every engine can cast to a float, and the words that not
 # every engine can.
 FINITE_PATTERN = r"^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-2]?[0-9]?[0-9]|e-3[01][0-9])?$"
@@ -70,7 +74,7 @@ class Status(IntEnum):
     ABOVE = 8
 
 
-STATUS_DERIVATIONS = ("cutoff", "count", "weight", "number")
+STATUS_DERIVATIONS = ("cutoff", "count", "weight", "number", "position", "total")
 
 
 class Number(NamedTuple):
@@ -184,8 +188,14 @@ class RowExpressions:
         if term.minus:
             other = self._ops.number(term.minus).value
             value, sound = value - other, sound & self._is_moderate(other)
-        value = value - self._const(term.offset) if term.offset else value
+        if term.offset and term.form != "exposure":
+            value = value - self._const(term.offset)
         match term.form:
+            case "exposure":
+                one = self._const(1)
+                sound = sound & (value >= one) & (value <= self._const(term.offset or 1e70))
+                rank = self._ops.case([(sound, value)], one)
+                value = self._const(math.log(2)) / self._ops.function("log", rank + one)
             case "square":
                 value = self._times(value, value)
             case "absolute":
@@ -227,8 +237,13 @@ class RowExpressions:
                 return self._ops.bucket(key.column)
             case "bands":
                 return self._band(key)
-            case "cutoff" | "count" | "weight" | "number":
+            case "cutoff" | "count" | "weight" | "number" | "position":
                 return self._status(key)
+            case "total":
+                first, *others = map(self._sound, key.values)
+                is_over = sum(others, first) > self._const(MOST_IN_ALL)
+                code = self._ops.code
+                return self._ops.case([(is_over, code(Status.OVER_ONE))], code(Status.SOUND))
             case "grid":
                 return self._grid(key.column, *map(float, key.values))
             case "rank":
@@ -285,12 +300,15 @@ class RowExpressions:
             found = [(known & above, Status.ABOVE), (known, Status.BELOW)]
         else:
             sound = self._is_moderate(value)
-            found = [(sound & (value < const(0)), Status.NEGATIVE)]
+            is_rank = key.derivation == "position"
+            found = [(sound & (value < const(1 if is_rank else 0)), Status.NEGATIVE)]
             if key.derivation == "number":
                 found.append((sound & (value > const(1)), Status.OVER_ONE))
-            if key.derivation == "count":
+            if key.derivation == "count" or is_rank:
                 whole = ops.function("floor", self._sound(key.column))
                 found.append((sound & (value > whole), Status.FRACTION))
+            if is_rank and key.setting:
+                found.append((sound & (value <= const(key.setting)), Status.ABOVE))
             found += [(sound, Status.SOUND), (finite | infinite, Status.INFINITE)]
         if unreadable is not None:
             found.append((unreadable, Status.NOT_A_NUMBER))

@@ -22,11 +22,13 @@ Derivation = Literal[
     "text_bands",
     "bucket",
     "grid",
+    "position",
+    "total",
 ]
 # Those that the engine groups by its own values, which are then made coarser.
 COARSENED = ("listed", "day_bands", "text_bands")
 HEAVIEST = "heaviest"
-Form = Literal["plain", "absolute", "square"]
+Form = Literal["plain", "absolute", "square", "exposure"]
 
 
 def _require_known(name: str, known: object) -> None:
@@ -42,11 +44,11 @@ class Key:
     Attributes:
         column: The column that it is read from.
         derivation: How. See `derived.py`.
-        setting: The cutoff, or the number of bins.
+        setting: The cutoff, the number of bins, or the last rank that counts.
         window: The scores between which the median lies. A table has one, so it is no part of the
             key's identity.
-        values: The values that a filter lists, the cuts between bands, or the centre and the scale
-            of a grid.
+        values: The values that a filter lists, the cuts between bands, the centre and the scale
+            of a grid, or the columns of a total.
     """
 
     column: str
@@ -77,8 +79,8 @@ class Term:
         column: The column of scores.
         form: What is done to the difference.
         minus: A column to subtract, or "".
-        offset: A constant to subtract.
-        unit: Whether the number is known to lie between -1 and 1.
+        offset: A constant to subtract. For an exposure, the last rank that has any, or 0.
+        unit: Whether it is summed as it is: it lies between -1 and 1, or only its total is used.
     """
 
     column: str

@@ -27,7 +27,7 @@ from fairchecks.errors import DataError, SpecError
 if TYPE_CHECKING:
     from fairchecks._tally.tally import Tally
 
-# Version 2 adds buckets, and the `values` of a key. A tally with neither stays at 1, for older
+# Version 2 adds buckets, ranks and the `values` of a key. A tally with none stays at 1, for older
 # releases to read. They pass over its `heaviest` weights.
 FORMAT_VERSION = 2
 
@@ -46,7 +46,7 @@ def tally_to_dict(tally: Tally) -> dict[str, Any]:
     """Return what a tally's file holds."""
     keys = (key for grouping in tally._tables for key in grouping.keys)
     data = {
-        "version": 1 + any(key.values or key.derivation == "bucket" for key in keys),
+        "version": 1 + any(key.values or key.derivation in ("bucket", "position") for key in keys),
         "library_version": __version__,
         "partitions": [{"partition": part.partition, "rows": part.rows} for part in tally._parts],
         "notes": list(tally._notes),

@@ -200,6 +200,10 @@ def _describe(key: Key) -> str:
         return f"{quote(key.column)} at the cutoff {key.setting:g}"
     if key.derivation == "listed":
         return f"whether {quote(key.column)} is {quote_all(key.values, last='or')}"
+    if key.derivation == "position":
+        return f"the ranks in {quote(key.column)}" + f" up to {key.setting:g}" * bool(key.setting)
+    if key.derivation == "total":
+        return f"the total of {quote_all(key.values)}"
     if key.values:
         return f"{quote(key.column)} in the bands {', '.join(key.values)}"
     if key.derivation == "bucket":

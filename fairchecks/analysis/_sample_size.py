@@ -95,6 +95,8 @@ def _row(conclusion: Conclusion, power: float, nights: int) -> list[object]:
     judgement, rule = conclusion.judgement, conclusion.judgement.rule
     if conclusion.reason not in (None, Reason.TOO_FEW_ROWS):
         return [rule.name, *[None] * 5, str(conclusion.reason)]
+    if rule.has_overlap:
+        return [rule.name, *[None] * 5, "overlapping_groups"]
     if (
         conclusion.verdict == "fail"
         and conclusion.stretches

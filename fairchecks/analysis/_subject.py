@@ -78,6 +78,8 @@ class Subject:
         """Say why a check cannot be counted together with the lead, if it cannot."""
         if not rule.has_tolerance:
             return "it has no tolerance, only max_worsening"
+        if rule.has_overlap:
+            return "its groups overlap"
         if rule.classes:
             return "it has several classes"
         if rule.is_level and rule.metric.share:
@@ -170,7 +172,9 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
     chosen = suite._rules if names is None else _named(suite, names)
     rules = tuple(replace(rule, before=None) for rule in chosen)
     binary = [r for r in rules if r.decision and r.metric.share and not r.is_level]
-    binary = [rule for rule in binary if rule.has_tolerance and not rule.classes]
+    binary = [
+        rule for rule in binary if rule.has_tolerance and not (rule.classes or rule.subgroups)
+    ]
     binary.sort(key=lambda rule: rule.severity != "critical")
     if not binary:
         raise SpecError(

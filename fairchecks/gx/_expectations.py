@@ -64,6 +64,12 @@ class ExpectPerformance(FairnessExpectation):
     metric: Any = None
 
 
+class ExpectExposure(FairnessExpectation):
+    """Expect every group to be as visible in ranked lists."""
+
+    criterion: ClassVar[str] = "exposure"
+
+
 class ExpectRepresentation(FairnessExpectation):
     """Expect every listed group to be about as common as `shares` says."""
 

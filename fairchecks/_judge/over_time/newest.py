@@ -51,8 +51,11 @@ def find_broken(rule: Rule, window: Window) -> BrokenPartition | None:
     """
     name, newest = next((name, tally) for name, tally in reversed(window._each) if tally)
     with naming(name):
-        segment, fault = _first_fault(of_partition(rule), window, newest)
-    return BrokenPartition(name, segment, *fault) if fault else None
+        for each in rule.by_each_column or [rule]:
+            segment, fault = _first_fault(of_partition(each), window, newest)
+            if fault:
+                return BrokenPartition(name, segment, *fault)
+    return None
 
 
 def _first_fault(rule: Rule, window: Tally, newest: Tally) -> tuple[GroupId, Inconclusive | None]:
@@ -71,7 +74,16 @@ def _first_fault(rule: Rule, window: Tally, newest: Tally) -> tuple[GroupId, Inc
             return segment, fault
     if rule.features and _lost_features(rule, window, newest):
         return (), Inconclusive.of(Reason.EMPTY_TABLE, About.NEWEST_NO_FEATURES)
+    if rule.probabilities:
+        return (), _flat_probabilities(rule, newest)
     return (), _flat_scores(rule, newest) if "score" in rule.numbers else None
+
+
+def _flat_probabilities(rule: Rule, tally: Tally) -> Inconclusive | None:
+    whole = replace(rule, decision=None, min_group_size=None, min_group_share=None, per=())
+    (population,) = read_populations(whole, read_table(whole, tally._cells(rule.need)))
+    people = population.table.cells.people[population.members.cells].sum()
+    return population.fault if people >= _MANY_PEOPLE else None
 
 
 def _lost_features(rule: Rule, window: Tally, newest: Tally) -> bool:

@@ -57,6 +57,9 @@ def judge_stretches(whole: Judgement, window: Window, report: Result | None) -> 
     names, found = held(window), []
     for tally in window._stretches:
         with suppress(AbsentValueError):
+            if rule.subgroups and rule.min_group_size:  # those that the window searches, about
+                least = rule.min_group_size * tally.rows // max(window.rows, 1)
+                partial = replace(partial, min_group_size=max(least, 1))
             judgement, baseline = judge(measure(partial, tally)), None
             with suppress(UnusableBaselineError):
                 if rule.max_worsening is not None and not judgement.is_unfit:

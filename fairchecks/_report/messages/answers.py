@@ -32,13 +32,17 @@ def answer(result: Result) -> str:
     if within := result.check.get("within"):
         strata = quote_all(within if isinstance(within, list) else [within])
         caveats.append(f"People are compared only with others of the same {strata}.")
+    if depth := result.check.get("subgroups"):
+        caveats.append(f"Only large subgroups, of up to {depth} attributes, were searched.")
+    if "probabilities" in result.check:
+        caveats.append("The groups are estimated, under assumptions that the table cannot test.")
     if where := result.check.get("where"):
         caveats.append(f"Only some rows count, chosen by {quote_all(where)}.")
     if result.excluded:
         sizes = [left.people for left in result.excluded if left.people is not None]
         known = len(sizes) == len(result.excluded)
         caveats.append(f"The check leaves out {people(sum(sizes)) if known else 'some people'}.")
-    return " ".join([_verdict(result), *caveats, *words.waiver(result)])
+    return " ".join([_verdict(tables.by_subgroup(result)), *caveats, *words.waiver(result)])
 
 
 def is_gap(result: Result) -> bool:
@@ -112,6 +116,8 @@ def _verdict(result: Result) -> str:
         return (
             f"{lead} The {subject} is {figures}.{doubt * (ends[0] is not None and not all(within))}"
         )
+    if worst := next(iter(result.tables.get("subgroups", ())), None):
+        return f"{lead} {_surest(result, {**worst, 'against': None, 'beyond_chance': True})}"
     if surest := next(iter(result.tables.get("comparisons", ())), None):
         return f"{lead} {_surest(result, surest)}"
     failing = [

@@ -72,6 +72,8 @@ def shortfall(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
     # Where the figure that a group must reach moves with it, there is no one number.
     if not metric.description.counts or gaps.rule.compare == "overall" or gaps.rule.listed_groups:
         return ""
+    if gaps.rule.has_overlap:
+        return ""
 
     def moves(side: int, target: Fraction) -> int:
         start, end = map(sides.distribution.share_behind, (sides.fraction(side), target))

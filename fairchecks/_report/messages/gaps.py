@@ -8,6 +8,7 @@ import numpy as np
 
 from fairchecks._judge import figures
 from fairchecks._judge.evidence import Evidence, evidence_of, strongest
+from fairchecks._judge.findings import Finding
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE, Gaps, Pairs
 from fairchecks._metrics.sample import GroupId
 from fairchecks._records import Observed
@@ -53,6 +54,30 @@ class Explainer:
         if not any(pair.least > self._limit for pair in leads):
             sentences.append("Set confidence to fail only on firm evidence.")
         return " ".join(filter(None, sentences))
+
+    def of_search(self, findings: Sequence[Finding]) -> str:
+        """Name the worst few subgroups."""
+        sentences = []
+        for gaps, _, high, low in findings[:_MOST_DESCRIBED]:
+            (pair,) = evidence_of(gaps, np.array([high]), np.array([low]))
+            sentences += [self._describe(pair), self._harm(pair), self._certainty(pair)]
+        failing = np.logical_or.reduce([gaps.failing for gaps in self._gaps]).sum()
+        if others := int(failing) - len(findings[:_MOST_DESCRIBED]):
+            more = counted(others, "more subgroup fails", "more subgroups fail")
+            are_twins = len(findings) <= _MOST_DESCRIBED
+            sentences.append(f"{more}{', but none without the people above' * are_twins}.")
+        return " ".join(filter(None, sentences))
+
+    def weak_proxy(self) -> str:
+        """Say that the limit lies between the two estimates."""
+        gaps = [each.for_pass for each in self._gaps if each.for_pass]
+        linear = figure(figures.worst_gap(self._rule, gaps), self._rule.limit)
+        is_sure = any((each.least.gap > self._limit).any() for each in gaps)
+        return (
+            f"The probabilities are too weak to decide. {self.widest()} That may understate the "
+            f"gap: by the linear estimate, the worst {self._rule.gap_name} is {linear}. More rows "
+            f"{'will' if is_sure else 'may'} not help. Set area, or use stronger probabilities."
+        )
 
     def _describe(self, pair: Evidence) -> str:
         return comparison.comparison(pair.gaps, self._ids, pair.high, pair.low)
@@ -109,7 +134,9 @@ class Explainer:
             bound = figure(
                 self._observed.lower if rule.is_floor else self._observed.upper, rule.limit
             )
-            is_one = len(self._gaps) == 1 and len(self._ids) <= 2 - rule.is_level
+            is_one = len(self._gaps) == 1 and len(self._ids) <= 2 - (
+                rule.is_level or rule.has_overlap
+            )
             claim = f"{rule.gap_name} is {'at least' if rule.is_floor else 'at most'} {bound}"
             return (
                 f"{widest} With {self._level} confidence, {'the' if is_one else 'every'} {claim}."

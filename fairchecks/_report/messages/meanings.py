@@ -18,6 +18,7 @@ _QUESTIONS = {
     "predictive_parity": "Is a positive decision right equally often in each group?",
     "sufficiency": "Are positive and negative decisions right equally often in each group?",
     "calibration": "Does the score match the real chance of the outcome in each group?",
+    "exposure": "Is each group as visible in the ranked lists?",
     "representation": "Is each group as common here as it is expected to be?",
     "proxy": "Is a person's group hard to guess from the other data?",
     "individual_fairness": "Are similar people from different groups treated alike?",
@@ -34,6 +35,7 @@ REASONS = {
     "constant_prediction": "Everyone got the same decision or score.",
     "constant_label": "Everyone has the same outcome.",
     "undefined_metric": "A group has nobody to whom the measure applies.",
+    "weak_proxy": "The probabilities say too little about who is in which group.",
     "too_few_rows": "There are too few people to tell.",
 }
 
@@ -55,6 +57,8 @@ def positives(checks: Iterable[tuple[Mapping[str, Any], Iterable[str]]]) -> list
         if any(metric.needs_decision for metric in read):
             if "prediction" in options:
                 fact = f"{quote(options['prediction'])} is {_values(options.get('positive'))}"
+            elif "rank" in options:
+                fact = f"{quote(options['rank'])} is at most {options['top']}"
             else:
                 fact = f"{quote(options['score'])} is at least {plain_text(options['cutoff'])}"
             found.append(f"A decision is positive where {fact}.")

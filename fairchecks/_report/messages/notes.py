@@ -41,6 +41,8 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "pairs": lambda pairs: series([*map(quote_all, pairs)], last="and also", most=3),
     "words": lambda values: quote_all(values) or "other text",
     "values": lambda number: counted(number, "different value"),
+    "subgroups": lambda number: counted(number, "subgroup"),
+    "areas": lambda number: counted(number, "area"),
     "gaps": lambda number: counted(number, "gap"),
     "group": lambda group: "the rest" if group is None else words.group_name(group),
     "groups": lambda groups: series([*map(words.group_name, groups)], most=_MOST_LISTED),
@@ -257,6 +259,46 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.UNPAIRED_FEATURES: "Only the first features were tried in pairs, and not {features:all}.",
     About.BEST_GUESS: "The best guess at {group:group} uses {features:all}.",
     About.STRONGEST_FEATURE: "The strongest alone is {features:all}, at {strength:figure}.",
+    About.SEARCHED: (
+        "The search judged {number:subgroups} against the rest: each combination of values of up "
+        "to {depth} of {columns:every} that has at least {size:people}, and leaves as many. Its "
+        "confidence holds over them all. It rules nothing out for any other."
+    ),
+    About.UNSEARCHED_COLUMN: (
+        "{column:quote} does not divide the people into two groups of at least {size:people}, so "
+        "it cannot be searched. Check that column, lower the least size, or take it out of by."
+    ),
+    About.UNRANKED: "{column:quote} is missing for {number:people}, who count as not shown.",
+    About.ONE_LIST: (
+        "With no query_id, the table counts as one list, so nothing is known of how the exposure "
+        "varies by chance."
+    ),
+    About.BOTH_ESTIMATES: (
+        "For {group:group}, the weighted estimate of the difference is {weighted:figure}, and the "
+        "linear one {linear:figure}. The probabilities' strength is {strength:.2f}, where 1 would "
+        "be certainty."
+    ),
+    About.PROXY_ASSUMED: (
+        "The groups are estimated. A failure goes by the weighted estimate, and a pass by the "
+        "linear one. This assumes that the probabilities are right, and that names and places, if "
+        "they sway decisions at all, sway them the same way as the group does. The table cannot "
+        "test that."
+    ),
+    About.AREAS_ASSUMED: (
+        "The groups are estimated, within each {column:quote}. This assumes that the probabilities "
+        "are right and came from those areas, and that within a group and an area, a name says "
+        "nothing about the decision. The table cannot test that."
+    ),
+    About.FLAT_AREAS: (
+        "In {areas:areas} of {column:quote}, the probability of {group:group} does not vary, or "
+        "there are under 3 people, so the group cannot be told from the rest. Use more rows, or "
+        "leave those areas out with where, or remove area."
+    ),
+    About.FLAT_PROBABILITIES: (
+        "The probabilities in {column:quote} are the same for everyone, so they cannot tell the "
+        "group from the rest. Check what fills that column."
+    ),
+    About.NO_LIKELY_GROUP: "Every group is expected to be too small to compare.",
     About.BASELINE_EXCLUSIONS: lambda excluded: " ".join(
         f"Baseline: {line}" for line in words.exclusions(excluded)
     ),

@@ -77,5 +77,9 @@ def _left_out(result: Result, metric: Metric, header: list[str]) -> Iterator[tup
             if metric.name in _IMPACT and is_of_people and own["people"] == each.people:
                 cells[_counted(metric)] = _amount(round((own["value"] or 0) * own["people"]))
         cells[header[-1]] = f"left out: {_REASONS.get(each.reason, 'too small')}"
-        names = (words.group_cell(name, whole=True) for name in (each.segment, each.group) if name)
+        names = (
+            words.group_cell(name, whole=True)
+            for name in (each.segment, each.group)
+            if name is not None
+        )
         yield (*names, *cells.values())

@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fairchecks._metrics.registry import ALL_METRICS
-from fairchecks._records import WORST_FIRST, GroupRate, Result
+from fairchecks._records import WORST_FIRST, Group, GroupRate, Result
 from fairchecks._report.messages import words
 from fairchecks._util.text import fold, plain_text, printable, shorten
 
 _TITLES = {
     "comparisons": "Is it over the limit? The surest gaps, each with its own bounds",
+    "subgroups": "The worst subgroups, without their near twins",
+    "estimates": "Each estimate of the group's rate less the rest's",
     "significance": "Is there a gap at all? Tests of significance",
 }
+_SUBGROUP = ("subgroup",)
 _HEADERS = {"z": "standard deviations", "p_value": "p-value"}
 
 
@@ -42,9 +45,30 @@ class GroupTable:
         return [*(cells for _, cells in self.rows), *self.left_out]
 
 
+def by_subgroup(result: Result) -> Result:
+    """Name the subgroups of a search in one column, since each has other columns."""
+    if "subgroups" not in result.check or result.by == _SUBGROUP:
+        return result
+
+    def name(group: Group) -> Group:
+        text = " & ".join(f"{column}={words.plain_name([v])}" for column, v in group.items())
+        return dict.fromkeys(_SUBGROUP, text or words.EVERYONE)
+
+    return replace(
+        result,
+        by=_SUBGROUP,
+        groups=tuple(replace(row, group=name(row.group)) for row in result.groups),
+        excluded=tuple(replace(each, group=name(each.group)) for each in result.excluded),
+        tables={
+            title: tuple({**r, "group": name(r["group"])} if "group" in r else r for r in rows)
+            for title, rows in result.tables.items()
+        },
+    )
+
+
 def group_tables(result: Result, most: int) -> list[GroupTable]:
     """Tabulate each metric, from the highest group down, keeping the groups that matter most."""
-    tables = []
+    result, tables = by_subgroup(result), []
     for metric in dict.fromkeys(row.metric for row in result.groups):
         rows = [row for row in result.groups if row.metric == metric]
         kept = rows if len(rows) <= most else _most_telling(result, rows, most)
@@ -95,6 +119,9 @@ def _most_telling(result: Result, rows: list[GroupRate], most: int) -> list[Grou
         is_high = ALL_METRICS[row.metric].harmed_end(result.check.get("favorable")) == "high"
         return (row.difference or 0) if is_high else distance(row)
 
+    findings = [each["group"] for each in result.tables.get("subgroups", ())]
+    if found := [row for row in rows if row.verdict == "fail" and row.group in findings]:
+        return found[:most]
     pairs = result.tables.get("comparisons", ())
     surest = next(([p["group"], p["against"]] for p in pairs if p["metric"] == rows[0].metric), [])
     ranked = sorted(rows, key=lambda row: (WORST_FIRST.index(row.verdict), -harm(row)))
@@ -135,7 +162,8 @@ def _cells(result: Result, row: GroupRate) -> tuple[str, ...]:
 
 def further_tables(result: Result, most: int) -> list[tuple[str, list[str], list[list[str]], int]]:
     """Return each further table's title, header and rows, and how many rows did not fit."""
-    return [further_table(title, rows, most) for title, rows in result.tables.items() if rows]
+    found = by_subgroup(result).tables
+    return [further_table(title, rows, most) for title, rows in found.items() if rows]
 
 
 def further_table(

@@ -21,6 +21,9 @@ def message(conclusion: Conclusion) -> str:
     sentences, newest = _with_stretches(conclusion), conclusion.newest
     if newest is None:
         is_thin = conclusion.reason == Reason.TOO_FEW_ROWS
+        is_thin &= (
+            not conclusion.judgement.rule.has_overlap
+        )  # power is worked out for separate groups
         return " ".join([*sentences, *(rows_needed(conclusion) if is_thin else ())])
     broken = [f"The newest partition, {quote(newest.partition)}, looks broken."]
     broken += [f"In the segment {group_name(newest.segment)}:"] if newest.segment else []
@@ -83,7 +86,10 @@ def _gaps(judgement: Judgement) -> list[str]:
     if worst.verdict == "pass":
         return [explainer.success(), explainer.fewest_clusters()]
     if worst.verdict == "fail":
-        return [explainer.failure(), explainer.fewest_clusters(), *cause]
+        failure = explainer.of_search(judgement.findings) if rule.subgroups else explainer.failure()
+        return [failure, explainer.fewest_clusters(), *cause]
+    if worst.reason == Reason.WEAK_PROXY and not cause:
+        return [explainer.weak_proxy()]
     if worst.reason == Reason.UNDEFINED_METRIC:
         return [explainer.undefined()]
     if worst.reason == Reason.TOO_FEW_ROWS:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._metrics.sample import Subgroup, named
 from fairchecks._records import Exclusion, Group, GroupRate, Result
 from fairchecks._util.text import counted, inert, people, printable, quote, series, shorten
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 MISSING = "(missing)"
 HIDDEN = "hidden"
+EVERYONE = "everyone"
 _WAIVER_STATES = {
     "applied": "Waived until {expires}",
     "unneeded": "A waiver until {expires} was not needed",
@@ -27,7 +29,9 @@ _WAIVER_STATES = {
 
 def group_name(values: Iterable[str | None]) -> str:
     """Name a group inside a sentence."""
-    return " & ".join(MISSING if value is None else quote(value) for value in values)
+    if isinstance(values, Subgroup) and values:
+        return segment_name(named((), values))
+    return " & ".join(MISSING if value is None else quote(value) for value in values) or EVERYONE
 
 
 def plain_name(values: Iterable[str | None]) -> str:
@@ -51,7 +55,7 @@ def group_cell(group: Group, *, whole: bool = False) -> str:
             return printable(value if bare else f"'{value}'")
         return shorten(printable(value)) if bare else quote(value)
 
-    return " & ".join(cell(value) for value in group.values())
+    return " & ".join(cell(value) for value in group.values()) or EVERYONE
 
 
 def subject(metric: str, positive: str | None) -> str:
@@ -151,11 +155,17 @@ def result_text(result: Result) -> str:
     return inert("\n  ".join(lines))
 
 
+def row_name(result: Result, group: Group) -> str:
+    """Name one of a result's groups inside a sentence."""
+    return group_name(Subgroup(group) if "subgroups" in result.check else group.values())
+
+
 def offenders(result: Result) -> list[str]:
     """Describe each group that breaks the limit or, if none does, that prevents a pass."""
     rates: dict[str, list[str]] = {}
+    findings = [each["group"] for each in result.tables.get("subgroups", ())]
     for row in result.groups:
-        if row.verdict == result.verdict != "pass":
+        if row.verdict == result.verdict != "pass" and (not findings or row.group in findings):
             name = segment_name({**(row.segment or {}), **row.group})
             metric = ALL_METRICS[row.metric]
             of_class = "" if row.positive is None else f" of {quote(row.positive)}"
@@ -178,6 +188,8 @@ def failure_text(report: Report) -> str:
 def next_steps(report: Report) -> list[str]:
     """Name the command that says why a gap failed, and the option that says whom it harms."""
     failed = [r for r in report.results if r.verdict == "fail" and "comparisons" in r.tables]
+    failed = [r for r in failed if not r.check.keys() & {"subgroups", "probabilities"}]
+    failed = [r for r in failed if r.criterion != "exposure"]
     lines = ["To see which columns go with a gap, run fairchecks diagnose, or analysis.diagnose."]
     if any(not result.check.keys() & {"favorable", "classes"} for result in failed):
         lines.append(
@@ -223,19 +235,24 @@ def waiver(result: Result) -> list[str]:
 
 def remarks(result: Result) -> list[str]:
     """Return the waiver, who was left out, and the notes."""
-    return [*waiver(result), *exclusions(result.excluded), *result.notes]
+    return [
+        *waiver(result),
+        *exclusions(result.excluded, is_search="subgroups" in result.check),
+        *result.notes,
+    ]
 
 
-def exclusions(excluded: Sequence[Exclusion]) -> list[str]:
+def exclusions(excluded: Sequence[Exclusion], *, is_search: bool = False) -> list[str]:
     """Say who was left out, in a line for each reason."""
     lines = []
     for reason in dict.fromkeys(exclusion.reason for exclusion in excluded):
         left_out = [exclusion for exclusion in excluded if exclusion.reason == reason]
         left_out.sort(key=lambda exclusion: -(exclusion.people or 0))
+        names = (Subgroup({**(e.segment or {}), **e.group}) for e in left_out)
         groups = [
-            f"{group_name([*(e.segment or {}).values(), *e.group.values()])} "
+            f"{group_name(name if is_search else [*name])} "
             f"({HIDDEN if e.people is None else f'{e.people:,}'})"
-            for e in left_out
+            for name, e in zip(names, left_out, strict=True)
         ]
         sizes = [exclusion.people for exclusion in left_out if exclusion.people is not None]
         total = people(sum(sizes)) if len(sizes) == len(left_out) else "some people"

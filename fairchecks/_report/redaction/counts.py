@@ -33,13 +33,14 @@ def unit_of(row: GroupRate | Exclusion) -> Unit:
 
 def find_counts(report: Report) -> dict[Unit, dict[Hashable, float]]:
     """Return each group's counts, under keys that mean the same for every group."""
-    rows = [(result.check, row) for result in report.results for row in result.groups]
+    results = [result for result in report.results if "subgroups" not in result.check]
+    rows = [(result.check, row) for result in results for row in result.groups]
     for conflict in report.conflicts:
         checks = [result.check for result in report.results if result.name in conflict.checks]
         rows += itertools.product(checks, conflict.base_rates)
-    counts = count_rows(rows, [each for result in report.results for each in result.excluded])
+    counts = count_rows(rows, [each for result in results for each in result.excluded])
     # Many rows may be those of a few people.
-    for entry in (e for result in report.results for e in result.tables.get("clusters", ())):
+    for entry in (e for result in results for e in result.tables.get("clusters", ())):
         own = counts[frozenset({**entry.get("segment", {}), **entry["group"]}.items())]
         own["clusters"] = min(
             own.get("clusters", math.inf), entry["effective_clusters"] or math.inf
@@ -74,7 +75,7 @@ def _label(check: Mapping[str, Any]) -> str:
 
 def _decision(check: Mapping[str, Any]) -> str:
     named = ("prediction", "positive") if "prediction" in check else ("score", "cutoff")
-    return repr([*map(check.get, named)])
+    return repr([*map(check.get, ("rank", "top") if "rank" in check else named)])
 
 
 def _least_step(numbers: Iterable[float]) -> float:
@@ -114,6 +115,8 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
             classes[key, row.people][row.positive] = part
         if "cutoff" in check:
             cutoffs[row.metric, check["score"]].append(part)
+        if "top" in check:
+            cutoffs[row.metric, check["rank"]].append(part)
         # One filter or cutoff of the label may take in a few more people than another.
         cutoffs[row.metric, _decision(check), row.positive].append(part)
         cutoffs[row.metric, _decision(check), row.positive, "others"].append(

@@ -67,6 +67,11 @@ def _has_unlisted_sides(result: Result) -> bool:
 
 def _hide(result: Result, hidden: set[Unit], shareable: set[str]) -> Result:
     notes = tuple(note for note in result.notes if note in shareable)
+    if "subgroups" in result.check:  # two that overlap may differ by a few people
+        findings = [each["group"] for each in result.tables.get("subgroups", ())]
+        kept = [row for row in result.groups if row.group in findings] or result.groups[:1]
+        result = replace(result, groups=tuple(kept))
+        hidden = {*map(unit_of, result.groups), *map(unit_of, result.excluded)}
     excluded = tuple(
         replace(e, people=None) if unit_of(e) in hidden else e for e in result.excluded
     )
@@ -121,6 +126,6 @@ def _message(result: Result) -> str:
         "inconclusive": f"No verdict could be given ({str(result.reason).replace('_', ' ')}).",
     }[result.verdict]
     rows = [row for row in result.groups if row.verdict == result.verdict != "pass"]
-    names = dict.fromkeys(words.group_name(row.group.values()) for row in rows)
+    names = dict.fromkeys(words.row_name(result, row.group) for row in rows)
     concern = f" This concerns {series(list(names))}." if names and not is_neutral(result) else ""
     return f"{lead}{concern} The details are hidden, since they could give counts away."

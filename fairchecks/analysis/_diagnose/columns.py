@@ -18,12 +18,20 @@ MOST_CATEGORIES = 1000
 FEW_VALUES = 20
 IDENTIFIER, OUTPUT, TOO_MANY = "an identifier", "the model's output", "a column of too many values"
 
-_OF_THE_MODEL = ("prediction", "score", "counterfactual", "baseline_prediction", "baseline_score")
+_OF_THE_MODEL = (
+    "prediction",
+    "score",
+    "rank",
+    "counterfactual",
+    "baseline_prediction",
+    "baseline_score",
+)
 _NAMED = {
     "label": "the true outcome",
     "count": "a count",
     "weight": "a weight",
     "cluster": IDENTIFIER,
+    "query_id": IDENTIFIER,
 }
 _ID_NAME = re.compile(r"(^|_)(id|key|uuid|guid|ssn|index|number|no)$|^unnamed_[0-9]+$")
 _OUTPUT_NAME = re.compile(

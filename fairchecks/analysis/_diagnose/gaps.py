@@ -61,7 +61,9 @@ def failing_gap(conclusion: Conclusion) -> Gap | str | None:
         return None
     pair, contrast = pairs[0], pairs[0].gaps.contrast
     metric, population = contrast.metric, segments[pair.gaps]
-    if metric.counterpart or metric.statistics(rule.columns).keys:
+    if rule.has_overlap:
+        return "its groups overlap"
+    if metric.counterpart or "rank" in metric.reads or metric.statistics(rule.columns).keys:
         return f"the {metric.display_name} is no plain rate or mean"
     ends = (pair.high, pair.low) if pair.harmed == pair.high else (pair.low, pair.high)
     groups = [population.ids[at] for at in contrast.group_of[list(ends)].tolist() if at >= 0]

@@ -42,6 +42,7 @@ class CheckView(NamedTuple):
 
 def check(result: Result, title: str) -> CheckView:
     """Draw and tabulate one result."""
+    whole, result = result, tables.by_subgroup(result)
     named = tables.group_tables(result, MOST_NAMED)
     # The groups' table has those who were left out, unless it is by class.
     others = {
@@ -51,7 +52,7 @@ def check(result: Result, title: str) -> CheckView:
     }
     pairs = others.pop("comparisons", None)
     return CheckView(
-        result,
+        whole,
         title,
         question(result),
         answer(result),

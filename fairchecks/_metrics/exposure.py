@@ -1,0 +1,80 @@
+"""How visible each group is in ranked lists (Singh and Joachims, 2018)."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from typing import Annotated, TypedDict
+
+import numpy as np
+
+from fairchecks._metrics.base import NOT_NEGATIVE, Description, GapOptions, Metric, Statistics
+from fairchecks._metrics.sample import Columns, Sample
+from fairchecks._options.groups import ClusterOptions, SubgroupOptions
+from fairchecks._options.kinds import COLUMN
+from fairchecks._options.option import Option
+from fairchecks._stats.clusters import Clusters
+from fairchecks._stats.estimates import STUDENT_T, UNBOUNDED, Estimates
+from fairchecks._tally.grouping import Term
+
+
+class ExposureOptions(TypedDict, total=False):
+    """What exposure should be in proportion to."""
+
+    relevance: Annotated[
+        str | None,
+        Option(
+            COLUMN,
+            "A column of merit, at least 0. Groups' exposure is compared for each unit of it.",
+            is_question=True,
+            in_name="for each unit of {}",
+        ),
+    ]
+
+
+class _Exposure(Metric):
+    """A ratio of sums. Groups compete for the places of a list, so chance goes by lists."""
+
+    name = "exposure"
+    description = Description(
+        "exposure",
+        "How visible a candidate is on average: 1 at rank 1, 0.5 at rank 3, and 0 if not shown.",
+    )
+    reads = ("rank",)
+    options = (GapOptions, ClusterOptions, SubgroupOptions, ExposureOptions)
+    rises_with = "positive"
+
+    def variant(self, options: Set[str]) -> Metric:
+        return METRICS["relevance" in options]
+
+    def statistics(self, columns: Columns) -> Statistics:
+        exposure = Term(columns.score, "exposure", offset=float(columns.top or 0), unit=True)
+        relevance = columns.settings["relevance"]
+        return Statistics(
+            terms=(exposure, Term(relevance, unit=True)) if relevance else (exposure,)
+        )
+
+    def estimate(self, sample: Sample) -> Estimates:
+        at, terms = sample.members.cells, self.statistics(sample.columns).terms
+        weight = sample.cells.weight[at]
+        exposure, merit, *_ = [*(weight * sample.moments([term])[0] for term in terms), weight]
+        sums = sample.sides(sample.sums(exposure, merit, sample.cells.people[at]))
+        clusters = None if sample.buckets is None else Clusters.of(sums[..., 0], sums[..., 1])
+        total, base, people = (sums.sum(axis=1) if clusters else sums).T
+        # With no lists named, the table is one list, which says nothing of how lists vary.
+        error = np.fmin(np.sqrt(clusters.variance) if clusters else people + np.inf, UNBOUNDED)
+        return Estimates(
+            STUDENT_T, total * (base > 0), base, people, people, error, False, self.span, clusters
+        )
+
+
+class _ExposurePerRelevance(_Exposure):
+    name = "exposure_per_relevance"
+    description = Description(
+        "exposure for each unit of relevance",
+        "A group's total exposure, divided by its total relevance.",
+        among="relevance",
+    )
+    span = NOT_NEGATIVE
+
+
+METRICS = (_Exposure(), _ExposurePerRelevance())
