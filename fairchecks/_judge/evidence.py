@@ -56,7 +56,7 @@ class Evidence(NamedTuple):
     @property
     def strength(self) -> tuple[bool, bool, float, float]:
         """What it is ranked by."""
-        return self.is_outside, self.is_outside and self.is_real, self.sureness, self.gap
+        return self.is_outside, self.is_outside and self.is_real, self.sureness, round(self.gap, 12)
 
     @property
     def harmed(self) -> int | None:
@@ -109,8 +109,11 @@ def evidence_of(gaps: Gaps, high: Indices, low: Indices) -> list[Evidence]:
     if is_testable(gaps):
         z, tail = beyond_chance(gaps, high, low)
         is_real |= tail < gaps.failure_tail * gaps.rule.looks
-    sureness = np.where(is_outside, gaps.sureness(high, low), 0)
-    order = np.lexsort([gap, sureness, is_outside & is_real, is_outside])[::-1][:MOST_COMPARISONS]
+    sureness = np.where(is_outside, gaps.sureness(high, low), 0).round(9)
+    # Of mirror images, the one whose own group is harmed comes first, or else the one below.
+    end = high if gaps.contrast.metric.harmed_end(gaps.rule.favorable) == "high" else low
+    merits = [np.isin(end, gaps.contrast.own), gap.round(12), sureness, is_outside & is_real]
+    order = np.lexsort([*merits, is_outside])[::-1][:MOST_COMPARISONS]
     columns = [each[order].tolist() for each in (high, low, gap, least, most, is_outside, is_real)]
     columns.append([None] * len(order) if z is None else z[order].tolist())
     columns.append(sureness[order].tolist())

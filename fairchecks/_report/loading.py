@@ -6,7 +6,7 @@ import datetime as dt
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import Result
@@ -23,6 +23,35 @@ if TYPE_CHECKING:
 PROVENANCE = ("created", "library_version", "method")
 FORMAT_VERSION = 2
 _OF_VERSION_2 = {"where", "label_cutoff", "cluster", "horizon", "baseline_cutoff", "favorable"}
+_OF_VERSION_2 |= {"rank", "query_id", "subgroups", "probabilities"}
+
+
+class _Row(TypedDict):
+    group: dict[str, str | None]
+    metric: str
+
+
+class _Gap(_Row):
+    value: float | None
+    lower: float | None
+    upper: float | None
+
+
+class _Comparison(_Gap):
+    against: dict[str, str | None] | None
+    beyond_chance: bool
+
+
+class _Test(_Row):
+    z: float
+
+
+class _Tables(TypedDict, total=False):
+    """What the formats read of a result's further tables, beyond showing them."""
+
+    comparisons: list[_Comparison]
+    significance: list[_Test]
+    subgroups: list[_Gap]
 
 
 def version_of(results: Iterable[Result]) -> int:
@@ -38,6 +67,8 @@ def read_report(cls: type[Report], data: object, subject: str) -> Report:
     data = check_kind(data, "report", FORMAT_VERSION, subject)
     try:  # keys that a later release added are passed over
         report = msgspec.convert({**data, "_shareable_notes": data.get("shareable_notes", ())}, cls)
+        for result in report.results:
+            msgspec.convert(result.tables, _Tables)
         fault = next(_faults(report, data), None)
         # What a file of JSON could not hold, the formats could not show.
         text = json.dumps(data, allow_nan=False, ensure_ascii=False, default=dict)

@@ -16,6 +16,7 @@ NEEDED = {
     "validate": "t.csv",
     "tally": "t.csv --partition 2",
     "audit": "t.csv --by g",
+    "diagnose": "t.csv",
     "render": "base.json",
     "contract": "c.yaml",
 }
@@ -24,6 +25,7 @@ CHOICES = {
     **{"decimal": "point comma", "percent": "number fraction", "dates": "dmy mdy"},
     **{"totals": "keep drop", "missing-group": "group error", "use": "price ranking"},
     "missing-values": "error exclude",
+    "favorable": "positive negative",
 }
 SINGLE = [
     (name, flag.opts[0])
@@ -46,7 +48,7 @@ def test_a_second_value_for_any_flag_that_takes_one_is_refused(cli):
     for command, flag in SINGLE:
         one, other = CHOICES.get(flag[2:], "2 3").split()
         status, _, err = cli(command, *NEEDED[command].split(), flag, one, f"{flag}={other}")
-        assert (status, f"{flag} takes one value" in err) == (2, True)
+        assert (status, f"{flag} takes one value" in err) == (2, True), (command, err)
     assert "takes one value" in cli("audit", "t.csv", "--by=g", "--intersect", "--no-intersect")[2]
 
 
@@ -135,7 +137,7 @@ def test_a_broken_suite_that_has_no_baseline_still_leaves_no_stale_report(cli, n
     cli("validate", "t.csv", "--suite", "suite.yaml", "--output", name)
     Path("suite.yaml").write_text(Path("suite.yaml").read_text().replace("min_ratio", "min_rato"))
     assert cli("validate", "t.csv", "--suite", "suite.yaml", "--output", name)[0] == 2
-    assert not Path(name).exists()
+    assert "<error" in Path(name).read_text() if name == "r.xml" else not Path(name).exists()
 
 
 @pytest.mark.parametrize(

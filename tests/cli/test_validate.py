@@ -222,7 +222,8 @@ def test_standard_input_is_read_by_what_it_holds(validate, monkeypatch, content)
 
 
 def test_each_option_of_scan_is_a_flag_that_reaches_it(validate, monkeypatch):
-    given, names = {}, [name for name in fc.scan.__kwdefaults__ if name != "storage_options"]
+    given, names = {}, [*fc.scan.__kwdefaults__]
+    names = [name for name in names if name not in ("storage_options", "sha256")]
     monkeypatch.setattr("fairchecks.scan", lambda _, **options: given.update(options) or FAIR)
     assert (validate("t.csv")[0], given) == (0, {})
     values = ["csv", "s", "e", ";", "trust", 3, "comma", "number", "dmy", "?", "drop", True]

@@ -32,9 +32,9 @@ def test_a_floor_and_a_ceiling_by_hand():
     floor, ceiling = level(RATES, min_value=0.75), level(RATES, max_value=0.8)
     assert (floor.observed.value, [row.verdict for row in floor.groups]) == (0.7, ["fail", "pass"])
     assert floor.message.startswith(
-        "The selection rate is 70.0% for 'a' (70 of 100), under the limit of 0.75. Meeting the "
-        "limit takes 5 more positive decisions for 'a'."
+        "The selection rate is 70.0% for 'a' (70 of 100), under the limit of 0.75."
     )
+    assert "Meeting the limit takes 5 more positive decisions for 'a'." in floor.message
     assert (ceiling.observed.value, [row.verdict for row in ceiling.groups]) == (
         0.9,
         ["pass", "fail"],

@@ -63,22 +63,24 @@ def test_with_confidence_the_message_names_the_pair_that_is_proved():
 def test_a_failure_names_groups_counts_rates_gap_limit_and_shortfall():
     assert judge(UNFAIR, min_ratio=0.8).message == (
         "The selection rate is 30.0% for 'b' (12 of 40) against 60.0% for 'a' (48 of 80): "
-        "a ratio of 0.500, under the limit of 0.8. Meeting the limit takes 8 more positive "
-        "decisions for 'b', or 18 fewer positive decisions for 'a'. Chance could explain this "
-        "failure: the 95% confidence bounds on the ratio are 0.300 and 0.817. "
+        "a ratio of 0.500, under the limit of 0.8. The gap is real (3.1 standard deviations), but "
+        "whether it breaks the limit is not certain: its 95% confidence bounds are 0.300 and "
+        "0.817. Meeting the limit takes 8 more positive decisions for 'b', or 18 fewer positive "
+        "decisions for 'a'. "
         "Set confidence to fail only on firm evidence."
     )
 
 
 @pytest.mark.parametrize(("metric", "short"), [("true_positive_rate", 15), ("f1", 16)])
 def test_the_shortfall_is_the_least_that_meets_the_limit(metric, short):
-    def run(extra):
+    def run(extra, **options):
         table = confusions(
             a=(45, 5, 5, 45), b=(25 + extra, 25 - extra, 5 + 6 * (metric == "f1"), 45)
         )
-        return judge(table, "parity", metric=metric)
+        return judge(table, "parity", metric=metric, **options)
 
-    assert f"takes {short} more true positives for 'b'." in run(0).message
+    assert f"takes {short} more true positives for 'b'." in run(0, favorable="positive").message
+    assert f"takes correcting {short} wrong decisions." in run(0).message
     assert (run(short - 1).verdict, run(short).verdict) == ("fail", "pass")
 
 

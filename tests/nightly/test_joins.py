@@ -149,7 +149,7 @@ def test_label_coverage_is_given_by_group():
         {"group": {"g": "a"}, "people": 100, "labelled": 90, "coverage": 0.9},
     )
     assert "40.0% of 'b' but 90.0% of 'a', and uneven coverage" in odds.notes[-1]
-    assert parity.tables == {}
+    assert "label_coverage" not in parity.tables
 
 
 def test_the_commands_join_and_saved_tallies_keep_the_counts_of_the_unmatched(cli, tmp_path):

@@ -88,14 +88,16 @@ def test_the_text_report_reads_as_designed():
         "FAIL  demographic_parity by g (ratio of p)\n"
         "  The selection rate is 30.0% for 'b' (120 of 400) against 60.0% for 'a' (480 of 800): a ratio of\n"  # noqa: E501
         "  0.500, under the limit of 0.8.\n"
+        "  With 95% confidence, this ratio is at most 0.586.\n"
         "  Meeting the limit takes 72 more positive decisions for 'b', or 180 fewer positive decisions for\n"  # noqa: E501
         "  'a'.\n"
-        "  With 95% confidence, the ratio is at most 0.586.\n"
         "\n"
         "  g  selection rate       count  ratio\n"
         "  a           60.0%  480 of 800  1.000\n"
-        "  b           30.0%  120 of 400  0.500  under the limit\n"
+        "  b           30.0%  120 of 400  0.500\n"
         "\n"
+        "To see which columns go with a gap, run fairchecks diagnose, or analysis.diagnose.\n"
+        "To see who is harmed, set favorable to the decision that is good for a person.\n"
         "Blocked by 1 of 1 check on 1,200 rows: 1 failed.\n"
     )
 
@@ -107,8 +109,9 @@ def test_a_thousand_groups_stay_short_and_show_the_worst(format):
     }
     check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.95, min_group_size=2)
     text = fc.evaluate(selections(**groups, worst=(1, 20)), check).render(format)
-    assert len(text.splitlines()) < 50
-    assert len(text) < 4000
+    times = 2 if format == "markdown" else 1  # it also lists who is left out, and the tests
+    assert len(text.splitlines()) < 60 * times
+    assert len(text) < 4000 * times
     assert "worst" in text
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -30,12 +31,14 @@ def test_a_small_group_is_hidden_with_the_next_smallest():
     for format in ("text", "json", "markdown", "junit", "html"):
         text = re.sub(r"(?s)<(svg|style).*?</\1>|sha256:\w+", "", report.render(format))
         assert not re.search(r"211|433|2 of 7|28\.[56]|0\.285|0\.476|48\.7|0\.487", text)
-    assert "'c'" in report.results[0].message
+    marked = fc.Suite(FOUR_FIFTHS.checks, favorable="positive").evaluate(table).hide_counts(10)
+    assert "'c'" in marked.results[0].message
+    assert "'c'" not in report.results[0].message
 
 
 def test_a_report_with_no_small_count_keeps_its_figures():
     whole = fc.evaluate(DRIVERS, fc.equalized_odds(), **ROLES)
-    assert whole.hide_counts(40).results == whole.results
+    assert whole.hide_counts(40).results == (replace(whole.results[0], tables={}),)
     assert hidden(whole.hide_counts(41)) == {"majority", "minority"}
 
 

@@ -33,6 +33,7 @@ HOSTILE = [
 ]
 OURS = {"html", "head", "meta", "title", "style", "body", "main", "header", "footer", "section"}
 OURS |= {"div", "p", "span", "strong", "small", "code", "bdi", "a", "h1", "h2", "h3", "ul", "li"}
+OURS |= {"ol"}
 OURS |= {"dl", "dt", "dd", "table", "thead", "tbody", "tr", "th", "td", "details", "summary"}
 OURS |= {"figure", "figcaption", "svg", "path", "text"}
 
@@ -43,7 +44,8 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.attributes, self.text = set(), [], ""
-        self.charts = [ElementTree.fromstring(svg) for svg in re.findall("<svg.*?</svg>", html)]
+        drawn = [ElementTree.fromstring(svg) for svg in re.findall("<svg.*?</svg>", html)]
+        self.charts = drawn[::2]  # each is followed by its twin for phones
         self.feed(re.sub("<style>.*?</style>", "", html, flags=re.S))
 
     def handle_starttag(self, tag, attrs):
@@ -111,7 +113,9 @@ def test_a_fragment_has_no_ids_and_styles_nothing_else():
     html = to_html(FOUR_FIFTHS.evaluate(UNFAIR), is_document=False)
     assert not {"id", "href"} & {name for name, _ in Page(html).attributes}
     (sheet,) = re.findall("<style>(.*?)</style>", html, re.S)
-    rules = re.findall(r"([^{}]+)\{", re.sub(r"/\*.*?\*/|\([^()]*\)", "", sheet, flags=re.S))
+    rules = re.findall(
+        r"([^{}]+)\{", re.sub(r"/\*.*?\*/|\((?:[^()]|\([^()]*\))*\)", "", sheet, flags=re.S)
+    )
     selectors = [each.strip() for rule in rules for each in rule.split(",")]
     assert [s for s in selectors if not s.startswith((".fc-page", "@media"))] == []
 
@@ -145,7 +149,8 @@ def place(chart, marker_colour):
     ],
 )
 def test_the_band_covers_the_rates_that_would_meet_the_limit(options, band):
-    report = report_of(UNFAIR, fc.demographic_parity(**options))  # rates of 0.6 and 0.3
+    check = fc.demographic_parity(favorable="positive", **options)
+    report = report_of(UNFAIR, check)  # rates of 0.6 and 0.3
     (chart,) = Page(to_html(report)).charts
     low, high = sorted(place(chart, "#0072b2") + place(chart, "#d55e00"))
     (shape,) = [p for p in chart.iter("path") if "fill: #d5e8f5" in p.get("style")]
@@ -203,7 +208,11 @@ class TestWithoutCharts:
             (FAIR, {}, "Every check passed"),
             (FAIR, {}, "too few people to be sure"),
             (UNFAIR, {"severity": "warning"}, "Not blocked, but 1 check did not pass"),
-            (UNFAIR, {"max_difference": 0.25}, "Chance could explain this."),
+            (
+                UNFAIR,
+                {"max_difference": 0.25},
+                "Whether the true figure breaks the limit is not certain.",
+            ),
             (UNFAIR, {"min_ratio": 0.8}, "a ratio of 0.500, where at least 0.8 is required"),
             (
                 UNFAIR,

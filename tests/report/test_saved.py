@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
+from fairchecks._report.messages.answers import answer
 from tests.helpers import DRIVERS, FOUR_FIFTHS, ROOT, UNFAIR, people
 
 FORMATS = ("text", "json", "markdown", "junit", "html")
@@ -78,6 +79,7 @@ def test_any_wrong_value_is_refused_or_still_renders(reports):
                 refused += 1
             else:
                 assert "\x1b" not in report.render("markdown") + report.render("junit")
+                assert "tables" not in path or answer(report.results[0])
     assert refused > 200
 
 
@@ -103,7 +105,8 @@ def test_a_report_that_cannot_be_trusted_is_refused_by_name(old, new, message, t
 
 def test_keys_of_a_later_release_are_passed_over():
     report = FOUR_FIFTHS.evaluate(UNFAIR)
-    data = json.loads(report.render("json").replace('"verdict"', '"later": 1, "verdict"'))
+    data = json.loads(report.render("json").replace('"message"', '"later": 1, "message"'))
+    data["results"][0]["groups"][0]["later"] = data["later"] = 1
     assert fc.Report.from_dict(data) == report
 
 

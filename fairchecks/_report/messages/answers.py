@@ -134,7 +134,7 @@ def _surest(result: Result, pair: Mapping[str, Any]) -> str:
     place = pair["metric"], pair.get("segment"), pair.get("positive")
     here = [row for row in result.groups if (row.metric, row.segment, row.positive) == place]
     own, other = (next((r for r in here if r.group == pair[k]), None) for k in ("group", "against"))
-    if own is None:  # an abridged report may lack the rows
+    if own is None or pair["value"] is None:  # an abridged report may lack the rows
         return result.message
     (limit,), sentences = result.limit.values(), [_gap_between(result, own, other, pair["value"])]
     end = ALL_METRICS[own.metric].harmed_end(result.check.get("favorable"))

@@ -17,6 +17,7 @@ _TITLES = {
     "estimates": "Each estimate of the group's rate less the rest's",
     "significance": "Is there a gap at all? Tests of significance",
 }
+_MOST_PAIRS = 10
 _SUBGROUP = ("subgroup",)
 _HEADERS = {"z": "standard deviations", "p_value": "p-value"}
 
@@ -163,13 +164,16 @@ def _cells(result: Result, row: GroupRate) -> tuple[str, ...]:
 def further_tables(result: Result, most: int) -> list[tuple[str, list[str], list[list[str]], int]]:
     """Return each further table's title, header and rows, and how many rows did not fit."""
     found = by_subgroup(result).tables
-    return [further_table(title, rows, most) for title, rows in found.items() if rows]
+    sizes = dict.fromkeys(("comparisons", "significance"), min(most, _MOST_PAIRS))
+    return [further_table(t, rows, sizes.get(t, most)) for t, rows in found.items() if rows]
 
 
 def further_table(
     title: str, rows: Sequence[Mapping[str, Any]], most: int
 ) -> tuple[str, list[str], list[list[str]], int]:
     """Return one such table. Of a trend, it is the latest rows that are kept."""
+    if title == "significance" and len(rows) > most:
+        rows = sorted(rows, key=lambda row: -abs(row["z"]))
     kept = rows[-most:] if title == "trend" else rows[:most]
     return (
         _TITLES.get(title) or printable(title.replace("_", " ").capitalize()),
@@ -184,7 +188,7 @@ def _titled_cell(key: str, value: Any) -> str:
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
     if key in ("z", "shortfall", "effective_clusters") and isinstance(value, float):
         return f"{value:,.2f}" if key == "z" else f"{value:,.1f}"
-    if key == "metric" and value in ALL_METRICS:
+    if key == "metric" and isinstance(value, str) and value in ALL_METRICS:
         return ALL_METRICS[value].display_name
     return "the others" if key == "against" and value is None else _cell(value)
 

@@ -34,11 +34,14 @@ def summary(audit: Audit) -> list[str]:
         if kept := sorted(found, key=lambda each: (each[0], _sureness(each[2])))[:_MOST]:
             kept.sort(key=lambda each: _sureness(each[2]))
             return [_sentence(audit, section, gap) for _, section, gap in kept]
-    return ["No gap can be shown."]
+    return ["No gap can be ranked here."]
 
 
 def _gaps(section: Section, names: tuple[str, ...]) -> Iterator[Gap]:
-    return (gap for gap in section.gaps if gap.name in names and gap.surest[1:])
+    gaps = section.gaps
+    if len(section.people) == 2 and not section.has_hidden:  # stored audits may hold only these
+        gaps = [g._replace(surest=g.ends, surest_difference=g.difference) for g in gaps]
+    return (gap for gap in gaps if gap.name in names and gap.surest[1:])
 
 
 def _sureness(gap: Gap) -> tuple[float, float]:
