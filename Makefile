@@ -40,6 +40,8 @@ simulate: $(VENV)/.demo
 	$(BIN)/python benchmarks/error_rates.py
 	$(BIN)/python benchmarks/other_bounds.py
 	$(BIN)/python -m benchmarks.real_rows
+	$(BIN)/python -m benchmarks.hidden_groups
+	$(BIN)/python -m benchmarks.planted_causes
 	$(BIN)/python benchmarks/nightly_rates.py
 	$(BIN)/python benchmarks/cutoff_margins.py
 
@@ -70,7 +72,7 @@ $(VENV)/.test: pyproject.toml $(VENV)/.pip
 $(VENV)/.bench: $(VENV)/.test
 	$(BIN)/python -m pip install --quiet -e '.[spark]'
 	$(BIN)/python -m venv $(VENV)/aequitas
-	$(VENV)/aequitas/bin/python -m pip install --quiet aequitas==1.1.0 pyarrow
+	$(VENV)/aequitas/bin/python -m pip install --quiet aequitas==1.1.0 divexplorer==0.2.6 pyarrow
 	touch $@
 
 $(VENV)/.docs: $(VENV)/.test

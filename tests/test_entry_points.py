@@ -19,6 +19,9 @@ from tests.helpers import approximately, people, python
 # From the product's own tables, so that a new criterion or metric joins by itself.
 DECLARED = [{"criterion": name} for name, metrics in CRITERIA.items() if metrics]
 DECLARED += [{"criterion": "parity", "metric": name} for name in METRICS]
+DECLARED += [
+    {"criterion": "demographic_parity", "kind": kind} for kind in ("top", "search", "odds")
+]
 DECLARED += [{"criterion": "performance", "metric": "false_positive_rate"}]
 LIMITS = ("max_difference", "max_error", "max_strength", "max_flip_rate", "max_value")
 ROLES = {
@@ -36,6 +39,16 @@ OPTIONS = {
     | {"confidence": 0.95, "expected_groups": ["nobody"]},
 }
 TABLE = people(400).with_columns(x=pl.col("w") + (pl.col("g") == "a"), q=pl.col("s") >= 0.4)
+TABLE = TABLE.with_columns(query=pl.int_range(400) // 8)
+TABLE = TABLE.with_columns(rank=pl.col("s").rank("min", descending=True).over("query"))
+TABLE = TABLE.with_columns(b=0.2 + 0.6 * (pl.col("g") == "a"))
+RANKS = {"rank": "rank", "query_id": "query"}
+KINDS = {
+    "exposure": RANKS,
+    "top": RANKS | {"top": 3},
+    "search": {"by": ["g", "q"], "subgroups": 2, "confidence": 0.95, "min_group_size": 30},
+    "odds": {"probabilities": {"a": "b"}},
+}
 
 
 @pytest.mark.parametrize("verdict", OPTIONS)
@@ -43,6 +56,11 @@ TABLE = people(400).with_columns(x=pl.col("w") + (pl.col("g") == "a"), q=pl.col(
 def test_every_entry_point_agrees(declared, verdict, cli):
     if declared["criterion"] == "representation":
         declared = declared | {"min_ratio": 0.8, "shares": {"a": 0.9 if verdict == "fail" else 0.1}}
+    declared = dict(declared)
+    kind = declared.pop("kind", declared["criterion"])
+    declared |= KINDS.get(kind, {})
+    if kind in ("search", "odds") and verdict == "inconclusive":
+        declared |= {"expected_groups": None, "min_group_size": 1000}
     suite = fc.Suite(fc.Check(**declared), **ROLES, **OPTIONS[verdict])
     (expected,) = fc.Report.from_dict(suite.evaluate(TABLE).to_dict()).to_dict()["results"]
     assert expected["verdict"] == verdict

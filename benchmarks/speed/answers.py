@@ -21,6 +21,11 @@ def name(by, group, metric):
     return f"{'&'.join(by)}|{'&'.join(group)}|{metric}"
 
 
+def subgroup(pairs):
+    columns, values = zip(*sorted(pairs), strict=True)
+    return name(columns, values, "selection_rate")
+
+
 def of_report(report):
     """Take a report as its JSON holds it."""
     rows = (row for result in report["results"] for row in result["groups"])

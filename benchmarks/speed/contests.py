@@ -113,6 +113,33 @@ def contests(rows):
             ],
             3,
         ),
+        "subgroups": Contest(
+            "Subgroups of 8 attributes",
+            f"subgroups-{rows}.parquet",
+            [Entry("Polars group-by", "peers.finest"), Entry("`fc.scan`", "ours.subgroups")],
+            5,
+        ),
+        "divexplorer": Contest(
+            "Against DivExplorer",
+            f"subgroups-{rows // 10}.parquet",
+            [
+                Entry("DivExplorer", "peers.divexplorer", once=True, python=aequitas),
+                Entry("`fc.scan`", "ours.subgroups"),
+            ],
+            5,
+        ),
+        "exposure": Contest(
+            "Exposure in lists of 10",
+            f"rankings-{rows}.parquet",
+            [Entry("Polars group-by", "peers.exposure"), Entry("`fc.scan`", "ours.exposure")],
+            5,
+        ),
+        "probabilities": Contest(
+            "Probabilities of 6 groups",
+            f"estimates-{rows}.parquet",
+            [Entry("Polars group-by", "peers.powers"), Entry("`fc.scan`", "ours.probabilities")],
+            5,
+        ),
         "publish": Contest(
             "Publish",
             table,

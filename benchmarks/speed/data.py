@@ -54,6 +54,24 @@ def applicants(rng, size, _):
     return planted_causes.applicants(rng, size, next(iter(planted_causes.FAULTS))).to_dict()
 
 
+def subgroups(rng, size, _):
+    from benchmarks import hidden_groups
+
+    return hidden_groups.attributes(rng, size, 0.3).to_dict()
+
+
+def rankings(rng, size, start):
+    from benchmarks import hidden_groups
+
+    return hidden_groups.lists(rng, size // 10).with_columns(pl.col("query") + start).to_dict()
+
+
+def estimates(rng, size, _):
+    """Each person's probabilities of six races."""
+    shares = rng.dirichlet([5 * share for share in RACES.values()], size).T
+    return dict(zip(RACES, shares, strict=True)) | {"p": rng.random(size) < 0.6 - 0.1 * shares[2]}
+
+
 def wide(rng, size, _):
     return _groups(rng, size, ATTRIBUTES)
 
@@ -76,7 +94,7 @@ def write(path):
     """Write the table that a name such as decisions-1000.parquet describes."""
     kind, rest = Path(path).name.split("-")
     rows, form = rest.split(".", 1)
-    make = {each.__name__: each for each in (decisions, visits, applicants, wide, branches)}[kind]
+    make = globals()[kind]
 
     def parts(*_):
         for start in range(0, int(rows), _PART_ROWS):

@@ -125,6 +125,29 @@ def clustered(path, column):
     return _evaluating(fc.Suite(suite().checks, cluster=column), fc.scan(path))
 
 
+def subgroups(path):
+    from benchmarks.hidden_groups import search
+
+    def read(report):
+        worst = [row["group"] for row in report.results[0].tables["subgroups"]]
+        rates = [row for row in report.results[0].groups if row.group in worst]
+        return {answers.subgroup(row.group.items()): row.value for row in rates}
+
+    return lambda: fc.evaluate(fc.scan(path), search()), read
+
+
+def exposure(path):
+    check = fc.exposure(by="g", rank="rank", query_id="query", min_ratio=0.8, confidence=0.95)
+    return _evaluating(fc.Suite(check), fc.scan(path))
+
+
+def probabilities(path):
+    from benchmarks.speed.data import RACES
+
+    check = fc.demographic_parity(probabilities={race: race for race in RACES}, min_ratio=0.8)
+    return _evaluating(fc.Suite(check, prediction="p", confidence=0.95), fc.scan(path))
+
+
 def diagnose(path):
     from benchmarks.planted_causes import SUITE
     from fairchecks import analysis

@@ -124,6 +124,67 @@ def by_each(path):
     return lambda: [query.collect(engine="streaming") for query in queries], None
 
 
+def finest(path):
+    table = _table(path, "lazy")
+    query = table.group_by(table.collect_schema().names()).len()
+    return lambda: query.collect(engine="streaming"), None
+
+
+def divexplorer(path):
+    """Its most divergent subgroup. It has no depth: the least support alone ends the search."""
+    import pandas as pd
+    from divexplorer import DivergenceExplorer
+
+    table = pd.read_parquet(path).astype({"p": int})
+    options = {"attributes": [*table.columns[:-1]], "boolean_outcomes": ["p"]}
+
+    def read(found):
+        top = found.loc[found["p_t"].abs().idxmax()]
+        far = found[found["p_div"].abs() > 0.1]
+        print(
+            f"DivExplorer lists {len(found):,} subgroups, {len(far)} beyond 0.1.", file=sys.stderr
+        )
+        return {answers.subgroup(item.split("=") for item in top["itemset"]): top["p"]}
+
+    return lambda: DivergenceExplorer(table).get_pattern_divergence(0.005, **options), read
+
+
+def exposure(path):
+    """Each group's sums in each query, which the bounds need."""
+    import polars as pl
+
+    seen = (1 / (1 + pl.col("rank")).log(2)).sum()
+    query = _table(path, "lazy").group_by("query", "g").agg(seen=seen, n=pl.len())
+
+    def read(cells):
+        means = cells.group_by("g").agg(pl.sum("seen") / pl.sum("n")).rows()
+        return {answers.name(["g"], [group], "exposure"): mean for group, mean in means}
+
+    return lambda: query.collect(engine="streaming"), read
+
+
+def powers(path):
+    """The sums of each probability's first four powers, by decision."""
+    import polars as pl
+
+    table = _table(path, "lazy")
+    races, sums = table.collect_schema().names()[:-1], {}
+    for race in races:
+        b = pl.col(race)
+        sums |= {f"{race}{k}": x.sum() for k, x in enumerate([b, b * b, b * b * b, b * b * b * b])}
+    query = table.group_by("p").agg(pl.len(), **sums)
+
+    def read(cells):
+        return {
+            answers.name(["group"], [race], "estimated_selection_rate"): (
+                cells.filter("p")[f"{race}0"].sum() / cells[f"{race}0"].sum()
+            )
+            for race in races
+        }
+
+    return lambda: query.collect(engine="streaming"), read
+
+
 def sink(path):
     table = _table(path, "lazy")
     return lambda: table.sink_parquet(Path(path).with_name("bare.parquet")), None

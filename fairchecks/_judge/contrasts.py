@@ -84,7 +84,7 @@ class Measured:
 
 def comparisons(rule: Rule, groups: int) -> int:
     """Count the comparisons of a gap check, each way round."""
-    k = max(groups, 2)
+    k = max(groups, 1 if rule.has_overlap else 2)
     return 2 * k if rule.compare != "pairs" else 2 * (k - 1) if rule.reference else k * (k - 1)
 
 

@@ -34,6 +34,10 @@ _FEW_GROUPS = 1000
 _MIDNIGHT = re.compile(r"[t ]00:00(:00)?$")
 
 
+class TooManyGroupsError(DataError):
+    """Some columns have too many groups to list."""
+
+
 class _Column(NamedTuple):
     """A column of groups, and how to read it."""
 
@@ -137,11 +141,11 @@ def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells
     """Refuse identifiers, for which a report would be a list of people and their outcomes."""
     advice = f"Name a column of groups in {option}, or put its values into bands with recode."
     if groups > GROUPS.value:
-        raise DataError(
+        raise TooManyGroupsError(
             f"{quote_all(names)} has over {GROUPS.value:,} groups. {advice} {GROUPS.advice}"
         )
     if groups > _FEW_GROUPS and groups > 0.9 * (people := cells.people.sum()):
-        raise DataError(
+        raise TooManyGroupsError(
             f"{quote_all(names)} has {groups:,} groups for {people:,.0f} people, so it "
             f"identifies them. {advice}"
         )

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._judge.groups import Groups
+from fairchecks._judge.groups import Groups, TooManyGroupsError
 from fairchecks._metrics.sample import GroupId, Members, Subgroup, named
 from fairchecks._spec.rule import Rule
 from fairchecks._util.arrays import Flags, Floats, Indices
 from fairchecks._util.limits import CELLS, GROUPS
 from fairchecks._util.text import quote_all
-from fairchecks.errors import DataError
 
 
 class _Combination(NamedTuple):
@@ -101,7 +100,7 @@ class Subgroups:
 
     def _check_size(self, size: int, limit: int, advice: str) -> None:
         if size > limit:
-            raise DataError(
+            raise TooManyGroupsError(
                 f"The search of {quote_all(self._rule.by)} has at least {size:,} subgroups. The "
                 f"limit is {limit:,}. Lower subgroups, or raise min_group_size. {advice}"
             )

@@ -58,13 +58,13 @@ class _Exposure(Metric):
         weight = sample.cells.weight[at]
         exposure, merit, *_ = [*(weight * sample.moments([term])[0] for term in terms), weight]
         sums = sample.sides(sample.sums(exposure, merit, sample.cells.people[at]))
+        has_merit = sums[..., 1].any(axis=tuple(range(1, sums.ndim - 1)), keepdims=True)
+        sums[..., 0] *= has_merit  # or else the ratio is undefined
         clusters = None if sample.buckets is None else Clusters.of(sums[..., 0], sums[..., 1])
         total, base, people = (sums.sum(axis=1) if clusters else sums).T
         # With no lists named, the table is one list, which says nothing of how lists vary.
         error = np.fmin(np.sqrt(clusters.variance) if clusters else people + np.inf, UNBOUNDED)
-        return Estimates(
-            STUDENT_T, total * (base > 0), base, people, people, error, False, self.span, clusters
-        )
+        return Estimates(STUDENT_T, total, base, people, people, error, False, self.span, clusters)
 
 
 class _ExposurePerRelevance(_Exposure):

@@ -34,7 +34,9 @@ def _beside_their_files(monkeypatch, tmp_path):
 def test_a_check_and_an_error():
     assert load("check") == SUITE.checks[0]
     now = [result | {"tables": {}} for result in figures(SUITE.evaluate(TABLE))]
-    assert [result | {"tables": {}} for result in figures(load("error").report)] == approximately(now)
+    assert [result | {"tables": {}} for result in figures(load("error").report)] == approximately(
+        now
+    )
 
 
 @pytest.mark.parametrize("name", ["scan", "join"])

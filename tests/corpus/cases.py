@@ -59,6 +59,15 @@ def every(rows, step, column, value=None):
     return rows.with_columns(pl.when(is_hit).then(pl.lit(value)).otherwise(column).alias(column))
 
 
+def ranked(rows):
+    rows = rows.with_columns(query=pl.int_range(pl.len()) // 10)
+    return rows.with_columns(r=pl.col("s").rank("min", descending=True).over("query"))
+
+
+def estimated(rows):
+    return rows.with_columns(b=0.7 * (pl.col("g") == "a") + pl.col("w") / 10)
+
+
 CHECKS = {
     name: {"criterion": name, "max_difference": 0.1}
     for name in (
@@ -87,6 +96,11 @@ CHECKS |= {
 }
 CHECKS["matched_score"] = CHECKS["matches"] | {"prediction": None}
 CHECKS["prices"] = CHECKS["mean_error"] | {"label": "price", "score": "quote", "max_difference": 5}
+PLAIN = [*CHECKS]
+CHECKS["exposure"] = {"criterion": "exposure", "min_ratio": 0.8}
+CHECKS["relevance"] = CHECKS["exposure"] | {"relevance": "w"}
+RANKS = {"rank": "r", "query_id": "query"}
+ESTIMATED = {"probabilities": {"a": "b"}}
 GAPS = ("demographic_parity", "f1", "auc", "mean_score", "mean_absolute_error", "scoring_rate")
 FAMILIES = (*GAPS, "equalized_odds", "calibration", "proxy", "matches", "matched_score", "flips")
 TWO = ("demographic_parity", "mean_score")
@@ -98,7 +112,7 @@ CLASSES = {"label": "kind", "prediction": "guess"}
 
 # For each variant: the checks that it is tried on, their further options, and a change to the rows.
 VARIANTS = {
-    "plain": (CHECKS, {}, None),
+    "plain": (PLAIN, {}, None),
     "confidence": ((*FAMILIES, "prices"), {"confidence": 0.9}, None),
     "weight": ((*FAMILIES, "prices"), {"weight": "w", "confidence": 0.95}, None),
     "count": (FAMILIES, {"count": "n"}, None),
@@ -170,6 +184,15 @@ VARIANTS = {
         {"cluster": "id", "confidence": 0.95},
         lambda t: t.with_columns(id=(pl.col("s") * 60).floor()),
     ),
+    "subgroups": (
+        (*TWO, "equalized_odds"),
+        {"by": ["g", "h", "k"], "subgroups": 2, "confidence": 0.9, "min_group_size": 150},
+        None,
+    ),
+    "ranks": (("exposure", "relevance"), RANKS, ranked),
+    "top": (("demographic_parity", "exposure"), RANKS | {"top": 3, "confidence": 0.9}, ranked),
+    "probabilities": (TWO[:1], ESTIMATED, estimated),
+    "area": (TWO[:1], ESTIMATED | {"area": "k", "confidence": 0.9}, estimated),
     "favorable": (
         (*TWO, "equalized_odds", "precision"),
         {"favorable": "negative"},

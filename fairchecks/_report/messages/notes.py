@@ -268,7 +268,7 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "{column:quote} does not divide the people into two groups of at least {size:people}, so "
         "it cannot be searched. Check that column, lower the least size, or take it out of by."
     ),
-    About.UNRANKED: "{column:quote} is missing for {number:people}, who count as not shown.",
+    About.UNRANKED: "{column:quote} is missing for {number:people}, which means not shown.",
     About.ONE_LIST: (
         "With no query_id, the table counts as one list, so nothing is known of how the exposure "
         "varies by chance."

@@ -28,10 +28,10 @@ def hide_counts(audit: Audit, under: int) -> Audit:
     hidden = choose_hidden(count_rows(rows, [e for s in sections for e in s.excluded]), under)
     note = (
         f"Counts under {under} are hidden, with the figures that would give them away. So are the "
-        "notes, the calibration chart and the trade-offs."
+        "notes, the search of subgroups, the calibration chart and the trade-offs."
     )
     kept = tuple(_hide(section, hidden) for section in sections)
-    return replace(audit, notes=(note,), _sections=kept, hidden_under=int(under))
+    return replace(audit, notes=(note,), _sections=kept, hidden_under=int(under), _search=None)
 
 
 def _hide(section: Section, hidden: set[Unit]) -> Section:

@@ -19,6 +19,7 @@ from fairchecks._report.report import METHOD
 from fairchecks._suite import Suite
 from fairchecks._version import __version__
 from fairchecks.analysis._advice import Recommendation
+from fairchecks.analysis._audit import search
 from fairchecks.analysis._audit.hiding import hide_counts
 from fairchecks.analysis._audit.section import CELLS, Section
 from fairchecks.analysis._audit.starter import starter_suite
@@ -52,6 +53,7 @@ class Audit:
     _groupings: tuple[Mapping[str, Any], ...]
     created: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC), compare=False)
     hidden_under: int | None = None
+    _search: search.Search | None = None
 
     @property
     def confidence(self) -> float:
@@ -108,8 +110,11 @@ class Audit:
 
     @property
     def summary(self) -> tuple[str, ...]:
-        """The few gaps with the strongest evidence, in words, the largest first."""
-        return tuple(summary(self))
+        """The few gaps with the strongest evidence, in words, the largest first.
+
+        With several attributes, it ends with what a search of their subgroups found.
+        """
+        return (*summary(self), *(search.sentences(self._search) if self._search else ()))
 
     def hide_counts(self, under: int) -> Audit:
         """Return a copy to share, without the groups that have a count under `under`.
@@ -136,6 +141,7 @@ class Audit:
             "notes": list(self.notes),
             "hidden_under": self.hidden_under,
             "summary": list(self.summary),
+            "subgroups": plain(self._search),
             "recommendation": plain(self.recommendation),
             "sections": [_section(section) for section in self._sections],
         }

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from fairchecks._compat import stable_pickle
+from fairchecks._judge.groups import TooManyGroupsError
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
 from fairchecks._options.groups import Value
 from fairchecks._spec.criteria import CRITERIA, Use
@@ -16,6 +17,7 @@ from fairchecks._tally.tally import Tally
 from fairchecks._util.text import printable, quote, quote_all, series
 from fairchecks.analysis._advice import recommend
 from fairchecks.analysis._audit.result import Audit
+from fairchecks.analysis._audit.search import search
 from fairchecks.analysis._audit.section import Tables, gap_name, read_section
 from fairchecks.analysis._audit.starter import check
 from fairchecks.analysis._confusion import read_money
@@ -91,7 +93,8 @@ def audit(
         missing_group: What a null, NaN or blank group is.
         missing_values: What a null or NaN label, prediction or score is.
         exact_groups: Keep apart spellings that differ only in case, spaces or Unicode form.
-        intersect: Whether to audit the intersection of several columns too.
+        intersect: Whether to audit the intersection of several columns too
+            and search their subgroups.
         use: How the output is used, for a recommendation that the starter suite follows.
         values: The utility of a `true_positive`, `false_positive`, `false_negative` and
             `true_negative`, to put the frontier in money.
@@ -141,14 +144,22 @@ def audit(
     tally = tally_for_charts(whole, table)
     _refuse_lacking(whole, tally)
     charted = [name for name in _CHARTED if name in names and score]
-    sections = []
-    for grouping in groupings:
-        section = read_section(suite(names, [grouping])._rules, tally)
+    sections, notes = [], [*tally._notes, *map(str, tally._joins)]
+    found = search(names, options, tally) if intersect and groupings[1:] else None
+    for grouping in [*groupings]:
+        try:
+            section = read_section(suite(names, [grouping])._rules, tally)
+        except TooManyGroupsError:
+            if not found or grouping is not groupings[-1]:
+                raise
+            notes.append("The intersection of all columns has too many groups to list.")
+            groupings.pop()
+            break
         if charted:
             section.explore = Charts(suite(charted, [grouping]), tally, values, volume)
         sections.append(section)
-    notes = (*tally._notes, *map(str, tally._joins))
-    return Audit(tally.rows, options, advice, notes, tuple(sections), tuple(groupings))
+    parts = tuple(notes), tuple(sections), tuple(groupings)
+    return Audit(tally.rows, options, advice, *parts, _search=found)
 
 
 def _refuse_lacking(suite: Suite, tally: Tally) -> None:
