@@ -23,6 +23,7 @@ from fairchecks._tally.grouping import Key
 from fairchecks._tally.plan import Plan
 from fairchecks._util.text import quote, quote_all
 from fairchecks._util.values import is_null_word, normalize
+from fairchecks.analysis._draws import Draw, uniforms
 from fairchecks.errors import DataError
 
 
@@ -55,16 +56,19 @@ def distinct(values: Sequence[pl.Series]) -> tuple[list[GroupId], pl.Series]:
 @stable_pickle
 @dataclass(frozen=True)
 class Decider:
-    """Decides on batches of a struct of the group columns, and then the score.
+    """Decides on batches of a struct of the group columns, the score, and any key of a draw.
 
     Attributes:
         by: The group columns.
         score: The column of scores.
-        cutoffs: Each group's cutoff.
+        cutoffs: Each group's cutoff, or its lowest.
         exact: Whether spellings are kept apart.
         allows_missing: Whether a missing score gives a null decision, and not an error.
         unseen: The cutoff of any other group, if it is not an error.
         recode: The `recode` of those columns, as plain values.
+        draws: For randomised cutoffs, each group's in rising order, with their chances.
+        key: The column whose hash picks among those.
+        seed: What is hashed with it.
     """
 
     by: tuple[str, ...]
@@ -74,21 +78,36 @@ class Decider:
     allows_missing: bool
     unseen: float | None = None
     recode: Mapping[str, Any] | None = None
+    draws: Mapping[GroupId, Draw] | None = None
+    key: str | None = None
+    seed: int = 0
 
     def expression(self) -> pl.Expr:
         """Return the decisions."""
-        rows = fields([*self.by, self.score])
+        rows = fields([*self.by, self.score, *filter(None, [self.key])])
         return rows.map_batches(self, pl.Boolean, is_elementwise=True).alias("decision")
 
     def __call__(self, batch: pl.Series) -> pl.Series:
         """Decide on one batch."""
-        *groups, raw = batch.struct.unnest().get_columns()
+        columns = batch.struct.unnest().get_columns()
+        *groups, raw = columns[: len(self.by) + 1]
         found, places = distinct([*map(self._regrouped, self.by, groups)])
         spelt = [self._spellings(at, {row[at] for row in found}) for at in range(len(self.by))]
-        cutoffs = np.array([self._cutoff(row, spelt) for row in found], dtype=np.float64)
+        draws = [self._draw(row, spelt) for row in found]
+        width = max(map(len, draws), default=1)
+        filled = [[*draw, *[(draw[-1][0], 0.0)] * (width - len(draw))] for draw in draws]
+        cutoffs, chances = np.moveaxis(np.reshape(filled, (-1, width, 2)), 2, 0)
         with np.errstate(over="ignore"):  # a cutoff is rounded as its column is
             cutoffs = cutoffs.astype(f"float{bits_of(raw.dtype)}").astype(np.float64)
-        return self._numbers(raw) >= pl.Series(cutoffs).gather(places)
+        scores, group = self._numbers(raw), places.to_numpy()
+        picks = np.zeros_like(group)
+        if self.key is not None:
+            numbers = scores.to_numpy()
+            matters = (numbers >= cutoffs[group, 0]) & (numbers < cutoffs[group, -1])
+            drawn = uniforms(self.key, columns[-1], matters, self.seed)
+            passed = drawn[:, np.newaxis] >= chances.cumsum(axis=1)[group[matters], :-1]
+            picks[matters] = passed.sum(axis=1)
+        return scores >= pl.Series(cutoffs[group, picks])
 
     def _regrouped(self, column: str, values: pl.Series) -> pl.Series:
         if not (self.recode and column in self.recode):
@@ -113,14 +132,14 @@ class Decider:
                 spelt[text] = None
         return spelt
 
-    def _cutoff(self, row: GroupId, spelt: list[dict[str | None, str | None]]) -> float:
+    def _draw(self, row: GroupId, spelt: list[dict[str | None, str | None]]) -> Draw:
         group = tuple(names.get(text, text) for names, text in zip(spelt, row, strict=True))
         if (cutoff := self.cutoffs.get(group, self.unseen)) is None:
             raise DataError(
                 f"The group {group_name(group)} of {quote_all(self.by)} has no cutoff, as it was "
                 "not in the table that they were chosen on. Set unseen to a cutoff for such groups."
             )
-        return cutoff
+        return (self.draws or {}).get(group, ((cutoff, 1.0),))
 
     def _numbers(self, raw: pl.Series) -> pl.Series:
         frame = raw.to_frame()

@@ -8,10 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from fairchecks._engines.dispatch import Deferred
-from fairchecks._judge.figures import strict
 from fairchecks._report.earlier import Baseline, earlier_results
 from fairchecks._report.report import Report
 from fairchecks._spec.rule import Rule
@@ -20,21 +17,27 @@ from fairchecks._tally.parts import PartitionId
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Floats
-from fairchecks._util.text import series
+from fairchecks._util.text import printable, quote, series
 from fairchecks.analysis._confusion import read_money
 from fairchecks.analysis._feasibility import assess
-from fairchecks.analysis._frontier import draw
-from fairchecks.analysis._reading import read
-from fairchecks.analysis._subject import Subject, read_subject, require_suite
+from fairchecks.analysis._frontier import draw, thinned
+from fairchecks.analysis._optimize.budget import Budget
+from fairchecks.analysis._reading import UncountedError, read
+from fairchecks.analysis._subject import TOLERANCES_ALONE, Subject, read_subject, require_suite
 from fairchecks.analysis._sweep import summarise
-from fairchecks.analysis._thresholds.scores import spread
+from fairchecks.analysis._thresholds.scores import CROWDED, REVERSED
 from fairchecks.analysis._thresholds.trace import EFFORT, needs, trace
 from fairchecks.errors import DataError, SpecError
 
 Tables = dict[str, tuple[dict[str, Any], ...]]
 
-_MOST_ROWS, _MOST_FRONTIERS, _MOST_POINTS = 200, 4, 40
-_SECONDS = 1.5
+_MOST_RUNS, _MOST_FRONTIERS = 200, 4
+# For the frontiers together, and for feasibility. No clock bounds it, so a report never varies.
+_WORK = 2.0
+# What a page says in place of the notes that name options.
+_PLAIN = {" ".join(note): note[0] for note in (CROWDED, REVERSED)} | {
+    TOLERANCES_ALONE: "These figures go by the limits alone, without waivers or earlier results."
+}
 
 
 def tally(suite: Suite, table: object, *, partition: PartitionId | None = None) -> Tally:
@@ -52,9 +55,9 @@ def tally(suite: Suite, table: object, *, partition: PartitionId | None = None) 
         >>> sweep = fairchecks.analysis.sweep(suite, counts)
     """
     subject = read_subject(suite)
-    joint = subject.joint(subject.together, decided=True)
-    scored = [*needs(subject)[0], subject.scored(joint)] if subject.score else []
-    return suite.tally(_Further(table, suite, [*scored, joint]), partition=partition)
+    joints = subject.joints(subject.together, decided=True)
+    scored = [*needs(subject)[0], *map(subject.scored, joints)] if subject.score else []
+    return suite.tally(_Further(table, suite, [*scored, *joints]), partition=partition)
 
 
 @dataclass(frozen=True)
@@ -105,13 +108,14 @@ def explain(
 def tally_for_charts(suite: Suite, table: object) -> Tally:
     """Count what the suite needs and, as far as the table allows, what its charts need."""
     attempts: list[list[Rule]] = []
+    subject = None
     with suppress(SpecError):
         subject = read_subject(suite)
         plain = [subject.overall(rule, decided=True) for rule in subject.moving]
         plain += [subject.joint(subject.held)]
         with_label, without = needs(subject) if subject.score else ([], [])
         attempts = [[*with_label, *plain], plain, without]
-    return read(table, *filter(None, attempts), [], own=suite._rules)
+    return read(table, *filter(None, attempts), [], own=suite._rules, refine=subject)
 
 
 def chart_tables(
@@ -133,58 +137,63 @@ def chart_tables(
     lacking: dict[str, list[str]] = defaultdict(list)
     for title, part in parts.items():
         try:
-            found, own = part(read_subject(suite))
+            subject = read_subject(suite)
+            found, own = part(subject)
         except SpecError:  # the suite does not ask this question
             continue
         except DataError as error:
-            lacking[str(error)].append(title)
+            lacking[_reason(subject, error)].append(title)
         else:
             tables, notes = tables | found, [*notes, *own]
     notes += [f"Not shown: {series(titles)}. {why}" for why, titles in lacking.items()]
-    rows = tuple({"note": note} for note in dict.fromkeys(notes))
+    rows = tuple({"note": _PLAIN.get(note, note)} for note in dict.fromkeys(notes))
     return tables | ({"caveats": rows} if rows else {})
+
+
+def _reason(subject: Subject, error: DataError) -> str:
+    """Say why a part is not shown. The error's own words are for whoever can change the code."""
+    scores = [f"scores in {quote(subject.score)}"] if subject.score else []
+    labels = [f"outcomes in {quote(subject.label.column)}"] if subject.label else []
+    if isinstance(error, UncountedError):
+        return f"That takes the {series([*scores, *labels])}, which were not all available."
+    return f"The groups, or the {series([*scores, *labels])}, do not allow that calculation."
 
 
 def _sweep(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]:
     subject.require("A sweep", score=True)
-    found = trace(subject, tally, None, EFFORT / 4)
-    swept = summarise(found)
-    ends = {subject.cutoff, *(end for run in (swept.passing or ())[:10] for end in run)}
-    kept = set(spread(np.ones(len(found.cutoffs)), _MOST_ROWS).tolist())
-    rows = tuple(
-        row
-        | {"present": row["cutoff"] == subject.cutoff}
-        | {"gaps": {name: each[at].gap for name, each in found.judgements.items()}}
-        | {"verdicts": {name: each[at].verdict for name, each in found.judgements.items()}}
-        for at, row in enumerate(swept.to_polars().to_dicts())
-        if at in kept or row["cutoff"] in ends
-    )
+    swept = summarise(subject, trace(subject, tally, None, EFFORT / 4))
+    rows = swept._chart_rows()
     may_worsen = (r.severity == "critical" and r.max_worsening is not None for r in subject.rules)
     if swept.passing is None or any(may_worsen):
         return {"sweep": rows}, swept.notes
-    runs = tuple({"from": first, "to": last} for first, last in swept.passing[:_MOST_ROWS])
+    runs = tuple({"from": first, "to": last} for first, last in swept.passing[:_MOST_RUNS])
     return {"sweep": rows, "passing_cutoffs": runs}, swept.notes
 
 
 def _frontier(subject: Subject, tally: Tally, money: Floats | None) -> tuple[Tables, Iterable[str]]:
     subject.require("A frontier", label=True, score=True)
     rules = sorted(subject.together, key=lambda rule: rule.severity != "critical")[:_MOST_FRONTIERS]
-    rows, notes = [], []
+    rows: list[dict[str, Any]] = []
+    notes: list[str] = []
+    faults: dict[str, DataError] = {}
     for rule in rules:
-        share = 1 / len(rules)
-        points, own = draw(subject.alone(rule), tally, money, _SECONDS * share, EFFORT / 4 * share)
-        notes += own
-        for kind in dict.fromkeys(point.kind for point in points):
-            alike = [point for point in points if point.kind == kind]
-            rows += [
-                strict(alike[at]._asdict()) for at in spread(np.ones(len(alike)), _MOST_POINTS)
-            ]
+        budget, effort = Budget(_WORK / len(rules)), EFFORT / 4 / len(rules)
+        try:
+            points, own = draw(subject.alone(rule), tally, money, budget, effort)
+        except DataError as error:
+            faults[rule.name] = error
+        else:
+            rows, notes = rows + thinned(points), notes + own
+    if faults and not rows:
+        raise next(iter(faults.values()))
+    for name, fault in faults.items():
+        notes.append(f"Not shown: the frontier of {printable(name)}. {_reason(subject, fault)}")
     return {"frontier": tuple(rows)}, notes
 
 
 def _feasibility(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]:
     subject.require("Accuracy", label=True, held=True)
-    found = assess(subject, tally, _SECONDS)
+    found = assess(subject, tally, Budget(_WORK), advise=False)
     keys = ("status", "lower", "upper", "baseline", "present", "message")
     rows = tuple(
         {

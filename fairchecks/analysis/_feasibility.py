@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,16 +16,18 @@ from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
 from fairchecks._util.text import printable, quote
-from fairchecks.analysis._confusion import CORRECT, is_curved, mean_utility
+from fairchecks.analysis._confusion import CORRECT, mean_utility
+from fairchecks.analysis._optimize.budget import Budget
 from fairchecks.analysis._optimize.candidates import Candidates, curves, hull
 from fairchecks.analysis._optimize.model import make_model
 from fairchecks.analysis._optimize.pooled import PooledPopulation, read_pooled
-from fairchecks.analysis._optimize.program import LEAST_SHARE, RARER, Program
+from fairchecks.analysis._optimize.program import Program
 from fairchecks.analysis._optimize.search import Search
 from fairchecks.analysis._options import read_seconds
-from fairchecks.analysis._reading import judgement_for, read
+from fairchecks.analysis._reading import read, ruling_for
 from fairchecks.analysis._subject import Names, Subject, read_subject
 from fairchecks.analysis._thresholds.profile import present_accuracy
+from fairchecks.analysis._thresholds.scores import CROWDED
 from fairchecks.analysis._words import TextResult, remarks
 from fairchecks.errors import DataError
 
@@ -96,12 +98,12 @@ def feasibility(
     """
     subject, seconds = read_subject(suite, checks), read_seconds(time_limit)
     subject.require("Accuracy", label=True, held=True)
-    joint, present = subject.joint(subject.held), subject.joint(subject.held, decided=True)
-    attempts = [[present], [joint]]
+    joint, present = [subject.joint(subject.held)], subject.joints(subject.held, decided=True)
+    attempts = [present, joint]
     if subject.score:
-        attempts = [[subject.scored(present)], [subject.scored(joint)], *attempts]
-    tally = read(table, *attempts, own=_of_labels(subject))
-    return assess(subject, tally, seconds, "Raise time_limit to narrow this.")
+        attempts = [*([*map(subject.scored, each)] for each in attempts), *attempts]
+    tally = read(table, *attempts, own=_of_labels(subject), refine=subject)
+    return assess(subject, tally, Budget.within(seconds), advise=True)
 
 
 def _of_labels(subject: Subject) -> list[Rule]:
@@ -110,55 +112,110 @@ def _of_labels(subject: Subject) -> list[Rule]:
     return [r for r in blocking if r.metric.share and r.decision is None]
 
 
-def assess(subject: Subject, tally: Tally, seconds: float, if_slow: str = "") -> Feasibility:
-    """Find the brackets that a tally can serve. `if_slow` is the advice where time runs out."""
-    start, joint = time.monotonic(), subject.joint(subject.held)
+class _Bracket(NamedTuple):
+    """An accuracy that is reached, one that none beats, and why they are apart or not there."""
+
+    lower: float
+    upper: float
+    cause: str
+
+    def holding(self, lower: float, upper: float) -> _Bracket:
+        """Widen the bracket to what other decisions are known to reach, or may."""
+        return _Bracket(max(self.lower, lower), max(self.upper, upper), self.cause)
+
+
+def assess(subject: Subject, tally: Tally, budget: Budget, *, advise: bool) -> Feasibility:
+    """Find the brackets that a tally can serve. Only with `advise` do its words name a fix."""
+    joint = subject.joint(subject.held)
     pooled, scored, notes = read_pooled(subject, tally, joint, scored=False), None, []
     if subject.score and tally._serves(subject.scored(joint).need):
         try:
             scored = read_pooled(subject, tally, joint, scored=True)
         except DataError as error:
-            notes.append(f"The score was left out. {error}")
+            why = error if advise else f"Some values of {quote(subject.score)} are unusable."
+            notes.append(f"The score was left out. {why}")
     elif subject.score:
         notes.append(
             f"The score was left out: {quote(subject.score)} is absent, or could not be counted."
         )
-    if any(is_curved(metric) for rule in subject.held for metric in rule.metrics):
-        notes.append(
-            f"To rule out 0/0, a rate such as precision must rest on {LEAST_SHARE:.0%} of each "
-            f"group, or on 1/{RARER} of the rarest label's share if that is less."
-        )
-    if any(rule.confidence for rule in subject.held):
+    if any(rule.confidence and rule.on_inconclusive != "warn" for rule in subject.held):
         notes.append("This is by the observed gaps. A check with confidence asks for more.")
-    found = _bracket(subject, tally, pooled, start + seconds / (2 if scored else 1), if_slow)
-    with_score = _bracket(subject, tally, scored, start + seconds, if_slow) if scored else None
-    return replace(found, with_score=with_score, notes=(*found.notes, *notes, *subject.notes))
+    if any(rule.confidence and rule.on_inconclusive == "warn" for rule in subject.held):
+        notes.append("This is by the observed gaps. A check that only warns when unsure asks less.")
+    present, passing = present_accuracy(subject, tally), -math.inf
+    if present is not None and _passes(subject, tally):
+        passing = present
+    found = _bracket(subject, tally, pooled, budget.part(0.5 if scored else 1), advise)
+    found, with_score = found.holding(passing, passing), None
+    if scored:
+        own = _bracket(subject, tally, scored, budget, advise)
+        own = own if subject.cutoff is None else own.holding(passing, passing)
+        # People without a score get no decision from it, which may leave the others more room.
+        is_fewer = scored.weight.sum() < pooled.weight.sum() * (1 - 1e-12)
+        found = found.holding(own.lower, own.upper if is_fewer else own.lower)
+        with_score = _describe(subject, scored, own, present)
+    result = _describe(subject, pooled, found, present)
+    return replace(result, with_score=with_score, notes=(*result.notes, *notes, *subject.notes))
+
+
+def _passes(subject: Subject, tally: Tally) -> bool:
+    """Whether the present decisions get through the gate, or are within the tolerances."""
+
+    def is_met(rule: Rule) -> bool:
+        observed = replace(rule, confidence=None, horizon=None, cluster=None)
+        for each in (observed, rule):
+            with suppress(DataError):  # the table need not hold all that the gate reads
+                if not ruling_for(each, tally).blocking:
+                    return True
+        return False
+
+    return all(map(is_met, [*subject.held, *_of_labels(subject)]))
+
+
+def _baseline(pooled: PooledPopulation) -> float:
+    return float(
+        max(mean_utility(CORRECT, pooled.counts(pooled.class_weight * all_)) for all_ in (0, 1))
+    )
+
+
+def _aim(pooled: PooledPopulation) -> float:
+    """Where a label is rare, all that a classifier can add to the baseline is small."""
+    return (1 - _baseline(pooled)) / 1000
 
 
 def _bracket(
-    subject: Subject, tally: Tally, pooled: PooledPopulation, deadline: float, if_slow: str
-) -> Feasibility:
-    baseline = float(
-        max(mean_utility(CORRECT, pooled.counts(pooled.class_weight * all_)) for all_ in (0, 1))
-    )
+    subject: Subject, tally: Tally, pooled: PooledPopulation, budget: Budget, advise: bool
+) -> _Bracket:
     stuck = [
         f"{printable(rule.name)} blocks on the labels alone."
         for rule in _of_labels(subject)
-        if judgement_for(rule, tally).blocking
+        if ruling_for(rule, tally).blocking
     ]
-    blocker = stuck[0] if stuck else pooled.blocker()
-    # Where a label is rare, all that a classifier can add to the baseline is small.
-    aim = (1 - baseline) / 1000
-    lower, upper, cause = (
-        (-math.inf, -math.inf, "") if blocker else _search(pooled, aim, deadline, if_slow)
-    )
-    status: Status = "feasible" if lower > baseline + aim or upper - lower <= WIDTH else "unknown"
-    if upper <= baseline + 4 * aim:
-        status = "infeasible" if upper == -math.inf else "useless"
-    least, most = (round(min(end, 1.0), 9) if end > -math.inf else None for end in (lower, upper))
+    if blocker := stuck[0] if stuck else pooled.blocker():
+        return _Bracket(-math.inf, -math.inf, blocker)
+    lower, upper, is_crowded = _search(pooled, budget)
+    if upper == -math.inf:
+        return _Bracket(lower, upper, "The tolerances contradict each other here.")
+    if is_crowded:
+        return _Bracket(lower, upper, " ".join(CROWDED[: 1 + advise]))
+    return _Bracket(lower, upper, "Raise time_limit to narrow this." * advise)
+
+
+def _describe(
+    subject: Subject, pooled: PooledPopulation, bracket: _Bracket, present: float | None
+) -> Feasibility:
+    (lower, upper, cause), baseline = bracket, _baseline(pooled)
+    status: Status
+    if upper == -math.inf:
+        status = "infeasible"
+    elif lower > baseline + 1e-9:
+        status = "feasible"
+    else:
+        is_useless = upper <= baseline + 4 * _aim(pooled)
+        status = "useless" if is_useless else "unknown"
+    least, most = _rounded(lower, math.floor), _rounded(upper, math.ceil)
     who = f"cutoffs by group on {quote(subject.score)}" if pooled.scores else None
     if most is None:
-        cause = blocker or "The tolerances contradict each other here."
         sentences = [f"No {who or 'classifier'} can pass.", cause]
     else:
         sentences = _sentences(status, who or "any classifier", least, most, cause)
@@ -171,7 +228,7 @@ def _bracket(
         lower=least,
         upper=most,
         baseline=baseline,
-        present=present_accuracy(subject, tally),
+        present=present,
         message=" ".join(sentences),
         with_score=None,
         left_out=subject.left_out,
@@ -179,33 +236,37 @@ def _bracket(
     )
 
 
-def _search(
-    pooled: PooledPopulation, aim: float, deadline: float, if_slow: str
-) -> tuple[float, float, str]:
-    """Return the bracket and, if it is too wide, the cause."""
-    model = make_model(pooled)
+def _rounded(end: float, outwards: Callable[[float], int]) -> float | None:
+    """Drop the solver's noise from an end of a bracket."""
+    return None if end == -math.inf else outwards(round(min(end, 1.0) * 1e9, 3)) / 1e9
+
+
+def _search(pooled: PooledPopulation, budget: Budget) -> tuple[float, float, bool]:
+    """Return the bracket, and whether more work could not narrow it, as scores share bins."""
+    model, aim = make_model(pooled), _aim(pooled)
 
     def search(
-        candidates: Candidates | None, until: float, enough: float, content: float = -math.inf
+        candidates: Candidates | None, share: float, enough: float, content: float = -math.inf
     ) -> Search:
-        return Search(Program(pooled, model, CORRECT, candidates), until).run(aim, enough, content)
+        program = Program(pooled, model, CORRECT, candidates)
+        return Search(program, budget.part(share)).run(aim, enough, content)
 
     if pooled.scores is None:
-        found = search(None, deadline, 0.99 * WIDTH)
-        return found.lower, found.upper, if_slow
+        found = search(None, 1, 0.99 * WIDTH)
+        return found.lower, found.upper, False
     groups = pooled.groups("by", "per")[1].of_cell if pooled.rules else pooled.table.groups.of_cell
     each = [curve for _, curve in curves(pooled, pooled.scores, groups)]
     classes, size = [curve.classes for curve in each], len(pooled.class_weight)
     exact = Candidates.of(classes, [hull(curve.points) for curve in each], size)
     if not any(len(curve.corners()) for curve in each):
-        found = search(exact, deadline, 0.99 * WIDTH)
-        return found.lower, found.upper, if_slow
+        found = search(exact, 1, 0.99 * WIDTH)
+        return found.lower, found.upper, False
     # The cutoffs between bins give the lower end, and the best order within each bin the upper.
-    lower = search(exact, (time.monotonic() + deadline) / 2, WIDTH / 2).lower
+    inner = search(exact, 0.5, WIDTH / 2)
     wide = Candidates.of(classes, [hull(np.vstack([c.points, c.corners()])) for c in each], size)
-    found = search(wide, deadline, aim, lower + 0.99 * WIDTH)
-    crowded = "Many scores share a bin: rescale the score to spread over 0 to 1 to narrow this."
-    return lower, max(lower, found.upper), if_slow if time.monotonic() >= deadline else crowded
+    found = search(wide, 1, aim, inner.lower + 0.99 * WIDTH)
+    is_crowded = inner.upper <= inner.lower + WIDTH and found.lower > inner.upper
+    return inner.lower, max(inner.lower, found.upper), is_crowded
 
 
 def _sentences(

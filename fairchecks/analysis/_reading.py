@@ -1,26 +1,46 @@
-"""Reads a table once, with as many of the optional columns as it has."""
+"""Reads a table, with as many of the optional columns as it has."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from fairchecks._engines.dispatch import Deferred, make_tally
 from fairchecks._engines.sources import is_one_shot, open_table
-from fairchecks._judge.measure import measure_populations
-from fairchecks._judge.population import read_populations
+from fairchecks._judge.conclusion import conclude
 from fairchecks._judge.table import Table, read_table
-from fairchecks._judge.verdict import Judgement, judge
+from fairchecks._notes import Reason
+from fairchecks._records import Verdict
 from fairchecks._spec.rule import Rule, plan_for
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.text import quote_all
+from fairchecks.analysis._refining import finer_cells, refined
 from fairchecks.analysis._subject import Subject, undecided
 from fairchecks.errors import DataError
 
 
-def read(table: object, *attempts: Sequence[Rule], own: Sequence[Rule] = ()) -> Tally:
+class UncountedError(DataError):
+    """A tally lacks the cells that a calculation needs."""
+
+
+class Ruling(NamedTuple):
+    """What the gate says of one check, by its tolerance alone."""
+
+    gap: float | None
+    verdict: Verdict
+    reason: Reason | None
+    blocking: bool
+
+
+def read(
+    table: object,
+    *attempts: Sequence[Rule],
+    own: Sequence[Rule] = (),
+    refine: Subject | None = None,
+) -> Tally:
     """Count what the first attempt that fits the table needs. A tally passes through.
 
     A column that is absent, or of the wrong type, is refused before any row is read.
@@ -29,6 +49,7 @@ def read(table: object, *attempts: Sequence[Rule], own: Sequence[Rule] = ()) -> 
         table: The table.
         *attempts: Sets of rules, from the richest to the one that must succeed.
         own: Rules to count in any case, in the very group-bys that a suite of them would use.
+        refine: The decision whose scores are read again in finer bins, if they crowd.
     """
     if isinstance(table, Tally):
         return table
@@ -38,10 +59,12 @@ def read(table: object, *attempts: Sequence[Rule], own: Sequence[Rule] = ()) -> 
     for at, plan in enumerate(plans):
         if plan not in plans[at + 1 :]:
             try:
-                return make_tally(plan, table)
+                tally = make_tally(plan, table)
             except Exception:  # engines refuse a faulty column with errors of their own
                 if plan is plans[-1] or is_one_shot(table):
                     raise
+            else:
+                return refined(refine, tally, plan, table) if refine else tally
     raise AssertionError
 
 
@@ -74,7 +97,7 @@ def cells_for(tally: Tally, rule: Rule) -> Cells:
     if not tally._serves(rule.need):
         columns = quote_all(dict.fromkeys(key.column for key in rule.need.grouping.keys))
         histogram = ", with a histogram of the score" if rule.numbers else ""
-        raise DataError(
+        raise UncountedError(
             f"This needs counts by {columns} together{histogram}, which the tally lacks. Check "
             "that the table has those columns, and is no pipe. For a saved tally, use "
             "fairchecks.analysis.tally."
@@ -87,9 +110,11 @@ def table_for(rule: Rule, tally: Tally) -> Table:
     return read_table(rule, cells_for(tally, rule))
 
 
-def judgement_for(rule: Rule, tally: Tally) -> Judgement:
+def ruling_for(rule: Rule, tally: Tally) -> Ruling:
     """Judge a rule on the table as it is."""
-    return judge(measure_populations(rule, read_populations(rule, table_for(rule, tally))))
+    cells_for(tally, rule)
+    found = conclude(replace(rule, waivers=(), max_worsening=None), tally, None)
+    return Ruling(found.judgement.gap, found.verdict, found.reason, found.blocking)
 
 
 def histogram(subject: Subject, rule: Rule, tally: Tally) -> Table:
@@ -97,4 +122,5 @@ def histogram(subject: Subject, rule: Rule, tally: Tally) -> Table:
     view = subject.scored(undecided(rule))
     split = replace(view, decision=subject.lead.decision)
     is_split = subject.cutoff is not None and tally._serves(split.need)
-    return read_table(view, cells_for(tally, split if is_split else view))
+    counted = split if is_split else view
+    return read_table(view, finer_cells(tally, counted) or cells_for(tally, counted))

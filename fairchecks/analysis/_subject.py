@@ -19,6 +19,8 @@ from fairchecks.errors import SpecError
 
 Names = str | Iterable[str] | None
 
+TOLERANCES_ALONE = "This goes by the tolerances alone, without waivers or max_worsening."
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -57,7 +59,7 @@ class Subject:
     def notes(self) -> list[str]:
         """Say what the gate heeds, and the calculations do not."""
         if any(rule.waivers or rule.max_worsening is not None for rule in self.rules):
-            return ["This goes by the tolerances alone, without waivers or max_worsening."]
+            return [TOLERANCES_ALONE]
         return []
 
     def require(
@@ -124,7 +126,7 @@ class Subject:
 
     def alone(self, rule: Rule) -> Subject:
         """Return the subject of one of the checks, as if it blocked by its observed gap."""
-        rule = replace(rule, severity="critical", confidence=None)
+        rule = replace(rule, severity="critical", confidence=None, horizon=None)
         return replace(self, rules=(rule,), moving=(rule,), lead=rule)
 
     def overall(self, rule: Rule, *, decided: bool = False) -> Rule:
@@ -132,12 +134,19 @@ class Subject:
         whole = replace(rule, within=(), per=(), label=self.label, missing_values="exclude")
         return whole if decided else undecided(whole)
 
-    def joint(self, rules: Sequence[Rule], *, decided: bool = False) -> Rule:
+    def joint(
+        self, rules: Sequence[Rule], *, decided: bool = False, cluster: str | None = None
+    ) -> Rule:
         """Return a rule whose cells cross the groups, strata and segments of several checks."""
         columns = (c for rule in (self.lead, *rules) for c in (*rule.by, *rule.per, *rule.within))
         recode = {c: each for rule in (*rules, self.lead) for c, each in rule.recode.items()}
         whole = self.overall(self.lead, decided=decided)
-        return replace(whole, by=tuple(dict.fromkeys(columns)), recode=recode)
+        return replace(whole, by=tuple(dict.fromkeys(columns)), recode=recode, cluster=cluster)
+
+    def joints(self, rules: Sequence[Rule], *, decided: bool = False) -> list[Rule]:
+        """Return such a rule for each column of clusters, as judging the checks needs."""
+        clusters = list(dict.fromkeys(rule.cluster for rule in rules if rule.cluster))
+        return [self.joint(rules, decided=decided, cluster=each) for each in clusters or [None]]
 
     def scored(self, rule: Rule) -> Rule:
         """Return a rule that also reads a histogram of the score, as a check of AUC does."""

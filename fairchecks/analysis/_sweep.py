@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,9 +18,13 @@ from fairchecks._util.text import counted, plain_text, series
 from fairchecks.analysis._confusion import rate
 from fairchecks.analysis._options import read_number
 from fairchecks.analysis._reading import read
-from fairchecks.analysis._subject import Names, read_subject
+from fairchecks.analysis._subject import Names, Subject, read_subject
+from fairchecks.analysis._thresholds.scores import spread
 from fairchecks.analysis._thresholds.trace import Trace, needs, trace
-from fairchecks.analysis._words import TextResult, remarks
+from fairchecks.analysis._words import Limits, TextResult, limits_of, remarks
+
+# The cutoffs that a chart shows, and the passing runs whose ends it adds to those.
+_MOST_ROWS, _MOST_RUNS = 200, 10
 
 
 @stable_pickle
@@ -44,6 +49,8 @@ class Sweep(TextResult):
     left_out: Mapping[str, str]
     notes: tuple[str, ...]
     _table: pl.DataFrame = field(repr=False)
+    _limits: Limits | None = None
+    _cutoff: float | None = None
     _answer = "passing"
 
     def to_polars(self) -> pl.DataFrame:
@@ -51,6 +58,30 @@ class Sweep(TextResult):
         return self._table.clone()
 
     def __str__(self) -> str:
+        return "\n".join([*self._findings(), *remarks(self.left_out, self.notes)])
+
+    def _repr_html_(self) -> str:
+        from fairchecks.analysis._notebook import sweep_html
+
+        notes = remarks(self.left_out, self.notes)
+        return sweep_html(self._findings(), self._chart_rows(), self._limits, notes)
+
+    def _chart_rows(self) -> tuple[dict[str, Any], ...]:
+        """Return as many cutoffs as a chart can show, each with the checks' gaps and verdicts."""
+        ends = {self._cutoff, *(end for run in (self.passing or ())[:_MOST_RUNS] for end in run)}
+        kept = set(spread(np.ones(self._table.height), _MOST_ROWS).tolist())
+        rows = {
+            row["cutoff"]: row
+            | {"present": row["cutoff"] == self._cutoff, "gaps": {}, "verdicts": {}}
+            for at, row in enumerate(self._table.to_dicts())
+            if at in kept or row["cutoff"] in ends
+        }
+        for cutoff, name, gap, verdict in self.checks.iter_rows():
+            if cutoff in rows:
+                rows[cutoff]["gaps"][name], rows[cutoff]["verdicts"][name] = gap, verdict
+        return tuple(rows.values())
+
+    def _findings(self) -> list[str]:
         tried = counted(self._table.height, "cutoff")
         if self.passing is None:
             lines = [f"None of {tried} is known to pass, as a check that blocks was left out."]
@@ -61,8 +92,7 @@ class Sweep(TextResult):
             runs = [" to ".join(dict.fromkeys(map(_number, run))) for run in self.passing]
             lines = [f"The suite passes at {passed.height:,} of {tried}: {series(runs)}."]
             lines += _most_accurate("Of these, the", passed)
-        lines += _most_accurate("Whatever the verdict, the", self._table)
-        return "\n".join([*lines, *remarks(self.left_out, self.notes)])
+        return lines + _most_accurate("Whatever the verdict, the", self._table)
 
 
 def _number(cutoff: float) -> str:
@@ -101,11 +131,11 @@ def sweep(suite: Suite, table: object, *, checks: Names = None, points: int | No
     subject.require("A sweep", score=True)
     if points is not None:
         points = int(read_number("points", points, "a whole number from 2", True, minimum=2))
-    tally = read(table, *needs(subject), own=subject.fixed)
-    return summarise(trace(subject, tally, points))
+    tally = read(table, *needs(subject), own=subject.fixed, refine=subject)
+    return summarise(subject, trace(subject, tally, points))
 
 
-def summarise(found: Trace) -> Sweep:
+def summarise(subject: Subject, found: Trace) -> Sweep:
     """Lay a trace out in tables."""
     cutoffs = pl.Series("cutoff", found.cutoffs, pl.Float64)
 
@@ -125,12 +155,27 @@ def summarise(found: Trace) -> Sweep:
         list(run) for ok, run in groupby(np.arange(len(passed)), found.passed.__getitem__) if ok
     ]
     ranges = tuple((found.cutoffs[run[0]], found.cutoffs[run[-1]]) for run in runs)
+    table = pl.DataFrame({"cutoff": cutoffs, "passed": passed, **overall}).fill_nan(None)
     return Sweep(
         passing=ranges if found.is_whole else None,
         checks=placed([pl.DataFrame(rows, schema=schema, orient="row")]),
         rates=placed([profile.rates() for profile in found.profiles]),
         gaps=placed([profile.gaps() for profile in found.profiles]),
         left_out=found.left_out,
-        notes=(*found.caveats, *found.notes),
-        _table=pl.DataFrame({"cutoff": cutoffs, "passed": passed, **overall}).fill_nan(None),
+        notes=(*found.caveats, *found.notes, *_uselessness(found, table)),
+        _table=table,
+        _limits=limits_of(subject.moving),
+        _cutoff=subject.cutoff,
     )
+
+
+def _uselessness(found: Trace, table: pl.DataFrame) -> list[str]:
+    """Say so if no cutoff that passes is as accurate as one decision for everyone."""
+    labels = found.profiles[0].total[0].sum(axis=0)[:2]
+    best = table.filter("passed")["accuracy"].drop_nulls().to_numpy()
+    if not len(best) or best.max() >= (constant := labels.max() / labels.sum()) - 1e-12:
+        return []
+    return [
+        "The cutoffs that pass are less accurate than giving everyone the same decision, which "
+        f"reaches {percent(constant)}."
+    ]

@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar, NoReturn
+from typing import ClassVar, NamedTuple, NoReturn
 
+from fairchecks._spec.rule import Rule
 from fairchecks._util.text import counted, printable
 
 _MOST_ROWS = 30
+
+# By the name of each check, its tolerance under its option's name.
+Limits = Mapping[str, Mapping[str, float]]
+
+
+class Grid(NamedTuple):
+    """A table of text. The columns after the first `labels` hold figures."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
 
 
 class TextResult:
@@ -22,6 +34,11 @@ class TextResult:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {str(self).splitlines()[0]}>"
+
+
+def limits_of(rules: Iterable[Rule]) -> Limits:
+    """Return what a chart shades."""
+    return {rule.name: {rule.limit_option: rule.limit} for rule in rules}
 
 
 def remarks(left_out: Mapping[str, str], notes: Iterable[str]) -> list[str]:

@@ -65,16 +65,22 @@ def curves(
         yield group, Curve(classes, bands, sums[:, 1])
 
 
-def hull(points: Floats) -> Floats:
-    """Keep the points that are no mixture of others."""
+def vertices(points: Floats) -> Indices:
+    """Return the places of the points that are no mixture of others, in rising order."""
     from scipy.spatial import ConvexHull
 
     if points.shape[1] == 1:
-        return np.array([points.min(axis=0), points.max(axis=0)])
+        return np.unique([points.argmin(), points.argmax()])
     if len(points) < 8:
-        return points
+        return np.arange(len(points))
     # Qhull refuses flat input, such as the curve of a useless score, unless it may joggle it.
-    return points[ConvexHull(points / points.max(axis=0), qhull_options="QJ").vertices]
+    found = ConvexHull(points / points.max(axis=0), qhull_options="QJ").vertices
+    return np.sort(found).astype(np.intp)
+
+
+def hull(points: Floats) -> Floats:
+    """Keep the points that are no mixture of others."""
+    return points[vertices(points)]
 
 
 @dataclass(frozen=True)

@@ -2,177 +2,231 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._judge.table import read_table
-from fairchecks._spec.rule import Rule
-from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Floats, Indices
-from fairchecks._util.text import counted, plain_text
-from fairchecks.analysis._confusion import CORRECT, mean_utility
-from fairchecks.analysis._optimize.candidates import Candidates, curves
+from fairchecks.analysis._optimize import windows
+from fairchecks.analysis._optimize.budget import Budget
+from fairchecks.analysis._optimize.candidates import Candidates, Curve, vertices
+from fairchecks.analysis._optimize.climbing import Climber
 from fairchecks.analysis._optimize.model import Model, make_model
-from fairchecks.analysis._optimize.pooled import read_pooled
-from fairchecks.analysis._optimize.program import Program
+from fairchecks.analysis._optimize.pooled import PooledPopulation
+from fairchecks.analysis._optimize.program import FEW_OPTIONS, Program
 from fairchecks.analysis._optimize.search import Search
-from fairchecks.analysis._optimize.windows import Choice, choose
-from fairchecks.analysis._subject import Subject, undecided
-from fairchecks.analysis._thresholds.replay import Replay
-from fairchecks.analysis._thresholds.scores import Bands, own_band, spread
-from fairchecks.errors import DataError
+from fairchecks.analysis._optimize.windows import OPTION_WORK, Choice
+from fairchecks.analysis._thresholds.scores import spread
 
-# The most options times windows for the search over lower edges, and the most options for HiGHS.
-_MOST_EDGES, _MOST_INTEGERS = 4_000_000, 600
+# The most options times windows for the search over lower edges, and the most options for HiGHS,
+# whole and mixed.
+_MOST_EDGES, _MOST_INTEGERS, _MOST_MIXED = 4_000_000, 600, 20_000
 _FEWEST_OPTIONS = 12
-UNPROVED = "Not every choice of cutoffs was searched, so better ones may exist."
+# A hull in more dimensions takes longer to find than it saves.
+_MOST_DIMENSIONS = 3
+# A smaller chance is the solver's rounding.
+_LEAST_CHANCE = 1e-9
 
 
-class Policy(NamedTuple):
-    """A cutoff for each group.
+class Mixture(NamedTuple):
+    """Points on the groups' curves, each with the chance that a person of its group gets it.
 
     Attributes:
-        points: For each group that a check compares, the point on its curve.
-        steps: For each cell, 1 if it is selected, 0 if not and -1 if it has no score.
-        selected: The weight that is selected of each class.
-        is_best: Whether no other cutoffs at which the counts are exact do better.
+        group: The position of each entry's curve, in rising order.
+        point: Its point, in rising order within a group.
+        chance: Its chance.
     """
 
-    points: Indices
-    steps: Indices
-    selected: Floats
-    is_best: bool
+    group: Indices
+    point: Indices
+    chance: Floats
+
+    @classmethod
+    def plain(cls, points: Indices) -> Mixture:
+        """Give each group one point."""
+        return cls(np.arange(len(points)), points, np.ones(len(points)))
 
 
 class Chooser:
-    """The groups that get a cutoff each, which cross the group columns of the checks.
+    """Searches the groups' curves.
 
     Args:
-        subject: The decision, with a label and a score.
-        tally: Counts that serve `joint`, by score.
-        joint: A rule that crosses the columns of the checks.
+        pooled: The people.
+        model: Their tolerances. Each search takes its own limits and margins.
+        curves: The curves of the groups that a check compares.
         utility: The utility of each kind of outcome.
     """
 
-    def __init__(self, subject: Subject, tally: Tally, joint: Rule, utility: Floats) -> None:
-        self._subject, self._utility = subject, utility
-        self.pooled = pooled = read_pooled(subject, tally, joint, scored=True)
-        assert pooled.scores is not None
-        self._scores = pooled.scores
-        self.model = make_model(pooled)
-        self.columns, self.groups = pooled.groups("by")
-        compared = np.asarray(self.model.people.sum(axis=0)).ravel() > 0
-        found = curves(pooled, self._scores, self.groups.of_cell)
-        self._curves = {at: curve for at, curve in found if compared[curve.classes].any()}
-        self._gain = pooled.objective(utility)[1]
-        self._common = self._common_cutoff()
-        self._owner = self._owners()
+    def __init__(
+        self, pooled: PooledPopulation, model: Model, curves: Sequence[Curve], utility: Floats
+    ) -> None:
+        self._pooled, self._curves, self._utility = pooled, curves, utility
+        self._gain, self._owner = pooled.objective(utility)[1], self._owners(model)
+        self._scale = float(np.ptp(utility[:, :2]))
 
-    def _common_cutoff(self) -> tuple[float, float]:
-        """Return the suite's cutoff, or else the best for all, and the least score it selects."""
-        pooled, scores, subject = self.pooled, self._scores, self._subject
-        bands = Bands.of(*scores.ranges)
-        own = own_band(pooled.table.cells, subject.lead.decision, bands)
-        gains = (self._gain[pooled.of_cell] * pooled.weight)[scores.known]
-        above = np.bincount(bands.holding(scores.ranges[0]), gains)[::-1].cumsum()[::-1]
-        band = next(iter(own), int(above.argmax()))
-        return own.get(band, bands.cutoff(band)), float(bands.least[band])
-
-    def _owners(self) -> Indices | None:
-        """Return the group in which each side lies, unless a side spans several."""
-        of_class = np.full(len(self.pooled.class_weight), -1)
-        for at, curve in enumerate(self._curves.values()):
-            of_class[curve.classes] = at
-        sides, classes = self.model.people.nonzero()
-        sides, groups = np.unique([sides, of_class[classes]], axis=1)
-        owner: Indices = groups[groups >= 0]
-        return owner if len(owner) == len(self.model.rule) else None
-
-    def choose(self, model: Model, deadline: float) -> tuple[Policy | None, bool]:
-        """Return the best cutoffs that were found, and whether the search was complete."""
-        each = list(self._curves.values())
-        if len(each) < 2:
-            raise DataError("Under two groups can be compared, so there are no cutoffs to choose.")
-        budget = _MOST_INTEGERS if self._owner is None else _MOST_EDGES // len(model.slope)
-        most = max(_FEWEST_OPTIONS, budget // len(each))
-        kept = [spread(-np.diff(c.points.sum(axis=1), append=0), most) for c in each]
-        policy, is_done = self._among(kept, model, deadline)
-        if all(len(points) == len(curve.points) for points, curve in zip(kept, each, strict=True)):
-            return policy, is_done
-        # The options were thinned, so look ever closer around the choice.
-        reach = max(len(curve.points) for curve in each) / most
-        while policy and reach >= 1 and time.monotonic() < deadline:
-            steps = (np.linspace(-2, 2, min(most, 17) | 1) * reach).round().astype(np.intp)
-            near = [
-                np.union1d((at + steps).clip(0, len(curve.bands)), [0, len(curve.bands)])
-                for at, curve in zip(policy.points, each, strict=True)
-            ]
-            closer, reach = self._among(near, model, deadline)[0], reach / 3
-            if closer and self._gain @ closer.selected > self._gain @ policy.selected:
-                policy = closer
-        return policy and policy._replace(is_best=False), False
-
-    def _among(
-        self, kept: Sequence[Indices], model: Model, deadline: float
-    ) -> tuple[Policy | None, bool]:
-        each, pooled = list(self._curves.values()), self.pooled
-        points = [curve.points[at] for curve, at in zip(each, kept, strict=True)]
-        candidates = Candidates.of(
-            [curve.classes for curve in each], points, len(pooled.class_weight)
-        )
+    def choose(self, model: Model, budget: Budget) -> tuple[Mixture | None, bool]:
+        """Return the best plain cutoffs that were found, and whether the search was complete."""
         if self._owner is None:
-            options, is_best = self._by_programme(model, candidates, deadline)
+            points, is_done = self._jointly(model, budget)
         else:
-            options, is_best = choose(
-                model, candidates, self._owner, self._gain @ candidates.selects, deadline
-            )
-        if options is None:
-            return None, is_best
-        chosen = np.concatenate(kept)[options]
-        least = np.full(len(self.groups.ids), self._common[1])
-        least[list(self._curves)] = [c.least(at) for c, at in zip(each, chosen, strict=True)]
-        steps = np.where(self._scores.known, self._scores.least >= least[self.groups.of_cell], -1)
-        selected = pooled.total(pooled.weight * (steps > 0))
-        return Policy(chosen, steps, selected, is_best), is_best
+            points, is_done = self._separately(model, self._owner, budget)
+        return None if points is None else Mixture.plain(points), is_done
 
-    def _by_programme(self, model: Model, candidates: Candidates, deadline: float) -> Choice:
-        program = Program(self.pooled, model, self._utility, candidates, whole=True)
-        scale = float(np.ptp(self._utility[:, :2]))
-        close = program.precision * scale
-        found = Search(program, deadline).run(close, close if program.is_small else scale)
-        options = None if found.best is None else program.taken(found.best)
-        return Choice(options, found.upper <= found.lower + 1e-6 * scale)
+    def mix(self, model: Model, budget: Budget) -> tuple[Mixture | None, bool]:
+        """Return the same for draws between cutoffs, by a linear programme over the hulls."""
+        kept, is_whole = self._hulls
+        candidates = self._candidates(kept)
+        program = Program(self._pooled, model, self._utility, candidates)
+        found = Search(program, budget.part(0.7)).run(1e-5 * self._scale, 5e-4 * self._scale)
+        is_done = is_whole and found.upper <= found.lower + 5e-4 * self._scale
+        mixtures = []
+        if found.best is not None:
+            chances = found.best[program.options]
+            taken = np.flatnonzero(chances > _LEAST_CHANCE)
+            group, chances = candidates.group[taken], chances[taken]
+            chances = chances / np.bincount(group, chances)[group]
+            mixtures.append(Mixture(group, np.concatenate(kept)[taken], chances))
+        if not is_done or len(program.curved):  # plain cutoffs may then be better
+            mixtures += filter(None, [self.choose(model, budget)[0]])
+        return max(reversed(mixtures), key=self._utility_of, default=None), is_done
 
-    def cutoffs(self, policy: Policy) -> list[float]:
-        """Return the cutoff of every group. One that no check compares gets the common cutoff."""
-        points = dict(zip(self._curves, policy.points.tolist(), strict=True))
+    @cached_property
+    def _hulls(self) -> tuple[list[Indices], bool]:
+        """The points to draw between, and whether their mixtures include all others."""
+        kept = self._thinned(_MOST_MIXED)
+        is_whole = True
+        for at, curve in enumerate(self._curves):
+            if len(curve.classes) <= _MOST_DIMENSIONS:
+                kept[at] = np.union1d(vertices(curve.points), [0, len(curve.bands)])
+            else:
+                is_whole &= len(kept[at]) == len(curve.points)
+        return kept, is_whole
+
+    def _utility_of(self, mixture: Mixture) -> float:
+        each = ((self._curves[g], point, chance) for g, point, chance in zip(*mixture, strict=True))
+        return float(sum(p * c.points[at] @ self._gain[c.classes] for c, at, p in each))
+
+    def _owners(self, model: Model) -> Indices | None:
+        """Return the group in which each side lies, unless a side spans several."""
+        of_class = np.full(len(self._pooled.class_weight), -1)
+        for at, curve in enumerate(self._curves):
+            of_class[curve.classes] = at
+        sides, classes = model.people.nonzero()
+        groups = of_class[classes]
+        sides, groups = sides[groups >= 0], groups[groups >= 0]
+        owner = np.full(len(model.rule), -1)
+        owner[sides] = groups
+        return owner if (owner[sides] == groups).all() and (owner >= 0).all() else None
+
+    def _candidates(self, kept: Sequence[Indices]) -> Candidates:
+        points = [curve.points[at] for curve, at in zip(self._curves, kept, strict=True)]
+        return Candidates.of([c.classes for c in self._curves], points, len(self._gain))
+
+    def _thinned(self, options: float) -> list[Indices]:
+        most = max(_FEWEST_OPTIONS, int(options) // len(self._curves))
+        return [spread(-np.diff(c.points.sum(axis=1), append=0), most) for c in self._curves]
+
+    def _has_all(self, kept: Sequence[Indices]) -> bool:
+        return sum(map(len, kept)) == sum(len(curve.points) for curve in self._curves)
+
+    def _separately(self, model: Model, owner: Indices, budget: Budget) -> Choice:
+        """Choose where each rate depends on one group's cutoff alone."""
+
+        def among(kept: Sequence[Indices]) -> Choice:
+            candidates = self._candidates(kept)
+            gains = self._gain @ candidates.selects
+            options, is_best = windows.choose(model, candidates, owner, gains, budget)
+            return Choice(None if options is None else np.concatenate(kept)[options], is_best)
+
+        affordable = max(budget.left, 0.1) / OPTION_WORK / 2
+        kept = self._thinned(min(_MOST_EDGES, affordable) / len(model.slope))
+        points, is_done = among(kept)
+        if self._has_all(kept):
+            return Choice(points, is_done)
+        # The options were thinned, so look ever closer around the choice.
+        reach = max(len(c.points) / len(own) for c, own in zip(self._curves, kept, strict=True))
+        while points is not None and reach >= 1 and not budget.is_spent:
+            closer, reach = among(self._near(points, reach)).options, reach / 3
+            points = self._best(points, closer)
+        return Choice(points, False)
+
+    def _near(self, points: Indices, reach: float) -> list[Indices]:
+        steps = (np.linspace(-2, 2, 17) * reach).round().astype(np.intp)
         return [
-            self._curves[at].cutoff(points[at]) if at in points else self._common[0]
-            for at in range(len(self.groups.ids))
+            np.union1d((at + steps).clip(0, len(curve.bands)), [0, len(curve.bands)])
+            for at, curve in zip(points, self._curves, strict=True)
         ]
 
-    def accuracy(self, policy: Policy) -> float:
-        """Return the share of a policy's decisions that are correct."""
-        return float(mean_utility(CORRECT, self.pooled.counts(policy.selected)))
+    def _best(self, *choices: Indices | None) -> Indices | None:
+        found = (each for each in choices if each is not None)
+        return max(found, key=lambda each: self._utility_of(Mixture.plain(each)), default=None)
 
-    def notes(self, policy: Policy) -> list[str]:
-        """Say how a policy falls short of what a reader would take it for."""
-        notes = []
-        if others := len(self.groups.ids) - len(self._curves):
-            lead = counted(
-                others, "group that no check compares gets", "groups that no check compares get"
-            )
-            notes.append(f"{lead} the common cutoff, {plain_text(self._common[0])}.")
-        if self._gain @ policy.selected <= max(0.0, float(self._gain @ self.pooled.class_weight)):
-            notes.append("These cutoffs do no better than giving everyone the same decision.")
-        if not policy.is_best:
-            notes.append(UNPROVED)
-        return notes
+    def _jointly(self, model: Model, budget: Budget) -> Choice:
+        """Choose where a rate depends on several: by local search, and by HiGHS where it can."""
+        climber = Climber(model, self._curves, self._gain)
+        if climber.fits(climber.peak):
+            return Choice(climber.peak, True)
+        kept = self._thinned(_MOST_INTEGERS)
+        options, points = sum(map(len, kept)), None
+        if options <= FEW_OPTIONS and self._has_all(kept):
+            points, is_done = self._by_programme(model, kept, budget.part(0.7))
+            if is_done:
+                return Choice(points, True)
+        # Groups that are near each other are near the rest too, and pairs are quicker to search.
+        # A group may lie on either side of the rest, so wider pairs are often nearly as good.
+        for widening, share in ((1.0, 0.25), (2.0, 0.5), (1.5, 0.5), (None, 0.5)):
+            if budget.is_spent and points is not None:
+                break
+            part = budget.part(share)
+            start = climber.peak if widening is None else self._pairs(model, widening, part)
+            if start is not None:
+                points = self._best(points, climber.climb(start, part))
+        if options > 1.1 * _MOST_INTEGERS or (options <= FEW_OPTIONS and self._has_all(kept)):
+            return Choice(points, False)
+        found, is_done = self._by_programme(model, kept, budget.part(0.6))
+        points = self._best(points, found)
+        if self._has_all(kept):
+            return Choice(points, is_done)
+        reach = max(len(c.points) / len(own) for c, own in zip(self._curves, kept, strict=True))
+        while points is not None and reach >= 1 and not budget.is_spent:
+            closer = self._by_programme(model, self._near(points, reach), budget.part(0.5)).options
+            points, reach = self._best(points, closer), reach / 3
+        return Choice(None if points is None else climber.climb(points, budget), False)
 
-    def replay(self, rule: Rule) -> Replay:
-        """Return the means to judge a policy's `steps` by a check."""
-        view = self._subject.scored(undecided(rule))
-        return Replay(rule, read_table(view, self.pooled.table.cells))
+    @cached_property
+    def _pairwise(self) -> tuple[Model, Indices | None]:
+        """The model in which groups are compared with each other, in place of the rest."""
+        rules = [
+            replace(rule, compare="pairs", direction="both") if rule.compare == "rest" else rule
+            for rule in self._pooled.rules
+        ]
+        model = make_model(replace(self._pooled, rules=rules))
+        return model, self._owners(model)
+
+    def _pairs(self, model: Model, widening: float, budget: Budget) -> Indices | None:
+        """Choose by pairs in place of the rest, with tolerances that are so many times as wide."""
+        pairwise, owner = self._pairwise
+        if owner is None:
+            return None
+        limits = [
+            limit
+            if rule.compare != "rest"
+            else limit**widening
+            if rule.is_ratio
+            else limit * widening
+            for rule, limit in zip(self._pooled.rules, model.limits, strict=True)
+        ]
+        pairwise = replace(
+            pairwise.with_limits(np.array(limits)), margin=model.margin[~model.is_rest]
+        )
+        return self._separately(pairwise, owner, budget).options
+
+    def _by_programme(self, model: Model, kept: Sequence[Indices], budget: Budget) -> Choice:
+        program = Program(self._pooled, model, self._utility, self._candidates(kept), whole=True)
+        close = program.precision * self._scale
+        found = Search(program, budget).run(close, close if program.is_small else self._scale)
+        points = None if found.best is None else np.concatenate(kept)[program.taken(found.best)]
+        return Choice(points, found.upper <= found.lower + 1e-6 * self._scale)

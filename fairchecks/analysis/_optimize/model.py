@@ -25,11 +25,18 @@ from fairchecks.errors import DataError
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
+# Lets a gap that is exactly at the tolerance through, as the gate does.
+SLACK = 1e-13
+
 
 class Linear(NamedTuple):
-    """For each side, a sum: `base` when nobody is selected, plus `gain` times what is."""
+    """For each side, a sum: `base` when nobody is selected, plus `gain` times what is.
+
+    `base` is `rejected` times the weight of each class.
+    """
 
     base: Floats
+    rejected: csr_matrix
     gain: csr_matrix
 
     def at(self, selected: Floats) -> Floats:
@@ -54,6 +61,8 @@ class Model:
         shift: For each window, its upper edge when its lower edge is at 0.
         is_ratio: For each window, whether its tolerance is a ratio.
         margin: For each side, how far inside its windows it must stay.
+        is_rest: For each side, whether it is everyone outside a group.
+        limits: Each check's tolerance.
     """
 
     people: csr_matrix
@@ -67,6 +76,8 @@ class Model:
     shift: Floats
     is_ratio: Flags
     margin: Floats
+    is_rest: Flags
+    limits: Floats
 
     def rates(self, selected: Floats) -> Floats:
         """Return each side's rate."""
@@ -77,7 +88,7 @@ class Model:
         limit = np.zeros(len(self.slope))
         limit[self.window] = limits[self.rule[self.side]]
         slope = np.where(self.is_ratio, divide(np.ones_like(limit), limit), 1.0)
-        return replace(self, slope=slope, shift=np.where(self.is_ratio, 0.0, limit))
+        return replace(self, slope=slope, shift=np.where(self.is_ratio, 0.0, limit), limits=limits)
 
     def lower_edge(self, holds: Indices, rates: Floats) -> Floats:
         """Return the least lower edge that a high hold allows, or the most that a low one does."""
@@ -92,8 +103,9 @@ class Model:
             self.is_high,
         )
         low, most = np.full(len(self.slope), -np.inf), np.full(len(self.slope), np.inf)
-        np.maximum.at(low, self.window[high], lower_edge[high])
-        np.minimum.at(most, self.window[~high], lower_edge[~high])
+        with np.errstate(invalid="ignore"):  # 0/0 leaves no range
+            np.maximum.at(low, self.window[high], lower_edge[high])
+            np.minimum.at(most, self.window[~high], lower_edge[~high])
         return low, most
 
 
@@ -103,8 +115,10 @@ def make_model(pooled: PooledPopulation) -> Model:
 
     nobody = sparse.csr_matrix((0, len(pooled.class_weight)))
     # Each metric of each population adds its sides: who is in them, and their two sums.
-    people, tops, bottoms = [nobody], [Linear(np.zeros(0), nobody)], [Linear(np.zeros(0), nobody)]
+    nothing = Linear(np.zeros(0), nobody, nobody)
+    people, tops, bottoms = [nobody], [nothing], [nothing]
     rules: list[int] = []
+    is_rest: list[bool] = []
     holds: list[tuple[int, int, bool]] = []
     is_ratio: list[bool] = []
     for at, population in pooled.populations:
@@ -118,11 +132,11 @@ def make_model(pooled: PooledPopulation) -> Model:
                 holds += [(len(rules) + side, len(is_ratio), False) for side in lows]
                 is_ratio.append(rule.is_ratio)
             rules += [at] * sides.shape[0]
+            is_rest += [side >= len(population.ids) for side in range(sides.shape[0])]
             people.append(sides)
             for sums, (no, yes) in zip((tops, bottoms), parts, strict=True):
-                sums.append(
-                    Linear(sides @ (no * pooled.class_weight), sides @ sparse.diags(yes - no))
-                )
+                rejected, gain = (sides @ sparse.diags(each) for each in (no, yes - no))
+                sums.append(Linear(rejected @ pooled.class_weight, rejected, gain))
     side, window, is_high = np.array(holds, dtype=np.intp).reshape(-1, 3).T
     used, side = np.unique(side, return_inverse=True)
 
@@ -130,8 +144,8 @@ def make_model(pooled: PooledPopulation) -> Model:
         return sparse.csr_matrix(sparse.vstack(parts, format="csr")[used])
 
     def joined(sums: Sequence[Linear]) -> Linear:
-        bases, gains = zip(*sums, strict=True)
-        return Linear(np.concatenate(bases)[used], stacked(gains))
+        bases, rejected, gains = zip(*sums, strict=True)
+        return Linear(np.concatenate(bases)[used], stacked(rejected), stacked(gains))
 
     model = Model(
         people=stacked(people),
@@ -145,6 +159,8 @@ def make_model(pooled: PooledPopulation) -> Model:
         shift=np.zeros(len(is_ratio)),
         is_ratio=np.array(is_ratio, dtype=np.bool_),
         margin=np.zeros(len(used)),
+        is_rest=np.array(is_rest, dtype=np.bool_)[used],
+        limits=np.zeros(0),
     )
     return model.with_limits(np.array([rule.limit for rule in pooled.rules]))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from fairchecks.analysis._subject import Subject, undecided
 from fairchecks.analysis._thresholds.replay import classify
 from fairchecks.analysis._thresholds.scores import Scores, caveats
 from fairchecks.errors import DataError
+
+# A tally keeps no least weight, so one person may weigh this share of the mean of their cell.
+_LIGHT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,21 @@ class PooledPopulation:
         """Sum, for each class, values that are given for each cell."""
         return np.bincount(self.of_cell, values).astype(np.float64)
 
+    @property
+    def lightest(self) -> float:
+        """The least that one person may weigh."""
+        cells, counted = self.table.cells, self.weight > 0
+        if not cells.is_weighted:
+            return 1.0
+        return _LIGHT * float((cells.weight[counted] / cells.people[counted]).min())
+
+    def classes(self, table: Table) -> Indices:
+        """Return the class of each cell of another table of the same people."""
+        return _classes(self.rules, table)[1]
+
     def groups(self, *options: str) -> tuple[tuple[str, ...], Groups]:
         """Cross the columns that the checks name in some options, such as `by`."""
-        return _cross(self.rules, self.table, options)
+        return cross(self.rules, self.table, options)
 
     def counts(self, selected: Floats) -> Floats:
         """Return everyone's confusion matrix, from the weight that is selected of each class."""
@@ -109,19 +124,24 @@ def read_pooled(subject: Subject, tally: Tally, joint: Rule, *, scored: bool) ->
         )
     populations = []
     for at, rule in enumerate(rules):
-        view = subject.scored(undecided(rule)) if scored else undecided(rule)
+        view = replace(undecided(rule), cluster=None)
+        view = subject.scored(view) if scored else view
         found = read_populations(rule, read_table(view, table.cells))
         populations += [(at, each) for each in found]
-    labels = labels_of(table)
-    first, of_cell = classify(_cross(rules, table, ("by", "per"))[1].of_cell, labels)
+    first, of_cell = _classes(rules, table)
     class_weight = np.bincount(of_cell, weight).astype(np.float64)
     return PooledPopulation(
-        rules, populations, table, scores, of_cell, weight, class_weight, labels[first]
+        rules, populations, table, scores, of_cell, weight, class_weight, labels_of(table)[first]
     )
 
 
-def _cross(
+def _classes(rules: Sequence[Rule], table: Table) -> tuple[Indices, Indices]:
+    return classify(cross(rules, table, ("by", "per"))[1].of_cell, labels_of(table))
+
+
+def cross(
     rules: Sequence[Rule], table: Table, options: Sequence[str]
 ) -> tuple[tuple[str, ...], Groups]:
+    """Cross the columns that some checks name in some options."""
     columns = tuple(dict.fromkeys(c for o in options for rule in rules for c in getattr(rule, o)))
     return columns, read_groups("by", columns, rules, table.cells, [])

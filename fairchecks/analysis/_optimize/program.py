@@ -8,23 +8,26 @@ fixed.
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairchecks._util.arrays import Floats, Indices, divide
+from fairchecks._util.arrays import Floats, Indices
+from fairchecks.analysis._optimize.budget import Budget
 from fairchecks.analysis._optimize.candidates import Candidates
 from fairchecks.analysis._optimize.model import Model
 from fairchecks.analysis._optimize.pooled import PooledPopulation
+from fairchecks.analysis._optimize.quiet import quietly
 
-# The least share of a group that a denominator must have, to rule out 0/0.
-LEAST_SHARE = 0.01
-# Or else this many times less than the least that a perfect classifier gives any group.
-RARER = 20
-# As little as the solver can tell from 0.
-_TRACE = 1e-5
+# As little of a side as the solver can surely tell from 0.
+TRACE = 1e-5
+# One linear programme is solved whatever is left of a budget, unless it takes more work than this.
+_LARGEST_STEP = 1.5
+# The work of HiGHS before it branches, and at each node, in linear programmes of the same size.
+_ROOT, _NODE = 40, 0.4
 # Among more options than this, proving the last digits of an optimum takes too long.
-_FEW_OPTIONS = 150
+FEW_OPTIONS = 150
 
 
 class Box(NamedTuple):
@@ -69,7 +72,7 @@ class Program:
         whole: bool = False,
     ) -> None:
         self.model, self.whole = model, whole
-        self.is_small = candidates is None or len(candidates.group) <= _FEW_OPTIONS
+        self.is_small = candidates is None or len(candidates.group) <= FEW_OPTIONS
         self.precision = 1e-7 if self.is_small else 1e-3
         classes, sides = len(pooled.class_weight), len(model.rule)
         sizes = [
@@ -85,7 +88,7 @@ class Program:
         self.base, gain = pooled.objective(utility)
         self.gain = np.zeros(sum(sizes))
         self.gain[shares] = gain * pooled.class_weight
-        size = model.people @ pooled.class_weight
+        size, self._class_weight = model.people @ pooled.class_weight, pooled.class_weight
         self._taken = _taken(candidates, whole)
         self._fixed = self._definitions(pooled, size, candidates)
         self.box = self._widest(pooled, size)
@@ -94,20 +97,19 @@ class Program:
 
     def _widest(self, pooled: PooledPopulation, size: Floats) -> Box:
         model, box = self.model, Box(np.zeros_like(self.gain), np.ones_like(self.gain))
-        base, gain = model.bottom
+        base, _, gain = model.bottom
         least, most = (
             (base + p @ pooled.class_weight) / size for p in (gain.minimum(0), gain.maximum(0))
         )
-        # Where a label is rare, a useful classifier may select far fewer than a perfect one.
-        perfect = model.bottom.at(pooled.class_weight * (pooled.label == 1)) / size
-        floor = np.clip(perfect[perfect > 0].min(initial=1) / RARER, _TRACE, LEAST_SHARE)
-        floor = np.minimum(_TRACE if self.whole else floor, most)
+        # The gate rules out 0/0 and no more, so one person is enough.
+        floor = np.minimum(pooled.lightest / size, most)
+        floor = np.maximum(floor, np.minimum(TRACE / 10, most)) if self.whole else floor
         box.low[self.bottoms], box.high[self.bottoms] = np.maximum(least, floor), most
         box.high[self.tops] = most
         box.low[self.lower_edges] = -model.margin.max(initial=0)
         # A ratio with 0 on top is 0, or 0/0.
         on_top = model.side[~model.is_high & model.is_ratio[model.window]]
-        box.low[self.tops[on_top]] = _TRACE * most[on_top]
+        box.low[self.tops[on_top]] = floor[on_top]
         return box
 
     def _definitions(
@@ -118,9 +120,10 @@ class Program:
 
         every = sparse.identity(len(self.gain), format="csr")
         selected = sparse.diags(pooled.class_weight) @ every[: len(pooled.class_weight)]
+        sums = (self.tops, self.model.top), (self.bottoms, self.model.bottom)
         rows = [
             (every[at] - sparse.diags(1 / size) @ gain @ selected, base / size, base / size)
-            for at, (base, gain) in ((self.tops, self.model.top), (self.bottoms, self.model.bottom))
+            for at, (base, _, gain) in sums
         ]
         if candidates is None:
             return rows
@@ -163,7 +166,7 @@ class Program:
     def solve(
         self,
         box: Box,
-        seconds: float,
+        budget: Budget,
         *,
         whole: bool = False,
         goal: Floats | None = None,
@@ -174,17 +177,32 @@ class Program:
 
         useful = (sparse.csr_matrix(self.gain), [least_utility - self.base], [np.inf])
         matrices, lows, highs = zip(*self._fixed, self._holds(box), useful, strict=True)
-        integers = np.zeros(len(self.gain), dtype=np.uint8)
+        matrix, integers = sparse.vstack(matrices, format="csr"), np.zeros(len(self.gain), np.uint8)
         integers[self.options] = whole
-        found = optimize.milp(
-            -(self.gain if goal is None else goal),
-            constraints=optimize.LinearConstraint(
-                sparse.vstack(matrices, format="csr"), np.concatenate(lows), np.concatenate(highs)
-            ),
-            integrality=integers,
-            bounds=optimize.Bounds(*box),
-            options={"time_limit": max(seconds, 0.01), "mip_rel_gap": self.precision},
-        )
+        work = 4e-3 + 1.5e-6 * matrix.nnz + 1e-8 * matrix.shape[0] * matrix.shape[1]
+        nodes = int(min((budget.left / work - _ROOT) / _NODE, 1e9))
+        if nodes < 1 if whole else work > max(budget.left, _LARGEST_STEP):
+            budget.give_up()
+            return Solution(None, np.inf)
+        options = {"time_limit": max(budget.seconds, 0.01 if whole else 1.0)}
+        options |= {"mip_rel_gap": self.precision, "node_limit": nodes} if whole else {}
+        with quietly() if whole else nullcontext():
+            found = optimize.milp(
+                -(self.gain if goal is None else goal),
+                constraints=optimize.LinearConstraint(
+                    matrix, np.concatenate(lows), np.concatenate(highs)
+                ),
+                integrality=integers,
+                bounds=optimize.Bounds(*box),
+                options=options,
+            )
+        if whole and found.status not in (0, 2):
+            budget.spend(budget.left)
+        elif whole:
+            used = found.get("mip_node_count") or 0
+            budget.spend(work * ((_ROOT if used > 1 else _ROOT / 4) + _NODE * used))
+        else:
+            budget.spend(work)
         base = self.base if goal is None else 0.0
         if found.status == 2:
             return Solution(None, -np.inf)
@@ -203,7 +221,9 @@ class Program:
 
     def room(self, x: Floats) -> tuple[Floats, Floats]:
         """Return the range that a solution's true rates leave for each lower edge."""
-        return self.model.lower_edges(divide(x[self.tops], x[self.bottoms]))
+        # Not from its own sums, whose rounding a small denominator would magnify.
+        selected = x[: len(self._class_weight)].clip(0, 1) * self._class_weight
+        return self.model.lower_edges(self.model.rates(selected))
 
 
 def _taken(candidates: Candidates | None, whole: bool) -> Any:

@@ -7,12 +7,12 @@ that exist.
 from __future__ import annotations
 
 import heapq
-import time
 from itertools import count
 
 import numpy as np
 
-from fairchecks._util.arrays import Floats
+from fairchecks._util.arrays import Floats, divide
+from fairchecks.analysis._optimize.budget import Budget
 from fairchecks.analysis._optimize.program import Box, Program, Solution
 
 # What the solver's own tolerances can leave of a gap that is closed.
@@ -31,7 +31,7 @@ class Search:
 
     Args:
         program: The programme.
-        deadline: When to stop, by `time.monotonic`. One relaxation is solved in any case.
+        budget: The work that it may do.
 
     Attributes:
         best: The best solution so far, if there is one.
@@ -39,14 +39,10 @@ class Search:
         upper: A utility that no solution beats.
     """
 
-    def __init__(self, program: Program, deadline: float) -> None:
-        self._program, self._deadline = program, deadline
+    def __init__(self, program: Program, budget: Budget) -> None:
+        self._program, self._budget = program, budget
         self.best: Floats | None = None
         self.lower, self.upper = -np.inf, np.inf
-
-    @property
-    def _seconds(self) -> float:
-        return self._deadline - time.monotonic()
 
     def run(self, aim: float, enough: float, content: float = -np.inf) -> Search:
         """Narrow the bracket to `aim`.
@@ -54,15 +50,15 @@ class Search:
         If that takes long, stop at a width of `enough`, or at an upper end of `content`.
         """
         program, order = self._program, count()
-        hurry = 0.9 * self._seconds
+        hurry = 0.9 * self._budget.left
         box = program.box
-        x, self.upper = self._solve(box, seconds=max(self._seconds, 1.0))
+        x, self.upper = self._solve(box)
         queue = [(-self.upper, next(order), box, x)]
         for step in count():
             self.upper = max(self.lower, -queue[0][0]) if queue else self.lower
-            is_slow = step > _PATIENCE or self._seconds < hurry
+            is_slow = step > _PATIENCE or self._budget.left < hurry
             wanted = max(self.lower + enough, content) if is_slow else self.lower + aim
-            if not queue or self.upper <= wanted or self._seconds <= 0:
+            if not queue or self.upper <= wanted or self._budget.is_spent:
                 return self
             bound, _, box, x = heapq.heappop(queue)
             if x is None:
@@ -77,10 +73,10 @@ class Search:
                     heapq.heappush(queue, (max(bound, -found), next(order), part, x))
         raise AssertionError
 
-    def _solve(self, box: Box, *, whole: bool = False, seconds: float = 0.0) -> Solution:
+    def _solve(self, box: Box, *, whole: bool = False) -> Solution:
         """Solve a relaxation, and keep its solution if that meets the true tolerances."""
         program = self._program
-        found = program.solve(box, seconds or self._seconds, whole=whole)
+        found = program.solve(box, self._budget, whole=whole)
         if found.x is not None and whole == program.whole and program.utility(found.x) > self.lower:
             low, high = (each[program.curved] for each in program.room(found.x))
             if (low <= high + _SLACK).all():
@@ -93,13 +89,13 @@ class Search:
         low, high = (each[program.curved] for each in program.room(x))
         if (low <= high + _SLACK).all():
             return [box]  # only whole options are lacking
+        low, high = np.nan_to_num(low, nan=1.0), np.nan_to_num(high, nan=0.0)
         model, worst = program.model, int(np.argmax(low - high))
         at, cut = program.lower_edges[program.curved[worst]], (low[worst] + high[worst]) / 2
         holds = np.flatnonzero(model.window == program.curved[worst])
         tops, bottoms = program.tops[model.side[holds]], program.bottoms[model.side[holds]]
-        excess = (model.lower_edge(holds, x[tops] / x[bottoms]) - x[at]) * (
-            model.is_high[holds] - 0.5
-        )
+        rates = np.nan_to_num(divide(x[tops], x[bottoms]))
+        excess = (model.lower_edge(holds, rates) - x[at]) * (model.is_high[holds] - 0.5)
         bottom, widths = bottoms[excess.argmax()], box.high - box.low
         if widths[bottom] > _EDGE_FIRST * widths[at]:
             at, cut = bottom, x[bottom]
@@ -113,6 +109,7 @@ class Search:
         lower_edges = program.lower_edges[program.curved]
         for reach in (0.2, 0.06, 0.02, 0.005, 0.0) if len(lower_edges) else ():
             middle = np.mean(program.room(x), axis=0)[program.curved]
+            middle = np.where(np.isnan(middle), x[lower_edges], middle)
             narrow = box.within(lower_edges, middle - reach, middle + reach)
             found = self._solve(narrow, whole=program.whole and not reach)
             if found.x is None or found.bound <= self.lower:
@@ -129,11 +126,11 @@ class Search:
             *(program.bottoms[sides] if len(sides) <= _MOST_TIGHTENED else ()),
         ]
         for at in factors:
-            for sign in (1, -1) if self._seconds > 0 else ():
+            for sign in () if self._budget.is_spent else (1, -1):
                 goal = np.zeros(len(box.low))
                 goal[at] = sign
                 _, most = program.solve(
-                    box, self._seconds, goal=goal, least_utility=self.lower - 1e-6
+                    box, self._budget, goal=goal, least_utility=self.lower - 1e-6
                 )
                 if np.isfinite(most):
                     ends = (-np.inf, most + 1e-6) if sign > 0 else (-most - 1e-6, np.inf)

@@ -7,17 +7,19 @@ options.
 
 from __future__ import annotations
 
-import time
 from typing import NamedTuple
 
 import numpy as np
 
 from fairchecks._util.arrays import Floats, Indices, divide
+from fairchecks.analysis._optimize.budget import Budget
 from fairchecks.analysis._optimize.candidates import Candidates
-from fairchecks.analysis._optimize.model import Model
+from fairchecks.analysis._optimize.model import SLACK, Model
 
-# Lets a gap that is exactly at the tolerance through, as the gate does.
-_SLACK = 1e-13
+# The work of setting one option against one window.
+OPTION_WORK = 6e-7
+# The steps that may go into finding any choice at all, once the budget is spent.
+_FIRST_STEPS = 40
 
 
 class Choice(NamedTuple):
@@ -28,15 +30,18 @@ class Choice(NamedTuple):
 
 
 def choose(
-    model: Model, candidates: Candidates, owner: Indices, gain: Floats, deadline: float
+    model: Model, candidates: Candidates, owner: Indices, gain: Floats, budget: Budget
 ) -> Choice:
     """Maximise the sum of the options' gains. `owner` gives the group in which each side lies."""
     low, high = _lower_edges(model, candidates, owner)
     first, last = candidates.ends
     order = np.lexsort((-gain, candidates.group))
     stack, best, most = [order[np.all(low[:, order] <= high[:, order], axis=0)]], None, -np.inf
-    while stack and (time.monotonic() < deadline or (best is None and len(stack) < 2)):
-        alive = stack.pop()
+    budget.spend(2e-3 + OPTION_WORK * (len(order) + low.size / 4))
+    steps = 0
+    while stack and (not budget.is_spent or (best is None and steps < _FIRST_STEPS)):
+        alive, steps = stack.pop(), steps + 1
+        budget.spend(1e-4 + 6e-8 * len(alive) + 1e-8 * len(low) * len(first))
         starts = np.flatnonzero(np.diff(candidates.group[alive], prepend=-1))
         if len(starts) < len(first):
             continue
@@ -80,7 +85,7 @@ def _lower_edges(model: Model, candidates: Candidates, owner: Indices) -> tuple[
     sides, windows, is_high = model.side[holds], model.window[holds], model.is_high[holds]
     top, bottom = (
         base[sides] + np.ravel((gain @ candidates.selects).sorted_indices()[sides, options])
-        for base, gain in (model.top, model.bottom)
+        for base, _, gain in (model.top, model.bottom)
     )
     # Sums of weights that cancel leave rounding in place of 0.
     noise = 1e-12 * np.maximum.reduceat(bottom, starts)[holds]
@@ -89,6 +94,6 @@ def _lower_edges(model: Model, candidates: Candidates, owner: Indices) -> tuple[
     rates[(rates == 0) & ~is_high & model.is_ratio[windows]] = np.nan
     lower_edges = model.lower_edge(holds, rates)
     with np.errstate(invalid="ignore"):
-        np.maximum.at(low, (windows[is_high], options[is_high]), lower_edges[is_high] - _SLACK)
+        np.maximum.at(low, (windows[is_high], options[is_high]), lower_edges[is_high] - SLACK)
         np.minimum.at(high, (windows[~is_high], options[~is_high]), lower_edges[~is_high])
     return low, high

@@ -14,7 +14,7 @@ from fairchecks._metrics.base import Metric
 from fairchecks._report.messages.words import group_cell
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.tally import Tally
-from fairchecks._util.arrays import Floats, Indices, divide
+from fairchecks._util.arrays import Flags, Floats, Indices, divide
 from fairchecks.analysis._confusion import (
     CORRECT,
     DECISION_METRICS,
@@ -48,11 +48,20 @@ class Profile:
     @classmethod
     def of(cls, rule: Rule, table: Table, steps: Indices, count: int = 1) -> Profile:
         """Count at some rising cutoffs. A cell is selected at the first `steps` of them."""
-        ids = table.groups.ids
-        codes = table.groups.of_cell * LABELS + labels_of(table)
         weight = table.cells.weight * (steps >= 0)
-        sums = split_at(steps.clip(0), count, codes, len(ids) * LABELS, weight)
-        counts = sums.reshape(count, 2, len(ids), LABELS).swapaxes(1, 2)
+        return cls._from(rule, table, split_at(steps.clip(0), count, *_codes(table), weight))
+
+    @classmethod
+    def expected(cls, rule: Rule, table: Table, chances: Floats, counted: Flags) -> Profile:
+        """Count some of the cells, each of which is selected with some chance."""
+        codes, size = _codes(table)
+        weights = table.cells.weight * counted * np.array([1 - chances, chances])
+        return cls._from(rule, table, np.array([[np.bincount(codes, w, size) for w in weights]]))
+
+    @classmethod
+    def _from(cls, rule: Rule, table: Table, sums: Floats) -> Profile:
+        ids = table.groups.ids
+        counts = sums.reshape(len(sums), 2, len(ids), LABELS).swapaxes(1, 2)
         compared = set(read_populations(rule, table)[0].ids)
         kept = [at for at, group in enumerate(ids) if group in compared]
         names = [group_cell(dict(zip(rule.by, ids[at], strict=True))) for at in kept]
@@ -89,6 +98,11 @@ class Profile:
             named = {"at": np.arange(len(rates)), "by": self.by, "metric": metric.name}
             parts.append(pl.DataFrame(named | gaps))
         return pl.concat(parts).fill_nan(None)
+
+
+def _codes(table: Table) -> tuple[Indices, int]:
+    """Number the cells by group and label, and say how many numbers there are."""
+    return table.groups.of_cell * LABELS + labels_of(table), len(table.groups.ids) * LABELS
 
 
 def present_accuracy(subject: Subject, tally: Tally) -> float | None:

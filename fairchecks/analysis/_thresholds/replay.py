@@ -13,11 +13,16 @@ from fairchecks._judge.population import read_populations
 from fairchecks._judge.table import Table
 from fairchecks._judge.verdict import Judgement, judge
 from fairchecks._spec.rule import Rule
+from fairchecks._stats.design import WEIGHTED, Clustered, Design
 from fairchecks._tally.arrays import Cells
+from fairchecks._tally.buckets import BUCKETS
 from fairchecks._tally.cells import SUMS
 from fairchecks._tally.grouping import Grouping
 from fairchecks._util.arrays import Floats, Indices
 from fairchecks.analysis._confusion import labels_of, split_at
+
+# What the solver's own tolerance may leave of a gap that is at its limit.
+_SOLVER_SLACK = 1e-8
 
 
 def classify(*codes: Indices) -> tuple[Indices, Indices]:
@@ -38,7 +43,7 @@ class Replay:
     """
 
     def __init__(self, rule: Rule, table: Table) -> None:
-        self._rule, self._cells = rule, table.cells
+        self._rule, self._cells, self._buckets = rule, table.cells, table.buckets
         parts = {name: getattr(table, name) for name in ("groups", "strata", "segments")}
         codes = [part.of_cell for part in parts.values()]
         codes += [] if table.buckets is None else [table.buckets]
@@ -66,15 +71,45 @@ class Replay:
 
     def at(self, steps: Indices, count: int = 1) -> list[Judgement]:
         """Judge each of `count` rising cutoffs. A cell is selected at the first `steps` of them."""
-        tables = (replace(self._table, cells=cells) for cells in self._split(steps.clip(0), count))
-        return [
-            judge(
-                measure_populations(
-                    self._rule, [replace(each, table=table) for each in self._populations]
-                )
-            )
-            for table in tables
-        ]
+        return [self._judge(self._rule, cells) for cells in self._split(steps.clip(0), count)]
+
+    def expected(self, chances: Floats) -> Judgement:
+        """Judge the expected counts, where each cell is selected with some chance."""
+        rule = self._rule
+        slack = -_SOLVER_SLACK if rule.is_floor else _SOLVER_SLACK
+        rule = replace(rule, limit=rule.limit + slack)
+        cells = _as_cells(self._shared(np.arange(len(chances)), chances))
+        if rule.weight:
+            return self._judge(rule, cells)
+        # They are no whole numbers, which the design of plain rows would round them to.
+        return self._judge(rule, cells, Clustered(WEIGHTED) if rule.cluster else WEIGHTED)
+
+    def drawn(self, chances: Floats, count: int, rng: np.random.Generator) -> list[Judgement]:
+        """Judge simulated draws. People who may share a key, and so a draw, are taken to."""
+        cells, is_mixed = self._cells, (chances > 0) & (chances < 1)
+        fixed, mixed = np.flatnonzero(~is_mixed), np.flatnonzero(is_mixed)
+        settled, found = self._shared(fixed, chances[fixed]), []
+        sizes = (cells.weight**2 / np.where(cells.weight > 0, cells.squared_weight, 1))[mixed]
+        sizes = np.where((cells.rows == cells.people)[mixed], (sizes + 1e-6).clip(1), 1).astype(int)
+        for _ in range(count):
+            if self._buckets is None:
+                shares = rng.binomial(sizes, chances[mixed]) / sizes
+            else:
+                shares = 1.0 * (rng.random(BUCKETS)[self._buckets[mixed]] < chances[mixed])
+            found.append(self._judge(self._rule, _as_cells(settled + self._shared(mixed, shares))))
+        return found
+
+    def _judge(self, rule: Rule, cells: Cells, design: Design | None = None) -> Judgement:
+        table = replace(self._table, cells=cells, design=design or self._table.design)
+        populations = [replace(each, table=table) for each in self._populations]
+        return judge(measure_populations(rule, populations))
+
+    def _shared(self, cells: Indices, shares: Floats) -> Floats:
+        """Return each of the sums, as rejected and as selected, from a share of some cells."""
+        codes = np.concatenate([self._of_cell[cells], self._of_cell[cells] + self._size])
+        parts = np.concatenate([1 - shares, shares])
+        sums = (np.tile(getattr(self._cells, name)[cells], 2) * parts for name in SUMS)
+        return np.array([np.bincount(codes, each, 2 * self._size) for each in sums], np.float64)
 
     def _split(self, steps: Indices, count: int) -> Iterator[Cells]:
         sums: dict[str, Floats] = {
@@ -84,3 +119,7 @@ class Replay:
         frame = pl.DataFrame({name: each.ravel().astype(np.float64) for name, each in sums.items()})
         for at in range(count):
             yield Cells(Grouping(()), frame.slice(at * 2 * self._size, 2 * self._size))
+
+
+def _as_cells(sums: Floats) -> Cells:
+    return Cells(Grouping(()), pl.DataFrame(dict(zip(SUMS, sums, strict=True))))

@@ -16,9 +16,19 @@ from fairchecks._util.arrays import Flags, Floats, Indices
 from fairchecks._util.text import people
 
 # One bin of different scores is crowded with over this share of people, and over so many.
-_CROWDED, _FEW = 0.05, 20
+_CROWDED, _FEW = 0.01, 20
 # With an AUC under this, the score runs the other way.
 _REVERSED = 0.45
+
+# The notes whose second sentence is for whoever runs the calculation, and not for a page's reader.
+CROWDED = (
+    "Many scores share a bin, inside which no cutoff is tried, so better ones may exist.",
+    "Pass a table that can be read twice, or rescale the score to spread over 0 to 1.",
+)
+REVERSED = (
+    "Higher scores go with negative outcomes, yet a cutoff selects the higher ones.",
+    "Negate the score, or set positive_label.",
+)
 
 
 @dataclass(frozen=True)
@@ -87,17 +97,11 @@ class Scores:
         band = bands.holding(least)
         people = np.bincount(band, self.people, len(bands))
         if people[bands.least < bands.most].max(initial=0) > max(_CROWDED * people.sum(), _FEW):
-            notes.append(
-                "Many scores share a bin, inside which no cutoff is tried, so better ones may "
-                "exist. Rescale the score to spread over 0 to 1."
-            )
+            notes.append(" ".join(CROWDED))
         if (labels := table.outcomes.get("label")) is not None:
             yes, no = (np.bincount(band, self.people * (labels[self.known] == y)) for y in (1, 0))
             if yes @ (np.cumsum(no) - no / 2) < _REVERSED * yes.sum() * no.sum():
-                notes.append(
-                    "Higher scores go with negative outcomes, yet a cutoff selects the higher "
-                    "ones. Negate the score, or set positive_label."
-                )
+                notes.append(" ".join(REVERSED))
         return notes
 
     def steps(self, cutoffs: Floats) -> Indices:

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairchecks._judge.verdict import Judgement
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Flags, Indices
 from fairchecks._util.text import printable, quote
-from fairchecks.analysis._reading import histogram, judgement_for
+from fairchecks.analysis._reading import Ruling, histogram, ruling_for
 from fairchecks.analysis._subject import Subject, undecided
+from fairchecks.analysis._thresholds.gate import Gate
 from fairchecks.analysis._thresholds.profile import Profile, one_for_each_by
-from fairchecks.analysis._thresholds.replay import Replay
 from fairchecks.analysis._thresholds.scores import Bands, Scores, caveats, own_band, spread
 from fairchecks.errors import DataError
 
@@ -40,7 +39,7 @@ class Trace:
 
     cutoffs: list[float]
     passed: list[bool | None]
-    judgements: dict[str, list[Judgement]]
+    judgements: dict[str, list[Ruling]]
     profiles: list[Profile]
     is_whole: bool
     left_out: dict[str, str]
@@ -59,27 +58,24 @@ def needs(subject: Subject) -> list[list[Rule]]:
 def trace(subject: Subject, tally: Tally, points: int | None, effort: float = EFFORT) -> Trace:
     """Judge cutoffs that are spread over the scores, and then more in and around passing runs."""
     views = [_overall(subject, rule, tally) for rule in one_for_each_by(subject.moving)]
-    tables = [histogram(subject, rule, tally) for rule in (*subject.moving, *views)]
+    gates = [Gate(subject, rule, rule, tally) for rule in subject.moving]
+    tables = [gate.table for gate in gates] + [histogram(subject, view, tally) for view in views]
     scores = [Scores.of(table, str(subject.score)) for table in tables]
     bands = Bands.of(*map(np.concatenate, zip(*(each.ranges for each in scores), strict=True)))
     if not len(bands):
         raise DataError(f"Nobody has a score in {quote(subject.score)}. Check that column.")
-    replays = [Replay(*each) for each in zip(subject.moving, tables, strict=False)]
-    fixed = {r.name: judgement_for(r, tally) for r in subject.fixed}
+    fixed = {r.name: ruling_for(r, tally) for r in subject.fixed}
     stuck = [name for name, judgement in fixed.items() if judgement.blocking]
-    afford = int(np.clip(effort / sum(replay.effort for replay in replays), _FEWEST, _MOST))
+    afford = int(np.clip(effort / sum(gate.effort for gate in gates), _FEWEST, _MOST))
     people = np.bincount(bands.holding(scores[0].ranges[0]), scores[0].people, len(bands))
     own = own_band(tables[0].cells, subject.lead.decision, bands)
-    found: dict[int, list[Judgement]] = {}
+    found: dict[int, list[Ruling]] = {}
     fresh = np.union1d(spread(people.astype(np.float64), points or afford), list(own)).astype(
         np.intp
     )
     limit = len(fresh) + max((points or afford) // 2, _BISECTIONS)
     while len(fresh):
-        judgements = [
-            replay.at(each.steps(bands.least[fresh]), len(fresh))
-            for replay, each in zip(replays, scores, strict=False)
-        ]
+        judgements = [gate.at_cutoffs(bands.least[fresh]) for gate in gates]
         found |= dict(zip(fresh.tolist(), map(list, zip(*judgements, strict=True)), strict=True))
         tried = np.array(sorted(found))
         clear = [not stuck and not any(r.blocking for r in found[at]) for at in tried.tolist()]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fairchecks._report.messages import words
 from fairchecks._report.messages.legal import LEGAL_WARNING
@@ -51,7 +51,7 @@ class TradeOffs(NamedTuple):
     """What a page shows of a report's further tables.
 
     Attributes:
-        feasibility: The rows of that table.
+        feasibility: The rows of that table, each with a message for a reader.
         left_out: The checks that it left out, with the reasons.
         sweep: The gaps at each cutoff.
         passing: The cutoffs at which nothing blocks, if those are known.
@@ -77,17 +77,43 @@ def trade_offs(found: Mapping[str, Rows], gauges: Mapping[str, Gauge]) -> TradeO
     warning = LEGAL_WARNING if any(row["kind"] == "cutoffs_by_group" for row in points) else None
     ends = (dict.fromkeys(str(plain_text(run[e])) for e in ("from", "to")) for run in passing or ())
     return TradeOffs(
-        feasibility,
+        [{**row, "message": _outlook(row)} for row in feasibility],
         [f"Left out of this calculation: {name}, as {why}." for name, why in left_out.items()],
-        _sweep(found["sweep"], gauges) if found.get("sweep") else None,
+        sweep(found["sweep"], gauges) if found.get("sweep") else None,
         None if passing is None else series([" to ".join(run) for run in ends]),
-        _frontier(points, gauges) if points else None,
+        frontier(points, gauges) if points else None,
         warning,
         [row["note"] for row in found.get("caveats", ()) if row["note"] != warning],
     )
 
 
-def _sweep(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Table]:
+def _outlook(row: Mapping[str, Any]) -> str:
+    """Say what the limits leave. What a model that knew every outcome reaches is no promise."""
+    is_any, status = row["scope"] == "any_classifier", row["status"]
+    if status == "infeasible":
+        return str(row["message"])
+    who = "any classifier" if is_any else "cutoffs by group on this score"
+    if status == "useless":
+        return f"Within the limits, {who} would do no better than one decision for everyone."
+    if status == "unknown":
+        return f"The search did not settle whether {who} can be of use within the limits."
+    # Rounded down, so that it stays true.
+    wrong = math.floor(round((1 - row["upper"]) * 1000, 6)) / 1000
+    if is_any:
+        price = (
+            f" To meet them, any classifier must decide wrongly on at least {wrong:.1%} of rows."
+        )
+        found = "The limits do not contradict each other. That does not show that a real model "
+        return f"{found}can meet them.{price * (wrong > 0)}"
+    return (
+        f"On these rows, {who} can meet the limits with an accuracy of about "
+        f"{words.percent(row['lower'])}. That may take a random draw between cutoffs, and new "
+        "rows may give less."
+    )
+
+
+def sweep(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Table]:
+    """Show each gap against the cutoff."""
     names = [name for name in gauges if name in rows[0]["gaps"]]
     caption = [
         "Everyone whose score is at least the cutoff gets a positive decision. ",
@@ -154,7 +180,8 @@ def _finish_gap(axes: Axes, gauge: Gauge, *, sideways: bool) -> None:
         (axes.set_xlim if sideways else axes.set_ylim)(0, None)
 
 
-def _frontier(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Table]:
+def frontier(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Table]:
+    """Show the best accuracy, or money, against each gap."""
     utility = "money" if any(row["money"] is not None for row in rows) else "accuracy"
     caption = (
         f"The best {'total value' if utility == 'money' else utility} that was found for this "
@@ -201,3 +228,22 @@ def _frontier_chart(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge], uti
         axes.margins(y=0.1)
         _finish_gap(axes, gauges[name], sideways=True)
     return f"The best {utility} at each size of gap, with the present model marked"
+
+
+def changes(rows: Rows, gauges: Mapping[str, Gauge]) -> Figure:
+    """Show each `check`'s gap `before` and `after` cutoffs by group."""
+    caption = "Each check's gap on these rows."
+    caption += " The shaded bands meet the limits." * any(each.limit for each in gauges.values())
+    return Figure(_changes_chart(rows[:_MOST_SWEPT], gauges), caption)
+
+
+@chart
+def _changes_chart(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge]) -> str:
+    titles = [gauges[row["check"]].title for row in rows]
+    for axes, row in zip(_panels(canvas, titles, 0, 60), rows, strict=True):
+        for at, (when, colour) in enumerate([("before", INK), ("after", VERMILION)]):
+            axes.plot(column([row], when), [at], marker="o", color=colour, clip_on=False)
+        axes.set_yticks([0, 1], ["Before", "After"])
+        axes.set_ylim(1.5, -0.5)
+        _finish_gap(axes, gauges[row["check"]], sideways=True)
+    return f"The gaps before and after: {'; '.join(titles)}"
