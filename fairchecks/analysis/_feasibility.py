@@ -178,9 +178,9 @@ def _baseline(pooled: PooledPopulation) -> float:
     )
 
 
-def _aim(pooled: PooledPopulation) -> float:
-    """Where a label is rare, all that a classifier can add to the baseline is small."""
-    return (1 - _baseline(pooled)) / 1000
+def _useful(pooled: PooledPopulation) -> float:
+    """Return the accuracy with one more correct decision than the baseline has."""
+    return _baseline(pooled) + max(0.99 * pooled.one_person, 1e-9)
 
 
 def _bracket(
@@ -208,11 +208,10 @@ def _describe(
     status: Status
     if upper == -math.inf:
         status = "infeasible"
-    elif lower > baseline + 1e-9:
+    elif lower >= _useful(pooled):
         status = "feasible"
     else:
-        is_useless = upper <= baseline + 4 * _aim(pooled)
-        status = "useless" if is_useless else "unknown"
+        status = "useless" if upper < _useful(pooled) else "unknown"
     least, most = _rounded(lower, math.floor), _rounded(upper, math.ceil)
     who = f"cutoffs by group on {quote(subject.score)}" if pooled.scores else None
     if most is None:
@@ -243,13 +242,14 @@ def _rounded(end: float, outwards: Callable[[float], int]) -> float | None:
 
 def _search(pooled: PooledPopulation, budget: Budget) -> tuple[float, float, bool]:
     """Return the bracket, and whether more work could not narrow it, as scores share bins."""
-    model, aim = make_model(pooled), _aim(pooled)
+    # Where a label is rare, all that a classifier can add to the baseline is small.
+    model, aim = make_model(pooled), (1 - _baseline(pooled)) / 1000
 
     def search(
         candidates: Candidates | None, share: float, enough: float, content: float = -math.inf
     ) -> Search:
         program = Program(pooled, model, CORRECT, candidates)
-        return Search(program, budget.part(share)).run(aim, enough, content)
+        return Search(program, budget.part(share)).run(aim, enough, content, _useful(pooled))
 
     if pooled.scores is None:
         found = search(None, 1, 0.99 * WIDTH)

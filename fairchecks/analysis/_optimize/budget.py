@@ -6,7 +6,7 @@ import math
 import time
 
 # Work is planned for this share of a time limit, so that the clock seldom has the last word.
-_PLANNED = 0.6
+_PLANNED = 0.7
 
 
 class Budget:
@@ -50,6 +50,6 @@ class Budget:
         """Stop, as the next step is too large, and charge nothing for it."""
         self.left = 0.0
 
-    def part(self, share: float, least: float = 0.0) -> Budget:
+    def part(self, share: float, least: float = 0.0, most: float = math.inf) -> Budget:
         """Set aside a share of what is left. What the part does not spend stays in this budget."""
-        return Budget(max(share * self.left, least), self._deadline, self)
+        return Budget(min(max(share * self.left, least), most), self._deadline, self)

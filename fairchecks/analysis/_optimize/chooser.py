@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -24,7 +25,7 @@ from fairchecks.analysis._thresholds.scores import spread
 # The most options times windows for the search over lower edges, and the most options for HiGHS,
 # whole and mixed.
 _MOST_EDGES, _MOST_INTEGERS, _MOST_MIXED = 4_000_000, 600, 20_000
-_FEWEST_OPTIONS = 12
+_FEWEST_OPTIONS, _POLISHING = 12, 2.0
 # A hull in more dimensions takes longer to find than it saves.
 _MOST_DIMENSIONS = 3
 # A smaller chance is the solver's rounding.
@@ -186,10 +187,12 @@ class Chooser:
                 points = self._best(points, climber.climb(start, part))
         if options > 1.1 * _MOST_INTEGERS or (options <= FEW_OPTIONS and self._has_all(kept)):
             return Choice(points, False)
-        found, is_done = self._by_programme(model, kept, budget.part(0.6))
-        points = self._best(points, found)
         if self._has_all(kept):
-            return Choice(points, is_done)
+            found, is_done = self._by_programme(model, kept, budget)
+            return Choice(self._best(points, found), is_done)
+        # Among thinned options HiGHS can prove nothing, so it only looks for a while.
+        budget = budget.part(1, most=math.inf if points is None else _POLISHING)
+        points = self._best(points, self._by_programme(model, kept, budget.part(0.5)).options)
         reach = max(len(c.points) / len(own) for c, own in zip(self._curves, kept, strict=True))
         while points is not None and reach >= 1 and not budget.is_spent:
             closer = self._by_programme(model, self._near(points, reach), budget.part(0.5)).options

@@ -113,14 +113,14 @@ def _unmet(policies: Policies, margin: float | None, *, is_done: bool) -> DataEr
 def _refuse_useless(
     policies: Policies, policy: Policy, margin: float | None, is_done: bool
 ) -> None:
-    """A draw can always match one decision for everyone, so it must do better than that."""
+    """A draw can always match one decision for everyone, so it must beat that by a person."""
     advantage = policies.advantage(policy)
-    if advantage > 0 or (advantage == 0 and not policies.randomize):
+    if advantage >= policies.randomize * policies.stake * policies.pooled.one_person * (1 - 1e-6):
         return
     own, constant = (percent(policies.accuracy(e)) for e in (policy.selected, policies.constant))
     raise DataError(
         f"The best cutoffs {'' if is_done else 'that were found '}within the tolerances"
-        f"{_less(margin)} are useless: they do {'worse' if advantage else 'no better'} than giving "
+        f"{_less(margin)} are useless: they do {'worse' if advantage < 0 else 'no better'} than giving "
         f"everyone the same decision. Their accuracy is {own}, against {constant}. "
         f"{' '.join([*policies.pooled.notes, _advice(policies, is_done)])}"
     )

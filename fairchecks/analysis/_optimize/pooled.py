@@ -62,7 +62,13 @@ class PooledPopulation:
         cells, counted = self.table.cells, self.weight > 0
         if not cells.is_weighted:
             return 1.0
-        return _LIGHT * float((cells.weight[counted] / cells.people[counted]).min())
+        least = float((cells.weight[counted] / cells.people[counted]).min())
+        return least if self.scores else _LIGHT * least  # a cutoff selects whole cells
+
+    @property
+    def one_person(self) -> float:
+        """The accuracy that one person's decision is worth, on average."""
+        return float(1 / self.table.cells.people[self.weight > 0].sum())
 
     def classes(self, table: Table) -> Indices:
         """Return the class of each cell of another table of the same people."""

@@ -20,8 +20,10 @@ from fairchecks.analysis._optimize.model import Model
 from fairchecks.analysis._optimize.pooled import PooledPopulation
 from fairchecks.analysis._optimize.quiet import quietly
 
-# As little of a side as the solver can surely tell from 0.
-TRACE = 1e-5
+# As little of a side as the solver can surely tell from 0, unless the programme is magnified.
+TRACE = 1e-6
+# A programme is magnified until its least denominator is this large, or by this much at most.
+_VISIBLE, _MOST_ZOOM = 1e-2, 1e5
 # One linear programme is solved whatever is left of a budget, unless it takes more work than this.
 _LARGEST_STEP = 1.5
 # The work of HiGHS before it branches, and at each node, in linear programmes of the same size.
@@ -93,7 +95,8 @@ class Program:
         self._fixed = self._definitions(pooled, size, candidates)
         self.box = self._widest(pooled, size)
         is_curved = self.box.low[self.bottoms] < self.box.high[self.bottoms]
-        self.curved = np.unique(model.window[is_curved[model.side]])
+        self._is_curved = is_curved[model.side]
+        self.curved = np.unique(model.window[self._is_curved])
 
     def _widest(self, pooled: PooledPopulation, size: Floats) -> Box:
         model, box = self.model, Box(np.zeros_like(self.gain), np.ones_like(self.gain))
@@ -103,7 +106,7 @@ class Program:
         )
         # The gate rules out 0/0 and no more, so one person is enough.
         floor = np.minimum(pooled.lightest / size, most)
-        floor = np.maximum(floor, np.minimum(TRACE / 10, most)) if self.whole else floor
+        floor = np.maximum(floor, np.minimum(TRACE, most)) if self.whole else floor
         box.low[self.bottoms], box.high[self.bottoms] = np.maximum(least, floor), most
         box.high[self.tops] = most
         box.low[self.lower_edges] = -model.margin.max(initial=0)
@@ -179,21 +182,24 @@ class Program:
         matrices, lows, highs = zip(*self._fixed, self._holds(box), useful, strict=True)
         matrix, integers = sparse.vstack(matrices, format="csr"), np.zeros(len(self.gain), np.uint8)
         integers[self.options] = whole
-        work = 4e-3 + 1.5e-6 * matrix.nnz + 1e-8 * matrix.shape[0] * matrix.shape[1]
+        work = 3e-3 + 1.5e-6 * matrix.nnz + 1e-8 * matrix.shape[0] * matrix.shape[1]
         nodes = int(min((budget.left / work - _ROOT) / _NODE, 1e9))
         if nodes < 1 if whole else work > max(budget.left, _LARGEST_STEP):
             budget.give_up()
             return Solution(None, np.inf)
         options = {"time_limit": max(budget.seconds, 0.01 if whole else 1.0)}
         options |= {"mip_rel_gap": self.precision, "node_limit": nodes} if whole else {}
+        # The solver's tolerances are absolute, and would swamp the rate of a few among millions.
+        least = self.box.low[self.bottoms[self.model.side[self._is_curved]]].min(initial=1)
+        zoom = 1.0 if whole else float(np.clip(_VISIBLE / least, 1, _MOST_ZOOM))
         with quietly() if whole else nullcontext():
             found = optimize.milp(
                 -(self.gain if goal is None else goal),
                 constraints=optimize.LinearConstraint(
-                    matrix, np.concatenate(lows), np.concatenate(highs)
+                    matrix, zoom * np.concatenate(lows), zoom * np.concatenate(highs)
                 ),
                 integrality=integers,
-                bounds=optimize.Bounds(*box),
+                bounds=optimize.Bounds(zoom * box.low, zoom * box.high),
                 options=options,
             )
         if whole and found.status not in (0, 2):
@@ -207,7 +213,9 @@ class Program:
         if found.status == 2:
             return Solution(None, -np.inf)
         if found.status == 0:
-            return Solution(found.x, base - found["mip_dual_bound" if whole else "fun"])
+            return Solution(
+                found.x / zoom, base - found["mip_dual_bound" if whole else "fun"] / zoom
+            )
         # Stopped early: nothing is proved, and only whole options are known to be a solution.
         return Solution(found.x if whole else None, np.inf)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from fairchecks._util.arrays import Floats, divide
 from fairchecks.analysis._optimize.budget import Budget
-from fairchecks.analysis._optimize.program import Box, Program, Solution
+from fairchecks.analysis._optimize.program import TRACE, Box, Program, Solution
 
 # What the solver's own tolerances can leave of a gap that is closed.
 _SLACK = 1e-9
@@ -44,10 +44,13 @@ class Search:
         self.best: Floats | None = None
         self.lower, self.upper = -np.inf, np.inf
 
-    def run(self, aim: float, enough: float, content: float = -np.inf) -> Search:
+    def run(
+        self, aim: float, enough: float, content: float = -np.inf, mark: float = -np.inf
+    ) -> Search:
         """Narrow the bracket to `aim`.
 
-        If that takes long, stop at a width of `enough`, or at an upper end of `content`.
+        If that takes long, stop at a width of `enough`, or at an upper end of `content`. In
+        either case, go on while `mark` lies inside the bracket.
         """
         program, order = self._program, count()
         hurry = 0.9 * self._budget.left
@@ -58,7 +61,8 @@ class Search:
             self.upper = max(self.lower, -queue[0][0]) if queue else self.lower
             is_slow = step > _PATIENCE or self._budget.left < hurry
             wanted = max(self.lower + enough, content) if is_slow else self.lower + aim
-            if not queue or self.upper <= wanted or self._budget.is_spent:
+            is_narrow = self.upper <= wanted and not self.lower < mark <= self.upper
+            if not queue or is_narrow or self._budget.is_spent:
                 return self
             bound, _, box, x = heapq.heappop(queue)
             if x is None:
@@ -107,6 +111,7 @@ class Search:
         """Close in on fixed edges near a relaxed solution. Say whether that improved the best."""
         program, before = self._program, self.lower
         lower_edges = program.lower_edges[program.curved]
+        box = box.within(program.bottoms, TRACE / 100, np.inf)  # or a rate may be 0/0
         for reach in (0.2, 0.06, 0.02, 0.005, 0.0) if len(lower_edges) else ():
             middle = np.mean(program.room(x), axis=0)[program.curved]
             middle = np.where(np.isnan(middle), x[lower_edges], middle)
