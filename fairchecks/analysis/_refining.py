@@ -22,7 +22,6 @@ from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Floats
 from fairchecks.analysis._subject import Subject
-from fairchecks.errors import DataError
 
 # Scores crowd where more than this share of pairs of rows have different scores in one bin. For
 # probabilities that spread over 0 to 1, it is about 0.001.
@@ -60,7 +59,7 @@ def refined(subject: Subject, tally: Tally, plan: Plan, table: object) -> Tally:
         columns = {column: role for column, role in plan.columns.items() if column in used}
         try:
             again = make_tally(Plan(tuple(wider.values()), columns, named=plan.named), table)
-        except DataError:  # too many cells. A note says that scores share bins
+        except Exception:  # too many cells or cuts for the engine. A note says that scores crowd
             break
         if again.rows != tally.rows:  # the table changed meanwhile
             break
@@ -92,7 +91,7 @@ class _Histograms:
         bins = [grouping.key_name(key) for key in grouping.keys if key in (self._rank, self._mark)]
         return cells.select(
             "rows",
-            kind=pl.struct(kinds or [pl.lit(0)]),
+            kind=pl.struct(kinds) if kinds else pl.lit(0),
             bin=pl.struct(bins),
             least=least,
             most=most,

@@ -145,8 +145,9 @@ class Subject:
 
     def joints(self, rules: Sequence[Rule], *, decided: bool = False) -> list[Rule]:
         """Return such a rule for each column of clusters, as judging the checks needs."""
-        clusters = list(dict.fromkeys(rule.cluster for rule in rules if rule.cluster))
-        return [self.joint(rules, decided=decided, cluster=each) for each in clusters or [None]]
+        clusters = dict.fromkeys(rule.cluster for rule in rules if rule.cluster)
+        found = [self.joint(rules, decided=decided, cluster=each) for each in clusters]
+        return found or [self.joint(rules, decided=decided)]
 
     def scored(self, rule: Rule) -> Rule:
         """Return a rule that also reads a histogram of the score, as a check of AUC does."""

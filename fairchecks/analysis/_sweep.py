@@ -70,7 +70,7 @@ class Sweep(TextResult):
         """Return as many cutoffs as a chart can show, each with the checks' gaps and verdicts."""
         ends = {self._cutoff, *(end for run in (self.passing or ())[:_MOST_RUNS] for end in run)}
         kept = set(spread(np.ones(self._table.height), _MOST_ROWS).tolist())
-        rows = {
+        rows: dict[float, dict[str, Any]] = {
             row["cutoff"]: row
             | {"present": row["cutoff"] == self._cutoff, "gaps": {}, "verdicts": {}}
             for at, row in enumerate(self._table.to_dicts())

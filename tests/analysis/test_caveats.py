@@ -1,5 +1,7 @@
 """What a calculation cannot promise, it says."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -48,6 +50,8 @@ def test_cutoffs_are_not_met_while_another_check_blocks_or_may():
 )
 def test_every_calculation_says_what_could_mislead(change, note):
     table = TABLE.with_columns(**change)
+    if "share a bin" in note:  # a table would be read again, in finer bins
+        table = analysis.tally(suite(), table)
     for calculate in (analysis.sweep, analysis.frontier, analysis.feasibility):
         assert note in str(calculate(suite(), table))
         assert note not in str(calculate(suite(), TABLE))
@@ -58,6 +62,49 @@ def test_the_page_says_what_it_does_not_show():
     values = dict.fromkeys(["true_positive", "false_positive", "false_negative"], 1)
     with pytest.raises(fc.SpecError, match="Set score"):
         analysis.explain(suite(score=None), TABLE, values=values | {"true_negative": 0}, volume=9)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        TABLE.drop("s"),
+        suite().tally(TABLE),
+        TABLE.with_columns(s=pl.lit("high")),
+        TABLE.with_columns(s=pl.when("p").then("s")),
+        TABLE.with_columns(s=1 - pl.col("s")),
+        TABLE.with_columns(y=pl.col("s") * 100),
+        analysis.tally(suite(), TABLE.with_columns(s=0.5 + pl.col("s") / 200)),
+    ],
+)
+def test_a_reader_of_the_page_is_told_nothing_that_is_meant_for_a_developer(table):
+    caveats = " ".join(row["note"] for row in analysis.explain(suite(), table).tables["caveats"])
+    assert re.search("Not shown|Higher scores|Many scores", caveats)
+    assert not re.search("pipe|tally|fairchecks|_label|_values|Set |Pass |Check |Negate ", caveats)
+
+
+@pytest.mark.parametrize(
+    ("check", "sentence"),
+    [
+        (fc.equal_opportunity(max_difference=0.05), "does not show that a real model can meet"),
+        # Equal selection costs (0.6 - 0.4 - 0.05) / 2 of the decisions.
+        (PARITY, "must decide wrongly on at least 7.5%"),
+    ],
+)
+def test_the_page_promises_no_accuracy_that_takes_knowing_every_outcome(check, sentence):
+    table = pl.DataFrame(
+        {"g": [*"aabb"], "y": [1, 0, 1, 0], "n": [60, 40, 40, 60], "p": [1, 0] * 2}
+    )
+    page = analysis.explain(suite(check, count="n", score=None), table).render("html")
+    assert sentence in page
+    assert "best accuracy of any classifier" not in page
+
+
+def test_a_sweep_says_when_what_passes_is_worse_than_one_decision_for_everyone():
+    note = "less accurate than giving everyone the same decision"
+    table = TABLE.with_columns(y=pl.col("s") > 0.8)
+    low = table.with_columns(s=pl.col("s").clip(0, 0.6))
+    assert note in str(analysis.sweep(suite(), low))
+    assert note not in str(analysis.sweep(suite(), table))
 
 
 def test_no_cutoff_is_said_to_pass_where_a_baseline_may_block():

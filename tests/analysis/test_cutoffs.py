@@ -13,6 +13,10 @@ THREE = [(g, "a") for g in "abc"]
 MONEY = {"true_positive": 3, "false_positive": -5, "false_negative": 0, "true_negative": 0}
 
 
+def constant(table):
+    return table.group_by("y").agg(pl.sum("n"))["n"].max() / table["n"].sum()
+
+
 def options_of(table, checks):
     unused = set("gh") - {check.to_dict()["by"] for check in checks}
     table = table.with_columns(pl.lit("a").alias(column) for column in unused)
@@ -28,6 +32,10 @@ def test_the_cutoffs_are_the_best_that_brute_force_finds(seed):
     reached = best(options_of(table, checks), checks)
     if reached is None:
         with pytest.raises(fc.DataError, match="No cutoffs by group meet the tolerances"):
+            cutoffs(suite, table, margin=0)
+        return
+    if reached < constant(table) - 1e-12:
+        with pytest.raises(fc.DataError, match=f"useless.*{reached:.1%}, against"):
             cutoffs(suite, table, margin=0)
         return
     found = cutoffs(suite, table, margin=0)
@@ -61,6 +69,37 @@ def test_the_margin_keeps_fresh_data_within_the_tolerance():
             breaches[margin] += not PARITY.evaluate(fresh.with_columns(p=rule)).passed
     assert breaches["auto"] <= 1
     assert breaches[0] >= 3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_automatic_margin_costs_little_on_a_coarse_score_with_tiny_groups(seed):
+    sizes = pl.sum_horizontal(pl.col("w") > edge for edge in (1.6, 2.7, 2.96))
+    table = synthetic(3000, seed=seed).with_columns(g=sizes, s=(10 * pl.col("s")).ceil(), n=1)
+    check = [fc.equal_opportunity, fc.demographic_parity][seed % 2](by="g", max_difference=0.1)
+    suite = fc.Suite([check], **COLUMNS)
+    plain, careful = (cutoffs(suite, table, margin=each).accuracy for each in (0, "auto"))
+    assert max(plain - 0.015, constant(table)) <= careful <= plain
+
+
+def test_cutoffs_that_lose_money_against_one_decision_for_everyone_are_refused():
+    # The only cutoffs that tell anyone apart select 30 positives and 20 negatives in each group.
+    rows = [(g, s, y, n) for g in "ab" for s, y, n in [(0, 0, 50), (1, 0, 20), (1, 1, 30)]]
+    table = pl.DataFrame(rows, [*"gsyn"], orient="row")
+    suite = fc.Suite([fc.demographic_parity(by="g", max_difference=0.05)], count="n", **COLUMNS)
+    assert cutoffs(suite, table).accuracy == pytest.approx(0.8)
+    with pytest.raises(fc.DataError, match="useless: they do worse than giving everyone"):
+        cutoffs(suite, table, values=MONEY)  # 30 * 3 - 20 * 5 is less than 0
+    assert "useless" in str(frontier(suite, table, values=MONEY, volume=1))
+
+
+@pytest.mark.parametrize("limit", [{"max_difference": 0.05}, {"min_ratio": 0.8}])
+def test_the_rest_of_two_hundred_groups_allows_more_than_their_pairs(limit):
+    table, found = synthetic(12_000, 200).with_columns(pl.col("s").round(2)), {}
+    for compare in ("pairs", "rest"):
+        suite = fc.Suite([fc.demographic_parity(by="g", compare=compare, **limit)], **COLUMNS)
+        found[compare] = cutoffs(suite, table, margin=0, time_limit=2)
+        assert suite.evaluate(table.with_columns(p=found[compare].expression())).passed
+    assert found["rest"].accuracy > found["pairs"].accuracy
 
 
 def test_a_margin_that_is_a_number_narrows_the_tolerance():

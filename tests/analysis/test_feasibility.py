@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
-from fairchecks.analysis import feasibility
+from fairchecks.analysis import cutoffs, feasibility, tally
 from tests.analysis.oracle import COLUMNS, best, by_cutoff, on_grid, random_checks, synthetic
 
 PARITY, ODDS, PRECISION = fc.demographic_parity(), fc.equalized_odds(), fc.predictive_parity()
@@ -142,11 +142,44 @@ def test_a_score_can_reach_mixtures_of_its_cutoffs_and_no_more():
 def test_the_bracket_allows_for_scores_that_share_a_bin():
     table = synthetic(300, 2).with_columns(n=1, s=0.5 + pl.col("s") / 300)
     checks = [fc.parity("selection_rate", by="g", max_difference=0.05)]
-    found = feasibility(fc.Suite(checks, **COLUMNS), table).with_score
+    whole = fc.Suite(checks, **COLUMNS)
+    found = feasibility(whole, tally(whole, table)).with_score
     reached = best({(*g, "a"): by_cutoff(rows) for g, rows in table.group_by("g")}, checks)
     assert found.lower < reached <= found.upper
     assert not found.settled
     assert "Many scores share a bin" in found.message
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_neither_the_present_decisions_nor_any_cutoffs_are_ruled_out_where_few_are_selected(seed):
+    rng, crowd = np.random.default_rng(seed), 10 ** (2 + seed % 5)
+    rows = [(g, 0, y, int(rng.integers(5, 30)) * crowd * (9 - 8 * y)) for g in "ab" for y in (0, 1)]
+    rows += [(g, 1, y, int(rng.integers(8, 11)) * (1 + 4 * y)) for g in "ab" for y in (0, 1)]
+    table = pl.DataFrame(rows, [*"gsyn"], orient="row").with_columns(w=pl.col("s") / -2 + 1)
+    options = {"score": "s", "cutoff": 1, "prediction": None, "weight": "w" if seed % 2 else None}
+    whole = suite(fc.predictive_parity(max_difference=0.1), **options)
+    assert whole.evaluate(table).passed
+    found, reached = feasibility(whole, table), cutoffs(whole, table, margin=0).accuracy
+    for each in (found, found.with_score):
+        assert (each.status, each.settled) == ("feasible", True)
+        assert each.upper >= max(found.present, reached) - 1e-12
+    # Without the present decisions to go by, the search itself must allow for so few.
+    blind = suite(fc.predictive_parity(max_difference=0.1), **options | {"cutoff": 7})
+    assert feasibility(blind, table).with_score.upper >= reached - 1e-12
+
+
+def test_decisions_that_the_gate_only_warns_of_are_not_ruled_out():
+    table = labels(a=(6, 4), b=(4, 6)).with_columns(p="y")
+    whole = suite(PARITY, fc.sufficiency(), confidence=0.95, on_inconclusive="warn")
+    assert whole.evaluate(table).passed
+    assert feasibility(whole, table).upper == 1
+
+
+def test_people_without_a_score_do_not_put_cutoffs_above_any_classifier():
+    rows = [(g, y, y, 50) for g in "ab" for y in (0, 1)] + [("b", None, 1, 200)]
+    table = pl.DataFrame(rows, [*"gsyn"], orient="row")
+    whole = suite(PARITY, score="s", missing_values="exclude")
+    assert feasibility(whole, table).upper == cutoffs(whole, table, margin=0).accuracy == 1
 
 
 def test_a_fine_score_is_bracketed_closely():

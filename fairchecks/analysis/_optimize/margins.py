@@ -74,7 +74,7 @@ def settle(policies: Policies, margin: float | None, budget: Budget) -> tuple[Po
     if found.policy is None:
         raise _unmet(policies, margin, is_done=found.is_done)
     plain = found.policy
-    _refuse_useless(policies, plain, margin, found.is_done)
+    _refuse_useless(policies, plain, _less(margin), is_done=found.is_done)
     if margin is not None and not found.reasons:
         return plain, []
     room = _room(policies, model, plain)
@@ -85,7 +85,7 @@ def settle(policies: Policies, margin: float | None, budget: Budget) -> tuple[Po
     if found.policy is None or found.reasons:
         return plain, [_TOO_FEW] if margin is None else []
     plain = found.policy
-    _refuse_useless(policies, plain, margin, found.is_done)
+    _refuse_useless(policies, plain, f"{_less(margin)} with confidence", is_done=found.is_done)
     if margin is not None:
         return plain, []
     advantage = policies.advantage(plain)
@@ -110,19 +110,17 @@ def _unmet(policies: Policies, margin: float | None, *, is_done: bool) -> DataEr
     )
 
 
-def _refuse_useless(
-    policies: Policies, policy: Policy, margin: float | None, is_done: bool
-) -> None:
+def _refuse_useless(policies: Policies, policy: Policy, terms: str, *, is_done: bool) -> None:
     """A draw can always match one decision for everyone, so it must beat that by a person."""
     advantage = policies.advantage(policy)
     if advantage >= policies.randomize * policies.stake * policies.pooled.one_person * (1 - 1e-6):
         return
     own, constant = (percent(policies.accuracy(e)) for e in (policy.selected, policies.constant))
+    found, worse = "" if is_done else "that were found ", "worse" if advantage < 0 else "no better"
     raise DataError(
-        f"The best cutoffs {'' if is_done else 'that were found '}within the tolerances"
-        f"{_less(margin)} are useless: they do {'worse' if advantage < 0 else 'no better'} than giving "
-        f"everyone the same decision. Their accuracy is {own}, against {constant}. "
-        f"{' '.join([*policies.pooled.notes, _advice(policies, is_done)])}"
+        f"The best cutoffs {found}within the tolerances{terms} are useless: they do {worse} than "
+        f"giving everyone the same decision. Their accuracy is {own}, against {constant}. "
+        + " ".join([*policies.pooled.notes, _advice(policies, is_done)])
     )
 
 

@@ -51,7 +51,7 @@ class Policy(NamedTuple):
     @property
     def has_draw(self) -> bool:
         """Whether any group has several cutoffs."""
-        return self.chance.shape[1] > 1
+        return bool(self.chance.shape[1] > 1)
 
 
 class Policies:

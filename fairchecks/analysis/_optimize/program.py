@@ -187,7 +187,7 @@ class Program:
         if nodes < 1 if whole else work > max(budget.left, _LARGEST_STEP):
             budget.give_up()
             return Solution(None, np.inf)
-        options = {"time_limit": max(budget.seconds, 0.01 if whole else 1.0)}
+        options: Any = {"time_limit": max(budget.seconds, 0.01 if whole else 1.0)}
         options |= {"mip_rel_gap": self.precision, "node_limit": nodes} if whole else {}
         # The solver's tolerances are absolute, and would swamp the rate of a few among millions.
         least = self.box.low[self.bottoms[self.model.side[self._is_curved]]].min(initial=1)

@@ -31,6 +31,7 @@ def quietly() -> Iterator[None]:
 @contextmanager
 def _held_back() -> Iterator[None]:
     with os.fdopen(os.dup(_STDOUT), "wb") as real, tempfile.TemporaryFile() as held:
+        had_company = threading.active_count() > 1
         _flush_c()
         os.dup2(held.fileno(), _STDOUT)
         try:
@@ -39,7 +40,8 @@ def _held_back() -> Iterator[None]:
             _flush_c()
             os.dup2(real.fileno(), _STDOUT)
             held.seek(0)
-            real.write(_DEBUG_LINE.sub(b"", held.read()))
+            if had_company or threading.active_count() > 1:
+                real.write(_DEBUG_LINE.sub(b"", held.read()))
 
 
 def _flush_c() -> None:

@@ -121,6 +121,8 @@ def _has_lost_a_decision(whole: Judgement, newest: Judgement) -> bool:
 def _decisions(judgement: Judgement) -> dict[GroupId, Floats]:
     """Count the people who are rejected and who are selected, in each segment."""
     table = judgement.measurement.table
-    codes, ids = 2 * table.segments.of_cell + table.outcomes["decision"], table.segments.ids
-    sizes = np.bincount(codes, table.cells.people, 2 * len(ids)).round().reshape(-1, 2)
+    ids = table.segments.ids or [()]
+    codes = 2 * table.segments.of_cell + table.outcomes["decision"]
+    sizes = np.bincount(codes, table.cells.people, 2 * len(ids)).astype(np.float64)
+    sizes = sizes.round().reshape(-1, 2)
     return {identity(judgement.rule, each): own for each, own in zip(ids, sizes, strict=True)}

@@ -89,13 +89,14 @@ class Replay:
         cells, is_mixed = self._cells, (chances > 0) & (chances < 1)
         fixed, mixed = np.flatnonzero(~is_mixed), np.flatnonzero(is_mixed)
         settled, found = self._shared(fixed, chances[fixed]), []
-        sizes = (cells.weight**2 / np.where(cells.weight > 0, cells.squared_weight, 1))[mixed]
-        sizes = np.where((cells.rows == cells.people)[mixed], (sizes + 1e-6).clip(1), 1).astype(int)
+        kish = (cells.weight**2 / np.where(cells.weight > 0, cells.squared_weight, 1))[mixed]
+        sizes = np.where((cells.rows == cells.people)[mixed], kish + 1e-6, 1).clip(1).astype(int)
         for _ in range(count):
             if self._buckets is None:
                 shares = rng.binomial(sizes, chances[mixed]) / sizes
             else:
-                shares = 1.0 * (rng.random(BUCKETS)[self._buckets[mixed]] < chances[mixed])
+                draws = rng.random(BUCKETS)[self._buckets[mixed]]
+                shares = (draws < chances[mixed]).astype(np.float64)
             found.append(self._judge(self._rule, _as_cells(settled + self._shared(mixed, shares))))
         return found
 
