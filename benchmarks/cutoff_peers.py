@@ -108,14 +108,17 @@ def cell(work: Callable[[], object], times: int = 1) -> str:
 
 def on_compas(path: Path) -> None:
     rows = pl.read_csv(path, glob=False, infer_schema_length=None)
-    print("| By | Criterion | Gap | fairlearn | Randomised | `margin=0` | Default |")
+    print(
+        "| By | Criterion | Gap | fairlearn | Randomised, `margin=0` | Randomised | `margin=0` | Default |"
+    )
     for by in ("race", "sex"):
         table = rows.select(group=by, label="two_year_recid", score="decile_score")
         for criterion in CRITERIA:
             for gap in GAPS:
                 own = partial(ours, table, criterion, gap)
                 works = [partial(fairlearn, table, criterion, gap)]
-                works += [partial(own, margin=0, randomize=True), partial(own, margin=0), own]
+                works += [partial(own, margin=0, randomize=True), partial(own, randomize=True)]
+                works += [partial(own, margin=0), own]
                 cells = " | ".join(cell(work, 2) for work in works)
                 print(f"| {by} | {criterion} | {gap:g} | {cells} |")
 
@@ -131,7 +134,7 @@ def on_synthetic(rows: int) -> None:
             f"fairlearn {version('fairlearn')}": (partial(fairlearn, *case), 1),
         }
         if find_spec("oxonfair"):
-            works[f"oxonfair {version('oxonfair')}"] = (partial(oxonfair, *case), 2)
+            works[f"oxonfair {version('oxonfair')}"] = (partial(oxonfair, *case), 1 + (groups == 2))
         for name, work in works.items():
             print(f"| {groups} groups | {name} | {cell(*work)} |")
 

@@ -217,7 +217,7 @@ def cutoffs(
     seconds, shown = read_seconds(time_limit), subject.together
     attempts = [[*map(subject.scored, subject.joints(shown, decided=d))] for d in (True, False)]
     fixed = [rule for rule in subject.fixed if rule.severity == "critical"]
-    tally = read(table, *([*each, *fixed] for each in attempts), *attempts, refine=subject)
+    tally = read(table, *([*each, *fixed] for each in attempts), *attempts, subject=subject)
     budget = Budget.within(seconds)
     policies = Policies(subject, tally, shown, utility, randomize=randomize)
     if blocker := policies.pooled.blocker():

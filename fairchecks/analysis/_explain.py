@@ -115,7 +115,7 @@ def tally_for_charts(suite: Suite, table: object) -> Tally:
         plain += [subject.joint(subject.held)]
         with_label, without = needs(subject) if subject.score else ([], [])
         attempts = [[*with_label, *plain], plain, without]
-    return read(table, *filter(None, attempts), [], own=suite._rules, refine=subject)
+    return read(table, *filter(None, attempts), [], own=suite._rules, subject=subject)
 
 
 def chart_tables(

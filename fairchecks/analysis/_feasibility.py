@@ -102,7 +102,7 @@ def feasibility(
     attempts = [present, joint]
     if subject.score:
         attempts = [*([*map(subject.scored, each)] for each in attempts), *attempts]
-    tally = read(table, *attempts, own=_of_labels(subject), refine=subject)
+    tally = read(table, *attempts, own=_of_labels(subject), subject=subject)
     return assess(subject, tally, Budget.within(seconds), advise=True)
 
 

@@ -157,7 +157,7 @@ def frontier(
     seconds, rules = read_seconds(time_limit), subject.together
     scored = needs(subject)[0]
     present = [*(subject.overall(rule, decided=True) for rule in rules), *rules]
-    tally = read(table, [*scored, *present], scored, refine=subject)
+    tally = read(table, [*scored, *present], scored, subject=subject)
     points, notes = [], []
     for rule in rules:
         budget = Budget.within(seconds / len(rules))

@@ -39,7 +39,7 @@ def read(
     table: object,
     *attempts: Sequence[Rule],
     own: Sequence[Rule] = (),
-    refine: Subject | None = None,
+    subject: Subject | None = None,
 ) -> Tally:
     """Count what the first attempt that fits the table needs. A tally passes through.
 
@@ -49,11 +49,12 @@ def read(
         table: The table.
         *attempts: Sets of rules, from the richest to the one that must succeed.
         own: Rules to count in any case, in the very group-bys that a suite of them would use.
-        refine: The decision whose scores are read again in finer bins, if they crowd.
+        subject: The decision. If its scores crowd, they are read again in finer bins.
     """
     if isinstance(table, Tally):
         return table
-    plans = [_plan(own, rules) for rules in attempts]
+    asked = subject.rules if subject else ()
+    plans = [_plan(own, rules, asked) for rules in attempts]
     if is_one_shot(table) and not plans[-1].windows:
         return _read_stream(table, plans, spare=not attempts[-1])
     for at, plan in enumerate(plans):
@@ -64,7 +65,7 @@ def read(
                 if plan is plans[-1] or is_one_shot(table):
                     raise
             else:
-                return refined(refine, tally, plan, table) if refine else tally
+                return refined(subject, tally, plan, table) if subject else tally
     raise AssertionError
 
 
@@ -83,12 +84,12 @@ def _read_stream(table: object, plans: list[Plan], *, spare: bool) -> Tally:
     return make_tally(plan, table)
 
 
-def _plan(own: Sequence[Rule], further: Sequence[Rule]) -> Plan:
+def _plan(own: Sequence[Rule], further: Sequence[Rule], asked: Sequence[Rule]) -> Plan:
     base, more = plan_for(own), plan_for(further)
     every = [*base.groupings, *more.groupings]
     added = [g for g in more.groupings if sum(other.covers(g) for other in every) == 1]
     columns = base.columns | {c: role for c, role in more.columns.items() if c not in base.columns}
-    named = base.named | more.named
+    named = base.named.union(more.named, *(rule.named_values for rule in asked))
     return replace(base, groupings=(*base.groupings, *added), columns=columns, named=named)
 
 

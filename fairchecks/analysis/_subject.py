@@ -141,7 +141,9 @@ class Subject:
         columns = (c for rule in (self.lead, *rules) for c in (*rule.by, *rule.per, *rule.within))
         recode = {c: each for rule in (*rules, self.lead) for c, each in rule.recode.items()}
         whole = self.overall(self.lead, decided=decided)
-        return replace(whole, by=tuple(dict.fromkeys(columns)), recode=recode, cluster=cluster)
+        if (by := tuple(dict.fromkeys(columns))) != whole.by:  # the lead's groups are none of these
+            whole = replace(whole, reference=None, expected_groups=(), missing_group="group")
+        return replace(whole, by=by, recode=recode, cluster=cluster)
 
     def joints(self, rules: Sequence[Rule], *, decided: bool = False) -> list[Rule]:
         """Return such a rule for each column of clusters, as judging the checks needs."""

@@ -131,7 +131,7 @@ def sweep(suite: Suite, table: object, *, checks: Names = None, points: int | No
     subject.require("A sweep", score=True)
     if points is not None:
         points = int(read_number("points", points, "a whole number from 2", True, minimum=2))
-    tally = read(table, *needs(subject), own=subject.fixed, refine=subject)
+    tally = read(table, *needs(subject), own=subject.fixed, subject=subject)
     return summarise(subject, trace(subject, tally, points))
 
 

@@ -213,7 +213,9 @@ def test_a_point_of_accuracy_is_worth_456_million_a_year():
     assert "often unlawful" in str(found)
 
 
-@pytest.mark.parametrize("option", [{"per": "h"}, {"weight": "w"}, {"by": ["g", "h"]}])
+@pytest.mark.parametrize(
+    "option", [{"per": "h"}, {"per": "h", "reference": 0}, {"weight": "w"}, {"by": ["g", "h"]}]
+)
 def test_segments_weights_and_intersections_are_held_as_the_gate_holds_them(option):
     check = fc.equal_opportunity(**{"by": "g", "max_difference": 0.04} | option)
     suite, table = fc.Suite([check], **COLUMNS), synthetic(1500, 2)
