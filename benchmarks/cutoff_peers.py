@@ -108,9 +108,8 @@ def cell(work: Callable[[], object], times: int = 1) -> str:
 
 def on_compas(path: Path) -> None:
     rows = pl.read_csv(path, glob=False, infer_schema_length=None)
-    print(
-        "| By | Criterion | Gap | fairlearn | Randomised, `margin=0` | Randomised | `margin=0` | Default |"
-    )
+    ways = ["fairlearn", "Randomised, `margin=0`", "Randomised", "`margin=0`", "Default"]
+    print(f"| By | Criterion | Gap | {' | '.join(ways)} |")
     for by in ("race", "sex"):
         table = rows.select(group=by, label="two_year_recid", score="decile_score")
         for criterion in CRITERIA:

@@ -87,7 +87,7 @@ def test_a_reader_of_the_page_is_told_nothing_that_is_meant_for_a_developer(tabl
     [
         (fc.equal_opportunity(max_difference=0.05), "does not show that a real model can meet"),
         # Equal selection costs (0.6 - 0.4 - 0.05) / 2 of the decisions.
-        (PARITY, "must decide wrongly on at least 7.5%"),
+        (PARITY, "must get at least 7.5% of decisions wrong"),
     ],
 )
 def test_the_page_promises_no_accuracy_that_takes_knowing_every_outcome(check, sentence):

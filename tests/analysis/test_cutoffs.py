@@ -97,7 +97,7 @@ def test_the_rest_of_two_hundred_groups_allows_more_than_their_pairs(limit):
     table, found = synthetic(12_000, 200).with_columns(pl.col("s").round(2)), {}
     for compare in ("pairs", "rest"):
         suite = fc.Suite([fc.demographic_parity(by="g", compare=compare, **limit)], **COLUMNS)
-        found[compare] = cutoffs(suite, table, margin=0, time_limit=2)
+        found[compare] = cutoffs(suite, table, margin=0, time_limit=1)
         assert suite.evaluate(table.with_columns(p=found[compare].expression())).passed
     assert found["rest"].accuracy > found["pairs"].accuracy
 

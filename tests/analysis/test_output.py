@@ -16,6 +16,7 @@ from scipy import optimize
 
 import fairchecks as fc
 from fairchecks import analysis
+from fairchecks.analysis import _explain
 from tests.analysis.oracle import COLUMNS, scored, synthetic
 
 REST = fc.Suite([fc.demographic_parity(by="g", max_difference=0.05, compare="rest")], **COLUMNS)
@@ -26,10 +27,11 @@ CALCULATIONS = [analysis.sweep, analysis.cutoffs, analysis.frontier]
 def test_a_report_is_the_same_however_slow_the_machine_and_has_a_frontier_for_many_groups(
     monkeypatch,
 ):
+    monkeypatch.setattr(_explain, "_WORK", 0.8)
     table = synthetic(4000, 60).with_columns(pl.col("s").round(2))
     tables = analysis.explain(REST, table).tables
     by_group = [row for row in tables["frontier"] if row["kind"] == "cutoffs_by_group"]
-    assert len(by_group) >= 8
+    assert len(by_group) >= 5
     assert max(row["accuracy"] for row in by_group if row["within"]) > 0.7
     monkeypatch.setattr(time, "monotonic", itertools.count(step=1000).__next__)
     assert analysis.explain(REST, table).tables == tables

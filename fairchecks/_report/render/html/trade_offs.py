@@ -99,14 +99,15 @@ def _outlook(row: Mapping[str, Any]) -> str:
         return f"The search did not settle whether {who} can be of use within the limits."
     # Rounded down, so that it stays true.
     wrong = math.floor(round((1 - row["upper"]) * 1000, 6)) / 1000
+    limits = "limits in this calculation" if row["left_out"] else "limits"
     if is_any:
-        price = (
-            f" To meet them, any classifier must decide wrongly on at least {wrong:.1%} of rows."
+        price = f" To meet them, it must get at least {wrong:.1%} of decisions wrong."
+        return (
+            f"Could any classifier meet the {limits}? Yes, as they do not contradict each other. "
+            f"That does not show that a real model can meet them.{price * (wrong > 0)}"
         )
-        found = "The limits do not contradict each other. That does not show that a real model "
-        return f"{found}can meet them.{price * (wrong > 0)}"
     return (
-        f"On these rows, {who} can meet the limits with an accuracy of about "
+        f"On these rows, {who} can meet the {limits} with an accuracy of about "
         f"{words.percent(row['lower'])}. That may take a random draw between cutoffs, and new "
         "rows may give less."
     )
