@@ -41,11 +41,6 @@ def terms(metric: Metric) -> tuple[Floats, Floats]:
     return (2 * part, whole + part) if metric.share.doubled else (part, whole)
 
 
-def is_curved(metric: Metric) -> bool:
-    """Whether a metric's denominator moves with the decisions."""
-    return not np.array_equal(*terms(metric)[1])
-
-
 def rate(metric: Metric, counts: Floats) -> Floats:
     """Read a metric off confusion matrices. It is NaN where it is undefined."""
     top, bottom = terms(metric)

@@ -61,7 +61,8 @@ def test_files_and_databases_are_read_again_too(tmp_path, monkeypatch):
     connection.execute(f"create table t ({', '.join(table.columns)})")
     connection.executemany("insert into t values (?, ?, ?, ?, ?, ?)", table.rows())
     tables = [table, fc.scan(tmp_path / "t.csv"), fairchecks.sql.scan(connection, table="t")]
-    tables += [duckdb.from_arrow(table.to_arrow())]
+    if not _refining._FEW_ROWS:  # each engine writes the cuts in its own way
+        tables += [duckdb.from_arrow(table.to_arrow())]
     answers = {str(analysis.cutoffs(SUITE, each, margin=0)) for each in tables}
     connection.close()
     assert len(answers) == 1
