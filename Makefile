@@ -44,6 +44,7 @@ simulate: $(VENV)/.demo
 	$(BIN)/python -m benchmarks.planted_causes
 	$(BIN)/python benchmarks/nightly_rates.py
 	$(BIN)/python benchmarks/cutoff_margins.py
+	$(BIN)/python benchmarks/cutoff_peers.py
 
 # To run some of the contests, name them: make bench ONLY="memory parquet"
 bench: $(VENV)/.bench

@@ -80,9 +80,9 @@ RANKINGS = {
 
 
 def at_the_limit(options):
-    """The check whose limit is the true gap, as 300,000 lists give it."""
+    """The check whose limit is the true gap, as a million lists give it."""
     options = options | {"by": "g", "rank": "rank", "query_id": "query"}
-    truth = fc.evaluate(lists(np.random.default_rng(1), 300_000), fc.Check(**options))
+    truth = fc.evaluate(lists(np.random.default_rng(1), 1_000_000), fc.Check(**options))
     limit = dict.fromkeys(truth.results[0].limit, truth.results[0].observed.value)
     return fc.Check(**options | limit, confidence=0.95)
 

@@ -174,3 +174,15 @@ def test_a_model_that_never_saw_the_attribute_fails_all_three_checks():
     first, second = succeeds(SAMPLES / "unaware_model.py").split("=== A model")[1:]
     assert "rows: 3 passed." in first
     assert "rows: 3 failed." in second
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [
+        ("subgroups", "race='C' & sex='female' & region='north'"),
+        ("ranking", "Blocked by 2 of 2 checks"),
+        ("bisg", "too weak to decide"),
+    ],
+)
+def test_the_pipelines_of_hidden_groups_block(name, found):
+    assert found in " ".join(succeeds(SAMPLES / f"{name}.py").split())

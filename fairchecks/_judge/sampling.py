@@ -35,9 +35,11 @@ class HeavyRows(NamedTuple):
         return own[np.argsort(-own[:, 0])[:_MOST_PLACES]]
 
 
-def design_of(rule: Rule, heavy_rows: Floats | None = None) -> Design:
+def design_of(
+    rule: Rule, heavy_rows: Floats | None = None, *, has_fractions: bool = False
+) -> Design:
     """Return the design."""
-    design = Weighted(heavy_rows) if rule.weight else INDEPENDENT
+    design = Weighted(heavy_rows) if rule.weight or has_fractions else INDEPENDENT
     return Clustered(design) if rule.cluster else design
 
 

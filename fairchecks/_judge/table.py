@@ -55,6 +55,7 @@ class Table:
         heavy_rows: The groups' heaviest rows, where the bounds allow for those.
         attributes: In a search of subgroups, the groups of each column.
         areas: The areas that probabilities came from.
+        has_fractions: Whether its counts are expected ones, which must not be rounded.
     """
 
     cells: Cells
@@ -69,6 +70,7 @@ class Table:
     heavy_rows: HeavyRows | None = None
     attributes: Sequence[Groups] = ()
     areas: Indices | None = None
+    has_fractions: bool = False
 
     def sample(self, rule: Rule, members: Members, ids: Sequence[GroupId]) -> Sample:
         """Return some groups' cells as a rule's metrics take them."""
@@ -77,7 +79,7 @@ class Table:
         if self.heavy_rows:
             places = (each.of_cell[members.cells] for each in (self.segments, self.groups))
             heavy_rows = self.heavy_rows.among(*places)
-        design = design_of(rule, heavy_rows)
+        design = design_of(rule, heavy_rows, has_fractions=self.has_fractions)
         sample = Sample(*shared, members, ids, rule.columns, design, pool, buckets=self.buckets)
         return sample._replace(areas=self.areas)
 

@@ -1,4 +1,4 @@
-"""What a failure would cost to fix. Each calculation reads its table once, on any engine."""
+"""What a failure would cost to fix. Each calculation reads its table as counts, on any engine."""
 
 from fairchecks.analysis._advice import Recommendation, recommend
 from fairchecks.analysis._audit import Audit, audit

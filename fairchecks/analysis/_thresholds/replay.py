@@ -13,7 +13,6 @@ from fairchecks._judge.population import read_populations
 from fairchecks._judge.table import Table
 from fairchecks._judge.verdict import Judgement, judge
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.design import WEIGHTED, Clustered, Design
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.buckets import BUCKETS
 from fairchecks._tally.cells import SUMS
@@ -79,10 +78,7 @@ class Replay:
         slack = -_SOLVER_SLACK if rule.is_floor else _SOLVER_SLACK
         rule = replace(rule, limit=rule.limit + slack)
         cells = _as_cells(self._shared(np.arange(len(chances)), chances))
-        if rule.weight:
-            return self._judge(rule, cells)
-        # They are no whole numbers, which the design of plain rows would round them to.
-        return self._judge(rule, cells, Clustered(WEIGHTED) if rule.cluster else WEIGHTED)
+        return self._judge(rule, cells, has_fractions=True)
 
     def drawn(self, chances: Floats, count: int, rng: np.random.Generator) -> list[Judgement]:
         """Judge simulated draws. People who may share a key, and so a draw, are taken to."""
@@ -100,8 +96,8 @@ class Replay:
             found.append(self._judge(self._rule, _as_cells(settled + self._shared(mixed, shares))))
         return found
 
-    def _judge(self, rule: Rule, cells: Cells, design: Design | None = None) -> Judgement:
-        table = replace(self._table, cells=cells, design=design or self._table.design)
+    def _judge(self, rule: Rule, cells: Cells, *, has_fractions: bool = False) -> Judgement:
+        table = replace(self._table, cells=cells, has_fractions=has_fractions)
         populations = [replace(each, table=table) for each in self._populations]
         return judge(measure_populations(rule, populations))
 

@@ -12,7 +12,6 @@ from fairchecks._report.render.html.canvas import (
     BLUE,
     INK,
     VERMILION,
-    WIDTH,
     Canvas,
     Style,
     chart,
@@ -137,9 +136,9 @@ def sweep(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Table]:
 
 
 def _panels(canvas: Canvas, titles: Sequence[str], top: float, height: float) -> list[Axes]:
-    """Lay small charts out in two columns."""
-    across = min(len(titles), 2)
-    step = (WIDTH + 12) / across
+    """Lay small charts out in two columns, or on a phone in one."""
+    across = 1 if canvas.is_narrow else min(len(titles), 2)
+    step = (canvas.width + 12) / across
     canvas.size(top + math.ceil(len(titles) / across) * (height + 86))
     panels = []
     for at, title in enumerate(titles):
@@ -207,10 +206,13 @@ def frontier(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Table]:
 @chart
 def _frontier_chart(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge], utility: str) -> str:
     names = list(dict.fromkeys(row["check"] for row in rows))
-    panels = _panels(canvas, [gauges[name].title for name in names], 26, 160)
+    panels = _panels(
+        canvas, [gauges[name].title for name in names], 26 + 18 * canvas.is_narrow, 160
+    )
     kinds = [kind for kind in _KINDS if any(row["kind"] == kind for row in rows)]
     for at, kind in enumerate(kinds):
-        canvas.key(at * 200, 12, [_KINDS[kind]])
+        place = (at % 2 * 170, 12 + at // 2 * 18) if canvas.is_narrow else (at * 200, 12)
+        canvas.key(*place, [_KINDS[kind]])
     for axes, name in zip(panels, names, strict=True):
         is_ratio = "min_ratio" in gauges[name].limit
         gaps = [row["gap"] for row in rows if row["check"] == name and row["gap"] is not None]
