@@ -62,7 +62,7 @@ def _documented(constructor: Constructor) -> Constructor:
     """Spell out a constructor's `**options` in its signature and its docstring, for `help`."""
     (group,) = get_args(get_type_hints(constructor)["options"])
     criterion = constructor.__name__
-    metric = None if CRITERIA[criterion] else "accuracy"
+    metric = None if CRITERIA[criterion] else "selection_rate"
     options = {n: option for n, option in declared(group).items() if takes(criterion, metric, n)}
     options = {name: options[name] for name in OPTIONS if name in options}
     signature = inspect.signature(constructor)

@@ -124,8 +124,9 @@ def test_a_contract_opens_and_its_exported_rules_are_found_again(tmp_path):
     assert path.read_text().count("fairchecks-sql") == 2
 
 
-def test_a_filtered_suite_its_tally_and_its_report_open():
-    folder = V1.with_name("v2")
+@pytest.mark.parametrize("name", ["v2", "v2-designs"])
+def test_a_later_suite_its_tally_and_its_report_open(name):
+    folder = V1.with_name(name)
     suite, stored = (
         fc.Suite.from_yaml(folder / "suite.yaml"),
         fc.Report.load(folder / "report.json"),

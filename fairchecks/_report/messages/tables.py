@@ -83,8 +83,9 @@ def group_tables(result: Result, most: int) -> list[GroupTable]:
 
 def abridge(result: Result, most: int) -> Result:
     """Keep, for each metric, only the groups that matter most, and the top of each other table."""
-    kept = {id(row) for table in group_tables(result, most) for row, _ in table.rows}
-    groups = tuple(row for row in result.groups if id(row) in kept)
+    shown = by_subgroup(result)
+    kept = {id(row) for table in group_tables(shown, most) for row, _ in table.rows}
+    groups = tuple(r for r, own in zip(result.groups, shown.groups, strict=True) if id(own) in kept)
     return replace(
         result, groups=groups, tables={t: rows[: 10 * most] for t, rows in result.tables.items()}
     )

@@ -105,7 +105,7 @@ def heading(row: GroupRate) -> str:
     return " ".join(parts)
 
 
-def legend(results: Sequence[Result], panels: Iterable[Panel]) -> str:
+def legend(results: Sequence[Result], panels: Sequence[Panel]) -> str:
     """Say how to read the marks of groups."""
     marks = {
         "pass": "Circle: within the limit.",
@@ -116,7 +116,8 @@ def legend(results: Sequence[Result], panels: Iterable[Panel]) -> str:
     seen = {each.verdict for panel in panels for each in panel.dots if each.row.value is not None}
     levels = " or ".join(dict.fromkeys(words.level(result.confidence) for result in results))
     lines = f"Lines: each group's own {levels} confidence bounds."
-    return " ".join([*(told for verdict, told in marks.items() if verdict in seen), lines])
+    has_lines = any(each.row.lower is not None for panel in panels for each in panel.dots)
+    return " ".join([*(told for mark, told in marks.items() if mark in seen), *[lines] * has_lines])
 
 
 def _band(result: Result) -> str:
@@ -135,7 +136,7 @@ def _charts(result: Result, named: list[tables.GroupTable]) -> Iterator[Figure]:
     cut = sum(part.hidden for part in named)
     drawn = [Panel(*each) for each in panels.items()]
     has_band = any(dot.allowed for panel in drawn for dot in panel.dots)
-    more = f" These are the groups furthest off. The table has {cut:,} more figures." if cut else ""
+    more = f" These are the groups furthest off. {cut:,} more figures are not named." if cut else ""
     yield Figure(named_dots(drawn), _band(result) * has_band + legend([result], drawn) + more)
     for metric in dict.fromkeys(row.metric for row in result.groups) if cut else ():
         rows = [row for row in result.groups if row.metric == metric and row.value is not None]
