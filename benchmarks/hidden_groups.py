@@ -44,7 +44,6 @@ def search(limit=0.1, share=0.005):
 
 SEARCHES = {
     "No gap, a limit of 0, 20,000 rows": (search(0), 20_000, 0),
-    "A gap at the limit of 0.1, 20,000 rows, subgroups of 1%": (search(share=0.01), 20_000, 0.1),
     "A gap at the limit of 0.2, 20,000 rows, subgroups of 1.5%": (search(0.2, 0.015), 20_000, 0.2),
     "A gap of 0.3, a limit of 0.1, 20,000 rows": (search(), 20_000, 0.3),
     "A gap of 0.2, a limit of 0.1, 20,000 rows": (search(), 20_000, 0.2),
@@ -131,7 +130,8 @@ def row(title, *pairs):
 def subgroups(trials):
     print("| Eight attributes, to a depth of 3 | Fails, passes |\n| --- | --- |")
     for title, (check, size, gap) in SEARCHES.items():
-        row(title, shares(check, lambda rng, n=size, d=gap: attributes(rng, n, d), trials // 4))
+        times = trials if "at the limit" in title else trials // 10
+        row(title, shares(check, lambda rng, n=size, d=gap: attributes(rng, n, d), times))
 
 
 def rankings(trials):

@@ -98,7 +98,10 @@ class About(Enum):
     # Subgroups, ranks and probabilities
     SEARCHED = auto()
     UNSEARCHED_COLUMN = auto()
+    UNEVEN_LOSS = auto()
     UNRANKED = auto()
+    ALL_RANKED = auto()
+    CERTAIN_GROUPS = auto()
     ONE_LIST = auto()
     BOTH_ESTIMATES = auto()
     PROXY_ASSUMED = auto()

@@ -104,3 +104,11 @@ def test_model(by):
     assert "0.0% for 'b' (0 of 1)" in out
     assert "no column 'absent'" in out
     assert "fairchecks/" not in out
+
+
+@pytest.mark.parametrize("kind", ["search", "odds"])
+def test_an_expectation_takes_groups_that_overlap(kind):
+    check = fairchecks.gx.ExpectDemographicParity(
+        prediction="p", max_difference=0.99, **KINDS[kind]
+    )
+    assert fairchecks.gx.evaluate(TABLE, gx.ExpectationSuite("suite", expectations=[check])).success

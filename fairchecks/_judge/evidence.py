@@ -109,7 +109,7 @@ def evidence_of(gaps: Gaps, high: Indices, low: Indices) -> list[Evidence]:
     if is_testable(gaps):
         z, tail = beyond_chance(gaps, high, low)
         is_real |= tail < gaps.failure_tail * gaps.rule.looks
-    sureness = np.where(is_outside, gaps.sureness(high, low), 0).round(9)
+    sureness = np.where(is_outside, gaps.sureness(high, low), 0).clip(-1e12, 1e12).round(9)
     # Of mirror images, the one whose own group is harmed comes first, or else the one below.
     end = high if gaps.contrast.metric.harmed_end(gaps.rule.favorable) == "high" else low
     merits = [np.isin(end, gaps.contrast.own), gap.round(12), sureness, is_outside & is_real]

@@ -312,8 +312,8 @@ class Gaps:
 
     @property
     def is_between(self) -> bool:
-        """Whether the limit lies between the estimates for a failure and those for a pass."""
-        return bool(self.for_pass and has_any(self.for_pass.outside) and not has_any(self.outside))
+        """Whether the estimates for a pass break the limit, where the others prove no failure."""
+        return bool(self.for_pass and has_any(self.for_pass.outside) and not has_any(self.failing))
 
     @cached_property
     def is_sure(self) -> bool:

@@ -84,6 +84,8 @@ def read_ranks(key: Key, cells: Cells, notes: list[Note]) -> Indices:
             )
     if number := cells.people[statuses == Status.MISSING].sum():
         notes.append(Note(About.UNRANKED, column=key.column, number=int(number)))
+    elif len(statuses):
+        notes.append(Note(About.ALL_RANKED, column=key.column))
     return statuses
 
 

@@ -171,9 +171,16 @@ def _subgroups(rule: Rule, table: Table, segment: Group | None, everyone: Member
     if column := search.unsearched():
         note = Note(About.UNSEARCHED_COLUMN, column=column, size=least)
         return replace(found, fault=Inconclusive(Reason.TOO_FEW_GROUPS, note))
-    facts = {"number": len(search.ids), "columns": rule.by, "size": least}
+    facts: dict[str, object] = {"number": len(search.ids), "columns": rule.by, "size": least}
     depth = min(rule.subgroups or 1, len(rule.by))
-    return replace(found, remarks=(Note(About.SEARCHED, depth=depth, **facts),))
+    remarks = [Note(About.SEARCHED, depth=depth, **facts)]
+    if not table.known[cells].all():
+        people = table.cells.people[cells]
+        sizes, lost = search.sums(cells, [people, people * ~table.known[cells]], None).T
+        at, shares = int((lost / sizes)[:-1].argmax()), lost / sizes
+        facts = {"group": search.ids[at], "share": shares[at], "overall": shares[-1]}
+        remarks.append(Note(About.UNEVEN_LOSS, **facts))
+    return replace(found, remarks=tuple(remarks))
 
 
 class _Probable(NamedTuple):
@@ -187,20 +194,23 @@ class _Probable(NamedTuple):
         return np.concatenate([everyone.sums(part, buckets) for part in parts])
 
 
+def _is_flat(sums: Floats) -> bool:
+    weight, total, squares = sums[:3].sum(axis=1)
+    return bool(squares * weight - total**2 <= FLAT * weight**2)
+
+
 def _probable(rule: Rule, table: Table, segment: Group | None, everyone: Members) -> Population:
     found = _pooled(rule, table, segment, everyone)
     at, shares, excluded, flat = found.members.cells, {}, list(found.excluded), []
     placed, least = everyone.cells[everyone.group == 0], _least_share(rule, found.everyone)
     for name, column in rule.probabilities.items():
         sums = powers(table.cells, column)
-        share, (weight, total, squares) = (
-            np.nan_to_num(divide(sums[1], sums[0])),
-            sums[:3, at].sum(1),
-        )
+        share = np.nan_to_num(divide(sums[1], sums[0]))
         size = round(share[placed] @ table.cells.people[placed])
-        if reason := _reason(rule, segment, (name,), size, least):
+        # A column of zeros is a broken one, and no small group.
+        if not _is_flat(sums) and (reason := _reason(rule, segment, (name,), size, least)):
             excluded.append(Exclusion(named(rule.group_columns, (name,)), reason, size, segment))
-        elif squares * weight - total**2 <= FLAT * weight**2:
+        elif _is_flat(sums[:, at]):
             flat.append(Inconclusive.of(Reason.WEAK_PROXY, About.FLAT_PROBABILITIES, column=column))
         else:
             shares[name,] = share

@@ -211,7 +211,9 @@ def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
         fix = "Give probabilities, and not percentages."
         refused.append(([Status.NEGATIVE, Status.OVER_ONE], "outside 0 to 1", fix))
     if role == "relevance":
-        refused.append(([Status.NEGATIVE], "negative", "Use 0 for a candidate of no relevance."))
+        # Those who were not shown often lack one, and to leave them out would hide the gap.
+        fix = "Every candidate needs one, shown or not. Use 0 for no relevance."
+        refused += [([Status.NEGATIVE], "negative", fix), ([Status.MISSING], "null or NaN", fix)]
     if rule.is_ratio and metric.span[0] < 0:
         fix = "A ratio of signed means has no meaning: set max_difference in place of min_ratio."
         refused.append(([Status.NEGATIVE], "negative", fix))
@@ -247,5 +249,5 @@ def _refuse_missing_groups(rule: Rule, table: Table) -> None:
         raise DataError(
             f"{counted(people, 'person has', 'people have')} a null, NaN or blank "
             f"{quote_all(columns, last='or')}. Fill the groups in, or set missing_group to "
-            "'group' or 'exclude'."
+            + ("'exclude'." if rule.probabilities else "'group' or 'exclude'.")
         )

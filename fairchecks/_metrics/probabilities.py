@@ -29,6 +29,8 @@ from fairchecks._util.values import match_key
 
 # Under this variance, or this distance from 0 or 1, probabilities differ only by rounding.
 FLAT = 1e-9
+# Under this strength, a slope within an area is all noise.
+_LEAST_STRENGTH = 1e-6
 
 
 def _columns_by_group(given: Any) -> dict[str, str]:
@@ -121,7 +123,7 @@ def _linear(sums: Floats, decision: Floats, people: Floats, area: Indices) -> _F
     )
     mean = b / n
     spread = squares - b * mean
-    is_flat = (spread < FLAT * n) | (heads < 3)
+    is_flat = (spread < n * np.maximum(1e-13, _LEAST_STRENGTH * mean * (1 - mean))) | (heads < 3)
     # An area that holds only one side needs no slope.
     is_pure = np.minimum(mean, 1 - mean) < FLAT
     inverse = np.where(is_flat, 0, divide(np.ones_like(n), spread))
@@ -249,7 +251,9 @@ class _EstimatedRate(Metric):
             linear=abs(widest.linear.difference),
             strength=widest.strength,
         )
-        shared: dict[str, Any] = {"tables": {"estimates": rows}, "remarks": [remark]}
+        certain = [sample.ids[at] for at, each in enumerate(groups) if each.strength > 1 - FLAT]
+        remarks = [remark, *[Note(About.CERTAIN_GROUPS, groups=certain)] * bool(certain)]
+        shared: dict[str, Any] = {"tables": {"estimates": rows}, "remarks": remarks}
         if not by_area:
             weighted, note = sides([each.weighted for each in groups]), Note(About.PROXY_ASSUMED)
             return Figures(weighted, notes=[note], for_pass=sides(judged), **shared)

@@ -136,6 +136,11 @@ def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rul
         if shared.get(option) is not None and not is_used and _inherit(checks, option):
             with _at(option):
                 raise SpecError(without_column(option))
+    if shared.get("probabilities") and not any(rule.probabilities for rule in rules.values()):
+        with _at("probabilities"):
+            raise SpecError(
+                "probabilities has no effect, as every check has its own by. Remove one."
+            )
     split_by = {c for rule in rules.values() for c in (*rule.by, *rule.within, *rule.per)}
     for column in (
         c for c, entry in (shared.get("recode") or {}).items() if entry and c not in split_by

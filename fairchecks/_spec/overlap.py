@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from fairchecks._spec.check import Check
+from fairchecks._spec.check import Check, check_option
 from fairchecks._util.limits import COMBINATIONS
 from fairchecks._util.text import plain_texts
 from fairchecks.errors import SpecError
@@ -19,6 +19,7 @@ def against_the_rest(check: Check, given: dict[str, Any]) -> dict[str, Any]:
     option = next((name for name in reversed(_REFUSED) if name in given), None)
     if option is None:
         return given
+    check_option(check.criterion, check._metric, option, given[option])
     clashes = [name for name in _REFUSED[option] if name in given]
     if (check._options.get("compare") or given.get("compare", "rest")) != "rest":
         clashes.append("compare")

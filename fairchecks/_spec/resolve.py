@@ -138,7 +138,9 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
             "report, or set max_worsening to null."
         )
     cutoff = given.get("baseline_cutoff", decision.cutoff) if decision else None
-    by_score = decision is None or (cutoff is not None and "baseline_prediction" not in given)
+    top = decision.top if decision and cutoff is None else None  # its score is then a rank too
+    is_cut = cutoff is not None or top is not None
+    by_score = decision is None or (is_cut and "baseline_prediction" not in given)
     option = "baseline_score" if by_score else "baseline_prediction"
     # At another cutoff, the new model's own score can be the present model's too.
     own = given.get("score") if by_score and decision and cutoff != decision.cutoff else None
@@ -153,7 +155,7 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
     if decision is None:
         numbers["score"] = column
     elif by_score:
-        decision = Outcome(option, column, cutoff=cutoff)
+        decision = Outcome(option, column, cutoff=cutoff, top=top)
     else:
         decision = _outcome(option, given)
     return replace(rule, decision=decision, numbers=numbers)
@@ -189,6 +191,14 @@ def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
             if check._options.get(name) is not None:
                 raise SpecError(without_column(name))
             del given[name]
+    metrics = _metrics(check, given) if "top" in given else ()
+    if metrics and not any(each.needs_decision or "rank" in each.reads for each in metrics):
+        if check._options.get("top"):
+            raise SpecError(
+                f"top makes a decision, and the {metrics[0].display_name} reads none. To judge "
+                "only the first ranks, set where."
+            )
+        del given["top"]
     return given
 
 
@@ -272,6 +282,8 @@ def _check_columns(rule: Rule) -> None:
     """Refuse one column in two roles where that settles the verdict, whatever the model does."""
     by, within, per, features = ([(o, c) for c in getattr(rule, o)] for o in _COLUMN_LISTS)
     compared = [(o.role, o.column) for o in rule.outcomes.values()] + list(rule.numbers.items())
+    if "rank" in rule.metric.reads:
+        compared = [("rank" if role == "score" else role, column) for role, column in compared]
     judged = [pair for pair in compared if pair[0] != "label"]
     strata = compared + within + per if _strata_settle(rule) else []
     if held := [role for role, column in by + per + compared if column == rule.cluster]:

@@ -203,7 +203,8 @@ class Rule:
         roles |= dict.fromkeys(statistics.keys, "score")
         roles |= {Key(self.count, "count"): "count"} if self.count else {}
         roles |= {Key(self.weight, "weight"): "weight"} if self.weight else {}
-        roles |= {Key(self.cluster, "bucket"): "cluster"} if self.cluster else {}
+        option = "cluster" if "cluster" in self.check._options else "query_id"
+        roles |= {Key(self.cluster, "bucket"): option} if self.cluster else {}
         return Need(
             check=self.name,
             grouping=Grouping(tuple(sorted(roles)), self.count, self.weight, statistics.terms),

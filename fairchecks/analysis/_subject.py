@@ -191,7 +191,8 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
     if not binary:
         raise SpecError(
             "No check holds a yes or no decision to a tolerance, by a share of the confusion "
-            "matrix. Add one, such as demographic_parity or equalized_odds."
+            "matrix, between groups that do not overlap. Add one, "
+            "such as demographic_parity or equalized_odds."
         )
     votes = Counter(rule.decision for rule in binary if rule.severity == binary[0].severity)
     moving = [rule for rule in binary if rule.decision == votes.most_common(1)[0][0]]

@@ -65,6 +65,8 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
 
     def _suite(self) -> Suite:
         options = {key: getattr(self, key) for key in self.success_keys}
+        if options["compare"] == OPTIONS["compare"].default:  # a field cannot tell it from unset
+            del options["compare"]
         options["severity"] = getattr(self.severity, "value", self.severity)
         check = {"criterion": self.criterion, **options}
         try:

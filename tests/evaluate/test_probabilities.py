@@ -63,6 +63,27 @@ def test_only_a_waiver_lets_a_weak_proxy_through():
     assert judge(TABLE.with_columns(b=0.3), waivers=[WAIVER]).blocking
 
 
+def test_a_worse_table_is_never_let_through_by_warn():
+    limits = np.linspace(0.03, 0.09, 13).tolist()
+    assert all(
+        judge(max_difference=x, confidence=0.95, on_inconclusive="warn").blocking for x in limits
+    )
+
+
+def test_a_column_of_zeros_is_no_small_group():
+    groups = {"B": "b", "C": "c"}
+    assert judge(TABLE.with_columns(c=0.0), probabilities=groups, min_group_size=30).blocking
+
+
+def test_a_small_expected_count_is_hidden():
+    at = pl.int_range(pl.len())
+    table = TABLE.with_columns(b=at < 40, p=pl.when(at < 40).then(at == 3).otherwise("p"))
+    check = fc.demographic_parity(probabilities={"B": "b"}, prediction="p", min_ratio=0.8)
+    report = fc.evaluate(table, check)
+    assert "are all 0 or 1" in report.results[0].message
+    assert report.hide_counts(10).results[0].groups[0].is_hidden
+
+
 def test_certain_probabilities_give_the_plain_gap():
     table = TABLE.with_columns(b=pl.col("is_in"))
     plain = judge(table, probabilities=None, by="is_in", max_difference=None, min_ratio=0.8)
@@ -140,6 +161,13 @@ def test_a_suites_probabilities_are_refused_by_other_criteria():
     with pytest.raises(fc.SpecError, match="equalized_odds does not take probabilities"):
         fc.Suite(
             fc.equalized_odds(label="y"), probabilities={"B": "b"}, prediction="p", min_ratio=0.8
+        )
+
+
+def test_probabilities_that_no_check_uses_are_refused():
+    with pytest.raises(fc.SpecError, match="probabilities has no effect"):
+        fc.Suite(
+            fc.demographic_parity(by="g"), probabilities={"B": "b"}, prediction="p", min_ratio=0.8
         )
 
 

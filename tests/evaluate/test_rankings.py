@@ -87,7 +87,11 @@ def test_relevance_must_be_there_and_not_negative():
     )
     for merit, message in ((-1, "negative"), (None, "null")):
         with pytest.raises(fc.DataError, match=f"relevance column 'merit' is {message}"):
-            judge(LISTS.with_columns(merit=pl.lit(merit, pl.Int64)), relevance="merit")
+            judge(
+                LISTS.with_columns(merit=pl.lit(merit, pl.Int64)),
+                relevance="merit",
+                missing_values="exclude",
+            )
 
 
 @pytest.mark.parametrize(
@@ -98,6 +102,7 @@ def test_relevance_must_be_there_and_not_negative():
         ({"criterion": "demographic_parity"}, "Set top"),
         ({"criterion": "demographic_parity", "rank": None, "top": 2}, "without rank"),
         ({"criterion": "demographic_parity", "top": 2, "prediction": "p"}, "alternatives"),
+        ({"criterion": "parity", "metric": "mean_score", "score": "s", "top": 2}, "reads none"),
         ({"top": 0}, "at least 1"),
     ],
 )
@@ -110,4 +115,7 @@ def test_a_new_ranker_is_held_to_the_present_one():
     table = simulated.lists(np.random.default_rng(0), 300, handicap=0, spread=0)
     table = table.with_columns(new=pl.struct("g", "rank").rank("ordinal").over("query"))
     options = {"min_ratio": None, "max_worsening": 0.05, "confidence": 0.95}
-    assert judge(table, rank="new", baseline_score="rank", **options).verdict == "fail"
+    for own in ({}, {"criterion": "demographic_parity", "top": 3}):
+        result = judge(table, rank="new", baseline_score="rank", **options, **own)
+        assert result.verdict == "fail"
+        assert "must hold every candidate" in result.notes[0]

@@ -144,6 +144,11 @@ def test_too_many_subgroups_are_refused_with_their_number(monkeypatch):
         search()
 
 
+def test_the_subgroup_that_lost_most_to_missing_values_is_named():
+    table = TABLE.with_columns(p=pl.when(~inside({"h": "0", "k": "3"}) | pl.col("p")).then("p"))
+    assert "of h='0' & k='3', the most" in search(table, missing_values="exclude").message
+
+
 def test_an_empty_table_blocks():
     assert search(TABLE.clear()).reason == "empty_table"
 
@@ -173,7 +178,9 @@ def test_hidden_counts_leave_only_names():
 
 
 def test_an_audit_of_several_attributes_searches():
-    found = analysis.audit(PLANTED.head(8000), by=[*simulated.PLANTED], prediction="p")
+    found = analysis.audit(
+        PLANTED.head(8000).with_columns(k=1), by=[*simulated.PLANTED, "k"], prediction="p"
+    )
     assert "a2='v1' & a3='v2' & a6='v0'" in found.summary[-1]
     assert found.to_dict()["subgroups"]["worst"][0]["group"] == simulated.PLANTED
     assert found.hide_counts(5).to_dict()["subgroups"] is None

@@ -52,7 +52,9 @@ class Explainer:
             sentences.append(f"{counted(others, 'more class or metric fails', 'more fail')}.")
         sentences.append(self._wider(leads))
         if not any(pair.least > self._limit for pair in leads):
-            sentences.append("Set confidence to fail only on firm evidence.")
+            lacks_lists = "rank" in self._rule.metric.reads and not self._rule.cluster
+            options = "query_id and confidence" if lacks_lists else "confidence"
+            sentences.append(f"Set {options} to fail only on firm evidence.")
         return " ".join(filter(None, sentences))
 
     def of_search(self, findings: Sequence[Finding]) -> str:
@@ -73,6 +75,7 @@ class Explainer:
         gaps = [each.for_pass for each in self._gaps if each.for_pass]
         linear = figure(figures.worst_gap(self._rule, gaps), self._rule.limit)
         is_sure = any((each.least.gap > self._limit).any() for each in gaps)
+        is_sure &= not any(has_any(each.outside) for each in self._gaps)
         return (
             f"The probabilities are too weak to decide. {self.widest()} That may understate the "
             f"gap: by the linear estimate, the worst {self._rule.gap_name} is {linear}. More rows "

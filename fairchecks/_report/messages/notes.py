@@ -268,6 +268,18 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "{column:quote} does not divide the people into two groups of at least {size:people}, so "
         "it cannot be searched. Check that column, lower the least size, or take it out of by."
     ),
+    About.UNEVEN_LOSS: (
+        "Missing values take {share:percent} of {group:group}, the most of any subgroup, and "
+        "{overall:percent} of everyone."
+    ),
+    About.ALL_RANKED: (
+        "Everyone has a rank in {column:quote}. The table must hold every candidate: one that "
+        "holds only those who were shown can hide a gap."
+    ),
+    About.CERTAIN_GROUPS: (
+        "The probabilities of {groups:groups} are all 0 or 1. If they mark each person's likeliest "
+        "group, that can hide a gap: give the probabilities themselves."
+    ),
     About.UNRANKED: "{column:quote} is missing for {number:people}, which means not shown.",
     About.ONE_LIST: (
         "With no query_id, the table counts as one list, so nothing is known of how the exposure "
@@ -291,8 +303,8 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     ),
     About.FLAT_AREAS: (
         "In {areas:areas} of {column:quote}, the probability of {group:group} does not vary, or "
-        "there are under 3 people, so the group cannot be told from the rest. Use more rows, or "
-        "leave those areas out with where, or remove area."
+        "there are under 3 people, so the group cannot be told from the rest. Remove area or, if "
+        "those are few, leave them out with where."
     ),
     About.FLAT_PROBABILITIES: (
         "The probabilities in {column:quote} are the same for everyone, so they cannot tell the "

@@ -102,6 +102,9 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
         )
         if row.numerator is None:
             counts[key] = whole
+            if "probabilities" in check and row.value is not None:
+                counts[key, "selected"] = round(row.value * whole)
+                counts[key, "others"] = round((1 - row.value) * whole)
             if ALL_METRICS[row.metric].size_per_rare_label:
                 counts[key, row.positive, "rarer label"] = _rarer_label(check, row)
             continue

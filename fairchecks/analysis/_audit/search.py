@@ -9,9 +9,10 @@ from typing import Any
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._judge.groups import TooManyGroupsError
 from fairchecks._judge.measure import measure
-from fairchecks._judge.verdict import judge
+from fairchecks._judge.verdict import Judgement, judge
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._metrics.sample import Subgroup, named
+from fairchecks._notes import About
 from fairchecks._report.messages import answers, words
 from fairchecks._spec.options import read_options
 from fairchecks._spec.resolve import resolve
@@ -35,9 +36,11 @@ def search(names: Sequence[str], options: Mapping[str, Any], tally: Tally) -> Se
     level = 1 - (1 - options.get("confidence", DEFAULT_CONFIDENCE)) / max(len(wanted), 1)
     own = {"subgroups": _DEPTH, "min_group_size": size, "confidence": level, "max_difference": 0}
     shared, found, number = read_options({**options, **own, "reference": None}), [], 0
+    columns: Sequence[str] = ()
     with suppress(TooManyGroupsError, SpecError):  # it is too large
         for name in wanted:
-            judgement = judge(measure(resolve(check(name), shared), tally))
+            judgement = _judge(name, shared, tally)
+            columns = judgement.rule.by
             number = 0 if judgement.worst.is_broken else judgement.worst.gaps[0].groups
             ids = judgement.worst.measured.population.ids
             for gaps, at, high, low in judgement.findings:
@@ -53,9 +56,25 @@ def search(names: Sequence[str], options: Mapping[str, Any], tally: Tally) -> Se
                     }
                 )
     found.sort(key=lambda row: -row["least_difference"])  # type: ignore[operator]
-    depth = min(_DEPTH, len(options["by"]))
-    searched = {"searched": number, "depth": depth, "min_group_size": size, "worst": found}
+    depth = min(_DEPTH, len(columns))
+    searched = {
+        "searched": number,
+        "by": list(columns),
+        "depth": depth,
+        "min_group_size": size,
+        "worst": found,
+    }
     return searched if number else None
+
+
+def _judge(name: str, options: Mapping[str, Any], tally: Tally) -> Judgement:
+    """Search without the columns that divide nobody, while two are left."""
+    judgement = judge(measure(resolve(check(name), options), tally))
+    cause, by = judgement.worst.cause, options["by"]
+    if cause and cause.about == About.UNSEARCHED_COLUMN and len(by) > 2:
+        others = tuple(column for column in by if column != cause.facts["column"])
+        return _judge(name, {**options, "by": others}, tally)
+    return judgement
 
 
 def sentences(found: Search) -> Iterator[str]:
