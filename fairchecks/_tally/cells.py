@@ -154,6 +154,8 @@ def as_text(values: pl.Series) -> pl.Series:
         return texts.replace(odd, as_texts([float(text) for text in odd])) if len(odd) else texts
     if dtype == pl.Date:  # as a database's infinite dates lie beyond any calendar
         values = values.to_physical().clip(*_DAYS).cast(pl.Date)
+    if dtype.is_decimal():  # on which the oldest Polars cannot join
+        return as_texts(values.to_list())
     distinct = values.drop_nulls().unique()
     lookup = pl.DataFrame({"value": distinct, "text": as_texts(distinct.to_list())})
     return values.to_frame("value").join(lookup, "value", "left", maintain_order="left")["text"]
