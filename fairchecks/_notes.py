@@ -36,6 +36,20 @@ WARNABLE = frozenset(
 )
 
 
+class Broken(Enum):
+    """What makes a table unfit to judge, in the order in which it is looked for.
+
+    These come before any failure, in the core and in exported SQL.
+    """
+
+    NOBODY = auto()
+    NOBODY_LEFT = auto()
+    TOO_FEW_GROUPS = auto()
+    ABSENT_GROUP = auto()
+    TOO_MUCH_EXCLUDED = auto()
+    TOO_FEW_COUNTED = auto()
+
+
 class About(Enum):
     """The kinds of note."""
 

@@ -15,6 +15,7 @@ from fairchecks._cli import gate
 from fairchecks._cli.audit import audit
 from fairchecks._cli.command import Command
 from fairchecks._cli.contract import contract
+from fairchecks._cli.export import export
 from fairchecks._cli.holding import release_ctrl_c
 from fairchecks._cli.output import emit
 from fairchecks._version import __version__
@@ -49,6 +50,7 @@ def _program(
 
 for _command in (*gate.COMMANDS, audit, contract):
     app.command(cls=Command)(_command)
+app.add_typer(export)
 
 
 @app.command()

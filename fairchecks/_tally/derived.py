@@ -36,6 +36,7 @@ import numpy as np
 
 from fairchecks._tally.bands import MISSING_CODE, UNREADABLE_CODE, Cut
 from fairchecks._tally.grouping import HEAVIEST, Grouping, Key, Term
+from fairchecks._util.precision import LARGEST_NUMBER
 
 # An expression of some engine, with Python's operators for arithmetic, order and logic.
 Expr = Any
@@ -198,7 +199,7 @@ class RowExpressions:
 
     def _is_moderate(self, value: Expr) -> Expr:
         """Whether a number is finite, and so is its fourth power."""
-        return self._within(value, 1e70)
+        return self._within(value, LARGEST_NUMBER)
 
     def _is_infinite(self, value: Expr, sign: int) -> Expr:
         return self._ops.equal(value, self._const(sign * math.inf))

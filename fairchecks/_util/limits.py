@@ -29,6 +29,9 @@ class Limit(NamedTuple):
         return f"To allow more, set the environment variable {self.variable}."
 
 
+# More groups than this, with nearly one for each person, come from a column of identifiers.
+FEW_GROUPS, IDENTIFYING_SHARE = 1000, 0.9
+
 GROUPS = Limit("FAIRCHECKS_MAX_GROUPS", 100_000)
 CELLS = Limit("FAIRCHECKS_MAX_CELLS", 2_000_000)
 CLUSTERED = Limit("FAIRCHECKS_MAX_CLUSTERED_FIGURES", 10_000)

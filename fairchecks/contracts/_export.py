@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from fairchecks._spec.rule import Rule
+from fairchecks._sql_export.exportable import objections
+from fairchecks._sql_export.steps import DIALECTS
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, plain_text, quote, quote_all
 from fairchecks.contracts._columns import text_columns
 from fairchecks.contracts._contract import Table, fault, mappings
-from fairchecks.contracts._exportable import objection
 from fairchecks.contracts._query import QueryResult, make_query
 from fairchecks.errors import SpecError
 
 SQL_TAG = "fairchecks-sql"
-DIALECTS = ("duckdb", "postgres", "snowflake", "bigquery", "databricks")
 # datacontract-cli reads these kinds of server through DuckDB.
 _THROUGH_DUCKDB = ("local", "s3", "gcs", "azure", "kafka", "api", "iceberg", "mysql")
 _BY_SERVER = (
@@ -38,12 +38,11 @@ def is_exported(rule: dict[str, Any]) -> bool:
 
 def sql_rules(table: Table, suite: Suite, dialect: str | None) -> list[dict[str, Any]]:
     """Return one rule for each check, or refuse them all."""
-    objections = [f"{why} in {quote(r.name)}." for r in suite._rules if (why := objection(r))]
-    if objections:
+    if refused := objections(suite._rules):
         raise fault(
             table.document,
             table.place,
-            f"{' '.join(objections)} Change that, or do without SQL rules and run "
+            f"{refused} Change that, or do without SQL rules and run "
             "'fairchecks validate --contract' beside datacontract-cli.",
         )
     if dialect is not None and dialect not in DIALECTS:

@@ -5,7 +5,7 @@ import contextlib
 import polars as pl
 
 import fairchecks as fc
-from fairchecks.contracts._exportable import _CRITERIA, _METRICS
+from fairchecks._sql_export.exportable import _CRITERIA, _METRICS
 
 NAN = float("nan")
 # Each is (no, yes, the option positive, values that spoil the column).

@@ -72,7 +72,7 @@ def core_finding(frame, suite):
     return {
         "pass": 0,
         "fail": 1,
-        "empty_table": "empty",
+        "empty_table": 3,
         "too_few_groups": 3,
         "absent_group": 4,
         "too_much_excluded": 5,

@@ -33,7 +33,7 @@ def test_postgres_and_the_core_agree_on_random_tables_and_checks(postgres):  # n
                         copy.write_row(row)
                 ((found,),) = cursor.execute(query).fetchall()
             expected = core_finding(frame, suite)
-            assert found in ({3, 4, 5, 6, 7} if expected == "empty" else {expected}), suite
+            assert found == expected, suite
             seen.add(found)
     assert seen >= {0, 1, 2, 3}
 

@@ -13,7 +13,7 @@ import fairchecks as fc
 from fairchecks import contracts
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import OPTIONS
-from fairchecks.contracts import _exportable
+from fairchecks._sql_export import exportable as _exportable
 from fairchecks.contracts._query import make_query
 from tests.contracts.cases import random_case
 from tests.contracts.support import core_finding, export, run, save, sql_rules, table_for
@@ -133,6 +133,20 @@ def test_a_waiver_has_the_effect_that_it_has_in_the_core(frame, criterion, waive
     assert suite_of(criterion, waivers=waivers).evaluate(frame).passed == (expected == 0)
 
 
+@pytest.mark.parametrize(
+    ("weight", "expected"), [(1e70, 0), (1e71, 2), (1e-120, 0), (1e-150, 2), (0.0, 3)]
+)
+def test_weights_have_the_limits_of_the_core(weight, expected):
+    frame, suite = FAIR.with_columns(w=weight), suite_of(weight="w", reference="a")
+    assert run(query_of(frame, suite), frame) == core_finding(frame, suite) == expected
+
+
+@pytest.mark.parametrize(("people", "expected"), [(1000, 1), (1001, 2)])
+def test_a_column_of_identifiers_is_refused_as_in_the_core(people, expected):
+    frame = pl.select(g=pl.int_range(people), p=pl.int_range(people) % 2)
+    assert finding(frame) == core_finding(frame, suite_of()) == expected
+
+
 def test_one_person_in_ten_billion_decides():
     for more, expected in ((0, 0), (1, 1)):
         counts = [8 * 10**9 + more, 2 * 10**9 - more, 7 * 10**9, 3 * 10**9]
@@ -154,10 +168,7 @@ def test_sql_and_the_core_agree_on_random_tables_and_checks(seed):
     for _ in range(max(100, settings.default.max_examples)):
         frame, suite = random_case(rng)
         expected, found = core_finding(frame, suite), run(query_of(frame, suite), frame)
-        assert found in ({3, 4, 5, 6, 7} if expected == "empty" else {expected}), (
-            suite,
-            frame.rows(),
-        )
+        assert found == expected, (suite, frame.rows())
         seen[found] += 1
         if found == 0:
             (result,) = suite.evaluate(frame).results

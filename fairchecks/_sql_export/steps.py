@@ -17,17 +17,23 @@ _NUMBER = "^[-+]?((0|[1-9][0-9]*)([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$"
 AMOUNT = "^[-+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 # PostgreSQL's default never equates two spellings, and unlike its "C" has lower case beyond ASCII.
 _EXACT_COLLATIONS = {"duckdb": "C", "postgres": "default"}
-_TABLE = "{object}"
+DIALECTS = ("duckdb", "postgres", "snowflake", "bigquery", "databricks")
 # datacontract-cli replaces {object} and ${VARIABLE} wherever they stand, even inside quotes.
 _SPELT_BY_CODE = re.compile(r"([{}\\\x00-\x1f\x7f])")
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Steps:
-    """Collects common table expressions, which are written in sqlglot's own dialect."""
+    """Collects common table expressions, which are written in sqlglot's own dialect.
 
-    def __init__(self, dialect: str) -> None:
+    Args:
+        dialect: The dialect of the finished query.
+        table: What stands for the table there. It is written as it is.
+    """
+
+    def __init__(self, dialect: str, table: str) -> None:
         self._dialect = dialect
+        self._table = table
         self._steps: dict[str, str] = {}
         self._nodes: dict[str, Any] = {}
 
@@ -38,7 +44,7 @@ class Steps:
 
     def table(self) -> str:
         """Stand for the table that the rule belongs to, under the alias `t`."""
-        return f"{self._bind(exp.var(_TABLE))} AS t"
+        return f"{self._bind(exp.var(self._table))} AS t"
 
     def column(self, name: str) -> str:
         """Stand for a column. Qualified, a mistyped name cannot be read as anything else."""

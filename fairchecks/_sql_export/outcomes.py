@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from fairchecks._spec.rule import Outcome
+from fairchecks._sql_export.steps import Steps, count_if, double, number_in
 from fairchecks._util import values as _values
 from fairchecks._util.text import as_number
-from fairchecks.contracts._steps import Steps, count_if, double, number_in
 
 # What an outcome means. Null is missing. OTHER_NO is -1, or with `positive` a word and no number.
 YES, NO, OTHER_NO, UNREADABLE = 1, 0, -1, 2

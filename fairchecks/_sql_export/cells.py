@@ -1,17 +1,18 @@
 """The first half of an exported query: from rows to cells, with each value's meaning.
 
-A contract's query cannot ask for a column's type, so every value is read through its text.
+An exported query cannot ask for a column's type, so every value is read through its text.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from fairchecks._spec.rule import Outcome, Rule
-from fairchecks._util.values import NAMES, NULL_TIME, NULL_WORDS, normalize
-from fairchecks.contracts import _outcomes, _reshaping
-from fairchecks.contracts._outcomes import NO
-from fairchecks.contracts._steps import (
+from fairchecks._sql_export import outcomes as _outcomes
+from fairchecks._sql_export import reshaping as _reshaping
+from fairchecks._sql_export.outcomes import NO
+from fairchecks._sql_export.steps import (
     AMOUNT,
     Steps,
     count_if,
@@ -22,6 +23,9 @@ from fairchecks.contracts._steps import (
     visible,
     whole,
 )
+from fairchecks._util.precision import EXACT_BELOW, LARGEST_NUMBER, SMALLEST_WEIGHT
+from fairchecks._util.text import quote, quote_all
+from fairchecks._util.values import NAMES, NULL_TIME, NULL_WORDS, normalize
 
 
 class Cells(NamedTuple):
@@ -31,12 +35,13 @@ class Cells(NamedTuple):
         step: Its name. It has the columns `keys`, `label`, `decision`, `people` and `total_weight`,
             which is the people or their weight. An outcome that the check does not use is NO.
         keys: The columns of the group's values, which are null where missing.
-        fault: An aggregate condition on the step: the core would raise a `DataError`.
+        faults: Why the core would raise a `DataError`, each with an aggregate condition on the
+            step.
     """
 
     step: str
     keys: list[str]
-    fault: str
+    faults: list[tuple[str, str]]
 
 
 def add_cells(steps: Steps, rule: Rule) -> Cells:
@@ -88,7 +93,7 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
         f"SELECT {grouped}, {whole('SUM(n)')} AS people, {total_weight} AS total_weight, "
         f"{bad} AS bad_amounts FROM {step} {where if rule.count else ''} GROUP BY {grouped}",
     )
-    return Cells(step, keys, " OR ".join(_faults(steps, rule, keys, outcomes)))
+    return Cells(step, keys, list(_faults(steps, rule, keys, outcomes)))
 
 
 def _add_reshaped(steps: Steps, rule: Rule, step: str, keys: list[str], others: list[str]) -> str:
@@ -108,13 +113,10 @@ def _add_reshaped(steps: Steps, rule: Rule, step: str, keys: list[str], others: 
 
 
 _COUNT = (
-    f"CASE WHEN count_number >= 0 AND count_number < {2**53} "
+    f"CASE WHEN count_number >= 0 AND count_number < {EXACT_BELOW} "
     f"AND count_number = FLOOR(count_number) THEN {whole('count_number')} END"
 )
-_WEIGHT = (
-    f"CASE WHEN weight_number = 0 OR weight_number BETWEEN {double(1e-100)} AND {double(1e100)} "
-    "THEN weight_number END"
-)
+_WEIGHT = f"CASE WHEN weight_number BETWEEN 0 AND {double(LARGEST_NUMBER)} THEN weight_number END"
 
 
 def _is_missing(steps: Steps, rule: Rule, key: str, column: str) -> str:
@@ -127,12 +129,38 @@ def _is_missing(steps: Steps, rule: Rule, key: str, column: str) -> str:
 
 def _faults(
     steps: Steps, rule: Rule, keys: list[str], outcomes: dict[str, Outcome | None]
-) -> list[str]:
-    cells = ["bad_amounts > 0"]
-    cells += [f"{key} IS NULL" for key in keys if rule.missing_group == "error"]
-    columns = [f"SUM(people) >= {2**53}"] if rule.count else []
+) -> Iterator[tuple[str, str]]:
+    def somewhere(condition: str) -> str:
+        return f"{count_if(condition)} > 0"
+
+    read = [rule.count, rule.weight, *(each.key.column for each in rule.where), *rule.recode]
+    if columns := list(dict.fromkeys(filter(None, read))):
+        yield (
+            f"The column {quote_all(columns, last='or')} holds a value that the check cannot use.",
+            somewhere("bad_amounts > 0"),
+        )
+    if rule.count:
+        yield (
+            f"The count column {quote(rule.count)} adds up to too many people to count exactly.",
+            f"SUM(people) >= {EXACT_BELOW}",
+        )
+    if rule.weight:
+        yield (
+            f"The weights in {quote(rule.weight)} are too small to compute with.",
+            somewhere(f"total_weight > 0 AND total_weight < {double(SMALLEST_WEIGHT)}"),
+        )
     for name, outcome in outcomes.items():
-        if outcome is not None:
-            cells += [f"{name} IS NULL"] if rule.missing_values == "error" else []
-            columns += _outcomes.faults(steps, name, outcome)
-    return [f"{count_if(' OR '.join(cells))} > 0", *columns]
+        if outcome is None:
+            continue
+        subject = f"The {outcome.role} column {quote(outcome.column)}"
+        yield (
+            f"{subject} holds a value that cannot be read, or does not fit the values named.",
+            " OR ".join(_outcomes.faults(steps, name, outcome)),
+        )
+        if rule.missing_values == "error":
+            yield f"{subject} is null, NaN or blank in some rows.", somewhere(f"{name} IS NULL")
+    if rule.missing_group == "error":
+        yield (
+            f"Some people have a null, NaN or blank {quote_all(rule.by, last='or')}.",
+            somewhere(" OR ".join(f"{key} IS NULL" for key in keys)),
+        )

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fairchecks._spec.reshaping import Recoding
+from fairchecks._sql_export.steps import AMOUNT, Steps, double, number_in, trimmed
 from fairchecks._tally.bands import Cut, is_day
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Key
 from fairchecks._util.text import as_number, fold
 from fairchecks._util.values import NULL_NUMBERS, match_key
-from fairchecks.contracts._steps import AMOUNT, Steps, double, number_in, trimmed
 
 _DAY = "^[0-9][0-9][0-9][0-9]-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])($|[^0-9])"
 # Text with an offset, whose day in UTC no portable SQL can find. An engine's own times with a zone

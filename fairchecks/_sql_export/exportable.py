@@ -61,10 +61,13 @@ _MOST_DECIMALS = 18
 _MOST_DIGITS = 15
 
 
-def objection(rule: Rule) -> str | None:
-    """Say what SQL cannot express of a check, if anything."""
-    found = list(_inexpressible(rule))
-    return f"SQL cannot express {series(found, last='or', most=50)}" if found else None
+def objections(rules: Sequence[Rule]) -> str:
+    """Say what SQL cannot express of some checks, if anything."""
+    return " ".join(
+        f"SQL cannot express {series(found, last='or', most=50)} in {quote(rule.name)}."
+        for rule in rules
+        if (found := list(_inexpressible(rule)))
+    )
 
 
 def _inexpressible(rule: Rule) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""Checks as SQL that gives the verdict with no Python, for data contracts and for dbt."""

@@ -1,0 +1,303 @@
+"""The second half of an exported query: from cells to a verdict, by the rules of `_judge`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal, NamedTuple, assert_never
+
+from fairchecks._metrics.base import Metric
+from fairchecks._metrics.confusion import EVERYONE, FN, FP, TN, TP, Cell
+from fairchecks._notes import Broken, Reason
+from fairchecks._spec.rule import Rule, as_written
+from fairchecks._sql_export.cells import Cells, add_cells
+from fairchecks._sql_export.outcomes import NO, YES
+from fairchecks._sql_export.steps import Steps, count_if, double, number_in, sum_if, trimmed
+from fairchecks._util.limits import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
+from fairchecks._util.precision import EXACT_BELOW, INEXACT_SLACK
+from fairchecks._util.text import as_number, plain_text, quote_all
+
+
+class Answer(NamedTuple):
+    """One way in which a query can end. An `error` is where the core raises a `DataError`."""
+
+    verdict: Literal["pass", "fail", "inconclusive", "error"]
+    reason: Reason | None = None
+    message: str = ""
+
+
+class _Case(NamedTuple):
+    """An answer, and a condition for it on the aggregates of a step."""
+
+    answer: Answer
+    condition: str
+    step: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A check's steps, and the answers that they can lead to.
+
+    Attributes:
+        rule: The check.
+        keys: The columns of a group's values.
+        pairs: The step of comparisons. It has the `keys` of the group that answers for each.
+        cases: The answers, in their order. The first whose condition holds is given.
+        otherwise: The answer if none does.
+    """
+
+    rule: Rule
+    keys: list[str]
+    pairs: str
+    cases: list[_Case]
+    otherwise: Answer
+
+    @property
+    def answers(self) -> list[Answer]:
+        """Each answer that the query can give."""
+        return list(dict.fromkeys([*(case.answer for case in self.cases), self.otherwise]))
+
+    def expression(self, code: Callable[[Answer], int]) -> str:
+        """Write the expression that gives the code of the answer."""
+        whens = []
+        for (number, step), cases in groupby(self.cases, lambda c: (code(c.answer), c.step)):
+            condition = " OR ".join(f"({case.condition})" for case in cases)
+            holds = f"(SELECT CASE WHEN {condition} THEN 1 ELSE 0 END FROM {step}) = 1"
+            whens.append(f"WHEN {holds} THEN {number:d}")
+        return f"CASE {' '.join(whens)} ELSE {code(self.otherwise):d} END"
+
+
+def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decision:
+    """Add the steps that decide a check. `texts` are the columns that are known to hold text."""
+    cells = add_cells(steps, rule)
+    groups, kept = _add_groups(steps, rule, cells)
+    pairs = _add_pairs(steps, rule, cells.keys, kept, texts)
+    named = _add_named(steps, rule, cells.keys, kept)
+    wanted = [*rule.expected_groups, *([rule.reference] if rule.reference else [])]
+    found = [_is_group(steps, rule, cells.keys, group, texts) for group in wanted]
+    defined = [_is_defined(rule, index) for index in range(len(rule.metrics))]
+    # A pass needs evidence: there are pairs, and every one of them is defined.
+    is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
+    too_wide = f"A gap is outside {rule.limit_option} {plain_text(rule.limit)}."
+    cases = [
+        *(_Case(Answer("error", None, why), when, cells.step) for why, when in cells.faults),
+        _identifiers(rule, groups),
+        *(case for kind in Broken for case in _broken(kind, rule, groups, kept, named, found)),
+        _Case(Answer("fail", None, too_wide), _too_wide(rule, is_sound), pairs),
+        *_constant_outcomes(rule, kept),
+        _Case(Answer("pass"), is_sound, pairs),
+    ]
+    undefined = _unsure(Reason.UNDEFINED_METRIC, "A group's rate, or a ratio of rates, is 0/0.")
+    return Decision(rule, cells.keys, pairs, [c for c in cases if c.condition], undefined)
+
+
+def _unsure(reason: Reason, message: str) -> Answer:
+    return Answer("inconclusive", reason, message)
+
+
+def _identifiers(rule: Rule, groups: str) -> _Case:
+    """Find a column of identifiers, whose offending groups would be a list of people."""
+    is_personal = f"COUNT(*) > {FEW_GROUPS} AND COUNT(*) > {IDENTIFYING_SHARE} * SUM(everyone)"
+    message = f"{quote_all(rule.by)} has too many groups, or one for nearly each person."
+    return _Case(
+        Answer("error", None, message), f"COUNT(*) > {GROUPS.value} OR ({is_personal})", groups
+    )
+
+
+def _broken(
+    kind: Broken, rule: Rule, groups: str, kept: str, named: str, wanted: list[str]
+) -> Iterator[_Case]:
+    """Return the cases for one of the ways in which a table is unfit to judge."""
+    too_few = _unsure(
+        Reason.TOO_FEW_GROUPS, f"Under two groups of {quote_all(rule.by)} can be compared."
+    )
+    excluded = _unsure(Reason.TOO_MUCH_EXCLUDED, "Exclusions exceed max_excluded_share.")
+    too_much = _too_much_excluded(rule, groups)
+    match kind:
+        case Broken.NOBODY:
+            nobody = _unsure(Reason.EMPTY_TABLE, "The table has nobody whom the check counts.")
+            yield _Case(nobody, "COUNT(*) = 0", groups)
+        case Broken.NOBODY_LEFT:
+            if too_much:
+                yield _Case(excluded, f"SUM(counted) = 0 AND {too_much}", kept)
+            left = _unsure(Reason.EMPTY_TABLE, "Everyone has a missing value, or no weight.")
+            yield _Case(left, f"SUM({_sum(Cell)}) = 0", kept)
+        case Broken.TOO_FEW_GROUPS:
+            yield _Case(too_few, "COUNT(*) < 2", named)
+        case Broken.ABSENT_GROUP:
+            absent = _unsure(Reason.ABSENT_GROUP, "The reference or an expected group is absent.")
+            counts = (count_if(f"{is_group} AND {_sum(Cell)} > 0") for is_group in wanted)
+            yield _Case(absent, " OR ".join(f"{count} <> 1" for count in counts), kept)
+        case Broken.TOO_MUCH_EXCLUDED:
+            yield _Case(excluded, too_much, kept)
+        case Broken.TOO_FEW_COUNTED:
+            yield _Case(too_few, f"{count_if('total_weight > 0')} < 2", named)
+        case _:
+            assert_never(kind)
+
+
+def _too_wide(rule: Rule, is_sound: str) -> str:
+    """A waiver lifts this finding alone, so whatever else is wrong with the table still shows."""
+    conditions = [f"{_outside(rule)} > 0"]
+    for terms in rule.waivers:
+        covers = [f"CURRENT_DATE <= CAST('{terms.expires}' AS DATE)", is_sound]
+        covers += [f"{_outside(replace(rule, limit=terms.ceiling))} = 0"] if terms.ceiling else []
+        conditions.append(f"CASE WHEN {' AND '.join(covers)} THEN 1 ELSE 0 END = 0")
+    return " AND ".join(conditions)
+
+
+def _outside(rule: Rule) -> str:
+    return f"SUM({' + '.join(breaks_limit(rule, at) for at in range(len(rule.metrics)))})"
+
+
+def breaks_limit(rule: Rule, index: int) -> str:
+    """Give 1 for a comparison whose gap in one of the metrics is too wide, and otherwise 0."""
+    # A null, which some engines give for an overflow, falls to ELSE and so counts as outside.
+    fits = f"NOT ({_is_defined(rule, index)}) OR {_is_within(rule, index)}"
+    return f"CASE WHEN {fits} THEN 0 ELSE 1 END"
+
+
+def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:
+    """Add each group's confusion matrix, and then the groups that are not left out."""
+    keys = ", ".join(cells.keys)
+    sums = ["SUM(people) AS everyone"]
+    if rule.max_excluded_share is not None:
+        sums.append(f"{sum_if('NOT label IS NULL AND NOT decision IS NULL', 'people')} AS counted")
+    for cell in Cell:
+        label, decision = (f"= {YES}" if bit else f"<= {NO}" for bit in divmod(cell, 2))
+        sums.append(
+            f"{sum_if(f'label {label} AND decision {decision}', 'total_weight')} AS {_sum([cell])}"
+        )
+    groups = steps.add(
+        "groups", f"SELECT {keys}, {', '.join(sums)} FROM {cells.step} GROUP BY {keys}"
+    )
+    keep = [f"NOT {key} IS NULL" for key in cells.keys if rule.missing_group == "exclude"]
+    if rule.min_group_size:
+        keep.append(f"everyone >= {int(rule.min_group_size)}")
+    if rule.min_group_share:
+        top, bottom = as_written(rule.min_group_share).as_integer_ratio()
+        keep.append(f"everyone * {bottom} >= (SELECT SUM(everyone) FROM {groups}) * {top}")
+    if not keep:
+        return groups, groups
+    return groups, steps.add("kept", f"SELECT * FROM {groups} WHERE {' AND '.join(keep)}")
+
+
+def _add_named(steps: Steps, rule: Rule, keys: list[str], kept: str) -> str:
+    """Add the groups with no missing value. Two spellings of one group do not make two."""
+    names = ", ".join(key if rule.exact_groups else _group_key(key) for key in keys)
+    known = " AND ".join(f"NOT {key} IS NULL" for key in keys)
+    select = f"SELECT SUM({_sum(Cell)}) AS total_weight FROM {kept} WHERE {known} GROUP BY {names}"
+    return steps.add("named", select)
+
+
+def _group_key(key: str) -> str:
+    word = trimmed(key)
+    is_whole = f"REGEXP_LIKE({word}, '^(0|-?[1-9][0-9]*)[.]0+$')"
+    return f"CASE WHEN {is_whole} THEN RTRIM(RTRIM({word}, '0'), '.') ELSE {word} END"
+
+
+def _add_pairs(steps: Steps, rule: Rule, keys: list[str], kept: str, texts: Collection[str]) -> str:
+    """Add the comparisons: for each metric, the part and whole of `own` and of `other`."""
+    terms = {}
+    for index, metric in enumerate(rule.metrics):
+        terms[f"part{index}"], terms[f"whole{index}"] = _fraction(metric)
+    columns = [f"{term} AS {name}" for name, term in terms.items()]
+    if rule.reference:
+        is_reference = _is_group(steps, rule, keys, rule.reference, texts)
+        columns.append(f"CASE WHEN {is_reference} THEN 1 ELSE 0 END AS is_reference")
+    rates = steps.add("rates", f"SELECT {', '.join([*keys, *columns])} FROM {kept}")
+    if rule.compare == "rest":
+        # Subtracting a group from the total would lose light groups beside a heavy one.
+        order = ", ".join(f"a.{key}" for key in keys)
+        frames = ("UNBOUNDED PRECEDING AND 1 PRECEDING", "1 FOLLOWING AND UNBOUNDED FOLLOWING")
+        other = " + ".join(
+            f"COALESCE(SUM(a.{{0}}) OVER (ORDER BY {order} ROWS BETWEEN {frame}), 0)"
+            for frame in frames
+        )
+        source = f"{rates} AS a"
+    elif rule.compare == "overall":
+        other, source = "SUM(a.{0}) OVER ()", f"{rates} AS a"
+    else:
+        other, source = "b.{0}", f"{rates} AS a CROSS JOIN {rates} AS b"
+        source += " WHERE a.is_reference = 0 AND b.is_reference = 1" if rule.reference else ""
+    sides = [f"a.{name} AS own_{name}, {other.format(name)} AS other_{name}" for name in terms]
+    owner = [f"a.{key} AS {key}" for key in keys]
+    return steps.add("pairs", f"SELECT {', '.join([*owner, *sides])} FROM {source}")
+
+
+def _sum(cells: Iterable[Cell]) -> str:
+    return " + ".join(cell.name.lower() for cell in cells)
+
+
+def _fraction(metric: Metric) -> tuple[str, str]:
+    assert metric.share is not None  # any other metric has been refused
+    part, whole, doubled = metric.share
+    return _sum([*part * doubled, *part]), _sum([*part * doubled, *whole])
+
+
+def _is_defined(rule: Rule, index: int) -> str:
+    rates = f"own_whole{index} > 0 AND other_whole{index} > 0"
+    return f"{rates} AND own_part{index} + other_part{index} > 0" if rule.is_ratio else rates
+
+
+def _is_within(rule: Rule, index: int) -> str:
+    own, other = ((f"{side}_part{index}", f"{side}_whole{index}") for side in ("own", "other"))
+    ways = {"below": [(other, own)], "above": [(own, other)], "both": [(other, own), (own, other)]}
+    # Where every pair is compared, each stands in both orders already.
+    direction = rule.direction if rule.reference or rule.compare != "pairs" else "below"
+    return f"({' AND '.join(_gap_fits(rule, high, low) for high, low in ways[direction])})"
+
+
+def _gap_fits(rule: Rule, high: tuple[str, str], low: tuple[str, str]) -> str:
+    if rule.weight:
+        above, below = (f"({part} / NULLIF({whole}, 0))" for part, whole in (high, low))
+        if rule.is_ratio:
+            return f"{below} >= {above} * {double(rule.limit - INEXACT_SLACK)}"
+        return f"{above} - {below} <= {double(rule.limit)} + {above} * {double(INEXACT_SLACK)}"
+    # Whole numbers, multiplied out, so that a gap exactly at the tolerance passes.
+    top, bottom = as_written(rule.limit).as_integer_ratio()
+    above, below = f"{high[0]} * {low[1]}", f"{low[0]} * {high[1]}"
+    if rule.is_ratio:
+        return f"{below} * {bottom} >= {above} * {top}"
+    return f"({above} - {below}) * {bottom} <= {high[1]} * {low[1]} * {top}"
+
+
+def _is_group(
+    steps: Steps, rule: Rule, keys: list[str], group: tuple[str, ...], texts: Collection[str]
+) -> str:
+    conditions = []
+    for key, column, value in zip(keys, rule.by, group, strict=True):
+        condition = f"{key} = {steps.text(value)}"
+        if (
+            column not in texts
+            and (number := as_number(value)) is not None
+            and abs(number) < EXACT_BELOW
+        ):
+            # Engines spell the number 1 as 1, 1.0 or 1.000.
+            condition = f"({condition} OR {number_in(f'LOWER({key})')} = {double(number)})"
+        conditions.append(condition)
+    return " AND ".join(conditions)
+
+
+def _too_much_excluded(rule: Rule, groups: str) -> str:
+    if rule.max_excluded_share is None:
+        return ""
+    top, bottom = as_written(rule.max_excluded_share).as_integer_ratio()
+    everyone = f"(SELECT SUM(everyone) FROM {groups})"
+    return f"SUM(counted) * {bottom} < {everyone} * {bottom - top}"
+
+
+def _constant_outcomes(rule: Rule, kept: str) -> Iterator[_Case]:
+    def is_within(halves: Iterable[set[Cell]]) -> str:
+        others = ([cell for cell in EVERYONE if cell not in half] for half in halves)
+        return " OR ".join(f"SUM({_sum(cells)}) = 0" for cells in others)
+
+    if rule.decision:
+        same = _unsure(Reason.CONSTANT_PREDICTION, "Everyone got the same decision.")
+        yield _Case(same, is_within([{TP, FP}, {FN, TN}]), kept)
+    if rule.label:
+        same = _unsure(Reason.CONSTANT_LABEL, "Everyone has the same label.")
+        shares = [metric.share for metric in rule.metrics if metric.share]
+        halves = (half for half in ({TP, FN}, {FP, TN}) if any(s.is_fixed(half) for s in shares))
+        yield _Case(same, is_within(halves), kept)

@@ -1,0 +1,132 @@
+"""Exported tests under real dbt, which has an environment of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import duckdb
+import pytest
+
+import fairchecks as fc
+from tests.helpers import ROOT
+
+DBT = os.environ.get("FAIRCHECKS_DBT")
+pytestmark = [
+    pytest.mark.services,
+    pytest.mark.skipif(not DBT, reason="FAIRCHECKS_DBT does not name the dbt program"),
+]
+
+
+@pytest.fixture
+def project(cli, tmp_path):
+    """The sample, in the working folder."""
+    ignored = shutil.ignore_patterns("tests", "target", "logs", "*.duckdb")
+    shutil.copytree(ROOT / "sample_pipelines/dbt", tmp_path, dirs_exist_ok=True, ignore=ignored)
+    return tmp_path
+
+
+def export(cli, suite, model):
+    status, _, err = cli("export", "dbt", "--suite", suite, "--model", model, "--output", "tests")
+    assert (status, err) == (0, "")
+
+
+def build(project, *words, env=None):
+    """Return dbt's exit status, and each node's result by its name."""
+    results = project / "target/run_results.json"
+    results.unlink(missing_ok=True)
+    env = os.environ | (env or {})
+    run = subprocess.run([DBT, "build", *words], cwd=project, env=env, capture_output=True)
+    assert results.exists(), run.stdout.decode()
+    nodes = json.loads(results.read_text())["results"]
+    return run.returncode, {node["unique_id"].split(".")[-1]: node for node in nodes}
+
+
+@pytest.mark.parametrize("target", ["duckdb", "postgres"])
+def test_the_sample_publishes_the_fair_table_and_not_the_unfair_or_broken_one(
+    cli, project, request, target
+):
+    env, schema = {}, "main"
+    if target == "postgres":
+        psycopg = pytest.importorskip("psycopg")
+        url, schema = request.getfixturevalue("postgres"), "loans"
+        parts = urlsplit(url)
+        env = {"PGHOST": parts.hostname, "PGPORT": str(parts.port), "PGUSER": parts.username}
+        env |= {"PGDATABASE": "postgres", "DBT_ENV_SECRET_PGPASSWORD": parts.password}
+
+    def query(sql):
+        connection = psycopg.connect(url) if env else duckdb.connect(project / "loans.duckdb")
+        with closing(connection):
+            return connection.execute(sql).fetchall()
+
+    def run(variables):
+        status, nodes = build(project, "--target", target, "--vars", variables, env=env)
+        (test,) = (node for name, node in nodes.items() if "equal_opportunity" in name)
+        rows = query(f"SELECT verdict, group_name, rate, message FROM {test['relation_name']}")
+        return status, nodes["published"]["status"], rows
+
+    export(cli, "lending.yaml", "decisions")
+    assert run("{}") == (0, "success", [])
+
+    # By the sample's arithmetic, C then needs a credit over 70.
+    repaid = [n % 101 > 70 for n in range(1, 7071) if n % 10 >= 8 and n % 101 + n % 7 * 5 > 45]
+    rate = pytest.approx(sum(repaid) / len(repaid))
+    unfair = [("fail", "race=C", rate, "A gap is outside max_difference 0.05.")]
+    assert run("uses_postcode: true") == (1, "skipped", unfair)
+
+    broken = [
+        ("error", None, None, "The label column 'repaid' is null, NaN or blank in some rows.")
+    ]
+    assert run("loses_labels: true") == (1, "skipped", broken)
+    kept = f"SELECT COUNT(repaid), COUNT(*) FILTER (WHERE approved) FROM {schema}.published"
+    assert query(kept) == [(7070, 4200)]
+
+
+ODD = "{{ 1 / 0 }} {% if %} {# {object}"
+ROWS = "select * from (values ('a', 1), ('a', 1), ('b', 1), ('b', {last})) as t (g, p)"
+
+
+def test_severities_carry_over_and_names_stay_text_whatever_the_project_sets(cli, project):
+    soft = "    +severity: warn\n    +error_if: '> 9'\n    +warn_if: '> 9'\n"
+    settings = project / "dbt_project.yml"
+    settings.write_text(settings.read_text() + soft)
+    unfair = ROWS.format(last=0)
+    odd = f"select replace(g, 'b', '{ODD}') as \"{ODD}\", p from ({unfair})"
+    models = {
+        "critical": (unfair, {}),
+        "warning": (unfair, {"severity": "warning"}),
+        "info": (unfair, {"severity": "info"}),
+        "unreadable": (ROWS.format(last=7), {"severity": "warning"}),
+        "no_column": (unfair, {"by": "sex", "severity": "warning"}),
+        "ephemeral": ("{{ config(materialized='ephemeral') }}" + unfair, {}),
+        "odd": (f"{{% raw %}}{odd}{{% endraw %}}", {"by": ODD, "name": ODD, "reference": ODD}),
+    }
+    for path in (project / "models").iterdir():
+        path.unlink()
+    for model, (sql, options) in models.items():
+        (project / f"models/{model}.sql").write_text(sql)
+        (project / f"models/after_{model}.sql").write_text(
+            f"select * from {{{{ ref('{model}') }}}}"
+        )
+        check = fc.demographic_parity(**{"by": "g", "name": "gate", "min_ratio": 0.8} | options)
+        fc.Suite(check, prediction="p").to_yaml(project / "suite.yaml")
+        export(cli, "suite.yaml", model)
+
+    _, nodes = build(project)
+    tests = {n.split("__")[0].removeprefix("fairchecks_"): nodes[n] for n in nodes if "__" in n}
+    assert {m: (tests[m]["status"], nodes[f"after_{m}"]["status"]) for m in models} == {
+        "critical": ("fail", "skipped"),
+        "warning": ("warn", "success"),
+        "info": ("warn", "success"),
+        "unreadable": ("fail", "skipped"),
+        "no_column": ("error", "skipped"),
+        "ephemeral": ("fail", "skipped"),
+        "odd": ("fail", "skipped"),
+    }
+    with duckdb.connect(project / "loans.duckdb") as connection:
+        stored = connection.sql(
+            f"SELECT check_name, group_name FROM {tests['odd']['relation_name']}"
+        )
+        assert stored.fetchall() == [(ODD, f"{ODD}=a")]
