@@ -8,6 +8,7 @@ from fairchecks._engines.sources import Frames, Source, find_columns, is_one_sho
 from fairchecks._files.outputs import BY_SUFFIX, ReportFiles
 from fairchecks._job import Job
 from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._records import refuse_same_ids, slug
 from fairchecks._report.messages import tables, words
 from fairchecks._spec.check import Check
 from fairchecks._spec.criteria import CRITERIA
@@ -17,12 +18,12 @@ from fairchecks._storage.locations import Location, Name, is_name, is_url, locat
 from fairchecks._storage.stores import stores_from
 from fairchecks._suite import Suite, as_suite, warn_unpassed
 from fairchecks._tally.tally import Tally
+from fairchecks._util import unfair
 from fairchecks._util.extras import needs_extra
-from fairchecks.errors import DataError
+from fairchecks.errors import DataError, SpecError
 
 __all__ = [
     "ALL_METRICS",
-    "BY_SUFFIX",
     "CRITERIA",
     "OPTIONS",
     "POOLS",
@@ -31,7 +32,6 @@ __all__ = [
     "Location",
     "Name",
     "Options",
-    "ReportFiles",
     "SharedScan",
     "Source",
     "as_suite",
@@ -43,11 +43,28 @@ __all__ = [
     "locate",
     "needs_extra",
     "open_table",
+    "refuse_same_ids",
+    "report_file",
+    "slug",
     "stores_from",
     "tables",
+    "unfair",
     "warn_unpassed",
     "words",
 ]
+
+
+def report_file(target: object) -> ReportFiles:
+    """Return where the whole report goes, which may be nowhere."""
+    if target is None:
+        return ReportFiles()
+    path = locate(target, "report_path") if is_name(target) else None
+    if path is None or path.suffix.lower() not in BY_SUFFIX:
+        raise SpecError(
+            f"report_path must end in one of {', '.join(BY_SUFFIX)}, which sets the format, "
+            f"but it is {str(target)!r}."
+        )
+    return ReportFiles({path: BY_SUFFIX[path.suffix.lower()]})
 
 
 def _merge(suites: Sequence[Suite]) -> Suite:

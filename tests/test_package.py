@@ -1,9 +1,12 @@
+import re
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
 
+from fairchecks._util.extras import SUPPORTED
 from tests.helpers import FOUR_FIFTHS, ROOT, UNFAIR, python, succeeds
 
 
@@ -29,6 +32,35 @@ for table in (pl.scan_parquet("t.parquet"), pl.read_parquet("t.parquet").to_arro
 def test_a_missing_extra_names_its_install_command(extra, host):
     run = python("-c", f"import sys; sys.modules['{host}'] = None; import fairchecks.{extra}")
     assert f"pip install 'fairchecks[{extra}]'" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("package", "version", "code", "words"),
+    [
+        ("apache-airflow", "2.10.5", "from fairchecks.airflow import FairnessCheckOperator", "3.0"),
+        ("apache-airflow", "2.10.5", "import fairchecks.airflow._decorator", "of its own"),
+        ("pandera", "0.25.0", "import fairchecks.pandera", "from 0.26 and before 1"),
+        ("great-expectations", "2.0.0rc1", "import fairchecks.gx", "'great-expectations<2'"),
+    ],
+)
+def test_an_unsupported_version_is_named_and_the_extra_is_not_advised(
+    tmp_path, package, version, code, words
+):
+    record = tmp_path / f"{package.replace('-', '_')}-{version}.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text(f"Name: {package}\nVersion: {version}\n")
+    error = python("-c", code, cwd=tmp_path).stderr.splitlines()[-1]
+    assert f"but {version} is installed" in error
+    assert words in error
+    assert "fairchecks[" not in error
+
+
+def test_the_supported_versions_are_those_of_the_extras():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = project["optional-dependencies"].values()
+    declared = {re.sub(r"\[.*\]", "", each) for extra in extras for each in extra}
+    ranges = {f"{p}>={old}" + (f",<{new}" if new else "") for p, old, new in SUPPORTED.values()}
+    assert ranges - declared == set()
 
 
 @pytest.mark.slow

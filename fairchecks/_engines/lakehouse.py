@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from fairchecks._engines.sources import Source, from_batches, is_instance, open_table, with_fields
+from fairchecks._engines.versions import refuse_old_polars
 from fairchecks._storage.delta import table_faults
 from fairchecks.errors import DataError
 
@@ -38,6 +39,7 @@ def open_delta(table: Any) -> Source:
     """Open a `DeltaTable` at the version that it has loaded."""
     from deltalake.exceptions import DeltaProtocolError
 
+    refuse_old_polars("a Delta table")
     try:
         source = open_table(pl.scan_delta(table))
     except DeltaProtocolError:

@@ -26,6 +26,7 @@ from fairchecks._tally.derived import (
 from fairchecks._tally.grouping import Grouping, Term
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
+from fairchecks._util.extras import refuse_unsupported
 from fairchecks._util.interrupts import interruptibly
 from fairchecks._util.limits import CELLS
 from fairchecks._util.values import ANSWERS
@@ -110,6 +111,7 @@ def project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
     names = [f"c{at}" for at in range(len(table.columns))]
     wanted = [names[at] for at in positions]
     if hasattr(type(table), "toDF"):
+        refuse_unsupported("pyspark", "fairchecks")
         table = table.toDF(*names).select(*wanted)
         table = table.selectExpr(*map(_spark_column, table.schema))
     elif hasattr(type(table), "sql_query"):  # DuckDB

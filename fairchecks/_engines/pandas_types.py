@@ -99,7 +99,7 @@ def spell_arrow(field: Any, column: Any) -> Any:
             texts = _spell(values)
         else:  # without the nulls, which would make whole numbers into floats
             known = stored.is_valid().to_numpy(zero_copy_only=False)
-            left, right = (end.to_pandas() for end in stored.filter(known).flatten())
+            left, right = (end.to_pandas() for end in stored.drop_null().flatten())
             values = pd.arrays.IntervalArray.from_arrays(left, right, options["closed"])
             texts = _spell(values).take(pa.array(known.cumsum() - 1, mask=~known))
         parts.append(texts.take(chunk.indices) if is_coded else texts)

@@ -18,6 +18,7 @@ from fairchecks._engines.pandas_types import (
     spell_arrow,
 )
 from fairchecks._engines.structs import Field, fields_of
+from fairchecks._engines.versions import IS_OLD_POLARS
 from fairchecks._util.text import did_you_mean, plain_text, quote, quote_all
 from fairchecks.errors import DataError
 
@@ -165,6 +166,12 @@ def _from_polars(frame: pl.LazyFrame) -> pl.LazyFrame:
     def as_text(values: pl.Series) -> pl.Series:
         return _to_polars(values.to_frame().to_arrow()).to_series()
 
+    if IS_OLD_POLARS:
+        # It reads a name such as ^a$ as a pattern even by position, and cannot group the
+        # categories of several batches.
+        names = frame.collect_schema().names()
+        frame = frame.rename({name: f"c{at}" for at, name in enumerate(names)})
+        frame = frame.with_columns(pl.col(pl.Categorical).cast(pl.String))
     types = enumerate(frame.collect_schema().dtypes())
     places = [at for at, dtype in types if str(dtype).startswith("Extension('pandas.")]
     texts = [pl.nth(at).map_batches(as_text, pl.String, is_elementwise=True) for at in places]

@@ -23,8 +23,10 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 from great_expectations.expectations.registry import get_expectation_impl
 
 from fairchecks import SpecError
+from fairchecks._integration import unfair
 from fairchecks._util.text import quote
 from fairchecks.gx._base import FairnessExpectation
+from fairchecks.gx._evaluate import evaluate
 from fairchecks.gx._expectations import ExpectDemographicParity
 
 _CARRIER = "expect_column_to_exist"
@@ -103,16 +105,23 @@ def install() -> None:
 
 
 def confirm_hold() -> None:
-    """Refuse a version of GX that saves or loads suites by some other route."""
-    probe = ExpectDemographicParity(by="group", prediction="decision", min_ratio=0.8)
+    """Refuse a version of GX in which a suite that was saved would let an unfair table through."""
+    probe = ExpectDemographicParity(**unfair.OPTIONS)
     suite = gx.ExpectationSuite(name="probe", expectations=[probe])
     store: Any = ExpectationsStore()
     written: list[Any] = [suite.to_json_dict(), json.loads(store.serialize(suite))]
     for saved in written:
         (carrier,) = entries = saved["expectations"]
-        loaded = gx.ExpectationSuite(name="probe", expectations=entries).expectations
-        if carrier["type"] != _CARRIER or loaded != [probe]:
+        loaded = gx.ExpectationSuite(name="probe", expectations=entries)
+        if carrier["type"] != _CARRIER or loaded.expectations != [probe] or not _fails(loaded):
             raise ImportError(
-                f"Great Expectations {gx.__version__} would save fairness expectations in a form "
-                "that can be skipped in silence. Install the version that fairchecks[gx] names."
+                f"Great Expectations {gx.__version__} would let fairness expectations be skipped "
+                "in silence. Upgrade fairchecks, or install an earlier great-expectations."
             )
+
+
+def _fails(suite: gx.ExpectationSuite) -> bool:
+    """Whether the unfair table fails for its gap. An error in GX would be no success either."""
+    run = evaluate(unfair.table(), suite)
+    verdicts = [each.result.get("details", {}).get("verdict") for each in run.results]
+    return run.success is False and verdicts == ["fail"]

@@ -30,7 +30,7 @@ def fairness(*_: object) -> NoReturn:
     raise SchemaDefinitionError(
         "pandera ran a fairness check by itself, where it may skip or sample rows. Put the check "
         "in a DataFrameSchema's own checks and call the schema's validate. If it is there already, "
-        "this version of pandera is not supported: install the one that fairchecks[pandera] names."
+        "this version of pandera is not supported: upgrade fairchecks, or install an earlier one."
     )
 
 

@@ -14,20 +14,25 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from importlib import metadata
 from os import PathLike
 from typing import Any
 
-import polars as pl
 from pandera.api.base.schema import BaseSchema
 from pandera.api.checks import Check
 from pandera.api.dataframe.container import DataFrameSchema
 from pandera.api.polars.container import DataFrameSchema as PolarsSchema
-from pandera.config import ValidationDepth, get_config_context, get_config_global
+from pandera.config import ValidationDepth, config_context, get_config_context, get_config_global
 from pandera.errors import SchemaDefinitionError, SchemaError, SchemaErrors
 
 import fairchecks
 from fairchecks import Suite
+from fairchecks._integration import unfair
+from fairchecks._util.extras import release
 from fairchecks.pandera._failures import GateWarning, gather, judge
+
+# It saves no check that has a name of its own, and all its threads share one `config_context`.
+IS_OLD = release(metadata.version("pandera")) < (0, 35)
 
 
 class Gated:
@@ -57,27 +62,57 @@ def install() -> None:
     for cls in family(BaseSchema):
         wrap(cls)
     BaseSchema.__init_subclass__ = classmethod(on_new_class)  # type: ignore[assignment,method-assign]
+    if IS_OLD:
+        _refuse_saving()
+
+
+def _refuse_saving() -> None:
+    """Raise where pandera asks whether it can save a check. It would warn, and leave that out."""
+    registry: Any = type(Check)
+    is_registered = registry.__contains__
+
+    def contains(cls: type, check: object) -> Any:
+        if isinstance(check, Gated):
+            raise SchemaDefinitionError(
+                "Before 0.35, pandera would save this schema without its fairness checks. "
+                "Upgrade pandera, pickle the schema, or save the suite's own YAML."
+            )
+        return is_registered(cls, check)
+
+    registry.__contains__ = contains
 
 
 class _Probe(Check, Gated):
-    pass
+    @property
+    def suite(self) -> Suite:
+        return Suite(fairchecks.demographic_parity(**unfair.OPTIONS))
 
 
 def confirm_hold() -> None:
-    """Prove that the wrapper gets control of a LazyFrame, where its absence would be silent."""
-    schema = PolarsSchema(checks=[_Probe(bool)], drop_invalid_rows=True)
-    try:
-        schema.validate(pl.LazyFrame(), lazy=True)
-    except _RefusalError:
-        return
-    raise SchemaDefinitionError(
-        "This version of pandera would skip fairness checks on a LazyFrame. "
-        "Install the version that fairchecks[pandera] names."
-    )
+    """Prove that an unfair LazyFrame fails, which it would pass in silence without the wrapper."""
+    if not _stops_an_unfair_table(PolarsSchema.validate):
+        raise SchemaDefinitionError(
+            "This version of pandera would skip fairness checks on a LazyFrame. "
+            "Upgrade fairchecks, or install an earlier pandera."
+        )
 
 
-class _RefusalError(SchemaDefinitionError):
-    """A schema in which a fairness check could not be trusted."""
+@functools.cache
+def _stops_an_unfair_table(validate: Callable[..., Any]) -> bool:
+    schema = PolarsSchema(checks=[_Probe(lambda _: True)])
+
+    def fails() -> bool:
+        try:
+            validate(schema, unfair.table())
+        except SchemaError as error:
+            return hasattr(error, "result") and error.result.verdict == "fail"
+        return False
+
+    # The user may have switched checks off, which is told of when a table is validated.
+    with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+        if _switched_off():  # for the whole program, in an old pandera
+            return hasattr(validate, "__wrapped__")
+        return fails() and fails()  # the first run must leave the schema as it was
 
 
 def _gated(schema: Any) -> dict[int, Any]:
@@ -88,7 +123,7 @@ def _gated(schema: Any) -> dict[int, Any]:
         checks = schema.checks = list(checks)
     listed = checks if isinstance(checks, list | tuple) else [[checks]]
     if any(_holds_fairness(each) for each in listed if not isinstance(each, Gated)):
-        raise _RefusalError(
+        raise SchemaDefinitionError(
             "pandera would skip a fairness check that is in a nested list, or is a bare Check or "
             "Suite of fairchecks. Write checks=[..., *fairchecks.pandera.checks(suite)]."
         )
@@ -119,6 +154,8 @@ def _parts(schema: Any) -> list[Any]:
 def _others(schema: Any, checks: Container[int]) -> Any:
     """Return a schema without some of its checks."""
     rest = copy.copy(schema)
+    # In older pandera the copy shares its attributes, and the schema would lose the checks too.
+    rest.__dict__ = dict(vars(schema))
     rest.checks = [check for at, check in enumerate(schema.checks) if at not in checks]
     return rest
 
@@ -142,14 +179,14 @@ def _wrapped(validate: Callable[..., Any]) -> Callable[..., Any]:
         __tracebackhide__ = True
         checks = _gated(schema)
         if any(map(_gated, _parts(schema))) or (checks and not isinstance(schema, DataFrameSchema)):
-            raise _RefusalError(
+            raise SchemaDefinitionError(
                 "A fairness check compares rows across several columns, so it cannot belong to "
                 "one column. Put it in the DataFrameSchema's own checks, or in the model's Config."
             )
         if not checks:
             return validate(schema, *args, **kwargs)
         if any(getattr(part, "drop_invalid_rows", False) for part in (schema, *_parts(schema))):
-            raise _RefusalError(
+            raise SchemaDefinitionError(
                 "drop_invalid_rows cannot be used with a fairness check: no single row is to blame "
                 "for a gap, and dropped rows can hide one. Drop rows with a schema of their own."
             )
@@ -199,5 +236,6 @@ def _switched_off() -> str | None:
     local = get_config_context(validation_depth_default=None)
     if not local.validation_enabled:
         return "validation_enabled=False"
-    depth = local.validation_depth or get_config_global().validation_depth
+    # An old pandera sets this for a LazyFrame, and another thread may see it or leave it set.
+    depth = (None if IS_OLD else local.validation_depth) or get_config_global().validation_depth
     return "validation_depth=SCHEMA_ONLY" if depth == ValidationDepth.SCHEMA_ONLY else None

@@ -45,7 +45,8 @@ def test_two_executors_count_and_neither_a_row_nor_python_leaves_them(tmp_path):
     pyspark = need_spark()
     script = tmp_path / "job.py"
     script.write_text(CLUSTER.replace("SUITE", repr(FOUR_FIFTHS.to_dict())))
-    env = {"SPARK_HOME": pyspark.__path__[0], "SPARK_SCALA_VERSION": "2.13"}
+    scala = "2.12" if pyspark.__version__.startswith("3.") else "2.13"
+    env = {"SPARK_HOME": pyspark.__path__[0], "SPARK_SCALA_VERSION": scala}
     report = json.loads(succeeds(script, cwd=tmp_path, env=env).splitlines()[-1])
     assert (report["rows"], report["results"][0]["observed"]["value"]) == (4_000_000, 0.5)
     (log,) = tmp_path.glob("app-*")

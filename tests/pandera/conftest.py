@@ -1,11 +1,15 @@
-import importlib
+import importlib.util
 import warnings
 from types import SimpleNamespace
 
 import polars as pl
 import pytest
-from pandera.backends.pyarrow.register import register_pyarrow_backends
-from pandera.config import set_config
+from pandera import config
+
+# The oldest pandera has neither the Narwhals backend nor schemas for Arrow.
+HAS_NARWHALS = hasattr(config.CONFIG, "use_narwhals_backend")
+HAS_ARROW = importlib.util.find_spec("pandera.pyarrow") is not None
+BACKENDS = ["native", *["narwhals"] * HAS_NARWHALS]
 
 LIBRARIES = {
     "eager": ("polars", lambda table: table),
@@ -16,20 +20,25 @@ LIBRARIES = {
 
 
 def switch(narwhals):
+    if not HAS_NARWHALS:
+        return
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Re-registered")
-        set_config(use_narwhals_backend=narwhals)
-    register_pyarrow_backends.cache_clear()  # pandera forgets its Arrow checks when it switches
+        config.set_config(use_narwhals_backend=narwhals)
+    if HAS_ARROW:
+        from pandera.backends.pyarrow.register import register_pyarrow_backends
+
+        register_pyarrow_backends.cache_clear()  # pandera forgets its Arrow checks when it switches
 
 
-@pytest.fixture(params=["native", "narwhals"])
+@pytest.fixture(params=BACKENDS)
 def backend(request):
     switch(request.param == "narwhals")
     yield request.param
     switch(False)
 
 
-@pytest.fixture(params=LIBRARIES)
+@pytest.fixture(params=[name for name in LIBRARIES if HAS_ARROW or name != "arrow"])
 def host(request, backend):
     """pandera's module for one kind of table as `.pa`, and a converter to it as `.of`."""
     module, convert = LIBRARIES[request.param]

@@ -55,7 +55,7 @@ def test_a_model_for_spark_gates_with_an_error_that_can_be_read(spark):
         class Config:
             fairness = FOUR_FIFTHS
 
-    fair, unfair = (spark.createDataFrame(table.to_arrow()) for table in (FAIR, UNFAIR))
+    fair, unfair = (spark.createDataFrame(table.rows(), table.columns) for table in (FAIR, UNFAIR))
     assert "isin" in str(Decisions.validate(fair).pandera.errors)
     with pytest.raises(SchemaErrors) as caught:
         Decisions.validate(unfair)

@@ -6,11 +6,19 @@ import narwhals as nw
 import pandera.polars as pa
 import polars as pl
 import pytest
-from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors, SchemaWarning
+from pandera.config import reset_config_context
+from pandera.errors import (
+    SchemaDefinitionError,
+    SchemaError,
+    SchemaErrorReason,
+    SchemaErrors,
+    SchemaWarning,
+)
 from pandera.typing.polars import LazyFrame
 
 import fairchecks as fc
 from fairchecks.pandera import FairnessCheck, checks
+from fairchecks.pandera._gate import IS_OLD
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, Watched, people, selections, succeeds
 
 TWO_LOW = selections(a=(30, 40), b=(10, 40), c=(5, 40), d=(29, 40))
@@ -200,12 +208,17 @@ def test_a_schema_with_named_checks_round_trips(host, route, whole):
         route = "pickle"  # pandera cannot write a PyArrow schema as text
     held = [FairnessCheck(NAMED)] if whole else checks(NAMED)
     schema = host.pa.DataFrameSchema({"p": host.pa.Column(int)}, checks=held)
+    if IS_OLD and route in ("yaml", "json"):
+        with pytest.raises(SchemaDefinitionError, match="without its fairness checks"):
+            ROUTES[route](schema)
+        return
     loaded = ROUTES[route](ROUTES[route](schema))
     assert loaded.checks == schema.checks != checks(FOUR_FIFTHS)
     with pytest.raises(SchemaError, match="four-fifths"):
         loaded.validate(host.of(UNFAIR))
 
 
+@pytest.mark.slow
 def test_a_generated_script_keeps_the_checks():
     names = {}
     exec(pa.DataFrameSchema(checks=checks(NAMED)).to_script(), names)
@@ -245,6 +258,7 @@ def test_a_pandas_table_remembers_the_whole_schema():
     assert schema.validate(FAIR.to_pandas()).pandera.schema is schema
 
 
+@pytest.mark.slow
 def test_a_library_that_is_imported_later_is_gated_too():
     script = """
 import sys, fairchecks as fc, fairchecks.pandera
@@ -259,7 +273,14 @@ except Exception as error:
     assert succeeds("-c", script) == "fail\n"
 
 
-def test_threads_do_not_disturb_each_other():
+@pytest.fixture
+def own_config():
+    """The threads of an old pandera leave its settings changed."""
+    yield
+    reset_config_context()
+
+
+def test_threads_do_not_disturb_each_other(own_config):
     gated = pa.DataFrameSchema(checks=checks(FOUR_FIFTHS))
     plain = pa.DataFrameSchema({"p": pa.Column(int, pa.Check.gt(5))})
     jobs = [(gated, FAIR, True), (gated, UNFAIR, False), (plain, UNFAIR, True)] * 30

@@ -1,6 +1,7 @@
 """Each way in which pandera lets an unfair table through, shown on a plain check and on ours."""
 
 from collections import deque
+from contextlib import suppress
 
 import pandera.polars as pa
 import polars as pl
@@ -10,6 +11,7 @@ from pandera.errors import SchemaDefinitionError, SchemaError
 
 import fairchecks as fc
 from fairchecks.pandera import checks
+from fairchecks.pandera._gate import IS_OLD
 from tests.helpers import FOUR_FIFTHS, UNFAIR, confusions, python, selections
 from tests.pandera.conftest import switch
 
@@ -79,6 +81,7 @@ def test_a_check_on_a_column_is_refused_and_not_skipped(host):
             schema.validate(host.of(UNFAIR))
 
 
+@pytest.mark.slow
 def test_a_saved_schema_does_not_load_without_fairchecks(tmp_path):
     GATED.to_yaml(tmp_path / "schema.yaml")
     script = "import pandera.polars as pa; pa.DataFrameSchema.from_yaml('schema.yaml')"
@@ -90,6 +93,10 @@ def test_a_saved_schema_does_not_load_without_fairchecks(tmp_path):
 )
 def test_a_user_who_switches_checks_off_is_obeyed_and_warned(host, setting):
     schema = host.pa.DataFrameSchema(checks=checks(FOUR_FIFTHS))
+    if IS_OLD and "validation_depth" in setting:  # which may be another thread's
+        with config_context(**setting):
+            assert fails(schema, host.of(UNFAIR))
+        return
     with config_context(**setting), pytest.warns(fc.FairnessWarning, match=next(iter(setting))):
         assert not fails(schema, host.of(UNFAIR))
 
@@ -97,6 +104,18 @@ def test_a_user_who_switches_checks_off_is_obeyed_and_warned(host, setting):
 def test_data_only_still_gates(host):
     with config_context(validation_depth=ValidationDepth.DATA_ONLY):
         assert fails(host.pa.DataFrameSchema(checks=checks(FOUR_FIFTHS)), host.of(UNFAIR))
+
+
+def test_a_pandera_that_swallows_the_failure_of_an_unfair_table_is_refused(monkeypatch):
+    wrapped = pa.DataFrameSchema.validate
+
+    def lenient(schema, table, **options):
+        with suppress(SchemaError):
+            return wrapped(schema, table, **options)
+
+    monkeypatch.setattr(pa.DataFrameSchema, "validate", lenient)
+    with pytest.raises(SchemaDefinitionError, match="would skip fairness checks"):
+        checks(FOUR_FIFTHS)
 
 
 def test_where_the_wrapper_has_no_hold_the_user_gets_an_error(monkeypatch):

@@ -20,6 +20,7 @@ from fairchecks._tally.derived import Row, RowExpressions
 from fairchecks._tally.grouping import COARSENED, Grouping
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
+from fairchecks._util.extras import release
 from fairchecks._util.interrupts import interruptibly
 from fairchecks._util.limits import CELLS
 from fairchecks._util.progress import current_progress
@@ -30,7 +31,7 @@ PILOT_ROWS = 1000
 _PARTS_HELD = 16
 # Up to here, the streaming engine takes longer to start than it saves.
 _TINY_ROWS = 5000
-_KEEPS_DICTIONARIES = tuple(map(int, pl.__version__.split(".")[:2])) >= (2, 2)
+_KEEPS_DICTIONARIES = release(pl.__version__) >= (2, 2)
 
 # For each grouping, tables of cells that are still to be added up.
 Parts = dict[Grouping, list[pl.DataFrame]]
