@@ -25,6 +25,7 @@ with _needs_extra("gx", "great_expectations"):
         ExpectSufficiency,
         expectations,
     )
+    from fairchecks.gx._sync import sync
 
 __all__ = [
     "ExpectCalibration",
@@ -43,6 +44,7 @@ __all__ = [
     "PolarsDatasource",
     "evaluate",
     "expectations",
+    "sync",
 ]
 
 _saving.install()

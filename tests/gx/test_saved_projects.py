@@ -115,6 +115,59 @@ def test_where_the_guard_has_no_hold_the_user_gets_an_error(monkeypatch):
         _saving.confirm_hold()
 
 
+@pytest.mark.parametrize("outcome", [{"success": True}, {"success": False}])
+def test_a_gx_that_gives_the_unfair_table_no_failure_of_its_own_is_refused(monkeypatch, outcome):
+    monkeypatch.setattr(ExpectDemographicParity, "_validate", lambda *_, **__: outcome)
+    with pytest.raises(ImportError, match="skipped in silence"):
+        _saving.confirm_hold()
+
+
+def limited(ratio, **options):
+    checks = [
+        fc.demographic_parity(min_ratio=ratio, **options),
+        fc.demographic_parity(max_difference=0.9),
+    ]
+    return fc.Suite(checks, by="g", prediction="p")
+
+
+def test_sync_replaces_a_changed_limit_in_the_store_and_keeps_the_rest(tmp_path):
+    options = {"by": "g", "prediction": "p", "min_ratio": 0.1}
+    by_hand = ExpectDemographicParity(**options, row_condition=Column("g") != "c")
+    project(tmp_path, "fairchecks_polars", [by_hand, *fairchecks.gx.expectations(limited(0.8))])
+
+    def opened():
+        return quiet(gx.get_context(mode="file", project_root_dir=tmp_path))
+
+    def passes():
+        return opened().checkpoints.get("gate").run({"dataframe": UNFAIR}).success
+
+    before = [each.id for each in opened().suites.get("suite").expectations]
+    assert not passes()
+    fairchecks.gx.sync(opened().suites.get("suite"), limited(0.4))
+    after = opened().suites.get("suite").expectations
+    assert [each.id for each in after[:3]] == [before[0], before[1], before[3]]
+    assert [getattr(each, "min_ratio", None) for each in after] == [None, 0.1, None, 0.4]
+    assert passes()
+
+    (file,) = tmp_path.glob("gx/expectations/*.json")
+    saved = file.read_text()
+    assert saved.count("import fairchecks.gx before loading") == 3
+    fairchecks.gx.sync(opened().suites.get("suite"), limited(0.4))
+    assert file.read_text() == saved
+    fairchecks.gx.sync(opened().suites.get("suite"), limited(0.8))
+    assert not passes()
+
+
+def test_sync_follows_a_severity_and_keeps_a_parameter_in_a_suite_that_is_not_stored():
+    open_limit = ExpectDemographicParity(by="g", prediction="p", min_ratio={"$PARAMETER": "ratio"})
+    gx_suite = suite_of(open_limit, *fairchecks.gx.expectations(limited(0.8)))
+    assert fairchecks.gx.sync(gx_suite, limited(0.8, severity="warning")) is gx_suite
+    assert [each.severity.value for each in gx_suite.expectations] == [*["critical"] * 2, "warning"]
+    assert gx_suite.expectations[0] is open_limit
+    with pytest.raises(fc.SpecError, match="Suite.from_yaml"):
+        fairchecks.gx.sync(gx_suite, "suite.yaml")
+
+
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
