@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 for name in [n for n in os.environ if n.startswith(("PANDERA_", "AWS_", "AZURE_", "GOOGLE_"))]:
     del os.environ[name]
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
+os.environ |= dict.fromkeys(("DAGSTER_DISABLE_TELEMETRY", "MLFLOW_DISABLE_TELEMETRY"), "true")
+os.environ["DO_NOT_TRACK"] = "1"
 # Without these, a cloud client would ask a metadata address or the real service.
 os.environ |= {
     **dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "dummy"),
@@ -36,7 +38,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("spark") or {"run_dags", "s3"} & {*item.fixturenames}:
+        if item.get_closest_marker("spark") or {"new_home", "s3"} & {*item.fixturenames}:
             item.add_marker("services")
 
 

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.standard.operators.python import PythonOperator
-from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factory
-
-from fairchecks.airflow._gate import Gate
+from fairchecks._util.extras import needs_extra
 from fairchecks.errors import DataError
+
+# Airflow imports this module by its name, in whichever version it is.
+with needs_extra("airflow", "airflow"):
+    from airflow.providers.standard.operators.python import PythonOperator
+    from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factory
+
+    from fairchecks.airflow._gate import Gate
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

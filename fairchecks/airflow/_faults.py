@@ -9,14 +9,21 @@ from contextlib import contextmanager
 from fairchecks.errors import DataError, FairnessError, SpecError
 
 try:
-    from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
-except ImportError:  # Airflow 3.1
+    from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+except ImportError:  # before Airflow 3.2
     from airflow.exceptions import (  # type: ignore[no-redef,unused-ignore]
+        AirflowException,
         AirflowFailException,
         AirflowSkipException,
     )
 
-__all__ = ["AirflowFailException", "AirflowSkipException", "chain", "no_retry_if_lasting"]
+__all__ = [
+    "AirflowException",
+    "AirflowFailException",
+    "AirflowSkipException",
+    "chain",
+    "no_retry_if_lasting",
+]
 
 # Faults of the machine or of a mounted share. A missing or forbidden file is not among them.
 _PASSING = {

@@ -34,6 +34,7 @@ class FairnessCheckOperator(Gate):
         contract_table: The contract's table, if it has several. Templated.
         report_path: A file for the whole report: `.json`, `.html`, `.md`, `.xml` or `.txt`.
             Templated.
+        report_url: Where a browser finds that file, for the task's link. Templated.
         on_block: `fail` the task with no retry, or `skip` it and all that lies downstream.
         baseline: The file of an earlier JSON report, for `max_worsening`. Templated.
         history: A history's folder. The table, if there is one, goes into it, and a window of it is
@@ -74,6 +75,14 @@ class FairnessCheckOperator(Gate):
     def execute(self, context: Context) -> Any:
         """Judge the files."""
         return self._run(context, self._evaluate)
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        """Give OpenLineage the verdict, as assertions on what `path` names."""
+        from fairchecks.airflow._lineage import of_files
+
+        if self.report is None or not self._has_table:
+            return None
+        return of_files(self, _paths("path", self.path), self.report)
 
     def _tables(self) -> list[Any]:
         from fairchecks._integration import is_name

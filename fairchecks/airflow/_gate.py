@@ -5,22 +5,23 @@ Airflow imports this module whenever it parses a DAG, so the core is imported in
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
-from airflow.sdk import BaseOperator, ObjectStoragePath
+from airflow.sdk import BaseOperator, BaseOperatorLink, ObjectStoragePath
 
 from fairchecks.airflow._faults import (
     AirflowFailException,
     AirflowSkipException,
     no_retry_if_lasting,
 )
-from fairchecks.airflow._skipping import may_skip, skip_downstream
-from fairchecks.errors import SpecError, StorageError
+from fairchecks.airflow._link import ReportLink, check_url
+from fairchecks.airflow._skipping import confirm_skipping, may_skip, skip_downstream
+from fairchecks.errors import FairnessError, SpecError, StorageError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -30,7 +31,12 @@ if TYPE_CHECKING:
 
 
 class Gate(BaseOperator):
-    """A task that succeeds only when nothing blocks."""
+    """A task that succeeds only when nothing blocks.
+
+    Attributes:
+        report: For a callback, the try's `Report`, if it reached a verdict.
+        error: For a callback, what stopped the try: a `FairnessError` if a check blocks.
+    """
 
     # No template_ext: Airflow would read those files while it parses, and take a path for its text.
     template_fields: Sequence[str] = (
@@ -43,9 +49,12 @@ class Gate(BaseOperator):
             "baseline",
             "history",
         ),
-        *("partition", "last", "days", "until", "max_missing_days"),
+        *("partition", "last", "days", "until", "max_missing_days", "report_url"),
     )
     ui_color = "#e3f1e8"
+    operator_extra_links: Collection[BaseOperatorLink] = (ReportLink(),)
+    report: Report | None = None
+    error: Exception | None = None
 
     def __init__(
         self,
@@ -54,6 +63,7 @@ class Gate(BaseOperator):
         contract: str | PathLike[str] | XComArg | None = None,
         contract_table: str | None = None,
         report_path: str | PathLike[str] | XComArg | None = None,
+        report_url: str | XComArg | None = None,
         on_block: Literal["fail", "skip"] = "fail",
         baseline: str | PathLike[str] | XComArg | None = None,
         history: str | PathLike[str] | XComArg | None = None,
@@ -69,6 +79,8 @@ class Gate(BaseOperator):
             raise SpecError("A fairness check takes either suite or contract. Set exactly one.")
         if contract is None and contract_table is not None:
             raise SpecError("contract_table chooses a table of a contract. Set contract too.")
+        if report_url is not None and report_path is None:
+            raise SpecError("report_url is where a browser finds report_path. Set report_path too.")
         if on_block not in ("fail", "skip"):
             raise SpecError(f"on_block must be 'fail' or 'skip', not {on_block!r}.")
         super().__init__(**kwargs)
@@ -76,6 +88,7 @@ class Gate(BaseOperator):
         self.contract = contract
         self.contract_table = contract_table
         self.report_path = report_path
+        self.report_url = report_url
         self.on_block = on_block
         self.baseline: Any = baseline
         self.history: Any = history
@@ -129,8 +142,7 @@ class Gate(BaseOperator):
         return []
 
     def _job(self) -> Job:
-        from fairchecks._integration import Job
-        from fairchecks.airflow._reports import report_file
+        from fairchecks._integration import Job, report_file
         from fairchecks.airflow._suites import find_file, whole_number
 
         folders, source = self._folders(), self.suite if self.contract is None else self.contract
@@ -161,17 +173,33 @@ class Gate(BaseOperator):
         from fairchecks._integration import words
         from fairchecks.airflow._reports import to_xcom
 
-        with no_retry_if_lasting(), self._storage():
+        with no_retry_if_lasting(), self._keeping_error(), self._storage():
             job = self._job()
-            report = evaluate(job.load(self._read_suite))
+            suite = job.load(self._read_suite)
+            check_url(self.report_url)
+            if self.on_block == "skip":
+                confirm_skipping(context["ti"])
+            report = self.report = evaluate(suite)
         self.log.info("%s", report.render("text"))
         for result in report.results:
             if result.verdict != "pass" and not result.blocking and result.severity != "info":
                 self.log.warning("%s", words.result_text(result))
         if not report.passed:
             self._block(context, report, job)
-        job.outputs.write(report)
+        with self._keeping_error():
+            job.outputs.write(report)
         return to_xcom(report)
+
+    @contextmanager
+    def _keeping_error(self) -> Iterator[None]:
+        """Keep a fault for the callbacks, to which Airflow does not always give the exception."""
+        try:
+            yield
+        except Exception as error:
+            self.error = error
+            if isinstance(error, FairnessError):  # from a decorated function that calls validate
+                self.report = error.report
+            raise
 
     def _block(self, context: Context, report: Report, job: Job) -> NoReturn:
         from fairchecks._integration import words
@@ -184,12 +212,15 @@ class Gate(BaseOperator):
         # A fault in storing the report must neither hide the verdict nor bring on a retry.
         stored = [self._store(push), self._store(lambda: job.outputs.write(report))]
         text = words.failure_text(report)
+        self.error = FairnessError(text, report)
         if self.on_block == "skip" and all(stored):
-            if may_skip(report):
-                skip_downstream(self, context["ti"])
-                raise AirflowSkipException(text)
-            text += "\nThe table looks broken, so the task fails although on_block is 'skip'."
-        self._fail(text)
+            if not may_skip(report):
+                text += "\nThe table looks broken, so the task fails although on_block is 'skip'."
+            elif skip_downstream(self, context["ti"]):
+                raise AirflowSkipException(text) from self.error
+            else:
+                text += "\nAirflow did not skip all that lies downstream, so the task fails."
+        raise self._failure(text) from self.error
 
     def _store(self, step: Callable[[], object]) -> bool:
         try:
@@ -199,5 +230,27 @@ class Gate(BaseOperator):
             return False
         return True
 
-    def _fail(self, text: str) -> NoReturn:
-        raise AirflowFailException(text)
+    def _failure(self, text: str) -> Exception:
+        return AirflowFailException(text)
+
+
+def _confirm_hold() -> None:
+    """Prove that rendering goes through the private method that `Gate` overrides."""
+    calls = []
+
+    class Probe(Gate):
+        def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
+            calls.append(args)
+
+    # Made without its constructor, which would add it to the DAG that is being parsed.
+    probe, anything = object.__new__(Probe), cast("Any", object())
+    with suppress(Exception):
+        probe.render_template_fields(anything, anything)
+    if not calls or calls[0][0] is not probe:
+        raise ImportError(
+            "In this version of Airflow, a gate whose template fails would leave an earlier report "
+            "in place. Upgrade fairchecks, or install an earlier Airflow."
+        )
+
+
+_confirm_hold()

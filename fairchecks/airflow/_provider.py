@@ -12,5 +12,6 @@ def get_provider_info() -> dict[str, Any]:
         "package-name": "fairchecks",
         "name": "fairchecks",
         "description": "Fairness as a data-quality gate.",
+        "extra-links": ["fairchecks.airflow._link.ReportLink"],
         "task-decorators": [{"name": "fairness_check", "class-name": decorator}],
     }

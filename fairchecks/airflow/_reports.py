@@ -1,4 +1,4 @@
-"""The report as an XCom and as a file. Runs on the worker only."""
+"""The report as an XCom. Runs on the worker only."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fairchecks import Report, Result
-from fairchecks._integration import BY_SUFFIX, ReportFiles, is_name, locate, tables
-from fairchecks.errors import SpecError
+from fairchecks._integration import tables
 
 # An XCom lives in Airflow's own database, and the interface shows it whole.
 _MOST_GROUPS = 50
@@ -36,16 +35,3 @@ def _storable(value: Any) -> Any:
     if isinstance(value, list):
         return [_storable(item) for item in value]
     return value.replace("\0", "\ufffd") if isinstance(value, str) else value
-
-
-def report_file(target: object) -> ReportFiles:
-    """Return where the whole report goes, which may be nowhere."""
-    if target is None:
-        return ReportFiles()
-    path = locate(target, "report_path") if is_name(target) else None
-    if path is None or path.suffix.lower() not in BY_SUFFIX:
-        raise SpecError(
-            f"report_path must end in one of {', '.join(BY_SUFFIX)}, which sets the format, "
-            f"but it is {str(target)!r}."
-        )
-    return ReportFiles({path: BY_SUFFIX[path.suffix.lower()]})

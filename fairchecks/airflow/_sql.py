@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote, quote_plus
 
 from airflow.providers.common.sql.operators import sql as common_sql
 from airflow.providers.common.sql.operators.sql import BaseSQLOperator
 from jinja2 import TemplateNotFound
 
-from fairchecks.airflow._faults import chain
+from fairchecks.airflow._faults import AirflowException, chain
 from fairchecks.airflow._gate import Gate
+from fairchecks.airflow._lineage import assertion, select_all
 from fairchecks.airflow._tallying import Tallying
 from fairchecks.errors import DataError, SpecError
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from fairchecks import Report, Suite
 
 _SOURCE = ("table", "sql", "partition_clause")
-_LINEAGE_SEVERITY = {"critical": "error", "warning": "warn", "info": "info"}
 
 
 class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
@@ -96,7 +96,8 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
             }
 
         own = source({name: getattr(self, name) for name in self._given})
-        self.sql = own["query"]
+        # OpenLineage finds the dataset by parsing this. It is never run for a table.
+        self.sql = own["query"] or select_all(own["table"])
         if not getattr(self, self.conn_id_field):
             raise SpecError("conn_id is not set. Name the Airflow connection to the database.")
 
@@ -124,25 +125,16 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
 
     def _record_for_lineage(self, report: Report) -> None:
         """Fill `check_results`, which newer releases of common-sql hand to OpenLineage."""
-        from fairchecks._integration import words
-
         if hasattr(common_sql, "SQLCheckResult"):
             self.check_results = [
                 common_sql.SQLCheckResult(
-                    name=result.name,
-                    check_type=result.criterion,
-                    success=result.verdict == "pass",
-                    severity=_LINEAGE_SEVERITY[result.severity],
-                    table=self.table,
-                    expected=words.tolerance(result),
-                    actual=words.gap(result),
-                    description=result.message,
+                    check_type=result.criterion, table=self.table, **assertion(result)
                 )
                 for result in report.results
             ]
 
-    def _fail(self, text: str) -> NoReturn:
-        self._raise_exception(text)
+    def _failure(self, text: str) -> Exception:
+        return AirflowException(text) if self.retry_on_failure else super()._failure(text)
 
 
 class SQLFairnessTallyOperator(Tallying, SQLFairnessCheckOperator):

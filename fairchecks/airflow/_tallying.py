@@ -15,13 +15,17 @@ if TYPE_CHECKING:
 
     from fairchecks import Suite
 
-_OF_A_VERDICT = ("report_path", "baseline", "last", "days", "until", "max_missing_days", "tallies")
+_OF_A_VERDICT = (
+    *("report_path", "report_url", "baseline", "tallies"),
+    *("last", "days", "until", "max_missing_days"),
+)
 
 
 class Tallying(Gate):
     """Turns a gate into a task that saves the counts and gives no verdict."""
 
     ui_color = "#e8eef7"
+    operator_extra_links = ()
 
     def __init__(self, *, tally_path: str | PathLike[str] | XComArg | None = None, **kwargs: Any):
         super().__init__(**kwargs)
@@ -32,7 +36,7 @@ class Tallying(Gate):
             raise SpecError(f"A tally gives no verdict, so {stray[0]} belongs on the check.")
 
     def _run(self, context: Context, evaluate: Callable[[Suite], Any]) -> Any:
-        with no_retry_if_lasting(), self._storage():
+        with no_retry_if_lasting(), self._keeping_error(), self._storage():
             return evaluate(self._read_suite())
 
     def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> str:

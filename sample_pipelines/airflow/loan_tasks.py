@@ -5,7 +5,12 @@ import tempfile
 from pathlib import Path
 
 from airflow.sdk import task
+from airflow.timetables.interval import CronDataIntervalTimetable
 
+# Under this schedule, the logical date of the run at midnight is the day that has just ended.
+NIGHTLY = CronDataIntervalTimetable("@daily", timezone="UTC")
+# A run that is triggered by hand may have no logical date, and so no ds. It takes yesterday.
+DAY = "{{ (dag_run.logical_date or dag_run.run_after - macros.timedelta(days=1)) | ds }}"
 PARAMS = {"uses_postcode": False, "folder": str(Path(tempfile.gettempdir()) / "fairchecks-loans")}
 
 
@@ -24,9 +29,9 @@ def decisions(*, uses_postcode: bool):
 
 
 @task
-def score(params=None, ds=None) -> str:
+def score(day: str, params=None) -> str:
     """Stage a night's decisions in a file."""
-    path = Path(params["folder"], "staged", f"{ds}.parquet")
+    path = Path(params["folder"], "staged", f"{day}.parquet")
     path.parent.mkdir(parents=True, exist_ok=True)
     decisions(uses_postcode=params["uses_postcode"]).write_parquet(path)
     return str(path)

@@ -6,11 +6,11 @@ airflow dags test loans_checkpoint --conf '{"uses_postcode": true}'
 from pathlib import Path
 
 from airflow.sdk import DAG, task
-from loan_tasks import PARAMS, publish, score
+from loan_tasks import DAY, NIGHTLY, PARAMS, publish, score
 
 try:
     from airflow.sdk.exceptions import AirflowFailException
-except ImportError:  # Airflow 3.1
+except ImportError:  # before Airflow 3.2
     from airflow.exceptions import AirflowFailException
 
 
@@ -46,6 +46,6 @@ def gate(path: str) -> None:
         raise AirflowFailException(f"The Checkpoint failed: {', '.join(failed)}.")
 
 
-with DAG("loans_checkpoint", schedule="@daily", params=PARAMS):
-    staged = score()
+with DAG("loans_checkpoint", schedule=NIGHTLY, params=PARAMS):
+    staged = score(DAY)
     gate(staged) >> publish(staged)

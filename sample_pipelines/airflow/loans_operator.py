@@ -4,17 +4,17 @@ airflow dags test loans_operator --conf '{"uses_postcode": true}'
 """
 
 from airflow.sdk import DAG
-from loan_tasks import PARAMS, publish, score
+from loan_tasks import DAY, NIGHTLY, PARAMS, publish, score
 
 from fairchecks.airflow import FairnessCheckOperator
 
-with DAG("loans_operator", schedule="@daily", params=PARAMS):
-    staged = score()
+with DAG("loans_operator", schedule=NIGHTLY, params=PARAMS):
+    staged = score(DAY)
     gate = FairnessCheckOperator(
         task_id="gate",
         path=staged,
         suite="lending.yaml",
-        report_path="{{ params.folder }}/reports/{{ ds }}.json",
+        report_path="{{ params.folder }}/reports/" + DAY + ".json",
         retries=2,
     )
     gate >> publish(staged)

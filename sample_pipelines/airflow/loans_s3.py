@@ -4,15 +4,15 @@ It needs the `s3` extra, Airflow's Amazon provider, and a connection called `lak
 """
 
 from airflow.sdk import DAG, ObjectStoragePath, task
-from loan_tasks import decisions
+from loan_tasks import DAY, NIGHTLY, decisions
 
 from fairchecks.airflow import FairnessCheckOperator
 
 
 @task
-def score(params=None, ds=None) -> str:
+def score(day: str, params=None) -> str:
     """Stage a night's decisions where no reader looks."""
-    url = f"{params['lake']}/staged/{ds}.parquet"
+    url = f"{params['lake']}/staged/{day}.parquet"
     rows = decisions(uses_postcode=params["uses_postcode"])
     with ObjectStoragePath(url, conn_id="lake").open("wb") as file:
         rows.write_parquet(file)
@@ -20,23 +20,23 @@ def score(params=None, ds=None) -> str:
 
 
 @task
-def publish(url: str, params=None, ds=None) -> None:
+def publish(url: str, day: str, params=None) -> None:
     """Have the store copy the object that was judged. The copy appears whole or not at all."""
-    published = ObjectStoragePath(f"{params['lake']}/published/{ds}.parquet", conn_id="lake")
+    published = ObjectStoragePath(f"{params['lake']}/published/{day}.parquet", conn_id="lake")
     ObjectStoragePath(url, conn_id="lake").copy(published)
 
 
-with DAG("loans_s3", schedule="@daily", params={"lake": "s3://lake/loans", "uses_postcode": False}):
-    staged = score()
+with DAG("loans_s3", schedule=NIGHTLY, params={"lake": "s3://lake/loans", "uses_postcode": False}):
+    staged = score(DAY)
     gate = FairnessCheckOperator(
         task_id="gate",
         path=staged,
         suite="lending.yaml",
         storage_conn_id="lake",
         history="{{ params.lake }}/history",
-        partition="{{ ds }}",
+        partition=DAY,
         days=14,
-        report_path="{{ params.lake }}/reports/{{ ds }}.json",
+        report_path="{{ params.lake }}/reports/" + DAY + ".json",
         retries=2,
     )
-    gate >> publish(staged)
+    gate >> publish(staged, DAY)

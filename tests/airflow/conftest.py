@@ -32,7 +32,7 @@ class Run:
 
     def error(self, task):
         """The last exception of a task, as a failure callback gets it."""
-        if metadata.version("apache-airflow").startswith("3.1."):
+        if metadata.version("apache-airflow").startswith(("3.0.", "3.1.")):
             return self.log  # its dag.test() gives callbacks no exception
         return (self.folder / "errors" / task).read_text(encoding="utf-8")
 
@@ -82,30 +82,45 @@ def airflow_python(needs_airflow, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def run_dags(needs_airflow, tmp_path_factory):
-    """Run (dag_id, conf) pairs on 1 January 2026 and the days after, in a folder that `fill` fills.
-
-    The folder is Airflow's home and the working folder. `dags` are copied into it.
-    """
+def shared(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
-    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "airflow-runs"
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "airflow-runs"
+
+
+@pytest.fixture(scope="session")
+def new_home(needs_airflow, shared):
+    """Make a folder Airflow's home, with an empty database and copies of some DAGs."""
     with alone(shared / "empty") as empty:
         if not (empty / "done").exists():
             succeeds("-m", "airflow", "db", "migrate", env=settings(empty))
             (empty / "done").touch()
 
+    def make(folder, dags):
+        with (
+            closing(sqlite3.connect(empty / "airflow.db")) as source,
+            closing(sqlite3.connect(folder / "airflow.db")) as copy,
+        ):
+            source.backup(copy)
+        (folder / "dags").mkdir(exist_ok=True)
+        for path in dags:
+            shutil.copy(path, folder / "dags")
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def run_dags(new_home, shared):
+    """Run (dag_id, conf) pairs on 1 January 2026 and the days after, in a folder that `fill` fills.
+
+    The folder is Airflow's home and the working folder. `dags` are copied into it.
+    """
+
     def run(name, dags, wanted, fill=lambda folder: None):
         with alone(shared / name) as folder:
             output, log = folder / "runs.json", folder / "log.txt"
             if not log.exists():
-                with (
-                    closing(sqlite3.connect(empty / "airflow.db")) as source,
-                    closing(sqlite3.connect(folder / "airflow.db")) as copy,
-                ):
-                    source.backup(copy)
-                (folder / "dags").mkdir(exist_ok=True)
-                for path in dags:
-                    shutil.copy(path, folder / "dags")
+                new_home(folder, dags)
                 env = settings(folder) | {"PYTHONPATH": str(folder / "dags")} | (fill(folder) or {})
                 done = python(HERE / "run_dags.py", output, json.dumps(wanted), cwd=folder, env=env)
                 log.write_text(done.stdout + done.stderr, encoding="utf-8")

@@ -40,7 +40,7 @@ def run(dag, conf, day):
 
 
 if __name__ == "__main__":
-    if __version__.startswith("3.1."):  # its dag.test() does not store the DAG first
+    if __version__.startswith(("3.0.", "3.1.")):  # its dag.test() does not store the DAG first
         subprocess.run([sys.executable, "-m", "airflow", "dags", "reserialize"], check=True)
     bag = DagBag()
     assert not bag.import_errors, bag.import_errors

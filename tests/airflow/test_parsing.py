@@ -39,6 +39,7 @@ print(json.dumps([
     error(Files, path="a", suite="s", contract="c"),
     error(Files, path="a", suite="s", contract_table="t"),
     error(Files, path="a", suite="s", on_block="warn"),
+    error(Files, path="a", suite="s", report_url="http://127.0.0.1"),
     error(SQL, suite="s"),
     error(SQL, suite="s", table="t", sql="q"),
 ]))
@@ -57,6 +58,7 @@ def test_wrong_arguments_are_refused_while_parsing(airflow_python):
         *["A fairness check takes either suite or contract. Set exactly one."] * 2,
         "contract_table chooses a table of a contract. Set contract too.",
         "on_block must be 'fail' or 'skip', not 'warn'.",
+        "report_url is where a browser finds report_path. Set report_path too.",
         *["A SQL fairness check takes either table or sql. Set exactly one."] * 2,
     ]
 
@@ -69,6 +71,18 @@ def test_airflow_lists_the_provider(airflow_python):
 def test_provider_discovery_does_not_import_airflow_in_a_circle():
     code = "import sys, fairchecks.airflow._provider; print('airflow' in sys.modules)"
     assert succeeds("-c", code) == "False\n"
+
+
+def test_an_airflow_that_renders_by_another_method_is_refused(airflow_python):
+    code = """
+from airflow.sdk import BaseOperator
+BaseOperator.render_template_fields = lambda *_: None
+try:
+    from fairchecks.airflow import FairnessCheckOperator
+except ImportError as error:
+    print(error)
+"""
+    assert "would leave an earlier report in place" in airflow_python(code)
 
 
 def test_without_airflow_the_error_names_the_extra():
