@@ -15,7 +15,7 @@ from fairchecks._spec.check import takes
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import OPTIONS
 
-PARTS = ("analysis", "contracts", "gx", "pandera", "sql", "testing")
+PARTS = ("analysis", "contracts", "dagster", "gx", "pandera", "sql", "testing")
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in (fc, *(import_module(f"fairchecks.{part}") for part in PARTS))

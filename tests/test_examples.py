@@ -139,15 +139,15 @@ def anchors(page):
 
 def test_the_docs_cover_every_flag_and_every_name_of_a_submodule(cli):
     text = "".join(page.read_text("utf-8") for page in PAGES)
-    commands = ("validate", "tally", "render", "audit", "contract")
-    helps = "".join(cli(command, "--help")[1] for command in commands)
+    commands = ("validate", "tally", "render", "audit", "contract", "export dbt")
+    helps = "".join(cli(*command.split(), "--help")[1] for command in commands)
     flags = set(re.findall(r"--([a-z-]+)", helps)) - {"help"}
     assert "max-missing-days" in flags
     # A flag that is an option's name with hyphens is documented under that option.
     assert [
         f for f in flags if f"--{f}" not in text and f"`{f.replace('-', '_')}" not in text
     ] == []
-    modules = ("airflow", "analysis", "contracts", "gx", "pandera", "sql", "testing")
+    modules = ("airflow", "analysis", "contracts", "dagster", "gx", "pandera", "sql", "testing")
     names = [name for each in modules for name in import_module(f"fairchecks.{each}").__all__]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
 

@@ -1,0 +1,183 @@
+"""One step that runs a suite on an asset, with an asset check for each of its checks."""
+
+# Dagster reads the annotations of the step's function, so they are not postponed here.
+
+import hashlib
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dagster as dg
+
+from fairchecks import DataError, Report, SpecError, Suite, scan
+from fairchecks._integration import Job, Name, is_name, locate, refuse_same_ids, report_file, slug
+from fairchecks.dagster._results import check_result, error_result
+
+_Context = dg.AssetCheckExecutionContext
+_Asset = dg.AssetsDefinition | dg.AssetSpec | dg.SourceAsset | dg.AssetKey | str | Sequence[str]
+
+
+def asset_checks(
+    suite: Suite | Name,
+    *,
+    asset: _Asset,
+    blocking: bool = True,
+    path: Name | Sequence[Name] | Callable[[_Context], object] | None = None,
+    report_path: Name | Callable[[_Context], Name] | None = None,
+    baseline: Name | None = None,
+    history: Name | None = None,
+    last: int | None = None,
+    days: int | None = None,
+    max_missing_days: int | None = None,
+) -> dg.AssetChecksDefinition:
+    """Return an asset check for each check of a suite. They run as one step, in one scan.
+
+    Args:
+        suite: The suite, or the path of its YAML.
+        asset: The asset, or its key. Its value is the table, or the path or URL of that.
+        blocking: Whether a check that blocks, or an error, holds back the assets downstream.
+        path: In place of the asset's value, what `fairchecks.scan` takes. Or a function of the
+            check's context that returns that, or any table.
+        report_path: A file for the whole report, whose suffix sets the format, or a function of
+            the context that returns one.
+        baseline: The file of an earlier JSON report, for `max_worsening`.
+        history: A history's folder. The run's partition goes into it, and the window that ends
+            there is judged.
+        last: The window's number of partitions.
+        days: In place of `last`, its number of days.
+        max_missing_days: The most of its days that may have no partition.
+
+    Raises:
+        SpecError: If the suite is wrong, or the arguments do not fit together.
+
+    Examples:
+        >>> checks = fairchecks.dagster.asset_checks(suite, asset="decisions")
+        >>> [key.name for key in checks.check_keys]
+        ['demographic_parity_by_sex_ratio_of_approved']
+    """
+    if not isinstance(suite, Suite) and not is_name(suite):
+        raise SpecError(f"suite must be a Suite or its path, not a {type(suite).__name__}.")
+    if not isinstance(blocking, bool):
+        raise SpecError(f"blocking must be True or False, not {blocking!r}.")
+    checks = suite if isinstance(suite, Suite) else Suite.from_yaml(suite)
+    refuse_same_ids(checks.names)
+    job = Job(
+        suite_source=[] if isinstance(suite, Suite) else [locate(suite, "The suite")],
+        baseline=baseline,
+        history=history,
+        last=last,
+        days=days,
+        max_missing_days=max_missing_days,
+    )
+    key, partitions, value_type = _describe(asset)
+    _refuse_misfits(job, path, is_partitioned=partitions is not None)
+    if path is None and value_type is not None and value_type.is_nothing:
+        raise SpecError(f"The asset {key.to_user_string()} returns no value to check. Set path.")
+
+    def evaluate(context: _Context, value: object) -> Report:
+        source = value if path is None else path(context) if callable(path) else path
+        names = [source] if is_name(source) else source if isinstance(source, list | tuple) else []
+        run = replace(
+            job,
+            tables=[name for name in names if is_name(name)],
+            outputs=report_file(report_path(context) if callable(report_path) else report_path),
+            partition=None if history is None else context.partition_key,
+        )
+        run.load(lambda: checks)
+        if source is None or "" in run.tables:
+            raise DataError(
+                "The asset's value, or what path gives, is empty. Return the table, or set path."
+            )
+        is_files = bool(names) and len(run.tables) == len(names)
+        report = run.evaluate(checks, scan(run.tables) if is_files else source)
+        context.log.info(report.render("text"))
+        run.outputs.write(report)
+        return report
+
+    def results(context: _Context, value: object) -> Iterator[dg.AssetCheckResult]:
+        selected = context.selected_asset_check_keys
+        try:
+            _refuse_pooling(context, key, is_declared=partitions is not None)
+            report = evaluate(context, value)
+        except (SpecError, DataError) as error:
+            yield from (error_result(each, error) for each in sorted(selected))
+            return
+        for result in report.results:
+            if (own := dg.AssetCheckKey(key, result.id)) in selected:
+                yield check_result(own, result, report.rows)
+
+    def of_value(context: _Context, table: Any) -> Iterator[dg.AssetCheckResult]:
+        yield from results(context, table)
+
+    def of_path(context: _Context) -> Iterator[dg.AssetCheckResult]:
+        yield from results(context, None)
+
+    with warnings.catch_warnings():
+        # Without its partitions, a check's result for one day would stand for all of them.
+        warnings.simplefilter("ignore", dg.PreviewWarning)
+        specs = [
+            dg.AssetCheckSpec(
+                slug(name),
+                asset=key,
+                blocking=blocking,
+                partitions_def=partitions,
+                metadata={"check": name},
+            )
+            for name in checks.names
+        ]
+    if value_type is not None:
+        of_value.__annotations__["table"] = value_type
+    digest = hashlib.sha256(repr((key.path, checks.names)).encode()).hexdigest()[:8]
+    define = dg.multi_asset_check(
+        name=f"fairchecks_{slug(key.path[-1])}_{digest}",
+        specs=specs,
+        can_subset=True,
+        ins={"table": dg.AssetIn(key)} if path is None else None,
+    )
+    return define(of_value if path is None else of_path)
+
+
+def _describe(asset: _Asset) -> tuple[dg.AssetKey, dg.PartitionsDefinition[Any] | None, Any]:
+    """Return an asset's key, its partitions, and the type by which an I/O manager loads it."""
+    if isinstance(asset, dg.AssetSpec | dg.SourceAsset):
+        return asset.key, asset.partitions_def, None
+    if not isinstance(asset, dg.AssetsDefinition):
+        return dg.AssetKey.from_coercible(asset), None, None
+    if len(asset.keys) != 1:
+        raise SpecError(
+            "asset defines several assets. Choose one, as in assets.get_asset_spec(key)."
+        )
+    output = asset.node_def.output_def_named(asset.get_output_name_for_asset_key(asset.key))
+    return asset.key, asset.partitions_def, output.dagster_type
+
+
+def _refuse_pooling(context: _Context, key: dg.AssetKey, *, is_declared: bool) -> None:
+    """Refuse to judge several partitions as one table, where fair ones could hide an unfair one."""
+    if is_declared and not context.has_partition_key:
+        raise SpecError(
+            "The run covers several partitions, and each needs a verdict of its own. Run one at a "
+            "time, with BackfillPolicy.multi_run(1)."
+        )
+    if not is_declared and context.job_def.asset_layer.get(key).partitions_def is not None:
+        raise SpecError(
+            "The asset has several partitions, and each needs a verdict of its own. Pass its "
+            "definition or its AssetSpec as asset, and not just its key."
+        )
+
+
+def _refuse_misfits(job: Job, path: object, *, is_partitioned: bool) -> None:
+    if job.history is None:
+        for name in ("last", "days", "max_missing_days"):
+            if getattr(job, name) is not None:
+                raise SpecError(f"{name} belongs to a window of a history. Set history too.")
+    elif not is_partitioned:
+        raise SpecError(
+            "history keeps a tally for each partition. Pass a partitioned asset, or its AssetSpec "
+            "with the partitions_def, and not just a key."
+        )
+    elif path is not None and not callable(path):
+        raise SpecError(
+            "With history, path must name one partition's rows. Pass a function, such as "
+            'lambda context: f"decisions/{context.partition_key}.parquet".'
+        )

@@ -1,0 +1,218 @@
+"""Asset checks, run by real Dagster."""
+
+import dagster as dg
+import polars as pl
+import pytest
+
+import fairchecks as fc
+from fairchecks.dagster import asset_checks
+from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR, Watched, selections, succeeds
+
+DAYS = dg.DailyPartitionsDefinition("2026-01-01")
+WAIVER = {"owner": "risk team", "reason": "Retraining", "expires": "2999-01-01"}
+
+
+def suite_of(**checks):
+    named = [fc.demographic_parity(name=name, **each) for name, each in checks.items()]
+    return fc.Suite(named, by="g", prediction="p", min_ratio=0.8)
+
+
+def pipeline(value, suite=FOUR_FIFTHS, partitions=None, **options):
+    @dg.asset(partitions_def=partitions, key_prefix="loans")
+    def decisions(context):
+        return value(context) if callable(value) else value
+
+    @dg.asset(partitions_def=partitions, deps=[decisions])
+    def published(): ...
+
+    return [decisions, published, asset_checks(suite, asset=decisions, **options)]
+
+
+def run(definitions, **options):
+    """Say whether the table was published, and give the checks by name."""
+    done = dg.materialize(definitions, raise_on_error=False, **options)
+    made = {event.asset_key.path[-1] for event in done.get_asset_materialization_events()}
+    assert "decisions" in made
+    return "published" in made, {
+        each.check_name: each for each in done.get_asset_check_evaluations()
+    }
+
+
+def told(checks, key="message"):
+    (check,) = checks.values()
+    return check.metadata[key].value
+
+
+@pytest.mark.slow
+def test_the_sample_publishes_the_fair_table_and_not_the_unfair_or_broken_one():
+    out = succeeds(ROOT / "sample_pipelines/dagster_assets.py")
+    fair, unfair, broken = out.split("\nThe ")
+    assert fair.startswith("The fair table is published.")
+    assert unfair.startswith("unfair table is held back.\n  ")
+    assert "'C'" in unfair
+    assert broken.startswith("broken table is held back.\n  ")
+    assert "'repaid' is null" in broken
+
+
+def test_a_failure_holds_back_what_lies_downstream_and_shows_the_groups():
+    is_published, checks = run(pipeline(UNFAIR))
+    (check,) = checks.values()
+    assert list(checks) == ["demographic_parity_by_g_ratio_of_p"]
+    assert (is_published, check.passed, check.severity.value) == (False, False, "ERROR")
+    assert (told(checks, "value"), told(checks, "min_ratio")) == (0.5, 0.8)
+    assert "12 of 40" in told(checks)
+    groups = [record.data for record in check.metadata["groups"].records]
+    assert [(g["group"], g["value"], g["count"], g["verdict"]) for g in groups] == [
+        ("g='a'", 0.6, "48 of 80", "pass"),
+        ("g='b'", 0.3, "12 of 40", "fail"),
+    ]
+
+
+def test_several_checks_share_one_scan_and_only_what_blocks_holds_assets_back():
+    watched = Watched(UNFAIR)
+    suite = suite_of(
+        lenient={"min_ratio": 0.4}, warning={"severity": "warning"}, waived={"waivers": [WAIVER]}
+    )
+    is_published, checks = run(pipeline(None, suite, path=lambda context: watched.frame))
+    assert (is_published, len(watched.scans)) == (True, 1)
+    assert {name: (each.passed, each.severity.value) for name, each in checks.items()} == {
+        "lenient": (True, "WARN"),
+        "warning": (False, "WARN"),
+        "waived": (False, "WARN"),
+    }
+    assert "risk team" in checks["waived"].metadata["notes"].value
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "words"),
+    [
+        (FAIR.drop("g"), {}, "DataError"),
+        (None, {}, "set path"),
+        ("", {}, "set path"),
+        (FAIR, {"path": "absent.parquet"}, "absent.parquet"),
+        (FAIR, {"path": lambda context: None}, "is empty"),
+        (FAIR, {"report_path": "report.doc"}, "report_path must end"),
+    ],
+)
+def test_a_check_that_cannot_run_holds_assets_back_at_any_severity(value, options, words):
+    is_published, checks = run(pipeline(value, suite_of(soft={"severity": "info"}), **options))
+    assert (is_published, told(checks, "verdict")) == (False, "error")
+    assert words in told(checks)
+
+
+def test_an_empty_table_and_an_unforeseen_error_hold_assets_back():
+    is_published, checks = run(pipeline(FAIR.clear()))
+    assert (is_published, told(checks, "reason")) == (False, "empty_table")
+    assert run(pipeline(FAIR, path=lambda context: 1 / 0)) == (False, {})
+
+
+def test_without_blocking_a_failure_is_only_shown():
+    is_published, checks = run(pipeline(UNFAIR, blocking=False))
+    assert (is_published, told(checks, "verdict")) == (True, "fail")
+
+
+def test_a_location_is_read_and_the_report_is_written_or_removed(tmp_path):
+    path, report = tmp_path / "t.parquet", tmp_path / "report.json"
+    FOUR_FIFTHS.to_yaml(suite := tmp_path / "suite.yaml")
+    FAIR.write_parquet(path)
+    assert run(pipeline(str(path), suite))[0]
+    UNFAIR.write_parquet(path)
+    assert not run(pipeline(FAIR, suite, path=[path], report_path=report))[0]
+    assert fc.Report.load(report).results[0].verdict == "fail"
+    assert not run(pipeline(FAIR.drop("p"), report_path=lambda context: report))[0]
+    assert not report.exists()
+
+
+def test_one_check_can_be_selected():
+    definitions = pipeline(UNFAIR, suite_of(one={}, two={}))
+    key = dg.AssetCheckKey(definitions[0].key, "two")
+    selection = dg.AssetSelection.all().without_checks() | dg.AssetSelection.checks(key)
+    is_published, checks = run(definitions, selection=selection)
+    assert (is_published, list(checks)) == (False, ["two"])
+
+
+def test_a_partition_is_judged_alone_or_in_a_window_of_its_history(tmp_path):
+    tables = {
+        "2026-01-01": FAIR,
+        "2026-01-02": selections(a=(6, 10), b=(3, 10)),
+        "2026-01-03": UNFAIR,
+    }
+
+    def day(context):
+        return tables[context.partition_key]
+
+    alone = pipeline(day, partitions=DAYS)
+    assert [run(alone, partition_key=key)[0] for key in tables] == [True, False, False]
+
+    windowed = pipeline(day, partitions=DAYS, history=tmp_path / "history", days=2)
+    runs = [run(windowed, partition_key=key) for key in [*tables, "2026-01-02"]]
+    found = [(is_published, told(checks, "rows")) for is_published, checks in runs]
+    assert found == [(True, 120), (True, 140), (False, 140), (True, 140)]
+    assert [each.partition for each in runs[1][1].values()] == ["2026-01-02"]
+
+
+@pytest.mark.filterwarnings("ignore:Parameter `backfill_policy`")
+@pytest.mark.parametrize("by_key", [False, True])
+def test_a_run_of_several_partitions_is_refused(by_key):
+    @dg.asset(partitions_def=DAYS, backfill_policy=dg.BackfillPolicy.single_run())
+    def decisions() -> None: ...
+
+    asset = "decisions" if by_key else decisions
+    checks = asset_checks(FOUR_FIFTHS, asset=asset, path=lambda context: FAIR)
+    ends = {"start": "2026-01-01", "end": "2026-01-03"}
+    tags = {f"dagster/asset_partition_range_{end}": day for end, day in ends.items()}
+    done = dg.materialize([decisions, checks], tags=tags, raise_on_error=False)
+    assert not done.success
+    assert all(
+        "several partitions" in each.metadata["message"].value
+        for each in done.get_asset_check_evaluations()
+    )
+    assert len(done.get_asset_check_evaluations()) == 1
+
+
+def test_many_groups_are_cut_to_the_worst():
+    table = selections(worst=(1, 10), **{f"g{at}": (5, 10) for at in range(60)})
+    _, checks = run(pipeline(table))
+    (check,) = checks.values()
+    groups = [record.data["group"] for record in check.metadata["groups"].records]
+    assert (len(groups), told(checks, "groups_omitted"), "g='worst'" in groups) == (50, 11, True)
+
+
+def test_the_io_manager_is_told_the_type_of_the_asset():
+    asked = []
+
+    class Typed(dg.IOManager):
+        def handle_output(self, context, obj): ...
+
+        def load_input(self, context):
+            asked.append(context.dagster_type.typing_type)
+            return FAIR
+
+    @dg.asset
+    def decisions() -> pl.DataFrame:
+        return FAIR
+
+    twice = [asset_checks(suite_of(**{name: {}}), asset=decisions) for name in ("one", "two")]
+    assert dg.materialize([decisions, *twice], resources={"io_manager": Typed()}).success
+    assert asked == [pl.DataFrame] * 2
+
+
+@dg.asset(partitions_def=DAYS)
+def nothing() -> None: ...
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"suite": suite_of(**{"a b": {}, "a_b": {}})}, "the same id"),
+        ({"suite": FOUR_FIFTHS.checks}, "must be a Suite"),
+        ({"blocking": "no"}, "True or False"),
+        ({"days": 7}, "Set history too"),
+        ({"history": "h"}, "Pass a partitioned asset"),
+        ({"asset": nothing}, "returns no value"),
+        ({"asset": nothing, "history": "h", "path": "all/"}, "one partition's rows"),
+    ],
+)
+def test_arguments_that_cannot_take_effect_are_refused_at_once(options, words):
+    with pytest.raises(fc.SpecError, match=words):
+        asset_checks(**{"suite": FOUR_FIFTHS, "asset": "decisions"} | options)
