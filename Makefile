@@ -2,11 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Airflow and Spark are large, so their tests run only where they are installed.
-EXTRAS := contracts,dask,delta,excel,gx,iceberg,pandera,plots,s3,sql
-OLDEST := contracts delta excel gx iceberg pandera plots s3 sql
+EXTRAS := contracts,dagster,dask,delta,excel,gx,iceberg,pandera,plots,s3,sql
+OLDEST := contracts dagster excel gx pandera plots s3 spark sql
+NEWEST := apache-airflow apache-airflow-core apache-airflow-task-sdk dagster dagster-pipes \
+	dagster-shared great-expectations narwhals pandera polars polars-runtime-32 pyarrow
+COMMA := ,
+TEST_OLDEST := FAIRCHECKS_EXAMPLES=10 .venv-oldest/bin/python -m pytest -n auto --dist worksteal -m 'not slow'
 export GX_ANALYTICS_ENABLED = false
 
-.PHONY: demo test test-services test-oldest lint docs simulate bench generated
+.PHONY: demo test test-services test-oldest test-oldest-airflow test-newest lint docs simulate bench generated
 
 demo: $(VENV)/.demo
 	$(BIN)/python sample_pipelines/loans.py
@@ -17,15 +21,40 @@ test: $(VENV)/.test
 test-services: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --dist worksteal -m services
 
-# The core's dependencies and those of most extras, each at its lower bound.
+# The core's dependencies and those of most extras, each at its lower bound. Spark 3.5 needs the
+# pandas of its time, and pandera 0.26 the petl. The extras for Delta and Iceberg need a later Polars
+# and PyArrow than the core does, so their tests come last.
 test-oldest: $(VENV)/.lint
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
 	$(BIN)/python .ci/lower_bounds.py $(OLDEST) > .venv-oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt \
-		-e '.[$(EXTRAS)]' --group test
-	FAIRCHECKS_EXAMPLES=10 .venv-oldest/bin/python -m pytest -n auto --dist worksteal \
-		-m 'not slow and not spark' -k 'not dask' --ignore tests/airflow \
-		--ignore tests/test_examples.py --ignore tests/contracts/test_datacontract_cli.py
+		-e '.[$(subst $() ,$(COMMA),$(OLDEST))]' --group test 'pandas<2.3' 'petl<1.7.17' deltalake==1.2
+	$(TEST_OLDEST) -k 'not dask and not delta and not iceberg' --ignore tests/storage/test_tables.py \
+		--ignore tests/airflow --ignore tests/dbt --ignore tests/test_examples.py \
+		--ignore tests/contracts/test_datacontract_cli.py
+	$(BIN)/python .ci/lower_bounds.py delta iceberg > .venv-oldest/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt -e '.[delta,iceberg]'
+	$(TEST_OLDEST) -k 'delta or iceberg or test_tables' tests/publish tests/storage
+
+# The first Airflow 3 with the providers of its day, and the oldest Polars and PyArrow. It has no
+# dag.test(), so a real scheduler runs the sample.
+test-oldest-airflow: $(VENV)/.test
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest-airflow
+	$(BIN)/python .ci/lower_bounds.py airflow > .venv-oldest-airflow/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv-oldest-airflow -c .venv-oldest-airflow/pins.txt \
+		--exclude-newer 2025-06-11 apache-airflow apache-airflow-providers-sqlite
+	grep -E '^(apache-airflow|polars|pyarrow|numpy)' .venv-oldest-airflow/pins.txt | \
+		$(BIN)/uv pip install --quiet --python .venv-oldest-airflow -r - -e '.[airflow]' pytest hypothesis
+	.venv-oldest-airflow/bin/python -m pytest tests/airflow/test_parsing.py tests/airflow/test_scheduler.py
+
+# The integrations on the newest releases of their tools, pre-releases included.
+test-newest: $(VENV)/.test
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-newest
+	$(BIN)/uv pip install --quiet --python .venv-newest -e '.[$(EXTRAS),airflow]' --group test --group providers
+	$(BIN)/uv pip install --quiet --python .venv-newest --prerelease allow -e '.[$(EXTRAS),airflow]' \
+		$(NEWEST:%=--upgrade-package %)
+	.venv-newest/bin/python -m pytest -n auto --dist worksteal -m 'not spark' \
+		tests/airflow tests/dagster tests/gx tests/pandera tests/tally tests/compat
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -63,7 +92,7 @@ $(VENV)/.demo: pyproject.toml $(VENV)/.pip
 	touch $@
 
 $(VENV)/.test: pyproject.toml $(VENV)/.pip
-	$(BIN)/python -m pip install --quiet -e '.[$(EXTRAS)]' --group test
+	$(BIN)/python -m pip install --quiet -e '.[$(EXTRAS)]' --group test --group examples
 	touch $@
 
 # aequitas holds pandas back, so it has an environment of its own.

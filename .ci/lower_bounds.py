@@ -7,7 +7,10 @@ from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
 extras = [project["optional-dependencies"][name] for name in sys.argv[1:]]
+pins = {}  # an extra may raise a bound of the core
 for requirements in (project["dependencies"], *extras):
     for requirement in requirements:
         if bound := re.match(r"([\w.-]+)(?:\[.*\])?>=([\d.]+)", requirement):
-            print(f"{bound[1]}=={bound[2]}")
+            pins[bound[1]] = bound[2]
+for name, version in pins.items():
+    print(f"{name}=={version}")

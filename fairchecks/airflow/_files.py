@@ -111,7 +111,7 @@ class FairnessTallyOperator(Tallying, FairnessCheckOperator):
     """Save the counts that a suite needs from files, for a later check. It gives no verdict.
 
     Args:
-        partition: The rows' ID, such as `{{ ds }}`. Templated.
+        partition: The rows' ID, such as their day. Templated.
         tally_path: The file to write, which is then the task's XCom. Templated.
         history: In place of `tally_path`, the history to add to. The XCom is then the partition.
         **kwargs: `path`, `read_options`, `join`, `suite`, `contract`, `contract_table` and
