@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from importlib import import_module
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
@@ -116,11 +117,13 @@ class Gate(BaseOperator):
 
     def _storage(self) -> AbstractContextManager[None]:
         """Meanwhile, have every URL opened with the task's connection."""
-        from airflow.sdk.io import attach, has_fs
-
         from fairchecks._integration import stores_from
 
         def store(scheme: str) -> Any:
+            from airflow.sdk import io
+
+            # In the first releases of Airflow 3, only the core has this function.
+            has_fs = (io if hasattr(io, "has_fs") else import_module("airflow.io")).has_fs
             if not self.storage_conn_id:
                 raise SpecError("storage_conn_id is empty. Check what its template gives.")
             scheme = {"az": "abfs"}.get(scheme, scheme)
@@ -129,7 +132,7 @@ class Gate(BaseOperator):
                     f"Airflow has no provider for {scheme}://, so storage_conn_id cannot serve. "
                     "Install its provider for Amazon, Google or Microsoft Azure."
                 )
-            return attach(scheme, self.storage_conn_id).fs
+            return io.attach(scheme, self.storage_conn_id).fs
 
         return stores_from(None if self.storage_conn_id is None else store)
 
