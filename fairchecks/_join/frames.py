@@ -11,6 +11,7 @@ import polars as pl
 from fairchecks._engines.lakehouse import faults_of, open_lakehouse
 from fairchecks._engines.polars.run import run_plan
 from fairchecks._engines.sources import Source, open_table
+from fairchecks._engines.versions import collect
 from fairchecks._files.options import ReadOptions
 from fairchecks._files.scan import Files
 from fairchecks._join.links import Link, assign, refuse_repeats, table_name, with_keys
@@ -83,7 +84,7 @@ def _collect(source: Source, plan: Plan) -> Columns:
     if not held:
         return {}
     frames = source.read(source.find(held))
-    parts = [frames.collect(engine="streaming")] if isinstance(frames, pl.LazyFrame) else [*frames]
+    parts = [collect(frames)] if isinstance(frames, pl.LazyFrame) else [*frames]
     for name, dtype in zip(held, parts[0].dtypes, strict=True):
         if dtype.is_nested() or dtype == pl.Object:
             refuse_type(name, dtype.base_type(), as_number=False)

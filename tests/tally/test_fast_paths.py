@@ -32,11 +32,10 @@ NAN, INF = math.nan, math.inf
 # Some share their first 12 bytes, or all but their length, or the sum of their two words.
 WORDS = ["", " ", "a", "A", "a\0", "é", "01", "1", "abcdefghijkl", "abcdefghijkm", "ijklefghabcd"]
 WORDS += ["abcdefghijklm", "abcdefghijkln", "abcd" + "x" * 40, "abcd" + "x" * 39 + "y"]
-CATEGORIES = [pl.Categories] if hasattr(pl, "Categories") else []  # the oldest Polars has none
 VALUES = {
     pl.String: WORDS,
     pl.Categorical: WORDS,
-    **{pl.Categorical(own("own", physical=pl.UInt8)): WORDS for own in CATEGORIES},
+    pl.Categorical(pl.Categories("own", physical=pl.UInt8)): WORDS,
     pl.Enum(WORDS): WORDS,
     pl.Boolean: [True, False],
     pl.Int8: [-128, -1, 0, 1, 127],

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import polars as pl
 
-from fairchecks._engines.versions import IS_OLD_POLARS
+from fairchecks._engines.versions import IS_OLD_POLARS, collect
 
 _POLL_SECONDS = 0.05
 _BATCH_ROWS = 250_000
@@ -25,7 +25,7 @@ def batches_of(frame: pl.LazyFrame) -> Generator[pl.DataFrame, None, None]:
     yield pl.DataFrame(schema=frame.collect_schema())
     if IS_OLD_POLARS:
         # It has no sink for batches to rely on, and a function that waits in its plan deadlocks.
-        yield from frame.collect(engine="streaming").iter_slices(_BATCH_ROWS)
+        yield from collect(frame).iter_slices(_BATCH_ROWS)
         return
     handed: queue.Queue[pl.DataFrame | None] = queue.Queue(1)
     closed = threading.Event()
