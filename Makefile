@@ -7,7 +7,7 @@ OLDEST := contracts dagster excel gx pandera plots s3 spark sql
 NEWEST := apache-airflow apache-airflow-core apache-airflow-task-sdk dagster dagster-pipes \
 	dagster-shared great-expectations narwhals pandera polars polars-runtime-32 pyarrow
 COMMA := ,
-TEST_OLDEST := FAIRCHECKS_EXAMPLES=10 .venv-oldest/bin/python -m pytest -n auto --dist worksteal -m 'not slow'
+TEST_OLDEST := FAIRCHECKS_EXAMPLES=10 .venv-oldest/bin/python -m pytest -n auto --dist worksteal
 export GX_ANALYTICS_ENABLED = false
 
 .PHONY: demo test test-services test-oldest test-oldest-airflow test-newest lint docs simulate bench generated
@@ -23,28 +23,32 @@ test-services: $(VENV)/.test
 
 # The core's dependencies and those of most extras, each at its lower bound. Spark 3.5 needs the
 # pandas of its time, and pandera 0.26 the petl. The extras for Delta and Iceberg need a later Polars
-# and PyArrow than the core does, so their tests come last.
+# and PyArrow than the core does, and so do some tests of the NumPy counter. Those come last.
 test-oldest: $(VENV)/.lint
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
 	$(BIN)/python .ci/lower_bounds.py $(OLDEST) > .venv-oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt \
 		-e '.[$(subst $() ,$(COMMA),$(OLDEST))]' --group test 'pandas<2.3' 'petl<1.7.17' deltalake==1.2
-	$(TEST_OLDEST) -k 'not dask and not delta and not iceberg' --ignore tests/storage/test_tables.py \
+	$(TEST_OLDEST) -m 'not slow and not spark' -k 'not dask and not delta and not iceberg' \
+		--ignore tests/storage --ignore tests/tally/test_fast_paths.py \
 		--ignore tests/airflow --ignore tests/dbt --ignore tests/test_examples.py \
 		--ignore tests/contracts/test_datacontract_cli.py
+	.venv-oldest/bin/python -m pytest -W 'ignore:unclosed <socket.socket:ResourceWarning' -m spark \
+		tests/engines/test_conformance.py tests/engines/test_joins.py tests/engines/test_gx.py tests/pandera
 	$(BIN)/python .ci/lower_bounds.py delta iceberg > .venv-oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt -e '.[delta,iceberg]'
-	$(TEST_OLDEST) -k 'delta or iceberg or test_tables' tests/publish tests/storage
+	$(TEST_OLDEST) -m 'not slow and not spark' tests/publish tests/storage tests/tally/test_fast_paths.py
 
 # The first Airflow 3 with the providers of its day, and the oldest Polars and PyArrow. It has no
 # dag.test(), so a real scheduler runs the sample.
 test-oldest-airflow: $(VENV)/.test
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest-airflow
-	$(BIN)/python .ci/lower_bounds.py airflow > .venv-oldest-airflow/pins.txt
+	$(BIN)/python .ci/lower_bounds.py airflow | grep -E '^(apache-airflow|polars|pyarrow|numpy)' \
+		> .venv-oldest-airflow/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest-airflow -c .venv-oldest-airflow/pins.txt \
 		--exclude-newer 2025-06-11 apache-airflow apache-airflow-providers-sqlite
-	grep -E '^(apache-airflow|polars|pyarrow|numpy)' .venv-oldest-airflow/pins.txt | \
-		$(BIN)/uv pip install --quiet --python .venv-oldest-airflow -r - -e '.[airflow]' pytest hypothesis
+	$(BIN)/uv pip install --quiet --python .venv-oldest-airflow -c .venv-oldest-airflow/pins.txt \
+		-e '.[airflow]' pytest hypothesis
 	.venv-oldest-airflow/bin/python -m pytest tests/airflow/test_parsing.py tests/airflow/test_scheduler.py
 
 # The integrations on the newest releases of their tools, pre-releases included.

@@ -11,7 +11,7 @@ from fairchecks.errors import DataError, FairnessError, SpecError
 try:
     from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 except ImportError:  # before Airflow 3.2
-    from airflow.exceptions import (  # type: ignore[no-redef,unused-ignore]
+    from airflow.exceptions import (  # type: ignore[attr-defined,no-redef,unused-ignore]
         AirflowException,
         AirflowFailException,
         AirflowSkipException,

@@ -64,7 +64,7 @@ def of_files(gate: Any, paths: Sequence[Any], report: Report) -> Any:
         else:
             scheme, _, bucket, *key = str(place).split("/")
             namespace, name = f"{scheme}//{bucket}", "/".join(key) or "/"
-        facet = quality.DataQualityAssertionsDatasetFacet(assertions)
+        facet: Any = quality.DataQualityAssertionsDatasetFacet(assertions)
         inputs = [each for each in inputs if (each.namespace, each.name) != (namespace, name)]
         inputs.append(Dataset(namespace, name, facets={"dataQualityAssertions": facet}))
     return OperatorLineage(inputs=inputs, outputs=outputs)

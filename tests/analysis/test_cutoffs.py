@@ -110,7 +110,7 @@ def chosen(column="g", **options):
 
 
 @pytest.mark.parametrize("kind", [pl.Float64, pl.Float32, pl.String])
-@pytest.mark.parametrize("column", ["g", "^.*$"])
+@pytest.mark.parametrize("column", ["g", pytest.param("^.*$", marks=pytest.mark.slow)])
 def test_the_expression_reads_spellings_blanks_and_scores_as_the_gate_does(kind, column):
     groups = pl.Series([" A", "ａ", "b", "B", None, " "], dtype=pl.Categorical)
     scores = pl.Series([0.7, 0.6, 0.3, 0.2, 0.4, 0.5]).cast(kind)

@@ -148,6 +148,7 @@ def blocks(call, error):
         (UNFAIR.clear(), {}, True),
     ],
 )
+@pytest.mark.slow
 def test_it_has_the_same_effect_through_every_entry_point(table, change, expected, cli):
     check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.8)
     suite = fc.Suite(check, waivers=[WAIVER | {"check": fc.Suite(check).names[0]} | change])
