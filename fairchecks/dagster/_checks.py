@@ -53,8 +53,8 @@ def asset_checks(
 
     Examples:
         >>> checks = fairchecks.dagster.asset_checks(suite, asset="decisions")
-        >>> [key.name for key in checks.check_keys]
-        ['demographic_parity_by_sex_ratio_of_approved']
+        >>> [spec.blocking for spec in checks.check_specs]
+        [True]
     """
     if not isinstance(suite, Suite) and not is_name(suite):
         raise SpecError(f"suite must be a Suite or its path, not a {type(suite).__name__}.")
