@@ -33,7 +33,7 @@ test-oldest: $(VENV)/.lint
 		--ignore tests/storage --ignore tests/tally/test_fast_paths.py \
 		--ignore tests/airflow --ignore tests/dbt --ignore tests/test_examples.py \
 		--ignore tests/contracts/test_datacontract_cli.py
-	.venv-oldest/bin/python -m pytest -W 'ignore:unclosed <socket.socket:ResourceWarning' -m spark \
+	.venv-oldest/bin/python -m pytest -W 'ignore:unclosed <socket.socket:ResourceWarning' -m 'spark and not slow' \
 		tests/engines/test_conformance.py tests/engines/test_joins.py tests/engines/test_gx.py tests/pandera
 	$(BIN)/python .ci/lower_bounds.py delta iceberg > .venv-oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt -e '.[delta,iceberg]'

@@ -178,6 +178,12 @@ def _wrapped(validate: Callable[..., Any]) -> Callable[..., Any]:
     def gate(schema: Any, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         checks = _gated(schema)
+        is_of_spark = type(schema).__module__.startswith("pandera.api.pyspark")
+        if checks and IS_OLD and is_of_spark and not isinstance(schema, DataFrameSchema):
+            raise SchemaDefinitionError(
+                "This version of pandera.pyspark cannot hold a fairness check. Upgrade pandera to "
+                "0.35 or later, or call the suite's own validate on the Spark table."
+            )
         if any(map(_gated, _parts(schema))) or (checks and not isinstance(schema, DataFrameSchema)):
             raise SchemaDefinitionError(
                 "A fairness check compares rows across several columns, so it cannot belong to "

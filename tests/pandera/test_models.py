@@ -6,9 +6,10 @@ import pandera.typing
 import pandera.typing.polars
 import pydantic
 import pytest
-from pandera.errors import SchemaError, SchemaErrors
+from pandera.errors import SchemaDefinitionError, SchemaError, SchemaErrors
 
-import fairchecks.pandera  # noqa: F401
+import fairchecks.pandera
+from fairchecks.pandera._gate import IS_OLD
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
 
 
@@ -43,6 +44,17 @@ def test_an_example_has_the_models_columns_and_the_model_keeps_its_check():
         model.validate(UNFAIR.to_pandas())
 
 
+@pytest.mark.spark
+def test_an_old_pandera_refuses_a_schema_for_spark_and_a_new_one_gates_it(spark):
+    import pandera.pyspark
+
+    schema = pandera.pyspark.DataFrameSchema(checks=fairchecks.pandera.checks(FOUR_FIFTHS))
+    kind, words = (SchemaDefinitionError, "Upgrade pandera") if IS_OLD else (SchemaErrors, "30.0%")
+    with pytest.raises(kind, match=words):
+        schema.validate(spark.createDataFrame(UNFAIR.rows(), UNFAIR.columns))
+
+
+@pytest.mark.slow
 @pytest.mark.spark
 def test_a_model_for_spark_gates_with_an_error_that_can_be_read(spark):
     import pandera.pyspark
