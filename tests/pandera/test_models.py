@@ -49,7 +49,7 @@ def test_an_old_pandera_refuses_a_schema_for_spark_and_a_new_one_gates_it(spark)
     import pandera.pyspark
 
     schema = pandera.pyspark.DataFrameSchema(checks=fairchecks.pandera.checks(FOUR_FIFTHS))
-    kind, words = (SchemaDefinitionError, "Upgrade pandera") if IS_OLD else (SchemaErrors, "30.0%")
+    kind, words = (SchemaDefinitionError, "Upgrade pandera") if IS_OLD else (SchemaError, "30.0%")
     with pytest.raises(kind, match=words):
         schema.validate(spark.createDataFrame(UNFAIR.rows(), UNFAIR.columns))
 
