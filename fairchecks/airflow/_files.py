@@ -34,6 +34,7 @@ class FairnessCheckOperator(Gate):
         contract_table: The contract's table, if it has several. Templated.
         report_path: A file for the whole report: `.json`, `.html`, `.md`, `.xml` or `.txt`.
             Templated.
+        report_url: Where a browser finds that file, for the task's link. Templated.
         on_block: `fail` the task with no retry, or `skip` it and all that lies downstream.
         baseline: The file of an earlier JSON report, for `max_worsening`. Templated.
         history: A history's folder. The table, if there is one, goes into it, and a window of it is
@@ -75,6 +76,14 @@ class FairnessCheckOperator(Gate):
         """Judge the files."""
         return self._run(context, self._evaluate)
 
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        """Give OpenLineage the verdict, as assertions on what `path` names."""
+        from fairchecks.airflow._lineage import of_files
+
+        if self.report is None or not self._has_table:
+            return None
+        return of_files(self, _paths("path", self.path), self.report)
+
     def _tables(self) -> list[Any]:
         from fairchecks._integration import is_name
         from fairchecks.airflow._joins import entries
@@ -102,7 +111,7 @@ class FairnessTallyOperator(Tallying, FairnessCheckOperator):
     """Save the counts that a suite needs from files, for a later check. It gives no verdict.
 
     Args:
-        partition: The rows' ID, such as `{{ ds }}`. Templated.
+        partition: The rows' ID, such as their day. Templated.
         tally_path: The file to write, which is then the task's XCom. Templated.
         history: In place of `tally_path`, the history to add to. The XCom is then the partition.
         **kwargs: `path`, `read_options`, `join`, `suite`, `contract`, `contract_table` and

@@ -26,6 +26,7 @@ with _needs_extra("gx", "great_expectations"):
         ExpectSufficiency,
         expectations,
     )
+    from fairchecks.gx._sync import sync
 
 __all__ = [
     "ExpectCalibration",
@@ -45,6 +46,7 @@ __all__ = [
     "PolarsDatasource",
     "evaluate",
     "expectations",
+    "sync",
 ]
 
 _saving.install()
