@@ -15,11 +15,11 @@ from fairchecks._spec.rule import Rule, as_written
 from fairchecks._stats.estimates import UNBOUNDED, Margins
 from fairchecks._stats.gaps import DIFFERENCE, RATIO, Bound, against_all, combined
 from fairchecks._util.arrays import Flags, Floats, Indices, divide, has_any
+from fairchecks._util.precision import INEXACT_SLACK
 
 Found = TypeVar("Found")
 
 DEFAULT_CONFIDENCE = 0.95
-_INEXACT_SLACK = 1e-12
 # Floats decide further from the limit than this, and exact fractions decide nearer.
 _NEAR = 1e-9
 
@@ -112,10 +112,10 @@ class Gaps:
     def _rounding(self, high: Indices, low: Indices) -> Floats:
         """Return how far rounding may have moved some observed gaps."""
         if self.rule.is_ratio:
-            return np.full(len(high), _INEXACT_SLACK)
+            return np.full(len(high), INEXACT_SLACK)
         size = np.maximum(abs(self.sides.value[high]), abs(self.sides.value[low]))
         if not self.sides.distribution.is_mean:
-            return _INEXACT_SLACK * size
+            return INEXACT_SLACK * size
         # Means are summed about a centre, so a large offset costs only their last bits.
         error, effective_size, people = (
             self.sides.error,
@@ -126,9 +126,9 @@ class Gaps:
             np.fmin(effective_size, people)
         )
         summing = np.maximum(
-            1e-14 * (spread[high] + spread[low]), _INEXACT_SLACK * max(abs(self.limit), 1)
+            1e-14 * (spread[high] + spread[low]), INEXACT_SLACK * max(abs(self.limit), 1)
         )
-        return np.asarray(np.minimum(_INEXACT_SLACK * size, 4 * np.spacing(size) + summing))
+        return np.asarray(np.minimum(INEXACT_SLACK * size, 4 * np.spacing(size) + summing))
 
     @property
     def is_blurred(self) -> bool:

@@ -18,7 +18,7 @@ from fairchecks._spec.reshaping import Recoding
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._util.arrays import Indices, distinct
-from fairchecks._util.limits import GROUPS
+from fairchecks._util.limits import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
 from fairchecks._util.text import as_number, plain_text, quote_all
 from fairchecks._util.values import (
     NULL_NUMBERS,
@@ -30,7 +30,6 @@ from fairchecks._util.values import (
 )
 from fairchecks.errors import DataError
 
-_FEW_GROUPS = 1000
 _MIDNIGHT = re.compile(r"[t ]00:00(:00)?$")
 
 
@@ -144,7 +143,7 @@ def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells
         raise TooManyGroupsError(
             f"{quote_all(names)} has over {GROUPS.value:,} groups. {advice} {GROUPS.advice}"
         )
-    if groups > _FEW_GROUPS and groups > 0.9 * (people := cells.people.sum()):
+    if groups > FEW_GROUPS and groups > IDENTIFYING_SHARE * (people := cells.people.sum()):
         raise TooManyGroupsError(
             f"{quote_all(names)} has {groups:,} groups for {people:,.0f} people, so it "
             f"identifies them. {advice}"
@@ -183,7 +182,7 @@ def _doubts(column: str, names: list[str], is_literal: bool) -> Iterator[Note]:
     twins = {word: word[:-1] for word in words if word.endswith(".")}
     twins |= {word: str(meaning(word)) for word in ("true", "false") if word in words}
     twins |= {word: word[0] for word in ("true", "false") if word[0] in words and word in words}
-    for word in words if len(words) <= _FEW_GROUPS else ():
+    for word in words if len(words) <= FEW_GROUPS else ():
         number = as_number(re.sub(r",([0-9]{1,2})$", r".\1", word))
         plain = _MIDNIGHT.sub("", word) if number is None else str(plain_text(number))
         twins |= {word: plain} if plain != word else {}

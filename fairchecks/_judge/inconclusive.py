@@ -10,28 +10,23 @@ import numpy as np
 from fairchecks._judge.population import Population
 from fairchecks._metrics.confusion import FN, FP, TN, TP
 from fairchecks._metrics.sample import Members
-from fairchecks._notes import About, Inconclusive, Reason
+from fairchecks._notes import About, Broken, Inconclusive, Reason
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._util.arrays import Indices
 
 
 def broken_table(rule: Rule, population: Population) -> Inconclusive | None:
     """Find what makes the table unfit to judge. This comes before any failure."""
-    if not population.everyone:
-        whole = population.table.cells.unfiltered
-        is_filtered = whole is not None and whole.people.any()
-        return Inconclusive.of(
-            Reason.EMPTY_TABLE, About.FILTERED_EVERYONE if is_filtered else About.NOBODY
-        )
-    if population.overlap:
-        nobody = _nobody_left(rule, population)
-        return nobody or population.fault or _too_much_excluded(rule, population)
-    return (
-        _nobody_left(rule, population)
-        or _too_few_groups(rule, population)
-        or _absent_group(rule, population)
-        or _too_much_excluded(rule, population)
-        or _too_few_counted(rule, population)
+    return next(filter(None, (_FINDERS[kind](rule, population) for kind in Broken)), None)
+
+
+def _nobody(rule: Rule, population: Population) -> Inconclusive | None:
+    if population.everyone:
+        return None
+    whole = population.table.cells.unfiltered
+    is_filtered = whole is not None and whole.people.any()
+    return Inconclusive.of(
+        Reason.EMPTY_TABLE, About.FILTERED_EVERYONE if is_filtered else About.NOBODY
     )
 
 
@@ -52,6 +47,8 @@ def _nobody_left(rule: Rule, population: Population) -> Inconclusive | None:
 
 
 def _too_few_groups(rule: Rule, population: Population) -> Inconclusive | None:
+    if population.overlap:
+        return population.fault
     named = list(itertools.islice((group for group in population.ids if None not in group), 2))
     if len(named) == 2:
         return None
@@ -68,7 +65,9 @@ def _too_few_groups(rule: Rule, population: Population) -> Inconclusive | None:
 def _too_few_counted(rule: Rule, population: Population) -> Inconclusive | None:
     named = np.array([None not in group for group in population.ids])
     # A group that the metric lists is judged even with nobody in it.
-    if np.count_nonzero(named & population.is_counted) >= (1 if population.listed else 2):
+    if np.count_nonzero(named & population.is_counted) >= (
+        1 if population.listed or population.overlap else 2
+    ):
         return None
     lost = list(itertools.compress(population.ids, named & ~population.is_counted))
     return Inconclusive.of(
@@ -109,6 +108,16 @@ def _too_much_excluded(rule: Rule, population: Population) -> Inconclusive | Non
         share=float(share),
         limit=rule.max_excluded_share,
     )
+
+
+_FINDERS = {
+    Broken.NOBODY: _nobody,
+    Broken.NOBODY_LEFT: _nobody_left,
+    Broken.TOO_FEW_GROUPS: _too_few_groups,
+    Broken.ABSENT_GROUP: _absent_group,
+    Broken.TOO_MUCH_EXCLUDED: _too_much_excluded,
+    Broken.TOO_FEW_COUNTED: _too_few_counted,
+}
 
 
 def constant_outcome(rule: Rule, population: Population) -> Inconclusive | None:

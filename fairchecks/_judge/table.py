@@ -26,6 +26,7 @@ from fairchecks._tally.derived import MOST_IN_ALL, Status
 from fairchecks._tally.grouping import Key
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Flags, Indices
+from fairchecks._util.precision import EXACT_BELOW, SMALLEST_WEIGHT
 from fairchecks._util.text import counted, quote, quote_all, series
 from fairchecks.errors import DataError
 
@@ -186,12 +187,12 @@ def _check_amounts(rule: Rule, cells: Cells) -> None:
                 f"The {key.derivation} column {quote(key.column)} is {series(found)}. "
                 f"Give every row {wanted} that is at least 0."
             )
-    if rule.count and not cells.people.sum() < 2**53:
+    if rule.count and not cells.people.sum() < EXACT_BELOW:
         raise DataError(
             f"The count column {quote(rule.count)} adds up to more people than can be counted "
             "exactly (2^53). Check that it is the right column."
         )
-    if rule.weight and np.any((cells.weight > 0) & (cells.weight < 1e-140)):
+    if rule.weight and np.any((cells.weight > 0) & (cells.weight < SMALLEST_WEIGHT)):
         raise DataError(
             f"The weights in {quote(rule.weight)} are too small to compute with. "
             "Rescale them to lie above 1e-100."
