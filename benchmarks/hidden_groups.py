@@ -44,7 +44,7 @@ def search(limit=0.1, share=0.005):
 
 SEARCHES = {
     "No gap, a limit of 0, 20,000 rows": (search(0), 20_000, 0),
-    "A gap at the limit of 0.2, 20,000 rows, subgroups of 1.5%": (search(0.2, 0.015), 20_000, 0.2),
+    "A gap at the limit of 0.2, 20,000 rows, subgroups of 1.2%": (search(0.2, 0.012), 20_000, 0.2),
     "A gap of 0.3, a limit of 0.1, 20,000 rows": (search(), 20_000, 0.3),
     "A gap of 0.2, a limit of 0.1, 20,000 rows": (search(), 20_000, 0.2),
     "No gap, a limit of 0.1, 20,000 rows, subgroups of 5%": (search(share=0.05), 20_000, 0),

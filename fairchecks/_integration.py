@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from fairchecks._engines.sources import Frames, Source, find_columns, is_one_shot, open_table
-from fairchecks._files.outputs import BY_SUFFIX, ReportFiles
 from fairchecks._job import Job
 from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._outputs import BY_SUFFIX, ReportFiles
 from fairchecks._records import refuse_same_ids, slug
 from fairchecks._report.messages import tables, words
 from fairchecks._spec.check import Check

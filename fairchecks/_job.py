@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from fairchecks._files.inputs import Inputs
-from fairchecks._files.outputs import ReportFiles
 from fairchecks._files.paths import expand_glob
+from fairchecks._outputs import ReportFiles
 from fairchecks._report.report import Report
 from fairchecks._storage.locations import (
     Location,

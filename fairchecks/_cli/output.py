@@ -13,7 +13,7 @@ from typing import Any, Self, TextIO
 
 from fairchecks._cli.holding import release_ctrl_c
 from fairchecks._files.inputs import Inputs
-from fairchecks._files.outputs import BY_SUFFIX, ReportFiles
+from fairchecks._outputs import BY_SUFFIX, ReportFiles
 from fairchecks._records import Format
 from fairchecks._storage.locations import (
     Location,
