@@ -158,7 +158,7 @@ def probabilities(trials):
 
 
 if __name__ == "__main__":
-    trials = int(sys.argv[1]) if sys.argv[1:] else 1000
-    for name in sys.argv[2:] or ("subgroups", "rankings", "probabilities"):
-        globals()[name](trials)
+    usual = {"subgroups": 1000, "rankings": 2000, "probabilities": 400}
+    for name in sys.argv[2:] or usual:
+        globals()[name](int(sys.argv[1]) if sys.argv[1:] else usual[name])
         print()
