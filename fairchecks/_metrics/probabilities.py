@@ -8,7 +8,7 @@ sums of b^0 to b^4 in each cell give its variance.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -21,11 +21,13 @@ from fairchecks._options.kinds import Kind, UnfitError
 from fairchecks._options.option import Option
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import STUDENT_T, Estimates
-from fairchecks._tally.arrays import Cells
 from fairchecks._tally.grouping import Term
 from fairchecks._util.arrays import Floats, Indices, distinct, divide
 from fairchecks._util.text import plain_text, quote
 from fairchecks._util.values import match_key
+
+if TYPE_CHECKING:
+    from fairchecks._tally.arrays import Cells
 
 # Under this variance, or this distance from 0 or 1, probabilities differ only by rounding.
 FLAT = 1e-9

@@ -20,7 +20,8 @@ from tests.helpers import DRIVERS, ROOT, approximately, figures, succeeds
 
 V1 = Path(__file__).parent / "v1"
 SUITE = fc.Suite.from_yaml(V1 / "suite.yaml")
-WORDING = {"message", "notes", "created", "library_version", "method", "sources"}
+WORDING = {"message", "notes", "created", "library_version", "method"}
+WORDING |= {"shareable_notes", "sources"}
 
 
 def like(stored, new):

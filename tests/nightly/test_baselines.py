@@ -177,6 +177,7 @@ def test_the_present_models_column_is_a_baseline_in_the_same_scan(check, tmp_pat
     assert not suite.evaluate(fc.Tally.load(tmp_path / "t.json")).passed
 
 
+OF_OTHER_ROLES = ("representation", "exposure")
 ROLES_OF_ALL = ROLES | {"score": "s", "features": ["n"], "counterfactual": "old_p"}
 COMPARISONS = [
     {},
@@ -190,7 +191,8 @@ COMPARISONS = [
 
 @pytest.mark.parametrize(
     ("check", "options"),
-    [(fc.Check(name), {}) for name in CRITERIA if CRITERIA[name] and name != "representation"]
+    [(fc.Check(name), {}) for name in CRITERIA if CRITERIA[name] and name not in OF_OTHER_ROLES]
+    + [(fc.exposure(rank="r"), {})]
     + [(fc.parity(m), o) for m in ("f1", "auc", "mean_score") for o in COMPARISONS]
     + [(fc.equalized_odds(classes="all", label="i", prediction="j"), o) for o in COMPARISONS],
     ids=repr,
@@ -200,15 +202,14 @@ def test_no_table_is_worse_than_itself(check, options, rows):
     limits = dict.fromkeys(["max_error", "max_strength", "max_flip_rate"], 0.99)
     limits |= {} if "min_ratio" in options else {"max_difference": 0.99}
     plain = fc.Suite(check, **ROLES_OF_ALL, **limits, **options)
-    earlier = fc.Report.from_dict(plain.evaluate(TABLE[:rows]).to_dict())
+    table = TABLE[:rows].with_columns(r=pl.col("s").rank("min"))
+    earlier = fc.Report.from_dict(plain.evaluate(table).to_dict())
     guarded = fc.Suite(plain.checks, max_worsening=0)
     if earlier.results[0].reason not in (None, "undefined_metric"):
         with pytest.raises(fc.DataError, match="no gap to compare"):
-            guarded.evaluate(TABLE[:rows], baseline=earlier)
+            guarded.evaluate(table, baseline=earlier)
         return
-    (result,) = json.loads(guarded.evaluate(TABLE[:rows], baseline=earlier).render("json"))[
-        "results"
-    ]
+    (result,) = json.loads(guarded.evaluate(table, baseline=earlier).render("json"))["results"]
     assert {row["verdict"] for row in result["tables"]["worsening"]} == {"pass"}
 
 
