@@ -38,7 +38,9 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("spark") or {"new_home", "s3"} & {*item.fixturenames}:
+        is_pipeline = "dagster" in item.path.parts or "examples_of_a_page" in item.name
+        needs_service = {"new_home", "s3"} & {*item.fixturenames}
+        if is_pipeline or needs_service or item.get_closest_marker("spark"):
             item.add_marker("services")
 
 

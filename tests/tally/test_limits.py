@@ -40,7 +40,7 @@ def test_a_limit_that_is_no_number_is_refused(monkeypatch):
 )
 def test_a_cell_for_each_of_100_million_rows_is_refused_early_and_in_little_memory(checks):
     script = f"""
-import resource, polars as pl, fairchecks as fc
+import polars as pl, fairchecks as fc
 from polars.io.plugins import register_io_source
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
 made = []
@@ -57,7 +57,8 @@ def source(columns, *_):
 try:
     fc.evaluate(register_io_source(source, schema=batch(0).schema), {checks}, min_ratio=0.8)
 except fc.DataError as error:
-    print(made[-1], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, error)
+    # getrusage would give the peak of the process that started this one, if that is higher.
+    print(made[-1], open("/proc/self/status").read().partition("VmHWM:")[2].split()[0], error)
 """
     rows, kibibytes, message = succeeds("-c", script, env={"POLARS_MAX_THREADS": "2"}).split(
         maxsplit=2
