@@ -40,7 +40,7 @@ def test_a_limit_that_is_no_number_is_refused(monkeypatch):
 )
 def test_a_cell_for_each_of_100_million_rows_is_refused_early_and_in_little_memory(checks):
     script = f"""
-import polars as pl, fairchecks as fc
+import resource, polars as pl, fairchecks as fc
 from polars.io.plugins import register_io_source
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
 made = []

@@ -86,9 +86,18 @@ def abridge(result: Result, most: int) -> Result:
     shown = by_subgroup(result)
     kept = {id(row) for table in group_tables(shown, most) for row, _ in table.rows}
     groups = tuple(r for r, own in zip(result.groups, shown.groups, strict=True) if id(own) in kept)
-    return replace(
-        result, groups=groups, tables={t: rows[: 10 * most] for t, rows in result.tables.items()}
-    )
+    tables = {t: tuple(_top(t, rows, _size(t, 10 * most))) for t, rows in result.tables.items()}
+    return replace(result, groups=groups, tables=tables)
+
+
+def _size(title: str, most: int) -> int:
+    return min(most, _MOST_PAIRS) if title in ("comparisons", "significance") else most
+
+
+def _top(title: str, rows: Sequence[Mapping[str, Any]], most: int) -> Sequence[Mapping[str, Any]]:
+    if title == "significance" and len(rows) > most:
+        rows = sorted(rows, key=lambda row: -abs(row["z"]))
+    return rows[:most]
 
 
 def measured_against(result: Result, row: GroupRate) -> GroupRate | None:
@@ -165,17 +174,14 @@ def _cells(result: Result, row: GroupRate) -> tuple[str, ...]:
 def further_tables(result: Result, most: int) -> list[tuple[str, list[str], list[list[str]], int]]:
     """Return each further table's title, header and rows, and how many rows did not fit."""
     found = by_subgroup(result).tables
-    sizes = dict.fromkeys(("comparisons", "significance"), min(most, _MOST_PAIRS))
-    return [further_table(t, rows, sizes.get(t, most)) for t, rows in found.items() if rows]
+    return [further_table(t, rows, _size(t, most)) for t, rows in found.items() if rows]
 
 
 def further_table(
     title: str, rows: Sequence[Mapping[str, Any]], most: int
 ) -> tuple[str, list[str], list[list[str]], int]:
     """Return one such table. Of a trend, it is the latest rows that are kept."""
-    if title == "significance" and len(rows) > most:
-        rows = sorted(rows, key=lambda row: -abs(row["z"]))
-    kept = rows[-most:] if title == "trend" else rows[:most]
+    kept = rows[-most:] if title == "trend" else _top(title, rows, most)
     return (
         _TITLES.get(title) or printable(title.replace("_", " ").capitalize()),
         [_HEADERS.get(key) or printable(key.replace("_", " ")) for key in rows[0]],
