@@ -15,6 +15,7 @@ from fairchecks._stats.significance import excess_and_variance, fisher_exact, tw
 from fairchecks._util.arrays import Floats, Indices, divide
 
 _TAIL = 0.025
+_MOST_TESTS = 1000
 
 
 def is_testable(gaps: Gaps) -> bool:
@@ -70,7 +71,9 @@ def beyond_chance(gaps: Gaps, high: Indices, low: Indices) -> tuple[Floats, Floa
 def significance_table(judgement: Judgement) -> list[dict[str, Any]]:
     """Test each group against the reference, the rest, or else the group that is best served."""
     rule = judgement.rule
-    tested = [each for each in _tested(judgement) if len(each[2])]
+    tested = [
+        (g, rows, *_furthest(g, *pair)) for g, rows, *pair in _tested(judgement) if len(pair[0])
+    ]
     if not tested or rule.subgroups:  # among so many, a p-value of its own would mislead
         return []
     counts, people = zip(*(_counts(gaps, *pair) for gaps, _, *pair in tested), strict=True)
@@ -87,6 +90,14 @@ def significance_table(judgement: Judgement) -> list[dict[str, Any]]:
             for at, (z, p, shortfall) in zip(own.tolist(), figures, strict=False)
         ]
     return table
+
+
+def _furthest(gaps: Gaps, own: Indices, other: Indices) -> tuple[Indices, Indices]:
+    """Of very many groups, keep those with the largest z, so that the table slows no gate."""
+    if len(own) <= _MOST_TESTS:
+        return own, other
+    kept = np.sort(np.argsort(-abs(_z(gaps, _counts(gaps, own, other)[0])))[:_MOST_TESTS])
+    return own[kept], other[kept]
 
 
 def _tested(judgement: Judgement) -> Iterator[tuple[Gaps, Sequence[GroupRate], Indices, Indices]]:

@@ -145,3 +145,10 @@ def test_no_applicant_appears_in_a_report(format):
     report = FOUR_FIFTHS.evaluate(table)
     assert not report.passed
     assert "000-" not in report.render(format)
+
+
+def test_of_very_many_groups_those_furthest_off_are_tested():
+    table = selections(**{f"g{at}": (10 + at % 3, 20) for at in range(1200)}, worst=(1, 20))
+    tests = FOUR_FIFTHS.evaluate(table).results[0].tables["significance"]
+    assert len(tests) == 1000
+    assert {"g": "worst"} in [row["group"] for row in tests]
