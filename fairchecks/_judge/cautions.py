@@ -33,7 +33,7 @@ def cautions(rule: Rule, table: Table) -> Iterator[Note]:
     if not (table.cells.weight * table.known).any():
         return
     at = np.flatnonzero(table.known)
-    everyone = table.sample(rule, Members(at, at * 0, 1), [()])._replace(pool=None)
+    everyone = table.sample(rule, Members.pooled(at), [()])._replace(pool=None)
     yield from filter(None, [_inverted_decision(rule, table), rule.metric.caution(everyone)])
 
 

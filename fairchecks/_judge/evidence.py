@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairchecks._judge.figures import of_comparison
 from fairchecks._judge.gaps import Gaps
 from fairchecks._judge.significance import beyond_chance, is_testable
-from fairchecks._records import Verdict
+from fairchecks._records import Observed, Verdict
 from fairchecks._util.arrays import Indices
 
 MOST_COMPARISONS = 20
@@ -54,6 +55,11 @@ class Evidence(NamedTuple):
         return "pass" if self.most <= self.gaps.limit else "inconclusive"
 
     @property
+    def observed(self) -> Observed:
+        """Its gap and bounds, as users see them."""
+        return of_comparison(self.gaps, self.gap, self.least, self.most, self.is_outside)
+
+    @property
     def strength(self) -> tuple[bool, bool, float, float]:
         """What it is ranked by."""
         return self.is_outside, self.is_outside and self.is_real, self.sureness, round(self.gap, 12)
@@ -64,6 +70,11 @@ class Evidence(NamedTuple):
         rule = self.gaps.rule
         end = None if rule.is_level else self.gaps.contrast.metric.harmed_end(rule.favorable)
         return {"low": self.low, "high": self.high, None: None}[end]
+
+    @property
+    def ends(self) -> list[int]:
+        """Its two sides: first the one that is worse off, or else the low one."""
+        return [self.high, self.low] if self.harmed == self.high else [self.low, self.high]
 
 
 def _floor(gaps: Gaps) -> float:
@@ -83,7 +94,7 @@ def _strongest(gaps: Gaps) -> list[Evidence]:
     kept = gap >= min(_floor(gaps), np.fmax.reduce(gap, initial=-np.inf))
     if gaps.contrast.any_pair:
         kept &= (gap > gaps.scale.none) | (high < low)
-    return evidence_of(gaps, high[kept], low[kept])
+    return _ranked(gaps, high[kept], low[kept])
 
 
 def _candidates(gaps: Gaps) -> tuple[Indices, Indices]:
@@ -99,7 +110,12 @@ def _candidates(gaps: Gaps) -> tuple[Indices, Indices]:
     return high, low
 
 
-def evidence_of(gaps: Gaps, high: Indices, low: Indices) -> list[Evidence]:
+def evidence_of(gaps: Gaps, high: int, low: int) -> Evidence:
+    """Return the evidence on one comparison."""
+    return _ranked(gaps, np.array([high]), np.array([low]))[0]
+
+
+def _ranked(gaps: Gaps, high: Indices, low: Indices) -> list[Evidence]:
     """Return the strongest of some comparisons, the strongest first."""
     if not len(high):
         return []

@@ -38,7 +38,7 @@ def find_worst(
         if len(found) == _MOST:
             break
         cells = cells[~search.holds(worst.subgroup, cells)]
-        others = replace(population, members=Members(cells, cells * 0, 1))
+        others = replace(population, members=Members.pooled(cells))
         left = gaps_of(rule, measure_populations(rule, [others]).segments[0].contrasts, segments)
     return found
 

@@ -137,7 +137,7 @@ def constant_outcome(rule: Rule, population: Population) -> Inconclusive | None:
             is_positive=None if rule.classes else bool(constant["decision"]),
         )
     if score := rule.numbers.get("score"):
-        everyone = population.table.sample(rule, Members(cells, cells * 0, 1), [()])
+        everyone = population.table.sample(rule, Members.pooled(cells), [()])
         if rule.metric.is_flat(everyone):
             return Inconclusive.of(Reason.CONSTANT_PREDICTION, About.SAME_SCORE, column=score)
     if rule.label and "label" in constant:

@@ -150,8 +150,7 @@ def _pooled(rule: Rule, table: Table, segment: Group | None, everyone: Members) 
     """Return the people from whom overlapping groups are made, as one group."""
     whole = replace(rule, min_group_size=None, min_group_share=None, too_small=None)
     found = _population(whole, table, segment, everyone)
-    cells = found.members.cells
-    return replace(found, ids=[], members=Members(cells, cells * 0, 1))
+    return replace(found, ids=[], members=Members.pooled(found.members.cells))
 
 
 def _least_share(rule: Rule, people: int) -> int:
@@ -189,7 +188,7 @@ class _Probable(NamedTuple):
     shares: Floats
 
     def sums(self, cells: Indices, amounts: Sequence[Floats], buckets: Indices | None) -> Floats:
-        everyone = Members(cells, cells * 0, 1)
+        everyone = Members.pooled(cells)
         parts = ([share * each for each in amounts] for share in (*self.shares[:, cells], 1))
         return np.concatenate([everyone.sums(part, buckets) for part in parts])
 

@@ -13,7 +13,7 @@ from fairchecks._tally.arrays import Cells
 from fairchecks._tally.buckets import BUCKETS, UNFIT
 from fairchecks._tally.cells import refuse_identifiers
 from fairchecks._tally.grouping import Key
-from fairchecks._util.arrays import Flags, Floats, Indices, distinct
+from fairchecks._util.arrays import Flags, Floats, Indices, classify
 from fairchecks._util.limits import CLUSTERED
 from fairchecks._util.text import counted, quote
 from fairchecks.errors import DataError
@@ -48,10 +48,8 @@ def read_heavy_rows(cells: Cells, known: Flags, *places: Indices) -> HeavyRows |
     if cells.heaviest is None:
         return None
     at = np.flatnonzero(known & (cells.weight > 0))
-    place = np.zeros_like(at)
-    for codes in places:
-        place = distinct(place * (codes.max(initial=0) + 1) + codes[at])[1]
-    first = at[np.unique(place, return_index=True)[1]]
+    first, place = classify(*(codes[at] for codes in places))
+    first = at[first]
     total, heaviest = Members(at, place, len(first)).total, np.zeros(len(first))
     np.maximum.at(heaviest, place, cells.heaviest[at])
     weight, squares, people = (

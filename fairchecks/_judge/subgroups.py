@@ -107,7 +107,7 @@ class Subgroups:
 
     def sums(self, cells: Indices, amounts: Sequence[Floats], buckets: Indices | None) -> Floats:
         """Sum some cells' amounts for each subgroup, and last for everyone."""
-        codes, everyone = [each[cells] for each in self._codes], cells * 0
+        codes, everyone = [each[cells] for each in self._codes], Members.pooled(cells)
 
         def walk(combinations: list[_Combination], parent: Indices) -> Iterator[Floats]:
             for column, places, judged, children in combinations:
@@ -115,8 +115,7 @@ class Subgroups:
                 yield Members(cells, place, places[-1, -1] + 1).sums(amounts, buckets)[judged]
                 yield from walk(children, place)
 
-        whole = Members(cells, everyone, 1).sums(amounts, buckets)
-        return np.concatenate([*walk(self._roots, everyone), whole])
+        return np.concatenate([*walk(self._roots, everyone.group), everyone.sums(amounts, buckets)])
 
     def holds(self, subgroup: int, cells: Indices) -> Flags:
         """Say which of some cells are in a subgroup."""

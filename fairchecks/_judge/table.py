@@ -81,8 +81,16 @@ class Table:
             places = (each.of_cell[members.cells] for each in (self.segments, self.groups))
             heavy_rows = self.heavy_rows.among(*places)
         design = design_of(rule, heavy_rows, has_fractions=self.has_fractions)
-        sample = Sample(*shared, members, ids, rule.columns, design, pool, buckets=self.buckets)
-        return sample._replace(areas=self.areas)
+        return Sample(
+            *shared,
+            members,
+            ids,
+            rule.columns,
+            design,
+            pool,
+            buckets=self.buckets,
+            areas=self.areas,
+        )
 
 
 def table_of(rule: Rule, tally: Tally) -> Table:

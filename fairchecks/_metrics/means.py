@@ -122,7 +122,7 @@ class _StandardizedScore(_Mean):
         (term,), weight = self.statistics(sample.columns).terms, sample.scored_weight
         scored = np.flatnonzero(weight)
         mean, spread = (each[scored] for each in sample.cells.moments(term, "weight"))
-        everyone = sample._replace(members=Members(scored, scored * 0, 1))
+        everyone = sample._replace(members=Members.pooled(scored))
         sums = everyone.sums(spread + weight[scored] * (mean - centre) ** 2, weight[scored])
         return Clusters.of(sums[..., 0], sums[..., 1]).residuals
 

@@ -187,7 +187,7 @@ class _Group:
         r = np.clip(covariance[0, 1] / error.prod(), -1, 1)
         clusters = None
         if self._buckets is not None:
-            everyone = Members(self._at, self._at * 0, 1)
+            everyone = Members.pooled(self._at)
             sides = [self._sums[1] / self.sizes[0], (self._sums[0] - self._sums[1]) / self.sizes[1]]
             residuals = np.einsum("aic,ic->ac", fit.errors, self._sums[:3])
             clusters = Clusters(

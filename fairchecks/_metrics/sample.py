@@ -89,6 +89,11 @@ class Members:
     group: Indices
     groups: int
 
+    @classmethod
+    def pooled(cls, cells: Indices) -> Self:
+        """Put some cells into one group."""
+        return cls(cells, np.zeros_like(cells), 1)
+
     @cached_property
     def _found(self) -> dict[object, Any]:
         return {}

@@ -162,15 +162,13 @@ def _comparisons(judgement: Judgement) -> list[Row]:
     rows, table = dict(judgement.rows_of_gaps), []
     for pair in strongest(rows)[:MOST_COMPARISONS]:
         groups = pair.gaps.contrast.group_of
-        sides = (pair.high, pair.low) if pair.harmed == pair.high else (pair.low, pair.high)
-        one, other = sorted((int(groups[side]) for side in sides), key=lambda at: at < 0)
+        one, other = sorted((int(groups[side]) for side in pair.ends), key=lambda at: at < 0)
         own = rows[pair.gaps]
-        found = figures.of_comparison(pair.gaps, pair.gap, pair.least, pair.most, pair.is_outside)
         table.append(
             ({"segment": own[one].segment} if rule.per else {})
             | {"group": own[one].group, "against": own[other].group if other >= 0 else None}
             | pair.gaps.contrast.labels
-            | {"value": found.value, "lower": found.lower, "upper": found.upper}
+            | plain(pair.observed)
             | {"beyond_chance": pair.is_real, "verdict": pair.verdict}
         )
     return table
@@ -180,8 +178,7 @@ def _findings(judgement: Judgement) -> list[Row]:
     """List the worst few subgroups of a search, each with the bounds on its gap."""
     rows, table = dict(judgement.rows_of_gaps) if judgement.findings else {}, []
     for gaps, subgroup, high, low in judgement.findings:
-        (pair,), row = evidence_of(gaps, np.array([high]), np.array([low])), rows[gaps][subgroup]
-        found = figures.of_comparison(gaps, pair.gap, pair.least, pair.most, pair.is_outside)
+        row, found = rows[gaps][subgroup], evidence_of(gaps, high, low).observed
         table.append(_place(judgement.rule, row) | {"people": row.people} | plain(found))
     return table
 

@@ -194,7 +194,9 @@ class RowExpressions:
         match term.form:
             case "exposure":
                 one = self._const(1)
-                sound = sound & (value >= one) & (value <= self._const(term.offset or 1e70))
+                sound = (
+                    sound & (value >= one) & (value <= self._const(term.offset or LARGEST_NUMBER))
+                )
                 rank = self._ops.case([(sound, value)], one)
                 value = self._const(math.log(2)) / self._ops.function("log", rank + one)
             case "square":

@@ -13,6 +13,7 @@ import polars as pl
 from fairchecks._notes import About, Note
 from fairchecks._tally.cells import as_text
 from fairchecks._util.arrays import Floats, Indices
+from fairchecks._util.precision import LARGEST_NUMBER
 from fairchecks._util.values import NULL_NUMBERS, is_null_word, visible
 
 _DAY = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:$|[T ])"
@@ -94,7 +95,9 @@ def _notes(column: str, text: pl.Series, values: pl.Series) -> list[Note]:
 
 def _read(texts: pl.Series) -> pl.Series:
     """Read numbers, and dates and times as seconds. Anything else gives null."""
-    values = texts.cast(pl.Float64, strict=False).fill_nan(None).clip(-1e70, 1e70)
+    values = (
+        texts.cast(pl.Float64, strict=False).fill_nan(None).clip(-LARGEST_NUMBER, LARGEST_NUMBER)
+    )
     if values.null_count() == texts.null_count():
         return values
     days = texts.str.extract(_DAY).str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * 86400.0

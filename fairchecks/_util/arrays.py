@@ -34,6 +34,14 @@ def distinct(codes: Indices) -> tuple[Indices, Indices]:
     return occurs.nonzero()[0], (occurs.cumsum() - 1)[codes]
 
 
+def classify(*codes: Indices) -> tuple[Indices, Indices]:
+    """Sort cells by several codes. Return a cell of each class, and the class of each cell."""
+    of_cell = np.zeros_like(codes[0])
+    for code in codes:
+        of_cell = distinct(of_cell * (code.max(initial=0) + 1) + code)[1]
+    return np.unique(of_cell, return_index=True)[1], of_cell
+
+
 def rest_of(sums: Floats) -> Floats:
     """Return, for each group's row, the sum of all the other rows."""
     # Subtracting a group from the total would lose light groups beside a heavy one.

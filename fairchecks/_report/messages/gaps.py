@@ -61,7 +61,7 @@ class Explainer:
         """Name the worst few subgroups."""
         sentences = []
         for gaps, _, high, low in findings[:_MOST_DESCRIBED]:
-            (pair,) = evidence_of(gaps, np.array([high]), np.array([low]))
+            pair = evidence_of(gaps, high, low)
             sentences += [self._describe(pair), self._harm(pair), self._certainty(pair)]
         failing = np.logical_or.reduce([gaps.failing for gaps in self._gaps]).sum()
         if others := int(failing) - len(findings[:_MOST_DESCRIBED]):
@@ -108,7 +108,7 @@ class Explainer:
         return f"The gap is real{size}, but whether it breaks the limit is not certain: {bounds}."
 
     def _figures(self, pair: Evidence) -> list[str]:
-        found = figures.of_comparison(pair.gaps, pair.gap, pair.least, pair.most, pair.is_outside)
+        found = pair.observed
         return [figure(each, self._rule.limit) for each in (found.value, found.lower, found.upper)]
 
     def _place(self, pair: Evidence) -> str:
@@ -230,6 +230,6 @@ def _effective(clusters: float) -> str:
 def _worst(metrics: Sequence[Gaps], pairs_of: Callable[[Gaps], Pairs]) -> Evidence:
     gaps = max((g for g in metrics if len(pairs_of(g).gap)), key=lambda g: largest(pairs_of(g).gap))
     gap, high, low, _ = pairs_of(gaps)
-    at = np.array([gap.argmax()])
-    known = (e for e in strongest([gaps]) if (e.high, e.low) == (high[at[0]], low[at[0]]))
-    return next(known, None) or evidence_of(gaps, high[at], low[at])[0]
+    sides = high[gap.argmax()], low[gap.argmax()]
+    known = (each for each in strongest([gaps]) if (each.high, each.low) == sides)
+    return next(known, None) or evidence_of(gaps, *sides)

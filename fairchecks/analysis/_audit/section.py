@@ -161,9 +161,8 @@ def _add(section: Section, rule: Rule, population: Population) -> None:
     for pair in strongest(differences)[:1]:
         rates, contrast = section.rates[pair.gaps.contrast.metric.name], pair.gaps.contrast
         sides = contrast.group_of[[pair.high, pair.low]]
-        own = figures.of_comparison(pair.gaps, pair.gap, pair.least, pair.most, pair.is_outside)
         surest = tuple(rates[population.ids[at]] for at in sides if at >= 0)
-        found = found._replace(surest=surest, surest_difference=own)
+        found = found._replace(surest=surest, surest_difference=pair.observed)
     section.gaps.append(found)
 
 

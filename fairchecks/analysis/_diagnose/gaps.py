@@ -65,8 +65,7 @@ def failing_gap(conclusion: Conclusion) -> Gap | str | None:
         return "its groups overlap"
     if metric.counterpart or "rank" in metric.reads or metric.statistics(rule.columns).keys:
         return f"the {metric.display_name} is no plain rate or mean"
-    ends = (pair.high, pair.low) if pair.harmed == pair.high else (pair.low, pair.high)
-    groups = [population.ids[at] for at in contrast.group_of[list(ends)].tolist() if at >= 0]
+    groups = [population.ids[at] for at in contrast.group_of[pair.ends].tolist() if at >= 0]
     clusters = contrast.shown.clusters
     share = np.nanmin(divide(clusters.unmerged(), contrast.shown.people)) if clusters else 1.0
     return Gap(

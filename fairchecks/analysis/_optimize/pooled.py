@@ -15,12 +15,11 @@ from fairchecks._report.messages.notes import sentence
 from fairchecks._report.messages.words import group_name, segment_name
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.tally import Tally
-from fairchecks._util.arrays import Floats, Indices
+from fairchecks._util.arrays import Floats, Indices, classify
 from fairchecks._util.text import printable, quote
 from fairchecks.analysis._confusion import LABELS, labels_of, terms
 from fairchecks.analysis._reading import histogram, table_for
 from fairchecks.analysis._subject import Subject, undecided
-from fairchecks.analysis._thresholds.replay import classify
 from fairchecks.analysis._thresholds.scores import Scores, caveats
 from fairchecks.errors import DataError
 

@@ -17,20 +17,11 @@ from fairchecks._tally.arrays import Cells
 from fairchecks._tally.buckets import BUCKETS
 from fairchecks._tally.cells import SUMS
 from fairchecks._tally.grouping import Grouping
-from fairchecks._util.arrays import Floats, Indices
+from fairchecks._util.arrays import Floats, Indices, classify
 from fairchecks.analysis._confusion import labels_of, split_at
 
 # What the solver's own tolerance may leave of a gap that is at its limit.
 _SOLVER_SLACK = 1e-8
-
-
-def classify(*codes: Indices) -> tuple[Indices, Indices]:
-    """Sort cells by several codes. Return a cell of each class, and the class of each cell."""
-    first = of_cell = np.zeros_like(codes[0])
-    for code in codes:
-        joined = of_cell * (code.max(initial=0) + 1) + code
-        _, first, of_cell = np.unique(joined, return_index=True, return_inverse=True)
-    return first, of_cell
 
 
 class Replay:
