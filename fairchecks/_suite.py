@@ -218,8 +218,10 @@ class Suite:
 
     def _judge(self, table: object, earlier: Mapping[str, Result]) -> Report:
         tally = table if isinstance(table, Tally) else self._read(table)
-        described = (describe(concluded(r, tally, earlier.get(r.name))) for r in self._rules)
-        results, shareable = zip(*described, strict=True)
+        return self._report(tally, (concluded(r, tally, earlier.get(r.name)) for r in self._rules))
+
+    def _report(self, tally: Tally, conclusions: Iterable[Conclusion]) -> Report:
+        results, shareable = zip(*map(describe, conclusions), strict=True)
         tables = {
             "partitions": tuple({"partition": p.partition, "rows": p.rows} for p in tally._parts),
             "joins": tuple(m._asdict() | {"columns": list(m.columns)} for m in tally._joins),

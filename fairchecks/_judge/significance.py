@@ -71,10 +71,12 @@ def beyond_chance(gaps: Gaps, high: Indices, low: Indices) -> tuple[Floats, Floa
 def significance_table(judgement: Judgement) -> list[dict[str, Any]]:
     """Test each group against the reference, the rest, or else the group that is best served."""
     rule = judgement.rule
+    if rule.subgroups:  # among so many, a p-value of its own would mislead
+        return []
     tested = [
         (g, rows, *_furthest(g, *pair)) for g, rows, *pair in _tested(judgement) if len(pair[0])
     ]
-    if not tested or rule.subgroups:  # among so many, a p-value of its own would mislead
+    if not tested:
         return []
     counts, people = zip(*(_counts(gaps, *pair) for gaps, _, *pair in tested), strict=True)
     z = np.concatenate([_z(gaps, own) for (gaps, *_), own in zip(tested, counts, strict=True)])

@@ -81,7 +81,7 @@ def diagnose(
         for n, why in found.items()
         if isinstance(why, str)
     ]
-    report = suite._judge(tally, earlier)
+    report = suite._report(tally, conclusions)
     samples = [preview(each, suite._plan, SAMPLE_ROWS) for each in tables]
     candidates, left_out = _choose(suite, samples, chosen)
     if not gaps:
