@@ -195,9 +195,8 @@ class Suite:
 
     def _read(self, table: object) -> Tally:
         if self._plan_with_labels != self._plan and not is_one_shot(table):
-            with suppress(
-                Exception
-            ):  # no verdict needs those labels, so they may be absent or faulty
+            # No verdict needs those labels, so they may be absent or faulty.
+            with suppress(Exception):
                 return make_tally(self._plan_with_labels, table)
         return make_tally(self._plan, table)
 

@@ -46,12 +46,8 @@ def _program(
     ] = False,
 ) -> None:
     """Fairness as a data-quality check."""
-    if context.invoked_subcommand not in (
-        "validate",
-        "render",
-        "audit",
-        "diagnose",
-    ):  # see `output.clearing`
+    # For these, see `output.clearing`.
+    if context.invoked_subcommand not in ("validate", "render", "audit", "diagnose"):
         release_ctrl_c()
 
 

@@ -36,9 +36,8 @@ def pandas_column(table: Any, position: int) -> Any:
         if level < 0
         else table.index.get_level_values(_levels(table)[level])
     )
-    if (
-        isinstance(column.dtype, np.dtype) and not column.dtype.isnative
-    ):  # as from FITS, HDF5 or netCDF
+    # FITS, HDF5 and netCDF files give the other byte order.
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
         column = column.to_numpy().astype(column.dtype.newbyteorder("="))
     try:
         array = pa.array(column, from_pandas=True)

@@ -30,9 +30,8 @@ def status(file: File) -> dict[str, Any]:
     written = dt.datetime.fromtimestamp(found.st_mtime_ns // 10**9, dt.UTC)
     facts = {"name": file.shown, "bytes": found.st_size, "modified": written.isoformat()}
     if isinstance(file.name, Url):
-        versions = (
-            each for each in file.name.stat().version[:-1] if each != "None"
-        )  # not the size
+        *marks, _size = file.name.stat().version
+        versions = (each for each in marks if each != "None")
         facts |= {"version": version} if (version := next(versions, None)) else {}
     return facts
 

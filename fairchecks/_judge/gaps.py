@@ -194,9 +194,7 @@ class Gaps:
     def own_bounds(self) -> tuple[Floats, Floats]:
         """Return one-sided bounds on each group's own figure, with NaN where there are none."""
         contrast, margins = self.contrast, self._every_margin
-        if (
-            self.for_pass
-        ):  # the figures lean towards each other, so they have no bounds of their own
+        if self.for_pass:  # the figures lean towards each other, so have no bounds of their own
             return margins.value[: self.groups] * np.nan, margins.value[: self.groups] * np.nan
         if contrast.shows_gap:
             pair = margins.take(contrast.own), margins.take(contrast.other), None

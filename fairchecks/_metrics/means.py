@@ -131,9 +131,8 @@ class _StandardizedScore(_Mean):
         own = super().estimate(sample._replace(pool=None))
         usable = own.effective_size > 1
         variance, size = (own.error**2 * own.effective_size)[usable], own.effective_size[usable]
-        calmer = np.argsort(variance)[
-            : max(len(variance) - 1, 1)
-        ]  # the widest may hold the outlier
+        # The widest may hold the outlier.
+        calmer = np.argsort(variance)[: max(len(variance) - 1, 1)]
         usual = np.sqrt(np.average(variance[calmer], weights=size[calmer])) if usable.any() else 0
         times = self._whole_table(sample)[1] / usual if usual else 0
         if times <= _MOST_STRETCH:

@@ -86,9 +86,8 @@ class Weighted(Design):
         matched = divide(share * rest, rest**2 * of_hits + share**2 * of_misses)
         size = np.fmin(divide(np.ones_like(weight), of_hits + of_misses), matched)
         heavy = None
-        if (
-            self.heavy_rows is not None
-        ):  # rows that hold little weight in all can move a rate little
+        if self.heavy_rows is not None:
+            # Rows that hold little weight in all can move a rate little.
             times, held = self.heavy_rows.T[..., np.newaxis]
             heavy = np.minimum(times / np.maximum(people, 1), 2 * held).max(axis=0, initial=0)
         return Estimates(distribution, hits, weight, people, size, np.zeros(len(size)), heavy=heavy)

@@ -102,12 +102,8 @@ def _row(conclusion: Conclusion, power: float, nights: int) -> list[object]:
         and conclusion.stretches
         and not conclusion.stretches[-1].has_failed
     ):
-        return [
-            rule.name,
-            "fail",
-            *[None] * 4,
-            "failed_stretch",
-        ]  # the window's rates are not alike
+        # The window's rates are not alike.
+        return [rule.name, "fail", *[None] * 4, "failed_stretch"]
     outlook = Outlook(judgement, conclusion.baseline, power)
     sizes = [
         math.ceil(growth * unit) if growth and unit else None

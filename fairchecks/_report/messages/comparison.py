@@ -70,9 +70,8 @@ def shortfall(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
     """Say for how many people the outcome would have to change, where the metric counts people."""
     sides, metric = gaps.sides, gaps.contrast.metric
     # Where the figure that a group must reach moves with it, there is no one number.
-    if not metric.description.counts or gaps.rule.compare == "overall" or gaps.rule.listed_groups:
-        return ""
-    if gaps.rule.has_overlap:
+    is_moving = gaps.rule.compare == "overall" or gaps.rule.listed_groups or gaps.rule.has_overlap
+    if is_moving or not metric.description.counts:
         return ""
 
     def moves(side: int, target: Fraction) -> int:

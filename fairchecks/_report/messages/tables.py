@@ -130,7 +130,7 @@ def _most_telling(result: Result, rows: list[GroupRate], most: int) -> list[Grou
         is_high = ALL_METRICS[row.metric].harmed_end(result.check.get("favorable")) == "high"
         return (row.difference or 0) if is_high else distance(row)
 
-    findings = [each["group"] for each in result.tables.get("subgroups", ())]
+    findings = words.worst_subgroups(result)
     if found := [row for row in rows if row.verdict == "fail" and row.group in findings]:
         return found[:most]
     pairs = result.tables.get("comparisons", ())

@@ -21,9 +21,7 @@ def message(conclusion: Conclusion) -> str:
     sentences, newest = _with_stretches(conclusion), conclusion.newest
     if newest is None:
         is_thin = conclusion.reason == Reason.TOO_FEW_ROWS
-        is_thin &= (
-            not conclusion.judgement.rule.has_overlap
-        )  # power is worked out for separate groups
+        is_thin &= not conclusion.judgement.rule.has_overlap  # power needs separate groups
         return " ".join([*sentences, *(rows_needed(conclusion) if is_thin else ())])
     broken = [f"The newest partition, {quote(newest.partition)}, looks broken."]
     broken += [f"In the segment {group_name(newest.segment)}:"] if newest.segment else []

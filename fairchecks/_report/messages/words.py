@@ -160,10 +160,15 @@ def row_name(result: Result, group: Group) -> str:
     return group_name(Subgroup(group) if "subgroups" in result.check else group.values())
 
 
+def worst_subgroups(result: Result) -> list[Group]:
+    """Return the subgroups that a search names. Any other check has none."""
+    return [each["group"] for each in result.tables.get("subgroups", ())]
+
+
 def offenders(result: Result) -> list[str]:
     """Describe each group that breaks the limit or, if none does, that prevents a pass."""
     rates: dict[str, list[str]] = {}
-    findings = [each["group"] for each in result.tables.get("subgroups", ())]
+    findings = worst_subgroups(result)
     for row in result.groups:
         if row.verdict == result.verdict != "pass" and (not findings or row.group in findings):
             name = segment_name({**(row.segment or {}), **row.group})

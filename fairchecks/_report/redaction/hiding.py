@@ -68,7 +68,7 @@ def _has_unlisted_sides(result: Result) -> bool:
 def _hide(result: Result, hidden: set[Unit], shareable: set[str]) -> Result:
     notes = tuple(note for note in result.notes if note in shareable)
     if "subgroups" in result.check:  # two that overlap may differ by a few people
-        findings = [each["group"] for each in result.tables.get("subgroups", ())]
+        findings = words.worst_subgroups(result)
         kept = [row for row in result.groups if row.group in findings] or result.groups[:1]
         result = replace(result, groups=tuple(kept))
         hidden = {*map(unit_of, result.groups), *map(unit_of, result.excluded)}
