@@ -9,14 +9,9 @@ from typing import Any
 from fairchecks._spec.about import read_about
 from fairchecks._spec.check import CHECK_KEYS, Check, check_criterion, check_metric, check_option
 from fairchecks._spec.glossary import unknown_key
+from fairchecks._spec.inheriting import BASELINES, NEEDING_A_COLUMN, without_column, without_groups
 from fairchecks._spec.options import OPTIONS, read_option, read_options
-from fairchecks._spec.resolve import (
-    BASELINES,
-    NEEDING_A_COLUMN,
-    resolve,
-    without_column,
-    without_groups,
-)
+from fairchecks._spec.resolve import resolve
 from fairchecks._spec.rule import Rule
 from fairchecks._spec.waiving import check_waiver, owner_of, with_waivers
 from fairchecks._util.text import quote

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
@@ -10,23 +10,20 @@ from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._options.groups import OutcomeOptions
 from fairchecks._options.option import UNDER_ONE, declared
-from fairchecks._spec.check import Check, takes
-from fairchecks._spec.criteria import CRITERIA
-from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, inherit, read_option
+from fairchecks._spec.check import Check
+from fairchecks._spec.clashes import COLUMN_LISTS, check_columns
+from fairchecks._spec.inheriting import PRESENT_MODEL, applied, label_options, metrics_of
+from fairchecks._spec.naming import derive_name
+from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, read_option
 from fairchecks._spec.overlap import against_the_rest
 from fairchecks._spec.reshaping import conditions, recoding
-from fairchecks._spec.rule import NO_LIMIT, POOLS, Outcome, Rule
-from fairchecks._util.text import counted, did_you_mean, plain_texts, quote
+from fairchecks._spec.rule import NO_LIMIT, Outcome, Rule
+from fairchecks._util.text import counted, plain_texts, quote
 from fairchecks._util.values import meaning
 from fairchecks.errors import SpecError
 
-_PRESENT_MODEL = ("baseline_prediction", "baseline_score", "baseline_cutoff")
-BASELINES = ("baseline", *_PRESENT_MODEL)
-NEEDING_A_COLUMN = ("negative", "negative_label", "label_cutoff", "top", "area")
-_GOES_WITH = {"top": "rank", "area": "probabilities"}
-_COLUMN_LISTS = ("by", "within", "per", "features")
 # These are read here, by name. Any other option is a field of `Rule`, or its metric's setting.
-_READ_HERE = {*declared(OutcomeOptions), *LIMITS, *_PRESENT_MODEL, "query_id"}
+_READ_HERE = {*declared(OutcomeOptions), *LIMITS, *PRESENT_MODEL, "query_id"}
 _FIELDS = {field.name for field in fields(Rule)}
 if _ignored := COMMON.keys() - _READ_HERE - _FIELDS:
     raise TypeError(f"Nothing would read {_ignored}. Add a field to Rule.")
@@ -34,12 +31,12 @@ if _ignored := COMMON.keys() - _READ_HERE - _FIELDS:
 
 def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     """Apply a suite's options to one of its checks."""
-    given = against_the_rest(check, _applied(check, shared))
+    given = against_the_rest(check, applied(check, shared))
     whole = Check(check.criterion, metric=check._metric, **given)
     if not given.keys() & {"by", "probabilities"}:
         raise SpecError("Set by to the column that holds the groups.")
-    by, within, per, features = (plain_texts(given.get(name, ())) for name in _COLUMN_LISTS)
-    metrics = _metrics(check, given)
+    by, within, per, features = (plain_texts(given.get(name, ())) for name in COLUMN_LISTS)
+    metrics = metrics_of(check, given)
     label, numbers = _label(given, metrics), _numbers(given, metrics[0])
     decision = _decision(given) if any(metric.needs_decision for metric in metrics) else None
     if "features" in metrics[0].reads and not features:
@@ -52,7 +49,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     is_flipped = "counterfactual" in metrics[0].reads
     converted = {
         "name": given.get("name", ""),
-        **dict(zip(_COLUMN_LISTS, (by, within, per, features), strict=True)),
+        **dict(zip(COLUMN_LISTS, (by, within, per, features), strict=True)),
         "label": label,
         "cluster": given.get("cluster", given.get("query_id")),
         "counterfactual": _counterfactual(given, decision) if is_flipped else None,
@@ -73,11 +70,11 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         settings={name: value for name, value in values.items() if name in own},
         **{name: value for name, value in values.items() if name in _FIELDS} | converted,
     )
-    _check_columns(rule)
+    check_columns(rule)
     _ = rule.listed_groups  # which refuses a list that does not fit by
     if limit_option == "min_ratio" or metrics[0].is_bounded:
         read_option("max_worsening", rule.max_worsening, UNDER_ONE)
-    rule = replace(rule, name=rule.name or _derive_name(rule))
+    rule = replace(rule, name=rule.name or derive_name(rule))
     if rule.horizon and rule.confidence is None:
         raise SpecError(
             "horizon has no effect without confidence. Set that too, or horizon to null."
@@ -87,7 +84,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
             "confidence needs to know which rows are of one list, as they compete for its places. "
             "Set query_id to that column."
         )
-    if given.keys() & set(_PRESENT_MODEL):
+    if given.keys() & set(PRESENT_MODEL):
         rule = replace(rule, before=_before(rule, given))
         rule = replace(rule, accuracy=_accuracy(rule, given))
     return rule
@@ -161,98 +158,6 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
     return replace(rule, decision=decision, numbers=numbers)
 
 
-def _applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
-    """Take from the suite the options that mean something to the check, or that it must refuse."""
-    kept = {
-        name: value
-        for name, value in shared.items()
-        if OPTIONS[name].is_binding or takes(check.criterion, check._metric, name)
-    }
-    # The suite's waivers go to their checks by name, once the names are known.
-    given = inherit(check._options, kept | {"waivers": None})
-    if "max_worsening" not in given:
-        given = {name: value for name, value in given.items() if name not in BASELINES}
-        if stray := [name for name in BASELINES if check._options.get(name) is not None]:
-            raise SpecError(f"{stray[0]} has no effect without max_worsening. Set that too.")
-    given = _recoding_own_columns(check, given)
-    cutoffs = ("cutoff", "label_cutoff", "baseline_cutoff", "rank")
-    if "classes" in given and (clash := given.keys() & {*OUTCOME_VALUES, *cutoffs}):
-        raise SpecError(
-            f"classes makes each class positive in turn, so it cannot go with {min(clash)}. "
-            "Remove one, or set it to null."
-        )
-    if {"classes", "favorable"} <= given.keys():
-        raise SpecError(
-            "classes makes each class positive in turn, so none is the favourable one. Set "
-            "favorable to null."
-        )
-    for name in NEEDING_A_COLUMN:
-        if name in given and not _has_column(name, given):
-            if check._options.get(name) is not None:
-                raise SpecError(without_column(name))
-            del given[name]
-    metrics = _metrics(check, given) if "top" in given else ()
-    if metrics and not any(each.needs_decision or "rank" in each.reads for each in metrics):
-        if check._options.get("top"):
-            raise SpecError(
-                f"top makes a decision, and the {metrics[0].display_name} reads none. To judge "
-                "only the first ranks, set where."
-            )
-        del given["top"]
-    return given
-
-
-def _recoding_own_columns(check: Check, given: dict[str, Any]) -> dict[str, Any]:
-    """Keep of a suite's `recode` what is for the check's own groups, strata and segments."""
-    split_by = {c for name in ("by", "within", "per") for c in plain_texts(given.get(name, ()))}
-    for column, entry in (check._options.get("recode") or {}).items():
-        if entry and column not in split_by:
-            raise SpecError(without_groups(column, split_by))
-    kept = {c: entry for c, entry in given.get("recode", {}).items() if c in split_by}
-    return {k: kept if k == "recode" else v for k, v in given.items() if k != "recode" or kept}
-
-
-def without_groups(column: str, split_by: Iterable[str]) -> str:
-    """Explain that a column's `recode` would have no effect."""
-    hint = did_you_mean(column, split_by) or " Name it in one of those, or remove it."
-    return f"recode has {quote(column)}, which is not in by, per or within.{hint}"
-
-
-def _has_column(option: str, given: Mapping[str, Any]) -> bool:
-    """Whether an option about values is for any column that the check names."""
-    if option in _GOES_WITH:
-        return _GOES_WITH[option] in given
-    own = "label_cutoff" if "label_cutoff" in given else _label_options(given)[1]
-    is_for_label = "label" in given and own == option
-    is_for_decisions = option == "negative" and given.keys() & {"prediction", "baseline_prediction"}
-    return is_for_label or bool(is_for_decisions)
-
-
-def without_column(option: str) -> str:
-    """Explain that an option about values would have no effect."""
-    if option in _GOES_WITH:
-        return f"{option} has no effect without {_GOES_WITH[option]}. Set that too, or remove it."
-    if option == "label_cutoff":
-        return "label_cutoff applies to the label. Set label, or remove label_cutoff."
-    if option == "negative_label":
-        return "negative_label lists values of the label. Set label, or remove negative_label."
-    return (
-        "negative lists values of the prediction, and no prediction is set. For the label's "
-        "values, set negative_label."
-    )
-
-
-def _metrics(check: Check, given: Mapping[str, Any]) -> tuple[Metric, ...]:
-    names = (check._metric,) if check._metric else CRITERIA[check.criterion]
-    metrics = tuple(ALL_METRICS[name].variant(given.keys()) for name in names)
-    other = metrics[0].without_decision
-    if other and "score" in given and not given.keys() & {"prediction", "cutoff", "top"}:
-        return (other,)
-    if metrics[0].is_bounded:
-        read_option("max_difference", given.get("max_difference"), UNDER_ONE)
-    return metrics
-
-
 def _numbers(given: Mapping[str, Any], metric: Metric) -> dict[str, str]:
     if "rank" in metric.reads:
         if "rank" not in given:
@@ -278,41 +183,6 @@ def _counterfactual(given: Mapping[str, Any], decision: Outcome | None) -> Outco
     return replace(decision, role="counterfactual", column=given["counterfactual"])
 
 
-def _check_columns(rule: Rule) -> None:
-    """Refuse one column in two roles where that settles the verdict, whatever the model does."""
-    by, within, per, features = ([(o, c) for c in getattr(rule, o)] for o in _COLUMN_LISTS)
-    compared = [(o.role, o.column) for o in rule.outcomes.values()] + list(rule.numbers.items())
-    if "rank" in rule.metric.reads:
-        compared = [("rank" if role == "score" else role, column) for role, column in compared]
-    judged = [pair for pair in compared if pair[0] != "label"]
-    strata = compared + within + per if _strata_settle(rule) else []
-    if held := [role for role, column in by + per + compared if column == rule.cluster]:
-        raise SpecError(
-            f"cluster and {held[0]} both name the column {quote(rule.cluster)}. Set cluster to a "
-            "column that says whose row it is, such as a person's identifier."
-        )
-    by += [("probabilities", column) for column in rule.probabilities.values()]
-    estimated = [*by, *judged, *(("area", c) for c in rule.area)] if rule.probabilities else []
-    for roles in (compared, estimated, by + within + per, by + features, judged + features, strata):
-        seen: dict[str, str] = {}
-        for role, column in roles:
-            if seen.setdefault(column, role) != role:
-                raise SpecError(
-                    f"{seen[column]} and {role} both name the column {quote(column)}, so the check "
-                    "would compare it with itself. Name another column in one of them."
-                )
-
-
-def _strata_settle(rule: Rule) -> bool:
-    """Whether a metric is the same for everyone in a stratum or segment of an outcome.
-
-    Precision within strata of the score is a fair question. Recall within them is not.
-    """
-    columns = {role: outcome.column for role, outcome in rule.outcomes.items()} | {**rule.numbers}
-    held = {role for role, column in columns.items() if column in (*rule.within, *rule.per)}
-    return any(metric.is_settled_by(held) for metric in rule.metrics)
-
-
 def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> Outcome | None:
     if not any(metric.needs_label for metric in metrics):
         return None
@@ -322,14 +192,7 @@ def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> Outcome | N
         return None
     if "label_cutoff" in given:
         return Outcome("label", given["label"], cutoff=given["label_cutoff"])
-    return _outcome("label", given, *_label_options(given))
-
-
-def _label_options(given: Mapping[str, Any]) -> tuple[str, str]:
-    """Name the lists of a label's values. With its own positives, it has its own negatives."""
-    positive = "positive_label" if "positive_label" in given else "positive"
-    is_own = given.keys() & {"positive_label", "negative_label"}
-    return positive, "negative_label" if is_own else "negative"
+    return _outcome("label", given, *label_options(given))
 
 
 def _outcome(
@@ -392,32 +255,3 @@ def _check_comparison(given: Mapping[str, Any], criterion: str, metrics: int) ->
         )
     if "reference" not in given and "compare" not in given:
         raise SpecError("direction needs a side to measure from. Set reference, or compare: rest.")
-
-
-def _derive_name(rule: Rule) -> str:
-    """Name a check by what it measures. Users store these names, so the form is permanent."""
-    metric = rule.check._metric
-    compared = [rule.numbers.get("score"), *rule.outcomes.values(), rule.numbers.get("label")]
-    measured = " vs ".join(str(each) for each in compared if each)
-    details = [measured if rule.is_level else f"{rule.gap_name} of {measured or 'shares'}"]
-    details += [f"top {rule.top}"] if rule.top and "rank" in rule.metric.reads else []
-    details += [f"subgroups of up to {rule.subgroups}"] if rule.subgroups else []
-    if rule.reference or rule.compare != "pairs":
-        side = "against" if rule.direction == "both" else rule.direction
-        details.append(f"{side} {' & '.join(rule.reference or [POOLS[rule.compare]])}")
-    for option in ("features", "within", "per", "classes"):
-        if values := getattr(rule, option):
-            details.append(f"{option} {' & '.join(value or 'all' for value in values)}")
-    changed = {name: v for name, v in rule.settings.items() if v != OPTIONS[name].default}
-    details += [OPTIONS[name].in_name.format(value) for name, value in changed.items()]
-    details += [each.words for _, each in sorted(rule.recode.items())]
-    details += [f"where {' & '.join(each.words for each in rule.where)}"] if rule.where else []
-    details += [f"weighted by {rule.weight}"] if rule.weight else []
-    details += [rule.severity] if rule.severity != "critical" else []
-    # A floor and a ceiling on one figure are two checks.
-    ends = {"min_value": "floor", "max_value": "ceiling"}
-    criterion = (
-        f"{metric} {ends.get(rule.limit_option, 'parity')}" if metric else rule.check.criterion
-    )
-    by = " & ".join(rule.by) or f"probabilities {' & '.join(rule.probabilities.values())}"
-    return f"{criterion} by {by} ({', '.join(filter(None, details))})"
