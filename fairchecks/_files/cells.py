@@ -16,7 +16,7 @@ from fairchecks._files.nulls import (
     without_nulls,
 )
 from fairchecks._files.numbers import NumberReader, not_numbers
-from fairchecks._files.options import OUTCOMES, Request
+from fairchecks._files.options import CLUSTERS, OUTCOMES, Request
 from fairchecks._files.rows import RowSieve
 from fairchecks._tally.cells import refuse_identifiers
 from fairchecks._util.text import quote
@@ -126,7 +126,7 @@ class _CellReader:
         def where(value: str) -> str:
             return batch.where(text == value)
 
-        if self._request.columns[column] == "cluster" and (
+        if self._request.columns[column] in CLUSTERS and (
             values.str.contains(_NO_ID).sum() > len(values) / 2
         ):
             refuse_identifiers(column, "holds fractions, times or booleans")
@@ -148,7 +148,7 @@ class _CellReader:
 
     def _whole_numbers(self, column: str, values: pl.Series) -> pl.Series:
         """Read 1.0 as 1 in a column of floats. pandas writes integers so if any is missing."""
-        zeros = "0+" if self._request.columns[column] == "cluster" else "0"  # as decimals have
+        zeros = "0+" if self._request.columns[column] in CLUSTERS else "0"  # as decimals have
         pattern = rf"^(-?(0|[1-9][0-9]*))\.{zeros}$"
         if column not in self._is_float and values.count():
             self._is_float[column] = values.str.contains(pattern).all()

@@ -21,6 +21,8 @@ Escape = Literal["backslash"]
 
 # The options of a suite that name a column of outcomes.
 OUTCOMES = ("label", "prediction", "counterfactual", "baseline_prediction")
+# Those that name a column of clusters.
+CLUSTERS = ("cluster", "query_id")
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|"}
 _CHOICES = {
     "input_format": (None, *get_args(InputFormat)),

@@ -75,6 +75,20 @@ def test_files(form, tmp_path):
             SUITE.evaluate(convert(rows(pl.Series(unfit))))
 
 
+def test_a_file_s_query_ids_are_read_as_its_clusters_are(tmp_path):
+    check = fc.demographic_parity(by="g", min_ratio=0.8)
+    suite, path = fc.Suite(check, rank="p", top=1, query_id="id"), tmp_path / "t.csv"
+    typed = rows(FIT["decimals"][0])
+    typed.write_csv(path)
+    assert (
+        suite.tally(fc.scan(path)).to_dict()["groupings"]
+        == suite.tally(typed).to_dict()["groupings"]
+    )
+    rows(pl.Series([0.5, 1.5])).write_csv(path)
+    with pytest.raises(fc.DataError, match="must hold text, whole numbers or dates"):
+        suite.evaluate(fc.scan(path))
+
+
 def test_databases(database):
     assert_conforms(database.scan)
 
