@@ -11,7 +11,7 @@ from fairchecks._judge.figures import of_comparison
 from fairchecks._judge.gaps import Gaps
 from fairchecks._judge.significance import beyond_chance, is_testable
 from fairchecks._records import Observed, Verdict
-from fairchecks._util.arrays import Indices
+from fairchecks._util.arrays import Indices, has_any
 
 MOST_COMPARISONS = 20
 _FEW_GROUPS = 32
@@ -49,10 +49,19 @@ class Evidence(NamedTuple):
     def verdict(self) -> Verdict:
         """Its own verdict, by the evidence that the check asks for."""
         if self.gaps.rule.confidence is None:
-            return "fail" if self.is_outside else "pass"
+            return "fail" if self.is_outside else "inconclusive" if self._may_break else "pass"
         if self.least > self.gaps.limit:
             return "fail"
         return "pass" if self.most <= self.gaps.limit else "inconclusive"
+
+    @property
+    def _may_break(self) -> bool:
+        """Whether it breaks the limit by the estimates for a pass, where those are others."""
+        if (gaps := self.gaps.for_pass) is None:
+            return False
+        high, low = np.array([[self.high], [self.low]])
+        gap = gaps.scale.observed(gaps.sides.value[high], gaps.sides.value[low])
+        return has_any(gaps.breaks_limit(gap, high, low))
 
     @property
     def observed(self) -> Observed:

@@ -54,6 +54,7 @@ def test_a_failure_goes_by_one_estimate_and_a_pass_by_the_other(confidence):
         ("inconclusive", "weak_proxy", "inconclusive"),
         ("pass", None, "pass"),
     ]
+    assert [r.tables["comparisons"][0]["verdict"] for r in found] == [r.verdict for r in found]
 
 
 def test_only_a_waiver_lets_a_weak_proxy_through():
