@@ -24,6 +24,7 @@ from pandera.api.dataframe.container import DataFrameSchema
 from pandera.api.polars.container import DataFrameSchema as PolarsSchema
 from pandera.config import ValidationDepth, config_context, get_config_context, get_config_global
 from pandera.errors import SchemaDefinitionError, SchemaError, SchemaErrors
+from pandera.typing.common import DataFrameBase
 
 import fairchecks
 from fairchecks import Suite
@@ -221,11 +222,11 @@ def _validate(
         if not lazy or not isinstance(error, SchemaErrors) or _switched_off():
             raise
         table = error.data
+    if _is_placeholder(table):
+        return table
     if setting := _switched_off():
-        # pandera itself switches them off to make a blank frame, as for a field of pydantic.
-        if getattr(table, "shape", None) != (0, 0):
-            message = f"The fairness checks were not run, because pandera has {setting}."
-            warnings.warn(message, GateWarning, stacklevel=3)
+        message = f"The fairness checks were not run, because pandera has {setting}."
+        warnings.warn(message, GateWarning, stacklevel=3)
         return table
     failures = judge(schema, checks, table)
     if failures and not lazy:
@@ -237,11 +238,18 @@ def _validate(
     return table
 
 
+def _is_placeholder(table: Any) -> bool:
+    """Tell the blank frame that pandera makes, with checks off, as for a field of pydantic."""
+    is_blank = isinstance(table, DataFrameBase) and getattr(table, "shape", None) == (0, 0)
+    return is_blank and not get_config_context().validation_enabled
+
+
 def _switched_off() -> str | None:
     """Name the setting by which the user turned data checks off, if there is one."""
-    local = get_config_context(validation_depth_default=None)
+    program = get_config_global()
+    # In an old pandera the context may be another thread's, or be left set by one that has ended.
+    local = program if IS_OLD else get_config_context(validation_depth_default=None)
     if not local.validation_enabled:
         return "validation_enabled=False"
-    # An old pandera sets this for a LazyFrame, and another thread may see it or leave it set.
-    depth = (None if IS_OLD else local.validation_depth) or get_config_global().validation_depth
+    depth = local.validation_depth or program.validation_depth
     return "validation_depth=SCHEMA_ONLY" if depth == ValidationDepth.SCHEMA_ONLY else None

@@ -1,6 +1,7 @@
 """Each way in which pandera lets an unfair table through, shown on a plain check and on ours."""
 
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pandera.polars as pa
@@ -88,17 +89,43 @@ def test_a_saved_schema_does_not_load_without_fairchecks(tmp_path):
     assert "no attribute 'fairness'" in python("-c", script, cwd=tmp_path).stderr
 
 
-@pytest.mark.parametrize(
-    "setting", [{"validation_enabled": False}, {"validation_depth": ValidationDepth.SCHEMA_ONLY}]
-)
+CHECKS_OFF = [{"validation_enabled": False}, {"validation_depth": ValidationDepth.SCHEMA_ONLY}]
+
+
+@pytest.mark.parametrize("setting", CHECKS_OFF)
 def test_a_user_who_switches_checks_off_is_obeyed_and_warned(host, setting):
     schema = host.pa.DataFrameSchema(checks=checks(FOUR_FIFTHS))
-    if IS_OLD and "validation_depth" in setting:  # which may be another thread's
+    if IS_OLD:  # where the setting may be another thread's
         with config_context(**setting):
             assert fails(schema, host.of(UNFAIR))
         return
     with config_context(**setting), pytest.warns(fc.FairnessWarning, match=next(iter(setting))):
         assert not fails(schema, host.of(UNFAIR))
+
+
+@pytest.mark.parametrize("setting", CHECKS_OFF)
+@pytest.mark.parametrize("table", [UNFAIR, UNFAIR.lazy(), pl.DataFrame()])
+def test_a_thread_that_switches_checks_off_leaves_the_gates_of_others_on(setting, table):
+    other = config_context(**setting)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(other.__enter__).result()
+        try:
+            assert fails(GATED, table)
+        finally:
+            thread.submit(other.__exit__, None, None, None).result()
+
+
+@pytest.mark.parametrize("setting", ["ENABLED=False", "DEPTH=SCHEMA_ONLY"])
+def test_the_environment_switches_checks_off_in_every_version(monkeypatch, setting):
+    monkeypatch.setenv(*f"PANDERA_VALIDATION_{setting}".split("="))
+    script = """
+import polars as pl, pandera.polars as pa, fairchecks as fc, fairchecks.pandera
+held = fairchecks.pandera.checks(fc.demographic_parity(by="g", prediction="p", min_ratio=0.8))
+pa.DataFrameSchema(checks=held).validate(pl.DataFrame({"g": ["a", "b"], "p": [1, 0]}))
+"""
+    run = python("-c", script)
+    assert run.returncode == 0
+    assert f"not run, because pandera has validation_{setting.split('=')[0].lower()}" in run.stderr
 
 
 def test_data_only_still_gates(host):
