@@ -230,7 +230,20 @@ def _restore(self: Any, values: list[Any]) -> None:
         object.__setattr__(self, each.name, values[at] if at < len(values) else each.default)
 
 
+def _on_first_use(slot: Any) -> property:
+    """Let a field be given as a function, which is called when the field is first read."""
+
+    def read(self: object) -> Any:
+        if callable(value := slot.__get__(self)):
+            slot.__set__(self, value := value())
+        return value
+
+    return property(read, slot.__set__)
+
+
 GroupRate.__setstate__ = Result.__setstate__ = _restore  # type: ignore[attr-defined]
+# A gate that only asks for the verdict does not pay for the tests of significance.
+Result.tables = _on_first_use(vars(Result)["tables"])  # type: ignore[assignment,misc]
 
 
 def plain(value: Any) -> Any:

@@ -45,7 +45,9 @@ def contests(rows):
         return Entry(f"`{statement}`", "peers.python", (statement,))
 
     return {
-        "memory": Contest("In memory", table, [floor, suite()], 19),
+        "memory": Contest(
+            "In memory", table, [floor, suite(), Entry("With `to_dict()`", "ours.as_dict")], 19
+        ),
         "parquet": Contest("Parquet", table, [lazy_floor, suite("lazy", "LazyFrame"), scan], 19),
         "aequitas": Contest(
             "Against aequitas",

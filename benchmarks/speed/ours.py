@@ -30,6 +30,12 @@ def on(path, form):
     return _evaluating(suite(), getattr(tables, form)(path))
 
 
+def as_dict(path):
+    """The same in memory, with all that the report holds. Some tables are made when first read."""
+    checks, table = suite(), tables.memory(path)
+    return lambda: checks.evaluate(table).to_dict(), answers.of_report
+
+
 def scan(path):
     return _evaluating(suite(), fc.scan(path))
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from fairchecks._judge import figures
@@ -17,6 +18,8 @@ from fairchecks._notes import WARNABLE, About, Inconclusive, Note, Reason
 from fairchecks._records import Exclusion, GroupRate, Observed, Verdict
 from fairchecks._spec.rule import Rule
 from fairchecks._util.arrays import has_any
+
+RowsOfGaps = Mapping[Gaps, Sequence[GroupRate]]
 
 
 class Segment(NamedTuple):
@@ -97,18 +100,16 @@ class Judgement:
     @cached_property
     def groups(self) -> tuple[GroupRate, ...]:
         """A row for each segment, contrast and group, in that order."""
-        rows: list[GroupRate] = []
-        for segment in self.segments:
-            for gaps in segment.gaps:
-                rows += figures.group_rates(self.rule, segment.measured.population, gaps)
-        return tuple(rows)
+        return tuple(chain.from_iterable(self.rows_of_gaps.values()))
 
-    @property
-    def rows_of_gaps(self) -> Iterator[tuple[Gaps, tuple[GroupRate, ...]]]:
-        """Each contrast with its rows."""
-        start = 0
-        for gaps in (gaps for segment in self.segments for gaps in segment.gaps):
-            yield gaps, self.groups[start : (start := start + gaps.groups)]
+    @cached_property
+    def rows_of_gaps(self) -> RowsOfGaps:
+        """Each contrast's rows."""
+        return {
+            gaps: figures.group_rates(self.rule, segment.measured.population, gaps)
+            for segment in self.segments
+            for gaps in segment.gaps
+        }
 
     @cached_property
     def findings(self) -> list[Finding]:

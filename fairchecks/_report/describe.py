@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from fairchecks._judge.over_time.partitions import PartitionVerdict
 from fairchecks._judge.over_time.stretches import Stretch
 from fairchecks._judge.over_time.worsening import Change
 from fairchecks._judge.reshaping import filter_table
-from fairchecks._judge.significance import significance_table
-from fairchecks._judge.verdict import Judgement
+from fairchecks._judge.significance import has_tests, significance_table
+from fairchecks._judge.verdict import Judgement, RowsOfGaps
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._notes import About, Note
 from fairchecks._records import GroupRate, Result, Verdict, plain
@@ -41,16 +41,11 @@ def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
     """Return a check's result, and those of its notes that hold no figure."""
     judgement, baseline, rule = conclusion.judgement, conclusion.baseline, conclusion.judgement.rule
     table = judgement.measurement.table
-    tables = _segment_tables(judgement)
+    tables: dict[str, list[Row]] = {}
     notes = [*map(_worded, [*table.notes, *cautions(rule, table)]), *_segment_notes(judgement)]
-    if comparisons := _comparisons(judgement):
-        tables["comparisons"] = comparisons
-    if findings := _findings(judgement):
-        tables["subgroups"] = findings
-    if tests := significance_table(judgement):
-        tables["significance"] = tests
-        causes = ["the weights"] * bool(rule.weight) + ["the clusters"] * bool(rule.cluster)
-        notes += [_worded(Note(About.EFFECTIVE_SIZES, causes=series(causes)))] if causes else []
+    causes = ["the weights"] * bool(rule.weight) + ["the clusters"] * bool(rule.cluster)
+    if causes and has_tests(rule, judgement.rows_of_gaps):
+        notes.append(_worded(Note(About.EFFECTIVE_SIZES, causes=series(causes))))
     notes += map(_worded, _favorable_ratio(judgement))
     if rule.where:
         tables["where"] = filter_table(rule, table.cells)
@@ -96,10 +91,29 @@ def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
         excluded=judgement.excluded,
         notes=tuple(text for text, _ in notes),
         check=rule.check.to_dict(),
-        tables={title: tuple(rows) for title, rows in tables.items()},
+        tables=_all_tables(judgement, tables),  # type: ignore[arg-type]
         waiver=conclusion.waiver,
     )
     return result, [text for text, is_private in notes if not is_private]
+
+
+def _all_tables(
+    judgement: Judgement, last: dict[str, list[Row]]
+) -> Callable[[], dict[str, tuple[Row, ...]]]:
+    """Put off the costly tables until they are read. They keep none of the tally's cells alive."""
+    rule, rows = judgement.rule, judgement.rows_of_gaps
+    first, findings = _segment_tables(judgement), _findings(judgement)
+
+    def tables() -> dict[str, tuple[Row, ...]]:
+        evidence = {
+            "comparisons": _comparisons(rule, rows),
+            "subgroups": findings,
+            "significance": significance_table(rule, rows),
+        }
+        found = first | {title: own for title, own in evidence.items() if own} | last
+        return {title: tuple(own) for title, own in found.items()}
+
+    return tables
 
 
 def _worded(note: Note, lead: str = "") -> tuple[str, bool]:
@@ -154,12 +168,11 @@ def _segment_tables(judgement: Judgement) -> dict[str, list[Row]]:
     return tables
 
 
-def _comparisons(judgement: Judgement) -> list[Row]:
+def _comparisons(rule: Rule, rows: RowsOfGaps) -> list[Row]:
     """List the gaps with the strongest evidence, each with its own bounds."""
-    rule = judgement.rule
     if rule.is_level or rule.metric.counterpart:  # each group's own row says as much
         return []
-    rows, table = dict(judgement.rows_of_gaps), []
+    table = []
     for pair in strongest(rows)[:MOST_COMPARISONS]:
         groups = pair.gaps.contrast.group_of
         one, other = sorted((int(groups[side]) for side in pair.ends), key=lambda at: at < 0)
@@ -176,9 +189,9 @@ def _comparisons(judgement: Judgement) -> list[Row]:
 
 def _findings(judgement: Judgement) -> list[Row]:
     """List the worst few subgroups of a search, each with the bounds on its gap."""
-    rows, table = dict(judgement.rows_of_gaps) if judgement.findings else {}, []
+    table = []
     for gaps, subgroup, high, low in judgement.findings:
-        row, found = rows[gaps][subgroup], evidence_of(gaps, high, low).observed
+        row, found = judgement.rows_of_gaps[gaps][subgroup], evidence_of(gaps, high, low).observed
         table.append(_place(judgement.rule, row) | {"people": row.people} | plain(found))
     return table
 

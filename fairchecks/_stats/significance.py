@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fairchecks._util.arrays import Floats, divide
+from fairchecks._util.arrays import Floats, divide_or_zero
 
 # Above this variance, the normal distribution gives Fisher's p-value to several digits.
 _HUGE = 1e7
@@ -14,8 +14,15 @@ _SIGNS = np.array([[1.0], [-1.0], [-1.0], [1.0]])
 
 def excess_and_variance(x1: Floats, n1: Floats, x2: Floats, n2: Floats) -> tuple[Floats, Floats]:
     """Return the first group's successes over those at the pooled rate, and their variance."""
-    pooled = np.nan_to_num(divide(x1 + x2, n1 + n2))
-    return x1 - pooled * n1, np.nan_to_num(divide(pooled * (1 - pooled) * n1 * n2, n1 + n2))
+    size = n1 + n2
+    pooled = divide_or_zero(x1 + x2, size)
+    return x1 - pooled * n1, divide_or_zero(pooled * (1 - pooled) * n1 * n2, size)
+
+
+def standardized(excess: Floats, variance: Floats, correction: float = 0.0) -> Floats:
+    """Return an excess in standard deviations, once a correction for continuity is taken off."""
+    corrected = np.sign(excess) * np.maximum(abs(excess) - correction, 0)
+    return divide_or_zero(corrected, np.sqrt(np.maximum(variance, 0)))
 
 
 def two_sided(z: Floats) -> Floats:
@@ -28,7 +35,7 @@ def two_sided(z: Floats) -> Floats:
 def fisher_exact(x1: Floats, n1: Floats, x2: Floats, n2: Floats) -> Floats:
     """Return Fisher's two-sided p-values. SciPy's function takes one table at a time."""
     excess, variance = excess_and_variance(x1, n1, x2, n2)
-    found = two_sided(np.nan_to_num(divide(np.maximum(abs(excess) - 0.5, 0), np.sqrt(variance))))
+    found = two_sided(standardized(excess, variance, 0.5))
     exact = np.flatnonzero((variance > 0) & (variance < _HUGE))
     tables = np.array([x1, n1 - x1, x2, n2 - x2]).round()[:, exact]
     step = _TERMS_AT_ONCE // _BLOCK
@@ -68,12 +75,15 @@ def _exact(table: Floats) -> Floats:
 def _tail(table: Floats) -> Floats:
     """Sum the chances of tables and of all below them, in units of their own."""
     total, term = np.ones((2, table.shape[1]))
-    left, steps = np.arange(len(total)), np.arange(_BLOCK, dtype=np.float64)
+    left, start = np.arange(len(total)), 0
     while len(left):
+        # Large tables have long tails, so the blocks double as far as memory allows.
+        end = start + max(_BLOCK, min(start, _TERMS_AT_ONCE // len(left)))
+        steps = np.arange(start, end, dtype=np.float64)
         a, b, c, d = table[:, left, np.newaxis]
         ratios = np.maximum(a - steps, 0) * (d - steps) / ((b + 1 + steps) * (c + 1 + steps))
         terms = np.cumprod(ratios, axis=1)
         total[left] += term[left] * terms.sum(axis=1)
         term[left] *= terms[:, -1]
-        left, steps = left[term[left] > 1e-11 * total[left]], steps + _BLOCK
+        left, start = left[term[left] > 1e-11 * total[left]], end
     return np.asarray(total)

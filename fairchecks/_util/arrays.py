@@ -26,6 +26,11 @@ def divide(top: Floats, bottom: Floats) -> Floats:
         return top / bottom
 
 
+def divide_or_zero(top: Floats, bottom: Floats) -> Floats:
+    """Divide, with 0 where there is nothing to divide by."""
+    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
+
+
 def distinct(codes: Indices) -> tuple[Indices, Indices]:
     """Return the codes that occur, in order, and each one's place. Small ones need no sort."""
     if not len(codes) or codes.max() > 8 * len(codes):

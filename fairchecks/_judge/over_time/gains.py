@@ -33,7 +33,7 @@ def narrowed_gaps(judgement: Judgement, standard: Standard) -> list[Shift]:
 def _narrowed(judgement: Judgement, standard: Standard) -> Iterator[Shift]:
     rule = judgement.rule
     among_all = rule.compare == "pairs" and not (rule.reference or rule.metric.limit)
-    for gaps, rows in judgement.rows_of_gaps:
+    for gaps, rows in judgement.rows_of_gaps.items():
         found = [(row, gap) for row in rows if (gap := gap_of(rule, row)) is not None]
         widest = max((gap for _, gap in found), default=0)
         for row, gap in found:

@@ -79,7 +79,7 @@ def changes(
 ) -> Iterator[Change]:
     """Compare each row that has a gap. `pairings` has one for each contrast, or is empty."""
     rule = judgement.rule
-    for (gaps, rows), pairing in zip_longest(judgement.rows_of_gaps, pairings):
+    for (gaps, rows), pairing in zip_longest(judgement.rows_of_gaps.items(), pairings):
         if not rows:
             continue
         then = _then(rule, standard, rows)
