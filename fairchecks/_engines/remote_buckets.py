@@ -11,9 +11,8 @@ from fairchecks._engines.pandas_types import pandas_column
 from fairchecks._engines.polars.buckets import Buckets
 from fairchecks._engines.sources import to_series
 from fairchecks._tally import cells
-from fairchecks._tally.buckets import LARGEST_FLOAT, NULL_IDS, TEXTS, UNFIT
+from fairchecks._tally.buckets import LARGEST_FLOAT, TEXTS, UNFIT, is_null_id
 from fairchecks._util.text import quote
-from fairchecks._util.values import NAMES, NULL_TIME
 from fairchecks.errors import DataError
 
 # Ibis' own `hexdigest` is missing on some of these.
@@ -59,9 +58,7 @@ def _spelling(given: nw.Expr, dtype: Any) -> tuple[nw.Expr, nw.Expr, nw.Expr]:
     if dtype == nw.Datetime:
         day = given.dt.to_string("%Y-%m-%d")
         return day, is_missing, text == nw.concat_str(day, nw.lit(" 00:00:00"))
-    word = text.str.strip_chars()
-    is_null_word = word.str.to_lowercase().is_in(NULL_IDS) & ~word.is_in(NAMES)
-    return text, is_missing | is_null_word | (word == NULL_TIME), is_fit
+    return text, is_missing | is_null_id(text), is_fit
 
 
 def _hashed(frame: nw.LazyFrame[Any], column: str, name: str) -> nw.LazyFrame[Any]:

@@ -10,8 +10,15 @@ from __future__ import annotations
 import hashlib
 import uuid
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypeVar
 
 from fairchecks._util.values import NAMES, NULL_TIME, NULL_WORDS
+
+if TYPE_CHECKING:
+    import narwhals as nw
+    import polars as pl
+
+Texts = TypeVar("Texts", "pl.Expr", "pl.Series", "nw.Expr")
 
 BUCKETS = 256
 # In place of a bucket, for a value that engines spell differently: a fraction, or a time of day.
@@ -23,6 +30,12 @@ LARGEST_FLOAT = 9e18
 UUID_BYTES = 16
 # What a tally holds, by the codes of an engine that gives numbers.
 TEXTS = (*(f"{bucket:02x}" for bucket in range(BUCKETS)), None, UNFIT)
+
+
+def is_null_id(texts: Texts) -> Texts:
+    """Say which identifiers are blank, or an exporter's word for null."""
+    words = texts.str.strip_chars()
+    return (words.str.to_lowercase().is_in(NULL_IDS) & ~words.is_in(NAMES)) | (words == NULL_TIME)
 
 
 def bucket_of(value: object) -> str | None:

@@ -13,11 +13,10 @@ from numbers import Integral
 import numpy as np
 import polars as pl
 
-from fairchecks._tally.buckets import NULL_IDS
+from fairchecks._tally.buckets import is_null_id
 from fairchecks._tally.cells import as_text, refuse_type
 from fairchecks._util.arrays import Flags, Floats
 from fairchecks._util.text import quote
-from fairchecks._util.values import NAMES
 from fairchecks.errors import DataError, SpecError
 
 # Cutoffs in rising order, each with its chance.
@@ -52,9 +51,7 @@ def uniforms(column: str, keys: pl.Series, wanted: Flags, seed: int) -> Floats:
     if keys.dtype.is_nested() or keys.dtype == pl.Object:
         refuse_type(column, keys.dtype.base_type(), as_number=False)
     texts = as_text(keys)
-    words = texts.str.strip_chars()
-    is_blank = words.str.to_lowercase().is_in(NULL_IDS) & ~words.is_in(NAMES)
-    if texts.has_nulls() or is_blank.any():
+    if texts.has_nulls() or is_null_id(texts).any():
         raise DataError(
             f"The key column {quote(column)} is null, NaN or blank in some rows, counting words "
             "such as NULL. Give every row an identifier."

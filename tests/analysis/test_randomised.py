@@ -114,7 +114,7 @@ def test_a_draw_that_only_matches_one_decision_for_everyone_is_refused():
         cutoffs(suite(), coarse(500).with_columns(s=1, g=pl.col("id") % 2), randomize=True)
 
 
-@pytest.mark.parametrize("key", [None, " ", "NULL", float("nan"), [1]])
+@pytest.mark.parametrize("key", [None, " ", "NULL", "NaT", float("nan"), [1]])
 def test_a_row_without_a_key_gets_no_decision(found, key):
     with pytest.raises(fc.DataError, match="column 'id'"):
         pl.DataFrame({"g": [0], "s": [0], "id": [key]}).select(found.expression(key="id"))

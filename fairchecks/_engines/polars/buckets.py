@@ -8,8 +8,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fairchecks._tally.buckets import LARGEST_FLOAT, NULL_IDS, TEXTS, UNFIT, UUID_BYTES, first_bytes
-from fairchecks._util.values import NAMES, NULL_TIME
+from fairchecks._tally.buckets import (
+    LARGEST_FLOAT,
+    TEXTS,
+    UNFIT,
+    UUID_BYTES,
+    first_bytes,
+    is_null_id,
+)
 
 _MISSING, _UNFIT = TEXTS.index(None), TEXTS.index(UNFIT)
 # So few take less time to hash than the table of `Buckets` takes to make.
@@ -56,9 +62,7 @@ def _codes(identifiers: pl.Series) -> pl.Series:
     given, dtype = pl.col("id"), identifiers.dtype
     is_missing, is_fit, text = given.is_null(), pl.lit(True), given
     if dtype == pl.String:
-        word = given.str.strip_chars()
-        is_null_word = word.str.to_lowercase().is_in(NULL_IDS) & ~word.is_in(NAMES)
-        is_missing |= is_null_word | (word == NULL_TIME)
+        is_missing |= is_null_id(given)
     elif dtype == pl.Binary:
         is_fit = given.bin.size() == UUID_BYTES
         text = given.bin.encode("hex").str.replace(
