@@ -117,6 +117,8 @@ def test_small_and_missing_values_are_listed():
         ({"k": None}, "missing_group", 53),
         ({"k": "9"}, "min_group_size", 7),
     ]
+    page = fc.Suite(fc.Check.from_dict(result.check)).evaluate(table).render("markdown")
+    assert "| k=9 | 7 |" in page
     with pytest.raises(fc.DataError, match="53 people have a null, NaN or blank 'k'"):
         search(table, missing_group="error")
 

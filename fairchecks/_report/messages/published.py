@@ -17,6 +17,7 @@ _REASONS = {"missing_group": "unknown", "missing_values": "missing values"}
 
 def published_tables(result: Result, most: int) -> list[tables.GroupTable]:
     """Tabulate each metric. Rows have verdicts only where it is known which end to mark."""
+    result = tables.by_subgroup(result)
     return [_published(result, part, most) for part in tables.group_tables(result, most)]
 
 
