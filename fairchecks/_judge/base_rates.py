@@ -11,7 +11,8 @@ import numpy as np
 
 from fairchecks._judge.contrasts import comparisons
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
-from fairchecks._judge.population import Population, read_populations
+from fairchecks._judge.population import Population
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import table_of
 from fairchecks._metrics.confusion import EVERYONE, FN, FP, TN, TP, Share, confusion_matrices
 from fairchecks._metrics.sample import Sample

@@ -52,6 +52,11 @@ class Conclusion:
     partitions: int = 0
     capacity: int = 0
 
+    @classmethod
+    def of(cls, judgement: Judgement, trend: list[PartitionVerdict] | None = None) -> Conclusion:
+        """Begin with the judgement's own verdict."""
+        return cls(judgement, judgement.verdict, judgement.reason, judgement.blocking, trend)
+
     @property
     def is_unfit(self) -> bool:
         """Whether the table is broken in a way that more rows would not lift."""
@@ -76,6 +81,17 @@ class Conclusion:
         blocking = self.blocking or blocks(self.judgement.rule, reason)
         return replace(self, verdict=verdict, reason=reason, blocking=blocking)
 
+    def with_stretches(self, stretches: Sequence[Stretch]) -> Conclusion:
+        """Fail where any stretch does."""
+        found = replace(self, stretches=stretches)
+        return found.overruled("fail", None) if any(s.has_failed for s in stretches) else found
+
+    def with_broken_newest(self, reason: Reason | None) -> Conclusion:
+        """Keep sound earlier partitions from carrying a newest one that has some fault."""
+        if not reason or (self.verdict == "fail" and is_excused(self.judgement.rule, reason)):
+            return self
+        return self.overruled("inconclusive", reason)
+
 
 def conclude(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
     """Judge a check. The waiver comes last, so that it sees every reason to block."""
@@ -83,7 +99,7 @@ def conclude(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
     # First, so that a value that does not fit is blamed on its partition.
     trend = trend_of(rule, tally) if isinstance(tally, Window) else None
     judgement = judge(measure(rule, tally))
-    found = Conclusion(judgement, judgement.verdict, judgement.reason, judgement.blocking, trend)
+    found = Conclusion.of(judgement, trend)
     if rule.max_worsening is not None and not found.is_unfit:
         found = _with_baseline(found, against_baseline(judgement, tally, earlier))
         found = replace(found, accuracy=accuracy_changes(rule, tally))
@@ -92,8 +108,9 @@ def conclude(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
         found = replace(found, partitions=filled, capacity=max(tally._capacity, filled))
         if rule.horizon:
             whole = Stretch(held(tally), tally.rows, judgement, found.baseline)
-            found = _with_stretches(found, [*judge_stretches(judgement, tally, earlier), whole])
-        found = _with_newest(found, find_broken(rule, tally))
+            found = found.with_stretches([*judge_stretches(judgement, tally, earlier), whole])
+        if newest := find_broken(rule, tally):
+            found = replace(found, newest=newest).with_broken_newest(newest.reason)
     if not rule.waivers:
         return found
     # A lack of evidence is covered, or a gap near the limit would block where a wider one does not.
@@ -112,16 +129,3 @@ def _with_baseline(found: Conclusion, baseline: Comparison | None) -> Conclusion
         reason = None if baseline.verdict == "fail" else Reason.TOO_FEW_ROWS
         return found.overruled(baseline.verdict, reason)
     return found
-
-
-def _with_stretches(found: Conclusion, stretches: list[Stretch]) -> Conclusion:
-    found = replace(found, stretches=stretches)
-    return found.overruled("fail", None) if any(each.has_failed for each in stretches) else found
-
-
-def _with_newest(found: Conclusion, newest: BrokenPartition | None) -> Conclusion:
-    """Keep sound earlier partitions from carrying a broken newest one."""
-    found = replace(found, newest=newest)
-    if not newest or (found.verdict == "fail" and is_excused(found.judgement.rule, newest.reason)):
-        return found
-    return found.overruled("inconclusive", newest.reason)

@@ -15,8 +15,9 @@ from fairchecks._judge.contrasts import (
     against_zero,
     between_groups,
 )
-from fairchecks._judge.population import Population, read_populations
+from fairchecks._judge.population import Population
 from fairchecks._judge.sampling import check_clustered_size
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import Table, table_of
 from fairchecks._metrics.base import Figures, Metric
 from fairchecks._metrics.sample import Members, Sample

@@ -13,7 +13,7 @@ from fairchecks._judge.groups import identity
 from fairchecks._judge.inconclusive import constant_outcome
 from fairchecks._judge.outcomes import AbsentValueError
 from fairchecks._judge.over_time.partitions import naming, of_partition
-from fairchecks._judge.population import read_populations
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import read_table, table_of
 from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import About, Inconclusive, Note, Reason

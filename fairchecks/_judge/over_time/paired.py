@@ -15,7 +15,7 @@ from fairchecks._judge.contrasts import Contrast
 from fairchecks._judge.gaps import Gaps
 from fairchecks._judge.groups import identity
 from fairchecks._judge.measure import Measurement, measure_populations
-from fairchecks._judge.population import read_populations
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import table_of
 from fairchecks._judge.verdict import Judgement
 from fairchecks._metrics.base import Metric

@@ -15,7 +15,8 @@ from fairchecks._judge.evidence import strongest
 from fairchecks._judge.gaps import gaps_of
 from fairchecks._judge.inconclusive import broken_table, constant_outcome
 from fairchecks._judge.measure import measure_populations
-from fairchecks._judge.population import Population, read_populations
+from fairchecks._judge.population import Population
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import read_table
 from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import Reason

@@ -10,7 +10,7 @@ import numpy as np
 from fairchecks._judge.conclusion import Conclusion
 from fairchecks._judge.evidence import strongest
 from fairchecks._judge.groups import identity
-from fairchecks._judge.population import read_populations
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.strata import shared_weight
 from fairchecks._judge.table import Table
 from fairchecks._metrics.base import Metric

@@ -9,7 +9,8 @@ import numpy as np
 
 from fairchecks._judge.groups import Groups, read_groups
 from fairchecks._judge.inconclusive import broken_table, constant_outcome
-from fairchecks._judge.population import Population, read_populations
+from fairchecks._judge.population import Population
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import Table, read_table
 from fairchecks._report.messages.notes import sentence
 from fairchecks._report.messages.words import group_name, segment_name

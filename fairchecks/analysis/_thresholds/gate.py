@@ -7,13 +7,14 @@ from contextlib import suppress
 
 import numpy as np
 
+from fairchecks._judge.conclusion import Conclusion
 from fairchecks._judge.groups import identity
 from fairchecks._judge.outcomes import AbsentValueError
 from fairchecks._judge.over_time.newest import find_broken
 from fairchecks._judge.over_time.partitions import of_partition
-from fairchecks._judge.over_time.stretches import in_stretches
+from fairchecks._judge.over_time.stretches import Stretch, in_stretches
 from fairchecks._judge.table import Table, read_table
-from fairchecks._judge.verdict import Judgement, blocks, is_excused
+from fairchecks._judge.verdict import Judgement
 from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import Reason
 from fairchecks._spec.rule import Rule
@@ -95,17 +96,18 @@ class Gate:
         return [self._ruling(*each) for each in zip(*parts, strict=True)]
 
     def _ruling(self, whole: Judgement, *shorter: Judgement) -> Ruling:
-        rule, found = self._rule, Ruling(whole.gap, whole.verdict, whole.reason, whole.blocking)
-        if whole.is_unfit:
-            return found
-        if rule.horizon and any(each.verdict == "fail" for each in shorter):
-            found = Ruling(found.gap, "fail", None, found.blocking or blocks(rule, None))
-        reason = self._broken.reason if self._broken else None
-        if not reason and shorter and _has_lost_a_decision(whole, shorter[0]):
-            reason = Reason.CONSTANT_PREDICTION
-        if reason is None or (found.verdict == "fail" and is_excused(rule, reason)):
-            return found
-        return Ruling(found.gap, "inconclusive", reason, found.blocking or blocks(rule, reason))
+        found = Conclusion.of(whole)
+        if not whole.is_unfit:
+            if self._rule.horizon:
+                found = found.with_stretches([Stretch((), 0, each, None) for each in shorter])
+            found = found.with_broken_newest(self._fault_of_newest(whole, *shorter[:1]))
+        return Ruling(whole.gap, found.verdict, found.reason, found.blocking)
+
+    def _fault_of_newest(self, whole: Judgement, newest: Judgement | None = None) -> Reason | None:
+        if self._broken:
+            return self._broken.reason
+        is_constant = newest is not None and _has_lost_a_decision(whole, newest)
+        return Reason.CONSTANT_PREDICTION if is_constant else None
 
 
 def _has_lost_a_decision(whole: Judgement, newest: Judgement) -> bool:

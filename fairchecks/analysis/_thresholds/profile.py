@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairchecks._judge.population import read_populations
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import Table
 from fairchecks._metrics.base import Metric
 from fairchecks._report.messages.words import group_cell

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fairchecks._judge.measure import measure_populations
-from fairchecks._judge.population import read_populations
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import Table
 from fairchecks._judge.verdict import Judgement, judge
 from fairchecks._spec.rule import Rule
