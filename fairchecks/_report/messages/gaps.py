@@ -155,7 +155,8 @@ class Explainer:
         """Name the widest gap, if any is defined."""
         if not any(len(gaps.observed.gap) for gaps in self._gaps):
             return ""
-        return self._describe(_worst(self._gaps, lambda gaps: gaps.observed))
+        gaps, high, low = _worst_sides(self._gaps, lambda gaps: gaps.observed)
+        return comparison.comparison(gaps, self._ids, high, low)
 
     def undefined(self) -> str:
         """Name the groups whose metric or ratio is 0/0."""
@@ -227,9 +228,15 @@ def _effective(clusters: float) -> str:
     return counted(round(clusters), "effective cluster")
 
 
-def _worst(metrics: Sequence[Gaps], pairs_of: Callable[[Gaps], Pairs]) -> Evidence:
+def _worst_sides(
+    metrics: Sequence[Gaps], pairs_of: Callable[[Gaps], Pairs]
+) -> tuple[Gaps, int, int]:
     gaps = max((g for g in metrics if len(pairs_of(g).gap)), key=lambda g: largest(pairs_of(g).gap))
     gap, high, low, _ = pairs_of(gaps)
-    sides = high[gap.argmax()], low[gap.argmax()]
-    known = (each for each in strongest([gaps]) if (each.high, each.low) == sides)
-    return next(known, None) or evidence_of(gaps, *sides)
+    return gaps, int(high[gap.argmax()]), int(low[gap.argmax()])
+
+
+def _worst(metrics: Sequence[Gaps], pairs_of: Callable[[Gaps], Pairs]) -> Evidence:
+    gaps, high, low = _worst_sides(metrics, pairs_of)
+    known = (each for each in strongest([gaps]) if (each.high, each.low) == (high, low))
+    return next(known, None) or evidence_of(gaps, high, low)
