@@ -24,6 +24,7 @@ class Run:
     states: dict
     tries: dict
     xcoms: dict
+    links: dict
     folder: Path
     log: str
 

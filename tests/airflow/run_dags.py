@@ -26,7 +26,8 @@ def run(dag, conf, day):
     done = dag.test(logical_date=datetime(2026, 1, day, tzinfo=UTC), run_conf=conf)
     with create_session() as session:
         tasks = done.get_task_instances(session=session)
-        xcoms = session.scalars(select(XComModel).filter_by(dag_id=dag.dag_id, run_id=done.run_id))
+        query = select(XComModel).filter_by(dag_id=dag.dag_id, run_id=done.run_id)
+        xcoms = session.scalars(query).all()
         return {
             "state": done.state,
             "states": {name(task): task.state for task in tasks},
@@ -35,6 +36,11 @@ def run(dag, conf, day):
                 name(xcom): json.loads(xcom.value) if isinstance(xcom.value, str) else xcom.value
                 for xcom in xcoms
                 if xcom.key == "return_value" and "{" in str(xcom.value)
+            },
+            "links": {
+                name(xcom): xcom.value.strip('"\\')
+                for xcom in xcoms
+                if xcom.key == "_link_ReportLink" and xcom.value
             },
         }
 

@@ -1,8 +1,6 @@
 """What a gate tells callbacks, Airflow's interface and OpenLineage. See dags/telling.py."""
 
 import json
-import sqlite3
-from contextlib import closing
 from importlib import metadata
 
 import pytest
@@ -55,9 +53,7 @@ def test_a_callback_tells_an_unfair_table_from_a_wrong_suite_and_has_the_report(
 
 
 def test_a_task_links_to_its_report_if_it_has_one(run):
-    query = "SELECT task_id, run_id, value FROM xcom WHERE key = '_link_ReportLink'"
-    with closing(sqlite3.connect(run.folder / "airflow.db")) as database:
-        links = {task: value.strip('"\\') for task, _, value in database.execute(query)}
+    links = run.links
     assert links["fair"] == "http://127.0.0.1/telling"
     assert links["unfair"].startswith("http://127.0.0.1:8080/dags/telling/runs/manual__")
     assert links["unfair"].endswith("/tasks/unfair/xcom")
