@@ -178,6 +178,14 @@ class Window(Tally):
     _each: tuple[tuple[str, Tally | None], ...] = ()
     # The number of partitions that it holds once the history is long enough.
     _capacity: int = 0
+    # The last by its ID. Where the order is in doubt, `_each` ends with the last that was saved.
+    _last_id: str | None = None
+
+    @property
+    def _newest(self) -> dict[str, Tally]:
+        """Its newest partition, or both that may be."""
+        held = {name: tally for name, tally in self._each if tally}
+        return {name: held[name] for name in ([*held][-1], self._last_id) if name in held}
 
     @cached_property
     def _stretches(self) -> list[Tally]:

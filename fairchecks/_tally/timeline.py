@@ -34,7 +34,7 @@ _OTHERS = (
     rf"year={_YEAR}/month=(?P<m>[0-9]{{1,2}})/day={_DAY}",
 )
 _TIME = re.compile(
-    r"(?:t|[ _](?=[0-9]{1,2}(?::| ?[ap]m)))"
+    r"(?:t|[ _](?=[0-9]{1,2}:)|[-_ ](?=[0-9]{1,2}(?::[0-9]{2})? ?[ap]m))"
     r"([0-9]{1,2})(?::?([0-9]{2})(?::?([0-9]{2}(?:\.[0-9]+)?))?)?"
     r" ?([ap]m)?(z|utc|(?:\+|(?<=:..)-|-(?=..:))[0-9]{2}(?::?[0-9]{2})?)?(?![0-9])",
     re.IGNORECASE,
@@ -48,8 +48,14 @@ _PACKED_DATES = (
     rf"{_DAY_OR_MONTH}{_DAY_OR_MONTH}([0-9]{{2}}|(?:19|20)[0-9]{{4,8}})?",
     r"(0[1-9]|1[0-2])((?:19|20)[0-9]{2})",
 )
-# Units that start again each year, each with its last numbers.
-_CYCLES = {r"(?<![a-z])(?:w|wk|week)[-_= ]?[0-9]": (52, 53), rf"month|{_NAME}": (12,)}
+# Units that start again each year, each with its last number.
+_CYCLES = {
+    r"(?<![a-z])(?:w|wk|week)[-_= ]?[0-9]": 52,
+    rf"month|{_NAME}": 12,
+    r"(?<![a-z])(?:q|quarter)[-_= ]?[1-4](?![0-9])": 4,
+}
+_FISCAL_YEAR = re.compile(r"(?<![a-z])(fy[-_ ]?)([0-9]{2})(?![0-9])", re.IGNORECASE)
+_PACKED_MONTH = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})(0[1-9]|1[0-2])(?![0-9])")
 # What stands before a date and names no part of the day: the kind of an Airflow run, or a key.
 _PREFIX = re.compile(r"^(?:(?:scheduled|manual|backfill|[a-z]+_triggered)__|\w+=)$")
 _RENAME = "Name all partitions in one way, and remove the file of any that is named otherwise."
@@ -96,13 +102,17 @@ def _read(match: re.Match[str], style: _Style) -> _Moment:
 
 def _tokens(partition: str) -> list[tuple[int, str]]:
     """Split an ID so that night-2 comes before night-10, and March before April."""
-    runs = re.findall("[0-9]+|[A-Za-z]+|[^0-9A-Za-z]+", partition)
+    runs = re.findall("[0-9]+|[A-Za-z]+|[^0-9A-Za-z]+", _with_century(partition))
     numbers = (int(run) if run[0] in "0123456789" else MONTHS.get(run.lower()) for run in runs)
     return [(-1, run) if n is None else (n, "") for run, n in zip(runs, numbers, strict=True)]
 
 
 def _years(partition: str) -> list[str]:
-    return re.findall(r"(?<![0-9])(?:19|20)[0-9]{2}(?![0-9])", partition)
+    return re.findall(r"(?<![0-9])(?:19|20)[0-9]{2}(?![0-9])", _with_century(partition))
+
+
+def _with_century(partition: str) -> str:
+    return _FISCAL_YEAR.sub(r"\g<1>20\2", partition)
 
 
 class Timeline:
@@ -151,22 +161,43 @@ class Timeline:
     def is_evident(self) -> bool:
         """Whether the IDs say which is newer: by dates, or by numbers that count up in one form."""
         if self.has_dates:
-            return not (self.is_ambiguous or _may_begin_with_year(self._ids))
+            return not (self.is_ambiguous or _may_begin_with_year(self._ids) or self._has_rivals)
         forms = [_tokens(each) for each in _packed_dates_split(self._ids)]
         if len({tuple(text for _, text in form) for form in forms}) > 1:
             return False
-        places = [at for at in range(len(forms[0])) if len({form[at] for form in forms}) > 1]
-        counting = [at for at in places if not (self._is_yearly and 1900 <= forms[0][at][0] < 2100)]
-        for unit, lasts in _CYCLES.items():
-            if re.search(unit, self._ids[0], re.IGNORECASE):
-                has_ended = any(max(form[at][0] for form in forms) in lasts for at in counting)
-                if counting[1:] or (has_ended and not self._is_yearly):
-                    return False
+        numbers = [sorted({number for number, _ in column}) for column in zip(*forms, strict=True)]
+        years = [at for at, own in enumerate(numbers) if self._is_yearly and 1900 <= own[0] < 2100]
+        counting = [at for at, own in enumerate(numbers) if own[1:] and at not in years]
+        if not counting or (years and years[0] < counting[0]) or _leads_with_short_year(numbers):
+            return True
+        for unit, last in _CYCLES.items():
+            if re.search(unit, self._ids[0], re.IGNORECASE) and (
+                counting[1:] or (not years and _may_wrap(numbers[counting[0]], last))
+            ):
+                return False
         # Numbers with only a mark between them, such as 31-03, may be a date in either order.
         return not any(
             other - at <= 4 and all(len(text) <= 1 for _, text in forms[0][at:other])
             for at, other in itertools.pairwise(counting)
         )
+
+    @property
+    def _has_rivals(self) -> bool:
+        """Whether a second date in the IDs, such as a model's, puts them in another order."""
+        moments = (_moment(each, self._styles[0]) for each in self.ordered(self._ids))
+        seconds = [moment and _moment(moment.rest[1], self._styles[0]) for moment in moments]
+        times = [second.instant for second in seconds if second]
+        return len(times) == len(seconds) and times != sorted(times)
+
+    def has_restarted(self, saved: Sequence[str]) -> bool:
+        """Whether a counter began again, as in day365 and day001. `saved` is oldest first."""
+        if self.has_dates or self._is_yearly:
+            return False
+        columns = zip(*map(_tokens, saved), strict=False)
+        numbers = next(([n for n, _ in own] for own in columns if len(set(own)) > 1), [])
+        drops = [at for at in range(1, len(numbers)) if numbers[at] in (0, 1)]
+        # After a mere rerun of the first partition, the numbers have no gap.
+        return any(max(numbers[at:]) + 1 < min(numbers[:at]) for at in drops)
 
     @property
     def has_one_form(self) -> bool:
@@ -185,23 +216,46 @@ class Timeline:
             )
 
     def refuse_twins(self, partitions: Iterable[str], new: Collection[str] | None = None) -> None:
-        """Refuse two spellings of one day or moment: any two, or those of which one is `new`."""
-        alike: dict[object, list[tuple[str, _Moment]]] = defaultdict(list)
+        """Refuse two spellings of one period: any two, or those of which one is `new`."""
+        alike: dict[object, list[tuple[str, dt.datetime | None]]] = defaultdict(list)
         for each in partitions:
             if moment := _moment(each, self._styles[0]):
+                zoned = moment.time if moment.time.tzinfo else None
                 for time in (moment.instant, moment.time.replace(tzinfo=None)):
-                    alike[time, moment.rest].append((each, moment))
+                    alike[time, moment.rest].append((each, zoned))
+            elif re.search("[0-9]", each):
+                alike[_spelling(each)].append((each, None))
         for pair in (pair for same in alike.values() for pair in itertools.combinations(same, 2)):
             (one, first), (other, second) = pair
             # A time with no zone may be that time in any zone.
-            is_same = first.instant == second.instant or not (
-                first.time.tzinfo and second.time.tzinfo
-            )
+            is_same = first == second or not (first and second)
             if one != other and is_same and (new is None or (one in new) != (other in new)):
                 raise DataError(
-                    f"{quote_all([one, other])} are one day or moment, which would count twice. "
-                    + _RENAME
+                    f"{quote_all([one, other])} name one period, which would count twice. {_RENAME}"
                 )
+
+
+def _spelling(partition: str) -> tuple[tuple[int, str], ...]:
+    """Return what night-1 has in common with Night_01, and 2026-01 with 202601."""
+    tokens = _tokens(_PACKED_MONTH.sub(r"\1-\2", partition).lower())
+    return tuple(
+        (number, text.strip("-_ ")) for number, text in tokens if text not in "-_ " or not text
+    )
+
+
+def _may_wrap(numbers: Sequence[int], last: int) -> bool:
+    """Whether some sorted numbers of a cycle lie as close round its end as between themselves."""
+    return last - numbers[-1] + numbers[0] <= max(b - a for a, b in itertools.pairwise(numbers))
+
+
+def _leads_with_short_year(numbers: Sequence[Sequence[int]]) -> bool:
+    """Whether, in dates such as 26-01-31, it can only be the last number that moves as days do."""
+    found = [own for own in numbers if own[0] >= 0]
+    if len(found) != 3:
+        return False
+    years, months, days = found
+    is_date = years[0] >= 20 and months[-1] <= 12 and days[-1] <= 31
+    return is_date and years[-1] - years[0] < 10 < days[-1] - days[0]
 
 
 def _packed_dates_split(ids: Sequence[str]) -> Sequence[str]:

@@ -65,9 +65,11 @@ def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Ta
             f"The window holds no partition. The history runs from {quote(ordered[0])} to "
             f"{quote(ordered[-1])}. Check the job that adds to it, or set until."
         )
-    chosen, doubts = (
-        (chosen, []) if timeline.is_evident else _confirmed(span, timeline, chosen, written)
-    )
+    saved, newest_by_id = _as_saved(span, timeline, written), chosen[-1]
+    if timeline.is_evident and not timeline.has_restarted(saved):
+        doubts = _saved_later(timeline, chosen, saved, written)
+    else:
+        chosen, doubts = _confirmed(span, timeline, chosen, saved, written)
     timeline.refuse_twins(chosen)
     tallies = {name: load(name) for name in chosen}
     missing = _missing(span, timeline, tallies, first, end) if first and end else []
@@ -83,21 +85,37 @@ def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Ta
     each = tuple((name, tallies.get(name)) for name in names)
     capacity = span.last or (span.days or 0) * len(chosen) // len({*map(day_of, chosen)})
     shared = total._parts, total._joins, total._literal, total._scales
-    return Window(total._tables, notes, *shared, each, capacity)
+    return Window(total._tables, notes, *shared, each, capacity, newest_by_id)
+
+
+def _as_saved(span: Span, timeline: Timeline, written: Mapping[str, int]) -> list[str]:
+    """List the partitions up to the window's end, in the order in which they were saved."""
+    saved = sorted(timeline.ordered(written), key=written.__getitem__)
+    if span.until and span.until in written:
+        return saved[: saved.index(span.until) + 1]
+    if span.until:
+        return [name for name in saved if timeline.place(name) <= timeline.place(span.until)]
+    return saved
+
+
+def _saved_later(
+    timeline: Timeline, chosen: list[str], saved: list[str], written: Mapping[str, int]
+) -> list[str]:
+    """Point out a partition that is left out and was saved last, unless its day is another."""
+    if not saved or written[last := saved[-1]] <= max(written[name] for name in chosen):
+        return []
+    if timeline.day_of(last) != timeline.day_of(chosen[-1]):
+        return []
+    return [f"{quote(last)} was saved last, but is left out, as its ID comes earlier."]
 
 
 def _confirmed(
-    span: Span, timeline: Timeline, chosen: list[str], written: Mapping[str, int]
+    span: Span, timeline: Timeline, chosen: list[str], saved: list[str], written: Mapping[str, int]
 ) -> tuple[list[str], list[str]]:
     """Where IDs do not say which is newer, hold the choice to the order in which they were saved.
 
     Return the partitions, oldest first, and any notes.
     """
-    saved = sorted(timeline.ordered(written), key=written.__getitem__)
-    if span.until and span.until in written:
-        saved = saved[: saved.index(span.until) + 1]
-    elif span.until:
-        saved = [name for name in saved if timeline.place(name) <= timeline.place(span.until)]
     newest = saved[-(span.last or 0) :]
     is_guess = timeline.is_ambiguous and len(chosen) < len(written)
     if set(newest) == set(chosen) and not is_guess:

@@ -186,7 +186,7 @@ def test_what_would_spoil_later_nights_does_not_get_in(fill):
     for tables, message in [
         ({"2026-03-01": FAIR.with_columns(p=0.3)}, "as probabilities do"),
         ({"2026-3-2": FAIR}, "order is not known"),
-        ({"20260301": FAIR}, "are one day"),
+        ({"20260301": FAIR}, "name one period"),
     ]:
         with pytest.raises(fc.DataError, match=message):
             fill(tables)

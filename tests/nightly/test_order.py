@@ -60,6 +60,13 @@ def test_dates_in_any_usual_form_are_put_in_order(fill, form):
         ("202512", "202601"),
         ("night-9/part-1", "night-10/part-0"),
         ("01-12-2025", "01-01-2026"),
+        ("260131", "260201"),
+        ("26-01-31", "26-02-01"),
+        ("2026-W01-7", "2026-W02-1"),
+        ("week-51", "week-52"),
+        ("Q4FY25", "Q1FY26"),
+        ("P12-FY25", "P01-FY26"),
+        ("2026-04-01-9am", "2026-04-01-1pm"),
     ],
 )
 def test_the_newer_of_two_is_known_even_if_it_was_saved_first(fill, ids):
@@ -83,6 +90,12 @@ def test_the_newer_of_two_is_known_even_if_it_was_saved_first(fill, ids):
         ("112025", "122025", "012026"),
         ("W51", "W52", "W01"),
         ("Nov", "Dec", "Jan"),
+        ("W50", "W51", "W02"),
+        ("Q3", "Q4", "Q1"),
+        ("day364", "day365", "day001"),
+        ("22h", "23h", "00h"),
+        ("build-998", "build-999", "build-000"),
+        ("m20261201/2026-12-29", "m20261201/2026-12-30", "m20261101/2026-12-31"),
     ],
 )
 def test_ids_that_do_not_tell_their_order_never_leave_out_the_newest(fill, ids):
@@ -91,6 +104,31 @@ def test_ids_that_do_not_tell_their_order_never_leave_out_the_newest(fill, ids):
         with pytest.raises(fc.DataError, match="do not say which partition is newer"):
             history.window(last=2, until=until)
     assert history.window(last=9).partitions == ids
+
+
+@pytest.mark.parametrize("ids", [("mon", "tue", "wed"), ("v1.9", "v1.10", "v2.0"), "123"])
+def test_the_rerun_of_an_early_partition_does_not_hide_a_broken_newest_one(fill, ids):
+    history = fill(ids[:2])
+    history.add(FOUR_FIFTHS.tally(FAIR.clear(), partition=ids[2]))
+    history.add(FOUR_FIFTHS.tally(FAIR, partition=ids[0]))
+    assert FOUR_FIFTHS.evaluate(history.window(last=7)).results[0].reason == "empty_table"
+
+
+def test_the_rerun_of_a_counters_first_partition_is_no_new_start(fill):
+    assert fill(["night-2", "night-3", "night-1"]).window(last=1).partitions == ("night-3",)
+
+
+def test_a_partition_of_the_same_day_that_was_saved_last_is_not_left_out_in_silence(fill):
+    window = fill(["2026-04-01-morning", "2026-04-01-evening"]).window(last=1)
+    assert "'2026-04-01-evening' was saved last" in " ".join(FOUR_FIFTHS.evaluate(window).notes)
+
+
+@pytest.mark.parametrize(
+    "ids", [("2026-01", "202601"), ("2026-W01", "2026W01"), ("night-1", "Night_01")]
+)
+def test_one_period_under_two_names_never_counts_twice(fill, ids):
+    with pytest.raises(fc.DataError, match="count twice"):
+        fill(ids)
 
 
 def test_names_that_were_saved_in_their_order_still_serve(fill):

@@ -49,12 +49,12 @@ def find_broken(rule: Rule, window: Window) -> BrokenPartition | None:
     Raises:
         DataError: If its decisions lack the value in `positive` or `classes`, likewise.
     """
-    name, newest = next((name, tally) for name, tally in reversed(window._each) if tally)
-    with naming(name):
-        for each in rule.by_each_column or [rule]:
-            segment, fault = _first_fault(of_partition(each), window, newest)
-            if fault:
-                return BrokenPartition(name, segment, *fault)
+    for name, newest in window._newest.items():
+        with naming(name):
+            for each in rule.by_each_column or [rule]:
+                segment, fault = _first_fault(of_partition(each), window, newest)
+                if fault:
+                    return BrokenPartition(name, segment, *fault)
     return None
 
 
