@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, get_args
 
+from fairchecks._engines.structs import fields_of
 from fairchecks._files.managed import table_format
 from fairchecks._storage.delta import delta_arguments, is_of_the_store
 from fairchecks._storage.locations import Location
@@ -170,13 +171,24 @@ def _refuse_casts(schema: Any, stored: Any, judged: Collection[str]) -> None:
     import pyarrow as pa
     from deltalake import Schema
 
-    theirs = {field.name: field.type.type for field in stored.fields}
+    nested = dict(fields_of(zip(schema.names, schema.types, strict=True)))
     for name in judged:
-        if name not in theirs or name not in schema.names:
+        at, path = nested.get(name) or (schema.get_field_index(name), ())
+        if at < 0 or (column := schema.field(at)).name not in (f.name for f in stored.fields):
             continue
-        ours = Schema.from_arrow(pa.schema([schema.field(name)])).fields[0].type.type
-        if ours != theirs[name] and not {ours, theirs[name]} <= _WHOLE_NUMBERS:
+        ours, theirs = (
+            _type_at(each, (column.name, *path))
+            for each in (Schema.from_arrow(pa.schema([column])), stored)
+        )
+        if ours != theirs and not {ours, theirs} <= _WHOLE_NUMBERS:
             raise DataError(
-                f"{quote(name)} is {ours} in the rows, but {theirs[name]} in the Delta table, so "
+                f"{quote(name)} is {ours} in the rows, but {theirs} in the Delta table, so "
                 "its values could change after they were judged. Cast it before you publish."
             )
+
+
+def _type_at(kind: Any, path: Sequence[str]) -> str:
+    """Name the type that a path leads to, from a Delta schema down through its structs."""
+    for name in path:
+        kind = next((f.type for f in getattr(kind, "fields", ()) if f.name == name), None)
+    return "absent" if kind is None else str(kind.type)

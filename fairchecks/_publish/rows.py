@@ -11,7 +11,7 @@ import polars as pl
 from fairchecks._engines.pandas_types import is_pandas_type
 from fairchecks._engines.sources import gathered, is_instance
 from fairchecks._util.interrupts import interruptibly
-from fairchecks._util.text import quote
+from fairchecks._util.text import printable, quote
 from fairchecks.errors import DataError
 
 
@@ -40,7 +40,9 @@ def _from_pandas(frame: Any) -> Any:
 
     unnamed = [at for at, name in enumerate(frame.index.names) if name is None]
     try:
-        return pa.Table.from_pandas(frame.reset_index(unnamed, drop=True) if unnamed else frame)
+        named = frame.reset_index(unnamed, drop=True) if unnamed else frame
+        # By default, an index of consecutive numbers would be no column.
+        return pa.Table.from_pandas(named, preserve_index=len(unnamed) < frame.index.nlevels)
     except (pa.ArrowException, ValueError):  # its text quotes a value
         raise DataError(
             "A column holds objects of several types, or two have one name, which Parquet cannot "
@@ -60,9 +62,13 @@ def _write_stream(stream: Any, path: Path) -> None:
                 f"Parquet cannot store the categories of {quote(field.name)}, as those of "
                 "pandas.cut. Turn them into text, or make the bands with recode."
             )
-    with (
-        path.open("wb") as file,
-        parquet.ParquetWriter(file, reader.schema, compression="zstd") as out,
-    ):
-        for batch in gathered(reader, reader.schema):
-            out.write_table(batch)
+    with path.open("wb") as file:
+        try:
+            writer = parquet.ParquetWriter(file, reader.schema, compression="zstd")
+        except pa.ArrowNotImplementedError as error:
+            raise DataError(
+                f"Parquet cannot store a column's type ({printable(str(error))}). Cast it first."
+            ) from None
+        with writer:
+            for batch in gathered(reader, reader.schema):
+                writer.write_table(batch)

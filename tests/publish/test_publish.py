@@ -274,3 +274,26 @@ def test_a_pandas_frame_is_published_without_its_unnamed_index_or_refused_withou
         with pytest.raises(fc.DataError, match="Parquet cannot") as refused:
             FOUR_FIFTHS.publish(frame.assign(odd=odd), "out.parquet")
         assert "secret" not in str(refused.value)
+
+
+def test_a_judged_field_is_not_cast_by_the_table():
+    scores = pl.DataFrame({"g": list("aabb"), "s": [0.9, 0.1, 0.54, 0.1]})
+    rounded = scores.cast({"s": pl.Decimal(5, 1)}).select("g", m=pl.struct("s"))
+    rounded.clear().write_delta("lake")
+    suite = fc.Suite(fc.demographic_parity(by="g", score="m.s", cutoff=0.52, min_ratio=0.8))
+    with pytest.raises(fc.DataError, match=r"'m\.s' is double in the rows, but decimal"):
+        suite.publish(scores.select("g", m=pl.struct("s")), "lake", format="delta", mode="append")
+    assert DeltaTable("lake").version() == 0
+
+
+def test_a_named_index_of_consecutive_numbers_is_published():
+    frame = FAIR.to_pandas().set_axis(pd.RangeIndex(1000, 1120, name="loan"))
+    FOUR_FIFTHS.publish(frame, "out.parquet")
+    assert pl.read_parquet("out.parquet")["loan"].to_list() == [*range(1000, 1120)]
+
+
+def test_a_type_that_parquet_lacks_is_named():
+    rows = duckdb.from_arrow(FAIR.to_arrow()).select("*, INTERVAL 1 DAY AS term")
+    with pytest.raises(fc.DataError, match=r"Parquet cannot store.*interval"):
+        FOUR_FIFTHS.publish(rows, "out.parquet")
+    assert not files()
