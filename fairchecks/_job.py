@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from fairchecks._files.inputs import Inputs
 from fairchecks._files.paths import expand_glob
 from fairchecks._outputs import ReportFiles
+from fairchecks._report.earlier import earlier_results
 from fairchecks._report.report import Report
 from fairchecks._storage.locations import (
     Location,
@@ -113,6 +114,7 @@ class Job:
         end = None if (given := getattr(self, option)) is None else partition_id(given, option)
         history = History(self.history)
         Span(self.last, self.days, end, self.max_missing_days, dt.date.min)  # before the scan
+        earlier_results(suite._rules, self.baseline)  # and before a partition is replaced
         sources = () if table is None else self.save_tally(suite, table, ())._sources
         window = history.window(
             last=self.last, days=self.days, until=end, max_missing_days=self.max_missing_days

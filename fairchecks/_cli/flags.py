@@ -1,6 +1,7 @@
 """The arguments and flags of the commands."""
 
 import functools
+import glob
 import inspect
 import os
 import re
@@ -131,7 +132,10 @@ class Reading:
         """List the names of all that is read."""
         url = os.environ.get(self.connection_env or "", "").strip()
         file = [match[1]] if (match := FILE_URL.fullmatch(url)) else []
-        return [*(data or ()), *(self.join or ()), *file]
+        # DuckDB's queries can name files.
+        quoted = re.findall(r"""['"]([^'"]+\.\w+)['"]""", self.sql_query or "")
+        queried = [name for name in quoted if glob.glob(name, recursive=True)]  # noqa: PTH207
+        return [*(data or ()), *(self.join or ()), *file, *queried]
 
 
 def entries(pairs: list[str] | None) -> dict[str, str]:

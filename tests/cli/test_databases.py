@@ -158,3 +158,10 @@ def test_the_file_in_a_url_is_an_input_that_no_output_replaces(cli, monkeypatch)
         assert "also an input" in cli(*command, *words)[2]
     monkeypatch.setenv("DB", "sqlite:///typo.db?timeout=5")
     assert (cli("validate", *words[:-2])[0], Path("typo.db").exists()) == (2, False)
+
+
+def test_a_file_that_a_query_reads_is_no_place_for_the_report(cli):
+    FAIR.write_ndjson("rows.json")
+    query = ("--sql-query", "SELECT * FROM 'rows.json'")
+    cli("validate", "t.duckdb", *query, *SUITE, "--output", "rows.json")
+    assert Path("rows.json").read_text() == FAIR.write_ndjson()
