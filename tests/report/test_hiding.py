@@ -164,3 +164,24 @@ def test_the_command_hides_counts_in_the_file_and_the_log(cli, tmp_path):
     assert (status, "2 of 7" in err) == (1, False)
     assert json.loads((tmp_path / "r.json").read_text())["hidden_under"] == 10
     assert cli(*words, "--hide-counts-under", 0)[0] == 2
+
+
+def shown(table, *checks):
+    """For each check after the first, whether it keeps any figure."""
+    checks = [fc.demographic_parity(name=f"c{at}", **each) for at, each in enumerate(checks)]
+    report = fc.evaluate(table, checks, **ROLES).hide_counts(10)
+    return [not all(row.is_hidden for row in result.groups) for result in report.results[1:]]
+
+
+def test_two_recodings_of_a_column_cannot_be_subtracted():
+    table = repeated("g p", (30, 1, 200), (30, 0, 200), (50, 1, 150), (50, 0, 150), (40, 1, 1))
+    assert shown(table, *({"recode": {"g": {"edges": [edge]}}} for edge in (40, 41))) == [False]
+
+
+@pytest.mark.parametrize(("others", "is_safe"), [(1, False), (25, True)])
+def test_filters_that_leave_out_a_few_people_cannot_be_subtracted(others, is_safe):
+    sizes = {"card": 40, "loan": 70, "other": others}
+    rows = [(g, h, p, n) for g in "ab" for h, n in sizes.items() for p in (0, 1)]
+    table = repeated("g h p", *rows)
+    assert shown(table, {}, {"where": {"h": "card"}}, {"where": {"h": "loan"}}) == [True, is_safe]
+    assert shown(table, {}, {"where": {"h": ["card", "loan"]}, "per": "h"}) == [is_safe]

@@ -78,6 +78,17 @@ def _decision(check: Mapping[str, Any]) -> str:
     return repr([*map(check.get, ("rank", "top") if "rank" in check else named)])
 
 
+def sides_of(check: Mapping[str, Any], row: GroupRate) -> dict[Hashable, float]:
+    """Return the people on each side of a row's rate, under keys that hold for any filter."""
+    key = row.metric, _label(check), _decision(check), row.positive
+    people, whole = row.people or 0, row.denominator or 0
+    if row.numerator is None or not whole:
+        return {(key, PEOPLE): people}
+    scale = people / whole if "weight" in check else 1
+    sides = {PEOPLE: people, "part": row.numerator * scale, "rest": (whole - row.numerator) * scale}
+    return {(key, side): count for side, count in sides.items()}
+
+
 def _least_step(numbers: Iterable[float]) -> float:
     return float(min(np.diff(sorted(set(numbers))), default=0))
 

@@ -14,6 +14,7 @@ from fairchecks._report.messages import words
 from fairchecks._report.messages.answers import is_gap, is_neutral
 from fairchecks._report.redaction.counts import find_counts, unit_of
 from fairchecks._report.redaction.suppression import Unit, choose_hidden
+from fairchecks._report.redaction.views import telling_checks
 from fairchecks._util.text import counted, quote, series
 from fairchecks.errors import SpecError
 
@@ -36,12 +37,20 @@ def hide_counts(report: Report, under: int) -> Report:
     check_size(under, report.hidden_under)
     hidden = choose_hidden(find_counts(report), under)
     shareable = set(report._shareable_notes)
-    results = tuple(_hide(result, hidden, shareable) for result in report.results)
+    searches = {result.name for result in report.results if "subgroups" in result.check}
+    whole = searches | telling_checks((r for r in report.results if r.name not in searches), under)
+    results = tuple(
+        _hide(r, None if r.name in whole else hidden, shareable) for r in report.results
+    )
     notes = [f"Counts under {under} are hidden, with the figures that would give them away."]
     holders: list[Report | Result] = [report, *report.results]
     titles = {title for each in holders for title in each.tables}
     gone = [f"the table {quote(title)}" for title in sorted(titles)]
-    conflicts = [c for c in report.conflicts if hidden.isdisjoint(map(unit_of, c.base_rates))]
+    conflicts = [
+        each
+        for each in report.conflicts
+        if hidden.isdisjoint(map(unit_of, each.base_rates)) and whole.isdisjoint(each.checks)
+    ]
     unsafe = [n for each in holders for n in each.notes if n not in shareable]
     gone += [counted(len(unsafe), "note")] * bool(unsafe)
     gone += ["a conflict"] * (len(conflicts) < len(report.conflicts))
@@ -65,12 +74,14 @@ def _has_unlisted_sides(result: Result) -> bool:
     return "within" in result.check or any(metric.counterpart for metric in metrics)
 
 
-def _hide(result: Result, hidden: set[Unit], shareable: set[str]) -> Result:
+def _hide(result: Result, hidden: set[Unit] | None, shareable: set[str]) -> Result:
+    """Hide some groups' figures, or with None all."""
     notes = tuple(note for note in result.notes if note in shareable)
     if "subgroups" in result.check:  # two that overlap may differ by a few people
         findings = words.worst_subgroups(result)
         kept = [row for row in result.groups if row.group in findings] or result.groups[:1]
         result = replace(result, groups=tuple(kept))
+    if hidden is None:
         hidden = {*map(unit_of, result.groups), *map(unit_of, result.excluded)}
     excluded = tuple(
         replace(e, people=None) if unit_of(e) in hidden else e for e in result.excluded
