@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import polars as pl
 
 from fairchecks._compat import stable_pickle
 from fairchecks._engines.polars.expressions import PolarsOperations
+from fairchecks._engines.structs import fields_of
 from fairchecks._judge.groups import Groups
 from fairchecks._judge.reshaping import regrouped
 from fairchecks._metrics.sample import GroupId
@@ -27,13 +29,17 @@ from fairchecks.analysis._draws import Draw, uniforms
 from fairchecks.errors import DataError
 
 
-def fields(columns: Sequence[str]) -> pl.Expr:
-    """Put columns in a struct. Polars reads names such as * and ^a$ as patterns."""
-    patterns = [
-        f"^{pl.escape_regex(name)}$" if name == "*" or name[0] + name[-1] == "^$" else name
-        for name in columns
-    ]
-    return pl.struct(pl.col(name).alias(f"c{at}") for at, name in enumerate(patterns))
+def fields(columns: Sequence[str], schema: pl.Schema | None = None) -> pl.Expr:
+    """Put columns in a struct. With a table's schema, they may be fields of its structs."""
+    nested = dict(fields_of((schema or {}).items()))
+
+    def read(name: str) -> pl.Expr:
+        if field := nested.get(name):
+            return reduce(lambda held, part: held.struct[part], field.path, pl.nth(field.column))
+        is_pattern = name == "*" or name[0] + name[-1] == "^$"  # as Polars would read it
+        return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
+
+    return pl.struct(read(name).alias(f"c{at}") for at, name in enumerate(columns))
 
 
 def derived(key: Key, values: pl.Series) -> pl.Series:

@@ -98,7 +98,8 @@ def reweigh(
     columns, weights = [key.column for key in keys], _weights(rule, keys, read(table, [rule]))
     look_up = partial(_look_up, weights, keys)
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
-        weight = fields(columns).map_batches(look_up, pl.Float64, is_elementwise=True)
+        inputs = fields(columns, table.collect_schema())
+        weight = inputs.map_batches(look_up, pl.Float64, is_elementwise=True)
         return table.with_columns(weight.alias(name))  # type: ignore[return-value]
     if is_remote(table):
         added = _in_engine(weights, keys, frame.collect_schema())
@@ -145,6 +146,11 @@ def _in_engine(weights: Weights, keys: Sequence[Key], schema: Mapping[str, Any])
 
     from fairchecks._engines.narwhals import NarwhalsOperations
 
+    if nested := [key.column for key in keys if key.column not in schema]:
+        raise DataError(
+            f"In this engine, reweigh cannot read the field {quote(nested[0])}. Give it a column "
+            "of its own first."
+        )
     types = {key.column: schema[key.column] for key in keys}
     reader = RowExpressions(NarwhalsOperations(Plan((), dict.fromkeys(types, "by")), types))
 

@@ -201,3 +201,13 @@ def test_a_planted_cause_is_in_the_first_two_places_9_times_in_10(fault):
 @pytest.mark.slow
 def test_like_tables_seldom_have_a_change():
     assert planted_causes.changed(1000, trials=20, fault=next(iter(FAULTS))) <= 0.1
+
+
+def test_values_that_only_one_group_lacks_are_named_as_missing():
+    rng = np.random.default_rng(0)
+    groups, income = rng.choice(["a", "b"], 4000), rng.normal(size=4000)
+    income[(groups == "b") & (rng.random(4000) < 0.6)] = np.nan
+    table = pl.DataFrame({"g": groups, "income": income, "p": income + rng.normal(size=4000) > 0})
+    text = str(diagnose(FOUR_FIFTHS, table))
+    assert "'income' is missing for" in text
+    assert "proxy" not in text

@@ -84,3 +84,11 @@ def test_the_sample_judges_three_interventions_by_one_gate(capsys):
     assert weights["selection gap"] < nothing["selection gap"] - 0.05
     assert by_group["precision gap"] > nothing["precision gap"]
     assert "often unlawful" in capsys.readouterr().out
+
+
+def test_a_field_of_a_struct_serves_or_is_refused_by_name():
+    nested, options = APPLICANTS.select("y", a=pl.struct("g")), {"by": "a.g", "label": "y"}
+    for table in (nested, nested.to_arrow()):
+        assert pl.DataFrame(reweigh(table, **options))["weight"].to_list() == pytest.approx(WEIGHTS)
+    with pytest.raises(fc.DataError, match=r"cannot read the field 'a\.g'"):
+        reweigh(duckdb.from_arrow(nested.to_arrow()), **options)

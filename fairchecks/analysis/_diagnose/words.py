@@ -28,20 +28,23 @@ def of_gap(gap: Gap, shares: Mapping[str, tuple[Share, Levels]]) -> Iterator[str
     figures = [words.shown(gap.metric, each) for each in next(iter(shares.values()))[0].figures]
     subject = words.subject(gap.metric.display_name, gap.positive)
     yield f"{place} {subject} is {figures[0]} for {one} against {figures[1]} for {other}."
-    named = 0
+    named, proxies = 0, []
     for column, (share, levels) in shares.items():
         missing, known = missing_difference(share.people), known_difference(share.people, levels)
         value, (own, others), p_value = min(missing, known, key=lambda each: each.p_value)
-        if (share.explained or 0) >= _LEAST_SHARE and p_value < _CHANCE and named < _MOST_NAMED:
+        facts = f"{value} for {words.percent(own)} of {one} and {words.percent(others)} of {other}"
+        if share.explained is None and missing.p_value < min(_CHANCE, known.p_value):
             named += 1
-            size = "all" if (share.explained or 0) >= 0.995 else f"{share.explained:.0%}"
-            yield (
-                f"{quote(column)} accounts for {size} of the gap: it is {value} for "
-                f"{words.percent(own)} of {one} and {words.percent(others)} of {other}."
-            )
+            yield f"{quote(column)} is {facts}. That is too uneven for a share: check its source."
+        elif share.explained is None:
+            proxies.append(column)
+        elif share.explained >= _LEAST_SHARE and p_value < _CHANCE and named < _MOST_NAMED:
+            named += 1
+            size = "all" if share.explained >= 0.995 else f"{share.explained:.0%}"
+            yield f"{quote(column)} accounts for {size} of the gap: it is {facts}."
     if not named:
         yield "No column accounts for a tenth of the gap beyond chance."
-    if proxies := [column for column, (share, _) in shares.items() if share.explained is None]:
+    if proxies:
         yield (
             f"The groups have too little in common in {quote_all(proxies)} to compare like with "
             "like. Such a column is a proxy for the group, and gets no share."
