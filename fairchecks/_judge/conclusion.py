@@ -109,7 +109,7 @@ def conclude(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
         if rule.horizon:
             whole = Stretch(held(tally), tally.rows, judgement, found.baseline)
             found = found.with_stretches([*judge_stretches(judgement, tally, earlier), whole])
-        if newest := find_broken(rule, tally):
+        if newest := find_broken(rule, tally, earlier):
             found = replace(found, newest=newest).with_broken_newest(newest.reason)
     if not rule.waivers:
         return found

@@ -320,3 +320,27 @@ def test_the_sample_has_false_alarms_only_under_the_plain_gate(tmp_path):
     blocked = [night for night, _, rolling in nights if not rolling.passed]
     assert 20 <= blocked[0] <= 26
     assert blocked[-1] == 30
+
+
+def test_a_newest_night_without_a_group_of_the_shares_or_the_baseline_blocks(fill, tmp_path):
+    whole = selections(a=(250, 500), b=(250, 500), c=(250, 500))
+    checks = [
+        fc.representation(shares={"c": 0.33}, min_ratio=0.7),
+        fc.demographic_parity(prediction="p", max_worsening=0.05),
+    ]
+    suite = fc.Suite(checks, by="g")
+    nights = dict.fromkeys(days(*range(1, 7)), whole) | {"2026-03-07": whole.head(1000)}
+    baseline = fc.evaluate(whole, fc.demographic_parity(by="g", prediction="p", max_difference=0.1))
+    history = fill(nights, suite)
+    assert suite.evaluate(history.window(last=6, until="2026-03-06"), baseline=baseline).passed
+    report = suite.evaluate(history.window(last=7), baseline=baseline)
+    assert [result.reason for result in report.results] == ["absent_group"] * 2
+
+
+def test_a_stray_baseline_is_refused_before_a_partition_is_replaced(cli):
+    FOUR_FIFTHS.to_yaml("s.yaml")
+    UNFAIR.write_csv("t.csv")
+    (history := fc.History("h")).add(FOUR_FIFTHS.tally(FAIR, partition=1))
+    window = ("--history", "h", "--partition", "1", "--last", "1")
+    cli("validate", "t.csv", "--suite", "s.yaml", *window, "--baseline", "r.json")
+    assert FOUR_FIFTHS.evaluate(history.window(last=1)).passed

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import read_table, table_of
 from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import About, Inconclusive, Note, Reason
+from fairchecks._records import Result
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.tests import has_shrunk
 from fairchecks._tally.tally import Tally, Window
@@ -43,12 +44,18 @@ class BrokenPartition(NamedTuple):
     note: Note
 
 
-def find_broken(rule: Rule, window: Window) -> BrokenPartition | None:
+def find_broken(
+    rule: Rule, window: Window, baseline: Result | None = None
+) -> BrokenPartition | None:
     """Find what the newest partition lacks beyond chance. Labels may come late, and are not asked.
 
     Raises:
         DataError: If its decisions lack the value in `positive` or `classes`, likewise.
     """
+    if baseline is not None:  # whose groups must stay, as they must in a table
+        groups = {tuple(row.group.values()) for row in baseline.groups}
+        known = (cast("tuple[str, ...]", group) for group in groups if None not in group)
+        rule = replace(rule, expected_groups=(*rule.expected_groups, *known))
     for name, newest in window._newest.items():
         with naming(name):
             for each in rule.by_each_column or [rule]:
@@ -111,8 +118,8 @@ def _fault(rule: Rule, whole: _Census, own: _Census) -> Inconclusive | None:
         whole.groups, own.groups, named
     ):
         return Inconclusive.of(Reason.TOO_FEW_GROUPS, About.NEWEST_ONE_GROUP)
-    expected = [identity(rule, group) for group in (*rule.expected_groups, rule.reference or ())]
-    if any(lost(whole.groups, own.groups, [group]) for group in expected):
+    listed = (*rule.expected_groups, *rule.listed_groups, rule.reference or ())
+    if any(lost(whole.groups, own.groups, [identity(rule, group)]) for group in listed):
         return Inconclusive.of(Reason.ABSENT_GROUP, About.NEWEST_LACKS_GROUP)
     most = 1 if rule.max_excluded_share is None else rule.max_excluded_share
     if own.people - counted > most * own.people and shrank(counted, whole.groups.total()):
