@@ -142,8 +142,17 @@ def constant_outcome(rule: Rule, population: Population) -> Inconclusive | None:
             return Inconclusive.of(Reason.CONSTANT_PREDICTION, About.SAME_SCORE, column=score)
     if rule.label and "label" in constant:
         possible = {TP, FN} if constant["label"] == 1 else {FP, TN}
-        if any(metric.share and metric.share.is_fixed(possible) for metric in rule.metrics):
+        is_fixed = any(each.share and each.share.is_fixed(possible) for each in rule.metrics)
+        if is_fixed or _is_one_sided(rule, population):
             return Inconclusive.of(
                 Reason.CONSTANT_LABEL, About.SAME_LABEL, column=rule.label.column
             )
     return None
+
+
+def _is_one_sided(rule: Rule, population: Population) -> bool:
+    """Whether `label_cutoff` parts no labels in any segment, as on the wrong scale."""
+    table = population.table
+    labels = table.outcomes["label"][table.known & (table.cells.weight > 0)]
+    is_cut = rule.label is not None and rule.label.cutoff is not None
+    return is_cut and (not rule.per or labels.min() == labels.max())

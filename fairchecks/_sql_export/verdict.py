@@ -83,6 +83,7 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
     cases = [
         *(_Case(Answer("error", None, why), when, cells.step) for why, when in cells.faults),
         _identifiers(rule, groups),
+        *_split_groups(steps, rule, cells.keys, groups),
         *(case for kind in Broken for case in _broken(kind, rule, groups, kept, named, found)),
         _Case(Answer("fail", None, too_wide), _too_wide(rule, is_sound), pairs),
         *_constant_outcomes(rule, kept),
@@ -103,6 +104,30 @@ def _identifiers(rule: Rule, groups: str) -> _Case:
     return _Case(
         Answer("error", None, message), f"COUNT(*) > {GROUPS.value} OR ({is_personal})", groups
     )
+
+
+def _split_groups(steps: Steps, rule: Rule, keys: list[str], groups: str) -> Iterator[_Case]:
+    """Find a group that is large enough, but would be left out in one of its spellings."""
+    if rule.exact_groups or not (whole := _large_enough(rule, "everyone", groups)):
+        return
+    sizes = "MIN(everyone) AS smallest, SUM(everyone) AS everyone"
+    names = ", ".join(map(_group_key, keys))
+    step = steps.add("spellings", f"SELECT {sizes} FROM {groups} GROUP BY {names}")
+    is_split = f"{whole} AND NOT ({_large_enough(rule, 'smallest', groups)})"
+    message = (
+        f"A group of {quote_all(rule.by)} has several spellings, and one would be left out as "
+        "too small. Spell them alike, or set exact_groups."
+    )
+    split = steps.add("split", f"SELECT everyone FROM {step} WHERE {is_split}")
+    yield _Case(Answer("error", None, message), "COUNT(*) > 0", split)
+
+
+def _large_enough(rule: Rule, size: str, groups: str) -> str:
+    conditions = [f"{size} >= {int(rule.min_group_size)}"] if rule.min_group_size else []
+    if rule.min_group_share:
+        top, bottom = as_written(rule.min_group_share).as_integer_ratio()
+        conditions.append(f"{size} * {bottom} >= (SELECT SUM(everyone) FROM {groups}) * {top}")
+    return " AND ".join(conditions)
 
 
 def _broken(
@@ -173,11 +198,7 @@ def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:
         "groups", f"SELECT {keys}, {', '.join(sums)} FROM {cells.step} GROUP BY {keys}"
     )
     keep = [f"NOT {key} IS NULL" for key in cells.keys if rule.missing_group == "exclude"]
-    if rule.min_group_size:
-        keep.append(f"everyone >= {int(rule.min_group_size)}")
-    if rule.min_group_share:
-        top, bottom = as_written(rule.min_group_share).as_integer_ratio()
-        keep.append(f"everyone * {bottom} >= (SELECT SUM(everyone) FROM {groups}) * {top}")
+    keep += filter(None, [_large_enough(rule, "everyone", groups)])
     if not keep:
         return groups, groups
     return groups, steps.add("kept", f"SELECT * FROM {groups} WHERE {' AND '.join(keep)}")
@@ -299,5 +320,6 @@ def _constant_outcomes(rule: Rule, kept: str) -> Iterator[_Case]:
     if rule.label:
         same = _unsure(Reason.CONSTANT_LABEL, "Everyone has the same label.")
         shares = [metric.share for metric in rule.metrics if metric.share]
-        halves = (half for half in ({TP, FN}, {FP, TN}) if any(s.is_fixed(half) for s in shares))
+        is_cut = rule.label.cutoff is not None
+        halves = (h for h in ({TP, FN}, {FP, TN}) if is_cut or any(s.is_fixed(h) for s in shares))
         yield _Case(same, is_within(halves), kept)

@@ -296,3 +296,17 @@ def test_the_servers_choose_the_dialect_and_a_choice_is_remembered(tmp_path):
     contracts.export_sql(path, dialect="bigquery")
     contracts.write(suite_of(), path)
     assert ["t.`g`" in rule["query"] for rule in sql_rules(path)] == [True, True]
+
+
+@pytest.mark.parametrize("least", [{"min_group_size": 30}, {"min_group_share": 0.1}])
+def test_a_group_is_not_left_out_for_being_spelt_in_two_ways(least):
+    frame = selections(a=(50, 100), b=(50, 100), c=(0, 20), C=(0, 20))
+    assert finding(frame, **least) == finding(even(1, 0, None))  # an error
+    assert finding(frame, **least, exact_groups=True) == 0
+
+
+def test_a_label_cutoff_that_parts_no_labels_passes_nothing():
+    frame = confusions(a=(5, 5, 5, 5), b=(5, 5, 5, 5))
+    for cutoff, is_sound in ((0.5, True), (50, False)):
+        suite = suite_of("predictive_equality", label_cutoff=cutoff)
+        assert suite.evaluate(frame).passed == (run(query_of(frame, suite), frame) == 0) == is_sound
