@@ -13,7 +13,14 @@ from fairchecks._judge.contrasts import Contrast
 from fairchecks._notes import Note
 from fairchecks._spec.rule import Rule, as_written
 from fairchecks._stats.estimates import UNBOUNDED, Margins
-from fairchecks._stats.gaps import DIFFERENCE, RATIO, Bound, against_all, combined
+from fairchecks._stats.gaps import (
+    DIFFERENCE,
+    RATIO,
+    RATIO_TO_EXPECTED,
+    Bound,
+    against_all,
+    combined,
+)
 from fairchecks._util.arrays import Flags, Floats, Indices, divide, has_any
 from fairchecks._util.precision import INEXACT_SLACK
 
@@ -60,7 +67,8 @@ class Gaps:
 
     def __init__(self, rule: Rule, contrast: Contrast, peers: int) -> None:
         self.rule, self.contrast, self.sides = rule, contrast, contrast.sides
-        self.scale = RATIO if rule.is_ratio else DIFFERENCE
+        ratio = RATIO_TO_EXPECTED if rule.listed_groups else RATIO
+        self.scale = ratio if rule.is_ratio else DIFFERENCE
         self.limit = -rule.limit if rule.is_floor else rule.limit
         self.groups = len(contrast.shown)
         self.for_pass: Gaps | None = (

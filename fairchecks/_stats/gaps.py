@@ -7,7 +7,7 @@ a ratio is -(low / high). `high` and `low` are roles, so either may hold the lar
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -75,6 +75,8 @@ RATIO = Scale(
     widest=0.0,
     sign=-1,
 )
+# A share may lie above the one that is expected of it, so its ratio is not cut at 1.
+RATIO_TO_EXPECTED = replace(RATIO, least=lambda high, low, r: -1 / _least_ratio(high, low, r))
 
 
 def against_all(

@@ -215,3 +215,10 @@ def test_what_could_not_take_effect_is_refused(criterion, options, words):
 def test_a_table_of_one_group_fails_for_the_others():
     result = share(repeated("g", ("a", 100)), {"a": 0.5, "b": 0.5})
     assert (result.verdict, result.observed.value) == ("fail", 0)
+
+
+def test_the_bounds_of_a_share_above_the_expected_one_hold_it():
+    check = fc.representation(by="g", shares={"a": 0.5}, min_ratio=0.8)
+    found = fc.evaluate(selections(a=(0, 12), b=(0, 8)), check).results[0].observed
+    bounds = stats.beta.ppf(0.05, 12, 9) / 0.5, stats.beta.ppf(0.95, 13, 8) / 0.5
+    assert (found.value, found.lower, found.upper) == pytest.approx((1.2, *bounds))
