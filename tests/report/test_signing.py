@@ -270,3 +270,14 @@ def test_a_result_whose_tables_are_unread_keeps_no_cells_alive():
     gc.collect()
     assert cells() is None
     assert result.tables is result.tables
+
+
+@pytest.mark.parametrize("compare", ["rest", "overall"])
+@pytest.mark.parametrize(("denied", "is_harmed"), [(100, False), (900, True)])
+def test_a_group_that_fares_better_than_a_pool_is_not_called_harmed(compare, denied, is_harmed):
+    table = selections(a=(500, 1000), b=(denied, 1000), c=(500, 1000))
+    check = fc.demographic_parity(compare=compare, favorable="negative", max_difference=0.25)
+    report = fc.evaluate(table, check, by="g", prediction="p")
+    assert not report.passed
+    assert ("disadvantaged" in report.render("text")) == is_harmed
+    assert ("at a disadvantage" in report.render("html")) == is_harmed

@@ -65,6 +65,16 @@ def is_neutral(result: Result) -> bool:
     return is_of_pairs and not is_level and "favorable" not in result.check
 
 
+def is_harmed(result: Result, row: GroupRate) -> bool:
+    """Whether a marked group is known to be worse off. Against a pool, it may be the pool."""
+    end = ALL_METRICS[row.metric].harmed_end(result.check.get("favorable"))
+    if "favorable" not in result.check or not is_gap(result):
+        return False
+    if "compare" not in result.check:
+        return True
+    return bool(end and row.difference and (row.difference < 0) == (end == "low"))
+
+
 def mark(result: Result, row: GroupRate) -> Verdict | None:
     """Return the verdict that formats show for a group, if any."""
     return None if is_neutral(result) and (row.value is not None or row.is_hidden) else row.verdict

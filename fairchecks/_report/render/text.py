@@ -14,7 +14,7 @@ from rich.text import Text
 
 from fairchecks._records import Result
 from fairchecks._report.messages import tables, words
-from fairchecks._report.messages.answers import is_floor, is_gap, mark
+from fairchecks._report.messages.answers import is_floor, is_harmed, mark
 from fairchecks._util.text import counted, inert, printable
 
 if TYPE_CHECKING:
@@ -105,11 +105,12 @@ def _table(groups: tables.GroupTable, result: Result) -> Table:
         is_figure = title and at >= groups.labels
         table.add_column(Text(title), justify="right" if is_figure else "left", overflow="fold")
     marks = _MARKS | ({"fail": "under the limit"} if is_floor(result) else {})
-    marks |= {"fail": "disadvantaged"} if "favorable" in result.check and is_gap(result) else {}
+    harmed = marks | {"fail": "disadvantaged"}
     if (stretches := result.tables.get("stretches")) and not stretches[-1]["failed"]:
-        marks["fail"] = "failed in the newest partitions"
+        marks["fail"] = harmed["fail"] = "failed in the newest partitions"
     for row, cells in groups.rows:
         verdict = mark(result, row) or "pass"
         style = None if verdict == "pass" else _COLOURS[verdict]
-        table.add_row(*(Text(cell) for cell in (*cells, marks[verdict])), style=style)
+        word = (harmed if is_harmed(result, row) else marks)[verdict]
+        table.add_row(*(Text(cell) for cell in (*cells, word)), style=style)
     return table

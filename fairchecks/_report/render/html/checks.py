@@ -14,6 +14,7 @@ from fairchecks._report.messages.answers import (
     answer,
     comparison_group,
     is_gap,
+    is_harmed,
     is_neutral,
     question,
 )
@@ -107,10 +108,12 @@ def heading(row: GroupRate) -> str:
 
 def legend(results: Sequence[Result], panels: Sequence[Panel]) -> str:
     """Say how to read the marks of groups."""
+    are_harmed = all(
+        is_harmed(r, row) for r in results for row in r.groups if row.verdict == "fail"
+    )
     marks = {
         "pass": "Circle: within the limit.",
-        "fail": "Diamond: outside the limit"
-        + (", and at a disadvantage." if all("favorable" in r.check for r in results) else "."),
+        "fail": f"Diamond: outside the limit{', and at a disadvantage' * are_harmed}.",
         "inconclusive": "Hollow square: unsettled.",
     }
     seen = {each.verdict for panel in panels for each in panel.dots if each.row.value is not None}
