@@ -72,6 +72,7 @@ class About(Enum):
     UNTALLIED_WEIGHTS = auto()
     INVERTED_DECISION = auto()
     INVERTED_SCORE = auto()
+    IDLE_POSITIVE = auto()
     LABEL_COVERAGE = auto()
     # A table that cannot be judged
     NOBODY = auto()
@@ -91,6 +92,7 @@ class About(Enum):
     NEAR_MISS = auto()
     ONE_SIDED_LABELS = auto()
     ABSENT_LISTED = auto()
+    FILTERED_GROUPS = auto()
     FILTERED_EVERYONE = auto()
     # Strata, and particular metrics
     LOW_OVERLAP = auto()
@@ -98,6 +100,7 @@ class About(Enum):
     SHARED_BINS = auto()
     MEDIAN = auto()
     FAVORABLE_RATIO = auto()
+    FAVORABLE_RATIO_OF_CUT = auto()
     EFFECTIVE_SIZES = auto()
     STRETCHED_UNIT = auto()
     FEW_MATCHES = auto()

@@ -425,7 +425,7 @@ def evaluate(
         >>> fairchecks.evaluate(table, check).results[0].verdict
         'fail'
     """
-    return as_suite(checks, options).evaluate(table, about=about)
+    return as_suite(checks, options)._with_about(about).evaluate(table)
 
 
 def validate(

@@ -61,7 +61,8 @@ def test_every_entry_point_agrees(declared, verdict, cli):
     declared |= KINDS.get(kind, {})
     if kind in ("search", "odds") and verdict == "inconclusive":
         declared |= {"expected_groups": None, "min_group_size": 1000}
-    suite = fc.Suite(fc.Check(**declared), **ROLES, **OPTIONS[verdict])
+    idle = {} if kind == "performance" else {"max_value": None}
+    suite = fc.Suite(fc.Check(**declared), **ROLES, **OPTIONS[verdict] | idle)
     (expected,) = fc.Report.from_dict(suite.evaluate(TABLE).to_dict()).to_dict()["results"]
     assert expected["verdict"] == verdict
     expected = approximately(expected)

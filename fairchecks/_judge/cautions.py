@@ -12,6 +12,8 @@ from fairchecks._metrics.sample import Members
 from fairchecks._notes import About, Note
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.tests import is_far_under
+from fairchecks._util.text import plain_texts
+from fairchecks._util.values import meaning
 
 # A model is far worse than a constant guess if it is this much worse, and surely worse than a fair
 # die. A model of a rare outcome is often behind the first and not the second.
@@ -20,6 +22,14 @@ _FAR = 0.1
 
 def cautions(rule: Rule, table: Table) -> Iterator[Note]:
     """Return the notes for one check."""
+    options = rule.check._options
+    is_idle = not options.keys() & {"prediction", "baseline_prediction", "label"}
+    if (
+        is_idle
+        and rule.decision
+        and {*map(meaning, plain_texts(options.get("positive", 1)))} != {"1"}
+    ):
+        yield Note(About.IDLE_POSITIVE, column=rule.decision.column)
     for term in rule.need.spare_terms:
         if not table.cells.has(term):
             yield Note(About.UNTALLIED_SCORES, column=term.column)

@@ -14,8 +14,9 @@ from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.bands import UNREADABLE, without_time
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Key
+from fairchecks._util.limits import FEW_GROUPS
 from fairchecks._util.text import counted, quote
-from fairchecks._util.values import match_key, near_miss
+from fairchecks._util.values import is_null_word, match_key, near_miss
 from fairchecks.errors import DataError
 
 
@@ -26,7 +27,26 @@ def filter_notes(rule: Rule, cells: Cells) -> list[Note]:
         return []
     notes = [note for each in rule.where for note in whole.shared(_doubts, each)]
     left_out = [(row["condition"], row["rows"]) for row in filter_table(rule, cells)]
-    return [Note(About.FILTERED, left_out=left_out), *notes]
+    return [Note(About.FILTERED, left_out=left_out), *notes, *_lost_groups(rule, whole, cells)]
+
+
+def _lost_groups(rule: Rule, whole: Cells, kept: Cells) -> Iterator[Note]:
+    """Name the groups that conditions on other columns leave nobody of."""
+    filtered = {condition.key.column for condition in rule.where}
+    for column in (each for each in rule.by if each not in filtered and len(kept.rows)):
+        before, after = (each.shared(_held, rule.recoding(column)) for each in (whole, kept))
+        lost = sorted(name for key, name in before.items() if key not in after)
+        if lost and len(before) <= FEW_GROUPS:  # more could be identifiers
+            yield Note(About.FILTERED_GROUPS, column=column, values=lost)
+
+
+def _held(cells: Cells, recoding: Recoding) -> dict[str, str]:
+    """Return the groups that have someone, by what their spellings have in common."""
+    values, codes = cells[recoding.key]
+    held = [values[code] for code in np.unique(codes[cells.people > 0]).tolist()]
+    groups = filter(None, regrouped(recoding, held, exact=False))
+    named = (g for g in groups if g.strip() and not (is_null_word(g) or g.startswith(UNREADABLE)))
+    return {match_key(group): group for group in named}
 
 
 def filter_table(rule: Rule, cells: Cells) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypedDict
 from fairchecks._options import kinds
 from fairchecks._options.kinds import Kind, UnfitError
 from fairchecks._options.option import Option
+from fairchecks._util.precision import EXACT_BELOW
 from fairchecks._util.text import as_number, did_you_mean, plain_text, quote, quote_all
 from fairchecks._util.values import match_key
 
@@ -22,12 +23,14 @@ _NUMBER = kinds.number("a number")
 def _edge(value: Any) -> float | str:
     """Read a number, or a day as its ISO text."""
     text = plain_text(value) if isinstance(value, dt.date) else value
-    if not isinstance(text, str):
-        return _NUMBER.read(value)  # type: ignore[no-any-return]
-    with suppress(UnfitError):
-        return kinds.iso_day(text)
-    number = as_number(text.strip())
-    return _NUMBER.read(text if number is None else number)  # type: ignore[no-any-return]
+    if isinstance(text, str):
+        with suppress(UnfitError):
+            return kinds.iso_day(text)
+        value = text if (number := as_number(text.strip())) is None else number
+    edge: float = _NUMBER.read(value)
+    if abs(edge) >= EXACT_BELOW:
+        raise UnfitError(" From 2^53 on, numbers are not compared exactly. Scale the column down.")
+    return edge
 
 
 def _edges(values: Any) -> tuple[float | str, ...]:

@@ -207,7 +207,9 @@ def _favorable_ratio(judgement: Judgement) -> Iterator[Note]:
         for gaps in segment.gaps
     ]
     if math.isfinite(ratio := np.fmin.reduce(np.concatenate(ratios), initial=np.inf)):
-        yield Note(About.FAVORABLE_RATIO, ratio=min(float(ratio), 1.0))
+        is_listed = rule.decision and rule.decision.role == "prediction"
+        about = About.FAVORABLE_RATIO if is_listed else About.FAVORABLE_RATIO_OF_CUT
+        yield Note(about, ratio=min(float(ratio), 1.0))
 
 
 def _place(rule: Rule, row: GroupRate, other: GroupRate | None = None) -> Row:

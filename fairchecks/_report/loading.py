@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 PROVENANCE = ("created", "library_version", "method")
 FORMAT_VERSION = 2
 _OF_VERSION_2 = {"where", "label_cutoff", "cluster", "horizon", "baseline_cutoff", "favorable"}
-_OF_VERSION_2 |= {"rank", "query_id", "subgroups", "probabilities"}
+_OF_VERSION_2 |= {"rank", "query_id", "subgroups", "probabilities", "recode"}
 
 
 class _Row(TypedDict):

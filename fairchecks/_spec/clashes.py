@@ -1,9 +1,10 @@
-"""One column in two roles of a check."""
+"""One column in two roles of a check, or under two options that read it differently."""
 
 from __future__ import annotations
 
 from fairchecks._spec.rule import Rule
 from fairchecks._util.text import quote
+from fairchecks._util.values import match_key
 from fairchecks.errors import SpecError
 
 COLUMN_LISTS = ("by", "within", "per", "features")
@@ -31,6 +32,19 @@ def check_columns(rule: Rule) -> None:
                 raise SpecError(
                     f"{seen[column]} and {role} both name the column {quote(column)}, so the check "
                     "would compare it with itself. Name another column in one of them."
+                )
+
+
+def check_filters(rule: Rule) -> None:
+    """Refuse a `where` that names a group of `recode`, since it reads the values as they are."""
+    for key in (each.key for each in rule.where if each.band is None):
+        recoding, listed = rule.recoding(key.column), set(map(match_key, key.values))
+        pools = [name for value, name in recoding.moves if match_key(value) not in listed]
+        for name in filter(None, [*pools, *recoding.bands]):
+            if match_key(name) in listed:
+                raise SpecError(
+                    f"where names {quote(name)}, a group that recode makes of {quote(key.column)}, "
+                    "but reads the values before that. List the values behind it, or give a range."
                 )
 
 

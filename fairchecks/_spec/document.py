@@ -7,7 +7,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from fairchecks._spec.about import read_about
-from fairchecks._spec.check import CHECK_KEYS, Check, check_criterion, check_metric, check_option
+from fairchecks._spec.check import (
+    CHECK_KEYS,
+    Check,
+    check_criterion,
+    check_metric,
+    check_option,
+    takes,
+)
 from fairchecks._spec.glossary import unknown_key
 from fairchecks._spec.inheriting import BASELINES, NEEDING_A_COLUMN, without_column, without_groups
 from fairchecks._spec.options import OPTIONS, read_option, read_options
@@ -19,6 +26,8 @@ from fairchecks.errors import SpecError
 
 FORMAT_VERSION = 1
 SUITE_KEYS = ("version", "about", "checks", *OPTIONS)
+# Stored suites may hold any other option that none of their checks takes.
+_NEEDING_A_CHECK = ("min_value", "max_value", "shares", "relevance")
 
 # The keys and list positions that lead from the top of a document to a place in it.
 Place = tuple[str | int, ...]
@@ -117,32 +126,45 @@ def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rul
                     f"{quote(rule.name)}. Remove one, or set name on one of them."
                 )
         rules[rule.name] = rule
+    _refuse_idle_options(checks, [*rules.values()], shared)
+    return _waived(rules, shared.get("waivers") or ())
+
+
+def _refuse_idle_options(
+    checks: Sequence[Check], rules: Sequence[Rule], shared: Mapping[str, Any]
+) -> None:
+    """Refuse an option of the suite that has no effect on any of its checks."""
     for option in BASELINES:
-        if shared.get(option) is not None and all(
-            rule.max_worsening is None for rule in rules.values()
-        ):
+        if shared.get(option) is not None and all(rule.max_worsening is None for rule in rules):
             with _at(option):
                 raise SpecError(f"{option} has no effect without max_worsening. Set that too.")
-    has_cutoff = [rule for rule in rules.values() if "baseline_cutoff" in rule.check._options]
+    has_cutoff = [rule for rule in rules if "baseline_cutoff" in rule.check._options]
     if has_cutoff and not any(rule.decision for rule in has_cutoff):
         raise SpecError("baseline_cutoff has no effect on checks of the score itself. Remove it.")
     for option in NEEDING_A_COLUMN:
-        is_used = any(option in rule.check._options for rule in rules.values())
+        is_used = any(option in rule.check._options for rule in rules)
         if shared.get(option) is not None and not is_used and _inherit(checks, option):
             with _at(option):
                 raise SpecError(without_column(option))
-    if shared.get("probabilities") and not any(rule.probabilities for rule in rules.values()):
+    for option in _NEEDING_A_CHECK:
+        is_taken = any(takes(check.criterion, check._metric, option) for check in checks)
+        if shared.get(option) is not None and not is_taken:
+            with _at(option):
+                raise SpecError(
+                    f"{option} has no effect, as no check of this suite takes it. Remove it, or "
+                    "add a check that does."
+                )
+    if shared.get("probabilities") and not any(rule.probabilities for rule in rules):
         with _at("probabilities"):
             raise SpecError(
                 "probabilities has no effect, as every check has its own by. Remove one."
             )
-    split_by = {c for rule in rules.values() for c in (*rule.by, *rule.within, *rule.per)}
+    split_by = {c for rule in rules for c in (*rule.by, *rule.within, *rule.per)}
     for column in (
         c for c, entry in (shared.get("recode") or {}).items() if entry and c not in split_by
     ):
         with _at("recode", column):
             raise SpecError(without_groups(column, split_by))
-    return _waived(rules, shared.get("waivers") or ())
 
 
 def _refuse_idle_nulls(own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:

@@ -16,7 +16,7 @@ from fairchecks.errors import SpecError
 
 PRESENT_MODEL = ("baseline_prediction", "baseline_score", "baseline_cutoff")
 BASELINES = ("baseline", *PRESENT_MODEL)
-NEEDING_A_COLUMN = ("negative", "negative_label", "label_cutoff", "top", "area")
+NEEDING_A_COLUMN = ("positive", "negative", "negative_label", "label_cutoff", "top", "area")
 _GOES_WITH = {"top": "rank", "area": "probabilities"}
 
 
@@ -81,10 +81,12 @@ def _has_column(option: str, given: Mapping[str, Any]) -> bool:
     """Whether an option about values is for any column that the check names."""
     if option in _GOES_WITH:
         return _GOES_WITH[option] in given
-    own = "label_cutoff" if "label_cutoff" in given else label_options(given)[1]
-    is_for_label = "label" in given and own == option
-    is_for_decisions = option == "negative" and given.keys() & {"prediction", "baseline_prediction"}
-    return is_for_label or bool(is_for_decisions)
+    if option == "positive" and not given.keys() & {"rank", "label_cutoff"}:
+        return True  # stored suites hold it beside a cutoff, so there it gets a note
+    own = ("label_cutoff",) if "label_cutoff" in given else label_options(given)
+    is_for_label = "label" in given and option in own
+    has_decisions = bool(given.keys() & {"prediction", "baseline_prediction"})
+    return is_for_label or (option in ("positive", "negative") and has_decisions)
 
 
 def without_column(option: str) -> str:
@@ -93,6 +95,11 @@ def without_column(option: str) -> str:
         return f"{option} has no effect without {_GOES_WITH[option]}. Set that too, or remove it."
     if option == "label_cutoff":
         return "label_cutoff applies to the label. Set label, or remove label_cutoff."
+    if option == "positive":
+        return (
+            "positive lists values of a prediction or a label, and here a cutoff or top says what "
+            "is positive. Remove it."
+        )
     if option == "negative_label":
         return "negative_label lists values of the label. Set label, or remove negative_label."
     return (

@@ -11,7 +11,7 @@ from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._options.groups import OutcomeOptions
 from fairchecks._options.option import UNDER_ONE, declared
 from fairchecks._spec.check import Check
-from fairchecks._spec.clashes import COLUMN_LISTS, check_columns
+from fairchecks._spec.clashes import COLUMN_LISTS, check_columns, check_filters
 from fairchecks._spec.inheriting import PRESENT_MODEL, applied, label_options, metrics_of
 from fairchecks._spec.naming import derive_name
 from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, read_option
@@ -71,6 +71,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         **{name: value for name, value in values.items() if name in _FIELDS} | converted,
     )
     check_columns(rule)
+    check_filters(rule)
     _ = rule.listed_groups  # which refuses a list that does not fit by
     if limit_option == "min_ratio" or metrics[0].is_bounded:
         read_option("max_worsening", rule.max_worsening, UNDER_ONE)

@@ -346,3 +346,29 @@ def test_reweigh_gives_the_weights_of_the_reshaped_table(holder, kept):
     assert weights.is_null().to_list() == (RAW["h"] == "a").to_list()
     expected = analysis.reweigh(SHAPED, by="w", label="late")["weight"]
     assert weights.drop_nulls().to_list() == pytest.approx(expected.to_list())
+
+
+def test_a_group_that_a_filter_leaves_nobody_of_is_named():
+    table = selections(a=(5, 10), b=(5, 10), c=(0, 10))
+    table = table.with_columns(amount=pl.when(pl.col("g") != "c").then(5))
+    notes = judge(table, where={"amount": {"at_least": 0}}).notes
+    assert any("every row of 'c' in 'g'" in note for note in notes)
+    assert not any("every row" in note for note in judge(table, where={"g": ["a", "b"]}).notes)
+
+
+@pytest.mark.parametrize(
+    ("recoding", "listed"), [({"merge": {"ab": ["a", "b"]}}, "ab"), ({"edges": [40]}, "<40")]
+)
+def test_a_filter_cannot_name_a_group_that_recode_makes(recoding, listed):
+    with pytest.raises(fc.SpecError, match="reads the values before that"):
+        suite_of({"recode": {"g": recoding}, "where": {"g": [listed, "c"]}})
+
+
+def test_an_edge_that_floats_would_round_is_refused():
+    with pytest.raises(fc.SpecError, match="not compared exactly"):
+        suite_of({"where": {"time": {"at_least": 1767225600000000100}}})
+
+
+def test_a_release_that_knows_no_recode_refuses_its_report():
+    suite = suite_of({"recode": {"g": {"missing": ["z"]}}})
+    assert suite.evaluate(LOANS).to_dict()["version"] == 2

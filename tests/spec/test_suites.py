@@ -234,3 +234,38 @@ def test_a_traceback_names_the_public_error():
     with pytest.raises(fc.SpecError, match="Set a tolerance") as caught:
         fc.Suite([fc.demographic_parity(by="g", prediction="p")])
     assert caught.type is fc.SpecError
+
+
+def test_the_short_form_calls_a_subclass_that_knows_no_about():
+    class Counted(fc.Suite):
+        def evaluate(self, table, *, baseline=None):
+            return dataclasses.replace(super().evaluate(table, baseline=baseline), rows=-1)
+
+    report = fc.evaluate(FAIR, Counted(FOUR_FIFTHS.checks), about={"model": "v2"})
+    assert (report.rows, report.about) == (-1, {"model": "v2"})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"rank": "r", "top": 3}, {"score": "s", "cutoff": 0.5, "label": "y", "label_cutoff": 5}],
+)
+def test_positive_is_refused_where_it_reaches_no_column(options):
+    for own, shared in (({"positive": 0}, {}), ({}, {"positive": 0})):
+        with pytest.raises(fc.SpecError, match="positive lists values of a prediction or a label"):
+            resolved(own | options, by="g", min_ratio=0.8, **shared)
+
+
+def test_positive_beside_a_cutoff_still_loads_and_is_said_to_do_nothing():
+    def notes(**options):
+        check = fc.demographic_parity(by="g", score="p", cutoff=0.5, min_ratio=0.8, **options)
+        return " ".join(fc.evaluate(FAIR, check).results[0].notes)
+
+    assert "positive has no effect" in notes(positive=0)
+    assert not notes(positive=True)
+    assert "name it as prediction" in notes(favorable="negative")
+
+
+@pytest.mark.parametrize("option", [{"min_value": 0.9}, {"shares": {"a": 0.5}}, {"relevance": "r"}])
+def test_a_floor_or_a_share_that_reaches_no_check_is_refused(option):
+    with pytest.raises(fc.SpecError, match="no check of this suite takes it"):
+        resolved({}, **WHOLE, **option)

@@ -15,6 +15,10 @@ from fairchecks._util.text import counted, did_you_mean, people, printable, quot
 _LOST = "each row has a missing value, or no weight"
 _INVERTED = "Check that it is not inverted, and that both columns code their values alike."
 _MAKE_NULL = "make it null, or list it in null_values when reading a file."
+_OTHER_RATIO = (
+    "This ratio is of positive decisions, which are the unfavourable ones. The lowest ratio of "
+    "favourable ones is {ratio:figure}. To gate on that, "
+)
 _ABSENCES = {
     "emptied": f"has nobody left: {_LOST}.",
     "small": "is too small for min_group_size or min_group_share.",
@@ -198,6 +202,14 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "constant from the scores."
     ),
     About.FILTERED: "Left out by where: {left_out:conditions}.",
+    About.IDLE_POSITIVE: (
+        "positive has no effect here: a decision is positive where {column:quote} reaches the "
+        "cutoff. To judge the opposite decision, give it a column, and name that as prediction."
+    ),
+    About.FILTERED_GROUPS: (
+        "where leaves out every row of {values:all} in {column:quote}. To block such a table, set "
+        "expected_groups."
+    ),
     About.FILTERED_EVERYONE: "No row meets every condition of where, so nobody is left to count.",
     About.ABSENT_FILTER_VALUES: "{column:quote} never holds {values:any} (set in where).",
     About.ONE_SIDED_LABELS: _one_sided,
@@ -225,9 +237,12 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     ),
     About.MEDIAN: "The median of {column:quote} is {median:.10g}.",
     About.FAVORABLE_RATIO: (
-        "This ratio is of positive decisions, which are the unfavourable ones. The lowest ratio of "
-        "favourable ones is {ratio:figure}. To gate on that, make the favourable decision the "
-        "positive one, with positive, and set favorable to positive."
+        _OTHER_RATIO + "make the favourable decision the positive one, with positive, and set "
+        "favorable to positive."
+    ),
+    About.FAVORABLE_RATIO_OF_CUT: (
+        _OTHER_RATIO + "add a column that is true for the favourable decision, name it as "
+        "prediction, and set favorable to positive."
     ),
     About.EFFECTIVE_SIZES: (
         "The tests of significance use effective sample sizes, to allow for {causes}."
@@ -339,7 +354,7 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.NEWEST_EMPTY: "It holds nobody.",
     About.NEWEST_ALL_MISSING: "Everyone in it has a missing value, or no weight.",
     About.NEWEST_ONE_GROUP: "It has under two groups to compare.",
-    About.NEWEST_LACKS_GROUP: "It lacks the reference group or an expected one.",
+    About.NEWEST_LACKS_GROUP: "It lacks the reference group, or an expected or earlier one.",
     About.NEWEST_EXCLUDED: "It leaves out more than max_excluded_share.",
     About.NEWEST_SAME_DECISION: "Everyone in it got the same decision.",
     About.NEWEST_SAME_SCORE: "Its scores set nobody apart.",
