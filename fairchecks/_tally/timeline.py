@@ -54,6 +54,8 @@ _CYCLES = {
     rf"month|{_NAME}": 12,
     r"(?<![a-z])(?:q|quarter)[-_= ]?[1-4](?![0-9])": 4,
 }
+# A number this close under all earlier ones is a backfill, and no new start.
+_BACKFILL = 7
 _FISCAL_YEAR = re.compile(r"(?<![a-z])(fy[-_ ]?)([0-9]{2})(?![0-9])", re.IGNORECASE)
 _PACKED_MONTH = re.compile(r"(?<![0-9])((?:19|20)[0-9]{2})(0[1-9]|1[0-2])(?![0-9])")
 # What stands before a date and names no part of the day: the kind of an Airflow run, or a key.
@@ -112,7 +114,9 @@ def _years(partition: str) -> list[str]:
 
 
 def _with_century(partition: str) -> str:
-    return _FISCAL_YEAR.sub(r"\g<1>20\2", partition)
+    """Write Q4FY25 as Q4FY2025. The months of a fiscal year need not begin with January."""
+    is_numbered = re.search(r"(?<![a-z])[hpqw][0-9]", partition, re.IGNORECASE)
+    return _FISCAL_YEAR.sub(r"\g<1>20\2", partition) if is_numbered else partition
 
 
 class Timeline:
@@ -183,11 +187,12 @@ class Timeline:
 
     @property
     def _has_rivals(self) -> bool:
-        """Whether a second date in the IDs, such as a model's, puts them in another order."""
-        moments = (_moment(each, self._styles[0]) for each in self.ordered(self._ids))
-        seconds = [moment and _moment(moment.rest[1], self._styles[0]) for moment in moments]
-        times = [second.instant for second in seconds if second]
-        return len(times) == len(seconds) and times != sorted(times)
+        """Whether the IDs begin with a date that repeats, as a model's does, and then the day."""
+        style = self._styles[0]
+        firsts = [found for each in self.ordered({*self._ids}) if (found := _moment(each, style))]
+        days = [found.instant for first in firsts if (found := _moment(first.rest[1], style))]
+        repeats = len({first.instant for first in firsts}) < len(firsts)
+        return repeats and len(set(days)) == len(firsts) and days != sorted(days)
 
     def has_restarted(self, saved: Sequence[str]) -> bool:
         """Whether a counter began again, as in day365 and day001. `saved` is oldest first."""
@@ -195,9 +200,8 @@ class Timeline:
             return False
         columns = zip(*map(_tokens, saved), strict=False)
         numbers = next(([n for n, _ in own] for own in columns if len(set(own)) > 1), [])
-        drops = [at for at in range(1, len(numbers)) if numbers[at] in (0, 1)]
-        # After a mere rerun of the first partition, the numbers have no gap.
-        return any(max(numbers[at:]) + 1 < min(numbers[:at]) for at in drops)
+        drops = (at for at in range(1, len(numbers)) if 2 * numbers[at] < numbers[at - 1])
+        return any(max(numbers[at:]) + _BACKFILL < min(numbers[:at]) for at in drops)
 
     @property
     def has_one_form(self) -> bool:
@@ -222,7 +226,7 @@ class Timeline:
             if moment := _moment(each, self._styles[0]):
                 zoned = moment.time if moment.time.tzinfo else None
                 for time in (moment.instant, moment.time.replace(tzinfo=None)):
-                    alike[time, moment.rest].append((each, zoned))
+                    alike[time, *map(_spelling, moment.rest)].append((each, zoned))
             elif re.search("[0-9]", each):
                 alike[_spelling(each)].append((each, None))
         for pair in (pair for same in alike.values() for pair in itertools.combinations(same, 2)):
@@ -238,9 +242,7 @@ class Timeline:
 def _spelling(partition: str) -> tuple[tuple[int, str], ...]:
     """Return what night-1 has in common with Night_01, and 2026-01 with 202601."""
     tokens = _tokens(_PACKED_MONTH.sub(r"\1-\2", partition).lower())
-    return tuple(
-        (number, text.strip("-_ ")) for number, text in tokens if text not in "-_ " or not text
-    )
+    return tuple((number, text) for number, text in tokens if not text or text.strip("-_./ "))
 
 
 def _may_wrap(numbers: Sequence[int], last: int) -> bool:

@@ -65,6 +65,8 @@ def test_dates_in_any_usual_form_are_put_in_order(fill, form):
         ("2026-W01-7", "2026-W02-1"),
         ("week-51", "week-52"),
         ("Q4FY25", "Q1FY26"),
+        ("night-1", "night-5"),
+        ("dt=2026-03-02/loaded=2026-03-06", "dt=2026-03-03/loaded=2026-03-04"),
         ("P12-FY25", "P01-FY26"),
         ("2026-04-01-9am", "2026-04-01-1pm"),
     ],
@@ -92,6 +94,8 @@ def test_the_newer_of_two_is_known_even_if_it_was_saved_first(fill, ids):
         ("Nov", "Dec", "Jan"),
         ("W50", "W51", "W02"),
         ("Q3", "Q4", "Q1"),
+        ("FY26-Nov", "FY26-Dec", "FY26-Jan"),
+        ("day364", "day365", "day002"),
         ("day364", "day365", "day001"),
         ("22h", "23h", "00h"),
         ("build-998", "build-999", "build-000"),
@@ -124,7 +128,14 @@ def test_a_partition_of_the_same_day_that_was_saved_last_is_not_left_out_in_sile
 
 
 @pytest.mark.parametrize(
-    "ids", [("2026-01", "202601"), ("2026-W01", "2026W01"), ("night-1", "Night_01")]
+    "ids",
+    [
+        ("2026-01", "202601"),
+        ("2026-01", "2026/01"),
+        ("2026-W01", "2026W01"),
+        ("night-1", "Night_01"),
+        ("2026-03-01/EU", "2026-03-01/eu"),
+    ],
 )
 def test_one_period_under_two_names_never_counts_twice(fill, ids):
     with pytest.raises(fc.DataError, match="count twice"):
