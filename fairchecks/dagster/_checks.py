@@ -12,6 +12,7 @@ import dagster as dg
 
 from fairchecks import DataError, Report, SpecError, Suite, scan
 from fairchecks._integration import Job, Name, is_name, locate, refuse_same_ids, report_file, slug
+from fairchecks.dagster._partitions import place_in
 from fairchecks.dagster._results import check_result, error_result
 
 _Context = dg.AssetCheckExecutionContext
@@ -75,16 +76,14 @@ def asset_checks(
     if path is None and value_type is not None and value_type.is_nothing:
         raise SpecError(f"The asset {key.to_user_string()} returns no value to check. Set path.")
 
-    def evaluate(context: _Context, value: object) -> Report:
+    def evaluate(context: _Context, value: object, run: Job) -> Report:
         source = value if path is None else path(context) if callable(path) else path
         names = [source] if is_name(source) else source if isinstance(source, list | tuple) else []
-        run = replace(
-            job,
-            tables=[name for name in names if is_name(name)],
-            outputs=report_file(report_path(context) if callable(report_path) else report_path),
-            partition=None if history is None else context.partition_key,
-        )
+        run.tables = [name for name in names if is_name(name)]
+        run.outputs = report_file(report_path(context) if callable(report_path) else report_path)
         run.load(lambda: checks)
+        if history is not None:
+            run.history, run.partition = place_in(history, partitions, context.partition_key)
         if source is None or "" in run.tables:
             raise DataError(
                 "The asset's value, or what path gives, is empty. Return the table, or set path."
@@ -96,11 +95,12 @@ def asset_checks(
         return report
 
     def results(context: _Context, value: object) -> Iterator[dg.AssetCheckResult]:
-        selected = context.selected_asset_check_keys
+        selected, run = context.selected_asset_check_keys, replace(job)
         try:
             _refuse_pooling(context, key, is_declared=partitions is not None)
-            report = evaluate(context, value)
+            report = evaluate(context, value, run)
         except (SpecError, DataError) as error:
+            run.outputs.write_error(str(error))
             yield from (error_result(each, error) for each in sorted(selected))
             return
         for result in report.results:

@@ -216,3 +216,27 @@ def nothing() -> None: ...
 def test_arguments_that_cannot_take_effect_are_refused_at_once(options, words):
     with pytest.raises(fc.SpecError, match=words):
         asset_checks(**{"suite": FOUR_FIFTHS, "asset": "decisions"} | options)
+
+
+def test_a_window_does_not_pool_regions(tmp_path):
+    regions, large = dg.StaticPartitionsDefinition(["eu", "us"]), pl.concat([FAIR] * 20)
+    both = dg.MultiPartitionsDefinition({"day": DAYS, "region": regions})
+
+    def rows(context):
+        return UNFAIR if "eu" in context.partition_key else large
+
+    windowed = pipeline(rows, partitions=both, history=tmp_path, days=7)
+    keys = [{"day": f"2026-01-0{day}", "region": r} for day in (1, 2) for r in ("us", "eu")]
+    runs = [run(windowed, partition_key=dg.MultiPartitionKey(key)) for key in keys]
+    assert [is_published for is_published, _ in runs] == [True, False] * 2
+    assert fc.History(tmp_path / "region=eu").partitions == ("2026-01-01", "2026-01-02")
+
+    timeless = pipeline(rows, partitions=regions, history=tmp_path, last=7)
+    is_published, checks = run(timeless, partition_key="us")
+    assert not is_published
+    assert "one dimension of time" in told(checks)
+
+
+def test_junit_holds_an_error_when_the_checks_cannot_run(tmp_path):
+    run(pipeline(FAIR.drop("p"), report_path=tmp_path / "r.xml"))
+    assert "<error" in (tmp_path / "r.xml").read_text()
