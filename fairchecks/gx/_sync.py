@@ -38,17 +38,16 @@ def sync(gx_suite: gx.ExpectationSuite, suite: Suite) -> gx.ExpectationSuite:
         and _is_plain(each)
         and missing.pop(each._suite(), None) is None
     ]
-    if stale or missing:
-        kept = [each for each in gx_suite.expectations if not any(each is old for old in stale)]
-        before, gx_suite.expectations = gx_suite.expectations, kept
-        try:
-            # In one write, so that the stored suite is never without its checks.
-            gx_suite.expectations += map(gx_suite._process_expectation, missing.values())
-            if gx_suite.id:
-                gx_suite.save()
-        except Exception:
-            gx_suite.expectations = before  # or a second call would find nothing to do
-            raise
+    kept = [each for each in gx_suite.expectations if not any(each is old for old in stale)]
+    before, gx_suite.expectations = gx_suite.expectations, kept
+    try:
+        # In one write, so that the stored suite is never without its checks.
+        gx_suite.expectations += map(gx_suite._process_expectation, missing.values())
+        if gx_suite.id:  # even with no change here, as the store may have changed since
+            gx_suite.save()
+    except Exception:
+        gx_suite.expectations = before
+        raise
     return gx_suite
 
 

@@ -154,7 +154,10 @@ def test_sync_replaces_a_changed_limit_in_the_store_and_keeps_the_rest(tmp_path)
     assert saved.count("import fairchecks.gx before loading") == 3
     fairchecks.gx.sync(opened().suites.get("suite"), limited(0.4))
     assert file.read_text() == saved
-    fairchecks.gx.sync(opened().suites.get("suite"), limited(0.8))
+    strict = fairchecks.gx.sync(opened().suites.get("suite"), limited(0.8))
+    assert not passes()
+    fairchecks.gx.sync(opened().suites.get("suite"), limited(0.4))
+    fairchecks.gx.sync(strict, limited(0.8))  # which the store has left behind
     assert not passes()
 
 
