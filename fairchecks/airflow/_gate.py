@@ -13,7 +13,7 @@ from os import PathLike
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
-from airflow.sdk import BaseOperator, BaseOperatorLink, ObjectStoragePath
+from airflow.sdk import BaseOperator, BaseOperatorLink, Connection, ObjectStoragePath
 
 from fairchecks.airflow._faults import (
     AirflowFailException,
@@ -22,7 +22,7 @@ from fairchecks.airflow._faults import (
 )
 from fairchecks.airflow._link import ReportLink, check_url
 from fairchecks.airflow._skipping import confirm_skipping, may_skip, skip_downstream
-from fairchecks.errors import FairnessError, SpecError, StorageError
+from fairchecks.errors import DataError, FairnessError, SpecError, StorageError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
@@ -132,6 +132,7 @@ class Gate(BaseOperator):
                     f"Airflow has no provider for {scheme}://, so storage_conn_id cannot serve. "
                     "Install its provider for Amazon, Google or Microsoft Azure."
                 )
+            Connection.get(self.storage_conn_id)  # or a hook would use the worker's credentials
             return io.attach(scheme, self.storage_conn_id).fs
 
         return stores_from(None if self.storage_conn_id is None else store)
@@ -178,11 +179,15 @@ class Gate(BaseOperator):
 
         with no_retry_if_lasting(), self._keeping_error(), self._storage():
             job = self._job()
-            suite = job.load(self._read_suite)
-            check_url(self.report_url)
-            if self.on_block == "skip":
-                confirm_skipping(context["ti"])
-            report = self.report = evaluate(suite)
+            try:
+                suite = job.load(self._read_suite)
+                check_url(self.report_url)
+                if self.on_block == "skip":
+                    confirm_skipping(context["ti"])
+                report = self.report = evaluate(suite)
+            except (SpecError, DataError) as error:
+                job.outputs.write_error(str(error))
+                raise
         self.log.info("%s", report.render("text"))
         for result in report.results:
             if result.verdict != "pass" and not result.blocking and result.severity != "info":

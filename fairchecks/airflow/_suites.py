@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +80,8 @@ def _typed(options: Any) -> Any:
 
 def _typed_value(name: str, value: object) -> object:
     """Go by the option, so that a group called 01 stays text. Suite refuses what is left."""
+    if name in OPTIONS and OPTIONS[name].is_by_column:
+        return _with_lists(value)
     if name not in OPTIONS or not isinstance(value, str):
         return value
     kind, text = OPTIONS[name].kind.schema.get("type"), value.strip()
@@ -85,4 +89,14 @@ def _typed_value(name: str, value: object) -> object:
         return float(text)
     if kind == "boolean":
         return {"true": True, "false": False}.get(text.lower(), value)
+    return value
+
+
+def _with_lists(value: object) -> object:
+    """Restore a rendered list of values, which as one text would match no row."""
+    if isinstance(value, Mapping):
+        return {key: _with_lists(each) for key, each in value.items()}
+    with suppress(ValueError, SyntaxError, TypeError):
+        if isinstance(value, str) and value.lstrip().startswith(("[", "('", "{")):
+            return ast.literal_eval(value.strip())
     return value

@@ -160,3 +160,11 @@ def test_a_report_that_cannot_be_written_retries_unless_the_verdict_blocks(run):
 def test_no_row_reaches_the_log_or_an_xcom(run):
     assert "Blocked by" in run.log
     assert PRIVATE not in run.log + json.dumps(run.xcoms)
+
+
+def test_a_rendered_list_in_a_filter_is_a_list_again(run):
+    assert run.xcoms["listed"]["results"][0]["check"]["where"] == {"g": {"not": ["x", "y"]}}
+
+
+def test_junit_holds_an_error_when_the_checks_cannot_run(run):
+    assert "<error" in (run.folder / "error.xml").read_text()

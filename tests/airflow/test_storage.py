@@ -42,4 +42,6 @@ def test_a_window_on_s3_and_the_faults_of_a_store(run_dags, s3):
 
     assert [others.outcome(task) for task in ("tally", "sum", "function")] == [("success", 1)] * 3
     assert (others.outcome("missing"), others.outcome("down")) == (("failed", 1), ("failed", 2))
+    assert others.states["no_connection"] == "failed"
+    assert "`absent` isn't defined" in others.log
     assert SECRET not in others.log

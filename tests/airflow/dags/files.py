@@ -75,6 +75,8 @@ with new_dag("files", params=PARAMS):
 
     gate("contract_unchosen", contract="contract.odcs.yaml")
     gate("blank_limit", suite=suite(min_ratio="{{ params.nothing }}"))
+    gate("listed", suite=suite(min_ratio=0.4, where={"g": {"not": "{{ ['x', 'y'] }}"}}))
+    gate("junit_error", "absent.parquet", report_path="error.xml")
     gate("blank_path", "{{ params.nothing }}")
     gate("no_suite_file", suite="absent.yaml", report_path="old/no_suite_file.json")
     gate("no_file", "absent.parquet", report_path="old/no_file.json")

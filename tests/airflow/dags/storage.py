@@ -15,6 +15,7 @@ with DAG("storage", default_args=RETRY | {"suite": f"{LAKE}/suite.yaml"}):
     )
     FairnessCheckOperator(task_id="sum", tallies=saved.output, storage_conn_id="{{ 'lake' }}")
     FairnessCheckOperator(task_id="missing", path=f"{LAKE}/absent.csv", storage_conn_id="lake")
+    FairnessCheckOperator(task_id="no_connection", **fair, storage_conn_id="absent")
     FairnessCheckOperator(task_id="down", **fair, storage_conn_id="down")
 
     @task.fairness_check(storage_conn_id="lake", suite=f"{LAKE}/suite.yaml")
