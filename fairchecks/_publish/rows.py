@@ -18,6 +18,8 @@ from fairchecks.errors import DataError
 def writer_of(table: Any) -> Callable[[Path], object]:
     """Return what writes a table as Parquet, or refuse a table that cannot be written from here."""
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        for name in (name for name, kind in table.collect_schema().items() if kind == pl.Object):
+            raise DataError(f"Parquet cannot store the objects in {quote(name)}. Cast them first.")
         return lambda path: interruptibly(lambda: table.lazy().sink_parquet(path))
     if is_instance(table, "pandas", "DataFrame"):
         return lambda path: _write_stream(_from_pandas(table), path)

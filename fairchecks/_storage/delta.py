@@ -20,11 +20,13 @@ _OF_THE_STORE = re.compile(r"Generic \w+ error|object.?store|HTTP error", re.IGN
 
 def delta_arguments(place: Location, name: str) -> dict[str, Any]:
     """Return a table's place under the name of an argument, with its `storage_options`."""
-    is_plain = (
-        place.is_plain if isinstance(place, Url) else {*"[]"}.isdisjoint(str(place.resolve()))
-    )
+    if isinstance(place, Url):
+        is_plain = place.is_plain and not re.search(r'[^!-~]|[{}^|"<>`\\]', place.key)
+        marks = "a space, an accent, or a mark such as #, ?, % or a bracket"
+    else:
+        is_plain = not re.search(r"[\[\]|]|%[0-9A-Fa-f]{2}", str(place.resolve()))
+        marks = "a bracket, | or an escape such as %20"
     if not is_plain:
-        marks = "#, ?, %, a bracket or a space" if isinstance(place, Url) else "a bracket"
         raise DataError(
             f"deltalake would misread the name {printable(str(place))}, which holds {marks}. "
             "Keep the table under another name."

@@ -246,7 +246,7 @@ def test_a_table_without_rows_to_write_is_refused():
         ("plain", {"format": "delta", "mode": "append"}, "would hide"),
         ("h/d=1/p.parquet", {"quarantine": "h"}, "of its own"),
         ("h/d=1/p.parquet", {"quarantine": "h/held"}, "of its own"),
-        ("n[1]", {"format": "delta"}, "would misread"),
+        *((name, {"format": "delta"}, "would misread") for name in ("n[1]", "a|b", "a%20b")),
     ],
 )
 def test_a_place_where_readers_would_get_other_rows_is_refused(destination, options, words):
@@ -296,4 +296,6 @@ def test_a_type_that_parquet_lacks_is_named():
     rows = duckdb.from_arrow(FAIR.to_arrow()).select("*, INTERVAL 1 DAY AS term")
     with pytest.raises(fc.DataError, match=r"Parquet cannot store.*interval"):
         FOUR_FIFTHS.publish(rows, "out.parquet")
+    with pytest.raises(fc.DataError, match="the objects in 'o'"):
+        FOUR_FIFTHS.publish(FAIR.with_columns(o=pl.Series([object()] * 120)), "out.parquet")
     assert not files()

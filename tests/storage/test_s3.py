@@ -313,7 +313,7 @@ def test_a_bucket_is_one_place_under_each_of_its_schemes(s3, lake, cli):
     assert "also an input" in cli("validate", name, "--suite", "s.yaml", "--output", alias)[2]
 
 
-@pytest.mark.parametrize("name", ["run#2", "run?2", "r%75n"])
+@pytest.mark.parametrize("name", ["run#2", "run?2", "r%75n", "prêts", "a^b"])
 def test_a_name_that_deltalake_would_take_for_another_table_is_refused(s3, lake, name):
     fill(s3, lake, {f"{name}/_delta_log/{0:020}.json": b"{}"})
     with pytest.raises(fc.DataError, match="would misread"):

@@ -185,7 +185,7 @@ class _Sql(Operations):
             day = exp.Substring(this=text, start=exp.convert(1), length=exp.convert(10))
             has_offset = text.like("%:%+%").or_(text.like("%:%-%")) & ~text.like("%+00:00")
             return exp.case().when(has_offset, text).else_(day)
-        if kind in ("float32", "boolean", "bit"):
+        if kind in ("number", "float32", "boolean", "bit"):
             cells.refuse_days(column, "of a number")
         return exp.cast(values, "date")
 
