@@ -151,7 +151,7 @@ def test_the_few_people_between_two_filters_are_hidden():
         ("a", 2, 3, 30),
     )
     hidden = suite_of({}, {"where": {"k": 1}}).evaluate(table).hide_counts(5)
-    assert hidden.results[0].groups[0].is_hidden
+    assert all(row.is_hidden for row in hidden.results[1].groups)
     assert not any("Left out" in note for note in hidden.results[1].notes)
 
 

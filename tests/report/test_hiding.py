@@ -185,3 +185,15 @@ def test_filters_that_leave_out_a_few_people_cannot_be_subtracted(others, is_saf
     table = repeated("g h p", *rows)
     assert shown(table, {}, {"where": {"h": "card"}}, {"where": {"h": "loan"}}) == [True, is_safe]
     assert shown(table, {}, {"where": {"h": ["card", "loan"]}, "per": "h"}) == [is_safe]
+
+
+def test_a_filter_cannot_be_taken_from_a_segment():
+    rows = [(g, h, "ok", p, 100) for g in "ab" for h in "ns" for p in (0, 1)]
+    table = repeated("g h k p", *rows, ("a", "n", "odd", 1, 1))
+    assert shown(table, {"per": "h"}, {"where": {"h": "n", "k": "ok"}}) == [False]
+
+
+def test_filters_that_share_no_row_hide_nothing():
+    rows = [(g, f"h{at}", p, 100 + at) for g in "ab" for at in range(14) for p in (0, 1)]
+    filters = ({"where": {"h": f"h{at}"}} for at in range(14))
+    assert all(shown(repeated("g h p", *rows), {}, *filters))

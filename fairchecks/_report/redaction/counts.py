@@ -95,22 +95,17 @@ def _least_step(numbers: Iterable[float]) -> float:
 
 def _stated(rows: list[_Row]) -> dict[Hashable, float]:
     """Return each row's counts, and the differences between rows that count some of the same."""
-    sizes = [row.people or 0 for _, row in rows]
-    # Checks may leave out different people.
-    counts: dict[Hashable, float] = {PEOPLE: max(sizes), "left out": _least_step(sizes)}
+    sizes: dict[str, list[int]] = defaultdict(list)
+    for check, row in rows:
+        sizes[repr(check.get("where"))].append(row.people or 0)
+    counts: dict[Hashable, float] = {PEOPLE: max(map(max, sizes.values()))}
+    for where, own in sizes.items():  # checks may leave out different people
+        counts[where, PEOPLE], counts[where, "left out"] = max(own), _least_step(own)
     classes: dict[Hashable, dict[str, float]] = defaultdict(dict)
     cutoffs: dict[Hashable, list[float]] = defaultdict(list)
     for check, row in rows:
-        key, whole = (
-            (
-                row.metric,
-                _label(check),
-                _decision(check),
-                check.get("weight"),
-                repr(check.get("where")),
-            ),
-            row.denominator or 0,
-        )
+        where, whole = repr(check.get("where")), row.denominator or 0
+        key = row.metric, _label(check), _decision(check), check.get("weight"), where
         if row.numerator is None:
             counts[key] = whole
             if "probabilities" in check and row.value is not None:
@@ -128,12 +123,12 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
         if row.positive is not None and row.metric in ("selection_rate", "prevalence"):
             classes[key, row.people][row.positive] = part
         if "cutoff" in check:
-            cutoffs[row.metric, check["score"]].append(part)
+            cutoffs[row.metric, where, check["score"]].append(part)
         if "top" in check:
-            cutoffs[row.metric, check["rank"]].append(part)
-        # One filter or cutoff of the label may take in a few more people than another.
-        cutoffs[row.metric, _decision(check), row.positive].append(part)
-        cutoffs[row.metric, _decision(check), row.positive, "others"].append(
+            cutoffs[row.metric, where, check["rank"]].append(part)
+        # One cutoff of the label may take in a few more people than another.
+        cutoffs[row.metric, where, _decision(check), row.positive].append(part)
+        cutoffs[row.metric, where, _decision(check), row.positive, "others"].append(
             (whole - row.numerator) * scale
         )
     for (key, size), parts in classes.items():  # type: ignore[misc]
