@@ -22,13 +22,7 @@ _FAR = 0.1
 
 def cautions(rule: Rule, table: Table) -> Iterator[Note]:
     """Return the notes for one check."""
-    options = rule.check._options
-    is_idle = not options.keys() & {"prediction", "baseline_prediction", "label"}
-    if (
-        is_idle
-        and rule.decision
-        and {*map(meaning, plain_texts(options.get("positive", 1)))} != {"1"}
-    ):
+    if rule.decision and _is_positive_idle(rule):
         yield Note(About.IDLE_POSITIVE, column=rule.decision.column)
     for term in rule.need.spare_terms:
         if not table.cells.has(term):
@@ -59,3 +53,14 @@ def _inverted_decision(rule: Rule, table: Table) -> Note | None:
         columns = {"decision": rule.decision.column, "label": rule.label.column}
         return Note(About.INVERTED_DECISION, accuracy=accuracy, constant=constant, **columns)
     return None
+
+
+def _is_positive_idle(rule: Rule) -> bool:
+    """Whether `positive` reads as a wish to turn a cutoff's decision round, which it cannot."""
+    options = rule.check._options
+    if "positive" not in options or options.keys() & {"prediction", "baseline_prediction"}:
+        return False
+    meant = {*map(meaning, plain_texts(options["positive"]))}
+    if "label" in options and "positive_label" not in options:
+        return rule.label is None and meant == {"0"}
+    return meant != {"1"}

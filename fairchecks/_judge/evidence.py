@@ -69,9 +69,16 @@ class Evidence(NamedTuple):
         return of_comparison(self.gaps, self.gap, self.least, self.most, self.is_outside)
 
     @property
-    def strength(self) -> tuple[bool, bool, float, float]:
+    def strength(self) -> tuple[bool, bool, bool, float, float]:
         """What it is ranked by."""
-        return self.is_outside, self.is_outside and self.is_real, self.sureness, round(self.gap, 12)
+        is_real = self.is_outside and self.is_real
+        is_harm = is_real and self.harms_a_group and self.verdict == "fail"
+        return self.is_outside, is_real, is_harm, self.sureness, round(self.gap, 12)
+
+    @property
+    def harms_a_group(self) -> bool:
+        """Whether it is known to be a group that is worse off, and not a pool such as the rest."""
+        return (side := self.harmed) is not None and bool(self.gaps.contrast.group_of[side] >= 0)
 
     @property
     def harmed(self) -> int | None:

@@ -281,3 +281,33 @@ def test_a_group_that_fares_better_than_a_pool_is_not_called_harmed(compare, den
     assert not report.passed
     assert ("disadvantaged" in report.render("text")) == is_harmed
     assert ("at a disadvantage" in report.render("html")) == is_harmed
+
+
+def test_the_shortfall_brings_a_group_within_the_limit_of_every_other():
+    suite = fc.Suite(FOUR_FIFTHS.checks, favorable="positive")
+    others = {"a": (60, 100), "b": (5000, 10000)}
+    assert "1,800 more" in suite.evaluate(selections(**others, c=(3000, 10000))).results[0].message
+    assert suite.evaluate(selections(**others, c=(4800, 10000))).passed
+
+
+def test_against_everyone_a_failure_leads_with_a_group_that_is_harmed():
+    def message(**groups):
+        return judge(selections(**groups), compare="overall", favorable="positive").message
+
+    assert "disadvantage of 'c'" in message(a=(900, 1000), b=(2500, 5000), c=(30, 100))
+    assert "to the advantage of 'a'" in message(a=(900, 1000), b=(2500, 5000))
+
+
+def test_a_gap_that_only_the_number_of_comparisons_puts_down_to_chance_says_so():
+    groups = dict.fromkeys("abcde", (50, 100)) | {"f": (34, 100)}
+    assert "as one of 15 comparisons" in judge(selections(**groups)).message
+
+
+def test_the_page_names_a_floor_as_one_and_a_shares_people_as_the_groups():
+    checks = [
+        fc.performance("selection_rate", prediction="p", min_value=0.5),
+        fc.representation(shares={"b": 0.3}, min_ratio=0.8),
+    ]
+    report = fc.evaluate(UNFAIR, checks, by="g")
+    assert "Selection rate floor by g" in report.render("html")
+    assert "| all groups | people |" in report.render("markdown")

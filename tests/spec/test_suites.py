@@ -261,6 +261,7 @@ def test_positive_beside_a_cutoff_still_loads_and_is_said_to_do_nothing():
         return " ".join(fc.evaluate(FAIR, check).results[0].notes)
 
     assert "positive has no effect" in notes(positive=0)
+    assert "positive has no effect" in notes(positive=0, label="y")
     assert not notes(positive=True)
     assert "name it as prediction" in notes(favorable="negative")
 

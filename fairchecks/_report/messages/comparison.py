@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 
+import numpy as np
+
 from fairchecks._judge.gaps import Gaps
 from fairchecks._metrics.sample import GroupId
 from fairchecks._report.messages import words
@@ -78,7 +80,10 @@ def shortfall(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
         start, end = map(sides.distribution.share_behind, (sides.fraction(side), target))
         return math.ceil(abs(end - start) * int(sides.people[side]) - (0 if sides.exact else 1e-9))
 
-    ways = [("more", low, gaps.least_allowed(high)), ("fewer", high, gaps.most_allowed(low))]
+    top, bottom = high, low
+    if gaps.contrast.any_pair:  # a group must come within the limit of every other
+        top, bottom = int(np.nanargmax(sides.value)), int(np.nanargmin(sides.value))
+    ways = [("more", low, gaps.least_allowed(top)), ("fewer", high, gaps.most_allowed(bottom))]
     if metric.counterpart or gaps.rule.is_level:
         ways = [way for way in ways if gaps.contrast.group_of[way[1]] >= 0]
     elif end := metric.harmed_end(gaps.rule.favorable):  # nobody is advised to do more harm

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -88,9 +89,10 @@ class Explainer:
     def _harm(self, pair: Evidence) -> str:
         if pair.harmed is None or not pair.is_outside:
             return ""
-        return (
-            f"That is to the disadvantage of {comparison.name(pair.gaps, self._ids, pair.harmed)}."
-        )
+        harmed, other = (comparison.name(pair.gaps, self._ids, side) for side in pair.ends)
+        if self._rule.compare == "overall" and not pair.harms_a_group:
+            return f"That is to the advantage of {other}."
+        return f"That is to the disadvantage of {harmed}."
 
     def _certainty(self, pair: Evidence) -> str:
         """Keep two questions apart: whether there is a gap, and whether it breaks the limit."""
@@ -103,7 +105,7 @@ class Explainer:
         if rule.is_level:
             return f"Whether the true figure breaks the limit is not certain: {bounds}."
         if not pair.is_real:
-            return f"Chance could explain this gap: {bounds}."
+            return f"Chance could explain this gap{_among_many(pair)}: {bounds}."
         size = f" ({pair.z:.1f} standard deviations)" if pair.z else ""
         return f"The gap is real{size}, but whether it breaks the limit is not certain: {bounds}."
 
@@ -222,6 +224,14 @@ class Explainer:
             f"The bounds allow for clusters of {quote(self._rule.cluster)}: "
             f"{group_name(self._ids[at])} has the fewest, {_effective(count)}."
         )
+
+
+def _among_many(pair: Evidence) -> str:
+    """Say why a gap that would be significant by itself is not."""
+    comparisons = round(pair.gaps.pass_tail / pair.gaps.failure_tail / pair.gaps.rule.looks / 2)
+    if comparisons < 2 or 2 * NormalDist().cdf(-(pair.z or 0)) >= pair.gaps.pass_tail:
+        return ""
+    return f" of {pair.z:.1f} standard deviations, as one of {comparisons:,} comparisons"
 
 
 def _effective(clusters: float) -> str:

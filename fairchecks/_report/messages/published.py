@@ -30,9 +30,7 @@ def _published(result: Result, part: tables.GroupTable, most: int) -> tables.Gro
     has_ratio = has_gap and any(row.ratio is not None for row, _ in part.rows)
 
     def figures(row: GroupRate) -> dict[str, str]:
-        found = {
-            metric.description.among if metric.is_count else "people": _amount(row.denominator)
-        }
+        found = {_among(metric): _amount(row.denominator)}
         found |= {_counted(metric): _amount(row.numerator)} if metric.is_count else {}
         found[metric.display_name] = words.value(row)
         if has_ratio:
@@ -54,9 +52,13 @@ def _published(result: Result, part: tables.GroupTable, most: int) -> tables.Gro
     )
 
 
+def _among(metric: Metric) -> str:
+    among = metric.description.among if metric.is_count else "people"
+    return "all groups" if metric.is_count and among == metric.description.counts else among
+
+
 def _counted(metric: Metric) -> str:
-    counts = _IMPACT.get(metric.name, metric.description.counts)
-    return "in the group" if counts == metric.description.among else counts
+    return _IMPACT.get(metric.name, metric.description.counts)
 
 
 def _amount(number: float | None) -> str:
@@ -71,8 +73,8 @@ def _left_out(result: Result, metric: Metric, header: list[str]) -> Iterator[tup
     }
     for each in result.excluded:
         cells = dict.fromkeys(header, "")
-        is_of_people = header[0] == "people" and "weight" not in result.check
-        cells[header[0]] = _amount(each.people) if is_of_people else ""
+        is_of_people = "people" in header and "weight" not in result.check
+        cells |= {"people": _amount(each.people)} if is_of_people else {}
         if own := small.get((str(each.segment), str(each.group))):
             cells[metric.display_name] = words.shown(metric, own["value"])
             if metric.name in _IMPACT and is_of_people and own["people"] == each.people:

@@ -197,7 +197,7 @@ def _titled_cell(key: str, value: Any) -> str:
         return f"{value:,.2f}" if key == "z" else f"{value:,.1f}"
     if key == "metric" and isinstance(value, str) and value in ALL_METRICS:
         return ALL_METRICS[value].display_name
-    return "the others" if key == "against" and value is None else _cell(value)
+    return "the pooled groups" if key == "against" and value is None else _cell(value)
 
 
 def _cell(value: Any) -> str:

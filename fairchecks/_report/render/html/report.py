@@ -78,7 +78,12 @@ def _titles(results: Sequence[Result]) -> dict[str, str]:
 
     def brief(result: Result) -> str:
         metric = ALL_METRICS.get(result.check.get("metric", ""))
-        name = f"{metric.display_name} parity" if metric else result.criterion.replace("_", " ")
+        kind = (
+            "parity"
+            if result.criterion == "parity"
+            else ("floor" if "min_value" in result.limit else "ceiling")
+        )
+        name = f"{metric.display_name} {kind}" if metric else result.criterion.replace("_", " ")
         by = " & ".join(result.by) if "by" in result.check else "estimated group"
         by = f"subgroups of {', '.join(result.by)}" if "subgroups" in result.check else by
         return result.check.get("name") or f"{capital(name)} by {by}"
