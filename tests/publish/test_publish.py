@@ -276,10 +276,10 @@ def test_a_pandas_frame_is_published_without_its_unnamed_index_or_refused_withou
         assert "secret" not in str(refused.value)
 
 
-def test_a_judged_field_is_not_cast_by_the_table():
+def test_a_judged_field_is_not_cast_by_a_delta_table():
     scores = pl.DataFrame({"g": list("aabb"), "s": [0.9, 0.1, 0.54, 0.1]})
     rounded = scores.cast({"s": pl.Decimal(5, 1)}).select("g", m=pl.struct("s"))
-    rounded.clear().write_delta("lake")
+    write_deltalake("lake", rounded.clear().to_arrow())
     suite = fc.Suite(fc.demographic_parity(by="g", score="m.s", cutoff=0.52, min_ratio=0.8))
     with pytest.raises(fc.DataError, match=r"'m\.s' is double in the rows, but decimal"):
         suite.publish(scores.select("g", m=pl.struct("s")), "lake", format="delta", mode="append")
