@@ -9,6 +9,7 @@ from fairchecks._job import Job
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._outputs import BY_SUFFIX, ReportFiles
 from fairchecks._records import refuse_same_ids, slug
+from fairchecks._report.enforcing import warn_unpassed
 from fairchecks._report.messages import tables, words
 from fairchecks._spec.check import Check
 from fairchecks._spec.criteria import CRITERIA
@@ -16,7 +17,7 @@ from fairchecks._spec.options import OPTIONS, Options
 from fairchecks._spec.rule import POOLS, plan_for
 from fairchecks._storage.locations import Location, Name, is_name, is_url, locate
 from fairchecks._storage.stores import stores_from
-from fairchecks._suite import Suite, as_suite, warn_unpassed
+from fairchecks._suite import Suite, as_suite
 from fairchecks._tally.tally import Tally
 from fairchecks._util import unfair
 from fairchecks._util.extras import needs_extra

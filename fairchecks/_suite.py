@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,9 +24,9 @@ from fairchecks._judge.over_time.partitions import refuse_unfit
 from fairchecks._records import Result
 from fairchecks._report.describe import describe
 from fairchecks._report.earlier import Baseline, earlier_results
+from fairchecks._report.enforcing import enforce, enforce_when_run
 from fairchecks._report.messages.conflicts import describe_conflict
 from fairchecks._report.messages.verdict import on_tolerance
-from fairchecks._report.messages.words import failure_text, result_text
 from fairchecks._report.report import Report
 from fairchecks._spec.about import About, read_about
 from fairchecks._spec.check import Check
@@ -46,7 +45,7 @@ from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.text import quote
-from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
+from fairchecks.errors import DataError, SpecError
 
 Table = TypeVar("Table")
 
@@ -311,7 +310,7 @@ class Suite:
 
         def judge(staged: object) -> Report:
             # The staged file is no source that a reader could find.
-            return _enforce(replace(suite._judge(staged, earlier), sources=()), depth=4)
+            return enforce(replace(suite._judge(staged, earlier), sources=()), depth=4)
 
         return publication.run(table, judge, self._plan.columns)
 
@@ -357,12 +356,11 @@ def _gate(suite: Suite, table: Table, baseline: Baseline | None, eager: bool) ->
             f"validate hands the table back, but reading may use up a {type(table).__name__}. "
             "Use evaluate and check report.passed, or use publish."
         )
-    _enforce(suite.evaluate(table, baseline=baseline), depth=3)
+    enforce(suite.evaluate(table, baseline=baseline), depth=3)
     return table
 
 
 def _deferred(suite: Suite, table: object, baseline: Baseline | None) -> pl.LazyFrame:
-    """Put the check into a plan, as a step that sees all the rows and that nothing moves past."""
     if not isinstance(table, pl.LazyFrame):
         raise SpecError(
             f"eager=False needs a Polars LazyFrame, and a {type(table).__name__} has no plan to "
@@ -370,34 +368,7 @@ def _deferred(suite: Suite, table: object, baseline: Baseline | None) -> pl.Lazy
         )
     earlier = earlier_results(suite._rules, baseline)
 
-    def check(rows: pl.DataFrame) -> pl.DataFrame:
-        _enforce(suite._judge(rows, earlier), depth=1)
-        return rows
-
-    return table.map_batches(
-        check,
-        streamable=False,
-        predicate_pushdown=False,
-        projection_pushdown=False,
-        slice_pushdown=False,
-    )
-
-
-def _enforce(report: Report, depth: int) -> Report:
-    """Raise if a check blocks. `depth` counts the frames up to the user's, for a warning."""
-    if not report.passed:
-        raise FairnessError(failure_text(report), report)
-    warn_unpassed(report.results, stacklevel=depth + 1)
-    return report
-
-
-def warn_unpassed(
-    results: Iterable[Result], *, stacklevel: int, category: type[Warning] = FairnessWarning
-) -> None:
-    """Warn of each result that lets a table through without passing it, unless it is `info`."""
-    for result in results:
-        if result.verdict != "pass" and result.severity != "info":
-            warnings.warn(result_text(result), category, stacklevel=stacklevel + 1)
+    return enforce_when_run(table, lambda rows: suite._judge(rows, earlier))
 
 
 def as_suite(checks: tuple[Any, ...], options: Options) -> Suite:
