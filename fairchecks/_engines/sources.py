@@ -142,7 +142,7 @@ def with_fields(source: Source, types: Iterable[Any]) -> Source:
         wanted = [fields[at] for at in positions]
         columns = list(dict.fromkeys(field.column for field in wanted))
         taken = {
-            f"c{at}": reduce(_member, path, pl.nth(columns.index(column)))
+            f"c{at}": field_at(columns.index(column), path)
             for at, (column, path) in enumerate(wanted)
         }
         frames = source.read(columns)
@@ -153,9 +153,15 @@ def with_fields(source: Source, types: Iterable[Any]) -> Source:
     return replace(source, names=[*source.names, *(name for name, _ in named)], read=read)
 
 
-def _member(struct: pl.Expr, name: str) -> pl.Expr:
+def field_at(column: int, path: Iterable[str]) -> pl.Expr:
+    """Read the field that a path leads to, from the column at a position."""
+    return reduce(lambda held, name: held.struct.field(as_name(name)), path, pl.nth(column))
+
+
+def as_name(name: str) -> str:
+    """Escape a name such as * or ^a$, which Polars would read as a pattern."""
     is_pattern = name == "*" or (name.startswith("^") and name.endswith("$"))
-    return struct.struct.field(f"^{pl.escape_regex(name)}$" if is_pattern else name)
+    return f"^{pl.escape_regex(name)}$" if is_pattern else name
 
 
 def is_one_shot(table: object) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import polars as pl
 
 from fairchecks._compat import stable_pickle
 from fairchecks._engines.polars.expressions import PolarsOperations
+from fairchecks._engines.sources import as_name, field_at
 from fairchecks._engines.structs import fields_of
 from fairchecks._judge.groups import Groups
 from fairchecks._judge.reshaping import regrouped
@@ -32,14 +32,8 @@ from fairchecks.errors import DataError
 def fields(columns: Sequence[str], schema: pl.Schema | None = None) -> pl.Expr:
     """Put columns in a struct. With a table's schema, they may be fields of its structs."""
     nested = dict(fields_of((schema or {}).items()))
-
-    def read(name: str) -> pl.Expr:
-        if field := nested.get(name):
-            return reduce(lambda held, part: held.struct[part], field.path, pl.nth(field.column))
-        is_pattern = name == "*" or name[0] + name[-1] == "^$"  # as Polars would read it
-        return pl.col(f"^{pl.escape_regex(name)}$" if is_pattern else name)
-
-    return pl.struct(read(name).alias(f"c{at}") for at, name in enumerate(columns))
+    read = (field_at(*nested[c]) if c in nested else pl.col(as_name(c)) for c in columns)
+    return pl.struct(each.alias(f"c{at}") for at, each in enumerate(read))
 
 
 def derived(key: Key, values: pl.Series) -> pl.Series:
