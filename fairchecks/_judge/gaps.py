@@ -61,8 +61,9 @@ class Gaps:
         for_pass: The gaps that a pass goes by, if those are of other estimates.
         pass_tail: The tail probability of a bound that can prove a pass. A false pass needs the
             truly worst pair's own bound to miss, so it has no correction.
-        failure_tail: The same for a failure. Any comparison in any run could raise a false alarm,
-            so the error rate is shared among them all.
+        comparisons: The number of one-sided comparisons in the whole check.
+        failure_tail: That of a bound that can prove a failure. Any comparison in any run could
+            raise a false alarm, so the error rate is shared among them all.
     """
 
     def __init__(self, rule: Rule, contrast: Contrast, peers: int) -> None:
@@ -76,7 +77,8 @@ class Gaps:
         )
         self._found: dict[object, Any] = {}
         self.pass_tail = 1 - (rule.confidence or DEFAULT_CONFIDENCE)
-        self.failure_tail = self.pass_tail / (peers * contrast.comparisons * rule.looks)
+        self.comparisons = peers * contrast.comparisons
+        self.failure_tail = self.pass_tail / (self.comparisons * rule.looks)
         values = self.sides.value
         defined = ~np.isnan(values)
         self.defined = defined.nonzero()[0]

@@ -152,7 +152,8 @@ def constant_outcome(rule: Rule, population: Population) -> Inconclusive | None:
 
 def _is_one_sided(rule: Rule, population: Population) -> bool:
     """Whether `label_cutoff` parts no labels in any segment, as on the wrong scale."""
+    if rule.label is None or rule.label.cutoff is None:
+        return False
     table = population.table
     labels = table.outcomes["label"][table.known & (table.cells.weight > 0)]
-    is_cut = rule.label is not None and rule.label.cutoff is not None
-    return is_cut and (not rule.per or labels.min() == labels.max())
+    return not rule.per or bool(labels.min() == labels.max())

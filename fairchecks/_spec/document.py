@@ -146,9 +146,8 @@ def _refuse_idle_options(
         if shared.get(option) is not None and not is_used and _inherit(checks, option):
             with _at(option):
                 raise SpecError(without_column(option))
-    for option in _NEEDING_A_CHECK:
-        is_taken = any(takes(check.criterion, check._metric, option) for check in checks)
-        if shared.get(option) is not None and not is_taken:
+    for option in (name for name in _NEEDING_A_CHECK if shared.get(name) is not None):
+        if not any(takes(check.criterion, check._metric, option) for check in checks):
             with _at(option):
                 raise SpecError(
                     f"{option} has no effect, as no check of this suite takes it. Remove it, or "

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from statistics import NormalDist
 
 import numpy as np
 
@@ -228,8 +228,8 @@ class Explainer:
 
 def _among_many(pair: Evidence) -> str:
     """Say why a gap that would be significant by itself is not."""
-    comparisons = round(pair.gaps.pass_tail / pair.gaps.failure_tail / pair.gaps.rule.looks / 2)
-    if comparisons < 2 or 2 * NormalDist().cdf(-(pair.z or 0)) >= pair.gaps.pass_tail:
+    comparisons = round(pair.gaps.comparisons / 2)
+    if comparisons < 2 or math.erfc((pair.z or 0) / math.sqrt(2)) >= pair.gaps.pass_tail:
         return ""
     return f" of {pair.z:.1f} standard deviations, as one of {comparisons:,} comparisons"
 

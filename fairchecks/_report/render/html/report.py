@@ -78,10 +78,8 @@ def _titles(results: Sequence[Result]) -> dict[str, str]:
 
     def brief(result: Result) -> str:
         metric = ALL_METRICS.get(result.check.get("metric", ""))
-        kind = (
-            "parity"
-            if result.criterion == "parity"
-            else ("floor" if "min_value" in result.limit else "ceiling")
+        kind = {"min_value": "floor", "max_value": "ceiling"}.get(
+            next(iter(result.limit)), "parity"
         )
         name = f"{metric.display_name} {kind}" if metric else result.criterion.replace("_", " ")
         by = " & ".join(result.by) if "by" in result.check else "estimated group"
