@@ -73,6 +73,8 @@ simulate: $(VENV)/.demo
 	$(BIN)/python benchmarks/error_rates.py
 	$(BIN)/python benchmarks/other_bounds.py
 	$(BIN)/python -m benchmarks.real_rows
+	$(BIN)/python -m benchmarks.small_groups
+	$(BIN)/python -m benchmarks.quiet_years
 	$(BIN)/python -m benchmarks.hidden_groups
 	$(BIN)/python -m benchmarks.planted_causes
 	$(BIN)/python benchmarks/nightly_rates.py

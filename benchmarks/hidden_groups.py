@@ -157,8 +157,45 @@ def probabilities(trials):
         row(title, *(shares(c, lambda rng, how=how: applicants(rng, *how), trials) for c in checks))
 
 
+def four_groups(rng, size, rates, areas=1):
+    """Each row's probabilities are right. In `areas` places, the groups mix differently."""
+    area = rng.integers(areas, size=size)
+    usual = np.array([0.05, 0.3, 0.3, 0.35])
+    mixes = np.random.default_rng(0).dirichlet(usual * 30, areas) if areas > 1 else usual[None]
+    chances = rng.gamma(0.3 * mixes[area]) + 1e-300
+    chances /= chances.sum(axis=1, keepdims=True)
+    group = (rng.random(size)[:, None] > chances.cumsum(axis=1)).sum(axis=1).clip(0, 3)
+    table = pl.DataFrame(chances, list("abcd"))
+    return table.with_columns(p=rng.random(size) < np.array(rates)[group], area=area)
+
+
+def in_pairs(**options):
+    columns = {name: name for name in "abcd"}
+    return fc.demographic_parity(
+        probabilities=columns, prediction="p", confidence=0.95, min_ratio=0.8, **options
+    )
+
+
+SEVERAL = {
+    "Two groups at 0.8 of the best": ((0.8, 0.64, 0.64, 0.8), {}),
+    "The same, against a `reference`": ((0.8, 0.64, 0.64, 0.8), {"reference": "d"}),
+    "The same, with 40 areas": ((0.8, 0.64, 0.64, 0.8), {"area": "area"}),
+    "The smallest group at 0.8, with rates near 0.05": ((0.04, 0.05, 0.05, 0.05), {}),
+    "One group at 0.8, with a smallest one that is not the best": ((0.72, 0.64, 0.72, 0.8), {}),
+    "Two groups at 0.75, which should not pass": ((0.8, 0.6, 0.6, 0.8), {}),
+    "No gap, which should pass": ((0.8, 0.8, 0.8, 0.8), {}),
+}
+
+
+def several(trials):
+    print("| Four estimated groups, 20,000 rows | Fails, passes |\n| --- | --- |")
+    for title, (rates, options) in SEVERAL.items():
+        how = (20_000, rates, 40 if "area" in options else 1)
+        row(title, shares(in_pairs(**options), lambda rng, how=how: four_groups(rng, *how), trials))
+
+
 if __name__ == "__main__":
-    usual = {"subgroups": 1000, "rankings": 2000, "probabilities": 400}
+    usual = {"subgroups": 1000, "rankings": 2000, "probabilities": 400, "several": 400}
     for name in sys.argv[2:] or usual:
         globals()[name](int(sys.argv[1]) if sys.argv[1:] else usual[name])
         print()

@@ -134,7 +134,7 @@ def first_failure(suite, nights, sizes, last, start=0):
     """
     (check,) = (each.to_dict() for each in suite.checks)
     theta, delta = check.get("min_ratio", 1), check.get("max_difference", 0)
-    lengths = [*(2**at for at in range(10) if 2**at < last and "horizon" in check), last]
+    lengths = [*(2**at for at in range(10) if 2**at < last), last]
     sums = np.vstack([sizes * 0, np.cumsum(nights, axis=0)])
     with tempfile.TemporaryDirectory() as folder:
         history, added = fc.History(folder), set()
@@ -144,7 +144,9 @@ def first_failure(suite, nights, sizes, last, start=0):
             variance = rate * (1 - rate) / (held * sizes)
             excess = theta * rate[:, :, np.newaxis] - rate[:, np.newaxis] - delta
             error = np.sqrt(theta**2 * variance[:, :, np.newaxis] + variance[:, np.newaxis])
-            if not (excess > (3.5 if "horizon" in check else 1.7) * error).any():
+            near = np.full((len(lengths), 1, 1), 3.5)
+            near[-1] = 3.5 if "horizon" in check else 1.7
+            if not (excess > near * error).any():
                 continue
             for day in set(range(max(night + 1 - last, 0), night + 1)) - added:
                 table = counts(nights[day], sizes, g=np.arange(len(sizes)))

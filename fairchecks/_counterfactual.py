@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fairchecks._engines.sources import find_columns
+from fairchecks._options.cutoffs import CUTOFF, Cutoff, side_and_number
 from fairchecks._util.text import plain_text, quote
 from fairchecks.errors import DataError, SpecError
 
@@ -22,7 +24,7 @@ def with_counterfactual(
     *,
     by: str,
     to: Mapping[Any, Any] | None = None,
-    cutoff: float | None = None,
+    cutoff: Cutoff | None = None,
     dependents: Mapping[str, Callable[[Any, Any], Any]] | None = None,
     name: str = "counterfactual",
 ) -> Table:
@@ -116,7 +118,11 @@ def _series(name: str, values: Any, frame: Any) -> Any:
     return nw.new_series(name, data, backend=frame.implementation)
 
 
-def _distance(one: Any, other: Any, cutoff: float | None) -> Any:
+def _distance(one: Any, other: Any, cutoff: Cutoff | None) -> Any:
     """Return 0 for no change, 1 for a change, 2 for a flip at the cutoff, and 3 if missing."""
-    flips = False if cutoff is None else (one >= cutoff) != (other >= cutoff)
+    flips = False
+    if cutoff is not None:
+        side, number = side_and_number(CUTOFF.require("cutoff", cutoff))
+        is_high = operator.gt if side in ("above", "at_most") else operator.ge
+        flips = is_high(one, number) != is_high(other, number)
     return np.select([other != other, flips, one != other], [3, 2, 1])

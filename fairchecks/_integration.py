@@ -69,7 +69,7 @@ def report_file(target: object) -> ReportFiles:
 
 
 def _merge(suites: Sequence[Suite]) -> Suite:
-    checks = [check.to_dict() for suite in suites for check in suite.checks]
+    checks = [check.to_dict() for suite in suites for check in suite._runnable_checks]
     return Suite(Check.from_dict(check | {"name": str(at)}) for at, check in enumerate(checks))
 
 

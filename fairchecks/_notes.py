@@ -24,6 +24,8 @@ class Reason(StrEnum):
     UNDEFINED_METRIC = auto()
     TOO_FEW_ROWS = auto()
     WEAK_PROXY = auto()
+    INVERTED_PREDICTION = auto()
+    STALE_DATA = auto()
 
 
 # More rows of the same kind could lift these, so `on_inconclusive="warn"` may let them through.
@@ -52,7 +54,7 @@ class Broken(Enum):
 
 
 class About(Enum):
-    """The kinds of note."""
+    """The kinds of note. Each says how the table was read, or explains why it cannot pass."""
 
     # How values were read
     NULL_WORDS = auto()
@@ -61,19 +63,18 @@ class About(Enum):
     POSSIBLE_DUPLICATES = auto()
     UNCHECKED_CLASSES = auto()
     NEGATIVE_VALUES = auto()
-    MANY_NEGATIVE_VALUES = auto()
+    RARE_NEGATIVE_VALUE = auto()
     POSITIVE_SPELLINGS = auto()
     ABSENT_POSITIVES = auto()
     CONSTANT_FEATURE = auto()
     MISSING_FEATURE = auto()
     TEXT_IN_FEATURE = auto()
-    # A table that is probably not what its owner thinks
+    LABEL_ONLY_POSITIVE = auto()
+    LABEL_COVERAGE = auto()
+    # An older tally, which lacks some sums
     UNTALLIED_SCORES = auto()
     UNTALLIED_WEIGHTS = auto()
-    INVERTED_DECISION = auto()
-    INVERTED_SCORE = auto()
-    IDLE_POSITIVE = auto()
-    LABEL_COVERAGE = auto()
+    UNTALLIED_PRODUCTS = auto()
     # A table that cannot be judged
     NOBODY = auto()
     NO_WEIGHT = auto()
@@ -82,6 +83,13 @@ class About(Enum):
     EMPTIED_GROUPS = auto()
     ABSENT_GROUPS = auto()
     EXCLUDED_SHARE = auto()
+    UNDER_TWO_KNOWN_GROUPS = auto()
+    MOSTLY_UNJUDGED = auto()
+    GROUP_MOSTLY_LOST = auto()
+    UNEVEN_FILTER = auto()
+    DEAD_COLUMN = auto()
+    INVERTED_DECISION = auto()
+    INVERTED_SCORE = auto()
     SAME_DECISION = auto()
     SAME_SCORE = auto()
     SAME_LABEL = auto()
@@ -90,7 +98,6 @@ class About(Enum):
     FILTERED = auto()
     ABSENT_FILTER_VALUES = auto()
     NEAR_MISS = auto()
-    ONE_SIDED_LABELS = auto()
     ABSENT_LISTED = auto()
     FILTERED_GROUPS = auto()
     FILTERED_EVERYONE = auto()
@@ -99,17 +106,15 @@ class About(Enum):
     WIDEST_STRATUM = auto()
     SHARED_BINS = auto()
     MEDIAN = auto()
-    FAVORABLE_RATIO = auto()
-    FAVORABLE_RATIO_OF_CUT = auto()
     EFFECTIVE_SIZES = auto()
     STRETCHED_UNIT = auto()
     FEW_MATCHES = auto()
     DISAGREEMENT = auto()
     SAMPLED_POINTS = auto()
     CONSISTENCY = auto()
-    NO_FEATURES = auto()
     SAMPLED_OTHERS = auto()
     UNPAIRED_FEATURES = auto()
+    MOSTLY_FEATURELESS = auto()
     BEST_GUESS = auto()
     STRONGEST_FEATURE = auto()
     # Subgroups, ranks and probabilities
@@ -125,6 +130,7 @@ class About(Enum):
     AREAS_ASSUMED = auto()
     FLAT_AREAS = auto()
     FLAT_PROBABILITIES = auto()
+    ALIKE_PROBABILITIES = auto()
     NO_LIKELY_GROUP = auto()
     # Baselines
     BASELINE_EXCLUSIONS = auto()
@@ -135,15 +141,14 @@ class About(Enum):
     UNPAIRED_ROWS = auto()
     NARROWED_GAPS = auto()
     ACCURACY_CHANGES = auto()
-    # The newest partition of a window
-    NEWEST_EMPTY = auto()
-    NEWEST_ALL_MISSING = auto()
-    NEWEST_ONE_GROUP = auto()
-    NEWEST_LACKS_GROUP = auto()
-    NEWEST_EXCLUDED = auto()
-    NEWEST_SAME_DECISION = auto()
-    NEWEST_SAME_SCORE = auto()
-    NEWEST_NO_FEATURES = auto()
+    # A window, and its newest partitions
+    STALE_WINDOW = auto()
+    MISSING_DAYS = auto()
+    ABSENT_PARTITION = auto()
+    EMPTY_STRETCH = auto()
+    UNJUDGED_STRETCH = auto()
+    GONE_GROUPS = auto()
+    ONE_DECISION = auto()
 
 
 class Note:

@@ -6,7 +6,6 @@ import copy
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -32,7 +31,7 @@ from fairchecks._spec.about import About, read_about
 from fairchecks._spec.check import Check
 from fairchecks._spec.document import FORMAT_VERSION, read_document, resolve_all
 from fairchecks._spec.options import Options, read_options, thaw
-from fairchecks._spec.rule import Rule, plan_for
+from fairchecks._spec.rule import Rule, plan_for, refuse_objections
 from fairchecks._storage.locations import (
     Name,
     check_options,
@@ -100,6 +99,12 @@ class Suite:
         return tuple(rule.check for rule in self._rules)
 
     @property
+    def _runnable_checks(self) -> tuple[Check, ...]:
+        """The same, for a tool that stores them apart, and so would lose what is wrong with it."""
+        refuse_objections(self._rules)
+        return self.checks
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The names of the checks, as reports give them."""
         return tuple(rule.name for rule in self._rules)
@@ -123,6 +128,14 @@ class Suite:
             return self
         suite = copy.copy(self)
         object.__setattr__(suite, "_about", {**self._about, **more})
+        return suite
+
+    def _with_objections_of(self, parts: Iterable[Suite]) -> Self:
+        """Return a suite made of others' checks, which cannot run where one of those could not."""
+        objections = (rule.objection for part in parts for rule in part._rules)
+        rules = (replace(r, objection=o) for r, o in zip(self._rules, objections, strict=True))
+        suite = copy.copy(self)
+        object.__setattr__(suite, "_rules", tuple(rules))
         return suite
 
     @classmethod
@@ -171,10 +184,10 @@ class Suite:
                     f"The check {quote(rule.name)} needs {need}, so it has no tally. Evaluate the "
                     "whole table, or move that check to a suite of its own."
                 )
-        if partition is None:
-            return self._read(table)
-        name = partition_id(partition)
-        tally = self._read(table)
+        name = None if partition is None else partition_id(partition)
+        tally = replace(self._read(table), _suite_name=self.name or "")
+        if name is None:
+            return tally
         refuse_unfit(self._rules, tally)  # or it would replace a sound one, and spoil later nights
         return tally._of_partition(name)
 
@@ -194,9 +207,13 @@ class Suite:
 
     def _read(self, table: object) -> Tally:
         if self._plan_with_labels != self._plan and not is_one_shot(table):
-            # No verdict needs those labels, so they may be absent or faulty.
-            with suppress(Exception):
+            labels = self._plan_with_labels.columns.keys() - self._plan.columns.keys()
+            try:
                 return make_tally(self._plan_with_labels, table)
+            except DataError as error:
+                # No verdict needs those labels, so they alone may be absent or faulty.
+                if not any(quote(label) in str(error) for label in labels):
+                    raise
         return make_tally(self._plan, table)
 
     def evaluate(

@@ -14,6 +14,14 @@ from polars.io.plugins import register_io_source
 import fairchecks as fc
 
 ROOT = Path(__file__).parent.parent
+_OTHER_LIMITS = {
+    "min_ratio",
+    "min_value",
+    "max_value",
+    "max_error",
+    "max_strength",
+    "max_flip_rate",
+}
 
 
 def repeated(columns, *rows):
@@ -43,10 +51,17 @@ FAIR = selections(a=(48, 80), b=(24, 40))
 FOUR_FIFTHS = fc.Suite([fc.demographic_parity(by="g", min_ratio=0.8)], prediction="p")
 
 
+def suite_of(*checks, **options):
+    """Some checks by g, of p or s against y, to within 0.1 where they have no other limit."""
+    shared = {"by": "g", "label": "y", "prediction": "p", "score": "s"}
+    if not all(_OTHER_LIMITS & {*check.to_dict(), *options} for check in checks):
+        shared["max_difference"] = 0.1
+    return fc.Suite(checks, **shared | options)
+
+
 def judge(table, criterion="demographic_parity", **options):
     """The result of one check, by g, of p against y, to within 0.1 unless told otherwise."""
-    shared = {"by": "g", "label": "y", "prediction": "p", "score": "s", "max_difference": 0.1}
-    suite = fc.Suite([fc.Check(criterion, **options)], **shared)
+    suite = suite_of(fc.Check(criterion, **options))
     return suite.evaluate(table).results[0]
 
 

@@ -24,6 +24,13 @@ DECLARED += [
 ]
 DECLARED += [{"criterion": "performance", "metric": "false_positive_rate"}]
 LIMITS = ("max_difference", "max_error", "max_strength", "max_flip_rate", "max_value")
+OWN_LIMITS = {
+    "calibration": "max_error",
+    "proxy": "max_strength",
+    "counterfactual_fairness": "max_flip_rate",
+    "performance": "max_value",
+    "representation": "min_ratio",
+}
 ROLES = {
     "by": "g",
     "label": "y",
@@ -61,7 +68,8 @@ def test_every_entry_point_agrees(declared, verdict, cli):
     declared |= KINDS.get(kind, {})
     if kind in ("search", "odds") and verdict == "inconclusive":
         declared |= {"expected_groups": None, "min_group_size": 1000}
-    idle = {} if kind == "performance" else {"max_value": None}
+    own = OWN_LIMITS.get(kind, "max_difference")
+    idle = {limit: None for limit in LIMITS if limit != own}
     suite = fc.Suite(fc.Check(**declared), **ROLES, **OPTIONS[verdict] | idle)
     (expected,) = fc.Report.from_dict(suite.evaluate(TABLE).to_dict()).to_dict()["results"]
     assert expected["verdict"] == verdict

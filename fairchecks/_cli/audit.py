@@ -55,8 +55,8 @@ def audit(
     label: Annotated[str | None, _option("label")] = None,
     prediction: Annotated[str | None, _option("prediction")] = None,
     score: Annotated[str | None, _option("score")] = None,
-    cutoff: Annotated[float | None, _option("cutoff", "NUMBER")] = None,
-    label_cutoff: Annotated[float | None, _option("label_cutoff", "NUMBER")] = None,
+    cutoff: Annotated[str | None, _option("cutoff", "NUMBER")] = None,
+    label_cutoff: Annotated[str | None, _option("label_cutoff", "NUMBER")] = None,
     where: Annotated[str | None, _option("where", "YAML", "As in '{action: [1, 3]}'.")] = None,
     recode: Annotated[
         str | None, _option("recode", "YAML", "As in '{age: {edges: [40]}}'.")
@@ -148,8 +148,8 @@ def audit(
             label=label,
             prediction=prediction,
             score=score,
-            cutoff=cutoff,
-            label_cutoff=label_cutoff,
+            cutoff=_cutoff("cutoff", cutoff),
+            label_cutoff=_cutoff("label_cutoff", label_cutoff),
             where=_mapping("where", where),
             recode=_mapping("recode", recode),
             positive=positive or None,
@@ -205,6 +205,14 @@ def _mapping(name: str, text: str | None) -> Any:
         return None
     indented = "".join(f"  {line}\n" for line in text.splitlines())
     return yaml.load(f"{name}:\n{indented}", f"--{name}").data[name] or text
+
+
+def _cutoff(name: str, text: str | None) -> Any:
+    """Read a number, or a test such as {below: 0.3}."""
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return _mapping(name, text)
 
 
 def _new_file(name: str, outputs: list[str], inputs: Inputs) -> Location:

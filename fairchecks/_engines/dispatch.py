@@ -16,6 +16,7 @@ from fairchecks._tally.derived import Status
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Grouping, Key
 from fairchecks._tally.plan import Plan, Window
+from fairchecks._tally.rare_texts import without_rare_texts
 from fairchecks._tally.tally import Tally
 from fairchecks._util.progress import one_pass
 from fairchecks.errors import DataError
@@ -49,7 +50,12 @@ def make_tally(plan: Plan, table: object) -> Tally:
             )
         histograms = _run(plan.first_pass(), table)
         plan = plan.with_windows(partial(_window, histograms))
-    return _run(plan, table)
+    tally = _run(plan, table)
+    tables = {
+        grouping: without_rare_texts(grouping, cells, plan.filtered)
+        for grouping, cells in tally._tables.items()
+    }
+    return replace(tally, _tables=tables)
 
 
 @one_pass()

@@ -118,14 +118,16 @@ class Files(Deferred):
         with closing(self._sources(plan, notes, (), usable, plan.named, origins)) as sources:
             for source in sources:
                 tallies[:] = [source.consume(count)]
-                scales |= source.request.scales
+                scales |= self._scales_of(source)
         if not plan.is_first_pass:  # which leaves out columns that an option may be for
             self._options.refuse_unusable(usable)
         (tally,), is_literal = tallies, self._options.is_literal
-        # With `percent`, the user has said how the two scales compare.
-        held = frozenset(() if self._options.percent else scales)
         tally = replace(tally, _notes=(*notes, *tally._notes), _sources=tuple(origins))
-        return replace(tally, _literal=is_literal, _scales=held)
+        return replace(tally, _literal=is_literal, _scales=frozenset(scales))
+
+    def _scales_of(self, source: FileSource) -> set[tuple[str, str]]:
+        """Return how a file wrote its numbers, unless `percent` says how the ways compare."""
+        return set() if self._options.percent else set(source.request.scales)
 
     def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
         with closing(self._sources(plan, optional=plan.columns, named=plan.named)) as sources:

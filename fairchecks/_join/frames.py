@@ -36,8 +36,9 @@ def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tall
     every = with_keys(plan, links)
     usable: Usable = {}
     origins: list[Mapping[str, Any]] = []
+    scales: set[tuple[str, str]] = set()
     read = [
-        _read(each, every, own, notes, usable, origins)
+        _read(each, every, own, notes, usable, origins, scales)
         for each, own in zip(tables, keys, strict=True)
     ]
     for options, names in () if plan.is_first_pass else usable.items():
@@ -54,7 +55,7 @@ def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tall
     joined = pl.DataFrame({f"c{at}": columns[name] for at, name in enumerate(plan.columns)})
     tally = run_plan(plan, replace(open_table(joined), names=list(plan.columns)))
     is_literal = bool(usable) and all(options.is_literal for options in usable)
-    tally = replace(tally, _sources=tuple(origins))
+    tally = replace(tally, _sources=tuple(origins), _scales=frozenset(scales))
     return replace(tally, _notes=tuple(notes), _joins=tuple(matches), _literal=is_literal)
 
 
@@ -65,6 +66,7 @@ def _read(
     notes: list[str],
     usable: Usable,
     origins: list[Mapping[str, Any]],
+    scales: set[tuple[str, str]],
 ) -> Columns:
     """Return whichever of the plan's columns a table has. A file must have its own keys."""
     if not isinstance(table, Files):
@@ -88,6 +90,7 @@ def _read(
     with closing(table._sources(plan, notes, optional, own, plan.named, origins)) as sources:
         for source in sources:
             source.consume(add)
+            scales |= table._scales_of(source)
     return {name: pl.concat(_alike([part[name] for part in parts])) for name in parts[0]}
 
 

@@ -89,7 +89,8 @@ def join(
     if any(isinstance(other, Joined) for other in others):
         raise SpecError("Only the first table of a join may be a join. Put it first.")
     keys = keys if isinstance(keys, tuple) else (keys,)
-    links = tuple(Link(other, keys, bool(many_to_one)) for other in others)
+    many_to_one = kinds.FLAG.require("many_to_one", many_to_one)
+    links = tuple(Link(other, keys, many_to_one) for other in others)
     if isinstance(predictions, Joined):
         predictions, links = predictions._table, predictions._links + links
     joined = Joined(predictions, links)

@@ -56,6 +56,8 @@ def who(segment: Group | None, group: Group) -> Who:
 def read_base_rates(rule: Rule, tally: Tally, avoid: Set[Who] = frozenset()) -> Iterator[BaseRates]:
     """Measure the people whom a rule counts, and give each place where base rates differ."""
     table = table_of(rule, tally)
+    if not (table.known | table.needed(rule)).all():
+        return  # only one decision's people have labels, which give no base rates
     populations = read_populations(rule, table)
     in_pairs = replace(rule, reference=None, compare="pairs")
     peers = len(populations) * len(table.classes)

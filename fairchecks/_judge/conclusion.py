@@ -9,15 +9,16 @@ from fairchecks._judge.groups import identity
 from fairchecks._judge.measure import measure
 from fairchecks._judge.over_time.baseline import Comparison, against_baseline
 from fairchecks._judge.over_time.gains import Shift, accuracy_changes
-from fairchecks._judge.over_time.newest import BrokenPartition, find_broken
 from fairchecks._judge.over_time.partitions import PartitionVerdict, trend_of
-from fairchecks._judge.over_time.stretches import Stretch, held, in_stretches, judge_stretches
+from fairchecks._judge.over_time.stretches import Stretch, in_stretches, judge_stretches
 from fairchecks._judge.over_time.waivers import choose_waiver
-from fairchecks._judge.verdict import Judgement, blocks, is_excused, is_unfit, judge
+from fairchecks._judge.verdict import Judgement, blocks, is_unfit, judge
 from fairchecks._notes import Reason
 from fairchecks._records import GroupRate, Result, Verdict, Waiver
-from fairchecks._spec.rule import Rule
+from fairchecks._spec.rule import Rule, refuse_objections
 from fairchecks._tally.tally import Tally, Window
+from fairchecks._util.text import quote
+from fairchecks.errors import SpecError
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,8 @@ class Conclusion:
         blocking: Whether it stops the pipeline.
         trend: Each partition's own verdict, in a window.
         baseline: How its gaps compare with the baseline's.
-        newest: What is wrong with a window's newest partition.
         waiver: Its waiver, and what that did.
-        stretches: Under a horizon, a window's stretches from the shortest to the whole.
+        stretches: A window's stretches from the shortest to the whole.
         accuracy: Each group's accuracy under two models that are compared.
         partitions: The number of a window's partitions that have rows.
         capacity: The number that it holds once it is full.
@@ -45,7 +45,6 @@ class Conclusion:
     blocking: bool
     trend: list[PartitionVerdict] | None = None
     baseline: Comparison | None = None
-    newest: BrokenPartition | None = None
     waiver: Waiver | None = None
     stretches: Sequence[Stretch] = ()
     accuracy: Sequence[Shift] = ()
@@ -81,41 +80,48 @@ class Conclusion:
         blocking = self.blocking or blocks(self.judgement.rule, reason)
         return replace(self, verdict=verdict, reason=reason, blocking=blocking)
 
-    def with_stretches(self, stretches: Sequence[Stretch]) -> Conclusion:
-        """Fail where any stretch does."""
-        found = replace(self, stretches=stretches)
-        return found.overruled("fail", None) if any(s.has_failed for s in stretches) else found
+    @property
+    def faulty(self) -> Stretch | None:
+        """The whole window if it has a fault, or else the shortest stretch that has one."""
+        return next((each for each in (*self.stretches[-1:], *self.stretches) if each.fault), None)
 
-    def with_broken_newest(self, reason: Reason | None) -> Conclusion:
-        """Keep sound earlier partitions from carrying a newest one that has some fault."""
-        if not reason or (self.verdict == "fail" and is_excused(self.judgement.rule, reason)):
-            return self
-        return self.overruled("inconclusive", reason)
+    def with_stretches(self, stretches: Sequence[Stretch]) -> Conclusion:
+        """Fail where any stretch does, and block on any fault, which `warn` does not lift."""
+        found = replace(self, stretches=stretches)
+        if any(each.has_failed for each in stretches):
+            found = found.overruled("fail", None)
+        if found.faulty is None or (fault := found.faulty.fault) is None:
+            return found
+        if found.verdict != "fail" and (not found.is_unfit or fault.reason == Reason.STALE_DATA):
+            found = found.overruled("inconclusive", fault.reason)
+        return replace(found, blocking=blocks(self.judgement.rule, None))
 
 
 def conclude(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
     """Judge a check. The waiver comes last, so that it sees every reason to block."""
+    refuse_objections([rule])
+    if rule.max_missing_days is not None and not isinstance(tally, Window):
+        raise SpecError(
+            f"The check {quote(rule.name)} has max_missing_days, which needs a window of a "
+            "history. Evaluate such a window, or remove that option."
+        )
     rule = in_stretches(rule, tally)
     # First, so that a value that does not fit is blamed on its partition.
     trend = trend_of(rule, tally) if isinstance(tally, Window) else None
     judgement = judge(measure(rule, tally))
     found = Conclusion.of(judgement, trend)
-    if rule.max_worsening is not None and not found.is_unfit:
+    if rule.max_worsening is not None and not judgement.worst.is_broken:
         found = _with_baseline(found, against_baseline(judgement, tally, earlier))
         found = replace(found, accuracy=accuracy_changes(rule, tally))
-    if isinstance(tally, Window) and not found.is_unfit:  # or the whole window says more
+    if isinstance(tally, Window):
         filled = sum(bool(each and each.rows) for _, each in tally._each)
         found = replace(found, partitions=filled, capacity=max(tally._capacity, filled))
-        if rule.horizon:
-            whole = Stretch(held(tally), tally.rows, judgement, found.baseline)
-            found = found.with_stretches([*judge_stretches(judgement, tally, earlier), whole])
-        if newest := find_broken(rule, tally, earlier):
-            found = replace(found, newest=newest).with_broken_newest(newest.reason)
+        found = found.with_stretches(judge_stretches(judgement, found.baseline, tally, earlier))
     if not rule.waivers:
         return found
     # A lack of evidence is covered, or a gap near the limit would block where a wider one does not.
     near = (None, Reason.TOO_FEW_ROWS, Reason.WEAK_PROXY)
-    is_void = found.newest is not None or found.reason not in near
+    is_void = found.faulty is not None or found.reason not in near
     shorter = found.stretches[:-1]
     waiver = choose_waiver(judgement, found.baseline, shorter, found.verdict == "pass", is_void)
     return replace(found, waiver=waiver, blocking=found.blocking and not waiver.applied)

@@ -84,7 +84,7 @@ class Measured:
 
 def comparisons(rule: Rule, groups: int) -> int:
     """Count the comparisons of a gap check, each way round."""
-    k = max(groups, 1 if rule.has_overlap else 2)
+    k = max(groups, 1 if rule.has_overlap and rule.compare != "pairs" else 2)
     return 2 * k if rule.compare != "pairs" else 2 * (k - 1) if rule.reference else k * (k - 1)
 
 
@@ -94,12 +94,12 @@ def between_groups(
     """Compare as the rule says. Against a pool, the groups' sides are followed by the pools'."""
     each = np.arange(groups)
     if rule.compare != "pairs":
-        return against_own(metric, sides, rule.direction, comparisons(rule, groups))
+        return against_own(metric, sides, rule.direction_of(metric), comparisons(rule, groups))
     any_pair = rule.reference is None
     comparison_group = _highest(sides) if any_pair else reference
     own = each[:0] if comparison_group is None else each[each != comparison_group]
     other = np.full(len(own), comparison_group or 0)
-    direction = "below" if any_pair else rule.direction
+    direction = "below" if any_pair else rule.direction_of(metric)
     return Contrast(
         metric, sides, sides, each, own, other, direction, comparisons(rule, groups), any_pair
     )

@@ -12,6 +12,7 @@ from fairchecks._metrics.sample import named
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.derived import Status
 from fairchecks._tally.grouping import Key
+from fairchecks._util.arrays import divide, sum_by
 
 
 def label_coverage(rule: Rule, table: Table) -> list[dict[str, Any]]:
@@ -22,11 +23,13 @@ def label_coverage(rule: Rule, table: Table) -> list[dict[str, Any]]:
         missing = table.outcomes["label"] == UNKNOWN
     else:
         missing = table.cells.statuses(Key(rule.numbers["label"], "number")) == Status.MISSING
-    ids, people = table.groups.ids, table.cells.people
+    ids, people = table.groups.ids, table.cells.people * table.needed(rule)
+    if not people[missing].any():
+        return []
     everyone, labelled = (
-        np.bincount(table.groups.of_cell, each, len(ids)) for each in (people, people * ~missing)
+        sum_by(table.groups.of_cell, each, len(ids)) for each in (people, people * ~missing)
     )
-    share = labelled / everyone
+    share = divide(labelled, everyone)
     return [
         {
             "group": named(rule.by, ids[at]),
@@ -34,5 +37,6 @@ def label_coverage(rule: Rule, table: Table) -> list[dict[str, Any]]:
             "labelled": int(labelled[at]),
             "coverage": float(share[at]),
         }
-        for at in (np.argsort(share, kind="stable").tolist() if missing.any() else ())
+        for at in np.argsort(share, kind="stable").tolist()
+        if everyone[at]
     ]

@@ -308,15 +308,31 @@ class Gaps:
     def failing(self) -> Flags:
         """Which groups break the limit, by the evidence that the rule asks for."""
         if self.rule.confidence is None:
-            return self._owners(self.observed.owner[self.outside])
+            return self._owners(self.observed.owner[self._outside_without_noise(to_fail=True)])
         return self._owners(self.least.owner[self.least.gap > self.limit])
 
     @cached_property
     def unsettled(self) -> Flags:
         """Which groups are not shown to be within the limit, where the rule asks for that."""
         if self.rule.confidence is None:
-            return self.for_pass.failing if self.for_pass else np.zeros(self.groups, np.bool_)
+            if self.for_pass:
+                return self.for_pass.failing
+            unsure = self._outside_without_noise(to_fail=False) & ~self._outside_without_noise(
+                to_fail=True
+            )
+            return self._owners(self.observed.owner[unsure])
         return self._owners(self.most.owner[~(self.most.gap <= self.limit)])
+
+    def _outside_without_noise(self, *, to_fail: bool) -> Flags:
+        """Say which observed gaps break the limit, once the part that chance adds is taken off."""
+        if self.sides.noise is None:
+            return self.outside
+        gap, high, _, _ = self.observed
+        noise = self.sides.noise[high, int(to_fail)]
+        if not to_fail:  # of very few people, any error at all could be noise
+            noise = noise * (self.sides.error[high] <= self.limit)
+        outside: Flags = self.outside & (gap - noise > self.limit)
+        return outside
 
     @property
     def is_between(self) -> bool:
@@ -336,4 +352,6 @@ class Gaps:
 
 def gaps_of(rule: Rule, contrasts: list[Contrast], segments: int = 1) -> list[Gaps]:
     """Set one segment's contrasts against a rule's limit."""
-    return [Gaps(rule, contrast, segments * len(contrasts)) for contrast in contrasts]
+    # A rate's mirror has the same noise as the rate, so is no further chance of a false failure.
+    peers = segments * sum(not contrast.metric.is_mirror for contrast in contrasts)
+    return [Gaps(rule, contrast, peers) for contrast in contrasts]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,20 +16,25 @@ from fairchecks._records import Group
 from fairchecks._spec.reshaping import Recoding
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells, Coded
-from fairchecks._util.arrays import Indices, distinct
+from fairchecks._util.arrays import Flags, Indices, distinct
 from fairchecks._util.limits import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
-from fairchecks._util.text import as_number, plain_text, quote_all
+from fairchecks._util.text import as_number, quote, quote_all
 from fairchecks._util.values import (
+    LEAST_QUOTED_PEOPLE,
     NULL_NUMBERS,
     group_key,
     is_null_word,
-    meaning,
+    is_unknown_word,
+    likeness_key,
     normalize,
     visible,
 )
 from fairchecks.errors import DataError
 
-_MIDNIGHT = re.compile(r"[t ]00:00(:00)?$")
+# More values than this in one column of text, with hardly anyone in each, name people.
+MANY_VALUES = 50
+# Shorter numbers are ages, years and codes.
+LEAST_IDENTIFIER_DIGITS = 5
 
 
 class TooManyGroupsError(DataError):
@@ -45,6 +49,7 @@ class _Column(NamedTuple):
     # Null words that the suite names as groups, and that are therefore groups.
     named: frozenset[str]
     recoding: Recoding
+    is_partial: bool
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,15 @@ class Groups:
     of_cell: Indices
     exact: bool
 
+    def are_known(self, named: Sequence[tuple[str, ...]]) -> Flags:
+        """Say which groups have no missing value and no word for unknown, or are named."""
+        values = {value for group in self.ids for value in group}
+        unknown = {value for value in values if value is None or is_unknown_word(value)}
+        if not unknown:
+            return np.ones(len(self.ids), np.bool_)
+        vouched = {group for group in map(self.find, named) if group}
+        return np.array([unknown.isdisjoint(g) or g in vouched for g in self.ids], np.bool_)
+
     def find(self, wanted: tuple[str, ...]) -> GroupId | None:
         """Find the group that a suite names."""
         group = tuple(self._find_value(at, text) for at, text in enumerate(wanted))
@@ -72,8 +86,8 @@ class Groups:
             return text
         key = group_key(text, exact=self.exact)
         alike = [value for value in values if group_key(value, exact=self.exact) == key]
-        if not alike and (number := as_number(text)) is not None:
-            alike = [value for value in values if as_number(value) == number]
+        if not alike and as_number(text) is not None:  # a column of numbers spells 1.0 as 1
+            alike = list(values & {group_key(text, exact=False)})
         if not alike and values <= {"0", "1"}:  # SQLite stores booleans as numbers
             alike = list(values & {{"true": "1", "false": "0"}.get(text)})
         return alike[0] if len(alike) == 1 else None
@@ -100,6 +114,7 @@ def read_groups(
             exact,
             frozenset(normalize(word) for c, word in words if c == name),
             _recoding(rules, name),
+            rules[0].is_partial,
         )
         for name in names
     )
@@ -108,6 +123,8 @@ def read_groups(
     of_cell, example = cells.shared(_cross, columns)
     if names:
         _check_number(option, names, len(example), cells)
+    for column in columns if option in ("by", "per") and not rules[0].is_partial else ():
+        _refuse_identifiers(option, column, rules, cells)
     return Groups(cells.shared(_name, columns), of_cell, exact)
 
 
@@ -150,9 +167,44 @@ def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells
         )
 
 
+def _refuse_identifiers(option: str, column: _Column, rules: Sequence[Rule], cells: Cells) -> None:
+    """Refuse a column of names or addresses, even where the table is small."""
+    values, codes = cells.shared(_read_column, column)[0]
+    if len(values) <= MANY_VALUES:
+        return
+    expected = {
+        group_key(group[rule.by.index(column.name)], exact=column.exact)
+        for rule in rules
+        if column.name in rule.by
+        for group in (*rule.expected_groups, *rule.listed_groups)
+    }
+    sizes = np.bincount(codes, cells.people, len(values))
+    texts = [
+        size
+        for value, size in zip(values, sizes.tolist(), strict=True)
+        if value is not None
+        and (
+            as_number(value) is None or (value.isdigit() and len(value) >= LEAST_IDENTIFIER_DIGITS)
+        )
+        and group_key(value, exact=column.exact) not in expected
+    ]
+    rare = sum(size < LEAST_QUOTED_PEOPLE for size in texts)
+    # One large value, such as a default address, must not make up for all the others.
+    is_sparse = sum(texts) < LEAST_QUOTED_PEOPLE * len(texts) or rare > IDENTIFYING_SHARE * len(
+        texts
+    )
+    if len(texts) > MANY_VALUES and is_sparse:
+        listing = ", or list them in expected_groups" if option == "by" else ""
+        raise TooManyGroupsError(
+            f"{quote(column.name)} has {len(texts):,} values, and {rare:,} of them have under "
+            f"{LEAST_QUOTED_PEOPLE} people, so a report would identify those. Name a column of "
+            f"groups in {option}, pool its values with recode{listing}."
+        )
+
+
 def _read_column(cells: Cells, column: _Column) -> tuple[Coded, list[Note]]:
     """Find the missing values, merge spellings, and return the notes that say so."""
-    (values, codes), notes = recoded(cells, column.recoding, column.exact)
+    (values, codes), notes = recoded(cells, column.recoding, column.exact, column.is_partial)
     sizes = dict(zip(values, np.bincount(codes, cells.people).tolist(), strict=True))
     spellings: dict[str, list[str]] = defaultdict(list)
     nulls = []
@@ -179,12 +231,8 @@ def _doubts(column: str, names: list[str], is_literal: bool) -> Iterator[Note]:
     words = {normalize(name): name for name in names}
     if not is_literal and (maybe := [words[word] for word in NULL_NUMBERS if word in words]):
         yield Note(About.POSSIBLE_NULLS, column=column, values=maybe)
-    twins = {word: word[:-1] for word in words if word.endswith(".")}
-    twins |= {word: str(meaning(word)) for word in ("true", "false") if word in words}
-    twins |= {word: word[0] for word in ("true", "false") if word[0] in words and word in words}
-    for word in words if len(words) <= FEW_GROUPS else ():
-        number = as_number(re.sub(r",([0-9]{1,2})$", r".\1", word))
-        plain = _MIDNIGHT.sub("", word) if number is None else str(plain_text(number))
-        twins |= {word: plain} if plain != word else {}
-    if pairs := [(words[b], words[a]) for a, b in twins.items() if b in words]:
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for name in words.values() if len(words) <= FEW_GROUPS else ():
+        spellings[likeness_key(name)].append(name)
+    if pairs := [sorted(alike, key=len) for alike in spellings.values() if len(alike) > 1]:
         yield Note(About.POSSIBLE_DUPLICATES, column=column, pairs=pairs)

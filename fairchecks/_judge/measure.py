@@ -116,7 +116,10 @@ def _take_figures(rule: Rule, metric: Metric, figures: Figures, measured: Measur
     contrast, for_pass = _compare(rule, metric, figures.estimates, measured.population), None
     if figures.for_pass is not None:
         for_pass = _compare(rule, metric, figures.for_pass, measured.population)
-    return replace(contrast, for_pass=for_pass, doubtful=figures.doubtful)
+    doubtful = figures.doubtful
+    if doubtful is not None and rule.compare == "pairs":  # it is given for groups, not for pairs
+        doubtful = doubtful[contrast.own] | doubtful[contrast.other]
+    return replace(contrast, for_pass=for_pass, doubtful=doubtful)
 
 
 def _add_clusters(contrast: Contrast, sample: Sample, measured: Measured) -> None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,23 @@ from fairchecks._tally.derived import Status
 from fairchecks._tally.grouping import Key
 from fairchecks._util.arrays import Indices
 from fairchecks._util.limits import GROUPS
-from fairchecks._util.text import as_number, counted, did_you_mean, plain_text, quote, quote_all
-from fairchecks._util.values import NULL_OUTCOMES, SHORT_BOOLEANS, meaning, near_miss, visible
+from fairchecks._util.text import (
+    as_number,
+    counted,
+    did_you_mean,
+    plain_text,
+    quote,
+    quote_all,
+    series,
+)
+from fairchecks._util.values import (
+    NULL_OUTCOMES,
+    SHORT_BOOLEANS,
+    may_quote,
+    meaning,
+    near_miss,
+    visible,
+)
 from fairchecks.errors import DataError
 
 UNKNOWN, NO, YES = -1, 0, 1
@@ -36,18 +52,43 @@ _UNFIT_RANKS = {
 }
 
 
-class AbsentValueError(DataError):
-    """No row holds a value that the suite names. In one small partition, that may be chance."""
+class _Values(NamedTuple):
+    """The values of a column of outcomes.
+
+    Attributes:
+        meanings: The meaning of each distinct value, or None for a missing one.
+        codes: For each cell, the position of its value.
+        found: The values that are not missing, each with its meaning.
+        quotable: Those of them that a message may show.
+    """
+
+    meanings: list[str | None]
+    codes: Indices
+    found: dict[str, str]
+    quotable: frozenset[str]
+
+    def describe(self, values: Iterable[str]) -> str:
+        """Quote some of the values, and count those that could be someone's own."""
+        values = list(values)
+        if len(self.found) > _MOST_SHOWN:
+            return counted(len(values), "different value")
+        shown = [quote(value) for value in values if value in self.quotable]
+        rare = len(values) - len(shown)
+        shown += [f"{counted(rare, 'text')} that only one or two people have"] * bool(rare)
+        return series(shown, most=len(shown))
 
 
-def read_outcome(outcome: Outcome, cells: Cells, notes: list[Note]) -> Indices:
-    """Return YES, NO or UNKNOWN for each cell, and add what a reader should know to `notes`."""
-    answers, noted = cells.shared(_read_outcome, outcome)
+def read_outcome(outcome: Outcome, cells: Cells, notes: list[Note], *, is_partial: bool) -> Indices:
+    """Return YES, NO or UNKNOWN for each cell, and add what a reader should know to `notes`.
+
+    A part of a window, which `is_partial`, may lack a listed value by chance.
+    """
+    answers, noted = cells.shared(_read_outcome, outcome, is_partial)
     notes += noted
     return answers
 
 
-def _read_outcome(cells: Cells, outcome: Outcome) -> tuple[Indices, list[Note]]:
+def _read_outcome(cells: Cells, outcome: Outcome, is_partial: bool) -> tuple[Indices, list[Note]]:
     notes: list[Note] = []
     if outcome.top:
         return np.where(read_ranks(outcome.key, cells, notes) == Status.ABOVE, YES, NO), notes
@@ -55,22 +96,22 @@ def _read_outcome(cells: Cells, outcome: Outcome) -> tuple[Indices, list[Note]]:
         statuses = cells.statuses(outcome.key)
         refuse_text(outcome.role, outcome.column, cells, statuses)
         sides = [statuses == Status.ABOVE, statuses == Status.BELOW]
-        if outcome.role == "label" and (is_high := sides[0].any()) != sides[1].any():
-            notes.append(Note(About.ONE_SIDED_LABELS, column=outcome.column, is_high=bool(is_high)))
-        return np.select(sides, [YES, NO], UNKNOWN), notes
-    meanings, found, codes = _read_values(outcome, cells, outcome.listed, notes)
-    is_boolean = set(found.values()) <= {"0", "1", *SHORT_BOOLEANS}
+        return np.select(sides, [NO, YES] if outcome.selects_low else [YES, NO], UNKNOWN), notes
+    values = _read_values(outcome, cells, outcome.listed, notes)
+    is_boolean = set(values.found.values()) <= {"0", "1", *SHORT_BOOLEANS}
     same = SHORT_BOOLEANS if is_boolean else {}
-    found = {value: same.get(word, word) for value, word in found.items()}
+    values = values._replace(found={v: same.get(word, word) for v, word in values.found.items()})
     yes, no = (_meanings(listed or (), same) for listed in (outcome.positive, outcome.negative))
     if outcome.negative:
-        positive = _both_listed(outcome, found, set(yes.values()) or {"1"}, set(no.values()))
+        positive = _both_listed(outcome, values, set(yes.values()) or {"1"}, set(no.values()))
+    elif yes:
+        positive = _listed(outcome, values, yes, notes, is_partial)
     else:
-        positive = _listed(outcome, found, yes, notes) if yes else _binary(outcome, found)
+        positive = _binary(outcome, values)
     answers = [
-        UNKNOWN if m is None else YES if same.get(m, m) in positive else NO for m in meanings
+        UNKNOWN if m is None else YES if same.get(m, m) in positive else NO for m in values.meanings
     ]
-    return np.array(answers, dtype=np.intp)[codes], notes
+    return np.array(answers, dtype=np.intp)[values.codes], notes
 
 
 def read_ranks(key: Key, cells: Cells, notes: list[Note]) -> Indices:
@@ -100,64 +141,72 @@ def read_classes(
     """Return each outcome's class for each cell, by position, and the classes to check."""
     read = {role: _read_values(o, cells, rule.classes, notes) for role, o in rule.outcomes.items()}
     names: dict[str | None, str] = {}
-    for role, (_, found, _) in read.items():
-        _refuse_fractions(rule.outcomes[role], found)
-        if len(found) > min(_MOST_CLASSES, max(_MOST_SHOWN, cells.people.sum() / 2)):
+    for role, values in read.items():
+        _refuse_fractions(rule.outcomes[role], values.found)
+        if len(values.found) > min(_MOST_CLASSES, max(_MOST_SHOWN, cells.people.sum() / 2)):
             raise DataError(
-                f"{_subject(rule.outcomes[role])} holds {_how_many(found)}, too many for classes. "
-                "Check that it is the right column, or put its values into bands."
+                f"{_subject(rule.outcomes[role])} holds {values.describe(values.found)}, too many "
+                "for classes. Check that it is the right column, or put its values into bands."
             )
-        for value, word in found.items():
-            names.setdefault(word, plain_text(as_number(value.strip())) or visible(value))
-    held = [set(found.values()) for _, found, _ in read.values() if found]
+        for value in (value for value in values.found if value in values.quotable):
+            name = plain_text(as_number(value.strip())) or visible(value)
+            names.setdefault(values.found[value], name)
+    held = [set(values.found.values()) for values in read.values() if values.found]
     if len(held) > 1 and min(map(len, held)) > 1 and not set.intersection(*held):
         columns = quote_all(outcome.column for outcome in rule.outcomes.values())
         raise DataError(f"{columns} have no class in common. Spell the classes alike in both.")
-    place = {word: at for at, word in enumerate(sorted(names, key=str))}
-    wanted = list(place) if rule.classes == (None,) else [meaning(each) for each in rule.classes]
-    if names and (
-        absent := [c for c, m in zip(rule.classes, wanted, strict=False) if m not in place]
-    ):
-        hint = did_you_mean(str(absent[0]), names.values())
-        raise AbsentValueError(
+    listed = {meaning(name): name for name in rule.classes if name is not None}
+    words = {word for own in held for word in own}
+    absent = [name for word, name in listed.items() if word not in words]
+    if words and absent and not rule.is_partial:
+        hint = did_you_mean(absent[0], names.values())
+        raise DataError(
             f"No row has the class {quote_all(absent, last='or')} (set in classes).{hint}"
         )
-    if (miss := near_miss(filter(None, rule.classes), names.values())) and not miss[2]:
+    texts = (value for values in read.values() for value in values.found)
+    if (miss := near_miss(listed.values(), texts)) and not miss.is_typo:
         raise DataError(
-            f"The class {quote(miss[1])} is {quote(miss[0])} apart from a full stop. Spell them "
-            "alike, or list both in classes."
+            f"The class {quote(miss.found)} is {quote(miss.listed)} apart from a full stop. Spell "
+            "them alike, or list both in classes."
         )
-    if others := [names[word] for word in sorted(place.keys() - wanted, key=str)]:
+    names = (listed if words else {}) | names
+    rare = sorted(words - names.keys())
+    names |= {word: f"(rare value {number})" for number, word in enumerate(rare, 1)}
+    place = {word: at for at, word in enumerate(sorted(names, key=str))}
+    wanted = list(listed or place)
+    others = [names[word] for word in place if word not in wanted]
+    if others and rule.metric.is_by_class:
         notes.append(Note(About.UNCHECKED_CLASSES, values=others))
     answers = {
-        role: np.array([place.get(m, UNKNOWN) for m in meanings], dtype=np.intp)[codes]
-        for role, (meanings, _, codes) in read.items()
+        role: np.array([place.get(m, UNKNOWN) for m in each.meanings], dtype=np.intp)[each.codes]
+        for role, each in read.items()
     }
     return answers, {place[m]: names[m] for m in wanted if m in place} or {1: None}
 
 
 def _read_values(
     outcome: Outcome, cells: Cells, listed: Iterable[str | None], notes: list[Note]
-) -> tuple[list[str | None], dict[str, str], Indices]:
-    """Return each distinct value's meaning, those that are not missing by value, and the codes."""
+) -> _Values:
     values, codes = cells[outcome.key]
     if len(values) > GROUPS.value:
         raise DataError(
             f"{_subject(outcome)} holds over {GROUPS.value:,} different values, so it is no column "
             f"of outcomes. If it holds scores, name it in score and set a cutoff. {GROUPS.advice}"
         )
-    meanings = [meaning(value) for value in values]
-    nulls = set() if cells.is_literal else set(NULL_OUTCOMES) - set(map(meaning, listed))
+    meanings, named = [meaning(value) for value in values], set(map(meaning, listed))
+    nulls = set() if cells.is_literal else set(NULL_OUTCOMES) - named
     if words := [value for value, word in zip(values, meanings, strict=True) if word in nulls]:
         notes.append(Note(About.NULL_WORDS, column=outcome.column, values=words))
         meanings = [None if word in nulls else word for word in meanings]
     found = {str(value): word for value, word in zip(values, meanings, strict=True) if word}
-    return meanings, found, codes
+    sizes = cells.people_by_value(outcome.key)
+    quotable = (v for v, word in found.items() if word in named or may_quote(v, sizes[v]))
+    return _Values(meanings, codes, found, frozenset(quotable))
 
 
 def refuse_quantity(outcome: Outcome, cells: Cells) -> None:
     """Refuse to turn a label such as a price into a yes or no, as a suite's `positive` would."""
-    meanings = set(_read_values(outcome, cells, outcome.listed, [])[1].values())
+    meanings = set(_read_values(outcome, cells, outcome.listed, []).found.values())
     if len(meanings) > 2 and all(as_number(word) is not None for word in meanings):
         raise DataError(
             f"{_subject(outcome)} holds a quantity, but {outcome.positive_option} would make it a "
@@ -183,28 +232,16 @@ def _subject(outcome: Outcome) -> str:
     return f"The {outcome.role} column {quote(outcome.column)}"
 
 
-def _contents(found: dict[str, str]) -> str:
-    return quote_all(found, most=_MOST_SHOWN) if _may_show(found) else _how_many(found)
-
-
-def _may_show(found: dict[str, str]) -> bool:
-    return len(found) <= _MOST_SHOWN
-
-
-def _how_many(values: dict[str, str] | list[str]) -> str:
-    return counted(len(values), "different value")
-
-
-def _binary(outcome: Outcome, found: dict[str, str]) -> set[str]:
-    meanings = set(found.values())
+def _binary(outcome: Outcome, values: _Values) -> set[str]:
+    meanings = set(values.found.values())
     if meanings <= {"0", "1"} or meanings <= {"-1", "1"}:
         return {"1"}
-    _refuse_fractions(outcome, found)
+    _refuse_fractions(outcome, values.found)
     option = "positive (or positive_label)" if outcome.role == "label" else "positive"
     scores = outcome.role == "prediction" and all(as_number(m) is not None for m in meanings)
     raise DataError(
-        f"{_subject(outcome)} holds {_contents(found)}, not just 0/1, -1/1, true/false or yes/no. "
-        f"Set {option} to the value or values that count as positive"
+        f"{_subject(outcome)} holds {values.describe(values.found)}, not just 0/1, -1/1, "
+        f"true/false or yes/no. Set {option} to the value or values that count as positive"
         + (", or set classes to check each in turn." if len(meanings) > 2 else ".")
         + (" If these are scores, name the column in score and set a cutoff." if scores else "")
     )
@@ -224,66 +261,85 @@ def _refuse_fractions(outcome: Outcome, found: dict[str, str]) -> None:
     )
 
 
-def _both_listed(outcome: Outcome, found: dict[str, str], yes: set[str], no: set[str]) -> set[str]:
+def _both_listed(outcome: Outcome, values: _Values, yes: set[str], no: set[str]) -> set[str]:
     """Refuse a value that is neither positive nor negative."""
     options = f"{outcome.positive_option} or {outcome.negative_option}"
-    if both := [value for value, word in found.items() if word in yes & no]:
+    if both := [value for value, word in values.found.items() if word in yes & no]:
         raise DataError(
             f"{_subject(outcome)} holds {quote_all(both)}, which would count as positive and as "
             f"negative. Remove it from {options}."
         )
-    if others := [value for value, word in found.items() if word not in yes and word not in no]:
-        shown = quote_all(others, most=_MOST_SHOWN) if _may_show(found) else _how_many(others)
+    if others := [value for value, word in values.found.items() if word not in yes | no]:
         raise DataError(
-            f"{_subject(outcome)} holds {shown}, which neither {outcome.positive_option} nor "
-            f"{outcome.negative_option} lists. Add each value to {options}, or filter out its rows."
+            f"{_subject(outcome)} holds {values.describe(others)}, which neither "
+            f"{outcome.positive_option} nor {outcome.negative_option} lists. Add each value to "
+            f"{options}, or filter out its rows."
         )
     return yes
 
 
 def _listed(
-    outcome: Outcome, found: dict[str, str], listed: dict[str, str], notes: list[Note]
+    outcome: Outcome, values: _Values, listed: dict[str, str], notes: list[Note], is_partial: bool
 ) -> set[str]:
+    """Take the one value that is not listed as the negative one."""
+    found, column = values.found, outcome.column
     positive, held = set(listed.values()), set(found.values())
     if not any(map(_is_fraction, positive)):
         _refuse_fractions(outcome, found)
     # A batch with no 1 at all is ordinary, as long as a 1 could have stood in the column.
     could_hold_one = positive == {"1"} and all(as_number(word) is not None for word in held)
     is_absent = bool(held) and not positive & held and not could_hold_one
-    _refuse_near_miss(outcome, found, typos=not (is_absent or outcome.is_partial))
-    if is_absent:
-        hint = did_you_mean(next(iter(listed)), found) if _may_show(found) else ""
+    _refuse_near_miss(outcome, values, typos=not (is_absent or is_partial))
+    if is_absent and (not is_partial or len(held) > 1):
+        hint = did_you_mean(
+            next(iter(listed)), values.quotable if len(found) <= _MOST_SHOWN else ()
+        )
         if outcome.role == "label" and outcome.positive_option == "positive":
             hint += " If labels are coded differently from predictions, set positive_label."
-        raise AbsentValueError(
+        raise DataError(
             f"{_subject(outcome)} never holds {quote_all(listed, last='or')} (set in "
-            f"{outcome.positive_option}). It holds {_contents(found)}.{hint}"
+            f"{outcome.positive_option}). It holds {values.describe(found)}.{hint}"
         )
-    note = partial(Note, column=outcome.column)
-    negative = [value for value, word in found.items() if word not in positive]
-    if negative and _may_show(found):
-        notes.append(note(About.NEGATIVE_VALUES, values=negative))
-    elif negative:
-        notes.append(note(About.MANY_NEGATIVE_VALUES, number=len(negative)))
+    unlisted = [value for value, word in found.items() if word not in positive]
+    if len(held - positive) > 1:
+        raise DataError(_several_negatives(outcome, values, unlisted))
+    if shown := [value for value in unlisted if value in values.quotable]:
+        notes.append(Note(About.NEGATIVE_VALUES, column=column, values=shown))
+    elif unlisted:
+        notes.append(Note(About.RARE_NEGATIVE_VALUE, column=column, people=2))
     if respelt := [v for v, word in found.items() if word in positive and v not in listed]:
-        notes.append(note(About.POSITIVE_SPELLINGS, values=respelt))
+        notes.append(Note(About.POSITIVE_SPELLINGS, column=column, values=respelt))
     if held and (absent := [value for value, word in listed.items() if word not in held]):
-        notes.append(note(About.ABSENT_POSITIVES, values=absent))
+        notes.append(Note(About.ABSENT_POSITIVES, column=column, values=absent))
     return positive
 
 
-def _refuse_near_miss(outcome: Outcome, found: dict[str, str], *, typos: bool) -> None:
-    miss = near_miss(outcome.listed, found)
-    if miss is None or (miss[2] and not typos):
+def _several_negatives(outcome: Outcome, values: _Values, unlisted: list[str]) -> str:
+    """Explain that a value such as ERROR or pending must not pass for a negative outcome."""
+    by_meaning = {values.found[value]: value for value in unlisted if value in values.quotable}
+    shown = list(by_meaning.values()) if len(values.found) <= _MOST_SHOWN else []
+    line = f"{outcome.negative_option}: {json.dumps(shown) if shown else '[...]'}"
+    return (
+        f"{_subject(outcome)} holds {values.describe(unlisted)}, which {outcome.positive_option} "
+        "does not list. Only one such value is taken to be negative, since another may mean an "
+        f"error or no outcome yet. If all are negative, add `{line}`"
+        f"{', with the others too' * (0 < len(shown) < len({values.found[v] for v in unlisted}))}. "
+        "Otherwise list those that are, and leave the other rows out with where."
+    )
+
+
+def _refuse_near_miss(outcome: Outcome, values: _Values, *, typos: bool) -> None:
+    miss = near_miss(outcome.listed, values.found)
+    if miss is None or (miss.is_typo and not typos):
         return
-    listed, other, is_typo = miss
+    listed, option = quote(miss.listed), outcome.positive_option
     lead = (
-        f"never holds {quote(listed)} (set in {outcome.positive_option}), but holds {quote(other)}"
-        if is_typo
-        else f"holds {quote(other)}, which is {quote(listed)} apart from a full stop"
+        f"never holds {listed} (set in {option}), but holds {values.describe([miss.found])}, "
+        "which is one letter from it"
+        if miss.is_typo
+        else f"holds {quote(miss.found)}, which is {listed} apart from a full stop"
     )
     raise DataError(
-        f"{_subject(outcome)} {lead}. If {quote(other)} is positive, list it in "
-        f"{outcome.positive_option}. If it is not, list the negative values in "
-        f"{outcome.negative_option}."
+        f"{_subject(outcome)} {lead}. If that value is positive, list it in {option}. If it is "
+        f"not, list the negative values in {outcome.negative_option}."
     )

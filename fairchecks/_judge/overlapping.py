@@ -16,12 +16,16 @@ from fairchecks._judge.population import (
 )
 from fairchecks._judge.subgroups import Subgroups
 from fairchecks._judge.table import Table
-from fairchecks._metrics.probabilities import FLAT, powers
+from fairchecks._metrics.probabilities import FLAT, OTHERS, powers
 from fairchecks._metrics.sample import Members, named
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._records import Exclusion, Group
 from fairchecks._spec.rule import Rule
 from fairchecks._util.arrays import Floats, Indices, divide
+
+# What several probabilities leave of 1 is a group too, unless it is so little that it is mostly
+# rounding, or some groups that are too small to estimate.
+_LEAST_OTHERS = 0.05
 
 
 def _pooled(rule: Rule, table: Table, segment: Group | None, everyone: Members) -> Population:
@@ -82,9 +86,11 @@ def probable_groups(
     found = _pooled(rule, table, segment, everyone)
     at, shares, excluded, flat = found.members.cells, {}, list(found.excluded), []
     placed, least = everyone.cells[everyone.group == 0], least_by_share(rule, found.everyone)
+    others = np.ones(len(table.known))
     for name, column in rule.probabilities.items():
         sums = powers(table.cells, column)
         share = np.nan_to_num(divide(sums[1], sums[0]))
+        others -= share
         size = round(share[placed] @ table.cells.people[placed])
         # A column of zeros is a broken one, and no small group.
         if not _is_flat(sums) and (reason := reason_left_out(rule, segment, (name,), size, least)):
@@ -93,7 +99,18 @@ def probable_groups(
             flat.append(Inconclusive.of(Reason.WEAK_PROXY, About.FLAT_PROBABILITIES, column=column))
         else:
             shares[name,] = share
-    flat += [] if shares else [Inconclusive.of(Reason.TOO_FEW_GROUPS, About.NO_LIKELY_GROUP)]
+    is_paired = len(rule.probabilities) > 1
+    size = round(others[placed] @ table.cells.people[placed])
+    if is_paired and size >= max(_LEAST_OTHERS * found.everyone, 1):
+        if reason := reason_left_out(rule, segment, (OTHERS,), size, least):
+            excluded.append(Exclusion(named(rule.group_columns, (OTHERS,)), reason, size, segment))
+        elif table.cells.weight[at].any():
+            shares[OTHERS,] = others
+    flat += (
+        []
+        if len(shares) > is_paired
+        else [Inconclusive.of(Reason.TOO_FEW_GROUPS, About.NO_LIKELY_GROUP)]
+    )
     overlap = _Probable(np.reshape([*shares.values()], (len(shares), len(table.known))))
     fault = next(iter(flat), None)
     return replace(found, ids=[*shares], overlap=overlap, excluded=(*excluded,), fault=fault)

@@ -15,7 +15,7 @@ from fairchecks._metrics.sample import GroupId, Members, Overlap, named
 from fairchecks._notes import Inconclusive, Note
 from fairchecks._records import Exclusion, Group
 from fairchecks._spec.rule import Rule, as_written
-from fairchecks._util.arrays import Flags, Floats, distinct
+from fairchecks._util.arrays import Flags, Floats, Indices, distinct
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Population:
         members: Their cells, apart from those with missing values.
         present: Every group of the segment, compared or not.
         small: The groups that `min_group_share` left out, and their cells.
-        everyone: The number of people in the segment.
+        cells: All the cells of the segment.
         excluded: Those who were left out.
         listed: The position among `ids` of each group that the metric lists.
         overlap: How the members make up the groups, where those share people.
@@ -43,12 +43,17 @@ class Population:
     members: Members
     present: list[GroupId]
     small: tuple[list[GroupId], Members]
-    everyone: int
+    cells: Indices
     excluded: tuple[Exclusion, ...]
     listed: tuple[int, ...] = ()
     overlap: Overlap | None = None
     fault: Inconclusive | None = None
     remarks: tuple[Note, ...] = ()
+
+    @property
+    def everyone(self) -> int:
+        """The number of people in the segment."""
+        return int(self.table.cells.people[self.cells].sum())
 
     @cached_property
     def strata(self) -> list[tuple[int, Members]]:
@@ -69,7 +74,7 @@ class Population:
 
     def position(self, wanted: tuple[str, ...]) -> int | None:
         """Find a group that a suite names among those that are compared."""
-        group = self.table.groups.find(wanted)
+        group = wanted if self.overlap else self.table.groups.find(wanted)
         return self.ids.index(group) if group is not None and group in self.ids else None
 
     def counted(self, values: Floats) -> Floats:
@@ -93,11 +98,12 @@ def separate_groups(
     may_exclude = rule.missing_group == "exclude" or rule.min_group_size or rule.min_group_share
     if not may_exclude and known.all():
         nobody = Members(group[:0], group[:0], 0)
-        size = int(people.sum())
-        return Population(table, segment, present, everyone, present, ([], nobody), size, ())
+        small: tuple[list[GroupId], Members] = [], nobody
+        return Population(table, segment, present, everyone, present, small, everyone.cells, ())
     # Sizes include people with missing values, so that losing rows never gets a group dropped.
     sizes = everyone.total(people).astype(np.int64).tolist()
-    lost = everyone.total(people * ~known).astype(np.int64).tolist()
+    needed = table.needed(rule)[everyone.cells]
+    lost = everyone.total(people * (needed & ~known)).astype(np.int64).tolist()
     least_share = least_by_share(rule, sum(sizes))
     reasons = [
         reason_left_out(rule, segment, *each, least_share)
@@ -119,7 +125,7 @@ def separate_groups(
 
     ids, members = those(None)
     small = those("min_group_share")
-    return Population(table, segment, ids, members, present, small, sum(sizes), excluded)
+    return Population(table, segment, ids, members, present, small, everyone.cells, excluded)
 
 
 def least_by_share(rule: Rule, people: int) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,19 @@ from fairchecks._spec.reshaping import Recoding
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.bands import UNREADABLE, without_time
-from fairchecks._tally.filters import Condition
+from fairchecks._tally.filters import RARE_MARK, Condition
 from fairchecks._tally.grouping import Key
 from fairchecks._util.limits import FEW_GROUPS
 from fairchecks._util.text import counted, quote
-from fairchecks._util.values import is_null_word, match_key, near_miss
+from fairchecks._util.values import (
+    LEAST_QUOTED_PEOPLE,
+    NearMiss,
+    is_null_word,
+    match_key,
+    may_quote,
+    near_miss,
+    respelt_number,
+)
 from fairchecks.errors import DataError
 
 
@@ -25,7 +33,7 @@ def filter_notes(rule: Rule, cells: Cells) -> list[Note]:
     whole = cells.unfiltered
     if whole is None or not rule.where:
         return []
-    notes = [note for each in rule.where for note in whole.shared(_doubts, each)]
+    notes = [note for each in rule.where for note in whole.shared(_doubts, each, rule.is_partial)]
     left_out = [(row["condition"], row["rows"]) for row in filter_table(rule, cells)]
     return [Note(About.FILTERED, left_out=left_out), *notes, *_lost_groups(rule, whole, cells)]
 
@@ -34,19 +42,37 @@ def _lost_groups(rule: Rule, whole: Cells, kept: Cells) -> Iterator[Note]:
     """Name the groups that conditions on other columns leave nobody of."""
     filtered = {condition.key.column for condition in rule.where}
     for column in (each for each in rule.by if each not in filtered and len(kept.rows)):
-        before, after = (each.shared(_held, rule.recoding(column)) for each in (whole, kept))
-        lost = sorted(name for key, name in before.items() if key not in after)
+        before, after = (each.shared(_sizes, rule.recoding(column)) for each in (whole, kept))
+        lost = [
+            name
+            for key, (name, size) in before.items()
+            if key not in after and size >= LEAST_QUOTED_PEOPLE
+        ]
         if lost and len(before) <= FEW_GROUPS:  # more could be identifiers
-            yield Note(About.FILTERED_GROUPS, column=column, values=lost)
+            yield Note(About.FILTERED_GROUPS, column=column, values=sorted(lost))
 
 
-def _held(cells: Cells, recoding: Recoding) -> dict[str, str]:
-    """Return the groups that have someone, by what their spellings have in common."""
+def _sizes(cells: Cells, recoding: Recoding) -> dict[str, tuple[str, float]]:
+    names, codes = cells.shared(unfiltered_groups, recoding)
+    sizes = np.bincount(codes, cells.people, len(names)).tolist()
+    found = zip(names, sizes, strict=True)
+    return {match_key(name): (name, size) for name, size in found if name and size}
+
+
+def unfiltered_groups(cells: Cells, recoding: Recoding) -> Coded:
+    """Sort cells into groups with no refusal, since a filter may leave the faulty ones out."""
     values, codes = cells[recoding.key]
-    held = [values[code] for code in np.unique(codes[cells.people > 0]).tolist()]
-    groups = filter(None, regrouped(recoding, held, exact=False))
-    named = (g for g in groups if g.strip() and not (is_null_word(g) or g.startswith(UNREADABLE)))
-    return {match_key(group): group for group in named}
+    places: dict[str | None, int] = {}
+    names: list[str | None] = []
+    new_codes = []
+    for name in regrouped(recoding, values, exact=False):
+        text = name or ""
+        key = match_key(text)
+        is_named = bool(key) and not (is_null_word(text) or text.startswith(UNREADABLE))
+        if (place := places.setdefault(key if is_named else None, len(names))) == len(names):
+            names.append(name if is_named else None)
+        new_codes.append(place)
+    return Coded(names, np.array(new_codes, dtype=np.intp)[codes])
 
 
 def filter_table(rule: Rule, cells: Cells) -> list[dict[str, Any]]:
@@ -56,33 +82,58 @@ def filter_table(rule: Rule, cells: Cells) -> list[dict[str, Any]]:
     return [{"condition": words, "rows": rows, "people": people} for words, rows, people in found]
 
 
-def _doubts(cells: Cells, condition: Condition) -> list[Note]:
-    key = condition.key
-    values, codes = cells[key]
+def _doubts(cells: Cells, condition: Condition, is_partial: bool) -> list[Note]:
+    key, exact = condition.key, condition.exact
     if condition.band is not None:
-        _refuse_unreadable("where", key, cells, Coded(values, codes))
+        _refuse_unreadable("where", key, cells, cells[key])
         return []
-    found = [value for value in values if value is not None]
-    notes = list(_near_misses("where", key.column, key.values, found))
-    held = {match_key(value, exact=condition.exact) for value in found}
-    absent = [v for v in key.values if match_key(v, exact=condition.exact) not in held]
+    notes, sizes = [], cells.people_by_value(key)
+    if miss := _typo("where", key.column, key.values, list(sizes), exact, is_partial):
+        is_shown = may_quote(miss.found, sizes[miss.found]) and RARE_MARK not in miss.found
+        other = miss.found if is_shown else None
+        if not condition.is_negated:
+            found = quote(other) if other else "a text that is one letter from it"
+            raise DataError(
+                f"The column {quote(key.column)} never holds {quote(miss.listed)} (set in where), "
+                f"but holds {found}, whose rows would be left out. Correct the spelling or, if "
+                f"both are right, remove {quote(miss.listed)} from where."
+            )
+        facts = {"column": key.column, "option": "where", "value": miss.listed, "other": other}
+        notes += [Note(About.NEAR_MISS, **facts)] if other else []
+    held = {match_key(value, exact=exact) for value in sizes}
+    absent = [value for value in key.values if match_key(value, exact=exact) not in held]
     if absent and len(cells.rows):
         notes.append(Note(About.ABSENT_FILTER_VALUES, column=key.column, values=absent))
     return notes
 
 
-def _near_misses(
-    option: str, column: str, listed: Sequence[str], found: Iterable[str]
-) -> Iterator[Note]:
-    if (miss := near_miss(listed, found)) is None:
-        return
-    value, other, is_typo = miss
-    if not is_typo:
+def _typo(
+    option: str,
+    column: str,
+    listed: Sequence[str],
+    found: Sequence[str],
+    exact: bool,
+    is_partial: bool,
+) -> NearMiss | None:
+    """Refuse other spellings of the listed values, and return a listed one that may be misspelt.
+
+    A part of a window may lack a listed value by chance.
+    """
+    miss = near_miss(listed, found)
+    if miss and not miss.is_typo:
         raise DataError(
-            f"The column {quote(column)} holds {quote(other)}, which is {quote(value)} (set in "
-            f"{option}) apart from a full stop. Spell them alike, or list both."
+            f"The column {quote(column)} holds {quote(miss.found)}, which is {quote(miss.listed)} "
+            f"(set in {option}) apart from a full stop. Spell them alike, or list both."
         )
-    yield Note(About.NEAR_MISS, column=column, option=option, value=value, other=other)
+    if is_partial:
+        return None
+    if number := respelt_number(listed, found, exact=exact):
+        raise DataError(
+            f"The column {quote(column)} never holds {quote(number.listed)} (set in {option}), but "
+            f"holds {quote(number.found)}. If those mean the same, write {quote(number.found)} in "
+            f"{option}. If they do not, as with versions, remove {quote(number.listed)}."
+        )
+    return miss
 
 
 def _refuse_unreadable(option: str, key: Key, cells: Cells, bands: Coded) -> None:
@@ -97,7 +148,9 @@ def _refuse_unreadable(option: str, key: Key, cells: Cells, bands: Coded) -> Non
         )
 
 
-def recoded(cells: Cells, recoding: Recoding, exact: bool) -> tuple[Coded, list[Note]]:
+def recoded(
+    cells: Cells, recoding: Recoding, exact: bool, is_partial: bool
+) -> tuple[Coded, list[Note]]:
     """Return a column's values after banding and pooling."""
     values, codes = cells[recoding.key]
     if not (recoding.bands or recoding.moves):
@@ -106,7 +159,9 @@ def recoded(cells: Cells, recoding: Recoding, exact: bool) -> tuple[Coded, list[
     if not recoding.bands:
         listed = [name for move in recoding.moves for name in move if name]
         found = [value for value in values if value is not None]
-        notes = list(_near_misses("recode", column, listed, found))
+        if miss := _typo("recode", column, listed, found, exact, is_partial):
+            facts = {"option": "recode", "value": miss.listed, "other": miss.found}
+            notes.append(Note(About.NEAR_MISS, column=column, **facts))
     groups = regrouped(recoding, values, exact=exact)
     if recoding.bands:
         _refuse_unreadable("recode", recoding.key, cells, Coded(groups, codes))

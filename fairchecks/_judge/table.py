@@ -18,8 +18,9 @@ from fairchecks._judge.outcomes import (
 )
 from fairchecks._judge.reshaping import filter_notes
 from fairchecks._judge.sampling import HeavyRows, design_of, read_buckets, read_heavy_rows
+from fairchecks._judge.uneven_filters import uneven_filter
 from fairchecks._metrics.sample import GroupId, Members, Sample, Subgroup, named
-from fairchecks._notes import About, Note
+from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.derived import MOST_IN_ALL, Status
@@ -37,6 +38,8 @@ _FAULTS = {
     Status.NEGATIVE: "negative",
     Status.FRACTION: "not a whole number",
 }
+# Between the exposure of rank 2, which is 0.63, and that of rank 1.
+_SECOND_PLACE = 0.9
 
 
 @dataclass
@@ -57,6 +60,7 @@ class Table:
         attributes: In a search of subgroups, the groups of each column.
         areas: The areas that probabilities came from.
         has_fractions: Whether its counts are expected ones, which must not be rounded.
+        fault: What keeps every segment from passing, if anything does.
     """
 
     cells: Cells
@@ -72,6 +76,13 @@ class Table:
     attributes: Sequence[Groups] = ()
     areas: Indices | None = None
     has_fractions: bool = False
+    fault: Inconclusive | None = None
+
+    def needed(self, rule: Rule) -> Flags:
+        """Say which cells a rule's metrics need. One with no decision might have been needed."""
+        if rule.needed_decision is None or "decision" not in self.outcomes:
+            return np.ones(len(self.known), np.bool_)
+        return np.not_equal(self.outcomes["decision"], 1 - rule.needed_decision)
 
     def sample(self, rule: Rule, members: Members, ids: Sequence[GroupId]) -> Sample:
         """Return some groups' cells as a rule's metrics take them."""
@@ -116,12 +127,15 @@ def read_table(rule: Rule, cells: Cells) -> Table:
     table = Table(
         cells, groups, strata, segments, known, buckets, notes=notes, attributes=attributes
     )
+    if rule.label and rule.label.cutoff is None and "target" in rule.metric.reads:
+        refuse_quantity(rule.label, cells)
     if rule.classes:
         table.outcomes, table.classes = read_classes(rule, cells, notes)
     else:
-        table.outcomes = {role: read_outcome(o, cells, notes) for role, o in rule.outcomes.items()}
-    if rule.label and rule.label.cutoff is None and "target" in rule.metric.reads:
-        refuse_quantity(rule.label, cells)
+        table.outcomes = {
+            role: read_outcome(outcome, cells, notes, is_partial=rule.is_partial)
+            for role, outcome in rule.outcomes.items()
+        }
     for role, outcome in rule.outcomes.items():
         _mark_missing(rule, table, outcome.role, outcome.column, table.outcomes[role] == UNKNOWN)
     for role, column in rule.numbers.items():
@@ -132,6 +146,7 @@ def read_table(rule: Rule, cells: Cells) -> Table:
             _mark_missing(rule, table, role, column, _read_numbers(rule, cells, role, column))
     if rule.probabilities:
         _read_probabilities(rule, table)
+    _refuse_ranks_across_lists(rule, cells)
     notes += [note for column in rule.features for note in cells.feature(column).notes]
     if rule.metric.needs_every_feature:
         for column in rule.features:
@@ -142,7 +157,44 @@ def read_table(rule: Rule, cells: Cells) -> Table:
     if rule.weight and rule.confidence:
         places = (each.of_cell for each in (segments, groups, strata))
         table.heavy_rows = read_heavy_rows(cells, known, *places)
+    table.fault = _dead_column(rule, table) or uneven_filter(rule, cells)
     return table
+
+
+def _dead_column(rule: Rule, table: Table) -> Inconclusive | None:
+    """Find a feature that tells nobody apart, or strata or segments that nobody has."""
+    if rule.is_stretch or not len(table.known):  # a few rows can be alike by chance
+        return None
+    dead = [
+        (option, column, True)
+        for option, groups in (("within", table.strata), ("per", table.segments))
+        for at, column in enumerate(getattr(rule, option))
+        if all(group[at] is None for group in groups.ids)
+    ]
+    for column in rule.features if rule.metric.needs_varied_features else ():
+        if (values := table.cells.feature(column).text).n_unique() == 1:
+            dead.append(("features", column, not values.count()))
+    if not dead:
+        return None
+    facts = dict(zip(("option", "column", "is_missing"), dead[0], strict=True))
+    return Inconclusive.of(Reason.EMPTY_TABLE, About.DEAD_COLUMN, **facts)
+
+
+def _refuse_ranks_across_lists(rule: Rule, kept: Cells) -> None:
+    """Every list has a first place. Ranks over a whole table have one for all lists together."""
+    cells, term = kept.unfiltered or kept, rule.first_place
+    if term is None or rule.cluster is None or (extremes := cells.extremes_of(term)) is None:
+        return
+    lists, exposure = cells[Key(rule.cluster, "bucket")].codes, extremes[1]
+    statuses = cells.statuses(Key(term.column, "position", term.offset if rule.decision else 0))
+    ranked = len(np.unique(lists[statuses != Status.MISSING]))
+    with_first = len(np.unique(lists[exposure > _SECOND_PLACE]))
+    if ranked > 1 and 2 * with_first <= ranked:
+        raise DataError(
+            f"Half or more of the lists in {quote(rule.cluster)} have no rank 1 in "
+            f"{quote(term.column)}. Rank the candidates within each list, and not over the whole "
+            "table. The table must hold every candidate, so filter it with where if need be."
+        )
 
 
 def _everyone(rule: Rule, cells: Cells, attributes: Sequence[Groups]) -> Groups:
@@ -238,10 +290,11 @@ def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
 def _mark_missing(rule: Rule, table: Table, role: str, column: str, missing: Flags) -> None:
     if not np.count_nonzero(missing):
         return
-    if rule.missing_values == "error":
+    rows = table.cells.rows[missing & table.needed(rule)].sum()
+    if rows and rule.missing_values == "error":
         raise DataError(
             f"The {role} column {quote(column)} is null, NaN or blank in "
-            f"{counted(table.cells.rows[missing].sum(), 'row')}, counting words such as NA and "
+            f"{counted(rows, 'row')}, counting words such as NA and "
             "NULL. Fill them in, or set missing_values to 'exclude' to count them by group and "
             "leave them out."
         )

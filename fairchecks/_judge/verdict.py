@@ -9,10 +9,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from fairchecks._judge import figures
+from fairchecks._judge.conditions import broken_table, constant_outcome, unmet_condition
 from fairchecks._judge.contrasts import Measured
 from fairchecks._judge.findings import Finding, find_worst
 from fairchecks._judge.gaps import Gaps, gaps_of
-from fairchecks._judge.inconclusive import broken_table, constant_outcome
 from fairchecks._judge.measure import Measurement
 from fairchecks._notes import WARNABLE, About, Inconclusive, Note, Reason
 from fairchecks._records import Exclusion, GroupRate, Observed, Verdict
@@ -151,13 +151,15 @@ def judge(measurement: Measurement) -> Judgement:
 
 
 def _segment(rule: Rule, measured: Measured, gaps: list[Gaps]) -> Segment:
-    """A pass is what remains when nothing stands against it."""
+    """A pass needs a sound table, and gaps that are all shown to be within the limit."""
     if broken := broken_table(rule, measured.population):
         return Segment(measured, gaps, "inconclusive", *broken, is_broken=True)
+    unmet = unmet_condition(rule, measured.population)
     constant = constant_outcome(rule, measured.population)
     if any(has_any(each.failing) for each in gaps):
-        return Segment(measured, gaps, "fail", cause=constant.note if constant else None)
-    if found := measured.inconclusive or _too_imprecise(gaps) or constant:
+        fault = unmet or constant
+        return Segment(measured, gaps, "fail", cause=fault.note if fault else None)
+    if found := unmet or measured.inconclusive or _too_imprecise(gaps) or constant:
         return Segment(measured, gaps, "inconclusive", *found)
     if any(has_any(each.undefined) or not len(each.observed.gap) for each in gaps):
         return Segment(measured, gaps, "inconclusive", Reason.UNDEFINED_METRIC)

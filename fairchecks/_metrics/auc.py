@@ -55,10 +55,10 @@ class _Auc(Metric):
         worst = float(estimates.error.max(initial=0))
         return Note(About.SHARED_BINS, error=worst) if worst > _LARGE_ALLOWANCE else None
 
-    def caution(self, sample: Sample) -> Note | None:
-        everyone, columns = self.estimate(sample), sample.columns
-        area, size = float(everyone.value[0]), float(everyone.effective_size[0])
-        if area < _INVERTED and is_far_under(area, 0.5, size):
+    def inversion(self, everyone: Sample, tail: float | None) -> Note | None:
+        found, columns = self.estimate(everyone), everyone.columns
+        area, size = float(found.value[0]), float(found.effective_size[0])
+        if area < _INVERTED and is_far_under(area, 0.5, 0.25 / size, tail):
             return Note(About.INVERTED_SCORE, score=columns.score, label=columns.label, auc=area)
         return None
 

@@ -66,12 +66,14 @@ class Statistics(NamedTuple):
         spare_terms: The score itself, where those cannot show whether it is constant. A tally
             without it still serves.
         needs_rows: Whether its cells are as good as rows, and so must stay with their engine.
+        extremes: The terms whose least and greatest values it uses, where a tally has them.
     """
 
     keys: tuple[Key, ...] = ()
     terms: tuple[Term, ...] = ()
     spare_terms: tuple[Term, ...] = ()
     needs_rows: bool = False
+    extremes: tuple[Term, ...] = ()
 
 
 class Figures(NamedTuple):
@@ -132,10 +134,14 @@ class Metric(ABC):
         counterpart: Whom each group is compared with in that case, if anyone.
         share: The cells of the confusion matrix that it is a share of, if it is one.
         is_count: Whether it is so many people of so many.
+        is_mean: Whether it is the mean of a number, and so a count where that is 0 or 1.
         is_error: Whether it measures a score's errors, which even a constant score has.
         is_by_class: Whether each of several classes has a figure of its own.
         has_ratio: Whether a ratio of two groups' figures can mean anything.
         needs_every_feature: Whether a missing feature is a missing value.
+        needs_varied_features: Whether it could not fail on a feature that tells nobody apart.
+        mirror: The same rate of the negative decisions, whose ratio is another.
+        is_mirror: Whether it is such a rate.
         without_decision: The metric that takes its place where a check has only a score.
         parts: The rates that it blends. Strata must keep most of the people behind each.
         size_per_rare_label: Its effective size for each person who has the rarer label, if it
@@ -154,10 +160,14 @@ class Metric(ABC):
     counterpart: Counterpart | None = None
     share: Share | None = None
     is_count = False
+    is_mean = False
     is_error = False
     is_by_class = True
     has_ratio = True
     needs_every_feature = False
+    needs_varied_features = False
+    mirror: Metric | None = None
+    is_mirror = False
     without_decision: Metric | None = None
     parts: tuple[Metric, ...] = ()
     size_per_rare_label = 0
@@ -186,8 +196,12 @@ class Metric(ABC):
         """Say why its estimates cannot support a pass, if they cannot."""
         return None
 
-    def caution(self, sample: Sample) -> Note | None:
-        """Say so if everyone together has a figure that suggests a mistake in the table."""
+    def note(self, everyone: Sample) -> Note | None:
+        """State a figure of all the people together, on which its estimates rest."""
+        return None
+
+    def inversion(self, everyone: Sample, tail: float | None) -> Note | None:
+        """Say so if the score runs against the label, beyond what chance gives at some tail."""
         return None
 
     def is_flat(self, sample: Sample) -> bool:

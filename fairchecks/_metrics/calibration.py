@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Annotated, TypedDict
 
 import numpy as np
@@ -13,9 +14,11 @@ from fairchecks._options.kinds import number
 from fairchecks._options.option import UNDER_ONE, Option
 from fairchecks._stats.estimates import Distribution, Estimates, Margins
 from fairchecks._tally.grouping import Key, Term
-from fairchecks._util.arrays import Floats, divide
+from fairchecks._util.arrays import Floats, divide, divide_or_zero
 
 _BINS = number("a whole number from 1 to 1000", whole=True, minimum=1, maximum=1000)
+# How often chance may make a perfectly calibrated score look miscalibrated, in any group.
+_FALSE_ALARMS = 0.05
 
 
 class CalibrationOptions(TypedDict, total=False):
@@ -74,6 +77,9 @@ class _CalibrationError(Metric):
         errors = Estimates(
             _SumOfDistances(bins), distance, total(weight), total(people), total(size), error
         )
+        if_calibrated = design.variance_of_successes(sums, np.nan_to_num(scores).clip(0, 1))
+        noise = _noise(total, errors.value, hits - expected, if_calibrated, weight)
+        errors = replace(errors, noise=noise)
         reliability = [
             {
                 "group": sample.named(slot // bins),
@@ -86,6 +92,43 @@ class _CalibrationError(Metric):
             for at, slot in enumerate(slots.tolist())
         ]
         return Figures(errors, tables={"reliability": reliability})
+
+
+def _noise(
+    total: Callable[[Floats], Floats],
+    error: Floats,
+    excess: Floats,
+    variance: Floats,
+    weight: Floats,
+) -> Floats:
+    """Return the parts of each group's error that a pass and that a failure take off.
+
+    Chance gives each bin a distance, even where the score is perfect. Its expected square comes off
+    the squared distances (Kumar, Liang and Ma, 2019). A failure also needs more than chance gives.
+
+    Args:
+        total: Sums the bins of each group.
+        error: Each group's plain error.
+        excess: Each bin's positive labels, less those that its scores predict.
+        variance: The variance of that, if the scores are right.
+        weight: Each bin's weight.
+    """
+    from scipy.special import chdtrc  # SciPy is slow to import
+
+    by_chance = divide_or_zero(variance, weight)
+    squares, expected = total(divide_or_zero(excess**2, weight)), total(by_chance)
+    of_bins = error * np.sqrt(1 - divide_or_zero(expected, squares).clip(0, 1))
+    # Bins that are all off in one direction show sooner in their sum, which is at most the error.
+    overall, overall_variance = total(excess) ** 2, total(variance)
+    of_sum = divide(np.sqrt((overall - overall_variance).clip(0)), total(weight))
+    noise = np.nan_to_num(error - np.fmax(of_bins, of_sum)).clip(0)
+    freedom = divide(expected**2, total(by_chance**2))
+    chances = (
+        chdtrc(freedom, divide(squares * freedom, expected)),
+        chdtrc(1, divide(overall, overall_variance)),
+    )
+    is_chance = np.minimum(*chances) > _FALSE_ALARMS / (2 * max(len(error), 1))
+    return np.column_stack([noise, np.where(is_chance, error, noise)])
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class _Mean(Metric):
     """The mean of a form of the score, less the label if one is read."""
 
     options = (GapOptions, ClusterOptions, SubgroupOptions)
+    is_mean = True
 
     def __init__(
         self,
@@ -60,12 +61,12 @@ class _Mean(Metric):
     def statistics(self, columns: Columns) -> Statistics:
         score, form, unit = columns.score, self._form, self.reads_probability
         if columns.target:
-            return Statistics(
-                terms=(Term(score, form, columns.target),), spare_terms=(Term(score),)
-            )
+            error = (Term(score, form, columns.target),)
+            return Statistics(terms=error, spare_terms=(Term(score),), extremes=error)
         # Which values of a label mean yes is decided after counting, so either answer has a term.
         labels = (0.0, 1.0) if self.needs_label else (0.0,)
-        return Statistics(terms=tuple(Term(score, form, "", label, unit) for label in labels))
+        terms = tuple(Term(score, form, "", label, unit) for label in labels)
+        return Statistics(terms=terms, extremes=terms)
 
     def estimate(self, sample: Sample) -> Estimates:
         cells, members, terms = sample.cells, sample.members, self.statistics(sample.columns).terms
@@ -83,7 +84,8 @@ class _Mean(Metric):
         sums = sample.sides(sample.sums(*parts))
         # With a ratio, negative scores have been refused.
         is_unsigned = sample.columns.is_ratio and self.span == SIGNED
-        return sample.design.means(sums, centres, NOT_NEGATIVE if is_unsigned else self.span)
+        means = sample.design.means(sums, centres, NOT_NEGATIVE if is_unsigned else self.span)
+        return sample.with_pull(means, terms)
 
 
 class _StandardizedScore(_Mean):
@@ -110,7 +112,8 @@ class _StandardizedScore(_Mean):
         # of a gap d, which is at most the sum of the two groups' z^2 / N.
         z = np.nan_to_num(means.value - centre) / deviation
         error = np.sqrt((means.error / deviation) ** 2 + z**2 / size)
-        found = replace(means, total=means.total / deviation, error=error)
+        pull = None if means.pull is None else means.pull / deviation
+        found = replace(means, total=means.total / deviation, error=error, pull=pull)
         if means.clusters:
             of_variance = self._variance_residuals(sample, centre) / deviation**2
             residuals = means.clusters.residuals / deviation - z[:, np.newaxis] * of_variance / 2

@@ -8,11 +8,12 @@ sums of b^0 to b^4 in each cell give its variance.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
 from fairchecks._metrics.base import Description, Figures, GapOptions, Metric, Statistics
+from fairchecks._metrics.group_pairs import JointRates, product_terms, products
 from fairchecks._metrics.sample import Columns, Members, Sample
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._options import kinds
@@ -22,7 +23,7 @@ from fairchecks._options.option import Option
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import STUDENT_T, Estimates
 from fairchecks._tally.grouping import Term
-from fairchecks._util.arrays import Floats, Indices, distinct, divide
+from fairchecks._util.arrays import Flags, Floats, Indices, distinct, divide
 from fairchecks._util.text import plain_text, quote
 from fairchecks._util.values import match_key
 
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 FLAT = 1e-9
 # Under this strength, a slope within an area is all noise.
 _LEAST_STRENGTH = 1e-6
+# The group of whatever several probabilities leave of 1.
+OTHERS = "(others)"
 
 
 def _columns_by_group(given: Any) -> dict[str, str]:
@@ -155,7 +158,7 @@ def _linear(sums: Floats, decision: Floats, people: Floats, area: Indices) -> _F
 class _Group:
     """One group's estimates."""
 
-    def __init__(self, sample: Sample, column: str) -> None:
+    def __init__(self, sample: Sample, column: str, selected: Flags) -> None:
         cells = sample.cells
         counts = cells.weight[sample.members.cells] > 0
         self._at, self._buckets = sample.members.cells[counts], sample.buckets
@@ -163,7 +166,7 @@ class _Group:
             powers(cells, column, each)[:, self._at] for each in ("weight", "squared_weight")
         )
         decision, people = (
-            sample.is_positive("decision")[counts].astype(np.float64),
+            selected[counts].astype(np.float64),
             cells.people[self._at],
         )
         n, b, squares = self._sums[:3].sum(axis=1)
@@ -207,6 +210,8 @@ class _Group:
 
 
 class _EstimatedRate(Metric):
+    """One group is set against the rest, and several against each other."""
+
     name = "estimated_selection_rate"
     description = Description(
         "estimated selection rate",
@@ -216,61 +221,106 @@ class _EstimatedRate(Metric):
     )
     reads = ("decision",)
     options = (GapOptions, ClusterOptions, ProbabilityOptions)
-    rises_with = "positive"
+    rises_with: Literal["positive", "negative"] = "positive"
 
     def statistics(self, columns: Columns) -> Statistics:
-        terms = map(_terms, columns.settings["probabilities"].values())
-        return Statistics(terms=tuple(term for pair in terms for term in pair))
+        names = list(columns.settings["probabilities"].values())
+        terms = tuple(term for name in names for term in _terms(name))
+        return Statistics(terms=terms, spare_terms=product_terms(names))
 
     def estimate(self, sample: Sample) -> Figures:
         if not sample.ids:
             return Figures(Estimates(STUDENT_T, *np.zeros((5, 0))))
         columns = sample.columns.settings["probabilities"]
-        groups = [_Group(sample, columns[name]) for (name,) in sample.ids]
-        rows = [
-            {
-                "group": sample.named(at),
-                "strength": each.strength,
-                "weighted_difference": each.weighted.difference,
-                "linear_difference": each.linear.difference,
-            }
-            | ({"area_difference": each.by_area.difference} if each.by_area else {})
-            for at, each in enumerate(groups)
-        ]
+        selected = sample.is_positive("decision") != self.is_mirror
+        groups = {
+            at: _Group(sample, columns[name], selected)
+            for at, (name,) in enumerate(sample.ids)
+            if name in columns
+        }
+        fits = _several(sample, selected) if len(columns) > 1 else _one(groups[0])
+        figures = _figures(sample, *fits)
+        if self.is_mirror:  # the positive decisions say all the rest
+            return figures._replace(notes=())
+        if not all(map(sample.cells.has, product_terms(list(columns.values())))):
+            lacking = Inconclusive.of(Reason.WEAK_PROXY, About.UNTALLIED_PRODUCTS)
+            figures = Figures(fits[0], inconclusive=lacking)
+        return figures._replace(**_strengths(sample, groups)) if groups else figures
 
-        def sides(fits: list[_Fit]) -> Estimates:
-            pairs = Estimates.join([*map(_Group.estimates, groups, fits)])
-            return pairs.take(np.arange(len(pairs)).reshape(-1, 2).T.ravel())
 
-        by_area = [each.by_area for each in groups if each.by_area]
-        judged = by_area or [each.linear for each in groups]
-        at = int(np.argmax([abs(fit.difference) for fit in judged]))
-        widest = groups[at]
-        remark = Note(
-            About.BOTH_ESTIMATES,
-            group=sample.ids[at],
-            weighted=abs(widest.weighted.difference),
-            linear=abs(widest.linear.difference),
-            strength=widest.strength,
-        )
-        certain = [sample.ids[at] for at, each in enumerate(groups) if each.strength > 1 - FLAT]
-        remarks = [remark, *[Note(About.CERTAIN_GROUPS, groups=certain)] * bool(certain)]
-        shared: dict[str, Any] = {"tables": {"estimates": rows}, "remarks": remarks}
-        if not by_area:
-            weighted, note = sides([each.weighted for each in groups]), Note(About.PROXY_ASSUMED)
-            return Figures(weighted, notes=[note], for_pass=sides(judged), **shared)
-        area, flat = sample.columns.settings["area"], np.array([fit.flat_areas for fit in by_area])
-        facts = {"areas": int(flat.max()), "group": sample.ids[int(flat.argmax())], "column": area}
+def _one(group: _Group) -> tuple[Estimates, Estimates, Indices]:
+    """Return the weighted estimates, the linear ones, and the areas that are too flat for those."""
+    linear = group.by_area or group.linear
+    return group.estimates(group.weighted), group.estimates(linear), np.array([linear.flat_areas])
+
+
+def _several(sample: Sample, selected: Flags) -> tuple[Estimates, Estimates, Indices]:
+    """Do the same for the groups that are compared. Those that are too small stay in the fit."""
+    cells, given = sample.cells, sample.columns.settings["probabilities"]
+    columns, counts = list(given.values()), cells.weight[sample.members.cells] > 0
+    at = sample.members.cells[counts]
+    sums, squares = (
+        products(cells, columns, np.array([powers(cells, c, each)[:3] for c in columns]), each)[at]
+        for each in ("weight", "squared_weight")
+    )
+    joint = JointRates(sample, at, selected[counts].astype(np.float64), sums, squares)
+    linear = joint.linear(at * 0 if sample.areas is None else distinct(sample.areas[at])[1])
+    compared = np.array([[*given, OTHERS].index(name) for (name,) in sample.ids])
+    estimates = (fit.estimates.take(compared) for fit in (joint.weighted(), linear))
+    return *estimates, linear.flat_areas[compared]  # type: ignore[return-value]
+
+
+def _figures(sample: Sample, weighted: Estimates, linear: Estimates, flat: Indices) -> Figures:
+    area, worst = sample.columns.settings["area"], sample.ids[int(flat.argmax())]
+    if area is None:
+        alike = Inconclusive.of(Reason.WEAK_PROXY, About.ALIKE_PROBABILITIES, group=worst)
+        doubt = alike if flat.any() and len(flat) > 1 else None
         return Figures(
-            sides(by_area),
-            doubtful=flat > 0,
-            inconclusive=Inconclusive.of(Reason.WEAK_PROXY, About.FLAT_AREAS, **facts)
-            if flat.any()
-            else None,
-            notes=[Note(About.AREAS_ASSUMED, column=area)],
-            **shared,
+            weighted, notes=[Note(About.PROXY_ASSUMED)], for_pass=linear, inconclusive=doubt
         )
+    facts = {"areas": int(flat.max()), "group": worst, "column": area}
+    doubt = Inconclusive.of(Reason.WEAK_PROXY, About.FLAT_AREAS, **facts) if flat.any() else None
+    notes = [Note(About.AREAS_ASSUMED, column=area)]
+    return Figures(linear, doubtful=flat > 0, inconclusive=doubt, notes=notes)
+
+
+def _strengths(sample: Sample, groups: Mapping[int, _Group]) -> dict[str, Any]:
+    """Say how well each column tells its group from the rest, and what each estimate then gives."""
+    rows = [
+        {
+            "group": sample.named(at),
+            "strength": each.strength,
+            "weighted_difference": each.weighted.difference,
+            "linear_difference": each.linear.difference,
+        }
+        | ({"area_difference": each.by_area.difference} if each.by_area else {})
+        for at, each in groups.items()
+    ]
+    at = max(groups, key=lambda at: abs((groups[at].by_area or groups[at].linear).difference))
+    remark = Note(
+        About.BOTH_ESTIMATES,
+        group=sample.ids[at],
+        weighted=abs(groups[at].weighted.difference),
+        linear=abs(groups[at].linear.difference),
+        strength=groups[at].strength,
+    )
+    certain = [sample.ids[at] for at, each in groups.items() if each.strength > 1 - FLAT]
+    remarks = [remark, *[Note(About.CERTAIN_GROUPS, groups=certain)] * bool(certain)]
+    return {"tables": {"estimates": rows}, "remarks": remarks}
+
+
+class _EstimatedFavorableRate(_EstimatedRate):
+    name = "estimated_favorable_rate"
+    description = Description(
+        "estimated favourable rate",
+        "The share of people who got a negative decision, which is the favourable one here, "
+        "estimated from the probabilities that they are in the group.",
+        counts="negative decisions",
+    )
+    rises_with = "negative"
+    is_mirror = True
 
 
 ESTIMATED_RATE = _EstimatedRate()
-METRICS = (ESTIMATED_RATE,)
+ESTIMATED_RATE.mirror = _EstimatedFavorableRate()
+METRICS = (ESTIMATED_RATE, ESTIMATED_RATE.mirror)

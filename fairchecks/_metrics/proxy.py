@@ -18,7 +18,7 @@ import numpy as np
 
 from fairchecks._metrics.base import Counterpart, Description, Figures, Metric
 from fairchecks._metrics.sample import Sample
-from fairchecks._notes import About, Inconclusive, Note, Reason
+from fairchecks._notes import About, Note
 from fairchecks._options.groups import FeatureOptions
 from fairchecks._options.option import UNDER_ONE, Option
 from fairchecks._stats.classifiers import LEAST_SAMPLE, Splits, crossed
@@ -59,6 +59,7 @@ class _ProxyStrength(Metric):
     reads = ("features",)
     options = (FeatureOptions, ProxyOptions)
     limit = "max_strength"
+    needs_varied_features = True
     counterpart = Counterpart("the others", "everyone else")
 
     def estimate(self, sample: Sample) -> Figures:
@@ -148,8 +149,8 @@ def _strengths(sample: Sample) -> Figures:
     notes = [Note(About.SAMPLED_OTHERS)] if splits.is_sampled.any() else []
     if unpaired := sample.columns.features[_MOST_PAIRED:]:
         notes.append(Note(About.UNPAIRED_FEATURES, features=unpaired))
-    figures = Figures(sides, shown, notes=notes, inconclusive=_no_features(sample, found))
-    if figures.inconclusive or np.isnan(strength).all():
+    figures = Figures(sides, shown, notes=notes)
+    if np.isnan(strength).all():
         return figures
     worst = int(np.nanargmax(strength))
     return _with_guesses(sample, figures, listed, worst, tried[chosen[worst, 0]])
@@ -163,13 +164,6 @@ def _rates(sample: Sample, found: _People, flagged: Floats, tested: Floats) -> E
         part[..., at].ravel() for at in (_MEASURING, _SQUARES) for part in (hits, tested - hits)
     ]
     return sample.design.shares(np.column_stack([*sums, people]))
-
-
-def _no_features(sample: Sample, found: _People) -> Inconclusive | None:
-    features = sample.columns.features
-    if any(sample.cells.feature(name).text.gather(found.cells).count() for name in features):
-        return None
-    return Inconclusive.of(Reason.EMPTY_TABLE, About.NO_FEATURES, features=features)
 
 
 def _with_guesses(

@@ -77,11 +77,49 @@ class _Rate(Metric):
         return all(map(self.share.is_fixed, strata))
 
 
+class _FavorableRate(_Rate):
+    """The four-fifths rule is about favourable decisions, which may be the negative ones."""
+
+    is_mirror = True
+
+    def __init__(self) -> None:
+        description = Description(
+            "favourable rate",
+            "The share of people who got a negative decision, which is the favourable one here.",
+            counts="negative decisions",
+        )
+        super().__init__("selection_rate", Share((TN, FN), EVERYONE), description)
+        self.name, self.rises_with = "favorable_rate", "negative"
+
+
+FAVORABLE_RATE = _FavorableRate()
+
+
 class _SelectionRate(_Rate):
     options = (*_Rate.options, ProbabilityOptions)
+    mirror = FAVORABLE_RATE
 
     def variant(self, options: Set[str]) -> Metric:
         return ESTIMATED_RATE if "probabilities" in options else self
+
+
+class _Accuracy(_Rate):
+    def variant(self, options: Set[str]) -> Metric:
+        return (
+            _ClassAccuracy("accuracy", self.share, self.description)
+            if "classes" in options
+            else self
+        )
+
+
+class _ClassAccuracy(_Rate):
+    """The share of rows that are right. Against one of many classes, nearly every row would be."""
+
+    is_by_class = False
+
+    def estimate(self, sample: Sample) -> Estimates:
+        label, decision = (sample.outcomes[role][sample.members.cells] for role in self.reads)
+        return sample.share(label == decision)
 
 
 class _BalancedAccuracy(Metric):
@@ -116,6 +154,8 @@ class _BalancedAccuracy(Metric):
         found = Estimates(BINOMIAL, total, weight, people, size, np.zeros(len(size)))
         if positives.heavy is not None and negatives.heavy is not None:
             found = replace(found, heavy=np.maximum(positives.heavy, negatives.heavy) / 2)
+        if positives.pull is not None and negatives.pull is not None:
+            found = replace(found, pull=np.maximum(positives.pull, negatives.pull) / 2)
         if (one := positives.clusters) and (other := negatives.clusters):
             fewer = np.where((one.count() < other.count())[:, np.newaxis], one.shares, other.shares)
             found = replace(found, clusters=Clusters(fewer, (one.residuals + other.residuals) / 2))
@@ -258,7 +298,7 @@ METRICS: tuple[Metric, ...] = (
             among=_REJECTED,
         ),
     ),
-    _Rate(
+    _Accuracy(
         "accuracy",
         Share((TP, TN), EVERYONE),
         Description(

@@ -26,6 +26,7 @@ METRICS: dict[str, Metric] = {
 ALL_METRICS = METRICS | {
     metric.name: metric
     for metric in (
+        rates.FAVORABLE_RATE,
         *calibration.METRICS,
         *proxy.METRICS,
         *flips.METRICS,

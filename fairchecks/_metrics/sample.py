@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from fairchecks._stats.design import Design
 from fairchecks._stats.estimates import Estimates
+from fairchecks._stats.skew import Spread, pull_of_a_cluster, pull_of_a_row
 from fairchecks._tally.buckets import BUCKETS
 from fairchecks._tally.derived import Status
 from fairchecks._tally.grouping import Key, Term
@@ -200,13 +201,38 @@ class Sample(NamedTuple):
 
     def moments(self, terms: Sequence[Term], weighting: str = "weight") -> tuple[Floats, Floats]:
         """Return each member's mean and squared deviations, of one term or one for each label."""
-        at = self.members.cells
-        if len(terms) == 1:
-            mean, spread = self.cells.moments(terms[0], weighting)
-            return mean[at], spread[at]
-        no, yes = (np.array(self.cells.moments(term, weighting))[:, at] for term in terms)
-        mean, spread = np.where(self.is_positive("label"), yes, no)
-        return mean, spread
+        return self._by_label([self.cells.moments(term, weighting) for term in terms])
+
+    def _by_label(self, pairs: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+        """Pick the members from one pair of arrays, or from the pair for each one's label."""
+        no, *yes = (np.array(pair)[:, self.members.cells] for pair in pairs)
+        first, second = np.where(self.is_positive("label"), yes[0], no) if yes else no
+        return first, second
+
+    def with_pull(self, means: Estimates, terms: Sequence[Term]) -> Estimates:
+        """Add how far one more row or cluster could move the sides' means of some terms."""
+        members, (mean, spread) = self.members, self.moments(terms)
+        weight = self.cells.weight[members.cells]
+        if not weight.any():
+            return means
+        centre = float(np.average(mean, weights=weight))
+        variance = float((spread + weight * (mean - centre) ** 2).sum() / weight.sum())
+        everyone, own = Spread(centre, variance, *means.span), None
+        extremes = [pair for term in terms if (pair := self.cells.extremes_of(term))]
+        if len(extremes) == len(terms):  # an older tally has none
+            least, most = (each[weight > 0] for each in self._by_label(extremes))
+            everyone = everyone._replace(least=float(least.min()), most=float(most.max()))
+            own = np.full((len(means), 2), np.nan)
+            if not self.overlap:
+                np.fmin.at(own[:, 0], members.group[weight > 0], least)
+                np.fmax.at(own[:, 1], members.group[weight > 0], most)
+        pull = pull_of_a_row(means.value, means.effective_size, everyone, own)
+        if means.clusters:
+            of_cluster = pull_of_a_cluster(
+                means.value, means.clusters, everyone.least, everyone.most
+            )
+            pull = np.maximum(pull, of_cluster)
+        return replace(means, pull=pull)
 
     @property
     def scored_weight(self) -> Floats:

@@ -37,9 +37,10 @@ class _ScoringRate(Metric):
     def estimate(self, sample: Sample) -> Estimates:
         return sample.share(_above_median(sample))
 
-    def caution(self, sample: Sample) -> Note | None:
+    def note(self, everyone: Sample) -> Note | None:
         """An audit must state the median."""
-        return Note(About.MEDIAN, column=sample.columns.score, median=sum(_middle(sample)) / 2)
+        median = sum(_middle(everyone)) / 2
+        return Note(About.MEDIAN, column=everyone.columns.score, median=median)
 
     def is_flat(self, sample: Sample) -> bool:
         return not np.ptp(_above_median(sample).astype(np.intp))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Annotated, Literal, TypedDict
 
+from fairchecks._options.cutoffs import CUTOFF, Cutoff
 from fairchecks._options.kinds import (
     CLASSES,
     COLUMN,
@@ -59,8 +60,11 @@ class OutcomeOptions(TypedDict, total=False):
     prediction: Annotated[str | None, Option(COLUMN, "The column of decisions.")]
     score: Annotated[str | None, Option(COLUMN, "The column of the model's numbers.")]
     cutoff: Annotated[
-        float | None,
-        Option(number("a number"), "In place of prediction: decide by score >= cutoff."),
+        Cutoff | None,
+        Option(
+            CUTOFF,
+            "In place of prediction: decide by score >= cutoff, or by a test such as {below: 0.3}.",
+        ),
     ]
     rank: Annotated[
         str | None,
@@ -75,9 +79,11 @@ class OutcomeOptions(TypedDict, total=False):
         ),
     ]
     label_cutoff: Annotated[
-        float | None,
+        Cutoff | None,
         Option(
-            number("a number"), "Take the outcome to be label >= label_cutoff.", is_question=True
+            CUTOFF,
+            "Take the outcome to be label >= label_cutoff, or a test such as {below: 30}.",
+            is_question=True,
         ),
     ]
     positive: Annotated[
@@ -186,7 +192,8 @@ class ComparisonOptions(TypedDict, total=False):
         Literal["positive", "negative"] | None,
         Option(
             choice("positive", "negative"),
-            "Which decision is good for the person. It says who is harmed, and decides no verdict.",
+            "Which decision is good for the person. It says who is harmed. If it is the negative "
+            "one, a ratio of selection rates must hold for that decision too.",
         ),
     ]
 
@@ -237,7 +244,15 @@ class PopulationOptions(TypedDict, total=False):
     ]
     max_excluded_share: Annotated[
         float | None,
-        Option(_SHARE, "The largest share of people that all exclusions together may leave out."),
+        Option(
+            _SHARE,
+            "The largest share of people that all exclusions together may leave out. Unless this "
+            "is higher, half may be left out or have no known group.",
+        ),
+    ]
+    max_missing_days: Annotated[
+        int | None,
+        Option(_SIZE, "The most days of a window that may have no rows."),
     ]
     expected_groups: Annotated[
         Sequence[Value | Sequence[Value]] | None,
@@ -334,5 +349,5 @@ class BaselineOptions(TypedDict, total=False):
         str | None, Option(COLUMN, "The column of the present model's numbers.")
     ]
     baseline_cutoff: Annotated[
-        float | None, Option(number("a number"), "The present model's cutoff, where it differs.")
+        Cutoff | None, Option(CUTOFF, "The present model's cutoff, where it differs.")
     ]

@@ -165,6 +165,7 @@ class ReshapingOptions(TypedDict, total=False):
             "For each column of by, per or within: `edges` of bands, values to `merge`, and "
             "values that mean `missing`.",
             is_literal=True,
+            is_question=True,
             is_by_column=True,
         ),
     ]

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 from fairchecks._judge import figures
-from fairchecks._judge.cautions import cautions
 from fairchecks._judge.conclusion import Conclusion
 from fairchecks._judge.coverage import label_coverage
 from fairchecks._judge.evidence import MOST_COMPARISONS, evidence_of, strongest
@@ -18,6 +14,7 @@ from fairchecks._judge.over_time.baseline import Comparison
 from fairchecks._judge.over_time.partitions import PartitionVerdict
 from fairchecks._judge.over_time.stretches import Stretch
 from fairchecks._judge.over_time.worsening import Change
+from fairchecks._judge.readings import reading_notes
 from fairchecks._judge.reshaping import filter_table
 from fairchecks._judge.significance import has_tests, significance_table
 from fairchecks._judge.verdict import Judgement, RowsOfGaps
@@ -29,7 +26,6 @@ from fairchecks._report.messages.verdict import message
 from fairchecks._report.messages.words import segment_name
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.estimates import UNBOUNDED
-from fairchecks._util.arrays import divide
 from fairchecks._util.text import counted, series
 
 Row = dict[str, Any]
@@ -42,11 +38,10 @@ def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
     judgement, baseline, rule = conclusion.judgement, conclusion.baseline, conclusion.judgement.rule
     table = judgement.measurement.table
     tables: dict[str, list[Row]] = {}
-    notes = [*map(_worded, [*table.notes, *cautions(rule, table)]), *_segment_notes(judgement)]
+    notes = [*map(_worded, reading_notes(rule, table)), *_segment_notes(judgement)]
     causes = ["the weights"] * bool(rule.weight) + ["the clusters"] * bool(rule.cluster)
     if causes and has_tests(rule, judgement.rows_of_gaps):
         notes.append(_worded(Note(About.EFFECTIVE_SIZES, causes=series(causes))))
-    notes += map(_worded, _favorable_ratio(judgement))
     if rule.where:
         tables["where"] = filter_table(rule, table.cells)
     if coverage := label_coverage(rule, table):
@@ -196,22 +191,6 @@ def _findings(judgement: Judgement) -> list[Row]:
     return table
 
 
-def _favorable_ratio(judgement: Judgement) -> Iterator[Note]:
-    """The four-fifths rule is about favourable decisions, whose ratio is another."""
-    rule = judgement.rule
-    if rule.favorable != "negative" or not rule.is_ratio or rule.metric.name != "selection_rate":
-        return
-    ratios = [
-        divide(1 - gaps.sides.value[gaps.compared.high], 1 - gaps.sides.value[gaps.compared.low])
-        for segment in judgement.segments
-        for gaps in segment.gaps
-    ]
-    if math.isfinite(ratio := np.fmin.reduce(np.concatenate(ratios), initial=np.inf)):
-        is_listed = rule.decision and rule.decision.role == "prediction"
-        about = About.FAVORABLE_RATIO if is_listed else About.FAVORABLE_RATIO_OF_CUT
-        yield Note(about, ratio=min(float(ratio), 1.0))
-
-
 def _place(rule: Rule, row: GroupRate, other: GroupRate | None = None) -> Row:
     place: Row = {"segment": row.segment} if rule.per else {}
     place |= {"group": row.group} | ({"against": other.group} if other else {})
@@ -240,4 +219,5 @@ def _trend_row(rule: Rule, partition: PartitionVerdict) -> Row:
 def _stretch_row(stretch: Stretch) -> Row:
     names = stretch.partitions
     reach = {"from": names[0], "to": names[-1], "partitions": len(names), "rows": stretch.rows}
-    return reach | plain(stretch.judgement.observed) | {"failed": stretch.has_failed}  # type: ignore[no-any-return]
+    verdict = {"failed": stretch.has_failed, "reason": stretch.fault and stretch.fault.reason.value}
+    return reach | plain(stretch.judgement.observed) | verdict  # type: ignore[no-any-return]

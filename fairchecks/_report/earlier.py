@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from fairchecks._judge.over_time.baseline import is_usable
-from fairchecks._records import Result
+from fairchecks._records import GroupRate, Result
 from fairchecks._report.report import Report
 from fairchecks._spec.check import Check
 from fairchecks._spec.options import OPTIONS
@@ -17,7 +19,7 @@ from fairchecks._storage.locations import (
     check_url,
     is_name,
 )
-from fairchecks._util.text import printable, quote, series
+from fairchecks._util.text import plain_text, printable, quote, series
 from fairchecks.errors import DataError, SpecError
 
 Baseline = Report | Name
@@ -70,23 +72,47 @@ def _find(rule: Rule, report: Report) -> Result:
         hint = "" if rule.has_tolerance else " To compare ratios, set a min_ratio, however low."
         raise DataError(f"{subject}: it has only {names}. {_MAKE_ONE}{hint}")
     result = alike[0]
-    if _what(result) != _what_of(rule):
+    then, now = _question(result.check), _question(rule.check.to_dict())
+    if differing := [option for option in now if then[option] != now[option]]:
         raise DataError(
-            f"{subject}: there it measures '{printable(_measure(result))}', and here "
-            f"'{printable(wanted)}'. {_MAKE_ONE}"
+            f"{subject}, since they differ in {series(differing)}: there it measures "
+            f"'{printable(_measure(result))}', and here '{printable(wanted)}'. {_MAKE_ONE}"
         )
+    if not rule.metric.is_by_class and any(row.positive for row in result.groups):
+        raise DataError(f"{subject}: it has a figure for each class, not one for all. {_MAKE_ONE}")
     if not is_usable(result):
         raise DataError(f"{subject}: it has no gap to compare with. {result.message}")
+    mirror = rule.metrics[-1]
+    if mirror.is_mirror and all(row.metric != mirror.name for row in result.groups):
+        mirrored = (_mirrored(row, mirror.name) for row in result.groups)
+        return replace(result, groups=(*result.groups, *mirrored))
     return result
+
+
+def _mirrored(row: GroupRate, metric: str) -> GroupRate:
+    """Return the rate of the negative decisions, for a report that has only the positive ones."""
+    value, lower, upper = (None if x is None else 1 - x for x in (row.value, row.upper, row.lower))
+    difference = row.difference and -row.difference
+    other = None if value is None or difference is None else value - difference
+    ratio = value / other if value is not None and other else None
+    figures = {"value": value, "difference": difference, "ratio": ratio}
+    return replace(row, metric=metric, numerator=None, lower=lower, upper=upper, **figures)  # type: ignore[arg-type]
 
 
 # A check that is named by hand may read a new model's columns, but must ask the same question.
 _QUESTION = ("criterion", "metric", *(name for name, each in OPTIONS.items() if each.is_question))
 
 
-def _what(result: Result) -> list[object]:
-    return [*map(result.check.get, _QUESTION), "min_ratio" in result.check]
+def _question(check: Mapping[str, Any]) -> dict[str, object]:
+    found = {
+        option: _unordered(check.get(option)) if option == "recode" else check.get(option)
+        for option in _QUESTION
+    }
+    return found | {"min_ratio": "min_ratio" in check}
 
 
-def _what_of(rule: Rule) -> list[object]:
-    return [*map(rule.check.to_dict().get, _QUESTION), rule.is_ratio]
+def _unordered(value: object) -> object:
+    """Return a `recode` in a form that does not depend on the order of its lists."""
+    if isinstance(value, Mapping):
+        return {key: _unordered(item) for key, item in value.items()}
+    return {*map(plain_text, value)} if isinstance(value, list) else value

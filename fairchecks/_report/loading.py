@@ -21,9 +21,11 @@ if TYPE_CHECKING:
 
 # Their classes have defaults for these, which would pass this moment off as the report's.
 PROVENANCE = ("created", "library_version", "method")
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _OF_VERSION_2 = {"where", "label_cutoff", "cluster", "horizon", "baseline_cutoff", "favorable"}
 _OF_VERSION_2 |= {"rank", "query_id", "subgroups", "probabilities", "recode"}
+_CUTOFFS = ("cutoff", "label_cutoff", "baseline_cutoff")
+_REASONS_OF_VERSION_3 = ("inverted_prediction", "stale_data")
 
 
 class _Row(TypedDict):
@@ -55,9 +57,22 @@ class _Tables(TypedDict, total=False):
 
 
 def version_of(results: Iterable[Result]) -> int:
-    """Return 2 where an older release would misdescribe a check, and otherwise 1."""
-    checks = (result.check for result in results)
-    return 1 + any(c.keys() & _OF_VERSION_2 or c.get("compare") == "overall" for c in checks)
+    """Return the first version whose release would describe every check rightly."""
+    return max(map(_version, results), default=1)
+
+
+def _version(result: Result) -> int:
+    check = result.check
+    is_of_pairs = "probabilities" in check and "compare" not in check
+    has_side = any(isinstance(check.get(option), Mapping) for option in _CUTOFFS)
+    has_mirror = any(ALL_METRICS[row.metric].is_mirror for row in result.groups[-1:])
+    is_new = result.reason in _REASONS_OF_VERSION_3 or "max_missing_days" in check
+    if is_of_pairs or has_side or has_mirror or is_new:
+        return 3
+    # A release of version 1 would show a failed stretch as a failure of the whole window.
+    failed = [row["failed"] for row in result.tables.get("stretches", ())]
+    is_stretch = any(failed) and not failed[-1]
+    return 1 + bool(check.keys() & _OF_VERSION_2 or check.get("compare") == "overall" or is_stretch)
 
 
 def read_report(cls: type[Report], data: object, subject: str) -> Report:

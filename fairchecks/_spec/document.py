@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from fairchecks._spec.about import read_about
@@ -16,8 +17,14 @@ from fairchecks._spec.check import (
     takes,
 )
 from fairchecks._spec.glossary import unknown_key
-from fairchecks._spec.inheriting import BASELINES, NEEDING_A_COLUMN, without_column, without_groups
-from fairchecks._spec.options import OPTIONS, read_option, read_options
+from fairchecks._spec.inheriting import (
+    BASELINES,
+    NEEDING_A_COLUMN,
+    is_positive_idle,
+    without_column,
+    without_groups,
+)
+from fairchecks._spec.options import LIMITS, OPTIONS, read_option, read_options
 from fairchecks._spec.resolve import resolve
 from fairchecks._spec.rule import Rule
 from fairchecks._spec.waiving import check_waiver, owner_of, with_waivers
@@ -26,7 +33,7 @@ from fairchecks.errors import SpecError
 
 FORMAT_VERSION = 1
 SUITE_KEYS = ("version", "about", "checks", *OPTIONS)
-# Stored suites may hold any other option that none of their checks takes.
+# Stored suites may hold any other limit that none of their checks takes, so must still open.
 _NEEDING_A_CHECK = ("min_value", "max_value", "shares", "relevance")
 
 # The keys and list positions that lead from the top of a document to a place in it.
@@ -127,7 +134,38 @@ def resolve_all(checks: Sequence[Check], shared: Mapping[str, Any]) -> tuple[Rul
                 )
         rules[rule.name] = rule
     _refuse_idle_options(checks, [*rules.values()], shared)
+    rules |= _without_idle_positive(checks, rules, shared)
+    if objection := _idle_limit(checks, [*rules.values()], shared):
+        rules = {name: replace(rule, objection=objection) for name, rule in rules.items()}
     return _waived(rules, shared.get("waivers") or ())
+
+
+def _without_idle_positive(
+    checks: Sequence[Check], rules: Mapping[str, Rule], shared: Mapping[str, Any]
+) -> dict[str, Rule]:
+    """Where some check uses the suite's `positive`, keep it from those with no column for it."""
+    inheriting = [
+        (check, rule)
+        for check, rule in zip(checks, rules.values(), strict=True)
+        if "positive" in rule.check._options and "positive" not in check._options
+    ]
+    idle = [(check, rule) for check, rule in inheriting if is_positive_idle(rule.check._options)]
+    if len(idle) == len(inheriting):
+        return {}
+    return {rule.name: resolve(check, {**shared, "positive": None}) for check, rule in idle}
+
+
+def _idle_limit(
+    checks: Sequence[Check], rules: Sequence[Rule], shared: Mapping[str, Any]
+) -> str | None:
+    """Find a limit of the suite that looks as if it held, while no check has one of its kind."""
+    for option in (name for name in LIMITS if shared.get(name) is not None):
+        if _inherit(checks, option) and not any(option in rule.check._options for rule in rules):
+            return (
+                f"The suite's {option} has no effect, as each check has a limit of another kind. "
+                f"Remove `{option}` from the suite, or add a check that takes it."
+            )
+    return None
 
 
 def _refuse_idle_options(

@@ -12,6 +12,7 @@ from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import OPTIONS, OUTCOME_VALUES, inherit, read_option
 from fairchecks._util.text import did_you_mean, plain_texts, quote
+from fairchecks._util.values import meaning
 from fairchecks.errors import SpecError
 
 PRESENT_MODEL = ("baseline_prediction", "baseline_score", "baseline_cutoff")
@@ -82,11 +83,19 @@ def _has_column(option: str, given: Mapping[str, Any]) -> bool:
     if option in _GOES_WITH:
         return _GOES_WITH[option] in given
     if option == "positive" and not given.keys() & {"rank", "label_cutoff"}:
-        return True  # stored suites hold it beside a cutoff, so there it gets a note
+        return True  # stored suites hold it beside a cutoff, so there it is refused only when run
     own = ("label_cutoff",) if "label_cutoff" in given else label_options(given)
     is_for_label = "label" in given and option in own
     has_decisions = bool(given.keys() & {"prediction", "baseline_prediction"})
     return is_for_label or (option in ("positive", "negative") and has_decisions)
+
+
+def is_positive_idle(given: Mapping[str, Any]) -> bool:
+    """Whether `positive` is other than the default, and is for no column that the check names."""
+    if {*map(meaning, plain_texts(given.get("positive", 1)))} == {"1"}:
+        return False
+    is_for_label = "label" in given and not given.keys() & {"positive_label", "label_cutoff"}
+    return not (is_for_label or given.keys() & {"prediction", "baseline_prediction"})
 
 
 def without_column(option: str) -> str:

@@ -14,9 +14,10 @@ def derive_name(rule: Rule) -> str:
     details = [measured if rule.is_level else f"{rule.gap_name} of {measured or 'shares'}"]
     details += [f"top {rule.top}"] if rule.top and "rank" in rule.metric.reads else []
     details += [f"subgroups of up to {rule.subgroups}"] if rule.subgroups else []
-    if rule.reference or rule.compare != "pairs":
-        side = "against" if rule.direction == "both" else rule.direction
-        details.append(f"{side} {' & '.join(rule.reference or [POOLS[rule.compare]])}")
+    if rule.reference or rule.compare != "pairs" or rule.probabilities:
+        side = rule.check._options.get("direction", "against")
+        pool = POOLS["rest" if rule.probabilities else rule.compare] if not rule.reference else ""
+        details.append(f"{side} {' & '.join(rule.reference or [pool])}")
     for option in ("features", "within", "per", "classes"):
         if values := getattr(rule, option):
             details.append(f"{option} {' & '.join(value or 'all' for value in values)}")

@@ -10,26 +10,35 @@ from fairchecks._util.limits import COMBINATIONS
 from fairchecks._util.text import plain_texts
 from fairchecks.errors import SpecError
 
-_NEITHER = ("reference", "within", "max_worsening", "expected_groups")
+_NEITHER = ("within", "max_worsening", "expected_groups")
 _REFUSED = {"subgroups": _NEITHER, "probabilities": (*_NEITHER, "subgroups", "classes")}
 
 
 def against_the_rest(check: Check, given: dict[str, Any]) -> dict[str, Any]:
-    """Set each such group against the rest, and refuse what cannot go with that."""
+    """Set each such group against the rest, and refuse what cannot go with that.
+
+    Several estimated groups are compared in pairs, as one's rest may hold another that is harmed.
+    Stored checks of those say `compare: rest`, and every such gap is within that of some pair.
+    """
     option = next((name for name in reversed(_REFUSED) if name in given), None)
     if option is None:
         return given
     check_option(check.criterion, check._metric, option, given[option])
+    in_pairs = option == "probabilities" and len(given[option]) > 1
     clashes = [name for name in _REFUSED[option] if name in given]
-    if (check._options.get("compare") or given.get("compare", "rest")) != "rest":
+    clashes += ["reference"] if "reference" in given and not in_pairs else []
+    compare = check._options.get("compare") or given.get("compare", "rest")
+    if compare != "rest" and not (in_pairs and compare == "pairs"):
         clashes.append("compare")
     if clashes:
         raise SpecError(
-            f"With {option}, groups overlap and each is set against the rest, so {clashes[0]} "
+            f"With {option}, groups overlap, so {clashes[0]} "
             f"cannot apply. Set {clashes[0]} or {option} to null on this check."
         )
     if option == "subgroups":
         _check_search(given)
+    if in_pairs:
+        return {name: value for name, value in given.items() if name != "compare"}
     return given | {"compare": "rest"}
 
 

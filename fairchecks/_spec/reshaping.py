@@ -6,14 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from fairchecks._options.reshaping import LOWER_ENDS, MOST_EDGES, UPPER_ENDS
+from fairchecks._options.cutoffs import SIGNS
+from fairchecks._options.reshaping import LOWER_ENDS, MOST_EDGES
 from fairchecks._tally.bands import Cut
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Derivation, Key
 from fairchecks._util.text import as_number, plain_text, plain_texts, quote
 from fairchecks.errors import SpecError
-
-_SIGNS = {"at_least": ">=", "above": ">", "below": "<", "at_most": "<="}
 
 
 class Recoding(NamedTuple):
@@ -43,9 +42,9 @@ def conditions(where: Mapping[str, Any], *, exact: bool) -> Iterator[Condition]:
     """Return each test of a `where`."""
     for column, entry in sorted(where.items()):
         tests = entry if isinstance(entry, Mapping) else {"in": entry}
-        if ends := [name for name in (*LOWER_ENDS, *UPPER_ENDS) if name in tests]:
+        if ends := [name for name in SIGNS if name in tests]:
             cuts = [Cut.at(tests[name], is_strict=name in ("above", "at_most")) for name in ends]
-            words = " & ".join(f"{column}{_SIGNS[name]}{plain_text(tests[name])}" for name in ends)
+            words = " & ".join(f"{column}{SIGNS[name]}{plain_text(tests[name])}" for name in ends)
             yield Condition(_banded(column, cuts), words, band=int(ends[0] in LOWER_ENDS))
         for name in tests.keys() & {"in", "not"}:
             listed, is_negated = tuple(sorted(set(plain_texts(tests[name])))), name == "not"

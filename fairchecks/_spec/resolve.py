@@ -8,18 +8,25 @@ from typing import Any
 
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._options.cutoffs import side_and_number
 from fairchecks._options.groups import OutcomeOptions
 from fairchecks._options.option import UNDER_ONE, declared
 from fairchecks._spec.check import Check
 from fairchecks._spec.clashes import COLUMN_LISTS, check_columns, check_filters
-from fairchecks._spec.inheriting import PRESENT_MODEL, applied, label_options, metrics_of
+from fairchecks._spec.inheriting import (
+    PRESENT_MODEL,
+    applied,
+    is_positive_idle,
+    label_options,
+    metrics_of,
+)
 from fairchecks._spec.naming import derive_name
 from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, read_option
 from fairchecks._spec.overlap import against_the_rest
 from fairchecks._spec.reshaping import conditions, recoding
 from fairchecks._spec.rule import NO_LIMIT, Outcome, Rule
-from fairchecks._util.text import counted, plain_texts, quote
-from fairchecks._util.values import meaning
+from fairchecks._util.text import counted, plain_texts, quote, quote_all
+from fairchecks._util.values import match_key, meaning
 from fairchecks.errors import SpecError
 
 # These are read here, by name. Any other option is a field of `Rule`, or its metric's setting.
@@ -37,12 +44,14 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         raise SpecError("Set by to the column that holds the groups.")
     by, within, per, features = (plain_texts(given.get(name, ())) for name in COLUMN_LISTS)
     metrics = metrics_of(check, given)
+    _check_comparison(given, check.criterion, len(metrics))
+    if metrics[0].mirror and given.get("favorable") == "negative" and "min_ratio" in given:
+        metrics += (metrics[0].mirror,)
     label, numbers = _label(given, metrics), _numbers(given, metrics[0])
     decision = _decision(given) if any(metric.needs_decision for metric in metrics) else None
     if "features" in metrics[0].reads and not features:
         raise SpecError("Set features to the columns to look at.")
     limit_option = _limit_option(check, given, metrics[0])
-    _check_comparison(given, check.criterion, len(metrics))
     classes, expected = given.get("classes", ()), given.get("expected_groups", ())
     values = {name: given.get(name, option.default) for name, option in OPTIONS.items()}
     own = declared(*metrics[0].options).keys() - _READ_HERE - _FIELDS
@@ -53,10 +62,12 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         "label": label,
         "cluster": given.get("cluster", given.get("query_id")),
         "counterfactual": _counterfactual(given, decision) if is_flipped else None,
-        "reference": _group("reference", given["reference"], by) if "reference" in given else None,
+        "reference": _reference(given, by),
         "expected_groups": tuple(_group("expected_groups", group, by) for group in expected),
         "classes": (None,) if classes == "all" else plain_texts(classes),
         "waivers": (),
+        # Among all pairs, each group is below the best served one or is that group.
+        "direction": values["direction"] if given.keys() & {"reference", "compare"} else "both",
         "where": tuple(conditions(given.get("where", {}), exact="exact_groups" in given)),
         "recode": {c: recoding(c, entry) for c, entry in given.get("recode", {}).items()},
     }
@@ -76,6 +87,8 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     if limit_option == "min_ratio" or metrics[0].is_bounded:
         read_option("max_worsening", rule.max_worsening, UNDER_ONE)
     rule = replace(rule, name=rule.name or derive_name(rule))
+    if objection := _objection(rule, given):
+        rule = replace(rule, objection=f"The check {quote(rule.name)} cannot run. {objection}")
     if rule.horizon and rule.confidence is None:
         raise SpecError(
             "horizon has no effect without confidence. Set that too, or horizon to null."
@@ -91,10 +104,24 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     return rule
 
 
+def _objection(rule: Rule, given: Mapping[str, Any]) -> str | None:
+    """Say what is wrong with a check that a stored suite may hold, and so must still open."""
+    if is_positive_idle(given):
+        low = " For low scores to be the positive ones, write it as in `cutoff: {below: 0.3}`."
+        return f"positive reaches no prediction and no label. Remove it.{low * ('cutoff' in given)}"
+    is_one_sided = rule.direction == "below" and (rule.reference or rule.compare != "pairs")
+    if is_one_sided and rule.favorable == "negative" and rule.metric.mirror:
+        return (
+            "With favorable: negative, a group that lies below in selection rate is the favoured "
+            "one, so direction: below could see no harm. Set `direction: above`."
+        )
+    return None
+
+
 def _accuracy(rule: Rule, given: Mapping[str, Any]) -> Rule | None:
     if not (rule.decision and rule.before and "label" in given):
         return None
-    metrics = (ALL_METRICS["accuracy"],)
+    metrics = (ALL_METRICS["accuracy"].variant(given.keys()),)
     own = replace(
         rule,
         metrics=metrics,
@@ -135,13 +162,16 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
             "This check cannot be repeated on another model's column. Set baseline to an earlier "
             "report, or set max_worsening to null."
         )
-    cutoff = given.get("baseline_cutoff", decision.cutoff) if decision else None
+    side, cutoff = (decision.side, decision.cutoff) if decision else ("at_least", None)
+    if decision and "baseline_cutoff" in given:
+        side, cutoff = side_and_number(given["baseline_cutoff"], side)
     top = decision.top if decision and cutoff is None else None  # its score is then a rank too
     is_cut = cutoff is not None or top is not None
     by_score = decision is None or (is_cut and "baseline_prediction" not in given)
     option = "baseline_score" if by_score else "baseline_prediction"
     # At another cutoff, the new model's own score can be the present model's too.
-    own = given.get("score") if by_score and decision and cutoff != decision.cutoff else None
+    is_moved = decision is not None and (side, cutoff) != (decision.side, decision.cutoff)
+    own = given.get("score") if by_score and is_moved else None
     if (column := given.get(option, own)) is None:
         raise SpecError(f"Set {option} to the present model's column, or max_worsening to null.")
     taken = (*(o.column for o in rule.outcomes.values()), *numbers.values(), *rule.by)
@@ -153,7 +183,7 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
     if decision is None:
         numbers["score"] = column
     elif by_score:
-        decision = Outcome(option, column, cutoff=cutoff, top=top)
+        decision = Outcome(option, column, cutoff=cutoff, top=top, side=side)
     else:
         decision = _outcome(option, given)
     return replace(rule, decision=decision, numbers=numbers)
@@ -192,7 +222,7 @@ def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> Outcome | N
     if _is_target(given, metrics[0]):
         return None
     if "label_cutoff" in given:
-        return Outcome("label", given["label"], cutoff=given["label_cutoff"])
+        return _cut("label", given["label"], given["label_cutoff"])
     return _outcome("label", given, *label_options(given))
 
 
@@ -209,6 +239,11 @@ def _outcome(
     return Outcome(role, given[role], positive, yes, negative=negative, negative_option=no)
 
 
+def _cut(role: str, column: str, cutoff: Any) -> Outcome:
+    side, number = side_and_number(cutoff)
+    return Outcome(role, column, cutoff=number, side=side)
+
+
 def _decision(given: Mapping[str, Any]) -> Outcome:
     if "prediction" in given:
         return _outcome("prediction", given)
@@ -219,11 +254,24 @@ def _decision(given: Mapping[str, Any]) -> Outcome:
             )
         return Outcome("rank", given["rank"], top=given["top"])
     if "score" in given and "cutoff" in given:
-        return Outcome("score", given["score"], cutoff=given["cutoff"])
+        return _cut("score", given["score"], given["cutoff"])
     raise SpecError(
         "This criterion needs the model's decision. Set prediction to its column, "
         "or set both score and cutoff."
     )
+
+
+def _reference(given: Mapping[str, Any], by: tuple[str, ...]) -> tuple[str, ...] | None:
+    if "reference" not in given:
+        return None
+    if "probabilities" not in given:
+        return _group("reference", given["reference"], by)
+    names = {match_key(name): name for name in given["probabilities"]}
+    wanted, *others = plain_texts(given["reference"])
+    if others or match_key(wanted) not in names:
+        groups = quote_all(names.values(), last="or")
+        raise SpecError(f"reference must be one group of probabilities: {groups}.")
+    return (names[match_key(wanted)],)
 
 
 def _group(option: str, value: Any, by: tuple[str, ...]) -> tuple[str, ...]:
@@ -254,5 +302,5 @@ def _check_comparison(given: Mapping[str, Any], criterion: str, metrics: int) ->
             f"direction needs a criterion with one metric, and {criterion} has {metrics}. "
             "Set direction to null, or write one check for each metric."
         )
-    if "reference" not in given and "compare" not in given:
+    if not given.keys() & {"reference", "compare", "probabilities"}:
         raise SpecError("direction needs a side to measure from. Set reference, or compare: rest.")

@@ -11,13 +11,16 @@ from typing import Any, Literal
 
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.sample import Columns
+from fairchecks._options.cutoffs import SIGNS, Side
 from fairchecks._options.waivers import WaiverTerms
 from fairchecks._spec.check import Check
 from fairchecks._spec.reshaping import Recoding
+from fairchecks._stats.tests import BEYOND_DOUBT
 from fairchecks._tally.filters import Condition
-from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.grouping import Grouping, Key, Term, exposure_term
 from fairchecks._tally.plan import Need, Plan, make_plan
 from fairchecks._util.text import plain_text
+from fairchecks.errors import SpecError
 
 # The limit of a check that has no tolerance. No difference or bound reaches it.
 NO_LIMIT = 1e300
@@ -34,11 +37,11 @@ class Outcome:
         column: The column.
         positive: The values that mean yes, as plain text, where the user listed them.
         positive_option: The option that lists them, or could.
-        cutoff: The least score that means yes.
+        cutoff: The score that parts yes from no.
         negative: The values that mean no, where the user listed them. Any other is then an error.
         negative_option: The option that lists those, or could.
-        is_partial: Whether the rows are a part of the table, which may lack a value by chance.
         top: The last rank that means yes.
+        side: The side of the cutoff that means yes.
     """
 
     role: str
@@ -48,8 +51,8 @@ class Outcome:
     cutoff: float | None = None
     negative: tuple[str, ...] | None = None
     negative_option: str = "negative"
-    is_partial: bool = False
     top: int | None = None
+    side: Side = "at_least"
 
     @property
     def listed(self) -> tuple[str, ...]:
@@ -61,13 +64,21 @@ class Outcome:
         """The key from which it is read."""
         if self.top:
             return Key(self.column, "position", self.top)
-        return Key(self.column) if self.cutoff is None else Key(self.column, "cutoff", self.cutoff)
+        if self.cutoff is None:
+            return Key(self.column)
+        strict = (">",) if self.side in ("above", "at_most") else ()
+        return Key(self.column, "cutoff", self.cutoff, values=strict)
+
+    @property
+    def selects_low(self) -> bool:
+        """Whether it is the scores under its cutoff that mean yes."""
+        return self.side in ("below", "at_most")
 
     def __str__(self) -> str:
         if self.top:
             return f"{self.column}<={self.top}"
         if self.cutoff is not None:
-            return f"{self.column}>={plain_text(self.cutoff)}"
+            return f"{self.column}{SIGNS[self.side]}{plain_text(self.cutoff)}"
         return f"{self.column}={'|'.join(self.positive)}" if self.positive else self.column
 
 
@@ -98,6 +109,7 @@ class Rule:
     min_group_size: int | None
     min_group_share: float | None
     max_excluded_share: float | None
+    max_missing_days: int | None
     missing_group: str
     missing_values: str
     exact_groups: bool
@@ -124,8 +136,14 @@ class Rule:
     # There, the check of both models' accuracy in the same groups, if a label is named.
     accuracy: Rule | None = None
     waivers: tuple[WaiverTerms, ...] = ()
+    # Why it may not run. A stored suite that a corrected default refuses must still open.
+    objection: str | None = None
     # The number of stretches of a window that one run judges, under a horizon.
     stretches: int = 1
+    # Whether the rows are a part of a window, which may lack a listed value by chance.
+    is_partial: bool = False
+    # Whether they are its newest part, which blocks only for what is beyond doubt.
+    is_stretch: bool = False
     # In a stretch: the segments' groups that the whole window found too small, with the reason.
     too_small: Mapping[object, str] | None = None
 
@@ -171,9 +189,49 @@ class Rule:
         return Key(self.numbers[role], "position" if is_rank else "number")
 
     @property
+    def first_place(self) -> Term | None:
+        """With ranks in lists, the exposure, whose greatest value shows who is first."""
+        if self.cluster is None or self.cluster != self.check._options.get("query_id"):
+            return None
+        if "rank" in self.metric.reads:
+            return exposure_term(self.numbers["score"], self.top)
+        is_ranked = self.decision is not None and self.decision.top is not None
+        return (
+            exposure_term(self.decision.column, self.top) if self.decision and is_ranked else None
+        )
+
+    @property
     def looks(self) -> int:
         """How often the check is judged, each time with a chance of a false failure."""
         return (self.horizon or 1) * self.stretches
+
+    @property
+    def stretch_tail(self) -> float | None:
+        """In a stretch, how rare a fault must be by chance for it to block."""
+        if not self.is_stretch:
+            return None
+        return (
+            (1 - self.confidence) / self.looks if self.confidence and self.horizon else BEYOND_DOUBT
+        )
+
+    @cached_property
+    def needed_decision(self) -> int | None:
+        """The one decision whose people it measures, as the positive one is for precision."""
+        shares = [metric.share for metric in self.metrics]
+        if self.classes or not self.decision or None in shares:
+            return None
+        decisions = {cell % 2 for share in shares if share for cell in share.whole}
+        return decisions.pop() if len(decisions) == 1 else None
+
+    @property
+    def named_groups(self) -> list[tuple[str, ...]]:
+        """The groups that it names, and that therefore count as known."""
+        return [*self.expected_groups, *self.listed_groups, *filter(None, [self.reference])]
+
+    def direction_of(self, metric: Metric) -> str:
+        """Return which gaps count. A group that is above in one decision is below in the other."""
+        mirrored = {"above": "below", "below": "above"} if metric.is_mirror else {}
+        return mirrored.get(self.direction, self.direction)
 
     @cached_property
     def columns(self) -> Columns:
@@ -205,12 +263,14 @@ class Rule:
         roles |= {Key(self.weight, "weight"): "weight"} if self.weight else {}
         option = "cluster" if "cluster" in self.check._options else "query_id"
         roles |= {Key(self.cluster, "bucket"): option} if self.cluster else {}
+        first_place = tuple(filter(None, [self.first_place]))
         return Need(
             check=self.name,
             grouping=Grouping(tuple(sorted(roles)), self.count, self.weight, statistics.terms),
             columns={key.column: role for key, role in roles.items()},
             split_by=frozenset((*self.by, *self.within, *self.per, *self.area)),
-            spare_terms=statistics.spare_terms,
+            spare_terms=(*statistics.spare_terms, *first_place),
+            extremes=(*statistics.extremes, *first_place),
             named=self.named_values,
             is_alone=bool(self.features) or self.has_overlap,
             needs_rows=statistics.needs_rows,
@@ -229,8 +289,9 @@ class Rule:
     @property
     def named_values(self) -> frozenset[tuple[str, str]]:
         """The groups and outcomes that it names, each with its column."""
-        groups = [*self.expected_groups, *self.listed_groups, *filter(None, [self.reference])]
-        named = {pair for group in groups for pair in zip(self.by, group, strict=True)}
+        named = {
+            pair for g in self.named_groups for pair in zip(self.group_columns, g, strict=True)
+        }
         for outcome in self.outcomes.values():
             named |= {(outcome.column, v) for v in (*outcome.listed, *self.classes) if v}
         named |= {(c.key.column, v) for c in self.where if c.band is None for v in c.key.values}
@@ -275,8 +336,16 @@ class Rule:
         return "ratio" if self.is_ratio else "difference"
 
 
+def refuse_objections(rules: Iterable[Rule]) -> None:
+    """Raise the objection to any of some rules, which are about to run."""
+    for rule in rules:
+        if rule.objection:
+            raise SpecError(rule.objection)
+
+
 def plan_for(rules: Iterable[Rule]) -> Plan:
     """Return the plan that serves some rules, and the models that they compare with."""
+    refuse_objections(rules := list(rules))
     return make_plan(each.need for rule in rules for each in (rule, rule.before) if each)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fairchecks._spec.rule import Outcome, Rule
 from fairchecks._sql_export import outcomes as _outcomes
 from fairchecks._sql_export import reshaping as _reshaping
-from fairchecks._sql_export.outcomes import NO
+from fairchecks._sql_export.outcomes import NO, YES
 from fairchecks._sql_export.steps import (
     AMOUNT,
     Steps,
@@ -37,11 +37,13 @@ class Cells(NamedTuple):
         keys: The columns of the group's values, which are null where missing.
         faults: Why the core would raise a `DataError`, each with an aggregate condition on the
             step.
+        texts: The step of all rows, with their `keys` and each filter's `w0`, `w1` and so on.
     """
 
     step: str
     keys: list[str]
     faults: list[tuple[str, str]]
+    texts: str
 
 
 def add_cells(steps: Steps, rule: Rule) -> Cells:
@@ -57,7 +59,7 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
     spelt = [f"{text(c)} AS {key}" for key, c in zip(keys, rule.by, strict=True)]
     spelt += [f"{trimmed(text(column))} AS {name}_text" for name, column in read.items()]
     spelt += [f"{text(each.key.column)} AS w{at}" for at, each in enumerate(rule.where)]
-    step = steps.add("texts", f"SELECT {', '.join(spelt)} FROM {steps.table()}")
+    step = texts = steps.add("texts", f"SELECT {', '.join(spelt)} FROM {steps.table()}")
     is_reshaped = bool(rule.where or rule.recode)
     if is_reshaped:
         step = _add_reshaped(steps, rule, step, keys, [f"{name}_text" for name in read])
@@ -93,7 +95,13 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
         f"SELECT {grouped}, {whole('SUM(n)')} AS people, {total_weight} AS total_weight, "
         f"{bad} AS bad_amounts FROM {step} {where if rule.count else ''} GROUP BY {grouped}",
     )
-    return Cells(step, keys, list(_faults(steps, rule, keys, outcomes)))
+    return Cells(step, keys, list(_faults(steps, rule, keys, outcomes)), texts)
+
+
+def is_needed(rule: Rule) -> str:
+    """Whether the metrics need a cell. One with no decision might have been needed."""
+    decided = {None: "1 = 1", 1: f"decision = {YES}", 0: f"decision <= {NO}"}[rule.needed_decision]
+    return f"(decision IS NULL OR {decided})"
 
 
 def _add_reshaped(steps: Steps, rule: Rule, step: str, keys: list[str], others: list[str]) -> str:
@@ -158,7 +166,8 @@ def _faults(
             " OR ".join(_outcomes.faults(steps, name, outcome)),
         )
         if rule.missing_values == "error":
-            yield f"{subject} is null, NaN or blank in some rows.", somewhere(f"{name} IS NULL")
+            is_missing = f"{name} IS NULL AND {is_needed(rule)}"
+            yield f"{subject} is null, NaN or blank in some rows.", somewhere(is_missing)
     if rule.missing_group == "error":
         yield (
             f"Some people have a null, NaN or blank {quote_all(rule.by, last='or')}.",

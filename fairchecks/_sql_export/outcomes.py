@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from fairchecks._options.cutoffs import SIGNS
 from fairchecks._spec.rule import Outcome
 from fairchecks._sql_export.steps import Steps, count_if, double, number_in
+from fairchecks._sql_export.typos import is_typo_of
 from fairchecks._util import values as _values
 from fairchecks._util.text import as_number
 
@@ -34,7 +36,7 @@ def meaning(steps: Steps, name: str, outcome: Outcome) -> str:
         nulls = [word for word in _values.NULL_OUTCOMES if word not in listed]
     if outcome.cutoff is not None:
         cutoff = double(outcome.cutoff)
-        cases = {f"{number} >= {cutoff}": YES, f"{number} < {cutoff}": NO}
+        cases = {f"{number} {SIGNS[outcome.side]} {cutoff}": YES, f"NOT {number} IS NULL": NO}
     elif outcome.negative or not outcome.positive:
         yes, no = outcome.positive or ["1"], outcome.negative or ["0"]
         cases = {_is_listed(steps, name, yes): YES, _is_listed(steps, name, no): NO}
@@ -58,14 +60,17 @@ def faults(steps: Steps, name: str, outcome: Outcome) -> Iterator[str]:
         yield f"({no} > 0 AND {other} > 0)"
     if not outcome.listed:
         return
+    is_boolean = f"COALESCE({name}_number, 2) IN (0, 1) OR {name}_text IN {(*_SHORT,)}"
+    others = count_if(f"NOT {name} IS NULL AND NOT ({is_boolean})")
     if aliases := _aliases(name, (*(outcome.positive or ["1"]), *(outcome.negative or ()))):
         # In a column that is not boolean, t and f are letters, and were matched wrongly.
-        is_boolean = f"COALESCE({name}_number, 2) IN (0, 1) OR {name}_text IN {(*_SHORT,)}"
-        others = count_if(f"NOT {name} IS NULL AND NOT ({is_boolean})")
         yield f"({count_if(' OR '.join(aliases))} > 0 AND {others} > 0)"
     if outcome.positive and not outcome.negative:
         is_one = {_values.meaning(value) for value in outcome.positive} == {"1"}
         yield f"({yes} = 0 AND {other if is_one else f'{no} + {other}'} > 0)"
+        value = f"COALESCE(CAST({name}_number AS TEXT), {name}_text)"
+        unlisted = f"COUNT(DISTINCT CASE WHEN {name} <= {NO} THEN {value} END)"
+        yield f"({unlisted} > 1 AND {others} > 0)"
         yield from _near_misses(steps, name, outcome.positive)
 
 
@@ -111,16 +116,5 @@ def _near_misses(steps: Steps, name: str, positive: Iterable[str]) -> Iterator[s
         yield f"{count_if(f'{is_other} AND {is_twin}')} > 0"
         if _values.can_be_misspelt(value):
             occurs = count_if(_is_listed(steps, name, [value]))
-            near = count_if(f"{is_other} AND ({' OR '.join(_edits(steps, text, word))})")
+            near = count_if(f"{is_other} AND {is_typo_of(steps, text, word)}")
             yield f"({occurs} = 0 AND {near} > 0)"
-
-
-def _edits(steps: Steps, text: str, word: str) -> Iterator[str]:
-    """Match what one deletion, swap, insertion or replacement makes of a word."""
-    cuts = [(word[:at], word[at:]) for at in range(len(word) + 1)]
-    fixed = {head + tail[1:] for head, tail in cuts} | {h + t[1::-1] + t[2:] for h, t in cuts}
-    yield f"{text} IN ({', '.join(map(steps.text, sorted(fixed)))})"
-    for at in range(len(word) + 1):
-        rest = f"LEFT({text}, {at}) || SUBSTRING({text}, {at + 2})"
-        without = sorted({word, word[:at] + word[at + 1 :]})
-        yield f"{rest} IN ({', '.join(map(steps.text, without))})"

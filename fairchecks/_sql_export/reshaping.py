@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fairchecks._spec.reshaping import Recoding
-from fairchecks._sql_export.steps import AMOUNT, Steps, double, number_in, trimmed
+from fairchecks._sql_export.steps import (
+    AMOUNT,
+    Steps,
+    count_if,
+    double,
+    group_key,
+    number_in,
+    trimmed,
+)
+from fairchecks._sql_export.typos import is_typo_of
 from fairchecks._tally.bands import Cut, is_day
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Key
 from fairchecks._util.text import as_number, fold
-from fairchecks._util.values import NULL_NUMBERS, match_key
+from fairchecks._util.values import NULL_NUMBERS, NULL_WORDS, can_be_misspelt, match_key
 
 _DAY = "^[0-9][0-9][0-9][0-9]-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])($|[^0-9])"
 # Text with an offset, whose day in UTC no portable SQL can find. An engine's own times with a zone
@@ -37,6 +46,33 @@ def meets(steps: Steps, condition: Condition, text: str) -> Reading:
         f"CASE WHEN {_is_among(steps, text, listed, exact=condition.exact)} THEN 1 ELSE 0 END"
     )
     return Reading(f"{is_listed} = {int(not condition.is_negated)}", _doubt(steps, text, listed))
+
+
+def lacks(steps: Steps, condition: Condition, text: str) -> str:
+    """Return whether a row has no value for a condition, which is never null."""
+    words = NULL_NUMBERS if condition.band is not None else NULL_WORDS
+    listed = set(map(match_key, condition.key.values))
+    nulls = ", ".join(steps.text(word) for word in words if word not in listed)
+    return f"COALESCE({trimmed(text)}, '') IN ('', {nulls})"
+
+
+def near_misses(
+    steps: Steps, text: str, listed: Sequence[str], *, exact: bool, typos: bool
+) -> Iterator[str]:
+    """Return conditions on all rows, under which a listed value occurs only in another spelling.
+
+    The query cannot tell text from a number, so a decimal 1.50 must be listed as that.
+    """
+    is_other = f"NOT {_is_among(steps, text, listed, exact=exact)}"
+    for value in listed:
+        if (number := as_number(fold(value))) is not None:
+            is_near = f"{number_in(trimmed(text))} = {double(number)}"
+        elif typos and can_be_misspelt(value):
+            is_near = is_typo_of(steps, trimmed(text), fold(value))
+        else:
+            continue
+        occurs = count_if(_is_among(steps, text, [value], exact=exact))
+        yield f"({occurs} = 0 AND {count_if(f'{is_other} AND {is_near}')} > 0)"
 
 
 def group(steps: Steps, recoding: Recoding, text: str, *, exact: bool) -> Reading:
@@ -75,12 +111,11 @@ def _is_word(steps: Steps, text: str, words: Sequence[str]) -> str:
 def _is_among(steps: Steps, text: str, values: Sequence[str], *, exact: bool) -> str:
     keys = sorted({match_key(value, exact=exact) for value in values})
     words = [*keys, *({"1": "true", "0": "false"}[key] for key in keys if key in ("0", "1"))]
-    word = text if exact else trimmed(text)
     exactly = f"{text} IN ({', '.join(map(steps.text, words))})"
     ways = [exactly if exact else _is_word(steps, text, [*words, *values])]
     # Engines spell the number 1 as 1, 1.0 or 1.000.
-    if numbers := [double(key) for key in keys if as_number(key) is not None]:
-        ways.append(f"{number_in(word)} IN ({', '.join(numbers)})")
+    if not exact and (numbers := [steps.text(key) for key in keys if as_number(key) is not None]):
+        ways.append(f"{group_key(text)} IN ({', '.join(numbers)})")
     if starts := [steps.text(key + mark) for key in keys if is_day(key) for mark in " t"]:
         ways.append(f"SUBSTRING({trimmed(text)}, 1, 11) IN ({', '.join(starts)})")
     return f"({' OR '.join(ways)})"

@@ -107,6 +107,13 @@ def number_in(text: str, pattern: str = _NUMBER) -> str:
     return f"CASE WHEN REGEXP_LIKE({text}, '{pattern}') THEN CAST({text} AS DOUBLE) END"
 
 
+def group_key(text: str) -> str:
+    """Remove the differences between spellings of a group: case, outer spaces and a final .0."""
+    word = trimmed(text)
+    is_whole = f"REGEXP_LIKE({word}, '^(0|-?[1-9][0-9]*)[.]0+$')"
+    return f"CASE WHEN {is_whole} THEN RTRIM(RTRIM({word}, '0'), '.') ELSE {word} END"
+
+
 def double(number: object) -> str:
     """Write a 64-bit float. Bare, most engines would read it as a decimal."""
     return f"CAST('{number}' AS DOUBLE)"

@@ -7,16 +7,27 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, NamedTuple, assert_never
 
+from fairchecks._judge.groups import LEAST_IDENTIFIER_DIGITS, MANY_VALUES
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.confusion import EVERYONE, FN, FP, TN, TP, Cell
 from fairchecks._notes import Broken, Reason
-from fairchecks._spec.rule import Rule, as_written
-from fairchecks._sql_export.cells import Cells, add_cells
+from fairchecks._spec.rule import Rule, as_written, refuse_objections
+from fairchecks._sql_export import conditions, unfiltered
+from fairchecks._sql_export.cells import Cells, add_cells, is_needed
 from fairchecks._sql_export.outcomes import NO, YES
-from fairchecks._sql_export.steps import Steps, count_if, double, number_in, sum_if, trimmed
+from fairchecks._sql_export.steps import (
+    Steps,
+    count_if,
+    double,
+    group_key,
+    number_in,
+    sum_if,
+    trimmed,
+)
 from fairchecks._util.limits import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
 from fairchecks._util.precision import EXACT_BELOW, INEXACT_SLACK
-from fairchecks._util.text import as_number, plain_text, quote_all
+from fairchecks._util.text import as_number, fold, plain_text, quote_all
+from fairchecks._util.values import LEAST_QUOTED_PEOPLE
 
 
 class Answer(NamedTuple):
@@ -70,7 +81,13 @@ class Decision:
 
 def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decision:
     """Add the steps that decide a check. `texts` are the columns that are known to hold text."""
+    refuse_objections([rule])
     cells = add_cells(steps, rule)
+    values = (
+        unfiltered.add_values(steps, rule, cells.texts, cells.keys)
+        if rule.where or rule.recode
+        else ""
+    )
     groups, kept = _add_groups(steps, rule, cells)
     pairs = _add_pairs(steps, rule, cells.keys, kept, texts)
     named = _add_named(steps, rule, cells.keys, kept)
@@ -82,11 +99,13 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
     too_wide = f"A gap is outside {rule.limit_option} {plain_text(rule.limit)}."
     cases = [
         *(_Case(Answer("error", None, why), when, cells.step) for why, when in cells.faults),
-        _identifiers(rule, groups),
+        _misspelt_list(steps, rule, cells.keys, values),
+        *_identifiers(steps, rule, cells.keys, groups),
         *_split_groups(steps, rule, cells.keys, groups),
         *(case for kind in Broken for case in _broken(kind, rule, groups, kept, named, found)),
         _Case(Answer("fail", None, too_wide), _too_wide(rule, is_sound), pairs),
-        *_constant_outcomes(rule, kept),
+        *_unmet_conditions(steps, rule, cells.keys, (values, groups, kept), found),
+        *_constant_outcomes(rule, groups, kept),
         _Case(Answer("pass"), is_sound, pairs),
     ]
     undefined = _unsure(Reason.UNDEFINED_METRIC, "A group's rate, or a ratio of rates, is 0/0.")
@@ -97,13 +116,59 @@ def _unsure(reason: Reason, message: str) -> Answer:
     return Answer("inconclusive", reason, message)
 
 
-def _identifiers(rule: Rule, groups: str) -> _Case:
+def _misspelt_list(steps: Steps, rule: Rule, keys: list[str], values: str) -> _Case:
+    message = (
+        "A value in where or recode never occurs, but another spelling of it does. Write it as the "
+        "table does, a number with all its decimals."
+    )
+    condition = " OR ".join(unfiltered.near_misses(steps, rule, keys))
+    return _Case(Answer("error", None, message), condition, values)
+
+
+def _identifiers(steps: Steps, rule: Rule, keys: list[str], groups: str) -> Iterator[_Case]:
     """Find a column of identifiers, whose offending groups would be a list of people."""
     is_personal = f"COUNT(*) > {FEW_GROUPS} AND COUNT(*) > {IDENTIFYING_SHARE} * SUM(everyone)"
     message = f"{quote_all(rule.by)} has too many groups, or one for nearly each person."
-    return _Case(
-        Answer("error", None, message), f"COUNT(*) > {GROUPS.value} OR ({is_personal})", groups
+    answer = Answer("error", None, message)
+    yield _Case(answer, f"COUNT(*) > {GROUPS.value} OR ({is_personal})", groups)
+    for at, key in enumerate(keys):
+        name = key if rule.exact_groups else group_key(key)
+        is_long = f"REGEXP_LIKE({key}, '^{'[0-9]' * LEAST_IDENTIFIER_DIGITS}+$')"
+        wanted = [f"NOT {key} IS NULL", f"({number_in(trimmed(key))} IS NULL OR {is_long})"]
+        if expected := [steps.text(fold(group[at])) for group in rule.expected_groups]:
+            wanted.append(f"NOT {trimmed(key)} IN ({', '.join(expected)})")
+        select = f"SELECT SUM(everyone) AS everyone FROM {groups} WHERE {' AND '.join(wanted)}"
+        rare = count_if(f"everyone < {LEAST_QUOTED_PEOPLE}")
+        is_sparse = f"SUM(everyone) < {LEAST_QUOTED_PEOPLE} * COUNT(*)"
+        is_sparse += f" OR {rare} > {IDENTIFYING_SHARE} * COUNT(*)"
+        texts = steps.add(f"texts_{key}", f"{select} GROUP BY {name}")
+        yield _Case(answer, f"COUNT(*) > {MANY_VALUES} AND ({is_sparse})", texts)
+
+
+def _unmet_conditions(
+    steps: Steps, rule: Rule, keys: list[str], sources: tuple[str, str, str], named: list[str]
+) -> Iterator[_Case]:
+    """Return what prevents only a pass. `sources` are all values, all groups and the kept ones."""
+    values, groups, kept = sources
+    too_few = _unsure(Reason.TOO_FEW_GROUPS, f"Under two groups of {quote_all(rule.by)} are known.")
+    for found in conditions.under_two_known_groups(steps, rule, keys, groups, kept, named):
+        yield _Case(too_few, *found)
+    uneven = _unsure(Reason.TOO_MUCH_EXCLUDED, "One group mostly lacks a column of where.")
+    yield from (
+        _Case(uneven, *found) for found in unfiltered.uneven_filters(steps, rule, values, keys)
     )
+    message = "Most of the table, or of one group, is left out or has no known group."
+    unjudged = conditions.too_few_judged(steps, rule, keys, groups, named)
+    yield _Case(_unsure(Reason.TOO_MUCH_EXCLUDED, message), unjudged, kept)
+    if _may_be_inverted(rule):
+        message = "The true positive rate is far under the false positive rate."
+        yield _Case(
+            _unsure(Reason.INVERTED_PREDICTION, message), *conditions.inverted_model(steps, kept)
+        )
+
+
+def _may_be_inverted(rule: Rule) -> bool:
+    return bool(rule.label and rule.decision) and "positive_label" not in rule.check._options
 
 
 def _split_groups(steps: Steps, rule: Rule, keys: list[str], groups: str) -> Iterator[_Case]:
@@ -111,7 +176,7 @@ def _split_groups(steps: Steps, rule: Rule, keys: list[str], groups: str) -> Ite
     if rule.exact_groups or not (whole := _large_enough(rule, "everyone", groups)):
         return
     sizes = "MIN(everyone) AS smallest, SUM(everyone) AS everyone"
-    names = ", ".join(map(_group_key, keys))
+    names = ", ".join(map(group_key, keys))
     step = steps.add("spellings", f"SELECT {sizes} FROM {groups} GROUP BY {names}")
     is_split = f"{whole} AND NOT ({_large_enough(rule, 'smallest', groups)})"
     message = (
@@ -123,11 +188,11 @@ def _split_groups(steps: Steps, rule: Rule, keys: list[str], groups: str) -> Ite
 
 
 def _large_enough(rule: Rule, size: str, groups: str) -> str:
-    conditions = [f"{size} >= {int(rule.min_group_size)}"] if rule.min_group_size else []
+    tests = [f"{size} >= {int(rule.min_group_size)}"] if rule.min_group_size else []
     if rule.min_group_share:
         top, bottom = as_written(rule.min_group_share).as_integer_ratio()
-        conditions.append(f"{size} * {bottom} >= (SELECT SUM(everyone) FROM {groups}) * {top}")
-    return " AND ".join(conditions)
+        tests.append(f"{size} * {bottom} >= (SELECT SUM(everyone) FROM {groups}) * {top}")
+    return " AND ".join(tests)
 
 
 def _broken(
@@ -164,12 +229,12 @@ def _broken(
 
 def _too_wide(rule: Rule, is_sound: str) -> str:
     """A waiver lifts this finding alone, so whatever else is wrong with the table still shows."""
-    conditions = [f"{_outside(rule)} > 0"]
+    tests = [f"{_outside(rule)} > 0"]
     for terms in rule.waivers:
         covers = [f"CURRENT_DATE <= CAST('{terms.expires}' AS DATE)", is_sound]
         covers += [f"{_outside(replace(rule, limit=terms.ceiling))} = 0"] if terms.ceiling else []
-        conditions.append(f"CASE WHEN {' AND '.join(covers)} THEN 1 ELSE 0 END = 0")
-    return " AND ".join(conditions)
+        tests.append(f"CASE WHEN {' AND '.join(covers)} THEN 1 ELSE 0 END = 0")
+    return " AND ".join(tests)
 
 
 def _outside(rule: Rule) -> str:
@@ -186,14 +251,15 @@ def breaks_limit(rule: Rule, index: int) -> str:
 def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:
     """Add each group's confusion matrix, and then the groups that are not left out."""
     keys = ", ".join(cells.keys)
-    sums = ["SUM(people) AS everyone"]
-    if rule.max_excluded_share is not None:
-        sums.append(f"{sum_if('NOT label IS NULL AND NOT decision IS NULL', 'people')} AS counted")
+    is_counted = f"NOT label IS NULL AND NOT decision IS NULL AND {is_needed(rule)}"
+    sums = ["SUM(people) AS everyone", f"{sum_if(is_needed(rule), 'people')} AS needed"]
+    sums.append(f"{sum_if(is_counted, 'people')} AS counted")
     for cell in Cell:
         label, decision = (f"= {YES}" if bit else f"<= {NO}" for bit in divmod(cell, 2))
-        sums.append(
-            f"{sum_if(f'label {label} AND decision {decision}', 'total_weight')} AS {_sum([cell])}"
-        )
+        is_in_cell = f"label {label} AND decision {decision}"
+        sums.append(f"{sum_if(is_in_cell, 'total_weight')} AS {_sum([cell])}")
+        if _may_be_inverted(rule):
+            sums.append(f"{sum_if(is_in_cell, 'people')} AS {_sum([cell])}_people")
     groups = steps.add(
         "groups", f"SELECT {keys}, {', '.join(sums)} FROM {cells.step} GROUP BY {keys}"
     )
@@ -206,16 +272,10 @@ def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:
 
 def _add_named(steps: Steps, rule: Rule, keys: list[str], kept: str) -> str:
     """Add the groups with no missing value. Two spellings of one group do not make two."""
-    names = ", ".join(key if rule.exact_groups else _group_key(key) for key in keys)
+    names = ", ".join(key if rule.exact_groups else group_key(key) for key in keys)
     known = " AND ".join(f"NOT {key} IS NULL" for key in keys)
     select = f"SELECT SUM({_sum(Cell)}) AS total_weight FROM {kept} WHERE {known} GROUP BY {names}"
     return steps.add("named", select)
-
-
-def _group_key(key: str) -> str:
-    word = trimmed(key)
-    is_whole = f"REGEXP_LIKE({word}, '^(0|-?[1-9][0-9]*)[.]0+$')"
-    return f"CASE WHEN {is_whole} THEN RTRIM(RTRIM({word}, '0'), '.') ELSE {word} END"
 
 
 def _add_pairs(steps: Steps, rule: Rule, keys: list[str], kept: str, texts: Collection[str]) -> str:
@@ -266,7 +326,8 @@ def _is_within(rule: Rule, index: int) -> str:
     own, other = ((f"{side}_part{index}", f"{side}_whole{index}") for side in ("own", "other"))
     ways = {"below": [(other, own)], "above": [(own, other)], "both": [(other, own), (own, other)]}
     # Where every pair is compared, each stands in both orders already.
-    direction = rule.direction if rule.reference or rule.compare != "pairs" else "below"
+    is_of_pairs = not rule.reference and rule.compare == "pairs"
+    direction = "below" if is_of_pairs else rule.direction_of(rule.metrics[index])
     return f"({' AND '.join(_gap_fits(rule, high, low) for high, low in ways[direction])})"
 
 
@@ -287,39 +348,43 @@ def _gap_fits(rule: Rule, high: tuple[str, str], low: tuple[str, str]) -> str:
 def _is_group(
     steps: Steps, rule: Rule, keys: list[str], group: tuple[str, ...], texts: Collection[str]
 ) -> str:
-    conditions = []
+    tests = []
     for key, column, value in zip(keys, rule.by, group, strict=True):
         condition = f"{key} = {steps.text(value)}"
-        if (
-            column not in texts
-            and (number := as_number(value)) is not None
-            and abs(number) < EXACT_BELOW
-        ):
+        number = None if column in texts else as_number(value)
+        # A fraction goes by its spelling, as 1.10 may be another group than 1.1.
+        if number is not None and abs(number) < EXACT_BELOW and number == int(number):
             # Engines spell the number 1 as 1, 1.0 or 1.000.
             condition = f"({condition} OR {number_in(f'LOWER({key})')} = {double(number)})"
-        conditions.append(condition)
-    return " AND ".join(conditions)
+        tests.append(condition)
+    return " AND ".join(tests)
 
 
 def _too_much_excluded(rule: Rule, groups: str) -> str:
     if rule.max_excluded_share is None:
         return ""
     top, bottom = as_written(rule.max_excluded_share).as_integer_ratio()
-    everyone = f"(SELECT SUM(everyone) FROM {groups})"
+    everyone = f"(SELECT SUM(needed) FROM {groups})"
     return f"SUM(counted) * {bottom} < {everyone} * {bottom - top}"
 
 
-def _constant_outcomes(rule: Rule, kept: str) -> Iterator[_Case]:
+def _constant_outcomes(rule: Rule, groups: str, kept: str) -> Iterator[_Case]:
     def is_within(halves: Iterable[set[Cell]]) -> str:
         others = ([cell for cell in EVERYONE if cell not in half] for half in halves)
         return " OR ".join(f"SUM({_sum(cells)}) = 0" for cells in others)
 
     if rule.decision:
         same = _unsure(Reason.CONSTANT_PREDICTION, "Everyone got the same decision.")
-        yield _Case(same, is_within([{TP, FP}, {FN, TN}]), kept)
+        halves = [{FN, TN}, {TP, FP}]
+        if rule.needed_decision is not None:
+            needed = halves.pop(rule.needed_decision)
+            if rule.decision.cutoff is not None:  # which may be on the wrong scale
+                others = f"(SELECT SUM(everyone) - SUM(needed) FROM {groups})"
+                yield _Case(same, f"{is_within([needed])} AND {others} = 0", kept)
+        yield _Case(same, is_within(halves), kept)
     if rule.label:
         same = _unsure(Reason.CONSTANT_LABEL, "Everyone has the same label.")
         shares = [metric.share for metric in rule.metrics if metric.share]
         is_cut = rule.label.cutoff is not None
-        halves = (h for h in ({TP, FN}, {FP, TN}) if is_cut or any(s.is_fixed(h) for s in shares))
-        yield _Case(same, is_within(halves), kept)
+        fixed = (h for h in ({TP, FN}, {FP, TN}) if is_cut or any(s.is_fixed(h) for s in shares))
+        yield _Case(same, is_within(fixed), kept)

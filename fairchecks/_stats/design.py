@@ -17,6 +17,7 @@ import numpy as np
 
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import BINOMIAL, STUDENT_T, Distribution, Estimates
+from fairchecks._stats.skew import pull_of_a_cluster
 from fairchecks._util.arrays import Floats, divide
 
 
@@ -105,7 +106,9 @@ class Clustered(Design):
 
     def shares(self, sums: Floats, distribution: Distribution = BINOMIAL) -> Estimates:
         clusters = Clusters.of(sums[..., 0], sums[..., 0] + sums[..., 1])
-        return replace(self.rows.shares(sums.sum(axis=1), distribution), clusters=clusters)
+        found = self.rows.shares(sums.sum(axis=1), distribution)
+        pull = pull_of_a_cluster(found.shares[0], clusters, 0.0, 1.0)
+        return replace(found, clusters=clusters, pull=pull)
 
     def variance_of_successes(self, sums: Floats, rate: Floats) -> Floats:
         raise NotImplementedError  # the metrics that ask for it take no cluster

@@ -22,6 +22,7 @@ _MANY = 500
 # One heavy row is allowed for where it would add more than this to a figure's weight.
 _HEAVY_SHARE = 0.05
 _ARRAYS = ("total", "total_weight", "people", "effective_size", "error")
+_ALLOWANCES = ("heavy", "pull", "noise")
 
 
 class Margins(NamedTuple):
@@ -87,6 +88,8 @@ class Estimates:
         heavy: The weight of a heavy row that a share's sample may lack, over its total weight.
         loadings: Without clusters, a row for each figure, if they rest on the same people. The
             product of two rows is their correlation.
+        pull: How far one more row or cluster could move each figure, down and up.
+        noise: Where chance inflates a figure, the part that a pass and a failure each take off.
     """
 
     distribution: Distribution
@@ -100,6 +103,8 @@ class Estimates:
     clusters: Clusters | None = None
     heavy: Floats | None = None
     loadings: Floats | None = None
+    pull: Floats | None = None
+    noise: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.total)
@@ -107,7 +112,7 @@ class Estimates:
     def take(self, index: Indices) -> Estimates:
         """Pick some of the groups."""
         taken = {name: getattr(self, name)[index] for name in _ARRAYS}
-        for name in ("heavy", "loadings"):
+        for name in (*_ALLOWANCES, "loadings"):
             taken[name] = None if (values := getattr(self, name)) is None else values[index]
         return replace(self, clusters=self.clusters and self.clusters.take(index), **taken)
 
@@ -116,9 +121,10 @@ class Estimates:
         """Put estimates of one distribution in a row."""
         joined: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _ARRAYS}
         joined["clusters"] = Clusters.join([p.clusters for p in parts], [*map(len, parts)])
-        if parts[0].heavy is not None:
-            heavy = (np.zeros(len(p)) if p.heavy is None else p.heavy for p in parts)
-            joined["heavy"] = np.concatenate(list(heavy))
+        for name in _ALLOWANCES:
+            if (first := getattr(parts[0], name)) is not None:
+                given = ((getattr(part, name), (len(part), *first.shape[1:])) for part in parts)
+                joined[name] = np.concatenate([np.zeros(s) if a is None else a for a, s in given])
         if parts[0].loadings is not None:
             joined["loadings"] = np.vstack([p.loadings for p in parts if p.loadings is not None])
         return replace(parts[0], exact=all(part.exact for part in parts), **joined)
@@ -202,7 +208,18 @@ class Estimates:
         if (heavy := self._unseen(growth)) is not None and has_any(at := heavy > 0):
             found = _with_heavy_row(self.shares[:, at], trials[at], heavy[at], tail)
             least[:, at] = np.fmin(least[:, at], found)
+        if self.pull is not None and self.clusters:
+            error, quantile = np.sqrt(self.clusters.variance), self.clusters.quantile(tail, growth)
+            pulled = self.shares - self.pulled_margins(error, quantile, growth)
+            # Of very few clusters, the effective trials already say that little is known.
+            least = np.fmin(least, np.where(np.isfinite(pulled), pulled, 1).clip(0))
         return np.where(is_given, self.shares, least)
+
+    def pulled_margins(self, error: Floats, quantile: Floats, growth: float) -> Floats:
+        """Return a row of margins down and a row up, each with one imaginary row against it."""
+        pull = np.zeros((2, len(self))) if self.pull is None else self.pull.T / growth
+        with np.errstate(invalid="ignore", over="ignore"):  # nothing is known of one cluster
+            return np.asarray(pull + quantile * np.sqrt(error * error / growth + pull * pull))
 
     def lacks_heavy_row(self, at: int) -> bool:
         """Whether one figure's bounds allow for a heavy row that matters."""
@@ -253,24 +270,34 @@ class _Binomial(Distribution):
         return Margins(estimates.value, margins[0], margins[1])
 
 
+def _student(freedom: Floats, tail: float) -> Floats:
+    from scipy.special import stdtrit  # SciPy is slow to import
+
+    return np.asarray(-stdtrit(freedom, tail), np.float64)
+
+
 class _StudentT(Distribution):
     is_mean = True
 
     def standard_error(self, estimates: Estimates) -> Floats:
         return np.sqrt(estimates.clusters.variance) if estimates.clusters else estimates.error
 
+    @np.errstate(invalid="ignore", over="ignore")  # nothing is known of one person
     def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
-        from scipy.special import stdtrit  # SciPy is slow to import
-
         value, (least, most) = estimates.value, estimates.span
+        error, size = self.standard_error(estimates), estimates.effective_size * growth
         if estimates.clusters:
             quantile = estimates.clusters.quantile(tail, growth)
+            margins = estimates.pulled_margins(error, quantile, growth)
         else:
-            quantile = np.asarray(-stdtrit(estimates.effective_size * growth - 1, tail), np.float64)
-        with np.errstate(invalid="ignore", over="ignore"):  # nothing is known of one cluster
-            margin = quantile * self.standard_error(estimates) / np.sqrt(growth)
-        margin = np.fmin(np.where(estimates.people > 1, margin, np.nan), UNBOUNDED)
-        return Margins(value, np.clip(value - least, 0, margin), np.clip(most - value, 0, margin))
+            margins = _student(size - 1, tail) * error / np.sqrt(growth) * np.ones((2, 1))
+        if estimates.pull is not None and not estimates.clusters:
+            # These are Student's limits of the rows with the imaginary one among them.
+            smaller = error * np.sqrt(np.maximum(size - 1, 0) / (size + 1))
+            with_row = estimates.pulled_margins(smaller, _student(size, tail), growth)
+            margins = np.maximum(margins, with_row)
+        down, up = np.fmin(np.where(estimates.people > 1, margins, np.nan), UNBOUNDED)
+        return Margins(value, np.clip(value - least, 0, down), np.clip(most - value, 0, up))
 
 
 BINOMIAL, STUDENT_T = _Binomial(), _StudentT()

@@ -83,6 +83,12 @@ class Cells:
         holds = dict(zip(values, condition.holds(values), strict=True))
         return np.array([holds[text] for text in texts], dtype=np.bool_)
 
+    def people_by_value(self, key: Key) -> dict[str, float]:
+        """Count the people who hold each value of a key."""
+        values, codes = self[key]
+        sizes = np.bincount(codes, self.people, len(values)).tolist()
+        return {value: size for value, size in zip(values, sizes, strict=True) if value is not None}
+
     def left_out_by(self, condition: Condition) -> tuple[int, int]:
         """Count the rows that do not meet a condition, and their people."""
         others = ~self.shared(Cells._meets, condition)
@@ -117,7 +123,7 @@ class Cells:
         return self.shared(Cells._feature, column)
 
     def _feature(self, column: str) -> Feature:
-        return read_feature(column, self.text(Key(column)), is_literal=self.is_literal)
+        return read_feature(column, self.text(Key(column)), self.people, is_literal=self.is_literal)
 
     def numbers(self, key: Key) -> Floats:
         """Return each cell's bin or score."""
@@ -161,4 +167,11 @@ class Cells:
     def extremes(self, key: Key) -> tuple[Floats, Floats]:
         """Return the least and the greatest score in each cell of a histogram."""
         least, most = self._grouping.extreme_names(key)
+        return self._floats(least), self._floats(most)
+
+    def extremes_of(self, term: Term) -> tuple[Floats, Floats] | None:
+        """Return a term's least and greatest value in each cell, if the tally has those."""
+        if term not in self._grouping.extremes:
+            return None
+        least, most = self._grouping.extreme_names(term)
         return self._floats(least), self._floats(most)

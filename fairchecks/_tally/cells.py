@@ -15,7 +15,7 @@ import polars as pl
 from fairchecks._tally import buckets
 from fairchecks._tally.bands import MISSING_CODE, UNREADABLE, UNREADABLE_CODE, Cut, band_of
 from fairchecks._tally.derived import STATUS_DERIVATIONS, Status
-from fairchecks._tally.filters import telling_values
+from fairchecks._tally.filters import MISSING, telling_values
 from fairchecks._tally.grouping import COARSENED, HEAVIEST, Grouping, Key, Term
 from fairchecks._util.limits import CELLS
 from fairchecks._util.text import plain_text, quote, quote_all
@@ -65,6 +65,9 @@ def from_result(
             squares = result[spread].cast(pl.Float64) - distance * distance * columns[weighting]
             columns[spread] = squares.clip(lower_bound=0.0)
     columns |= {name: result[name].cast(pl.Float64) for name in extreme_columns(grouping)}
+    for term in grouping.extremes:
+        for name in grouping.extreme_names(term):
+            columns[name] += shifts.get(term, 0.0)
     return pl.DataFrame(columns)
 
 
@@ -89,7 +92,8 @@ def add_cells(grouping: Grouping, tables: Iterable[pl.DataFrame]) -> pl.DataFram
 
 def extreme_columns(grouping: Grouping, within: Grouping | None = None) -> list[str]:
     """Name the columns that keep a least or a greatest value, in its own table or a wider one."""
-    pairs = map((within or grouping).extreme_names, grouping.ranks)
+    kept: list[Key | Term] = [*grouping.ranks, *grouping.extremes]
+    pairs = map((within or grouping).extreme_names, kept)
     return [name for pair in pairs for name in pair] + [HEAVIEST] * grouping.has_heaviest
 
 
@@ -134,9 +138,12 @@ def key_text(key: Key, values: pl.Series) -> pl.Series:
         return texts.replace([str(MISSING_CODE), str(UNREADABLE_CODE)], [None, UNREADABLE])
     if key.derivation not in COARSENED:
         return texts
+    if key.derivation == "listed":
+        texts = texts.fill_null(MISSING)
     distinct = texts.drop_nulls().unique()
     if key.derivation == "listed":
-        coarse = telling_values(distinct.to_list(), key.values)
+        are_numbers = values.dtype.is_numeric()
+        coarse = telling_values(distinct.to_list(), key.values, are_numbers=are_numbers)
     else:
         cuts = [*map(Cut.parse, key.values)]
         coarse = [band_of(text, cuts) for text in distinct]

@@ -3,7 +3,7 @@
 A key's derivation is one of:
 
     value    the raw value
-    cutoff   the side of the cutoff on which a score lies
+    cutoff   the side of the cutoff on which a score lies. One at it is above, unless `values` is >
     count    what is wrong with a count, if anything
     weight   the same for a weight
     number   what is wrong with a score, or else whether it lies outside 0 to 1
@@ -51,6 +51,7 @@ _BINS_INSIDE, _BINS_OUTSIDE, _FIRST_OUTSIDE = 256, 2048, 1_000_000
 _GRID_STEPS, _GRID_REACH, OFF_GRID = 16, 119, 120
 # Keeps a score such as a 32-bit 0.7, which is just under 0.7, in the bin that begins there.
 _EDGE = 1e-6
+_BEYOND_ALL = 1e300
 # Rounded probabilities may add up to a little more than 1.
 MOST_IN_ALL = 1.05
 # Text, trimmed and in lower case, that every engine can cast to a float, and the words that not
@@ -174,10 +175,21 @@ class RowExpressions:
                 first, second = grouping.moment_names(term, weighting)
                 row.sums[first] = distance if factor is None else self._times(factor, distance)
                 row.sums[second] = self._times(row.sums[first], distance)
+            if term in grouping.extremes:
+                least, most = grouping.extreme_names(term)
+                row.least[least] = self._if_anyone(row, distance, _BEYOND_ALL)
+                row.most[most] = self._if_anyone(row, distance, -_BEYOND_ALL)
         for key in grouping.ranks:
             least, most = grouping.extreme_names(key)
             row.least[least] = row.most[most] = self._sound(key.column)
         return row
+
+    def _if_anyone(self, row: Row, value: Expr, otherwise: float) -> Expr:
+        """Keep a row that stands for nobody from being a cell's least or greatest."""
+        amount = row.sums.get("weight", row.sums.get("people"))
+        if amount is None:
+            return value
+        return self._ops.case([(amount > self._const(0), value)], self._const(otherwise))
 
     def pilot(self, term: Term) -> Expr:
         """Return a term's value, or null. The mean of a few of these makes a shift."""
@@ -298,7 +310,8 @@ class RowExpressions:
         finite = self._within(value, sys.float_info.max)
         infinite = self._is_infinite(value, 1) | self._is_infinite(value, -1)
         if key.derivation == "cutoff":
-            above = value >= const(_rounded(key.setting, bits))
+            cutoff = const(_rounded(key.setting, bits))
+            above = value > cutoff if key.values else value >= cutoff
             known = finite | infinite
             found = [(known & above, Status.ABOVE), (known, Status.BELOW)]
         else:

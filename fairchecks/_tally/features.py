@@ -14,7 +14,7 @@ from fairchecks._notes import About, Note
 from fairchecks._tally.cells import as_text
 from fairchecks._util.arrays import Floats, Indices
 from fairchecks._util.precision import LARGEST_NUMBER
-from fairchecks._util.values import NULL_NUMBERS, is_null_word, visible
+from fairchecks._util.values import NULL_NUMBERS, is_null_word, may_quote, visible
 
 _DAY = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:$|[T ])"
 _CLOCK = r"(?:^|[T ])([0-9]{2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)"
@@ -56,7 +56,7 @@ class Feature(NamedTuple):
         return values.fill_null(np.nan).to_numpy()
 
 
-def read_feature(column: str, text: pl.Series, *, is_literal: bool) -> Feature:
+def read_feature(column: str, text: pl.Series, people: Floats, *, is_literal: bool) -> Feature:
     """Return a feature with its missing values as nulls, however they were spelt."""
     text = text.str.strip_chars()
     spelt = text.filter(text.cast(pl.Float64, strict=False).fill_nan(None).is_null())
@@ -78,10 +78,10 @@ def read_feature(column: str, text: pl.Series, *, is_literal: bool) -> Feature:
         is_long = text.str.contains(r"^-?[0-9]{16,}$").fill_null(False)  # a float would round it
         text = text.zip_with(is_long, as_text(numbers))
     values = _read(text)
-    return Feature(text, values, [] if is_code else _notes(column, text, values))
+    return Feature(text, values, [] if is_code else _notes(column, text, values, people))
 
 
-def _notes(column: str, text: pl.Series, values: pl.Series) -> list[Note]:
+def _notes(column: str, text: pl.Series, values: pl.Series, people: Floats) -> list[Note]:
     if len(text) and text.n_unique() == 1:
         return [
             Note(About.CONSTANT_FEATURE if text.count() else About.MISSING_FEATURE, column=column)
@@ -90,6 +90,8 @@ def _notes(column: str, text: pl.Series, values: pl.Series) -> list[Note]:
     if words.is_empty() or values.drop_nulls().n_unique() <= len(words):
         return []
     may_show = len(words) <= _MOST_SHOWN and words.str.contains(_WORD).all()
+    sizes = ((word, people @ text.eq_missing(word).to_numpy()) for word in words)
+    may_show = may_show and all(may_quote(word, size) for word, size in sizes)
     return [Note(About.TEXT_IN_FEATURE, column=column, words=words.to_list() if may_show else [])]
 
 

@@ -10,7 +10,14 @@ from typing import NamedTuple
 
 from fairchecks._tally.bands import is_day, without_time
 from fairchecks._tally.grouping import Key
-from fairchecks._util.values import match_key, resembles
+from fairchecks._util.text import as_number, plain_text
+from fairchecks._util.values import is_null_word, match_key, near_miss, normalize
+
+# What a tally holds for a missing value of a listed column. It holds null for any other that is
+# not listed, and tallies of version 1 and 2 may hold null for both.
+MISSING = ""
+# A listed value with this mark after it stands for a rare text that is one letter from it.
+RARE_MARK = "\ufffd"
 
 
 class Condition(NamedTuple):
@@ -38,19 +45,34 @@ class Condition(NamedTuple):
         found = (v is not None and match_key(v, exact=self.exact) in listed for v in values)
         return [is_listed != self.is_negated for is_listed in found]
 
+    def lacks(self, values: Sequence[str | None]) -> list[bool]:
+        """Say which values of its key are missing."""
+        missing = MISSING if self.band is None else None
+        return [value == missing for value in values]
 
-def telling_values(texts: Sequence[str | None], listed: Sequence[str]) -> list[str | None]:
+
+def telling_values(
+    texts: Sequence[str], listed: Sequence[str], *, are_numbers: bool
+) -> list[str | None]:
     """Keep the values that are listed, or nearly so. Any other could be an identifier.
 
-    A time on a listed day becomes that day.
+    A time on a listed day becomes that day. A column of numbers has no spelling, so its values
+    take that of the list.
     """
     keys = set(map(match_key, listed))
     lengths = {len(key) + step for key in keys for step in (-1, 0, 1)}
+    numbers = {str(plain_text(n)): v for v in listed if (n := as_number(normalize(v))) is not None}
 
-    def tells(text: str) -> bool:
-        key = match_key(text)
-        return key in keys or (len(key) in lengths and resembles(listed, text))
+    def told(text: str) -> str | None:
+        if are_numbers and text in numbers:
+            return numbers[text]
+        if (key := match_key(text)) in keys:
+            return text
+        if not key or is_null_word(text):
+            return MISSING
+        is_respelt = bool(numbers) and plain_text(as_number(key)) in numbers
+        return text if is_respelt or (len(key) in lengths and near_miss(listed, [text])) else None
 
     if any(map(is_day, keys)):
-        texts = [day if (day := without_time(text or "")) in keys else text for text in texts]
-    return [text if text and tells(text) else None for text in texts]
+        texts = [day if (day := without_time(text)) in keys else text for text in texts]
+    return [*map(told, texts)]

@@ -93,12 +93,18 @@ class Term:
         _require_known(self.form, Form)
 
 
+def exposure_term(column: str, top: int | None) -> Term:
+    """Return the exposure of a column of ranks, of which only the `top` are shown."""
+    return Term(column, "exposure", offset=float(top or 0), unit=True)
+
+
 @stable_pickle
 @dataclass(frozen=True)
 class Grouping:
     """One group-by: its keys and terms in sorted order, and the columns that weigh its rows.
 
-    With `has_heaviest`, each cell keeps its largest weight.
+    With `has_heaviest`, each cell keeps its largest weight. Of the terms in `extremes`, it keeps
+    the least and the greatest value.
     """
 
     keys: tuple[Key, ...]
@@ -106,6 +112,7 @@ class Grouping:
     weight: str | None = None
     terms: tuple[Term, ...] = ()
     has_heaviest: bool = False
+    extremes: tuple[Term, ...] = ()
 
     def covers(self, other: Grouping) -> bool:
         """Whether the other's cells are sums of this one's."""
@@ -128,9 +135,10 @@ class Grouping:
             f"spread{self.terms.index(term)}_{weighting}",
         )
 
-    def extreme_names(self, key: Key) -> tuple[str, str]:
-        """Name the columns of the least and greatest score in a cell of a `rank` key."""
-        return f"least{self.keys.index(key)}", f"most{self.keys.index(key)}"
+    def extreme_names(self, of: Key | Term) -> tuple[str, str]:
+        """Name the columns of a cell's least and greatest value: of a `rank` key, or a term."""
+        place = self.keys.index(of) if isinstance(of, Key) else f"_term{self.terms.index(of)}"
+        return f"least{place}", f"most{place}"
 
     @property
     def ranks(self) -> list[Key]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import datetime as dt
 import hashlib
+import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -26,7 +27,7 @@ from fairchecks._storage.writing import DRAFTS, make_folder
 from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.tally import Tally
 from fairchecks._tally.timeline import Timeline
-from fairchecks._tally.windows import Span, make_window
+from fairchecks._tally.windows import RENAMING, Span, make_window
 from fairchecks._util.text import printable, quote
 from fairchecks.errors import DataError, SpecError
 
@@ -79,23 +80,42 @@ class History:
         return tuple(Timeline(files).ordered(files))
 
     def add(self, tally: Tally) -> None:
-        """Save a tally of one partition, in place of any earlier one of that partition."""
+        """Save a tally of one partition, in place of any earlier one of that partition.
+
+        Raises:
+            DataError: If the history holds the tallies of a suite with another name.
+        """
         if not isinstance(tally, Tally) or len(tally.partitions) != 1:
             raise SpecError(
                 "A history takes the tally of one partition at a time. "
                 "Make it with suite.tally(table, partition=...)."
             )
         make_folder(folder := self._location)
-        ids = [*self._files(), *tally.partitions]
+        files = self._files()
+        ids = [*files, *tally.partitions]
         timeline = Timeline(ids)
         timeline.refuse_mixed()
         timeline.refuse_twins(ids, new=tally.partitions)
+        # The newest stands for the others, since each of them was added by this test.
+        for name in {*timeline.ordered(files)[-1:], *files.keys() & tally.partitions}:
+            _refuse_other_suite(tally, files[name])
         tally.save(folder / _file_name(tally.partitions[0]))
         # Jobs that were killed leave these.
         for draft in folder.glob(DRAFTS) if isinstance(folder, Path) else ():
             with suppress(OSError):
                 if time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
                     draft.unlink()
+
+    def rename(self, name: str | None) -> None:
+        """Mark its tallies as those of the suite with this name, after the suite was renamed."""
+        if not isinstance(name, str | None):
+            raise SpecError(f"The name must be text, not {quote(name)}.")
+        # The times of the files tell the order of some IDs, and whether the history is stale.
+        for partition, path in sorted(self._files().items(), key=lambda each: _written(each[1])):
+            written = _written(path)
+            replace(_load(partition, path), _suite_name=name or "").save(path)
+            if isinstance(path, Path):
+                os.utime(path, ns=(written, written))
 
     def window(
         self,
@@ -112,7 +132,8 @@ class History:
             days: In place of `last`, the number of days. Each ID must then hold a date.
             until: The window's last partition or day. By default, `last` ends with the newest
                 partition and `days` ends today, in UTC.
-            max_missing_days: The most days of the window that may have no rows.
+            max_missing_days: The most days of the window that may have no rows. Without it, a
+                window whose newest rows are old cannot pass.
 
         Raises:
             DataError: If the window is empty or lacks too many days, or a file is damaged.
@@ -148,6 +169,22 @@ class History:
                     f"{printable(str(found[name]))} and {printable(str(path))}. Remove one."
                 )
         return found
+
+
+def _refuse_other_suite(tally: Tally, path: Location) -> None:
+    """An older tally fits any history, and a history whose suite had no name takes any tally."""
+    try:
+        held = Tally.load(path)._suite_name
+    except DataError:  # a rerun may be what mends it
+        return
+    if held and tally._suite_name not in (None, held):
+        new = (
+            f"the suite {quote(tally._suite_name)}" if tally._suite_name else "a suite with no name"
+        )
+        raise DataError(
+            f"The history holds tallies of the suite {quote(held)}, and this one is of {new}. "
+            f"{RENAMING}"
+        )
 
 
 def is_in_history(path: Location, folder: Name) -> bool:

@@ -26,6 +26,7 @@ class Need(NamedTuple):
         columns: Each column that it reads, with the option that names it.
         split_by: The columns of its groups, strata and segments.
         spare_terms: Terms that are counted too, though a tally without them still serves.
+        extremes: The terms whose least and greatest values are kept, likewise.
         named: The values that it names, each with its column.
         is_alone: Whether its cells are too many to cross with another check's.
         needs_rows: Whether its cells are as good as rows.
@@ -37,6 +38,7 @@ class Need(NamedTuple):
     columns: Mapping[str, str]
     split_by: frozenset[str]
     spare_terms: tuple[Term, ...]
+    extremes: tuple[Term, ...]
     named: frozenset[tuple[str, str]]
     is_alone: bool
     needs_rows: bool
@@ -60,6 +62,7 @@ class Plan:
         named: The values that the suite names, each with its column. None is a null word there.
         is_first_pass: Whether it only finds the medians that another plan needs.
         filters: For each key that takes a median, the conditions on the rows that it is of.
+        filtered: The keys that only filters read.
         memo: What an engine remembers from one batch or file of a run to the next.
     """
 
@@ -70,6 +73,7 @@ class Plan:
     named: frozenset[tuple[str, str]] = frozenset()
     is_first_pass: bool = False
     filters: Mapping[Key, tuple[Condition, ...]] = field(default_factory=dict)
+    filtered: frozenset[Key] = frozenset()
     memo: dict[object, Any] = field(default_factory=dict, compare=False)
 
     @property
@@ -150,7 +154,7 @@ def make_plan(needs: Iterable[Need]) -> Plan:
         columns |= {column: role for column, role in need.columns.items() if column not in columns}
         named |= need.named
         wanted = replace(need.grouping, terms=(*need.grouping.terms, *need.spare_terms))
-        wanted = replace(wanted, has_heaviest=bool(wanted.weight))
+        wanted = replace(wanted, has_heaviest=bool(wanted.weight), extremes=need.extremes)
         # Keys with many values stay apart from the others, whose cells they would multiply.
         fine = tuple(key for key in wanted.keys if key.derivation in ("rank", "window", "bucket"))
         filters |= {key: need.where for key in fine if key.derivation == "window"}
@@ -159,8 +163,15 @@ def make_plan(needs: Iterable[Need]) -> Plan:
         families.setdefault(family, {}).setdefault(need.split_by, []).append(wanted)
         row_check = need.check if need.needs_rows else row_check
     groupings = {_union(alike) for family in families.values() for alike in _cross(family)}
+    split_by = {column for need in needs for column in need.split_by}
+    keys = (condition.key for need in needs for condition in need.where)
     return Plan(
-        tuple(sorted(groupings, key=repr)), columns, row_check, named=named, filters=filters
+        tuple(sorted(groupings, key=repr)),
+        columns,
+        row_check,
+        named=named,
+        filters=filters,
+        filtered=frozenset(key for key in keys if key.column not in split_by),
     )
 
 
@@ -177,4 +188,5 @@ def _cross(by_columns: dict[frozenset[str], list[Grouping]]) -> list[list[Groupi
 def _union(alike: list[Grouping]) -> Grouping:
     keys = sorted({key for each in alike for key in each.keys})
     terms = sorted({term for each in alike for term in each.terms})
-    return replace(alike[0], keys=tuple(keys), terms=tuple(terms))
+    extremes = sorted({term for each in alike for term in each.extremes})
+    return replace(alike[0], keys=tuple(keys), terms=tuple(terms), extremes=tuple(extremes))

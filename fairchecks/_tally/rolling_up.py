@@ -22,8 +22,13 @@ def add_shared(one: Tables, other: Tables) -> dict[Grouping, pl.DataFrame]:
     return {
         shared: add_cells(shared, [_as(shared, left, one[left]), _as(shared, right, other[right])])
         for shared, (left, right) in sources.items()
-        if not any(wider != shared and wider.covers(shared) for wider in sources)
+        if not any(_is_wider(other, shared) for other in sources)
     }
+
+
+def _is_wider(one: Grouping, other: Grouping) -> bool:
+    """Whether a group-by serves all that another does, and more."""
+    return one.covers(other) and not other.covers(one)
 
 
 def _shared(one: Grouping, other: Grouping) -> Grouping | None:
@@ -31,7 +36,9 @@ def _shared(one: Grouping, other: Grouping) -> Grouping | None:
     if not keys or (one.count, one.weight) != (other.count, other.weight):
         return None
     terms = tuple(term for term in one.terms if term in other.terms)
-    return Grouping(keys, one.count, one.weight, terms, one.has_heaviest and other.has_heaviest)
+    extremes = tuple(term for term in one.extremes if term in other.extremes)
+    has_heaviest = one.has_heaviest and other.has_heaviest
+    return Grouping(keys, one.count, one.weight, terms, has_heaviest, extremes)
 
 
 def _as(narrow: Grouping, wide: Grouping, table: pl.DataFrame) -> pl.DataFrame:

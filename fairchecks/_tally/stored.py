@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fairchecks._tally.tally import Tally
 
 # Version 2 adds buckets, ranks and the `values` of a key. A tally with none stays at 1, for older
-# releases to read. They pass over its `heaviest` weights.
+# releases to read. They pass over its `heaviest` weights, its terms' extremes and its `suite`.
 FORMAT_VERSION = 2
 
 
@@ -54,6 +54,7 @@ def tally_to_dict(tally: Tally) -> dict[str, Any]:
         "groupings": [_write(grouping, table) for grouping, table in tally._tables.items()],
     } | ({"literal": True} if tally._literal else {})
     data |= {"scales": sorted(map(list, tally._scales))} if tally._scales else {}
+    data |= {} if tally._suite_name is None else {"suite": tally._suite_name}
     try:
         return data | {"sha256": _checksum(data)}
     except ValueError:
@@ -108,7 +109,9 @@ def tally_from_dict(cls: type[Tally], found: object, subject: str, origin: str =
         )
         notes = tuple(map(printable, data["notes"]))
         scales = frozenset((str(column), str(scale)) for column, scale in data.get("scales", ()))
-        tally = cls(tables, notes, parts, joins, data.get("literal") is True, scales)
+        name = str(data["suite"]) if "suite" in data else None
+        is_literal = data.get("literal") is True
+        tally = cls(tables, notes, parts, joins, is_literal, scales, _suite_name=name)
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError):
         raise damaged from None
     totals = {table["rows"].sum() for table in tables.values()}
@@ -131,6 +134,8 @@ def _read(data: Mapping[str, Any]) -> tuple[Grouping, pl.DataFrame]:
     if keys != tuple(sorted({*keys})):
         raise ValueError
     grouping = Grouping(keys, data["count"], data["weight"], terms, HEAVIEST in data["cells"])
+    extremes = (term for term in terms if grouping.extreme_names(term)[0] in data["cells"])
+    grouping = replace(grouping, extremes=tuple(extremes))
     names = column_names(grouping)
     columns = [pl.Series(name, data["cells"][name], pl.String) for name in names[: len(keys)]]
     columns += [

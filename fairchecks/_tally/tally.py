@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -46,6 +46,8 @@ class Tally:
     _scales: frozenset[tuple[str, str]] = frozenset()
     # The files and tables that were read, as a report has them. A saved tally is its own source.
     _sources: tuple[Mapping[str, Any], ...] = field(default=(), kw_only=True)
+    # The name of the suite that made it, or "" if that has none. Older tallies have None.
+    _suite_name: str | None = field(default=None, kw_only=True)
 
     @property
     def _all_sources(self) -> tuple[Mapping[str, Any], ...]:
@@ -118,7 +120,10 @@ class Tally:
                 "no % sign in another. Set percent (--percent), and tally those tables again."
             )
         is_literal, sources = self._literal and other._literal, self._sources + other._sources
-        return Tally(tables, notes, parts, joins, is_literal, scales, _sources=sources)
+        name = self._suite_name if self._suite_name == other._suite_name else None
+        return Tally(
+            tables, notes, parts, joins, is_literal, scales, _sources=sources, _suite_name=name
+        )
 
     def __radd__(self, other: int) -> Tally:
         return self if other == 0 else NotImplemented  # `sum` starts from 0
@@ -169,6 +174,20 @@ class Tally:
         )
 
 
+class Recent(NamedTuple):
+    """Some of a window's newest partitions.
+
+    Attributes:
+        partitions: Their IDs, oldest first.
+        tally: Their sum.
+        among: The sum of them and of the earlier partitions that they should resemble.
+    """
+
+    partitions: tuple[str, ...]
+    tally: Tally
+    among: Tally
+
+
 @stable_pickle
 @dataclass(frozen=True, eq=False, repr=False)
 class Window(Tally):
@@ -181,26 +200,56 @@ class Window(Tally):
     # The last by its ID. Where the order is in doubt, `_each` ends with the last that was saved.
     _last_id: str | None = None
 
-    @property
-    def _newest(self) -> dict[str, Tally]:
-        """Its newest partition, or both that may be."""
-        held = {name: tally for name, tally in self._each if tally}
-        return {name: held[name] for name in ([*held][-1], self._last_id) if name in held}
+    # For each part of a day, such as a region: its day, and its name within the day.
+    _day_parts: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    # The day of its newest rows, and their age in days, if that is too great.
+    _stale: tuple[str, int] | None = None
+    # The number of its days that have no rows, if its partitions have dates.
+    _missing_days: int | None = None
+    # The partition with no date that it should end with, if the history lacks it.
+    _absent_end: str | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"_day_parts": {}} | state)  # stored pickles may have none
 
     @cached_property
-    def _stretches(self) -> list[Tally]:
-        """The sums of its newest 1, 2, 4, … partitions, short of the whole."""
-        newest = [tally for _, tally in reversed(self._each) if tally]
-        found, size = newest[:1] if newest[1:] else [], 1
-        while 2 * size < len(newest):
-            found.append(sum(newest[size : 2 * size], found[-1]))
+    def _stretches(self) -> list[Recent]:
+        """Each part of its newest day, then its newest 1, 2, 4, … periods, short of the whole."""
+        held = {name: tally for name, tally in self._each if tally}
+        by_period: dict[str, list[str]] = {}
+        for name in held:
+            by_period.setdefault(self._day_parts.get(name, (name,))[0], []).append(name)
+        *earlier, newest = periods = list(by_period.values())
+
+        def add(names: Sequence[str]) -> Tally:
+            return sum((held[name] for name in names[1:]), held[names[0]])
+
+        def beside_its_like(names: Sequence[str]) -> Recent:
+            """One region need not have the groups of another, which may not have landed yet."""
+            before = [name for period in earlier for name in period]
+            parts = {name: self._day_parts.get(name, ("", ""))[1] for name in held}
+            alike = [name for name in before if parts[name] in map(parts.get, names)]
+            among = [*(alike or before), *names]
+            return Recent(tuple(names), add(names), self if len(among) == len(held) else add(among))
+
+        found = [beside_its_like([name]) for name in newest if newest[1:]]
+        if self._last_id in held and self._last_id not in newest:
+            found.append(Recent((self._last_id,), held[self._last_id], self))
+        found += [beside_its_like(newest)] if earlier else []
+        size = 1
+        while 2 * size < len(periods):
+            older = [name for period in periods[-2 * size : -size] for name in period]
+            total = add(older) + found[-1].tally
+            found.append(Recent((*older, *found[-1].partitions), total, self))
             size *= 2
         return found
 
 
 def _keys(tally: Tally) -> set[Grouping]:
     """Return what a tally groups by. Releases differ in the further sums that they keep."""
-    return {replace(grouping, terms=(), has_heaviest=False) for grouping in tally._tables}
+    return {
+        replace(grouping, terms=(), has_heaviest=False, extremes=()) for grouping in tally._tables
+    }
 
 
 def _describe(key: Key) -> str:

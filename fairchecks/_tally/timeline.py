@@ -156,6 +156,19 @@ class Timeline:
         """Put IDs in order, oldest first."""
         return sorted(partitions, key=lambda each: (self.place(each, style), each))
 
+    def day_parts(self, partitions: Iterable[str]) -> dict[str, tuple[str, str]]:
+        """Find the IDs that part a day by words, such as regions, and so have no order in time.
+
+        Return each one's day or time, and its words. Numbers that count up do have an order.
+        """
+        found = {each: moment for each in partitions if (moment := _moment(each, self._styles[0]))}
+        words: dict[dt.datetime, set[str]] = defaultdict(set)
+        for moment in found.values():
+            words[moment.instant].add(re.sub("[0-9]+", "0", "/".join(moment.rest)))
+        if all(len(each) == 1 for each in words.values()):
+            return {}
+        return {each: (str(m.instant), "/".join(m.rest).lower()) for each, m in found.items()}
+
     @property
     def is_ambiguous(self) -> bool:
         """Whether the order depends on whether days or months come first."""
@@ -203,11 +216,6 @@ class Timeline:
         drops = (at for at in range(1, len(numbers)) if 2 * numbers[at] < numbers[at - 1])
         return any(max(numbers[at:]) + _BACKFILL < min(numbers[:at]) for at in drops)
 
-    @property
-    def has_one_form(self) -> bool:
-        """Whether the IDs differ only in their words and numbers, as weekdays and hashes do."""
-        return len({re.sub(r"[^\W_]+", "x", each) for each in self._ids}) == 1
-
     def refuse_mixed(self) -> None:
         """Refuse IDs of which only some hold a date as ISO 8601 writes it."""
         dated, others = (
@@ -220,7 +228,7 @@ class Timeline:
             )
 
     def refuse_twins(self, partitions: Iterable[str], new: Collection[str] | None = None) -> None:
-        """Refuse two spellings of one period: any two, or those of which one is `new`."""
+        """Refuse two spellings of one period: any two, or those of which one alone is `new`."""
         alike: dict[object, list[tuple[str, dt.datetime | None]]] = defaultdict(list)
         for each in partitions:
             if moment := _moment(each, self._styles[0]):
@@ -240,7 +248,8 @@ class Timeline:
 
 
 def _spelling(partition: str) -> tuple[tuple[int, str], ...]:
-    """Return what night-1 has in common with Night_01, and 2026-01 with 202601."""
+    """Return what night-1 has in common with Night_01, 2026-01 with 202601, and 7 with 7.0."""
+    partition = re.sub(r"(?<=[0-9])\.0+$", "", partition)
     tokens = _tokens(_PACKED_MONTH.sub(r"\1-\2", partition).lower())
     return tuple((number, text) for number, text in tokens if not text or text.strip("-_./ "))
 

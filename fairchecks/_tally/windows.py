@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import datetime as dt
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 from fairchecks._tally.tally import Tally, Window
@@ -14,8 +14,14 @@ from fairchecks._util.text import counted, quote, quote_all, series
 from fairchecks.errors import DataError, SpecError
 
 _MOST_DAYS = 10_000
+RENAMING = (
+    "Give each suite a folder of its own. If the suite was renamed, call "
+    "fairchecks.History(folder).rename(new_name) first."
+)
 # Under so many rows, two partitions can have the same counts by chance.
 _TELLING_ROWS = 1000
+# A long weekend makes no window stale.
+_FRESH_DAYS = 4
 
 
 @dataclass(frozen=True)
@@ -59,33 +65,109 @@ def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Ta
         raise DataError(_undated(undated[0]))
     if undated:
         timeline.refuse_mixed()
+    span = _with_tomorrow(span, timeline, ordered)
     chosen, first, end = _choose(span, timeline, ordered)
     if not chosen:
         raise DataError(
             f"The window holds no partition. The history runs from {quote(ordered[0])} to "
             f"{quote(ordered[-1])}. Check the job that adds to it, or set until."
         )
-    saved, newest_by_id = _as_saved(span, timeline, written), chosen[-1]
+    saved, newest_by_id, notes = _as_saved(span, timeline, written), chosen[-1], []
     if timeline.is_evident and not timeline.has_restarted(saved):
-        doubts = _saved_later(timeline, chosen, saved, written)
+        chosen = _whole_days(timeline, chosen, ordered)
+        notes = _saved_later(timeline, chosen, saved, written)
     else:
-        chosen, doubts = _confirmed(span, timeline, chosen, saved, written)
+        chosen = _confirmed(span, timeline, chosen, saved, written)
     timeline.refuse_twins(chosen)
+    timeline.refuse_twins(ordered, new=chosen)
     tallies = {name: load(name) for name in chosen}
-    missing = _missing(span, timeline, tallies, first, end) if first and end else []
-    if span.max_missing_days is not None and len(missing) > span.max_missing_days:
+    refuse_other_suites(tallies.values())
+    lacking = _days_without_rows(timeline, tallies, first, end) if first and end else []
+    idle = _idle_days(span, end, written) if end else []
+    if span.max_missing_days is not None and len(lacking + idle) > span.max_missing_days:
         raise DataError(
-            f"{_lacks(missing)} That is over max_missing_days ({span.max_missing_days}). "
+            f"{_lacks(lacking + idle)} That is over max_missing_days ({span.max_missing_days}). "
             "Tally those days."
         )
+    missing = [] if _is_weekly(span, timeline, chosen) else lacking
     total = sum(list(tallies.values())[1:], tallies[chosen[0]])
     names = timeline.ordered({*chosen, *missing}) if missing else chosen
-    later = [] if span.until or not span.days else ordered[ordered.index(chosen[-1]) + 1 :]
-    notes = (*_notes(span, timeline, tallies, missing, later), *doubts, *total._notes)
-    each = tuple((name, tallies.get(name)) for name in names)
     capacity = span.last or (span.days or 0) * len(chosen) // len({*map(day_of, chosen)})
-    shared = total._parts, total._joins, total._literal, total._scales
-    return Window(total._tables, notes, *shared, each, capacity, newest_by_id)
+    is_end_absent = span.until and not end and span.until not in tallies
+    return Window(
+        total._tables,
+        (*_notes(span, timeline, tallies, missing), *notes, *total._notes),
+        *(total._parts, total._joins, total._literal, total._scales),
+        _each=tuple((name, tallies.get(name)) for name in names),
+        _capacity=capacity,
+        _last_id=newest_by_id,
+        _day_parts=timeline.day_parts(chosen),
+        _stale=_staleness(span, timeline, tallies, written, end) if end else None,
+        _missing_days=len(lacking + idle) if end else None,
+        _absent_end=span.until if is_end_absent else None,
+    )
+
+
+def refuse_other_suites(tallies: Iterable[Tally]) -> None:
+    """Refuse tallies of suites with different names, which are probably of different models."""
+    if len(names := sorted({tally._suite_name for tally in tallies if tally._suite_name})) > 1:
+        raise DataError(
+            f"The history would hold tallies of the suites {quote_all(names)}. {RENAMING}"
+        )
+
+
+def _with_tomorrow(span: Span, timeline: Timeline, ordered: Sequence[str]) -> Span:
+    """End a window of days with the newest partition, if its time zone is ahead of UTC."""
+    newest = timeline.day_of(ordered[-1])
+    if span.until or not span.days or newest is None or newest <= span.today:
+        return span
+    if newest > span.today + dt.timedelta(1):
+        raise DataError(
+            f"The partition {quote(ordered[-1])} lies in the future, so a window that ends today "
+            "would leave it out. Remove its file, or set until."
+        )
+    return replace(span, today=newest)
+
+
+def _whole_days(timeline: Timeline, chosen: list[str], ordered: list[str]) -> list[str]:
+    """Add the other parts of each day that is chosen, where they have no order in time."""
+    parts = timeline.day_parts(ordered)
+    days = {parts[name][0] for name in chosen if name in parts}
+    return [name for name in ordered if parts[name][0] in days] if days else chosen
+
+
+def _last_written(span: Span, written: Mapping[str, int]) -> dt.date:
+    """Return the day of the newest file. While a backfill writes, its history is not stale."""
+    return min(dt.datetime.fromtimestamp(max(written.values()) / 1e9, dt.UTC).date(), span.today)
+
+
+def _idle_days(span: Span, end: dt.date, written: Mapping[str, int]) -> list[str]:
+    """List the whole days since anything was added, where the newest partition ends a window."""
+    if span.until or span.days:
+        return []
+    since = max(end, _last_written(span, written))
+    return [str(since + dt.timedelta(at)) for at in range(1, (span.today - since).days)]
+
+
+def _staleness(
+    span: Span,
+    timeline: Timeline,
+    tallies: Mapping[str, Tally],
+    written: Mapping[str, int],
+    end: dt.date,
+) -> tuple[str, int] | None:
+    """Return the day of the newest rows and their age, if no gap in the history explains that."""
+    if span.max_missing_days is not None:
+        return None
+    filled = [name for name, tally in tallies.items() if tally.rows] or list(tallies)
+    newest = max(filter(None, map(timeline.day_of, filled)))
+    days = sorted({day for day in map(timeline.day_of, written) if day and day <= newest})
+    longest_gap = max(((later - day).days for day, later in itertools.pairwise(days)), default=0)
+    age = idle = (end - newest).days
+    if not (span.until or span.days):
+        age = (span.today - newest).days
+        idle = (span.today - max(newest, _last_written(span, written))).days
+    return (str(newest), age) if idle > max(_FRESH_DAYS, 2 * longest_gap) else None
 
 
 def _as_saved(span: Span, timeline: Timeline, written: Mapping[str, int]) -> list[str]:
@@ -111,38 +193,32 @@ def _saved_later(
 
 def _confirmed(
     span: Span, timeline: Timeline, chosen: list[str], saved: list[str], written: Mapping[str, int]
-) -> tuple[list[str], list[str]]:
-    """Where IDs do not say which is newer, hold the choice to the order in which they were saved.
-
-    Return the partitions, oldest first, and any notes.
-    """
+) -> list[str]:
+    """Where IDs do not say which is newer, the choice must be those that were saved last."""
     newest = saved[-(span.last or 0) :]
     is_guess = timeline.is_ambiguous and len(chosen) < len(written)
     if set(newest) == set(chosen) and not is_guess:
-        return newest, []
+        return newest
     examples = quote_all(list(dict.fromkeys([chosen[-1], *reversed(saved), *written]))[:2])
-    doubt = (
+    raise DataError(
         f"IDs such as {examples} do not say which partition is newer, so the window could leave "
         "out the newest. Name partitions by dates such as 2026-01-31, or by numbers that count up."
     )
-    # Names of several forms are no series in time, and their order is all that was asked for.
-    if timeline.has_dates or timeline.has_one_form:
-        raise DataError(doubt)
-    return chosen, [doubt]
 
 
-def _missing(
-    span: Span, timeline: Timeline, tallies: dict[str, Tally], first: dt.date, end: dt.date
+def _days_without_rows(
+    timeline: Timeline, tallies: dict[str, Tally], first: dt.date, end: dt.date
 ) -> list[str]:
-    """List the days that have no rows. Partitions that are weeks or months apart lack none."""
-    day_of = timeline.day_of
-    dated = sorted({day for name in tallies if (day := day_of(name))})
-    step = min((later - day for day, later in itertools.pairwise(dated)), default=dt.timedelta())
-    if step.days >= 7 and span.last and span.max_missing_days is None:
-        return []
-    held = {day_of(name) for name, tally in tallies.items() if tally.rows}
+    held = {timeline.day_of(name) for name, tally in tallies.items() if tally.rows}
     days = (first + dt.timedelta(at) for at in range((end - first).days + 1))
     return [day.isoformat() for day in days if day not in held]
+
+
+def _is_weekly(span: Span, timeline: Timeline, chosen: Sequence[str]) -> bool:
+    """Whether partitions lie weeks or months apart, so that the days between are not missing."""
+    dated = sorted(set(filter(None, map(timeline.day_of, chosen))))
+    step = min((later - day for day, later in itertools.pairwise(dated)), default=dt.timedelta())
+    return step.days >= 7 and bool(span.last) and span.max_missing_days is None
 
 
 def _choose(
@@ -171,7 +247,6 @@ def _notes(
     timeline: Timeline,
     tallies: dict[str, Tally],
     missing: Sequence[str],
-    later: Sequence[str],
 ) -> Iterator[str]:
     names = list(tallies)
     reach = quote(names[0]) + (f" to {quote(names[-1])}" if names[1:] else "")
@@ -181,13 +256,9 @@ def _notes(
         yield _lacks(missing)
     if empty := [name for name in names if not tallies[name].rows]:
         yield f"These partitions are empty: {quote_all(empty)}."
-    if later:
-        yield f"Left out as later than today in UTC: {quote_all(later)}. Set until to take them in."
     newest = timeline.day_of(names[-1])
-    if span.until and not newest and span.until not in tallies:
-        yield f"The history has no partition {quote(span.until)}."
     if span.last and not span.until and newest and (age := (span.today - newest).days) > 1:
         yield f"The newest partition is {counted(age, 'day')} old."
     for (one, before), (other, after) in itertools.pairwise(tallies.items()):
         if after.rows >= _TELLING_ROWS and before == after:
-            yield f"{quote_all([one, other])} have the same counts. Check that they differ."
+            yield f"{quote_all([one, other])} have the same counts, and both were counted."

@@ -31,6 +31,11 @@ def divide_or_zero(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
 
 
+def sum_by(codes: Indices, values: Floats, size: int = 0) -> Floats:
+    """Sum values by their codes, with a sum for at least `size` codes."""
+    return np.bincount(codes, values, size).astype(np.float64, copy=False)
+
+
 def distinct(codes: Indices) -> tuple[Indices, Indices]:
     """Return the codes that occur, in order, and each one's place. Small ones need no sort."""
     if not len(codes) or codes.max() > 8 * len(codes):

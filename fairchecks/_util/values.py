@@ -7,25 +7,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from fairchecks._util.text import as_number, fold, plain_text
 
 # What programs write for a null, in lower case. These are missing in any column.
 NULL_WORDS = (
     *("nan", "-nan", "null", "\\n", "#n/a", "<na>", "(null)", "[null]", "<null>", "<nil>"),
-    *("(blank)", "#nv", "#field!", "#error!"),
+    *("(blank)", "#na", "#nv", "#field!", "#error!"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"),
     "__hive_default_partition__",
 )
-# NA can name a group, such as North America. It is no decision or label.
-NULL_OUTCOMES = (*NULL_WORDS, "na", "n/a")
+# NA and NAT can name a group, such as North America. They are no decision or label.
+NULL_OUTCOMES = (*NULL_WORDS, "na", "n/a", "nat")
 # None and a dash can be decisions. They are no numbers.
 NULL_NUMBERS = (
     *NULL_OUTCOMES,
-    *("nat", "n.a.", "none", "nil", "missing", "-", "--", "\u2013", "\u2014", ".", "?"),
+    *("n.a.", "none", "nil", "missing", "-", "--", "\u2013", "\u2014", ".", "?"),
 )
 # These spellings of nan are names, which no program writes for a null. NaT is the reverse.
 NAMES, NULL_TIME = ("Nan", "NAN"), "NaT"
+# What people write for a group that is not known. Such a group is shown and compared, but a table
+# needs two others.
+UNKNOWN_WORDS = (
+    *("unknown", "declined", "decline to self-identify", "prefer not to say", "not specified"),
+    *("undisclosed", "not available", "missing", "n/a", "n.a.", "?", "-"),
+)
 
 BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 # PostgreSQL's booleans. In a column that holds anything else, they are letters.
@@ -39,6 +46,11 @@ _INVISIBLE = re.compile("|".join(INVISIBLE))
 _ZERO_DECIMALS = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 # A shorter word is too often one letter from another that means something else.
 LEAST_MISSPELT_LETTERS = 4
+# A text that fewer people hold may be someone's own, so it is counted and never quoted.
+LEAST_QUOTED_PEOPLE = 3
+_SHORT_CODE = re.compile(r"-?[0-9]{1,2}")
+_MIDNIGHT = re.compile(r"[t ]00:00(:00)?$")
+_DECIMAL_COMMA = re.compile(r",(?=[0-9]{1,2}$)")
 
 
 def visible(text: str) -> str:
@@ -57,6 +69,11 @@ def is_null_word(text: str) -> bool:
     return word == NULL_TIME or (word.lower() in NULL_WORDS and word not in NAMES)
 
 
+def is_unknown_word(text: str) -> bool:
+    """Whether a group's name says that the group is not known."""
+    return normalize(text) in UNKNOWN_WORDS
+
+
 def group_key(text: str, *, exact: bool) -> str:
     """Return what all spellings of one group have in common."""
     if exact:
@@ -68,9 +85,25 @@ def group_key(text: str, *, exact: bool) -> str:
 def match_key(text: str, *, exact: bool = False) -> str:
     """Return what a value has in common with each way in which a suite may name it."""
     key = group_key(text, exact=exact)
-    if (number := as_number(key)) is not None:
-        return str(plain_text(number))
     return {"true": "1", "false": "0"}.get(key, key)  # as SQLite stores booleans
+
+
+def likeness_key(text: str) -> str:
+    """Return what a group has in common with others that are probably its other spellings.
+
+    Those stay apart, since `1.1` and `1.10` may be two versions, but they do not make two groups.
+    """
+    word = _MIDNIGHT.sub("", normalize(text)).removesuffix(".")
+    if (number := as_number(_DECIMAL_COMMA.sub(".", word))) is not None:
+        return str(plain_text(number))
+    return ANSWERS.get(word, word).replace("_", " ").replace("-", " ")
+
+
+def may_quote(text: str, people: float) -> bool:
+    """Whether a value of a label, a prediction or a filtered column may appear in a message."""
+    word = meaning(text) or "0"
+    is_code = word in SHORT_BOOLEANS or _SHORT_CODE.fullmatch(word) is not None
+    return is_code or people >= LEAST_QUOTED_PEOPLE
 
 
 def meaning(value: str | None) -> str | None:
@@ -82,11 +115,19 @@ def meaning(value: str | None) -> str | None:
     return BOOLEANS.get(word, word) if number is None else plain_text(number)
 
 
-def near_miss(listed: Iterable[str], found: Iterable[str]) -> tuple[str, str, bool] | None:
-    """Find a listed value and an unlisted one that are probably meant to be the same.
+class NearMiss(NamedTuple):
+    """A value that a suite lists, and one of the table that is probably meant by it."""
 
-    They differ only by a full stop at the end. Or else the listed one never occurs, and is one
-    edit or one swap of neighbours from the other: then the third item, `is_typo`, is true.
+    listed: str
+    found: str
+    is_typo: bool = False
+
+
+def near_miss(listed: Iterable[str], found: Iterable[str]) -> NearMiss | None:
+    """Find a listed word and an unlisted one that are probably meant to be the same.
+
+    They differ only by a full stop at the end. Or else the listed one never occurs, and is a typo:
+    one edit or one swap of neighbours from the other, with the same digits.
     """
     wanted = {meaning(value): value for value in listed}
     held = {meaning(value): value for value in found}
@@ -95,18 +136,30 @@ def near_miss(listed: Iterable[str], found: Iterable[str]) -> tuple[str, str, bo
     stems = {_without_stop(value): value for value in words.values()}
     for other in others:
         if (value := stems.get(_without_stop(other))) is not None:
-            return value, other, False
+            return NearMiss(value, other)
     for value in (value for key, value in words.items() if key not in held):
-        if can_be_misspelt(value):
-            for other in others:
-                if _is_one_edit(normalize(value), normalize(other)):
-                    return value, other, True
+        for other in others if can_be_misspelt(value) else ():
+            if is_typo(value, other):
+                return NearMiss(value, other, is_typo=True)
     return None
 
 
-def resembles(listed: Iterable[str], value: str) -> bool:
-    """Whether a value could be the near miss of a listed one."""
-    return near_miss(listed, [value]) is not None
+def respelt_number(listed: Iterable[str], found: Iterable[str], *, exact: bool) -> NearMiss | None:
+    """Find a listed number that occurs only in another spelling, as `1.10` does in `1.1`."""
+    wanted = {match_key(value, exact=exact): value for value in listed}
+    held = {match_key(value, exact=exact): value for value in found}
+    others = {as_number(normalize(value)): value for k, value in held.items() if k not in wanted}
+    for value in (value for key, value in wanted.items() if key not in held):
+        if (number := as_number(normalize(value))) is not None and number in others:
+            return NearMiss(value, others[number])
+    return None
+
+
+def is_typo(listed: str, found: str) -> bool:
+    """Whether two values are one letter apart. Those that differ in a digit are two codes."""
+    one, other = normalize(listed), normalize(found)
+    digits, other_digits = ([char for char in each if char.isdigit()] for each in (one, other))
+    return digits == other_digits and _is_one_edit(one, other)
 
 
 def can_be_misspelt(value: str) -> bool:
@@ -115,7 +168,7 @@ def can_be_misspelt(value: str) -> bool:
 
 
 def _is_word(value: str) -> bool:
-    return as_number(normalize(value)) is None
+    return bool(value) and as_number(normalize(value)) is None
 
 
 def _without_stop(value: str) -> str | None:

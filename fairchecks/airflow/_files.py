@@ -71,6 +71,8 @@ class FairnessCheckOperator(Gate):
         self._has_table = path is not None or (tallies is None and self.history is None)
         if join is not None and not self._has_table:
             raise SpecError("join adds tables to the one in path. Set path too.")
+        if read_options is not None and not self._has_table:
+            raise SpecError("read_options are for the files in path. Set path, or remove them.")
 
     def execute(self, context: Context) -> Any:
         """Judge the files."""

@@ -26,6 +26,7 @@ def with_joins(
         for key in (key for key in entry if key not in keys):
             raise SpecError(f"An entry of join has no key {quote(key)}. Use {series(keys)}.")
         # Jinja renders a flag as text.
-        many = str(entry.get("many_to_one")).lower() == "true"
+        given: Any = entry.get("many_to_one") or False
+        many = {"true": True, "false": False}.get(str(given).strip().lower(), given)
         table = join(table, name(entry), on=entry["on"], many_to_one=many)
     return table

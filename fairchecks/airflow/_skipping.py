@@ -23,6 +23,8 @@ _LACK_OF_EVIDENCE = ("too_few_rows", "undefined_metric")
 def may_skip(report: Report) -> bool:
     """Whether all that blocks is a finding about the model, and not a sign of a broken run."""
     blocking = [result for result in report.results if result.blocking]
+    if any(row.get("reason") for each in blocking for row in each.tables.get("stretches", ())):
+        return False
     return all(each.verdict == "fail" or each.reason in _LACK_OF_EVIDENCE for each in blocking)
 
 

@@ -32,7 +32,8 @@ class Tallying(Gate):
         self.tally_path: Any = tally_path
         if self.partition is None or (tally_path is None) == (self.history is None):
             raise SpecError("A tally takes partition, and exactly one of tally_path and history.")
-        if stray := [name for name in _OF_A_VERDICT if getattr(self, name, None) is not None]:
+        stray = [name for name in _OF_A_VERDICT if getattr(self, name, None) is not None]
+        if stray := stray + ["on_block"] * (self.on_block != "fail"):
             raise SpecError(f"A tally gives no verdict, so {stray[0]} belongs on the check.")
 
     def _run(self, context: Context, evaluate: Callable[[Suite], Any]) -> Any:

@@ -12,7 +12,7 @@ from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.check import Check
 from fairchecks._spec.options import OUTCOME_VALUES
 from fairchecks._spec.resolve import resolve
-from fairchecks._spec.rule import Outcome, Rule
+from fairchecks._spec.rule import Outcome, Rule, refuse_objections
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, quote, quote_all, series
 from fairchecks.errors import SpecError
@@ -68,6 +68,12 @@ class Subject:
         """Refuse a suite that lacks a column which a calculation needs."""
         if label and self.label is None:
             raise SpecError(f"{purpose} needs the true outcome. Set label to its column.")
+        if score and not _selects_high_scores(self.lead):
+            raise SpecError(
+                f"{purpose} tries cutoffs that a score must reach, and this suite decides by "
+                f"{quote(str(self.lead.decision))}. Give cutoff as a plain number, on a negated "
+                "score if the low ones are positive."
+            )
         if score and self.score is None:
             raise SpecError(f"{purpose} needs the model's number. Set score to its column.")
         if held and not self.held:
@@ -158,6 +164,10 @@ class Subject:
         return replace(rule, metrics=(METRICS["auc"],), numbers={"score": str(self.score)})
 
 
+def _selects_high_scores(rule: Rule) -> bool:
+    return rule.decision is None or rule.decision.side == "at_least"
+
+
 def _recode_differently(one: Rule, other: Rule) -> bool:
     shared = one.need.split_by & other.need.split_by
     return any(one.recoding(column) != other.recoding(column) for column in shared)
@@ -175,6 +185,7 @@ def require_suite(suite: object) -> Suite:
             f"The first argument must be a Suite, not a {type(suite).__name__}. "
             "Pass the suite, and then the table."
         )
+    refuse_objections(suite._rules)
     return suite
 
 
@@ -200,6 +211,7 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
     labels: list[Outcome | None] = [rule.label for rule in moving if rule.label]
     labels += [_label(each) for each in options if "label" in each and not labels]
     score = next((each["score"] for each in options if "score" in each), None)
+    score = score if _selects_high_scores(moving[0]) else None
     return Subject(rules, tuple(moving), moving[0], next(iter(labels), None), score)
 
 

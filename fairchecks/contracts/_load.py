@@ -76,7 +76,8 @@ def read_suite(table: Table) -> Suite:
                 )
     titles = {suite.name for suite in suites.values() if suite.name}
     checks = [check for suite in suites.values() for check in suite.checks]
-    return Suite(checks, name=titles.pop() if len(titles) == 1 else None)
+    whole = Suite(checks, name=titles.pop() if len(titles) == 1 else None)
+    return whole._with_objections_of(suites.values())
 
 
 def _read_rule(document: yaml.Document, place: Place, rule: dict[str, Any]) -> Suite:

@@ -22,6 +22,7 @@ class QueryResult(IntEnum):
     TOO_MUCH_EXCLUDED = 5
     CONSTANT_OUTCOME = 6
     UNDEFINED_RATE = 7
+    INVERTED_PREDICTION = 8
 
 
 _RESULTS: dict[str, QueryResult] = {
@@ -35,6 +36,7 @@ _RESULTS: dict[str, QueryResult] = {
     Reason.CONSTANT_PREDICTION: QueryResult.CONSTANT_OUTCOME,
     Reason.CONSTANT_LABEL: QueryResult.CONSTANT_OUTCOME,
     Reason.UNDEFINED_METRIC: QueryResult.UNDEFINED_RATE,
+    Reason.INVERTED_PREDICTION: QueryResult.INVERTED_PREDICTION,
 }
 
 

@@ -116,5 +116,5 @@ def expectations(
         >>> import great_expectations as gx
         >>> gx_suite = gx.ExpectationSuite("loans", fairchecks.gx.expectations(suite))
     """
-    declared = [check.to_dict() for check in as_suite(checks, options).checks]
+    declared = [check.to_dict() for check in as_suite(checks, options)._runnable_checks]
     return [_BY_CRITERION[check.pop("criterion")](**check) for check in declared]

@@ -97,14 +97,14 @@ def _flatten(items: Iterable[Any]) -> Iterator[Any]:
         if isinstance(item, list | tuple):
             yield from _flatten(item)
         elif isinstance(item, FairnessCheck):
-            for check in (check.to_dict() for check in item.suite.checks):
+            for check in (check.to_dict() for check in item.suite._runnable_checks):
                 yield Check.from_dict(
                     {"severity": "warning"} | check if item.raise_warning else check
                 )
         elif isinstance(item, str | PathLike):
-            yield from Suite.from_yaml(item).checks
+            yield from Suite.from_yaml(item)._runnable_checks
         elif isinstance(item, Suite):
-            yield from item.checks
+            yield from item._runnable_checks
         else:
             yield Check.from_dict(item) if isinstance(item, Mapping) else item
 
@@ -122,7 +122,7 @@ def checks(
         >>> import pandera.polars as pa
         >>> schema = pa.DataFrameSchema(checks=fairchecks.pandera.checks(suite))
     """
-    return [FairnessCheck(check) for check in as_suite(checks, options).checks]
+    return [FairnessCheck(check) for check in as_suite(checks, options)._runnable_checks]
 
 
 pandera.api.checks.Check.REGISTERED_CUSTOM_CHECKS[_REGISTRY_NAME] = FairnessCheck

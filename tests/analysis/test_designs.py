@@ -62,7 +62,7 @@ def test_a_window_is_judged_by_its_stretches_and_its_newest_partition(newest, ho
     before = window("before", analysis.tally)
     found = analysis.cutoffs(suite, before)
     report = suite.evaluate(window("after", fc.Suite.tally, p=found.expression()))
-    is_caught = newest == "one decision" or (newest == "unfair" and horizon is not None)
+    is_caught = newest in ("one decision", "unfair")
     assert found.met == report.passed == (not is_caught)
     assert found.checks["verdict_after"][0] == report.results[0].verdict
     swept = analysis.sweep(suite, before, points=4).checks

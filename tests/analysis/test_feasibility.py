@@ -64,7 +64,7 @@ def test_a_ratio_of_no_errors_to_no_errors_is_not_met():
     # With few errors, these two ratios differ by the ratio of the odds of the label, here 4.
     checks = [fc.parity(m, min_ratio=0.9) for m in ("false_positive_rate", "false_discovery_rate")]
     table = labels(a=(200, 100), b=(100, 200))
-    assert feasibility(suite(*checks), table).upper < 0.9
+    assert feasibility(suite(*checks, max_difference=None), table).upper < 0.9
 
 
 def test_a_rare_label_lets_the_perfect_classifier_through():
@@ -178,7 +178,7 @@ def test_decisions_that_the_gate_only_warns_of_are_not_ruled_out():
 def test_people_without_a_score_do_not_put_cutoffs_above_any_classifier():
     rows = [(g, y, y, 50) for g in "ab" for y in (0, 1)] + [("b", None, 1, 200)]
     table = pl.DataFrame(rows, [*"gsyn"], orient="row")
-    whole = suite(PARITY, score="s", missing_values="exclude")
+    whole = suite(PARITY, score="s", missing_values="exclude", max_excluded_share=0.7)
     assert feasibility(whole, table).upper == cutoffs(whole, table, margin=0).accuracy == 1
 
 

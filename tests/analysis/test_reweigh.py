@@ -44,7 +44,7 @@ def test_the_gate_sees_equal_prevalence_under_the_weights(in_engine):
     weighed = weighed.pl() if in_engine else weighed
     assert weighed["k"].is_null().equals(weighed["y"].is_null())
     assert (weighed["k"] * weighed["n"]).sum() == pytest.approx(table.drop_nulls("y")["n"].sum())
-    check = fc.parity("prevalence", max_difference=1e-9, **options)
+    check = fc.parity("prevalence", max_difference=1e-9, max_excluded_share=0.9, **options)
     assert not fc.evaluate(weighed, check).passed
     assert fc.evaluate(weighed.drop_nulls("k"), check, weight="k").passed
 

@@ -33,6 +33,22 @@ def like(stored, new):
     return new
 
 
+def assert_same_or_less_sure(stored, new):
+    """All figures are as stored, except that bounds on means and clusters may be wider."""
+    if isinstance(stored, dict):
+        for key in stored.keys() - WORDING:
+            if key in ("lower", "upper") and None not in (stored[key], new[key]):
+                # Releases of SciPy differ in the ninth digit of Student's t.
+                assert (new[key] - stored[key]) * (1 if key == "upper" else -1) > -1e-7
+            else:
+                assert_same_or_less_sure(stored[key], new[key])
+    elif isinstance(stored, list):
+        for pair in zip(stored, new, strict=True):
+            assert_same_or_less_sure(*pair)
+    else:
+        assert new == approximately(stored, 1e-7)
+
+
 def test_the_script_runs():
     succeeds(V1 / "script.py")
 
@@ -88,8 +104,10 @@ def test_a_history_of_saved_tallies_gives_the_stored_report(monkeypatch):
     stored = json.loads(Path("report.json").read_text())
     suite = fc.Suite.from_yaml("suite.yaml")
     report = suite.evaluate(fc.History("history").window(days=3, until="2026-01-03"))
-    # Releases of SciPy differ in the ninth digit of Student's t.
-    assert like(stored, report.to_dict()) == approximately(like(stored, stored), 1e-7)
+    # On 80 rows, a calibration error of 0.32 is no longer held against a limit of 0.3.
+    corrected = json.loads(json.dumps(stored))
+    corrected["results"][-1]["tables"]["trend"][0]["verdict"] = "pass"
+    assert_same_or_less_sure(corrected, report.to_dict())
     assert like(stored, fc.Report.load("report.json").to_dict()) == like(stored, stored)
 
 
@@ -133,5 +151,4 @@ def test_a_later_suite_its_tally_and_its_report_open(name):
         fc.Report.load(folder / "report.json"),
     )
     report = suite.evaluate(fc.Tally.load(folder / "tally.json")).to_dict()
-    old = stored.to_dict()
-    assert like(old, report) == approximately(like(old, old))
+    assert_same_or_less_sure(stored.to_dict(), report)

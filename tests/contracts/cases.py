@@ -18,7 +18,15 @@ CODINGS = [
     (1, 2, 2, [None, 3]),
     (0.0, 1.0, 1, [NAN, 2.0, 0.5]),
 ]
-GROUPS = [["a", "b", "c"], [1, 2, 30], [1.0, 2.5, 30.0], [True, False]]
+GROUPS = [
+    *[["a", "b", "c"]] * 3,
+    ["a", "A.", "Unknown", "b"],
+    ["a", "N/A"],
+    ["1.5", "1.50"],
+    [1, 2, 30],
+    [1.0, 2.5, 30.0],
+    [True, False],
+]
 
 
 def random_case(rng):
@@ -46,7 +54,9 @@ def random_case(rng):
     columns["n"] = column([0.0, 1.0, 2.0, 5.0], [None, -1.0, 0.5, 7.0, 9.0])
     columns["w"] = column([0.0, 0.1, 0.7, 3.0], [NAN, -0.1, 1e6, 1e-6])
     if rng.random() < 0.25:
-        options |= {"prediction": None, "score": "s", "cutoff": rng.choice([0.3, 0.5, 0.7, 2])}
+        options |= {"prediction": None, "score": "s", "positive": None}
+        sides = [{side: rng.choice([0.3, 0.7])} for side in ("above", "below", "at_most")]
+        options["cutoff"] = rng.choice([0.3, 0.5, 0.7, 2, *sides])
     named = groups
     if rng.random() < 0.2:
         options["by"], named = ["g", "h"], [[group, "u"] for group in groups]
@@ -56,7 +66,7 @@ def random_case(rng):
         0.15,
         min_group_size=[3, 12],
         min_group_share=[0.1, 0.25],
-        max_excluded_share=[0, 0.05, 0.25],
+        max_excluded_share=[0, 0.05, 0.25, 0.9],
         expected_groups=[named[:1], named],
     )
     criterion = rng.choice([*sorted(_CRITERIA), *["parity"] * 5])
@@ -64,6 +74,8 @@ def random_case(rng):
     side = rng.choice([{}, {"compare": "rest"}, {"reference": rng.choice(named)}])
     if side and criterion not in ("equalized_odds", "sufficiency"):
         side["direction"] = rng.choice(["below", "above", "both"])
+    if side.get("direction") != "below":
+        options |= sometimes(0.4, favorable=["negative"])
     frame, limit = pl.DataFrame(columns), rng.choice(["max_difference", "min_ratio"])
 
     def suite(value):

@@ -76,6 +76,7 @@ def core_finding(frame, suite):
         "too_few_groups": 3,
         "absent_group": 4,
         "too_much_excluded": 5,
+        "inverted_prediction": 8,
         "constant_prediction": 6,
         "constant_label": 6,
         "undefined_metric": 7,

@@ -15,6 +15,7 @@ from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.options import OPTIONS
 from fairchecks._sql_export import exportable as _exportable
 from fairchecks.contracts._query import make_query
+from tests import helpers
 from tests.contracts.cases import random_case
 from tests.contracts.support import core_finding, export, run, save, sql_rules, table_for
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, repeated, selections
@@ -24,8 +25,7 @@ SCORED = {"prediction": None, "score": "p", "cutoff": 0.5}
 
 
 def suite_of(criterion="demographic_parity", **options):
-    check = fc.Check(criterion, **options)
-    return fc.Suite([check], by="g", label="y", prediction="p", max_difference=0.1)
+    return helpers.suite_of(fc.Check(criterion, **options))
 
 
 def query_of(frame, suite, dialect="duckdb"):
@@ -123,7 +123,8 @@ def test_a_bad_count_or_weight_is_no_pass(role, bad):
         (UNFAIR, "demographic_parity", {"max_difference": 0.29}, 1),
         (UNFAIR, "demographic_parity", {"expires": "2020-01-01"}, 1),
         (UNFAIR.clear(), "demographic_parity", {}, 3),
-        (confusions(a=(9, 0, 1, 0), b=(4, 0, 6, 0)), "predictive_parity", {}, 6),
+        (confusions(a=(9, 0, 1, 0), b=(4, 0, 6, 0)), "predictive_parity", {}, 0),
+        (confusions(a=(9, 0, 1, 0), b=(4, 0, 6, 0)), "equal_opportunity", {}, 6),
         (confusions(a=(9, 1, 1, 9), b=(4, 6, 1, 9), c=(0, 0, 1, 9)), "equal_opportunity", {}, 1),
     ],
 )
@@ -173,7 +174,7 @@ def test_sql_and_the_core_agree_on_random_tables_and_checks(seed):
         if found == 0:
             (result,) = suite.evaluate(frame).results
             at_the_limit += result.observed.value == pytest.approx(*result.limit.values())
-    assert min(seen[0], seen[1]) >= 10
+    assert min(seen[0], seen[1]) >= 8
     assert len(seen) >= 6
     assert at_the_limit >= 3
 

@@ -143,7 +143,17 @@ VARIANTS = {
     "no overlap": (TWO, {"within": "t"}, lambda t: t.with_columns(t=pl.col("g") == "a")),
     "intersection": (TWO, {"by": ["g", "h"], "name": "both", "severity": "warning"}, None),
     "cutoff": (("equalized_odds",), {"cutoff": 0.4, "severity": "info"}, None),
-    "words": (("sufficiency", "mean_error"), WORDS, None),
+    "words": (("sufficiency", "mean_error"), WORDS, lambda t: t.filter(pl.col("said") != "defer")),
+    "low scores": (("equalized_odds",), {"cutoff": {"below": 0.4}, "positive_label": 0}, None),
+    "class accuracy": (("accuracy",), CLASSES | {"classes": "all"}, None),
+    "favourable ratio": (TWO[:1], RATIO | {"favorable": "negative"}, None),
+    "several probabilities": (
+        TWO[:1],
+        {"probabilities": {"a": "b", "b": "c"}, "confidence": 0.9},
+        lambda t: estimated(t).with_columns(
+            c=(1 - pl.col("b")) * (0.2 + 0.6 * (pl.col("g") == "b"))
+        ),
+    ),
     "negative": (
         ("f1",),
         WORDS | {"negative": ["deny", "defer"], "negative_label": "unpaid"},
@@ -265,6 +275,11 @@ CASES |= {
     )
     for title, names in CONFLICTS.items()
 }
+CASES["missing days"] = (
+    _window,
+    CHECKS["floor"] | {"min_value": 0.5, "max_missing_days": 0},
+    NIGHTS["sound"],
+)
 CASES["hidden"] = (lambda: suite_of(CHECKS["equalized_odds"]).evaluate(table()).hide_counts(12),)
 
 

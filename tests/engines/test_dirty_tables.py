@@ -46,7 +46,7 @@ def assert_agrees(find, seeds=SEEDS):
 
 
 def test_the_cases_have_every_kind_of_outcome():
-    found = [outcome(*dirty_case(seed)[::-1]) for seed in range(80)]
+    found = [outcome(*dirty_case(seed)[::-1]) for seed in range(120)]
     kinds = Counter(each if each == REFUSED else each[0] for each in found)
     assert min(kinds[kind] for kind in (REFUSED, "pass", "fail", "inconclusive")) >= 8
 

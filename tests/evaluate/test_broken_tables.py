@@ -30,7 +30,8 @@ def test_one_score_for_everyone_passes_no_check_of_errors(score, options):
 
 @pytest.mark.parametrize("check", OF_ERRORS)
 def test_earlier_nights_do_not_carry_one_whose_scores_are_all_zero(check, tmp_path):
-    suite = fc.Suite(check, by="g", label="y", score="s", max_difference=0.3)
+    limit = {} if check.criterion == "calibration" else {"max_difference": 0.3}
+    suite = fc.Suite(check, by="g", label="y", score="s", **limit)
     history = fc.History(tmp_path)
     for night, table in enumerate([people(3000), people().with_columns(s=0.0)]):
         history.add(suite.tally(table, partition=night))
@@ -38,13 +39,12 @@ def test_earlier_nights_do_not_carry_one_whose_scores_are_all_zero(check, tmp_pa
 
 
 @pytest.mark.parametrize("blank", [None, float("nan"), "", " ", "NULL", "NA"])
-def test_a_proxy_with_no_feature_left_blocks_and_one_lost_feature_gets_a_note(blank):
+def test_a_proxy_with_any_feature_that_is_all_missing_blocks(blank):
     table, limit = people().with_columns(x=pl.lit(blank)), {"max_strength": 0.5}
-    result = judge(table, "proxy", features="x", on_inconclusive="warn", **limit)
-    assert (result.reason, result.blocking) == ("empty_table", True)
-    result = judge(table, "proxy", features=["x", "h"], **limit)
-    assert result.verdict == "pass"
-    assert "'x' is missing in every row" in result.notes[0]
+    for features in ("x", ["x", "h"]):
+        result = judge(table, "proxy", features=features, on_inconclusive="warn", **limit)
+        assert (result.reason, result.blocking) == ("empty_table", True)
+        assert "'x' (set in features) is missing in every row" in result.message
 
 
 @pytest.mark.parametrize("criterion", ["proxy", "individual_fairness"])
@@ -114,17 +114,19 @@ def test_a_saved_report_with_an_impossible_figure_does_not_load(change):
         fc.Report.from_dict(data)
 
 
-def test_a_model_that_is_far_worse_than_a_constant_gets_a_note_in_the_terminal():
+def test_a_model_that_is_inverted_cannot_pass():
     inverted = DRIVERS.with_columns(p=1 - pl.col("p"), s=1.0 - pl.col("p"))
     suite = fc.Suite(
         [fc.equalized_odds(), fc.parity("auc")],
         **{"by": "g", "label": "y", "prediction": "p", "score": "s", "max_difference": 0.5},
     )
     report = suite.evaluate(inverted)
-    assert report.passed
-    # (60 + 95 + 160 + 40) / 2000 are right.
-    assert "only 17.8% of people" in str(report)
-    assert "AUC of only 0.177" in str(report) or "AUC of only 0.178" in str(report)
+    assert [result.reason for result in report.results] == ["inverted_prediction"] * 2
+    # (60 + 160) of 1,000 positives are found, and (305 + 560) of 1,000 negatives are flagged.
+    assert (
+        "is 22.0%, which is far under the false positive rate of 86.5%" in report.results[0].message
+    )
+    assert "AUC of only 0.17" in report.results[1].message
     assert "inverted" in str(analysis.audit(inverted, by="g", label="y", prediction="p"))
 
 

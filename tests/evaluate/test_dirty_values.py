@@ -40,7 +40,7 @@ def test_a_near_miss_of_a_positive_value_is_refused_until_negative_settles_it(
     values, positive, other
 ):
     with pytest.raises(fc.DataError, match=f"{other}.*negative"):
-        judge(decided(*values), positive=positive)
+        judge(pl.concat([decided(*values)] * 2), positive=positive)
     found = judge(decided(*values), positive=positive, negative=values[1:])
     assert rates(found)["a"] == 1 / len(values)
 
@@ -81,7 +81,8 @@ def test_one_night_may_lack_a_value_that_the_window_has(tmp_path):
 
 
 def test_with_negative_a_third_value_is_an_error_in_each_column_that_it_is_for():
-    table = decided("ok", "no", "withdrawn").with_columns(y="p", q="p", old=pl.lit("ok"))
+    table = pl.concat([decided("ok", "no", "withdrawn")] * 2)
+    table = table.with_columns(y="p", q="p", old=pl.lit("ok"))
     sound = table.with_columns(p=pl.col("p").replace("withdrawn", "no"))
     both = {"positive": "ok", "negative": "no"}
     for rows, criterion, options, column in [
@@ -103,7 +104,8 @@ def test_with_negative_a_third_value_is_an_error_in_each_column_that_it_is_for()
     ]:
         with pytest.raises(fc.DataError, match=f"{column} holds 'withdrawn', which neither"):
             judge(rows, criterion, **options)
-    assert judge(sound, "equal_opportunity", **both, positive_label="ok").groups
+    own = {"positive_label": "ok", "negative_label": ["no", "withdrawn"]}
+    assert judge(sound, "equal_opportunity", **both, **own).groups
     with pytest.raises(fc.DataError, match="which neither"):
         analysis.audit(table, by="g", prediction="p", **both)
     assert rates(judge(decided(1, 2), negative=2)) == {"a": 0.5, "b": 2 / 3}
@@ -146,7 +148,8 @@ def test_a_whole_number_is_one_group_however_many_zeros_follow_it():
 @pytest.mark.parametrize("pair", [("EU", "NA"), ("EU", "None"), ("North", "north."), ("1", "True")])
 def test_a_doubtful_group_stays_with_a_note(pair):
     result = judge(selections(**dict.fromkeys(pair, (5, 10))))
-    assert (result.verdict, len(result.groups)) == ("pass", 2)
+    assert len(result.groups) == 2
+    assert result.reason == (None if pair[0] == "EU" else "too_few_groups")
     assert f"'{pair[1]}'" in result.notes[0]
 
 
@@ -164,7 +167,8 @@ def test_a_null_word_that_the_suite_names_is_a_value():
 def test_t_and_f_are_booleans_only_in_a_column_of_booleans():
     for options in ({}, {"positive": True}, {"positive": "t"}, {"negative": False}):
         assert rates(judge(decided("t", "f"), **options)) == {"a": 0.5, "b": 2 / 3}
-    assert rates(judge(decided("0", "F", "X", "1"), positive="0"))["a"] == 0.25
+    letters = judge(decided("0", "F", "X", "1"), positive="0", negative=["F", "X", "1"])
+    assert rates(letters)["a"] == 0.25
     assert len(judge(decided("0", "F", "T", "1"), classes="all").groups) == 8
 
 

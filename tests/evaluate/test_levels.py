@@ -147,7 +147,8 @@ def test_weights_missing_groups_and_intersections():
     )
     shares = {"a": {"x": 0.5, "y": 0.25}, "b": {"x": 0.25}}
     for missing, ratio in (("group", 0.4), ("exclude", 0.8)):
-        result = share(table, shares, by=["g", "h"], weight="w", missing_group=missing)
+        options = {"weight": "w", "missing_group": missing, "max_excluded_share": 0.7}
+        result = share(table, shares, by=["g", "h"], **options)
         assert (result.observed.value, result.verdict) == (
             pytest.approx(ratio),
             "pass" if ratio == 0.8 else "fail",

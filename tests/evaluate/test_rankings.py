@@ -118,4 +118,4 @@ def test_a_new_ranker_is_held_to_the_present_one():
     for own in ({}, {"criterion": "demographic_parity", "top": 3}):
         result = judge(table, rank="new", baseline_score="rank", **options, **own)
         assert result.verdict == "fail"
-        assert "must hold every candidate" in result.notes[0]
+        assert "all were read as shown" in result.notes[0]

@@ -28,7 +28,7 @@ from tests.helpers import (
 LOANS = repeated(
     "g action", ("a", 1, 70), ("a", 3, 30), ("a", 4, 60), ("b", 1, 24), ("b", 3, 26), ("b", 6, 10)
 )
-DECIDED = {"prediction": "action", "positive": 1, "min_ratio": 0.8}
+DECIDED = {"prediction": "action", "positive": 1, "negative": [3, 4, 6], "min_ratio": 0.8}
 
 
 def suite_of(*checks, **shared):
@@ -90,7 +90,8 @@ def test_values_match_as_groups_do_and_a_near_miss_does_not_pass_unseen():
     assert judge(table, where={"k": "card"}).groups[0].people == 80
     assert judge(table, where={"k": "card"}, exact_groups=True).reason == "empty_table"
     assert any(
-        "but holds 'lease'" in note for note in judge(table, where={"k": {"not": "laese"}}).notes
+        "'lease' was read as another" in note
+        for note in judge(table, where={"k": {"not": "laese"}}).notes
     )
     for options in (
         {"where": {"k": {"not": "lease."}}},
@@ -310,6 +311,9 @@ def test_the_hmda_suite_blocks_the_sample_that_a_plain_check_passes(cli):
         "positive": [1, 2],
         "min_ratio": 0.8,
     }
+    with pytest.raises(fc.DataError, match="holds '3', '4', '5' and '6'"):
+        judge(records(), **plain)
+    plain["negative"] = [3, 4, 5, 6]
     assert judge(records(), **plain).verdict == "pass"
 
 
@@ -323,11 +327,10 @@ def test_a_column_with_no_entry_is_refused_unless_it_undoes_the_suites(option):
             make()
 
 
-@pytest.mark.parametrize(("cutoff", "word"), [(50, "No"), (0.5, "Every")])
-def test_a_label_cutoff_on_another_scale_gets_a_note(cutoff, word):
+@pytest.mark.parametrize("cutoff", [50, 0.5])
+def test_a_label_cutoff_on_another_scale_cannot_pass(cutoff):
     table = repeated("g y p", *[(g, y, p, 9) for g in "ab" for y in (1, 9) for p in (0, 1)])
-    notes = judge(table, "parity", metric="accuracy", label_cutoff=cutoff).notes
-    assert any(note.startswith(f"{word} label in 'y' reaches") for note in notes)
+    assert judge(table, "parity", metric="accuracy", label_cutoff=cutoff).reason == "constant_label"
 
 
 @pytest.mark.parametrize(

@@ -166,15 +166,18 @@ def test_an_error_against_a_label_in_words_uses_positive():
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
-def test_bounds_on_means_are_statsmodels_t_limits_at_any_offset(offset):
+def test_bounds_on_means_are_statsmodels_t_limits_with_one_more_row_at_any_offset(offset):
     table = people().filter(pl.col("g") != "c")
-    high, low = (DescrStatsW(part["s"].to_numpy()) for part in by_group(table).values())
-    arms = [side.tconfint_mean(0.1)[1] - side.mean for side in (high, low)]
+    high, low = (part["s"].to_numpy() for part in by_group(table).values())
+    # Half a standard error is more than any row gives here, so the imaginary rows are the extremes.
+    upper = DescrStatsW(np.append(high, table["s"].max())).tconfint_mean(0.1)[1]
+    lower = DescrStatsW(np.append(low, table["s"].min())).tconfint_mean(0.1)[0]
+    arms = [upper - high.mean(), low.mean() - lower]
     suite = fc.Suite(fc.parity("mean_score"), by="g", score="s", max_difference=1)
     table = table.with_columns(pl.col("s") + offset)
     for source in (table, suite.tally(table[:77].lazy()) + suite.tally(table[77:].to_arrow())):
         upper = suite.evaluate(source).results[0].observed.upper
-        assert upper == pytest.approx(high.mean - low.mean + np.hypot(*arms), abs=1e-6)
+        assert upper == pytest.approx(high.mean() - low.mean() + np.hypot(*arms), abs=1e-6)
 
 
 def test_the_mean_of_one_person_proves_nothing():

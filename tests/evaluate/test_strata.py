@@ -121,7 +121,7 @@ THREE_CLASSES = repeated("g p", ("a", 1, 10), ("a", 0, 30), ("b", 1, 10), ("b", 
 
 
 def test_a_gap_outside_class_1_is_found():
-    assert judge(THREE_CLASSES, positive=1).verdict == "pass"
+    assert judge(THREE_CLASSES, positive=1, negative=[0, 2]).verdict == "pass"
     result = judge(THREE_CLASSES, classes="all")
     assert (result.verdict, result.observed.value) == ("fail", 0.75)
     assert "of the class '0'" in result.message

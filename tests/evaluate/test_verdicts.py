@@ -213,8 +213,8 @@ def test_all_exclusions_count_together():
     assert judge(table, max_excluded_share=0.19, **options).reason == "too_much_excluded"
 
 
-def test_a_group_that_loses_all_its_rows_stays_undefined():
+def test_a_group_that_loses_all_its_rows_stays_listed_and_blocks():
     table = pl.concat([FAIR, repeated("g p", ("c", None, 30))])
     result = judge(table, missing_values="exclude", min_group_size=10)
-    assert (result.reason, rates(result)["c"]) == ("undefined_metric", None)
+    assert (result.reason, rates(result)["c"]) == ("too_much_excluded", None)
     assert [(e.reason, e.people) for e in result.excluded] == [("missing_values", 30)]

@@ -199,8 +199,9 @@ COMPARISONS = [
 )
 @pytest.mark.parametrize("rows", [40, 900])
 def test_no_table_is_worse_than_itself(check, options, rows):
-    limits = dict.fromkeys(["max_error", "max_strength", "max_flip_rate"], 0.99)
-    limits |= {} if "min_ratio" in options else {"max_difference": 0.99}
+    own = {"calibration": "max_error", "proxy": "max_strength"}
+    own["counterfactual_fairness"] = "max_flip_rate"
+    limits = {} if "min_ratio" in options else {own.get(check.criterion, "max_difference"): 0.99}
     plain = fc.Suite(check, **ROLES_OF_ALL, **limits, **options)
     table = TABLE[:rows].with_columns(r=pl.col("s").rank("min"))
     earlier = fc.Report.from_dict(plain.evaluate(table).to_dict())

@@ -172,9 +172,9 @@ def test_a_night_that_spells_its_decisions_anew_is_an_error_and_voids_a_waiver(f
     waivers = [{"owner": "risk team", "reason": "known", "expires": "2999-01-01"}]
     check = fc.demographic_parity(by="g", min_ratio=0.8, on_inconclusive="warn", waivers=waivers)
     suite = fc.Suite(check, prediction="p", positive="approve")
-    history = fill({1: spelt(UNFAIR, "approve"), 2: spelt(UNFAIR, "accept")}, suite)
-    with pytest.raises(fc.DataError, match="In the partition '2': .* never holds 'approve'"):
-        suite.evaluate(history.window(last=2))
+    fill({1: spelt(UNFAIR, "approve")}, suite)
+    with pytest.raises(fc.DataError, match="never holds 'approve'"):
+        fill({2: spelt(UNFAIR, "accept")}, suite)
     assert suite.evaluate(fill({2: spelt(UNFAIR[-3:], "")}, suite).window(last=2)).passed
     suite = fc.Suite(check, prediction="p")
     history = fill({1: UNFAIR, 2: UNFAIR.with_columns(p=0)})
@@ -306,10 +306,11 @@ def test_two_writers_at_once_lose_nothing_and_a_reader_sees_whole_tallies(fill, 
         for job in (one, other):
             job.stdin.close()
         while one.poll() is None or other.poll() is None:
-            assert history.window(last=1) in whole
+            assert fc.Tally.load(folder / "shared.tally.json") in whole
     assert (one.returncode, other.returncode) == (0, 0)
-    assert history.window(last=120, until="999").rows == 60 * 100 + 60 * 110
-    assert history.window(last=1) in whole[1:]
+    shared = fc.Tally.load(folder / "shared.tally.json")
+    assert shared in whole[1:]
+    assert history.window(last=121).rows == 60 * 100 + 60 * 110 + shared.rows
 
 
 def test_the_sample_has_false_alarms_only_under_the_plain_gate(tmp_path):
@@ -334,7 +335,11 @@ def test_a_newest_night_without_a_group_of_the_shares_or_the_baseline_blocks(fil
     history = fill(nights, suite)
     assert suite.evaluate(history.window(last=6, until="2026-03-06"), baseline=baseline).passed
     report = suite.evaluate(history.window(last=7), baseline=baseline)
-    assert [result.reason for result in report.results] == ["absent_group"] * 2
+    # A share of 0 fails its own limit.
+    assert [(r.verdict, r.reason) for r in report.results] == [
+        ("fail", None),
+        ("inconclusive", "absent_group"),
+    ]
 
 
 def test_a_stray_baseline_is_refused_before_a_partition_is_replaced(cli):

@@ -42,7 +42,7 @@ def test_the_chance_of_a_false_failure_is_shared_among_runs_and_a_pass_is_as_bef
 
 def test_the_newest_nights_fail_though_the_window_would_pass(window):
     nights = window(*[FAIR] * 10, BIASED, BIASED)
-    assert gate(horizon=None).evaluate(nights).passed
+    assert gate().evaluate(nights).results[0].observed.value < 0.1
     (result,) = gate().evaluate(nights).results
     assert (result.verdict, result.blocking) == ("fail", True)
     assert result.message.startswith("The newest 2 partitions, '2026-04-11' to '2026-04-12', fail.")

@@ -148,7 +148,7 @@ def test_label_coverage_is_given_by_group():
         {"group": {"g": "b"}, "people": 50, "labelled": 20, "coverage": 0.4},
         {"group": {"g": "a"}, "people": 100, "labelled": 90, "coverage": 0.9},
     )
-    assert "40.0% of 'b' but 90.0% of 'a', and uneven coverage" in odds.notes[-1]
+    assert "40.0% of 'b' but 90.0% of 'a'" in odds.notes[-1]
     assert "label_coverage" not in parity.tables
 
 

@@ -169,6 +169,25 @@ def test_each_groups_change_in_accuracy_is_reported_if_the_table_has_the_label()
         assert (result.verdict, "accuracy" in result.tables) == ("fail", False)
 
 
-def test_a_label_that_no_check_needs_cannot_stop_the_gate():
-    table = WORSE.lazy().with_columns(y=pl.col("g").cast(pl.Int64))
-    assert compare(table, label="y").verdict == "fail"
+def test_a_label_that_no_check_needs_may_be_absent_or_unfit():
+    for table in (
+        WORSE.drop("y", strict=False),
+        WORSE.with_columns(y=[1]),
+        WORSE.with_columns(y="g"),
+    ):
+        assert compare(table, label="y").verdict == "fail"
+
+
+def test_a_fault_of_the_scan_is_raised_and_the_scan_does_not_run_again():
+    scans = []
+
+    def fail_once(batch):
+        scans.append(batch.height)
+        if len(scans) == 1:
+            raise OSError("the disk failed")
+        return batch
+
+    table = WORSE.with_columns(y="p").lazy().map_batches(fail_once, projection_pushdown=False)
+    with pytest.raises((OSError, pl.exceptions.ComputeError), match="the disk failed"):
+        compare(table, label="y")
+    assert len(scans) == 1

@@ -122,9 +122,11 @@ def test_the_rerun_of_a_counters_first_partition_is_no_new_start(fill):
     assert fill(["night-2", "night-3", "night-1"]).window(last=1).partitions == ("night-3",)
 
 
-def test_a_partition_of_the_same_day_that_was_saved_last_is_not_left_out_in_silence(fill):
-    window = fill(["2026-04-01-morning", "2026-04-01-evening"]).window(last=1)
-    assert "'2026-04-01-evening' was saved last" in " ".join(FOUR_FIFTHS.evaluate(window).notes)
+@pytest.mark.parametrize("parts", [("-morning", "-evening"), ("/eu", "/us"), ("/us-1", "/eu-2")])
+def test_a_window_takes_all_the_parts_of_a_day_that_have_no_order_or_none(fill, parts):
+    history = fill([f"2026-04-0{day}{part}" for day in (1, 2) for part in parts])
+    assert [history.window(last=last).rows for last in (1, 2, 3)] == [240, 240, 480]
+    assert history.window(last=1, until=f"2026-04-01{min(parts)}").rows == 240
 
 
 @pytest.mark.parametrize(
@@ -134,6 +136,7 @@ def test_a_partition_of_the_same_day_that_was_saved_last_is_not_left_out_in_sile
         ("2026-01", "2026/01"),
         ("2026-W01", "2026W01"),
         ("night-1", "Night_01"),
+        ("7", "7.0"),
         ("2026-03-01/EU", "2026-03-01/eu"),
     ],
 )
@@ -177,8 +180,10 @@ def test_one_night_under_two_names_never_counts_twice(fill, tmp_path, other):
 
 def test_a_night_that_is_ahead_of_utc_is_not_left_out_in_silence(fill):
     today = dt.datetime.now(dt.UTC).date()
-    history = fill([today, today + dt.timedelta(2)])
-    assert "later than today" in " ".join(FOUR_FIFTHS.evaluate(history.window(days=3)).notes)
+    history = fill([today, today + dt.timedelta(1)])
+    assert history.window(days=1).partitions == (str(today + dt.timedelta(1)),)
+    with pytest.raises(fc.DataError, match="lies in the future"):
+        fill([today + dt.timedelta(3)]).window(days=3)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,9 @@ def test_a_failure_does_not_hide_a_broken_table_from_the_waiver():
     segments = pl.concat([UNFAIR.with_columns(k=1), FAIR.filter(g="a").with_columns(k=2)])
     assert outcome(waived(per="k"), segments) == ("fail", True, "void")
     approved_all = confusions(a=(90, 0, 10, 0), b=(40, 0, 60, 0))
-    suite = waived(criterion="predictive_parity", on_inconclusive="warn")
+    suite = waived(
+        criterion="predictive_parity", prediction=None, score="p", cutoff=1, on_inconclusive="warn"
+    )
     assert outcome(suite, approved_all) == ("fail", True, "void")
     unlabelled = confusions(a=(90, 10, 5, 95), b=(40, 60, 5, 95), c=(0, 0, 5, 95))
     assert outcome(waived(criterion="equal_opportunity"), unlabelled) == ("fail", True, "void")

@@ -16,7 +16,7 @@ from fairchecks._report.messages.answers import answer
 from fairchecks._report.messages.tables import group_tables
 from fairchecks._report.render.html.report import to_html
 from fairchecks.analysis import explain
-from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, people, selections
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, people, selections, suite_of
 
 # ProPublica's published counts, as (TP, FN, FP, TN).
 COMPAS = confusions(black=(1369, 532, 805, 990), white=(505, 461, 349, 1139))
@@ -65,8 +65,7 @@ def no_charts(monkeypatch):
 
 
 def report_of(table, *checks, **options):
-    shared = {"by": "g", "label": "y", "prediction": "p", "score": "s", "max_difference": 0.1}
-    return fc.evaluate(table, *checks, **shared | options)
+    return suite_of(*checks, **options).evaluate(table)
 
 
 def summary(report):

@@ -24,7 +24,17 @@ from statsmodels.stats.proportion import proportions_ztest
 import fairchecks as fc
 from fairchecks._metrics.registry import METRICS
 from fairchecks._stats.significance import fisher_exact
-from tests.helpers import FOUR_FIFTHS, ROOT, UNFAIR, confusions, judge, people, repeated, selections
+from tests.helpers import (
+    FOUR_FIFTHS,
+    ROOT,
+    UNFAIR,
+    confusions,
+    judge,
+    people,
+    rates,
+    repeated,
+    selections,
+)
 
 FORMATS = ("text", "markdown", "junit", "html")
 
@@ -149,7 +159,7 @@ def test_nobody_is_advised_to_deny_more_people():
     result = judge(selections(a=(300, 1000), b=(150, 1000)), min_ratio=0.8, favorable="negative")
     assert "113 fewer positive decisions for 'a'." in result.message
     assert "more positive" not in result.message
-    assert any("ratio of favourable ones is 0.824" in note for note in result.notes)
+    assert rates(result, "favorable_rate") == {"a": 0.7, "b": 0.85}
 
 
 def test_without_favorable_no_format_marks_one_end():

@@ -255,15 +255,13 @@ def test_positive_is_refused_where_it_reaches_no_column(options):
             resolved(own | options, by="g", min_ratio=0.8, **shared)
 
 
-def test_positive_beside_a_cutoff_still_loads_and_is_said_to_do_nothing():
+def test_positive_beside_a_cutoff_is_said_to_be_for_the_label():
     def notes(**options):
         check = fc.demographic_parity(by="g", score="p", cutoff=0.5, min_ratio=0.8, **options)
         return " ".join(fc.evaluate(FAIR, check).results[0].notes)
 
-    assert "positive has no effect" in notes(positive=0)
-    assert "positive has no effect" in notes(positive=0, label="y")
+    assert "positive was read as a value of the label" in notes(positive=0, label="y")
     assert not notes(positive=True)
-    assert "name it as prediction" in notes(favorable="negative")
 
 
 @pytest.mark.parametrize("option", [{"min_value": 0.9}, {"shares": {"a": 0.5}}, {"relevance": "r"}])

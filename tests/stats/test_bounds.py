@@ -138,7 +138,14 @@ def test_a_means_own_bounds_are_students_and_one_person_has_none():
     scores = [3.0, 5.0, 10.0, 4.0]
     table = pl.DataFrame({"g": list("aaaab"), "s": [*scores, 1.0]})
     several, alone = judge(table, "parity", metric="mean_score").groups
-    assert (several.lower, several.upper) == pytest.approx(DescrStatsW(scores).tconfint_mean(0.1))
+    # The imaginary rows are the group's greatest value, and one that is half an error low.
+    everyone = np.array([*scores, 1.0])
+    low = everyone.mean() - everyone.std() * np.sqrt(4) / 2
+    plain, with_low, with_high = (
+        DescrStatsW([*scores, *more]).tconfint_mean(0.1) for more in ([], [low], [10.0])
+    )
+    assert several.lower == pytest.approx(min(plain[0], with_low[0]))
+    assert several.upper == pytest.approx(max(plain[1], with_high[1]))
     assert (alone.value, alone.lower, alone.upper) == (1.0, None, None)
 
 

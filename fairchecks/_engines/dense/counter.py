@@ -128,6 +128,9 @@ class DenseCounter:
 
 
 def _suits(key: Key, dtype: pl.DataType) -> bool:
+    if key.derivation == "listed" and dtype.is_numeric():
+        # The coders keep only text, and a listed 1.0 must find the number 1.
+        return can_code(dtype) and all(value.lstrip("-").isdigit() for value in key.values)
     if not key.reads_number:
         return key.derivation != "day_bands" and can_code(dtype)
     # A window's values are scores. Those of the other derivations are whole numbers.

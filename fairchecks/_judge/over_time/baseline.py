@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._judge.measure import measure
 from fairchecks._judge.over_time.gains import Shift, narrowed_gaps
 from fairchecks._judge.over_time.paired import pair_models
@@ -97,7 +98,8 @@ def against_baseline(
     pairings = pair_models(judgement, earlier, tally) if isinstance(earlier, Judgement) else []
     if isinstance(pairings, Note):
         found, pairings = replace(found, unpaired=pairings), []
-    standard = Standard(rule, judgement.groups, earlier.groups)
+    confidence = (rule.confidence if report is None else report.confidence) or DEFAULT_CONFIDENCE
+    standard = Standard(rule, judgement.groups, earlier.groups, confidence)
     judged = [(change, change.verdict(rule)) for change in changes(judgement, standard, pairings)]
     judged.sort(key=lambda each: (WORST_FIRST.index(each[1]), -each[0].growth))
     narrowed = narrowed_gaps(judgement, standard)

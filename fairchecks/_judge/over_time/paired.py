@@ -81,8 +81,10 @@ def _contrasts(measurement: Measurement) -> Iterator[tuple[Hashable, Contrast]]:
 def _has_fixed_denominator(metric: Metric) -> bool:
     """Whether it is a rate of decisions, among people whom no decision moves in or out."""
     shares = [part.share for part in metric.parts or [metric]]
-    return metric.needs_decision and all(
-        share and all(cell ^ 1 in share.whole for cell in share.whole) for share in shares
+    return (
+        metric.needs_decision
+        and metric.is_by_class
+        and all(share and all(cell ^ 1 in share.whole for cell in share.whole) for share in shares)
     )
 
 
@@ -91,7 +93,7 @@ class _Disagreement(Metric):
 
     def __init__(self, rate: Metric) -> None:
         self._rate, self.name, self.description = rate, rate.name, rate.description
-        self.reads = rate.reads
+        self.reads, self.is_mirror = rate.reads, rate.is_mirror
 
     def estimate(self, sample: Sample) -> Estimates:
         differs = sample.is_positive("decision") != sample.is_positive("counterfactual")

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from fairchecks._judge.measure import measure
-from fairchecks._judge.outcomes import AbsentValueError
 from fairchecks._judge.table import table_of
 from fairchecks._judge.verdict import judge
 from fairchecks._records import Observed, Verdict
@@ -35,29 +34,24 @@ def trend_of(rule: Rule, window: Window) -> list[PartitionVerdict]:
 def _of_one(rule: Rule, name: str, tally: Tally | None) -> PartitionVerdict:
     if tally is None:
         return PartitionVerdict(name)
-    with naming(name), suppress(AbsentValueError):
-        judgement = judge(measure(of_partition(rule), tally))
+    with naming(name):
+        judgement = judge(measure(replace(rule, is_partial=True), tally))
         return PartitionVerdict(name, tally.rows, judgement.observed, judgement.verdict)
-    return PartitionVerdict(name, tally.rows, verdict="inconclusive")
-
-
-def of_partition(rule: Rule) -> Rule:
-    """Return the rule for one partition, where a listed value that is absent is no misspelling."""
-    partial = {role: replace(outcome, is_partial=True) for role, outcome in rule.outcomes.items()}
-    return replace(rule, **partial)  # type: ignore[arg-type]
 
 
 def refuse_unfit(rules: Iterable[Rule], tally: Tally) -> None:
     """Refuse what would spoil any sum with this tally. A value that it lacks, others may hold."""
     for rule in (each for own in rules for each in (own, own.before) if each):
-        with suppress(AbsentValueError):
-            table_of(of_partition(rule), tally)
+        table_of(replace(rule, is_partial=True), tally)
 
 
 @contextmanager
-def naming(partition: str) -> Iterator[None]:
-    """Name a partition in an error about its values."""
+def naming(first: str, *later: str) -> Iterator[None]:
+    """Name some partitions in an error about their values."""
+    place = (
+        f"partitions {quote(first)} to {quote(later[-1])}" if later else f"partition {quote(first)}"
+    )
     try:
         yield
     except DataError as error:
-        raise DataError(f"In the partition {quote(partition)}: {error}") from None
+        raise DataError(f"In the {place}: {error}") from None

@@ -8,11 +8,14 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
+from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._judge.groups import identity
+from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import GroupRate
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.gaps import DIFFERENCE, RATIO
@@ -40,7 +43,7 @@ def gap_of(rule: Rule, row: GroupRate) -> float | None:
     else:
         below, above, none = -row.difference, row.difference, 0.0
     ways = {"below": [below], "above": [above], "both": [below, above]}
-    return max(none, *ways[rule.direction])
+    return max(none, *ways[rule.direction_of(ALL_METRICS[row.metric])])
 
 
 def is_among_all(rule: Rule) -> bool:
@@ -64,10 +67,22 @@ class Standard:
 
     A tiny group is often the highest or the lowest by chance. It must not widen what the others
     are allowed, so the highest group and the widest gap are those that are so beyond doubt.
+
+    Args:
+        rule: The check.
+        now: Today's rows.
+        earlier: The baseline's.
+        confidence: The level of their bounds.
+
+    Attributes:
+        stretch: How much longer their margins would be at the check's own level.
     """
 
-    def __init__(self, rule: Rule, now: Sequence[GroupRate], earlier: Sequence[GroupRate]) -> None:
-        self._rule = rule
+    def __init__(
+        self, rule: Rule, now: Sequence[GroupRate], earlier: Sequence[GroupRate], confidence: float
+    ) -> None:
+        self._rule, quantile = rule, NormalDist().inv_cdf
+        self.stretch = quantile(rule.confidence or DEFAULT_CONFIDENCE) / quantile(confidence)
         self._scale = RATIO if rule.is_ratio else DIFFERENCE
         here = {identity(rule, row.group) for row in now}
         places: dict[Hashable, list[GroupRate]] = defaultdict(list)

@@ -1,7 +1,7 @@
 """How much each group's gap grew since a baseline, with bounds.
 
-Each group answers for its own gaps, so that the worst group cannot hide another one's fall. If
-nothing changed, the baseline's margins are today's at the baseline's size, so today's are widened.
+Each group answers for its own gaps, so that the worst group cannot hide another one's fall. The
+baseline's margins and today's add in squares, as two groups' do, so today's are widened by that.
 Where `paired.py` has bounds, they take the place of those.
 """
 
@@ -67,7 +67,7 @@ class Change(NamedTuple):
 
 
 class _Then(NamedTuple):
-    """For each of today's rows: its earlier gap, its earlier figure, and its growth in people."""
+    """For each of today's rows: its earlier gap and figure, and how much noisier that was."""
 
     gap: Floats
     value: Floats
@@ -98,9 +98,12 @@ def _then(rule: Rule, standard: Standard, rows: Sequence[GroupRate]) -> _Then:
     for row in rows:
         own = standard.own(row)
         old, gap = own or standard.stand_in(row)
+        # A rate rests on its denominator, and a mean on its spread, which the bounds tell.
         scale = (row.people or 0) / (old.people or 1)
-        if rule.cluster and own and not rule.before:  # as many rows may be of far fewer clusters
-            scale = max(scale, (doubt(old) / (doubt(row) or math.inf)) ** 2)
+        if not rule.weight:
+            scale = (row.denominator or 0) / (old.denominator or 1)
+        if own and None not in (old.lower, old.upper, row.lower, row.upper):
+            scale = max(scale, (standard.stretch * doubt(old) / (doubt(row) or math.inf)) ** 2)
         found.append((gap, old.value if own else None, scale))
     return _Then(*np.array(found, dtype=np.float64).T)
 

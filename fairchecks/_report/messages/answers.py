@@ -114,6 +114,8 @@ def _verdict(result: Result) -> str:
     within = [
         end is not None and (end >= limit if is_floor(result) else end <= limit) for end in ends
     ]
+    if result.verdict == "pass" and not is_floor(result) and result.observed.value > limit:
+        return f"{lead} {result.message}"  # which says how the figure was corrected
     if result.verdict == "pass":
         metric = result.groups[0].metric
         subjects = {"min_ratio": "lowest ratio", "max_difference": "widest gap"}

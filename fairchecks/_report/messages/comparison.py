@@ -63,7 +63,7 @@ def comparison(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
     start = f"Within {quote_all(rule.within)}, the" if rule.within else "The"
     lead = f"{start} {subject(gaps)} is {describe(low)} against {describe(high)}"
     if bottom > top and rule.direction != "both":
-        return f"{lead}. No gap lies in the direction that counts ({rule.direction})."
+        return f"{lead}. No gap lies in the direction that counts ({rule.direction_of(metric)})."
     gap = float(bottom / top if rule.is_ratio else abs(top - bottom))
     return f"{lead}: a {rule.gap_name} of {figure(gap, rule.limit)}{limit}."
 

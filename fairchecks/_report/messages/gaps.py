@@ -135,6 +135,10 @@ class Explainer:
     def success(self) -> str:
         """Name the widest gap, and say how sure the pass is."""
         rule, widest = self._rule, self.widest()
+        if any(has_any(gaps.outside) for gaps in self._gaps):
+            widest += (
+                " Chance inflates this figure in a small group. Corrected, it meets the limit."
+            )
         if all(gaps.is_sure for gaps in self._gaps):
             bound = figure(
                 self._observed.lower if rule.is_floor else self._observed.upper, rule.limit

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._options.cutoffs import side_and_number
 from fairchecks._records import GroupRate
 from fairchecks._report.messages.words import shown
 from fairchecks._util.text import plain_text, quote, quote_all
@@ -36,6 +37,8 @@ REASONS = {
     "constant_label": "Everyone has the same outcome.",
     "undefined_metric": "A group has nobody to whom the measure applies.",
     "weak_proxy": "The probabilities say too little about who is in which group.",
+    "inverted_prediction": "The model is wrong far more often than chance, as if inverted.",
+    "stale_data": "The newest data are too old.",
     "too_few_rows": "There are too few people to tell.",
 }
 
@@ -60,17 +63,22 @@ def positives(checks: Iterable[tuple[Mapping[str, Any], Iterable[str]]]) -> list
             elif "rank" in options:
                 fact = f"{quote(options['rank'])} is at most {options['top']}"
             else:
-                fact = f"{quote(options['score'])} is at least {plain_text(options['cutoff'])}"
+                fact = f"{quote(options['score'])} is {_range(options['cutoff'])}"
             found.append(f"A decision is positive where {fact}.")
         if any(metric.needs_label and "target" not in metric.reads for metric in read):
             values = _values(options.get("positive_label", options.get("positive")))
             if "label_cutoff" in options:
-                values = f"at least {plain_text(options['label_cutoff'])}"
+                values = _range(options["label_cutoff"])
             found.append(f"An outcome is positive where {quote(options['label'])} is {values}.")
     kind, *others = kinds - {None} or {None}
     favorable = f"A {kind} decision is the favourable one."
     unknown = "Positive need not mean favourable, so a gap alone does not say who is harmed."
     return [*dict.fromkeys(found), favorable if kind and not others else unknown] if found else []
+
+
+def _range(cutoff: Any) -> str:
+    side, number = side_and_number(cutoff)
+    return f"{side.replace('_', ' ')} {plain_text(number)}"
 
 
 def _values(given: object) -> str:

@@ -13,12 +13,12 @@ from fairchecks._report.messages import words
 from fairchecks._util.text import counted, did_you_mean, people, printable, quote, quote_all, series
 
 _LOST = "each row has a missing value, or no weight"
-_INVERTED = "Check that it is not inverted, and that both columns code their values alike."
-_MAKE_NULL = "make it null, or list it in null_values when reading a file."
-_OTHER_RATIO = (
-    "This ratio is of positive decisions, which are the unfavourable ones. The lowest ratio of "
-    "favourable ones is {ratio:figure}. To gate on that, "
+_INVERTED = (
+    "Check that it is not inverted, and that both columns code their values alike. If it is meant "
+    "to be so, set positive_label, or turn a label_cutoff round as in {{below: 30}}."
 )
+_RAISE_SHARE = "If that is expected, set max_excluded_share above that share."
+_MAKE_NULL = "make it null, or list it in null_values when reading a file."
 _ABSENCES = {
     "emptied": f"has nobody left: {_LOST}.",
     "small": "is too small for min_group_size or min_group_share.",
@@ -44,7 +44,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "every": lambda values: quote_all(values, most=len(values)),
     "pairs": lambda pairs: series([*map(quote_all, pairs)], last="and also", most=3),
     "words": lambda values: quote_all(values) or "other text",
-    "values": lambda number: counted(number, "different value"),
+    "days": lambda number: counted(number, "day"),
     "subgroups": lambda number: counted(number, "subgroup"),
     "areas": lambda number: counted(number, "area"),
     "gaps": lambda number: counted(number, "gap"),
@@ -78,10 +78,7 @@ def _coverage(rows: Sequence[Mapping[str, Any]]) -> str:
         f"{words.percent(row['coverage'])} of {words.group_name(row['group'].values())}"
         for row in (rows[0], rows[-1])
     )
-    return (
-        f"{lead} They cover {low} but {high}, and uneven coverage can bias every rate that needs "
-        "a label."
-    )
+    return f"{lead} They cover {low} but {high}. Rates that need a label are of those who have one."
 
 
 def _accuracy(changes: Sequence[tuple[Group, Group | None, float, float]]) -> str:
@@ -90,13 +87,6 @@ def _accuracy(changes: Sequence[tuple[Group, Group | None, float, float]]) -> st
         for group, segment, before, now in changes
     ]
     return f"Accuracy went from {series(parts, most=_MOST_LISTED)}."
-
-
-def _one_sided(column: str, is_high: bool) -> str:
-    return (
-        f"{'Every' if is_high else 'No'} label in {quote(column)} reaches label_cutoff. "
-        "Check that both have one scale."
-    )
 
 
 def _under_two(
@@ -108,6 +98,22 @@ def _under_two(
     return (
         f"The table has {found} in {quote_all(columns)}, and a comparison needs two. "
         "Check that column, and any filter before this step."
+    )
+
+
+def _under_two_known(groups: list[GroupId], columns: Sequence[str]) -> str:
+    return (
+        f"The table has under two known groups in {quote_all(columns)}: it has only "
+        f"{_FORMATS['groups'](groups)}. A word for unknown is no group, and nor is a second "
+        "spelling of one name. Check that column, or name the groups in expected_groups."
+    )
+
+
+def _dead_column(option: str, column: str, is_missing: bool) -> str:
+    state = "is missing in every row" if is_missing else "has one value throughout"
+    return (
+        f"{quote(column)} (set in {option}) {state}, so it tells nobody apart. Check the step "
+        f"that fills it, or remove it from {option}."
     )
 
 
@@ -145,7 +151,9 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     ),
     About.UNCHECKED_CLASSES: "Not among the classes that were checked: {values:all}.",
     About.NEGATIVE_VALUES: "In {column:quote}, {values:every} counted as negative.",
-    About.MANY_NEGATIVE_VALUES: "In {column:quote}, {number:values} counted as negative.",
+    About.RARE_NEGATIVE_VALUE: (
+        "In {column:quote}, a text that at most {people:people} have counted as negative."
+    ),
     About.POSITIVE_SPELLINGS: "In {column:quote}, {values:all} counted as positive.",
     About.ABSENT_POSITIVES: "In {column:quote}, no row holds the positive value {values:any}.",
     About.CONSTANT_FEATURE: (
@@ -166,9 +174,13 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "The tally does not hold the largest weights in {column:quote}, so the bounds do not allow "
         "for a heavy row that a small group lacks. For that, tally the table again."
     ),
+    About.UNTALLIED_PRODUCTS: (
+        "The tally lacks the sums that set several estimated groups against each other, so it "
+        "cannot show a pass. Tally the table again."
+    ),
     About.INVERTED_DECISION: (
-        "{decision:quote} agrees with {label:quote} for only {accuracy:percent} of people, where "
-        "one decision for everyone would be right for {constant:percent}. " + _INVERTED
+        "By {decision:quote}, the true positive rate for {label:quote} is {true_rate:percent}, "
+        "which is far under the false positive rate of {false_rate:percent}. " + _INVERTED
     ),
     About.INVERTED_SCORE: (
         "{score:quote} has an AUC of only {auc:figure} for {label:quote}, where a constant score "
@@ -188,6 +200,20 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "Exclusions leave out {left_out:,} of {everyone:people} ({share:percent}), more than "
         "max_excluded_share ({limit:g})."
     ),
+    About.UNDER_TWO_KNOWN_GROUPS: _under_two_known,
+    About.MOSTLY_UNJUDGED: (
+        "Of {everyone:people}, {unjudged:,} ({share:percent}) were left out or have no known group "
+        "in {columns:all}. Check the columns that the check reads. " + _RAISE_SHARE
+    ),
+    About.GROUP_MOSTLY_LOST: (
+        "Missing values take {lost:,} of {size:people} ({share:percent}) from {group:group}. Check "
+        "the columns that the check reads. " + _RAISE_SHARE
+    ),
+    About.UNEVEN_FILTER: (
+        "{column:quote} (set in where) is missing for {share:percent} of {group:group}, but for "
+        "{others:percent} of the others, so the filter treats them differently. " + _RAISE_SHARE
+    ),
+    About.DEAD_COLUMN: _dead_column,
     About.SAME_DECISION: _same_decision,
     About.SAME_SCORE: (
         "The scores in {column:quote} set nobody apart, which says nothing about fairness. Check "
@@ -202,22 +228,17 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "constant from the scores."
     ),
     About.FILTERED: "Left out by where: {left_out:conditions}.",
-    About.IDLE_POSITIVE: (
-        "positive has no effect here: a decision is positive where {column:quote} reaches the "
-        "cutoff. To judge the opposite decision, give it a column, and name that as prediction."
+    About.LABEL_ONLY_POSITIVE: (
+        "positive was read as a value of the label. A decision is positive where {decision}."
     ),
-    About.FILTERED_GROUPS: (
-        "where leaves out every row of {values:all} in {column:quote}. To block such a table, set "
-        "expected_groups."
-    ),
+    About.FILTERED_GROUPS: "where leaves out every row of {values:all} in {column:quote}.",
     About.FILTERED_EVERYONE: "No row meets every condition of where, so nobody is left to count.",
     About.ABSENT_FILTER_VALUES: "{column:quote} never holds {values:any} (set in where).",
-    About.ONE_SIDED_LABELS: _one_sided,
     About.NEAR_MISS: (
-        "{column:quote} never holds {value:quote} (set in {option}), but holds {other:quote}. "
-        "Check the spelling."
+        "{column:quote} never holds {value:quote} (set in {option}), and {other:quote} was read as "
+        "another value."
     ),
-    About.ABSENT_LISTED: "Nobody is in {groups:groups}. If that is wrong, check the spelling.",
+    About.ABSENT_LISTED: "Nobody is in {groups:groups}.",
     About.LOW_OVERLAP: (
         "For the {metric}, only {share:percent} of {group:group} share a stratum of {columns:all} "
         "with {other:group}, and {least:.0%} must. Use fewer or broader strata."
@@ -236,14 +257,6 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "0 to 1."
     ),
     About.MEDIAN: "The median of {column:quote} is {median:.10g}.",
-    About.FAVORABLE_RATIO: (
-        _OTHER_RATIO + "make the favourable decision the positive one, with positive, and set "
-        "favorable to positive."
-    ),
-    About.FAVORABLE_RATIO_OF_CUT: (
-        _OTHER_RATIO + "add a column that is true for the favourable decision, name it as "
-        "prediction, and set favorable to positive."
-    ),
     About.EFFECTIVE_SIZES: (
         "The tests of significance use effective sample sizes, to allow for {causes}."
     ),
@@ -263,9 +276,9 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "Neighbour consistency is {consistency:figure}. It decides nothing, since it barely moves "
         "when a small group is treated badly."
     ),
-    About.NO_FEATURES: (
-        "Every value of {features:all} is missing, so nothing could reveal the group. Check the "
-        "step that fills the features."
+    About.MOSTLY_FEATURELESS: (
+        "{lacking:,} of {everyone:people} ({share:percent}) have no value in {features:any}, so "
+        "nothing could reveal their group. " + _RAISE_SHARE
     ),
     About.SAMPLED_OTHERS: (
         "With so many groups, the guess from all features was tested on a seeded sample of the "
@@ -287,13 +300,9 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "Missing values take {share:percent} of {group:group}, the most of any subgroup, and "
         "{overall:percent} of everyone."
     ),
-    About.ALL_RANKED: (
-        "Everyone has a rank in {column:quote}. The table must hold every candidate: one that "
-        "holds only those who were shown can hide a gap."
-    ),
+    About.ALL_RANKED: "Everyone has a rank in {column:quote}, so all were read as shown.",
     About.CERTAIN_GROUPS: (
-        "The probabilities of {groups:groups} are all 0 or 1. If they mark each person's likeliest "
-        "group, that can hide a gap: give the probabilities themselves."
+        "The probabilities of {groups:groups} are all 0 or 1, so they were read as recorded groups."
     ),
     About.UNRANKED: "{column:quote} is missing for {number:people}, which means not shown.",
     About.ONE_LIST: (
@@ -301,9 +310,9 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "varies by chance."
     ),
     About.BOTH_ESTIMATES: (
-        "For {group:group}, the weighted estimate of the difference is {weighted:figure}, and the "
-        "linear one {linear:figure}. The probabilities' strength is {strength:.2f}, where 1 would "
-        "be certainty."
+        "For {group:group} against the rest, the weighted estimate of the difference is "
+        "{weighted:figure}, and the linear one {linear:figure}. The probabilities' strength is "
+        "{strength:.2f}, where 1 would be certainty."
     ),
     About.PROXY_ASSUMED: (
         "The groups are estimated. A failure goes by the weighted estimate, and a pass by the "
@@ -325,7 +334,11 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "The probabilities in {column:quote} are the same for everyone, so they cannot tell the "
         "group from the rest. Check what fills that column."
     ),
-    About.NO_LIKELY_GROUP: "Every group is expected to be too small to compare.",
+    About.ALIKE_PROBABILITIES: (
+        "The probabilities of {group:group} move only in step with another group's, so they cannot "
+        "tell the two apart. Check what fills those columns, or add them up as one group."
+    ),
+    About.NO_LIKELY_GROUP: "Too few groups are expected to be large enough to compare.",
     About.BASELINE_EXCLUSIONS: lambda excluded: " ".join(
         f"Baseline: {line}" for line in words.exclusions(excluded)
     ),
@@ -351,14 +364,25 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "{name} went from {before:figure} to {now:figure}."
     ),
     About.ACCURACY_CHANGES: _accuracy,
-    About.NEWEST_EMPTY: "It holds nobody.",
-    About.NEWEST_ALL_MISSING: "Everyone in it has a missing value, or no weight.",
-    About.NEWEST_ONE_GROUP: "It has under two groups to compare.",
-    About.NEWEST_LACKS_GROUP: "It lacks the reference group, or an expected or earlier one.",
-    About.NEWEST_EXCLUDED: "It leaves out more than max_excluded_share.",
-    About.NEWEST_SAME_DECISION: "Everyone in it got the same decision.",
-    About.NEWEST_SAME_SCORE: "Its scores set nobody apart.",
-    About.NEWEST_NO_FEATURES: "Every value of its features is missing.",
+    About.STALE_WINDOW: (
+        "The newest rows are of {newest}, which is {age:days} before the end of the window. Check "
+        "the job that adds to the history. If such gaps are expected, set max_missing_days."
+    ),
+    About.MISSING_DAYS: (
+        "The window has no rows for {number:days}, which is over max_missing_days ({limit}). Tally "
+        "those days."
+    ),
+    About.ABSENT_PARTITION: (
+        "The window should end with {partition:quote}, which the history lacks. Tally it, or set "
+        "until to a partition that is there."
+    ),
+    About.EMPTY_STRETCH: "There is nobody to count.",
+    About.UNJUDGED_STRETCH: "Everyone has a missing value, or no weight.",
+    About.GONE_GROUPS: (
+        "Hardly anyone is left of {groups:groups}, unlike in the earlier partitions. To retire a "
+        "group, leave it out with where, or start a new history."
+    ),
+    About.ONE_DECISION: "Everyone got the same decision, unlike in the earlier partitions.",
 }
 
 

@@ -18,15 +18,18 @@ from fairchecks._util.text import counted, quote
 
 def message(conclusion: Conclusion) -> str:
     """Say what decided the verdict first, and then the rest."""
-    sentences, newest = _with_stretches(conclusion), conclusion.newest
-    if newest is None:
+    sentences, faulty = _with_stretches(conclusion), conclusion.faulty
+    if faulty is None or faulty.fault is None:
         is_thin = conclusion.reason == Reason.TOO_FEW_ROWS
         is_thin &= not conclusion.judgement.rule.has_overlap  # power needs separate groups
         return " ".join([*sentences, *(rows_needed(conclusion) if is_thin else ())])
-    broken = [f"The newest partition, {quote(newest.partition)}, looks broken."]
-    broken += [f"In the segment {group_name(newest.segment)}:"] if newest.segment else []
-    broken += [sentence(newest.note), "Fix it, and rerun."]
-    if conclusion.verdict == "fail":
+    reason, note, segment = faulty.fault
+    if note is conclusion.judgement.worst.cause:  # which has been said
+        return " ".join(sentences)
+    broken = [f"In the segment {group_name(segment)}:"] * bool(segment) + [sentence(note)]
+    if faulty is not conclusion.stretches[-1]:
+        broken = [f"{_newest(faulty, 'looks', 'look')} broken.", *broken]
+    if conclusion.reason != reason:
         return " ".join([*sentences, *broken])
     return " ".join([*broken, "Of the whole window:", *sentences])
 
@@ -44,10 +47,10 @@ def _with_stretches(conclusion: Conclusion) -> list[str]:
     return [f"{_newest(first)}.", *own, f"The whole window, {_reach(window)}, dilutes this."]
 
 
-def _newest(stretch: Stretch) -> str:
+def _newest(stretch: Stretch, of_one: str = "fails", of_several: str = "fail") -> str:
     if len(stretch.partitions) == 1:
-        return f"The newest partition, {_reach(stretch)}, fails"
-    return f"The newest {len(stretch.partitions):,} partitions, {_reach(stretch)}, fail"
+        return f"The newest partition, {_reach(stretch)}, {of_one}"
+    return f"The newest {len(stretch.partitions):,} partitions, {_reach(stretch)}, {of_several}"
 
 
 def _reach(stretch: Stretch) -> str:

@@ -82,6 +82,8 @@ def sides_of(check: Mapping[str, Any], row: GroupRate) -> dict[Hashable, float]:
     """Return the people on each side of a row's rate, under keys that hold for any filter."""
     key = row.metric, _label(check), _decision(check), row.positive
     people, whole = row.people or 0, row.denominator or 0
+    if row.numerator is None and (ones := _ones_behind(check, row)) is not None:
+        return {(key, PEOPLE): people, (key, "part"): ones, (key, "rest"): people - ones}
     if row.numerator is None or not whole:
         return {(key, PEOPLE): people}
     scale = people / whole if "weight" in check else 1
@@ -108,9 +110,8 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
         key = row.metric, _label(check), _decision(check), check.get("weight"), where
         if row.numerator is None:
             counts[key] = whole
-            if "probabilities" in check and row.value is not None:
-                counts[key, "selected"] = round(row.value * whole)
-                counts[key, "others"] = round((1 - row.value) * whole)
+            if (ones := _ones_behind(check, row)) is not None:
+                counts[key, "ones"], counts[key, "others"] = ones, (row.people or 0) - ones
             if ALL_METRICS[row.metric].size_per_rare_label:
                 counts[key, row.positive, "rarer label"] = _rarer_label(check, row)
             continue
@@ -134,6 +135,16 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
     for (key, size), parts in classes.items():  # type: ignore[misc]
         counts[key, "other classes"] = round(size - sum(parts.values()), 6)  # type: ignore[has-type]
     return counts | {(key, "between"): _least_step(parts) for key, parts in cutoffs.items()}
+
+
+def _ones_behind(check: Mapping[str, Any], row: GroupRate) -> int | None:
+    """Return the count that a mean tells, if it could be one of zeros and ones."""
+    metric = ALL_METRICS[row.metric]
+    if row.value is None or abs(row.value) > 1 or not (metric.is_mean or "probabilities" in check):
+        return None
+    total = abs(row.value) * (row.people or 0)
+    is_estimate = check.keys() & {"weight", "probabilities"}
+    return round(total) if is_estimate or abs(total - round(total)) < 1e-6 else None
 
 
 def _rarer_label(check: Mapping[str, Any], row: GroupRate) -> int:

@@ -92,7 +92,8 @@ def _hide(result: Result, hidden: set[Unit] | None, shareable: set[str]) -> Resu
         result = replace(result, groups=rows, observed=Observed(_shown_gap(result, rows)))
     # A message may name those sides too, or the counts of a baseline or of some partitions.
     is_beyond_rows = _has_unlisted_sides(result) or "max_worsening" in result.check
-    is_beyond_rows |= any(row["failed"] for row in result.tables.get("stretches", ()))
+    stretches = result.tables.get("stretches", ())
+    is_beyond_rows |= any(row["failed"] or row.get("reason") for row in stretches[:-1])
     if is_touched or excluded != result.excluded or is_beyond_rows:
         result = replace(result, message=_message(result))
     return replace(result, excluded=excluded, notes=notes, tables={})

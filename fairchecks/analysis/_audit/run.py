@@ -9,6 +9,7 @@ from typing import Any, Literal
 from fairchecks._compat import stable_pickle
 from fairchecks._judge.groups import TooManyGroupsError
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
+from fairchecks._options.cutoffs import Cutoff
 from fairchecks._options.groups import Value
 from fairchecks._spec.criteria import CRITERIA, Use
 from fairchecks._spec.options import read_options, thaw
@@ -34,7 +35,7 @@ _OTHER_RATES = tuple(
 _MEASURED = (*_CRITERIA, *_OTHER_RATES, "auc", "mean_score", "calibration")
 _CHARTED = ("demographic_parity", "equalized_odds", "predictive_parity")
 # A check needs a limit, which nothing in an audit reads.
-_NO_LIMIT: dict[str, Any] = {"max_difference": 0, "max_error": 0, "severity": "info"}
+_NO_LIMIT: dict[str, Any] = {"max_difference": 0, "severity": "info"}
 
 
 def audit(
@@ -45,8 +46,8 @@ def audit(
     label: str | None = None,
     prediction: str | None = None,
     score: str | None = None,
-    cutoff: float | None = None,
-    label_cutoff: float | None = None,
+    cutoff: Cutoff | None = None,
+    label_cutoff: Cutoff | None = None,
     where: Mapping[str, Any] | None = None,
     recode: Mapping[str, Mapping[str, Any]] | None = None,
     positive: Value | Sequence[Value] | None = None,
@@ -76,7 +77,7 @@ def audit(
         label: The column of true outcomes.
         prediction: The column of decisions.
         score: The column of the model's numbers.
-        cutoff: In place of `prediction`: decide by `score >= cutoff`.
+        cutoff: In place of `prediction`: decide by `score >= cutoff`, or by `{"below": 0.3}`.
         label_cutoff: Take the outcome to be `label >= label_cutoff`.
         where: Which rows count.
         recode: For columns of `by`: bands, pooled values and values that mean missing.
@@ -138,6 +139,7 @@ def audit(
         if len(groupings) == 1 and groupings[0]["by"] != options["by"]:  # one of several columns
             own = {c: v for c, v in options.get("recode", {}).items() if c == groupings[0]["by"]}
             shared["recode"] = own or None
+        shared |= {"max_error": 0} if "calibration" in names else {}
         return Suite([check(name, **each) for each in groupings for name in names], **shared)
 
     whole = suite(names, groupings)

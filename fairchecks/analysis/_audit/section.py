@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from fairchecks._compat import stable_pickle
 from fairchecks._judge import figures
-from fairchecks._judge.cautions import cautions
+from fairchecks._judge.conditions import broken_table, constant_outcome, unmet_condition
 from fairchecks._judge.conflicts import conflicts_of_model
 from fairchecks._judge.evidence import strongest
 from fairchecks._judge.gaps import gaps_of
-from fairchecks._judge.inconclusive import broken_table, constant_outcome
 from fairchecks._judge.measure import measure_populations
 from fairchecks._judge.population import Population
+from fairchecks._judge.readings import reading_notes
 from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import read_table
 from fairchecks._metrics.sample import GroupId
@@ -132,13 +132,14 @@ def read_section(rules: Sequence[Rule], tally: Tally) -> Section:
 
 
 def _add(section: Section, rule: Rule, population: Population) -> None:
-    blocker = broken_table(rule, population) or constant_outcome(rule, population)
+    blocker = broken_table(rule, population)
     if blocker and (
         blocker.reason in (Reason.EMPTY_TABLE, Reason.ABSENT_GROUP) or not population.ids
     ):
         raise DataError(sentence(blocker.note))
+    blocker = blocker or unmet_condition(rule, population) or constant_outcome(rule, population)
     (measured,) = measure_populations(rule, [population]).segments
-    section.notes += map(sentence, [*population.table.notes, *cautions(rule, population.table)])
+    section.notes += map(sentence, reading_notes(rule, population.table))
     section.notes += [sentence(blocker.note)] if blocker else []
     section.excluded += [left for left in population.excluded if left not in section.excluded]
     if rows := measured.tables.get("reliability"):
@@ -157,7 +158,13 @@ def _add(section: Section, rule: Rule, population: Population) -> None:
     ratio = Observed()
     if rule.metric.is_count:
         as_ratio = replace(rule, limit_option="min_ratio", limit=1)
-        ratio = figures.observed(as_ratio, gaps_of(as_ratio, measured.contrasts))
+        contrasts = measured.contrasts
+        if rule.metric.mirror and rule.favorable == "negative":  # the worse counts, as in the gate
+            mirrored = replace(rule, metrics=(rule.metric.mirror,))
+            contrasts = (
+                contrasts + measure_populations(mirrored, [population]).segments[0].contrasts
+            )
+        ratio = figures.observed(as_ratio, gaps_of(as_ratio, contrasts))
     found = Gap(gap_name(rule), figures.observed(rule, differences), ratio, widest[1])
     for pair in strongest(differences)[:1]:
         rates, contrast = section.rates[pair.gaps.contrast.metric.name], pair.gaps.contrast

@@ -11,6 +11,7 @@ import numpy as np
 from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._suite import Suite
+from fairchecks._util.values import is_unknown_word
 from fairchecks.analysis._audit.section import SMALL, Section
 from fairchecks.errors import DataError
 
@@ -73,6 +74,7 @@ def _limit(name: str, section: Section) -> dict[str, Any]:
 def _expected(section: Section) -> dict[str, Any]:
     """Name the groups that are large enough for their absence to be a fault."""
     groups = [name for (name,), size in section.people.items() if name and size >= SMALL]
+    groups = [name for name in groups if not is_unknown_word(name)]  # naming one would vouch for it
     return {"expected_groups": groups} if 0 < len(groups) <= _MOST_EXPECTED else {}
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from fairchecks._spec.rule import Rule
@@ -86,7 +87,7 @@ def words_of(name: str) -> str:
 def read_sample(name: str, samples: Sequence[pl.Series]) -> Feature:
     """Read a column's values alike, whatever their type."""
     text = pl.concat([as_text(each.alias("")) for each in samples])
-    return read_feature(name, text, is_literal=False)
+    return read_feature(name, text, np.zeros(len(text)), is_literal=False)
 
 
 def holds_numbers(feature: Feature) -> bool:

@@ -127,7 +127,7 @@ def make_model(pooled: PooledPopulation) -> Model:
         for metric in rule.metrics:
             parts = [each[:, pooled.label] for each in terms(metric)]
             possible = sides @ (parts[1].max(axis=0) * pooled.class_weight) > 0
-            for highs, lows in _windows(rule, population, possible):
+            for highs, lows in _windows(rule, rule.direction_of(metric), population, possible):
                 holds += [(len(rules) + side, len(is_ratio), True) for side in highs]
                 holds += [(len(rules) + side, len(is_ratio), False) for side in lows]
                 is_ratio.append(rule.is_ratio)
@@ -185,7 +185,7 @@ def _people(rule: Rule, population: Population, pooled: PooledPopulation) -> csr
 
 
 def _windows(
-    rule: Rule, population: Population, possible: Flags
+    rule: Rule, direction: str, population: Population, possible: Flags
 ) -> Iterator[tuple[list[int], list[int]]]:
     """Return the high and the low sides of each window, apart from those that are always 0/0."""
     count = len(population.ids)
@@ -202,10 +202,10 @@ def _windows(
     for own, other in compared:
         if not own or not possible[other]:
             continue
-        if rule.direction == "both" and len(own) == 1:
+        if direction == "both" and len(own) == 1:
             yield [*own, other], [*own, other]
             continue
-        if rule.direction != "above":
+        if direction != "above":
             yield [other], own
-        if rule.direction != "below":
+        if direction != "below":
             yield own, [other]

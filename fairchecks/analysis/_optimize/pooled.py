@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairchecks._judge.conditions import broken_table, constant_outcome, unmet_condition
 from fairchecks._judge.groups import Groups, read_groups
-from fairchecks._judge.inconclusive import broken_table, constant_outcome
 from fairchecks._judge.population import Population
 from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import Table, read_table
@@ -105,6 +105,9 @@ class PooledPopulation:
     def _blocker(self, rule: Rule, population: Population) -> str | None:
         if broken := broken_table(rule, population):
             return sentence(broken.note)
+        # Who is needed depends on the decisions, for a metric such as precision.
+        if rule.needed_decision is None and (unmet := unmet_condition(undecided(rule), population)):
+            return sentence(unmet.note)
         if rule.on_inconclusive == "warn":
             return None
         if constant := constant_outcome(undecided(rule), population):

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from fairchecks._judge.conclusion import Conclusion
-from fairchecks._judge.groups import identity
-from fairchecks._judge.outcomes import AbsentValueError
-from fairchecks._judge.over_time.newest import find_broken
-from fairchecks._judge.over_time.partitions import of_partition
-from fairchecks._judge.over_time.stretches import Stretch, in_stretches
+from fairchecks._judge.over_time.stretch_faults import (
+    Fault,
+    StretchFaults,
+    fault_of_decisions,
+    fault_of_model,
+    fault_of_window,
+)
+from fairchecks._judge.over_time.stretches import Stretch, for_gaps, in_stretches, of_stretch
+from fairchecks._judge.segments import read_populations
 from fairchecks._judge.table import Table, read_table
 from fairchecks._judge.verdict import Judgement
-from fairchecks._metrics.sample import GroupId
-from fairchecks._notes import Reason
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.tests import has_shrunk
 from fairchecks._tally.tally import Tally, Window
 from fairchecks._util.arrays import Floats, Indices
 from fairchecks.analysis._reading import Ruling, histogram
@@ -31,7 +32,7 @@ Chances = Callable[[Table], Floats]
 
 
 class Gate:
-    """Judges as `conclude` does: the whole, and then a window's stretches and newest partition.
+    """Judges as `conclude` does: the whole, and then a window's stretches.
 
     Args:
         subject: The decision.
@@ -44,27 +45,30 @@ class Gate:
     """
 
     def __init__(self, subject: Subject, rule: Rule, view: Rule, tally: Tally) -> None:
-        self._rule, self._score = in_stretches(rule, tally), str(subject.score)
+        is_own_view = view is rule
+        rule, self._score = in_stretches(rule, tally), str(subject.score)
 
-        def part(counts: Tally) -> tuple[Table, Replay]:
-            own, wide = self._rule, view
-            if counts is not tally:
-                own, wide = of_partition(own), of_partition(wide)
-            table = histogram(subject, wide, counts)
-            if view is not rule:
+        def part(own: Rule, counts: Tally) -> tuple[Table, Replay]:
+            table = histogram(
+                subject, own if is_own_view else replace(view, is_partial=own.is_partial), counts
+            )
+            if not is_own_view:
                 table = read_table(subject.scored(undecided(own)), table.cells)
             return table, Replay(own, table)
 
-        self._parts, self._broken = [part(tally)], None
+        self._parts = [part(rule, tally)]
         self.table = self._parts[0][0]
-        if not isinstance(tally, Window):
+        self._window = tally if isinstance(tally, Window) else None
+        self._fault: Fault | None = None
+        if self._window is None:
             return
-        # With labels that come late, a short stretch may have nothing to judge.
-        newest = next(each for _, each in reversed(tally._each) if each)
-        for stretch in tally._stretches if rule.horizon else [newest]:
-            with suppress(AbsentValueError):
-                self._parts += [part(stretch)] if stretch.rows else []
-        self._broken = find_broken(undecided(rule), tally)
+        excluded = (left for each in read_populations(rule, self.table) for left in each.excluded)
+        partial = of_stretch(rule, tuple(excluded))
+        faults = StretchFaults(undecided(partial), self._window)
+        for recent in self._window._stretches:
+            self._fault = self._fault or faults.find(recent)
+            if recent.tally.rows:
+                self._parts.append(part(for_gaps(partial, recent, self._window), recent.tally))
 
     @property
     def effort(self) -> float:
@@ -97,34 +101,11 @@ class Gate:
 
     def _ruling(self, whole: Judgement, *shorter: Judgement) -> Ruling:
         found = Conclusion.of(whole)
-        if not whole.is_unfit:
-            if self._rule.horizon:
-                found = found.with_stretches([Stretch((), 0, each, None) for each in shorter])
-            found = found.with_broken_newest(self._fault_of_newest(whole, *shorter[:1]))
+        if self._window:
+            stretches = [
+                Stretch((), 0, each, None, fault_of_decisions(each, whole) or fault_of_model(each))
+                for each in shorter
+            ]
+            fault = fault_of_window(whole, self._window) or self._fault
+            found = found.with_stretches([*stretches, Stretch((), 0, whole, None, fault)])
         return Ruling(whole.gap, found.verdict, found.reason, found.blocking)
-
-    def _fault_of_newest(self, whole: Judgement, newest: Judgement | None = None) -> Reason | None:
-        if self._broken:
-            return self._broken.reason
-        is_constant = newest is not None and _has_lost_a_decision(whole, newest)
-        return Reason.CONSTANT_PREDICTION if is_constant else None
-
-
-def _has_lost_a_decision(whole: Judgement, newest: Judgement) -> bool:
-    """Whether everyone in a segment of the newest partition gets one decision, beyond chance."""
-    in_all = _decisions(whole)
-    for segment, now in _decisions(newest).items():
-        then = in_all[segment]
-        if not now.all() and has_shrunk(0, now.sum(), then[now == 0].sum(), (then - now).sum()):
-            return True
-    return False
-
-
-def _decisions(judgement: Judgement) -> dict[GroupId, Floats]:
-    """Count the people who are rejected and who are selected, in each segment."""
-    table = judgement.measurement.table
-    ids = table.segments.ids or [()]
-    codes = 2 * table.segments.of_cell + table.outcomes["decision"]
-    sizes = np.bincount(codes, table.cells.people, 2 * len(ids)).astype(np.float64)
-    sizes = sizes.round().reshape(-1, 2)
-    return {identity(judgement.rule, each): own for each, own in zip(ids, sizes, strict=True)}

@@ -33,6 +33,8 @@ class Replay:
     """
 
     def __init__(self, rule: Rule, table: Table) -> None:
+        # Whatever the check reads now, these decisions are those of a cutoff.
+        rule = replace(rule, decision=rule.decision and replace(rule.decision, cutoff=0.0))
         self._rule, self._cells, self._buckets = rule, table.cells, table.buckets
         parts = {name: getattr(table, name) for name in ("groups", "strata", "segments")}
         codes = [part.of_cell for part in parts.values()]

@@ -95,6 +95,8 @@ def _dot(result: Result, row: GroupRate, lowest: float | None) -> Dot:
     if result.criterion == "representation":
         return Dot(row, row.verdict, (low, math.inf) if row.ratio else None)
     ends = {"above": (-math.inf, high), "below": (low, math.inf)}
+    if ALL_METRICS[row.metric].is_mirror:
+        ends = {"above": ends["below"], "below": ends["above"]}
     return Dot(row, row.verdict, ends.get(result.check.get("direction", ""), (low, high)))
 
 
