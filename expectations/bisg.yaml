@@ -3,6 +3,7 @@
 # BISG: lending decisions, where race is known only by probability.
 #
 # Each column holds a row's probability of being in one group, as from a surname and an address.
+# Each group is compared with the best served one.
 # Where it misleads: it takes the probabilities to be right, which the table cannot test.
 # Between its two estimates the check is inconclusive. If every area has 50 rows or more, set
 # `area` to the column of places that the probabilities came from, which gives one estimate.

@@ -26,6 +26,7 @@ print(json.dumps([sorted(sys.modules), opened, fields, extensions]))
 MISTAKES = """
 import json
 from fairchecks import SpecError
+from fairchecks.airflow import FairnessTallyOperator as Tally
 from fairchecks.airflow import FairnessCheckOperator as Files, SQLFairnessCheckOperator as SQL
 
 def error(operator, **options):
@@ -42,6 +43,8 @@ print(json.dumps([
     error(Files, path="a", suite="s", report_url="http://127.0.0.1"),
     error(SQL, suite="s"),
     error(SQL, suite="s", table="t", sql="q"),
+    error(Files, suite="s", history="h", last=7, read_options={"separator": ";"}),
+    error(Tally, path="a", suite="s", history="h", on_block="skip"),
 ]))
 """
 
@@ -54,12 +57,15 @@ def test_parsing_imports_nothing_heavy_and_reads_no_file(airflow_python):
 
 
 def test_wrong_arguments_are_refused_while_parsing(airflow_python):
-    assert json.loads(airflow_python(MISTAKES)) == [
+    *errors, of_a_tally = json.loads(airflow_python(MISTAKES))
+    assert "on_block" in of_a_tally
+    assert errors == [
         *["A fairness check takes either suite or contract. Set exactly one."] * 2,
         "contract_table chooses a table of a contract. Set contract too.",
         "on_block must be 'fail' or 'skip', not 'warn'.",
         "report_url is where a browser finds report_path. Set report_path too.",
         *["A SQL fairness check takes either table or sql. Set exactly one."] * 2,
+        "read_options are for the files in path. Set path, or remove them.",
     ]
 
 

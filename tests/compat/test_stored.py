@@ -143,7 +143,7 @@ def test_a_contract_opens_and_its_exported_rules_are_found_again(tmp_path):
     assert path.read_text().count("fairchecks-sql") == 2
 
 
-@pytest.mark.parametrize("name", ["v2", "v2-designs"])
+@pytest.mark.parametrize("name", ["v2", "v2-designs", "v3"])
 def test_a_later_suite_its_tally_and_its_report_open(name):
     folder = V1.with_name(name)
     suite, stored = (

@@ -193,3 +193,30 @@ def test_errors_at_the_limit_are_rare(area):
     assert (
         max(simulated.shares(check, lambda rng: simulated.applicants(rng, 3000, GROUP), 100)) <= 0.1
     )
+
+
+class TestSeveralGroups:
+    table = simulated.four_groups(np.random.default_rng(1), 20_000, (0.8, 0.6, 0.6, 0.8), areas=5)
+
+    def judge(self, table=table, **options):
+        return fc.evaluate(table, simulated.in_pairs(**options)).results[0]
+
+    def test_two_groups_at_three_quarters_of_the_best_do_not_hide_each_other(self):
+        assert self.judge().verdict != "pass"
+        assert self.judge(area="area").verdict == "fail"
+        fair = simulated.four_groups(np.random.default_rng(1), 20_000, [0.8] * 4)
+        assert self.judge(fair).verdict == "pass"
+
+    def test_the_rates_are_those_of_a_multiple_regression_in_each_area(self):
+        totals = 0
+        for _, area in self.table.group_by("area"):
+            chances = area.select(*"abcd").to_numpy()
+            totals += sm.OLS(area["p"].to_numpy() * 1.0, chances).fit().params * chances.sum(axis=0)
+        expected = totals / self.table.select(*"abcd").to_numpy().sum(axis=0)
+        assert [row.value for row in self.judge(area="area").groups] == pytest.approx(expected)
+
+    def test_a_reference_is_one_of_the_groups(self):
+        assert self.judge(area="area", reference="b", direction="below").verdict == "pass"
+        assert self.judge(area="area", reference="d", direction="below").verdict == "fail"
+        with pytest.raises(fc.SpecError, match="reference must be one group of probabilities"):
+            self.judge(reference="e")

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
-from tests.helpers import confusions, selections
+from tests.helpers import ROOT, confusions, selections
 
 TODAY = dt.datetime.now(dt.UTC).date()
 EVEN = selections(f=(300, 600), m=(300, 600))
@@ -220,7 +220,7 @@ class TestTheSuitesName:
         assert fill({partition: THREE}, self.named(other)).window(last=1).rows == 1800
 
     def test_a_released_tally_and_a_history_with_no_name_fit_any(self, fill):
-        old = fc.Tally.load(os.path.join(os.path.dirname(__file__), "../compat/v2/tally.json"))  # noqa: PTH118, PTH120
+        old = fc.Tally.load(ROOT / "tests/compat/v2/tally.json")
         assert "suite" not in json.dumps(old.to_dict())
         fill({1: EVEN})
         history = fill({2: EVEN}, self.named("card"))
