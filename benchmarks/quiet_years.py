@@ -48,6 +48,7 @@ def suspect_nights(sizes, approved):
             stats.binom.cdf(people, everyone, 1.5 * SHARES) < SUSPECT
         )
         tails = [
+            stats.binom.cdf(people, everyone, SHARES),
             stats.binom.sf(people[:, -1:] - 1, everyone, 0.5),
             stats.binom.cdf(np.minimum(yes, people - yes), people, 0.5),
         ]

@@ -90,6 +90,7 @@ class About(Enum):
     DEAD_COLUMN = auto()
     INVERTED_DECISION = auto()
     INVERTED_SCORE = auto()
+    INVERTED_PROBABILITY = auto()
     SAME_DECISION = auto()
     SAME_SCORE = auto()
     SAME_LABEL = auto()
@@ -148,6 +149,7 @@ class About(Enum):
     EMPTY_STRETCH = auto()
     UNJUDGED_STRETCH = auto()
     GONE_GROUPS = auto()
+    UNNAMED_GROUPS = auto()
     ONE_DECISION = auto()
 
 

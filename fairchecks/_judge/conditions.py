@@ -315,12 +315,18 @@ def inverted_model(rule: Rule, population: Population) -> Inconclusive | None:
         note = rule.metric.inversion(everyone, rule.stretch_tail)
         return Inconclusive(Reason.INVERTED_PREDICTION, note) if note else None
     people = table.cells.people[cells]
-    for code in table.classes:  # with several classes, each must be inverted
+    inverted = []
+    for code in table.classes:
         is_true, is_said = (table.outcomes[role][cells] == code for role in ("label", "decision"))
         sizes = np.array([people @ is_true, people @ ~is_true])
         hits = np.array([people @ (is_true & is_said), people @ (~is_true & is_said)])
-        if not is_inverted(hits, sizes, rule.stretch_tail):
-            return None
+        if is_inverted(hits, sizes, rule.stretch_tail):
+            inverted.append((hits, sizes))
+    # A sound model may be poor at a few small classes.
+    is_of_most = sum(sizes[0] for _, sizes in inverted) > people.sum() / 2
+    if not (inverted and (is_of_most or len(inverted) == len(table.classes))):
+        return None
+    hits, sizes = inverted[0]
     true_rate, false_rate = (hits / sizes).tolist()
     return Inconclusive.of(
         Reason.INVERTED_PREDICTION,

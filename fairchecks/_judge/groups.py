@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._judge.reshaping import recoded
+from fairchecks._judge.reshaping import recoded, unfiltered_groups
 from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import About, Note
 from fairchecks._records import Group
@@ -35,6 +36,7 @@ from fairchecks.errors import DataError
 MANY_VALUES = 50
 # Shorter numbers are ages, years and codes.
 LEAST_IDENTIFIER_DIGITS = 5
+_LONG_NUMBER = re.compile(rf"[-+]?[0-9]{{{LEAST_IDENTIFIER_DIGITS},}}")
 
 
 class TooManyGroupsError(DataError):
@@ -168,8 +170,16 @@ def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells
 
 
 def _refuse_identifiers(option: str, column: _Column, rules: Sequence[Rule], cells: Cells) -> None:
-    """Refuse a column of names or addresses, even where the table is small."""
-    values, codes = cells.shared(_read_column, column)[0]
+    """Refuse a column of names or addresses, even where the table is small.
+
+    A filter on another column changes nothing: a few names are names, and a few places are places.
+    """
+    is_filtered = any(each.key.column == column.name for rule in rules for each in rule.where)
+    if cells.unfiltered is None or is_filtered:
+        values, codes = cells.shared(_read_column, column)[0]
+    else:
+        cells = cells.unfiltered
+        values, codes = cells.shared(unfiltered_groups, column.recoding)
     if len(values) <= MANY_VALUES:
         return
     expected = {
@@ -183,9 +193,7 @@ def _refuse_identifiers(option: str, column: _Column, rules: Sequence[Rule], cel
         size
         for value, size in zip(values, sizes.tolist(), strict=True)
         if value is not None
-        and (
-            as_number(value) is None or (value.isdigit() and len(value) >= LEAST_IDENTIFIER_DIGITS)
-        )
+        and (as_number(value) is None or _LONG_NUMBER.fullmatch(value))
         and group_key(value, exact=column.exact) not in expected
     ]
     rare = sum(size < LEAST_QUOTED_PEOPLE for size in texts)

@@ -27,6 +27,7 @@ from fairchecks._util.text import (
 from fairchecks._util.values import (
     NULL_OUTCOMES,
     SHORT_BOOLEANS,
+    UNDECIDED_WORDS,
     may_quote,
     meaning,
     near_miss,
@@ -301,7 +302,7 @@ def _listed(
             f"{outcome.positive_option}). It holds {values.describe(found)}.{hint}"
         )
     unlisted = [value for value, word in found.items() if word not in positive]
-    if len(held - positive) > 1:
+    if len(held - positive) > 1 or not (held - positive).isdisjoint(UNDECIDED_WORDS):
         raise DataError(_several_negatives(outcome, values, unlisted))
     if shown := [value for value in unlisted if value in values.quotable]:
         notes.append(Note(About.NEGATIVE_VALUES, column=column, values=shown))
@@ -321,8 +322,8 @@ def _several_negatives(outcome: Outcome, values: _Values, unlisted: list[str]) -
     line = f"{outcome.negative_option}: {json.dumps(shown) if shown else '[...]'}"
     return (
         f"{_subject(outcome)} holds {values.describe(unlisted)}, which {outcome.positive_option} "
-        "does not list. Only one such value is taken to be negative, since another may mean an "
-        f"error or no outcome yet. If all are negative, add `{line}`"
+        "does not list. A value that may mean an error, or no outcome yet, is not taken to be "
+        f"negative. If all are negative, add `{line}`"
         f"{', with the others too' * (0 < len(shown) < len({values.found[v] for v in unlisted}))}. "
         "Otherwise list those that are, and leave the other rows out with where."
     )

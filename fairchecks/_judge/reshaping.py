@@ -11,7 +11,7 @@ from fairchecks._notes import About, Note
 from fairchecks._spec.reshaping import Recoding
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells, Coded
-from fairchecks._tally.bands import UNREADABLE, without_time
+from fairchecks._tally.bands import UNREADABLE, as_listed
 from fairchecks._tally.filters import RARE_MARK, Condition
 from fairchecks._tally.grouping import Key
 from fairchecks._util.limits import FEW_GROUPS
@@ -96,7 +96,7 @@ def _doubts(cells: Cells, condition: Condition, is_partial: bool) -> list[Note]:
             raise DataError(
                 f"The column {quote(key.column)} never holds {quote(miss.listed)} (set in where), "
                 f"but holds {found}, whose rows would be left out. Correct the spelling or, if "
-                f"both are right, remove {quote(miss.listed)} from where."
+                "both are right, list the values to leave out under `not` instead."
             )
         facts = {"column": key.column, "option": "where", "value": miss.listed, "other": other}
         notes += [Note(About.NEAR_MISS, **facts)] if other else []
@@ -176,14 +176,16 @@ def regrouped(recoding: Recoding, values: Sequence[str | None], *, exact: bool) 
     moves = {match_key(group, exact=exact): group for _, group in recoding.moves if group}
     targets = moves | {match_key(value, exact=exact): group for value, group in recoding.moves}
 
+    listed = [value for value, _ in recoding.moves]
+    texts = [] if recoding.bands else [*filter(None, values)]
+    respelt = dict(zip(texts, as_listed(texts, listed), strict=True))
+
     def group_of(value: str | None) -> str | None:
         if value is None:
             return None
         if recoding.bands and value.startswith(UNREADABLE):
             return targets.get(match_key(value.removeprefix(UNREADABLE)), value)
         name = recoding.bands[int(value)] if recoding.bands else value
-        if name and (day := without_time(name)) != name and day in targets:
-            return targets[day]
-        return name and targets.get(match_key(name, exact=exact), name)
+        return name and targets.get(match_key(respelt.get(name, name), exact=exact), name)
 
     return [*map(group_of, values)]

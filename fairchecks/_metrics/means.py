@@ -18,10 +18,11 @@ from fairchecks._metrics.base import (
     Statistics,
 )
 from fairchecks._metrics.sample import Columns, Members, Sample
-from fairchecks._notes import About, Inconclusive, Reason
+from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._options.groups import ClusterOptions, SubgroupOptions
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import Estimates
+from fairchecks._stats.tests import is_far_under
 from fairchecks._tally.grouping import Form, Term
 from fairchecks._util.arrays import Floats, divide
 
@@ -67,6 +68,17 @@ class _Mean(Metric):
         labels = (0.0, 1.0) if self.needs_label else (0.0,)
         terms = tuple(Term(score, form, "", label, unit) for label in labels)
         return Statistics(terms=terms, extremes=terms)
+
+    def inversion(self, everyone: Sample, tail: float | None) -> Note | None:
+        if not self.reads_probability:
+            return None
+        found, columns = self.estimate(everyone), everyone.columns
+        error, size = float(found.value[0]), float(found.effective_size[0])
+        # Above a half, 1 less the score would have the smaller error.
+        if size > 0 and is_far_under(0.5, error, 0.25 / size, tail):
+            facts = {"score": columns.score, "label": columns.label, "error": error}
+            return Note(About.INVERTED_PROBABILITY, **facts)
+        return None
 
     def estimate(self, sample: Sample) -> Estimates:
         cells, members, terms = sample.cells, sample.members, self.statistics(sample.columns).terms

@@ -23,6 +23,7 @@ from fairchecks._sql_export.steps import (
     visible,
     whole,
 )
+from fairchecks._sql_export.times import add_times
 from fairchecks._util.precision import EXACT_BELOW, LARGEST_NUMBER, SMALLEST_WEIGHT
 from fairchecks._util.text import quote, quote_all
 from fairchecks._util.values import NAMES, NULL_TIME, NULL_WORDS, normalize
@@ -59,7 +60,8 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
     spelt = [f"{text(c)} AS {key}" for key, c in zip(keys, rule.by, strict=True)]
     spelt += [f"{trimmed(text(column))} AS {name}_text" for name, column in read.items()]
     spelt += [f"{text(each.key.column)} AS w{at}" for at, each in enumerate(rule.where)]
-    step = texts = steps.add("texts", f"SELECT {', '.join(spelt)} FROM {steps.table()}")
+    step = steps.add("texts", f"SELECT {', '.join(spelt)} FROM {steps.table()}")
+    step = texts = add_times(steps, step, _reshaping.reads_times(rule, keys))
     is_reshaped = bool(rule.where or rule.recode)
     if is_reshaped:
         step = _add_reshaped(steps, rule, step, keys, [f"{name}_text" for name in read])

@@ -6,7 +6,7 @@ and `name_number`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from fairchecks._options.cutoffs import SIGNS
 from fairchecks._spec.rule import Outcome
@@ -71,6 +71,8 @@ def faults(steps: Steps, name: str, outcome: Outcome) -> Iterator[str]:
         value = f"COALESCE(CAST({name}_number AS TEXT), {name}_text)"
         unlisted = f"COUNT(DISTINCT CASE WHEN {name} <= {NO} THEN {value} END)"
         yield f"({unlisted} > 1 AND {others} > 0)"
+        is_undecided = f"{name} <= {NO} AND {name}_text IN {_values.UNDECIDED_WORDS}"
+        yield f"{count_if(is_undecided)} > 0"
         yield from _near_misses(steps, name, outcome.positive)
 
 
@@ -101,7 +103,7 @@ def _aliases(name: str, values: Iterable[str]) -> list[str]:
     ]
 
 
-def _near_misses(steps: Steps, name: str, positive: Iterable[str]) -> Iterator[str]:
+def _near_misses(steps: Steps, name: str, positive: Sequence[str]) -> Iterator[str]:
     text = f"{name}_text"
     is_other = f"{name} <= {NO} AND ({name}_number IS NULL OR {text} IN {(*_values.BOOLEANS,)})"
     for value in positive:
@@ -114,7 +116,7 @@ def _near_misses(steps: Steps, name: str, positive: Iterable[str]) -> Iterator[s
         twins = (steps.text(each + end) for each in same or [stem] for end in ends if each + end)
         is_twin = f"{text} IN ({', '.join(twins)})"
         yield f"{count_if(f'{is_other} AND {is_twin}')} > 0"
-        if _values.can_be_misspelt(value):
+        if _values.can_be_misspelt(value, positive):
             occurs = count_if(_is_listed(steps, name, [value]))
             near = count_if(f"{is_other} AND {is_typo_of(steps, text, word)}")
             yield f"({occurs} = 0 AND {near} > 0)"

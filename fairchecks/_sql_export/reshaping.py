@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fairchecks._spec.reshaping import Recoding
+from fairchecks._spec.rule import Rule
+from fairchecks._sql_export import times
 from fairchecks._sql_export.steps import (
     AMOUNT,
     Steps,
@@ -16,17 +18,17 @@ from fairchecks._sql_export.steps import (
     trimmed,
 )
 from fairchecks._sql_export.typos import is_typo_of
-from fairchecks._tally.bands import Cut, is_day
+from fairchecks._tally.bands import Cut, is_day, moment_of
 from fairchecks._tally.filters import Condition
 from fairchecks._tally.grouping import Key
 from fairchecks._util.text import as_number, fold
-from fairchecks._util.values import NULL_NUMBERS, NULL_WORDS, can_be_misspelt, match_key
-
-_DAY = "^[0-9][0-9][0-9][0-9]-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])($|[^0-9])"
-# Text with an offset, whose day in UTC no portable SQL can find. An engine's own times with a zone
-# are spelt with a space, and whole hours have no minutes.
-_OFFSET = "^[0-9-]+(t.*[-+][0-9][0-9]:?[0-9][0-9]| .*[-+][0-9][0-9]:00)$"
-_UTC = "[-+]00:?00$"
+from fairchecks._util.values import (
+    NULL_NUMBERS,
+    NULL_WORDS,
+    UNKNOWN_WORDS,
+    can_be_misspelt,
+    match_key,
+)
 
 
 class Reading(NamedTuple):
@@ -34,6 +36,15 @@ class Reading(NamedTuple):
 
     value: str
     fault: str
+
+
+def reads_times(rule: Rule, keys: Sequence[str]) -> list[str]:
+    """Name the columns of groups and of filters that a check may read as days or times."""
+    values = {f"w{at}": each.key.values for at, each in enumerate(rule.where)}
+    for key, column in zip(keys, rule.by, strict=True):
+        recoding = rule.recoding(column)
+        values[key] = recoding.key.values if recoding.bands else tuple(v for v, _ in recoding.moves)
+    return [name for name in values if any(moment_of(v.lstrip(">=")) for v in values[name])]
 
 
 def meets(steps: Steps, condition: Condition, text: str) -> Reading:
@@ -50,7 +61,7 @@ def meets(steps: Steps, condition: Condition, text: str) -> Reading:
 
 def lacks(steps: Steps, condition: Condition, text: str) -> str:
     """Return whether a row has no value for a condition, which is never null."""
-    words = NULL_NUMBERS if condition.band is not None else NULL_WORDS
+    words = NULL_NUMBERS if condition.band is not None else (*NULL_WORDS, *UNKNOWN_WORDS)
     listed = set(map(match_key, condition.key.values))
     nulls = ", ".join(steps.text(word) for word in words if word not in listed)
     return f"COALESCE({trimmed(text)}, '') IN ('', {nulls})"
@@ -67,7 +78,7 @@ def near_misses(
     for value in listed:
         if (number := as_number(fold(value))) is not None:
             is_near = f"{number_in(trimmed(text))} = {double(number)}"
-        elif typos and can_be_misspelt(value):
+        elif typos and can_be_misspelt(value, listed):
             is_near = is_typo_of(steps, trimmed(text), fold(value))
         else:
             continue
@@ -116,33 +127,30 @@ def _is_among(steps: Steps, text: str, values: Sequence[str], *, exact: bool) ->
     # Engines spell the number 1 as 1, 1.0 or 1.000.
     if not exact and (numbers := [steps.text(key) for key in keys if as_number(key) is not None]):
         ways.append(f"{group_key(text)} IN ({', '.join(numbers)})")
-    if starts := [steps.text(key + mark) for key in keys if is_day(key) for mark in " t"]:
-        ways.append(f"SUBSTRING({trimmed(text)}, 1, 11) IN ({', '.join(starts)})")
+    for value in values:
+        if moment := moment_of(value):
+            is_whole_day = is_day(value.strip())
+            ways.append(
+                times.is_on(text, value.strip()) if is_whole_day else times.is_at(text, moment)
+            )
     return f"({' OR '.join(ways)})"
 
 
 def _doubt(steps: Steps, text: str, listed: Sequence[str]) -> str:
-    """Whether a value is a near miss of a listed one, or a time that may fall on a listed day."""
+    """Whether a value is a near miss of a listed one, or a time that cannot be placed."""
     words = {value.strip() for value in listed if as_number(fold(value)) is None}
     twins = {word.removesuffix(".") if word.endswith(".") else f"{word}." for word in words}
     known = {"", *map(fold, words)}
     others = [twin for twin in twins if fold(twin) not in known]
     is_near = _is_word(steps, text, others) if others else "1 = 0"
-    return f"({is_near} OR {_has_offset(steps, text)})" if any(map(is_day, words)) else is_near
-
-
-def _has_offset(steps: Steps, text: str) -> str:
-    has, is_utc = (f"REGEXP_LIKE({trimmed(text)}, {steps.text(each)})" for each in (_OFFSET, _UTC))
-    return f"({has} AND NOT {is_utc})"
+    is_unread = times.has_unread_offset(text)
+    return f"({is_near} OR {is_unread})" if any(map(moment_of, words)) else is_near
 
 
 def _band(steps: Steps, key: Key, text: str) -> Reading:
     cuts, word = [*map(Cut.parse, key.values)], trimmed(text)
     if cuts[0].is_day:
-        value = (
-            f"CASE WHEN REGEXP_LIKE({word}, {steps.text(_DAY)}) THEN SUBSTRING({word}, 1, 10) END"
-        )
-        ends = [f"'{cut.edge}'" for cut in cuts]
+        value, ends = f"{text}_day", [f"'{cut.edge}'" for cut in cuts]
     else:
         value, ends = number_in(word, AMOUNT), [double(cut.edge) for cut in cuts]
     whens = [
@@ -152,4 +160,5 @@ def _band(steps: Steps, key: Key, text: str) -> Reading:
     band = f"CASE {' '.join(whens)} WHEN NOT {value} IS NULL THEN {len(cuts)} END"
     nulls = ", ".join(map(steps.text, NULL_NUMBERS))
     fault = f"{value} IS NULL AND NOT {word} IN ('', {nulls})"
-    return Reading(band, f"({fault} OR {_has_offset(steps, text)})" if cuts[0].is_day else fault)
+    is_unread = times.has_unread_offset(text)
+    return Reading(band, f"({fault} OR {is_unread})" if cuts[0].is_day else fault)

@@ -12,6 +12,7 @@ from fairchecks._util.values import INVISIBLE
 
 _BLANKS = (*range(9, 14), 133, 160, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000)
 _SPACES = " || ".join(["' '", *(f"CHR({code})" for code in _BLANKS)])
+# Every pattern is for a whole value, since Snowflake anchors it at both ends.
 # A leading zero marks a code, except in a column that must hold numbers.
 _NUMBER = "^[-+]?((0|[1-9][0-9]*)([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$"
 AMOUNT = "^[-+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
@@ -82,6 +83,11 @@ class Steps:
         tree = sqlglot.parse_one(template)
         for placeholder in list(tree.find_all(exp.Placeholder)):
             placeholder.replace(self._nodes[placeholder.name].copy())
+        for call in list(tree.find_all(exp.Chr)) if self._dialect == "databricks" else ():
+            # Its chr takes a code modulo 256, so that a wide space would be a bracket.
+            utf8 = chr(int(call.expressions[0].name)).encode()
+            if len(utf8) > 1:
+                call.replace(exp.var(f"CAST(X'{utf8.hex()}' AS STRING)"))
         return tree.sql(dialect=self._dialect, unsupported_level=sqlglot.ErrorLevel.RAISE)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fairchecks._sql_export.steps import Steps
-from fairchecks._util.values import is_typo
+from fairchecks._util.values import is_typo, spaced
 
 
 def is_typo_of(steps: Steps, text: str, word: str) -> str:
@@ -12,6 +12,7 @@ def is_typo_of(steps: Steps, text: str, word: str) -> str:
     fixed = {head + tail[1:] for head, tail in cuts} | {h + t[1::-1] + t[2:] for h, t in cuts}
     typos = sorted(each for each in fixed if is_typo(word, each))
     ways = [f"{text} IN ({', '.join(map(steps.text, typos))})"]
+    ways.append(f"REPLACE(REPLACE({text}, '_', ' '), '-', ' ') = {steps.text(spaced(word))}")
     for at, (head, tail) in enumerate(cuts):
         rest = f"LEFT({text}, {at}) || SUBSTRING({text}, {at + 2})"
         without = sorted({word} | (set() if tail[:1].isdigit() else {head + tail[1:]}))

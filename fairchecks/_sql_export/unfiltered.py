@@ -17,15 +17,28 @@ from fairchecks._sql_export.steps import (
     number_in,
     trimmed,
 )
+from fairchecks._sql_export.times import columns_of
 from fairchecks._util.values import NULL_WORDS
 
 
 def add_values(steps: Steps, rule: Rule, texts: str, keys: list[str]) -> str:
     """Add the people of each combination of groups and filtered values."""
-    columns = ", ".join([*keys, *(f"w{at}" for at in range(len(rule.where)))])
+    parts = (part for name in reshaping.reads_times(rule, keys) for part in columns_of(name))
+    columns = ", ".join([*keys, *(f"w{at}" for at in range(len(rule.where))), *parts])
     people = f"SUM({number_in('count_text', AMOUNT)})" if rule.count else "COUNT(*)"
     select = f"SELECT {columns}, CAST({people} AS DOUBLE) AS people FROM {texts} GROUP BY {columns}"
     return steps.add("values", f"{select} HAVING {people} > 0")
+
+
+def add_groups(steps: Steps, rule: Rule, values: str, key: str, column: str) -> str:
+    """Add the people of those values, by their group in one column."""
+    select = f"SELECT {_group(steps, rule, key, column)} AS {key}, people AS everyone FROM {values}"
+    return steps.add(f"unfiltered_{key}", select)
+
+
+def _group(steps: Steps, rule: Rule, key: str, column: str) -> str:
+    recoding = rule.recode.get(column)
+    return reshaping.group(steps, recoding, key, exact=False).value if recoding else key
 
 
 def near_misses(steps: Steps, rule: Rule, keys: list[str]) -> Iterator[str]:
@@ -58,9 +71,7 @@ def uneven_filters(
         for key, column in zip(keys, rule.by, strict=True):
             if column == condition.key.column:
                 continue
-            name = key
-            if column in rule.recode:
-                name = reshaping.group(steps, rule.recode[column], key, exact=False).value
+            name = _group(steps, rule, key, column)
             lost = f"CASE WHEN {lacks[at]} THEN people ELSE 0 END"
             rows = steps.add(
                 f"lacking_{key}_{at}",

@@ -100,7 +100,7 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
     cases = [
         *(_Case(Answer("error", None, why), when, cells.step) for why, when in cells.faults),
         _misspelt_list(steps, rule, cells.keys, values),
-        *_identifiers(steps, rule, cells.keys, groups),
+        *_identifiers(steps, rule, cells.keys, groups, values),
         *_split_groups(steps, rule, cells.keys, groups),
         *(case for kind in Broken for case in _broken(kind, rule, groups, kept, named, found)),
         _Case(Answer("fail", None, too_wide), _too_wide(rule, is_sound), pairs),
@@ -125,19 +125,24 @@ def _misspelt_list(steps: Steps, rule: Rule, keys: list[str], values: str) -> _C
     return _Case(Answer("error", None, message), condition, values)
 
 
-def _identifiers(steps: Steps, rule: Rule, keys: list[str], groups: str) -> Iterator[_Case]:
+def _identifiers(
+    steps: Steps, rule: Rule, keys: list[str], groups: str, values: str
+) -> Iterator[_Case]:
     """Find a column of identifiers, whose offending groups would be a list of people."""
     is_personal = f"COUNT(*) > {FEW_GROUPS} AND COUNT(*) > {IDENTIFYING_SHARE} * SUM(everyone)"
     message = f"{quote_all(rule.by)} has too many groups, or one for nearly each person."
     answer = Answer("error", None, message)
     yield _Case(answer, f"COUNT(*) > {GROUPS.value} OR ({is_personal})", groups)
-    for at, key in enumerate(keys):
+    for at, (key, column) in enumerate(zip(keys, rule.by, strict=True)):
+        source = groups
+        if rule.where and all(each.key.column != column for each in rule.where):
+            source = unfiltered.add_groups(steps, rule, values, key, column)
         name = key if rule.exact_groups else group_key(key)
-        is_long = f"REGEXP_LIKE({key}, '^{'[0-9]' * LEAST_IDENTIFIER_DIGITS}+$')"
+        is_long = f"REGEXP_LIKE({key}, '^[-+]?{'[0-9]' * LEAST_IDENTIFIER_DIGITS}+$')"
         wanted = [f"NOT {key} IS NULL", f"({number_in(trimmed(key))} IS NULL OR {is_long})"]
         if expected := [steps.text(fold(group[at])) for group in rule.expected_groups]:
             wanted.append(f"NOT {trimmed(key)} IN ({', '.join(expected)})")
-        select = f"SELECT SUM(everyone) AS everyone FROM {groups} WHERE {' AND '.join(wanted)}"
+        select = f"SELECT SUM(everyone) AS everyone FROM {source} WHERE {' AND '.join(wanted)}"
         rare = count_if(f"everyone < {LEAST_QUOTED_PEOPLE}")
         is_sparse = f"SUM(everyone) < {LEAST_QUOTED_PEOPLE} * COUNT(*)"
         is_sparse += f" OR {rare} > {IDENTIFYING_SHARE} * COUNT(*)"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
@@ -22,7 +22,7 @@ MISSING_CODE, UNREADABLE_CODE = 126, 127
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
 _TIME = re.compile(rf"{_DAY.pattern}[tT ][0-9]{{2}}:")
 # The end of a time that is not in UTC, whose day an engine cannot take from its first characters.
-OFFSET_PATTERN = r":[0-9.]+ ?[-+](?:0[1-9]|[12][0-9]|00:?[1-9])[0-9:]*$"
+OFFSET_PATTERN = r":[0-9.]+ ?[-+](0[1-9]|[12][0-9]|00:?[1-9])[0-9:]*$"
 
 
 class Cut(NamedTuple):
@@ -56,14 +56,39 @@ def is_day(text: str) -> bool:
     return _DAY.fullmatch(text) is not None
 
 
+def moment_of(text: str) -> dt.datetime | None:
+    """Read a time in ISO 8601, in UTC if it has an offset, and a plain day as its midnight."""
+    if _TIME.match(word := text.strip()) or is_day(word):
+        with suppress(ValueError, OverflowError):
+            moment = dt.datetime.fromisoformat(re.sub(" (?=[-+Z])", "", word.upper()))
+            return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    return None
+
+
 def without_time(text: str) -> str:
     """Return the day of a time in ISO 8601, in UTC if it has an offset. Other text is kept."""
     if not _TIME.match(word := text.strip()):
         return text
-    with suppress(ValueError, OverflowError):
-        if (moment := dt.datetime.fromisoformat(word)).tzinfo:
-            return moment.astimezone(dt.UTC).date().isoformat()
-    return word[:10]
+    moment = moment_of(word)
+    return moment.date().isoformat() if moment else word[:10]
+
+
+def as_listed(texts: Iterable[str], listed: Iterable[str]) -> list[str]:
+    """Respell each time as a list has it, or else as its day if that is listed."""
+    listed = [value.strip() for value in listed]
+    days = set(filter(is_day, listed))
+    times = {
+        moment: value for value in listed if value not in days and (moment := moment_of(value))
+    }
+    if not (days or times):
+        return list(texts)
+
+    def respelt(text: str) -> str:
+        if times and (moment := moment_of(text)) in times:
+            return times[moment]
+        return day if (day := without_time(text)) in days else text
+
+    return [*map(respelt, texts)]
 
 
 def band_of(text: str | None, cuts: Sequence[Cut]) -> str | None:

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fairchecks._tally.bands import is_day, without_time
+from fairchecks._tally.bands import as_listed
 from fairchecks._tally.grouping import Key
 from fairchecks._util.text import as_number, plain_text
-from fairchecks._util.values import is_null_word, match_key, near_miss, normalize
+from fairchecks._util.values import is_null_word, is_unknown_word, match_key, near_miss, normalize
 
 # What a tally holds for a missing value of a listed column. It holds null for any other that is
 # not listed, and tallies of version 1 and 2 may hold null for both.
@@ -56,7 +56,7 @@ def telling_values(
 ) -> list[str | None]:
     """Keep the values that are listed, or nearly so. Any other could be an identifier.
 
-    A time on a listed day becomes that day. A column of numbers has no spelling, so its values
+    A time takes the spelling of the list. A column of numbers has no spelling, so its values
     take that of the list.
     """
     keys = set(map(match_key, listed))
@@ -68,11 +68,9 @@ def telling_values(
             return numbers[text]
         if (key := match_key(text)) in keys:
             return text
-        if not key or is_null_word(text):
+        if not key or is_null_word(text) or is_unknown_word(text):
             return MISSING
         is_respelt = bool(numbers) and plain_text(as_number(key)) in numbers
         return text if is_respelt or (len(key) in lengths and near_miss(listed, [text])) else None
 
-    if any(map(is_day, keys)):
-        texts = [day if (day := without_time(text)) in keys else text for text in texts]
-    return [*map(told, texts)]
+    return [*map(told, as_listed(texts, listed))]

@@ -49,6 +49,11 @@ _PACKED_DATES = (
     r"(0[1-9]|1[0-2])((?:19|20)[0-9]{2})",
 )
 # Units that start again each year, each with its last number.
+# A number that counts up within a day: by itself, or after a word for a time or a run.
+_COUNTER = re.compile(
+    r"(?<![a-z])(h|hr|hh|hour|min|minute|run|batch|attempt|try|seq)[=_ -]?[0-9]+|/[^a-z]*$",
+    re.IGNORECASE,
+)
 _CYCLES = {
     r"(?<![a-z])(?:w|wk|week)[-_= ]?[0-9]": 52,
     rf"month|{_NAME}": 12,
@@ -159,12 +164,13 @@ class Timeline:
     def day_parts(self, partitions: Iterable[str]) -> dict[str, tuple[str, str]]:
         """Find the IDs that part a day by words, such as regions, and so have no order in time.
 
-        Return each one's day or time, and its words. Numbers that count up do have an order.
+        Return each one's day or time, and its words. Numbers that count hours or runs do have an
+        order, and those in a name, as in `us-east-1`, have none.
         """
         found = {each: moment for each in partitions if (moment := _moment(each, self._styles[0]))}
         words: dict[dt.datetime, set[str]] = defaultdict(set)
         for moment in found.values():
-            words[moment.instant].add(re.sub("[0-9]+", "0", "/".join(moment.rest)))
+            words[moment.instant].add(_COUNTER.sub("", "/".join(moment.rest)))
         if all(len(each) == 1 for each in words.values()):
             return {}
         return {each: (str(m.instant), "/".join(m.rest).lower()) for each, m in found.items()}

@@ -22,6 +22,10 @@ RENAMING = (
 _TELLING_ROWS = 1000
 # A long weekend makes no window stale.
 _FRESH_DAYS = 4
+# The gaps that show a job's rhythm. An outage before those excuses nothing.
+_RECENT_GAPS = 7
+# A part of a day, such as a region, that has come so often is expected to come again.
+_REGULAR_DAYS = 3
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Ta
     tallies = {name: load(name) for name in chosen}
     refuse_other_suites(tallies.values())
     lacking = _days_without_rows(timeline, tallies, first, end) if first and end else []
-    idle = _idle_days(span, end, written) if end else []
+    idle = _idle_days(span, timeline, end, written) if end else []
     if span.max_missing_days is not None and len(lacking + idle) > span.max_missing_days:
         raise DataError(
             f"{_lacks(lacking + idle)} That is over max_missing_days ({span.max_missing_days}). "
@@ -136,16 +140,20 @@ def _whole_days(timeline: Timeline, chosen: list[str], ordered: list[str]) -> li
     return [name for name in ordered if parts[name][0] in days] if days else chosen
 
 
-def _last_written(span: Span, written: Mapping[str, int]) -> dt.date:
-    """Return the day of the newest file. While a backfill writes, its history is not stale."""
-    return min(dt.datetime.fromtimestamp(max(written.values()) / 1e9, dt.UTC).date(), span.today)
+def _last_written(span: Span, timeline: Timeline, written: Mapping[str, int]) -> dt.date:
+    """Return the day on which the newest day was saved. A backfill's history is not stale."""
+    newest = timeline.day_of(timeline.ordered(written)[-1])
+    saved = max(time for name, time in written.items() if timeline.day_of(name) == newest)
+    return min(dt.datetime.fromtimestamp(saved / 1e9, dt.UTC).date(), span.today)
 
 
-def _idle_days(span: Span, end: dt.date, written: Mapping[str, int]) -> list[str]:
+def _idle_days(
+    span: Span, timeline: Timeline, end: dt.date, written: Mapping[str, int]
+) -> list[str]:
     """List the whole days since anything was added, where the newest partition ends a window."""
     if span.until or span.days:
         return []
-    since = max(end, _last_written(span, written))
+    since = max(end, _last_written(span, timeline, written))
     return [str(since + dt.timedelta(at)) for at in range(1, (span.today - since).days)]
 
 
@@ -162,12 +170,25 @@ def _staleness(
     filled = [name for name, tally in tallies.items() if tally.rows] or list(tallies)
     newest = max(filter(None, map(timeline.day_of, filled)))
     days = sorted({day for day in map(timeline.day_of, written) if day and day <= newest})
-    longest_gap = max(((later - day).days for day, later in itertools.pairwise(days)), default=0)
     age = idle = (end - newest).days
     if not (span.until or span.days):
         age = (span.today - newest).days
-        idle = (span.today - max(newest, _last_written(span, written))).days
-    return (str(newest), age) if idle > max(_FRESH_DAYS, 2 * longest_gap) else None
+        idle = (span.today - max(newest, _last_written(span, timeline, written))).days
+    if idle > _allowed_age(days):
+        return str(newest), age
+    names_of_part: dict[str, list[str]] = {}
+    for name, (_, part) in timeline.day_parts(tallies).items():
+        names_of_part.setdefault(part, []).append(name)
+    for names in names_of_part.values():
+        days = sorted(set(filter(None, map(timeline.day_of, names))))
+        if len(days) >= _REGULAR_DAYS and (newest - days[-1]).days > _allowed_age(days):
+            return quote(names[-1]), (end - days[-1]).days
+    return None
+
+
+def _allowed_age(days: Sequence[dt.date]) -> int:
+    gaps = [(later - day).days for day, later in itertools.pairwise(days)][-_RECENT_GAPS:]
+    return max(_FRESH_DAYS, 2 * max(gaps, default=0))
 
 
 def _as_saved(span: Span, timeline: Timeline, written: Mapping[str, int]) -> list[str]:

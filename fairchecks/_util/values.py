@@ -31,8 +31,12 @@ NAMES, NULL_TIME = ("Nan", "NAN"), "NaT"
 # needs two others.
 UNKNOWN_WORDS = (
     *("unknown", "declined", "decline to self-identify", "prefer not to say", "not specified"),
-    *("undisclosed", "not available", "missing", "n/a", "n.a.", "?", "-"),
+    *("undisclosed", "not available", "missing", "n/a", "n.a.", "?", "-", "--"),
+    *("not provided", "not reported", "not stated", "not known", "not collected", "(not set)"),
+    *("unspecified", "unk", "refused", "declined to state", "prefer not to answer", "no answer"),
 )
+# Such a value is no outcome, so it is never taken for the negative one unless the suite lists it.
+UNDECIDED_WORDS = ("error", "pending", "timeout", "unknown")
 
 BOOLEANS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 # PostgreSQL's booleans. In a column that holds anything else, they are letters.
@@ -96,7 +100,7 @@ def likeness_key(text: str) -> str:
     word = _MIDNIGHT.sub("", normalize(text)).removesuffix(".")
     if (number := as_number(_DECIMAL_COMMA.sub(".", word))) is not None:
         return str(plain_text(number))
-    return ANSWERS.get(word, word).replace("_", " ").replace("-", " ")
+    return spaced(ANSWERS.get(word, word))
 
 
 def may_quote(text: str, people: float) -> bool:
@@ -138,7 +142,7 @@ def near_miss(listed: Iterable[str], found: Iterable[str]) -> NearMiss | None:
         if (value := stems.get(_without_stop(other))) is not None:
             return NearMiss(value, other)
     for value in (value for key, value in words.items() if key not in held):
-        for other in others if can_be_misspelt(value) else ():
+        for other in others if can_be_misspelt(value, wanted.values()) else ():
             if is_typo(value, other):
                 return NearMiss(value, other, is_typo=True)
     return None
@@ -156,15 +160,26 @@ def respelt_number(listed: Iterable[str], found: Iterable[str], *, exact: bool) 
 
 
 def is_typo(listed: str, found: str) -> bool:
-    """Whether two values are one letter apart. Those that differ in a digit are two codes."""
+    """Whether two values are one letter, or their separators, apart. Digits make two codes."""
     one, other = normalize(listed), normalize(found)
     digits, other_digits = ([char for char in each if char.isdigit()] for each in (one, other))
-    return digits == other_digits and _is_one_edit(one, other)
+    return digits == other_digits and (_is_one_edit(one, other) or spaced(one) == spaced(other))
 
 
-def can_be_misspelt(value: str) -> bool:
-    """Whether a listed value is long enough for a similar one to be a near miss."""
-    return sum(map(str.isalpha, normalize(value))) >= LEAST_MISSPELT_LETTERS
+def can_be_misspelt(value: str, listed: Iterable[str]) -> bool:
+    """Whether a value that is like a listed one is a near miss.
+
+    That is not so for a short word, or where the list itself shows that one letter matters, as
+    `Grade A` and `Grade B` do.
+    """
+    word = normalize(value)
+    is_code = any(normalize(other) != word and is_typo(value, other) for other in listed)
+    return not is_code and sum(map(str.isalpha, word)) >= LEAST_MISSPELT_LETTERS
+
+
+def spaced(text: str) -> str:
+    """Part the words of a text by spaces, and not by `_` or `-`."""
+    return text.replace("_", " ").replace("-", " ")
 
 
 def _is_word(value: str) -> bool:

@@ -34,7 +34,7 @@ def test_the_gate_sees_equal_prevalence_under_the_weights(in_engine):
     spelt = pl.when(pl.col("w") > 2).then(pl.lit("A ")).when(pl.col("w") > 1).then(pl.lit("a"))
     spelt = spelt.when(pl.col("w") > 0.6).then(pl.lit("b"))
     table = synthetic(500).with_columns(
-        g=spelt, n=pl.col("g") + 1, h=pl.col("h").replace(0, None) / 2
+        g=spelt, n=pl.col("g") + 1, h=(pl.col("h") + pl.col("g")).replace(0, None) / 2
     )
     table = table.with_columns(y=pl.when(pl.col("s") > 0.1).then("y"))
     options = {"by": ["g", "h"], "label": "y", "count": "n", "missing_values": "exclude"}

@@ -51,6 +51,7 @@ class TestTwoKnownGroups:
         "groups",
         [
             *(("Male", word) for word in ("N/A", "Unknown", " declined", "PREFER NOT TO SAY", "?")),
+            *(("Male", word) for word in ("Not Provided", "Declined to state", "(not set)")),
             ("Male", "#NA", "NaT", "Unknown"),
             ("1.5", "1.50"),
             ("1.5", "1,5"),
@@ -512,3 +513,51 @@ def test_a_join_remembers_that_a_night_had_percentages(tmp_path):
         nights.append(suite.tally(table, partition=night))
     with pytest.raises(fc.DataError, match="percentages in one tally"):
         sum(nights)
+
+
+@pytest.mark.parametrize("word", ["N/A", "unknown"])
+def test_a_word_for_unknown_in_a_filtered_column_is_a_missing_value(word):
+    kept = selections(f=(10, 20), m=(200, 400)).with_columns(c=pl.lit("branch"))
+    table = together(kept, selections(f=(0, 380)).with_columns(c=pl.lit(word)))
+    assert outcome(table, where={"c": "branch"}) == "too_much_excluded"
+
+
+@pytest.mark.parametrize(
+    ("listed", "other", "expected"),
+    [
+        (["Grade A", "Grade B"], "Grade C", "pass"),
+        (["Grade A", "point of sale"], "point_of_sale", "error"),
+    ],
+)
+def test_a_list_of_codes_has_no_typos_and_other_separators_are_one(listed, other, expected):
+    table = together(*(EVEN.with_columns(c=pl.lit(each)) for each in ("Grade A", other)))
+    assert outcome(table, where={"c": listed}) == expected
+
+
+@pytest.mark.parametrize("word", ["ERROR", "pending"])
+def test_no_outcome_is_no_refusal_even_as_the_only_other_value(word):
+    table = decided(approved=50, **{word: 50})
+    assert outcome(table, positive="approved") == "error"
+    assert outcome(table, positive="approved", negative=word) == "pass"
+
+
+def test_a_model_that_swaps_its_two_large_classes_is_inverted():
+    cells = [("low", "high", 450), ("mid", "mid", 100), ("high", "low", 450)]
+    table = repeated("g y p", *[(g, *cell) for g in "fm" for cell in cells])
+    suite = suite_of(fc.parity("accuracy", classes="all"))
+    assert suite.evaluate(table).results[0].reason == "inverted_prediction"
+
+
+@pytest.mark.parametrize(("if_true", "reason"), [(0.1, "inverted_prediction"), (0.6, None)])
+def test_an_inverted_probability_cannot_pass_by_its_brier_score(if_true, reason):
+    cells = [(1, if_true, 100), (0, 1 - if_true, 100)]
+    table = repeated("g y s", *[(g, *cell) for g in "fm" for cell in cells])
+    assert suite_of(fc.parity("brier_score", score="s")).evaluate(table).results[0].reason == reason
+
+
+@pytest.mark.parametrize("form", ["+4479460{:05}", "person{}@example.com"])
+def test_identifiers_are_told_by_the_whole_table_whatever_a_filter_keeps(form):
+    table = selections(f=(300, 600)).with_columns(
+        g=pl.Series(map(form.format, range(600))), c=pl.int_range(600) % 15
+    )
+    assert outcome(table) == outcome(table, where={"c": 0}) == "error"

@@ -116,7 +116,7 @@ def test_an_edge_is_rounded_as_its_column_is_and_a_time_goes_by_its_day_in_utc()
 def test_a_tally_serves_its_own_filter_and_bands_and_any_pooling(tmp_path):
     table = people().with_columns(id=pl.format("person {}", "ssn"))
     own = {"where": {"id": {"not": "person 7"}}, "recode": {"n": {"edges": [1, 2]}}}
-    shared = {"by": "n", "prediction": "p", "positive": None}
+    shared = {"by": "n", "prediction": "p", "positive": None, "negative": None}
     suite_of(own, **shared).tally(table, partition=1).save(tmp_path / "t.json")
     text = (tmp_path / "t.json").read_text()
     assert (json.loads(text)["version"], "person 20" in text) == (2, False)

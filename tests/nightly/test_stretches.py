@@ -70,6 +70,8 @@ def test_several_nights_fail_together_where_each_alone_could_be_chance(after):
         (THREE, THREE.with_columns(pl.col("g").replace("x", "y")), {}, "absent_group"),
         (EVEN, EVEN.with_columns(pl.col("g").replace("f", "Unknown")), {}, "absent_group"),
         (EVEN, EVEN.with_columns(p=0), {}, "constant_prediction"),
+        (EVEN, selections(f=(1, 600), m=(0, 600)), {}, "constant_prediction"),
+        (EVEN, selections(f=(20, 40), m=(300, 600), Unknown=(280, 560)), {}, "too_much_excluded"),
         (EVEN, pl.concat([EVEN, selections(Unknown=(900, 1800))]), {}, "too_much_excluded"),
         (
             EVEN,
@@ -155,7 +157,40 @@ class TestPartsOfADay:
         assert f"'{ago(0)}/eu'" in result.message
 
 
+@pytest.mark.parametrize("form", ["{}/us-east-{}", "day={}/store={}", "{}_site{}"])
+def test_numbered_places_are_parts_of_a_day_too(fill, form):
+    tables = {form.format(ago(days), number): EVEN for days in (2, 1, 0) for number in (1, 2)}
+    history = fill(tables | {form.format(ago(0), 1): selections(f=(0, 600), m=(300, 600))})
+    assert gate().evaluate(history.window(last=1)).results[0].verdict == "fail"
+
+
+@pytest.mark.parametrize("form", ["{}/{}", "day={}/hour={}", "{}-run-{}", "{}_batch{}"])
+def test_numbered_runs_follow_each_other(fill, form):
+    history = fill({form.format(ago(0), 1): THREE, form.format(ago(0), 2): EVEN})
+    assert history.window(last=1).rows == EVEN.height
+
+
 class TestStaleData:
+    def reason(self, history, **span):
+        return gate().evaluate(history.window(**span)).results[0].reason
+
+    def test_an_old_outage_excuses_nothing(self, fill):
+        history = fill({ago(days): EVEN for days in (200, *range(20, 12, -1))})
+        assert self.reason(history, days=21) == "stale_data"
+
+    def test_a_rerun_of_an_old_day_makes_nothing_fresh(self, fill, tmp_path):
+        history = fill({ago(days): EVEN for days in (15, 14, 13)})
+        for path in tmp_path.iterdir():
+            os.utime(path, (time.time() - 13 * 86_400,) * 2)
+        fill({ago(15): EVEN})
+        assert self.reason(history, last=3) == "stale_data"
+
+    def test_one_region_may_not_stop_arriving(self, fill):
+        history = fill({f"{ago(days)}/eu": EVEN for days in range(14)})
+        fill({f"{ago(days)}/us": EVEN for days in (10, 11, 12, 13)})
+        assert self.reason(history, days=14) == "stale_data"
+        assert self.reason(history, days=14, max_missing_days=0) is None
+
     @pytest.mark.parametrize(
         ("ages", "reason"),
         [

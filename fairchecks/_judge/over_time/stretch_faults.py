@@ -28,6 +28,7 @@ from fairchecks._tally.arrays import Cells
 from fairchecks._tally.tally import Recent, Window
 from fairchecks._util.arrays import classify
 from fairchecks._util.text import quote
+from fairchecks._util.values import is_unknown_word
 from fairchecks.errors import DataError
 
 # So many people do not share one score by chance.
@@ -48,9 +49,10 @@ class Fault(NamedTuple):
 
 @dataclass
 class _Census:
-    """One segment's people, and those with no missing value by group and by decision."""
+    """One segment's people, those of no known group, and those judged by group and decision."""
 
     people: float = 0
+    unknown: float = 0
     groups: Counter[Hashable] = field(default_factory=Counter)
     decisions: Counter[Hashable] = field(default_factory=Counter)
 
@@ -152,6 +154,7 @@ class _View:
                 or change.gone_groups(self._compared.get(segment, {}))
                 or _frozen_feature(change, cells, among)
                 or unmet_share(rule, population)
+                or change.unnamed_groups(self._compared.get(segment, {}))
                 or change.one_decision()
                 or (population.fault if population.everyone >= _MANY_PEOPLE else None)
             )
@@ -211,13 +214,33 @@ class _Change(NamedTuple):
             reason, About.GONE_GROUPS, groups=[compared[group] for group in gone]
         )
 
+    def unnamed_groups(self, compared: dict[GroupId, GroupId]) -> Inconclusive | None:
+        """Find a group most of whose people seem to have lost the value that names it."""
+        people, earlier = self.own.people, self.in_all.people - self.own.people
+        if not (people and earlier):
+            return None
+        surplus = self.own.unknown - (self.in_all.unknown - self.own.unknown) * people / earlier
+        tail = (self.rule.stretch_tail or BEYOND_DOUBT) / max(len(compared), 1)
+
+        def is_unnamed(now: float, before: float) -> bool:
+            expected = before * people / earlier
+            # The test is against half of the earlier share, so that a mere shift is not enough.
+            sizes = (self.worth * each for each in (now, people, before / 2, earlier))
+            return surplus > (expected - now) / 2 and has_shrunk(*sizes, tail)  # type: ignore[call-arg]
+
+        now, in_all = self.own.groups, self.in_all.groups
+        lost = [compared[g] for g in compared if is_unnamed(now[g], in_all[g] - now[g])]
+        about = About.UNNAMED_GROUPS
+        return Inconclusive.of(Reason.TOO_MUCH_EXCLUDED, about, groups=lost) if lost else None
+
     def one_decision(self) -> Inconclusive | None:
         now, in_all = self.own.decisions, self.in_all.decisions
-        if len(now) != 1:
+        if not now:
             return None
+        ((usual, _),) = now.most_common(1)
         # Those with a missing decision say nothing of what the decisions are.
         decided = self._replace(own=_Census(now.total()), in_all=_Census(in_all.total()))
-        if not decided.is_gone(0, sum(size for each, size in in_all.items() if each not in now)):
+        if not decided.is_gone(now.total() - now[usual], in_all.total() - in_all[usual]):
             return None
         return Inconclusive.of(Reason.CONSTANT_PREDICTION, About.ONE_DECISION)
 
@@ -247,6 +270,7 @@ def _count(rule: Rule, table: Table) -> dict[GroupId, _Census]:
         census = found[identity(rule, table.segments.ids[segment_of[at]]) if rule.per else ()]
         census.people += size
         group = identity(rule, table.groups.ids[group_of[at]])
+        census.unknown += size * any(value is None or is_unknown_word(value) for value in group)
         if size and is_judged[at] and not (None in group and rule.missing_group == "exclude"):
             census.groups[group] += size
             # Classes are numbered within one table, so they go by their names.

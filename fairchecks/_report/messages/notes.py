@@ -186,6 +186,10 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "{score:quote} has an AUC of only {auc:figure} for {label:quote}, where a constant score "
         "has 0.5. " + _INVERTED
     ),
+    About.INVERTED_PROBABILITY: (
+        "{score:quote} has a Brier score of {error:figure} for {label:quote}, where a constant 0.5 "
+        "has 0.25. " + _INVERTED
+    ),
     About.LABEL_COVERAGE: _coverage,
     About.NOBODY: "The table holds nobody. Check the step that makes it.",
     About.NO_WEIGHT: "Every weight in {column:quote} is 0.",
@@ -382,7 +386,11 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "Hardly anyone is left of {groups:groups}, unlike in the earlier partitions. To retire a "
         "group, leave it out with where, or start a new history."
     ),
-    About.ONE_DECISION: "Everyone got the same decision, unlike in the earlier partitions.",
+    About.UNNAMED_GROUPS: (
+        "The share of {groups:groups} has more than halved, while that of people with no known "
+        "group has grown to match. Check the step that fills the column."
+    ),
+    About.ONE_DECISION: "Nearly all got the same decision, unlike in the earlier partitions.",
 }
 
 

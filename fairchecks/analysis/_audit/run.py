@@ -236,6 +236,7 @@ def _explore(
     suite: Suite, tally: Tally, values: Mapping[str, float] | None, volume: float | None
 ) -> Tables:
     """Return the figures of the sweep and the frontier, without what the limits decided."""
+    suite = Suite(suite.checks)  # a stored audit's has a limit that no check takes
     found = chart_tables(suite, tally, values=values, volume=volume)
     names = {rule.name: gap_name(rule) for rule in suite._rules}
     return {
