@@ -33,12 +33,17 @@ _SECRETS = re.compile(
 def database(data: list[str] | None, flags: Reading, server: Server | None) -> Iterator[Scan]:
     """Connect, and return what names a table or a query there."""
     from fairchecks import sql
+    from fairchecks.sql._connections import dialect_of
+    from fairchecks.sql._source import checked_dialect, stored_name
 
     url, file = _address(data, flags, server)
 
     def scan(table: str | Sequence[str] | None, query: str | None) -> object:
         if (table is None) == (query is None):
             raise SpecError("Set exactly one of --sql-table and --sql-query.")
+        if isinstance(table, tuple):  # a contract's plain names are in the database's own case
+            dialect = checked_dialect(dialect_of(connection))
+            table = [stored_name(part, dialect) for part in table]
         rows = sql.scan(connection, table=table, query=query)
         with _explained(url, "read that table"):
             rows._probe()

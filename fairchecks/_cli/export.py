@@ -29,7 +29,10 @@ export = typer.Typer(
 @export.command(cls=Command)
 def dbt(
     suite: Annotated[str, typer.Option(metavar="FILE", help="The suite.")],
-    model: Annotated[str, typer.Option(metavar="NAME", help="The model to test, as in ref().")],
+    model: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="A model, as in picks or picks.v2, or source:raw.picks."),
+    ],
     output: Annotated[
         str, typer.Option(metavar="FOLDER", help="A folder inside the project's tests.")
     ],
@@ -48,7 +51,7 @@ def dbt(
     from fairchecks._suite import Suite
 
     with needs_extra("sql", "sqlglot", "fairchecks export dbt"):
-        from fairchecks._sql_export.dbt_project import find_project, refuse_idle_tests
+        from fairchecks._sql_export.dbt_project import Project, target_as_written
         from fairchecks._sql_export.dbt_tests import plan_export
 
     folder = locate(output, "--output")
@@ -56,11 +59,18 @@ def dbt(
         raise SpecError("--output must be a local folder, inside the dbt project's tests.")
     checks = Suite.from_yaml(locate(suite, "--suite"))
     with writing():
-        changes = plan_export(checks, suite, model, folder)
-        if project := find_project(folder):
-            refuse_idle_tests(project, folder, model)
-        else:
-            note = f"{folder} is in no dbt project, so the model's name was not checked."
+        as_written, project = target_as_written(model), Project.around(folder)
+        targets = project and project.targets(model)
+        changes = plan_export(checks, suite, model, targets or [as_written], folder)
+        if project:
+            project.refuse_idle_tests(folder, changes.tests)
+        if not targets:
+            cause = (
+                "The project's folders are templated"
+                if project
+                else f"{folder} is in no dbt project"
+            )
+            note = f"{cause}, so the model's name was not checked."
             emit(f"fairchecks: {inert(printable(note))}\n", sys.stderr)
         if not check:
             changes.apply()

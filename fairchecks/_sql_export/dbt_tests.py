@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
-import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fairchecks._records import refuse_same_ids, slug
 from fairchecks._spec.rule import Rule
+from fairchecks._sql_export.dbt_project import Target
 from fairchecks._sql_export.exportable import objections
 from fairchecks._sql_export.findings import findings_query
 from fairchecks._sql_export.steps import DIALECTS
@@ -23,15 +25,37 @@ from fairchecks.errors import SpecError
 _MODEL = "\0"
 # dbt names the table of stored failures after the test, and PostgreSQL's names are short.
 _LONGEST_ALIAS = 50
+# dbt takes a limit of none for unset, and would then apply the project's.
+_NO_LIMIT = 1_000_000_000
 _NEGATIVE_ON_ERROR = (
     "case when count(case when verdict = 'error' then 1 end) > 0 then -1 else count(*) end"
 )
+# dbt applies a project's `where` to generic tests only. Either of the whole table and those rows
+# could hide the other's gap, so both are judged. render() leaves out the filter of --sample.
+_FOR_EACH_SCOPE = """\
+{% set scopes = [whole.render() if execute else whole] %}
+{% if execute and config.get('where') %}
+{% do scopes.append('(SELECT * FROM ' ~ scopes[0] ~ ' WHERE ' ~ config.get('where') ~ '\\n)') %}
+{% endif %}
+{% for gated in scopes %}
+SELECT * FROM ("""
+# A dry run builds empty tables on purpose. The query still shows that the columns are there.
+_END_OF_A_SCOPE = """\
+) AS findings {{ 'WHERE 1 = 0' if flags.EMPTY }} {{ 'UNION ALL' if not loop.last }}
+{% endfor %}"""
 
 
 @dataclass(frozen=True)
 class Changes:
-    """What brings a folder up to date: files to write, with their content, and files to remove."""
+    """What brings a folder up to date.
 
+    Attributes:
+        tests: All the files that it should hold.
+        written: Those to write, with their content.
+        removed: The files to remove.
+    """
+
+    tests: list[Path]
     written: dict[Path, bytes]
     removed: list[Path]
 
@@ -44,12 +68,15 @@ class Changes:
             path.unlink()
 
 
-def plan_export(suite: Suite, source: str, model: str, folder: Path) -> Changes:
-    """Work out the tests of a suite whose file is `source`, or refuse them all."""
-    if not re.fullmatch(r"[\w.-]+", model):
-        raise SpecError(f"--model takes a model's name as in ref(), not {quote(model)}.")
+def plan_export(
+    suite: Suite, source: str, model: str, targets: Sequence[Target], folder: Path
+) -> Changes:
+    """Work out the tests of a suite whose file is `source`, or refuse them all.
+
+    `model` is the name as the user gave it, and `targets` are the tables that it stands for.
+    """
     if refused := objections(suite._rules):
-        command = f"--connection-env WAREHOUSE_URL --sql-table SCHEMA.{model}"
+        command = f"--connection-env WAREHOUSE_URL --sql-table SCHEMA.{targets[0].name}"
         raise SpecError(
             f"{refused} Move such checks to a suite of their own, and run that after dbt build, "
             "with the warehouse's URL in the variable: "
@@ -58,9 +85,9 @@ def plan_export(suite: Suite, source: str, model: str, folder: Path) -> Changes:
     refuse_same_ids(suite.names)
     mark = _mark(Path(source).name, model)
     wanted = {}
-    for rule in suite._rules:
-        name = f"fairchecks_{slug(model)}__{slug(rule.name)}"
-        wanted[folder / f"{name}.sql"] = f"{mark}\n{_test(rule, name, model)}".encode()
+    for target, rule in itertools.product(targets, suite._rules):
+        name = f"fairchecks_{slug(target.name)}__{slug(rule.name)}"
+        wanted[folder / f"{name}.sql"] = f"{mark}\n{_test(rule, name, target)}".encode()
     # Git may have changed the line ends.
     present = {p: p.read_bytes().replace(b"\r\n", b"\n") for p in folder.glob("*.sql")}
     own = {path for path, content in present.items() if content.startswith(f"{mark}\n".encode())}
@@ -70,7 +97,7 @@ def plan_export(suite: Suite, source: str, model: str, folder: Path) -> Changes:
             "is not overwritten. Remove it, or set another name on the check."
         )
     written = {path: text for path, text in wanted.items() if present.get(path) != text}
-    return Changes(written, sorted(own - wanted.keys()))
+    return Changes(list(wanted), written, sorted(own - wanted.keys()))
 
 
 def _mark(suite: str, model: str) -> str:
@@ -79,15 +106,15 @@ def _mark(suite: str, model: str) -> str:
     return f"{{# Written by fairchecks from {source} for {model}. Edits are overwritten. #}}"
 
 
-def _test(rule: Rule, name: str, model: str) -> str:
+def _test(rule: Rule, name: str, target: Target) -> str:
     for column in rule.need.columns:
         if "\\" in column or not column.isprintable():
             raise SpecError(
                 f"The column {quote(column)} of {quote(rule.name)} has a backslash or a control "
                 "character in its name, which could alter the test's query. Rename the column."
             )
-    settings = ", ".join(f"{key}={json.dumps(value)}" for key, value in _config(rule, name).items())
-    lines = [f"{{{{ config({settings}) }}}}", f"{{% set gated = ref('{model}') %}}"]
+    settings = ", ".join(f"{key}={value!r}" for key, value in _config(rule, name).items())
+    lines = [f"{{{{ config({settings}) }}}}", f"{{% set whole = {target.call} %}}", _FOR_EACH_SCOPE]
     for at, dialect in enumerate(DIALECTS):
         query = findings_query(rule, dialect, _MODEL).replace("{", "{{ '{' }}")
         lines.append(f"{{% {'elif' if at else 'if'} target.type == '{dialect}' %}}")
@@ -98,12 +125,13 @@ def _test(rule: Rule, name: str, model: str) -> str:
     )
     # An error while parsing would stop the whole project, and not just what lies downstream.
     lines += ["{% elif execute %}", f"{{{{ exceptions.raise_compiler_error('{refusal}') }}}}"]
-    return "\n".join([*lines, "{% endif %}", ""])
+    return "\n".join([*lines, "{% endif %}", _END_OF_A_SCOPE, ""])
 
 
 def _config(rule: Rule, name: str) -> dict[str, object]:
     """Set all that decides the test's status, so that no default of the project can soften it."""
-    config: dict[str, object] = {"tags": ["fairchecks"], "severity": "error", "warn_if": "!= 0"}
+    config: dict[str, object] = {"tags": ["fairchecks"], "enabled": True, "limit": _NO_LIMIT}
+    config |= {"severity": "error", "warn_if": "!= 0"}
     if rule.severity == "critical":
         config |= {"fail_calc": "count(*)", "error_if": "!= 0"}
     else:

@@ -21,6 +21,7 @@ from fairchecks.airflow._faults import (
     no_retry_if_lasting,
 )
 from fairchecks.airflow._link import ReportLink, check_url
+from fairchecks.airflow._secrets import mask_storage_options
 from fairchecks.airflow._skipping import confirm_skipping, may_skip, skip_downstream
 from fairchecks.errors import DataError, FairnessError, SpecError, StorageError
 
@@ -114,6 +115,8 @@ class Gate(BaseOperator):
             with suppress(SpecError, OSError, StorageError), self._storage():
                 self._job().clear()
             raise
+        finally:
+            mask_storage_options([getattr(parent, name, None) for name in ("read_options", "join")])
 
     def _storage(self) -> AbstractContextManager[None]:
         """Meanwhile, have every URL opened with the task's connection."""

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fairchecks import Report, Result
 
+# As Airflow's own lineage spells them, so that both name one dataset.
+_SCHEMES = {"s3a:": "s3:", "gcs:": "gs:"}
 _SEVERITY = {"critical": "error", "warning": "warn", "info": "info"}
 
 
@@ -63,6 +65,7 @@ def of_files(gate: Any, paths: Sequence[Any], report: Report) -> Any:
             namespace, name = "file", str(place.absolute())
         else:
             scheme, _, bucket, *key = str(place).split("/")
+            scheme = _SCHEMES.get(scheme, scheme)
             namespace, name = f"{scheme}//{bucket}", "/".join(key) or "/"
         facet: Any = quality.DataQualityAssertionsDatasetFacet(assertions)
         inputs = [each for each in inputs if (each.namespace, each.name) != (namespace, name)]

@@ -22,6 +22,7 @@ _BY_SERVER = (
     | dict.fromkeys(_THROUGH_DUCKDB, "duckdb")
     | {"postgresql": "postgres"}
 )
+_OWNER = "Written by fairchecks, which overwrites edits."
 _LEGEND = ", ".join(f"{result:d} {result.name.lower().replace('_', ' ')}" for result in QueryResult)
 
 
@@ -37,7 +38,7 @@ def is_exported(rule: dict[str, Any]) -> bool:
 
 
 def sql_rules(table: Table, suite: Suite, dialect: str | None) -> list[dict[str, Any]]:
-    """Return one rule for each check, or refuse them all."""
+    """Return the rules of all checks, or refuse them all."""
     if refused := objections(suite._rules):
         raise fault(
             table.document,
@@ -51,26 +52,32 @@ def sql_rules(table: Table, suite: Suite, dialect: str | None) -> list[dict[str,
     kept = dialect or _earlier_choice(table)
     chosen = kept or _dialect_of_servers(table)
     tags = [SQL_TAG, *([f"{SQL_TAG}-{kept}"] if kept else [])]
-    return [
-        {
+
+    def sql_rule(rule: Rule, *, only_errors: bool = False) -> dict[str, Any]:
+        texts = text_columns(table, rule, chosen)
+        return {
             "type": "sql",
-            "description": _describe(rule),
-            "severity": "error" if rule.severity == "critical" else rule.severity,
+            "description": _describe(rule, only_errors=only_errors),
+            "severity": "error" if only_errors or rule.severity == "critical" else rule.severity,
             "tags": list(tags),
             "mustBe": int(QueryResult.PASS),
-            "query": make_query(rule, chosen, text_columns(table, rule, chosen)),
+            "query": make_query(rule, chosen, texts, only_errors=only_errors),
         }
-        for rule in suite._rules
-    ]
+
+    # A table that does not fit a check stops the pipeline at any severity, as in the core.
+    mild = [rule for rule in suite._rules if rule.severity != "critical"]
+    return [*map(sql_rule, suite._rules), *(sql_rule(rule, only_errors=True) for rule in mild)]
 
 
-def _describe(rule: Rule) -> str:
+def _describe(rule: Rule, *, only_errors: bool) -> str:
     # The standard reads ${NAME} as a variable.
     name = rule.name.replace("${", "$ {")
+    if only_errors:
+        return f"The table has values that {name} can read. {_OWNER}"
     waived = f", waived until {max(w.expires for w in rule.waivers)}" if rule.waivers else ""
     return (
         f"{name}, {rule.limit_option} {plain_text(rule.limit)}{waived}. Values: {_LEGEND}. "
-        "Group spellings are compared exactly. Written by fairchecks, which overwrites edits."
+        f"Group spellings are compared exactly. {_OWNER}"
     )
 
 

@@ -44,8 +44,14 @@ def _result(answer: Answer) -> QueryResult:
     return _RESULTS[answer.reason or answer.verdict]
 
 
-def make_query(rule: Rule, dialect: str, texts: Collection[str]) -> str:
+def _only_errors(answer: Answer) -> QueryResult:
+    return _result(answer) if answer.verdict == "error" else QueryResult.PASS
+
+
+def make_query(
+    rule: Rule, dialect: str, texts: Collection[str], *, only_errors: bool = False
+) -> str:
     """Write a query that gives one `QueryResult`. `texts` are the columns declared as text."""
     steps = Steps(dialect, table="{object}")
-    decision = add_decision(steps, rule, texts)
-    return steps.query(f"SELECT {decision.expression(_result)} AS finding")
+    finding = add_decision(steps, rule, texts).expression(_only_errors if only_errors else _result)
+    return steps.query(f"SELECT {finding} AS finding")

@@ -95,17 +95,17 @@ def asset_checks(
         return report
 
     def results(context: _Context, value: object) -> Iterator[dg.AssetCheckResult]:
-        selected, run = context.selected_asset_check_keys, replace(job)
+        # A key prefix rewrites the keys, and a check that yields no result would hold nothing back.
+        selected, run = sorted(context.selected_asset_check_keys), replace(job)
         try:
-            _refuse_pooling(context, key, is_declared=partitions is not None)
+            _refuse_pooling(context, selected[0].asset_key, is_declared=partitions is not None)
             report = evaluate(context, value, run)
         except (SpecError, DataError) as error:
             run.outputs.write_error(str(error))
-            yield from (error_result(each, error) for each in sorted(selected))
+            yield from (error_result(each, error) for each in selected)
             return
-        for result in report.results:
-            if (own := dg.AssetCheckKey(key, result.id)) in selected:
-                yield check_result(own, result, report.rows)
+        by_id = {result.id: result for result in report.results}
+        yield from (check_result(each, by_id[each.name], report.rows) for each in selected)
 
     def of_value(context: _Context, table: Any) -> Iterator[dg.AssetCheckResult]:
         yield from results(context, table)

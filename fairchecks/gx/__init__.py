@@ -6,7 +6,7 @@ Import this module before a context is opened, so that GX knows what it finds th
 from fairchecks._integration import needs_extra as _needs_extra
 
 with _needs_extra("gx", "great_expectations"):
-    from fairchecks.gx import _saving
+    from fairchecks.gx import _saving, _severity
     from fairchecks.gx._datasource import PolarsDatasource
     from fairchecks.gx._evaluate import evaluate
     from fairchecks.gx._expectations import (
@@ -50,3 +50,4 @@ __all__ = [
 ]
 
 _saving.install()
+_severity.install()

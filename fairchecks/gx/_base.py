@@ -8,8 +8,10 @@ from typing import Any, ClassVar
 
 from great_expectations.compatibility import pydantic
 from great_expectations.core.suite_parameters import is_suite_parameter
+from great_expectations.exceptions import ExpectationNotFoundError
 from great_expectations.expectations.expectation import BatchExpectation
 from great_expectations.expectations.model_field_types import ConditionParser
+from great_expectations.expectations.registry import get_expectation_impl
 from great_expectations.expectations.row_conditions import RowConditionType
 from great_expectations.render import LegacyDiagnosticRendererType, LegacyRendererType
 from great_expectations.render.renderer.renderer import renderer
@@ -157,6 +159,14 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
         **_: Any,
     ) -> Any:
         return _docs.observed(result)
+
+
+def is_fairness(expectation_type: str) -> bool:
+    """Whether a type in GX's registry is that of a fairness expectation."""
+    try:
+        return issubclass(get_expectation_impl(expectation_type), FairnessExpectation)
+    except ExpectationNotFoundError:
+        return False
 
 
 def _as_critical(suite: Suite) -> Suite:

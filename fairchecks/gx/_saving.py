@@ -18,14 +18,13 @@ from typing import Any
 import great_expectations as gx
 from great_expectations.core.expectation_suite import ExpectationSuiteSchema
 from great_expectations.data_context.store import ExpectationsStore
-from great_expectations.exceptions import ExpectationNotFoundError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from great_expectations.expectations.registry import get_expectation_impl
 
 from fairchecks import SpecError
 from fairchecks._integration import unfair
 from fairchecks._util.text import quote
-from fairchecks.gx._base import FairnessExpectation
+from fairchecks.gx._base import is_fairness
 from fairchecks.gx._evaluate import evaluate
 from fairchecks.gx._expectations import ExpectDemographicParity
 
@@ -34,15 +33,8 @@ _KEY = "fairchecks"
 _VERSION = 1
 
 
-def _is_ours(expectation_type: str) -> bool:
-    try:
-        return issubclass(get_expectation_impl(expectation_type), FairnessExpectation)
-    except ExpectationNotFoundError:
-        return False
-
-
 def _pack(saved: dict[str, Any]) -> dict[str, Any]:
-    if not _is_ours(saved["type"]):
+    if not is_fairness(saved["type"]):
         return saved
     # A field that was set after the expectation was made is checked here, before it is on disk.
     get_expectation_impl(saved["type"])(**saved["kwargs"])
@@ -62,7 +54,7 @@ def _unpack(carrier: ExpectationConfiguration) -> ExpectationConfiguration:
     carried = (carrier.meta or {}).get(_KEY) if carrier.type == _CARRIER else None
     if not isinstance(carried, dict) or "type" not in carried:
         return carrier
-    if carried.get("version") != _VERSION or not _is_ours(carried["type"]):
+    if carried.get("version") != _VERSION or not is_fairness(carried["type"]):
         raise SpecError(
             f"The saved expectation {quote(carried['type'])} comes from a newer fairchecks. "
             "Upgrade fairchecks."

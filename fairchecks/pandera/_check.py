@@ -13,7 +13,7 @@ from fairchecks import Check, SpecError, Suite
 from fairchecks._integration import Options, as_suite
 from fairchecks.pandera import _gate
 
-_REGISTRY_NAME = "fairness"
+REGISTRY_NAME = "fairness"
 # Arguments of any pandera check, which pandera's generated scripts pass.
 _PANDERA_ARGUMENTS = (
     "raise_warning",
@@ -50,7 +50,7 @@ class FairnessCheck(pandera.api.checks.Check, _gate.Gated):
         own = {key: options.pop(key) for key in _PANDERA_ARGUMENTS if key in options}
         suite = _read(checks, options)
         self._saved = suite.to_dict()
-        name = suite.name or (suite.names[0] if len(suite.names) == 1 else _REGISTRY_NAME)
+        name = suite.name or (suite.names[0] if len(suite.names) == 1 else REGISTRY_NAME)
         super().__init__(fairness, name=name, **own)
 
     @property
@@ -61,7 +61,7 @@ class FairnessCheck(pandera.api.checks.Check, _gate.Gated):
     @property
     def registry_name(self) -> str:
         """The name under which the check is saved. pandera would drop one with its own name."""
-        return _REGISTRY_NAME
+        return REGISTRY_NAME
 
     @property
     def statistics(self) -> dict[str, Any]:
@@ -125,5 +125,5 @@ def checks(
     return [FairnessCheck(check) for check in as_suite(checks, options)._runnable_checks]
 
 
-pandera.api.checks.Check.REGISTERED_CUSTOM_CHECKS[_REGISTRY_NAME] = FairnessCheck
+pandera.api.checks.Check.REGISTERED_CUSTOM_CHECKS[REGISTRY_NAME] = FairnessCheck
 _gate.install()

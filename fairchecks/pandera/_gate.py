@@ -1,4 +1,4 @@
-"""The one change that fairchecks makes to pandera: a wrapper round each schema's `validate`.
+"""A wrapper round each schema's `validate`.
 
 Left to itself pandera skips data checks on a LazyFrame, hands them a sample without its duplicate
 rows, and answers a failure by dropping rows. So the wrapper lets pandera validate the schema
@@ -116,7 +116,7 @@ def _stops_an_unfair_table(validate: Callable[..., Any]) -> bool:
         return fails() and fails()  # the first run must leave the schema as it was
 
 
-def _gated(schema: Any) -> dict[int, Any]:
+def fairness_checks(schema: Any) -> dict[int, Any]:
     """Find a schema's fairness checks, and refuse any that pandera would pass over."""
     checks = getattr(schema, "checks", None)
     # An iterator would serve only the first table.
@@ -166,7 +166,7 @@ def _without_fairness(strategy: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(strategy)
     def draw(schema: Any, /, *args: Any, **kwargs: Any) -> Any:
-        checks = _gated(schema)
+        checks = fairness_checks(schema)
         return strategy(_others(schema, checks) if checks else schema, *args, **kwargs)
 
     return draw
@@ -178,14 +178,16 @@ def _wrapped(validate: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(validate)
     def gate(schema: Any, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        checks = _gated(schema)
+        checks = fairness_checks(schema)
         is_of_spark = type(schema).__module__.startswith("pandera.api.pyspark")
         if checks and IS_OLD and is_of_spark and not isinstance(schema, DataFrameSchema):
             raise SchemaDefinitionError(
                 "This version of pandera.pyspark cannot hold a fairness check. Upgrade pandera to "
                 "0.35 or later, or call the suite's own validate on the Spark table."
             )
-        if any(map(_gated, _parts(schema))) or (checks and not isinstance(schema, DataFrameSchema)):
+        if any(map(fairness_checks, _parts(schema))) or (
+            checks and not isinstance(schema, DataFrameSchema)
+        ):
             raise SchemaDefinitionError(
                 "A fairness check compares rows across several columns, so it cannot belong to "
                 "one column. Put it in the DataFrameSchema's own checks, or in the model's Config."

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.helpers import python, succeeds
 
 HEAVY = ["polars", "pyarrow", "numpy", "scipy", "pandas", "narwhals", "sqlglot", "ruamel.yaml"]
@@ -44,7 +46,7 @@ print(json.dumps([
     error(SQL, suite="s"),
     error(SQL, suite="s", table="t", sql="q"),
     error(Files, suite="s", history="h", last=7, read_options={"separator": ";"}),
-    error(Tally, path="a", suite="s", history="h", on_block="skip"),
+    error(Tally, path="a", suite="s", history="h", partition=1, on_block="skip"),
 ]))
 """
 
@@ -95,3 +97,28 @@ def test_without_airflow_the_error_names_the_extra():
     code = "import sys; sys.modules['airflow'] = None\n"
     run = python("-c", f"{code}from fairchecks.airflow import FairnessCheckOperator")
     assert "pip install 'fairchecks[airflow]'" in run.stderr
+
+
+SECRETS = """
+import json
+from importlib import import_module
+from airflow.sdk import DAG
+from fairchecks.airflow import FairnessCheckOperator as Files
+
+options = {"storage_options": {"account_name": "lake", "account_key": "{{ made }}"}}
+joined = {"path": "b", "on": "id", "read_options": {"storage_options": {"key": "another-key"}}}
+with DAG("masked"):
+    gate = Files(task_id="a", path="a", suite="s", read_options=options, join=joined)
+gate.render_template_fields({"made": "a-key-of-the-account"})
+try:
+    masker = import_module("airflow.sdk._shared.secrets_masker")
+except ImportError:
+    masker = import_module("airflow.sdk.execution_time.secrets_masker")
+print(json.dumps(masker.redact(f"{gate.read_options} {gate.join}")))
+"""
+
+
+@pytest.mark.slow
+def test_the_credentials_in_templated_fields_are_masked(airflow_python):
+    shown = airflow_python(SECRETS)
+    assert ("lake" in shown, "-key" in shown, shown.count("***")) == (True, False, 2)

@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 import fairchecks.contracts
+from tests.contracts.support import RULE, save
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
 from tests.services import PASSWORD
 
@@ -117,7 +118,7 @@ def test_postgres_by_its_url_and_by_a_contract(cli, monkeypatch, postgres):
     assert (status, "Cannot connect" in err, "hush" in err) == (2, True, False)
 
 
-LOCAL = {"server": "files", "type": "local", "format": "parquet", "path": "{model}.parquet"}
+LOCAL = {"server": "files", "type": "local", "format": "parquet", "path": "{object}.parquet"}
 DUCK = {"server": "duck", "type": "duckdb", "database": "t.duckdb", "schema": "main"}
 
 
@@ -165,3 +166,37 @@ def test_a_file_that_a_query_reads_is_no_place_for_the_report(cli):
     query = ("--sql-query", "SELECT * FROM 'rows.json'")
     cli("validate", "t.duckdb", *query, *SUITE, "--output", "rows.json")
     assert Path("rows.json").read_text() == FAIR.write_ndjson()
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        (None, None),
+        (".env", "DATACONTRACT_DUCKDB_DATABASE=t.duckdb"),
+        ("datacontract-config.yaml", "duckdb: {database: '${STAGE:-t}.duckdb'}"),
+    ],
+)
+def test_a_server_is_overridden_as_in_datacontract_cli(cli, monkeypatch, file, text):
+    if file:
+        Path(file).write_text(text)
+    else:
+        monkeypatch.setenv("DATACONTRACT_DUCKDB_DATABASE", "t.duckdb")
+    assert "12 of 40" in cli("validate", *contract(DUCK | {"database": "${UNSET}"}))[1]
+
+
+def test_a_variable_is_filled_in_or_named(cli, monkeypatch):
+    UNFAIR.write_parquet("prod.parquet")
+    FAIR.write_parquet("dev.parquet")
+    assert cli("validate", *contract(LOCAL | {"path": "${STAGE:-prod}.parquet"}))[0] == 1
+    without_default = contract(LOCAL | {"path": "${STAGE}.parquet"})
+    assert "variable STAGE, which is not set" in cli("validate", *without_default)[2]
+    monkeypatch.setenv("STAGE", "dev")
+    assert cli("validate", *without_default)[0] == 0
+
+
+def test_a_path_takes_the_tables_name_and_not_its_physical_name(cli):
+    UNFAIR.write_parquet("loans.parquet")
+    FAIR.write_parquet("loans_v1.parquet")
+    server = LOCAL | {"path": "{model}.parquet"}
+    table = {"name": "loans", "physicalName": "loans_v1", "quality": [RULE]}
+    assert cli("validate", "--contract", save(Path(), table, servers=[server]))[0] == 1

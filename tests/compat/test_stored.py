@@ -140,7 +140,7 @@ def test_a_contract_opens_and_its_exported_rules_are_found_again(tmp_path):
     path = Path(shutil.copy(V1 / "contract.odcs.yaml", tmp_path))
     assert len(contracts.load(path).checks) == 2
     contracts.export_sql(path)
-    assert path.read_text().count("fairchecks-sql") == 2
+    assert path.read_text().count("fairchecks-sql") == 3  # one is for errors in its warning
 
 
 @pytest.mark.parametrize("name", ["v2", "v2-designs", "v3"])

@@ -1,6 +1,7 @@
 """Seeded synthetic tables and checks, small enough that ties and empty cells are common."""
 
 import contextlib
+import datetime as dt
 
 import polars as pl
 
@@ -88,3 +89,47 @@ def random_case(rng):
             gap = chosen.evaluate(frame).results[0].observed.value
             chosen = chosen if gap is None else suite(round(gap, 15))
     return frame, chosen
+
+
+TIMES = [
+    *("2026-01-31", "2026-01-31 10:00:00", "2026-01-31T10:00", "2026-01-31T10:00:00.000Z"),
+    *("2026-02-01 00:30:00+05:30", "2026-01-31T23:30:00-01:00", "2026-01-31 15:30:00 +0530"),
+    *("2026-02-01T01:00:00+02", "2026-03-01T00:10:00+01:00", "2024-02-29", "2026-01-31 10:00:01"),
+]
+MOMENTS = [dt.datetime(2026, 1, day, hour) for day in (30, 31) for hour in (0, 10, 23)]
+ON_TIMES = [
+    *({side: "2026-01-31"} for side in ("at_most", "above", "at_least")),
+    {"at_least": "2026-02-01", "below": "2026-03-01"},
+    *("2026-01-31", {"not": "2026-01-31"}, ["2026-02-28", "2026-01-31T10:00:00"]),
+    *({"not": "2026-01-31 10:00:00"}, "2026-01-31T00:00:00", "2026-01-31T11:00:00+01:00"),
+]
+# Spark's chr would make the wide spaces into these marks.
+MARKED = ["(a)", "a", "_a", "a/", "\u2003a\u3000", "it's {x}", "a\\b", "é", "a%", "N/A"]
+
+
+def filtered_case(rng):
+    """Each value of the filtered column has its own gap, so that a row in the wrong place shows."""
+    kind = rng.choice(["text", "text", "time", "day", "marked"])
+    values = {
+        "text": rng.sample(TIMES, 4) + rng.choices([None, "2026-02-30", "soon"], [10, 1, 1]),
+        "time": MOMENTS,
+        "day": sorted({moment.date() for moment in MOMENTS}),
+        "marked": rng.sample(MARKED, 5),
+    }[kind]
+    wanted = rng.choice([values[0], {"not": values[:2]}] if kind == "marked" else ON_TIMES)
+    rows = [
+        (group, int(at < (2**place if group == "(f)" else 1)), value)
+        for place, value in enumerate(values)
+        for group in ("(f)", "f")
+        for at in range(2**place + 1)
+    ]
+    frame = pl.DataFrame(rows, ["g", "p", "c"], orient="row", infer_schema_length=None)
+
+    def suite(limit):
+        options = {"by": "g", "prediction": "p", "where": {"c": wanted}}
+        return fc.Suite(fc.demographic_parity(max_difference=limit, **options))
+
+    with contextlib.suppress(fc.DataError):
+        if gap := suite(0).evaluate(frame).results[0].observed.value:
+            return frame, suite(gap + rng.choice([-1e-6, 1e-6]))
+    return frame, suite(0.1)

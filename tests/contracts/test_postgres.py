@@ -8,21 +8,22 @@ import pytest
 
 import fairchecks as fc
 from fairchecks.contracts._query import make_query
-from tests.contracts.cases import random_case
+from tests.contracts.cases import filtered_case, random_case
 from tests.contracts.support import core_finding, run
 from tests.helpers import FOUR_FIFTHS
 from tests.services import postgres  # noqa: F401
 
 psycopg = pytest.importorskip("psycopg", reason="psycopg is not installed")
 TYPES = {pl.String: "text", pl.Int64: "bigint", pl.Float64: "float8", pl.Boolean: "boolean"}
+TYPES |= {pl.Date: "date", pl.Datetime("us"): "timestamp"}
 
 
 def test_postgres_and_the_core_agree_on_random_tables_and_checks(postgres):  # noqa: F811
     rng, seen = random.Random(2), set()
     with psycopg.connect(postgres) as connection:
         connection.execute("SET jit = off")
-        for _ in range(60):
-            frame, suite = random_case(rng)
+        for case in [random_case] * 45 + [filtered_case] * 15:
+            frame, suite = case(rng)
             columns = ", ".join(f"{name} {TYPES[dtype]}" for name, dtype in frame.schema.items())
             texts = {name for name, dtype in frame.schema.items() if dtype == pl.String}
             query = make_query(suite._rules[0], "postgres", texts).replace("{object}", "loans")

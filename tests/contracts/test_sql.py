@@ -16,7 +16,7 @@ from fairchecks._spec.options import OPTIONS
 from fairchecks._sql_export import exportable as _exportable
 from fairchecks.contracts._query import make_query
 from tests import helpers
-from tests.contracts.cases import random_case
+from tests.contracts.cases import filtered_case, random_case
 from tests.contracts.support import core_finding, export, run, save, sql_rules, table_for
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, repeated, selections
 
@@ -311,3 +311,34 @@ def test_a_label_cutoff_that_parts_no_labels_passes_nothing():
     for cutoff, is_sound in ((0.5, True), (50, False)):
         suite = suite_of("predictive_equality", label_cutoff=cutoff)
         assert suite.evaluate(frame).passed == (run(query_of(frame, suite), frame) == 0) == is_sound
+
+
+def test_it_agrees_with_the_core_on_filters_of_days_times_and_odd_text():
+    rng, seen = random.Random(0), set()
+    for _ in range(settings().max_examples):
+        frame, suite = filtered_case(rng)
+        seen.add(found := run(query_of(frame, suite), frame))
+        assert found == core_finding(frame, suite), (suite, frame["c"].unique().to_list())
+    assert seen >= {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "expected"),
+    [
+        ("2026-02-01 00:30:00+05:30", {"at_most": "2026-01-31"}, 1),
+        ("2026-01-31T23:30:00-01:00", {"at_most": "2026-01-31"}, 3),
+        ("2026-02-30", {"at_least": "2026-01-31"}, 2),
+        ("2026-01-31 10:00:00", "2026-01-31T10:00:00", 1),
+    ],
+)
+def test_a_time_is_placed_in_utc_and_must_be_in_the_calendar(text, wanted, expected):
+    frame, suite = UNFAIR.with_columns(c=pl.lit(text)), suite_of(where={"c": wanted})
+    assert run(query_of(frame, suite), frame) == core_finding(frame, suite) == expected
+
+
+def test_a_warning_gets_a_second_rule_that_stops_a_table_which_does_not_fit(tmp_path):
+    queries = export(tmp_path, FAIR, fc.Suite(FOUR_FIFTHS.checks, severity="warning"))
+    rules = sql_rules(tmp_path / "contract.odcs.yaml")
+    assert [rule["severity"] for rule in rules] == ["warning", "error"]
+    assert [run(query, UNFAIR) for query in queries] == [1, 0]
+    assert [run(query, UNFAIR.with_columns(p=7)) for query in queries] == [2, 2]

@@ -1,5 +1,7 @@
 """Asset checks, run by real Dagster."""
 
+import types
+
 import dagster as dg
 import polars as pl
 import pytest
@@ -240,3 +242,16 @@ def test_a_window_does_not_pool_regions(tmp_path):
 def test_junit_holds_an_error_when_the_checks_cannot_run(tmp_path):
     run(pipeline(FAIR.drop("p"), report_path=tmp_path / "r.xml"))
     assert "<error" in (tmp_path / "r.xml").read_text()
+
+
+@pytest.mark.parametrize("partitions", [None, DAYS])
+@pytest.mark.parametrize("table", [FAIR, UNFAIR])
+def test_it_gates_under_a_key_prefix_that_is_added_afterwards(table, partitions):
+    module = types.ModuleType("definitions")
+    module.decisions, module.published, module.checks = pipeline(table, partitions=partitions)
+    assets = dg.load_assets_from_modules([module], key_prefix="team")
+    checks = dg.load_asset_checks_from_modules([module], asset_key_prefix="team")
+    is_published, results = run([*assets, *checks], partition_key=partitions and "2026-01-02")
+    assert (is_published, told(results, "verdict")) == (
+        (True, "pass") if table is FAIR else (False, "fail")
+    )

@@ -11,7 +11,7 @@ import duckdb
 import pytest
 
 import fairchecks as fc
-from tests.helpers import ROOT
+from tests.helpers import FOUR_FIFTHS, ROOT
 
 DBT = os.environ.get("FAIRCHECKS_DBT")
 pytestmark = [
@@ -130,3 +130,63 @@ def test_severities_carry_over_and_names_stay_text_whatever_the_project_sets(cli
             f"SELECT check_name, group_name FROM {tests['odd']['relation_name']}"
         )
         assert stored.fetchall() == [(ODD, f"{ODD}=a")]
+
+
+FAIR = "select if(i % 2 = 0, 'f', 'm') as g, i % 4 < 2 as p, 1 as night from range(4000) t(i)"
+UNFAIR = (
+    "select if(i % 2 = 0, 'f', 'm') as g, i % 2 = 1 or i = 0 as p, 2 as night from range(99) t(i)"
+)
+PROPERTIES = """
+models:
+- {name: picks, latest_version: 1, versions: [{v: 1}, {v: 2}, {v: 3, defined_in: newest}]}
+sources:
+- {name: raw, schema: main, tables: [{name: given}]}
+"""
+
+
+def small_project(folder, settings="", **models):
+    flags = "flags: {send_anonymous_usage_stats: false}"
+    (folder / "dbt_project.yml").write_text(f"name: p\nprofile: p\n{flags}\n{settings}")
+    profile = "p: {target: d, outputs: {d: {type: duckdb, path: d.duckdb}}}"
+    (folder / "profiles.yml").write_text(profile)
+    (folder / "models").mkdir()
+    for name, query in models.items():
+        (folder / f"models/{name}.sql").write_text(query)
+    FOUR_FIFTHS.to_yaml(folder / "s.yaml")
+
+
+def statuses(nodes):
+    tests = {name: node for name, node in nodes.items() if name.startswith("fairchecks_")}
+    return {
+        name.split("__")[0].removeprefix("fairchecks_"): tests[name]["status"] for name in tests
+    }
+
+
+def test_every_version_of_a_model_is_tested_and_so_is_a_source(cli, tmp_path):
+    small_project(tmp_path, picks_v1=FAIR, picks_v2=UNFAIR, newest=UNFAIR)
+    (tmp_path / "models/m.yml").write_text(PROPERTIES)
+    with duckdb.connect(tmp_path / "d.duckdb") as connection:
+        connection.execute(f"CREATE TABLE given AS {UNFAIR}")
+    for model in ("picks", "source:raw.given"):
+        export(cli, "s.yaml", model)
+    failed = dict.fromkeys(("picks_v2", "picks_v3", "source_raw_given"), "fail")
+    assert statuses(build(tmp_path)[1]) == {"picks": "pass", **failed}
+
+
+def test_no_setting_of_the_project_turns_a_test_off_and_its_where_is_judged_too(cli, tmp_path):
+    settings = "data_tests: {+limit: 0, +enabled: false, +where: night = 2}"
+    diluted = f"{FAIR} union all {UNFAIR}"
+    fair = f"select g, p, 2 as night from ({FAIR})"
+    hidden = f"select g, p, 3 - night as night from ({UNFAIR} union all ({FAIR} limit 40))"
+    small_project(tmp_path, settings, diluted=diluted, fair=fair, hidden=hidden)
+    for model in ("diluted", "fair", "hidden"):
+        export(cli, "s.yaml", model)
+    assert statuses(build(tmp_path)[1]) == {"diluted": "fail", "fair": "pass", "hidden": "fail"}
+
+
+def test_a_dry_run_succeeds_unless_a_column_is_lacking(cli, tmp_path):
+    models = {"whole": "select * from {{ ref('raw') }}", "part": "select g from {{ ref('raw') }}"}
+    small_project(tmp_path, raw=UNFAIR, **models)
+    for model in models:
+        export(cli, "s.yaml", model)
+    assert statuses(build(tmp_path, "--empty")[1]) == {"whole": "pass", "part": "error"}

@@ -229,3 +229,18 @@ def test_data_docs_give_no_limit_of_none_to_a_check_of_worsening_alone():
     (block,) = check._prescriptive_renderer(check.configuration)
     text = block.string_template["params"]["text"]
     assert ("None" in text, "max_worsening: 0.02" in text) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "severity"),
+    [
+        (UNFAIR, {}, "warning"),
+        (UNFAIR.drop("g"), {}, "critical"),
+        (UNFAIR.with_columns(p=7), {}, "critical"),
+        (FAIR, {"max_worsening": 0.1, "baseline": "absent.json"}, "critical"),
+    ],
+)
+def test_a_warning_that_could_not_run_is_a_critical_failure(run, table, options, severity):
+    expectation = parity(severity="warning", **options)
+    assert run(table, expectation).get_max_severity_failure() == severity
+    assert expectation.severity == "warning"

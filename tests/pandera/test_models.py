@@ -4,10 +4,12 @@ import pandera.pandas
 import pandera.polars
 import pandera.typing
 import pandera.typing.polars
+import polars as pl
 import pydantic
 import pytest
 from pandera.errors import SchemaDefinitionError, SchemaError, SchemaErrors
 
+import fairchecks as fc
 import fairchecks.pandera
 from fairchecks.pandera._gate import IS_OLD
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
@@ -76,3 +78,66 @@ def test_a_model_for_spark_gates_with_an_error_that_can_be_read(spark):
         assert "isin" in text
     with pytest.raises(SchemaError, match="30.0%"):
         Decisions.to_schema().validate(unfair)
+
+
+BY_OTHER = fc.Suite(fc.demographic_parity(by="other", prediction="p", min_ratio=0.1))
+
+
+def heirs(library):
+    """Models that have the four-fifths rule only by inheritance."""
+
+    class Shared:
+        fairness = FOUR_FIFTHS
+
+    class Other(library.DataFrameModel):
+        class Config:
+            fairness = BY_OTHER
+
+    class Child(model_of(library)):
+        class Config:
+            fairness = BY_OTHER
+
+    class Looser(model_of(library)):
+        class Config:
+            fairness = fc.demographic_parity(by="g", prediction="p", min_ratio=0.1)
+
+    class OfTwo(Other, model_of(library)): ...
+
+    class WithSharedConfig(library.DataFrameModel):
+        class Config(Shared):
+            strict = False
+
+    class Grandchild(WithSharedConfig): ...
+
+    return [Child, Looser, OfTwo, WithSharedConfig, Grandchild]
+
+
+@pytest.mark.parametrize("library", [pandera.pandas, pandera.polars])
+def test_checks_add_up_over_parents_and_configs(library):
+    fair, unfair = (each.with_columns(other=pl.int_range(120) % 2) for each in (FAIR, UNFAIR))
+    if library is pandera.pandas:
+        fair, unfair = fair.to_pandas(), unfair.to_pandas()
+    for model in heirs(library):
+        model.validate(fair)
+        with pytest.raises(SchemaError, match="30.0%"):
+            model.validate(unfair)
+
+
+def test_a_check_that_a_child_lists_again_runs_once():
+    class Child(parent := model_of(pandera.polars)):
+        class Config:
+            fairness = (parent.Config.fairness, BY_OTHER)
+
+    assert [len(check.suite.checks) for check in Child.to_schema().checks] == [2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"strict": "filter"}])
+def test_a_generated_model_keeps_the_checks_of_its_schema(options):
+    columns = {"g": pandera.polars.Column(str), "p": pandera.polars.Column(int)}
+    checks = fairchecks.pandera.checks(FOUR_FIFTHS)
+    schema, names = pandera.polars.DataFrameSchema(columns, checks=checks, **options), {}
+    exec(schema.to_script(script_type="model"), names)
+    assert names["GeneratedModel"].validate(FAIR).equals(FAIR)
+    with pytest.raises(SchemaError, match="30.0%"):
+        names["GeneratedModel"].validate(UNFAIR)

@@ -30,6 +30,15 @@ _PLAIN_TEXT = {
     **dict.fromkeys(("postgres", "duckdb"), 'CAST({} AS TEXT) COLLATE "C"'),
     "mysql": "CONVERT({} USING utf8mb4) COLLATE utf8mb4_bin",
 }
+# These would take the day of a time in that value's own zone. SQL Server's sessions have none.
+_IN_ONE_ZONE = {
+    **dict.fromkeys(
+        ("trino", "athena"),
+        "AT_TIMEZONE(CAST({} AS TIMESTAMP(12) WITH TIME ZONE), CURRENT_TIMEZONE())",
+    ),
+    "snowflake": "CAST({} AS TIMESTAMP_LTZ)",
+    "tsql": "SWITCHOFFSET(CAST({} AS DATETIMEOFFSET), 0)",
+}
 # These have no NaN. The others take one to equal another.
 WITHOUT_NAN = ("sqlite", "mysql", "tsql")
 _INFINITY = dict.fromkeys(("trino", "presto", "athena"), "Infinity")
@@ -52,6 +61,11 @@ def trimmed(sql: str, dialect: str) -> exp.Expression:
     return exp.Trim(this=text)
 
 
+def day(sql: str, dialect: str) -> exp.Expression:
+    """Return the day of a date or a time, in the session's zone."""
+    return exp.cast(exp.Var(this=_IN_ONE_ZONE.get(dialect, "{}").format(sql)), "date")
+
+
 def double(value: exp.Expression) -> exp.Expression:
     """Cast to a 64-bit float."""
     return exp.Cast(this=value, to=exp.DataType.build("DOUBLE"))
@@ -59,7 +73,7 @@ def double(value: exp.Expression) -> exp.Expression:
 
 def constant(value: float, dialect: str) -> exp.Expression:
     """Write a 64-bit float, which may be infinite."""
-    if dialect == "mysql" and math.isinf(value):  # which has no infinity, and would read it as 0
+    if dialect in ("mysql", "tsql") and math.isinf(value):  # which have no infinity
         value = math.copysign(sys.float_info.max, value)
     text = repr(float(value))
     if dialect == "sqlite":

@@ -107,7 +107,9 @@ class Statements:
         source = self.source
         if self.where:
             source = f"(SELECT * FROM {source}{self._alias} WHERE (\n{self.where}\n))"
-        return query.sql(self.dialect, pretty=True).replace(_MARK, source)
+        # sqlglot would indent the second line of a name too.
+        is_pretty = not any("\n" in node.name for node in query.find_all(exp.Identifier, exp.Var))
+        return query.sql(self.dialect, pretty=is_pretty).replace(_MARK, source)
 
     @property
     def _alias(self) -> str:
@@ -187,7 +189,7 @@ class _Sql(Operations):
             return exp.case().when(has_offset, text).else_(day)
         if kind in ("number", "float32", "boolean", "bit"):
             cells.refuse_days(column, "of a number")
-        return exp.cast(values, "date")
+        return dialects.day(values.sql(self._dialect), self._dialect)
 
     def bucket(self, column: str) -> exp.Expression:
         return buckets.bucket(column, self.column(column), self._columns[column][1], self._dialect)
