@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+CONDA ?= $(shell command -v micromamba || echo conda)
 BIN := $(VENV)/bin
 # Airflow and Spark are large, so their tests run only where they are installed.
 EXTRAS := contracts,dagster,dask,delta,excel,gx,iceberg,pandera,plots,s3,sql
@@ -10,7 +11,7 @@ COMMA := ,
 TEST_OLDEST := FAIRCHECKS_EXAMPLES=10 .venv-oldest/bin/python -m pytest -n auto --dist worksteal
 export GX_ANALYTICS_ENABLED = false
 
-.PHONY: demo test test-services test-oldest test-oldest-airflow test-newest lint docs simulate bench generated
+.PHONY: demo test test-services test-warehouses test-trino test-oldest test-oldest-airflow test-newest lint docs simulate bench generated
 
 demo: $(VENV)/.demo
 	$(BIN)/python sample_pipelines/loans.py
@@ -20,6 +21,15 @@ test: $(VENV)/.test
 
 test-services: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --dist worksteal -m services
+
+# The SQL for warehouses, on ZetaSQL, ClickHouse and an emulator of Snowflake.
+test-warehouses: .venv-warehouses/.ready
+	.venv-warehouses/bin/python -m pytest -n auto --dist loadgroup tests/warehouses -k 'not trino'
+
+# The server takes 750 MB, and needs Java 17.
+test-trino: .venv-warehouses/.ready .venv-trino/bin/trino-server
+	FAIRCHECKS_TRINO=$(abspath .venv-trino)/opt/trino-server \
+		.venv-warehouses/bin/python -m pytest tests/warehouses -k trino
 
 # The core's dependencies and those of most extras, each at its lower bound. Spark 3.5 needs the
 # pandas of its time, and pandera 0.26 the petl. The extras for Delta and Iceberg need a later Polars
@@ -110,6 +120,15 @@ $(VENV)/.bench: $(VENV)/.test
 	$(BIN)/python -m venv $(VENV)/aequitas
 	$(VENV)/aequitas/bin/python -m pip install --quiet aequitas==1.1.0 divexplorer==0.2.6 pyarrow
 	touch $@
+
+.venv-warehouses/.ready: $(VENV)/.test
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-warehouses
+	$(BIN)/uv pip install --quiet --python .venv-warehouses -e '.[contracts]' --group warehouses
+	touch $@
+
+.venv-trino/bin/trino-server:
+	$(CONDA) create --quiet --yes --prefix $(abspath .venv-trino) --override-channels -c conda-forge \
+		--no-deps trino-server=434
 
 $(VENV)/.docs: $(VENV)/.test
 	$(BIN)/python -m pip install --quiet --group docs

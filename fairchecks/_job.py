@@ -15,6 +15,8 @@ from fairchecks._files.paths import expand_glob
 from fairchecks._outputs import ReportFiles
 from fairchecks._report.earlier import earlier_results
 from fairchecks._report.report import Report
+from fairchecks._spec.rule import Rule
+from fairchecks._storage.kinds import refuse_other_kind
 from fairchecks._storage.locations import (
     Location,
     Name,
@@ -56,10 +58,12 @@ class Job:
 
     @property
     def _inputs(self) -> Inputs:
-        own = [rule.baseline for rule in self._suite._rules] if self._suite else []
-        reports = [name for name in (self.baseline, *own) if is_name(name)]
-        tables = [*self.tables, *self.tallies]
-        return Inputs(tables, reports, self.suite_source, is_loaded=self._suite is not None)
+        rules = self._suite._rules if self._suite else ()
+        reports = [n for n in (self.baseline, *(rule.baseline for rule in rules)) if is_name(n)]
+        is_complete = self._suite is not None and (
+            self.baseline is not None or not any(map(_lacks_baseline, rules))
+        )
+        return Inputs([*self.tables, *self.tallies], reports, self.suite_source, is_complete)
 
     def load(self, read: Callable[[], Suite]) -> Suite:
         """Read the suite. Whether or not it loads, an earlier report must not pass for this one."""
@@ -70,7 +74,8 @@ class Job:
         return self._suite
 
     def clear(self) -> None:
-        """Remove earlier reports, unless they could be inputs."""
+        """Remove earlier reports, unless they are inputs."""
+        self.outputs.clear(self._inputs)
         if is_name(self.history) and any(
             is_in_history(path, self.history) for path in self.outputs.formats
         ):
@@ -78,7 +83,6 @@ class Job:
                 "The output lies in the history, which holds tallies only, and would be read "
                 "among them. Choose another place."
             )
-        self.outputs.clear(self._inputs)
 
     def evaluate(
         self, suite: Suite, table: object, by: Callable[..., Report] = Suite.evaluate
@@ -93,6 +97,8 @@ class Job:
     def save_tally(self, suite: Suite, table: object, paths: Sequence[Location]) -> Tally:
         """Count a table, and save that in the history or else in some files."""
         replace(self._inputs, tables=self.tables).refuse(*paths)
+        for path in paths:  # before the scan, which may be long
+            refuse_other_kind(path, "tally")
         tally = suite.tally(table, partition="" if self.partition is None else self.partition)
         if self.history is not None:
             History(self.history).add(tally)
@@ -141,3 +147,10 @@ class Job:
             )
         elif not has_table and self.partition is not None:
             raise SpecError("partition names a table's rows. To end a window there, set until.")
+
+
+def _lacks_baseline(rule: Rule) -> bool:
+    """Whether it has none, or takes a report's name for a column."""
+    if rule.before is None:
+        return rule.max_worsening is not None and rule.baseline is None
+    return any(column.endswith(".json") for column in rule.before.need.columns)

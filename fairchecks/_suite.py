@@ -288,7 +288,7 @@ class Suite:
         destination: Name,
         *,
         format: Literal["parquet", "delta"] = "parquet",
-        mode: Literal["error", "append", "overwrite"] | None = None,
+        mode: Literal["error", "append", "overwrite", "overwrite_partitions"] | None = None,
         quarantine: Name | None = None,
         baseline: Baseline | None = None,
         storage_options: StorageOptions | None = None,
@@ -302,8 +302,9 @@ class Suite:
             table: A Polars, PyArrow, pandas or DuckDB table, or an Arrow stream.
             destination: The path or URL of a Parquet file, or of a Delta table.
             format: Which of the two it is.
-            mode: What to do where a Delta table exists. By default, that is an error. A Parquet
-                file is always overwritten.
+            mode: What to do where a Delta table exists. By default, that is an error.
+                `overwrite_partitions` replaces those that the rows fall in. A Parquet file is
+                always overwritten.
             quarantine: A folder that keeps the rows that are stopped, with their report.
             baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
             storage_options: The arguments of fsspec's file system, for the two URLs.

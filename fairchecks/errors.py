@@ -17,6 +17,12 @@ class SpecError(ValueError):
 class DataError(ValueError):
     """The table does not fit the suite, so no verdict can be given."""
 
+    def __getattribute__(self, name: str) -> Any:
+        # Error trackers follow even a suppressed context, and an engine's error may quote a row.
+        if name == "__context__" and self.__suppress_context__ and self.__cause__ is None:
+            return None
+        return super().__getattribute__(name)
+
 
 class StorageError(Exception):
     """An object store failed, as when the connection is lost. Another try may succeed."""

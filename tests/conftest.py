@@ -39,7 +39,7 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     for item in items:
         is_pipeline = "dagster" in item.path.parts or "examples_of_a_page" in item.name
-        needs_service = {"new_home", "s3"} & {*item.fixturenames}
+        needs_service = {"new_home", "s3", "azurite"} & {*item.fixturenames}
         if is_pipeline or needs_service or item.get_closest_marker("spark"):
             item.add_marker("services")
 

@@ -1,5 +1,6 @@
-"""An S3 server that tests start for themselves on loopback, or skip without."""
+"""Object stores that tests start for themselves on loopback, or skip without."""
 
+import base64
 import json
 import os
 import re
@@ -129,6 +130,33 @@ def lake(s3, monkeypatch):
     return f"s3://lake/{uuid.uuid4().hex}"
 
 
+@pytest.fixture(scope="session")
+def azurite():
+    """The connection strings of two accounts, `one` and `two`, each with the container `lake`."""
+    if not (program := shutil.which("azurite-blob")) or not find_spec("adlfs"):
+        pytest.skip("Azurite or adlfs is not installed")
+    from azure.storage.blob import BlobServiceClient
+
+    (port,), key = free_ports(1), base64.b64encode(SECRET.encode()).decode()
+    strings = {
+        name: f"DefaultEndpointsProtocol=http;AccountName={name};AccountKey={key};"
+        f"BlobEndpoint=http://127.0.0.1:{port}/{name};"
+        for name in ("one", "two")
+    }
+    words = [program, "--blobHost", "127.0.0.1", "--blobPort", str(port), "--silent"]
+    words += ["--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck"]
+    env = os.environ | {"AZURITE_ACCOUNTS": f"one:{key};two:{key}"}
+    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, text=True) as run:
+        try:
+            assert any("successfully listens" in line for line in run.stdout)
+            for string in strings.values():
+                with BlobServiceClient.from_connection_string(string) as client:
+                    client.create_container("lake")
+            yield strings
+        finally:
+            run.kill()
+
+
 class Relay:
     """Stands between a client and the server, to count what passes and to act in its midst."""
 
@@ -137,7 +165,7 @@ class Relay:
         self.endpoint = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         retries = {"config_kwargs": {"retries": {"total_max_attempts": 1}}}
         self.options = server.options | {"endpoint_url": self.endpoint} | retries
-        self.requests, self.bytes, self._trap = [], 0, None
+        self.requests, self.heads, self.bytes, self._trap = [], [], 0, None
         threading.Thread(target=self._accept, daemon=True).start()
 
     def after(self, size, action):
@@ -169,6 +197,7 @@ class Relay:
                     self.bytes += len(data)
                     if source is client and (line := re.match(rb"([A-Z]+ /\S*) HTTP", data)):
                         self.requests.append(line[1].decode())
+                        self.heads.append(data.partition(b"\r\n\r\n")[0].decode().lower())
                     if (trap := self._trap) and self.bytes > trap[0]:
                         self._trap = None
                         trap[1]()

@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TextIO
@@ -22,6 +23,9 @@ from fairchecks._storage.locations import (
 from fairchecks._storage.objects import Url
 from fairchecks._util.text import inert, printable
 from fairchecks.errors import DataError, SpecError, StorageError
+
+# Whether the command has got as far as dealing with earlier reports.
+has_cleared: ContextVar[bool] = ContextVar("has_cleared", default=False)
 
 
 class OutputError(Exception):
@@ -48,7 +52,7 @@ class Output:
         for path in map(output_place, names or ()):
             formats[path] = format or BY_SUFFIX.get(path.suffix.lower(), "text")
             standard = formats.pop(path) if _is_standard_stream(path) else standard
-        return cls(ReportFiles(formats, _say_kept), standard)
+        return cls(ReportFiles(formats, say_set_aside), standard)
 
     @property
     def formats(self) -> set[Format | None]:
@@ -98,14 +102,16 @@ def problem_of(error: Exception) -> str:
     )
 
 
-def _say_kept(path: Location) -> None:
-    kept = f"{path} is from an earlier run. It was kept, as it could be an input."
-    emit(f"fairchecks: {printable(kept)}\n", sys.stderr)
+def say_set_aside(path: Location, renamed: Location) -> None:
+    """Tell of an earlier report that was renamed."""
+    told = f"{path} is from an earlier run, and could be a baseline. It is now {renamed.name}."
+    emit(f"fairchecks: {printable(told)}\n", sys.stderr)
 
 
 @contextmanager
 def clearing() -> Iterator[None]:
     """Let Ctrl-C stop the run once earlier reports have been removed."""
+    has_cleared.set(True)
     try:
         with writing():
             yield

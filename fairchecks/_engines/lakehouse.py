@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from importlib import metadata
 from typing import Any
 
 import polars as pl
@@ -13,7 +14,11 @@ import polars as pl
 from fairchecks._engines.sources import Source, from_batches, is_instance, open_table, with_fields
 from fairchecks._engines.versions import refuse_old_polars
 from fairchecks._storage.delta import table_faults
+from fairchecks._storage.locations import Location, is_url, locate
+from fairchecks._util.extras import release
 from fairchecks.errors import DataError
+
+_READS_MAPPED_COLUMNS = (1, 8)
 
 
 def open_lakehouse(table: object) -> Source:
@@ -36,20 +41,67 @@ def faults_of(table: Any) -> AbstractContextManager[None]:
     return table_faults(None)
 
 
-def open_delta(table: Any) -> Source:
-    """Open a `DeltaTable` at the version that it has loaded."""
+def open_delta(table: Any, place: Location | None = None) -> Source:
+    """Open a `DeltaTable` at the version that it has loaded. `place` is its root, if known."""
     from deltalake.exceptions import DeltaProtocolError
 
     refuse_old_polars("a Delta table")
+    _refuse_empty_commit(table, place)
+    # Polars refuses mapped columns, or before 2.1 reads them by the wrong names.
+    is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
+    protocol = table.protocol()
+    may_be_mapped = protocol.min_reader_version == 2 or "columnMapping" in (
+        protocol.reader_features or ()
+    )
     try:
-        source = open_table(pl.scan_delta(table))
+        source = _queried(table) if is_mapped or may_be_mapped else open_table(pl.scan_delta(table))
     except DeltaProtocolError:
         raise DataError(
-            "The Delta table uses a feature that Polars cannot read, such as column mapping. "
-            "Read it with Spark, and pass that table."
+            "The Delta table uses a feature that Polars cannot read. Read it with Spark, and pass "
+            "that table."
         ) from None
     note = f"Read version {table.version()} of the Delta table."
     return replace(source, notes=(note,), origin=_origin(table.table_uri, table.version()))
+
+
+def _refuse_empty_commit(table: Any, place: Location | None) -> None:
+    """Deltalake takes a commit that was cut off for a version, with the rows of the one before."""
+    name = f"{table.version():020}.json"
+    if place is None and not is_url(table.table_uri):
+        place = locate(table.table_uri, "The table")
+    if place is None:
+        is_empty = [each.get("version") for each in table.history(1)] != [table.version()]
+    else:
+        is_empty = (commit := place / "_delta_log" / name).is_file() and not commit.stat().st_size
+    if is_empty:
+        raise DataError(
+            f"The Delta table's commit {name} records nothing, so its write was cut short. Remove "
+            "that file from _delta_log, and write the rows again."
+        )
+
+
+def _queried(table: Any) -> Source:
+    """Read a table with deltalake's own engine."""
+    import pyarrow as pa
+    from deltalake import QueryBuilder
+
+    if release(metadata.version("deltalake")) < _READS_MAPPED_COLUMNS:
+        raise DataError(
+            "The Delta table has column mapping, which this deltalake cannot read. Upgrade it to "
+            "1.8 or later."
+        )
+    whole = pa.schema(table.schema().to_arrow())
+
+    def read(positions: list[int]) -> Iterator[pl.DataFrame]:
+        names = ('"' + whole.names[at].replace('"', '""') + '"' for at in positions or [0])
+        query = f"SELECT {', '.join(names)} FROM source"
+        stream = QueryBuilder().register("source", table).execute(query)
+        reader = pa.RecordBatchReader.from_stream(stream)
+        kept = list(range(len(positions)))
+        schema = pa.schema([reader.schema[at] for at in kept])
+        return from_batches((batch.select(kept) for batch in reader), schema)
+
+    return with_fields(Source(whole.names, read), whole.types)
 
 
 def _origin(location: str, version: int | None) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -265,6 +266,11 @@ def _to_polars(table: Any) -> pl.DataFrame:
     return pl.DataFrame({f"c{at}": to_series(column) for at, column in enumerate(columns)})
 
 
+def polars_can_open(schema: Any) -> bool:
+    """Whether Polars can open a file of an Arrow schema. It panics on any column of these."""
+    return not any(re.search(r"tz=[-+]|list_view<|decimal256", str(kind)) for kind in schema.types)
+
+
 def to_series(column: Any) -> pl.Series:
     """Hand an Arrow column to Polars, first undoing the encodings that it does not read."""
     import pyarrow as pa
@@ -281,6 +287,8 @@ def to_series(column: Any) -> pl.Series:
         chunks = getattr(column, "chunks", [column])
         parts = [to_series(chunk.dictionary).gather(to_series(chunk.indices)) for chunk in chunks]
         return pl.concat(parts) if parts else pl.Series(dtype=pl.String)
+    if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
+        return to_series(column.cast(pa.timestamp(kind.unit, "UTC")))
     if pa.types.is_interval(kind):
         return pl.Series([plain_text(value) for value in column.to_pylist()], dtype=pl.String)
     if pa.types.is_decimal256(kind):

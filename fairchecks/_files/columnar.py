@@ -14,7 +14,14 @@ from pyarrow import parquet
 
 from fairchecks._engines.pandas_types import is_pandas_type
 from fairchecks._engines.polars.batches import batches_of
-from fairchecks._engines.sources import Frames, Source, from_batches, open_table, with_fields
+from fairchecks._engines.sources import (
+    Frames,
+    Source,
+    from_batches,
+    open_table,
+    polars_can_open,
+    with_fields,
+)
 from fairchecks._files import typed
 from fairchecks._files.file import File
 from fairchecks._files.footers import check_arrow, check_parquet, concatenated, has_checksums
@@ -49,6 +56,7 @@ def read_parquet(source: File, request: Request) -> Iterator[Selection]:
     rows = current_progress().file_rows = check_parquet(data, file.metadata)
     # Polars refuses a repeated name or keeps one column in silence, and trusts the footer's total.
     is_plain = len(set(schema.names)) == len(schema) and rows == file.metadata.num_rows
+    is_plain = is_plain and polars_can_open(schema)
     # Nor does it verify checksums.
     if is_plain and not (has_checksums(source.start) or typed.has_work(request)):
         special = {loose(field.name) for field in schema if is_pandas_type(field)}

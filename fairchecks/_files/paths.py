@@ -17,7 +17,7 @@ from fairchecks._storage.locations import (
     locate,
 )
 from fairchecks._storage.objects import Url
-from fairchecks._storage.stores import StorageOptions
+from fairchecks._storage.stores import StorageOptions, is_s3
 from fairchecks._util.text import counted, printable, quote_all
 from fairchecks.errors import DataError, SpecError, StorageError
 
@@ -77,8 +77,8 @@ def _resolved(name: Name, options: StorageOptions | None = None) -> str | Url:
 
 
 def _identity(path: str | Url) -> object:
-    if isinstance(path, Url):
-        return path
+    if isinstance(path, Url):  # two stores like S3 may each have a bucket of that name
+        return path, path.fs.s3.meta.endpoint_url if is_s3(path.fs) else None
     status = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
     # Some network drives give every file the inode 0.
     return status.st_dev, status.st_ino or os.path.realpath(path)

@@ -26,7 +26,8 @@ def read_table(file: File, request: Request) -> Selection:
     if file.table_format == "delta":
         with needs_extra("delta", "deltalake", "A Delta table"):
             from deltalake import DeltaTable
-        source = open_delta(DeltaTable(**delta_arguments(file.location, "table_uri")))
+        table = DeltaTable(**delta_arguments(file.location, "table_uri"))
+        source = open_delta(table, file.location)
     else:
         source = open_iceberg(_iceberg_table(_metadata_file(file.location, request)))
     request.notes.extend(source.notes)
@@ -44,7 +45,16 @@ def _metadata_file(place: Location, request: Request) -> Location:
         names = [n for n in numbered if text in (n, n.partition(".")[0], str(numbered[n]))]
         if len(names) != 1:
             raise DataError("Its version-hint.text names no one version. Name a metadata file.")
-        return place / "metadata" / names[0]
+        # The hint is written after the commit, so it may be behind. Other readers look on from it.
+        current = names[0]
+        while later := [n for n in numbered if re.match(rf"v{numbered[current] + 1}\.", n)]:
+            current = later[0]
+        if numbered[current] == max(numbered.values()):
+            return place / "metadata" / current
+        raise DataError(
+            f"Its version-hint.text leads to {quote(current)}, but there are later versions that "
+            "only its catalogue can confirm. Name the current file, or load it from the catalogue."
+        )
     # Two first versions are those of a table that was dropped, and of a new one in its place.
     for number in (0, max(numbered.values())):
         if len(names := [name for name in numbered if numbered[name] == number]) > 1:

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import polars as pl
-
-from fairchecks._publish.destinations import Destination, Format, Mode, open_destination
-from fairchecks._publish.rows import writer_of
+from fairchecks._publish.delta import DeltaDestination, Mode
+from fairchecks._publish.destinations import Destination, Format, open_destination
+from fairchecks._publish.rows import read_back, writer_of
 from fairchecks._report.report import Report
 from fairchecks._storage.locations import Location, Name, check_options, is_name, locate
 from fairchecks._storage.staging import Staged, staging
@@ -59,15 +58,15 @@ class Publication:
         return cls(opened, held, place if isinstance(place, Path) else None)
 
     def run(
-        self, table: object, gate: Callable[[pl.LazyFrame], Report], judged: Collection[str]
+        self, table: object, gate: Callable[[object], Report], judged: Collection[str]
     ) -> Report:
         """Publish a table, unless `gate` raises for its staged rows."""
-        write = writer_of(table)
+        write = writer_of(table, keeps_index=not isinstance(self.destination, DeltaDestination))
         with staging(self.near) as staged, ThreadPoolExecutor(1) as pool:
             write(staged.path)
             flushed = pool.submit(staged.flush)  # the disk can work while the rows are judged
             try:
-                report = gate(pl.scan_parquet(staged.path, glob=False, hive_partitioning=False))
+                report = gate(read_back(table, staged.path))
                 flushed.result()
                 self.destination.commit(staged, judged)
             except (FairnessError, DataError) as error:

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from fairchecks._engines.pandas_types import is_pandas_type
-from fairchecks._engines.sources import gathered, is_instance
+from fairchecks._engines.sources import gathered, is_instance, polars_can_open
 from fairchecks._util.interrupts import interruptibly
-from fairchecks._util.text import printable, quote
+from fairchecks._util.text import quote, quote_all
 from fairchecks.errors import DataError
 
+_UNSTORABLE_IN_PANDAS = (ValueError, TypeError, OverflowError)
 
-def writer_of(table: Any) -> Callable[[Path], object]:
-    """Return what writes a table as Parquet, or refuse a table that cannot be written from here."""
+
+def writer_of(table: Any, *, keeps_index: bool) -> Callable[[Path], object]:
+    """Return what writes a table as Parquet, or refuse a table that cannot be written from here.
+
+    `keeps_index` says whether the destination can hold an index of pandas that has no name.
+    """
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         for name in (name for name, kind in table.collect_schema().items() if kind == pl.Object):
             raise DataError(f"Parquet cannot store the objects in {quote(name)}. Cast them first.")
         return lambda path: interruptibly(lambda: table.lazy().sink_parquet(path))
     if is_instance(table, "pandas", "DataFrame"):
-        return lambda path: _write_stream(_from_pandas(table), path)
+        return lambda path: _write_stream(_from_pandas(table, keeps_index), path)
     if is_instance(table, "pyarrow.dataset", "Dataset"):
         return lambda path: _write_stream(table.scanner().to_reader(), path)
     if is_instance(table, "pyarrow.dataset", "Scanner"):
@@ -36,20 +42,70 @@ def writer_of(table: Any) -> Callable[[Path], object]:
     )
 
 
-def _from_pandas(frame: Any) -> Any:
-    """Keep the named levels of the index, as the checks do."""
+def read_back(table: object, path: Path) -> object:
+    """Open the file that a table was written to."""
+    if not isinstance(table, pl.DataFrame | pl.LazyFrame):
+        from pyarrow import dataset, parquet
+
+        if not polars_can_open(parquet.read_schema(path)):
+            return dataset.dataset(path, format="parquet")
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _from_pandas(frame: Any, keeps_index: bool) -> Any:
+    """Keep the index, unless it only numbers the rows."""
+    import pandas as pd
     import pyarrow as pa
 
-    unnamed = [at for at, name in enumerate(frame.index.names) if name is None]
-    try:
-        named = frame.reset_index(unnamed, drop=True) if unnamed else frame
-        # By default, an index of consecutive numbers would be no column.
-        return pa.Table.from_pandas(named, preserve_index=len(unnamed) < frame.index.nlevels)
-    except (pa.ArrowException, ValueError):  # its text quotes a value
+    _refuse_repeated([*map(str, frame.columns)])
+    index = frame.index
+    unnamed = [at for at, name in enumerate(index.names) if name is None]
+    is_range = isinstance(index, pd.RangeIndex)
+    numberings = [at for at in unnamed if _is_numbering(index.get_level_values(at))]
+    if unnamed != numberings and not (keeps_index or is_range):
         raise DataError(
-            "A column holds objects of several types, or two have one name, which Parquet cannot "
-            "store. Give each column one type and a name of its own."
-        ) from None
+            "The frame's index has no name, and may hold identifiers that a Delta table would "
+            "lose. Name it with rename_axis('id'), or drop it with reset_index(drop=True)."
+        )
+    frame = frame.reset_index(numberings, drop=True) if numberings else frame
+    if sparse := [name for name, kind in frame.dtypes.items() if isinstance(kind, pd.SparseDtype)]:
+        frame = frame.copy(deep=False)
+        for name in sparse:
+            frame[name] = frame[name].sparse.to_dense()
+    try:
+        # A range with no name is kept in the file's metadata, and any other index as columns.
+        is_named = any(name is not None for name in frame.index.names)
+        return pa.Table.from_pandas(frame, preserve_index=is_named or None)
+    except (*_UNSTORABLE_IN_PANDAS, pa.ArrowException):  # its text quotes a value
+        names = [str(name) for name, values in frame.items() if not _has_one_type(values)]
+    raise DataError(
+        f"Parquet cannot store the values of {quote_all(names) or 'the index'}, as when they are "
+        "objects of several types. Cast them to one type first."
+    )
+
+
+def _is_numbering(level: Any) -> bool:
+    """Whether an index holds the numbers from 0 on, as it does after sorting too."""
+    is_whole = level.dtype.kind == "i" and level.is_unique
+    return not len(level) or bool(is_whole and level.min() == 0 and level.max() == len(level) - 1)
+
+
+def _has_one_type(values: Any) -> bool:
+    import pyarrow as pa
+
+    try:
+        pa.array(values, from_pandas=True)
+    except (*_UNSTORABLE_IN_PANDAS, pa.ArrowException):
+        return False
+    return True
+
+
+def _refuse_repeated(names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(
+            f"Several columns are called {quote_all(repeated)}, which readers could not tell "
+            "apart. Give each a name of its own."
+        )
 
 
 def _write_stream(stream: Any, path: Path) -> None:
@@ -58,19 +114,25 @@ def _write_stream(stream: Any, path: Path) -> None:
 
     is_reader = isinstance(stream, pa.RecordBatchReader)
     reader = stream if is_reader else pa.RecordBatchReader.from_stream(stream)
+    _refuse_repeated(reader.schema.names)
     for field in reader.schema:
         if pa.types.is_dictionary(field.type) and is_pandas_type(field):
             raise DataError(
                 f"Parquet cannot store the categories of {quote(field.name)}, as those of "
                 "pandas.cut. Turn them into text, or make the bands with recode."
             )
-    with path.open("wb") as file:
         try:
-            writer = parquet.ParquetWriter(file, reader.schema, compression="zstd")
-        except pa.ArrowNotImplementedError as error:
+            parquet.write_table(
+                pa.Table.from_batches([], pa.schema([field])), pa.BufferOutputStream()
+            )
+        except pa.ArrowNotImplementedError:
             raise DataError(
-                f"Parquet cannot store a column's type ({printable(str(error))}). Cast it first."
+                f"Parquet cannot store {quote(field.name)}, which is {quote(str(field.type))}. "
+                "Cast it first."
             ) from None
-        with writer:
-            for batch in gathered(reader, reader.schema):
-                writer.write_table(batch)
+    with (
+        path.open("wb") as file,
+        parquet.ParquetWriter(file, reader.schema, compression="zstd") as writer,
+    ):
+        for batch in gathered(reader, reader.schema):
+            writer.write_table(batch)

@@ -33,10 +33,9 @@ def delta_arguments(place: Location, name: str) -> dict[str, Any]:
         )
     if not isinstance(place, Url):
         return {name: str(place.resolve())}
-    return {
-        name: str(place).replace("gcs://", "gs://", 1),
-        "storage_options": rust_options(place.fs),
-    }
+    # Azure's account and host go in the options, where every cloud can be named.
+    url = re.sub(r"^abfss?://([^/@]*)(@[^/]*)?|^az://([^/@]*)@[^/]*", r"az://\1\3", str(place))
+    return {name: url.replace("gcs://", "gs://", 1), "storage_options": rust_options(place.fs)}
 
 
 def is_of_the_store(place: Name, error: Exception) -> bool:

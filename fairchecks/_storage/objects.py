@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import IO, Any, Literal, NamedTuple, TypeVar
 
+from fairchecks._storage import azure
 from fairchecks._storage.stores import STORES
 from fairchecks._util.text import printable
 from fairchecks.errors import StorageError
@@ -24,6 +25,7 @@ _BUFFER_BYTES = 16 << 20
 # quotes that mark for one object, but not in a listing.
 _TIMES = ("LastModified", "mtime", "last_modified")
 _VERSIONS = ("ETag", "generation", "etag", "size")
+_DENIED = re.compile(r"^Forbidden: |403 Forbidden|401 Unauthorized")
 
 
 class Status(NamedTuple):
@@ -38,12 +40,21 @@ def fault_of(url: object, error: BaseException) -> Exception:
     """Restate a store's error. Its own text is left out, since it may hold a signed URL."""
     if isinstance(error, FileNotFoundError):
         return FileNotFoundError(errno.ENOENT, "No such object or bucket", str(url))
-    if isinstance(error, PermissionError):
+    if _is_denied(error):
         return PermissionError(errno.EACCES, "Access is denied. Check the credentials", str(url))
     return StorageError(
         f"The store failed at {printable(str(url))} ({type(error).__name__}). Check the network, "
         "the endpoint and the credentials, and try again."
     )
+
+
+def _is_denied(error: BaseException | None) -> bool:
+    """Each library has its own way to give the status 401 or 403, and adlfs may wrap that."""
+    if error is None:
+        return False
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    is_told = isinstance(error, PermissionError) or status in (401, 403)
+    return is_told or bool(_DENIED.search(str(error))) or _is_denied(error.__cause__)
 
 
 @dataclass(frozen=True, order=True)
@@ -58,7 +69,7 @@ class Url:
         key: The rest, with no slash at either end.
         fs: The store.
         listed: What a listing said of it, which saves a request.
-        bucket: The store and the bucket, however its scheme is spelt.
+        bucket: The store, with its account, and the bucket, however its scheme is spelt.
     """
 
     root: str = field(compare=False)
@@ -69,8 +80,12 @@ class Url:
 
     def __post_init__(self) -> None:
         scheme, _, name = self.root.partition("://")
-        # Azure's account follows an @.
-        object.__setattr__(self, "bucket", f"{STORES[scheme][0]}:{name.partition('@')[0]}")
+        store, (container, _, _) = STORES[scheme][0], name.partition("@")
+        if store == "azure":
+            account = azure.account_of(self.fs)
+            azure.refuse_other_account(self.root, account)
+            store = f"azure/{account.name}"
+        object.__setattr__(self, "bucket", f"{store}:{container}")
 
     def __str__(self) -> str:
         return f"{self.root}/{self.key}" if self.key else self.root

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from fairchecks._storage import azure
 from fairchecks._util.extras import needs_extra
+from fairchecks._util.text import quote_all
 from fairchecks.errors import SpecError
 
 StorageOptions = Mapping[str, Any]
@@ -22,14 +24,13 @@ STORES = {
 }
 _VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "STORAGE_EMULATOR_")
 _AWS_ITSELF = re.compile(r"https://s3(\.[a-z0-9-]+)?\.amazonaws\.com")
-_AZURE_KEYS = (
-    "account_name",
-    "account_key",
-    "sas_token",
-    "client_id",
-    "client_secret",
-    "tenant_id",
-)
+# The arguments of S3's uploads that the `object_store` crate has too.
+_S3_SETTINGS = {
+    "ServerSideEncryption": "aws_server_side_encryption",
+    "SSEKMSKeyId": "aws_sse_kms_key_id",
+    "BucketKeyEnabled": "aws_sse_bucket_key_enabled",
+    "RequestPayer": "aws_request_payer",
+}
 
 _provider: ContextVar[Callable[[str], Any] | None] = ContextVar("provider", default=None)
 _connected: dict[str, Any] = {}
@@ -55,9 +56,7 @@ def file_system(url: str, options: StorageOptions | None) -> Any:
         return provider(scheme)
     import fsspec
 
-    settings = dict(options or {})
-    if account := re.match(r"\w+://[^/@]+@(\w+)\.(dfs|blob)\.", url):
-        settings.setdefault("account_name", account[1])
+    settings = azure.settings_for(url, options or {}) if extra == "azure" else dict(options or {})
     # fsspec's own cache would go on using credentials that the environment no longer holds.
     variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
     key = repr((library, os.getpid(), settings, variables))
@@ -81,17 +80,32 @@ def is_s3(fs: Any) -> bool:
     return "s3" in fs.protocol
 
 
+def is_azure(fs: Any) -> bool:
+    """Whether a file system is adlfs's."""
+    return "abfs" in fs.protocol
+
+
+def refuse_unpassed_settings(fs: Any) -> None:
+    """Refuse settings for uploads that deltalake would leave out, such as an ACL."""
+    if is_s3(fs) and (unpassed := sorted(fs.s3_additional_kwargs.keys() - _S3_SETTINGS.keys())):
+        raise SpecError(
+            f"deltalake cannot send {quote_all(unpassed)} of s3_additional_kwargs with its "
+            "uploads. Make that the bucket's default, and remove it from storage_options."
+        )
+
+
 def rust_options(fs: Any) -> dict[str, str]:
     """Restate a file system's settings for the `object_store` crate of Polars and deltalake."""
     if is_s3(fs):
         found = _s3_options(fs)
-    elif "abfs" in fs.protocol:
-        found = {f"azure_storage_{key}": getattr(fs, key, None) for key in _AZURE_KEYS}
-        parts = dict(re.findall(r"(\w+)=([^;]*)", fs.connection_string or ""))
-        named = {"account_name": "AccountName", "account_key": "AccountKey"}
-        named |= {"sas_token": "SharedAccessSignature", "endpoint": "BlobEndpoint"}
-        found |= {f"azure_storage_{k}": parts[name] for k, name in named.items() if name in parts}
+    elif is_azure(fs):
+        found = azure.rust_options(fs)
     else:
+        if fs.storage_options.get("endpoint_url") or os.getenv("STORAGE_EMULATOR_HOST"):
+            raise SpecError(
+                "deltalake would go to Google's own endpoint, and not to the one that is set. "
+                "Unset endpoint_url and STORAGE_EMULATOR_HOST, or use Parquet files there."
+            )
         token = fs.storage_options.get("token")
         is_file = isinstance(token, str) and token.endswith(".json")
         found = {"google_application_credentials": token if is_file else None}
@@ -114,4 +128,8 @@ def _s3_options(fs: Any) -> dict[str, Any]:
     found = dict(zip(names, keys, strict=False)) if keys else {"aws_skip_signature": "true"}
     endpoint = None if _AWS_ITSELF.fullmatch(client.endpoint_url) else client.endpoint_url
     region = "us-east-1" if client.region_name in (None, "aws-global") else client.region_name
+    for name, value in (fs.req_kw | fs.s3_additional_kwargs).items():
+        if name in _S3_SETTINGS:
+            is_switch = name in ("BucketKeyEnabled", "RequestPayer")
+            found[_S3_SETTINGS[name]] = str(bool(value)).lower() if is_switch else value
     return found | {"aws_endpoint_url": endpoint, "aws_region": region}

@@ -25,6 +25,7 @@ from fairchecks._storage.objects import Url
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._storage.writing import DRAFTS, make_folder
 from fairchecks._tally.parts import PartitionId, partition_id
+from fairchecks._tally.stored import save_tally
 from fairchecks._tally.tally import Tally
 from fairchecks._tally.timeline import Timeline
 from fairchecks._tally.windows import RENAMING, Span, make_window
@@ -99,7 +100,7 @@ class History:
         # The newest stands for the others, since each of them was added by this test.
         for name in {*timeline.ordered(files)[-1:], *files.keys() & tally.partitions}:
             _refuse_other_suite(tally, files[name])
-        tally.save(folder / _file_name(tally.partitions[0]))
+        save_tally(tally, folder / _file_name(tally.partitions[0]))  # also over a damaged one
         # Jobs that were killed leave these.
         for draft in folder.glob(DRAFTS) if isinstance(folder, Path) else ():
             with suppress(OSError):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from fairchecks._compat import stable_pickle
+from fairchecks._storage.kinds import refuse_other_kind
 from fairchecks._storage.locations import (
     Name,
     locate_one,
@@ -68,9 +69,11 @@ class Tally:
         """Write the counts to a small JSON file, whole or not at all.
 
         Raises:
-            SpecError: If the tally has no partition.
+            SpecError: If the tally has no partition, or the path is that of another kind of file.
         """
-        save_tally(self, locate_one(path, "The tally's path", storage_options))
+        place = locate_one(path, "The tally's path", storage_options)
+        refuse_other_kind(place, "tally")
+        save_tally(self, place)
 
     @staticmethod
     def load(path: Name, *, storage_options: StorageOptions | None = None) -> Tally:

@@ -10,7 +10,7 @@ import typer
 
 import fairchecks as fc
 from fairchecks._cli.app import app
-from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, selections
+from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR, selections
 
 NEEDED = {
     "validate": "t.csv",
@@ -100,15 +100,11 @@ BASELINED = "baseline: base.json\nby: g\nprediction: p\nchecks:\n- criterion: de
     [
         (BASELINED + "  max_worsenin: 0.1", "validate t.csv --suite s.yaml --output base.json"),
         (BASELINED + "  max_worsening: [", "validate t.csv --suite s.yaml --output link.json"),
-        (BASELINED + "  max_worsening: 0", "validate t.csv --suite typo.yaml --output base.json"),
+        (BASELINED + "  max_worsening: 0", "validate t.csv --suite s.yaml --output base.json --x"),
+        ("", "validate t.csv --suite suite.yaml --baseline=base.json --output base.json --x"),
         (
             BASELINED + "  max_worsening: 0",
             "tally t.csv --suite s.yaml --partition 1 --output base.json",
-        ),
-        ("", "validate t.csv --suite suite.yaml --baseline bas.json --output base.json"),
-        (
-            BASELINED.replace("baseline: base.json\n", "") + "  max_worsening: 0",
-            "validate t.csv --suite s.yaml --output base.json",
         ),
         (
             BASELINED.replace("baseline:", "baseline_prediction:") + "  max_worsening: 0",
@@ -116,12 +112,11 @@ BASELINED = "baseline: base.json\nby: g\nprediction: p\nchecks:\n- criterion: de
         ),
         ("", "validate s.yaml --suite suite.yaml --output t.csv"),
         (BASELINED + "  max_worsening: 0", "validate s.yaml --suite s.yaml --output suite.yaml"),
-        ("", "render bas.json --output base.json"),
+        ("", "render base.json --output base.json --x"),
         ("", "validate --suite suite.yaml --output t.csv"),
         ("", "validate typo.csv --suite suite.yaml --output t.csv"),
         ("", "validate t.csv --suite typo.yaml --output suite.yaml"),
         ("", "audit typo.csv --by g --prediction p --output t.csv"),
-        ("", "validate t.csv --suite suite.yaml --output base.json --output t.csv"),
     ],
 )
 def test_a_run_that_fails_removes_nothing_that_could_be_an_input(cli, suite, words):
@@ -130,6 +125,69 @@ def test_a_run_that_fails_removes_nothing_that_could_be_an_input(cli, suite, wor
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert cli(*words.split())[0] == 2
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "validate t.csv --suite typo.yaml --output base.json",
+        "validate t.csv --suite s.yaml --output base.json",
+        "validate t.csv --suite suite.yaml --baseline bas.json --output base.json",
+        "validate t.csv --suite suite.yaml --basline base.json --output=base.json",
+        "validate t.csv --suite suite.yaml --ouput base.json",
+        "validate t.csv --suite suite.yaml --output base.json --last many",
+        "validate t.csv --suite suite.yaml --output base.json --output absent/r.md",
+        "validat t.csv --suite suite.yaml --output base.json",
+        "render bas.json --output base.json",
+    ],
+)
+def test_a_report_that_may_have_been_meant_as_an_input_is_renamed(cli, words):
+    Path("s.yaml").write_text(BASELINED.replace("baseline: ", "# ") + "  max_worsening: 0")
+    before = Path("base.json").read_bytes()
+    status, _, err = cli(*words.split())
+    assert (status, Path("base.json").exists(), "base.json.previous" in err) == (2, False, True)
+    assert Path("base.json.previous").read_bytes() == before
+
+
+def test_a_refused_output_leaves_no_earlier_pass_in_another(cli):
+    cli("validate", "t.csv", "--suite=suite.yaml", "--output=t.csv", "--output=base.json")
+    assert (Path("t.csv").exists(), Path("base.json").exists()) == (True, False)
+
+
+OTHER_FILES = {
+    "table.parquet": lambda path: FAIR.write_parquet(path),
+    "table.csv": lambda path: FAIR.write_csv(path),
+    "rows.json": lambda path: FAIR.write_ndjson(path),
+    "notes.md": lambda path: path.write_text((ROOT / "README.md").read_text()),
+    "index.html": lambda path: path.write_text("<!DOCTYPE html><p>Ours</p>"),
+    "pom.xml": lambda path: path.write_text('<?xml version="1.0"?><project/>'),
+    "token": lambda path: path.write_text("one line"),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FILES)
+@pytest.mark.parametrize("command", ["validate", "diagnose", "tally --partition 1"])
+def test_no_other_kind_of_file_is_replaced(cli, command, name):
+    OTHER_FILES[name](Path(name))
+    before = Path(name).read_bytes()
+    assert cli(*command.split(), "t.csv", "--suite", "suite.yaml", "--output", name)[0] == 2
+    with pytest.raises(fc.SpecError, match="is no tally, so it is not replaced"):
+        FOUR_FIFTHS.tally(FAIR, partition=1).save(name)
+    assert Path(name).read_bytes() == before
+
+
+@pytest.mark.parametrize("suffix", ["txt", "json", "md", "html", "csv", "xml"])
+def test_each_report_replaces_its_own_kind_and_keeps_its_mode(cli, suffix):
+    FAIR.write_csv("fair.csv")
+    runs = [f"validate {data} --suite suite.yaml" for data in ("t.csv", "fair.csv")]
+    runs += ["render base.json --hide-counts-under 50"]
+    if suffix != "xml":
+        runs += [f"diagnose {data} --suite suite.yaml" for data in ("t.csv", "fair.csv")]
+        runs += ["audit t.csv --by g --prediction p"]
+    (path := Path(f"r.{suffix}")).touch(0o600)
+    for words in [*runs, runs[0]]:
+        status, _, err = cli(*words.split(), "--output", path)
+        assert (status < 2, path.stat().st_mode & 0o777) == (True, 0o600), (words, err)
 
 
 @pytest.mark.parametrize("name", ["r.json", "r.txt", "r.xml"])

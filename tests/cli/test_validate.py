@@ -154,18 +154,18 @@ def early_ctrl_c(monkeypatch):
         ("audit fair.parquet --by g --prediction p", False),
         ("render other.json", False),
         ("validate fair.parquet --suite with-baseline.yaml", True),
-        ("validate fair.parquet --suite suite.yaml --basline r.json", True),
+        ("validate fair.parquet --suite suite.yaml --basline r.json", False),
         ("tally fair.parquet --suite suite.yaml --partition a", True),
     ],
 )
 @pytest.mark.usefixtures("validate", "early_ctrl_c")
 def test_an_early_ctrl_c_removes_an_old_report_but_no_input_or_tally(cli, words, is_kept):
     fc.Suite(FOUR_FIFTHS.checks, max_worsening=0, baseline="r.json").to_yaml("with-baseline.yaml")
-    Path("r.json").write_text("earlier")
+    Path("r.json").write_text(earlier := FOUR_FIFTHS.evaluate(FAIR).render("json"))
     status, out, err = cli(*words.split(), "--output", "r.json")
     assert (status, out) == (130, "")
     assert err.endswith("Interrupted. There is no verdict.\n")
-    assert [path.read_text() for path in Path().glob("r.json")] == ["earlier"] * is_kept
+    assert [path.read_text() for path in Path().glob("r.json")] == [earlier] * is_kept
 
 
 def test_a_command_imports_only_what_it_needs(validate):

@@ -100,7 +100,7 @@ FAULTS = [
 ]
 
 
-def conforms(convert, on_no_rows=SUITE):
+def conforms(convert, on_no_rows=SUITE, faults=FAULTS):
     for suite, table in ((SUITE, mixed()), (on_no_rows, mixed().clear())):
         expected = suite.evaluate(table)
         found = suite.evaluate(convert(table))
@@ -108,7 +108,7 @@ def conforms(convert, on_no_rows=SUITE):
             expected.rows,
             approximately(figures(expected), 1e-5),
         )
-    for bad, options, words in FAULTS:
+    for bad, options, words in faults:
         table = UNFAIR.with_columns(
             x=pl.Series(["1" if isinstance(bad, str) else 1.0] * 119 + [bad])
         )
@@ -178,3 +178,21 @@ def test_duckdbs_own_types_are_groups_or_get_a_clear_error():
         for score in ("id", "list"):
             with pytest.raises(fc.DataError, match="must hold numbers"):
                 judge(table, by="day", score=score, cutoff=0.5)
+
+
+def test_a_name_with_a_line_end_is_found(database):
+    table = UNFAIR.rename({"g": "first\nsecond"})
+    assert judge(database.scan(table), by="first\nsecond").verdict == "fail"
+
+
+@pytest.mark.parametrize("listed", ["2026-01-31T10:00:00", "2026-01-31 15:30:00+05:30"])
+def test_a_listed_time_is_found_however_the_engine_spells_it(database, listed):
+    table = UNFAIR.with_columns(made=dt.datetime(2026, 1, 31, 10))
+    stored = table.cast({"made": pl.String}) if database.dialect == "sqlite" else table
+    for each in (table, database.scan(stored)):
+        assert judge(each, where={"made": listed}).verdict == "fail"
+
+
+def test_no_infinity_is_sent_to_sql_server():
+    suite = fc.Suite(fc.parity("mean_score", by="g", score="s", max_difference=1))
+    assert "inf" not in sql.render(suite, dialect="tsql", table="t")

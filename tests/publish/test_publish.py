@@ -200,7 +200,7 @@ def test_rows_that_a_delta_table_refuses_stay_out_of_the_error():
     write_deltalake("t", FAIR.with_columns(name=pl.lit("x")).to_arrow())
     DeltaTable("t").alter.add_constraint({"short": "name = 'x'"})
     for more in ({"name": pl.lit("secret")}, {"name": pl.lit("x"), "other": 1}):
-        with pytest.raises(fc.DataError, match="refused the rows") as refused:
+        with pytest.raises(fc.DataError, match="refused the rows|no column") as refused:
             FOUR_FIFTHS.publish(FAIR.with_columns(**more), "t", format="delta", mode="append")
         assert "secret" not in str(refused.value)
     assert pl.read_delta("t").height == len(FAIR)

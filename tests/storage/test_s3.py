@@ -1,5 +1,6 @@
 """Every path may be a URL. These run against a real S3 server."""
 
+import contextlib
 import gzip
 import io
 import json
@@ -320,3 +321,27 @@ def test_a_name_that_deltalake_would_take_for_another_table_is_refused(s3, lake,
         judged(f"{lake}/{name}")
     with pytest.raises(fc.DataError, match="would misread"):
         FOUR_FIFTHS.publish(FAIR, f"{lake}/{name}", format="delta", mode="overwrite")
+
+
+def test_the_settings_for_encryption_reach_the_uploads_of_delta(lake, relay):
+    settings = {"s3_additional_kwargs": {"ServerSideEncryption": "AES256"}, "requester_pays": True}
+    options = {"format": "delta", "storage_options": relay.options | settings}
+    with contextlib.suppress(fc.StorageError):  # this server may have no key to encrypt with
+        FOUR_FIFTHS.publish(FAIR, f"{lake}/t", **options)
+    uploads = [head for head in relay.heads if head.startswith("put ")]
+    assert uploads
+    assert all("x-amz-server-side-encryption: aes256" in head for head in uploads)
+    assert all("x-amz-request-payer: requester" in head for head in uploads)
+    options["storage_options"] |= {"s3_additional_kwargs": {"ACL": "private"}}
+    with pytest.raises(fc.SpecError, match="cannot send 'ACL'"):
+        FOUR_FIFTHS.publish(FAIR, f"{lake}/u", **options)
+
+
+def test_an_object_of_another_kind_is_not_replaced(s3, lake, cli):
+    fill(s3, lake, {"rows": written(FAIR, "csv")})
+    FOUR_FIFTHS.to_yaml("s.yaml")
+    FAIR.write_csv("t.csv")
+    with pytest.raises(fc.SpecError, match="is no Parquet file"):
+        FOUR_FIFTHS.publish(FAIR, f"{lake}/rows")
+    assert cli("validate", "t.csv", "--suite", "s.yaml", "--output", f"{lake}/rows")[0] == 2
+    assert s3.files.cat_file(f"{lake}/rows") == written(FAIR, "csv")

@@ -10,7 +10,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 
 import fairchecks as fc
 from fairchecks import analysis
-from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, figures
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, figures, judge
 from tests.stores import KEY, SECRET
 
 # The rows that are deleted would make the table pass.
@@ -118,8 +118,43 @@ def test_a_version_hint_is_followed_and_a_table_that_was_made_anew_is_refused(ic
     shutil.copy(next(folder.glob("00000-*")), folder / "00000-other.metadata.json")
     with pytest.raises(fc.DataError, match="only its catalogue knows"):
         FOUR_FIFTHS.evaluate(fc.scan(folder.parent))
-    (folder / "version-hint.text").write_text("1\n")
-    assert FOUR_FIFTHS.evaluate(fc.scan(folder.parent)).rows == len(ROWS)
+    (folder / "version-hint.text").write_text("2\n")
+    assert figures(FOUR_FIFTHS.evaluate(fc.scan(folder.parent))) == EXPECTED
+
+
+def test_a_hint_that_is_behind_is_followed_upwards_or_refused(iceberg):
+    folder = Path(iceberg.location().removeprefix("file://"), "metadata")
+    (folder / "version-hint.text").write_text("1")
+    with pytest.raises(fc.DataError, match="there are later versions"):
+        FOUR_FIFTHS.evaluate(fc.scan(folder.parent))
+    for path in sorted(folder.glob("*.metadata.json")):
+        path.rename(folder / f"v{int(path.name[:5])}.metadata.json")
+    assert figures(FOUR_FIFTHS.evaluate(fc.scan(folder.parent))) == EXPECTED
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["name", "id"])
+def test_renamed_columns_are_read_by_their_new_names(tmp_path, mode):
+    table = UNFAIR.with_columns(fair=FAIR["p"], inside=pl.struct("g")).rename(
+        {"p": "x", "fair": "p"}
+    )
+    write_deltalake(tmp_path, table.to_arrow(), configuration={"delta.columnMapping.mode": mode})
+    # A rename changes only the names in the table's schema.
+    log = tmp_path / "_delta_log"
+    lines = (log / f"{0:020}.json").read_text().splitlines()
+    (metadata,) = (line for line in lines if line.startswith('{"metaData"'))
+    renamed = metadata.replace(r"name\":\"p\"", r"name\":\"old\"").replace(r"\"x\"", r"\"p\"")
+    (log / f"{1:020}.json").write_text(renamed)
+    for source in (fc.scan(tmp_path), DeltaTable(tmp_path)):
+        assert figures(FOUR_FIFTHS.evaluate(source)) == EXPECTED
+        assert judge(source, by="inside.g").verdict == "fail"
+    assert FOUR_FIFTHS.evaluate(DeltaTable(tmp_path, version=0)).passed
+
+
+def test_a_newest_commit_of_no_bytes_is_refused(delta):
+    (delta / f"_delta_log/{2:020}.json").touch()
+    with pytest.raises(fc.DataError, match="cut short|damaged"):
+        FOUR_FIFTHS.evaluate(fc.scan(delta))
 
 
 def test_two_metadata_files_of_one_version_are_refused(iceberg):

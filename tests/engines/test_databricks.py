@@ -1,0 +1,24 @@
+"""The SQL for Databricks, on Spark."""
+
+import pytest
+
+from tests.warehouses import agreement, engines
+
+pytestmark = [pytest.mark.spark, pytest.mark.slow]
+
+
+@pytest.fixture
+def databricks(spark, tmp_path):
+    return engines.Databricks(spark, tmp_path)
+
+
+def test_the_counts_give_the_report_of_polars(databricks):
+    agreement.assert_counts_agree(databricks)
+
+
+def test_filters_of_days_times_and_odd_text(databricks):
+    agreement.assert_filters_agree(databricks, cases=6)
+
+
+def test_exported_sql_gives_the_verdict_of_polars(databricks):
+    agreement.assert_exported_sql_agrees(databricks, cases=8)
