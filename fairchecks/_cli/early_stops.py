@@ -12,12 +12,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from fairchecks._cli.gate import suite_files
-from fairchecks._cli.output import has_cleared, say_set_aside
+from fairchecks._cli.output import has_cleared, known_outputs, say_set_aside
 from fairchecks._files.inputs import Inputs
 from fairchecks._outputs import ReportFiles
 from fairchecks._storage.locations import locate
 from fairchecks.errors import DataError, SpecError, StorageError
 
+_SHORT = ("-o", "--o", "--out")
 _WITHOUT_REPORTS = ("tally", "export", "contract", "template", "schema")
 
 
@@ -29,7 +30,7 @@ def no_stale_reports(words: Sequence[str]) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as stop:
         has_failed = not isinstance(stop, SystemExit) or stop.code
-        if has_failed and not has_cleared.get() and words and words[0] not in _WITHOUT_REPORTS:
+        if has_failed and words and words[0] not in _WITHOUT_REPORTS:
             _set_aside(words)
         raise
 
@@ -40,11 +41,13 @@ def _set_aside(words: Sequence[str]) -> None:
         part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])
     ]
     for before, word in itertools.pairwise(words):
-        is_output = difflib.get_close_matches(before, ["--output"], cutoff=0.8) or before == "-o"
+        is_output = difflib.get_close_matches(before, ["--output"], cutoff=0.8) or before in _SHORT
         given["--output" if is_output and before[0] == "-" else before].append(word)
     suites = suite_files(*given["--suite"], *given["--contract"])
     inputs = Inputs((), [*given["--baseline"], *given["render"]], suites, is_complete=False)
-    for name in given["--output"]:
+    # A flag that lacks its value takes --output for that, so the command may not know of one.
+    cleared = known_outputs.get() if has_cleared.get() else ()
+    for name in (name for name in given["--output"] if name not in cleared):
         # The error that stopped the command matters more.
         with suppress(OSError, ImportError, DataError, SpecError, StorageError):
             ReportFiles({locate(name, "The output"): "text"}, say_set_aside).retire(inputs)

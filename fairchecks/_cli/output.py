@@ -24,7 +24,8 @@ from fairchecks._storage.objects import Url
 from fairchecks._util.text import inert, printable
 from fairchecks.errors import DataError, SpecError, StorageError
 
-# Whether the command has got as far as dealing with earlier reports.
+# The outputs that the command knows of, and whether it has got as far as clearing them.
+known_outputs: ContextVar[Sequence[str]] = ContextVar("known_outputs", default=())
 has_cleared: ContextVar[bool] = ContextVar("has_cleared", default=False)
 
 
@@ -47,6 +48,7 @@ class Output:
     @classmethod
     def of(cls, names: Sequence[str] | None, format: Format | None) -> Self:
         """Take the flags. Each file has the format of its suffix, unless one is given."""
+        known_outputs.set(names or ())
         formats = {}
         standard = None if names else format or "text"
         for path in map(output_place, names or ()):

@@ -105,7 +105,7 @@ class DeltaDestination:
         from pyarrow import parquet
 
         from fairchecks._publish.delta_partitions import partitions_of, predicate
-        from fairchecks._publish.delta_types import fitting_schema
+        from fairchecks._publish.delta_types import converted, fitting_schema
 
         with parquet.ParquetFile(staged.path, pre_buffer=False) as file:
             schema = fitting_schema(file, table and table.schema(), judged)
@@ -122,7 +122,10 @@ class DeltaDestination:
                     if not {*_partition_columns(table)} <= {*schema.names}:
                         raise DataError("The rows lack a column that parts the table. Add it.")
                     options["predicate"] = predicate(partitions)
-            batches = (batch.cast(schema) for batch in file.iter_batches())
+            batches = (
+                pa.record_batch([*map(converted, batch.columns, schema.types)], schema=schema)
+                for batch in file.iter_batches()
+            )
             write_deltalake(data=pa.RecordBatchReader.from_batches(schema, batches), **options)
 
     @contextmanager

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from fairchecks._publish.delta_types import converted
 from fairchecks._util.text import quote
 from fairchecks.errors import DataError
 
@@ -20,7 +21,7 @@ def partitions_of(file: Any, schema: pa.Schema, columns: Sequence[str]) -> list[
         return []
     positions = [str(at) for at in range(len(names))]
     for batch in file.iter_batches(columns=None if any("." in n for n in names) else names):
-        keys = pa.table([batch[n].cast(schema.field(n).type) for n in names], positions)
+        keys = pa.table([converted(batch[n], schema.field(n).type) for n in names], positions)
         distinct = keys.group_by(positions).aggregate([]).to_pylist()
         found |= dict.fromkeys(tuple(row[at] for at in positions) for row in distinct)
     partitions = [dict(zip(names, values, strict=True)) for values in found]
@@ -45,6 +46,8 @@ def _equals(pair: tuple[str, Any]) -> str:
     column = '"' + name.replace('"', '""') + '"'
     if value is None:
         return f"{column} IS NULL"
+    if isinstance(value, bytes):
+        raise DataError(f"Partitions of bytes, as in {quote(name)}, cannot be overwritten singly.")
     if isinstance(value, int):
         return f"{column} = {value}"
     text = value.isoformat() if isinstance(value, dt.date) else str(value)

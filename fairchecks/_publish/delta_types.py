@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -26,21 +29,38 @@ def fitting_schema(file: Any, stored: Any, judged: Collection[str]) -> pa.Schema
         judged: The columns that the checks read, which must keep their type too.
     """
     own = pa.schema(map(_as_delta_has_it, file.schema_arrow))
+    uses = Counter(name.lower() for name in own.names)
+    if twins := [name for name in own.names if uses[name.lower()] > 1]:
+        raise DataError(f"Delta takes {quote_all(twins)} for one column. Rename one of them.")
     wanted = own
     if stored is not None:
         _refuse_other_columns(own.names, stored)
         _refuse_judged_casts(own, stored, judged)
         types = pa.schema(stored.to_arrow())
-        wanted = pa.schema(field.with_type(types.field(field.name).type) for field in own)
-    for at, field in enumerate(file.schema_arrow):
-        if not (_is_text(field.type) and _is_text(wanted[at].type)):
-            _refuse_changes(file, field, own[at].type, wanted[at].type)
+        wanted = pa.schema(types.field(name).remove_metadata() for name in own.names)
+    for field, target in zip(file.schema_arrow, wanted, strict=True):
+        is_same = field.type == target.type or (_is_text(field.type) and _is_text(target.type))
+        if not is_same or (field.nullable and not target.nullable):
+            _refuse_changes(file, field, target)
     return wanted
+
+
+def converted(values: pa.Array, wanted: pa.DataType) -> pa.Array:
+    """Cast a column. Decimals go by way of their digits, or 19.99 would gain or lose some."""
+    if values.null_count == len(values):
+        return pa.nulls(len(values), wanted)
+    by_digits = _has_one_decimal(values.type, wanted) and not pa.types.is_integer(wanted)
+    return (values.cast(pa.string()) if by_digits else values).cast(wanted)
+
+
+def _has_one_decimal(one: pa.DataType, other: pa.DataType) -> bool:
+    return bool(pa.types.is_decimal(one) != pa.types.is_decimal(other))
 
 
 def _as_delta_has_it(field: pa.Field) -> pa.Field:
     try:
-        if "list_view" not in str(field.type):  # PyArrow's cast of those loses values
+        # PyArrow's cast of a list view loses values, and a period would become a bare number.
+        if not re.search(r"list_view<|pandas\.period", f"{field.type} {field.metadata}"):
             plain = pa.schema([pa.field(field.name, _plain(field.type), field.nullable)])
             return pa.schema(Schema.from_arrow(plain).to_arrow())[0]
     except Exception:  # deltalake raises no narrower class
@@ -69,11 +89,8 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return str(getattr(kind, "value_type", kind) if pa.types.is_dictionary(kind) else kind) in (
-        "string",
-        "large_string",
-        "string_view",
-    )
+    plain = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return str(plain) in ("string", "large_string", "string_view")
 
 
 def _refuse_other_columns(names: Sequence[str], stored: Any) -> None:
@@ -88,27 +105,59 @@ def _refuse_other_columns(names: Sequence[str], stored: Any) -> None:
         raise DataError(f"The rows lack the Delta table's {quote_all(lacking)}. Add that to them.")
 
 
-def _refuse_changes(file: Any, field: pa.Field, own: pa.DataType, wanted: pa.DataType) -> None:
-    """Cast a column there and back, which shows a lost zero, digit or fraction of a second."""
-    if field.type == wanted or pa.types.is_null(field.type):
-        return
-    # Times with and without a zone come back the same, but mean other instants.
-    is_kept = str(own).count("tz=") == str(wanted).count("tz=")
+def _refuse_changes(file: Any, field: pa.Field, target: pa.Field) -> None:
     # PyArrow would read a name with a dot as a path.
     for batch in file.iter_batches(columns=None if "." in field.name else [field.name]):
-        try:
-            values = batch[field.name].cast(own)
-            if own != wanted:
-                back = values.cast(wanted).cast(own)
-                is_kept = is_kept and to_series(values).equals(to_series(back))
-        except pa.ArrowException:  # its text quotes a value
-            is_kept = False
-        if not is_kept:
+        values = batch[field.name]
+        if values.null_count and not target.nullable:
             raise DataError(
-                f"{quote(field.name)} is {quote(str(field.type))} in the rows, and some of its "
-                f"values would change in the Delta table's {quote(str(wanted))}. Cast or round it "
-                "before you publish."
+                f"{quote(field.name)} has nulls, which the Delta table does not allow there. Fill "
+                "them in, or leave out those rows."
             )
+        with suppress(pa.ArrowException):  # its text quotes a value
+            converted(values, target.type)
+            if _survives(values, target.type):
+                continue
+        raise DataError(
+            f"{quote(field.name)} is {quote(str(field.type))} in the rows, and some of its "
+            f"values could change in the Delta table's {quote(str(target.type))}. Cast or round "
+            "it before you publish."
+        )
+
+
+def _survives(values: pa.Array, wanted: pa.DataType, *, is_nested: bool = False) -> bool:
+    """Cast values there and back, which shows a lost zero, digit or fraction of a second."""
+    kind, types = values.type, pa.types
+    if types.is_dictionary(kind):
+        return _survives(values.dictionary_decode(), wanted, is_nested=is_nested)
+    if isinstance(kind, pa.BaseExtensionType):
+        return _survives(values.storage, wanted, is_nested=is_nested)
+    if values.null_count == len(values) or kind == wanted:
+        return True
+    if types.is_nested(kind) or types.is_nested(wanted):
+        own, theirs = _parts(values), _parts(pa.nulls(0, wanted))
+        return bool(own) and all(
+            name in theirs and _survives(part, theirs[name].type, is_nested=True)
+            for name, part in own.items()
+        )
+    if _is_text(kind) and types.is_temporal(wanted):  # which a cast reads exactly, or refuses
+        return True
+    # A number, or a time without a zone, would come back the same but mean another instant.
+    meanings = {(types.is_temporal(t), bool(getattr(t, "tz", None))) for t in (kind, wanted)}
+    if (len(meanings) > 1 and not _is_text(wanted)) or (
+        is_nested and _has_one_decimal(kind, wanted)
+    ):
+        return False
+    return to_series(values).equals(to_series(converted(converted(values, wanted), kind)))
+
+
+def _parts(values: pa.Array) -> dict[object, pa.Array]:
+    """Return what a struct, a map or a list holds."""
+    if pa.types.is_struct(values.type):
+        return dict(zip((field.name for field in values.type), values.flatten(), strict=True))
+    if pa.types.is_map(values.type):
+        return {0: values.keys, 1: values.items}
+    return {None: values.flatten()} if pa.types.is_nested(values.type) else {}
 
 
 def _refuse_judged_casts(schema: pa.Schema, stored: Any, judged: Collection[str]) -> None:

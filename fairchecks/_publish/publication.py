@@ -61,7 +61,7 @@ class Publication:
         self, table: object, gate: Callable[[object], Report], judged: Collection[str]
     ) -> Report:
         """Publish a table, unless `gate` raises for its staged rows."""
-        write = writer_of(table, keeps_index=not isinstance(self.destination, DeltaDestination))
+        write = writer_of(table, for_delta=isinstance(self.destination, DeltaDestination))
         with staging(self.near) as staged, ThreadPoolExecutor(1) as pool:
             write(staged.path)
             flushed = pool.submit(staged.flush)  # the disk can work while the rows are judged

@@ -18,17 +18,21 @@ from fairchecks.errors import DataError
 _UNSTORABLE_IN_PANDAS = (ValueError, TypeError, OverflowError)
 
 
-def writer_of(table: Any, *, keeps_index: bool) -> Callable[[Path], object]:
-    """Return what writes a table as Parquet, or refuse a table that cannot be written from here.
-
-    `keeps_index` says whether the destination can hold an index of pandas that has no name.
-    """
+def writer_of(table: Any, *, for_delta: bool) -> Callable[[Path], object]:
+    """Return what writes a table as Parquet, or refuse a table that cannot be written from here."""
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
-        for name in (name for name, kind in table.collect_schema().items() if kind == pl.Object):
-            raise DataError(f"Parquet cannot store the objects in {quote(name)}. Cast them first.")
+        for name, kind in table.collect_schema().items():
+            if kind == pl.Object:
+                raise DataError(
+                    f"Parquet cannot store the objects in {quote(name)}. Cast them first."
+                )
+            if for_delta and "Int128" in str(kind):
+                raise DataError(
+                    f"Delta has no type for the 128 bits of {quote(name)}. Cast it first."
+                )
         return lambda path: interruptibly(lambda: table.lazy().sink_parquet(path))
     if is_instance(table, "pandas", "DataFrame"):
-        return lambda path: _write_stream(_from_pandas(table, keeps_index), path)
+        return lambda path: _write_stream(_from_pandas(table, for_delta), path)
     if is_instance(table, "pyarrow.dataset", "Dataset"):
         return lambda path: _write_stream(table.scanner().to_reader(), path)
     if is_instance(table, "pyarrow.dataset", "Scanner"):
@@ -52,7 +56,7 @@ def read_back(table: object, path: Path) -> object:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-def _from_pandas(frame: Any, keeps_index: bool) -> Any:
+def _from_pandas(frame: Any, for_delta: bool) -> Any:
     """Keep the index, unless it only numbers the rows."""
     import pandas as pd
     import pyarrow as pa
@@ -60,9 +64,8 @@ def _from_pandas(frame: Any, keeps_index: bool) -> Any:
     _refuse_repeated([*map(str, frame.columns)])
     index = frame.index
     unnamed = [at for at, name in enumerate(index.names) if name is None]
-    is_range = isinstance(index, pd.RangeIndex)
     numberings = [at for at in unnamed if _is_numbering(index.get_level_values(at))]
-    if unnamed != numberings and not (keeps_index or is_range):
+    if unnamed != numberings and for_delta:
         raise DataError(
             "The frame's index has no name, and may hold identifiers that a Delta table would "
             "lose. Name it with rename_axis('id'), or drop it with reset_index(drop=True)."
@@ -72,10 +75,10 @@ def _from_pandas(frame: Any, keeps_index: bool) -> Any:
         frame = frame.copy(deep=False)
         for name in sparse:
             frame[name] = frame[name].sparse.to_dense()
+    names = [str(name) for name, values in frame.items() if _mixes_times(values)]
     try:
-        # A range with no name is kept in the file's metadata, and any other index as columns.
-        is_named = any(name is not None for name in frame.index.names)
-        return pa.Table.from_pandas(frame, preserve_index=is_named or None)
+        if not names:
+            return pa.Table.from_pandas(frame, preserve_index=len(numberings) < index.nlevels)
     except (*_UNSTORABLE_IN_PANDAS, pa.ArrowException):  # its text quotes a value
         names = [str(name) for name, values in frame.items() if not _has_one_type(values)]
     raise DataError(
@@ -88,6 +91,16 @@ def _is_numbering(level: Any) -> bool:
     """Whether an index holds the numbers from 0 on, as it does after sorting too."""
     is_whole = level.dtype.kind == "i" and level.is_unique
     return not len(level) or bool(is_whole and level.min() == 0 and level.max() == len(level) - 1)
+
+
+def _mixes_times(values: Any) -> bool:
+    """PyArrow takes the type of the first, and drops the others' hours or zones in silence."""
+    from pandas.api.types import infer_dtype
+
+    if values.dtype != object or infer_dtype(values) not in ("date", "datetime"):
+        return False
+    kinds = {(hasattr(each, "hour"), not getattr(each, "tzinfo", None)) for each in values.dropna()}
+    return len(kinds) > 1
 
 
 def _has_one_type(values: Any) -> bool:

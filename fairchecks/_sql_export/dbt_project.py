@@ -162,17 +162,9 @@ def _versions_of(model: dict[str, Any]) -> dict[str, list[Target]]:
         for selector in (f"{name}.v{each['v']}", f"{name}_v{each['v']}", each.get("defined_in"))
         if selector
     }
-    if not versions:
-        return tables
-    # A plain ref() follows the latest version, even before the next export.
-    latest = str(model.get("latest_version", ""))
-    latest = latest or max((str(each["v"]) for each in versions), key=_version_order)
-    others = [_model(name, each["v"]) for each in versions if str(each["v"]) != latest]
-    return tables | {name: [_model(name), *others]}
-
-
-def _version_order(version: str) -> tuple[float, str]:
-    return float(version) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", version) else float("inf"), version
+    # A plain ref() follows the latest version, even one that is added before the next export.
+    everything = [_model(name), *(_model(name, each["v"]) for each in versions)]
+    return tables | ({name: everything} if versions else {})
 
 
 def _entries(documents: Iterable[dict[str, Any]], kind: str, key: str = "name") -> list[Any]:

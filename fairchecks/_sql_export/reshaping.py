@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ from fairchecks._util.values import (
     can_be_misspelt,
     match_key,
 )
+
+_TO_FULL_WIDTH = 0xFEE0
 
 
 class Reading(NamedTuple):
@@ -114,9 +117,15 @@ def _text(steps: Steps, value: str | None) -> str:
 
 def _is_word(steps: Steps, text: str, words: Sequence[str]) -> str:
     # An engine lowers some letters, such as a sharp s, otherwise than Python folds them.
-    spellings = {steps.text(fold(word)) for word in words}
+    spellings = {steps.text(form) for word in words for form in _unicode_forms(fold(word))}
     spellings |= {f"LOWER({steps.text(word.strip())})" for word in words if not word.isascii()}
     return f"{trimmed(text)} IN ({', '.join(sorted(spellings))})"
+
+
+def _unicode_forms(word: str) -> set[str]:
+    """Spell a word with its accents apart, and in full-width letters. SQL cannot undo those."""
+    wide = "".join(chr(ord(char) + _TO_FULL_WIDTH) if "!" <= char <= "~" else char for char in word)
+    return {word, unicodedata.normalize("NFD", word), wide}
 
 
 def _is_among(steps: Steps, text: str, values: Sequence[str], *, exact: bool) -> str:

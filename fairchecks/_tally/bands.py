@@ -22,7 +22,7 @@ MISSING_CODE, UNREADABLE_CODE = 126, 127
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
 _TIME = re.compile(rf"{_DAY.pattern}[tT ][0-9]{{2}}:")
 # The end of a time that is not in UTC, whose day an engine cannot take from its first characters.
-OFFSET_PATTERN = r":[0-9.]+ ?[-+](0[1-9]|[12][0-9]|00:?[1-9])[0-9:]*$"
+OFFSET_PATTERN = r":[0-9.]+( ?[AaPp][Mm])? ?[-+](0[1-9]|[12][0-9]|00:?[1-9]).*$"
 
 
 class Cut(NamedTuple):
@@ -60,7 +60,8 @@ def moment_of(text: str) -> dt.datetime | None:
     """Read a time in ISO 8601, in UTC if it has an offset, and a plain day as its midnight."""
     if _TIME.match(word := text.strip()) or is_day(word):
         with suppress(ValueError, OverflowError):
-            moment = dt.datetime.fromisoformat(re.sub(" (?=[-+Z])", "", word.upper()))
+            # Snowflake writes a space before the offset, and Java the zone's name after it.
+            moment = dt.datetime.fromisoformat(re.sub(r" (?=[-+Z])|\[.*\]$", "", word.upper()))
             return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
     return None
 
@@ -96,6 +97,8 @@ def band_of(text: str | None, cuts: Sequence[Cut]) -> str | None:
     word = normalize(without_time(text or ""))
     if not word or word in NULL_NUMBERS:
         return None
+    if text and re.search(OFFSET_PATTERN, text) and not moment_of(text):  # its day is not known
+        return f"{UNREADABLE}{normalize(text)}"
     with suppress(ValueError, InvalidOperation, TypeError):
         day = _DAY.match(word)
         point = Cut(dt.date.fromisoformat(day[0]) if day else Decimal(word))

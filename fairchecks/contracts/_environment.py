@@ -6,6 +6,7 @@ of a server, and also reads such settings from `.env` and from a file of its own
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,7 @@ from fairchecks.errors import SpecError
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _SETTINGS_FILES = ("datacontract-config.yaml", "~/.datacontract/config.yaml")
 _OVERRIDDEN = ("host", "port", "database", "schema", "catalog", "project", "dataset")
+_OF_FILES = ("path", "location", "format", "delimiter", "encoding", "endpointUrl")
 _SAME_TYPE = {"postgresql": "postgres"}
 
 
@@ -27,7 +29,8 @@ class Environment:
     """The variables and the settings of this run."""
 
     def __init__(self) -> None:
-        self._variables = {**dotenv_values(find_dotenv(usecwd=True) or os.devnull), **os.environ}
+        text = Path(find_dotenv(usecwd=True) or os.devnull).read_text("utf-8", errors="replace")
+        self._variables = {**dotenv_values(stream=io.StringIO(text)), **os.environ}
         paths = (Path(name).expanduser() for name in _SETTINGS_FILES)
         path = next(filter(Path.is_file, paths), None)
         settings = yaml.load_file(path, "configuration").data if path else None
@@ -59,10 +62,10 @@ class Environment:
         return str(self.resolve(entry.get("type"))).lower()
 
     def server(self, entry: Mapping[str, Any]) -> dict[str, Any]:
-        """Return a server's fields, as they are for this run."""
+        """Return the fields that say where a server's tables are, as they are for this run."""
         kind = self.type_of(entry)
         overrides = {field: value for field in _OVERRIDDEN if (value := self.setting(kind, field))}
-        used = (field for field in entry if field not in overrides and field != "description")
+        used = (f for f in (*_OVERRIDDEN, *_OF_FILES) if f in entry and f not in overrides)
         return {field: self.resolve(entry[field]) for field in used} | overrides | {"type": kind}
 
 

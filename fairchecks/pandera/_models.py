@@ -9,12 +9,14 @@ from __future__ import annotations
 import ast
 import functools
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandera.polars
 from pandera.api.dataframe.model import DataFrameModel, _convert_extras_to_checks
 
+from fairchecks import Check, Suite
 from fairchecks._integration import unfair
 from fairchecks.pandera._check import REGISTRY_NAME, FairnessCheck
 from fairchecks.pandera._gate import IS_OLD, fairness_checks
@@ -74,12 +76,23 @@ def _with_fairness(write: Callable[..., str]) -> Callable[..., str]:
         if not _classes_in(model):
             model.body += ast.parse("class Config: pass").body
         (config,) = _classes_in(model)
-        suite = FairnessCheck(checks).suite.to_dict()
+        suite = _as_one_suite(checks).to_dict()
         config.body = [node for node in config.body if not isinstance(node, ast.Pass)]
         config.body += ast.parse(f"{REGISTRY_NAME} = {suite!r}").body
         return ast.unparse(module)
 
     return write_whole
+
+
+def _as_one_suite(checks: list[FairnessCheck]) -> Suite:
+    """A child's tighter limit has the name of its parent's, so a repeated name gets a number."""
+    merged, uses = [], Counter[str]()
+    for suite in (FairnessCheck([check]).suite for check in checks):
+        for name, check in zip(suite.names, suite.checks, strict=True):
+            uses[name] += 1
+            renamed = {"name": f"{name} ({uses[name]})"} if uses[name] > 1 else {}
+            merged.append(Check.from_dict(check.to_dict() | renamed))
+    return Suite(merged)
 
 
 def _classes_in(node: ast.Module | ast.ClassDef) -> list[ast.ClassDef]:

@@ -327,11 +327,14 @@ def test_it_agrees_with_the_core_on_filters_of_days_times_and_odd_text():
     [
         ("2026-02-01 00:30:00+05:30", {"at_most": "2026-01-31"}, 1),
         ("2026-01-31T23:30:00-01:00", {"at_most": "2026-01-31"}, 3),
+        ("2026-01-31 11:30:00 PM -05:00", {"at_most": "2026-01-31"}, 2),
+        ("cafe\u0301", "caf\xe9", 1),
+        ("\uff21\uff35\uff34\uff2f", "auto", 1),
         ("2026-02-30", {"at_least": "2026-01-31"}, 2),
         ("2026-01-31 10:00:00", "2026-01-31T10:00:00", 1),
     ],
 )
-def test_a_time_is_placed_in_utc_and_must_be_in_the_calendar(text, wanted, expected):
+def test_a_filter_reads_times_and_unicode_forms_as_the_core_does(text, wanted, expected):
     frame, suite = UNFAIR.with_columns(c=pl.lit(text)), suite_of(where={"c": wanted})
     assert run(query_of(frame, suite), frame) == core_finding(frame, suite) == expected
 

@@ -170,7 +170,7 @@ def test_every_version_of_a_model_is_tested_and_so_is_a_source(cli, tmp_path):
     for model in ("picks", "source:raw.given"):
         export(cli, "s.yaml", model)
     failed = dict.fromkeys(("picks_v2", "picks_v3", "source_raw_given"), "fail")
-    assert statuses(build(tmp_path)[1]) == {"picks": "pass", **failed}
+    assert statuses(build(tmp_path)[1]) == {"picks": "pass", "picks_v1": "pass", **failed}
 
 
 def test_no_setting_of_the_project_turns_a_test_off_and_its_where_is_judged_too(cli, tmp_path):

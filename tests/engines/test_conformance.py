@@ -196,3 +196,9 @@ def test_a_listed_time_is_found_however_the_engine_spells_it(database, listed):
 def test_no_infinity_is_sent_to_sql_server():
     suite = fc.Suite(fc.parity("mean_score", by="g", score="s", max_difference=1))
     assert "inf" not in sql.render(suite, dialect="tsql", table="t")
+
+
+def test_an_offset_counts_though_the_name_of_its_zone_follows(database):
+    table = UNFAIR.with_columns(made=pl.lit("2026-02-28T23:30:00-05:00[America/New_York]"))
+    for each in (table, database.scan(table)):
+        assert judge(each, where={"made": {"at_least": "2026-03-01"}}).verdict == "fail"

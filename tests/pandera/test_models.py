@@ -135,7 +135,8 @@ def test_a_check_that_a_child_lists_again_runs_once():
 @pytest.mark.parametrize("options", [{}, {"strict": "filter"}])
 def test_a_generated_model_keeps_the_checks_of_its_schema(options):
     columns = {"g": pandera.polars.Column(str), "p": pandera.polars.Column(int)}
-    checks = fairchecks.pandera.checks(FOUR_FIFTHS)
+    looser = fc.demographic_parity(by="g", prediction="p", min_ratio=0.1)
+    checks = [*fairchecks.pandera.checks(looser), *fairchecks.pandera.checks(FOUR_FIFTHS)]
     schema, names = pandera.polars.DataFrameSchema(columns, checks=checks, **options), {}
     exec(schema.to_script(script_type="model"), names)
     assert names["GeneratedModel"].validate(FAIR).equals(FAIR)

@@ -76,11 +76,11 @@ class TestTheIndexOfPandas:
         assert pd.read_parquet("t.parquet").index.tolist() == list(index)
 
     def test_a_delta_table_needs_their_name(self):
-        frame = FAIR.to_pandas().set_axis([f"L{at}" for at in range(120)])
+        frame = FAIR.to_pandas().set_axis(range(1001, 1121))
         with pytest.raises(fc.DataError, match="rename_axis"):
             to_delta(frame)
         to_delta(frame.rename_axis("id"))
-        assert "L7" in pl.read_delta("t")["id"]
+        assert 1007 in pl.read_delta("t")["id"]
 
     def test_the_numbers_of_sorted_rows_are_no_column(self):
         publish(FAIR.to_pandas().sort_values("p"), "t.parquet")
@@ -118,6 +118,7 @@ def test_a_sparse_column_is_published():
         with_x(1).append_column("x", FAIR["p"].to_arrow()),
         with_x(1).to_pandas()[["g", "p", "x", "x"]],
         FAIR.to_pandas().assign(x=[1, "private"] * 60),
+        FAIR.to_pandas().assign(x=pd.Series([NOON.date(), NOON] * 60, dtype=object)),
         with_x((1, 1, 1), pa.month_day_nano_interval()),
     ],
 )
@@ -142,6 +143,15 @@ class TestDeltaTypes:
             (with_x({"a": 1}), with_x({"a": "01"})),
             (with_x({"a": 1}), with_x({"a": 1, "b": 2})),
             (with_x([1]), with_x([0.5])),
+            (with_x(NOON), with_x(1767225600)),
+            (with_x(1), with_x(NOON)),
+            (with_x(1), FAIR.to_pandas().assign(x=pd.Period("2026-01"))),
+            (with_x(1), FAIR.with_columns(x=pl.lit(1, pl.Int128))),
+            (with_x(1), FAIR.with_columns(x=1, X=2)),
+            (
+                with_x(1).cast(with_x(1).schema.set(2, pa.field("x", pa.int64(), False))),
+                with_x(None),
+            ),
             (with_x(1), FAIR),
             (FAIR.to_arrow(), with_x(1)),
             (with_x(1), with_x(dt.time(12))),
@@ -154,18 +164,25 @@ class TestDeltaTypes:
         assert DeltaTable("t").version() == 0
 
     @pytest.mark.parametrize(
-        ("stored", "given"),
+        ("stored", "given", "kind", "expected"),
         [
-            (with_x(1.5), with_x(2)),
-            (with_x(1.5), with_x(float("nan"), pa.float32())),
-            (with_x(Decimal("1.00"), pa.decimal128(9, 2)), with_x(Decimal("0.5"))),
-            (with_x("a"), with_x(None)),
+            (1.5, 2, None, 2.0),
+            (1.5, 0.25, pa.float32(), 0.25),
+            (1.5, Decimal("19.99"), None, 19.99),
+            (Decimal("100.00"), 19.99, None, Decimal("19.99")),
+            (Decimal("100.00"), 4, None, Decimal(4)),
+            (1, 200, pa.uint8(), 200),
+            (NOON, None, pa.float64(), None),
+            (NOON, "2026-02-01 12:00:00", None, NOON),
+            (["a"], [], None, []),
+            ({"a": 1, "b": "c"}, {"a": 2, "b": None}, None, {"a": 2, "b": None}),
+            ([NOON], [NOON], pa.large_list(pa.timestamp("ns")), [NOON]),
         ],
     )
-    def test_a_cast_that_keeps_every_value_is_made(self, stored, given):
-        write_deltalake("t", stored)
-        assert to_delta(given).passed
-        assert pl.read_delta("t").height == 240
+    def test_a_cast_that_keeps_every_value_is_made(self, stored, given, kind, expected):
+        write_deltalake("t", with_x(stored))
+        to_delta(with_x(given, kind), "overwrite")
+        assert pl.read_delta("t")["x"].to_list() == [expected] * 120
 
     @pytest.mark.parametrize("unit", ["ms", "us", "ns"])
     @pytest.mark.parametrize("zone", [None, "Europe/Berlin", "+05:30"])
