@@ -372,11 +372,16 @@ def sizes(trials):
     show(header, ((name, f"{rows:,}", f"{power:.0%}") for name, rows, power in found))
 
 
-if __name__ == "__main__":
-    sections = {each.__name__: each for each in (clusters, nights, models, weights, sizes)}
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_sections(description, *functions):
+    """Run the sections that the command line names, or else all."""
+    sections = {each.__name__: each for each in functions}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", help=", ".join(sections))
     parser.add_argument("--trials", type=int, default=1000)
     options = parser.parse_args()
     for section in options.sections or sections:
         sections[section](options.trials)
+
+
+if __name__ == "__main__":
+    run_sections(__doc__, clusters, nights, models, weights, sizes)

@@ -5,14 +5,13 @@ python -m benchmarks.small_groups [--trials N] [SECTION]...
 All tables are seeded and synthetic, and go through the whole gate.
 """
 
-import argparse
 from collections import Counter
 
 import numpy as np
 import polars as pl
 
 import fairchecks as fc
-from benchmarks.real_rows import counts, errors, shares, show
+from benchmarks.real_rows import counts, errors, run_sections, shares, show
 
 OTHERS = 5000
 SURE = {"by": "g", "confidence": 0.95}
@@ -219,10 +218,4 @@ def calibration(trials):
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (means, clusters, exposure, baselines, calibration)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=", ".join(sections))
-    parser.add_argument("--trials", type=int, default=1000)
-    options = parser.parse_args()
-    for section in options.sections or sections:
-        sections[section](options.trials)
+    run_sections(__doc__, means, clusters, exposure, baselines, calibration)

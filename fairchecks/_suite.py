@@ -43,6 +43,7 @@ from fairchecks._tally.grouping import Key
 from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
+from fairchecks._util.extras import guard_pandera
 from fairchecks._util.text import quote
 from fairchecks.errors import DataError, SpecError
 
@@ -344,6 +345,9 @@ class Suite:
 
     def __hash__(self) -> int:
         return hash(self._digest)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        guard_pandera()  # it may be a model's, and have been made before pandera was imported
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickles hold the versioned format, so that they outlive changes to private fields.

@@ -81,6 +81,9 @@ class Check:
     def __hash__(self) -> int:
         return hash(json.dumps(self.to_dict()))
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        guard_pandera()  # it may be a model's, and have been made before pandera was imported
+
     def __reduce__(self) -> tuple[Any, ...]:
         return stable_method(type(self), "from_dict"), (self.to_dict(),)
 

@@ -18,7 +18,13 @@ _NUMBER = "^[-+]?((0|[1-9][0-9]*)([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?$"
 AMOUNT = "^[-+]?(([0-9]+([.][0-9]*)?|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity)$"
 # PostgreSQL's default never equates two spellings, and unlike its "C" has lower case beyond ASCII.
 _EXACT_COLLATIONS = {"duckdb": "C", "postgres": "default"}
-DIALECTS = ("duckdb", "postgres", "snowflake", "bigquery", "databricks")
+DIALECTS = ("duckdb", "postgres", "snowflake", "bigquery", "databricks", "clickhouse")
+# Their chr takes a code modulo 256, so that a wide space would be a bracket.
+_FROM_HEX = {"databricks": "CAST(X'{}' AS STRING)", "clickhouse": "unhex('{}')"}
+# ClickHouse's plain functions go by bytes.
+_BY_LETTERS = {exp.Lower: "lowerUTF8", exp.Substring: "substringUTF8", exp.Left: "leftUTF8"}
+# It would otherwise read a column's name as an alias beside it, and fill a join with zeros.
+_AS_STANDARD_SQL = " SETTINGS prefer_column_name_to_alias = 1, join_use_nulls = 1"
 # datacontract-cli replaces {object} and ${VARIABLE} wherever they stand, even inside quotes.
 _SPELT_BY_CODE = re.compile(r"([{}\\\x00-\x1f\x7f])")
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -72,7 +78,8 @@ class Steps:
     def query(self, select: str) -> str:
         """Write the steps, one to a line, and then the final statement."""
         steps = [f"{name} AS ({self._render(step)})" for name, step in self._steps.items()]
-        return "WITH\n" + ",\n".join(steps) + f"\n{self._render(select)}\n"
+        settings = _AS_STANDARD_SQL if self._dialect == "clickhouse" else ""
+        return "WITH\n" + ",\n".join(steps) + f"\n{self._render(select)}{settings}\n"
 
     def _bind(self, node: Any) -> str:
         name = f"value{len(self._nodes)}"
@@ -83,12 +90,23 @@ class Steps:
         tree = sqlglot.parse_one(template)
         for placeholder in list(tree.find_all(exp.Placeholder)):
             placeholder.replace(self._nodes[placeholder.name].copy())
-        for call in list(tree.find_all(exp.Chr)) if self._dialect == "databricks" else ():
-            # Its chr takes a code modulo 256, so that a wide space would be a bracket.
-            utf8 = chr(int(call.expressions[0].name)).encode()
-            if len(utf8) > 1:
-                call.replace(exp.var(f"CAST(X'{utf8.hex()}' AS STRING)"))
+        if self._dialect == "clickhouse":
+            _by_letters(tree)
+        for call in list(tree.find_all(exp.Chr)) if self._dialect in _FROM_HEX else ():
+            if len(utf8 := chr(int(call.expressions[0].name)).encode()) > 1:
+                call.replace(exp.var(_FROM_HEX[self._dialect].format(utf8.hex())))
         return tree.sql(dialect=self._dialect, unsupported_level=sqlglot.ErrorLevel.RAISE)
+
+
+def _by_letters(tree: Any) -> None:
+    """Have ClickHouse's functions of text take letters, the innermost first."""
+    for call in reversed(list(tree.find_all(exp.Trim, *_BY_LETTERS))):
+        if not isinstance(call, exp.Trim):
+            arguments = [each for each in call.args.values() if each is not None]
+            call.replace(exp.Anonymous(this=_BY_LETTERS[type(call)], expressions=arguments))
+        elif not call.args.get("position"):
+            ends = sqlglot.parse_one(f"'^[' || {_SPACES} || ']+|[' || {_SPACES} || ']+$'")
+            call.replace(exp.func("REGEXP_REPLACE", call.this, ends, exp.Literal.string("")))
 
 
 def visible(steps: Steps, text: str) -> str:

@@ -45,3 +45,22 @@ def test_a_window_on_s3_and_the_faults_of_a_store(run_dags, s3):
     assert others.states["no_connection"] == "failed"
     assert "`absent` isn't defined" in others.log
     assert SECRET not in others.log
+
+
+LINEAGE = """
+from airflow.sdk import DAG
+from fairchecks.airflow import FairnessCheckOperator
+from tests.helpers import FAIR, FOUR_FIFTHS
+
+with DAG("told"):
+    gate = FairnessCheckOperator(task_id="a", path="s3a://lake/t.parquet", suite="s")
+gate.report = FOUR_FIFTHS.evaluate(FAIR)
+(dataset,) = gate.get_openlineage_facets_on_complete(None).inputs
+print(dataset.namespace, dataset.name)
+"""
+
+
+@pytest.mark.services
+def test_lineage_spells_a_bucket_as_airflow_does(airflow_python):
+    pytest.importorskip("openlineage.client")
+    assert airflow_python(LINEAGE) == "s3://lake t.parquet"

@@ -104,7 +104,7 @@ ON_TIMES = [
     *({"not": "2026-01-31 10:00:00"}, "2026-01-31T00:00:00", "2026-01-31T11:00:00+01:00"),
 ]
 # Spark's chr would make the wide spaces into these marks.
-MARKED = ["(a)", "a", "_a", "a/", "\u2003a\u3000", "it's {x}", "a\\b", "é", "a%", "N/A"]
+MARKED = ["(a)", "a", "_a", "a/", "\u2003a\u3000", "it's {x}", "a\\b", "é", "è", "É ", "a%", "N/A"]
 
 
 def filtered_case(rng):

@@ -70,7 +70,7 @@ def test_missing_days_are_reported_and_can_stop_the_run(fill):
 
 
 @pytest.mark.parametrize(
-    "form", ["2026-03-0{}T{:02}:00", "2026030{}-{}", "day=2026-03-0{}/part={}"]
+    "form", ["2026-03-0{}T{:02}:00", "2026030{}-{}", "day=2026-03-0{}/batch={}"]
 )
 def test_a_day_holds_all_its_partitions(fill, form):
     history = fill([form.format(day, part) for day in (1, 2, 3) for part in (0, 1)])

@@ -12,7 +12,7 @@ from pandera.errors import SchemaDefinitionError, SchemaError, SchemaErrors
 import fairchecks as fc
 import fairchecks.pandera
 from fairchecks.pandera._gate import IS_OLD
-from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, succeeds
 
 
 def model_of(library):
@@ -142,3 +142,22 @@ def test_a_generated_model_keeps_the_checks_of_its_schema(options):
     assert names["GeneratedModel"].validate(FAIR).equals(FAIR)
     with pytest.raises(SchemaError, match="30.0%"):
         names["GeneratedModel"].validate(UNFAIR)
+
+
+MADE_EARLIER = """
+import fairchecks as fc
+suite = fc.Suite(fc.demographic_parity(by="g", prediction="p", min_ratio=0.8))
+import pandera.polars as pa
+
+class Shared:
+    fairness = suite
+
+class Decisions(pa.DataFrameModel):
+    class Config(Shared): ...
+
+print(len(Decisions.to_schema().checks))
+"""
+
+
+def test_a_suite_that_was_made_before_pandera_was_imported_is_inherited_too():
+    assert succeeds("-c", MADE_EARLIER) == "1\n"

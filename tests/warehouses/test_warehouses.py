@@ -37,7 +37,7 @@ def test_filters_of_days_times_and_odd_text(warehouses, name):
     agreement.assert_filters_agree(warehouses(name))
 
 
-@on("zetasql", "snowflake")
+@on("zetasql", "clickhouse", "snowflake")
 def test_exported_sql_gives_the_verdict_of_polars(warehouses, name):
     agreement.assert_exported_sql_agrees(warehouses(name), cases=24)
 
