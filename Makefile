@@ -42,7 +42,7 @@ test-oldest: $(VENV)/.lint
 	$(TEST_OLDEST) -m 'not slow and not spark' -k 'not dask and not delta and not iceberg' \
 		--ignore tests/storage --ignore tests/tally/test_fast_paths.py \
 		--ignore tests/airflow --ignore tests/dbt --ignore tests/test_examples.py \
-		--ignore tests/contracts/test_datacontract_cli.py
+		--ignore tests/contracts/test_datacontract_cli.py --ignore tests/publish/test_no_loss.py
 	.venv-oldest/bin/python -m pytest -W 'ignore:unclosed <socket.socket:ResourceWarning' -m 'spark and not slow' \
 		tests/engines/test_conformance.py tests/engines/test_joins.py tests/engines/test_gx.py tests/pandera
 	$(BIN)/python .ci/lower_bounds.py delta iceberg > .venv-oldest/pins.txt

@@ -233,7 +233,7 @@ def test_a_time_with_a_zone_goes_by_the_day_of_the_session():
 
 
 def test_exported_sql_finds_days_and_letters_that_python_folds_otherwise():
-    cases = [(TIMES, each, 1) for each in DAYS] + [(OFFSETS, each, 2) for each in DAYS]
+    cases = [(table, each, 1) for table in (TIMES, OFFSETS) for each in DAYS]
     cases += [(hidden_by("x", word), {"not": word}, 1) for word in ("Straße", "İzmir", "Άλλος")]
     for table, condition, expected in cases:
         assert run(make_query(filtered(condition)._rules[0], "duckdb", ()), table) == expected

@@ -60,10 +60,11 @@ def test_a_contract_names_the_database_and_needs_no_capitals(
 ):
     warehouse = warehouses(name)
     for statement in (
+        f"CREATE TABLE loans AS SELECT * FROM {warehouse.load(FAIR)}",
         "CREATE DATABASE prod",
         "CREATE SCHEMA prod.public",
-        f"CREATE TABLE prod.public.loans AS SELECT * FROM {warehouse.load(UNFAIR)}",
-        f"CREATE TABLE loans AS SELECT * FROM {warehouse.load(FAIR)}",
+        f"CREATE TABLE prod.public.loans AS SELECT * FROM tests.public.{warehouse.load(UNFAIR)}",
+        "USE SCHEMA tests.public",
     ):
         agreement.fetch(warehouse, statement)
     # The emulator has no URL for SQLAlchemy.
