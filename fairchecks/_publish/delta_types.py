@@ -28,7 +28,9 @@ def fitting_schema(file: Any, stored: Any, judged: Collection[str]) -> pa.Schema
         stored: The Delta table's schema, or None for a new table.
         judged: The columns that the checks read, which must keep their type too.
     """
-    own = pa.schema(map(_as_delta_has_it, file.schema_arrow))
+    # Values that are all null fit whatever type a table has, so any can stand for theirs.
+    null = pa.null() if stored is None else pa.string()
+    own = pa.schema(_as_delta_has_it(field, null) for field in file.schema_arrow)
     uses = Counter(name.lower() for name in own.names)
     if twins := [name for name in own.names if uses[name.lower()] > 1]:
         raise DataError(f"Delta takes {quote_all(twins)} for one column. Rename one of them.")
@@ -57,11 +59,11 @@ def _has_one_decimal(one: pa.DataType, other: pa.DataType) -> bool:
     return bool(pa.types.is_decimal(one) != pa.types.is_decimal(other))
 
 
-def _as_delta_has_it(field: pa.Field) -> pa.Field:
+def _as_delta_has_it(field: pa.Field, null: pa.DataType) -> pa.Field:
     try:
         # PyArrow's cast of a list view loses values, and a period would become a bare number.
         if not re.search(r"list_view<|pandas\.period", f"{field.type} {field.metadata}"):
-            plain = pa.schema([pa.field(field.name, _plain(field.type), field.nullable)])
+            plain = pa.schema([pa.field(field.name, _plain(field.type, null), field.nullable)])
             return pa.schema(Schema.from_arrow(plain).to_arrow())[0]
     except Exception:  # deltalake raises no narrower class
         pass
@@ -71,20 +73,22 @@ def _as_delta_has_it(field: pa.Field) -> pa.Field:
     )
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
+def _plain(kind: pa.DataType, null: pa.DataType) -> pa.DataType:
     """Delta's times are microseconds, in UTC if they have a zone."""
+    if pa.types.is_null(kind):
+        return null
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", "UTC" if kind.tz else None)
     if isinstance(kind, pa.BaseExtensionType):
-        return _plain(kind.storage_type)
+        return _plain(kind.storage_type, null)
     if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
+        return _plain(kind.value_type, null)
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_plain(field.type)) for field in kind])
+        return pa.struct([field.with_type(_plain(field.type, null)) for field in kind])
     if pa.types.is_map(kind):
-        return pa.map_(_plain(kind.key_type), _plain(kind.item_type))
+        return pa.map_(_plain(kind.key_type, null), _plain(kind.item_type, null))
     if hasattr(kind, "value_field"):
-        return pa.list_(_plain(kind.value_type))
+        return pa.list_(_plain(kind.value_type, null))
     return pa.float32() if pa.types.is_float16(kind) else kind
 
 
