@@ -68,7 +68,7 @@ def test_a_program_with_a_handler_of_its_own_is_left_alone(monkeypatch):
 @pytest.mark.slow
 def test_the_command_stops_with_130_one_line_and_no_report(tmp_path):
     FOUR_FIFTHS.to_yaml(tmp_path / "suite.yaml")
-    (tmp_path / "report.json").write_text("an earlier run's")
+    (tmp_path / "report.json").write_text(FOUR_FIFTHS.evaluate(FAIR).render("json"))
     os.mkfifo(tmp_path / "rows.csv")
     words = ["validate", "rows.csv", "--suite", "suite.yaml", "--output", "report.json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -88,7 +88,7 @@ def test_the_command_stops_with_130_one_line_and_no_report(tmp_path):
 
 @pytest.mark.slow
 def test_the_command_stops_while_it_waits_for_its_suite(tmp_path):
-    (tmp_path / "report.json").write_text("an earlier run's")
+    (tmp_path / "report.json").write_text(FOUR_FIFTHS.evaluate(FAIR).render("json"))
     os.mkfifo(tmp_path / "suite.yaml")
     words = ["validate", "rows.csv", "--suite", "suite.yaml", "--output", "report.json"]
     with (
