@@ -81,8 +81,8 @@ def test_it_ignores_our_own_rules(tmp_path):
 @pytest.mark.parametrize(
     ("uses_postcode", "expected"),
     [
-        (False, (0, {"decisions": [("passed", 0), ("passed", 0)]})),
-        (True, (1, {"decisions": [("failed", 1), ("warning", 1)]})),
+        (False, (0, {"decisions": [("passed", 0)] * 3})),
+        (True, (1, {"decisions": [("failed", 1), ("warning", 1), ("passed", 0)]})),
     ],
 )
 def test_it_enforces_the_sample_contract_once_exported(tmp_path, uses_postcode, expected):
