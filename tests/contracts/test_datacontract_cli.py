@@ -147,4 +147,4 @@ def test_the_sample_pipeline_publishes_one_batch_and_stops_the_other(tmp_path):
     assert "with_postcode: stopped by equal_opportunity by race" in out
     published = pl.read_parquet(tmp_path / "decisions.parquet")
     assert published["approved"].equals(published["credit"] > -0.3)
-    assert (tmp_path / "lending.odcs.yaml").read_text().count("- type: sql") == 2
+    assert (tmp_path / "lending.odcs.yaml").read_text().count("- type: sql") == 3
