@@ -20,6 +20,7 @@ _DAY = f"([0-9][0-9][0-9][0-9]-({_IN_ANY_YEAR})|([0-9][0-9]{_FOURTH}|{_FOURTH}00
 _HOUR, _MINUTE = "([01][0-9]|2[0-3])", "[0-5][0-9]"
 _ZONE = f" ?(z|[-+]{_HOUR}(:?{_MINUTE})?)"
 _TIME = f"{_DAY}[t ]{_HOUR}:{_MINUTE}(:{_MINUTE}([.][0-9]+)?)?({_ZONE})?"
+_OFFSET = OFFSET_PATTERN.replace("(?:", "(")  # Snowflake has only plain groups
 _PARTS = ("day", "minute", "second")
 
 
@@ -101,4 +102,4 @@ def is_at(name: str, moment: dt.datetime) -> str:
 
 def has_unread_offset(name: str) -> str:
     """Whether a value has an offset in a rare form, so that its day in UTC is not known."""
-    return f"({name}_minute IS NULL AND REGEXP_LIKE({trimmed(name)}, '^.*{OFFSET_PATTERN}'))"
+    return f"({name}_minute IS NULL AND REGEXP_LIKE({trimmed(name)}, '^.*{_OFFSET}'))"

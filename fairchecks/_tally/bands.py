@@ -22,7 +22,7 @@ MISSING_CODE, UNREADABLE_CODE = 126, 127
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
 _TIME = re.compile(rf"{_DAY.pattern}[tT ][0-9]{{2}}:")
 # The end of a time that is not in UTC, whose day an engine cannot take from its first characters.
-OFFSET_PATTERN = r":[0-9.]+( ?[AaPp][Mm])? ?[-+](0[1-9]|[12][0-9]|00:?[1-9]).*$"
+OFFSET_PATTERN = r":[0-9.]+(?: ?[AaPp][Mm])? ?[-+](?:0[1-9]|[12][0-9]|00:?[1-9]).*$"
 
 
 class Cut(NamedTuple):
