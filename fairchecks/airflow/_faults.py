@@ -39,7 +39,8 @@ def chain(error: BaseException | None) -> list[BaseException]:
     found: list[BaseException] = []
     while error is not None and error not in found:
         found.append(error)
-        error = error.__cause__ or error.__context__
+        # A DataError hides its context from those who ask by name.
+        error = error.__cause__ or BaseException.__getattribute__(error, "__context__")
     return found
 
 
