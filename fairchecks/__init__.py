@@ -17,7 +17,7 @@ The examples in the docstrings use this synthetic table and this suite:
 import importlib as _importlib
 import typing as _typing
 
-from fairchecks._compat import CLASSES as _classes  # noqa: F401, N811
+from fairchecks import _migrations  # noqa: F401
 from fairchecks._version import __version__
 from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError, StorageError
 

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, NoReturn
 
-from fairchecks._compat import stable_pickle
 from fairchecks._util.text import quote_all
 from fairchecks.errors import SpecError
 
@@ -21,7 +20,6 @@ _LONGEST_ID = 100
 Group = Mapping[str, str | None]
 
 
-@stable_pickle
 @dataclass(frozen=True, slots=True)
 class Observed:
     """The worst gap: the largest difference, or the smallest ratio. None where undefined.
@@ -37,7 +35,6 @@ class Observed:
     upper: float | None = None
 
 
-@stable_pickle
 @dataclass(frozen=True, slots=True)
 class GroupRate:
     """One metric of one group.
@@ -79,7 +76,6 @@ class GroupRate:
         return self.people is None
 
 
-@stable_pickle
 @dataclass(frozen=True, slots=True)
 class Exclusion:
     """People who were left out on request.
@@ -97,7 +93,6 @@ class Exclusion:
     segment: Group | None = None
 
 
-@stable_pickle
 @dataclass(frozen=True, slots=True)
 class Conflict:
     """Criteria that pull against each other in this table, because base rates differ.
@@ -115,7 +110,6 @@ class Conflict:
     message: str
 
 
-@stable_pickle
 @dataclass(frozen=True, slots=True)
 class Waiver:
     """A check's waiver, and what it did in this run.
@@ -141,7 +135,6 @@ class Waiver:
         return self.state == "applied"
 
 
-@stable_pickle
 @dataclass(frozen=True, slots=True)
 class Result:
     """What one check found.
@@ -224,12 +217,6 @@ def refuse_same_ids(names: Iterable[str]) -> None:
             )
 
 
-def _restore(self: Any, values: list[Any]) -> None:
-    """Open a pickle, which may lack the last fields."""
-    for at, each in enumerate(fields(self)):
-        object.__setattr__(self, each.name, values[at] if at < len(values) else each.default)
-
-
 def _on_first_use(slot: Any) -> property:
     """Let a field be given as a function, which is called when the field is first read."""
 
@@ -241,7 +228,6 @@ def _on_first_use(slot: Any) -> property:
     return property(read, slot.__set__)
 
 
-GroupRate.__setstate__ = Result.__setstate__ = _restore  # type: ignore[attr-defined]
 # A gate that only asks for the verdict does not pay for the tests of significance.
 Result.tables = _on_first_use(vars(Result)["tables"])  # type: ignore[assignment,misc]
 

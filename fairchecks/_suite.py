@@ -13,7 +13,6 @@ from typing import Any, Literal, Self, TypeVar, Unpack, cast
 
 import polars as pl
 
-from fairchecks._compat import stable_method
 from fairchecks._engines.dispatch import make_tally
 from fairchecks._engines.sources import is_one_shot
 from fairchecks._judge.conclusion import Conclusion, conclude
@@ -39,11 +38,12 @@ from fairchecks._storage.locations import (
 )
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._storage.writing import write_whole
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._tally.parts import PartitionId, partition_id
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.extras import guard_pandera
+from fairchecks._util.pickles import through_dict
 from fairchecks._util.text import quote
 from fairchecks.errors import DataError, SpecError
 
@@ -350,8 +350,7 @@ class Suite:
         guard_pandera()  # it may be a model's, and have been made before pandera was imported
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Pickles hold the versioned format, so that they outlive changes to private fields.
-        return stable_method(type(self), "from_dict"), (self.to_dict(),)
+        return through_dict(self)
 
     def __repr__(self) -> str:
         options = [f"{name}={thaw(value)!r}" for name, value in self._options.items()]

@@ -4,7 +4,7 @@ import pytest
 
 from fairchecks._notes import About
 from fairchecks._report.messages.notes import _SENTENCES
-from fairchecks._tally.grouping import Key, Term
+from fairchecks._tally.group_by import Key, Term
 from tests.helpers import ROOT, python
 
 

@@ -20,7 +20,7 @@ from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._spec.glossary import OTHER_CRITERION_NAMES, OTHER_METRIC_NAMES
 from fairchecks._spec.options import OPTIONS
-from fairchecks._util import limits as _limits
+from fairchecks._util import caps as _limits
 from tests.generated import READY_MADE, derived
 from tests.helpers import ROOT, succeeds
 

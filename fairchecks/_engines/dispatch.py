@@ -14,7 +14,7 @@ from fairchecks._engines.polars.run import run_plan
 from fairchecks._engines.sources import first_rows, is_one_shot, is_remote
 from fairchecks._tally.derived import Status
 from fairchecks._tally.filters import Condition
-from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.group_by import Grouping, Key
 from fairchecks._tally.plan import Plan, Window
 from fairchecks._tally.rare_texts import without_rare_texts
 from fairchecks._tally.tally import Tally

@@ -23,12 +23,12 @@ from fairchecks._tally.derived import (
     Operations,
     RowExpressions,
 )
-from fairchecks._tally.grouping import Grouping, Term
+from fairchecks._tally.group_by import Grouping, Term
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
+from fairchecks._util.caps import CELLS
 from fairchecks._util.extras import refuse_unsupported
 from fairchecks._util.interrupts import interruptibly
-from fairchecks._util.limits import CELLS
 from fairchecks._util.values import ANSWERS
 
 _NUMBER = FINITE_PATTERN.replace("(", "(?:")  # pandas warns of groups that capture

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from fairchecks._files.paths import exists, would_read
 from fairchecks._storage.locations import Location, Name
-from fairchecks._util.limits import DOCUMENT_BYTES
+from fairchecks._util.caps import DOCUMENT_BYTES
 from fairchecks._util.text import printable
 from fairchecks.errors import SpecError, StorageError
 

@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from fairchecks._compat import stable_pickle
 from fairchecks._util.text import printable, quote, quote_all, series
 from fairchecks.errors import SpecError
 
@@ -47,7 +46,6 @@ FORMATS: dict[str, tuple[InputFormat, ...]] = {
 _IDLE = {"quotes": ("check",), "totals": ("error", "keep"), "dates": (None, "text")}
 
 
-@stable_pickle
 @dataclass(frozen=True)
 class ReadOptions:
     """The options of `scan`. None leaves a matter to the file."""

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._engines.dispatch import Deferred
 from fairchecks._engines.polars.run import run_plan
 from fairchecks._engines.sources import Source, first_rows
@@ -41,7 +40,7 @@ from fairchecks._storage.locations import (
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
-from fairchecks._util.limits import CELLS
+from fairchecks._util.caps import CELLS
 from fairchecks._util.progress import current_progress
 from fairchecks._util.text import counted
 from fairchecks.errors import DataError
@@ -50,7 +49,6 @@ if TYPE_CHECKING:
     from fairchecks._files.source import FileSource
 
 
-@stable_pickle
 @dataclass(frozen=True)
 class Files(Deferred):
     """Files that are read once a suite says which columns it needs."""

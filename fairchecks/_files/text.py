@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fairchecks._files.options import Request, option
+from fairchecks._util.caps import ROW_BYTES
 from fairchecks._util.encoding import UNICODE, find_encoding
-from fairchecks._util.limits import ROW_BYTES
 from fairchecks._util.text import quote
 from fairchecks.errors import DataError
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._engines.dispatch import Deferred, preview
 from fairchecks._engines.sources import is_one_shot, is_remote
 from fairchecks._join.frames import tally_frames
@@ -20,7 +19,6 @@ from fairchecks._tally.tally import Tally
 from fairchecks.errors import DataError, SpecError
 
 
-@stable_pickle
 @dataclass(frozen=True, eq=False)
 class Joined(Deferred):
     """Tables that are joined once a suite says which columns it needs."""

@@ -7,13 +7,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fairchecks._compat import stable_pickle
 from fairchecks._tally.plan import Plan
 from fairchecks._util.text import counted, did_you_mean, quote, quote_all, series
 from fairchecks.errors import DataError
 
 
-@stable_pickle
 class Link(NamedTuple):
     """A table to join to the predictions."""
 

@@ -11,7 +11,7 @@ from fairchecks._judge.table import Table
 from fairchecks._metrics.sample import named
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.derived import Status
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.arrays import divide, sum_by
 
 

@@ -18,7 +18,7 @@ from fairchecks._spec.reshaping import Recoding
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._util.arrays import Flags, Indices, distinct
-from fairchecks._util.limits import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
+from fairchecks._util.caps import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
 from fairchecks._util.text import as_number, quote, quote_all
 from fairchecks._util.values import (
     LEAST_QUOTED_PEOPLE,

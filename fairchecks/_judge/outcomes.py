@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fairchecks._notes import About, Note
-from fairchecks._spec.rule import Outcome, Rule
+from fairchecks._spec.rule import OutcomeColumn, Rule
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.derived import Status
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.arrays import Indices
-from fairchecks._util.limits import GROUPS
+from fairchecks._util.caps import GROUPS
 from fairchecks._util.text import (
     as_number,
     counted,
@@ -79,7 +79,9 @@ class _Values(NamedTuple):
         return series(shown, most=len(shown))
 
 
-def read_outcome(outcome: Outcome, cells: Cells, notes: list[Note], *, is_partial: bool) -> Indices:
+def read_outcome(
+    outcome: OutcomeColumn, cells: Cells, notes: list[Note], *, is_partial: bool
+) -> Indices:
     """Return YES, NO or UNKNOWN for each cell, and add what a reader should know to `notes`.
 
     A part of a window, which `is_partial`, may lack a listed value by chance.
@@ -89,7 +91,9 @@ def read_outcome(outcome: Outcome, cells: Cells, notes: list[Note], *, is_partia
     return answers
 
 
-def _read_outcome(cells: Cells, outcome: Outcome, is_partial: bool) -> tuple[Indices, list[Note]]:
+def _read_outcome(
+    cells: Cells, outcome: OutcomeColumn, is_partial: bool
+) -> tuple[Indices, list[Note]]:
     notes: list[Note] = []
     if outcome.top:
         return np.where(read_ranks(outcome.key, cells, notes) == Status.ABOVE, YES, NO), notes
@@ -186,7 +190,7 @@ def read_classes(
 
 
 def _read_values(
-    outcome: Outcome, cells: Cells, listed: Iterable[str | None], notes: list[Note]
+    outcome: OutcomeColumn, cells: Cells, listed: Iterable[str | None], notes: list[Note]
 ) -> _Values:
     values, codes = cells[outcome.key]
     if len(values) > GROUPS.value:
@@ -205,7 +209,7 @@ def _read_values(
     return _Values(meanings, codes, found, frozenset(quotable))
 
 
-def refuse_quantity(outcome: Outcome, cells: Cells) -> None:
+def refuse_quantity(outcome: OutcomeColumn, cells: Cells) -> None:
     """Refuse to turn a label such as a price into a yes or no, as a suite's `positive` would."""
     meanings = set(_read_values(outcome, cells, outcome.listed, []).found.values())
     if len(meanings) > 2 and all(as_number(word) is not None for word in meanings):
@@ -229,11 +233,11 @@ def _is_fraction(word: str) -> bool:
     return "." in word and as_number(word) is not None
 
 
-def _subject(outcome: Outcome) -> str:
+def _subject(outcome: OutcomeColumn) -> str:
     return f"The {outcome.role} column {quote(outcome.column)}"
 
 
-def _binary(outcome: Outcome, values: _Values) -> set[str]:
+def _binary(outcome: OutcomeColumn, values: _Values) -> set[str]:
     meanings = set(values.found.values())
     if meanings <= {"0", "1"} or meanings <= {"-1", "1"}:
         return {"1"}
@@ -248,7 +252,7 @@ def _binary(outcome: Outcome, values: _Values) -> set[str]:
     )
 
 
-def _refuse_fractions(outcome: Outcome, found: dict[str, str]) -> None:
+def _refuse_fractions(outcome: OutcomeColumn, found: dict[str, str]) -> None:
     if not any(map(_is_fraction, found.values())):
         return
     fix = (
@@ -262,7 +266,7 @@ def _refuse_fractions(outcome: Outcome, found: dict[str, str]) -> None:
     )
 
 
-def _both_listed(outcome: Outcome, values: _Values, yes: set[str], no: set[str]) -> set[str]:
+def _both_listed(outcome: OutcomeColumn, values: _Values, yes: set[str], no: set[str]) -> set[str]:
     """Refuse a value that is neither positive nor negative."""
     options = f"{outcome.positive_option} or {outcome.negative_option}"
     if both := [value for value, word in values.found.items() if word in yes & no]:
@@ -280,7 +284,11 @@ def _both_listed(outcome: Outcome, values: _Values, yes: set[str], no: set[str])
 
 
 def _listed(
-    outcome: Outcome, values: _Values, listed: dict[str, str], notes: list[Note], is_partial: bool
+    outcome: OutcomeColumn,
+    values: _Values,
+    listed: dict[str, str],
+    notes: list[Note],
+    is_partial: bool,
 ) -> set[str]:
     """Take the one value that is not listed as the negative one."""
     found, column = values.found, outcome.column
@@ -315,7 +323,7 @@ def _listed(
     return positive
 
 
-def _several_negatives(outcome: Outcome, values: _Values, unlisted: list[str]) -> str:
+def _several_negatives(outcome: OutcomeColumn, values: _Values, unlisted: list[str]) -> str:
     """Explain that a value such as ERROR or pending must not pass for a negative outcome."""
     by_meaning = {values.found[value]: value for value in unlisted if value in values.quotable}
     shown = list(by_meaning.values()) if len(values.found) <= _MOST_SHOWN else []
@@ -329,7 +337,7 @@ def _several_negatives(outcome: Outcome, values: _Values, unlisted: list[str]) -
     )
 
 
-def _refuse_near_miss(outcome: Outcome, values: _Values, *, typos: bool) -> None:
+def _refuse_near_miss(outcome: OutcomeColumn, values: _Values, *, typos: bool) -> None:
     miss = near_miss(outcome.listed, values.found)
     if miss is None or (miss.is_typo and not typos):
         return

@@ -13,8 +13,8 @@ from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells, Coded
 from fairchecks._tally.bands import UNREADABLE, as_listed
 from fairchecks._tally.filters import RARE_MARK, Condition
-from fairchecks._tally.grouping import Key
-from fairchecks._util.limits import FEW_GROUPS
+from fairchecks._tally.group_by import Key
+from fairchecks._util.caps import FEW_GROUPS
 from fairchecks._util.text import counted, quote
 from fairchecks._util.values import (
     LEAST_QUOTED_PEOPLE,

@@ -12,9 +12,9 @@ from fairchecks._stats.design import INDEPENDENT, Clustered, Design, Weighted
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.buckets import BUCKETS, UNFIT
 from fairchecks._tally.cells import refuse_identifiers
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.arrays import Flags, Floats, Indices, classify
-from fairchecks._util.limits import CLUSTERED
+from fairchecks._util.caps import CLUSTERED
 from fairchecks._util.text import counted, quote
 from fairchecks.errors import DataError
 

@@ -9,7 +9,7 @@ from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.tests import chance_of_at_least
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.buckets import BUCKETS
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.arrays import Flags, Floats, sum_by
 
 # Fewer people than this can all lack a value by chance.

@@ -14,7 +14,7 @@ from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.estimates import UNBOUNDED, Estimates
 from fairchecks._util.arrays import Floats, Indices, divide
-from fairchecks._util.limits import CELLS
+from fairchecks._util.caps import CELLS
 from fairchecks._util.text import quote_all
 from fairchecks.errors import DataError
 

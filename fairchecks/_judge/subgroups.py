@@ -11,7 +11,7 @@ from fairchecks._judge.groups import Groups, TooManyGroupsError
 from fairchecks._metrics.sample import GroupId, Members, Subgroup, named
 from fairchecks._spec.rule import Rule
 from fairchecks._util.arrays import Flags, Floats, Indices
-from fairchecks._util.limits import CELLS, GROUPS
+from fairchecks._util.caps import CELLS, GROUPS
 from fairchecks._util.text import quote_all
 
 

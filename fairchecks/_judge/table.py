@@ -24,7 +24,7 @@ from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.derived import MOST_IN_ALL, Status
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Flags, Indices
 from fairchecks._util.precision import EXACT_BELOW, SMALLEST_WEIGHT

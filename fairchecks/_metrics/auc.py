@@ -11,7 +11,7 @@ from fairchecks._metrics.sample import Columns, Members, Sample
 from fairchecks._notes import About, Note
 from fairchecks._stats.estimates import BINOMIAL, Estimates
 from fairchecks._stats.tests import is_far_under
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.arrays import Flags, Floats, Indices, distinct, divide
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from fairchecks._options.groups import (
     StrataOptions,
 )
 from fairchecks._stats.estimates import Estimates
-from fairchecks._tally.grouping import Key, Term
+from fairchecks._tally.group_by import Key, Term
 from fairchecks._util.arrays import Flags, Indices
 
 # A `probability` is a score from 0 to 1, a `rank` is one that is a place in a list, and a `target`

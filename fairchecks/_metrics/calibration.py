@@ -13,7 +13,7 @@ from fairchecks._metrics.sample import Columns, Members, Sample
 from fairchecks._options.kinds import number
 from fairchecks._options.option import UNDER_ONE, Option
 from fairchecks._stats.estimates import Distribution, Estimates, Margins
-from fairchecks._tally.grouping import Key, Term
+from fairchecks._tally.group_by import Key, Term
 from fairchecks._util.arrays import Floats, divide, divide_or_zero
 
 _BINS = number("a whole number from 1 to 1000", whole=True, minimum=1, maximum=1000)

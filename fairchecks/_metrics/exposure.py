@@ -15,7 +15,7 @@ from fairchecks._options.kinds import COLUMN
 from fairchecks._options.option import Option
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import STUDENT_T, UNBOUNDED, Estimates
-from fairchecks._tally.grouping import Term, exposure_term
+from fairchecks._tally.group_by import Term, exposure_term
 from fairchecks._util.arrays import divide_or_zero
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from fairchecks._metrics.sample import Members, Sample
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import STUDENT_T, Estimates
-from fairchecks._tally.grouping import Term
+from fairchecks._tally.group_by import Term
 from fairchecks._util.arrays import Floats, Indices, divide_or_zero
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from fairchecks._options.groups import DifferenceOptions, FeatureOptions
 from fairchecks._stats.design import WEIGHTED
 from fairchecks._stats.estimates import Estimates
 from fairchecks._stats.neighbours import CATEGORY_APART, NEIGHBOURS, SAMPLE, Index, Matches, People
-from fairchecks._tally.grouping import Term
+from fairchecks._tally.group_by import Term
 from fairchecks._util.arrays import Floats, Indices, divide
 
 _LEAST_MATCHED = 0.8

@@ -23,7 +23,7 @@ from fairchecks._options.groups import ClusterOptions, SubgroupOptions
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import Estimates
 from fairchecks._stats.tests import is_far_under
-from fairchecks._tally.grouping import Form, Term
+from fairchecks._tally.group_by import Form, Term
 from fairchecks._util.arrays import Floats, divide
 
 Name = Literal[

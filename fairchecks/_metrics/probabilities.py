@@ -22,7 +22,7 @@ from fairchecks._options.kinds import Kind, UnfitError
 from fairchecks._options.option import Option
 from fairchecks._stats.clusters import Clusters
 from fairchecks._stats.estimates import STUDENT_T, Estimates
-from fairchecks._tally.grouping import Term
+from fairchecks._tally.group_by import Term
 from fairchecks._util.arrays import Flags, Floats, Indices, distinct, divide
 from fairchecks._util.text import plain_text, quote
 from fairchecks._util.values import match_key

@@ -14,7 +14,7 @@ from fairchecks._stats.estimates import Estimates
 from fairchecks._stats.skew import Spread, pull_of_a_cluster, pull_of_a_row
 from fairchecks._tally.buckets import BUCKETS
 from fairchecks._tally.derived import Status
-from fairchecks._tally.grouping import Key, Term
+from fairchecks._tally.group_by import Key, Term
 from fairchecks._util.arrays import Flags, Floats, Indices, with_rest
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from fairchecks._metrics.sample import Columns, Sample
 from fairchecks._notes import About, Note
 from fairchecks._options.groups import ClusterOptions
 from fairchecks._stats.estimates import Estimates
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.arrays import Flags
 
 Name = Literal["scoring_rate"]

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
-from fairchecks._compat import stable_pickle
 from fairchecks._records import Conflict, Format, Result, plain, refuse_same_ids
 from fairchecks._report.loading import read_report, version_of
 from fairchecks._report.messages.words import headline
@@ -17,6 +16,7 @@ from fairchecks._storage.locations import (
     Name,
 )
 from fairchecks._storage.stores import StorageOptions
+from fairchecks._util.pickles import through_dict
 from fairchecks._version import __version__
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 METHOD = "Clopper-Pearson intervals combined by MOVER; each bound is one-sided"
 
 
-@stable_pickle
 @dataclass(frozen=True, repr=False)
 class Report:
     """What a suite found in a table. It holds counts, and never a row.
@@ -87,8 +86,8 @@ class Report:
 
         return hide_counts(self, under)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"tables": {}, "about": {}} | state)  # stored pickles may have none
+    def __reduce__(self) -> tuple[Any, ...]:
+        return through_dict(self)
 
     @property
     def passed(self) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self, Unpack
 
-from fairchecks._compat import stable_method
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
 from fairchecks._options.groups import ClassOptions, ClusterOptions, PerformanceOptions
@@ -24,6 +23,7 @@ from fairchecks._spec.options import (
     thaw,
 )
 from fairchecks._util.extras import guard_pandera
+from fairchecks._util.pickles import through_dict
 from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
 
@@ -85,7 +85,7 @@ class Check:
         guard_pandera()  # it may be a model's, and have been made before pandera was imported
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return stable_method(type(self), "from_dict"), (self.to_dict(),)
+        return through_dict(self)
 
     def __repr__(self) -> str:
         arguments = [f"{key}={value!r}" for key, value in self.to_dict().items()]

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from fairchecks._spec.check import Check, check_option
-from fairchecks._util.limits import COMBINATIONS
+from fairchecks._util.caps import COMBINATIONS
 from fairchecks._util.text import plain_texts
 from fairchecks.errors import SpecError
 

@@ -10,7 +10,7 @@ from fairchecks._options.cutoffs import SIGNS
 from fairchecks._options.reshaping import LOWER_ENDS, MOST_EDGES
 from fairchecks._tally.bands import Cut
 from fairchecks._tally.filters import Condition
-from fairchecks._tally.grouping import Derivation, Key
+from fairchecks._tally.group_by import Derivation, Key
 from fairchecks._util.text import as_number, plain_text, plain_texts, quote
 from fairchecks.errors import SpecError
 

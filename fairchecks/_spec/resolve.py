@@ -24,7 +24,7 @@ from fairchecks._spec.naming import derive_name
 from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, read_option
 from fairchecks._spec.overlap import against_the_rest
 from fairchecks._spec.reshaping import conditions, recoding
-from fairchecks._spec.rule import NO_LIMIT, Outcome, Rule
+from fairchecks._spec.rule import NO_LIMIT, OutcomeColumn, Rule
 from fairchecks._util.text import counted, plain_texts, quote, quote_all
 from fairchecks._util.values import match_key, meaning
 from fairchecks.errors import SpecError
@@ -183,7 +183,7 @@ def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
     if decision is None:
         numbers["score"] = column
     elif by_score:
-        decision = Outcome(option, column, cutoff=cutoff, top=top, side=side)
+        decision = OutcomeColumn(option, column, cutoff=cutoff, top=top, side=side)
     else:
         decision = _outcome(option, given)
     return replace(rule, decision=decision, numbers=numbers)
@@ -208,13 +208,13 @@ def _is_target(given: Mapping[str, Any], metric: Metric) -> bool:
     return "target" in metric.reads and not given.keys() & {*OUTCOME_VALUES, "label_cutoff"}
 
 
-def _counterfactual(given: Mapping[str, Any], decision: Outcome | None) -> Outcome:
+def _counterfactual(given: Mapping[str, Any], decision: OutcomeColumn | None) -> OutcomeColumn:
     if "counterfactual" not in given or decision is None:
         raise SpecError("Set counterfactual to the column of predictions for another group.")
     return replace(decision, role="counterfactual", column=given["counterfactual"])
 
 
-def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> Outcome | None:
+def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> OutcomeColumn | None:
     if not any(metric.needs_label for metric in metrics):
         return None
     if "label" not in given:
@@ -228,7 +228,7 @@ def _label(given: Mapping[str, Any], metrics: tuple[Metric, ...]) -> Outcome | N
 
 def _outcome(
     role: str, given: Mapping[str, Any], yes: str = "positive", no: str = "negative"
-) -> Outcome:
+) -> OutcomeColumn:
     positive, negative = (plain_texts(given[name]) if name in given else None for name in (yes, no))
     positives = set(map(meaning, positive or ["1"]))
     if both := [value for value in negative or () if meaning(value) in positives]:
@@ -236,15 +236,15 @@ def _outcome(
             f"{quote(both[0])} is in {no}, but counts as positive too. Remove it, or set {yes} "
             "to other values."
         )
-    return Outcome(role, given[role], positive, yes, negative=negative, negative_option=no)
+    return OutcomeColumn(role, given[role], positive, yes, negative=negative, negative_option=no)
 
 
-def _cut(role: str, column: str, cutoff: Any) -> Outcome:
+def _cut(role: str, column: str, cutoff: Any) -> OutcomeColumn:
     side, number = side_and_number(cutoff)
-    return Outcome(role, column, cutoff=number, side=side)
+    return OutcomeColumn(role, column, cutoff=number, side=side)
 
 
-def _decision(given: Mapping[str, Any]) -> Outcome:
+def _decision(given: Mapping[str, Any]) -> OutcomeColumn:
     if "prediction" in given:
         return _outcome("prediction", given)
     if "rank" in given:
@@ -252,7 +252,7 @@ def _decision(given: Mapping[str, Any]) -> Outcome:
             raise SpecError(
                 "A rank is no decision by itself. Set top to the last rank that counts."
             )
-        return Outcome("rank", given["rank"], top=given["top"])
+        return OutcomeColumn("rank", given["rank"], top=given["top"])
     if "score" in given and "cutoff" in given:
         return _cut("score", given["score"], given["cutoff"])
     raise SpecError(

@@ -17,7 +17,7 @@ from fairchecks._spec.check import Check
 from fairchecks._spec.reshaping import Recoding
 from fairchecks._stats.tests import BEYOND_DOUBT
 from fairchecks._tally.filters import Condition
-from fairchecks._tally.grouping import Grouping, Key, Term, exposure_term
+from fairchecks._tally.group_by import Grouping, Key, Term, exposure_term
 from fairchecks._tally.plan import Need, Plan, make_plan
 from fairchecks._util.text import plain_text
 from fairchecks.errors import SpecError
@@ -29,7 +29,7 @@ POOLS = {"rest": "the rest", "overall": "everyone"}
 
 
 @dataclass(frozen=True)
-class Outcome:
+class OutcomeColumn:
     """Where a yes or no comes from: a column's values, a score and a cutoff, or a rank.
 
     Attributes:
@@ -90,8 +90,8 @@ class Rule:
     name: str
     metrics: tuple[Metric, ...]
     by: tuple[str, ...]
-    label: Outcome | None
-    decision: Outcome | None
+    label: OutcomeColumn | None
+    decision: OutcomeColumn | None
     limit_option: str
     limit: float
     reference: tuple[str, ...] | None
@@ -120,7 +120,7 @@ class Rule:
     classes: tuple[str | None, ...]
     # The options that only its metric reads, with their defaults.
     settings: Mapping[str, Any]
-    counterfactual: Outcome | None
+    counterfactual: OutcomeColumn | None
     # The columns that are read as numbers, by role: the score or rank, a label such as a price,
     # and the relevance.
     numbers: Mapping[str, str]
@@ -304,7 +304,7 @@ class Rule:
         return self.limit != NO_LIMIT
 
     @property
-    def outcomes(self) -> dict[str, Outcome]:
+    def outcomes(self) -> dict[str, OutcomeColumn]:
         """The outcomes that the check reads, by role."""
         roles = {
             "decision": self.decision,

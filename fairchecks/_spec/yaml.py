@@ -24,8 +24,8 @@ from fairchecks._storage.documents import read_limited
 from fairchecks._storage.locations import (
     Location,
 )
+from fairchecks._util.caps import DOCUMENT_BYTES, DOCUMENT_DEPTH, DOCUMENT_VALUES, Cap
 from fairchecks._util.encoding import UNICODE, find_encoding
-from fairchecks._util.limits import DOCUMENT_BYTES, DOCUMENT_DEPTH, DOCUMENT_VALUES, Limit
 from fairchecks._util.text import plain_text, printable, quote
 from fairchecks.errors import SpecError
 
@@ -82,7 +82,7 @@ class _Budget:
             raise _TooLargeError(_over("expands to over {} bytes", DOCUMENT_BYTES), mark)
 
 
-def _over(problem: str, limit: Limit) -> str:
+def _over(problem: str, limit: Cap) -> str:
     return f"The document {problem.format(f'{limit.value:,}')}. {limit.advice}"
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fairchecks._spec.rule import Outcome, Rule
+from fairchecks._spec.rule import OutcomeColumn, Rule
 from fairchecks._sql_export import outcomes as _outcomes
 from fairchecks._sql_export import reshaping as _reshaping
 from fairchecks._sql_export.outcomes import NO, YES
@@ -138,7 +138,7 @@ def _is_missing(steps: Steps, rule: Rule, key: str, column: str) -> str:
 
 
 def _faults(
-    steps: Steps, rule: Rule, keys: list[str], outcomes: dict[str, Outcome | None]
+    steps: Steps, rule: Rule, keys: list[str], outcomes: dict[str, OutcomeColumn | None]
 ) -> Iterator[tuple[str, str]]:
     def somewhere(condition: str) -> str:
         return f"{count_if(condition)} > 0"

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from fairchecks._options.cutoffs import SIGNS
-from fairchecks._spec.rule import Outcome
+from fairchecks._spec.rule import OutcomeColumn
 from fairchecks._sql_export.steps import Steps, count_if, double, number_in
 from fairchecks._sql_export.typos import is_typo_of
 from fairchecks._util import values as _values
@@ -27,7 +27,7 @@ def code(text: str) -> str:
     return f"CASE {' '.join(whens)} ELSE {number_in(text)} END"
 
 
-def meaning(steps: Steps, name: str, outcome: Outcome) -> str:
+def meaning(steps: Steps, name: str, outcome: OutcomeColumn) -> str:
     """Return a row's YES, NO, OTHER_NO, UNREADABLE or null."""
     text, number = f"{name}_text", f"{name}_number"
     otherwise, nulls = UNREADABLE, ["nan", "-nan"]
@@ -52,7 +52,7 @@ def meaning(steps: Steps, name: str, outcome: Outcome) -> str:
     return f"CASE WHEN {missing} THEN NULL {whens} ELSE {otherwise} END"
 
 
-def faults(steps: Steps, name: str, outcome: Outcome) -> Iterator[str]:
+def faults(steps: Steps, name: str, outcome: OutcomeColumn) -> Iterator[str]:
     """Return aggregate conditions on the cells, under any of which the core raises an error."""
     yield f"{count_if(f'{name} = {UNREADABLE}')} > 0"
     yes, no, other = (count_if(f"{name} = {answer}") for answer in (YES, NO, OTHER_NO))

@@ -21,7 +21,7 @@ from fairchecks._sql_export.steps import (
 from fairchecks._sql_export.typos import is_typo_of
 from fairchecks._tally.bands import Cut, is_day, moment_of
 from fairchecks._tally.filters import Condition
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.text import as_number, fold
 from fairchecks._util.values import (
     NULL_NUMBERS,

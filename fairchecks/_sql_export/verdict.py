@@ -24,7 +24,7 @@ from fairchecks._sql_export.steps import (
     sum_if,
     trimmed,
 )
-from fairchecks._util.limits import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
+from fairchecks._util.caps import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
 from fairchecks._util.precision import EXACT_BELOW, INEXACT_SLACK
 from fairchecks._util.text import as_number, fold, plain_text, quote_all
 from fairchecks._util.values import LEAST_QUOTED_PEOPLE

@@ -10,7 +10,7 @@ from typing import Any
 from fairchecks._storage.locations import Location, Name, check_options, is_name, locate
 from fairchecks._storage.objects import Url
 from fairchecks._storage.stores import StorageOptions
-from fairchecks._util.limits import STORED_BYTES, Limit
+from fairchecks._util.caps import STORED_BYTES, Cap
 from fairchecks._util.text import printable, quote
 from fairchecks.errors import DataError
 
@@ -18,7 +18,7 @@ from fairchecks.errors import DataError
 _MARKS = {"tally": "groupings", "report": "results", "suite": "checks"}
 
 
-def read_limited(path: Location, limit: Limit, kind: str, fault: type[Exception]) -> bytearray:
+def read_limited(path: Location, limit: Cap, kind: str, fault: type[Exception]) -> bytearray:
     """Read a file, a pipe or an object of at most so many bytes. Raise `fault` if that fails."""
     subject, most, raw = f"{kind} {printable(str(path))}", limit.value, bytearray()
     try:

@@ -12,7 +12,7 @@ import polars as pl
 from fairchecks._tally.derived import Status
 from fairchecks._tally.features import Feature, read_feature
 from fairchecks._tally.filters import Condition
-from fairchecks._tally.grouping import HEAVIEST, Grouping, Key, Term
+from fairchecks._tally.group_by import HEAVIEST, Grouping, Key, Term
 from fairchecks._util.arrays import Flags, Floats, Indices
 
 Found = TypeVar("Found")

@@ -16,8 +16,8 @@ from fairchecks._tally import buckets
 from fairchecks._tally.bands import MISSING_CODE, UNREADABLE, UNREADABLE_CODE, Cut, band_of
 from fairchecks._tally.derived import STATUS_DERIVATIONS, Status
 from fairchecks._tally.filters import MISSING, telling_values
-from fairchecks._tally.grouping import COARSENED, HEAVIEST, Grouping, Key, Term
-from fairchecks._util.limits import CELLS
+from fairchecks._tally.group_by import COARSENED, HEAVIEST, Grouping, Key, Term
+from fairchecks._util.caps import CELLS
 from fairchecks._util.text import plain_text, quote, quote_all
 from fairchecks.errors import DataError
 

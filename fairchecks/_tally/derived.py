@@ -38,7 +38,7 @@ from typing import Any, Literal, NamedTuple, Protocol, assert_never
 import numpy as np
 
 from fairchecks._tally.bands import MISSING_CODE, UNREADABLE_CODE, Cut
-from fairchecks._tally.grouping import HEAVIEST, Grouping, Key, Term
+from fairchecks._tally.group_by import HEAVIEST, Grouping, Key, Term
 from fairchecks._util.precision import LARGEST_NUMBER
 
 # An expression of some engine, with Python's operators for arithmetic, order and logic.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fairchecks._tally.bands import as_listed
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.text import as_number, plain_text
 from fairchecks._util.values import is_null_word, is_unknown_word, match_key, near_miss, normalize
 

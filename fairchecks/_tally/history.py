@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from fairchecks._compat import stable_pickle
 from fairchecks._storage.locations import (
     Location,
     Name,
@@ -39,7 +38,6 @@ _LONGEST_STEM = 200
 _DRAFT_SECONDS = 24 * 60 * 60
 
 
-@stable_pickle
 @dataclass(frozen=True, init=False)
 class History:
     """A folder of tallies, one for each partition, that any number of jobs may write at once.

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import NamedTuple
 
-from fairchecks._compat import stable_pickle
-from fairchecks._tally.grouping import Grouping
+from fairchecks._tally.group_by import Grouping
 from fairchecks._util.text import counted, printable, quote, quote_all
 from fairchecks.errors import DataError, SpecError
 
@@ -17,7 +16,6 @@ PartitionId = str | int | dt.date
 _LONGEST_ID = 200
 
 
-@stable_pickle
 class Part(NamedTuple):
     """A partition, what was counted in it, and the file that it was loaded from."""
 
@@ -30,7 +28,6 @@ class Part(NamedTuple):
         return quote(self.partition) + (f" ({printable(self.file)})" if self.file else "")
 
 
-@stable_pickle
 class Match(NamedTuple):
     """How one joined table matched the predictions.
 

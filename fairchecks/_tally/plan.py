@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fairchecks._tally.filters import Condition
-from fairchecks._tally.grouping import Grouping, Key, Term
+from fairchecks._tally.group_by import Grouping, Key, Term
 from fairchecks._util.text import quote
 from fairchecks.errors import DataError
 

@@ -7,7 +7,7 @@ import polars as pl
 from fairchecks._tally.bands import UNREADABLE
 from fairchecks._tally.cells import add_cells
 from fairchecks._tally.filters import RARE_MARK
-from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.group_by import Grouping, Key
 from fairchecks._util.values import LEAST_QUOTED_PEOPLE, is_typo, match_key
 
 

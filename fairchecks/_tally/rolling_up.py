@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from fairchecks._tally.cells import SUMS, add_cells, extreme_columns
-from fairchecks._tally.grouping import Grouping
+from fairchecks._tally.group_by import Grouping
 
 Tables = Mapping[Grouping, pl.DataFrame]
 

@@ -17,7 +17,7 @@ from fairchecks._storage.locations import (
 )
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._storage.writing import write_whole
-from fairchecks._tally.grouping import HEAVIEST, Grouping, Key, Term
+from fairchecks._tally.group_by import HEAVIEST, Grouping, Key, Term
 from fairchecks._tally.parts import Match, Part, add_parts, partition_id
 from fairchecks._tally.rolling_up import column_names
 from fairchecks._util.text import printable

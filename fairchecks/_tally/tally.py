@@ -9,25 +9,24 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._storage.kinds import refuse_other_kind
 from fairchecks._storage.locations import (
     Name,
     locate_one,
 )
 from fairchecks._storage.stores import StorageOptions
-from fairchecks._tally.arrays import Cells, Coded
-from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.arrays import Cells
+from fairchecks._tally.group_by import Grouping, Key
 from fairchecks._tally.parts import Match, Part, add_matches, add_parts
 from fairchecks._tally.plan import Need
 from fairchecks._tally.rolling_up import add_shared
 from fairchecks._tally.stored import load_tally, save_tally, tally_from_dict, tally_to_dict
 from fairchecks._tally.timeline import Timeline
+from fairchecks._util.pickles import PublicMethod
 from fairchecks._util.text import quote, quote_all, series
 from fairchecks.errors import DataError
 
 
-@stable_pickle
 @dataclass(frozen=True, eq=False, repr=False)
 class Tally:
     """The counts that a suite needs from a table. Get one from `Suite.tally`.
@@ -141,12 +140,22 @@ class Tally:
     def __repr__(self) -> str:
         return f"<Tally of {self.rows:,} rows>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+    def __reduce__(self) -> tuple[Any, ...]:
+        files = [part.file for part in self._parts]
+        return PublicMethod("Tally._unpickle"), (self.to_dict(), files, self._sources, {})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A stored pickle may hold cached arrays too.
-        vars(self).update({f.name: state[f.name] for f in fields(self) if f.name in state})
+    @staticmethod
+    def _unpickle(
+        stored: Mapping[str, Any],
+        files: Sequence[str | None],
+        sources: tuple[Mapping[str, Any], ...],
+        window: Mapping[str, Any],
+    ) -> Tally:
+        """Make a tally from its stored format, and from what that leaves out."""
+        tally = Tally.from_dict(stored)
+        parts = (part._replace(file=file) for part, file in zip(tally._parts, files, strict=True))
+        tally = replace(tally, _parts=tuple(parts), _sources=sources)
+        return Window.of(tally, **window) if window else tally
 
     def _of_partition(self, partition: str) -> Tally:
         return replace(self, _parts=(Part(partition, self.rows, tuple(self._tables)),))
@@ -191,7 +200,6 @@ class Recent(NamedTuple):
     among: Tally
 
 
-@stable_pickle
 @dataclass(frozen=True, eq=False, repr=False)
 class Window(Tally):
     """The sum of some partitions of a history, which keeps each of them for the trend."""
@@ -212,8 +220,15 @@ class Window(Tally):
     # The partition with no date that it should end with, if the history lacks it.
     _absent_end: str | None = None
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"_day_parts": {}} | state)  # stored pickles may have none
+    @classmethod
+    def of(cls, total: Tally, **facts: Any) -> Window:
+        """Make a window from the sum of its partitions, and the values of its further fields."""
+        return cls(**{each.name: getattr(total, each.name) for each in fields(Tally)}, **facts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        unpickle, (*arguments, _) = super().__reduce__()
+        further = fields(Window)[len(fields(Tally)) :]
+        return unpickle, (*arguments, {each.name: getattr(self, each.name) for each in further})
 
     @cached_property
     def _stretches(self) -> list[Recent]:
@@ -273,7 +288,3 @@ def _describe(key: Key) -> str:
     return quote(key.column) + (
         f" as {key.derivation}" if key.derivation in ("count", "weight") else ""
     )
-
-
-# Stored pickles look for the first two here.
-__all__ = ["Cells", "Coded", "Tally", "Window"]

@@ -98,10 +98,9 @@ def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Ta
     names = timeline.ordered({*chosen, *missing}) if missing else chosen
     capacity = span.last or (span.days or 0) * len(chosen) // len({*map(day_of, chosen)})
     is_end_absent = span.until and not end and span.until not in tallies
-    return Window(
-        total._tables,
-        (*_notes(span, timeline, tallies, missing), *notes, *total._notes),
-        *(total._parts, total._joins, total._literal, total._scales),
+    notes = [*_notes(span, timeline, tallies, missing), *notes, *total._notes]
+    return Window.of(
+        replace(total, _notes=tuple(notes), _suite_name=None),
         _each=tuple((name, tallies.get(name)) for name in names),
         _capacity=capacity,
         _last_id=newest_by_id,

@@ -122,7 +122,7 @@ def counted(number: float, one: str, many: str | None = None) -> str:
     return f"{number:,.0f} {one if number == 1 else many or one + 's'}"
 
 
-def people(number: float) -> str:
+def headcount(number: float) -> str:
     """Say how many people."""
     return counted(number, "person", "people")
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Unpack
 
-from fairchecks._compat import stable_pickle
 from fairchecks._spec.check import Check
 from fairchecks._spec.criteria import Use
 from fairchecks._spec.options import Options
@@ -13,7 +12,6 @@ from fairchecks._util.text import did_you_mean, quote, quote_all
 from fairchecks.errors import SpecError
 
 
-@stable_pickle
 @dataclass(frozen=True)
 class Recommendation:
     """A criterion to start from. The choice stays with those who answer for the decision.

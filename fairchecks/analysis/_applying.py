@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._engines.polars.expressions import PolarsOperations
 from fairchecks._engines.sources import as_name, field_at
 from fairchecks._engines.structs import fields_of
@@ -21,7 +20,7 @@ from fairchecks._spec.reshaping import recoding
 from fairchecks._tally.bands import UNREADABLE
 from fairchecks._tally.cells import as_text, bits_of, key_text
 from fairchecks._tally.derived import RowExpressions
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._tally.plan import Plan
 from fairchecks._util.text import quote, quote_all
 from fairchecks._util.values import is_null_word, normalize
@@ -53,7 +52,6 @@ def distinct(values: Sequence[pl.Series]) -> tuple[list[GroupId], pl.Series]:
     return found.rows(), places["index"]
 
 
-@stable_pickle
 @dataclass(frozen=True)
 class Decider:
     """Decides on batches of a struct of the group columns, the score, and any key of a draw.

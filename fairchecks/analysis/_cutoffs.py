@@ -9,7 +9,6 @@ from typing import Literal
 
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._judge.table import read_table
 from fairchecks._metrics.registry import METRICS
 from fairchecks._report.messages.legal import LEGAL_WARNING
@@ -41,7 +40,6 @@ _DRAWN = "meet the tolerances on average, but a draw may NOT pass the gate,"
 _VERDICTS = {"verdict_before": pl.String, "verdict_after": pl.String}
 
 
-@stable_pickle
 @dataclass(frozen=True, repr=False, eq=False)
 class Cutoffs(TextResult):
     """A cutoff for each group. Using them is often unlawful: see `warning`.

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fairchecks._compat import stable_pickle
 from fairchecks._report.messages.legal import LEGAL_WARNING
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
@@ -35,7 +34,6 @@ WIDTH = 0.002
 Status = Literal["feasible", "useless", "infeasible", "unknown"]
 
 
-@stable_pickle
 @dataclass(frozen=True, repr=False)
 class Feasibility(TextResult):
     """A bracket on the best accuracy within the tolerances. Decisions may be randomised.

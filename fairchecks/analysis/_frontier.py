@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._judge.figures import strict
 from fairchecks._report.messages.legal import LEGAL_WARNING
 from fairchecks._report.messages.words import figure, percent
@@ -44,7 +43,6 @@ _KINDS = {
 }
 
 
-@stable_pickle
 class Point(NamedTuple):
     """One way to decide. `within` is whether its observed gap meets the check's tolerance."""
 
@@ -60,7 +58,6 @@ class Point(NamedTuple):
 _TYPES = (pl.String, pl.String, pl.Float64, pl.Boolean, pl.Float64, pl.Float64, pl.Float64)
 
 
-@stable_pickle
 @dataclass(frozen=True, repr=False)
 class Frontier(TextResult):
     """For each check by itself, the decisions that no others beat in both gap and accuracy.

@@ -17,7 +17,7 @@ from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.bands import MISSING_CODE, Cut
 from fairchecks._tally.cells import add_cells
-from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.group_by import Grouping, Key
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Floats

@@ -19,7 +19,7 @@ from fairchecks._spec.document import resolve_all
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.cells import key_text
 from fairchecks._tally.derived import RowExpressions, Status
-from fairchecks._tally.grouping import COARSENED, Key
+from fairchecks._tally.group_by import COARSENED, Key
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import divide

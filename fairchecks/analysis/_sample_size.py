@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._judge.conclusion import Conclusion
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._judge.power import POWER, Outlook
@@ -26,7 +25,6 @@ _SCHEMA |= dict.fromkeys(("rows", "nights", "rows_if_equal", "nights_if_equal"),
 _SCHEMA |= {"reason": pl.String}
 
 
-@stable_pickle
 @dataclass(frozen=True, repr=False, eq=False)
 class SampleSize(TextResult):
     """The rows that each check needs for a verdict by confidence bounds.

@@ -12,7 +12,7 @@ from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.check import Check
 from fairchecks._spec.options import OUTCOME_VALUES
 from fairchecks._spec.resolve import resolve
-from fairchecks._spec.rule import Outcome, Rule, refuse_objections
+from fairchecks._spec.rule import OutcomeColumn, Rule, refuse_objections
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, quote, quote_all, series
 from fairchecks.errors import SpecError
@@ -37,7 +37,7 @@ class Subject:
     rules: tuple[Rule, ...]
     moving: tuple[Rule, ...]
     lead: Rule
-    label: Outcome | None
+    label: OutcomeColumn | None
     score: str | None
 
     @property
@@ -208,14 +208,14 @@ def read_subject(suite: Suite, names: Names = None) -> Subject:
     votes = Counter(rule.decision for rule in binary if rule.severity == binary[0].severity)
     moving = [rule for rule in binary if rule.decision == votes.most_common(1)[0][0]]
     options = [rule.check.to_dict() for rule in moving]
-    labels: list[Outcome | None] = [rule.label for rule in moving if rule.label]
+    labels: list[OutcomeColumn | None] = [rule.label for rule in moving if rule.label]
     labels += [_label(each) for each in options if "label" in each and not labels]
     score = next((each["score"] for each in options if "score" in each), None)
     score = score if _selects_high_scores(moving[0]) else None
     return Subject(rules, tuple(moving), moving[0], next(iter(labels), None), score)
 
 
-def _label(options: dict[str, Any]) -> Outcome | None:
+def _label(options: dict[str, Any]) -> OutcomeColumn | None:
     """Read the label that a check names and does not use."""
     kept = {
         o: options[o]

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._metrics.registry import METRICS
 from fairchecks._report.messages.words import percent
 from fairchecks._suite import Suite
@@ -27,7 +26,6 @@ from fairchecks.analysis._words import Limits, TextResult, limits_of, remarks
 _MOST_ROWS, _MOST_RUNS = 200, 10
 
 
-@stable_pickle
 @dataclass(frozen=True, repr=False, eq=False)
 class Sweep(TextResult):
     """What a suite says at each cutoff, where the decision is `score >= cutoff`.

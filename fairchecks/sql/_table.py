@@ -17,7 +17,7 @@ from fairchecks._engines.sql.dialects import IN_CAPITALS
 from fairchecks._engines.sql.statements import Statements
 from fairchecks._join.links import Link
 from fairchecks._tally import cells
-from fairchecks._tally.grouping import Grouping, Term
+from fairchecks._tally.group_by import Grouping, Term
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks.sql._connections import cursor_of, fetch

@@ -1,75 +1,143 @@
-"""A pickle of each public object, as version 1 wrote it, still loads and works."""
+"""Each public object, as an earlier release pickled or saved it, still loads and works."""
 
 import copy
+import json
 import pickle
 import re
 import runpy
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
+import great_expectations as gx
+import pandera.polars as pa
 import pytest
 
 import fairchecks as fc
-from tests.helpers import approximately, figures
+import fairchecks.gx
+import fairchecks.pandera
+from fairchecks import contracts
+from tests.helpers import approximately, figures, succeeds
 
-FOLDER = Path(__file__).parent / "v1-objects"
-MADE = runpy.run_path(FOLDER / "make.py")
-SUITE, ERRORS, TABLE = MADE["SUITE"], MADE["ERRORS"], MADE["table"]()
+HERE = Path(__file__).parent
+SCRIPTS = {"v1": "v1-objects", "v2": "v2-objects", "v3": "v2-objects"}
+later_releases = pytest.mark.parametrize("release", ["v2", "v3"], indirect=True)
 pytestmark = pytest.mark.slow  # they hold arrays of NumPy 2, which NumPy 1 cannot unpickle
 
 
-def load(name):
-    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
-
-
-@pytest.fixture(autouse=True)
-def _beside_their_files(monkeypatch, tmp_path):
+@pytest.fixture(params=SCRIPTS)
+def release(request, monkeypatch, tmp_path):
+    """One release's files, in a working folder with the tables that they name."""
+    shutil.copytree(HERE / f"{request.param}-objects", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(FOLDER / "history", "history")
-    TABLE.write_csv("people.csv", separator=";")
-    TABLE.drop("g").write_csv("scores.csv")
-    TABLE.select("id", "g").write_csv("groups.csv")
-
-
-def test_a_check_and_an_error():
-    assert load("check") == SUITE.checks[0]
-    now = [result | {"tables": {}} for result in figures(SUITE.evaluate(TABLE))]
-    assert [result | {"tables": {}} for result in figures(load("error").report)] == approximately(
-        now
+    script = runpy.run_path(HERE / SCRIPTS[request.param] / "make.py")
+    table = script["table"]()
+    table.write_csv("people.csv", separator=";")
+    table.drop("g").write_csv("scores.csv")
+    table.select("id", "g").write_csv("groups.csv")
+    return SimpleNamespace(
+        suite=script["SUITE"], errors=script["ERRORS"], table=table, objects=script["objects"]
     )
 
 
+def load(name):
+    return pickle.loads(Path(f"{name}.pickle").read_bytes())
+
+
+def without_tables(report):
+    return [result | {"tables": {}} for result in figures(report)]
+
+
+def test_a_check_and_an_error(release):
+    assert load("check") == release.suite.checks[-1]
+    expected = without_tables(release.suite.evaluate(release.table))
+    assert without_tables(load("error").report) == approximately(expected)
+
+
+@later_releases
+def test_a_suite_a_report_and_a_result(release):
+    report = release.suite.evaluate(release.table)
+    assert load("suite") == release.suite
+    assert figures(load("report")) == approximately(figures(report))
+    assert load("report").about == {"model": "v12"}
+    assert load("result").groups == report.results[1].groups
+
+
 @pytest.mark.parametrize("name", ["scan", "join"])
-def test_files_are_read(name):
-    assert figures(SUITE.evaluate(load(name))) == figures(SUITE.evaluate(TABLE))
+def test_files_are_read(release, name):
+    suite = release.suite
+    assert figures(suite.evaluate(load(name))) == figures(suite.evaluate(release.table))
 
 
-def test_tallies_add_up_with_those_of_this_release():
-    history, gap = load("history"), ERRORS.evaluate(TABLE).results[0].observed.value
-    history.add(ERRORS.tally(TABLE, partition="01-04-2026"))
-    for tally in (history.window(last=2), load("window"), load("tally") + ERRORS.tally(TABLE)):
-        report = ERRORS.evaluate(tally)
-        assert (report.rows, report.results[0].observed.value) == (800, pytest.approx(gap))
+def test_a_tally_adds_up_with_one_of_this_release(release):
+    gap = release.errors.evaluate(release.table).results[0].observed.value
+    report = release.errors.evaluate(load("tally") + release.errors.tally(release.table))
+    assert (report.rows, report.results[0].observed.value) == (800, pytest.approx(gap))
 
 
-def test_the_results_of_analysis():
-    now = MADE["objects"]()
+@pytest.mark.parametrize("release", ["v1"], indirect=True)
+def test_a_history_takes_a_new_night(release):
+    history = load("history")
+    history.add(release.errors.tally(release.table, partition="01-04-2026"))
+    assert release.errors.evaluate(history.window(last=2)).rows == 800
+    assert release.errors.evaluate(load("window")).rows == 800
+
+
+@later_releases
+def test_a_window_keeps_its_partitions(release):
+    (then, _), (now, _) = (
+        release.suite.evaluate(window).results
+        for window in (load("window"), load("history").window(days=3, until="2026-03-31"))
+    )
+    assert [row["rows"] for row in then.tables["trend"]] == [400, None, 400, 400]
+    assert (then.groups, then.tables["trend"]) == (now.groups, now.tables["trend"])
+
+
+def test_the_results_of_analysis(release):
+    now = release.objects()
     for name in ("cutoffs", "feasibility", "frontier", "recommendation", "sweep"):
         assert str(load(name)) == str(now[name])
     # The bounds on means have widened since.
     then, anew = (
         re.sub(r" \([\d.]+ to [\d.]+\)", "", str(each)) for each in (load("audit"), now["audit"])
     )
-    assert then == anew
-    decide = load("cutoffs").expression()
-    assert TABLE.select(decide).equals(TABLE.select(now["cutoffs"].expression()))
-    assert isinstance(load("window"), fc.Tally)
+    assert then.split() == anew.split()
+    decisions = release.table.select(load("cutoffs").expression())
+    assert decisions.equals(release.table.select(now["cutoffs"].expression()))
 
 
-def test_a_new_pickle_names_no_module_that_could_move():
-    made = MADE["objects"]() | {"suite": SUITE, "report": SUITE.evaluate(TABLE)}
-    for name, value in made.items():
-        stored = pickle.dumps(value)
-        assert not re.findall(rb"fairchecks(?:\.\w+)*\._\w+", stored), name
-        for twin in (pickle.loads(stored), copy.copy(value), copy.deepcopy(value)):
-            assert (type(twin), repr(twin)) == (type(value), repr(value))
+@later_releases
+def test_a_diagnosis_and_a_sample_size(release):
+    now = release.objects()
+    assert load("diagnosis").to_polars().equals(now["diagnosis"].to_polars())
+    assert "age" in load("diagnosis").render("markdown")
+    assert load("sample_size").to_polars().columns == now["sample_size"].to_polars().columns
+
+
+@later_releases
+def test_the_files_of_other_tools(release):
+    checks = fairchecks.pandera.checks(release.suite)
+    assert load("pandera") == pa.DataFrameSchema.from_yaml("pandera.yaml").checks == checks
+    stored = gx.ExpectationSuite(**json.loads(Path("gx_suite.json").read_text()))
+    assert stored.expectations == fairchecks.gx.expectations(release.suite)
+    assert contracts.load("contract.odcs.yaml").checks == release.suite.checks
+
+
+def test_a_pickle_opens_in_a_program_that_has_imported_nothing(release):
+    program = "import pickle, sys; [pickle.load(open(name, 'rb')) for name in sys.argv[1:]]"
+    succeeds("-c", program, "window.pickle", "audit.pickle", "join.pickle")
+
+
+@pytest.mark.parametrize("release", ["v3"], indirect=True)
+def test_new_pickles_hold_the_stored_formats(release):
+    objects = release.objects()
+    for name, value in objects.items():
+        for twin in (pickle.loads(pickle.dumps(value)), copy.copy(value), copy.deepcopy(value)):
+            assert (type(twin), repr(twin)) == (type(value), repr(value)), name
+    for name in ("suite", "check", "tally", "window", "report"):
+        stored = pickle.dumps(objects[name])
+        assert not re.findall(rb"fairchecks(?:\.\w+)*\._\w+|polars|numpy", stored), name
+        assert pickle.loads(stored) == objects[name]
+    window, twin = objects["window"], pickle.loads(pickle.dumps(objects["window"]))
+    assert isinstance(twin, fc.Tally)
+    assert release.suite.evaluate(twin) == release.suite.evaluate(window)

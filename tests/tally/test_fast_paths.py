@@ -25,7 +25,7 @@ from fairchecks._tally import arrays
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.cells import as_text
 from fairchecks._tally.derived import Row
-from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.group_by import Grouping, Key
 from tests.helpers import FOUR_FIFTHS, UNFAIR, Watched, people
 
 NAN, INF = math.nan, math.inf

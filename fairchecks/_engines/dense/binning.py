@@ -15,7 +15,7 @@ import polars as pl
 from fairchecks._engines.dense.coding import UNKNOWN, Coder, Codes
 from fairchecks._engines.dense.expressions import NumPyOperations
 from fairchecks._tally.derived import RowExpressions
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.arrays import Floats, Indices
 
 # Each doubling of the score has 2^14 slots. The table has 16 doublings, most under the median.

@@ -19,7 +19,7 @@ from fairchecks._engines.dense.expressions import NumPyOperations
 from fairchecks._engines.dense.grid import Grid
 from fairchecks._tally import cells
 from fairchecks._tally.derived import RowExpressions
-from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.group_by import Grouping, Key
 from fairchecks._tally.plan import Plan
 
 _MOST_PLACES = 1 << 19

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from fairchecks._tally import cells
-from fairchecks._tally.grouping import Grouping
-from fairchecks._util.limits import CELLS
+from fairchecks._tally.group_by import Grouping
+from fairchecks._util.caps import CELLS
 
 
 class Guard:

@@ -17,12 +17,12 @@ from fairchecks._engines.polars.guard import Guard
 from fairchecks._engines.sources import BATCH_ROWS, Frames, Source
 from fairchecks._tally import cells
 from fairchecks._tally.derived import Row, RowExpressions
-from fairchecks._tally.grouping import COARSENED, Grouping
+from fairchecks._tally.group_by import COARSENED, Grouping
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
+from fairchecks._util.caps import CELLS
 from fairchecks._util.extras import release
 from fairchecks._util.interrupts import interruptibly
-from fairchecks._util.limits import CELLS
 from fairchecks._util.progress import current_progress
 from fairchecks._util.threads import in_parallel
 from fairchecks.errors import DataError

@@ -20,8 +20,8 @@ from fairchecks._tally.derived import (
     Operations,
     RowExpressions,
 )
-from fairchecks._tally.grouping import Grouping, Term
-from fairchecks._util.limits import CELLS
+from fairchecks._tally.group_by import Grouping, Term
+from fairchecks._util.caps import CELLS
 from fairchecks._util.text import quote
 from fairchecks._util.values import ANSWERS
 from fairchecks.errors import DataError

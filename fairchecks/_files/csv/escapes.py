@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from fairchecks._files.text import Block
-from fairchecks._util.limits import ROW_BYTES
+from fairchecks._util.caps import ROW_BYTES
 
 
 class Escapes:

@@ -10,7 +10,7 @@ import numpy as np
 from fairchecks._files.csv.escapes import Escapes
 from fairchecks._files.options import option
 from fairchecks._files.text import Block
-from fairchecks._util.limits import ROW_BYTES
+from fairchecks._util.caps import ROW_BYTES
 from fairchecks.errors import DataError
 
 ESCAPE_HINT = f"If a backslash escapes quotes, as in Spark, set {option('escape')} to 'backslash'."

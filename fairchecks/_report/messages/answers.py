@@ -9,7 +9,7 @@ from typing import Any
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._records import GroupRate, Result, Verdict
 from fairchecks._report.messages import meanings, tables, words
-from fairchecks._util.text import people, quote_all
+from fairchecks._util.text import headcount, quote_all
 
 _UNSURE = "Whether the true figure breaks the limit is not certain."
 
@@ -41,7 +41,7 @@ def answer(result: Result) -> str:
     if result.excluded:
         sizes = [left.people for left in result.excluded if left.people is not None]
         known = len(sizes) == len(result.excluded)
-        caveats.append(f"The check leaves out {people(sum(sizes)) if known else 'some people'}.")
+        caveats.append(f"The check leaves out {headcount(sum(sizes)) if known else 'some people'}.")
     return " ".join([_verdict(tables.by_subgroup(result)), *caveats, *words.waiver(result)])
 
 

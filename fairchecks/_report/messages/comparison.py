@@ -14,7 +14,7 @@ from fairchecks._report.messages import words
 from fairchecks._report.messages.words import amount, figure, group_name, percent, shown
 from fairchecks._spec.rule import POOLS
 from fairchecks._util.arrays import has_any
-from fairchecks._util.text import counted, people, quote_all
+from fairchecks._util.text import counted, headcount, quote_all
 
 
 def name(gaps: Gaps, ids: Sequence[GroupId], side: int) -> str:
@@ -36,7 +36,7 @@ def comparison(gaps: Gaps, ids: Sequence[GroupId], high: int, low: int) -> str:
 
     def count(side: int) -> str:
         if not metric.is_count or rule.within:
-            return people(sides.people[side])
+            return headcount(sides.people[side])
         weighted = " by weight" if rule.weight else ""
         return f"{amount(sides.numerator[side])} of {amount(sides.denominator[side])}{weighted}"
 

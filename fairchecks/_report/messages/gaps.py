@@ -17,7 +17,7 @@ from fairchecks._report.messages import comparison
 from fairchecks._report.messages.words import figure, group_name, level
 from fairchecks._spec.rule import Rule
 from fairchecks._util.arrays import has_any, largest
-from fairchecks._util.text import counted, people, quote, series
+from fairchecks._util.text import counted, headcount, quote, series
 
 _MOST_DESCRIBED = 3
 
@@ -193,7 +193,9 @@ class Explainer:
         pair = lead if lead.is_outside else _worst(self._gaps, lambda gaps: gaps.most)
         gaps, high, low, *_ = pair if pair.is_real else _worst(self._gaps, lambda gaps: gaps.most)
         side, clusters = gaps.less_certain(high, low), gaps.sides.clusters
-        size = _effective(clusters.count()[side]) if clusters else people(gaps.sides.people[side])
+        size = (
+            _effective(clusters.count()[side]) if clusters else headcount(gaps.sides.people[side])
+        )
         if pair.is_outside:
             facts = [self._describe(pair), self._certainty(pair), self._wider([pair])]
         else:

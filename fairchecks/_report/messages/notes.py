@@ -10,7 +10,15 @@ from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import About, Note
 from fairchecks._records import Group
 from fairchecks._report.messages import words
-from fairchecks._util.text import counted, did_you_mean, people, printable, quote, quote_all, series
+from fairchecks._util.text import (
+    counted,
+    did_you_mean,
+    headcount,
+    printable,
+    quote,
+    quote_all,
+    series,
+)
 
 _LOST = "each row has a missing value, or no weight"
 _INVERTED = (
@@ -56,7 +64,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
         most=len(found),
     ),
     "subject": lambda subject: words.subject(*subject),
-    "people": people,
+    "people": headcount,
     "percent": words.percent,
     "figure": words.figure,
 }

@@ -10,7 +10,7 @@ from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._metrics.sample import Subgroup, named
 from fairchecks._records import Exclusion, Group, GroupRate, Result
-from fairchecks._util.text import counted, inert, people, printable, quote, series, shorten
+from fairchecks._util.text import counted, headcount, inert, printable, quote, series, shorten
 
 if TYPE_CHECKING:
     from fairchecks._report.report import Report
@@ -103,7 +103,7 @@ def count(row: GroupRate) -> str:
     if row.denominator is None:
         return HIDDEN
     if row.numerator is None:
-        return people(row.denominator)
+        return headcount(row.denominator)
     return f"{amount(row.numerator)} of {amount(row.denominator)}"
 
 
@@ -260,7 +260,7 @@ def exclusions(excluded: Sequence[Exclusion], *, is_search: bool = False) -> lis
             for name, e in zip(names, left_out, strict=True)
         ]
         sizes = [exclusion.people for exclusion in left_out if exclusion.people is not None]
-        total = people(sum(sizes)) if len(sizes) == len(left_out) else "some people"
+        total = headcount(sum(sizes)) if len(sizes) == len(left_out) else "some people"
         lines.append(f"Left out by {reason}: {total}, from {series(groups, most=6)}.")
     return lines
 

@@ -12,7 +12,7 @@ from fairchecks._report.redaction.counts import count_rows, unit_of
 from fairchecks._report.redaction.hiding import check_size
 from fairchecks._report.redaction.suppression import Unit, choose_hidden
 from fairchecks._util.text import series
-from fairchecks.analysis._audit.section import Gap, Section
+from fairchecks.analysis._audit.measure import Gap, Section
 
 if TYPE_CHECKING:
     from fairchecks.analysis._audit.result import Audit

@@ -15,7 +15,7 @@ from fairchecks._report.render.html.markup import MOST_ROWS, Figure, capital, re
 from fairchecks._report.report import METHOD
 from fairchecks._version import __version__
 from fairchecks.analysis._audit import outline
-from fairchecks.analysis._audit.section import Gap, Section
+from fairchecks.analysis._audit.measure import Gap, Section
 from fairchecks.analysis._audit.summary import TITLE
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def _section(part: Section, level: str) -> dict[str, Any]:
 
 def _answer(part: Section, gap: Gap, level: str) -> str:
     """Return the surest gap and, if its groups are small, the largest groups' figures too."""
-    # A stored audit may have only the widest.
+    # The most significant pair may be hidden, where the widest is not.
     ends, found = (gap.surest, gap.surest_difference) if gap.surest else (gap.ends, gap.difference)
     if not ends or found.value is None:
         return "It cannot be shown here."

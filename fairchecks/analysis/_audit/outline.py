@@ -11,7 +11,7 @@ from fairchecks._report.messages import meanings, words
 from fairchecks._report.messages.legal import LEGAL_WARNING
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._util.text import counted, printable
-from fairchecks.analysis._audit.section import CELLS, Gap, Section
+from fairchecks.analysis._audit.measure import CELLS, Gap, Section
 
 if TYPE_CHECKING:
     from fairchecks.analysis._audit.result import Audit

@@ -9,7 +9,6 @@ from typing import Any, Literal, NoReturn
 
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
 from fairchecks._records import Conflict, GroupRate, plain
 from fairchecks._report.messages.words import extent, plain_name
@@ -21,7 +20,7 @@ from fairchecks._version import __version__
 from fairchecks.analysis._advice import Recommendation
 from fairchecks.analysis._audit import search
 from fairchecks.analysis._audit.hiding import hide_counts
-from fairchecks.analysis._audit.section import CELLS, Section
+from fairchecks.analysis._audit.measure import CELLS, Section
 from fairchecks.analysis._audit.starter import starter_suite
 from fairchecks.analysis._audit.summary import summary
 
@@ -31,7 +30,6 @@ Format = Literal["text", "json", "markdown", "html", "csv"]
 _FIGURES = ("value", "lower", "upper", "numerator", "denominator")
 
 
-@stable_pickle
 @dataclass(frozen=True, repr=False)
 class Audit:
     """What an audit measured. It has no tolerance, and so no verdict. It holds counts, never a row.

@@ -17,7 +17,7 @@ from fairchecks._report.messages import answers, words
 from fairchecks._spec.options import read_options
 from fairchecks._spec.resolve import resolve
 from fairchecks._tally.tally import Tally
-from fairchecks._util.text import counted, people
+from fairchecks._util.text import counted, headcount
 from fairchecks.analysis._audit.starter import check
 from fairchecks.errors import SpecError
 
@@ -81,7 +81,7 @@ def sentences(found: Search) -> Iterator[str]:
     """Name the worst subgroups of several attributes. The audit has the others already."""
     lead = (
         f"In a search of {counted(found['searched'], 'subgroup')} (up to {found['depth']} "
-        f"attributes, at least {people(found['min_group_size'])})"
+        f"attributes, at least {headcount(found['min_group_size'])})"
     )
     rows = {str(row["group"]): row for row in reversed(found["worst"]) if len(row["group"]) > 1}
     if not rows:

@@ -12,7 +12,7 @@ from fairchecks._spec.check import Check, takes
 from fairchecks._spec.criteria import CRITERIA
 from fairchecks._suite import Suite
 from fairchecks._util.values import is_unknown_word
-from fairchecks.analysis._audit.section import SMALL, Section
+from fairchecks.analysis._audit.measure import SMALL, Section
 from fairchecks.errors import DataError
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._report.messages import answers, words
 from fairchecks.analysis._audit import outline
-from fairchecks.analysis._audit.section import Gap, Section
+from fairchecks.analysis._audit.measure import Gap, Section
 
 if TYPE_CHECKING:
     from fairchecks.analysis._audit.result import Audit
@@ -38,10 +38,7 @@ def summary(audit: Audit) -> list[str]:
 
 
 def _gaps(section: Section, names: tuple[str, ...]) -> Iterator[Gap]:
-    gaps = section.gaps
-    if len(section.people) == 2 and not section.has_hidden:  # stored audits may hold only these
-        gaps = [g._replace(surest=g.ends, surest_difference=g.difference) for g in gaps]
-    return (gap for gap in gaps if gap.name in names and gap.surest[1:])
+    return (gap for gap in section.gaps if gap.name in names and gap.surest[1:])
 
 
 def _sureness(gap: Gap) -> tuple[float, float]:

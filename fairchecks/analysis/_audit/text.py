@@ -14,7 +14,7 @@ from fairchecks._report.render.text import WIDTH, print_all
 from fairchecks._report.report import METHOD
 from fairchecks._version import __version__
 from fairchecks.analysis._audit import outline
-from fairchecks.analysis._audit.section import Section
+from fairchecks.analysis._audit.measure import Section
 from fairchecks.analysis._audit.summary import TITLE
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ import polars as pl
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.cells import as_text
 from fairchecks._tally.features import Feature, read_feature
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 
 SAMPLE_ROWS = 10_000
 MOST_CATEGORIES = 1000

@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
-from fairchecks._compat import stable_pickle
 from fairchecks._report.messages.diagnosis import Part, parts_of
 from fairchecks._report.messages.words import plain_name
 from fairchecks._report.render import markdown
@@ -36,7 +35,6 @@ class Finding(NamedTuple):
     sentences: list[str]
 
 
-@stable_pickle
 @dataclass(frozen=True, repr=False, eq=False)
 class Diagnosis(TextResult):
     """Which columns go with each failing gap. An association is no cause, and no justification.

@@ -14,7 +14,7 @@ from fairchecks._options import kinds
 from fairchecks._report.earlier import Baseline, earlier_results
 from fairchecks._spec.rule import plan_for
 from fairchecks._suite import Suite, concluded
-from fairchecks._tally.grouping import Grouping, Key
+from fairchecks._tally.group_by import Grouping, Key
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.text import plain_texts, printable, quote, quote_all

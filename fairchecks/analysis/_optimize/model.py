@@ -16,7 +16,7 @@ import numpy as np
 from fairchecks._judge.population import Population
 from fairchecks._spec.rule import Rule
 from fairchecks._util.arrays import Flags, Floats, Indices, divide
-from fairchecks._util.limits import CELLS
+from fairchecks._util.caps import CELLS
 from fairchecks._util.text import quote
 from fairchecks.analysis._confusion import terms
 from fairchecks.analysis._optimize.pooled import PooledPopulation

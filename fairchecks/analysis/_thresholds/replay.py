@@ -16,7 +16,7 @@ from fairchecks._spec.rule import Rule
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.buckets import BUCKETS
 from fairchecks._tally.cells import SUMS
-from fairchecks._tally.grouping import Grouping
+from fairchecks._tally.group_by import Grouping
 from fairchecks._util.arrays import Floats, Indices, classify
 from fairchecks.analysis._confusion import labels_of, split_at
 

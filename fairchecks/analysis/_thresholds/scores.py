@@ -8,12 +8,12 @@ from decimal import ROUND_FLOOR, Context, Decimal
 import numpy as np
 
 from fairchecks._judge.table import Table
-from fairchecks._spec.rule import Outcome
+from fairchecks._spec.rule import OutcomeColumn
 from fairchecks._tally.arrays import Cells
 from fairchecks._tally.derived import Status
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._util.arrays import Flags, Floats, Indices
-from fairchecks._util.text import people
+from fairchecks._util.text import headcount
 
 # One bin of different scores is crowded with over this share of people, and over so many.
 _CROWDED, _FEW = 0.01, 20
@@ -119,7 +119,7 @@ def spread(sizes: Floats, most: int) -> Indices:
     return np.union1d(by_size, by_rank)
 
 
-def own_band(cells: Cells, decision: Outcome | None, bands: Bands) -> dict[int, float]:
+def own_band(cells: Cells, decision: OutcomeColumn | None, bands: Bands) -> dict[int, float]:
     """Return the band at which a suite's own cutoff lies, if the cells are split there."""
     if decision is None or decision.cutoff is None or decision.key not in cells._grouping.keys:
         return {}
@@ -132,5 +132,5 @@ def caveats(table: Table, scores: Scores | None) -> list[str]:
     """Say who does not count towards accuracy, and what is amiss with the scores."""
     unknown = table.cells.people[~table.known].sum()
     lacking = "a label or a score" if scores else "a label"
-    notes = [f"Accuracy leaves out {people(unknown)} without {lacking}."] if unknown else []
+    notes = [f"Accuracy leaves out {headcount(unknown)} without {lacking}."] if unknown else []
     return notes + (scores.notes(table) if scores else [])

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from fairchecks._compat import stable_pickle
-
 Derivation = Literal[
     "value",
     "cutoff",
@@ -36,7 +34,6 @@ def _require_known(name: str, known: object) -> None:
         raise ValueError(f"No engine computes {name!r}. Use one of {get_args(known)}.")
 
 
-@stable_pickle
 @dataclass(frozen=True, order=True)
 class Key:
     """Something to group by.
@@ -65,12 +62,7 @@ class Key:
         """Whether its column must hold numbers."""
         return self.derivation not in ("value", "bucket", *COARSENED)
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        # Version 1 of the stored forms calls the derivation a reading.
-        vars(self).update({"derivation" if k == "reading" else k: v for k, v in state.items()})
 
-
-@stable_pickle
 @dataclass(frozen=True, order=True)
 class Term:
     """A number whose mean and spread each cell keeps: `form` of (column - minus - offset).
@@ -98,7 +90,6 @@ def exposure_term(column: str, top: int | None) -> Term:
     return Term(column, "exposure", offset=float(top or 0), unit=True)
 
 
-@stable_pickle
 @dataclass(frozen=True)
 class Grouping:
     """One group-by: its keys and terms in sorted order, and the columns that weigh its rows.

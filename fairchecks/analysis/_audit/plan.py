@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fairchecks._compat import stable_pickle
 from fairchecks._judge.groups import TooManyGroupsError
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
 from fairchecks._options.cutoffs import Cutoff
@@ -17,9 +16,9 @@ from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
 from fairchecks._util.text import printable, quote, quote_all, series
 from fairchecks.analysis._advice import recommend
+from fairchecks.analysis._audit.measure import Tables, gap_name, read_section
 from fairchecks.analysis._audit.result import Audit
 from fairchecks.analysis._audit.search import search
-from fairchecks.analysis._audit.section import Tables, gap_name, read_section
 from fairchecks.analysis._audit.starter import check
 from fairchecks.analysis._confusion import read_money
 from fairchecks.analysis._explain import chart_tables, tally_for_charts
@@ -216,7 +215,6 @@ def _groupings(options: Mapping[str, Any], intersect: bool) -> list[dict[str, An
     return [*alone, whole] if intersect else alone
 
 
-@stable_pickle
 @dataclass(frozen=True)
 class Charts:
     """Works out a section's sweep and frontier when it is called."""
@@ -228,15 +226,13 @@ class Charts:
 
     def __call__(self) -> Tables:
         """Return the tables."""
-        return _explore(self.suite, self.tally, self.values, self.volume)
+        return _chart_figures(self.suite, self.tally, self.values, self.volume)
 
 
-# Stored audits name this function.
-def _explore(
+def _chart_figures(
     suite: Suite, tally: Tally, values: Mapping[str, float] | None, volume: float | None
 ) -> Tables:
     """Return the figures of the sweep and the frontier, without what the limits decided."""
-    suite = Suite(suite.checks)  # a stored audit's has a limit that no check takes
     found = chart_tables(suite, tally, values=values, volume=volume)
     names = {rule.name: gap_name(rule) for rule in suite._rules}
     return {

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from fairchecks._compat import stable_pickle
 from fairchecks._judge import figures
 from fairchecks._judge.conditions import broken_table, constant_outcome, unmet_condition
 from fairchecks._judge.conflicts import conflicts_of_model
@@ -26,7 +25,7 @@ from fairchecks._report.messages.notes import sentence
 from fairchecks._report.messages.words import group_name
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.derived import Status
-from fairchecks._tally.grouping import Key
+from fairchecks._tally.group_by import Key
 from fairchecks._tally.tally import Tally
 from fairchecks._util.text import counted, quote, series
 from fairchecks.errors import DataError
@@ -37,7 +36,6 @@ SMALL = 100
 CELLS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
 
 
-@stable_pickle
 class Gap(NamedTuple):
     """One criterion's gap.
 
@@ -58,7 +56,6 @@ class Gap(NamedTuple):
     surest_difference: Observed = Observed()
 
 
-@stable_pickle
 @dataclass
 class Section:
     """All that was measured for one `by`.
