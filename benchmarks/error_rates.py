@@ -8,14 +8,15 @@ import argparse
 import itertools
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 import fairchecks as fc
-from fairchecks._judge.contrasts import between_groups
-from fairchecks._judge.gaps import Gaps
-from fairchecks._stats.design import INDEPENDENT
+from fairchecks._judge.gate import judge
+from fairchecks._stats.design import INDEPENDENT, ShareSums
 
 GROUPS = (2, 6, 20, 100)
 # The two true rates, and the tolerance at which they lie.
@@ -58,19 +59,34 @@ def draws(scenario: Scenario, trials: int) -> np.ndarray:
     return rng.binomial(scenario.sizes, scenario.rates, (trials, len(scenario.sizes)))
 
 
+def table_for(scenario: Scenario, hits: np.ndarray) -> pl.DataFrame:
+    """Return a row for each person, of whom so many in each group are selected."""
+    groups = np.repeat(np.arange(len(hits)), scenario.sizes)
+    rank_in_group = np.concatenate([np.arange(size) for size in scenario.sizes])
+    return pl.DataFrame(
+        {"g": [f"{group:03}" for group in groups], "p": rank_in_group < hits[groups]}
+    )
+
+
 def verdicts(scenario: Scenario, trials: int) -> Iterator[str]:
     """Judge drawn counts by the gate's own comparison, without building tables and messages."""
-    (rule,) = suite_for(scenario)._rules
-    for hits in draws(scenario, trials):
+    suite = suite_for(scenario)
+    (rule,), counts = suite._rules, draws(scenario, trials)
+    (table,) = judge(rule, suite.tally(table_for(scenario, counts[0]))).comparisons
+    groups = np.arange(len(scenario.sizes))
+    for hits in counts.astype(float):
         misses = scenario.sizes - hits
-        sums = np.column_stack([hits, misses, hits, misses, scenario.sizes]).astype(float)
-        shares = INDEPENDENT.shares(sums)
-        gaps = Gaps(rule, between_groups(rule, rule.metrics[0], shares, len(hits), None), 1)
-        # The bounds lie on either side of the observed gap, so only one of them can decide.
-        if gaps.outside.any():
-            yield "fail" if gaps.failing.any() else "inconclusive"
+        shares = INDEPENDENT.shares(ShareSums(hits, misses, hits, misses, hits + misses))
+        highest = shares.value.argmax()
+        own = groups[groups != highest]
+        drawn = replace(
+            table, by_group=shares, sides=shares, own=own, other=np.full_like(own, highest)
+        )
+        if drawn.fails.any():
+            yield "fail"
         else:
-            yield "inconclusive" if gaps.unsettled.any() or gaps.undefined.any() else "pass"
+            is_open = drawn.is_unsettled.any() or drawn.undefined_groups.any()
+            yield "inconclusive" if is_open else "pass"
 
 
 def share(scenario: Scenario, trials: int) -> Counter:

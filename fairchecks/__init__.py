@@ -61,8 +61,8 @@ if _typing.TYPE_CHECKING:
     from fairchecks._join import join
     from fairchecks._records import Result
     from fairchecks._report.report import Report
-    from fairchecks._spec.check import Check
-    from fairchecks._spec.constructors import (
+    from fairchecks._spec.check import (
+        Check,
         calibration,
         counterfactual_fairness,
         demographic_parity,
@@ -101,11 +101,11 @@ else:
         if name.startswith("_"):  # Python asks for a submodule before it imports it
             raise AttributeError(f"module 'fairchecks' has no attribute {name!r}.")
         if name not in __all__:
-            from fairchecks._spec.glossary import other_name_hint
+            from fairchecks._spec.check import other_name_hint
 
             hint = other_name_hint(name)
             raise AttributeError(f"module 'fairchecks' has no attribute {name!r}.{hint}")
-        home = _importlib.import_module(f"fairchecks.{_HOMES.get(name, '_spec.constructors')}")
+        home = _importlib.import_module(f"fairchecks.{_HOMES.get(name, '_spec.check')}")
         return globals().setdefault(name, getattr(home, name))
 
     def __dir__() -> list[str]:

@@ -10,16 +10,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fairchecks._engines.sources import find_columns
-from fairchecks._options.cutoffs import CUTOFF, Cutoff, side_and_number
+from fairchecks._spec.kinds import CUTOFF, Cutoff, side_and_number
 from fairchecks._util.text import plain_text, quote
 from fairchecks.errors import DataError, SpecError
 
-Table = TypeVar("Table")
+AnyTable = TypeVar("AnyTable")
 _MOST_GROUPS = 50
 
 
 def with_counterfactual(
-    table: Table,
+    table: AnyTable,
     predict: Callable[[Any], Any],
     *,
     by: str,
@@ -27,7 +27,7 @@ def with_counterfactual(
     cutoff: Cutoff | None = None,
     dependents: Mapping[str, Callable[[Any, Any], Any]] | None = None,
     name: str = "counterfactual",
-) -> Table:
+) -> AnyTable:
     """Add a column of the predictions that people would get in another group.
 
     The result is only as true as `dependents`. With none, a model that does not read the attribute

@@ -3,25 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
+
+import polars as pl
 
 from fairchecks._engines.sources import Frames, Source, find_columns, is_one_shot, open_table
 from fairchecks._job import Job
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._outputs import BY_SUFFIX, ReportFiles
 from fairchecks._records import refuse_same_ids, slug
-from fairchecks._report.enforcing import warn_unpassed
-from fairchecks._report.messages import tables, words
-from fairchecks._spec.check import Check
-from fairchecks._spec.criteria import CRITERIA
+from fairchecks._report import tables, words
+from fairchecks._report.report import warn_unpassed
+from fairchecks._spec.check import CRITERIA, Check
 from fairchecks._spec.options import OPTIONS, Options
 from fairchecks._spec.rule import POOLS, plan_for
 from fairchecks._storage.locations import Location, Name, is_name, is_url, locate
 from fairchecks._storage.stores import stores_from
 from fairchecks._suite import Suite, as_suite
 from fairchecks._tally.tally import Tally
-from fairchecks._util import unfair
-from fairchecks._util.extras import needs_extra
+from fairchecks._util.extras import needs_extra, release
+from fairchecks._util.text import counted, printable, quote, series
 from fairchecks.errors import DataError, SpecError
+
+# An integration proves that its tool can be trusted on `unfair_table`, which must fail demographic
+# parity with these options.
+UNFAIR_OPTIONS: dict[str, Any] = {"by": "group", "prediction": "decision", "min_ratio": 0.8}
+
+
+def unfair_table() -> pl.LazyFrame:
+    """Return a table in which one group is always selected, and the other never."""
+    return pl.LazyFrame({"group": ["a", "a", "b", "b"], "decision": [True, True, False, False]})
+
 
 __all__ = [
     "ALL_METRICS",
@@ -37,6 +49,7 @@ __all__ = [
     "Source",
     "as_suite",
     "columns_of",
+    "counted",
     "find_columns",
     "is_name",
     "is_one_shot",
@@ -44,12 +57,15 @@ __all__ = [
     "locate",
     "needs_extra",
     "open_table",
+    "printable",
+    "quote",
     "refuse_same_ids",
+    "release",
     "report_file",
+    "series",
     "slug",
     "stores_from",
     "tables",
-    "unfair",
     "warn_unpassed",
     "words",
 ]

@@ -10,24 +10,20 @@ import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from fairchecks._files.inputs import Inputs
-from fairchecks._files.paths import expand_glob
-from fairchecks._outputs import ReportFiles
-from fairchecks._report.earlier import earlier_results
+from fairchecks._files.listing import expand_glob
+from fairchecks._outputs import Inputs, ReportFiles
 from fairchecks._report.report import Report
 from fairchecks._spec.rule import Rule
-from fairchecks._storage.kinds import refuse_other_kind
+from fairchecks._storage.files import make_folder, refuse_other_kind
 from fairchecks._storage.locations import (
     Location,
     Name,
     is_name,
 )
-from fairchecks._storage.writing import make_folder
-from fairchecks._suite import Suite
-from fairchecks._tally.history import History, is_in_history
-from fairchecks._tally.parts import PartitionId, partition_id
+from fairchecks._suite import Suite, earlier_results
+from fairchecks._tally.history import History, Span, is_in_history
+from fairchecks._tally.partitions import PartitionId, partition_id
 from fairchecks._tally.tally import Tally
-from fairchecks._tally.windows import Span
 from fairchecks.errors import SpecError
 
 _OF_A_WINDOW = ("partition", "last", "days", "until", "max_missing_days")
@@ -151,6 +147,6 @@ class Job:
 
 def _lacks_baseline(rule: Rule) -> bool:
     """Whether it has none, or takes a report's name for a column."""
-    if rule.before is None:
+    if rule.present_model is None:
         return rule.max_worsening is not None and rule.baseline is None
-    return any(column.endswith(".json") for column in rule.before.need.columns)
+    return any(column.endswith(".json") for column in rule.present_model.need.columns)

@@ -106,6 +106,7 @@ class About(Enum):
     LOW_OVERLAP = auto()
     WIDEST_STRATUM = auto()
     SHARED_BINS = auto()
+    BINNED_FIGURE = auto()
     MEDIAN = auto()
     EFFECTIVE_SIZES = auto()
     STRETCHED_UNIT = auto()
@@ -149,6 +150,7 @@ class About(Enum):
     EMPTY_STRETCH = auto()
     UNJUDGED_STRETCH = auto()
     GONE_GROUPS = auto()
+    GONE_SEGMENT = auto()
     UNNAMED_GROUPS = auto()
     ONE_DECISION = auto()
 

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, NoReturn
 
-from fairchecks._util.text import quote_all
+from fairchecks._limits import Limit
+from fairchecks._metrics.base import Counterpart, Metric
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._people import Exclusion, Group
+from fairchecks._spec.kinds import side_and_number
+from fairchecks._spec.rule import DEFAULT_CONFIDENCE
+from fairchecks._util.text import plain_text, plain_texts, quote, quote_all
 from fairchecks.errors import SpecError
 
 Verdict = Literal["pass", "fail", "inconclusive"]
-Format = Literal["text", "json", "markdown", "junit", "html", "csv"]
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 _LONGEST_ID = 100
 
-# Each group column with its value as plain text, or None where it is missing.
-Group = Mapping[str, str | None]
+WaiverState = Literal["applied", "unneeded", "expired", "exceeded", "void"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,22 +80,13 @@ class GroupRate:
         """Whether `Report.hide_counts` took the figures out, which are then all None."""
         return self.people is None
 
+    @property
+    def definition(self) -> Metric:
+        """The metric that `metric` names.
 
-@dataclass(frozen=True, slots=True)
-class Exclusion:
-    """People who were left out on request.
-
-    Attributes:
-        group: Their group.
-        reason: The option that left them out.
-        people: How many they are, or None if that is hidden.
-        segment: Their segment, in a check with `per`.
-    """
-
-    group: Group
-    reason: str
-    people: int | None
-    segment: Group | None = None
+        :meta private:
+        """
+        return ALL_METRICS[self.metric]
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +123,7 @@ class Waiver:
     reason: str
     expires: str
     ceiling: int | float | None
-    state: Literal["applied", "unneeded", "expired", "exceeded", "void"]
+    state: WaiverState
 
     @property
     def applied(self) -> bool:
@@ -148,7 +144,7 @@ class Result:
         reason: Why the verdict is inconclusive, as a fixed code.
         message: The finding in words.
         severity: The check's severity.
-        limit: The tolerance under its option's name or, if there is none, `max_worsening`.
+        limit: The limit under its option's name or, if there is none, `max_worsening`.
         confidence: The level of the bounds.
         decided_by: `observed` or `bounds`.
         observed: The worst gap and its bounds.
@@ -187,11 +183,149 @@ class Result:
         """The name as letters, digits and underscores, for tools that take no others."""
         return slug(self.name)
 
+    @property
+    def question(self) -> Question:
+        """What the check asked.
+
+        :meta private:
+        """
+        return Question.of(
+            self.check, self.limit, self.groups[0].definition if self.groups else None
+        )
+
     def to_dict(self) -> dict[str, Any]:
         """Return the result as it stands in the report's JSON."""
         return {each.name: plain(getattr(self, each.name)) for each in fields(self)} | {
             "id": self.id
         }
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a check asked, as those who show its result need it.
+
+    A saved result holds the options of its check. They are read here, and nowhere else. The fields
+    are those options, apart from these:
+
+    Attributes:
+        limit: The limit on its gaps, which has no value where only their worsening has one.
+        chosen_metric: The metric of a check of parity or performance.
+        counterpart: Whom the metric itself compares each group with.
+        pool: Whether each group is compared with the `rest`, or with everyone (`overall`).
+        decision: When a decision is positive, in words.
+        label: When a label is positive, in words.
+        cut_column: The score or the rank that a cutoff turns into decisions.
+    """
+
+    limit: Limit
+    chosen_metric: Metric | None
+    counterpart: Counterpart | None
+    pool: str | None
+    decision: str
+    label: str
+    cut_column: str | None
+    reference: tuple[str, ...]
+    within: tuple[str, ...]
+    where: Mapping[str, Any]
+    recode: Mapping[str, Any]
+    confidence: float
+    name: str | None
+    direction: str | None
+    favorable: str | None
+    max_worsening: float | None
+    subgroups: int | None
+    count: bool
+    weight: str | None
+    per: bool
+    classes: bool
+    probabilities: bool
+
+    @classmethod
+    def of(
+        cls, options: Mapping[str, Any], limit: Mapping[str, float], metric: Metric | None = None
+    ) -> Question:
+        """Read a check's options, its result's `limit`, and the metric of its rows."""
+        option = next((name for name in limit if name != "max_worsening"), None)
+        usual_option = (metric and metric.limit_option) or "max_difference"
+        chosen = ALL_METRICS.get(options.get("metric", ""))
+        return cls(
+            limit=Limit.of(option, limit[option]) if option else Limit.of(usual_option, None),
+            chosen_metric=chosen and chosen.variant(options),
+            counterpart=metric.counterpart if metric else None,
+            pool=options.get("compare"),
+            decision=_when_decision_is_positive(options),
+            label=_when_label_is_positive(options),
+            cut_column=options.get("score" if "cutoff" in options else "rank"),
+            reference=_texts(options.get("reference", [])),
+            within=_texts(options.get("within", [])),
+            where=dict(options.get("where", {})),
+            recode=dict(options.get("recode", {})),
+            confidence=options.get("confidence", DEFAULT_CONFIDENCE),
+            name=options.get("name"),
+            direction=options.get("direction"),
+            favorable=options.get("favorable"),
+            max_worsening=options.get("max_worsening", limit.get("max_worsening")),
+            subgroups=options.get("subgroups"),
+            count="count" in options,
+            weight=options.get("weight"),
+            per="per" in options,
+            classes="classes" in options,
+            probabilities="probabilities" in options,
+        )
+
+    @property
+    def is_among_all_pairs(self) -> bool:
+        """Whether every group's figure is set against every other's."""
+        return not (self.reference or self.pool or self.counterpart or self.limit.is_level)
+
+    @property
+    def is_neutral(self) -> bool:
+        """Whether nothing says which end of a gap is harmed, so that no format may mark one."""
+        return self.is_among_all_pairs and not self.favorable
+
+    def mark(self, row: GroupRate) -> Verdict | None:
+        """Return the verdict that formats show for a group, if any."""
+        return None if self.is_neutral and (row.value is not None or row.is_hidden) else row.verdict
+
+    def is_harmed(self, row: GroupRate) -> bool:
+        """Whether a marked group is known to be worse off. Against a pool, it may be the pool."""
+        if not self.favorable or self.limit.is_level or not self.limit.is_set:
+            return False
+        if not self.pool:
+            return True
+        end = row.definition.harmed_end(self.favorable)
+        return bool(end and row.difference and (row.difference < 0) == (end == "low"))
+
+
+def _texts(values: object) -> tuple[str, ...]:
+    return plain_texts(tuple(values) if isinstance(values, list) else values)
+
+
+def _when_decision_is_positive(options: Mapping[str, Any]) -> str:
+    if "prediction" in options:
+        return f"{quote(options['prediction'])} is {_listed(options.get('positive'))}"
+    if "top" in options:
+        return f"{quote(options.get('rank'))} is at most {options['top']}"
+    return f"{quote(options.get('score'))} is {_range(options.get('cutoff'))}"
+
+
+def _when_label_is_positive(options: Mapping[str, Any]) -> str:
+    values = _listed(options.get("positive_label", options.get("positive")))
+    if "label_cutoff" in options:
+        values = _range(options["label_cutoff"])
+    return f"{quote(options.get('label'))} is {values}"
+
+
+def _listed(values: object) -> str:
+    if values is None:
+        return "true, yes or 1"
+    texts = _texts(values)
+    return quote_all(texts, last="or", most=len(texts))
+
+
+def _range(cutoff: Any) -> str:
+    side, number = side_and_number(cutoff)
+    return f"{side.replace('_', ' ')} {plain_text(number)}"
 
 
 def slug(name: str) -> str:
@@ -242,3 +376,11 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     return [plain(item) for item in value]
+
+
+def without_nan(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn the undefined numbers in a table's row into None."""
+    return {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in row.items()
+    }

@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any, Literal, Self, TypeVar, Unpack, cast
 
@@ -15,39 +15,140 @@ import polars as pl
 
 from fairchecks._engines.dispatch import make_tally
 from fairchecks._engines.sources import is_one_shot
-from fairchecks._judge.conclusion import Conclusion, conclude
+from fairchecks._judge.baseline import UnusableBaselineError, is_usable
 from fairchecks._judge.conflicts import find_conflicts
-from fairchecks._judge.over_time.baseline import UnusableBaselineError
-from fairchecks._judge.over_time.partitions import refuse_unfit
-from fairchecks._records import Result
-from fairchecks._report.describe import describe
-from fairchecks._report.earlier import Baseline, earlier_results
-from fairchecks._report.enforcing import enforce, enforce_when_run
-from fairchecks._report.messages.conflicts import describe_conflict
-from fairchecks._report.messages.verdict import on_tolerance
-from fairchecks._report.report import Report
-from fairchecks._spec.about import About, read_about
+from fairchecks._judge.gate import judge_for_report, refuse_unfit
+from fairchecks._judge.verdict import Outcome
+from fairchecks._records import GroupRate, Result
+from fairchecks._report.describe import describe, describe_conflict
+from fairchecks._report.narrator import against_limit
+from fairchecks._report.report import Report, enforce, enforce_when_run
 from fairchecks._spec.check import Check
-from fairchecks._spec.document import FORMAT_VERSION, read_document, resolve_all
-from fairchecks._spec.options import Options, read_options, thaw
+from fairchecks._spec.document import (
+    FORMAT_VERSION,
+    AboutEntries,
+    read_about,
+    read_document,
+    resolve_all,
+)
+from fairchecks._spec.options import OPTIONS, Options, read_options, thaw
+from fairchecks._spec.resolve import measure_of
 from fairchecks._spec.rule import Rule, plan_for, refuse_objections
+from fairchecks._storage.files import write_whole
 from fairchecks._storage.locations import (
     Name,
     check_options,
+    check_url,
+    is_name,
     locate_one,
 )
 from fairchecks._storage.stores import StorageOptions
-from fairchecks._storage.writing import write_whole
 from fairchecks._tally.group_by import Key
-from fairchecks._tally.parts import PartitionId, partition_id
+from fairchecks._tally.partitions import PartitionId, partition_id
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.extras import guard_pandera
 from fairchecks._util.pickles import through_dict
-from fairchecks._util.text import quote
+from fairchecks._util.text import plain_text, printable, quote, series
 from fairchecks.errors import DataError, SpecError
 
-Table = TypeVar("Table")
+Baseline = Report | Name
+# The suite itself cannot make its first baseline, since it needs one.
+_MAKE_ONE = "To make a baseline, run this check with a limit and no max_worsening."
+
+
+def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, Result]:
+    """Return a result for each rule that compares with a report. `given` replaces their own."""
+    wanting = [rule for rule in rules if rule.max_worsening is not None and not rule.present_model]
+    if given is not None and not wanting:
+        raise SpecError(
+            "A baseline report is given, but no check would be compared with it. Set "
+            "max_worsening, on checks that have no baseline_prediction or baseline_score."
+        )
+    if not (isinstance(given, Report | None) or is_name(given)):
+        raise SpecError(f"baseline must be a Report or its path, not a {type(given).__name__}.")
+    load: Callable[..., Report] = cache(Report.load)
+    found = {}
+    for rule in wanting:
+        check_url(rule.baseline or "", "The baseline", DataError)  # the report will show it
+        source = rule.baseline if given is None else given
+        if source is None:
+            raise SpecError(
+                f"The check {quote(rule.name)} has max_worsening but no baseline. Give an earlier "
+                "report as baseline, or the present model's column as baseline_prediction. "
+                f"{_MAKE_ONE}"
+            )
+        found[rule.name] = _find(rule, source if isinstance(source, Report) else load(source))
+    return found
+
+
+def _measure(result: Result) -> str:
+    try:
+        return measure_of(Check.from_dict(result.check))
+    except SpecError:  # an option of a newer release
+        return result.name
+
+
+def _find(rule: Rule, report: Report) -> Result:
+    """Go by the name, or else by what is measured, which a new name or severity leaves alone."""
+    if report.hidden_under is not None:
+        raise DataError("The baseline's counts are hidden. Use the whole report.")
+    wanted = measure_of(rule.check)
+    named = [result for result in report.results if result.name == rule.name]
+    alike = named or [result for result in report.results if _measure(result) == wanted]
+    subject = f"The baseline cannot serve the check {quote(rule.name)}"
+    if not alike:
+        names = series([f"'{printable(result.name)}'" for result in report.results])
+        hint = "" if rule.limit.is_set else " To compare ratios, set a min_ratio, however low."
+        raise DataError(f"{subject}: it has only {names}. {_MAKE_ONE}{hint}")
+    result = alike[0]
+    then, now = _question(result.check), _question(rule.check.to_dict())
+    if differing := [option for option in now if then[option] != now[option]]:
+        raise DataError(
+            f"{subject}, since they differ in {series(differing)}: there it measures "
+            f"'{printable(_measure(result))}', and here '{printable(wanted)}'. {_MAKE_ONE}"
+        )
+    if not rule.metric.is_by_class and any(row.positive for row in result.groups):
+        raise DataError(f"{subject}: it has a figure for each class, not one for all. {_MAKE_ONE}")
+    if not is_usable(result):
+        raise DataError(f"{subject}: it has no gap to compare with. {result.message}")
+    mirror = rule.metrics[-1]
+    if mirror.is_mirror and all(row.metric != mirror.name for row in result.groups):
+        mirrored = (_mirrored(row, mirror.name) for row in result.groups)
+        return replace(result, groups=(*result.groups, *mirrored))
+    return result
+
+
+def _mirrored(row: GroupRate, metric: str) -> GroupRate:
+    """Return the rate of the negative decisions, for a report that has only the positive ones."""
+    value, lower, upper = (None if x is None else 1 - x for x in (row.value, row.upper, row.lower))
+    difference = row.difference and -row.difference
+    other = None if value is None or difference is None else value - difference
+    ratio = value / other if value is not None and other else None
+    figures = {"value": value, "difference": difference, "ratio": ratio}
+    return replace(row, metric=metric, numerator=None, lower=lower, upper=upper, **figures)  # type: ignore[arg-type]
+
+
+# A check that is named by hand may read a new model's columns, but must ask the same question.
+_QUESTION = ("criterion", "metric", *(name for name, each in OPTIONS.items() if each.is_question))
+
+
+def _question(check: Mapping[str, Any]) -> dict[str, object]:
+    found = {
+        option: _unordered(check.get(option)) if option == "recode" else check.get(option)
+        for option in _QUESTION
+    }
+    return found | {"min_ratio": "min_ratio" in check}
+
+
+def _unordered(value: object) -> object:
+    """Return a `recode` in a form that does not depend on the order of its lists."""
+    if isinstance(value, Mapping):
+        return {key: _unordered(item) for key, item in value.items()}
+    return {*map(plain_text, value)} if isinstance(value, list) else value
+
+
+AnyTable = TypeVar("AnyTable")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -78,7 +179,7 @@ class Suite:
         self,
         checks: Iterable[Check] | Check,
         *,
-        about: About | None = None,
+        about: AboutEntries | None = None,
         **options: Unpack[Options],
     ) -> None:
         many = isinstance(checks, Iterable) and not isinstance(checks, str | Mapping)
@@ -123,7 +224,7 @@ class Suite:
         about = {"about": dict(self._about)} if self._about else {}
         return {"version": FORMAT_VERSION, **about, **options, "checks": checks}
 
-    def _with_about(self, about: About | None) -> Self:
+    def _with_about(self, about: AboutEntries | None) -> Self:
         """Return the suite with further entries of `about`, which replace its own."""
         if not (more := read_about(about)):
             return self
@@ -218,7 +319,7 @@ class Suite:
         return make_tally(self._plan, table)
 
     def evaluate(
-        self, table: object, *, baseline: Baseline | None = None, about: About | None = None
+        self, table: object, *, baseline: Baseline | None = None, about: AboutEntries | None = None
     ) -> Report:
         """Judge a table or a tally. A check that fails does not raise.
 
@@ -234,10 +335,10 @@ class Suite:
 
     def _judge(self, table: object, earlier: Mapping[str, Result]) -> Report:
         tally = table if isinstance(table, Tally) else self._read(table)
-        return self._report(tally, (concluded(r, tally, earlier.get(r.name)) for r in self._rules))
+        return self._report(tally, (outcome_of(r, tally, earlier.get(r.name)) for r in self._rules))
 
-    def _report(self, tally: Tally, conclusions: Iterable[Conclusion]) -> Report:
-        results, shareable = zip(*map(describe, conclusions), strict=True)
+    def _report(self, tally: Tally, outcomes: Iterable[Outcome]) -> Report:
+        results, shareable = zip(*map(describe, outcomes), strict=True)
         tables = {
             "partitions": tuple({"partition": p.partition, "rows": p.rows} for p in tally._parts),
             "joins": tuple(m._asdict() | {"columns": list(m.columns)} for m in tally._joins),
@@ -258,12 +359,12 @@ class Suite:
 
     def validate(
         self,
-        table: Table,
+        table: AnyTable,
         *,
         baseline: Baseline | None = None,
         eager: bool = True,
-        about: About | None = None,
-    ) -> Table:
+        about: AboutEntries | None = None,
+    ) -> AnyTable:
         """Return the same table back, still lazy if it was, unless a check blocks.
 
         Whatever comes next runs a lazy table's plan again, and may get other rows. To write the
@@ -293,7 +394,7 @@ class Suite:
         quarantine: Name | None = None,
         baseline: Baseline | None = None,
         storage_options: StorageOptions | None = None,
-        about: About | None = None,
+        about: AboutEntries | None = None,
     ) -> Report:
         """Write a table once, judge what was written, and publish it unless a check blocks.
 
@@ -322,7 +423,7 @@ class Suite:
             >>> lenient.publish(table.lazy(), "loans.parquet", quarantine="held").rows
             400
         """
-        from fairchecks._publish.publication import Publication
+        from fairchecks._publish import Publication
 
         publication = Publication.of(destination, format, mode, quarantine, storage_options)
         suite, earlier = self._with_about(about), earlier_results(self._rules, baseline)
@@ -358,20 +459,20 @@ class Suite:
         return f"Suite({', '.join([repr(list(self._declared)), *options])})"
 
 
-def concluded(rule: Rule, tally: Tally, earlier: Result | None) -> Conclusion:
+def outcome_of(rule: Rule, tally: Tally, earlier: Result | None) -> Outcome:
     """Judge a check, or say why its baseline cannot serve."""
     try:
-        return conclude(rule, tally, earlier)
+        return judge_for_report(rule, tally, earlier)
     except UnusableBaselineError as error:
-        why = on_tolerance(*error.args)
+        why = against_limit(*error.args)
         raise DataError(f"The baseline of {quote(rule.name)} has no gap. {why}") from None
 
 
-def _gate(suite: Suite, table: Table, baseline: Baseline | None, eager: bool) -> Table:
+def _gate(suite: Suite, table: AnyTable, baseline: Baseline | None, eager: bool) -> AnyTable:
     if not isinstance(eager, bool):
         raise SpecError(f"eager must be true or false, not {quote(eager)}.")
     if not eager:
-        return cast("Table", _deferred(suite, table, baseline))
+        return cast("AnyTable", _deferred(suite, table, baseline))
     if is_one_shot(table):
         raise DataError(
             f"validate hands the table back, but reading may use up a {type(table).__name__}. "
@@ -407,7 +508,7 @@ def evaluate(
     table: object,
     /,
     *checks: Check | Iterable[Check] | Suite,
-    about: About | None = None,
+    about: AboutEntries | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Judge a table by some checks. Short for `Suite(checks, **options).evaluate(table)`.
@@ -421,13 +522,13 @@ def evaluate(
 
 
 def validate(
-    table: Table,
+    table: AnyTable,
     /,
     *checks: Check | Iterable[Check] | Suite,
     eager: bool = True,
-    about: About | None = None,
+    about: AboutEntries | None = None,
     **options: Unpack[Options],
-) -> Table:
+) -> AnyTable:
     """Gate a table by some checks. Short for `Suite(checks, **options).validate(table)`.
 
     Examples:

@@ -6,8 +6,8 @@ import great_expectations as gx
 
 import fairchecks as fc
 import fairchecks.gx
-from fairchecks._report.schema import report_schema
-from fairchecks._spec.schema import suite_schema
+from fairchecks._report.report import report_schema
+from fairchecks._spec.document import suite_schema
 from tests.helpers import ROOT
 
 READY_MADE = sorted(path for path in ROOT.glob("expectations/*.yaml") if len(path.suffixes) == 1)

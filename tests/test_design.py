@@ -3,7 +3,7 @@
 import pytest
 
 from fairchecks._notes import About
-from fairchecks._report.messages.notes import _SENTENCES
+from fairchecks._report.notes import _SENTENCES
 from fairchecks._tally.group_by import Key, Term
 from tests.helpers import ROOT, python
 

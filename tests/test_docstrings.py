@@ -11,8 +11,7 @@ import pytest
 
 import fairchecks as fc
 from fairchecks._metrics.registry import METRICS
-from fairchecks._spec.check import takes
-from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.check import CRITERIA, takes
 from fairchecks._spec.options import OPTIONS
 
 PARTS = ("analysis", "contracts", "dagster", "gx", "pandera", "sql", "testing")

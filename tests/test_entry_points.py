@@ -12,7 +12,7 @@ import fairchecks as fc
 import fairchecks.gx
 import fairchecks.pandera
 from fairchecks._metrics.registry import METRICS
-from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.check import CRITERIA
 from fairchecks.testing import assert_fair
 from tests.helpers import approximately, people, python
 

@@ -17,8 +17,7 @@ import pytest
 import fairchecks as fc
 import fairchecks.gx
 from fairchecks._metrics.registry import METRICS
-from fairchecks._spec.criteria import CRITERIA
-from fairchecks._spec.glossary import OTHER_CRITERION_NAMES, OTHER_METRIC_NAMES
+from fairchecks._spec.check import CRITERIA, OTHER_CRITERION_NAMES, OTHER_METRIC_NAMES
 from fairchecks._spec.options import OPTIONS
 from fairchecks._util import caps as _limits
 from tests.generated import READY_MADE, derived

@@ -1,26 +1,191 @@
-"""The program and its commands.
+"""The program, and its commands that read no table.
 
 Each command imports what it runs only as it runs, so that help and mistakes come at once.
+
+A mistyped flag stops it before any flag is known, so the words of the command line are read here.
 """
 
 from __future__ import annotations
 
+import difflib
+import itertools
 import json
 import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from fairchecks._cli import gate
+from fairchecks._cli import load_polars, release_ctrl_c
 from fairchecks._cli.audit import audit
-from fairchecks._cli.command import Command
-from fairchecks._cli.contract import contract
-from fairchecks._cli.diagnose import diagnose
-from fairchecks._cli.export import export
-from fairchecks._cli.holding import release_ctrl_c
-from fairchecks._cli.output import emit
-from fairchecks._cli.template import template
+from fairchecks._cli.flags import Command
+from fairchecks._cli.gate import COMMANDS, diagnose, suite_files
+from fairchecks._cli.output import (
+    OutputError,
+    emit,
+    has_cleared,
+    known_outputs,
+    say_set_aside,
+    writing,
+)
+from fairchecks._outputs import Inputs, ReportFiles
+from fairchecks._storage.locations import locate
+from fairchecks._util.extras import needs_extra
+from fairchecks._util.text import did_you_mean, inert, printable, quote, quote_all
 from fairchecks._version import __version__
+from fairchecks.errors import DataError, SpecError, StorageError
+
+_OUT_OF_DATE = 1
+
+export = typer.Typer(
+    name="export",
+    help="Write a suite in the form of another tool.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+
+@export.command(cls=Command)
+def dbt(
+    suite: Annotated[str, typer.Option(metavar="FILE", help="The suite.")],
+    model: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="A model, as in picks or picks.v2, or source:raw.picks."),
+    ],
+    output: Annotated[
+        str, typer.Option(metavar="FOLDER", help="A folder inside the project's tests.")
+    ],
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing, and say which files would change.")
+    ] = False,
+) -> None:
+    """Write a dbt test for each check, which runs in the warehouse.
+
+    Tests that an earlier export wrote for the same suite and model are replaced or removed.
+
+    Exit status: 0 if the tests are up to date, 1 if --check finds that they are not, 2 if it could
+    not run.
+    """
+    load_polars()
+    from fairchecks._suite import Suite
+
+    with needs_extra("sql", "sqlglot", "fairchecks export dbt"):
+        from fairchecks._sql_export.dbt import Project, plan_export, target_as_written
+
+    folder = locate(output, "--output")
+    if not output or not isinstance(folder, Path) or folder.is_file():
+        raise SpecError("--output must be a local folder, inside the dbt project's tests.")
+    checks = Suite.from_yaml(locate(suite, "--suite"))
+    with writing():
+        as_written, project = target_as_written(model), Project.around(folder)
+        targets = project and project.targets(model)
+        changes = plan_export(checks, suite, model, targets or [as_written], folder)
+        if project:
+            project.refuse_idle_tests(folder, changes.tests)
+        if not targets:
+            cause = (
+                "The project's folders are templated"
+                if project
+                else f"{folder} is in no dbt project"
+            )
+            note = f"{cause}, so the model's name was not checked."
+            emit(f"fairchecks: {inert(printable(note))}\n", sys.stderr)
+        if not check:
+            changes.apply()
+    verbs = ("Out of date:", "Left over:") if check else ("Wrote", "Removed")
+    lines = [
+        f"{verb} {path}"
+        for verb, paths in zip(verbs, (changes.written, changes.removed), strict=True)
+        for path in paths
+    ]
+    for line in lines or [f"The tests of {model} are up to date."]:
+        emit(f"{inert(printable(line))}\n", sys.stdout)
+    if check and lines:
+        emit("Run this command without --check.\n", sys.stdout)
+        raise typer.Exit(_OUT_OF_DATE)
+
+
+def contract(
+    path: Annotated[
+        str, typer.Argument(metavar="CONTRACT", help="An Open Data Contract Standard v3 file.")
+    ],
+    suite: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write this suite into the contract.")
+    ] = None,
+    sql: Annotated[
+        bool, typer.Option("--sql", help="Export the checks as SQL rules, for datacontract-cli.")
+    ] = False,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table, if the contract has several.")
+    ] = None,
+    dialect: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The dialect of --sql. By default the servers decide."),
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing, and say whether the file would change.")
+    ] = False,
+) -> None:
+    """Write a suite, or SQL rules, into a data contract. All else in it stays as it is.
+
+    Exit status: 0 if the contract is up to date, 1 if --check finds that it is not, 2 if it could
+    not run.
+    """
+    load_polars()
+    from fairchecks._suite import Suite
+
+    if suite is None and not sql:
+        raise SpecError("Say what to write into the contract: --suite FILE, --sql, or both.")
+    if dialect is not None and not sql:
+        raise SpecError("--dialect belongs to --sql. Add --sql, or leave --dialect out.")
+    try:
+        from fairchecks.contracts._write import revise
+    except ModuleNotFoundError as error:
+        raise SpecError(str(error)) from error
+    checks = None if suite is None else Suite.from_yaml(locate(suite, "--suite"))
+    revision = revise(locate(path, "The contract"), table, suite=checks, sql=sql, dialect=dialect)
+    name = printable(str(path))
+    if revision.after == revision.before:
+        emit(f"{name} is up to date.\n", sys.stdout)
+    elif check:
+        emit(f"{name} is out of date. Run this command without --check.\n", sys.stdout)
+        raise typer.Exit(_OUT_OF_DATE)
+    else:
+        try:
+            revision.save()
+        except OSError as error:
+            raise OutputError(f"Cannot write {path}: {error.strerror}.") from None
+        emit(f"Updated {name}.\n", sys.stdout)
+
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def template(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", show_default=False)] = None,
+) -> None:
+    """Print a ready-made suite to edit, or list them."""
+    # A wheel holds a copy of the checkout's folder.
+    folder = next(
+        filter(Path.is_dir, (_PACKAGE / "_expectations", _PACKAGE.parent / "expectations"))
+    )
+    files = sorted(path for path in folder.glob("*.yaml") if len(path.suffixes) == 1)
+    # The first two lines point an editor to the checkout's schema.
+    suites = {path.stem: path.read_text(encoding="utf-8").split("\n", 2)[2] for path in files}
+    if name is None:
+        width = max(map(len, suites))
+        titles = {name: text.partition("\n")[0].lstrip("# ") for name, text in suites.items()}
+        listing = "".join(f"{name:{width}}  {title}\n" for name, title in titles.items())
+        emit(f"{listing}\nTo start from one: fairchecks template NAME > suite.yaml\n", sys.stdout)
+    elif name in suites:
+        emit(suites[name], sys.stdout, encoding="utf-8")
+    else:
+        hint = did_you_mean(name, suites) or f" Use {quote_all(suites, last='or', most=20)}."
+        raise SpecError(f"There is no template {quote(name)}.{hint}")
+
 
 app = typer.Typer(
     add_completion=False,
@@ -51,7 +216,7 @@ def _program(
         release_ctrl_c()
 
 
-for _command in (*gate.COMMANDS, audit, diagnose, template, contract):
+for _command in (*COMMANDS, audit, diagnose, template, contract):
     app.command(cls=Command)(_command)
 app.add_typer(export)
 
@@ -63,8 +228,43 @@ def schema(
     ] = "suite",
 ) -> None:
     """Print the JSON Schema of a suite, for editors, or that of a report."""
-    from fairchecks._report.schema import report_schema
-    from fairchecks._spec.schema import suite_schema
+    from fairchecks._report.report import report_schema
+    from fairchecks._spec.document import suite_schema
 
     found = suite_schema() if of == "suite" else report_schema()
     emit(json.dumps(found, indent=2) + "\n", sys.stdout)
+
+
+_SHORT = ("-o", "--o", "--out")
+_WITHOUT_REPORTS = ("tally", "export", "contract", "template", "schema")
+
+
+@contextmanager
+def no_stale_reports(words: Sequence[str]) -> Iterator[None]:
+    """Set earlier reports aside, if the command fails early."""
+    has_cleared.set(False)
+    try:
+        yield
+    except (Exception, SystemExit) as stop:
+        has_failed = not isinstance(stop, SystemExit) or stop.code
+        if has_failed and words and words[0] not in _WITHOUT_REPORTS:
+            _set_aside(words)
+        raise
+
+
+def _set_aside(words: Sequence[str]) -> None:
+    given: dict[str, list[str]] = defaultdict(list)
+    words = [
+        part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])
+    ]
+    for before, word in itertools.pairwise(words):
+        is_output = difflib.get_close_matches(before, ["--output"], cutoff=0.8) or before in _SHORT
+        given["--output" if is_output and before[0] == "-" else before].append(word)
+    suites = suite_files(*given["--suite"], *given["--contract"])
+    inputs = Inputs((), [*given["--baseline"], *given["render"]], suites, is_complete=False)
+    # A flag that lacks its value takes --output for that, so the command may not know of one.
+    cleared = known_outputs.get() if has_cleared.get() else ()
+    for name in (name for name in given["--output"] if name not in cleared):
+        # The error that stopped the command matters more.
+        with suppress(OSError, ImportError, DataError, SpecError, StorageError):
+            ReportFiles({locate(name, "The output"): "text"}, say_set_aside).retire(inputs)

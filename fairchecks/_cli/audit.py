@@ -9,40 +9,25 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from fairchecks._cli import flags, money
-from fairchecks._cli.holding import load_polars, release_ctrl_c
+from fairchecks._cli import flags, load_polars, release_ctrl_c
+from fairchecks._cli.flags import amounts, named_table, reads_files
 from fairchecks._cli.output import Output, OutputError, emit, output_place, writing
-from fairchecks._cli.table import named_table
-from fairchecks._files.inputs import Inputs
-from fairchecks._options import groups
-from fairchecks._options.option import declared
-from fairchecks._options.reshaping import ReshapingOptions
-from fairchecks._spec.criteria import Use
-from fairchecks._storage.locations import Location, locate
-from fairchecks._storage.objects import Url
+from fairchecks._outputs import Inputs
+from fairchecks._spec.options import OPTIONS, Use
+from fairchecks._storage.locations import Location, Url, locate
 from fairchecks._util.text import printable
 from fairchecks.errors import SpecError
-
-# Not all options, whose metrics would load NumPy for a mere --help.
-_OPTIONS = declared(
-    groups.OutcomeOptions,
-    ReshapingOptions,
-    groups.DesignOptions,
-    groups.ComparisonOptions,
-    groups.VerdictOptions,
-    groups.PopulationOptions,
-)
 
 
 def _option(name: str, metavar: str | None = "COLUMN", more: str = "") -> Any:
     """Make a flag that means what a suite's option does."""
-    return typer.Option(metavar=metavar, help=f"{_OPTIONS[name].meaning} {more}".strip())
+    return typer.Option(metavar=metavar, help=f"{OPTIONS[name].meaning} {more}".strip())
 
 
 _REPEAT = "Repeat it for more."
 
 
-@flags.reads_files
+@reads_files
 def audit(
     by: Annotated[
         list[str] | None,
@@ -83,7 +68,7 @@ def audit(
         Literal["error", "exclude"] | None, _option("missing_values", None)
     ] = None,
     exact_groups: Annotated[
-        bool, typer.Option("--exact-groups", help=_OPTIONS["exact_groups"].meaning)
+        bool, typer.Option("--exact-groups", help=OPTIONS["exact_groups"].meaning)
     ] = False,
     intersect: Annotated[
         bool, typer.Option(help="Whether to audit the intersection of several --by too.")
@@ -91,8 +76,8 @@ def audit(
     use: Annotated[
         Use | None, typer.Option(help="How the output is used, to recommend a criterion.")
     ] = None,
-    value: money.Values = None,
-    volume: money.Volume = None,
+    value: flags.Values = None,
+    volume: flags.Volume = None,
     write_suite: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write a starter suite to this new file.")
     ] = None,
@@ -106,7 +91,7 @@ def audit(
     ] = False,
     hide_counts_under: flags.HideCounts = None,
     *,
-    reading: flags.Reading,
+    reading: flags.ReadFlags,
 ) -> None:
     """Measure every group and every criterion in a table, with no suite and no verdict.
 
@@ -136,8 +121,8 @@ def audit(
         raise SpecError("--brief is for the text in the terminal. Leave it or --format out.")
     load_polars()
     from fairchecks.analysis._audit import audit as run_audit
-    from fairchecks.analysis._audit.starter import starter_yaml
-    from fairchecks.analysis._audit.text import to_text
+    from fairchecks.analysis._audit_figures import starter_yaml
+    from fairchecks.analysis._audit_layout import plain_blocks
 
     with named_table(data, reading) as rows:
         if rows is None:
@@ -167,12 +152,12 @@ def audit(
             exact_groups=exact_groups or None,
             intersect=intersect,
             use=use,
-            values=money.amounts(value),
+            values=amounts(value),
             volume=volume,
         )
     found = found.hide_counts(hide_counts_under) if hide_counts_under else found
     starter = None if new_suite is None else starter_yaml(found)
-    destination.write(found, partial(to_text, brief=brief))
+    destination.write(found, partial(plain_blocks, brief=brief))
     if new_suite is not None and starter is not None:
         with writing():
             if isinstance(new_suite, Url):
@@ -183,11 +168,11 @@ def audit(
         emit(f"Wrote {printable(str(new_suite))}. Set its tolerances yourself.\n", sys.stderr)
 
 
-def _suggest(data: list[str] | None, reading: flags.Reading, *, is_lacking: bool) -> None:
+def _suggest(data: list[str] | None, reading: flags.ReadFlags, *, is_lacking: bool) -> None:
     """List the columns. Where other flags ask for an audit, that is then an error."""
     release_ctrl_c()
     load_polars()
-    from fairchecks.analysis._audit.suggestion import suggestion
+    from fairchecks.analysis._audit_figures import suggestion
 
     if is_lacking:
         raise SpecError("Set --by to the column of groups. With no flags, audit lists the columns.")

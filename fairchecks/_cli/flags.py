@@ -1,17 +1,26 @@
-"""The arguments and flags of the commands."""
+"""The flags of the commands, and the table that they name: files or a database, and its joins."""
+
+from __future__ import annotations
 
 import functools
 import glob
 import inspect
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, fields
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
 
 import typer
+from typer.core import TyperCommand
 
-from fairchecks import _records
+from fairchecks._files.listing import database_kind
 from fairchecks._files.options import (
     Dates,
     Escape,
@@ -20,12 +29,18 @@ from fairchecks._files.options import (
     Percent,
     Quotes,
     Totals,
+    option,
 )
-from fairchecks._util.text import quote
-from fairchecks.errors import SpecError
+from fairchecks._storage import files
+from fairchecks._storage.locations import check_url, is_url
+from fairchecks._util.text import as_number, printable, quote, quote_all
+from fairchecks.errors import DataError, SpecError
 
 # The URL of a database that is a file, and any query.
 FILE_URL = re.compile(r"(?:sqlite|duckdb)(?:\+\w+)?:///([^?]+)(\?.*)?")
+
+if TYPE_CHECKING:
+    from fairchecks.contracts._load import Server as ContractServer
 
 
 def _flag(metavar: str | None, help: str) -> Any:
@@ -39,7 +54,7 @@ Contract = Annotated[str | None, _flag("FILE", "A data contract, in place of --s
 Table = Annotated[str | None, _flag("NAME", "The contract's table, if it has several.")]
 Server = Annotated[str | None, _flag("NAME", "The contract's server, if it has several.")]
 Format = Annotated[
-    _records.Format | None,
+    files.Format | None,
     _flag(None, "The report's format. By default the output's suffix decides, or text."),
 ]
 Output = Annotated[
@@ -67,7 +82,7 @@ MaxMissingDays = Annotated[int | None, _flag("N", "Stop if the window lacks over
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ReadFlags:
     """How to read the table: the flags of a database, of `join`, and each option of `scan`."""
 
     connection_env: Annotated[
@@ -151,11 +166,11 @@ def entries(pairs: list[str] | None) -> dict[str, str]:
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     """Add to a command the flags of `Reading`, in place of its parameter `reading`."""
-    shared = inspect.signature(Reading).parameters
+    shared = inspect.signature(ReadFlags).parameters
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        reading = Reading(**{name: given.pop(name) for name in shared})
+        reading = ReadFlags(**{name: given.pop(name) for name in shared})
         command(**given, reading=reading)
 
     own = inspect.signature(command, eval_str=True).parameters
@@ -163,3 +178,246 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+Values = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="OUTCOME=AMOUNT",
+        help="What a true_positive, false_positive, false_negative or true_negative is worth. "
+        "Give all four, and --volume, for the frontier in money.",
+    ),
+]
+Volume = Annotated[
+    float | None, typer.Option(metavar="N", help="The number of decisions to price.")
+]
+
+
+def amounts(pairs: list[str] | None) -> dict[str, float] | None:
+    """Read the uses of `--value`, if there are any."""
+    found = {}
+    for pair in pairs or ():
+        outcome, _, amount = pair.partition("=")
+        outcome, number = outcome.strip().replace("-", "_"), as_number(amount.strip())
+        if number is None or outcome in found:
+            raise SpecError(
+                f"--value takes each outcome once, as in false_positive=-250, not {quote(pair)}."
+            )
+        found[outcome] = float(number)
+    return found or None
+
+
+class Command(TyperCommand):
+    """Refuses a second value for a flag that takes one. Left to itself, Typer keeps the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse as Typer does, and then check what was given."""
+        words = list(args)
+        rest = super().parse_args(ctx, args)
+        flags = {
+            name: flag
+            for flag in self.params
+            for name in (*flag.opts, *flag.secondary_opts)
+            if name.startswith("--")
+        }
+        given: dict[Any, list[str]] = defaultdict(list)
+        remaining = iter(words)
+        for word in iter(lambda: next(remaining, "--"), "--"):
+            name, equals, value = word.partition("=")
+            if (flag := flags.get(name)) is not None:
+                is_switch = getattr(flag, "is_flag", False)
+                given[flag].append(name if is_switch else value if equals else next(remaining))
+        for flag, values in given.items():
+            for value in values if flag.metavar in ("FILE", "FOLDER") else ():
+                check_url(value, flag.opts[0])
+            if len(set(values)) > 1 and not flag.multiple:
+                raise SpecError(
+                    f"{flag.opts[0]} takes one value, but is given as "
+                    f"{quote_all(dict.fromkeys(values))}. Keep one."
+                )
+        return rest
+
+
+_OF_A_DATABASE = ("connection_env", "sql_table", "sql_query")
+_OF_A_JOIN = ("join", "on", "many_to_one")
+_HOW_TO_JOIN = (
+    "A join takes DATA, --join for each further table, and --on once for all of them or once for "
+    "each. For a key of several columns, write --on first,second."
+)
+
+
+@contextmanager
+def named_table(
+    data: list[str] | None, flags: ReadFlags, server: ContractServer | None = None
+) -> Iterator[object]:
+    """Return the table, or None if nothing names one. Flags come before a contract's `server`."""
+    given = {f.name: getattr(flags, f.name) for f in fields(flags)}
+    given = {
+        name: value for name, value in given.items() if value not in (getattr(ReadFlags, name), [])
+    }
+    options = {k: v for k, v in given.items() if k not in (*_OF_A_DATABASE, *_OF_A_JOIN)}
+    if given.keys() & _OF_A_DATABASE or (server and not server.files):
+        for name in options:
+            raise SpecError(f"{option(name)} says how to read files, and this reads a database.")
+        with database(data, flags, server) as scan_table:
+            is_named = flags.sql_table is not None or flags.sql_query is not None
+            rows = scan_table(
+                server.table if server and not is_named else flags.sql_table, flags.sql_query
+            )
+            yield _joined(rows, flags, lambda name: scan_table(name, None))
+        return
+    from fairchecks import scan
+
+    if server and server.files:
+        served: dict[str, Any] = {**server.read_options, **options}
+        yield _joined(scan(server.files, **served), flags, lambda name: scan([name], **options))
+    elif data:
+        yield _joined(scan(data, **options), flags, lambda name: scan([name], **options))
+    elif given:
+        if given.keys() & _OF_A_JOIN:
+            raise SpecError(_HOW_TO_JOIN)
+        raise SpecError(f"{option(next(iter(given)))} says how to read DATA, and there is none.")
+    else:
+        yield None
+
+
+def _joined(rows: object, flags: ReadFlags, name: Callable[[str], object]) -> object:
+    from fairchecks import join
+
+    others, keys, many = flags.join or [], flags.on or [], flags.many_to_one
+    if (others or keys or many) and not (others and len(keys) in (1, len(others))):
+        raise SpecError(_HOW_TO_JOIN)
+    for other, key in zip(others, keys * len(others), strict=False):
+        rows = join(rows, name(other), on=key.split(","), many_to_one=many)
+    return rows
+
+
+Scan = Callable[[str | Sequence[str] | None, str | None], object]
+
+# A password before the host, and the value of any parameter.
+_SECRETS = re.compile(
+    r"://[^:/]*:(.*)@|[?&][^=&]*(?:pass|pwd|secret|token|key|odbc)[^=&]*=([^&]+)", re.I
+)
+
+
+@contextmanager
+def database(
+    data: list[str] | None, flags: ReadFlags, server: ContractServer | None
+) -> Iterator[Scan]:
+    """Connect, and return what names a table or a query there."""
+    from fairchecks import sql
+    from fairchecks.sql._api import checked_dialect, dialect_of, stored_name
+
+    url, file = _address(data, flags, server)
+
+    def scan(table: str | Sequence[str] | None, query: str | None) -> object:
+        if (table is None) == (query is None):
+            raise SpecError("Set exactly one of --sql-table and --sql-query.")
+        if isinstance(table, tuple):  # a contract's plain names are in the database's own case
+            dialect = checked_dialect(dialect_of(connection))
+            table = [stored_name(part, dialect) for part in table]
+        rows = sql.scan(connection, table=table, query=query)
+        with _explained(url, "read that table"):
+            rows._probe()
+        return rows
+
+    with ExitStack() as cleanup:
+        with _explained(url, "connect"):
+            connection = cleanup.enter_context(_open_file(file) if file else _open_url(url))
+        try:
+            yield scan
+        except Exception as error:
+            if not _is_of_a_driver(error):
+                raise
+            raise DataError(  # its text could quote a row
+                f"The database stopped the query ({type(error).__name__}). To see why, evaluate "
+                "the same suite from Python."
+            ) from None
+
+
+def _address(
+    data: list[str] | None, flags: ReadFlags, server: ContractServer | None
+) -> tuple[str, str]:
+    """Return a database's URL, or else its file."""
+    if flags.connection_env is None:
+        if server and not data:
+            return server.address()
+        if not data or len(data) > 1 or is_url(data[0]):
+            raise SpecError(
+                "Name the database: one local DuckDB or SQLite file, or --connection-env."
+            )
+        return "", data[0]
+    if data:
+        raise SpecError("--connection-env stands in for DATA. Give only one of the two.")
+    if not re.fullmatch(r"\w+", flags.connection_env):
+        raise SpecError(
+            "--connection-env takes the name of an environment variable, not its value."
+        )
+    if not (url := os.environ.get(flags.connection_env, "").strip()):
+        raise SpecError(
+            f"The environment variable {quote(flags.connection_env)} is not set. Set it to a "
+            "SQLAlchemy URL, such as postgresql+psycopg://user:password@host/database."
+        )
+    if (match := FILE_URL.fullmatch(url)) and match[2]:
+        raise SpecError("The URL of a DuckDB or SQLite file takes no query here. Remove it.")
+    return ("", match[1]) if match else (url, "")
+
+
+def _open_file(name: str) -> Any:
+    """Open a file for reading alone, or a mistyped name would make an empty database."""
+    path = Path(name).expanduser()
+    try:
+        with path.open("rb") as file:
+            kind = database_kind(file.read(16))
+    except OSError as error:
+        raise DataError(f"Cannot read {printable(name)}: {error.strerror}.") from None
+    if kind is None:
+        raise DataError(f"{printable(name)} is no DuckDB or SQLite file, so it takes no SQL.")
+    if kind == "sqlite":
+        return closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True))
+    return closing(_library("duckdb").connect(str(path), read_only=True))
+
+
+@contextmanager
+def _open_url(url: str) -> Iterator[Any]:
+    sqlalchemy = _library("sqlalchemy")
+    try:
+        parsed = sqlalchemy.engine.make_url(re.sub("^postgres://", "postgresql://", url))
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or "@" in (parsed.host or ""):
+        raise SpecError(
+            "The connection is no SQLAlchemy URL. Write it as "
+            "dialect+driver://user:password@host/database, with any @ in the password as %40."
+        )
+    engine = sqlalchemy.create_engine(parsed, poolclass=sqlalchemy.pool.NullPool)
+    with engine.connect() as connection:
+        yield connection
+
+
+def _library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError:
+        raise SpecError(f"This database needs {name}. Install it: pip install {name}.") from None
+
+
+def _is_of_a_driver(error: Exception) -> bool:
+    """Go by the base class that DB-API asks of every driver."""
+    return any(kind.__name__ in ("Error", "SQLAlchemyError") for kind in type(error).__mro__)
+
+
+@contextmanager
+def _explained(url: str, aim: str) -> Iterator[None]:
+    """Pass on the driver's own words, at a step that reads no row."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SpecError(f"The database's driver is missing. Install {error.name}.") from None
+    except Exception as error:
+        if not _is_of_a_driver(error):
+            raise
+        text = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+        for secret in filter(None, (part for found in _SECRETS.findall(url) for part in found)):
+            text = text.replace(secret, "***").replace(unquote(secret), "***")
+        raise DataError(f"Cannot {aim}: {text}") from None

@@ -1,4 +1,4 @@
-"""The commands of the gate."""
+"""The commands that run a suite: `validate`, `tally` and `diagnose`."""
 
 from __future__ import annotations
 
@@ -7,15 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fairchecks._cli import flags, money
-from fairchecks._cli.holding import load_polars, release_ctrl_c
+from fairchecks._cli import flags, load_polars, release_ctrl_c
+from fairchecks._cli.flags import amounts, entries, named_table, reads_files
 from fairchecks._cli.output import Output, clearing, emit, output_place, writing
-from fairchecks._cli.table import named_table
-from fairchecks._files.inputs import Inputs
+from fairchecks._outputs import Inputs
 from fairchecks._storage.locations import (
     Location,
     locate,
@@ -27,12 +26,12 @@ if TYPE_CHECKING:
     from fairchecks._job import Job
     from fairchecks._report.report import Report
     from fairchecks._suite import Suite
-    from fairchecks.contracts._servers import Server
+    from fairchecks.contracts._load import Server
 
 NOTHING_BLOCKS, BLOCKED = 0, 1
 
 
-@flags.reads_files
+@reads_files
 def validate(
     data: flags.Data = None,
     suite: flags.Suite = None,
@@ -43,8 +42,8 @@ def validate(
     output: flags.Output = None,
     hide_counts_under: flags.HideCounts = None,
     about: flags.About = None,
-    value: money.Values = None,
-    volume: money.Volume = None,
+    value: flags.Values = None,
+    volume: flags.Volume = None,
     baseline: flags.Baseline = None,
     tally: flags.Tallies = None,
     history: flags.History = None,
@@ -54,7 +53,7 @@ def validate(
     until: flags.Until = None,
     max_missing_days: flags.MaxMissingDays = None,
     *,
-    reading: flags.Reading,
+    reading: flags.ReadFlags,
 ) -> None:
     """Judge a table of predictions by a suite, or by the rules of a data contract.
 
@@ -86,7 +85,7 @@ def validate(
     with destination.reporting_errors():
         with clearing():
             checks, served = load_suite(job, data, reading, suite, contract, table, server)
-        checks = checks._with_about(flags.entries(about))
+        checks = checks._with_about(entries(about))
         is_priced = bool(value) or volume is not None
         if is_priced and (destination.formats.isdisjoint(["html", "json"]) or hide_counts_under):
             raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
@@ -95,7 +94,7 @@ def validate(
         if is_page or is_priced:
             from fairchecks.analysis import explain
 
-            evaluate = partial(explain, values=money.amounts(value), volume=volume)
+            evaluate = partial(explain, values=amounts(value), volume=volume)
         with writing(), named_table(data, reading, served) as rows:
             report = job.evaluate(checks, rows, evaluate)
             if is_page and history is None:
@@ -116,7 +115,7 @@ def _with_diagnosis(report: Report, suite: Suite, rows: object, baseline: str | 
     return report
 
 
-@flags.reads_files
+@reads_files
 def tally(
     partition: Annotated[str, typer.Option(metavar="ID", help="The rows' ID, such as their day.")],
     data: flags.Data = None,
@@ -129,7 +128,7 @@ def tally(
     ] = None,
     history: flags.History = None,
     *,
-    reading: flags.Reading,
+    reading: flags.ReadFlags,
 ) -> None:
     """Save the counts that a suite needs from DATA, to judge later with validate.
 
@@ -191,7 +190,7 @@ def suite_files(*names: str | None) -> list[Location]:
 def load_suite(
     job: Job,
     data: list[str] | None,
-    reading: flags.Reading,
+    reading: flags.ReadFlags,
     suite: str | None,
     contract: str | None,
     table: str | None,
@@ -216,9 +215,12 @@ def load_suite(
             if table is not None:
                 raise SpecError("--table names a table of a contract. Use it with --contract.")
             return Suite.from_yaml(*_given(suite))
-        from fairchecks.contracts._contract import choose_table, read_contract
-        from fairchecks.contracts._load import read_suite
-        from fairchecks.contracts._servers import choose_server
+        from fairchecks.contracts._load import (
+            choose_server,
+            choose_table,
+            read_contract,
+            read_suite,
+        )
 
         chosen = choose_table(read_contract(*_given(contract)), table)
         checks = read_suite(chosen)
@@ -231,3 +233,68 @@ def load_suite(
 
 
 COMMANDS = (validate, tally, render)
+
+
+@reads_files
+def diagnose(
+    data: flags.Data = None,
+    suite: flags.Suite = None,
+    contract: flags.Contract = None,
+    table: flags.Table = None,
+    server: flags.Server = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Look only at this column. Repeat it for more."),
+    ] = None,
+    previous: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DATA",
+            help="The files of an earlier table, or its name in the database. Repeat it for more.",
+        ),
+    ] = None,
+    baseline: flags.Baseline = None,
+    about: flags.About = None,
+    format: Annotated[
+        Literal["text", "json", "markdown", "html", "csv"] | None,
+        typer.Option(help="The format. By default the output's suffix decides, or text."),
+    ] = None,
+    output: flags.Output = None,
+    *,
+    reading: flags.ReadFlags,
+) -> None:
+    """Rank the other columns of DATA by how much of each failing gap they account for.
+
+    With --previous, it also says what changed for the group that is harmed. An association is no
+    cause, and no justification.
+
+    Exit status: 0 whatever the verdicts, 2 if it could not run.
+    """
+    destination = Output.of(output, format)
+    if "junit" in destination.formats:
+        raise SpecError("A diagnosis has no verdicts for JUnit. Use text, json, markdown or html.")
+    load_polars()
+    from fairchecks import analysis
+    from fairchecks._job import Job
+
+    job = Job(
+        tables=[*reading.sources(data), *(previous or ())],
+        suite_source=suite_files(suite, contract),
+        outputs=destination.files,
+        baseline=baseline,
+    )
+    with clearing():
+        checks, served = load_suite(job, data, reading, suite, contract, table, server)
+    checks = checks._with_about(entries(about))
+    earlier: tuple[list[str] | None, flags.ReadFlags] = None, flags.ReadFlags()
+    if previous and (reading.sql_table or reading.sql_query):
+        if previous[1:]:
+            raise SpecError("In a database, --previous names one table.")
+        earlier = data, replace(reading, sql_table=previous[0], sql_query=None)
+    elif previous:
+        earlier = previous, reading
+    with named_table(data, reading, served) as rows, named_table(*earlier) as before:
+        if rows is None:
+            raise SpecError("Nothing to diagnose. Give DATA, or a database.")
+        found = analysis.diagnose(checks, rows, column or None, before, baseline=baseline)
+    destination.write(found, analysis.Diagnosis._terminal_blocks)

@@ -1,28 +1,33 @@
-"""Where a report goes, and in which format."""
+"""What a command writes: its report, its errors and a line of progress."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import TYPE_CHECKING, Any, Self, TextIO
 
-from fairchecks._cli.holding import release_ctrl_c
-from fairchecks._files.inputs import Inputs
-from fairchecks._outputs import BY_SUFFIX, ReportFiles
-from fairchecks._records import Format
+from fairchecks._cli import release_ctrl_c
+from fairchecks._cli.flags import Format
+from fairchecks._outputs import BY_SUFFIX, Inputs, ReportFiles
 from fairchecks._storage.locations import (
     Location,
+    Url,
     locate,
 )
-from fairchecks._storage.objects import Url
-from fairchecks._util.text import inert, printable
+from fairchecks._util.progress import Progress, Watcher
+from fairchecks._util.text import counted, inert, printable
 from fairchecks.errors import DataError, SpecError, StorageError
+
+if TYPE_CHECKING:
+    from fairchecks._report.blocks import Block
 
 # The outputs that the command knows of, and whether it has got as far as clearing them.
 known_outputs: ContextVar[Sequence[str]] = ContextVar("known_outputs", default=())
@@ -73,20 +78,20 @@ class Output:
         try:
             yield
         except Exception as error:
-            from fairchecks._report.render.junit import error_to_junit
+            from fairchecks._report.formats import error_to_junit
 
             self.files.write_error(problem_of(error))
             if self.standard == "junit":
                 emit(error_to_junit(problem_of(error)), sys.stdout, encoding="utf-8")
             raise
 
-    def write(self, report: Any, text: Callable[..., str] | None = None) -> None:
-        """Write a report, or the like. When it goes only to files, the log gets it as `text`."""
+    def write(self, report: Any, layout: Callable[..., Iterable[Block]] | None = None) -> None:
+        """Write a report, or the like. When it goes only to files, the log gets it by `layout`."""
         try:
             with writing():
                 self.files.write(report)
             if self.standard in (None, "text"):
-                _show(report, text, sys.stdout if self.standard else sys.stderr)
+                _show(report, layout, sys.stdout if self.standard else sys.stderr)
             else:
                 emit(report.render(self.standard), sys.stdout, encoding="utf-8")
         except KeyboardInterrupt:  # a run that was stopped leaves no report
@@ -153,14 +158,15 @@ def _is_standard_stream(path: Location) -> bool:
         return False
 
 
-def _show(report: Any, text: Callable[..., str] | None, stream: TextIO) -> None:
-    from fairchecks._report.render.text import WIDTH, to_text
+def _show(report: Any, layout: Callable[..., Iterable[Block]] | None, stream: TextIO) -> None:
+    from fairchecks._report.blocks import WIDTH, to_text
+    from fairchecks._report.formats import terminal_blocks
 
     on_terminal = stream.isatty()
     wanted = os.environ.get("FORCE_COLOR") or (on_terminal and os.environ.get("TERM") != "dumb")
     colour = bool(wanted) and not os.environ.get("NO_COLOR")
     width = min(max(shutil.get_terminal_size().columns, 40), WIDTH) if on_terminal else WIDTH
-    emit((text or to_text)(report, width=width, colour=colour), stream)
+    emit(to_text((layout or terminal_blocks)(report), width=width, colour=colour), stream)
 
 
 def emit(text: str, stream: TextIO, encoding: str | None = None) -> None:
@@ -179,3 +185,52 @@ def emit(text: str, stream: TextIO, encoding: str | None = None) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         if stream is not sys.stderr:
             raise OutputError(f"Cannot write to standard output: {error.strerror}.") from None
+
+
+_QUIET_SECONDS, _REDRAW_SECONDS = 1.0, 0.2
+_BAR = 20
+_ERASE = "\r\x1b[K"
+
+
+def terminal_watcher() -> Watcher | None:
+    """Return the watcher, if a person sees standard error. Some CI logs pose as terminals."""
+    is_seen = sys.stderr is not None and sys.stderr.isatty() and not os.environ.get("CI")
+    return _shown if is_seen and os.environ.get("TERM") != "dumb" else None
+
+
+@contextmanager
+def _shown(progress: Progress) -> Iterator[None]:
+    start, done = time.monotonic(), threading.Event()
+
+    def draw() -> None:
+        if done.wait(_QUIET_SECONDS):
+            return
+        with suppress(OSError):  # the terminal may be gone
+            while not done.is_set():
+                # A line that wraps could not be erased.
+                width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+                _write(_ERASE + line(progress, time.monotonic() - start)[: width - 1])
+                done.wait(_REDRAW_SECONDS)
+            _write(_ERASE)
+
+    drawer = threading.Thread(target=draw, daemon=True)
+    drawer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        drawer.join()
+
+
+def line(progress: Progress, seconds: float) -> str:
+    """Say how many rows were read in how long and, for files, which share of them."""
+    minutes, rest = divmod(int(seconds), 60)
+    text = f"{counted(progress.rows, 'row')} in {minutes}:{rest:02}"
+    if (share := progress.share) is None:
+        return f"Reading: {text}"
+    return f"Reading [{'#' * int(share * _BAR):{_BAR}}] {int(share * 100):3}%  {text}"
+
+
+def _write(text: str) -> None:
+    sys.stderr.write(text)
+    sys.stderr.flush()

@@ -9,15 +9,18 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from fairchecks._engines.lakehouse import faults_of, open_lakehouse
-from fairchecks._engines.polars.run import run_plan
-from fairchecks._engines.sources import first_rows, is_one_shot, is_remote
+from fairchecks._engines.polars import run_plan
+from fairchecks._engines.sources import (
+    faults_of,
+    first_rows,
+    is_one_shot,
+    is_remote,
+    open_lakehouse,
+)
 from fairchecks._tally.derived import Status
-from fairchecks._tally.filters import Condition
-from fairchecks._tally.group_by import Grouping, Key
-from fairchecks._tally.plan import Plan, Window
-from fairchecks._tally.rare_texts import without_rare_texts
-from fairchecks._tally.tally import Tally
+from fairchecks._tally.group_by import Condition, Grouping, Key
+from fairchecks._tally.plan import MedianRange, Plan
+from fairchecks._tally.tally import Tally, without_rare_texts
 from fairchecks._util.progress import one_pass
 from fairchecks.errors import DataError
 
@@ -86,7 +89,7 @@ def preview(table: object, plan: Plan, rows: int) -> pl.DataFrame:
         return first_rows(open_lakehouse(table), rows)
 
 
-def _window(histograms: Tally, grouping: Grouping, where: tuple[Condition, ...]) -> Window:
+def _window(histograms: Tally, grouping: Grouping, where: tuple[Condition, ...]) -> MedianRange:
     """Return the least and the greatest score of the bin that holds the median."""
     cells, (key,) = histograms._arrays[grouping].meeting(where), grouping.ranks
     scored = cells.statuses(Key(key.column, "number")) != Status.MISSING

@@ -1,21 +1,26 @@
-"""Runs a plan on Spark, DuckDB, Ibis or Dask, through Narwhals. Only cells come back."""
+"""Runs a plan, or a join, on Spark, DuckDB, Ibis or Dask. Only counts come back."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import polars as pl
 
-from fairchecks._engines.polars.run import PILOT_ROWS
-from fairchecks._engines.remote_buckets import with_buckets
-from fairchecks._engines.sources import find_columns, to_series
-from fairchecks._engines.structs import fields_of
-from fairchecks._tally import cells
-from fairchecks._tally.bands import OFFSET_PATTERN
+from fairchecks._engines.polars import PILOT_ROWS, Buckets
+from fairchecks._engines.sources import fields_of, find_columns, pandas_column, to_series
+from fairchecks._tally.cells import (
+    TEXT_TYPES,
+    add_cells,
+    count_about,
+    refuse_days,
+    refuse_identifiers,
+    refuse_type,
+)
 from fairchecks._tally.derived import (
     FINITE_PATTERN,
     INFINITIES,
@@ -23,13 +28,95 @@ from fairchecks._tally.derived import (
     Operations,
     RowExpressions,
 )
-from fairchecks._tally.group_by import Grouping, Term
-from fairchecks._tally.plan import Plan
+from fairchecks._tally.group_by import (
+    LARGEST_FLOAT,
+    OFFSET_PATTERN,
+    TEXTS,
+    UNFIT,
+    Grouping,
+    Term,
+    is_null_id,
+)
+from fairchecks._tally.partitions import Match
+from fairchecks._tally.plan import Link, Plan, assign, refuse_repeats, wanted, with_keys
 from fairchecks._tally.tally import Tally
 from fairchecks._util.caps import CELLS
 from fairchecks._util.extras import refuse_unsupported
-from fairchecks._util.interrupts import interruptibly
-from fairchecks._util.values import ANSWERS
+from fairchecks._util.progress import interruptibly
+from fairchecks._util.text import ANSWERS, quote
+from fairchecks.errors import DataError
+
+# Ibis' own `hexdigest` is missing on some of these.
+_WITH_MD5 = ("duckdb", "postgres", "mysql", "pyspark", "databricks", "snowflake")
+
+
+def with_buckets(frame: nw.LazyFrame[Any], column: str, source: str, name: str) -> Any:
+    """Add a column of buckets. `source` is the frame's name for the user's `column`."""
+    dtype = frame.collect_schema()[source]
+    if dtype.is_nested() or dtype in (nw.Binary, nw.Boolean, nw.Time, nw.Duration):
+        refuse_identifiers(column, f"has the type {type(dtype).__name__}")
+    if frame.implementation.is_dask():
+        native = frame.to_native()
+        found = native[[source]].map_partitions(_of_pandas, meta=(name, "string"))
+        return nw.from_native(native.assign(**{name: found}))
+    text, is_missing, is_fit = _spelling(nw.col(source), dtype)
+    frame = _hashed(frame.with_columns(text.alias(name)), column, name)
+    bucket = nw.when(is_fit).then(nw.col(name).str.head(2)).otherwise(nw.lit(UNFIT))
+    return frame.with_columns(nw.when(~is_missing).then(bucket).alias(name))
+
+
+def _of_pandas(table: Any) -> Any:
+    import pandas as pd
+
+    values = to_series(pandas_column(table, 0))
+    values = values.cast(pl.String) if values.dtype in (*TEXT_TYPES, pl.Null) else values
+    texts = pl.Series(TEXTS)[Buckets()(values)].to_list()
+    return pd.Series(texts, index=table.index, dtype="string")
+
+
+def _spelling(given: nw.Expr, dtype: Any) -> tuple[nw.Expr, nw.Expr, nw.Expr]:
+    """Return what is hashed, whether that is missing, and whether all engines spell it alike."""
+    is_missing, text = given.is_null(), given.cast(nw.String)
+    is_fit = ~is_missing
+    if dtype.is_float():
+        is_missing |= given.is_nan()
+        is_small = ~is_missing & given.is_between(-LARGEST_FLOAT, LARGEST_FLOAT)
+        whole = nw.when(is_small).then(given).otherwise(nw.lit(0.0)).cast(nw.Int64)
+        return whole.cast(nw.String), is_missing, is_small & (whole == given)
+    if dtype.is_decimal():
+        text = text.str.replace_all(r"[.]0*$", "")
+        return text, is_missing, ~text.str.contains(".", literal=True)
+    if dtype == nw.Datetime:
+        day = given.dt.to_string("%Y-%m-%d")
+        return day, is_missing, text == nw.concat_str(day, nw.lit(" 00:00:00"))
+    return text, is_missing | is_null_id(text), is_fit
+
+
+def _hashed(frame: nw.LazyFrame[Any], column: str, name: str) -> nw.LazyFrame[Any]:
+    """Replace a column by its MD5 in hex."""
+    native = frame.to_native()
+    others = [each for each in frame.collect_schema().names() if each != name]
+    if frame.implementation.is_duckdb():
+        native = native.project(", ".join([*others, f"md5({name}) AS {name}"]))
+    elif frame.implementation.is_ibis():
+        native = native.mutate(**{name: _ibis_md5(native, column, native[name])})
+    else:
+        native = native.selectExpr(*others, f"md5({name}) AS {name}")
+    return nw.from_native(native).lazy()  # type: ignore[no-any-return]
+
+
+def _ibis_md5(table: Any, column: str, values: Any) -> Any:
+    import ibis  # type: ignore[import-untyped,unused-ignore]
+
+    def md5(text: str) -> None: ...
+
+    if (backend := ibis.get_backend(table).name) not in _WITH_MD5:
+        raise DataError(
+            f"The cluster column {quote(column)} needs an MD5, which fairchecks cannot ask of "
+            f"Ibis on {backend}. Use fairchecks.sql, or load the rows into Polars."
+        )
+    return ibis.udf.scalar.builtin(md5, signature=([values.type()], "string"))(values)
+
 
 _NUMBER = FINITE_PATTERN.replace("(", "(?:")  # pandas warns of groups that capture
 _BUCKETS = "bucket_{}"
@@ -76,7 +163,7 @@ def _count(frame: Any, grouping: Grouping, reader: RowExpressions) -> pl.DataFra
         totals += [*(nw.col(name).min() for name in least), *(nw.col(name).max() for name in most)]
         return collect(rows.group_by(*keys).agg(totals).head(CELLS.value + 1))
 
-    return cells.add_cells(grouping, [cells.count_about(grouping, shifts, group_by)])
+    return add_cells(grouping, [count_about(grouping, shifts, group_by)])
 
 
 def with_columns(table: Any, wanted: Iterable[str]) -> Any:
@@ -185,7 +272,7 @@ class NarwhalsOperations(Operations):
     def raw(self, column: str) -> nw.Expr:
         values, dtype = self._columns[column]
         if dtype.is_nested():
-            cells.refuse_type(column, type(dtype).__name__, as_number=False)
+            refuse_type(column, type(dtype).__name__, as_number=False)
         return values
 
     def number(self, column: str) -> Number:
@@ -200,7 +287,7 @@ class NarwhalsOperations(Operations):
             number = nw.when(readable).then(text).otherwise(nw.lit("nan")).cast(nw.Float64)
             return Number(number, ~readable & (text != "") & (text != "nan"))
         if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object)):
-            cells.refuse_type(column, type(dtype).__name__, as_number=True)
+            refuse_type(column, type(dtype).__name__, as_number=True)
         return Number(values.cast(nw.Float64), bits=32 if dtype == nw.Float32 else 64)
 
     def day(self, column: str) -> nw.Expr:
@@ -211,7 +298,7 @@ class NarwhalsOperations(Operations):
             in_utc = values.dt.convert_time_zone("UTC") if is_zoned else values
             return in_utc.dt.to_string("%Y-%m-%d")
         if dtype not in (nw.Date, nw.String, nw.Categorical, nw.Enum, nw.Object):
-            cells.refuse_days(column, type(dtype).__name__)
+            refuse_days(column, type(dtype).__name__)
         if dtype in (nw.Date, nw.Object):
             return values
         text = values.cast(nw.String).fill_null("").str.strip_chars()
@@ -244,3 +331,58 @@ class NarwhalsOperations(Operations):
             then = nw.when(condition.fill_null(False)).then(value)
             chosen = then if chosen is None else then.otherwise(chosen)
         return chosen  # type: ignore[return-value]
+
+
+def tally_remotely(predictions: Any, plan: Plan, links: Sequence[Link]) -> Tally:
+    """Join, and then count what the plan asks for."""
+    plan.refuse_rows()
+    tables = [
+        with_columns(t, with_keys(plan, links).columns)
+        for t in (predictions, *(link.table for link in links))
+    ]
+    names = [[*map(str, table.columns)] for table in tables]
+    taken = assign(plan, links, names)
+    # Safe names, which are the same for a column in every table.
+    safe = {name: f"j{at}" for at, name in enumerate(with_keys(plan, links).columns)}
+    frames = []
+    for at, table in enumerate(tables):
+        columns = wanted(links, taken, at)
+        frame = project(table, find_columns(names[at], columns))
+        old = frame.collect_schema().names()
+        frames.append(frame.rename(dict(zip(old, map(safe.__getitem__, columns), strict=True))))
+    joined, rows, matches = frames[0], _height(frames[0]), []
+    for at, link in enumerate(links, 1):
+        own = [safe[key] for key in link.keys]
+        joined, other = _keyed(joined, frames[at], own), _keyed(frames[at], joined, own)
+        keys = [f"key_{name}" for name in own]
+        left, right = joined.drop_nulls(keys), other.drop(own).drop_nulls(keys)
+        for place, frame in [(0, left), (at, right)][link.many_to_one :]:
+            times = frame.group_by(keys).agg(nw.len().alias("times"))
+            refuse_repeats(place, link.keys, _height(times.filter(nw.col("times") > 1)))
+        unmatched = rows - _height(left.join(right, on=keys, how="semi"))
+        spare = _height(other) - _height(right.join(left, on=keys, how="semi"))
+        matches.append(Match(tuple(taken[at] or link.keys), rows, unmatched, spare))
+        joined = joined.join(right, on=keys, how="left").drop(keys)
+    native = joined.select(nw.col(safe[name]).alias(name) for name in plan.columns).to_native()
+    return replace(run_remotely(plan, native), _joins=tuple(matches))
+
+
+def _keyed(
+    frame: nw.LazyFrame[Any], other: nw.LazyFrame[Any], keys: list[str]
+) -> nw.LazyFrame[Any]:
+    """Add the keys as they are compared. A cast of text to a number could fail, and quote a key."""
+    own, others = frame.collect_schema(), other.collect_schema()
+    columns = {}
+    for name in keys:
+        key = nw.col(name)
+        if not (own[name].is_numeric() and others[name].is_numeric()):
+            text = key.cast(nw.String)
+            key = nw.when(~key.is_null() & (text.str.strip_chars() != "")).then(text)
+        elif own[name].is_float():
+            key = key.fill_nan(None)
+        columns[f"key_{name}"] = key
+    return frame.with_columns(**columns)
+
+
+def _height(frame: nw.LazyFrame[Any]) -> int:
+    return int(collect(frame.select(rows=nw.len()))["rows"].item())

@@ -1,28 +1,186 @@
-"""Tables of each library, opened as Polars frames of just the columns that are needed."""
+"""Opens the tables of each library as Polars frames, with just the columns that are needed.
+
+Polars' own `collect_batches` ends as if the table were whole after a panic, and in 1.36 after any
+error. A verdict would then be given on the rows before the fault.
+"""
 
 from __future__ import annotations
 
+import json
+import queue
 import re
 import sys
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import reduce
+from importlib import metadata
 from os import PathLike
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
+import numpy as np
 import polars as pl
 
-from fairchecks._engines.pandas_types import (
-    is_pandas_type,
-    pandas_column,
-    pandas_names,
-    spell_arrow,
-)
-from fairchecks._engines.structs import Field, fields_of
-from fairchecks._engines.versions import IS_OLD_POLARS
+from fairchecks._storage.locations import Location, is_url, locate, table_faults
+from fairchecks._util.extras import release
 from fairchecks._util.text import did_you_mean, plain_text, quote, quote_all
 from fairchecks.errors import DataError
+
+
+class Field(NamedTuple):
+    """A field at any depth.
+
+    Attributes:
+        column: The position of its column.
+        path: The names that lead from there to it.
+    """
+
+    column: int
+    path: tuple[str, ...]
+
+
+def fields_of(columns: Iterable[tuple[str, Any]]) -> list[tuple[str, Field]]:
+    """Name the fields of columns whose types are Polars', PyArrow's or Narwhals'.
+
+    A column that has the very name of a field hides it.
+    """
+    columns = list(columns)
+    taken = {name for name, _ in columns}
+    found = (
+        (".".join((name, *path)), Field(at, path))
+        for at, (name, kind) in enumerate(columns)
+        for path in _paths(kind)
+    )
+    return [(name, field) for name, field in found if name not in taken]
+
+
+def _paths(kind: Any) -> Iterator[tuple[str, ...]]:
+    if type(kind).__name__ not in ("Struct", "StructType"):
+        return
+    for member in getattr(kind, "fields", kind):
+        inner = member.dtype if hasattr(member, "dtype") else member.type
+        yield from ((member.name, *path) for path in [*_paths(inner)] or [()])
+
+
+_NAME, _SETTINGS = b"ARROW:extension:name", b"ARROW:extension:metadata"
+_OWN_TYPES = ("pandas.period", "pandas.interval")
+
+
+def _levels(table: Any) -> list[int]:
+    """Return the named levels of the index. One that is a column too is read there."""
+    columns = set(map(str, table.columns))
+    names = enumerate(table.index.names)
+    return [at for at, name in names if name is not None and str(name) not in columns]
+
+
+def pandas_names(table: Any) -> list[str]:
+    """Name a frame's columns, and then the named levels of its index."""
+    return [*map(str, table.columns), *(str(table.index.names[at]) for at in _levels(table))]
+
+
+def pandas_column(table: Any, position: int) -> Any:
+    """Return the column at a position among those names."""
+    import pyarrow as pa
+
+    level = position - len(table.columns)
+    column = (
+        table.iloc[:, position]
+        if level < 0
+        else table.index.get_level_values(_levels(table)[level])
+    )
+    # FITS, HDF5 and netCDF files give the other byte order.
+    if isinstance(column.dtype, np.dtype) and not column.dtype.isnative:
+        column = column.to_numpy().astype(column.dtype.newbyteorder("="))
+    try:
+        array = pa.array(column, from_pandas=True)
+        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not isinstance(kind, pa.BaseExtensionType):
+            return array
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
+        pass
+    return _spell(column.array)
+
+
+def _spell(column: Any) -> Any:
+    """Format mixed objects, periods and the intervals of `pandas.cut`, once for each value."""
+    import pyarrow as pa
+
+    if column.dtype.kind == "O" and column.dtype.name.startswith(("object", "str")):
+        # pandas hashes text as UTF-8, so it takes all that holds a surrogate for one value.
+        values = zip(column, column.isna(), strict=True)
+        return pa.array([None if is_null else plain_text(v) for v, is_null in values], pa.string())
+    codes, values = column.factorize()
+    texts = pa.array([plain_text(value) for value in values], pa.string())
+    return texts.take(pa.array(codes, mask=codes < 0))
+
+
+def _extension(field: Any) -> tuple[str, bytes]:
+    """Return a field's extension type, which is only metadata until pandas has registered it."""
+    kind, metadata = getattr(field.type, "value_type", field.type), field.metadata or {}
+    if hasattr(kind, "__arrow_ext_serialize__"):
+        return kind.extension_name, kind.__arrow_ext_serialize__()
+    return metadata.get(_NAME, b"").decode(errors="replace"), metadata.get(_SETTINGS, b"")
+
+
+def is_pandas_type(field: Any) -> bool:
+    """Whether an Arrow field holds periods or intervals, stored as numbers and structs."""
+    return _extension(field)[0] in _OWN_TYPES
+
+
+def spell_arrow(field: Any, column: Any) -> Any:
+    """Format such a field's column as in the frame that it came from."""
+    import pyarrow as pa
+
+    try:
+        import pandas as pd
+    except ModuleNotFoundError:
+        raise DataError(
+            f"The column {quote(field.name)} holds pandas' periods or intervals. Install pandas, "
+            "or write the column as text."
+        ) from None
+    name, settings = _extension(field)
+    options, parts = json.loads(settings), []
+    for chunk in getattr(column, "chunks", [column]):
+        is_coded = pa.types.is_dictionary(chunk.type)
+        stored = chunk.dictionary if is_coded else chunk
+        stored = getattr(stored, "storage", stored)
+        if name == "pandas.period":
+            ordinals = stored.fill_null(pd.NaT.value).to_numpy()
+            values: Any = pd.arrays.PeriodArray(ordinals, dtype=pd.PeriodDtype(options["freq"]))
+            texts = _spell(values)
+        else:  # without the nulls, which would make whole numbers into floats
+            known = stored.is_valid().to_numpy(zero_copy_only=False)
+            left, right = (end.to_pandas() for end in stored.drop_null().flatten())
+            values = pd.arrays.IntervalArray.from_arrays(left, right, options["closed"])
+            texts = _spell(values).take(pa.array(known.cumsum() - 1, mask=~known))
+        parts.append(texts.take(chunk.indices) if is_coded else texts)
+    return pa.chunked_array(parts, pa.string())
+
+
+_FULLY_SUPPORTED = "1.36.1"
+IS_OLD_POLARS = release(pl.__version__) < release(_FULLY_SUPPORTED)
+
+
+def collect(frame: pl.LazyFrame) -> pl.DataFrame:
+    """Run a query. From a Python source, an old Polars gives the columns in another order."""
+    rows = frame.collect(engine="streaming")
+    if not IS_OLD_POLARS:
+        return rows
+    return pl.DataFrame([rows.get_column(name) for name in frame.collect_schema().names()])
+
+
+def refuse_old_polars(subject: str) -> None:
+    """Refuse a kind of table that an old Polars is not known to read rightly."""
+    if IS_OLD_POLARS:
+        raise ImportError(
+            f"Reading {subject} needs polars {_FULLY_SUPPORTED} or later, but {pl.__version__} is "
+            "installed. Upgrade polars.",
+            name="polars",
+        )
+
 
 # Enough rows to hide the fixed cost of a group-by, and few enough to keep memory flat.
 BATCH_ROWS = 500_000
@@ -306,3 +464,163 @@ def _from_pandas(table: Any, positions: list[int]) -> Frames:
     import pyarrow as pa
 
     return _from_table(pa.table({f"c{at}": pandas_column(table, at) for at in positions}))
+
+
+_READS_MAPPED_COLUMNS = (1, 8)
+
+
+def open_lakehouse(table: object) -> Source:
+    """Open a table of deltalake or PyIceberg, or any other that `open_table` takes."""
+    if is_instance(table, "deltalake", "DeltaTable"):
+        return open_delta(table)
+    if is_instance(table, "pyiceberg.table", "Table", "DataScan"):
+        return open_iceberg(table)
+    return open_table(table)
+
+
+def faults_of(table: Any) -> AbstractContextManager[None]:
+    """Restate the errors of reading a table of deltalake or PyIceberg, and of no other."""
+    if is_instance(table, "deltalake", "DeltaTable"):
+        return table_faults(table.table_uri)
+    if is_instance(table, "pyiceberg.table", "Table", "DataScan"):
+        return table_faults(
+            (table.metadata if hasattr(table, "scan") else table.table_metadata).location
+        )
+    return table_faults(None)
+
+
+def open_delta(table: Any, place: Location | None = None) -> Source:
+    """Open a `DeltaTable` at the version that it has loaded. `place` is its root, if known."""
+    from deltalake.exceptions import DeltaProtocolError
+
+    refuse_old_polars("a Delta table")
+    _refuse_empty_commit(table, place)
+    # Polars refuses mapped columns, or before 2.1 reads them by the wrong names.
+    is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
+    protocol = table.protocol()
+    may_be_mapped = protocol.min_reader_version == 2 or "columnMapping" in (
+        protocol.reader_features or ()
+    )
+    try:
+        source = _queried(table) if is_mapped or may_be_mapped else open_table(pl.scan_delta(table))
+    except DeltaProtocolError:
+        raise DataError(
+            "The Delta table uses a feature that Polars cannot read. Read it with Spark, and pass "
+            "that table."
+        ) from None
+    note = f"Read version {table.version()} of the Delta table."
+    return replace(source, notes=(note,), origin=_origin(table.table_uri, table.version()))
+
+
+def _refuse_empty_commit(table: Any, place: Location | None) -> None:
+    """Deltalake takes a commit that was cut off for a version, with the rows of the one before."""
+    name = f"{table.version():020}.json"
+    if place is None and not is_url(table.table_uri):
+        place = locate(table.table_uri, "The table")
+    if place is None:
+        is_empty = [each.get("version") for each in table.history(1)] != [table.version()]
+    else:
+        is_empty = (commit := place / "_delta_log" / name).is_file() and not commit.stat().st_size
+    if is_empty:
+        raise DataError(
+            f"The Delta table's commit {name} records nothing, so its write was cut short. Remove "
+            "that file from _delta_log, and write the rows again."
+        )
+
+
+def _queried(table: Any) -> Source:
+    """Read a table with deltalake's own engine."""
+    import pyarrow as pa
+    from deltalake import QueryBuilder
+
+    if release(metadata.version("deltalake")) < _READS_MAPPED_COLUMNS:
+        raise DataError(
+            "The Delta table has column mapping, which this deltalake cannot read. Upgrade it to "
+            "1.8 or later."
+        )
+    whole = pa.schema(table.schema().to_arrow())
+
+    def read(positions: list[int]) -> Iterator[pl.DataFrame]:
+        names = ('"' + whole.names[at].replace('"', '""') + '"' for at in positions or [0])
+        query = f"SELECT {', '.join(names)} FROM source"
+        stream = QueryBuilder().register("source", table).execute(query)
+        reader = pa.RecordBatchReader.from_stream(stream)
+        kept = list(range(len(positions)))
+        schema = pa.schema([reader.schema[at] for at in kept])
+        return from_batches((batch.select(kept) for batch in reader), schema)
+
+    return with_fields(Source(whole.names, read), whole.types)
+
+
+def _origin(location: str, version: int | None) -> dict[str, str]:
+    """Name a table without the user, password or signature that its URL may hold."""
+    name = re.sub(r"(?<=://)[^/@]*:[^/@]*@|\?.*", "", location)
+    return {"name": name} | ({} if version is None else {"version": str(version)})
+
+
+def open_iceberg(table: Any) -> Source:
+    """Open a `Table` at the snapshot that it has loaded, or a `DataScan` with its filter."""
+    scan = table.scan() if hasattr(table, "scan") else table
+    whole = scan.projection().as_arrow()
+    names = whole.names
+
+    def read(positions: list[int]) -> Iterator[pl.DataFrame]:
+        import pyarrow as pa
+
+        wanted = [names[at] for at in positions]
+        try:
+            reader = scan.select(*wanted or names[:1]).to_arrow_batch_reader()
+        except ValueError as error:
+            if "equality deletes" not in str(error):
+                raise
+            raise DataError(
+                "The Iceberg table has equality deletes, which PyIceberg cannot apply. Compact "
+                "it, or read it with Spark and pass that table."
+            ) from None
+        schema = pa.schema([reader.schema.field(name) for name in wanted])
+        return from_batches((batch.select(wanted) for batch in reader), schema)
+
+    snapshot = scan.snapshot()
+    note = f"Read snapshot {snapshot.snapshot_id} of the Iceberg table." if snapshot else ""
+    notes = (note or "The Iceberg table has no snapshot.",)
+    origin = _origin(scan.table_metadata.location, snapshot and snapshot.snapshot_id)
+    return with_fields(Source(names, read, notes=notes, origin=origin), whole.types)
+
+
+_POLL_SECONDS = 0.05
+_BATCH_ROWS = 250_000
+
+
+def batches_of(frame: pl.LazyFrame) -> Generator[pl.DataFrame, None, None]:
+    """Return an empty batch, and then the rows in any order. Close this to stop the query."""
+    yield pl.DataFrame(schema=frame.collect_schema())
+    if IS_OLD_POLARS:
+        # It has no sink for batches to rely on, and a function that waits in its plan deadlocks.
+        yield from collect(frame).iter_slices(_BATCH_ROWS)
+        return
+    handed: queue.Queue[pl.DataFrame | None] = queue.Queue(1)
+    closed = threading.Event()
+
+    def hand(batch: pl.DataFrame | None) -> bool:
+        """Wait until there is room, and say whether to stop."""
+        while not closed.is_set():
+            with suppress(queue.Full):
+                handed.put(batch, timeout=_POLL_SECONDS)
+                break
+        return closed.is_set()
+
+    def run() -> None:
+        try:
+            # Polars marks this method as unstable. This is its only use.
+            frame.sink_batches(hand, maintain_order=False, engine="streaming")
+        finally:
+            hand(None)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            query = pool.submit(run)
+            while (batch := handed.get()) is not None:
+                yield batch
+        finally:
+            closed.set()
+    query.result()

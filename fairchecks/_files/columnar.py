@@ -1,10 +1,18 @@
-"""Reads Parquet and Arrow IPC, whose values have types."""
+"""Reads the formats whose values have types: Parquet, Arrow IPC, Delta and Iceberg.
+
+Parquet and Arrow files are read from the footer at their end. In files that were concatenated,
+that is the last one's footer, whose offsets lead to the first one's rows. The data that it
+describes then end short of it, by at least the length of all that stands before the last file.
+"""
 
 from __future__ import annotations
 
 import os
+import re
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,28 +20,167 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import parquet
 
-from fairchecks._engines.pandas_types import is_pandas_type
-from fairchecks._engines.polars.batches import batches_of
 from fairchecks._engines.sources import (
     Frames,
     Source,
+    batches_of,
     from_batches,
+    is_pandas_type,
+    open_delta,
+    open_iceberg,
     open_table,
     polars_can_open,
     with_fields,
 )
-from fairchecks._files import typed
-from fairchecks._files.file import File
-from fairchecks._files.footers import check_arrow, check_parquet, concatenated, has_checksums
-from fairchecks._files.header import Found, find_columns, loose, positions, repeated_name
-from fairchecks._files.options import Request
+from fairchecks._files.cells import DateReader, NumberReader, is_null, outcomes_without_nulls
+from fairchecks._files.listing import File, iceberg_versions
+from fairchecks._files.options import OUTCOMES, Request, option
+from fairchecks._files.text import Batch, Found, find_columns, loose, positions, repeated_name
 from fairchecks._storage.locations import (
     Location,
+    Url,
+    delta_arguments,
 )
-from fairchecks._storage.objects import Url
 from fairchecks._storage.stores import is_s3, rust_options
+from fairchecks._tally.cells import TEXT_TYPES, as_text
+from fairchecks._util.extras import needs_extra
 from fairchecks._util.progress import current_progress
+from fairchecks._util.text import quote, quote_all
 from fairchecks.errors import DataError
+
+# A page of Parquet begins with this byte, since the first field of its header is its type.
+_PAGE_START = b"\x15"
+# A first page whose header has a fourth number, which is its checksum.
+_CHECKSUMMED = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){3}\x15")
+# The places of the lists of dictionaries and of record batches, among an Arrow footer's fields.
+_BLOCK_FIELDS, _BLOCK = (2, 3), struct.Struct("<qi4xq")
+
+
+def concatenated(kind: str) -> DataError:
+    """Return the error for several files in one."""
+    return DataError(
+        f"It holds more than one {kind}, as when files are joined with cat or appended to, and "
+        "only one would be read. Pass those files one by one."
+    )
+
+
+def has_checksums(start: bytes) -> bool:
+    """Whether a Parquet file's pages carry checksums, as Spark's do."""
+    return bool(_CHECKSUMMED.match(start))
+
+
+def check_parquet(data: pa.NativeFile, metadata: Any) -> int:
+    """Return a Parquet file's number of rows, by its row groups. The footer's own total may lie."""
+    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    columns = range(metadata.num_columns if groups else 0)
+    flat = [at for at in columns if not metadata.schema.column(at).max_repetition_level][:1]
+    fields = [metadata.schema.column(at).path.partition(".")[0] for at in columns]
+    wanted = {fields[at] for at in (*flat, *columns[-1:])}
+    looked_at = [at for at in columns if fields[at] in wanted]
+    _open_chunks(data, metadata, looked_at)
+    chunks = [groups[-1].column(at) for at in looked_at]
+    end = max((_start(chunk) + chunk.total_compressed_size for chunk in chunks), default=4)
+    short = data.size() - 8 - metadata.serialized_size - end
+    for match in re.finditer(b"PAR1", data.read_at(short + 4, 0) if short > 0 else b""):
+        # Indexes leave a gap too, and a value may spell the mark. Pages must lie where it implies.
+        pages = (match.start() + _start(chunk) for chunk in chunks if chunk.num_values)
+        if match.start() and all(data.read_at(1, page) == _PAGE_START for page in pages):
+            raise concatenated("Parquet file")
+    if any(group.column(at).num_values != group.num_rows for group in groups for at in flat):
+        raise DataError("Its footer is damaged, and miscounts its rows. Write or copy it again.")
+    return sum(group.num_rows for group in groups)
+
+
+def _open_chunks(data: pa.NativeFile, metadata: Any, columns: list[int]) -> None:
+    """Raise for a damaged description of a column, where `RowGroupMetaData.column` would abort."""
+    file = parquet.ParquetFile(data, metadata=metadata, pre_buffer=True)
+    if columns:
+        next(file.reader.iter_batches(0, range(metadata.num_row_groups), columns), None)
+
+
+def _start(chunk: Any) -> int:
+    return int(min(filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=4))
+
+
+def check_arrow(data: memoryview) -> None:
+    """Check an Arrow IPC file that PyArrow has opened, and whose footer is therefore sound."""
+    start = len(data) - 10 - int.from_bytes(data[-10:-6], "little")
+    short = start - max(_block_ends(data[start:]), default=0)
+    if re.search(b"ARROW1\0\0", data[1 : max(short, 0) + 8]):
+        raise concatenated("Arrow file")
+
+
+def _block_ends(footer: memoryview) -> Iterator[int]:
+    """Read the footer, a FlatBuffers table, for the offsets that PyArrow does not give."""
+
+    def number(form: str, at: int) -> int:
+        return int(struct.unpack_from(f"<{form}", footer, at)[0])
+
+    table = number("I", 0)
+    fields = table - number("i", table)
+    for entry in (4 + 2 * field for field in _BLOCK_FIELDS):
+        if entry < number("H", fields) and (place := number("H", fields + entry)):
+            blocks = table + place + number("I", table + place)
+            size = number("I", blocks) * _BLOCK.size
+            yield from map(sum, _BLOCK.iter_unpack(footer[blocks + 4 :][:size]))
+
+
+def has_work(request: Request) -> bool:
+    """Whether the values must be looked at, and so cannot go straight to the group-by."""
+    options = request.options
+    is_compared = request.is_among_text and bool(request.numeric)  # with their percentages
+    chosen = options.null_values or options.decimal or options.percent or options.dates
+    return is_compared or bool(chosen)
+
+
+def respell(frames: Iterator[pl.DataFrame], request: Request) -> Iterator[pl.DataFrame]:
+    """Return each frame with the options applied to its columns."""
+    numbers = NumberReader(request, typed=False, points=True)
+    dates = {column: DateReader(column, request) for column in request.columns}
+    first = 1
+    for frame in frames:
+        rows = partial(pl.Series, range(first, first + len(frame)))
+        batch, first = Batch(frame, rows, unit="row"), first + len(frame)
+        yield pl.DataFrame(
+            [
+                _column(values, batch, request, numbers, dates[values.name]).alias(values.name)
+                if values.name in dates
+                else values
+                for values in frame.get_columns()
+            ]
+        )
+
+
+def _column(
+    named: pl.Series, batch: Batch, request: Request, numbers: NumberReader, dates: DateReader
+) -> pl.Series:
+    column, values, options = named.name, named.alias(""), request.options
+    if values.dtype.is_nested():  # the group-by refuses it
+        return values
+    is_text, is_number = isinstance(values.dtype, TEXT_TYPES), column in request.numeric
+    is_outcome = request.columns[column] in OUTCOMES and not is_number
+    text = as_text(values) if is_text or options.null_values else values
+
+    def where(value: str) -> str:
+        return batch.where(text == value)
+
+    values = text if is_text else values
+    if options.null_values:
+        if is_outcome:
+            outcomes_without_nulls(column, text.drop_nulls().unique(), request, where)
+        values = values.zip_with(~is_null(text, (), request), values.clear(len(values)))
+    if is_text and is_number and (options.decimal or options.percent):
+        request.usable.update(["decimal", "percent"])
+        values = numbers.read({column: values.set(is_null(values, (), request), None)}, batch)[
+            column
+        ]
+    elif is_text and not (is_number or is_outcome) and options.dates:
+        request.usable.add("dates")
+        values = values.replace(dates.respell(values.drop_nulls().unique(), where))
+    elif is_number and (is_text or values.dtype.is_numeric()):
+        numbers.watch_scale(column, values.cast(pl.Float64, strict=False))
+    return values
+
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\x00\x00\x00\x00"
 # It raises an OSError for a store, which PyArrow then reads through fsspec or says why not.
@@ -58,7 +205,7 @@ def read_parquet(source: File, request: Request) -> Iterator[Selection]:
     is_plain = len(set(schema.names)) == len(schema) and rows == file.metadata.num_rows
     is_plain = is_plain and polars_can_open(schema)
     # Nor does it verify checksums.
-    if is_plain and not (has_checksums(source.start) or typed.has_work(request)):
+    if is_plain and not (has_checksums(source.start) or has_work(request)):
         special = {loose(field.name) for field in schema if is_pandas_type(field)}
         if special.isdisjoint(map(loose, request.columns)) and (frame := _scan(path)) is not None:
             with suppress(*POLARS_FAULTS):
@@ -157,8 +304,74 @@ def select(source: Source, request: Request) -> Selection:
         return frame.select(firsts) if firsts else frame
 
     if isinstance(frames, pl.LazyFrame):
-        if not typed.has_work(request):
+        if not has_work(request):
             return found, named(frames)
         frames = batches_of(frames)
     selected = (named(frame.lazy()).collect() for frame in frames)
-    return found, typed.respell(selected, request) if typed.has_work(request) else selected
+    return found, respell(selected, request) if has_work(request) else selected
+
+
+def read_table(file: File, request: Request) -> Selection:
+    """Return the needed columns of the table's newest version, and note which that is."""
+    if (wanted := request.options.input_format) not in (None, file.table_format):
+        found = f"a table in {file.table_format}" if file.table_format else "no such table"
+        raise DataError(f"It is {found}, but {option('input_format')} is {quote(wanted)}.")
+    if file.table_format == "delta":
+        with needs_extra("delta", "deltalake", "A Delta table"):
+            from deltalake import DeltaTable
+        table = DeltaTable(**delta_arguments(file.location, "table_uri"))
+        source = open_delta(table, file.location)
+    else:
+        source = open_iceberg(_iceberg_table(_metadata_file(file.location, request)))
+    request.notes.extend(source.notes)
+    request.origin.update(source.origin or {})
+    return select(source, request)
+
+
+def _metadata_file(place: Location, request: Request) -> Location:
+    """Find the current version. Without a hint, only the catalogue knows it for certain."""
+    if place.is_file():
+        return place
+    numbered = {name: int(re.findall("[0-9]+", name)[0]) for name in iceberg_versions(place)}
+    if (hint := place / "metadata" / "version-hint.text").is_file():
+        text = hint.read_bytes().decode(errors="replace").strip()
+        names = [n for n in numbered if text in (n, n.partition(".")[0], str(numbered[n]))]
+        if len(names) != 1:
+            raise DataError("Its version-hint.text names no one version. Name a metadata file.")
+        # The hint is written after the commit, so it may be behind. Other readers look on from it.
+        current = names[0]
+        while later := [n for n in numbered if re.match(rf"v{numbered[current] + 1}\.", n)]:
+            current = later[0]
+        if numbered[current] == max(numbered.values()):
+            return place / "metadata" / current
+        raise DataError(
+            f"Its version-hint.text leads to {quote(current)}, but there are later versions that "
+            "only its catalogue can confirm. Name the current file, or load it from the catalogue."
+        )
+    # Two first versions are those of a table that was dropped, and of a new one in its place.
+    for number in (0, max(numbered.values())):
+        if len(names := [name for name in numbered if numbered[name] == number]) > 1:
+            raise DataError(
+                f"{quote_all(sorted(names))} are the same version, and only its catalogue knows "
+                "which counts. Name the current file, or load the table from the catalogue."
+            )
+    request.notes.append(
+        f"Took {quote(names[0])} as current. If its catalogue never committed that, load the table "
+        "from the catalogue."
+    )
+    return place / "metadata" / names[0]
+
+
+def _iceberg_table(metadata: Location) -> Any:
+    with needs_extra("iceberg", "pyiceberg", "An Iceberg table"):
+        from pyiceberg.catalog.noop import NoopCatalog
+        from pyiceberg.io.pyarrow import PyArrowFileIO
+        from pyiceberg.serializers import FromInputFile
+        from pyiceberg.table import StaticTable
+
+        from fairchecks._storage.iceberg import StoreIO
+
+    io = StoreIO(metadata.fs) if isinstance(metadata, Url) else PyArrowFileIO()
+    name = str(metadata.resolve())
+    content = FromInputFile.table_metadata(io.new_input(name))
+    return StaticTable(("fairchecks", name), content, name, io, NoopCatalog("fairchecks"))

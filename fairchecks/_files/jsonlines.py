@@ -12,10 +12,17 @@ from typing import Any
 
 import polars as pl
 
-from fairchecks._files.batches import Batch, TextTable
-from fairchecks._files.header import Found, find_columns, loose, repeated_name
 from fairchecks._files.options import Request
-from fairchecks._files.text import Block, count_lines
+from fairchecks._files.text import (
+    Batch,
+    Block,
+    Found,
+    TextTable,
+    count_lines,
+    find_columns,
+    loose,
+    repeated_name,
+)
 from fairchecks._util.caps import DOCUMENT_DEPTH
 from fairchecks._util.text import plain_text, quote
 from fairchecks.errors import DataError

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import datetime as dt
+import hashlib
 import os
 from collections import Counter
-from collections.abc import Collection, Generator, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
 from fairchecks._engines.dispatch import Deferred
-from fairchecks._engines.polars.run import run_plan
+from fairchecks._engines.polars import run_plan
 from fairchecks._engines.sources import Source, first_rows
-from fairchecks._files import provenance
-from fairchecks._files.file import is_stream
-from fairchecks._files.header import loose
+from fairchecks._files.listing import File, is_stream, list_files
 from fairchecks._files.options import (
     SEPARATORS,
     Dates,
@@ -28,11 +27,13 @@ from fairchecks._files.options import (
     Quotes,
     ReadOptions,
     Totals,
+    option,
 )
-from fairchecks._files.paths import list_files
-from fairchecks._options import kinds
+from fairchecks._files.text import loose
+from fairchecks._spec.kinds import FLAG
 from fairchecks._storage.locations import (
     Name,
+    Url,
     check_options,
     check_url,
     is_name,
@@ -43,10 +44,41 @@ from fairchecks._tally.tally import Tally
 from fairchecks._util.caps import CELLS
 from fairchecks._util.progress import current_progress
 from fairchecks._util.text import counted
-from fairchecks.errors import DataError
+from fairchecks.errors import DataError, SpecError
 
-if TYPE_CHECKING:
-    from fairchecks._files.source import FileSource
+
+@dataclass
+class Reading:
+    """What reading some tables has shown besides their rows. Their tally keeps it.
+
+    Attributes:
+        notes: What was skipped or assumed.
+        origins: What a report says of each file or table.
+        scales: For each column of numbers, whether it has shown a `%` or a `number` above 1.
+        usable_options: For each set of options, the names of those that some file could use.
+    """
+
+    notes: list[str] = field(default_factory=list)
+    origins: list[Mapping[str, Any]] = field(default_factory=list)
+    scales: set[tuple[str, str]] = field(default_factory=set)
+    usable_options: dict[ReadOptions, set[str]] = field(default_factory=dict)
+
+    def refuse_unused_options(self, plan: Plan) -> None:
+        """Refuse an option that no file could use."""
+        if not plan.is_first_pass:  # which leaves out columns that an option may be for
+            for options, usable in self.usable_options.items():
+                options.refuse_unusable(usable)
+
+    def attach_to(self, tally: Tally) -> Tally:
+        """Return the tally of these tables, with all that is known of how they were read."""
+        all_options = self.usable_options.keys()
+        return replace(
+            tally,
+            _notes=(*self.notes, *tally._notes),
+            _sources=tuple(self.origins),
+            _scales=frozenset(self.scales),
+            _literal=bool(all_options) and all(options.is_literal for options in all_options),
+        )
 
 
 @dataclass(frozen=True)
@@ -62,83 +94,68 @@ class Files(Deferred):
     def _one_shot(self) -> bool:
         return any(map(is_stream, self._names))
 
-    def _sources(
+    def _read(
         self,
         plan: Plan,
-        notes: list[str] | None = None,
+        reading: Reading,
+        use: Callable[[Source], None],
         optional: Collection[str] = (),
-        usable: set[str] | None = None,
-        named: Collection[tuple[str, str]] = (),
-        origins: list[Mapping[str, Any]] | None = None,
-    ) -> Generator[FileSource, None, None]:
-        """Return a source for each file, which stays open until the next one is asked for.
+    ) -> None:
+        """Give the rows of each file in turn to `use`. Files may lack the `optional` columns."""
+        from fairchecks._files.source import Agreement, open_source  # these load PyArrow
 
-        After the last, `notes` holds what was assumed, and `usable` the options that some file
-        could use, and `origins` what a report says of each. The files may lack the `optional`
-        columns, and `named` values are no null words.
-        """
-        from fairchecks._files.agreement import Agreement  # these load PyArrow
-        from fairchecks._files.source import open_source
-
-        notes, usable = [] if notes is None else notes, set() if usable is None else usable
-        assumed: dict[str, list[str]] = {}
-        agreement, listed = Agreement(), list_files(self._names, self._storage_options, notes)
-        is_mixed = len(listed) > 1 and not all(file.is_parquet for file in listed)
-        for file in listed if self._sha256 else ():
-            provenance.refuse_unhashable(file)
-        for at in current_progress().through([file.size for file in listed]):
-            file = listed[at]
-            with open_source(
-                file, plan, self._options, optional, named, is_among_text=is_mixed
-            ) as source:
-                origin = {**source.request.origin, **provenance.status(file)}
-                yield source
-            if origins is not None and not plan.is_first_pass:
-                origins.append(provenance.with_digest(file, origin) if self._sha256 else origin)
+        files = list_files(self._names, self._storage_options, reading.notes)
+        is_mixed = len(files) > 1 and not all(file.is_parquet for file in files)
+        if self._sha256:
+            for file in files:
+                refuse_unhashable(file)
+        agreement = Agreement()
+        usable = reading.usable_options.setdefault(self._options, set())
+        files_by_note: dict[str, list[str]] = {}
+        for position in current_progress().through([file.size for file in files]):
+            file = files[position]
+            with open_source(file, plan, self._options, optional, is_among_text=is_mixed) as source:
+                origin = {**source.request.origin, **status(file)}
+                source.consume(use)
+            if not plan.is_first_pass:
+                reading.origins.append(with_digest(file, origin) if self._sha256 else origin)
             agreement.add(source)
             usable |= source.request.usable
+            if not self._options.percent:  # which says how the two scales compare
+                reading.scales |= source.request.scales
             for note in source.request.notes:
-                assumed.setdefault(note, []).append(file.shown)
-        for note, (first, *others) in assumed.items():
+                files_by_note.setdefault(note, []).append(file.shown)
+        for note, (first, *others) in files_by_note.items():
             more = f" and {counted(len(others), 'more file')}" if others else ""
-            notes.append(f"{first}{more}: {note}")
+            reading.notes.append(f"{first}{more}: {note}")
 
     def _tally(self, plan: Plan) -> Tally:
-        notes: list[str] = []
-        usable: set[str] = set()
-        tallies: list[Tally] = []
-        scales: set[tuple[str, str]] = set()
-        origins: list[Mapping[str, Any]] = []
+        reading = Reading()
+        total: list[Tally] = []
 
-        def count(source: Source) -> Tally:
-            return _add(plan, [*tallies, run_plan(plan, source)])
+        def count(source: Source) -> None:
+            total[:] = [_add(plan, [*total, run_plan(plan, source)])]
 
-        with closing(self._sources(plan, notes, (), usable, plan.named, origins)) as sources:
-            for source in sources:
-                tallies[:] = [source.consume(count)]
-                scales |= self._scales_of(source)
-        if not plan.is_first_pass:  # which leaves out columns that an option may be for
-            self._options.refuse_unusable(usable)
-        (tally,), is_literal = tallies, self._options.is_literal
-        tally = replace(tally, _notes=(*notes, *tally._notes), _sources=tuple(origins))
-        return replace(tally, _literal=is_literal, _scales=frozenset(scales))
-
-    def _scales_of(self, source: FileSource) -> set[tuple[str, str]]:
-        """Return how a file wrote its numbers, unless `percent` says how the ways compare."""
-        return set() if self._options.percent else set(source.request.scales)
+        self._read(plan, reading, count)
+        reading.refuse_unused_options(plan)
+        return reading.attach_to(total[0])
 
     def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
-        with closing(self._sources(plan, optional=plan.columns, named=plan.named)) as sources:
-            first = next(sources)
-            names = [*map(str.strip, first.request.names), *first.file.partitions]
+        from fairchecks._files.source import open_source  # this loads PyArrow
+
+        file = list_files(self._names, self._storage_options, notes=[])[0]
+        with open_source(file, plan, self._options, optional=plan.columns) as source:
+            names = [*map(str.strip, source.request.names), *file.partitions]
         # A column keeps the suite's spelling. The others are read as features are, by their values.
-        own, times = {loose(column) for column in plan.columns}, Counter(map(loose, names))
+        planned, times = {loose(column) for column in plan.columns}, Counter(map(loose, names))
         others = [
-            name for name in names if name and times[loose(name)] == 1 and loose(name) not in own
+            name
+            for name in names
+            if name and times[loose(name)] == 1 and loose(name) not in planned
         ]
         wide = replace(plan, groupings=(), columns=dict.fromkeys(others, "features") | plan.columns)
-        with closing(self._sources(wide, optional=wide.columns, named=plan.named)) as sources:
-            return next(sources).consume(partial(first_rows, rows=rows))
+        with open_source(file, wide, self._options, optional=wide.columns) as source:
+            return source.consume(partial(first_rows, rows=rows))
 
 
 def _add(plan: Plan, tallies: list[Tally]) -> Tally:
@@ -245,5 +262,38 @@ def scan(
         tuple(os.fspath(n) if isinstance(n, os.PathLike) else n for n in names),
         options,
         storage_options,
-        bool(kinds.FLAG.require("sha256", sha256)),
+        bool(FLAG.require("sha256", sha256)),
     )
+
+
+def refuse_unhashable(file: File) -> None:
+    """Refuse to hash what is not one file that can be read again."""
+    if file.table_format or is_stream(file.name):
+        why = "a table, whose version names its rows" if file.table_format else "read only once"
+        raise SpecError(
+            f"{option('sha256')} is for files, and {file.shown} is {why}. Leave it out."
+        )
+
+
+def status(file: File) -> dict[str, Any]:
+    """Return a file's name, and its size, time and version where it has those."""
+    if file.table_format or is_stream(file.name):
+        return {"name": file.shown}
+    found = file.location.stat()
+    written = dt.datetime.fromtimestamp(found.st_mtime_ns // 10**9, dt.UTC)
+    facts = {"name": file.shown, "bytes": found.st_size, "modified": written.isoformat()}
+    if isinstance(file.name, Url):
+        *marks, _size = file.name.stat().version
+        versions = (each for each in marks if each != "None")
+        facts |= {"version": version} if (version := next(versions, None)) else {}
+    return facts
+
+
+def with_digest(file: File, before: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the SHA-256 of a file that has just been judged, unless it changed meanwhile."""
+    with file.location.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
+    file.refuse_changed()
+    if status(file) != before:
+        raise DataError(f"{file.shown} changed while it was read. Try again.")
+    return {**before, "sha256": digest}

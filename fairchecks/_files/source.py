@@ -1,30 +1,200 @@
-"""One file as a `Source`, whose errors name the file."""
+"""Opens one file by what it holds, whatever its name says, as a `Source` whose errors name it."""
 
 from __future__ import annotations
 
+import bz2
+import gzip
+import io
+import itertools
 import lzma
+import re
+import sys
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, TypeVar
 
 import polars as pl
 import pyarrow as pa
 
 from fairchecks._engines.sources import Frames, Source
-from fairchecks._files.columnar import POLARS_FAULTS, Selection
-from fairchecks._files.dates import DateReader
-from fairchecks._files.file import File
-from fairchecks._files.files import read_file
-from fairchecks._files.header import loose
-from fairchecks._files.nulls import is_null
-from fairchecks._files.options import OUTCOMES, ReadOptions, Request
-from fairchecks._storage.delta import table_faults
+from fairchecks._files.cells import PERCENT_ADVICE, DateReader, is_null, read_cells
+from fairchecks._files.columnar import POLARS_FAULTS, Selection, read_ipc, read_parquet, read_table
+from fairchecks._files.delimited import open_delimited
+from fairchecks._files.jsonlines import open_json_lines
+from fairchecks._files.listing import STANDARD_INPUT, File, database_kind, is_stream
+from fairchecks._files.options import FORMATS, OUTCOMES, InputFormat, ReadOptions, Request, option
+from fairchecks._files.text import Block, TextTable, loose, read_blocks
+from fairchecks._files.workbook import open_workbook
+from fairchecks._storage.locations import Url, table_faults
 from fairchecks._tally.plan import Plan
-from fairchecks._util.text import fold
+from fairchecks._util.progress import Progress, current_progress
+from fairchecks._util.text import fold, quote
 from fairchecks.errors import DataError
+
+_READ_BYTES = 1 << 16
+
+
+class _Streams(io.RawIOBase):
+    """Reads one stream after another. `bz2.open` and `lzma.open` stop quietly at a damaged one."""
+
+    def __init__(self, start: Callable[[], Any], file: IO[bytes]) -> None:
+        self._start, self._file, self._stream = start, file, start()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = b""
+        while not data and (packed := self._input()) is not None:
+            data = self._stream.decompress(packed, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _input(self) -> bytes | None:
+        """Return the next compressed bytes, or None after the last stream."""
+        if not self._stream.eof:
+            packed = self._file.read(_READ_BYTES) if self._stream.needs_input else b""
+            if self._stream.needs_input and not packed:
+                raise EOFError
+            return packed
+        packed = self._stream.unused_data
+        while not (packed := packed.lstrip(b"\0")):  # zeros may pad a stream
+            if not (packed := self._file.read(_READ_BYTES)):
+                return None
+        self._stream = self._start()
+        return packed
+
+
+def _buffered(start: Callable[[], Any], file: IO[bytes]) -> IO[bytes]:
+    return io.BufferedReader(_Streams(start, file))
+
+
+_BY_START: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d(1AY&SY|\x17rE8P)": partial(_buffered, bz2.BZ2Decompressor),
+    rb"\xfd7zXZ": partial(_buffered, partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)),
+    rb"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+
+
+def decompressor(start: bytes) -> Callable[[Any], Any] | None:
+    """Return what opens a file that begins with these bytes, if they mark a compression."""
+    return next((opener for mark, opener in _BY_START.items() if re.match(mark, start)), None)
+
+
+# Enough to hide the fixed costs of a batch, and little enough to keep memory flat.
+CHUNK_BYTES = 4 << 20
+
+_PARQUET = rb"PAR1[^A-Za-z0-9_,;|\t]"
+_STARTS: dict[bytes, InputFormat] = {
+    _PARQUET: "parquet",
+    rb"ARROW1[^A-Za-z0-9_,;|\t]|\xff\xff\xff\xff": "ipc",
+    rb"PK\x03\x04": "xlsx",
+}
+_BINARY_SUFFIXES = {".parquet", ".pq", ".arrow", ".arrows", ".ipc", ".feather", ".xlsx", ".xlsm"}
+_LONGEST_START = 16
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with its first bytes put back, since a pipe can neither seek nor surely peek."""
+
+    def __init__(self, stream: IO[bytes], progress: Progress | None = None) -> None:
+        self._stream, self._progress = stream, progress
+        self.start = self._unread = stream.read(_LONGEST_START)
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = CHUNK_BYTES, /) -> bytes:
+        first, self._unread = self._unread[:size], self._unread[size:]
+        data = first + self._stream.read(size - len(first))
+        if self._progress:
+            self._progress.file_bytes += len(data)
+        return data
+
+
+def read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Selection]:
+    """Return the needed columns that a file has. A further way is for when the first fails."""
+    kind = request.options.input_format
+    if file.table_format or kind in ("delta", "iceberg"):
+        return iter([read_table(file, request)])
+    if kind in (None, "parquet") and re.match(_PARQUET, file.start):
+        return read_parquet(file, request)
+    name, path = (
+        file.name,
+        Path(file.location.name) if isinstance(file.name, Url) else Path(file.name),
+    )
+    if name == STANDARD_INPUT and (sys.stdin is None or sys.stdin.isatty()):
+        raise DataError("Nothing is piped in. Pipe a table in, or name a file.")
+    opened = (
+        sys.stdin.buffer
+        if name == STANDARD_INPUT
+        else cleanup.enter_context(file.location.open("rb"))
+    )
+    stream = _Rewound(opened, current_progress())
+    if unpack := decompressor(stream.start):
+        stream = _Rewound(cleanup.enter_context(unpack(stream)))
+    chunks = iter(lambda: stream.read(CHUNK_BYTES), b"")
+    kind = kind or _recognise(stream.start, path)
+    if kind in _STARTS.values() and (unpack or is_stream(name) or isinstance(name, Url)):
+        # These formats are read from the end.
+        path = Path(cleanup.enter_context(tempfile.TemporaryDirectory())) / "table"
+        with path.open("wb") as copy:
+            copy.writelines(chunks)
+    if kind == "parquet":
+        return read_parquet(File(str(path)), request)
+    if kind == "ipc":
+        return iter([read_ipc(path, request)])
+    if kind == "xlsx":
+        _use("xlsx", request)
+        table = open_workbook(path, request)
+    else:
+        table = _open_text(read_blocks(chunks, request), kind, path, request)
+    return iter([(table.found, read_cells(table, request))])
+
+
+def _use(kind: InputFormat, request: Request) -> None:
+    request.usable.update(name for name, formats in FORMATS.items() if kind in formats)
+
+
+def _recognise(start: bytes, path: Path) -> InputFormat | None:
+    for pattern, kind in _STARTS.items():
+        if re.match(pattern, start):
+            return kind
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError("It is an old xls workbook, or has a password. Save it as xlsx or CSV.")
+    if database_kind(start):
+        raise DataError(
+            "It is a database. On the command line, name it alone as a local file, and set "
+            "--sql-table or --sql-query. In Python, use fairchecks.sql.scan."
+        )
+    if path.suffix.lower() in _BINARY_SUFFIXES:
+        raise DataError(
+            f"It is empty or damaged, or is not {path.suffix} at all. "
+            f"If it is text, set {option('input_format')}."
+        )
+    return "jsonl" if {".jsonl", ".ndjson"} & set(map(str.lower, path.suffixes)) else None
+
+
+def _open_text(
+    blocks: Iterator[Block], kind: InputFormat | None, path: Path, request: Request
+) -> TextTable:
+    first = list(itertools.islice(blocks, 1))
+    blocks = itertools.chain(first, blocks)
+    is_json = first and re.match(rb'\s*(\[\s*)?\{\s*["}]', first[0].data)
+    if kind == "jsonl" or (kind is None and is_json):
+        _use("jsonl", request)
+        return open_json_lines(blocks, request)
+    _use("csv", request)
+    is_tabbed = {".tsv", ".tab"} & set(map(str.lower, path.suffixes))
+    return open_delimited(blocks, request, usual="\t" if is_tabbed else ",")
+
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 Result = TypeVar("Result")
@@ -94,15 +264,14 @@ def open_source(
     plan: Plan,
     options: ReadOptions,
     optional: Collection[str],
-    named: Collection[tuple[str, str]],
     *,
-    is_among_text: bool,
+    is_among_text: bool = False,
 ) -> Iterator[FileSource]:
     """Open a file. It may lack the `optional` columns, and those that its folders give."""
     folders = {loose(key): value for key, value in file.partitions.items()}
     given = {column: folders[loose(column)] for column in plan.columns if loose(column) in folders}
     request = Request(
-        plan.columns, plan.numeric, {*given, *optional}, options, named, is_among_text
+        plan.columns, plan.numeric, {*given, *optional}, options, plan.named, is_among_text
     )
     codings: dict[str, str] = {}
     with ExitStack() as cleanup:
@@ -185,3 +354,26 @@ def _constant(column: str, value: str | None, request: Request) -> pl.Expr:
         dates = DateReader(column, request).respell(pl.Series([value]), lambda _: "its path")
         value = dates.get(value, value)
     return pl.lit(value, pl.String)
+
+
+class Agreement:
+    """Remembers, for each column, the first file that wrote it in each way."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, dict[str, str]] = {}
+
+    def add(self, source: FileSource) -> None:
+        """Take a file that has been read."""
+        for column, way in (*source.codings.items(), *sorted(source.request.scales)):
+            files = self._first.setdefault(column, {})
+            files.setdefault(way, source.file.shown)
+            if BOOLEANS in files and NUMBERS in files:
+                raise DataError(
+                    f"{quote(column)} holds {BOOLEANS} in {files[BOOLEANS]}, but {NUMBERS} in "
+                    f"{files[NUMBERS]}, which would split its groups. Write it in one way."
+                )
+            if "%" in files and "number" in files:
+                raise DataError(
+                    f"{quote(column)} holds percentages in {files['%']}, but a number above 1 with "
+                    f"no % sign in {files['number']}. {PERCENT_ADVICE}"
+                )

@@ -10,10 +10,18 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fairchecks._files.batches import Batch, TextTable
-from fairchecks._files.footers import concatenated
-from fairchecks._files.header import SEARCHED_LINES, Line, best_line, fit, positions, read_header
+from fairchecks._files.columnar import concatenated
 from fairchecks._files.options import Request, option
+from fairchecks._files.text import (
+    SEARCHED_LINES,
+    Batch,
+    Line,
+    TextTable,
+    best_line,
+    fit,
+    positions,
+    read_header,
+)
 from fairchecks._util.caps import WORKBOOK_BYTES
 from fairchecks._util.text import counted, did_you_mean, quote, quote_all
 from fairchecks.errors import DataError

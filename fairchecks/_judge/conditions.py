@@ -14,16 +14,69 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._judge.groups import Groups
-from fairchecks._judge.population import Population
-from fairchecks._judge.shares import LEAST_LOST, exceeds, most_left_out
-from fairchecks._metrics.confusion import FN, FP, TN, TP
-from fairchecks._metrics.sample import GroupId, Members
+from fairchecks._limits import as_written
+from fairchecks._metrics.base import FN, FP, TN, TP
 from fairchecks._notes import About, Broken, Inconclusive, Reason
-from fairchecks._spec.rule import Rule, as_written
-from fairchecks._stats.tests import is_inverted
-from fairchecks._util.arrays import Floats, Indices, sum_by
-from fairchecks._util.values import is_unknown_word, likeness_key
+from fairchecks._people import GroupId, Groups, People, Scope, Table
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.estimates import Clusters
+from fairchecks._stats.inference import chance_of_at_least, is_inverted
+from fairchecks._tally.cells import Cells
+from fairchecks._tally.group_by import BUCKETS, Key
+from fairchecks._util.arrays import Flags, Floats, Indices, sum_by
+from fairchecks._util.text import is_unknown_word, likeness_key
+
+# Fewer people than this can all lack a value by chance.
+LEAST_LOST = 10
+_ROUNDING = 1e-12
+
+
+def most_left_out(rule: Rule) -> float:
+    """Return the share of a table, or of a group, that may go unjudged."""
+    return max(0.5, rule.max_excluded_share or 0)
+
+
+def is_needed(rule: Rule, table: Table) -> Flags:
+    """Say which cells a rule's metrics need. One with no decision might have been needed."""
+    if rule.needed_decision is None or "decision" not in table.outcomes:
+        return np.ones(len(table.is_complete), np.bool_)
+    return np.not_equal(table.outcomes["decision"], 1 - rule.needed_decision)
+
+
+def exceeds(
+    part: Floats,
+    whole: Floats,
+    limit: float | Floats,
+    scope: Scope,
+    cells: Cells,
+    buckets: Indices | None,
+) -> Flags:
+    """Say which shares of some cells' people are over a limit: in a stretch, beyond doubt."""
+    is_over = part > whole * (limit + _ROUNDING)
+    if scope.fault_tail is None or not is_over.any():
+        return is_over
+    worth = independent_share(cells, buckets)
+    chance = chance_of_at_least(part * worth, whole * worth, limit)
+    return is_over & (chance < scope.fault_tail / len(part))
+
+
+def _is_over(table: Table, part: float, whole: float, limit: float) -> bool:
+    parts, wholes = np.array([[part], [whole]], dtype=np.float64)
+    return bool(exceeds(parts, wholes, limit, table.scope, table.cells, table.buckets)[0])
+
+
+def bucket_codes(rule: Rule, cells: Cells) -> Indices | None:
+    """Number the cells by their buckets of clusters. A filter may leave faulty ones out."""
+    return cells[Key(rule.cluster, "bucket")].codes if rule.cluster else None
+
+
+def independent_share(cells: Cells, buckets: Indices | None) -> float:
+    """Return what one person is worth as evidence. A cluster's rows come and go together."""
+    if buckets is None or not cells.people.any():
+        return 1.0
+    sizes = sum_by(buckets, cells.people, BUCKETS)
+    (clusters,) = Clusters.of(sizes[np.newaxis], sizes[np.newaxis]).unmerged()
+    return float(np.fmin(clusters / sizes.sum(), 1.0))
 
 
 class _Account(NamedTuple):
@@ -33,50 +86,56 @@ class _Account(NamedTuple):
     judged: Floats
 
     @classmethod
-    def of(cls, rule: Rule, population: Population) -> _Account:
-        table = population.table
-        people = table.cells.people * table.needed(rule)
-        needed, judged = np.zeros((2, len(people)))
-        needed[population.cells] = people[population.cells]
-        judged[population.members.cells] = people[population.members.cells]
+    def of(cls, rule: Rule, people: People) -> _Account:
+        table = people.table
+        headcounts = table.cells.people * is_needed(rule, table)
+        needed, judged = np.zeros((2, len(headcounts)))
+        needed[people.segment_cells] = headcounts[people.segment_cells]
+        judged[people.members.cells] = headcounts[people.members.cells]
         return cls(needed, judged)
 
 
-def broken_table(rule: Rule, population: Population) -> Inconclusive | None:
+def broken_table(rule: Rule, people: People) -> Inconclusive | None:
     """Find what makes the table unfit to judge. This comes before any failure."""
-    return next(filter(None, (_FINDERS[kind](rule, population) for kind in Broken)), None)
+    for kind in Broken:
+        # What a stretch leaves out must not hide its gaps. `unmet_share` looks for that instead.
+        if kind is Broken.TOO_MUCH_EXCLUDED and people.table.scope.is_stretch:
+            continue
+        if fault := _FINDERS[kind](rule, people):
+            return fault
+    return None
 
 
-def _nobody(rule: Rule, population: Population) -> Inconclusive | None:
-    if population.everyone:
+def _nobody(rule: Rule, people: People) -> Inconclusive | None:
+    if people.headcount:
         return None
-    whole = population.table.cells.unfiltered
+    whole = people.table.cells.unfiltered
     is_filtered = whole is not None and whole.people.any()
     return Inconclusive.of(
         Reason.EMPTY_TABLE, About.FILTERED_EVERYONE if is_filtered else About.NOBODY
     )
 
 
-def _weighty(population: Population) -> Indices:
+def _cells_with_weight(people: People) -> Indices:
     """Return the cells that count for anything."""
-    cells = population.members.cells
-    return cells[population.table.cells.weight[cells] > 0]
+    cells = people.members.cells
+    return cells[people.table.cells.weight[cells] > 0]
 
 
-def _nobody_left(rule: Rule, population: Population) -> Inconclusive | None:
-    if not (population.ids or population.overlap) or len(_weighty(population)):
+def _nobody_left(rule: Rule, people: People) -> Inconclusive | None:
+    if not (people.groups or people.overlap) or len(_cells_with_weight(people)):
         return None
-    if len(population.members.cells):
+    if len(people.members.cells):
         return Inconclusive.of(Reason.EMPTY_TABLE, About.NO_WEIGHT, column=rule.weight)
-    return _too_much_excluded(rule, population) or Inconclusive.of(
+    return _too_much_excluded(rule, people) or Inconclusive.of(
         Reason.EMPTY_TABLE, About.ALL_MISSING
     )
 
 
-def _too_few_groups(rule: Rule, population: Population) -> Inconclusive | None:
-    if population.overlap:
-        return population.fault
-    named = list(itertools.islice((group for group in population.ids if None not in group), 2))
+def _too_few_groups(rule: Rule, people: People) -> Inconclusive | None:
+    if people.overlap:
+        return people.fault
+    named = list(itertools.islice((group for group in people.groups if None not in group), 2))
     if len(named) == 2:
         return None
     return Inconclusive.of(
@@ -84,60 +143,54 @@ def _too_few_groups(rule: Rule, population: Population) -> Inconclusive | None:
         About.UNDER_TWO_GROUPS,
         groups=named,
         columns=rule.by,
-        has_exclusions=len(population.ids) < len(population.present),
-        has_missing=len(population.ids) > len(named),
+        has_exclusions=len(people.groups) < len(people.present),
+        has_missing=len(people.groups) > len(named),
     )
 
 
-def _too_few_counted(rule: Rule, population: Population) -> Inconclusive | None:
-    named = np.array([None not in group for group in population.ids])
+def _too_few_counted(rule: Rule, people: People) -> Inconclusive | None:
+    named = np.array([None not in group for group in people.groups])
     # A group that the metric lists is judged even with nobody in it.
-    if np.count_nonzero(named & population.is_counted) >= (
-        1 if population.listed or population.overlap else 2
-    ):
+    if np.count_nonzero(named & people.is_counted) >= (1 if people.listed or people.overlap else 2):
         return None
-    lost = list(itertools.compress(population.ids, named & ~population.is_counted))
+    lost = list(itertools.compress(people.groups, named & ~people.is_counted))
     return Inconclusive.of(
         Reason.TOO_FEW_GROUPS, About.EMPTIED_GROUPS, groups=lost, columns=rule.by
     )
 
 
-def _absent_group(rule: Rule, population: Population) -> Inconclusive | None:
-    wanted = dict.fromkeys(rule.expected_groups, "expected")
+def _absent_group(rule: Rule, people: People) -> Inconclusive | None:
+    expected = () if people.table.scope.is_stretch else rule.expected_groups
+    wanted = dict.fromkeys(expected, "expected")
     wanted |= {rule.reference: "reference"} if rule.reference else {}
     absent = []
     for group, role in wanted.items():
-        if (at := population.position(group)) is None:
-            is_small = (
-                bool(population.overlap)
-                or population.table.groups.find(group) in population.present
-            )
+        if (at := people.position(group)) is None:
+            is_small = bool(people.overlap) or people.table.groups.find(group) in people.present
             absent.append((role, group, "small" if is_small else "absent"))
-        elif not population.is_counted[at]:
+        elif not people.is_counted[at]:
             absent.append((role, group, "emptied"))
     if not absent:
         return None
-    compared = list(itertools.compress(population.ids, population.is_counted))
+    compared = list(itertools.compress(people.groups, people.is_counted))
     return Inconclusive.of(
         Reason.ABSENT_GROUP, About.ABSENT_GROUPS, absent=absent, compared=compared
     )
 
 
-def _too_much_excluded(rule: Rule, population: Population) -> Inconclusive | None:
+def _too_much_excluded(rule: Rule, people: People) -> Inconclusive | None:
     if rule.max_excluded_share is None:
         return None
-    everyone, judged = (round(each.sum()) for each in _Account.of(rule, population))
+    everyone, judged = (round(each.sum()) for each in _Account.of(rule, people))
     left_out = everyone - judged
-    if population.overlap:  # the people of a small group are still judged in others
-        small = (e for e in population.excluded if e.reason.startswith("min_group"))
+    if people.overlap:  # the people of a small group are still judged in others
+        small = (e for e in people.excluded if e.reason.startswith("min_group"))
         left_out += sum(exclusion.people or 0 for exclusion in small)
     share = Fraction(left_out, everyone or 1)
     if share <= as_written(rule.max_excluded_share):
         return None
-    part, whole = np.array([[left_out], [everyone]], dtype=np.float64)
-    if rule.is_stretch and not exceeds(
-        rule, population.table.cells, part, whole, rule.max_excluded_share
-    ):
+    table = people.table
+    if table.scope.is_stretch and not _is_over(table, left_out, everyone, rule.max_excluded_share):
         return None
     return Inconclusive.of(
         Reason.TOO_MUCH_EXCLUDED,
@@ -159,33 +212,29 @@ _FINDERS = {
 }
 
 
-def unmet_condition(rule: Rule, population: Population) -> Inconclusive | None:
+def unmet_condition(rule: Rule, people: People) -> Inconclusive | None:
     """Find what keeps a table from passing, although it is fit to fail."""
     return (
-        _too_few_known_groups(rule, population)
-        or population.table.fault
-        or _too_few_judged(rule, population)
-        or inverted_model(rule, population)
+        _too_few_known_groups(rule, people)
+        or people.table.fault
+        or _too_few_judged(rule, people)
+        or inverted_model(rule, people)
     )
 
 
-def unmet_share(rule: Rule, population: Population) -> Inconclusive | None:
+def unmet_share(rule: Rule, people: People) -> Inconclusive | None:
     """Find a share of people that is too large. Only such faults are beyond doubt in a stretch."""
-    return (
-        _too_much_excluded(rule, population)
-        or population.table.fault
-        or _too_few_judged(rule, population)
-    )
+    return _too_much_excluded(rule, people) or people.table.fault or _too_few_judged(rule, people)
 
 
-def _too_few_known_groups(rule: Rule, population: Population) -> Inconclusive | None:
+def _too_few_known_groups(rule: Rule, people: People) -> Inconclusive | None:
     """Each column of an intersection needs two known values too, or it would go unjudged."""
-    table = population.table
+    table = people.table
     named = {
         group for group in map(table.groups.find, rule.named_groups if rule.by else ()) if group
     }
-    counted = list(itertools.compress(population.ids, population.is_counted))
-    if not (population.overlap or population.listed or _has_two_known(rule, counted, named)):
+    counted = list(itertools.compress(people.groups, people.is_counted))
+    if not (people.overlap or people.listed or _has_two_known(rule, counted, named)):
         return _under_two_known(rule.by, counted)
     filtered = {condition.key.column for condition in rule.where}
     for at, column in enumerate(rule.by if len(rule.by) > 1 or rule.subgroups else ()):
@@ -216,114 +265,94 @@ def _under_two_known(columns: Sequence[str], groups: Sequence[GroupId]) -> Incon
     return Inconclusive.of(Reason.TOO_FEW_GROUPS, about, groups=groups, columns=columns)
 
 
-def _too_few_judged(rule: Rule, population: Population) -> Inconclusive | None:
-    account, table = _Account.of(rule, population), population.table
+def _too_few_judged(rule: Rule, people: People) -> Inconclusive | None:
+    account, table = _Account.of(rule, people), people.table
     columns = [each.by for each in rule.by_each_column] or [
         rule.by or (*rule.probabilities.values(),)
     ]
     for names, groups in zip(columns, table.attributes or [table.groups], strict=True):
-        if found := _mostly_unjudged(rule, population, account, groups, names):
+        if found := _mostly_unjudged(rule, people, account, groups, names):
             return found
-    return _group_mostly_lost(rule, population, account) or _mostly_featureless(
-        rule, population, account
-    )
+    return _group_mostly_lost(rule, people, account) or _mostly_featureless(rule, people, account)
 
 
-def _is_too_much(rule: Rule, population: Population, part: float, whole: float) -> bool:
-    shares = np.array([[part], [whole]])
-    return bool(exceeds(rule, population.table.cells, *shares, most_left_out(rule))[0])  # type: ignore[call-arg]
+def _too_many(
+    rule: Rule, table: Table, part: float, whole: float, about: About, **facts: object
+) -> Inconclusive | None:
+    """Object if some people are a larger share than may go unjudged."""
+    if not _is_over(table, part, whole, most_left_out(rule)):
+        return None
+    figures = {"number": round(part), "everyone": round(whole), "share": float(part / whole)}
+    return Inconclusive.of(Reason.TOO_MUCH_EXCLUDED, about, **figures, **facts)
 
 
 def _mostly_unjudged(
-    rule: Rule, population: Population, account: _Account, groups: Groups, columns: Sequence[str]
+    rule: Rule, people: People, account: _Account, groups: Groups, columns: Sequence[str]
 ) -> Inconclusive | None:
     is_known = groups.are_known(rule.named_groups if rule.by else ())[groups.of_cell]
     everyone = account.needed.sum()
     unjudged = everyone - account.judged @ is_known
-    if not _is_too_much(rule, population, unjudged, everyone):
-        return None
-    return Inconclusive.of(
-        Reason.TOO_MUCH_EXCLUDED,
-        About.MOSTLY_UNJUDGED,
-        unjudged=round(unjudged),
-        everyone=round(everyone),
-        share=float(unjudged / everyone),
-        columns=columns,
-    )
+    return _too_many(rule, people.table, unjudged, everyone, About.MOSTLY_UNJUDGED, columns=columns)
 
 
-def _group_mostly_lost(
-    rule: Rule, population: Population, account: _Account
-) -> Inconclusive | None:
-    table = population.table
-    lost = account.needed * ~table.known
-    if not (population.ids and lost.any()):
+def _group_mostly_lost(rule: Rule, people: People, account: _Account) -> Inconclusive | None:
+    table = people.table
+    lost = account.needed * ~table.is_complete
+    if not (people.groups and lost.any()):
         return None
-    if population.overlap:
-        cells = population.cells[table.groups.of_cell[population.cells] == 0]
-        sums = population.overlap.sums(cells, [lost[cells], account.needed[cells]], None)[:-1].T
+    if people.overlap:
+        cells = people.segment_cells[table.groups.of_cell[people.segment_cells] == 0]
+        sums = people.overlap.sums(cells, [lost[cells], account.needed[cells]], None)[:-1].T
     else:
         places = {group: at for at, group in enumerate(table.groups.ids)}
         # A group that the metric lists may have no place, and then has the empty one at the end.
-        compared = [places.get(group, len(places)) for group in population.ids]
+        compared = [places.get(group, len(places)) for group in people.groups]
         sums = np.array(
             [sum_by(table.groups.of_cell, each, len(places) + 1) for each in (lost, account.needed)]
         )[:, compared]
     losses, sizes = sums
-    is_lost = (losses >= LEAST_LOST) & exceeds(
-        rule, table.cells, losses, sizes, most_left_out(rule)
-    )
+    is_over = exceeds(losses, sizes, most_left_out(rule), table.scope, table.cells, table.buckets)
+    is_lost = is_over & (losses >= LEAST_LOST)
     if not is_lost.any():
         return None
     worst = int((losses * is_lost).argmax())
     return Inconclusive.of(
         Reason.TOO_MUCH_EXCLUDED,
         About.GROUP_MOSTLY_LOST,
-        group=population.ids[worst],
+        group=people.groups[worst],
         lost=round(losses[worst]),
         size=round(sizes[worst]),
         share=float(losses[worst] / sizes[worst]),
     )
 
 
-def _mostly_featureless(
-    rule: Rule, population: Population, account: _Account
-) -> Inconclusive | None:
+def _mostly_featureless(rule: Rule, people: People, account: _Account) -> Inconclusive | None:
     if not rule.metric.needs_varied_features:
         return None
-    blanks = [population.table.cells.feature(name).text.is_null() for name in rule.features]
+    blanks = [people.table.cells.feature(name).text.is_null() for name in rule.features]
     lacking, everyone = account.needed @ np.all(blanks, axis=0), account.needed.sum()
-    if not _is_too_much(rule, population, lacking, everyone):
-        return None
-    return Inconclusive.of(
-        Reason.TOO_MUCH_EXCLUDED,
-        About.MOSTLY_FEATURELESS,
-        lacking=round(lacking),
-        everyone=round(everyone),
-        share=float(lacking / everyone),
-        features=rule.features,
-    )
+    about = About.MOSTLY_FEATURELESS
+    return _too_many(rule, people.table, lacking, everyone, about, features=rule.features)
 
 
-def inverted_model(rule: Rule, population: Population) -> Inconclusive | None:
+def inverted_model(rule: Rule, people: People) -> Inconclusive | None:
     """Find a model that is far worse than chance. Equal errors then say nothing of the true one."""
-    cells, table = population.members.cells, population.table
+    cells, table = people.members.cells, people.table
     if rule.label is None or "positive_label" in rule.check._options or not len(cells):
         return None
     if rule.decision is None:
-        everyone = table.sample(rule, Members.pooled(cells), [()])._replace(pool=None)
-        note = rule.metric.inversion(everyone, rule.stretch_tail)
+        note = rule.metric.inversion(People.everyone_in(table, rule.columns, cells))
         return Inconclusive(Reason.INVERTED_PREDICTION, note) if note else None
-    people = table.cells.people[cells]
+    headcounts = table.cells.people[cells]
     inverted = []
     for code in table.classes:
         is_true, is_said = (table.outcomes[role][cells] == code for role in ("label", "decision"))
-        sizes = np.array([people @ is_true, people @ ~is_true])
-        hits = np.array([people @ (is_true & is_said), people @ (~is_true & is_said)])
-        if is_inverted(hits, sizes, rule.stretch_tail):
+        sizes = np.array([headcounts @ is_true, headcounts @ ~is_true])
+        hits = np.array([headcounts @ (is_true & is_said), headcounts @ (~is_true & is_said)])
+        if is_inverted(hits, sizes, table.scope.fault_tail):
             inverted.append((hits, sizes))
     # A sound model may be poor at a few small classes.
-    is_of_most = sum(sizes[0] for _, sizes in inverted) > people.sum() / 2
+    is_of_most = sum(sizes[0] for _, sizes in inverted) > headcounts.sum() / 2
     if not (inverted and (is_of_most or len(inverted) == len(table.classes))):
         return None
     hits, sizes = inverted[0]
@@ -338,9 +367,9 @@ def inverted_model(rule: Rule, population: Population) -> Inconclusive | None:
     )
 
 
-def constant_outcome(rule: Rule, population: Population) -> Inconclusive | None:
+def constant_outcome(rule: Rule, people: People) -> Inconclusive | None:
     """Find an outcome that is the same for everyone, and so makes equality meaningless."""
-    cells, outcomes = _weighty(population), population.table.outcomes
+    cells, outcomes = _cells_with_weight(people), people.table.outcomes
     constant = {
         role: int(values[cells[0]])
         for role, values in outcomes.items()
@@ -349,7 +378,7 @@ def constant_outcome(rule: Rule, population: Population) -> Inconclusive | None:
     if (
         rule.decision
         and "decision" in constant
-        and not _is_enough(rule, population, constant["decision"])
+        and not _is_enough(rule, people, constant["decision"])
     ):
         return Inconclusive.of(
             Reason.CONSTANT_PREDICTION,
@@ -358,33 +387,41 @@ def constant_outcome(rule: Rule, population: Population) -> Inconclusive | None:
             cutoff=rule.decision.cutoff,
             is_positive=None if rule.classes else bool(constant["decision"]),
         )
-    if score := rule.numbers.get("score"):
-        everyone = population.table.sample(rule, Members.pooled(cells), [()])
-        if rule.metric.is_flat(everyone):
-            return Inconclusive.of(Reason.CONSTANT_PREDICTION, About.SAME_SCORE, column=score)
+    if fault := constant_score(rule, people):
+        return fault
     if rule.label and "label" in constant:
         possible = {TP, FN} if constant["label"] == 1 else {FP, TN}
         is_fixed = any(each.share and each.share.is_fixed(possible) for each in rule.metrics)
-        if is_fixed or _is_one_sided(rule, population):
+        if is_fixed or _is_one_sided(rule, people):
             return Inconclusive.of(
                 Reason.CONSTANT_LABEL, About.SAME_LABEL, column=rule.label.column
             )
     return None
 
 
-def _is_enough(rule: Rule, population: Population, decision: int) -> bool:
+def constant_score(rule: Rule, people: People) -> Inconclusive | None:
+    """Find a score that is the same for everyone."""
+    score = rule.numbers.get("score")
+    if score and rule.metric.is_flat(
+        People.everyone_in(people.table, rule.columns, _cells_with_weight(people))
+    ):
+        return Inconclusive.of(Reason.CONSTANT_PREDICTION, About.SAME_SCORE, column=score)
+    return None
+
+
+def _is_enough(rule: Rule, people: People, decision: int) -> bool:
     """Whether the metric needs only this decision, and no cutoff gave it to everyone."""
     if rule.decision is None or rule.needed_decision != decision:
         return False
     is_read = rule.decision.key.derivation == "value"
-    others = population.table.cells.people * ~population.table.needed(rule)
-    return is_read or bool(others[population.cells].any())
+    others = people.table.cells.people * ~is_needed(rule, people.table)
+    return is_read or bool(others[people.segment_cells].any())
 
 
-def _is_one_sided(rule: Rule, population: Population) -> bool:
+def _is_one_sided(rule: Rule, people: People) -> bool:
     """Whether `label_cutoff` parts no labels in any segment, as on the wrong scale."""
     if rule.label is None or rule.label.cutoff is None:
         return False
-    table = population.table
-    labels = table.outcomes["label"][table.known & (table.cells.weight > 0)]
+    table = people.table
+    labels = table.outcomes["label"][table.is_complete & (table.cells.weight > 0)]
     return not rule.per or bool(labels.min() == labels.max())

@@ -2,23 +2,143 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass, replace
+from math import isclose
 from typing import NamedTuple
 
-from fairchecks._judge.base_rates import BaseRates, Who, read_base_rates, who
-from fairchecks._metrics.theorems import (
-    COMPLEMENT_OF,
-    FPR,
-    IMPLIED,
-    SELECTION,
-    THEOREMS,
-    TPR,
-    Theorem,
-)
+import numpy as np
+
+from fairchecks._judge.conditions import is_needed
+from fairchecks._judge.people import read_people
+from fairchecks._metrics.base import FN, FP, TN, TP
+from fairchecks._metrics.rates import confusion_matrix
+from fairchecks._metrics.registry import METRICS
+from fairchecks._people import Group, People
 from fairchecks._records import GroupRate, Result
-from fairchecks._spec.rule import Rule
+from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
+from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.tally import Tally
+from fairchecks._util.arrays import Indices
+
+SELECTION, PRECISION, NPV = "selection_rate", "precision", "negative_predictive_value"
+TPR, FPR = "true_positive_rate", "false_positive_rate"
+
+# A rate is equal between groups exactly when its complement is.
+COMPLEMENT_OF = {
+    "false_negative_rate": TPR,
+    "true_negative_rate": FPR,
+    "false_discovery_rate": PRECISION,
+    "false_omission_rate": NPV,
+}
+
+# What a metric must be in a group, given its base rate and its true and false positive rates.
+IMPLIED: dict[str, Callable[[float, float, float], float]] = {
+    SELECTION: lambda p, tpr, fpr: p * tpr + (1 - p) * fpr,
+    PRECISION: lambda p, tpr, fpr: p * tpr / (p * tpr + (1 - p) * fpr),
+    NPV: lambda p, tpr, fpr: (1 - p) * (1 - fpr) / ((1 - p) * (1 - fpr) + p * (1 - tpr)),
+    "accuracy": lambda p, tpr, fpr: p * tpr + (1 - p) * (1 - fpr),
+}
+
+
+@dataclass(frozen=True)
+class Theorem:
+    """Metrics that cannot all be equal between groups whose base rates differ.
+
+    Attributes:
+        metrics: The metrics.
+        subject: The criteria, as a sentence begins with them.
+        why: The reason, and the exception if there is one.
+        excepts: Whether a model with these true and false positive rates is that exception.
+        yields_to: A metric that, if it is checked too, makes another theorem say more.
+        criteria: The criteria's names, for the few theorems that an audit states unasked.
+    """
+
+    metrics: tuple[str, ...]
+    subject: str
+    why: str
+    excepts: Callable[[float, float], bool] = lambda tpr, fpr: False
+    yields_to: str | None = None
+    criteria: tuple[str, ...] = ()
+
+
+# Of two that concern the same checks, the first is the stronger.
+THEOREMS = (
+    Theorem(
+        (TPR, FPR, PRECISION, NPV),
+        "Equalized odds and sufficiency",
+        "With equal error rates, a positive decision is right more often, and a negative one less "
+        "often, in the group with more positive outcomes. The only exception is a model that is "
+        "always right, or always wrong.",
+        lambda tpr, fpr: abs(tpr - fpr) == 1,
+    ),
+    Theorem(
+        (TPR, FPR, PRECISION),
+        "Equalized odds and predictive parity",
+        "With equal error rates, a positive decision is right more often in the group with more "
+        "positive outcomes. The only exception is a model with no false positives, or no true "
+        "positives.",
+        lambda tpr, fpr: 0 in (tpr, fpr),
+        criteria=("equalized_odds", "predictive_parity"),
+    ),
+    Theorem(
+        (TPR, FPR, NPV),
+        "Equalized odds and equal negative predictive values",
+        "With equal error rates, a negative decision is right less often in the group with more "
+        "positive outcomes. The only exception is a model with no false negatives, or no true "
+        "negatives.",
+        lambda tpr, fpr: 1 in (tpr, fpr),
+        yields_to=PRECISION,
+    ),
+    Theorem(
+        (TPR, FPR, SELECTION),
+        "Demographic parity and equalized odds",
+        "With equal error rates, a useful model gives more positive decisions to the group with "
+        "more positive outcomes. The only exception is a model whose decisions are unrelated to "
+        "the outcome.",
+        isclose,
+        criteria=("demographic_parity", "equalized_odds"),
+    ),
+    Theorem(
+        (TPR, FPR, "accuracy"),
+        "Equalized odds and equal accuracy",
+        "With equal error rates, accuracy depends on a group's mix of outcomes. The only exception "
+        "is a model whose false positive and false negative rates are the same.",
+        lambda tpr, fpr: isclose(tpr + fpr, 1),
+    ),
+    Theorem(
+        (SELECTION, PRECISION, NPV),
+        "Demographic parity and sufficiency",
+        "If groups got each decision equally often, and it was right equally often, their base "
+        "rates would be equal. No model is an exception.",
+        criteria=("demographic_parity", "sufficiency"),
+    ),
+    Theorem(
+        (SELECTION, PRECISION, TPR),
+        "Demographic parity, predictive parity and equal opportunity",
+        "The first two give each group the same share of true positives, which is a smaller part "
+        "of the group with more positive outcomes. The only exception is a model with no true "
+        "positives.",
+        lambda tpr, fpr: tpr == 0,
+        yields_to=FPR,
+    ),
+    Theorem(
+        (SELECTION, PRECISION, FPR),
+        "Demographic parity, predictive parity and predictive equality",
+        "The first two give each group the same share of false positives, which is a larger part "
+        "of the group with fewer negative outcomes. The only exception is a model with no false "
+        "positives.",
+        lambda tpr, fpr: fpr == 0,
+        yields_to=TPR,
+    ),
+    Theorem(
+        ("calibration_error", "mean_score"),
+        "Calibration and equal mean scores",
+        "A calibrated score averages each group's own base rate. No model is an exception.",
+    ),
+)
 
 
 class Tension(NamedTuple):
@@ -84,7 +204,7 @@ def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list
         # A gap within strata, in one direction or against a baseline does not ask for equal rates.
         is_parity = rule.check.criterion != "performance" and rule.compare != "overall"
         is_parity &= not rule.has_overlap
-        if is_parity and rule.has_tolerance and not rule.within and rule.direction == "both":
+        if is_parity and rule.limit.is_set and not rule.within and rule.direction == "both":
             model = rule.decision or rule.numbers.get("score")
             people = (
                 frozenset(map(rule.recoding, rule.by)),
@@ -178,5 +298,111 @@ def _has_room(theorem: Theorem, rates: BaseRates, checks: list[_Judged]) -> bool
 
 
 def _is_within(rule: Rule, values: list[float]) -> bool:
-    least, most = min(values), max(values)
-    return least >= rule.limit * most if rule.is_ratio else most - least <= rule.limit
+    gap = rule.limit.gap(np.array(max(values)), np.array(min(values)))
+    return not gap > rule.limit.threshold
+
+
+# A group within its segment, whatever the order of the columns.
+Who = frozenset[tuple[str, str | None]]
+
+# A huge table proves any gap. One under this share of the rarer outcome explains no failure.
+_LEAST_RELATIVE_GAP = 0.02
+_PREVALENCE = METRICS["prevalence"]
+
+
+class BaseRates(NamedTuple):
+    """Base rates that differ by more than chance, in one segment and for one class.
+
+    Attributes:
+        high: A group whose base rate is high.
+        low: A group whose base rate is low.
+        sure_gap: A lower confidence bound on their difference.
+        extremes: The least and the greatest base rate of any group.
+        odds: The true and false positive rates of everyone together, if there are decisions.
+    """
+
+    high: GroupRate
+    low: GroupRate
+    sure_gap: float
+    extremes: tuple[float, float]
+    odds: tuple[float, float] | None
+
+
+def who(segment: Group | None, group: Group) -> Who:
+    """Identify a group within its segment."""
+    return frozenset({**(segment or {}), **group}.items())
+
+
+def read_base_rates(rule: Rule, tally: Tally, avoid: Set[Who] = frozenset()) -> Iterator[BaseRates]:
+    """Measure the people whom a rule counts, and give each place where base rates differ."""
+    segments = read_people(rule, tally)
+    table = segments[0].table
+    if not (table.is_complete | is_needed(rule, table)).all():
+        return  # only one decision's people have labels, which give no base rates
+    for people in segments:
+        groups = len(people.groups)
+        is_wanted = [
+            not avoid or who(people.segment, people.named(group)) not in avoid
+            for group in range(groups)
+        ]
+        comparisons = len(segments) * len(table.classes) * max(groups * (groups - 1), 2)
+        for code, positive in table.classes.items():
+            of_class = replace(people, positive=code, pool=None)
+            rates = _PREVALENCE.estimate(of_class)
+            usable = np.flatnonzero(np.logical_and(is_wanted, rates.total_weight > 0))
+            if apart := _apart(rates.take(usable), (1 - DEFAULT_CONFIDENCE) / comparisons):
+                pair, gap = apart
+                high, low = _rows(rule, people, positive, rates, usable[pair])
+                extremes = float(np.nanmin(rates.value)), float(np.nanmax(rates.value))
+                yield BaseRates(
+                    high, low, gap, extremes, _odds(of_class) if rule.decision else None
+                )
+
+
+def _apart(rates: Estimates, tail: float) -> tuple[Indices, float] | None:
+    """Find the two largest groups if they tell the story, or else the two that are surest apart."""
+    if len(rates) < 2:
+        return None
+    value, down, up = rates.margins(tail)
+
+    def sure(high: np.intp, low: np.intp) -> float:
+        gap = value[high] - value[low]
+        matters = gap >= _LEAST_RELATIVE_GAP * min(value[high], 1 - value[low])
+        return float(gap - math.hypot(down[high], up[low])) if matters else 0.0
+
+    surest = np.array([np.argmax(value - down), np.argmin(value + up)])
+    largest = np.argsort(-rates.people, kind="stable")[:2]
+    largest = largest[np.argsort(-value[largest])]
+    pair = largest if sure(*largest) >= max(sure(*surest), 0) / 2 else surest
+    return (pair, sure(*pair)) if sure(*pair) > 0 else None
+
+
+def _rows(
+    rule: Rule, people: People, positive: str | None, rates: Estimates, pair: Indices
+) -> Iterator[GroupRate]:
+    rates = rates.take(pair)
+    value, down, up = rates.margins(1 - (rule.confidence or DEFAULT_CONFIDENCE))
+    amount = float if rule.weight else int
+    for at, group in enumerate(pair):
+        yield GroupRate(
+            group=people.named(group),
+            metric="prevalence",
+            value=float(value[at]),
+            numerator=amount(rates.numerator[at]),
+            denominator=amount(rates.denominator[at]),
+            difference=float(value[at] - value[0]),
+            ratio=float(value[at] / value[0]),
+            people=int(rates.people[at]),
+            verdict="pass",  # a base rate breaks no limit
+            segment=people.segment,
+            positive=positive,
+            lower=float(value[at] - down[at]),
+            upper=float(value[at] + up[at]),
+        )
+
+
+def _odds(people: People) -> tuple[float, float]:
+    matrix = confusion_matrix(people)
+    weight = matrix[:, 0].sum(axis=1)
+    tpr, fpr = (weight[hit] / (weight[hit] + weight[miss]) for hit, miss in ((TP, FN), (FP, TN)))
+    return float(tpr), float(fpr)

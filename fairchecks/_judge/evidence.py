@@ -1,152 +1,542 @@
-"""Single comparisons with bounds of their own, ranked by how surely they break the limit."""
+"""What a result shows besides its verdict: tables of evidence, and the rows that a verdict needs.
+
+Write a comparison in the limit's linear form, which is above 0 where it breaks the limit. With g
+times the rows it is decided once its distance from 0 exceeds (margin + noise) / sqrt(g). The margin
+is the gate's own, and the noise is drawn in seeded trials. So each trial needs some growth g, and
+the power is the share of trials that a given g serves.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fairchecks._judge.figures import of_comparison
-from fairchecks._judge.gaps import Gaps
-from fairchecks._judge.significance import beyond_chance, is_testable
+from fairchecks._judge.baseline import Change
+from fairchecks._judge.comparisons import EVERY_PAIR_UP_TO, Comparisons
+from fairchecks._judge.measure import measure
+from fairchecks._judge.people import Subgroups
+from fairchecks._judge.verdict import Outcome
+from fairchecks._limits import combined
+from fairchecks._people import Members
 from fairchecks._records import Observed, Verdict
-from fairchecks._util.arrays import Indices, has_any
+from fairchecks._stats.estimates import UNBOUNDED
+from fairchecks._stats.inference import excess_and_variance, fisher_exact, standardized, two_sided
+from fairchecks._util.arrays import Floats, Indices, divide_or_zero, has_any
 
 MOST_COMPARISONS = 20
-_FEW_GROUPS = 32
+_MOST_SUBGROUPS = 5
+_MOST_TESTS = 1000
+# The tail probability at which clusters give their effective size, for a two-sided test.
+_TEST_TAIL = 0.025
 
 
-class Evidence(NamedTuple):
-    """One comparison, on the scale where larger is worse.
+class Pair(NamedTuple):
+    """One row of a table of comparisons.
 
     Attributes:
-        gaps: Its contrast.
-        high: The position of its high side.
-        low: That of its low side.
-        gap: The observed gap.
-        least: The bound that can prove that it breaks the limit.
-        most: The bound that can prove that it does not.
-        is_outside: Whether the observed gap breaks the limit.
+        table: The table.
+        row: The row's position.
         is_real: Whether there is any gap at all, beyond what chance gives among all comparisons.
         z: For two rates, the size of the gap in standard deviations.
-        sureness: How far the gap lies beyond the limit, in units of its own margin. Above 1, that
-            is proved.
     """
 
-    gaps: Gaps
-    high: int
-    low: int
-    gap: float
-    least: float
-    most: float
-    is_outside: bool
+    table: Comparisons
+    row: int
     is_real: bool
     z: float | None
-    sureness: float
+
+    @property
+    def high(self) -> int:
+        """The side that may not lie too far above the other."""
+        return int(self.table.high[self.row])
+
+    @property
+    def low(self) -> int:
+        """That other side."""
+        return int(self.table.low[self.row])
+
+    @property
+    def gap(self) -> float:
+        """The observed gap, on the limit's scale."""
+        return float(self.table.gap[self.row])
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether the observed gap breaks the limit."""
+        return bool(self.table.is_outside[self.row])
+
+    @property
+    def is_proved(self) -> bool:
+        """Whether its confidence bound breaks the limit too."""
+        return bool(self.table.lower[self.row] > self.table.limit.threshold)
 
     @property
     def verdict(self) -> Verdict:
         """Its own verdict, by the evidence that the check asks for."""
-        if self.gaps.rule.confidence is None:
-            return "fail" if self.is_outside else "inconclusive" if self._may_break else "pass"
-        if self.least > self.gaps.limit:
+        if self.table.fails[self.row]:
             return "fail"
-        return "pass" if self.most <= self.gaps.limit else "inconclusive"
-
-    @property
-    def _may_break(self) -> bool:
-        """Whether it breaks the limit by the estimates for a pass, where those are others."""
-        if (gaps := self.gaps.for_pass) is None:
-            return False
-        high, low = np.array([[self.high], [self.low]])
-        gap = gaps.scale.observed(gaps.sides.value[high], gaps.sides.value[low])
-        return has_any(gaps.breaks_limit(gap, high, low))
+        return "inconclusive" if self.table.is_unsettled[self.row] else "pass"
 
     @property
     def observed(self) -> Observed:
         """Its gap and bounds, as users see them."""
-        return of_comparison(self.gaps, self.gap, self.least, self.most, self.is_outside)
-
-    @property
-    def strength(self) -> tuple[bool, bool, bool, float, float]:
-        """What it is ranked by."""
-        is_real = self.is_outside and self.is_real
-        is_harm = is_real and self.harms_a_group and self.verdict == "fail"
-        return self.is_outside, is_real, is_harm, self.sureness, round(self.gap, 12)
-
-    @property
-    def harms_a_group(self) -> bool:
-        """Whether it is known to be a group that is worse off, and not a pool such as the rest."""
-        return (side := self.harmed) is not None and bool(self.gaps.contrast.group_of[side] >= 0)
+        table, row = self.table, self.row
+        return table.shown(table.snapped_gap[row], table.lower[row], table.upper[row])
 
     @property
     def harmed(self) -> int | None:
         """The side that is worse off, if that is known."""
-        rule = self.gaps.rule
-        end = None if rule.is_level else self.gaps.contrast.metric.harmed_end(rule.favorable)
-        return {"low": self.low, "high": self.high, None: None}[end]
+        return {"low": self.low, "high": self.high, None: None}[self.table.harmed_end]
+
+    @property
+    def harms_a_group(self) -> bool:
+        """Whether it is known to be a group that is worse off, and not a pool such as the rest."""
+        return self.harmed is not None and bool(self.table.group_of[self.harmed] >= 0)
 
     @property
     def ends(self) -> list[int]:
         """Its two sides: first the one that is worse off, or else the low one."""
         return [self.high, self.low] if self.harmed == self.high else [self.low, self.high]
 
+    def groups_of(self, sides: Iterable[int]) -> list[int]:
+        """Return the distinct groups among some of its sides. A pool is none."""
+        groups = dict.fromkeys(int(self.table.group_of[side]) for side in sides)
+        return [group for group in groups if group >= 0]
 
-def _floor(gaps: Gaps) -> float:
-    return -np.inf if gaps.rule.is_level or gaps.rule.listed_groups else gaps.scale.none
-
-
-def strongest(metrics: Iterable[Gaps]) -> list[Evidence]:
-    """Rank the strongest comparisons of some contrasts together."""
-    found = (each for gaps in metrics for each in gaps.once(_strongest))
-    return sorted(found, key=lambda each: each.strength, reverse=True)
-
-
-def _strongest(gaps: Gaps) -> list[Evidence]:
-    high, low = _candidates(gaps)
-    gap = gaps.scale.observed(gaps.sides.value[high], gaps.sides.value[low])
-    # A pair is tried both ways round, and one of those is its gap.
-    kept = gap >= min(_floor(gaps), np.fmax.reduce(gap, initial=-np.inf))
-    if gaps.contrast.any_pair:
-        kept &= (gap > gaps.scale.none) | (high < low)
-    return _ranked(gaps, high[kept], low[kept])
+    @property
+    def strength(self) -> tuple[bool, bool, bool, float, float]:
+        """What it is ranked by."""
+        is_real = self.is_outside and self.is_real
+        is_harm = is_real and self.harms_a_group and self.verdict == "fail"
+        sureness = float(self.table.sureness[self.row])
+        return self.is_outside, is_real, is_harm, sureness, round(self.gap, 12)
 
 
-def _candidates(gaps: Gaps) -> tuple[Indices, Indices]:
-    _, high, low, _ = gaps.observed
-    if not (gaps.contrast.any_pair and len(high)):
-        return high, low
-    if len(gaps.defined) <= _FEW_GROUPS:
-        one, other = np.nonzero(~np.eye(len(gaps.defined), dtype=np.bool_))
-        return gaps.defined[one], gaps.defined[other]
-    surest = gaps.least._replace(gap=gaps.sureness(gaps.least.high, gaps.least.low))
-    tops = [(each, np.argsort(-each.gap)[:MOST_COMPARISONS]) for each in (gaps.observed, surest)]
-    high, low = np.unique(np.hstack([[each.high[at], each.low[at]] for each, at in tops]), axis=1)
-    return high, low
+def strongest(tables: Iterable[Comparisons]) -> list[Pair]:
+    """Rank the comparisons of some tables by how surely they break the limit."""
+    pairs = (pair for table in tables for pair in _ranked(table, _candidates(table)))
+    return sorted(pairs, key=lambda pair: pair.strength, reverse=True)
 
 
-def evidence_of(gaps: Gaps, high: int, low: int) -> Evidence:
-    """Return the evidence on one comparison."""
-    return _ranked(gaps, np.array([high]), np.array([low]))[0]
+def worst_row(tables: Iterable[Comparisons], column: str) -> tuple[Comparisons, int] | None:
+    """Find the row with the largest `gap` or `upper` bound, if any is defined."""
+    rows = [
+        (table, int(np.nanargmax(values)))
+        for table in tables
+        if has_any(~np.isnan(values := getattr(table, column)))
+    ]
+    return max(rows, key=lambda place: getattr(place[0], column)[place[1]], default=None)
 
 
-def _ranked(gaps: Gaps, high: Indices, low: Indices) -> list[Evidence]:
-    """Return the strongest of some comparisons, the strongest first."""
-    if not len(high):
+def pair_at(table: Comparisons, row: int) -> Pair:
+    """Return one row."""
+    return _ranked(table, np.array([row]))[0]
+
+
+def _candidates(table: Comparisons) -> Indices:
+    """A pair is in the table both ways round, and only one of those is its gap."""
+    gap, limit = table.gap, table.limit
+    no_gap = -np.inf if limit.is_level or table.rule.listed_groups else limit.no_gap
+    is_kept = gap >= min(no_gap, np.fmax.reduce(gap, initial=-np.inf))
+    if not table.is_all_pairs:
+        return is_kept.nonzero()[0]
+    rows = (is_kept & ((gap > no_gap) | (table.high < table.low))).nonzero()[0]
+    if len(table.groups) <= EVERY_PAIR_UP_TO:
+        return rows
+    widest, surest = (
+        rows[np.argsort(-merit[rows], kind="stable")[:MOST_COMPARISONS]]
+        for merit in (gap, table.sureness)
+    )
+    return np.union1d(widest, surest)
+
+
+def _ranked(table: Comparisons, rows: Indices) -> list[Pair]:
+    """Return the strongest of some rows, the strongest first."""
+    if not len(rows):
         return []
-    gap = gaps.scale.observed(gaps.sides.value[high], gaps.sides.value[low])
-    least, most = gaps.bounds(high, low)
-    is_outside, is_real, z = gaps.breaks_limit(gap, high, low), least > gaps.scale.none, None
-    if is_testable(gaps):
-        z, tail = beyond_chance(gaps, high, low)
-        is_real |= tail < gaps.failure_tail * gaps.rule.looks
-    sureness = np.where(is_outside, gaps.sureness(high, low), 0).clip(-1e12, 1e12).round(9)
+    high, low, is_outside = table.high[rows], table.low[rows], table.is_outside[rows]
+    is_real, z = table.lower[rows] > table.limit.no_gap, np.full(len(rows), None)
+    if _is_testable(table):
+        z, tail = _Tests(table).beyond_chance(high, low)
+        is_real |= tail < table.failure_tail * table.looks
     # Of mirror images, the one whose own group is harmed comes first, or else the one below.
-    end = high if gaps.contrast.metric.harmed_end(gaps.rule.favorable) == "high" else low
-    merits = [np.isin(end, gaps.contrast.own), gap.round(12), sureness, is_outside & is_real]
-    order = np.lexsort([*merits, is_outside])[::-1][:MOST_COMPARISONS]
-    columns = [each[order].tolist() for each in (high, low, gap, least, most, is_outside, is_real)]
-    columns.append([None] * len(order) if z is None else z[order].tolist())
-    columns.append(sureness[order].tolist())
-    return [Evidence(gaps, *row) for row in zip(*columns, strict=True)]
+    is_own = np.zeros(len(table.sides), np.bool_)
+    is_own[table.own] = True
+    least_telling_first = [
+        *([low, high] if table.is_all_pairs else []),
+        is_own[high if table.harmed_end == "high" else low],
+        table.gap[rows].round(12),
+        table.sureness[rows],
+        is_outside & is_real,
+        is_outside,
+    ]
+    order = np.lexsort(least_telling_first)[::-1][:MOST_COMPARISONS]
+    columns = rows[order].tolist(), is_real[order].tolist(), z[order].tolist()
+    return [Pair(table, *values) for values in zip(*columns, strict=True)]
+
+
+def worst_subgroups(outcome: Outcome) -> list[Pair]:
+    """In a search that fails, find the worst few subgroups, without their near twins.
+
+    It takes the subgroup with the worst bound, sets its people aside, and sees what still fails.
+    """
+    people, whole = outcome.worst.people, outcome.worst.comparisons
+    if not (isinstance(people.overlap, Subgroups) and outcome.worst.verdict == "fail"):
+        return []
+    pairs: list[Pair] = []
+    remaining, cells = whole, people.members.cells
+    while pair := _worst_subgroup(whole, remaining):
+        pairs.append(pair)
+        if len(pairs) == _MOST_SUBGROUPS:
+            break
+        cells = cells[~people.overlap.holds(pair.table.owner[pair.row], cells)]
+        others = replace(people, members=Members.pooled(cells))
+        remaining = measure(outcome.rule, others, len(outcome.segments))
+    return pairs
+
+
+def _worst_subgroup(whole: Sequence[Comparisons], remaining: Sequence[Comparisons]) -> Pair | None:
+    """Of mirror images, such as two sexes, take the harmed one, or else the lower."""
+    candidates = []
+    for table, now in zip(whole, remaining, strict=True):
+        harmed = now.high if now.harmed_end == "high" else now.low
+        for row in np.flatnonzero(now.fails & np.isin(now.high, table.high[table.fails])).tolist():
+            subgroup = now.owner[row]
+            merit = round(now.lower[row], 9), subgroup == harmed[row], -len(now.groups[subgroup])
+            candidates.append((merit, table, now.high[row]))
+    if not candidates:
+        return None
+    _, table, high = max(candidates, key=lambda candidate: candidate[0])
+    return pair_at(table, int(np.flatnonzero(table.high == high)[0]))
+
+
+def _is_testable(table: Comparisons) -> bool:
+    """Whether the gaps are between two rates."""
+    return table.metric.is_count and not (table.limit.is_level or table.metric.counterpart)
+
+
+class _Tests:
+    """Tests for any gap between groups. The pools' positions come after the groups'."""
+
+    def __init__(self, table: Comparisons) -> None:
+        self._table = table
+        one_stratum = table.sides, np.arange(len(table.sides))[np.newaxis]
+        self._sides, self._places = sides, _ = table.by_stratum or one_stratum
+        figures = np.array([sides.shares[0], sides.trials(_TEST_TAIL), sides.people])
+        is_defined = sides.total_weight > 0
+        self._shares, self._trials, self._people = np.where(is_defined, np.nan_to_num(figures), 0.0)
+
+    def counts(self, one: Indices, other: Indices, *, is_effective: bool = True) -> Floats:
+        """Return the successes and the size of one side and of the other, by stratum and pair."""
+        sides, first, second = self._sides, self._places[:, one], self._places[:, other]
+        size = self._trials if is_effective else self._people
+        size_1, size_2 = size[first], size[second]
+        successes_1, successes_2 = self._shares[first] * size_1, self._shares[second] * size_2
+        if self._table.rule.compare == "overall":  # a group is tested against the others
+            size_2 = np.maximum(size_2 - size_1, 0)
+            rest = (sums[second] - sums[first] for sums in (sides.total, sides.total_weight))
+            successes_2 = divide_or_zero(*rest).clip(0, 1) * size_2
+        counts = np.array([successes_1, size_1, successes_2, size_2])
+        if is_effective and (correlations := sides.correlations(_TEST_TAIL)):
+            correlation = correlations.between(first.ravel(), second.ravel()).reshape(first.shape)
+            counts /= 1 - np.minimum(correlation, 0)  # opposed groups vary more than others
+        return counts
+
+    def excess(self, counts: Floats) -> tuple[Floats, Floats]:
+        """Return the first sides' excess of successes and its variance, over all strata."""
+        excess, variance = excess_and_variance(*counts)
+        if self._table.by_stratum:  # Mantel and Haenszel's variance is the hypergeometric one
+            size = counts[1] + counts[3]
+            variance = variance * np.where(size >= 2, size / np.maximum(size - 1, 1), 2)
+        return excess.sum(axis=0), variance.sum(axis=0)
+
+    def beyond_chance(self, high: Indices, low: Indices) -> tuple[Floats, Floats]:
+        """Return the z of some comparisons, and half the p-value with continuity corrected."""
+        one, other = self._table.group_of[high], self._table.group_of[low]
+        is_against_pool, one = (one < 0) | (other < 0), np.where(one < 0, other, one)
+        other = np.where(is_against_pool, one + len(self._table.groups), other)
+        excess = self.excess(self.counts(one, other))
+        return abs(standardized(*excess)), two_sided(standardized(*excess, 0.5)) / 2
+
+
+def has_tests(tables: Iterable[Comparisons]) -> bool:
+    """Whether the table of significance has any row."""
+    return any(len(_groups_to_test(table)[0]) for table in tables)
+
+
+def significance_table(tables: Iterable[Comparisons]) -> list[dict[str, Any]]:
+    """Test each group against the reference, the rest, or else the group that is best served."""
+    rows: list[dict[str, Any]] = []
+    all_counts = []
+    for table in tables:
+        own, other = _groups_to_test(table)
+        if not len(own):
+            continue
+        tests = _Tests(table)
+        counts = tests.counts(own, other)
+        z = standardized(*tests.excess(counts))
+        # Of very many groups, only those with the largest z are kept, so that no gate is slowed.
+        kept = np.sort(np.argsort(-abs(z))[:_MOST_TESTS])
+        own, other, z = own[kept], other[kept], z[kept]
+        shortfall = 0 - tests.excess(tests.counts(own, other, is_effective=False))[0]
+        against = table.rows[other[0]].group if other[0] < len(table.rows) else None
+        segment = {"segment": table.segment} if table.rule.per else {}
+        figures = zip(
+            own.tolist(), z.tolist(), two_sided(z).tolist(), shortfall.tolist(), strict=True
+        )
+        rows += [
+            {**segment, "group": table.rows[group].group, "against": against, **table.labels}
+            | {"z": z_value, "p_value": p_value, "shortfall": missing}
+            for group, z_value, p_value, missing in figures
+        ]
+        all_counts += [] if table.rule.within else [counts[:, 0, kept]]
+    if all_counts:  # Fisher's test takes the place of the normal one, in one call for speed
+        for row, p_value in zip(rows, fisher_exact(*np.hstack(all_counts)).tolist(), strict=True):
+            row["p_value"] = p_value
+    return rows
+
+
+def _groups_to_test(table: Comparisons) -> tuple[Indices, Indices]:
+    """Return the groups to test, and the side that each is tested against."""
+    rule, own = table.rule, np.flatnonzero(table.by_group.total_weight > 0)
+    # Among the many subgroups of a search, a p-value of its own would mislead.
+    if rule.subgroups or not (_is_testable(table) and len(table.gap)):
+        return own[:0], own[:0]
+    if rule.pool:
+        return own, own + len(table.groups)
+    other, is_high = table.group_of[table.other[0]], table.harmed_end == "high"
+    if not rule.reference and (is_high or rule.within):
+        differences = np.array([row.difference for row in table.rows], dtype=np.float64)
+        merit = np.nan_to_num(-differences if is_high else differences, nan=-np.inf)
+        other = np.lexsort([table.by_group.people, merit])[-1]
+    own = own[own != other]
+    return own, np.full_like(own, other)
+
+
+POWER = 0.8
+_TRIALS = 512
+# Caps on the two errors and the margin of a comparison. An endless margin outweighs any noise.
+_LARGEST = np.array([[1e12], [1e12], [1e15]])
+# The search is nearly linear, so once its slope is known, it need not try a last step that is near.
+_MOST_GROWTH, _TRIES, _CLOSE, _NEAR = 1e6, 20, 0.03, 0.4
+# From a guess at the growth, to the root of the growth that each trial needs.
+Trials = Callable[[float], Floats]
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What more rows would do for a check.
+
+    Attributes:
+        outcome: What was found with the rows that there are.
+        power: The chance with which the verdict should come.
+    """
+
+    outcome: Outcome
+    power: float = POWER
+
+    @property
+    def _tables(self) -> list[Comparisons]:
+        return self.outcome.comparisons if self.outcome.rule.limit.is_set else []
+
+    @property
+    def _changes(self) -> list[Change]:
+        return self.outcome.baseline.changes if self.outcome.baseline else []
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """The verdict that enough rows would give, if the observed figures are the true ones."""
+        allowed = self.outcome.rule.max_worsening or 0
+        is_worse = any(change.growth > allowed for change in self._changes)
+        return "fail" if is_worse or any(has_any(t.is_outside) for t in self._tables) else "pass"
+
+    @cached_property
+    def growth(self) -> float | None:
+        """How many times the rows that verdict takes, or None if no number is likely to do."""
+        return _solve(self._trials(to_pass=self.verdict == "pass", is_even=False), self.power)
+
+    @property
+    def can_be_even(self) -> bool:
+        """Whether it has a best case: groups that are alike, and nothing worse than before."""
+        rule = self.outcome.rule
+        return not self._tables or not (rule.limit.is_level or rule.metric.counterpart)
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether the table rules that case out."""
+        has_gap = any(has_any(table.lower > table.limit.no_gap) for table in self._tables)
+        return has_gap or any(change.lower > 0 for change in self._changes)
+
+    @cached_property
+    def growth_if_even(self) -> float | None:
+        """How many times the rows a pass takes in that case."""
+        return _solve(self._trials_if_even, self.power) if self.can_be_even else None
+
+    def chance_if_even(self, growth: float) -> float:
+        """Return the chance of a pass in that case."""
+        return float((self._trials_if_even(growth) <= math.sqrt(growth)).mean())
+
+    @cached_property
+    def _trials_if_even(self) -> Trials:
+        return lru_cache(self._trials(to_pass=True, is_even=True))
+
+    def _trials(self, *, to_pass: bool, is_even: bool) -> Trials:
+        parts: list[Trials] = [
+            _GapTrials(table, to_pass=to_pass, is_even=is_even)
+            for table in self._tables
+            if to_pass or has_any(table.is_outside)
+        ]
+        if self._changes:
+            parts.append(partial(_change_trials, self.outcome, self._changes, to_pass, is_even))
+        combine = np.maximum if to_pass else np.minimum
+
+        def trials(growth: float) -> Floats:
+            needed = np.full(_TRIALS, -np.inf if to_pass else np.inf)
+            for shift, part in enumerate(parts):  # shifted, so that each has noise of its own
+                trial_order = np.arange(shift, shift + _TRIALS)
+                needed = combine(needed, part(growth).take(trial_order, mode="wrap"))
+            return needed
+
+        return trials
+
+
+@lru_cache(8)
+def _normal(rows: int, seed: int = 0) -> Floats:
+    """Return seeded normal draws, with a column for each trial."""
+    from scipy.special import ndtri  # SciPy is slow to import
+
+    # The worst of many comparisons varies little, so it takes few trials.
+    trials, rng = min(max(_TRIALS**2 // max(rows, 1), 32), _TRIALS), np.random.default_rng(seed)
+    slices = rng.permuted(np.tile(np.arange(trials), (rows, 1)), axis=1)
+    return np.ascontiguousarray(ndtri((slices + rng.random(slices.shape)) / trials), np.float64)
+
+
+class _GapTrials:
+    """The trials of one table of comparisons. With `is_even`, all its sides are alike."""
+
+    def __init__(self, table: Comparisons, *, to_pass: bool, is_even: bool) -> None:
+        defined = np.flatnonzero(~np.isnan(table.sides.value))
+        sides = table.sides.take(defined)
+        if is_even:
+            pooled = sides.total.sum() / sides.total_weight.sum()
+            sides = replace(sides, total=pooled * sides.total_weight, exact=False)
+        self._sides, self._to_pass, self._limit = sides, to_pass, table.limit
+        self._tail = table.pass_tail if to_pass else table.failure_tail
+        # Of many groups, the noise of each trial decides which pair is the worst.
+        is_many = table.is_all_pairs and len(sides) > EVERY_PAIR_UP_TO
+        self._pairs = None if is_many else defined.searchsorted([table.high, table.low])
+        draws = _normal(len(sides))
+        if correlations := sides.correlations(self._tail):
+            loadings = correlations.loadings
+            unshared = np.sqrt(np.maximum(1 - (loadings**2).sum(axis=1), 0))
+            shared_draws = _normal(loadings.shape[1], 1)[:, : draws.shape[1]]
+            draws = unshared[:, np.newaxis] * draws + loadings @ shared_draws
+        self._draws = draws.astype(np.float32)  # which halves the time
+        self._error = np.fmin(sides.distribution.standard_error(sides), UNBOUNDED)
+        self._value = sides.distribution.expected(sides, math.inf)
+
+    def __call__(self, growth: float) -> Floats:
+        sides, value, root = self._sides, self._value, math.sqrt(growth)
+        high_factor, low_factor, constant = self._limit.linear_form
+        _, down, up = sides.margins(self._tail, growth)
+        high_margin, low_margin, sign = (up, down, 1) if self._to_pass else (down, up, -1)
+        if self._pairs is None:
+            drawn = value + self._draws.T * (self._error / root)
+            high, low = _deciding_pairs(value, drawn, sign * high_margin, sign * low_margin)
+        else:
+            high, low = self._pairs
+        room = -sign * (high_factor * value[high] - low_factor * value[low] - constant)
+        if self._to_pass and has_any(room <= 1e-12):
+            return np.array([np.inf])
+        high, low, room = high[room > 0], low[room > 0], room[room > 0]
+
+        correlations = sides.correlations(self._tail, growth)
+        correlation = correlations and correlations.between(high, low)
+        margin = combined(
+            high_factor * high_margin[high], low_factor * low_margin[low], correlation
+        )
+        bias = (sides.distribution.expected(sides, growth) - value)[high]
+        terms = [
+            high_factor * self._error[high],
+            low_factor * self._error[low],
+            root * (margin + sign * bias),
+        ]
+        scaled = np.fmin(np.array(terms) / room, _LARGEST).astype(np.float32)
+        high_error, low_error, margin = scaled[..., np.newaxis]
+        # In place, since these arrays have a row for each pair and a column for each trial.
+        needs, low_noise = self._draws[high], self._draws[low]
+        needs *= high_error
+        low_noise *= low_error
+        needs -= low_noise
+        needs += margin
+        return _worst(needs, self._to_pass)
+
+
+def _deciding_pairs(
+    value: Floats, drawn: Floats, above: Floats, below: Floats
+) -> tuple[Indices, Indices]:
+    """Of many groups, choose the widest pair and the pair that decides each trial."""
+    # MOVER gives each of two equal margins 0.71 of its length.
+    high, low = (drawn + 0.71 * above).argmax(axis=1), (drawn - 0.71 * below).argmin(axis=1)
+    high, low = np.append(high, value.argmax()), np.append(low, value.argmin())
+    return high, np.where(high == low, (low + 1) % len(value), low)
+
+
+def _worst(needs: NDArray[Any], to_pass: bool) -> Floats:
+    """A pass takes every comparison, and a failure any one."""
+    return needs.max(axis=0, initial=0) if to_pass else needs.min(axis=0, initial=np.inf)  # type: ignore[no-any-return]
+
+
+def _change_trials(
+    outcome: Outcome, changes: Sequence[Change], to_pass: bool, is_even: bool, growth: float
+) -> Floats:
+    """An earlier report's part in a margin stays, however many rows there are today."""
+    from scipy.special import ndtri  # SciPy is slow to import
+
+    table, allowed = outcome.worst.comparisons[0], outcome.rule.max_worsening or 0
+    worsening, width, of_report, imaginary = np.array(
+        [
+            (change.growth, change.upper - change.lower, *change.variance_shares)
+            for change in changes
+        ]
+    ).T
+    quantiles = -ndtri([table.failure_tail, table.pass_tail])
+    error = np.fmin(width, UNBOUNDED) / quantiles.sum()
+    room = allowed - (np.minimum(worsening, 0) if is_even else worsening)
+    room = room if to_pass else -room
+    if to_pass and has_any(room <= 1e-12):
+        return np.array([np.inf])
+    error, of_report, imaginary, room = (a[room > 0] for a in (error, of_report, imaginary, room))
+    of_today = 1 - of_report - imaginary
+    margin = quantiles[int(to_pass)] * np.sqrt(of_today + of_report * growth + imaginary / growth)
+    needs = _normal(len(room)).T * np.sqrt(of_today) + margin
+    return _worst((needs * error / room).T, to_pass)
+
+
+def _solve(trials: Trials, power: float) -> float | None:
+    """Find the growth that the trials ask for when it is their guess, by secants on a log scale."""
+    low, high = -math.log(_MOST_GROWTH), math.log(_MOST_GROWTH)
+    guess, slope, before = 0.0, -1.0, None
+    for _ in range(_TRIES):
+        found = trials(math.exp(guess))
+        at = min(int(power * len(found)), len(found) - 1)
+        if not (root := float(np.partition(found, at)[at])) < math.inf:
+            return None
+        excess = 2 * math.log(max(root, 1e-9)) - guess
+        low, high = (guess, high) if excess > 0 else (low, guess)
+        if before:
+            slope = min((excess - before[1]) / (guess - before[0]), -1e-3)
+        step = -excess / slope
+        if abs(step) < (_NEAR if before and slope < -0.5 else _CLOSE):
+            return math.exp(guess + step)
+        before = guess, excess
+        if high - low < _CLOSE:
+            break
+        guess = guess + step if low < guess + step < high else (low + high) / 2
+    return math.exp(high) if high < math.log(_MOST_GROWTH) else None

@@ -1,33 +1,36 @@
-"""Which group each cell belongs to."""
+"""Which group each cell belongs to, after any recoding, whatever its spelling."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._judge.reshaping import recoded, unfiltered_groups
-from fairchecks._metrics.sample import GroupId
 from fairchecks._notes import About, Note
-from fairchecks._records import Group
-from fairchecks._spec.reshaping import Recoding
-from fairchecks._spec.rule import Rule
-from fairchecks._tally.arrays import Cells, Coded
-from fairchecks._util.arrays import Flags, Indices, distinct
+from fairchecks._people import WHOLE_TABLE, Group, GroupId, Groups, Scope
+from fairchecks._spec.rule import Recoding, Rule
+from fairchecks._tally.cells import Cells, Coded
+from fairchecks._tally.group_by import UNREADABLE, Key, as_listed
+from fairchecks._util.arrays import Indices, distinct
 from fairchecks._util.caps import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
-from fairchecks._util.text import as_number, quote, quote_all
-from fairchecks._util.values import (
+from fairchecks._util.text import (
     LEAST_QUOTED_PEOPLE,
     NULL_NUMBERS,
+    NearMiss,
+    as_number,
+    counted,
     group_key,
     is_null_word,
-    is_unknown_word,
     likeness_key,
+    match_key,
+    near_miss,
     normalize,
+    quote,
+    quote_all,
+    respelt_number,
     visible,
 )
 from fairchecks.errors import DataError
@@ -54,47 +57,6 @@ class _Column(NamedTuple):
     is_partial: bool
 
 
-@dataclass(frozen=True)
-class Groups:
-    """The groups of a table, in sorted order with missing values last.
-
-    Attributes:
-        ids: The groups.
-        of_cell: For each cell, the position of its group.
-        exact: Whether spellings were kept apart.
-    """
-
-    ids: list[GroupId]
-    of_cell: Indices
-    exact: bool
-
-    def are_known(self, named: Sequence[tuple[str, ...]]) -> Flags:
-        """Say which groups have no missing value and no word for unknown, or are named."""
-        values = {value for group in self.ids for value in group}
-        unknown = {value for value in values if value is None or is_unknown_word(value)}
-        if not unknown:
-            return np.ones(len(self.ids), np.bool_)
-        vouched = {group for group in map(self.find, named) if group}
-        return np.array([unknown.isdisjoint(g) or g in vouched for g in self.ids], np.bool_)
-
-    def find(self, wanted: tuple[str, ...]) -> GroupId | None:
-        """Find the group that a suite names."""
-        group = tuple(self._find_value(at, text) for at, text in enumerate(wanted))
-        return group if None not in group and group in self.ids else None
-
-    def _find_value(self, position: int, text: str) -> str | None:
-        values = {value for group in self.ids if (value := group[position]) is not None}
-        if text in values:
-            return text
-        key = group_key(text, exact=self.exact)
-        alike = [value for value in values if group_key(value, exact=self.exact) == key]
-        if not alike and as_number(text) is not None:  # a column of numbers spells 1.0 as 1
-            alike = list(values & {group_key(text, exact=False)})
-        if not alike and values <= {"0", "1"}:  # SQLite stores booleans as numbers
-            alike = list(values & {{"true": "1", "false": "0"}.get(text)})
-        return alike[0] if len(alike) == 1 else None
-
-
 def identity(rule: Rule, group: Group | GroupId | None) -> GroupId:
     """Return what stays of a group from table to table, whichever spelling is commonest."""
     values = group.values() if isinstance(group, Mapping) else group or ()
@@ -105,7 +67,12 @@ def identity(rule: Rule, group: Group | GroupId | None) -> GroupId:
 
 
 def read_groups(
-    option: str, names: tuple[str, ...], rules: Sequence[Rule], cells: Cells, notes: list[Note]
+    option: str,
+    names: tuple[str, ...],
+    rules: Sequence[Rule],
+    cells: Cells,
+    notes: list[Note],
+    scope: Scope = WHOLE_TABLE,
 ) -> Groups:
     """Sort the cells into groups as some rules do, and add what a reader should know to `notes`."""
     exact = any(rule.exact_groups for rule in rules)
@@ -116,7 +83,7 @@ def read_groups(
             exact,
             frozenset(normalize(word) for c, word in words if c == name),
             _recoding(rules, name),
-            rules[0].is_partial,
+            scope.is_partial,
         )
         for name in names
     )
@@ -125,7 +92,7 @@ def read_groups(
     of_cell, example = cells.shared(_cross, columns)
     if names:
         _check_number(option, names, len(example), cells)
-    for column in columns if option in ("by", "per") and not rules[0].is_partial else ():
+    for column in columns if option in ("by", "per") and not scope.is_partial else ():
         _refuse_identifiers(option, column, rules, cells)
     return Groups(cells.shared(_name, columns), of_cell, exact)
 
@@ -244,3 +211,104 @@ def _doubts(column: str, names: list[str], is_literal: bool) -> Iterator[Note]:
         spellings[likeness_key(name)].append(name)
     if pairs := [sorted(alike, key=len) for alike in spellings.values() if len(alike) > 1]:
         yield Note(About.POSSIBLE_DUPLICATES, column=column, pairs=pairs)
+
+
+def unfiltered_groups(cells: Cells, recoding: Recoding) -> Coded:
+    """Sort cells into groups with no refusal, since a filter may leave the faulty ones out."""
+    values, codes = cells[recoding.key]
+    places: dict[str | None, int] = {}
+    names: list[str | None] = []
+    new_codes = []
+    for name in regrouped(recoding, values, exact=False):
+        text = name or ""
+        key = match_key(text)
+        is_named = bool(key) and not (is_null_word(text) or text.startswith(UNREADABLE))
+        if (place := places.setdefault(key if is_named else None, len(names))) == len(names):
+            names.append(name if is_named else None)
+        new_codes.append(place)
+    return Coded(names, np.array(new_codes, dtype=np.intp)[codes])
+
+
+def possible_typo(
+    option: str,
+    column: str,
+    listed: Sequence[str],
+    found: Sequence[str],
+    exact: bool,
+    is_partial: bool,
+) -> NearMiss | None:
+    """Refuse other spellings of the listed values, and return a listed one that may be misspelt.
+
+    A part of a window may lack a listed value by chance.
+    """
+    miss = near_miss(listed, found)
+    if miss and not miss.is_typo:
+        raise DataError(
+            f"The column {quote(column)} holds {quote(miss.found)}, which is {quote(miss.listed)} "
+            f"(set in {option}) apart from a full stop. Spell them alike, or list both."
+        )
+    if is_partial:
+        return None
+    if number := respelt_number(listed, found, exact=exact):
+        raise DataError(
+            f"The column {quote(column)} never holds {quote(number.listed)} (set in {option}), but "
+            f"holds {quote(number.found)}. If those mean the same, write {quote(number.found)} in "
+            f"{option}. If they do not, as with versions, remove {quote(number.listed)}."
+        )
+    return miss
+
+
+def refuse_unreadable(option: str, key: Key, cells: Cells, bands: Coded) -> None:
+    """Refuse a column with bands that holds something other than numbers or days."""
+    is_odd = np.array([str(text).startswith(UNREADABLE) for text in bands.values], dtype=np.bool_)
+    if is_odd.any():
+        kind = "a day such as 2026-01-31" if key.derivation == "day_bands" else "a number"
+        rows = counted(cells.rows[is_odd[bands.codes]].sum(), "row")
+        words = " or list their words under missing" if option == "recode" else ""
+        raise DataError(
+            f"The column {quote(key.column)} (set in {option}) holds something other than {kind} "
+            f"in {rows}. Leave missing values empty{words}."
+        )
+
+
+def recoded(
+    cells: Cells, recoding: Recoding, exact: bool, is_partial: bool
+) -> tuple[Coded, list[Note]]:
+    """Return a column's values after banding and pooling."""
+    values, codes = cells[recoding.key]
+    if not (recoding.bands or recoding.moves):
+        return Coded(values, codes), []
+    column, notes = recoding.key.column, []
+    if not recoding.bands:
+        listed = [name for move in recoding.moves for name in move if name]
+        found = [value for value in values if value is not None]
+        if miss := possible_typo("recode", column, listed, found, exact, is_partial):
+            facts = {"option": "recode", "value": miss.listed, "other": miss.found}
+            notes.append(Note(About.NEAR_MISS, column=column, **facts))
+    groups = regrouped(recoding, values, exact=exact)
+    if recoding.bands:
+        refuse_unreadable("recode", recoding.key, cells, Coded(groups, codes))
+    places = {group: at for at, group in enumerate(dict.fromkeys(groups))}
+    new_codes = np.array([places[group] for group in groups], dtype=np.intp)
+    return Coded(list(places), new_codes[codes]), notes
+
+
+def regrouped(recoding: Recoding, values: Sequence[str | None], *, exact: bool) -> list[str | None]:
+    """Return the group of each value, or of each band's number."""
+    exact = exact and not recoding.bands  # the words among numbers have lost their case
+    moves = {match_key(group, exact=exact): group for _, group in recoding.moves if group}
+    targets = moves | {match_key(value, exact=exact): group for value, group in recoding.moves}
+
+    listed = [value for value, _ in recoding.moves]
+    texts = [] if recoding.bands else [*filter(None, values)]
+    respelt = dict(zip(texts, as_listed(texts, listed), strict=True))
+
+    def group_of(value: str | None) -> str | None:
+        if value is None:
+            return None
+        if recoding.bands and value.startswith(UNREADABLE):
+            return targets.get(match_key(value.removeprefix(UNREADABLE)), value)
+        name = recoding.bands[int(value)] if recoding.bands else value
+        return name and targets.get(match_key(respelt.get(name, name), exact=exact), name)
+
+    return [*map(group_of, values)]

@@ -1,146 +1,299 @@
-"""From a tally to the figures that a check compares. No limit is looked at here."""
+"""Estimates each metric, and chooses which figure is set against which."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fairchecks._judge import strata
-from fairchecks._judge.contrasts import (
-    Contrast,
-    Measured,
-    against_counterparts,
-    against_zero,
-    between_groups,
-)
-from fairchecks._judge.population import Population
-from fairchecks._judge.sampling import check_clustered_size
-from fairchecks._judge.segments import read_populations
-from fairchecks._judge.table import Table, table_of
-from fairchecks._metrics.base import Figures, Metric
-from fairchecks._metrics.sample import Members, Sample
-from fairchecks._notes import About, Note
+from fairchecks._judge.comparisons import Comparisons
+from fairchecks._judge.table import check_clustered_size, confidence_in
+from fairchecks._metrics.base import Metric
+from fairchecks._notes import About, Inconclusive, Note, Reason
+from fairchecks._people import YES, GroupId, People, as_mapping
 from fairchecks._spec.rule import Rule
-from fairchecks._stats.estimates import Estimates
-from fairchecks._tally.tally import Tally
+from fairchecks._stats.estimates import UNBOUNDED, Estimates
+from fairchecks._util.arrays import Floats, divide, has_any
+from fairchecks._util.caps import CELLS
+from fairchecks._util.text import quote_all
+from fairchecks.errors import DataError
+
+# Strata that two groups share must hold this share of each.
+_LEAST_RETAINED = 0.8
 
 
-class Measurement(NamedTuple):
-    """One check's figures, for each of its segments. A check without `per` has one."""
+def measure(
+    rule: Rule, people: People, segments: int = 1, metrics: Sequence[Metric] = ()
+) -> list[Comparisons]:
+    """Return a segment's comparisons, for each class and each of the rule's or of other metrics.
 
-    rule: Rule
-    segments: list[Measured]
-
-    @property
-    def table(self) -> Table:
-        """The cells of all segments."""
-        return self.segments[0].population.table
-
-    def under(self, **policy: Any) -> Measurement:
-        """Return the same figures, to be judged by another `limit` or `confidence`."""
-        return self._replace(rule=replace(self.rule, **policy))
-
-
-def measure(rule: Rule, tally: Tally) -> Measurement:
-    """Measure all that a rule asks of a tally."""
-    return measure_populations(rule, read_populations(rule, table_of(rule, tally)))
+    `segments` is the number of segments in the check, which share its chance of a false failure.
+    """
+    metrics = metrics or rule.metrics
+    classes = people.table.classes if rule.metric.is_by_class else {YES: None}
+    # A rate's mirror has the same noise as the rate, so is no further chance of a false failure.
+    peers = segments * len(classes) * sum(not metric.is_mirror for metric in metrics)
+    tables = []
+    for code, name in classes.items():
+        of_class = people if code == people.positive else replace(people, positive=code)
+        tables += [_measure(rule, metric, of_class, name, max(peers, 1)) for metric in metrics]
+    return tables
 
 
-def measure_populations(rule: Rule, populations: list[Population]) -> Measurement:
-    """Do the same for people who have been sorted into segments and groups already."""
-    if rule.cluster:
-        sizes = (len(each.ids) * (len(each.strata) if rule.within else 1) for each in populations)
-        check_clustered_size(rule, sum(sizes) * len(populations[0].table.classes))
-    return Measurement(rule, [_measure(rule, population) for population in populations])
+def _measure(
+    rule: Rule, metric: Metric, people: People, positive: str | None, peers: int
+) -> Comparisons:
+    table = _compare(rule, metric, people, positive, peers)
+    if rule.within and people.strata:
+        table = _within_strata(table, people)
+    if note := metric.imprecision(table.sides):
+        table.imprecision, table.findings = note, table.findings.plus(notes=[note])
+    if table.by_group.clusters:
+        table.findings = table.findings.plus(tables={"clusters": _cluster_rows(table, people)})
+    if people.small_groups and metric.merges:
+        small = replace(people.small_groups, table=people.table, positive=people.positive)
+        table.findings = table.findings.plus(tables={"left_out": _small_group_rows(table, small)})
+    return table
 
 
-def _measure(rule: Rule, population: Population) -> Measured:
-    measured, table = Measured(population, remarks=[*population.remarks]), population.table
-    everyone = table.sample(rule, population.members, population.ids)._replace(
-        listed=population.listed, overlap=population.overlap
+def estimate(metric: Metric, people: People) -> Estimates:
+    """Have a metric estimate each side, and make sure that it heeded the pools and the clusters."""
+    estimates = metric.estimate(people)
+    sides = len(people.groups) * (2 if people.pool or metric.counterpart else 1)
+    if len(estimates) != sides:
+        raise AssertionError(f"{metric.name} gave {len(estimates)} estimates for {sides} sides.")
+    if people.table.buckets is not None and sides and not estimates.clusters:
+        raise AssertionError(f"{metric.name} takes the option cluster, but did not allow for it.")
+    return estimates
+
+
+def one_sided_comparisons(rule: Rule, groups: int) -> int:
+    """Count the ways in which chance could fail one metric of one segment."""
+    if rule.listed_groups:
+        return len(rule.listed_groups)
+    if rule.limit.is_level:
+        return max(groups, 1)
+    if rule.metric.counterpart:
+        return 2 * max(groups, 1)
+    if rule.pool:
+        return 2 * max(groups, 1 if rule.has_overlap else 2)
+    groups = max(groups, 2)
+    return 2 * (groups - 1) if rule.reference else groups * (groups - 1)
+
+
+def _compare(
+    rule: Rule, metric: Metric, people: People, positive: str | None, peers: int
+) -> Comparisons:
+    sides, count = estimate(metric, people), len(people.groups)
+    group_of = own = np.arange(count)
+    by_group, direction = sides, rule.direction_of(metric)
+    if rule.limit.is_level:
+        other, direction = own, "below" if rule.limit.is_floor else "above"
+    elif people.pool or metric.counterpart:
+        by_group, group_of = sides.take(own), np.concatenate([own, np.full(count, -1)])
+        if people.listed:
+            own, direction = np.array(people.listed), "below"
+        other = own + count
+    else:
+        comparison_group = people.position(rule.reference) if rule.reference else _highest(sides)
+        own = own[:0] if comparison_group is None else own[own != comparison_group]
+        other = np.full(len(own), comparison_group or 0)
+        direction = direction if rule.reference else "below"
+    findings, scope = sides.findings, people.table.scope
+    if findings.doubtful is not None:  # a pool or a counterpart is never in doubt by itself
+        findings = findings._replace(doubtful=np.pad(findings.doubtful, (0, len(sides) - count)))
+    return Comparisons(
+        rule=rule,
+        limit=rule.limit,
+        confidence=confidence_in(rule, scope),
+        metric=metric,
+        positive=positive,
+        segment=people.segment,
+        groups=people.groups,
+        sizes=people.sizes,
+        by_group=by_group,
+        sides=sides,
+        group_of=group_of,
+        own=own,
+        other=other,
+        direction=direction,
+        is_all_pairs=rule.is_among_all_pairs,
+        family_size=peers * one_sided_comparisons(rule, count),
+        looks=(rule.horizon or 1) * scope.stretches,
+        findings=findings,
     )
-    if absent := [population.ids[at] for at in population.listed if not population.people[at]]:
-        measured.notes.append(Note(About.ABSENT_LISTED, groups=absent))
-    for code, positive in (table.classes if rule.metric.is_by_class else {1: None}).items():
-        sample = everyone._replace(positive=code)
-        for metric in rule.metrics:
-            found = metric.estimate(sample)
-            if isinstance(found, Figures):
-                contrast = _take_figures(rule, metric, found, measured)
-            else:
-                contrast = _compare(rule, metric, found, population)
-            if positive is not None:
-                contrast = replace(contrast, positive=positive)
-            if rule.within and population.strata:
-                each, *parts = (
-                    Estimates.join(
-                        [_estimates(own, sample, members) for _, members in population.strata]
-                    )
-                    for own in (metric, *metric.parts)
-                )
-                contrast = strata.control(rule, contrast, each, parts, measured)
-            measured.inconclusive = metric.doubt(sample) or measured.inconclusive
-            if note := metric.imprecision(contrast.sides):
-                contrast = replace(contrast, imprecision=note)
-                measured.notes.append(note)
-            measured.contrasts.append(contrast)
-            if contrast.shown.clusters:
-                _add_clusters(contrast, sample, measured)
-            if population.small[0] and isinstance(found, Estimates):
-                _add_small_groups(contrast, sample, measured)
-    return measured
 
 
-def _estimates(metric: Metric, sample: Sample, members: Members) -> Estimates:
-    found = metric.estimate(sample._replace(members=members))
-    return found.estimates if isinstance(found, Figures) else found
+def _highest(sides: Estimates) -> int | None:
+    """Find the highest group. Of several, the largest is the surest to compare with."""
+    tied = (sides.value == np.fmax.reduce(sides.value, initial=np.nan)).nonzero()[0].tolist()
+    if len(tied) < 2:
+        return int(tied[0]) if tied else None
+    # Fractions of counts this small round to the same float only if they are equal.
+    if sides.exact and sides.denominator[tied].max() < 2**26:
+        return int(tied[sides.people[tied].argmax()])
+    return int(max(tied, key=lambda group: (sides.fraction(group), sides.people[group])))
 
 
-def _compare(rule: Rule, metric: Metric, estimates: Estimates, population: Population) -> Contrast:
-    if rule.is_level:
-        return against_zero(metric, estimates, "below" if rule.is_floor else "above")
-    reference = population.position(rule.reference) if rule.reference else None
-    return between_groups(rule, metric, estimates, len(population.ids), reference)
+def _cluster_rows(table: Comparisons, people: People) -> list[dict[str, Any]]:
+    figures = table.by_group
+    assert figures.clusters
+    counts = np.where(figures.total_weight > 0, figures.clusters.count(), 0).tolist()
+    errors = figures.distribution.standard_error(figures).tolist()
+    return [
+        {"group": people.named(group), **table.labels}
+        | {"effective_clusters": counts[group], "standard_error": errors[group]}
+        for group in range(len(figures))
+    ]
 
 
-def _take_figures(rule: Rule, metric: Metric, figures: Figures, measured: Measured) -> Contrast:
-    for title, rows in figures.tables.items():
-        measured.tables.setdefault(title, []).extend(rows)
-    measured.notes += figures.notes
-    measured.remarks += figures.remarks
-    measured.inconclusive = figures.inconclusive or measured.inconclusive
-    if metric.counterpart:
-        return against_counterparts(metric, figures)
-    contrast, for_pass = _compare(rule, metric, figures.estimates, measured.population), None
-    if figures.for_pass is not None:
-        for_pass = _compare(rule, metric, figures.for_pass, measured.population)
-    doubtful = figures.doubtful
-    if doubtful is not None and rule.compare == "pairs":  # it is given for groups, not for pairs
-        doubtful = doubtful[contrast.own] | doubtful[contrast.other]
-    return replace(contrast, for_pass=for_pass, doubtful=doubtful)
-
-
-def _add_clusters(contrast: Contrast, sample: Sample, measured: Measured) -> None:
-    shown = contrast.shown
-    assert shown.clusters
-    counts = np.where(shown.total_weight > 0, shown.clusters.count(), 0).tolist()
-    errors = shown.distribution.standard_error(shown).tolist()
-    measured.tables.setdefault("clusters", []).extend(
-        {"group": sample.named(at), **contrast.labels}
-        | {"effective_clusters": counts[at], "standard_error": errors[at]}
-        for at in range(len(shown))
-    )
-
-
-def _add_small_groups(contrast: Contrast, sample: Sample, measured: Measured) -> None:
+def _small_group_rows(table: Comparisons, small: People) -> list[dict[str, Any]]:
     """An audit may leave a group with a small share out of its ratios, but must give its rate."""
-    ids, members = measured.population.small
-    sample = sample._replace(ids=ids)
-    found = _estimates(contrast.metric, sample, members)
-    measured.tables.setdefault("left_out", []).extend(
-        {"group": sample.named(at), **contrast.labels}
-        | {"value": float(found.value[at]), "people": int(found.people[at])}
-        for at in range(len(ids))
+    figures = estimate(table.metric, small)
+    return [
+        {"group": small.named(group), **table.labels}
+        | {"value": float(figures.value[group]), "people": int(figures.people[group])}
+        for group in range(len(small.groups))
+    ]
+
+
+def _within_strata(plain: Comparisons, people: People) -> Comparisons:
+    """Give each comparison two sides of its own, both weighted to the strata that they share."""
+    rule, strata, own, other = plain.rule, people.strata, plain.own, plain.other
+    if plain.is_all_pairs:
+        own, other = np.nonzero(~np.eye(len(people.groups), dtype=np.bool_))
+    is_defined = (plain.sides.total_weight[own] > 0) & (plain.sides.total_weight[other] > 0)
+    own, other = own[is_defined], other[is_defined]
+    if not len(own):
+        return plain
+    if len(own) * len(strata) > CELLS.value:
+        raise DataError(
+            f"Comparing the groups of {quote_all(rule.by)} within {quote_all(rule.within)} takes "
+            f"over {CELLS.value:,} comparisons. Use fewer strata, or set reference. {CELLS.advice}"
+        )
+    both = np.concatenate([own, other])
+    check_clustered_size(rule, len(both) if plain.is_all_pairs else 0)
+
+    # Each of these has the sides of one stratum after another.
+    in_strata, *parts_in_strata = (
+        Estimates.join([estimate(metric, people.with_members(members)) for _, members in strata])
+        for metric in (plain.metric, *plain.metric.parts)
     )
+    # A row for each stratum. The columns are the comparisons' own sides, then their other sides.
+    places = np.arange(len(strata))[:, np.newaxis] * len(plain.sides) + both
+    grid, overall = replace(in_strata, clusters=None).take(places), plain.sides.take(both)
+    shared = shared_weight(*np.hsplit(grid.total_weight, 2))
+    weights = np.tile(np.nan_to_num(divide(shared, shared.sum(axis=0))), 2)
+    sides = _average_over_strata(grid, weights, overall)
+    if in_strata.clusters:
+        deviations = _averages(grid) - _averages(sides)
+        sides = replace(sides, clusters=in_strata.clusters.pooled(places, weights, deviations))
+
+    retained = np.minimum(sides.people / overall.people, sides.total_weight / overall.total_weight)
+    for part in parts_in_strata:
+        weight = part.total_weight[places]
+        kept_weight = (weight * (weights > 0)).sum(axis=0)
+        retained = np.fmin(retained, divide(kept_weight, weight.sum(axis=0)))
+    table = replace(
+        plain,
+        sides=sides,
+        group_of=plain.group_of[both],
+        own=np.arange(len(own)),
+        other=np.arange(len(own)) + len(own),
+        is_all_pairs=False,
+        by_stratum=(in_strata, np.arange(len(in_strata)).reshape(len(strata), -1)),
+        findings=plain.findings._replace(doubtful=retained < _LEAST_RETAINED - 1e-12),
+    )
+    _add_overlap(table, people, retained)
+    _add_widest_stratum(table, people, grid)
+    return table
+
+
+def shared_weight(one: Floats, other: Floats) -> Floats:
+    """Return Mantel and Haenszel's weights of strata, from the sizes of two sides in each."""
+    return np.nan_to_num(divide(one * other, one + other))
+
+
+def _averages(estimates: Estimates) -> Floats:
+    """Return the shares or the means behind some figures."""
+    return divide(estimates.total, estimates.total_weight)
+
+
+def _average_over_strata(grid: Estimates, weights: Floats, overall: Estimates) -> Estimates:
+    def total(values: Floats) -> Floats:
+        return np.asarray(np.where(weights > 0, values, 0.0).sum(axis=0))
+
+    if grid.distribution.is_mean:
+        # A stratum's few people say little of their spread, so they take their whole group's.
+        borrowed = overall.error * np.sqrt(divide(overall.effective_size, grid.effective_size))
+        errors = np.where(grid.effective_size >= 5, grid.error, borrowed)
+        error = np.sqrt(total(weights**2 * np.fmin(errors, UNBOUNDED) ** 2))
+    else:
+        error = total(weights * np.nan_to_num(grid.error))
+    weight = total(grid.total_weight)
+    return replace(
+        overall,
+        total=total(weights * _averages(grid)) * weight,
+        total_weight=weight,
+        people=total(grid.people),
+        effective_size=divide(np.ones_like(weight), total(divide(weights**2, grid.effective_size))),
+        error=error,
+        exact=False,
+        heavy=None if grid.heavy is None else (weights * grid.heavy).max(axis=0),
+    )
+
+
+def _group_or_rest(table: Comparisons, side: int) -> GroupId | None:
+    return table.groups[table.group_of[side]] if table.group_of[side] >= 0 else None
+
+
+def _add_overlap(table: Comparisons, people: People, retained: Floats) -> None:
+    """Say how much of each group is in shared strata, and whether that is too little."""
+    rows = [
+        {"group": people.named(group), **table.labels}
+        | {"retained_share": float(retained[table.group_of == group].min())}
+        for group in np.unique(table.group_of[table.group_of >= 0]).tolist()
+    ]
+    table.findings = table.findings.plus(tables={"overlap": rows})
+    if has_any(table.doubtful_groups) and not table.findings.inconclusive:
+        side = int(retained.argmin())
+        too_little = Inconclusive.of(
+            Reason.NO_OVERLAP,
+            About.LOW_OVERLAP,
+            metric=table.metric.display_name,
+            share=retained[side],
+            group=_group_or_rest(table, side),
+            other=_group_or_rest(table, (side + len(table.own)) % len(retained)),
+            columns=table.rule.within,
+            least=_LEAST_RETAINED,
+        )
+        table.findings = table.findings._replace(inconclusive=too_little)
+
+
+def _add_widest_stratum(table: Comparisons, people: People, grid: Estimates) -> None:
+    """Opposite gaps cancel in the pooled figure, so the widest in any stratum is given too."""
+    differences = np.subtract(*np.hsplit(grid.value, 2))
+    if np.isnan(differences).all():
+        return
+    widths = {"below": -differences, "above": differences, "both": abs(differences)}
+    position, pair = np.unravel_index(np.nanargmax(widths[table.direction]), differences.shape)
+    stratum = people.table.strata.ids[people.strata[position][0]]
+    difference = float(differences[position, pair])
+    row = {
+        "stratum": as_mapping(table.rule.within, stratum),
+        "group": people.named(table.group_of[table.own[pair]]),
+        **table.labels,
+        "difference": difference,
+        "people": int(grid.people[position, pair]),
+    }
+    note = Note(
+        About.WIDEST_STRATUM,
+        subject=(table.metric.display_name, table.positive),
+        gap=abs(difference),
+        stratum=stratum,
+        group=_group_or_rest(table, table.own[pair]),
+        other=_group_or_rest(table, table.other[pair]),
+    )
+    table.findings = table.findings.plus(tables={"worst_stratum": [row]}, notes=[note])

@@ -2,34 +2,184 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from fairchecks._judge.groups import Groups, read_groups
-from fairchecks._judge.outcomes import (
-    UNKNOWN,
+from fairchecks._judge.conditions import LEAST_LOST, bucket_codes, exceeds, is_needed, most_left_out
+from fairchecks._judge.groups import (
+    possible_typo,
+    read_groups,
+    refuse_unreadable,
+    unfiltered_groups,
+)
+from fairchecks._judge.values import (
+    outcome_columns,
     read_classes,
     read_outcome,
     read_ranks,
     refuse_quantity,
     refuse_text,
 )
-from fairchecks._judge.reshaping import filter_notes
-from fairchecks._judge.sampling import HeavyRows, design_of, read_buckets, read_heavy_rows
-from fairchecks._judge.uneven_filters import uneven_filter
-from fairchecks._metrics.sample import GroupId, Members, Sample, Subgroup, named
 from fairchecks._notes import About, Inconclusive, Note, Reason
-from fairchecks._spec.rule import Rule
-from fairchecks._tally.arrays import Cells
+from fairchecks._people import (
+    UNKNOWN,
+    WHOLE_TABLE,
+    GroupId,
+    Groups,
+    HeavyRows,
+    People,
+    Scope,
+    Subgroup,
+    Table,
+    as_mapping,
+)
+from fairchecks._spec.rule import Recoding, Rule
+from fairchecks._stats.inference import BEYOND_DOUBT
+from fairchecks._tally.cells import Cells, refuse_identifiers
 from fairchecks._tally.derived import MOST_IN_ALL, Status
-from fairchecks._tally.group_by import Key
-from fairchecks._tally.tally import Tally
-from fairchecks._util.arrays import Flags, Indices
-from fairchecks._util.precision import EXACT_BELOW, SMALLEST_WEIGHT
-from fairchecks._util.text import counted, quote, quote_all, series
+from fairchecks._tally.group_by import BUCKETS, RARE_MARK, UNFIT, Condition, Key
+from fairchecks._util.arrays import Flags, Indices, classify, divide, sum_by
+from fairchecks._util.caps import CLUSTERED, EXACT_BELOW, FEW_GROUPS, SMALLEST_WEIGHT
+from fairchecks._util.text import (
+    LEAST_QUOTED_PEOPLE,
+    counted,
+    is_unknown_word,
+    match_key,
+    may_quote,
+    meaning,
+    plain_texts,
+    printable,
+    quote,
+    quote_all,
+    series,
+)
 from fairchecks.errors import DataError
+
+# How much more of one group than of the others may lack the column of a filter.
+MOST_UNEVEN = 0.25
+
+
+def filter_notes(rule: Rule, cells: Cells, scope: Scope) -> list[Note]:
+    """Say how many rows each condition left out, or refuse values that it could misjudge."""
+    whole = cells.unfiltered
+    if whole is None or not rule.where:
+        return []
+    notes = [note for each in rule.where for note in whole.shared(_doubts, each, scope.is_partial)]
+    left_out = [(row["condition"], row["rows"]) for row in filter_table(rule, cells)]
+    return [Note(About.FILTERED, left_out=left_out), *notes, *_lost_groups(rule, whole, cells)]
+
+
+def _lost_groups(rule: Rule, whole: Cells, kept: Cells) -> Iterator[Note]:
+    """Name the groups that conditions on other columns leave nobody of."""
+    filtered = {condition.key.column for condition in rule.where}
+    for column in (each for each in rule.by if each not in filtered and len(kept.rows)):
+        before, after = (each.shared(_sizes, rule.recoding(column)) for each in (whole, kept))
+        lost = [
+            name
+            for key, (name, size) in before.items()
+            if key not in after and size >= LEAST_QUOTED_PEOPLE
+        ]
+        if lost and len(before) <= FEW_GROUPS:  # more could be identifiers
+            yield Note(About.FILTERED_GROUPS, column=column, values=sorted(lost))
+
+
+def _sizes(cells: Cells, recoding: Recoding) -> dict[str, tuple[str, float]]:
+    names, codes = cells.shared(unfiltered_groups, recoding)
+    sizes = np.bincount(codes, cells.people, len(names)).tolist()
+    found = zip(names, sizes, strict=True)
+    return {match_key(name): (name, size) for name, size in found if name and size}
+
+
+def filter_table(rule: Rule, cells: Cells) -> list[dict[str, Any]]:
+    """Return a row for each condition, with those who do not meet it, whatever the others say."""
+    whole = cells.unfiltered or cells
+    found = ((each.words, *whole.left_out_by(each)) for each in rule.where)
+    return [{"condition": words, "rows": rows, "people": people} for words, rows, people in found]
+
+
+def _doubts(cells: Cells, condition: Condition, is_partial: bool) -> list[Note]:
+    key, exact = condition.key, condition.exact
+    if condition.band is not None:
+        refuse_unreadable("where", key, cells, cells[key])
+        return []
+    notes, sizes = [], cells.people_by_value(key)
+    if miss := possible_typo("where", key.column, key.values, list(sizes), exact, is_partial):
+        is_shown = may_quote(miss.found, sizes[miss.found]) and RARE_MARK not in miss.found
+        other = miss.found if is_shown else None
+        if not condition.is_negated:
+            found = quote(other) if other else "a text that is one letter from it"
+            raise DataError(
+                f"The column {quote(key.column)} never holds {quote(miss.listed)} (set in where), "
+                f"but holds {found}, whose rows would be left out. Correct the spelling or, if "
+                "both are right, list the values to leave out under `not` instead."
+            )
+        facts = {"column": key.column, "option": "where", "value": miss.listed, "other": other}
+        notes += [Note(About.NEAR_MISS, **facts)] if other else []
+    held = {match_key(value, exact=exact) for value in sizes}
+    absent = [value for value in key.values if match_key(value, exact=exact) not in held]
+    if absent and len(cells.rows):
+        notes.append(Note(About.ABSENT_FILTER_VALUES, column=key.column, values=absent))
+    return notes
+
+
+def uneven_filter(rule: Rule, kept: Cells, scope: Scope) -> Inconclusive | None:
+    """Find a group whose values in a column of `where` are mostly missing, unlike the others'."""
+    if (cells := kept.unfiltered) is None:
+        return None
+    lacks = {condition: cells.shared(_lacks, condition) for condition in rule.where}
+    for condition in (each for each in rule.where if lacks[each].any()):
+        column = condition.key.column
+        # Rows that another filter leaves out on purpose do not count.
+        others = (each for each in rule.where if each.key.column != column)
+        meets = (lacks[each] | cells.shared(_meets, each) for each in others)
+        counts = np.logical_and.reduce([np.ones(len(cells.people), np.bool_), *meets])
+        for by in (each for each in rule.by if each != column):
+            if found := _uneven_group(rule, cells, scope, by, counts, lacks[condition], column):
+                return found
+    return None
+
+
+def _lacks(cells: Cells, condition: Condition) -> Flags:
+    values, codes = cells[condition.key]
+    return np.array(condition.lacks(values), dtype=np.bool_)[codes]
+
+
+def _meets(cells: Cells, condition: Condition) -> Flags:
+    values, codes = cells[condition.key]
+    return np.array(condition.holds(values), dtype=np.bool_)[codes]
+
+
+def _uneven_group(
+    rule: Rule, cells: Cells, scope: Scope, by: str, counts: Flags, lacks: Flags, column: str
+) -> Inconclusive | None:
+    names, group = cells.shared(unfiltered_groups, rule.recoding(by))
+    segments = [cells.shared(unfiltered_groups, rule.recoding(each)).codes for each in rule.per]
+    segment = classify(group * 0, *segments)[1]
+    first, place = classify(segment, group)
+    is_known = np.array([bool(name and not is_unknown_word(name)) for name in names])
+    people = cells.people * counts * is_known[group]
+    size, lost = (sum_by(place, each) for each in (people, people * lacks))
+    all_size, all_lost = (sum_by(segment[first], each)[segment[first]] for each in (size, lost))
+    others = divide(all_lost - lost, all_size - size)
+    limit = np.maximum(most_left_out(rule), others + MOST_UNEVEN)
+    is_large = (lost >= LEAST_LOST) & (size >= (rule.min_group_size or 0))
+    is_large &= size >= (rule.min_group_share or 0) * all_size
+    is_over = exceeds(lost, size, limit, scope, cells, bucket_codes(rule, cells))
+    uneven = np.flatnonzero(is_large & is_over)
+    if not len(uneven):
+        return None
+    worst = uneven[lost[uneven].argmax()]
+    return Inconclusive.of(
+        Reason.TOO_MUCH_EXCLUDED,
+        About.UNEVEN_FILTER,
+        column=column,
+        group=(names[group[first[worst]]],),
+        share=float(lost[worst] / size[worst]),
+        others=float(others[worst]),
+    )
+
 
 _FAULTS = {
     Status.MISSING: "null or NaN",
@@ -42,128 +192,78 @@ _FAULTS = {
 _SECOND_PLACE = 0.9
 
 
-@dataclass
-class Table:
-    """The cells with their meanings. Each array has an entry for each cell.
-
-    Attributes:
-        cells: The counts.
-        groups: The groups. Where they overlap: everyone, but for those with a missing value.
-        strata: The strata of `within`.
-        segments: The segments of `per`.
-        known: Whether none of the values that the check needs is missing.
-        buckets: The bucket of the rows' clusters, if they come in those.
-        outcomes: By role (`label`, `decision`, `counterfactual`): 0 or 1, or a class's position.
-        classes: The classes to check, by position. None stands for a binary outcome.
-        notes: How values were read.
-        heavy_rows: The groups' heaviest rows, where the bounds allow for those.
-        attributes: In a search of subgroups, the groups of each column.
-        areas: The areas that probabilities came from.
-        has_fractions: Whether its counts are expected ones, which must not be rounded.
-        fault: What keeps every segment from passing, if anything does.
-    """
-
-    cells: Cells
-    groups: Groups
-    strata: Groups
-    segments: Groups
-    known: Flags
-    buckets: Indices | None
-    outcomes: dict[str, Indices] = field(default_factory=dict)
-    classes: dict[int, str | None] = field(default_factory=lambda: {1: None})
-    notes: list[Note] = field(default_factory=list)
-    heavy_rows: HeavyRows | None = None
-    attributes: Sequence[Groups] = ()
-    areas: Indices | None = None
-    has_fractions: bool = False
-    fault: Inconclusive | None = None
-
-    def needed(self, rule: Rule) -> Flags:
-        """Say which cells a rule's metrics need. One with no decision might have been needed."""
-        if rule.needed_decision is None or "decision" not in self.outcomes:
-            return np.ones(len(self.known), np.bool_)
-        return np.not_equal(self.outcomes["decision"], 1 - rule.needed_decision)
-
-    def sample(self, rule: Rule, members: Members, ids: Sequence[GroupId]) -> Sample:
-        """Return some groups' cells as a rule's metrics take them."""
-        pool = None if rule.compare == "pairs" else rule.compare
-        shared, heavy_rows = (self.cells, self.outcomes, self.classes), None
-        if self.heavy_rows:
-            places = (each.of_cell[members.cells] for each in (self.segments, self.groups))
-            heavy_rows = self.heavy_rows.among(*places)
-        design = design_of(rule, heavy_rows, has_fractions=self.has_fractions)
-        return Sample(
-            *shared,
-            members,
-            ids,
-            rule.columns,
-            design,
-            pool,
-            buckets=self.buckets,
-            areas=self.areas,
-        )
-
-
-def table_of(rule: Rule, tally: Tally) -> Table:
-    """Interpret the cells of a tally that serve a rule."""
-    return read_table(rule, tally._cells(rule.need))
-
-
-def read_table(rule: Rule, cells: Cells) -> Table:
-    """Interpret the cells, or refuse them."""
+def read_table(rule: Rule, cells: Cells, scope: Scope = WHOLE_TABLE) -> Table:
+    """Give the cells their meanings, or refuse them."""
     _check_amounts(rule, cells)
-    notes = filter_notes(rule, cells)
-    attributes = [read_groups("by", each.by, [rule], cells, notes) for each in rule.by_each_column]
-    groups = (
-        _everyone(rule, cells, attributes)
-        if rule.has_overlap
-        else read_groups("by", rule.by, [rule], cells, notes)
-    )
-    strata, segments = (
-        read_groups(option, columns, [rule], cells, notes)
-        for option, columns in (("within", rule.within), ("per", rule.per))
-    )
-    known, buckets = np.ones(len(cells.rows), np.bool_), read_buckets(rule, cells)
+    notes = filter_notes(rule, cells, scope)
+
+    def groups_of(option: str, columns: tuple[str, ...]) -> Groups:
+        return read_groups(option, columns, [rule], cells, notes, scope)
+
+    attributes = [groups_of("by", (column,)) for column in rule.by if rule.subgroups]
     table = Table(
-        cells, groups, strata, segments, known, buckets, notes=notes, attributes=attributes
+        cells,
+        scope,
+        groups=_everyone(rule, cells, attributes) if rule.has_overlap else groups_of("by", rule.by),
+        strata=groups_of("within", rule.within),
+        segments=groups_of("per", rule.per),
+        is_complete=np.ones(len(cells.rows), np.bool_),
+        buckets=_read_buckets(rule, cells),
+        is_weighted=bool(rule.weight),
+        notes=notes,
+        attributes=attributes,
     )
-    if rule.label and rule.label.cutoff is None and "target" in rule.metric.reads:
-        refuse_quantity(rule.label, cells)
-    if rule.classes:
-        table.outcomes, table.classes = read_classes(rule, cells, notes)
-    else:
-        table.outcomes = {
-            role: read_outcome(outcome, cells, notes, is_partial=rule.is_partial)
-            for role, outcome in rule.outcomes.items()
-        }
-    for role, outcome in rule.outcomes.items():
-        _mark_missing(rule, table, outcome.role, outcome.column, table.outcomes[role] == UNKNOWN)
-    for role, column in rule.numbers.items():
-        if (key := rule.number_key(role)).derivation == "position":
-            read_ranks(key, cells, notes)
-            notes += [] if rule.cluster else [Note(About.ONE_LIST)]
-        else:
-            _mark_missing(rule, table, role, column, _read_numbers(rule, cells, role, column))
+    _read_outcomes(rule, table)
+    _read_scores(rule, table)
     if rule.probabilities:
         _read_probabilities(rule, table)
     _refuse_ranks_across_lists(rule, cells)
-    notes += [note for column in rule.features for note in cells.feature(column).notes]
-    if rule.metric.needs_every_feature:
-        for column in rule.features:
-            blank = cells.feature(column).text.is_null().to_numpy()
-            _mark_missing(rule, table, "feature", column, blank)
+    for column in rule.features:
+        feature = cells.feature(column)
+        notes += feature.notes
+        if rule.metric.needs_every_feature:
+            _mark_missing(rule, table, "feature", column, feature.text.is_null().to_numpy())
     if rule.missing_group == "error":
         _refuse_missing_groups(rule, table)
-    if rule.weight and rule.confidence:
-        places = (each.of_cell for each in (segments, groups, strata))
-        table.heavy_rows = read_heavy_rows(cells, known, *places)
-    table.fault = _dead_column(rule, table) or uneven_filter(rule, cells)
+    if rule.weight and confidence_in(rule, scope):
+        table.heavy_rows = _read_heavy_rows(table)
+    table.fault = _dead_column(rule, table) or uneven_filter(rule, cells, scope)
     return table
+
+
+def confidence_in(rule: Rule, scope: Scope) -> float | None:
+    """Return the level at which bounds decide. A stretch fails only beyond doubt."""
+    return 1 - BEYOND_DOUBT if scope.is_stretch and not rule.horizon else rule.confidence
+
+
+def _read_outcomes(rule: Rule, table: Table) -> None:
+    cells, scope, columns = table.cells, table.scope, outcome_columns(rule, table.scope)
+    if (label := columns.get("label")) and label.cutoff is None and "target" in rule.metric.reads:
+        refuse_quantity(label, cells)
+    if rule.classes and columns:
+        table.outcomes, table.classes = read_classes(rule, cells, table.notes, scope)
+    else:
+        table.outcomes = {
+            role: read_outcome(column, cells, table.notes, is_partial=scope.is_partial)
+            for role, column in columns.items()
+        }
+    for role, column in columns.items():
+        _mark_missing(rule, table, column.role, column.column, table.outcomes[role] == UNKNOWN)
+
+
+def _read_scores(rule: Rule, table: Table) -> None:
+    """Read the columns of numbers: a score or a rank, a label such as a price, and relevance."""
+    for role, column in rule.numbers.items():
+        if (key := rule.number_key(role)).derivation == "position":
+            read_ranks(key, table.cells, table.notes)
+            table.notes += [] if rule.cluster else [Note(About.ONE_LIST)]
+        elif not (role == "label" and table.scope.ignores_labels):
+            _mark_missing(rule, table, role, column, _read_numbers(rule, table.cells, role, column))
 
 
 def _dead_column(rule: Rule, table: Table) -> Inconclusive | None:
     """Find a feature that tells nobody apart, or strata or segments that nobody has."""
-    if rule.is_stretch or not len(table.known):  # a few rows can be alike by chance
+    if table.scope.is_stretch or not len(table.is_complete):  # a few rows can be alike by chance
         return None
     dead = [
         (option, column, True)
@@ -228,7 +328,7 @@ def _read_probabilities(rule: Rule, table: Table) -> None:
             "give each a check of its own."
         )
     if rule.area:
-        areas = read_groups("area", rule.area, [rule], cells, table.notes)
+        areas = read_groups("area", rule.area, [rule], cells, table.notes, table.scope)
         is_blank = np.array([None in each for each in areas.ids], np.bool_)[areas.of_cell]
         _mark_missing(rule, table, "area", rule.area[0], is_blank & (table.groups.of_cell == 0))
         table.areas = areas.of_cell
@@ -275,7 +375,7 @@ def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
         # Those who were not shown often lack one, and to leave them out would hide the gap.
         fix = "Every candidate needs one, shown or not. Use 0 for no relevance."
         refused += [([Status.NEGATIVE], "negative", fix), ([Status.MISSING], "null or NaN", fix)]
-    if rule.is_ratio and metric.span[0] < 0:
+    if rule.limit.is_ratio and metric.span[0] < 0:
         fix = "A ratio of signed means has no meaning: set max_difference in place of min_ratio."
         refused.append(([Status.NEGATIVE], "negative", fix))
     by_status = np.bincount(statuses, cells.rows, len(Status))
@@ -290,7 +390,7 @@ def _read_numbers(rule: Rule, cells: Cells, role: str, column: str) -> Flags:
 def _mark_missing(rule: Rule, table: Table, role: str, column: str, missing: Flags) -> None:
     if not np.count_nonzero(missing):
         return
-    rows = table.cells.rows[missing & table.needed(rule)].sum()
+    rows = table.cells.rows[missing & is_needed(rule, table)].sum()
     if rows and rule.missing_values == "error":
         raise DataError(
             f"The {role} column {quote(column)} is null, NaN or blank in "
@@ -298,14 +398,16 @@ def _mark_missing(rule: Rule, table: Table, role: str, column: str, missing: Fla
             "NULL. Fill them in, or set missing_values to 'exclude' to count them by group and "
             "leave them out."
         )
-    table.known &= ~missing
+    table.is_complete &= ~missing
 
 
 def _refuse_missing_groups(rule: Rule, table: Table) -> None:
     ids = table.groups.ids
     lacking = np.array([None in group for group in ids], dtype=np.bool_)
     if lacking.any():
-        blank = {c for group in ids for c, value in named(rule.by, group).items() if value is None}
+        blank = {
+            c for group in ids for c, value in as_mapping(rule.by, group).items() if value is None
+        }
         columns = [c for c in (*rule.by, *rule.probabilities.values()) if c in blank]
         people = table.cells.people[lacking[table.groups.of_cell]].sum()
         raise DataError(
@@ -313,3 +415,102 @@ def _refuse_missing_groups(rule: Rule, table: Table) -> None:
             f"{quote_all(columns, last='or')}. Fill the groups in, or set missing_group to "
             + ("'exclude'." if rule.probabilities else "'group' or 'exclude'.")
         )
+
+
+def _read_heavy_rows(table: Table) -> HeavyRows | None:
+    """Find the heaviest row of each group in each stratum and segment, if the tally has those."""
+    if (heaviest_of_cell := table.cells.heaviest) is None:
+        return None
+    cells = np.flatnonzero(table.is_complete & (table.cells.weight > 0))
+    segment, group, stratum = (
+        g.of_cell[cells] for g in (table.segments, table.groups, table.strata)
+    )
+    examples, place = classify(segment, group, stratum)
+    heaviest = np.zeros(len(examples))
+    np.maximum.at(heaviest, place, heaviest_of_cell[cells])
+    weight, squared_weight, people = (
+        sum_by(place, amount[cells], len(examples))
+        for amount in (table.cells.weight, table.cells.squared_weight, table.cells.people)
+    )
+    sizes = np.column_stack([heaviest / weight * people, squared_weight / weight / heaviest])
+    return HeavyRows(segment[examples], group[examples], sizes)
+
+
+def _read_buckets(rule: Rule, cells: Cells) -> Indices | None:
+    """Return each cell's bucket, or refuse rows that are in no cluster."""
+    if rule.cluster is None:
+        return None
+    values, codes = cells[Key(rule.cluster, "bucket")]
+    rows = dict(zip(values, np.bincount(codes, cells.rows, len(values)), strict=True))
+    if None in rows:
+        raise DataError(
+            f"The cluster column {quote(rule.cluster)} is null, NaN or blank in "
+            f"{counted(rows[None], 'row')}, counting words such as NULL. Give every row an "
+            "identifier: one of its own, if it belongs with no other."
+        )
+    if UNFIT in rows:
+        found = f"holds fractions, times or the like in {counted(rows[UNFIT], 'row')}"
+        refuse_identifiers(rule.cluster, found)
+    return np.array([int(str(value), 16) for value in values], dtype=np.intp)[codes]
+
+
+def check_clustered_size(rule: Rule, figures: int) -> None:
+    """Refuse more figures than the limit, since each takes sums for every bucket."""
+    if rule.cluster and figures > CLUSTERED.value:
+        raise DataError(
+            f"The check {quote(rule.name)} has {figures:,} figures to estimate, and with cluster "
+            f"the limit is {CLUSTERED.value:,}, as each takes {BUCKETS} sums. Use fewer groups, "
+            f"strata or segments, or set reference. {CLUSTERED.advice}"
+        )
+
+
+def reading_notes(rule: Rule, table: Table) -> Iterator[Note]:
+    """Say how a check read its table."""
+    yield from table.notes
+    if rule.decision and _seems_to_turn_a_cutoff(rule):
+        yield Note(About.LABEL_ONLY_POSITIVE, decision=printable(str(rule.decision)))
+    for term in rule.metric.statistics(rule.columns).spare_terms:
+        if term.column == rule.columns.score and not table.cells.has(term):
+            yield Note(About.UNTALLIED_SCORES, column=term.column)
+    is_share = rule.metric.is_count or rule.metric.parts
+    if rule.weight and rule.confidence and is_share and table.cells.heaviest is None:
+        yield Note(About.UNTALLIED_WEIGHTS, column=rule.weight)
+    if (table.cells.weight * table.is_complete).any():
+        everyone = People.everyone_in(table, rule.columns, np.flatnonzero(table.is_complete))
+        if note := rule.metric.note(everyone):
+            yield note
+
+
+def _seems_to_turn_a_cutoff(rule: Rule) -> bool:
+    """Whether `positive` is 0 for a label that the check names and does not read."""
+    options = rule.check._options
+    if rule.label or "positive" not in options or "prediction" in options:
+        return False
+    return {*map(meaning, plain_texts(options["positive"]))} == {"0"}
+
+
+def label_coverage(rule: Rule, table: Table) -> list[dict[str, Any]]:
+    """Return a row for each group, the lowest coverage first, if some labels are missing."""
+    if not rule.metric.needs_label or table.is_complete.all():
+        return []
+    if rule.label:
+        missing = table.outcomes["label"] == UNKNOWN
+    else:
+        missing = table.cells.statuses(Key(rule.numbers["label"], "number")) == Status.MISSING
+    ids, people = table.groups.ids, table.cells.people * is_needed(rule, table)
+    if not people[missing].any():
+        return []
+    everyone, labelled = (
+        sum_by(table.groups.of_cell, each, len(ids)) for each in (people, people * ~missing)
+    )
+    share = divide(labelled, everyone)
+    return [
+        {
+            "group": as_mapping(rule.by, ids[at]),
+            "people": int(everyone[at]),
+            "labelled": int(labelled[at]),
+            "coverage": float(share[at]),
+        }
+        for at in np.argsort(share, kind="stable").tolist()
+        if everyone[at]
+    ]

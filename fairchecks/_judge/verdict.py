@@ -1,133 +1,178 @@
-"""The rules of the verdict, in their order."""
+"""The verdict on a table: the rules in their order, and the `Outcome` that records it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from fairchecks._judge import figures
+from fairchecks._judge.comparisons import Comparisons, worst_gap, worst_gap_with_bounds
 from fairchecks._judge.conditions import broken_table, constant_outcome, unmet_condition
-from fairchecks._judge.contrasts import Measured
-from fairchecks._judge.findings import Finding, find_worst
-from fairchecks._judge.gaps import Gaps, gaps_of
-from fairchecks._judge.measure import Measurement
-from fairchecks._notes import WARNABLE, About, Inconclusive, Note, Reason
-from fairchecks._records import Exclusion, GroupRate, Observed, Verdict
+from fairchecks._judge.groups import identity
+from fairchecks._judge.measure import measure
+from fairchecks._judge.table import check_clustered_size
+from fairchecks._limits import Limit
+from fairchecks._notes import WARNABLE, Inconclusive, Note, Reason
+from fairchecks._people import Exclusion, GroupId, People, Table
+from fairchecks._records import GroupRate, Observed, Verdict, Waiver
 from fairchecks._spec.rule import Rule
 from fairchecks._util.arrays import has_any
 
-RowsOfGaps = Mapping[Gaps, Sequence[GroupRate]]
+if TYPE_CHECKING:
+    from fairchecks._judge.baseline import BaselineComparison, Shift
 
 
 class Segment(NamedTuple):
-    """One population's verdict.
+    """The verdict on one segment. A check without `per` has one.
 
     Attributes:
-        measured: Its figures.
-        gaps: How they stand to the limit.
+        people: Who was judged.
+        comparisons: Their gaps, for each class and metric.
         verdict: The verdict.
         reason: Why that is inconclusive.
         cause: The facts behind that, unless the gaps tell them. With a failure, a further fault.
-        is_broken: Whether the population is unfit to judge, whatever its gaps.
+        is_broken: Whether the people are unfit to judge, whatever their gaps.
     """
 
-    measured: Measured
-    gaps: list[Gaps]
+    people: People
+    comparisons: list[Comparisons]
     verdict: Verdict
     reason: Reason | None = None
     cause: Note | None = None
     is_broken: bool = False
 
 
+class Fault(NamedTuple):
+    """Why some partitions of a window cannot pass, and in which segment."""
+
+    reason: Reason
+    note: Note
+    segment: GroupId = ()
+
+
+class TrendPoint(NamedTuple):
+    """One partition of a window, judged by itself. A missing day has no rows and no verdict."""
+
+    partition: str
+    rows: int | None = None
+    observed: Observed = Observed()
+    verdict: Verdict | None = None
+
+
 @dataclass(frozen=True)
-class Judgement:
-    """How a check's figures stand to its tolerance. Bounds are worked out only once they are read.
+class Outcome:
+    """All that was found for one check, in a table or in some partitions of a window.
 
     Attributes:
-        measurement: The figures.
-        segments: Each segment's verdict.
-        worst: The segment that decides.
+        rule: The check.
+        segments: How each segment stands to the limit.
+        worst: The segment that decides that.
+        verdict: The verdict, after the baseline and the window too.
+        reason: Why that is inconclusive.
+        blocking: Whether it stops the pipeline, after any waiver.
+        baseline: How its gaps compare with the baseline's.
+        accuracy: Each group's accuracy under two models that are compared.
+        partitions: In a window, the partitions that were judged, oldest first.
+        rows: Their number of rows.
+        fault: What is wrong with them, apart from their gaps.
+        stretches: The outcomes of the window's newest 1, 2, 4, … days or partitions.
+        trend: Each partition's own verdict.
+        filled: The number of the window's partitions that have rows.
+        capacity: The number that it holds once it is full.
+        waiver: The check's waiver, and what that did.
     """
 
-    measurement: Measurement
+    rule: Rule
     segments: list[Segment]
     worst: Segment
+    verdict: Verdict
+    reason: Reason | None
+    blocking: bool
+    baseline: BaselineComparison | None = None
+    accuracy: Sequence[Shift] = ()
+    partitions: tuple[str, ...] = ()
+    rows: int = 0
+    fault: Fault | None = None
+    stretches: Sequence[Outcome] = ()
+    trend: Sequence[TrendPoint] = ()
+    filled: int = 0
+    capacity: int = 0
+    waiver: Waiver | None = None
 
     @property
-    def rule(self) -> Rule:
-        """The check."""
-        return self.measurement.rule
+    def table(self) -> Table:
+        """The cells of all segments."""
+        return self.worst.people.table
 
     @property
-    def verdict(self) -> Verdict:
-        """The verdict."""
-        return self.worst.verdict
+    def comparisons(self) -> list[Comparisons]:
+        """The gaps of each segment, class and metric, in that order."""
+        return [table for segment in self.segments for table in segment.comparisons]
 
     @property
-    def reason(self) -> Reason | None:
-        """Why it is inconclusive."""
-        return self.worst.reason
+    def confidence(self) -> float | None:
+        """The level at which bounds decide, or None where the observed gaps do."""
+        return self.worst.comparisons[0].confidence
 
     @property
-    def is_unfit(self) -> bool:
-        """Whether the table is broken in a way that more rows would not lift."""
-        return is_unfit(self.reason)
-
-    @property
-    def blocking(self) -> bool:
-        """Whether it stops the pipeline."""
-        return self.verdict != "pass" and blocks(self.rule, self.reason)
-
-    @property
-    def table_size(self) -> float:
-        """The rows of the whole table or, with `count`, the people whom they stand for."""
-        cells = self.measurement.table.cells
-        return float((cells.unfiltered or cells).people.sum())
-
-    @cached_property
     def gap(self) -> float | None:
         """The worst observed gap."""
-        return figures.worst_gap(self.rule, [gaps for each in self.segments for gaps in each.gaps])
+        return worst_gap(self.comparisons)
 
     @cached_property
     def observed(self) -> Observed:
         """The same with its bounds."""
-        return figures.observed(self.rule, [gaps for each in self.segments for gaps in each.gaps])
+        return worst_gap_with_bounds(self.comparisons)
+
+    @property
+    def excluded(self) -> tuple[Exclusion, ...]:
+        """Everyone who was left out."""
+        return tuple(chain.from_iterable(segment.people.excluded for segment in self.segments))
 
     @cached_property
     def groups(self) -> tuple[GroupRate, ...]:
-        """A row for each segment, contrast and group, in that order."""
-        return tuple(chain.from_iterable(self.rows_of_gaps.values()))
+        """Each group's row, with its worst verdict: on the limit, the baseline or any stretch."""
+        rows = tuple(chain.from_iterable(table.rows for table in self.comparisons))
+        if self.baseline:
+            rows = self.baseline.marked(rows, self.rule.favorable)
+        if not (failed := [stretch for stretch in self.stretches if stretch.has_failed]):
+            return rows
 
-    @cached_property
-    def rows_of_gaps(self) -> RowsOfGaps:
-        """Each contrast's rows."""
-        return {
-            gaps: figures.group_rates(self.rule, segment.measured.population, gaps)
-            for segment in self.segments
-            for gaps in segment.gaps
+        def place(row: GroupRate) -> object:
+            segment, group = identity(self.rule, row.segment), identity(self.rule, row.group)
+            return segment, group, row.metric, row.positive
+
+        failing = {
+            place(row) for stretch in failed for row in stretch.groups if row.verdict == "fail"
         }
+        return tuple(replace(row, verdict="fail") if place(row) in failing else row for row in rows)
 
-    @cached_property
-    def findings(self) -> list[Finding]:
-        """In a search, the worst few subgroups of the segment that decides."""
-        if not (self.rule.subgroups and self.verdict == "fail"):
-            return []
-        population = self.worst.measured.population
-        return find_worst(self.rule, population, self.worst.gaps, len(self.segments))
+    @property
+    def has_worsened(self) -> bool:
+        """Whether a gap grew too much since the baseline."""
+        return self.baseline is not None and self.baseline.verdict == "fail"
 
-    @cached_property
-    def excluded(self) -> tuple[Exclusion, ...]:
-        """Everyone who was left out."""
-        return tuple(left for each in self.segments for left in each.measured.population.excluded)
+    @property
+    def has_failed(self) -> bool:
+        """Whether these rows break the limit or the baseline, whatever their stretches do."""
+        return self.worst.verdict == "fail" or self.has_worsened
 
+    @property
+    def is_unfit(self) -> bool:
+        """Whether the table has a fault that more rows would not lift."""
+        return self.reason not in (None, Reason.WEAK_PROXY, *WARNABLE)
 
-def is_unfit(reason: Reason | None) -> bool:
-    """Whether a reason is a fault of the table, which more rows would not lift."""
-    return reason not in (None, Reason.WEAK_PROXY, *WARNABLE)
+    @property
+    def faulty(self) -> Outcome | None:
+        """The whole window if it has a fault, or else the shortest stretch that has one."""
+        return next((part for part in (self, *self.stretches) if part.fault), None)
+
+    def overruled(self, verdict: Verdict, reason: Reason | None) -> Outcome:
+        """Replace the verdict with one that is no pass. What blocked before still blocks."""
+        blocking = self.blocking or blocks(self.rule, reason)
+        return replace(self, verdict=verdict, reason=reason, blocking=blocking)
 
 
 def is_excused(rule: Rule, reason: Reason | None) -> bool:
@@ -140,46 +185,66 @@ def blocks(rule: Rule, reason: Reason | None) -> bool:
     return rule.severity == "critical" and not is_excused(rule, reason)
 
 
-def judge(measurement: Measurement) -> Judgement:
-    """Judge each segment. The worst one decides."""
-    rule, measured = measurement
-    segments = [
-        _segment(rule, each, gaps_of(rule, each.contrasts, len(measured))) for each in measured
+def judge_people(rule: Rule, segments: Sequence[People]) -> Outcome:
+    """Judge each segment by the check's limit. The worst one decides."""
+    if rule.cluster:
+        sizes = (len(p.groups) * (len(p.strata) if rule.within else 1) for p in segments)
+        check_clustered_size(rule, sum(sizes) * len(segments[0].table.classes))
+    judged = [_judge(rule, people, measure(rule, people, len(segments))) for people in segments]
+    return _outcome(rule, judged)
+
+
+def judge_again(outcome: Outcome, limit: Limit, confidence: float | None) -> Outcome:
+    """Judge the same estimates by another limit, or on other evidence."""
+    judged = [
+        _judge(
+            outcome.rule,
+            segment.people,
+            [replace(table, limit=limit, confidence=confidence) for table in segment.comparisons],
+        )
+        for segment in outcome.segments
     ]
-    worst = max(segments, key=lambda each: _badness(rule, each)) if segments[1:] else segments[0]
-    return Judgement(measurement, segments, worst)
+    return _outcome(outcome.rule, judged)
 
 
-def _segment(rule: Rule, measured: Measured, gaps: list[Gaps]) -> Segment:
+def _judge(rule: Rule, people: People, tables: list[Comparisons]) -> Segment:
     """A pass needs a sound table, and gaps that are all shown to be within the limit."""
-    if broken := broken_table(rule, measured.population):
-        return Segment(measured, gaps, "inconclusive", *broken, is_broken=True)
-    unmet = unmet_condition(rule, measured.population)
-    constant = constant_outcome(rule, measured.population)
-    if any(has_any(each.failing) for each in gaps):
+    if broken := broken_table(rule, people):
+        return Segment(people, tables, "inconclusive", *broken, is_broken=True)
+    unmet, constant = unmet_condition(rule, people), constant_outcome(rule, people)
+    if any(has_any(table.fails) for table in tables):
         fault = unmet or constant
-        return Segment(measured, gaps, "fail", cause=fault.note if fault else None)
-    if found := unmet or measured.inconclusive or _too_imprecise(gaps) or constant:
-        return Segment(measured, gaps, "inconclusive", *found)
-    if any(has_any(each.undefined) or not len(each.observed.gap) for each in gaps):
-        return Segment(measured, gaps, "inconclusive", Reason.UNDEFINED_METRIC)
-    if any(each.is_between for each in gaps):
-        return Segment(measured, gaps, "inconclusive", Reason.WEAK_PROXY)
-    if any(has_any(each.unsettled) for each in gaps):
-        return Segment(measured, gaps, "inconclusive", Reason.TOO_FEW_ROWS)
-    return Segment(measured, gaps, "pass")
+        return Segment(people, tables, "fail", cause=fault.note if fault else None)
+    if fault := unmet or _doubt_of_metric(tables) or constant:
+        return Segment(people, tables, "inconclusive", *fault)
+    if any(has_any(table.undefined_groups) or not table.has_gap for table in tables):
+        return Segment(people, tables, "inconclusive", Reason.UNDEFINED_METRIC)
+    if any(has_any(table.is_outside_for_pass) for table in tables):
+        return Segment(people, tables, "inconclusive", Reason.WEAK_PROXY)
+    if any(has_any(table.is_unsettled) for table in tables):
+        return Segment(people, tables, "inconclusive", Reason.TOO_FEW_ROWS)
+    return Segment(people, tables, "pass")
 
 
-def _too_imprecise(gaps: list[Gaps]) -> Inconclusive | None:
-    """Find binning or rounding that could hide a failure."""
-    for each in gaps:
-        if note := each.imprecision or (Note(About.LARGE_MEANS) if each.is_blurred else None):
+def _doubt_of_metric(tables: list[Comparisons]) -> Inconclusive | None:
+    """Find why the estimates could hide a failure."""
+    for table in tables:
+        if table.findings.inconclusive:
+            return table.findings.inconclusive
+    for table in tables:
+        if note := table.hidden_gap:
             return Inconclusive(Reason.CROWDED_SCORES, note)
     return None
 
 
-def _badness(rule: Rule, segment: Segment) -> tuple[int, float]:
+def _outcome(rule: Rule, segments: list[Segment]) -> Outcome:
+    worst = max(segments, key=_badness) if len(segments) > 1 else segments[0]
+    blocking = worst.verdict != "pass" and blocks(rule, worst.reason)
+    return Outcome(rule, segments, worst, worst.verdict, worst.reason, blocking)
+
+
+def _badness(segment: Segment) -> tuple[int, float]:
     """Order segments: failures, then broken ones, then the unsure, and wider gaps first."""
     ranks = {"fail": 3, "inconclusive": 1 if segment.reason in WARNABLE else 2, "pass": 0}
-    gap = figures.worst_gap(rule, segment.gaps) or 0
-    return ranks[segment.verdict], -gap if rule.is_floor else gap
+    gap = worst_gap(segment.comparisons) or 0
+    return ranks[segment.verdict], -gap if segment.comparisons[0].limit.is_floor else gap

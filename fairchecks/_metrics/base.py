@@ -1,38 +1,43 @@
-"""What a metric is. The rest of the package knows metrics through this class alone."""
+"""What a metric is. The rest of the package knows metrics through this class alone.
+
+Most metrics subclass one of the kinds in `states.py`, which pool, stratify and cluster for them.
+
+The states of two sets of people add up to the state of both. So a metric of one of these kinds
+only names its state, and says what its value is. The code here merges the cells into groups, and
+the groups into pools, and `_stats/design.py` allows for weights and clusters.
+"""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence, Set
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from fairchecks._metrics.confusion import Share
-from fairchecks._metrics.sample import Columns, Sample
-from fairchecks._notes import Inconclusive, Note
-from fairchecks._options.groups import (
-    ComparisonOptions,
-    DifferenceOptions,
-    RatioOptions,
-    StrataOptions,
-)
-from fairchecks._stats.estimates import Estimates
+from fairchecks._notes import Note
+from fairchecks._people import Columns, People
+from fairchecks._stats.design import MeanSums, ShareSums, Spread, pull_of_a_cluster, pull_of_a_row
+from fairchecks._stats.estimates import BINOMIAL, Distribution, Estimates
 from fairchecks._tally.group_by import Key, Term
-from fairchecks._util.arrays import Flags, Indices
+from fairchecks._util.arrays import Flags, Floats, Indices, distinct, divide, rest_of, sum_by
+
+if TYPE_CHECKING:
+    from fairchecks._tally.cells import Cells
 
 # A `probability` is a score from 0 to 1, a `rank` is one that is a place in a list, and a `target`
 # is a label that may be any number.
 Input = Literal[
     "label", "target", "decision", "counterfactual", "score", "probability", "rank", "features"
 ]
-
 UNIT, NOT_NEGATIVE, SIGNED = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
 
-
-class GapOptions(DifferenceOptions, RatioOptions, ComparisonOptions, StrataOptions):
-    """The options of a metric that is compared between groups."""
+# The options of a plain comparison between groups. Any metric can honour these.
+PAIR_OPTIONS = ("max_difference", "min_ratio", "reference", "direction", "favorable")
+CLUSTER_OPTIONS = ("cluster", "query_id")
 
 
 class Description(NamedTuple):
@@ -45,7 +50,6 @@ class Description(NamedTuple):
         other_names: The field's other names for it, which errors point back from.
         counts: What its numerator counts, if that is people. It is then shown as a percentage.
         among: What its denominator counts.
-        comparison: A template for a group's figure, if that is itself a gap between two shares.
     """
 
     name: str
@@ -54,17 +58,15 @@ class Description(NamedTuple):
     other_names: tuple[str, ...] = ()
     counts: str = ""
     among: str = "people"
-    comparison: str = ""
 
 
 class Statistics(NamedTuple):
-    """What a metric needs counted, beside its groups and outcomes.
+    """What an engine must count for a metric, beside its groups and outcomes.
 
     Attributes:
         keys: Further keys to group by, which derive from the score.
         terms: The numbers whose means it needs.
-        spare_terms: The score itself, where those cannot show whether it is constant. A tally
-            without it still serves.
+        spare_terms: Terms that are counted too, though an older tally without them still serves.
         needs_rows: Whether its cells are as good as rows, and so must stay with their engine.
         extremes: The terms whose least and greatest values it uses, where a tally has them.
     """
@@ -74,33 +76,6 @@ class Statistics(NamedTuple):
     spare_terms: tuple[Term, ...] = ()
     needs_rows: bool = False
     extremes: tuple[Term, ...] = ()
-
-
-class Figures(NamedTuple):
-    """Estimates, with more for the report.
-
-    Attributes:
-        estimates: Each group's figure, and then that of its counterpart if the metric has those.
-        shown: Each group's figure for the report, if that is its gap to its counterpart.
-        doubtful: The groups that have too little in common with their counterparts to be judged.
-        tables: Further figures, by title.
-        notes: What a reader should know.
-        remarks: What the message adds, whatever the verdict.
-        inconclusive: Why the figures cannot support a pass, if they cannot.
-        compared: The groups that have a counterpart, if not all do.
-        for_pass: Estimates that may overstate a gap, where `estimates` may understate it. A failure
-            goes by those, and a pass by these.
-    """
-
-    estimates: Estimates
-    shown: Estimates | None = None
-    doubtful: Flags | None = None
-    tables: Mapping[str, list[dict[str, Any]]] = {}
-    notes: Sequence[Note] = ()
-    remarks: Sequence[Note] = ()
-    inconclusive: Inconclusive | None = None
-    compared: Indices | None = None
-    for_pass: Estimates | None = None
 
 
 class Counterpart(NamedTuple):
@@ -120,17 +95,22 @@ class Counterpart(NamedTuple):
 class Metric(ABC):
     """A figure for each group.
 
+    A new metric sets `name`, `description`, `reads` and `span`. The other attributes have defaults
+    that claim nothing.
+
     Attributes:
         name: Its name in suites and reports.
         description: It in words.
         reads: What it reads of each person.
-        options: The groups of options that it takes, beside those that every check does.
-        refuses: The options of every other check that it cannot honour.
         span: The least and the greatest value that it can have.
+        options: The options that it honours, beside those that every check takes. A check refuses
+            any other.
+        refuses: Those of every check's options that it cannot honour.
+        merges: Whether a group's figure follows from sums over that group alone.
         better: Which way it improves, if one does. Nobody is advised to make it worse.
         rises_with: What makes it rise: more positive or negative decisions, or else better or
             worse ones of both kinds. That tells which end of a gap is harmed.
-        limit: The option that sets its limit, if it is not compared between groups.
+        limit_option: The option that sets its limit, if it is not compared between groups.
         counterpart: Whom each group is compared with in that case, if anyone.
         share: The cells of the confusion matrix that it is a share of, if it is one.
         is_count: Whether it is so many people of so many.
@@ -142,7 +122,6 @@ class Metric(ABC):
         needs_varied_features: Whether it could not fail on a feature that tells nobody apart.
         mirror: The same rate of the negative decisions, whose ratio is another.
         is_mirror: Whether it is such a rate.
-        without_decision: The metric that takes its place where a check has only a score.
         parts: The rates that it blends. Strata must keep most of the people behind each.
         size_per_rare_label: Its effective size for each person who has the rarer label, if it
             goes by those. Its confidence interval then tells their number.
@@ -151,12 +130,13 @@ class Metric(ABC):
     name: str
     description: Description
     reads: tuple[Input, ...]
-    options: tuple[type, ...] = (GapOptions,)
-    refuses: tuple[str, ...] = ()
     span = UNIT
+    options: tuple[str, ...] = PAIR_OPTIONS
+    refuses: tuple[str, ...] = ()
+    merges = False
     better: Literal["higher", "lower"] | None = None
     rises_with: Literal["positive", "negative", "quality", "error"] | None = None
-    limit: str | None = None
+    limit_option: str | None = None
     counterpart: Counterpart | None = None
     share: Share | None = None
     is_count = False
@@ -168,53 +148,48 @@ class Metric(ABC):
     needs_varied_features = False
     mirror: Metric | None = None
     is_mirror = False
-    without_decision: Metric | None = None
     parts: tuple[Metric, ...] = ()
     size_per_rare_label = 0
 
-    def variant(self, options: Set[str]) -> Metric:
-        """Return the metric that takes its place where a check sets some options."""
-        return self
+    @abstractmethod
+    def estimate(self, people: People) -> Estimates:
+        """Estimate each side: the groups, and then their pools or counterparts if they have any."""
 
     def statistics(self, columns: Columns) -> Statistics:
         """Say what must be counted."""
         return Statistics()
 
+    def variant(self, options: Mapping[str, Any]) -> Metric:
+        """Return the metric that takes its place where a check has some options."""
+        return self
+
     def listed_groups(self, columns: Columns) -> Sequence[tuple[str, ...]]:
         """List the groups that it judges even where nobody is in them."""
         return ()
 
-    @abstractmethod
-    def estimate(self, sample: Sample) -> Estimates | Figures:
-        """Estimate each side. Plain estimates are also taken within strata and for small groups."""
-
     def imprecision(self, estimates: Estimates) -> Note | None:
-        """Say so if the estimates' allowance for error is large enough to matter."""
+        """Say so if binning may have moved the estimates by enough to matter."""
         return None
 
-    def doubt(self, sample: Sample) -> Inconclusive | None:
-        """Say why its estimates cannot support a pass, if they cannot."""
-        return None
-
-    def note(self, everyone: Sample) -> Note | None:
+    def note(self, everyone: People) -> Note | None:
         """State a figure of all the people together, on which its estimates rest."""
         return None
 
-    def inversion(self, everyone: Sample, tail: float | None) -> Note | None:
-        """Say so if the score runs against the label, beyond what chance gives at some tail."""
+    def inversion(self, everyone: People) -> Note | None:
+        """Say so if the score runs against the label, beyond doubt."""
         return None
 
-    def is_flat(self, sample: Sample) -> bool:
-        """Whether all members have the same score, as far as the metric can tell."""
-        statistics = self.statistics(sample.columns)
+    def is_flat(self, everyone: People) -> bool:
+        """Whether all have the same score, as far as the metric can tell."""
+        statistics = self.statistics(everyone.columns)
         terms = statistics.spare_terms or statistics.terms
-        terms = tuple(term for term in terms if term.column == sample.columns.score)
-        return all(sample.cells.has(term) and _is_constant(term, sample) for term in terms)
+        of_score = (term for term in terms if term.column == everyone.columns.score)
+        return all(everyone.cells.has(term) and _is_constant(term, everyone) for term in of_score)
 
-    def is_settled_by(self, held: Set[str]) -> bool:
+    def is_settled_by(self, constant_inputs: Set[str]) -> bool:
         """Whether it is the same for all groups where some of its inputs are held constant."""
         is_of_score = "score" in self.reads or "rank" in self.reads
-        return "score" in held and is_of_score and "target" not in self.reads
+        return "score" in constant_inputs and is_of_score and "target" not in self.reads
 
     def harmed_end(self, favorable: str | None) -> Literal["low", "high"] | None:
         """Return the end of a gap that is worse off, where the favourable decision is known."""
@@ -252,16 +227,326 @@ class Metric(ABC):
         """Whether it lies from 0 to 1."""
         return self.span == UNIT
 
-    @property
-    def is_level(self) -> bool:
-        """Whether its limit applies to each group's own figure, and not to a difference."""
-        return self.limit not in (None, "max_difference", "min_ratio")
 
-
-def _is_constant(term: Term, sample: Sample) -> bool:
-    mean, spread = sample.moments([term])
-    deviation = np.sqrt(spread.sum() / sample.cells.weight[sample.members.cells].sum())
+def _is_constant(term: Term, everyone: People) -> bool:
+    cells = everyone.members.cells
+    mean, spread = (moment[cells] for moment in everyone.cells.moments(term, "weight"))
+    deviation = np.sqrt(spread.sum() / everyone.cells.weight[cells].sum())
     size = np.abs(mean).max()
     # Numbers from 0 to 1 are summed as they are, so rounding leaves them more of a spread.
-    between, within = (1e-9, 1e-4) if term.unit else (1e-13, 1e-13)
-    return bool(np.ptp(mean) <= between * size and deviation <= within * size)
+    between_cells, within_cells = (1e-9, 1e-4) if term.unit else (1e-13, 1e-13)
+    return bool(np.ptp(mean) <= between_cells * size and deviation <= within_cells * size)
+
+
+class Confusion(IntEnum):
+    """A cell of the confusion matrix. Its value is 2 * label + decision."""
+
+    TN = 0
+    FP = 1
+    FN = 2
+    TP = 3
+
+
+TN, FP, FN, TP = Confusion
+EVERYONE = (TP, FP, FN, TN)
+
+
+class Share(NamedTuple):
+    """The share that some cells of the confusion matrix have of some others.
+
+    Attributes:
+        part: The cells in the numerator.
+        whole: The cells in the denominator.
+        doubled: Whether the numerator's cells count twice, as true positives do in F1.
+    """
+
+    part: tuple[Confusion, ...]
+    whole: tuple[Confusion, ...]
+    doubled: bool = False
+
+    def tells_apart(self, *pairs: tuple[Confusion, Confusion]) -> bool:
+        """Whether it changes when someone moves between the two cells of any pair."""
+        sums = self.part, self.whole
+        return any((one in cells) != (other in cells) for one, other in pairs for cells in sums)
+
+    def is_fixed(self, possible: Set[Confusion]) -> bool:
+        """Whether it is always 0 or always 1 when only some cells can hold anyone."""
+        whole = possible & set(self.whole)
+        return bool(whole) and whole & set(self.part) in (whole, set())
+
+
+# Sums can be pooled, weighted, clustered and added up for subgroups. Their value is an average, so
+# it can be averaged over strata too.
+SUM_OPTIONS = (*PAIR_OPTIONS, "compare", "within", "weight", *CLUSTER_OPTIONS, "subgroups")
+# Each group's rest has every bin, so the rests are made for only so many bins at a time.
+_BINS_AT_ONCE = 1 << 20
+
+
+class ShareMetric(Metric):
+    """So many people of so many. A subclass says who the successes are."""
+
+    options: tuple[str, ...] = SUM_OPTIONS
+    merges = True
+    is_count = True
+    distribution: Distribution = BINOMIAL
+
+    @abstractmethod
+    def state(self, people: People) -> ShareSums:
+        """Return the sums of each side, as `share_sums` gives them."""
+
+    def estimate(self, people: People) -> Estimates:
+        return people.design.shares(self.state(people), self.distribution)
+
+
+def share_sums(people: People, is_success: Flags, is_failure: Flags | None = None) -> ShareSums:
+    """Merge the members' cells. By default, every cell that is no success is a failure."""
+    is_failure = ~is_success if is_failure is None else is_failure
+    cells, members = people.cells, people.members.cells
+    weight = cells.weight[members]
+    if not cells.is_weighted:  # then weights, their squares and people are the same
+        successes, failures = people.merge(weight * is_success, weight * is_failure)
+        return ShareSums(successes, failures, successes, failures, successes + failures)
+    squared_weight = cells.squared_weight[members]
+    return ShareSums(
+        *people.merge(
+            weight * is_success,
+            weight * is_failure,
+            squared_weight * is_success,
+            squared_weight * is_failure,
+            cells.people[members] * (is_success | is_failure),
+        )
+    )
+
+
+class MeanMetric(Metric):
+    """The mean of a number that each row has. A subclass says which number."""
+
+    options: tuple[str, ...] = SUM_OPTIONS
+    merges = True
+    is_mean = True
+
+    @abstractmethod
+    def terms(self, columns: Columns) -> tuple[Term, ...]:
+        """Return the number: one term, or a term for a negative label and one for a positive.
+
+        It is decided only after counting which values of a label are positive, so the engine
+        computes both.
+        """
+
+    def value(self, means: Estimates, people: People) -> Estimates:
+        """Turn the means into the metric, if it is not the mean itself."""
+        return means
+
+    def statistics(self, columns: Columns) -> Statistics:
+        terms = self.terms(columns)
+        # Errors cannot show whether the score itself is constant.
+        spare_terms = (Term(columns.score),) if columns.target else ()
+        return Statistics(terms=terms, spare_terms=spare_terms, extremes=terms)
+
+    def estimate(self, people: People) -> Estimates:
+        return self.value(self.means(people), people)
+
+    def means(self, people: People) -> Estimates:
+        """Estimate the mean of each side."""
+        terms = self.terms(people.columns)
+        # With a ratio, negative scores have been refused.
+        span = NOT_NEGATIVE if people.columns.is_ratio and self.span == SIGNED else self.span
+        return allow_for_skew(people, people.design.means(*_mean_sums(people, terms), span), terms)
+
+
+def moments(
+    people: People, terms: Sequence[Term], weighting: str = "weight"
+) -> tuple[Floats, Floats]:
+    """Return the mean of each member's cell, and the squared deviations from it."""
+    return _by_label(people, [people.cells.moments(term, weighting) for term in terms])
+
+
+def _by_label(people: People, pairs: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    """Pick the members from one pair of arrays, or else from the pair for each one's label."""
+    if_negative, *if_positive = (np.array(pair)[:, people.members.cells] for pair in pairs)
+    chosen = if_negative
+    if if_positive:
+        chosen = np.where(people.is_positive("label"), if_positive[0], if_negative)
+    return chosen[0], chosen[1]
+
+
+def _mean_sums(people: People, terms: Sequence[Term]) -> tuple[MeanSums, Floats]:
+    """Merge the members' cells, and return the centre about which each side's sums are taken.
+
+    The centre lies near the values, so that a large offset cannot round them away.
+    """
+    cells, members = people.cells, people.members
+    weight, squared_weight = cells.weight[members.cells], cells.squared_weight[members.cells]
+    mean, spread = moments(people, terms)
+    heavy_mean, heavy_spread = moments(people, terms, "squared_weight")
+    if people.pool:  # sums about different centres would not add up
+        centre = np.average(mean, weights=weight) if weight.any() else 0.0
+        centres, cell_centres = np.full(2 * len(people.groups), centre), np.full(1, centre)
+    else:
+        centres = np.nan_to_num(divide(members.total(weight * mean), members.total(weight)))
+        cell_centres = centres[members.group]
+    offset, heavy_offset = mean - cell_centres, heavy_mean - cell_centres
+    of_cells = MeanSums(
+        people=cells.people[members.cells],
+        weight=weight,
+        total=weight * offset,
+        total_of_squares=spread + weight * offset**2,
+        squared_weight=squared_weight,
+        heavy_total=squared_weight * heavy_offset,
+        heavy_total_of_squares=heavy_spread + squared_weight * heavy_offset**2,
+    )
+    return MeanSums(*people.merge(*of_cells)), centres
+
+
+def allow_for_skew(people: People, means: Estimates, terms: Sequence[Term]) -> Estimates:
+    """Add how far one more row or cluster could move each side's mean of some terms."""
+    members, (mean, spread) = people.members, moments(people, terms)
+    weight = people.cells.weight[members.cells]
+    if not weight.any():
+        return means
+    centre = float(np.average(mean, weights=weight))
+    variance = float((spread + weight * (mean - centre) ** 2).sum() / weight.sum())
+    everyone, group_extremes = Spread(centre, variance, *means.span), None
+    extremes = [pair for term in terms if (pair := people.cells.extremes_of(term))]
+    if len(extremes) == len(terms):  # an older tally has none
+        least, most = (extreme[weight > 0] for extreme in _by_label(people, extremes))
+        everyone = everyone._replace(least=float(least.min()), most=float(most.max()))
+        group_extremes = np.full((len(means), 2), np.nan)
+        if not people.overlap:
+            np.fmin.at(group_extremes[:, 0], members.group[weight > 0], least)
+            np.fmax.at(group_extremes[:, 1], members.group[weight > 0], most)
+    pull = pull_of_a_row(means.value, means.effective_size, everyone, group_extremes)
+    if means.clusters:
+        of_cluster = pull_of_a_cluster(means.value, means.clusters, everyone.least, everyone.most)
+        pull = np.maximum(pull, of_cluster)
+    return replace(means, pull=pull)
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """The scores of some sides, in fine bins. The bins are sorted by side, and then by score.
+
+    Attributes:
+        side: The position of each bin's side.
+        positives: The weight of its people whose label is positive. Where the metric reads no
+            label, that is all of them.
+        negatives: The weight of the others.
+        least: No score in it is less than this.
+        most: No score in it is greater. Bins are so fine that the two are often equal.
+        totals: The sums of each side, with the positives as its successes.
+    """
+
+    side: Indices
+    positives: Floats
+    negatives: Floats
+    least: Floats
+    most: Floats
+    totals: ShareSums
+
+    def total(self, values: Floats) -> Floats:
+        """Sum, for each side, values that are given for each bin."""
+        return sum_by(self.side, values, len(self.totals.people))
+
+    def below(self, values: Floats) -> Floats:
+        """Sum, for each bin, the values of the same side's lower bins."""
+        running = np.cumsum(values) - values
+        return np.asarray(running - running[np.searchsorted(self.side, self.side)])
+
+
+class HistogramMetric(Metric):
+    """A figure of the whole distribution of the score. A subclass says which."""
+
+    options: tuple[str, ...] = (*PAIR_OPTIONS, "compare")
+    merges = True
+
+    @abstractmethod
+    def value(self, histograms: Histograms, people: People) -> Estimates:
+        """Estimate each side of some histograms. A side may hold nobody."""
+
+    def statistics(self, columns: Columns) -> Statistics:
+        return Statistics(keys=(Key(columns.score, "rank"),))
+
+    def estimate(self, people: People) -> Estimates:
+        is_positive = np.ones(len(people.members.cells), np.bool_)
+        if "label" in self.reads:
+            is_positive = people.is_positive("label")
+        parts = [self.value(part, people) for part in _histograms(people, is_positive)]
+        estimates = Estimates.join(parts) if parts[1:] else parts[0]
+        if people.pool != "overall":
+            return estimates
+        groups = people.members.groups  # everyone is estimated once, and stands beside each group
+        return estimates.take(np.minimum(np.arange(2 * groups), groups))
+
+    def is_flat(self, everyone: People) -> bool:
+        least, most = everyone.cells.extremes(Key(everyone.columns.score, "rank"))
+        return bool(least[everyone.members.cells].min() == most[everyone.members.cells].max())
+
+
+def _histograms(people: People, is_positive: Flags) -> Iterator[Histograms]:
+    """Return the groups' histograms, and then in further parts those of their pools."""
+    cells, members, key = people.cells, people.members, Key(people.columns.score, "rank")
+    bins, bin_of_cell = distinct(cells.shared(_bin_order, key)[members.cells])
+    slots, slot_of_cell = distinct(members.group * len(bins) + bin_of_cell)
+    group_of_slot, bin_of_slot = np.divmod(slots, max(len(bins), 1))
+    weight, totals = cells.weight[members.cells], share_sums(people, is_positive)
+    by_label = [
+        sum_by(slot_of_cell, weight * label, len(slots)) for label in (is_positive, ~is_positive)
+    ]
+    least, most = (extreme[members.cells] for extreme in cells.extremes(key))
+
+    def totals_of(start: int, stop: int) -> ShareSums:
+        return ShareSums(*(sums[start:stop] for sums in totals))
+
+    yield Histograms(
+        group_of_slot,
+        by_label[0],
+        by_label[1],
+        *_extremes(slot_of_cell, len(slots), least, most),
+        totals_of(0, members.groups),
+    )
+    if people.pool is None or not members.groups:
+        return
+
+    bin_least, bin_most = _extremes(bin_of_cell, len(bins), least, most)
+
+    def pools(positives: Floats, negatives: Floats, first_group: int) -> Histograms:
+        """Take tables of weights, with a row for each pool and a column for each bin."""
+        side, place = np.nonzero(positives + negatives)
+        first_side = members.groups + first_group
+        return Histograms(
+            side,
+            positives[side, place],
+            negatives[side, place],
+            bin_least[place],
+            bin_most[place],
+            totals_of(first_side, first_side + len(positives)),
+        )
+
+    def rests(weights: Floats, start: int, stop: int) -> Floats:
+        is_inside = (group_of_slot >= start) & (group_of_slot < stop)
+        inside = np.zeros((stop - start, len(bins)))
+        inside[group_of_slot[is_inside] - start, bin_of_slot[is_inside]] = weights[is_inside]
+        return rest_of(inside) + sum_by(bin_of_slot, weights * ~is_inside, len(bins))
+
+    if people.pool == "overall":
+        positives, negatives = (sum_by(bin_of_slot, weights, len(bins)) for weights in by_label)
+        yield pools(positives[np.newaxis], negatives[np.newaxis], 0)
+        return
+    step = max(_BINS_AT_ONCE // max(len(bins), 1), 1)
+    for start in range(0, members.groups, step):
+        stop = min(start + step, members.groups)
+        yield pools(rests(by_label[0], start, stop), rests(by_label[1], start, stop), start)
+
+
+def _bin_order(cells: Cells, key: Key) -> Indices:
+    """Return the place of each cell's bin among all bins, in the order of their scores."""
+    texts, codes = cells[key]
+    return np.argsort(np.argsort(np.array(texts, dtype=np.float64)))[codes]
+
+
+def _extremes(codes: Indices, size: int, least: Floats, most: Floats) -> tuple[Floats, Floats]:
+    """Merge cells' least and greatest scores by a code."""
+    merged_least, merged_most = np.full(size, np.inf), np.full(size, -np.inf)
+    np.minimum.at(merged_least, codes, least)
+    np.maximum.at(merged_most, codes, most)
+    return merged_least, merged_most

@@ -4,40 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, TypedDict
 
 import numpy as np
 
-from fairchecks._metrics.base import Description, Figures, Metric, Statistics
-from fairchecks._metrics.sample import Columns, Members, Sample
-from fairchecks._options.kinds import number
-from fairchecks._options.option import UNDER_ONE, Option
-from fairchecks._stats.estimates import Distribution, Estimates, Margins
+from fairchecks._metrics.base import Description, Metric, Statistics, moments, share_sums
+from fairchecks._people import Columns, Members, People
+from fairchecks._stats.design import effective_size
+from fairchecks._stats.estimates import Distribution, Estimates, Findings, Margins
 from fairchecks._tally.group_by import Key, Term
 from fairchecks._util.arrays import Floats, divide, divide_or_zero
 
-_BINS = number("a whole number from 1 to 1000", whole=True, minimum=1, maximum=1000)
 # How often chance may make a perfectly calibrated score look miscalibrated, in any group.
 _FALSE_ALARMS = 0.05
-
-
-class CalibrationOptions(TypedDict, total=False):
-    """The options of `calibration`."""
-
-    max_error: Annotated[
-        float | None,
-        Option(UNDER_ONE, "The largest calibration error of a group that passes.", is_limit=True),
-    ]
-    bins: Annotated[
-        int | None,
-        Option(
-            _BINS,
-            "The number of equal bins for calibration.",
-            10,
-            is_question=True,
-            in_name="{} bins",
-        ),
-    ]
 
 
 class _CalibrationError(Metric):
@@ -46,52 +24,59 @@ class _CalibrationError(Metric):
         "calibration error", "How far the score lies from the real share of positive outcomes."
     )
     reads = ("label", "probability")
-    options = (CalibrationOptions,)
-    limit = "max_error"
+    options = ("max_error", "bins", "weight")
+    limit_option = "max_error"
     is_error = True
 
     def statistics(self, columns: Columns) -> Statistics:
         key = Key(columns.score, "bins", columns.settings["bins"])
         return Statistics(keys=(key,), terms=(Term(columns.score, unit=True),))
 
-    def estimate(self, sample: Sample) -> Figures:
-        (key,), terms, *_ = self.statistics(sample.columns)
-        members, bins, design = sample.members, sample.columns.settings["bins"], sample.design
-        bin_of = sample.cells.numbers(key)[members.cells].astype(np.intp)
-        slots, slot_of = np.unique(members.group * bins + bin_of, return_inverse=True)
-        in_slots, positive = (
-            Members(members.cells, slot_of, len(slots)),
-            sample.is_positive("label"),
+    def estimate(self, people: People) -> Estimates:
+        statistics, bins = self.statistics(people.columns), people.columns.settings["bins"]
+        members, design = people.members, people.design
+        bin_of_cell = people.cells.numbers(statistics.keys[0])[members.cells].astype(np.intp)
+        # A slot is one bin of one group.
+        slots, slot_of_cell = np.unique(members.group * bins + bin_of_cell, return_inverse=True)
+        by_slot = Members(members.cells, slot_of_cell, len(slots))
+        labels = share_sums(people.with_members(by_slot), people.is_positive("label"))
+        scores, _ = moments(people, statistics.terms)
+        predicted = by_slot.total(people.cells.weight[members.cells] * scores)
+        excess, weight = labels.successes - predicted, labels.successes + labels.failures
+        size = np.nan_to_num(
+            effective_size(weight, labels.success_squares + labels.failure_squares)
         )
-        sums = sample._replace(members=in_slots).share_sums(positive, ~positive)
-        hits, misses, hit_squares, miss_squares, people = sums.T
-        expected = in_slots.total(sample.cells.weight[members.cells] * sample.moments(terms)[0])
-        weight = hits + misses
-        size = np.nan_to_num(design.effective_size(weight, hit_squares + miss_squares))
-        observed, scores = divide(hits, weight), divide(expected, weight)
+        positive_rate, mean_score = divide(labels.successes, weight), divide(predicted, weight)
+
+        by_group = Members(slots, slots // bins, members.groups).total
         # One more success and one more failure keep a bin of all or nothing from looking certain.
-        rate = (np.nan_to_num(observed) * size + 1) / (size + 2)
-        total = Members(slots, slots // bins, members.groups).total
-        error = divide(np.sqrt(total(design.variance_of_successes(sums, rate))), total(weight))
-        distance = total(abs(hits - expected))
+        smoothed_rate = (np.nan_to_num(positive_rate) * size + 1) / (size + 2)
+        variance = by_group(design.variance_of_successes(labels, smoothed_rate))
         errors = Estimates(
-            _SumOfDistances(bins), distance, total(weight), total(people), total(size), error
+            _SumOfDistances(bins),
+            total=by_group(abs(excess)),
+            total_weight=by_group(weight),
+            people=by_group(labels.people),
+            effective_size=by_group(size),
+            error=divide(np.sqrt(variance), by_group(weight)),
         )
-        if_calibrated = design.variance_of_successes(sums, np.nan_to_num(scores).clip(0, 1))
-        noise = _noise(total, errors.value, hits - expected, if_calibrated, weight)
-        errors = replace(errors, noise=noise)
+        if_calibrated = design.variance_of_successes(labels, np.nan_to_num(mean_score).clip(0, 1))
         reliability = [
             {
-                "group": sample.named(slot // bins),
+                "group": people.named(slot // bins),
                 "from": slot % bins / bins,
                 "to": (slot % bins + 1) / bins,
-                "people": int(people[at]),
-                "mean_score": float(scores[at]),
-                "positive_rate": float(observed[at]),
+                "people": int(labels.people[position]),
+                "mean_score": float(mean_score[position]),
+                "positive_rate": float(positive_rate[position]),
             }
-            for at, slot in enumerate(slots.tolist())
+            for position, slot in enumerate(slots.tolist())
         ]
-        return Figures(errors, tables={"reliability": reliability})
+        return replace(
+            errors,
+            noise=_noise(by_group, errors.value, excess, if_calibrated, weight),
+            findings=Findings(tables={"reliability": reliability}),
+        )
 
 
 def _noise(

@@ -7,19 +7,18 @@ the same features are one point of a k-d tree, so their order cannot matter.
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairchecks._metrics.base import SIGNED, Counterpart, Description, Figures, Metric, Statistics
-from fairchecks._metrics.sample import Columns, Sample
+from fairchecks._metrics.base import SIGNED, Counterpart, Description, Metric, Statistics, moments
 from fairchecks._notes import About, Inconclusive, Note, Reason
-from fairchecks._options.groups import DifferenceOptions, FeatureOptions
-from fairchecks._stats.design import WEIGHTED
-from fairchecks._stats.estimates import Estimates
-from fairchecks._stats.neighbours import CATEGORY_APART, NEIGHBOURS, SAMPLE, Index, Matches, People
+from fairchecks._people import Columns, People
+from fairchecks._stats.design import WEIGHTED, MeanSums, ShareSums
+from fairchecks._stats.estimates import Estimates, Findings
 from fairchecks._tally.group_by import Term
 from fairchecks._util.arrays import Floats, Indices, divide
 
@@ -37,16 +36,16 @@ _QUALITY = ("matched_share", "mean_distance", "adjustment", "disagreement")
 class _Matched(Metric):
     """A group's mean outcome, against that of its members' matches."""
 
-    options = (FeatureOptions, DifferenceOptions)
-    limit = "max_difference"
+    options = ("max_difference", "features", "weight")
+    limit_option = "max_difference"
     counterpart = Counterpart("their matches", "similar people in other groups")
     needs_every_feature = True
 
     def statistics(self, columns: Columns) -> Statistics:
         return Statistics(terms=(Term(columns.score),) if columns.score else (), needs_rows=True)
 
-    def estimate(self, sample: Sample) -> Figures:
-        return _compare(sample)
+    def estimate(self, people: People) -> Estimates:
+        return _compare(people)
 
 
 class _MatchedScore(_Matched):
@@ -60,43 +59,46 @@ class _MatchedRate(_Matched):
     name = "matched_rate"
     description = Description("selection rate", counts="positive decisions")
     reads = ("decision", "features")
-    without_decision: Metric = _MatchedScore()
+
+    def variant(self, options: Mapping[str, Any]) -> Metric:
+        has_decision = options.keys() & {"prediction", "cutoff", "top"}
+        return _MatchedScore() if "score" in options and not has_decision else self
 
 
-METRICS = (_MatchedRate(), _MatchedRate.without_decision)
+METRICS = (_MatchedRate(), _MatchedScore())
 
 
-def _compare(sample: Sample) -> Figures:
+def _compare(people: People) -> Estimates:
     """Compare each group's outcomes with those of its members' matches."""
-    members = sample.members
-    points, point_of, dimensions = _points(sample)
-    sums, centre = _cell_sums(sample)
+    members = people.members
+    points, point_of, dimensions = _points(people)
+    sums, centre = _cell_sums(people)
     rng = np.random.default_rng(0)
     counted = np.flatnonzero(sums[:, 1] > 0)
     counted = counted[np.argsort(members.group[counted], kind="stable")]
     ends = np.bincount(members.group[counted], minlength=members.groups).cumsum()
 
-    def people(cells: Indices) -> People:
+    def points_of(cells: Indices) -> Points:
         used, slot = np.unique(point_of[cells], return_inverse=True)
         totals = [np.bincount(slot, column, len(used)) for column in sums[cells].T]
-        return People(points[used], np.column_stack(totals), used)
+        return Points(points[used], np.column_stack(totals), used)
 
-    everyone = cache(lambda: Index(people(counted)))
+    everyone = cache(lambda: Index(points_of(counted)))
     sides, rows = np.zeros((2, members.groups, sums.shape[1])), []
     for at, cells in enumerate(np.split(counted, ends)[:-1]):
         quality: dict[str, Any] = dict.fromkeys(_QUALITY, math.nan)
         if 0 < len(cells) < len(counted):
-            whole = people(cells)
+            whole = points_of(cells)
             own = whole.sample(rng) if dimensions > _FAST_DIMENSIONS else whole
             matches = None
             if members.groups > _MOST_TREES and len(cells) * _MOST_TREES < len(counted):
                 matches = everyone().matches_outside(own.points, whole)
             if matches is None:
-                others = Index(people(counted[members.group[counted] != at]))
+                others = Index(points_of(counted[members.group[counted] != at]))
                 matches = others.matches(own.points, rng)
             sides[0, at], sides[1, at], quality = _match(own, matches, dimensions)
-        rows.append({"group": sample.named(at), **quality})
-    found = _estimates(sample, sides.reshape(-1, sums.shape[1]), centre)
+        rows.append({"group": people.named(at), **quality})
+    found = _estimates(people, sides.reshape(-1, sums.shape[1]), centre)
     # A linear fit is not the truth, so the bounds allow for half of its adjustment being wrong.
     doubt = np.nan_to_num([0.0] * len(rows) + [abs(row["adjustment"]) / 2 for row in rows])
     found = replace(found, error=np.hypot(found.error, doubt))
@@ -104,31 +106,32 @@ def _compare(sample: Sample) -> Figures:
     doubtful, tables, notes, inconclusive = shares < _LEAST_MATCHED, {"matches": rows}, [], None
     if doubtful.any():
         worst = int(np.nanargmin(shares))
-        facts = {"share": shares[worst], "group": sample.ids[worst], "least": _LEAST_MATCHED}
+        facts = {"share": shares[worst], "group": people.groups[worst], "least": _LEAST_MATCHED}
         inconclusive = Inconclusive.of(Reason.NO_OVERLAP, About.FEW_MATCHES, **facts)
     if apart := [row["disagreement"] for row in rows if not math.isnan(row["disagreement"])]:
         notes.append(Note(About.DISAGREEMENT, mean=max(apart)))
     if dimensions > _FAST_DIMENSIONS:
         notes.append(Note(About.SAMPLED_POINTS, features=_FAST_DIMENSIONS, points=SAMPLE))
-    if "decision" in sample.outcomes and sums[counted, 0].sum() > NEIGHBOURS:
+    if "decision" in people.table.outcomes and sums[counted, 0].sum() > NEIGHBOURS:
         row = {"neighbours": NEIGHBOURS, "consistency": _consistency(everyone(), rng)}
         tables["consistency"] = [row]
         notes.append(Note(About.CONSISTENCY, **row))
-    return Figures(found, None, doubtful, tables, notes, inconclusive=inconclusive)
+    findings = Findings(tables, notes, inconclusive=inconclusive, doubtful=doubtful)
+    return replace(found, findings=findings)
 
 
-def _points(sample: Sample) -> tuple[Floats, Indices, int]:
+def _points(people: People) -> tuple[Floats, Indices, int]:
     """Return the distinct points, each cell's point, and the number of numeric features."""
-    at = sample.members.cells
-    people, columns, dimensions = sample.cells.people[at], [], 0
-    for name in sample.columns.features if len(at) else ():
-        feature = sample.cells.feature(name)
+    at = people.members.cells
+    counts, columns, dimensions = people.cells.people[at], [], 0
+    for name in people.columns.features if len(at) else ():
+        feature = people.cells.feature(name)
         values = feature.numbers(at)
         if values is None:
             columns.append(feature.levels(at) * CATEGORY_APART)
             continue
         # Numeric features come first.
-        columns.insert(dimensions, _scaled(values, people))
+        columns.insert(dimensions, _scaled(values, counts))
         dimensions += 1
     points, point_of = np.unique(
         np.column_stack(columns or [at * 0.0]), axis=0, return_inverse=True
@@ -136,27 +139,27 @@ def _points(sample: Sample) -> tuple[Floats, Indices, int]:
     return points, point_of.ravel(), dimensions
 
 
-def _scaled(values: Floats, people: Floats) -> Floats:
+def _scaled(values: Floats, counts: Floats) -> Floats:
     """Scale by the spread with the tails pulled in, so that one 99999 cannot flatten the rest."""
     order = np.argsort(values)
-    running = np.cumsum(people[order])
+    running = np.cumsum(counts[order])
     tamed = np.clip(
         values, *values[order[running.searchsorted(running[-1] * np.array([0.02, 0.98]))]]
     )
     usual = tamed if np.ptp(tamed) else values
-    centre = np.average(usual, weights=people)
-    spread = math.sqrt(np.average((usual - centre) ** 2, weights=people))
+    centre = np.average(usual, weights=counts)
+    spread = math.sqrt(np.average((usual - centre) ** 2, weights=counts))
     return np.clip((values - float(centre)) / (spread or 1), -1e4, 1e4)
 
 
-def _cell_sums(sample: Sample) -> tuple[Floats, float]:
+def _cell_sums(people: People) -> tuple[Floats, float]:
     """Return each member's sums for a mean, and the centre about which they are taken."""
-    cells, at = sample.cells, sample.members.cells
-    if "decision" in sample.outcomes:
-        found, centre = [(sample.is_positive("decision") * 1.0, np.zeros(len(at)))] * 2, 0.0
+    cells, at = people.cells, people.members.cells
+    if "decision" in people.table.outcomes:
+        found, centre = [(people.is_positive("decision") * 1.0, np.zeros(len(at)))] * 2, 0.0
     else:
-        score = [Term(sample.columns.score)]
-        found = [sample.moments(score, weighting) for weighting in ("weight", "squared_weight")]
+        score = [Term(people.columns.score)]
+        found = [moments(people, score, weighting) for weighting in ("weight", "squared_weight")]
         centre = float(np.median(found[0][0])) if len(at) else 0.0
     columns = [cells.people[at]]
     weights = cells.weight[at], cells.squared_weight[at]
@@ -166,17 +169,19 @@ def _cell_sums(sample: Sample) -> tuple[Floats, float]:
     return np.column_stack(columns), centre
 
 
-def _estimates(sample: Sample, sums: Floats, centre: float) -> Estimates:
+def _estimates(people: People, sums: Floats, centre: float) -> Estimates:
     """Matching weighs people, whether or not the table does."""
-    if "decision" not in sample.outcomes:
-        return WEIGHTED.means(sums, np.full(len(sums), centre), SIGNED)
-    people, weight, hits, _, squares, hit_squares, _ = sums.T
-    hits, hit_squares = np.clip(hits, 0, weight), np.clip(hit_squares, 0, squares)
-    shares = [hits, weight - hits, hit_squares, squares - hit_squares, people]
-    return WEIGHTED.shares(np.column_stack(shares))
+    if "decision" not in people.table.outcomes:
+        return WEIGHTED.means(MeanSums(*sums.T), np.full(len(sums), centre), SIGNED)
+    decisions = MeanSums(*sums.T)
+    weight, squares = decisions.weight, decisions.squared_weight
+    hits, hit_squares = decisions.total.clip(0, weight), decisions.heavy_total.clip(0, squares)
+    return WEIGHTED.shares(
+        ShareSums(hits, weight - hits, hit_squares, squares - hit_squares, decisions.people)
+    )
 
 
-def _match(own: People, matches: Matches, dimensions: int) -> tuple[Floats, Floats, dict[str, Any]]:
+def _match(own: Points, matches: Matches, dimensions: int) -> tuple[Floats, Floats, dict[str, Any]]:
     """Return the sums of those who have a close match, those of the matches, and their quality."""
     others, distance, nearest, spacing = matches
     # Close is at most twice as far as the others nearly always are from each other.
@@ -227,15 +232,118 @@ def _adjustment(offsets: Floats, outcomes: Floats, weight: Floats) -> float:
 
 def _consistency(index: Index, rng: np.random.Generator) -> float:
     """Return how often people get the decision of their nearest neighbours, of any group."""
-    everyone = index.people
+    everyone = index.indexed
     probe = everyone.sample(rng)
     _, nearest = index.nearest(probe.points, NEIGHBOURS + 1)
-    (people, weight, hits), near = probe.sums[:, :3].T, everyone.sums[nearest]
+    (counts, weight, hits), near = probe.sums[:, :3].T, everyone.sums[nearest]
     # Take points until they hold enough neighbours, and leave the person out of their own point.
     taken = np.cumsum(near[..., 0], axis=1) - near[..., 0] <= NEIGHBOURS
     around, around_hits = ((near[..., column] * taken).sum(axis=1) for column in (1, 2))
-    one = weight / people
+    one = weight / counts
     agree = hits * (around_hits - one) + (weight - hits) * (around - around_hits - one)
     return float(
         np.nan_to_num(divide(agree, around - one), posinf=0, neginf=0).sum() / weight.sum()
     )
+
+
+NEIGHBOURS, SAMPLE = 5, 2000
+# The distance between two categories of a feature, which nothing else comes near.
+CATEGORY_APART = 1e6
+# Threads take longer to start than fewer points take to look up.
+_MANY = 1000
+
+
+class Points(NamedTuple):
+    """People at distinct points.
+
+    Attributes:
+        points: The points.
+        sums: For each, the sums of a mean, in the order of `MeanSums`.
+        ids: For each, its number among everyone's points, in rising order.
+    """
+
+    points: Floats
+    sums: Floats
+    ids: Indices
+
+    def sample(self, rng: np.random.Generator) -> Points:
+        """Keep at most `SAMPLE` points."""
+        kept = np.sort(rng.permutation(len(self.points))[:SAMPLE])
+        return Points(self.points[kept], self.sums[kept], self.ids[kept])
+
+
+class Matches(NamedTuple):
+    """The nearest people to some points.
+
+    Attributes:
+        others: The people who were matched, and perhaps more.
+        distance: For each point, the distances to its neighbours, nearest first.
+        nearest: Those neighbours' places in `others`.
+        spacing: How far the others nearly always are, at most, from each other.
+    """
+
+    others: Points
+    distance: Floats
+    nearest: Indices
+    spacing: float
+
+
+class Index:
+    """Finds neighbours among some people."""
+
+    def __init__(self, indexed: Points) -> None:
+        from scipy.spatial import KDTree  # SciPy is slow to import
+
+        self.indexed, self._tree = indexed, KDTree(indexed.points)
+
+    def nearest(self, points: Floats, most: int) -> tuple[Floats, Indices]:
+        """Return the distances and the positions of each point's nearest neighbours."""
+        ranks = list(range(1, min(most, self._tree.n) + 1))
+        distances, positions = self._tree.query(
+            points, ranks, workers=-1 if len(points) > _MANY else 1
+        )
+        return np.asarray(distances), np.asarray(positions)
+
+    def matches(self, points: Floats, rng: np.random.Generator) -> Matches:
+        """Match points with any of these people."""
+        return Matches(self.indexed, *self.nearest(points, NEIGHBOURS), self._spacing(rng))
+
+    def matches_outside(self, points: Floats, group: Points) -> Matches | None:
+        """Match points with those of these people who are not in a small group.
+
+        Return None where the group keeps so much to itself that a tree without it is quicker.
+        """
+        distance = np.zeros((len(points), NEIGHBOURS))
+        nearest = np.zeros(distance.shape, np.intp)
+        waiting, most = np.arange(len(points)), 2 * NEIGHBOURS
+        while len(waiting):
+            if most > self._tree.n or (
+                most > 2 * NEIGHBOURS and len(waiting) * most > 16 * self._tree.n
+            ):
+                return None
+            apart, found = self.nearest(points[waiting], most)
+            is_other = self._without(group, found, slice(0, 2)).min(axis=-1) > 0
+            first = np.argsort(~is_other, axis=1, kind="stable")[:, :NEIGHBOURS]
+            distance[waiting] = np.take_along_axis(apart, first, axis=1)
+            nearest[waiting] = np.take_along_axis(found, first, axis=1)
+            waiting = waiting[is_other.sum(axis=1) < NEIGHBOURS]
+            most = len(group.points) + NEIGHBOURS
+        used, place = np.unique(nearest, return_inverse=True)
+        others = Points(self.indexed.points[used], self._without(group, used, slice(None)), used)
+        return Matches(others, distance, place.reshape(nearest.shape), self._usual_spacing)
+
+    def _without(self, group: Points, at: Indices, sums: slice) -> Floats:
+        """Return the sums at some points, less those of a group."""
+        ids = self.indexed.ids[at]
+        place = group.ids.searchsorted(ids).clip(max=len(group.ids) - 1)
+        own = group.sums[place, sums] * (group.ids[place] == ids)[..., np.newaxis]
+        return np.asarray(self.indexed.sums[at, sums] - own)
+
+    def _spacing(self, rng: np.random.Generator) -> float:
+        probe = self.indexed.sample(rng)
+        gaps = np.where(probe.sums[:, 0] > 1, 0.0, self.nearest(probe.points, 2)[0][:, -1])
+        return float(np.quantile(np.where(gaps < CATEGORY_APART, gaps, 0.0), 0.95))
+
+    @cached_property
+    def _usual_spacing(self) -> float:
+        return self._spacing(np.random.default_rng(0))

@@ -3,32 +3,30 @@
 The weighted estimate is that of Chen and others (2019), and the linear one that of Elzayn and
 others (2023). Each figure's error is a sum over rows of a polynomial in the probability b, so the
 sums of b^0 to b^4 in each cell give its variance.
+
+With b a row's probabilities and y its decision, every estimate here is a sum over rows of y times
+a linear function of b. So each cell's sums of b and of the products b b' give the estimates, and
+their covariances too. Whatever the probabilities leave of 1 is one more column.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypedDict
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from fairchecks._metrics.base import Description, Figures, GapOptions, Metric, Statistics
-from fairchecks._metrics.group_pairs import JointRates, product_terms, products
-from fairchecks._metrics.sample import Columns, Members, Sample
+from fairchecks._metrics.base import CLUSTER_OPTIONS, PAIR_OPTIONS, Description, Metric, Statistics
 from fairchecks._notes import About, Inconclusive, Note, Reason
-from fairchecks._options import kinds
-from fairchecks._options.groups import ClusterOptions
-from fairchecks._options.kinds import Kind, UnfitError
-from fairchecks._options.option import Option
-from fairchecks._stats.clusters import Clusters
-from fairchecks._stats.estimates import STUDENT_T, Estimates
+from fairchecks._people import Columns, Members, People
+from fairchecks._stats.estimates import STUDENT_T, Clusters, Estimates, Findings
 from fairchecks._tally.group_by import Term
-from fairchecks._util.arrays import Flags, Floats, Indices, distinct, divide
-from fairchecks._util.text import plain_text, quote
-from fairchecks._util.values import match_key
+from fairchecks._util.arrays import Flags, Floats, Indices, distinct, divide, divide_or_zero
 
 if TYPE_CHECKING:
-    from fairchecks._tally.arrays import Cells
+    from fairchecks._tally.cells import Cells
 
 # Under this variance, or this distance from 0 or 1, probabilities differ only by rounding.
 FLAT = 1e-9
@@ -36,45 +34,6 @@ FLAT = 1e-9
 _LEAST_STRENGTH = 1e-6
 # The group of whatever several probabilities leave of 1.
 OTHERS = "(others)"
-
-
-def _columns_by_group(given: Any) -> dict[str, str]:
-    if not isinstance(given, Mapping) or not given:
-        raise UnfitError
-    read = {
-        str(plain_text(kinds.VALUES.read([group]))): kinds.COLUMN.read_key(quote(group), column)
-        for group, column in given.items()
-    }
-    if min(len({*map(match_key, read)}), len({*read.values()})) < len(given):
-        raise UnfitError(" A group or a column appears twice.")
-    return read
-
-
-class ProbabilityOptions(TypedDict, total=False):
-    """Groups that were estimated, and not recorded."""
-
-    probabilities: Annotated[
-        Mapping[Any, str] | None,
-        Option(
-            Kind(
-                "a mapping from each group to its column of probabilities",
-                _columns_by_group,
-                {"type": "object", "additionalProperties": kinds.COLUMN.schema},
-            ),
-            "In place of by: for each group, the column of each row's probability of being in it.",
-            is_question=True,
-            is_binding=True,
-        ),
-    ]
-    area: Annotated[
-        str | None,
-        Option(
-            kinds.COLUMN,
-            "The column of places that the probabilities came from.",
-            is_question=True,
-            in_name="in each {}",
-        ),
-    ]
 
 
 def _terms(column: str) -> tuple[Term, Term]:
@@ -121,10 +80,10 @@ def _weighted(sums: Floats, decision: Floats) -> _Fit:
     return _Fit(rates, np.array([[zero, own, zero], [rest, -rest, zero]]), 1 / sizes)
 
 
-def _linear(sums: Floats, decision: Floats, people: Floats, area: Indices) -> _Fit:
+def _linear(sums: Floats, decision: Floats, counts: Floats, area: Indices) -> _Fit:
     """Fit decision = a + slope * b in each area. The group is at b = 1, and the rest at 0."""
     n, b, squares, y, by, heads = (
-        np.bincount(area, each) for each in (*sums[:3], *(sums[:2] * decision), people)
+        np.bincount(area, each) for each in (*sums[:3], *(sums[:2] * decision), counts)
     )
     mean = b / n
     spread = squares - b * mean
@@ -158,27 +117,27 @@ def _linear(sums: Floats, decision: Floats, people: Floats, area: Indices) -> _F
 class _Group:
     """One group's estimates."""
 
-    def __init__(self, sample: Sample, column: str, selected: Flags) -> None:
-        cells = sample.cells
-        counts = cells.weight[sample.members.cells] > 0
-        self._at, self._buckets = sample.members.cells[counts], sample.buckets
+    def __init__(self, people: People, column: str, selected: Flags) -> None:
+        cells = people.cells
+        counts = cells.weight[people.members.cells] > 0
+        self._at, self._buckets = people.members.cells[counts], people.table.buckets
         self._sums, self._squares = (
             powers(cells, column, each)[:, self._at] for each in ("weight", "squared_weight")
         )
-        decision, people = (
+        decision, headcounts = (
             selected[counts].astype(np.float64),
             cells.people[self._at],
         )
         n, b, squares = self._sums[:3].sum(axis=1)
         self.sizes = np.array([b, n - b])
-        self.people = np.full(2, people.sum()) * self.sizes / n
+        self.people = np.full(2, headcounts.sum()) * self.sizes / n
         self.strength = float((squares - b * b / n) / (b * (1 - b / n)))
         self.weighted = _weighted(self._sums, decision)
-        self.linear = _linear(self._sums, decision, people, self._at * 0)
+        self.linear = _linear(self._sums, decision, headcounts, self._at * 0)
         self.by_area = None
-        if sample.areas is not None:
+        if people.table.areas is not None:
             self.by_area = _linear(
-                self._sums, decision, people, distinct(sample.areas[self._at])[1]
+                self._sums, decision, headcounts, distinct(people.table.areas[self._at])[1]
             )
 
     def estimates(self, fit: _Fit) -> Estimates:
@@ -220,7 +179,7 @@ class _EstimatedRate(Metric):
         counts="positive decisions",
     )
     reads = ("decision",)
-    options = (GapOptions, ClusterOptions, ProbabilityOptions)
+    options = (*PAIR_OPTIONS, "compare", "weight", *CLUSTER_OPTIONS, "probabilities", "area")
     rises_with: Literal["positive", "negative"] = "positive"
 
     def statistics(self, columns: Columns) -> Statistics:
@@ -228,24 +187,27 @@ class _EstimatedRate(Metric):
         terms = tuple(term for name in names for term in _terms(name))
         return Statistics(terms=terms, spare_terms=product_terms(names))
 
-    def estimate(self, sample: Sample) -> Figures:
-        if not sample.ids:
-            return Figures(Estimates(STUDENT_T, *np.zeros((5, 0))))
-        columns = sample.columns.settings["probabilities"]
-        selected = sample.is_positive("decision") != self.is_mirror
+    def estimate(self, people: People) -> Estimates:
+        if not people.groups:
+            return Estimates(STUDENT_T, *np.zeros((5, 0)))
+        columns = people.columns.settings["probabilities"]
+        selected = people.is_positive("decision") != self.is_mirror
         groups = {
-            at: _Group(sample, columns[name], selected)
-            for at, (name,) in enumerate(sample.ids)
+            at: _Group(people, columns[name], selected)
+            for at, (name,) in enumerate(people.groups)
             if name in columns
         }
-        fits = _several(sample, selected) if len(columns) > 1 else _one(groups[0])
-        figures = _figures(sample, *fits)
+        is_several = len(columns) > 1
+        weighted, linear, flat = _several(people, selected) if is_several else _one(groups[0])
+        estimates, findings = _choose(people, weighted, linear, flat)
         if self.is_mirror:  # the positive decisions say all the rest
-            return figures._replace(notes=())
-        if not all(map(sample.cells.has, product_terms(list(columns.values())))):
+            return replace(estimates, findings=findings._replace(notes=()))
+        if not all(map(people.cells.has, product_terms(list(columns.values())))):
             lacking = Inconclusive.of(Reason.WEAK_PROXY, About.UNTALLIED_PRODUCTS)
-            figures = Figures(fits[0], inconclusive=lacking)
-        return figures._replace(**_strengths(sample, groups)) if groups else figures
+            estimates, findings = weighted, Findings(inconclusive=lacking)
+        if groups:
+            findings = findings._replace(**_strengths(people, groups))
+        return replace(estimates, findings=findings)
 
 
 def _one(group: _Group) -> tuple[Estimates, Estimates, Indices]:
@@ -254,41 +216,47 @@ def _one(group: _Group) -> tuple[Estimates, Estimates, Indices]:
     return group.estimates(group.weighted), group.estimates(linear), np.array([linear.flat_areas])
 
 
-def _several(sample: Sample, selected: Flags) -> tuple[Estimates, Estimates, Indices]:
+def _several(people: People, selected: Flags) -> tuple[Estimates, Estimates, Indices]:
     """Do the same for the groups that are compared. Those that are too small stay in the fit."""
-    cells, given = sample.cells, sample.columns.settings["probabilities"]
-    columns, counts = list(given.values()), cells.weight[sample.members.cells] > 0
-    at = sample.members.cells[counts]
+    cells, given = people.cells, people.columns.settings["probabilities"]
+    columns, counts = list(given.values()), cells.weight[people.members.cells] > 0
+    at = people.members.cells[counts]
     sums, squares = (
         products(cells, columns, np.array([powers(cells, c, each)[:3] for c in columns]), each)[at]
         for each in ("weight", "squared_weight")
     )
-    joint = JointRates(sample, at, selected[counts].astype(np.float64), sums, squares)
-    linear = joint.linear(at * 0 if sample.areas is None else distinct(sample.areas[at])[1])
-    compared = np.array([[*given, OTHERS].index(name) for (name,) in sample.ids])
+    joint = JointRates(people, at, selected[counts].astype(np.float64), sums, squares)
+    linear = joint.linear(
+        at * 0 if people.table.areas is None else distinct(people.table.areas[at])[1]
+    )
+    compared = np.array([[*given, OTHERS].index(name) for (name,) in people.groups])
     estimates = (fit.estimates.take(compared) for fit in (joint.weighted(), linear))
     return *estimates, linear.flat_areas[compared]  # type: ignore[return-value]
 
 
-def _figures(sample: Sample, weighted: Estimates, linear: Estimates, flat: Indices) -> Figures:
-    area, worst = sample.columns.settings["area"], sample.ids[int(flat.argmax())]
+def _choose(
+    people: People, weighted: Estimates, linear: Estimates, flat_areas: Indices
+) -> tuple[Estimates, Findings]:
+    """Within areas the linear estimate decides. Otherwise it decides only a pass."""
+    area, worst = people.columns.settings["area"], people.groups[int(flat_areas.argmax())]
+    doubt = None
     if area is None:
-        alike = Inconclusive.of(Reason.WEAK_PROXY, About.ALIKE_PROBABILITIES, group=worst)
-        doubt = alike if flat.any() and len(flat) > 1 else None
-        return Figures(
-            weighted, notes=[Note(About.PROXY_ASSUMED)], for_pass=linear, inconclusive=doubt
-        )
-    facts = {"areas": int(flat.max()), "group": worst, "column": area}
-    doubt = Inconclusive.of(Reason.WEAK_PROXY, About.FLAT_AREAS, **facts) if flat.any() else None
+        if flat_areas.any() and len(flat_areas) > 1:
+            doubt = Inconclusive.of(Reason.WEAK_PROXY, About.ALIKE_PROBABILITIES, group=worst)
+        notes = [Note(About.PROXY_ASSUMED)]
+        return weighted, Findings(notes=notes, inconclusive=doubt, for_pass=linear)
+    if flat_areas.any():
+        facts = {"areas": int(flat_areas.max()), "group": worst, "column": area}
+        doubt = Inconclusive.of(Reason.WEAK_PROXY, About.FLAT_AREAS, **facts)
     notes = [Note(About.AREAS_ASSUMED, column=area)]
-    return Figures(linear, doubtful=flat > 0, inconclusive=doubt, notes=notes)
+    return linear, Findings(notes=notes, inconclusive=doubt, doubtful=flat_areas > 0)
 
 
-def _strengths(sample: Sample, groups: Mapping[int, _Group]) -> dict[str, Any]:
+def _strengths(people: People, groups: Mapping[int, _Group]) -> dict[str, Any]:
     """Say how well each column tells its group from the rest, and what each estimate then gives."""
     rows = [
         {
-            "group": sample.named(at),
+            "group": people.named(at),
             "strength": each.strength,
             "weighted_difference": each.weighted.difference,
             "linear_difference": each.linear.difference,
@@ -299,12 +267,12 @@ def _strengths(sample: Sample, groups: Mapping[int, _Group]) -> dict[str, Any]:
     at = max(groups, key=lambda at: abs((groups[at].by_area or groups[at].linear).difference))
     remark = Note(
         About.BOTH_ESTIMATES,
-        group=sample.ids[at],
+        group=people.groups[at],
         weighted=abs(groups[at].weighted.difference),
         linear=abs(groups[at].linear.difference),
         strength=groups[at].strength,
     )
-    certain = [sample.ids[at] for at, each in groups.items() if each.strength > 1 - FLAT]
+    certain = [people.groups[at] for at, each in groups.items() if each.strength > 1 - FLAT]
     remarks = [remark, *[Note(About.CERTAIN_GROUPS, groups=certain)] * bool(certain)]
     return {"tables": {"estimates": rows}, "remarks": remarks}
 
@@ -324,3 +292,132 @@ class _EstimatedFavorableRate(_EstimatedRate):
 ESTIMATED_RATE = _EstimatedRate()
 ESTIMATED_RATE.mirror = _EstimatedFavorableRate()
 METRICS = (ESTIMATED_RATE, ESTIMATED_RATE.mirror)
+
+
+# Under this variance for each row, a mix of probabilities differs only by rounding.
+_FLAT = 1e-9
+# How far a rate may rest on differences that an area's probabilities cannot show.
+_MOST_UNSEEN = 1e-3
+
+
+def product_terms(columns: Sequence[str]) -> tuple[Term, ...]:
+    """Return the squared differences of each two columns, from which their products follow."""
+    pairs = itertools.combinations(sorted(columns), 2)
+    return tuple(Term(one, "square", other, unit=True) for one, other in pairs)
+
+
+def products(cells: Cells, columns: Sequence[str], powers: Floats, weighting: str) -> Floats:
+    """Return each cell's sums of b b'. `powers` has each column's sums of b^0 to b^2.
+
+    A tally that lacks the products gives 0 for those of two columns.
+    """
+    size, weight = len(columns), powers[0, 0]
+    found = np.zeros((len(weight), size + 1, size + 1))
+    found[:, range(size), range(size)] = powers[:, 2].T
+    for term in filter(cells.has, product_terms(columns)):
+        one, other = columns.index(term.column), columns.index(term.minus)
+        apart = weight * cells.moments(term, weighting)[0]
+        found[:, one, other] = found[:, other, one] = (
+            powers[one, 2] + powers[other, 2] - apart
+        ) / 2
+    # Each row of b adds up to 1, so each row of products adds up to the sum of its b.
+    with_remainder = powers[:, 1].T - found[:, :size].sum(axis=2)
+    found[:, :size, size] = found[:, size, :size] = with_remainder
+    found[:, size, size] = weight - powers[:, 1].sum(axis=0) - with_remainder.sum(axis=1)
+    return found
+
+
+class JointFit(NamedTuple):
+    """The groups' rates, and the number of areas that cannot tell each from the others."""
+
+    estimates: Estimates
+    flat_areas: Indices
+
+
+class JointRates:
+    """Estimates the rates of some members' cells.
+
+    Args:
+        people: The people.
+        at: The cells that have any weight.
+        decision: For each of them, 1 or 0.
+        sums: Their sums of b b', by weight.
+        squares: The same by squared weight.
+    """
+
+    def __init__(
+        self, people: People, at: Indices, decision: Floats, sums: Floats, squares: Floats
+    ) -> None:
+        self._people, self._at, self._decision = people, at, decision
+        self._sums, self._squares, self._totals = sums, squares, sums.sum(axis=2)
+        self._sizes = self._totals.sum(axis=0)
+
+    def weighted(self) -> JointFit:
+        """Count each person towards each group by a probability, which understates any gap."""
+        groups = len(self._sizes)
+        slopes = np.diag(divide_or_zero(np.ones(groups), self._sizes))[np.newaxis]
+        return JointFit(self._estimates(slopes, self._at * 0), np.zeros(groups, np.intp))
+
+    def linear(self, area: Indices) -> JointFit:
+        """Regress the decision on the probabilities in each area, and average over the areas."""
+        sums = _by_area(area, self._sums)
+        totals = sums.sum(axis=2)
+        weight, diagonal = totals.sum(axis=1), totals[:, :, np.newaxis] * np.eye(totals.shape[1])
+        means = totals / weight[:, np.newaxis]
+        spread = sums - totals[:, :, np.newaxis] * means[:, np.newaxis]
+        values, vectors = np.linalg.eigh(spread)
+        is_varied = values > _FLAT * weight[:, np.newaxis]
+        scaled = vectors * divide_or_zero(is_varied * 1.0, values * is_varied)[:, np.newaxis]
+        inverse = scaled @ vectors.transpose(0, 2, 1)
+        # What each group's weighted total lacks, for each unit of difference between the groups.
+        lacking = diagonal - sums
+        centring = np.eye(totals.shape[1]) - means[:, :, np.newaxis]
+        slopes = np.eye(totals.shape[1]) + lacking @ inverse @ centring
+        unseen = abs(lacking - lacking @ inverse @ spread).sum(axis=2)
+        counts = np.bincount(area, self._people.cells.people[self._at])
+        is_thin = (counts <= is_varied.sum(axis=1) + 1)[:, np.newaxis] & lacking.any(axis=2)
+        is_flat = (unseen > _MOST_UNSEEN * self._sizes) | is_thin
+        slopes = divide_or_zero(slopes, np.broadcast_to(self._sizes[:, np.newaxis], slopes.shape))
+        return JointFit(self._estimates(slopes, area), is_flat.sum(axis=0))
+
+    def _estimates(self, slopes: Floats, area: Indices) -> Estimates:
+        """Take each area's matrix that turns a row's b into the weights of its y in the rates."""
+        people, decision, totals = self._people, self._decision, self._totals
+        weight, counts = totals.sum(axis=1), people.cells.people[self._at]
+        rates = np.einsum("cij,cj,c->i", slopes[area], totals, decision)
+        usual = (np.bincount(area, weight * decision) / np.bincount(area, weight))[area]
+        heads = np.bincount(area, counts)[area]
+        # Distances from an area's mean are at least those from the fit, so the bounds err wide.
+        residual = (decision - usual) * np.sqrt(heads / np.maximum(heads - 1, 1))
+        between = divide_or_zero(usual[:, np.newaxis] - rates, self._sizes)
+        errors = slopes[area] * residual[:, np.newaxis, np.newaxis]
+        errors += between[:, :, np.newaxis] * np.eye(len(rates))
+        covariance = (errors @ self._squares @ errors.transpose(0, 2, 1)).sum(axis=0)
+        # As in Clopper and Pearson's interval, one imaginary person keeps rare decisions honest.
+        squares = slopes @ _by_area(area, self._squares) @ slopes.transpose(0, 2, 1)
+        covariance += np.diag(squares.sum(axis=0).diagonal() ** 2)
+        error = np.sqrt(covariance.diagonal().clip(0))
+        values, vectors = np.linalg.eigh(divide_or_zero(covariance, np.outer(error, error)))
+        clusters = None
+        if people.table.buckets is not None:
+            shares = divide_or_zero(totals, self._sizes).T
+            residuals = np.einsum("cij,cj->ic", errors, totals)
+            by_bucket = Members.pooled(self._at).sums([*shares, *residuals], people.table.buckets)
+            clusters = Clusters(*np.split(by_bucket[0].T, 2))
+        size = np.full(len(rates), weight.sum() ** 2 / self._squares.sum())
+        return Estimates(
+            STUDENT_T,
+            rates.clip(0, 1) * self._sizes,
+            self._sizes,
+            (counts.sum() * self._sizes / weight.sum()).round(),
+            size,
+            error,
+            clusters=clusters,
+            loadings=vectors * np.sqrt(values.clip(0)),
+        )
+
+
+def _by_area(area: Indices, matrices: Floats) -> Floats:
+    found = np.zeros((area.max() + 1, *matrices.shape[1:]))
+    np.add.at(found, area, matrices)
+    return found

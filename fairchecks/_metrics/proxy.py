@@ -4,26 +4,28 @@ People are split in two by a seeded draw. One half chooses and trains a guess fo
 the other half measures it: the share of the group that it finds, less the share of the others that
 it takes for the group. Then the halves swap. A guess that has learnt noise scores 0 on people
 that it has not seen.
+
+A cell is flagged as a group's where its levels are commoner in that group than among the others.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Annotated, NamedTuple, TypedDict
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairchecks._metrics.base import Counterpart, Description, Figures, Metric
-from fairchecks._metrics.sample import Sample
+from fairchecks._limits import combined
+from fairchecks._metrics.base import Description, Metric
 from fairchecks._notes import About, Note
-from fairchecks._options.groups import FeatureOptions
-from fairchecks._options.option import UNDER_ONE, Option
-from fairchecks._stats.classifiers import LEAST_SAMPLE, Splits, crossed
-from fairchecks._stats.estimates import Estimates
-from fairchecks._util.arrays import Floats, Indices, divide, with_rest
+from fairchecks._people import People
+from fairchecks._stats.design import ShareSums
+from fairchecks._stats.estimates import BINOMIAL, Distribution, Estimates, Findings, Margins
+from fairchecks._util.arrays import Floats, Indices, distinct, divide, rest_of, sum_by
 
 _FINE, _COARSE = 32, 6
 _MOST_PAIRED = 40
@@ -31,20 +33,12 @@ _MOST_LISTED = 20
 # A guess from more features must beat a simpler one by this much to be chosen.
 _MARGIN = 0.01
 _ROUNDING = 1e-12
-# Two standard errors of a share in the smallest sample, at most.
-_SAMPLING_ERROR = 1 / math.sqrt(LEAST_SAMPLE)
+_LEAST_SAMPLE = 4096
+# Two standard errors of a share in the smallest people, at most.
+_SAMPLING_ERROR = 1 / math.sqrt(_LEAST_SAMPLE)
 # Each of the two folds has these splits: two that choose a guess within the half that learns, and
 # one that measures it on the other half, by weights and by their squares.
 _CHOOSING, _MEASURING, _SQUARES = slice(0, 2), 2, 3
-
-
-class ProxyOptions(TypedDict, total=False):
-    """The options of `proxy`."""
-
-    max_strength: Annotated[
-        float | None,
-        Option(UNDER_ONE, "The largest strength of a proxy that passes.", is_limit=True),
-    ]
 
 
 class _ProxyStrength(Metric):
@@ -53,17 +47,14 @@ class _ProxyStrength(Metric):
         "proxy strength",
         "How well the features reveal the group: 0 is not at all, and 1 is fully.",
         among="held-out people",
-        comparison="The features pick out {own} of {group} and {other} of the others, among people "
-        "held out from the guess: a strength of {gap}",
     )
     reads = ("features",)
-    options = (FeatureOptions, ProxyOptions)
-    limit = "max_strength"
+    options = ("max_strength", "features", "weight")
+    limit_option = "max_strength"
     needs_varied_features = True
-    counterpart = Counterpart("the others", "everyone else")
 
-    def estimate(self, sample: Sample) -> Figures:
-        return _strengths(sample)
+    def estimate(self, people: People) -> Estimates:
+        return _strengths(people)
 
 
 METRICS = (_ProxyStrength(),)
@@ -76,46 +67,46 @@ class _Guess(NamedTuple):
     codings: tuple[Indices, ...]
 
 
-class _People(NamedTuple):
-    """One entry for each group and combination of features. `cells` has a cell of each."""
+class _Profiles(NamedTuple):
+    """Each group's combinations of features, with a cell of each and a count of its people."""
 
     cells: Indices
     group: Indices
-    people: Floats
+    counts: Floats
     weight: Floats
     squares: Floats
 
 
-def _people(sample: Sample) -> _People:
+def _profiles(people: People) -> _Profiles:
     """Merge and sort the cells by what they mean, so that no spelling can move the seeded draw."""
-    cells, at, group = sample.cells, sample.members.cells, sample.members.group
-    keys = {name: cells.feature(name).levels(at) for name in sample.columns.features}
-    for place, name in enumerate(sample.columns.by):
-        values = np.array([id_[place] or "" for id_ in sample.ids], dtype=object)
+    cells, at, group = people.cells, people.members.cells, people.members.group
+    keys = {name: cells.feature(name).levels(at) for name in people.columns.features}
+    for place, name in enumerate(people.columns.by):
+        values = np.array([id_[place] or "" for id_ in people.groups], dtype=object)
         keys[name] = np.unique(values, return_inverse=True)[1][group]
     combined = crossed([keys[name] for name in sorted(keys)]) if len(at) else at
     _, example, entry = np.unique(combined, return_index=True, return_inverse=True)
     amounts = cells.people, cells.weight, cells.squared_weight
-    people, weight, squares = (np.bincount(entry, m[at]).astype(np.float64) for m in amounts)
-    return _People(at[example], group[example], people, weight, squares)
+    counts, weight, squares = (np.bincount(entry, m[at]).astype(np.float64) for m in amounts)
+    return _Profiles(at[example], group[example], counts, weight, squares)
 
 
-def _splits(found: _People, groups: int) -> Splits:
-    rng, everyone = np.random.default_rng(0), found.people.astype(np.int64)
+def _splits(profiles: _Profiles, groups: int) -> Splits:
+    rng, everyone = np.random.default_rng(0), profiles.counts.astype(np.int64)
     half = rng.binomial(everyone, 0.5)
-    weight, squares = found.weight / found.people, found.squares / found.people
+    weight, squares = profiles.weight / profiles.counts, profiles.squares / profiles.counts
     train, test = [], []
     for learn in (half, everyone - half):
         first, held_out = rng.binomial(learn, 0.5), everyone - learn
         train += [weight * part for part in (first, learn - first, learn, learn)]
         test += [weight * (learn - first), weight * first, weight * held_out, squares * held_out]
-    return Splits(found.group, groups, np.array(train), np.array(test))
+    return Splits(profiles.group, groups, np.array(train), np.array(test))
 
 
-def _strengths(sample: Sample) -> Figures:
+def _strengths(people: People) -> Estimates:
     """Return each group's strength by the best guess, and the strength of every guess."""
-    found, groups = _people(sample), sample.members.groups
-    splits = _splits(found, groups)
+    profiles, groups = _profiles(people), people.members.groups
+    splits = _splits(profiles, groups)
     # By side, group, fold and split.
     tested = splits.tested.reshape(2, groups, 2, 4)
     flagged, merits = np.zeros_like(tested), np.full((groups, 2), -np.inf)
@@ -123,7 +114,7 @@ def _strengths(sample: Sample) -> Figures:
     tried: list[tuple[str, ...]] = []
     listed: dict[tuple[str, ...], tuple[float, int]] = {}
     best, is_sampled = np.zeros(groups), np.zeros((groups, 2), np.bool_)
-    for features, (codes, *others) in _guesses(sample, found):
+    for features, (codes, *others) in _guesses(people, profiles):
         flags = splits.by_naive_bayes([codes, *others]) if others else splits.by_lookup(codes)
         flags = flags.reshape(tested.shape)
         scores = np.nan_to_num(np.subtract(*divide(flags, tested)))
@@ -136,72 +127,101 @@ def _strengths(sample: Sample) -> Figures:
         best, strengths = np.maximum(best, abs(held_out).mean(axis=1)), held_out.mean(axis=1)
         strongest = float(strengths.max()), int(strengths.round(12).argmax())
         listed[features] = max(listed.get(features, strongest), strongest)
-    sides = _rates(sample, found, flagged.sum(axis=2), tested.sum(axis=2))
-    signed = np.subtract(*np.split(sides.value, 2))
-    strength = np.maximum(signed, 0)
-    # The two halves' errors are not independent, so the bounds credit only one half. Few people can
-    # choose the wrong guess, so the bounds also reach as far as any other guess did.
-    missed = np.concatenate([np.fmax(best - signed, 0), _SAMPLING_ERROR * is_sampled.any(axis=1)])
-    sides = replace(sides, effective_size=sides.effective_size / 2, error=missed.astype(np.float64))
-    own = sides.take(np.arange(groups))
-    weight = np.where(np.isnan(strength), 0.0, own.total_weight)
-    shown = replace(own, total=np.nan_to_num(strength) * weight, total_weight=weight)
+    of_group, of_others = _flagged_shares(people, profiles, flagged.sum(axis=2), tested.sum(axis=2))
+    strength = of_group.value - of_others.value
+    # Few people can choose the wrong guess, so the bounds also reach as far as any other guess did.
+    of_group = replace(of_group, error=np.fmax(best - strength, 0))
+    of_others = replace(of_others, error=np.where(is_sampled.any(axis=1), _SAMPLING_ERROR, 0.0))
     notes = [Note(About.SAMPLED_OTHERS)] if splits.is_sampled.any() else []
-    if unpaired := sample.columns.features[_MOST_PAIRED:]:
+    if unpaired := people.columns.features[_MOST_PAIRED:]:
         notes.append(Note(About.UNPAIRED_FEATURES, features=unpaired))
-    figures = Figures(sides, shown, notes=notes)
-    if np.isnan(strength).all():
-        return figures
-    worst = int(np.nanargmax(strength))
-    return _with_guesses(sample, figures, listed, worst, tried[chosen[worst, 0]])
+    findings = Findings(notes=notes)
+    if not np.isnan(strength).all():
+        worst = int(np.nanargmax(strength.clip(0)))
+        used, rows = tried[chosen[worst, 0]], _table_of_guesses(people, listed)
+        best_guess = Note(
+            About.BEST_GUESS,
+            group=people.groups[worst],
+            features=used,
+            own=float(of_group.value[worst]),
+            others=float(of_others.value[worst]),
+        )
+        strongest_alone = [Note(About.STRONGEST_FEATURE, **rows[0])] if len(used) > 1 else []
+        findings = Findings({"features": rows}, notes, [best_guess, *strongest_alone])
+    weight = np.where(np.isnan(strength), 0.0, 1.0)
+    return Estimates(
+        _DifferenceOfShares(),
+        total=np.nan_to_num(strength),
+        total_weight=weight,
+        people=of_group.people,
+        effective_size=of_group.effective_size,
+        error=np.zeros(groups),
+        components=(of_group, of_others),
+        findings=findings,
+    )
 
 
-def _rates(sample: Sample, found: _People, flagged: Floats, tested: Floats) -> Estimates:
+class _DifferenceOfShares(Distribution):
+    """The first of two components less the second."""
+
+    def standard_error(self, estimates: Estimates) -> Floats:
+        one, other = map(BINOMIAL.standard_error, estimates.components)
+        return combined(one, other, None)
+
+    def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
+        one, other = (share.margins(tail, growth) for share in estimates.components)
+        down, up = combined(one.down, other.up, None), combined(one.up, other.down, None)
+        return Margins(estimates.value, down, up)
+
+
+def _flagged_shares(
+    people: People, profiles: _Profiles, flagged: Floats, tested: Floats
+) -> Iterator[Estimates]:
     """Return the share of each group that its guess flags, and then that of the others."""
-    people = with_rest(np.bincount(found.group, found.people, flagged.shape[1]).astype(np.float64))
-    hits = np.minimum(flagged, tested)
-    sums = [
-        part[..., at].ravel() for at in (_MEASURING, _SQUARES) for part in (hits, tested - hits)
-    ]
-    return sample.design.shares(np.column_stack([*sums, people]))
+    sizes = sum_by(profiles.group, profiles.counts, flagged.shape[1])
+    for side, counts in enumerate([sizes, rest_of(sizes)]):
+        hits = np.minimum(flagged[side], tested[side])
+        misses = tested[side] - hits
+        sums = ShareSums(
+            successes=hits[:, _MEASURING],
+            failures=misses[:, _MEASURING],
+            success_squares=hits[:, _SQUARES],
+            failure_squares=misses[:, _SQUARES],
+            people=counts,
+        )
+        shares = people.design.shares(sums)
+        # The two halves' errors are not independent, so the bounds credit only one half.
+        yield replace(shares, effective_size=shares.effective_size / 2)
 
 
-def _with_guesses(
-    sample: Sample,
-    figures: Figures,
-    listed: dict[tuple[str, ...], tuple[float, int]],
-    worst: int,
-    used: tuple[str, ...],
-) -> Figures:
-    """Add the strength of each guess, and which one reveals the worst group."""
-    ranked = sorted(listed.items(), key=lambda item: (-item[1][0], len(item[0])))
+def _table_of_guesses(
+    people: People, strongest: dict[tuple[str, ...], tuple[float, int]]
+) -> list[dict[str, Any]]:
+    """List each feature, and the best few sets of them, with the group that it reveals most."""
+    ranked = sorted(strongest.items(), key=lambda item: (-item[1][0], len(item[0])))
     singles = [item for item in ranked if len(item[0]) == 1]
     together = [item for item in ranked if len(item[0]) > 1][:_MOST_LISTED]
-    rows = [
-        {"features": list(names), "group": sample.named(group), "strength": max(strength, 0.0)}
+    return [
+        {"features": list(names), "group": people.named(group), "strength": max(strength, 0.0)}
         for names, (strength, group) in singles + together
     ]
-    remarks = [Note(About.BEST_GUESS, group=sample.ids[worst], features=used)]
-    if len(used) > 1:
-        remarks.append(Note(About.STRONGEST_FEATURE, **rows[0]))
-    return figures._replace(tables={"features": rows}, remarks=remarks)
 
 
-def _guesses(sample: Sample, found: _People) -> Iterator[_Guess]:
+def _guesses(people: People, profiles: _Profiles) -> Iterator[_Guess]:
     """Return the guesses to try, the simplest first."""
-    at, people, coarse = found.cells, found.people, {}
-    features = sample.columns.features
+    at, counts, coarse = profiles.cells, profiles.counts, {}
+    features = people.columns.features
     for name in features if len(at) else ():
-        feature = sample.cells.feature(name)
+        feature = people.cells.feature(name)
         # Numbers may be codes, such as postcodes, so they are tried as categories too.
         coarse[name] = levels = feature.levels(at)
         yield _Guess((name,), (levels,))
         if levels.max() >= _COARSE:
             values = feature.order(at)
-            bands = [_banded(values, people, number) for number in (_COARSE, _FINE)]
+            bands = [_banded(values, counts, number) for number in (_COARSE, _FINE)]
             yield from (_Guess((name,), (codes,)) for codes in bands)
             # With few people at each level, a feature would only add noise to the others.
-            if levels.max() > people.sum() / 50 or feature.numbers(at) is not None:
+            if levels.max() > counts.sum() / 50 or feature.numbers(at) is not None:
                 coarse[name] = bands[0]
     for pair in itertools.combinations(list(coarse)[:_MOST_PAIRED], 2):
         yield _Guess(pair, (crossed([coarse[name] for name in pair]),))
@@ -211,9 +231,117 @@ def _guesses(sample: Sample, found: _People) -> Iterator[_Guess]:
         yield _Guess(features, (crossed(list(coarse.values())),))
 
 
-def _banded(values: Floats, people: Floats, bands: int) -> Indices:
+def _banded(values: Floats, counts: Floats, bands: int) -> Indices:
     """Cut numbers into bands with about equally many people. Missing ones have their own."""
     distinct, code = np.unique(values, return_inverse=True)
-    sizes = np.bincount(code, people)
+    sizes = np.bincount(code, counts)
     band = ((np.cumsum(sizes) - sizes / 2) / sizes.sum() * bands).astype(np.intp)
     return np.where(np.isnan(distinct), bands, band)[code]
+
+
+_LEAST_EVIDENCE = 1e-9
+# Naive Bayes can flag anyone, so each group costs a pass over everyone. With more groups than this,
+# a small one is tested on a sample of the others, which keeps the total work linear.
+_WHOLE_GROUPS = 32
+
+
+def _totals(codes: Indices, amounts: Floats, size: int) -> Floats:
+    """Sum each row of amounts by code, into a column."""
+    return np.column_stack([np.bincount(codes, amount, size) for amount in amounts]).astype(
+        np.float64
+    )
+
+
+def crossed(codings: Sequence[Indices]) -> Indices:
+    """Return each combination of levels a code."""
+    found = codings[0]
+    for codes in codings[1:]:
+        found = found * (codes.max() + 1) + codes
+        if found.max() > len(found):
+            found = np.unique(found, return_inverse=True)[1]
+    return found
+
+
+class Splits:
+    """Several splits of the cells, each into weights to train on and weights to test on.
+
+    The methods give the test weight that is flagged, by side (the group, then the others), group
+    and split.
+    """
+
+    def __init__(self, group: Indices, groups: int, train: Floats, test: Floats) -> None:
+        self._group, self._groups, self._train, self._test = group, groups, train, test
+        self._trained, self.tested = (self._sides(each) for each in (train, test))
+        self._smoothing = divide(np.ones(1), _totals(group, (train > 0).astype(np.float64), groups))
+        self.is_sampled = np.zeros(groups, np.bool_)
+
+    def _sides(self, amounts: Floats) -> Floats:
+        inside = _totals(self._group, amounts, self._groups)
+        return np.array([inside, rest_of(inside)])
+
+    def _evidence(self, own: Floats, everyone: Floats, group: Indices | int) -> Floats:
+        """Return the log of a likelihood ratio. It is NaN where a side has nobody to learn from."""
+        inside, outside = self._trained[:, group]
+        smoothing, others = self._smoothing[group], np.maximum(everyone - own, 0)
+        shares = divide(own, inside), np.where(outside > 0, divide(others, outside), np.nan)
+        return np.log(divide(shares[0] + smoothing, shares[1] + smoothing))
+
+    def by_lookup(self, codes: Indices) -> Floats:
+        """Guess from one coding. Only a level that the group has can be flagged."""
+        levels = int(codes.max()) + 1
+        pairs, pair_of = distinct(self._group * levels + codes)
+        group, level = np.divmod(pairs, levels)
+        trained, tested = (_totals(pair_of, each, len(pairs)) for each in (self._train, self._test))
+        everyone = _totals(level, trained.T, levels)[level]
+        flags = self._evidence(trained, everyone, group) > _LEAST_EVIDENCE
+        others = np.maximum(_totals(level, tested.T, levels)[level] - tested, 0)
+        return np.array(
+            [_totals(group, (side * flags).T, self._groups) for side in (tested, others)]
+        )
+
+    def by_naive_bayes(self, codings: Sequence[Indices]) -> Floats:
+        """Guess from several codings, whose evidence adds up."""
+        _, example, point_of = np.unique(crossed(codings), return_index=True, return_inverse=True)
+        trained = [_totals(codes, self._train, int(codes.max()) + 1) for codes in codings]
+        tested = _totals(point_of, self._test, len(example))
+        sampler, flagged = _Sampler(tested.sum(axis=1)), np.zeros_like(self.tested)
+        order = np.argsort(self._group, kind="stable")
+        ends = np.bincount(self._group, minlength=self._groups).cumsum()
+        for group, own in enumerate(np.split(order, ends[:-1])):
+            size = _WHOLE_GROUPS * max(len(own), len(order) // self._groups + 1)
+            points, factors = sampler.take(max(size, _LEAST_SAMPLE))
+            cells = np.concatenate([own, example[points]])
+            evidence = sum(
+                self._evidence(_totals(codes[own], self._train[:, own], len(all_)), all_, group)[
+                    codes[cells]
+                ]
+                for codes, all_ in zip(codings, trained, strict=True)
+            )
+            inside, outside = np.split(evidence > _LEAST_EVIDENCE, [len(own)])
+            flagged[0, group] = (self._test[:, own].T * inside).sum(axis=0)
+            place = points.searchsorted(point_of[own]).clip(max=len(points) - 1)
+            mine = self._test[:, own] * (points[place] == point_of[own])
+            others = np.maximum(tested[points] - _totals(place, mine, len(points)), 0) * factors
+            share = np.nan_to_num(divide((others * outside).sum(axis=0), others.sum(axis=0)))
+            flagged[1, group] = share * self.tested[1, group]
+            self.is_sampled[group] = len(points) < len(example)
+        return flagged
+
+
+class _Sampler:
+    """Draws points with probabilities in proportion to their weights, from a fixed seed."""
+
+    def __init__(self, weights: Floats) -> None:
+        self._weights = weights
+
+    @cached_property
+    def _draws(self) -> Indices:
+        probabilities, size = self._weights / self._weights.sum(), len(self._weights)
+        return np.random.default_rng(0).choice(size, size, p=probabilities)
+
+    def take(self, size: int) -> tuple[Indices, Floats]:
+        """Return points in order, with a column of factors under which they stand for all."""
+        if size >= len(self._weights) or not self._weights.any():
+            return np.arange(len(self._weights)), np.ones((1, 1))
+        points, times = np.unique(self._draws[:size], return_counts=True)
+        return points, (times / self._weights[points])[:, np.newaxis]

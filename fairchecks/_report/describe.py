@@ -1,139 +1,109 @@
-"""From a check's conclusion to its result: the message, the notes and the further tables."""
+"""From a check's outcome to its result: the message, the notes and the further tables."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from fairchecks._judge import figures
-from fairchecks._judge.conclusion import Conclusion
-from fairchecks._judge.coverage import label_coverage
-from fairchecks._judge.evidence import MOST_COMPARISONS, evidence_of, strongest
-from fairchecks._judge.gaps import DEFAULT_CONFIDENCE
-from fairchecks._judge.over_time.baseline import Comparison
-from fairchecks._judge.over_time.partitions import PartitionVerdict
-from fairchecks._judge.over_time.stretches import Stretch
-from fairchecks._judge.over_time.worsening import Change
-from fairchecks._judge.readings import reading_notes
-from fairchecks._judge.reshaping import filter_table
-from fairchecks._judge.significance import has_tests, significance_table
-from fairchecks._judge.verdict import Judgement, RowsOfGaps
-from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._judge.baseline import BaselineComparison, Change
+from fairchecks._judge.comparisons import Comparisons, worst_gap
+from fairchecks._judge.conflicts import Tension
+from fairchecks._judge.evidence import (
+    MOST_COMPARISONS,
+    Pair,
+    has_tests,
+    significance_table,
+    strongest,
+    worst_subgroups,
+)
+from fairchecks._judge.table import filter_table, label_coverage, reading_notes
+from fairchecks._judge.verdict import Outcome, TrendPoint
+from fairchecks._metrics.registry import METRICS
 from fairchecks._notes import About, Note
-from fairchecks._records import GroupRate, Result, Verdict, plain
-from fairchecks._report.messages.notes import sentence
-from fairchecks._report.messages.verdict import message
-from fairchecks._report.messages.words import segment_name
-from fairchecks._spec.rule import Rule
+from fairchecks._records import Conflict, GroupRate, Result, plain, without_nan
+from fairchecks._report.narrator import message
+from fairchecks._report.notes import sentence
+from fairchecks._report.words import group_name, percent, segment_name
+from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
 from fairchecks._stats.estimates import UNBOUNDED
-from fairchecks._util.text import counted, series
+from fairchecks._util.text import counted, quote, series
 
 Row = dict[str, Any]
-
 _MOST_NOTES = 8
 
 
-def describe(conclusion: Conclusion) -> tuple[Result, list[str]]:
+def describe(outcome: Outcome) -> tuple[Result, list[str]]:
     """Return a check's result, and those of its notes that hold no figure."""
-    judgement, baseline, rule = conclusion.judgement, conclusion.baseline, conclusion.judgement.rule
-    table = judgement.measurement.table
-    tables: dict[str, list[Row]] = {}
-    notes = [*map(_worded, reading_notes(rule, table)), *_segment_notes(judgement)]
-    causes = ["the weights"] * bool(rule.weight) + ["the clusters"] * bool(rule.cluster)
-    if causes and has_tests(rule, judgement.rows_of_gaps):
-        notes.append(_worded(Note(About.EFFECTIVE_SIZES, causes=series(causes))))
-    if rule.where:
-        tables["where"] = filter_table(rule, table.cells)
-    if coverage := label_coverage(rule, table):
-        tables["label_coverage"] = coverage
-        notes.append(_worded(Note(About.LABEL_COVERAGE, rows=coverage)))
-    if baseline:
-        notes += map(_worded, _baseline_notes(rule, baseline))
-    if baseline and baseline.changes:
-        tables["worsening"] = [_change_row(rule, *each) for each in baseline.changes]
-    if baseline and baseline.narrowed:
-        tables["narrowed"] = [
-            _place(rule, row) | {"baseline_gap": abs(before), "gap": abs(now)}
-            for row, before, now in baseline.narrowed
-        ]
-    if conclusion.accuracy:
-        tables["accuracy"] = [
-            _place(rule, row) | {"baseline": before, "value": now, "change": now - before}
-            for row, before, now in conclusion.accuracy
-        ]
-    if conclusion.accuracy and not rule.classes:
-        shifts = [(row.group, row.segment, then, now) for row, then, now in conclusion.accuracy]
-        notes.append(_worded(Note(About.ACCURACY_CHANGES, changes=shifts)))
-    if conclusion.stretches:
-        tables["stretches"] = [*map(_stretch_row, conclusion.stretches)]
-    if conclusion.trend is not None:
-        tables["trend"] = [_trend_row(rule, each) for each in conclusion.trend]
+    rule = outcome.rule
+    coverage = label_coverage(rule, outcome.table)
+    notes = [
+        *map(_worded, reading_notes(rule, outcome.table)),
+        *_segment_notes(outcome),
+        *map(_worded, _further_notes(outcome, coverage)),
+    ]
     limit = {"max_worsening": rule.max_worsening or 0}
     result = Result(
         name=rule.name,
         criterion=rule.check.criterion,
         by=rule.group_columns,
-        verdict=conclusion.verdict,
-        blocking=conclusion.blocking,
-        reason=conclusion.reason and conclusion.reason.value,
-        message=message(conclusion),
+        verdict=outcome.verdict,
+        blocking=outcome.blocking,
+        reason=outcome.reason and outcome.reason.value,
+        message=message(outcome),
         severity=rule.severity,
-        limit={rule.limit_option: rule.limit} if rule.has_tolerance else limit,
+        limit=limit if rule.limit.value is None else {rule.limit.option: rule.limit.value},
         confidence=rule.confidence or DEFAULT_CONFIDENCE,
         decided_by="observed" if rule.confidence is None else "bounds",
-        observed=judgement.observed,
-        groups=conclusion.groups,
-        excluded=judgement.excluded,
+        observed=outcome.observed,
+        groups=outcome.groups,
+        excluded=outcome.excluded,
         notes=tuple(text for text, _ in notes),
         check=rule.check.to_dict(),
-        tables=_all_tables(judgement, tables),  # type: ignore[arg-type]
-        waiver=conclusion.waiver,
+        tables=_deferred_tables(outcome, coverage),  # type: ignore[arg-type]
+        waiver=outcome.waiver,
     )
     return result, [text for text, is_private in notes if not is_private]
-
-
-def _all_tables(
-    judgement: Judgement, last: dict[str, list[Row]]
-) -> Callable[[], dict[str, tuple[Row, ...]]]:
-    """Put off the costly tables until they are read. They keep none of the tally's cells alive."""
-    rule, rows = judgement.rule, judgement.rows_of_gaps
-    first, findings = _segment_tables(judgement), _findings(judgement)
-
-    def tables() -> dict[str, tuple[Row, ...]]:
-        evidence = {
-            "comparisons": _comparisons(rule, rows),
-            "subgroups": findings,
-            "significance": significance_table(rule, rows),
-        }
-        found = first | {title: own for title, own in evidence.items() if own} | last
-        return {title: tuple(own) for title, own in found.items()}
-
-    return tables
 
 
 def _worded(note: Note, lead: str = "") -> tuple[str, bool]:
     return lead + sentence(note), note.is_private
 
 
-def _segment_notes(judgement: Judgement) -> list[tuple[str, bool]]:
+def _segment_notes(outcome: Outcome) -> list[tuple[str, bool]]:
     """Return the worst segment's notes, and then a few of the others'."""
-    if judgement.worst.measured.population.segment is None:
-        return [*map(_worded, judgement.worst.measured.notes)]
     notes = [
-        (note, f"{segment_name(each.measured.population.segment or {})}: ")
-        for each in sorted(judgement.segments, key=lambda each: each is not judgement.worst)
-        for note in each.measured.notes
+        _worded(note, f"{segment_name(table.segment)}: " if table.segment else "")
+        for segment in sorted(outcome.segments, key=lambda segment: segment is not outcome.worst)
+        for table in segment.comparisons
+        for note in table.findings.notes
     ]
-    more = [(f"{counted(len(notes) - _MOST_NOTES, 'more note')} on other segments.", True)]
-    return [_worded(*each) for each in notes[:_MOST_NOTES]] + more * (len(notes) > _MOST_NOTES)
+    if not outcome.rule.per or len(notes) <= _MOST_NOTES:
+        return notes
+    more = f"{counted(len(notes) - _MOST_NOTES, 'more note')} on other segments."
+    return [*notes[:_MOST_NOTES], (more, True)]
 
 
-def _baseline_notes(rule: Rule, baseline: Comparison) -> Iterator[Note]:
+def _further_notes(outcome: Outcome, coverage: list[Row]) -> Iterator[Note]:
+    rule = outcome.rule
+    designs = {"the weights": rule.weight, "the clusters": rule.cluster}
+    if (causes := [name for name in designs if designs[name]]) and has_tests(outcome.comparisons):
+        yield Note(About.EFFECTIVE_SIZES, causes=series(causes))
+    if coverage:
+        yield Note(About.LABEL_COVERAGE, rows=coverage)
+    if outcome.baseline:
+        yield from _baseline_notes(rule, outcome.baseline)
+    if outcome.accuracy and not rule.classes:
+        shifts = [(row.group, row.segment, then, now) for row, then, now in outcome.accuracy]
+        yield Note(About.ACCURACY_CHANGES, changes=shifts)
+
+
+def _baseline_notes(rule: Rule, baseline: BaselineComparison) -> Iterator[Note]:
     if baseline.excluded:
         yield Note(About.BASELINE_EXCLUSIONS, excluded=baseline.excluded)
     if baseline.rare:
         yield Note(About.RARE_GROUPS, places=[(row.group, row.segment) for row in baseline.rare])
-    if new := [(*change.row.group.values(),) for change, _ in baseline.changes if change.is_new]:
+    if new := [tuple(change.row.group.values()) for change in baseline.changes if change.is_new]:
         yield Note(About.NEW_GROUPS, groups=list(dict.fromkeys(new)))
     if baseline.unpaired:
         yield baseline.unpaired
@@ -141,7 +111,7 @@ def _baseline_notes(rule: Rule, baseline: Comparison) -> Iterator[Note]:
         yield Note(
             About.NARROWED_GAPS,
             gaps=len(baseline.narrowed),
-            subject=(ALL_METRICS[row.metric].display_name, row.positive),
+            subject=(row.definition.display_name, row.positive),
             place=[(row.group, row.segment)],
             name=rule.gap_name,
             before=abs(before),
@@ -149,46 +119,79 @@ def _baseline_notes(rule: Rule, baseline: Comparison) -> Iterator[Note]:
         )
 
 
-def _segment_tables(judgement: Judgement) -> dict[str, list[Row]]:
-    tables: dict[str, list[Row]] = {}
-    for each in judgement.segments:
-        segment = each.measured.population.segment
-        place: Row = {} if segment is None else {"segment": segment}
-        if place:
-            summary = {"verdict": each.verdict, "reason": each.reason and each.reason.value}
-            value = figures.worst_gap(judgement.rule, each.gaps)
-            tables.setdefault("segments", []).append(place | summary | {"value": value})
-        for title, rows in each.measured.tables.items():
-            tables.setdefault(title, []).extend(place | figures.strict(row) for row in rows)
+def _deferred_tables(
+    outcome: Outcome, coverage: list[Row]
+) -> Callable[[], dict[str, tuple[Row, ...]]]:
+    """Put off the costly tables until they are read. They keep none of the tally's cells alive."""
+    rule, comparisons, baseline = outcome.rule, outcome.comparisons, outcome.baseline
+    of_segments, subgroups = (
+        _segment_tables(outcome),
+        [*map(_subgroup_row, worst_subgroups(outcome))],
+    )
+    further = {
+        "where": filter_table(rule, outcome.table.cells),
+        "label_coverage": coverage,
+        "worsening": [_change_row(rule, change) for change in baseline.changes] if baseline else [],
+        "narrowed": [
+            _place(rule, row) | {"baseline_gap": abs(before), "gap": abs(now)}
+            for row, before, now in (baseline.narrowed if baseline else ())
+        ],
+        "accuracy": [
+            _place(rule, row) | {"baseline": before, "value": now, "change": now - before}
+            for row, before, now in outcome.accuracy
+        ],
+        "stretches": [_stretch_row(p) for p in (*outcome.stretches, outcome) if p.partitions],
+        "trend": [_trend_row(rule, point) for point in outcome.trend],
+    }
+
+    def tables() -> dict[str, tuple[Row, ...]]:
+        evidence = {
+            "comparisons": _comparison_rows(rule, comparisons),
+            "subgroups": subgroups,
+            "significance": significance_table(comparisons),
+        }
+        optional = {title: rows for title, rows in (evidence | further).items() if rows}
+        return {title: tuple(rows) for title, rows in (of_segments | optional).items()}
+
     return tables
 
 
-def _comparisons(rule: Rule, rows: RowsOfGaps) -> list[Row]:
+def _segment_tables(outcome: Outcome) -> dict[str, list[Row]]:
+    tables: dict[str, list[Row]] = defaultdict(list)
+    for segment in outcome.segments:
+        place: Row = {} if segment.people.segment is None else {"segment": segment.people.segment}
+        if place:
+            verdict = {
+                "verdict": segment.verdict,
+                "reason": segment.reason and segment.reason.value,
+            }
+            tables["segments"].append(place | verdict | {"value": worst_gap(segment.comparisons)})
+        for table in segment.comparisons:
+            for title, rows in table.findings.tables.items():
+                tables[title] += (place | without_nan(row) for row in rows)
+    return tables
+
+
+def _comparison_rows(rule: Rule, tables: Sequence[Comparisons]) -> list[Row]:
     """List the gaps with the strongest evidence, each with its own bounds."""
-    if rule.is_level or rule.metric.counterpart:  # each group's own row says as much
+    if rule.limit.is_level or rule.metric.counterpart:  # each group's own row says as much
         return []
-    table = []
-    for pair in strongest(rows)[:MOST_COMPARISONS]:
-        groups = pair.gaps.contrast.group_of
-        one, other = sorted((int(groups[side]) for side in pair.ends), key=lambda at: at < 0)
-        own = rows[pair.gaps]
-        table.append(
-            ({"segment": own[one].segment} if rule.per else {})
-            | {"group": own[one].group, "against": own[other].group if other >= 0 else None}
-            | pair.gaps.contrast.labels
+    rows = []
+    for pair in strongest(tables)[:MOST_COMPARISONS]:
+        group, *others = (pair.table.rows[group].group for group in pair.groups_of(pair.ends))
+        rows.append(
+            ({"segment": pair.table.segment} if rule.per else {})
+            | {"group": group, "against": others[0] if others else None}
+            | pair.table.labels
             | plain(pair.observed)
             | {"beyond_chance": pair.is_real, "verdict": pair.verdict}
         )
-    return table
+    return rows
 
 
-def _findings(judgement: Judgement) -> list[Row]:
-    """List the worst few subgroups of a search, each with the bounds on its gap."""
-    table = []
-    for gaps, subgroup, high, low in judgement.findings:
-        row, found = judgement.rows_of_gaps[gaps][subgroup], evidence_of(gaps, high, low).observed
-        table.append(_place(judgement.rule, row) | {"people": row.people} | plain(found))
-    return table
+def _subgroup_row(pair: Pair) -> Row:
+    row = pair.table.rows[pair.table.owner[pair.row]]
+    return {**_place(pair.table.rule, row), "people": row.people, **plain(pair.observed)}
 
 
 def _place(rule: Rule, row: GroupRate, other: GroupRate | None = None) -> Row:
@@ -197,27 +200,65 @@ def _place(rule: Rule, row: GroupRate, other: GroupRate | None = None) -> Row:
     return place | {"metric": row.metric} | ({"positive": row.positive} if rule.classes else {})
 
 
-def _change_row(rule: Rule, change: Change, verdict: Verdict) -> Row:
-    return _place(rule, change.row, change.other) | figures.strict(
-        {
-            "baseline_gap": abs(change.before),
-            "gap": abs(change.now),
-            "worsening": change.growth,
-            "lower": change.lower if abs(change.lower) < UNBOUNDED / 10 else None,
-            "upper": change.upper if abs(change.upper) < UNBOUNDED / 10 else None,
-            "verdict": verdict,
-        }
+def _change_row(rule: Rule, change: Change) -> Row:
+    figures = {
+        "baseline_gap": abs(change.before),
+        "gap": abs(change.now),
+        "worsening": change.growth,
+        "lower": change.lower if abs(change.lower) < UNBOUNDED / 10 else None,
+        "upper": change.upper if abs(change.upper) < UNBOUNDED / 10 else None,
+    }
+    return (
+        _place(rule, change.row, change.other) | without_nan(figures) | {"verdict": change.verdict}
     )
 
 
-def _trend_row(rule: Rule, partition: PartitionVerdict) -> Row:
-    name, rows, observed, verdict = partition
-    shown = "measured" if verdict == "pass" and not rule.has_tolerance else verdict or "missing"
-    return {"partition": name, "rows": rows, **plain(observed), "verdict": shown}
+def _trend_row(rule: Rule, point: TrendPoint) -> Row:
+    is_unjudged = point.verdict == "pass" and not rule.limit.is_set
+    verdict = "measured" if is_unjudged else point.verdict or "missing"
+    return {
+        "partition": point.partition,
+        "rows": point.rows,
+        **plain(point.observed),
+        "verdict": verdict,
+    }
 
 
-def _stretch_row(stretch: Stretch) -> Row:
-    names = stretch.partitions
-    reach = {"from": names[0], "to": names[-1], "partitions": len(names), "rows": stretch.rows}
-    verdict = {"failed": stretch.has_failed, "reason": stretch.fault and stretch.fault.reason.value}
-    return reach | plain(stretch.judgement.observed) | verdict  # type: ignore[no-any-return]
+def _stretch_row(stretch: Outcome) -> Row:
+    return {
+        "from": stretch.partitions[0],
+        "to": stretch.partitions[-1],
+        "partitions": len(stretch.partitions),
+        "rows": stretch.rows,
+        **plain(stretch.observed),
+        "failed": stretch.has_failed,
+        "reason": stretch.fault and stretch.fault.reason.value,
+    }
+
+
+_BY_ROOM = {
+    None: [],
+    False: ["Another model may still come within the limits."],
+    True: ["The limits leave room for that, so base rates alone do not force this failure."],
+}
+
+
+def describe_conflict(tension: Tension) -> Conflict:
+    """Say what cannot hold at once, with the base rates, the reason and a worked figure."""
+    theorem, high, low = tension.theorem, tension.rates.high, tension.rates.low
+    names = [group_name(row.group.values()) for row in (high, low)]
+    where = "here" if high.segment is None else f"in {segment_name(high.segment)}"
+    where += "" if high.positive is None else f" for the class {quote(high.positive)}"
+    sentences = [
+        f"{theorem.subject} cannot {'all' if ',' in theorem.subject else 'both'} hold exactly "
+        f"{where}, because base rates differ: the outcome is positive for {percent(high.value)} of "
+        f"{names[0]} and {percent(low.value)} of {names[1]}.",
+        theorem.why,
+    ]
+    for metric, (one, other) in list(tension.implied.items())[:1]:
+        sentences.append(
+            f"If both groups had the overall error rates, the {METRICS[metric].display_name} "
+            f"would be {percent(one)} and {percent(other)}."
+        )
+    message = " ".join(sentences + _BY_ROOM[tension.has_room])
+    return Conflict(tuple(high.group), tension.checks, (high, low), message)

@@ -1,26 +1,291 @@
-"""The report of a whole suite."""
+"""The report of a whole suite, and how it stops a program or warns it."""
 
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+import inspect
+import json
+import math
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, fields, replace
+from types import NoneType, UnionType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    NoReturn,
+    TypedDict,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
-from fairchecks._records import Conflict, Format, Result, plain, refuse_same_ids
-from fairchecks._report.loading import read_report, version_of
-from fairchecks._report.messages.words import headline
-from fairchecks._report.render.json import to_json
-from fairchecks._storage.documents import read_stored
+from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._records import Conflict, GroupRate, Result, plain, refuse_same_ids
+from fairchecks._report.blocks import to_markdown, to_text
+from fairchecks._report.formats import markdown_blocks, terminal_blocks, to_csv, to_json, to_junit
+from fairchecks._report.tables import by_subgroup
+from fairchecks._report.words import failure_text, headline, plain_name, result_text
+from fairchecks._spec.check import Check
+from fairchecks._spec.options import LIMITS
+from fairchecks._storage.files import Format, check_kind, read_stored
 from fairchecks._storage.locations import (
     Name,
 )
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._util.pickles import through_dict
+from fairchecks._util.text import printable, quote
 from fairchecks._version import __version__
+from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
 
 if TYPE_CHECKING:
     import polars as pl
+
+# Their classes have defaults for these, which would pass this moment off as the report's.
+PROVENANCE = ("created", "library_version", "method")
+FORMAT_VERSION = 3
+_OF_VERSION_2 = {"where", "label_cutoff", "cluster", "horizon", "baseline_cutoff", "favorable"}
+_OF_VERSION_2 |= {"rank", "query_id", "subgroups", "probabilities", "recode"}
+_CUTOFFS = ("cutoff", "label_cutoff", "baseline_cutoff")
+_REASONS_OF_VERSION_3 = ("inverted_prediction", "stale_data")
+
+
+class _Row(TypedDict):
+    group: dict[str, str | None]
+    metric: str
+
+
+class _Gap(_Row):
+    value: float | None
+    lower: float | None
+    upper: float | None
+
+
+class _Comparison(_Gap):
+    against: dict[str, str | None] | None
+    beyond_chance: bool
+
+
+class _Test(_Row):
+    z: float
+
+
+class _Tables(TypedDict, total=False):
+    """What the formats read of a result's further tables, beyond showing them."""
+
+    comparisons: list[_Comparison]
+    significance: list[_Test]
+    subgroups: list[_Gap]
+
+
+def version_of(results: Iterable[Result]) -> int:
+    """Return the first version whose release would describe every check rightly."""
+    return max(map(_version, results), default=1)
+
+
+def _version(result: Result) -> int:
+    check = result.check
+    is_of_pairs = "probabilities" in check and "compare" not in check
+    has_side = any(isinstance(check.get(option), Mapping) for option in _CUTOFFS)
+    has_mirror = any(row.definition.is_mirror for row in result.groups[-1:])
+    is_new = result.reason in _REASONS_OF_VERSION_3 or "max_missing_days" in check
+    if is_of_pairs or has_side or has_mirror or is_new:
+        return 3
+    # A release of version 1 would show a failed stretch as a failure of the whole window.
+    failed = [row["failed"] for row in result.tables.get("stretches", ())]
+    is_stretch = any(failed) and not failed[-1]
+    return 1 + bool(check.keys() & _OF_VERSION_2 or check.get("compare") == "overall" or is_stretch)
+
+
+def read_report(cls: type[Report], data: object, subject: str) -> Report:
+    """Make a report from its JSON's values. `subject` begins each error."""
+    import msgspec
+
+    data = check_kind(data, "report", FORMAT_VERSION, subject)
+    try:  # keys that a later release added are passed over
+        report = msgspec.convert({**data, "_shareable_notes": data.get("shareable_notes", ())}, cls)
+        for result in report.results:
+            msgspec.convert(result.tables, _Tables)
+            _refuse_newer(result, subject)
+        fault = next(_faults(report, data), None)
+        # What a file of JSON could not hold, the formats could not show.
+        text = json.dumps(data, allow_nan=False, ensure_ascii=False, default=dict)
+        json.loads(text.encode(), parse_int=lambda digits: float(int(digits)))
+    except (msgspec.ValidationError, OverflowError) as error:
+        fault = printable(str(error))
+    except DataError:
+        raise
+    except (ValueError, TypeError):
+        fault = "it holds a value that JSON cannot"
+    if fault:
+        raise DataError(f"{subject} is damaged: {fault}. Make it again.")
+    if any(r.get("groups_omitted") or r.get("excluded_omitted") for r in data["results"]):
+        raise DataError(f"{subject} is abridged, as an XCom is. Use the whole report's file.")
+    # The formats trust these sentences to be printable, as they are when fairchecks words them.
+    return replace(
+        report,
+        results=tuple(
+            replace(r, message=printable(r.message), notes=tuple(map(printable, r.notes)))
+            for r in report.results
+        ),
+        conflicts=tuple(replace(c, message=printable(c.message)) for c in report.conflicts),
+        notes=tuple(map(printable, report.notes)),
+    )
+
+
+def _faults(report: Report, data: Mapping[str, Any]) -> Iterator[str]:
+    yield from (f"it lacks {key}" for key in PROVENANCE if key not in data)
+    if not report.results:
+        yield "it has no results"
+    if report.rows < 0:
+        yield "it has fewer than no rows"
+    if data.get("passed") is not report.passed:
+        yield "'passed' does not agree with its results"
+    for at, result in enumerate(report.results):
+        if len(result.limit) != 1 or not result.by:
+            yield f"results[{at}] lacks its one limit, or its groups' columns"
+        is_waived = result.waiver is not None and result.waiver.applied
+        must_block = result.verdict == "fail" and result.severity == "critical" and not is_waived
+        if result.blocking != must_block and result.verdict != "inconclusive":
+            yield f"'blocking' does not agree with the verdict in results[{at}]"
+        yield from (f"results[{at}] has {fault}" for fault in _impossible_figures(result))
+        try:
+            dt.date.fromisoformat(result.waiver.expires if result.waiver else "2000-01-01")
+        except ValueError:
+            yield f"the waiver in results[{at}] has no date"
+
+
+def _refuse_newer(result: Result, subject: str) -> None:
+    unknown = [row.metric for row in result.groups if row.metric not in ALL_METRICS]
+    unknown += [option for option in result.limit if option not in (*LIMITS, "max_worsening")]
+    try:
+        Check(result.criterion, metric=result.check.get("metric"))
+    except SpecError:
+        unknown.append(result.criterion)
+    if unknown:
+        raise DataError(
+            f"{subject} has a check of {quote(unknown[0])}, which this release does not know. "
+            "Upgrade fairchecks."
+        )
+
+
+# Enough for a tool that rounded the file's numbers to six places.
+_ROUNDING = 1e-5
+
+
+def _impossible_figures(result: Result) -> Iterator[str]:
+    """Name each figure that is out of range, or that its own counts contradict."""
+    question, observed = result.question, result.observed
+    is_share = question.limit.is_ratio or all(row.definition.is_bounded for row in result.groups)
+    is_to_expected = question.limit.is_ratio and result.criterion == "representation"
+    least = -math.inf if question.limit.is_level and not is_share else 0
+    most = 1 if is_share and not is_to_expected else math.inf
+    if not _lie_within(least, most, observed.value, observed.lower, observed.upper):
+        yield "an impossible gap"
+    if not 0.5 < result.confidence < 1:
+        yield "an impossible confidence level"
+    if not _lie_within(0, math.inf, *(exclusion.people for exclusion in result.excluded)):
+        yield "a negative count"
+    # Within strata, and to counterparts, a gap is not one between the rows' own figures.
+    is_plain = not (question.within or question.counterpart)
+    for position, row in enumerate(result.groups):
+        yield from (f"{fault} in groups[{position}]" for fault in _of_row(row, is_plain))
+
+
+def _of_row(row: GroupRate, is_plain: bool) -> Iterator[str]:
+    metric = row.definition
+    least, most = metric.span
+    if not _lie_within(0, math.inf, row.numerator, row.denominator, row.people):
+        yield "a negative count"
+    if not _lie_within(least, most, row.value, row.lower, row.upper):
+        yield f"an impossible {metric.display_name}"
+    if row.numerator is not None and row.denominator is not None:
+        rate = row.numerator / row.denominator if row.denominator else None
+        if not _agree(row.value, rate):
+            yield f"a {metric.display_name} that is not its numerator over its denominator"
+    if not (
+        _lie_within(least - most, most - least, row.difference)
+        and _lie_within(least, math.inf, row.ratio)
+    ):
+        yield "an impossible gap"
+    if is_plain and row.value is not None and row.difference is not None:
+        other = row.value - row.difference
+        size = max(abs(row.value), abs(other), 1) * max(abs(row.ratio or 0), 1)
+        is_off = row.ratio is not None and abs(row.ratio * other - row.value) > _ROUNDING * size
+        if is_off or not _lie_within(least, most, other if metric.is_bounded else other / size):
+            yield f"a gap that does not fit its {metric.display_name}"
+
+
+def _lie_within(least: float, most: float, *figures: float | None) -> bool:
+    return all(each is None or least - _ROUNDING <= each <= most + _ROUNDING for each in figures)
+
+
+def _agree(one: float | None, other: float | None) -> bool:
+    return one is other if one is None or other is None else abs(one - other) <= _ROUNDING
+
+
+_PLAIN = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
+
+
+def schema_of_report(cls: type[Report]) -> dict[str, Any]:
+    """Describe a report's JSON. Later releases may add keys, so none is forbidden."""
+    schema = _schema_of(cls)
+    first = {
+        "version": {
+            "description": "The version of this format.",
+            "enum": [*range(1, FORMAT_VERSION + 1)],
+        },
+        "passed": {"description": "Whether nothing blocks.", "type": "boolean"},
+    }
+    result_id = {"description": "The name as letters, digits and underscores.", "type": "string"}
+    schema["properties"]["results"]["items"]["properties"]["id"] = result_id
+    shareable = {"description": "The notes that a copy with hidden counts may keep."}
+    last = {"shareable_notes": shareable | _schema_of(tuple[str, ...])}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "fairchecks report",
+        "type": "object",
+        "required": [*first, *schema["required"], *PROVENANCE],
+        "properties": first | schema["properties"] | last,
+    }
+
+
+def _schema_of(kind: Any) -> dict[str, Any]:
+    """Return a type's JSON Schema, with the descriptions of its docstring."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return {}
+    if kind in _PLAIN:
+        return {"type": _PLAIN[kind]}
+    if kind is dt.datetime:
+        return {"type": "string", "format": "date-time"}
+    if origin is Literal:
+        return {"enum": list(inner)}
+    if origin is UnionType:
+        choices = [_schema_of(each) for each in inner if each is not int or float not in inner]
+        return {"anyOf": choices} if choices[1:] else choices[0]
+    if origin is tuple:
+        return {"type": "array", "items": _schema_of(inner[0])}
+    if origin is Mapping:
+        return {"type": "object", "additionalProperties": _schema_of(inner[1])}
+    described = re.findall(r"^    (\w+): (.*(?:\n        .*)*)", inspect.getdoc(kind) or "", re.M)
+    meanings = {name: " ".join(text.replace("None", "null").split()) for name, text in described}
+    return {
+        "type": "object",
+        "required": [
+            field.name
+            for field in fields(kind)
+            if field.default is field.default_factory is MISSING
+        ],
+        "properties": {
+            name: {"description": meanings.get(name, "")} | _schema_of(hint)
+            for name, hint in get_type_hints(kind).items()
+            if not name.startswith("_")
+        },
+    }
+
 
 METHOD = "Clopper-Pearson intervals combined by MOVER; each bound is one-sided"
 
@@ -82,7 +347,7 @@ class Report:
         A group with such a count loses all its figures, and so do as many other groups as it takes
         to keep totals from giving them away. Further tables are left out.
         """
-        from fairchecks._report.redaction.hiding import hide_counts
+        from fairchecks._report.hiding import hide_counts
 
         return hide_counts(self, under)
 
@@ -141,45 +406,123 @@ class Report:
 
     def to_polars(self, table: Literal["checks", "groups"] = "checks") -> pl.DataFrame:
         """Return a row for each of the `checks`, or for each metric of their `groups`."""
-        from fairchecks._report import frames  # the command line may never need Polars
-
         if table not in ("checks", "groups"):
             raise ValueError(f"Unknown table {table!r}. Use checks or groups.")
         return (
-            frames.of_checks(self.results) if table == "checks" else frames.of_groups(self.results)
+            _frame_of_checks(self.results) if table == "checks" else _frame_of_groups(self.results)
         )
 
     def render(self, format: Format = "text") -> str:
         """Write the report as `text`, `json`, `markdown`, `junit` XML, an `html` page or `csv`."""
-        # Each writer loads on first use, with the library that it needs.
         match format:
             case "text":
-                from fairchecks._report.render.text import to_text
-
-                return to_text(self)
+                return to_text(terminal_blocks(self))
             case "json":
                 return to_json(self.to_dict())
             case "markdown":
-                from fairchecks._report.render.markdown import to_markdown
-
-                return to_markdown(self)
+                return to_markdown(markdown_blocks(self))
             case "junit":
-                from fairchecks._report.render.junit import to_junit
-
                 return to_junit(self)
             case "html":
-                from fairchecks._report.render.html.report import to_html
+                from fairchecks._report.page import report_html  # Jinja is slow to import
 
-                return to_html(self)
+                return report_html(self)
             case "csv":
-                from fairchecks._report.render.csv import to_csv
-
                 return to_csv(self.to_polars("groups"))
         raise ValueError(
             f"Unknown format {format!r}. Use text, json, markdown, junit, html or csv."
         )
 
     def _repr_html_(self) -> str:
-        from fairchecks._report.render.html.report import to_html
+        from fairchecks._report.page import report_html
 
-        return to_html(self, is_document=False)
+        return report_html(self, is_document=False)
+
+
+def report_schema() -> dict[str, Any]:
+    """Describe a report's JSON."""
+    return schema_of_report(Report)
+
+
+_FIGURES = ("value", "numerator", "denominator", "difference", "ratio", "lower", "upper")
+
+
+def _frame_of_checks(results: Sequence[Result]) -> pl.DataFrame:
+    """Return a row for each check."""
+    import polars as pl  # rendering a saved report needs no Polars
+
+    schema: dict[str, Any] = {
+        "name": pl.String,
+        "criterion": pl.String,
+        "by": pl.List(pl.String),
+        "verdict": pl.String,
+        "blocking": pl.Boolean,
+        "reason": pl.String,
+        "severity": pl.String,
+        "value": pl.Float64,
+        "lower": pl.Float64,
+        "upper": pl.Float64,
+        "limit": pl.Float64,
+        "message": pl.String,
+    }
+    rows = [
+        (
+            *(r.name, r.criterion, list(r.by), r.verdict, r.blocking, r.reason, r.severity),
+            *(r.observed.value, r.observed.lower, r.observed.upper),
+            *(*r.limit.values(), r.message),
+        )
+        for r in results
+    ]
+    return pl.DataFrame(rows, schema=schema, orient="row")
+
+
+def _frame_of_groups(results: Sequence[Result]) -> pl.DataFrame:
+    """Return a row for each metric of each group that was compared."""
+    import polars as pl
+
+    names = ("check", "by", "segment", "group", "metric", "positive")
+    schema: dict[str, Any] = dict.fromkeys(names, pl.String) | dict.fromkeys(_FIGURES, pl.Float64)
+    rows = [
+        (
+            *(result.name, " & ".join(result.by), row.segment and plain_name(row.segment.values())),
+            *(plain_name(row.group.values()), row.metric, row.positive),
+            *(getattr(row, name) for name in _FIGURES),
+            *(row.people, row.verdict),
+        )
+        for result in map(by_subgroup, results)
+        for row in result.groups
+    ]
+    return pl.DataFrame(rows, schema | {"people": pl.Int64, "verdict": pl.String}, orient="row")
+
+
+def enforce(report: Report, depth: int) -> Report:
+    """Raise if a check blocks. `depth` counts the frames up to the user's, for a warning."""
+    if not report.passed:
+        raise FairnessError(failure_text(report), report)
+    warn_unpassed(report.results, stacklevel=depth + 1)
+    return report
+
+
+def warn_unpassed(
+    results: Iterable[Result], *, stacklevel: int, category: type[Warning] = FairnessWarning
+) -> None:
+    """Warn of each result that lets a table through without passing it, unless it is `info`."""
+    for result in results:
+        if result.verdict != "pass" and result.severity != "info":
+            warnings.warn(result_text(result), category, stacklevel=stacklevel + 1)
+
+
+def enforce_when_run(table: pl.LazyFrame, judge: Callable[[pl.DataFrame], Report]) -> pl.LazyFrame:
+    """Put a check into a plan, as a step that sees all the rows and that nothing moves past."""
+
+    def check(rows: pl.DataFrame) -> pl.DataFrame:
+        enforce(judge(rows), depth=1)
+        return rows
+
+    return table.map_batches(
+        check,
+        streamable=False,
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )

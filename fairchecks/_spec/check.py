@@ -1,33 +1,134 @@
-"""A check, as the user declared it."""
+"""The criteria, and the functions that declare a check of each."""
 
 from __future__ import annotations
 
+import inspect
 import json
-from collections.abc import Mapping
+import re
+import textwrap
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
-from fairchecks._metrics.base import Metric
-from fairchecks._metrics.registry import ALL_METRICS, METRICS
-from fairchecks._options.groups import ClassOptions, ClusterOptions, PerformanceOptions
-from fairchecks._options.option import UNDER_ONE, declared
-from fairchecks._spec.criteria import CRITERIA
-from fairchecks._spec.glossary import unknown_criterion, unknown_key, unknown_metric
+from fairchecks._metrics.base import PAIR_OPTIONS, Metric
+from fairchecks._metrics.registry import ALL_METRICS, METRICS, MetricName
 from fairchecks._spec.options import (
-    COMMON,
     LIMITS,
     OPTIONS,
+    UNDER_ONE,
     Options,
+    nearest_name,
     read_option,
     read_options,
+    snake_case,
     thaw,
+    unknown_key,
 )
 from fairchecks._util.extras import guard_pandera
 from fairchecks._util.pickles import through_dict
 from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
 
+# Where a criterion has two metrics, the worse gap counts. One with none takes the user's.
+CRITERIA: dict[str, tuple[str, ...]] = {
+    "demographic_parity": ("selection_rate",),
+    "equal_opportunity": ("true_positive_rate",),
+    "predictive_equality": ("false_positive_rate",),
+    "equalized_odds": ("true_positive_rate", "false_positive_rate"),
+    "predictive_parity": ("precision",),
+    "sufficiency": ("precision", "negative_predictive_value"),
+    "parity": (),
+    "exposure": ("exposure",),
+    # Each of these holds every group's own figure to a limit.
+    "performance": (),
+    "representation": ("group_share",),
+    "calibration": ("calibration_error",),
+    "proxy": ("proxy_strength",),
+    "individual_fairness": ("matched_rate",),
+    "counterfactual_fairness": ("flip_rate",),
+}
+
+
+OTHER_CRITERION_NAMES = {
+    "statistical_parity": "'demographic_parity'",
+    "independence": "'demographic_parity'",
+    "disparate_impact": "'demographic_parity' with min_ratio",
+    "adverse_impact": "'demographic_parity' with min_ratio",
+    "four_fifths_rule": "'demographic_parity' with min_ratio: 0.8",
+    "disparate_mistreatment": "'equalized_odds'",
+    "separation": "'equalized_odds'",
+    "error_rate_balance": "'equalized_odds'",
+    "equality_of_opportunity": "'equal_opportunity'",
+    "predictive_rate_parity": (
+        "'predictive_parity' (equal precision), or 'sufficiency' if negative predictive values "
+        "must be equal too; authors use the term for both"
+    ),
+    "conditional_statistical_parity": "'demographic_parity' with within",
+    "test_fairness": "'calibration'",
+    "calibration_within_groups": "'calibration'",
+    "fairness_through_awareness": "'individual_fairness'",
+    "conditional_use_accuracy_equality": "'sufficiency'",
+}
+
+OTHER_METRIC_NAMES = {
+    other: name for name, metric in METRICS.items() for other in metric.description.other_names
+}
+
+
+def other_name_hint(name: str) -> str:
+    """Say what to write for a term of the field, as a sentence, or return nothing."""
+    word = snake_case(name)
+    if word in OTHER_CRITERION_NAMES:
+        return f" Use the criterion {OTHER_CRITERION_NAMES[word]}."
+    if re.match(r"(average|avg|mean)_(abs\w*_)?odds", word):
+        return (
+            " Use the criterion 'equalized_odds', which takes the worse of the gaps in true and in "
+            "false positive rates. Averaging halves a gap in just one of them, and lets gaps of "
+            "opposite sign cancel, so an unfair model could pass."
+        )
+    word = word.removesuffix("_parity")
+    metric = OTHER_METRIC_NAMES.get(word, word)
+    if metric not in METRICS:
+        return ""
+    named = [criterion for criterion, metrics in CRITERIA.items() if metrics == (metric,)]
+    shortcut = f", which is {quote(named[0])}" if named else ""
+    return f" Use the criterion 'parity' with the metric {quote(metric)}{shortcut}."
+
+
+def unknown_criterion(name: str) -> str:
+    """Explain that no criterion has this name."""
+    hint = other_name_hint(name) or nearest_name(name, CRITERIA, "criteria")
+    return f"Unknown criterion {quote(name)}.{hint}"
+
+
+def unknown_metric(name: str) -> str:
+    """Explain that no metric has this name."""
+    word = snake_case(name)
+    if word in OTHER_METRIC_NAMES:
+        hint = f" Use {quote(OTHER_METRIC_NAMES[word])}."
+    elif word in CRITERIA:
+        hint = f" That is a criterion: use {quote(word)} in place of 'parity'."
+    elif word in OTHER_CRITERION_NAMES or (
+        word not in METRICS and "odds" in word and other_name_hint(word)
+    ):
+        hint = other_name_hint(word)
+    else:
+        hint = nearest_name(name, METRICS, "metrics")
+    return f"Unknown metric {quote(name)}.{hint}"
+
+
 CHECK_KEYS = ("criterion", "metric", *OPTIONS)
+# A check of performance limits each group's own figure, and so compares nothing.
+_LEVEL_OPTIONS = ("min_value", "max_value")
+_COMPARING_OPTIONS = {
+    *PAIR_OPTIONS,
+    *("compare", "within", "subgroups", "probabilities", "area", "max_worsening"),
+}
+# Every check takes these. Any other is refused, unless the check's metric names it.
+COMMON_OPTIONS = OPTIONS.keys() - {
+    *_LEVEL_OPTIONS,
+    *(option for metric in ALL_METRICS.values() for option in metric.options),
+}
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -120,11 +221,12 @@ def _first_metric(criterion: str, metric: str | None) -> Metric:
 def takes(criterion: str, metric: str | None, option: str) -> bool:
     """Whether an option means anything to a criterion."""
     measured = _first_metric(criterion, metric)
-    if criterion == "performance":  # of the metric's options, only those that compare no groups
-        own = declared(PerformanceOptions, *{ClassOptions, ClusterOptions} & set(measured.options))
-        return option in own or (option in COMMON and option != "max_worsening")
-    return option not in measured.refuses and (
-        option in COMMON or option in declared(*measured.options)
+    if option in _LEVEL_OPTIONS:
+        return criterion == "performance"
+    if criterion == "performance" and option in _COMPARING_OPTIONS:
+        return False
+    return option in measured.options or (
+        option in COMMON_OPTIONS and option not in measured.refuses
     )
 
 
@@ -147,7 +249,7 @@ def check_option(criterion: str, metric: str | None, name: str, value: object) -
     if not takes(criterion, metric, name):
         limits = [each for each in LIMITS if takes(criterion, metric, each)]
         fix = "Remove it, or set it to null."
-        fix = f"Its limit is {' or '.join(limits)}." if OPTIONS[name].is_limit else fix
+        fix = f"Its limit is {' or '.join(limits)}." if name in LIMITS else fix
         subject = metric if criterion == "parity" else criterion
         raise SpecError(f"{subject} does not take {name}. {fix}")
     if name in ("min_value", "max_value"):
@@ -157,5 +259,214 @@ def check_option(criterion: str, metric: str | None, name: str, value: object) -
             f"The {measured.display_name} has a sign, so min_ratio has no meaning. "
             "Set max_difference."
         )
-    if name == "max_difference" and measured.is_bounded and not measured.without_decision:
+    # Where a check has no decision, its metric may give way to one of the score.
+    if name == "max_difference" and measured.variant({"score": ""}).is_bounded:
         read_option(name, value, UNDER_ONE)
+
+
+Constructor = TypeVar("Constructor", bound=Callable[..., Check])
+
+
+def _documented(constructor: Constructor) -> Constructor:
+    """Spell out a constructor's `**options` in its signature and its docstring, for `help`."""
+    criterion = constructor.__name__
+    metrics = [None] if CRITERIA[criterion] else METRICS
+    options = {
+        name: option
+        for name, option in OPTIONS.items()
+        if any(takes(criterion, metric, name) for metric in metrics)
+    }
+    signature = inspect.signature(constructor)
+    keywords = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+        for name, option in options.items()
+    ]
+    leading = list(signature.parameters.values())[:-1]
+    vars(constructor)["__signature__"] = signature.replace(parameters=[*leading, *keywords])
+    lines = "".join(f"{name}: {option.meaning}\n" for name, option in options.items())
+    constructor.__doc__ = (
+        f"{inspect.getdoc(constructor)}\n\nArgs:\n{textwrap.indent(lines, '    ')}"
+    )
+    return constructor
+
+
+@_documented
+def demographic_parity(**options: Unpack[Options]) -> Check:
+    """Every group is selected at the same rate: P(decision = 1 | group).
+
+    Needs no label. With `min_ratio=0.8` this is the four-fifths rule.
+
+    Examples:
+        >>> check = fairchecks.demographic_parity(by="sex", prediction="hired", min_ratio=0.8)
+    """
+    return Check("demographic_parity", **options)
+
+
+@_documented
+def equal_opportunity(**options: Unpack[Options]) -> Check:
+    """Every group has the same true positive rate: P(decision = 1 | label = 1, group).
+
+    Examples:
+        >>> check = fairchecks.equal_opportunity(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
+    """
+    return Check("equal_opportunity", **options)
+
+
+@_documented
+def predictive_equality(**options: Unpack[Options]) -> Check:
+    """Every group has the same false positive rate: P(decision = 1 | label = 0, group).
+
+    Examples:
+        >>> check = fairchecks.predictive_equality(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
+    """
+    return Check("predictive_equality", **options)
+
+
+@_documented
+def equalized_odds(**options: Unpack[Options]) -> Check:
+    """Every group has the same true and false positive rates: P(decision = 1 | label, group).
+
+    The worse of the two gaps counts.
+
+    Examples:
+        >>> check = fairchecks.equalized_odds(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
+    """
+    return Check("equalized_odds", **options)
+
+
+@_documented
+def predictive_parity(**options: Unpack[Options]) -> Check:
+    """Every group has the same precision: P(label = 1 | decision = 1, group).
+
+    Examples:
+        >>> check = fairchecks.predictive_parity(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
+    """
+    return Check("predictive_parity", **options)
+
+
+@_documented
+def sufficiency(**options: Unpack[Options]) -> Check:
+    """Either decision means the same in every group: P(label = 1 | decision, group).
+
+    The worse of the gaps in precision and in negative predictive value counts.
+
+    Examples:
+        >>> check = fairchecks.sufficiency(
+        ...     by="sex", label="paid", prediction="approved", max_difference=0.1
+        ... )
+    """
+    return Check("sufficiency", **options)
+
+
+@_documented
+def parity(metric: MetricName, **options: Unpack[Options]) -> Check:
+    """Every group has the same value of `metric`.
+
+    Examples:
+        >>> check = fairchecks.parity(
+        ...     "auc", by="sex", label="paid", score="s", max_difference=0.05
+        ... )
+    """
+    return Check("parity", metric=metric, **options)
+
+
+@_documented
+def exposure(**options: Unpack[Options]) -> Check:
+    """Every group is as visible in ranked lists: its mean of 1 / log2(1 + rank).
+
+    With `relevance`, it is each group's exposure for each unit of that. The table must hold every
+    candidate, and not only those who were shown.
+
+    Examples:
+        >>> check = fairchecks.exposure(by="sex", rank="rank", query_id="job", min_ratio=0.8)
+    """
+    return Check("exposure", **options)
+
+
+@_documented
+def performance(metric: MetricName, **options: Unpack[Options]) -> Check:
+    """Every group's own `metric` is at least `min_value`, or at most `max_value`.
+
+    A model that is equally bad for all passes every check of parity, but not this one.
+
+    Examples:
+        >>> check = fairchecks.performance(
+        ...     "accuracy", by="sex", label="paid", prediction="approved", min_value=0.7
+        ... )
+    """
+    return Check("performance", metric=metric, **options)
+
+
+@_documented
+def representation(**options: Unpack[Options]) -> Check:
+    """Every listed group's share of the people is at least `min_ratio` of its expected share.
+
+    It needs no model, so it can gate training data.
+
+    Examples:
+        >>> check = fairchecks.representation(by="sex", shares={"f": 0.5, "m": 0.5}, min_ratio=0.8)
+    """
+    return Check("representation", **options)
+
+
+@_documented
+def calibration(**options: Unpack[Options]) -> Check:
+    """A score means the same in every group: P(label = 1 | score = s, group) = s.
+
+    The worst group's binned calibration error may not exceed `max_error`.
+
+    Examples:
+        >>> check = fairchecks.calibration(by="sex", label="paid", score="s", max_error=0.05)
+    """
+    return Check("calibration", **options)
+
+
+@_documented
+def proxy(**options: Unpack[Options]) -> Check:
+    """The `features` do not reveal the group, singly or together.
+
+    The strength of the best guess, its true less its false positive rate on people that it has not
+    seen, may not exceed `max_strength`.
+
+    Examples:
+        >>> check = fairchecks.proxy(by="race", features=["zip", "school"], max_strength=0.3)
+    """
+    return Check("proxy", **options)
+
+
+@_documented
+def individual_fairness(**options: Unpack[Options]) -> Check:
+    """People who are alike in `features` are treated alike, whatever their group.
+
+    Each group's outcomes may differ by `max_difference` from those of its nearest matches in other
+    groups. The outcome is the decision, or the score where there is none.
+
+    Examples:
+        >>> check = fairchecks.individual_fairness(
+        ...     by="sex", features="grade", score="pay", max_difference=500
+        ... )
+    """
+    return Check("individual_fairness", **options)
+
+
+@_documented
+def counterfactual_fairness(**options: Unpack[Options]) -> Check:
+    """A decision would be the same if the person belonged to another group.
+
+    The worst group's share of people whose `counterfactual` differs from their prediction may not
+    exceed `max_flip_rate`.
+
+    Examples:
+        >>> check = fairchecks.counterfactual_fairness(
+        ...     by="sex", prediction="p", counterfactual="q", max_flip_rate=0.01
+        ... )
+    """
+    return Check("counterfactual_fairness", **options)

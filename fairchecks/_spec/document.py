@@ -1,34 +1,42 @@
-"""A suite as plain data: the mapping that YAML and JSON hold."""
+"""A suite as plain data: the mapping that YAML and JSON hold, its JSON Schema, and its rules."""
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
-from fairchecks._spec.about import read_about
+from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.check import (
     CHECK_KEYS,
+    CRITERIA,
     Check,
     check_criterion,
     check_metric,
     check_option,
     takes,
 )
-from fairchecks._spec.glossary import unknown_key
-from fairchecks._spec.inheriting import (
+from fairchecks._spec.options import (
+    ALTERNATIVES,
+    LIMITS,
+    OPTIONS,
+    read_option,
+    read_options,
+    unknown_key,
+)
+from fairchecks._spec.resolve import (
     BASELINES,
     NEEDING_A_COLUMN,
     is_positive_idle,
+    resolve,
     without_column,
     without_groups,
 )
-from fairchecks._spec.options import LIMITS, OPTIONS, read_option, read_options
-from fairchecks._spec.resolve import resolve
-from fairchecks._spec.rule import Rule
-from fairchecks._spec.waiving import check_waiver, owner_of, with_waivers
-from fairchecks._util.text import quote
+from fairchecks._spec.rule import Rule, WaiverTerms
+from fairchecks._util.text import plain_text, printable, quote, series
 from fairchecks.errors import SpecError
 
 FORMAT_VERSION = 1
@@ -232,3 +240,124 @@ def _waived(rules: Mapping[str, Rule], shared: Sequence[Mapping[str, Any]]) -> t
             check_waiver(rules[name], waiver)
         found[name].append(waiver)
     return tuple(with_waivers(rule, found[name]) for name, rule in rules.items())
+
+
+def owner_of(waiver: Mapping[str, Any], names: Sequence[str]) -> str:
+    """Return the name of the check that a suite's waiver is for."""
+    name = waiver.get("check")
+    if name in names:
+        return str(name)
+    problem = "It names no check" if name is None else f"No check is named {quote(name)}"
+    # In full, since a name must be copied exactly.
+    listing = series([f"'{printable(each)}'" for each in names], last="or", most=20)
+    raise SpecError(f"{problem}. Set check to {listing}, or give a check that name.")
+
+
+def check_waiver(rule: Rule, waiver: Mapping[str, Any]) -> None:
+    """Refuse a waiver for another check, or with a ceiling that would mean nothing."""
+    if waiver.get("check", rule.name) != rule.name:
+        raise SpecError(
+            f"A waiver on {quote(rule.name)} names the check {quote(waiver['check'])}. "
+            "Leave check out, or move the waiver to the suite."
+        )
+    option = rule.limit.option
+    if wrong := [name for name in LIMITS if name in waiver and name != option]:
+        raise SpecError(f"The check's limit is {option}, so write that in place of {wrong[0]}.")
+    if (ceiling := waiver.get(option)) is None:
+        return
+    if rule.limit.is_set and rule.limit.allows(ceiling):
+        raise SpecError(
+            f"The waiver's {option} of {ceiling:g} allows no more than the check's own "
+            f"{rule.limit.value:g}. Set it to the widest gap that the waiver should let through."
+        )
+    if ceiling >= 1 and rule.metric.is_bounded:
+        raise SpecError(f"No gap exceeds the waiver's {option} of {ceiling:g}. Write 25% as 0.25.")
+
+
+def with_waivers(rule: Rule, waivers: Sequence[Mapping[str, Any]]) -> Rule:
+    """Put waivers on a rule and on its check, which then carries them through any entry point."""
+    if not waivers:
+        return rule
+    own = [{key: value for key, value in each.items() if key != "check"} for each in waivers]
+    granted = [
+        WaiverTerms(
+            w["owner"], w["reason"], dt.date.fromisoformat(w["expires"]), w.get(rule.limit.option)
+        )
+        for w in own
+    ]
+    check = Check.from_dict(rule.check.to_dict() | {"waivers": own})
+    return replace(rule, check=check, waivers=tuple(granted))
+
+
+AboutEntries = Mapping[str, str | float | dt.date]
+
+_ABOUT_SCHEMA = {
+    "description": "What reports say of the run, such as the model and the reason for the limits.",
+    "type": ["object", "null"],
+    "additionalProperties": {"type": ["string", "number", "boolean"]},
+}
+
+
+def read_about(about: object) -> dict[str, str]:
+    """Check the entries, and return them as text."""
+    if not isinstance(about, Mapping | None):
+        raise SpecError(f"about must be a mapping, as in {{model: v12}}, not {quote(about)}.")
+    for name, value in (about or {}).items():
+        if not (isinstance(name, str) and name.strip()):
+            raise SpecError(f"Each name in about must be text, not {quote(name)}.")
+        if not (isinstance(value, str | Real | dt.date) and (plain_text(value) or "").strip()):
+            raise SpecError(
+                f"{quote(name)} in about must be text, a number or a date, not {quote(value)}."
+            )
+    return {str(plain_text(name)): str(plain_text(value)) for name, value in (about or {}).items()}
+
+
+def suite_schema() -> dict[str, Any]:
+    """Describe the keys and the kinds of their values. The loader checks how they fit together."""
+    definitions = {
+        name: {"description": option.meaning, "anyOf": [option.kind.schema, {"type": "null"}]}
+        | ({} if option.default is None else {"default": option.default})
+        for name, option in OPTIONS.items()
+    }
+    options = {name: {"$ref": f"#/definitions/{name}"} for name in OPTIONS}
+    not_both = [
+        {
+            "not": {
+                "required": list(pair),
+                "properties": {name: {"not": {"type": "null"}} for name in pair},
+            }
+        }
+        for pair in ALTERNATIVES
+    ]
+    check = {
+        "type": "object",
+        "required": ["criterion"],
+        "properties": {
+            "criterion": {"description": "What must be equal.", "enum": list(CRITERIA)},
+            "metric": {
+                "description": "The metric of a check of parity or performance.",
+                "enum": list(METRICS),
+            },
+            **options,
+        },
+        "additionalProperties": False,
+        "allOf": not_both,
+        "if": {"properties": {"criterion": {"enum": [c for c in CRITERIA if not CRITERIA[c]]}}},
+        "then": {"required": ["metric"]},
+        "else": {"not": {"required": ["metric"]}},
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "fairchecks suite",
+        "type": "object",
+        "required": ["checks"],
+        "properties": {
+            "version": {"description": "The version of this format.", "const": FORMAT_VERSION},
+            "about": _ABOUT_SCHEMA,
+            "checks": {"type": "array", "minItems": 1, "items": check},
+            **options,
+        },
+        "additionalProperties": False,
+        "allOf": not_both,
+        "definitions": definitions,
+    }

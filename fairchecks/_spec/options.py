@@ -1,33 +1,475 @@
-"""All options together, and how a check inherits them from its suite."""
+"""The table of options. Each one's name, kind and default are permanent.
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, TypedDict
+The table is a `TypedDict`, so that editors and type checkers see its keys. The JSON Schema, GX's
+fields and each constructor's signature follow from it. It loads no NumPy, for a quick `--help`.
+"""
 
-from fairchecks._metrics.calibration import CalibrationOptions
-from fairchecks._metrics.exposure import ExposureOptions
-from fairchecks._metrics.flips import FlipOptions
-from fairchecks._metrics.probabilities import ProbabilityOptions
-from fairchecks._metrics.proxy import ProxyOptions
-from fairchecks._metrics.registry import ALL_METRICS
-from fairchecks._metrics.representation import RepresentationOptions
-from fairchecks._options import groups
-from fairchecks._options.kinds import Kind
-from fairchecks._options.option import Option, declared
-from fairchecks._options.reshaping import ReshapingOptions
-from fairchecks._options.waivers import waivers_kind
-from fairchecks._spec.glossary import unknown_key
+from __future__ import annotations
+
+import datetime as dt
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Annotated, Any, Literal, TypedDict, get_type_hints
+
+from fairchecks._spec.kinds import (
+    CLASSES,
+    COLUMN,
+    COLUMNS,
+    CUTOFF,
+    FLAG,
+    GROUP,
+    GROUPS,
+    PATH,
+    PROBABILITIES,
+    RECODE,
+    SHARES,
+    TEXT,
+    VALUES,
+    WHERE,
+    Cutoff,
+    Kind,
+    choice,
+    number,
+    waivers_kind,
+)
+from fairchecks._util.text import did_you_mean, fold, quote, quote_all
 from fairchecks.errors import SpecError
 
-_OF_METRICS = declared(
-    *(group for metric in ALL_METRICS.values() for group in metric.options),
-    groups.PerformanceOptions,
+Value = str | bool | int | float | dt.date
+Values = Value | Sequence[Value] | None
+ColumnNames = str | Sequence[str] | None
+# The uses of a model's output, for each of which `analysis.recommend` names a criterion.
+Use = Literal[
+    "resource",
+    "biased_labels",
+    "missed_cases",
+    "false_alarms",
+    "cutoff",
+    "risk_label",
+    "diagnosis",
+    "probability",
+    "ranking",
+    "price",
+]
+
+# The options that set a limit. A waiver may replace any of them with a ceiling.
+LIMITS = (
+    "max_difference",
+    "min_ratio",
+    "min_value",
+    "max_value",
+    "max_error",
+    "max_strength",
+    "max_flip_rate",
 )
-LIMITS = tuple(name for name, option in _OF_METRICS.items() if option.is_limit)
+
+UNDER_ONE = number(
+    "at least 0 and under 1 (no such figure exceeds 1, so the check could not fail)",
+    share=True,
+    minimum=0,
+    exclusiveMaximum=1,
+)
+_AT_LEAST_0 = number("at least 0", minimum=0)
+_RATIO = number(
+    "above 0 (or the check could not fail) and at most 1", share=True, exclusiveMinimum=0, maximum=1
+)
+_LEVEL = number("above 0.5 and under 1", share=True, exclusiveMinimum=0.5, exclusiveMaximum=1)
+_SIZE = number("a whole number, at least 0", whole=True, minimum=0)
+_AT_LEAST_1 = number("a whole number, at least 1", whole=True, minimum=1)
+_RUNS = number("a whole number from 1 to 1,000,000", whole=True, minimum=1, maximum=1_000_000)
+_SMALL_SHARE = number("at least 0 and under 1", share=True, minimum=0, exclusiveMaximum=1)
+_SHARE = number("from 0 to 1", share=True, minimum=0, maximum=1)
+_BINS = number("a whole number from 1 to 1000", whole=True, minimum=1, maximum=1000)
+_QUANTILE = number("above 0 and under 1", share=True, exclusiveMinimum=0, exclusiveMaximum=1)
 
 
-class WaiverOptions(TypedDict, total=False):
-    """Who may let a check fail."""
+@dataclass(frozen=True)
+class Option:
+    """What an option takes, and what it means.
 
+    Attributes:
+        kind: The values that it takes.
+        meaning: A sentence for help texts and the JSON Schema.
+        default: Its value where it is not set.
+        is_literal: Whether it holds values of the user's table, where 1.10 is not 1.1.
+        is_question: Whether it changes what is measured, so that a baseline must have it too.
+        is_binding: Whether a check that cannot honour it refuses it even from its suite.
+        is_by_column: Whether a check's mapping adds to its suite's, column by column.
+        in_name: For a metric's own option, how its value appears in a check's name.
+    """
+
+    kind: Kind
+    meaning: str
+    default: Any = None
+    is_literal: bool = False
+    is_question: bool = False
+    is_binding: bool = False
+    is_by_column: bool = False
+    in_name: str = ""
+
+
+class Options(TypedDict, total=False):
+    """Every option, in the order in which suites are written. `None` unsets the suite's value."""
+
+    # What a check is called, and whom it compares
+    name: Annotated[
+        str | None, Option(TEXT, "The check's identity in reports. On a suite, the suite's title.")
+    ]
+    by: Annotated[
+        ColumnNames,
+        Option(COLUMNS, "The group column. A list means the intersection.", is_question=True),
+    ]
+
+    # Where the true outcomes and the model's output are, and what their values mean
+    label: Annotated[str | None, Option(COLUMN, "The column of true outcomes.")]
+    prediction: Annotated[str | None, Option(COLUMN, "The column of decisions.")]
+    score: Annotated[str | None, Option(COLUMN, "The column of the model's numbers.")]
+    cutoff: Annotated[
+        Cutoff | None,
+        Option(
+            CUTOFF,
+            "In place of prediction: decide by score >= cutoff, or by a test such as {below: 0.3}.",
+        ),
+    ]
+    rank: Annotated[
+        str | None,
+        Option(COLUMN, "The column of ranks in a list. The best is 1, and null means not shown."),
+    ]
+    top: Annotated[
+        int | None,
+        Option(
+            _AT_LEAST_1,
+            "In place of prediction: decide by rank <= top. Later ranks have no exposure.",
+            is_question=True,
+        ),
+    ]
+    label_cutoff: Annotated[
+        Cutoff | None,
+        Option(
+            CUTOFF,
+            "Take the outcome to be label >= label_cutoff, or a test such as {below: 30}.",
+            is_question=True,
+        ),
+    ]
+    positive: Annotated[
+        Values,
+        Option(
+            VALUES, "The value or values that count as positive.", is_literal=True, is_question=True
+        ),
+    ]
+    positive_label: Annotated[
+        Values,
+        Option(
+            VALUES,
+            "The same for the label column, where it differs.",
+            is_literal=True,
+            is_question=True,
+        ),
+    ]
+    negative: Annotated[
+        Values,
+        Option(
+            VALUES,
+            "The value or values that count as negative. Any other is then an error.",
+            is_literal=True,
+        ),
+    ]
+    negative_label: Annotated[
+        Values, Option(VALUES, "The same for the label column, where it differs.", is_literal=True)
+    ]
+
+    # Which rows count, and how values become groups
+    where: Annotated[
+        Mapping[str, Any] | None,
+        Option(
+            WHERE,
+            "Which rows count: for each column, a value, a list, a range or `not`.",
+            is_literal=True,
+            is_question=True,
+            is_by_column=True,
+        ),
+    ]
+    recode: Annotated[
+        Mapping[str, Mapping[str, Any] | None] | None,
+        Option(
+            RECODE,
+            "For each column of by, per or within: `edges` of bands, values to `merge`, and "
+            "values that mean `missing`.",
+            is_literal=True,
+            is_question=True,
+            is_by_column=True,
+        ),
+    ]
+
+    # How the rows were drawn
+    count: Annotated[
+        str | None, Option(COLUMN, "A column that says how many people a row stands for.")
+    ]
+    weight: Annotated[
+        str | None,
+        Option(COLUMN, "A column of sampling weights.", is_question=True, is_binding=True),
+    ]
+    cluster: Annotated[
+        str | None,
+        Option(
+            COLUMN,
+            "A column of identifiers. Rows of one person, household or query are not independent.",
+            is_binding=True,
+        ),
+    ]
+    query_id: Annotated[
+        str | None,
+        Option(
+            COLUMN,
+            "The column that says which ranked list a row is in. It is the cluster, unless that "
+            "is set.",
+            is_binding=True,
+        ),
+    ]
+
+    # The limit, and how groups are compared
+    max_difference: Annotated[
+        float | None,
+        Option(_AT_LEAST_0, "The largest difference between groups that passes."),
+    ]
+    min_ratio: Annotated[
+        float | None,
+        Option(_RATIO, "The smallest ratio between groups that passes."),
+    ]
+    reference: Annotated[
+        Values,
+        Option(
+            GROUP, "The group to compare each other group with.", is_literal=True, is_question=True
+        ),
+    ]
+    compare: Annotated[
+        Literal["pairs", "rest", "overall"] | None,
+        Option(
+            choice("pairs", "rest", "overall"),
+            "Compare pairs of groups, or each group with all others pooled, or with everyone.",
+            "pairs",
+            is_question=True,
+        ),
+    ]
+    direction: Annotated[
+        Literal["below", "above", "both"] | None,
+        Option(
+            choice("below", "above", "both"),
+            "Which gaps count, against the reference, the rest or everyone.",
+            "both",
+            is_question=True,
+        ),
+    ]
+    favorable: Annotated[
+        Literal["positive", "negative"] | None,
+        Option(
+            choice("positive", "negative"),
+            "Which decision is good for the person. It says who is harmed. If it is the negative "
+            "one, a ratio of selection rates must hold for that decision too.",
+        ),
+    ]
+    subgroups: Annotated[
+        int | None,
+        Option(
+            _AT_LEAST_1,
+            "Judge every combination of values of up to so many columns of by against the rest.",
+            is_question=True,
+            is_binding=True,
+        ),
+    ]
+    probabilities: Annotated[
+        Mapping[Any, str] | None,
+        Option(
+            PROBABILITIES,
+            "In place of by: for each group, the column of each row's probability of being in it.",
+            is_question=True,
+            is_binding=True,
+        ),
+    ]
+    area: Annotated[
+        str | None,
+        Option(
+            COLUMN,
+            "The column of places that the probabilities came from.",
+            is_question=True,
+            in_name="in each {}",
+        ),
+    ]
+    min_value: Annotated[float | None, Option(number("a number"), "The lowest figure that passes.")]
+    max_value: Annotated[
+        float | None, Option(number("a number"), "The highest figure that passes.")
+    ]
+
+    # What evidence a verdict takes, and whether it blocks
+    confidence: Annotated[
+        float | None,
+        Option(_LEVEL, "Decide by confidence bounds at this level, not by the observed gap."),
+    ]
+    horizon: Annotated[
+        int | None,
+        Option(
+            _RUNS, "The number of runs, such as 365, over which a failure keeps its confidence."
+        ),
+    ]
+    on_inconclusive: Annotated[
+        Literal["block", "warn"] | None,
+        Option(choice("block", "warn"), "Whether a lack of evidence blocks.", "block"),
+    ]
+    severity: Annotated[
+        Literal["critical", "warning", "info"] | None,
+        Option(choice("critical", "warning", "info"), "Only a critical check blocks.", "critical"),
+    ]
+
+    # Who is compared, and who is left out
+    min_group_size: Annotated[
+        int | None, Option(_SIZE, "Leave out and list groups with fewer people.")
+    ]
+    min_group_share: Annotated[
+        float | None,
+        Option(_SMALL_SHARE, "Leave out and list groups with a smaller share of all people."),
+    ]
+    max_excluded_share: Annotated[
+        float | None,
+        Option(
+            _SHARE,
+            "The largest share of people that all exclusions together may leave out. Unless this "
+            "is higher, half may be left out or have no known group.",
+        ),
+    ]
+    max_missing_days: Annotated[
+        int | None,
+        Option(_SIZE, "The most days of a window that may have no rows."),
+    ]
+    expected_groups: Annotated[
+        Sequence[Value | Sequence[Value]] | None,
+        Option(GROUPS, "Groups that must be present and compared.", is_literal=True),
+    ]
+    missing_group: Annotated[
+        Literal["group", "exclude", "error"] | None,
+        Option(choice("group", "exclude", "error"), "What a null, NaN or blank group is.", "group"),
+    ]
+    missing_values: Annotated[
+        Literal["error", "exclude"] | None,
+        Option(
+            choice("error", "exclude"), "What a null or NaN label, prediction or score is.", "error"
+        ),
+    ]
+    exact_groups: Annotated[
+        bool | None,
+        Option(
+            FLAG,
+            "Keep apart spellings that differ only in letter case, outer spaces or Unicode form.",
+            False,
+        ),
+    ]
+    within: Annotated[
+        ColumnNames,
+        Option(
+            COLUMNS,
+            "Columns to control for: one gap, pooled over their strata.",
+            is_question=True,
+            is_binding=True,
+        ),
+    ]
+    per: Annotated[
+        ColumnNames,
+        Option(
+            COLUMNS, "Columns to split by: every segment must pass by itself.", is_question=True
+        ),
+    ]
+    classes: Annotated[
+        Literal["all"] | Sequence[Value] | None,
+        Option(
+            CLASSES,
+            "Check each of these classes against the others.",
+            is_literal=True,
+            is_question=True,
+            is_binding=True,
+        ),
+    ]
+
+    # For particular metrics
+    max_error: Annotated[
+        float | None,
+        Option(UNDER_ONE, "The largest calibration error of a group that passes."),
+    ]
+    bins: Annotated[
+        int | None,
+        Option(
+            _BINS,
+            "The number of equal bins for calibration.",
+            10,
+            is_question=True,
+            in_name="{} bins",
+        ),
+    ]
+    features: Annotated[
+        ColumnNames,
+        Option(
+            COLUMNS,
+            "The columns that may reveal the group, or make people alike.",
+            is_question=True,
+        ),
+    ]
+    max_strength: Annotated[
+        float | None,
+        Option(UNDER_ONE, "The largest strength of a proxy that passes."),
+    ]
+    counterfactual: Annotated[
+        str | None, Option(COLUMN, "The column of predictions had the group been another.")
+    ]
+    max_flip_rate: Annotated[
+        float | None,
+        Option(UNDER_ONE, "The largest share of a group whose decision may flip."),
+    ]
+    shares: Annotated[
+        Mapping[Any, Any] | None,
+        Option(
+            SHARES,
+            "Each group's expected share of the people. For several columns, nest the mappings.",
+            is_question=True,
+        ),
+    ]
+    relevance: Annotated[
+        str | None,
+        Option(
+            COLUMN,
+            "A column of merit, at least 0. Groups' exposure is compared for each unit of it.",
+            is_question=True,
+            in_name="for each unit of {}",
+        ),
+    ]
+    q: Annotated[
+        float | None,
+        Option(
+            _QUANTILE,
+            "Which quantile to compare. The default is the median.",
+            0.5,
+            is_question=True,
+            in_name="q={}",
+        ),
+    ]
+
+    # Baselines and waivers
+    max_worsening: Annotated[
+        float | None,
+        Option(_AT_LEAST_0, "How much wider than in the baseline a gap may be.", is_binding=True),
+    ]
+    baseline: Annotated[
+        str | PathLike[str] | None,
+        Option(PATH, "The JSON file of the earlier report to compare with."),
+    ]
+    baseline_prediction: Annotated[
+        str | None, Option(COLUMN, "The column of the present model's decisions.")
+    ]
+    baseline_score: Annotated[
+        str | None, Option(COLUMN, "The column of the present model's numbers.")
+    ]
+    baseline_cutoff: Annotated[
+        Cutoff | None, Option(CUTOFF, "The present model's cutoff, where it differs.")
+    ]
     waivers: Annotated[
         Sequence[Mapping[str, Any]] | None,
         Option(
@@ -36,58 +478,12 @@ class WaiverOptions(TypedDict, total=False):
     ]
 
 
-class CommonOptions(
-    groups.IdentityOptions,
-    groups.OutcomeOptions,
-    ReshapingOptions,
-    groups.DesignOptions,
-    groups.VerdictOptions,
-    groups.PopulationOptions,
-    groups.SegmentOptions,
-    groups.BaselineOptions,
-    WaiverOptions,
-):
-    """The options that every check takes. Any other belongs to the metrics that name its group."""
-
-
-class Options(
-    groups.IdentityOptions,
-    groups.OutcomeOptions,
-    ReshapingOptions,
-    groups.DesignOptions,
-    groups.ClusterOptions,
-    groups.DifferenceOptions,
-    groups.RatioOptions,
-    groups.ComparisonOptions,
-    groups.SubgroupOptions,
-    ProbabilityOptions,
-    groups.PerformanceOptions,
-    groups.VerdictOptions,
-    groups.PopulationOptions,
-    groups.StrataOptions,
-    groups.SegmentOptions,
-    groups.ClassOptions,
-    CalibrationOptions,
-    groups.FeatureOptions,
-    ProxyOptions,
-    FlipOptions,
-    RepresentationOptions,
-    ExposureOptions,
-    groups.BaselineOptions,
-    WaiverOptions,
-):
-    """Every option, in the order in which suites are written. `None` unsets the suite's value."""
-
-
-OPTIONS, COMMON = declared(Options), declared(CommonOptions)
-if _unclaimed := OPTIONS.keys() ^ (COMMON.keys() | _OF_METRICS.keys()):
-    raise TypeError(f"Put {_unclaimed} in Options, and in CommonOptions or a metric's options.")
-
+OPTIONS: dict[str, Option] = {
+    name: hint.__metadata__[0]
+    for name, hint in get_type_hints(Options, include_extras=True).items()
+}
 # The options that list the values of a label or a prediction.
-OUTCOME_VALUES = tuple(
-    name for name, option in declared(groups.OutcomeOptions).items() if option.is_literal
-)
-
+OUTCOME_VALUES = ("positive", "positive_label", "negative", "negative_label")
 # A check that sets one of a pair replaces the other on its suite.
 ALTERNATIVES = (
     ("by", "probabilities"),
@@ -103,6 +499,22 @@ ALTERNATIVES = (
     ("baseline", "baseline_cutoff"),
     ("baseline_prediction", "baseline_cutoff"),
 )
+# The field's other names for options, which errors point back from.
+_OTHER_OPTION_NAMES = {
+    "by": ("group", "groups", "group_by", "sensitive_features", "protected_attribute"),
+    "label": ("y_true", "target", "outcome"),
+    "prediction": ("y_pred", "decision"),
+    "cutoff": ("threshold",),
+    "positive": ("pos_label", "favorable_label"),
+    "favorable": ("favourable",),
+    "where": ("filter", "filters"),
+    "weight": ("sample_weight",),
+    "cluster": ("clusters", "cluster_by", "psu"),
+    "top": ("k", "top_k"),
+    "query_id": ("query", "qid"),
+    "max_difference": ("tolerance", "max_gap"),
+    "reference": ("privileged", "privileged_group"),
+}
 
 
 def read_option(name: str, value: object, kind: Kind | None = None) -> Any:
@@ -143,3 +555,21 @@ def thaw(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: thaw(item) for key, item in value.items()}
     return [thaw(item) for item in value] if isinstance(value, tuple) else value
+
+
+def unknown_key(name: str, known: Iterable[str]) -> str:
+    """Explain that no option has this name."""
+    ours = [key for key, others in _OTHER_OPTION_NAMES.items() if snake_case(name) in others]
+    hint = f" Did you mean {quote(ours[0])}?" if ours else nearest_name(name, known, "keys")
+    return f"Unknown key {quote(name)}.{hint}"
+
+
+def nearest_name(name: str, known: Iterable[str], kind: str) -> str:
+    """Suggest the nearest known name, or else list them all, as a sentence after a space."""
+    known = list(known)
+    return did_you_mean(snake_case(name), known) or f" The {kind} are {quote_all(known, most=50)}."
+
+
+def snake_case(name: str) -> str:
+    """Spell a name as options and criteria are spelt."""
+    return re.sub(r"[\s-]+", "_", fold(name))

@@ -2,38 +2,163 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
+from fairchecks._limits import Limit, RatioToExpected
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS
-from fairchecks._options.cutoffs import side_and_number
-from fairchecks._options.groups import OutcomeOptions
-from fairchecks._options.option import UNDER_ONE, declared
-from fairchecks._spec.check import Check
-from fairchecks._spec.clashes import COLUMN_LISTS, check_columns, check_filters
-from fairchecks._spec.inheriting import (
-    PRESENT_MODEL,
-    applied,
-    is_positive_idle,
-    label_options,
-    metrics_of,
+from fairchecks._spec.check import COMMON_OPTIONS, CRITERIA, Check, check_option, takes
+from fairchecks._spec.kinds import side_and_number
+from fairchecks._spec.options import (
+    LIMITS,
+    OPTIONS,
+    OUTCOME_VALUES,
+    UNDER_ONE,
+    inherit,
+    read_option,
 )
-from fairchecks._spec.naming import derive_name
-from fairchecks._spec.options import COMMON, LIMITS, OPTIONS, OUTCOME_VALUES, read_option
-from fairchecks._spec.overlap import against_the_rest
-from fairchecks._spec.reshaping import conditions, recoding
-from fairchecks._spec.rule import NO_LIMIT, OutcomeColumn, Rule
-from fairchecks._util.text import counted, plain_texts, quote, quote_all
-from fairchecks._util.values import match_key, meaning
+from fairchecks._spec.rule import POOLS, OutcomeColumn, Rule, conditions, recoding
+from fairchecks._util.caps import COMBINATIONS
+from fairchecks._util.text import (
+    counted,
+    did_you_mean,
+    match_key,
+    meaning,
+    plain_texts,
+    quote,
+    quote_all,
+)
 from fairchecks.errors import SpecError
 
+PRESENT_MODEL = ("baseline_prediction", "baseline_score", "baseline_cutoff")
+BASELINES = ("baseline", *PRESENT_MODEL)
+NEEDING_A_COLUMN = ("positive", "negative", "negative_label", "label_cutoff", "top", "area")
+_GOES_WITH = {"top": "rank", "area": "probabilities"}
+
+
+def applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
+    """Take from the suite the options that mean something to the check, or that it must refuse."""
+    kept = {
+        name: value
+        for name, value in shared.items()
+        if OPTIONS[name].is_binding or takes(check.criterion, check._metric, name)
+    }
+    # The suite's waivers go to their checks by name, once the names are known.
+    given = inherit(check._options, kept | {"waivers": None})
+    if "max_worsening" not in given:
+        given = {name: value for name, value in given.items() if name not in BASELINES}
+        if stray := [name for name in BASELINES if check._options.get(name) is not None]:
+            raise SpecError(f"{stray[0]} has no effect without max_worsening. Set that too.")
+    given = _recoding_own_columns(check, given)
+    cutoffs = ("cutoff", "label_cutoff", "baseline_cutoff", "rank")
+    if "classes" in given and (clash := given.keys() & {*OUTCOME_VALUES, *cutoffs}):
+        raise SpecError(
+            f"classes makes each class positive in turn, so it cannot go with {min(clash)}. "
+            "Remove one, or set it to null."
+        )
+    if {"classes", "favorable"} <= given.keys():
+        raise SpecError(
+            "classes makes each class positive in turn, so none is the favourable one. Set "
+            "favorable to null."
+        )
+    for name in NEEDING_A_COLUMN:
+        if name in given and not _has_column(name, given):
+            if check._options.get(name) is not None:
+                raise SpecError(without_column(name))
+            del given[name]
+    metrics = metrics_of(check, given) if "top" in given else ()
+    if metrics and not any(each.needs_decision or "rank" in each.reads for each in metrics):
+        if check._options.get("top"):
+            raise SpecError(
+                f"top makes a decision, and the {metrics[0].display_name} reads none. To judge "
+                "only the first ranks, set where."
+            )
+        del given["top"]
+    return given
+
+
+def _recoding_own_columns(check: Check, given: dict[str, Any]) -> dict[str, Any]:
+    """Keep of a suite's `recode` what is for the check's own groups, strata and segments."""
+    split_by = {c for name in ("by", "within", "per") for c in plain_texts(given.get(name, ()))}
+    for column, entry in (check._options.get("recode") or {}).items():
+        if entry and column not in split_by:
+            raise SpecError(without_groups(column, split_by))
+    kept = {c: entry for c, entry in given.get("recode", {}).items() if c in split_by}
+    return {k: kept if k == "recode" else v for k, v in given.items() if k != "recode" or kept}
+
+
+def without_groups(column: str, split_by: Iterable[str]) -> str:
+    """Explain that a column's `recode` would have no effect."""
+    hint = did_you_mean(column, split_by) or " Name it in one of those, or remove it."
+    return f"recode has {quote(column)}, which is not in by, per or within.{hint}"
+
+
+def _has_column(option: str, given: Mapping[str, Any]) -> bool:
+    """Whether an option about values is for any column that the check names."""
+    if option in _GOES_WITH:
+        return _GOES_WITH[option] in given
+    if option == "positive" and not given.keys() & {"rank", "label_cutoff"}:
+        return True  # stored suites hold it beside a cutoff, so there it is refused only when run
+    own = ("label_cutoff",) if "label_cutoff" in given else label_options(given)
+    is_for_label = "label" in given and option in own
+    has_decisions = bool(given.keys() & {"prediction", "baseline_prediction"})
+    return is_for_label or (option in ("positive", "negative") and has_decisions)
+
+
+def is_positive_idle(given: Mapping[str, Any]) -> bool:
+    """Whether `positive` is other than the default, and is for no column that the check names."""
+    if {*map(meaning, plain_texts(given.get("positive", 1)))} == {"1"}:
+        return False
+    is_for_label = "label" in given and not given.keys() & {"positive_label", "label_cutoff"}
+    return not (is_for_label or given.keys() & {"prediction", "baseline_prediction"})
+
+
+def without_column(option: str) -> str:
+    """Explain that an option about values would have no effect."""
+    if option in _GOES_WITH:
+        return f"{option} has no effect without {_GOES_WITH[option]}. Set that too, or remove it."
+    if option == "label_cutoff":
+        return "label_cutoff applies to the label. Set label, or remove label_cutoff."
+    if option == "positive":
+        return (
+            "positive lists values of a prediction or a label, and here a cutoff or top says what "
+            "is positive. Remove it."
+        )
+    if option == "negative_label":
+        return "negative_label lists values of the label. Set label, or remove negative_label."
+    return (
+        "negative lists values of the prediction, and no prediction is set. For the label's "
+        "values, set negative_label."
+    )
+
+
+def metrics_of(check: Check, given: Mapping[str, Any]) -> tuple[Metric, ...]:
+    """Return what a check measures, in the variants that its options ask for."""
+    names = (check._metric,) if check._metric else CRITERIA[check.criterion]
+    metrics = tuple(ALL_METRICS[name].variant(given) for name in names)
+    if metrics[0].is_bounded:
+        read_option("max_difference", given.get("max_difference"), UNDER_ONE)
+    return metrics
+
+
+def label_options(given: Mapping[str, Any]) -> tuple[str, str]:
+    """Name the lists of a label's values. With its own positives, it has its own negatives."""
+    positive = "positive_label" if "positive_label" in given else "positive"
+    is_own = given.keys() & {"positive_label", "negative_label"}
+    return positive, "negative_label" if is_own else "negative"
+
+
 # These are read here, by name. Any other option is a field of `Rule`, or its metric's setting.
-_READ_HERE = {*declared(OutcomeOptions), *LIMITS, *PRESENT_MODEL, "query_id"}
+_READ_HERE = {
+    *("prediction", "score", "cutoff", "rank", "label_cutoff", "query_id"),
+    *(*OUTCOME_VALUES, *LIMITS, *PRESENT_MODEL),
+}
 _FIELDS = {field.name for field in fields(Rule)}
-if _ignored := COMMON.keys() - _READ_HERE - _FIELDS:
-    raise TypeError(f"Nothing would read {_ignored}. Add a field to Rule.")
+if _ignored := COMMON_OPTIONS - _READ_HERE - _FIELDS:
+    raise TypeError(f"Nothing would read {_ignored}. Add a field to Rule, or name it in a metric.")
 
 
 def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
@@ -51,10 +176,10 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     decision = _decision(given) if any(metric.needs_decision for metric in metrics) else None
     if "features" in metrics[0].reads and not features:
         raise SpecError("Set features to the columns to look at.")
-    limit_option = _limit_option(check, given, metrics[0])
+    limit = _limit(check, given, metrics[0])
     classes, expected = given.get("classes", ()), given.get("expected_groups", ())
     values = {name: given.get(name, option.default) for name, option in OPTIONS.items()}
-    own = declared(*metrics[0].options).keys() - _READ_HERE - _FIELDS
+    settings = {*metrics[0].options} - _READ_HERE - _FIELDS
     is_flipped = "counterfactual" in metrics[0].reads
     converted = {
         "name": given.get("name", ""),
@@ -76,15 +201,14 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         metrics=metrics,
         decision=decision,
         numbers=numbers,
-        limit_option=limit_option,
-        limit=given.get(limit_option, NO_LIMIT),
-        settings={name: value for name, value in values.items() if name in own},
+        limit=limit,
+        settings={name: value for name, value in values.items() if name in settings},
         **{name: value for name, value in values.items() if name in _FIELDS} | converted,
     )
     check_columns(rule)
     check_filters(rule)
     _ = rule.listed_groups  # which refuses a list that does not fit by
-    if limit_option == "min_ratio" or metrics[0].is_bounded:
+    if limit.is_ratio or metrics[0].is_bounded:
         read_option("max_worsening", rule.max_worsening, UNDER_ONE)
     rule = replace(rule, name=rule.name or derive_name(rule))
     if objection := _objection(rule, given):
@@ -99,7 +223,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
             "Set query_id to that column."
         )
     if given.keys() & set(PRESENT_MODEL):
-        rule = replace(rule, before=_before(rule, given))
+        rule = replace(rule, present_model=_present_model(rule, given))
         rule = replace(rule, accuracy=_accuracy(rule, given))
     return rule
 
@@ -119,9 +243,9 @@ def _objection(rule: Rule, given: Mapping[str, Any]) -> str | None:
 
 
 def _accuracy(rule: Rule, given: Mapping[str, Any]) -> Rule | None:
-    if not (rule.decision and rule.before and "label" in given):
+    if not (rule.decision and rule.present_model and "label" in given):
         return None
-    metrics = (ALL_METRICS["accuracy"].variant(given.keys()),)
+    metrics = (ALL_METRICS["accuracy"].variant(given),)
     own = replace(
         rule,
         metrics=metrics,
@@ -131,21 +255,23 @@ def _accuracy(rule: Rule, given: Mapping[str, Any]) -> Rule | None:
         compare="pairs",
         missing_values="exclude",
     )
-    return replace(own, before=replace(own, decision=rule.before.decision, before=None))
+    return replace(
+        own, present_model=replace(own, decision=rule.present_model.decision, present_model=None)
+    )
 
 
-def _limit_option(check: Check, given: Mapping[str, Any], metric: Metric) -> str:
+def _limit(check: Check, given: Mapping[str, Any], metric: Metric) -> Limit:
     if check.criterion == "performance":
-        option, wanted = (
-            "min_value" if "min_value" in given else "max_value",
-            "min_value or max_value",
-        )
+        option = "min_value" if "min_value" in given else "max_value"
+        wanted = "min_value or max_value"
     else:
-        option = metric.limit or ("min_ratio" if "min_ratio" in given else "max_difference")
-        wanted = metric.limit or "max_difference (such as 0.1) or min_ratio (such as 0.8)"
+        option = metric.limit_option or ("min_ratio" if "min_ratio" in given else "max_difference")
+        wanted = metric.limit_option or "max_difference (such as 0.1) or min_ratio (such as 0.8)"
     if option not in given and "max_worsening" not in given:
-        raise SpecError(f"Set a tolerance: {wanted}.")
-    return option
+        raise SpecError(f"Set a limit: {wanted}.")
+    if metric.counterpart and metric.counterpart.is_given:
+        return RatioToExpected(option, given[option])
+    return Limit.of(option, given.get(option))
 
 
 def measure_of(check: Check) -> str:
@@ -154,7 +280,7 @@ def measure_of(check: Check) -> str:
     return resolve(Check.from_dict(options), {}).name
 
 
-def _before(rule: Rule, given: Mapping[str, Any]) -> Rule:
+def _present_model(rule: Rule, given: Mapping[str, Any]) -> Rule:
     """Return the rule with the present model's column in place of the new model's."""
     decision, numbers = rule.decision, dict(rule.numbers)
     if rule.counterfactual or not (decision or "score" in numbers):
@@ -304,3 +430,137 @@ def _check_comparison(given: Mapping[str, Any], criterion: str, metrics: int) ->
         )
     if not given.keys() & {"reference", "compare", "probabilities"}:
         raise SpecError("direction needs a side to measure from. Set reference, or compare: rest.")
+
+
+_NEITHER = ("within", "max_worsening", "expected_groups")
+_REFUSED = {"subgroups": _NEITHER, "probabilities": (*_NEITHER, "subgroups", "classes")}
+
+
+def against_the_rest(check: Check, given: dict[str, Any]) -> dict[str, Any]:
+    """Set each such group against the rest, and refuse what cannot go with that.
+
+    Several estimated groups are compared in pairs, as one's rest may hold another that is harmed.
+    Stored checks of those say `compare: rest`, and every such gap is within that of some pair.
+    """
+    option = next((name for name in reversed(_REFUSED) if name in given), None)
+    if option is None:
+        return given
+    check_option(check.criterion, check._metric, option, given[option])
+    in_pairs = option == "probabilities" and len(given[option]) > 1
+    clashes = [name for name in _REFUSED[option] if name in given]
+    clashes += ["reference"] if "reference" in given and not in_pairs else []
+    compare = check._options.get("compare") or given.get("compare", "rest")
+    if compare != "rest" and not (in_pairs and compare == "pairs"):
+        clashes.append("compare")
+    if clashes:
+        raise SpecError(
+            f"With {option}, groups overlap, so {clashes[0]} "
+            f"cannot apply. Set {clashes[0]} or {option} to null on this check."
+        )
+    if option == "subgroups":
+        _check_search(given)
+    if in_pairs:
+        return {name: value for name, value in given.items() if name != "compare"}
+    return given | {"compare": "rest"}
+
+
+def _check_search(given: dict[str, Any]) -> None:
+    if "confidence" not in given:
+        raise SpecError(
+            "A search finds some wide gap by chance alone, so subgroups needs confidence, such as "
+            "0.95."
+        )
+    if not (given.get("min_group_size") or given.get("min_group_share")):
+        raise SpecError(
+            "No table could pass for subgroups of a few people, so subgroups needs min_group_size "
+            "or min_group_share, such as 0.05."
+        )
+    columns = len(plain_texts(given.get("by", ())))
+    size = sum(math.comb(columns, depth + 1) for depth in range(min(given["subgroups"], columns)))
+    if size > COMBINATIONS.value:
+        raise SpecError(
+            f"Up to {given['subgroups']} of {columns} columns make {size:,} combinations, and the "
+            f"limit is {COMBINATIONS.value:,}. Lower subgroups, or name fewer columns in by. "
+            f"{COMBINATIONS.advice}"
+        )
+
+
+COLUMN_LISTS = ("by", "within", "per", "features")
+
+
+def check_columns(rule: Rule) -> None:
+    """Refuse one column in two roles where that settles the verdict, whatever the model does."""
+    by, within, per, features = ([(o, c) for c in getattr(rule, o)] for o in COLUMN_LISTS)
+    compared = [(o.role, o.column) for o in rule.outcomes.values()] + list(rule.numbers.items())
+    if "rank" in rule.metric.reads:
+        compared = [("rank" if role == "score" else role, column) for role, column in compared]
+    judged = [pair for pair in compared if pair[0] != "label"]
+    strata = compared + within + per if _strata_settle(rule) else []
+    if held := [role for role, column in by + per + compared if column == rule.cluster]:
+        raise SpecError(
+            f"cluster and {held[0]} both name the column {quote(rule.cluster)}. Set cluster to a "
+            "column that says whose row it is, such as a person's identifier."
+        )
+    by += [("probabilities", column) for column in rule.probabilities.values()]
+    estimated = [*by, *judged, *(("area", c) for c in rule.area)] if rule.probabilities else []
+    for roles in (compared, estimated, by + within + per, by + features, judged + features, strata):
+        seen: dict[str, str] = {}
+        for role, column in roles:
+            if seen.setdefault(column, role) != role:
+                raise SpecError(
+                    f"{seen[column]} and {role} both name the column {quote(column)}, so the check "
+                    "would compare it with itself. Name another column in one of them."
+                )
+
+
+def check_filters(rule: Rule) -> None:
+    """Refuse a `where` that names a group of `recode`, since it reads the values as they are."""
+    for key in (each.key for each in rule.where if each.band is None):
+        recoding, listed = rule.recoding(key.column), set(map(match_key, key.values))
+        pools = [name for value, name in recoding.moves if match_key(value) not in listed]
+        for name in filter(None, [*pools, *recoding.bands]):
+            if match_key(name) in listed:
+                raise SpecError(
+                    f"where names {quote(name)}, a group that recode makes of {quote(key.column)}, "
+                    "but reads the values before that. List the values behind it, or give a range."
+                )
+
+
+def _strata_settle(rule: Rule) -> bool:
+    """Whether a metric is the same for everyone in a stratum or segment of an outcome.
+
+    Precision within strata of the score is a fair question. Recall within them is not.
+    """
+    columns = {role: outcome.column for role, outcome in rule.outcomes.items()} | {**rule.numbers}
+    held = {role for role, column in columns.items() if column in (*rule.within, *rule.per)}
+    return any(metric.is_settled_by(held) for metric in rule.metrics)
+
+
+def derive_name(rule: Rule) -> str:
+    """Name a check by what it measures. Users store these names, so the form is permanent."""
+    metric = rule.check._metric
+    compared = [rule.numbers.get("score"), *rule.outcomes.values(), rule.numbers.get("label")]
+    measured = " vs ".join(str(each) for each in compared if each)
+    details = [measured if rule.limit.is_level else f"{rule.gap_name} of {measured or 'shares'}"]
+    details += [f"top {rule.top}"] if rule.top and "rank" in rule.metric.reads else []
+    details += [f"subgroups of up to {rule.subgroups}"] if rule.subgroups else []
+    if rule.reference or rule.compare != "pairs" or rule.probabilities:
+        side = rule.check._options.get("direction", "against")
+        pool = POOLS["rest" if rule.probabilities else rule.compare] if not rule.reference else ""
+        details.append(f"{side} {' & '.join(rule.reference or [pool])}")
+    for option in ("features", "within", "per", "classes"):
+        if values := getattr(rule, option):
+            details.append(f"{option} {' & '.join(value or 'all' for value in values)}")
+    changed = {name: v for name, v in rule.settings.items() if v != OPTIONS[name].default}
+    details += [OPTIONS[name].in_name.format(value) for name, value in changed.items()]
+    details += [each.words for _, each in sorted(rule.recode.items())]
+    details += [f"where {' & '.join(each.words for each in rule.where)}"] if rule.where else []
+    details += [f"weighted by {rule.weight}"] if rule.weight else []
+    details += [rule.severity] if rule.severity != "critical" else []
+    # A floor and a ceiling on one figure are two checks.
+    ends = {"min_value": "floor", "max_value": "ceiling"}
+    criterion = (
+        f"{metric} {ends.get(rule.limit.option, 'parity')}" if metric else rule.check.criterion
+    )
+    by = " & ".join(rule.by) or f"probabilities {' & '.join(rule.probabilities.values())}"
+    return f"{criterion} by {by} ({', '.join(filter(None, details))})"

@@ -2,28 +2,110 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import datetime as dt
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+from fairchecks._limits import Limit
 from fairchecks._metrics.base import Metric
-from fairchecks._metrics.sample import Columns
-from fairchecks._options.cutoffs import SIGNS, Side
-from fairchecks._options.waivers import WaiverTerms
+from fairchecks._people import Columns, Pool
 from fairchecks._spec.check import Check
-from fairchecks._spec.reshaping import Recoding
-from fairchecks._stats.tests import BEYOND_DOUBT
-from fairchecks._tally.filters import Condition
-from fairchecks._tally.group_by import Grouping, Key, Term, exposure_term
+from fairchecks._spec.kinds import LOWER_ENDS, MOST_EDGES, SIGNS, Side
+from fairchecks._tally.group_by import (
+    Condition,
+    Cut,
+    Derivation,
+    Grouping,
+    Key,
+    Term,
+    exposure_term,
+)
 from fairchecks._tally.plan import Need, Plan, make_plan
-from fairchecks._util.text import plain_text
+from fairchecks._util.text import as_number, plain_text, plain_texts, quote
 from fairchecks.errors import SpecError
 
-# The limit of a check that has no tolerance. No difference or bound reaches it.
-NO_LIMIT = 1e300
+
+class Recoding(NamedTuple):
+    """How a column's values become groups.
+
+    Attributes:
+        key: What is counted: the raw values, or bands.
+        bands: Each band's name. A band that holds just a number that means missing has None.
+        moves: The values or bands that are pooled, each with its group, or None for missing.
+        words: Its bands in words, for the check's name.
+    """
+
+    key: Key
+    bands: tuple[str | None, ...] = ()
+    moves: tuple[tuple[str, str | None], ...] = ()
+    words: str = ""
+
+
+def _banded(column: str, cuts: list[Cut], *, has_words: bool = False) -> Key:
+    derivation: Derivation = (
+        "day_bands" if cuts[0].is_day else "text_bands" if has_words else "bands"
+    )
+    return Key(column, derivation, values=tuple(map(str, cuts)))
+
+
+def conditions(where: Mapping[str, Any], *, exact: bool) -> Iterator[Condition]:
+    """Return each test of a `where`."""
+    for column, entry in sorted(where.items()):
+        tests = entry if isinstance(entry, Mapping) else {"in": entry}
+        if ends := [name for name in SIGNS if name in tests]:
+            cuts = [Cut.at(tests[name], is_strict=name in ("above", "at_most")) for name in ends]
+            words = " & ".join(f"{column}{SIGNS[name]}{plain_text(tests[name])}" for name in ends)
+            yield Condition(_banded(column, cuts), words, band=int(ends[0] in LOWER_ENDS))
+        for name in tests.keys() & {"in", "not"}:
+            listed, is_negated = tuple(sorted(set(plain_texts(tests[name])))), name == "not"
+            words = f"{column}{'!=' if is_negated else '='}{'|'.join(listed)}"
+            yield Condition(Key(column, "listed", values=listed), words, None, is_negated, exact)
+
+
+def recoding(column: str, entry: Mapping[str, Any]) -> Recoding:
+    """Read one column's entry of a `recode`."""
+    missing = plain_texts(entry.get("missing", ()))
+    pools = entry.get("merge", {}).items()
+    moves: list[tuple[str, str | None]] = [
+        (v, name) for name, values in pools for v in plain_texts(values)
+    ]
+    moves += [(value, None) for value in missing]
+    if "edges" not in entry:
+        return Recoding(Key(column), moves=tuple(moves))
+    edges, cuts = plain_texts(entry["edges"]), [*map(Cut.at, entry["edges"])]
+    names = [f"<{edges[0]}", *map("{} to <{}".format, edges, edges[1:]), f">={edges[-1]}"]
+    meant_as_bands = [value for value, group in moves if group or re.search("[<>]=?-?[0-9]", value)]
+    if stray := [value for value in meant_as_bands if value not in names]:
+        raise SpecError(
+            f"The edges make bands such as {quote(names[0])}, and {quote(stray[0])} is "
+            f"no band of {quote(column)}."
+        )
+    # A number that means missing, such as 999, gets a band of its own.
+    points = {cut for value in missing if (cut := _point(value, is_day=cuts[0].is_day))}
+    if len(points) > MOST_EDGES // 2:
+        raise SpecError(f"With edges, missing may list {MOST_EDGES // 2} numbers or days at most.")
+    every = sorted({*cuts, *points, *(point._replace(is_strict=True) for point in points)})
+    bands = [
+        None if start in points else names[sum(cut <= start for cut in cuts)] for start in every
+    ]
+    words = [v for v in missing if v not in names and not _point(v, is_day=cuts[0].is_day)]
+    key = _banded(column, every, has_words=bool(words))
+    return Recoding(key, (names[0], *bands), tuple(moves), f"{column} cut at {'|'.join(edges)}")
+
+
+def _point(value: str, *, is_day: bool) -> Cut | None:
+    if not is_day:
+        return None if as_number(value) is None else Cut.at(value)
+    try:
+        return cut if (cut := Cut.at(value)).is_day else None
+    except (ValueError, ArithmeticError):
+        return None
+
+
+DEFAULT_CONFIDENCE = 0.95
 # Whom each group is set against, where it is no other group.
 POOLS = {"rest": "the rest", "overall": "everyone"}
 
@@ -82,9 +164,18 @@ class OutcomeColumn:
         return f"{self.column}={'|'.join(self.positive)}" if self.positive else self.column
 
 
+class WaiverTerms(NamedTuple):
+    """A waiver of one rule. It holds through the day that it `expires`, in UTC."""
+
+    owner: str
+    reason: str
+    expires: dt.date
+    ceiling: float | None
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """All that one check needs. The fields are its options; group values are plain text."""
+    """What was declared for one check. The fields are its options, with groups as plain text."""
 
     check: Check
     name: str
@@ -92,8 +183,7 @@ class Rule:
     by: tuple[str, ...]
     label: OutcomeColumn | None
     decision: OutcomeColumn | None
-    limit_option: str
-    limit: float
+    limit: Limit
     reference: tuple[str, ...] | None
     expected_groups: tuple[tuple[str, ...], ...]
     count: str | None
@@ -132,20 +222,12 @@ class Rule:
     max_worsening: float | None = None
     baseline: str | None = None
     # The same check of the present model, where the baseline is a column.
-    before: Rule | None = None
+    present_model: Rule | None = None
     # There, the check of both models' accuracy in the same groups, if a label is named.
     accuracy: Rule | None = None
     waivers: tuple[WaiverTerms, ...] = ()
     # Why it may not run. A stored suite that a corrected default refuses must still open.
     objection: str | None = None
-    # The number of stretches of a window that one run judges, under a horizon.
-    stretches: int = 1
-    # Whether the rows are a part of a window, which may lack a listed value by chance.
-    is_partial: bool = False
-    # Whether they are its newest part, which blocks only for what is beyond doubt.
-    is_stretch: bool = False
-    # In a stretch: the segments' groups that the whole window found too small, with the reason.
-    too_small: Mapping[object, str] | None = None
 
     @property
     def metric(self) -> Metric:
@@ -178,7 +260,7 @@ class Rule:
         """Whether a person may count towards several of its groups."""
         return bool(self.subgroups or self.probabilities)
 
-    @property
+    @cached_property
     def by_each_column(self) -> list[Rule]:
         """For a search of subgroups, the plain rule of each of its columns."""
         return [replace(self, by=(c,), subgroups=None) for c in self.by if self.subgroups]
@@ -201,18 +283,14 @@ class Rule:
         )
 
     @property
-    def looks(self) -> int:
-        """How often the check is judged, each time with a chance of a false failure."""
-        return (self.horizon or 1) * self.stretches
+    def pool(self) -> Pool | None:
+        """Whom each group is compared with, where that is no other group."""
+        return None if self.compare == "pairs" else self.compare
 
     @property
-    def stretch_tail(self) -> float | None:
-        """In a stretch, how rare a fault must be by chance for it to block."""
-        if not self.is_stretch:
-            return None
-        return (
-            (1 - self.confidence) / self.looks if self.confidence and self.horizon else BEYOND_DOUBT
-        )
+    def is_among_all_pairs(self) -> bool:
+        """Whether every group's figure is set against every other's."""
+        return not (self.reference or self.pool or self.limit.is_level or self.metric.counterpart)
 
     @cached_property
     def needed_decision(self) -> int | None:
@@ -240,7 +318,7 @@ class Rule:
         label = self.label.column if self.label else ""
         where = tuple(each.words for each in self.where)
         roles = self.group_columns, score, label, target, self.features
-        return Columns(*roles, self.settings, self.is_ratio, where, self.top)
+        return Columns(*roles, self.settings, self.limit.is_ratio, where, self.top)
 
     @cached_property
     def need(self) -> Need:
@@ -299,11 +377,6 @@ class Rule:
         return frozenset(named)
 
     @property
-    def has_tolerance(self) -> bool:
-        """Whether the gap itself has a limit, and not just its worsening."""
-        return self.limit != NO_LIMIT
-
-    @property
     def outcomes(self) -> dict[str, OutcomeColumn]:
         """The outcomes that the check reads, by role."""
         roles = {
@@ -314,26 +387,11 @@ class Rule:
         return {role: outcome for role, outcome in roles.items() if outcome}
 
     @property
-    def is_level(self) -> bool:
-        """Whether each group's own figure meets the limit, and not a gap between two."""
-        return self.limit_option not in ("max_difference", "min_ratio")
-
-    @property
-    def is_ratio(self) -> bool:
-        """Whether the gap is a ratio, and not a difference."""
-        return self.limit_option == "min_ratio"
-
-    @property
-    def is_floor(self) -> bool:
-        """Whether a figure under the limit breaks it, and not one over it."""
-        return self.limit_option.startswith("min_")
-
-    @property
     def gap_name(self) -> str:
         """What the gap is called."""
-        if self.is_level:
+        if self.limit.is_level:
             return self.metrics[0].display_name
-        return "ratio" if self.is_ratio else "difference"
+        return "ratio" if self.limit.is_ratio else "difference"
 
 
 def refuse_objections(rules: Iterable[Rule]) -> None:
@@ -346,9 +404,4 @@ def refuse_objections(rules: Iterable[Rule]) -> None:
 def plan_for(rules: Iterable[Rule]) -> Plan:
     """Return the plan that serves some rules, and the models that they compare with."""
     refuse_objections(rules := list(rules))
-    return make_plan(each.need for rule in rules for each in (rule, rule.before) if each)
-
-
-def as_written(number: float) -> Fraction:
-    """Return the decimal that the user wrote, not the float that is nearest to it."""
-    return Fraction(Decimal(repr(number)))
+    return make_plan(each.need for rule in rules for each in (rule, rule.present_model) if each)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, events
 from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -20,13 +20,12 @@ from ruamel.yaml.tag import Tag
 
 from fairchecks._spec.document import Place
 from fairchecks._spec.options import OPTIONS
-from fairchecks._storage.documents import read_limited
+from fairchecks._storage.files import read_limited
 from fairchecks._storage.locations import (
     Location,
 )
 from fairchecks._util.caps import DOCUMENT_BYTES, DOCUMENT_DEPTH, DOCUMENT_VALUES, Cap
-from fairchecks._util.encoding import UNICODE, find_encoding
-from fairchecks._util.text import plain_text, printable, quote
+from fairchecks._util.text import find_encoding, plain_text, printable, quote
 from fairchecks.errors import SpecError
 
 _STANDARD = "tag:yaml.org,2002:"
@@ -192,33 +191,31 @@ def load(text: str, source: str) -> Document:
 
 
 def _refuse_large(text: str) -> None:
-    """Hold a long text to the limits with libyaml, which is some 30 times as fast as our parser.
+    """Check a long text against the caps with ruamel's C parser, which is some 30 times as fast.
 
-    It knows only YAML 1.1, so where it stops, the rest is left to that parser.
+    That parser knows only YAML 1.1, so where it stops, the rest is left to the one in Python.
     """
     if len(text) < _LONG:
         return
-    import yaml
-
     budget = _Budget()
     # The values and bytes of what each anchor names.
     sizes: dict[str | None, tuple[int, int]] = {}
     # For each open collection: its anchor, the budget at its start, and whether a value is next.
     stack: list[tuple[str | None, int, int, Iterator[bool]]] = []
-    with suppress(yaml.YAMLError):
-        for event in yaml.parse(_tidy(text), getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            if isinstance(event, yaml.CollectionEndEvent):
+    with suppress(YAMLError, UnicodeEncodeError):
+        for event in YAML(typ="safe").parse(_tidy(text)):
+            if isinstance(event, events.CollectionEndEvent):
                 anchor, values, size, _ = stack.pop()
                 sizes[anchor] = values - budget.values, size - budget.bytes
-            elif isinstance(event, yaml.NodeEvent):
+            elif isinstance(event, events.NodeEvent):
                 start = event.anchor, budget.values, budget.bytes
-                if not isinstance(event, yaml.AliasEvent):
+                if not isinstance(event, events.AliasEvent):
                     sizes[event.anchor] = 1, len(getattr(event, "value", ""))
                 if not stack or next(stack[-1][3]):  # a key is not a value
                     values, size = sizes.get(event.anchor, (1, 0))
                     budget.spend(len(stack), size, event.start_mark, values)
-                if isinstance(event, yaml.CollectionStartEvent):
-                    is_list = isinstance(event, yaml.SequenceStartEvent)
+                if isinstance(event, events.CollectionStartEvent):
+                    is_list = isinstance(event, events.SequenceStartEvent)
                     stack.append((*start, itertools.cycle([is_list, True])))
 
 
@@ -251,7 +248,7 @@ def load_file(path: Location, kind: str = "suite") -> Document:
     """Read a YAML or JSON file, in UTF-8 or in the UTF-16 that PowerShell writes."""
     name, raw = printable(str(path)), read_limited(path, DOCUMENT_BYTES, kind, SpecError)
     try:
-        text = raw.decode(find_encoding(raw, UNICODE, "utf-8"))
+        text = raw.decode(find_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise SpecError(f"{name}, line {line}: This is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,32 +1,415 @@
 """The first half of an exported query: from rows to cells, with each value's meaning.
 
 An exported query cannot ask for a column's type, so every value is read through its text.
+
+An outcome called `name` is read from the columns `name_text`, which is trimmed and in lower case,
+and `name_number`.
+
+A column `name` that may hold times gets three more: `name_day` in UTC, which is null for what is
+no day, and `name_minute` and `name_second` within that day, which are null for what is no time.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import datetime as dt
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from fairchecks._spec.rule import OutcomeColumn, Rule
-from fairchecks._sql_export import outcomes as _outcomes
-from fairchecks._sql_export import reshaping as _reshaping
-from fairchecks._sql_export.outcomes import NO, YES
+from fairchecks._spec.kinds import SIGNS
+from fairchecks._spec.rule import OutcomeColumn, Recoding, Rule
 from fairchecks._sql_export.steps import (
     AMOUNT,
     Steps,
     count_if,
     double,
+    group_key,
     number_in,
     stripped,
     trimmed,
     visible,
     whole,
 )
-from fairchecks._sql_export.times import add_times
-from fairchecks._util.precision import EXACT_BELOW, LARGEST_NUMBER, SMALLEST_WEIGHT
-from fairchecks._util.text import quote, quote_all
-from fairchecks._util.values import NAMES, NULL_TIME, NULL_WORDS, normalize
+from fairchecks._tally.group_by import OFFSET_PATTERN, Condition, Cut, Key, is_day, moment_of
+from fairchecks._util.caps import EXACT_BELOW, LARGEST_NUMBER, SMALLEST_WEIGHT
+from fairchecks._util.text import (
+    BOOLEANS,
+    NAMES,
+    NULL_NUMBERS,
+    NULL_OUTCOMES,
+    NULL_TIME,
+    NULL_WORDS,
+    SHORT_BOOLEANS,
+    UNDECIDED_WORDS,
+    UNKNOWN_WORDS,
+    as_number,
+    can_be_misspelt,
+    fold,
+    is_typo,
+    match_key,
+    meaning,
+    normalize,
+    quote,
+    quote_all,
+    spaced,
+)
+
+
+def is_typo_of(steps: Steps, text: str, word: str) -> str:
+    """Match what one deletion, swap, insertion or replacement makes of a word, but for digits."""
+    cuts = [(word[:at], word[at:]) for at in range(len(word) + 1)]
+    fixed = {head + tail[1:] for head, tail in cuts} | {h + t[1::-1] + t[2:] for h, t in cuts}
+    typos = sorted(each for each in fixed if is_typo(word, each))
+    ways = [f"{text} IN ({', '.join(map(steps.text, typos))})"]
+    ways.append(f"REPLACE(REPLACE({text}, '_', ' '), '-', ' ') = {steps.text(spaced(word))}")
+    for at, (head, tail) in enumerate(cuts):
+        rest = f"LEFT({text}, {at}) || SUBSTRING({text}, {at + 2})"
+        without = sorted({word} | (set() if tail[:1].isdigit() else {head + tail[1:]}))
+        is_digit = f"SUBSTRING({text}, {at + 1}, 1) IN {(*'0123456789',)}"
+        ways.append(f"({rest} IN ({', '.join(map(steps.text, without))}) AND NOT {is_digit})")
+    return f"({' OR '.join(ways)})"
+
+
+# What an outcome means. Null is missing. OTHER_NO is -1, or with `positive` a word and no number.
+YES, NO, OTHER_NO, UNREADABLE = 1, 0, -1, 2
+
+_SHORT = SHORT_BOOLEANS
+
+
+def code(text: str) -> str:
+    """Read text as a number, with true and yes as 1, and false and no as 0."""
+    whens = (f"WHEN {text} = '{word}' THEN {digit}" for word, digit in BOOLEANS.items())
+    return f"CASE {' '.join(whens)} ELSE {number_in(text)} END"
+
+
+def _outcome_meaning(steps: Steps, name: str, outcome: OutcomeColumn) -> str:
+    """Return a row's YES, NO, OTHER_NO, UNREADABLE or null."""
+    text, number = f"{name}_text", f"{name}_number"
+    otherwise, nulls = UNREADABLE, ["nan", "-nan"]
+    if outcome.cutoff is None:
+        listed = set(map(meaning, outcome.listed))
+        nulls = [word for word in NULL_OUTCOMES if word not in listed]
+    if outcome.cutoff is not None:
+        cutoff = double(outcome.cutoff)
+        cases = {f"{number} {SIGNS[outcome.side]} {cutoff}": YES, f"NOT {number} IS NULL": NO}
+    elif outcome.negative or not outcome.positive:
+        yes, no = outcome.positive or ["1"], outcome.negative or ["0"]
+        cases = {_is_listed(steps, name, yes): YES, _is_listed(steps, name, no): NO}
+        cases |= {} if outcome.negative else {f"{number} = -1": OTHER_NO}
+    else:
+        cases = {_is_listed(steps, name, outcome.positive): YES}
+        if all(each.is_integer() for each in _numbers(outcome.positive)):
+            cases[f"{number} <> FLOOR({number})"] = UNREADABLE
+        cases[f"NOT {number} IS NULL OR {text} IN {(*_SHORT,)}"] = NO
+        otherwise = OTHER_NO
+    whens = " ".join(f"WHEN {condition} THEN {answer}" for condition, answer in cases.items())
+    missing = f"{text} IS NULL OR {text} IN ('', {', '.join(map(steps.text, nulls))})"
+    return f"CASE WHEN {missing} THEN NULL {whens} ELSE {otherwise} END"
+
+
+def _outcome_faults(steps: Steps, name: str, outcome: OutcomeColumn) -> Iterator[str]:
+    """Return aggregate conditions on the cells, under any of which the core raises an error."""
+    yield f"{count_if(f'{name} = {UNREADABLE}')} > 0"
+    yes, no, other = (count_if(f"{name} = {answer}") for answer in (YES, NO, OTHER_NO))
+    if outcome.cutoff is None and not outcome.listed:
+        yield f"({no} > 0 AND {other} > 0)"
+    if not outcome.listed:
+        return
+    is_boolean = f"COALESCE({name}_number, 2) IN (0, 1) OR {name}_text IN {(*_SHORT,)}"
+    others = count_if(f"NOT {name} IS NULL AND NOT ({is_boolean})")
+    if aliases := _aliases(name, (*(outcome.positive or ["1"]), *(outcome.negative or ()))):
+        # In a column that is not boolean, t and f are letters, and were matched wrongly.
+        yield f"({count_if(' OR '.join(aliases))} > 0 AND {others} > 0)"
+    if outcome.positive and not outcome.negative:
+        is_one = {meaning(value) for value in outcome.positive} == {"1"}
+        yield f"({yes} = 0 AND {other if is_one else f'{no} + {other}'} > 0)"
+        value = f"COALESCE(CAST({name}_number AS TEXT), {name}_text)"
+        unlisted = f"COUNT(DISTINCT CASE WHEN {name} <= {NO} THEN {value} END)"
+        yield f"({unlisted} > 1 AND {others} > 0)"
+        is_undecided = f"{name} <= {NO} AND {name}_text IN {UNDECIDED_WORDS}"
+        yield f"{count_if(is_undecided)} > 0"
+        yield from _near_misses(steps, name, outcome.positive)
+
+
+def _numbers(values: Iterable[str]) -> list[float]:
+    found = (as_number(meaning(value) or "") for value in values)
+    return sorted({float(number) for number in found if number is not None})
+
+
+def _is_listed(steps: Steps, name: str, values: Iterable[str]) -> str:
+    words = {
+        word
+        for value in values
+        if not _numbers([value])
+        for word in (normalize(value), value.strip().lower())
+    }
+    conditions = [f"{name}_number = {double(number)}" for number in _numbers(values)]
+    conditions += [f"{name}_text = {steps.text(word)}" for word in sorted(words)]
+    return " OR ".join([*conditions, *_aliases(name, values)])
+
+
+def _aliases(name: str, values: Iterable[str]) -> list[str]:
+    """Match t where true is listed, true where t is, and the same for f."""
+    listed = set(map(meaning, values))
+    return [
+        f"{name}_text = '{letter}'" if digit in listed else f"{name}_number = {digit}"
+        for letter, digit in _SHORT.items()
+        if (digit in listed) != (letter in listed)
+    ]
+
+
+def _near_misses(steps: Steps, name: str, positive: Sequence[str]) -> Iterator[str]:
+    text = f"{name}_text"
+    is_other = f"{name} <= {NO} AND ({name}_number IS NULL OR {text} IN {(*BOOLEANS,)})"
+    for value in positive:
+        word = normalize(value)
+        if as_number(word) is not None:
+            continue
+        stem = word.removesuffix(".")
+        same = [w for w, digit in BOOLEANS.items() if digit == meaning(stem)]
+        ends = ("", ".", " .")
+        twins = (steps.text(each + end) for each in same or [stem] for end in ends if each + end)
+        is_twin = f"{text} IN ({', '.join(twins)})"
+        yield f"{count_if(f'{is_other} AND {is_twin}')} > 0"
+        if can_be_misspelt(value, positive):
+            occurs = count_if(_is_listed(steps, name, [value]))
+            near = count_if(f"{is_other} AND {is_typo_of(steps, text, word)}")
+            yield f"({occurs} = 0 AND {near} > 0)"
+
+
+_MINUTES_OF_A_DAY = 24 * 60
+_IN_ANY_YEAR = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
+_FOURTH = "(0[48]|[2468][048]|[13579][26])"
+# A day that the calendar has, since a cast of any other would stop the query.
+_DAY = f"([0-9][0-9][0-9][0-9]-({_IN_ANY_YEAR})|([0-9][0-9]{_FOURTH}|{_FOURTH}00)-02-29)"
+_HOUR, _MINUTE = "([01][0-9]|2[0-3])", "[0-5][0-9]"
+_ZONE = f" ?(z|[-+]{_HOUR}(:?{_MINUTE})?)"
+_TIME = f"{_DAY}[t ]{_HOUR}:{_MINUTE}(:{_MINUTE}([.][0-9]+)?)?({_ZONE})?"
+_OFFSET = OFFSET_PATTERN.replace("(?:", "(")  # Snowflake has only plain groups
+_PARTS = ("day", "minute", "second")
+
+
+def columns_of(name: str) -> list[str]:
+    """Name the columns that `add_times` gives to a column."""
+    return [f"{name}_{part}" for part in _PARTS]
+
+
+def add_times(steps: Steps, step: str, names: Sequence[str]) -> str:
+    """Add the steps that read some columns of a step as times."""
+    for title, make in (("words", _word), ("clocks", _clock), ("local", _local), ("times", _utc)):
+        columns = ", ".join(column for name in names for column in make(name))
+        step = steps.add(title, f"SELECT *, {columns} FROM {step}") if names else step
+    return step
+
+
+def _word(name: str) -> list[str]:
+    return [f"{trimmed(name)} AS {name}_word"]
+
+
+def _clock(name: str) -> list[str]:
+    """Cut out the day, and the digits that follow it, each only where it can be cast."""
+    word = f"{name}_word"
+    is_day = f"REGEXP_LIKE({word}, '^{_DAY}([^0-9].*)?$') AND NOT {word} LIKE '0000%'"
+    digits = f"REPLACE(SUBSTRING({word}, 12), ':', '')"
+    return [
+        f"CASE WHEN {is_day} THEN SUBSTRING({word}, 1, 10) END AS {name}_date",
+        f"CASE WHEN REGEXP_LIKE({word}, '^{_TIME}$') THEN {digits} END AS {name}_clock",
+    ]
+
+
+def _local(name: str) -> list[str]:
+    """Count the minutes from the written day's start in UTC, and read the seconds."""
+    clock = f"{name}_clock"
+    offset = (
+        f"CASE WHEN REGEXP_LIKE({clock}, '^.*[-+][0-9][0-9]$') THEN RIGHT({clock}, 2) || '00' "
+        f"WHEN REGEXP_LIKE({clock}, '^.*[-+][0-9]+$') THEN RIGHT({clock}, 4) ELSE '0000' END"
+    )
+    sign = f"CASE WHEN {clock} LIKE '%-%' THEN -1 ELSE 1 END"
+    seconds = f"'0' || REGEXP_REPLACE(SUBSTRING({clock}, 5), '[-+ z].*$', '')"
+    return [
+        f"{_minutes(clock)} - ({sign}) * {_minutes(offset)} AS {name}_minutes",
+        f"CAST({seconds} AS DOUBLE) AS {name}_second",
+    ]
+
+
+def _minutes(digits: str) -> str:
+    hours, minutes = (f"CAST(SUBSTRING({digits}, {at}, 2) AS INT)" for at in (1, 3))
+    return f"({hours} * 60 + {minutes})"
+
+
+def _utc(name: str) -> list[str]:
+    minutes, date = f"{name}_minutes", f"{name}_date"
+    before, after = (
+        f"CAST(CAST(CAST({date} AS DATE) {sign} INTERVAL '1' DAY AS DATE) AS TEXT)" for sign in "-+"
+    )
+    return [
+        f"CASE WHEN {minutes} < 0 THEN {before} WHEN {minutes} >= {_MINUTES_OF_A_DAY} "
+        f"THEN {after} ELSE {date} END AS {name}_day",
+        f"({minutes} + {_MINUTES_OF_A_DAY}) % {_MINUTES_OF_A_DAY} AS {name}_minute",
+    ]
+
+
+def is_on(name: str, day: str) -> str:
+    """Whether a value is a time on a day."""
+    has_hour = f"REGEXP_LIKE({trimmed(name)}, '^..........[t ][0-9][0-9]:.*$')"
+    return f"({name}_day = '{day}' AND {has_hour})"
+
+
+def is_at(name: str, moment: dt.datetime) -> str:
+    """Whether a value is a time in UTC. A plain day is its midnight."""
+    is_plain = f"CASE WHEN {trimmed(name)} = {name}_day THEN 0 END"
+    return (
+        f"({name}_day = '{moment.date()}' "
+        f"AND COALESCE({name}_minute, {is_plain}) = {moment.hour * 60 + moment.minute} "
+        f"AND COALESCE({name}_second, 0) = {double(f'{moment:%S.%f}')})"
+    )
+
+
+def has_unread_offset(name: str) -> str:
+    """Whether a value has an offset in a rare form, so that its day in UTC is not known."""
+    return f"({name}_minute IS NULL AND REGEXP_LIKE({trimmed(name)}, '^.*{_OFFSET}'))"
+
+
+_TO_FULL_WIDTH = 0xFEE0
+
+
+class CheckedValue(NamedTuple):
+    """An expression, and a condition under which the core would raise a `DataError` for the row."""
+
+    value: str
+    fault: str
+
+
+def reads_times(rule: Rule, keys: Sequence[str]) -> list[str]:
+    """Name the columns of groups and of filters that a check may read as days or times."""
+    values = {f"w{at}": each.key.values for at, each in enumerate(rule.where)}
+    for key, column in zip(keys, rule.by, strict=True):
+        recoding = rule.recoding(column)
+        values[key] = recoding.key.values if recoding.bands else tuple(v for v, _ in recoding.moves)
+    return [name for name in values if any(moment_of(v.lstrip(">=")) for v in values[name])]
+
+
+def meets(steps: Steps, condition: Condition, text: str) -> CheckedValue:
+    """Return whether a row meets a condition, which is never null."""
+    if condition.band is not None:
+        band, fault = _band(steps, condition.key, text)
+        return CheckedValue(f"COALESCE({band}, -1) = {condition.band}", fault)
+    listed = condition.key.values
+    is_listed = (
+        f"CASE WHEN {_is_among(steps, text, listed, exact=condition.exact)} THEN 1 ELSE 0 END"
+    )
+    return CheckedValue(
+        f"{is_listed} = {int(not condition.is_negated)}", _doubt(steps, text, listed)
+    )
+
+
+def lacks(steps: Steps, condition: Condition, text: str) -> str:
+    """Return whether a row has no value for a condition, which is never null."""
+    words = NULL_NUMBERS if condition.band is not None else (*NULL_WORDS, *UNKNOWN_WORDS)
+    listed = set(map(match_key, condition.key.values))
+    nulls = ", ".join(steps.text(word) for word in words if word not in listed)
+    return f"COALESCE({trimmed(text)}, '') IN ('', {nulls})"
+
+
+def near_misses(
+    steps: Steps, text: str, listed: Sequence[str], *, exact: bool, typos: bool
+) -> Iterator[str]:
+    """Return conditions on all rows, under which a listed value occurs only in another spelling.
+
+    The query cannot tell text from a number, so a decimal 1.50 must be listed as that.
+    """
+    is_other = f"NOT {_is_among(steps, text, listed, exact=exact)}"
+    for value in listed:
+        if (number := as_number(fold(value))) is not None:
+            is_near = f"{number_in(trimmed(text))} = {double(number)}"
+        elif typos and can_be_misspelt(value, listed):
+            is_near = is_typo_of(steps, trimmed(text), fold(value))
+        else:
+            continue
+        occurs = count_if(_is_among(steps, text, [value], exact=exact))
+        yield f"({occurs} = 0 AND {count_if(f'{is_other} AND {is_near}')} > 0)"
+
+
+def group(steps: Steps, recoding: Recoding, text: str, *, exact: bool) -> CheckedValue:
+    """Return the text of a row's group."""
+    if not recoding.bands:
+        moves = [
+            *recoding.moves,
+            *((name, name) for name in {n: 0 for _, n in recoding.moves} if name),
+        ]
+        whens = [
+            f"WHEN {_is_among(steps, text, [value], exact=exact)} THEN {_text(steps, name)}"
+            for value, name in moves
+        ]
+        fault = _doubt(steps, text, [value for value, _ in moves])
+        return CheckedValue(f"CASE {' '.join(whens)} ELSE {text} END", fault)
+    band, fault = _band(steps, recoding.key, text)
+    targets = dict(recoding.moves)
+    names = [targets.get(name, name) if name else None for name in recoding.bands]
+    whens = [f"WHEN {at} THEN {_text(steps, name)}" for at, name in enumerate(names)]
+    if words := [value for value, name in recoding.moves if name is None]:
+        fault += f" AND NOT {_is_word(steps, text, words)}"
+    return CheckedValue(f"CASE {band} {' '.join(whens)} END", fault)
+
+
+def _text(steps: Steps, value: str | None) -> str:
+    return "NULL" if value is None else steps.text(value)
+
+
+def _is_word(steps: Steps, text: str, words: Sequence[str]) -> str:
+    # An engine lowers some letters, such as a sharp s, otherwise than Python folds them.
+    spellings = {steps.text(form) for word in words for form in _unicode_forms(fold(word))}
+    spellings |= {f"LOWER({steps.text(word.strip())})" for word in words if not word.isascii()}
+    return f"{trimmed(text)} IN ({', '.join(sorted(spellings))})"
+
+
+def _unicode_forms(word: str) -> set[str]:
+    """Spell a word with its accents apart, and in full-width letters. SQL cannot undo those."""
+    wide = "".join(chr(ord(char) + _TO_FULL_WIDTH) if "!" <= char <= "~" else char for char in word)
+    return {word, unicodedata.normalize("NFD", word), wide}
+
+
+def _is_among(steps: Steps, text: str, values: Sequence[str], *, exact: bool) -> str:
+    keys = sorted({match_key(value, exact=exact) for value in values})
+    words = [*keys, *({"1": "true", "0": "false"}[key] for key in keys if key in ("0", "1"))]
+    exactly = f"{text} IN ({', '.join(map(steps.text, words))})"
+    ways = [exactly if exact else _is_word(steps, text, [*words, *values])]
+    # Engines spell the number 1 as 1, 1.0 or 1.000.
+    if not exact and (numbers := [steps.text(key) for key in keys if as_number(key) is not None]):
+        ways.append(f"{group_key(text)} IN ({', '.join(numbers)})")
+    for value in values:
+        if moment := moment_of(value):
+            is_whole_day = is_day(value.strip())
+            ways.append(is_on(text, value.strip()) if is_whole_day else is_at(text, moment))
+    return f"({' OR '.join(ways)})"
+
+
+def _doubt(steps: Steps, text: str, listed: Sequence[str]) -> str:
+    """Whether a value is a near miss of a listed one, or a time that cannot be placed."""
+    words = {value.strip() for value in listed if as_number(fold(value)) is None}
+    twins = {word.removesuffix(".") if word.endswith(".") else f"{word}." for word in words}
+    known = {"", *map(fold, words)}
+    others = [twin for twin in twins if fold(twin) not in known]
+    is_near = _is_word(steps, text, others) if others else "1 = 0"
+    is_unread = has_unread_offset(text)
+    return f"({is_near} OR {is_unread})" if any(map(moment_of, words)) else is_near
+
+
+def _band(steps: Steps, key: Key, text: str) -> CheckedValue:
+    cuts, word = [*map(Cut.parse, key.values)], trimmed(text)
+    if cuts[0].is_day:
+        value, ends = f"{text}_day", [f"'{cut.edge}'" for cut in cuts]
+    else:
+        value, ends = number_in(word, AMOUNT), [double(cut.edge) for cut in cuts]
+    whens = [
+        f"WHEN {value} {'<=' if cut.is_strict else '<'} {end} THEN {at}"
+        for at, (cut, end) in enumerate(zip(cuts, ends, strict=True))
+    ]
+    band = f"CASE {' '.join(whens)} WHEN NOT {value} IS NULL THEN {len(cuts)} END"
+    nulls = ", ".join(map(steps.text, NULL_NUMBERS))
+    fault = f"{value} IS NULL AND NOT {word} IN ('', {nulls})"
+    is_unread = has_unread_offset(text)
+    return CheckedValue(band, f"({fault} OR {is_unread})" if cuts[0].is_day else fault)
 
 
 class Cells(NamedTuple):
@@ -61,7 +444,7 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
     spelt += [f"{trimmed(text(column))} AS {name}_text" for name, column in read.items()]
     spelt += [f"{text(each.key.column)} AS w{at}" for at, each in enumerate(rule.where)]
     step = steps.add("texts", f"SELECT {', '.join(spelt)} FROM {steps.table()}")
-    step = texts = add_times(steps, step, _reshaping.reads_times(rule, keys))
+    step = texts = add_times(steps, step, reads_times(rule, keys))
     is_reshaped = bool(rule.where or rule.recode)
     if is_reshaped:
         step = _add_reshaped(steps, rule, step, keys, [f"{name}_text" for name in read])
@@ -70,7 +453,7 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
     for name in read:
         outcome = outcomes.get(name)
         is_coded = outcome is not None and outcome.cutoff is None
-        number = _outcomes.code(f"{name}_text") if is_coded else number_in(f"{name}_text", AMOUNT)
+        number = code(f"{name}_text") if is_coded else number_in(f"{name}_text", AMOUNT)
         numbers.append(f"{number} AS {name}_number")
     step = steps.add("numbers", f"SELECT *, {', '.join(numbers)} FROM {step}")
 
@@ -78,7 +461,7 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
         f"CASE WHEN NOT ({_is_missing(steps, rule, key, column)}) THEN {key} END AS {key}"
         for key, column in zip(keys, rule.by, strict=True)
     ]
-    meant += [f"{_outcomes.meaning(steps, n, o) if o else NO} AS {n}" for n, o in outcomes.items()]
+    meant += [f"{_outcome_meaning(steps, n, o) if o else NO} AS {n}" for n, o in outcomes.items()]
     # Words stay apart in the cells, which are few, so that their spellings can be checked there.
     words = [name for name, outcome in outcomes.items() if outcome and outcome.listed]
     meant += [f"{name}_{form}" for name in words for form in ("text", "number")]
@@ -108,9 +491,9 @@ def is_needed(rule: Rule) -> str:
 
 def _add_reshaped(steps: Steps, rule: Rule, step: str, keys: list[str], others: list[str]) -> str:
     """Add the rows that count, with their groups. One that is `unfit` stays, to be found."""
-    tests = [_reshaping.meets(steps, each, f"w{at}") for at, each in enumerate(rule.where)]
+    tests = [meets(steps, each, f"w{at}") for at, each in enumerate(rule.where)]
     groups = {
-        key: _reshaping.group(steps, rule.recode[column], key, exact=rule.exact_groups)
+        key: group(steps, rule.recode[column], key, exact=rule.exact_groups)
         for key, column in zip(keys, rule.by, strict=True)
         if column in rule.recode
     }
@@ -165,7 +548,7 @@ def _faults(
         subject = f"The {outcome.role} column {quote(outcome.column)}"
         yield (
             f"{subject} holds a value that cannot be read, or does not fit the values named.",
-            " OR ".join(_outcomes.faults(steps, name, outcome)),
+            " OR ".join(_outcome_faults(steps, name, outcome)),
         )
         if rule.missing_values == "error":
             is_missing = f"{name} IS NULL AND {is_needed(rule)}"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from fairchecks._limits import as_written
 from fairchecks._metrics.registry import METRICS
-from fairchecks._spec.rule import Rule, as_written
+from fairchecks._spec.rule import Rule
 from fairchecks._util.text import as_number, fold, quote, series
 
 _CRITERIA = {

@@ -8,7 +8,7 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
-from fairchecks._util.values import INVISIBLE
+from fairchecks._util.text import INVISIBLE
 
 _BLANKS = (*range(9, 14), 133, 160, *range(0x2000, 0x200B), 0x2028, 0x2029, 0x202F, 0x205F, 0x3000)
 _SPACES = " || ".join(["' '", *(f"CHR({code})" for code in _BLANKS)])

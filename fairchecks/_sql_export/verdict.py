@@ -1,21 +1,37 @@
-"""The second half of an exported query: from cells to a verdict, by the rules of `_judge`."""
+"""The second half of an exported query: from cells to a verdict, by the rules of `_judge`.
+
+Each function gives a step, and a condition on its aggregates under which the table cannot pass.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, NamedTuple, assert_never
 
+from fairchecks._judge.conditions import LEAST_LOST, most_left_out
 from fairchecks._judge.groups import LEAST_IDENTIFIER_DIGITS, MANY_VALUES
-from fairchecks._metrics.base import Metric
-from fairchecks._metrics.confusion import EVERYONE, FN, FP, TN, TP, Cell
+from fairchecks._judge.table import MOST_UNEVEN
+from fairchecks._limits import as_written
+from fairchecks._metrics.base import EVERYONE, FN, FP, TN, TP, Confusion, Metric
 from fairchecks._notes import Broken, Reason
-from fairchecks._spec.rule import Rule, as_written, refuse_objections
-from fairchecks._sql_export import conditions, unfiltered
-from fairchecks._sql_export.cells import Cells, add_cells, is_needed
-from fairchecks._sql_export.outcomes import NO, YES
+from fairchecks._spec.rule import Rule, refuse_objections
+from fairchecks._sql_export.cells import (
+    NO,
+    YES,
+    Cells,
+    add_cells,
+    columns_of,
+    group,
+    is_needed,
+    lacks,
+    meets,
+    near_misses,
+    reads_times,
+)
 from fairchecks._sql_export.steps import (
+    AMOUNT,
     Steps,
     count_if,
     double,
@@ -24,10 +40,174 @@ from fairchecks._sql_export.steps import (
     sum_if,
     trimmed,
 )
-from fairchecks._util.caps import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
-from fairchecks._util.precision import EXACT_BELOW, INEXACT_SLACK
-from fairchecks._util.text import as_number, fold, plain_text, quote_all
-from fairchecks._util.values import LEAST_QUOTED_PEOPLE
+from fairchecks._stats.inference import INVERTED_GAP, INVERTED_STANDARD_ERRORS
+from fairchecks._util.caps import EXACT_BELOW, FEW_GROUPS, GROUPS, IDENTIFYING_SHARE, INEXACT_SLACK
+from fairchecks._util.text import (
+    ANSWERS,
+    LEAST_QUOTED_PEOPLE,
+    NULL_WORDS,
+    UNKNOWN_WORDS,
+    as_number,
+    fold,
+    plain_text,
+    quote_all,
+)
+
+
+def is_known(steps: Steps, key: str) -> str:
+    """Whether a group's value is neither missing nor a word for unknown. This is never null."""
+    words = ", ".join(map(steps.text, UNKNOWN_WORDS))
+    return f"(NOT {key} IS NULL AND NOT {trimmed(key)} IN ({words}))"
+
+
+def under_two_known_groups(
+    steps: Steps, rule: Rule, keys: list[str], groups: str, kept: str, named: Sequence[str]
+) -> Iterator[tuple[str, str]]:
+    """Test the compared groups, and each column of an intersection. `named` finds named groups."""
+    is_named = " OR ".join(f"({each})" for each in named) or "1 = 0"
+    yield _known(steps, rule, "known", keys, f"{kept} WHERE tp + fp + fn + tn > 0", is_named)
+    filtered = {condition.key.column for condition in rule.where}
+    for key, column in zip(keys, rule.by, strict=True):
+        if len(keys) > 1 and column not in filtered and len(set(rule.named_groups)) < 2:
+            yield _known(steps, rule, f"known_{key}", [key], groups, is_named)
+
+
+def _known(
+    steps: Steps, rule: Rule, name: str, keys: list[str], source: str, is_named: str
+) -> tuple[str, str]:
+    marks = [f"CASE WHEN {is_named} THEN 1 ELSE 0 END AS is_named"]
+    marks += [f"{key}, {_without_stop(trimmed(key))} AS {key}_word" for key in keys]
+    words = steps.add(f"{name}_words", f"SELECT {', '.join(marks)} FROM {source}")
+    likenesses = [
+        f"CASE WHEN is_named = 1 THEN '_' || {key} ELSE {_likeness(key)} END" for key in keys
+    ]
+    likenesses = keys if rule.exact_groups else likenesses
+    columns = ", ".join(f"{each} AS {key}" for each, key in zip(likenesses, keys, strict=True))
+    known = " AND ".join(is_known(steps, key) for key in keys)
+    select = f"SELECT DISTINCT {columns} FROM {words} WHERE is_named = 1 OR ({known})"
+    return "COUNT(*) < 2", steps.add(name, select)
+
+
+def _without_stop(word: str) -> str:
+    return f"CASE WHEN RIGHT({word}, 1) = '.' THEN LEFT({word}, LENGTH({word}) - 1) ELSE {word} END"
+
+
+def _likeness(key: str) -> str:
+    word = f"{key}_word"
+    number = number_in(f"REPLACE({word}, ',', '.')")
+    answers = " ".join(
+        f"WHEN {word} = '{w}' THEN CAST({double(d)} AS TEXT)" for w, d in ANSWERS.items()
+    )
+    is_midnight = f"REGEXP_LIKE({word}, '^[0-9-]+[t ]00:00(:00)?$')"
+    day = f"CASE WHEN {is_midnight} THEN LEFT({word}, 10) ELSE {word} END"
+    spaced = f"REPLACE(REPLACE({day}, '_', ' '), '-', ' ')"
+    return f"CASE {answers} ELSE COALESCE(CAST({number} AS TEXT), {spaced}) END"
+
+
+def too_few_judged(
+    steps: Steps, rule: Rule, keys: list[str], groups: str, named: Sequence[str]
+) -> str:
+    """Test the kept groups, for too few judged people in all or in any one of them."""
+    top, bottom = as_written(most_left_out(rule)).as_integer_ratio()
+    known = " OR ".join(
+        f"({each})" for each in [" AND ".join(is_known(steps, k) for k in keys), *named]
+    )
+    everyone = f"(SELECT SUM(needed) FROM {groups})"
+    in_all = f"{sum_if(known, 'counted')} * {bottom} < {everyone} * {bottom - top}"
+    is_lost = f"needed - counted >= {LEAST_LOST} AND counted * {bottom} < needed * {bottom - top}"
+    return f"{in_all} OR {count_if(is_lost)} > 0"
+
+
+def inverted_model(steps: Steps, kept: str) -> tuple[str, str]:
+    """Test whether the true positive rate lies far under the false positive rate."""
+    columns = []
+    for name, (hit, miss) in {"positives": ("tp", "fn"), "negatives": ("fp", "tn")}.items():
+        size = f"CAST(SUM({hit}_people + {miss}_people) AS DOUBLE)"
+        columns += [
+            f"{size} AS {name}",
+            f"(CAST(SUM({hit}_people) AS DOUBLE) + 1) / ({size} + 2) AS {hit}r",
+        ]
+    step = steps.add("odds", f"SELECT {', '.join(columns)} FROM {kept}")
+    variance = "tpr * (1 - tpr) / (positives + 2) + fpr * (1 - fpr) / (negatives + 2)"
+    is_under = f"fpr - tpr - {double(INVERTED_GAP)} > {INVERTED_STANDARD_ERRORS} * SQRT({variance})"
+    return f"{count_if(f'positives > 0 AND negatives > 0 AND {is_under}')} > 0", step
+
+
+def add_values(steps: Steps, rule: Rule, texts: str, keys: list[str]) -> str:
+    """Add the people of each combination of groups and filtered values."""
+    parts = (part for name in reads_times(rule, keys) for part in columns_of(name))
+    columns = ", ".join([*keys, *(f"w{at}" for at in range(len(rule.where))), *parts])
+    people = f"SUM({number_in('count_text', AMOUNT)})" if rule.count else "COUNT(*)"
+    select = f"SELECT {columns}, CAST({people} AS DOUBLE) AS people FROM {texts} GROUP BY {columns}"
+    return steps.add("values", f"{select} HAVING {people} > 0")
+
+
+def add_groups(steps: Steps, rule: Rule, values: str, key: str, column: str) -> str:
+    """Add the people of those values, by their group in one column."""
+    select = f"SELECT {_group(steps, rule, key, column)} AS {key}, people AS everyone FROM {values}"
+    return steps.add(f"unfiltered_{key}", select)
+
+
+def _group(steps: Steps, rule: Rule, key: str, column: str) -> str:
+    recoding = rule.recode.get(column)
+    return group(steps, recoding, key, exact=False).value if recoding else key
+
+
+def _misspelt_values(steps: Steps, rule: Rule, keys: list[str]) -> Iterator[str]:
+    """Return conditions on those values, under which the core refuses a list as misspelt."""
+    for at, each in enumerate(rule.where):
+        if each.band is None:
+            yield from near_misses(
+                steps, f"w{at}", each.key.values, exact=each.exact, typos=not each.is_negated
+            )
+    for key, column in zip(keys, rule.by, strict=True):
+        if (recoding := rule.recoding(column)).moves and not recoding.bands:
+            listed = [value for value, _ in recoding.moves]
+            yield from near_misses(steps, key, listed, exact=rule.exact_groups, typos=False)
+
+
+def uneven_filters(
+    steps: Steps, rule: Rule, values: str, keys: list[str]
+) -> Iterator[tuple[str, str]]:
+    """Test each filtered column in each column of groups, as `_judge/uneven_filters.py` does."""
+    is_missing = [lacks(steps, each, f"w{at}") for at, each in enumerate(rule.where)]
+    nulls = ", ".join(map(steps.text, NULL_WORDS))
+    for at, condition in enumerate(rule.where):
+        counts = [
+            f"({is_missing[place]} OR {meets(steps, other, f'w{place}').value})"
+            for place, other in enumerate(rule.where)
+            if other.key.column != condition.key.column
+        ]
+        for key, column in zip(keys, rule.by, strict=True):
+            if column == condition.key.column:
+                continue
+            name = _group(steps, rule, key, column)
+            lost = f"CASE WHEN {is_missing[at]} THEN people ELSE 0 END"
+            rows = steps.add(
+                f"lacking_{key}_{at}",
+                f"SELECT {name} AS spelling, people, {lost} AS lost FROM {values} "
+                f"WHERE {' AND '.join(counts) or '1 = 1'}",
+            )
+            groups = steps.add(
+                f"losses_{key}_{at}",
+                "SELECT SUM(people) AS people, SUM(lost) AS lost, "
+                "SUM(SUM(people)) OVER () AS everyone, SUM(SUM(lost)) OVER () AS all_lost "
+                f"FROM {rows} WHERE {is_known(steps, 'spelling')} "
+                f"AND NOT {trimmed('spelling')} IN ('', {nulls}) GROUP BY {group_key('spelling')}",
+            )
+            yield f"{count_if(_is_uneven(rule))} > 0", groups
+
+
+def _is_uneven(rule: Rule) -> str:
+    others = "(all_lost - lost) / NULLIF(everyone - people, 0)"
+    conditions = [
+        f"lost >= {LEAST_LOST}",
+        f"people >= {rule.min_group_size or 0}",
+        f"people >= everyone * {double(rule.min_group_share or 0)}",
+        f"lost > people * {double(most_left_out(rule))}",
+        f"lost > people * ({others} + {double(MOST_UNEVEN)})",
+    ]
+    return " AND ".join(conditions)
 
 
 class Answer(NamedTuple):
@@ -83,11 +263,7 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
     """Add the steps that decide a check. `texts` are the columns that are known to hold text."""
     refuse_objections([rule])
     cells = add_cells(steps, rule)
-    values = (
-        unfiltered.add_values(steps, rule, cells.texts, cells.keys)
-        if rule.where or rule.recode
-        else ""
-    )
+    values = add_values(steps, rule, cells.texts, cells.keys) if rule.where or rule.recode else ""
     groups, kept = _add_groups(steps, rule, cells)
     pairs = _add_pairs(steps, rule, cells.keys, kept, texts)
     named = _add_named(steps, rule, cells.keys, kept)
@@ -96,7 +272,7 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
     defined = [_is_defined(rule, index) for index in range(len(rule.metrics))]
     # A pass needs evidence: there are pairs, and every one of them is defined.
     is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
-    too_wide = f"A gap is outside {rule.limit_option} {plain_text(rule.limit)}."
+    too_wide = f"A gap is outside {rule.limit.option} {plain_text(rule.limit.figure)}."
     cases = [
         *(_Case(Answer("error", None, why), when, cells.step) for why, when in cells.faults),
         _misspelt_list(steps, rule, cells.keys, values),
@@ -121,7 +297,7 @@ def _misspelt_list(steps: Steps, rule: Rule, keys: list[str], values: str) -> _C
         "A value in where or recode never occurs, but another spelling of it does. Write it as the "
         "table does, a number with all its decimals."
     )
-    condition = " OR ".join(unfiltered.near_misses(steps, rule, keys))
+    condition = " OR ".join(_misspelt_values(steps, rule, keys))
     return _Case(Answer("error", None, message), condition, values)
 
 
@@ -136,7 +312,7 @@ def _identifiers(
     for at, (key, column) in enumerate(zip(keys, rule.by, strict=True)):
         source = groups
         if rule.where and all(each.key.column != column for each in rule.where):
-            source = unfiltered.add_groups(steps, rule, values, key, column)
+            source = add_groups(steps, rule, values, key, column)
         name = key if rule.exact_groups else group_key(key)
         is_long = f"REGEXP_LIKE({key}, '^[-+]?{'[0-9]' * LEAST_IDENTIFIER_DIGITS}+$')"
         wanted = [f"NOT {key} IS NULL", f"({number_in(trimmed(key))} IS NULL OR {is_long})"]
@@ -156,20 +332,16 @@ def _unmet_conditions(
     """Return what prevents only a pass. `sources` are all values, all groups and the kept ones."""
     values, groups, kept = sources
     too_few = _unsure(Reason.TOO_FEW_GROUPS, f"Under two groups of {quote_all(rule.by)} are known.")
-    for found in conditions.under_two_known_groups(steps, rule, keys, groups, kept, named):
+    for found in under_two_known_groups(steps, rule, keys, groups, kept, named):
         yield _Case(too_few, *found)
     uneven = _unsure(Reason.TOO_MUCH_EXCLUDED, "One group mostly lacks a column of where.")
-    yield from (
-        _Case(uneven, *found) for found in unfiltered.uneven_filters(steps, rule, values, keys)
-    )
+    yield from (_Case(uneven, *found) for found in uneven_filters(steps, rule, values, keys))
     message = "Most of the table, or of one group, is left out or has no known group."
-    unjudged = conditions.too_few_judged(steps, rule, keys, groups, named)
+    unjudged = too_few_judged(steps, rule, keys, groups, named)
     yield _Case(_unsure(Reason.TOO_MUCH_EXCLUDED, message), unjudged, kept)
     if _may_be_inverted(rule):
         message = "The true positive rate is far under the false positive rate."
-        yield _Case(
-            _unsure(Reason.INVERTED_PREDICTION, message), *conditions.inverted_model(steps, kept)
-        )
+        yield _Case(_unsure(Reason.INVERTED_PREDICTION, message), *inverted_model(steps, kept))
 
 
 def _may_be_inverted(rule: Rule) -> bool:
@@ -217,12 +389,12 @@ def _broken(
             if too_much:
                 yield _Case(excluded, f"SUM(counted) = 0 AND {too_much}", kept)
             left = _unsure(Reason.EMPTY_TABLE, "Everyone has a missing value, or no weight.")
-            yield _Case(left, f"SUM({_sum(Cell)}) = 0", kept)
+            yield _Case(left, f"SUM({_sum(Confusion)}) = 0", kept)
         case Broken.TOO_FEW_GROUPS:
             yield _Case(too_few, "COUNT(*) < 2", named)
         case Broken.ABSENT_GROUP:
             absent = _unsure(Reason.ABSENT_GROUP, "The reference or an expected group is absent.")
-            counts = (count_if(f"{is_group} AND {_sum(Cell)} > 0") for is_group in wanted)
+            counts = (count_if(f"{is_group} AND {_sum(Confusion)} > 0") for is_group in wanted)
             yield _Case(absent, " OR ".join(f"{count} <> 1" for count in counts), kept)
         case Broken.TOO_MUCH_EXCLUDED:
             yield _Case(excluded, too_much, kept)
@@ -237,7 +409,8 @@ def _too_wide(rule: Rule, is_sound: str) -> str:
     tests = [f"{_outside(rule)} > 0"]
     for terms in rule.waivers:
         covers = [f"CURRENT_DATE <= CAST('{terms.expires}' AS DATE)", is_sound]
-        covers += [f"{_outside(replace(rule, limit=terms.ceiling))} = 0"] if terms.ceiling else []
+        if terms.ceiling:
+            covers.append(f"{_outside(replace(rule, limit=rule.limit.at(terms.ceiling)))} = 0")
         tests.append(f"CASE WHEN {' AND '.join(covers)} THEN 1 ELSE 0 END = 0")
     return " AND ".join(tests)
 
@@ -259,7 +432,7 @@ def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:
     is_counted = f"NOT label IS NULL AND NOT decision IS NULL AND {is_needed(rule)}"
     sums = ["SUM(people) AS everyone", f"{sum_if(is_needed(rule), 'people')} AS needed"]
     sums.append(f"{sum_if(is_counted, 'people')} AS counted")
-    for cell in Cell:
+    for cell in Confusion:
         label, decision = (f"= {YES}" if bit else f"<= {NO}" for bit in divmod(cell, 2))
         is_in_cell = f"label {label} AND decision {decision}"
         sums.append(f"{sum_if(is_in_cell, 'total_weight')} AS {_sum([cell])}")
@@ -279,7 +452,9 @@ def _add_named(steps: Steps, rule: Rule, keys: list[str], kept: str) -> str:
     """Add the groups with no missing value. Two spellings of one group do not make two."""
     names = ", ".join(key if rule.exact_groups else group_key(key) for key in keys)
     known = " AND ".join(f"NOT {key} IS NULL" for key in keys)
-    select = f"SELECT SUM({_sum(Cell)}) AS total_weight FROM {kept} WHERE {known} GROUP BY {names}"
+    select = (
+        f"SELECT SUM({_sum(Confusion)}) AS total_weight FROM {kept} WHERE {known} GROUP BY {names}"
+    )
     return steps.add("named", select)
 
 
@@ -312,7 +487,7 @@ def _add_pairs(steps: Steps, rule: Rule, keys: list[str], kept: str, texts: Coll
     return steps.add("pairs", f"SELECT {', '.join([*owner, *sides])} FROM {source}")
 
 
-def _sum(cells: Iterable[Cell]) -> str:
+def _sum(cells: Iterable[Confusion]) -> str:
     return " + ".join(cell.name.lower() for cell in cells)
 
 
@@ -324,7 +499,7 @@ def _fraction(metric: Metric) -> tuple[str, str]:
 
 def _is_defined(rule: Rule, index: int) -> str:
     rates = f"own_whole{index} > 0 AND other_whole{index} > 0"
-    return f"{rates} AND own_part{index} + other_part{index} > 0" if rule.is_ratio else rates
+    return f"{rates} AND own_part{index} + other_part{index} > 0" if rule.limit.is_ratio else rates
 
 
 def _is_within(rule: Rule, index: int) -> str:
@@ -339,13 +514,15 @@ def _is_within(rule: Rule, index: int) -> str:
 def _gap_fits(rule: Rule, high: tuple[str, str], low: tuple[str, str]) -> str:
     if rule.weight:
         above, below = (f"({part} / NULLIF({whole}, 0))" for part, whole in (high, low))
-        if rule.is_ratio:
-            return f"{below} >= {above} * {double(rule.limit - INEXACT_SLACK)}"
-        return f"{above} - {below} <= {double(rule.limit)} + {above} * {double(INEXACT_SLACK)}"
+        if rule.limit.is_ratio:
+            return f"{below} >= {above} * {double(rule.limit.figure - INEXACT_SLACK)}"
+        return (
+            f"{above} - {below} <= {double(rule.limit.figure)} + {above} * {double(INEXACT_SLACK)}"
+        )
     # Whole numbers, multiplied out, so that a gap exactly at the tolerance passes.
-    top, bottom = as_written(rule.limit).as_integer_ratio()
+    top, bottom = as_written(rule.limit.figure).as_integer_ratio()
     above, below = f"{high[0]} * {low[1]}", f"{low[0]} * {high[1]}"
-    if rule.is_ratio:
+    if rule.limit.is_ratio:
         return f"{below} * {bottom} >= {above} * {top}"
     return f"({above} - {below}) * {bottom} <= {high[1]} * {low[1]} * {top}"
 
@@ -374,7 +551,7 @@ def _too_much_excluded(rule: Rule, groups: str) -> str:
 
 
 def _constant_outcomes(rule: Rule, groups: str, kept: str) -> Iterator[_Case]:
-    def is_within(halves: Iterable[set[Cell]]) -> str:
+    def is_within(halves: Iterable[set[Confusion]]) -> str:
         others = ([cell for cell in EVERYONE if cell not in half] for half in halves)
         return " OR ".join(f"SUM({_sum(cells)}) = 0" for cells in others)
 

@@ -1,66 +1,94 @@
 """Sampling designs: how the rows were drawn, and so how much a figure varies by chance.
 
-Every variance comes from a design. The methods take these sums, with a row for each group:
+Every variance comes from a design, which takes each side's sums. A clustered design takes a row of
+sums for each side, with an entry for each bucket of clusters.
 
-    of a share   the weight of successes, of failures, their two sums of squared weights, people
-    of a mean    people, then the sums of 1, x and x^2 by weight, and the same by squared weight
-
-A clustered design takes them for each bucket too, on an axis between the groups and the sums.
+Where values are skewed or rare, a small group often holds none of the large ones, and its standard
+error is then too small. So each bound allows for one imaginary row against the group, as Clopper
+and Pearson's do for a rate. The other groups say how large that row may be.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._stats.clusters import Clusters
-from fairchecks._stats.estimates import BINOMIAL, STUDENT_T, Distribution, Estimates
-from fairchecks._stats.skew import pull_of_a_cluster
-from fairchecks._util.arrays import Floats, divide
+from fairchecks._stats.estimates import BINOMIAL, STUDENT_T, Clusters, Distribution, Estimates
+from fairchecks._util.arrays import Floats, divide, divide_or_zero
+
+
+class ShareSums(NamedTuple):
+    """The state of a share: the weights of successes and failures, and their squared weights."""
+
+    successes: Floats
+    failures: Floats
+    success_squares: Floats
+    failure_squares: Floats
+    people: Floats
+
+
+class MeanSums(NamedTuple):
+    """The state of a mean: the sums of 1, x and x^2 by weight, and the same by squared weight."""
+
+    people: Floats
+    weight: Floats
+    total: Floats
+    total_of_squares: Floats
+    squared_weight: Floats
+    heavy_total: Floats
+    heavy_total_of_squares: Floats
+
+
+def effective_size(weight: Floats, squared_weight: Floats) -> Floats:
+    """Return the number of independent people that some are worth, by Kish's formula."""
+    return divide(weight, divide(squared_weight, weight))
 
 
 class Design(ABC):
     """A way in which rows are drawn."""
 
     @abstractmethod
-    def shares(self, sums: Floats, distribution: Distribution = BINOMIAL) -> Estimates:
+    def shares(self, sums: ShareSums, distribution: Distribution = BINOMIAL) -> Estimates:
         """Estimate shares."""
 
     @abstractmethod
-    def variance_of_successes(self, sums: Floats, rate: Floats) -> Floats:
+    def variance_of_successes(self, sums: ShareSums, rate: Floats) -> Floats:
         """Return the variance of the weight of successes, at a given rate of success."""
 
-    def effective_size(self, weight: Floats, squared_weight: Floats) -> Floats:
-        """Return the number of independent people that some are worth, by Kish's formula."""
-        return divide(weight, divide(squared_weight, weight))
-
-    def means(self, sums: Floats, centres: Floats, span: tuple[float, float]) -> Estimates:
+    def means(self, sums: MeanSums, centres: Floats, span: tuple[float, float]) -> Estimates:
         """Estimate means, from sums that were taken about some centres.
 
         The standard error is the larger of Kish's and the one that follows the weights.
         """
-        people, weight, first, second, squares, heavy_first, heavy_second = sums.T
-        off, size = divide(first, weight), self.effective_size(weight, squares)
-        by_kish = divide(divide(second, weight) - off**2, size)
-        by_weights = heavy_second - 2 * off * heavy_first + off**2 * squares
-        biased = np.fmax(np.maximum(by_kish, divide(divide(by_weights, weight), weight)), 0)
-        error = np.sqrt(divide(biased * size, np.fmax(size - 1, 0)))
-        total = first + centres * weight
-        return Estimates(STUDENT_T, total, weight, people, size, error, span=span)
+        weight, size = sums.weight, effective_size(sums.weight, sums.squared_weight)
+        offset = divide(sums.total, weight)
+        by_kish = divide(divide(sums.total_of_squares, weight) - offset**2, size)
+        heavy_deviations = (
+            sums.heavy_total_of_squares
+            - 2 * offset * sums.heavy_total
+            + offset**2 * sums.squared_weight
+        )
+        by_weights = divide(divide(heavy_deviations, weight), weight)
+        biased_variance = np.fmax(np.maximum(by_kish, by_weights), 0)
+        error = np.sqrt(divide(biased_variance * size, np.fmax(size - 1, 0)))
+        total = sums.total + centres * weight
+        return Estimates(STUDENT_T, total, weight, sums.people, size, error, span=span)
 
 
 class _Independent(Design):
     """People who each count once."""
 
-    def shares(self, sums: Floats, distribution: Distribution = BINOMIAL) -> Estimates:
-        hits, misses, _, _, people = sums.round().T
-        size = hits + misses
-        return Estimates(distribution, hits, size, people, size, np.zeros(len(size)), exact=True)
+    def shares(self, sums: ShareSums, distribution: Distribution = BINOMIAL) -> Estimates:
+        successes, people = sums.successes.round(), sums.people.round()
+        size = successes + sums.failures.round()
+        no_error = np.zeros(len(size))
+        return Estimates(distribution, successes, size, people, size, no_error, exact=True)
 
-    def variance_of_successes(self, sums: Floats, rate: Floats) -> Floats:
-        return np.asarray((sums[:, 2] + sums[:, 3]) * rate * (1 - rate))
+    def variance_of_successes(self, sums: ShareSums, rate: Floats) -> Floats:
+        return (sums.success_squares + sums.failure_squares) * rate * (1 - rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,24 +105,28 @@ class Weighted(Design):
 
     heavy_rows: Floats | None = None
 
-    def shares(self, sums: Floats, distribution: Distribution = BINOMIAL) -> Estimates:
-        hits, misses, hit_squares, miss_squares, people = sums.T
-        weight = hits + misses
-        share, rest = divide(hits, weight), divide(misses, weight)
-        of_hits, of_misses = (
-            divide(divide(squares, weight), weight) for squares in (hit_squares, miss_squares)
+    def shares(self, sums: ShareSums, distribution: Distribution = BINOMIAL) -> Estimates:
+        weight = sums.successes + sums.failures
+        share, rest = divide(sums.successes, weight), divide(sums.failures, weight)
+        success_squares, failure_squares = (
+            divide(divide(squares, weight), weight)
+            for squares in (sums.success_squares, sums.failure_squares)
         )
-        matched = divide(share * rest, rest**2 * of_hits + share**2 * of_misses)
-        size = np.fmin(divide(np.ones_like(weight), of_hits + of_misses), matched)
+        by_kish = divide(np.ones_like(weight), success_squares + failure_squares)
+        by_weights = divide(share * rest, rest**2 * success_squares + share**2 * failure_squares)
         heavy = None
         if self.heavy_rows is not None:
             # Rows that hold little weight in all can move a rate little.
-            times, held = self.heavy_rows.T[..., np.newaxis]
-            heavy = np.minimum(times / np.maximum(people, 1), 2 * held).max(axis=0, initial=0)
-        return Estimates(distribution, hits, weight, people, size, np.zeros(len(size)), heavy=heavy)
+            times_the_mean, share_of_weight = self.heavy_rows.T[..., np.newaxis]
+            one_row = times_the_mean / np.maximum(sums.people, 1)
+            heavy = np.minimum(one_row, 2 * share_of_weight).max(axis=0, initial=0)
+        size, no_error = np.fmin(by_kish, by_weights), np.zeros(len(weight))
+        return Estimates(
+            distribution, sums.successes, weight, sums.people, size, no_error, heavy=heavy
+        )
 
-    def variance_of_successes(self, sums: Floats, rate: Floats) -> Floats:
-        by_weights = sums[:, 2] * (1 - rate) ** 2 + sums[:, 3] * rate**2
+    def variance_of_successes(self, sums: ShareSums, rate: Floats) -> Floats:
+        by_weights = sums.success_squares * (1 - rate) ** 2 + sums.failure_squares * rate**2
         return np.maximum(INDEPENDENT.variance_of_successes(sums, rate), by_weights)
 
 
@@ -104,18 +136,81 @@ class Clustered(Design):
 
     rows: Design
 
-    def shares(self, sums: Floats, distribution: Distribution = BINOMIAL) -> Estimates:
-        clusters = Clusters.of(sums[..., 0], sums[..., 0] + sums[..., 1])
-        found = self.rows.shares(sums.sum(axis=1), distribution)
-        pull = pull_of_a_cluster(found.shares[0], clusters, 0.0, 1.0)
-        return replace(found, clusters=clusters, pull=pull)
+    def shares(self, sums: ShareSums, distribution: Distribution = BINOMIAL) -> Estimates:
+        clusters = Clusters.of(sums.successes, sums.successes + sums.failures)
+        totals = ShareSums(*(by_bucket.sum(axis=1) for by_bucket in sums))
+        estimates = self.rows.shares(totals, distribution)
+        pull = pull_of_a_cluster(estimates.shares[0], clusters, 0.0, 1.0)
+        return replace(estimates, clusters=clusters, pull=pull)
 
-    def variance_of_successes(self, sums: Floats, rate: Floats) -> Floats:
+    def variance_of_successes(self, sums: ShareSums, rate: Floats) -> Floats:
         raise NotImplementedError  # the metrics that ask for it take no cluster
 
-    def means(self, sums: Floats, centres: Floats, span: tuple[float, float]) -> Estimates:
-        clusters = Clusters.of(sums[..., 2], sums[..., 1])
-        return replace(self.rows.means(sums.sum(axis=1), centres, span), clusters=clusters)
+    def means(self, sums: MeanSums, centres: Floats, span: tuple[float, float]) -> Estimates:
+        totals = MeanSums(*(by_bucket.sum(axis=1) for by_bucket in sums))
+        clusters = Clusters.of(sums.total, sums.weight)
+        return replace(self.rows.means(totals, centres, span), clusters=clusters)
 
 
 INDEPENDENT, WEIGHTED = _Independent(), Weighted()
+
+
+# Buckets tell the number of clusters only up to about here.
+_MOST_CLUSTERS = 5000
+# In standard deviations, about the most that chance gives any of the buckets.
+_NOISE = 3
+
+
+class Spread(NamedTuple):
+    """The values of all compared groups together."""
+
+    mean: float
+    variance: float
+    least: float
+    most: float
+
+
+def pull_of_a_row(
+    value: Floats, size: Floats, everyone: Spread, extremes: Floats | None, errors: float = 0.5
+) -> Floats:
+    """Return how far the imaginary row moves each mean: a column for down, and one for up.
+
+    Args:
+        value: The means.
+        size: Their effective sizes.
+        everyone: The values of all groups.
+        extremes: Each group's own least and greatest value, with NaN where that is not known.
+        errors: The row is large enough to move a mean by about so many standard errors, if any
+            group has one as large.
+    """
+    mean, variance, least, most = everyone
+    own_least, own_most = np.full((2, len(value)), np.nan) if extremes is None else extremes.T
+    # This grows with the group, so that one outlier elsewhere cannot swamp a small one.
+    usual = errors * np.sqrt(variance * size)
+    # Where most rows lie at one end, these are the sizes of a typical event.
+    down, up = divide(np.full(2, variance), np.maximum([most - mean, mean - least], 0))
+    low = np.fmax(least, np.fmin(own_least, mean - np.fmax(usual, down)))
+    high = np.fmin(most, np.fmax(own_most, mean + np.fmax(usual, up)))
+    moves = divide(np.column_stack([value - low, high - value]), (size + 1)[:, np.newaxis])
+    return np.where(np.isfinite(moves), moves, 0.0).clip(0)
+
+
+def pull_of_a_cluster(value: Floats, clusters: Clusters, least: float, most: float) -> Floats:
+    """Return the same for an imaginary cluster, whose rows lie between a least and a most."""
+    size = np.fmin(clusters.unmerged(), 1e18)
+    is_known = np.isfinite(value) & np.isfinite(clusters.variance) & (clusters.count() < 1e9)
+    if not is_known.any():
+        return np.zeros((len(value), 2))
+    # Clusters that share a bucket cannot be told apart, but the variance of their mean is known.
+    counts = np.minimum(size, _MOST_CLUSTERS)[is_known]
+    mean = float(np.average(value[is_known], weights=counts))
+    variance = float(np.average(clusters.variance[is_known] * counts, weights=counts))
+    # An unusual cluster stands out from the noise of the others in its bucket, and is diluted.
+    residuals, shares = clusters.residuals[is_known], clusters.shares[is_known]
+    others = np.maximum(shares * counts[:, np.newaxis] - 1, 0)
+    undiluted = abs(residuals) * counts[:, np.newaxis] - _NOISE * np.sqrt(variance * others)
+    distance = np.maximum(undiluted, abs(divide_or_zero(residuals, shares)))
+    reach = value[is_known, np.newaxis] + np.sign(residuals) * distance
+    everyone = Spread(mean, variance, max(least, reach.min()), min(most, reach.max()))
+    # Rare clusters stand out less than rare rows, since the other clusters' rows vary too.
+    return pull_of_a_row(value, size, everyone, None, errors=1)

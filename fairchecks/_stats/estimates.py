@@ -4,17 +4,149 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairchecks._stats.clusters import Clusters, Correlations
-from fairchecks._util.arrays import Floats, Indices, divide, has_any
+from fairchecks._notes import Inconclusive, Note
+from fairchecks._util.arrays import Flags, Floats, Indices, divide, has_any
+
+_ENDLESS = 1e9
+# A cluster of so many times the usual size shows that others like it may be missing.
+_OUTSIZED = 5
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """How some figures divide among clusters, with a row for each and a column for each bucket.
+
+    Attributes:
+        shares: Each bucket's share of a figure's denominator. All are 0 for a figure that is given.
+        residuals: Each bucket's part in the figure's error: (total - figure * weight) / all weight.
+    """
+
+    shares: Floats
+    residuals: Floats
+
+    @classmethod
+    def of(cls, totals: Floats, weights: Floats) -> Clusters:
+        """Take the numerators and the denominators of each bucket."""
+        whole = weights.sum(axis=1, keepdims=True)
+        shares, parts = (np.nan_to_num(divide(each, whole)) for each in (weights, totals))
+        return cls(shares, parts - parts.sum(axis=1, keepdims=True) * shares)
+
+    @classmethod
+    def join(cls, parts: Sequence[Clusters | None], sizes: Sequence[int]) -> Clusters | None:
+        """Put figures in a row. A part with no clusters holds figures that are given."""
+        if not (some := next(filter(None, parts), None)):
+            return None
+        blanks = (np.zeros((size, some.shares.shape[1])) for size in sizes)
+        whole = [part or cls(blank, blank) for part, blank in zip(parts, blanks, strict=True)]
+        return cls(np.vstack([p.shares for p in whole]), np.vstack([p.residuals for p in whole]))
+
+    def take(self, index: Indices) -> Clusters:
+        """Pick some of the figures."""
+        return Clusters(self.shares[index], self.residuals[index])
+
+    def pooled(self, places: Indices, weights: Floats, deviations: Floats) -> Clusters:
+        """Average over strata. Each argument has a row for each, and a column for each average.
+
+        Residuals are taken about the average, as a stratum may be one cluster, whose own are 0.
+        """
+        shares, residuals = np.zeros((2, places.shape[1], self.shares.shape[1]))
+        for at, weight, deviation in zip(places, weights, np.nan_to_num(deviations), strict=True):
+            used = np.flatnonzero(weight)
+            own, scale = self.take(at[used]), weight[used, np.newaxis]
+            shares[used] += scale * own.shares
+            residuals[used] += scale * (own.residuals + deviation[used, np.newaxis] * own.shares)
+        return Clusters(shares, residuals)
+
+    @cached_property
+    def _concentration(self) -> Floats:
+        return np.asarray(np.minimum(np.einsum("ij,ij->i", self.shares, self.shares), 1.0))
+
+    def unmerged(self) -> Floats:
+        """Return about how many clusters there were, before some came to share a bucket."""
+        own = np.maximum(self._concentration - 1 / self.shares.shape[1], 0)
+        return divide(np.ones_like(own), own)
+
+    def count(self, growth: float = 1.0) -> Floats:
+        """Return the effective number of buckets, with `growth` times the clusters."""
+        own = self._concentration
+        if growth != 1:
+            own = np.where(own > 0, 1 / (self.unmerged() * growth) + 1 / self.shares.shape[1], 0)
+        return np.clip(divide(np.ones_like(own), own), 1.0, _ENDLESS * _ENDLESS)
+
+    @cached_property
+    def unseen(self) -> Floats:
+        """The share of a large cluster that chance may have left out. With even sizes it is 0."""
+        usual = 1 / np.maximum(np.count_nonzero(self.shares, axis=1), 1)
+        return np.asarray(np.maximum(self.shares.max(axis=1) - _OUTSIZED * usual, 0) / 2)
+
+    @cached_property
+    def scaled(self) -> Floats:
+        """The residuals, corrected for the figures' being estimated too. One cluster has none."""
+        rest = 1 - self._concentration
+        factor = np.where(rest > 1e-12, np.sqrt(divide(np.ones_like(rest), rest)), 0.0)
+        return self.residuals * factor[:, np.newaxis]
+
+    @cached_property
+    def variance(self) -> Floats:
+        """The figures' variances, which are infinite with one cluster."""
+        found = np.einsum("ij,ij->i", self.scaled, self.scaled)
+        return np.where(self._concentration < 1 - 1e-12, found, np.inf)
+
+    def quantile(self, tail: float, growth: float = 1.0) -> Floats:
+        """Return the quantiles of Student's t, with the clusters' degrees of freedom."""
+        from scipy.special import stdtrit  # SciPy is slow to import
+
+        freedom = np.clip(self.count(growth) - 1, 0, _ENDLESS)
+        return np.where(freedom > 0.01, -stdtrit(np.maximum(freedom, 0.01), tail), np.inf)
+
+    def effective_size(self, share: Floats, most: Floats) -> Floats:
+        """Return the number of independent rows, up to `most`, whose shares vary as much."""
+        # A share of 0 or 1 has no variance to go by, so each cluster counts once. Their number is
+        # an estimate, and is halved to be safe.
+        is_mixed = (share > 0) & (share < 1)
+        size = np.where(is_mixed, divide(share * (1 - share), self.variance), self.unmerged() / 2)
+        return np.fmin(most, np.fmax(size, self.count()))
+
+    def trials(self, share: Floats, most: Floats, tail: float, growth: float) -> Floats:
+        """Return the same for an interval, which must also allow for few clusters."""
+        from scipy.special import ndtri  # SciPy is slow to import
+
+        size = self.effective_size(share, most) * growth
+        size = size * (ndtri(tail) / self.quantile(tail, growth)) ** 2
+        return np.fmin(most * growth, np.fmax(size, self.count(growth)))
+
+
+class Correlations(NamedTuple):
+    """The correlations between figures that share clusters.
+
+    Attributes:
+        loadings: A row for each figure. The product of two rows is their correlation.
+        doubt: The product of two of these comes off a positive correlation. It stands for one more
+            cluster in which the two figures differ, or few that all agree would prove equality.
+    """
+
+    loadings: Floats
+    doubt: Floats
+
+    def between(self, one: Indices, other: Indices) -> Floats:
+        """Return the correlations of pairs. Arrays of two axes give each row with each column."""
+        if one.ndim == 1:
+            found = np.einsum("ij,ij->i", self.loadings[one], self.loadings[other])
+        else:
+            rows, columns = (one, other) if one.shape[1] == 1 else (other, one)
+            found = self.loadings[rows.ravel()] @ self.loadings[columns.ravel()].T
+        less = found - self.doubt[one] * self.doubt[other]
+        return np.asarray(np.clip(np.maximum(less, np.minimum(found, 0)), -1, 1))
+
 
 # The margin of a mean about which nothing is known. Its square still fits a float.
 UNBOUNDED = 1e100
@@ -22,7 +154,7 @@ _MANY = 500
 # One heavy row is allowed for where it would add more than this to a figure's weight.
 _HEAVY_SHARE = 0.05
 _ARRAYS = ("total", "total_weight", "people", "effective_size", "error")
-_ALLOWANCES = ("heavy", "pull", "noise")
+_ALLOWANCES = ("heavy", "pull", "noise", "distances")
 
 
 class Margins(NamedTuple):
@@ -71,9 +203,36 @@ class Distribution(ABC):
         """Return the margins at a tail probability, with `growth` times the people."""
 
 
+class Findings(NamedTuple):
+    """What a metric found beside its figures.
+
+    Attributes:
+        tables: Further figures for the report, by title.
+        notes: What a reader should know.
+        remarks: What the message adds, whatever the verdict.
+        inconclusive: Why the figures cannot support a pass, if they cannot.
+        doubtful: The groups that have too little in common with the others to be judged.
+        for_pass: Estimates that may overstate a gap, where the main ones may understate it. A
+            failure goes by the main ones, and a pass by these.
+    """
+
+    tables: Mapping[str, list[dict[str, Any]]] = {}
+    notes: Sequence[Note] = ()
+    remarks: Sequence[Note] = ()
+    inconclusive: Inconclusive | None = None
+    doubtful: Flags | None = None
+    for_pass: Estimates | None = None
+
+    def plus(
+        self, tables: Mapping[str, list[dict[str, Any]]] | None = None, notes: Sequence[Note] = ()
+    ) -> Findings:
+        """Return the findings with further tables and notes."""
+        return self._replace(tables={**self.tables, **(tables or {})}, notes=[*self.notes, *notes])
+
+
 @dataclass(frozen=True)
 class Estimates:
-    """One figure for each of some groups, with what its confidence interval needs.
+    """One figure for each side of some comparisons, with what its confidence interval needs.
 
     Attributes:
         distribution: How the figures vary.
@@ -81,7 +240,8 @@ class Estimates:
         total_weight: The weight of the people behind it. Where this is 0, the figure is undefined.
         people: Their number.
         effective_size: The number of independent people that they are worth, clusters apart.
-        error: For a share, a further allowance, as for binning. Otherwise its standard error.
+        error: The standard error of a mean or a calibration error. For any other figure, a
+            further allowance, as for binning.
         exact: Whether `total` and `total_weight` are counts of people.
         span: The least and the greatest value that is possible.
         clusters: How the figures divide among clusters, if rows come in those.
@@ -90,6 +250,9 @@ class Estimates:
             product of two rows is their correlation.
         pull: How far one more row or cluster could move each figure, down and up.
         noise: Where chance inflates a figure, the part that a pass and a failure each take off.
+        distances: For a quantile, how far the scores at some nearby ranks lie below and above it.
+        components: For a figure that is made of others, their estimates.
+        findings: What else the metric found.
     """
 
     distribution: Distribution
@@ -105,6 +268,15 @@ class Estimates:
     loadings: Floats | None = None
     pull: Floats | None = None
     noise: Floats | None = None
+    distances: Floats | None = None
+    components: tuple[Estimates, ...] = ()
+    findings: Findings = field(default=Findings())
+
+    @classmethod
+    def given(cls, numerators: Floats, denominators: Floats) -> Estimates:
+        """Return shares that are stated, and so have no margins."""
+        ones = np.ones(len(numerators))
+        return cls(BINOMIAL, numerators, denominators, ones, ones * np.inf, ones * 0, exact=True)
 
     def __len__(self) -> int:
         return len(self.total)
@@ -114,17 +286,25 @@ class Estimates:
         taken = {name: getattr(self, name)[index] for name in _ARRAYS}
         for name in (*_ALLOWANCES, "loadings"):
             taken[name] = None if (values := getattr(self, name)) is None else values[index]
+        taken["components"] = tuple(component.take(index) for component in self.components)
         return replace(self, clusters=self.clusters and self.clusters.take(index), **taken)
 
     @staticmethod
     def join(parts: Sequence[Estimates]) -> Estimates:
         """Put estimates of one distribution in a row."""
-        joined: Any = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _ARRAYS}
-        joined["clusters"] = Clusters.join([p.clusters for p in parts], [*map(len, parts)])
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS
+        }
+        joined["clusters"] = Clusters.join([part.clusters for part in parts], [*map(len, parts)])
         for name in _ALLOWANCES:
             if (first := getattr(parts[0], name)) is not None:
-                given = ((getattr(part, name), (len(part), *first.shape[1:])) for part in parts)
-                joined[name] = np.concatenate([np.zeros(s) if a is None else a for a, s in given])
+                joined[name] = np.concatenate(
+                    [
+                        np.zeros((len(part), *first.shape[1:])) if values is None else values
+                        for part in parts
+                        for values in [getattr(part, name)]
+                    ]
+                )
         if parts[0].loadings is not None:
             joined["loadings"] = np.vstack([p.loadings for p in parts if p.loadings is not None])
         return replace(parts[0], exact=all(part.exact for part in parts), **joined)
@@ -146,10 +326,7 @@ class Estimates:
 
     def fraction(self, group: int) -> Fraction:
         """Return one figure with no rounding."""
-        (a, b), (c, d) = (
-            float(part[group]).as_integer_ratio() for part in (self.numerator, self.denominator)
-        )
-        return Fraction(a * d, b * c)
+        return Fraction(float(self.numerator[group])) / Fraction(float(self.denominator[group]))
 
     def margins(self, tail: float, growth: float = 1.0) -> Margins:
         """Return the margins at a tail probability, with `growth` times the people."""

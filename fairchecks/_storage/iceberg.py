@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from pyiceberg.io import FileIO, InputFile
 
-from fairchecks._storage.objects import Url
+from fairchecks._storage.locations import Url
 
 
 class _Object(InputFile):

@@ -1,24 +1,51 @@
-"""Tables of cells: how an engine's result becomes one, and how they add up.
+"""Tables of cells: how an engine's result becomes one, how they add up, and them as arrays.
 
 A table has a text column for each key, then `SUMS`, then the moments of terms and the extremes of
 histograms. Sums are floats, which hold whole numbers exactly up to 2^53 and do not wrap around.
+
+Values decide what a feature is, and not types, so it is the same in a file and in a database.
 """
 
 from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NoReturn
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn, TypeVar, TypeVarTuple
 
+import numpy as np
 import polars as pl
 
-from fairchecks._tally import buckets
-from fairchecks._tally.bands import MISSING_CODE, UNREADABLE, UNREADABLE_CODE, Cut, band_of
+from fairchecks._notes import About, Note
 from fairchecks._tally.derived import STATUS_DERIVATIONS, Status
-from fairchecks._tally.filters import MISSING, telling_values
-from fairchecks._tally.group_by import COARSENED, HEAVIEST, Grouping, Key, Term
-from fairchecks._util.caps import CELLS
-from fairchecks._util.text import plain_text, quote, quote_all
+from fairchecks._tally.group_by import (
+    BUCKETS,
+    COARSENED,
+    HEAVIEST,
+    MISSING,
+    MISSING_CODE,
+    TEXTS,
+    UNREADABLE,
+    UNREADABLE_CODE,
+    Condition,
+    Cut,
+    Grouping,
+    Key,
+    Term,
+    band_of,
+    telling_values,
+)
+from fairchecks._util.arrays import Flags, Floats, Indices
+from fairchecks._util.caps import CELLS, LARGEST_NUMBER
+from fairchecks._util.text import (
+    NULL_NUMBERS,
+    is_null_word,
+    may_quote,
+    plain_text,
+    quote,
+    quote_all,
+    visible,
+)
 from fairchecks.errors import DataError
 
 SUMS = ("rows", "people", "weight", "squared_weight")
@@ -120,7 +147,7 @@ def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
         "set a cutoff. If it is a feature, round it or sample the rows.",
     )
     if any(key.derivation == "bucket" for key in grouping.keys):
-        advice = f"{advice} With cluster, each cell has up to {buckets.BUCKETS} parts."
+        advice = f"{advice} With cluster, each cell has up to {BUCKETS} parts."
     raise DataError(
         f"Counting by {columns} gives over {CELLS.value:,} cells, most of all because of "
         f"{quote(widest.column)}. {advice} {CELLS.advice}"
@@ -132,7 +159,7 @@ def key_text(key: Key, values: pl.Series) -> pl.Series:
     if key.derivation in STATUS_DERIVATIONS:
         return _STATUSES[values.cast(pl.UInt8)]
     if key.derivation == "bucket" and values.dtype.is_integer():
-        return pl.Series(buckets.TEXTS)[values]
+        return pl.Series(TEXTS)[values]
     texts = as_text(values)
     if key.derivation == "bands":
         return texts.replace([str(MISSING_CODE), str(UNREADABLE_CODE)], [None, UNREADABLE])
@@ -201,3 +228,261 @@ def refuse_days(column: str, kind: object) -> NoReturn:
         f"The column {quote(column)} is compared with a day, but has the type {kind}. Check that "
         "the suite names the right column."
     )
+
+
+_DAY = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})(?:$|[T ])"
+_CLOCK = r"(?:^|[T ])([0-9]{2}):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)"
+# A leading 0 marks a code.
+_CODE = r"^-?0[0-9]+$"
+# Other text among numbers may be someone's own, so a note shows no more than a few plain words.
+_WORD, _MOST_SHOWN = r"^[\p{L} /.]{1,20}$", 3
+
+
+class Feature(NamedTuple):
+    """One feature of each cell.
+
+    Attributes:
+        text: Its value in one spelling, or null where it is missing.
+        values: The number or the time that this spells, or else null.
+        notes: What a reader should know.
+    """
+
+    text: pl.Series
+    values: pl.Series
+    notes: list[Note]
+
+    def levels(self, cells: Indices) -> Indices:
+        """Number the distinct values in the order of their text. Missing ones share 0."""
+        return self.text.gather(cells).fill_null("").rank("dense").to_numpy().astype(np.intp) - 1
+
+    def numbers(self, cells: Indices) -> Floats | None:
+        """Return the feature as numbers, if each value is one or is a time."""
+        text, values = self.text.gather(cells), self.values.gather(cells)
+        if values.null_count() > text.null_count() or text.str.contains(_CODE).any():
+            return None
+        return values.fill_null(np.nan).to_numpy()
+
+    def order(self, cells: Indices) -> Floats:
+        """Put any feature in order: by number where most values are one, and otherwise by text."""
+        values = self.values.gather(cells)
+        if 2 * values.count() < self.text.gather(cells).count():
+            return self.levels(cells).astype(np.float64)
+        return values.fill_null(np.nan).to_numpy()
+
+
+def read_feature(column: str, text: pl.Series, people: Floats, *, is_literal: bool) -> Feature:
+    """Return a feature with its missing values as nulls, however they were spelt."""
+    text = text.str.strip_chars()
+    spelt = text.filter(text.cast(pl.Float64, strict=False).fill_nan(None).is_null())
+    words = {word: visible(word).strip() for word in spelt.drop_nulls().unique()}
+    nulls = {word for word, plain in words.items() if not plain or plain in ("nan", "NaN")}
+    if not is_literal:
+        nulls |= set(filter(is_null_word, words))
+        doubtful = {word for word, plain in words.items() if plain.lower() in NULL_NUMBERS}
+        others = pl.Series(
+            [words[word] for word in words.keys() - nulls - doubtful], dtype=pl.String
+        )
+        if not _read(others).has_nulls():  # then NA is no category
+            nulls |= doubtful
+    changed = {w: None if w in nulls else p for w, p in words.items() if w in nulls or p != w}
+    text = text.replace(changed) if changed else text
+    numbers = text.cast(pl.Float64, strict=False)
+    is_code = text.str.contains(_CODE).any()
+    if numbers.count() == text.count() and not is_code:  # 1.0 and 1 are one value
+        is_long = text.str.contains(r"^-?[0-9]{16,}$").fill_null(False)  # a float would round it
+        text = text.zip_with(is_long, as_text(numbers))
+    values = _read(text)
+    return Feature(text, values, [] if is_code else _notes(column, text, values, people))
+
+
+def _notes(column: str, text: pl.Series, values: pl.Series, people: Floats) -> list[Note]:
+    if len(text) and text.n_unique() == 1:
+        return [
+            Note(About.CONSTANT_FEATURE if text.count() else About.MISSING_FEATURE, column=column)
+        ]
+    words = text.filter(values.is_null()).drop_nulls().unique().sort()
+    if words.is_empty() or values.drop_nulls().n_unique() <= len(words):
+        return []
+    may_show = len(words) <= _MOST_SHOWN and words.str.contains(_WORD).all()
+    sizes = ((word, people @ text.eq_missing(word).to_numpy()) for word in words)
+    may_show = may_show and all(may_quote(word, size) for word, size in sizes)
+    return [Note(About.TEXT_IN_FEATURE, column=column, words=words.to_list() if may_show else [])]
+
+
+def _read(texts: pl.Series) -> pl.Series:
+    """Read numbers, and dates and times as seconds. Anything else gives null."""
+    values = (
+        texts.cast(pl.Float64, strict=False).fill_nan(None).clip(-LARGEST_NUMBER, LARGEST_NUMBER)
+    )
+    if values.null_count() == texts.null_count():
+        return values
+    days = texts.str.extract(_DAY).str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * 86400.0
+    hours, minutes, seconds = (texts.str.extract(_CLOCK, at).cast(pl.Float64) for at in (1, 2, 3))
+    clock = hours * 3600 + minutes * 60 + seconds
+    return values.fill_null(days + clock.fill_null(0)).fill_null(clock)
+
+
+Found = TypeVar("Found")
+Settings = TypeVarTuple("Settings")
+# Up to here, a loop in Python takes less time than Polars needs to start.
+_FEW_CELLS = 2000
+
+
+class Coded(NamedTuple):
+    """A key's distinct values, and for each cell the position of its value among them."""
+
+    values: list[str | None]
+    codes: Indices
+
+
+class Cells:
+    """The cells of one group-by that hold anyone, as arrays.
+
+    Attributes:
+        is_literal: Whether words such as NULL are values like any other.
+        unfiltered: The cells that a filter took these from, if one did.
+    """
+
+    is_literal = False
+    unfiltered: Cells | None = None
+
+    def __init__(self, grouping: Grouping, table: pl.DataFrame, is_literal: bool = False) -> None:
+        self._grouping, self.is_literal = grouping, is_literal
+        self._all = table
+        self._table = table.filter(table["people"] > 0) if grouping.count else table
+        self._shared: dict[object, Any] = {}
+        self.rows = self._floats("rows")
+        self.people = self._floats("people")
+        self.weight = self._floats("weight")
+        self.squared_weight = self._floats("squared_weight")
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether anyone weighs other than 1."""
+        weights = self.weight, self.squared_weight
+        return not all(np.array_equal(each, self.people) for each in weights)
+
+    def _floats(self, name: str) -> Floats:
+        return self._table[name].to_numpy()
+
+    def shared(self, read: Callable[[Cells, *Settings], Found], *settings: *Settings) -> Found:
+        """Return `read(self, *settings)`, worked out once for all checks. None may change it."""
+        key = read, settings
+        if key not in self._shared:
+            self._shared[key] = read(self, *settings)
+        return self._shared[key]  # type: ignore[no-any-return]
+
+    def meeting(self, conditions: tuple[Condition, ...]) -> Cells:
+        """Return the cells that meet all of some conditions."""
+        return self.shared(Cells._meeting, conditions) if conditions else self
+
+    def _meeting(self, conditions: tuple[Condition, ...]) -> Cells:
+        meets = np.logical_and.reduce([self.shared(Cells._meets, each) for each in conditions])
+        kept = Cells(
+            self._grouping, self._all.filter(pl.Series(meets, dtype=pl.Boolean)), self.is_literal
+        )
+        kept.unfiltered = self
+        return kept
+
+    def _meets(self, condition: Condition) -> Flags:
+        texts = self._all[self._grouping.key_name(condition.key)].to_list()
+        values = list(set(texts))
+        holds = dict(zip(values, condition.holds(values), strict=True))
+        return np.array([holds[text] for text in texts], dtype=np.bool_)
+
+    def people_by_value(self, key: Key) -> dict[str, float]:
+        """Count the people who hold each value of a key."""
+        values, codes = self[key]
+        sizes = np.bincount(codes, self.people, len(values)).tolist()
+        return {value: size for value, size in zip(values, sizes, strict=True) if value is not None}
+
+    def left_out_by(self, condition: Condition) -> tuple[int, int]:
+        """Count the rows that do not meet a condition, and their people."""
+        others = ~self.shared(Cells._meets, condition)
+        rows, people = (int(self._all[name].to_numpy() @ others) for name in ("rows", "people"))
+        return rows, people
+
+    def __getitem__(self, key: Key) -> Coded:
+        return self.shared(Cells._code, key)
+
+    def _code(self, key: Key) -> Coded:
+        """Sort the values, with null first."""
+        column = self.text(key)
+        null: list[str | None] = [None] * column.has_nulls()
+        if len(column) <= _FEW_CELLS:
+            listed = column.to_list()
+            values = null + sorted(set(listed) - {None})
+            place = {value: at for at, value in enumerate(values)}
+            return Coded(values, np.array([place[text] for text in listed], dtype=np.intp))
+        # Cells are sorted, so their first keys come in long runs.
+        lengths, texts = column.rle().struct.unnest()
+        known = texts.unique().drop_nulls().sort()
+        codes = texts.cast(pl.Enum(known)).to_physical().cast(pl.Int64)
+        codes = codes.fill_null(-1) + 1 if null else codes
+        return Coded(null + known.to_list(), codes.to_numpy().repeat(lengths.to_numpy()))
+
+    def text(self, key: Key) -> pl.Series:
+        """Return each cell's value of a key."""
+        return self._table[self._grouping.key_name(key)]
+
+    def feature(self, column: str) -> Feature:
+        """Return each cell's value of a feature."""
+        return self.shared(Cells._feature, column)
+
+    def _feature(self, column: str) -> Feature:
+        return read_feature(column, self.text(Key(column)), self.people, is_literal=self.is_literal)
+
+    def numbers(self, key: Key) -> Floats:
+        """Return each cell's bin or score."""
+        return self.shared(Cells._numbers, key)
+
+    def _numbers(self, key: Key) -> Floats:
+        return self.text(key).cast(pl.Float64).to_numpy()
+
+    def statuses(self, key: Key) -> Indices:
+        """Return each cell's `Status`."""
+        return self.shared(Cells._statuses, key)
+
+    def _statuses(self, key: Key) -> Indices:
+        values, codes = self[key]
+        return np.array([Status[str(value).upper()] for value in values], dtype=np.intp)[codes]
+
+    def weight_with_number(self, column: str) -> Floats:
+        """Return each cell's weight, or 0 where a column of numbers is missing."""
+        return np.asarray(self.weight * (self.statuses(Key(column, "number")) != Status.MISSING))
+
+    def faults(self, key: Key) -> dict[Status, float]:
+        """Count the rows for each thing that is wrong with a count or a weight."""
+        name = self._grouping.key_name(key)
+        faulty = self._all.filter(self._all[name] != Status.SOUND.name.lower())
+        if faulty.is_empty():
+            return {}
+        found = faulty.group_by(name).agg(pl.sum("rows")).sort(name)
+        return {Status[status.upper()]: rows for status, rows in found.iter_rows()}
+
+    def has(self, term: Term) -> bool:
+        """Whether the cells hold a term's moments."""
+        return term in self._grouping.terms
+
+    @property
+    def heaviest(self) -> Floats | None:
+        """Each cell's largest weight, if the tally has those."""
+        return self._floats(HEAVIEST) if self._grouping.has_heaviest else None
+
+    def moments(self, term: Term, weighting: str) -> tuple[Floats, Floats]:
+        """Return each cell's mean of a term and its squared deviations, under a weighting."""
+        weighting = weighting if weighting in self._grouping.weightings else "weight"
+        mean, spread = self._grouping.moment_names(term, weighting)
+        return self._floats(mean), self._floats(spread)
+
+    def extremes(self, key: Key) -> tuple[Floats, Floats]:
+        """Return the least and the greatest score in each cell of a histogram."""
+        least, most = self._grouping.extreme_names(key)
+        return self._floats(least), self._floats(most)
+
+    def extremes_of(self, term: Term) -> tuple[Floats, Floats] | None:
+        """Return a term's least and greatest value in each cell, if the tally has those."""
+        if term not in self._grouping.extremes:
+            return None
+        least, most = self._grouping.extreme_names(term)
+        return self._floats(least), self._floats(most)

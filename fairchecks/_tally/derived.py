@@ -37,9 +37,16 @@ from typing import Any, Literal, NamedTuple, Protocol, assert_never
 
 import numpy as np
 
-from fairchecks._tally.bands import MISSING_CODE, UNREADABLE_CODE, Cut
-from fairchecks._tally.group_by import HEAVIEST, Grouping, Key, Term
-from fairchecks._util.precision import LARGEST_NUMBER
+from fairchecks._tally.group_by import (
+    HEAVIEST,
+    MISSING_CODE,
+    UNREADABLE_CODE,
+    Cut,
+    Grouping,
+    Key,
+    Term,
+)
+from fairchecks._util.caps import LARGEST_NUMBER
 
 # An expression of some engine, with Python's operators for arithmetic, order and logic.
 Expr = Any
@@ -217,8 +224,10 @@ class RowExpressions:
                 value = self._ops.function("abs", value)
             case "plain":
                 pass
+            case _ if term.function:
+                value = term.function(self._ops, value)
             case _:
-                assert_never(term.form)
+                raise ValueError(f"No engine computes {term.form!r}. Give the term a function.")
         return self._ops.case([(sound, value - self._const(shift) if shift else value)], otherwise)
 
     def _within(self, value: Expr, size: float) -> Expr:

@@ -1,9 +1,44 @@
-"""A group-by, described apart from any engine."""
+"""A group-by, described apart from any engine: its keys, bands, filters and sums.
+
+A cut is text such as `>=40` or `>2026-01-31`. A value's band is the number of cuts that it passes.
+A tally holds that number as text, null for a missing value, and `?` before what is unreadable.
+
+So one group-by serves checks with different filters, and each can say what it left out.
+
+Buckets stand in for clusters, so a tally holds no identifier, and a person who returns falls in the
+same bucket. The hash is part of the stored format, and the same on every engine. It is taken of
+text in UTF-8, of a whole number's digits, of a day as in 2026-01-31, or of a UUID's usual text.
+"""
 
 from __future__ import annotations
 
+import datetime as dt
+import hashlib
+import re
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from decimal import Decimal, InvalidOperation
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
+
+from fairchecks._util.text import (
+    NAMES,
+    NULL_NUMBERS,
+    NULL_TIME,
+    NULL_WORDS,
+    as_number,
+    is_null_word,
+    is_unknown_word,
+    match_key,
+    near_miss,
+    normalize,
+    plain_text,
+)
+
+if TYPE_CHECKING:
+    import narwhals as nw
+    import polars as pl
 
 Derivation = Literal[
     "value",
@@ -26,12 +61,6 @@ Derivation = Literal[
 # Those that the engine groups by its own values, which are then made coarser.
 COARSENED = ("listed", "day_bands", "text_bands")
 HEAVIEST = "heaviest"
-Form = Literal["plain", "absolute", "square", "exposure"]
-
-
-def _require_known(name: str, known: object) -> None:
-    if name not in get_args(known):
-        raise ValueError(f"No engine computes {name!r}. Use one of {get_args(known)}.")
 
 
 @dataclass(frozen=True, order=True)
@@ -55,7 +84,8 @@ class Key:
     values: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        _require_known(self.derivation, Derivation)
+        if self.derivation not in get_args(Derivation):
+            raise ValueError(f"No engine computes {self.derivation!r}.")
 
     @property
     def reads_number(self) -> bool:
@@ -69,20 +99,21 @@ class Term:
 
     Attributes:
         column: The column of scores.
-        form: What is done to the difference.
+        form: What is done to the difference: `plain`, `absolute`, `square`, `exposure`, or the
+            name of a `function`. Tallies store the name, so it is permanent.
         minus: A column to subtract, or "".
         offset: A constant to subtract. For an exposure, the last rank that has any, or 0.
         unit: Whether it is summed as it is: it lies between -1 and 1, or only its total is used.
+        function: For a metric's own form, what computes it. It takes an engine's `Operations` and
+            the difference. A stored tally needs only the name.
     """
 
     column: str
-    form: Form = "plain"
+    form: str = "plain"
     minus: str = ""
     offset: float = 0.0
     unit: bool = False
-
-    def __post_init__(self) -> None:
-        _require_known(self.form, Form)
+    function: Callable[[Any, Any], Any] | None = field(default=None, compare=False, repr=False)
 
 
 def exposure_term(column: str, top: int | None) -> Term:
@@ -135,3 +166,196 @@ class Grouping:
     def ranks(self) -> list[Key]:
         """The keys that make a histogram."""
         return [key for key in self.keys if key.derivation == "rank"]
+
+
+UNREADABLE = "?"
+# What an engine gives in place of a band's number.
+MISSING_CODE, UNREADABLE_CODE = 126, 127
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
+_TIME = re.compile(rf"{_DAY.pattern}[tT ][0-9]{{2}}:")
+# The end of a time that is not in UTC, whose day an engine cannot take from its first characters.
+OFFSET_PATTERN = r":[0-9.]+(?: ?[AaPp][Mm])? ?[-+](?:0[1-9]|[12][0-9]|00:?[1-9]).*$"
+
+
+class Cut(NamedTuple):
+    """The lower end of a band. Cuts sort as the bands do."""
+
+    edge: Decimal | dt.date
+    is_strict: bool = False
+
+    @classmethod
+    def at(cls, edge: object, *, is_strict: bool = False) -> Cut:
+        """Make a cut at a number or an ISO day."""
+        text = str(plain_text(edge))
+        return cls(dt.date.fromisoformat(text) if _DAY.match(text) else Decimal(text), is_strict)
+
+    @classmethod
+    def parse(cls, text: str) -> Cut:
+        """Read what `str` gave."""
+        return cls.at(text.lstrip(">="), is_strict=not text.startswith(">="))
+
+    @property
+    def is_day(self) -> bool:
+        """Whether it lies between days."""
+        return isinstance(self.edge, dt.date)
+
+    def __str__(self) -> str:
+        return f"{'>' if self.is_strict else '>='}{plain_text(self.edge)}"
+
+
+def is_day(text: str) -> bool:
+    """Whether text is a day in ISO 8601, and no more."""
+    return _DAY.fullmatch(text) is not None
+
+
+def moment_of(text: str) -> dt.datetime | None:
+    """Read a time in ISO 8601, in UTC if it has an offset, and a plain day as its midnight."""
+    if _TIME.match(word := text.strip()) or is_day(word):
+        with suppress(ValueError, OverflowError):
+            # Snowflake writes a space before the offset, and Java the zone's name after it.
+            moment = dt.datetime.fromisoformat(re.sub(r" (?=[-+Z])|\[.*\]$", "", word.upper()))
+            return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    return None
+
+
+def without_time(text: str) -> str:
+    """Return the day of a time in ISO 8601, in UTC if it has an offset. Other text is kept."""
+    if not _TIME.match(word := text.strip()):
+        return text
+    moment = moment_of(word)
+    return moment.date().isoformat() if moment else word[:10]
+
+
+def as_listed(texts: Iterable[str], listed: Iterable[str]) -> list[str]:
+    """Respell each time as a list has it, or else as its day if that is listed."""
+    listed = [value.strip() for value in listed]
+    days = set(filter(is_day, listed))
+    times = {
+        moment: value for value in listed if value not in days and (moment := moment_of(value))
+    }
+    if not (days or times):
+        return list(texts)
+
+    def respelt(text: str) -> str:
+        if times and (moment := moment_of(text)) in times:
+            return times[moment]
+        return day if (day := without_time(text)) in days else text
+
+    return [*map(respelt, texts)]
+
+
+def band_of(text: str | None, cuts: Sequence[Cut]) -> str | None:
+    """Return the band of a value's plain text. A time of day counts for nothing."""
+    word = normalize(without_time(text or ""))
+    if not word or word in NULL_NUMBERS:
+        return None
+    if text and re.search(OFFSET_PATTERN, text) and not moment_of(text):  # its day is not known
+        return f"{UNREADABLE}{normalize(text)}"
+    with suppress(ValueError, InvalidOperation, TypeError):
+        day = _DAY.match(word)
+        point = Cut(dt.date.fromisoformat(day[0]) if day else Decimal(word))
+        return str(sum(cut <= point for cut in cuts))
+    return f"{UNREADABLE}{word}"
+
+
+# What a tally holds for a missing value of a listed column. It holds null for any other that is
+# not listed, and tallies of version 1 and 2 may hold null for both.
+MISSING = ""
+# A listed value with this mark after it stands for a rare text that is one letter from it.
+RARE_MARK = "\ufffd"
+
+
+class Condition(NamedTuple):
+    """A test of one column.
+
+    Attributes:
+        key: What is counted for it: its listed values, or its range as bands.
+        words: It in words, for names and notes.
+        band: The band that meets it, for a range.
+        is_negated: Whether the listed values are those that do not meet it.
+        exact: Whether spellings are kept apart.
+    """
+
+    key: Key
+    words: str
+    band: int | None = None
+    is_negated: bool = False
+    exact: bool = False
+
+    def holds(self, values: Sequence[str | None]) -> list[bool]:
+        """Test some values of its key. A missing one meets only a negated condition."""
+        if self.band is not None:
+            return [value == str(self.band) for value in values]
+        listed = {match_key(value, exact=self.exact) for value in self.key.values}
+        found = (v is not None and match_key(v, exact=self.exact) in listed for v in values)
+        return [is_listed != self.is_negated for is_listed in found]
+
+    def lacks(self, values: Sequence[str | None]) -> list[bool]:
+        """Say which values of its key are missing."""
+        missing = MISSING if self.band is None else None
+        return [value == missing for value in values]
+
+
+def telling_values(
+    texts: Sequence[str], listed: Sequence[str], *, are_numbers: bool
+) -> list[str | None]:
+    """Keep the values that are listed, or nearly so. Any other could be an identifier.
+
+    A time takes the spelling of the list. A column of numbers has no spelling, so its values
+    take that of the list.
+    """
+    keys = set(map(match_key, listed))
+    lengths = {len(key) + step for key in keys for step in (-1, 0, 1)}
+    numbers = {str(plain_text(n)): v for v in listed if (n := as_number(normalize(v))) is not None}
+
+    def told(text: str) -> str | None:
+        if are_numbers and text in numbers:
+            return numbers[text]
+        if (key := match_key(text)) in keys:
+            return text
+        if not key or is_null_word(text) or is_unknown_word(text):
+            return MISSING
+        is_respelt = bool(numbers) and plain_text(as_number(key)) in numbers
+        return text if is_respelt or (len(key) in lengths and near_miss(listed, [text])) else None
+
+    return [*map(told, as_listed(texts, listed))]
+
+
+Texts = TypeVar("Texts", "pl.Expr", "pl.Series", "nw.Expr")
+
+BUCKETS = 256
+# In place of a bucket, for a value that engines spell differently: a fraction, or a time of day.
+UNFIT = "unfit"
+NULL_IDS = ("", *NULL_WORDS)
+# Up to here, a float that is whole fits a 64-bit integer.
+LARGEST_FLOAT = 9e18
+# Parquet and Arrow keep a UUID as so many bytes.
+UUID_BYTES = 16
+# What a tally holds, by the codes of an engine that gives numbers.
+TEXTS = (*(f"{bucket:02x}" for bucket in range(BUCKETS)), None, UNFIT)
+
+
+def is_null_id(texts: Texts) -> Texts:
+    """Say which identifiers are blank, or an exporter's word for null."""
+    words = texts.str.strip_chars()
+    return (words.str.to_lowercase().is_in(NULL_IDS) & ~words.is_in(NAMES)) | (words == NULL_TIME)
+
+
+def bucket_of(value: object) -> str | None:
+    """Return the bucket of one value of SQLite."""
+    if isinstance(value, float):
+        if not (abs(value) <= LARGEST_FLOAT and value.is_integer()):
+            return UNFIT
+        value = int(value)
+    if isinstance(value, bytes):
+        return bucket_of(uuid.UUID(bytes=value)) if len(value) == UUID_BYTES else UNFIT
+    word = str(value).strip()
+    if value is None or word == NULL_TIME or (word.lower() in NULL_IDS and word not in NAMES):
+        return None
+    return f"{first_bytes([str(value).encode()])[0]:02x}"
+
+
+def first_bytes(identifiers: Iterable[bytes]) -> bytes:
+    """Return the first byte of each one's MD5."""
+    md5 = hashlib.md5
+    return bytes([md5(each, usedforsecurity=False).digest()[0] for each in identifiers])

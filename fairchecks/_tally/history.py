@@ -1,35 +1,306 @@
-"""A folder with one tally for each partition."""
+"""A folder with one tally for each partition, and the rolling windows over it."""
 
 from __future__ import annotations
 
 import datetime as dt
 import hashlib
+import itertools
 import os
 import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from urllib.parse import unquote
 
+from fairchecks._storage.files import DRAFTS, make_folder
 from fairchecks._storage.locations import (
     Location,
     Name,
+    Url,
     check_options,
     check_url,
     is_name,
     is_url,
     locate,
 )
-from fairchecks._storage.objects import Url
 from fairchecks._storage.stores import StorageOptions
-from fairchecks._storage.writing import DRAFTS, make_folder
-from fairchecks._tally.parts import PartitionId, partition_id
-from fairchecks._tally.stored import save_tally
-from fairchecks._tally.tally import Tally
-from fairchecks._tally.timeline import Timeline
-from fairchecks._tally.windows import RENAMING, Span, make_window
-from fairchecks._util.text import printable, quote
+from fairchecks._tally.partitions import PartitionId, Timeline, partition_id
+from fairchecks._tally.tally import Tally, Window, save_tally
+from fairchecks._util.text import counted, printable, quote, quote_all, series
 from fairchecks.errors import DataError, SpecError
+
+_MOST_DAYS = 10_000
+RENAMING = (
+    "Give each suite a folder of its own. If the suite was renamed, call "
+    "fairchecks.History(folder).rename(new_name) first."
+)
+# Under so many rows, two partitions can have the same counts by chance.
+_TELLING_ROWS = 1000
+# A long weekend makes no window stale.
+_FRESH_DAYS = 4
+# The gaps that show a job's rhythm. An outage before those excuses nothing.
+_RECENT_GAPS = 7
+# A part of a day, such as a region, that has come so often is expected to come again.
+_REGULAR_DAYS = 3
+
+
+@dataclass(frozen=True)
+class Span:
+    """The arguments of `History.window`, and the day on which it is asked."""
+
+    last: int | None
+    days: int | None
+    until: str | None
+    max_missing_days: int | None
+    today: dt.date
+
+    def __post_init__(self) -> None:
+        if (self.last is None) == (self.days is None):
+            raise SpecError("A window is so many partitions or days. Set one of last and days.")
+        for option, least in (("last", 1), ("days", 1), ("max_missing_days", 0)):
+            value = getattr(self, option)
+            is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+            if value is not None and not (is_whole and least <= value <= _MOST_DAYS):
+                raise SpecError(
+                    f"{option} must be a whole number from {least} to {_MOST_DAYS:,}, "
+                    f"not {quote(value)}."
+                )
+        if self.days and self.until and not Timeline([self.until]).has_dates:
+            raise SpecError(_undated(self.until))
+
+
+def _undated(partition: str) -> str:
+    return (
+        f"Counting days needs a date such as 2026-01-31 in each ID, and {quote(partition)} has "
+        "none that is beyond doubt. Use such dates as IDs, or count partitions with last."
+    )
+
+
+def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Tally]) -> Window:
+    """Choose the partitions, load them, and add them up. `written` says when each was saved."""
+    timeline = Timeline([*written, *filter(None, [span.until])])
+    ordered, day_of = timeline.ordered(written), timeline.day_of
+    undated = [name for name in ordered if not day_of(name)]
+    if undated and (span.days or span.max_missing_days is not None):
+        raise DataError(_undated(undated[0]))
+    if undated:
+        timeline.refuse_mixed()
+    span = _with_tomorrow(span, timeline, ordered)
+    chosen, first, end = _choose(span, timeline, ordered)
+    if not chosen:
+        raise DataError(
+            f"The window holds no partition. The history runs from {quote(ordered[0])} to "
+            f"{quote(ordered[-1])}. Check the job that adds to it, or set until."
+        )
+    saved, newest_by_id, notes = _as_saved(span, timeline, written), chosen[-1], []
+    if timeline.is_evident and not timeline.has_restarted(saved):
+        chosen = _whole_days(timeline, chosen, ordered)
+        notes = _saved_later(timeline, chosen, saved, written)
+    else:
+        chosen = _confirmed(span, timeline, chosen, saved, written)
+    timeline.refuse_twins(chosen)
+    timeline.refuse_twins(ordered, new=chosen)
+    tallies = {name: load(name) for name in chosen}
+    refuse_other_suites(tallies.values())
+    lacking = _days_without_rows(timeline, tallies, first, end) if first and end else []
+    idle = _idle_days(span, timeline, end, written) if end else []
+    if span.max_missing_days is not None and len(lacking + idle) > span.max_missing_days:
+        raise DataError(
+            f"{_lacks(lacking + idle)} That is over max_missing_days ({span.max_missing_days}). "
+            "Tally those days."
+        )
+    missing = [] if _is_weekly(span, timeline, chosen) else lacking
+    total = sum(list(tallies.values())[1:], tallies[chosen[0]])
+    names = timeline.ordered({*chosen, *missing}) if missing else chosen
+    capacity = span.last or (span.days or 0) * len(chosen) // len({*map(day_of, chosen)})
+    is_end_absent = span.until and not end and span.until not in tallies
+    notes = [*_notes(span, timeline, tallies, missing), *notes, *total._notes]
+    return Window.of(
+        replace(total, _notes=tuple(notes), _suite_name=None),
+        _each=tuple((name, tallies.get(name)) for name in names),
+        _capacity=capacity,
+        _last_id=newest_by_id,
+        _day_parts=timeline.day_parts(chosen),
+        _stale=_staleness(span, timeline, tallies, written, end) if end else None,
+        _missing_days=len(lacking + idle) if end else None,
+        _absent_end=span.until if is_end_absent else None,
+    )
+
+
+def refuse_other_suites(tallies: Iterable[Tally]) -> None:
+    """Refuse tallies of suites with different names, which are probably of different models."""
+    if len(names := sorted({tally._suite_name for tally in tallies if tally._suite_name})) > 1:
+        raise DataError(
+            f"The history would hold tallies of the suites {quote_all(names)}. {RENAMING}"
+        )
+
+
+def _with_tomorrow(span: Span, timeline: Timeline, ordered: Sequence[str]) -> Span:
+    """End a window of days with the newest partition, if its time zone is ahead of UTC."""
+    newest = timeline.day_of(ordered[-1])
+    if span.until or not span.days or newest is None or newest <= span.today:
+        return span
+    if newest > span.today + dt.timedelta(1):
+        raise DataError(
+            f"The partition {quote(ordered[-1])} lies in the future, so a window that ends today "
+            "would leave it out. Remove its file, or set until."
+        )
+    return replace(span, today=newest)
+
+
+def _whole_days(timeline: Timeline, chosen: list[str], ordered: list[str]) -> list[str]:
+    """Add the other parts of each day that is chosen, where they have no order in time."""
+    parts = timeline.day_parts(ordered)
+    days = {parts[name][0] for name in chosen if name in parts}
+    return [name for name in ordered if parts[name][0] in days] if days else chosen
+
+
+def _last_written(span: Span, timeline: Timeline, written: Mapping[str, int]) -> dt.date:
+    """Return the day on which the newest day was saved. A backfill's history is not stale."""
+    newest = timeline.day_of(timeline.ordered(written)[-1])
+    saved = max(time for name, time in written.items() if timeline.day_of(name) == newest)
+    return min(dt.datetime.fromtimestamp(saved / 1e9, dt.UTC).date(), span.today)
+
+
+def _idle_days(
+    span: Span, timeline: Timeline, end: dt.date, written: Mapping[str, int]
+) -> list[str]:
+    """List the whole days since anything was added, where the newest partition ends a window."""
+    if span.until or span.days:
+        return []
+    since = max(end, _last_written(span, timeline, written))
+    return [str(since + dt.timedelta(at)) for at in range(1, (span.today - since).days)]
+
+
+def _staleness(
+    span: Span,
+    timeline: Timeline,
+    tallies: Mapping[str, Tally],
+    written: Mapping[str, int],
+    end: dt.date,
+) -> tuple[str, int] | None:
+    """Return the day of the newest rows and their age, if no gap in the history explains that."""
+    if span.max_missing_days is not None:
+        return None
+    filled = [name for name, tally in tallies.items() if tally.rows] or list(tallies)
+    newest = max(filter(None, map(timeline.day_of, filled)))
+    days = sorted({day for day in map(timeline.day_of, written) if day and day <= newest})
+    age = idle = (end - newest).days
+    if not (span.until or span.days):
+        age = (span.today - newest).days
+        idle = (span.today - max(newest, _last_written(span, timeline, written))).days
+    if idle > _allowed_age(days):
+        return str(newest), age
+    names_of_part: dict[str, list[str]] = {}
+    for name, (_, part) in timeline.day_parts(tallies).items():
+        names_of_part.setdefault(part, []).append(name)
+    for names in names_of_part.values():
+        days = sorted(set(filter(None, map(timeline.day_of, names))))
+        if len(days) >= _REGULAR_DAYS and (newest - days[-1]).days > _allowed_age(days):
+            return quote(names[-1]), (end - days[-1]).days
+    return None
+
+
+def _allowed_age(days: Sequence[dt.date]) -> int:
+    gaps = [(later - day).days for day, later in itertools.pairwise(days)][-_RECENT_GAPS:]
+    return max(_FRESH_DAYS, 2 * max(gaps, default=0))
+
+
+def _as_saved(span: Span, timeline: Timeline, written: Mapping[str, int]) -> list[str]:
+    """List the partitions up to the window's end, in the order in which they were saved."""
+    saved = sorted(timeline.ordered(written), key=written.__getitem__)
+    if span.until and span.until in written:
+        return saved[: saved.index(span.until) + 1]
+    if span.until:
+        return [name for name in saved if timeline.place(name) <= timeline.place(span.until)]
+    return saved
+
+
+def _saved_later(
+    timeline: Timeline, chosen: list[str], saved: list[str], written: Mapping[str, int]
+) -> list[str]:
+    """Point out a partition that is left out and was saved last, unless its day is another."""
+    if not saved or written[last := saved[-1]] <= max(written[name] for name in chosen):
+        return []
+    if timeline.day_of(last) != timeline.day_of(chosen[-1]):
+        return []
+    return [f"{quote(last)} was saved last, but is left out, as its ID comes earlier."]
+
+
+def _confirmed(
+    span: Span, timeline: Timeline, chosen: list[str], saved: list[str], written: Mapping[str, int]
+) -> list[str]:
+    """Where IDs do not say which is newer, the choice must be those that were saved last."""
+    newest = saved[-(span.last or 0) :]
+    is_guess = timeline.is_ambiguous and len(chosen) < len(written)
+    if set(newest) == set(chosen) and not is_guess:
+        return newest
+    examples = quote_all(list(dict.fromkeys([chosen[-1], *reversed(saved), *written]))[:2])
+    raise DataError(
+        f"IDs such as {examples} do not say which partition is newer, so the window could leave "
+        "out the newest. Name partitions by dates such as 2026-01-31, or by numbers that count up."
+    )
+
+
+def _days_without_rows(
+    timeline: Timeline, tallies: dict[str, Tally], first: dt.date, end: dt.date
+) -> list[str]:
+    held = {timeline.day_of(name) for name, tally in tallies.items() if tally.rows}
+    days = (first + dt.timedelta(at) for at in range((end - first).days + 1))
+    return [day.isoformat() for day in days if day not in held]
+
+
+def _is_weekly(span: Span, timeline: Timeline, chosen: Sequence[str]) -> bool:
+    """Whether partitions lie weeks or months apart, so that the days between are not missing."""
+    dated = sorted(set(filter(None, map(timeline.day_of, chosen))))
+    step = min((later - day for day, later in itertools.pairwise(dated)), default=dt.timedelta())
+    return step.days >= 7 and bool(span.last) and span.max_missing_days is None
+
+
+def _choose(
+    span: Span, timeline: Timeline, ordered: list[str]
+) -> tuple[list[str], dt.date | None, dt.date | None]:
+    """Return the window's partitions, and its first and last day if they have dates."""
+    day_of = timeline.day_of
+    end = day_of(span.until) if span.until else span.today if span.days else None
+    if end and (span.until is None or timeline.is_whole_day(span.until)):
+        ordered = [name for name in ordered if (day_of(name) or end) <= end]
+    elif span.until:
+        ordered = [name for name in ordered if timeline.place(name) <= timeline.place(span.until)]
+    if span.days and end:
+        first = end - dt.timedelta(span.days - 1)
+        return [name for name in ordered if (day_of(name) or end) >= first], first, end
+    chosen = ordered[-(span.last or 0) :]
+    return (chosen, day_of(chosen[0]), end or day_of(chosen[-1])) if chosen else ([], None, None)
+
+
+def _lacks(missing: Sequence[str]) -> str:
+    return f"The window has no rows for {counted(len(missing), 'day')}: {series(missing)}."
+
+
+def _notes(
+    span: Span,
+    timeline: Timeline,
+    tallies: dict[str, Tally],
+    missing: Sequence[str],
+) -> Iterator[str]:
+    names = list(tallies)
+    reach = quote(names[0]) + (f" to {quote(names[-1])}" if names[1:] else "")
+    short = f", of the {span.last:,} asked for" if len(names) < (span.last or 0) else ""
+    yield f"The window holds {counted(len(names), 'partition')}{short}: {reach}."
+    if missing:
+        yield _lacks(missing)
+    if empty := [name for name in names if not tallies[name].rows]:
+        yield f"These partitions are empty: {quote_all(empty)}."
+    newest = timeline.day_of(names[-1])
+    if span.last and not span.until and newest and (age := (span.today - newest).days) > 1:
+        yield f"The newest partition is {counted(age, 'day')} old."
+    for (one, before), (other, after) in itertools.pairwise(tallies.items()):
+        if after.rows >= _TELLING_ROWS and before == after:
+            yield f"{quote_all([one, other])} have the same counts, and both were counted."
+
 
 _SUFFIX = ".tally.json"
 # Capitals are escaped too, since some file systems would take two IDs for one.

@@ -1,7 +1,9 @@
-"""The tally: how many people have each combination of raw values."""
+"""The tally: how many people have each combination of raw values. Its file format is permanent."""
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -9,22 +11,215 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from fairchecks._storage.kinds import refuse_other_kind
+from fairchecks._storage.files import check_kind, read_stored, refuse_other_kind, write_whole
 from fairchecks._storage.locations import (
+    Location,
     Name,
     locate_one,
 )
 from fairchecks._storage.stores import StorageOptions
-from fairchecks._tally.arrays import Cells
-from fairchecks._tally.group_by import Grouping, Key
-from fairchecks._tally.parts import Match, Part, add_matches, add_parts
+from fairchecks._tally.cells import SUMS, Cells, add_cells, extreme_columns
+from fairchecks._tally.group_by import HEAVIEST, RARE_MARK, UNREADABLE, Grouping, Key, Term
+from fairchecks._tally.partitions import Match, Part, Timeline, add_matches, add_parts, partition_id
 from fairchecks._tally.plan import Need
-from fairchecks._tally.rolling_up import add_shared
-from fairchecks._tally.stored import load_tally, save_tally, tally_from_dict, tally_to_dict
-from fairchecks._tally.timeline import Timeline
 from fairchecks._util.pickles import PublicMethod
-from fairchecks._util.text import quote, quote_all, series
-from fairchecks.errors import DataError
+from fairchecks._util.text import (
+    LEAST_QUOTED_PEOPLE,
+    is_typo,
+    match_key,
+    printable,
+    quote,
+    quote_all,
+    series,
+)
+from fairchecks._version import __version__
+from fairchecks.errors import DataError, SpecError
+
+Tables = Mapping[Grouping, pl.DataFrame]
+
+
+def add_shared(one: Tables, other: Tables) -> dict[Grouping, pl.DataFrame]:
+    """Add up the widest group-bys that can be had from both."""
+    if one.keys() == other.keys():
+        return {each: add_cells(each, [table, other[each]]) for each, table in one.items()}
+    sources = {
+        shared: (left, right) for left in one for right in other if (shared := _shared(left, right))
+    }
+    return {
+        shared: add_cells(shared, [_as(shared, left, one[left]), _as(shared, right, other[right])])
+        for shared, (left, right) in sources.items()
+        if not any(_is_wider(other, shared) for other in sources)
+    }
+
+
+def _is_wider(one: Grouping, other: Grouping) -> bool:
+    """Whether a group-by serves all that another does, and more."""
+    return one.covers(other) and not other.covers(one)
+
+
+def _shared(one: Grouping, other: Grouping) -> Grouping | None:
+    keys = tuple(key for key in one.keys if key in other.keys)
+    if not keys or (one.count, one.weight) != (other.count, other.weight):
+        return None
+    terms = tuple(term for term in one.terms if term in other.terms)
+    extremes = tuple(term for term in one.extremes if term in other.extremes)
+    has_heaviest = one.has_heaviest and other.has_heaviest
+    return Grouping(keys, one.count, one.weight, terms, has_heaviest, extremes)
+
+
+def _as(narrow: Grouping, wide: Grouping, table: pl.DataFrame) -> pl.DataFrame:
+    """Take a narrower group-by's columns from a wider one's table."""
+    names = zip(column_names(narrow, wide), column_names(narrow), strict=True)
+    return table.select(pl.col(old).alias(new) for old, new in names)
+
+
+def column_names(grouping: Grouping, within: Grouping | None = None) -> list[str]:
+    """Name a group-by's columns in order: in its own table, or in that of a wider one."""
+    home = within or grouping
+    moments = [
+        home.moment_names(term, weighting)
+        for term in grouping.terms
+        for weighting in grouping.weightings
+    ]
+    further = [*(name for pair in moments for name in pair), *extreme_columns(grouping, home)]
+    return [*map(home.key_name, grouping.keys), *SUMS, *further]
+
+
+FORMAT_VERSION = 3
+# The first version that has each derivation of a key, and each form of a term. Any other is newer.
+_VERSIONS = {
+    **dict.fromkeys(("value", "cutoff", "count", "weight", "number", "bins", "rank", "window"), 1),
+    **dict.fromkeys(("plain", "absolute", "square"), 1),
+    **dict.fromkeys(("listed", "bands", "day_bands", "text_bands", "bucket", "grid"), 2),
+    **dict.fromkeys(("position", "total", "exposure"), 2),
+}
+
+
+def save_tally(tally: Tally, path: Location) -> None:
+    """Write a tally whole, or not at all."""
+    if not tally._parts or sum(part.rows for part in tally._parts) != tally.rows:
+        raise SpecError(
+            "A saved tally needs a partition, so that it cannot be counted twice. "
+            "Make it with suite.tally(table, partition=...)."
+        )
+    write_whole(path, f"{json.dumps(tally_to_dict(tally), separators=(',', ':'))}\n".encode())
+
+
+def tally_to_dict(tally: Tally) -> dict[str, Any]:
+    """Return what a tally's file holds."""
+    data = {
+        "version": max(map(_version, tally._tables)),
+        "library_version": __version__,
+        "partitions": [{"partition": part.partition, "rows": part.rows} for part in tally._parts],
+        "notes": list(tally._notes),
+        "joins": [match._asdict() | {"columns": [*match.columns]} for match in tally._joins],
+        "groupings": [_write(grouping, table) for grouping, table in tally._tables.items()],
+    } | ({"literal": True} if tally._literal else {})
+    data |= {"scales": sorted(map(list, tally._scales))} if tally._scales else {}
+    data |= {} if tally._suite_name is None else {"suite": tally._suite_name}
+    try:
+        return data | {"sha256": _checksum(data)}
+    except ValueError:
+        raise DataError("The tally's sums are too large to save. Rescale the weights.") from None
+
+
+def _version(grouping: Grouping) -> int:
+    """Return the first version whose release can read a group-by, so that older ones refuse it.
+
+    They pass over the `heaviest` weights, the terms' extremes and the `suite`, which does no harm.
+    """
+    names = [*(key.derivation for key in grouping.keys), *(term.form for term in grouping.terms)]
+    has_values = any(key.values for key in grouping.keys)
+    return max(1 + has_values, *(_VERSIONS.get(name, FORMAT_VERSION) for name in names))
+
+
+def _checksum(data: Mapping[str, Any]) -> str:
+    """Hash the values and not the bytes, so that a change of layout or line ends does no harm."""
+    text = json.dumps(data, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _short(value: Any) -> Any:
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else value
+
+
+def _write(grouping: Grouping, table: pl.DataFrame) -> dict[str, Any]:
+    return {
+        "keys": [
+            {"column": key.column, "reading": key.derivation, "setting": _short(key.setting)}
+            | ({"values": list(key.values)} if key.values else {})
+            for key in grouping.keys
+        ],
+        "count": grouping.count,
+        "weight": grouping.weight,
+        "terms": [
+            {
+                name: _short(getattr(term, name))
+                for name in ("column", "form", "minus", "offset", "unit")
+            }
+            for term in grouping.terms
+        ],
+        "cells": {name: [*map(_short, table[name].to_list())] for name in column_names(grouping)},
+    }
+
+
+def load_tally(cls: type[Tally], path: Name, options: StorageOptions | None) -> Tally:
+    """Open a tally's file, or say by its name what is wrong with it."""
+    return tally_from_dict(cls, *read_stored(path, "tally", options), origin=str(path))
+
+
+def tally_from_dict(cls: type[Tally], found: object, subject: str, origin: str = "") -> Tally:
+    """Make a tally from its values. One that has an `origin`, in a file, needs partitions."""
+    data = dict(check_kind(found, "tally", FORMAT_VERSION, subject))
+    damaged = DataError(f"{subject} is damaged, or was edited. Tally its partition again.")
+    try:
+        if data.pop("sha256", None) != _checksum(data):
+            raise ValueError
+        tables = dict(map(_read, data["groupings"]))
+        parts = add_parts(
+            Part(partition_id(each["partition"]), int(each["rows"]), (*tables,), origin)
+            for each in data["partitions"]
+        )
+        joins = tuple(
+            Match(tuple(each["columns"]), *(int(each[name]) for name in Match._fields[1:]))
+            for each in data["joins"]
+        )
+        notes = tuple(map(printable, data["notes"]))
+        scales = frozenset((str(column), str(scale)) for column, scale in data.get("scales", ()))
+        name = str(data["suite"]) if "suite" in data else None
+        is_literal = data.get("literal") is True
+        tally = cls(tables, notes, parts, joins, is_literal, scales, _suite_name=name)
+    except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError):
+        raise damaged from None
+    totals = {table["rows"].sum() for table in tables.values()}
+    if len(totals) != 1 or (origin and (not parts or totals != {sum(p.rows for p in parts)})):
+        raise damaged
+    return tally
+
+
+def _read(data: Mapping[str, Any]) -> tuple[Grouping, pl.DataFrame]:
+    keys = tuple(
+        Key(
+            key["column"],
+            key["reading"],
+            key["setting"],
+            values=tuple(map(str, key.get("values", ()))),
+        )
+        for key in data["keys"]
+    )
+    terms = tuple(Term(**term) for term in data["terms"])
+    if keys != tuple(sorted({*keys})):
+        raise ValueError
+    grouping = Grouping(keys, data["count"], data["weight"], terms, HEAVIEST in data["cells"])
+    extremes = (term for term in terms if grouping.extreme_names(term)[0] in data["cells"])
+    grouping = replace(grouping, extremes=tuple(extremes))
+    names = column_names(grouping)
+    columns = [pl.Series(name, data["cells"][name], pl.String) for name in names[: len(keys)]]
+    columns += [
+        pl.Series(n, [*map(float, data["cells"][n])], pl.Float64) for n in names[len(keys) :]
+    ]
+    return grouping, pl.DataFrame(columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -186,7 +381,7 @@ class Tally:
         )
 
 
-class Recent(NamedTuple):
+class Stretch(NamedTuple):
     """Some of a window's newest partitions.
 
     Attributes:
@@ -231,7 +426,7 @@ class Window(Tally):
         return unpickle, (*arguments, {each.name: getattr(self, each.name) for each in further})
 
     @cached_property
-    def _stretches(self) -> list[Recent]:
+    def _stretches(self) -> list[Stretch]:
         """Each part of its newest day, then its newest 1, 2, 4, … periods, short of the whole."""
         held = {name: tally for name, tally in self._each if tally}
         by_period: dict[str, list[str]] = {}
@@ -242,23 +437,25 @@ class Window(Tally):
         def add(names: Sequence[str]) -> Tally:
             return sum((held[name] for name in names[1:]), held[names[0]])
 
-        def beside_its_like(names: Sequence[str]) -> Recent:
+        def beside_its_like(names: Sequence[str]) -> Stretch:
             """One region need not have the groups of another, which may not have landed yet."""
             before = [name for period in earlier for name in period]
             parts = {name: self._day_parts.get(name, ("", ""))[1] for name in held}
             alike = [name for name in before if parts[name] in map(parts.get, names)]
             among = [*(alike or before), *names]
-            return Recent(tuple(names), add(names), self if len(among) == len(held) else add(among))
+            return Stretch(
+                tuple(names), add(names), self if len(among) == len(held) else add(among)
+            )
 
         found = [beside_its_like([name]) for name in newest if newest[1:]]
         if self._last_id in held and self._last_id not in newest:
-            found.append(Recent((self._last_id,), held[self._last_id], self))
+            found.append(Stretch((self._last_id,), held[self._last_id], self))
         found += [beside_its_like(newest)] if earlier else []
         size = 1
         while 2 * size < len(periods):
             older = [name for period in periods[-2 * size : -size] for name in period]
             total = add(older) + found[-1].tally
-            found.append(Recent((*older, *found[-1].partitions), total, self))
+            found.append(Stretch((*older, *found[-1].partitions), total, self))
             size *= 2
         return found
 
@@ -288,3 +485,27 @@ def _describe(key: Key) -> str:
     return quote(key.column) + (
         f" as {key.derivation}" if key.derivation in ("count", "weight") else ""
     )
+
+
+def without_rare_texts(
+    grouping: Grouping, table: pl.DataFrame, filtered: frozenset[Key]
+) -> pl.DataFrame:
+    """Replace each such text with a mark, under which its people are still counted."""
+    replaced = []
+    for key in filtered.intersection(grouping.keys):
+        name = grouping.key_name(key)
+        sizes = table.group_by(name).agg(pl.sum("people")).drop_nulls()
+        rare = sizes.filter(pl.col("people") < LEAST_QUOTED_PEOPLE)[name]
+        if marks := {text: mark for text in rare if (mark := _mark(key, text))}:
+            replaced.append(table[name].replace(marks))
+    return add_cells(grouping, [table.with_columns(replaced)]) if replaced else table
+
+
+def _mark(key: Key, text: str) -> str | None:
+    """Return what takes a text's place, or None if it tells no more than the suite does."""
+    if key.derivation != "listed":
+        return UNREADABLE if text.startswith(UNREADABLE) else None
+    spelt = {match_key(value.removesuffix(".")) for value in key.values}
+    if match_key(text.removesuffix(".")) in spelt:
+        return None
+    return next((value + RARE_MARK for value in key.values if is_typo(value, text)), None)

@@ -1,4 +1,4 @@
-"""Caps on size, which stop a mistake from using up the machine. Each lies well above real use."""
+"""Caps on size, which lie well above real use, and the precision that floats have."""
 
 from __future__ import annotations
 
@@ -42,3 +42,13 @@ DOCUMENT_VALUES = Cap("FAIRCHECKS_MAX_DOCUMENT_VALUES", 500_000)
 STORED_BYTES = Cap("FAIRCHECKS_MAX_STORED_BYTES", 500_000_000)
 ROW_BYTES = Cap("FAIRCHECKS_MAX_ROW_BYTES", 50_000_000)
 WORKBOOK_BYTES = Cap("FAIRCHECKS_MAX_WORKBOOK_BYTES", 2_000_000_000)
+
+
+# A number's fourth power must be finite.
+LARGEST_NUMBER = 1e70
+# A sum of weights is squared.
+SMALLEST_WEIGHT = 1e-140
+# Whole numbers are exact below this.
+EXACT_BELOW = 2**53
+# The share of a figure by which rounding may have moved it, where it is no fraction of counts.
+INEXACT_SLACK = 1e-12

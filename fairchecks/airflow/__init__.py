@@ -13,17 +13,19 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from fairchecks.airflow._files import FairnessCheckOperator, FairnessTallyOperator
-    from fairchecks.airflow._sql import SQLFairnessCheckOperator, SQLFairnessTallyOperator
+    from fairchecks.airflow._operators import (
+        FairnessCheckOperator,
+        FairnessTallyOperator,
+        SQLFairnessCheckOperator,
+        SQLFairnessTallyOperator,
+    )
 else:
     # Airflow imports this package to find providers while it is itself half imported.
-    _MODULES = {name: "_sql" if name.startswith("SQL") else "_files" for name in __all__}
-
     def __getattr__(name: str) -> type:
-        if name not in _MODULES:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         with _needs_extra("airflow", "airflow"):
-            return getattr(_importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+            return getattr(_importlib.import_module(f"{__name__}._operators"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -1,10 +1,18 @@
 """What the operators and the decorator share: the way from a report to the task's state.
 
 Airflow imports this module whenever it parses a DAG, so the core is imported inside methods.
+
+Airflow masks by a list of names, which lacks `account_key`, `key` and `connection_string`.
+
+A skip spreads by itself only under `all_success`: a `none_failed` task would publish. Airflow's
+`SkipMixin` is no remedy. It ends the gate as a success, which emits the gate's asset events; it
+misses mapped tasks; and it overwrites `upstream_failed`, which turns a failed run into a success.
 """
 
 from __future__ import annotations
 
+import errno
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
@@ -15,21 +23,161 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, Connection, ObjectStoragePath
 
-from fairchecks.airflow._faults import (
-    AirflowFailException,
-    AirflowSkipException,
-    no_retry_if_lasting,
-)
 from fairchecks.airflow._link import ReportLink, check_url
-from fairchecks.airflow._secrets import mask_storage_options
-from fairchecks.airflow._skipping import confirm_skipping, may_skip, skip_downstream
+from fairchecks.airflow._worker import find_file, read_contract, read_suite, to_xcom, whole_number
 from fairchecks.errors import DataError, FairnessError, SpecError, StorageError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
-    from fairchecks import Report, Suite
+    from fairchecks import Report, Result, Suite
     from fairchecks._integration import Job
+
+try:
+    from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+except ImportError:  # before Airflow 3.2
+    from airflow.exceptions import (  # type: ignore[attr-defined,no-redef,unused-ignore]
+        AirflowException,
+        AirflowFailException,
+        AirflowSkipException,
+    )
+
+__all__ = [
+    "AirflowException",
+    "AirflowFailException",
+    "AirflowSkipException",
+    "chain",
+    "no_retry_if_lasting",
+]
+
+# Faults of the machine or of a mounted share. A missing or forbidden file is not among them.
+_PASSING = {
+    *(errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EINTR, errno.EBUSY),
+    *(errno.EMFILE, errno.ENFILE, errno.ENOMEM),
+    *(errno.ETIMEDOUT, errno.ENOTCONN, errno.ECONNRESET, errno.ECONNABORTED, errno.ECONNREFUSED),
+    *(errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH),
+}
+
+
+def chain(error: BaseException | None) -> list[BaseException]:
+    """List an exception and those that led to it, whether or not a traceback would show them."""
+    found: list[BaseException] = []
+    while error is not None and error not in found:
+        found.append(error)
+        # A DataError hides its context from those who ask by name.
+        error = error.__cause__ or BaseException.__getattribute__(error, "__context__")
+    return found
+
+
+def _is_passing(error: BaseException) -> bool:
+    if not isinstance(error, OSError):
+        return False
+    # Polars gives the number only in its message.
+    return any(error.errno == code or f"(os error {code})" in str(error) for code in _PASSING)
+
+
+@contextmanager
+def no_retry_if_lasting() -> Iterator[None]:
+    """Fail for good on a wrong suite or an unfit table. Other faults use the task's retries."""
+    try:
+        yield
+    except (SpecError, DataError) as error:
+        # The readers report any file that they cannot read as one of these.
+        if any(map(_is_passing, chain(error))):
+            raise
+        kind = "SpecError" if isinstance(error, SpecError) else "DataError"
+        raise AirflowFailException(f"The fairness check could not run. {kind}: {error}") from error
+    except FairnessError as error:  # from a decorated function that calls validate itself
+        raise AirflowFailException(str(error)) from error
+
+
+# Any other option of a store may be a credential.
+_HARMLESS = (
+    *("account_host", "account_name", "endpoint_url", "profile", "project", "region_name"),
+    *("anon", "requester_pays", "ServerSideEncryption"),
+)
+
+
+def mask_storage_options(value: object, *, is_secret: bool = False) -> None:
+    """Have Airflow mask the texts under `storage_options`, at any depth of a value."""
+    if isinstance(value, Mapping):
+        for key in (key for key in value if key not in _HARMLESS):
+            mask_storage_options(value[key], is_secret=is_secret or key == "storage_options")
+    elif isinstance(value, list | tuple):
+        for item in value:
+            mask_storage_options(item, is_secret=is_secret)
+    elif is_secret and isinstance(value, str):
+        module = import_module("airflow.sdk.log")
+        if not hasattr(module, "mask_secret"):  # as in Airflow 3.0
+            module = import_module("airflow.sdk.execution_time.secrets_masker")
+        module.mask_secret(value)
+
+
+# These run only after a failure, which a skip must not hide.
+_HANDLERS = ("one_failed", "all_failed")
+# Any other reason for an inconclusive verdict points to a broken table.
+_LACK_OF_EVIDENCE = ("too_few_rows", "undefined_metric")
+
+
+def may_skip(report: Report) -> bool:
+    """Whether all that blocks is a finding about the model, and not a sign of a broken run."""
+    blocking = [result for result in report.results if result.blocking]
+    if any(row.get("reason") for each in blocking for row in each.tables.get("stretches", ())):
+        return False
+    return all(each.verdict == "fail" or each.reason in _LACK_OF_EVIDENCE for each in blocking)
+
+
+def confirm_skipping(ti: Any) -> None:
+    """Try the private parts of Airflow that a skip needs, before a table has to be stopped."""
+    try:
+        from airflow.sdk.execution_time import comms, task_runner
+
+        comms.SkipDownstreamTasks(tasks=[(ti.task_id, -1)])
+        # The first releases of 3.0 lack this method, and also hide the states of mapped tasks.
+        is_able = callable(task_runner.SUPERVISOR_COMMS.send)
+        is_able &= ti.map_index in _states(ti, ti.task_id)
+    except (ImportError, AttributeError, LookupError, TypeError, ValueError):
+        is_able = False
+    if not is_able:
+        raise SpecError(
+            "This version of Airflow gives fairchecks no way to skip all that lies downstream. "
+            "Use on_block='fail', or upgrade: skipping needs Airflow 3.0.3 or later."
+        )
+
+
+def skip_downstream(gate: Any, ti: Any) -> bool:
+    """Skip the downstream tasks that the gate's own skip would not stop, and say if that worked."""
+    from airflow.sdk.execution_time import task_runner
+    from airflow.sdk.execution_time.comms import SkipDownstreamTasks
+
+    stopped = [
+        task
+        for task in gate.get_flat_relatives(upstream=False)
+        if not task.is_teardown and task.trigger_rule not in _HANDLERS
+    ]
+    # An `always` task may have run already, and then hands no skip on.
+    spreading = {gate.task_id, *(task.task_id for task in stopped if task.trigger_rule != "always")}
+    waiting = [
+        (task.task_id, index)
+        for task in stopped
+        if task.trigger_rule != "all_success" or spreading.isdisjoint(task.upstream_task_ids)
+        for index, state in _states(ti, task.task_id).items()
+        if state is None
+    ]
+    if waiting:
+        task_runner.SUPERVISOR_COMMS.send(SkipDownstreamTasks(tasks=[*waiting]))
+    after = {task_id: _states(ti, task_id) for task_id in dict(waiting)}
+    return all(after[task_id].get(index) is not None for task_id, index in waiting)
+
+
+def _states(ti: Any, task_id: str) -> dict[int, str | None]:
+    """Return the state of each instance of a task, by its map index."""
+    runs = ti.get_task_states(dag_id=ti.dag_id, task_ids=[task_id], run_ids=[ti.run_id])
+    # The keys are the task's id, with _0, _1 and so on once it is expanded.
+    return {
+        -1 if key == task_id else int(key.removeprefix(f"{task_id}_")): state
+        for key, state in runs[ti.run_id].items()
+    }
 
 
 class Gate(BaseOperator):
@@ -150,7 +298,6 @@ class Gate(BaseOperator):
 
     def _job(self) -> Job:
         from fairchecks._integration import Job, report_file
-        from fairchecks.airflow._suites import find_file, whole_number
 
         folders, source = self._folders(), self.suite if self.contract is None else self.contract
         return Job(
@@ -165,7 +312,6 @@ class Gate(BaseOperator):
         )
 
     def _read_suite(self) -> Suite:
-        from fairchecks.airflow._suites import read_contract, read_suite
 
         if self.contract is None:
             return read_suite(self.suite, self._folders())
@@ -178,7 +324,6 @@ class Gate(BaseOperator):
     def _run(self, context: Context, evaluate: Callable[[Suite], Report]) -> dict[str, Any]:
         """Return the report's XCom if nothing blocks. Otherwise push it, and fail or skip."""
         from fairchecks._integration import words
-        from fairchecks.airflow._reports import to_xcom
 
         with no_retry_if_lasting(), self._keeping_error(), self._storage():
             job = self._job()
@@ -214,7 +359,6 @@ class Gate(BaseOperator):
 
     def _block(self, context: Context, report: Report, job: Job) -> NoReturn:
         from fairchecks._integration import words
-        from fairchecks.airflow._reports import to_xcom
 
         def push() -> None:
             if self.do_xcom_push:
@@ -265,3 +409,66 @@ def _confirm_hold() -> None:
 
 
 _confirm_hold()
+
+
+# As Airflow's own lineage spells them, so that both name one dataset.
+_SCHEMES = {"s3a:": "s3:", "gcs:": "gs:"}
+_SEVERITY = {"critical": "error", "warning": "warn", "info": "info"}
+
+
+def assertion(result: Result) -> dict[str, Any]:
+    """Return the fields that OpenLineage's assertions and common-sql's results share."""
+    from fairchecks._integration import words
+
+    is_let_through = (
+        result.severity == "critical" and result.verdict != "pass" and not result.blocking
+    )
+    return {
+        "name": result.name,
+        "success": result.verdict == "pass",
+        "severity": "warn" if is_let_through else _SEVERITY[result.severity],
+        "expected": words.limit_of(result),
+        "actual": words.gap_of(result),
+        "description": result.message,
+    }
+
+
+def select_all(table: str) -> str:
+    """Write a query from which OpenLineage's parser learns a table's name."""
+    is_written_out = re.fullmatch(r"[\w.]+", table) or re.search(r'["`]', table)
+    name = table if is_written_out else ".".join(f'"{part}"' for part in table.split("."))
+    return f"SELECT * FROM {name}"
+
+
+def of_files(gate: Any, paths: Sequence[Any], report: Report) -> Any:
+    """Return the lineage of a gate on some files, each of which carries the verdict."""
+    import attrs
+    from airflow.providers.openlineage.extractors import ExtractorManager, OperatorLineage
+    from openlineage.client.event_v2 import Dataset
+    from openlineage.client.facet_v2 import data_quality_assertions_dataset as quality
+
+    from fairchecks._integration import locate
+
+    known = attrs.fields_dict(quality.Assertion)  # older clients have little but success
+    assertions = [
+        quality.Assertion(r.criterion, **{k: v for k, v in assertion(r).items() if k in known})
+        for r in report.results
+    ]
+    # OpenLineage reads a task's inlets and outlets only if it gives no dataset itself.
+    inputs, outputs = (
+        [dataset for each in assets if (dataset := ExtractorManager.convert_to_ol_dataset(each))]
+        for assets in (gate.inlets, gate.outlets)
+    )
+    with gate._storage():
+        places = [locate(path, "path") for path in paths]
+    for place in places:
+        if isinstance(place, Path):
+            namespace, name = "file", str(place.absolute())
+        else:
+            scheme, _, bucket, *key = str(place).split("/")
+            scheme = _SCHEMES.get(scheme, scheme)
+            namespace, name = f"{scheme}//{bucket}", "/".join(key) or "/"
+        facet: Any = quality.DataQualityAssertionsDatasetFacet(assertions)
+        inputs = [each for each in inputs if (each.namespace, each.name) != (namespace, name)]
+        inputs.append(Dataset(namespace, name, facets={"dataQualityAssertions": facet}))
+    return OperatorLineage(inputs=inputs, outputs=outputs)

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from fairchecks._spec.check import Check
-from fairchecks._spec.criteria import Use
-from fairchecks._spec.options import Options
+from fairchecks._spec.options import Options, Use
 from fairchecks._util.text import did_you_mean, quote, quote_all
 from fairchecks.errors import SpecError
 

@@ -1,32 +1,43 @@
-"""One tally for all the calculations, and their figures as tables for a report's charts."""
+"""What a report's charts show of the trade-offs, and how many rows a verdict needs."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import polars as pl
+
 from fairchecks._engines.dispatch import Deferred
-from fairchecks._report.earlier import Baseline, earlier_results
+from fairchecks._judge.evidence import POWER, Outlook
+from fairchecks._judge.verdict import Outcome
+from fairchecks._notes import Reason
+from fairchecks._report.blocks import Grid
 from fairchecks._report.report import Report
-from fairchecks._spec.rule import Rule
-from fairchecks._suite import Suite
-from fairchecks._tally.parts import PartitionId
+from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
+from fairchecks._suite import Baseline, Suite, earlier_results, outcome_of
+from fairchecks._tally.partitions import PartitionId
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Floats
-from fairchecks._util.text import printable, quote, series
-from fairchecks.analysis._confusion import read_money
-from fairchecks.analysis._feasibility import assess
-from fairchecks.analysis._frontier import draw, thinned
-from fairchecks.analysis._optimize.budget import Budget
-from fairchecks.analysis._reading import UncountedError, read
-from fairchecks.analysis._subject import TOLERANCES_ALONE, Subject, read_subject, require_suite
-from fairchecks.analysis._sweep import summarise
-from fairchecks.analysis._thresholds.scores import CROWDED, REVERSED
-from fairchecks.analysis._thresholds.trace import EFFORT, needs, trace
+from fairchecks._util.text import inert, printable, quote, series
+from fairchecks.analysis._cutoffs import summarise
+from fairchecks.analysis._frontier import assess, draw, thinned
+from fairchecks.analysis._optimize.program import Budget
+from fairchecks.analysis._reading import (
+    TOLERANCES_ALONE,
+    Decision,
+    UncountedError,
+    read,
+    read_number,
+    read_subject,
+    require_suite,
+)
+from fairchecks.analysis._replay import CROWDED, EFFORT, REVERSED, needs, read_money, trace
+from fairchecks.analysis._words import TextResult, grid_lines
 from fairchecks.errors import DataError, SpecError
 
 Tables = dict[str, tuple[dict[str, Any], ...]]
@@ -127,7 +138,7 @@ def chart_tables(
 ) -> Tables:
     """Return rows of strict JSON by title, leaving out whatever the tally cannot serve."""
     money = read_money(values, volume)
-    parts: dict[str, Callable[[Subject], tuple[Tables, Iterable[str]]]] = {
+    parts: dict[str, Callable[[Decision], tuple[Tables, Iterable[str]]]] = {
         "the sweep": lambda subject: _sweep(subject, tally),
         "the frontier": lambda subject: _frontier(subject, tally, money),
         "feasibility": lambda subject: _feasibility(subject, tally),
@@ -150,7 +161,7 @@ def chart_tables(
     return tables | ({"caveats": rows} if rows else {})
 
 
-def _reason(subject: Subject, error: DataError) -> str:
+def _reason(subject: Decision, error: DataError) -> str:
     """Say why a part is not shown. The error's own words are for whoever can change the code."""
     scores = [f"scores in {quote(subject.score)}"] if subject.score else []
     labels = [f"outcomes in {quote(subject.label.column)}"] if subject.label else []
@@ -159,7 +170,7 @@ def _reason(subject: Subject, error: DataError) -> str:
     return f"The groups, or the {series([*scores, *labels])}, do not allow that calculation."
 
 
-def _sweep(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]:
+def _sweep(subject: Decision, tally: Tally) -> tuple[Tables, Iterable[str]]:
     subject.require("A sweep", score=True)
     swept = summarise(subject, trace(subject, tally, None, EFFORT / 4))
     rows = swept._chart_rows()
@@ -170,7 +181,9 @@ def _sweep(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]:
     return {"sweep": rows, "passing_cutoffs": runs}, swept.notes
 
 
-def _frontier(subject: Subject, tally: Tally, money: Floats | None) -> tuple[Tables, Iterable[str]]:
+def _frontier(
+    subject: Decision, tally: Tally, money: Floats | None
+) -> tuple[Tables, Iterable[str]]:
     subject.require("A frontier", label=True, score=True)
     rules = sorted(subject.together, key=lambda rule: rule.severity != "critical")[:_MOST_FRONTIERS]
     rows: list[dict[str, Any]] = []
@@ -191,7 +204,7 @@ def _frontier(subject: Subject, tally: Tally, money: Floats | None) -> tuple[Tab
     return {"frontier": tuple(rows)}, notes
 
 
-def _feasibility(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]:
+def _feasibility(subject: Decision, tally: Tally) -> tuple[Tables, Iterable[str]]:
     subject.require("Accuracy", label=True, held=True)
     found = assess(subject, tally, Budget(_WORK), advise=False)
     keys = ("status", "lower", "upper", "baseline", "present", "message")
@@ -208,3 +221,89 @@ def _feasibility(subject: Subject, tally: Tally) -> tuple[Tables, Iterable[str]]
         *found.notes,
         *(() if found.with_score is None else found.with_score.notes),
     )
+
+
+_SCHEMA: dict[str, Any] = {"check": pl.String, "verdict": pl.String}
+_SCHEMA |= dict.fromkeys(("rows", "nights", "rows_if_equal", "nights_if_equal"), pl.Int64)
+_SCHEMA |= {"reason": pl.String}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SampleSize(TextResult):
+    """The rows that each check needs for a verdict by confidence bounds.
+
+    Attributes:
+        power: The chance with which so many rows give the verdict.
+    """
+
+    power: float
+    _table: pl.DataFrame = field(repr=False)
+    _answer = "to_polars()"
+
+    def to_polars(self) -> pl.DataFrame:
+        """Return a row for each `check`.
+
+        If the table's figures are the true ones, the `verdict` takes so many `rows` in all, or so
+        many `nights` like those of the table. `rows_if_equal` and `nights_if_equal` are what a pass
+        takes with no true gap. A figure is null if no number would do, or there is none to give.
+        `reason` says why a table is unfit to plan from.
+        """
+        return self._table.clone()
+
+    def __str__(self) -> str:
+        header = ["check", "verdict", "rows", "nights", "rows if equal", "nights if equal"]
+        rows = [
+            [printable(check), verdict or reason, *("-" if n is None else f"{n:,}" for n in sizes)]
+            for check, verdict, *sizes, reason in self._table.rows()
+        ]
+        lead = f"What each verdict takes, for {self.power * 100:.10g}% power."
+        return inert("\n".join([lead, *grid_lines(Grid("Sample sizes", header, rows, labels=2))]))
+
+
+def sample_size(
+    suite: Suite, table: object, power: float = POWER, *, baseline: Baseline | None = None
+) -> SampleSize:
+    """Work out how many rows like a table's each check needs, to be decided by its bounds.
+
+    A check with no `confidence` is taken at 0.95. A night is one partition of a window or a tally,
+    and otherwise the whole table. With `count`, the rows are people. With `cluster`, they must come
+    from new clusters, so no nights are given.
+
+    Args:
+        suite: The suite.
+        table: A table, a tally or a window.
+        power: The chance with which the verdict should come.
+        baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
+
+    Raises:
+        DataError: If the table does not fit the suite.
+
+    Examples:
+        >>> fairchecks.analysis.sample_size(suite, table).to_polars()["verdict"].to_list()
+        ['fail']
+    """
+    suite = require_suite(suite)
+    power = read_number("power", power, "from 0.5 to 0.99", minimum=0.5, maximum=0.99)
+    earlier = earlier_results(suite._rules, baseline)
+    tally = table if isinstance(table, Tally) else suite._read(table)
+    nights = sum(part.rows > 0 for part in tally._parts) or 1
+    rules = (replace(r, confidence=r.confidence or DEFAULT_CONFIDENCE) for r in suite._rules)
+    rows = [_row(outcome_of(rule, tally, earlier.get(rule.name)), power, nights) for rule in rules]
+    return SampleSize(power, pl.DataFrame(rows, _SCHEMA, orient="row"))
+
+
+def _row(outcome: Outcome, power: float, nights: int) -> list[object]:
+    rule = outcome.rule
+    if outcome.reason not in (None, Reason.TOO_FEW_ROWS):
+        return [rule.name, *[None] * 5, str(outcome.reason)]
+    if rule.has_overlap:
+        return [rule.name, *[None] * 5, "overlapping_groups"]
+    if outcome.verdict == "fail" and not outcome.has_failed:  # so the window's days are not alike
+        return [rule.name, "fail", *[None] * 4, "failed_stretch"]
+    outlook = Outlook(outcome, power)
+    sizes = [
+        math.ceil(growth * unit) if growth and unit else None
+        for growth in (outlook.growth, outlook.growth_if_even)
+        for unit in (outcome.table.headcount, 0 if rule.cluster else nights)
+    ]
+    return [rule.name, outlook.verdict, *sizes, None]

@@ -1,33 +1,64 @@
-"""Accuracy, or money, against each check's gap."""
+"""The best accuracy that a suite's limits leave, and accuracy or money against each gap."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fairchecks._judge.figures import strict
-from fairchecks._report.messages.legal import LEGAL_WARNING
-from fairchecks._report.messages.words import figure, percent
+from fairchecks._records import without_nan
+from fairchecks._report.blocks import Grid
+from fairchecks._report.words import LEGAL_WARNING, figure, percent
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
 from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Floats
-from fairchecks._util.text import printable
-from fairchecks.analysis._confusion import CORRECT, mean_utility, read_money
-from fairchecks.analysis._optimize.budget import Budget
+from fairchecks._util.text import printable, quote
+from fairchecks.analysis._optimize.model import (
+    Candidates,
+    PooledPopulation,
+    curves,
+    hull,
+    make_model,
+    read_pooled,
+)
 from fairchecks.analysis._optimize.policies import UNPROVED, Policies, Policy
-from fairchecks.analysis._options import read_seconds
-from fairchecks.analysis._reading import Ruling, read, ruling_for
-from fairchecks.analysis._subject import Names, Subject, read_subject
-from fairchecks.analysis._thresholds.profile import Profile
-from fairchecks.analysis._thresholds.scores import spread
-from fairchecks.analysis._thresholds.trace import EFFORT, needs, trace
-from fairchecks.analysis._words import Grid, Limits, TextResult, columns, limits_of, remarks
+from fairchecks.analysis._optimize.program import Budget, Program, Search
+from fairchecks.analysis._reading import (
+    Decision,
+    Judged,
+    Names,
+    judge_as_it_is,
+    read,
+    read_seconds,
+    read_subject,
+)
+from fairchecks.analysis._replay import (
+    CORRECT,
+    CROWDED,
+    EFFORT,
+    Profile,
+    mean_utility,
+    needs,
+    present_accuracy,
+    read_money,
+    spread,
+    trace,
+)
+from fairchecks.analysis._words import (
+    Limits,
+    TextResult,
+    gauges_of,
+    grid_lines,
+    limits_of,
+    notebook_html,
+    remarks,
+)
 from fairchecks.errors import DataError
 
 # Sixteenths of the widest gap, from coarse to fine in case the budget runs out.
@@ -81,22 +112,24 @@ class Frontier(TextResult):
         return pl.DataFrame(self._points, schema=schema, orient="row")
 
     def __str__(self) -> str:
-        tables = [line for grid in self._grids() for line in columns(*grid)]
+        tables = [line for grid in self._grids() for line in grid_lines(grid)]
         notes = remarks(self.left_out, self.notes)
         return "\n".join([_HEADLINE, *tables, "", self.warning, *notes])
 
     def _repr_html_(self) -> str:
-        from fairchecks.analysis._notebook import frontier_html
+        from fairchecks._report.trade_offs import frontier_chart  # Jinja is slow to import
 
         rows, notes = thinned(self._points), remarks(self.left_out, self.notes)
-        return frontier_html([_HEADLINE], self.warning, rows, self._limits, self._grids(), notes)
+        gauges = gauges_of((row["check"] for row in rows), self._limits)
+        chart, figures = frontier_chart(rows, gauges) if rows else (None, None)
+        return notebook_html([_HEADLINE], self.warning, chart, self._grids(), notes, figures)
 
     def _grids(self) -> Iterator[Grid]:
         has_money = any(point.money is not None for point in self._points)
         for check in dict.fromkeys(point.check for point in self._points):
             rows = list(_summary([point for point in self._points if point.check == check]))
             header = (printable(check), "gap", "accuracy", "money", "change")[: 3 + 2 * has_money]
-            yield Grid(header, [row[: len(header)] for row in rows])
+            yield Grid(header[0], header, [row[: len(header)] for row in rows])
 
 
 def thinned(points: Sequence[Point]) -> list[dict[str, Any]]:
@@ -104,7 +137,9 @@ def thinned(points: Sequence[Point]) -> list[dict[str, Any]]:
     rows = []
     for line in dict.fromkeys((point.check, point.kind) for point in points):
         alike = [point for point in points if (point.check, point.kind) == line]
-        rows += [strict(alike[at]._asdict()) for at in spread(np.ones(len(alike)), _MOST_POINTS)]
+        rows += [
+            without_nan(alike[at]._asdict()) for at in spread(np.ones(len(alike)), _MOST_POINTS)
+        ]
     return rows
 
 
@@ -167,23 +202,23 @@ def frontier(
 
 
 def draw(
-    subject: Subject, tally: Tally, money: Floats | None, budget: Budget, effort: float
+    subject: Decision, tally: Tally, money: Floats | None, budget: Budget, effort: float
 ) -> tuple[list[Point], list[str]]:
     """Return the points of one check, and what a reader of them should know."""
     rule = subject.lead
 
-    def point(kind: str, ruling: Ruling, counts: Floats, cutoff: float | None = None) -> Point:
+    def point(kind: str, judged: Judged, counts: Floats, cutoff: float | None = None) -> Point:
         utility = None if money is None else float(mean_utility(money, counts))
-        accuracy, within = float(mean_utility(CORRECT, counts)), ruling.verdict == "pass"
+        accuracy, within = float(mean_utility(CORRECT, counts)), judged.verdict == "pass"
         return Point(
-            rule.name, kind, ruling.gap, within, accuracy, utility, cutoff and float(cutoff)
+            rule.name, kind, judged.gap, within, accuracy, utility, cutoff and float(cutoff)
         )
 
     points = []
     with suppress(DataError):  # the table need not hold the present decisions
-        ruling = ruling_for(rule, tally)
+        judged = judge_as_it_is(rule, tally)
         counts = Profile.present(subject.overall(rule, decided=True), tally).total[0]
-        points.append(point("present", ruling, counts, subject.cutoff))
+        points.append(point("present", judged, counts, subject.cutoff))
     swept = trace(subject, tally, None, effort)
     each = zip(swept.judgements[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True)
     points += _unbeaten(rule, [point("one_cutoff", *one) for one in each if _is_telling(one[0])])
@@ -197,10 +232,10 @@ def draw(
     if blocker := policies.pooled.blocker():
         return points, [*notes, f"No cutoffs by group can pass: {blocker}"]
     found, is_best = _by_group(rule, policies, budget)
-    found = [(ruling, policy) for ruling, policy in found if _is_telling(ruling)]
+    found = [(judged, policy) for judged, policy in found if _is_telling(judged)]
     counts = policies.pooled.counts
-    by_group = [point("cutoffs_by_group", ruling, counts(each.selected)) for ruling, each in found]
-    within = [policies.advantage(policy) for ruling, policy in found if ruling.verdict == "pass"]
+    by_group = [point("cutoffs_by_group", judged, counts(each.selected)) for judged, each in found]
+    within = [policies.advantage(policy) for judged, policy in found if judged.verdict == "pass"]
     if max(within, default=0) < 0:
         notes.append(
             f"{name}: within the tolerance, the cutoffs by group are useless. They do worse than "
@@ -211,11 +246,11 @@ def draw(
 
 def _by_group(
     rule: Rule, policies: Policies, budget: Budget
-) -> tuple[list[tuple[Ruling, Policy]], bool]:
+) -> tuple[list[tuple[Judged, Policy]], bool]:
     """Solve with no tolerance, with the check's own, and with even steps from there to no gap."""
-    found: list[tuple[Ruling, Policy]] = []
+    found: list[tuple[Judged, Policy]] = []
     is_best = True
-    limits = [1e-6 if rule.is_ratio else 1.0, rule.limit]
+    limits = [1e-6 if rule.limit.is_ratio else 1.0, rule.limit.figure]
     for at, limit in enumerate(limits):  # which grows
         if at > 1 and budget.is_spent:
             return found, False
@@ -225,17 +260,17 @@ def _by_group(
         policy, is_done = policies.best(model, budget.part(*share))
         is_best &= is_done
         if policy:
-            ruling = policies.ruling(rule, policy)
-            found.append((ruling, policy))
-            if at == 0 and ruling.gap is not None:
-                none = float(rule.is_ratio)
-                limits += [none + (ruling.gap - none) * step / 16 for step in _STEPS]
+            judged = policies.judge(rule, policy)
+            found.append((judged, policy))
+            if at == 0 and judged.gap is not None:
+                none = float(rule.limit.is_ratio)
+                limits += [none + (judged.gap - none) * step / 16 for step in _STEPS]
     return found, is_best
 
 
-def _is_telling(ruling: Ruling) -> bool:
+def _is_telling(judged: Judged) -> bool:
     """Whether a gap means anything: one between decisions that are all the same does not."""
-    return ruling.gap is not None and ruling.verdict != "inconclusive"
+    return judged.gap is not None and judged.verdict != "inconclusive"
 
 
 def _unbeaten(rule: Rule, points: list[Point]) -> list[Point]:
@@ -245,7 +280,265 @@ def _unbeaten(rule: Rule, points: list[Point]) -> list[Point]:
         return point.accuracy if point.money is None else point.money
 
     kept: list[Point] = []
-    for point in sorted(points, key=lambda p: ((p.gap or 0) * (-1) ** rule.is_ratio, -utility(p))):
+    for point in sorted(
+        points, key=lambda p: ((p.gap or 0) * (-1) ** rule.limit.is_ratio, -utility(p))
+    ):
         if not kept or utility(point) > utility(kept[-1]):
             kept.append(point)
-    return kept[:: (-1) ** rule.is_ratio]
+    return kept[:: (-1) ** rule.limit.is_ratio]
+
+
+WIDTH = 0.002
+Status = Literal["feasible", "useless", "infeasible", "unknown"]
+
+
+@dataclass(frozen=True, repr=False)
+class Feasibility(TextResult):
+    """A bracket on the best accuracy within the tolerances. Decisions may be randomised.
+
+    Attributes:
+        status: `feasible`; `useless` if nothing within the tolerances beats the baseline;
+            `infeasible` if nothing passes; `unknown` if the bracket is too wide to tell.
+        lower: An accuracy that is reached, or None if no classifier was found.
+        upper: An accuracy that cannot be beaten, or None if nothing is feasible.
+        baseline: The accuracy of giving everyone the same decision.
+        present: The accuracy of the decisions in the table, if it has them.
+        message: The finding in words.
+        with_score: The same for cutoffs by group on the suite's score, if the table has it.
+        left_out: The checks that are not in the calculation, each with the reason.
+        notes: What else a reader should know.
+    """
+
+    status: Status
+    lower: float | None
+    upper: float | None
+    baseline: float
+    present: float | None
+    message: str
+    with_score: Feasibility | None
+    left_out: Mapping[str, str]
+    notes: tuple[str, ...]
+    _answer = "status"
+
+    @property
+    def settled(self) -> bool:
+        """Whether the bracket is at most 0.002 wide, or nothing is feasible."""
+        return self.upper is None or self.upper - (self.lower or -1) <= WIDTH
+
+    def __str__(self) -> str:
+        both = [self] if self.with_score is None else [self, self.with_score]
+        lines = [each.message for each in both]
+        present = "" if self.present is None else f", and the present decisions {self.present:.2%}"
+        lines.append(f"Giving everyone the same decision reaches {self.baseline:.2%}{present}.")
+        notes = dict.fromkeys(note for each in both for note in each.notes)
+        return "\n".join([*lines, *remarks(self.left_out, notes)])
+
+
+def feasibility(
+    suite: Suite, table: object, *, checks: Names = None, time_limit: float = 20
+) -> Feasibility:
+    """Bracket the best accuracy that any classifier could reach within a suite's tolerances.
+
+    Args:
+        suite: A suite that names a label.
+        table: A table or a tally. It needs only the label and the groups.
+        checks: The names of the checks to meet. By default, those that block.
+        time_limit: The seconds after which a wider bracket is given, with `settled` false.
+
+    Raises:
+        SpecError: If the suite names no label, or has no check to meet.
+        DataError: If the table does not fit the suite.
+
+    Examples:
+        >>> text = str(fairchecks.analysis.feasibility(suite, table))
+    """
+    subject, seconds = read_subject(suite, checks), read_seconds(time_limit)
+    subject.require("Accuracy", label=True, held=True)
+    joint, present = [subject.joint(subject.held)], subject.joints(subject.held, decided=True)
+    attempts = [present, joint]
+    if subject.score:
+        attempts = [*([*map(subject.scored, each)] for each in attempts), *attempts]
+    tally = read(table, *attempts, own=_of_labels(subject), subject=subject)
+    return assess(subject, tally, Budget.within(seconds), advise=True)
+
+
+def _of_labels(subject: Decision) -> list[Rule]:
+    """Return the checks that block, and that read nothing but the labels."""
+    blocking = (rule for rule in subject.rules if rule.severity == "critical")
+    return [r for r in blocking if r.metric.share and r.decision is None]
+
+
+class _Bracket(NamedTuple):
+    """An accuracy that is reached, one that none beats, and why they are apart or not there."""
+
+    lower: float
+    upper: float
+    cause: str
+
+    def holding(self, lower: float, upper: float) -> _Bracket:
+        """Widen the bracket to what other decisions are known to reach, or may."""
+        return _Bracket(max(self.lower, lower), max(self.upper, upper), self.cause)
+
+
+def assess(subject: Decision, tally: Tally, budget: Budget, *, advise: bool) -> Feasibility:
+    """Find the brackets that a tally can serve. Only with `advise` do its words name a fix."""
+    joint = subject.joint(subject.held)
+    pooled, scored, notes = read_pooled(subject, tally, joint, scored=False), None, []
+    if subject.score and tally._serves(subject.scored(joint).need):
+        try:
+            scored = read_pooled(subject, tally, joint, scored=True)
+        except DataError as error:
+            why = error if advise else f"Some values of {quote(subject.score)} are unusable."
+            notes.append(f"The score was left out. {why}")
+    elif subject.score:
+        notes.append(
+            f"The score was left out: {quote(subject.score)} is absent, or could not be counted."
+        )
+    if any(rule.confidence and rule.on_inconclusive != "warn" for rule in subject.held):
+        notes.append("This is by the observed gaps. A check with confidence asks for more.")
+    if any(rule.confidence and rule.on_inconclusive == "warn" for rule in subject.held):
+        notes.append("This is by the observed gaps. A check that only warns when unsure asks less.")
+    present, passing = present_accuracy(subject, tally), -math.inf
+    if present is not None and _passes(subject, tally):
+        passing = present
+    found = _bracket(subject, tally, pooled, budget.part(0.5 if scored else 1), advise)
+    found, with_score = found.holding(passing, passing), None
+    if scored:
+        own = _bracket(subject, tally, scored, budget, advise)
+        own = own if subject.cutoff is None else own.holding(passing, passing)
+        # People without a score get no decision from it, which may leave the others more room.
+        is_fewer = scored.weight.sum() < pooled.weight.sum() * (1 - 1e-12)
+        found = found.holding(own.lower, own.upper if is_fewer else own.lower)
+        with_score = _describe(subject, scored, own, present)
+    result = _describe(subject, pooled, found, present)
+    return replace(result, with_score=with_score, notes=(*result.notes, *notes, *subject.notes))
+
+
+def _passes(subject: Decision, tally: Tally) -> bool:
+    """Whether the present decisions get through the gate, or are within the tolerances."""
+
+    def is_met(rule: Rule) -> bool:
+        observed = replace(rule, confidence=None, horizon=None, cluster=None)
+        for each in (observed, rule):
+            with suppress(DataError):  # the table need not hold all that the gate reads
+                if not judge_as_it_is(each, tally).blocking:
+                    return True
+        return False
+
+    return all(map(is_met, [*subject.held, *_of_labels(subject)]))
+
+
+def _baseline(pooled: PooledPopulation) -> float:
+    return float(
+        max(mean_utility(CORRECT, pooled.counts(pooled.class_weight * all_)) for all_ in (0, 1))
+    )
+
+
+def _useful(pooled: PooledPopulation) -> float:
+    """Return the accuracy with one more correct decision than the baseline has."""
+    return _baseline(pooled) + max(0.99 * pooled.one_person, 1e-9)
+
+
+def _bracket(
+    subject: Decision, tally: Tally, pooled: PooledPopulation, budget: Budget, advise: bool
+) -> _Bracket:
+    stuck = [
+        f"{printable(rule.name)} blocks on the labels alone."
+        for rule in _of_labels(subject)
+        if judge_as_it_is(rule, tally).blocking
+    ]
+    if blocker := stuck[0] if stuck else pooled.blocker():
+        return _Bracket(-math.inf, -math.inf, blocker)
+    lower, upper, is_crowded = _search(pooled, budget)
+    if upper == -math.inf:
+        return _Bracket(lower, upper, "The tolerances contradict each other here.")
+    if is_crowded:
+        return _Bracket(lower, upper, " ".join(CROWDED[: 1 + advise]))
+    return _Bracket(lower, upper, "Raise time_limit to narrow this." * advise)
+
+
+def _describe(
+    subject: Decision, pooled: PooledPopulation, bracket: _Bracket, present: float | None
+) -> Feasibility:
+    (lower, upper, cause), baseline = bracket, _baseline(pooled)
+    status: Status
+    if upper == -math.inf:
+        status = "infeasible"
+    elif lower >= _useful(pooled):
+        status = "feasible"
+    else:
+        status = "useless" if upper < _useful(pooled) else "unknown"
+    least, most = _rounded(lower, math.floor), _rounded(upper, math.ceil)
+    who = f"cutoffs by group on {quote(subject.score)}" if pooled.scores else None
+    if most is None:
+        sentences = [f"No {who or 'classifier'} can pass.", cause]
+    else:
+        sentences = _sentences(status, who or "any classifier", least, most, cause)
+        if pooled.scores and status != "useless":
+            sentences.append("That may take a draw between cutoffs: plain ones can reach far less.")
+        if any(rule.severity == "critical" and subject.unheld(rule) for rule in subject.rules):
+            sentences.append("A check that blocks was left out, so the suite may allow less.")
+    return Feasibility(
+        status=status,
+        lower=least,
+        upper=most,
+        baseline=baseline,
+        present=present,
+        message=" ".join(sentences),
+        with_score=None,
+        left_out=subject.left_out,
+        notes=(*pooled.notes, *[LEGAL_WARNING] * bool(pooled.scores)),
+    )
+
+
+def _rounded(end: float, outwards: Callable[[float], int]) -> float | None:
+    """Drop the solver's noise from an end of a bracket."""
+    return None if end == -math.inf else outwards(round(min(end, 1.0) * 1e9, 3)) / 1e9
+
+
+def _search(pooled: PooledPopulation, budget: Budget) -> tuple[float, float, bool]:
+    """Return the bracket, and whether more work could not narrow it, as scores share bins."""
+    # Where a label is rare, all that a classifier can add to the baseline is small.
+    model, aim = make_model(pooled), (1 - _baseline(pooled)) / 1000
+
+    def search(
+        candidates: Candidates | None, share: float, enough: float, content: float = -math.inf
+    ) -> Search:
+        program = Program(pooled, model, CORRECT, candidates)
+        return Search(program, budget.part(share)).run(aim, enough, content, _useful(pooled))
+
+    if pooled.scores is None:
+        found = search(None, 1, 0.99 * WIDTH)
+        return found.lower, found.upper, False
+    groups = pooled.groups("by", "per")[1].of_cell if pooled.rules else pooled.table.groups.of_cell
+    each = [curve for _, curve in curves(pooled, pooled.scores, groups)]
+    classes, size = [curve.classes for curve in each], len(pooled.class_weight)
+    exact = Candidates.of(classes, [hull(curve.points) for curve in each], size)
+    if not any(len(curve.corners()) for curve in each):
+        found = search(exact, 1, 0.99 * WIDTH)
+        return found.lower, found.upper, False
+    # The cutoffs between bins give the lower end, and the best order within each bin the upper.
+    inner = search(exact, 0.5, WIDTH / 2)
+    wide = Candidates.of(classes, [hull(np.vstack([c.points, c.corners()])) for c in each], size)
+    found = search(wide, 1, aim, inner.lower + 0.99 * WIDTH)
+    is_crowded = inner.upper <= inner.lower + WIDTH and found.lower > inner.upper
+    return inner.lower, max(inner.lower, found.upper), is_crowded
+
+
+def _sentences(
+    status: Status, who: str, lower: float | None, upper: float, cause: str
+) -> list[str]:
+    # Rounded outwards, so that the figures in the text still bracket the truth.
+    most = f"{math.ceil(round(upper * 1e4, 5)) / 1e4:.2%}"
+    if lower is None:
+        sentences = [
+            f"Nothing was found within the tolerances, and {who} can reach {most} at most."
+        ]
+    else:
+        span = dict.fromkeys([f"{math.floor(round(lower * 1e4, 5)) / 1e4:.2%}", most])
+        sentences = [f"Within the tolerances, the best accuracy of {who} is {' to '.join(span)}."]
+    if status == "useless":
+        sentences.append("That is useless: it is no better than giving everyone the same decision.")
+    if lower is None or upper - lower > WIDTH:
+        sentences += filter(None, [f"The bracket could not be closed to {WIDTH:.1%}.", cause])
+    return sentences

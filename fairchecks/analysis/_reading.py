@@ -1,32 +1,391 @@
-"""Reads a table, with as many of the optional columns as it has."""
+"""What a suite says about one decision, and the tally that the calculations read.
+
+A tally's bins are fixed, so that tallies add up. The finer cells stand beside them, under one more
+key: the gate takes the fewest keys that serve it, and so its verdicts stay as they were.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
 
 from fairchecks._engines.dispatch import Deferred, make_tally
 from fairchecks._engines.sources import is_one_shot, open_table
-from fairchecks._judge.conclusion import conclude
-from fairchecks._judge.table import Table, read_table
+from fairchecks._judge.gate import judge
+from fairchecks._judge.table import read_table
+from fairchecks._judge.verdict import Outcome
+from fairchecks._metrics.registry import METRICS
 from fairchecks._notes import Reason
+from fairchecks._people import Table
 from fairchecks._records import Verdict
-from fairchecks._spec.rule import Rule, plan_for
-from fairchecks._tally.arrays import Cells
+from fairchecks._spec.check import Check
+from fairchecks._spec.kinds import number
+from fairchecks._spec.options import OUTCOME_VALUES
+from fairchecks._spec.resolve import resolve
+from fairchecks._spec.rule import OutcomeColumn, Rule, plan_for, refuse_objections
+from fairchecks._suite import Suite
+from fairchecks._tally.cells import Cells, add_cells
+from fairchecks._tally.group_by import MISSING_CODE, Cut, Grouping, Key
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
-from fairchecks._util.text import quote_all
-from fairchecks.analysis._refining import finer_cells, refined
-from fairchecks.analysis._subject import Subject, undecided
-from fairchecks.errors import DataError
+from fairchecks._util.arrays import Floats
+from fairchecks._util.text import did_you_mean, quote, quote_all, series
+from fairchecks.errors import DataError, SpecError
+
+Names = str | Iterable[str] | None
+
+TOLERANCES_ALONE = "This goes by the tolerances alone, without waivers or max_worsening."
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One decision.
+
+    Attributes:
+        rules: All the checks that were asked about.
+        moving: Those that read a metric of this decision off a confusion matrix.
+        lead: The first of them. Accuracy counts and weighs people as it does.
+        label: The true outcome, if the suite names one.
+        score: The column of scores, if the suite names one.
+    """
+
+    rules: tuple[Rule, ...]
+    moving: tuple[Rule, ...]
+    lead: Rule
+    label: OutcomeColumn | None
+    score: str | None
+
+    @property
+    def cutoff(self) -> float | None:
+        """The suite's own cutoff, if it decides by one."""
+        return self.lead.decision.cutoff if self.lead.decision else None
+
+    @property
+    def fixed(self) -> list[Rule]:
+        """The checks that do not read this decision, and so stay as they are when it changes."""
+        return [rule for rule in self.rules if rule.decision != self.lead.decision]
+
+    @property
+    def unmovable(self) -> list[Rule]:
+        """The checks that read this decision, and cannot be judged for another from counts."""
+        return [rule for rule in self.rules if rule not in (*self.moving, *self.fixed)]
+
+    @property
+    def notes(self) -> list[str]:
+        """Say what the gate heeds, and the calculations do not."""
+        if any(rule.waivers or rule.max_worsening is not None for rule in self.rules):
+            return [TOLERANCES_ALONE]
+        return []
+
+    def require(
+        self, purpose: str, *, label: bool = False, score: bool = False, held: bool = False
+    ) -> None:
+        """Refuse a suite that lacks a column which a calculation needs."""
+        if label and self.label is None:
+            raise SpecError(f"{purpose} needs the true outcome. Set label to its column.")
+        if score and not _selects_high_scores(self.lead):
+            raise SpecError(
+                f"{purpose} tries cutoffs that a score must reach, and this suite decides by "
+                f"{quote(str(self.lead.decision))}. Give cutoff as a plain number, on a negated "
+                "score if the low ones are positive."
+            )
+        if score and self.score is None:
+            raise SpecError(f"{purpose} needs the model's number. Set score to its column.")
+        if held and not self.held:
+            reasons = series([f"{quote(name)}, as {why}" for name, why in self.left_out.items()])
+            raise SpecError(
+                f"{purpose} needs a check to meet, and left out {reasons}. Name one in checks."
+            )
+
+    def apart(self, rule: Rule) -> str | None:
+        """Say why a check cannot be counted together with the lead, if it cannot."""
+        if not rule.limit.is_set:
+            return "it has no tolerance, only max_worsening"
+        if rule.has_overlap:
+            return "its groups overlap"
+        if rule.classes:
+            return "it has several classes"
+        if rule.limit.is_level and rule.metric.share:
+            return "it is a check of performance, and of no gap"
+        if rule.metric.share is None:
+            return f"the {rule.metric.display_name} is no share of a confusion matrix"
+        if rule.decision is None:
+            return "no decision changes it"
+        if rule.decision != self.lead.decision:
+            return f"it judges another decision, {quote(str(rule.decision))}"
+        if rule.label and str(rule.label) != str(self.label):
+            return f"it has another label, {quote(str(rule.label))}"
+        if (rule.count, rule.weight) != (self.lead.count, self.lead.weight):
+            return "it counts or weighs people in another way"
+        if rule.where != self.lead.where:
+            return "it has another where"
+        earlier = itertools.takewhile(lambda other: other is not rule, (self.lead, *self.moving))
+        if any(_recode_differently(rule, other) for other in earlier):
+            return "it has another recode for the same column"
+        return None
+
+    def unheld(self, rule: Rule) -> str | None:
+        """Say why an optimiser does not hold a check to its tolerance, if it does not."""
+        if rule.severity != "critical":
+            return f"its severity is {rule.severity}, so it does not block"
+        if rule.compare == "overall":
+            return self.apart(rule) or "it has compare: overall"
+        return self.apart(rule) or ("it controls for strata" if rule.within else None)
+
+    @property
+    def together(self) -> list[Rule]:
+        """The checks that can be counted together with the lead."""
+        return [rule for rule in self.rules if self.apart(rule) is None]
+
+    @property
+    def held(self) -> list[Rule]:
+        """The checks that an optimiser holds to their tolerances."""
+        return [rule for rule in self.rules if self.unheld(rule) is None]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The names of the other checks, each with the reason."""
+        return {rule.name: why for rule in self.rules if (why := self.unheld(rule))}
+
+    def alone(self, rule: Rule) -> Decision:
+        """Return the subject of one of the checks, as if it blocked by its observed gap."""
+        rule = replace(rule, severity="critical", confidence=None, horizon=None)
+        return replace(self, rules=(rule,), moving=(rule,), lead=rule)
+
+    def overall(self, rule: Rule, *, decided: bool = False) -> Rule:
+        """Return a rule that reads a check's groups with the label, whether or not it needs it."""
+        whole = replace(rule, within=(), per=(), label=self.label, missing_values="exclude")
+        return whole if decided else undecided(whole)
+
+    def joint(
+        self, rules: Sequence[Rule], *, decided: bool = False, cluster: str | None = None
+    ) -> Rule:
+        """Return a rule whose cells cross the groups, strata and segments of several checks."""
+        columns = (c for rule in (self.lead, *rules) for c in (*rule.by, *rule.per, *rule.within))
+        recode = {c: each for rule in (*rules, self.lead) for c, each in rule.recode.items()}
+        whole = self.overall(self.lead, decided=decided)
+        if (by := tuple(dict.fromkeys(columns))) != whole.by:  # the lead's groups are none of these
+            whole = replace(whole, reference=None, expected_groups=(), missing_group="group")
+        return replace(whole, by=by, recode=recode, cluster=cluster)
+
+    def joints(self, rules: Sequence[Rule], *, decided: bool = False) -> list[Rule]:
+        """Return such a rule for each column of clusters, as judging the checks needs."""
+        clusters = dict.fromkeys(rule.cluster for rule in rules if rule.cluster)
+        found = [self.joint(rules, decided=decided, cluster=each) for each in clusters]
+        return found or [self.joint(rules, decided=decided)]
+
+    def scored(self, rule: Rule) -> Rule:
+        """Return a rule that also reads a histogram of the score, as a check of AUC does."""
+        return replace(rule, metrics=(METRICS["auc"],), numbers={"score": str(self.score)})
+
+
+def _selects_high_scores(rule: Rule) -> bool:
+    return rule.decision is None or rule.decision.side == "at_least"
+
+
+def _recode_differently(one: Rule, other: Rule) -> bool:
+    shared = one.need.split_by & other.need.split_by
+    return any(one.recoding(column) != other.recoding(column) for column in shared)
+
+
+def undecided(rule: Rule) -> Rule:
+    """Return a rule that reads the same people, but not their present decisions."""
+    return replace(rule, decision=None)
+
+
+def require_suite(suite: object) -> Suite:
+    """Refuse a first argument that is no suite."""
+    if not isinstance(suite, Suite):
+        raise SpecError(
+            f"The first argument must be a Suite, not a {type(suite).__name__}. "
+            "Pass the suite, and then the table."
+        )
+    refuse_objections(suite._rules)
+    return suite
+
+
+def read_subject(suite: Suite, names: Names = None) -> Decision:
+    """Find the decision that most checks judge. A check that is asked for by name blocks."""
+    suite = require_suite(suite)
+    chosen = suite._rules if names is None else _named(suite, names)
+    rules = tuple(replace(rule, present_model=None) for rule in chosen)
+    binary = [r for r in rules if r.decision and r.metric.share and not r.limit.is_level]
+    binary = [rule for rule in binary if rule.limit.is_set and not (rule.classes or rule.subgroups)]
+    binary.sort(key=lambda rule: rule.severity != "critical")
+    if not binary:
+        raise SpecError(
+            "No check holds a yes or no decision to a tolerance, by a share of the confusion "
+            "matrix, between groups that do not overlap. Add one, "
+            "such as demographic_parity or equalized_odds."
+        )
+    votes = Counter(rule.decision for rule in binary if rule.severity == binary[0].severity)
+    moving = [rule for rule in binary if rule.decision == votes.most_common(1)[0][0]]
+    options = [rule.check.to_dict() for rule in moving]
+    labels: list[OutcomeColumn | None] = [rule.label for rule in moving if rule.label]
+    labels += [_label(each) for each in options if "label" in each and not labels]
+    score = next((each["score"] for each in options if "score" in each), None)
+    score = score if _selects_high_scores(moving[0]) else None
+    return Decision(rules, tuple(moving), moving[0], next(iter(labels), None), score)
+
+
+def _label(options: dict[str, Any]) -> OutcomeColumn | None:
+    """Read the label that a check names and does not use."""
+    kept = {
+        o: options[o]
+        for o in ("by", "label", "label_cutoff", "prediction", *OUTCOME_VALUES)
+        if o in options
+    }
+    return resolve(Check("parity", metric="prevalence", max_difference=0), kept).label
+
+
+def _named(suite: Suite, names: str | Iterable[str]) -> tuple[Rule, ...]:
+    wanted = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    for name in wanted:
+        if name not in suite.names:
+            hint = did_you_mean(str(name), suite.names) or f" It has {quote_all(suite.names)}."
+            raise SpecError(f"The suite has no check named {quote(name)} (set in checks).{hint}")
+    return tuple(replace(r, severity="critical") for r in suite._rules if r.name in wanted)
+
+
+# Scores crowd where more than this share of pairs of rows have different scores in one bin. For
+# probabilities that spread over 0 to 1, it is about 0.001.
+_CROWDED, _BY_CHANCE = 0.003, 25
+# Up to so many rows, the engine groups by the scores themselves, which are then put in these bins.
+_FEW_ROWS, _BINS = 200_000, 4000
+# Beyond that, it compares each score with cuts, of which one key takes only so many.
+_CUT_KEYS, _CUTS_IN_A_KEY = 8, MISSING_CODE - 1
+_MOST_PASSES = 4
+
+
+def finer_cells(tally: Tally, rule: Rule) -> Cells | None:
+    """Return the finer histogram that serves a rule, if a tally has one."""
+    grouping = rule.need.grouping
+    wanted = replace(grouping, keys=(*grouping.keys, _mark(rule.numbers["score"])))
+    need = rule.need._replace(grouping=wanted)
+    return tally._cells(need) if tally._serves(need) else None
+
+
+def refined(subject: Decision, tally: Tally, plan: Plan, table: object) -> Tally:
+    """Add finer histograms to the tally that a plan gave, if they are needed and can be had."""
+    if subject.score is None or is_one_shot(table):
+        return tally
+    histograms = _Histograms(subject, subject.score)
+    coarse = {g: cells for g, cells in tally._tables.items() if histograms.is_one(g)}
+    finer: dict[Grouping, pl.DataFrame] = {}
+    for _ in range(1 if tally.rows <= _FEW_ROWS else _MOST_PASSES):
+        crowded = [each for each in (finer or coarse).items() if histograms.is_crowded(*each)]
+        if not crowded:
+            break
+        keys = [Key(subject.score)] if tally.rows <= _FEW_ROWS else histograms.cuts(*crowded[0])
+        wider = {g: replace(g, keys=tuple(dict.fromkeys((*g.keys, *keys)))) for g in coarse}
+        used = {key.column for grouping in coarse for key in grouping.keys}
+        used |= {c for g in coarse for term in g.terms for c in (term.column, term.minus)}
+        columns = {column: role for column, role in plan.columns.items() if column in used}
+        try:
+            again = make_tally(Plan(tuple(wider.values()), columns, named=plan.named), table)
+        except DataError:  # too many cells. A note says that scores crowd
+            break
+        if again.rows != tally.rows:  # the table changed meanwhile
+            break
+        finer = histograms.binned({g: again._tables[wide] for g, wide in wider.items()})
+    return replace(tally, _tables={**tally._tables, **finer}) if finer else tally
+
+
+def _mark(score: str) -> Key:
+    """Return the key of the finer bins. No check asks for 0 equal bins, so no plan has it."""
+    return Key(score, "bins")
+
+
+class _Histograms:
+    """Looks at tables of cells by one score."""
+
+    def __init__(self, subject: Decision, score: str) -> None:
+        self._rank, self._mark = Key(score, "rank"), _mark(score)
+        self._kinds = {c for rule in subject.moving for c in (*rule.by, *rule.per)}
+        self._kinds |= {subject.label.column} if subject.label else set()
+
+    def is_one(self, grouping: Grouping) -> bool:
+        """Whether a grouping is a histogram of the score, whose other keys need no first pass."""
+        return self._rank in grouping.keys and all(k.derivation != "window" for k in grouping.keys)
+
+    def _bins(self, grouping: Grouping, cells: pl.DataFrame) -> pl.DataFrame:
+        """Return the rows and the extremes in each bin, for each group and label."""
+        least, most = grouping.extreme_names(self._rank)
+        kinds = [grouping.key_name(key) for key in grouping.keys if key.column in self._kinds]
+        bins = [grouping.key_name(key) for key in grouping.keys if key in (self._rank, self._mark)]
+        return cells.select(
+            "rows",
+            kind=pl.struct(kinds) if kinds else pl.lit(0),
+            bin=pl.struct(bins),
+            least=least,
+            most=most,
+        )
+
+    def is_crowded(self, grouping: Grouping, cells: pl.DataFrame) -> bool:
+        """Whether the scores of everyone crowd, or those of any one group and label."""
+        bins, rows = self._bins(grouping, cells), pl.col("rows")
+        everyone = bins.lazy().with_columns(kind=0)
+        for kinds in (everyone, bins.lazy()):
+            pairs = rows.sum() * (rows.sum() - 1) / 2
+            together = (rows * (rows - 1) / 2 * pl.col("is_mixed")).sum()
+            is_crowded = together > _CROWDED * pairs + (pairs / 10).clip(0, _BY_CHANCE)
+            found = (
+                kinds.group_by("kind", "bin")
+                .agg(rows.sum(), is_mixed=pl.min("least") < pl.max("most"))
+                .group_by("kind")
+                .agg(is_crowded=is_crowded)
+            )
+            if found.collect()["is_crowded"].any():
+                return True
+        return False
+
+    def _quantiles(self, grouping: Grouping, cells: pl.DataFrame, count: int) -> Floats:
+        """Estimate quantiles of the score, in which each group and label weighs the same."""
+        bins = self._bins(grouping, cells)
+        bins = bins.select("least", "most", share=pl.col("rows") / pl.sum("rows").over("kind"))
+        least, most, share = (column.to_numpy() for column in bins.sort(bins.columns))
+        # The rows of cells that overlap are taken to lie evenly between their extremes.
+        reach = np.maximum.accumulate(most)
+        starts = np.flatnonzero(least > np.append(-np.inf, reach[:-1]))
+        ends = np.column_stack([least[starts], np.maximum.reduceat(most, starts)])
+        running = np.append(0, np.add.reduceat(share, starts).cumsum())
+        places = (np.arange(count) + 0.5) / count * running[-1]
+        return np.unique(np.interp(places, running.repeat(2)[1:-1], ends.ravel()))
+
+    def cuts(self, grouping: Grouping, cells: pl.DataFrame) -> list[Key]:
+        """Return keys that cut the scores at their quantiles."""
+        edges = self._quantiles(grouping, cells, _CUT_KEYS * _CUTS_IN_A_KEY).tolist()
+        cuts = [str(Cut.at(edge)) for edge in edges]
+        parts = (cuts[at : at + _CUTS_IN_A_KEY] for at in range(0, len(cuts), _CUTS_IN_A_KEY))
+        return [Key(self._rank.column, "bands", values=tuple(part)) for part in parts]
+
+    def binned(self, tables: dict[Grouping, pl.DataFrame]) -> dict[Grouping, pl.DataFrame]:
+        """Put one key of finer bins in place of the keys that were added to some groupings."""
+        edges, found = self._quantiles(*next(iter(tables.items())), _BINS), {}
+        for grouping, cells in tables.items():
+            least, most = (cells[name].to_numpy() for name in grouping.extreme_names(self._rank))
+            order = np.argsort(least, kind="stable")
+            # Cells that overlap stay in one bin, so that no bin overlaps another.
+            is_first = least[order] > np.append(-np.inf, np.maximum.accumulate(most[order])[:-1])
+            starts = least[order][is_first]
+            bins = edges.searchsorted(starts[starts.searchsorted(least, "right") - 1], "right")
+            marked = replace(grouping, keys=(*grouping.keys, self._mark))
+            named = pl.Series(marked.key_name(self._mark), bins).cast(pl.String)
+            found[marked] = add_cells(marked, [cells.with_columns(named)])
+        return found
 
 
 class UncountedError(DataError):
     """A tally lacks the cells that a calculation needs."""
 
 
-class Ruling(NamedTuple):
+class Judged(NamedTuple):
     """What the gate says of one check, by its tolerance alone."""
 
     gap: float | None
@@ -34,12 +393,17 @@ class Ruling(NamedTuple):
     reason: Reason | None
     blocking: bool
 
+    @classmethod
+    def of(cls, outcome: Outcome) -> Judged:
+        """Keep little of an outcome, since a sweep has thousands."""
+        return cls(outcome.gap, outcome.verdict, outcome.reason, outcome.blocking)
+
 
 def read(
     table: object,
     *attempts: Sequence[Rule],
     own: Sequence[Rule] = (),
-    subject: Subject | None = None,
+    subject: Decision | None = None,
 ) -> Tally:
     """Count what the first attempt that fits the table needs. A tally passes through.
 
@@ -61,7 +425,7 @@ def read(
         if plan not in plans[at + 1 :]:
             try:
                 tally = make_tally(plan, table)
-            except Exception:  # engines refuse a faulty column with errors of their own
+            except DataError:
                 if plan is plans[-1] or is_one_shot(table):
                     raise
             else:
@@ -111,17 +475,37 @@ def table_for(rule: Rule, tally: Tally) -> Table:
     return read_table(rule, cells_for(tally, rule))
 
 
-def ruling_for(rule: Rule, tally: Tally) -> Ruling:
-    """Judge a rule on the table as it is."""
+def limit_alone(rule: Rule) -> Rule:
+    """Return a check without its waivers and its baseline."""
+    return replace(rule, waivers=(), max_worsening=None)
+
+
+def judge_as_it_is(rule: Rule, tally: Tally) -> Judged:
+    """Judge a rule on the table's own decisions."""
     cells_for(tally, rule)
-    found = conclude(replace(rule, waivers=(), max_worsening=None), tally, None)
-    return Ruling(found.judgement.gap, found.verdict, found.reason, found.blocking)
+    return Judged.of(judge(limit_alone(rule), tally))
 
 
-def histogram(subject: Subject, rule: Rule, tally: Tally) -> Table:
+def histogram_cells(subject: Decision, rule: Rule, tally: Tally) -> Cells:
     """Return a rule's cells by score, split at the suite's own cutoff where the tally allows."""
     view = subject.scored(undecided(rule))
     split = replace(view, decision=subject.lead.decision)
-    is_split = subject.cutoff is not None and tally._serves(split.need)
-    counted = split if is_split else view
-    return read_table(view, finer_cells(tally, counted) or cells_for(tally, counted))
+    counted = split if subject.cutoff is not None and tally._serves(split.need) else view
+    return finer_cells(tally, counted) or cells_for(tally, counted)
+
+
+def histogram(subject: Decision, rule: Rule, tally: Tally) -> Table:
+    """Return the same with their meanings."""
+    return read_table(subject.scored(undecided(rule)), histogram_cells(subject, rule, tally))
+
+
+def read_number(
+    name: str, value: object, wanted: str = "a finite number", whole: bool = False, **limits: float
+) -> float:
+    """Return a finite number within limits that are named as in JSON Schema."""
+    return float(number(wanted, whole=whole, share=False, **limits).require(name, value))
+
+
+def read_seconds(time_limit: object) -> float:
+    """Return a time limit."""
+    return read_number("time_limit", time_limit, "a number of seconds above 0", exclusiveMinimum=0)

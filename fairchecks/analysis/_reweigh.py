@@ -12,8 +12,8 @@ import polars as pl
 
 from fairchecks._engines.dispatch import Deferred
 from fairchecks._engines.sources import is_one_shot, is_remote, open_table
-from fairchecks._metrics.sample import GroupId
-from fairchecks._report.messages.words import group_name
+from fairchecks._people import GroupId
+from fairchecks._report.words import group_name
 from fairchecks._spec.check import Check
 from fairchecks._spec.document import resolve_all
 from fairchecks._spec.rule import Rule
@@ -28,13 +28,13 @@ from fairchecks.analysis._applying import derived, distinct, fields
 from fairchecks.analysis._reading import read, table_for
 from fairchecks.errors import DataError, SpecError
 
-Table = TypeVar("Table")
+AnyTable = TypeVar("AnyTable")
 # The weight for each spelling of the groups, the label and what a filter reads.
 Weights = Mapping[GroupId, float | None]
 
 
 def reweigh(
-    table: Table,
+    table: AnyTable,
     *,
     by: str | Sequence[str],
     label: str,
@@ -47,7 +47,7 @@ def reweigh(
     label_cutoff: float | None = None,
     where: Mapping[str, Any] | None = None,
     recode: Mapping[str, Any] | None = None,
-) -> Table:
+) -> AnyTable:
     """Add a column of weights for training, under which every group has the same mix of labels.
 
     A person's weight is P(group) P(label) / P(group, label). The table is counted once, now. If it
@@ -117,7 +117,7 @@ def reweigh(
 def _weights(rule: Rule, keys: Sequence[Key], tally: Tally) -> Weights:
     label = rule.outcomes["label"].column
     table = table_for(rule, tally)
-    groups, known = table.groups.of_cell, table.known
+    groups, known = table.groups.of_cell, table.is_complete
     _, classes = np.unique(table.outcomes["label"], return_inverse=True)
     people = np.zeros((len(table.groups.ids), classes.max(initial=0) + 1))
     np.add.at(people, (groups, classes), table.cells.people * known)

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar, NamedTuple, NoReturn
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, ClassVar, NoReturn
 
+from fairchecks._records import Question
+from fairchecks._report.blocks import Block, Figure, Fold, Grid, Paragraph, bullets, to_text
 from fairchecks._spec.rule import Rule
-from fairchecks._util.text import counted, printable
+from fairchecks._util.text import printable
+
+if TYPE_CHECKING:
+    from fairchecks._report.trade_offs import Gauge
 
 _MOST_ROWS = 30
+# No name of a check is wrapped, so that it can be copied.
+_WIDEST = 10_000
 
 # By the name of each check, its tolerance under its option's name.
 Limits = Mapping[str, Mapping[str, float]]
-
-
-class Grid(NamedTuple):
-    """A table of text. The columns after the first `labels` hold figures."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    labels: int = 1
 
 
 class TextResult:
@@ -38,7 +37,7 @@ class TextResult:
 
 def limits_of(rules: Iterable[Rule]) -> Limits:
     """Return what a chart shades."""
-    return {rule.name: {rule.limit_option: rule.limit} for rule in rules}
+    return {rule.name: {rule.limit.option: rule.limit.figure} for rule in rules}
 
 
 def remarks(left_out: Mapping[str, str], notes: Iterable[str]) -> list[str]:
@@ -46,16 +45,36 @@ def remarks(left_out: Mapping[str, str], notes: Iterable[str]) -> list[str]:
     return [*(f"Left out: {printable(name)}: {why}." for name, why in left_out.items()), *notes]
 
 
-def columns(header: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 1) -> list[str]:
-    """Lay out a table after a blank line. The columns after the first `labels` hold figures."""
-    shown = [header, *rows[:_MOST_ROWS]]
-    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
-    lines = [
-        "  ".join(
-            cell.ljust(width) if at < labels else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in shown
-    ]
-    hidden = len(rows) - _MOST_ROWS
-    return ["", *lines, *([f"and {counted(hidden, 'more row')}"] if hidden > 0 else [])]
+def grid_lines(grid: Grid) -> list[str]:
+    """Lay out the top of a table as lines of text, after a blank one."""
+    top = grid._replace(rows=grid.rows[:_MOST_ROWS], hidden=len(grid.rows[_MOST_ROWS:]))
+    return to_text([top._replace(whole_is_in="to_polars()")], width=_WIDEST).splitlines()
+
+
+def gauges_of(names: Iterable[str], limits: Limits | None) -> dict[str, Gauge]:
+    """Say how to draw the gaps of some checks."""
+    from fairchecks._report.trade_offs import Gauge  # Jinja is slow to import
+
+    return {
+        name: Gauge(name, Question.of({}, (limits or {}).get(name, {})).limit) for name in names
+    }
+
+
+def notebook_html(
+    lead: Iterable[str],
+    warning: str | None,
+    chart: Figure | None,
+    grids: Iterable[Grid],
+    notes: Iterable[str],
+    figures: Grid | None = None,
+) -> str:
+    """Show a result in a notebook. `figures` are those of the chart, which start shut."""
+    from fairchecks._report.html import can_draw, to_html  # Jinja is slow to import
+
+    blocks: list[Block] = [*map(Paragraph, lead)]
+    blocks += [Paragraph(warning, "strong")] if warning else []
+    blocks += [chart] if chart else []
+    blocks += (grid._replace(whole_is_in="to_polars()") for grid in grids)
+    if figures:
+        blocks.append(Fold("The chart's figures", [figures], is_open=not can_draw()))
+    return to_html([*blocks, *bullets(notes)])

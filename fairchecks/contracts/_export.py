@@ -2,17 +2,130 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
+from enum import IntEnum
 from typing import Any
 
+from fairchecks._notes import Reason
 from fairchecks._spec.rule import Rule
 from fairchecks._sql_export.exportable import objections
-from fairchecks._sql_export.steps import DIALECTS
+from fairchecks._sql_export.steps import DIALECTS, Steps
+from fairchecks._sql_export.verdict import Answer, add_decision
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, plain_text, quote, quote_all
-from fairchecks.contracts._columns import text_columns
-from fairchecks.contracts._contract import Table, fault, mappings
-from fairchecks.contracts._query import QueryResult, make_query
+from fairchecks.contracts._load import Table, fault, mappings
 from fairchecks.errors import SpecError
+
+# datacontract-cli loads a column whose type holds one of these words as a decimal, which rounds it:
+# to three places, or to none if only a precision is given.
+_DECIMAL = re.compile("number|numeric|decimal")
+_WITH_SCALE = re.compile(r"[^(]*\(\s*[0-9]+\s*,\s*[0-9]+\s*\)")
+
+
+def text_columns(table: Table, rule: Rule, dialect: str) -> set[str]:
+    """Refuse columns that a query could not read faithfully, and give those declared as text."""
+    declared = {
+        str(entry.get("physicalName") or entry.get("name")): (index, entry)
+        for index, entry in mappings(table.data.get("properties"))
+    }
+    numbers = {key.column for key in rule.need.grouping.keys if key.reads_number} - {rule.count}
+    for column, role in _roles(rule):
+        subject = f"The column {quote(column)} (set in {role} of {quote(rule.name)})"
+        place = (*table.place, "properties")
+        if any(char in "{}\\" for char in column) or not column.isprintable():
+            raise fault(
+                table.document,
+                place,
+                f"{subject} has a brace, a backslash or a control character in its name, which "
+                "could alter a contract's query. Rename the column.",
+            )
+        if column not in declared:
+            raise fault(table.document, place, f"{subject} {_undeclared(column, declared)}")
+        index, entry = declared[column]
+        kind = str(entry.get("physicalType") or entry.get("logicalType")).strip().lower()
+        if dialect == "duckdb" and column in numbers and _is_rounded(kind, entry):
+            raise fault(
+                table.document,
+                (*place, index),
+                f"{subject} is declared as {quote(kind)}, which datacontract-cli rounds to three "
+                "decimals or fewer. Give it 'physicalType: double', or a decimal type with its "
+                "scale.",
+            )
+    return {name for name, (_, entry) in declared.items() if entry.get("logicalType") == "string"}
+
+
+def _is_rounded(kind: str, entry: dict[str, Any]) -> bool:
+    options = entry.get("logicalTypeOptions")
+    given = {*options} if isinstance(options, dict) else set()
+    given |= {str(each.get("property")) for _, each in mappings(entry.get("customProperties"))}
+    has_scale = _WITH_SCALE.fullmatch(kind) or ("(" in kind and "scale" in given)
+    return bool(_DECIMAL.search(kind)) and not has_scale
+
+
+def _roles(rule: Rule) -> list[tuple[str, str]]:
+    roles = [(column, "by") for column in rule.by]
+    roles += [(outcome.column, outcome.role) for outcome in (rule.label, rule.decision) if outcome]
+    roles += [(each.key.column, "where") for each in rule.where]
+    amounts = ((rule.count, "count"), (rule.weight, "weight"))
+    return roles + [(column, role) for column, role in amounts if column]
+
+
+def _undeclared(column: str, declared: dict[str, tuple[int, dict[str, Any]]]) -> str:
+    for physical, (_, entry) in declared.items():
+        if entry.get("name") == column:
+            return f"is called {quote(physical)} in the data. Use that name in the check."
+    return (
+        "is not declared, and datacontract-cli sees only declared columns. "
+        f"Add it to the table's properties.{did_you_mean(column, declared)}"
+    )
+
+
+class QueryResult(IntEnum):
+    """The value of an exported query. Users read these numbers, so they are permanent."""
+
+    PASS = 0
+    GAP_TOO_WIDE = 1
+    UNREADABLE_OR_MISSING_VALUES = 2
+    UNDER_TWO_GROUPS = 3
+    ABSENT_GROUP = 4
+    TOO_MUCH_EXCLUDED = 5
+    CONSTANT_OUTCOME = 6
+    UNDEFINED_RATE = 7
+    INVERTED_PREDICTION = 8
+
+
+_RESULTS: dict[str, QueryResult] = {
+    "pass": QueryResult.PASS,
+    "fail": QueryResult.GAP_TOO_WIDE,
+    "error": QueryResult.UNREADABLE_OR_MISSING_VALUES,
+    Reason.EMPTY_TABLE: QueryResult.UNDER_TWO_GROUPS,
+    Reason.TOO_FEW_GROUPS: QueryResult.UNDER_TWO_GROUPS,
+    Reason.ABSENT_GROUP: QueryResult.ABSENT_GROUP,
+    Reason.TOO_MUCH_EXCLUDED: QueryResult.TOO_MUCH_EXCLUDED,
+    Reason.CONSTANT_PREDICTION: QueryResult.CONSTANT_OUTCOME,
+    Reason.CONSTANT_LABEL: QueryResult.CONSTANT_OUTCOME,
+    Reason.UNDEFINED_METRIC: QueryResult.UNDEFINED_RATE,
+    Reason.INVERTED_PREDICTION: QueryResult.INVERTED_PREDICTION,
+}
+
+
+def _result(answer: Answer) -> QueryResult:
+    return _RESULTS[answer.reason or answer.verdict]
+
+
+def _only_errors(answer: Answer) -> QueryResult:
+    return _result(answer) if answer.verdict == "error" else QueryResult.PASS
+
+
+def make_query(
+    rule: Rule, dialect: str, texts: Collection[str], *, only_errors: bool = False
+) -> str:
+    """Write a query that gives one `QueryResult`. `texts` are the columns declared as text."""
+    steps = Steps(dialect, table="{object}")
+    finding = add_decision(steps, rule, texts).expression(_only_errors if only_errors else _result)
+    return steps.query(f"SELECT {finding} AS finding")
+
 
 SQL_TAG = "fairchecks-sql"
 # datacontract-cli reads these kinds of server through DuckDB.
@@ -76,7 +189,7 @@ def _describe(rule: Rule, *, only_errors: bool) -> str:
         return f"The table has values that {name} can read. {_OWNER}"
     waived = f", waived until {max(w.expires for w in rule.waivers)}" if rule.waivers else ""
     return (
-        f"{name}, {rule.limit_option} {plain_text(rule.limit)}{waived}. Values: {_LEGEND}. "
+        f"{name}, {rule.limit.option} {plain_text(rule.limit.figure)}{waived}. Values: {_LEGEND}. "
         f"Group spellings are compared exactly. {_OWNER}"
     )
 

@@ -1,22 +1,449 @@
-"""From a table's `engine: fairchecks` rules to one suite."""
+"""Reads a contract: its tables, its servers, and its `engine: fairchecks` rules as one suite.
+
+Both tools must judge the same table. That one lets `DATACONTRACT_<TYPE>_<FIELD>` override a field
+of a server, and also reads such settings from `.env` and from a file of its own.
+"""
 
 from __future__ import annotations
 
+import difflib
+import io
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote as escape
+
+import jsonschema  # type: ignore[import-untyped,unused-ignore]
+import open_data_contract_standard
+from dotenv import dotenv_values, find_dotenv
 
 from fairchecks._spec import yaml
 from fairchecks._spec.document import Place
+from fairchecks._spec.yaml import Document
 from fairchecks._storage.locations import (
+    Location,
     Name,
+    is_url,
+    locate,
     locate_one,
 )
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._suite import Suite
-from fairchecks._util.text import did_you_mean, fold, quote, quote_all
-from fairchecks.contracts._contract import Table, choose_table, fault, read_contract
-from fairchecks.contracts._standard import custom_rule_keys
-from fairchecks.contracts._strays import ENGINE, refuse_strays
+from fairchecks._util.text import did_you_mean, fold, printable, quote, quote_all, shorten
 from fairchecks.errors import SpecError
+
+
+@dataclass(frozen=True)
+class Table:
+    """One entry of a contract's `schema`."""
+
+    document: yaml.Document
+    index: int
+
+    @property
+    def place(self) -> Place:
+        """Where the table stands in the contract."""
+        return ("schema", self.index)
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The table's mapping."""
+        data: dict[str, Any] = self.document.data["schema"][self.index]
+        return data
+
+    @property
+    def name(self) -> str:
+        """The table's name, as it stands in a sentence."""
+        return quote(self.data["name"])
+
+    def rules(self) -> Iterator[tuple[Place, dict[str, Any]]]:
+        """Return the table's own quality rules, whichever engine runs them."""
+        for index, rule in mappings(self.data.get("quality")):
+            yield (*self.place, "quality", index), rule
+
+
+def mappings(items: object) -> list[tuple[int, dict[str, Any]]]:
+    """Return the mappings of what should be a list of them, with their positions."""
+    if not isinstance(items, list):
+        return []
+    return [(index, item) for index, item in enumerate(items) if isinstance(item, dict)]
+
+
+def fault(document: yaml.Document, place: Place, problem: str) -> SpecError:
+    """Make an error that names its file, line and column."""
+    return SpecError(f"{document.locate(place)}: {problem}")
+
+
+def read_contract(path: Location) -> yaml.Document:
+    """Read a file that must be a contract of version 3."""
+    document = yaml.load_file(path, "contract")
+    data = document.data
+    if not isinstance(data, dict) or data.get("kind") != "DataContract":
+        is_suite = isinstance(data, dict) and "checks" in data
+        hint = " It looks like a suite: use --suite, or Suite.from_yaml." if is_suite else ""
+        raise fault(
+            document,
+            ("kind",),
+            "This is not a contract of the Open Data Contract Standard, which has "
+            f"'kind: DataContract'.{hint}",
+        )
+    version = data.get("apiVersion")
+    if not isinstance(version, str) or not version.startswith("v3."):
+        raise fault(
+            document,
+            ("apiVersion",),
+            f"apiVersion is {quote(version)}, and fairchecks reads version 3 of the standard. "
+            "Write the contract in a version such as v3.1.0.",
+        )
+    return document
+
+
+def choose_table(document: yaml.Document, name: str | None) -> Table:
+    """Find a table by its name or else its physical name. A lone table needs neither."""
+    entries = document.data.get("schema")
+    if not isinstance(entries, list) or not entries:
+        raise fault(document, ("schema",), "The contract has no table. List one under 'schema'.")
+    for index, entry in enumerate(entries):
+        if not isinstance(entry, dict) or entry.get("name") is None:
+            raise fault(document, ("schema", index), "This table has no name. Give it one.")
+    names = [str(entry["name"]) for entry in entries]
+    if name is None:
+        if len(names) == 1:
+            return Table(document, 0)
+        raise fault(
+            document,
+            ("schema",),
+            f"The contract has the tables {quote_all(names)}. Choose one with --table, "
+            "or with table= in Python.",
+        )
+    found = [index for index, other in enumerate(names) if other == name] or [
+        index for index, entry in enumerate(entries) if entry.get("physicalName") == name
+    ]
+    if not found:
+        hint = did_you_mean(str(name), names) or f" It has {quote_all(names)}."
+        raise fault(document, ("schema",), f"The contract has no table {quote(name)}.{hint}")
+    if len(found) > 1:
+        raise fault(
+            document,
+            ("schema", found[1]),
+            f"Several tables are called {quote(name)}. Give each a name of its own.",
+        )
+    return Table(document, found[0])
+
+
+# The messages of these name keys alone. The others quote values, which may be a server's secrets.
+_ABOUT_KEYS = ("required", "additionalProperties", "unevaluatedProperties")
+
+
+@cache
+def _schema() -> Any:
+    file = resources.files(open_data_contract_standard) / "schema.json"
+    return json.loads(file.read_text(encoding="utf-8"))
+
+
+def custom_rule_keys() -> list[str]:
+    """List the keys that a rule of `type: custom` may have."""
+    parts = _schema()["$defs"]
+    return [*parts["DataQuality"]["properties"], *parts["DataQualityCustom"]["properties"]]
+
+
+def check_edit(before: Document, after: Document) -> None:
+    """Refuse an edit that breaks the standard. What was wrong before is not its doing.
+
+    Only the newest schema is at hand, which refuses much that older versions allow.
+    """
+    known = set(map(_kind_of, _errors(before)))
+    errors = [error for error in _errors(after) if _kind_of(error) not in known]
+    if not errors:
+        return
+    # One fault makes every mapping around it report unevaluated keys, so the deepest is the cause.
+    error = max(errors, key=lambda e: (len(e.path), e.validator != "unevaluatedProperties"))
+    place = tuple(error.path)
+    if error.validator in _ABOUT_KEYS:
+        problem = shorten(printable(error.message), 200)
+    elif error.validator in ("enum", "type"):
+        allowed = error.validator_value
+        wanted = quote_all(allowed if isinstance(allowed, list) else [allowed], last="or")
+        problem = f"the {'type' if error.validator == 'type' else 'value'} must be {wanted}"
+    else:
+        problem = f"the value breaks the schema's '{error.validator}'"
+    raise fault(
+        after,
+        place,
+        f"The edited contract would not follow the Open Data Contract Standard: {problem}.",
+    )
+
+
+def _errors(document: Document) -> list[Any]:
+    return list(
+        jsonschema.validators.validator_for(_schema())(_schema()).iter_errors(document.data)
+    )
+
+
+def _kind_of(error: Any) -> object:
+    """Identify a fault apart from its place in a list, where rules come and go."""
+    return tuple(step for step in error.path if isinstance(step, str)), error.validator
+
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+_SETTINGS_FILES = ("datacontract-config.yaml", "~/.datacontract/config.yaml")
+_OVERRIDDEN = ("host", "port", "database", "schema", "catalog", "project", "dataset")
+_FILE_SETTINGS = ("path", "location", "format", "delimiter", "encoding", "endpointUrl")
+_SAME_TYPE = {"postgresql": "postgres"}
+
+
+class Environment:
+    """The variables and the settings of this run."""
+
+    def __init__(self) -> None:
+        text = Path(find_dotenv(usecwd=True) or os.devnull).read_text("utf-8", errors="replace")
+        self._variables = {**dotenv_values(stream=io.StringIO(text)), **os.environ}
+        paths = (Path(name).expanduser() for name in _SETTINGS_FILES)
+        path = next(filter(Path.is_file, paths), None)
+        settings = yaml.load_file(path, "configuration").data if path else None
+        self._settings = dict(_flattened("DATACONTRACT", settings or {}))
+
+    def resolve(self, value: Any) -> Any:
+        """Fill in each `${NAME}` and `${NAME:-default}` of a text. An empty variable is unset."""
+
+        def filled(match: re.Match[str]) -> str:
+            name, default = match.groups()
+            if (text := self._variables.get(name) or default) is None:
+                raise SpecError(
+                    f"The contract uses the variable {name}, which is not set. Set it, or give "
+                    f"it a default, as in ${{{name}:-value}}."
+                )
+            return text
+
+        return _VARIABLE.sub(filled, value) if isinstance(value, str) else value
+
+    def setting(self, server_type: str, field: str) -> str:
+        """Return a setting for servers of one type, or "" if it is not set."""
+        name = f"DATACONTRACT_{_SAME_TYPE.get(server_type, server_type)}_{field}".upper()
+        if self._settings.get(name) is not None:
+            return str(self.resolve(self._settings[name]))
+        return self._variables.get(name) or ""
+
+    def type_of(self, entry: Mapping[str, Any]) -> str:
+        """Return a server's type."""
+        return str(self.resolve(entry.get("type"))).lower()
+
+    def server(self, entry: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the fields that say where a server's tables are, as they are for this run."""
+        kind = self.type_of(entry)
+        overrides = {field: value for field in _OVERRIDDEN if (value := self.setting(kind, field))}
+        used = (f for f in (*_OVERRIDDEN, *_FILE_SETTINGS) if f in entry and f not in overrides)
+        return {field: self.resolve(entry[field]) for field in used} | overrides | {"type": kind}
+
+
+def _flattened(name: str, value: object) -> Iterator[tuple[str, object]]:
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _flattened(f"{name}_{key}".upper(), inner)
+    else:
+        yield name, value
+
+
+_LOCATION_KEYS = {"local": "path", "s3": "location", "gcs": "location", "azure": "location"}
+# SQLAlchemy's name for each kind of server that a contract can describe in full.
+_DATABASES = {"postgres": "postgresql", "postgresql": "postgresql", "mysql": "mysql+pymysql"}
+# A connection to any other kind can read several databases, so a table's name must say which.
+_ONE_DATABASE = (*_DATABASES, "duckdb", "oracle")
+_FOLDERS = ("catalog", "project", "database", "schema", "dataset")
+_TABLE_FORMATS = ("delta", "iceberg")
+
+
+@dataclass(frozen=True)
+class Server:
+    """A table's place.
+
+    Attributes:
+        table: The parts of its name in a database.
+        files: Its path or URL, if it lies in files.
+        read_options: What `scan` needs for those.
+        entry: Its fields in the contract, as the environment completes them.
+        login: The user's name and password.
+    """
+
+    table: tuple[str, ...]
+    files: str = ""
+    read_options: Mapping[str, Any] = field(default_factory=dict)
+    entry: Mapping[str, Any] = field(default_factory=dict)
+    login: tuple[str, str] = field(default=("", ""), repr=False)
+
+    @property
+    def sources(self) -> list[Name]:
+        """The files that it reads, which no report may replace."""
+        if self.files and is_url(self.files):
+            return [locate(self.files, "The server", self.read_options.get("storage_options"))]
+        is_file = self.entry.get("type") == "duckdb"
+        return [str(name) for name in (self.files, is_file and self.entry.get("database")) if name]
+
+    def address(self) -> tuple[str, str]:
+        """Return its database's SQLAlchemy URL, or else its file."""
+        entry, kind = self.entry, self.entry.get("type")
+        if kind == "duckdb" and entry.get("database"):
+            return "", str(entry["database"])
+        if kind not in _DATABASES or not (entry.get("host") and entry.get("database")):
+            raise SpecError(
+                f"fairchecks cannot connect to the {quote(kind)} server from the contract alone. "
+                "Put its SQLAlchemy URL in a variable, and name that with --connection-env."
+            )
+        user, password = (escape(part, safe="") for part in self.login)
+        login = f"{user}:{password}@" if password else f"{user}@" if user else ""
+        port = f":{entry['port']}" if entry.get("port") else ""
+        return f"{_DATABASES[kind]}://{login}{entry['host']}{port}/{entry['database']}", ""
+
+
+def choose_server(table: Table, name: str | None, *, is_connected: bool) -> Server:
+    """Find a server by its name. A lone one needs none, nor does a connection of the user's own."""
+    document, environment = table.document, Environment()
+    servers = mappings(document.data.get("servers"))
+    names = [str(entry.get("server")) for _, entry in servers]
+    found = [each for each, own in zip(servers, names, strict=True) if name in (None, own)]
+    logical = str(environment.resolve(table.data["name"]))
+    own = str(environment.resolve(table.data.get("physicalName")) or logical)
+    if is_connected:
+        found = [each for each in found if environment.type_of(each[1]) not in _LOCATION_KEYS]
+        if not found and name is None:
+            return Server((own,))
+        if not found and name in names:
+            raise SpecError(f"The server {quote(name)} holds files, so it takes no connection.")
+    if len(found) != 1:
+        problem = f"The contract has the servers {quote_all(names)}. Choose one with --server."
+        if not servers:
+            problem = "Nothing to judge: the contract has no server. Give DATA, or list one."
+        elif not found:
+            problem = f"There is no server {quote(name)}.{did_you_mean(str(name), names)} {problem}"
+        raise fault(document, ("servers",), problem)
+    ((index, written),) = found
+    entry = environment.server(written)
+    if (key := _LOCATION_KEYS.get(kind := entry["type"])) is None:
+        words = (word for word in _FOLDERS if word != "database" or kind not in _ONE_DATABASE)
+        folders = [str(entry[word]) for word in words if entry.get(word)]
+        login = environment.setting(kind, "username"), environment.setting(kind, "password")
+        return Server((*folders, own), entry=entry, login=login)
+    if not isinstance(path := entry.get(key), str) or not path:
+        raise fault(document, ("servers", index), f"This server has no {key}. Set it.")
+    if "{model}" not in path and "{object}" not in path and len(document.data["schema"]) > 1:
+        raise fault(
+            document,
+            ("servers", index, key),
+            "The contract has several tables, and this does not say which files are whose. Put "
+            "{model} in it for the table's name, or give DATA.",
+        )
+    files = path.replace("{model}", logical).replace("{object}", own)
+    return Server((own,), files, _read_options(entry))
+
+
+def _read_options(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Pass on what the files cannot say for themselves."""
+    format, endpoint = str(entry.get("format")).lower(), entry.get("endpointUrl")
+    is_text = format in ("csv", "json")
+    options = {
+        "input_format": format if format in _TABLE_FORMATS else None,
+        "separator": entry.get("delimiter") if format == "csv" else None,
+        "encoding": entry.get("encoding") if is_text else None,
+        "storage_options": endpoint and {"endpoint_url": endpoint},
+    }
+    return {name: value for name, value in options.items() if value}
+
+
+ENGINE = "fairchecks"
+_CRITERION = re.compile(r"""(^|[\s{,])["']?criterion["']?\s*:""")
+
+
+def refuse_strays(document: Document) -> None:
+    """Search the whole contract, since a misplaced rule may belong to any table."""
+    for place, mapping in _walk(document.data, ()):
+        if mapping.get("engine") == ENGINE:
+            if not _is_read(place):
+                raise fault(
+                    document,
+                    place,
+                    "This fairchecks rule stands where it would not run. Make it an item of the "
+                    "'quality' list of a table under 'schema', and name its columns in its "
+                    "implementation.",
+                )
+        elif key := _near_miss(mapping, place):
+            raise fault(
+                document,
+                (*place, key),
+                f"A rule with {quote(key)}: {quote(mapping[key])} would not run. "
+                f"Write exactly 'type: custom' and 'engine: {ENGINE}'.",
+            )
+        elif _has_lost_its_engine(mapping, place):
+            raise fault(
+                document,
+                place,
+                "This rule holds a criterion but names no engine, so it would not run. Give it "
+                f"'type: custom' and 'engine: {ENGINE}', with the check under 'implementation'.",
+            )
+
+
+def _walk(value: Any, place: Place) -> Iterator[tuple[Place, dict[str, Any]]]:
+    if isinstance(value, dict):
+        yield place, value
+        for key, item in value.items():
+            yield from _walk(item, (*place, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _walk(item, (*place, index))
+
+
+def _is_read(place: Place) -> bool:
+    match place:
+        case ("schema", int(), "quality", int()):
+            return True
+    return False
+
+
+def _is_rule(place: Place) -> bool:
+    return "quality" in place[-2:]
+
+
+def _near_miss(mapping: dict[str, Any], place: Place) -> str | None:
+    """Find the key that names us in the wrong spelling, or that is the wrong key to do so."""
+    is_rule = _is_rule(place) or "implementation" in mapping
+    for key, value in mapping.items():
+        names_engine = _resembles(key, "engine") or (is_rule and fold(key) == "type")
+        values = value if isinstance(value, list) else [value]
+        if names_engine and any(_resembles(each, ENGINE) for each in values):
+            return key
+    return None
+
+
+def _resembles(text: object, word: str) -> bool:
+    if not isinstance(text, str):
+        return False
+    letters = re.sub("[^a-z]", "", fold(text[:200]))
+    is_ours = word == ENGINE and "faircheck" in letters
+    return is_ours or bool(difflib.get_close_matches(letters, [word], cutoff=0.8))
+
+
+def _has_lost_its_engine(mapping: dict[str, Any], place: Place) -> bool:
+    engine = mapping.get("engine")
+    # The standard lets a value be a ${VARIABLE}, which could stand for any engine.
+    if isinstance(engine, str) and engine.strip() and "${" not in engine:
+        return False
+    return _holds_criterion(mapping.get("implementation")) or (
+        _is_rule(place) and _holds_criterion(mapping)
+    )
+
+
+def _holds_criterion(value: object) -> bool:
+    if isinstance(value, str):
+        return bool(_CRITERION.search(value))
+    if not isinstance(value, dict):
+        return False
+    return "criterion" in value or any("criterion" in c for _, c in mappings(value.get("checks")))
+
 
 # The standard leaves severities open, and gives error, warning and info as its examples.
 _SEVERITIES = {"error": "critical", "critical": "critical", "warning": "warning", "info": "info"}

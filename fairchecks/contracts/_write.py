@@ -2,34 +2,289 @@
 
 from __future__ import annotations
 
-import codecs
 import copy
 import json
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML, events
 
 from fairchecks._spec import yaml
+from fairchecks._storage.files import write_whole
 from fairchecks._storage.locations import (
     Location,
     Name,
     locate_one,
 )
 from fairchecks._storage.stores import StorageOptions
-from fairchecks._storage.writing import write_whole
 from fairchecks._suite import Suite
-from fairchecks._util.text import quote
-from fairchecks.contracts._contract import Table, choose_table, fault, mappings, read_contract
+from fairchecks._util.text import find_encoding, plain_text, quote
 from fairchecks.contracts._export import has_tag, is_exported, sql_rules
-from fairchecks.contracts._load import read_suite
-from fairchecks.contracts._splice import LayoutError, Splicer
-from fairchecks.contracts._standard import check_edit
-from fairchecks.contracts._strays import ENGINE, refuse_strays
+from fairchecks.contracts._load import (
+    ENGINE,
+    Table,
+    check_edit,
+    choose_table,
+    fault,
+    mappings,
+    read_contract,
+    read_suite,
+    refuse_strays,
+)
 from fairchecks.errors import SpecError
 
+
+@dataclass
+class Span:
+    """A stretch of text that holds one value.
+
+    Attributes:
+        start: Its first character.
+        end: The character after its last. Comments and blank lines that follow are outside.
+        kind: `mapping`, `list`, `scalar` or `alias`.
+        is_flow: Whether it is a collection in brackets or braces.
+        value: A scalar's text.
+        children: A list's items, or a mapping's keys and values by turns.
+    """
+
+    start: int
+    end: int
+    kind: str
+    is_flow: bool = False
+    value: str | None = None
+    children: list[Span] = field(default_factory=list)
+
+    def entry(self, key: str) -> tuple[Span, Span] | None:
+        """Find a key and its value in a mapping."""
+        pairs = zip(self.children[::2], self.children[1::2], strict=True)
+        return next((pair for pair in pairs if pair[0].value == key), None)
+
+
+def read_spans(text: str) -> Span:
+    """Read text that is known to be one YAML document."""
+    # Events, and not nodes: a node that an alias names has the position of its anchor.
+    stream = iter(list(YAML(typ="safe", pure=True).parse(text)))
+    first = next(event for event in stream if isinstance(event, events.NodeEvent))
+    return _read(first, stream, text, 0)
+
+
+def _read(event: Any, stream: Iterator[Any], text: str, after: int) -> Span:
+    start, end = event.start_mark.index, event.end_mark.index
+    if isinstance(event, events.AliasEvent):
+        return Span(start, end, "alias")
+    if isinstance(event, events.ScalarEvent):
+        if start == end:
+            # The parser puts a value that is left out wherever the next token is.
+            rest = text[after:].lstrip(" \t")
+            start = end = len(text) - len(rest) + 1 if rest.startswith(":") else after
+        elif event.style in ("|", ">"):
+            # Blank lines at the end belong to a block only if it keeps them.
+            keeps_blanks = event.value.endswith("\n\n")
+            block = text[start:end]
+            block = block.removesuffix("\n").removesuffix("\r") if keeps_blanks else block.rstrip()
+            end = start + len(block)
+        return Span(start, end, "scalar", value=event.value)
+    kind = "mapping" if isinstance(event, events.MappingStartEvent) else "list"
+    span = Span(start, end, kind, bool(event.flow_style))
+    for inner in stream:
+        if isinstance(inner, events.CollectionEndEvent):
+            span.end = inner.end_mark.index if span.is_flow else span.end  # type: ignore[union-attr,unused-ignore]
+            break
+        span.children.append(_read(inner, stream, text, span.end))
+        span.end = span.children[-1].end
+    return span
+
+
+_PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
+_SPECIAL = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+
+
+def flow(value: Any) -> str:
+    """Write a value on one line, as JSON."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(flow, value)) + "]"
+    if isinstance(value, float) and "e" in repr(value):
+        # YAML 1.1 reads 1e-05 as text.
+        text = str(plain_text(value))
+        return text if "." in text else f"{text}.0"
+    # Only what must be is escaped: some readers split the two escapes of an emoji.
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in text)
+
+
+def block(mapping: dict[str, Any]) -> list[str]:
+    """Write a mapping as lines."""
+    lines = []
+    for key, value in mapping.items():
+        if isinstance(value, dict) and value:
+            lines += [f"{key}:", *indented(block(value), 2)]
+        elif isinstance(value, list) and value and all(isinstance(v, dict) for v in value):
+            lines += [f"{key}:", *indented([line for each in value for line in item(each)], 2)]
+        elif _fits_a_block(value):
+            lines += [f"{key}: |", *indented(value.splitlines(), 2)]
+        else:
+            lines.append(f"{key}: {_inline(value)}")
+    return lines
+
+
+def item(mapping: dict[str, Any]) -> list[str]:
+    """Write a mapping as an item of a list."""
+    first, *others = block(mapping)
+    return [f"- {first}", *indented(others, 2)]
+
+
+def indented(lines: list[str], width: int) -> list[str]:
+    """Move lines to the right."""
+    return [" " * width + line for line in lines]
+
+
+def _fits_a_block(value: object) -> bool:
+    if not isinstance(value, str) or not value.endswith("\n"):
+        return False
+    return all(
+        line and line == line.strip() and line.isprintable() for line in value[:-1].split("\n")
+    )
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    is_plain = isinstance(value, str) and _PLAIN.fullmatch(value) and value.lower() not in _SPECIAL
+    return value if is_plain else flow(value)
+
+
+Mapping = dict[str, Any]
+
+
+class LayoutError(Exception):
+    """The text is laid out in a way that cannot be edited in place."""
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+class Splicer:
+    """Collects edits to the `quality` list of one table."""
+
+    def __init__(self, text: str, table: int) -> None:
+        self._text = text
+        self._newline = "\r\n" if "\r\n" in text else "\n"
+        self._edits: list[_Edit] = []
+        self._table = _need(_value(read_spans(text), "schema"), "list").children[table]
+
+    def result(self) -> str:
+        """Return the text with the edits made."""
+        text = self._text
+        for start, end, new in sorted(self._edits, reverse=True):
+            text = text[:start] + new + text[end:]
+        return text
+
+    def set_entry(self, index: int, key: str, value: Mapping) -> None:
+        """Replace one entry of a rule, and leave its others."""
+        rule = _need(self._rules().children[index], "mapping")
+        if (entry := rule.entry(key)) is None:
+            raise LayoutError
+        name, old = entry
+        if rule.is_flow:
+            self._edits.append(_Edit(old.start, old.end, flow(value)))
+        else:
+            self._put_lines(name.start, old.end, block({key: value}))
+
+    def replace(self, index: int, rule: Mapping) -> None:
+        """Replace a rule where it stands."""
+        old = _need(self._rules().children[index], "mapping")
+        if old.is_flow:
+            self._edits.append(_Edit(old.start, old.end, flow(rule)))
+        else:
+            self._put_lines(old.start, old.end, block(rule))
+
+    def remove(self, index: int) -> None:
+        """Remove a rule that is not the first."""
+        rules = self._rules()
+        before, old = rules.children[index - 1 : index + 1]
+        if rules.is_flow:
+            self._edits.append(_Edit(before.end, old.end, ""))
+        else:
+            line = self._text.rfind(self._newline, 0, self._dash(before.end))
+            self._edits.append(_Edit(line, self._line_end(old.end), ""))
+
+    def append(self, rules: list[Mapping]) -> None:
+        """Add rules at the end of the list, and make the list if there is none."""
+        table = _need(self._table, "mapping")
+        lines = [line for rule in rules for line in item(rule)]
+        entry = table.entry("quality")
+        if entry is None and table.is_flow:
+            self._extend(table, [f'"quality": {flow(rules)}'])
+        elif entry is None:
+            lines = ["quality:", *indented(lines, 2)]
+            self._add_lines(table.end, self._column(table.children[0].start), lines)
+        elif entry[1].children and entry[1].is_flow:
+            self._extend(entry[1], [flow(rule) for rule in rules])
+        elif entry[1].children:
+            self._add_lines(entry[1].end, self._column(self._dash(entry[0].end)), lines)
+        elif entry[1].kind == "alias" or "#" in self._text[entry[0].end : entry[1].end]:
+            raise LayoutError
+        elif table.is_flow:
+            self._edits.append(_Edit(entry[1].start, entry[1].end, flow(rules)))
+        else:
+            self._edits.append(_Edit(entry[0].end, entry[1].end, ":"))
+            self._add_lines(entry[1].end, self._column(entry[0].start) + 2, lines)
+
+    def _rules(self) -> Span:
+        return _need(_value(self._table, "quality"), "list")
+
+    def _extend(self, collection: Span, items: list[str]) -> None:
+        end = collection.children[-1].end
+        self._edits.append(_Edit(end, end, "".join(f", {item}" for item in items)))
+
+    def _put_lines(self, start: int, end: int, lines: list[str]) -> None:
+        """Replace a stretch, up to the end of its line: a comment there would join a query."""
+        margin = self._newline + " " * self._column(start)
+        self._edits.append(_Edit(start, self._line_end(end), margin.join(lines)))
+
+    def _add_lines(self, after: int, column: int, lines: list[str]) -> None:
+        at = self._line_end(after)
+        # Comments that are indented further belong to what stands above them.
+        if comments := re.compile(rf"(\s*\n {{{column + 1},}}#[^\r\n]*)+").match(self._text, at):
+            at = comments.end()
+        text = "".join(self._newline + line for line in indented(lines, column))
+        ending = self._newline if at == len(self._text) else ""
+        self._edits.append(_Edit(at, at, text + ending))
+
+    def _dash(self, after: int) -> int:
+        """Find the dash of the next item of a block list."""
+        found = re.compile(r"\n *-\s").search(self._text, after)
+        if found is None:
+            raise LayoutError
+        return found.end() - 2
+
+    def _column(self, at: int) -> int:
+        return at - self._text.rfind("\n", 0, at) - 1
+
+    def _line_end(self, at: int) -> int:
+        found = re.compile(r"\r?\n").search(self._text, at)
+        return found.start() if found else len(self._text)
+
+
+def _value(mapping: Span, key: str) -> Span | None:
+    entry = _need(mapping, "mapping").entry(key)
+    return entry[1] if entry else None
+
+
+def _need(span: Span | None, kind: str) -> Span:
+    if span is None or span.kind != kind:
+        raise LayoutError
+    return span
+
+
 _SUITE_TAG = "fairchecks-suite"
-# These codecs leave a byte order mark in the text, so that it is written back.
-_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_MARK = "\ufeff"
 
 
 def write(
@@ -118,9 +373,8 @@ def revise(
     """Work out a contract's new content, and write nothing."""
     table = choose_table(read_contract(path), name)
     before = path.read_bytes()
-    encoding = _WIDE.get(before[:2], "utf-8")
-    whole = before.decode(encoding)
-    text = whole.removeprefix(_MARK)
+    encoding = find_encoding(before)
+    text = original_text = before.decode(encoding)
     refuse_strays(table.document)
     if not isinstance(_rules(table), list) or len(mappings(_rules(table))) < len(_rules(table)):
         raise fault(table.document, (*table.place, "quality"), "'quality' must be a list of rules.")
@@ -131,8 +385,7 @@ def revise(
         text, table = _put_sql(text, table, sql_rules(original, read_suite(table), dialect))
     read_suite(table)
     check_edit(original.document, table.document)
-    mark = _MARK if whole.startswith(_MARK) else ""
-    return Revision(path, before, (mark + text).encode(encoding))
+    return Revision(path, before, before if text == original_text else text.encode(encoding))
 
 
 def _put_suite(text: str, table: Table, suite: Suite) -> tuple[str, Table]:

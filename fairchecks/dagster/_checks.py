@@ -1,19 +1,119 @@
 """One step that runs a suite on an asset, with an asset check for each of its checks."""
 
-# Dagster reads the annotations of the step's function, so they are not postponed here.
+from __future__ import annotations
 
 import hashlib
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
+from urllib.parse import quote
 
 import dagster as dg
 
-from fairchecks import DataError, Report, SpecError, Suite, scan
-from fairchecks._integration import Job, Name, is_name, locate, refuse_same_ids, report_file, slug
-from fairchecks.dagster._partitions import place_in
-from fairchecks.dagster._results import check_result, error_result
+from fairchecks import DataError, Report, Result, SpecError, Suite, scan
+from fairchecks._integration import (
+    Job,
+    Name,
+    is_name,
+    locate,
+    refuse_same_ids,
+    report_file,
+    slug,
+    tables,
+    words,
+)
+
+
+def place_in(
+    history: Name, partitions: dg.PartitionsDefinition[Any] | None, key: str
+) -> tuple[Name, str]:
+    """Return the history that a partition belongs to, and its ID there."""
+    if not isinstance(partitions, dg.MultiPartitionsDefinition):
+        dimensions = {"": (partitions, key)}
+    else:
+        keys = partitions.get_partition_key_from_str(key).keys_by_dimension
+        dimensions = {d.name: (d.partitions_def, keys[d.name]) for d in partitions.partitions_defs}
+    times = [
+        name
+        for name, (kind, own) in dimensions.items()
+        if isinstance(kind, dg.TimeWindowPartitionsDefinition) or re.match(r"\d{4}-\d\d", own)
+    ]
+    if len(times) != 1:
+        raise SpecError(
+            "A window pools partitions, so history needs one dimension of time: a time-based "
+            "definition, or keys that begin as 2026-01-31 does. Otherwise leave history out."
+        )
+    _, partition = dimensions.pop(times[0])
+    for name, (_, own) in dimensions.items():
+        history = locate(history, "history") / f"{quote(name, safe='')}={quote(own, safe='')}"
+    return history, partition
+
+
+# Metadata lives in Dagster's own database.
+_MOST_GROUPS = 50
+_COLUMNS = {
+    "group": "string",
+    "metric": "string",
+    "value": "float",
+    "count": "string",
+    "verdict": "string",
+}
+
+
+def check_result(key: dg.AssetCheckKey, result: Result, rows: int) -> dg.AssetCheckResult:
+    """Return a check's outcome. Only one that blocks has the severity that holds assets back."""
+    shown = tables.abridge(result, _MOST_GROUPS).groups
+    records = [
+        dg.TableRecord(
+            {
+                "group": words.segment_name({**(row.segment or {}), **row.group}),
+                "metric": words.subject(row.metric, row.positive),
+                "value": row.value,
+                "count": words.counts_of(row),
+                "verdict": row.verdict,
+            }
+        )
+        for row in shown
+    ]
+    schema = dg.TableSchema([dg.TableColumn(name, kind) for name, kind in _COLUMNS.items()])
+    metadata = {
+        "verdict": result.verdict,
+        "reason": result.reason,
+        "message": result.message,
+        "notes": "\n".join(words.remarks(result)) or None,
+        "value": result.observed.value,
+        "lower": result.observed.lower,
+        "upper": result.observed.upper,
+        **result.limit,
+        "rows": rows,
+        "groups": dg.MetadataValue.table(records, schema),
+        "groups_omitted": len(result.groups) - len(shown) or None,
+    }
+    return dg.AssetCheckResult(
+        asset_key=key.asset_key,
+        check_name=key.name,
+        passed=result.verdict == "pass",
+        severity=dg.AssetCheckSeverity.ERROR if result.blocking else dg.AssetCheckSeverity.WARN,
+        metadata={name: value for name, value in metadata.items() if value is not None},
+    )
+
+
+def error_result(key: dg.AssetCheckKey, error: Exception) -> dg.AssetCheckResult:
+    """Return the outcome of a check that could not run, which blocks at any severity."""
+    message = f"The fairness check could not run. {type(error).__name__}: {error}"
+    return dg.AssetCheckResult(
+        asset_key=key.asset_key,
+        check_name=key.name,
+        passed=False,
+        severity=dg.AssetCheckSeverity.ERROR,
+        metadata={"verdict": "error", "message": message},
+    )
+
+
+# Dagster reads the annotations of the step's function, so they are not postponed here.
+
 
 _Context = dg.AssetCheckExecutionContext
 _Asset = dg.AssetsDefinition | dg.AssetSpec | dg.SourceAsset | dg.AssetKey | str | Sequence[str]

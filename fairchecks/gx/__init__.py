@@ -6,9 +6,8 @@ Import this module before a context is opened, so that GX knows what it finds th
 from fairchecks._integration import needs_extra as _needs_extra
 
 with _needs_extra("gx", "great_expectations"):
-    from fairchecks.gx import _saving, _severity
-    from fairchecks.gx._datasource import PolarsDatasource
-    from fairchecks.gx._evaluate import evaluate
+    from fairchecks.gx import _saving
+    from fairchecks.gx._engine import PolarsDatasource, evaluate
     from fairchecks.gx._expectations import (
         ExpectCalibration,
         ExpectCounterfactualFairness,
@@ -25,8 +24,9 @@ with _needs_extra("gx", "great_expectations"):
         ExpectRepresentation,
         ExpectSufficiency,
         expectations,
+        install,
+        sync,
     )
-    from fairchecks.gx._sync import sync
 
 __all__ = [
     "ExpectCalibration",
@@ -50,4 +50,4 @@ __all__ = [
 ]
 
 _saving.install()
-_severity.install()
+install()

@@ -1,4 +1,7 @@
-"""GX's pandas engine over a Polars or Arrow table that stays where it is.
+"""Lets GX run on a Polars or Arrow table that stays where it is.
+
+They keep the rows that GX's pandas engine would, so that a suite means the same on both sources:
+NaN is null, and a null fails every comparison except "not equal" and "not in".
 
 Fairness expectations stream the table. A built-in expectation gets a pandas frame of the columns
 that it names, and no others. This module and `_datasource` use parts of GX that are not public.
@@ -8,20 +11,107 @@ from __future__ import annotations
 
 import datetime as dt
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, ClassVar, Literal
 
+import great_expectations as gx
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+from great_expectations.core import ExpectationSuiteValidationResult
 from great_expectations.core.batch import BatchMarkers
+from great_expectations.core.batch_spec import RuntimeDataBatchSpec
+from great_expectations.core.result_format import DEFAULT_RESULT_FORMAT, ResultFormatUnion
+from great_expectations.datasource.fluent import BatchRequest, DataAsset, Datasource
+from great_expectations.datasource.fluent.pandas_datasource import DataFrameAsset
+from great_expectations.exceptions.exceptions import BuildBatchRequestError
 from great_expectations.execution_engine import PandasExecutionEngine
 from great_expectations.execution_engine.pandas_batch_data import PandasBatchData
+from great_expectations.expectations.row_conditions import deserialize_row_condition
+from great_expectations.validator.validation_statistics import calc_validation_statistics
+from great_expectations.validator.validator import Validator
 
-from fairchecks import DataError
-from fairchecks._integration import Frames, Source, find_columns, is_one_shot, open_table
-from fairchecks.gx._conditions import condition_of, is_pandas_query, named_columns, translate
+from fairchecks import DataError, SpecError
+from fairchecks._integration import Frames, Source, find_columns, is_one_shot, open_table, quote
+
+_OPERATORS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+# Each column that a condition names, as an expression with its type.
+ColumnReader = Mapping[str, tuple[pl.Expr, pl.DataType]]
+
+
+def condition_of(domain: Mapping[str, Any]) -> Any:
+    """Return the row condition of a metric's or an expectation's domain, if it has one."""
+    return deserialize_row_condition(domain.get("row_condition") or None)
+
+
+def is_pandas_query(condition: Any) -> bool:
+    """Whether a condition is GX's deprecated text for `pandas.DataFrame.query`."""
+    return isinstance(condition, str) or getattr(condition, "type", None) == "pass_through"
+
+
+def named_columns(condition: Any, names: Sequence[str]) -> list[str]:
+    """List the columns that a condition reads. For a query's text, those that it may read."""
+    if condition is None:
+        return []
+    if is_pandas_query(condition):
+        text = getattr(condition, "pass_through_filter", condition)
+        return [name for name in names if name in text]
+    if condition.type in ("and", "or"):
+        return [name for part in condition.conditions for name in named_columns(part, names)]
+    other = getattr(condition, "other_column", None)
+    return [condition.column.name, *([] if other is None else [other.name])]
+
+
+def translate(condition: Any, columns: ColumnReader) -> pl.Expr:
+    """Return the expression that is true for the rows that meet a condition."""
+    if condition.type in ("and", "or"):
+        combine = pl.all_horizontal if condition.type == "and" else pl.any_horizontal
+        return combine(translate(part, columns) for part in condition.conditions)
+    column, dtype = columns[condition.column.name]
+    column = _comparable(column, dtype)
+    if condition.type == "nullity":
+        return column.is_null() if condition.is_null else column.is_not_null()
+    sign = getattr(condition.operator, "value", condition.operator)
+    if condition.type == "column_comparison":
+        other = _comparable(*columns[condition.other_column.name])
+        return _OPERATORS[sign](column, other).fill_null(False)
+    if condition.type != "comparison":
+        raise DataError(
+            f"A row_condition of the type {quote(condition.type)} cannot run on Polars."
+        )
+    if sign in ("IN", "NOT_IN"):
+        equal = [column == _literal(value, dtype) for value in condition.parameter]
+        found = pl.any_horizontal(pl.lit(False), *equal).fill_null(False)
+        return found if sign == "IN" else ~found
+    return _OPERATORS[sign](column, _literal(condition.parameter, dtype)).fill_null(sign == "!=")
+
+
+def _comparable(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    if dtype.is_float():
+        return column.fill_nan(None)
+    return column.cast(pl.String) if isinstance(dtype, pl.Categorical | pl.Enum) else column
+
+
+def _literal(value: Any, dtype: pl.DataType) -> pl.Expr:
+    """A date comes back from a saved suite as text."""
+    if isinstance(value, str) and isinstance(dtype, pl.Date | pl.Datetime):
+        value = dt.datetime.fromisoformat(value)
+    zone = getattr(dtype, "time_zone", None)
+    if zone and isinstance(value, dt.datetime):
+        moment = pl.lit(value).dt
+        return moment.convert_time_zone(zone) if value.tzinfo else moment.replace_time_zone(zone)
+    return pl.lit(value)
+
 
 # The columns of the metric that is being computed. GX does not name them in every request for rows.
 _needed: ContextVar[list[str] | None] = ContextVar("fairchecks_needed_columns", default=None)
@@ -239,3 +329,119 @@ def _filtered(source: Source, condition: Any) -> Source:
         return keep(frames) if isinstance(frames, pl.LazyFrame) else keep_each(frames)
 
     return Source(source.names, read)
+
+
+class TableAsset(DataFrameAsset):
+    """A table that is passed to each run, as the batch parameter `dataframe`."""
+
+    def build_batch_request(
+        self, options: Any = None, batch_slice: Any = None, partitioner: Any = None
+    ) -> BatchRequest[Any]:
+        """Do as for a pandas frame, which is the only type that GX's own asset lets by."""
+        if not options or set(options) != {"dataframe"}:
+            raise BuildBatchRequestError(
+                message="Pass the table as batch_parameters={'dataframe': table}, and nothing else."
+            )
+        request = super().build_batch_request(
+            {"dataframe": pd.DataFrame()}, batch_slice, partitioner
+        )
+        request.options["dataframe"] = options["dataframe"]
+        return request
+
+    def _validate_batch_request(self, batch_request: BatchRequest[Any]) -> None:
+        options = dict.fromkeys(batch_request.options, pd.DataFrame())
+        super()._validate_batch_request(batch_request.copy(update={"options": options}))
+
+
+class PolarsDatasource(Datasource[TableAsset, PolarsExecutionEngine]):
+    """Polars and Arrow tables. Add one with `context.data_sources.add_fairchecks_polars(name)`."""
+
+    asset_types: ClassVar[Sequence[type[DataAsset[Any, Any]]]] = [TableAsset]
+
+    type: Literal["fairchecks_polars"] = "fairchecks_polars"
+    assets: MutableSequence[TableAsset] = []  # noqa: RUF012  (pydantic copies defaults)
+
+    @property
+    def execution_engine_type(self) -> Any:
+        """The engine that runs this source's batches."""
+        return PolarsExecutionEngine
+
+    def get_execution_engine(self) -> PolarsExecutionEngine:
+        """Give each batch an engine of its own, so that no run can see another's table."""
+        return PolarsExecutionEngine()
+
+    def test_connection(self, test_assets: bool = True) -> None:
+        """Do nothing: there is no connection."""
+
+    def add_dataframe_asset(
+        self, name: str, batch_metadata: dict[str, Any] | None = None
+    ) -> TableAsset:
+        """Add an asset whose table is passed to each run."""
+        return self._add_asset(
+            TableAsset(name=name, type="dataframe", batch_metadata=batch_metadata or {})
+        )
+
+
+_BATCH_ID = "fairchecks"
+
+
+class _QuietValidator(Validator):
+    def _determine_progress_bars(self) -> bool:
+        return False
+
+
+def evaluate(
+    table: object,
+    gx_suite: gx.ExpectationSuite,
+    *,
+    expectation_parameters: dict[str, Any] | None = None,
+    result_format: ResultFormatUnion = DEFAULT_RESULT_FORMAT,
+) -> ExpectationSuiteValidationResult:
+    """Validate a Polars, Arrow or pandas table by a GX suite. The active context is left alone.
+
+    Args:
+        table: The table. Fairness expectations read it in one pass, without collecting it.
+        gx_suite: Fairness expectations, built-in ones, or both.
+        expectation_parameters: Values for suite parameters, over the suite's own.
+        result_format: As in GX.
+
+    Raises:
+        SpecError: If the suite is empty, which GX would call a success.
+
+    Examples:
+        >>> import great_expectations as gx
+        >>> gx_suite = gx.ExpectationSuite("loans", fairchecks.gx.expectations(suite))
+        >>> fairchecks.gx.evaluate(table, gx_suite).success
+        False
+    """
+    if not isinstance(gx_suite, gx.ExpectationSuite):
+        raise SpecError(
+            f"gx_suite must be an ExpectationSuite, not a {type(gx_suite).__name__}. Make one with "
+            "gx.ExpectationSuite(name=..., expectations=fairchecks.gx.expectations(suite))."
+        )
+    if not gx_suite.expectations:
+        raise SpecError("The suite has no expectations, so it could not fail. Add at least one.")
+    engine = PolarsExecutionEngine()
+    spec = RuntimeDataBatchSpec(batch_data=table)
+    data, markers = engine.get_batch_data_and_markers(spec)
+    engine.load_batch_data(_BATCH_ID, data)
+    validator = _QuietValidator(engine)
+    configurations = validator.process_expectations_for_validation(
+        gx_suite.expectation_configurations,
+        gx_suite.suite_parameters | (expectation_parameters or {}),
+    )
+    settings = {"result_format": getattr(result_format, "value", result_format)}
+    results = validator.graph_validate(configurations, settings)
+    statistics = calc_validation_statistics(results)._asdict()
+    return ExpectationSuiteValidationResult(
+        success=statistics.pop("success"),
+        results=results,
+        suite_name=gx_suite.name,
+        statistics=statistics,
+        meta={
+            "great_expectations_version": gx.__version__,
+            "batch_spec": dict(spec),
+            "batch_markers": markers,
+        },
+        batch_id=_BATCH_ID,
+    )

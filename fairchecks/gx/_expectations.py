@@ -1,13 +1,437 @@
-"""One expectation class for each criterion. Their names are stored in users' suites."""
+"""One expectation class for each criterion. Their names are stored in users' suites.
+
+GX writes templates, table cells and tracebacks as raw HTML, and substitutes `$x` in them. Only a
+template's parameters are escaped, so all text goes through `_text`.
+
+GX shares work only between metrics with equal arguments, which expectations on different columns
+never have. But it hands one settings dictionary to every expectation of a run, first to ask what
+each needs, and then as a copy to judge each. A `Run` rides in that dictionary. Were GX to stop
+sharing it, each expectation would make a scan of its own, with the same result.
+
+A `warning` says how much a gap matters. GX would apply it to an error too, so that a table which
+lacks a column would get through `get_max_severity_failure`.
+"""
 
 from __future__ import annotations
 
+import copy
+import functools
+import json
 from collections.abc import Iterable
-from typing import Any, ClassVar, Unpack
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, ClassVar, Self, Unpack
 
-from fairchecks import Check, Suite
-from fairchecks._integration import Options, as_suite
-from fairchecks.gx._base import FairnessExpectation
+import great_expectations as gx
+import msgspec
+from great_expectations.compatibility import pydantic
+from great_expectations.core.suite_parameters import get_suite_parameter_key, is_suite_parameter
+from great_expectations.exceptions import ExpectationNotFoundError
+from great_expectations.execution_engine import SqlAlchemyExecutionEngine
+from great_expectations.expectations.expectation import BatchExpectation
+from great_expectations.expectations.metadata_types import FailureSeverity
+from great_expectations.expectations.model_field_types import ConditionParser
+from great_expectations.expectations.registry import get_expectation_impl
+from great_expectations.expectations.row_conditions import (
+    RowConditionType,
+    deserialize_row_condition,
+)
+from great_expectations.render import (
+    LegacyDiagnosticRendererType,
+    LegacyRendererType,
+    RenderedStringTemplateContent,
+    RenderedTableContent,
+)
+from great_expectations.render.renderer.renderer import renderer
+from great_expectations.validator.validator import Validator
+
+from fairchecks import Check, DataError, Result, SpecError, Suite, Tally
+from fairchecks._integration import (
+    ALL_METRICS,
+    CRITERIA,
+    OPTIONS,
+    POOLS,
+    UNFAIR_OPTIONS,
+    Options,
+    SharedScan,
+    as_suite,
+    columns_of,
+    counted,
+    find_columns,
+    printable,
+    tables,
+    unfair_table,
+    words,
+)
+from fairchecks.gx._engine import PolarsExecutionEngine, condition_of, evaluate, named_columns
+
+_MOST_GROUPS = 20
+_SAID = {
+    "metric",
+    "by",
+    "max_difference",
+    "min_ratio",
+    "reference",
+    "compare",
+    "confidence",
+    "name",
+}
+_OWN_LIMITS = {"max_error", "max_strength", "max_flip_rate", "min_value", "max_value"}
+_NOT_OPTIONS = {"batch_id", "result_format", "catch_exceptions", "condition_parser", "windows"}
+_COLOURS = {"fail": "text-danger", "inconclusive": "text-secondary", "pass": "text-body"}
+
+
+def _text(text: str, *classes: str, tag: str = "span") -> RenderedStringTemplateContent:
+    template = {"template": "$text", "params": {"text": text}, "tag": tag}
+    styling = {"styling": {"classes": list(classes)}} if classes else {}
+    return RenderedStringTemplateContent(string_template=template | styling)
+
+
+def _value(value: Any) -> str:
+    if is_suite_parameter(value):
+        return f"the parameter {printable(get_suite_parameter_key(value))}"
+    if isinstance(value, list | tuple):
+        return " & ".join(map(_value, value))
+    return printable(str(value))
+
+
+def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateContent]:
+    """Say what an expectation demands."""
+    given = {key: _value(value) for key, value in configuration.kwargs.items() if value is not None}
+    names = CRITERIA[criterion] or [given.get("metric", "")]
+    metrics = " and the ".join(
+        ALL_METRICS[n].display_name if n in ALL_METRICS else n for n in names
+    )
+    between = f"between any two groups of {given.get('by')}"
+    if "reference" in given or given.get("compare") in POOLS:
+        other = given.get("reference") or POOLS[given["compare"]]
+        between = f"between each group of {given.get('by')} and {other}"
+    if criterion == "individual_fairness":
+        metrics, between = "outcome", f"between each group of {given.get('by')} and its matches"
+    if criterion == "representation":
+        between = f"between each group of {given.get('by')} and its expected share"
+    if own_limit := given.keys() & _OWN_LIMITS:
+        end = "least" if "min_value" in own_limit else "most"
+        demand = f"must be at {end} {given[own_limit.pop()]} for every group of {given.get('by')}"
+    elif "min_ratio" in given:
+        demand = f"must keep a ratio of at least {given['min_ratio']} {between}"
+    elif "max_difference" in given:
+        demand = f"must differ by at most {given['max_difference']} {between}"
+    else:
+        demand = (
+            f"must stay within max_worsening of the baseline for the groups of {given.get('by')}"
+        )
+    if "confidence" in given:
+        demand += f", with confidence {given['confidence']}"
+    if condition := configuration.kwargs.get("row_condition"):
+        given["row_condition"] = printable(repr(deserialize_row_condition(condition)))
+    title = given.get("name") or criterion.replace("_", " ").capitalize()
+    others = [
+        f"{key}: {text}"
+        for key, text in given.items()
+        if key not in _SAID | _OWN_LIMITS | _NOT_OPTIONS
+    ]
+    return [_text(f"{title}: the {metrics} {demand} ({'; '.join(others)}).")]
+
+
+def _stored_result(validation: Any) -> tuple[Result, int] | None:
+    details = dict((validation.result or {}).get("details") or {})
+    hidden = details.pop("groups_not_shown", 0)
+    return (msgspec.convert(details, Result), hidden) if details else None
+
+
+def statement(validation: Any) -> list[RenderedStringTemplateContent]:
+    """Return the gate's message, or what kept the check from running."""
+    info = validation.exception_info or {}
+    for raised in [info] if "raised_exception" in info else info.values():
+        if raised["raised_exception"]:
+            message = f"The check could not run. {raised['exception_message']}"
+            return [_text(message, "text-danger", "mt-2", tag="div")]
+    if (found := _stored_result(validation)) is None:
+        return []
+    result, _ = found
+    colour = "text-body" if validation.success else "text-danger"
+    lines = [_text(f"{result.verdict.capitalize()}. {result.message}", colour, "mt-2", tag="div")]
+    return lines + [_text(remark, "text-muted", tag="div") for remark in words.remarks(result)]
+
+
+def group_tables(validation: Any) -> list[Any]:
+    """Return a table of the groups for each metric."""
+    if (found := _stored_result(validation)) is None:
+        return []
+    result, hidden = found
+    blocks: list[Any] = []
+    for grid in tables.brief_grids(result, _MOST_GROUPS, shows_verdicts=True):
+        hidden += grid.hidden
+        rows = [[_text(str(cell), _COLOURS[str(row[-1])]) for cell in row] for row in grid.rows]
+        header = [_text(title) for title in grid.header]
+        styling = {"body": {"classes": ["table-bordered", "table-sm", "mt-3"]}}
+        blocks.append(RenderedTableContent(table=rows, header_row=header, styling=styling))
+    if hidden:
+        blocks.append(_text(f"{counted(hidden, 'more row')} not shown.", "text-muted", tag="div"))
+    return blocks
+
+
+def observed(validation: Any) -> RenderedStringTemplateContent | str:
+    """Return the gap and its bounds."""
+    if (found := _stored_result(validation)) is None:
+        return "--"
+    result, _ = found
+    bounds = words.bounds_of(result)
+    return _text(words.gap_of(result) + (f" (bounds {bounds})" if bounds else ""))
+
+
+_KEY = "fairchecks"
+
+
+@dataclass
+class Run:
+    """The suites that were announced, and their scans, for each batch and row condition."""
+
+    _suites: dict[str, list[Suite]] = field(default_factory=dict)
+    _scans: dict[str, SharedScan] = field(default_factory=dict)
+    _is_copy: bool = False
+
+    @classmethod
+    def of(cls, settings: dict[str, Any]) -> Run:
+        """Find the run in GX's settings, or begin one."""
+        run: Run | None = settings.get(_KEY)
+        # An original that has scanned belongs to an earlier run, whose table may have changed.
+        if run is None or (run._scans and not run._is_copy):
+            run = settings[_KEY] = cls()
+        return run
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return type(self)(self._suites, self._scans, _is_copy=True)
+
+    def announce(self, domain: dict[str, Any], suite: Suite) -> None:
+        """Add a suite to the scan of its rows."""
+        suites = self._suites.setdefault(repr(domain), [])
+        if suite not in suites:
+            suites.append(suite)
+            self._scans.pop(repr(domain), None)
+
+    def tally(self, engine: Any, domain: dict[str, Any], suite: Suite) -> Tally:
+        """Return a tally for a suite, scanning its rows if no other expectation has."""
+        self.announce(domain, suite)
+        key = repr(domain)
+        suites = self._suites[key]
+        if key not in self._scans:
+            self._scans[key] = SharedScan(suites)
+        with ExitStack() as stack:
+            return self._scans[key].tally(suite, lambda: _rows(engine, domain, suites, stack))
+
+
+def _rows(engine: Any, domain: dict[str, Any], suites: list[Suite], stack: ExitStack) -> object:
+    if isinstance(engine, PolarsExecutionEngine):
+        return engine.get_domain_table(domain, columns_of(suites))
+    if isinstance(engine, SqlAlchemyExecutionEngine):
+        _check_condition(engine, domain)
+        return _query(engine, engine.get_domain_records(domain), stack)
+    return engine.get_domain_records(domain)  # a pandas or Spark frame
+
+
+def _check_condition(engine: Any, domain: dict[str, Any]) -> None:
+    """SQLite reads a quoted name that it does not know as text, and the condition then lies."""
+    from sqlalchemy import false, select, text
+
+    if (condition := condition_of(domain)) is None:
+        return
+    whole = engine.get_domain_records({"batch_id": domain.get("batch_id")})
+    names = list(engine.execute_query(select(text("*")).select_from(whole).where(false())).keys())
+    folded = {name.lower() for name in names}
+    unknown = [c for c in named_columns(condition, names) if c.strip('"`[]').lower() not in folded]
+    find_columns(names, dict.fromkeys(unknown, "row_condition"))
+
+
+def _query(engine: Any, rows: Any, stack: ExitStack) -> object:
+    """Return the rows that GX selected as a query, on GX's own connection."""
+    from sqlalchemy import Select, select, text
+
+    from fairchecks import sql
+
+    statement = rows if isinstance(rows, Select) else select(text("*")).select_from(rows)
+    # With named parameters, SQLAlchemy does not double the % signs for the driver.
+    dialect = copy.copy(engine.engine.dialect)
+    dialect.paramstyle, dialect.positional = "named", False
+    dialect.identifier_preparer = dialect.preparer(dialect)
+    query = statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True})
+    return sql.scan(stack.enter_context(engine.get_connection()), query=str(query))
+
+
+# GX has a severity of its own, with the same three values.
+_OWN_OPTIONS = tuple(name for name in OPTIONS if name != "severity")
+_GROUPS_IN_BRIEF = 20
+
+
+_FIELDS: dict[str, Any] = {name: (Any, OPTIONS[name].default) for name in _OWN_OPTIONS}
+_Fields: Any = pydantic.create_model("_Fields", __base__=BatchExpectation, **_FIELDS)
+
+
+class FairnessExpectation(_Fields):  # type: ignore[misc]
+    """A fairness check as an expectation. The fields are the options of a check.
+
+    They are flat, since GX cannot save nested models, and untyped, since pydantic would coerce
+    values that the core must see as they are. Each takes a suite parameter too.
+    """
+
+    criterion: ClassVar[str]
+    domain_keys: ClassVar[tuple[str, ...]] = ("batch_id", "row_condition", "condition_parser")
+    success_keys: ClassVar[tuple[str, ...]] = _OWN_OPTIONS
+
+    row_condition: RowConditionType = None
+    condition_parser: ConditionParser | None = None
+
+    def __init__(self, **fields: Any) -> None:
+        given = {
+            k: v for k, v in fields.items() if k in self.success_keys or k not in self.__fields__
+        }
+        known = {key: value for key, value in given.items() if not is_suite_parameter(value)}
+        if "metric" in given.keys() - known.keys():  # any that takes the other options will do
+            known["metric"] = "accuracy" if known.get("classes") else "mean_score"
+        # Checked before pydantic sees them, so that the error is the core's, with its suggestion.
+        plain = Check.from_dict({"criterion": self.criterion, **known}).to_dict()
+        del plain["criterion"]
+        parameters = {key: value for key, value in given.items() if is_suite_parameter(value)}
+        fields |= plain | parameters
+        super().__init__(**fields)
+        if not parameters:
+            self._suite()
+
+    @classmethod
+    def is_abstract(cls) -> bool:
+        """Keep this class out of GX's registry."""
+        return not hasattr(cls, "criterion")
+
+    def _suite(self) -> Suite:
+        options = {key: getattr(self, key) for key in self.success_keys}
+        if options["compare"] == OPTIONS["compare"].default:  # a field cannot tell it from unset
+            del options["compare"]
+        options["severity"] = getattr(self.severity, "value", self.severity)
+        check = {"criterion": self.criterion, **options}
+        try:
+            text = json.dumps(check)
+        except TypeError:  # a field was given something that is not plain
+            return Suite(Check.from_dict(check))
+        return _suite_of(text)
+
+    def _get_success_kwargs(self) -> dict[str, Any]:
+        """Return what GX would. It builds the whole configuration anew for each of many keys."""
+        given, keys = self.configuration.kwargs, (*self.success_keys, *self.domain_keys)
+        return {key: given.get(key, self._get_default_value(key)) for key in keys}
+
+    def get_validation_dependencies(
+        self, execution_engine: Any = None, runtime_configuration: dict[str, Any] | None = None
+    ) -> Any:
+        """Join the run's shared scan. GX calls this on every expectation before it judges any."""
+        if runtime_configuration is not None:
+            Run.of(runtime_configuration).announce(self._domain(), self._suite())
+        return super().get_validation_dependencies(execution_engine, runtime_configuration)
+
+    def _domain(self) -> dict[str, Any]:
+        return dict(self.dict(include=set(self.domain_keys)))
+
+    def _validate(
+        self,
+        metrics: dict[str, Any],
+        runtime_configuration: dict[str, Any] | None = None,
+        execution_engine: Any = None,
+    ) -> dict[str, Any]:
+        settings = runtime_configuration or {}
+        suite = self._suite()
+        try:
+            tally = Run.of(settings).tally(execution_engine, self._domain(), suite)
+            (result,) = suite.evaluate(tally).results
+        except DataError as error:
+            return _raised(error)
+        success = result.verdict == "pass" or (
+            not result.blocking and _as_critical(suite).evaluate(tally).passed
+        )
+        outcome = {
+            "observed_value": result.observed.value,
+            "element_count": tally.rows,
+            "details": _details(result, settings.get("result_format") or {}),
+        }
+        return {"success": success, "result": outcome}
+
+    @classmethod
+    @renderer(renderer_type=LegacyRendererType.PRESCRIPTIVE)
+    def _prescriptive_renderer(
+        cls,
+        configuration: Any = None,
+        result: Any = None,
+        runtime_configuration: Any = None,
+        **_: Any,
+    ) -> Any:
+        return sentence(cls.criterion, configuration or result.expectation_config)
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_STATEMENT)
+    def _diagnostic_unexpected_statement_renderer(
+        cls,
+        configuration: Any = None,
+        result: Any = None,
+        runtime_configuration: Any = None,
+        **_: Any,
+    ) -> Any:
+        return statement(result)
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.UNEXPECTED_TABLE)
+    def _diagnostic_unexpected_table_renderer(
+        cls,
+        configuration: Any = None,
+        result: Any = None,
+        runtime_configuration: Any = None,
+        **_: Any,
+    ) -> Any:
+        return group_tables(result)
+
+    @classmethod
+    @renderer(renderer_type=LegacyDiagnosticRendererType.OBSERVED_VALUE)
+    def _diagnostic_observed_value_renderer(
+        cls,
+        configuration: Any = None,
+        result: Any = None,
+        runtime_configuration: Any = None,
+        **_: Any,
+    ) -> Any:
+        return observed(result)
+
+
+def is_fairness(expectation_type: str) -> bool:
+    """Whether a type in GX's registry is that of a fairness expectation."""
+    try:
+        return issubclass(get_expectation_impl(expectation_type), FairnessExpectation)
+    except ExpectationNotFoundError:
+        return False
+
+
+def _as_critical(suite: Suite) -> Suite:
+    """Keep the name, by which a baseline finds the check."""
+    (check,), (name,) = suite.checks, suite.names
+    return Suite(Check.from_dict(check.to_dict() | {"severity": "critical", "name": name}))
+
+
+@lru_cache(maxsize=256)
+def _suite_of(check: str) -> Suite:
+    """Resolve a check once, though GX makes and asks each expectation several times in a run."""
+    return Suite(Check.from_dict(json.loads(check)))
+
+
+def _details(result: Result, result_format: dict[str, Any]) -> dict[str, Any]:
+    """Return the result as in the report's JSON, with as many groups as GX would give values."""
+    if result_format.get("result_format") == "COMPLETE":
+        return result.to_dict() | {"groups_not_shown": 0}
+    brief = tables.abridge(result, result_format.get("partial_unexpected_count", _GROUPS_IN_BRIEF))
+    return brief.to_dict() | {"groups_not_shown": len(result.groups) - len(brief.groups)}
+
+
+def _raised(error: DataError) -> dict[str, Any]:
+    """Report a table that does not fit as GX reports an exception, but with no traceback."""
+    info = {"raised_exception": True, "exception_message": str(error), "exception_traceback": ""}
+    return {"success": False, "result": {}, "exception_info": info}
 
 
 class ExpectDemographicParity(FairnessExpectation):
@@ -118,3 +542,77 @@ def expectations(
     """
     declared = [check.to_dict() for check in as_suite(checks, options)._runnable_checks]
     return [_BY_CRITERION[check.pop("criterion")](**check) for check in declared]
+
+
+def install() -> None:
+    """Raise the severity where every run's results pass, and prove that it holds."""
+    validate = Validator.graph_validate
+
+    @functools.wraps(validate)
+    def with_errors_critical(*args: Any, **kwargs: Any) -> Any:
+        results: list[Any] = validate(*args, **kwargs)
+        for result in results:
+            if _has_raised(result) and is_fairness(result.expectation_config.type):
+                result.expectation_config = copy.copy(result.expectation_config)
+                result.expectation_config.severity = FailureSeverity.CRITICAL
+        return results
+
+    Validator.graph_validate = with_errors_critical  # type: ignore[method-assign]
+    probe = ExpectDemographicParity(**UNFAIR_OPTIONS | {"by": "absent"}, severity="warning")
+    run = evaluate(unfair_table(), gx.ExpectationSuite(name="probe", expectations=[probe]))
+    if run.get_max_severity_failure() != FailureSeverity.CRITICAL:
+        raise ImportError(
+            f"Great Expectations {gx.__version__} would let through a table that a fairness "
+            "expectation cannot read. Upgrade fairchecks, or install an earlier great-expectations."
+        )
+
+
+def _has_raised(result: Any) -> bool:
+    """GX gives one record of an exception, or else one for each metric that raised."""
+    return not result.success and bool((result.exception_info or {}).get("raised_exception", True))
+
+
+def sync(gx_suite: gx.ExpectationSuite, suite: Suite) -> gx.ExpectationSuite:
+    """Make a GX suite's fairness expectations those of a suite, also in the store, and return it.
+
+    Expectations that no YAML could have given stay: GX's own, and fairness expectations with a
+    `row_condition` or a suite parameter. One that is unchanged keeps its id, notes and meta.
+
+    Args:
+        gx_suite: The GX suite, whether or not it is stored.
+        suite: All the checks that it should hold.
+
+    Examples:
+        >>> import great_expectations as gx
+        >>> len(fairchecks.gx.sync(gx.ExpectationSuite("loans"), suite).expectations)
+        1
+    """
+    if not isinstance(gx_suite, gx.ExpectationSuite) or not isinstance(suite, Suite):
+        raise SpecError(
+            f"sync takes an ExpectationSuite and then a Suite, not a {type(gx_suite).__name__} "
+            f"and a {type(suite).__name__}. Read a file with fairchecks.Suite.from_yaml."
+        )
+    missing = {each._suite(): each for each in expectations(suite)}
+    stale = [
+        each
+        for each in gx_suite.expectations
+        if isinstance(each, FairnessExpectation)
+        and _is_plain(each)
+        and missing.pop(each._suite(), None) is None
+    ]
+    kept = [each for each in gx_suite.expectations if not any(each is old for old in stale)]
+    before, gx_suite.expectations = gx_suite.expectations, kept
+    try:
+        # In one write, so that the stored suite is never without its checks.
+        gx_suite.expectations += map(gx_suite._process_expectation, missing.values())
+        if gx_suite.id:  # even with no change here, as the store may have changed since
+            gx_suite.save()
+    except Exception:
+        gx_suite.expectations = before
+        raise
+    return gx_suite
+
+
+def _is_plain(expectation: FairnessExpectation) -> bool:
+    values = (getattr(expectation, key) for key in expectation.success_keys)
+    return expectation.row_condition is None and not any(map(is_suite_parameter, values))

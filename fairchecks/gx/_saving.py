@@ -22,11 +22,9 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 from great_expectations.expectations.registry import get_expectation_impl
 
 from fairchecks import SpecError
-from fairchecks._integration import unfair
-from fairchecks._util.text import quote
-from fairchecks.gx._base import is_fairness
-from fairchecks.gx._evaluate import evaluate
-from fairchecks.gx._expectations import ExpectDemographicParity
+from fairchecks._integration import UNFAIR_OPTIONS, quote, unfair_table
+from fairchecks.gx._engine import evaluate
+from fairchecks.gx._expectations import ExpectDemographicParity, is_fairness
 
 _CARRIER = "expect_column_to_exist"
 _KEY = "fairchecks"
@@ -98,7 +96,7 @@ def install() -> None:
 
 def confirm_hold() -> None:
     """Refuse a version of GX in which a suite that was saved would let an unfair table through."""
-    probe = ExpectDemographicParity(**unfair.OPTIONS)
+    probe = ExpectDemographicParity(**UNFAIR_OPTIONS)
     suite = gx.ExpectationSuite(name="probe", expectations=[probe])
     store: Any = ExpectationsStore()
     written: list[Any] = [suite.to_json_dict(), json.loads(store.serialize(suite))]
@@ -114,6 +112,6 @@ def confirm_hold() -> None:
 
 def _fails(suite: gx.ExpectationSuite) -> bool:
     """Whether the unfair table fails for its gap. An error in GX would be no success either."""
-    run = evaluate(unfair.table(), suite)
+    run = evaluate(unfair_table(), suite)
     verdicts = [each.result.get("details", {}).get("verdict") for each in run.results]
     return run.success is False and verdicts == ["fail"]

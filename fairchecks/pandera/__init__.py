@@ -6,9 +6,8 @@ Importing this module also registers `Check.fairness`, which models and saved sc
 from fairchecks._integration import needs_extra as _needs_extra
 
 with _needs_extra("pandera", "pandera"):
-    from fairchecks.pandera import _models
-    from fairchecks.pandera._check import FairnessCheck, checks
+    from fairchecks.pandera._check import FairnessCheck, checks, install
 
-_models.install()
+install()
 
 __all__ = ["FairnessCheck", "checks"]

@@ -1,4 +1,4 @@
-"""A wrapper round each schema's `validate`.
+"""Wraps each schema's `validate`, and turns results into pandera's errors and warnings.
 
 Left to itself pandera skips data checks on a LazyFrame, hands them a sample without its duplicate
 rows, and answers a failure by dropping rows. So the wrapper lets pandera validate the schema
@@ -12,25 +12,148 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import sys
 import warnings
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from importlib import metadata
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
+import polars as pl
 from pandera.api.base.schema import BaseSchema
 from pandera.api.checks import Check
 from pandera.api.dataframe.container import DataFrameSchema
 from pandera.api.polars.container import DataFrameSchema as PolarsSchema
 from pandera.config import ValidationDepth, config_context, get_config_context, get_config_global
-from pandera.errors import SchemaDefinitionError, SchemaError, SchemaErrors
+from pandera.errors import (
+    SchemaDefinitionError,
+    SchemaError,
+    SchemaErrorReason,
+    SchemaErrors,
+    SchemaWarning,
+)
 from pandera.typing.common import DataFrameBase
 
 import fairchecks
-from fairchecks import Suite
-from fairchecks._integration import unfair
-from fairchecks._util.extras import release
-from fairchecks.pandera._failures import GateWarning, gather, judge
+from fairchecks import FairnessWarning, Suite
+from fairchecks._integration import (
+    UNFAIR_OPTIONS,
+    SharedScan,
+    release,
+    unfair_table,
+    warn_unpassed,
+    words,
+)
+
+
+class GateWarning(SchemaWarning, FairnessWarning):
+    """A warning that filters for either library catch."""
+
+
+class Failure(NamedTuple):
+    """One check's error, and the text of each of its failure cases."""
+
+    error: SchemaError
+    cases: list[str]
+
+
+def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
+    """Run a schema's fairness checks in one pass. Warn of those that do not pass or block."""
+    suites = {at: check.suite for at, check in checks.items()}
+    scan = SharedScan(list(suites.values()))
+    failures = []
+
+    def fail(at: int, message: str, cases: list[str], reason: SchemaErrorReason) -> Any:
+        error = SchemaError(  # type: ignore[no-untyped-call]
+            schema,
+            table,
+            message,
+            failure_cases=_frame_like(table, cases),
+            check=checks[at],
+            check_index=at,
+            reason_code=reason,
+        )
+        failures.append(Failure(error, cases))
+        return error
+
+    for at, suite in suites.items():
+        try:
+            report = suite.evaluate(scan.tally(suite, lambda: table))
+        except Exception as cause:  # pandera reports any exception in a check as its error
+            text = f"{type(cause).__name__}: {cause}"
+            message = f"The fairness check could not run. {text}"
+            fail(at, message, [text], SchemaErrorReason.CHECK_ERROR).__cause__ = cause
+            continue
+        for result in report.results:
+            if result.blocking and not checks[at].raise_warning:
+                cases = words.offenders(result) or [f"{result.reason}: {result.message}"]
+                message = words.result_text(result).replace("\n", " \n")  # pandera joins the lines
+                fail(at, message, cases, SchemaErrorReason.DATAFRAME_CHECK).result = result
+            else:
+                warn_unpassed([result], stacklevel=4, category=GateWarning)
+    return failures
+
+
+def _frame_like(table: Any, cases: list[str]) -> Any:
+    """Return failure cases in the library of the table."""
+    frame = pl.DataFrame({"failure_case": cases})
+    pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    if pandas and isinstance(table, pandas.DataFrame):
+        return pandas.DataFrame({"index": None, "failure_case": cases})
+    return frame.to_arrow() if arrow and isinstance(table, arrow.Table) else frame
+
+
+def gather(
+    schema: Any, others: list[SchemaError], failures: list[Failure], table: Any
+) -> SchemaErrors:
+    """Put fairness failures beside a schema's other errors.
+
+    pandera takes a frame of failure cases for rows of the table, and gives each a row's index. So
+    each case goes in as a single value, for which every backend leaves the index empty.
+    """
+
+    def with_case(error: SchemaError, case: object, message: str) -> SchemaError:
+        return SchemaError(  # type: ignore[no-untyped-call]
+            error.schema,
+            None,
+            message,
+            failure_cases=case,
+            check=error.check,
+            check_index=error.check_index,
+            reason_code=error.reason_code,
+        )
+
+    # On Polars, pandera cannot put a check's plain False into one column with text.
+    joinable = [
+        with_case(error, "False", str(error))
+        if failures and error.failure_cases is False
+        else error
+        for error in others
+    ]
+    by_check = [with_case(error, cases[0], str(error)) for error, cases in failures]
+    by_case = [with_case(error, case, "") for error, cases in failures for case in cases]
+    gathered = SchemaErrors(schema, joinable + by_check, table)
+    gathered.failure_cases = SchemaErrors(schema, joinable + by_case, table).failure_cases
+    if isinstance(gathered.message, list):  # PySpark's backend leaves the summary to its caller
+        _summarize(gathered, [*others, *(failure.error for failure in failures)], table)
+    gathered.schema_errors = others + [failure.error for failure in failures]
+    return gathered
+
+
+def _summarize(gathered: SchemaErrors, errors: list[SchemaError], table: Any) -> None:
+    """Add errors to those that pandera keeps on a Spark frame, and make all of them the message."""
+    kept = getattr(getattr(table, "pandera", None), "errors", None) or {}
+    summary = {category: dict(reasons) for category, reasons in kept.items()}
+    for error in errors:
+        entry = {"schema": gathered.schema.name, "column": None, "check": error.check.name}
+        reasons = summary.setdefault("DATA", {})
+        name = error.reason_code.name
+        reasons[name] = [*reasons.get(name, ()), entry | {"error": str(error)}]
+    gathered.message, gathered.args = summary, (summary,)
+    gathered.error_counts = {r: len(each) for rs in summary.values() for r, each in rs.items()}
+    if hasattr(type(table), "pandera"):
+        table.pandera.errors = summary
+
 
 # It saves no check that has a name of its own, and all its threads share one `config_context`.
 IS_OLD = release(metadata.version("pandera")) < (0, 35)
@@ -45,7 +168,7 @@ class Gated:
         raise NotImplementedError
 
 
-def install() -> None:
+def wrap_schemas() -> None:
     """Wrap pandera's schema classes: those that are loaded, and those of any library to come."""
 
     def wrap(cls: type) -> None:
@@ -86,7 +209,7 @@ def _refuse_saving() -> None:
 class _Probe(Check, Gated):
     @property
     def suite(self) -> Suite:
-        return Suite(fairchecks.demographic_parity(**unfair.OPTIONS))
+        return Suite(fairchecks.demographic_parity(**UNFAIR_OPTIONS))
 
 
 def confirm_hold() -> None:
@@ -104,7 +227,7 @@ def _stops_an_unfair_table(validate: Callable[..., Any]) -> bool:
 
     def fails() -> bool:
         try:
-            validate(schema, unfair.table())
+            validate(schema, unfair_table())
         except SchemaError as error:
             return hasattr(error, "result") and error.result.verdict == "fail"
         return False

@@ -1,17 +1,522 @@
-"""The public functions."""
+"""Runs a plan, or a join, in a database through its DB-API driver. Only counts come back.
+
+Nothing here ever shows a connection, which may hold a password.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import datetime as dt
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import partial
+from typing import Any, NamedTuple
 
-from fairchecks._engines.sql.statements import Statements
+import polars as pl
+from sqlglot import Dialect, Dialects, TokenType, exp
+from sqlglot.errors import SqlglotError
+
+from fairchecks._engines.dispatch import Deferred
+from fairchecks._engines.sources import find_columns
+from fairchecks._engines.sql import (
+    IN_CAPITALS,
+    WITHOUT_NAN,
+    Kind,
+    Statements,
+    by_bytes,
+    prepare_sqlite,
+    trimmed,
+)
 from fairchecks._report.report import Report
 from fairchecks._spec.rule import plan_for
 from fairchecks._suite import Suite, as_suite
+from fairchecks._tally.cells import add_cells, as_texts, count_about, refuse_type
+from fairchecks._tally.group_by import Grouping, Term
+from fairchecks._tally.partitions import Match
+from fairchecks._tally.plan import Link, Plan, assign, refuse_repeats, wanted, with_keys
+from fairchecks._tally.tally import Tally
+from fairchecks._util.progress import interruptibly
+from fairchecks._util.text import did_you_mean, quote
 from fairchecks.errors import SpecError
-from fairchecks.sql._connections import dialect_of
-from fairchecks.sql._source import checked_dialect, checked_sql, from_clause, stored_name
-from fairchecks.sql._table import DatabaseTable
+
+_DRIVERS = {
+    "sqlite3": "sqlite",
+    "duckdb": "duckdb",
+    "_duckdb": "duckdb",
+    "psycopg": "postgres",
+    "psycopg2": "postgres",
+    "pg8000": "postgres",
+    **dict.fromkeys(("pymysql", "MySQLdb", "mysql.connector", "mariadb"), "mysql"),
+    "snowflake": "snowflake",
+    "google.cloud.bigquery": "bigquery",
+    "databricks": "databricks",
+}
+
+
+def _is_sqlalchemy(connection: object, *classes: str) -> bool:
+    engine = sys.modules.get("sqlalchemy.engine")
+    return engine is not None and isinstance(connection, tuple(getattr(engine, c) for c in classes))
+
+
+def dialect_of(connection: Any) -> str:
+    """Tell the dialect from the connection's class."""
+    if _is_sqlalchemy(connection, "Engine", "Connection"):
+        return str(connection.dialect.name)
+    if not hasattr(connection, "cursor"):
+        raise SpecError(
+            f"connection must be a DB-API connection or a SQLAlchemy engine, not a "
+            f"{type(connection).__name__}. For a URL, pass sqlalchemy.create_engine(url)."
+        )
+    inner = getattr(connection, "dbapi_connection", connection)
+    for cls in type(inner).__mro__:
+        for module, dialect in _DRIVERS.items():
+            if f"{cls.__module__}.".startswith(f"{module}."):
+                return dialect
+    raise SpecError(
+        f"The SQL dialect of a {type(inner).__module__}.{type(inner).__name__} is not known. "
+        "Set dialect to one of sqlglot's, such as 'postgres'."
+    )
+
+
+@contextmanager
+def cursor_of(connection: Any) -> Iterator[Any]:
+    """Return a cursor in the user's own session, so that it sees what they have not committed."""
+    if _is_sqlalchemy(connection, "Engine"):
+        with connection.connect() as opened, cursor_of(opened) as cursor:
+            yield cursor
+    elif hasattr(connection, "register") and hasattr(connection, "fetchall"):
+        yield connection  # DuckDB's cursor is a new session, without the temporary tables
+    else:
+        raw = connection.connection if _is_sqlalchemy(connection, "Connection") else connection
+        with closing(raw.cursor()) as cursor:
+            yield cursor
+
+
+def fetch(cursor: Any, sql: str) -> list[tuple[Any, ...]]:
+    """Run a query, and return its rows as tuples whatever the connection's row factory."""
+
+    def query() -> Any:
+        cursor.execute(sql)
+        return cursor.fetchall()
+
+    connection = getattr(cursor, "connection", cursor)
+    cancel = getattr(connection, "interrupt", None) or getattr(connection, "cancel", None)
+    rows = interruptibly(query, cancel)
+    return [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
+
+
+_Type = exp.DataType.Type
+_POSTGRES: dict[Kind, tuple[int, ...]] = {
+    "number": (20, 21, 23, 701, 1700),
+    "boolean": (16,),
+    "float32": (700,),
+    "text": (19, 25, 1042, 1043),
+    "other": (17, 114, 1082, 1083, 1114, 1184, 1186, 2950, 3802),
+}
+# Text and binary strings share their codes.
+_MYSQL: dict[Kind, tuple[int, ...]] = {
+    "number": (0, 1, 2, 3, 5, 6, 8, 9, 13, 246),
+    "bit": (16,),
+    "float32": (4,),
+    "text": (15, 247, 248, 249, 250, 251, 252, 253, 254),
+    "other": (7, 10, 11, 12, 14, 245, 255),
+}
+_SNOWFLAKE: dict[Kind, tuple[int, ...]] = {
+    "number": (0, 1),
+    "boolean": (13,),
+    "text": (2,),
+    "other": (3, 4, 6, 7, 8, 9, 10, 11, 12),
+}
+_CODES = {"postgres": _POSTGRES, "redshift": _POSTGRES, "mysql": _MYSQL, "snowflake": _SNOWFLAKE}
+# ODBC's drivers report Python's classes.
+_CLASSES: dict[type, Kind] = {
+    **{int: "number", Decimal: "number", bool: "bit", str: "text"},
+    **dict.fromkeys((dt.date, dt.time, dt.datetime, bytes, bytearray), "other"),
+}
+_BY_PRECISION: dict[object, Kind] = {24: "float32", 53: "number"}
+
+
+def describe(cursor: Any, dialect: str) -> list[tuple[str, Kind]]:
+    """Return the name and kind of each column of the last result."""
+    columns = [(column[0], column[1], _kind(column, dialect)) for column in cursor.description]
+    lacking = {code for _, code, kind in columns if kind == "unknown" and isinstance(code, int)}
+    found = _extension_types(cursor, lacking) if lacking and dialect == "postgres" else {}
+    return [(name, found.get(code, kind) if found else kind) for name, code, kind in columns]
+
+
+def _extension_types(cursor: Any, codes: set[int]) -> dict[int, Kind]:
+    """Ask for the types whose codes differ from server to server, such as citext and enums."""
+    listed = ", ".join(map(str, sorted(codes)))
+    query = f"SELECT oid, typcategory IN ('S', 'E') AS is_text FROM pg_type WHERE oid IN ({listed})"
+    return {int(code): "text" if is_text else "other" for code, is_text in fetch(cursor, query)}
+
+
+def _kind(column: Sequence[Any], dialect: str) -> Kind:
+    code = column[1]
+    if dialect == "sqlite":  # where each value has a type of its own, which the query looks at
+        return "number"
+    if isinstance(code, int):
+        listed = _CODES.get(dialect, {}).items()
+        return next((kind for kind, codes in listed if code in codes), "unknown")
+    if code is float:
+        return _BY_PRECISION.get(column[4], "unknown")
+    if isinstance(code, type):
+        return _CLASSES.get(code, "unknown")
+    name = getattr(code, "name", "") if dialect == "oracle" else str(code or "")
+    return _named_kind(name.removeprefix("DB_TYPE_"), dialect)
+
+
+def _named_kind(name: str, dialect: str) -> Kind:
+    try:
+        kind = exp.DataType.build(name, dialect=dialect)
+    except (SqlglotError, ValueError):
+        return "unknown"
+    if kind.this == _Type.LOWCARDINALITY:
+        kind = kind.expressions[0]
+    if kind.this == _Type.FLOAT and dialect != "bigquery":  # whose driver means FLOAT64 by that
+        return "float32"
+    if kind.this in exp.DataType.NUMERIC_TYPES - {_Type.BIT}:
+        return "number"
+    if kind.this in exp.DataType.TEXT_TYPES | {_Type.ENUM}:
+        return "text"
+    return {_Type.BOOLEAN: "boolean", _Type.NULL: "number"}.get(kind.this, "other")  # type: ignore[return-value]
+
+
+# SQLite's columns have no type, and it would turn the text '01' into the number 1 to compare them.
+_SQLITE_TEXT = (
+    "CAST(CASE WHEN typeof({0}) = 'real' AND {0} = CAST({0} AS INTEGER) "
+    "THEN CAST({0} AS INTEGER) ELSE {0} END AS TEXT) COLLATE BINARY"
+)
+
+
+class _Column(NamedTuple):
+    """An expression. `text` is a key before it is made to compare by its bytes."""
+
+    sql: str
+    kind: Kind
+    text: str = ""
+
+
+class _Side(NamedTuple):
+    """A table as it stands after FROM, and by the suite's names its columns and its keys."""
+
+    sql: str
+    columns: Mapping[str, _Column]
+    keys: Mapping[str, _Column]
+
+
+def join_tables(
+    cursor: Any, predictions: DatabaseTable, plan: Plan, links: Sequence[Link]
+) -> tuple[Statements, tuple[Match, ...]]:
+    """Return the statements on the joined rows, and how each table matched."""
+    tables: list[DatabaseTable] = [predictions, *(link.table for link in links)]
+    dialect, every = predictions._statements.dialect, with_keys(plan, links)
+    # In the case to which the database folds a bare name, so that quotes make no difference.
+    safe = {name: _folded(f"j{at}", dialect) for at, name in enumerate(every.columns)}
+    taken = assign(plan, links, [_names(cursor, table, every) for table in tables])
+    sides = [
+        _side(cursor, table, replace(plan, columns=wanted(links, taken, at)), safe, f"t{at}", links)
+        for at, table in enumerate(tables)
+    ]
+    home = {name: sides[at] for at, names in enumerate(taken) for name in names}
+    matches, source = [], sides[0].sql
+    rows = _fetch_count(cursor, f"SELECT COUNT(*) FROM {source}")
+    for at, link in enumerate(links, 1):
+        other = sides[at]
+        keys = [(home[key].keys[key], other.keys[key]) for key in link.keys]
+        left, right = zip(*(_compared(*pair, dialect) for pair in keys), strict=True)
+        for place, table, own in [(0, source, left), (at, other.sql, right)][link.many_to_one :]:
+            refuse_repeats(place, link.keys, _repeats(cursor, table, own, dialect))
+        equal = (f"{a.sql} = {b.sql}" for a, b in zip(left, right, strict=True))
+        # MySQL can index only the columns themselves, and would otherwise try every pair.
+        indexed = (
+            f"{a.sql} = {b.sql}"
+            for a, b in (keys if dialect == "mysql" else ())
+            if _can_equate(cursor, (a, source), (b, other.sql))
+        )
+        on = " AND ".join([*indexed, *equal, _is_known(right, dialect)])
+        used = f"SELECT DISTINCT {', '.join(f'{key.sql} AS k{n}' for n, key in enumerate(right))}"
+        used = f"SELECT COUNT(*) FROM ({used} FROM {source} JOIN {other.sql} ON {on}) AS matched"
+        spare = _fetch_count(cursor, f"SELECT COUNT(*) FROM {other.sql}") - _fetch_count(
+            cursor, used
+        )
+        source += f" LEFT JOIN {other.sql} ON {on}"
+        # With names, since a row that is a mapping would keep only one column called count.
+        counts = f"SELECT COUNT(*) AS total, COUNT({right[0].sql}) AS matched FROM {source}"
+        ((total, matched),) = fetch(cursor, counts)
+        # A database may round keys of two types alike, and so match a prediction twice.
+        refuse_repeats(at, link.keys, total - rows)
+        matches.append(Match(tuple(taken[at] or link.keys), rows, rows - matched, spare))
+    columns = ", ".join(home[name].columns[name].sql for name in plan.columns)
+    kinds = {name: (safe[name], home[name].columns[name].kind) for name in plan.columns}
+    return Statements(dialect, f"(\nSELECT {columns} FROM {source}\n)", None, kinds), tuple(matches)
+
+
+def _folded(name: str, dialect: str) -> str:
+    return Dialect.get_or_raise(dialect).normalize_identifier(exp.to_identifier(name, False)).name
+
+
+def _names(cursor: Any, table: DatabaseTable, plan: Plan) -> list[str]:
+    fetch(cursor, table._statements.probe())
+    dialect = table._statements.dialect
+    names = [name for name, _ in describe(cursor, dialect)]
+    if dialect in IN_CAPITALS:
+        names += [column for column in plan.columns if column.upper() in names]
+    return names
+
+
+def _side(
+    cursor: Any,
+    table: DatabaseTable,
+    plan: Plan,
+    safe: Mapping[str, str],
+    alias: str,
+    links: Sequence[Link],
+) -> _Side:
+    statements = table._described(cursor, plan)
+    query = statements.project({safe[name]: name for name in plan.columns})
+    columns = {
+        c: _Column(f"{alias}.{safe[c]}", kind) for c, (_, kind) in statements.columns.items()
+    }
+    keys = {key: columns[key] for link in links for key in link.keys if key in columns}
+    if statements.dialect == "sqlite":
+        # The limit keeps the query apart, so that SQLite builds an index of the texts.
+        texts = (f"{_SQLITE_TEXT.format(safe[key])} AS {safe[key]}_text" for key in keys)
+        query = f"SELECT *, {', '.join(texts)} FROM (\n{query}\n) LIMIT -1 OFFSET 0"
+        keys = {key: _Column(f"{column.sql}_text", "text") for key, column in keys.items()}
+    return _Side(f"(\n{query}\n) AS {alias}", columns, keys)
+
+
+def _compared(one: _Column, other: _Column, dialect: str) -> tuple[_Column, ...]:
+    """Compare as text if either is, or only one is a number. A cast could fail and quote a key."""
+    if "text" not in (one.kind, other.kind) and (one.kind == "other") == (other.kind == "other"):
+        return one, other
+    texts = (
+        each.sql if each.kind == "text" else exp.cast(exp.Var(this=each.sql), "text").sql(dialect)
+        for each in (one, other)
+    )
+    return tuple(_Column(by_bytes(text, dialect), "text", text) for text in texts)
+
+
+def _can_equate(cursor: Any, *sides: tuple[_Column, str]) -> bool:
+    """Whether MySQL can compare two columns as they are. It refuses to mix collations."""
+    if any(column.kind != "text" for column, _ in sides):
+        return True
+    queries = (f"SELECT COLLATION(MIN({c.sql})) FROM {source} WHERE 1 = 0" for c, source in sides)
+    return len({fetch(cursor, query)[0] for query in queries}) == 1
+
+
+def _is_known(keys: Sequence[_Column], dialect: str) -> str:
+    """A null, NaN or blank key is missing, and matches nothing."""
+
+    def condition(key: _Column) -> str:
+        if key.kind == "text":
+            return f"{trimmed(key.text, dialect).sql(dialect)} <> ''"
+        if key.kind in ("number", "float32") and dialect not in WITHOUT_NAN:
+            return f"LOWER({exp.cast(exp.Var(this=key.sql), 'text').sql(dialect)}) <> 'nan'"
+        return f"{key.sql} IS NOT NULL"
+
+    return " AND ".join(map(condition, keys))
+
+
+def _fetch_count(cursor: Any, query: str) -> int:
+    return int(fetch(cursor, query)[0][0])
+
+
+def _repeats(cursor: Any, source: str, keys: Sequence[_Column], dialect: str) -> int:
+    twice = f"SELECT 1 AS one FROM {source} WHERE {_is_known(keys, dialect)}"
+    twice += f" GROUP BY {', '.join(key.sql for key in keys)} HAVING COUNT(*) > 1"
+    return _fetch_count(cursor, f"SELECT COUNT(*) FROM ({twice}) AS twice")
+
+
+@dataclass(frozen=True)
+class DatabaseTable(Deferred):
+    """Rows of a database, which are counted there once a suite says how."""
+
+    _connection: object = field(repr=False)
+    _statements: Statements = field(repr=False)
+
+    def _tally(self, plan: Plan) -> Tally:
+        plan.refuse_rows()
+        with cursor_of(self._connection) as cursor:
+            tally = _count_all(cursor, self._described(cursor, plan), plan)
+        return replace(tally, _sources=(self._origin,))
+
+    @property
+    def _origin(self) -> dict[str, str]:
+        """A query or a condition may hold people's values, so it is only named."""
+        source, dialect = self._statements.source, self._statements.dialect
+        name = "a query" if source.startswith("(") else source
+        return {"name": f"{'some rows of ' * bool(self._statements.where)}{name} in {dialect}"}
+
+    def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
+        with cursor_of(self._connection) as cursor:
+            found = fetch(cursor, self._statements.first_rows(rows))
+            names = [column[0] for column in cursor.description]
+        if self._statements.dialect in IN_CAPITALS:
+            names = [{c.upper(): c for c in plan.columns}.get(name, name) for name in names]
+        return pl.DataFrame(
+            {
+                name: as_texts([row[at] for row in found])
+                for at, name in enumerate(names)
+                if names.count(name) == 1
+                and not any(isinstance(row[at], list | tuple | dict) for row in found)
+            }
+        )
+
+    def _tally_joined(self, plan: Plan, links: Sequence[Link]) -> Tally:
+        plan.refuse_rows()
+        with cursor_of(self._connection) as cursor:
+            joined, matches = join_tables(cursor, self, plan, links)
+            tally = _count_all(cursor, joined, plan)
+        tables: list[Any] = [self, *(link.table for link in links)]
+        return replace(tally, _joins=matches, _sources=tuple(each._origin for each in tables))
+
+    def _probe(self) -> None:
+        """Raise the driver's error if the table cannot be read. No row is asked for."""
+        with cursor_of(self._connection) as cursor:
+            fetch(cursor, self._statements.probe())
+
+    def _described(self, cursor: Any, plan: Plan) -> Statements:
+        dialect = self._statements.dialect
+        fetch(cursor, self._statements.probe())
+        columns = describe(cursor, dialect)
+        held = [name for name, _ in columns]
+        inside = [c for c in plan.columns if c not in held and "." in c and c.split(".")[0] in held]
+        if inside and dialect == "duckdb":
+            with_fields = self._statements.with_fields(inside)
+            return replace(self, _statements=with_fields)._described(cursor, plan)
+        if query := self._statements.declared_types():
+            flags = {name for name, kind in fetch(cursor, query) if kind.lower().startswith("bool")}
+            columns = [(name, "boolean" if name in flags else kind) for name, kind in columns]
+        names = [name for name, _ in columns]
+        # In a subquery, these two give a repeated name a suffix, and the first would be judged.
+        if dialect == "sqlite":
+            names = [base if (base := re.sub(r":[0-9]+$", "", n)) in names else n for n in names]
+        elif dialect == "duckdb":
+            names = [row[0] for row in fetch(cursor, f"DESCRIBE {self._statements.source}")]
+        if dialect in IN_CAPITALS:
+            lacking = {column.upper(): column for column in plan.columns if column not in names}
+            names = [lacking.get(name, name) for name in names]
+        positions = find_columns(names, plan.columns)
+        return self._statements.on(
+            {c: columns[at] for c, at in zip(plan.columns, positions, strict=True)}
+        )
+
+
+def _count_all(cursor: Any, statements: Statements, plan: Plan) -> Tally:
+    statements = replace(statements, labels=plan.labels)
+    if plan.clusters and statements.dialect == "sqlite":
+        prepare_sqlite(cursor)
+    return Tally({each: _count_cells(cursor, statements, each) for each in plan.groupings})
+
+
+def _count_cells(cursor: Any, statements: Statements, grouping: Grouping) -> pl.DataFrame:
+    shifts: Mapping[Term, float] = {
+        term: float(fetch(cursor, statements.pilot(term))[0][0] or 0)
+        for term in grouping.terms
+        if not term.unit
+    }
+    found = count_about(grouping, shifts, partial(_group_by, cursor, statements, grouping))
+    return add_cells(grouping, [found])
+
+
+def _group_by(
+    cursor: Any, statements: Statements, grouping: Grouping, shifts: Mapping[Term, float]
+) -> pl.DataFrame:
+    sql, names = statements.group_by(grouping, shifts)
+    rows = fetch(cursor, sql)
+    result = {name: [row[at] for row in rows] for at, name in enumerate(names)}
+    columns = {}
+    for key in (key for key in grouping.keys if not key.reads_number):
+        name = grouping.key_name(key)
+        values, is_raw = result.pop(name), key.derivation != "bucket"
+        columns[name] = _key(key.column, values, statements) if is_raw else as_texts(values)
+    for name, values in result.items():
+        columns[name] = pl.Series([float(value) for value in values], dtype=pl.Float64)
+    return pl.DataFrame(columns)
+
+
+def _key(column: str, values: list[Any], statements: Statements) -> pl.Series:
+    if statements.columns[column][1] == "float32":
+        return pl.Series(values, dtype=pl.Float32)
+    if statements.columns[column][1] == "boolean":  # SQLite stores them as numbers
+        values = [bool(value) if value in (0, 1) else value for value in values]
+    if nested := next((v for v in values if isinstance(v, list | tuple | dict)), None):
+        refuse_type(column, type(nested).__name__, as_number=False)
+    return as_texts([bytes(v) if isinstance(v, memoryview | bytearray) else v for v in values])
+
+
+_OTHER_NAMES = {
+    "postgresql": "postgres",
+    "mssql": "tsql",
+    "mariadb": "mysql",
+    "awsathena": "athena",
+}
+_WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
+_PART = re.compile(r'"((?:[^"]|"")+)"(?:\.|$)|`([^`]+)`(?:\.|$)|([^.]+)(?:\.|$)')
+
+
+def checked_dialect(name: str) -> str:
+    """Return sqlglot's name for a dialect."""
+    known = [dialect.value for dialect in Dialects if dialect.value]
+    dialect = _OTHER_NAMES.get(str(name).lower(), str(name).lower())
+    if dialect not in known:
+        hint = did_you_mean(dialect, known) or " Use one of sqlglot's, such as 'postgres'."
+        raise SpecError(f"Unknown dialect {quote(name)}.{hint}")
+    return dialect
+
+
+def from_clause(table: str | Sequence[str] | None, query: str | None, dialect: str) -> str:
+    """Return what stands after FROM."""
+    if (table is None) == (query is None):
+        raise SpecError("Set exactly one of table and query.")
+    if query is not None:
+        return f"(\n{checked_sql('query', query, dialect)}\n)"
+    if isinstance(table, str):
+        parts = [_identifier(*match.groups(), dialect=dialect) for match in _PART.finditer(table)]
+    else:
+        parts = [exp.Identifier(this=part, quoted=True) for part in table or ()]
+    if not parts:
+        raise SpecError("table is empty. Set it to the name of a table or view.")
+    return ".".join(part.sql(dialect) for part in parts)
+
+
+def _identifier(quoted: str, ticked: str, bare: str, *, dialect: str) -> exp.Identifier:
+    """As in SQLAlchemy, a lower-case name takes the database's own case; others are exact."""
+    name = quoted.replace('""', '"') if quoted else ticked or bare
+    if bare and name == name.lower():
+        name = (
+            Dialect.get_or_raise(dialect).normalize_identifier(exp.to_identifier(name, False)).name
+        )
+    return exp.Identifier(this=name, quoted=True)
+
+
+def stored_name(column: str, dialect: str) -> str:
+    """Return a column's likely name where there is no database to ask: a plain word is folded."""
+    return column.upper() if dialect in IN_CAPITALS and _WORD.fullmatch(column) else column
+
+
+def checked_sql(option: str, text: str, dialect: str) -> str:
+    """Make sure that a piece of SQL stays inside the brackets that it is put in."""
+    try:
+        tokens = Dialect.get_or_raise(dialect).tokenize(text)
+    except SqlglotError:
+        raise SpecError(f"{option} has a quote or a comment that is never closed.") from None
+    while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
+        text = text[: tokens.pop().start]
+    depth = 0
+    for token in tokens:
+        depth += {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(token.token_type, 0)
+        if depth < 0 or token.token_type == TokenType.SEMICOLON:
+            depth = -1
+            break
+    if depth or not tokens:
+        raise SpecError(f"{option} must be one piece of SQL, with balanced brackets and no ';'.")
+    return text
 
 
 def scan(

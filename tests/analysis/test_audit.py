@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import fairchecks as fc
-from fairchecks._spec.criteria import Use
+from fairchecks._spec.options import Use
 from fairchecks.analysis import audit, recommend
 from fairchecks.analysis._advice import RECOMMENDATIONS
 from tests.helpers import ROOT, Watched, approximately, confusions, people, selections

@@ -110,13 +110,13 @@ def test_a_table_that_passes_has_nothing_to_account_for():
 
 
 def test_a_table_that_is_sorted_by_the_cause_still_shows_it(monkeypatch):
-    monkeypatch.setattr("fairchecks.analysis._diagnose.run.SAMPLE_ROWS", 200)
+    monkeypatch.setattr("fairchecks.analysis._diagnose.SAMPLE_ROWS", 200)
     table = applicants(np.random.default_rng(0), 5000, list(FAULTS)[2]).sort("x0")
     assert next(iter(shares(table.lazy()))) == "x0"
 
 
 def test_a_column_that_turns_unreadable_hides_no_other(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairchecks.analysis._diagnose.run.SAMPLE_ROWS", 200)
+    monkeypatch.setattr("fairchecks.analysis._diagnose.SAMPLE_ROWS", 200)
     is_last = pl.int_range(pl.len()) == pl.len() - 1
     table = BROKEN.with_columns(x3=pl.when(is_last).then(pl.lit("12 kg")).otherwise("x3"))
     table.write_parquet(tmp_path / "t.parquet")

@@ -9,7 +9,7 @@ import pytest
 import fairchecks as fc
 import fairchecks.sql
 from fairchecks import analysis
-from fairchecks.analysis import _refining
+from fairchecks.analysis import _reading as _refining
 from fairchecks.analysis._explain import tally_for_charts
 from tests.analysis.oracle import COLUMNS, synthetic
 from tests.helpers import Watched, figures

@@ -140,8 +140,8 @@ def early_ctrl_c(monkeypatch):
     """Press Ctrl-C before the command line is parsed, as while Typer loads."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     press = functools.partial(signal.raise_signal, signal.SIGINT)
-    monkeypatch.setattr("fairchecks._cli.progress.terminal_watcher", press)
-    monkeypatch.setattr("fairchecks._cli.run._GRACE_SECONDS", 600)
+    monkeypatch.setattr("fairchecks._cli.output.terminal_watcher", press)
+    monkeypatch.setattr("fairchecks._cli._GRACE_SECONDS", 600)
     yield
     signal.signal(signal.SIGINT, before)
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
-from fairchecks.contracts._query import make_query
+from fairchecks.contracts._export import make_query
 from tests.contracts.cases import filtered_case, random_case
 from tests.contracts.support import core_finding, run
 from tests.helpers import FOUR_FIFTHS

@@ -11,10 +11,10 @@ from hypothesis import settings
 
 import fairchecks as fc
 from fairchecks import contracts
-from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.check import CRITERIA
 from fairchecks._spec.options import OPTIONS
 from fairchecks._sql_export import exportable as _exportable
-from fairchecks.contracts._query import make_query
+from fairchecks.contracts._export import make_query
 from tests import helpers
 from tests.contracts.cases import filtered_case, random_case
 from tests.contracts.support import core_finding, export, run, save, sql_rules, table_for

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import fairchecks as fc
 from fairchecks import contracts
-from fairchecks._cli.contract import contract
+from fairchecks._cli.app import contract
 from fairchecks._spec import yaml
 from tests.contracts.support import CHECK, HEAD, RULE, save, sql_rules, table_for, with_rules
 from tests.helpers import FAIR, FOUR_FIFTHS, ROOT

@@ -3,7 +3,7 @@
 import pytest
 
 import fairchecks as fc
-from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.check import CRITERIA
 from fairchecks._spec.options import OPTIONS
 from tests.corpus.cases import CASES, ROLES, figures, recorded, run
 from tests.helpers import approximately

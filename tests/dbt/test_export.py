@@ -9,7 +9,7 @@ import pytest
 import sqlglot
 
 import fairchecks as fc
-from fairchecks._sql_export.findings import findings_query
+from fairchecks._sql_export.dbt import findings_query
 from fairchecks._sql_export.steps import DIALECTS
 from tests.contracts.cases import random_case
 from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR, confusions

@@ -118,9 +118,7 @@ def test_a_uuid_is_hashed_as_its_text(database):
 
 @pytest.mark.parametrize("dtype", [pl.Int64, pl.String, pl.Categorical])
 def test_remembered_buckets_are_the_hashed_ones(dtype, monkeypatch):
-    monkeypatch.setattr(
-        "fairchecks._engines.polars.buckets._SLOT_BITS", 16
-    )  # so that slots are contested
+    monkeypatch.setattr("fairchecks._engines.polars._SLOT_BITS", 16)  # so that slots are contested
     numbers = np.random.default_rng(0).integers(100_000, size=700_000)
     identifiers = pl.Series(numbers).cast(pl.String).cast(dtype)
     assert buckets(rows(identifiers).lazy()) == expected(numbers.tolist())

@@ -64,7 +64,7 @@ def test_the_database_does_the_grouping(source, asset, monkeypatch):
         data = source.add_table_asset("asset", table_name=name)
     else:
         data = source.add_query_asset("asset", query=f"SELECT * FROM {name} WHERE g LIKE '%'")
-    from fairchecks.sql import _table
+    from fairchecks.sql import _api as _table
 
     fetch, sizes = _table.fetch, []
     monkeypatch.setattr(_table, "fetch", lambda *args: sizes.append(fetch(*args)) or sizes[-1])

@@ -15,7 +15,7 @@ from polars.io.plugins import register_io_source
 
 import fairchecks as fc
 from fairchecks import sql
-from fairchecks._util.interrupts import interruptibly
+from fairchecks._util.progress import interruptibly
 from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR, succeeds
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")

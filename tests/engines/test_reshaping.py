@@ -18,7 +18,7 @@ import fairchecks as fc
 import fairchecks.gx
 import fairchecks.pandera
 from fairchecks import sql
-from fairchecks.contracts._query import make_query
+from fairchecks.contracts._export import make_query
 from tests.contracts.support import core_finding, run, save, table_for
 from tests.engines.conftest import store
 from tests.engines.reshaped import CHECKS, reshaped_case

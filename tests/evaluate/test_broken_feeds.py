@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 
 import fairchecks as fc
-from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.check import CRITERIA
 from tests.helpers import ROOT
 
 GROUPS = ("g", "sex", "race", "ethnicity", "age", "region", "derived_race", "derived_ethnicity")

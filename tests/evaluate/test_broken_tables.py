@@ -166,7 +166,7 @@ def test_a_sample_of_the_others_gives_a_proxy_nearly_its_whole_strength(monkeypa
     names = [f"x{at}" for at in range(6)]
     table = many_groups(60, 200).with_columns(pl.col(names) + 0.8 * (pl.col("g") % 10 == 0))
     sampled = judge(table, "proxy", features=names, max_strength=0.4)
-    monkeypatch.setattr("fairchecks._stats.classifiers._WHOLE_GROUPS", 1000)
+    monkeypatch.setattr("fairchecks._metrics.proxy._WHOLE_GROUPS", 1000)
     whole = judge(table, "proxy", features=names, max_strength=0.4)
     assert ("sample" in sampled.notes[0], whole.notes) == (True, ())
     assert sampled.verdict == whole.verdict == "fail"

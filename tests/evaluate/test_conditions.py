@@ -7,7 +7,7 @@ import pytest
 
 import fairchecks as fc
 from fairchecks import analysis, sql
-from fairchecks.contracts._query import make_query
+from fairchecks.contracts._export import make_query
 from tests.contracts.support import core_finding, run
 from tests.helpers import confusions, judge, people, rates, repeated, selections, suite_of
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
-from fairchecks._metrics.theorems import THEOREMS
+from fairchecks._judge.conflicts import THEOREMS
 from tests.helpers import confusions
 
 # ProPublica's published counts, as (TP, FN, FP, TN).

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import fairchecks as fc
 from fairchecks import analysis
-from fairchecks._util.values import near_miss
+from fairchecks._util.text import near_miss
 from tests.helpers import judge, people, rates, repeated, selections
 
 

@@ -196,7 +196,7 @@ def test_at_the_limit_few_verdicts_are_false(criterion):
         ),
         ("parity", {"metric": "accuracy", "min_value": 0.5}, "does not take min_value"),
         ("representation", {"min_ratio": 0.8}, "Set shares"),
-        ("representation", {"shares": CENSUS}, "Set a tolerance: min_ratio"),
+        ("representation", {"shares": CENSUS}, "Set a limit: min_ratio"),
         ("representation", {"min_ratio": 0.8, "shares": {"a": 60}}, "write 0.6"),
         ("representation", {"min_ratio": 0.8, "shares": {"a": 0.6, "b": 0.6}}, "add up to 1.2"),
         ("representation", {"min_ratio": 0.8, "shares": {"a": 0.1, "A": 0.1}}, "twice"),

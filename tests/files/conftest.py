@@ -11,7 +11,7 @@ def _in_an_empty_folder(monkeypatch, tmp_path):
 @pytest.fixture
 def chunk_bytes(monkeypatch):
     """Set how much is read at once, so that small files have many blocks."""
-    return lambda size: monkeypatch.setattr("fairchecks._files.files.CHUNK_BYTES", size)
+    return lambda size: monkeypatch.setattr("fairchecks._files.source.CHUNK_BYTES", size)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import fairchecks as fc
-from fairchecks._cli import progress as shown
+from fairchecks._cli import output as shown
 from fairchecks._util.progress import Progress, watched_by
 from tests.helpers import FAIR, FOUR_FIFTHS
 

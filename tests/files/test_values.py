@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
+from fairchecks._files.scan import Reading
 
 
 def column(*cells, role="weight", separator=";", **options):
@@ -14,9 +15,12 @@ def column(*cells, role="weight", separator=";", **options):
     rows = "".join(f'a{separator}"{cell}"\n' for cell in cells)
     Path("t.csv").write_text(f"g{separator}x\n{rows}", encoding="utf-8")
     numeric = {"x"} if role in ("weight", "count") else set()
-    plan = SimpleNamespace(columns={"g": "by", "x": role}, numeric=numeric)
-    (frame,) = (pl.concat(s.read([1])) for s in fc.scan("t.csv", **options)._sources(plan))
-    return frame.to_series().to_list()
+    plan = SimpleNamespace(
+        columns={"g": "by", "x": role}, numeric=numeric, named=(), is_first_pass=True
+    )
+    frames = []
+    fc.scan("t.csv", **options)._read(plan, Reading(), lambda file: frames.extend(file.read([1])))
+    return pl.concat(frames).to_series().to_list()
 
 
 @pytest.mark.parametrize(

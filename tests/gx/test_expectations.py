@@ -40,7 +40,7 @@ def test_an_expectation_gives_the_gates_verdict_and_details(run):
     ("options", "words"),
     [
         ({"min_ratio": 80}, "write 0.8"),
-        ({"min_ratio": None}, "Set a tolerance"),
+        ({"min_ratio": None}, "Set a limit"),
         ({"min_ration": 0.8}, "Did you mean 'min_ratio'"),
         ({"min_ratio": {"$PARAMETER": "x"}, "confidence": 95}, "write 0.95"),
     ],

@@ -13,7 +13,7 @@ from pandera.errors import SchemaError
 import fairchecks as fc
 import fairchecks.gx
 import fairchecks.pandera
-from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.check import CRITERIA
 from tests.helpers import Watched, confusions, people, selections
 
 ROLES = {"by": "g", "label": "y", "prediction": "p"}

@@ -17,7 +17,7 @@ import fairchecks as fc
 import fairchecks.gx
 import fairchecks.pandera
 from fairchecks import contracts
-from fairchecks._spec.schema import suite_schema
+from fairchecks._spec.document import suite_schema
 from fairchecks.testing import assert_fair
 from tests.airflow.tables import CONTRACT
 from tests.helpers import FAIR, UNFAIR, confusions, selections

@@ -14,7 +14,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import fairchecks as fc
-from fairchecks._storage import staging
+from fairchecks._storage import files as staging
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, Watched
 
 

@@ -12,10 +12,10 @@ import pytest
 
 import fairchecks as fc
 from fairchecks._records import Waiver
-from fairchecks._report.messages.answers import answer
-from fairchecks._report.messages.tables import group_tables
-from fairchecks._report.render.html.report import to_html
+from fairchecks._report.html import to_html
+from fairchecks._report.words import answer
 from fairchecks.analysis import explain
+from fairchecks.gx._expectations import group_tables
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, people, selections, suite_of
 
 # ProPublica's published counts, as (TP, FN, FP, TN).

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
-from fairchecks._report.messages.answers import answer
+from fairchecks._report.words import answer
 from tests.helpers import DRIVERS, FOUR_FIFTHS, ROOT, UNFAIR, people
 
 FORMATS = ("text", "json", "markdown", "junit", "html")

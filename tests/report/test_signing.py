@@ -23,7 +23,7 @@ from statsmodels.stats.proportion import proportions_ztest
 
 import fairchecks as fc
 from fairchecks._metrics.registry import METRICS
-from fairchecks._stats.significance import fisher_exact
+from fairchecks._stats.inference import fisher_exact
 from tests.helpers import (
     FOUR_FIFTHS,
     ROOT,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fairchecks as fc
-from fairchecks._spec.criteria import CRITERIA
+from fairchecks._spec.check import CRITERIA
 from fairchecks._spec.options import OPTIONS, Options
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
 
@@ -53,7 +53,7 @@ def test_a_checks_choice_replaces_the_suites_alternative():
         ({"max_difference": -0.1}, "at least 0"),
         ({"max_difference": float("nan")}, "not nan"),
         ({"max_difference": True}, "not True"),
-        ({"max_difference": None}, "Set a tolerance"),
+        ({"max_difference": None}, "Set a limit"),
         ({"min_ratio": 0}, "could not fail"),
         ({"min_ratio": 80}, "write 0.8"),
         ({"min_ratio": "80%"}, "Write 0.8"),
@@ -194,7 +194,7 @@ def test_options_beside_a_whole_suite_are_refused_and_not_ignored():
 @pytest.mark.parametrize(
     ("criterion", "options", "words"),
     [
-        ("calibration", {"score": "s"}, "Set a tolerance: max_error"),
+        ("calibration", {"score": "s"}, "Set a limit: max_error"),
         ("calibration", {"max_error": 0.1}, "Set score"),
         ("calibration", {"score": "s", "max_error": 1}, "could not fail"),
         ("calibration", {"score": "s", "max_difference": 0.1}, "Its limit is max_error"),
@@ -231,7 +231,7 @@ def test_a_suites_limit_that_a_rate_could_not_exceed_is_refused():
 
 
 def test_a_traceback_names_the_public_error():
-    with pytest.raises(fc.SpecError, match="Set a tolerance") as caught:
+    with pytest.raises(fc.SpecError, match="Set a limit") as caught:
         fc.Suite([fc.demographic_parity(by="g", prediction="p")])
     assert caught.type is fc.SpecError
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fairchecks as fc
-from fairchecks._spec.schema import suite_schema
+from fairchecks._spec.document import suite_schema
 
 HEAD = "version: 1\nprediction: p\nchecks:\n  - criterion: demographic_parity\n    by: g\n"
 WHOLE = HEAD + "    min_ratio: 0.8\n"
@@ -54,7 +54,7 @@ def test_an_older_yaml_version_line_does_not_turn_norway_false():
         (WHOLE + "    by: h\n", "line 7, column 5: The key 'by' stands on line 5 too"),
         (WHOLE + "checks: []\n", "line 7, column 1: The key 'checks' stands on line 3"),
         (HEAD + "    min_ratio: 80%\n", "line 6, column 5: .*Write 0.8"),
-        (HEAD, "line 4, column 5: Check 1 .*Set a tolerance"),
+        (HEAD, "line 4, column 5: Check 1 .*Set a limit"),
         (WHOLE.replace("demographic_parity", "Equalised Odds"), "line 4.*'equalized_odds'"),
         (WHOLE.replace("version: 1", "version: 2"), "Upgrade fairchecks"),
         (WHOLE.replace("    by", "\tby"), "line 5.*not tabs"),

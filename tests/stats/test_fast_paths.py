@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 
 import fairchecks as fc
-from fairchecks._judge.contrasts import _highest
-from fairchecks._judge.measure import measure
-from fairchecks._judge.verdict import judge
+from fairchecks._judge.gate import judge
+from fairchecks._judge.measure import _highest, measure
 from fairchecks._stats.design import INDEPENDENT
 from fairchecks._util.arrays import distinct
 from tests.helpers import people

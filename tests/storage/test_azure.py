@@ -8,9 +8,9 @@ import pytest
 from upath import UPath
 
 import fairchecks as fc
-from fairchecks._storage import azure, stores
-from fairchecks._storage.locations import locate
-from fairchecks._storage.objects import fault_of
+from fairchecks._storage import stores
+from fairchecks._storage import stores as azure
+from fairchecks._storage.locations import fault_of, locate
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, figures
 from tests.stores import SECRET
 

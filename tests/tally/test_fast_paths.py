@@ -13,17 +13,16 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fairchecks as fc
-from fairchecks._engines import sources
-from fairchecks._engines.dense import binning, coding
-from fairchecks._engines.dense import counter as dense
-from fairchecks._engines.dense import expressions as eager
-from fairchecks._engines.dense.grid import Grid
+from fairchecks._engines import dense, sources
+from fairchecks._engines import dense as binning
+from fairchecks._engines import dense as coding
+from fairchecks._engines import dense as eager
+from fairchecks._engines.dense import SumArrays
 from fairchecks._engines.dispatch import make_tally
 from fairchecks._engines.sources import Source
 from fairchecks._spec.rule import plan_for
-from fairchecks._tally import arrays
-from fairchecks._tally.arrays import Cells
-from fairchecks._tally.cells import as_text
+from fairchecks._tally import cells as arrays
+from fairchecks._tally.cells import Cells, as_text
 from fairchecks._tally.derived import Row
 from fairchecks._tally.group_by import Grouping, Key
 from tests.helpers import FOUR_FIFTHS, UNFAIR, Watched, people
@@ -207,7 +206,7 @@ def test_more_values_than_a_code_can_hold_stay_apart(values, dtype, densely):
 
 
 def test_a_batch_that_was_coded_before_the_grid_grew_lands_in_its_places():
-    grid, row = Grid(2), Row({}, {}, {}, {})
+    grid, row = SumArrays(2), Row({}, {}, {}, {})
     grid.add(row, [np.int16([0, 1]), np.int16([2, 0])], [2, 3], 2)
     grid.add(row, [np.int16([1, 2]), np.int16([0, 1])], [3, 2], 2)
     assert grid.totals["rows"].tolist() == [[0, 0, 1], [2, 0, 0], [0, 1, 0]]
@@ -226,7 +225,7 @@ def test_long_texts_are_coded_alike_with_nulls_and_late_values(share, monkeypatc
 @pytest.mark.parametrize("name", ["g", "*", "^g.*$"])
 @pytest.mark.parametrize("score", [pl.Float64, pl.String])
 def test_parquets_dictionaries_stand_for_their_text(name, score, densely, monkeypatch, tmp_path):
-    monkeypatch.setattr("fairchecks._engines.polars.run._KEEPS_DICTIONARIES", True)
+    monkeypatch.setattr("fairchecks._engines.polars._KEEPS_DICTIONARIES", True)
     groups = drawn(np.random.default_rng(0), [*WORDS, None], pl.String, 600)
     table = people().with_columns(pl.col("s").cast(score), pl.col("y").cast(pl.String), g=groups)
     table.columns = [name if column == "g" else column for column in table.columns]
@@ -240,7 +239,7 @@ def test_parquets_dictionaries_stand_for_their_text(name, score, densely, monkey
 def test_a_large_table_in_memory_is_counted_in_slices(densely, monkeypatch):
     table = pl.concat(people().iter_slices(70), rechunk=False)
     expected = WIDE.tally(table)
-    monkeypatch.setattr("fairchecks._engines.polars.run.BATCH_ROWS", 250)
+    monkeypatch.setattr("fairchecks._engines.polars.BATCH_ROWS", 250)
     assert_same_cells(WIDE.tally(table), expected)
     assert sorted(densely) == [100, 250, 250]
 
@@ -264,7 +263,7 @@ def test_a_batch_of_other_types_goes_to_polars(densely):
 
 @pytest.mark.parametrize("rows", [1, 130])
 def test_small_batches_are_gathered_whatever_their_types(rows, monkeypatch):
-    monkeypatch.setattr("fairchecks._engines.polars.run.BATCH_ROWS", rows)
+    monkeypatch.setattr("fairchecks._engines.polars.BATCH_ROWS", rows)
     table = people().with_columns(pl.col("p").cast(pl.Int8))
     parts = [*table[:300].iter_slices(50), table.clear(), table[300:].cast({"p": pl.Float32})]
     source = Source(table.columns, lambda at: (part[:, at] for part in parts))

@@ -10,8 +10,8 @@ import polars as pl
 
 import fairchecks as fc
 from fairchecks import sql
-from fairchecks._sql_export.findings import findings_query
-from fairchecks.contracts._query import make_query
+from fairchecks._sql_export.dbt import findings_query
+from fairchecks.contracts._export import make_query
 from tests.contracts.cases import filtered_case, random_case
 from tests.contracts.support import core_finding
 from tests.engines.test_conformance import FAULTS, conforms

@@ -69,9 +69,9 @@ def test_a_contract_names_the_database_and_needs_no_capitals(
         agreement.fetch(warehouse, statement)
     # The emulator has no URL for SQLAlchemy.
     monkeypatch.setattr(
-        "fairchecks._cli.database._open_url", lambda _: contextlib.nullcontext(warehouse.connection)
+        "fairchecks._cli.flags._open_url", lambda _: contextlib.nullcontext(warehouse.connection)
     )
-    monkeypatch.setattr("fairchecks.sql._connections._DRIVERS", {"fakesnow": "snowflake"})
+    monkeypatch.setattr("fairchecks.sql._api._DRIVERS", {"fakesnow": "snowflake"})
     monkeypatch.setenv("WAREHOUSE", "snowflake://")
     server = {"server": "s", "type": "snowflake", "database": "prod", "schema": "public"}
     contract = save(tmp_path, {"name": "loans", "quality": [RULE]}, servers=[server])

@@ -1,4 +1,11 @@
-"""Finds the best cutoff of each group within some tolerances."""
+"""Finds the best cutoff of each group within some tolerances.
+
+It moves one group's cutoff at a time: first into the tolerances, and then uphill inside them.
+
+Once the windows' lower edges are fixed, each group takes its best option that fits them, whatever
+the others do. So the search is over the lower edges, and each step takes time in proportion to the
+options.
+"""
 
 from __future__ import annotations
 
@@ -10,17 +17,203 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairchecks._util.arrays import Floats, Indices
-from fairchecks.analysis._optimize import windows
-from fairchecks.analysis._optimize.budget import Budget
-from fairchecks.analysis._optimize.candidates import Candidates, Curve, vertices
-from fairchecks.analysis._optimize.climbing import Climber
-from fairchecks.analysis._optimize.model import Model, make_model
-from fairchecks.analysis._optimize.pooled import PooledPopulation
-from fairchecks.analysis._optimize.program import FEW_OPTIONS, Program
-from fairchecks.analysis._optimize.search import Search
-from fairchecks.analysis._optimize.windows import OPTION_WORK, Choice
-from fairchecks.analysis._thresholds.scores import spread
+from fairchecks._util.arrays import Floats, Indices, divide
+from fairchecks.analysis._optimize.model import (
+    SLACK,
+    Candidates,
+    Curve,
+    Model,
+    PooledPopulation,
+    make_model,
+    vertices,
+)
+from fairchecks.analysis._optimize.program import FEW_OPTIONS, Budget, Program, Search
+from fairchecks.analysis._replay import spread
+
+# How far a move may go along a curve: any short way, and ever fewer of the long ones.
+_REACHES = np.unique((1.4 ** np.arange(32)).round().astype(np.intp))
+_MOVES = np.concatenate([[0], _REACHES, -_REACHES])
+# What a breach costs, against the utility that is at stake in one group. The price rises slowly,
+# so that the groups share the way into the tolerances.
+_PRICES = (0.5, 2.0, 8.0, 64.0, 1e3, 1e7)
+_SWEEPS_AT_A_PRICE, _MOST_SWEEPS = 3, 30
+
+
+class Climber:
+    """Improves choices of one point on each group's curve.
+
+    Args:
+        model: The tolerances.
+        curves: The groups' curves.
+        gain: The utility of selecting a unit of each class.
+    """
+
+    def __init__(self, model: Model, curves: Sequence[Curve], gain: Floats) -> None:
+        self._model, self._curves = model, curves
+        self._gains = [curve.points @ gain[curve.classes] for curve in curves]
+        self._last = np.array([len(curve.bands) for curve in curves])
+        self._stake = float(np.mean([np.ptp(each) for each in self._gains]))
+        self._slopes = np.stack([each.gain.toarray().T for each in (model.top, model.bottom)], 1)
+        self._noise = 1e-12 * np.abs(model.bottom.base + np.abs(self._slopes[:, 1]).max(axis=0))
+        # Each window's high holds lie together, and then its low ones.
+        self._runs = np.flatnonzero(np.diff(2 * model.window + ~model.is_high, prepend=-1))
+        self._on_top = model.side[~model.is_high & model.is_ratio[model.window]]
+        self.peak = np.array([each.argmax() for each in self._gains])
+
+    def utility(self, points: Indices) -> float:
+        """Return what a choice gains over selecting nobody."""
+        return float(sum(gains[at] for gains, at in zip(self._gains, points, strict=True)))
+
+    def fits(self, points: Indices) -> bool:
+        """Whether a choice is within the tolerances, and not one decision for everyone."""
+        return not (self._breach(self._sums(points)[np.newaxis])[0] or self._is_constant(points))
+
+    def climb(self, start: Indices, budget: Budget) -> Indices | None:
+        """Return a choice within the tolerances that no one move improves, if one is found."""
+        points = start.copy()
+        for price in _PRICES:
+            for _ in range(_SWEEPS_AT_A_PRICE):
+                if self.fits(points) or not self._sweep(points, price * self._stake, budget):
+                    break
+        if not self.fits(points):
+            return None
+        fitting = points.copy()
+        for _ in range(_MOST_SWEEPS):
+            if not self._sweep(points, None, budget):
+                break
+        return points if self.fits(points) else fitting
+
+    def _is_constant(self, points: Indices) -> bool:
+        return not points.any() or bool((points == self._last).all())
+
+    def _sums(self, points: Indices) -> Floats:
+        """Return the sides' numerators and their denominators."""
+        selected = np.zeros(len(self._slopes))
+        for curve, at in zip(self._curves, points, strict=True):
+            selected[curve.classes] = curve.points[at]
+        return np.array([self._model.top.at(selected), self._model.bottom.at(selected)])
+
+    def _breach(self, sums: Floats) -> Floats:
+        """Return how far each of several choices lies outside the windows, in all."""
+        model = self._model
+        top, bottom = np.moveaxis(sums * (sums > self._noise), 1, 0)
+        rates = divide(top, bottom)
+        edges = model.lower_edge(np.arange(len(model.side)), np.nan_to_num(rates)[:, model.side])
+        ends = np.maximum.reduceat(np.where(model.is_high, edges, -edges), self._runs, axis=1)
+        breach = np.maximum(ends[:, ::2] + ends[:, 1::2] - SLACK, 0).sum(axis=1)
+        # NaN fits no window, and a ratio with 0 on top is 0, or 0/0.
+        return np.asarray(breach + np.isnan(rates).sum(1) + (rates[:, self._on_top] == 0).sum(1))
+
+    def _sweep(self, points: Indices, price: float | None, budget: Budget) -> bool:
+        """Give each group its best move, and say if any moved. Without a price, none may breach."""
+        sums, has_moved = self._sums(points), False
+        budget.spend(1e-5 * len(points))
+        for group, (curve, gains) in enumerate(zip(self._curves, self._gains, strict=True)):
+            if budget.is_spent:
+                return False
+            now = points[group]
+            moves = np.append(now + _MOVES, [self.peak[group], 0, len(gains) - 1])
+            moves = moves[(moves >= 0) & (moves < len(gains))]
+            if price is None:
+                moves = moves[(gains[moves] > gains[now]) | (moves == now)]
+                if (moves == now).all():
+                    continue
+            change = curve.points[moves] - curve.points[now]
+            after = sums + np.tensordot(change, self._slopes[curve.classes], 1)
+            breach = self._breach(after)
+            budget.spend(2e-4 + 2e-8 * len(moves) * len(self._model.side))
+            for end in (0 * self._last, self._last):
+                if np.count_nonzero(points != end) == (now != end[group]):
+                    breach[moves == end[group]] += 1  # everyone would get the same decision
+            cost = np.where(breach > 0, np.inf, 0.0) if price is None else price * breach
+            best = int((gains[moves] - cost).argmax())
+            has_moved |= bool(moves[best] != now)
+            points[group], sums = moves[best], after[best]
+        return has_moved
+
+
+# The work of setting one option against one window.
+OPTION_WORK = 6e-7
+# The steps that may go into finding any choice at all, once the budget is spent.
+_FIRST_STEPS = 40
+
+
+class Choice(NamedTuple):
+    """An option for each group, or None, and whether nothing better exists."""
+
+    options: Indices | None
+    is_best: bool
+
+
+def choose(
+    model: Model, candidates: Candidates, owner: Indices, gain: Floats, budget: Budget
+) -> Choice:
+    """Maximise the sum of the options' gains. `owner` gives the group in which each side lies."""
+    low, high = _lower_edges(model, candidates, owner)
+    first, last = candidates.ends
+    order = np.lexsort((-gain, candidates.group))
+    stack, best, most = [order[np.all(low[:, order] <= high[:, order], axis=0)]], None, -np.inf
+    budget.spend(2e-3 + OPTION_WORK * (len(order) + low.size / 4))
+    steps = 0
+    while stack and (not budget.is_spent or (best is None and steps < _FIRST_STEPS)):
+        alive, steps = stack.pop(), steps + 1
+        budget.spend(1e-4 + 6e-8 * len(alive) + 1e-8 * len(low) * len(first))
+        starts = np.flatnonzero(np.diff(candidates.group[alive], prepend=-1))
+        if len(starts) < len(first):
+            continue
+        chosen = alive[starts]
+        loss = gain[chosen][candidates.group[alive]] - gain[alive]
+        room = gain[chosen].sum() - most
+        if (chosen == first).all() or (chosen == last).all():
+            # Giving everyone the same decision does not pass, so one group must differ.
+            loss[starts] = np.inf
+            second = alive[loss.argmin()]
+            chosen[candidates.group[second]], least, loss[starts] = second, loss.min(), 0.0
+            if least == np.inf:
+                continue
+        if gain[chosen].sum() <= most:
+            continue
+        lows, highs = low[:, chosen].max(axis=1), high[:, chosen].min(axis=1)
+        if (lows <= highs).all():
+            best, most = chosen, gain[chosen].sum()
+            continue
+        worst = int(np.argmax(lows - highs))
+        cut = min((lows[worst] + highs[worst]) / 2, np.nextafter(lows[worst], -np.inf))
+        alive = alive[loss < room]
+        parts = [alive[low[worst, alive] <= cut], alive[high[worst, alive] > cut]]
+        stack += sorted(parts, key=lambda part: _bound(part, candidates, gain))
+    return Choice(best, not stack)
+
+
+def _bound(alive: Indices, candidates: Candidates, gain: Floats) -> float:
+    return float(gain[alive[np.diff(candidates.group[alive], prepend=-1) > 0]].sum())
+
+
+def _lower_edges(model: Model, candidates: Candidates, owner: Indices) -> tuple[Floats, Floats]:
+    """Return the range of the lower edge that each option allows, with a row for each window."""
+    low = np.full((len(model.slope), len(candidates.group)), -np.inf)
+    high = -low
+    first, last = candidates.ends
+    # An entry for each hold, and each option of the group in which its side lies.
+    counts = (last - first + 1)[owner[model.side]]
+    starts, holds = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
+    options = np.arange(len(holds)) + (first[owner[model.side]] - starts)[holds]
+    sides, windows, is_high = model.side[holds], model.window[holds], model.is_high[holds]
+    top, bottom = (
+        base[sides] + np.ravel((gain @ candidates.selects).sorted_indices()[sides, options])
+        for base, _, gain in (model.top, model.bottom)
+    )
+    # Sums of weights that cancel leave rounding in place of 0.
+    noise = 1e-12 * np.maximum.reduceat(bottom, starts)[holds]
+    rates = divide(top * (top > noise), bottom * (bottom > noise))
+    # NaN fits no window, and a ratio with 0 on top is 0, or 0/0.
+    rates[(rates == 0) & ~is_high & model.is_ratio[windows]] = np.nan
+    lower_edges = model.lower_edge(holds, rates)
+    with np.errstate(invalid="ignore"):
+        np.maximum.at(low, (windows[is_high], options[is_high]), lower_edges[is_high] - SLACK)
+        np.minimum.at(high, (windows[~is_high], options[~is_high]), lower_edges[~is_high])
+    return low, high
+
 
 # The most options times windows for the search over lower edges, and the most options for HiGHS,
 # whole and mixed.
@@ -139,7 +332,7 @@ class Chooser:
         def among(kept: Sequence[Indices]) -> Choice:
             candidates = self._candidates(kept)
             gains = self._gain @ candidates.selects
-            options, is_best = windows.choose(model, candidates, owner, gains, budget)
+            options, is_best = choose(model, candidates, owner, gains, budget)
             return Choice(None if options is None else np.concatenate(kept)[options], is_best)
 
         affordable = max(budget.left, 0.1) / OPTION_WORK / 2
@@ -218,7 +411,7 @@ class Chooser:
             limit
             if rule.compare != "rest"
             else limit**widening
-            if rule.is_ratio
+            if rule.limit.is_ratio
             else limit * widening
             for rule, limit in zip(self._pooled.rules, model.limits, strict=True)
         ]

@@ -1,4 +1,4 @@
-"""A suite's tolerances as constraints on how much of each class of people is selected.
+"""A suite's limits as constraints on how much of each class of people is selected.
 
 People of one class have the same groups, segment and label. Every rate is a ratio of two sums that
 are linear in what is selected. Every tolerance is a window: some rates may not lie under its lower
@@ -9,21 +9,161 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fairchecks._judge.population import Population
+from fairchecks._judge.conditions import broken_table, constant_outcome, unmet_condition
+from fairchecks._judge.groups import read_groups
+from fairchecks._judge.people import split_table
+from fairchecks._judge.table import read_table
+from fairchecks._people import Groups, People, Table
+from fairchecks._report.notes import sentence
+from fairchecks._report.words import group_name, segment_name
 from fairchecks._spec.rule import Rule
-from fairchecks._util.arrays import Flags, Floats, Indices, divide
+from fairchecks._tally.tally import Tally
+from fairchecks._util.arrays import Flags, Floats, Indices, classify, divide
 from fairchecks._util.caps import CELLS
-from fairchecks._util.text import quote
-from fairchecks.analysis._confusion import terms
-from fairchecks.analysis._optimize.pooled import PooledPopulation
+from fairchecks._util.text import printable, quote
+from fairchecks.analysis._reading import Decision, histogram, table_for, undecided
+from fairchecks.analysis._replay import LABELS, Bands, Scores, caveats, labels_of, split_at, terms
 from fairchecks.errors import DataError
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
+
+# A tally keeps no least weight, so one person may weigh this share of the mean of their cell.
+_LIGHT = 1e-3
+
+
+@dataclass(frozen=True)
+class PooledPopulation:
+    """One set of cells, as each of several checks reads it.
+
+    Attributes:
+        rules: The checks that are held to their tolerances.
+        populations: The population of each check and segment, with the check's position.
+        table: The cells with their labels.
+        scores: Their scores, if these were read.
+        of_cell: The class of each cell.
+        weight: The weight of each cell. One that lacks a score that was read has none.
+        class_weight: The weight of each class.
+        label: The label of each class.
+    """
+
+    rules: Sequence[Rule]
+    populations: list[tuple[int, People]]
+    table: Table
+    scores: Scores | None
+    of_cell: Indices
+    weight: Floats
+    class_weight: Floats
+    label: Indices
+
+    def total(self, values: Floats) -> Floats:
+        """Sum, for each class, values that are given for each cell."""
+        return np.bincount(self.of_cell, values).astype(np.float64)
+
+    @property
+    def lightest(self) -> float:
+        """The least that one person may weigh."""
+        cells, counted = self.table.cells, self.weight > 0
+        if not cells.is_weighted:
+            return 1.0
+        least = float((cells.weight[counted] / cells.people[counted]).min())
+        return least if self.scores else _LIGHT * least  # a cutoff selects whole cells
+
+    @property
+    def one_person(self) -> float:
+        """The accuracy that one person's decision is worth, on average."""
+        return float(1 / self.table.cells.people[self.weight > 0].sum())
+
+    def classes(self, table: Table) -> Indices:
+        """Return the class of each cell of another table of the same people."""
+        return _classes(self.rules, table)[1]
+
+    def groups(self, *options: str) -> tuple[tuple[str, ...], Groups]:
+        """Cross the columns that the checks name in some options, such as `by`."""
+        return cross(self.rules, self.table, options)
+
+    def counts(self, selected: Floats) -> Floats:
+        """Return everyone's confusion matrix, from the weight that is selected of each class."""
+        parts = (self.class_weight - selected, selected)
+        return np.array([np.bincount(self.label, part, LABELS) for part in parts])
+
+    def objective(self, utility: Floats) -> tuple[float, Floats]:
+        """Return the mean utility of selecting nobody, and what a unit of each class adds to it."""
+        no, yes = utility[:, self.label] / self.class_weight[self.label < 2].sum()
+        return float(no @ self.class_weight), yes - no
+
+    @property
+    def notes(self) -> list[str]:
+        """Say what could make the figures mislead."""
+        return caveats(self.table, self.scores)
+
+    def blocker(self) -> str | None:
+        """Say what would block whatever the decisions are, if anything would."""
+        for at, population in self.populations:
+            rule = self.rules[at]
+            if message := self._blocker(rule, population):
+                place = f" in {segment_name(population.segment)}" if population.segment else ""
+                return f"{printable(rule.name)} blocks{place}. {message}"
+        return None
+
+    def _blocker(self, rule: Rule, population: People) -> str | None:
+        if broken := broken_table(rule, population):
+            return sentence(broken.note)
+        # Who is needed depends on the decisions, for a metric such as precision.
+        if rule.needed_decision is None and (unmet := unmet_condition(undecided(rule), population)):
+            return sentence(unmet.note)
+        if rule.on_inconclusive == "warn":
+            return None
+        if constant := constant_outcome(undecided(rule), population):
+            return sentence(constant.note)
+        for metric in rule.metrics:
+            possible = terms(metric)[1].max(axis=0)[self.label[self.of_cell]]
+            if len(empty := np.flatnonzero(population.by_group(self.weight * possible) == 0)):
+                group = group_name(population.groups[empty[0]])
+                name, among = metric.display_name, metric.description.among
+                return f"The {name} of {group} is 0/0, as it has no {among}."
+        return None
+
+
+def read_pooled(subject: Decision, tally: Tally, joint: Rule, *, scored: bool) -> PooledPopulation:
+    """Read the checks that are held from the cells of a rule that crosses all their columns."""
+    table = histogram(subject, joint, tally) if scored else table_for(joint, tally)
+    scores = Scores.of(table, str(subject.score)) if scored else None
+    weight, rules = table.cells.weight * (scores.known if scores else 1), subject.held
+    if not weight[table.is_complete].any():
+        raise DataError(
+            f"Nobody has a label in {quote(joint.label and joint.label.column)}"
+            f"{' and a score' if scored else ''}, so there is no accuracy. Check the table."
+        )
+    populations = []
+    for at, rule in enumerate(rules):
+        view = replace(undecided(rule), cluster=None)
+        view = subject.scored(view) if scored else view
+        found = split_table(rule, read_table(view, table.cells))
+        populations += [(at, each) for each in found]
+    first, of_cell = _classes(rules, table)
+    class_weight = np.bincount(of_cell, weight).astype(np.float64)
+    return PooledPopulation(
+        rules, populations, table, scores, of_cell, weight, class_weight, labels_of(table)[first]
+    )
+
+
+def _classes(rules: Sequence[Rule], table: Table) -> tuple[Indices, Indices]:
+    return classify(cross(rules, table, ("by", "per"))[1].of_cell, labels_of(table))
+
+
+def cross(
+    rules: Sequence[Rule], table: Table, options: Sequence[str]
+) -> tuple[tuple[str, ...], Groups]:
+    """Cross the columns that some checks name in some options."""
+    columns = tuple(dict.fromkeys(c for o in options for rule in rules for c in getattr(rule, o)))
+    return columns, read_groups("by", columns, rules, table.cells, [])
+
 
 # Lets a gap that is exactly at the tolerance through, as the gate does.
 SLACK = 1e-13
@@ -130,9 +270,9 @@ def make_model(pooled: PooledPopulation) -> Model:
             for highs, lows in _windows(rule, rule.direction_of(metric), population, possible):
                 holds += [(len(rules) + side, len(is_ratio), True) for side in highs]
                 holds += [(len(rules) + side, len(is_ratio), False) for side in lows]
-                is_ratio.append(rule.is_ratio)
+                is_ratio.append(rule.limit.is_ratio)
             rules += [at] * sides.shape[0]
-            is_rest += [side >= len(population.ids) for side in range(sides.shape[0])]
+            is_rest += [side >= len(population.groups) for side in range(sides.shape[0])]
             people.append(sides)
             for sums, (no, yes) in zip((tops, bottoms), parts, strict=True):
                 rejected, gain = (sides @ sparse.diags(each) for each in (no, yes - no))
@@ -162,10 +302,10 @@ def make_model(pooled: PooledPopulation) -> Model:
         is_rest=np.array(is_rest, dtype=np.bool_)[used],
         limits=np.zeros(0),
     )
-    return model.with_limits(np.array([rule.limit for rule in pooled.rules]))
+    return model.with_limits(np.array([rule.limit.figure for rule in pooled.rules]))
 
 
-def _people(rule: Rule, population: Population, pooled: PooledPopulation) -> csr_matrix:
+def _people(rule: Rule, population: People, pooled: PooledPopulation) -> csr_matrix:
     """Mark the classes of each group and then, if the check compares with it, of each rest."""
     from scipy import sparse
 
@@ -185,10 +325,10 @@ def _people(rule: Rule, population: Population, pooled: PooledPopulation) -> csr
 
 
 def _windows(
-    rule: Rule, direction: str, population: Population, possible: Flags
+    rule: Rule, direction: str, population: People, possible: Flags
 ) -> Iterator[tuple[list[int], list[int]]]:
     """Return the high and the low sides of each window, apart from those that are always 0/0."""
-    count = len(population.ids)
+    count = len(population.groups)
     groups = np.flatnonzero(possible[:count]).tolist()
     if rule.compare == "rest":
         compared = [([group], group + count) for group in groups]
@@ -209,3 +349,100 @@ def _windows(
             yield [other], own
         if direction != "below":
             yield own, [other]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One group's ROC curve, in weights.
+
+    Attributes:
+        classes: The group's classes.
+        bands: Its scores.
+        points: The weight of each class from each band up, and last a row for selecting nobody.
+    """
+
+    classes: Indices
+    bands: Bands
+    points: Floats
+
+    def least(self, point: int) -> float:
+        """Return the least score that a point selects."""
+        return float(self.bands.least[point]) if 0 < point < len(self.bands) else self.cutoff(point)
+
+    def cutoff(self, point: int) -> float:
+        """Return the cutoff of a point."""
+        if point in (0, len(self.bands)):
+            return np.inf if point else -np.inf
+        return self.bands.cutoff(point)
+
+    def corners(self) -> Floats:
+        """Return the points that a cutoff inside a band could reach, in the best or worst order."""
+        mixed = np.flatnonzero(self.bands.least < self.bands.most)
+        picks = np.array(list(product((0, 1), repeat=len(self.classes)))[1:-1], dtype=np.bool_)
+        parts = [np.where(pick, self.points[mixed], self.points[mixed + 1]) for pick in picks]
+        return np.vstack([self.points[:0], *parts])
+
+
+def curves(
+    pooled: PooledPopulation, scores: Scores, group_of: Indices
+) -> Iterator[tuple[int, Curve]]:
+    """Return the curve of each group that has any weight, from the group of each cell."""
+    cells = np.flatnonzero(pooled.weight > 0)
+    cells = cells[np.argsort(group_of[cells], kind="stable")]
+    groups, starts = np.unique(group_of[cells], return_index=True)
+    for group, own in zip(groups.tolist(), np.split(cells, starts[1:]), strict=True):
+        classes, codes = np.unique(pooled.of_cell[own], return_inverse=True)
+        bands = Bands.of(scores.least[own], scores.most[own])
+        steps = bands.holding(scores.least[own]) + 1
+        sums = split_at(steps, len(bands) + 1, codes, len(classes), pooled.weight[own])
+        yield group, Curve(classes, bands, sums[:, 1])
+
+
+def vertices(points: Floats) -> Indices:
+    """Return the places of the points that are no mixture of others, in rising order."""
+    from scipy.spatial import ConvexHull
+
+    if points.shape[1] == 1:
+        return np.unique([points.argmin(), points.argmax()])
+    if len(points) < 8:
+        return np.arange(len(points))
+    # Qhull refuses flat input, such as the curve of a useless score, unless it may joggle it.
+    found = ConvexHull(points / points.max(axis=0), qhull_options="QJ").vertices
+    return np.sort(found).astype(np.intp)
+
+
+def hull(points: Floats) -> Floats:
+    """Keep the points that are no mixture of others."""
+    return points[vertices(points)]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Options, of which each group takes one, or a mixture.
+
+    Attributes:
+        group: The group of each option, in rising order and numbered from 0.
+        selects: The weight of each class, by row, that each option selects.
+    """
+
+    group: Indices
+    selects: csr_matrix
+
+    @classmethod
+    def of(cls, classes: Sequence[Indices], points: Sequence[Floats], size: int) -> Candidates:
+        """Take each group's classes and options, and the number of all classes."""
+        from scipy import sparse
+
+        counts = [len(each) for each in points]
+        rows = np.concatenate([np.tile(c, n) for c, n in zip(classes, counts, strict=True)])
+        widths = np.repeat([len(each) for each in classes], counts)
+        entries = np.concatenate([each.ravel() for each in points])
+        places = (rows, np.arange(len(widths)).repeat(widths))
+        selects = sparse.csr_matrix((entries, places), shape=(size, len(widths)))
+        return cls(np.arange(len(counts)).repeat(counts), selects)
+
+    @property
+    def ends(self) -> tuple[Indices, Indices]:
+        """The first and the last option of each group."""
+        first = np.flatnonzero(np.diff(self.group, prepend=-1))
+        return first, np.append(first[1:], len(self.group)) - 1

@@ -1,24 +1,121 @@
-"""The linear programme of a model, with each window's lower edge in a given range.
+"""A model as a linear programme, and the branch and bound that solves it within a budget.
+
+It prints them from C whatever its options say, so only the file descriptor can catch them.
 
 Its variables are the selected share of each class, each option's share of its group, each side's
 numerator and denominator as shares of the side, and each lower edge. A hold multiplies a lower edge
 by a denominator. McCormick's inequalities stand in for the product, and are exact if either is
 fixed.
+
+A range of lower edges gives a bound that no decisions can beat. Fixed lower edges give decisions
+that exist.
 """
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+import ctypes
+import heapq
+import math
+import os
+import re
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairchecks._util.arrays import Floats, Indices
-from fairchecks.analysis._optimize.budget import Budget
-from fairchecks.analysis._optimize.candidates import Candidates
-from fairchecks.analysis._optimize.model import Model
-from fairchecks.analysis._optimize.pooled import PooledPopulation
-from fairchecks.analysis._optimize.quiet import quietly
+from fairchecks._util.arrays import Floats, Indices, divide
+from fairchecks.analysis._optimize.model import Candidates, Model, PooledPopulation
+
+# Work is planned for this share of a time limit, so that the clock seldom has the last word.
+_PLANNED = 0.7
+
+
+class Budget:
+    """The work that a search may still do.
+
+    Each step is charged by its size, at about the seconds that it takes on one slow core.
+
+    Args:
+        work: The work.
+        deadline: When to stop whatever work is left, by `time.monotonic`.
+        whole: The budget that this one is a part of, and that is charged too.
+    """
+
+    def __init__(
+        self, work: float, deadline: float = math.inf, whole: Budget | None = None
+    ) -> None:
+        self.left, self._deadline, self._whole = work, deadline, whole
+
+    @classmethod
+    def within(cls, seconds: float) -> Budget:
+        """Plan the work for a time limit."""
+        return cls(_PLANNED * seconds, time.monotonic() + seconds)
+
+    @property
+    def seconds(self) -> float:
+        """The time until the deadline."""
+        return self._deadline - time.monotonic() if self._deadline < math.inf else math.inf
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether to stop."""
+        return self.left <= 0 or self.seconds <= 0
+
+    def spend(self, work: float) -> None:
+        """Charge a step."""
+        self.left -= work
+        if self._whole:
+            self._whole.spend(work)
+
+    def give_up(self) -> None:
+        """Stop, as the next step is too large, and charge nothing for it."""
+        self.left = 0.0
+
+    def part(self, share: float, least: float = 0.0, most: float = math.inf) -> Budget:
+        """Set aside a share of what is left. What the part does not spend stays in this budget."""
+        return Budget(min(max(share * self.left, least), most), self._deadline, self)
+
+
+_STDOUT = 1
+_DEBUG_LINE = re.compile(rb"Highs\w+::.*\n")
+_DESCRIPTOR = threading.Lock()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold standard output back. What other threads wrote meanwhile is passed on afterwards."""
+    with _DESCRIPTOR, ExitStack() as stack:
+        with suppress(OSError):  # a program need have no standard output, nor a writable folder
+            stack.enter_context(_held_back())
+        yield
+
+
+@contextmanager
+def _held_back() -> Iterator[None]:
+    with os.fdopen(os.dup(_STDOUT), "wb") as real, tempfile.TemporaryFile() as held:
+        had_company = threading.active_count() > 1
+        _flush_c()
+        os.dup2(held.fileno(), _STDOUT)
+        try:
+            yield
+        finally:
+            _flush_c()
+            os.dup2(real.fileno(), _STDOUT)
+            held.seek(0)
+            if had_company or threading.active_count() > 1:
+                real.write(_DEBUG_LINE.sub(b"", held.read()))
+
+
+def _flush_c() -> None:
+    """C keeps what it prints to a file or a pipe in a buffer of its own."""
+    ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)
+
 
 # As little of a side as the solver can surely tell from 0, unless the programme is magnified.
 TRACE = 1e-6
@@ -245,3 +342,131 @@ def _taken(candidates: Candidates | None, whole: bool) -> Any:
     earlier = np.flatnonzero((group[1:] == group[:-1]) & whole)
     steps = sparse.csr_matrix((np.ones(len(earlier)), (earlier + 1, earlier)), (len(group),) * 2)
     return sparse.identity(len(group)) - steps
+
+
+# What the solver's own tolerances can leave of a gap that is closed.
+_SLACK = 1e-9
+_DIVE_EVERY = 16
+# The steps after which a wider bracket will do.
+_PATIENCE = 100
+# A lower edge is in every product of its window, so it is cut until it is this much the narrower
+# factor.
+_EDGE_FIRST = 10
+_MOST_TIGHTENED = 30
+
+
+class Search:
+    """Brackets the best utility of a programme.
+
+    Args:
+        program: The programme.
+        budget: The work that it may do.
+
+    Attributes:
+        best: The best solution so far, if there is one.
+        lower: Its utility.
+        upper: A utility that no solution beats.
+    """
+
+    def __init__(self, program: Program, budget: Budget) -> None:
+        self._program, self._budget = program, budget
+        self.best: Floats | None = None
+        self.lower, self.upper = -np.inf, np.inf
+
+    def run(
+        self, aim: float, enough: float, content: float = -np.inf, mark: float = -np.inf
+    ) -> Search:
+        """Narrow the bracket to `aim`.
+
+        If that takes long, stop at a width of `enough`, or at an upper end of `content`. In
+        either case, go on while `mark` lies inside the bracket.
+        """
+        program, order = self._program, count()
+        hurry = 0.9 * self._budget.left
+        box = program.box
+        x, self.upper = self._solve(box)
+        queue = [(-self.upper, next(order), box, x)]
+        for step in count():
+            self.upper = max(self.lower, -queue[0][0]) if queue else self.lower
+            is_slow = step > _PATIENCE or self._budget.left < hurry
+            wanted = max(self.lower + enough, content) if is_slow else self.lower + aim
+            is_narrow = self.upper <= wanted and not self.lower < mark <= self.upper
+            if not queue or is_narrow or self._budget.is_spent:
+                return self
+            bound, _, box, x = heapq.heappop(queue)
+            if x is None:
+                parts = [box]
+            elif step % _DIVE_EVERY == 0 and (self._dive(box, x) or not step) and not program.whole:
+                parts = [self._tighten(box)]
+            else:
+                parts = self._split(box, x)
+            for part in parts:
+                x, found = self._solve(part, whole=program.whole)
+                if found > self.lower:
+                    heapq.heappush(queue, (max(bound, -found), next(order), part, x))
+        raise AssertionError
+
+    def _solve(self, box: Box, *, whole: bool = False) -> Solution:
+        """Solve a relaxation, and keep its solution if that meets the true tolerances."""
+        program = self._program
+        found = program.solve(box, self._budget, whole=whole)
+        if found.x is not None and whole == program.whole and program.utility(found.x) > self.lower:
+            low, high = (each[program.curved] for each in program.room(found.x))
+            if (low <= high + _SLACK).all():
+                self.best, self.lower = found.x, program.utility(found.x)
+        return found
+
+    def _split(self, box: Box, x: Floats) -> list[Box]:
+        """Cut the range of the most broken window's lower edge, or of its worst denominator."""
+        program = self._program
+        low, high = (each[program.curved] for each in program.room(x))
+        if (low <= high + _SLACK).all():
+            return [box]  # only whole options are lacking
+        low, high = np.nan_to_num(low, nan=1.0), np.nan_to_num(high, nan=0.0)
+        model, worst = program.model, int(np.argmax(low - high))
+        at, cut = program.lower_edges[program.curved[worst]], (low[worst] + high[worst]) / 2
+        holds = np.flatnonzero(model.window == program.curved[worst])
+        tops, bottoms = program.tops[model.side[holds]], program.bottoms[model.side[holds]]
+        rates = np.nan_to_num(divide(x[tops], x[bottoms]))
+        excess = (model.lower_edge(holds, rates) - x[at]) * (model.is_high[holds] - 0.5)
+        bottom, widths = bottoms[excess.argmax()], box.high - box.low
+        if widths[bottom] > _EDGE_FIRST * widths[at]:
+            at, cut = bottom, x[bottom]
+        edge = widths[at] / 5
+        cut = np.clip(cut, box.low[at] + edge, box.high[at] - edge)
+        return [box.within(at, -np.inf, cut), box.within(at, cut, np.inf)]
+
+    def _dive(self, box: Box, x: Floats) -> bool:
+        """Close in on fixed edges near a relaxed solution. Say whether that improved the best."""
+        program, before = self._program, self.lower
+        lower_edges = program.lower_edges[program.curved]
+        box = box.within(program.bottoms, TRACE / 100, np.inf)  # or a rate may be 0/0
+        for reach in (0.2, 0.06, 0.02, 0.005, 0.0) if len(lower_edges) else ():
+            middle = np.mean(program.room(x), axis=0)[program.curved]
+            middle = np.where(np.isnan(middle), x[lower_edges], middle)
+            narrow = box.within(lower_edges, middle - reach, middle + reach)
+            found = self._solve(narrow, whole=program.whole and not reach)
+            if found.x is None or found.bound <= self.lower:
+                break
+            box, x = narrow, found.x
+        return self.lower > before
+
+    def _tighten(self, box: Box) -> Box:
+        """Narrow each factor of a product to the values with which the best could be beaten."""
+        program, model = self._program, self._program.model
+        sides = np.unique(model.side[np.isin(model.window, program.curved)])
+        factors = [
+            *program.lower_edges[program.curved],
+            *(program.bottoms[sides] if len(sides) <= _MOST_TIGHTENED else ()),
+        ]
+        for at in factors:
+            for sign in () if self._budget.is_spent else (1, -1):
+                goal = np.zeros(len(box.low))
+                goal[at] = sign
+                _, most = program.solve(
+                    box, self._budget, goal=goal, least_utility=self.lower - 1e-6
+                )
+                if np.isfinite(most):
+                    ends = (-np.inf, most + 1e-6) if sign > 0 else (-most - 1e-6, np.inf)
+                    box = box.within(at, *ends)
+        return box

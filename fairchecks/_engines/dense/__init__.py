@@ -1,1 +1,0 @@
-"""Counting in NumPy arrays. The rest of the package uses only `counter.DenseCounter`."""

@@ -1,0 +1,402 @@
+"""Runs a plan on Polars' streaming engine, in one pass over the rows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fairchecks._engines.dense import DenseCounter
+from fairchecks._engines.sources import BATCH_ROWS, Frames, Source, batches_of
+from fairchecks._tally.cells import (
+    TEXT_TYPES,
+    add_cells,
+    bits_of,
+    count_about,
+    from_result,
+    refuse_days,
+    refuse_identifiers,
+    refuse_size,
+    refuse_type,
+)
+from fairchecks._tally.derived import Number, Operations, Row, RowExpressions
+from fairchecks._tally.group_by import (
+    COARSENED,
+    LARGEST_FLOAT,
+    OFFSET_PATTERN,
+    TEXTS,
+    UNFIT,
+    UUID_BYTES,
+    Grouping,
+    first_bytes,
+    is_null_id,
+)
+from fairchecks._tally.plan import Plan
+from fairchecks._tally.tally import Tally
+from fairchecks._util.caps import CELLS
+from fairchecks._util.extras import release
+from fairchecks._util.progress import current_progress, interruptibly
+from fairchecks._util.text import ANSWERS
+from fairchecks._util.threads import in_parallel
+from fairchecks.errors import DataError
+
+_MISSING, _UNFIT = TEXTS.index(None), TEXTS.index(UNFIT)
+# So few take less time to hash than the table of `Buckets` takes to make.
+_FEW_ROWS = 20_000
+_SLOT_BITS, _CODE_BITS = 22, np.uint64(9)
+
+
+class Buckets:
+    """Codes batches of identifiers of one type, from several threads at once.
+
+    Polars has no MD5, and Python's takes far longer than a group-by. So codes are remembered in a
+    table of fixed size, beside Polars' own 64-bit hash of their identifiers. Each has two slots.
+    """
+
+    def __init__(self) -> None:
+        self._rows = 0
+
+    @cached_property
+    def _table(self) -> NDArray[np.uint64]:
+        return np.zeros(1 << _SLOT_BITS, np.uint64)
+
+    def __call__(self, identifiers: pl.Series) -> pl.Series:
+        self._rows += len(identifiers)
+        if self._rows < _FEW_ROWS:
+            return _codes(identifiers)
+        hashes, table = identifiers.hash().to_numpy(), self._table
+        mask, shift = np.uint64(len(table) - 1), np.uint64(_SLOT_BITS)
+        # The top bit keeps an entry apart from an empty slot.
+        tags = (hashes | np.uint64(1 << 63)) >> _CODE_BITS
+        entries = table[(hashes & mask).astype(np.intp)]
+        new = np.flatnonzero(entries >> _CODE_BITS != tags)
+        entries[new] = table[(hashes[new] >> shift & mask).astype(np.intp)]
+        new = new[entries[new] >> _CODE_BITS != tags[new]]
+        if len(new):
+            fresh, first, place = np.unique(hashes[new], return_index=True, return_inverse=True)
+            found = tags[new[first]] << _CODE_BITS | _codes(identifiers[new[first]]).to_numpy()
+            entries[new] = found[place]
+            one, other = (fresh & mask).astype(np.intp), (fresh >> shift & mask).astype(np.intp)
+            table[np.where(table[one] == 0, one, other)] = found
+        return pl.Series(entries.astype(np.uint16) & ((1 << int(_CODE_BITS)) - 1))
+
+
+def _codes(identifiers: pl.Series) -> pl.Series:
+    given, dtype = pl.col("id"), identifiers.dtype
+    is_missing, is_fit, text = given.is_null(), pl.lit(True), given
+    if dtype == pl.String:
+        is_missing |= is_null_id(given)
+    elif dtype == pl.Binary:
+        is_fit = given.bin.size() == UUID_BYTES
+        text = given.bin.encode("hex").str.replace(
+            "(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-"
+        )
+    elif dtype.is_float():
+        given = given.cast(pl.Float64)
+        is_missing |= given.is_nan()
+        is_fit = (given == given.floor()) & (given.abs() <= LARGEST_FLOAT)
+        text = given.cast(pl.Int64, strict=False)
+    elif dtype.is_decimal():
+        text = given.cast(pl.String).str.replace(r"\.0*$", "")
+        is_fit = ~text.str.contains(".", literal=True)
+    elif isinstance(dtype, pl.Datetime):  # pandas has no date type: its dates arrive as midnights
+        is_fit, text = (given == given.dt.truncate("1d")) & (not dtype.time_zone), given.dt.date()
+    text = text.cast(pl.String).cast(pl.Binary)
+    fault = pl.when(is_missing).then(_MISSING).when(~is_fit).then(_UNFIT).cast(pl.UInt16)
+    spelt, faults = identifiers.to_frame("id").select(text.fill_null(b""), fault=fault)
+    codes = np.frombuffer(first_bytes(spelt.to_list()), np.uint8)
+    return faults.fill_null(pl.Series(codes, dtype=pl.UInt16))
+
+
+class PolarsOperations(Operations):
+    """The operations in Polars, over a frame of just the plan's columns."""
+
+    def __init__(self, plan: Plan, schema: pl.Schema) -> None:
+        self._labels, self._memo = plan.labels, plan.memo
+        self._columns = {
+            name: (pl.nth(at), dtype)
+            for at, (name, dtype) in enumerate(zip(plan.columns, schema.dtypes(), strict=True))
+        }
+
+    def raw(self, column: str) -> pl.Expr:
+        values, dtype = self._columns[column]
+        if dtype.is_nested() or dtype == pl.Object:
+            refuse_type(column, dtype.base_type(), as_number=False)
+        return values
+
+    def number(self, column: str) -> Number:
+        values, dtype = self._columns[column]
+        if isinstance(dtype, TEXT_TYPES):
+            text = values.cast(pl.String).str.strip_chars()
+            text = text.str.to_lowercase().replace(ANSWERS) if column in self._labels else text
+            number = text.cast(pl.Float64, strict=False)
+            return Number(number, number.is_null() & (text != ""))
+        if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+            refuse_type(column, dtype.base_type(), as_number=True)
+        return Number(values.cast(pl.Float64), bits=bits_of(dtype))
+
+    def day(self, column: str) -> pl.Expr:
+        values, dtype = self._columns[column]
+        if isinstance(dtype, pl.Datetime):
+            return (values.dt.convert_time_zone("UTC") if dtype.time_zone else values).dt.date()
+        if not isinstance(dtype, (*TEXT_TYPES, pl.Date, pl.Null)):
+            refuse_days(column, dtype.base_type())
+        if dtype == pl.Date:
+            return values
+        text = values.cast(pl.String).str.strip_chars()
+        return pl.when(text.str.contains(OFFSET_PATTERN)).then(text).otherwise(text.str.head(10))
+
+    def bucket(self, column: str) -> pl.Expr:
+        values, dtype = self._columns[column]
+        if isinstance(dtype, (*TEXT_TYPES, pl.Null)):
+            values, dtype = values.cast(pl.String), pl.String()
+        if not (dtype.is_numeric() or dtype in (pl.String, pl.Binary, pl.Date, pl.Datetime)):
+            refuse_identifiers(column, f"has the type {dtype.base_type()}")
+        if (Buckets, dtype) not in self._memo:
+            self._memo[Buckets, dtype] = Buckets()
+        return values.map_batches(self._memo[Buckets, dtype], pl.UInt16, is_elementwise=True)
+
+    def constant(self, value: float) -> pl.Expr:
+        return pl.lit(float(value), pl.Float64)
+
+    def code(self, status: int) -> pl.Expr:
+        return pl.lit(int(status), pl.UInt8)
+
+    def equal(self, one: pl.Expr, other: pl.Expr) -> pl.Expr:
+        return one == other
+
+    def function(self, name: Literal["abs", "floor", "log"], value: pl.Expr) -> pl.Expr:
+        return {"abs": value.abs, "floor": value.floor, "log": value.log}[name]()
+
+    def case(
+        self, branches: Sequence[tuple[pl.Expr, pl.Expr]], otherwise: pl.Expr | None
+    ) -> pl.Expr:
+        chosen = pl.lit(None) if otherwise is None else otherwise
+        for condition, value in reversed(branches):
+            chosen = pl.when(condition).then(value).otherwise(chosen)
+        return chosen
+
+
+class Guard:
+    """Stops a streaming group-by that is making a cell for each row, before memory runs out.
+
+    It looks at a small sample of a batch. Where most of the sample's keys differ, it counts the
+    batch's keys. Otherwise it lets as many rows by as the limit has cells before it looks
+    again. So an ordinary table pays almost nothing.
+    """
+
+    _SAMPLE = 512
+
+    def __init__(self, grouping: Grouping) -> None:
+        self._grouping = grouping
+        self._keys = [grouping.key_name(key) for key in grouping.keys]
+        self._limit = CELLS.value
+        self._trusted = 0
+        self._seen: list[pl.Series] = []
+        self._lock = threading.Lock()
+        self._culprit: pl.DataFrame | None = None
+
+    def __enter__(self) -> Guard:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Polars would wrap an error that is raised inside it.
+        if self._culprit is not None:
+            refuse_size(self._grouping, self._culprit)
+
+    def __call__(self, batch: pl.DataFrame) -> pl.DataFrame:
+        with self._lock:
+            self._trusted -= batch.height
+            if self._trusted > 0 or batch.is_empty():
+                return batch
+            self._trusted = 0
+        columns = [batch.get_column(name) for name in self._keys]
+        if self._repeat(columns):
+            self._trusted = self._limit
+        else:
+            keys = pl.DataFrame(columns)
+            hashes = keys.hash_rows().unique()
+            with self._lock:
+                self._seen.append(hashes)
+                if sum(map(len, self._seen)) > 2 * self._limit:
+                    self._seen = [pl.concat(self._seen).unique()]
+                    if len(self._seen[0]) > self._limit:
+                        self._culprit = keys
+                        raise OverflowError
+        return batch
+
+    def _repeat(self, columns: list[pl.Series]) -> bool:
+        """Whether a sample has the same keys several times."""
+        height = len(columns[0])
+        rows = np.arange(0, height, max(1, height // self._SAMPLE), dtype=np.uint32)
+        sample, most = [column[rows] for column in columns], 0.95 * len(rows)
+        # The first test often settles it, and need not wait for Polars' threads, which are busy.
+        return (
+            math.prod(column.n_unique() for column in sample) <= most
+            or pl.DataFrame(sample).hash_rows().n_unique() <= most
+        )
+
+
+PILOT_ROWS = 1000
+_PARTS_HELD = 16
+# Up to here, the streaming engine takes longer to start than it saves.
+_TINY_ROWS = 5000
+_KEEPS_DICTIONARIES = release(pl.__version__) >= (2, 2)
+
+# For each grouping, tables of cells that are still to be added up.
+Parts = dict[Grouping, list[pl.DataFrame]]
+
+
+def run_plan(plan: Plan, source: Source) -> Tally:
+    """Read the source once and count what the plan asks for."""
+    # Polars reads Parquet a tenth faster if the columns are asked for in their own order.
+    found = sorted(zip(source.find(plan.columns), plan.columns, strict=True))
+    plan = replace(plan, columns={name: plan.columns[name] for _, name in found})
+    frames = source.read([position for position, _ in found])
+    counter = DenseCounter(plan)
+    if isinstance(frames, pl.LazyFrame) and source.rows is not None:
+        if source.rows <= BATCH_ROWS:  # too few to need a guard on their cells
+            return _finish(plan, _count_each(plan, [frames.collect(engine="in-memory")]), counter)
+        if counter.is_open:  # it does better on larger batches than the streaming engine gives
+            frames = frames.collect(engine="in-memory").iter_slices(BATCH_ROWS)
+    return _finish(plan, interruptibly(lambda: _stream(plan, frames, counter)), counter)
+
+
+def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
+    """Offer each batch to the counter, and have Polars count whatever that leaves."""
+    progress = current_progress()
+    # Once glibc has freed a large block, it keeps smaller ones for reuse. Otherwise each batch's
+    # buffers come from the system anew, which can take half as long again.
+    np.empty(30 << 20, dtype=np.uint8)
+
+    def sift(batch: pl.DataFrame) -> pl.DataFrame:
+        progress.add_rows(batch.height)
+        return counter.count(batch)
+
+    def count(batches: Iterator[pl.DataFrame]) -> Parts:
+        left = in_parallel(sift, batches) if counter.is_open else map(sift, batches)
+        return _count_each(plan, _gathered(left))
+
+    if not isinstance(frames, pl.LazyFrame):
+        return count(frames)
+    (grouping, *others) = plan.groupings
+    if counter.is_open or others or plan.spare or not all(term.unit for term in grouping.terms):
+        frames = _with_categories(plan, frames) if counter.is_open else frames
+        with closing(batches_of(frames)) as batches:
+            return count(batches)
+    reader = RowExpressions(PolarsOperations(plan, frames.collect_schema()))
+    rest = _tapped(frames, sift) if progress.is_watched else frames
+    row = _in_order(reader.row(grouping, {}), grouping, list(plan.columns))
+    with Guard(grouping) as guard:
+        return {grouping: [from_result(grouping, _group(rest, row, guard), {})]}
+
+
+def _with_categories(plan: Plan, frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Keep text as the codes in which Parquet stores it. Elsewhere, the cast would cost time."""
+    if not _KEEPS_DICTIONARIES or "Parquet SCAN" not in frame.explain(optimized=False):
+        return frame
+    types = zip(plan.columns, frame.collect_schema().dtypes(), strict=True)
+    return frame.with_columns(
+        pl.nth(at).cast(pl.Categorical(pl.Categories.random()))
+        for at, (column, dtype) in enumerate(types)
+        if dtype == pl.String and column not in plan.numeric
+    )
+
+
+def _in_order(row: Row, grouping: Grouping, columns: list[str]) -> Row:
+    """Sort the keys as their columns stand, since Polars reads columns as they are first named."""
+    keys = sorted(grouping.keys, key=lambda key: columns.index(key.column))
+    return row._replace(keys={name: row.keys[name] for name in map(grouping.key_name, keys)})
+
+
+def _tapped(frame: pl.LazyFrame, tap: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.LazyFrame:
+    """Have Polars' threads pass each batch, whole, through a function."""
+    return frame.map_batches(
+        tap,
+        streamable=True,
+        validate_output_schema=False,
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+
+
+def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Put small batches of the same types together, since each group-by has a fixed cost."""
+    for _, alike in itertools.groupby(frames, key=lambda frame: frame.schema):
+        held: list[pl.DataFrame] = []
+        rows = 0
+        for frame in alike:
+            held += [frame] if frame.height or not held else []
+            if (rows := rows + frame.height) >= BATCH_ROWS:
+                yield pl.concat(held, rechunk=False)
+                held, rows = [], 0
+        if held:
+            yield pl.concat(held, rechunk=False)
+
+
+def _count_each(plan: Plan, frames: Iterable[pl.DataFrame]) -> Parts:
+    parts: Parts = {grouping: [] for grouping in plan.groupings}
+    schema = None
+    for frame in frames:
+        if frame.is_empty() and frame.schema == schema:
+            continue  # its types were found fit
+        schema = frame.schema
+        reader = RowExpressions(PolarsOperations(plan, schema))
+        for grouping, held in list(parts.items()):
+            with _sparing(plan, grouping, parts):
+                held.append(_count(frame, grouping, reader))
+                if len(held) > _PARTS_HELD or sum(part.height for part in held) > CELLS.value:
+                    held[:] = [add_cells(grouping, held)]
+    return parts
+
+
+def _finish(plan: Plan, parts: Parts, counter: DenseCounter) -> Tally:
+    for grouping, held in list(parts.items()):
+        with _sparing(plan, grouping, parts):
+            counted = counter.cells(grouping)
+            is_coarser = any(key.derivation in COARSENED for key in grouping.keys)
+            if counted is not None and not is_coarser and all(part.is_empty() for part in held):
+                held[:] = [counted]
+            else:
+                held[:] = [add_cells(grouping, held if counted is None else [*held, counted])]
+    return Tally({grouping: table for grouping, (table,) in parts.items()})
+
+
+@contextmanager
+def _sparing(plan: Plan, grouping: Grouping, parts: Parts) -> Iterator[None]:
+    """Drop a grouping that cannot be counted, if the plan can do without it."""
+    try:
+        yield
+    except DataError:
+        if grouping not in plan.spare:
+            raise
+        del parts[grouping]
+
+
+def _count(frame: pl.DataFrame, grouping: Grouping, reader: RowExpressions) -> pl.DataFrame:
+    shifts = {
+        term: frame.select(reader.pilot(term).drop_nulls().head(PILOT_ROWS).mean()).item() or 0.0
+        for term in grouping.terms
+        if not term.unit
+    }
+    return count_about(grouping, shifts, lambda kept: _group(frame, reader.row(grouping, kept)))
+
+
+def _group(rows: pl.DataFrame | pl.LazyFrame, row: Row, guard: Guard | None = None) -> pl.DataFrame:
+    keys, sums, least, most = row
+    frame = rows.lazy().select(**keys, **sums, **least, **most)
+    if guard is not None:
+        frame = _tapped(frame, guard)
+    totals = [pl.len().alias("rows"), *map(pl.sum, sums), *map(pl.min, least), *map(pl.max, most)]
+    is_tiny = isinstance(rows, pl.DataFrame) and rows.height <= _TINY_ROWS
+    return frame.group_by(*keys).agg(totals).collect(engine="in-memory" if is_tiny else "streaming")

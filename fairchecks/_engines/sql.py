@@ -1,0 +1,390 @@
+"""Writes a group-by as SQL, in each dialect."""
+
+from __future__ import annotations
+
+import math
+import sqlite3
+import sys
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from sqlglot import exp
+
+from fairchecks._engines.polars import PILOT_ROWS
+from fairchecks._tally.cells import refuse_days, refuse_identifiers, refuse_type
+from fairchecks._tally.derived import (
+    FINITE_PATTERN,
+    INFINITIES,
+    Number,
+    Operations,
+    RowExpressions,
+)
+from fairchecks._tally.group_by import LARGEST_FLOAT, NULL_IDS, UNFIT, Grouping, Term, bucket_of
+from fairchecks._util.caps import CELLS
+from fairchecks._util.text import ANSWERS, NAMES, NULL_TIME, quote
+from fairchecks.errors import DataError
+
+# What a column holds. A `bit` is a number that its driver hands over as something else.
+Kind = Literal["number", "float32", "boolean", "bit", "text", "other", "unknown"]
+
+# These store a name that was not quoted in capitals.
+IN_CAPITALS = ("snowflake", "oracle")
+# How to compare text by its bytes, whatever the collation of its column or its database.
+_BY_BYTES = {
+    "sqlite": "{} COLLATE BINARY",
+    "postgres": 'CAST({} AS TEXT) COLLATE "C"',
+    "duckdb": 'CAST({} AS TEXT) COLLATE "C"',
+    # Bytes that are no text would all be converted to question marks.
+    "mysql": "IF(CHARSET({0}) = 'binary', CAST({0} AS BINARY), "
+    "CAST(CONVERT({0} USING utf8mb4) AS BINARY))",
+    "tsql": "{} COLLATE Latin1_General_BIN2",
+    **dict.fromkeys(("spark", "databricks"), "CAST({} AS BINARY)"),
+    **dict.fromkeys(("snowflake", "bigquery"), "COLLATE({}, '')"),
+}
+# The same for text that functions will read.
+_PLAIN_TEXT = {
+    **dict.fromkeys(("postgres", "duckdb"), 'CAST({} AS TEXT) COLLATE "C"'),
+    "mysql": "CONVERT({} USING utf8mb4) COLLATE utf8mb4_bin",
+}
+# These would take the day of a time in that value's own zone. SQL Server's sessions have none.
+_IN_ONE_ZONE = {
+    **dict.fromkeys(
+        ("trino", "athena"),
+        "AT_TIMEZONE(CAST({} AS TIMESTAMP(12) WITH TIME ZONE), CURRENT_TIMEZONE())",
+    ),
+    "snowflake": "CAST({} AS TIMESTAMP_LTZ)",
+    "tsql": "SWITCHOFFSET(CAST({} AS DATETIMEOFFSET), 0)",
+}
+# These have no NaN. The others take one to equal another.
+WITHOUT_NAN = ("sqlite", "mysql", "tsql")
+_INFINITY = dict.fromkeys(("trino", "presto", "athena"), "Infinity")
+# Under this, a product is 0 for our purposes, and far from where PostgreSQL raises an underflow.
+_TINY = 1e-300
+
+
+def by_bytes(sql: str, dialect: str) -> str:
+    """Return text under no collation, since one may ignore letter case, accents or spaces."""
+    return _BY_BYTES.get(dialect, "{}").format(sql)
+
+
+def trimmed(sql: str, dialect: str) -> exp.Expression:
+    """Return a value's text without outer spaces, tabs and line ends, and under no collation."""
+    plain = _PLAIN_TEXT.get(dialect)
+    text: exp.Expression = exp.Var(this=plain.format(sql) if plain else sql)
+    text = text if plain else exp.cast(text, "text")
+    for blank in "\t\r\n":
+        text = exp.Anonymous(this="REPLACE", expressions=[text, *map(exp.convert, (blank, " "))])
+    return exp.Trim(this=text)
+
+
+def _day_in_session(sql: str, dialect: str) -> exp.Expression:
+    """Return the day of a date or a time, in the session's zone."""
+    return exp.cast(exp.Var(this=_IN_ONE_ZONE.get(dialect, "{}").format(sql)), "date")
+
+
+def double(value: exp.Expression) -> exp.Expression:
+    """Cast to a 64-bit float."""
+    return exp.Cast(this=value, to=exp.DataType.build("DOUBLE"))
+
+
+def constant(value: float, dialect: str) -> exp.Expression:
+    """Write a 64-bit float, which may be infinite."""
+    if dialect in ("mysql", "tsql") and math.isinf(value):  # which have no infinity
+        value = math.copysign(sys.float_info.max, value)
+    text = repr(float(value))
+    if dialect == "sqlite":
+        number = exp.Literal.number(text.removeprefix("-").replace("inf", "9e999"))
+        return exp.Paren(this=exp.Neg(this=number)) if value < 0 else number
+    # As text, since a bare 0.7 is a decimal, which engines round in their own ways.
+    return double(exp.Literal.string(text.replace("inf", _INFINITY.get(dialect, "inf"))))
+
+
+def matches(text: exp.Expression, pattern: str, dialect: str) -> exp.Expression:
+    """Test text against a regular expression."""
+    if dialect == "mysql":  # MariaDB has only the operator
+        return exp.Var(this=f"({text.sql(dialect)} REGEXP '{pattern}')")
+    return exp.RegexpLike(this=text, expression=exp.Literal.string(pattern))
+
+
+def product(one: exp.Expression, other: exp.Expression, dialect: str) -> exp.Expression:
+    """Multiply. PostgreSQL raises where a product is too small for a float, and others give 0."""
+    if dialect != "postgres":
+        return one * other
+    tiny, unit, zero = (constant(value, dialect) for value in (_TINY, 1, 0))
+    size = exp.func("LEAST", exp.func("GREATEST", exp.Abs(this=other.copy()), tiny), unit)
+    is_tiny = exp.Abs(this=one.copy()) < exp.Div(this=tiny.copy(), expression=size, typed=True)
+    return exp.Case(ifs=[exp.If(this=is_tiny, true=zero)], default=one * other)
+
+
+_SQLITE_FUNCTION = "fairchecks_bucket"
+# Those whose MD5 is of UTF-8, and comes as hex in lower case.
+_WITH_MD5 = (
+    *("postgres", "duckdb", "mysql", "spark", "databricks", "snowflake", "bigquery", "redshift"),
+    *("trino", "presto", "athena"),
+)
+_DAY, _UUID = "____-__-__", "-".join("_" * size for size in (8, 4, 4, 4, 12))
+
+
+def prepare_sqlite(cursor: Any) -> None:
+    """Give SQLite the MD5 that it lacks."""
+    with suppress(sqlite3.OperationalError):  # it has the function, and an open query may use it
+        cursor.connection.create_function(_SQLITE_FUNCTION, 1, bucket_of, deterministic=True)
+
+
+def bucket(column: str, values: exp.Expression, kind: Kind, dialect: str) -> exp.Expression:
+    """Return the buckets of a column."""
+    if kind in ("boolean", "bit"):
+        refuse_identifiers(column, "holds booleans")
+    if dialect == "sqlite":
+        return exp.Anonymous(this=_SQLITE_FUNCTION, expressions=[values])
+    if dialect not in _WITH_MD5 or kind == "unknown":
+        raise DataError(
+            f"The cluster column {quote(column)} needs an MD5 that agrees with other engines', "
+            f"and fairchecks knows none for its type in {dialect}. Load the rows into Polars."
+        )
+    word = trimmed(values.sql(dialect), dialect)
+    is_null_word: exp.Expression = exp.Lower(this=word.copy()).isin(*NULL_IDS)
+    if kind == "text":
+        is_null_word = (is_null_word & ~word.isin(*NAMES)) | word.eq(NULL_TIME)
+    case = exp.case().when(values.is_(exp.Null()) | is_null_word, exp.Null())
+    if dialect == "mysql" and kind == "text":  # whose driver takes bytes for text
+        case = case.when(
+            exp.Var(this=f"CHARSET({values.sql(dialect)}) = 'binary'"), exp.convert(UNFIT)
+        )
+    for is_fit, text in _spellings(values, kind):
+        digest = exp.Substring(
+            this=_md5(text, dialect), start=exp.convert(1), length=exp.convert(2)
+        )
+        if is_fit is None:
+            return case.else_(digest)
+        case = case.when(is_fit, digest)
+    return case.else_(exp.convert(UNFIT))
+
+
+def _spellings(
+    values: exp.Expression, kind: Kind
+) -> list[tuple[exp.Expression | None, exp.Expression]]:
+    """Return the texts to hash, each with the condition under which it holds."""
+    if kind == "text":
+        return [(None, values)]
+    text: exp.Expression = exp.cast(values, "text")
+    if kind == "other":
+        for midnight in (" 00:00:00.000000", " 00:00:00"):
+            text = exp.Anonymous(
+                this="REPLACE", expressions=[text, *map(exp.convert, (midnight, ""))]
+            )
+        return [(text.like(_DAY) | text.like(_UUID), text)]
+    is_whole = values.between(-LARGEST_FLOAT, LARGEST_FLOAT) & values.eq(
+        exp.Floor(this=values.copy())
+    )
+    lower = exp.Lower(this=text.copy())
+    is_digits = ~exp.or_(*(lower.like(f"%{mark}%") for mark in ".ei"))
+    return [(is_whole, exp.cast(exp.cast(values, "bigint"), "text")), (is_digits, text)]
+
+
+def _md5(text: exp.Expression, dialect: str) -> exp.Expression:
+    if dialect == "postgres":
+        return exp.Var(this=f"MD5(CONVERT_TO(CAST({text.sql(dialect)} AS TEXT), 'UTF8'))")
+    if dialect == "mysql":
+        return exp.Var(this=f"MD5({by_bytes(text.sql(dialect), dialect)})")
+    return exp.MD5(this=exp.cast(text, "text"))
+
+
+_SOURCE = "source"
+
+
+@dataclass(frozen=True)
+class Statements:
+    """The queries on one table.
+
+    Attributes:
+        dialect: sqlglot's name for the dialect.
+        source: What stands after FROM: a table's quoted name, or a query in brackets.
+        where: A condition on the rows.
+        columns: For each column of the suite, its name in the database and its kind.
+        labels: The columns in which a yes or a no is a number too.
+    """
+
+    dialect: str
+    source: str
+    where: str | None
+    columns: Mapping[str, tuple[str, Kind]]
+    labels: frozenset[str] = frozenset()
+
+    def on(self, columns: Mapping[str, tuple[str, Kind]]) -> Statements:
+        """Return the statements for known columns."""
+        return replace(self, columns=columns)
+
+    def with_fields(self, names: Sequence[str]) -> Statements:
+        """Return the statements for the table with some fields of its structs as columns."""
+        query = exp.select("*").from_(exp.Table(this=exp.Var(this=_MARK), alias=_SOURCE))
+        for name in names:
+            column, *path = (exp.Identifier(this=part, quoted=True) for part in name.split("."))
+            field = exp.Dot.build([exp.column(column, _SOURCE), *path])
+            query = query.select(exp.alias_(field, exp.Identifier(this=name, quoted=True)))
+        return replace(self, source=f"({self._write(query)})", where=None)
+
+    def probe(self) -> str:
+        """Return a query for the columns' names and types, and no row."""
+        return f"SELECT * FROM {self.source} AS {_SOURCE} WHERE 1 = 0"
+
+    def first_rows(self, rows: int) -> str:
+        """Return a query for a few whole rows."""
+        return self._write(self._select({}).select("*").limit(rows))
+
+    def declared_types(self) -> str | None:
+        """Return a query for the types that a SQLite table declares, which its driver omits."""
+        if self.dialect != "sqlite" or self.source.startswith("("):
+            return None
+        names = [_text(part.name) for part in exp.to_table(self.source, dialect="sqlite").parts]
+        arguments = ", ".join(name.sql("sqlite") for name in reversed(names))
+        return f"SELECT name, type FROM pragma_table_xinfo({arguments})"
+
+    def pilot(self, term: Term) -> str:
+        """Return a query for a number that lies among a term's values."""
+        values = self._select({"x": RowExpressions(_Sql(self)).pilot(term)}).subquery("every")
+        known = exp.select("x").from_(values).where("x IS NOT NULL").limit(PILOT_ROWS)
+        return self._write(exp.select("AVG(x)").from_(known.subquery("few")))
+
+    def group_by(self, grouping: Grouping, shifts: Mapping[Term, float]) -> tuple[str, list[str]]:
+        """Return the query for a grouping's cells, and the names of its result's columns."""
+        keys, sums, least, most = RowExpressions(_Sql(self)).row(grouping, shifts)
+        rows = self._select(keys | sums | least | most).subquery("cells")
+        # Not `rows`, which is a reserved word.
+        totals = ["COUNT(*) AS n", *(f"SUM({name}) AS {name}" for name in sums)]
+        totals += [f"MIN({name}) AS {name}" for name in least]
+        totals += [f"MAX({name}) AS {name}" for name in most]
+        query = exp.select(*keys, *totals).from_(rows).group_by(*keys).limit(CELLS.value + 1)
+        return self._write(query), [*keys, "rows", *sums, *least, *most]
+
+    def project(self, aliases: Mapping[str, str]) -> str:
+        """Return a query for some of the suite's columns, under other names."""
+        named = {alias: _Sql(self).column(column) for alias, column in aliases.items()}
+        return self._write(self._select(named))
+
+    def _select(self, named: Mapping[str, exp.Expression]) -> exp.Select:
+        aliased = (exp.alias_(value, name) for name, value in named.items())
+        return exp.select(*aliased).from_(exp.Table(this=exp.Var(this=_MARK), alias=_SOURCE))
+
+    def _write(self, query: exp.Select) -> str:
+        """The user's own SQL goes in afterwards, so that it reaches the database as written."""
+        source = self.source
+        if self.where:
+            source = f"(SELECT * FROM {source}{self._alias} WHERE (\n{self.where}\n))"
+        # sqlglot would indent the second line of a name too.
+        is_pretty = not any("\n" in node.name for node in query.find_all(exp.Identifier, exp.Var))
+        return query.sql(self.dialect, pretty=is_pretty).replace(_MARK, source)
+
+    @property
+    def _alias(self) -> str:
+        """A table keeps its own name, so that a condition can use it."""
+        return f" AS {_SOURCE}" if self.source.startswith("(") else ""
+
+
+# No column's name can hold this.
+_MARK = f"source_{uuid.uuid4().hex}"
+
+
+def _text(value: str) -> exp.Expression:
+    return exp.Literal.string(value)
+
+
+class _Sql(Operations):
+    """The operations in SQL."""
+
+    def __init__(self, statements: Statements) -> None:
+        self._columns = statements.columns
+        self._dialect, self._labels = statements.dialect, statements.labels
+
+    def column(self, column: str) -> exp.Expression:
+        # Qualified, because SQLite reads a quoted name that it does not know as text.
+        return exp.column(exp.Identifier(this=self._columns[column][0], quoted=True), _SOURCE)
+
+    def raw(self, column: str) -> exp.Expression:
+        values, kind = self.column(column), self._columns[column][1]
+        if kind == "text" or self._dialect == "sqlite":
+            return exp.Var(this=by_bytes(values.sql(self._dialect), self._dialect))
+        if self._dialect == "mysql" and kind in ("bit", "float32"):  # it sends a FLOAT rounded
+            return values + 0 if kind == "bit" else double(values)
+        return values
+
+    def number(self, column: str) -> Number:
+        values, kind = self.column(column), self._columns[column][1]
+        if kind == "other":
+            refuse_type(column, "of a date, a time or the like", as_number=True)
+        if kind == "unknown":
+            raise DataError(
+                f"The column {quote(column)} must hold numbers, but its driver does not tell its "
+                "type in a way that fairchecks knows, and a cast could misread it. Check dialect, "
+                "or load the rows into Polars. A decision from the query can be a prediction."
+            )
+        if self._dialect == "sqlite":  # whose cast turns text that is no number into 0
+            text = exp.Lower(this=trimmed(values.sql("sqlite"), "sqlite"))
+            return self._from_text(column, text, double(values).eq(values), values)
+        if kind == "boolean":
+            return Number(
+                self.case([(values, self.constant(1)), (~values, self.constant(0))], None)
+            )
+        if kind != "text":
+            return Number(double(self.raw(column)), bits=32 if kind == "float32" else 64)
+        # A cast that fails would raise and quote the row, or in MySQL give 0.
+        text = exp.Lower(this=trimmed(values.sql(self._dialect), self._dialect))
+        return self._from_text(column, text, matches(text, FINITE_PATTERN, self._dialect), text)
+
+    def _from_text(
+        self, column: str, text: exp.Expression, readable: exp.Expression, digits: exp.Expression
+    ) -> Number:
+        words = INFINITIES | (ANSWERS if column in self._labels else {})
+        spellings = {size: [_text(w) for w in words if words[w] == size] for size in words.values()}
+        named = [(text.isin(*each), self.constant(float(size))) for size, each in spellings.items()]
+        number = exp.func(
+            "COALESCE", double(self.case([(readable, digits)], None)), self.case(named, None)
+        )
+        return Number(number, number.is_(exp.Null()) & ~text.isin(_text(""), _text("nan")))
+
+    def day(self, column: str) -> exp.Expression:
+        values, kind = self.column(column), self._columns[column][1]
+        if kind == "text" or self._dialect == "sqlite":
+            text = trimmed(values.sql(self._dialect), self._dialect)
+            day = exp.Substring(this=text, start=exp.convert(1), length=exp.convert(10))
+            has_offset = text.like("%:%+%").or_(text.like("%:%-%")) & ~text.like("%+00:00")
+            return exp.case().when(has_offset, text).else_(day)
+        if kind in ("number", "float32", "boolean", "bit"):
+            refuse_days(column, "of a number")
+        return _day_in_session(values.sql(self._dialect), self._dialect)
+
+    def bucket(self, column: str) -> exp.Expression:
+        return bucket(column, self.column(column), self._columns[column][1], self._dialect)
+
+    def constant(self, value: float) -> exp.Expression:
+        return constant(value, self._dialect)
+
+    def product(self, one: exp.Expression, other: exp.Expression) -> exp.Expression:
+        return product(one, other, self._dialect)
+
+    def code(self, status: int) -> exp.Expression:
+        return exp.Literal.number(int(status))
+
+    def equal(self, one: exp.Expression, other: exp.Expression) -> exp.Expression:
+        return one.eq(other)
+
+    def function(
+        self, name: Literal["abs", "floor", "log"], value: exp.Expression
+    ) -> exp.Expression:
+        functions: dict[str, type[exp.Expression]] = {
+            "abs": exp.Abs,
+            "floor": exp.Floor,
+            "log": exp.Ln,
+        }
+        return functions[name](this=value.copy())
+
+    def case(
+        self,
+        branches: Sequence[tuple[exp.Expression, exp.Expression]],
+        otherwise: exp.Expression | None,
+    ) -> exp.Expression:
+        ifs = [exp.If(this=condition.copy(), true=value.copy()) for condition, value in branches]
+        return exp.Case(ifs=ifs, default=None if otherwise is None else otherwise.copy())

@@ -1,1 +1,0 @@
-"""Group-bys as SQL."""

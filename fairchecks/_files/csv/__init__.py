@@ -1,1 +1,0 @@
-"""Delimited text, with the checks that parsers leave out: open quotes and ragged rows."""

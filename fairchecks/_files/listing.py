@@ -1,0 +1,535 @@
+"""Which files a list of names means, on a disk or in an object store.
+
+Files are refused where only a log, a manifest or a commit marker could say whether they count.
+"""
+
+from __future__ import annotations
+
+import glob
+import itertools
+import json
+import os
+import re
+import stat
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Literal, Protocol
+from urllib.parse import unquote
+
+from fairchecks._storage.locations import (
+    Location,
+    Name,
+    Url,
+    locate,
+)
+from fairchecks._storage.stores import StorageOptions, is_s3
+from fairchecks._util.text import counted, printable, quote_all
+from fairchecks.errors import DataError, SpecError, StorageError
+
+STANDARD_INPUT = "-"
+
+# What tools leave beside their data, and the suffixes of files that are plainly something else.
+MARKER = re.compile(
+    r"_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|\..*\.crc|\.DS_Store|\.(git)?keep"
+    r"|Thumbs\.db|desktop\.ini|~\$.*|\.~lock\..*|.*_\$folder\$"
+)
+NO_TABLES = {".md", ".rst", ".yaml", ".yml", ".toml", ".xml", ".html", ".pdf", ".png", ".log"}
+_START_BYTES = 32
+
+
+@dataclass(frozen=True)
+class File:
+    """A file.
+
+    Attributes:
+        name: Its local name, which may be that of standard input, or its URL.
+        table_format: The format of the table whose root or metadata file it is.
+    """
+
+    name: str | Url
+    table_format: Literal["delta", "iceberg"] | None = None
+
+    @property
+    def location(self) -> Location:
+        """Where it lies."""
+        return self.name if isinstance(self.name, Url) else Path(self.name)
+
+    @property
+    def shown(self) -> str:
+        """The name for messages."""
+        return "standard input" if self.name == STANDARD_INPUT else printable(str(self.name))
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The values that folders such as `sex=female` give to all its rows."""
+        parents: Sequence[Location] = self.location.parents
+        folders = (printable(folder.name) for folder in reversed(parents))
+        pairs = (name.split("=", 1) for name in folders if "=" in name)
+        return {
+            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for key, value in pairs
+        }
+
+    @cached_property
+    def start(self) -> bytes:
+        """Its first bytes, unless reading would use them up."""
+        if self.table_format or is_stream(self.name):
+            return b""
+        with self.location.open("rb", buffering=0) as file:
+            return file.read(_START_BYTES)
+
+    @property
+    def is_parquet(self) -> bool:
+        """Whether it is a Parquet file that can be read by range, or a table of such files."""
+        return bool(self.table_format) or self.start.startswith(b"PAR1")
+
+    @property
+    def size(self) -> int:
+        """Its bytes, or 0 for a stream, a table or a file that is gone."""
+        try:
+            return 0 if self.table_format or is_stream(self.name) else self.location.stat().st_size
+        except OSError:
+            return 0
+
+    def refuse_changed(self) -> None:
+        """Raise if it is an object that was replaced while it was read."""
+        if isinstance(self.name, Url) and not self.table_format:
+            self.name.refuse_changed()
+
+
+def is_stream(name: object) -> bool:
+    """Whether a name means standard input, a pipe or a device, which can be read only once."""
+    try:
+        mode = Path(name).stat().st_mode if isinstance(name, str) else stat.S_IFREG
+    except (OSError, ValueError):
+        mode = stat.S_IFREG
+    return name == STANDARD_INPUT or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def database_kind(start: bytes) -> Literal["sqlite", "duckdb"] | None:
+    """Tell the file of a database by its first 16 bytes."""
+    if start.startswith(b"SQLite format 3\0"):
+        return "sqlite"
+    return "duckdb" if start[8:12] == b"DUCK" and start[14:16] == bytes(2) else None
+
+
+_TABLE = (
+    "is a Delta, Iceberg or Hudi table, whose folder keeps files of deleted rows too. "
+    "Name the root of a Delta or Iceberg table by itself, or open it with its own library, such as "
+    "polars.scan_delta, and pass that table."
+)
+_STREAM = (
+    "is the output of a Spark stream, whose folder keeps files that were never committed. "
+    "Read it with Spark, and pass that table."
+)
+_UNFINISHED = "holds _temporary, so a job has not finished writing it. Run the job to its end."
+_BY_NAME = {
+    "_delta_log": _TABLE,
+    ".hoodie": _TABLE,
+    "_spark_metadata": _STREAM,
+    "_temporary": _UNFINISHED,
+}
+_ICEBERG = re.compile(r".*\.metadata\.json(\.gz)?")
+# Other tools keep files of that suffix in a folder called metadata, but do not number them.
+_ICEBERG_VERSION = re.compile(r"v?[0-9]+(-.*|\.gz)?\.metadata\.json(\.gz)?")
+_COMMIT = re.compile(r"_(started|committed)_([0-9]+)")
+_TRANSACTION = re.compile(r"-tid-([0-9]+)-")
+
+
+def table_format(place: Location) -> Literal["delta", "iceberg"] | None:
+    """Tell the root of a Delta or Iceberg table, or a metadata file of Iceberg's."""
+    if place.is_file():
+        return "iceberg" if _ICEBERG_VERSION.fullmatch(place.name) else None
+    if _is_folder(place / "_delta_log"):
+        return "delta"
+    return "iceberg" if iceberg_versions(place) else None
+
+
+def iceberg_versions(root: Location) -> list[str]:
+    """List the names of an Iceberg table's metadata files."""
+    return list(filter(_ICEBERG_VERSION.fullmatch, _names(root / "metadata")))
+
+
+def refuse_folder(folder: Location, names: Iterable[str]) -> None:
+    """Refuse a folder by the names that it holds."""
+    for name in names:
+        if problem := _TABLE if _ICEBERG.fullmatch(name) else _BY_NAME.get(name):
+            raise DataError(f"{printable(str(folder))} {problem}")
+
+
+class FolderMarkers:
+    """Looks at the folders around files, each once, since a name may lead past a table's root."""
+
+    def __init__(self) -> None:
+        self._roots, self._marked = cache(self._marks_of_root), cache(self._marked_names)
+        self._commits = cache(lambda folder: _Commits(folder, self._marked(folder)))
+        self._listed: dict[Location, set[str]] = defaultdict(set)
+
+    def learn(self, root: Url, listing: Iterable[Url]) -> None:
+        """Take in the objects under a folder, so that no folder inside it needs a request."""
+        for each in listing:
+            for place, folder in itertools.pairwise([each, *each.parents]):
+                if folder == root:
+                    break
+                self._listed[folder].add(place.name)
+
+    def _marked_names(self, folder: Location) -> list[str]:
+        """List at least the names in a folder that begin with an underscore."""
+        if folder in self._listed:
+            return list(self._listed[folder])
+        return _names(folder) if isinstance(folder, Path) else _names_from(folder, "_")
+
+    def _marks_of_root(self, folder: Location) -> list[str]:
+        if isinstance(folder, Path):
+            names = [name for name in _BY_NAME if _is_folder(folder / name)]
+        elif folder in self._listed:
+            names = self._marked(folder)
+            if "metadata" not in names:
+                return [name for name in _BY_NAME if name in names]
+        else:
+            names = [*self._marked(folder), *_names_from(folder, ".hoodie/hoodie.properties")]
+        return [name for name in _BY_NAME if name in names] + iceberg_versions(folder)[:1]
+
+    def refuse(self, path: Location, *, is_parquet: bool) -> None:
+        """Refuse a file of a managed table, of an unfinished job or of an uncommitted write."""
+        is_part = path.name.startswith("part-")
+        named = Path(os.path.abspath(path)) if isinstance(path, Path) else path  # noqa: PTH100
+        for file in dict.fromkeys([named, path.resolve()]):
+            is_own = is_part  # whether the folder is the job's own, or a partition of it
+            for folder in file.parents:
+                for mark in self._roots(folder):
+                    # These tables hold Parquet, so any other file merely lies in their folder.
+                    if is_own or (is_parquet and mark != "_temporary"):
+                        _refuse_root(path, folder, mark)
+                is_own = is_own and "=" in folder.name
+            self._commits(file.parent).refuse(file.name, is_part=is_part)
+
+
+def _refuse_root(path: Location, folder: Location, mark: str) -> None:
+    problem = _BY_NAME.get(mark, _TABLE)
+    raise DataError(f"{printable(str(path))} lies in {printable(str(folder))}, which {problem}")
+
+
+# A file may be readable where its folders are not, so these three take an error for nothing there.
+
+
+def _is_folder(place: Location) -> bool:
+    try:
+        return place.is_dir()
+    except OSError:
+        return False
+
+
+def _names(folder: Location) -> list[str]:
+    try:
+        return [each.name for each in folder.iterdir()]
+    except OSError:
+        return []
+
+
+def _names_from(folder: Url, prefix: str) -> list[str]:
+    try:
+        keys = (each.key.removeprefix(folder.key).lstrip("/") for each in folder.objects(prefix))
+        return list({key.partition("/")[0] for key in keys})
+    except OSError:
+        return []
+
+
+class _Commits:
+    """The markers of Databricks in one folder. `_committed_N` lists what write N did."""
+
+    def __init__(self, folder: Location, names: Iterable[str]) -> None:
+        self._folder = folder
+        markers = [match for name in names if (match := _COMMIT.fullmatch(name))]
+        started, committed = (
+            {match[2] for match in markers if match[1] == kind} for kind in ("started", "committed")
+        )
+        self._open = started - committed
+        self._added: set[str] = set()
+        self._removed: set[str] = set()
+        for number in committed:
+            try:
+                commit = json.loads((folder / f"_committed_{number}").read_bytes() or "{}")
+                self._added.update(commit.get("added", ()))
+                self._removed.update(commit.get("removed", ()))
+            except (ValueError, AttributeError, TypeError):  # it was cut off while being written
+                self._open.add(number)
+
+    def refuse(self, name: str, *, is_part: bool) -> None:
+        if match := _TRANSACTION.search(name):
+            is_open = match[1] in self._open
+        else:
+            is_open = is_part and bool(self._open) and name not in self._added
+        if is_open or name in self._removed:
+            fault = "started and never committed" if is_open else "has since overwritten"
+            raise DataError(
+                f"{printable(str(self._folder / name))} is from a write that Databricks {fault}, "
+                "so its rows are not the table's. Let the job finish, remove such files with "
+                "VACUUM, or read the table with Spark and pass that."
+            )
+
+
+_WILDCARD = re.compile(r"[*?\[]")
+# What keeps a name from being looked up. Reading it will say so.
+_UNKNOWN = (DataError, SpecError, StorageError, ImportError)
+
+
+def list_files(
+    names: Iterable[Name], options: StorageOptions | None, notes: list[str]
+) -> list[File]:
+    """List each file once, and add to `notes` whatever was left out."""
+    files: dict[object, File] = {}
+    skipped: list[str] = []
+    repeated: list[str] = []
+    markers = FolderMarkers()
+    for name in (_resolved(name, options) for name in names):
+        try:
+            if kind := table_format(File(name).location):
+                found = [File(name, kind)]
+            else:
+                found = [*map(File, dict.fromkeys(_data_files(name, markers, skipped)))]
+            for file in found:
+                if files.setdefault(_identity(file.name), file) is not file:
+                    repeated.append(str(file.name))
+                if not (file.table_format or is_stream(file.name)):
+                    markers.refuse(file.location, is_parquet=file.is_parquet)
+        except OSError as error:
+            shown = printable(str(error.filename or name))
+            raise DataError(f"Cannot read {shown}: {error.strerror}.") from None
+        if not found:
+            raise DataError(f"There is no data file at {printable(str(name))}. Check the path.")
+    if skipped:
+        notes.append(
+            f"Skipped {quote_all(dict.fromkeys(skipped))} as hidden or not tables. "
+            "To read one, name it by itself."
+        )
+    if repeated:
+        notes.append(
+            f"Read {quote_all(dict.fromkeys(repeated))} once, though named more than once."
+        )
+    if len(files) > 1:
+        notes.append(f"Read {counted(len(files), 'file')} as one table.")
+    return list(files.values())
+
+
+def _resolved(name: Name, options: StorageOptions | None = None) -> str | Url:
+    """Return a URL's place, or a local name with its `~` filled in."""
+    text = str(name)
+    if not text or "\0" in text:
+        raise DataError("The name of a file is empty or holds a NUL. Check the path.")
+    if text == STANDARD_INPUT or ("://" not in text and os.path.lexists(text)):
+        return text
+    if isinstance(place := locate(name, "The table", options, DataError), Url):
+        return place
+    # Path raises for an unknown user.
+    return str(place) if text.startswith("file:") else os.path.expanduser(text)  # noqa: PTH111
+
+
+def _identity(path: str | Url) -> object:
+    if isinstance(path, Url):  # two stores like S3 may each have a bucket of that name
+        return path, path.fs.s3.meta.endpoint_url if is_s3(path.fs) else None
+    status = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
+    # Some network drives give every file the inode 0.
+    return status.st_dev, status.st_ino or os.path.realpath(path)
+
+
+def would_read(given: Name, path: Location) -> bool:
+    """Whether a name takes in a path, or would if a file were written there."""
+    try:
+        name = _resolved(given)
+    except _UNKNOWN:
+        return False
+    if isinstance(name, Url) or isinstance(path, Url):
+        return isinstance(name, Url) and isinstance(path, Url) and _would_read_url(name, path)
+    if name == STANDARD_INPUT:
+        return path.is_file() and os.path.samestat(path.stat(), os.fstat(0))
+    is_table = path.suffix.lower() not in NO_TABLES and not path.name.startswith(".")
+    found = glob.glob(name, recursive=True) if is_table else []  # noqa: PTH207
+    target = path.resolve()
+    for named in map(Path, [name] if os.path.lexists(name) else found):
+        if named.resolve() == target or (is_table and named.resolve() in target.parents):
+            return not is_stream(str(named))
+        if path.is_file() and named.is_file() and named.samefile(path):
+            return True
+        if path.is_file() and is_table and any(p.resolve() == target for p in named.rglob("*")):
+            return True
+    return False
+
+
+def exists(given: Name) -> bool:
+    """Whether a name means any file."""
+    try:
+        name = _resolved(given)
+        if isinstance(name, Url):
+            return name.is_file() or bool(_objects_under(name))
+    except (*_UNKNOWN, OSError):
+        return False
+    found = glob.iglob(name, recursive=True)  # noqa: PTH207
+    return name == STANDARD_INPUT or os.path.lexists(name) or any(found)
+
+
+def expand_glob(given: Name) -> Sequence[Name]:
+    """Return the files that a glob matches, or else the name itself."""
+    if not isinstance(given, str):
+        return [given]
+    if isinstance(name := _resolved(given), Url):
+        return [name] if name.exists() else _objects_under(name) or [name]
+    found = [] if os.path.lexists(name) else glob.glob(name, recursive=True)  # noqa: PTH207
+    return sorted(found) or [name]
+
+
+def _would_read_url(url: Url, target: Url) -> bool:
+    is_table = target.suffix.lower() not in NO_TABLES and not target.name.startswith(".")
+    return url == target or (is_table and url.bucket == target.bucket and _is_under(target, url))
+
+
+def _objects_under(url: Url) -> list[Url]:
+    """List the objects that a glob matches, or that lie in a folder."""
+    return [stored for stored in _Bucket(url).objects if _is_under(stored, url)]
+
+
+def _is_under(stored: Url, url: Url) -> bool:
+    return url in stored.parents or any(map(_matcher(url), [stored, *stored.parents]))
+
+
+def _matcher(url: Url) -> Callable[[Url], object]:
+    """Return a test for the places that a glob matches, by the rules of a disk."""
+    from fsspec.utils import glob_translate
+
+    pattern = re.compile(glob_translate(re.sub(r"(?<=[^/])\*\*+|\*\*+(?=[^/])", "*", url.key)))
+    return lambda place: pattern.fullmatch(place.key)
+
+
+class _Tree(Protocol):
+    """The folders of a disk or of an object store, as the walk needs them."""
+
+    is_glob: bool
+
+    def matches(self) -> Sequence[Location]:
+        """List the files and folders that the name matches as a glob, hidden ones included."""
+
+    def is_folder(self, place: Any) -> bool:
+        """Tell a folder from a file."""
+
+    def entries(self, folder: Any) -> Sequence[Location]:
+        """List what lies directly in a folder."""
+
+
+class _Disk:
+    """The local files that a folder or a glob could mean."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.is_glob = bool(_WILDCARD.search(name)) and not os.path.lexists(name)
+
+    def matches(self) -> list[Path]:
+        # Unlike Path.glob, this takes absolute patterns.
+        names = glob.glob(self._name, recursive=True, include_hidden=True)  # noqa: PTH207
+        return sorted(map(Path, names))
+
+    def is_folder(self, place: Path) -> bool:
+        return place.is_dir()
+
+    def entries(self, folder: Path) -> list[Path]:
+        return sorted(folder.iterdir())
+
+
+class _Bucket:
+    """The objects that a folder or a glob could mean. One listing finds them all."""
+
+    def __init__(self, url: Url) -> None:
+        self._url, wildcard = url, _WILDCARD.search(url.key)
+        self.is_glob = bool(wildcard) and not url.exists()
+        self.root, prefix = url, ""
+        if wildcard and self.is_glob:
+            folder, _, prefix = url.key[: wildcard.start()].rpartition("/")
+            self.root = Url(url.root, folder, url.fs)
+        self.objects = self.root.objects(prefix)
+        # A store can have an object and a folder of one name. Only the object was `listed`.
+        self.folders: dict[Url, dict[tuple[Url, bool], Url]] = defaultdict(dict)
+        for stored in self.objects:
+            for place, parent in itertools.pairwise([stored, *stored.parents]):
+                self.folders[parent][place, place is stored] = place
+                if parent == self.root:
+                    break
+
+    def matches(self) -> list[Url]:
+        places = (place for entries in self.folders.values() for place in entries.values())
+        return sorted(filter(_matcher(self._url), places))
+
+    def is_folder(self, place: Url) -> bool:
+        return not place.listed
+
+    def entries(self, folder: Url) -> list[Url]:
+        return sorted(self.folders[folder].values())
+
+
+def _data_files(name: str | Url, markers: FolderMarkers, skipped: list[str]) -> Iterator[str | Url]:
+    """List the data files that a name means. Whatever is left out goes into `skipped`."""
+    place = File(name).location
+    tree: _Tree
+    if isinstance(place, Path):
+        tree = _Disk(str(name))
+        if name == STANDARD_INPUT or not (tree.is_glob or place.is_dir()):
+            yield name
+            return
+    elif place.is_file():
+        yield place
+        return
+    else:
+        tree = bucket = _Bucket(place)
+        markers.learn(bucket.root, bucket.objects)
+    walk = _walk_glob if tree.is_glob else _walk_folder
+    for path in walk(tree, place, skipped):
+        if isinstance(path, Url):
+            yield path
+        else:
+            yield f".{os.sep}-" if str(path) == STANDARD_INPUT else str(path)
+
+
+def _walk_glob(tree: _Tree, pattern: Location, skipped: list[str]) -> Iterator[Location]:
+    named_folders = {folder.name for folder in pattern.parents}
+    for match in tree.matches():
+        for folder in match.parents:
+            refuse_folder(folder.parent, [folder.name])
+        folders = {folder.name for folder in match.parents} - named_folders
+        if any(map(MARKER.fullmatch, folders)):
+            continue
+        if any(name.startswith(".") for name in folders):
+            skipped.append(str(match))
+        elif "**" not in pattern.name or not tree.is_folder(match):  # its files match as well
+            yield from _walk(tree, match, skipped)
+
+
+def _walk_folder(tree: _Tree, folder: Location, skipped: list[str]) -> Iterator[Location]:
+    entries = tree.entries(folder)
+    refuse_folder(folder, [entry.name for entry in entries])
+    for entry in entries:
+        yield from _walk(tree, entry, skipped)
+
+
+def _walk(tree: _Tree, place: Location, skipped: list[str]) -> Iterator[Location]:
+    """List the data at a place that was not named by itself."""
+    if MARKER.fullmatch(place.name):
+        return
+    if place.name.startswith("."):
+        skipped.append(str(place))
+    elif tree.is_folder(place):
+        refuse_folder(place.parent, [place.name])
+        if not _is_link_back_up(place):
+            yield from _walk_folder(tree, place, skipped)
+    elif place.suffix.lower() in NO_TABLES or _is_pipe(place):
+        skipped.append(str(place))
+    else:
+        yield place
+
+
+def _is_link_back_up(folder: Location) -> bool:
+    return isinstance(folder, Path) and any(map(folder.samefile, folder.parents))
+
+
+def _is_pipe(place: Location) -> bool:
+    return isinstance(place, Path) and is_stream(str(place.absolute()))

@@ -1,1 +1,0 @@
-"""Baselines, the partitions of a window, and waivers."""

@@ -1,0 +1,393 @@
+"""Judges a window of partitions: its age, and its newest 1, 2, 4, … days, which are its stretches.
+
+The stretches are judged apart so that older days hide nothing. A stretch may be small, so it blocks
+only for what is beyond doubt. Labels may come late, so a stretch is not asked for them.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Set
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fairchecks._judge.baseline import UnusableBaselineError, with_baseline
+from fairchecks._judge.conditions import (
+    bucket_codes,
+    constant_score,
+    independent_share,
+    inverted_model,
+    unmet_share,
+)
+from fairchecks._judge.groups import identity
+from fairchecks._judge.people import ReadPeople, read_people
+from fairchecks._judge.verdict import Fault, Outcome, TrendPoint, blocks, judge_people
+from fairchecks._notes import About, Inconclusive, Note, Reason
+from fairchecks._people import WHOLE_TABLE, GroupId, Scope, Table
+from fairchecks._records import Result
+from fairchecks._spec.rule import Rule
+from fairchecks._stats.inference import BEYOND_DOUBT, has_shrunk
+from fairchecks._tally.cells import Cells
+from fairchecks._tally.tally import Stretch, Tally, Window
+from fairchecks._util.arrays import classify
+from fairchecks._util.text import is_unknown_word, quote
+from fairchecks.errors import DataError
+
+# So many people do not share one score by chance.
+_MANY_PEOPLE = 30
+# Nor do so many share one decision, unless the other is too rare to judge.
+_MANY_PEOPLE_IN_A_WINDOW = 1000
+# A group is gone if it has less than this part of its earlier share.
+_REMNANT = 0.05
+
+
+def scope_of_whole(rule: Rule, tally: Tally) -> Scope:
+    """Under a horizon, a window's stretches share the chance of a false failure."""
+    if rule.horizon and isinstance(tally, Window):
+        return Scope(stretches=len(tally._stretches) + 1)
+    return WHOLE_TABLE
+
+
+def with_stretches(
+    whole: Outcome, window: Window, earlier: Result | None, read: ReadPeople
+) -> Outcome:
+    """Fail where any stretch does, and block on any fault, which `warn` does not lift."""
+    filled = sum(bool(tally and tally.rows) for _, tally in window._each)
+    outcome = replace(
+        whole,
+        # Where the whole window is broken, that says more than its stretches could.
+        stretches=[]
+        if whole.worst.is_broken
+        else [*_judge_stretches(whole, window, earlier, read)],
+        partitions=tuple(name for name, tally in window._each if tally),
+        rows=window.rows,
+        fault=_stale_data(whole.rule, window) or _one_decision_throughout(whole),
+        filled=filled,
+        capacity=max(window._capacity, filled),
+    )
+    if any(part.has_failed for part in (outcome, *outcome.stretches)):
+        outcome = outcome.overruled("fail", None)
+    if outcome.faulty is None or (fault := outcome.faulty.fault) is None:
+        return outcome
+    if outcome.verdict != "fail" and (not outcome.is_unfit or fault.reason == Reason.STALE_DATA):
+        outcome = outcome.overruled("inconclusive", fault.reason)
+    return replace(outcome, blocking=blocks(outcome.rule, None))
+
+
+def trend(rule: Rule, window: Window) -> list[TrendPoint]:
+    """Judge each partition by itself."""
+    scope, points = scope_of_whole(rule, window)._replace(is_partial=True), []
+    for name, tally in window._each:
+        if tally is None:
+            points.append(TrendPoint(name))
+            continue
+        with _naming(name):
+            outcome = judge_people(rule, read_people(rule, tally, scope))
+        points.append(TrendPoint(name, tally.rows, outcome.observed, outcome.verdict))
+    return points
+
+
+@contextmanager
+def _naming(first: str, *later: str) -> Iterator[None]:
+    """Name some partitions in an error about their values."""
+    place = f"partition {quote(first)}"
+    if later:
+        place = f"partitions {quote(first)} to {quote(later[-1])}"
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"In the {place}: {error}") from None
+
+
+def _stale_data(rule: Rule, window: Window) -> Fault | None:
+    """Find a window whose rows are too old. `_tally/history.py` works out their age."""
+    note = None
+    if rule.max_missing_days is not None:
+        if window._missing_days is None:
+            raise DataError(
+                f"The check {quote(rule.name)} has max_missing_days, which needs a date such as "
+                "2026-01-31 in each partition's ID. Use such IDs, or remove that option."
+            )
+        if window._missing_days > rule.max_missing_days:
+            note = Note(
+                About.MISSING_DAYS, number=window._missing_days, limit=rule.max_missing_days
+            )
+    elif window._stale:
+        newest, age = window._stale
+        note = Note(About.STALE_WINDOW, newest=newest, age=age)
+    if note is None and window._absent_end:
+        note = Note(About.ABSENT_PARTITION, partition=window._absent_end)
+    return Fault(Reason.STALE_DATA, note) if note else None
+
+
+def _one_decision_throughout(whole: Outcome) -> Fault | None:
+    worst = whole.worst
+    is_large = worst.people.headcount >= _MANY_PEOPLE_IN_A_WINDOW
+    if worst.reason == Reason.CONSTANT_PREDICTION and worst.cause and is_large:
+        return Fault(Reason.CONSTANT_PREDICTION, worst.cause)
+    return None
+
+
+def _judge_stretches(
+    whole: Outcome, window: Window, earlier: Result | None, read: ReadPeople
+) -> Iterator[Outcome]:
+    """Judge each stretch, the shortest first, on the groups that the whole window compares."""
+    if not window._stretches:
+        return
+    rule, scope = whole.rule, _scope_of_stretches(whole)
+    # A search of subgroups leaves nobody out for being in a small group.
+    unlabelled = scope._replace(ignores_labels=True)
+    unlabelled = unlabelled._replace(too_small={}) if rule.subgroups else unlabelled
+    feeds = [_Feed(view, window, unlabelled, read) for view in rule.by_each_column or [rule]]
+    for stretch in window._stretches:
+        if rule.subgroups and rule.min_group_size:
+            size = max(rule.min_group_size * stretch.tally.rows // max(window.rows, 1), 1)
+            scope = scope._replace(min_subgroup_size=size)
+        with _naming(*stretch.partitions):
+            outcome = judge_people(rule, read(rule, stretch.tally, scope))
+            faults = (fault for feed in feeds for fault in feed.faults(stretch))
+            fault = next(faults, None) or _fault_of_model(outcome)
+        with suppress(UnusableBaselineError):
+            outcome = with_baseline(outcome, stretch.tally, earlier)
+        yield replace(outcome, partitions=stretch.partitions, rows=stretch.tally.rows, fault=fault)
+
+
+def _scope_of_stretches(whole: Outcome) -> Scope:
+    rule, scope = whole.rule, whole.table.scope
+    too_small = {
+        (identity(rule, left_out.segment), identity(rule, left_out.group)): left_out.reason
+        for left_out in whole.excluded
+        if left_out.reason in ("min_group_size", "min_group_share")
+    }
+    tail = BEYOND_DOUBT
+    if rule.confidence and rule.horizon:
+        tail = (1 - rule.confidence) / (rule.horizon * scope.stretches)
+    return scope._replace(is_partial=True, fault_tail=tail, too_small=too_small)
+
+
+def _fault_of_model(stretch: Outcome) -> Fault | None:
+    """Find a model that is inverted in a stretch, or whose scores no longer vary."""
+    rule = stretch.rule
+    for people in (segment.people for segment in stretch.segments):
+        fault = inverted_model(rule, people)
+        if not fault and people.sizes.sum() >= _MANY_PEOPLE and people.is_counted.any():
+            fault = constant_score(rule, people)
+        if fault:
+            return Fault(*fault, tuple((people.segment or {}).values()))
+    return None
+
+
+@dataclass
+class _Census:
+    """One segment's people, those of no known group, and the judged by group and by decision."""
+
+    people: float = 0
+    unknown: float = 0
+    groups: Counter[Hashable] = field(default_factory=Counter)
+    decisions: Counter[Hashable] = field(default_factory=Counter)
+
+
+def _censuses(rule: Rule, table: Table) -> dict[GroupId, _Census]:
+    """Count the people of each segment."""
+    segment_of, group_of = table.segments.of_cell, table.groups.of_cell
+    decision_of = table.outcomes.get("decision", np.zeros_like(group_of))
+    is_judged = table.is_complete & (table.cells.weight > 0)
+    examples, kind_of = classify(segment_of, group_of, decision_of + 1, is_judged.astype(np.intp))
+    sizes = np.bincount(kind_of, table.cells.people).tolist()
+    censuses: dict[GroupId, _Census] = defaultdict(_Census)
+    for cell, size in zip(examples.tolist(), sizes, strict=True):
+        census = censuses[identity(rule, table.segments.ids[segment_of[cell]]) if rule.per else ()]
+        group = identity(rule, table.groups.ids[group_of[cell]])
+        census.people += size
+        census.unknown += size * any(value is None or is_unknown_word(value) for value in group)
+        if size and is_judged[cell] and not (None in group and rule.missing_group == "exclude"):
+            census.groups[group] += size
+            # Classes are numbered within one table, so they go by their names.
+            census.decisions[table.classes.get(decision_of[cell]) or decision_of[cell]] += size
+    return censuses
+
+
+class _Feed:
+    """Looks for signs that the feed of rows broke, in the stretches of one window.
+
+    Args:
+        rule: The check or, in a search of subgroups, the check of one of its columns.
+        window: The window.
+        scope: How to read a stretch.
+        read: Gives the people of a tally.
+    """
+
+    def __init__(self, rule: Rule, window: Window, scope: Scope, read: ReadPeople) -> None:
+        self._rule, self._window, self._scope, self._read = rule, window, scope, read
+        self._tail = scope.fault_tail or BEYOND_DOUBT
+        whole = read(rule, window, scope._replace(too_small=None))
+        self._whole = whole[0].table, _censuses(rule, whole[0].table)
+        # For each segment, the groups that the window compares, by their identities.
+        self._compared = {
+            identity(rule, people.segment): {
+                identity(rule, group): group for group in people.groups if None not in group
+            }
+            for people in whole
+        }
+
+    def faults(self, stretch: Stretch) -> Iterator[Fault]:
+        """Return the faults of a stretch, the most telling first."""
+        rule, segments = self._rule, self._read(self._rule, stretch.tally, self._scope)
+        table = segments[0].table
+        wider_table, wider_censuses = self._count(stretch.among)
+        if not table.cells.people.any():
+            if self._is_emptied(table.cells, wider_table.cells):
+                yield Fault(Reason.EMPTY_TABLE, Note(About.EMPTY_STRETCH))
+            return
+        censuses, worth = _censuses(rule, table), independent_share(table.cells, table.buckets)
+        overall = _Change(
+            _Census(table.cells.people.sum()),
+            _Census(wider_table.cells.people.sum()),
+            worth,
+            self._tail,
+        )
+        for people in segments:
+            segment = identity(rule, people.segment)
+            change = _Change(censuses[segment], wider_censuses[segment], worth, self._tail)
+            compared = self._compared.get(segment, {})
+            fault = (
+                change.nobody_judged()
+                or change.gone_groups(compared)
+                or _frozen_feature(rule, overall, table.cells, wider_table.cells)
+                or unmet_share(rule, people)
+                or change.unnamed_groups(compared)
+                or change.one_decision()
+                or (people.fault if people.headcount >= _MANY_PEOPLE else None)
+            )
+            if fault:
+                yield Fault(*fault, tuple((people.segment or {}).values()))
+        for values in wider_table.segments.ids:
+            segment = identity(rule, values)
+            now, in_all = censuses.get(segment, _Census()).people, wider_censuses[segment].people
+            is_gone = overall.is_gone(now, in_all, len(wider_table.segments.ids))
+            if is_gone and self._was_regular(segment, stretch, censuses.keys()):
+                yield Fault(Reason.ABSENT_GROUP, Note(About.GONE_SEGMENT), values)
+
+    def _count(self, tally: Tally) -> tuple[Table, dict[GroupId, _Census]]:
+        if tally is self._window:
+            return self._whole
+        table = self._read(self._rule, tally, self._scope)[0].table
+        return table, _censuses(self._rule, table)
+
+    def _is_emptied(self, kept: Cells, wider: Cells) -> bool:
+        """Whether a stretch has no rows, or none that meet a filter which many would have."""
+        cells = kept.unfiltered or kept
+        people, in_all = cells.people.sum(), (wider.unfiltered or wider).people.sum()
+        if not people:
+            return True
+        worth = independent_share(cells, bucket_codes(self._rule, cells))
+        earlier_kept, earlier = wider.people.sum(), in_all - people
+        return has_shrunk(0, worth * people, worth * earlier_kept, worth * earlier, self._tail)
+
+    def _was_regular(self, segment: GroupId, stretch: Stretch, present: Set[GroupId]) -> bool:
+        """Whether most earlier partitions had a segment beside one that is still present.
+
+        Segments such as weeks come and go in turn, and are not missed.
+        """
+        names = set(stretch.among.partitions) - set(stretch.partitions)
+        earlier = [
+            self._count(t)[1].keys() for name, t in self._window._each if t and name in names
+        ]
+        beside = sum(segment in held and bool((held & present) - {segment}) for held in earlier)
+        return 2 * beside > len(earlier)
+
+
+class _Change(NamedTuple):
+    """Some people in a stretch, and in the partitions that the stretch should resemble.
+
+    Attributes:
+        recent: The stretch's people.
+        in_all: Those of all the partitions, the stretch's included.
+        worth: What one person is worth as evidence.
+        tail: How rare a change must be by chance for it to count.
+    """
+
+    recent: _Census
+    in_all: _Census
+    worth: float
+    tail: float
+
+    @property
+    def earlier_people(self) -> float:
+        return self.in_all.people - self.recent.people
+
+    def has_shrunk(self, now: float, before: float, tests: int) -> bool:
+        """Whether the share of some kind of people has fallen, beyond doubt."""
+        worth, people, earlier = self.worth, self.recent.people, self.earlier_people
+        return has_shrunk(
+            worth * now, worth * people, worth * before, worth * earlier, self.tail / max(tests, 1)
+        )
+
+    def is_gone(self, now: float, in_all: float, tests: int = 1) -> bool:
+        """Whether hardly any are left of some kind of people, beyond doubt."""
+        before = in_all - now
+        is_remnant = now * self.earlier_people < _REMNANT * before * self.recent.people
+        return is_remnant and self.has_shrunk(now, before, tests)
+
+    def nobody_judged(self) -> Inconclusive | None:
+        if self.recent.groups.total() or not self.is_gone(0, self.in_all.groups.total()):
+            return None
+        return Inconclusive.of(Reason.EMPTY_TABLE, About.UNJUDGED_STRETCH)
+
+    def gone_groups(self, compared: dict[GroupId, GroupId]) -> Inconclusive | None:
+        now, in_all = self.recent.groups, self.in_all.groups
+        gone = [
+            group for group in compared if self.is_gone(now[group], in_all[group], len(compared))
+        ]
+        absent = [group for group in compared if not now[group]]
+        # Many small groups may each be absent by chance, but not all of them.
+        if len(compared) - len(absent) < 2 and self.is_gone(0, sum(in_all[g] for g in absent)):
+            gone = list(dict.fromkeys([*gone, *absent]))
+        if not gone:
+            return None
+        reason = Reason.ABSENT_GROUP if len(compared) - len(gone) >= 2 else Reason.TOO_FEW_GROUPS
+        return Inconclusive.of(reason, About.GONE_GROUPS, groups=[compared[g] for g in gone])
+
+    def unnamed_groups(self, compared: dict[GroupId, GroupId]) -> Inconclusive | None:
+        """Find a group most of whose people seem to have lost the value that names it."""
+        if not (self.recent.people and self.earlier_people):
+            return None
+        scale = self.recent.people / self.earlier_people
+        extra_unknown = self.recent.unknown - (self.in_all.unknown - self.recent.unknown) * scale
+
+        def is_unnamed(group: GroupId) -> bool:
+            now = self.recent.groups[group]
+            before = self.in_all.groups[group] - now
+            # The test is against half of the earlier share, so that a mere shift is not enough.
+            is_explained = extra_unknown > (before * scale - now) / 2
+            return is_explained and self.has_shrunk(now, before / 2, len(compared))
+
+        if not (lost := [compared[group] for group in compared if is_unnamed(group)]):
+            return None
+        return Inconclusive.of(Reason.TOO_MUCH_EXCLUDED, About.UNNAMED_GROUPS, groups=lost)
+
+    def one_decision(self) -> Inconclusive | None:
+        now, in_all = self.recent.decisions, self.in_all.decisions
+        if not now:
+            return None
+        ((usual, _),) = now.most_common(1)
+        # Those with a missing decision say nothing of what the decisions are.
+        decided = self._replace(recent=_Census(now.total()), in_all=_Census(in_all.total()))
+        if not decided.is_gone(now.total() - now[usual], in_all.total() - in_all[usual]):
+            return None
+        return Inconclusive.of(Reason.CONSTANT_PREDICTION, About.ONE_DECISION)
+
+
+def _frozen_feature(rule: Rule, change: _Change, cells: Cells, wider: Cells) -> Inconclusive | None:
+    """Find a feature that has one value in a stretch, and had others before."""
+    for column in rule.features if rule.metric.needs_varied_features else ():
+        now, in_all = cells.feature(column).text, wider.feature(column).text
+        if now.n_unique() > 1:
+            continue
+        if change.is_gone(0, wider.people @ in_all.ne_missing(now[0]).to_numpy()):
+            facts = {"option": "features", "column": column, "is_missing": now[0] is None}
+            return Inconclusive.of(Reason.EMPTY_TABLE, About.DEAD_COLUMN, **facts)
+    return None

@@ -1,1 +1,0 @@
-"""The options of checks, each declared once, in groups."""

@@ -1,0 +1,434 @@
+"""The sentence for each kind of note."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from string import Formatter
+from typing import Any
+
+from fairchecks._notes import About, Note
+from fairchecks._people import Group, GroupId
+from fairchecks._report.words import (
+    exclusion_lines,
+    figure,
+    group_name,
+    percent,
+    segment_name,
+    subject,
+)
+from fairchecks._util.text import (
+    counted,
+    did_you_mean,
+    headcount,
+    printable,
+    quote,
+    quote_all,
+    series,
+)
+
+_LOST = "each row has a missing value, or no weight"
+_INVERTED = (
+    "Check that it is not inverted, and that both columns code their values alike. If it is meant "
+    "to be so, set positive_label, or turn a label_cutoff round as in {{below: 30}}."
+)
+_RAISE_SHARE = "If that is expected, set max_excluded_share above that share."
+_MAKE_NULL = "make it null, or list it in null_values when reading a file."
+_ABSENCES = {
+    "emptied": f"has nobody left: {_LOST}.",
+    "small": "is too small for min_group_size or min_group_share.",
+    "absent": "is not in the table.",
+}
+_MOST_LISTED = 5
+_UNEVEN_COVERAGE = 0.01
+
+
+def _places(places: Sequence[tuple[Group, Group | None]]) -> str:
+    names = (
+        group_name(group.values()) + (f" in {segment_name(segment)}" if segment else "")
+        for group, segment in places
+    )
+    return series(list(names))
+
+
+# What a template's `{fact:format}` may ask for, beside Python's own formats.
+_FORMATS: dict[str, Callable[[Any], str]] = {
+    "quote": quote,
+    "all": quote_all,
+    "any": lambda values: quote_all(values, last="or"),
+    "every": lambda values: quote_all(values, most=len(values)),
+    "pairs": lambda pairs: series([*map(quote_all, pairs)], last="and also", most=3),
+    "words": lambda values: quote_all(values) or "other text",
+    "days": lambda number: counted(number, "day"),
+    "subgroups": lambda number: counted(number, "subgroup"),
+    "areas": lambda number: counted(number, "area"),
+    "gaps": lambda number: counted(number, "gap"),
+    "group": lambda group: "the rest" if group is None else group_name(group),
+    "groups": lambda groups: series([*map(group_name, groups)], most=_MOST_LISTED),
+    "places": _places,
+    "conditions": lambda found: series(
+        [f"{counted(rows, 'row')} by '{printable(words)}'" for words, rows in found],
+        most=len(found),
+    ),
+    "subject": lambda metric_and_class: subject(*metric_and_class),
+    "people": headcount,
+    "percent": percent,
+    "figure": figure,
+}
+
+
+def _merged(column: str, merged: list[list[str]]) -> str:
+    shown, more = merged[:_MOST_LISTED], len(merged) - _MOST_LISTED
+    cases = [f"{quote_all(others, most=4)} as {quote(name)}" for name, *others in shown]
+    cases += [f"spellings of {counted(more, 'more group')}"] if more > 0 else []
+    return f"In {quote(column)}, read {series(cases)}. Set exact_groups to keep spellings apart."
+
+
+def _coverage(rows: Sequence[Mapping[str, Any]]) -> str:
+    labelled, everyone = (sum(row[key] for row in rows) for key in ("labelled", "people"))
+    lead = f"Labels cover {percent(labelled / everyone)} of people."
+    if rows[-1]["coverage"] - rows[0]["coverage"] <= _UNEVEN_COVERAGE:
+        return lead
+    low, high = (
+        f"{percent(row['coverage'])} of {group_name(row['group'].values())}"
+        for row in (rows[0], rows[-1])
+    )
+    return f"{lead} They cover {low} but {high}. Rates that need a label are of those who have one."
+
+
+def _accuracy(changes: Sequence[tuple[Group, Group | None, float, float]]) -> str:
+    parts = [
+        f"{percent(before)} to {percent(now)} for {_places([(group, segment)])}"
+        for group, segment, before, now in changes
+    ]
+    return f"Accuracy went from {series(parts, most=_MOST_LISTED)}."
+
+
+def _under_two(
+    groups: list[GroupId], columns: Sequence[str], has_exclusions: bool, has_missing: bool
+) -> str:
+    found = f"only the group {group_name(groups[0])}" if groups else "no group"
+    found += " after the exclusions" if has_exclusions else ""
+    found += ", apart from people whose group is missing" if has_missing else ""
+    return (
+        f"The table has {found} in {quote_all(columns)}, and a comparison needs two. "
+        "Check that column, and any filter before this step."
+    )
+
+
+def _under_two_known(groups: list[GroupId], columns: Sequence[str]) -> str:
+    return (
+        f"The table has under two known groups in {quote_all(columns)}: it has only "
+        f"{_FORMATS['groups'](groups)}. A word for unknown is no group, and nor is a second "
+        "spelling of one name. Check that column, or name the groups in expected_groups."
+    )
+
+
+def _dead_column(option: str, column: str, is_missing: bool) -> str:
+    state = "is missing in every row" if is_missing else "has one value throughout"
+    return (
+        f"{quote(column)} (set in {option}) {state}, so it tells nobody apart. Check the step "
+        f"that fills it, or remove it from {option}."
+    )
+
+
+def _absent(absent: list[tuple[str, tuple[str, ...], str]], compared: list[GroupId]) -> str:
+    others = [" & ".join(map(str, group)) for group in compared[:1000] if None not in group]
+    sentences = [
+        f"The {role} group {group_name(group)} {_ABSENCES[why]}"
+        + (did_you_mean(" & ".join(group), others) if why == "absent" else "")
+        for role, group, why in absent[:_MOST_LISTED]
+    ]
+    if (more := len(absent) - _MOST_LISTED) > 0:
+        sentences.append(f"{more:,} more are absent.")
+    return " ".join([*sentences, f"Compared: {series([*map(group_name, compared)])}."])
+
+
+def _same_decision(column: str, cutoff: float | None, is_positive: bool | None) -> str:
+    kind = {None: "the same", True: "a positive", False: "a negative"}[is_positive]
+    advice = (
+        f"Check the model that fills {quote(column)}."
+        if cutoff is None
+        else f"Check that the cutoff {cutoff:g} is on the scale of {quote(column)}."
+    )
+    return f"Everyone got {kind} decision, which says nothing about fairness. {advice}"
+
+
+_SENTENCES: dict[About, str | Callable[..., str]] = {
+    About.NULL_WORDS: "In {column:quote}, read {values:all} as missing.",
+    About.MERGED_SPELLINGS: _merged,
+    About.POSSIBLE_NULLS: (
+        "In {column:quote}, took {values:all} for the name of a group. If it means missing, "
+        + _MAKE_NULL
+    ),
+    About.POSSIBLE_DUPLICATES: (
+        "In {column:quote}, kept {pairs:pairs} apart. If they are one group, spell them alike."
+    ),
+    About.UNCHECKED_CLASSES: "Not among the classes that were checked: {values:all}.",
+    About.NEGATIVE_VALUES: "In {column:quote}, {values:every} counted as negative.",
+    About.RARE_NEGATIVE_VALUE: (
+        "In {column:quote}, a text that at most {people:people} have counted as negative."
+    ),
+    About.POSITIVE_SPELLINGS: "In {column:quote}, {values:all} counted as positive.",
+    About.ABSENT_POSITIVES: "In {column:quote}, no row holds the positive value {values:any}.",
+    About.CONSTANT_FEATURE: (
+        "The feature {column:quote} has one value throughout, so it tells nobody apart."
+    ),
+    About.MISSING_FEATURE: (
+        "The feature {column:quote} is missing in every row, so it tells nobody apart."
+    ),
+    About.TEXT_IN_FEATURE: (
+        "The feature {column:quote} holds numbers, but also {words:words}, so its values were read "
+        "as categories. If that text means missing, " + _MAKE_NULL
+    ),
+    About.UNTALLIED_SCORES: (
+        "The tally does not show whether every score in {column:quote} is the same. To check that, "
+        "tally the table again."
+    ),
+    About.UNTALLIED_WEIGHTS: (
+        "The tally does not hold the largest weights in {column:quote}, so the bounds do not allow "
+        "for a heavy row that a small group lacks. For that, tally the table again."
+    ),
+    About.UNTALLIED_PRODUCTS: (
+        "The tally lacks the sums that set several estimated groups against each other, so it "
+        "cannot show a pass. Tally the table again."
+    ),
+    About.INVERTED_DECISION: (
+        "By {decision:quote}, the true positive rate for {label:quote} is {true_rate:percent}, "
+        "which is far under the false positive rate of {false_rate:percent}. " + _INVERTED
+    ),
+    About.INVERTED_SCORE: (
+        "{score:quote} has an AUC of only {auc:figure} for {label:quote}, where a constant score "
+        "has 0.5. " + _INVERTED
+    ),
+    About.INVERTED_PROBABILITY: (
+        "{score:quote} has a Brier score of {error:figure} for {label:quote}, where a constant 0.5 "
+        "has 0.25. " + _INVERTED
+    ),
+    About.LABEL_COVERAGE: _coverage,
+    About.NOBODY: "The table holds nobody. Check the step that makes it.",
+    About.NO_WEIGHT: "Every weight in {column:quote} is 0.",
+    About.ALL_MISSING: "Every row has a missing value, so nobody is left to compare.",
+    About.UNDER_TWO_GROUPS: _under_two,
+    About.EMPTIED_GROUPS: (
+        "Nobody is left of {groups:groups}: each row has a missing value, or no weight. That "
+        "leaves under two groups in {columns:all} to compare."
+    ),
+    About.ABSENT_GROUPS: _absent,
+    About.EXCLUDED_SHARE: (
+        "Exclusions leave out {left_out:,} of {everyone:people} ({share:percent}), more than "
+        "max_excluded_share ({limit:g})."
+    ),
+    About.UNDER_TWO_KNOWN_GROUPS: _under_two_known,
+    About.MOSTLY_UNJUDGED: (
+        "Of {everyone:people}, {number:,} ({share:percent}) were left out or have no known group "
+        "in {columns:all}. Check the columns that the check reads. " + _RAISE_SHARE
+    ),
+    About.GROUP_MOSTLY_LOST: (
+        "Missing values take {lost:,} of {size:people} ({share:percent}) from {group:group}. Check "
+        "the columns that the check reads. " + _RAISE_SHARE
+    ),
+    About.UNEVEN_FILTER: (
+        "{column:quote} (set in where) is missing for {share:percent} of {group:group}, but for "
+        "{others:percent} of the others, so the filter treats them differently. " + _RAISE_SHARE
+    ),
+    About.DEAD_COLUMN: _dead_column,
+    About.SAME_DECISION: _same_decision,
+    About.SAME_SCORE: (
+        "The scores in {column:quote} set nobody apart, which says nothing about fairness. Check "
+        "the model that fills that column."
+    ),
+    About.SAME_LABEL: (
+        "Every label in {column:quote} is the same, so no gap could show. Check that the true "
+        "outcomes have arrived."
+    ),
+    About.LARGE_MEANS: (
+        "The means are so large beside the limit that rounding could hide a gap. Subtract a "
+        "constant from the scores."
+    ),
+    About.FILTERED: "Left out by where: {left_out:conditions}.",
+    About.LABEL_ONLY_POSITIVE: (
+        "positive was read as a value of the label. A decision is positive where {decision}."
+    ),
+    About.FILTERED_GROUPS: "where leaves out every row of {values:all} in {column:quote}.",
+    About.FILTERED_EVERYONE: "No row meets every condition of where, so nobody is left to count.",
+    About.ABSENT_FILTER_VALUES: "{column:quote} never holds {values:any} (set in where).",
+    About.NEAR_MISS: (
+        "{column:quote} never holds {value:quote} (set in {option}), and {other:quote} was read as "
+        "another value."
+    ),
+    About.ABSENT_LISTED: "Nobody is in {groups:groups}.",
+    About.LOW_OVERLAP: (
+        "For the {metric}, only {share:percent} of {group:group} share a stratum of {columns:all} "
+        "with {other:group}, and {least:.0%} must. Use fewer or broader strata."
+    ),
+    About.WIDEST_STRATUM: (
+        "The widest gap in {subject:subject} in one stratum is {gap:figure}, between {group:group} "
+        "and {other:group} in {stratum:group}."
+    ),
+    About.STRETCHED_UNIT: (
+        "The standard deviation of all scores is {times:,.0f} times that within the groups, so it "
+        "could hide a gap. Look for an outlier or a segment on another scale, or check mean_score."
+    ),
+    About.SHARED_BINS: (
+        "Many scores share a bin, which could move a group's AUC by up to {error:.4f}. The "
+        "confidence bounds allow for that. To remove it, rescale the score so that it spreads over "
+        "0 to 1."
+    ),
+    About.BINNED_FIGURE: (
+        "The {metric} is read from a histogram, which could move it by up to {error:.3g}. The "
+        "confidence bounds allow for that. If that is too much, subtract a constant from the "
+        "scores."
+    ),
+    About.MEDIAN: "The median of {column:quote} is {median:.10g}.",
+    About.EFFECTIVE_SIZES: (
+        "The tests of significance use effective sample sizes, to allow for {causes}."
+    ),
+    About.FEW_MATCHES: (
+        "Only {share:percent} of {group:group} have a close match in another group, and "
+        "{least:.0%} must. Use fewer features."
+    ),
+    About.DISAGREEMENT: (
+        "Opposite gaps cancel in a group's total. Counted in either direction, a group's outcomes "
+        "differ from its matches' by up to {mean:figure} on average."
+    ),
+    About.SAMPLED_POINTS: (
+        "With over {features} numeric features, a seeded sample of at most {points:,} points in "
+        "each group was matched."
+    ),
+    About.CONSISTENCY: (
+        "Neighbour consistency is {consistency:figure}. It decides nothing, since it barely moves "
+        "when a small group is treated badly."
+    ),
+    About.MOSTLY_FEATURELESS: (
+        "{number:,} of {everyone:people} ({share:percent}) have no value in {features:any}, so "
+        "nothing could reveal their group. " + _RAISE_SHARE
+    ),
+    About.SAMPLED_OTHERS: (
+        "With so many groups, the guess from all features was tested on a seeded sample of the "
+        "others. The confidence bounds allow for that."
+    ),
+    About.UNPAIRED_FEATURES: "Only the first features were tried in pairs, and not {features:all}.",
+    About.BEST_GUESS: (
+        "The best guess at {group:group} uses {features:all}. Among people held out from it, it "
+        "picks "
+        "out {own:percent} of that group and {others:percent} of the others."
+    ),
+    About.STRONGEST_FEATURE: "The strongest alone is {features:all}, at {strength:figure}.",
+    About.SEARCHED: (
+        "The search judged {number:subgroups} against the rest: each combination of values of up "
+        "to {depth} of {columns:every} that has at least {size:people}, and leaves as many. Its "
+        "confidence holds over them all. It rules nothing out for any other."
+    ),
+    About.UNSEARCHED_COLUMN: (
+        "{column:quote} does not divide the people into two groups of at least {size:people}, so "
+        "it cannot be searched. Check that column, lower the least size, or take it out of by."
+    ),
+    About.UNEVEN_LOSS: (
+        "Missing values take {share:percent} of {group:group}, the most of any subgroup, and "
+        "{overall:percent} of everyone."
+    ),
+    About.ALL_RANKED: "Everyone has a rank in {column:quote}, so all were read as shown.",
+    About.CERTAIN_GROUPS: (
+        "The probabilities of {groups:groups} are all 0 or 1, so they were read as recorded groups."
+    ),
+    About.UNRANKED: "{column:quote} is missing for {number:people}, which means not shown.",
+    About.ONE_LIST: (
+        "With no query_id, the table counts as one list, so nothing is known of how the exposure "
+        "varies by chance."
+    ),
+    About.BOTH_ESTIMATES: (
+        "For {group:group} against the rest, the weighted estimate of the difference is "
+        "{weighted:figure}, and the linear one {linear:figure}. The probabilities' strength is "
+        "{strength:.2f}, where 1 would be certainty."
+    ),
+    About.PROXY_ASSUMED: (
+        "The groups are estimated. A failure goes by the weighted estimate, and a pass by the "
+        "linear one. This assumes that the probabilities are right, and that names and places, if "
+        "they sway decisions at all, sway them the same way as the group does. The table cannot "
+        "test that."
+    ),
+    About.AREAS_ASSUMED: (
+        "The groups are estimated, within each {column:quote}. This assumes that the probabilities "
+        "are right and came from those areas, and that within a group and an area, a name says "
+        "nothing about the decision. The table cannot test that."
+    ),
+    About.FLAT_AREAS: (
+        "In {areas:areas} of {column:quote}, the probability of {group:group} does not vary, or "
+        "there are under 3 people, so the group cannot be told from the rest. Remove area or, if "
+        "those are few, leave them out with where."
+    ),
+    About.FLAT_PROBABILITIES: (
+        "The probabilities in {column:quote} are the same for everyone, so they cannot tell the "
+        "group from the rest. Check what fills that column."
+    ),
+    About.ALIKE_PROBABILITIES: (
+        "The probabilities of {group:group} move only in step with another group's, so they cannot "
+        "tell the two apart. Check what fills those columns, or add them up as one group."
+    ),
+    About.NO_LIKELY_GROUP: "Too few groups are expected to be large enough to compare.",
+    About.BASELINE_EXCLUSIONS: lambda excluded: " ".join(
+        f"Baseline: {line}" for line in exclusion_lines(excluded)
+    ),
+    About.LOST_GROUPS: (
+        "The baseline compares {places:places}, which the table all but lacks, or has only with "
+        "missing values. A gap that loses its group only seems to close. If that is right, make a "
+        "new baseline."
+    ),
+    About.RARE_GROUPS: (
+        "Compared in the baseline but not here, as chance can explain: {places:places}."
+    ),
+    About.NEW_GROUPS: "Held to the baseline's widest gap, for want of their own: {groups:groups}.",
+    About.UNTALLIED_PAIRS: (
+        "The tally does not cross the two models' decisions, so the bounds are not paired, and are "
+        "wider than they need be. For paired ones, tally the table again."
+    ),
+    About.UNPAIRED_ROWS: (
+        "Some rows have only one model's decision, so the bounds are not paired, and are wider "
+        "than they need be. For paired ones, fill those in or leave those rows out."
+    ),
+    About.NARROWED_GAPS: (
+        "{gaps:gaps} narrowed, most of all that in {subject:subject} for {place:places}: the "
+        "{name} went from {before:figure} to {now:figure}."
+    ),
+    About.ACCURACY_CHANGES: _accuracy,
+    About.STALE_WINDOW: (
+        "The newest rows are of {newest}, which is {age:days} before the end of the window. Check "
+        "the job that adds to the history. If such gaps are expected, set max_missing_days."
+    ),
+    About.MISSING_DAYS: (
+        "The window has no rows for {number:days}, which is over max_missing_days ({limit}). Tally "
+        "those days."
+    ),
+    About.ABSENT_PARTITION: (
+        "The window should end with {partition:quote}, which the history lacks. Tally it, or set "
+        "until to a partition that is there."
+    ),
+    About.EMPTY_STRETCH: "There is nobody to count.",
+    About.UNJUDGED_STRETCH: "Everyone has a missing value, or no weight.",
+    About.GONE_GROUPS: (
+        "Hardly anyone is left of {groups:groups}, unlike in the earlier partitions. To retire a "
+        "group, leave it out with where, or start a new history."
+    ),
+    About.GONE_SEGMENT: (
+        "Hardly anyone is left of this segment, unlike in the earlier partitions. To retire it, "
+        "leave it out with where, or start a new history."
+    ),
+    About.UNNAMED_GROUPS: (
+        "The share of {groups:groups} has more than halved, while that of people with no known "
+        "group has grown to match. Check the step that fills the column."
+    ),
+    About.ONE_DECISION: "Nearly all got the same decision, unlike in the earlier partitions.",
+}
+
+
+class _Filler(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return (
+            _FORMATS[format_spec](value) if format_spec in _FORMATS else format(value, format_spec)
+        )
+
+
+def sentence(note: Note) -> str:
+    """Put a note into words."""
+    form = _SENTENCES[note.about]
+    return _Filler().format(form, **note.facts) if isinstance(form, str) else form(**note.facts)

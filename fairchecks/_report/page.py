@@ -1,0 +1,373 @@
+"""What a report's page shows: the answers first, then each check's charts and tables."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from fairchecks._metrics.base import Metric
+from fairchecks._records import WORST_FIRST, Conflict, GroupRate, Question, Result
+from fairchecks._report.blocks import (
+    Answer,
+    Answers,
+    Banner,
+    Block,
+    Definitions,
+    Figure,
+    Fold,
+    Paragraph,
+    Section,
+    bullets,
+    section,
+)
+from fairchecks._report.formats import badge_of, diagnosis_blocks
+from fairchecks._report.html import (
+    MOST_NAMED,
+    MOST_ROWS,
+    Dot,
+    Page,
+    Panel,
+    calibration_chart,
+    named_dots,
+    ranked_dots,
+    share_chart,
+    to_html,
+    trend_chart,
+)
+from fairchecks._report.tables import (
+    Rows,
+    by_subgroup,
+    full_grids,
+    further_grid,
+    measured_against,
+    rows_by_metric,
+)
+from fairchecks._report.trade_offs import TRADE_OFF_TABLES, Gauge, trade_off_blocks
+from fairchecks._report.words import (
+    answer,
+    capital,
+    comparison_group,
+    extent,
+    group_name,
+    headline,
+    level,
+    positives,
+    question_of,
+    remarks,
+    segment_name,
+    source_lines,
+    status,
+    subject,
+    value_of,
+)
+from fairchecks._util.text import counted
+
+if TYPE_CHECKING:
+    from fairchecks._report.report import Report
+
+_KIND = "Fairness report"
+_SHOWN_APART = (*TRADE_OFF_TABLES, "diagnosis", "diagnosis_notes")
+_MOST_SOURCES = 12
+_LIMITS_ARE_CHOSEN = (
+    "The limits were chosen by whoever wrote the checks. A verdict is a measurement against them, "
+    "and no legal finding."
+)
+
+
+def report_html(report: Report, *, is_document: bool = True) -> str:
+    """Write the report as a page, or else as a part of a notebook."""
+    results = sorted(report.results, key=lambda r: (not r.blocking, WORST_FIRST.index(r.verdict)))
+    columns = ", ".join(dict.fromkeys(column for result in results for column in result.by))
+    banner = _banner(report)
+    page = Page(
+        _KIND,
+        title=f"{report.suite_name or _KIND} · {banner.verdict}",
+        heading=report.suite_name or f"Fairness by {columns}",
+        facts=[counted(len(results), "check"), extent(report.rows, (r.question for r in results))],
+        created=report.created,
+        imprint=f"{made_by(report.library_version, report.method)} Suite: {report.suite_digest}",
+    )
+    return to_html([banner, *_blocks(report, results)], page, is_document=is_document)
+
+
+def made_by(version: str, method: str) -> str:
+    """Return the sentences that end a page."""
+    return f"Made by fairchecks {version}. Confidence bounds: {method}."
+
+
+def _banner(report: Report) -> Banner:
+    """Only a clean report looks like a pass."""
+    unpassed = [result for result in report.results if result.verdict != "pass"]
+    lines = [f"{headline(report)}."]
+    if waived := sum(bool(result.waiver and result.waiver.applied) for result in unpassed):
+        lines.append(f"{counted(waived, 'check')} would block, but for a waiver.")
+    if any(result.blocking and result.verdict == "fail" for result in unpassed):
+        return Banner("fail", "Blocked: a fairness check failed", lines)
+    if not report.passed:
+        return Banner("fail", "Blocked: a fairness check could not be decided", lines)
+    if unpassed:
+        verdict = f"Not blocked, but {counted(len(unpassed), 'check')} did not pass"
+        return Banner("inconclusive", verdict, lines)
+    return Banner("pass", "Every check passed", lines)
+
+
+def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
+    titles = _titles(results)
+    anchors = {result.name: f"check-{number}" for number, result in enumerate(results, 1)}
+    facts = [(capital(k.replace("_", " ")), " ".join(v.split())) for k, v in report.about.items()]
+    for number, source in enumerate(source_lines(report, _MOST_SOURCES)):
+        facts.append(("" if number else "Data", source))
+    yield from [Definitions(facts)] if facts else []
+    yield from bullets(report.notes)
+
+    answers = [
+        Answer(badge_of(r), question_of(r), answer(r), titles[r.name], anchors[r.name])
+        for r in results
+    ]
+    meanings = positives((r.question, {row.definition for row in r.groups}) for r in results)
+    reading = Paragraph(" ".join([*meanings, _LIMITS_ARE_CHOSEN]), "aside")
+    yield Section("In plain words", [Answers(answers), *dilemma(report.conflicts), reading])
+
+    diagnosis = (
+        block._replace(title=titles.get(block.title, block.title))
+        if isinstance(block, Section)
+        else block
+        for block in diagnosis_blocks(report.tables, share_chart)
+    )
+    yield from section("What goes with the gaps", diagnosis)
+    yield from section("Where the criteria conflict", _conflicts(report.conflicts, results, titles))
+    checks = [
+        Section(titles[r.name], list(_check(r, titles[r.name])), 3, badge_of(r), anchors[r.name])
+        for r in results
+    ]
+    yield Section("The checks", checks)
+    gauges = {result.name: Gauge(titles[result.name], result.question.limit) for result in results}
+    yield from section("What could change", trade_off_blocks(report.tables, gauges))
+    others = {
+        name: rows for name, rows in report.tables.items() if rows and name not in _SHOWN_APART
+    }
+    yield from section("Further figures", (_folded(name, rows) for name, rows in others.items()))
+    yield glossary(row.definition for result in results for row in result.groups)
+
+
+def glossary(metrics: Iterable[Metric]) -> Section:
+    """Define some metrics, and their bounds."""
+    described = (metric.description for metric in metrics)
+    terms = {capital(each.name): each.definition for each in described if each.definition}
+    terms["Confidence bounds"] = (
+        "How far the true figure may lie from this one, were these people a random sample. Each "
+        "end of this confidence interval holds at the stated level by itself. Small groups have "
+        "wide intervals."
+    )
+    return Section("Terms", [Definitions(list(terms.items()))])
+
+
+def _titles(results: Sequence[Result]) -> dict[str, str]:
+    """Name each check briefly, unless that would confuse it with another."""
+
+    def brief(result: Result) -> str:
+        question = result.question
+        what = result.criterion.replace("_", " ")
+        if question.chosen_metric:
+            kind = "floor" if question.limit.is_floor else "ceiling"
+            aim = kind if question.limit.is_level else "parity"
+            what = f"{question.chosen_metric.display_name} {aim}"
+        by = "estimated group" if question.probabilities else " & ".join(result.by)
+        by = f"subgroups of {', '.join(result.by)}" if question.subgroups else by
+        return question.name or f"{capital(what)} by {by}"
+
+    briefs = [brief(result) for result in results]
+    return {
+        result.name: title if briefs.count(title) == 1 else result.name
+        for result, title in zip(results, briefs, strict=True)
+    }
+
+
+def _check(result: Result, title: str) -> Iterator[Block]:
+    """Draw and tabulate one result. Its message stands among the answers."""
+    if title != result.name:
+        yield Paragraph(result.name, "aside")
+    yield from bullets(remarks(result))
+    result = by_subgroup(result)
+    yield from _group_charts(result)
+    if grids := full_grids(result, MOST_ROWS):
+        yield Fold("Every group's figures", grids, is_open=True)
+    # The groups' table has those who were left out, unless it is by class.
+    shown_already = () if result.question.classes else ("left_out",)
+    for name, rows in sorted(result.tables.items(), key=lambda table: table[0] != "comparisons"):
+        if rows and name not in shown_already:
+            chart = trend_chart(result, rows) if name == "trend" else None
+            chart = calibration_chart(rows, result.groups) if name == "reliability" else chart
+            yield from filter(None, [chart])
+            yield _folded(name, rows, is_minor=name == "comparisons" or bool(chart and chart.chart))
+
+
+def _folded(name: str, rows: Rows, *, is_minor: bool = False) -> Fold:
+    """A table that is long starts shut. So does a minor one, which is not printed either."""
+    grid = further_grid(name, rows, MOST_ROWS)
+    is_open = not is_minor and len(grid.rows) <= MOST_NAMED
+    return Fold(grid.title, [grid], is_open=is_open, is_printed=not is_minor)
+
+
+def _group_charts(result: Result) -> Iterator[Figure]:
+    question, named = result.question, list(rows_by_metric(result, MOST_NAMED))
+    if not named:
+        return
+    dots_by_heading: dict[str, list[Dot]] = defaultdict(list)
+    for dot in _dots(result, (row for rows, _ in named for row in rows)):
+        dots_by_heading[_heading(dot.row)].append(dot)
+    panels = [Panel(heading, dots) for heading, dots in dots_by_heading.items()]
+    caption = [_band(result)] if any(dot.allowed for p in panels for dot in p.dots) else []
+    caption.append(_legend([result], panels))
+    if hidden := sum(count for _, count in named):
+        caption.append(f"These are the groups furthest off. {hidden:,} more figures are not named.")
+    yield Figure(named_dots(panels), " ".join(caption))
+    if question.per or question.classes:
+        return
+    for metric in dict.fromkeys(row.metric for row in result.groups):
+        rows = [row for row in result.groups if row.metric == metric and row.value is not None]
+        if len(rows) > MOST_NAMED:
+            verdicts = Counter(row.verdict for row in rows)
+            counts = (
+                f"Within the limit: {verdicts['pass']:,}. Outside it: {verdicts['fail']:,}. "
+                f"Unsettled: {verdicts['inconclusive']:,}."
+            )
+            title = f"{_heading(rows[0])} of {counted(len(rows), 'group')}"
+            chart = ranked_dots(title, _dots(result, rows))
+            yield Figure(chart, "Each dot is a group." if question.is_neutral else counts)
+
+
+def _dots(result: Result, rows: Iterable[GroupRate]) -> list[Dot]:
+    """Set some groups against the values that would meet the check's limit."""
+    question = result.question
+    if question.is_neutral:
+        return [Dot(row) for row in rows]
+    lowest: dict[str, float] = {}
+    for row in result.groups if question.favorable else ():
+        if row.value is not None:
+            lowest[_heading(row)] = min(lowest.get(_heading(row), math.inf), row.value)
+    return [
+        Dot(row, row.verdict, _allowed(question, row, lowest.get(_heading(row)))) for row in rows
+    ]
+
+
+def _allowed(
+    question: Question, row: GroupRate, lowest: float | None
+) -> tuple[float, float] | None:
+    """Return the least and the greatest figure that would meet the limit, where that is known."""
+    limit, metric = question.limit, row.definition
+    if limit.value is None:
+        return None
+    if limit.is_level:
+        return (limit.value, metric.span[1]) if limit.is_floor else (metric.span[0], limit.value)
+    if row.difference is None:
+        return None
+    # Worked back from the gap, so that the band fits a gap within strata or against the rest too.
+    value = row.value or 0
+    other = value / row.ratio if limit.is_ratio and row.ratio else value - row.difference
+    least, most = (
+        float(limit.least_allowed(Fraction(other))),
+        float(limit.most_allowed(Fraction(other))),
+    )
+    if question.is_among_all_pairs:
+        if metric.harmed_end(question.favorable) != "high":
+            return least, other
+        if lowest is None or question.within:
+            return None
+        return lowest, float(limit.most_allowed(Fraction(lowest)))
+    if metric.counterpart and metric.counterpart.is_given:
+        return (least, math.inf) if row.ratio else None
+    if question.direction is None:
+        return least, most
+    # A group that is above in one decision is below in the other.
+    is_ceiling = (question.direction == "above") != metric.is_mirror
+    return (-math.inf, most) if is_ceiling else (least, math.inf)
+
+
+def _heading(row: GroupRate) -> str:
+    """Name a metric, with its class and its segment."""
+    heading = capital(subject(row.definition.display_name, row.positive))
+    return heading if row.segment is None else f"{heading} in {segment_name(row.segment)}"
+
+
+def _legend(results: Sequence[Result], panels: Sequence[Panel]) -> str:
+    """Say how to read the marks of groups."""
+    failing = ((r.question, [row for row in r.groups if row.verdict == "fail"]) for r in results)
+    are_harmed = all(all(map(question.is_harmed, rows)) for question, rows in failing)
+    marks = {
+        "pass": "Circle: within the limit.",
+        "fail": f"Diamond: outside the limit{', and at a disadvantage' if are_harmed else ''}.",
+        "inconclusive": "Hollow square: unsettled.",
+    }
+    dots = [dot for panel in panels for dot in panel.dots]
+    seen = {dot.verdict for dot in dots if dot.row.value is not None}
+    sentences = [meaning for mark, meaning in marks.items() if mark in seen]
+    if any(dot.row.lower is not None for dot in dots):
+        levels = " or ".join(dict.fromkeys(level(result.confidence) for result in results))
+        sentences.append(f"Lines: each group's own {levels} confidence bounds.")
+    return " ".join(sentences)
+
+
+def _band(result: Result) -> str:
+    question = result.question
+    if question.limit.is_level:
+        return "Values in the shaded band meet the limit."
+    adjusted = ", after allowing for the strata" if question.within else ""
+    decider = " The bounds on the gap decide." if result.decided_by == "bounds" else ""
+    against = f"{comparison_group(question)}{adjusted}"
+    return f"Values in the shaded band are within the limit of {against}.{decider}"
+
+
+def dilemma(conflicts: Sequence[Conflict]) -> Iterator[Block]:
+    """Say in a few words that base rates differ, if criteria conflict for that reason."""
+    for conflict in conflicts[:1]:
+        high, low = (
+            f"{value_of(row)} of {group_name(row.group.values())}"
+            for row in (conflict.base_rates[0], conflict.base_rates[-1])
+        )
+        segment = conflict.base_rates[0].segment
+        place = f" in {segment_name(segment)}" if segment else ""
+        yield Paragraph(
+            f"The outcome is positive for {high} and {low}{place}. When those rates differ, "
+            "closing one gap tends to open another. That excuses none of them: which gap matters "
+            "most is "
+            "for people to decide.",
+            lead="Some of these aims pull against each other.",
+        )
+
+
+def _conflicts(
+    conflicts: Sequence[Conflict], results: Sequence[Result], titles: Mapping[str, str]
+) -> Iterator[Block]:
+    """For each pair of groups, set their base rates above every side of the dispute."""
+    by_pair: dict[str, list[Conflict]] = defaultdict(list)
+    for conflict in conflicts:
+        by_pair[repr(conflict.base_rates)].append(conflict)
+    for alike in by_pair.values():
+        base_rates = alike[0].base_rates
+        sides = [r for r in results if any(r.name in conflict.checks for conflict in alike)]
+        panels = [Panel("Base rate: how often the outcome is positive", [*map(Dot, base_rates)])]
+        panels += [panel for r in sides for panel in _disputed(r, base_rates, titles[r.name])]
+        has_band = any(dot.allowed for panel in panels for dot in panel.dots)
+        band = "Values in a shaded band meet that check's limit. " if has_band else ""
+        yield Figure(named_dots(panels), band + _legend(sides, panels))
+        yield from (Paragraph(conflict.message) for conflict in alike)
+
+
+def _disputed(result: Result, base_rates: Sequence[GroupRate], title: str) -> Iterator[Panel]:
+    """Show groups whose base rates differ, their comparison group, and one that fails."""
+    place = base_rates[0].segment, base_rates[0].positive
+    here = [row for row in result.groups if (row.segment, row.positive) == place]
+    for metric in dict.fromkeys(row.metric for row in here):
+        rows = [row for row in here if row.metric == metric]
+        drawn = [row for base in base_rates for row in rows if row.group == base.group]
+        failing = [row for row in rows if row.verdict == "fail"]
+        if failing and all(row.verdict != "fail" for row in drawn):
+            drawn.append(max(failing, key=lambda row: abs(row.difference or 0)))
+        if drawn and (other := measured_against(result, drawn[0])) and other not in drawn:
+            drawn.append(other)
+        if drawn:
+            yield Panel(_heading(rows[0]), _dots(result, drawn), f"{title}: {status(result)}")

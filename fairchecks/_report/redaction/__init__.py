@@ -1,1 +1,0 @@
-"""Hiding small counts."""

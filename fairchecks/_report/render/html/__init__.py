@@ -1,1 +1,0 @@
-"""The report as a page for people. It is drawn from a `Report` alone."""

@@ -1,0 +1,391 @@
+"""Which columns go with a gap, and what changed since the previous table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import polars as pl
+
+from fairchecks._engines.dispatch import make_tally, preview
+from fairchecks._engines.sources import find_columns, is_one_shot
+from fairchecks._judge.table import read_table
+from fairchecks._people import Table
+from fairchecks._report.blocks import Block, to_markdown, to_text
+from fairchecks._report.formats import diagnosis_blocks, share_bars, share_grid, to_csv, to_json
+from fairchecks._report.report import Report
+from fairchecks._report.words import group_name, percent, plain_name, segment_name, shown, subject
+from fairchecks._spec.kinds import COLUMNS
+from fairchecks._spec.rule import plan_for
+from fairchecks._suite import Baseline, Suite, earlier_results, outcome_of
+from fairchecks._tally.group_by import Grouping, Key
+from fairchecks._tally.plan import Plan
+from fairchecks._tally.tally import Tally
+from fairchecks._util.text import plain_texts, printable, quote, quote_all, series
+from fairchecks.analysis._associations import (
+    MOST_CATEGORIES,
+    OUTPUT,
+    SAMPLE_ROWS,
+    TOO_MANY,
+    Candidate,
+    ColumnChange,
+    Explained,
+    FailingGap,
+    Levels,
+    failing_gap,
+    how_to_count,
+    is_output,
+    known_difference,
+    levels_of,
+    missing_difference,
+    named_roles,
+    real_changes,
+    share_of,
+    tried_changes,
+)
+from fairchecks.analysis._reading import require_suite
+from fairchecks.analysis._words import TextResult
+from fairchecks.errors import DataError, SpecError
+
+_SHARES: dict[str, Any] = dict.fromkeys(("check", "column"), pl.String)
+_SHARES |= {"explained": pl.Float64, "metric": pl.String}
+_CHANGES: dict[str, Any] = dict.fromkeys(("column", "kind", "group"), pl.String)
+_CHANGES |= {"before": pl.Float64, "after": pl.Float64, "value": pl.String}
+
+
+class Finding(NamedTuple):
+    """What the columns say of one check's gap."""
+
+    check: str
+    metric: str
+    explained: Mapping[str, float | None]
+    sentences: list[str]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnosis(TextResult):
+    """Which columns go with each failing gap. An association is no cause, and no justification.
+
+    Attributes:
+        report: The suite's report. Its tables hold the diagnosis too, and its page shows that.
+    """
+
+    report: Report = field(repr=False)
+    _answer = "to_polars()"
+
+    @classmethod
+    def _of(
+        cls,
+        report: Report,
+        findings: Sequence[Finding],
+        changes: Sequence[ColumnChange],
+        notes: Sequence[str],
+    ) -> Diagnosis:
+        """Put the findings into the report's tables."""
+        shares = [
+            (each.check, column, share, each.metric)
+            for each in findings
+            for column, share in each.explained.items()
+        ]
+        moved = [
+            (c.column, c.kind, plain_name(c.group), *c.difference.shares[::-1], c.difference.value)
+            for c in changes
+        ]
+        said = [(each.check, sentence) for each in findings for sentence in each.sentences]
+        tables: dict[str, list[dict[str, Any]]] = {
+            "diagnosis": [dict(zip(_SHARES, row, strict=True)) for row in shares],
+            "changes": [dict(zip(_CHANGES, row, strict=True)) for row in moved],
+            "diagnosis_notes": [
+                {"check": check, "note": note}
+                for check, note in [*said, *((None, n) for n in notes)]
+            ],
+        }
+        return cls(
+            replace(report, tables={**report.tables, **{k: (*v,) for k, v in tables.items()}})
+        )
+
+    def to_polars(self) -> pl.DataFrame:
+        """Return each `check` and `column` with the share `explained`, the largest first.
+
+        A share may be negative, or over 1. It is null for a proxy of the group. `metric` is that of
+        the check's surest gap.
+        """
+        table = pl.DataFrame(self.report.tables["diagnosis"], _SHARES)
+        return table.sort("explained", descending=True, nulls_last=True, maintain_order=True)
+
+    @property
+    def changes(self) -> pl.DataFrame:
+        """What changed in a `column` for a `group` since the previous table, the largest first.
+
+        The `kind` is `missing` or `distribution`. `before` and `after` are the shares of the group
+        for which the column is `value`: of all its people, or of those with a value.
+        """
+        return pl.DataFrame(self.report.tables["changes"], _CHANGES)
+
+    def render(self, format: Literal["text", "json", "markdown", "html", "csv"] = "text") -> str:
+        """Write it as `text`, `markdown` or `csv`, or with its report as `json` or `html`."""
+        match format:
+            case "text":
+                return f"{self}\n"
+            case "markdown":
+                return to_markdown(diagnosis_blocks(self.report.tables, share_grid))
+            case "csv":
+                return to_csv(self.to_polars())
+            case "json":
+                return to_json(self.report.to_dict())
+            case "html":
+                return self.report.render("html")
+        raise ValueError(f"Unknown format {format!r}. Use text, json, markdown, html or csv.")
+
+    def _terminal_blocks(self) -> Iterator[Block]:
+        return diagnosis_blocks(self.report.tables, share_bars)
+
+    def __str__(self) -> str:
+        return to_text(self._terminal_blocks()).rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        from fairchecks._report.html import share_chart, to_html
+
+        return to_html(diagnosis_blocks(self.report.tables, share_chart))
+
+
+NO_CAUSE = (
+    "These are associations. That a column goes with a gap does not make it the cause, and does "
+    "not justify the gap: the column may itself be unfair. Shares overlap, and do not add up."
+)
+NO_GAP = "No check has a gap beyond its limit, so there is nothing to account for."
+_MOST_NAMED, _LEAST_SHARE, _CHANCE = 3, 0.1, 0.01
+
+
+def of_gap(gap: FailingGap, shares: Mapping[str, tuple[Explained, Levels]]) -> Iterator[str]:
+    """Name the gap, the columns that account for most of it, and the proxies."""
+    one, other = (group_name(each) if each else "the rest" for each in gap.sides)
+    if not shares:
+        yield f"No column is left to look at for the gap between {one} and {other}."
+        return
+    place = f"In {segment_name(gap.segment)}, the" if gap.segment else "The"
+    figures = [shown(gap.metric, each) for each in next(iter(shares.values()))[0].figures]
+    what = subject(gap.metric.display_name, gap.positive)
+    yield f"{place} {what} is {figures[0]} for {one} against {figures[1]} for {other}."
+    named, proxies = 0, []
+    for column, (share, levels) in shares.items():
+        missing, known = missing_difference(share.people), known_difference(share.people, levels)
+        value, (own, others), p_value = min(missing, known, key=lambda each: each.p_value)
+        facts = f"{value} for {percent(own)} of {one} and {percent(others)} of {other}"
+        if share.explained is None and missing.p_value < min(_CHANCE, known.p_value):
+            named += 1
+            yield f"{quote(column)} is {facts}. That is too uneven for a share: check its source."
+        elif share.explained is None:
+            proxies.append(column)
+        elif share.explained >= _LEAST_SHARE and p_value < _CHANCE and named < _MOST_NAMED:
+            named += 1
+            size = "all" if share.explained >= 0.995 else f"{share.explained:.0%}"
+            yield f"{quote(column)} accounts for {size} of the gap: it is {facts}."
+    if not named:
+        yield "No column accounts for a tenth of the gap beyond chance."
+    if proxies:
+        yield (
+            f"The groups have too little in common in {quote_all(proxies)} to compare like with "
+            "like. Such a column is a proxy for the group, and gets no share."
+        )
+
+
+def of_changes(changes: Sequence[ColumnChange]) -> Iterator[str]:
+    """Name the largest changes."""
+    if not changes:
+        yield "No column changed beyond chance for these groups since the previous table."
+    for change in changes[: 2 * _MOST_NAMED]:
+        now, before = map(percent, change.difference.shares)
+        yield (
+            f"For {group_name(change.group)}, {quote(change.column)} is now "
+            f"{change.difference.value} for {now}, where it was for {before} in the previous table."
+        )
+
+
+def of_left_out(columns: Mapping[str, str]) -> list[str]:
+    """List the columns that were left out, by reason."""
+    parts = [
+        f"{quote_all([c for c in columns if columns[c] == why], most=6)} ({why})"
+        for why in dict.fromkeys(columns.values())
+    ]
+    return [f"Not looked at: {series(parts, most=len(parts))}."] if parts else []
+
+
+_MOST_COLUMNS = 500
+_UNREADABLE = "a column that could not be read"
+
+
+def diagnose(
+    suite: Suite,
+    table: object,
+    columns: str | Iterable[str] | None = None,
+    previous: object = None,
+    *,
+    baseline: Baseline | None = None,
+) -> Diagnosis:
+    """Rank a table's other columns by how much of each failing gap they account for.
+
+    Args:
+        suite: The suite.
+        table: A table on any engine. It is read twice, after a sample of its rows.
+        columns: The columns to look at. By default, all but identifiers, times, the model's own
+            outputs and those that the suite gives another role.
+        previous: An earlier table, to say what changed for the groups that are harmed.
+        baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
+
+    Raises:
+        DataError: If a table does not fit the suite, is a tally or a stream, or cannot give one of
+            the `columns`.
+
+    Examples:
+        >>> shares = fairchecks.analysis.diagnose(suite, table).to_polars()
+    """
+    suite = require_suite(suite)
+    chosen = None if columns is None else plain_texts(COLUMNS.require("columns", columns))
+    tables = [table] if previous is None else [table, previous]
+    if any(isinstance(each, Tally) or is_one_shot(each) for each in tables):
+        raise DataError(
+            "diagnose reads a table's other columns, in several passes. A tally lacks them, and a "
+            "stream can be read only once. Give it a table or a file."
+        )
+    earlier, tally = earlier_results(suite._rules, baseline), suite._read(table)
+    outcomes = [outcome_of(rule, tally, earlier.get(rule.name)) for rule in suite._rules]
+    found = {each.rule.name: failing_gap(each) for each in outcomes}
+    gaps = [gap for gap in found.values() if isinstance(gap, FailingGap)]
+    notes = [
+        f"Not diagnosed: {printable(n)}, as {why}."
+        for n, why in found.items()
+        if isinstance(why, str)
+    ]
+    report = suite._report(tally, outcomes)
+    samples = [preview(each, suite._plan, SAMPLE_ROWS) for each in tables]
+    candidates, left_out = _choose(suite, samples, chosen)
+    if not gaps:
+        return Diagnosis._of(report, [], [], notes or [NO_GAP])
+    plan = plan_for(gap.rule for gap in gaps)
+    counts = [
+        _count(plan, each, {c: v for c, v in candidates.items() if c in sample.columns})
+        for each, sample in zip(tables, samples, strict=True)
+    ]
+    search = _Search(counts, candidates, left_out, is_chosen=chosen is not None)
+    findings = [search.finding(gap) for gap in gaps]
+    _refuse_left_out(chosen, left_out)
+    changes = real_changes(search.tried)
+    if previous is not None:
+        notes = [*of_changes(changes), *_new_and_gone(samples), *notes]
+    return Diagnosis._of(report, findings, changes, [*notes, *of_left_out(left_out), NO_CAUSE])
+
+
+def _choose(
+    suite: Suite, samples: Sequence[pl.DataFrame], chosen: Sequence[str] | None
+) -> tuple[dict[str, Candidate], dict[str, str]]:
+    """Return the columns to count, and the others with what they are."""
+    names = samples[0].columns
+    find_columns(names, dict.fromkeys(chosen or (), "columns"))
+    if len(chosen or names) > _MOST_COLUMNS:
+        raise SpecError(f"diagnose looks at up to {_MOST_COLUMNS} columns. Name some in columns.")
+    roles = {} if chosen else named_roles(suite._rules)
+    found = {
+        name: roles.get(name)
+        or how_to_count(
+            name, [s.get_column(name) for s in samples if name in s.columns], is_chosen=bool(chosen)
+        )
+        for name in chosen or names
+    }
+    left_out = {name: why for name, why in found.items() if isinstance(why, str)}
+    _refuse_left_out(chosen, left_out)
+    return {name: each for name, each in found.items() if isinstance(each, Candidate)}, left_out
+
+
+def _refuse_left_out(chosen: Sequence[str] | None, left_out: Mapping[str, str]) -> None:
+    for name in (name for name in chosen or () if name in left_out):
+        raise DataError(f"{quote(name)} (set in columns) is {left_out[name]}. Leave it out.")
+
+
+def _new_and_gone(samples: Sequence[pl.DataFrame]) -> Iterator[str]:
+    now, before = (sample.columns for sample in samples)
+    for which, own, other in (("this", now, before), ("the previous", before, now)):
+        if alone := [name for name in own if name not in other]:
+            yield f"Only {which} table has {quote_all(alone)}."
+
+
+def _with(grouping: Grouping, key: Key) -> Grouping:
+    return replace(grouping, keys=tuple(sorted({*grouping.keys, key})))
+
+
+def _count(plan: Plan, table: object, candidates: Mapping[str, Candidate]) -> dict[str, Tally]:
+    """Return a tally for each column that can be counted. One faulty column hides no other."""
+
+    def run(names: Sequence[str]) -> dict[str, Tally]:
+        wide = [_with(each, candidates[name].key) for each in plan.groupings for name in names]
+        columns = dict.fromkeys(names, "columns") | plan.columns
+        tally = make_tally(replace(plan, groupings=(*dict.fromkeys(wide),), columns=columns), table)
+        return dict.fromkeys(names, tally)
+
+    def halve(names: Sequence[str]) -> dict[str, Tally]:
+        try:
+            return run(names) if names else {}
+        except DataError:
+            half = len(names) // 2
+            return halve(names[:half]) | halve(names[half:]) if half else {}
+
+    try:
+        return run(list(candidates)) if candidates else {}
+    except DataError:
+        make_tally(plan, table)  # which raises if the fault is in the suite's own columns
+        return halve(list(candidates))
+
+
+class _Search:
+    """Tries each column on each gap. It adds to `left_out`, and gathers changes in `tried`."""
+
+    def __init__(
+        self,
+        counts: Sequence[Mapping[str, Tally]],
+        candidates: Mapping[str, Candidate],
+        left_out: dict[str, str],
+        *,
+        is_chosen: bool,
+    ) -> None:
+        self._counts, self._candidates, self._is_chosen = counts, candidates, is_chosen
+        self._left_out = left_out
+        self.tried: list[ColumnChange] = []
+
+    def finding(self, gap: FailingGap) -> Finding:
+        """Return what the columns say of a gap, the largest share first."""
+        rule, shares = gap.rule, dict[str, tuple[Explained, Levels]]()
+        for name, candidate in self._candidates.items():
+            if name in rule.by or not (tables := self._tables(gap, name)):
+                continue
+            if tables[1:] and not candidate.holds_days:
+                levels = levels_of(candidate, [table.cells for table in tables])
+                self.tried += tried_changes(gap, name, tables, levels)
+            levels = levels_of(candidate, [tables[0].cells])
+            if name not in (*rule.within, *rule.per) and (
+                share := share_of(gap, tables[0], levels)
+            ):
+                shares[name] = share, levels
+        ranked = sorted(
+            shares, key=lambda c: (shares[c][0].explained is None, -(shares[c][0].explained or 0))
+        )
+        sentences = of_gap(gap, {name: shares[name] for name in ranked})
+        explained = {name: shares[name][0].explained for name in ranked}
+        return Finding(rule.name, gap.metric.name, explained, list(sentences))
+
+    def _tables(self, gap: FailingGap, name: str) -> list[Table]:
+        """Return the cells by a column in each table that has them, unless it is left out."""
+        key, need = self._candidates[name].key, gap.rule.need
+        if name not in self._counts[0]:
+            self._left_out[name] = _UNREADABLE
+            return []
+        need = need._replace(grouping=_with(need.grouping, key))
+        cells = [counts[name]._cells(need) for counts in self._counts if name in counts]
+        tables, (values, codes) = [read_table(gap.rule, each) for each in cells], cells[0][key]
+        if len(values) > 10 * MOST_CATEGORIES:
+            self._left_out[name] = TOO_MANY
+        elif not self._is_chosen and is_output(gap, tables[0], codes):
+            self._left_out[name] = f"{OUTPUT}, or as good as it"
+        else:
+            return tables
+        return []

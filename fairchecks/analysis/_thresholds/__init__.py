@@ -1,1 +1,0 @@
-"""What the gate would say at other thresholds."""
