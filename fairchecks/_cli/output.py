@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from fairchecks._cli import release_ctrl_c
-from fairchecks._cli.flags import Format
 from fairchecks._outputs import BY_SUFFIX, Inputs, ReportFiles
+from fairchecks._storage.files import Format
 from fairchecks._storage.locations import (
     Location,
     Url,
