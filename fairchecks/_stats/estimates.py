@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairchecks._notes import Inconclusive, Note
-from fairchecks._util.arrays import Flags, Floats, Indices, divide, has_any
+from fairchecks._util.arrays import Flags, Floats, Indices, divide, divide_or_zero, has_any
 
 _ENDLESS = 1e9
 # A cluster of so many times the usual size shows that others like it may be missing.
@@ -37,7 +37,7 @@ class Clusters:
     def of(cls, totals: Floats, weights: Floats) -> Clusters:
         """Take the numerators and the denominators of each bucket."""
         whole = weights.sum(axis=1, keepdims=True)
-        shares, parts = (np.nan_to_num(divide(each, whole)) for each in (weights, totals))
+        shares, parts = divide_or_zero(weights, whole), divide_or_zero(totals, whole)
         return cls(shares, parts - parts.sum(axis=1, keepdims=True) * shares)
 
     @classmethod
