@@ -41,7 +41,7 @@ def test_a_ready_made_suite_fits_the_schema_and_loads_from_its_gx_json(path):
     assert loaded.expectations == fairchecks.gx.expectations(suite)
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_loans_pipeline_publishes_one_model_and_stops_the_other():
     first, second = succeeds(SAMPLES / "loans.py").split("=== A model")[1:]
     assert "Great Expectations: success\npandera: valid\nPublished." in first
@@ -49,14 +49,14 @@ def test_the_loans_pipeline_publishes_one_model_and_stops_the_other():
     assert "Nothing was published." in second
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_pandera_pipeline_names_the_group():
     out = succeeds(SAMPLES / "pandera_model.py")
     assert "gives a LazyFrame" in out
     assert "race='C': true positive rate" in out
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_checkpoint_pipeline_runs_twice(tmp_path):
     for _ in range(2):
         out = succeeds(SAMPLES / "gx_checkpoint.py", tmp_path)
@@ -83,7 +83,7 @@ def test_compas_fails_equalized_odds_and_keeps_predictive_parity(tmp_path):
 BLOCK = re.compile(r"(<!-- not run.*?-->\n)?^```(\w+)(?: title=\"(.+?)\")?\n(.*?)^```", re.M | re.S)
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(page, tmp_path):
     """Titled blocks become files, Python blocks run as one script, and then console blocks run.
@@ -155,7 +155,7 @@ def test_the_page_of_limits_gives_each_variable_with_its_default():
     rows = re.findall(
         r"^\| `(\w+)` \| ([\d,]+) ", (ROOT / "docs/reference/limits.md").read_text("utf-8"), re.M
     )
-    limits = [each for each in vars(_limits).values() if isinstance(each, _limits.Limit)]
+    limits = [each for each in vars(_limits).values() if isinstance(each, _limits.Cap)]
     assert dict(rows) == {limit.variable: f"{limit.default:,}" for limit in limits}
 
 

@@ -12,7 +12,7 @@ import yaml
 from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize(
     ("table", "status", "words"),
     [(FAIR, 0, "1 passed"), (UNFAIR, 1, "12 of 40"), (FAIR.drop("g"), 2, "could not run")],

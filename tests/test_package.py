@@ -63,7 +63,7 @@ def test_the_supported_versions_are_those_of_the_extras():
     assert ranges - declared == set()
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_wheel_holds_the_package_alone_and_runs_outside_the_checkout(tmp_path):
     succeeds("-m", "build", "--installer=uv", "--outdir", tmp_path, ROOT)
     (wheel,) = tmp_path.glob("*.whl")
@@ -71,7 +71,7 @@ def test_the_wheel_holds_the_package_alone_and_runs_outside_the_checkout(tmp_pat
         names = archive.namelist()
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"fairchecks"}
     assert "fairchecks/py.typed" in names
-    assert "fairchecks/_report/render/html/templates/style.css" in names
+    assert "fairchecks/_report/templates/style.css" in names
     succeeds("-m", "uv", "venv", "--python", sys.executable, tmp_path / "env")
     succeeds("-m", "uv", "pip", "install", "--python", tmp_path / "env", wheel)
     FOUR_FIFTHS.to_yaml(tmp_path / "suite.yaml")

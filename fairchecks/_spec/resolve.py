@@ -39,13 +39,17 @@ NEEDING_A_COLUMN = ("positive", "negative", "negative_label", "label_cutoff", "t
 _GOES_WITH = {"top": "rank", "area": "probabilities"}
 
 
+def _concerns(check: Check, option: str) -> bool:
+    """Whether a suite's option is meant for a check, which must then honour it or refuse it."""
+    # Whoever can be compared with a reference group is meant by `compare` too.
+    like = "reference" if option == "compare" else option
+    is_taken = any(takes(check.criterion, check._metric, name) for name in (option, like))
+    return is_taken or OPTIONS[option].is_binding
+
+
 def applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
     """Take from the suite the options that mean something to the check, or that it must refuse."""
-    kept = {
-        name: value
-        for name, value in shared.items()
-        if OPTIONS[name].is_binding or takes(check.criterion, check._metric, name)
-    }
+    kept = {name: value for name, value in shared.items() if _concerns(check, name)}
     # The suite's waivers go to their checks by name, once the names are known.
     given = inherit(check._options, kept | {"waivers": None})
     if "max_worsening" not in given:

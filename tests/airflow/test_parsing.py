@@ -118,7 +118,7 @@ print(json.dumps(masker.redact(f"{gate.read_options} {gate.join}")))
 """
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_credentials_in_templated_fields_are_masked(airflow_python):
     shown = airflow_python(SECRETS)
     assert ("lake" in shown, "-key" in shown, shown.count("***")) == (True, False, 2)

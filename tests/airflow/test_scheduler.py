@@ -18,7 +18,7 @@ from tests.airflow.conftest import settings
 from tests.airflow.test_samples import SAMPLES
 from tests.helpers import succeeds
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.newest
 
 # Only so that a scheduler which hangs ends the test.
 PATIENCE = dt.timedelta(minutes=10)

@@ -83,7 +83,7 @@ def test_the_verdict_on_a_file_reaches_openlineage(run, task, kind):
     assert [each["name"] for each in event["outputs"]] == ["/loans/judged"] * (task == "fair")
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_verdict_on_a_table_reaches_openlineage(run):
     (dataset,) = last_event(run, "table")["inputs"]
     assert dataset["name"] == "postgres.telling.decisions"

@@ -129,7 +129,7 @@ def test_zero_gaps_from_a_cutoff_on_the_wrong_scale_come_with_a_warning():
     assert "Everyone got a negative decision" in found.render("markdown")
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_no_format_reads_as_a_verdict():
     found = audit(COARSE, by="g", label="y", score="s", cutoff=0.5)
     page = Page(found.render("html"))

@@ -56,10 +56,10 @@ def test_two_hundred_groups_need_no_exponential_search():
     found = cutoffs(PARITY, table, margin=0)
     assert PARITY.evaluate(table.with_columns(p=found.expression())).passed
     assert not found.notes
-    assert "and 170 more rows" in str(found)
+    assert "And 170 more rows" in str(found)
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_margin_keeps_fresh_data_within_the_tolerance():
     breaches = {0: 0, "auto": 0}
     for seed in range(8):
@@ -149,7 +149,7 @@ def chosen(column="g", **options):
 
 
 @pytest.mark.parametrize("kind", [pl.Float64, pl.Float32, pl.String])
-@pytest.mark.parametrize("column", ["g", pytest.param("^.*$", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("column", ["g", pytest.param("^.*$", marks=pytest.mark.newest)])
 def test_the_expression_reads_spellings_blanks_and_scores_as_the_gate_does(kind, column):
     groups = pl.Series([" A", "ａ", "b", "B", None, " "], dtype=pl.Categorical)
     scores = pl.Series([0.7, 0.6, 0.3, 0.2, 0.4, 0.5]).cast(kind)

@@ -192,13 +192,13 @@ def test_the_command_and_the_page_of_a_failed_gate_name_the_columns(cli):
     assert "&#39;income&#39; accounts for" in page
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_cause_is_in_the_first_two_places_9_times_in_10(fault):
     assert planted_causes.found(fault, 2000, trials=10) >= 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_like_tables_seldom_have_a_change():
     assert planted_causes.changed(1000, trials=20, fault=next(iter(FAULTS))) <= 0.1
 

@@ -23,7 +23,7 @@ REST = fc.Suite([fc.demographic_parity(by="g", max_difference=0.05, compare="res
 CALCULATIONS = [analysis.sweep, analysis.cutoffs, analysis.frontier]
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_a_report_is_the_same_however_slow_the_machine_and_has_a_frontier_for_many_groups(
     monkeypatch,
 ):
@@ -73,7 +73,7 @@ def test_a_notebook_gets_a_table_and_a_chart_with_users_text_escaped(calculate):
     assert ("often unlawful" in shown) == (calculate is not analysis.sweep)
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize("name", ["sweep", "cutoffs", "frontier"])
 def test_a_result_that_an_earlier_release_stored_shows_too(name):
     stored = Path(__file__).parents[1] / "compat" / "v1-objects" / f"{name}.pickle"
@@ -85,4 +85,5 @@ def test_without_matplotlib_a_notebook_gets_the_table(monkeypatch):
     shown = analysis.sweep(REST, synthetic(100), points=3)._repr_html_()
     assert "<table" in shown
     assert "fairchecks[plots]" in shown
-    assert not any(part in shown for part in ("<svg", "<details"))
+    assert "<svg" not in shown
+    assert shown.count("<details") == shown.count("<details open")

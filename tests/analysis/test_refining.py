@@ -49,7 +49,7 @@ def test_the_same_ranking_gives_the_same_accuracy_on_any_scale(scale, spread_out
     assert not found.notes
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.usefixtures("_either_way")
 def test_files_and_databases_are_read_again_too(tmp_path, monkeypatch):
     monkeypatch.setattr(_refining, "_CUT_KEYS", 2)  # long statements are slow to build

@@ -74,7 +74,7 @@ def test_a_table_that_cannot_be_weighed_is_refused(table, fault):
         reweigh(table, by="g", label="y")
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.filterwarnings("ignore::Warning:fairlearn")
 def test_the_sample_judges_three_interventions_by_one_gate(capsys):
     from sample_pipelines.interventions import compare

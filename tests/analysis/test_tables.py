@@ -130,7 +130,7 @@ def test_charts_never_stop_a_run_that_the_suite_would_complete(table, form, monk
     assert "sweep" not in chart_tables(suite, tally)
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_importing_loads_neither_scipy_nor_pandas():
     loaded = succeeds("-c", "import sys, fairchecks.analysis; print(*sys.modules)").split()
     assert not {"scipy", "pandas"} & set(loaded)

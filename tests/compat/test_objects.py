@@ -22,7 +22,7 @@ from tests.helpers import approximately, figures, succeeds
 HERE = Path(__file__).parent
 SCRIPTS = {"v1": "v1-objects", "v2": "v2-objects", "v3": "v2-objects"}
 later_releases = pytest.mark.parametrize("release", ["v2", "v3"], indirect=True)
-pytestmark = pytest.mark.slow  # they hold arrays of NumPy 2, which NumPy 1 cannot unpickle
+pytestmark = pytest.mark.newest  # they hold arrays of NumPy 2, which NumPy 1 cannot unpickle
 
 
 @pytest.fixture(params=SCRIPTS)

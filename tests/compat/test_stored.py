@@ -84,7 +84,7 @@ def test_the_report_loads_with_every_value_that_it_stored():
     assert all("worsening" in r.tables for r in no_worse.evaluate(DRIVERS, baseline=report).results)
 
 
-@pytest.mark.slow  # it holds arrays of NumPy 2, which NumPy 1 cannot unpickle
+@pytest.mark.newest  # it holds arrays of NumPy 2, which NumPy 1 cannot unpickle
 def test_a_pickled_tally_and_report_open():
     tally, report = pickle.loads((V1 / "results.pickle").read_bytes())
     stored = json.loads((V1 / "report.json").read_text())

@@ -82,7 +82,7 @@ CHECKS |= {
         *("false_positive_rate", "true_negative_rate", "precision", "false_discovery_rate"),
         *("negative_predictive_value", "false_omission_rate", "accuracy", "f1", "auc"),
         *("brier_score", "mean_score", "mean_error", "mean_absolute_error", "scoring_rate"),
-        *("mean_squared_error", "balanced_accuracy", "standardized_score"),
+        *("mean_squared_error", "balanced_accuracy", "standardized_score", "log_loss", "quantile"),
     )
 }
 CHECKS |= {
@@ -96,6 +96,9 @@ CHECKS |= {
 }
 CHECKS["matched_score"] = CHECKS["matches"] | {"prediction": None}
 CHECKS["prices"] = CHECKS["mean_error"] | {"label": "price", "score": "quote", "max_difference": 5}
+CHECKS["top decile"] = CHECKS["quantile"] | {"q": 0.9}
+CHECKS["loss ceiling"] = CHECKS["cap"] | {"metric": "log_loss"}
+CHECKS["quantile floor"] = CHECKS["floor"] | {"metric": "quantile", "q": 0.25, "min_value": 0.25}
 PLAIN = [*CHECKS]
 CHECKS["exposure"] = {"criterion": "exposure", "min_ratio": 0.8}
 CHECKS["relevance"] = CHECKS["exposure"] | {"relevance": "w"}
@@ -103,6 +106,7 @@ RANKS = {"rank": "r", "query_id": "query"}
 ESTIMATED = {"probabilities": {"a": "b"}}
 GAPS = ("demographic_parity", "f1", "auc", "mean_score", "mean_absolute_error", "scoring_rate")
 FAMILIES = (*GAPS, "equalized_odds", "calibration", "proxy", "matches", "matched_score", "flips")
+LOSS_AND_QUANTILE = ("log_loss", "top decile")
 TWO = ("demographic_parity", "mean_score")
 WAIVER = {"owner": "risk team", "reason": "Retraining", "expires": "2999-01-01"}
 RATIO = {"max_difference": None, "min_ratio": 0.8}
@@ -113,12 +117,12 @@ CLASSES = {"label": "kind", "prediction": "guess"}
 # For each variant: the checks that it is tried on, their further options, and a change to the rows.
 VARIANTS = {
     "plain": (PLAIN, {}, None),
-    "confidence": ((*FAMILIES, "prices"), {"confidence": 0.9}, None),
-    "weight": ((*FAMILIES, "prices"), {"weight": "w", "confidence": 0.95}, None),
-    "count": (FAMILIES, {"count": "n"}, None),
+    "confidence": ((*FAMILIES, "prices", *LOSS_AND_QUANTILE), {"confidence": 0.9}, None),
+    "weight": ((*FAMILIES, "prices", "log_loss"), {"weight": "w", "confidence": 0.95}, None),
+    "count": ((*FAMILIES, *LOSS_AND_QUANTILE), {"count": "n"}, None),
     "count and weight": (TWO, {"count": "n", "weight": "w"}, None),
-    "per": (FAMILIES, {"per": "k"}, None),
-    "ratio": (GAPS, RATIO, None),
+    "per": ((*FAMILIES, *LOSS_AND_QUANTILE), {"per": "k"}, None),
+    "ratio": ((*GAPS, *LOSS_AND_QUANTILE), RATIO, None),
     "ratio with confidence": (TWO, RATIO | {"confidence": 0.95, "on_inconclusive": "warn"}, None),
     "only a warning": (TWO, {"on_inconclusive": "warn"}, lambda t: t.with_columns(p=1, s=0.5)),
     "where": (GAPS, {"where": {"k": "north", "x": {"above": -1}}}, None),
@@ -134,11 +138,11 @@ VARIANTS = {
         {"confidence": 0.9, "weight": "w"},
         None,
     ),
-    "rest": (GAPS, {"compare": "rest"}, None),
+    "rest": ((*GAPS, *LOSS_AND_QUANTILE), {"compare": "rest"}, None),
     "rest above": (TWO, {"compare": "rest", "direction": "above", "weight": "w"}, None),
     "reference": (GAPS, {"reference": "b"}, None),
     "reference below": (TWO, {"reference": "c", "direction": "below"} | RATIO, None),
-    "within": (GAPS, {"within": "k"}, None),
+    "within": ((*GAPS, "log_loss"), {"within": "k"}, None),
     "within the rest": (TWO, {"within": "k", "compare": "rest", "confidence": 0.9}, None),
     "no overlap": (TWO, {"within": "t"}, lambda t: t.with_columns(t=pl.col("g") == "a")),
     "intersection": (TWO, {"by": ["g", "h"], "name": "both", "severity": "warning"}, None),
@@ -172,15 +176,15 @@ VARIANTS = {
     "exact": (TWO, {"exact_groups": True}, lambda t: every(t, 9, "g", "A")),
     "late labels": (("f1", "auc"), {"missing_values": "exclude"}, lambda t: every(t, 5, "y")),
     "late prices": (("prices",), {"missing_values": "exclude"}, lambda t: every(t, 5, "price")),
-    "empty": (FAMILIES, {}, lambda t: t.clear()),
+    "empty": ((*FAMILIES, *LOSS_AND_QUANTILE), {}, lambda t: t.clear()),
     "one group": (FAMILIES, {}, lambda t: t.filter(g="a")),
-    "constant": (FAMILIES, {}, lambda t: t.with_columns(p=1, s=0.5)),
+    "constant": ((*FAMILIES, *LOSS_AND_QUANTILE), {}, lambda t: t.with_columns(p=1, s=0.5)),
     "one label": (("precision", "equalized_odds", "auc"), {}, lambda t: t.with_columns(y=1)),
-    "inverted": (("accuracy", "auc"), {}, lambda t: t.with_columns(y=1 - pl.col("y"))),
-    "crowded": (("auc",), {}, lambda t: t.with_columns(s=1e6 + pl.col("s"))),
+    "inverted": (("accuracy", "auc", "log_loss"), {}, lambda t: t.with_columns(y=1 - pl.col("y"))),
+    "crowded": (("auc", "top decile"), {}, lambda t: t.with_columns(s=1e6 + pl.col("s"))),
     "present model": (GAPS[:2], {"baseline_prediction": "old_p"} | ONLY_WORSENING, None),
     "present score": (
-        ("mean_score", "auc", "calibration"),
+        ("mean_score", "auc", "calibration", *LOSS_AND_QUANTILE),
         {"baseline_score": "old_s", "max_worsening": 0.02, "confidence": 0.9},
         None,
     ),
@@ -190,7 +194,7 @@ VARIANTS = {
         None,
     ),
     "cluster": (
-        (*TWO, "f1", "scoring_rate", "standardized_score", "flips", "floor", "shares"),
+        (*TWO, "f1", "scoring_rate", "standardized_score", "flips", "floor", "shares", "log_loss"),
         {"cluster": "id", "confidence": 0.95},
         lambda t: t.with_columns(id=(pl.col("s") * 60).floor()),
     ),
@@ -209,7 +213,11 @@ VARIANTS = {
         None,
     ),
     "horizon": (FAMILIES, {"horizon": 365, "confidence": 0.95}, None),
-    "report": (GAPS, {"baseline": "earlier.json", "max_worsening": 0.05}, None),
+    "report": (
+        (*GAPS, *LOSS_AND_QUANTILE),
+        {"baseline": "earlier.json", "max_worsening": 0.05},
+        None,
+    ),
     "report of the rest": (
         TWO,
         {"baseline": "earlier.json", "compare": "rest"} | ONLY_WORSENING,

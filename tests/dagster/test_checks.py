@@ -45,7 +45,7 @@ def told(checks, key="message"):
     return check.metadata[key].value
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_sample_publishes_the_fair_table_and_not_the_unfair_or_broken_one():
     out = succeeds(ROOT / "sample_pipelines/dagster_assets.py")
     fair, unfair, broken = out.split("\nThe ")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.warehouses import agreement, engines
 
-pytestmark = [pytest.mark.spark, pytest.mark.slow]
+pytestmark = [pytest.mark.spark, pytest.mark.newest]
 
 
 @pytest.fixture

@@ -65,7 +65,7 @@ def test_a_program_with_a_handler_of_its_own_is_left_alone(monkeypatch):
     assert interruptibly(lambda: signal.set_wakeup_fd(-1)) == -1
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_command_stops_with_130_one_line_and_no_report(tmp_path):
     FOUR_FIFTHS.to_yaml(tmp_path / "suite.yaml")
     (tmp_path / "report.json").write_text(FOUR_FIFTHS.evaluate(FAIR).render("json"))
@@ -86,7 +86,7 @@ def test_the_command_stops_with_130_one_line_and_no_report(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["rows.csv", "suite.yaml"]
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_command_stops_while_it_waits_for_its_suite(tmp_path):
     (tmp_path / "report.json").write_text(FOUR_FIFTHS.evaluate(FAIR).render("json"))
     os.mkfifo(tmp_path / "suite.yaml")
@@ -100,7 +100,7 @@ def test_the_command_stops_while_it_waits_for_its_suite(tmp_path):
     assert not (tmp_path / "report.json").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_polars_and_a_relation_stop_in_the_middle_of_a_query():
     """In a process of its own, where nothing has replaced the handler that Polars installs."""
     succeeds("-c", "from tests.engines.test_interrupts import queries; queries()", cwd=ROOT)

@@ -130,7 +130,7 @@ def test_saved_suites_of_great_expectations():
     assert_agrees(find, range(10))
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_saved_schemas_of_pandera():
     for raw, suite, reshaped, plain in map(reshaped_case, range(20)):
         schema = pandera.polars.DataFrameSchema(checks=fairchecks.pandera.checks(suite))

@@ -40,7 +40,7 @@ spark.stop()
 """
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_two_executors_count_and_neither_a_row_nor_python_leaves_them(tmp_path):
     pyspark = need_spark()
     script = tmp_path / "job.py"
@@ -60,7 +60,7 @@ def test_two_executors_count_and_neither_a_row_nor_python_leaves_them(tmp_path):
     assert all("HashAggregate" in plan and "Python" not in plan for plan in plans)
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_ctrl_c_cancels_the_job_and_is_no_error_that_a_caller_would_retry(spark):
     context = spark.sparkContext
     jobs = context.statusTracker().getActiveJobsIds
@@ -86,7 +86,7 @@ def test_ctrl_c_cancels_the_job_and_is_no_error_that_a_caller_would_retry(spark)
     assert FOUR_FIFTHS.evaluate(endless.limit(10)).rows == 10
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_sample_job_publishes_only_the_fair_batch(tmp_path):
     need_spark()
     out = succeeds(ROOT / "sample_pipelines/spark_job.py", cwd=tmp_path)

@@ -139,7 +139,7 @@ def test_a_database_sends_back_no_more_than_the_limit(database, monkeypatch):
         judge(database.scan(UNFAIR.with_columns(id=pl.int_range(120))), by="id")
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_the_sample_pipeline_publishes_only_the_fair_batch():
     assert succeeds(ROOT / "sample_pipelines/warehouse.py").splitlines() == [
         "uses_postcode=False: passed=True, published=100000",

@@ -139,7 +139,7 @@ def test_mysqls_default_collation_merges_no_groups(mysql, kind):
 
 
 @pytest.mark.spark
-@pytest.mark.slow  # Spark 3 has none
+@pytest.mark.newest  # Spark 3 has none
 def test_sparks_collations_merge_no_groups(spark):
     query = f"SELECT g COLLATE UNICODE_CI_AI AS g, p FROM VALUES {VALUES} AS t(g, p)"
     assert_exact(spark.sql(query))

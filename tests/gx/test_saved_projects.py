@@ -112,14 +112,14 @@ def test_an_expectation_from_a_newer_release_is_refused_and_not_dropped(change):
 def test_where_the_guard_has_no_hold_the_user_gets_an_error(monkeypatch):
     monkeypatch.setattr(ExpectationSuiteSchema, "dump", ExpectationSuiteSchema.dump.__wrapped__)
     with pytest.raises(ImportError, match="skipped in silence"):
-        _saving.confirm_hold()
+        _saving.confirm_round_trip()
 
 
 @pytest.mark.parametrize("outcome", [{"success": True}, {"success": False}])
 def test_a_gx_that_gives_the_unfair_table_no_failure_of_its_own_is_refused(monkeypatch, outcome):
     monkeypatch.setattr(ExpectDemographicParity, "_validate", lambda *_, **__: outcome)
     with pytest.raises(ImportError, match="skipped in silence"):
-        _saving.confirm_hold()
+        _saving.confirm_round_trip()
 
 
 def limited(ratio, **options):

@@ -267,3 +267,19 @@ class TestTheSuitesName:
         self.named("auto").tally(EVEN, partition=2).save(tmp_path / "2.tally.json")
         with pytest.raises(fc.DataError, match="'auto' and 'card'"):
             history.window(last=2)
+
+
+def in_regions(*regions):
+    return pl.concat(EVEN.with_columns(region=pl.lit(region)) for region in regions)
+
+
+def test_a_regular_segment_that_vanishes_blocks(after):
+    result = after(in_regions("north", "south"), in_regions("north"), suite=gate(per="region"))
+    assert (result.blocking, result.reason) == (True, "absent_group")
+    assert "'south'" in result.message
+
+
+def test_segments_that_follow_one_another_are_not_missed(fill):
+    suite = gate(per="region")
+    history = fill({ago(13 - day): in_regions(f"week {day // 7}") for day in range(14)}, suite)
+    assert suite.evaluate(history.window(days=14)).passed

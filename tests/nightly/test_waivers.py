@@ -61,7 +61,7 @@ def test_what_a_waiver_does(table, waivers, expected):
 def test_it_holds_through_its_last_day(monkeypatch):
     suite = waived({"expires": dt.date(2027, 3, 31)})
     for day, state in ((dt.date(2027, 3, 31), "applied"), (dt.date(2027, 4, 1), "expired")):
-        monkeypatch.setattr("fairchecks._judge.over_time.waivers.today", lambda day=day: day)
+        monkeypatch.setattr("fairchecks._judge.gate.today", lambda day=day: day)
         assert outcome(suite, UNFAIR)[2] == state
 
 
@@ -150,7 +150,7 @@ def blocks(call, error):
         (UNFAIR.clear(), {}, True),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.newest
 def test_it_has_the_same_effect_through_every_entry_point(table, change, expected, cli):
     check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.8)
     suite = fc.Suite(check, waivers=[WAIVER | {"check": fc.Suite(check).names[0]} | change])

@@ -56,7 +56,7 @@ def test_an_old_pandera_refuses_a_schema_for_spark_and_a_new_one_gates_it(spark)
         schema.validate(spark.createDataFrame(UNFAIR.rows(), UNFAIR.columns))
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.spark
 def test_a_model_for_spark_gates_with_an_error_that_can_be_read(spark):
     import pandera.pyspark
@@ -131,7 +131,7 @@ def test_a_check_that_a_child_lists_again_runs_once():
     assert [len(check.suite.checks) for check in Child.to_schema().checks] == [2]
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize("options", [{}, {"strict": "filter"}])
 def test_a_generated_model_keeps_the_checks_of_its_schema(options):
     columns = {"g": pandera.polars.Column(str), "p": pandera.polars.Column(int)}

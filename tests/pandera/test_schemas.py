@@ -218,7 +218,7 @@ def test_a_schema_with_named_checks_round_trips(host, route, whole):
         loaded.validate(host.of(UNFAIR))
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_a_generated_script_keeps_the_checks():
     names = {}
     exec(pa.DataFrameSchema(checks=checks(NAMED)).to_script(), names)
@@ -258,7 +258,7 @@ def test_a_pandas_table_remembers_the_whole_schema():
     assert schema.validate(FAIR.to_pandas()).pandera.schema is schema
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_a_library_that_is_imported_later_is_gated_too():
     script = """
 import sys, fairchecks as fc, fairchecks.pandera

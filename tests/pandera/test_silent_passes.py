@@ -82,7 +82,7 @@ def test_a_check_on_a_column_is_refused_and_not_skipped(host):
             schema.validate(host.of(UNFAIR))
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_a_saved_schema_does_not_load_without_fairchecks(tmp_path):
     GATED.to_yaml(tmp_path / "schema.yaml")
     script = "import pandera.polars as pa; pa.DataFrameSchema.from_yaml('schema.yaml')"

@@ -42,7 +42,7 @@ def assert_whole(rows):
     assert (rows["id"].n_unique(), len(rows), round % 2) == (ROWS, ROWS, 0)
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize("format", ["parquet", "delta"])
 def test_on_a_disk(format, tmp_path):
     for _ in killed(tmp_path / "out", format, 4):
@@ -51,7 +51,7 @@ def test_on_a_disk(format, tmp_path):
             assert_whole(pl.read_parquet(draft))
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_on_s3(lake, s3):
     for _ in killed(f"{lake}/out.parquet", "parquet", 3):
         (name,) = s3.files.find(lake)

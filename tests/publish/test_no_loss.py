@@ -91,7 +91,7 @@ class TestTheIndexOfPandas:
     "table",
     [
         with_x(NOON, pa.timestamp("us", "+05:30")),
-        pytest.param(with_x([1, 2], pa.list_view(pa.int64())), marks=pytest.mark.slow),
+        pytest.param(with_x([1, 2], pa.list_view(pa.int64())), marks=pytest.mark.newest),
         with_x(Decimal("1.5"), pa.decimal256(50, 1)),
     ],
 )
@@ -213,7 +213,7 @@ class TestOverwritingPartitions:
         ("kept", "rerun"),
         [
             *((1, 2), ("a", None), (True, False), (dt.date(2026, 1, 1), NOON.date())),
-            pytest.param("a", "it's", marks=pytest.mark.slow),  # which an old deltalake refuses
+            pytest.param("a", "it's", marks=pytest.mark.newest),  # which an old deltalake refuses
         ],
     )
     def test_a_rerun_replaces_only_its_own(self, kept, rerun):

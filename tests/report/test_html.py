@@ -12,10 +12,8 @@ import pytest
 
 import fairchecks as fc
 from fairchecks._records import Waiver
-from fairchecks._report.html import to_html
-from fairchecks._report.words import answer
+from fairchecks._report.tables import rows_by_metric
 from fairchecks.analysis import explain
-from fairchecks.gx._expectations import group_tables
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, people, selections, suite_of
 
 # ProPublica's published counts, as (TP, FN, FP, TN).
@@ -68,6 +66,10 @@ def report_of(table, *checks, **options):
     return suite_of(*checks, **options).evaluate(table)
 
 
+def to_html(report):
+    return report.render("html")
+
+
 def summary(report):
     return Page(to_html(report)).text.split("The checks")[0]
 
@@ -82,9 +84,10 @@ def test_compas_opens_with_the_verdict_and_shows_both_sides_and_the_base_rates(c
     page = Page(compas[1])
     opening = page.text.split("Where the criteria conflict")[0]
     assert "Blocked: a fairness check failed" in opening
-    rates = "44.8% for 'black' (805 of 1,795) and 23.5% for 'white' (349 of 1,488)"
-    assert f"{rates}: a gap of 21.4 percentage points" in opening
-    assert "Yes, within the limit. The widest gap is 3.8 percentage points" in opening
+    rates = ["44.8% for 'black' (805 of 1,795)", "23.5% for 'white' (349 of 1,488)"]
+    assert all(text in opening for text in (*rates, "a difference of 0.214, over the limit"))
+    assert "Yes, within the limit." in opening
+    assert "a difference of 0.038, within the limit" in opening
     assert "51.4% of 'black' and 39.4% of 'white'" in opening
     dispute = {"51.4%", "39.4%", "44.8%", "23.5%", "63.0%", "59.1%"}
     assert dispute | {"Predictive parity by g: PASS"} <= set(page.labels())
@@ -109,7 +112,7 @@ def test_a_saved_report_gives_the_same_page_whatever_matplotlibs_settings(compas
 
 
 def test_a_fragment_has_no_ids_and_styles_nothing_else():
-    html = to_html(FOUR_FIFTHS.evaluate(UNFAIR), is_document=False)
+    html = FOUR_FIFTHS.evaluate(UNFAIR)._repr_html_()
     assert not {"id", "href"} & {name for name, _ in Page(html).attributes}
     (sheet,) = re.findall("<style>(.*?)</style>", html, re.S)
     rules = re.findall(
@@ -183,7 +186,7 @@ EVERY_KIND = [
 ]
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_every_kind_of_check_has_its_chart_and_its_message():
     report = report_of(people(), *EVERY_KIND)
     page = Page(to_html(report))
@@ -205,18 +208,18 @@ class TestWithoutCharts:
         ("table", "options", "opening"),
         [
             (FAIR, {}, "Every check passed"),
-            (FAIR, {}, "too few people to be sure"),
+            (FAIR, {}, "too few to be sure of this pass"),
             (UNFAIR, {"severity": "warning"}, "Not blocked, but 1 check did not pass"),
             (
                 UNFAIR,
                 {"max_difference": 0.25},
-                "Whether the true figure breaks the limit is not certain.",
+                "whether it breaks the limit is not certain",
             ),
-            (UNFAIR, {"min_ratio": 0.8}, "a ratio of 0.500, where at least 0.8 is required"),
+            (UNFAIR, {"min_ratio": 0.8}, "a ratio of 0.500, under the limit of 0.8"),
             (
                 UNFAIR,
                 {"max_difference": 0.29999},
-                "30.0 percentage points, where the limit is 29.999",
+                "0.300, over the limit of 0.29999",
             ),
             (FAIR, {"confidence": 0.95}, "Blocked: a fairness check could not be decided"),
             (
@@ -285,20 +288,19 @@ def test_the_sweep_and_the_frontier_are_drawn_with_the_legal_warning():
         ({"a": (400, 1000), "b": (40, 100), "c": (80, 100)}, {"reference": "B"}, "bc"),
     ],
 )
-def test_of_groups_that_tie_the_summary_names_those_that_the_message_does(
+def test_of_groups_that_tie_the_message_names_those_that_were_compared(
     groups, options, named, limit
 ):
     check = fc.demographic_parity(by="g", prediction="p", **options, **limit)
     (result,) = fc.evaluate(selections(**groups), check).results
-    for text in (answer(result), result.message.partition(":")[0]):
-        assert set(re.findall(r"for '(\w)'", text)) == set(named)
+    assert set(re.findall(r"for '(\w)'", result.message.partition(":")[0])) == set(named)
 
 
 def test_a_table_that_is_cut_keeps_the_reference_and_not_its_equal():
     table = selections(a=(400, 1000), b=(40, 100), c=(80, 100), d=(70, 100))
     check = fc.demographic_parity(by="g", prediction="p", reference="b", max_difference=0.1)
-    (kept,) = group_tables(fc.evaluate(table, check).results[0], 2)
-    assert [row.group["g"] for row, _ in kept.rows] == ["c", "b"]
+    ((kept, _),) = rows_by_metric(fc.evaluate(table, check).results[0], 2)
+    assert [row.group["g"] for row in kept] == ["c", "b"]
 
 
 def test_a_right_to_left_name_is_isolated_by_real_tags():

@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
-from fairchecks._stats.design import WEIGHTED
+from fairchecks._stats.design import WEIGHTED, ShareSums
 from tests.helpers import confusions, judge, people, repeated
 
 
@@ -116,7 +116,7 @@ def test_equal_weights_give_the_bounds_of_no_weights():
 def test_rare_successes_with_heavy_weights_count_for_less_than_kish_says():
     # 2 successes of weight 10 and 180 failures of weight 1: p = 0.1, and Kish's size is 105.3.
     expected = 0.1 * 0.9 * 200**2 / (0.81 * 200 + 0.01 * 180)
-    found = WEIGHTED.shares(np.array([[20.0, 180, 200, 180, 182]]))
+    found = WEIGHTED.shares(ShareSums(*np.array([[20.0], [180], [200], [180], [182]])))
     assert found.effective_size == pytest.approx([expected])
 
 

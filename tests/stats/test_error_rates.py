@@ -6,7 +6,7 @@ from benchmarks import error_rates, other_bounds, real_rows
 from tests.helpers import repeated
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize("groups", error_rates.GROUPS)
 def test_at_the_tolerance_false_failures_stay_under_5_percent_and_false_passes_under_6(groups):
     fails, passes = error_rates.worst_errors(groups, (2_000, 10_000_000), trials=2_000)
@@ -25,7 +25,7 @@ def test_the_simulation_gives_the_verdicts_of_the_whole_gate():
         assert found == list(error_rates.verdicts(scenario, 40))
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize("name", other_bounds.SCENARIOS)
 def test_each_other_kind_of_bound_is_seldom_wrong_at_the_tolerance(name):
     # With 150 trials, a true rate of 5% stays under 10% all but once in 200 seeds.
@@ -33,7 +33,7 @@ def test_each_other_kind_of_bound_is_seldom_wrong_at_the_tolerance(name):
 
 
 # With 200 trials, a true rate of 5% stays under 10% all but once in 1,000 seeds.
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize(
     "name", [name for name in real_rows.CLUSTERED if "5,000" not in name][1::2]
 )
@@ -44,7 +44,7 @@ def test_with_cluster_few_verdicts_are_false(name):
     assert found["pass"] < 0.1
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_with_a_horizon_few_years_have_a_false_failure_and_a_fall_is_soon_caught():
     plain, sizes = real_rows.DIFFERENCE, real_rows.TWO_GROUPS
     assert real_rows.false_years(plain, sizes, last=7, years=10) > 0.7
@@ -53,7 +53,7 @@ def test_with_a_horizon_few_years_have_a_false_failure_and_a_fall_is_soon_caught
     assert real_rows.delay(ratio, real_rows.FOUR_GROUPS, 7, 0.5, 0.15, trials=9) <= 4
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_a_harmless_challenger_passes_and_one_at_the_limit_seldom_does():
     suite = real_rows.gate(baseline_prediction="old", max_worsening=0.02)
     harmless, at_the_limit = (
@@ -65,7 +65,7 @@ def test_a_harmless_challenger_passes_and_one_at_the_limit_seldom_does():
     assert at_the_limit["pass"] < 0.11
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 def test_rare_heavy_weights_seldom_fail_a_small_group():
     suite = real_rows.gate(weight="w", count=None, max_difference=0.1)
     suites = [real_rows.without_heavy_rule(suite), suite]
@@ -73,7 +73,7 @@ def test_rare_heavy_weights_seldom_fail_a_small_group():
     assert with_it["fail"] <= 0.06 < without["fail"]
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize("name", list(real_rows.PLANS)[::2])
 def test_the_planned_rows_give_the_verdict_about_as_often_as_asked(name):
     assert 0.7 < real_rows.planned_power(name, 200)[1] < 0.9

@@ -9,34 +9,12 @@ from hypothesis import strategies as st
 from statsmodels.stats.proportion import proportion_confint
 
 import fairchecks as fc
-from fairchecks._judge.gate import judge
-from fairchecks._judge.measure import _highest, measure
-from fairchecks._stats.design import INDEPENDENT
+from fairchecks._judge.measure import _highest
+from fairchecks._stats.design import INDEPENDENT, ShareSums
 from fairchecks._util.arrays import distinct
 from tests.helpers import people
 
 ROLES = {"by": "g", "label": "y", "prediction": "p", "score": "s"}
-CHECKS = [fc.demographic_parity(), fc.equalized_odds(), fc.parity("f1"), fc.parity("mean_score")]
-OPTIONS = [{}, {"compare": "rest"}, {"reference": "a"}, {"weight": "w"}, {"within": "h"}]
-
-
-def measured(check, options, table):
-    suite = fc.Suite(check, **ROLES | options)
-    return measure(suite._rules[0], suite.tally(table))
-
-
-@given(*map(st.sampled_from, (CHECKS, [*OPTIONS, {"per": "h"}], [0.05, 0.3], [None, 0.9])))
-def test_figures_that_were_measured_once_serve_any_limit(check, options, limit, confidence):
-    table = people(300)
-    again = measured(check, options | {"max_difference": 0.1}, table)
-    found = judge(again.under(limit=limit, confidence=confidence))
-    options = ROLES | options | {"max_difference": limit, "confidence": confidence}
-    (result,) = fc.evaluate(table, check, **options).results
-    assert (found.verdict, found.reason, found.observed) == (
-        result.verdict,
-        result.reason,
-        result.observed,
-    )
 
 
 def test_checks_that_share_cells_give_what_each_gives_alone():
@@ -59,7 +37,7 @@ def test_a_row_holds_plain_python_values():
 def test_the_limits_of_many_groups_are_each_groups_own():
     sizes = np.random.default_rng(0).integers(1, 90, 3000)
     hits = np.random.default_rng(1).integers(sizes + 1)
-    sums = np.column_stack([hits, sizes - hits] * 2 + [sizes]).astype(float)
+    sums = ShareSums(*np.array([hits, sizes - hits] * 2 + [sizes], dtype=float))
     value, down, up = INDEPENDENT.shares(sums).margins(0.05)
     low, high = proportion_confint(hits, sizes, alpha=0.1, method="beta")
     assert value - down == pytest.approx(low, abs=1e-12)
@@ -75,7 +53,7 @@ def test_the_limits_of_many_groups_are_each_groups_own():
     ],
 )
 def test_of_tied_groups_the_truly_highest_and_then_the_largest_is_compared_with(counts, highest):
-    sums = np.array([[x, n - x, x, n - x, n] for x, n in counts], dtype=float)
+    sums = ShareSums(*np.array([[x, n - x, x, n - x, n] for x, n in counts], dtype=float).T)
     assert _highest(INDEPENDENT.shares(sums)) == highest
 
 

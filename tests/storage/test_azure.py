@@ -14,7 +14,7 @@ from fairchecks._storage.locations import fault_of, locate
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, figures
 from tests.stores import SECRET
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.newest
 EXPECTED = figures(FOUR_FIFTHS.evaluate(UNFAIR))
 LENIENT = fc.Suite(fc.demographic_parity(by="g", prediction="p", min_ratio=0.1))
 

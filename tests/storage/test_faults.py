@@ -11,7 +11,7 @@ import fairchecks as fc
 from tests.helpers import FAIR, FOUR_FIFTHS
 from tests.stores import KEY, SECRET
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.newest
 _RNG = np.random.default_rng(0)
 ROWS = pl.DataFrame({name: _RNG.integers(0, 2, 3_000_000) for name in "gp"})
 

@@ -323,7 +323,7 @@ def test_a_name_that_deltalake_would_take_for_another_table_is_refused(s3, lake,
         FOUR_FIFTHS.publish(FAIR, f"{lake}/{name}", format="delta", mode="overwrite")
 
 
-@pytest.mark.slow  # an old deltalake holds the GIL, which the relay's thread needs
+@pytest.mark.newest  # an old deltalake holds the GIL, which the relay's thread needs
 def test_the_settings_for_encryption_reach_the_uploads_of_delta(lake, relay):
     settings = {"s3_additional_kwargs": {"ServerSideEncryption": "AES256"}, "requester_pays": True}
     options = {"format": "delta", "storage_options": relay.options | settings}

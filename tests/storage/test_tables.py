@@ -132,7 +132,7 @@ def test_a_hint_that_is_behind_is_followed_upwards_or_refused(iceberg):
     assert figures(FOUR_FIFTHS.evaluate(fc.scan(folder.parent))) == EXPECTED
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize("mode", ["name", "id"])
 def test_renamed_columns_are_read_by_their_new_names(tmp_path, mode):
     table = UNFAIR.with_columns(fair=FAIR["p"], inside=pl.struct("g")).rename(

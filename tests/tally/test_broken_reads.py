@@ -47,7 +47,7 @@ def test_a_query_that_is_cut_off_by_no_ordinary_error(suite, error):
         suite.evaluate(frame.map_batches(step, streamable=True, projection_pushdown=False))
 
 
-@pytest.mark.slow  # the oldest Polars hands over no batches, and would read for ever
+@pytest.mark.newest  # the oldest Polars hands over no batches, and would read for ever
 def test_a_query_is_stopped_when_its_rows_are_refused(monkeypatch):
     monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "100")
     table = people(3000).with_row_index("id")

@@ -23,7 +23,7 @@ from fairchecks._engines.sources import Source
 from fairchecks._spec.rule import plan_for
 from fairchecks._tally import cells as arrays
 from fairchecks._tally.cells import Cells, as_text
-from fairchecks._tally.derived import Row
+from fairchecks._tally.derived import GroupByInputs
 from fairchecks._tally.group_by import Grouping, Key
 from tests.helpers import FOUR_FIFTHS, UNFAIR, Watched, people
 
@@ -206,7 +206,7 @@ def test_more_values_than_a_code_can_hold_stay_apart(values, dtype, densely):
 
 
 def test_a_batch_that_was_coded_before_the_grid_grew_lands_in_its_places():
-    grid, row = SumArrays(2), Row({}, {}, {}, {})
+    grid, row = SumArrays(2), GroupByInputs({}, {}, {}, {})
     grid.add(row, [np.int16([0, 1]), np.int16([2, 0])], [2, 3], 2)
     grid.add(row, [np.int16([1, 2]), np.int16([0, 1])], [3, 2], 2)
     assert grid.totals["rows"].tolist() == [[0, 0, 1], [2, 0, 0], [0, 1, 0]]

@@ -29,7 +29,7 @@ def test_a_limit_that_is_no_number_is_refused(monkeypatch):
         judge(IDS)
 
 
-@pytest.mark.slow
+@pytest.mark.newest
 @pytest.mark.parametrize(
     "checks",
     [
