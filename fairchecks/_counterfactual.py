@@ -97,7 +97,7 @@ def _worlds(column: Any, to: Mapping[Any, Any] | None) -> list[tuple[Any, Any]]:
                 f"to gives the group {quote(lacking[0])} no new value that the table holds. "
                 "Map each group to another."
             )
-        choices = [np.array([row_of.get(moves.get(text), at) for at, text in enumerate(texts)])]
+        choices = [np.array([row_of.get(moves.get(text), row) for row, text in enumerate(texts)])]
     if not any((texts[rows] != texts).any() for rows in choices if len(rows)):
         raise SpecError(f"Nobody's {quote(column.name)} would change, so no decision could flip.")
     return [(texts[rows] != texts, column[rows.tolist()]) for rows in choices]

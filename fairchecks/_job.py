@@ -21,7 +21,7 @@ from fairchecks._storage.locations import (
     is_name,
 )
 from fairchecks._suite import Suite, earlier_results
-from fairchecks._tally.history import History, Span, is_in_history
+from fairchecks._tally.history import History, WindowSpec, is_in_history
 from fairchecks._tally.partitions import PartitionId, partition_id
 from fairchecks._tally.tally import Tally
 from fairchecks.errors import SpecError
@@ -55,7 +55,9 @@ class Job:
     @property
     def _inputs(self) -> Inputs:
         rules = self._suite._rules if self._suite else ()
-        reports = [n for n in (self.baseline, *(rule.baseline for rule in rules)) if is_name(n)]
+        reports = [
+            name for name in (self.baseline, *(rule.baseline for rule in rules)) if is_name(name)
+        ]
         is_complete = self._suite is not None and (
             self.baseline is not None or not any(map(_lacks_baseline, rules))
         )
@@ -115,7 +117,7 @@ class Job:
         option = "until" if table is None else "partition"
         end = None if (given := getattr(self, option)) is None else partition_id(given, option)
         history = History(self.history)
-        Span(self.last, self.days, end, self.max_missing_days, dt.date.min)  # before the scan
+        WindowSpec(self.last, self.days, end, self.max_missing_days, dt.date.min)  # before the scan
         earlier_results(suite._rules, self.baseline)  # and before a partition is replaced
         sources = () if table is None else self.save_tally(suite, table, ())._sources
         window = history.window(

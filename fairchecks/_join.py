@@ -32,7 +32,7 @@ from fairchecks.errors import DataError, SpecError
 WantedColumns = dict[str, pl.Series]
 
 
-def tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tally:
+def _tally_frames(predictions: object, plan: Plan, links: Sequence[Link]) -> Tally:
     """Join, and then count what the plan asks for."""
     reading, keyed_plan = Reading(), with_keys(plan, links)
     tables = [_read(predictions, keyed_plan, links[0].keys, reading)]
@@ -75,23 +75,23 @@ def _read(table: object, plan: Plan, keys: tuple[str, ...], reading: Reading) ->
 
 
 def _collect(source: Source, plan: Plan) -> WantedColumns:
-    held = {column: role for column, role in plan.columns.items() if column in source.names}
-    if not held:
+    present = {column: role for column, role in plan.columns.items() if column in source.names}
+    if not present:
         return {}
-    frames = source.read(source.find(held))
+    frames = source.read(source.find(present))
     parts = [collect(frames)] if isinstance(frames, pl.LazyFrame) else [*frames]
-    for name, dtype in zip(held, parts[0].dtypes, strict=True):
+    for name, dtype in zip(present, parts[0].dtypes, strict=True):
         if dtype.is_nested() or dtype == pl.Object:
             refuse_type(name, dtype.base_type(), as_number=False)
     return {
-        name: pl.concat(_alike([part.to_series(at) for part in parts]))
-        for at, name in enumerate(held)
+        name: pl.concat(_alike([part.to_series(position) for part in parts]))
+        for position, name in enumerate(present)
     }
 
 
 def _alike(columns: list[pl.Series]) -> list[pl.Series]:
     """Give columns one type, through plain text where theirs differ."""
-    return columns if len({each.dtype for each in columns}) == 1 else [*map(as_text, columns)]
+    return columns if len({column.dtype for column in columns}) == 1 else [*map(as_text, columns)]
 
 
 def _key(values: pl.Series) -> pl.Series:
@@ -103,7 +103,7 @@ def _key(values: pl.Series) -> pl.Series:
 
 
 def _match(
-    predictions: WantedColumns, other: WantedColumns, link: Link, at: int
+    predictions: WantedColumns, other: WantedColumns, link: Link, table_index: int
 ) -> tuple[pl.Series, int]:
     """Return each prediction's row in the other table, or null, and that table's height."""
     names = [f"k{index}" for index in range(len(link.keys))]
@@ -111,13 +111,15 @@ def _match(
     left, right = (
         pl.DataFrame(dict(zip(names, side, strict=True))) for side in zip(*pairs, strict=True)
     )
-    for place, keys in [(0, left), (at, right)][link.many_to_one :]:
+    for place, keys in [(0, left), (table_index, right)][link.many_to_one :]:
         if (known := keys.drop_nulls()).n_unique() < known.height:
             refuse_repeats(place, link.keys, known.filter(known.is_duplicated()).n_unique())
     if right.height and right.drop_nulls().is_empty():
-        raise DataError(f"Every key in {table_name(at)} is missing. Check {quote_all(link.keys)}.")
-    found = left.join(right.with_row_index("row"), names, "left", maintain_order="left")
-    return found["row"], right.height
+        raise DataError(
+            f"Every key in {table_name(table_index)} is missing. Check {quote_all(link.keys)}."
+        )
+    joined = left.join(right.with_row_index("row"), names, "left", maintain_order="left")
+    return joined["row"], right.height
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,14 +144,16 @@ class Joined(Deferred):
             from fairchecks._engines.narwhals import tally_remotely
 
             return tally_remotely(self._table, plan, self._links)
-        return tally_frames(self._table, plan, self._links)
+        return _tally_frames(self._table, plan, self._links)
 
     def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
         """Set the tables' own rows side by side. A name that two have could not be read."""
         parts = [preview(table, with_keys(plan, self._links), rows) for table in self._tables]
         times = Counter(name for part in parts for name in part.columns)
-        own = [column for part in parts for column in part if times[column.name] == 1]
-        return pl.DataFrame([each.extend_constant(None, rows - len(each)) for each in own])
+        unambiguous = [column for part in parts for column in part if times[column.name] == 1]
+        return pl.DataFrame(
+            [column.extend_constant(None, rows - len(column)) for column in unambiguous]
+        )
 
 
 def _engine(table: object) -> object:

@@ -51,7 +51,7 @@ class Inputs:
 
     def includes(self, path: Location) -> bool:
         """Whether a path is read, or would be if a file were written there."""
-        files = [each for each in self.suite if not isinstance(each, str)]
+        files = [source for source in self.suite if not isinstance(source, str)]
         names = [*self.tables, *self.reports, *files, *self._baselines_in_text()]
         return any(would_read(name, path) for name in names)
 

@@ -49,7 +49,7 @@ from fairchecks.errors import DataError, FairnessError, SpecError, StorageError
 _UNSTORABLE_IN_PANDAS = (ValueError, TypeError, OverflowError)
 
 
-def writer_of(table: Any, *, for_delta: bool) -> Callable[[Path], object]:
+def _writer_of(table: Any, *, for_delta: bool) -> Callable[[Path], object]:
     """Return what writes a table as Parquet, or refuse a table that cannot be written from here."""
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         for name, kind in table.collect_schema().items():
@@ -77,7 +77,7 @@ def writer_of(table: Any, *, for_delta: bool) -> Callable[[Path], object]:
     )
 
 
-def read_back(table: object, path: Path) -> object:
+def _read_back(table: object, path: Path) -> object:
     """Open the file that a table was written to."""
     if not isinstance(table, pl.DataFrame | pl.LazyFrame):
         from pyarrow import dataset, parquet
@@ -94,8 +94,8 @@ def _from_pandas(frame: Any, for_delta: bool) -> Any:
 
     _refuse_repeated([*map(str, frame.columns)])
     index = frame.index
-    unnamed = [at for at, name in enumerate(index.names) if name is None]
-    numberings = [at for at in unnamed if _is_numbering(index.get_level_values(at))]
+    unnamed = [level for level, name in enumerate(index.names) if name is None]
+    numberings = [level for level in unnamed if _is_numbering(index.get_level_values(level))]
     if unnamed != numberings and for_delta:
         raise DataError(
             "The frame's index has no name, and may hold identifiers that a Delta table would "
@@ -130,7 +130,9 @@ def _mixes_times(values: Any) -> bool:
 
     if values.dtype != object or infer_dtype(values) not in ("date", "datetime"):
         return False
-    kinds = {(hasattr(each, "hour"), not getattr(each, "tzinfo", None)) for each in values.dropna()}
+    kinds = {
+        (hasattr(value, "hour"), not getattr(value, "tzinfo", None)) for value in values.dropna()
+    }
     return len(kinds) > 1
 
 
@@ -268,7 +270,7 @@ class DeltaDestination:
         from pyarrow import parquet
 
         with parquet.ParquetFile(staged.path, pre_buffer=False) as file:
-            schema = fitting_schema(file, table and table.schema(), judged)
+            schema = _fitting_schema(file, table and table.schema(), judged)
             if table is None:
                 # With a retry, the second of two first writers would commit on top of the first.
                 options = delta_arguments(self.place, "table_or_uri")
@@ -277,7 +279,7 @@ class DeltaDestination:
                 # The same object, so that a change of its schema meanwhile is a conflict.
                 mode = "append" if self.mode == "append" else "overwrite"
                 options = {"table_or_uri": table, "mode": mode}
-                partitions = partitions_of(file, schema, _partition_columns(table))
+                partitions = _partitions_of(file, schema, _partition_columns(table))
                 if self.mode == "overwrite_partitions":
                     if not {*_partition_columns(table)} <= {*schema.names}:
                         raise DataError("The rows lack a column that parts the table. Add it.")
@@ -328,11 +330,11 @@ def _partition_columns(table: Any) -> list[str]:
 
 def _names_under(folder: Location) -> Iterator[str]:
     if isinstance(folder, Url):
-        return (each.name for each in folder.objects())
-    return (each.name for each in folder.rglob("*") if each.is_file())
+        return (entry.name for entry in folder.objects())
+    return (entry.name for entry in folder.rglob("*") if entry.is_file())
 
 
-Format = Literal["parquet", "delta"]
+PublishFormat = Literal["parquet", "delta"]
 
 _OTHER_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".gz"}
 _OTHER_SUFFIXES |= {".arrow", ".feather", ".ipc", ".orc", ".avro"}
@@ -348,9 +350,9 @@ class Destination(Protocol):
         """Publish a Parquet file's rows all at once, with the `judged` columns unchanged."""
 
 
-def open_destination(place: Location, format: Format, mode: Mode | None) -> Destination:
+def _open_destination(place: Location, format: PublishFormat, mode: Mode | None) -> Destination:
     """Refuse whatever can be found wrong before the rows are made."""
-    if format not in get_args(Format):
+    if format not in get_args(PublishFormat):
         raise SpecError(f"format must be 'parquet' or 'delta', not {quote(format)}.")
     if mode not in (None, *get_args(Mode)):
         raise SpecError(f"mode must be {quote_all(get_args(Mode), last='or')}, not {quote(mode)}.")
@@ -388,10 +390,10 @@ class _Parquet:
         # A link has readers where it lies, and where it leads.
         named = self.place.absolute() if isinstance(self.place, Path) else self.place
         for file in (named, self.place.resolve()):
-            own = root = file.parent
+            parent = root = file.parent
             while "=" in root.name:  # a partition, whose readers start from the root of all of them
                 root = root.parent
-            if folder == own.resolve() or (root != own and root.resolve() in above):
+            if folder == parent.resolve() or (root != parent and root.resolve() in above):
                 return True
         return self.place.resolve() in above
 
@@ -416,7 +418,7 @@ class Publication:
     def of(
         cls,
         destination: Name,
-        format: Format,
+        format: PublishFormat,
         mode: Mode | None,
         quarantine: Name | None,
         options: StorageOptions | None,
@@ -425,26 +427,30 @@ class Publication:
         place = _locate(destination, "destination", options)
         if format == "parquet" and str(destination).endswith("/"):
             raise SpecError("destination names a folder. Name a file, or set format='delta'.")
-        held = None if quarantine is None else _locate(quarantine, "quarantine", options)
+        quarantine_folder = (
+            None if quarantine is None else _locate(quarantine, "quarantine", options)
+        )
         check_options(options, destination, quarantine)
-        opened = open_destination(place, format, mode)
-        if held is not None and (opened.shows(held.resolve()) or held.is_file()):
+        opened = _open_destination(place, format, mode)
+        if quarantine_folder is not None and (
+            opened.shows(quarantine_folder.resolve()) or quarantine_folder.is_file()
+        ):
             raise SpecError(
                 "quarantine must be a folder of its own, where no reader of the destination finds "
                 "the blocked rows. Choose another place."
             )
-        return cls(opened, held, place if isinstance(place, Path) else None)
+        return cls(opened, quarantine_folder, place if isinstance(place, Path) else None)
 
     def run(
         self, table: object, gate: Callable[[object], Report], judged: Collection[str]
     ) -> Report:
         """Publish a table, unless `gate` raises for its staged rows."""
-        write = writer_of(table, for_delta=isinstance(self.destination, DeltaDestination))
+        write = _writer_of(table, for_delta=isinstance(self.destination, DeltaDestination))
         with staging(self.near) as staged, ThreadPoolExecutor(1) as pool:
             write(staged.path)
             flushed = pool.submit(staged.flush)  # the disk can work while the rows are judged
             try:
-                report = gate(read_back(table, staged.path))
+                report = gate(_read_back(table, staged.path))
                 flushed.result()
                 self.destination.commit(staged, judged)
             except (FairnessError, DataError) as error:
@@ -481,7 +487,7 @@ def _locate(name: object, what: str, options: StorageOptions | None) -> Location
 _WHOLE_NUMBERS = {"byte", "short", "integer", "long"}
 
 
-def fitting_schema(file: Any, stored: Any, judged: Collection[str]) -> pa.Schema:
+def _fitting_schema(file: Any, stored: Any, judged: Collection[str]) -> pa.Schema:
     """Return the schema to which a Parquet file's rows can be cast with no value changed.
 
     Args:
@@ -491,16 +497,16 @@ def fitting_schema(file: Any, stored: Any, judged: Collection[str]) -> pa.Schema
     """
     # Values that are all null fit whatever type a table has, so any can stand for theirs.
     null = pa.null() if stored is None else pa.string()
-    own = pa.schema(_as_delta_has_it(field, null) for field in file.schema_arrow)
-    uses = Counter(name.lower() for name in own.names)
-    if twins := [name for name in own.names if uses[name.lower()] > 1]:
+    file_schema = pa.schema(_as_delta_has_it(field, null) for field in file.schema_arrow)
+    uses = Counter(name.lower() for name in file_schema.names)
+    if twins := [name for name in file_schema.names if uses[name.lower()] > 1]:
         raise DataError(f"Delta takes {quote_all(twins)} for one column. Rename one of them.")
-    wanted = own
+    wanted = file_schema
     if stored is not None:
-        _refuse_other_columns(own.names, stored)
-        _refuse_judged_casts(own, stored, judged)
+        _refuse_other_columns(file_schema.names, stored)
+        _refuse_judged_casts(file_schema, stored, judged)
         types = pa.schema(stored.to_arrow())
-        wanted = pa.schema(types.field(name).remove_metadata() for name in own.names)
+        wanted = pa.schema(types.field(name).remove_metadata() for name in file_schema.names)
     for field, target in zip(file.schema_arrow, wanted, strict=True):
         is_same = field.type == target.type or (_is_text(field.type) and _is_text(target.type))
         if not is_same or (field.nullable and not target.nullable):
@@ -600,15 +606,18 @@ def _survives(values: pa.Array, wanted: pa.DataType, *, is_nested: bool = False)
     if values.null_count == len(values) or kind == wanted:
         return True
     if types.is_nested(kind) or types.is_nested(wanted):
-        own, theirs = _parts(values), _parts(pa.nulls(0, wanted))
-        return bool(own) and all(
-            name in theirs and _survives(part, theirs[name].type, is_nested=True)
-            for name, part in own.items()
+        value_parts, wanted_parts = _parts(values), _parts(pa.nulls(0, wanted))
+        return bool(value_parts) and all(
+            name in wanted_parts and _survives(part, wanted_parts[name].type, is_nested=True)
+            for name, part in value_parts.items()
         )
     if _is_text(kind) and types.is_temporal(wanted):  # which a cast reads exactly, or refuses
         return True
     # A number, or a time without a zone, would come back the same but mean another instant.
-    meanings = {(types.is_temporal(t), bool(getattr(t, "tz", None))) for t in (kind, wanted)}
+    meanings = {
+        (types.is_temporal(data_type), bool(getattr(data_type, "tz", None)))
+        for data_type in (kind, wanted)
+    }
     if (len(meanings) > 1 and not _is_text(wanted)) or (
         is_nested and _has_one_decimal(kind, wanted)
     ):
@@ -628,37 +637,50 @@ def _parts(values: pa.Array) -> dict[object, pa.Array]:
 def _refuse_judged_casts(schema: pa.Schema, stored: Any, judged: Collection[str]) -> None:
     """Even a cast that keeps each value could move a 32-bit score past its cutoff."""
     nested = dict(fields_of(zip(schema.names, schema.types, strict=True)))
-    own = Schema.from_arrow(schema)
+    rows_schema = Schema.from_arrow(schema)
     for name in judged:
-        at, path = nested.get(name) or (schema.get_field_index(name), ())
-        ours, theirs = (_type_at(each, (schema[at].name, *path)) for each in (own, stored))
-        if at >= 0 and ours != theirs and not {ours, theirs} <= _WHOLE_NUMBERS:
+        position, path = nested.get(name) or (schema.get_field_index(name), ())
+        rows_type, table_type = (
+            _type_at(delta_schema, (schema[position].name, *path))
+            for delta_schema in (rows_schema, stored)
+        )
+        if (
+            position >= 0
+            and rows_type != table_type
+            and not {rows_type, table_type} <= _WHOLE_NUMBERS
+        ):
             raise DataError(
-                f"{quote(name)} is {ours} in the rows, but {theirs} in the Delta table, so "
-                "its values could change after they were judged. Cast it before you publish."
+                f"{quote(name)} is {rows_type} in the rows, but {table_type} in the Delta table, "
+                "so its values could change after they were judged. Cast it before you publish."
             )
 
 
 def _type_at(kind: Any, path: Sequence[str]) -> str:
     """Name the type that a path leads to, from a Delta schema down through its structs."""
     for name in path:
-        kind = next((f.type for f in getattr(kind, "fields", ()) if f.name == name), None)
+        kind = next(
+            (field.type for field in getattr(kind, "fields", ()) if field.name == name), None
+        )
     return "absent" if kind is None else str(kind.type)
 
 
-def partitions_of(file: Any, schema: pa.Schema, columns: Sequence[str]) -> list[dict[str, Any]]:
+def _partitions_of(file: Any, schema: pa.Schema, columns: Sequence[str]) -> list[dict[str, Any]]:
     """List the values that a Parquet file has in some columns, in the types of a schema."""
     names = [name for name in columns if name in schema.names]
-    found: dict[tuple[Any, ...], None] = {}
+    distinct_values: dict[tuple[Any, ...], None] = {}
     if len(names) < len(columns) or not names:  # only deltalake knows a generated column's values
         return []
-    positions = [str(at) for at in range(len(names))]
-    for batch in file.iter_batches(columns=None if any("." in n for n in names) else names):
-        keys = pa.table([converted(batch[n], schema.field(n).type) for n in names], positions)
+    positions = [str(position) for position in range(len(names))]
+    for batch in file.iter_batches(columns=None if any("." in name for name in names) else names):
+        keys = pa.table(
+            [converted(batch[name], schema.field(name).type) for name in names], positions
+        )
         distinct = keys.group_by(positions).aggregate([]).to_pylist()
-        found |= dict.fromkeys(tuple(row[at] for at in positions) for row in distinct)
-    partitions = [dict(zip(names, values, strict=True)) for values in found]
-    for name in (name for each in partitions for name in each if each[name] == ""):
+        distinct_values |= dict.fromkeys(
+            tuple(row[position] for position in positions) for row in distinct
+        )
+    partitions = [dict(zip(names, values, strict=True)) for values in distinct_values]
+    for name in (name for partition in partitions for name in partition if partition[name] == ""):
         raise DataError(
             f"The Delta table is partitioned by {quote(name)}, where it would store empty text as "
             "null. Fill in those values, or make them null."

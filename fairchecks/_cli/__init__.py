@@ -17,7 +17,7 @@ from typing import NoReturn
 from fairchecks._util.progress import interruptibly
 
 
-class _Hold:
+class _DeferringHandler:
     """A handler that stays for the whole run: a change of handler would undo Polars' own."""
 
     is_on, was_pressed = True, False
@@ -34,7 +34,7 @@ def ctrl_c_held() -> Iterator[None]:
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
-    signal.signal(signal.SIGINT, _Hold())
+    signal.signal(signal.SIGINT, _DeferringHandler())
     try:
         yield
     finally:
@@ -50,9 +50,9 @@ def load_polars() -> None:
 
 def release_ctrl_c() -> None:
     """Let Ctrl-C stop the run from now on, and stop it if that was pressed already."""
-    if isinstance(hold := signal.getsignal(signal.SIGINT), _Hold):
-        hold.is_on = False
-        if hold.was_pressed:
+    if isinstance(handler := signal.getsignal(signal.SIGINT), _DeferringHandler):
+        handler.is_on = False
+        if handler.was_pressed:
             raise KeyboardInterrupt
 
 

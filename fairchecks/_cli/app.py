@@ -2,7 +2,8 @@
 
 Each command imports what it runs only as it runs, so that help and mistakes come at once.
 
-A mistyped flag stops it before any flag is known, so the words of the command line are read here.
+A mistyped flag stops the program before any flag is known. So `no_stale_reports` reads the words of
+the command line itself, to find the earlier reports that it must set aside.
 """
 
 from __future__ import annotations
@@ -231,8 +232,8 @@ def schema(
     from fairchecks._report.report import report_schema
     from fairchecks._spec.document import suite_schema
 
-    found = suite_schema() if of == "suite" else report_schema()
-    emit(json.dumps(found, indent=2) + "\n", sys.stdout)
+    json_schema = suite_schema() if of == "suite" else report_schema()
+    emit(json.dumps(json_schema, indent=2) + "\n", sys.stdout)
 
 
 _SHORT = ("-o", "--o", "--out")

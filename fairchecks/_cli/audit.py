@@ -127,7 +127,7 @@ def audit(
     with named_table(data, reading) as rows:
         if rows is None:
             raise SpecError("Nothing to audit. Give DATA, or a database.")
-        found = run_audit(
+        result = run_audit(
             rows,
             by=by,
             label=label,
@@ -155,9 +155,9 @@ def audit(
             values=amounts(value),
             volume=volume,
         )
-    found = found.hide_counts(hide_counts_under) if hide_counts_under else found
-    starter = None if new_suite is None else starter_yaml(found)
-    destination.write(found, partial(plain_blocks, brief=brief))
+    result = result.hide_counts(hide_counts_under) if hide_counts_under else result
+    starter = None if new_suite is None else starter_yaml(result)
+    destination.write(result, partial(plain_blocks, brief=brief))
     if new_suite is not None and starter is not None:
         with writing():
             if isinstance(new_suite, Url):
@@ -208,6 +208,6 @@ def _new_file(name: str, outputs: list[str], inputs: Inputs) -> Location:
             f"{suite} exists, and may hold your edits. Remove it, or choose a new name."
         )
     inputs.refuse(output_place(name))
-    if suite.resolve() in (locate(each, "--output").resolve() for each in outputs):
+    if suite.resolve() in (locate(output, "--output").resolve() for output in outputs):
         raise OutputError("--output and --write-suite name the same file. Choose two.")
     return suite

@@ -37,7 +37,7 @@ from fairchecks._util.text import as_number, printable, quote, quote_all
 from fairchecks.errors import DataError, SpecError
 
 # The URL of a database that is a file, and any query.
-FILE_URL = re.compile(r"(?:sqlite|duckdb)(?:\+\w+)?:///([^?]+)(\?.*)?")
+_FILE_URL = re.compile(r"(?:sqlite|duckdb)(?:\+\w+)?:///([^?]+)(\?.*)?")
 
 if TYPE_CHECKING:
     from fairchecks.contracts._load import Server as ContractServer
@@ -146,7 +146,7 @@ class ReadFlags:
     def sources(self, data: list[str] | None) -> list[str]:
         """List the names of all that is read."""
         url = os.environ.get(self.connection_env or "", "").strip()
-        file = [match[1]] if (match := FILE_URL.fullmatch(url)) else []
+        file = [match[1]] if (match := _FILE_URL.fullmatch(url)) else []
         # DuckDB's queries can name files.
         quoted = re.findall(r"""['"]([^'"]+\.\w+)['"]""", self.sql_query or "")
         queried = [name for name in quoted if glob.glob(name, recursive=True)]  # noqa: PTH207
@@ -155,28 +155,29 @@ class ReadFlags:
 
 def entries(pairs: list[str] | None) -> dict[str, str]:
     """Read the uses of `--about`."""
-    found: dict[str, str] = {}
+    by_name: dict[str, str] = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
-        if not equals or name.strip() in found:
+        if not equals or name.strip() in by_name:
             raise SpecError(f"--about takes each name once, as in model=v12, not {quote(pair)}.")
-        found[name.strip()] = value
-    return found
+        by_name[name.strip()] = value
+    return by_name
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Add to a command the flags of `Reading`, in place of its parameter `reading`."""
-    shared = inspect.signature(ReadFlags).parameters
+    """Add to a command the flags of `ReadFlags`, in place of its parameter `reading`."""
+    shared = inspect.signature(ReadFlags, eval_str=True).parameters
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
         reading = ReadFlags(**{name: given.pop(name) for name in shared})
         command(**given, reading=reading)
 
-    own = inspect.signature(command, eval_str=True).parameters
-    parameters = [each for each in own.values() if each.name != "reading"] + [*shared.values()]
+    declared = inspect.signature(command, eval_str=True).parameters
+    parameters = [parameter for parameter in declared.values() if parameter.name != "reading"]
+    parameters += shared.values()
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 
@@ -195,16 +196,16 @@ Volume = Annotated[
 
 def amounts(pairs: list[str] | None) -> dict[str, float] | None:
     """Read the uses of `--value`, if there are any."""
-    found = {}
+    by_outcome = {}
     for pair in pairs or ():
         outcome, _, amount = pair.partition("=")
         outcome, number = outcome.strip().replace("-", "_"), as_number(amount.strip())
-        if number is None or outcome in found:
+        if number is None or outcome in by_outcome:
             raise SpecError(
                 f"--value takes each outcome once, as in false_positive=-250, not {quote(pair)}."
             )
-        found[outcome] = float(number)
-    return found or None
+        by_outcome[outcome] = float(number)
+    return by_outcome or None
 
 
 class Command(TyperCommand):
@@ -251,11 +252,13 @@ def named_table(
     data: list[str] | None, flags: ReadFlags, server: ContractServer | None = None
 ) -> Iterator[object]:
     """Return the table, or None if nothing names one. Flags come before a contract's `server`."""
-    given = {f.name: getattr(flags, f.name) for f in fields(flags)}
+    given = {flag.name: getattr(flags, flag.name) for flag in fields(flags)}
     given = {
         name: value for name, value in given.items() if value not in (getattr(ReadFlags, name), [])
     }
-    options = {k: v for k, v in given.items() if k not in (*_OF_A_DATABASE, *_OF_A_JOIN)}
+    options = {
+        name: value for name, value in given.items() if name not in (*_OF_A_DATABASE, *_OF_A_JOIN)
+    }
     if given.keys() & _OF_A_DATABASE or (server and not server.files):
         for name in options:
             raise SpecError(f"{option(name)} says how to read files, and this reads a database.")
@@ -358,7 +361,7 @@ def _address(
             f"The environment variable {quote(flags.connection_env)} is not set. Set it to a "
             "SQLAlchemy URL, such as postgresql+psycopg://user:password@host/database."
         )
-    if (match := FILE_URL.fullmatch(url)) and match[2]:
+    if (match := _FILE_URL.fullmatch(url)) and match[2]:
         raise SpecError("The URL of a DuckDB or SQLite file takes no query here. Remove it.")
     return ("", match[1]) if match else (url, "")
 
@@ -418,6 +421,6 @@ def _explained(url: str, aim: str) -> Iterator[None]:
         if not _is_of_a_driver(error):
             raise
         text = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
-        for secret in filter(None, (part for found in _SECRETS.findall(url) for part in found)):
+        for secret in filter(None, (part for match in _SECRETS.findall(url) for part in match)):
             text = text.replace(secret, "***").replace(unquote(secret), "***")
         raise DataError(f"Cannot {aim}: {text}") from None

@@ -84,7 +84,7 @@ def validate(
     )
     with destination.reporting_errors():
         with clearing():
-            checks, served = load_suite(job, data, reading, suite, contract, table, server)
+            checks, served = _load_suite(job, data, reading, suite, contract, table, server)
         checks = checks._with_about(entries(about))
         is_priced = bool(value) or volume is not None
         if is_priced and (destination.formats.isdisjoint(["html", "json"]) or hide_counts_under):
@@ -110,8 +110,10 @@ def _with_diagnosis(report: Report, suite: Suite, rows: object, baseline: str | 
 
     if isinstance(rows, Files) and any(result.verdict == "fail" for result in report.results):
         with suppress(DataError, SpecError):  # the verdict stands without it
-            found = diagnose(suite, replace(rows, _sha256=False), baseline=baseline).report.tables
-            return replace(report, tables={**found, **report.tables})
+            diagnosis_tables = diagnose(
+                suite, replace(rows, _sha256=False), baseline=baseline
+            ).report.tables
+            return replace(report, tables={**diagnosis_tables, **report.tables})
     return report
 
 
@@ -147,7 +149,7 @@ def tally(
         tables=reading.sources(data), suite_source=source, history=history, partition=partition
     )
     with writing():
-        checks, served = load_suite(job, data, reading, suite, contract, table, server)
+        checks, served = _load_suite(job, data, reading, suite, contract, table, server)
         with named_table(data, reading, served) as rows:
             if rows is None:
                 raise SpecError("Nothing to count. Give DATA, or a database.")
@@ -187,7 +189,7 @@ def suite_files(*names: str | None) -> list[Location]:
         return []
 
 
-def load_suite(
+def _load_suite(
     job: Job,
     data: list[str] | None,
     reading: flags.ReadFlags,
@@ -284,7 +286,7 @@ def diagnose(
         baseline=baseline,
     )
     with clearing():
-        checks, served = load_suite(job, data, reading, suite, contract, table, server)
+        checks, served = _load_suite(job, data, reading, suite, contract, table, server)
     checks = checks._with_about(entries(about))
     earlier: tuple[list[str] | None, flags.ReadFlags] = None, flags.ReadFlags()
     if previous and (reading.sql_table or reading.sql_query):
@@ -296,5 +298,5 @@ def diagnose(
     with named_table(data, reading, served) as rows, named_table(*earlier) as before:
         if rows is None:
             raise SpecError("Nothing to diagnose. Give DATA, or a database.")
-        found = analysis.diagnose(checks, rows, column or None, before, baseline=baseline)
-    destination.write(found, analysis.Diagnosis._terminal_blocks)
+        diagnosis = analysis.diagnose(checks, rows, column or None, before, baseline=baseline)
+    destination.write(diagnosis, analysis.Diagnosis._terminal_blocks)

@@ -1,16 +1,17 @@
 """Counts batches in NumPy arrays that have a place for every combination of keys.
 
-Other modules use only `DenseCounter`. Without it, the AUC takes three times as long.
+Without this module, the AUC takes three times as long. Other modules use only `DenseCounter`.
 
-A value is looked up by its bytes in a table of those that were seen before. Whatever that does not
-find for certain is sorted out the slow way, so the lookup can cost time but never an answer.
+`DenseCounter` codes each column once, however many groupings use it, and a row then costs each
+grouping little more than an addition. That holds only while the combinations are few. Otherwise
+the rows are handed back, for Polars to count.
 
-The leading bits of a float name a narrow range of numbers, called a slot. Where both ends of a slot
-lie in one bin, so does all between. Scores in the other slots have their bins computed.
+`Coder` looks a value up by its bytes in a table of those that were seen before. Whatever that does
+not find for certain is sorted out the slow way, so the lookup can cost time but never an answer.
 
-Each column is coded once, however many groupings use it, and a row then costs each grouping little
-more than an addition. That holds only while the combinations are few. Otherwise the rows are handed
-back, for Polars to count.
+`Binner` uses the leading bits of a float, which name a narrow range of numbers, called a slot.
+Where both ends of a slot lie in one bin, so does all between. Scores in the other slots have their
+bins computed.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from numpy.typing import NDArray
 
 from fairchecks._engines.sources import has_small_chunks
 from fairchecks._tally.cells import TEXT_TYPES, as_text, bits_of, from_result, key_text
-from fairchecks._tally.derived import Number, Operations, Row, RowExpressions
+from fairchecks._tally.derived import GroupByInputs, Number, Operations, RowExpressions
 from fairchecks._tally.group_by import Grouping, Key
 from fairchecks._tally.plan import Plan
 from fairchecks._util.arrays import Flags, Floats, Indices
@@ -36,9 +37,9 @@ from fairchecks._util.arrays import Flags, Floats, Indices
 Codes = NDArray[np.int16]
 Texts = Iterable[str | None]
 
-UNSEEN = -1
+_UNSEEN = -1
 # With more values than this, codes are wrong. The caller must look at `texts` before it uses them.
-MOST_CODES = 1 << 15
+_MOST_CODES = 1 << 15
 _SLOT_BITS = 17
 _FEW_NUMBERS = 128
 _PIECE_ROWS = 1 << 17
@@ -50,7 +51,7 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 _NUMBERS = {f"{kind}{size}" for kind in ("Int", "UInt") for size in (8, 16, 32, 64)}
 
 
-def can_code(dtype: pl.DataType) -> bool:
+def _can_code(dtype: pl.DataType) -> bool:
     """Whether a `Coder` takes columns of a type."""
     others = (*TEXT_TYPES, pl.Boolean, pl.Date, pl.Float32, pl.Float64)
     return isinstance(dtype, others) or str(dtype) in _NUMBERS
@@ -65,7 +66,7 @@ class Coder:
 
     def __init__(self) -> None:
         self.texts: dict[str | None, int] = {}
-        self._codes = np.full(1 << _SLOT_BITS, UNSEEN, dtype=np.int16)
+        self._codes = np.full(1 << _SLOT_BITS, _UNSEEN, dtype=np.int16)
         self._views = np.zeros((1 << _SLOT_BITS, 2), dtype=np.uint64)
         self._origin: np.int64 | None = None
         self._is_often_long = False
@@ -104,7 +105,7 @@ class Coder:
         if self._origin is None or not -_FEW_NUMBERS < low <= high < _FEW_NUMBERS:
             return None
         known = self.known(np.arange(low, high + 1)).tolist()
-        if known[0] == UNSEEN or known != list(range(known[0], known[0] + len(known))):
+        if known[0] == _UNSEEN or known != list(range(known[0], known[0] + len(known))):
             return None
         codes: Codes = whole.astype(np.int16)
         if known[0] != low:
@@ -116,12 +117,12 @@ class Coder:
         self, numbers: Any, slots: Indices, codes: Codes, texts_at: Callable[[Indices], Texts]
     ) -> Codes:
         """Code the numbers that were not found: in order, to keep their codes in step with them."""
-        if codes.min() == UNSEEN:
-            rows = (codes == UNSEEN).nonzero()[0]
+        if codes.min() == _UNSEEN:
+            rows = (codes == _UNSEEN).nonzero()[0]
             _, examples, places = np.unique(numbers[rows], return_index=True, return_inverse=True)
-            found = self._number(texts_at(rows[examples]))
-            codes[rows] = found[places]
-            self._learn(slots[rows[examples]], found)
+            new_codes = self._number(texts_at(rows[examples]))
+            codes[rows] = new_codes[places]
+            self._learn(slots[rows[examples]], new_codes)
         return codes
 
     def _code_text(self, values: pl.Series) -> Codes:
@@ -130,15 +131,18 @@ class Coder:
         else:
             first, *others = map(self._find_text, _pieces(values))
             codes = np.concatenate([first, *others]) if others else first
-        if codes.min() == UNSEEN:
-            rows = (codes == UNSEEN).nonzero()[0]
+        if codes.min() == _UNSEEN:
+            rows = (codes == _UNSEEN).nonzero()[0]
             encoded = values[rows].to_arrow().dictionary_encode()
-            found, places = self._number(encoded.dictionary.to_pylist()), encoded.indices.to_numpy()
-            codes[rows] = found[places]
+            new_codes, places = (
+                self._number(encoded.dictionary.to_pylist()),
+                encoded.indices.to_numpy(),
+            )
+            codes[rows] = new_codes[places]
             views = _views(_arrow(pl.Series(encoded.dictionary)))
             # A longer text's view only says where in its batch it lies.
             is_short = views.view(np.uint32)[:, 0] <= _INLINE
-            self._learn(_slots(views[is_short]), found[is_short], views[is_short])
+            self._learn(_slots(views[is_short]), new_codes[is_short], views[is_short])
             if np.count_nonzero(~is_short[places]) > _LONG_SHARE * len(values):
                 self._is_often_long = True
         return codes
@@ -146,9 +150,9 @@ class Coder:
     def _find_long_text(self, values: pl.Series) -> Codes:
         with self._lock:
             known = {text: code for text, code in self.texts.items() if text is not None}
-        found = values.cast(pl.Enum(list(known)), strict=False).to_physical()
-        places = found.cast(pl.Int64).fill_null(len(known)).to_numpy()
-        codes: Codes = np.array([*known.values(), UNSEEN]).astype(np.int16).take(places)
+        enum_indices = values.cast(pl.Enum(list(known)), strict=False).to_physical()
+        places = enum_indices.cast(pl.Int64).fill_null(len(known)).to_numpy()
+        codes: Codes = np.array([*known.values(), _UNSEEN]).astype(np.int16).take(places)
         if values.has_nulls():
             codes[values.is_null().to_numpy()] = self._number([None])[0]
         return codes
@@ -160,7 +164,7 @@ class Coder:
         codes: Codes = self._codes.take(slots, mode="clip")
         differs = self._views.take(slots, axis=0, mode="clip") != views
         if differs.any():
-            codes[differs.view(np.uint16).ravel() != 0] = UNSEEN
+            codes[differs.view(np.uint16).ravel() != 0] = _UNSEEN
         self._code_nulls(array, codes)
         return codes
 
@@ -187,20 +191,20 @@ class Coder:
 
     def _learn(self, slots: Indices, codes: Codes, views: Any = None) -> None:
         """Put values into their slots, where those are still empty."""
-        at = ((slots > 0) & (slots < len(self._codes) - 1)).nonzero()[0]
+        positions = ((slots > 0) & (slots < len(self._codes) - 1)).nonzero()[0]
         with self._lock:
-            at = at[self._codes[slots[at]] == UNSEEN]
-            at = at[np.unique(slots[at], return_index=True)[1]]
+            positions = positions[self._codes[slots[positions]] == _UNSEEN]
+            positions = positions[np.unique(slots[positions], return_index=True)[1]]
             if views is not None:
-                self._views[slots[at]] = views[at]
-            self._codes[slots[at]] = codes[at]
+                self._views[slots[positions]] = views[positions]
+            self._codes[slots[positions]] = codes[positions]
 
 
 def _pieces(values: pl.Series) -> Iterator[Any]:
     """Return Arrow arrays that are small enough for the processor's cache."""
     as_one = values.n_chunks() == 1 or has_small_chunks(len(values), values.n_chunks())
     for chunk in map(_arrow, [values] if as_one else values.get_chunks()):
-        yield from (chunk.slice(at, _PIECE_ROWS) for at in range(0, len(chunk), _PIECE_ROWS))
+        yield from (chunk.slice(start, _PIECE_ROWS) for start in range(0, len(chunk), _PIECE_ROWS))
 
 
 def _slots(views: Any) -> Indices:
@@ -236,7 +240,7 @@ def _numbers(array: Any) -> Any:
 
 
 def _settled(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def method(values: _Column, other: Any) -> Any:
+    def method(values: _RangedArray, other: Any) -> Any:
         if values.ends and np.ndim(other) == 0:
             low, high = values.ends
             if not low <= other <= high or (
@@ -248,7 +252,7 @@ def _settled(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return method
 
 
-class _Column(np.ndarray[Any, Any]):
+class _RangedArray(np.ndarray[Any, Any]):
     """Numbers that know their range, which answers most comparisons without a look at the rows.
 
     What is computed from them knows no range, and neither do numbers that hold a NaN.
@@ -272,7 +276,7 @@ def _fastest_log() -> Callable[[Any], Any]:
     return np.log if np.array_equal(np.log(trial), _polars_log(trial)) else _polars_log
 
 
-class NumPyOperations(Operations):
+class _NumPyOperations(Operations):
     """The operations in NumPy, over one batch whose numbers are not text."""
 
     def __init__(self, columns: Mapping[str, pl.Series]) -> None:
@@ -285,7 +289,7 @@ class NumPyOperations(Operations):
     def number(self, column: str) -> Number:
         if column not in self._numbers:
             values = self._columns[column]
-            floats = values.cast(pl.Float64).to_numpy().view(_Column)
+            floats = values.cast(pl.Float64).to_numpy().view(_RangedArray)
             low, high = float(floats.min()), float(floats.max())
             floats.ends = None if math.isnan(low) else (low, high)
             self._numbers[column] = Number(floats, bits=bits_of(values.dtype))
@@ -341,7 +345,7 @@ class Binner:
         usable = np.sort(sample[(sample > 1e-30) & (sample < 1e30)])
         median = usable[len(usable) // 2] if len(usable) else np.float64(0.5)
         self._origin = ((int(median.view(np.int64)) >> _FRACTION_BITS) - _BELOW) << _KEPT_BITS
-        self._codes = np.full(1, UNSEEN, dtype=np.int16)
+        self._codes = np.full(1, _UNSEEN, dtype=np.int16)
         self._bins_held = 0
 
     def code(self, scores: Floats) -> Codes:
@@ -349,7 +353,7 @@ class Binner:
         slots = scores.view(np.int64) >> _DROPPED_BITS
         slots -= self._origin
         codes = self._codes.take(slots, mode="clip")
-        rows = (codes == UNSEEN).nonzero()[0]
+        rows = (codes == _UNSEEN).nonzero()[0]
         if len(rows):
             codes[rows] = self._coder.code_whole(_bins(scores.take(rows)))
         # Only bins that occur have codes, so the table is filled anew as they become more.
@@ -357,13 +361,13 @@ class Binner:
             self._bins_held = len(self._coder.texts)
             bins, lengths, straddles = _runs(self._origin)
             table = self._coder.known(bins).repeat(lengths)
-            table[straddles] = UNSEEN
+            table[straddles] = _UNSEEN
             self._codes = table
         return codes
 
 
 def _bins(scores: Floats) -> Any:
-    return RowExpressions(NumPyOperations({"score": pl.Series(scores)})).key(Key("score", "rank"))
+    return RowExpressions(_NumPyOperations({"score": pl.Series(scores)})).key(Key("score", "rank"))
 
 
 @lru_cache(maxsize=4)
@@ -396,24 +400,30 @@ class SumArrays:
         self.totals: dict[str, Floats] = {}
         self._lock = threading.Lock()
 
-    def add(self, row: Row, codes: Sequence[Codes], shape: Sequence[int], rows: int) -> None:
+    def add(
+        self, row: GroupByInputs, codes: Sequence[Codes], shape: Sequence[int], rows: int
+    ) -> None:
         """Add a batch whose codes fit a shape. A single code or amount stands for all its rows."""
-        at = _places(codes, shape, rows)
+        flat_indices = _places(codes, shape, rows)
         amounts = {np.add: {"rows": 1.0, **row.sums}, np.minimum: row.least, np.maximum: row.most}
         with self._lock:
             self.shape = tuple(map(max, self.shape, shape))
             if self.shape != tuple(shape):  # another thread has seen more values since
-                at = _places(codes, self.shape, rows)
+                flat_indices = _places(codes, self.shape, rows)
             for merge, named in amounts.items():
                 for name, values in named.items():
-                    merge.at(self._total(name, _START[merge]).reshape(-1), at, np.asarray(values))
+                    merge.at(
+                        self._total(name, _START[merge]).reshape(-1),
+                        flat_indices,
+                        np.asarray(values),
+                    )
 
     def _total(self, name: str, start: float) -> Floats:
-        held = self.totals.get(name)
-        if held is None or held.shape != self.shape:
+        previous = self.totals.get(name)
+        if previous is None or previous.shape != self.shape:
             self.totals[name] = resized = np.full(self.shape, start)
-            if held is not None:
-                resized[tuple(map(slice, held.shape))] = held
+            if previous is not None:
+                resized[tuple(map(slice, previous.shape))] = previous
         return self.totals[name]
 
 
@@ -425,7 +435,7 @@ def _places(codes: Sequence[Codes], shape: Sequence[int], rows: int) -> Indices:
         if reach == 1:
             places = column
         elif size > 1:
-            kind = np.int16 if reach * size < MOST_CODES else np.int32
+            kind = np.int16 if reach * size < _MOST_CODES else np.int32
             places = np.multiply(places, size, dtype=kind) + column
         reach *= size
     return np.broadcast_to(places, rows).astype(np.intp)
@@ -449,11 +459,13 @@ class DenseCounter:
         # Polars does a single group-by at least as well, unless it has the cells of a histogram.
         pays = len(plan.groupings) > 1 or bool(plan.groupings[0].ranks)
         # Other terms keep their precision by a shift, which Polars finds for each batch.
-        self.is_open = pays and all(term.unit for each in plan.groupings for term in each.terms)
+        self.is_open = pays and all(
+            term.unit for grouping in plan.groupings for term in grouping.terms
+        )
         self.is_open &= not plan.clusters
         self._coders: dict[Key, Coder] = {}
         self._binners: dict[Key, Binner] = {}
-        self._grids = {each: SumArrays(len(each.keys)) for each in plan.groupings}
+        self._grids = {grouping: SumArrays(len(grouping.keys)) for grouping in plan.groupings}
         self._first: pl.DataFrame | None = None
         self._is_new = True
         self._lock = threading.Lock()
@@ -484,25 +496,25 @@ class DenseCounter:
         # Renamed, because Polars reads names such as * and ^a$ as patterns.
         nameless = (column.alias("") for column in batch.get_columns())
         columns = dict(zip(self._plan.columns, nameless, strict=True))
-        operations = NumPyOperations(columns)
+        operations = _NumPyOperations(columns)
         reader = RowExpressions(operations)
         codes = {key: self._code(key, operations) for key in self._coders}
-        found = []
+        additions = []
         for grouping in self._plan.groupings:
             row = reader.amounts(grouping, {})
             shape = [_with_room(len(self._coders[key].texts)) for key in grouping.keys]
-            if math.prod(shape) > _MOST_PLACES or max(shape) >= MOST_CODES:
+            if math.prod(shape) > _MOST_PLACES or max(shape) >= _MOST_CODES:
                 self.is_open = False
                 return 0
-            found.append((grouping, row, shape))
-        for grouping, row, shape in found:
+            additions.append((grouping, row, shape))
+        for grouping, row, shape in additions:
             self._grids[grouping].add(
                 row, [codes[key] for key in grouping.keys], shape, batch.height
             )
         self._is_new = False
         return batch.height
 
-    def _code(self, key: Key, operations: NumPyOperations) -> Codes:
+    def _code(self, key: Key, operations: _NumPyOperations) -> Codes:
         coder = self._coders[key]
         if not key.reads_number:
             return coder.code(operations.raw(key.column))
@@ -529,9 +541,9 @@ class DenseCounter:
             for key, values in zip(grouping.keys, texts, strict=True)
         ]
         filled = totals["rows"][np.ix_(*orders)].nonzero()
-        at = tuple(order[places] for order, places in zip(orders, filled, strict=True))
-        columns = {name: pl.Series(values[at]) for name, values in totals.items()}
-        for key, values, codes in zip(grouping.keys, texts, at, strict=True):
+        indices = tuple(order[places] for order, places in zip(orders, filled, strict=True))
+        columns = {name: pl.Series(values[indices]) for name, values in totals.items()}
+        for key, values, codes in zip(grouping.keys, texts, indices, strict=True):
             columns[grouping.key_name(key)] = values[codes]
         return from_result(grouping, pl.DataFrame(columns), {})
 
@@ -539,9 +551,9 @@ class DenseCounter:
 def _suits(key: Key, dtype: pl.DataType) -> bool:
     if key.derivation == "listed" and dtype.is_numeric():
         # The coders keep only text, and a listed 1.0 must find the number 1.
-        return can_code(dtype) and all(value.lstrip("-").isdigit() for value in key.values)
+        return _can_code(dtype) and all(value.lstrip("-").isdigit() for value in key.values)
     if not key.reads_number:
-        return key.derivation != "day_bands" and can_code(dtype)
+        return key.derivation != "day_bands" and _can_code(dtype)
     # A window's values are scores. Those of the other derivations are whole numbers.
     return key.derivation != "window" and (dtype.is_numeric() or dtype == pl.Boolean)
 

@@ -50,15 +50,15 @@ from fairchecks.errors import DataError
 _WITH_MD5 = ("duckdb", "postgres", "mysql", "pyspark", "databricks", "snowflake")
 
 
-def with_buckets(frame: nw.LazyFrame[Any], column: str, source: str, name: str) -> Any:
+def _with_buckets(frame: nw.LazyFrame[Any], column: str, source: str, name: str) -> Any:
     """Add a column of buckets. `source` is the frame's name for the user's `column`."""
     dtype = frame.collect_schema()[source]
     if dtype.is_nested() or dtype in (nw.Binary, nw.Boolean, nw.Time, nw.Duration):
         refuse_identifiers(column, f"has the type {type(dtype).__name__}")
     if frame.implementation.is_dask():
         native = frame.to_native()
-        found = native[[source]].map_partitions(_of_pandas, meta=(name, "string"))
-        return nw.from_native(native.assign(**{name: found}))
+        buckets = native[[source]].map_partitions(_of_pandas, meta=(name, "string"))
+        return nw.from_native(native.assign(**{name: buckets}))
     text, is_missing, is_fit = _spelling(nw.col(source), dtype)
     frame = _hashed(frame.with_columns(text.alias(name)), column, name)
     bucket = nw.when(is_fit).then(nw.col(name).str.head(2)).otherwise(nw.lit(UNFIT))
@@ -95,7 +95,7 @@ def _spelling(given: nw.Expr, dtype: Any) -> tuple[nw.Expr, nw.Expr, nw.Expr]:
 def _hashed(frame: nw.LazyFrame[Any], column: str, name: str) -> nw.LazyFrame[Any]:
     """Replace a column by its MD5 in hex."""
     native = frame.to_native()
-    others = [each for each in frame.collect_schema().names() if each != name]
+    others = [other for other in frame.collect_schema().names() if other != name]
     if frame.implementation.is_duckdb():
         native = native.project(", ".join([*others, f"md5({name}) AS {name}"]))
     elif frame.implementation.is_ibis():
@@ -130,9 +130,9 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
     frame = project(table, find_columns(list(map(str, table.columns)), plan.columns))
     names = dict(zip(plan.columns, frame.collect_schema().names(), strict=True))
     for column in sorted(plan.clusters):
-        frame = with_buckets(frame, column, names[column], _BUCKETS.format(names[column]))
+        frame = _with_buckets(frame, column, names[column], _BUCKETS.format(names[column]))
     if frame.implementation.is_ibis():
-        texts = [name for c, name in names.items() if c not in plan.numeric | plan.dated]
+        texts = [name for column, name in names.items() if column not in plan.numeric | plan.dated]
         frame = _ibis_bytes(frame.to_native(), texts)
     is_dask = frame.implementation.is_dask()
     reader = RowExpressions(NarwhalsOperations(plan, frame.collect_schema(), is_dask=is_dask))
@@ -143,7 +143,7 @@ def first_remote_rows(table: Any, rows: int) -> pl.DataFrame:
     """Fetch the first rows of each column that has a name of its own."""
     table = with_columns(table, ())
     names = list(map(str, table.columns))
-    places = [at for at, name in enumerate(names) if names.count(name) == 1]
+    places = [position for position, name in enumerate(names) if names.count(name) == 1]
     start = collect(project(table, places).head(rows))
     return pl.DataFrame(dict(zip(map(names.__getitem__, places), start, strict=True)))
 
@@ -176,13 +176,15 @@ def with_columns(table: Any, wanted: Iterable[str]) -> Any:
     names = list(table.columns)
     frame = project(table, list(range(len(names))))
     fields = [
-        each
-        for each in fields_of(zip(names, frame.collect_schema().dtypes(), strict=True))
-        if each[0] in dotted
+        named_field
+        for named_field in fields_of(zip(names, frame.collect_schema().dtypes(), strict=True))
+        if named_field[0] in dotted
     ]
     added = {
-        f"f{at}": reduce(lambda struct, name: struct.struct.field(name), path, nw.col(f"c{column}"))
-        for at, (_, (column, path)) in enumerate(fields)
+        f"f{index}": reduce(
+            lambda struct, name: struct.struct.field(name), path, nw.col(f"c{column}")
+        )
+        for index, (_, (column, path)) in enumerate(fields)
     }
     return (
         _named(frame.with_columns(**added), [*names, *(name for name, _ in fields)])
@@ -204,19 +206,24 @@ def project(table: Any, positions: list[int]) -> nw.LazyFrame[Any]:
 
     Spark reads a dot as a path, and ignores the case of names.
     """
-    names = [f"c{at}" for at in range(len(table.columns))]
-    wanted = [names[at] for at in positions]
+    names = [f"c{position}" for position in range(len(table.columns))]
+    wanted = [names[position] for position in positions]
     if hasattr(type(table), "toDF"):
         refuse_unsupported("pyspark", "fairchecks")
         table = table.toDF(*names).select(*wanted)
         table = table.selectExpr(*map(_spark_column, table.schema))
     elif hasattr(type(table), "sql_query"):  # DuckDB
-        collated = {at for at in positions if str(table.types[at]) == "VARCHAR"}
-        columns = (f"#{at + 1}{_BINARY * (at in collated)} AS {names[at]}" for at in positions)
+        collated = {position for position in positions if str(table.types[position]) == "VARCHAR"}
+        columns = (
+            f"#{position + 1}{_BINARY * (position in collated)} AS {names[position]}"
+            for position in positions
+        )
         table = table.project(", ".join(columns))
     else:
         frame = nw.from_native(table).lazy()
-        table = frame.select(nw.nth(at).alias(names[at]) for at in positions).to_native()
+        table = frame.select(
+            nw.nth(position).alias(names[position]) for position in positions
+        ).to_native()
     return nw.from_native(table).lazy()  # type: ignore[no-any-return]
 
 
@@ -240,7 +247,10 @@ def _ibis_bytes(table: Any, names: list[str]) -> nw.LazyFrame[Any]:
     ways = {
         "duckdb": encode,
         "postgres": lambda text: convert(plain(text), "UTF8"),
-        **dict.fromkeys(("mysql", "sqlite", "pyspark", "databricks"), lambda x: x.cast("binary")),
+        **dict.fromkeys(
+            ("mysql", "sqlite", "pyspark", "databricks"),
+            lambda expression: expression.cast("binary"),
+        ),
     }
     way = ways.get(ibis.get_backend(table).name)
     changed = {name: way(table[name]) for name in names if way and table[name].type().is_string()}
@@ -267,7 +277,9 @@ class NarwhalsOperations(Operations):
     def __init__(self, plan: Plan, schema: Mapping[str, Any], *, is_dask: bool = False) -> None:
         self._labels, self._is_dask = plan.labels, is_dask
         self._names = dict(zip(plan.columns, schema, strict=False))
-        self._columns = {c: (nw.col(name), schema[name]) for c, name in self._names.items()}
+        self._columns = {
+            column: (nw.col(name), schema[name]) for column, name in self._names.items()
+        }
 
     def raw(self, column: str) -> nw.Expr:
         values, dtype = self._columns[column]
@@ -337,31 +349,34 @@ def tally_remotely(predictions: Any, plan: Plan, links: Sequence[Link]) -> Tally
     """Join, and then count what the plan asks for."""
     plan.refuse_rows()
     tables = [
-        with_columns(t, with_keys(plan, links).columns)
-        for t in (predictions, *(link.table for link in links))
+        with_columns(table, with_keys(plan, links).columns)
+        for table in (predictions, *(link.table for link in links))
     ]
     names = [[*map(str, table.columns)] for table in tables]
     taken = assign(plan, links, names)
     # Safe names, which are the same for a column in every table.
-    safe = {name: f"j{at}" for at, name in enumerate(with_keys(plan, links).columns)}
+    safe = {name: f"j{index}" for index, name in enumerate(with_keys(plan, links).columns)}
     frames = []
-    for at, table in enumerate(tables):
-        columns = wanted(links, taken, at)
-        frame = project(table, find_columns(names[at], columns))
+    for table_index, table in enumerate(tables):
+        columns = wanted(links, taken, table_index)
+        frame = project(table, find_columns(names[table_index], columns))
         old = frame.collect_schema().names()
         frames.append(frame.rename(dict(zip(old, map(safe.__getitem__, columns), strict=True))))
     joined, rows, matches = frames[0], _height(frames[0]), []
-    for at, link in enumerate(links, 1):
-        own = [safe[key] for key in link.keys]
-        joined, other = _keyed(joined, frames[at], own), _keyed(frames[at], joined, own)
-        keys = [f"key_{name}" for name in own]
-        left, right = joined.drop_nulls(keys), other.drop(own).drop_nulls(keys)
-        for place, frame in [(0, left), (at, right)][link.many_to_one :]:
+    for table_index, link in enumerate(links, 1):
+        key_columns = [safe[key] for key in link.keys]
+        joined, other = (
+            _keyed(joined, frames[table_index], key_columns),
+            _keyed(frames[table_index], joined, key_columns),
+        )
+        keys = [f"key_{name}" for name in key_columns]
+        left, right = joined.drop_nulls(keys), other.drop(key_columns).drop_nulls(keys)
+        for place, frame in [(0, left), (table_index, right)][link.many_to_one :]:
             times = frame.group_by(keys).agg(nw.len().alias("times"))
             refuse_repeats(place, link.keys, _height(times.filter(nw.col("times") > 1)))
         unmatched = rows - _height(left.join(right, on=keys, how="semi"))
         spare = _height(other) - _height(right.join(left, on=keys, how="semi"))
-        matches.append(Match(tuple(taken[at] or link.keys), rows, unmatched, spare))
+        matches.append(Match(tuple(taken[table_index] or link.keys), rows, unmatched, spare))
         joined = joined.join(right, on=keys, how="left").drop(keys)
     native = joined.select(nw.col(safe[name]).alias(name) for name in plan.columns).to_native()
     return replace(run_remotely(plan, native), _joins=tuple(matches))
@@ -371,14 +386,14 @@ def _keyed(
     frame: nw.LazyFrame[Any], other: nw.LazyFrame[Any], keys: list[str]
 ) -> nw.LazyFrame[Any]:
     """Add the keys as they are compared. A cast of text to a number could fail, and quote a key."""
-    own, others = frame.collect_schema(), other.collect_schema()
+    schema, other_schema = frame.collect_schema(), other.collect_schema()
     columns = {}
     for name in keys:
         key = nw.col(name)
-        if not (own[name].is_numeric() and others[name].is_numeric()):
+        if not (schema[name].is_numeric() and other_schema[name].is_numeric()):
             text = key.cast(nw.String)
             key = nw.when(~key.is_null() & (text.str.strip_chars() != "")).then(text)
-        elif own[name].is_float():
+        elif schema[name].is_float():
             key = key.fill_nan(None)
         columns[f"key_{name}"] = key
     return frame.with_columns(**columns)

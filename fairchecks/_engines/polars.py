@@ -28,7 +28,7 @@ from fairchecks._tally.cells import (
     refuse_size,
     refuse_type,
 )
-from fairchecks._tally.derived import Number, Operations, Row, RowExpressions
+from fairchecks._tally.derived import GroupByInputs, Number, Operations, RowExpressions
 from fairchecks._tally.group_by import (
     COARSENED,
     LARGEST_FLOAT,
@@ -83,10 +83,12 @@ class Buckets:
         new = new[entries[new] >> _CODE_BITS != tags[new]]
         if len(new):
             fresh, first, place = np.unique(hashes[new], return_index=True, return_inverse=True)
-            found = tags[new[first]] << _CODE_BITS | _codes(identifiers[new[first]]).to_numpy()
-            entries[new] = found[place]
+            new_entries = (
+                tags[new[first]] << _CODE_BITS | _codes(identifiers[new[first]]).to_numpy()
+            )
+            entries[new] = new_entries[place]
             one, other = (fresh & mask).astype(np.intp), (fresh >> shift & mask).astype(np.intp)
-            table[np.where(table[one] == 0, one, other)] = found
+            table[np.where(table[one] == 0, one, other)] = new_entries
         return pl.Series(entries.astype(np.uint16) & ((1 << int(_CODE_BITS)) - 1))
 
 
@@ -123,8 +125,10 @@ class PolarsOperations(Operations):
     def __init__(self, plan: Plan, schema: pl.Schema) -> None:
         self._labels, self._memo = plan.labels, plan.memo
         self._columns = {
-            name: (pl.nth(at), dtype)
-            for at, (name, dtype) in enumerate(zip(plan.columns, schema.dtypes(), strict=True))
+            name: (pl.nth(position), dtype)
+            for position, (name, dtype) in enumerate(
+                zip(plan.columns, schema.dtypes(), strict=True)
+            )
         }
 
     def raw(self, column: str) -> pl.Expr:
@@ -186,7 +190,7 @@ class PolarsOperations(Operations):
         return chosen
 
 
-class Guard:
+class _Guard:
     """Stops a streaming group-by that is making a cell for each row, before memory runs out.
 
     It looks at a small sample of a batch. Where most of the sample's keys differ, it counts the
@@ -205,7 +209,7 @@ class Guard:
         self._lock = threading.Lock()
         self._culprit: pl.DataFrame | None = None
 
-    def __enter__(self) -> Guard:
+    def __enter__(self) -> _Guard:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -259,9 +263,9 @@ Parts = dict[Grouping, list[pl.DataFrame]]
 def run_plan(plan: Plan, source: Source) -> Tally:
     """Read the source once and count what the plan asks for."""
     # Polars reads Parquet a tenth faster if the columns are asked for in their own order.
-    found = sorted(zip(source.find(plan.columns), plan.columns, strict=True))
-    plan = replace(plan, columns={name: plan.columns[name] for _, name in found})
-    frames = source.read([position for position, _ in found])
+    in_source_order = sorted(zip(source.find(plan.columns), plan.columns, strict=True))
+    plan = replace(plan, columns={name: plan.columns[name] for _, name in in_source_order})
+    frames = source.read([position for position, _ in in_source_order])
     counter = DenseCounter(plan)
     if isinstance(frames, pl.LazyFrame) and source.rows is not None:
         if source.rows <= BATCH_ROWS:  # too few to need a guard on their cells
@@ -283,8 +287,8 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
         return counter.count(batch)
 
     def count(batches: Iterator[pl.DataFrame]) -> Parts:
-        left = in_parallel(sift, batches) if counter.is_open else map(sift, batches)
-        return _count_each(plan, _gathered(left))
+        uncounted = in_parallel(sift, batches) if counter.is_open else map(sift, batches)
+        return _count_each(plan, _gathered(uncounted))
 
     if not isinstance(frames, pl.LazyFrame):
         return count(frames)
@@ -296,7 +300,7 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
     reader = RowExpressions(PolarsOperations(plan, frames.collect_schema()))
     rest = _tapped(frames, sift) if progress.is_watched else frames
     row = _in_order(reader.row(grouping, {}), grouping, list(plan.columns))
-    with Guard(grouping) as guard:
+    with _Guard(grouping) as guard:
         return {grouping: [from_result(grouping, _group(rest, row, guard), {})]}
 
 
@@ -306,13 +310,13 @@ def _with_categories(plan: Plan, frame: pl.LazyFrame) -> pl.LazyFrame:
         return frame
     types = zip(plan.columns, frame.collect_schema().dtypes(), strict=True)
     return frame.with_columns(
-        pl.nth(at).cast(pl.Categorical(pl.Categories.random()))
-        for at, (column, dtype) in enumerate(types)
+        pl.nth(position).cast(pl.Categorical(pl.Categories.random()))
+        for position, (column, dtype) in enumerate(types)
         if dtype == pl.String and column not in plan.numeric
     )
 
 
-def _in_order(row: Row, grouping: Grouping, columns: list[str]) -> Row:
+def _in_order(row: GroupByInputs, grouping: Grouping, columns: list[str]) -> GroupByInputs:
     """Sort the keys as their columns stand, since Polars reads columns as they are first named."""
     keys = sorted(grouping.keys, key=lambda key: columns.index(key.column))
     return row._replace(keys={name: row.keys[name] for name in map(grouping.key_name, keys)})
@@ -333,15 +337,15 @@ def _tapped(frame: pl.LazyFrame, tap: Callable[[pl.DataFrame], pl.DataFrame]) ->
 def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Put small batches of the same types together, since each group-by has a fixed cost."""
     for _, alike in itertools.groupby(frames, key=lambda frame: frame.schema):
-        held: list[pl.DataFrame] = []
+        pending_frames: list[pl.DataFrame] = []
         rows = 0
         for frame in alike:
-            held += [frame] if frame.height or not held else []
+            pending_frames += [frame] if frame.height or not pending_frames else []
             if (rows := rows + frame.height) >= BATCH_ROWS:
-                yield pl.concat(held, rechunk=False)
-                held, rows = [], 0
-        if held:
-            yield pl.concat(held, rechunk=False)
+                yield pl.concat(pending_frames, rechunk=False)
+                pending_frames, rows = [], 0
+        if pending_frames:
+            yield pl.concat(pending_frames, rechunk=False)
 
 
 def _count_each(plan: Plan, frames: Iterable[pl.DataFrame]) -> Parts:
@@ -352,23 +356,34 @@ def _count_each(plan: Plan, frames: Iterable[pl.DataFrame]) -> Parts:
             continue  # its types were found fit
         schema = frame.schema
         reader = RowExpressions(PolarsOperations(plan, schema))
-        for grouping, held in list(parts.items()):
+        for grouping, partial_counts in list(parts.items()):
             with _sparing(plan, grouping, parts):
-                held.append(_count(frame, grouping, reader))
-                if len(held) > _PARTS_HELD or sum(part.height for part in held) > CELLS.value:
-                    held[:] = [add_cells(grouping, held)]
+                partial_counts.append(_count(frame, grouping, reader))
+                if (
+                    len(partial_counts) > _PARTS_HELD
+                    or sum(part.height for part in partial_counts) > CELLS.value
+                ):
+                    partial_counts[:] = [add_cells(grouping, partial_counts)]
     return parts
 
 
 def _finish(plan: Plan, parts: Parts, counter: DenseCounter) -> Tally:
-    for grouping, held in list(parts.items()):
+    for grouping, partial_counts in list(parts.items()):
         with _sparing(plan, grouping, parts):
             counted = counter.cells(grouping)
             is_coarser = any(key.derivation in COARSENED for key in grouping.keys)
-            if counted is not None and not is_coarser and all(part.is_empty() for part in held):
-                held[:] = [counted]
+            if (
+                counted is not None
+                and not is_coarser
+                and all(part.is_empty() for part in partial_counts)
+            ):
+                partial_counts[:] = [counted]
             else:
-                held[:] = [add_cells(grouping, held if counted is None else [*held, counted])]
+                partial_counts[:] = [
+                    add_cells(
+                        grouping, partial_counts if counted is None else [*partial_counts, counted]
+                    )
+                ]
     return Tally({grouping: table for grouping, (table,) in parts.items()})
 
 
@@ -392,7 +407,9 @@ def _count(frame: pl.DataFrame, grouping: Grouping, reader: RowExpressions) -> p
     return count_about(grouping, shifts, lambda kept: _group(frame, reader.row(grouping, kept)))
 
 
-def _group(rows: pl.DataFrame | pl.LazyFrame, row: Row, guard: Guard | None = None) -> pl.DataFrame:
+def _group(
+    rows: pl.DataFrame | pl.LazyFrame, row: GroupByInputs, guard: _Guard | None = None
+) -> pl.DataFrame:
     keys, sums, least, most = row
     frame = rows.lazy().select(**keys, **sums, **least, **most)
     if guard is not None:

@@ -1,7 +1,8 @@
 """Opens the tables of each library as Polars frames, with just the columns that are needed.
 
-Polars' own `collect_batches` ends as if the table were whole after a panic, and in 1.36 after any
-error. A verdict would then be given on the rows before the fault.
+Batches come from `batches_of`, and not from Polars' own `collect_batches`. That ends as if the
+table were whole after a panic, and in 1.36 after any error, so a verdict would be given on only the
+rows before the fault.
 """
 
 from __future__ import annotations
@@ -49,12 +50,12 @@ def fields_of(columns: Iterable[tuple[str, Any]]) -> list[tuple[str, Field]]:
     """
     columns = list(columns)
     taken = {name for name, _ in columns}
-    found = (
-        (".".join((name, *path)), Field(at, path))
-        for at, (name, kind) in enumerate(columns)
+    named_fields = (
+        (".".join((name, *path)), Field(position, path))
+        for position, (name, kind) in enumerate(columns)
         for path in _paths(kind)
     )
-    return [(name, field) for name, field in found if name not in taken]
+    return [(name, field) for name, field in named_fields if name not in taken]
 
 
 def _paths(kind: Any) -> Iterator[tuple[str, ...]]:
@@ -73,12 +74,12 @@ def _levels(table: Any) -> list[int]:
     """Return the named levels of the index. One that is a column too is read there."""
     columns = set(map(str, table.columns))
     names = enumerate(table.index.names)
-    return [at for at, name in names if name is not None and str(name) not in columns]
+    return [level for level, name in names if name is not None and str(name) not in columns]
 
 
-def pandas_names(table: Any) -> list[str]:
+def _pandas_names(table: Any) -> list[str]:
     """Name a frame's columns, and then the named levels of its index."""
-    return [*map(str, table.columns), *(str(table.index.names[at]) for at in _levels(table))]
+    return [*map(str, table.columns), *(str(table.index.names[level]) for level in _levels(table))]
 
 
 def pandas_column(table: Any, position: int) -> Any:
@@ -111,7 +112,9 @@ def _spell(column: Any) -> Any:
     if column.dtype.kind == "O" and column.dtype.name.startswith(("object", "str")):
         # pandas hashes text as UTF-8, so it takes all that holds a surrogate for one value.
         values = zip(column, column.isna(), strict=True)
-        return pa.array([None if is_null else plain_text(v) for v, is_null in values], pa.string())
+        return pa.array(
+            [None if is_null else plain_text(value) for value, is_null in values], pa.string()
+        )
     codes, values = column.factorize()
     texts = pa.array([plain_text(value) for value in values], pa.string())
     return texts.take(pa.array(codes, mask=codes < 0))
@@ -130,7 +133,7 @@ def is_pandas_type(field: Any) -> bool:
     return _extension(field)[0] in _OWN_TYPES
 
 
-def spell_arrow(field: Any, column: Any) -> Any:
+def _spell_arrow(field: Any, column: Any) -> Any:
     """Format such a field's column as in the frame that it came from."""
     import pyarrow as pa
 
@@ -161,20 +164,20 @@ def spell_arrow(field: Any, column: Any) -> Any:
 
 
 _FULLY_SUPPORTED = "1.36.1"
-IS_OLD_POLARS = release(pl.__version__) < release(_FULLY_SUPPORTED)
+_IS_OLD_POLARS = release(pl.__version__) < release(_FULLY_SUPPORTED)
 
 
 def collect(frame: pl.LazyFrame) -> pl.DataFrame:
     """Run a query. From a Python source, an old Polars gives the columns in another order."""
     rows = frame.collect(engine="streaming")
-    if not IS_OLD_POLARS:
+    if not _IS_OLD_POLARS:
         return rows
     return pl.DataFrame([rows.get_column(name) for name in frame.collect_schema().names()])
 
 
-def refuse_old_polars(subject: str) -> None:
+def _refuse_old_polars(subject: str) -> None:
     """Refuse a kind of table that an old Polars is not known to read rightly."""
-    if IS_OLD_POLARS:
+    if _IS_OLD_POLARS:
         raise ImportError(
             f"Reading {subject} needs polars {_FULLY_SUPPORTED} or later, but {pl.__version__} is "
             "installed. Upgrade polars.",
@@ -235,7 +238,7 @@ def find_columns(names: Sequence[str], columns: Mapping[str, str]) -> list[int]:
 def first_rows(source: Source, rows: int) -> pl.DataFrame:
     """Return the first rows of each column that has a name of its own."""
     times = Counter(source.names)
-    places = [at for at, name in enumerate(source.names) if times[name] == 1]
+    places = [position for position, name in enumerate(source.names) if times[name] == 1]
     frames = source.read(places)
     start = frames.head(rows).collect() if isinstance(frames, pl.LazyFrame) else next(frames)
     return pl.DataFrame(
@@ -256,7 +259,9 @@ def is_remote(table: object) -> bool:
 def is_instance(table: object, module: str, *classes: str) -> bool:
     """Test for a class without importing its library: a table's library is already loaded."""
     loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(table, tuple(getattr(loaded, c) for c in classes))
+    return loaded is not None and isinstance(
+        table, tuple(getattr(loaded, class_name) for class_name in classes)
+    )
 
 
 def open_table(table: Any) -> Source:
@@ -268,16 +273,18 @@ def open_table(table: Any) -> Source:
         rows = table.height if isinstance(table, pl.DataFrame) else None
         schema = table.collect_schema()
         source = Source(
-            schema.names(), lambda at: _from_polars(table.lazy().select(pl.nth(at))), rows
+            schema.names(),
+            lambda positions: _from_polars(table.lazy().select(pl.nth(positions))),
+            rows,
         )
         return with_fields(source, schema.dtypes())
     if is_instance(table, "pandas", "DataFrame"):
-        return Source(pandas_names(table), lambda at: _from_pandas(table, at))
+        return Source(_pandas_names(table), lambda positions: _from_pandas(table, positions))
     if is_instance(table, "pyarrow", "Table", "RecordBatch"):
-        source = Source(table.schema.names, lambda at: _from_table(table.select(at)))
+        source = Source(table.schema.names, lambda positions: _from_table(table.select(positions)))
         return with_fields(source, table.schema.types)
     if is_instance(table, "pyarrow.dataset", "Dataset"):
-        source = Source(table.schema.names, lambda at: _from_dataset(table, at))
+        source = Source(table.schema.names, lambda positions: _from_dataset(table, positions))
         return with_fields(source, table.schema.types)
     if is_instance(table, "pyarrow.dataset", "Scanner"):
         table = table.to_reader()
@@ -295,14 +302,17 @@ def with_fields(source: Source, types: Iterable[Any]) -> Source:
     """Offer each field inside a struct as a column of its own."""
     if not (named := fields_of(zip(source.names, types, strict=True))):
         return source
-    fields = [*(Field(at, ()) for at in range(len(source.names))), *(field for _, field in named)]
+    fields = [
+        *(Field(position, ()) for position in range(len(source.names))),
+        *(field for _, field in named),
+    ]
 
     def read(positions: list[int]) -> Frames:
-        wanted = [fields[at] for at in positions]
+        wanted = [fields[position] for position in positions]
         columns = list(dict.fromkeys(field.column for field in wanted))
         taken = {
-            f"c{at}": field_at(columns.index(column), path)
-            for at, (column, path) in enumerate(wanted)
+            f"c{index}": field_at(columns.index(column), path)
+            for index, (column, path) in enumerate(wanted)
         }
         frames = source.read(columns)
         if isinstance(frames, pl.LazyFrame):
@@ -314,7 +324,7 @@ def with_fields(source: Source, types: Iterable[Any]) -> Source:
 
 def field_at(column: int, path: Iterable[str]) -> pl.Expr:
     """Read the field that a path leads to, from the column at a position."""
-    return reduce(lambda held, name: held.struct.field(as_name(name)), path, pl.nth(column))
+    return reduce(lambda parent, name: parent.struct.field(as_name(name)), path, pl.nth(column))
 
 
 def as_name(name: str) -> str:
@@ -345,15 +355,17 @@ def _from_polars(frame: pl.LazyFrame) -> pl.LazyFrame:
     def as_text(values: pl.Series) -> pl.Series:
         return _to_polars(values.to_frame().to_arrow()).to_series()
 
-    if IS_OLD_POLARS:
+    if _IS_OLD_POLARS:
         # It reads a name such as ^a$ as a pattern even by position, and cannot group the
         # categories of several batches.
         names = frame.collect_schema().names()
-        frame = frame.rename({name: f"c{at}" for at, name in enumerate(names)})
+        frame = frame.rename({name: f"c{position}" for position, name in enumerate(names)})
         frame = frame.with_columns(pl.col(pl.Categorical).cast(pl.String))
     types = enumerate(frame.collect_schema().dtypes())
-    places = [at for at, dtype in types if str(dtype).startswith("Extension('pandas.")]
-    texts = [pl.nth(at).map_batches(as_text, pl.String, is_elementwise=True) for at in places]
+    places = [position for position, dtype in types if str(dtype).startswith("Extension('pandas.")]
+    texts = [
+        pl.nth(position).map_batches(as_text, pl.String, is_elementwise=True) for position in places
+    ]
     return frame.with_columns(texts) if texts else frame
 
 
@@ -387,7 +399,7 @@ def _from_dataset(dataset: Any, positions: list[int]) -> Frames:
     import pyarrow.dataset as ds
 
     # As expressions, because PyArrow reads a name that begins with a dot as a path.
-    columns = {f"c{at}": ds.field(dataset.schema.names[at]) for at in positions}
+    columns = {f"c{position}": ds.field(dataset.schema.names[position]) for position in positions}
     scanner = dataset.scanner(columns=columns, batch_readahead=2, fragment_readahead=2)
     return from_batches(scanner.to_batches(), scanner.projected_schema)
 
@@ -406,22 +418,24 @@ def gathered(batches: Iterable[Any], schema: Any) -> Iterator[Any]:
     """Gather small Arrow record batches into at least one table."""
     import pyarrow as pa
 
-    held, rows = [], 0
+    pending_batches, rows = [], 0
     for batch in batches:
-        held.append(batch)
+        pending_batches.append(batch)
         rows += batch.num_rows
         if rows >= BATCH_ROWS:
-            yield pa.Table.from_batches(held, schema)
-            held, rows = [], 0
-    yield pa.Table.from_batches(held, schema)
+            yield pa.Table.from_batches(pending_batches, schema)
+            pending_batches, rows = [], 0
+    yield pa.Table.from_batches(pending_batches, schema)
 
 
 def _to_polars(table: Any) -> pl.DataFrame:
     columns = (
-        spell_arrow(field, column) if is_pandas_type(field) else column
+        _spell_arrow(field, column) if is_pandas_type(field) else column
         for field, column in zip(table.schema, table.columns, strict=True)
     )
-    return pl.DataFrame({f"c{at}": to_series(column) for at, column in enumerate(columns)})
+    return pl.DataFrame(
+        {f"c{position}": to_series(column) for position, column in enumerate(columns)}
+    )
 
 
 def polars_can_open(schema: Any) -> bool:
@@ -463,7 +477,9 @@ def has_small_chunks(rows: int, chunks: int) -> bool:
 def _from_pandas(table: Any, positions: list[int]) -> Frames:
     import pyarrow as pa
 
-    return _from_table(pa.table({f"c{at}": pandas_column(table, at) for at in positions}))
+    return _from_table(
+        pa.table({f"c{position}": pandas_column(table, position) for position in positions})
+    )
 
 
 _READS_MAPPED_COLUMNS = (1, 8)
@@ -493,7 +509,7 @@ def open_delta(table: Any, place: Location | None = None) -> Source:
     """Open a `DeltaTable` at the version that it has loaded. `place` is its root, if known."""
     from deltalake.exceptions import DeltaProtocolError
 
-    refuse_old_polars("a Delta table")
+    _refuse_old_polars("a Delta table")
     _refuse_empty_commit(table, place)
     # Polars refuses mapped columns, or before 2.1 reads them by the wrong names.
     is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
@@ -518,7 +534,7 @@ def _refuse_empty_commit(table: Any, place: Location | None) -> None:
     if place is None and not is_url(table.table_uri):
         place = locate(table.table_uri, "The table")
     if place is None:
-        is_empty = [each.get("version") for each in table.history(1)] != [table.version()]
+        is_empty = [commit.get("version") for commit in table.history(1)] != [table.version()]
     else:
         is_empty = (commit := place / "_delta_log" / name).is_file() and not commit.stat().st_size
     if is_empty:
@@ -541,12 +557,14 @@ def _queried(table: Any) -> Source:
     whole = pa.schema(table.schema().to_arrow())
 
     def read(positions: list[int]) -> Iterator[pl.DataFrame]:
-        names = ('"' + whole.names[at].replace('"', '""') + '"' for at in positions or [0])
+        names = (
+            '"' + whole.names[position].replace('"', '""') + '"' for position in positions or [0]
+        )
         query = f"SELECT {', '.join(names)} FROM source"
         stream = QueryBuilder().register("source", table).execute(query)
         reader = pa.RecordBatchReader.from_stream(stream)
         kept = list(range(len(positions)))
-        schema = pa.schema([reader.schema[at] for at in kept])
+        schema = pa.schema([reader.schema[position] for position in kept])
         return from_batches((batch.select(kept) for batch in reader), schema)
 
     return with_fields(Source(whole.names, read), whole.types)
@@ -567,7 +585,7 @@ def open_iceberg(table: Any) -> Source:
     def read(positions: list[int]) -> Iterator[pl.DataFrame]:
         import pyarrow as pa
 
-        wanted = [names[at] for at in positions]
+        wanted = [names[position] for position in positions]
         try:
             reader = scan.select(*wanted or names[:1]).to_arrow_batch_reader()
         except ValueError as error:
@@ -594,7 +612,7 @@ _BATCH_ROWS = 250_000
 def batches_of(frame: pl.LazyFrame) -> Generator[pl.DataFrame, None, None]:
     """Return an empty batch, and then the rows in any order. Close this to stop the query."""
     yield pl.DataFrame(schema=frame.collect_schema())
-    if IS_OLD_POLARS:
+    if _IS_OLD_POLARS:
         # It has no sink for batches to rely on, and a function that waits in its plan deadlocks.
         yield from collect(frame).iter_slices(_BATCH_ROWS)
         return

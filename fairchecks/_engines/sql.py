@@ -338,8 +338,13 @@ class _Sql(Operations):
         self, column: str, text: exp.Expression, readable: exp.Expression, digits: exp.Expression
     ) -> Number:
         words = INFINITIES | (ANSWERS if column in self._labels else {})
-        spellings = {size: [_text(w) for w in words if words[w] == size] for size in words.values()}
-        named = [(text.isin(*each), self.constant(float(size))) for size, each in spellings.items()]
+        spellings = {
+            size: [_text(word) for word in words if words[word] == size] for size in words.values()
+        }
+        named = [
+            (text.isin(*literals), self.constant(float(size)))
+            for size, literals in spellings.items()
+        ]
         number = exp.func(
             "COALESCE", double(self.case([(readable, digits)], None)), self.case(named, None)
         )

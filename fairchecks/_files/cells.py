@@ -42,13 +42,13 @@ _GROUP_TOTAL = rf"(?i)^\W*({_SURELY}|all|overall|.* total|total \(.*\))\W*$"
 TOTAL_HINT = r"(?i-u)tota|gesamt|sum|all|average|mean"
 
 
-class RowSieve:
+class _RowSieve:
     """Takes blank rows, repeated headers and totals out of the batches of one file."""
 
     def __init__(self, table: TextTable, request: Request) -> None:
         self._request = request
         self._names = [loose(name) for name in table.names]
-        self._needed = {str(at[0]): column for column, at in table.found.items()}
+        self._needed = {str(places[0]): column for column, places in table.column_positions.items()}
         self._headers = self._totals = 0
         self._sums: dict[str, float] = defaultdict(float)
         self._harmless: Sequence[pl.Series] | None = None
@@ -79,7 +79,7 @@ class RowSieve:
             self._sums[column] += float(values[column].fill_nan(None).sum())
             value = last.pop(column)
             is_sum |= bool(value) and math.isclose(2 * value, self._sums[column], rel_tol=1e-4)
-        if not (is_sum and last) or any(str(v or "").strip() for v in last.values()):
+        if not (is_sum and last) or any(str(cell or "").strip() for cell in last.values()):
             return values
         self._count_totals(pl.int_range(len(values), eager=True) == len(values) - 1, batch)
         return values[:-1]
@@ -103,7 +103,9 @@ class RowSieve:
     def _hints(self, distinct: Sequence[pl.Series]) -> bool:
         if self._harmless and all(map(operator.is_, distinct, self._harmless)):
             return False
-        blank = all(v.has_nulls() or (v.str.strip_chars() == "").any() for v in distinct)
+        blank = all(
+            values.has_nulls() or (values.str.strip_chars() == "").any() for values in distinct
+        )
         if blank or any(_loose(values).is_in(self._names).any() for values in distinct):
             return True
         self._harmless = distinct
@@ -114,9 +116,9 @@ class RowSieve:
         if not any(_loose(whole[name].unique()).is_in(self._names).any() for name in names):
             return _rows(whole, pl.lit(False))
         keys = pl.DataFrame([_loose(column) for column in whole])
-        same = [pl.nth(at) == name for at, name in enumerate(self._names)]
+        same = [pl.nth(position) == name for position, name in enumerate(self._names)]
         repeats = _rows(keys, pl.all_horizontal(same))
-        in_place = [pl.col(at) == name for at, name in names.items()]
+        in_place = [pl.col(position) == name for position, name in names.items()]
         anywhere = [pl.any_horizontal(pl.all() == name) for name in names.values()]
         moved = _rows(keys, pl.all_horizontal(anywhere) & ~pl.all_horizontal(in_place))
         if len(names) > 1 and moved.any():
@@ -125,7 +127,9 @@ class RowSieve:
                 "as when files are joined. Pass those files one by one."
             )
         others = keys.filter(~repeats)
-        if repeats.any() and all((others[at] == name).any() for at, name in names.items()):
+        if repeats.any() and all(
+            (others[position] == name).any() for position, name in names.items()
+        ):
             raise DataError(
                 f"{batch.where(repeats).capitalize()} may be a person or a repeat of the header, "
                 "since the names of the columns are among their values. Rename the columns."
@@ -136,14 +140,16 @@ class RowSieve:
         request = self._request
         if request.options.totals == "keep":
             return _rows(whole, pl.lit(False))
-        first = pl.coalesce(pl.when(pl.col(at) != "").then(at) for at in whole.columns)
-        needed = [pl.col(at) for at in self._needed] or [pl.first()]
+        first = pl.coalesce(
+            pl.when(pl.col(position) != "").then(position) for position in whole.columns
+        )
+        needed = [pl.col(position) for position in self._needed] or [pl.first()]
         lacks = pl.any_horizontal(column == "" for column in needed)
         # A table of counts may have a total over any of its columns.
         anywhere = [pl.all()] if "count" in request.columns.values() else []
-        found = [first.str.contains(TOTAL), lacks & first.str.contains(_PERHAPS_TOTAL)]
-        found += [column.str.contains(_GROUP_TOTAL) for column in needed + anywhere]
-        return _rows(whole, pl.any_horizontal(found))
+        signs_of_total = [first.str.contains(TOTAL), lacks & first.str.contains(_PERHAPS_TOTAL)]
+        signs_of_total += [column.str.contains(_GROUP_TOTAL) for column in needed + anywhere]
+        return _rows(whole, pl.any_horizontal(signs_of_total))
 
 
 def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
@@ -170,20 +176,20 @@ def is_null(text: pl.Series, usual: Collection[str], request: Request) -> pl.Ser
     words = list(usual) if chosen is None else [word.strip().lower() for word in chosen]
     whole = [word.removesuffix(".0") for word in words if as_number(word) is not None]
     words += [number + end for number in whole for end in ("", ".0", ".00", ",0", ",00")]
-    found = _words(text)
+    cell_words = _words(text)
     if whole and usual is not NULL_NUMBERS:  # in which 9.000 may be nine thousand
-        found = found.str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
-    return found.is_in(["", "nan", *words]).fill_null(False)
+        cell_words = cell_words.str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
+    return cell_words.is_in(["", "nan", *words]).fill_null(False)
 
 
-def without_null_numbers(numbers: pl.Series, request: Request) -> pl.Series:
+def _without_null_numbers(numbers: pl.Series, request: Request) -> pl.Series:
     """Make null the numbers that `null_values` lists, however the file wrote them."""
-    found = (as_number(word.strip()) for word in request.options.null_values or ())
-    listed = [float(number) for number in found if number is not None]
+    parsed = (as_number(word.strip()) for word in request.options.null_values or ())
+    listed = [float(number) for number in parsed if number is not None]
     return numbers.set(numbers.is_in(listed).fill_null(False), None) if listed else numbers
 
 
-def without_nulls(
+def _without_nulls(
     column: str, text: pl.Series, usual: Collection[str], request: Request
 ) -> pl.Series:
     """Make the missing cells null, and note which words were taken for that."""
@@ -202,12 +208,14 @@ def outcomes_without_nulls(
     """Do the same for a label or a prediction. `where` finds a value's line."""
     named = {value.strip().lower() for name, value in request.named if name == column}
     usual = [word for word in NULL_OUTCOMES if word not in named]
-    plain = without_nulls(column, values, usual, request)
-    if not request.options.is_literal and len(left := plain.filter(_words(plain).is_in(usual))):
+    plain = _without_nulls(column, values, usual, request)
+    if not request.options.is_literal and len(
+        unlisted_nulls := plain.filter(_words(plain).is_in(usual))
+    ):
         raise DataError(
-            f"On {where(left[0])}, {quote(column)} holds {quote(left[0])}, which usually means a "
-            f"missing value, but is not in {option('null_values')}. List it there, or in the "
-            "suite's positive or negative if it is an outcome."
+            f"On {where(unlisted_nulls[0])}, {quote(column)} holds {quote(unlisted_nulls[0])}, "
+            f"which usually means a missing value, but is not in {option('null_values')}. List it "
+            "there, or in the suite's positive or negative if it is an outcome."
         )
     return plain
 
@@ -240,7 +248,7 @@ def _bare(text: pl.Series) -> pl.Series:
     )
 
 
-def not_numbers(text: pl.Series) -> pl.Series:
+def _not_numbers(text: pl.Series) -> pl.Series:
     """Mark the text that is a number under neither decimal mark."""
     bare = _bare(text)
     return ~(bare.str.contains(_PATTERNS["point"]) | bare.str.contains(_PATTERNS["comma"]))
@@ -284,13 +292,24 @@ class NumberReader:
         bare = {column: _bare(text) for column, text in texts.items()}
         if self._typed:
             # The format's own numbers say nothing of how its text is written.
-            own = {column: text.cast(pl.Float64, strict=False) for column, text in texts.items()}
-            bare = {c: text.set(own[c].is_not_null(), None) for c, text in bare.items()}
+            native_numbers = {
+                column: text.cast(pl.Float64, strict=False) for column, text in texts.items()
+            }
+            bare = {
+                column: text.set(native_numbers[column].is_not_null(), None)
+                for column, text in bare.items()
+            }
         for column, text in bare.items():
             self._learn(column, text, batch)
-        numbers = {c: self._convert(c, texts[c], text, batch) for c, text in bare.items()}
+        numbers = {
+            column: self._convert(column, texts[column], text, batch)
+            for column, text in bare.items()
+        }
         if self._typed:
-            numbers = {c: values.fill_null(own[c]) for c, values in numbers.items()}
+            numbers = {
+                column: values.fill_null(native_numbers[column])
+                for column, values in numbers.items()
+            }
         for column, values in numbers.items():
             self._check_scale(column, texts[column], values, batch)
         return numbers
@@ -302,7 +321,11 @@ class NumberReader:
                 f"On {batch.where(neither)}, {quote(column)} holds text that is not a number. "
                 f"Fix it, or list it in {option('null_values')} if it means a missing value."
             )
-        shown = [(bad.arg_true()[0], m) for m, ok in fits.items() if (bad := ~ok).any()]
+        shown = [
+            (bad.arg_true()[0], candidate)
+            for candidate, fitting in fits.items()
+            if (bad := ~fitting).any()
+        ]
         mark = self._request.options.decimal or self._marks.get(column)
         if mark is None and shown:
             mark = self._marks[column] = "comma" if min(shown)[1] == "point" else "point"
@@ -412,11 +435,11 @@ def _readings(text: str, chosen: Dates | None) -> dict[str, str]:
         orders = {order: order for order in (["ymd"] if chosen == "ymd" else ["dmy", "mdy"])}
     else:
         return {}
-    found = {}
+    readings = {}
     for key, order in orders.items():
         with suppress(ValueError, OverflowError):
-            found[key] = _spell(dict(zip(order, parts, strict=True)), *time)
-    return found
+            readings[key] = _spell(dict(zip(order, parts, strict=True)), *time)
+    return readings
 
 
 def _spell(date: dict[str, str], *time: str | None) -> str:
@@ -454,16 +477,20 @@ class DateReader:
         is_iso = shaped.str.contains(_ISO_TIME)
         is_iso &= times.str.head(10).str.to_date("%Y-%m-%d", strict=False).is_not_null()
         times = times.filter(is_iso).str.strip_suffix("T00:00:00")
-        dates = {t: found for t in shaped.filter(~is_iso) if (found := _readings(t, chosen))}
+        dates = {
+            text: readings
+            for text in shaped.filter(~is_iso)
+            if (readings := _readings(text, chosen))
+        }
         if self._order is None:
-            sure = (next(iter(found)) for found in dates.values() if len(found) == 1)
+            sure = (next(iter(readings)) for readings in dates.values() if len(readings) == 1)
             self._order = next(filter(None, sure), None)
         plain = dict(zip(shaped.filter(is_iso).to_list(), times.to_list(), strict=True))
-        for text, found in dates.items():
-            if "" in found or (self._order is None and len(set(found.values())) == 1):
-                plain[text] = next(iter(found.values()))
-            elif self._order in found:
-                plain[text] = found[self._order]
+        for text, readings in dates.items():
+            if "" in readings or (self._order is None and len(set(readings.values())) == 1):
+                plain[text] = next(iter(readings.values()))
+            elif self._order in readings:
+                plain[text] = readings[self._order]
             else:
                 raise self._unclear(where(text))
         plain = {text: date for text, date in plain.items() if date != text}
@@ -492,14 +519,20 @@ _NO_ID = r"(?i)^(true|false|-?[0-9]*\.[0-9]*[1-9][0-9]*|[0-9/.-]{8,10}[t ]0*:?0*
 
 def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
     """Return the needed columns under the suite's names: at least one frame."""
-    sieve, reader = RowSieve(table, request), _CellReader(table, request)
-    words = [str(at[0]) for column, at in table.found.items() if column not in request.numeric]
+    sieve, reader = _RowSieve(table, request), _CellReader(table, request)
+    words = [
+        str(places[0])
+        for column, places in table.column_positions.items()
+        if column not in request.numeric
+    ]
     distinct: dict[str, pl.Series] = {}
     for batch in table.batches:
-        distinct = {at: _distinct(batch.cells[at], distinct.get(at)) for at in words}
+        distinct = {
+            position: _distinct(batch.cells[position], distinct.get(position)) for position in words
+        }
         people = sieve.sift(batch, list(distinct.values()))
         if people is not batch:
-            distinct = {at: _distinct(people.cells[at], None) for at in words}
+            distinct = {position: _distinct(people.cells[position], None) for position in words}
         yield sieve.sift_sum(reader.read(people, distinct), people)
     sieve.finish()
 
@@ -507,21 +540,27 @@ def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
 def _distinct(text: pl.Series, before: pl.Series | None) -> pl.Series:
     """Return the distinct values: the same object as before if they are the same."""
     if before is not None and len(before) <= _FEW:
-        counts = [text.null_count() if v is None else (text == v).sum() for v in before]
+        counts = [text.null_count() if value is None else (text == value).sum() for value in before]
         if all(counts) and sum(counts) == len(text):
             return before
-    found = text.unique(maintain_order=True)
-    if before is not None and len(before) == len(found) and before.sort().equals(found.sort()):
+    distinct = text.unique(maintain_order=True)
+    if (
+        before is not None
+        and len(before) == len(distinct)
+        and before.sort().equals(distinct.sort())
+    ):
         return before
-    return found
+    return distinct
 
 
 class _CellReader:
     def __init__(self, table: TextTable, request: Request) -> None:
         self._table, self._request = table, request
         self._numbers = NumberReader(request, typed=table.typed, points=table.points)
-        self._dates = {column: DateReader(column, request) for column in table.found}
-        self._is_number = {c: True for c in table.found if c in request.numeric}
+        self._dates = {column: DateReader(column, request) for column in table.column_positions}
+        self._is_number = {
+            column: True for column in table.column_positions if column in request.numeric
+        }
         self._plain_words: dict[str, pl.Series] = {}
         self._is_float: dict[str, bool] = {}
         self._before: dict[str, pl.Series] = {}
@@ -532,22 +571,22 @@ class _CellReader:
         if len(batch.cells):
             self._before = distinct
         columns, spelt = {}, {}
-        for column, (at, *repeats) in self._table.found.items():
-            text = batch.cells[str(at)]
+        for column, (position, *repeats) in self._table.column_positions.items():
+            text = batch.cells[str(position)]
             for other in repeats:
                 if (differ := text.ne_missing(batch.cells[str(other)])).any():
                     raise repeated_name(column, f" on {batch.where(differ)}")
-            is_number = self._holds_numbers(column, distinct.get(str(at)))
+            is_number = self._holds_numbers(column, distinct.get(str(position)))
             if is_number is None:
                 columns[column] = pl.Series(dtype=pl.Null).extend_constant(None, len(text))
             elif not is_number:
-                columns[column] = self._words(column, text, distinct[str(at)], batch)
+                columns[column] = self._words(column, text, distinct[str(position)], batch)
                 if self._table.typed and self._request.may_be_number(column):
                     columns[column] = columns[column].str.strip_suffix(" ")
             elif (numbers := self._plain(column, text)) is not None:
                 columns[column] = numbers
             else:
-                text = without_nulls(column, text, NULL_NUMBERS, self._request)
+                text = _without_nulls(column, text, NULL_NUMBERS, self._request)
                 if self._request.columns[column] == "label":  # as for a mean error
                     answers = text.str.strip_chars().str.to_lowercase()
                     text = answers.replace_strict(ANSWERS, default=None).fill_null(text)
@@ -558,7 +597,7 @@ class _CellReader:
         columns |= self._numbers.read(spelt, batch)
         for column, values in columns.items():
             if values.dtype == pl.Float64:
-                columns[column] = without_null_numbers(values, self._request)
+                columns[column] = _without_null_numbers(values, self._request)
         return pl.DataFrame(columns) if columns else batch.cells
 
     def _holds_numbers(self, column: str, values: pl.Series | None) -> bool | None:
@@ -570,7 +609,7 @@ class _CellReader:
             if values.is_empty():
                 return None
             is_code = values.str.contains(r"^\s*0[0-9]")
-            self._is_number[column] = not (not_numbers(values) | is_code).any()
+            self._is_number[column] = not (_not_numbers(values) | is_code).any()
         return self._is_number[column]
 
     def _plain(self, column: str, text: pl.Series) -> pl.Series | None:
@@ -597,7 +636,7 @@ class _CellReader:
         else:
             # Nan is a name too, so only the spellings that programs write count as missing.
             is_name = values.str.strip_chars().is_in(NAMES)
-            plain = without_nulls(column, values.set(is_name, None), (), self._request)
+            plain = _without_nulls(column, values.set(is_name, None), (), self._request)
             plain = self._whole_numbers(column, values.zip_with(is_name, plain))
             dates = self._dates[column].respell(values, where)
             plain = plain.replace(dates) if dates else plain
@@ -620,14 +659,19 @@ class _CellReader:
 
     def _check_end(self, batch: Batch, distinct: dict[str, pl.Series]) -> None:
         """A file that stops inside its last cell still has rows of the right width."""
-        at = str(len(self._table.names) - 1)
-        if at in batch.cells.columns and len(batch.cells):
-            last = batch.cells[at][-1] or ""
-            others = pl.concat([self._before.get(at, batch.cells[at][:0]), batch.cells[at][:-1]])
+        last_position = str(len(self._table.names) - 1)
+        if last_position in batch.cells.columns and len(batch.cells):
+            last = batch.cells[last_position][-1] or ""
+            others = pl.concat(
+                [
+                    self._before.get(last_position, batch.cells[last_position][:0]),
+                    batch.cells[last_position][:-1],
+                ]
+            )
             begins_another = not (others.fill_null("") == last).any() and (
                 others.str.starts_with(last).any()
             )
-            if begins_another if at in distinct or not last else last[-1] in ".,eE-":
+            if begins_another if last_position in distinct or not last else last[-1] in ".,eE-":
                 raise DataError(
                     f"The file stops on line {batch.lines()[-1]} in what looks like part of a "
                     "value, so it seems cut short. If it is whole, end it with a line break."

@@ -1,8 +1,9 @@
 """Reads the formats whose values have types: Parquet, Arrow IPC, Delta and Iceberg.
 
-Parquet and Arrow files are read from the footer at their end. In files that were concatenated,
-that is the last one's footer, whose offsets lead to the first one's rows. The data that it
-describes then end short of it, by at least the length of all that stands before the last file.
+Parquet and Arrow files are checked for concatenation, because they are read from the footer at
+their end. In files that were concatenated, that is the last one's footer, whose offsets lead to the
+first one's rows. The data that it describes then end short of it, by at least the length of all
+that stands before the last file.
 """
 
 from __future__ import annotations
@@ -35,7 +36,14 @@ from fairchecks._engines.sources import (
 from fairchecks._files.cells import DateReader, NumberReader, is_null, outcomes_without_nulls
 from fairchecks._files.listing import File, iceberg_versions
 from fairchecks._files.options import OUTCOMES, Request, option
-from fairchecks._files.text import Batch, Found, find_columns, loose, positions, repeated_name
+from fairchecks._files.text import (
+    Batch,
+    ColumnPositions,
+    find_columns,
+    loose,
+    positions,
+    repeated_name,
+)
 from fairchecks._storage.locations import (
     Location,
     Url,
@@ -64,21 +72,23 @@ def concatenated(kind: str) -> DataError:
     )
 
 
-def has_checksums(start: bytes) -> bool:
+def _has_checksums(start: bytes) -> bool:
     """Whether a Parquet file's pages carry checksums, as Spark's do."""
     return bool(_CHECKSUMMED.match(start))
 
 
-def check_parquet(data: pa.NativeFile, metadata: Any) -> int:
+def _check_parquet(data: pa.NativeFile, metadata: Any) -> int:
     """Return a Parquet file's number of rows, by its row groups. The footer's own total may lie."""
-    groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     columns = range(metadata.num_columns if groups else 0)
-    flat = [at for at in columns if not metadata.schema.column(at).max_repetition_level][:1]
-    fields = [metadata.schema.column(at).path.partition(".")[0] for at in columns]
-    wanted = {fields[at] for at in (*flat, *columns[-1:])}
-    looked_at = [at for at in columns if fields[at] in wanted]
+    flat = [index for index in columns if not metadata.schema.column(index).max_repetition_level][
+        :1
+    ]
+    fields = [metadata.schema.column(index).path.partition(".")[0] for index in columns]
+    wanted = {fields[index] for index in (*flat, *columns[-1:])}
+    looked_at = [index for index in columns if fields[index] in wanted]
     _open_chunks(data, metadata, looked_at)
-    chunks = [groups[-1].column(at) for at in looked_at]
+    chunks = [groups[-1].column(index) for index in looked_at]
     end = max((_start(chunk) + chunk.total_compressed_size for chunk in chunks), default=4)
     short = data.size() - 8 - metadata.serialized_size - end
     for match in re.finditer(b"PAR1", data.read_at(short + 4, 0) if short > 0 else b""):
@@ -86,7 +96,7 @@ def check_parquet(data: pa.NativeFile, metadata: Any) -> int:
         pages = (match.start() + _start(chunk) for chunk in chunks if chunk.num_values)
         if match.start() and all(data.read_at(1, page) == _PAGE_START for page in pages):
             raise concatenated("Parquet file")
-    if any(group.column(at).num_values != group.num_rows for group in groups for at in flat):
+    if any(group.column(index).num_values != group.num_rows for group in groups for index in flat):
         raise DataError("Its footer is damaged, and miscounts its rows. Write or copy it again.")
     return sum(group.num_rows for group in groups)
 
@@ -102,7 +112,7 @@ def _start(chunk: Any) -> int:
     return int(min(filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=4))
 
 
-def check_arrow(data: memoryview) -> None:
+def _check_arrow(data: memoryview) -> None:
     """Check an Arrow IPC file that PyArrow has opened, and whose footer is therefore sound."""
     start = len(data) - 10 - int.from_bytes(data[-10:-6], "little")
     short = start - max(_block_ends(data[start:]), default=0)
@@ -113,8 +123,8 @@ def check_arrow(data: memoryview) -> None:
 def _block_ends(footer: memoryview) -> Iterator[int]:
     """Read the footer, a FlatBuffers table, for the offsets that PyArrow does not give."""
 
-    def number(form: str, at: int) -> int:
-        return int(struct.unpack_from(f"<{form}", footer, at)[0])
+    def number(form: str, position: int) -> int:
+        return int(struct.unpack_from(f"<{form}", footer, position)[0])
 
     table = number("I", 0)
     fields = table - number("i", table)
@@ -125,7 +135,7 @@ def _block_ends(footer: memoryview) -> Iterator[int]:
             yield from map(sum, _BLOCK.iter_unpack(footer[blocks + 4 :][:size]))
 
 
-def has_work(request: Request) -> bool:
+def _has_work(request: Request) -> bool:
     """Whether the values must be looked at, and so cannot go straight to the group-by."""
     options = request.options
     is_compared = request.is_among_text and bool(request.numeric)  # with their percentages
@@ -187,7 +197,7 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\x00\x00\x00\x00"
 POLARS_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError
 
 # Where the needed columns are in a file, and their rows under the suite's names.
-Selection = tuple[Found, Frames]
+Selection = tuple[ColumnPositions, Frames]
 
 
 def read_parquet(source: File, request: Request) -> Iterator[Selection]:
@@ -200,24 +210,24 @@ def read_parquet(source: File, request: Request) -> Iterator[Selection]:
     )
     file = parquet.ParquetFile(data, page_checksum_verification=True, pre_buffer=False)
     schema = file.schema_arrow
-    rows = current_progress().file_rows = check_parquet(data, file.metadata)
+    rows = current_progress().file_rows = _check_parquet(data, file.metadata)
     # Polars refuses a repeated name or keeps one column in silence, and trusts the footer's total.
     is_plain = len(set(schema.names)) == len(schema) and rows == file.metadata.num_rows
     is_plain = is_plain and polars_can_open(schema)
     # Nor does it verify checksums.
-    if is_plain and not (has_checksums(source.start) or has_work(request)):
+    if is_plain and not (_has_checksums(source.start) or _has_work(request)):
         special = {loose(field.name) for field in schema if is_pandas_type(field)}
         if special.isdisjoint(map(loose, request.columns)) and (frame := _scan(path)) is not None:
             with suppress(*POLARS_FAULTS):
                 yield select(open_table(frame), request)
 
-    def batches(at: list[int]) -> Iterator[pa.RecordBatch]:
-        names, left = [schema.names[position] for position in at], rows
+    def batches(wanted_positions: list[int]) -> Iterator[pa.RecordBatch]:
+        names, unread_rows = [schema.names[position] for position in wanted_positions], rows
         by_name = all(schema.names.count(name) == 1 and "." not in name for name in names)
         for batch in file.iter_batches(columns=names if by_name else None):
-            left -= batch.num_rows
-            yield batch.select(names if by_name else at)
-        if left:
+            unread_rows -= batch.num_rows
+            yield batch.select(names if by_name else wanted_positions)
+        if unread_rows:
             raise EOFError
 
     yield select(_source(batches, schema), request)
@@ -248,7 +258,7 @@ def read_ipc(path: Path, request: Request) -> Selection:
 def _read_ipc(data: pa.Buffer, request: Request) -> Selection:
     if data[:6].to_pybytes() == b"ARROW1":
         file = pa.ipc.open_file(data)
-        check_arrow(_bytes(data))
+        _check_arrow(_bytes(data))
         schema, batches = file.schema, map(file.get_batch, range(file.num_record_batches))
     # A stream that is cut between two batches would otherwise read as a shorter table.
     elif data[-len(_END_OF_STREAM) :].to_pybytes() != _END_OF_STREAM:
@@ -257,7 +267,9 @@ def _read_ipc(data: pa.Buffer, request: Request) -> Selection:
         reader = pa.BufferReader(data)
         stream = pa.ipc.open_stream(reader)
         schema, batches = stream.schema, _to_the_end(stream, reader)
-    return select(_source(lambda at: (each.select(at) for each in batches), schema), request)
+    return select(
+        _source(lambda places: (batch.select(places) for batch in batches), schema), request
+    )
 
 
 def _mapped(path: Path) -> pa.Buffer:
@@ -279,9 +291,9 @@ def _source(batches: Callable[[list[int]], Iterator[pa.RecordBatch]], schema: pa
         batch.validate(full=True)  # damaged offsets would otherwise be followed
         return batch
 
-    def read(at: list[int]) -> Frames:
-        fields = pa.schema([schema.field(position) for position in at])
-        return from_batches(map(sound, batches(at)), fields)
+    def read(places: list[int]) -> Frames:
+        fields = pa.schema([schema.field(position) for position in places])
+        return from_batches(map(sound, batches(places)), fields)
 
     return with_fields(Source(schema.names, read), schema.types)
 
@@ -289,12 +301,17 @@ def _source(batches: Callable[[list[int]], Iterator[pa.RecordBatch]], schema: pa
 def select(source: Source, request: Request) -> Selection:
     """Find the needed columns of typed rows, and apply the options for reading."""
     # In the file's order, which Polars reads faster.
-    found = dict(sorted(find_columns(source.names, request).items(), key=lambda item: item[1]))
-    read = positions(found)
+    column_positions = dict(
+        sorted(find_columns(source.names, request).items(), key=lambda item: item[1])
+    )
+    read = positions(column_positions)
     frames = source.read(read)
 
     def named(frame: pl.LazyFrame) -> pl.LazyFrame:
-        columns = {c: [pl.nth(read.index(at)) for at in places] for c, places in found.items()}
+        columns = {
+            column: [pl.nth(read.index(position)) for position in places]
+            for column, places in column_positions.items()
+        }
         for column, (first, *repeats) in columns.items():
             for other in repeats:
                 differ = first.cast(pl.String).ne_missing(other.cast(pl.String)).any()
@@ -304,18 +321,18 @@ def select(source: Source, request: Request) -> Selection:
         return frame.select(firsts) if firsts else frame
 
     if isinstance(frames, pl.LazyFrame):
-        if not has_work(request):
-            return found, named(frames)
+        if not _has_work(request):
+            return column_positions, named(frames)
         frames = batches_of(frames)
     selected = (named(frame.lazy()).collect() for frame in frames)
-    return found, respell(selected, request) if has_work(request) else selected
+    return column_positions, respell(selected, request) if _has_work(request) else selected
 
 
 def read_table(file: File, request: Request) -> Selection:
     """Return the needed columns of the table's newest version, and note which that is."""
     if (wanted := request.options.input_format) not in (None, file.table_format):
-        found = f"a table in {file.table_format}" if file.table_format else "no such table"
-        raise DataError(f"It is {found}, but {option('input_format')} is {quote(wanted)}.")
+        actual = f"a table in {file.table_format}" if file.table_format else "no such table"
+        raise DataError(f"It is {actual}, but {option('input_format')} is {quote(wanted)}.")
     if file.table_format == "delta":
         with needs_extra("delta", "deltalake", "A Delta table"):
             from deltalake import DeltaTable
@@ -335,12 +352,20 @@ def _metadata_file(place: Location, request: Request) -> Location:
     numbered = {name: int(re.findall("[0-9]+", name)[0]) for name in iceberg_versions(place)}
     if (hint := place / "metadata" / "version-hint.text").is_file():
         text = hint.read_bytes().decode(errors="replace").strip()
-        names = [n for n in numbered if text in (n, n.partition(".")[0], str(numbered[n]))]
+        names = [
+            file_name
+            for file_name in numbered
+            if text in (file_name, file_name.partition(".")[0], str(numbered[file_name]))
+        ]
         if len(names) != 1:
             raise DataError("Its version-hint.text names no one version. Name a metadata file.")
         # The hint is written after the commit, so it may be behind. Other readers look on from it.
         current = names[0]
-        while later := [n for n in numbered if re.match(rf"v{numbered[current] + 1}\.", n)]:
+        while later := [
+            file_name
+            for file_name in numbered
+            if re.match(rf"v{numbered[current] + 1}\.", file_name)
+        ]:
             current = later[0]
         if numbered[current] == max(numbered.values()):
             return place / "metadata" / current

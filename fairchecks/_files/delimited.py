@@ -1,8 +1,8 @@
 """Reads CSV and its kin as text, so that 01 stays apart from 1 and NA can name a group.
 
-Each escape is masked by a NUL and a letter before the text is split, and restored in the cells. A
-file with a NUL of its own has been refused by then. Other pairs, such as MySQL's null, stay as
-they are.
+Where backslashes escape characters, each escape is masked by a NUL and a letter before the text is
+split, and restored in the cells. A file with a NUL of its own has been refused by then. Other
+pairs, such as MySQL's null, stay as they are.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ from fairchecks._files.options import SEPARATORS, Request, is_separator, option
 from fairchecks._files.text import (
     SEARCHED_LINES,
     Batch,
-    Block,
     Line,
+    TextBlock,
     TextTable,
     best_line,
     count_lines,
@@ -38,7 +38,7 @@ from fairchecks._util.threads import in_parallel
 from fairchecks.errors import DataError
 
 
-class Escapes:
+class _Escapes:
     """The escapes of text with one separator."""
 
     def __init__(self, separator: str) -> None:
@@ -46,22 +46,26 @@ class Escapes:
         self._masks = {f"\\{char}".encode(): mask.encode() for mask, char in self._plain.items()}
         self._pattern = re.compile(b"|".join(map(re.escape, self._masks)))
 
-    def mask(self, block: Block) -> Block:
+    def mask(self, block: TextBlock) -> TextBlock:
         """Mask the escapes in some whole rows. The last line end stays one."""
         data = self._pattern.sub(lambda match: self._masks[match[0]], block.data)
         return block._replace(data=data[:-2] + b"\\\n" if data.endswith(b"\0n") else data)
 
-    def masked(self, blocks: Iterable[Block]) -> Iterator[Block]:
+    def masked(self, blocks: Iterable[TextBlock]) -> Iterator[TextBlock]:
         """Mask each block. One that ends in an escaped line end is joined to the next."""
-        held = None
+        pending = None
         for block in blocks:
-            held = block._replace(data=held.data + block.data, line=held.line) if held else block
-            slashes = len(held.data) - 1 - len(held.data[:-1].rstrip(b"\\"))
-            if slashes % 2 == 0 or len(held.data) > ROW_BYTES.value:
-                yield self.mask(held)
-                held = None
-        if held:
-            yield self.mask(held)
+            pending = (
+                block._replace(data=pending.data + block.data, line=pending.line)
+                if pending
+                else block
+            )
+            slashes = len(pending.data) - 1 - len(pending.data[:-1].rstrip(b"\\"))
+            if slashes % 2 == 0 or len(pending.data) > ROW_BYTES.value:
+                yield self.mask(pending)
+                pending = None
+        if pending:
+            yield self.mask(pending)
 
     def as_spark_means(self, row: bytes) -> bytes:
         """Spark escapes only inside quotes, so its bare cells can end in a backslash."""
@@ -78,9 +82,9 @@ class Escapes:
         return cells.select(pl.all().str.replace_many(self._plain))
 
 
-ESCAPE_HINT = f"If a backslash escapes quotes, as in Spark, set {option('escape')} to 'backslash'."
+_ESCAPE_HINT = f"If a backslash escapes quotes, as in Spark, set {option('escape')} to 'backslash'."
 _FIX = (
-    f"Close the quote, and double each quote inside a quoted cell. {ESCAPE_HINT} "
+    f"Close the quote, and double each quote inside a quoted cell. {_ESCAPE_HINT} "
     f"If quotes are ordinary characters in this file, set {option('quotes')} to 'ignore'."
 )
 
@@ -90,7 +94,7 @@ class Dialect:
 
     def __init__(self, separator: str, *, quoted: bool, escaped: bool = False) -> None:
         self.separator, self.quoted = separator, quoted
-        self.escapes = Escapes(separator) if escaped else None
+        self.escapes = _Escapes(separator) if escaped else None
         mark = re.escape(separator.encode())
         starts = rb"(?<![^%b\n])" % mark if quoted else rb"(?!)"
         cell = starts + rb'"(?:[^"]++|"")*+"'
@@ -106,7 +110,7 @@ class Dialect:
         self._cell = re.compile(rb"(%b)?([^%b\n]*+)[%b\n]" % (cell, mark, mark))
         self._padding = re.compile(rb"(%b|^) *+(%b)?" % (mark, cell.removeprefix(starts)), re.M)
 
-    def rows(self, block: Block) -> Iterator[tuple[int, bytes]]:
+    def rows(self, block: TextBlock) -> Iterator[tuple[int, bytes]]:
         """Return each row that is not an empty line, with the number of its first line."""
         line = block.line
         for match in self._row.finditer(block.data):
@@ -116,8 +120,8 @@ class Dialect:
 
     def cells(self, row: bytes) -> list[str]:
         """Split a row."""
-        found = self._cell.findall(row)
-        cells = [(inner[1:-1].replace(b'""', b'"') + rest).decode() for inner, rest in found]
+        matches = self._cell.findall(row)
+        cells = [(inner[1:-1].replace(b'""', b'"') + rest).decode() for inner, rest in matches]
         return [*map(self.escapes.restore, cells)] if self.escapes else cells
 
     def width(self, row: bytes) -> int:
@@ -125,22 +129,22 @@ class Dialect:
         plain = self._quoted.sub(b"", row) if b'"' in row else row
         return plain.count(self.separator.encode()) + 1
 
-    def unpad(self, block: Block) -> Block:
+    def unpad(self, block: TextBlock) -> TextBlock:
         """Remove the spaces after separators, so that a quote after them counts."""
         return block._replace(data=self._padding.sub(rb"\1\2", block.data))
 
-    def whole_rows(self, blocks: Iterable[Block]) -> Iterator[Block]:
+    def whole_rows(self, blocks: Iterable[TextBlock]) -> Iterator[TextBlock]:
         """Cut blocks anew so that each ends with a row, and refuse quotes that do not pair up."""
         rest = None
         for block in blocks:
             if rest:
-                block, rest = Block(rest.data + block.data, rest.line, block.unended), None
+                block, rest = TextBlock(rest.data + block.data, rest.line, block.unended), None
             if not self.quoted or b'"' not in block.data or self._is_regular(block.data):
                 yield block
                 continue
             end = self._end_of_rows(block)
             if end < len(block.data):
-                block, rest = Block(block.data[:end], block.line), block.after(end)
+                block, rest = TextBlock(block.data[:end], block.line), block.after(end)
             if rest and len(rest.data) > ROW_BYTES.value:
                 raise DataError(
                     f"A quote in the row on line {rest.line} is still open after "
@@ -153,7 +157,7 @@ class Dialect:
                 + _FIX
             )
 
-    def _end_of_rows(self, block: Block) -> int:
+    def _end_of_rows(self, block: TextBlock) -> int:
         data = block.data
         end = _end(self._sound_rows, data, 0)
         fault = _end(self._sound_cells, data, end)
@@ -198,7 +202,7 @@ class Parser:
     quotes: str
     source: str = "the header"
 
-    def parse(self, block: Block) -> Batch:
+    def parse(self, block: TextBlock) -> Batch:
         """Parse whole rows. This runs in several threads at once."""
         try:
             cells = self._read(block, self.needed)
@@ -219,11 +223,11 @@ class Parser:
             self._refuse_swallowed(whole(), batch)
         return batch
 
-    def _restored(self, cells: pl.DataFrame, block: Block) -> pl.DataFrame:
+    def _restored(self, cells: pl.DataFrame, block: TextBlock) -> pl.DataFrame:
         escapes = self.dialect.escapes
         return escapes.restore_all(cells) if escapes and b"\0" in block.data else cells
 
-    def _read(self, block: Block, columns: Iterable[int]) -> pl.DataFrame:
+    def _read(self, block: TextBlock, columns: Iterable[int]) -> pl.DataFrame:
         """Read with PyArrow, which refuses a row of another width."""
         names = list(map(str, columns))
         # The line feed keeps PyArrow from refusing an empty block, or dropping a byte order mark.
@@ -250,17 +254,17 @@ class Parser:
         )
         return pl.DataFrame({name: pl.Series(table[name]) for name in names})
 
-    def _repair(self, block: Block) -> Block:
+    def _repair(self, block: TextBlock) -> TextBlock:
         """Empty blank rows and fill up short totals. Any other row of a wrong width is damage."""
         mark = self.dialect.separator.encode()
         parts, reached = [], block.line
         for line, row in self.dialect.rows(block):
             if self.dialect.escapes and self.dialect.width(row) != self.width:
                 rows = list(
-                    self.dialect.rows(Block(self.dialect.escapes.as_spark_means(row), line))
+                    self.dialect.rows(TextBlock(self.dialect.escapes.as_spark_means(row), line))
                 )
-                if all(self.dialect.width(each) == self.width for _, each in rows):
-                    parts += [b"\n" * (line - reached), *(each for _, each in rows)]
+                if all(self.dialect.width(row) == self.width for _, row in rows):
+                    parts += [b"\n" * (line - reached), *(row for _, row in rows)]
                     reached = line + row.count(b"\n")
                     continue
             if (width := self.dialect.width(row)) != self.width:
@@ -271,7 +275,7 @@ class Parser:
                     is_last = block.unended and block.data.endswith(row)
                     error = self._ragged(f"line {line}", width, is_last=is_last)
                     is_escaped = b"\\" in row and not self.dialect.escapes
-                    raise DataError(f"{error} {ESCAPE_HINT}") if is_escaped else error
+                    raise DataError(f"{error} {_ESCAPE_HINT}") if is_escaped else error
                 row = row[:-1] + mark * (self.width - width) + b"\n"
             parts += [b"\n" * (line - reached), row]
             reached = line + row.count(b"\n")
@@ -293,11 +297,11 @@ class Parser:
     def _refuse_swallowed(self, whole: pl.DataFrame, batch: Batch) -> None:
         """Refuse a cell whose lines would all be whole rows, were its two quotes mere strays."""
         mark = self.dialect.separator
-        for at, column in enumerate(whole):
+        for position, column in enumerate(whole):
             spans = column.str.contains("\n", literal=True)
             spans &= column.str.count_matches(mark, literal=True) >= max(self.width - 1, 1)
             for cell in column.filter(spans):
-                lines = (mark * at + cell + mark * (self.width - 1 - at)).split("\n")
+                lines = (mark * position + cell + mark * (self.width - 1 - position)).split("\n")
                 if all(line.count(mark) == self.width - 1 for line in lines if line):
                     raise DataError(
                         f"A quote in the row on {batch.where(column == cell)} takes in "
@@ -313,13 +317,13 @@ def _holds(data: bytes, pattern: str) -> bool:
     return bool(pl.Series(text).str.contains(pattern)[0])
 
 
-def open_delimited(blocks: Iterator[Block], request: Request, usual: str) -> TextTable:
+def open_delimited(blocks: Iterator[TextBlock], request: Request, usual: str) -> TextTable:
     """Find the separator and the header. The `usual` separator for the file's name gets no note."""
     options = request.options
     top = _top(blocks, (options.header_line or 0) + SEARCHED_LINES)
     dialect, rows = _choose_dialect(top, request, usual)
     lines = [Line(number, dialect.cells(row)) for number, row in rows]
-    header, found = read_header(lines, request, "line")
+    header, column_positions = read_header(lines, request, "line")
     names = list(header.cells)
     below = [line.cells for line in lines if line.number > header.number and "".join(line.cells)]
     # Some programs end the header, or else every row, with a separator.
@@ -332,11 +336,11 @@ def open_delimited(blocks: Iterator[Block], request: Request, usual: str) -> Tex
     body = header.number + raw.count(b"\n") + raw.count(b"\0n")
     if raw.count(b"\n") > 1:  # a quote in the header may take in rows too
         Parser(dialect, len(dialect.cells(raw)), [0], False, options.quotes).parse(
-            Block(raw, header.number)
+            TextBlock(raw, header.number)
         )
-    rest = Block(b"".join(top.data.split(b"\n", body - 1)[body - 1 :]), body, top.unended)
+    rest = TextBlock(b"".join(top.data.split(b"\n", body - 1)[body - 1 :]), body, top.unended)
     source = option("column_names") if options.column_names else "the header"
-    parser = Parser(dialect, len(names), positions(found), spare, options.quotes, source)
+    parser = Parser(dialect, len(names), positions(column_positions), spare, options.quotes, source)
     blocks = itertools.chain([rest], blocks)
     blocks = dialect.escapes.masked(blocks) if dialect.escapes else blocks
     first, which = (
@@ -346,18 +350,18 @@ def open_delimited(blocks: Iterator[Block], request: Request, usual: str) -> Tex
         request.assume(f"Skipped the spaces after each separator, as in the {which}", "verbatim")
         blocks = map(dialect.unpad, blocks)
     batches = in_parallel(parser.parse, dialect.whole_rows(blocks))
-    return TextTable(names, found, batches, points=dialect.separator == ",")
+    return TextTable(names, column_positions, batches, points=dialect.separator == ",")
 
 
-def _top(blocks: Iterator[Block], lines: int) -> Block:
-    top = Block(b"", 1)
+def _top(blocks: Iterator[TextBlock], lines: int) -> TextBlock:
+    top = TextBlock(b"", 1)
     while count_lines(top.data) < lines and (block := next(blocks, None)):
-        top = Block(top.data + block.data, 1, block.unended)
+        top = TextBlock(top.data + block.data, 1, block.unended)
     return top
 
 
 def _choose_dialect(
-    top: Block, request: Request, usual: str
+    top: TextBlock, request: Request, usual: str
 ) -> tuple[Dialect, list[tuple[int, bytes]]]:
     options = request.options
     stated = re.match(rb'(?i)"?sep=(.)"?\W*?\n', top.data)
@@ -391,5 +395,5 @@ def _merit(
     header = best_line((Line(number, dialect.cells(row)) for number, row in rows), request)
     if not request.columns:  # they are only to be listed, so the separator is what splits them most
         return True, len(header.cells) if header else 0, False
-    fits, held = fit(header.cells if header else [], request)
-    return fits, held, fits and header is not None and header.number == rows[0][0]
+    fits, matched_columns = fit(header.cells if header else [], request)
+    return fits, matched_columns, fits and header is not None and header.number == rows[0][0]

@@ -15,8 +15,8 @@ import polars as pl
 from fairchecks._files.options import Request
 from fairchecks._files.text import (
     Batch,
-    Block,
-    Found,
+    ColumnPositions,
+    TextBlock,
     TextTable,
     count_lines,
     find_columns,
@@ -33,13 +33,17 @@ _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _DECODER = json.JSONDecoder(object_pairs_hook=tuple, parse_int=Decimal)
 
 
-def open_json_lines(blocks: Iterator[Block], request: Request) -> TextTable:
+def open_json_lines(blocks: Iterator[TextBlock], request: Request) -> TextTable:
     """Take the columns from the first block. An object that lacks a key has a null there."""
     top = next((block for block in blocks if block.data.strip()), None)
     if top is None:
         raise DataError("It is empty. Check the step that writes it.")
     keys: dict[str, None] = {}
-    parents = {loose(c[: dot.start()]) for c in request.columns for dot in re.finditer(r"\.", c)}
+    parents = {
+        loose(column[: dot.start()])
+        for column in request.columns
+        for dot in re.finditer(r"\.", column)
+    }
     for count, (_, pairs) in enumerate(_objects(top, parents)):
         keys |= dict.fromkeys(_sound(key) for key, _ in pairs)
         if count >= _SAMPLED and keys.keys() >= request.columns.keys():
@@ -48,27 +52,33 @@ def open_json_lines(blocks: Iterator[Block], request: Request) -> TextTable:
     first = dict(next(_objects(top, parents), (0, ()))[1])
     seen = list(keys)
     spellings = {
-        column: [seen[at] for at in places]
+        column: [seen[position] for position in places]
         for column, places in find_columns(seen, request, listed=len(first) == len(seen)).items()
     }
     names = [spelt[0] for spelt in spellings.values()] or [""]
-    found: Found = {column: [at] for at, column in enumerate(spellings)}
+    column_positions: ColumnPositions = {
+        column: [position] for position, column in enumerate(spellings)
+    }
     # Other spellings of a key fill the same column, unless they stood beside it at the start.
     others = set(first) - {name for spelt in spellings.values() for name in spelt}
-    numeric = {at for column, (at,) in found.items() if request.may_be_number(column)}
+    numeric = {
+        position
+        for column, (position,) in column_positions.items()
+        if request.may_be_number(column)
+    }
     batches = (
         _batch(block, names, numeric, others, parents) for block in itertools.chain([top], blocks)
     )
-    return TextTable(names, found, batches, typed=True, points=True)
+    return TextTable(names, column_positions, batches, typed=True, points=True)
 
 
 def _batch(
-    block: Block, names: list[str], numeric: set[int], others: set[str], parents: set[str]
+    block: TextBlock, names: list[str], numeric: set[int], others: set[str], parents: set[str]
 ) -> Batch:
     data, rows = block.data, count_lines(block.data)
     once = [b"{", *(json.dumps(name).encode() + b":" for name in names)]
     # Polars gets only flat objects with each key once: it names no line, and hides a repeat.
-    quoted = [once[at + 1] + gap + b'"' for at in numeric for gap in (b"", b" ")]
+    quoted = [once[position + 1] + gap + b'"' for position in numeric for gap in (b"", b" ")]
     if not any(part in data for part in (b"[", *quoted)) and all(
         data.count(part) == rows for part in once
     ):
@@ -83,15 +93,19 @@ def _batch(
         row: dict[int, str | None] = {}
         for key, value in pairs:
             if key not in places:
-                exact = [at for at, name in enumerate(names) if name == key]
-                places[key] = exact or [at for at, n in enumerate(names) if loose(n) == loose(key)]
-            for at in places[key]:
-                text = _cell(value, names[at], line)
-                text = f"{text} " if at in numeric and isinstance(value, str) else text
-                if row.setdefault(at, text) != text:
-                    raise repeated_name(names[at], f" on line {line}")
+                exact = [position for position, name in enumerate(names) if name == key]
+                places[key] = exact or [
+                    position
+                    for position, spelling in enumerate(names)
+                    if loose(spelling) == loose(key)
+                ]
+            for index in places[key]:
+                text = _cell(value, names[index], line)
+                text = f"{text} " if index in numeric and isinstance(value, str) else text
+                if row.setdefault(index, text) != text:
+                    raise repeated_name(names[index], f" on line {line}")
         lines.append(line)
-        table.append([row.get(at) for at in range(len(names))])
+        table.append([row.get(position) for position in range(len(names))])
     schema = dict.fromkeys(map(str, range(len(names))), pl.String)
     return Batch(pl.DataFrame(table, schema, orient="row"), lambda: pl.Series(lines))
 
@@ -111,17 +125,17 @@ def _sound(text: str) -> str:
 
 def _with_fields(pairs: Any, parents: set[str], prefix: str = "") -> list[tuple[str, Any]]:
     """Add the fields of the objects that are among the `parents`, unless a key has that name."""
-    found = [(prefix + key, value) for key, value in pairs]
-    taken = {key for key, _ in found}
-    for key, value in list(found):
+    flattened = [(prefix + key, value) for key, value in pairs]
+    taken = {key for key, _ in flattened}
+    for key, value in list(flattened):
         if isinstance(value, tuple) and loose(key) in parents:
-            found += [
+            flattened += [
                 pair for pair in _with_fields(value, parents, f"{key}.") if pair[0] not in taken
             ]
-    return found
+    return flattened
 
 
-def _objects(block: Block, parents: set[str]) -> Iterator[tuple[int, Any]]:
+def _objects(block: TextBlock, parents: set[str]) -> Iterator[tuple[int, Any]]:
     deepest = DOCUMENT_DEPTH.value
     for line, text in enumerate(block.data.split(b"\n"), block.line):
         if not text.strip():
@@ -146,4 +160,6 @@ def _objects(block: Block, parents: set[str]) -> Iterator[tuple[int, Any]]:
 
 def _depth(text: bytes) -> int:
     brackets = re.findall(rb"[][{}]", _STRING.sub(b"", text))
-    return max(itertools.accumulate(1 if b in b"[{" else -1 for b in brackets), default=0)
+    return max(
+        itertools.accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0
+    )

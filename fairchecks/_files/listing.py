@@ -32,11 +32,11 @@ from fairchecks.errors import DataError, SpecError, StorageError
 STANDARD_INPUT = "-"
 
 # What tools leave beside their data, and the suffixes of files that are plainly something else.
-MARKER = re.compile(
+_MARKER = re.compile(
     r"_SUCCESS|_(common_)?metadata|_(started|committed)_\w+|\..*\.crc|\.DS_Store|\.(git)?keep"
     r"|Thumbs\.db|desktop\.ini|~\$.*|\.~lock\..*|.*_\$folder\$"
 )
-NO_TABLES = {".md", ".rst", ".yaml", ".yml", ".toml", ".xml", ".html", ".pdf", ".png", ".log"}
+_NO_TABLES = {".md", ".rst", ".yaml", ".yml", ".toml", ".xml", ".html", ".pdf", ".png", ".log"}
 _START_BYTES = 32
 
 
@@ -153,14 +153,14 @@ def iceberg_versions(root: Location) -> list[str]:
     return list(filter(_ICEBERG_VERSION.fullmatch, _names(root / "metadata")))
 
 
-def refuse_folder(folder: Location, names: Iterable[str]) -> None:
+def _refuse_folder(folder: Location, names: Iterable[str]) -> None:
     """Refuse a folder by the names that it holds."""
     for name in names:
         if problem := _TABLE if _ICEBERG.fullmatch(name) else _BY_NAME.get(name):
             raise DataError(f"{printable(str(folder))} {problem}")
 
 
-class FolderMarkers:
+class _FolderMarkers:
     """Looks at the folders around files, each once, since a name may lead past a table's root."""
 
     def __init__(self) -> None:
@@ -170,8 +170,8 @@ class FolderMarkers:
 
     def learn(self, root: Url, listing: Iterable[Url]) -> None:
         """Take in the objects under a folder, so that no folder inside it needs a request."""
-        for each in listing:
-            for place, folder in itertools.pairwise([each, *each.parents]):
+        for entry in listing:
+            for place, folder in itertools.pairwise([entry, *entry.parents]):
                 if folder == root:
                     break
                 self._listed[folder].add(place.name)
@@ -225,14 +225,14 @@ def _is_folder(place: Location) -> bool:
 
 def _names(folder: Location) -> list[str]:
     try:
-        return [each.name for each in folder.iterdir()]
+        return [entry.name for entry in folder.iterdir()]
     except OSError:
         return []
 
 
 def _names_from(folder: Url, prefix: str) -> list[str]:
     try:
-        keys = (each.key.removeprefix(folder.key).lstrip("/") for each in folder.objects(prefix))
+        keys = (entry.key.removeprefix(folder.key).lstrip("/") for entry in folder.objects(prefix))
         return list({key.partition("/")[0] for key in keys})
     except OSError:
         return []
@@ -284,14 +284,14 @@ def list_files(
     files: dict[object, File] = {}
     skipped: list[str] = []
     repeated: list[str] = []
-    markers = FolderMarkers()
+    markers = _FolderMarkers()
     for name in (_resolved(name, options) for name in names):
         try:
             if kind := table_format(File(name).location):
-                found = [File(name, kind)]
+                named_files = [File(name, kind)]
             else:
-                found = [*map(File, dict.fromkeys(_data_files(name, markers, skipped)))]
-            for file in found:
+                named_files = [*map(File, dict.fromkeys(_data_files(name, markers, skipped)))]
+            for file in named_files:
                 if files.setdefault(_identity(file.name), file) is not file:
                     repeated.append(str(file.name))
                 if not (file.table_format or is_stream(file.name)):
@@ -299,7 +299,7 @@ def list_files(
         except OSError as error:
             shown = printable(str(error.filename or name))
             raise DataError(f"Cannot read {shown}: {error.strerror}.") from None
-        if not found:
+        if not named_files:
             raise DataError(f"There is no data file at {printable(str(name))}. Check the path.")
     if skipped:
         notes.append(
@@ -346,15 +346,19 @@ def would_read(given: Name, path: Location) -> bool:
         return isinstance(name, Url) and isinstance(path, Url) and _would_read_url(name, path)
     if name == STANDARD_INPUT:
         return path.is_file() and os.path.samestat(path.stat(), os.fstat(0))
-    is_table = path.suffix.lower() not in NO_TABLES and not path.name.startswith(".")
-    found = glob.glob(name, recursive=True) if is_table else []  # noqa: PTH207
+    is_table = path.suffix.lower() not in _NO_TABLES and not path.name.startswith(".")
+    matches = glob.glob(name, recursive=True) if is_table else []  # noqa: PTH207
     target = path.resolve()
-    for named in map(Path, [name] if os.path.lexists(name) else found):
+    for named in map(Path, [name] if os.path.lexists(name) else matches):
         if named.resolve() == target or (is_table and named.resolve() in target.parents):
             return not is_stream(str(named))
         if path.is_file() and named.is_file() and named.samefile(path):
             return True
-        if path.is_file() and is_table and any(p.resolve() == target for p in named.rglob("*")):
+        if (
+            path.is_file()
+            and is_table
+            and any(descendant.resolve() == target for descendant in named.rglob("*"))
+        ):
             return True
     return False
 
@@ -367,8 +371,8 @@ def exists(given: Name) -> bool:
             return name.is_file() or bool(_objects_under(name))
     except (*_UNKNOWN, OSError):
         return False
-    found = glob.iglob(name, recursive=True)  # noqa: PTH207
-    return name == STANDARD_INPUT or os.path.lexists(name) or any(found)
+    matches = glob.iglob(name, recursive=True)  # noqa: PTH207
+    return name == STANDARD_INPUT or os.path.lexists(name) or any(matches)
 
 
 def expand_glob(given: Name) -> Sequence[Name]:
@@ -377,12 +381,12 @@ def expand_glob(given: Name) -> Sequence[Name]:
         return [given]
     if isinstance(name := _resolved(given), Url):
         return [name] if name.exists() else _objects_under(name) or [name]
-    found = [] if os.path.lexists(name) else glob.glob(name, recursive=True)  # noqa: PTH207
-    return sorted(found) or [name]
+    matches = [] if os.path.lexists(name) else glob.glob(name, recursive=True)  # noqa: PTH207
+    return sorted(matches) or [name]
 
 
 def _would_read_url(url: Url, target: Url) -> bool:
-    is_table = target.suffix.lower() not in NO_TABLES and not target.name.startswith(".")
+    is_table = target.suffix.lower() not in _NO_TABLES and not target.name.startswith(".")
     return url == target or (is_table and url.bucket == target.bucket and _is_under(target, url))
 
 
@@ -467,7 +471,9 @@ class _Bucket:
         return sorted(self.folders[folder].values())
 
 
-def _data_files(name: str | Url, markers: FolderMarkers, skipped: list[str]) -> Iterator[str | Url]:
+def _data_files(
+    name: str | Url, markers: _FolderMarkers, skipped: list[str]
+) -> Iterator[str | Url]:
     """List the data files that a name means. Whatever is left out goes into `skipped`."""
     place = File(name).location
     tree: _Tree
@@ -494,9 +500,9 @@ def _walk_glob(tree: _Tree, pattern: Location, skipped: list[str]) -> Iterator[L
     named_folders = {folder.name for folder in pattern.parents}
     for match in tree.matches():
         for folder in match.parents:
-            refuse_folder(folder.parent, [folder.name])
+            _refuse_folder(folder.parent, [folder.name])
         folders = {folder.name for folder in match.parents} - named_folders
-        if any(map(MARKER.fullmatch, folders)):
+        if any(map(_MARKER.fullmatch, folders)):
             continue
         if any(name.startswith(".") for name in folders):
             skipped.append(str(match))
@@ -506,22 +512,22 @@ def _walk_glob(tree: _Tree, pattern: Location, skipped: list[str]) -> Iterator[L
 
 def _walk_folder(tree: _Tree, folder: Location, skipped: list[str]) -> Iterator[Location]:
     entries = tree.entries(folder)
-    refuse_folder(folder, [entry.name for entry in entries])
+    _refuse_folder(folder, [entry.name for entry in entries])
     for entry in entries:
         yield from _walk(tree, entry, skipped)
 
 
 def _walk(tree: _Tree, place: Location, skipped: list[str]) -> Iterator[Location]:
     """List the data at a place that was not named by itself."""
-    if MARKER.fullmatch(place.name):
+    if _MARKER.fullmatch(place.name):
         return
     if place.name.startswith("."):
         skipped.append(str(place))
     elif tree.is_folder(place):
-        refuse_folder(place.parent, [place.name])
+        _refuse_folder(place.parent, [place.name])
         if not _is_link_back_up(place):
             yield from _walk_folder(tree, place, skipped)
-    elif place.suffix.lower() in NO_TABLES or _is_pipe(place):
+    elif place.suffix.lower() in _NO_TABLES or _is_pipe(place):
         skipped.append(str(place))
     else:
         yield place

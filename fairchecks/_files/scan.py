@@ -108,7 +108,7 @@ class Files(Deferred):
         is_mixed = len(files) > 1 and not all(file.is_parquet for file in files)
         if self._sha256:
             for file in files:
-                refuse_unhashable(file)
+                _refuse_unhashable(file)
         agreement = Agreement()
         usable = reading.usable_options.setdefault(self._options, set())
         files_by_note: dict[str, list[str]] = {}
@@ -118,7 +118,7 @@ class Files(Deferred):
                 origin = {**source.request.origin, **status(file)}
                 source.consume(use)
             if not plan.is_first_pass:
-                reading.origins.append(with_digest(file, origin) if self._sha256 else origin)
+                reading.origins.append(_with_digest(file, origin) if self._sha256 else origin)
             agreement.add(source)
             usable |= source.request.usable
             if not self._options.percent:  # which says how the two scales compare
@@ -167,7 +167,12 @@ def _add(plan: Plan, tallies: list[Tally]) -> Tally:
         or sum(tally._tables[grouping].height for tally in tallies) > CELLS.value
     }
     first, *others = (
-        replace(tally, _tables={g: table for g, table in tally._tables.items() if g not in lost})
+        replace(
+            tally,
+            _tables={
+                grouping: table for grouping, table in tally._tables.items() if grouping not in lost
+            },
+        )
         for tally in tallies
     )
     return sum(others, first)
@@ -259,14 +264,14 @@ def scan(
         escape=escape,
     )
     return Files(
-        tuple(os.fspath(n) if isinstance(n, os.PathLike) else n for n in names),
+        tuple(os.fspath(name) if isinstance(name, os.PathLike) else name for name in names),
         options,
         storage_options,
         bool(FLAG.require("sha256", sha256)),
     )
 
 
-def refuse_unhashable(file: File) -> None:
+def _refuse_unhashable(file: File) -> None:
     """Refuse to hash what is not one file that can be read again."""
     if file.table_format or is_stream(file.name):
         why = "a table, whose version names its rows" if file.table_format else "read only once"
@@ -279,17 +284,17 @@ def status(file: File) -> dict[str, Any]:
     """Return a file's name, and its size, time and version where it has those."""
     if file.table_format or is_stream(file.name):
         return {"name": file.shown}
-    found = file.location.stat()
-    written = dt.datetime.fromtimestamp(found.st_mtime_ns // 10**9, dt.UTC)
-    facts = {"name": file.shown, "bytes": found.st_size, "modified": written.isoformat()}
+    stat = file.location.stat()
+    written = dt.datetime.fromtimestamp(stat.st_mtime_ns // 10**9, dt.UTC)
+    facts = {"name": file.shown, "bytes": stat.st_size, "modified": written.isoformat()}
     if isinstance(file.name, Url):
         *marks, _size = file.name.stat().version
-        versions = (each for each in marks if each != "None")
+        versions = (mark for mark in marks if mark != "None")
         facts |= {"version": version} if (version := next(versions, None)) else {}
     return facts
 
 
-def with_digest(file: File, before: Mapping[str, Any]) -> dict[str, Any]:
+def _with_digest(file: File, before: Mapping[str, Any]) -> dict[str, Any]:
     """Add the SHA-256 of a file that has just been judged, unless it changed meanwhile."""
     with file.location.open("rb") as content:
         digest = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]

@@ -29,7 +29,7 @@ from fairchecks._files.delimited import open_delimited
 from fairchecks._files.jsonlines import open_json_lines
 from fairchecks._files.listing import STANDARD_INPUT, File, database_kind, is_stream
 from fairchecks._files.options import FORMATS, OUTCOMES, InputFormat, ReadOptions, Request, option
-from fairchecks._files.text import Block, TextTable, loose, read_blocks
+from fairchecks._files.text import TextBlock, TextTable, loose, read_blocks
 from fairchecks._files.workbook import open_workbook
 from fairchecks._storage.locations import Url, table_faults
 from fairchecks._tally.plan import Plan
@@ -83,7 +83,7 @@ _BY_START: dict[bytes, Callable[[Any], Any]] = {
 }
 
 
-def decompressor(start: bytes) -> Callable[[Any], Any] | None:
+def _decompressor(start: bytes) -> Callable[[Any], Any] | None:
     """Return what opens a file that begins with these bytes, if they mark a compression."""
     return next((opener for mark, opener in _BY_START.items() if re.match(mark, start)), None)
 
@@ -119,7 +119,7 @@ class _Rewound(io.RawIOBase):
         return data
 
 
-def read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Selection]:
+def _read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Selection]:
     """Return the needed columns that a file has. A further way is for when the first fails."""
     kind = request.options.input_format
     if file.table_format or kind in ("delta", "iceberg"):
@@ -138,7 +138,7 @@ def read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Sele
         else cleanup.enter_context(file.location.open("rb"))
     )
     stream = _Rewound(opened, current_progress())
-    if unpack := decompressor(stream.start):
+    if unpack := _decompressor(stream.start):
         stream = _Rewound(cleanup.enter_context(unpack(stream)))
     chunks = iter(lambda: stream.read(CHUNK_BYTES), b"")
     kind = kind or _recognise(stream.start, path)
@@ -156,7 +156,7 @@ def read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Sele
         table = open_workbook(path, request)
     else:
         table = _open_text(read_blocks(chunks, request), kind, path, request)
-    return iter([(table.found, read_cells(table, request))])
+    return iter([(table.column_positions, read_cells(table, request))])
 
 
 def _use(kind: InputFormat, request: Request) -> None:
@@ -183,7 +183,7 @@ def _recognise(start: bytes, path: Path) -> InputFormat | None:
 
 
 def _open_text(
-    blocks: Iterator[Block], kind: InputFormat | None, path: Path, request: Request
+    blocks: Iterator[TextBlock], kind: InputFormat | None, path: Path, request: Request
 ) -> TextTable:
     first = list(itertools.islice(blocks, 1))
     blocks = itertools.chain(first, blocks)
@@ -197,7 +197,7 @@ def _open_text(
 
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 BOOLEANS, NUMBERS, _OTHER = "true and false", "numbers", "other values"
 _DAMAGE = (
@@ -247,7 +247,7 @@ class FileSource(Source):
     codings: dict[str, str]
     others: Iterator[Source]
 
-    def consume(self, use: Callable[[Source], Result]) -> Result:
+    def consume(self, use: Callable[[Source], Returned]) -> Returned:
         """Return `use(self)`, with the file named in errors. A LazyFrame fails only in there."""
         with _naming(self.file):
             try:
@@ -276,7 +276,7 @@ def open_source(
     codings: dict[str, str] = {}
     with ExitStack() as cleanup:
         with _naming(file):
-            selections = read_file(file, request, cleanup)
+            selections = _read_file(file, request, cleanup)
             sources = (
                 _source(file, selection, given, request, codings) for selection in selections
             )
@@ -296,33 +296,43 @@ def _source(
     codings: dict[str, str],
 ) -> Source:
     """Add the columns `given` by the folders to a file's own, and note the `codings`."""
-    found, frames = selection
-    constants = {c: _constant(c, v, request) for c, v in given.items() if c not in found}
-    names = [*found, *constants]
-    groups = {c for c in found if request.columns[c] not in OUTCOMES and c not in request.numeric}
+    column_positions, frames = selection
+    constants = {
+        column: _constant(column, value, request)
+        for column, value in given.items()
+        if column not in column_positions
+    }
+    names = [*column_positions, *constants]
+    groups = {
+        column
+        for column in column_positions
+        if request.columns[column] not in OUTCOMES and column not in request.numeric
+    }
 
     def select(frame: Frame, positions: list[int]) -> Frame:
         # By position, because Polars reads names such as * and ^a$ as patterns.
-        held = frame.collect_schema().names()
+        frame_columns = frame.collect_schema().names()
         for name in groups - codings.keys():
-            if coding := _coding(frame, held.index(name)):
+            if coding := _coding(frame, frame_columns.index(name)):
                 codings[name] = coding
         columns = {
-            f"c{at}": constants[name] if name in constants else pl.nth(held.index(name))
-            for at, name in enumerate(names[position] for position in positions)
+            f"c{index}": constants[name] if name in constants else pl.nth(frame_columns.index(name))
+            for index, name in enumerate(names[position] for position in positions)
         }
         if constants.keys() >= set(names):  # literals alone would make one row
             return frame.with_columns(**columns).select(*columns)
         return frame.select(**columns)
 
-    def each(parts: Iterator[pl.DataFrame], positions: list[int]) -> Iterator[pl.DataFrame]:
+    def select_from_parts(
+        parts: Iterator[pl.DataFrame], positions: list[int]
+    ) -> Iterator[pl.DataFrame]:
         with _naming(file):
             yield from (select(part, positions) for part in parts)
 
     def read(positions: list[int]) -> Frames:
         if isinstance(frames, pl.LazyFrame):
             return select(frames, positions)
-        return each(frames, positions)
+        return select_from_parts(frames, positions)
 
     return Source(names, read)
 

@@ -26,7 +26,7 @@ from fairchecks._util.text import (
 from fairchecks.errors import DataError
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     """Some lines of a file.
 
     Attributes:
@@ -43,12 +43,12 @@ class Block(NamedTuple):
         """Return the number of the line in which a byte stands."""
         return self.line + self.data.count(b"\n", 0, offset)
 
-    def after(self, offset: int) -> Block:
+    def after(self, offset: int) -> TextBlock:
         """Return the rest, from the start of some line."""
-        return Block(self.data[offset:], self.line_at(offset), self.unended)
+        return TextBlock(self.data[offset:], self.line_at(offset), self.unended)
 
 
-def count_bytes(data: bytes, character: str) -> int:
+def _count_bytes(data: bytes, character: str) -> int:
     """Count an ASCII character, several times as fast as `bytes.count` does."""
     codes, step = np.frombuffer(data, np.uint8), 1 << 20
     parts = (codes[start : start + step] for start in range(0, len(codes), step))
@@ -57,10 +57,10 @@ def count_bytes(data: bytes, character: str) -> int:
 
 def count_lines(data: bytes) -> int:
     """Count line feeds."""
-    return count_bytes(data, "\n")
+    return _count_bytes(data, "\n")
 
 
-def read_blocks(chunks: Iterator[bytes], request: Request) -> Iterator[Block]:
+def read_blocks(chunks: Iterator[bytes], request: Request) -> Iterator[TextBlock]:
     """Decode by the option, or else by the first bytes that are not ASCII."""
     encoding = request.options.encoding
     fault = f"not text in {quote(encoding)}" if encoding else "neither all UTF-8 nor all cp1252"
@@ -102,7 +102,7 @@ def _recode(chunks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     return (text.encode() for text in codecs.iterdecode(chunks, encoding))
 
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[Block]:
+def _lines(chunks: Iterable[bytes]) -> Iterator[TextBlock]:
     line, rest, most = 1, b"", ROW_BYTES.value
     for chunk in chunks:
         # A carriage return at the very end may have its line feed in the next chunk.
@@ -125,19 +125,20 @@ def _count_crlf(data: bytes) -> int:
     return sum(int(np.count_nonzero(part == int.from_bytes(b"\r\n", "little"))) for part in pairs)
 
 
-def _block(data: bytes, line: int) -> Block:
+def _block(data: bytes, line: int) -> TextBlock:
     if b"\r" in data:
-        if count_bytes(data, "\r") == _count_crlf(data):  # the usual case, and much faster
+        if _count_bytes(data, "\r") == _count_crlf(data):  # the usual case, and much faster
             data = data.replace(b"\r", b"")
         else:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\xef" in data:  # files that were concatenated have a byte order mark each
         data = data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-    block = Block(data, line)
-    if (at := block.data.find(b"\0")) >= 0:
+    block = TextBlock(data, line)
+    if (position := block.data.find(b"\0")) >= 0:
         raise DataError(
-            f"Line {block.line_at(at)} holds a NUL byte, so the file is damaged or is not text. "
-            f"If it is UTF-16 with no byte order mark, set {option('encoding')} to 'utf-16-le'."
+            f"Line {block.line_at(position)} holds a NUL byte, so the file is damaged or is not "
+            f"text. If it is UTF-16 with no byte order mark, set {option('encoding')} to "
+            "'utf-16-le'."
         )
     return block
 
@@ -147,7 +148,7 @@ SEARCHED_LINES = 100
 _NO_HEADER = f"If the file has no header, give its columns in {option('column_names')}."
 
 # For each needed column, its positions in the file: more than one if its name is repeated.
-Found = dict[str, list[int]]
+ColumnPositions = dict[str, list[int]]
 
 
 class Line(NamedTuple):
@@ -164,15 +165,17 @@ def loose(name: str) -> str:
 
 def _positions(column: str, names: Sequence[str]) -> list[int]:
     wanted = loose(column)
-    exact = [at for at, name in enumerate(names) if name.strip() == column.strip()]
-    return exact or [at for at, name in enumerate(names) if wanted and loose(name) == wanted]
+    exact = [position for position, name in enumerate(names) if name.strip() == column.strip()]
+    return exact or [
+        position for position, name in enumerate(names) if wanted and loose(name) == wanted
+    ]
 
 
 def fit(names: Sequence[str], request: Request) -> tuple[bool, int]:
     """Say whether names hold all the columns that a file must have, and how many they hold."""
     keys = set(map(loose, names))
-    held = {column for column in request.columns if loose(column) in keys}
-    return bool(held) and set(request.columns) <= held | set(request.optional), len(held)
+    matched = {column for column in request.columns if loose(column) in keys}
+    return bool(matched) and set(request.columns) <= matched | set(request.optional), len(matched)
 
 
 def best_line(lines: Iterable[Line], request: Request) -> Line | None:
@@ -192,7 +195,7 @@ def best_line(lines: Iterable[Line], request: Request) -> Line | None:
     return best
 
 
-def read_header(lines: Sequence[Line], request: Request, unit: str) -> tuple[Line, Found]:
+def read_header(lines: Sequence[Line], request: Request, unit: str) -> tuple[Line, ColumnPositions]:
     """Choose the header among a file's first lines. `unit` is what the format calls a line."""
     header, chosen = best_line(lines, request), request.options.header_line
     if header is None:
@@ -215,10 +218,10 @@ def read_header(lines: Sequence[Line], request: Request, unit: str) -> tuple[Lin
         )
     # One match may be a value that happens to equal a name, and names are rarely numbers.
     is_sure = matched > 1 and not any(re.search(r"\d{3}|^\W*\d", cell) for cell in header.cells)
-    found = find_columns(header.cells, request, listed=is_sure, hint=_NO_HEADER)
+    column_positions = find_columns(header.cells, request, listed=is_sure, hint=_NO_HEADER)
     if chosen is None:
         _skip([line for line in lines if line.number < header.number], header, request, unit)
-    return header, found
+    return header, column_positions
 
 
 def _before_rows(lines: Sequence[Line], names: Sequence[str], request: Request, unit: str) -> int:
@@ -259,19 +262,25 @@ def _skip(above: Sequence[Line], header: Line, request: Request, unit: str) -> N
 
 def find_columns(
     names: Sequence[str], request: Request, *, listed: bool = True, hint: str = ""
-) -> Found:
+) -> ColumnPositions:
     """Find the needed columns. An error shows the names if they may be `listed`, or else `hint`."""
     request.names[:] = names
-    found = {column: at for column in request.columns if (at := _positions(column, names))}
+    column_positions = {
+        column: places for column in request.columns if (places := _positions(column, names))
+    }
     faults = [
         f"It has no column {quote(column)} (set in {role}).{did_you_mean(column, names)}"
         for column, role in request.columns.items()
-        if column not in found and column not in request.optional
+        if column not in column_positions and column not in request.optional
     ]
     if faults:
         listing = [f"Its columns are {quote_all(names, most=20)}."] if listed and names else [hint]
         raise DataError(" ".join(faults + listing).strip())
-    if respelt := [(names[at[0]], c) for c, at in found.items() if names[at[0]] != c]:
+    if respelt := [
+        (names[places[0]], column)
+        for column, places in column_positions.items()
+        if names[places[0]] != column
+    ]:
         pairs = [f"{quote(name)} as {quote(column)}" for name, column in respelt]
         if request.options.verbatim:
             raise DataError(
@@ -281,12 +290,12 @@ def find_columns(
         request.assume(
             f"Read the {'columns' if pairs[1:] else 'column'} {series(pairs)}", "verbatim"
         )
-    return found
+    return column_positions
 
 
-def positions(found: Found) -> list[int]:
+def positions(column_positions: ColumnPositions) -> list[int]:
     """List the positions to read. At least one is needed to count the rows."""
-    return sorted({at for places in found.values() for at in places}) or [0]
+    return sorted({position for places in column_positions.values() for position in places}) or [0]
 
 
 def repeated_name(column: str, where: str = "") -> DataError:
@@ -345,7 +354,7 @@ class TextTable:
     """
 
     names: Sequence[str]
-    found: Found
+    column_positions: ColumnPositions
     batches: Iterator[Batch]
     typed: bool = False
     points: bool = False

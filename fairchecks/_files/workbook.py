@@ -111,7 +111,10 @@ def _extent(xml: bytes) -> tuple[int, int]:
     places = tags.str.extract_groups(r"""\sr\s*=\s*["']([A-Za-z]{1,9})[A-Za-z]*(\d{1,15})""")
     letters, rows = places.struct.unnest()
     columns = [
-        sum((ord(letter) - ord("A") + 1) * 26**at for at, letter in enumerate(name[::-1].upper()))
+        sum(
+            (ord(letter) - ord("A") + 1) * 26**power
+            for power, letter in enumerate(name[::-1].upper())
+        )
         for name in letters.drop_nulls().unique()
     ]
     return max(rows.cast(pl.Int64, strict=False).drop_nulls().top_k(1), default=0), max(
@@ -122,7 +125,9 @@ def _extent(xml: bytes) -> tuple[int, int]:
 def _load(book: ExcelReader, sheet: str, rows: int | None = None) -> pl.DataFrame:
     """Load a sheet as text from its first row. With guessed types, late text would become null."""
     loaded = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=rows, dtypes="string")
-    return pl.DataFrame({str(at): column for at, column in enumerate(loaded.to_polars())})
+    return pl.DataFrame(
+        {str(position): column for position, column in enumerate(loaded.to_polars())}
+    )
 
 
 def _top(cells: pl.DataFrame, request: Request) -> list[Line]:
@@ -158,38 +163,45 @@ def _choose_sheet(book: ExcelReader, request: Request) -> str:
 def _read(book: ExcelReader, merged: set[int], request: Request) -> TextTable:
     sheet = _choose_sheet(book, request)
     whole = _load(book, sheet)
-    header, found = read_header(_top(whole, request), request, "row")
+    header, column_positions = read_header(_top(whole, request), request, "row")
     if request.options.column_names and whole.width != len(header.cells):
         raise DataError(
             f"The sheet has {counted(whole.width, 'column')}, but {option('column_names')} has "
             f"{len(header.cells)}. Name every column."
         )
-    cells = whole.select(pl.nth(positions(found)))
+    cells = whole.select(pl.nth(positions(column_positions)))
     for top in sorted(row for row in merged if header.number < row < len(cells)):
         if any(
-            a is not None and b is None
-            for a, b in zip(*cells[top - 1 : top + 1].rows(), strict=True)
+            above is not None and below is None
+            for above, below in zip(*cells[top - 1 : top + 1].rows(), strict=True)
         ):
             raise DataError(
                 f"Cells are merged from row {top} down, which leaves the rows below empty. "
                 "Unmerge them, and fill in every row."
             )
-    numbers = {at for column in found if request.may_be_number(column) for at in found[column]}
+    numbers = {
+        position
+        for column in column_positions
+        if request.may_be_number(column)
+        for position in column_positions[column]
+    }
     if numbers:
         exact = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
         # Read as booleans, text is null and numbers are not.
         flags = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
-        for at in numbers:
-            text = cells[str(at)]
+        for number_position in numbers:
+            text = cells[str(number_position)]
             # As text, a number is rounded to nine places, which could carry it over a cutoff.
-            is_rounded = (text.cast(pl.Float64, strict=False) != exact[:, at]).fill_null(False)
-            digits = exact[:, at].cast(pl.String).zip_with(is_rounded, text)
-            marked = (text + " ").zip_with(flags[:, at].is_null(), digits)
-            cells = cells.with_columns(marked.alias(str(at)))
+            is_rounded = (
+                text.cast(pl.Float64, strict=False) != exact[:, number_position]
+            ).fill_null(False)
+            digits = exact[:, number_position].cast(pl.String).zip_with(is_rounded, text)
+            marked = (text + " ").zip_with(flags[:, number_position].is_null(), digits)
+            cells = cells.with_columns(marked.alias(str(number_position)))
     batch = Batch(
         cells[header.number :],
         lambda: pl.int_range(header.number + 1, len(whole) + 1, eager=True),
         lambda: whole[header.number :],
         unit="row",
     )
-    return TextTable(header.cells, found, iter([batch]), typed=True)
+    return TextTable(header.cells, column_positions, iter([batch]), typed=True)

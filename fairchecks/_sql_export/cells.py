@@ -55,17 +55,19 @@ from fairchecks._util.text import (
 )
 
 
-def is_typo_of(steps: Steps, text: str, word: str) -> str:
+def _is_typo_of(steps: Steps, text: str, word: str) -> str:
     """Match what one deletion, swap, insertion or replacement makes of a word, but for digits."""
-    cuts = [(word[:at], word[at:]) for at in range(len(word) + 1)]
-    fixed = {head + tail[1:] for head, tail in cuts} | {h + t[1::-1] + t[2:] for h, t in cuts}
-    typos = sorted(each for each in fixed if is_typo(word, each))
+    cuts = [(word[:position], word[position:]) for position in range(len(word) + 1)]
+    fixed = {head + tail[1:] for head, tail in cuts} | {
+        head + tail[1::-1] + tail[2:] for head, tail in cuts
+    }
+    typos = sorted(candidate for candidate in fixed if is_typo(word, candidate))
     ways = [f"{text} IN ({', '.join(map(steps.text, typos))})"]
     ways.append(f"REPLACE(REPLACE({text}, '_', ' '), '-', ' ') = {steps.text(spaced(word))}")
-    for at, (head, tail) in enumerate(cuts):
-        rest = f"LEFT({text}, {at}) || SUBSTRING({text}, {at + 2})"
+    for cut_index, (head, tail) in enumerate(cuts):
+        rest = f"LEFT({text}, {cut_index}) || SUBSTRING({text}, {cut_index + 2})"
         without = sorted({word} | (set() if tail[:1].isdigit() else {head + tail[1:]}))
-        is_digit = f"SUBSTRING({text}, {at + 1}, 1) IN {(*'0123456789',)}"
+        is_digit = f"SUBSTRING({text}, {cut_index + 1}, 1) IN {(*'0123456789',)}"
         ways.append(f"({rest} IN ({', '.join(map(steps.text, without))}) AND NOT {is_digit})")
     return f"({' OR '.join(ways)})"
 
@@ -98,7 +100,7 @@ def _outcome_meaning(steps: Steps, name: str, outcome: OutcomeColumn) -> str:
         cases |= {} if outcome.negative else {f"{number} = -1": OTHER_NO}
     else:
         cases = {_is_listed(steps, name, outcome.positive): YES}
-        if all(each.is_integer() for each in _numbers(outcome.positive)):
+        if all(number.is_integer() for number in _numbers(outcome.positive)):
             cases[f"{number} <> FLOOR({number})"] = UNREADABLE
         cases[f"NOT {number} IS NULL OR {text} IN {(*_SHORT,)}"] = NO
         otherwise = OTHER_NO
@@ -132,8 +134,8 @@ def _outcome_faults(steps: Steps, name: str, outcome: OutcomeColumn) -> Iterator
 
 
 def _numbers(values: Iterable[str]) -> list[float]:
-    found = (as_number(meaning(value) or "") for value in values)
-    return sorted({float(number) for number in found if number is not None})
+    parsed = (as_number(meaning(value) or "") for value in values)
+    return sorted({float(number) for number in parsed if number is not None})
 
 
 def _is_listed(steps: Steps, name: str, values: Iterable[str]) -> str:
@@ -166,14 +168,19 @@ def _near_misses(steps: Steps, name: str, positive: Sequence[str]) -> Iterator[s
         if as_number(word) is not None:
             continue
         stem = word.removesuffix(".")
-        same = [w for w, digit in BOOLEANS.items() if digit == meaning(stem)]
+        same = [spelling for spelling, digit in BOOLEANS.items() if digit == meaning(stem)]
         ends = ("", ".", " .")
-        twins = (steps.text(each + end) for each in same or [stem] for end in ends if each + end)
+        twins = (
+            steps.text(spelling + end)
+            for spelling in same or [stem]
+            for end in ends
+            if spelling + end
+        )
         is_twin = f"{text} IN ({', '.join(twins)})"
         yield f"{count_if(f'{is_other} AND {is_twin}')} > 0"
         if can_be_misspelt(value, positive):
             occurs = count_if(_is_listed(steps, name, [value]))
-            near = count_if(f"{is_other} AND {is_typo_of(steps, text, word)}")
+            near = count_if(f"{is_other} AND {_is_typo_of(steps, text, word)}")
             yield f"({occurs} = 0 AND {near} > 0)"
 
 
@@ -190,11 +197,11 @@ _PARTS = ("day", "minute", "second")
 
 
 def columns_of(name: str) -> list[str]:
-    """Name the columns that `add_times` gives to a column."""
+    """Name the columns that `_add_times` gives to a column."""
     return [f"{name}_{part}" for part in _PARTS]
 
 
-def add_times(steps: Steps, step: str, names: Sequence[str]) -> str:
+def _add_times(steps: Steps, step: str, names: Sequence[str]) -> str:
     """Add the steps that read some columns of a step as times."""
     for title, make in (("words", _word), ("clocks", _clock), ("local", _local), ("times", _utc)):
         columns = ", ".join(column for name in names for column in make(name))
@@ -233,7 +240,7 @@ def _local(name: str) -> list[str]:
 
 
 def _minutes(digits: str) -> str:
-    hours, minutes = (f"CAST(SUBSTRING({digits}, {at}, 2) AS INT)" for at in (1, 3))
+    hours, minutes = (f"CAST(SUBSTRING({digits}, {start}, 2) AS INT)" for start in (1, 3))
     return f"({hours} * 60 + {minutes})"
 
 
@@ -255,7 +262,7 @@ def is_on(name: str, day: str) -> str:
     return f"({name}_day = '{day}' AND {has_hour})"
 
 
-def is_at(name: str, moment: dt.datetime) -> str:
+def _is_at(name: str, moment: dt.datetime) -> str:
     """Whether a value is a time in UTC. A plain day is its midnight."""
     is_plain = f"CASE WHEN {trimmed(name)} = {name}_day THEN 0 END"
     return (
@@ -265,7 +272,7 @@ def is_at(name: str, moment: dt.datetime) -> str:
     )
 
 
-def has_unread_offset(name: str) -> str:
+def _has_unread_offset(name: str) -> str:
     """Whether a value has an offset in a rare form, so that its day in UTC is not known."""
     return f"({name}_minute IS NULL AND REGEXP_LIKE({trimmed(name)}, '^.*{_OFFSET}'))"
 
@@ -282,11 +289,13 @@ class CheckedValue(NamedTuple):
 
 def reads_times(rule: Rule, keys: Sequence[str]) -> list[str]:
     """Name the columns of groups and of filters that a check may read as days or times."""
-    values = {f"w{at}": each.key.values for at, each in enumerate(rule.where)}
+    values = {f"w{index}": condition.key.values for index, condition in enumerate(rule.where)}
     for key, column in zip(keys, rule.by, strict=True):
         recoding = rule.recoding(column)
-        values[key] = recoding.key.values if recoding.bands else tuple(v for v, _ in recoding.moves)
-    return [name for name in values if any(moment_of(v.lstrip(">=")) for v in values[name])]
+        values[key] = (
+            recoding.key.values if recoding.bands else tuple(value for value, _ in recoding.moves)
+        )
+    return [name for name in values if any(moment_of(value.lstrip(">=")) for value in values[name])]
 
 
 def meets(steps: Steps, condition: Condition, text: str) -> CheckedValue:
@@ -323,7 +332,7 @@ def near_misses(
         if (number := as_number(fold(value))) is not None:
             is_near = f"{number_in(trimmed(text))} = {double(number)}"
         elif typos and can_be_misspelt(value, listed):
-            is_near = is_typo_of(steps, trimmed(text), fold(value))
+            is_near = _is_typo_of(steps, trimmed(text), fold(value))
         else:
             continue
         occurs = count_if(_is_among(steps, text, [value], exact=exact))
@@ -335,7 +344,7 @@ def group(steps: Steps, recoding: Recoding, text: str, *, exact: bool) -> Checke
     if not recoding.bands:
         moves = [
             *recoding.moves,
-            *((name, name) for name in {n: 0 for _, n in recoding.moves} if name),
+            *((name, name) for name in {target: 0 for _, target in recoding.moves} if name),
         ]
         whens = [
             f"WHEN {_is_among(steps, text, [value], exact=exact)} THEN {_text(steps, name)}"
@@ -346,7 +355,7 @@ def group(steps: Steps, recoding: Recoding, text: str, *, exact: bool) -> Checke
     band, fault = _band(steps, recoding.key, text)
     targets = dict(recoding.moves)
     names = [targets.get(name, name) if name else None for name in recoding.bands]
-    whens = [f"WHEN {at} THEN {_text(steps, name)}" for at, name in enumerate(names)]
+    whens = [f"WHEN {index} THEN {_text(steps, name)}" for index, name in enumerate(names)]
     if words := [value for value, name in recoding.moves if name is None]:
         fault += f" AND NOT {_is_word(steps, text, words)}"
     return CheckedValue(f"CASE {band} {' '.join(whens)} END", fault)
@@ -380,7 +389,7 @@ def _is_among(steps: Steps, text: str, values: Sequence[str], *, exact: bool) ->
     for value in values:
         if moment := moment_of(value):
             is_whole_day = is_day(value.strip())
-            ways.append(is_on(text, value.strip()) if is_whole_day else is_at(text, moment))
+            ways.append(is_on(text, value.strip()) if is_whole_day else _is_at(text, moment))
     return f"({' OR '.join(ways)})"
 
 
@@ -391,7 +400,7 @@ def _doubt(steps: Steps, text: str, listed: Sequence[str]) -> str:
     known = {"", *map(fold, words)}
     others = [twin for twin in twins if fold(twin) not in known]
     is_near = _is_word(steps, text, others) if others else "1 = 0"
-    is_unread = has_unread_offset(text)
+    is_unread = _has_unread_offset(text)
     return f"({is_near} OR {is_unread})" if any(map(moment_of, words)) else is_near
 
 
@@ -402,17 +411,17 @@ def _band(steps: Steps, key: Key, text: str) -> CheckedValue:
     else:
         value, ends = number_in(word, AMOUNT), [double(cut.edge) for cut in cuts]
     whens = [
-        f"WHEN {value} {'<=' if cut.is_strict else '<'} {end} THEN {at}"
-        for at, (cut, end) in enumerate(zip(cuts, ends, strict=True))
+        f"WHEN {value} {'<=' if cut.is_strict else '<'} {end} THEN {index}"
+        for index, (cut, end) in enumerate(zip(cuts, ends, strict=True))
     ]
     band = f"CASE {' '.join(whens)} WHEN NOT {value} IS NULL THEN {len(cuts)} END"
     nulls = ", ".join(map(steps.text, NULL_NUMBERS))
     fault = f"{value} IS NULL AND NOT {word} IN ('', {nulls})"
-    is_unread = has_unread_offset(text)
+    is_unread = _has_unread_offset(text)
     return CheckedValue(band, f"({fault} OR {is_unread})" if cuts[0].is_day else fault)
 
 
-class Cells(NamedTuple):
+class CellsStep(NamedTuple):
     """A step with a row for each group and pair of outcomes.
 
     Attributes:
@@ -430,21 +439,25 @@ class Cells(NamedTuple):
     texts: str
 
 
-def add_cells(steps: Steps, rule: Rule) -> Cells:
+def add_cells(steps: Steps, rule: Rule) -> CellsStep:
     """Add the steps that read the table."""
     keys = [f"g{index}" for index in range(len(rule.by))]
     outcomes = {"label": rule.label, "decision": rule.decision}
-    read = {name: o.column for name, o in outcomes.items() if o}
-    read |= {name: c for name, c in (("count", rule.count), ("weight", rule.weight)) if c}
+    read = {name: outcome.column for name, outcome in outcomes.items() if outcome}
+    read |= {
+        name: column for name, column in (("count", rule.count), ("weight", rule.weight)) if column
+    }
 
     def text(column: str) -> str:
         return visible(steps, steps.column_text(column))
 
-    spelt = [f"{text(c)} AS {key}" for key, c in zip(keys, rule.by, strict=True)]
+    spelt = [f"{text(column)} AS {key}" for key, column in zip(keys, rule.by, strict=True)]
     spelt += [f"{trimmed(text(column))} AS {name}_text" for name, column in read.items()]
-    spelt += [f"{text(each.key.column)} AS w{at}" for at, each in enumerate(rule.where)]
+    spelt += [
+        f"{text(condition.key.column)} AS w{index}" for index, condition in enumerate(rule.where)
+    ]
     step = steps.add("texts", f"SELECT {', '.join(spelt)} FROM {steps.table()}")
-    step = texts = add_times(steps, step, reads_times(rule, keys))
+    step = texts = _add_times(steps, step, reads_times(rule, keys))
     is_reshaped = bool(rule.where or rule.recode)
     if is_reshaped:
         step = _add_reshaped(steps, rule, step, keys, [f"{name}_text" for name in read])
@@ -461,7 +474,10 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
         f"CASE WHEN NOT ({_is_missing(steps, rule, key, column)}) THEN {key} END AS {key}"
         for key, column in zip(keys, rule.by, strict=True)
     ]
-    meant += [f"{_outcome_meaning(steps, n, o) if o else NO} AS {n}" for n, o in outcomes.items()]
+    meant += [
+        f"{_outcome_meaning(steps, name, outcome) if outcome else NO} AS {name}"
+        for name, outcome in outcomes.items()
+    ]
     # Words stay apart in the cells, which are few, so that their spellings can be checked there.
     words = [name for name, outcome in outcomes.items() if outcome and outcome.listed]
     meant += [f"{name}_{form}" for name in words for form in ("text", "number")]
@@ -470,7 +486,7 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
     meant += [f"{_WEIGHT} AS w"] if rule.weight else []
     step = steps.add("rows", f"SELECT {', '.join(meant)} FROM {step}")
 
-    grouped = ", ".join([*keys, *outcomes, *(f"{n}_text, {n}_number" for n in words)])
+    grouped = ", ".join([*keys, *outcomes, *(f"{name}_text, {name}_number" for name in words)])
     total_weight = "SUM(CAST(n AS DOUBLE) * w)" if rule.weight else whole("SUM(n)")
     bad = count_if("n IS NULL OR w IS NULL" if rule.weight else "n IS NULL")
     # A row that stands for nobody makes no group, and its values are not read.
@@ -480,7 +496,7 @@ def add_cells(steps: Steps, rule: Rule) -> Cells:
         f"SELECT {grouped}, {whole('SUM(n)')} AS people, {total_weight} AS total_weight, "
         f"{bad} AS bad_amounts FROM {step} {where if rule.count else ''} GROUP BY {grouped}",
     )
-    return Cells(step, keys, list(_faults(steps, rule, keys, outcomes)), texts)
+    return CellsStep(step, keys, list(_faults(steps, rule, keys, outcomes)), texts)
 
 
 def is_needed(rule: Rule) -> str:
@@ -491,17 +507,17 @@ def is_needed(rule: Rule) -> str:
 
 def _add_reshaped(steps: Steps, rule: Rule, step: str, keys: list[str], others: list[str]) -> str:
     """Add the rows that count, with their groups. One that is `unfit` stays, to be found."""
-    tests = [meets(steps, each, f"w{at}") for at, each in enumerate(rule.where)]
+    tests = [meets(steps, condition, f"w{index}") for index, condition in enumerate(rule.where)]
     groups = {
         key: group(steps, rule.recode[column], key, exact=rule.exact_groups)
         for key, column in zip(keys, rule.by, strict=True)
         if column in rule.recode
     }
-    faults = " OR ".join(f"({each.fault})" for each in (*tests, *groups.values()))
+    faults = " OR ".join(f"({checked.fault})" for checked in (*tests, *groups.values()))
     columns = [f"{groups[key].value} AS {key}" if key in groups else key for key in keys]
     columns += [*others, f"CASE WHEN {faults} THEN 1 ELSE 0 END AS unfit"]
-    kept = [" AND ".join(each.value for each in tests), *(each.fault for each in tests)]
-    where = f"WHERE {' OR '.join(f'({each})' for each in kept)}" if tests else ""
+    kept = [" AND ".join(test.value for test in tests), *(test.fault for test in tests)]
+    where = f"WHERE {' OR '.join(f'({clause})' for clause in kept)}" if tests else ""
     return steps.add("reshaped", f"SELECT {', '.join(columns)} FROM {step} {where}")
 
 
@@ -526,7 +542,12 @@ def _faults(
     def somewhere(condition: str) -> str:
         return f"{count_if(condition)} > 0"
 
-    read = [rule.count, rule.weight, *(each.key.column for each in rule.where), *rule.recode]
+    read = [
+        rule.count,
+        rule.weight,
+        *(condition.key.column for condition in rule.where),
+        *rule.recode,
+    ]
     if columns := list(dict.fromkeys(filter(None, read))):
         yield (
             f"The column {quote_all(columns, last='or')} holds a value that the check cannot use.",

@@ -22,7 +22,7 @@ from fairchecks._records import refuse_same_ids, slug
 from fairchecks._spec.rule import Rule
 from fairchecks._sql_export.exportable import objections
 from fairchecks._sql_export.steps import DIALECTS, Steps
-from fairchecks._sql_export.verdict import Answer, Decision, add_decision, breaks_limit
+from fairchecks._sql_export.verdict import Answer, DecisionTable, add_decision, breaks_limit
 from fairchecks._storage.files import make_folder, write_whole
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, quote, quote_all, series
@@ -101,9 +101,11 @@ class Project:
         except _TemplatedError:
             return
         inside = folder.resolve().is_relative_to
-        reserved = [each / name for each in folders for name in ("generic", "fixtures")]
+        reserved = [
+            test_folder / name for test_folder in folders for name in ("generic", "fixtures")
+        ]
         if not any(map(inside, folders)) or any(map(inside, reserved)):
-            named = quote_all([str(each) for each in folders], last="or")
+            named = quote_all([str(test_folder) for test_folder in folders], last="or")
             raise SpecError(
                 f"dbt would not run tests in {folder}. Choose a folder inside {named}, other than "
                 "generic and fixtures."
@@ -113,8 +115,16 @@ class Project:
         """Return the tables that a name stands for, or None if only dbt can tell."""
         try:
             installed = self._folders("packages-install-path")
-            packages = [Project(p.parent) for each in installed for p in each.glob(f"*/{_PROJECT}")]
-            known = {k: v for project in (*packages, self) for k, v in project._tables().items()}
+            packages = [
+                Project(project_file.parent)
+                for folder in installed
+                for project_file in folder.glob(f"*/{_PROJECT}")
+            ]
+            known = {
+                name: targets
+                for project in (*packages, self)
+                for name, targets in project._tables().items()
+            }
         except _TemplatedError:
             return None
         if selector not in known:
@@ -131,8 +141,14 @@ class Project:
         names = [path.stem for path in files]
         for path in self._files("snapshot-paths", ".sql"):
             names += _SNAPSHOT.findall(path.read_text(encoding="utf-8", errors="replace"))
-        documents = [_read(p) for key in _OF_TABLES for p in self._files(key, ".yml", ".yaml")]
-        names += [s["name"] for s in _entries(documents, "snapshots") if "relation" in s]
+        documents = [
+            _read(path) for key in _OF_TABLES for path in self._files(key, ".yml", ".yaml")
+        ]
+        names += [
+            snapshot["name"]
+            for snapshot in _entries(documents, "snapshots")
+            if "relation" in snapshot
+        ]
         tables = {str(name): [_model(name)] for name in names}
         for source in _entries(documents, "sources"):
             for table in _entries([source], "tables"):
@@ -145,7 +161,9 @@ class Project:
     def _files(self, key: str, *suffixes: str) -> list[Path]:
         paths = (path for folder in self._folders(key) for path in folder.rglob("[!.#~]*"))
         return [
-            p for p in paths if p.suffix in suffixes and p.is_file() and not self._is_ignored(p)
+            path
+            for path in paths
+            if path.suffix in suffixes and path.is_file() and not self._is_ignored(path)
         ]
 
     def _folders(self, key: str) -> list[Path]:
@@ -170,13 +188,13 @@ def _versions_of(model: dict[str, Any]) -> dict[str, list[Target]]:
     """Name each version as dbt's selectors and its file do. The plain name is for all of them."""
     name, versions = str(model["name"]), _entries([model], "versions", key="v")
     tables = {
-        str(selector): [_model(name, each["v"])]
-        for each in versions
-        for selector in (f"{name}.v{each['v']}", f"{name}_v{each['v']}", each.get("defined_in"))
+        str(selector): [_model(name, entry["v"])]
+        for entry in versions
+        for selector in (f"{name}.v{entry['v']}", f"{name}_v{entry['v']}", entry.get("defined_in"))
         if selector
     }
     # A plain ref() follows the latest version, even one that is added before the next export.
-    everything = [_model(name), *(_model(name, each["v"]) for each in versions)]
+    everything = [_model(name), *(_model(name, entry["v"]) for entry in versions)]
     return tables | ({name: everything} if versions else {})
 
 
@@ -214,13 +232,13 @@ def findings_query(rule: Rule, dialect: str, table: str) -> str:
     steps = Steps(dialect, table)
     decision = add_decision(steps, rule)
     answers = decision.answers
-    code = {answer.verdict: at for at, answer in enumerate(answers)}
-    found = steps.add("answer", f"SELECT {decision.expression(answers.index)} AS code")
+    code = {answer.verdict: index for index, answer in enumerate(answers)}
+    answer_step = steps.add("answer", f"SELECT {decision.expression(answers.index)} AS code")
     offenders = _add_offenders(steps, decision, code["fail"])
 
     def told(part: Callable[[Answer], str | None]) -> str:
-        texts = ((at, part(answer)) for at, answer in enumerate(answers))
-        whens = (f"WHEN {at} THEN {steps.text(str(text))}" for at, text in texts if text)
+        texts = ((index, part(answer)) for index, answer in enumerate(answers))
+        whens = (f"WHEN {index} THEN {steps.text(str(text))}" for index, text in texts if text)
         return f"CASE a.code {' '.join(whens)} END"
 
     columns = [
@@ -231,12 +249,12 @@ def findings_query(rule: Rule, dialect: str, table: str) -> str:
         f"{told(lambda answer: answer.message)} AS message",
     ]
     return steps.query(
-        f"SELECT {', '.join(columns)} FROM {found} AS a LEFT JOIN {offenders} AS o "
+        f"SELECT {', '.join(columns)} FROM {answer_step} AS a LEFT JOIN {offenders} AS o "
         f"ON a.code = o.code WHERE a.code <> {code['pass']}"
     )
 
 
-def _add_offenders(steps: Steps, decision: Decision, code: int) -> str:
+def _add_offenders(steps: Steps, decision: DecisionTable, code: int) -> str:
     """Add each group that breaks the limit. Among all pairs, its comparison is the highest."""
     rule, keys = decision.rule, decision.keys
     names = [
@@ -245,16 +263,20 @@ def _add_offenders(steps: Steps, decision: Decision, code: int) -> str:
     ]
     name = " || ', ' || ".join(names)
     selects = []
-    for at, metric in enumerate(rule.metrics):
-        own, other = (
-            f"CAST({side}_part{at} AS DOUBLE) / NULLIF(CAST({side}_whole{at} AS DOUBLE), 0)"
+    for index, metric in enumerate(rule.metrics):
+        group_rate, other_rate = (
+            f"CAST({side}_part{index} AS DOUBLE) / NULLIF(CAST({side}_whole{index} AS DOUBLE), 0)"
             for side in ("own", "other")
         )
-        figures = (f"MAX({each})" for each in (own, f"own_part{at}", f"own_whole{at}", other))
+        figures = (
+            f"MAX({figure})"
+            for figure in (group_rate, f"own_part{index}", f"own_whole{index}", other_rate)
+        )
         values = zip((name, steps.text(metric.name), *figures), _OF_A_GROUP, strict=True)
         selects.append(
             f"SELECT {code} AS code, {', '.join(f'{value} AS {title}' for value, title in values)} "
-            f"FROM {decision.pairs} WHERE {breaks_limit(rule, at)} = 1 GROUP BY {', '.join(keys)}"
+            f"FROM {decision.pairs} WHERE {breaks_limit(rule, index)} = 1 "
+            f"GROUP BY {', '.join(keys)}"
         )
     return steps.add("offenders", " UNION ALL ".join(selects))
 
@@ -327,15 +349,17 @@ def plan_export(
         name = f"fairchecks_{slug(target.name)}__{slug(rule.name)}"
         wanted[folder / f"{name}.sql"] = f"{mark}\n{_test(rule, name, target)}".encode()
     # Git may have changed the line ends.
-    present = {p: p.read_bytes().replace(b"\r\n", b"\n") for p in folder.glob("*.sql")}
-    own = {path for path, content in present.items() if content.startswith(f"{mark}\n".encode())}
-    if taken := sorted(wanted.keys() & present.keys() - own):
+    present = {path: path.read_bytes().replace(b"\r\n", b"\n") for path in folder.glob("*.sql")}
+    exported_before = {
+        path for path, content in present.items() if content.startswith(f"{mark}\n".encode())
+    }
+    if taken := sorted(wanted.keys() & present.keys() - exported_before):
         raise SpecError(
             f"{taken[0]} was not exported from {quote(Path(source).name)} for this model, so it "
             "is not overwritten. Remove it, or set another name on the check."
         )
     written = {path: text for path, text in wanted.items() if present.get(path) != text}
-    return Changes(list(wanted), written, sorted(own - wanted.keys()))
+    return Changes(list(wanted), written, sorted(exported_before - wanted.keys()))
 
 
 def _mark(suite: str, model: str) -> str:
@@ -353,9 +377,9 @@ def _test(rule: Rule, name: str, target: Target) -> str:
             )
     settings = ", ".join(f"{key}={value!r}" for key, value in _config(rule, name).items())
     lines = [f"{{{{ config({settings}) }}}}", f"{{% set whole = {target.call} %}}", _FOR_EACH_SCOPE]
-    for at, dialect in enumerate(DIALECTS):
+    for index, dialect in enumerate(DIALECTS):
         query = findings_query(rule, dialect, _MODEL).replace("{", "{{ '{' }}")
-        lines.append(f"{{% {'elif' if at else 'if'} target.type == '{dialect}' %}}")
+        lines.append(f"{{% {'elif' if index else 'if'} target.type == '{dialect}' %}}")
         lines.append(query.replace(_MODEL, "{{ gated }}").rstrip())
     refusal = (
         f"fairchecks writes tests for {series(DIALECTS)} only. On this adapter, remove them and "

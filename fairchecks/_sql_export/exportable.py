@@ -66,9 +66,9 @@ _MOST_DIGITS = 15
 def objections(rules: Sequence[Rule]) -> str:
     """Say what SQL cannot express of some checks, if anything."""
     return " ".join(
-        f"SQL cannot express {series(found, last='or', most=50)} in {quote(rule.name)}."
+        f"SQL cannot express {series(features, last='or', most=50)} in {quote(rule.name)}."
         for rule in rules
-        if (found := list(_inexpressible(rule)))
+        if (features := list(_inexpressible(rule)))
     )
 
 
@@ -89,10 +89,19 @@ def _inexpressible(rule: Rule) -> Iterator[str]:
             yield f"the option {quote(name)}"
         elif name in _SHARES and 10**_MOST_DECIMALS % as_written(value).denominator:
             yield f"{quote(name)} with over {_MOST_DECIMALS} decimal places"
-    if any(10**_MOST_DECIMALS % as_written(w.ceiling or 0).denominator for w in rule.waivers):
+    if any(
+        10**_MOST_DECIMALS % as_written(waiver.ceiling or 0).denominator for waiver in rule.waivers
+    ):
         yield f"a waiver's ceiling with over {_MOST_DECIMALS} decimal places"
-    listed = [value for each in rule.where if each.band is None for value in each.key.values]
-    if _has_long_number([*listed, *(v for each in rule.recode.values() for v, _ in each.moves)]):
+    listed = [
+        value
+        for condition in rule.where
+        if condition.band is None
+        for value in condition.key.values
+    ]
+    if _has_long_number(
+        [*listed, *(value for recoding in rule.recode.values() for value, _ in recoding.moves)]
+    ):
         yield f"a number of over {_MOST_DIGITS} digits in 'where' or 'recode'"
     for outcome in (rule.label, rule.decision):
         if outcome and _has_long_number(outcome.positive or ()):
@@ -103,4 +112,6 @@ def _inexpressible(rule: Rule) -> Iterator[str]:
 
 def _has_long_number(values: Sequence[str]) -> bool:
     numbers = [as_number(fold(value)) for value in values]
-    return any(n is not None and len(n.as_tuple().digits) > _MOST_DIGITS for n in numbers)
+    return any(
+        number is not None and len(number.as_tuple().digits) > _MOST_DIGITS for number in numbers
+    )

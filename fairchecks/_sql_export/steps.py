@@ -102,7 +102,7 @@ def _by_letters(tree: Any) -> None:
     """Have ClickHouse's functions of text take letters, the innermost first."""
     for call in reversed(list(tree.find_all(exp.Trim, *_BY_LETTERS))):
         if not isinstance(call, exp.Trim):
-            arguments = [each for each in call.args.values() if each is not None]
+            arguments = [argument for argument in call.args.values() if argument is not None]
             call.replace(exp.Anonymous(this=_BY_LETTERS[type(call)], expressions=arguments))
         elif not call.args.get("position"):
             ends = sqlglot.parse_one(f"'^[' || {_SPACES} || ']+|[' || {_SPACES} || ']+$'")

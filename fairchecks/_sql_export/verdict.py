@@ -20,7 +20,7 @@ from fairchecks._spec.rule import Rule, refuse_objections
 from fairchecks._sql_export.cells import (
     NO,
     YES,
-    Cells,
+    CellsStep,
     add_cells,
     columns_of,
     group,
@@ -60,11 +60,11 @@ def is_known(steps: Steps, key: str) -> str:
     return f"(NOT {key} IS NULL AND NOT {trimmed(key)} IN ({words}))"
 
 
-def under_two_known_groups(
+def _under_two_known_groups(
     steps: Steps, rule: Rule, keys: list[str], groups: str, kept: str, named: Sequence[str]
 ) -> Iterator[tuple[str, str]]:
     """Test the compared groups, and each column of an intersection. `named` finds named groups."""
-    is_named = " OR ".join(f"({each})" for each in named) or "1 = 0"
+    is_named = " OR ".join(f"({condition})" for condition in named) or "1 = 0"
     yield _known(steps, rule, "known", keys, f"{kept} WHERE tp + fp + fn + tn > 0", is_named)
     filtered = {condition.key.column for condition in rule.where}
     for key, column in zip(keys, rule.by, strict=True):
@@ -82,7 +82,9 @@ def _known(
         f"CASE WHEN is_named = 1 THEN '_' || {key} ELSE {_likeness(key)} END" for key in keys
     ]
     likenesses = keys if rule.exact_groups else likenesses
-    columns = ", ".join(f"{each} AS {key}" for each, key in zip(likenesses, keys, strict=True))
+    columns = ", ".join(
+        f"{likeness} AS {key}" for likeness, key in zip(likenesses, keys, strict=True)
+    )
     known = " AND ".join(is_known(steps, key) for key in keys)
     select = f"SELECT DISTINCT {columns} FROM {words} WHERE is_named = 1 OR ({known})"
     return "COUNT(*) < 2", steps.add(name, select)
@@ -96,7 +98,8 @@ def _likeness(key: str) -> str:
     word = f"{key}_word"
     number = number_in(f"REPLACE({word}, ',', '.')")
     answers = " ".join(
-        f"WHEN {word} = '{w}' THEN CAST({double(d)} AS TEXT)" for w, d in ANSWERS.items()
+        f"WHEN {word} = '{answer}' THEN CAST({double(digit)} AS TEXT)"
+        for answer, digit in ANSWERS.items()
     )
     is_midnight = f"REGEXP_LIKE({word}, '^[0-9-]+[t ]00:00(:00)?$')"
     day = f"CASE WHEN {is_midnight} THEN LEFT({word}, 10) ELSE {word} END"
@@ -104,13 +107,14 @@ def _likeness(key: str) -> str:
     return f"CASE {answers} ELSE COALESCE(CAST({number} AS TEXT), {spaced}) END"
 
 
-def too_few_judged(
+def _too_few_judged(
     steps: Steps, rule: Rule, keys: list[str], groups: str, named: Sequence[str]
 ) -> str:
     """Test the kept groups, for too few judged people in all or in any one of them."""
     top, bottom = as_written(most_left_out(rule)).as_integer_ratio()
     known = " OR ".join(
-        f"({each})" for each in [" AND ".join(is_known(steps, k) for k in keys), *named]
+        f"({condition})"
+        for condition in [" AND ".join(is_known(steps, key) for key in keys), *named]
     )
     everyone = f"(SELECT SUM(needed) FROM {groups})"
     in_all = f"{sum_if(known, 'counted')} * {bottom} < {everyone} * {bottom - top}"
@@ -133,16 +137,16 @@ def inverted_model(steps: Steps, kept: str) -> tuple[str, str]:
     return f"{count_if(f'positives > 0 AND negatives > 0 AND {is_under}')} > 0", step
 
 
-def add_values(steps: Steps, rule: Rule, texts: str, keys: list[str]) -> str:
+def _add_values(steps: Steps, rule: Rule, texts: str, keys: list[str]) -> str:
     """Add the people of each combination of groups and filtered values."""
     parts = (part for name in reads_times(rule, keys) for part in columns_of(name))
-    columns = ", ".join([*keys, *(f"w{at}" for at in range(len(rule.where))), *parts])
+    columns = ", ".join([*keys, *(f"w{index}" for index in range(len(rule.where))), *parts])
     people = f"SUM({number_in('count_text', AMOUNT)})" if rule.count else "COUNT(*)"
     select = f"SELECT {columns}, CAST({people} AS DOUBLE) AS people FROM {texts} GROUP BY {columns}"
     return steps.add("values", f"{select} HAVING {people} > 0")
 
 
-def add_groups(steps: Steps, rule: Rule, values: str, key: str, column: str) -> str:
+def _add_unfiltered_groups(steps: Steps, rule: Rule, values: str, key: str, column: str) -> str:
     """Add the people of those values, by their group in one column."""
     select = f"SELECT {_group(steps, rule, key, column)} AS {key}, people AS everyone FROM {values}"
     return steps.add(f"unfiltered_{key}", select)
@@ -155,10 +159,14 @@ def _group(steps: Steps, rule: Rule, key: str, column: str) -> str:
 
 def _misspelt_values(steps: Steps, rule: Rule, keys: list[str]) -> Iterator[str]:
     """Return conditions on those values, under which the core refuses a list as misspelt."""
-    for at, each in enumerate(rule.where):
-        if each.band is None:
+    for index, condition in enumerate(rule.where):
+        if condition.band is None:
             yield from near_misses(
-                steps, f"w{at}", each.key.values, exact=each.exact, typos=not each.is_negated
+                steps,
+                f"w{index}",
+                condition.key.values,
+                exact=condition.exact,
+                typos=not condition.is_negated,
             )
     for key, column in zip(keys, rule.by, strict=True):
         if (recoding := rule.recoding(column)).moves and not recoding.bands:
@@ -166,13 +174,15 @@ def _misspelt_values(steps: Steps, rule: Rule, keys: list[str]) -> Iterator[str]
             yield from near_misses(steps, key, listed, exact=rule.exact_groups, typos=False)
 
 
-def uneven_filters(
+def _uneven_filters(
     steps: Steps, rule: Rule, values: str, keys: list[str]
 ) -> Iterator[tuple[str, str]]:
-    """Test each filtered column in each column of groups, as `_judge/uneven_filters.py` does."""
-    is_missing = [lacks(steps, each, f"w{at}") for at, each in enumerate(rule.where)]
+    """Test each filtered column in each column of groups, as `_judge.table.uneven_filter` does."""
+    is_missing = [
+        lacks(steps, condition, f"w{index}") for index, condition in enumerate(rule.where)
+    ]
     nulls = ", ".join(map(steps.text, NULL_WORDS))
-    for at, condition in enumerate(rule.where):
+    for filter_index, condition in enumerate(rule.where):
         counts = [
             f"({is_missing[place]} OR {meets(steps, other, f'w{place}').value})"
             for place, other in enumerate(rule.where)
@@ -182,14 +192,14 @@ def uneven_filters(
             if column == condition.key.column:
                 continue
             name = _group(steps, rule, key, column)
-            lost = f"CASE WHEN {is_missing[at]} THEN people ELSE 0 END"
+            lost = f"CASE WHEN {is_missing[filter_index]} THEN people ELSE 0 END"
             rows = steps.add(
-                f"lacking_{key}_{at}",
+                f"lacking_{key}_{filter_index}",
                 f"SELECT {name} AS spelling, people, {lost} AS lost FROM {values} "
                 f"WHERE {' AND '.join(counts) or '1 = 1'}",
             )
             groups = steps.add(
-                f"losses_{key}_{at}",
+                f"losses_{key}_{filter_index}",
                 "SELECT SUM(people) AS people, SUM(lost) AS lost, "
                 "SUM(SUM(people)) OVER () AS everyone, SUM(SUM(lost)) OVER () AS all_lost "
                 f"FROM {rows} WHERE {is_known(steps, 'spelling')} "
@@ -227,7 +237,7 @@ class _Case(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Decision:
+class DecisionTable:
     """A check's steps, and the answers that they can lead to.
 
     Attributes:
@@ -252,23 +262,25 @@ class Decision:
     def expression(self, code: Callable[[Answer], int]) -> str:
         """Write the expression that gives the code of the answer."""
         whens = []
-        for (number, step), cases in groupby(self.cases, lambda c: (code(c.answer), c.step)):
+        for (number, step), cases in groupby(
+            self.cases, lambda case: (code(case.answer), case.step)
+        ):
             condition = " OR ".join(f"({case.condition})" for case in cases)
             holds = f"(SELECT CASE WHEN {condition} THEN 1 ELSE 0 END FROM {step}) = 1"
             whens.append(f"WHEN {holds} THEN {number:d}")
         return f"CASE {' '.join(whens)} ELSE {code(self.otherwise):d} END"
 
 
-def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decision:
+def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> DecisionTable:
     """Add the steps that decide a check. `texts` are the columns that are known to hold text."""
     refuse_objections([rule])
     cells = add_cells(steps, rule)
-    values = add_values(steps, rule, cells.texts, cells.keys) if rule.where or rule.recode else ""
+    values = _add_values(steps, rule, cells.texts, cells.keys) if rule.where or rule.recode else ""
     groups, kept = _add_groups(steps, rule, cells)
     pairs = _add_pairs(steps, rule, cells.keys, kept, texts)
     named = _add_named(steps, rule, cells.keys, kept)
     wanted = [*rule.expected_groups, *([rule.reference] if rule.reference else [])]
-    found = [_is_group(steps, rule, cells.keys, group, texts) for group in wanted]
+    is_wanted_group = [_is_group(steps, rule, cells.keys, group, texts) for group in wanted]
     defined = [_is_defined(rule, index) for index in range(len(rule.metrics))]
     # A pass needs evidence: there are pairs, and every one of them is defined.
     is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
@@ -278,14 +290,20 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
         _misspelt_list(steps, rule, cells.keys, values),
         *_identifiers(steps, rule, cells.keys, groups, values),
         *_split_groups(steps, rule, cells.keys, groups),
-        *(case for kind in Broken for case in _broken(kind, rule, groups, kept, named, found)),
+        *(
+            case
+            for kind in Broken
+            for case in _broken(kind, rule, groups, kept, named, is_wanted_group)
+        ),
         _Case(Answer("fail", None, too_wide), _too_wide(rule, is_sound), pairs),
-        *_unmet_conditions(steps, rule, cells.keys, (values, groups, kept), found),
+        *_unmet_conditions(steps, rule, cells.keys, (values, groups, kept), is_wanted_group),
         *_constant_outcomes(rule, groups, kept),
         _Case(Answer("pass"), is_sound, pairs),
     ]
     undefined = _unsure(Reason.UNDEFINED_METRIC, "A group's rate, or a ratio of rates, is 0/0.")
-    return Decision(rule, cells.keys, pairs, [c for c in cases if c.condition], undefined)
+    return DecisionTable(
+        rule, cells.keys, pairs, [case for case in cases if case.condition], undefined
+    )
 
 
 def _unsure(reason: Reason, message: str) -> Answer:
@@ -309,14 +327,14 @@ def _identifiers(
     message = f"{quote_all(rule.by)} has too many groups, or one for nearly each person."
     answer = Answer("error", None, message)
     yield _Case(answer, f"COUNT(*) > {GROUPS.value} OR ({is_personal})", groups)
-    for at, (key, column) in enumerate(zip(keys, rule.by, strict=True)):
+    for index, (key, column) in enumerate(zip(keys, rule.by, strict=True)):
         source = groups
-        if rule.where and all(each.key.column != column for each in rule.where):
-            source = add_groups(steps, rule, values, key, column)
+        if rule.where and all(condition.key.column != column for condition in rule.where):
+            source = _add_unfiltered_groups(steps, rule, values, key, column)
         name = key if rule.exact_groups else group_key(key)
         is_long = f"REGEXP_LIKE({key}, '^[-+]?{'[0-9]' * LEAST_IDENTIFIER_DIGITS}+$')"
         wanted = [f"NOT {key} IS NULL", f"({number_in(trimmed(key))} IS NULL OR {is_long})"]
-        if expected := [steps.text(fold(group[at])) for group in rule.expected_groups]:
+        if expected := [steps.text(fold(group[index])) for group in rule.expected_groups]:
             wanted.append(f"NOT {trimmed(key)} IN ({', '.join(expected)})")
         select = f"SELECT SUM(everyone) AS everyone FROM {source} WHERE {' AND '.join(wanted)}"
         rare = count_if(f"everyone < {LEAST_QUOTED_PEOPLE}")
@@ -332,12 +350,15 @@ def _unmet_conditions(
     """Return what prevents only a pass. `sources` are all values, all groups and the kept ones."""
     values, groups, kept = sources
     too_few = _unsure(Reason.TOO_FEW_GROUPS, f"Under two groups of {quote_all(rule.by)} are known.")
-    for found in under_two_known_groups(steps, rule, keys, groups, kept, named):
-        yield _Case(too_few, *found)
+    for condition_and_step in _under_two_known_groups(steps, rule, keys, groups, kept, named):
+        yield _Case(too_few, *condition_and_step)
     uneven = _unsure(Reason.TOO_MUCH_EXCLUDED, "One group mostly lacks a column of where.")
-    yield from (_Case(uneven, *found) for found in uneven_filters(steps, rule, values, keys))
+    yield from (
+        _Case(uneven, *condition_and_step)
+        for condition_and_step in _uneven_filters(steps, rule, values, keys)
+    )
     message = "Most of the table, or of one group, is left out or has no known group."
-    unjudged = too_few_judged(steps, rule, keys, groups, named)
+    unjudged = _too_few_judged(steps, rule, keys, groups, named)
     yield _Case(_unsure(Reason.TOO_MUCH_EXCLUDED, message), unjudged, kept)
     if _may_be_inverted(rule):
         message = "The true positive rate is far under the false positive rate."
@@ -388,8 +409,10 @@ def _broken(
         case Broken.NOBODY_LEFT:
             if too_much:
                 yield _Case(excluded, f"SUM(counted) = 0 AND {too_much}", kept)
-            left = _unsure(Reason.EMPTY_TABLE, "Everyone has a missing value, or no weight.")
-            yield _Case(left, f"SUM({_sum(Confusion)}) = 0", kept)
+            all_excluded = _unsure(
+                Reason.EMPTY_TABLE, "Everyone has a missing value, or no weight."
+            )
+            yield _Case(all_excluded, f"SUM({_sum(Confusion)}) = 0", kept)
         case Broken.TOO_FEW_GROUPS:
             yield _Case(too_few, "COUNT(*) < 2", named)
         case Broken.ABSENT_GROUP:
@@ -416,7 +439,7 @@ def _too_wide(rule: Rule, is_sound: str) -> str:
 
 
 def _outside(rule: Rule) -> str:
-    return f"SUM({' + '.join(breaks_limit(rule, at) for at in range(len(rule.metrics)))})"
+    return f"SUM({' + '.join(breaks_limit(rule, index) for index in range(len(rule.metrics)))})"
 
 
 def breaks_limit(rule: Rule, index: int) -> str:
@@ -426,7 +449,7 @@ def breaks_limit(rule: Rule, index: int) -> str:
     return f"CASE WHEN {fits} THEN 0 ELSE 1 END"
 
 
-def _add_groups(steps: Steps, rule: Rule, cells: Cells) -> tuple[str, str]:
+def _add_groups(steps: Steps, rule: Rule, cells: CellsStep) -> tuple[str, str]:
     """Add each group's confusion matrix, and then the groups that are not left out."""
     keys = ", ".join(cells.keys)
     is_counted = f"NOT label IS NULL AND NOT decision IS NULL AND {is_needed(rule)}"
@@ -503,8 +526,12 @@ def _is_defined(rule: Rule, index: int) -> str:
 
 
 def _is_within(rule: Rule, index: int) -> str:
-    own, other = ((f"{side}_part{index}", f"{side}_whole{index}") for side in ("own", "other"))
-    ways = {"below": [(other, own)], "above": [(own, other)], "both": [(other, own), (own, other)]}
+    group, other = ((f"{side}_part{index}", f"{side}_whole{index}") for side in ("own", "other"))
+    ways = {
+        "below": [(other, group)],
+        "above": [(group, other)],
+        "both": [(other, group), (group, other)],
+    }
     # Where every pair is compared, each stands in both orders already.
     is_of_pairs = not rule.reference and rule.compare == "pairs"
     direction = "below" if is_of_pairs else rule.direction_of(rule.metrics[index])
@@ -568,5 +595,9 @@ def _constant_outcomes(rule: Rule, groups: str, kept: str) -> Iterator[_Case]:
         same = _unsure(Reason.CONSTANT_LABEL, "Everyone has the same label.")
         shares = [metric.share for metric in rule.metrics if metric.share]
         is_cut = rule.label.cutoff is not None
-        fixed = (h for h in ({TP, FN}, {FP, TN}) if is_cut or any(s.is_fixed(h) for s in shares))
+        fixed = (
+            half
+            for half in ({TP, FN}, {FP, TN})
+            if is_cut or any(share.is_fixed(half) for share in shares)
+        )
         yield _Case(same, is_within(fixed), kept)

@@ -26,7 +26,7 @@ from fairchecks._storage.stores import (
 from fairchecks._util.text import printable
 from fairchecks.errors import DataError, SpecError, StorageError
 
-Made = TypeVar("Made")
+Returned = TypeVar("Returned")
 
 # Enough to hide the wait for each request.
 _BUFFER_BYTES = 16 << 20
@@ -37,7 +37,7 @@ _VERSIONS = ("ETag", "generation", "etag", "size")
 _DENIED = re.compile(r"^Forbidden: |403 Forbidden|401 Unauthorized")
 
 
-class Status(NamedTuple):
+class ObjectStat(NamedTuple):
     """What is known of an object, by the names of `os.stat_result` where it has them."""
 
     st_size: int
@@ -136,7 +136,7 @@ class Url:
         bucket = self.bucket.partition(":")[2]
         return f"{bucket}/{self.key}" if self.key else bucket
 
-    def _call(self, request: Callable[[str], Made]) -> Made:
+    def _call(self, request: Callable[[str], Returned]) -> Returned:
         self.fs.invalidate_cache()  # another job may have written since
         try:
             return request(self._path)
@@ -148,13 +148,13 @@ class Url:
     def _details(self) -> Mapping[str, Any]:
         return self.listed or self._call(self.fs.info)
 
-    def stat(self) -> Status:
+    def stat(self) -> ObjectStat:
         """Return the object's size, time and version, as they were first seen."""
         details = self._details
         time = next(filter(None, map(details.get, _TIMES)), None)
         written = int(time.timestamp() * 1e9) if isinstance(time, dt.datetime) else 0
         version = tuple(str(details.get(name)).strip('"') for name in _VERSIONS)
-        return Status(int(details["size"] or 0), written, version)
+        return ObjectStat(int(details["size"] or 0), written, version)
 
     def is_file(self) -> bool:
         """Whether there is an object of this very name."""
@@ -180,20 +180,20 @@ class Url:
         if not now.is_file() or now.stat().version != self.stat().version:
             raise StorageError(f"{printable(str(self))} changed while it was read. Try again.")
 
-    def _found(self, listing: Iterable[Mapping[str, Any]]) -> list[Url]:
+    def _urls_in(self, listing: Iterable[Mapping[str, Any]]) -> list[Url]:
         keys = ((details["name"].lstrip("/").partition("/")[2], details) for details in listing)
-        found = (Url(self.root, key, self.fs, details) for key, details in keys)
+        urls = (Url(self.root, key, self.fs, details) for key, details in keys)
         # Some tools mark a folder by an empty object.
-        return sorted(each for each in found if each.name and each.key != self.key)
+        return sorted(url for url in urls if url.name and url.key != self.key)
 
     def iterdir(self) -> list[Url]:
         """List what lies directly in the folder. One that holds nothing does not exist."""
-        return self._found(self._call(lambda path: self.fs.ls(path, detail=True)))
+        return self._urls_in(self._call(lambda path: self.fs.ls(path, detail=True)))
 
     def objects(self, prefix: str = "") -> list[Url]:
         """List the objects at any depth in the folder, whose names there begin with a prefix."""
-        found = self._call(lambda path: self.fs.find(path, prefix=prefix, detail=True))
-        return [each for each in self._found(found.values()) if each.is_file()]
+        listing = self._call(lambda path: self.fs.find(path, prefix=prefix, detail=True))
+        return [url for url in self._urls_in(listing.values()) if url.is_file()]
 
     def open(self, mode: Literal["rb"] = "rb", buffering: int = _BUFFER_BYTES) -> IO[bytes]:
         """Open the object, for reading by range."""
@@ -232,7 +232,7 @@ class Url:
 
 class _Ranges(io.RawIOBase):
     def __init__(self, url: Url) -> None:
-        self._url, self._at = url, 0
+        self._url, self._position = url, 0
 
     def readable(self) -> bool:
         return True
@@ -241,16 +241,16 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._at = (0, self._at, self._url.stat().st_size)[whence] + offset
-        return self._at
+        self._position = (0, self._position, self._url.stat().st_size)[whence] + offset
+        return self._position
 
     def readall(self) -> bytes:
-        return self.read(max(self._url.stat().st_size - self._at, 0))
+        return self.read(max(self._url.stat().st_size - self._position, 0))
 
     def readinto(self, buffer: Any) -> int:
-        data = self._url.read_range(self._at, self._at + len(buffer))
+        data = self._url.read_range(self._position, self._position + len(buffer))
         buffer[: len(data)] = data
-        self._at += len(data)
+        self._position += len(data)
         return len(data)
 
 
@@ -317,8 +317,8 @@ def locate(
     if scheme == "file":
         return Path(unquote(re.sub(r"(?i)^file:(//(localhost)?)?", "", match[0])))
     if _has_own_store(name):
-        own: Any = name
-        return Url(f"{scheme}://{own.path.partition('/')[0]}", key, own.fs)
+        store_path: Any = name
+        return Url(f"{scheme}://{store_path.path.partition('/')[0]}", key, store_path.fs)
     return Url(f"{scheme}://{bucket}", key, file_system(f"{scheme}://{bucket}", options))
 
 
@@ -326,7 +326,9 @@ def check_options(options: object, *names: Name | None) -> None:
     """Refuse `storage_options` that are no mapping, or that none of some names could use."""
     if not isinstance(options, Mapping | None):
         raise SpecError(f"storage_options must be a mapping, not a {type(options).__name__}.")
-    if options and not any(is_url(n) and not _has_own_store(n) for n in names if n is not None):
+    if options and not any(
+        is_url(name) and not _has_own_store(name) for name in names if name is not None
+    ):
         raise SpecError("storage_options is for URLs, and no name here is one. Leave it out.")
 
 

@@ -20,7 +20,7 @@ _CLOUDS = (_PUBLIC, "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.m
 _KEYS = ("account_name", "account_key", "sas_token", "client_id", "client_secret", "tenant_id")
 
 
-class Account(NamedTuple):
+class _Account(NamedTuple):
     """A storage account, and the URL of its blobs. Either is "" where it is not stated."""
 
     name: str
@@ -32,12 +32,12 @@ class Account(NamedTuple):
         return urlsplit(self.endpoint).netloc.lower()
 
 
-def _named_by(root: str) -> Account:
+def _named_by(root: str) -> _Account:
     """Read the part after the @ of `abfss://container@account.dfs.core.windows.net`."""
     host = root.partition("@")[2].lower()
     name, dot, rest = host.partition(".")
     blobs = re.sub(r"(^|\.)dfs\.", r"\1blob.", rest, count=1)
-    return Account(name, f"https://{name}.{blobs}" if dot else "")
+    return _Account(name, f"https://{name}.{blobs}" if dot else "")
 
 
 def _connection_parts(connection_string: str | None) -> dict[str, str]:
@@ -45,21 +45,21 @@ def _connection_parts(connection_string: str | None) -> dict[str, str]:
     return {key.lower(): value for key, value in pairs}
 
 
-def _account(name: str | None, host: str | None, connection_string: str | None) -> Account:
+def _account(name: str | None, host: str | None, connection_string: str | None) -> _Account:
     """Choose as adlfs does, for which a connection string outranks all else."""
     if not connection_string:
-        return Account((name or "").lower(), f"https://{host}" if host else "")
+        return _Account((name or "").lower(), f"https://{host}" if host else "")
     parts = _connection_parts(connection_string)
     if "usedevelopmentstorage" in parts:
-        return Account("devstoreaccount1", "http://127.0.0.1:10000/devstoreaccount1")
+        return _Account("devstoreaccount1", "http://127.0.0.1:10000/devstoreaccount1")
     endpoint = parts.get("blobendpoint", "").rstrip("/")
     place = urlsplit(endpoint)
     name = parts.get("accountname") or place.path.strip("/") or place.netloc.partition(".")[0]
     scheme, suffix = parts.get("defaultendpointsprotocol"), parts.get("endpointsuffix", _PUBLIC)
-    return Account(name.lower(), endpoint or f"{scheme or 'https'}://{name}.blob.{suffix}")
+    return _Account(name.lower(), endpoint or f"{scheme or 'https'}://{name}.blob.{suffix}")
 
 
-def account_of(fs: Any) -> Account:
+def account_of(fs: Any) -> _Account:
     """Return the account that a file system reads and writes."""
     return _account(fs.account_name, getattr(fs, "account_host", None), fs.connection_string)
 
@@ -83,7 +83,7 @@ def settings_for(root: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def refuse_other_account(root: str, used: Account) -> None:
+def refuse_other_account(root: str, used: _Account) -> None:
     """Refuse a URL of one account, where the credentials would lead to another."""
     named = _named_by(root)
     # An endpoint of the user's own, such as a private link, may stand for any cloud.
@@ -100,17 +100,17 @@ def _cloud(host: str) -> str | None:
     return next((cloud for cloud in _CLOUDS if host.endswith(f".{cloud}")), None)
 
 
-def azure_rust_options(fs: Any) -> dict[str, Any]:
+def _azure_rust_options(fs: Any) -> dict[str, Any]:
     """Restate a file system's account and credentials for the `object_store` crate."""
-    found = {key: getattr(fs, key, None) for key in _KEYS}
+    settings = {key: getattr(fs, key, None) for key in _KEYS}
     if parts := _connection_parts(fs.connection_string):
-        found = {
+        settings = {
             "account_key": parts.get("accountkey"),
             "sas_token": parts.get("sharedaccesssignature"),
         }
     account = account_of(fs)
-    found |= {"account_name": account.name, "endpoint": account.endpoint}
-    return {f"azure_storage_{key}": value for key, value in found.items()}
+    settings |= {"account_name": account.name, "endpoint": account.endpoint}
+    return {f"azure_storage_{key}": value for key, value in settings.items()}
 
 
 StorageOptions = Mapping[str, Any]
@@ -179,7 +179,7 @@ def is_s3(fs: Any) -> bool:
     return "s3" in fs.protocol
 
 
-def is_azure(fs: Any) -> bool:
+def _is_azure(fs: Any) -> bool:
     """Whether a file system is adlfs's."""
     return "abfs" in fs.protocol
 
@@ -196,9 +196,9 @@ def refuse_unpassed_settings(fs: Any) -> None:
 def rust_options(fs: Any) -> dict[str, str]:
     """Restate a file system's settings for the `object_store` crate of Polars and deltalake."""
     if is_s3(fs):
-        found = _s3_options(fs)
-    elif is_azure(fs):
-        found = azure_rust_options(fs)
+        settings = _s3_options(fs)
+    elif _is_azure(fs):
+        settings = _azure_rust_options(fs)
     else:
         if fs.storage_options.get("endpoint_url") or os.getenv("STORAGE_EMULATOR_HOST"):
             raise SpecError(
@@ -207,10 +207,10 @@ def rust_options(fs: Any) -> dict[str, str]:
             )
         token = fs.storage_options.get("token")
         is_file = isinstance(token, str) and token.endswith(".json")
-        found = {"google_application_credentials": token if is_file else None}
-    if any(str(value).startswith("http://") for value in found.values()):
-        found["allow_http"] = "true"
-    return {key: value for key, value in found.items() if value}
+        settings = {"google_application_credentials": token if is_file else None}
+    if any(str(value).startswith("http://") for value in settings.values()):
+        settings["allow_http"] = "true"
+    return {key: value for key, value in settings.items() if value}
 
 
 def _s3_options(fs: Any) -> dict[str, Any]:
@@ -224,11 +224,11 @@ def _s3_options(fs: Any) -> dict[str, Any]:
     names = "aws_access_key_id", "aws_secret_access_key", "aws_session_token"
     given = (fs.key, fs.secret, fs.token) if fs.key else tuple(map(fs.client_kwargs.get, names))
     keys = None if fs.anon else given if given[0] else sync(fs.loop, of_session)
-    found = dict(zip(names, keys, strict=False)) if keys else {"aws_skip_signature": "true"}
+    settings = dict(zip(names, keys, strict=False)) if keys else {"aws_skip_signature": "true"}
     endpoint = None if _AWS_ITSELF.fullmatch(client.endpoint_url) else client.endpoint_url
     region = "us-east-1" if client.region_name in (None, "aws-global") else client.region_name
     for name, value in (fs.req_kw | fs.s3_additional_kwargs).items():
         if name in _S3_SETTINGS:
             is_switch = name in ("BucketKeyEnabled", "RequestPayer")
-            found[_S3_SETTINGS[name]] = str(bool(value)).lower() if is_switch else value
-    return found | {"aws_endpoint_url": endpoint, "aws_region": region}
+            settings[_S3_SETTINGS[name]] = str(bool(value)).lower() if is_switch else value
+    return settings | {"aws_endpoint_url": endpoint, "aws_region": region}

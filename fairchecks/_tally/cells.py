@@ -1,9 +1,10 @@
-"""Tables of cells: how an engine's result becomes one, how they add up, and them as arrays.
+"""Tables of cells: making one from an engine's result, adding them up, and reading their arrays.
 
 A table has a text column for each key, then `SUMS`, then the moments of terms and the extremes of
 histograms. Sums are floats, which hold whole numbers exactly up to 2^53 and do not wrap around.
 
-Values decide what a feature is, and not types, so it is the same in a file and in a database.
+`read_feature` goes by a column's values and not by its type, so a feature is read the same from a
+file as from a database.
 """
 
 from __future__ import annotations
@@ -64,14 +65,14 @@ def count_about(
     A shift comes from the first rows. Where an outlier among those has made it so large that it
     rounds other cells' values away, the group-by runs again without it.
     """
-    found = from_result(grouping, group_by(shifts), shifts)
+    cells = from_result(grouping, group_by(shifts), shifts)
 
     def drowns(term: Term, shift: float) -> bool:
-        means = found[grouping.moment_names(term, "weight")[0]].abs()
+        means = cells[grouping.moment_names(term, "weight")[0]].abs()
         return abs(shift) > 1e3 and bool((means < 1e-5 * abs(shift)).any())
 
     kept = {term: shift for term, shift in shifts.items() if not drowns(term, shift)}
-    return found if kept == shifts else from_result(grouping, group_by(kept), kept)
+    return cells if kept == shifts else from_result(grouping, group_by(kept), kept)
 
 
 def from_result(
@@ -110,7 +111,10 @@ def add_cells(grouping: Grouping, tables: Iterable[pl.DataFrame]) -> pl.DataFram
             anchor = mean.get(weighting.arg_max())
             common = anchor + (((mean - anchor) * weighting).sum() / weighting.sum()).fill_nan(0.0)
             merged += [common, spread.sum() + ((mean - common) ** 2 * weighting).sum()]
-    merged += [pl.min(n) if n.startswith("least") else pl.max(n) for n in extreme_columns(grouping)]
+    merged += [
+        pl.min(name) if name.startswith("least") else pl.max(name)
+        for name in extreme_columns(grouping)
+    ]
     # Polars 1.38 gives a wrong `arg_max` for a table of one row.
     total = cells if cells.height == 1 else cells.group_by(keys).agg(merged)
     check_size(grouping, total)
@@ -284,7 +288,11 @@ def read_feature(column: str, text: pl.Series, people: Floats, *, is_literal: bo
         )
         if not _read(others).has_nulls():  # then NA is no category
             nulls |= doubtful
-    changed = {w: None if w in nulls else p for w, p in words.items() if w in nulls or p != w}
+    changed = {
+        word: None if word in nulls else plain_word
+        for word, plain_word in words.items()
+        if word in nulls or plain_word != word
+    }
     text = text.replace(changed) if changed else text
     numbers = text.cast(pl.Float64, strict=False)
     is_code = text.str.contains(_CODE).any()
@@ -317,12 +325,14 @@ def _read(texts: pl.Series) -> pl.Series:
     if values.null_count() == texts.null_count():
         return values
     days = texts.str.extract(_DAY).str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * 86400.0
-    hours, minutes, seconds = (texts.str.extract(_CLOCK, at).cast(pl.Float64) for at in (1, 2, 3))
+    hours, minutes, seconds = (
+        texts.str.extract(_CLOCK, group).cast(pl.Float64) for group in (1, 2, 3)
+    )
     clock = hours * 3600 + minutes * 60 + seconds
     return values.fill_null(days + clock.fill_null(0)).fill_null(clock)
 
 
-Found = TypeVar("Found")
+Returned = TypeVar("Returned")
 Settings = TypeVarTuple("Settings")
 # Up to here, a loop in Python takes less time than Polars needs to start.
 _FEW_CELLS = 2000
@@ -360,12 +370,14 @@ class Cells:
     def is_weighted(self) -> bool:
         """Whether anyone weighs other than 1."""
         weights = self.weight, self.squared_weight
-        return not all(np.array_equal(each, self.people) for each in weights)
+        return not all(np.array_equal(weight, self.people) for weight in weights)
 
     def _floats(self, name: str) -> Floats:
         return self._table[name].to_numpy()
 
-    def shared(self, read: Callable[[Cells, *Settings], Found], *settings: *Settings) -> Found:
+    def shared(
+        self, read: Callable[[Cells, *Settings], Returned], *settings: *Settings
+    ) -> Returned:
         """Return `read(self, *settings)`, worked out once for all checks. None may change it."""
         key = read, settings
         if key not in self._shared:
@@ -377,7 +389,9 @@ class Cells:
         return self.shared(Cells._meeting, conditions) if conditions else self
 
     def _meeting(self, conditions: tuple[Condition, ...]) -> Cells:
-        meets = np.logical_and.reduce([self.shared(Cells._meets, each) for each in conditions])
+        meets = np.logical_and.reduce(
+            [self.shared(Cells._meets, condition) for condition in conditions]
+        )
         kept = Cells(
             self._grouping, self._all.filter(pl.Series(meets, dtype=pl.Boolean)), self.is_literal
         )
@@ -412,7 +426,7 @@ class Cells:
         if len(column) <= _FEW_CELLS:
             listed = column.to_list()
             values = null + sorted(set(listed) - {None})
-            place = {value: at for at, value in enumerate(values)}
+            place = {value: index for index, value in enumerate(values)}
             return Coded(values, np.array([place[text] for text in listed], dtype=np.intp))
         # Cells are sorted, so their first keys come in long runs.
         lengths, texts = column.rle().struct.unnest()
@@ -457,8 +471,8 @@ class Cells:
         faulty = self._all.filter(self._all[name] != Status.SOUND.name.lower())
         if faulty.is_empty():
             return {}
-        found = faulty.group_by(name).agg(pl.sum("rows")).sort(name)
-        return {Status[status.upper()]: rows for status, rows in found.iter_rows()}
+        rows_by_status = faulty.group_by(name).agg(pl.sum("rows")).sort(name)
+        return {Status[status.upper()]: rows for status, rows in rows_by_status.iter_rows()}
 
     def has(self, term: Term) -> bool:
         """Whether the cells hold a term's moments."""

@@ -14,7 +14,7 @@ A key's derivation is one of:
     grid     which step holds a number: steps are short near a centre, and longer further out
     position what is wrong with a rank in a list, or else whether it is among the top
     total    whether some probabilities add up to clearly more than 1
-    bucket   which bucket holds a cluster's identifier: see `buckets.py`
+    bucket   which bucket holds a cluster's identifier: see `group_by.bucket_of`
 
 These three are grouped by a raw value or its day, which `cells.py` then makes coarser:
 
@@ -138,7 +138,7 @@ class Operations(Protocol):
         """Return a small whole number."""
 
 
-class Row(NamedTuple):
+class GroupByInputs(NamedTuple):
     """Expressions by name: those to group by, to sum, and to take the least and greatest of."""
 
     keys: dict[str, Expr]
@@ -154,18 +154,18 @@ class RowExpressions:
         self._ops = operations
         self._const, self._times = operations.constant, operations.product
 
-    def row(self, grouping: Grouping, shifts: Mapping[Term, float]) -> Row:
+    def row(self, grouping: Grouping, shifts: Mapping[Term, float]) -> GroupByInputs:
         """Return all that a grouping needs of a row, apart from its being counted."""
         keys = {grouping.key_name(key): self.key(key) for key in grouping.keys}
         return self.amounts(grouping, shifts)._replace(keys=keys)
 
-    def amounts(self, grouping: Grouping, shifts: Mapping[Term, float]) -> Row:
+    def amounts(self, grouping: Grouping, shifts: Mapping[Term, float]) -> GroupByInputs:
         """Return the same without the keys.
 
         Terms are summed as distances from their `shifts`, which lie among the values, because sums
         of squares of large numbers lose all that is small.
         """
-        row = Row({}, {}, {}, {})
+        row = GroupByInputs({}, {}, {}, {})
         if grouping.count:
             row.sums["people"] = self._amount(grouping.count)
         if grouping.weight:
@@ -191,7 +191,7 @@ class RowExpressions:
             row.least[least] = row.most[most] = self._sound(key.column)
         return row
 
-    def _if_anyone(self, row: Row, value: Expr, otherwise: float) -> Expr:
+    def _if_anyone(self, row: GroupByInputs, value: Expr, otherwise: float) -> Expr:
         """Keep a row that stands for nobody from being a cell's least or greatest."""
         amount = row.sums.get("weight", row.sums.get("people"))
         if amount is None:
@@ -282,14 +282,14 @@ class RowExpressions:
     def _band(self, key: Key) -> Expr:
         ops = self._ops
         value, unreadable, bits = ops.number(key.column)
-        found = []
+        cases = []
         for band, (edge, is_strict) in enumerate(map(Cut.parse, key.values)):
             end = self._const(_rounded(float(str(edge)), bits))
-            found.append((value <= end if is_strict else value < end, band))
+            cases.append((value <= end if is_strict else value < end, band))
         # A NaN, which some engines put above every number, lies neither under infinity nor at it.
-        found.append((value <= self._const(math.inf), len(key.values)))
-        found += [] if unreadable is None else [(unreadable, UNREADABLE_CODE)]
-        return ops.case([(when, ops.code(then)) for when, then in found], ops.code(MISSING_CODE))
+        cases.append((value <= self._const(math.inf), len(key.values)))
+        cases += [] if unreadable is None else [(unreadable, UNREADABLE_CODE)]
+        return ops.case([(when, ops.code(then)) for when, then in cases], ops.code(MISSING_CODE))
 
     def _grid(self, column: str, centre: float, scale: float) -> Expr:
         ops, const = self._ops, self._const
@@ -322,22 +322,22 @@ class RowExpressions:
             cutoff = const(_rounded(key.setting, bits))
             above = value > cutoff if key.values else value >= cutoff
             known = finite | infinite
-            found = [(known & above, Status.ABOVE), (known, Status.BELOW)]
+            cases = [(known & above, Status.ABOVE), (known, Status.BELOW)]
         else:
             sound = self._is_moderate(value)
             is_rank = key.derivation == "position"
-            found = [(sound & (value < const(1 if is_rank else 0)), Status.NEGATIVE)]
+            cases = [(sound & (value < const(1 if is_rank else 0)), Status.NEGATIVE)]
             if key.derivation == "number":
-                found.append((sound & (value > const(1)), Status.OVER_ONE))
+                cases.append((sound & (value > const(1)), Status.OVER_ONE))
             if key.derivation == "count" or is_rank:
                 whole = ops.function("floor", self._sound(key.column))
-                found.append((sound & (value > whole), Status.FRACTION))
+                cases.append((sound & (value > whole), Status.FRACTION))
             if is_rank and key.setting:
-                found.append((sound & (value <= const(key.setting)), Status.ABOVE))
-            found += [(sound, Status.SOUND), (finite | infinite, Status.INFINITE)]
+                cases.append((sound & (value <= const(key.setting)), Status.ABOVE))
+            cases += [(sound, Status.SOUND), (finite | infinite, Status.INFINITE)]
         if unreadable is not None:
-            found.append((unreadable, Status.NOT_A_NUMBER))
-        return ops.case([(when, ops.code(then)) for when, then in found], ops.code(Status.MISSING))
+            cases.append((unreadable, Status.NOT_A_NUMBER))
+        return ops.case([(when, ops.code(then)) for when, then in cases], ops.code(Status.MISSING))
 
     def _rank(self, score: Expr) -> Expr:
         """Bin probabilities by their log-odds, so that rare events spread out; others by size."""

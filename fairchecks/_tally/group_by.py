@@ -1,13 +1,15 @@
 """A group-by, described apart from any engine: its keys, bands, filters and sums.
 
-A cut is text such as `>=40` or `>2026-01-31`. A value's band is the number of cuts that it passes.
-A tally holds that number as text, null for a missing value, and `?` before what is unreadable.
+Bands: a cut is text such as `>=40` or `>2026-01-31`. A value's band is the number of cuts that it
+passes. A tally holds that number as text, null for a missing value, and `?` before what is
+unreadable.
 
-So one group-by serves checks with different filters, and each can say what it left out.
+Filters: a filtered column becomes a key, and its condition is tested on the cells. So one group-by
+serves checks with different filters, and each can say what it left out.
 
-Buckets stand in for clusters, so a tally holds no identifier, and a person who returns falls in the
-same bucket. The hash is part of the stored format, and the same on every engine. It is taken of
-text in UTF-8, of a whole number's digits, of a day as in 2026-01-31, or of a UUID's usual text.
+Buckets: they stand in for clusters, so a tally holds no identifier, and a person who returns falls
+in the same bucket. The hash is part of the stored format, and the same on every engine. It is taken
+of text in UTF-8, of a whole number's digits, of a day as in 2026-01-31, or of a UUID's usual text.
 """
 
 from __future__ import annotations
@@ -218,7 +220,7 @@ def moment_of(text: str) -> dt.datetime | None:
     return None
 
 
-def without_time(text: str) -> str:
+def _without_time(text: str) -> str:
     """Return the day of a time in ISO 8601, in UTC if it has an offset. Other text is kept."""
     if not _TIME.match(word := text.strip()):
         return text
@@ -239,14 +241,14 @@ def as_listed(texts: Iterable[str], listed: Iterable[str]) -> list[str]:
     def respelt(text: str) -> str:
         if times and (moment := moment_of(text)) in times:
             return times[moment]
-        return day if (day := without_time(text)) in days else text
+        return day if (day := _without_time(text)) in days else text
 
     return [*map(respelt, texts)]
 
 
 def band_of(text: str | None, cuts: Sequence[Cut]) -> str | None:
     """Return the band of a value's plain text. A time of day counts for nothing."""
-    word = normalize(without_time(text or ""))
+    word = normalize(_without_time(text or ""))
     if not word or word in NULL_NUMBERS:
         return None
     if text and re.search(OFFSET_PATTERN, text) and not moment_of(text):  # its day is not known
@@ -287,8 +289,10 @@ class Condition(NamedTuple):
         if self.band is not None:
             return [value == str(self.band) for value in values]
         listed = {match_key(value, exact=self.exact) for value in self.key.values}
-        found = (v is not None and match_key(v, exact=self.exact) in listed for v in values)
-        return [is_listed != self.is_negated for is_listed in found]
+        matches = (
+            value is not None and match_key(value, exact=self.exact) in listed for value in values
+        )
+        return [is_listed != self.is_negated for is_listed in matches]
 
     def lacks(self, values: Sequence[str | None]) -> list[bool]:
         """Say which values of its key are missing."""
@@ -306,7 +310,11 @@ def telling_values(
     """
     keys = set(map(match_key, listed))
     lengths = {len(key) + step for key in keys for step in (-1, 0, 1)}
-    numbers = {str(plain_text(n)): v for v in listed if (n := as_number(normalize(v))) is not None}
+    numbers = {
+        str(plain_text(number)): value
+        for value in listed
+        if (number := as_number(normalize(value))) is not None
+    }
 
     def told(text: str) -> str | None:
         if are_numbers and text in numbers:
@@ -321,7 +329,7 @@ def telling_values(
     return [*map(told, as_listed(texts, listed))]
 
 
-Texts = TypeVar("Texts", "pl.Expr", "pl.Series", "nw.Expr")
+TextColumn = TypeVar("TextColumn", "pl.Expr", "pl.Series", "nw.Expr")
 
 BUCKETS = 256
 # In place of a bucket, for a value that engines spell differently: a fraction, or a time of day.
@@ -335,7 +343,7 @@ UUID_BYTES = 16
 TEXTS = (*(f"{bucket:02x}" for bucket in range(BUCKETS)), None, UNFIT)
 
 
-def is_null_id(texts: Texts) -> Texts:
+def is_null_id(texts: TextColumn) -> TextColumn:
     """Say which identifiers are blank, or an exporter's word for null."""
     words = texts.str.strip_chars()
     return (words.str.to_lowercase().is_in(NULL_IDS) & ~words.is_in(NAMES)) | (words == NULL_TIME)
@@ -358,4 +366,4 @@ def bucket_of(value: object) -> str | None:
 def first_bytes(identifiers: Iterable[bytes]) -> bytes:
     """Return the first byte of each one's MD5."""
     md5 = hashlib.md5
-    return bytes([md5(each, usedforsecurity=False).digest()[0] for each in identifiers])
+    return bytes([md5(identifier, usedforsecurity=False).digest()[0] for identifier in identifiers])

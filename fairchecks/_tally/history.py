@@ -32,7 +32,7 @@ from fairchecks._util.text import counted, printable, quote, quote_all, series
 from fairchecks.errors import DataError, SpecError
 
 _MOST_DAYS = 10_000
-RENAMING = (
+_RENAMING = (
     "Give each suite a folder of its own. If the suite was renamed, call "
     "fairchecks.History(folder).rename(new_name) first."
 )
@@ -47,7 +47,7 @@ _REGULAR_DAYS = 3
 
 
 @dataclass(frozen=True)
-class Span:
+class WindowSpec:
     """The arguments of `History.window`, and the day on which it is asked."""
 
     last: int | None
@@ -78,76 +78,78 @@ def _undated(partition: str) -> str:
     )
 
 
-def make_window(span: Span, written: Mapping[str, int], load: Callable[[str], Tally]) -> Window:
+def _make_window(
+    spec: WindowSpec, written: Mapping[str, int], load: Callable[[str], Tally]
+) -> Window:
     """Choose the partitions, load them, and add them up. `written` says when each was saved."""
-    timeline = Timeline([*written, *filter(None, [span.until])])
+    timeline = Timeline([*written, *filter(None, [spec.until])])
     ordered, day_of = timeline.ordered(written), timeline.day_of
     undated = [name for name in ordered if not day_of(name)]
-    if undated and (span.days or span.max_missing_days is not None):
+    if undated and (spec.days or spec.max_missing_days is not None):
         raise DataError(_undated(undated[0]))
     if undated:
         timeline.refuse_mixed()
-    span = _with_tomorrow(span, timeline, ordered)
-    chosen, first, end = _choose(span, timeline, ordered)
+    spec = _with_tomorrow(spec, timeline, ordered)
+    chosen, first, end = _choose(spec, timeline, ordered)
     if not chosen:
         raise DataError(
             f"The window holds no partition. The history runs from {quote(ordered[0])} to "
             f"{quote(ordered[-1])}. Check the job that adds to it, or set until."
         )
-    saved, newest_by_id, notes = _as_saved(span, timeline, written), chosen[-1], []
+    saved, newest_by_id, notes = _as_saved(spec, timeline, written), chosen[-1], []
     if timeline.is_evident and not timeline.has_restarted(saved):
         chosen = _whole_days(timeline, chosen, ordered)
         notes = _saved_later(timeline, chosen, saved, written)
     else:
-        chosen = _confirmed(span, timeline, chosen, saved, written)
+        chosen = _confirmed(spec, timeline, chosen, saved, written)
     timeline.refuse_twins(chosen)
     timeline.refuse_twins(ordered, new=chosen)
     tallies = {name: load(name) for name in chosen}
-    refuse_other_suites(tallies.values())
+    _refuse_other_suites(tallies.values())
     lacking = _days_without_rows(timeline, tallies, first, end) if first and end else []
-    idle = _idle_days(span, timeline, end, written) if end else []
-    if span.max_missing_days is not None and len(lacking + idle) > span.max_missing_days:
+    idle = _idle_days(spec, timeline, end, written) if end else []
+    if spec.max_missing_days is not None and len(lacking + idle) > spec.max_missing_days:
         raise DataError(
-            f"{_lacks(lacking + idle)} That is over max_missing_days ({span.max_missing_days}). "
+            f"{_lacks(lacking + idle)} That is over max_missing_days ({spec.max_missing_days}). "
             "Tally those days."
         )
-    missing = [] if _is_weekly(span, timeline, chosen) else lacking
+    missing = [] if _is_weekly(spec, timeline, chosen) else lacking
     total = sum(list(tallies.values())[1:], tallies[chosen[0]])
     names = timeline.ordered({*chosen, *missing}) if missing else chosen
-    capacity = span.last or (span.days or 0) * len(chosen) // len({*map(day_of, chosen)})
-    is_end_absent = span.until and not end and span.until not in tallies
-    notes = [*_notes(span, timeline, tallies, missing), *notes, *total._notes]
+    capacity = spec.last or (spec.days or 0) * len(chosen) // len({*map(day_of, chosen)})
+    is_end_absent = spec.until and not end and spec.until not in tallies
+    notes = [*_notes(spec, timeline, tallies, missing), *notes, *total._notes]
     return Window.of(
         replace(total, _notes=tuple(notes), _suite_name=None),
         _each=tuple((name, tallies.get(name)) for name in names),
         _capacity=capacity,
         _last_id=newest_by_id,
         _day_parts=timeline.day_parts(chosen),
-        _stale=_staleness(span, timeline, tallies, written, end) if end else None,
+        _stale=_staleness(spec, timeline, tallies, written, end) if end else None,
         _missing_days=len(lacking + idle) if end else None,
-        _absent_end=span.until if is_end_absent else None,
+        _absent_end=spec.until if is_end_absent else None,
     )
 
 
-def refuse_other_suites(tallies: Iterable[Tally]) -> None:
+def _refuse_other_suites(tallies: Iterable[Tally]) -> None:
     """Refuse tallies of suites with different names, which are probably of different models."""
     if len(names := sorted({tally._suite_name for tally in tallies if tally._suite_name})) > 1:
         raise DataError(
-            f"The history would hold tallies of the suites {quote_all(names)}. {RENAMING}"
+            f"The history would hold tallies of the suites {quote_all(names)}. {_RENAMING}"
         )
 
 
-def _with_tomorrow(span: Span, timeline: Timeline, ordered: Sequence[str]) -> Span:
+def _with_tomorrow(spec: WindowSpec, timeline: Timeline, ordered: Sequence[str]) -> WindowSpec:
     """End a window of days with the newest partition, if its time zone is ahead of UTC."""
     newest = timeline.day_of(ordered[-1])
-    if span.until or not span.days or newest is None or newest <= span.today:
-        return span
-    if newest > span.today + dt.timedelta(1):
+    if spec.until or not spec.days or newest is None or newest <= spec.today:
+        return spec
+    if newest > spec.today + dt.timedelta(1):
         raise DataError(
             f"The partition {quote(ordered[-1])} lies in the future, so a window that ends today "
             "would leave it out. Remove its file, or set until."
         )
-    return replace(span, today=newest)
+    return replace(spec, today=newest)
 
 
 def _whole_days(timeline: Timeline, chosen: list[str], ordered: list[str]) -> list[str]:
@@ -157,40 +159,40 @@ def _whole_days(timeline: Timeline, chosen: list[str], ordered: list[str]) -> li
     return [name for name in ordered if parts[name][0] in days] if days else chosen
 
 
-def _last_written(span: Span, timeline: Timeline, written: Mapping[str, int]) -> dt.date:
+def _last_written(spec: WindowSpec, timeline: Timeline, written: Mapping[str, int]) -> dt.date:
     """Return the day on which the newest day was saved. A backfill's history is not stale."""
     newest = timeline.day_of(timeline.ordered(written)[-1])
     saved = max(time for name, time in written.items() if timeline.day_of(name) == newest)
-    return min(dt.datetime.fromtimestamp(saved / 1e9, dt.UTC).date(), span.today)
+    return min(dt.datetime.fromtimestamp(saved / 1e9, dt.UTC).date(), spec.today)
 
 
 def _idle_days(
-    span: Span, timeline: Timeline, end: dt.date, written: Mapping[str, int]
+    spec: WindowSpec, timeline: Timeline, end: dt.date, written: Mapping[str, int]
 ) -> list[str]:
     """List the whole days since anything was added, where the newest partition ends a window."""
-    if span.until or span.days:
+    if spec.until or spec.days:
         return []
-    since = max(end, _last_written(span, timeline, written))
-    return [str(since + dt.timedelta(at)) for at in range(1, (span.today - since).days)]
+    since = max(end, _last_written(spec, timeline, written))
+    return [str(since + dt.timedelta(offset)) for offset in range(1, (spec.today - since).days)]
 
 
 def _staleness(
-    span: Span,
+    spec: WindowSpec,
     timeline: Timeline,
     tallies: Mapping[str, Tally],
     written: Mapping[str, int],
     end: dt.date,
 ) -> tuple[str, int] | None:
     """Return the day of the newest rows and their age, if no gap in the history explains that."""
-    if span.max_missing_days is not None:
+    if spec.max_missing_days is not None:
         return None
     filled = [name for name, tally in tallies.items() if tally.rows] or list(tallies)
     newest = max(filter(None, map(timeline.day_of, filled)))
     days = sorted({day for day in map(timeline.day_of, written) if day and day <= newest})
     age = idle = (end - newest).days
-    if not (span.until or span.days):
-        age = (span.today - newest).days
-        idle = (span.today - max(newest, _last_written(span, timeline, written))).days
+    if not (spec.until or spec.days):
+        age = (spec.today - newest).days
+        idle = (spec.today - max(newest, _last_written(spec, timeline, written))).days
     if idle > _allowed_age(days):
         return str(newest), age
     names_of_part: dict[str, list[str]] = {}
@@ -208,13 +210,13 @@ def _allowed_age(days: Sequence[dt.date]) -> int:
     return max(_FRESH_DAYS, 2 * max(gaps, default=0))
 
 
-def _as_saved(span: Span, timeline: Timeline, written: Mapping[str, int]) -> list[str]:
+def _as_saved(spec: WindowSpec, timeline: Timeline, written: Mapping[str, int]) -> list[str]:
     """List the partitions up to the window's end, in the order in which they were saved."""
     saved = sorted(timeline.ordered(written), key=written.__getitem__)
-    if span.until and span.until in written:
-        return saved[: saved.index(span.until) + 1]
-    if span.until:
-        return [name for name in saved if timeline.place(name) <= timeline.place(span.until)]
+    if spec.until and spec.until in written:
+        return saved[: saved.index(spec.until) + 1]
+    if spec.until:
+        return [name for name in saved if timeline.place(name) <= timeline.place(spec.until)]
     return saved
 
 
@@ -230,10 +232,14 @@ def _saved_later(
 
 
 def _confirmed(
-    span: Span, timeline: Timeline, chosen: list[str], saved: list[str], written: Mapping[str, int]
+    spec: WindowSpec,
+    timeline: Timeline,
+    chosen: list[str],
+    saved: list[str],
+    written: Mapping[str, int],
 ) -> list[str]:
     """Where IDs do not say which is newer, the choice must be those that were saved last."""
-    newest = saved[-(span.last or 0) :]
+    newest = saved[-(spec.last or 0) :]
     is_guess = timeline.is_ambiguous and len(chosen) < len(written)
     if set(newest) == set(chosen) and not is_guess:
         return newest
@@ -247,32 +253,32 @@ def _confirmed(
 def _days_without_rows(
     timeline: Timeline, tallies: dict[str, Tally], first: dt.date, end: dt.date
 ) -> list[str]:
-    held = {timeline.day_of(name) for name, tally in tallies.items() if tally.rows}
-    days = (first + dt.timedelta(at) for at in range((end - first).days + 1))
-    return [day.isoformat() for day in days if day not in held]
+    days_with_rows = {timeline.day_of(name) for name, tally in tallies.items() if tally.rows}
+    days = (first + dt.timedelta(offset) for offset in range((end - first).days + 1))
+    return [day.isoformat() for day in days if day not in days_with_rows]
 
 
-def _is_weekly(span: Span, timeline: Timeline, chosen: Sequence[str]) -> bool:
+def _is_weekly(spec: WindowSpec, timeline: Timeline, chosen: Sequence[str]) -> bool:
     """Whether partitions lie weeks or months apart, so that the days between are not missing."""
     dated = sorted(set(filter(None, map(timeline.day_of, chosen))))
     step = min((later - day for day, later in itertools.pairwise(dated)), default=dt.timedelta())
-    return step.days >= 7 and bool(span.last) and span.max_missing_days is None
+    return step.days >= 7 and bool(spec.last) and spec.max_missing_days is None
 
 
 def _choose(
-    span: Span, timeline: Timeline, ordered: list[str]
+    spec: WindowSpec, timeline: Timeline, ordered: list[str]
 ) -> tuple[list[str], dt.date | None, dt.date | None]:
     """Return the window's partitions, and its first and last day if they have dates."""
     day_of = timeline.day_of
-    end = day_of(span.until) if span.until else span.today if span.days else None
-    if end and (span.until is None or timeline.is_whole_day(span.until)):
+    end = day_of(spec.until) if spec.until else spec.today if spec.days else None
+    if end and (spec.until is None or timeline.is_whole_day(spec.until)):
         ordered = [name for name in ordered if (day_of(name) or end) <= end]
-    elif span.until:
-        ordered = [name for name in ordered if timeline.place(name) <= timeline.place(span.until)]
-    if span.days and end:
-        first = end - dt.timedelta(span.days - 1)
+    elif spec.until:
+        ordered = [name for name in ordered if timeline.place(name) <= timeline.place(spec.until)]
+    if spec.days and end:
+        first = end - dt.timedelta(spec.days - 1)
         return [name for name in ordered if (day_of(name) or end) >= first], first, end
-    chosen = ordered[-(span.last or 0) :]
+    chosen = ordered[-(spec.last or 0) :]
     return (chosen, day_of(chosen[0]), end or day_of(chosen[-1])) if chosen else ([], None, None)
 
 
@@ -281,21 +287,21 @@ def _lacks(missing: Sequence[str]) -> str:
 
 
 def _notes(
-    span: Span,
+    spec: WindowSpec,
     timeline: Timeline,
     tallies: dict[str, Tally],
     missing: Sequence[str],
 ) -> Iterator[str]:
     names = list(tallies)
     reach = quote(names[0]) + (f" to {quote(names[-1])}" if names[1:] else "")
-    short = f", of the {span.last:,} asked for" if len(names) < (span.last or 0) else ""
+    short = f", of the {spec.last:,} asked for" if len(names) < (spec.last or 0) else ""
     yield f"The window holds {counted(len(names), 'partition')}{short}: {reach}."
     if missing:
         yield _lacks(missing)
     if empty := [name for name in names if not tallies[name].rows]:
         yield f"These partitions are empty: {quote_all(empty)}."
     newest = timeline.day_of(names[-1])
-    if span.last and not span.until and newest and (age := (span.today - newest).days) > 1:
+    if spec.last and not spec.until and newest and (age := (spec.today - newest).days) > 1:
         yield f"The newest partition is {counted(age, 'day')} old."
     for (one, before), (other, after) in itertools.pairwise(tallies.items()):
         if after.rows >= _TELLING_ROWS and before == after:
@@ -381,7 +387,7 @@ class History:
         if not isinstance(name, str | None):
             raise SpecError(f"The name must be text, not {quote(name)}.")
         # The times of the files tell the order of some IDs, and whether the history is stale.
-        for partition, path in sorted(self._files().items(), key=lambda each: _written(each[1])):
+        for partition, path in sorted(self._files().items(), key=lambda item: _written(item[1])):
             written = _written(path)
             replace(_load(partition, path), _suite_name=name or "").save(path)
             if isinstance(path, Path):
@@ -409,12 +415,12 @@ class History:
             DataError: If the window is empty or lacks too many days, or a file is damaged.
         """
         end = None if until is None else partition_id(until, "until")
-        span = Span(last, days, end, max_missing_days, dt.datetime.now(dt.UTC).date())
+        spec = WindowSpec(last, days, end, max_missing_days, dt.datetime.now(dt.UTC).date())
         files = self._files()
         if not files:
             raise DataError(f"The history {printable(str(self._folder))} holds no tally yet.")
         written = {name: _written(path) for name, path in files.items()}
-        return make_window(span, written, lambda name: _load(name, files[name]))
+        return _make_window(spec, written, lambda name: _load(name, files[name]))
 
     def _files(self) -> dict[str, Location]:
         """Find each partition's file. One that `add` did not name is opened to find out."""
@@ -426,34 +432,34 @@ class History:
                 return {}  # a store has no empty folders
             name = printable(str(self._folder))
             raise DataError(f"Cannot read the history {name}: {error.strerror}.") from error
-        found: dict[str, Location] = {}
+        files: dict[str, Location] = {}
         for path in paths:
             if not _may_be_tally(path):
                 continue
             name = unquote(path.name.removesuffix(_SUFFIX), errors="replace")
             if not name.isprintable() or _file_name(name) != path.name:
                 name = Tally.load(path).partitions[0]
-            if found.setdefault(name, path) != path:
+            if files.setdefault(name, path) != path:
                 raise DataError(
                     f"The history has the partition {quote(name)} twice, in "
-                    f"{printable(str(found[name]))} and {printable(str(path))}. Remove one."
+                    f"{printable(str(files[name]))} and {printable(str(path))}. Remove one."
                 )
-        return found
+        return files
 
 
 def _refuse_other_suite(tally: Tally, path: Location) -> None:
     """An older tally fits any history, and a history whose suite had no name takes any tally."""
     try:
-        held = Tally.load(path)._suite_name
+        stored_name = Tally.load(path)._suite_name
     except DataError:  # a rerun may be what mends it
         return
-    if held and tally._suite_name not in (None, held):
+    if stored_name and tally._suite_name not in (None, stored_name):
         new = (
             f"the suite {quote(tally._suite_name)}" if tally._suite_name else "a suite with no name"
         )
         raise DataError(
-            f"The history holds tallies of the suite {quote(held)}, and this one is of {new}. "
-            f"{RENAMING}"
+            f"The history holds tallies of the suite {quote(stored_name)}, and this one is of "
+            f"{new}. {_RENAMING}"
         )
 
 
@@ -469,7 +475,7 @@ def _may_be_tally(path: Location) -> bool:
 
 
 def _file_name(partition: str) -> str:
-    stem = "".join(chr(b) if b in _PLAIN else f"%{b:02X}" for b in partition.encode())
+    stem = "".join(chr(byte) if byte in _PLAIN else f"%{byte:02X}" for byte in partition.encode())
     if len(stem) > _LONGEST_STEM:
         stem = f"long.{hashlib.sha256(partition.encode()).hexdigest()}"
     return stem + _SUFFIX

@@ -113,7 +113,10 @@ def _tokens(partition: str) -> list[tuple[int, str]]:
     """Split an ID so that night-2 comes before night-10, and March before April."""
     runs = re.findall("[0-9]+|[A-Za-z]+|[^0-9A-Za-z]+", _with_century(partition))
     numbers = (int(run) if run[0] in "0123456789" else MONTHS.get(run.lower()) for run in runs)
-    return [(-1, run) if n is None else (n, "") for run, n in zip(runs, numbers, strict=True)]
+    return [
+        (-1, run) if number is None else (number, "")
+        for run, number in zip(runs, numbers, strict=True)
+    ]
 
 
 def _years(partition: str) -> list[str]:
@@ -136,12 +139,16 @@ class Timeline:
     def __init__(self, partitions: Iterable[str]) -> None:
         self._ids = ids = list(partitions)
         styles: list[_Style] = ["iso"]
-        if not all(_moment(each, "iso") for each in ids):
-            styles = [s for s in ("dmy", "mdy") if all(_moment(each, s) for each in ids)]
+        if not all(_moment(partition, "iso") for partition in ids):
+            styles = [
+                style
+                for style in ("dmy", "mdy")
+                if all(_moment(partition, style) for partition in ids)
+            ]
         self.has_dates, self._styles = bool(styles), styles or ["iso"]
-        readings = {tuple(_moment(each, style) for each in ids) for style in self._styles}
+        readings = {tuple(_moment(partition, style) for partition in ids) for style in self._styles}
         self._is_open = len(readings) > 1
-        self._is_yearly = all(len(_years(each)) == 1 for each in ids)
+        self._is_yearly = all(len(_years(partition)) == 1 for partition in ids)
 
     def day_of(self, partition: str) -> dt.date | None:
         """Return the day that an ID names, as in 2026-01-31, 20260131T02 or 31-01-2026/eu."""
@@ -161,7 +168,7 @@ class Timeline:
 
     def ordered(self, partitions: Iterable[str], style: _Style | None = None) -> list[str]:
         """Put IDs in order, oldest first."""
-        return sorted(partitions, key=lambda each: (self.place(each, style), each))
+        return sorted(partitions, key=lambda partition: (self.place(partition, style), partition))
 
     def day_parts(self, partitions: Iterable[str]) -> dict[str, tuple[str, str]]:
         """Find the IDs that part a day by words, such as regions, and so have no order in time.
@@ -169,30 +176,46 @@ class Timeline:
         Return each one's day or time, and its words. Numbers that count hours or runs do have an
         order, and those in a name, as in `us-east-1`, have none.
         """
-        found = {each: moment for each in partitions if (moment := _moment(each, self._styles[0]))}
+        moments = {
+            partition: moment
+            for partition in partitions
+            if (moment := _moment(partition, self._styles[0]))
+        }
         words: dict[dt.datetime, set[str]] = defaultdict(set)
-        for moment in found.values():
+        for moment in moments.values():
             words[moment.instant].add(_COUNTER.sub("", "/".join(moment.rest)))
-        if all(len(each) == 1 for each in words.values()):
+        if all(len(spellings) == 1 for spellings in words.values()):
             return {}
-        return {each: (str(m.instant), "/".join(m.rest).lower()) for each, m in found.items()}
+        return {
+            partition: (str(moment.instant), "/".join(moment.rest).lower())
+            for partition, moment in moments.items()
+        }
 
     @property
     def is_ambiguous(self) -> bool:
         """Whether the order depends on whether days or months come first."""
-        return self._is_open and len({(*self.ordered(self._ids, s),) for s in self._styles}) > 1
+        return (
+            self._is_open
+            and len({(*self.ordered(self._ids, style),) for style in self._styles}) > 1
+        )
 
     @property
     def is_evident(self) -> bool:
         """Whether the IDs say which is newer: by dates, or by numbers that count up in one form."""
         if self.has_dates:
             return not (self.is_ambiguous or _may_begin_with_year(self._ids) or self._has_rivals)
-        forms = [_tokens(each) for each in _packed_dates_split(self._ids)]
+        forms = [_tokens(partition) for partition in _packed_dates_split(self._ids)]
         if len({tuple(text for _, text in form) for form in forms}) > 1:
             return False
         numbers = [sorted({number for number, _ in column}) for column in zip(*forms, strict=True)]
-        years = [at for at, own in enumerate(numbers) if self._is_yearly and 1900 <= own[0] < 2100]
-        counting = [at for at, own in enumerate(numbers) if own[1:] and at not in years]
+        years = [
+            index
+            for index, values in enumerate(numbers)
+            if self._is_yearly and 1900 <= values[0] < 2100
+        ]
+        counting = [
+            index for index, values in enumerate(numbers) if values[1:] and index not in years
+        ]
         if not counting or (years and years[0] < counting[0]) or _leads_with_short_year(numbers):
             return True
         for unit, last in _CYCLES.items():
@@ -202,16 +225,20 @@ class Timeline:
                 return False
         # Numbers with only a mark between them, such as 31-03, may be a date in either order.
         return not any(
-            other - at <= 4 and all(len(text) <= 1 for _, text in forms[0][at:other])
-            for at, other in itertools.pairwise(counting)
+            other - index <= 4 and all(len(text) <= 1 for _, text in forms[0][index:other])
+            for index, other in itertools.pairwise(counting)
         )
 
     @property
     def _has_rivals(self) -> bool:
         """Whether the IDs begin with a date that repeats, as a model's does, and then the day."""
         style = self._styles[0]
-        firsts = [found for each in self.ordered({*self._ids}) if (found := _moment(each, style))]
-        days = [found.instant for first in firsts if (found := _moment(first.rest[1], style))]
+        firsts = [
+            moment
+            for partition in self.ordered({*self._ids})
+            if (moment := _moment(partition, style))
+        ]
+        days = [moment.instant for first in firsts if (moment := _moment(first.rest[1], style))]
         repeats = len({first.instant for first in firsts}) < len(firsts)
         return repeats and len(set(days)) == len(firsts) and days != sorted(days)
 
@@ -220,14 +247,19 @@ class Timeline:
         if self.has_dates or self._is_yearly:
             return False
         columns = zip(*map(_tokens, saved), strict=False)
-        numbers = next(([n for n, _ in own] for own in columns if len(set(own)) > 1), [])
-        drops = (at for at in range(1, len(numbers)) if 2 * numbers[at] < numbers[at - 1])
-        return any(max(numbers[at:]) + _BACKFILL < min(numbers[:at]) for at in drops)
+        numbers = next(
+            ([number for number, _ in column] for column in columns if len(set(column)) > 1), []
+        )
+        drops = (
+            index for index in range(1, len(numbers)) if 2 * numbers[index] < numbers[index - 1]
+        )
+        return any(max(numbers[index:]) + _BACKFILL < min(numbers[:index]) for index in drops)
 
     def refuse_mixed(self) -> None:
         """Refuse IDs of which only some hold a date as ISO 8601 writes it."""
         dated, others = (
-            [p for p in self._ids if bool(_moment(p, "iso")) is has] for has in (True, False)
+            [partition for partition in self._ids if bool(_moment(partition, "iso")) is has]
+            for has in (True, False)
         )
         if dated and others:
             raise DataError(
@@ -238,13 +270,13 @@ class Timeline:
     def refuse_twins(self, partitions: Iterable[str], new: Collection[str] | None = None) -> None:
         """Refuse two spellings of one period: any two, or those of which one alone is `new`."""
         alike: dict[object, list[tuple[str, dt.datetime | None]]] = defaultdict(list)
-        for each in partitions:
-            if moment := _moment(each, self._styles[0]):
+        for partition in partitions:
+            if moment := _moment(partition, self._styles[0]):
                 zoned = moment.time if moment.time.tzinfo else None
                 for time in (moment.instant, moment.time.replace(tzinfo=None)):
-                    alike[time, *map(_spelling, moment.rest)].append((each, zoned))
-            elif re.search("[0-9]", each):
-                alike[_spelling(each)].append((each, None))
+                    alike[time, *map(_spelling, moment.rest)].append((partition, zoned))
+            elif re.search("[0-9]", partition):
+                alike[_spelling(partition)].append((partition, None))
         for pair in (pair for same in alike.values() for pair in itertools.combinations(same, 2)):
             (one, first), (other, second) = pair
             # A time with no zone may be that time in any zone.
@@ -264,34 +296,41 @@ def _spelling(partition: str) -> tuple[tuple[int, str], ...]:
 
 def _may_wrap(numbers: Sequence[int], last: int) -> bool:
     """Whether some sorted numbers of a cycle lie as close round its end as between themselves."""
-    return last - numbers[-1] + numbers[0] <= max(b - a for a, b in itertools.pairwise(numbers))
+    return last - numbers[-1] + numbers[0] <= max(
+        later - earlier for earlier, later in itertools.pairwise(numbers)
+    )
 
 
 def _leads_with_short_year(numbers: Sequence[Sequence[int]]) -> bool:
     """Whether, in dates such as 26-01-31, it can only be the last number that moves as days do."""
-    found = [own for own in numbers if own[0] >= 0]
-    if len(found) != 3:
+    numeric_fields = [values for values in numbers if values[0] >= 0]
+    if len(numeric_fields) != 3:
         return False
-    years, months, days = found
+    years, months, days = numeric_fields
     is_date = years[0] >= 20 and months[-1] <= 12 and days[-1] <= 31
     return is_date and years[-1] - years[0] < 10 < days[-1] - days[0]
 
 
 def _packed_dates_split(ids: Sequence[str]) -> Sequence[str]:
     """Write 310326 as 31-03-26, if every ID holds digits that could be such a date."""
-    for form in (rf"(?<![0-9]){each}(?![0-9])" for each in _PACKED_DATES):
-        found = [re.search(form, each) for each in ids]
-        if all(match and min(match[1], match[2]) <= "12" for match in found):
-            return [re.sub(form, lambda m: "-".join(filter(None, m.groups())), i) for i in ids]
+    for form in (rf"(?<![0-9]){pattern}(?![0-9])" for pattern in _PACKED_DATES):
+        matches = [re.search(form, partition) for partition in ids]
+        if all(match and min(match[1], match[2]) <= "12" for match in matches):
+            return [
+                re.sub(form, lambda match: "-".join(filter(None, match.groups())), partition)
+                for partition in ids
+            ]
     return ids
 
 
 def _may_begin_with_year(ids: Sequence[str]) -> bool:
     """Whether, in dates such as 25-Dec-31, it is the last number that moves as days do."""
-    found = [(int(match[1]), int(match[3])) for match in map(_SHORT_YEAR.search, ids) if match]
-    if len(found) < len(ids) or any(map(_years, ids)):
+    outer_numbers = [
+        (int(match[1]), int(match[3])) for match in map(_SHORT_YEAR.search, ids) if match
+    ]
+    if len(outer_numbers) < len(ids) or any(map(_years, ids)):
         return False
-    first, last = (max(numbers) - min(numbers) for numbers in zip(*found, strict=True))
+    first, last = (max(numbers) - min(numbers) for numbers in zip(*outer_numbers, strict=True))
     return bool(last > first)
 
 
@@ -353,7 +392,7 @@ def add_parts(parts: Iterable[Part]) -> tuple[Part, ...]:
     seen: dict[str, Part] = {}
     for part in parts:
         if (first := seen.get(part.partition)) is not None:
-            files = [printable(each.file) for each in (first, part) if each.file]
+            files = [printable(duplicate.file) for duplicate in (first, part) if duplicate.file]
             where = f", from {' and '.join(files)}" if files else ""
             raise DataError(
                 f"The partition {quote(part.partition)} is given twice{where}, so its people "
@@ -367,11 +406,11 @@ def add_matches(matches: Iterable[Match]) -> tuple[Match, ...]:
     """Add up the counts of joins that gave the same columns."""
     sums: dict[tuple[str, ...], Match] = {}
     for match in matches:
-        held = sums.get(match.columns, Match(match.columns, 0, 0, 0))
+        total = sums.get(match.columns, Match(match.columns, 0, 0, 0))
         sums[match.columns] = Match(
             match.columns,
-            held.rows + match.rows,
-            held.unmatched + match.unmatched,
-            held.spare + match.spare,
+            total.rows + match.rows,
+            total.unmatched + match.unmatched,
+            total.spare + match.spare,
         )
     return tuple(sums.values())

@@ -111,32 +111,37 @@ class Plan:
     @property
     def windows(self) -> tuple[Grouping, ...]:
         """The histograms that must be counted first, each to find a median."""
-        wanted = (self._finder(each, key) for each in self.groupings for key in each.keys)
+        wanted = (
+            self._finder(grouping, key) for grouping in self.groupings for key in grouping.keys
+        )
         return tuple(dict.fromkeys(finder for finder in wanted if finder))
 
     def first_pass(self) -> Plan:
         """Return the plan that counts those histograms."""
-        used = {key.column for each in self.windows for key in each.keys}
+        used = {key.column for grouping in self.windows for key in grouping.keys}
         return Plan(
             self.windows,
-            {c: role for c, role in self.columns.items() if c in used},
+            {column: role for column, role in self.columns.items() if column in used},
             is_first_pass=True,
         )
 
     def with_windows(self, find: Callable[[Grouping, tuple[Condition, ...]], MedianRange]) -> Plan:
         """Return the plan for the second pass. `find` takes a histogram and a filter."""
 
-        def fill(each: Grouping, key: Key) -> Key:
-            finder = self._finder(each, key)
+        def fill(grouping: Grouping, key: Key) -> Key:
+            finder = self._finder(grouping, key)
             return replace(key, window=find(finder, self.filters[key])) if finder else key
 
-        filled = (replace(g, keys=tuple(fill(g, key) for key in g.keys)) for g in self.groupings)
+        filled = (
+            replace(grouping, keys=tuple(fill(grouping, key) for key in grouping.keys))
+            for grouping in self.groupings
+        )
         return replace(self, groupings=tuple(filled))
 
     def _finder(self, grouping: Grouping, key: Key) -> Grouping | None:
         if key.derivation != "window":
             return None
-        keys = {each for each in grouping.keys if each.derivation in ("count", "weight")}
+        keys = {other for other in grouping.keys if other.derivation in ("count", "weight")}
         keys |= {Key(key.column, "rank"), Key(key.column, "number")}
         keys |= {condition.key for condition in self.filters[key]}
         return Grouping(tuple(sorted(keys)), grouping.count, grouping.weight)
@@ -149,7 +154,9 @@ def make_plan(needs: Iterable[Need]) -> Plan:
     row_check, named = None, frozenset[tuple[str, str]]()
     needs = list(needs)
     filters: dict[Key, tuple[Condition, ...]] = {}
-    are_filters_few = len({c.key.column for need in needs for c in need.where}) <= _MOST_CROSSED
+    are_filters_few = (
+        len({condition.key.column for need in needs for condition in need.where}) <= _MOST_CROSSED
+    )
     for need in needs:
         columns |= {column: role for column, role in need.columns.items() if column not in columns}
         named |= need.named
@@ -158,7 +165,7 @@ def make_plan(needs: Iterable[Need]) -> Plan:
         # Keys with many values stay apart from the others, whose cells they would multiply.
         fine = tuple(key for key in wanted.keys if key.derivation in ("rank", "window", "bucket"))
         filters |= {key: need.where for key in fine if key.derivation == "window"}
-        filtered = () if are_filters_few else tuple(each.key for each in need.where)
+        filtered = () if are_filters_few else tuple(condition.key for condition in need.where)
         family = wanted if need.is_alone else (wanted.count, wanted.weight, fine, filtered)
         families.setdefault(family, {}).setdefault(need.split_by, []).append(wanted)
         row_check = need.check if need.needs_rows else row_check
@@ -177,7 +184,7 @@ def make_plan(needs: Iterable[Need]) -> Plan:
 
 def _cross(by_columns: dict[frozenset[str], list[Grouping]]) -> list[list[Grouping]]:
     if len(frozenset().union(*by_columns)) <= _MOST_CROSSED:
-        return [[each for alike in by_columns.values() for each in alike]]
+        return [[grouping for alike in by_columns.values() for grouping in alike]]
     widest: dict[frozenset[str], list[Grouping]] = {}
     for by in sorted(by_columns, key=lambda by: (-len(by), sorted(by))):
         home = next((other for other in widest if by <= other), by)
@@ -186,9 +193,9 @@ def _cross(by_columns: dict[frozenset[str], list[Grouping]]) -> list[list[Groupi
 
 
 def _union(alike: list[Grouping]) -> Grouping:
-    keys = sorted({key for each in alike for key in each.keys})
-    terms = sorted({term for each in alike for term in each.terms})
-    extremes = sorted({term for each in alike for term in each.extremes})
+    keys = sorted({key for grouping in alike for key in grouping.keys})
+    terms = sorted({term for grouping in alike for term in grouping.terms})
+    extremes = sorted({term for grouping in alike for term in grouping.extremes})
     return replace(alike[0], keys=tuple(keys), terms=tuple(terms), extremes=tuple(extremes))
 
 
@@ -206,9 +213,9 @@ def with_keys(plan: Plan, links: Sequence[Link]) -> Plan:
     return replace(plan, columns=keys | plan.columns)
 
 
-def table_name(at: int) -> str:
+def table_name(table_index: int) -> str:
     """Name a table by its place."""
-    return f"joined table {at}" if at else "the table of predictions"
+    return f"joined table {table_index}" if table_index else "the table of predictions"
 
 
 def assign(plan: Plan, links: Sequence[Link], names: Sequence[Collection[str]]) -> list[list[str]]:
@@ -216,20 +223,22 @@ def assign(plan: Plan, links: Sequence[Link], names: Sequence[Collection[str]]) 
 
     A key comes from the first table that has it, so one table can lead to the next.
     """
-    for at, link in enumerate(links, 1):
-        before = [name for held in names[:at] for name in held]
-        for key, (place, held) in itertools.product(link.keys, [(0, before), (at, names[at])]):
-            if key not in held:
-                hint = did_you_mean(key, held) or " A key has the same name in every table."
+    for table_index, link in enumerate(links, 1):
+        before = [name for table_columns in names[:table_index] for name in table_columns]
+        for key, (place, available) in itertools.product(
+            link.keys, [(0, before), (table_index, names[table_index])]
+        ):
+            if key not in available:
+                hint = did_you_mean(key, available) or " A key has the same name in every table."
                 raise DataError(
                     f"There is no column {quote(key)} (set in on) in {table_name(place)}.{hint}"
                 )
     keys = {key for link in links for key in link.keys}
     taken: list[list[str]] = [[] for _ in names]
     for column, option in with_keys(plan, links).columns.items():
-        holders = [at for at, held in enumerate(names) if column in held]
+        holders = [index for index, table_columns in enumerate(names) if column in table_columns]
         if not holders:
-            hint = did_you_mean(column, [name for held in names for name in held])
+            hint = did_you_mean(column, [name for table_columns in names for name in table_columns])
             raise DataError(f"No table of the join has {quote(column)} (set in {option}).{hint}")
         if len(holders) > 1 and column not in keys:
             raise DataError(
@@ -240,22 +249,24 @@ def assign(plan: Plan, links: Sequence[Link], names: Sequence[Collection[str]]) 
     return taken
 
 
-def wanted(links: Sequence[Link], taken: Sequence[list[str]], at: int) -> dict[str, str]:
+def wanted(links: Sequence[Link], taken: Sequence[list[str]], table_index: int) -> dict[str, str]:
     """Return the columns to read of a table: those that are taken from it, and its own key."""
-    return dict.fromkeys([*taken[at], *(links[at - 1].keys if at else ())], "on")
+    return dict.fromkeys(
+        [*taken[table_index], *(links[table_index - 1].keys if table_index else ())], "on"
+    )
 
 
-def refuse_repeats(at: int, keys: Sequence[str], repeated: int) -> None:
+def refuse_repeats(table_index: int, keys: Sequence[str], repeated: int) -> None:
     """Refuse a table in which some keys stand more than once. No key is shown."""
     if not repeated:
         return
     fix = (
         "Keep one row for each key, or add a column to on."
-        if at
+        if table_index
         else "Keep one row for each key, add a column to on, or set many_to_one (--many-to-one) "
         "if one key has several predictions."
     )
     raise DataError(
-        f"In {table_name(at)}, {counted(repeated, 'key')} of {quote_all(keys)} "
+        f"In {table_name(table_index)}, {counted(repeated, 'key')} of {quote_all(keys)} "
         f"{'stands' if repeated == 1 else 'stand'} in several rows. {fix}"
     )

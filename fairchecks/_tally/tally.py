@@ -38,10 +38,13 @@ from fairchecks.errors import DataError, SpecError
 Tables = Mapping[Grouping, pl.DataFrame]
 
 
-def add_shared(one: Tables, other: Tables) -> dict[Grouping, pl.DataFrame]:
+def _add_shared(one: Tables, other: Tables) -> dict[Grouping, pl.DataFrame]:
     """Add up the widest group-bys that can be had from both."""
     if one.keys() == other.keys():
-        return {each: add_cells(each, [table, other[each]]) for each, table in one.items()}
+        return {
+            grouping: add_cells(grouping, [table, other[grouping]])
+            for grouping, table in one.items()
+        }
     sources = {
         shared: (left, right) for left in one for right in other if (shared := _shared(left, right))
     }
@@ -102,10 +105,10 @@ def save_tally(tally: Tally, path: Location) -> None:
             "A saved tally needs a partition, so that it cannot be counted twice. "
             "Make it with suite.tally(table, partition=...)."
         )
-    write_whole(path, f"{json.dumps(tally_to_dict(tally), separators=(',', ':'))}\n".encode())
+    write_whole(path, f"{json.dumps(_tally_to_dict(tally), separators=(',', ':'))}\n".encode())
 
 
-def tally_to_dict(tally: Tally) -> dict[str, Any]:
+def _tally_to_dict(tally: Tally) -> dict[str, Any]:
     """Return what a tally's file holds."""
     data = {
         "version": max(map(_version, tally._tables)),
@@ -164,26 +167,26 @@ def _write(grouping: Grouping, table: pl.DataFrame) -> dict[str, Any]:
     }
 
 
-def load_tally(cls: type[Tally], path: Name, options: StorageOptions | None) -> Tally:
+def _load_tally(cls: type[Tally], path: Name, options: StorageOptions | None) -> Tally:
     """Open a tally's file, or say by its name what is wrong with it."""
-    return tally_from_dict(cls, *read_stored(path, "tally", options), origin=str(path))
+    return _tally_from_dict(cls, *read_stored(path, "tally", options), origin=str(path))
 
 
-def tally_from_dict(cls: type[Tally], found: object, subject: str, origin: str = "") -> Tally:
+def _tally_from_dict(cls: type[Tally], document: object, subject: str, origin: str = "") -> Tally:
     """Make a tally from its values. One that has an `origin`, in a file, needs partitions."""
-    data = dict(check_kind(found, "tally", FORMAT_VERSION, subject))
+    data = dict(check_kind(document, "tally", FORMAT_VERSION, subject))
     damaged = DataError(f"{subject} is damaged, or was edited. Tally its partition again.")
     try:
         if data.pop("sha256", None) != _checksum(data):
             raise ValueError
         tables = dict(map(_read, data["groupings"]))
         parts = add_parts(
-            Part(partition_id(each["partition"]), int(each["rows"]), (*tables,), origin)
-            for each in data["partitions"]
+            Part(partition_id(entry["partition"]), int(entry["rows"]), (*tables,), origin)
+            for entry in data["partitions"]
         )
         joins = tuple(
-            Match(tuple(each["columns"]), *(int(each[name]) for name in Match._fields[1:]))
-            for each in data["joins"]
+            Match(tuple(entry["columns"]), *(int(entry[name]) for name in Match._fields[1:]))
+            for entry in data["joins"]
         )
         notes = tuple(map(printable, data["notes"]))
         scales = frozenset((str(column), str(scale)) for column, scale in data.get("scales", ()))
@@ -193,7 +196,7 @@ def tally_from_dict(cls: type[Tally], found: object, subject: str, origin: str =
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError):
         raise damaged from None
     totals = {table["rows"].sum() for table in tables.values()}
-    if len(totals) != 1 or (origin and (not parts or totals != {sum(p.rows for p in parts)})):
+    if len(totals) != 1 or (origin and (not parts or totals != {sum(part.rows for part in parts)})):
         raise damaged
     return tally
 
@@ -217,7 +220,8 @@ def _read(data: Mapping[str, Any]) -> tuple[Grouping, pl.DataFrame]:
     names = column_names(grouping)
     columns = [pl.Series(name, data["cells"][name], pl.String) for name in names[: len(keys)]]
     columns += [
-        pl.Series(n, [*map(float, data["cells"][n])], pl.Float64) for n in names[len(keys) :]
+        pl.Series(name, [*map(float, data["cells"][name])], pl.Float64)
+        for name in names[len(keys) :]
     ]
     return grouping, pl.DataFrame(columns)
 
@@ -276,11 +280,11 @@ class Tally:
         Raises:
             DataError: If the file is no tally, is damaged, or comes from a newer release.
         """
-        return load_tally(Tally, path, storage_options)
+        return _load_tally(Tally, path, storage_options)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the counts as the values of JSON, for an XCom or a database."""
-        return tally_to_dict(self)
+        return _tally_to_dict(self)
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> Tally:
@@ -289,7 +293,7 @@ class Tally:
         Raises:
             DataError: If that is no tally, was edited, or comes from a newer release.
         """
-        return tally_from_dict(Tally, data, "The tally")
+        return _tally_from_dict(Tally, data, "The tally")
 
     def __add__(self, other: Tally) -> Tally:
         if not isinstance(other, Tally):
@@ -300,7 +304,7 @@ class Tally:
             ids = [part.partition for part in parts]
             Timeline(ids).refuse_twins(ids, new=other.partitions)
         is_alike = _keys(self) == _keys(other)
-        if not (is_alike or may_differ) or not (tables := add_shared(self._tables, other._tables)):
+        if not (is_alike or may_differ) or not (tables := _add_shared(self._tables, other._tables)):
             which = "These tallies"
             if may_differ:
                 which = f"The tallies of {self._parts[-1]} and {other._parts[0]}"
@@ -311,7 +315,9 @@ class Tally:
         notes = tuple(dict.fromkeys(self._notes + other._notes))
         joins = add_matches(self._joins + other._joins)
         scales = self._scales | other._scales
-        if mixed := [c for c, scale in scales if scale == "%" and (c, "number") in scales]:
+        if mixed := [
+            column for column, scale in scales if scale == "%" and (column, "number") in scales
+        ]:
             raise DataError(
                 f"{quote(min(mixed))} holds percentages in one tally, but a number above 1 with "
                 "no % sign in another. Set percent (--percent), and tally those tables again."
@@ -357,7 +363,10 @@ class Tally:
 
     @cached_property
     def _arrays(self) -> dict[Grouping, Cells]:
-        return {each: Cells(each, table, self._literal) for each, table in self._tables.items()}
+        return {
+            grouping: Cells(grouping, table, self._literal)
+            for grouping, table in self._tables.items()
+        }
 
     def _serves(self, need: Need) -> bool:
         return any(grouping.covers(need.grouping) for grouping in self._tables)
@@ -367,7 +376,11 @@ class Tally:
         serving = [grouping for grouping in self._tables if grouping.covers(needed)]
         if not serving:
             wanted = series(list(dict.fromkeys(map(_describe, needed.keys))))
-            parts = [str(p) for p in self._parts if not any(g.covers(needed) for g in p.groupings)]
+            parts = [
+                str(part)
+                for part in self._parts
+                if not any(grouping.covers(needed) for grouping in part.groupings)
+            ]
             lacking = "this tally lacks"
             if parts:
                 lacking = f"the {'tallies' if parts[1:] else 'tally'} of {series(parts, most=5)} "
@@ -418,46 +431,52 @@ class Window(Tally):
     @classmethod
     def of(cls, total: Tally, **facts: Any) -> Window:
         """Make a window from the sum of its partitions, and the values of its further fields."""
-        return cls(**{each.name: getattr(total, each.name) for each in fields(Tally)}, **facts)
+        return cls(
+            **{attribute.name: getattr(total, attribute.name) for attribute in fields(Tally)},
+            **facts,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         unpickle, (*arguments, _) = super().__reduce__()
         further = fields(Window)[len(fields(Tally)) :]
-        return unpickle, (*arguments, {each.name: getattr(self, each.name) for each in further})
+        return unpickle, (
+            *arguments,
+            {attribute.name: getattr(self, attribute.name) for attribute in further},
+        )
 
     @cached_property
     def _stretches(self) -> list[Stretch]:
         """Each part of its newest day, then its newest 1, 2, 4, … periods, short of the whole."""
-        held = {name: tally for name, tally in self._each if tally}
+        tallies = {name: tally for name, tally in self._each if tally}
         by_period: dict[str, list[str]] = {}
-        for name in held:
+        for name in tallies:
             by_period.setdefault(self._day_parts.get(name, (name,))[0], []).append(name)
         *earlier, newest = periods = list(by_period.values())
 
         def add(names: Sequence[str]) -> Tally:
-            return sum((held[name] for name in names[1:]), held[names[0]])
+            return sum((tallies[name] for name in names[1:]), tallies[names[0]])
 
         def beside_its_like(names: Sequence[str]) -> Stretch:
             """One region need not have the groups of another, which may not have landed yet."""
             before = [name for period in earlier for name in period]
-            parts = {name: self._day_parts.get(name, ("", ""))[1] for name in held}
+            parts = {name: self._day_parts.get(name, ("", ""))[1] for name in tallies}
             alike = [name for name in before if parts[name] in map(parts.get, names)]
             among = [*(alike or before), *names]
             return Stretch(
-                tuple(names), add(names), self if len(among) == len(held) else add(among)
+                tuple(names), add(names), self if len(among) == len(tallies) else add(among)
             )
 
-        found = [beside_its_like([name]) for name in newest if newest[1:]]
-        if self._last_id in held and self._last_id not in newest:
-            found.append(Stretch((self._last_id,), held[self._last_id], self))
-        found += [beside_its_like(newest)] if earlier else []
+        stretches = [beside_its_like([name]) for name in newest if newest[1:]]
+        if self._last_id in tallies and self._last_id not in newest:
+            stretches.append(Stretch((self._last_id,), tallies[self._last_id], self))
+        stretches += [beside_its_like(newest)] if earlier else []
         size = 1
         while 2 * size < len(periods):
             older = [name for period in periods[-2 * size : -size] for name in period]
-            total = add(older) + found[-1].tally
-            found.append(Stretch((*older, *found[-1].partitions), total, self))
+            total = add(older) + stretches[-1].tally
+            stretches.append(Stretch((*older, *stretches[-1].partitions), total, self))
             size *= 2
-        return found
+        return stretches
 
 
 def _keys(tally: Tally) -> set[Grouping]:

@@ -32,8 +32,8 @@ SUPPORTED = {
 
 def release(version: str) -> tuple[int, ...]:
     """Return the three numbers that begin a version, or none if it begins otherwise."""
-    found = re.match(r"\d+(\.\d+)*(?![\d!])", version)
-    return (*map(int, found[0].split(".")), 0, 0)[:3] if found else ()
+    match = re.match(r"\d+(\.\d+)*(?![\d!])", version)
+    return (*map(int, match[0].split(".")), 0, 0)[:3] if match else ()
 
 
 def refuse_unsupported(module: str, user: str) -> None:
@@ -45,11 +45,11 @@ def refuse_unsupported(module: str, user: str) -> None:
         installed = metadata.version(package)
     except metadata.PackageNotFoundError:
         return
-    if not (found := release(installed)):
+    if not (installed_release := release(installed)):
         return
-    if found < release(oldest):
+    if installed_release < release(oldest):
         fix = f"Upgrade {package}, or run the fairchecks command from an environment of its own."
-    elif limit and found >= release(limit):
+    elif limit and installed_release >= release(limit):
         fix = f"Upgrade fairchecks, or install '{package}<{limit}'."
     else:
         return

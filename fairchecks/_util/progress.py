@@ -35,9 +35,9 @@ class Progress:
     def through(self, sizes: Sequence[int]) -> Iterator[int]:
         """Return the position of each file as it is begun. A stream has the size 0."""
         self._bytes_before, self._total = 0, sum(sizes) if all(sizes) else 0
-        for at, size in enumerate(sizes):
+        for index, size in enumerate(sizes):
             self._size, self._rows_before = size, self.rows
-            yield at
+            yield index
             self.file_rows = self.file_bytes = 0
             self._bytes_before += size
 
@@ -84,10 +84,12 @@ def current_progress() -> Progress:
     return _current.get() or Progress(is_watched=False)
 
 
-Made = TypeVar("Made")
+Returned = TypeVar("Returned")
 
 
-def interruptibly(work: Callable[[], Made], cancel: Callable[[], object] | None = None) -> Made:
+def interruptibly(
+    work: Callable[[], Returned], cancel: Callable[[], object] | None = None
+) -> Returned:
     """Do some work. On Ctrl-C, call `cancel` from another thread, and end in `KeyboardInterrupt`.
 
     That replaces whatever error a library makes of being stopped. A program that handles signals in

@@ -23,7 +23,9 @@ _COMMAND = re.compile(rf"(?m)^(?:[^\S\n]|\x1b\[[0-9;]*m)*:(?=:)|{MARK_OF_CI}")
 _LONGEST_SHOWN = 80
 _MONTHS = "january february march april may june july august september october november december"
 # Each month's number, by its English name and the usual short forms of that.
-MONTHS = {name[:size]: at for at, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, None)}
+MONTHS = {
+    name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, None)
+}
 
 
 def plain_text(value: object) -> str | None:
@@ -60,7 +62,9 @@ def plain_text(value: object) -> str | None:
 
 def plain_texts(values: object) -> tuple[str, ...]:
     """Format the value, or the tuple of values, that an option holds."""
-    return tuple(str(plain_text(v)) for v in (values if isinstance(values, tuple) else [values]))
+    return tuple(
+        str(plain_text(value)) for value in (values if isinstance(values, tuple) else [values])
+    )
 
 
 def fold(text: str) -> str:
@@ -147,13 +151,13 @@ def find_encoding(data: bytes | bytearray, otherwise: str = "utf-8") -> str:
         return "utf-8"
     import chardet
 
-    found = chardet.detect(
+    detected = chardet.detect(
         data,
         include_encodings={*_UNICODE, otherwise},
         max_bytes=len(data),
         no_match_encoding=otherwise,
     )
-    return found["encoding"] or otherwise
+    return detected["encoding"] or otherwise
 
 
 # What programs write for a null, in lower case. These are missing in any column.
@@ -194,7 +198,7 @@ INVISIBLE = ("\ufeff", "\xef\xbb\xbf", "\u200b", "\u2060", "\u200e", "\u200f")
 _INVISIBLE = re.compile("|".join(INVISIBLE))
 _ZERO_DECIMALS = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 # A shorter word is too often one letter from another that means something else.
-LEAST_MISSPELT_LETTERS = 4
+_LEAST_MISSPELT_LETTERS = 4
 # A text that fewer people hold may be someone's own, so it is counted and never quoted.
 LEAST_QUOTED_PEOPLE = 3
 _SHORT_CODE = re.compile(r"-?[0-9]{1,2}")
@@ -272,42 +276,50 @@ class NearMiss(NamedTuple):
     is_typo: bool = False
 
 
-def near_miss(listed: Iterable[str], found: Iterable[str]) -> NearMiss | None:
+def near_miss(listed: Iterable[str], observed: Iterable[str]) -> NearMiss | None:
     """Find a listed word and an unlisted one that are probably meant to be the same.
 
     They differ only by a full stop at the end. Or else the listed one never occurs, and is a typo:
     one edit or one swap of neighbours from the other, with the same digits.
     """
     wanted = {meaning(value): value for value in listed}
-    held = {meaning(value): value for value in found}
-    others = [value for key, value in held.items() if key not in wanted and _is_word(value)]
+    observed_by_meaning = {meaning(value): value for value in observed}
+    others = [
+        value for key, value in observed_by_meaning.items() if key not in wanted and _is_word(value)
+    ]
     words = {key: value for key, value in wanted.items() if _is_word(value)}
     stems = {_without_stop(value): value for value in words.values()}
     for other in others:
         if (value := stems.get(_without_stop(other))) is not None:
             return NearMiss(value, other)
-    for value in (value for key, value in words.items() if key not in held):
+    for value in (value for key, value in words.items() if key not in observed_by_meaning):
         for other in others if can_be_misspelt(value, wanted.values()) else ():
             if is_typo(value, other):
                 return NearMiss(value, other, is_typo=True)
     return None
 
 
-def respelt_number(listed: Iterable[str], found: Iterable[str], *, exact: bool) -> NearMiss | None:
+def respelt_number(
+    listed: Iterable[str], observed: Iterable[str], *, exact: bool
+) -> NearMiss | None:
     """Find a listed number that occurs only in another spelling, as `1.10` does in `1.1`."""
     wanted = {match_key(value, exact=exact): value for value in listed}
-    held = {match_key(value, exact=exact): value for value in found}
-    others = {as_number(normalize(value)): value for k, value in held.items() if k not in wanted}
-    for value in (value for key, value in wanted.items() if key not in held):
+    observed_by_key = {match_key(value, exact=exact): value for value in observed}
+    others = {
+        as_number(normalize(value)): value
+        for key, value in observed_by_key.items()
+        if key not in wanted
+    }
+    for value in (value for key, value in wanted.items() if key not in observed_by_key):
         if (number := as_number(normalize(value))) is not None and number in others:
             return NearMiss(value, others[number])
     return None
 
 
-def is_typo(listed: str, found: str) -> bool:
+def is_typo(listed: str, observed: str) -> bool:
     """Whether two values are one letter, or their separators, apart. Digits make two codes."""
-    one, other = normalize(listed), normalize(found)
-    digits, other_digits = ([char for char in each if char.isdigit()] for each in (one, other))
+    one, other = normalize(listed), normalize(observed)
+    digits, other_digits = ([char for char in word if char.isdigit()] for word in (one, other))
     return digits == other_digits and (_is_one_edit(one, other) or spaced(one) == spaced(other))
 
 
@@ -319,7 +331,7 @@ def can_be_misspelt(value: str, listed: Iterable[str]) -> bool:
     """
     word = normalize(value)
     is_code = any(normalize(other) != word and is_typo(value, other) for other in listed)
-    return not is_code and sum(map(str.isalpha, word)) >= LEAST_MISSPELT_LETTERS
+    return not is_code and sum(map(str.isalpha, word)) >= _LEAST_MISSPELT_LETTERS
 
 
 def spaced(text: str) -> str:
@@ -338,9 +350,13 @@ def _without_stop(value: str) -> str | None:
 def _is_one_edit(one: str, other: str) -> bool:
     if abs(len(one) - len(other)) > 1:
         return False
-    differs = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    at = next(differs, min(len(one), len(other)))
-    one, other = one[at:], other[at:]
+    differs = (
+        index
+        for index, (char, other_char) in enumerate(zip(one, other, strict=False))
+        if char != other_char
+    )
+    position = next(differs, min(len(one), len(other)))
+    one, other = one[position:], other[position:]
     is_swap = one[:2] == other[1::-1] and one[2:] == other[2:]
     return is_swap or one[1:] in (other[1:], other) or one == other[1:]
 

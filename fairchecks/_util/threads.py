@@ -9,16 +9,16 @@ from typing import TypeVar
 
 import polars as pl
 
-Given = TypeVar("Given")
-Made = TypeVar("Made")
+Item = TypeVar("Item")
+Returned = TypeVar("Returned")
 
 _MOST_WORKERS = 8
 
 
-def in_parallel(work: Callable[[Given], Made], items: Iterable[Given]) -> Iterator[Made]:
+def in_parallel(work: Callable[[Item], Returned], items: Iterable[Item]) -> Iterator[Returned]:
     """Work a few items ahead, in order. Unlike `Executor.map`, this keeps memory flat."""
     workers = min(pl.thread_pool_size(), _MOST_WORKERS)
-    ahead: deque[Future[Made]] = deque()
+    ahead: deque[Future[Returned]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in items:
             ahead.append(pool.submit(work, item))
