@@ -86,7 +86,9 @@ def report_file(target: object) -> ReportFiles:
 
 def _merge(suites: Sequence[Suite]) -> Suite:
     checks = [check.to_dict() for suite in suites for check in suite._runnable_checks]
-    return Suite(Check.from_dict(check | {"name": str(at)}) for at, check in enumerate(checks))
+    return Suite(
+        Check.from_dict(check | {"name": str(position)}) for position, check in enumerate(checks)
+    )
 
 
 def columns_of(suites: Sequence[Suite]) -> list[str]:

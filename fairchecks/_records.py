@@ -195,7 +195,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as it stands in the report's JSON."""
-        return {each.name: plain(getattr(self, each.name)) for each in fields(self)} | {
+        return {field.name: plain(getattr(self, field.name)) for field in fields(self)} | {
             "id": self.id
         }
 
@@ -371,8 +371,12 @@ def plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if is_dataclass(value):
-        found = {each.name: plain(getattr(value, each.name)) for each in fields(value)}
-        return {k: v for k, v in found.items() if v is not None or k not in ("segment", "positive")}
+        entries = {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+        return {
+            name: entry
+            for name, entry in entries.items()
+            if entry is not None or name not in ("segment", "positive")
+        }
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     return [plain(item) for item in value]

@@ -68,7 +68,7 @@ def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, 
     if not (isinstance(given, Report | None) or is_name(given)):
         raise SpecError(f"baseline must be a Report or its path, not a {type(given).__name__}.")
     load: Callable[..., Report] = cache(Report.load)
-    found = {}
+    results = {}
     for rule in wanting:
         check_url(rule.baseline or "", "The baseline", DataError)  # the report will show it
         source = rule.baseline if given is None else given
@@ -78,8 +78,8 @@ def earlier_results(rules: Sequence[Rule], given: Baseline | None) -> dict[str, 
                 "report as baseline, or the present model's column as baseline_prediction. "
                 f"{_MAKE_ONE}"
             )
-        found[rule.name] = _find(rule, source if isinstance(source, Report) else load(source))
-    return found
+        results[rule.name] = _find(rule, source if isinstance(source, Report) else load(source))
+    return results
 
 
 def _measure(result: Result) -> str:
@@ -134,11 +134,11 @@ _QUESTION = ("criterion", "metric", *(name for name, each in OPTIONS.items() if 
 
 
 def _question(check: Mapping[str, Any]) -> dict[str, object]:
-    found = {
+    asked = {
         option: _unordered(check.get(option)) if option == "recode" else check.get(option)
         for option in _QUESTION
     }
-    return found | {"min_ratio": "min_ratio" in check}
+    return asked | {"min_ratio": "min_ratio" in check}
 
 
 def _unordered(value: object) -> object:
@@ -235,7 +235,10 @@ class Suite:
     def _with_objections_of(self, parts: Iterable[Suite]) -> Self:
         """Return a suite made of others' checks, which cannot run where one of those could not."""
         objections = (rule.objection for part in parts for rule in part._rules)
-        rules = (replace(r, objection=o) for r, o in zip(self._rules, objections, strict=True))
+        rules = (
+            replace(r, objection=objection)
+            for r, objection in zip(self._rules, objections, strict=True)
+        )
         suite = copy.copy(self)
         object.__setattr__(suite, "_rules", tuple(rules))
         return suite
@@ -335,13 +338,19 @@ class Suite:
 
     def _judge(self, table: object, earlier: Mapping[str, Result]) -> Report:
         tally = table if isinstance(table, Tally) else self._read(table)
-        return self._report(tally, (outcome_of(r, tally, earlier.get(r.name)) for r in self._rules))
+        return self._report(
+            tally, (outcome_of(rule, tally, earlier.get(rule.name)) for rule in self._rules)
+        )
 
     def _report(self, tally: Tally, outcomes: Iterable[Outcome]) -> Report:
         results, shareable = zip(*map(describe, outcomes), strict=True)
         tables = {
-            "partitions": tuple({"partition": p.partition, "rows": p.rows} for p in tally._parts),
-            "joins": tuple(m._asdict() | {"columns": list(m.columns)} for m in tally._joins),
+            "partitions": tuple(
+                {"partition": part.partition, "rows": part.rows} for part in tally._parts
+            ),
+            "joins": tuple(
+                match._asdict() | {"columns": list(match.columns)} for match in tally._joins
+            ),
         }
         return Report(
             results,

@@ -572,17 +572,17 @@ def _verdict(change: Change, max_worsening: float, confidence: float | None) -> 
 def _then(table: Comparisons, earlier: _EarlierGaps) -> _Then:
     figures = []
     for row in table.rows:
-        own = earlier.own(row)
-        old, gap = own or earlier.stand_in(row)
+        earlier_row = earlier.own(row)
+        old, gap = earlier_row or earlier.stand_in(row)
         # A rate rests on its denominator, and a mean on its spread, which the bounds tell.
         if table.rule.weight:
             ratio = (row.people or 0) / (old.people or 1)
         else:
             ratio = (row.denominator or 0) / (old.denominator or 1)
-        if own and None not in (old.lower, old.upper, row.lower, row.upper):
+        if earlier_row and None not in (old.lower, old.upper, row.lower, row.upper):
             by_bounds = earlier.margin_factor * _margin(old) / (_margin(row) or math.inf)
             ratio = max(ratio, by_bounds**2)
-        figures.append((gap, old.value if own else None, ratio))
+        figures.append((gap, old.value if earlier_row else None, ratio))
     return _Then(*np.array(figures, dtype=np.float64).T)
 
 
@@ -651,8 +651,8 @@ def _narrowed(outcome: Outcome, earlier: _EarlierGaps) -> Iterator[Shift]:
         for row, gap in gaps:
             # A group that is now the highest has not closed its gap, but may have turned it round.
             now = widest if rule.is_among_all_pairs and gap == rule.limit.no_gap else gap
-            if (own := earlier.own(row)) and now < own.gap - SLACK:
-                yield Shift(row, own.gap, now)
+            if (earlier_row := earlier.own(row)) and now < earlier_row.gap - SLACK:
+                yield Shift(row, earlier_row.gap, now)
 
 
 def accuracy_shifts(rule: Rule, tally: Tally) -> list[Shift]:

@@ -157,7 +157,7 @@ class Comparisons:
             )
         else:
             codes = np.concatenate(
-                [h * len(self.sides) + lo for h, lo in self._worst_pairs(groups)]
+                [tops * len(self.sides) + bottoms for tops, bottoms in self._worst_pairs(groups)]
             )
             high, low = np.divmod(np.unique(codes), len(self.sides))
         rows = (high != self.other[0]).argsort(kind="stable")
@@ -327,7 +327,7 @@ class Comparisons:
     def shown(self, gap: float, lower: float, upper: float) -> Observed:
         """Return a gap and its bounds as users see them."""
         span = self.metric.span
-        value, lower_end, upper_end = (self.limit.shown(g, span) for g in (gap, lower, upper))
+        value, lower_end, upper_end = (self.limit.shown(end, span) for end in (gap, lower, upper))
         if self.limit.is_floor:
             return Observed(value, upper_end, lower_end)
         return Observed(value, lower_end, upper_end)

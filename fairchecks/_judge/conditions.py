@@ -165,10 +165,10 @@ def _absent_group(rule: Rule, people: People) -> Inconclusive | None:
     wanted |= {rule.reference: "reference"} if rule.reference else {}
     absent = []
     for group, role in wanted.items():
-        if (at := people.position(group)) is None:
+        if (position := people.position(group)) is None:
             is_small = bool(people.overlap) or people.table.groups.find(group) in people.present
             absent.append((role, group, "small" if is_small else "absent"))
-        elif not people.is_counted[at]:
+        elif not people.is_counted[position]:
             absent.append((role, group, "emptied"))
     if not absent:
         return None
@@ -181,7 +181,7 @@ def _absent_group(rule: Rule, people: People) -> Inconclusive | None:
 def _too_much_excluded(rule: Rule, people: People) -> Inconclusive | None:
     if rule.max_excluded_share is None:
         return None
-    everyone, judged = (round(each.sum()) for each in _Account.of(rule, people))
+    everyone, judged = (round(counts.sum()) for counts in _Account.of(rule, people))
     left_out = everyone - judged
     if people.overlap:  # the people of a small group are still judged in others
         small = (e for e in people.excluded if e.reason.startswith("min_group"))
@@ -237,25 +237,27 @@ def _too_few_known_groups(rule: Rule, people: People) -> Inconclusive | None:
     if not (people.overlap or people.listed or _has_two_known(rule, counted, named)):
         return _under_two_known(rule.by, counted)
     filtered = {condition.key.column for condition in rule.where}
-    for at, column in enumerate(rule.by if len(rule.by) > 1 or rule.subgroups else ()):
-        ids = table.attributes[at].ids if rule.subgroups else table.groups.ids
-        values = list(dict.fromkeys((group[0 if rule.subgroups else at],) for group in ids))
+    for position, column in enumerate(rule.by if len(rule.by) > 1 or rule.subgroups else ()):
+        ids = table.attributes[position].ids if rule.subgroups else table.groups.ids
+        values = list(dict.fromkeys((group[0 if rule.subgroups else position],) for group in ids))
         is_asked_for = column in filtered or len(named) > 1
-        if not (is_asked_for or _has_two_known(rule, values, {(group[at],) for group in named})):
+        if not (
+            is_asked_for or _has_two_known(rule, values, {(group[position],) for group in named})
+        ):
             return _under_two_known([column], values)
     return None
 
 
 def _has_two_known(rule: Rule, groups: Iterable[GroupId], named: set[GroupId]) -> bool:
     """A group that the suite names is known, and is no other spelling of one that it names."""
-    found: set[object] = set()
+    known: set[object] = set()
     for group in groups:
         values = [value for value in group if value is not None and not is_unknown_word(value)]
         if group in named or (rule.exact_groups and len(values) == len(group)):
-            found.add(("named", group))
+            known.add(("named", group))
         elif len(values) == len(group):
-            found.add(tuple(map(likeness_key, values)))
-        if len(found) == 2:
+            known.add(tuple(map(likeness_key, values)))
+        if len(known) == 2:
             return True
     return False
 
@@ -267,12 +269,12 @@ def _under_two_known(columns: Sequence[str], groups: Sequence[GroupId]) -> Incon
 
 def _too_few_judged(rule: Rule, people: People) -> Inconclusive | None:
     account, table = _Account.of(rule, people), people.table
-    columns = [each.by for each in rule.by_each_column] or [
+    columns = [column_rule.by for column_rule in rule.by_each_column] or [
         rule.by or (*rule.probabilities.values(),)
     ]
     for names, groups in zip(columns, table.attributes or [table.groups], strict=True):
-        if found := _mostly_unjudged(rule, people, account, groups, names):
-            return found
+        if fault := _mostly_unjudged(rule, people, account, groups, names):
+            return fault
     return _group_mostly_lost(rule, people, account) or _mostly_featureless(rule, people, account)
 
 
@@ -304,11 +306,14 @@ def _group_mostly_lost(rule: Rule, people: People, account: _Account) -> Inconcl
         cells = people.segment_cells[table.groups.of_cell[people.segment_cells] == 0]
         sums = people.overlap.sums(cells, [lost[cells], account.needed[cells]], None)[:-1].T
     else:
-        places = {group: at for at, group in enumerate(table.groups.ids)}
+        places = {group: position for position, group in enumerate(table.groups.ids)}
         # A group that the metric lists may have no place, and then has the empty one at the end.
         compared = [places.get(group, len(places)) for group in people.groups]
         sums = np.array(
-            [sum_by(table.groups.of_cell, each, len(places) + 1) for each in (lost, account.needed)]
+            [
+                sum_by(table.groups.of_cell, counts, len(places) + 1)
+                for counts in (lost, account.needed)
+            ]
         )[:, compared]
     losses, sizes = sums
     is_over = exceeds(losses, sizes, most_left_out(rule), table.scope, table.cells, table.buckets)
@@ -391,7 +396,7 @@ def constant_outcome(rule: Rule, people: People) -> Inconclusive | None:
         return fault
     if rule.label and "label" in constant:
         possible = {TP, FN} if constant["label"] == 1 else {FP, TN}
-        is_fixed = any(each.share and each.share.is_fixed(possible) for each in rule.metrics)
+        is_fixed = any(metric.share and metric.share.is_fixed(possible) for metric in rule.metrics)
         if is_fixed or _is_one_sided(rule, people):
             return Inconclusive.of(
                 Reason.CONSTANT_LABEL, About.SAME_LABEL, column=rule.label.column

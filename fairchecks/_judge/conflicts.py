@@ -168,7 +168,7 @@ class _Judged(NamedTuple):
 
     @property
     def metrics(self) -> set[str]:
-        return {COMPLEMENT_OF.get(each.name, each.name) for each in self.rule.metrics}
+        return {COMPLEMENT_OF.get(metric.name, metric.name) for metric in self.rule.metrics}
 
 
 def find_conflicts(
@@ -177,24 +177,27 @@ def find_conflicts(
     """Find the criteria that cannot hold at once, where at least one of them fails."""
     if all(result.verdict != "fail" for result in results):
         return ()
-    found: list[Tension] = []
+    tensions: list[Tension] = []
     read: dict[object, list[BaseRates]] = {}
     for family in _families(rules, results):
         for theorem, checks in _rivals(family):
-            names = tuple(each.rule.name for each in checks)
-            stated = any(set(earlier.checks) <= set(names) for earlier in found)
-            if stated or all(each.result.verdict != "fail" for each in checks):
+            names = tuple(judged.rule.name for judged in checks)
+            stated = any(set(earlier.checks) <= set(names) for earlier in tensions)
+            if stated or all(judged.result.verdict != "fail" for judged in checks):
                 continue
-            rule, avoid = next(c.rule for c in checks if c.rule.label), _counted_differently(checks)
+            rule, avoid = (
+                next(check.rule for check in checks if check.rule.label),
+                _counted_differently(checks),
+            )
             if (rule.name, avoid) not in read:
                 every = read_base_rates(rule, tally, avoid)
                 read[rule.name, avoid] = sorted(every, key=lambda rates: -rates.sure_gap)
             for rates in read[rule.name, avoid]:
                 if not _is_exception(theorem, rates) and _fails_beside(theorem, checks, rates.high):
                     has_room = not avoid and _has_room(theorem, rates, checks)
-                    found.append(Tension(theorem, rates, names, has_room))
+                    tensions.append(Tension(theorem, rates, names, has_room))
                     break
-    return tuple(found)
+    return tuple(tensions)
 
 
 def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list[_Judged]]:
@@ -215,13 +218,13 @@ def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list
             )
             families[people, model, bool(rule.classes)].append(_Judged(rule, result))
     for family in families.values():
-        for label in dict.fromkeys(each.rule.label for each in family if each.rule.label):
-            yield [each for each in family if each.rule.label in (label, None)]
+        for label in dict.fromkeys(judged.rule.label for judged in family if judged.rule.label):
+            yield [judged for judged in family if judged.rule.label in (label, None)]
 
 
 def _rivals(family: list[_Judged]) -> Iterator[tuple[Theorem, list[_Judged]]]:
     """Return each theorem whose metrics are all checked, with the fewest checks that cover them."""
-    checked = {metric for each in family for metric in each.metrics}
+    checked = {metric for judged in family for metric in judged.metrics}
     for theorem in THEOREMS:
         wanted = set(theorem.metrics)
         if not wanted <= checked or theorem.yields_to in checked:
@@ -229,19 +232,22 @@ def _rivals(family: list[_Judged]) -> Iterator[tuple[Theorem, list[_Judged]]]:
         chosen = []
         while wanted:
             merits = [
-                (len(c.metrics & wanted), -len(c.metrics), c.result.verdict == "fail")
-                for c in family
+                (len(check.metrics & wanted), -len(check.metrics), check.result.verdict == "fail")
+                for check in family
             ]
             chosen.append(merits.index(max(merits)))
             wanted -= family[chosen[-1]].metrics
-        yield theorem, [family[at] for at in sorted(chosen)]
+        yield theorem, [family[position] for position in sorted(chosen)]
 
 
 def _counted_differently(checks: list[_Judged]) -> frozenset[Who]:
     """Find the groups of which the checks count different people. No theorem covers those."""
     lost = [
-        {(who(left.segment, left.group), left.people) for left in each.result.excluded}
-        for each in checks
+        {
+            (who(exclusion.segment, exclusion.group), exclusion.people)
+            for exclusion in judged.result.excluded
+        }
+        for judged in checks
     ]
     return frozenset(group for group, _ in set.union(*lost) - set.intersection(*lost))
 
@@ -252,9 +258,9 @@ def _fails_beside(theorem: Theorem, checks: list[_Judged], base: GroupRate) -> b
         row.verdict == "fail"
         and COMPLEMENT_OF.get(row.metric, row.metric) in theorem.metrics
         and (row.segment, row.positive) == (base.segment, base.positive)
-        for each in checks
-        if each.result.verdict == "fail"
-        for row in each.result.groups
+        for judged in checks
+        if judged.result.verdict == "fail"
+        for row in judged.result.groups
     )
 
 
@@ -276,12 +282,17 @@ def conflicts_of_model(rule: Rule, tally: Tally, *, labelled: bool) -> tuple[Ten
     )
 
 
-def _implied(theorem: Theorem, rates: BaseRates, at: Sequence[float]) -> dict[str, list[float]]:
+def _implied(
+    theorem: Theorem, rates: BaseRates, base_rates: Sequence[float]
+) -> dict[str, list[float]]:
     """Return the rival metrics at some base rates, with the overall error rates."""
     if rates.odds is None or theorem.metrics[:2] != (TPR, FPR):
         return {}
     try:
-        return {m: [IMPLIED[m](base, *rates.odds) for base in at] for m in theorem.metrics[2:]}
+        return {
+            metric: [IMPLIED[metric](base, *rates.odds) for base in base_rates]
+            for metric in theorem.metrics[2:]
+        }
     except ZeroDivisionError:
         return {}
 
@@ -290,9 +301,11 @@ def _has_room(theorem: Theorem, rates: BaseRates, checks: list[_Judged]) -> bool
     """Whether equal error rates would meet the rival's limit, even at the extreme base rates."""
     implied = _implied(theorem, rates, rates.extremes)
     return bool(implied) and all(
-        _is_within(each.rule, values if metric.name in implied else [1 - v for v in values])
-        for each in checks
-        for metric in each.rule.metrics
+        _is_within(
+            judged.rule, values if metric.name in implied else [1 - value for value in values]
+        )
+        for judged in checks
+        for metric in judged.rule.metrics
         if (values := implied.get(COMPLEMENT_OF.get(metric.name, metric.name)))
     )
 
@@ -383,21 +396,21 @@ def _rows(
     rates = rates.take(pair)
     value, down, up = rates.margins(1 - (rule.confidence or DEFAULT_CONFIDENCE))
     amount = float if rule.weight else int
-    for at, group in enumerate(pair):
+    for position, group in enumerate(pair):
         yield GroupRate(
             group=people.named(group),
             metric="prevalence",
-            value=float(value[at]),
-            numerator=amount(rates.numerator[at]),
-            denominator=amount(rates.denominator[at]),
-            difference=float(value[at] - value[0]),
-            ratio=float(value[at] / value[0]),
-            people=int(rates.people[at]),
+            value=float(value[position]),
+            numerator=amount(rates.numerator[position]),
+            denominator=amount(rates.denominator[position]),
+            difference=float(value[position] - value[0]),
+            ratio=float(value[position] / value[0]),
+            people=int(rates.people[position]),
             verdict="pass",  # a base rate breaks no limit
             segment=people.segment,
             positive=positive,
-            lower=float(value[at] - down[at]),
-            upper=float(value[at] + up[at]),
+            lower=float(value[position] - down[position]),
+            upper=float(value[position] + up[position]),
         )
 
 

@@ -275,20 +275,20 @@ def significance_table(tables: Iterable[Comparisons]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     all_counts = []
     for table in tables:
-        own, other = _groups_to_test(table)
-        if not len(own):
+        tested, other = _groups_to_test(table)
+        if not len(tested):
             continue
         tests = _Tests(table)
-        counts = tests.counts(own, other)
+        counts = tests.counts(tested, other)
         z = standardized(*tests.excess(counts))
         # Of very many groups, only those with the largest z are kept, so that no gate is slowed.
         kept = np.sort(np.argsort(-abs(z))[:_MOST_TESTS])
-        own, other, z = own[kept], other[kept], z[kept]
-        shortfall = 0 - tests.excess(tests.counts(own, other, is_effective=False))[0]
+        tested, other, z = tested[kept], other[kept], z[kept]
+        shortfall = 0 - tests.excess(tests.counts(tested, other, is_effective=False))[0]
         against = table.rows[other[0]].group if other[0] < len(table.rows) else None
         segment = {"segment": table.segment} if table.rule.per else {}
         figures = zip(
-            own.tolist(), z.tolist(), two_sided(z).tolist(), shortfall.tolist(), strict=True
+            tested.tolist(), z.tolist(), two_sided(z).tolist(), shortfall.tolist(), strict=True
         )
         rows += [
             {**segment, "group": table.rows[group].group, "against": against, **table.labels}
@@ -304,19 +304,19 @@ def significance_table(tables: Iterable[Comparisons]) -> list[dict[str, Any]]:
 
 def _groups_to_test(table: Comparisons) -> tuple[Indices, Indices]:
     """Return the groups to test, and the side that each is tested against."""
-    rule, own = table.rule, np.flatnonzero(table.by_group.total_weight > 0)
+    rule, tested = table.rule, np.flatnonzero(table.by_group.total_weight > 0)
     # Among the many subgroups of a search, a p-value of its own would mislead.
     if rule.subgroups or not (_is_testable(table) and len(table.gap)):
-        return own[:0], own[:0]
+        return tested[:0], tested[:0]
     if rule.pool:
-        return own, own + len(table.groups)
+        return tested, tested + len(table.groups)
     other, is_high = table.group_of[table.other[0]], table.harmed_end == "high"
     if not rule.reference and (is_high or rule.within):
         differences = np.array([row.difference for row in table.rows], dtype=np.float64)
         merit = np.nan_to_num(-differences if is_high else differences, nan=-np.inf)
         other = np.lexsort([table.by_group.people, merit])[-1]
-    own = own[own != other]
-    return own, np.full_like(own, other)
+    tested = tested[tested != other]
+    return tested, np.full_like(tested, other)
 
 
 POWER = 0.8
@@ -354,7 +354,11 @@ class Outlook:
         """The verdict that enough rows would give, if the observed figures are the true ones."""
         allowed = self.outcome.rule.max_worsening or 0
         is_worse = any(change.growth > allowed for change in self._changes)
-        return "fail" if is_worse or any(has_any(t.is_outside) for t in self._tables) else "pass"
+        return (
+            "fail"
+            if is_worse or any(has_any(table.is_outside) for table in self._tables)
+            else "pass"
+        )
 
     @cached_property
     def growth(self) -> float | None:
@@ -524,9 +528,9 @@ def _solve(trials: Trials, power: float) -> float | None:
     low, high = -math.log(_MOST_GROWTH), math.log(_MOST_GROWTH)
     guess, slope, before = 0.0, -1.0, None
     for _ in range(_TRIES):
-        found = trials(math.exp(guess))
-        at = min(int(power * len(found)), len(found) - 1)
-        if not (root := float(np.partition(found, at)[at])) < math.inf:
+        outcomes = trials(math.exp(guess))
+        rank = min(int(power * len(outcomes)), len(outcomes) - 1)
+        if not (root := float(np.partition(outcomes, rank)[rank])) < math.inf:
             return None
         excess = 2 * math.log(max(root, 1e-9)) - guess
         low, high = (guess, high) if excess > 0 else (low, guess)

@@ -60,10 +60,12 @@ class _Column(NamedTuple):
 def identity(rule: Rule, group: Group | GroupId | None) -> GroupId:
     """Return what stays of a group from table to table, whichever spelling is commonest."""
     values = group.values() if isinstance(group, Mapping) else group or ()
-    found = tuple(v if v is None else group_key(v, exact=rule.exact_groups) for v in values)
+    keys = tuple(
+        value if value is None else group_key(value, exact=rule.exact_groups) for value in values
+    )
     # The same values, in other columns, are another subgroup.
     is_subgroup = rule.subgroups and isinstance(group, Mapping) and group.keys() <= {*rule.by}
-    return (*found, *group) if is_subgroup and group else found
+    return (*keys, *group) if is_subgroup and group else keys
 
 
 def read_groups(
@@ -81,7 +83,7 @@ def read_groups(
         _Column(
             name,
             exact,
-            frozenset(normalize(word) for c, word in words if c == name),
+            frozenset(normalize(word) for of_column, word in words if of_column == name),
             _recoding(rules, name),
             scope.is_partial,
         )
@@ -98,8 +100,8 @@ def read_groups(
 
 
 def _recoding(rules: Sequence[Rule], column: str) -> Recoding:
-    own = (rule for rule in rules if column in (*rule.by, *rule.within, *rule.per))
-    return next(own, rules[0]).recoding(column)
+    rules_of_column = (rule for rule in rules if column in (*rule.by, *rule.within, *rule.per))
+    return next(rules_of_column, rules[0]).recoding(column)
 
 
 def _cross(cells: Cells, columns: tuple[_Column, ...]) -> tuple[Indices, Indices]:
@@ -107,8 +109,8 @@ def _cross(cells: Cells, columns: tuple[_Column, ...]) -> tuple[Indices, Indices
     of_cell, groups = np.zeros(len(cells.people), dtype=np.intp), 0
     for column in columns:
         values, codes = cells.shared(_read_column, column)[0]
-        found, of_cell = distinct(of_cell * len(values) + codes)
-        groups = len(found)
+        combinations, of_cell = distinct(of_cell * len(values) + codes)
+        groups = len(combinations)
     example = np.empty(groups, dtype=np.intp)
     if columns:
         example[of_cell] = np.arange(len(of_cell))
@@ -141,7 +143,9 @@ def _refuse_identifiers(option: str, column: _Column, rules: Sequence[Rule], cel
 
     A filter on another column changes nothing: a few names are names, and a few places are places.
     """
-    is_filtered = any(each.key.column == column.name for rule in rules for each in rule.where)
+    is_filtered = any(
+        condition.key.column == column.name for rule in rules for condition in rule.where
+    )
     if cells.unfiltered is None or is_filtered:
         values, codes = cells.shared(_read_column, column)[0]
     else:
@@ -193,7 +197,9 @@ def _read_column(cells: Cells, column: _Column) -> tuple[Coded, list[Note]]:
         alike.sort(key=lambda spelling: (-sizes[spelling], spelling))
     ordered = sorted(spellings.values(), key=lambda alike: visible(alike[0]))
     names = [visible(alike[0]) for alike in ordered]
-    place: dict[str | None, int] = {v: at for at, alike in enumerate(ordered) for v in alike}
+    place: dict[str | None, int] = {
+        v: position for position, alike in enumerate(ordered) for v in alike
+    }
     places = np.array([place.get(value, len(ordered)) for value in values], dtype=np.intp)
     notes += [Note(About.NULL_WORDS, column=column.name, values=nulls)] if nulls else []
     notes += [Note(About.MERGED_SPELLINGS, column=column.name, merged=merged)] if merged else []
@@ -233,7 +239,7 @@ def possible_typo(
     option: str,
     column: str,
     listed: Sequence[str],
-    found: Sequence[str],
+    spellings: Sequence[str],
     exact: bool,
     is_partial: bool,
 ) -> NearMiss | None:
@@ -241,7 +247,7 @@ def possible_typo(
 
     A part of a window may lack a listed value by chance.
     """
-    miss = near_miss(listed, found)
+    miss = near_miss(listed, spellings)
     if miss and not miss.is_typo:
         raise DataError(
             f"The column {quote(column)} holds {quote(miss.found)}, which is {quote(miss.listed)} "
@@ -249,7 +255,7 @@ def possible_typo(
         )
     if is_partial:
         return None
-    if number := respelt_number(listed, found, exact=exact):
+    if number := respelt_number(listed, spellings, exact=exact):
         raise DataError(
             f"The column {quote(column)} never holds {quote(number.listed)} (set in {option}), but "
             f"holds {quote(number.found)}. If those mean the same, write {quote(number.found)} in "
@@ -281,14 +287,14 @@ def recoded(
     column, notes = recoding.key.column, []
     if not recoding.bands:
         listed = [name for move in recoding.moves for name in move if name]
-        found = [value for value in values if value is not None]
-        if miss := possible_typo("recode", column, listed, found, exact, is_partial):
+        present = [value for value in values if value is not None]
+        if miss := possible_typo("recode", column, listed, present, exact, is_partial):
             facts = {"option": "recode", "value": miss.listed, "other": miss.found}
             notes.append(Note(About.NEAR_MISS, column=column, **facts))
     groups = regrouped(recoding, values, exact=exact)
     if recoding.bands:
         refuse_unreadable("recode", recoding.key, cells, Coded(groups, codes))
-    places = {group: at for at, group in enumerate(dict.fromkeys(groups))}
+    places = {group: position for position, group in enumerate(dict.fromkeys(groups))}
     new_codes = np.array([places[group] for group in groups], dtype=np.intp)
     return Coded(list(places), new_codes[codes]), notes
 

@@ -71,18 +71,20 @@ class Subgroups:
         self.small: list[tuple[GroupId, int]] = []
         self._values: list[list[str | None]] = []
         self._codes: list[Indices] = []
-        for column, each in zip(rule.by, attributes, strict=True):
-            sizes = np.bincount(each.of_cell[cells], people, len(each.ids))
+        for column, attribute in zip(rule.by, attributes, strict=True):
+            sizes = np.bincount(attribute.of_cell[cells], people, len(attribute.ids))
             is_large = sizes >= least
-            self._values.append([each.ids[at][0] for at in np.flatnonzero(is_large)])
+            self._values.append(
+                [attribute.ids[position][0] for position in np.flatnonzero(is_large)]
+            )
             codes = np.where(is_large, is_large.cumsum() - 1, is_large.sum())
-            self._codes.append(codes[each.of_cell])
+            self._codes.append(codes[attribute.of_cell])
             self.small += [
-                (Subgroup({column: each.ids[at][0]}), int(sizes[at]))
-                for at in np.flatnonzero(~is_large & (sizes > 0))
+                (Subgroup({column: attribute.ids[position][0]}), int(sizes[position]))
+                for position in np.flatnonzero(~is_large & (sizes > 0))
             ]
-        own, self._everyone = [codes[cells] for codes in self._codes], people.sum()
-        self._roots = self._grow(own, cells * 0, [{}], np.array([np.inf]), 0)
+        cell_codes, self._everyone = [codes[cells] for codes in self._codes], people.sum()
+        self._roots = self._grow(cell_codes, cells * 0, [{}], np.array([np.inf]), 0)
 
     def _grow(
         self,
@@ -94,7 +96,7 @@ class Subgroups:
     ) -> list[_Combination]:
         if not parents or len(parents[0]) == self._rule.subgroups:
             return []
-        found = []
+        grown = []
         for column in range(start, len(codes)):
             values, width = self._values[column], len(self._values[column]) + 1
             self._check_size((len(parents) + 1) * width, CELLS.value, CELLS.advice)
@@ -103,21 +105,25 @@ class Subgroups:
             rows, columns = np.nonzero(sizes[:-1, :-1] >= self._least)
             places = np.full(sizes.shape, len(rows))
             places[rows, columns] = np.arange(len(rows))
-            own = sizes[rows, columns].astype(np.float64)
+            member_sizes = sizes[rows, columns].astype(np.float64)
             # One that is all of its parent is the same people again.
-            is_new = (own < parent_sizes[rows]) & (self._everyone - own >= self._least)
+            is_new = (member_sizes < parent_sizes[rows]) & (
+                self._everyone - member_sizes >= self._least
+            )
             groups = [
                 parents[row] | {self._rule.by[column]: values[value]}
                 for row, value in zip(rows.tolist(), columns.tolist(), strict=True)
             ]
-            self.ids += [Subgroup(groups[at]) for at in np.flatnonzero(is_new).tolist()]
+            self.ids += [Subgroup(groups[position]) for position in np.flatnonzero(is_new).tolist()]
             self._check_size(len(self.ids), GROUPS.value, GROUPS.advice)
             is_last = column + 1 == len(codes) or len(parents[0]) + 1 == self._rule.subgroups
             children = (
-                [] if is_last else self._grow(codes, places.ravel()[slots], groups, own, column + 1)
+                []
+                if is_last
+                else self._grow(codes, places.ravel()[slots], groups, member_sizes, column + 1)
             )
-            found.append(_Combination(column, places, np.flatnonzero(is_new), children))
-        return found
+            grown.append(_Combination(column, places, np.flatnonzero(is_new), children))
+        return grown
 
     def _check_size(self, size: int, limit: int, advice: str) -> None:
         if size > limit:
@@ -128,7 +134,10 @@ class Subgroups:
 
     def sums(self, cells: Indices, amounts: Sequence[Floats], buckets: Indices | None) -> Floats:
         """Sum some cells' amounts for each subgroup, and last for everyone."""
-        codes, everyone = [each[cells] for each in self._codes], Members.pooled(cells)
+        codes, everyone = (
+            [column_codes[cells] for column_codes in self._codes],
+            Members.pooled(cells),
+        )
 
         def walk(combinations: list[_Combination], parent: Indices) -> Iterator[Floats]:
             for column, places, judged, children in combinations:
@@ -142,21 +151,28 @@ class Subgroups:
         """Say which of some cells are in a subgroup."""
         values = as_mapping((), self.ids[subgroup])
         places = [(self._rule.by.index(column), value) for column, value in values.items()]
-        found = [self._codes[at][cells] == self._values[at].index(value) for at, value in places]
-        return np.asarray(np.logical_and.reduce(found))
+        matches = [
+            self._codes[position][cells] == self._values[position].index(value)
+            for position, value in places
+        ]
+        return np.asarray(np.logical_and.reduce(matches))
 
     def unsearched(self) -> str | None:
         """Name a column that sets no known group against another."""
-        singles = [as_mapping((), each) for each in self.ids if len(each) == 1 and None not in each]
+        singles = [
+            as_mapping((), subgroup)
+            for subgroup in self.ids
+            if len(subgroup) == 1 and None not in subgroup
+        ]
         for column, values in zip(self._rule.by, self._values, strict=True):
             small = [
-                v
+                value
                 for group, _ in self.small
-                for c, v in as_mapping((), group).items()
+                for c, value in as_mapping((), group).items()
                 if c == column
             ]
             is_varied = len({*values, *small} - {None}) > 1
-            if not (is_varied and any(column in each for each in singles)):
+            if not (is_varied and any(column in subgroup for subgroup in singles)):
                 return column
         return None
 

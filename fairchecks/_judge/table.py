@@ -66,7 +66,11 @@ def filter_notes(rule: Rule, cells: Cells, scope: Scope) -> list[Note]:
     whole = cells.unfiltered
     if whole is None or not rule.where:
         return []
-    notes = [note for each in rule.where for note in whole.shared(_doubts, each, scope.is_partial)]
+    notes = [
+        note
+        for condition in rule.where
+        for note in whole.shared(_doubts, condition, scope.is_partial)
+    ]
     left_out = [(row["condition"], row["rows"]) for row in filter_table(rule, cells)]
     return [Note(About.FILTERED, left_out=left_out), *notes, *_lost_groups(rule, whole, cells)]
 
@@ -74,8 +78,12 @@ def filter_notes(rule: Rule, cells: Cells, scope: Scope) -> list[Note]:
 def _lost_groups(rule: Rule, whole: Cells, kept: Cells) -> Iterator[Note]:
     """Name the groups that conditions on other columns leave nobody of."""
     filtered = {condition.key.column for condition in rule.where}
-    for column in (each for each in rule.by if each not in filtered and len(kept.rows)):
-        before, after = (each.shared(_sizes, rule.recoding(column)) for each in (whole, kept))
+    for column in (
+        by_column for by_column in rule.by if by_column not in filtered and len(kept.rows)
+    ):
+        before, after = (
+            by_column.shared(_sizes, rule.recoding(column)) for by_column in (whole, kept)
+        )
         lost = [
             name
             for key, (name, size) in before.items()
@@ -88,15 +96,17 @@ def _lost_groups(rule: Rule, whole: Cells, kept: Cells) -> Iterator[Note]:
 def _sizes(cells: Cells, recoding: Recoding) -> dict[str, tuple[str, float]]:
     names, codes = cells.shared(unfiltered_groups, recoding)
     sizes = np.bincount(codes, cells.people, len(names)).tolist()
-    found = zip(names, sizes, strict=True)
-    return {match_key(name): (name, size) for name, size in found if name and size}
+    named_sizes = zip(names, sizes, strict=True)
+    return {match_key(name): (name, size) for name, size in named_sizes if name and size}
 
 
 def filter_table(rule: Rule, cells: Cells) -> list[dict[str, Any]]:
     """Return a row for each condition, with those who do not meet it, whatever the others say."""
     whole = cells.unfiltered or cells
-    found = ((each.words, *whole.left_out_by(each)) for each in rule.where)
-    return [{"condition": words, "rows": rows, "people": people} for words, rows, people in found]
+    left_out = ((condition.words, *whole.left_out_by(condition)) for condition in rule.where)
+    return [
+        {"condition": words, "rows": rows, "people": people} for words, rows, people in left_out
+    ]
 
 
 def _doubts(cells: Cells, condition: Condition, is_partial: bool) -> list[Note]:
@@ -109,16 +119,16 @@ def _doubts(cells: Cells, condition: Condition, is_partial: bool) -> list[Note]:
         is_shown = may_quote(miss.found, sizes[miss.found]) and RARE_MARK not in miss.found
         other = miss.found if is_shown else None
         if not condition.is_negated:
-            found = quote(other) if other else "a text that is one letter from it"
+            similar = quote(other) if other else "a text that is one letter from it"
             raise DataError(
                 f"The column {quote(key.column)} never holds {quote(miss.listed)} (set in where), "
-                f"but holds {found}, whose rows would be left out. Correct the spelling or, if "
+                f"but holds {similar}, whose rows would be left out. Correct the spelling or, if "
                 "both are right, list the values to leave out under `not` instead."
             )
         facts = {"column": key.column, "option": "where", "value": miss.listed, "other": other}
         notes += [Note(About.NEAR_MISS, **facts)] if other else []
-    held = {match_key(value, exact=exact) for value in sizes}
-    absent = [value for value in key.values if match_key(value, exact=exact) not in held]
+    present_keys = {match_key(value, exact=exact) for value in sizes}
+    absent = [value for value in key.values if match_key(value, exact=exact) not in present_keys]
     if absent and len(cells.rows):
         notes.append(Note(About.ABSENT_FILTER_VALUES, column=key.column, values=absent))
     return notes
@@ -129,15 +139,15 @@ def uneven_filter(rule: Rule, kept: Cells, scope: Scope) -> Inconclusive | None:
     if (cells := kept.unfiltered) is None:
         return None
     lacks = {condition: cells.shared(_lacks, condition) for condition in rule.where}
-    for condition in (each for each in rule.where if lacks[each].any()):
+    for condition in (candidate for candidate in rule.where if lacks[candidate].any()):
         column = condition.key.column
         # Rows that another filter leaves out on purpose do not count.
-        others = (each for each in rule.where if each.key.column != column)
-        meets = (lacks[each] | cells.shared(_meets, each) for each in others)
+        others = (candidate for candidate in rule.where if candidate.key.column != column)
+        meets = (lacks[candidate] | cells.shared(_meets, candidate) for candidate in others)
         counts = np.logical_and.reduce([np.ones(len(cells.people), np.bool_), *meets])
-        for by in (each for each in rule.by if each != column):
-            if found := _uneven_group(rule, cells, scope, by, counts, lacks[condition], column):
-                return found
+        for by in (candidate for candidate in rule.by if candidate != column):
+            if fault := _uneven_group(rule, cells, scope, by, counts, lacks[condition], column):
+                return fault
     return None
 
 
@@ -155,13 +165,17 @@ def _uneven_group(
     rule: Rule, cells: Cells, scope: Scope, by: str, counts: Flags, lacks: Flags, column: str
 ) -> Inconclusive | None:
     names, group = cells.shared(unfiltered_groups, rule.recoding(by))
-    segments = [cells.shared(unfiltered_groups, rule.recoding(each)).codes for each in rule.per]
+    segments = [
+        cells.shared(unfiltered_groups, rule.recoding(per_column)).codes for per_column in rule.per
+    ]
     segment = classify(group * 0, *segments)[1]
     first, place = classify(segment, group)
     is_known = np.array([bool(name and not is_unknown_word(name)) for name in names])
     people = cells.people * counts * is_known[group]
-    size, lost = (sum_by(place, each) for each in (people, people * lacks))
-    all_size, all_lost = (sum_by(segment[first], each)[segment[first]] for each in (size, lost))
+    size, lost = (sum_by(place, per_column) for per_column in (people, people * lacks))
+    all_size, all_lost = (
+        sum_by(segment[first], per_column)[segment[first]] for per_column in (size, lost)
+    )
     others = divide(all_lost - lost, all_size - size)
     limit = np.maximum(most_left_out(rule), others + MOST_UNEVEN)
     is_large = (lost >= LEAST_LOST) & (size >= (rule.min_group_size or 0))
@@ -268,8 +282,8 @@ def _dead_column(rule: Rule, table: Table) -> Inconclusive | None:
     dead = [
         (option, column, True)
         for option, groups in (("within", table.strata), ("per", table.segments))
-        for at, column in enumerate(getattr(rule, option))
-        if all(group[at] is None for group in groups.ids)
+        for position, column in enumerate(getattr(rule, option))
+        if all(group[position] is None for group in groups.ids)
     ]
     for column in rule.features if rule.metric.needs_varied_features else ():
         if (values := table.cells.feature(column).text).n_unique() == 1:
@@ -303,9 +317,9 @@ def _everyone(rule: Rule, cells: Cells, attributes: Sequence[Groups]) -> Groups:
     of_cell = np.zeros(len(cells.rows), np.intp)
     if rule.missing_group != "group":
         lacking = {
-            column: each.of_cell == each.ids.index((None,))
-            for column, each in zip(rule.by, attributes, strict=True)
-            if (None,) in each.ids
+            column: attribute.of_cell == attribute.ids.index((None,))
+            for column, attribute in zip(rule.by, attributes, strict=True)
+            if (None,) in attribute.ids
         }
         for column in rule.probabilities.values():
             lacking[column] = cells.statuses(Key(column, "number")) == Status.MISSING
@@ -329,7 +343,7 @@ def _read_probabilities(rule: Rule, table: Table) -> None:
         )
     if rule.area:
         areas = read_groups("area", rule.area, [rule], cells, table.notes, table.scope)
-        is_blank = np.array([None in each for each in areas.ids], np.bool_)[areas.of_cell]
+        is_blank = np.array([None in area for area in areas.ids], np.bool_)[areas.of_cell]
         _mark_missing(rule, table, "area", rule.area[0], is_blank & (table.groups.of_cell == 0))
         table.areas = areas.of_cell
 
@@ -406,9 +420,12 @@ def _refuse_missing_groups(rule: Rule, table: Table) -> None:
     lacking = np.array([None in group for group in ids], dtype=np.bool_)
     if lacking.any():
         blank = {
-            c for group in ids for c, value in as_mapping(rule.by, group).items() if value is None
+            column
+            for group in ids
+            for column, value in as_mapping(rule.by, group).items()
+            if value is None
         }
-        columns = [c for c in (*rule.by, *rule.probabilities.values()) if c in blank]
+        columns = [column for column in (*rule.by, *rule.probabilities.values()) if column in blank]
         people = table.cells.people[lacking[table.groups.of_cell]].sum()
         raise DataError(
             f"{counted(people, 'person has', 'people have')} a null, NaN or blank "
@@ -423,7 +440,7 @@ def _read_heavy_rows(table: Table) -> HeavyRows | None:
         return None
     cells = np.flatnonzero(table.is_complete & (table.cells.weight > 0))
     segment, group, stratum = (
-        g.of_cell[cells] for g in (table.segments, table.groups, table.strata)
+        partition.of_cell[cells] for partition in (table.segments, table.groups, table.strata)
     )
     examples, place = classify(segment, group, stratum)
     heaviest = np.zeros(len(examples))
@@ -449,8 +466,8 @@ def _read_buckets(rule: Rule, cells: Cells) -> Indices | None:
             "identifier: one of its own, if it belongs with no other."
         )
     if UNFIT in rows:
-        found = f"holds fractions, times or the like in {counted(rows[UNFIT], 'row')}"
-        refuse_identifiers(rule.cluster, found)
+        problem = f"holds fractions, times or the like in {counted(rows[UNFIT], 'row')}"
+        refuse_identifiers(rule.cluster, problem)
     return np.array([int(str(value), 16) for value in values], dtype=np.intp)[codes]
 
 
@@ -501,16 +518,16 @@ def label_coverage(rule: Rule, table: Table) -> list[dict[str, Any]]:
     if not people[missing].any():
         return []
     everyone, labelled = (
-        sum_by(table.groups.of_cell, each, len(ids)) for each in (people, people * ~missing)
+        sum_by(table.groups.of_cell, counts, len(ids)) for counts in (people, people * ~missing)
     )
     share = divide(labelled, everyone)
     return [
         {
-            "group": as_mapping(rule.by, ids[at]),
-            "people": int(everyone[at]),
-            "labelled": int(labelled[at]),
-            "coverage": float(share[at]),
+            "group": as_mapping(rule.by, ids[position]),
+            "people": int(everyone[position]),
+            "labelled": int(labelled[position]),
+            "coverage": float(share[position]),
         }
-        for at in np.argsort(share, kind="stable").tolist()
-        if everyone[at]
+        for position in np.argsort(share, kind="stable").tolist()
+        if everyone[position]
     ]

@@ -79,7 +79,9 @@ class _Values(NamedTuple):
 def outcome_columns(rule: Rule, scope: Scope) -> dict[str, OutcomeColumn]:
     """Return the outcomes that are read, by role."""
     columns = rule.outcomes.items()
-    return {role: c for role, c in columns if not (role == "label" and scope.ignores_labels)}
+    return {
+        role: column for role, column in columns if not (role == "label" and scope.ignores_labels)
+    }
 
 
 def read_outcome(
@@ -108,7 +110,9 @@ def _read_outcome(
     values = _read_values(outcome, cells, outcome.listed, notes)
     is_boolean = set(values.found.values()) <= {"0", "1", *SHORT_BOOLEANS}
     same = SHORT_BOOLEANS if is_boolean else {}
-    values = values._replace(found={v: same.get(word, word) for v, word in values.found.items()})
+    values = values._replace(
+        found={spelling: same.get(word, word) for spelling, word in values.found.items()}
+    )
     yes, no = (_meanings(listed or (), same) for listed in (outcome.positive, outcome.negative))
     if outcome.negative:
         positive = _both_listed(outcome, values, set(yes.values()) or {"1"}, set(no.values()))
@@ -117,7 +121,8 @@ def _read_outcome(
     else:
         positive = _binary(outcome, values)
     answers = [
-        UNKNOWN if m is None else YES if same.get(m, m) in positive else NO for m in values.meanings
+        UNKNOWN if meant is None else YES if same.get(meant, meant) in positive else NO
+        for meant in values.meanings
     ]
     return np.array(answers, dtype=np.intp)[values.codes], notes
 
@@ -164,12 +169,16 @@ def read_classes(
         for value in (value for value in values.found if value in values.quotable):
             name = plain_text(as_number(value.strip())) or visible(value)
             names.setdefault(values.found[value], name)
-    held = [set(values.found.values()) for values in read.values() if values.found]
-    if len(held) > 1 and min(map(len, held)) > 1 and not set.intersection(*held):
+    words_by_column = [set(values.found.values()) for values in read.values() if values.found]
+    if (
+        len(words_by_column) > 1
+        and min(map(len, words_by_column)) > 1
+        and not set.intersection(*words_by_column)
+    ):
         columns = quote_all(outcome.column for outcome in rule.outcomes.values())
         raise DataError(f"{columns} have no class in common. Spell the classes alike in both.")
     listed = {meaning(name): name for name in classes if name is not None}
-    words = {word for own in held for word in own}
+    words = {word for column_words in words_by_column for word in column_words}
     absent = [name for word, name in listed.items() if word not in words]
     if words and absent and not scope.is_partial:
         hint = did_you_mean(absent[0], names.values())
@@ -185,16 +194,20 @@ def read_classes(
     names = (listed if words else {}) | names
     rare = sorted(words - names.keys())
     names |= {word: f"(rare value {number})" for number, word in enumerate(rare, 1)}
-    place = {word: at for at, word in enumerate(sorted(names, key=str))}
+    place = {word: position for position, word in enumerate(sorted(names, key=str))}
     wanted = list(listed or place)
     others = [names[word] for word in place if word not in wanted]
     if others and rule.metric.is_by_class:
         notes.append(Note(About.UNCHECKED_CLASSES, values=others))
     answers = {
-        role: np.array([place.get(m, UNKNOWN) for m in each.meanings], dtype=np.intp)[each.codes]
-        for role, each in read.items()
+        role: np.array(
+            [place.get(meant, UNKNOWN) for meant in column_values.meanings], dtype=np.intp
+        )[column_values.codes]
+        for role, column_values in read.items()
     }
-    return answers, {place[m]: names[m] for m in wanted if m in place} or {YES: None}
+    return answers, {place[meant]: names[meant] for meant in wanted if meant in place} or {
+        YES: None
+    }
 
 
 def _read_values(
@@ -213,7 +226,11 @@ def _read_values(
         meanings = [None if word in nulls else word for word in meanings]
     found = {str(value): word for value, word in zip(values, meanings, strict=True) if word}
     sizes = cells.people_by_value(outcome.key)
-    quotable = (v for v, word in found.items() if word in named or may_quote(v, sizes[v]))
+    quotable = (
+        spelling
+        for spelling, word in found.items()
+        if word in named or may_quote(spelling, sizes[spelling])
+    )
     return _Values(meanings, codes, found, frozenset(quotable))
 
 
@@ -251,7 +268,9 @@ def _binary(outcome: OutcomeColumn, values: _Values) -> set[str]:
         return {"1"}
     _refuse_fractions(outcome, values.found)
     option = "positive (or positive_label)" if outcome.role == "label" else "positive"
-    scores = outcome.role == "prediction" and all(as_number(m) is not None for m in meanings)
+    scores = outcome.role == "prediction" and all(
+        as_number(meant) is not None for meant in meanings
+    )
     raise DataError(
         f"{_subject(outcome)} holds {values.describe(values.found)}, not just 0/1, -1/1, "
         f"true/false or yes/no. Set {option} to the value or values that count as positive"
@@ -260,8 +279,8 @@ def _binary(outcome: OutcomeColumn, values: _Values) -> set[str]:
     )
 
 
-def _refuse_fractions(outcome: OutcomeColumn, found: dict[str, str]) -> None:
-    if not any(map(_is_fraction, found.values())):
+def _refuse_fractions(outcome: OutcomeColumn, words: dict[str, str]) -> None:
+    if not any(map(_is_fraction, words.values())):
         return
     fix = (
         "Name it in score, and set a cutoff in place of prediction."
@@ -299,34 +318,36 @@ def _listed(
     is_partial: bool,
 ) -> set[str]:
     """Take the one value that is not listed as the negative one."""
-    found, column = values.found, outcome.column
-    positive, held = set(listed.values()), set(found.values())
+    words, column = values.found, outcome.column
+    positive, present = set(listed.values()), set(words.values())
     if not any(map(_is_fraction, positive)):
-        _refuse_fractions(outcome, found)
+        _refuse_fractions(outcome, words)
     # A batch with no 1 at all is ordinary, as long as a 1 could have stood in the column.
-    could_hold_one = positive == {"1"} and all(as_number(word) is not None for word in held)
-    is_absent = bool(held) and not positive & held and not could_hold_one
+    could_hold_one = positive == {"1"} and all(as_number(word) is not None for word in present)
+    is_absent = bool(present) and not positive & present and not could_hold_one
     _refuse_near_miss(outcome, values, typos=not (is_absent or is_partial))
-    if is_absent and (not is_partial or len(held) > 1):
+    if is_absent and (not is_partial or len(present) > 1):
         hint = did_you_mean(
-            next(iter(listed)), values.quotable if len(found) <= _MOST_SHOWN else ()
+            next(iter(listed)), values.quotable if len(words) <= _MOST_SHOWN else ()
         )
         if outcome.role == "label" and outcome.positive_option == "positive":
             hint += " If labels are coded differently from predictions, set positive_label."
         raise DataError(
             f"{_subject(outcome)} never holds {quote_all(listed, last='or')} (set in "
-            f"{outcome.positive_option}). It holds {values.describe(found)}.{hint}"
+            f"{outcome.positive_option}). It holds {values.describe(words)}.{hint}"
         )
-    unlisted = [value for value, word in found.items() if word not in positive]
-    if len(held - positive) > 1 or not (held - positive).isdisjoint(UNDECIDED_WORDS):
+    unlisted = [value for value, word in words.items() if word not in positive]
+    if len(present - positive) > 1 or not (present - positive).isdisjoint(UNDECIDED_WORDS):
         raise DataError(_several_negatives(outcome, values, unlisted))
     if shown := [value for value in unlisted if value in values.quotable]:
         notes.append(Note(About.NEGATIVE_VALUES, column=column, values=shown))
     elif unlisted:
         notes.append(Note(About.RARE_NEGATIVE_VALUE, column=column, people=2))
-    if respelt := [v for v, word in found.items() if word in positive and v not in listed]:
+    if respelt := [
+        spelling for spelling, word in words.items() if word in positive and spelling not in listed
+    ]:
         notes.append(Note(About.POSITIVE_SPELLINGS, column=column, values=respelt))
-    if held and (absent := [value for value, word in listed.items() if word not in held]):
+    if present and (absent := [value for value, word in listed.items() if word not in present]):
         notes.append(Note(About.ABSENT_POSITIVES, column=column, values=absent))
     return positive
 
@@ -340,7 +361,7 @@ def _several_negatives(outcome: OutcomeColumn, values: _Values, unlisted: list[s
         f"{_subject(outcome)} holds {values.describe(unlisted)}, which {outcome.positive_option} "
         "does not list. A value that may mean an error, or no outcome yet, is not taken to be "
         f"negative. If all are negative, add `{line}`"
-        f"{', with the others too' * (0 < len(shown) < len({values.found[v] for v in unlisted}))}. "
+        f"{', with the others too' * (0 < len(shown) < len({values.found[spelling] for spelling in unlisted}))}. "
         "Otherwise list those that are, and leave the other rows out with where."
     )
 

@@ -188,7 +188,10 @@ def blocks(rule: Rule, reason: Reason | None) -> bool:
 def judge_people(rule: Rule, segments: Sequence[People]) -> Outcome:
     """Judge each segment by the check's limit. The worst one decides."""
     if rule.cluster:
-        sizes = (len(p.groups) * (len(p.strata) if rule.within else 1) for p in segments)
+        sizes = (
+            len(segment.groups) * (len(segment.strata) if rule.within else 1)
+            for segment in segments
+        )
         check_clustered_size(rule, sum(sizes) * len(segments[0].table.classes))
     judged = [_judge(rule, people, measure(rule, people, len(segments))) for people in segments]
     return _outcome(rule, judged)

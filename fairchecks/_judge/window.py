@@ -294,9 +294,13 @@ class _Feed:
         """
         names = set(stretch.among.partitions) - set(stretch.partitions)
         earlier = [
-            self._count(t)[1].keys() for name, t in self._window._each if t and name in names
+            self._count(tally)[1].keys()
+            for name, tally in self._window._each
+            if tally and name in names
         ]
-        beside = sum(segment in held and bool((held & present) - {segment}) for held in earlier)
+        beside = sum(
+            segment in segments and bool((segments & present) - {segment}) for segments in earlier
+        )
         return 2 * beside > len(earlier)
 
 

@@ -85,23 +85,23 @@ def _compare(people: People) -> Estimates:
 
     everyone = cache(lambda: Index(points_of(counted)))
     sides, rows = np.zeros((2, members.groups, sums.shape[1])), []
-    for at, cells in enumerate(np.split(counted, ends)[:-1]):
+    for position, cells in enumerate(np.split(counted, ends)[:-1]):
         quality: dict[str, Any] = dict.fromkeys(_QUALITY, math.nan)
         if 0 < len(cells) < len(counted):
             whole = points_of(cells)
-            own = whole.sample(rng) if dimensions > _FAST_DIMENSIONS else whole
+            sampled = whole.sample(rng) if dimensions > _FAST_DIMENSIONS else whole
             matches = None
             if members.groups > _MOST_TREES and len(cells) * _MOST_TREES < len(counted):
-                matches = everyone().matches_outside(own.points, whole)
+                matches = everyone().matches_outside(sampled.points, whole)
             if matches is None:
-                others = Index(points_of(counted[members.group[counted] != at]))
-                matches = others.matches(own.points, rng)
-            sides[0, at], sides[1, at], quality = _match(own, matches, dimensions)
-        rows.append({"group": people.named(at), **quality})
-    found = _estimates(people, sides.reshape(-1, sums.shape[1]), centre)
+                others = Index(points_of(counted[members.group[counted] != position]))
+                matches = others.matches(sampled.points, rng)
+            sides[0, position], sides[1, position], quality = _match(sampled, matches, dimensions)
+        rows.append({"group": people.named(position), **quality})
+    estimates = _estimates(people, sides.reshape(-1, sums.shape[1]), centre)
     # A linear fit is not the truth, so the bounds allow for half of its adjustment being wrong.
     doubt = np.nan_to_num([0.0] * len(rows) + [abs(row["adjustment"]) / 2 for row in rows])
-    found = replace(found, error=np.hypot(found.error, doubt))
+    estimates = replace(estimates, error=np.hypot(estimates.error, doubt))
     shares = np.array([row["matched_share"] for row in rows], dtype=np.float64)
     doubtful, tables, notes, inconclusive = shares < _LEAST_MATCHED, {"matches": rows}, [], None
     if doubtful.any():
@@ -117,24 +117,24 @@ def _compare(people: People) -> Estimates:
         tables["consistency"] = [row]
         notes.append(Note(About.CONSISTENCY, **row))
     findings = Findings(tables, notes, inconclusive=inconclusive, doubtful=doubtful)
-    return replace(found, findings=findings)
+    return replace(estimates, findings=findings)
 
 
 def _points(people: People) -> tuple[Floats, Indices, int]:
     """Return the distinct points, each cell's point, and the number of numeric features."""
-    at = people.members.cells
-    counts, columns, dimensions = people.cells.people[at], [], 0
-    for name in people.columns.features if len(at) else ():
+    members = people.members.cells
+    counts, columns, dimensions = people.cells.people[members], [], 0
+    for name in people.columns.features if len(members) else ():
         feature = people.cells.feature(name)
-        values = feature.numbers(at)
+        values = feature.numbers(members)
         if values is None:
-            columns.append(feature.levels(at) * CATEGORY_APART)
+            columns.append(feature.levels(members) * CATEGORY_APART)
             continue
         # Numeric features come first.
         columns.insert(dimensions, _scaled(values, counts))
         dimensions += 1
     points, point_of = np.unique(
-        np.column_stack(columns or [at * 0.0]), axis=0, return_inverse=True
+        np.column_stack(columns or [members * 0.0]), axis=0, return_inverse=True
     )
     return points, point_of.ravel(), dimensions
 
@@ -154,16 +154,21 @@ def _scaled(values: Floats, counts: Floats) -> Floats:
 
 def _cell_sums(people: People) -> tuple[Floats, float]:
     """Return each member's sums for a mean, and the centre about which they are taken."""
-    cells, at = people.cells, people.members.cells
+    cells, members = people.cells, people.members.cells
     if "decision" in people.table.outcomes:
-        found, centre = [(people.is_positive("decision") * 1.0, np.zeros(len(at)))] * 2, 0.0
+        by_weighting, centre = (
+            [(people.is_positive("decision") * 1.0, np.zeros(len(members)))] * 2,
+            0.0,
+        )
     else:
         score = [Term(people.columns.score)]
-        found = [moments(people, score, weighting) for weighting in ("weight", "squared_weight")]
-        centre = float(np.median(found[0][0])) if len(at) else 0.0
-    columns = [cells.people[at]]
-    weights = cells.weight[at], cells.squared_weight[at]
-    for weight, (mean, spread) in zip(weights, found, strict=True):
+        by_weighting = [
+            moments(people, score, weighting) for weighting in ("weight", "squared_weight")
+        ]
+        centre = float(np.median(by_weighting[0][0])) if len(members) else 0.0
+    columns = [cells.people[members]]
+    weights = cells.weight[members], cells.squared_weight[members]
+    for weight, (mean, spread) in zip(weights, by_weighting, strict=True):
         off = mean - centre
         columns += [weight, weight * off, spread + weight * off**2]
     return np.column_stack(columns), centre
@@ -181,7 +186,9 @@ def _estimates(people: People, sums: Floats, centre: float) -> Estimates:
     )
 
 
-def _match(own: Points, matches: Matches, dimensions: int) -> tuple[Floats, Floats, dict[str, Any]]:
+def _match(
+    points: Points, matches: Matches, dimensions: int
+) -> tuple[Floats, Floats, dict[str, Any]]:
     """Return the sums of those who have a close match, those of the matches, and their quality."""
     others, distance, nearest, spacing = matches
     # Close is at most twice as far as the others nearly always are from each other.
@@ -189,15 +196,15 @@ def _match(own: Points, matches: Matches, dimensions: int) -> tuple[Floats, Floa
     # A person's weight is shared among all who are equally near.
     tied = (distance <= distance[:, :1] * (1 + 1e-9) + 1e-12) & close[:, np.newaxis]
     pull = others.sums[nearest, 1] * tied
-    pull = np.nan_to_num(divide(pull, pull.sum(axis=1, keepdims=True))) * own.sums[:, 1:2]
+    pull = np.nan_to_num(divide(pull, pull.sum(axis=1, keepdims=True))) * points.sums[:, 1:2]
     scale = np.bincount(nearest.ravel(), pull.ravel(), len(others.points)) / others.sums[:, 1]
     # Someone who is matched many times counts as heavily weighted, which widens the bounds.
     factors = np.column_stack([scale > 0, *[scale] * 3, *[scale**2] * 3])
-    mine, theirs = own.sums[close], (others.sums * factors).sum(axis=0)
+    mine, theirs = points.sums[close], (others.sums * factors).sum(axis=0)
     if not close.any():
         return mine.sum(axis=0), theirs, dict.fromkeys(_QUALITY, math.nan) | {"matched_share": 0.0}
     outcomes, weight = others.sums[:, 2] / others.sums[:, 1], mine[:, 1]
-    centre = np.average(own.points[close, :dimensions], axis=0, weights=weight)
+    centre = np.average(points.points[close, :dimensions], axis=0, weights=weight)
     adjustment = _adjustment(
         others.points[:, :dimensions] - centre, outcomes, scale * others.sums[:, 1]
     )
@@ -206,7 +213,7 @@ def _match(own: Points, matches: Matches, dimensions: int) -> tuple[Floats, Floa
         theirs[first + 1] += adjustment * theirs[first]
     apart = abs(mine[:, 2] - (pull * outcomes[nearest]).sum(axis=1)[close])
     quality = (
-        (mine[:, :2].sum(axis=0) / own.sums[:, :2].sum(axis=0)).min(),  # by people and by weight
+        (mine[:, :2].sum(axis=0) / points.sums[:, :2].sum(axis=0)).min(),  # by people and by weight
         np.average(distance[close, 0], weights=weight) / math.sqrt(max(dimensions, 1)),
         adjustment,
         apart.sum() / weight.sum(),
@@ -321,23 +328,23 @@ class Index:
                 most > 2 * NEIGHBOURS and len(waiting) * most > 16 * self._tree.n
             ):
                 return None
-            apart, found = self.nearest(points[waiting], most)
-            is_other = self._without(group, found, slice(0, 2)).min(axis=-1) > 0
+            apart, neighbours = self.nearest(points[waiting], most)
+            is_other = self._without(group, neighbours, slice(0, 2)).min(axis=-1) > 0
             first = np.argsort(~is_other, axis=1, kind="stable")[:, :NEIGHBOURS]
             distance[waiting] = np.take_along_axis(apart, first, axis=1)
-            nearest[waiting] = np.take_along_axis(found, first, axis=1)
+            nearest[waiting] = np.take_along_axis(neighbours, first, axis=1)
             waiting = waiting[is_other.sum(axis=1) < NEIGHBOURS]
             most = len(group.points) + NEIGHBOURS
         used, place = np.unique(nearest, return_inverse=True)
         others = Points(self.indexed.points[used], self._without(group, used, slice(None)), used)
         return Matches(others, distance, place.reshape(nearest.shape), self._usual_spacing)
 
-    def _without(self, group: Points, at: Indices, sums: slice) -> Floats:
+    def _without(self, group: Points, positions: Indices, sums: slice) -> Floats:
         """Return the sums at some points, less those of a group."""
-        ids = self.indexed.ids[at]
+        ids = self.indexed.ids[positions]
         place = group.ids.searchsorted(ids).clip(max=len(group.ids) - 1)
-        own = group.sums[place, sums] * (group.ids[place] == ids)[..., np.newaxis]
-        return np.asarray(self.indexed.sums[at, sums] - own)
+        group_part = group.sums[place, sums] * (group.ids[place] == ids)[..., np.newaxis]
+        return np.asarray(self.indexed.sums[positions, sums] - group_part)
 
     def _spacing(self, rng: np.random.Generator) -> float:
         probe = self.indexed.sample(rng)

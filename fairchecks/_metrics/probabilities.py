@@ -75,15 +75,15 @@ def _weighted(sums: Floats, decision: Floats) -> _Fit:
     sides = np.array([sums[1], sums[0] - sums[1]])
     sizes = sides.sum(axis=1)
     rates = sides @ decision / sizes
-    own, rest = (decision - rates[:, np.newaxis]) / sizes[:, np.newaxis]
+    of_group, rest = (decision - rates[:, np.newaxis]) / sizes[:, np.newaxis]
     zero = np.zeros_like(decision)
-    return _Fit(rates, np.array([[zero, own, zero], [rest, -rest, zero]]), 1 / sizes)
+    return _Fit(rates, np.array([[zero, of_group, zero], [rest, -rest, zero]]), 1 / sizes)
 
 
 def _linear(sums: Floats, decision: Floats, counts: Floats, area: Indices) -> _Fit:
     """Fit decision = a + slope * b in each area. The group is at b = 1, and the rest at 0."""
     n, b, squares, y, by, heads = (
-        np.bincount(area, each) for each in (*sums[:3], *(sums[:2] * decision), counts)
+        np.bincount(area, amount) for amount in (*sums[:3], *(sums[:2] * decision), counts)
     )
     mean = b / n
     spread = squares - b * mean
@@ -122,7 +122,8 @@ class _Group:
         counts = cells.weight[people.members.cells] > 0
         self._at, self._buckets = people.members.cells[counts], people.table.buckets
         self._sums, self._squares = (
-            powers(cells, column, each)[:, self._at] for each in ("weight", "squared_weight")
+            powers(cells, column, weighting)[:, self._at]
+            for weighting in ("weight", "squared_weight")
         )
         decision, headcounts = (
             selected[counts].astype(np.float64),
@@ -146,7 +147,7 @@ class _Group:
         covariance = np.einsum("aic,bjc,ijc->ab", fit.errors, fit.errors, products)
         # As in Clopper and Pearson's interval, one imaginary person keeps rare decisions honest.
         error = np.sqrt(np.maximum(covariance.diagonal(), 0) + fit.one_more**2)
-        r = np.clip(covariance[0, 1] / error.prod(), -1, 1)
+        correlation = np.clip(covariance[0, 1] / error.prod(), -1, 1)
         clusters = None
         if self._buckets is not None:
             everyone = Members.pooled(self._at)
@@ -164,7 +165,7 @@ class _Group:
             size,
             error,
             clusters=clusters,
-            loadings=np.array([[1, 0], [r, np.sqrt(1 - r * r)]]),
+            loadings=np.array([[1, 0], [correlation, np.sqrt(1 - correlation * correlation)]]),
         )
 
 
@@ -193,8 +194,8 @@ class _EstimatedRate(Metric):
         columns = people.columns.settings["probabilities"]
         selected = people.is_positive("decision") != self.is_mirror
         groups = {
-            at: _Group(people, columns[name], selected)
-            for at, (name,) in enumerate(people.groups)
+            position: _Group(people, columns[name], selected)
+            for position, (name,) in enumerate(people.groups)
             if name in columns
         }
         is_several = len(columns) > 1
@@ -220,14 +221,19 @@ def _several(people: People, selected: Flags) -> tuple[Estimates, Estimates, Ind
     """Do the same for the groups that are compared. Those that are too small stay in the fit."""
     cells, given = people.cells, people.columns.settings["probabilities"]
     columns, counts = list(given.values()), cells.weight[people.members.cells] > 0
-    at = people.members.cells[counts]
+    members = people.members.cells[counts]
     sums, squares = (
-        products(cells, columns, np.array([powers(cells, c, each)[:3] for c in columns]), each)[at]
-        for each in ("weight", "squared_weight")
+        products(
+            cells,
+            columns,
+            np.array([powers(cells, column, weighting)[:3] for column in columns]),
+            weighting,
+        )[members]
+        for weighting in ("weight", "squared_weight")
     )
-    joint = JointRates(people, at, selected[counts].astype(np.float64), sums, squares)
+    joint = JointRates(people, members, selected[counts].astype(np.float64), sums, squares)
     linear = joint.linear(
-        at * 0 if people.table.areas is None else distinct(people.table.areas[at])[1]
+        members * 0 if people.table.areas is None else distinct(people.table.areas[members])[1]
     )
     compared = np.array([[*given, OTHERS].index(name) for (name,) in people.groups])
     estimates = (fit.estimates.take(compared) for fit in (joint.weighted(), linear))
@@ -256,23 +262,28 @@ def _strengths(people: People, groups: Mapping[int, _Group]) -> dict[str, Any]:
     """Say how well each column tells its group from the rest, and what each estimate then gives."""
     rows = [
         {
-            "group": people.named(at),
-            "strength": each.strength,
-            "weighted_difference": each.weighted.difference,
-            "linear_difference": each.linear.difference,
+            "group": people.named(position),
+            "strength": group.strength,
+            "weighted_difference": group.weighted.difference,
+            "linear_difference": group.linear.difference,
         }
-        | ({"area_difference": each.by_area.difference} if each.by_area else {})
-        for at, each in groups.items()
+        | ({"area_difference": group.by_area.difference} if group.by_area else {})
+        for position, group in groups.items()
     ]
-    at = max(groups, key=lambda at: abs((groups[at].by_area or groups[at].linear).difference))
+    position = max(
+        groups,
+        key=lambda position: abs((groups[position].by_area or groups[position].linear).difference),
+    )
     remark = Note(
         About.BOTH_ESTIMATES,
-        group=people.groups[at],
-        weighted=abs(groups[at].weighted.difference),
-        linear=abs(groups[at].linear.difference),
-        strength=groups[at].strength,
+        group=people.groups[position],
+        weighted=abs(groups[position].weighted.difference),
+        linear=abs(groups[position].linear.difference),
+        strength=groups[position].strength,
     )
-    certain = [people.groups[at] for at, each in groups.items() if each.strength > 1 - FLAT]
+    certain = [
+        people.groups[position] for position, group in groups.items() if group.strength > 1 - FLAT
+    ]
     remarks = [remark, *[Note(About.CERTAIN_GROUPS, groups=certain)] * bool(certain)]
     return {"tables": {"estimates": rows}, "remarks": remarks}
 
@@ -312,19 +323,19 @@ def products(cells: Cells, columns: Sequence[str], powers: Floats, weighting: st
     A tally that lacks the products gives 0 for those of two columns.
     """
     size, weight = len(columns), powers[0, 0]
-    found = np.zeros((len(weight), size + 1, size + 1))
-    found[:, range(size), range(size)] = powers[:, 2].T
+    matrices = np.zeros((len(weight), size + 1, size + 1))
+    matrices[:, range(size), range(size)] = powers[:, 2].T
     for term in filter(cells.has, product_terms(columns)):
         one, other = columns.index(term.column), columns.index(term.minus)
         apart = weight * cells.moments(term, weighting)[0]
-        found[:, one, other] = found[:, other, one] = (
+        matrices[:, one, other] = matrices[:, other, one] = (
             powers[one, 2] + powers[other, 2] - apart
         ) / 2
     # Each row of b adds up to 1, so each row of products adds up to the sum of its b.
-    with_remainder = powers[:, 1].T - found[:, :size].sum(axis=2)
-    found[:, :size, size] = found[:, size, :size] = with_remainder
-    found[:, size, size] = weight - powers[:, 1].sum(axis=0) - with_remainder.sum(axis=1)
-    return found
+    with_remainder = powers[:, 1].T - matrices[:, :size].sum(axis=2)
+    matrices[:, :size, size] = matrices[:, size, :size] = with_remainder
+    matrices[:, size, size] = weight - powers[:, 1].sum(axis=0) - with_remainder.sum(axis=1)
+    return matrices
 
 
 class JointFit(NamedTuple):
@@ -346,9 +357,9 @@ class JointRates:
     """
 
     def __init__(
-        self, people: People, at: Indices, decision: Floats, sums: Floats, squares: Floats
+        self, people: People, members: Indices, decision: Floats, sums: Floats, squares: Floats
     ) -> None:
-        self._people, self._at, self._decision = people, at, decision
+        self._people, self._at, self._decision = people, members, decision
         self._sums, self._squares, self._totals = sums, squares, sums.sum(axis=2)
         self._sizes = self._totals.sum(axis=0)
 
@@ -418,6 +429,6 @@ class JointRates:
 
 
 def _by_area(area: Indices, matrices: Floats) -> Floats:
-    found = np.zeros((area.max() + 1, *matrices.shape[1:]))
-    np.add.at(found, area, matrices)
-    return found
+    area_sums = np.zeros((area.max() + 1, *matrices.shape[1:]))
+    np.add.at(area_sums, area, matrices)
+    return area_sums

@@ -79,16 +79,18 @@ class _Profiles(NamedTuple):
 
 def _profiles(people: People) -> _Profiles:
     """Merge and sort the cells by what they mean, so that no spelling can move the seeded draw."""
-    cells, at, group = people.cells, people.members.cells, people.members.group
-    keys = {name: cells.feature(name).levels(at) for name in people.columns.features}
+    cells, members, group = people.cells, people.members.cells, people.members.group
+    keys = {name: cells.feature(name).levels(members) for name in people.columns.features}
     for place, name in enumerate(people.columns.by):
         values = np.array([id_[place] or "" for id_ in people.groups], dtype=object)
         keys[name] = np.unique(values, return_inverse=True)[1][group]
-    combined = crossed([keys[name] for name in sorted(keys)]) if len(at) else at
+    combined = crossed([keys[name] for name in sorted(keys)]) if len(members) else members
     _, example, entry = np.unique(combined, return_index=True, return_inverse=True)
     amounts = cells.people, cells.weight, cells.squared_weight
-    counts, weight, squares = (np.bincount(entry, m[at]).astype(np.float64) for m in amounts)
-    return _Profiles(at[example], group[example], counts, weight, squares)
+    counts, weight, squares = (
+        np.bincount(entry, amount[members]).astype(np.float64) for amount in amounts
+    )
+    return _Profiles(members[example], group[example], counts, weight, squares)
 
 
 def _splits(profiles: _Profiles, groups: int) -> Splits:
@@ -209,19 +211,19 @@ def _table_of_guesses(
 
 def _guesses(people: People, profiles: _Profiles) -> Iterator[_Guess]:
     """Return the guesses to try, the simplest first."""
-    at, counts, coarse = profiles.cells, profiles.counts, {}
+    members, counts, coarse = profiles.cells, profiles.counts, {}
     features = people.columns.features
-    for name in features if len(at) else ():
+    for name in features if len(members) else ():
         feature = people.cells.feature(name)
         # Numbers may be codes, such as postcodes, so they are tried as categories too.
-        coarse[name] = levels = feature.levels(at)
+        coarse[name] = levels = feature.levels(members)
         yield _Guess((name,), (levels,))
         if levels.max() >= _COARSE:
-            values = feature.order(at)
+            values = feature.order(members)
             bands = [_banded(values, counts, number) for number in (_COARSE, _FINE)]
             yield from (_Guess((name,), (codes,)) for codes in bands)
             # With few people at each level, a feature would only add noise to the others.
-            if levels.max() > counts.sum() / 50 or feature.numbers(at) is not None:
+            if levels.max() > counts.sum() / 50 or feature.numbers(members) is not None:
                 coarse[name] = bands[0]
     for pair in itertools.combinations(list(coarse)[:_MOST_PAIRED], 2):
         yield _Guess(pair, (crossed([coarse[name] for name in pair]),))
@@ -254,12 +256,12 @@ def _totals(codes: Indices, amounts: Floats, size: int) -> Floats:
 
 def crossed(codings: Sequence[Indices]) -> Indices:
     """Return each combination of levels a code."""
-    found = codings[0]
+    combined = codings[0]
     for codes in codings[1:]:
-        found = found * (codes.max() + 1) + codes
-        if found.max() > len(found):
-            found = np.unique(found, return_inverse=True)[1]
-    return found
+        combined = combined * (codes.max() + 1) + codes
+        if combined.max() > len(combined):
+            combined = np.unique(combined, return_inverse=True)[1]
+    return combined
 
 
 class Splits:
@@ -271,7 +273,7 @@ class Splits:
 
     def __init__(self, group: Indices, groups: int, train: Floats, test: Floats) -> None:
         self._group, self._groups, self._train, self._test = group, groups, train, test
-        self._trained, self.tested = (self._sides(each) for each in (train, test))
+        self._trained, self.tested = (self._sides(counts) for counts in (train, test))
         self._smoothing = divide(np.ones(1), _totals(group, (train > 0).astype(np.float64), groups))
         self.is_sampled = np.zeros(groups, np.bool_)
 
@@ -279,11 +281,11 @@ class Splits:
         inside = _totals(self._group, amounts, self._groups)
         return np.array([inside, rest_of(inside)])
 
-    def _evidence(self, own: Floats, everyone: Floats, group: Indices | int) -> Floats:
+    def _evidence(self, of_group: Floats, everyone: Floats, group: Indices | int) -> Floats:
         """Return the log of a likelihood ratio. It is NaN where a side has nobody to learn from."""
         inside, outside = self._trained[:, group]
-        smoothing, others = self._smoothing[group], np.maximum(everyone - own, 0)
-        shares = divide(own, inside), np.where(outside > 0, divide(others, outside), np.nan)
+        smoothing, others = self._smoothing[group], np.maximum(everyone - of_group, 0)
+        shares = divide(of_group, inside), np.where(outside > 0, divide(others, outside), np.nan)
         return np.log(divide(shares[0] + smoothing, shares[1] + smoothing))
 
     def by_lookup(self, codes: Indices) -> Floats:
@@ -291,7 +293,9 @@ class Splits:
         levels = int(codes.max()) + 1
         pairs, pair_of = distinct(self._group * levels + codes)
         group, level = np.divmod(pairs, levels)
-        trained, tested = (_totals(pair_of, each, len(pairs)) for each in (self._train, self._test))
+        trained, tested = (
+            _totals(pair_of, counts, len(pairs)) for counts in (self._train, self._test)
+        )
         everyone = _totals(level, trained.T, levels)[level]
         flags = self._evidence(trained, everyone, group) > _LEAST_EVIDENCE
         others = np.maximum(_totals(level, tested.T, levels)[level] - tested, 0)
@@ -307,20 +311,22 @@ class Splits:
         sampler, flagged = _Sampler(tested.sum(axis=1)), np.zeros_like(self.tested)
         order = np.argsort(self._group, kind="stable")
         ends = np.bincount(self._group, minlength=self._groups).cumsum()
-        for group, own in enumerate(np.split(order, ends[:-1])):
-            size = _WHOLE_GROUPS * max(len(own), len(order) // self._groups + 1)
+        for group, group_entries in enumerate(np.split(order, ends[:-1])):
+            size = _WHOLE_GROUPS * max(len(group_entries), len(order) // self._groups + 1)
             points, factors = sampler.take(max(size, _LEAST_SAMPLE))
-            cells = np.concatenate([own, example[points]])
+            cells = np.concatenate([group_entries, example[points]])
             evidence = sum(
-                self._evidence(_totals(codes[own], self._train[:, own], len(all_)), all_, group)[
-                    codes[cells]
-                ]
+                self._evidence(
+                    _totals(codes[group_entries], self._train[:, group_entries], len(all_)),
+                    all_,
+                    group,
+                )[codes[cells]]
                 for codes, all_ in zip(codings, trained, strict=True)
             )
-            inside, outside = np.split(evidence > _LEAST_EVIDENCE, [len(own)])
-            flagged[0, group] = (self._test[:, own].T * inside).sum(axis=0)
-            place = points.searchsorted(point_of[own]).clip(max=len(points) - 1)
-            mine = self._test[:, own] * (points[place] == point_of[own])
+            inside, outside = np.split(evidence > _LEAST_EVIDENCE, [len(group_entries)])
+            flagged[0, group] = (self._test[:, group_entries].T * inside).sum(axis=0)
+            place = points.searchsorted(point_of[group_entries]).clip(max=len(points) - 1)
+            mine = self._test[:, group_entries] * (points[place] == point_of[group_entries])
             others = np.maximum(tested[points] - _totals(place, mine, len(points)), 0) * factors
             share = np.nan_to_num(divide((others * outside).sum(axis=0), others.sum(axis=0)))
             flagged[1, group] = share * self.tested[1, group]

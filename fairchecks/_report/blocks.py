@@ -282,8 +282,13 @@ def _markdown(block: Block) -> Iterator[str]:
             yield "\n".join(f"{'1.' if is_numbered else '-'} {_item(item)}" for item in items)
         case Grid():
             yield from [f"### {_escape(block.title)}"] if block.shows_title else []
-            rule = ["---:" if block.holds_figures(c) else "---" for c in range(len(block.header))]
-            header, *rows = ([_escape(str(c)) for c in row] for row in (block.header, *block.rows))
+            rule = [
+                "---:" if block.holds_figures(column) else "---"
+                for column in range(len(block.header))
+            ]
+            header, *rows = (
+                [_escape(str(column)) for column in row] for row in (block.header, *block.rows)
+            )
             yield "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
             yield from [block.more] if block.hidden else []
         case _:

@@ -140,7 +140,9 @@ def _deferred_tables(
             _place(rule, row) | {"baseline": before, "value": now, "change": now - before}
             for row, before, now in outcome.accuracy
         ],
-        "stretches": [_stretch_row(p) for p in (*outcome.stretches, outcome) if p.partitions],
+        "stretches": [
+            _stretch_row(stretch) for stretch in (*outcome.stretches, outcome) if stretch.partitions
+        ],
         "trend": [_trend_row(rule, point) for point in outcome.trend],
     }
 

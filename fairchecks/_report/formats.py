@@ -189,7 +189,9 @@ def to_junit(report: Report) -> str:
             detail = SubElement(case, "skipped", message=f"{status(result)}: {result.message}")
         else:
             detail = SubElement(case, "system-out")
-        conflicts = [each.message for each in report.conflicts if result.name in each.checks]
+        conflicts = [
+            conflict.message for conflict in report.conflicts if result.name in conflict.checks
+        ]
         detail.text = "\n  ".join([result_text(result), *conflicts])
     if report.notes:
         SubElement(suite, "system-out").text = "\n".join(map(printable, report.notes))

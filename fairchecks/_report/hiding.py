@@ -46,16 +46,23 @@ def unit_of(row: GroupRate | Exclusion) -> Unit:
 def find_counts(report: Report) -> dict[Unit, dict[Hashable, float]]:
     """Return each group's counts, under keys that mean the same for every group."""
     results = [result for result in report.results if not result.question.subgroups]
-    rows = [(question, row) for r in results for question in [r.question] for row in r.groups]
+    rows = [
+        (question, row)
+        for checked in results
+        for question in [checked.question]
+        for row in checked.groups
+    ]
     for conflict in report.conflicts:
         checks = [result.question for result in report.results if result.name in conflict.checks]
         rows += itertools.product(checks, conflict.base_rates)
-    counts = count_rows(rows, [each for result in results for each in result.excluded])
+    counts = count_rows(rows, [exclusion for result in results for exclusion in result.excluded])
     # Many rows may be those of a few people.
-    for entry in (e for result in results for e in result.tables.get("clusters", ())):
-        own = counts[frozenset({**entry.get("segment", {}), **entry["group"]}.items())]
-        own["clusters"] = min(
-            own.get("clusters", math.inf), entry["effective_clusters"] or math.inf
+    for entry in (
+        cluster_row for result in results for cluster_row in result.tables.get("clusters", ())
+    ):
+        unit_counts = counts[frozenset({**entry.get("segment", {}), **entry["group"]}.items())]
+        unit_counts["clusters"] = min(
+            unit_counts.get("clusters", math.inf), entry["effective_clusters"] or math.inf
         )
     return counts
 
@@ -67,11 +74,13 @@ def count_rows(
     by_unit: dict[Unit, list[_Row]] = defaultdict(list)
     for question, row in rows:
         by_unit[unit_of(row)].append((question, row))
-    counts = {unit: _stated(own) | _combined(own) for unit, own in by_unit.items()}
-    for each in excluded:
-        own, size = counts.setdefault(unit_of(each), {}), each.people or 0
-        own[each.reason] = min(own.get(each.reason, size), size)
-        own.setdefault(PEOPLE, size)
+    counts = {
+        unit: _stated(unit_counts) | _combined(unit_counts) for unit, unit_counts in by_unit.items()
+    }
+    for exclusion in excluded:
+        unit_counts, size = counts.setdefault(unit_of(exclusion), {}), exclusion.people or 0
+        unit_counts[exclusion.reason] = min(unit_counts.get(exclusion.reason, size), size)
+        unit_counts.setdefault(PEOPLE, size)
     return counts
 
 
@@ -98,8 +107,11 @@ def _stated(rows: list[_Row]) -> dict[Hashable, float]:
     for question, row in rows:
         sizes[repr(question.where)].append(row.people or 0)
     counts: dict[Hashable, float] = {PEOPLE: max(map(max, sizes.values()))}
-    for where, own in sizes.items():  # checks may leave out different people
-        counts[where, PEOPLE], counts[where, "left out"] = max(own), _least_step(own)
+    for where, stated_sizes in sizes.items():  # checks may leave out different people
+        counts[where, PEOPLE], counts[where, "left out"] = (
+            max(stated_sizes),
+            _least_step(stated_sizes),
+        )
     classes: dict[Hashable, dict[str, float]] = defaultdict(dict)
     cutoffs: dict[Hashable, list[float]] = defaultdict(list)
     for question, row in rows:
@@ -223,7 +235,10 @@ def choose_hidden(counts: Counts, under: int) -> set[Unit]:
 
     def smallest(units: Iterable[Unit]) -> list[Unit]:
         shown = [unit for unit in units if unit in counts and unit not in hidden]
-        return sorted(shown, key=lambda u: (counts[u].get(PEOPLE, 0), sorted(map(str, u))))[:1]
+        return sorted(
+            shown,
+            key=lambda candidate: (counts[candidate].get(PEOPLE, 0), sorted(map(str, candidate))),
+        )[:1]
 
     small = [unit for unit in counts if any(0 < count < under for count in counts[unit].values())]
     hidden, equations = set(small), _equations(counts)
@@ -249,21 +264,23 @@ def _equations(units: Iterable[Unit]) -> list[_Equation]:
     tables: dict[frozenset[str], list[Unit]] = defaultdict(list)
     for unit in (_ALL, *units):
         tables[frozenset(column for column, _ in unit)].append(unit)
-    found: list[_Equation] = []
+    equations: list[_Equation] = []
     for one, other in itertools.combinations(tables, 2):
         totals: dict[Unit, _Equation] = defaultdict(lambda: ([], []))
         for side, columns in enumerate((one, other)):
             for unit in tables[columns]:
-                totals[frozenset(p for p in unit if p[0] in one & other)][side].append(unit)
-        found += totals.values()
-    return found
+                totals[frozenset(part for part in unit if part[0] in one & other)][side].append(
+                    unit
+                )
+        equations += totals.values()
+    return equations
 
 
 def _exposed(
     secrets: list[Unit], hidden: list[Unit], equations: list[_Equation]
 ) -> list[_Equation]:
     """Return the equations that together settle a secret group, or nothing if none is settled."""
-    place = {unit: at for at, unit in enumerate(hidden)}
+    place = {unit: position for position, unit in enumerate(hidden)}
     system = np.zeros((len(equations), len(hidden)))
     for row, equation in zip(system, equations, strict=True):
         for sign, side in zip((1, -1), equation, strict=True):
@@ -275,7 +292,9 @@ def _exposed(
         if along @ along > 1 - 1e-8:  # it lies in the span of the equations
             used = abs(left[:, :rank] @ (along / sizes[:rank])) > 1e-8
             reach = list(itertools.compress(equations, used))
-            if any(u and u not in place for one, other in reach for u in (*one, *other)):
+            if any(
+                member and member not in place for one, other in reach for member in (*one, *other)
+            ):
                 return reach
     return []
 
@@ -303,14 +322,14 @@ def hide_counts(report: Report, under: int) -> Report:
     )
     notes = [f"Counts under {under} are hidden, with the figures that would give them away."]
     holders: list[Report | Result] = [report, *report.results]
-    titles = {title for each in holders for title in each.tables}
+    titles = {title for holder in holders for title in holder.tables}
     gone = [f"the table {quote(title)}" for title in sorted(titles)]
     conflicts = [
-        each
-        for each in report.conflicts
-        if hidden.isdisjoint(map(unit_of, each.base_rates)) and whole.isdisjoint(each.checks)
+        holder
+        for holder in report.conflicts
+        if hidden.isdisjoint(map(unit_of, holder.base_rates)) and whole.isdisjoint(holder.checks)
     ]
-    unsafe = [n for each in holders for n in each.notes if n not in shareable]
+    unsafe = [n for holder in holders for n in holder.notes if n not in shareable]
     gone += [counted(len(unsafe), "note")] * bool(unsafe)
     gone += ["a conflict"] * (len(conflicts) < len(report.conflicts))
     notes += [f"Left out for the same reason: {series(gone)}."] * bool(gone)
@@ -322,7 +341,7 @@ def hide_counts(report: Report, under: int) -> Report:
         conflicts=tuple(conflicts),
         tables={},
         # The size of a file in a folder such as race=Asian tells about how many it holds.
-        sources=tuple({**each, "bytes": None} for each in report.sources),
+        sources=tuple({**holder, "bytes": None} for holder in report.sources),
         hidden_under=int(under),
     )
 
@@ -342,7 +361,8 @@ def _hide(result: Result, hidden: set[Unit] | None, shareable: set[str]) -> Resu
     if hidden is None:
         hidden = {*map(unit_of, result.groups), *map(unit_of, result.excluded)}
     excluded = tuple(
-        replace(e, people=None) if unit_of(e) in hidden else e for e in result.excluded
+        replace(exclusion, people=None) if unit_of(exclusion) in hidden else exclusion
+        for exclusion in result.excluded
     )
     is_touched = any(unit_of(row) in hidden for row in result.groups)
     if is_touched:
@@ -378,10 +398,10 @@ def _shown_gap(result: Result, rows: Sequence[GroupRate]) -> float | None:
     gap, limit = result.observed.value, result.question.limit
     for row in rows:
         if limit.is_ratio:
-            own = row.ratio and min(row.ratio, 1 / row.ratio)
+            row_ratio = row.ratio and min(row.ratio, 1 / row.ratio)
         else:
-            own = row.value if limit.is_level else row.difference
-        if gap is not None and own is not None and math.isclose(abs(own), abs(gap)):
+            row_ratio = row.value if limit.is_level else row.difference
+        if gap is not None and row_ratio is not None and math.isclose(abs(row_ratio), abs(gap)):
             return gap
     return None
 
@@ -412,12 +432,12 @@ def telling_checks(results: Iterable[Result], under: int) -> set[str]:
         views[_filter(result), _columns(result), repr(result.question.recode)].append(result)
     shown: list[Result] = []
     hidden: set[str] = set()
-    for own in views.values():
-        both = [*shown, *own]
+    for alike in views.values():
+        both = [*shown, *alike]
         if _is_regrouped(both) or _filters_a_table(both) or _leaves_few(both, under):
-            hidden |= {result.name for result in own}
+            hidden |= {result.name for result in alike}
         else:
-            shown += own
+            shown += alike
     return hidden
 
 
@@ -431,7 +451,11 @@ def _columns(result: Result) -> frozenset[str]:
 
 def _is_regrouped(results: Sequence[Result]) -> bool:
     """Whether some column's values are made into groups in two ways."""
-    ways = {(c, repr(r.question.recode.get(c))) for r in results for c in _columns(r)}
+    ways = {
+        (column, repr(result.question.recode.get(column)))
+        for result in results
+        for column in _columns(result)
+    }
     return len(ways) > len(dict(ways))
 
 
@@ -439,8 +463,8 @@ def _filters_a_table(results: Sequence[Result]) -> bool:
     """Whether one check is tabulated by a column that another check's filter picks values of."""
     wheres = [result.question.where for result in results]
     return any(
-        column in other and other[column] != own.get(column)
-        for result, own in zip(results, wheres, strict=True)
+        column in other and other[column] != conditions.get(column)
+        for result, conditions in zip(results, wheres, strict=True)
         for column in _columns(result)
         for other in wheres
     )
@@ -449,10 +473,10 @@ def _filters_a_table(results: Sequence[Result]) -> bool:
 def _are_disjoint(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     """Whether two filters list different values of some column, so that no row meets both."""
     entries = ((one[column], other[column]) for column in one.keys() & other.keys())
-    lists = (pair for pair in entries if not any(isinstance(each, Mapping) for each in pair))
+    lists = (pair for pair in entries if not any(isinstance(entry, Mapping) for entry in pair))
     return any(
-        set(map(match_key, plain_texts(own))).isdisjoint(map(match_key, plain_texts(theirs)))
-        for own, theirs in lists
+        set(map(match_key, plain_texts(ours))).isdisjoint(map(match_key, plain_texts(theirs)))
+        for ours, theirs in lists
     )
 
 
@@ -462,23 +486,29 @@ def _leaves_few(results: Sequence[Result], under: int) -> bool:
         return False
     tables = {*map(_columns, results)}
     margins = {one & other for one, other in itertools.product(tables, [*tables, frozenset[str]()])}
-    found: dict[Hashable, dict[str, float]] = defaultdict(dict)
+    sizes_by_filter: dict[Hashable, dict[str, float]] = defaultdict(dict)
     for result in results:
-        own = _filter(result)
-        for margin in (each for each in margins if each <= _columns(result)):
+        result_filter = _filter(result)
+        for margin in (candidate for candidate in margins if candidate <= _columns(result)):
             for key, count in _totals(result, margin).items():
-                found[key][own] = count
+                sizes_by_filter[key][result_filter] = count
     filters = {_filter(result): result.question.where for result in results}
     overlapping = {
-        own: [
-            other for other in filters if other != own and not _are_disjoint(where, filters[other])
+        result_filter: [
+            other
+            for other in filters
+            if other != result_filter and not _are_disjoint(where, filters[other])
         ]
-        for own, where in filters.items()
+        for result_filter, where in filters.items()
     }
     return any(
-        _has_small_rest(count, [counts[each] for each in overlapping[own] if each in counts], under)
-        for counts in found.values()
-        for own, count in counts.items()
+        _has_small_rest(
+            count,
+            [counts[candidate] for candidate in overlapping[result_filter] if candidate in counts],
+            under,
+        )
+        for counts in sizes_by_filter.values()
+        for result_filter, count in counts.items()
     )
 
 
@@ -501,5 +531,5 @@ def _has_small_rest(count: float, others: Sequence[float], under: int) -> bool:
         return True
     sums = {0.0}
     for other in others:
-        sums |= {each + other for each in sums if each + other < count}
-    return any(0 < round(count - each, 6) < under for each in sums if each)
+        sums |= {subtotal + other for subtotal in sums if subtotal + other < count}
+    return any(0 < round(count - subtotal, 6) < under for subtotal in sums if subtotal)

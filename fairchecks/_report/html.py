@@ -190,11 +190,11 @@ class Canvas:
         """Name the styles of lines or marks, in a column that reaches to the right edge."""
         from matplotlib.lines import Line2D
 
-        for at, (name, style) in enumerate(entries):
+        for position, (name, style) in enumerate(entries):
             ends = [x + 12] if "marker" in style else [x, x + 24]
-            line = Line2D(ends, [y + 20 * at] * len(ends), transform=self._pixels, **style)
+            line = Line2D(ends, [y + 20 * position] * len(ends), transform=self._pixels, **style)
             self.figure.add_artist(line)
-            self.write(x + 31, y + 20 * at, name, self.width - x - 31)
+            self.write(x + 31, y + 20 * position, name, self.width - x - 31)
 
 
 def _width(text: str) -> float:
@@ -250,7 +250,7 @@ def inline(svg: str, texts: Mapping[str, tuple[str, str]], description: str, kin
         kind: Its class in the page's style sheet.
     """
     root = ElementTree.fromstring(svg)
-    shapes = {f"#{each.get('id')}": each.get("d", "") for each in root.iterfind(".//{*}defs/*")}
+    shapes = {f"#{shape.get('id')}": shape.get("d", "") for shape in root.iterfind(".//{*}defs/*")}
 
     def markup(element: ElementTree.Element) -> Iterator[str]:
         name, get = element.tag.rpartition("}")[2], element.attrib.get
@@ -266,7 +266,11 @@ def inline(svg: str, texts: Mapping[str, tuple[str, str]], description: str, kin
             yield f'style="{style}"/>'
         elif name == "text":
             shown, whole = texts.get(element.text or "", (element.text or "",) * 2)
-            place = " ".join(f'{k}="{_tidy(v)}"' for k in ("x", "y", "transform") if (v := get(k)))
+            place = " ".join(
+                f'{attribute}="{_tidy(setting)}"'
+                for attribute in ("x", "y", "transform")
+                if (setting := get(attribute))
+            )
             tip = "" if shown == whole else f"<title>{escaped(whole)}</title>"
             yield f'<text {place} style="{style}">{escaped(shown)}{tip}</text>'
 
@@ -386,10 +390,13 @@ def _label(canvas: Canvas, dot: Dot, y: float) -> None:
 def ranked_dots(canvas: Canvas, heading: str, dots: Sequence[Dot]) -> str:
     """Draw many groups side by side from the lowest to the highest, without their names."""
     dots = (
-        sorted((d for d in dots if d.row.value is not None), key=lambda d: d.row.value or 0) or dots
+        sorted(
+            (dot for dot in dots if dot.row.value is not None), key=lambda dot: dot.row.value or 0
+        )
+        or dots
     )
     if len(dots) > _MOST_RANKED:  # evenly spaced ranks, with both ends, keep the shape
-        dots = [dots[at * (len(dots) - 1) // (_MOST_RANKED - 1)] for at in range(_MOST_RANKED)]
+        dots = [dots[rank * (len(dots) - 1) // (_MOST_RANKED - 1)] for rank in range(_MOST_RANKED)]
     canvas.size(240)
     canvas.write(0, 14, heading, weight="bold", size=13)
     axes = canvas.axes(56, 36, canvas.width - 64, 180)
@@ -404,8 +411,11 @@ def _scale(axis: Axis, dots: Sequence[Dot]) -> tuple[float, float]:
     """Label the axis of values, and choose its ends. It starts at 0 unless that hides the gaps."""
     metric = dots[0].row.definition
     (label_as_percent if metric.description.counts else label_as_numbers)(axis)
-    ends = [(d.row.value, d.row.lower, d.row.upper, *(d.allowed or ())) for d in dots]
-    seen = [end for each in ends for end in each if end is not None and abs(end) < 1e300]
+    ends = [
+        (shown_dot.row.value, shown_dot.row.lower, shown_dot.row.upper, *(shown_dot.allowed or ()))
+        for shown_dot in dots
+    ]
+    seen = [end for dot_ends in ends for end in dot_ends if end is not None and abs(end) < 1e300]
     low, high = min(seen, default=0), max(seen, default=1)
     margin = (high - low) * 0.08 or abs(high) * 0.1 or 0.1
     low = 0 if 0 <= low < 0.75 * high else low - margin
@@ -425,26 +435,30 @@ def _draw(
     fill, lines = (axes.fill_between, axes.vlines) if upright else (axes.fill_betweenx, axes.hlines)
     # One shape for each run of neighbours, since separate ones would show seams.
     runs: list[list[tuple[float, float, float]]] = []
-    for dot, at in zip(dots, places, strict=True):
+    for dot, place in zip(dots, places, strict=True):
         if dot.allowed:
             low, high = (min(max(end, span[0]), span[1]) for end in dot.allowed)
-            if not runs or runs[-1][-1][0] != at - step / 2:
+            if not runs or runs[-1][-1][0] != place - step / 2:
                 runs.append([])
-            runs[-1] += [(at - step / 2, low, high), (at + step / 2, low, high)]
+            runs[-1] += [(place - step / 2, low, high), (place + step / 2, low, high)]
     for run in runs:
         edges: list[Any] = list(zip(*run, strict=True))
         fill(*edges, facecolor=BAND, edgecolor=EDGE, linewidth=0.6, zorder=0.4)
     for verdict, mark in MARKS.items():
-        own = [
-            (at, dot.row)
-            for dot, at in zip(dots, places, strict=True)
+        styled = [
+            (place, dot.row)
+            for dot, place in zip(dots, places, strict=True)
             if dot.verdict == verdict and dot.row.value is not None
         ]
-        bounded = [(at, r.lower, r.upper) for at, r in own if None not in (r.lower, r.upper)]
+        bounded = [
+            (place, rate.lower, rate.upper)
+            for place, rate in styled
+            if None not in (rate.lower, rate.upper)
+        ]
         if bounded:
             width, alpha = (0.8, 0.5) if upright else (1.8, 1)
             lines(*zip(*bounded, strict=True), color=mark["color"], linewidth=width, alpha=alpha)
-        points = [at for at, _ in own], [row.value or 0 for _, row in own]
+        points = [place for place, _ in styled], [row.value or 0 for _, row in styled]
         small: Style = {"markersize": 3} if upright else {}
         axes.plot(*points[:: 1 if upright else -1], linestyle="", clip_on=False, **mark | small)
 
@@ -516,16 +530,16 @@ def _reliability(canvas: Canvas, groups: Sequence[tuple[str, Rows]]) -> str:
     side = step - 28
     lines = math.ceil(len(groups) / across)
     canvas.size(lines * (side + 58) + 18)
-    for at, (name, rows) in enumerate(groups):
-        left, top = 62 + at % across * step, 30 + at // across * (side + 58)
+    for position, (name, rows) in enumerate(groups):
+        left, top = 62 + position % across * step, 30 + position // across * (side + 58)
         canvas.write(left, top - 16, name, step - 12, weight="bold")
         axes = canvas.axes(left, top, side, side)
         axes.set(xlim=(0, 1), ylim=(0, 1), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
         label_as_numbers(axes.xaxis)
         label_as_percent(axes.yaxis)
-        axes.tick_params(labelleft=at % across == 0)
-        axes.set_ylabel("Positive outcomes" if at % across == 0 else "")
-        axes.set_xlabel("Score" if at // across == lines - 1 else "")
+        axes.tick_params(labelleft=position % across == 0)
+        axes.set_ylabel("Positive outcomes" if position % across == 0 else "")
+        axes.set_xlabel("Score" if position // across == lines - 1 else "")
         axes.plot([0, 1], [0, 1], color=SOFT, linewidth=1, linestyle=(0, (4, 3)))
         points = column_of(rows, "mean_score"), column_of(rows, "positive_rate")
         sizes = [row["people"] or 0 for row in rows]
@@ -552,21 +566,28 @@ def _trend(canvas: Canvas, result: Result, rows: Rows) -> str:
     axes.vlines(places, column_of(rows, "lower"), column_of(rows, "upper"), "#a9b3be", linewidth=1)
     small: Style = {"markersize": 3 if crowded else 6}
     key = []
-    valued = [at for at in places if rows[at]["value"] is not None]
-    for verdict in sorted({rows[at]["verdict"] for at in valued}, reverse=True):
-        own = [at for at in valued if rows[at]["verdict"] == verdict]
+    valued = [position for position in places if rows[position]["value"] is not None]
+    for verdict in sorted({rows[position]["verdict"] for position in valued}, reverse=True):
+        of_verdict = [position for position in valued if rows[position]["verdict"] == verdict]
         mark = MARKS.get(verdict, MARKS[None])
-        axes.plot(own, [rows[at]["value"] for at in own], linestyle="", **mark | small)
+        axes.plot(
+            of_verdict,
+            [rows[position]["value"] for position in of_verdict],
+            linestyle="",
+            **mark | small,
+        )
         key.append((verdict, mark))
     shade_limit(axes, result.question.limit)
-    if blank := [at for at in places if rows[at]["value"] is None]:
+    if blank := [position for position in places if rows[position]["value"] is None]:
         cross: Style = {"marker": "x", "color": INK, "markersize": 6}
         floor = [axes.get_ylim()[0]] * len(blank)
         axes.plot(blank, floor, linestyle="", **cross | small)
         key.append(("no figure", cross))
     label_as_numbers(axes.yaxis)
     named = places[:: -math.ceil(len(rows) / (2 if canvas.is_narrow else 6))]
-    axes.set_xticks(named, [canvas.token(str(rows[at]["partition"]), 92) for at in named])
+    axes.set_xticks(
+        named, [canvas.token(str(rows[position]["partition"]), 92) for position in named]
+    )
     axes.set_xlim(-0.5, len(rows) - 0.5)
     axes.grid(False, axis="x")
     canvas.key(*((56, 240) if canvas.is_narrow else (canvas.width - 124, 48)), key)
@@ -589,9 +610,11 @@ def _bars(canvas: Canvas, shares: Sequence[tuple[str, float]]) -> str:
     left, height = canvas.width * (0.4 if canvas.is_narrow else 0.25), _BAR * len(shares)
     canvas.size(height + 26)
     values = [share for _, share in shares]
-    for at, (column, share) in enumerate(shares):
-        canvas.write(left - 12, _BAR * (at + 0.5), column, left - 12, ha="right")
-        canvas.write(canvas.width - 1, _BAR * (at + 0.5), f"{share:.0%}", ha="right", color=SOFT)
+    for position, (column, share) in enumerate(shares):
+        canvas.write(left - 12, _BAR * (position + 0.5), column, left - 12, ha="right")
+        canvas.write(
+            canvas.width - 1, _BAR * (position + 0.5), f"{share:.0%}", ha="right", color=SOFT
+        )
     axes = canvas.axes(left, 0, canvas.width - left - 56, height)
     axes.barh(range(len(values)), values, 0.6, color=BLUE)
     axes.set(ylim=(len(values) - 0.5, -0.5), yticks=[], xlim=(min(0, *values), max(1, *values)))

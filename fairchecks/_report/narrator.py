@@ -168,7 +168,9 @@ def _of_segments(outcome: Outcome) -> str:
     count = counted(len(segments), "segment")
     if unpassed := sum(segment.verdict != "pass" for segment in segments):
         lead = f"Of {count}, {unpassed:,} did not pass"
-    elif unsure := sum(not all(t.is_sure for t in segment.comparisons) for segment in segments):
+    elif unsure := sum(
+        not all(table.is_sure for table in segment.comparisons) for segment in segments
+    ):
         lead = f"Each of {count} passed, but in {unsure:,} the data are too few to be sure"
     else:
         lead = f"Each of {count} passed"
@@ -238,7 +240,9 @@ def _failed_search(outcome: Outcome) -> Iterator[str]:
     pairs = worst_subgroups(outcome)
     for pair in pairs[:_MOST_DESCRIBED]:
         yield from (_comparison(pair.table, pair.row), _harm(pair), _certainty(pair))
-    failing = {group for t in outcome.worst.comparisons for group in t.owner[t.fails].tolist()}
+    failing = {
+        group for table in outcome.worst.comparisons for group in table.owner[table.fails].tolist()
+    }
     if others := len(failing) - len(pairs[:_MOST_DESCRIBED]):
         more = counted(others, "more subgroup fails", "more subgroups fail")
         are_twins = len(pairs) <= _MOST_DESCRIBED
@@ -267,7 +271,9 @@ def _undefined(tables: Sequence[Comparisons]) -> list[str]:
     """Name the groups whose metric or ratio is 0/0."""
 
     def names(table: Comparisons, flags: Flags) -> str:
-        return series([group_name(g) for g in itertools.compress(table.groups, flags)], most=5)
+        return series(
+            [group_name(group) for group in itertools.compress(table.groups, flags)], most=5
+        )
 
     sentences = []
     advice = "Use more rows, or max_difference, which is defined when rates are 0."

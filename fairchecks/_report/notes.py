@@ -106,11 +106,11 @@ def _accuracy(changes: Sequence[tuple[Group, Group | None, float, float]]) -> st
 def _under_two(
     groups: list[GroupId], columns: Sequence[str], has_exclusions: bool, has_missing: bool
 ) -> str:
-    found = f"only the group {group_name(groups[0])}" if groups else "no group"
-    found += " after the exclusions" if has_exclusions else ""
-    found += ", apart from people whose group is missing" if has_missing else ""
+    present = f"only the group {group_name(groups[0])}" if groups else "no group"
+    present += " after the exclusions" if has_exclusions else ""
+    present += ", apart from people whose group is missing" if has_missing else ""
     return (
-        f"The table has {found} in {quote_all(columns)}, and a comparison needs two. "
+        f"The table has {present} in {quote_all(columns)}, and a comparison needs two. "
         "Check that column, and any filter before this step."
     )
 

@@ -117,17 +117,28 @@ def _banner(report: Report) -> Banner:
 def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
     titles = _titles(results)
     anchors = {result.name: f"check-{number}" for number, result in enumerate(results, 1)}
-    facts = [(capital(k.replace("_", " ")), " ".join(v.split())) for k, v in report.about.items()]
+    facts = [
+        (capital(key.replace("_", " ")), " ".join(value.split()))
+        for key, value in report.about.items()
+    ]
     for number, source in enumerate(source_lines(report, _MOST_SOURCES)):
         facts.append(("" if number else "Data", source))
     yield from [Definitions(facts)] if facts else []
     yield from bullets(report.notes)
 
     answers = [
-        Answer(badge_of(r), question_of(r), answer(r), titles[r.name], anchors[r.name])
-        for r in results
+        Answer(
+            badge_of(checked),
+            question_of(checked),
+            answer(checked),
+            titles[checked.name],
+            anchors[checked.name],
+        )
+        for checked in results
     ]
-    meanings = positives((r.question, {row.definition for row in r.groups}) for r in results)
+    meanings = positives(
+        (checked.question, {row.definition for row in checked.groups}) for checked in results
+    )
     reading = Paragraph(" ".join([*meanings, _LIMITS_ARE_CHOSEN]), "aside")
     yield Section("In plain words", [Answers(answers), *dilemma(report.conflicts), reading])
 
@@ -140,8 +151,14 @@ def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
     yield from section("What goes with the gaps", diagnosis)
     yield from section("Where the criteria conflict", _conflicts(report.conflicts, results, titles))
     checks = [
-        Section(titles[r.name], list(_check(r, titles[r.name])), 3, badge_of(r), anchors[r.name])
-        for r in results
+        Section(
+            titles[checked.name],
+            list(_check(checked, titles[checked.name])),
+            3,
+            badge_of(checked),
+            anchors[checked.name],
+        )
+        for checked in results
     ]
     yield Section("The checks", checks)
     gauges = {result.name: Gauge(titles[result.name], result.question.limit) for result in results}
@@ -156,7 +173,11 @@ def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
 def glossary(metrics: Iterable[Metric]) -> Section:
     """Define some metrics, and their bounds."""
     described = (metric.description for metric in metrics)
-    terms = {capital(each.name): each.definition for each in described if each.definition}
+    terms = {
+        capital(description.name): description.definition
+        for description in described
+        if description.definition
+    }
     terms["Confidence bounds"] = (
         "How far the true figure may lie from this one, were these people a random sample. Each "
         "end of this confidence interval holds at the stated level by itself. Small groups have "
@@ -220,7 +241,7 @@ def _group_charts(result: Result) -> Iterator[Figure]:
     for dot in _dots(result, (row for rows, _ in named for row in rows)):
         dots_by_heading[_heading(dot.row)].append(dot)
     panels = [Panel(heading, dots) for heading, dots in dots_by_heading.items()]
-    caption = [_band(result)] if any(dot.allowed for p in panels for dot in p.dots) else []
+    caption = [_band(result)] if any(dot.allowed for panel in panels for dot in panel.dots) else []
     caption.append(_legend([result], panels))
     if hidden := sum(count for _, count in named):
         caption.append(f"These are the groups furthest off. {hidden:,} more figures are not named.")
@@ -348,9 +369,17 @@ def _conflicts(
         by_pair[repr(conflict.base_rates)].append(conflict)
     for alike in by_pair.values():
         base_rates = alike[0].base_rates
-        sides = [r for r in results if any(r.name in conflict.checks for conflict in alike)]
+        sides = [
+            result
+            for result in results
+            if any(result.name in conflict.checks for conflict in alike)
+        ]
         panels = [Panel("Base rate: how often the outcome is positive", [*map(Dot, base_rates)])]
-        panels += [panel for r in sides for panel in _disputed(r, base_rates, titles[r.name])]
+        panels += [
+            panel
+            for result in sides
+            for panel in _disputed(result, base_rates, titles[result.name])
+        ]
         has_band = any(dot.allowed for panel in panels for dot in panel.dots)
         band = "Values in a shaded band meet that check's limit. " if has_band else ""
         yield Figure(named_dots(panels), band + _legend(sides, panels))

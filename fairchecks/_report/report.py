@@ -121,16 +121,25 @@ def read_report(cls: type[Report], data: object, subject: str) -> Report:
         fault = "it holds a value that JSON cannot"
     if fault:
         raise DataError(f"{subject} is damaged: {fault}. Make it again.")
-    if any(r.get("groups_omitted") or r.get("excluded_omitted") for r in data["results"]):
+    if any(
+        stored_result.get("groups_omitted") or stored_result.get("excluded_omitted")
+        for stored_result in data["results"]
+    ):
         raise DataError(f"{subject} is abridged, as an XCom is. Use the whole report's file.")
     # The formats trust these sentences to be printable, as they are when fairchecks words them.
     return replace(
         report,
         results=tuple(
-            replace(r, message=printable(r.message), notes=tuple(map(printable, r.notes)))
-            for r in report.results
+            replace(
+                stored_result,
+                message=printable(stored_result.message),
+                notes=tuple(map(printable, stored_result.notes)),
+            )
+            for stored_result in report.results
         ),
-        conflicts=tuple(replace(c, message=printable(c.message)) for c in report.conflicts),
+        conflicts=tuple(
+            replace(conflict, message=printable(conflict.message)) for conflict in report.conflicts
+        ),
         notes=tuple(map(printable, report.notes)),
     )
 
@@ -143,18 +152,18 @@ def _faults(report: Report, data: Mapping[str, Any]) -> Iterator[str]:
         yield "it has fewer than no rows"
     if data.get("passed") is not report.passed:
         yield "'passed' does not agree with its results"
-    for at, result in enumerate(report.results):
+    for position, result in enumerate(report.results):
         if len(result.limit) != 1 or not result.by:
-            yield f"results[{at}] lacks its one limit, or its groups' columns"
+            yield f"results[{position}] lacks its one limit, or its groups' columns"
         is_waived = result.waiver is not None and result.waiver.applied
         must_block = result.verdict == "fail" and result.severity == "critical" and not is_waived
         if result.blocking != must_block and result.verdict != "inconclusive":
-            yield f"'blocking' does not agree with the verdict in results[{at}]"
-        yield from (f"results[{at}] has {fault}" for fault in _impossible_figures(result))
+            yield f"'blocking' does not agree with the verdict in results[{position}]"
+        yield from (f"results[{position}] has {fault}" for fault in _impossible_figures(result))
         try:
             dt.date.fromisoformat(result.waiver.expires if result.waiver else "2000-01-01")
         except ValueError:
-            yield f"the waiver in results[{at}] has no date"
+            yield f"the waiver in results[{position}] has no date"
 
 
 def _refuse_newer(result: Result, subject: str) -> None:
@@ -219,7 +228,9 @@ def _of_row(row: GroupRate, is_plain: bool) -> Iterator[str]:
 
 
 def _lie_within(least: float, most: float, *figures: float | None) -> bool:
-    return all(each is None or least - _ROUNDING <= each <= most + _ROUNDING for each in figures)
+    return all(
+        figure is None or least - _ROUNDING <= figure <= most + _ROUNDING for figure in figures
+    )
 
 
 def _agree(one: float | None, other: float | None) -> bool:
@@ -264,7 +275,9 @@ def _schema_of(kind: Any) -> dict[str, Any]:
     if origin is Literal:
         return {"enum": list(inner)}
     if origin is UnionType:
-        choices = [_schema_of(each) for each in inner if each is not int or float not in inner]
+        choices = [
+            _schema_of(member) for member in inner if member is not int or float not in inner
+        ]
         return {"anyOf": choices} if choices[1:] else choices[0]
     if origin is tuple:
         return {"type": "array", "items": _schema_of(inner[0])}
@@ -398,11 +411,14 @@ class Report:
             SpecError: If two checks have one `id`.
         """
         refuse_same_ids(result.name for result in self.results)
-        found: dict[str, float | None] = {"passed": self.passed, "rows": self.rows}
+        figures: dict[str, float | None] = {"passed": self.passed, "rows": self.rows}
         for result in self.results:
-            own = {"passed": result.verdict == "pass", "blocking": result.blocking}
-            found |= {f"{result.id}_{k}": v for k, v in (own | plain(result.observed)).items()}
-        return {name: float(value) for name, value in found.items() if value is not None}
+            verdicts = {"passed": result.verdict == "pass", "blocking": result.blocking}
+            figures |= {
+                f"{result.id}_{k}": figure
+                for k, figure in (verdicts | plain(result.observed)).items()
+            }
+        return {name: float(value) for name, value in figures.items() if value is not None}
 
     def to_polars(self, table: Literal["checks", "groups"] = "checks") -> pl.DataFrame:
         """Return a row for each of the `checks`, or for each metric of their `groups`."""
@@ -467,11 +483,19 @@ def _frame_of_checks(results: Sequence[Result]) -> pl.DataFrame:
     }
     rows = [
         (
-            *(r.name, r.criterion, list(r.by), r.verdict, r.blocking, r.reason, r.severity),
-            *(r.observed.value, r.observed.lower, r.observed.upper),
-            *(*r.limit.values(), r.message),
+            *(
+                result.name,
+                result.criterion,
+                list(result.by),
+                result.verdict,
+                result.blocking,
+                result.reason,
+                result.severity,
+            ),
+            *(result.observed.value, result.observed.lower, result.observed.upper),
+            *(*result.limit.values(), result.message),
         )
-        for r in results
+        for result in results
     ]
     return pl.DataFrame(rows, schema=schema, orient="row")
 

@@ -30,7 +30,7 @@ from fairchecks._util.text import fold, printable, shorten
 Rows = Sequence[Mapping[str, Any]]
 
 _TITLES = {
-    "comparisons": "Is it over the limit? The surest gaps, each with its own bounds",
+    "comparisons": "Is it over the limit? The most significant gaps, each with its own bounds",
     "subgroups": "The worst subgroups, without their near twins",
     "estimates": "Each estimate of the group's rate less the rest's",
     "significance": "Is there a gap at all? Tests of significance",
@@ -56,9 +56,14 @@ def by_subgroup(result: Result) -> Result:
         result,
         by=_SUBGROUP,
         groups=tuple(replace(row, group=name(row.group)) for row in result.groups),
-        excluded=tuple(replace(left, group=name(left.group)) for left in result.excluded),
+        excluded=tuple(
+            replace(exclusion, group=name(exclusion.group)) for exclusion in result.excluded
+        ),
         tables={
-            title: tuple({**r, "group": name(r["group"])} if "group" in r else r for r in rows)
+            title: tuple(
+                {**entry, "group": name(entry["group"])} if "group" in entry else entry
+                for entry in rows
+            )
             for title, rows in result.tables.items()
         },
     )
@@ -69,7 +74,9 @@ def rows_by_metric(result: Result, most: int) -> Iterator[tuple[list[GroupRate],
     for metric in dict.fromkeys(row.metric for row in result.groups):
         rows = [row for row in result.groups if row.metric == metric]
         kept = rows if len(rows) <= most else _most_telling(result, rows, most)
-        kept = sorted(kept, key=lambda r: (_labels(r)[:-1], r.value is None, -(r.value or 0)))
+        kept = sorted(
+            kept, key=lambda rate: (_labels(rate)[:-1], rate.value is None, -(rate.value or 0))
+        )
         yield kept, len(rows) - len(kept)
 
 
@@ -80,7 +87,10 @@ def abridge(result: Result, most: int) -> Result:
     groups = (
         row for row, twin in zip(result.groups, renamed.groups, strict=True) if id(twin) in kept
     )
-    tables = {t: tuple(_top(t, rows, _size(t, 10 * most))) for t, rows in result.tables.items()}
+    tables = {
+        title: tuple(_top(title, rows, _size(title, 10 * most)))
+        for title, rows in result.tables.items()
+    }
     return replace(result, groups=tuple(groups), tables=tables)
 
 
@@ -104,7 +114,9 @@ def measured_against(result: Result, row: GroupRate) -> GroupRate | None:
 
     def merit(other: GroupRate) -> tuple[bool, bool, int]:
         values = tuple(other.group.values())
-        is_named = [v and fold(v) for v in values] == [fold(v) for v in question.reference]
+        is_named = [value and fold(value) for value in values] == [
+            fold(value) for value in question.reference
+        ]
         return is_named, values == question.reference, other.people or 0
 
     return max(level, key=merit, default=None)
@@ -125,7 +137,9 @@ def _most_telling(result: Result, rows: list[GroupRate], most: int) -> list[Grou
     if worst_subgroups := [row for row in rows if row.verdict == "fail" and row.group in named]:
         return worst_subgroups[:most]
     pairs = result.tables.get("comparisons", ())
-    surest = next(([p["group"], p["against"]] for p in pairs if p["metric"] == rows[0].metric), [])
+    surest = next(
+        ([pair["group"], pair["against"]] for pair in pairs if pair["metric"] == rows[0].metric), []
+    )
     ranked = sorted(rows, key=lambda row: (WORST_FIRST.index(row.verdict), -harm(row)))
     ranked[1:] = sorted(ranked[1:], key=lambda row: bool(row.segment) or row.group not in surest)
     other = measured_against(result, ranked[0])
@@ -289,7 +303,13 @@ def _titled_cell(key: str, value: Any) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, Mapping):
-        return group_cell({k: None if v is None else str(v) for k, v in value.items()}, whole=True)
+        return group_cell(
+            {
+                column: None if group_value is None else str(group_value)
+                for column, group_value in value.items()
+            },
+            whole=True,
+        )
     if isinstance(value, list | tuple):
         return shorten(" & ".join(map(_cell, value)))
     if isinstance(value, bool):

@@ -158,8 +158,8 @@ def _panels(canvas: Canvas, titles: Sequence[str], top: float, height: float) ->
     step = (canvas.width + 12) / across
     canvas.size(top + math.ceil(len(titles) / across) * (height + 86))
     panels = []
-    for at, title in enumerate(titles):
-        left, y = at % across * step, top + at // across * (height + 86)
+    for position, title in enumerate(titles):
+        left, y = position % across * step, top + position // across * (height + 86)
         canvas.write(left, y + 14, title, step * 0.85 - 12, weight="bold", size=13)
         panels.append(canvas.axes(left + 68, y + 36, step - 98, height))
         label_as_numbers(panels[-1].xaxis)
@@ -227,19 +227,23 @@ def _draw_frontier(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge], util
         canvas, [gauges[name].title for name in names], 26 + 18 * canvas.is_narrow, 160
     )
     kinds = [kind for kind in _KINDS if any(row["kind"] == kind for row in rows)]
-    for at, kind in enumerate(kinds):
-        place = (at % 2 * 170, 12 + at // 2 * 18) if canvas.is_narrow else (at * 200, 12)
+    for position, kind in enumerate(kinds):
+        place = (
+            (position % 2 * 170, 12 + position // 2 * 18)
+            if canvas.is_narrow
+            else (position * 200, 12)
+        )
         canvas.key(*place, [_KINDS[kind]])
     for axes, name in zip(panels, names, strict=True):
         is_ratio = gauges[name].limit.is_ratio
         gaps = [row["gap"] for row in rows if row["check"] == name and row["gap"] is not None]
         for kind in kinds:
-            own = [row for row in rows if (row["check"], row["kind"]) == (name, kind)]
-            own = sorted(own, key=lambda row: row["gap"] or 0, reverse=is_ratio)
-            x, y = column_of(own, "gap"), column_of(own, utility)
-            dotted: Style = {"marker": "o", "markersize": 4 if len(own) <= 25 else 0}
-            style: Style = dotted | _KINDS[kind][1] | {"markevery": slice(len(own))}
-            if own and kind != "present":  # a point also meets every looser limit
+            of_kind = [row for row in rows if (row["check"], row["kind"]) == (name, kind)]
+            of_kind = sorted(of_kind, key=lambda row: row["gap"] or 0, reverse=is_ratio)
+            x, y = column_of(of_kind, "gap"), column_of(of_kind, utility)
+            dotted: Style = {"marker": "o", "markersize": 4 if len(of_kind) <= 25 else 0}
+            style: Style = dotted | _KINDS[kind][1] | {"markevery": slice(len(of_kind))}
+            if of_kind and kind != "present":  # a point also meets every looser limit
                 x, y = [*x, (min if is_ratio else max)(gaps)], [*y, y[-1]]
             axes.plot(x, y, drawstyle="steps-post", **style)
         axes.set_ylabel("Total value" if utility == "money" else "Accuracy")
@@ -263,8 +267,8 @@ def changes_chart(rows: Rows, gauges: Mapping[str, Gauge]) -> Figure:
 def _draw_changes(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge]) -> str:
     titles = [gauges[row["check"]].title for row in rows]
     for axes, row in zip(_panels(canvas, titles, 0, 60), rows, strict=True):
-        for at, (when, colour) in enumerate([("before", INK), ("after", VERMILION)]):
-            axes.plot(column_of([row], when), [at], marker="o", color=colour, clip_on=False)
+        for position, (when, colour) in enumerate([("before", INK), ("after", VERMILION)]):
+            axes.plot(column_of([row], when), [position], marker="o", color=colour, clip_on=False)
         axes.set_yticks([0, 1], ["Before", "After"])
         axes.set_ylim(1.5, -0.5)
         _finish_gap(axes, gauges[row["check"]], sideways=True)

@@ -84,7 +84,9 @@ def plain_name(values: Iterable[str | None]) -> str:
 
 def segment_name(group: Group) -> str:
     """Name a segment or a group, with its columns."""
-    return " & ".join(f"{printable(column)}={group_name([v])}" for column, v in group.items())
+    return " & ".join(
+        f"{printable(column)}={group_name([value])}" for column, value in group.items()
+    )
 
 
 def group_cell(group: Group, *, whole: bool = False) -> str:
@@ -205,7 +207,7 @@ def row_name(result: Result, group: Group) -> str:
 
 def named_subgroups(result: Result) -> list[Group]:
     """Return the subgroups that a search names. Any other check has none."""
-    return [each["group"] for each in result.tables.get("subgroups", ())]
+    return [row["group"] for row in result.tables.get("subgroups", ())]
 
 
 def offenders(result: Result) -> list[str]:

@@ -247,7 +247,7 @@ def check_option(criterion: str, metric: str | None, name: str, value: object) -
         return
     measured = _first_metric(criterion, metric)
     if not takes(criterion, metric, name):
-        limits = [each for each in LIMITS if takes(criterion, metric, each)]
+        limits = [limit for limit in LIMITS if takes(criterion, metric, limit)]
         fix = "Remove it, or set it to null."
         fix = f"Its limit is {' or '.join(limits)}." if name in LIMITS else fix
         subject = metric if criterion == "parity" else criterion

@@ -62,8 +62,8 @@ def _at(*place: str | int, prefix: str = "") -> Iterator[None]:
 def read_document(data: object) -> tuple[list[Check], dict[str, Any]]:
     """Return the checks and the further arguments in a suite's mapping."""
     if not isinstance(data, Mapping):
-        found = "nothing" if data is None else f"a {type(data).__name__}"
-        raise SpecError(f"A suite is a mapping with a list under 'checks', but this is {found}.")
+        content = "nothing" if data is None else f"a {type(data).__name__}"
+        raise SpecError(f"A suite is a mapping with a list under 'checks', but this is {content}.")
     with _at("version"):
         _check_version(data.get("version", FORMAT_VERSION))
     if "criterion" in data and "checks" not in data:
@@ -80,7 +80,9 @@ def read_document(data: object) -> tuple[list[Check], dict[str, Any]]:
             checks.append(_read_check(entry))
     with _at("about"):
         about = read_about(data.get("about"))
-    return checks, read_options({k: data[k] for k in data if k in OPTIONS}) | {"about": about}
+    return checks, read_options({key: data[key] for key in data if key in OPTIONS}) | {
+        "about": about
+    }
 
 
 def _check_version(version: object) -> None:
@@ -212,10 +214,10 @@ def _refuse_idle_options(
             raise SpecError(without_groups(column, split_by))
 
 
-def _refuse_idle_nulls(own: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
+def _refuse_idle_nulls(options: Mapping[str, Any], shared: Mapping[str, Any]) -> None:
     """Refuse a column with no entry, as an unset template variable leaves, unless it undoes one."""
-    for option in (name for name, value in own.items() if value and OPTIONS[name].is_by_column):
-        for column, entry in own[option].items():
+    for option in (name for name, value in options.items() if value and OPTIONS[name].is_by_column):
+        for column, entry in options[option].items():
             if entry is None and column not in (shared.get(option) or ()):
                 raise SpecError(
                     f"{option} has nothing for {quote(column)}. Fill it in or remove it: a null "
@@ -229,17 +231,19 @@ def _inherit(checks: Sequence[Check], option: str) -> bool:
 
 def _waived(rules: Mapping[str, Rule], shared: Sequence[Mapping[str, Any]]) -> tuple[Rule, ...]:
     """Give each rule its own waivers, and those of the suite that name it."""
-    found = {name: list(rule.check._options.get("waivers", ())) for name, rule in rules.items()}
-    for index, (name, own) in enumerate(found.items()):
-        for at, waiver in enumerate(own):
-            with _at("checks", index, "waivers", at, prefix=f"Check {index + 1}: "):
+    waivers_by_check = {
+        name: list(rule.check._options.get("waivers", ())) for name, rule in rules.items()
+    }
+    for index, (name, waivers) in enumerate(waivers_by_check.items()):
+        for position, waiver in enumerate(waivers):
+            with _at("checks", index, "waivers", position, prefix=f"Check {index + 1}: "):
                 check_waiver(rules[name], waiver)
-    for at, waiver in enumerate(shared):
-        with _at("waivers", at, prefix=f"Waiver {at + 1}: "):
+    for position, waiver in enumerate(shared):
+        with _at("waivers", position, prefix=f"Waiver {position + 1}: "):
             name = owner_of(waiver, list(rules))
             check_waiver(rules[name], waiver)
-        found[name].append(waiver)
-    return tuple(with_waivers(rule, found[name]) for name, rule in rules.items())
+        waivers_by_check[name].append(waiver)
+    return tuple(with_waivers(rule, waivers_by_check[name]) for name, rule in rules.items())
 
 
 def owner_of(waiver: Mapping[str, Any], names: Sequence[str]) -> str:
@@ -278,14 +282,17 @@ def with_waivers(rule: Rule, waivers: Sequence[Mapping[str, Any]]) -> Rule:
     """Put waivers on a rule and on its check, which then carries them through any entry point."""
     if not waivers:
         return rule
-    own = [{key: value for key, value in each.items() if key != "check"} for each in waivers]
+    terms = [{key: value for key, value in waiver.items() if key != "check"} for waiver in waivers]
     granted = [
         WaiverTerms(
-            w["owner"], w["reason"], dt.date.fromisoformat(w["expires"]), w.get(rule.limit.option)
+            term["owner"],
+            term["reason"],
+            dt.date.fromisoformat(term["expires"]),
+            term.get(rule.limit.option),
         )
-        for w in own
+        for term in terms
     ]
-    check = Check.from_dict(rule.check.to_dict() | {"waivers": own})
+    check = Check.from_dict(rule.check.to_dict() | {"waivers": terms})
     return replace(rule, check=check, waivers=tuple(granted))
 
 
@@ -342,7 +349,13 @@ def suite_schema() -> dict[str, Any]:
         },
         "additionalProperties": False,
         "allOf": not_both,
-        "if": {"properties": {"criterion": {"enum": [c for c in CRITERIA if not CRITERIA[c]]}}},
+        "if": {
+            "properties": {
+                "criterion": {
+                    "enum": [criterion for criterion in CRITERIA if not CRITERIA[criterion]]
+                }
+            }
+        },
         "then": {"required": ["metric"]},
         "else": {"not": {"required": ["metric"]}},
     }

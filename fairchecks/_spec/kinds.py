@@ -179,15 +179,15 @@ def number(wanted: str, *, whole: bool = False, share: bool = False, **limits: f
             raise UnfitError
         try:
             # Through text, so that NumPy's float32 0.8 stays the 0.8 that the user wrote.
-            found = float(str(value)) if _is_numpy(value, "floating") else float(value)
+            as_float = float(str(value)) if _is_numpy(value, "floating") else float(value)
         except (OverflowError, ValueError):
             raise UnfitError from None
-        if not math.isfinite(found) or (whole and not found.is_integer()):
+        if not math.isfinite(as_float) or (whole and not as_float.is_integer()):
             raise UnfitError
-        if not fits(found):
-            percent = share and found > 1 and fits(found / 100)
-            raise UnfitError(f" For {found:g}%, write {found / 100:g}." if percent else "")
-        return int(found) if found.is_integer() and abs(found) < 2**53 else found
+        if not fits(as_float):
+            percent = share and as_float > 1 and fits(as_float / 100)
+            raise UnfitError(f" For {as_float:g}%, write {as_float / 100:g}." if percent else "")
+        return int(as_float) if as_float.is_integer() and abs(as_float) < 2**53 else as_float
 
     return Kind(wanted, read, {"type": "integer" if whole else "number", **limits})
 

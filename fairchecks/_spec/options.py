@@ -533,16 +533,18 @@ def read_options(options: Mapping[str, object]) -> dict[str, Any]:
     return {name: read[name] for name in OPTIONS if name in read}
 
 
-def inherit(own: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
+def inherit(of_check: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
     """Lay a check's options over its suite's, and drop those that are unset or at their default."""
-    merged = {**shared, "name": None, **own}
+    merged = {**shared, "name": None, **of_check}
     for pair in ALTERNATIVES:
         for one, other in (pair, pair[::-1]):
-            if own.get(one) is not None:
+            if of_check.get(one) is not None:
                 merged[other] = None
     for name in (name for name, value in merged.items() if value and OPTIONS[name].is_by_column):
         columns = {**(shared.get(name) or {}), **merged[name]}
-        merged[name] = {column: v for column, v in columns.items() if v is not None} or None
+        merged[name] = {
+            column: entry for column, entry in columns.items() if entry is not None
+        } or None
     return {
         name: value
         for name, value in merged.items()

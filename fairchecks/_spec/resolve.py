@@ -74,7 +74,7 @@ def applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
                 raise SpecError(without_column(name))
             del given[name]
     metrics = metrics_of(check, given) if "top" in given else ()
-    if metrics and not any(each.needs_decision or "rank" in each.reads for each in metrics):
+    if metrics and not any(metric.needs_decision or "rank" in metric.reads for metric in metrics):
         if check._options.get("top"):
             raise SpecError(
                 f"top makes a decision, and the {metrics[0].display_name} reads none. To judge "
@@ -91,7 +91,11 @@ def _recoding_own_columns(check: Check, given: dict[str, Any]) -> dict[str, Any]
         if entry and column not in split_by:
             raise SpecError(without_groups(column, split_by))
     kept = {c: entry for c, entry in given.get("recode", {}).items() if c in split_by}
-    return {k: kept if k == "recode" else v for k, v in given.items() if k != "recode" or kept}
+    return {
+        option: kept if option == "recode" else value
+        for option, value in given.items()
+        if option != "recode" or kept
+    }
 
 
 def without_groups(column: str, split_by: Iterable[str]) -> str:
@@ -106,8 +110,8 @@ def _has_column(option: str, given: Mapping[str, Any]) -> bool:
         return _GOES_WITH[option] in given
     if option == "positive" and not given.keys() & {"rank", "label_cutoff"}:
         return True  # stored suites hold it beside a cutoff, so there it is refused only when run
-    own = ("label_cutoff",) if "label_cutoff" in given else label_options(given)
-    is_for_label = "label" in given and option in own
+    label_names = ("label_cutoff",) if "label_cutoff" in given else label_options(given)
+    is_for_label = "label" in given and option in label_names
     has_decisions = bool(given.keys() & {"prediction", "baseline_prediction"})
     return is_for_label or (option in ("positive", "negative") and has_decisions)
 
@@ -198,7 +202,9 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         # Among all pairs, each group is below the best served one or is that group.
         "direction": values["direction"] if given.keys() & {"reference", "compare"} else "both",
         "where": tuple(conditions(given.get("where", {}), exact="exact_groups" in given)),
-        "recode": {c: recoding(c, entry) for c, entry in given.get("recode", {}).items()},
+        "recode": {
+            column: recoding(column, entry) for column, entry in given.get("recode", {}).items()
+        },
     }
     rule = Rule(
         check=whole,
@@ -250,7 +256,7 @@ def _accuracy(rule: Rule, given: Mapping[str, Any]) -> Rule | None:
     if not (rule.decision and rule.present_model and "label" in given):
         return None
     metrics = (ALL_METRICS["accuracy"].variant(given),)
-    own = replace(
+    accuracy_rule = replace(
         rule,
         metrics=metrics,
         label=_label(given, metrics),
@@ -260,7 +266,10 @@ def _accuracy(rule: Rule, given: Mapping[str, Any]) -> Rule | None:
         missing_values="exclude",
     )
     return replace(
-        own, present_model=replace(own, decision=rule.present_model.decision, present_model=None)
+        accuracy_rule,
+        present_model=replace(
+            accuracy_rule, decision=rule.present_model.decision, present_model=None
+        ),
     )
 
 
@@ -280,7 +289,11 @@ def _limit(check: Check, given: Mapping[str, Any], metric: Metric) -> Limit:
 
 def measure_of(check: Check) -> str:
     """Say what a check that stands alone measures, whatever its name and severity."""
-    options = {k: v for k, v in check.to_dict().items() if k not in ("name", "severity")}
+    options = {
+        option: value
+        for option, value in check.to_dict().items()
+        if option not in ("name", "severity")
+    }
     return resolve(Check.from_dict(options), {}).name
 
 
@@ -301,11 +314,11 @@ def _present_model(rule: Rule, given: Mapping[str, Any]) -> Rule:
     option = "baseline_score" if by_score else "baseline_prediction"
     # At another cutoff, the new model's own score can be the present model's too.
     is_moved = decision is not None and (side, cutoff) != (decision.side, decision.cutoff)
-    own = given.get("score") if by_score and is_moved else None
-    if (column := given.get(option, own)) is None:
+    new_score = given.get("score") if by_score and is_moved else None
+    if (column := given.get(option, new_score)) is None:
         raise SpecError(f"Set {option} to the present model's column, or max_worsening to null.")
-    taken = (*(o.column for o in rule.outcomes.values()), *numbers.values(), *rule.by)
-    if column in taken and column != own:
+    taken = (*(outcome.column for outcome in rule.outcomes.values()), *numbers.values(), *rule.by)
+    if column in taken and column != new_score:
         raise SpecError(
             f"{option} names {quote(column)}, which the check reads already. "
             "Name the column of the model to compare with."
@@ -323,7 +336,9 @@ def _numbers(given: Mapping[str, Any], metric: Metric) -> dict[str, str]:
     if "rank" in metric.reads:
         if "rank" not in given:
             raise SpecError("Set rank to the column of each candidate's place in its list.")
-        return {"score": given["rank"]} | {o: given[o] for o in ("relevance",) if o in given}
+        return {"score": given["rank"]} | {
+            option: given[option] for option in ("relevance",) if option in given
+        }
     if not metric.needs_score:
         return {}
     if "score" not in given:
@@ -494,19 +509,26 @@ COLUMN_LISTS = ("by", "within", "per", "features")
 
 def check_columns(rule: Rule) -> None:
     """Refuse one column in two roles where that settles the verdict, whatever the model does."""
-    by, within, per, features = ([(o, c) for c in getattr(rule, o)] for o in COLUMN_LISTS)
-    compared = [(o.role, o.column) for o in rule.outcomes.values()] + list(rule.numbers.items())
+    by, within, per, features = (
+        [(list_option, listed) for listed in getattr(rule, list_option)]
+        for list_option in COLUMN_LISTS
+    )
+    compared = [
+        (list_option.role, list_option.column) for list_option in rule.outcomes.values()
+    ] + list(rule.numbers.items())
     if "rank" in rule.metric.reads:
         compared = [("rank" if role == "score" else role, column) for role, column in compared]
     judged = [pair for pair in compared if pair[0] != "label"]
     strata = compared + within + per if _strata_settle(rule) else []
-    if held := [role for role, column in by + per + compared if column == rule.cluster]:
+    if clashing := [role for role, column in by + per + compared if column == rule.cluster]:
         raise SpecError(
-            f"cluster and {held[0]} both name the column {quote(rule.cluster)}. Set cluster to a "
+            f"cluster and {clashing[0]} both name the column {quote(rule.cluster)}. Set cluster to a "
             "column that says whose row it is, such as a person's identifier."
         )
     by += [("probabilities", column) for column in rule.probabilities.values()]
-    estimated = [*by, *judged, *(("area", c) for c in rule.area)] if rule.probabilities else []
+    estimated = (
+        [*by, *judged, *(("area", listed) for listed in rule.area)] if rule.probabilities else []
+    )
     for roles in (compared, estimated, by + within + per, by + features, judged + features, strata):
         seen: dict[str, str] = {}
         for role, column in roles:
@@ -519,7 +541,7 @@ def check_columns(rule: Rule) -> None:
 
 def check_filters(rule: Rule) -> None:
     """Refuse a `where` that names a group of `recode`, since it reads the values as they are."""
-    for key in (each.key for each in rule.where if each.band is None):
+    for key in (condition.key for condition in rule.where if condition.band is None):
         recoding, listed = rule.recoding(key.column), set(map(match_key, key.values))
         pools = [name for value, name in recoding.moves if match_key(value) not in listed]
         for name in filter(None, [*pools, *recoding.bands]):
@@ -536,15 +558,17 @@ def _strata_settle(rule: Rule) -> bool:
     Precision within strata of the score is a fair question. Recall within them is not.
     """
     columns = {role: outcome.column for role, outcome in rule.outcomes.items()} | {**rule.numbers}
-    held = {role for role, column in columns.items() if column in (*rule.within, *rule.per)}
-    return any(metric.is_settled_by(held) for metric in rule.metrics)
+    constant_roles = {
+        role for role, column in columns.items() if column in (*rule.within, *rule.per)
+    }
+    return any(metric.is_settled_by(constant_roles) for metric in rule.metrics)
 
 
 def derive_name(rule: Rule) -> str:
     """Name a check by what it measures. Users store these names, so the form is permanent."""
     metric = rule.check._metric
     compared = [rule.numbers.get("score"), *rule.outcomes.values(), rule.numbers.get("label")]
-    measured = " vs ".join(str(each) for each in compared if each)
+    measured = " vs ".join(str(outcome) for outcome in compared if outcome)
     details = [measured if rule.limit.is_level else f"{rule.gap_name} of {measured or 'shares'}"]
     details += [f"top {rule.top}"] if rule.top and "rank" in rule.metric.reads else []
     details += [f"subgroups of up to {rule.subgroups}"] if rule.subgroups else []
@@ -555,10 +579,14 @@ def derive_name(rule: Rule) -> str:
     for option in ("features", "within", "per", "classes"):
         if values := getattr(rule, option):
             details.append(f"{option} {' & '.join(value or 'all' for value in values)}")
-    changed = {name: v for name, v in rule.settings.items() if v != OPTIONS[name].default}
+    changed = {
+        name: setting for name, setting in rule.settings.items() if setting != OPTIONS[name].default
+    }
     details += [OPTIONS[name].in_name.format(value) for name, value in changed.items()]
-    details += [each.words for _, each in sorted(rule.recode.items())]
-    details += [f"where {' & '.join(each.words for each in rule.where)}"] if rule.where else []
+    details += [outcome.words for _, outcome in sorted(rule.recode.items())]
+    details += (
+        [f"where {' & '.join(outcome.words for outcome in rule.where)}"] if rule.where else []
+    )
     details += [f"weighted by {rule.weight}"] if rule.weight else []
     details += [rule.severity] if rule.severity != "critical" else []
     # A floor and a ceiling on one figure are two checks.

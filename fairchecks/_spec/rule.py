@@ -263,7 +263,7 @@ class Rule:
     @cached_property
     def by_each_column(self) -> list[Rule]:
         """For a search of subgroups, the plain rule of each of its columns."""
-        return [replace(self, by=(c,), subgroups=None) for c in self.by if self.subgroups]
+        return [replace(self, by=(column,), subgroups=None) for column in self.by if self.subgroups]
 
     def number_key(self, role: str) -> Key:
         """Return the key that tells what is wrong with one of its `numbers`."""
@@ -316,7 +316,7 @@ class Rule:
         """What its metrics are told of it."""
         score, target = (self.numbers.get(role, "") for role in ("score", "label"))
         label = self.label.column if self.label else ""
-        where = tuple(each.words for each in self.where)
+        where = tuple(condition.words for condition in self.where)
         roles = self.group_columns, score, label, target, self.features
         return Columns(*roles, self.settings, self.limit.is_ratio, where, self.top)
 
@@ -325,7 +325,7 @@ class Rule:
         """What must be counted for it."""
         statistics = self.metric.statistics(self.columns)
         lists = {"per": self.per, "within": self.within, "by": self.by, "area": self.area}
-        roles = {each.key: "where" for each in self.where}
+        roles = {condition.key: "where" for condition in self.where}
         roles |= {Key(column): "features" for column in self.features}
         roles |= {
             self.recoding(c).key: option for option, columns in lists.items() for c in columns
@@ -368,12 +368,26 @@ class Rule:
     def named_values(self) -> frozenset[tuple[str, str]]:
         """The groups and outcomes that it names, each with its column."""
         named = {
-            pair for g in self.named_groups for pair in zip(self.group_columns, g, strict=True)
+            pair
+            for named_group in self.named_groups
+            for pair in zip(self.group_columns, named_group, strict=True)
         }
         for outcome in self.outcomes.values():
-            named |= {(outcome.column, v) for v in (*outcome.listed, *self.classes) if v}
-        named |= {(c.key.column, v) for c in self.where if c.band is None for v in c.key.values}
-        named |= {(c, v) for c, each in self.recode.items() for v, group in each.moves if group}
+            named |= {
+                (outcome.column, value) for value in (*outcome.listed, *self.classes) if value
+            }
+        named |= {
+            (source.key.column, value)
+            for source in self.where
+            if source.band is None
+            for value in source.key.values
+        }
+        named |= {
+            (source, value)
+            for source, recoded in self.recode.items()
+            for value, group in recoded.moves
+            if group
+        }
         return frozenset(named)
 
     @property
@@ -404,4 +418,4 @@ def refuse_objections(rules: Iterable[Rule]) -> None:
 def plan_for(rules: Iterable[Rule]) -> Plan:
     """Return the plan that serves some rules, and the models that they compare with."""
     refuse_objections(rules := list(rules))
-    return make_plan(each.need for rule in rules for each in (rule, rule.present_model) if each)
+    return make_plan(model.need for rule in rules for model in (rule, rule.present_model) if model)

@@ -145,24 +145,24 @@ class Document:
         )
 
     def _mapping(self, node: MappingNode, place: Place) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        entries: dict[str, Any] = {}
         for key_node, value_node in node.value:
             key, mark = key_node.value, key_node.start_mark
             if not isinstance(key_node, ScalarNode):
                 raise self._refuse(mark, "A key must be a plain word.")
-            if key in own:
+            if key in entries:
                 first = self._marks[*place, key].line + 1
                 raise self._refuse(
                     mark, f"The key {quote(key)} stands on line {first} too. Remove one of them."
                 )
             self._marks[*place, key] = mark
-            own[key] = self._read(value_node, (*place, key))
-        merged = own.pop("<<", [])
+            entries[key] = self._read(value_node, (*place, key))
+        merged = entries.pop("<<", [])
         for other in merged if isinstance(merged, list) else [merged]:
             if not isinstance(other, dict):
                 raise self._refuse(self._marks[*place, "<<"], "Only a mapping can be merged.")
-            own = other | own
-        return own
+            entries = other | entries
+        return entries
 
 
 def _scalar(text: str, *, literal: bool) -> Any:

@@ -59,11 +59,15 @@ class Clusters:
         Residuals are taken about the average, as a stratum may be one cluster, whose own are 0.
         """
         shares, residuals = np.zeros((2, places.shape[1], self.shares.shape[1]))
-        for at, weight, deviation in zip(places, weights, np.nan_to_num(deviations), strict=True):
+        for positions, weight, deviation in zip(
+            places, weights, np.nan_to_num(deviations), strict=True
+        ):
             used = np.flatnonzero(weight)
-            own, scale = self.take(at[used]), weight[used, np.newaxis]
-            shares[used] += scale * own.shares
-            residuals[used] += scale * (own.residuals + deviation[used, np.newaxis] * own.shares)
+            stratum, scale = self.take(positions[used]), weight[used, np.newaxis]
+            shares[used] += scale * stratum.shares
+            residuals[used] += scale * (
+                stratum.residuals + deviation[used, np.newaxis] * stratum.shares
+            )
         return Clusters(shares, residuals)
 
     @cached_property
@@ -72,15 +76,17 @@ class Clusters:
 
     def unmerged(self) -> Floats:
         """Return about how many clusters there were, before some came to share a bucket."""
-        own = np.maximum(self._concentration - 1 / self.shares.shape[1], 0)
-        return divide(np.ones_like(own), own)
+        beyond_even = np.maximum(self._concentration - 1 / self.shares.shape[1], 0)
+        return divide(np.ones_like(beyond_even), beyond_even)
 
     def count(self, growth: float = 1.0) -> Floats:
         """Return the effective number of buckets, with `growth` times the clusters."""
-        own = self._concentration
+        concentration = self._concentration
         if growth != 1:
-            own = np.where(own > 0, 1 / (self.unmerged() * growth) + 1 / self.shares.shape[1], 0)
-        return np.clip(divide(np.ones_like(own), own), 1.0, _ENDLESS * _ENDLESS)
+            concentration = np.where(
+                concentration > 0, 1 / (self.unmerged() * growth) + 1 / self.shares.shape[1], 0
+            )
+        return np.clip(divide(np.ones_like(concentration), concentration), 1.0, _ENDLESS * _ENDLESS)
 
     @cached_property
     def unseen(self) -> Floats:
@@ -98,8 +104,8 @@ class Clusters:
     @cached_property
     def variance(self) -> Floats:
         """The figures' variances, which are infinite with one cluster."""
-        found = np.einsum("ij,ij->i", self.scaled, self.scaled)
-        return np.where(self._concentration < 1 - 1e-12, found, np.inf)
+        variance = np.einsum("ij,ij->i", self.scaled, self.scaled)
+        return np.where(self._concentration < 1 - 1e-12, variance, np.inf)
 
     def quantile(self, tail: float, growth: float = 1.0) -> Floats:
         """Return the quantiles of Student's t, with the clusters' degrees of freedom."""
@@ -140,12 +146,12 @@ class Correlations(NamedTuple):
     def between(self, one: Indices, other: Indices) -> Floats:
         """Return the correlations of pairs. Arrays of two axes give each row with each column."""
         if one.ndim == 1:
-            found = np.einsum("ij,ij->i", self.loadings[one], self.loadings[other])
+            correlation = np.einsum("ij,ij->i", self.loadings[one], self.loadings[other])
         else:
             rows, columns = (one, other) if one.shape[1] == 1 else (other, one)
-            found = self.loadings[rows.ravel()] @ self.loadings[columns.ravel()].T
-        less = found - self.doubt[one] * self.doubt[other]
-        return np.asarray(np.clip(np.maximum(less, np.minimum(found, 0)), -1, 1))
+            correlation = self.loadings[rows.ravel()] @ self.loadings[columns.ravel()].T
+        less = correlation - self.doubt[one] * self.doubt[other]
+        return np.asarray(np.clip(np.maximum(less, np.minimum(correlation, 0)), -1, 1))
 
 
 # The margin of a mean about which nothing is known. Its square still fits a float.
@@ -382,9 +388,11 @@ class Estimates:
         is_given = np.isinf(self.effective_size)
         trials = np.where(is_given, 1.0, self.trials(tail, growth))
         least = self._least(self.shares * trials, tail)
-        if (heavy := self._unseen(growth)) is not None and has_any(at := heavy > 0):
-            found = _with_heavy_row(self.shares[:, at], trials[at], heavy[at], tail)
-            least[:, at] = np.fmin(least[:, at], found)
+        if (heavy := self._unseen(growth)) is not None and has_any(is_heavy := heavy > 0):
+            with_heavy = _with_heavy_row(
+                self.shares[:, is_heavy], trials[is_heavy], heavy[is_heavy], tail
+            )
+            least[:, is_heavy] = np.fmin(least[:, is_heavy], with_heavy)
         if self.pull is not None and self.clusters:
             error, quantile = np.sqrt(self.clusters.variance), self.clusters.quantile(tail, growth)
             pulled = self.shares - self.pulled_margins(error, quantile, growth)
@@ -398,10 +406,10 @@ class Estimates:
         with np.errstate(invalid="ignore", over="ignore"):  # nothing is known of one cluster
             return np.asarray(pull + quantile * np.sqrt(error * error / growth + pull * pull))
 
-    def lacks_heavy_row(self, at: int) -> bool:
+    def lacks_heavy_row(self, side: int) -> bool:
         """Whether one figure's bounds allow for a heavy row that matters."""
-        return self.heavy is not None and self.heavy[at] > max(
-            _HEAVY_SHARE, 3 / (self.people[at] or 1)
+        return self.heavy is not None and self.heavy[side] > max(
+            _HEAVY_SHARE, 3 / (self.people[side] or 1)
         )
 
     def _unseen(self, growth: float) -> Floats | None:

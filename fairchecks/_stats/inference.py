@@ -82,13 +82,13 @@ def two_sided(z: Floats) -> Floats:
 def fisher_exact(x1: Floats, n1: Floats, x2: Floats, n2: Floats) -> Floats:
     """Return Fisher's two-sided p-values. SciPy's function takes one table at a time."""
     excess, variance = excess_and_variance(x1, n1, x2, n2)
-    found = two_sided(standardized(excess, variance, 0.5))
+    p_values = two_sided(standardized(excess, variance, 0.5))
     exact = np.flatnonzero((variance > 0) & (variance < _HUGE))
     tables = np.array([x1, n1 - x1, x2, n2 - x2]).round()[:, exact]
     step = _TERMS_AT_ONCE // _BLOCK
     for start in range(0, len(exact), step):
-        found[exact[start : start + step]] = _exact(tables[:, start : start + step])
-    return found
+        p_values[exact[start : start + step]] = _exact(tables[:, start : start + step])
+    return p_values
 
 
 def _exact(table: Floats) -> Floats:
@@ -105,9 +105,9 @@ def _exact(table: Floats) -> Floats:
         return np.asarray(whole - gammaln(table + 1 + _SIGNS * steps).sum(axis=0))
 
     # Bisect for the first table beyond the mode that is no likelier than this one.
-    own, last = log_chance(a * 0), np.minimum(b, c)
+    log_observed, last = log_chance(a * 0), np.minimum(b, c)
     low = np.maximum(np.floor((a + b + 1) * (a + c + 1) / (a + b + c + d + 2)) - a, 0)
-    high, level = last + 1, own + 1e-10 + 1e-14 * abs(whole)
+    high, level = last + 1, log_observed + 1e-10 + 1e-14 * abs(whole)
     is_mode = log_chance(low) <= level
     for _ in range(int((high - low).max()).bit_length()):
         middle = np.floor((low + high + 1) / 2)
@@ -115,22 +115,22 @@ def _exact(table: Floats) -> Floats:
         low, high = np.where(is_beyond, low, middle), np.where(is_beyond, middle, high)
     steps = np.minimum(high, last)
     sums = _tail(np.hstack([table, (table + _SIGNS * steps)[[1, 0, 3, 2]]])).reshape(2, -1)
-    found = np.exp(own) * sums[0] + np.exp(log_chance(steps)) * sums[1] * (high <= last)
-    return np.where(is_mode, 1.0, np.minimum(found, 1.0))
+    p_values = np.exp(log_observed) * sums[0] + np.exp(log_chance(steps)) * sums[1] * (high <= last)
+    return np.where(is_mode, 1.0, np.minimum(p_values, 1.0))
 
 
 def _tail(table: Floats) -> Floats:
     """Sum the chances of tables and of all below them, in units of their own."""
     total, term = np.ones((2, table.shape[1]))
-    left, start = np.arange(len(total)), 0
-    while len(left):
+    unfinished, start = np.arange(len(total)), 0
+    while len(unfinished):
         # Large tables have long tails, so the blocks double as far as memory allows.
-        end = start + max(_BLOCK, min(start, _TERMS_AT_ONCE // len(left)))
+        end = start + max(_BLOCK, min(start, _TERMS_AT_ONCE // len(unfinished)))
         steps = np.arange(start, end, dtype=np.float64)
-        a, b, c, d = table[:, left, np.newaxis]
+        a, b, c, d = table[:, unfinished, np.newaxis]
         ratios = np.maximum(a - steps, 0) * (d - steps) / ((b + 1 + steps) * (c + 1 + steps))
         terms = np.cumprod(ratios, axis=1)
-        total[left] += term[left] * terms.sum(axis=1)
-        term[left] *= terms[:, -1]
-        left, start = left[term[left] > 1e-11 * total[left]], end
+        total[unfinished] += term[unfinished] * terms.sum(axis=1)
+        term[unfinished] *= terms[:, -1]
+        unfinished, start = unfinished[term[unfinished] > 1e-11 * total[unfinished]], end
     return np.asarray(total)

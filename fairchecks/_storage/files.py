@@ -71,18 +71,18 @@ def _finite(text: str) -> float:
 
 
 def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
+    if len(mapping := dict(pairs)) < len(pairs):
         raise ValueError
-    return found
+    return mapping
 
 
 def check_kind(data: object, kind: str, newest: int, subject: str) -> Mapping[str, Any]:
     """Refuse another kind of document, or a version that this release does not know."""
-    found = data if isinstance(data, Mapping) else {}
-    other = next((name for name, key in _MARKS.items() if key in found), None)
-    version = found.get("version")
+    content = data if isinstance(data, Mapping) else {}
+    other = next((name for name, key in _MARKS.items() if key in content), None)
+    version = content.get("version")
     is_number = isinstance(version, int) and not isinstance(version, bool)
-    if other in (kind, None) and is_number and found["version"] > newest:
+    if other in (kind, None) and is_number and content["version"] > newest:
         raise DataError(
             f"{subject} has version {quote(version)}, and this release reads up to version "
             f"{newest}. Upgrade fairchecks."
@@ -90,9 +90,9 @@ def check_kind(data: object, kind: str, newest: int, subject: str) -> Mapping[st
     if other != kind:
         holds = f"holds a {other}" if other else f"is not a {kind} that fairchecks saved"
         raise DataError(f"{subject} {holds}. Check that it is the right file.")
-    if not is_number or found["version"] < 1:
+    if not is_number or content["version"] < 1:
         raise DataError(f"{subject} is damaged: it has no version. Make it again.")
-    return found
+    return content
 
 
 Format = Literal["text", "json", "markdown", "junit", "html", "csv"]

@@ -56,7 +56,7 @@ def test_an_audit_opens_with_its_surest_gaps_and_not_its_widest():
         "By g, the true positive rate is 80.0% for 'a' and 40.0% for"
     )
     assert found.summary[0].endswith("to the disadvantage of 'b'.")
-    assert found.render().startswith("The surest gaps")
+    assert found.render().startswith("The most significant gaps")
     assert "disadvantage" not in audit(TABLE, **ROLES).render()
 
 
