@@ -1,12 +1,6 @@
 """What the operators and the decorator share: the way from a report to the task's state.
 
 Airflow imports this module whenever it parses a DAG, so the core is imported inside methods.
-
-Airflow masks by a list of names, which lacks `account_key`, `key` and `connection_string`.
-
-A skip spreads by itself only under `all_success`: a `none_failed` task would publish. Airflow's
-`SkipMixin` is no remedy. It ends the gate as a success, which emits the gate's asset events; it
-misses mapped tasks; and it overwrites `upstream_failed`, which turns a failed run into a success.
 """
 
 from __future__ import annotations
@@ -61,12 +55,12 @@ _PASSING = {
 
 def chain(error: BaseException | None) -> list[BaseException]:
     """List an exception and those that led to it, whether or not a traceback would show them."""
-    found: list[BaseException] = []
-    while error is not None and error not in found:
-        found.append(error)
+    errors: list[BaseException] = []
+    while error is not None and error not in errors:
+        errors.append(error)
         # A DataError hides its context from those who ask by name.
         error = error.__cause__ or BaseException.__getattribute__(error, "__context__")
-    return found
+    return errors
 
 
 def _is_passing(error: BaseException) -> bool:
@@ -98,14 +92,18 @@ _HARMLESS = (
 )
 
 
-def mask_storage_options(value: object, *, is_secret: bool = False) -> None:
-    """Have Airflow mask the texts under `storage_options`, at any depth of a value."""
+def _mask_storage_options(value: object, *, is_secret: bool = False) -> None:
+    """Have Airflow mask the texts under `storage_options`, at any depth of a value.
+
+    Airflow itself masks by a list of names, which lacks `account_key`, `key` and
+    `connection_string`.
+    """
     if isinstance(value, Mapping):
         for key in (key for key in value if key not in _HARMLESS):
-            mask_storage_options(value[key], is_secret=is_secret or key == "storage_options")
+            _mask_storage_options(value[key], is_secret=is_secret or key == "storage_options")
     elif isinstance(value, list | tuple):
         for item in value:
-            mask_storage_options(item, is_secret=is_secret)
+            _mask_storage_options(item, is_secret=is_secret)
     elif is_secret and isinstance(value, str):
         module = import_module("airflow.sdk.log")
         if not hasattr(module, "mask_secret"):  # as in Airflow 3.0
@@ -119,15 +117,17 @@ _HANDLERS = ("one_failed", "all_failed")
 _LACK_OF_EVIDENCE = ("too_few_rows", "undefined_metric")
 
 
-def may_skip(report: Report) -> bool:
+def _may_skip(report: Report) -> bool:
     """Whether all that blocks is a finding about the model, and not a sign of a broken run."""
     blocking = [result for result in report.results if result.blocking]
-    if any(row.get("reason") for each in blocking for row in each.tables.get("stretches", ())):
+    if any(row.get("reason") for result in blocking for row in result.tables.get("stretches", ())):
         return False
-    return all(each.verdict == "fail" or each.reason in _LACK_OF_EVIDENCE for each in blocking)
+    return all(
+        result.verdict == "fail" or result.reason in _LACK_OF_EVIDENCE for result in blocking
+    )
 
 
-def confirm_skipping(ti: Any) -> None:
+def _confirm_skipping(ti: Any) -> None:
     """Try the private parts of Airflow that a skip needs, before a table has to be stopped."""
     try:
         from airflow.sdk.execution_time import comms, task_runner
@@ -145,8 +145,13 @@ def confirm_skipping(ti: Any) -> None:
         )
 
 
-def skip_downstream(gate: Any, ti: Any) -> bool:
-    """Skip the downstream tasks that the gate's own skip would not stop, and say if that worked."""
+def _skip_downstream(gate: Any, ti: Any) -> bool:
+    """Skip the downstream tasks that the gate's own skip would not stop, and say if that worked.
+
+    A skip spreads by itself only under `all_success`: a `none_failed` task would publish. Airflow's
+    `SkipMixin` is no remedy. It ends the gate as a success, which emits the gate's asset events; it
+    misses mapped tasks; and it overwrites `upstream_failed`, turning a failed run into a success.
+    """
     from airflow.sdk.execution_time import task_runner
     from airflow.sdk.execution_time.comms import SkipDownstreamTasks
 
@@ -180,7 +185,7 @@ def _states(ti: Any, task_id: str) -> dict[int, str | None]:
     }
 
 
-class Gate(BaseOperator):
+class BaseFairnessOperator(BaseOperator):
     """A task that succeeds only when nothing blocks.
 
     Attributes:
@@ -264,7 +269,9 @@ class Gate(BaseOperator):
                 self._job().clear()
             raise
         finally:
-            mask_storage_options([getattr(parent, name, None) for name in ("read_options", "join")])
+            _mask_storage_options(
+                [getattr(parent, name, None) for name in ("read_options", "join")]
+            )
 
     def _storage(self) -> AbstractContextManager[None]:
         """Meanwhile, have every URL opened with the task's connection."""
@@ -308,11 +315,13 @@ class Gate(BaseOperator):
             history=self.history,
             partition=self.partition,
             until=self.until,
-            **{n: whole_number(getattr(self, n)) for n in ("last", "days", "max_missing_days")},
+            **{
+                name: whole_number(getattr(self, name))
+                for name in ("last", "days", "max_missing_days")
+            },
         )
 
     def _read_suite(self) -> Suite:
-
         if self.contract is None:
             return read_suite(self.suite, self._folders())
         return read_contract(self.contract, self.contract_table, self._folders())
@@ -331,7 +340,7 @@ class Gate(BaseOperator):
                 suite = job.load(self._read_suite)
                 check_url(self.report_url)
                 if self.on_block == "skip":
-                    confirm_skipping(context["ti"])
+                    _confirm_skipping(context["ti"])
                 report = self.report = evaluate(suite)
             except (SpecError, DataError) as error:
                 job.outputs.write_error(str(error))
@@ -369,9 +378,9 @@ class Gate(BaseOperator):
         text = words.failure_text(report)
         self.error = FairnessError(text, report)
         if self.on_block == "skip" and all(stored):
-            if not may_skip(report):
+            if not _may_skip(report):
                 text += "\nThe table looks broken, so the task fails although on_block is 'skip'."
-            elif skip_downstream(self, context["ti"]):
+            elif _skip_downstream(self, context["ti"]):
                 raise AirflowSkipException(text) from self.error
             else:
                 text += "\nAirflow did not skip all that lies downstream, so the task fails."
@@ -389,11 +398,11 @@ class Gate(BaseOperator):
         return AirflowFailException(text)
 
 
-def _confirm_hold() -> None:
-    """Prove that rendering goes through the private method that `Gate` overrides."""
+def _confirm_render_override() -> None:
+    """Prove that rendering goes through the private method that the base operator overrides."""
     calls = []
 
-    class Probe(Gate):
+    class Probe(BaseFairnessOperator):
         def _do_render_template_fields(self, *args: Any, **kwargs: Any) -> None:
             calls.append(args)
 
@@ -408,7 +417,7 @@ def _confirm_hold() -> None:
         )
 
 
-_confirm_hold()
+_confirm_render_override()
 
 
 # As Airflow's own lineage spells them, so that both name one dataset.
@@ -451,12 +460,15 @@ def of_files(gate: Any, paths: Sequence[Any], report: Report) -> Any:
 
     known = attrs.fields_dict(quality.Assertion)  # older clients have little but success
     assertions = [
-        quality.Assertion(r.criterion, **{k: v for k, v in assertion(r).items() if k in known})
-        for r in report.results
+        quality.Assertion(
+            result.criterion,
+            **{name: value for name, value in assertion(result).items() if name in known},
+        )
+        for result in report.results
     ]
     # OpenLineage reads a task's inlets and outlets only if it gives no dataset itself.
     inputs, outputs = (
-        [dataset for each in assets if (dataset := ExtractorManager.convert_to_ol_dataset(each))]
+        [dataset for asset in assets if (dataset := ExtractorManager.convert_to_ol_dataset(asset))]
         for assets in (gate.inlets, gate.outlets)
     )
     with gate._storage():
@@ -469,6 +481,10 @@ def of_files(gate: Any, paths: Sequence[Any], report: Report) -> Any:
             scheme = _SCHEMES.get(scheme, scheme)
             namespace, name = f"{scheme}//{bucket}", "/".join(key) or "/"
         facet: Any = quality.DataQualityAssertionsDatasetFacet(assertions)
-        inputs = [each for each in inputs if (each.namespace, each.name) != (namespace, name)]
+        inputs = [
+            known_input
+            for known_input in inputs
+            if (known_input.namespace, known_input.name) != (namespace, name)
+        ]
         inputs.append(Dataset(namespace, name, facets={"dataQualityAssertions": facet}))
     return OperatorLineage(inputs=inputs, outputs=outputs)

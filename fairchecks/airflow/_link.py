@@ -24,7 +24,9 @@ class ReportLink(BaseOperatorLink):
             return str(operator.report_url)
         if not operator.do_xcom_push:
             return ""
-        dag, run, task = (quote(x, safe="") for x in (ti_key.dag_id, ti_key.run_id, ti_key.task_id))
+        dag, run, task = (
+            quote(part, safe="") for part in (ti_key.dag_id, ti_key.run_id, ti_key.task_id)
+        )
         mapped = "" if ti_key.map_index in (None, -1) else f"/mapped/{ti_key.map_index}"
         base = (conf.get("api", "base_url", fallback="") or "").rstrip("/")
         return f"{base}/dags/{dag}/runs/{run}/tasks/{task}{mapped}/xcom"

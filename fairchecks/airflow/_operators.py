@@ -17,7 +17,7 @@ from jinja2 import TemplateNotFound
 from fairchecks._util.extras import needs_extra
 from fairchecks.airflow._gate import (
     AirflowException,
-    Gate,
+    BaseFairnessOperator,
     assertion,
     chain,
     no_retry_if_lasting,
@@ -37,7 +37,7 @@ _OF_A_VERDICT = (
 )
 
 
-class Tallying(Gate):
+class TallyMixin(BaseFairnessOperator):
     """Turns a gate into a task that saves the counts and gives no verdict."""
 
     ui_color = "#e8eef7"
@@ -77,7 +77,7 @@ if TYPE_CHECKING:
     _Paths = str | PathLike[str] | Sequence[str | PathLike[str] | XComArg] | XComArg
 
 
-class FairnessCheckOperator(Gate):
+class FairnessCheckOperator(BaseFairnessOperator):
     """Gate files. The task succeeds only when nothing blocks, and its XCom is the report.
 
     Args:
@@ -107,7 +107,7 @@ class FairnessCheckOperator(Gate):
     """
 
     template_fields: Sequence[str] = (
-        *Gate.template_fields,
+        *BaseFairnessOperator.template_fields,
         *("path", "read_options", "join", "tallies"),
     )
 
@@ -149,7 +149,7 @@ class FairnessCheckOperator(Gate):
         from fairchecks.airflow._worker import entries
 
         joined = [entry.get("path") for entry in entries(self.join) if isinstance(entry, Mapping)]
-        named = [path for each in (self.path, self.tallies, *joined) for path in _listed(each)]
+        named = [path for given in (self.path, self.tallies, *joined) for path in _listed(given)]
         return [path for path in named if is_name(path) and path != ""]
 
     def _evaluate(self, suite: Suite) -> Any:
@@ -167,7 +167,7 @@ class FairnessCheckOperator(Gate):
         return self._use(suite, table, tallies)
 
 
-class FairnessTallyOperator(Tallying, FairnessCheckOperator):
+class FairnessTallyOperator(TallyMixin, FairnessCheckOperator):
     """Save the counts that a suite needs from files, for a later check. It gives no verdict.
 
     Args:
@@ -216,7 +216,7 @@ def _scan(path: object, read_options: Mapping[str, Any] | None) -> object:
 _SOURCE = ("table", "sql", "partition_clause")
 
 
-class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
+class SQLFairnessCheckOperator(BaseFairnessOperator, BaseSQLOperator):
     """Gate a table or a query. The database groups the rows, and only counts come back.
 
     Args:
@@ -235,7 +235,7 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
     """
 
     template_fields: Sequence[str] = (
-        *Gate.template_fields,
+        *BaseFairnessOperator.template_fields,
         *(*_SOURCE, "join"),
         *BaseSQLOperator.template_fields,
     )
@@ -285,9 +285,9 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
                 "where": given.get("partition_clause"),
             }
 
-        own = source({name: getattr(self, name) for name in self._given})
+        main_source = source({name: getattr(self, name) for name in self._given})
         # OpenLineage finds the dataset by parsing this. It is never run for a table.
-        self.sql = own["query"] or select_all(own["table"])
+        self.sql = main_source["query"] or select_all(main_source["table"])
         if not getattr(self, self.conn_id_field):
             raise SpecError("conn_id is not set. Name the Airflow connection to the database.")
 
@@ -296,7 +296,9 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
             connection = hook.get_conn()
             try:
                 name = partial(scan, connection, dialect=self.dialect)
-                table = with_joins(name(**own), self.join, _SOURCE, lambda e: name(**source(e)))
+                table = with_joins(
+                    name(**main_source), self.join, _SOURCE, lambda entry: name(**source(entry))
+                )
                 outcome = self._use(suite, table)
             finally:
                 with suppress(Exception):  # a lost connection must not replace the first error
@@ -327,7 +329,7 @@ class SQLFairnessCheckOperator(Gate, BaseSQLOperator):
         return AirflowException(text) if self.retry_on_failure else super()._failure(text)
 
 
-class SQLFairnessTallyOperator(Tallying, SQLFairnessCheckOperator):
+class SQLFairnessTallyOperator(TallyMixin, SQLFairnessCheckOperator):
     """Save the counts that a suite needs from a table or a query. It gives no verdict.
 
     It takes the rows as `SQLFairnessCheckOperator` does, and saves as `FairnessTallyOperator` does.
@@ -343,7 +345,7 @@ def _without_password(password: str | None) -> Iterator[None]:
         yield
     except Exception as error:
         forms = {password, quote(password, safe=""), quote_plus(password)} if password else set()
-        if not any(form in str(each) for each in chain(error) for form in forms):
+        if not any(form in str(cause) for cause in chain(error) for form in forms):
             raise
         text = str(error)
         for form in sorted(forms, key=len, reverse=True):
@@ -359,14 +361,17 @@ with needs_extra("airflow", "airflow"):
     from airflow.providers.standard.operators.python import PythonOperator
     from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factory
 
-    from fairchecks.airflow._gate import Gate
+    from fairchecks.airflow._gate import BaseFairnessOperator
 
 
-class _FairnessCheckDecoratedOperator(DecoratedOperator, Gate, PythonOperator):
+class _FairnessCheckDecoratedOperator(DecoratedOperator, BaseFairnessOperator, PythonOperator):
     """Runs a function, and gates the table that it returns."""
 
     custom_operator_name = "@task.fairness_check"
-    template_fields: Sequence[str] = (*Gate.template_fields, *PythonOperator.template_fields)
+    template_fields: Sequence[str] = (
+        *BaseFairnessOperator.template_fields,
+        *PythonOperator.template_fields,
+    )
 
     def __init__(self, *, python_callable: Any, op_args: Any, op_kwargs: Any, **kwargs: Any):
         call = {"python_callable": python_callable, "op_args": op_args, "op_kwargs": op_kwargs}

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fairchecks import Report, Result, Suite, join
-from fairchecks._integration import OPTIONS, Location, is_name, locate, tables
-from fairchecks._util.text import quote, series
+from fairchecks._integration import OPTIONS, Location, is_name, locate, quote, series, tables
 from fairchecks.errors import SpecError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -97,7 +96,7 @@ def _typed_value(name: str, value: object) -> object:
 def _with_lists(value: object) -> object:
     """Restore a rendered list of values, which as one text would match no row."""
     if isinstance(value, Mapping):
-        return {key: _with_lists(each) for key, each in value.items()}
+        return {key: _with_lists(item) for key, item in value.items()}
     with suppress(ValueError, SyntaxError, TypeError):
         if isinstance(value, str) and value.lstrip().startswith(("[", "('", "{")):
             return ast.literal_eval(value.strip())
@@ -142,7 +141,9 @@ def to_xcom(report: Report) -> dict[str, Any]:
 def _abridge(result: Result) -> Result:
     excluded = result.excluded
     if len(excluded) > _MOST_GROUPS:
-        excluded = tuple(sorted(excluded, key=lambda each: -(each.people or 0))[:_MOST_GROUPS])
+        excluded = tuple(
+            sorted(excluded, key=lambda exclusion: -(exclusion.people or 0))[:_MOST_GROUPS]
+        )
     return replace(tables.abridge(result, _MOST_GROUPS), excluded=excluded)
 
 

@@ -44,8 +44,8 @@ class Recommendation:
 
 
 RECOMMENDATIONS = {
-    each.use: each
-    for each in (
+    recommendation.use: recommendation
+    for recommendation in (
         Recommendation(
             "resource",
             "The decision is itself the resource (an interview, an advert)",

@@ -1,8 +1,4 @@
-"""Polars expressions that apply cutoffs to people, reading groups and scores as the gate does.
-
-It is the first 53 bits of the SHA-256 of `seed:key` in UTF-8, over 2^53, with the key as plain
-text. People's decisions depend on it, so it never changes. Polars' own hash may, in any release.
-"""
+"""Polars expressions that apply cutoffs to people, reading groups and scores as the gate does."""
 
 from __future__ import annotations
 
@@ -36,10 +32,10 @@ Draw = tuple[tuple[float, float], ...]
 def read_key(key: object, taken: Sequence[str]) -> str:
     """Return the name of the key column, which may be none of the group and score columns."""
     if not isinstance(key, str) or not key:
-        found = "" if key is None else f", not {quote(key)}"
+        given = "" if key is None else f", not {quote(key)}"
         raise SpecError(
             f"Randomised cutoffs draw by a key. Set key to the name of the column that identifies "
-            f"a person{found}."
+            f"a person{given}."
         )
     if key in taken:
         raise SpecError(
@@ -56,8 +52,13 @@ def read_seed(seed: object) -> int:
     return int(seed)
 
 
-def uniforms(column: str, keys: pl.Series, wanted: Flags, seed: int) -> Floats:
-    """Return the draws of some rows. Every row must have a key, whether its draw matters or not."""
+def _uniforms(column: str, keys: pl.Series, wanted: Flags, seed: int) -> Floats:
+    """Return the draws of some rows. Every row must have a key, whether its draw matters or not.
+
+    A draw is the first 53 bits of the SHA-256 of `seed:key` in UTF-8, over 2^53, with the key as
+    plain text. People's decisions depend on it, so it must never change. Polars' own hash may
+    change in any release.
+    """
     if keys.dtype.is_nested() or keys.dtype == pl.Object:
         refuse_type(column, keys.dtype.base_type(), as_number=False)
     texts = as_text(keys)
@@ -76,8 +77,12 @@ def uniforms(column: str, keys: pl.Series, wanted: Flags, seed: int) -> Floats:
 def fields(columns: Sequence[str], schema: pl.Schema | None = None) -> pl.Expr:
     """Put columns in a struct. With a table's schema, they may be fields of its structs."""
     nested = dict(fields_of((schema or {}).items()))
-    read = (field_at(*nested[c]) if c in nested else pl.col(as_name(c)) for c in columns)
-    return pl.struct(each.alias(f"c{at}") for at, each in enumerate(read))
+    expressions = (
+        field_at(*nested[name]) if name in nested else pl.col(as_name(name)) for name in columns
+    )
+    return pl.struct(
+        expression.alias(f"c{position}") for position, expression in enumerate(expressions)
+    )
 
 
 def derived(key: Key, values: pl.Series) -> pl.Series:
@@ -89,12 +94,14 @@ def derived(key: Key, values: pl.Series) -> pl.Series:
 
 def distinct(values: Sequence[pl.Series]) -> tuple[list[GroupId], pl.Series]:
     """Return the distinct rows of some columns as plain text, and each row's place among them."""
-    texts = pl.DataFrame({f"c{at}": as_text(each) for at, each in enumerate(values)})
-    found = texts.unique(maintain_order=True)
-    places = texts.join(
-        found.with_row_index(), texts.columns, "left", nulls_equal=True, maintain_order="left"
+    texts = pl.DataFrame(
+        {f"c{position}": as_text(column) for position, column in enumerate(values)}
     )
-    return found.rows(), places["index"]
+    unique_rows = texts.unique(maintain_order=True)
+    places = texts.join(
+        unique_rows.with_row_index(), texts.columns, "left", nulls_equal=True, maintain_order="left"
+    )
+    return unique_rows.rows(), places["index"]
 
 
 @dataclass(frozen=True)
@@ -134,9 +141,12 @@ class Decider:
         """Decide on one batch."""
         columns = batch.struct.unnest().get_columns()
         *groups, raw = columns[: len(self.by) + 1]
-        found, places = distinct([*map(self._regrouped, self.by, groups)])
-        spelt = [self._spellings(at, {row[at] for row in found}) for at in range(len(self.by))]
-        draws = [self._draw(row, spelt) for row in found]
+        unique_groups, places = distinct([*map(self._regrouped, self.by, groups)])
+        spelt = [
+            self._spellings(position, {row[position] for row in unique_groups})
+            for position in range(len(self.by))
+        ]
+        draws = [self._draw(row, spelt) for row in unique_groups]
         width = max(map(len, draws), default=1)
         filled = [[*draw, *[(draw[-1][0], 0.0)] * (width - len(draw))] for draw in draws]
         cutoffs, chances = np.moveaxis(np.reshape(filled, (-1, width, 2)), 2, 0)
@@ -147,7 +157,7 @@ class Decider:
         if self.key is not None:
             numbers = scores.to_numpy()
             matters = (numbers >= cutoffs[group, 0]) & (numbers < cutoffs[group, -1])
-            drawn = uniforms(self.key, columns[-1], matters, self.seed)
+            drawn = _uniforms(self.key, columns[-1], matters, self.seed)
             passed = drawn[:, np.newaxis] >= chances.cumsum(axis=1)[group[matters], :-1]
             picks[matters] = passed.sum(axis=1)
         return scores >= pl.Series(cutoffs[group, picks])
@@ -155,17 +165,22 @@ class Decider:
     def _regrouped(self, column: str, values: pl.Series) -> pl.Series:
         if not (self.recode and column in self.recode):
             return values
-        own = recoding(column, self.recode[column])
-        texts = derived(own.key, values)
-        found = texts.drop_nulls().unique()
-        groups = regrouped(own, found.to_list(), exact=self.exact)
+        recoder = recoding(column, self.recode[column])
+        texts = derived(recoder.key, values)
+        unique_texts = texts.drop_nulls().unique()
+        groups = regrouped(recoder, unique_texts.to_list(), exact=self.exact)
         # What is unreadable is no group that had a cutoff, and its text is a row's.
-        shown = [UNREADABLE if own.bands and str(g).startswith(UNREADABLE) else g for g in groups]
-        return texts.replace(found, pl.Series(shown, dtype=pl.String))
+        shown = [
+            UNREADABLE if recoder.bands and str(group).startswith(UNREADABLE) else group
+            for group in groups
+        ]
+        return texts.replace(unique_texts, pl.Series(shown, dtype=pl.String))
 
-    def _spellings(self, at: int, texts: set[str | None]) -> dict[str | None, str | None]:
+    def _spellings(self, position: int, texts: set[str | None]) -> dict[str | None, str | None]:
         """Return the known value of each text that is another spelling of one."""
-        known = Groups(list({(g[at],) for g in self.cutoffs}), np.zeros(0, np.intp), self.exact)
+        known = Groups(
+            list({(group[position],) for group in self.cutoffs}), np.zeros(0, np.intp), self.exact
+        )
         others = {text for text in texts - {value for (value,) in known.ids} if text is not None}
         spelt: dict[str | None, str | None] = {}
         for text in others:

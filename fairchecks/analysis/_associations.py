@@ -28,7 +28,7 @@ from fairchecks._util.text import as_number, group_key, is_null_word, quote
 
 SAMPLE_ROWS = 10_000
 MOST_CATEGORIES = 1000
-FEW_VALUES = 20
+_FEW_VALUES = 20
 IDENTIFIER, OUTPUT, TOO_MANY = "an identifier", "the model's output", "a column of too many values"
 
 _OF_THE_MODEL = (
@@ -71,7 +71,9 @@ def named_roles(rules: Sequence[Rule]) -> dict[str, str]:
 
 def how_to_count(name: str, samples: Sequence[pl.Series], *, is_chosen: bool) -> Candidate | str:
     """Return how to count a column, or why not to. One that the user chose is no identifier."""
-    if any(each.dtype.is_nested() or each.dtype in (pl.Object, pl.Binary) for each in samples):
+    if any(
+        sample.dtype.is_nested() or sample.dtype in (pl.Object, pl.Binary) for sample in samples
+    ):
         return "not a column of plain values"
     feature = read_sample(name, samples)
     text, values = feature.text.drop_nulls(), feature.values.drop_nulls()
@@ -82,10 +84,10 @@ def how_to_count(name: str, samples: Sequence[pl.Series], *, is_chosen: bool) ->
         return Candidate(Key(name), holds_days=True) if is_day else "a column of times"
     if not is_chosen and _OUTPUT_NAME.search(words):
         return OUTPUT
-    if not is_chosen and distinct > FEW_VALUES and _is_identifier(words, samples[0], feature):
+    if not is_chosen and distinct > _FEW_VALUES and _is_identifier(words, samples[0], feature):
         return IDENTIFIER
-    if is_number and (distinct > FEW_VALUES or (values != values.floor()).any()):
-        low, centre, high = (float(values.quantile(q) or 0) for q in (0.1, 0.5, 0.9))
+    if is_number and (distinct > _FEW_VALUES or (values != values.floor()).any()):
+        low, centre, high = (float(values.quantile(quantile) or 0) for quantile in (0.1, 0.5, 0.9))
         scale = (high - low) / 2 or float((values - centre).abs().max() or 0) or abs(centre) or 1.0  # type: ignore[arg-type]
         return Candidate(Key(name, "grid", values=(repr(centre), repr(max(scale, 1e-60)))))
     return TOO_MANY if distinct > MOST_CATEGORIES else Candidate(Key(name))
@@ -98,7 +100,7 @@ def words_of(name: str) -> str:
 
 def read_sample(name: str, samples: Sequence[pl.Series]) -> Feature:
     """Read a column's values alike, whatever their type."""
-    text = pl.concat([as_text(each.alias("")) for each in samples])
+    text = pl.concat([as_text(sample.alias("")) for sample in samples])
     return read_feature(name, text, np.zeros(len(text)), is_literal=False)
 
 
@@ -125,7 +127,7 @@ def _is_identifier(words: str, sample: pl.Series, feature: Feature) -> bool:
     return values.is_sorted() or span < 3 * distinct or bool((lengths >= 9).all())
 
 
-MISSING_LEVEL = 0
+_MISSING_LEVEL = 0
 # A rarer value is never named, since it could be somebody's own.
 _LEAST_PEOPLE = 20
 _MOST_BANDS, _PEOPLE_IN_A_BAND = 10, 50
@@ -165,17 +167,21 @@ def levels_of(candidate: Candidate, tables: Sequence[Cells]) -> Levels:
     people: dict[str, float] = {}
     spelling: dict[str, str] = {}
     keys = [[_key(candidate, value) for value in values] for values, _ in coded]
-    for cells, (values, codes), own in zip(tables, coded, keys, strict=True):
-        for key, value, size in zip(own, values, np.bincount(codes, cells.people), strict=True):
+    for cells, (values, codes), table_keys in zip(tables, coded, keys, strict=True):
+        for key, value, size in zip(
+            table_keys, values, np.bincount(codes, cells.people), strict=True
+        ):
             if key is not None:
                 people[key] = people.get(key, 0) + size
                 spelling.setdefault(key, str(value).strip())
-    is_number = len(people) > FEW_VALUES and all(as_number(key) is not None for key in people)
+    is_number = len(people) > _FEW_VALUES and all(as_number(key) is not None for key in people)
     is_ordered = candidate.key.derivation == "grid" or candidate.holds_days or is_number
     level, names = _bands(candidate, people) if is_ordered else _categories(people, spelling)
     of_cells = [
-        np.array([MISSING_LEVEL if key is None else level[key] for key in own], np.intp)[codes]
-        for own, (_, codes) in zip(keys, coded, strict=True)
+        np.array([_MISSING_LEVEL if key is None else level[key] for key in table_keys], np.intp)[
+            codes
+        ]
+        for table_keys, (_, codes) in zip(keys, coded, strict=True)
     ]
     return Levels(of_cells, ["missing", *names], is_ordered)
 
@@ -191,7 +197,9 @@ def _categories(
     people: dict[str, float], spelling: dict[str, str]
 ) -> tuple[dict[str, int], list[str]]:
     common = sorted(key for key, size in people.items() if size >= _LEAST_PEOPLE)
-    level = dict.fromkeys(people, len(common) + 1) | {key: at for at, key in enumerate(common, 1)}
+    level = dict.fromkeys(people, len(common) + 1) | {
+        key: position for position, key in enumerate(common, 1)
+    }
     return level, [*(quote(spelling[key]) for key in common), "a rare value"]
 
 
@@ -205,9 +213,9 @@ def _bands(candidate: Candidate, people: dict[str, float]) -> tuple[dict[str, in
     def below(key: str) -> str:
         if candidate.key.derivation != "grid":
             return f"{'before' if candidate.holds_days else 'under'} {key}"
-        edge, after = (grid_edge(candidate.key, int(key) + more) for more in (0, 1))
-        digits = -int(np.floor(np.log10(after - edge or 1)))
-        return f"under {round(edge, digits):,.{max(digits, 0)}f}"
+        start, end = (grid_edge(candidate.key, int(key) + more) for more in (0, 1))
+        digits = -int(np.floor(np.log10(end - start or 1)))
+        return f"under {round(start, digits):,.{max(digits, 0)}f}"
 
     names = [*(below(keys[start]) for start in starts[1:]), "known"]
     return dict(zip(keys, (band + 1).tolist(), strict=True)), names
@@ -219,7 +227,7 @@ def missing_difference(counts: Floats) -> Imbalance:
 
 
 def known_difference(counts: Floats, levels: Levels) -> Imbalance:
-    """Do the same for the values that are known."""
+    """Compare the known values of two sets of people. Each has a row of people by level."""
     known = counts[:, 1:]
     parts = known.cumsum(axis=1) if levels.is_ordered else known
     return _largest(parts, known.sum(axis=1), levels.names[1:])
@@ -229,11 +237,11 @@ def _largest(parts: Floats, totals: Floats, names: Sequence[str]) -> Imbalance:
     shares = np.nan_to_num(divide(parts, totals[:, np.newaxis]))
     sizes = np.broadcast_to(totals[:, np.newaxis], parts.shape)
     p_values = fisher_exact(parts[0], sizes[0], parts[1], sizes[1])
-    at = int(np.lexsort([-shares[0], -abs(shares[0] - shares[1]).round(9), p_values])[0])
+    best = int(np.lexsort([-shares[0], -abs(shares[0] - shares[1]).round(9), p_values])[0])
     chance = (
-        min(float(p_values[at]) * np.count_nonzero(parts.sum(axis=0)), 1.0) if parts.any() else 1
+        min(float(p_values[best]) * np.count_nonzero(parts.sum(axis=0)), 1.0) if parts.any() else 1
     )
-    return Imbalance(names[at], (float(shares[0, at]), float(shares[1, at])), chance)
+    return Imbalance(names[best], (float(shares[0, best]), float(shares[1, best])), chance)
 
 
 # Under these, the groups have too little in common: the share of each that shares a level with the
@@ -309,26 +317,33 @@ def share_of(gap: FailingGap, table: Table, levels: Levels) -> Explained | None:
     """Compare the gap within a column's levels with the plain one, or None if that is no gap."""
     members = _sides(gap, table)
     level, stratum = (codes[members.cells] for codes in (levels.of_cells[0], table.strata.of_cell))
-    plain, before, held = _within(gap, table, members, stratum)
+    plain, before, weight_before = _within(gap, table, members, stratum)
     if not (before.sum() and plain):
         return None
-    left, after, kept = _within(gap, table, members, stratum * len(levels.names) + level)
+    adjusted, after, weight_after = _within(
+        gap, table, members, stratum * len(levels.names) + level
+    )
     has_overlap = (
-        kept >= _LEAST_RETAINED * held
+        weight_after >= _LEAST_RETAINED * weight_before
     ).all() and after.sum() >= _LEAST_INFORMATION * before.sum()
-    one, other = _estimate(gap, table, members).value.tolist()
+    first, second = _estimate(gap, table, members).value.tolist()
     people = _estimate(gap, table, _split(members, level, len(levels.names))).people
-    return Explained((one, other), 1 - left / plain if has_overlap else None, people.reshape(2, -1))
+    return Explained(
+        (first, second), 1 - adjusted / plain if has_overlap else None, people.reshape(2, -1)
+    )
 
 
 def _sides(gap: FailingGap, table: Table) -> Members:
     rule, wanted = gap.rule, identity(gap.rule, gap.segment)
     side, members = np.zeros(0, np.intp), Members(np.zeros(0, np.intp), np.zeros(0, np.intp), 2)
-    one, other = (each and identity(rule, each) for each in gap.sides)
+    first, second = (group and identity(rule, group) for group in gap.sides)
     for population in split_table(rule, table):
         if identity(rule, population.segment) == wanted:
-            ids, members = [identity(rule, each) for each in population.groups], population.members
-            codes = [0 if each == one else 1 if other in (None, each) else -1 for each in ids]
+            ids, members = (
+                [identity(rule, group) for group in population.groups],
+                population.members,
+            )
+            codes = [0 if group == first else 1 if second in (None, group) else -1 for group in ids]
             side = np.array(codes, np.intp)[members.group]
     return Members(members.cells[side >= 0], side[side >= 0], 2)
 
@@ -347,8 +362,8 @@ def _within(
     gap: FailingGap, table: Table, members: Members, strata: Indices
 ) -> tuple[float, Floats, Floats]:
     """Return the gap by Mantel and Haenszel, the strata's weights, and each side's in those."""
-    found, codes = distinct(strata)
-    sides = _estimate(gap, table, _split(members, codes, len(found)))
+    unique_strata, codes = distinct(strata)
+    sides = _estimate(gap, table, _split(members, codes, len(unique_strata)))
     value, weight = sides.value.reshape(2, -1), sides.total_weight.reshape(2, -1)
     shared = shared_weight(*weight)
     total = float(shared @ np.nan_to_num(value[0] - value[1]))
@@ -362,7 +377,9 @@ def is_output(gap: FailingGap, table: Table, codes: Indices) -> bool:
     if rule.decision and not rule.classes:
         values = table.outcomes["decision"].astype(np.float64)
     elif plain := [
-        t for t in rule.need.grouping.terms if t.form == "plain" and not (t.minus or t.offset)
+        term
+        for term in rule.need.grouping.terms
+        if term.form == "plain" and not (term.minus or term.offset)
     ]:
         values, spread = cells.moments(plain[0], "weight")
     else:
@@ -405,10 +422,10 @@ def tried_changes(
     for group in gap.harmed:
         counts = np.zeros((2, len(levels.names)))
         for row, table, level in zip(counts, tables, levels.of_cells, strict=True):
-            is_own = [
-                identity(gap.rule, each) == identity(gap.rule, group) for each in table.groups.ids
+            is_in_group = [
+                identity(gap.rule, other) == identity(gap.rule, group) for other in table.groups.ids
             ]
-            people = table.cells.people * np.array(is_own, np.bool_)[table.groups.of_cell]
+            people = table.cells.people * np.array(is_in_group, np.bool_)[table.groups.of_cell]
             row += np.bincount(level, people * gap.independence, len(row))
         yield ColumnChange(column, "missing", gap.rule.by, group, missing_difference(counts))
         yield ColumnChange(
@@ -419,10 +436,10 @@ def tried_changes(
 def real_changes(tried: Sequence[ColumnChange]) -> list[ColumnChange]:
     """Keep those that stand out among all that were tried, the largest first."""
     once = list({change[:4]: change for change in tried}.values())
-    found = [
+    significant = [
         change
         for change in once
         if change.difference.p_value < _FALSE_ALARMS / len(once)
         and change.size >= _LEAST_CHANGE[change.kind]
     ]
-    return sorted(found, key=lambda change: -change.size)
+    return sorted(significant, key=lambda change: -change.size)

@@ -30,7 +30,7 @@ from fairchecks.analysis._audit_figures import (
     CELLS,
     Breakdown,
     CriterionGap,
-    Search,
+    SubgroupSearch,
     Tables,
     check,
     gap_name,
@@ -50,9 +50,15 @@ def hide_counts(audit: Audit, under: int) -> Audit:
     check_size(under, audit.hidden_under)
     sections, question = audit._sections, audit._question
     rows = [
-        (question, row) for s in sections for rates in s.rates.values() for row in rates.values()
+        (question, row)
+        for section in sections
+        for rates in section.rates.values()
+        for row in rates.values()
     ]
-    hidden = choose_hidden(count_rows(rows, [e for s in sections for e in s.excluded]), under)
+    hidden = choose_hidden(
+        count_rows(rows, [exclusion for section in sections for exclusion in section.excluded]),
+        under,
+    )
     note = (
         f"Counts under {under} are hidden, with the figures that would give them away. So are the "
         "notes, the search of subgroups, the calibration chart and the trade-offs."
@@ -66,27 +72,34 @@ def _hide(section: Breakdown, hidden: set[Unit]) -> Breakdown:
         return hidden.isdisjoint(map(unit_of, rows))
 
     def shown(by_group: Mapping[Any, Any]) -> dict[Any, Any]:
-        return {group: each for group, each in by_group.items() if group not in gone}
+        return {group: value for group, value in by_group.items() if group not in gone}
 
     def of_gap(gap: CriterionGap) -> CriterionGap:
         """Bounds on the widest gap rest on all groups. A pair's own bounds rest on that pair."""
-        own = (
+        shown_gap = (
             gap if are_shown(*gap.surest) else gap._replace(surest=(), surest_difference=Observed())
         )
         if not gone:
-            return own
+            return shown_gap
         ends = gap.ends if are_shown(*gap.ends) else ()
         widest = Observed(gap.difference.value if ends else None)
-        return own._replace(difference=widest, ratio=Observed(), ends=ends)
+        return shown_gap._replace(difference=widest, ratio=Observed(), ends=ends)
 
-    gone = [g for g in section.people if frozenset(zip(section.by, g, strict=True)) in hidden]
+    gone = [
+        group
+        for group in section.people
+        if frozenset(zip(section.by, group, strict=True)) in hidden
+    ]
     return Breakdown(
         section.by,
         shown(section.people),
         {metric: shown(rates) for metric, rates in section.rates.items()},
         [*map(of_gap, section.gaps)],
-        tuple(each for each in section.conflicts if are_shown(*each.base_rates)),
-        [replace(e, people=None) if unit_of(e) in hidden else e for e in section.excluded],
+        tuple(conflict for conflict in section.conflicts if are_shown(*conflict.base_rates)),
+        [
+            replace(exclusion, people=None) if unit_of(exclusion) in hidden else exclusion
+            for exclusion in section.excluded
+        ],
         # By name, since their order of size would tell something.
         [f"Hidden: {series(sorted(map(group_name, gone)))}."] if gone else [],
         has_hidden=bool(gone),
@@ -120,7 +133,7 @@ class Audit:
     _groupings: tuple[Mapping[str, Any], ...]
     created: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC), compare=False)
     hidden_under: int | None = None
-    _search: Search | None = None
+    _search: SubgroupSearch | None = None
 
     @property
     def confidence(self) -> float:
@@ -136,13 +149,13 @@ class Audit:
         """A row for each group: its people and its confusion matrix."""
         rows = [
             (
-                plain_name(s.by),
+                plain_name(section.by),
                 plain_name(group),
                 size,
-                *(s.confusion(group) or dict.fromkeys(CELLS)).values(),
+                *(section.confusion(group) or dict.fromkeys(CELLS)).values(),
             )
-            for s in self._sections
-            for group, size in s.people.items()
+            for section in self._sections
+            for group, size in section.people.items()
         ]
         cells = dict.fromkeys(CELLS, pl.Float64 if "weight" in self.options else pl.Int64)
         return _frame(rows, ("by", "group"), {"people": pl.Int64} | cells)
@@ -163,13 +176,13 @@ class Audit:
         """A row for each criterion: its widest difference and its lowest ratio, with bounds."""
         rows = [
             (
-                plain_name(s.by),
+                plain_name(section.by),
                 gap.name,
                 *plain(gap.difference).values(),
                 *plain(gap.ratio).values(),
             )
-            for s in self._sections
-            for gap in s.gaps
+            for section in self._sections
+            for gap in section.gaps
         ]
         names = [gap + end for gap in ("difference", "ratio") for end in ("", "_lower", "_upper")]
         return _frame(rows, ("by", "criterion"), dict.fromkeys(names, pl.Float64))
@@ -260,7 +273,7 @@ def _figures(row: GroupRate) -> dict[str, float | None]:
 
 def _section(section: Breakdown) -> dict[str, Any]:
     def named(rows: Iterable[GroupRate]) -> list[dict[str, Any]]:
-        return [{"group": dict(r.group), "metric": r.metric, **_figures(r)} for r in rows]
+        return [{"group": dict(row.group), "metric": row.metric, **_figures(row)} for row in rows]
 
     return {
         "by": list(section.by),
@@ -283,8 +296,12 @@ def _section(section: Breakdown) -> dict[str, Any]:
             for gap in section.gaps
         ],
         "conflicts": [
-            {"criteria": list(c.checks), "base_rates": named(c.base_rates), "message": c.message}
-            for c in section.conflicts
+            {
+                "criteria": list(conflict.checks),
+                "base_rates": named(conflict.base_rates),
+                "message": conflict.message,
+            }
+            for conflict in section.conflicts
         ],
         "excluded": plain(section.excluded),
         "notes": list(section.notes),
@@ -386,7 +403,9 @@ def audit(
         **{"min_group_size": min_group_size, "missing_group": missing_group},
         **{"missing_values": missing_values, "exact_groups": exact_groups},
     }
-    options = {name: thaw(v) for name, v in read_options(given).items() if v is not None}
+    options = {
+        name: thaw(value) for name, value in read_options(given).items() if value is not None
+    }
     names = _measurable(options)
     advice = None if use is None else recommend(use)
     if advice and (wanted := advice.metric or advice.criterion) not in names:
@@ -402,24 +421,32 @@ def audit(
     groupings = _groupings(options, intersect)
 
     def suite(names: Sequence[str], groupings: Sequence[Mapping[str, Any]]) -> Suite:
-        shared = {k: v for k, v in options.items() if k not in ("by", "reference")} | _NO_LIMIT
+        shared = {
+            name: value for name, value in options.items() if name not in ("by", "reference")
+        } | _NO_LIMIT
         if len(groupings) == 1 and groupings[0]["by"] != options["by"]:  # one of several columns
-            own = {c: v for c, v in options.get("recode", {}).items() if c == groupings[0]["by"]}
-            shared["recode"] = own or None
+            recodings = {
+                column: recoding
+                for column, recoding in options.get("recode", {}).items()
+                if column == groupings[0]["by"]
+            }
+            shared["recode"] = recodings or None
         shared |= {"max_error": 0} if "calibration" in names else {}
-        return Suite([check(name, **each) for each in groupings for name in names], **shared)
+        return Suite(
+            [check(name, **grouping) for grouping in groupings for name in names], **shared
+        )
 
     whole = suite(names, groupings)
     tally = tally_for_charts(whole, table)
     _refuse_lacking(whole, tally)
     charted = [name for name in _CHARTED if name in names and score]
     sections, notes = [], [*tally._notes, *map(str, tally._joins)]
-    found = search_subgroups(names, options, tally) if intersect and groupings[1:] else None
+    search = search_subgroups(names, options, tally) if intersect and groupings[1:] else None
     for grouping in [*groupings]:
         try:
             section = measure_breakdown(suite(names, [grouping])._rules, tally)
         except TooManyGroupsError:
-            if not found or grouping is not groupings[-1]:
+            if not search or grouping is not groupings[-1]:
                 raise
             notes.append("The intersection of all columns has too many groups to list.")
             groupings.pop()
@@ -428,7 +455,7 @@ def audit(
             section.explore = Charts(suite(charted, [grouping]), tally, values, volume)
         sections.append(section)
     parts = tuple(notes), tuple(sections), tuple(groupings)
-    return Audit(tally.rows, options, advice, *parts, _search=found)
+    return Audit(tally.rows, options, advice, *parts, _search=search)
 
 
 def _refuse_lacking(suite: Suite, tally: Tally) -> None:
@@ -436,7 +463,7 @@ def _refuse_lacking(suite: Suite, tally: Tally) -> None:
     if lacking := [rule for rule in suite._rules if not tally._serves(rule.need)]:
         names = series(list(dict.fromkeys(map(gap_name, lacking))), most=3)
         columns = quote_all(
-            dict.fromkeys(k.column for rule in lacking for k in rule.need.grouping.keys)
+            dict.fromkeys(key.column for rule in lacking for key in rule.need.grouping.keys)
         )
         raise DataError(
             f"A tally holds only the counts that its suite needs, and this one cannot give {names} "
@@ -479,7 +506,7 @@ def _groupings(options: Mapping[str, Any], intersect: bool) -> list[dict[str, An
         isinstance(whole["reference"], list) and len(whole["reference"]) == len(whole["by"])
     ):
         raise SpecError("Give reference one value for each column of by, in the same order.")
-    alone = [dict(zip(whole, each, strict=True)) for each in zip(*whole.values(), strict=True)]
+    alone = [dict(zip(whole, values, strict=True)) for values in zip(*whole.values(), strict=True)]
     return [*alone, whole] if intersect else alone
 
 
@@ -501,22 +528,22 @@ def _chart_figures(
     suite: Suite, tally: Tally, values: Mapping[str, float] | None, volume: float | None
 ) -> Tables:
     """Return the figures of the sweep and the frontier, without what the limits decided."""
-    found = chart_tables(suite, tally, values=values, volume=volume)
+    tables = chart_tables(suite, tally, values=values, volume=volume)
     names = {rule.name: gap_name(rule) for rule in suite._rules}
     return {
         "sweep": tuple(
             {key: row[key] for key in ("cutoff", "present", "selection_rate", "accuracy")}
             | {"gaps": {names[name]: gap for name, gap in row["gaps"].items()}}
-            for row in found.get("sweep", ())
+            for row in tables.get("sweep", ())
         ),
         "frontier": tuple(
             {key: value for key, value in row.items() if key != "within"}
             | {"check": names[row["check"]]}
-            for row in found.get("frontier", ())
+            for row in tables.get("frontier", ())
         ),
         "caveats": tuple(
             row
-            for row in found.get("caveats", ())
+            for row in tables.get("caveats", ())
             if not any(printable(name) in row["note"] for name in names)
         ),
     }

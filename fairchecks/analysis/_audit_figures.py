@@ -62,7 +62,7 @@ if TYPE_CHECKING:
 
 Tables = Mapping[str, Sequence[Mapping[str, Any]]]
 
-SMALL = 100
+_SMALL = 100
 CELLS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
 
 
@@ -117,8 +117,8 @@ class Breakdown:
     @cached_property
     def tables(self) -> Tables:
         """The figures behind the charts, by title."""
-        found = {"reliability": self.reliability, **self.explore()}
-        return {title: rows for title, rows in found.items() if rows}
+        tables = {"reliability": self.reliability, **self.explore()}
+        return {title: rows for title, rows in tables.items() if rows}
 
     def confusion(self, group: GroupId) -> dict[str, float] | None:
         """Return a group's confusion matrix, if there are both labels and decisions."""
@@ -165,7 +165,9 @@ def _add(breakdown: Breakdown, outcome: Outcome) -> None:
         raise DataError(sentence(segment.cause))
     notes = [*reading_notes(rule, outcome.table), *filter(None, [segment.cause])]
     breakdown.notes += map(sentence, notes)
-    breakdown.excluded += [left for left in outcome.excluded if left not in breakdown.excluded]
+    breakdown.excluded += [
+        exclusion for exclusion in outcome.excluded if exclusion not in breakdown.excluded
+    ]
     for table in tables:
         breakdown.rates[table.metric.name] = dict(zip(table.groups, table.rows, strict=True))
         for group, row in zip(table.groups, table.rows, strict=True):
@@ -202,22 +204,24 @@ def _cautions(breakdown: Breakdown) -> list[str]:
     def names(groups: list[GroupId]) -> str:
         return series([group_name(group) for group in groups], most=5)
 
-    found = []
-    if small := [group for group, size in breakdown.people.items() if size < SMALL]:
-        found.append(
-            f"{counted(len(small), 'group has', 'groups have')} under {SMALL} people: "
+    notes = []
+    if small := [group for group, size in breakdown.people.items() if size < _SMALL]:
+        notes.append(
+            f"{counted(len(small), 'group has', 'groups have')} under {_SMALL} people: "
             f"{names(small)}. Small groups often make the widest gap by chance, so read the "
             "bounds, or leave them out with min_group_size."
         )
     blank = [
-        g for g in breakdown.people if any(r[g].value is None for r in breakdown.rates.values())
+        group
+        for group in breakdown.people
+        if any(rates[group].value is None for rates in breakdown.rates.values())
     ]
     if blank:
-        found.append(
+        notes.append(
             f"Some figures are 0/0 for {names(blank)}. A gap covers only the groups whose figure "
             "is defined, and its bounds allow for any value of the others."
         )
-    return found
+    return notes
 
 
 # Customary figures. A limit that was fitted to the audited gaps would pass by construction.
@@ -253,14 +257,21 @@ def starter_suite(audit: Audit) -> Suite:
     checks = []
     for grouping, section in zip(audit._groupings, audit._sections, strict=True):
         alone = len(section.by) == 1
-        own = _expected(section) if alone else {"severity": "warning"}
-        checks.append(check(first, **grouping, **_limit(first, section), **own))
+        extra_options = _expected(section) if alone else {"severity": "warning"}
+        checks.append(check(first, **grouping, **_limit(first, section), **extra_options))
         checks += [
             check(name, **grouping, **_limit(name, section), severity="warning")
             for name in usual
             if alone and name != first
         ]
-    return Suite(checks, **{k: v for k, v in audit.options.items() if k not in ("by", "reference")})
+    return Suite(
+        checks,
+        **{
+            option_name: value
+            for option_name, value in audit.options.items()
+            if option_name not in ("by", "reference")
+        },
+    )
 
 
 def _limit(name: str, section: Breakdown) -> dict[str, Any]:
@@ -268,14 +279,16 @@ def _limit(name: str, section: Breakdown) -> dict[str, Any]:
         return _LIMITS.get(name, {"max_difference": 0.1})
     # Scores that are centred on 0 have their spread for a scale, which the bounds give roughly.
     rows = section.rates[name].values()
-    spreads = [((r.upper or 0) - (r.lower or 0)) * math.sqrt(r.people or 0) / 3.3 for r in rows]
+    spreads = [
+        ((row.upper or 0) - (row.lower or 0)) * math.sqrt(row.people or 0) / 3.3 for row in rows
+    ]
     scale = max([*(abs(row.value or 0) for row in rows), float(np.median(spreads or 0))])
     return {"max_difference": float(f"{scale / 10:.1g}")}
 
 
 def _expected(section: Breakdown) -> dict[str, Any]:
     """Name the groups that are large enough for their absence to be a fault."""
-    groups = [name for (name,), size in section.people.items() if name and size >= SMALL]
+    groups = [name for (name,), size in section.people.items() if name and size >= _SMALL]
     groups = [name for name in groups if not is_unknown_word(name)]  # naming one would vouch for it
     return {"expected_groups": groups} if 0 < len(groups) <= _MOST_EXPECTED else {}
 
@@ -292,12 +305,13 @@ def starter_yaml(audit: Audit) -> str:
         str(choice),
     ]
     comments = (
-        textwrap.fill(p, 98, initial_indent="# ", subsequent_indent="# ") for p in paragraphs
+        textwrap.fill(paragraph, 98, initial_indent="# ", subsequent_indent="# ")
+        for paragraph in paragraphs
     )
     return "\n#\n".join(comments) + "\n" + starter_suite(audit).to_yaml()
 
 
-Search = Mapping[str, Any]
+SubgroupSearch = Mapping[str, Any]
 
 _DEPTH, _LEAST_SIZE, _MOST_SAID = 3, 50, 3
 # The first list that the audit's columns allow.
@@ -306,30 +320,37 @@ _SEARCHED = (("demographic_parity", "equalized_odds"), ("prevalence",), ("mean_s
 
 def search_subgroups(
     names: Sequence[str], options: Mapping[str, Any], tally: Tally
-) -> Search | None:
+) -> SubgroupSearch | None:
     """Return what was searched and the worst few subgroups, unless no search is possible."""
     size = options.get("min_group_size") or _LEAST_SIZE
-    wanted = next(filter(None, ([n for n in each if n in names] for each in _SEARCHED)), [])
+    wanted = next(
+        filter(None, ([name for name in criteria if name in names] for criteria in _SEARCHED)), []
+    )
     # The criteria share the chance of a false discovery.
     level = 1 - (1 - options.get("confidence", DEFAULT_CONFIDENCE)) / max(len(wanted), 1)
-    own = {"subgroups": _DEPTH, "min_group_size": size, "confidence": level, "max_difference": 0}
-    shared, number = read_options({**options, **own, "reference": None}), 0
-    found: list[dict[str, Any]] = []
+    search_options = {
+        "subgroups": _DEPTH,
+        "min_group_size": size,
+        "confidence": level,
+        "max_difference": 0,
+    }
+    shared, number = read_options({**options, **search_options, "reference": None}), 0
+    worst: list[dict[str, Any]] = []
     columns: Sequence[str] = ()
     with suppress(TooManyGroupsError, SpecError):  # it is too large
         for name in wanted:
             outcome = _judge(name, shared, tally)
             columns = outcome.rule.by
             number = 0 if outcome.worst.is_broken else len(outcome.worst.people.groups)
-            found += map(_subgroup, worst_subgroups(outcome))
-    found.sort(key=lambda row: -row["least_difference"])
+            worst += map(_subgroup, worst_subgroups(outcome))
+    worst.sort(key=lambda row: -row["least_difference"])
     depth = min(_DEPTH, len(columns))
     searched = {
         "searched": number,
         "by": list(columns),
         "depth": depth,
         "min_group_size": size,
-        "worst": found,
+        "worst": worst,
     }
     return searched if number else None
 
@@ -357,21 +378,21 @@ def _judge(name: str, options: Mapping[str, Any], tally: Tally) -> Outcome:
     return outcome
 
 
-def search_sentences(found: Search) -> Iterator[str]:
+def search_sentences(search: SubgroupSearch) -> Iterator[str]:
     """Name the worst subgroups of several attributes. The audit has the others already."""
     lead = (
-        f"In a search of {counted(found['searched'], 'subgroup')} (up to {found['depth']} "
-        f"attributes, at least {headcount(found['min_group_size'])})"
+        f"In a search of {counted(search['searched'], 'subgroup')} (up to {search['depth']} "
+        f"attributes, at least {headcount(search['min_group_size'])})"
     )
-    rows = {str(row["group"]): row for row in reversed(found["worst"]) if len(row["group"]) > 1}
+    rows = {str(row["group"]): row for row in reversed(search["worst"]) if len(row["group"]) > 1}
     if not rows:
         yield f"{lead}, no combination surely stands out beyond its single attributes."
-    for at, row in enumerate(
-        sorted(rows.values(), key=lambda r: -r["least_difference"])[:_MOST_SAID]
+    for position, row in enumerate(
+        sorted(rows.values(), key=lambda row: -row["least_difference"])[:_MOST_SAID]
     ):
         metric = ALL_METRICS[row["metric"]]
         yield (
-            f"{'There too' if at else lead}, the {metric.display_name} is "
+            f"{'There too' if position else lead}, the {metric.display_name} is "
             f"{shown(metric, row['value'])} for {group_name(Subgroup(row['group']))} "
             f"and {shown(metric, row['rest'])} for the rest, at least "
             f"{gap_size(metric, row['least_difference'])} apart."
@@ -399,7 +420,11 @@ def suggestion(table: object, command: Sequence[str]) -> str:
             f"Found no header. Set {option('header_line')} or, if there is none, "
             f"{option('column_names')}."
         )
-    plain = {c.name: read_sample(c.name, [c]) for c in sample if not c.dtype.is_nested()}
+    plain = {
+        column.name: read_sample(column.name, [column])
+        for column in sample
+        if not column.dtype.is_nested()
+    }
     names = [shorten(printable(name), 50) for name in sample.columns[:_MOST_LISTED]]
     lines = [f"{counted(sample.width, 'column')}, going by {counted(sample.height, 'row')}:", ""]
     for name, column in zip(names, sample.columns, strict=False):
@@ -427,9 +452,13 @@ def _flags(columns: dict[str, Feature]) -> list[str]:
 
     def take(pattern: str, fitting: Sequence[str], most: int = 1) -> list[str]:
         named = [
-            c for c in fitting if c in free and re.search(f"(^|_)({pattern})($|_)", words_of(c))
+            name
+            for name in fitting
+            if name in free and re.search(f"(^|_)({pattern})($|_)", words_of(name))
         ]
-        named.sort(key=lambda c: not re.search(f"(^|_)({pattern.split('|')[0]})", words_of(c)))
+        named.sort(
+            key=lambda name: not re.search(f"(^|_)({pattern.split('|')[0]})", words_of(name))
+        )
         for name in named[:most]:
             del free[name]
         return [*map(shlex.quote, named[:most])]

@@ -66,11 +66,11 @@ from fairchecks.analysis._audit_figures import Breakdown, CriterionGap
 if TYPE_CHECKING:
     from fairchecks.analysis._audit import Audit
 
-KIND = "Fairness audit"
-SUMMARY_TITLE = "The surest gaps, largest first"
+_KIND = "Fairness audit"
+_SUMMARY_TITLE = "The most significant gaps, largest first"
 _MOST_GROUPS = 25
 # The other rates are complements or blends of these, and stand in the JSON.
-METRIC_TABLES = {
+_METRIC_TABLES = {
     "Decisions and errors": ("selection_rate", "true_positive_rate", "false_positive_rate"),
     "How often decisions are right": ("precision", "negative_predictive_value", "accuracy"),
     "Scores": ("mean_score", "auc", "calibration_error"),
@@ -90,7 +90,7 @@ def columns_of(breakdown: Breakdown) -> str:
     return printable(" & ".join(breakdown.by))
 
 
-def criterion_title(name: str) -> str:
+def _criterion_title(name: str) -> str:
     """Name a gap in words."""
     if name == "prevalence":
         return "base rates"
@@ -141,27 +141,37 @@ def _summary_sentence(audit: Audit, breakdown: Breakdown, gap: CriterionGap) -> 
 
 def plain_blocks(audit: Audit, *, brief: bool = False) -> Iterator[Block]:
     """Lay an audit out with no charts, and in no colour that could be taken for a verdict."""
-    yield Section(SUMMARY_TITLE, [Bullets(audit.summary, is_numbered=True)])
-    yield from preamble(audit)
+    yield Section(_SUMMARY_TITLE, [Bullets(audit.summary, is_numbered=True)])
+    yield from _preamble(audit)
     if brief:
-        yield from bullets(dict.fromkeys(line for b in audit._sections for line in remarks_on(b)))
+        yield from bullets(
+            dict.fromkeys(line for breakdown in audit._sections for line in _remarks_on(breakdown))
+        )
     for breakdown in () if brief else audit._sections:
-        blocks = bullets(remarks_on(breakdown))
-        grids = [(grid, "") for grid in group_grids(breakdown, _MOST_GROUPS)]
-        for grid, footnote in [*grids, gap_grid(breakdown), *cost_grids(breakdown)]:
+        blocks = bullets(_remarks_on(breakdown))
+        grids = [(grid, "") for grid in _group_grids(breakdown, _MOST_GROUPS)]
+        for grid, footnote in [*grids, _gap_grid(breakdown), *_cost_grids(breakdown)]:
             blocks += [grid._replace(shows_title=True), *aside(footnote)]
         yield Section(f"By {columns_of(breakdown)}", blocks)
-        yield from (Section("Conflict", [Paragraph(c.message)], 3) for c in breakdown.conflicts)
+        yield from (
+            Section("Conflict", [Paragraph(conflict.message)], 3)
+            for conflict in breakdown.conflicts
+        )
     if audit.recommendation:
         yield Paragraph(str(audit.recommendation))
+    yield _headline(audit)
+
+
+def _headline(audit: Audit) -> Paragraph:
     size = extent(audit.rows, [audit._question])
-    yield Paragraph(f"Audited {size}. An audit sets no limit, so it gives no verdict.", "strong")
+    return Paragraph(f"Audited {size}. An audit sets no limit, so it gives no verdict.", "strong")
 
 
 def audit_markdown(audit: Audit) -> str:
     """Write an audit for a pull request or a job's summary."""
     imprint = Paragraph(f"fairchecks {__version__}. Bounds: {METHOD}.")
-    return to_markdown([Section(KIND, [*plain_blocks(audit), imprint], level=1)])
+    *blocks, headline = plain_blocks(audit)  # a terminal shows the end, and a page the top
+    return to_markdown([Section(_KIND, [headline, *blocks, imprint], level=1)])
 
 
 def aside(text: str) -> list[Block]:
@@ -169,7 +179,7 @@ def aside(text: str) -> list[Block]:
     return [Paragraph(text, "aside")] if text else []
 
 
-def preamble(audit: Audit) -> Iterator[Block]:
+def _preamble(audit: Audit) -> Iterator[Block]:
     """Say how to read the figures."""
     question = audit._question
     metrics = [ALL_METRICS[name] for breakdown in audit._sections for name in breakdown.rates]
@@ -186,7 +196,7 @@ def preamble(audit: Audit) -> Iterator[Block]:
     yield from (Paragraph(line, "aside") for line in [" ".join(lines), *audit.notes])
 
 
-def remarks_on(breakdown: Breakdown) -> list[str]:
+def _remarks_on(breakdown: Breakdown) -> list[str]:
     """List who was left out, and the notes."""
     # A group can lose different people to different figures. The most that it lost stands.
     ordered = sorted(breakdown.excluded, key=lambda exclusion: exclusion.people or 0)
@@ -194,7 +204,7 @@ def remarks_on(breakdown: Breakdown) -> list[str]:
     return [*exclusion_lines(list(most.values())), *breakdown.notes]
 
 
-def group_grids(breakdown: Breakdown, most: int) -> Iterator[Grid]:
+def _group_grids(breakdown: Breakdown, most: int) -> Iterator[Grid]:
     """Tabulate the largest groups: their confusion matrices, and their metrics."""
     groups, hidden = list(breakdown.people)[:most], max(len(breakdown.people) - most, 0)
 
@@ -212,20 +222,23 @@ def group_grids(breakdown: Breakdown, most: int) -> Iterator[Grid]:
         header = [columns_of(breakdown), *count_titles, *map(metric_name, metrics)]
         return Grid(title, header, rows, hidden=hidden)
 
-    counts = {g: {"people": breakdown.people[g], **(breakdown.confusion(g) or {})} for g in groups}
+    counts = {
+        group: {"people": breakdown.people[group], **(breakdown.confusion(group) or {})}
+        for group in groups
+    }
     has_matrices = any(len(of_group) > 1 for of_group in counts.values())
     yield grid("Confusion matrices" if has_matrices else "Groups", counts, ["prevalence"])
-    for title, metrics in METRIC_TABLES.items():
+    for title, metrics in _METRIC_TABLES.items():
         if breakdown.rates.keys() & set(metrics):
             yield grid(title, {}, metrics)
 
 
-def shown_gaps(breakdown: Breakdown) -> list[CriterionGap]:
+def _shown_gaps(breakdown: Breakdown) -> list[CriterionGap]:
     """Return the gaps that are worth a reader's time."""
     return [gap for gap in breakdown.gaps if gap.name in _SHOWN_GAPS]
 
 
-def gap_grid(breakdown: Breakdown) -> tuple[Grid, str]:
+def _gap_grid(breakdown: Breakdown) -> tuple[Grid, str]:
     """Tabulate each criterion's gap, and return the table's footnote too."""
 
     def cell(gap: Observed) -> Detailed:
@@ -236,12 +249,12 @@ def gap_grid(breakdown: Breakdown) -> tuple[Grid, str]:
 
     rows: list[list[str | Detailed]] = [
         [
-            criterion_title(gap.name),
+            _criterion_title(gap.name),
             " over ".join(group_cell(row.group) for row in gap.ends),
             cell(gap.difference),
             cell(gap.ratio) if gap.ends and gap.ends[0].definition.is_count else "",
         ]
-        for gap in shown_gaps(breakdown)
+        for gap in _shown_gaps(breakdown)
     ]
     footnotes = {
         "equalized_odds": "Of a criterion's two metrics, the worse counts.",
@@ -252,7 +265,7 @@ def gap_grid(breakdown: Breakdown) -> tuple[Grid, str]:
     return Grid("Gaps", header, rows, labels=2), footnote
 
 
-def cost_grids(breakdown: Breakdown) -> Iterator[tuple[Grid, str]]:
+def _cost_grids(breakdown: Breakdown) -> Iterator[tuple[Grid, str]]:
     """Tabulate, from the frontier, the best that the score can do at half of each gap."""
     frontier = breakdown.tables.get("frontier", ())
     utility = "money" if any(row["money"] is not None for row in frontier) else "accuracy"
@@ -260,14 +273,16 @@ def cost_grids(breakdown: Breakdown) -> Iterator[tuple[Grid, str]]:
     for now in (row for row in frontier if row["kind"] == "present" and row["gap"]):
         for kind in ("present", "one_cutoff", "cutoffs_by_group"):
             widest = now["gap"] if kind == "present" else now["gap"] / 2
-            points = [r for r in frontier if (r["check"], r["kind"]) == (now["check"], kind)]
+            points = [
+                row for row in frontier if (row["check"], row["kind"]) == (now["check"], kind)
+            ]
             if within := [point for point in points if point["gap"] <= widest]:
                 best = max(within, key=lambda point: point[utility])
                 cutoff = "" if best["cutoff"] is None else f"at {best['cutoff']:.6g}"
                 figures = [figure(best["gap"]), percent(best["accuracy"])]
                 figures += [f"{best['money']:,.0f}"] if utility == "money" else []
                 way = Detailed(kind.replace("_", " "), cutoff)
-                rows.append([criterion_title(now["check"]), way, *figures])
+                rows.append([_criterion_title(now["check"]), way, *figures])
     if rows:
         header = ["criterion", "decided by", "difference", "accuracy", "value"][: len(rows[0])]
         caveats = [row["note"] for row in breakdown.tables.get("caveats", ())]
@@ -293,10 +308,12 @@ _NO_VERDICT = (
 def audit_html(audit: Audit, *, is_document: bool = True) -> str:
     """Write an audit as a page, or else as a part of a notebook."""
     breakdowns, confidence = audit._sections, level(audit.confidence)
-    columns = ", ".join(dict.fromkeys(column for each in breakdowns for column in each.by))
+    columns = ", ".join(
+        dict.fromkeys(column for breakdown in breakdowns for column in breakdown.by)
+    )
     page = Page(
-        KIND,
-        title=KIND,
+        _KIND,
+        title=_KIND,
         heading=f"Audit by {columns}",
         facts=[extent(audit.rows, [audit._question])],
         created=audit.created,
@@ -305,30 +322,33 @@ def audit_html(audit: Audit, *, is_document: bool = True) -> str:
     in_words: list[Block] = [_answers(breakdown, confidence) for breakdown in breakdowns]
     if audit.recommendation:
         in_words.append(Paragraph(str(audit.recommendation), lead="Where to start."))
-    tabulated = ("prevalence", *itertools.chain(*METRIC_TABLES.values()))
+    tabulated = ("prevalence", *itertools.chain(*_METRIC_TABLES.values()))
     caption = f"Lines show each group's own {confidence} confidence bounds."
     blocks: list[Block] = [
         Banner("plain", "Measurements, and no verdict", [_NO_VERDICT]),
-        Section(SUMMARY_TITLE, [Bullets(audit.summary, is_numbered=True)]),
-        Section("In plain words", [*in_words, *preamble(audit)]),
-        *(Section(f"By {columns_of(b)}", list(_details(b, caption))) for b in breakdowns),
+        Section(_SUMMARY_TITLE, [Bullets(audit.summary, is_numbered=True)]),
+        Section("In plain words", [*in_words, *_preamble(audit)]),
+        *(
+            Section(f"By {columns_of(breakdown)}", list(_details(breakdown, caption)))
+            for breakdown in breakdowns
+        ),
         glossary(ALL_METRICS[name] for name in tabulated if name in breakdowns[0].rates),
     ]
     return to_html(blocks, page, is_document=is_document)
 
 
 def _answers(breakdown: Breakdown, confidence: str) -> Section:
-    gaps = [gap for gap in breakdown.gaps if gap.name in _IN_SUMMARY] or shown_gaps(breakdown)
+    gaps = [gap for gap in breakdown.gaps if gap.name in _IN_SUMMARY] or _shown_gaps(breakdown)
     answers = [
         Answer(
-            capital(criterion_title(gap.name)),
+            capital(_criterion_title(gap.name)),
             question_about(gap.name),
             _answer(breakdown, gap, confidence),
         )
         for gap in gaps
     ]
     title = f"By {columns_of(breakdown)}: {counted(len(breakdown.people), 'group')}"
-    remarks = bullets(remarks_on(breakdown))
+    remarks = bullets(_remarks_on(breakdown))
     return Section(title, [Answers(answers), *dilemma(breakdown.conflicts), *remarks], level=3)
 
 
@@ -359,24 +379,25 @@ def _answer(breakdown: Breakdown, gap: CriterionGap, confidence: str) -> str:
 
 
 def _details(breakdown: Breakdown, caption: str) -> Iterator[Block]:
-    yield _titled(*gap_grid(breakdown))
+    yield _titled(*_gap_grid(breakdown))
     if breakdown.conflicts:
         pair = [tuple(row.group.values()) for row in breakdown.conflicts[0].base_rates]
         panels = [
-            _panel(breakdown, m, pair)._replace(remark=remark) for m, remark in _DISPUTED.items()
+            _panel(breakdown, metric, pair)._replace(remark=remark)
+            for metric, remark in _DISPUTED.items()
         ]
         messages = (Paragraph(conflict.message) for conflict in breakdown.conflicts)
         yield Section(
             "Where the criteria conflict", [Figure(named_dots(panels), caption), *messages], 3
         )
-    for grid in group_grids(breakdown, MOST_ROWS):
+    for grid in _group_grids(breakdown, MOST_ROWS):
         yield _titled(grid, charts=_charts(breakdown, grid.title, caption))
     if errors := breakdown.rates.get("calibration_error"):
         rows = [errors[group] for group in breakdown.people]
         yield from filter(None, [calibration_chart(breakdown.reliability, rows)])
-    gauges = {gap.name: Gauge(capital(criterion_title(gap.name))) for gap in breakdown.gaps}
+    gauges = {gap.name: Gauge(capital(_criterion_title(gap.name))) for gap in breakdown.gaps}
     yield from trade_off_blocks(breakdown.tables, gauges)
-    yield from (_titled(grid) for grid, _ in cost_grids(breakdown))
+    yield from (_titled(grid) for grid, _ in _cost_grids(breakdown))
 
 
 def _titled(grid: Grid, footnote: str = "", charts: Sequence[Figure] = ()) -> Section:
@@ -394,7 +415,7 @@ def _panel(breakdown: Breakdown, metric: str, groups: Iterable[GroupId]) -> Pane
 
 
 def _charts(breakdown: Breakdown, title: str, caption: str) -> list[Figure]:
-    metrics = [name for name in METRIC_TABLES.get(title, ()) if name in breakdown.rates]
+    metrics = [name for name in _METRIC_TABLES.get(title, ()) if name in breakdown.rates]
     # With two groups in conflict, the chart above has shown their rates.
     is_shown = breakdown.conflicts and len(breakdown.people) <= 2
     if not (metrics and breakdown.people) or title == "Scores" or is_shown:

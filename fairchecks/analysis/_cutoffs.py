@@ -23,14 +23,14 @@ from fairchecks.analysis._applying import Decider, read_key, read_seed
 from fairchecks.analysis._optimize.policies import Policies, Policy, settle
 from fairchecks.analysis._optimize.program import Budget
 from fairchecks.analysis._reading import (
-    Decision,
+    DecisionChecks,
     Judged,
     Names,
     judge_as_it_is,
     read,
+    read_decision_checks,
     read_number,
     read_seconds,
-    read_subject,
 )
 from fairchecks.analysis._replay import (
     Profile,
@@ -110,9 +110,9 @@ class Cutoffs(TextResult):
     def _rows(self) -> list[tuple[dict[str, str | None], float, float]]:
         decider = self._decider
         return [
-            (dict(zip(decider.by, group, strict=True)), *each)
+            (dict(zip(decider.by, group, strict=True)), *cutoff_and_chance)
             for group, cutoff in decider.cutoffs.items()
-            for each in (decider.draws or {}).get(group, [(cutoff, 1.0)])
+            for cutoff_and_chance in (decider.draws or {}).get(group, [(cutoff, 1.0)])
         ]
 
     def expression(
@@ -231,18 +231,26 @@ def cutoffs(
         >>> found = fairchecks.analysis.cutoffs(suite, table, margin=0)
         >>> decided = table.with_columns(approved=found.expression())
     """
-    subject, utility = read_subject(suite, checks), read_utility(values)
-    subject.require("Choosing cutoffs", label=True, score=True, held=True)
+    decision_checks, utility = read_decision_checks(suite, checks), read_utility(values)
+    decision_checks.require("Choosing cutoffs", label=True, score=True, constraints=True)
     wanted = "'auto' or a number from 0"
     room = None if margin == "auto" else read_number("margin", margin, wanted, minimum=0)
     if not isinstance(randomize, bool):
         raise SpecError(f"randomize must be true or false, not {quote(randomize)}.")
-    seconds, shown = read_seconds(time_limit), subject.together
-    attempts = [[*map(subject.scored, subject.joints(shown, decided=d))] for d in (True, False)]
-    fixed = [rule for rule in subject.fixed if rule.severity == "critical"]
-    tally = read(table, *([*each, *fixed] for each in attempts), *attempts, subject=subject)
+    seconds, shown = read_seconds(time_limit), decision_checks.together
+    attempts = [
+        [*map(decision_checks.scored, decision_checks.joints(shown, decided=decided))]
+        for decided in (True, False)
+    ]
+    fixed = [rule for rule in decision_checks.fixed if rule.severity == "critical"]
+    tally = read(
+        table,
+        *([*attempt, *fixed] for attempt in attempts),
+        *attempts,
+        decision_checks=decision_checks,
+    )
     budget = Budget.within(seconds)
-    policies = Policies(subject, tally, shown, utility, randomize=randomize)
+    policies = Policies(decision_checks, tally, shown, utility, randomize=randomize)
     if blocker := policies.pooled.blocker():
         raise DataError(f"No cutoffs can pass: {blocker}")
     policy, notes = settle(policies, room, budget)
@@ -251,21 +259,31 @@ def cutoffs(
         with suppress(DataError):
             after[rule.name] = judge_as_it_is(rule, tally)
     unmet = [name for name, judged in after.items() if judged.blocking]
-    is_whole = all(rule.name in after for rule in subject.rules if rule.severity == "critical")
+    is_whole = all(
+        rule.name in after for rule in decision_checks.rules if rule.severity == "critical"
+    )
     if unmet:
-        reasons = [f"{printable(n)} ({after[n].reason or after[n].verdict})" for n in unmet]
+        reasons = [
+            f"{printable(name)} ({after[name].reason or after[name].verdict})" for name in unmet
+        ]
         notes.append(f"The gate does not pass {series(reasons)}, even with these cutoffs.")
     risks = _risks(policies, policy, shown) if policy.has_draw and not unmet else []
     views = one_for_each_by(shown)
     return Cutoffs(
         met=False if unmet else (is_whole and not risks) or None,
         accuracy=policies.accuracy(policy.selected),
-        present=present_accuracy(subject, tally),
+        present=present_accuracy(decision_checks, tally),
         checks=_checks(shown, tally, after),
-        gaps=pl.concat(_gaps(subject, rule, tally, policies, policy) for rule in views),
-        left_out=subject.left_out,
-        notes=(*risks, *notes, *policies.notes(policy), *policies.pooled.notes, *subject.notes),
-        _decider=_decider(subject, policies, policy),
+        gaps=pl.concat(_gaps(decision_checks, rule, tally, policies, policy) for rule in views),
+        left_out=decision_checks.left_out,
+        notes=(
+            *risks,
+            *notes,
+            *policies.notes(policy),
+            *policies.pooled.notes,
+            *decision_checks.notes,
+        ),
+        _decider=_decider(decision_checks, policies, policy),
         _limits=limits_of(shown),
         _is_up_to_the_draw=bool(risks) and is_whole,
     )
@@ -273,7 +291,9 @@ def cutoffs(
 
 def _risks(policies: Policies, policy: Policy, rules: list[Rule]) -> list[str]:
     """Say how often the gate blocks a draw on this very table, if it ever does."""
-    blocked, count = policies.blocked_draws([r for r in rules if r.severity == "critical"], policy)
+    blocked, count = policies.blocked_draws(
+        [rule for rule in rules if rule.severity == "critical"], policy
+    )
     note = (
         f"The gate blocks {blocked} of {count} simulated draws on this table, as a draw moves a "
         "group's rate by chance, and a small group's most. Evaluate the decisions that you draw."
@@ -281,15 +301,21 @@ def _risks(policies: Policies, policy: Policy, rules: list[Rule]) -> list[str]:
     return [note] if blocked else []
 
 
-def _decider(subject: Decision, policies: Policies, policy: Policy) -> Decider:
+def _decider(decision_checks: DecisionChecks, policies: Policies, policy: Policy) -> Decider:
     draws = dict(zip(policies.groups.ids, map(tuple, policies.cutoffs(policy)), strict=True))
     return Decider(
         by=policies.columns,
-        score=str(subject.score),
+        score=str(decision_checks.score),
         cutoffs={group: draw[0][0] for group, draw in draws.items()},
         exact=policies.groups.exact,
-        allows_missing=all(rule.missing_values == "exclude" for rule in subject.held),
-        recode={c: v for r in subject.held for c, v in r.check._options.get("recode", {}).items()},
+        allows_missing=all(
+            rule.missing_values == "exclude" for rule in decision_checks.constraints
+        ),
+        recode={
+            column: recoding
+            for rule in decision_checks.constraints
+            for column, recoding in rule.check._options.get("recode", {}).items()
+        },
         draws=draws if policies.randomize else None,
     )
 
@@ -305,18 +331,18 @@ def _checks(rules: list[Rule], tally: Tally, after: Mapping[str, Judged]) -> pl.
 
 
 def _gaps(
-    subject: Decision, rule: Rule, tally: Tally, policies: Policies, policy: Policy
+    decision_checks: DecisionChecks, rule: Rule, tally: Tally, policies: Policies, policy: Policy
 ) -> pl.DataFrame:
-    view, pooled = replace(subject.overall(rule), cluster=None), policies.pooled
+    view, pooled = replace(decision_checks.overall(rule), cluster=None), policies.pooled
     table = read_table(view, pooled.table.cells)
     after = Profile.expected(view, table, policies.chances(policy, table), pooled.weight > 0).gaps()
     before = after.clear(after.height)
     with suppress(DataError):
-        before = Profile.present(subject.overall(rule, decided=True), tally).gaps()
+        before = Profile.present(decision_checks.overall(rule, decided=True), tally).gaps()
     return after.select("by", "metric").with_columns(
-        each[gap].alias(f"{gap}_{when}")
+        gaps[gap].alias(f"{gap}_{when}")
         for gap in ("difference", "ratio")
-        for when, each in (("before", before), ("after", after))
+        for when, gaps in (("before", before), ("after", after))
     )
 
 
@@ -371,8 +397,8 @@ class Sweep(TextResult):
         rows: dict[float, dict[str, Any]] = {
             row["cutoff"]: row
             | {"present": row["cutoff"] == self._cutoff, "gaps": {}, "verdicts": {}}
-            for at, row in enumerate(self._table.to_dicts())
-            if at in kept or row["cutoff"] in ends
+            for position, row in enumerate(self._table.to_dicts())
+            if position in kept or row["cutoff"] in ends
         }
         for cutoff, name, gap, verdict in self.checks.iter_rows():
             if cutoff in rows:
@@ -398,10 +424,10 @@ def _number(cutoff: float) -> str:
 
 
 def _most_accurate(lead: str, table: pl.DataFrame) -> list[str]:
-    at = table["accuracy"].arg_max()
-    if at is None:
+    position = table["accuracy"].arg_max()
+    if position is None:
         return []
-    best = table.row(at, named=True)
+    best = table.row(position, named=True)
     return [
         f"{lead} most accurate is {_number(best['cutoff'])}, with {percent(best['accuracy'])} "
         f"correct and {percent(best['selection_rate'])} selected."
@@ -425,17 +451,22 @@ def sweep(suite: Suite, table: object, *, checks: Names = None, points: int | No
     Examples:
         >>> gaps = fairchecks.analysis.sweep(suite, table).to_polars()
     """
-    subject = read_subject(suite, checks)
-    subject.require("A sweep", score=True)
+    decision_checks = read_decision_checks(suite, checks)
+    decision_checks.require("A sweep", score=True)
     if points is not None:
         points = int(read_number("points", points, "a whole number from 2", True, minimum=2))
-    tally = read(table, *needs(subject), own=subject.fixed, subject=subject)
-    return summarise(subject, trace(subject, tally, points))
+    tally = read(
+        table,
+        *needs(decision_checks),
+        required=decision_checks.fixed,
+        decision_checks=decision_checks,
+    )
+    return summarise(decision_checks, trace(decision_checks, tally, points))
 
 
-def summarise(subject: Decision, found: Trace) -> Sweep:
+def summarise(decision_checks: DecisionChecks, swept: Trace) -> Sweep:
     """Lay a trace out in tables."""
-    cutoffs = pl.Series("cutoff", found.cutoffs, pl.Float64)
+    cutoffs = pl.Series("cutoff", swept.cutoffs, pl.Float64)
 
     def placed(tables: list[pl.DataFrame]) -> pl.DataFrame:
         table = pl.concat(tables).sort("at", maintain_order=True)
@@ -443,33 +474,38 @@ def summarise(subject: Decision, found: Trace) -> Sweep:
 
     schema = {"at": pl.Int64, "check": pl.String, "gap": pl.Float64, "verdict": pl.String}
     rows = [
-        (at, name, judgement.gap, judgement.verdict)
-        for name, judgements in found.judgements.items()
-        for at, judgement in enumerate(judgements)
+        (position, name, judgement.gap, judgement.verdict)
+        for name, judgements in swept.judgements.items()
+        for position, judgement in enumerate(judgements)
     ]
-    overall = {n: rate(METRICS[n], found.profiles[0].total) for n in ("selection_rate", "accuracy")}
-    passed = pl.Series(found.passed, dtype=pl.Boolean)
+    overall = {
+        name: rate(METRICS[name], swept.profiles[0].total)
+        for name in ("selection_rate", "accuracy")
+    }
+    passed = pl.Series(swept.passed, dtype=pl.Boolean)
     runs = [
-        list(run) for ok, run in groupby(np.arange(len(passed)), found.passed.__getitem__) if ok
+        list(run)
+        for passes, run in groupby(np.arange(len(passed)), swept.passed.__getitem__)
+        if passes
     ]
-    ranges = tuple((found.cutoffs[run[0]], found.cutoffs[run[-1]]) for run in runs)
+    ranges = tuple((swept.cutoffs[run[0]], swept.cutoffs[run[-1]]) for run in runs)
     table = pl.DataFrame({"cutoff": cutoffs, "passed": passed, **overall}).fill_nan(None)
     return Sweep(
-        passing=ranges if found.is_whole else None,
+        passing=ranges if swept.is_whole else None,
         checks=placed([pl.DataFrame(rows, schema=schema, orient="row")]),
-        rates=placed([profile.rates() for profile in found.profiles]),
-        gaps=placed([profile.gaps() for profile in found.profiles]),
-        left_out=found.left_out,
-        notes=(*found.caveats, *found.notes, *_uselessness(found, table)),
+        rates=placed([profile.rates() for profile in swept.profiles]),
+        gaps=placed([profile.gaps() for profile in swept.profiles]),
+        left_out=swept.left_out,
+        notes=(*swept.caveats, *swept.notes, *_uselessness(swept, table)),
         _table=table,
-        _limits=limits_of(subject.moving),
-        _cutoff=subject.cutoff,
+        _limits=limits_of(decision_checks.moving),
+        _cutoff=decision_checks.cutoff,
     )
 
 
-def _uselessness(found: Trace, table: pl.DataFrame) -> list[str]:
+def _uselessness(swept: Trace, table: pl.DataFrame) -> list[str]:
     """Say so if no cutoff that passes is as accurate as one decision for everyone."""
-    labels = found.profiles[0].total[0].sum(axis=0)[:2]
+    labels = swept.profiles[0].total[0].sum(axis=0)[:2]
     best = table.filter("passed")["accuracy"].drop_nulls().to_numpy()
     if not len(best) or best.max() >= (constant := labels.max() / labels.sum()) - 1e-12:
         return []

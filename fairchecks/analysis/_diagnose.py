@@ -84,25 +84,34 @@ class Diagnosis(TextResult):
     ) -> Diagnosis:
         """Put the findings into the report's tables."""
         shares = [
-            (each.check, column, share, each.metric)
-            for each in findings
-            for column, share in each.explained.items()
+            (finding.check, column, share, finding.metric)
+            for finding in findings
+            for column, share in finding.explained.items()
         ]
         moved = [
-            (c.column, c.kind, plain_name(c.group), *c.difference.shares[::-1], c.difference.value)
-            for c in changes
+            (
+                change.column,
+                change.kind,
+                plain_name(change.group),
+                *change.difference.shares[::-1],
+                change.difference.value,
+            )
+            for change in changes
         ]
-        said = [(each.check, sentence) for each in findings for sentence in each.sentences]
+        said = [(finding.check, sentence) for finding in findings for sentence in finding.sentences]
         tables: dict[str, list[dict[str, Any]]] = {
             "diagnosis": [dict(zip(_SHARES, row, strict=True)) for row in shares],
             "changes": [dict(zip(_CHANGES, row, strict=True)) for row in moved],
             "diagnosis_notes": [
                 {"check": check, "note": note}
-                for check, note in [*said, *((None, n) for n in notes)]
+                for check, note in [*said, *((None, note) for note in notes)]
             ],
         }
         return cls(
-            replace(report, tables={**report.tables, **{k: (*v,) for k, v in tables.items()}})
+            replace(
+                report,
+                tables={**report.tables, **{title: (*rows,) for title, rows in tables.items()}},
+            )
         )
 
     def to_polars(self) -> pl.DataFrame:
@@ -150,29 +159,33 @@ class Diagnosis(TextResult):
         return to_html(diagnosis_blocks(self.report.tables, share_chart))
 
 
-NO_CAUSE = (
+_NO_CAUSE = (
     "These are associations. That a column goes with a gap does not make it the cause, and does "
     "not justify the gap: the column may itself be unfair. Shares overlap, and do not add up."
 )
-NO_GAP = "No check has a gap beyond its limit, so there is nothing to account for."
+_NO_GAP = "No check has a gap beyond its limit, so there is nothing to account for."
 _MOST_NAMED, _LEAST_SHARE, _CHANCE = 3, 0.1, 0.01
 
 
 def of_gap(gap: FailingGap, shares: Mapping[str, tuple[Explained, Levels]]) -> Iterator[str]:
     """Name the gap, the columns that account for most of it, and the proxies."""
-    one, other = (group_name(each) if each else "the rest" for each in gap.sides)
+    first, second = (group_name(side) if side else "the rest" for side in gap.sides)
     if not shares:
-        yield f"No column is left to look at for the gap between {one} and {other}."
+        yield f"No column is left to look at for the gap between {first} and {second}."
         return
     place = f"In {segment_name(gap.segment)}, the" if gap.segment else "The"
-    figures = [shown(gap.metric, each) for each in next(iter(shares.values()))[0].figures]
+    figures = [shown(gap.metric, figure) for figure in next(iter(shares.values()))[0].figures]
     what = subject(gap.metric.display_name, gap.positive)
-    yield f"{place} {what} is {figures[0]} for {one} against {figures[1]} for {other}."
+    yield f"{place} {what} is {figures[0]} for {first} against {figures[1]} for {second}."
     named, proxies = 0, []
     for column, (share, levels) in shares.items():
         missing, known = missing_difference(share.people), known_difference(share.people, levels)
-        value, (own, others), p_value = min(missing, known, key=lambda each: each.p_value)
-        facts = f"{value} for {percent(own)} of {one} and {percent(others)} of {other}"
+        value, (first_share, second_share), p_value = min(
+            missing, known, key=lambda imbalance: imbalance.p_value
+        )
+        facts = (
+            f"{value} for {percent(first_share)} of {first} and {percent(second_share)} of {second}"
+        )
         if share.explained is None and missing.p_value < min(_CHANCE, known.p_value):
             named += 1
             yield f"{quote(column)} is {facts}. That is too uneven for a share: check its source."
@@ -191,7 +204,7 @@ def of_gap(gap: FailingGap, shares: Mapping[str, tuple[Explained, Levels]]) -> I
         )
 
 
-def of_changes(changes: Sequence[ColumnChange]) -> Iterator[str]:
+def _of_changes(changes: Sequence[ColumnChange]) -> Iterator[str]:
     """Name the largest changes."""
     if not changes:
         yield "No column changed beyond chance for these groups since the previous table."
@@ -203,10 +216,10 @@ def of_changes(changes: Sequence[ColumnChange]) -> Iterator[str]:
         )
 
 
-def of_left_out(columns: Mapping[str, str]) -> list[str]:
+def _of_left_out(columns: Mapping[str, str]) -> list[str]:
     """List the columns that were left out, by reason."""
     parts = [
-        f"{quote_all([c for c in columns if columns[c] == why], most=6)} ({why})"
+        f"{quote_all([name for name in columns if columns[name] == why], most=6)} ({why})"
         for why in dict.fromkeys(columns.values())
     ]
     return [f"Not looked at: {series(parts, most=len(parts))}."] if parts else []
@@ -244,37 +257,41 @@ def diagnose(
     suite = require_suite(suite)
     chosen = None if columns is None else plain_texts(COLUMNS.require("columns", columns))
     tables = [table] if previous is None else [table, previous]
-    if any(isinstance(each, Tally) or is_one_shot(each) for each in tables):
+    if any(isinstance(source, Tally) or is_one_shot(source) for source in tables):
         raise DataError(
             "diagnose reads a table's other columns, in several passes. A tally lacks them, and a "
             "stream can be read only once. Give it a table or a file."
         )
     earlier, tally = earlier_results(suite._rules, baseline), suite._read(table)
     outcomes = [outcome_of(rule, tally, earlier.get(rule.name)) for rule in suite._rules]
-    found = {each.rule.name: failing_gap(each) for each in outcomes}
-    gaps = [gap for gap in found.values() if isinstance(gap, FailingGap)]
+    gap_by_check = {outcome.rule.name: failing_gap(outcome) for outcome in outcomes}
+    gaps = [gap for gap in gap_by_check.values() if isinstance(gap, FailingGap)]
     notes = [
-        f"Not diagnosed: {printable(n)}, as {why}."
-        for n, why in found.items()
+        f"Not diagnosed: {printable(name)}, as {why}."
+        for name, why in gap_by_check.items()
         if isinstance(why, str)
     ]
     report = suite._report(tally, outcomes)
-    samples = [preview(each, suite._plan, SAMPLE_ROWS) for each in tables]
+    samples = [preview(source, suite._plan, SAMPLE_ROWS) for source in tables]
     candidates, left_out = _choose(suite, samples, chosen)
     if not gaps:
-        return Diagnosis._of(report, [], [], notes or [NO_GAP])
+        return Diagnosis._of(report, [], [], notes or [_NO_GAP])
     plan = plan_for(gap.rule for gap in gaps)
     counts = [
-        _count(plan, each, {c: v for c, v in candidates.items() if c in sample.columns})
-        for each, sample in zip(tables, samples, strict=True)
+        _count(
+            plan,
+            source,
+            {name: candidate for name, candidate in candidates.items() if name in sample.columns},
+        )
+        for source, sample in zip(tables, samples, strict=True)
     ]
-    search = _Search(counts, candidates, left_out, is_chosen=chosen is not None)
+    search = _ColumnRanker(counts, candidates, left_out, is_chosen=chosen is not None)
     findings = [search.finding(gap) for gap in gaps]
     _refuse_left_out(chosen, left_out)
     changes = real_changes(search.tried)
     if previous is not None:
-        notes = [*of_changes(changes), *_new_and_gone(samples), *notes]
-    return Diagnosis._of(report, findings, changes, [*notes, *of_left_out(left_out), NO_CAUSE])
+        notes = [*_of_changes(changes), *_new_and_gone(samples), *notes]
+    return Diagnosis._of(report, findings, changes, [*notes, *_of_left_out(left_out), _NO_CAUSE])
 
 
 def _choose(
@@ -286,16 +303,20 @@ def _choose(
     if len(chosen or names) > _MOST_COLUMNS:
         raise SpecError(f"diagnose looks at up to {_MOST_COLUMNS} columns. Name some in columns.")
     roles = {} if chosen else named_roles(suite._rules)
-    found = {
+    choices = {
         name: roles.get(name)
         or how_to_count(
-            name, [s.get_column(name) for s in samples if name in s.columns], is_chosen=bool(chosen)
+            name,
+            [sample.get_column(name) for sample in samples if name in sample.columns],
+            is_chosen=bool(chosen),
         )
         for name in chosen or names
     }
-    left_out = {name: why for name, why in found.items() if isinstance(why, str)}
+    left_out = {name: why for name, why in choices.items() if isinstance(why, str)}
     _refuse_left_out(chosen, left_out)
-    return {name: each for name, each in found.items() if isinstance(each, Candidate)}, left_out
+    return {
+        name: choice for name, choice in choices.items() if isinstance(choice, Candidate)
+    }, left_out
 
 
 def _refuse_left_out(chosen: Sequence[str] | None, left_out: Mapping[str, str]) -> None:
@@ -305,8 +326,8 @@ def _refuse_left_out(chosen: Sequence[str] | None, left_out: Mapping[str, str]) 
 
 def _new_and_gone(samples: Sequence[pl.DataFrame]) -> Iterator[str]:
     now, before = (sample.columns for sample in samples)
-    for which, own, other in (("this", now, before), ("the previous", before, now)):
-        if alone := [name for name in own if name not in other]:
+    for which, names, other_names in (("this", now, before), ("the previous", before, now)):
+        if alone := [name for name in names if name not in other_names]:
             yield f"Only {which} table has {quote_all(alone)}."
 
 
@@ -318,7 +339,9 @@ def _count(plan: Plan, table: object, candidates: Mapping[str, Candidate]) -> di
     """Return a tally for each column that can be counted. One faulty column hides no other."""
 
     def run(names: Sequence[str]) -> dict[str, Tally]:
-        wide = [_with(each, candidates[name].key) for each in plan.groupings for name in names]
+        wide = [
+            _with(grouping, candidates[name].key) for grouping in plan.groupings for name in names
+        ]
         columns = dict.fromkeys(names, "columns") | plan.columns
         tally = make_tally(replace(plan, groupings=(*dict.fromkeys(wide),), columns=columns), table)
         return dict.fromkeys(names, tally)
@@ -337,7 +360,7 @@ def _count(plan: Plan, table: object, candidates: Mapping[str, Candidate]) -> di
         return halve(list(candidates))
 
 
-class _Search:
+class _ColumnRanker:
     """Tries each column on each gap. It adds to `left_out`, and gathers changes in `tried`."""
 
     def __init__(
@@ -367,7 +390,8 @@ class _Search:
             ):
                 shares[name] = share, levels
         ranked = sorted(
-            shares, key=lambda c: (shares[c][0].explained is None, -(shares[c][0].explained or 0))
+            shares,
+            key=lambda name: (shares[name][0].explained is None, -(shares[name][0].explained or 0)),
         )
         sentences = of_gap(gap, {name: shares[name] for name in ranked})
         explained = {name: shares[name][0].explained for name in ranked}
@@ -381,7 +405,10 @@ class _Search:
             return []
         need = need._replace(grouping=_with(need.grouping, key))
         cells = [counts[name]._cells(need) for counts in self._counts if name in counts]
-        tables, (values, codes) = [read_table(gap.rule, each) for each in cells], cells[0][key]
+        tables, (values, codes) = (
+            [read_table(gap.rule, table_cells) for table_cells in cells],
+            cells[0][key],
+        )
         if len(values) > 10 * MOST_CATEGORIES:
             self._left_out[name] = TOO_MANY
         elif not self._is_chosen and is_output(gap, tables[0], codes):

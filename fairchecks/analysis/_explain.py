@@ -29,11 +29,11 @@ from fairchecks.analysis._frontier import assess, draw, thinned
 from fairchecks.analysis._optimize.program import Budget
 from fairchecks.analysis._reading import (
     TOLERANCES_ALONE,
-    Decision,
+    DecisionChecks,
     UncountedError,
     read,
+    read_decision_checks,
     read_number,
-    read_subject,
     require_suite,
 )
 from fairchecks.analysis._replay import CROWDED, EFFORT, REVERSED, needs, read_money, trace
@@ -65,9 +65,13 @@ def tally(suite: Suite, table: object, *, partition: PartitionId | None = None) 
         >>> counts = fairchecks.analysis.tally(suite, table)
         >>> sweep = fairchecks.analysis.sweep(suite, counts)
     """
-    subject = read_subject(suite)
-    joints = subject.joints(subject.together, decided=True)
-    scored = [*needs(subject)[0], *map(subject.scored, joints)] if subject.score else []
+    decision_checks = read_decision_checks(suite)
+    joints = decision_checks.joints(decision_checks.together, decided=True)
+    scored = (
+        [*needs(decision_checks)[0], *map(decision_checks.scored, joints)]
+        if decision_checks.score
+        else []
+    )
     return suite.tally(_Further(table, suite, [*scored, *joints]), partition=partition)
 
 
@@ -80,7 +84,7 @@ class _Further(Deferred):
     rules: list[Rule]
 
     def _tally(self, plan: Plan) -> Tally:
-        return read(self.table, self.rules, own=self.suite._rules)
+        return read(self.table, self.rules, required=self.suite._rules)
 
 
 def explain(
@@ -108,7 +112,7 @@ def explain(
     """
     # Mistakes in the request are found before a stream is used up.
     if read_money(values, volume) is not None:
-        read_subject(suite).require("A frontier in money", label=True, score=True)
+        read_decision_checks(suite).require("A frontier in money", label=True, score=True)
     earlier_results(require_suite(suite)._rules, baseline)
     counts = tally_for_charts(suite, table)
     report = suite.evaluate(counts, baseline=baseline)
@@ -119,14 +123,16 @@ def explain(
 def tally_for_charts(suite: Suite, table: object) -> Tally:
     """Count what the suite needs and, as far as the table allows, what its charts need."""
     attempts: list[list[Rule]] = []
-    subject = None
+    decision_checks = None
     with suppress(SpecError):
-        subject = read_subject(suite)
-        plain = [subject.overall(rule, decided=True) for rule in subject.moving]
-        plain += [subject.joint(subject.held)]
-        with_label, without = needs(subject) if subject.score else ([], [])
+        decision_checks = read_decision_checks(suite)
+        plain = [decision_checks.overall(rule, decided=True) for rule in decision_checks.moving]
+        plain += [decision_checks.joint(decision_checks.constraints)]
+        with_label, without = needs(decision_checks) if decision_checks.score else ([], [])
         attempts = [[*with_label, *plain], plain, without]
-    return read(table, *filter(None, attempts), [], own=suite._rules, subject=subject)
+    return read(
+        table, *filter(None, attempts), [], required=suite._rules, decision_checks=decision_checks
+    )
 
 
 def chart_tables(
@@ -138,43 +144,46 @@ def chart_tables(
 ) -> Tables:
     """Return rows of strict JSON by title, leaving out whatever the tally cannot serve."""
     money = read_money(values, volume)
-    parts: dict[str, Callable[[Decision], tuple[Tables, Iterable[str]]]] = {
-        "the sweep": lambda subject: _sweep(subject, tally),
-        "the frontier": lambda subject: _frontier(subject, tally, money),
-        "feasibility": lambda subject: _feasibility(subject, tally),
+    parts: dict[str, Callable[[DecisionChecks], tuple[Tables, Iterable[str]]]] = {
+        "the sweep": lambda decision_checks: _sweep(decision_checks, tally),
+        "the frontier": lambda decision_checks: _frontier(decision_checks, tally, money),
+        "feasibility": lambda decision_checks: _feasibility(decision_checks, tally),
     }
     tables: Tables = {}
     notes: list[str] = []
     lacking: dict[str, list[str]] = defaultdict(list)
     for title, part in parts.items():
         try:
-            subject = read_subject(suite)
-            found, own = part(subject)
+            decision_checks = read_decision_checks(suite)
+            part_tables, part_notes = part(decision_checks)
         except SpecError:  # the suite does not ask this question
             continue
         except DataError as error:
-            lacking[_reason(subject, error)].append(title)
+            lacking[_reason(decision_checks, error)].append(title)
         else:
-            tables, notes = tables | found, [*notes, *own]
+            tables, notes = tables | part_tables, [*notes, *part_notes]
     notes += [f"Not shown: {series(titles)}. {why}" for why, titles in lacking.items()]
     rows = tuple({"note": _PLAIN.get(note, note)} for note in dict.fromkeys(notes))
     return tables | ({"caveats": rows} if rows else {})
 
 
-def _reason(subject: Decision, error: DataError) -> str:
+def _reason(decision_checks: DecisionChecks, error: DataError) -> str:
     """Say why a part is not shown. The error's own words are for whoever can change the code."""
-    scores = [f"scores in {quote(subject.score)}"] if subject.score else []
-    labels = [f"outcomes in {quote(subject.label.column)}"] if subject.label else []
+    scores = [f"scores in {quote(decision_checks.score)}"] if decision_checks.score else []
+    labels = [f"outcomes in {quote(decision_checks.label.column)}"] if decision_checks.label else []
     if isinstance(error, UncountedError):
         return f"That takes the {series([*scores, *labels])}, which were not all available."
     return f"The groups, or the {series([*scores, *labels])}, do not allow that calculation."
 
 
-def _sweep(subject: Decision, tally: Tally) -> tuple[Tables, Iterable[str]]:
-    subject.require("A sweep", score=True)
-    swept = summarise(subject, trace(subject, tally, None, EFFORT / 4))
+def _sweep(decision_checks: DecisionChecks, tally: Tally) -> tuple[Tables, Iterable[str]]:
+    decision_checks.require("A sweep", score=True)
+    swept = summarise(decision_checks, trace(decision_checks, tally, None, EFFORT / 4))
     rows = swept._chart_rows()
-    may_worsen = (r.severity == "critical" and r.max_worsening is not None for r in subject.rules)
+    may_worsen = (
+        rule.severity == "critical" and rule.max_worsening is not None
+        for rule in decision_checks.rules
+    )
     if swept.passing is None or any(may_worsen):
         return {"sweep": rows}, swept.notes
     runs = tuple({"from": first, "to": last} for first, last in swept.passing[:_MOST_RUNS])
@@ -182,44 +191,48 @@ def _sweep(subject: Decision, tally: Tally) -> tuple[Tables, Iterable[str]]:
 
 
 def _frontier(
-    subject: Decision, tally: Tally, money: Floats | None
+    decision_checks: DecisionChecks, tally: Tally, money: Floats | None
 ) -> tuple[Tables, Iterable[str]]:
-    subject.require("A frontier", label=True, score=True)
-    rules = sorted(subject.together, key=lambda rule: rule.severity != "critical")[:_MOST_FRONTIERS]
+    decision_checks.require("A frontier", label=True, score=True)
+    rules = sorted(decision_checks.together, key=lambda rule: rule.severity != "critical")[
+        :_MOST_FRONTIERS
+    ]
     rows: list[dict[str, Any]] = []
     notes: list[str] = []
     faults: dict[str, DataError] = {}
     for rule in rules:
         budget, effort = Budget(_WORK / len(rules)), EFFORT / 4 / len(rules)
         try:
-            points, own = draw(subject.alone(rule), tally, money, budget, effort)
+            points, rule_notes = draw(decision_checks.alone(rule), tally, money, budget, effort)
         except DataError as error:
             faults[rule.name] = error
         else:
-            rows, notes = rows + thinned(points), notes + own
+            rows, notes = rows + thinned(points), notes + rule_notes
     if faults and not rows:
         raise next(iter(faults.values()))
     for name, fault in faults.items():
-        notes.append(f"Not shown: the frontier of {printable(name)}. {_reason(subject, fault)}")
+        notes.append(
+            f"Not shown: the frontier of {printable(name)}. {_reason(decision_checks, fault)}"
+        )
     return {"frontier": tuple(rows)}, notes
 
 
-def _feasibility(subject: Decision, tally: Tally) -> tuple[Tables, Iterable[str]]:
-    subject.require("Accuracy", label=True, held=True)
-    found = assess(subject, tally, Budget(_WORK), advise=False)
+def _feasibility(decision_checks: DecisionChecks, tally: Tally) -> tuple[Tables, Iterable[str]]:
+    decision_checks.require("Accuracy", label=True, constraints=True)
+    assessed = assess(decision_checks, tally, Budget(_WORK), advise=False)
     keys = ("status", "lower", "upper", "baseline", "present", "message")
     rows = tuple(
         {
             "scope": scope,
-            **{key: getattr(each, key) for key in keys},
-            "left_out": dict(each.left_out),
+            **{key: getattr(result, key) for key in keys},
+            "left_out": dict(result.left_out),
         }
-        for scope, each in (("any_classifier", found), ("this_score", found.with_score))
-        if each is not None
+        for scope, result in (("any_classifier", assessed), ("this_score", assessed.with_score))
+        if result is not None
     )
     return {"feasibility": rows}, (
-        *found.notes,
-        *(() if found.with_score is None else found.with_score.notes),
+        *assessed.notes,
+        *(() if assessed.with_score is None else assessed.with_score.notes),
     )
 
 
@@ -253,7 +266,11 @@ class SampleSize(TextResult):
     def __str__(self) -> str:
         header = ["check", "verdict", "rows", "nights", "rows if equal", "nights if equal"]
         rows = [
-            [printable(check), verdict or reason, *("-" if n is None else f"{n:,}" for n in sizes)]
+            [
+                printable(check),
+                verdict or reason,
+                *("-" if size is None else f"{size:,}" for size in sizes),
+            ]
             for check, verdict, *sizes, reason in self._table.rows()
         ]
         lead = f"What each verdict takes, for {self.power * 100:.10g}% power."
@@ -287,7 +304,9 @@ def sample_size(
     earlier = earlier_results(suite._rules, baseline)
     tally = table if isinstance(table, Tally) else suite._read(table)
     nights = sum(part.rows > 0 for part in tally._parts) or 1
-    rules = (replace(r, confidence=r.confidence or DEFAULT_CONFIDENCE) for r in suite._rules)
+    rules = (
+        replace(rule, confidence=rule.confidence or DEFAULT_CONFIDENCE) for rule in suite._rules
+    )
     rows = [_row(outcome_of(rule, tally, earlier.get(rule.name)), power, nights) for rule in rules]
     return SampleSize(power, pl.DataFrame(rows, _SCHEMA, orient="row"))
 

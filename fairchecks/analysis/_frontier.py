@@ -28,15 +28,15 @@ from fairchecks.analysis._optimize.model import (
     read_pooled,
 )
 from fairchecks.analysis._optimize.policies import UNPROVED, Policies, Policy
-from fairchecks.analysis._optimize.program import Budget, Program, Search
+from fairchecks.analysis._optimize.program import BranchAndBound, Budget, Program
 from fairchecks.analysis._reading import (
-    Decision,
+    DecisionChecks,
     Judged,
     Names,
     judge_as_it_is,
     read,
+    read_decision_checks,
     read_seconds,
-    read_subject,
 )
 from fairchecks.analysis._replay import (
     CORRECT,
@@ -138,7 +138,8 @@ def thinned(points: Sequence[Point]) -> list[dict[str, Any]]:
     for line in dict.fromkeys((point.check, point.kind) for point in points):
         alike = [point for point in points if (point.check, point.kind) == line]
         rows += [
-            without_nan(alike[at]._asdict()) for at in spread(np.ones(len(alike)), _MOST_POINTS)
+            without_nan(alike[position]._asdict())
+            for position in spread(np.ones(len(alike)), _MOST_POINTS)
         ]
     return rows
 
@@ -146,15 +147,17 @@ def thinned(points: Sequence[Point]) -> list[dict[str, Any]]:
 def _summary(points: list[Point]) -> Iterator[tuple[str, ...]]:
     now = next((point.money for point in points if point.kind == "present"), None)
     for kind, words in _KINDS.items():
-        fit = [p for p in points if p.kind == kind and (p.within or kind == "present")]
+        fit = [
+            point for point in points if point.kind == kind and (point.within or kind == "present")
+        ]
         if not fit:
             yield from [(words, "none", "", "", "")] * (kind != "present")
             continue
         best = max(fit, key=lambda point: (point.money, point.accuracy))
         money = best.money or 0
         change = "" if now is None or kind == "present" else f"{money - now:+,.0f}"
-        at = "" if best.cutoff is None else f", {best.cutoff:.10g}"
-        yield words + at, figure(best.gap), percent(best.accuracy), f"{money:,.0f}", change
+        cutoff_text = "" if best.cutoff is None else f", {best.cutoff:.10g}"
+        yield words + cutoff_text, figure(best.gap), percent(best.accuracy), f"{money:,.0f}", change
 
 
 def frontier(
@@ -184,28 +187,36 @@ def frontier(
     Examples:
         >>> points = fairchecks.analysis.frontier(suite, table).to_polars()
     """
-    subject, money = read_subject(suite, checks), read_money(values, volume)
-    subject.require("A frontier", label=True, score=True)
-    seconds, rules = read_seconds(time_limit), subject.together
-    scored = needs(subject)[0]
-    present = [*(subject.overall(rule, decided=True) for rule in rules), *rules]
-    tally = read(table, [*scored, *present], scored, subject=subject)
+    decision_checks, money = read_decision_checks(suite, checks), read_money(values, volume)
+    decision_checks.require("A frontier", label=True, score=True)
+    seconds, rules = read_seconds(time_limit), decision_checks.together
+    scored = needs(decision_checks)[0]
+    present = [*(decision_checks.overall(rule, decided=True) for rule in rules), *rules]
+    tally = read(table, [*scored, *present], scored, decision_checks=decision_checks)
     points, notes = [], []
     for rule in rules:
         budget = Budget.within(seconds / len(rules))
-        found, own = draw(subject.alone(rule), tally, money, budget, EFFORT / len(rules))
-        points += found
-        notes += own
-    left_out = {rule.name: why for rule in subject.rules if (why := subject.apart(rule))}
-    notes = [*dict.fromkeys(notes), *subject.notes]
+        rule_points, rule_notes = draw(
+            decision_checks.alone(rule), tally, money, budget, EFFORT / len(rules)
+        )
+        points += rule_points
+        notes += rule_notes
+    left_out = {
+        rule.name: why for rule in decision_checks.rules if (why := decision_checks.apart(rule))
+    }
+    notes = [*dict.fromkeys(notes), *decision_checks.notes]
     return Frontier(tuple(points), left_out, tuple(notes), _limits=limits_of(rules))
 
 
 def draw(
-    subject: Decision, tally: Tally, money: Floats | None, budget: Budget, effort: float
+    decision_checks: DecisionChecks,
+    tally: Tally,
+    money: Floats | None,
+    budget: Budget,
+    effort: float,
 ) -> tuple[list[Point], list[str]]:
     """Return the points of one check, and what a reader of them should know."""
-    rule = subject.lead
+    rule = decision_checks.lead
 
     def point(kind: str, judged: Judged, counts: Floats, cutoff: float | None = None) -> Point:
         utility = None if money is None else float(mean_utility(money, counts))
@@ -217,25 +228,33 @@ def draw(
     points = []
     with suppress(DataError):  # the table need not hold the present decisions
         judged = judge_as_it_is(rule, tally)
-        counts = Profile.present(subject.overall(rule, decided=True), tally).total[0]
-        points.append(point("present", judged, counts, subject.cutoff))
-    swept = trace(subject, tally, None, effort)
-    each = zip(swept.judgements[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True)
-    points += _unbeaten(rule, [point("one_cutoff", *one) for one in each if _is_telling(one[0])])
+        counts = Profile.present(decision_checks.overall(rule, decided=True), tally).total[0]
+        points.append(point("present", judged, counts, decision_checks.cutoff))
+    swept = trace(decision_checks, tally, None, effort)
+    sweep_rows = zip(
+        swept.judgements[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True
+    )
+    points += _unbeaten(
+        rule, [point("one_cutoff", *row) for row in sweep_rows if _is_telling(row[0])]
+    )
     notes, name = list(swept.caveats), printable(rule.name)
     if rule.within:
         return points, [*notes, f"{name} controls for strata, so it has no cutoffs by group."]
     if rule.compare == "overall":
         return points, [*notes, f"{name} compares with everyone, so it has no cutoffs by group."]
     rule = replace(rule, cluster=None)  # which no observed gap depends on
-    policies = Policies(subject.alone(rule), tally, [rule], CORRECT if money is None else money)
+    policies = Policies(
+        decision_checks.alone(rule), tally, [rule], CORRECT if money is None else money
+    )
     if blocker := policies.pooled.blocker():
         return points, [*notes, f"No cutoffs by group can pass: {blocker}"]
-    found, is_best = _by_group(rule, policies, budget)
-    found = [(judged, policy) for judged, policy in found if _is_telling(judged)]
+    solved, is_best = _by_group(rule, policies, budget)
+    solved = [(judged, policy) for judged, policy in solved if _is_telling(judged)]
     counts = policies.pooled.counts
-    by_group = [point("cutoffs_by_group", judged, counts(each.selected)) for judged, each in found]
-    within = [policies.advantage(policy) for judged, policy in found if judged.verdict == "pass"]
+    by_group = [
+        point("cutoffs_by_group", judged, counts(policy.selected)) for judged, policy in solved
+    ]
+    within = [policies.advantage(policy) for judged, policy in solved if judged.verdict == "pass"]
     if max(within, default=0) < 0:
         notes.append(
             f"{name}: within the tolerance, the cutoffs by group are useless. They do worse than "
@@ -248,24 +267,28 @@ def _by_group(
     rule: Rule, policies: Policies, budget: Budget
 ) -> tuple[list[tuple[Judged, Policy]], bool]:
     """Solve with no tolerance, with the check's own, and with even steps from there to no gap."""
-    found: list[tuple[Judged, Policy]] = []
+    solved: list[tuple[Judged, Policy]] = []
     is_best = True
     limits = [1e-6 if rule.limit.is_ratio else 1.0, rule.limit.figure]
-    for at, limit in enumerate(limits):  # which grows
-        if at > 1 and budget.is_spent:
-            return found, False
+    for position, limit in enumerate(limits):  # which grows
+        if position > 1 and budget.is_spent:
+            return solved, False
         # The later steps are the finer ones, and can better do with less.
-        share = (1 / 3, _OWN_WORK) if at < 2 else (min(2 / (len(limits) - at), 1), _STEP_WORK)
+        share = (
+            (1 / 3, _OWN_WORK)
+            if position < 2
+            else (min(2 / (len(limits) - position), 1), _STEP_WORK)
+        )
         model = policies.model.with_limits(np.array([limit], dtype=np.float64))
         policy, is_done = policies.best(model, budget.part(*share))
         is_best &= is_done
         if policy:
             judged = policies.judge(rule, policy)
-            found.append((judged, policy))
-            if at == 0 and judged.gap is not None:
+            solved.append((judged, policy))
+            if position == 0 and judged.gap is not None:
                 none = float(rule.limit.is_ratio)
                 limits += [none + (judged.gap - none) * step / 16 for step in _STEPS]
-    return found, is_best
+    return solved, is_best
 
 
 def _is_telling(judged: Judged) -> bool:
@@ -281,7 +304,7 @@ def _unbeaten(rule: Rule, points: list[Point]) -> list[Point]:
 
     kept: list[Point] = []
     for point in sorted(
-        points, key=lambda p: ((p.gap or 0) * (-1) ** rule.limit.is_ratio, -utility(p))
+        points, key=lambda point: ((point.gap or 0) * (-1) ** rule.limit.is_ratio, -utility(point))
     ):
         if not kept or utility(point) > utility(kept[-1]):
             kept.append(point)
@@ -327,10 +350,10 @@ class Feasibility(TextResult):
 
     def __str__(self) -> str:
         both = [self] if self.with_score is None else [self, self.with_score]
-        lines = [each.message for each in both]
+        lines = [result.message for result in both]
         present = "" if self.present is None else f", and the present decisions {self.present:.2%}"
         lines.append(f"Giving everyone the same decision reaches {self.baseline:.2%}{present}.")
-        notes = dict.fromkeys(note for each in both for note in each.notes)
+        notes = dict.fromkeys(note for result in both for note in result.notes)
         return "\n".join([*lines, *remarks(self.left_out, notes)])
 
 
@@ -352,20 +375,25 @@ def feasibility(
     Examples:
         >>> text = str(fairchecks.analysis.feasibility(suite, table))
     """
-    subject, seconds = read_subject(suite, checks), read_seconds(time_limit)
-    subject.require("Accuracy", label=True, held=True)
-    joint, present = [subject.joint(subject.held)], subject.joints(subject.held, decided=True)
+    decision_checks, seconds = read_decision_checks(suite, checks), read_seconds(time_limit)
+    decision_checks.require("Accuracy", label=True, constraints=True)
+    joint, present = (
+        [decision_checks.joint(decision_checks.constraints)],
+        decision_checks.joints(decision_checks.constraints, decided=True),
+    )
     attempts = [present, joint]
-    if subject.score:
-        attempts = [*([*map(subject.scored, each)] for each in attempts), *attempts]
-    tally = read(table, *attempts, own=_of_labels(subject), subject=subject)
-    return assess(subject, tally, Budget.within(seconds), advise=True)
+    if decision_checks.score:
+        attempts = [*([*map(decision_checks.scored, attempt)] for attempt in attempts), *attempts]
+    tally = read(
+        table, *attempts, required=_of_labels(decision_checks), decision_checks=decision_checks
+    )
+    return assess(decision_checks, tally, Budget.within(seconds), advise=True)
 
 
-def _of_labels(subject: Decision) -> list[Rule]:
+def _of_labels(decision_checks: DecisionChecks) -> list[Rule]:
     """Return the checks that block, and that read nothing but the labels."""
-    blocking = (rule for rule in subject.rules if rule.severity == "critical")
-    return [r for r in blocking if r.metric.share and r.decision is None]
+    blocking = (rule for rule in decision_checks.rules if rule.severity == "critical")
+    return [rule for rule in blocking if rule.metric.share and rule.decision is None]
 
 
 class _Bracket(NamedTuple):
@@ -375,57 +403,74 @@ class _Bracket(NamedTuple):
     upper: float
     cause: str
 
-    def holding(self, lower: float, upper: float) -> _Bracket:
+    def widened(self, lower: float, upper: float) -> _Bracket:
         """Widen the bracket to what other decisions are known to reach, or may."""
         return _Bracket(max(self.lower, lower), max(self.upper, upper), self.cause)
 
 
-def assess(subject: Decision, tally: Tally, budget: Budget, *, advise: bool) -> Feasibility:
+def assess(
+    decision_checks: DecisionChecks, tally: Tally, budget: Budget, *, advise: bool
+) -> Feasibility:
     """Find the brackets that a tally can serve. Only with `advise` do its words name a fix."""
-    joint = subject.joint(subject.held)
-    pooled, scored, notes = read_pooled(subject, tally, joint, scored=False), None, []
-    if subject.score and tally._serves(subject.scored(joint).need):
+    joint = decision_checks.joint(decision_checks.constraints)
+    pooled, scored, notes = read_pooled(decision_checks, tally, joint, scored=False), None, []
+    if decision_checks.score and tally._serves(decision_checks.scored(joint).need):
         try:
-            scored = read_pooled(subject, tally, joint, scored=True)
+            scored = read_pooled(decision_checks, tally, joint, scored=True)
         except DataError as error:
-            why = error if advise else f"Some values of {quote(subject.score)} are unusable."
+            why = (
+                error if advise else f"Some values of {quote(decision_checks.score)} are unusable."
+            )
             notes.append(f"The score was left out. {why}")
-    elif subject.score:
+    elif decision_checks.score:
         notes.append(
-            f"The score was left out: {quote(subject.score)} is absent, or could not be counted."
+            f"The score was left out: {quote(decision_checks.score)} is absent, or could not be "
+            "counted."
         )
-    if any(rule.confidence and rule.on_inconclusive != "warn" for rule in subject.held):
+    if any(
+        rule.confidence and rule.on_inconclusive != "warn" for rule in decision_checks.constraints
+    ):
         notes.append("This is by the observed gaps. A check with confidence asks for more.")
-    if any(rule.confidence and rule.on_inconclusive == "warn" for rule in subject.held):
+    if any(
+        rule.confidence and rule.on_inconclusive == "warn" for rule in decision_checks.constraints
+    ):
         notes.append("This is by the observed gaps. A check that only warns when unsure asks less.")
-    present, passing = present_accuracy(subject, tally), -math.inf
-    if present is not None and _passes(subject, tally):
+    present, passing = present_accuracy(decision_checks, tally), -math.inf
+    if present is not None and _passes(decision_checks, tally):
         passing = present
-    found = _bracket(subject, tally, pooled, budget.part(0.5 if scored else 1), advise)
-    found, with_score = found.holding(passing, passing), None
+    bracket = _bracket(decision_checks, tally, pooled, budget.part(0.5 if scored else 1), advise)
+    bracket, with_score = bracket.widened(passing, passing), None
     if scored:
-        own = _bracket(subject, tally, scored, budget, advise)
-        own = own if subject.cutoff is None else own.holding(passing, passing)
+        score_bracket = _bracket(decision_checks, tally, scored, budget, advise)
+        score_bracket = (
+            score_bracket
+            if decision_checks.cutoff is None
+            else score_bracket.widened(passing, passing)
+        )
         # People without a score get no decision from it, which may leave the others more room.
         is_fewer = scored.weight.sum() < pooled.weight.sum() * (1 - 1e-12)
-        found = found.holding(own.lower, own.upper if is_fewer else own.lower)
-        with_score = _describe(subject, scored, own, present)
-    result = _describe(subject, pooled, found, present)
-    return replace(result, with_score=with_score, notes=(*result.notes, *notes, *subject.notes))
+        bracket = bracket.widened(
+            score_bracket.lower, score_bracket.upper if is_fewer else score_bracket.lower
+        )
+        with_score = _describe(decision_checks, scored, score_bracket, present)
+    result = _describe(decision_checks, pooled, bracket, present)
+    return replace(
+        result, with_score=with_score, notes=(*result.notes, *notes, *decision_checks.notes)
+    )
 
 
-def _passes(subject: Decision, tally: Tally) -> bool:
+def _passes(decision_checks: DecisionChecks, tally: Tally) -> bool:
     """Whether the present decisions get through the gate, or are within the tolerances."""
 
     def is_met(rule: Rule) -> bool:
         observed = replace(rule, confidence=None, horizon=None, cluster=None)
-        for each in (observed, rule):
+        for variant in (observed, rule):
             with suppress(DataError):  # the table need not hold all that the gate reads
-                if not judge_as_it_is(each, tally).blocking:
+                if not judge_as_it_is(variant, tally).blocking:
                     return True
         return False
 
-    return all(map(is_met, [*subject.held, *_of_labels(subject)]))
+    return all(map(is_met, [*decision_checks.constraints, *_of_labels(decision_checks)]))
 
 
 def _baseline(pooled: PooledPopulation) -> float:
@@ -440,11 +485,15 @@ def _useful(pooled: PooledPopulation) -> float:
 
 
 def _bracket(
-    subject: Decision, tally: Tally, pooled: PooledPopulation, budget: Budget, advise: bool
+    decision_checks: DecisionChecks,
+    tally: Tally,
+    pooled: PooledPopulation,
+    budget: Budget,
+    advise: bool,
 ) -> _Bracket:
     stuck = [
         f"{printable(rule.name)} blocks on the labels alone."
-        for rule in _of_labels(subject)
+        for rule in _of_labels(decision_checks)
         if judge_as_it_is(rule, tally).blocking
     ]
     if blocker := stuck[0] if stuck else pooled.blocker():
@@ -458,7 +507,10 @@ def _bracket(
 
 
 def _describe(
-    subject: Decision, pooled: PooledPopulation, bracket: _Bracket, present: float | None
+    decision_checks: DecisionChecks,
+    pooled: PooledPopulation,
+    bracket: _Bracket,
+    present: float | None,
 ) -> Feasibility:
     (lower, upper, cause), baseline = bracket, _baseline(pooled)
     status: Status
@@ -469,14 +521,17 @@ def _describe(
     else:
         status = "useless" if upper < _useful(pooled) else "unknown"
     least, most = _rounded(lower, math.floor), _rounded(upper, math.ceil)
-    who = f"cutoffs by group on {quote(subject.score)}" if pooled.scores else None
+    who = f"cutoffs by group on {quote(decision_checks.score)}" if pooled.scores else None
     if most is None:
         sentences = [f"No {who or 'classifier'} can pass.", cause]
     else:
         sentences = _sentences(status, who or "any classifier", least, most, cause)
         if pooled.scores and status != "useless":
             sentences.append("That may take a draw between cutoffs: plain ones can reach far less.")
-        if any(rule.severity == "critical" and subject.unheld(rule) for rule in subject.rules):
+        if any(
+            rule.severity == "critical" and decision_checks.why_no_constraint(rule)
+            for rule in decision_checks.rules
+        ):
             sentences.append("A check that blocks was left out, so the suite may allow less.")
     return Feasibility(
         status=status,
@@ -486,7 +541,7 @@ def _describe(
         present=present,
         message=" ".join(sentences),
         with_score=None,
-        left_out=subject.left_out,
+        left_out=decision_checks.left_out,
         notes=(*pooled.notes, *[LEGAL_WARNING] * bool(pooled.scores)),
     )
 
@@ -503,26 +558,30 @@ def _search(pooled: PooledPopulation, budget: Budget) -> tuple[float, float, boo
 
     def search(
         candidates: Candidates | None, share: float, enough: float, content: float = -math.inf
-    ) -> Search:
+    ) -> BranchAndBound:
         program = Program(pooled, model, CORRECT, candidates)
-        return Search(program, budget.part(share)).run(aim, enough, content, _useful(pooled))
+        return BranchAndBound(program, budget.part(share)).run(
+            aim, enough, content, _useful(pooled)
+        )
 
     if pooled.scores is None:
-        found = search(None, 1, 0.99 * WIDTH)
-        return found.lower, found.upper, False
+        result = search(None, 1, 0.99 * WIDTH)
+        return result.lower, result.upper, False
     groups = pooled.groups("by", "per")[1].of_cell if pooled.rules else pooled.table.groups.of_cell
-    each = [curve for _, curve in curves(pooled, pooled.scores, groups)]
-    classes, size = [curve.classes for curve in each], len(pooled.class_weight)
-    exact = Candidates.of(classes, [hull(curve.points) for curve in each], size)
-    if not any(len(curve.corners()) for curve in each):
-        found = search(exact, 1, 0.99 * WIDTH)
-        return found.lower, found.upper, False
+    group_curves = [curve for _, curve in curves(pooled, pooled.scores, groups)]
+    classes, size = [curve.classes for curve in group_curves], len(pooled.class_weight)
+    exact = Candidates.of(classes, [hull(curve.points) for curve in group_curves], size)
+    if not any(len(curve.corners()) for curve in group_curves):
+        result = search(exact, 1, 0.99 * WIDTH)
+        return result.lower, result.upper, False
     # The cutoffs between bins give the lower end, and the best order within each bin the upper.
     inner = search(exact, 0.5, WIDTH / 2)
-    wide = Candidates.of(classes, [hull(np.vstack([c.points, c.corners()])) for c in each], size)
-    found = search(wide, 1, aim, inner.lower + 0.99 * WIDTH)
-    is_crowded = inner.upper <= inner.lower + WIDTH and found.lower > inner.upper
-    return inner.lower, max(inner.lower, found.upper), is_crowded
+    wide = Candidates.of(
+        classes, [hull(np.vstack([curve.points, curve.corners()])) for curve in group_curves], size
+    )
+    result = search(wide, 1, aim, inner.lower + 0.99 * WIDTH)
+    is_crowded = inner.upper <= inner.lower + WIDTH and result.lower > inner.upper
+    return inner.lower, max(inner.lower, result.upper), is_crowded
 
 
 def _sentences(

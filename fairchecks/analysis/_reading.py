@@ -44,8 +44,8 @@ TOLERANCES_ALONE = "This goes by the tolerances alone, without waivers or max_wo
 
 
 @dataclass(frozen=True)
-class Decision:
-    """One decision.
+class DecisionChecks:
+    """The checks of a suite, sorted by how they relate to one yes or no decision.
 
     Attributes:
         rules: All the checks that were asked about.
@@ -84,7 +84,7 @@ class Decision:
         return []
 
     def require(
-        self, purpose: str, *, label: bool = False, score: bool = False, held: bool = False
+        self, purpose: str, *, label: bool = False, score: bool = False, constraints: bool = False
     ) -> None:
         """Refuse a suite that lacks a column which a calculation needs."""
         if label and self.label is None:
@@ -97,7 +97,7 @@ class Decision:
             )
         if score and self.score is None:
             raise SpecError(f"{purpose} needs the model's number. Set score to its column.")
-        if held and not self.held:
+        if constraints and not self.constraints:
             reasons = series([f"{quote(name)}, as {why}" for name, why in self.left_out.items()])
             raise SpecError(
                 f"{purpose} needs a check to meet, and left out {reasons}. Name one in checks."
@@ -130,8 +130,8 @@ class Decision:
             return "it has another recode for the same column"
         return None
 
-    def unheld(self, rule: Rule) -> str | None:
-        """Say why an optimiser does not hold a check to its tolerance, if it does not."""
+    def why_no_constraint(self, rule: Rule) -> str | None:
+        """Say why a check is no constraint for the optimiser, or return None if it is one."""
         if rule.severity != "critical":
             return f"its severity is {rule.severity}, so it does not block"
         if rule.compare == "overall":
@@ -144,17 +144,17 @@ class Decision:
         return [rule for rule in self.rules if self.apart(rule) is None]
 
     @property
-    def held(self) -> list[Rule]:
-        """The checks that an optimiser holds to their tolerances."""
-        return [rule for rule in self.rules if self.unheld(rule) is None]
+    def constraints(self) -> list[Rule]:
+        """The checks whose tolerances the optimiser must meet."""
+        return [rule for rule in self.rules if self.why_no_constraint(rule) is None]
 
     @property
     def left_out(self) -> dict[str, str]:
         """The names of the other checks, each with the reason."""
-        return {rule.name: why for rule in self.rules if (why := self.unheld(rule))}
+        return {rule.name: why for rule in self.rules if (why := self.why_no_constraint(rule))}
 
-    def alone(self, rule: Rule) -> Decision:
-        """Return the subject of one of the checks, as if it blocked by its observed gap."""
+    def alone(self, rule: Rule) -> DecisionChecks:
+        """Keep only one of the checks, as if it blocked by its observed gap."""
         rule = replace(rule, severity="critical", confidence=None, horizon=None)
         return replace(self, rules=(rule,), moving=(rule,), lead=rule)
 
@@ -167,8 +167,14 @@ class Decision:
         self, rules: Sequence[Rule], *, decided: bool = False, cluster: str | None = None
     ) -> Rule:
         """Return a rule whose cells cross the groups, strata and segments of several checks."""
-        columns = (c for rule in (self.lead, *rules) for c in (*rule.by, *rule.per, *rule.within))
-        recode = {c: each for rule in (*rules, self.lead) for c, each in rule.recode.items()}
+        columns = (
+            column for rule in (self.lead, *rules) for column in (*rule.by, *rule.per, *rule.within)
+        )
+        recode = {
+            column: recoding
+            for rule in (*rules, self.lead)
+            for column, recoding in rule.recode.items()
+        }
         whole = self.overall(self.lead, decided=decided)
         if (by := tuple(dict.fromkeys(columns))) != whole.by:  # the lead's groups are none of these
             whole = replace(whole, reference=None, expected_groups=(), missing_group="group")
@@ -177,8 +183,8 @@ class Decision:
     def joints(self, rules: Sequence[Rule], *, decided: bool = False) -> list[Rule]:
         """Return such a rule for each column of clusters, as judging the checks needs."""
         clusters = dict.fromkeys(rule.cluster for rule in rules if rule.cluster)
-        found = [self.joint(rules, decided=decided, cluster=each) for each in clusters]
-        return found or [self.joint(rules, decided=decided)]
+        joints = [self.joint(rules, decided=decided, cluster=cluster) for cluster in clusters]
+        return joints or [self.joint(rules, decided=decided)]
 
     def scored(self, rule: Rule) -> Rule:
         """Return a rule that also reads a histogram of the score, as a check of AUC does."""
@@ -189,9 +195,9 @@ def _selects_high_scores(rule: Rule) -> bool:
     return rule.decision is None or rule.decision.side == "at_least"
 
 
-def _recode_differently(one: Rule, other: Rule) -> bool:
-    shared = one.need.split_by & other.need.split_by
-    return any(one.recoding(column) != other.recoding(column) for column in shared)
+def _recode_differently(rule: Rule, other: Rule) -> bool:
+    shared = rule.need.split_by & other.need.split_by
+    return any(rule.recoding(column) != other.recoding(column) for column in shared)
 
 
 def undecided(rule: Rule) -> Rule:
@@ -210,12 +216,14 @@ def require_suite(suite: object) -> Suite:
     return suite
 
 
-def read_subject(suite: Suite, names: Names = None) -> Decision:
+def read_decision_checks(suite: Suite, names: Names = None) -> DecisionChecks:
     """Find the decision that most checks judge. A check that is asked for by name blocks."""
     suite = require_suite(suite)
     chosen = suite._rules if names is None else _named(suite, names)
     rules = tuple(replace(rule, present_model=None) for rule in chosen)
-    binary = [r for r in rules if r.decision and r.metric.share and not r.limit.is_level]
+    binary = [
+        rule for rule in rules if rule.decision and rule.metric.share and not rule.limit.is_level
+    ]
     binary = [rule for rule in binary if rule.limit.is_set and not (rule.classes or rule.subgroups)]
     binary.sort(key=lambda rule: rule.severity != "critical")
     if not binary:
@@ -228,18 +236,18 @@ def read_subject(suite: Suite, names: Names = None) -> Decision:
     moving = [rule for rule in binary if rule.decision == votes.most_common(1)[0][0]]
     options = [rule.check.to_dict() for rule in moving]
     labels: list[OutcomeColumn | None] = [rule.label for rule in moving if rule.label]
-    labels += [_label(each) for each in options if "label" in each and not labels]
-    score = next((each["score"] for each in options if "score" in each), None)
+    labels += [_label(given) for given in options if "label" in given and not labels]
+    score = next((given["score"] for given in options if "score" in given), None)
     score = score if _selects_high_scores(moving[0]) else None
-    return Decision(rules, tuple(moving), moving[0], next(iter(labels), None), score)
+    return DecisionChecks(rules, tuple(moving), moving[0], next(iter(labels), None), score)
 
 
 def _label(options: dict[str, Any]) -> OutcomeColumn | None:
     """Read the label that a check names and does not use."""
     kept = {
-        o: options[o]
-        for o in ("by", "label", "label_cutoff", "prediction", *OUTCOME_VALUES)
-        if o in options
+        name: options[name]
+        for name in ("by", "label", "label_cutoff", "prediction", *OUTCOME_VALUES)
+        if name in options
     }
     return resolve(Check("parity", metric="prevalence", max_difference=0), kept).label
 
@@ -250,7 +258,7 @@ def _named(suite: Suite, names: str | Iterable[str]) -> tuple[Rule, ...]:
         if name not in suite.names:
             hint = did_you_mean(str(name), suite.names) or f" It has {quote_all(suite.names)}."
             raise SpecError(f"The suite has no check named {quote(name)} (set in checks).{hint}")
-    return tuple(replace(r, severity="critical") for r in suite._rules if r.name in wanted)
+    return tuple(replace(rule, severity="critical") for rule in suite._rules if rule.name in wanted)
 
 
 # Scores crowd where more than this share of pairs of rows have different scores in one bin. For
@@ -263,7 +271,7 @@ _CUT_KEYS, _CUTS_IN_A_KEY = 8, MISSING_CODE - 1
 _MOST_PASSES = 4
 
 
-def finer_cells(tally: Tally, rule: Rule) -> Cells | None:
+def _finer_cells(tally: Tally, rule: Rule) -> Cells | None:
     """Return the finer histogram that serves a rule, if a tally has one."""
     grouping = rule.need.grouping
     wanted = replace(grouping, keys=(*grouping.keys, _mark(rule.numbers["score"])))
@@ -271,21 +279,35 @@ def finer_cells(tally: Tally, rule: Rule) -> Cells | None:
     return tally._cells(need) if tally._serves(need) else None
 
 
-def refined(subject: Decision, tally: Tally, plan: Plan, table: object) -> Tally:
+def _refined(decision_checks: DecisionChecks, tally: Tally, plan: Plan, table: object) -> Tally:
     """Add finer histograms to the tally that a plan gave, if they are needed and can be had."""
-    if subject.score is None or is_one_shot(table):
+    if decision_checks.score is None or is_one_shot(table):
         return tally
-    histograms = _Histograms(subject, subject.score)
-    coarse = {g: cells for g, cells in tally._tables.items() if histograms.is_one(g)}
+    histograms = _HistogramRefiner(decision_checks, decision_checks.score)
+    coarse = {
+        grouping: cells for grouping, cells in tally._tables.items() if histograms.is_one(grouping)
+    }
     finer: dict[Grouping, pl.DataFrame] = {}
     for _ in range(1 if tally.rows <= _FEW_ROWS else _MOST_PASSES):
-        crowded = [each for each in (finer or coarse).items() if histograms.is_crowded(*each)]
+        crowded = [item for item in (finer or coarse).items() if histograms.is_crowded(*item)]
         if not crowded:
             break
-        keys = [Key(subject.score)] if tally.rows <= _FEW_ROWS else histograms.cuts(*crowded[0])
-        wider = {g: replace(g, keys=tuple(dict.fromkeys((*g.keys, *keys)))) for g in coarse}
+        keys = (
+            [Key(decision_checks.score)]
+            if tally.rows <= _FEW_ROWS
+            else histograms.cuts(*crowded[0])
+        )
+        wider = {
+            grouping: replace(grouping, keys=tuple(dict.fromkeys((*grouping.keys, *keys))))
+            for grouping in coarse
+        }
         used = {key.column for grouping in coarse for key in grouping.keys}
-        used |= {c for g in coarse for term in g.terms for c in (term.column, term.minus)}
+        used |= {
+            column
+            for grouping in coarse
+            for term in grouping.terms
+            for column in (term.column, term.minus)
+        }
         columns = {column: role for column, role in plan.columns.items() if column in used}
         try:
             again = make_tally(Plan(tuple(wider.values()), columns, named=plan.named), table)
@@ -293,7 +315,9 @@ def refined(subject: Decision, tally: Tally, plan: Plan, table: object) -> Tally
             break
         if again.rows != tally.rows:  # the table changed meanwhile
             break
-        finer = histograms.binned({g: again._tables[wide] for g, wide in wider.items()})
+        finer = histograms.binned(
+            {grouping: again._tables[wide] for grouping, wide in wider.items()}
+        )
     return replace(tally, _tables={**tally._tables, **finer}) if finer else tally
 
 
@@ -302,17 +326,21 @@ def _mark(score: str) -> Key:
     return Key(score, "bins")
 
 
-class _Histograms:
-    """Looks at tables of cells by one score."""
+class _HistogramRefiner:
+    """Finds the histograms of a score whose bins are too coarse, and makes finer bins."""
 
-    def __init__(self, subject: Decision, score: str) -> None:
+    def __init__(self, decision_checks: DecisionChecks, score: str) -> None:
         self._rank, self._mark = Key(score, "rank"), _mark(score)
-        self._kinds = {c for rule in subject.moving for c in (*rule.by, *rule.per)}
-        self._kinds |= {subject.label.column} if subject.label else set()
+        self._kinds = {
+            column for rule in decision_checks.moving for column in (*rule.by, *rule.per)
+        }
+        self._kinds |= {decision_checks.label.column} if decision_checks.label else set()
 
     def is_one(self, grouping: Grouping) -> bool:
         """Whether a grouping is a histogram of the score, whose other keys need no first pass."""
-        return self._rank in grouping.keys and all(k.derivation != "window" for k in grouping.keys)
+        return self._rank in grouping.keys and all(
+            key.derivation != "window" for key in grouping.keys
+        )
 
     def _bins(self, grouping: Grouping, cells: pl.DataFrame) -> pl.DataFrame:
         """Return the rows and the extremes in each bin, for each group and label."""
@@ -335,13 +363,13 @@ class _Histograms:
             pairs = rows.sum() * (rows.sum() - 1) / 2
             together = (rows * (rows - 1) / 2 * pl.col("is_mixed")).sum()
             is_crowded = together > _CROWDED * pairs + (pairs / 10).clip(0, _BY_CHANCE)
-            found = (
+            crowding = (
                 kinds.group_by("kind", "bin")
                 .agg(rows.sum(), is_mixed=pl.min("least") < pl.max("most"))
                 .group_by("kind")
                 .agg(is_crowded=is_crowded)
             )
-            if found.collect()["is_crowded"].any():
+            if crowding.collect()["is_crowded"].any():
                 return True
         return False
 
@@ -360,25 +388,27 @@ class _Histograms:
 
     def cuts(self, grouping: Grouping, cells: pl.DataFrame) -> list[Key]:
         """Return keys that cut the scores at their quantiles."""
-        edges = self._quantiles(grouping, cells, _CUT_KEYS * _CUTS_IN_A_KEY).tolist()
-        cuts = [str(Cut.at(edge)) for edge in edges]
-        parts = (cuts[at : at + _CUTS_IN_A_KEY] for at in range(0, len(cuts), _CUTS_IN_A_KEY))
+        quantiles = self._quantiles(grouping, cells, _CUT_KEYS * _CUTS_IN_A_KEY).tolist()
+        cuts = [str(Cut.at(quantile)) for quantile in quantiles]
+        parts = (
+            cuts[start : start + _CUTS_IN_A_KEY] for start in range(0, len(cuts), _CUTS_IN_A_KEY)
+        )
         return [Key(self._rank.column, "bands", values=tuple(part)) for part in parts]
 
     def binned(self, tables: dict[Grouping, pl.DataFrame]) -> dict[Grouping, pl.DataFrame]:
         """Put one key of finer bins in place of the keys that were added to some groupings."""
-        edges, found = self._quantiles(*next(iter(tables.items())), _BINS), {}
+        quantiles, binned_tables = self._quantiles(*next(iter(tables.items())), _BINS), {}
         for grouping, cells in tables.items():
             least, most = (cells[name].to_numpy() for name in grouping.extreme_names(self._rank))
             order = np.argsort(least, kind="stable")
             # Cells that overlap stay in one bin, so that no bin overlaps another.
             is_first = least[order] > np.append(-np.inf, np.maximum.accumulate(most[order])[:-1])
             starts = least[order][is_first]
-            bins = edges.searchsorted(starts[starts.searchsorted(least, "right") - 1], "right")
+            bins = quantiles.searchsorted(starts[starts.searchsorted(least, "right") - 1], "right")
             marked = replace(grouping, keys=(*grouping.keys, self._mark))
             named = pl.Series(marked.key_name(self._mark), bins).cast(pl.String)
-            found[marked] = add_cells(marked, [cells.with_columns(named)])
-        return found
+            binned_tables[marked] = add_cells(marked, [cells.with_columns(named)])
+        return binned_tables
 
 
 class UncountedError(DataError):
@@ -402,8 +432,8 @@ class Judged(NamedTuple):
 def read(
     table: object,
     *attempts: Sequence[Rule],
-    own: Sequence[Rule] = (),
-    subject: Decision | None = None,
+    required: Sequence[Rule] = (),
+    decision_checks: DecisionChecks | None = None,
 ) -> Tally:
     """Count what the first attempt that fits the table needs. A tally passes through.
 
@@ -412,24 +442,25 @@ def read(
     Args:
         table: The table.
         *attempts: Sets of rules, from the richest to the one that must succeed.
-        own: Rules to count in any case, in the very group-bys that a suite of them would use.
-        subject: The decision. If its scores crowd, they are read again in finer bins.
+        required: Rules to count in any case, in the very group-bys that a suite of them would use.
+        decision_checks: The checks of the decision. If its scores crowd, they are read again in
+            finer bins.
     """
     if isinstance(table, Tally):
         return table
-    asked = subject.rules if subject else ()
-    plans = [_plan(own, rules, asked) for rules in attempts]
+    asked = decision_checks.rules if decision_checks else ()
+    plans = [_plan(required, rules, asked) for rules in attempts]
     if is_one_shot(table) and not plans[-1].windows:
         return _read_stream(table, plans, spare=not attempts[-1])
-    for at, plan in enumerate(plans):
-        if plan not in plans[at + 1 :]:
+    for position, plan in enumerate(plans):
+        if plan not in plans[position + 1 :]:
             try:
                 tally = make_tally(plan, table)
             except DataError:
                 if plan is plans[-1] or is_one_shot(table):
                     raise
             else:
-                return refined(subject, tally, plan, table) if subject else tally
+                return _refined(decision_checks, tally, plan, table) if decision_checks else tally
     raise AssertionError
 
 
@@ -437,27 +468,37 @@ def _read_stream(table: object, plans: list[Plan], *, spare: bool) -> Tally:
     """Choose the one attempt that a stream allows."""
     last = plans[-1]
     if isinstance(table, Deferred):  # a pipe shows its columns only as it is read
-        fits = [p for p in plans if p.columns.keys() == last.columns.keys() or not spare]
-        fits = [p for p in fits if p.numeric == last.numeric or not spare]
+        fits = [plan for plan in plans if plan.columns.keys() == last.columns.keys() or not spare]
+        fits = [plan for plan in fits if plan.numeric == last.numeric or not spare]
     else:
         table = source = open_table(table)
-        fits = [p for p in plans if all(source.names.count(c) == 1 for c in p.columns)]
+        fits = [
+            plan
+            for plan in plans
+            if all(source.names.count(column) == 1 for column in plan.columns)
+        ]
     plan = [*fits, last][0]
     if spare:
         plan = replace(plan, spare=frozenset(plan.groupings) - set(last.groupings))
     return make_tally(plan, table)
 
 
-def _plan(own: Sequence[Rule], further: Sequence[Rule], asked: Sequence[Rule]) -> Plan:
-    base, more = plan_for(own), plan_for(further)
+def _plan(required: Sequence[Rule], further: Sequence[Rule], asked: Sequence[Rule]) -> Plan:
+    base, more = plan_for(required), plan_for(further)
     every = [*base.groupings, *more.groupings]
-    added = [g for g in more.groupings if sum(other.covers(g) for other in every) == 1]
-    columns = base.columns | {c: role for c, role in more.columns.items() if c not in base.columns}
+    added = [
+        grouping
+        for grouping in more.groupings
+        if sum(other.covers(grouping) for other in every) == 1
+    ]
+    columns = base.columns | {
+        column: role for column, role in more.columns.items() if column not in base.columns
+    }
     named = base.named.union(more.named, *(rule.named_values for rule in asked))
     return replace(base, groupings=(*base.groupings, *added), columns=columns, named=named)
 
 
-def cells_for(tally: Tally, rule: Rule) -> Cells:
+def _cells_for(tally: Tally, rule: Rule) -> Cells:
     """Return the cells that a rule needs."""
     if not tally._serves(rule.need):
         columns = quote_all(dict.fromkeys(key.column for key in rule.need.grouping.keys))
@@ -472,7 +513,7 @@ def cells_for(tally: Tally, rule: Rule) -> Cells:
 
 def table_for(rule: Rule, tally: Tally) -> Table:
     """Return a rule's cells with their meanings."""
-    return read_table(rule, cells_for(tally, rule))
+    return read_table(rule, _cells_for(tally, rule))
 
 
 def limit_alone(rule: Rule) -> Rule:
@@ -482,21 +523,23 @@ def limit_alone(rule: Rule) -> Rule:
 
 def judge_as_it_is(rule: Rule, tally: Tally) -> Judged:
     """Judge a rule on the table's own decisions."""
-    cells_for(tally, rule)
+    _cells_for(tally, rule)
     return Judged.of(judge(limit_alone(rule), tally))
 
 
-def histogram_cells(subject: Decision, rule: Rule, tally: Tally) -> Cells:
+def histogram_cells(decision_checks: DecisionChecks, rule: Rule, tally: Tally) -> Cells:
     """Return a rule's cells by score, split at the suite's own cutoff where the tally allows."""
-    view = subject.scored(undecided(rule))
-    split = replace(view, decision=subject.lead.decision)
-    counted = split if subject.cutoff is not None and tally._serves(split.need) else view
-    return finer_cells(tally, counted) or cells_for(tally, counted)
+    view = decision_checks.scored(undecided(rule))
+    split = replace(view, decision=decision_checks.lead.decision)
+    counted = split if decision_checks.cutoff is not None and tally._serves(split.need) else view
+    return _finer_cells(tally, counted) or _cells_for(tally, counted)
 
 
-def histogram(subject: Decision, rule: Rule, tally: Tally) -> Table:
-    """Return the same with their meanings."""
-    return read_table(subject.scored(undecided(rule)), histogram_cells(subject, rule, tally))
+def histogram(decision_checks: DecisionChecks, rule: Rule, tally: Tally) -> Table:
+    """Return the cells of `histogram_cells`, with their groups and outcomes read."""
+    return read_table(
+        decision_checks.scored(undecided(rule)), histogram_cells(decision_checks, rule, tally)
+    )
 
 
 def read_number(

@@ -1,7 +1,5 @@
 """Asks the gate what it would say of decisions that were never made.
 
-A label is negative, positive or unknown, in that order, so that the gate's codes index it.
-
 A histogram of the score says how many people of each kind a cutoff would select. Those counts are
 handed to `judge` in place of a table's own, so the verdict is the gate's in every respect.
 """
@@ -33,7 +31,7 @@ from fairchecks._tally.tally import Tally, Window
 from fairchecks._util.arrays import Flags, Floats, Indices, classify, divide, sum_by
 from fairchecks._util.text import headcount, printable, quote, quote_all
 from fairchecks.analysis._reading import (
-    Decision,
+    DecisionChecks,
     Judged,
     histogram,
     histogram_cells,
@@ -79,7 +77,7 @@ class Bands:
     def __len__(self) -> int:
         return len(self.least)
 
-    def holding(self, scores: Floats) -> Indices:
+    def band_of(self, scores: Floats) -> Indices:
         """Return the band of each score."""
         return self.least.searchsorted(scores, side="right") - 1
 
@@ -92,7 +90,9 @@ class Bands:
         below = float(self.most[band - 1]) if band else -np.inf
         with np.errstate(over="ignore"):
             # The gate rounds a cutoff as its column is rounded, and a tally forgets the type.
-            kinds = [k for k in (np.float64, np.float32, np.float16) if float(k(least)) == least]
+            kinds = [
+                kind for kind in (np.float64, np.float32, np.float16) if float(kind(least)) == least
+            ]
             for digits in range(1 if band else 2, 17):
                 short = float(Context(digits, ROUND_FLOOR).plus(Decimal(repr(least))))
                 if all(below < float(kind(short)) for kind in kinds):
@@ -124,12 +124,14 @@ class Scores:
         """Say what about the scores could make the figures mislead."""
         notes, (least, most) = [], self.ranges
         bands = Bands.of(least, most)
-        band = bands.holding(least)
+        band = bands.band_of(least)
         people = np.bincount(band, self.people, len(bands))
         if people[bands.least < bands.most].max(initial=0) > max(_CROWDED * people.sum(), _FEW):
             notes.append(" ".join(CROWDED))
         if (labels := table.outcomes.get("label")) is not None:
-            yes, no = (np.bincount(band, self.people * (labels[self.known] == y)) for y in (1, 0))
+            yes, no = (
+                np.bincount(band, self.people * (labels[self.known] == label)) for label in (1, 0)
+            )
             if yes @ (np.cumsum(no) - no / 2) < _REVERSED * yes.sum() * no.sum():
                 notes.append(" ".join(REVERSED))
         return notes
@@ -149,13 +151,15 @@ def spread(sizes: Floats, most: int) -> Indices:
     return np.union1d(by_size, by_rank)
 
 
-def own_band(cells: Cells, decision: OutcomeColumn | None, bands: Bands) -> dict[int, float]:
+def band_of_suite_cutoff(
+    cells: Cells, decision: OutcomeColumn | None, bands: Bands
+) -> dict[int, float]:
     """Return the band at which a suite's own cutoff lies, if the cells are split there."""
     if decision is None or decision.cutoff is None or decision.key not in cells._grouping.keys:
         return {}
     above = cells.statuses(decision.key) == Status.ABOVE
     least = cells.extremes(Key(decision.column, "rank"))[0][above].min(initial=np.inf)
-    return {int(at): float(decision.cutoff) for at in np.flatnonzero(bands.least == least)}
+    return {int(band): float(decision.cutoff) for band in np.flatnonzero(bands.least == least)}
 
 
 def caveats(table: Table, scores: Scores | None) -> list[str]:
@@ -166,8 +170,11 @@ def caveats(table: Table, scores: Scores | None) -> list[str]:
     return notes + (scores.notes(table) if scores else [])
 
 
+# A label is negative, positive or unknown, in that order, so that the gate's codes index it.
 LABELS = 3
-DECISION_METRICS = [metric for metric in METRICS.values() if metric.share and metric.needs_decision]
+_DECISION_METRICS = [
+    metric for metric in METRICS.values() if metric.share and metric.needs_decision
+]
 CORRECT: Floats = np.eye(2, LABELS)
 _OUTCOMES = ("true_negative", "false_negative", "false_positive", "true_positive")
 
@@ -214,10 +221,10 @@ def read_utility(values: Mapping[str, Any] | None) -> Floats:
     if values is None:
         return CORRECT
     if not isinstance(values, Mapping) or set(values) != set(_OUTCOMES):
-        found = quote_all(values) if isinstance(values, Mapping) else quote(values)
+        keys = quote_all(values) if isinstance(values, Mapping) else quote(values)
         raise SpecError(
             f"values must give a number for each of {quote_all(_OUTCOMES[::-1])}, "
-            f"not for {found or 'none'}."
+            f"not for {keys or 'none'}."
         )
     given = [read_number(f"The value of {name}", values[name]) for name in _OUTCOMES]
     utility = np.pad(np.reshape(given, (2, 2)), ((0, 0), (0, 1))).astype(np.float64)
@@ -246,7 +253,7 @@ class Replay:
     """Judges one check on other decisions, in a table or a window.
 
     Args:
-        subject: The decision.
+        decision_checks: The checks of the decision.
         rule: The check.
         view: A rule whose cells, by score, tell apart all whom the decisions do.
         tally: The counts.
@@ -255,8 +262,10 @@ class Replay:
         table: The histogram of the whole, as the check reads it.
     """
 
-    def __init__(self, subject: Decision, rule: Rule, view: Rule, tally: Tally) -> None:
-        self._subject, self._view, self._tally = subject, view, tally
+    def __init__(
+        self, decision_checks: DecisionChecks, rule: Rule, view: Rule, tally: Tally
+    ) -> None:
+        self._subject, self._view, self._tally = decision_checks, view, tally
         # Whatever the check reads now, these decisions are those of a cutoff.
         decision = rule.decision and replace(rule.decision, cutoff=0.0)
         self._rule = replace(limit_alone(rule), decision=decision)
@@ -376,7 +385,8 @@ class _Kinds:
         """Count at `count` rising cutoffs. A cell is selected at the first `steps` of them."""
         cells, size = self.histogram.cells, self._size
         sums = [
-            split_at(steps.clip(0), count, self._kind_of, size, getattr(cells, n)) for n in SUMS
+            split_at(steps.clip(0), count, self._kind_of, size, getattr(cells, name))
+            for name in SUMS
         ]
         frame = _frame([of_cutoffs.ravel() for of_cutoffs in sums])
         return [self._cells(frame.slice(way * 2 * size, 2 * size)) for way in range(count)]
@@ -415,7 +425,9 @@ class _Kinds:
 
 
 def _frame(sums: Iterable[Floats]) -> pl.DataFrame:
-    return pl.DataFrame({name: s.astype(np.float64) for name, s in zip(SUMS, sums, strict=True)})
+    return pl.DataFrame(
+        {name: values.astype(np.float64) for name, values in zip(SUMS, sums, strict=True)}
+    )
 
 
 @dataclass(frozen=True)
@@ -445,15 +457,17 @@ class Profile:
         """Count some of the cells, each of which is selected with some chance."""
         codes, size = _codes(table)
         weights = table.cells.weight * counted * np.array([1 - chances, chances])
-        return cls._from(rule, table, np.array([[np.bincount(codes, w, size) for w in weights]]))
+        return cls._from(
+            rule, table, np.array([[np.bincount(codes, weight, size) for weight in weights]])
+        )
 
     @classmethod
     def _from(cls, rule: Rule, table: Table, sums: Floats) -> Profile:
         ids = table.groups.ids
         counts = sums.reshape(len(sums), 2, len(ids), LABELS).swapaxes(1, 2)
         compared = set(split_table(rule, table)[0].groups)
-        kept = [at for at, group in enumerate(ids) if group in compared]
-        names = [group_cell(dict(zip(rule.by, ids[at], strict=True))) for at in kept]
+        kept = [position for position, group in enumerate(ids) if group in compared]
+        names = [group_cell(dict(zip(rule.by, ids[position], strict=True))) for position in kept]
         return cls(" & ".join(rule.by), names, counts[:, kept], counts.sum(axis=1))
 
     @classmethod
@@ -465,7 +479,7 @@ class Profile:
     @property
     def _metrics(self) -> list[Metric]:
         is_labelled = self.total[..., :2].any()
-        return [metric for metric in DECISION_METRICS if is_labelled or not metric.needs_label]
+        return [metric for metric in _DECISION_METRICS if is_labelled or not metric.needs_label]
 
     def rates(self) -> pl.DataFrame:
         """Return a row for each way to decide, which is numbered in `at`, and each group."""
@@ -494,10 +508,12 @@ def _codes(table: Table) -> tuple[Indices, int]:
     return table.groups.of_cell * LABELS + labels_of(table), len(table.groups.ids) * LABELS
 
 
-def present_accuracy(subject: Decision, tally: Tally) -> float | None:
+def present_accuracy(decision_checks: DecisionChecks, tally: Tally) -> float | None:
     """Return the accuracy of the decisions in the table, which need not hold any."""
     try:
-        profile = Profile.present(subject.overall(subject.lead, decided=True), tally)
+        profile = Profile.present(
+            decision_checks.overall(decision_checks.lead, decided=True), tally
+        )
     except DataError:
         return None
     accuracy = float(mean_utility(CORRECT, profile.total[0]))
@@ -542,63 +558,85 @@ class Trace:
     notes: tuple[str, ...]
 
 
-def needs(subject: Decision) -> list[list[Rule]]:
+def needs(decision_checks: DecisionChecks) -> list[list[Rule]]:
     """Return what a sweep reads: with the label, and then without it if no check needs it."""
-    is_cut = subject.cutoff is not None  # the suite's own cutoff then splits its bin
-    checks = [subject.scored(rule if is_cut else undecided(rule)) for rule in subject.moving]
-    overall = [subject.scored(subject.overall(rule, decided=is_cut)) for rule in subject.moving]
+    is_cut = decision_checks.cutoff is not None  # the suite's own cutoff then splits its bin
+    checks = [
+        decision_checks.scored(rule if is_cut else undecided(rule))
+        for rule in decision_checks.moving
+    ]
+    overall = [
+        decision_checks.scored(decision_checks.overall(rule, decided=is_cut))
+        for rule in decision_checks.moving
+    ]
     return [checks + overall, checks]
 
 
-def trace(subject: Decision, tally: Tally, points: int | None, effort: float = EFFORT) -> Trace:
+def trace(
+    decision_checks: DecisionChecks, tally: Tally, points: int | None, effort: float = EFFORT
+) -> Trace:
     """Judge cutoffs that are spread over the scores, and then more in and around passing runs."""
-    views = [_overall(subject, rule, tally) for rule in one_for_each_by(subject.moving)]
-    gates = [Replay(subject, rule, rule, tally) for rule in subject.moving]
-    tables = [gate.table for gate in gates] + [histogram(subject, view, tally) for view in views]
-    scores = [Scores.of(table, str(subject.score)) for table in tables]
-    bands = Bands.of(*map(np.concatenate, zip(*(each.ranges for each in scores), strict=True)))
-    if not len(bands):
-        raise DataError(f"Nobody has a score in {quote(subject.score)}. Check that column.")
-    fixed = {r.name: judge_as_it_is(r, tally) for r in subject.fixed}
-    stuck = [name for name, judgement in fixed.items() if judgement.blocking]
-    afford = int(np.clip(effort / sum(gate.effort for gate in gates), _FEWEST, _MOST))
-    people = np.bincount(bands.holding(scores[0].ranges[0]), scores[0].people, len(bands))
-    own = own_band(tables[0].cells, subject.lead.decision, bands)
-    found: dict[int, list[Judged]] = {}
-    fresh = np.union1d(spread(people.astype(np.float64), points or afford), list(own)).astype(
-        np.intp
+    views = [
+        _overall(decision_checks, rule, tally) for rule in one_for_each_by(decision_checks.moving)
+    ]
+    replays = [Replay(decision_checks, rule, rule, tally) for rule in decision_checks.moving]
+    tables = [replay.table for replay in replays] + [
+        histogram(decision_checks, view, tally) for view in views
+    ]
+    scores = [Scores.of(table, str(decision_checks.score)) for table in tables]
+    bands = Bands.of(
+        *map(np.concatenate, zip(*(table_scores.ranges for table_scores in scores), strict=True))
     )
+    if not len(bands):
+        raise DataError(f"Nobody has a score in {quote(decision_checks.score)}. Check that column.")
+    fixed = {rule.name: judge_as_it_is(rule, tally) for rule in decision_checks.fixed}
+    stuck = [name for name, judgement in fixed.items() if judgement.blocking]
+    afford = int(np.clip(effort / sum(replay.effort for replay in replays), _FEWEST, _MOST))
+    people = np.bincount(bands.band_of(scores[0].ranges[0]), scores[0].people, len(bands))
+    suite_cutoff = band_of_suite_cutoff(tables[0].cells, decision_checks.lead.decision, bands)
+    verdicts: dict[int, list[Judged]] = {}
+    fresh = np.union1d(
+        spread(people.astype(np.float64), points or afford), list(suite_cutoff)
+    ).astype(np.intp)
     limit = len(fresh) + max((points or afford) // 2, _BISECTIONS)
     while len(fresh):
-        judgements = [gate.at_cutoffs(bands.least[fresh]) for gate in gates]
-        found |= dict(zip(fresh.tolist(), map(list, zip(*judgements, strict=True)), strict=True))
-        tried = np.array(sorted(found))
-        clear = [not stuck and not any(r.blocking for r in found[at]) for at in tried.tolist()]
-        fresh = _doubts(tried, np.array(clear))[: max(limit - len(found), 0)]
-    left_out = {rule.name: str(subject.apart(rule)) for rule in subject.unmovable}
-    is_whole = all(rule.severity != "critical" for rule in subject.unmovable)
+        judgements = [replay.at_cutoffs(bands.least[fresh]) for replay in replays]
+        verdicts |= dict(zip(fresh.tolist(), map(list, zip(*judgements, strict=True)), strict=True))
+        tried = np.array(sorted(verdicts))
+        clear = [
+            not stuck and not any(judged.blocking for judged in verdicts[band])
+            for band in tried.tolist()
+        ]
+        fresh = _doubts(tried, np.array(clear))[: max(limit - len(verdicts), 0)]
+    left_out = {rule.name: str(decision_checks.apart(rule)) for rule in decision_checks.unmovable}
+    is_whole = all(rule.severity != "critical" for rule in decision_checks.unmovable)
     notes = [f"{printable(name)} blocks whatever the cutoff." for name in stuck]
-    if subject.label and views[0].label is None:
-        notes.append(f"There is no accuracy, as {quote(subject.label.column)} was not counted.")
+    if decision_checks.label and views[0].label is None:
+        notes.append(
+            f"There is no accuracy, as {quote(decision_checks.label.column)} was not counted."
+        )
     if len(tried) < len(bands) or (bands.least < bands.most).any():
         notes.append("A cutoff between two that were tried may have another verdict.")
     return Trace(
-        cutoffs=[own[at] if at in own else bands.cutoff(at) for at in tried.tolist()],
-        passed=[None if each and not is_whole else each for each in clear],
+        cutoffs=[
+            suite_cutoff[band] if band in suite_cutoff else bands.cutoff(band)
+            for band in tried.tolist()
+        ],
+        passed=[None if is_clear and not is_whole else is_clear for is_clear in clear],
         judgements={
-            rule.name: [found[band][at] for band in tried.tolist()]
-            for at, rule in enumerate(subject.moving)
+            rule.name: [verdicts[band][position] for band in tried.tolist()]
+            for position, rule in enumerate(decision_checks.moving)
         },
         profiles=[
-            Profile.of(view, table, each.steps(bands.least[tried]), len(tried))
-            for view, table, each in zip(
+            Profile.of(view, table, table_scores.steps(bands.least[tried]), len(tried))
+            for view, table, table_scores in zip(
                 views, tables[-len(views) :], scores[-len(views) :], strict=True
             )
         ],
         is_whole=is_whole,
         left_out=left_out,
         caveats=tuple(caveats(tables[-1], scores[-1])),
-        notes=(*notes, *subject.notes),
+        notes=(*notes, *decision_checks.notes),
     )
 
 
@@ -609,7 +647,7 @@ def _doubts(tried: Indices, clear: Flags) -> Indices:
     return halves[turns if turns.any() else is_open & clear[1:]]
 
 
-def _overall(subject: Decision, rule: Rule, tally: Tally) -> Rule:
+def _overall(decision_checks: DecisionChecks, rule: Rule, tally: Tally) -> Rule:
     """Read a check's groups with the label, if the tally has it."""
-    view = subject.overall(rule)
-    return view if tally._serves(subject.scored(view).need) else replace(view, label=None)
+    view = decision_checks.overall(rule)
+    return view if tally._serves(decision_checks.scored(view).need) else replace(view, label=None)

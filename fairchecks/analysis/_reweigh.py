@@ -90,7 +90,7 @@ def reweigh(
     options: dict[str, Any] = {"by": by, "label": label, "count": count, "max_difference": 0}
     options |= {"missing_values": missing_values, "exact_groups": exact_groups}
     options |= {"label_cutoff": label_cutoff, "where": where, "recode": recode}
-    is_binary = any(each is not None for each in (positive, negative, label_cutoff))
+    is_binary = any(option is not None for option in (positive, negative, label_cutoff))
     options |= {"positive": positive, "negative": negative} if is_binary else {"classes": "all"}
     (rule,) = resolve_all([Check("parity", metric="prevalence", **options)], {})
     keys = [*(rule.recoding(column).key for column in rule.by), rule.outcomes["label"].key]
@@ -107,7 +107,10 @@ def reweigh(
         source = open_table(table)
         wanted = dict.fromkeys(columns, "by")
         batches: Any = source.read(source.find(wanted))
-        parts = {f"c{at}": pl.nth(list(wanted).index(each)) for at, each in enumerate(columns)}
+        parts = {
+            f"c{position}": pl.nth(list(wanted).index(column))
+            for position, column in enumerate(columns)
+        }
         values = pl.concat(look_up(batch.select(**parts).to_struct()) for batch in batches)
         column = values.to_arrow() if frame.implementation.is_pyarrow() else values.to_numpy()
         added = nw.new_series(name, column, backend=frame.implementation)
@@ -123,21 +126,24 @@ def _weights(rule: Rule, keys: Sequence[Key], tally: Tally) -> Weights:
     np.add.at(people, (groups, classes), table.cells.people * known)
     expected = np.outer(people.sum(axis=1), people.sum(axis=0)) / max(people.sum(), 1)
     if len(lacking := np.flatnonzero(((people == 0) & (expected > 0)).any(axis=1))):
-        names = series([group_name(table.groups.ids[at]) for at in lacking])
+        names = series([group_name(table.groups.ids[position]) for position in lacking])
         warnings.warn(
             f"Some label in {quote(label)} never occurs in {names}, so no weights can give every "
             "group the same mix of labels. Merge small groups, or collect more rows.",
             stacklevel=3,
         )
-    each = divide(expected, people)[groups, classes].tolist()
+    weights = divide(expected, people)[groups, classes].tolist()
     spellings = zip(*map(table.cells.text, keys), strict=True)
-    return {key: w if ok else None for key, w, ok in zip(spellings, each, known, strict=True)}
+    return {
+        key: weight if is_known else None
+        for key, weight, is_known in zip(spellings, weights, known, strict=True)
+    }
 
 
 def _look_up(weights: Weights, keys: Sequence[Key], batch: pl.Series) -> pl.Series:
     """Weigh a struct of what the keys read. A row that was not counted gets null."""
-    found, places = distinct([*map(derived, keys, batch.struct.unnest().get_columns())])
-    return pl.Series([weights.get(row) for row in found], dtype=pl.Float64).gather(places)
+    unique_rows, places = distinct([*map(derived, keys, batch.struct.unnest().get_columns())])
+    return pl.Series([weights.get(row) for row in unique_rows], dtype=pl.Float64).gather(places)
 
 
 def _in_engine(weights: Weights, keys: Sequence[Key], schema: Mapping[str, Any]) -> Any:

@@ -14,7 +14,7 @@ from fairchecks._sql_export.steps import DIALECTS, Steps
 from fairchecks._sql_export.verdict import Answer, add_decision
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, plain_text, quote, quote_all
-from fairchecks.contracts._load import Table, fault, mappings
+from fairchecks.contracts._load import ContractTable, fault, mappings
 from fairchecks.errors import SpecError
 
 # datacontract-cli loads a column whose type holds one of these words as a decimal, which rounds it:
@@ -23,7 +23,7 @@ _DECIMAL = re.compile("number|numeric|decimal")
 _WITH_SCALE = re.compile(r"[^(]*\(\s*[0-9]+\s*,\s*[0-9]+\s*\)")
 
 
-def text_columns(table: Table, rule: Rule, dialect: str) -> set[str]:
+def _text_columns(table: ContractTable, rule: Rule, dialect: str) -> set[str]:
     """Refuse columns that a query could not read faithfully, and give those declared as text."""
     declared = {
         str(entry.get("physicalName") or entry.get("name")): (index, entry)
@@ -58,7 +58,7 @@ def text_columns(table: Table, rule: Rule, dialect: str) -> set[str]:
 def _is_rounded(kind: str, entry: dict[str, Any]) -> bool:
     options = entry.get("logicalTypeOptions")
     given = {*options} if isinstance(options, dict) else set()
-    given |= {str(each.get("property")) for _, each in mappings(entry.get("customProperties"))}
+    given |= {str(custom.get("property")) for _, custom in mappings(entry.get("customProperties"))}
     has_scale = _WITH_SCALE.fullmatch(kind) or ("(" in kind and "scale" in given)
     return bool(_DECIMAL.search(kind)) and not has_scale
 
@@ -66,7 +66,7 @@ def _is_rounded(kind: str, entry: dict[str, Any]) -> bool:
 def _roles(rule: Rule) -> list[tuple[str, str]]:
     roles = [(column, "by") for column in rule.by]
     roles += [(outcome.column, outcome.role) for outcome in (rule.label, rule.decision) if outcome]
-    roles += [(each.key.column, "where") for each in rule.where]
+    roles += [(condition.key.column, "where") for condition in rule.where]
     amounts = ((rule.count, "count"), (rule.weight, "weight"))
     return roles + [(column, role) for column, role in amounts if column]
 
@@ -127,7 +127,7 @@ def make_query(
     return steps.query(f"SELECT {finding} AS finding")
 
 
-SQL_TAG = "fairchecks-sql"
+_SQL_TAG = "fairchecks-sql"
 # datacontract-cli reads these kinds of server through DuckDB.
 _THROUGH_DUCKDB = ("local", "s3", "gcs", "azure", "kafka", "api", "iceberg", "mysql")
 _BY_SERVER = (
@@ -147,10 +147,10 @@ def has_tag(rule: dict[str, Any], tag: str) -> bool:
 
 def is_exported(rule: dict[str, Any]) -> bool:
     """Whether an earlier export made a rule."""
-    return rule.get("type") == "sql" and has_tag(rule, SQL_TAG)
+    return rule.get("type") == "sql" and has_tag(rule, _SQL_TAG)
 
 
-def sql_rules(table: Table, suite: Suite, dialect: str | None) -> list[dict[str, Any]]:
+def sql_rules(table: ContractTable, suite: Suite, dialect: str | None) -> list[dict[str, Any]]:
     """Return the rules of all checks, or refuse them all."""
     if refused := objections(suite._rules):
         raise fault(
@@ -164,10 +164,10 @@ def sql_rules(table: Table, suite: Suite, dialect: str | None) -> list[dict[str,
         raise SpecError(f"Unknown dialect {quote(dialect)}.{hint}")
     kept = dialect or _earlier_choice(table)
     chosen = kept or _dialect_of_servers(table)
-    tags = [SQL_TAG, *([f"{SQL_TAG}-{kept}"] if kept else [])]
+    tags = [_SQL_TAG, *([f"{_SQL_TAG}-{kept}"] if kept else [])]
 
     def sql_rule(rule: Rule, *, only_errors: bool = False) -> dict[str, Any]:
-        texts = text_columns(table, rule, chosen)
+        texts = _text_columns(table, rule, chosen)
         return {
             "type": "sql",
             "description": _describe(rule, only_errors=only_errors),
@@ -187,19 +187,29 @@ def _describe(rule: Rule, *, only_errors: bool) -> str:
     name = rule.name.replace("${", "$ {")
     if only_errors:
         return f"The table has values that {name} can read. {_OWNER}"
-    waived = f", waived until {max(w.expires for w in rule.waivers)}" if rule.waivers else ""
+    waived = (
+        f", waived until {max(waiver.expires for waiver in rule.waivers)}" if rule.waivers else ""
+    )
     return (
         f"{name}, {rule.limit.option} {plain_text(rule.limit.figure)}{waived}. Values: {_LEGEND}. "
         f"Group spellings are compared exactly. {_OWNER}"
     )
 
 
-def _earlier_choice(table: Table) -> str | None:
+def _earlier_choice(table: ContractTable) -> str | None:
     earlier = [rule for _, rule in table.rules() if is_exported(rule)]
-    return next((d for d in DIALECTS for rule in earlier if has_tag(rule, f"{SQL_TAG}-{d}")), None)
+    return next(
+        (
+            dialect
+            for dialect in DIALECTS
+            for rule in earlier
+            if has_tag(rule, f"{_SQL_TAG}-{dialect}")
+        ),
+        None,
+    )
 
 
-def _dialect_of_servers(table: Table) -> str:
+def _dialect_of_servers(table: ContractTable) -> str:
     servers = mappings(table.document.data.get("servers"))
     kinds = sorted({str(server.get("type")) for _, server in servers})
     dialects = {_BY_SERVER.get(kind.lower()) for kind in kinds} or {"duckdb"}

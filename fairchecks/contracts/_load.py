@@ -1,8 +1,4 @@
-"""Reads a contract: its tables, its servers, and its `engine: fairchecks` rules as one suite.
-
-Both tools must judge the same table. That one lets `DATACONTRACT_<TYPE>_<FIELD>` override a field
-of a server, and also reads such settings from `.env` and from a file of its own.
-"""
+"""Reads a contract: its tables, its servers, and its `engine: fairchecks` rules as one suite."""
 
 from __future__ import annotations
 
@@ -40,7 +36,7 @@ from fairchecks.errors import SpecError
 
 
 @dataclass(frozen=True)
-class Table:
+class ContractTable:
     """One entry of a contract's `schema`."""
 
     document: yaml.Document
@@ -104,7 +100,7 @@ def read_contract(path: Location) -> yaml.Document:
     return document
 
 
-def choose_table(document: yaml.Document, name: str | None) -> Table:
+def choose_table(document: yaml.Document, name: str | None) -> ContractTable:
     """Find a table by its name or else its physical name. A lone table needs neither."""
     entries = document.data.get("schema")
     if not isinstance(entries, list) or not entries:
@@ -115,26 +111,26 @@ def choose_table(document: yaml.Document, name: str | None) -> Table:
     names = [str(entry["name"]) for entry in entries]
     if name is None:
         if len(names) == 1:
-            return Table(document, 0)
+            return ContractTable(document, 0)
         raise fault(
             document,
             ("schema",),
             f"The contract has the tables {quote_all(names)}. Choose one with --table, "
             "or with table= in Python.",
         )
-    found = [index for index, other in enumerate(names) if other == name] or [
+    matches = [index for index, other in enumerate(names) if other == name] or [
         index for index, entry in enumerate(entries) if entry.get("physicalName") == name
     ]
-    if not found:
+    if not matches:
         hint = did_you_mean(str(name), names) or f" It has {quote_all(names)}."
         raise fault(document, ("schema",), f"The contract has no table {quote(name)}.{hint}")
-    if len(found) > 1:
+    if len(matches) > 1:
         raise fault(
             document,
-            ("schema", found[1]),
+            ("schema", matches[1]),
             f"Several tables are called {quote(name)}. Give each a name of its own.",
         )
-    return Table(document, found[0])
+    return ContractTable(document, matches[0])
 
 
 # The messages of these name keys alone. The others quote values, which may be a server's secrets.
@@ -147,7 +143,7 @@ def _schema() -> Any:
     return json.loads(file.read_text(encoding="utf-8"))
 
 
-def custom_rule_keys() -> list[str]:
+def _custom_rule_keys() -> list[str]:
     """List the keys that a rule of `type: custom` may have."""
     parts = _schema()["$defs"]
     return [*parts["DataQuality"]["properties"], *parts["DataQualityCustom"]["properties"]]
@@ -163,7 +159,9 @@ def check_edit(before: Document, after: Document) -> None:
     if not errors:
         return
     # One fault makes every mapping around it report unevaluated keys, so the deepest is the cause.
-    error = max(errors, key=lambda e: (len(e.path), e.validator != "unevaluatedProperties"))
+    error = max(
+        errors, key=lambda error: (len(error.path), error.validator != "unevaluatedProperties")
+    )
     place = tuple(error.path)
     if error.validator in _ABOUT_KEYS:
         problem = shorten(printable(error.message), 200)
@@ -199,7 +197,11 @@ _SAME_TYPE = {"postgresql": "postgres"}
 
 
 class Environment:
-    """The variables and the settings of this run."""
+    """The variables and the settings of this run, read as datacontract-cli reads them.
+
+    Both tools must judge the same table. datacontract-cli lets `DATACONTRACT_<TYPE>_<FIELD>`
+    override a field of a server, and also reads such settings from `.env` and from its own file.
+    """
 
     def __init__(self) -> None:
         text = Path(find_dotenv(usecwd=True) or os.devnull).read_text("utf-8", errors="replace")
@@ -238,7 +240,11 @@ class Environment:
         """Return the fields that say where a server's tables are, as they are for this run."""
         kind = self.type_of(entry)
         overrides = {field: value for field in _OVERRIDDEN if (value := self.setting(kind, field))}
-        used = (f for f in (*_OVERRIDDEN, *_FILE_SETTINGS) if f in entry and f not in overrides)
+        used = (
+            field
+            for field in (*_OVERRIDDEN, *_FILE_SETTINGS)
+            if field in entry and field not in overrides
+        )
         return {field: self.resolve(entry[field]) for field in used} | overrides | {"type": kind}
 
 
@@ -301,34 +307,40 @@ class Server:
         return f"{_DATABASES[kind]}://{login}{entry['host']}{port}/{entry['database']}", ""
 
 
-def choose_server(table: Table, name: str | None, *, is_connected: bool) -> Server:
+def choose_server(table: ContractTable, name: str | None, *, is_connected: bool) -> Server:
     """Find a server by its name. A lone one needs none, nor does a connection of the user's own."""
     document, environment = table.document, Environment()
     servers = mappings(document.data.get("servers"))
     names = [str(entry.get("server")) for _, entry in servers]
-    found = [each for each, own in zip(servers, names, strict=True) if name in (None, own)]
+    matches = [
+        server
+        for server, server_name in zip(servers, names, strict=True)
+        if name in (None, server_name)
+    ]
     logical = str(environment.resolve(table.data["name"]))
-    own = str(environment.resolve(table.data.get("physicalName")) or logical)
+    physical = str(environment.resolve(table.data.get("physicalName")) or logical)
     if is_connected:
-        found = [each for each in found if environment.type_of(each[1]) not in _LOCATION_KEYS]
-        if not found and name is None:
-            return Server((own,))
-        if not found and name in names:
+        matches = [
+            server for server in matches if environment.type_of(server[1]) not in _LOCATION_KEYS
+        ]
+        if not matches and name is None:
+            return Server((physical,))
+        if not matches and name in names:
             raise SpecError(f"The server {quote(name)} holds files, so it takes no connection.")
-    if len(found) != 1:
+    if len(matches) != 1:
         problem = f"The contract has the servers {quote_all(names)}. Choose one with --server."
         if not servers:
             problem = "Nothing to judge: the contract has no server. Give DATA, or list one."
-        elif not found:
+        elif not matches:
             problem = f"There is no server {quote(name)}.{did_you_mean(str(name), names)} {problem}"
         raise fault(document, ("servers",), problem)
-    ((index, written),) = found
+    ((index, written),) = matches
     entry = environment.server(written)
     if (key := _LOCATION_KEYS.get(kind := entry["type"])) is None:
         words = (word for word in _FOLDERS if word != "database" or kind not in _ONE_DATABASE)
         folders = [str(entry[word]) for word in words if entry.get(word)]
         login = environment.setting(kind, "username"), environment.setting(kind, "password")
-        return Server((*folders, own), entry=entry, login=login)
+        return Server((*folders, physical), entry=entry, login=login)
     if not isinstance(path := entry.get(key), str) or not path:
         raise fault(document, ("servers", index), f"This server has no {key}. Set it.")
     if "{model}" not in path and "{object}" not in path and len(document.data["schema"]) > 1:
@@ -338,8 +350,8 @@ def choose_server(table: Table, name: str | None, *, is_connected: bool) -> Serv
             "The contract has several tables, and this does not say which files are whose. Put "
             "{model} in it for the table's name, or give DATA.",
         )
-    files = path.replace("{model}", logical).replace("{object}", own)
-    return Server((own,), files, _read_options(entry))
+    files = path.replace("{model}", logical).replace("{object}", physical)
+    return Server((physical,), files, _read_options(entry))
 
 
 def _read_options(entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -414,7 +426,7 @@ def _near_miss(mapping: dict[str, Any], place: Place) -> str | None:
     for key, value in mapping.items():
         names_engine = _resembles(key, "engine") or (is_rule and fold(key) == "type")
         values = value if isinstance(value, list) else [value]
-        if names_engine and any(_resembles(each, ENGINE) for each in values):
+        if names_engine and any(_resembles(item, ENGINE) for item in values):
             return key
     return None
 
@@ -442,7 +454,9 @@ def _holds_criterion(value: object) -> bool:
         return bool(_CRITERION.search(value))
     if not isinstance(value, dict):
         return False
-    return "criterion" in value or any("criterion" in c for _, c in mappings(value.get("checks")))
+    return "criterion" in value or any(
+        "criterion" in check for _, check in mappings(value.get("checks"))
+    )
 
 
 # The standard leaves severities open, and gives error, warning and info as its examples.
@@ -472,7 +486,7 @@ def load(
     return read_suite(choose_table(document, table))
 
 
-def read_suite(table: Table) -> Suite:
+def read_suite(table: ContractTable) -> Suite:
     """Join the rules of one table."""
     document = table.document
     refuse_strays(document)
@@ -529,20 +543,20 @@ def _read_rule(document: yaml.Document, place: Place, rule: dict[str, Any]) -> S
     except SpecError as error:
         inner = getattr(error, "place", ())
         raise fault(document, (*place, *inner[0 if is_suite else 2 :]), str(error)) from None
-    for index, each in enumerate(suite._rules):
-        if severity and each.severity != severity:
+    for index, resolved in enumerate(suite._rules):
+        if severity and resolved.severity != severity:
             raise fault(
                 document,
                 (*place, "checks", index, "severity") if is_suite else (*place, "severity"),
                 f"The rule's severity is {quote(rule['severity'])}, but its check "
-                f"{quote(each.name)} is {quote(each.severity)}. Remove one of the two "
+                f"{quote(resolved.name)} is {quote(resolved.severity)}. Remove one of the two "
                 "severities, or give the check a rule of its own.",
             )
     return suite
 
 
 def _check_keys(document: yaml.Document, place: Place, rule: dict[str, Any]) -> None:
-    known = custom_rule_keys()
+    known = _custom_rule_keys()
     for key in rule:
         if key not in known:
             hint = did_you_mean(key, known) or " Options and limits go under 'implementation'."

@@ -24,7 +24,7 @@ from fairchecks._util.text import find_encoding, plain_text, quote
 from fairchecks.contracts._export import has_tag, is_exported, sql_rules
 from fairchecks.contracts._load import (
     ENGINE,
-    Table,
+    ContractTable,
     check_edit,
     choose_table,
     fault,
@@ -37,8 +37,8 @@ from fairchecks.errors import SpecError
 
 
 @dataclass
-class Span:
-    """A stretch of text that holds one value.
+class YamlNode:
+    """One YAML value, with its position in the text.
 
     Attributes:
         start: Its first character.
@@ -54,15 +54,15 @@ class Span:
     kind: str
     is_flow: bool = False
     value: str | None = None
-    children: list[Span] = field(default_factory=list)
+    children: list[YamlNode] = field(default_factory=list)
 
-    def entry(self, key: str) -> tuple[Span, Span] | None:
+    def entry(self, key: str) -> tuple[YamlNode, YamlNode] | None:
         """Find a key and its value in a mapping."""
         pairs = zip(self.children[::2], self.children[1::2], strict=True)
         return next((pair for pair in pairs if pair[0].value == key), None)
 
 
-def read_spans(text: str) -> Span:
+def _read_nodes(text: str) -> YamlNode:
     """Read text that is known to be one YAML document."""
     # Events, and not nodes: a node that an alias names has the position of its anchor.
     stream = iter(list(YAML(typ="safe", pure=True).parse(text)))
@@ -70,10 +70,10 @@ def read_spans(text: str) -> Span:
     return _read(first, stream, text, 0)
 
 
-def _read(event: Any, stream: Iterator[Any], text: str, after: int) -> Span:
+def _read(event: Any, stream: Iterator[Any], text: str, after: int) -> YamlNode:
     start, end = event.start_mark.index, event.end_mark.index
     if isinstance(event, events.AliasEvent):
-        return Span(start, end, "alias")
+        return YamlNode(start, end, "alias")
     if isinstance(event, events.ScalarEvent):
         if start == end:
             # The parser puts a value that is left out wherever the next token is.
@@ -85,16 +85,16 @@ def _read(event: Any, stream: Iterator[Any], text: str, after: int) -> Span:
             block = text[start:end]
             block = block.removesuffix("\n").removesuffix("\r") if keeps_blanks else block.rstrip()
             end = start + len(block)
-        return Span(start, end, "scalar", value=event.value)
+        return YamlNode(start, end, "scalar", value=event.value)
     kind = "mapping" if isinstance(event, events.MappingStartEvent) else "list"
-    span = Span(start, end, kind, bool(event.flow_style))
+    node = YamlNode(start, end, kind, bool(event.flow_style))
     for inner in stream:
         if isinstance(inner, events.CollectionEndEvent):
-            span.end = inner.end_mark.index if span.is_flow else span.end  # type: ignore[union-attr,unused-ignore]
+            node.end = inner.end_mark.index if node.is_flow else node.end  # type: ignore[union-attr,unused-ignore]
             break
-        span.children.append(_read(inner, stream, text, span.end))
-        span.end = span.children[-1].end
-    return span
+        node.children.append(_read(inner, stream, text, node.end))
+        node.end = node.children[-1].end
+    return node
 
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
@@ -122,8 +122,8 @@ def block(mapping: dict[str, Any]) -> list[str]:
     for key, value in mapping.items():
         if isinstance(value, dict) and value:
             lines += [f"{key}:", *indented(block(value), 2)]
-        elif isinstance(value, list) and value and all(isinstance(v, dict) for v in value):
-            lines += [f"{key}:", *indented([line for each in value for line in item(each)], 2)]
+        elif isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value):
+            lines += [f"{key}:", *indented([line for entry in value for line in item(entry)], 2)]
         elif _fits_a_block(value):
             lines += [f"{key}: |", *indented(value.splitlines(), 2)]
         else:
@@ -177,7 +177,7 @@ class Splicer:
         self._text = text
         self._newline = "\r\n" if "\r\n" in text else "\n"
         self._edits: list[_Edit] = []
-        self._table = _need(_value(read_spans(text), "schema"), "list").children[table]
+        self._table = _need(_value(_read_nodes(text), "schema"), "list").children[table]
 
     def result(self) -> str:
         """Return the text with the edits made."""
@@ -237,10 +237,10 @@ class Splicer:
             self._edits.append(_Edit(entry[0].end, entry[1].end, ":"))
             self._add_lines(entry[1].end, self._column(entry[0].start) + 2, lines)
 
-    def _rules(self) -> Span:
+    def _rules(self) -> YamlNode:
         return _need(_value(self._table, "quality"), "list")
 
-    def _extend(self, collection: Span, items: list[str]) -> None:
+    def _extend(self, collection: YamlNode, items: list[str]) -> None:
         end = collection.children[-1].end
         self._edits.append(_Edit(end, end, "".join(f", {item}" for item in items)))
 
@@ -250,38 +250,40 @@ class Splicer:
         self._edits.append(_Edit(start, self._line_end(end), margin.join(lines)))
 
     def _add_lines(self, after: int, column: int, lines: list[str]) -> None:
-        at = self._line_end(after)
+        position = self._line_end(after)
         # Comments that are indented further belong to what stands above them.
-        if comments := re.compile(rf"(\s*\n {{{column + 1},}}#[^\r\n]*)+").match(self._text, at):
-            at = comments.end()
+        if comments := re.compile(rf"(\s*\n {{{column + 1},}}#[^\r\n]*)+").match(
+            self._text, position
+        ):
+            position = comments.end()
         text = "".join(self._newline + line for line in indented(lines, column))
-        ending = self._newline if at == len(self._text) else ""
-        self._edits.append(_Edit(at, at, text + ending))
+        ending = self._newline if position == len(self._text) else ""
+        self._edits.append(_Edit(position, position, text + ending))
 
     def _dash(self, after: int) -> int:
         """Find the dash of the next item of a block list."""
-        found = re.compile(r"\n *-\s").search(self._text, after)
-        if found is None:
+        match = re.compile(r"\n *-\s").search(self._text, after)
+        if match is None:
             raise LayoutError
-        return found.end() - 2
+        return match.end() - 2
 
-    def _column(self, at: int) -> int:
-        return at - self._text.rfind("\n", 0, at) - 1
+    def _column(self, position: int) -> int:
+        return position - self._text.rfind("\n", 0, position) - 1
 
-    def _line_end(self, at: int) -> int:
-        found = re.compile(r"\r?\n").search(self._text, at)
-        return found.start() if found else len(self._text)
+    def _line_end(self, position: int) -> int:
+        match = re.compile(r"\r?\n").search(self._text, position)
+        return match.start() if match else len(self._text)
 
 
-def _value(mapping: Span, key: str) -> Span | None:
+def _value(mapping: YamlNode, key: str) -> YamlNode | None:
     entry = _need(mapping, "mapping").entry(key)
     return entry[1] if entry else None
 
 
-def _need(span: Span | None, kind: str) -> Span:
-    if span is None or span.kind != kind:
+def _need(node: YamlNode | None, kind: str) -> YamlNode:
+    if node is None or node.kind != kind:
         raise LayoutError
-    return span
+    return node
 
 
 _SUITE_TAG = "fairchecks-suite"
@@ -388,7 +390,7 @@ def revise(
     return Revision(path, before, before if text == original_text else text.encode(encoding))
 
 
-def _put_suite(text: str, table: Table, suite: Suite) -> tuple[str, Table]:
+def _put_suite(text: str, table: ContractTable, suite: Suite) -> tuple[str, ContractTable]:
     ours = [
         place
         for place, rule in table.rules()
@@ -403,8 +405,8 @@ def _put_suite(text: str, table: Table, suite: Suite) -> tuple[str, Table]:
         )
     rules, implementation = _rules(table), suite.to_dict()
     if ours:
-        at = int(ours[0][-1])
-        rules[at] = rules[at] | {"implementation": implementation}
+        index = int(ours[0][-1])
+        rules[index] = rules[index] | {"implementation": implementation}
     else:
         rule = {"type": "custom", "engine": ENGINE, "tags": [_SUITE_TAG]}
         rules.append(rule | {"implementation": implementation})
@@ -421,24 +423,28 @@ def _put_suite(text: str, table: Table, suite: Suite) -> tuple[str, Table]:
     return text, revised
 
 
-def _put_sql(text: str, table: Table, new: list[dict[str, Any]]) -> tuple[str, Table]:
+def _put_sql(
+    text: str, table: ContractTable, new: list[dict[str, Any]]
+) -> tuple[str, ContractTable]:
     waiting = iter(new)
     rules = [next(waiting, None) if is_exported(rule) else rule for rule in _rules(table)]
     return _edit(text, table, [*rules, *waiting])
 
 
-def _rules(table: Table) -> list[Any]:
+def _rules(table: ContractTable) -> list[Any]:
     rules = table.data.get("quality")
     return [] if rules is None else copy.copy(rules)
 
 
-def _with_rules(table: Table, rules: list[Any]) -> dict[str, Any]:
+def _with_rules(table: ContractTable, rules: list[Any]) -> dict[str, Any]:
     tables = list(table.document.data["schema"])
     tables[table.index] = table.data | {"quality": rules}
     return {**table.document.data, "schema": tables}
 
 
-def _edit(text: str, table: Table, rules: list[Any], only: str | None = None) -> tuple[str, Table]:
+def _edit(
+    text: str, table: ContractTable, rules: list[Any], only: str | None = None
+) -> tuple[str, ContractTable]:
     """Make a table's rules these, place by place. None removes one. `only` names the one key."""
     old = _rules(table)
     try:
@@ -456,7 +462,9 @@ def _edit(text: str, table: Table, rules: list[Any], only: str | None = None) ->
             splicer.append(added)
         text = splicer.result()
         document = yaml.load(text, f"{table.document.source} as it would be written")
-        if not _same(document.data, _with_rules(table, [r for r in rules if r is not None])):
+        if not _same(
+            document.data, _with_rules(table, [rule for rule in rules if rule is not None])
+        ):
             raise LayoutError
     except (LayoutError, SpecError):
         raise fault(
@@ -466,9 +474,9 @@ def _edit(text: str, table: Table, rules: list[Any], only: str | None = None) ->
             "its 'quality' out as a plain list with no anchor, alias or merge, and end the file "
             "with a line break.",
         ) from None
-    return text, Table(document, table.index)
+    return text, ContractTable(document, table.index)
 
 
-def _same(one: object, other: object) -> bool:
+def _same(first: object, second: object) -> bool:
     """Compare as JSON, because Python calls true and 1 equal."""
-    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)

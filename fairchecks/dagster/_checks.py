@@ -1,6 +1,5 @@
+# Dagster reads the annotations of the step's function, so they are not postponed here.
 """One step that runs a suite on an asset, with an asset check for each of its checks."""
-
-from __future__ import annotations
 
 import hashlib
 import re
@@ -26,7 +25,7 @@ from fairchecks._integration import (
 )
 
 
-def place_in(
+def _place_in(
     history: Name, partitions: dg.PartitionsDefinition[Any] | None, key: str
 ) -> tuple[Name, str]:
     """Return the history that a partition belongs to, and its ID there."""
@@ -34,11 +33,15 @@ def place_in(
         dimensions = {"": (partitions, key)}
     else:
         keys = partitions.get_partition_key_from_str(key).keys_by_dimension
-        dimensions = {d.name: (d.partitions_def, keys[d.name]) for d in partitions.partitions_defs}
+        dimensions = {
+            dimension.name: (dimension.partitions_def, keys[dimension.name])
+            for dimension in partitions.partitions_defs
+        }
     times = [
         name
-        for name, (kind, own) in dimensions.items()
-        if isinstance(kind, dg.TimeWindowPartitionsDefinition) or re.match(r"\d{4}-\d\d", own)
+        for name, (kind, dimension_key) in dimensions.items()
+        if isinstance(kind, dg.TimeWindowPartitionsDefinition)
+        or re.match(r"\d{4}-\d\d", dimension_key)
     ]
     if len(times) != 1:
         raise SpecError(
@@ -46,8 +49,10 @@ def place_in(
             "definition, or keys that begin as 2026-01-31 does. Otherwise leave history out."
         )
     _, partition = dimensions.pop(times[0])
-    for name, (_, own) in dimensions.items():
-        history = locate(history, "history") / f"{quote(name, safe='')}={quote(own, safe='')}"
+    for name, (_, dimension_key) in dimensions.items():
+        history = (
+            locate(history, "history") / f"{quote(name, safe='')}={quote(dimension_key, safe='')}"
+        )
     return history, partition
 
 
@@ -62,7 +67,7 @@ _COLUMNS = {
 }
 
 
-def check_result(key: dg.AssetCheckKey, result: Result, rows: int) -> dg.AssetCheckResult:
+def _check_result(key: dg.AssetCheckKey, result: Result, rows: int) -> dg.AssetCheckResult:
     """Return a check's outcome. Only one that blocks has the severity that holds assets back."""
     shown = tables.abridge(result, _MOST_GROUPS).groups
     records = [
@@ -100,7 +105,7 @@ def check_result(key: dg.AssetCheckKey, result: Result, rows: int) -> dg.AssetCh
     )
 
 
-def error_result(key: dg.AssetCheckKey, error: Exception) -> dg.AssetCheckResult:
+def _error_result(key: dg.AssetCheckKey, error: Exception) -> dg.AssetCheckResult:
     """Return the outcome of a check that could not run, which blocks at any severity."""
     message = f"The fairness check could not run. {type(error).__name__}: {error}"
     return dg.AssetCheckResult(
@@ -110,9 +115,6 @@ def error_result(key: dg.AssetCheckKey, error: Exception) -> dg.AssetCheckResult
         severity=dg.AssetCheckSeverity.ERROR,
         metadata={"verdict": "error", "message": message},
     )
-
-
-# Dagster reads the annotations of the step's function, so they are not postponed here.
 
 
 _Context = dg.AssetCheckExecutionContext
@@ -183,7 +185,7 @@ def asset_checks(
         run.outputs = report_file(report_path(context) if callable(report_path) else report_path)
         run.load(lambda: checks)
         if history is not None:
-            run.history, run.partition = place_in(history, partitions, context.partition_key)
+            run.history, run.partition = _place_in(history, partitions, context.partition_key)
         if source is None or "" in run.tables:
             raise DataError(
                 "The asset's value, or what path gives, is empty. Return the table, or set path."
@@ -202,10 +204,12 @@ def asset_checks(
             report = evaluate(context, value, run)
         except (SpecError, DataError) as error:
             run.outputs.write_error(str(error))
-            yield from (error_result(each, error) for each in selected)
+            yield from (_error_result(check_key, error) for check_key in selected)
             return
         by_id = {result.id: result for result in report.results}
-        yield from (check_result(each, by_id[each.name], report.rows) for each in selected)
+        yield from (
+            _check_result(check_key, by_id[check_key.name], report.rows) for check_key in selected
+        )
 
     def of_value(context: _Context, table: Any) -> Iterator[dg.AssetCheckResult]:
         yield from results(context, table)

@@ -1,13 +1,8 @@
 """Lets GX run on a Polars or Arrow table that stays where it is.
 
-They keep the rows that GX's pandas engine would, so that a suite means the same on both sources:
-NaN is null, and a null fails every comparison except "not equal" and "not in".
-
 Fairness expectations stream the table. A built-in expectation gets a pandas frame of the columns
-that it names, and no others. This module and `_datasource` use parts of GX that are not public.
+that it names, and no others. This module uses parts of GX that are not public.
 """
-
-from __future__ import annotations
 
 import datetime as dt
 import math
@@ -54,7 +49,7 @@ def condition_of(domain: Mapping[str, Any]) -> Any:
     return deserialize_row_condition(domain.get("row_condition") or None)
 
 
-def is_pandas_query(condition: Any) -> bool:
+def _is_pandas_query(condition: Any) -> bool:
     """Whether a condition is GX's deprecated text for `pandas.DataFrame.query`."""
     return isinstance(condition, str) or getattr(condition, "type", None) == "pass_through"
 
@@ -63,7 +58,7 @@ def named_columns(condition: Any, names: Sequence[str]) -> list[str]:
     """List the columns that a condition reads. For a query's text, those that it may read."""
     if condition is None:
         return []
-    if is_pandas_query(condition):
+    if _is_pandas_query(condition):
         text = getattr(condition, "pass_through_filter", condition)
         return [name for name in names if name in text]
     if condition.type in ("and", "or"):
@@ -73,7 +68,11 @@ def named_columns(condition: Any, names: Sequence[str]) -> list[str]:
 
 
 def translate(condition: Any, columns: ColumnReader) -> pl.Expr:
-    """Return the expression that is true for the rows that meet a condition."""
+    """Return the expression that is true for the rows that meet a condition.
+
+    It keeps the rows that GX's pandas engine would, so that a suite means the same on both sources:
+    NaN is null, and a null fails every comparison except "not equal" and "not in".
+    """
     if condition.type in ("and", "or"):
         combine = pl.all_horizontal if condition.type == "and" else pl.any_horizontal
         return combine(translate(part, columns) for part in condition.conditions)
@@ -91,8 +90,8 @@ def translate(condition: Any, columns: ColumnReader) -> pl.Expr:
         )
     if sign in ("IN", "NOT_IN"):
         equal = [column == _literal(value, dtype) for value in condition.parameter]
-        found = pl.any_horizontal(pl.lit(False), *equal).fill_null(False)
-        return found if sign == "IN" else ~found
+        is_listed = pl.any_horizontal(pl.lit(False), *equal).fill_null(False)
+        return is_listed if sign == "IN" else ~is_listed
     return _OPERATORS[sign](column, _literal(condition.parameter, dtype)).fill_null(sign == "!=")
 
 
@@ -159,8 +158,11 @@ class LazyBatchData(PandasBatchData):
             frames = self.source().read([self.names.index(name) for name in names])
             whole = frames.collect() if isinstance(frames, pl.LazyFrame) else pl.concat(frames)
             frame = _to_pandas(whole, names)
-            if condition is not None and not is_pandas_query(condition):
-                places = {name: (pl.nth(at), whole.dtypes[at]) for at, name in enumerate(names)}
+            if condition is not None and not _is_pandas_query(condition):
+                places = {
+                    name: (pl.nth(position), whole.dtypes[position])
+                    for position, name in enumerate(names)
+                }
                 frame = frame[whole.select(translate(condition, places)).to_series().to_numpy()]
             self._loaded[key] = frame
         return self._loaded[key]
@@ -192,12 +194,12 @@ class LazyBatchData(PandasBatchData):
 def _to_pandas(table: pl.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """Keep dates as dates, and whole numbers whole where some are missing."""
     frame = table.to_pandas(date_as_object=True)
-    for at, column in enumerate(table):
+    for position, column in enumerate(table):
         if column.dtype.is_integer() and column.has_nulls():
             whole = pd.arrays.IntegerArray(
                 column.fill_null(0).to_numpy(), column.is_null().to_numpy()
             )
-            frame.isetitem(at, whole)
+            frame.isetitem(position, whole)
     return frame.set_axis(list(names), axis="columns")
 
 
@@ -282,9 +284,9 @@ class PolarsExecutionEngine(PandasExecutionEngine):
         if domain.get("column_A") or domain.get("column_list"):
             frame = _with_nan(frame)
         # A plain engine applies a pandas query and ignore_row_if, exactly as GX does.
-        left = {} if is_pandas_query(condition) else {"row_condition": None}
+        overrides = {} if _is_pandas_query(condition) else {"row_condition": None}
         plain = PandasExecutionEngine(batch_data_dict={"rows": frame})
-        return plain.get_domain_records({**domain, **left, "batch_id": "rows"})
+        return plain.get_domain_records({**domain, **overrides, "batch_id": "rows"})
 
     def get_domain_table(self, domain: dict[str, Any], columns: Sequence[str]) -> object:
         """Return the rows of a domain for the core to read, uncollected if they can be."""
@@ -292,9 +294,9 @@ class PolarsExecutionEngine(PandasExecutionEngine):
             return super().get_domain_records(domain)
         if (condition := condition_of(domain)) is None:
             return data.source()
-        if is_pandas_query(condition):
+        if _is_pandas_query(condition):
             # A name with a dot may be that of a field, whose whole column is then needed.
-            whole = [c if c in data.names else c.partition(".")[0] for c in columns]
+            whole = [name if name in data.names else name.partition(".")[0] for name in columns]
             return self._records(data, domain, whole)
         return _filtered(data.source(), condition)
 
@@ -319,7 +321,7 @@ def _filtered(source: Source, condition: Any) -> Source:
         def keep(frame: pl.LazyFrame) -> pl.LazyFrame:
             types = frame.collect_schema().dtypes()
             places = zip(names, map(every.index, tested), strict=True)
-            columns = {name: (pl.nth(at), types[at]) for name, at in places}
+            columns = {name: (pl.nth(position), types[position]) for name, position in places}
             return frame.filter(translate(condition, columns)).select(pl.nth(range(len(positions))))
 
         def keep_each(frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -1,16 +1,4 @@
-"""One expectation class for each criterion. Their names are stored in users' suites.
-
-GX writes templates, table cells and tracebacks as raw HTML, and substitutes `$x` in them. Only a
-template's parameters are escaped, so all text goes through `_text`.
-
-GX shares work only between metrics with equal arguments, which expectations on different columns
-never have. But it hands one settings dictionary to every expectation of a run, first to ask what
-each needs, and then as a copy to judge each. A `Run` rides in that dictionary. Were GX to stop
-sharing it, each expectation would make a scan of its own, with the same result.
-
-A `warning` says how much a gap matters. GX would apply it to an error too, so that a table which
-lacks a column would get through `get_max_severity_failure`.
-"""
+"""One expectation class for each criterion. Their names are stored in users' suites."""
 
 from __future__ import annotations
 
@@ -83,6 +71,11 @@ _COLOURS = {"fail": "text-danger", "inconclusive": "text-secondary", "pass": "te
 
 
 def _text(text: str, *classes: str, tag: str = "span") -> RenderedStringTemplateContent:
+    """Wrap text for Data Docs, so that it is escaped. All text must go through here.
+
+    GX writes templates, table cells and tracebacks as raw HTML, and substitutes `$x` in them. It
+    escapes only a template's parameters.
+    """
     template = {"template": "$text", "params": {"text": text}, "tag": tag}
     styling = {"styling": {"classes": list(classes)}} if classes else {}
     return RenderedStringTemplateContent(string_template=template | styling)
@@ -101,7 +94,7 @@ def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateC
     given = {key: _value(value) for key, value in configuration.kwargs.items() if value is not None}
     names = CRITERIA[criterion] or [given.get("metric", "")]
     metrics = " and the ".join(
-        ALL_METRICS[n].display_name if n in ALL_METRICS else n for n in names
+        ALL_METRICS[name].display_name if name in ALL_METRICS else name for name in names
     )
     between = f"between any two groups of {given.get('by')}"
     if "reference" in given or given.get("compare") in POOLS:
@@ -148,19 +141,19 @@ def statement(validation: Any) -> list[RenderedStringTemplateContent]:
         if raised["raised_exception"]:
             message = f"The check could not run. {raised['exception_message']}"
             return [_text(message, "text-danger", "mt-2", tag="div")]
-    if (found := _stored_result(validation)) is None:
+    if (stored := _stored_result(validation)) is None:
         return []
-    result, _ = found
+    result, _ = stored
     colour = "text-body" if validation.success else "text-danger"
     lines = [_text(f"{result.verdict.capitalize()}. {result.message}", colour, "mt-2", tag="div")]
     return lines + [_text(remark, "text-muted", tag="div") for remark in words.remarks(result)]
 
 
-def group_tables(validation: Any) -> list[Any]:
+def _group_tables(validation: Any) -> list[Any]:
     """Return a table of the groups for each metric."""
-    if (found := _stored_result(validation)) is None:
+    if (stored := _stored_result(validation)) is None:
         return []
-    result, hidden = found
+    result, hidden = stored
     blocks: list[Any] = []
     for grid in tables.brief_grids(result, _MOST_GROUPS, shows_verdicts=True):
         hidden += grid.hidden
@@ -175,9 +168,9 @@ def group_tables(validation: Any) -> list[Any]:
 
 def observed(validation: Any) -> RenderedStringTemplateContent | str:
     """Return the gap and its bounds."""
-    if (found := _stored_result(validation)) is None:
+    if (stored := _stored_result(validation)) is None:
         return "--"
-    result, _ = found
+    result, _ = stored
     bounds = words.bounds_of(result)
     return _text(words.gap_of(result) + (f" (bounds {bounds})" if bounds else ""))
 
@@ -187,7 +180,13 @@ _KEY = "fairchecks"
 
 @dataclass
 class Run:
-    """The suites that were announced, and their scans, for each batch and row condition."""
+    """The suites that were announced, and their scans, for each batch and row condition.
+
+    GX shares work only between metrics with equal arguments, which expectations on different
+    columns never have. But it hands one settings dictionary to every expectation of a run, first to
+    ask what each needs, and then as a copy to judge each. A `Run` is kept in that dictionary. If GX
+    stopped sharing it, each expectation would make its own scan, with the same result.
+    """
 
     _suites: dict[str, list[Suite]] = field(default_factory=dict)
     _scans: dict[str, SharedScan] = field(default_factory=dict)
@@ -241,7 +240,11 @@ def _check_condition(engine: Any, domain: dict[str, Any]) -> None:
     whole = engine.get_domain_records({"batch_id": domain.get("batch_id")})
     names = list(engine.execute_query(select(text("*")).select_from(whole).where(false())).keys())
     folded = {name.lower() for name in names}
-    unknown = [c for c in named_columns(condition, names) if c.strip('"`[]').lower() not in folded]
+    unknown = [
+        column
+        for column in named_columns(condition, names)
+        if column.strip('"`[]').lower() not in folded
+    ]
     find_columns(names, dict.fromkeys(unknown, "row_condition"))
 
 
@@ -285,7 +288,9 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
 
     def __init__(self, **fields: Any) -> None:
         given = {
-            k: v for k, v in fields.items() if k in self.success_keys or k not in self.__fields__
+            key: value
+            for key, value in fields.items()
+            if key in self.success_keys or key not in self.__fields__
         }
         known = {key: value for key, value in given.items() if not is_suite_parameter(value)}
         if "metric" in given.keys() - known.keys():  # any that takes the other options will do
@@ -386,7 +391,7 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
         runtime_configuration: Any = None,
         **_: Any,
     ) -> Any:
-        return group_tables(result)
+        return _group_tables(result)
 
     @classmethod
     @renderer(renderer_type=LegacyDiagnosticRendererType.OBSERVED_VALUE)
@@ -545,7 +550,11 @@ def expectations(
 
 
 def install() -> None:
-    """Raise the severity where every run's results pass, and prove that it holds."""
+    """Make every error of a fairness expectation critical, and test that this works.
+
+    A severity of `warning` says how much a gap matters. GX would apply it to an error too, so that
+    a table which lacks a column would get through `get_max_severity_failure`.
+    """
     validate = Validator.graph_validate
 
     @functools.wraps(validate)
@@ -592,15 +601,19 @@ def sync(gx_suite: gx.ExpectationSuite, suite: Suite) -> gx.ExpectationSuite:
             f"sync takes an ExpectationSuite and then a Suite, not a {type(gx_suite).__name__} "
             f"and a {type(suite).__name__}. Read a file with fairchecks.Suite.from_yaml."
         )
-    missing = {each._suite(): each for each in expectations(suite)}
+    missing = {expectation._suite(): expectation for expectation in expectations(suite)}
     stale = [
-        each
-        for each in gx_suite.expectations
-        if isinstance(each, FairnessExpectation)
-        and _is_plain(each)
-        and missing.pop(each._suite(), None) is None
+        expectation
+        for expectation in gx_suite.expectations
+        if isinstance(expectation, FairnessExpectation)
+        and _is_plain(expectation)
+        and missing.pop(expectation._suite(), None) is None
     ]
-    kept = [each for each in gx_suite.expectations if not any(each is old for old in stale)]
+    kept = [
+        expectation
+        for expectation in gx_suite.expectations
+        if not any(expectation is old for old in stale)
+    ]
     before, gx_suite.expectations = gx_suite.expectations, kept
     try:
         # In one write, so that the stored suite is never without its checks.

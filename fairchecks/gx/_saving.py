@@ -91,10 +91,10 @@ def install() -> None:
     ExpectationConfiguration.to_domain_obj = unpacked  # type: ignore[assignment,method-assign]
     gx.ExpectationSuite.to_json_dict = _packing(gx.ExpectationSuite.to_json_dict)  # type: ignore[method-assign]
     ExpectationSuiteSchema.dump = _packing(ExpectationSuiteSchema.dump)  # type: ignore[method-assign]
-    confirm_hold()
+    confirm_round_trip()
 
 
-def confirm_hold() -> None:
+def confirm_round_trip() -> None:
     """Refuse a version of GX in which a suite that was saved would let an unfair table through."""
     probe = ExpectDemographicParity(**UNFAIR_OPTIONS)
     suite = gx.ExpectationSuite(name="probe", expectations=[probe])
@@ -113,5 +113,5 @@ def confirm_hold() -> None:
 def _fails(suite: gx.ExpectationSuite) -> bool:
     """Whether the unfair table fails for its gap. An error in GX would be no success either."""
     run = evaluate(unfair_table(), suite)
-    verdicts = [each.result.get("details", {}).get("verdict") for each in run.results]
+    verdicts = [validation.result.get("details", {}).get("verdict") for validation in run.results]
     return run.success is False and verdicts == ["fail"]

@@ -1,8 +1,4 @@
-"""The check as pandera holds, inherits and saves it.
-
-pandera takes a `Config` key from the last class that sets it, and never from the parents of
-`Config` itself. A generated model has only the checks of its columns.
-"""
+"""The fairness check as a pandera check: how it is made, inherited by models and saved."""
 
 from __future__ import annotations
 
@@ -21,7 +17,13 @@ from pandera.errors import SchemaDefinitionError
 
 from fairchecks import Check, SpecError, Suite
 from fairchecks._integration import UNFAIR_OPTIONS, Options, as_suite
-from fairchecks.pandera._gate import IS_OLD, Gated, confirm_hold, fairness_checks, wrap_schemas
+from fairchecks.pandera._gate import (
+    IS_OLD,
+    Gated,
+    confirm_wrapper_works,
+    fairness_checks,
+    wrap_schemas,
+)
 
 REGISTRY_NAME = "fairness"
 # Arguments of any pandera check, which pandera's generated scripts pass.
@@ -56,12 +58,12 @@ class FairnessCheck(pandera.api.checks.Check, Gated):
     """
 
     def __init__(self, *checks: Any, **options: Any) -> None:
-        confirm_hold()
-        own = {key: options.pop(key) for key in _PANDERA_ARGUMENTS if key in options}
+        confirm_wrapper_works()
+        pandera_options = {key: options.pop(key) for key in _PANDERA_ARGUMENTS if key in options}
         suite = _read(checks, options)
         self._saved = suite.to_dict()
         name = suite.name or (suite.names[0] if len(suite.names) == 1 else REGISTRY_NAME)
-        super().__init__(fairness, name=name, **own)
+        super().__init__(fairness, name=name, **pandera_options)
 
     @property
     def suite(self) -> Suite:
@@ -140,7 +142,12 @@ wrap_schemas()
 
 
 def install() -> None:
-    """Change how models gather their checks and how they are written, and prove the first."""
+    """Change how models gather their checks and how they are written, and test the first.
+
+    pandera takes a `Config` key from the last class that sets it, and never from the parents of
+    `Config` itself. A model that it generates has only the checks of its columns. Either would
+    lose fairness checks.
+    """
     gather = vars(DataFrameModel)["_extract_df_checks"].__func__
 
     @functools.wraps(gather)
@@ -168,18 +175,18 @@ def _declarations(model: type) -> Iterator[object]:
 def _inherited_checks(model: Any) -> list[FairnessCheck]:
     """Make the checks that pandera would drop, apart from those that a nearer class repeats."""
     extras = model.__extras__ or {}
-    own = [extras[REGISTRY_NAME]] if REGISTRY_NAME in extras else []
-    declared = {id(value): value for value in (*own, *_declarations(model))}
-    if len(declared) == len(own):
+    nearest = [extras[REGISTRY_NAME]] if REGISTRY_NAME in extras else []
+    declared = {id(value): value for value in (*nearest, *_declarations(model))}
+    if len(declared) == len(nearest):
         return []
     checks: list[FairnessCheck] = []
     enforced: set[str] = set()
     for value in declared.values():
         check: Any = _convert_extras_to_checks({REGISTRY_NAME: value})[0]
-        texts = {json.dumps(each.to_dict(), sort_keys=True) for each in check.suite.checks}
+        texts = {json.dumps(inner.to_dict(), sort_keys=True) for inner in check.suite.checks}
         checks += [] if texts <= enforced else [check]
         enforced |= set() if check.raise_warning else texts
-    return checks[len(own) :]
+    return checks[len(nearest) :]
 
 
 def _with_fairness(write: Callable[..., str]) -> Callable[..., str]:

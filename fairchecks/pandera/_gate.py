@@ -59,36 +59,36 @@ class Failure(NamedTuple):
 
 def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
     """Run a schema's fairness checks in one pass. Warn of those that do not pass or block."""
-    suites = {at: check.suite for at, check in checks.items()}
+    suites = {index: check.suite for index, check in checks.items()}
     scan = SharedScan(list(suites.values()))
     failures = []
 
-    def fail(at: int, message: str, cases: list[str], reason: SchemaErrorReason) -> Any:
+    def fail(index: int, message: str, cases: list[str], reason: SchemaErrorReason) -> Any:
         error = SchemaError(  # type: ignore[no-untyped-call]
             schema,
             table,
             message,
             failure_cases=_frame_like(table, cases),
-            check=checks[at],
-            check_index=at,
+            check=checks[index],
+            check_index=index,
             reason_code=reason,
         )
         failures.append(Failure(error, cases))
         return error
 
-    for at, suite in suites.items():
+    for index, suite in suites.items():
         try:
             report = suite.evaluate(scan.tally(suite, lambda: table))
         except Exception as cause:  # pandera reports any exception in a check as its error
             text = f"{type(cause).__name__}: {cause}"
             message = f"The fairness check could not run. {text}"
-            fail(at, message, [text], SchemaErrorReason.CHECK_ERROR).__cause__ = cause
+            fail(index, message, [text], SchemaErrorReason.CHECK_ERROR).__cause__ = cause
             continue
         for result in report.results:
-            if result.blocking and not checks[at].raise_warning:
+            if result.blocking and not checks[index].raise_warning:
                 cases = words.offenders(result) or [f"{result.reason}: {result.message}"]
                 message = words.result_text(result).replace("\n", " \n")  # pandera joins the lines
-                fail(at, message, cases, SchemaErrorReason.DATAFRAME_CHECK).result = result
+                fail(index, message, cases, SchemaErrorReason.DATAFRAME_CHECK).result = result
             else:
                 warn_unpassed([result], stacklevel=4, category=GateWarning)
     return failures
@@ -150,12 +150,16 @@ def _summarize(gathered: SchemaErrors, errors: list[SchemaError], table: Any) ->
         name = error.reason_code.name
         reasons[name] = [*reasons.get(name, ()), entry | {"error": str(error)}]
     gathered.message, gathered.args = summary, (summary,)
-    gathered.error_counts = {r: len(each) for rs in summary.values() for r, each in rs.items()}
+    gathered.error_counts = {
+        reason: len(entries)
+        for by_reason in summary.values()
+        for reason, entries in by_reason.items()
+    }
     if hasattr(type(table), "pandera"):
         table.pandera.errors = summary
 
 
-# It saves no check that has a name of its own, and all its threads share one `config_context`.
+# Before 0.35, pandera saves no check with a name of its own, and threads share `config_context`.
 IS_OLD = release(metadata.version("pandera")) < (0, 35)
 
 
@@ -212,7 +216,7 @@ class _Probe(Check, Gated):
         return Suite(fairchecks.demographic_parity(**UNFAIR_OPTIONS))
 
 
-def confirm_hold() -> None:
+def confirm_wrapper_works() -> None:
     """Prove that an unfair LazyFrame fails, which it would pass in silence without the wrapper."""
     if not _stops_an_unfair_table(PolarsSchema.validate):
         raise SchemaDefinitionError(
@@ -246,12 +250,12 @@ def fairness_checks(schema: Any) -> dict[int, Any]:
     if isinstance(checks, Iterable) and not isinstance(checks, list | tuple | str | Mapping):
         checks = schema.checks = list(checks)
     listed = checks if isinstance(checks, list | tuple) else [[checks]]
-    if any(_holds_fairness(each) for each in listed if not isinstance(each, Gated)):
+    if any(_holds_fairness(item) for item in listed if not isinstance(item, Gated)):
         raise SchemaDefinitionError(
             "pandera would skip a fairness check that is in a nested list, or is a bare Check or "
             "Suite of fairchecks. Write checks=[..., *fairchecks.pandera.checks(suite)]."
         )
-    return {at: check for at, check in enumerate(listed) if isinstance(check, Gated)}
+    return {index: check for index, check in enumerate(listed) if isinstance(check, Gated)}
 
 
 def _holds_fairness(item: object) -> bool:
@@ -280,7 +284,7 @@ def _others(schema: Any, checks: Container[int]) -> Any:
     rest = copy.copy(schema)
     # In older pandera the copy shares its attributes, and the schema would lose the checks too.
     rest.__dict__ = dict(vars(schema))
-    rest.checks = [check for at, check in enumerate(schema.checks) if at not in checks]
+    rest.checks = [check for index, check in enumerate(schema.checks) if index not in checks]
     return rest
 
 
@@ -333,15 +337,15 @@ def _validate(
 ) -> Any:
     __tracebackhide__ = True
     rest = _others(schema, checks)
-    numbers = [at for at in range(len(schema.checks)) if at not in checks]
+    numbers = [index for index in range(len(schema.checks)) if index not in checks]
     errors: list[SchemaError] = []
     try:
         table = validate(rest)
     except (SchemaError, SchemaErrors) as error:
         errors = error.schema_errors if isinstance(error, SchemaErrors) else [error]
-        for each in errors:
-            if each.schema is rest and each.check_index is not None:
-                each.check_index = numbers[each.check_index]
+        for schema_error in errors:
+            if schema_error.schema is rest and schema_error.check_index is not None:
+                schema_error.check_index = numbers[schema_error.check_index]
         for holder in (error, *errors):
             holder.schema = schema if holder.schema is rest else holder.schema
         if not lazy or not isinstance(error, SchemaErrors) or _switched_off():

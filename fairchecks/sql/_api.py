@@ -58,7 +58,9 @@ _DRIVERS = {
 
 def _is_sqlalchemy(connection: object, *classes: str) -> bool:
     engine = sys.modules.get("sqlalchemy.engine")
-    return engine is not None and isinstance(connection, tuple(getattr(engine, c) for c in classes))
+    return engine is not None and isinstance(
+        connection, tuple(getattr(engine, name) for name in classes)
+    )
 
 
 def dialect_of(connection: Any) -> str:
@@ -82,10 +84,10 @@ def dialect_of(connection: Any) -> str:
 
 
 @contextmanager
-def cursor_of(connection: Any) -> Iterator[Any]:
+def _cursor_of(connection: Any) -> Iterator[Any]:
     """Return a cursor in the user's own session, so that it sees what they have not committed."""
     if _is_sqlalchemy(connection, "Engine"):
-        with connection.connect() as opened, cursor_of(opened) as cursor:
+        with connection.connect() as opened, _cursor_of(opened) as cursor:
             yield cursor
     elif hasattr(connection, "register") and hasattr(connection, "fetchall"):
         yield connection  # DuckDB's cursor is a new session, without the temporary tables
@@ -143,8 +145,8 @@ def describe(cursor: Any, dialect: str) -> list[tuple[str, Kind]]:
     """Return the name and kind of each column of the last result."""
     columns = [(column[0], column[1], _kind(column, dialect)) for column in cursor.description]
     lacking = {code for _, code, kind in columns if kind == "unknown" and isinstance(code, int)}
-    found = _extension_types(cursor, lacking) if lacking and dialect == "postgres" else {}
-    return [(name, found.get(code, kind) if found else kind) for name, code, kind in columns]
+    kinds = _extension_types(cursor, lacking) if lacking and dialect == "postgres" else {}
+    return [(name, kinds.get(code, kind) if kinds else kind) for name, code, kind in columns]
 
 
 def _extension_types(cursor: Any, codes: set[int]) -> dict[int, Kind]:
@@ -192,7 +194,7 @@ _SQLITE_TEXT = (
 )
 
 
-class _Column(NamedTuple):
+class _SqlColumn(NamedTuple):
     """An expression. `text` is a key before it is made to compare by its bytes."""
 
     sql: str
@@ -200,45 +202,58 @@ class _Column(NamedTuple):
     text: str = ""
 
 
-class _Side(NamedTuple):
+class _JoinInput(NamedTuple):
     """A table as it stands after FROM, and by the suite's names its columns and its keys."""
 
     sql: str
-    columns: Mapping[str, _Column]
-    keys: Mapping[str, _Column]
+    columns: Mapping[str, _SqlColumn]
+    keys: Mapping[str, _SqlColumn]
 
 
-def join_tables(
+def _join_tables(
     cursor: Any, predictions: DatabaseTable, plan: Plan, links: Sequence[Link]
 ) -> tuple[Statements, tuple[Match, ...]]:
     """Return the statements on the joined rows, and how each table matched."""
     tables: list[DatabaseTable] = [predictions, *(link.table for link in links)]
     dialect, every = predictions._statements.dialect, with_keys(plan, links)
     # In the case to which the database folds a bare name, so that quotes make no difference.
-    safe = {name: _folded(f"j{at}", dialect) for at, name in enumerate(every.columns)}
+    safe = {name: _folded(f"j{position}", dialect) for position, name in enumerate(every.columns)}
     taken = assign(plan, links, [_names(cursor, table, every) for table in tables])
     sides = [
-        _side(cursor, table, replace(plan, columns=wanted(links, taken, at)), safe, f"t{at}", links)
-        for at, table in enumerate(tables)
+        _join_input(
+            cursor,
+            table,
+            replace(plan, columns=wanted(links, taken, position)),
+            safe,
+            f"t{position}",
+            links,
+        )
+        for position, table in enumerate(tables)
     ]
-    home = {name: sides[at] for at, names in enumerate(taken) for name in names}
+    home = {name: sides[position] for position, names in enumerate(taken) for name in names}
     matches, source = [], sides[0].sql
     rows = _fetch_count(cursor, f"SELECT COUNT(*) FROM {source}")
-    for at, link in enumerate(links, 1):
-        other = sides[at]
+    for position, link in enumerate(links, 1):
+        other = sides[position]
         keys = [(home[key].keys[key], other.keys[key]) for key in link.keys]
         left, right = zip(*(_compared(*pair, dialect) for pair in keys), strict=True)
-        for place, table, own in [(0, source, left), (at, other.sql, right)][link.many_to_one :]:
-            refuse_repeats(place, link.keys, _repeats(cursor, table, own, dialect))
-        equal = (f"{a.sql} = {b.sql}" for a, b in zip(left, right, strict=True))
+        for place, table, table_keys in [(0, source, left), (position, other.sql, right)][
+            link.many_to_one :
+        ]:
+            refuse_repeats(place, link.keys, _repeats(cursor, table, table_keys, dialect))
+        equal = (
+            f"{left_key.sql} = {right_key.sql}"
+            for left_key, right_key in zip(left, right, strict=True)
+        )
         # MySQL can index only the columns themselves, and would otherwise try every pair.
         indexed = (
-            f"{a.sql} = {b.sql}"
-            for a, b in (keys if dialect == "mysql" else ())
-            if _can_equate(cursor, (a, source), (b, other.sql))
+            f"{left_key.sql} = {right_key.sql}"
+            for left_key, right_key in (keys if dialect == "mysql" else ())
+            if _can_equate(cursor, (left_key, source), (right_key, other.sql))
         )
         on = " AND ".join([*indexed, *equal, _is_known(right, dialect)])
-        used = f"SELECT DISTINCT {', '.join(f'{key.sql} AS k{n}' for n, key in enumerate(right))}"
+        aliased_keys = (f"{key.sql} AS k{number}" for number, key in enumerate(right))
+        used = f"SELECT DISTINCT {', '.join(aliased_keys)}"
         used = f"SELECT COUNT(*) FROM ({used} FROM {source} JOIN {other.sql} ON {on}) AS matched"
         spare = _fetch_count(cursor, f"SELECT COUNT(*) FROM {other.sql}") - _fetch_count(
             cursor, used
@@ -248,8 +263,8 @@ def join_tables(
         counts = f"SELECT COUNT(*) AS total, COUNT({right[0].sql}) AS matched FROM {source}"
         ((total, matched),) = fetch(cursor, counts)
         # A database may round keys of two types alike, and so match a prediction twice.
-        refuse_repeats(at, link.keys, total - rows)
-        matches.append(Match(tuple(taken[at] or link.keys), rows, rows - matched, spare))
+        refuse_repeats(position, link.keys, total - rows)
+        matches.append(Match(tuple(taken[position] or link.keys), rows, rows - matched, spare))
     columns = ", ".join(home[name].columns[name].sql for name in plan.columns)
     kinds = {name: (safe[name], home[name].columns[name].kind) for name in plan.columns}
     return Statements(dialect, f"(\nSELECT {columns} FROM {source}\n)", None, kinds), tuple(matches)
@@ -268,51 +283,56 @@ def _names(cursor: Any, table: DatabaseTable, plan: Plan) -> list[str]:
     return names
 
 
-def _side(
+def _join_input(
     cursor: Any,
     table: DatabaseTable,
     plan: Plan,
     safe: Mapping[str, str],
     alias: str,
     links: Sequence[Link],
-) -> _Side:
+) -> _JoinInput:
     statements = table._described(cursor, plan)
     query = statements.project({safe[name]: name for name in plan.columns})
     columns = {
-        c: _Column(f"{alias}.{safe[c]}", kind) for c, (_, kind) in statements.columns.items()
+        name: _SqlColumn(f"{alias}.{safe[name]}", kind)
+        for name, (_, kind) in statements.columns.items()
     }
     keys = {key: columns[key] for link in links for key in link.keys if key in columns}
     if statements.dialect == "sqlite":
         # The limit keeps the query apart, so that SQLite builds an index of the texts.
         texts = (f"{_SQLITE_TEXT.format(safe[key])} AS {safe[key]}_text" for key in keys)
         query = f"SELECT *, {', '.join(texts)} FROM (\n{query}\n) LIMIT -1 OFFSET 0"
-        keys = {key: _Column(f"{column.sql}_text", "text") for key, column in keys.items()}
-    return _Side(f"(\n{query}\n) AS {alias}", columns, keys)
+        keys = {key: _SqlColumn(f"{column.sql}_text", "text") for key, column in keys.items()}
+    return _JoinInput(f"(\n{query}\n) AS {alias}", columns, keys)
 
 
-def _compared(one: _Column, other: _Column, dialect: str) -> tuple[_Column, ...]:
+def _compared(left: _SqlColumn, right: _SqlColumn, dialect: str) -> tuple[_SqlColumn, ...]:
     """Compare as text if either is, or only one is a number. A cast could fail and quote a key."""
-    if "text" not in (one.kind, other.kind) and (one.kind == "other") == (other.kind == "other"):
-        return one, other
+    if "text" not in (left.kind, right.kind) and (left.kind == "other") == (right.kind == "other"):
+        return left, right
     texts = (
-        each.sql if each.kind == "text" else exp.cast(exp.Var(this=each.sql), "text").sql(dialect)
-        for each in (one, other)
+        column.sql
+        if column.kind == "text"
+        else exp.cast(exp.Var(this=column.sql), "text").sql(dialect)
+        for column in (left, right)
     )
-    return tuple(_Column(by_bytes(text, dialect), "text", text) for text in texts)
+    return tuple(_SqlColumn(by_bytes(text, dialect), "text", text) for text in texts)
 
 
-def _can_equate(cursor: Any, *sides: tuple[_Column, str]) -> bool:
+def _can_equate(cursor: Any, *sides: tuple[_SqlColumn, str]) -> bool:
     """Whether MySQL can compare two columns as they are. It refuses to mix collations."""
     if any(column.kind != "text" for column, _ in sides):
         return True
-    queries = (f"SELECT COLLATION(MIN({c.sql})) FROM {source} WHERE 1 = 0" for c, source in sides)
+    queries = (
+        f"SELECT COLLATION(MIN({column.sql})) FROM {source} WHERE 1 = 0" for column, source in sides
+    )
     return len({fetch(cursor, query)[0] for query in queries}) == 1
 
 
-def _is_known(keys: Sequence[_Column], dialect: str) -> str:
+def _is_known(keys: Sequence[_SqlColumn], dialect: str) -> str:
     """A null, NaN or blank key is missing, and matches nothing."""
 
-    def condition(key: _Column) -> str:
+    def condition(key: _SqlColumn) -> str:
         if key.kind == "text":
             return f"{trimmed(key.text, dialect).sql(dialect)} <> ''"
         if key.kind in ("number", "float32") and dialect not in WITHOUT_NAN:
@@ -326,7 +346,7 @@ def _fetch_count(cursor: Any, query: str) -> int:
     return int(fetch(cursor, query)[0][0])
 
 
-def _repeats(cursor: Any, source: str, keys: Sequence[_Column], dialect: str) -> int:
+def _repeats(cursor: Any, source: str, keys: Sequence[_SqlColumn], dialect: str) -> int:
     twice = f"SELECT 1 AS one FROM {source} WHERE {_is_known(keys, dialect)}"
     twice += f" GROUP BY {', '.join(key.sql for key in keys)} HAVING COUNT(*) > 1"
     return _fetch_count(cursor, f"SELECT COUNT(*) FROM ({twice}) AS twice")
@@ -341,7 +361,7 @@ class DatabaseTable(Deferred):
 
     def _tally(self, plan: Plan) -> Tally:
         plan.refuse_rows()
-        with cursor_of(self._connection) as cursor:
+        with _cursor_of(self._connection) as cursor:
             tally = _count_all(cursor, self._described(cursor, plan), plan)
         return replace(tally, _sources=(self._origin,))
 
@@ -353,39 +373,46 @@ class DatabaseTable(Deferred):
         return {"name": f"{'some rows of ' * bool(self._statements.where)}{name} in {dialect}"}
 
     def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
-        with cursor_of(self._connection) as cursor:
-            found = fetch(cursor, self._statements.first_rows(rows))
+        with _cursor_of(self._connection) as cursor:
+            records = fetch(cursor, self._statements.first_rows(rows))
             names = [column[0] for column in cursor.description]
         if self._statements.dialect in IN_CAPITALS:
-            names = [{c.upper(): c for c in plan.columns}.get(name, name) for name in names]
+            names = [
+                {column.upper(): column for column in plan.columns}.get(name, name)
+                for name in names
+            ]
         return pl.DataFrame(
             {
-                name: as_texts([row[at] for row in found])
-                for at, name in enumerate(names)
+                name: as_texts([row[position] for row in records])
+                for position, name in enumerate(names)
                 if names.count(name) == 1
-                and not any(isinstance(row[at], list | tuple | dict) for row in found)
+                and not any(isinstance(row[position], list | tuple | dict) for row in records)
             }
         )
 
     def _tally_joined(self, plan: Plan, links: Sequence[Link]) -> Tally:
         plan.refuse_rows()
-        with cursor_of(self._connection) as cursor:
-            joined, matches = join_tables(cursor, self, plan, links)
+        with _cursor_of(self._connection) as cursor:
+            joined, matches = _join_tables(cursor, self, plan, links)
             tally = _count_all(cursor, joined, plan)
         tables: list[Any] = [self, *(link.table for link in links)]
-        return replace(tally, _joins=matches, _sources=tuple(each._origin for each in tables))
+        return replace(tally, _joins=matches, _sources=tuple(table._origin for table in tables))
 
     def _probe(self) -> None:
         """Raise the driver's error if the table cannot be read. No row is asked for."""
-        with cursor_of(self._connection) as cursor:
+        with _cursor_of(self._connection) as cursor:
             fetch(cursor, self._statements.probe())
 
     def _described(self, cursor: Any, plan: Plan) -> Statements:
         dialect = self._statements.dialect
         fetch(cursor, self._statements.probe())
         columns = describe(cursor, dialect)
-        held = [name for name, _ in columns]
-        inside = [c for c in plan.columns if c not in held and "." in c and c.split(".")[0] in held]
+        top_level = [name for name, _ in columns]
+        inside = [
+            column
+            for column in plan.columns
+            if column not in top_level and "." in column and column.split(".")[0] in top_level
+        ]
         if inside and dialect == "duckdb":
             with_fields = self._statements.with_fields(inside)
             return replace(self, _statements=with_fields)._described(cursor, plan)
@@ -395,7 +422,9 @@ class DatabaseTable(Deferred):
         names = [name for name, _ in columns]
         # In a subquery, these two give a repeated name a suffix, and the first would be judged.
         if dialect == "sqlite":
-            names = [base if (base := re.sub(r":[0-9]+$", "", n)) in names else n for n in names]
+            names = [
+                base if (base := re.sub(r":[0-9]+$", "", name)) in names else name for name in names
+            ]
         elif dialect == "duckdb":
             names = [row[0] for row in fetch(cursor, f"DESCRIBE {self._statements.source}")]
         if dialect in IN_CAPITALS:
@@ -403,7 +432,10 @@ class DatabaseTable(Deferred):
             names = [lacking.get(name, name) for name in names]
         positions = find_columns(names, plan.columns)
         return self._statements.on(
-            {c: columns[at] for c, at in zip(plan.columns, positions, strict=True)}
+            {
+                column: columns[position]
+                for column, position in zip(plan.columns, positions, strict=True)
+            }
         )
 
 
@@ -411,7 +443,9 @@ def _count_all(cursor: Any, statements: Statements, plan: Plan) -> Tally:
     statements = replace(statements, labels=plan.labels)
     if plan.clusters and statements.dialect == "sqlite":
         prepare_sqlite(cursor)
-    return Tally({each: _count_cells(cursor, statements, each) for each in plan.groupings})
+    return Tally(
+        {grouping: _count_cells(cursor, statements, grouping) for grouping in plan.groupings}
+    )
 
 
 def _count_cells(cursor: Any, statements: Statements, grouping: Grouping) -> pl.DataFrame:
@@ -420,8 +454,8 @@ def _count_cells(cursor: Any, statements: Statements, grouping: Grouping) -> pl.
         for term in grouping.terms
         if not term.unit
     }
-    found = count_about(grouping, shifts, partial(_group_by, cursor, statements, grouping))
-    return add_cells(grouping, [found])
+    cells = count_about(grouping, shifts, partial(_group_by, cursor, statements, grouping))
+    return add_cells(grouping, [cells])
 
 
 def _group_by(
@@ -429,7 +463,7 @@ def _group_by(
 ) -> pl.DataFrame:
     sql, names = statements.group_by(grouping, shifts)
     rows = fetch(cursor, sql)
-    result = {name: [row[at] for row in rows] for at, name in enumerate(names)}
+    result = {name: [row[position] for row in rows] for position, name in enumerate(names)}
     columns = {}
     for key in (key for key in grouping.keys if not key.reads_number):
         name = grouping.key_name(key)
@@ -445,9 +479,11 @@ def _key(column: str, values: list[Any], statements: Statements) -> pl.Series:
         return pl.Series(values, dtype=pl.Float32)
     if statements.columns[column][1] == "boolean":  # SQLite stores them as numbers
         values = [bool(value) if value in (0, 1) else value for value in values]
-    if nested := next((v for v in values if isinstance(v, list | tuple | dict)), None):
+    if nested := next((value for value in values if isinstance(value, list | tuple | dict)), None):
         refuse_type(column, type(nested).__name__, as_number=False)
-    return as_texts([bytes(v) if isinstance(v, memoryview | bytearray) else v for v in values])
+    return as_texts(
+        [bytes(value) if isinstance(value, memoryview | bytearray) else value for value in values]
+    )
 
 
 _OTHER_NAMES = {
@@ -470,12 +506,12 @@ def checked_dialect(name: str) -> str:
     return dialect
 
 
-def from_clause(table: str | Sequence[str] | None, query: str | None, dialect: str) -> str:
+def _from_clause(table: str | Sequence[str] | None, query: str | None, dialect: str) -> str:
     """Return what stands after FROM."""
     if (table is None) == (query is None):
         raise SpecError("Set exactly one of table and query.")
     if query is not None:
-        return f"(\n{checked_sql('query', query, dialect)}\n)"
+        return f"(\n{_checked_sql('query', query, dialect)}\n)"
     if isinstance(table, str):
         parts = [_identifier(*match.groups(), dialect=dialect) for match in _PART.finditer(table)]
     else:
@@ -500,7 +536,7 @@ def stored_name(column: str, dialect: str) -> str:
     return column.upper() if dialect in IN_CAPITALS and _WORD.fullmatch(column) else column
 
 
-def checked_sql(option: str, text: str, dialect: str) -> str:
+def _checked_sql(option: str, text: str, dialect: str) -> str:
     """Make sure that a piece of SQL stays inside the brackets that it is put in."""
     try:
         tokens = Dialect.get_or_raise(dialect).tokenize(text)
@@ -586,13 +622,19 @@ def render(
     statements = _statements(table, query, where, checked_dialect(dialect))
     names = {column: stored_name(column, statements.dialect) for column in plan.columns}
     statements = statements.on(
-        {c: (name, "text" if c in plan.clusters else "number") for c, name in names.items()}
+        {
+            column: (name, "text" if column in plan.clusters else "number")
+            for column, name in names.items()
+        }
     )
-    return "\n\n".join(f"{statements.group_by(each, {})[0]};" for each in plan.groupings) + "\n"
+    return (
+        "\n\n".join(f"{statements.group_by(grouping, {})[0]};" for grouping in plan.groupings)
+        + "\n"
+    )
 
 
 def _statements(
     table: str | Sequence[str] | None, query: str | None, where: str | None, dialect: str
 ) -> Statements:
-    condition = None if where is None else checked_sql("where", where, dialect)
-    return Statements(dialect, from_clause(table, query, dialect), condition, {})
+    condition = None if where is None else _checked_sql("where", where, dialect)
+    return Statements(dialect, _from_clause(table, query, dialect), condition, {})

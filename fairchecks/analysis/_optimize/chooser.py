@@ -1,10 +1,11 @@
 """Finds the best cutoff of each group within some tolerances.
 
-It moves one group's cutoff at a time: first into the tolerances, and then uphill inside them.
+Where each rate depends on one group's cutoff alone, `choose` searches over the windows' lower edges
+(see `model.py`). Once those are fixed, each group takes its best option that fits them, whatever
+the others do, so each step takes time in proportion to the options.
 
-Once the windows' lower edges are fixed, each group takes its best option that fits them, whatever
-the others do. So the search is over the lower edges, and each step takes time in proportion to the
-options.
+Where a rate depends on several cutoffs, HiGHS solves small problems. For the others, `Climber`
+moves one group's cutoff at a time: first into the tolerances, and then uphill inside them.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ from fairchecks.analysis._optimize.model import (
     make_model,
     vertices,
 )
-from fairchecks.analysis._optimize.program import FEW_OPTIONS, Budget, Program, Search
+from fairchecks.analysis._optimize.program import FEW_OPTIONS, BranchAndBound, Budget, Program
 from fairchecks.analysis._replay import spread
 
 # How far a move may go along a curve: any short way, and ever fewer of the long ones.
@@ -52,17 +53,17 @@ class Climber:
         self._model, self._curves = model, curves
         self._gains = [curve.points @ gain[curve.classes] for curve in curves]
         self._last = np.array([len(curve.bands) for curve in curves])
-        self._stake = float(np.mean([np.ptp(each) for each in self._gains]))
-        self._slopes = np.stack([each.gain.toarray().T for each in (model.top, model.bottom)], 1)
+        self._stake = float(np.mean([np.ptp(gains) for gains in self._gains]))
+        self._slopes = np.stack([sums.gain.toarray().T for sums in (model.top, model.bottom)], 1)
         self._noise = 1e-12 * np.abs(model.bottom.base + np.abs(self._slopes[:, 1]).max(axis=0))
-        # Each window's high holds lie together, and then its low ones.
+        # Each window's high constraints lie together, and then its low ones.
         self._runs = np.flatnonzero(np.diff(2 * model.window + ~model.is_high, prepend=-1))
         self._on_top = model.side[~model.is_high & model.is_ratio[model.window]]
-        self.peak = np.array([each.argmax() for each in self._gains])
+        self.peak = np.array([gains.argmax() for gains in self._gains])
 
     def utility(self, points: Indices) -> float:
         """Return what a choice gains over selecting nobody."""
-        return float(sum(gains[at] for gains, at in zip(self._gains, points, strict=True)))
+        return float(sum(gains[point] for gains, point in zip(self._gains, points, strict=True)))
 
     def fits(self, points: Indices) -> bool:
         """Whether a choice is within the tolerances, and not one decision for everyone."""
@@ -89,8 +90,8 @@ class Climber:
     def _sums(self, points: Indices) -> Floats:
         """Return the sides' numerators and their denominators."""
         selected = np.zeros(len(self._slopes))
-        for curve, at in zip(self._curves, points, strict=True):
-            selected[curve.classes] = curve.points[at]
+        for curve, point in zip(self._curves, points, strict=True):
+            selected[curve.classes] = curve.points[point]
         return np.array([self._model.top.at(selected), self._model.bottom.at(selected)])
 
     def _breach(self, sums: Floats) -> Floats:
@@ -98,8 +99,12 @@ class Climber:
         model = self._model
         top, bottom = np.moveaxis(sums * (sums > self._noise), 1, 0)
         rates = divide(top, bottom)
-        edges = model.lower_edge(np.arange(len(model.side)), np.nan_to_num(rates)[:, model.side])
-        ends = np.maximum.reduceat(np.where(model.is_high, edges, -edges), self._runs, axis=1)
+        lower_edges = model.lower_edge(
+            np.arange(len(model.side)), np.nan_to_num(rates)[:, model.side]
+        )
+        ends = np.maximum.reduceat(
+            np.where(model.is_high, lower_edges, -lower_edges), self._runs, axis=1
+        )
         breach = np.maximum(ends[:, ::2] + ends[:, 1::2] - SLACK, 0).sum(axis=1)
         # NaN fits no window, and a ratio with 0 on top is 0, or 0/0.
         return np.asarray(breach + np.isnan(rates).sum(1) + (rates[:, self._on_top] == 0).sum(1))
@@ -133,7 +138,7 @@ class Climber:
 
 
 # The work of setting one option against one window.
-OPTION_WORK = 6e-7
+_OPTION_WORK = 6e-7
 # The steps that may go into finding any choice at all, once the budget is spent.
 _FIRST_STEPS = 40
 
@@ -153,7 +158,7 @@ def choose(
     first, last = candidates.ends
     order = np.lexsort((-gain, candidates.group))
     stack, best, most = [order[np.all(low[:, order] <= high[:, order], axis=0)]], None, -np.inf
-    budget.spend(2e-3 + OPTION_WORK * (len(order) + low.size / 4))
+    budget.spend(2e-3 + _OPTION_WORK * (len(order) + low.size / 4))
     steps = 0
     while stack and (not budget.is_spent or (best is None and steps < _FIRST_STEPS)):
         alive, steps = stack.pop(), steps + 1
@@ -194,21 +199,25 @@ def _lower_edges(model: Model, candidates: Candidates, owner: Indices) -> tuple[
     low = np.full((len(model.slope), len(candidates.group)), -np.inf)
     high = -low
     first, last = candidates.ends
-    # An entry for each hold, and each option of the group in which its side lies.
+    # An entry for each constraint, and each option of the group in which its side lies.
     counts = (last - first + 1)[owner[model.side]]
-    starts, holds = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
-    options = np.arange(len(holds)) + (first[owner[model.side]] - starts)[holds]
-    sides, windows, is_high = model.side[holds], model.window[holds], model.is_high[holds]
+    starts, constraints = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
+    options = np.arange(len(constraints)) + (first[owner[model.side]] - starts)[constraints]
+    sides, windows, is_high = (
+        model.side[constraints],
+        model.window[constraints],
+        model.is_high[constraints],
+    )
     top, bottom = (
         base[sides] + np.ravel((gain @ candidates.selects).sorted_indices()[sides, options])
         for base, _, gain in (model.top, model.bottom)
     )
     # Sums of weights that cancel leave rounding in place of 0.
-    noise = 1e-12 * np.maximum.reduceat(bottom, starts)[holds]
+    noise = 1e-12 * np.maximum.reduceat(bottom, starts)[constraints]
     rates = divide(top * (top > noise), bottom * (bottom > noise))
     # NaN fits no window, and a ratio with 0 on top is 0, or 0/0.
     rates[(rates == 0) & ~is_high & model.is_ratio[windows]] = np.nan
-    lower_edges = model.lower_edge(holds, rates)
+    lower_edges = model.lower_edge(constraints, rates)
     with np.errstate(invalid="ignore"):
         np.maximum.at(low, (windows[is_high], options[is_high]), lower_edges[is_high] - SLACK)
         np.minimum.at(high, (windows[~is_high], options[~is_high]), lower_edges[~is_high])
@@ -274,11 +283,13 @@ class Chooser:
         kept, is_whole = self._hulls
         candidates = self._candidates(kept)
         program = Program(self._pooled, model, self._utility, candidates)
-        found = Search(program, budget.part(0.7)).run(1e-5 * self._scale, 5e-4 * self._scale)
-        is_done = is_whole and found.upper <= found.lower + 5e-4 * self._scale
+        search = BranchAndBound(program, budget.part(0.7)).run(
+            1e-5 * self._scale, 5e-4 * self._scale
+        )
+        is_done = is_whole and search.upper <= search.lower + 5e-4 * self._scale
         mixtures = []
-        if found.best is not None:
-            chances = found.best[program.options]
+        if search.best is not None:
+            chances = search.best[program.options]
             taken = np.flatnonzero(chances > _LEAST_CHANCE)
             group, chances = candidates.group[taken], chances[taken]
             chances = chances / np.bincount(group, chances)[group]
@@ -292,22 +303,30 @@ class Chooser:
         """The points to draw between, and whether their mixtures include all others."""
         kept = self._thinned(_MOST_MIXED)
         is_whole = True
-        for at, curve in enumerate(self._curves):
+        for position, curve in enumerate(self._curves):
             if len(curve.classes) <= _MOST_DIMENSIONS:
-                kept[at] = np.union1d(vertices(curve.points), [0, len(curve.bands)])
+                kept[position] = np.union1d(vertices(curve.points), [0, len(curve.bands)])
             else:
-                is_whole &= len(kept[at]) == len(curve.points)
+                is_whole &= len(kept[position]) == len(curve.points)
         return kept, is_whole
 
     def _utility_of(self, mixture: Mixture) -> float:
-        each = ((self._curves[g], point, chance) for g, point, chance in zip(*mixture, strict=True))
-        return float(sum(p * c.points[at] @ self._gain[c.classes] for c, at, p in each))
+        entries = (
+            (self._curves[group], point, chance)
+            for group, point, chance in zip(*mixture, strict=True)
+        )
+        return float(
+            sum(
+                chance * curve.points[point] @ self._gain[curve.classes]
+                for curve, point, chance in entries
+            )
+        )
 
     def _owners(self, model: Model) -> Indices | None:
         """Return the group in which each side lies, unless a side spans several."""
         of_class = np.full(len(self._pooled.class_weight), -1)
-        for at, curve in enumerate(self._curves):
-            of_class[curve.classes] = at
+        for position, curve in enumerate(self._curves):
+            of_class[curve.classes] = position
         sides, classes = model.people.nonzero()
         groups = of_class[classes]
         sides, groups = sides[groups >= 0], groups[groups >= 0]
@@ -316,12 +335,16 @@ class Chooser:
         return owner if (owner[sides] == groups).all() and (owner >= 0).all() else None
 
     def _candidates(self, kept: Sequence[Indices]) -> Candidates:
-        points = [curve.points[at] for curve, at in zip(self._curves, kept, strict=True)]
-        return Candidates.of([c.classes for c in self._curves], points, len(self._gain))
+        points = [
+            curve.points[positions] for curve, positions in zip(self._curves, kept, strict=True)
+        ]
+        return Candidates.of([curve.classes for curve in self._curves], points, len(self._gain))
 
     def _thinned(self, options: float) -> list[Indices]:
         most = max(_FEWEST_OPTIONS, int(options) // len(self._curves))
-        return [spread(-np.diff(c.points.sum(axis=1), append=0), most) for c in self._curves]
+        return [
+            spread(-np.diff(curve.points.sum(axis=1), append=0), most) for curve in self._curves
+        ]
 
     def _has_all(self, kept: Sequence[Indices]) -> bool:
         return sum(map(len, kept)) == sum(len(curve.points) for curve in self._curves)
@@ -335,13 +358,16 @@ class Chooser:
             options, is_best = choose(model, candidates, owner, gains, budget)
             return Choice(None if options is None else np.concatenate(kept)[options], is_best)
 
-        affordable = max(budget.left, 0.1) / OPTION_WORK / 2
+        affordable = max(budget.left, 0.1) / _OPTION_WORK / 2
         kept = self._thinned(min(_MOST_EDGES, affordable) / len(model.slope))
         points, is_done = among(kept)
         if self._has_all(kept):
             return Choice(points, is_done)
         # The options were thinned, so look ever closer around the choice.
-        reach = max(len(c.points) / len(own) for c, own in zip(self._curves, kept, strict=True))
+        reach = max(
+            len(curve.points) / len(positions)
+            for curve, positions in zip(self._curves, kept, strict=True)
+        )
         while points is not None and reach >= 1 and not budget.is_spent:
             closer, reach = among(self._near(points, reach)).options, reach / 3
             points = self._best(points, closer)
@@ -350,13 +376,15 @@ class Chooser:
     def _near(self, points: Indices, reach: float) -> list[Indices]:
         steps = (np.linspace(-2, 2, 17) * reach).round().astype(np.intp)
         return [
-            np.union1d((at + steps).clip(0, len(curve.bands)), [0, len(curve.bands)])
-            for at, curve in zip(points, self._curves, strict=True)
+            np.union1d((point + steps).clip(0, len(curve.bands)), [0, len(curve.bands)])
+            for point, curve in zip(points, self._curves, strict=True)
         ]
 
     def _best(self, *choices: Indices | None) -> Indices | None:
-        found = (each for each in choices if each is not None)
-        return max(found, key=lambda each: self._utility_of(Mixture.plain(each)), default=None)
+        feasible = (points for points in choices if points is not None)
+        return max(
+            feasible, key=lambda points: self._utility_of(Mixture.plain(points)), default=None
+        )
 
     def _jointly(self, model: Model, budget: Budget) -> Choice:
         """Choose where a rate depends on several: by local search, and by HiGHS where it can."""
@@ -381,12 +409,15 @@ class Chooser:
         if options > 1.1 * _MOST_INTEGERS or (options <= FEW_OPTIONS and self._has_all(kept)):
             return Choice(points, False)
         if self._has_all(kept):
-            found, is_done = self._by_programme(model, kept, budget)
-            return Choice(self._best(points, found), is_done)
+            solved, is_done = self._by_programme(model, kept, budget)
+            return Choice(self._best(points, solved), is_done)
         # Among thinned options HiGHS can prove nothing, so it only looks for a while.
         budget = budget.part(1, most=math.inf if points is None else _POLISHING)
         points = self._best(points, self._by_programme(model, kept, budget.part(0.5)).options)
-        reach = max(len(c.points) / len(own) for c, own in zip(self._curves, kept, strict=True))
+        reach = max(
+            len(curve.points) / len(positions)
+            for curve, positions in zip(self._curves, kept, strict=True)
+        )
         while points is not None and reach >= 1 and not budget.is_spent:
             closer = self._by_programme(model, self._near(points, reach), budget.part(0.5)).options
             points, reach = self._best(points, closer), reach / 3
@@ -423,6 +454,8 @@ class Chooser:
     def _by_programme(self, model: Model, kept: Sequence[Indices], budget: Budget) -> Choice:
         program = Program(self._pooled, model, self._utility, self._candidates(kept), whole=True)
         close = program.precision * self._scale
-        found = Search(program, budget).run(close, close if program.is_small else self._scale)
-        points = None if found.best is None else np.concatenate(kept)[program.taken(found.best)]
-        return Choice(points, found.upper <= found.lower + 1e-6 * self._scale)
+        search = BranchAndBound(program, budget).run(
+            close, close if program.is_small else self._scale
+        )
+        points = None if search.best is None else np.concatenate(kept)[program.taken(search.best)]
+        return Choice(points, search.upper <= search.lower + 1e-6 * self._scale)

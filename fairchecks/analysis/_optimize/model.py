@@ -1,8 +1,12 @@
 """A suite's limits as constraints on how much of each class of people is selected.
 
 People of one class have the same groups, segment and label. Every rate is a ratio of two sums that
-are linear in what is selected. Every tolerance is a window: some rates may not lie under its lower
-edge, which may be anywhere, and some may not lie over `slope * lower_edge + shift`.
+are linear in what is selected. The code uses three more terms:
+
+- A side is a set of people whose rate is compared: a group, or everyone outside a group.
+- A window is the interval in which a tolerance makes some rates lie. Its lower end, `lower_edge`,
+  is a variable that may be anywhere. Its upper end is `slope * lower_edge + shift`.
+- A constraint keeps one side's rate above a window's lower end ("low") or below its upper ("high").
 """
 
 from __future__ import annotations
@@ -26,7 +30,7 @@ from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Flags, Floats, Indices, classify, divide
 from fairchecks._util.caps import CELLS
 from fairchecks._util.text import printable, quote
-from fairchecks.analysis._reading import Decision, histogram, table_for, undecided
+from fairchecks.analysis._reading import DecisionChecks, histogram, table_for, undecided
 from fairchecks.analysis._replay import LABELS, Bands, Scores, caveats, labels_of, split_at, terms
 from fairchecks.errors import DataError
 
@@ -42,7 +46,7 @@ class PooledPopulation:
     """One set of cells, as each of several checks reads it.
 
     Attributes:
-        rules: The checks that are held to their tolerances.
+        rules: The checks whose tolerances must be met.
         populations: The population of each check and segment, with the check's position.
         table: The cells with their labels.
         scores: Their scores, if these were read.
@@ -104,8 +108,8 @@ class PooledPopulation:
 
     def blocker(self) -> str | None:
         """Say what would block whatever the decisions are, if anything would."""
-        for at, population in self.populations:
-            rule = self.rules[at]
+        for position, population in self.populations:
+            rule = self.rules[position]
             if message := self._blocker(rule, population):
                 place = f" in {segment_name(population.segment)}" if population.segment else ""
                 return f"{printable(rule.name)} blocks{place}. {message}"
@@ -130,22 +134,27 @@ class PooledPopulation:
         return None
 
 
-def read_pooled(subject: Decision, tally: Tally, joint: Rule, *, scored: bool) -> PooledPopulation:
-    """Read the checks that are held from the cells of a rule that crosses all their columns."""
-    table = histogram(subject, joint, tally) if scored else table_for(joint, tally)
-    scores = Scores.of(table, str(subject.score)) if scored else None
-    weight, rules = table.cells.weight * (scores.known if scores else 1), subject.held
+def read_pooled(
+    decision_checks: DecisionChecks, tally: Tally, joint: Rule, *, scored: bool
+) -> PooledPopulation:
+    """Read the checks to meet from the cells of a rule that crosses all their columns."""
+    table = histogram(decision_checks, joint, tally) if scored else table_for(joint, tally)
+    scores = Scores.of(table, str(decision_checks.score)) if scored else None
+    weight, rules = (
+        table.cells.weight * (scores.known if scores else 1),
+        decision_checks.constraints,
+    )
     if not weight[table.is_complete].any():
         raise DataError(
             f"Nobody has a label in {quote(joint.label and joint.label.column)}"
             f"{' and a score' if scored else ''}, so there is no accuracy. Check the table."
         )
     populations = []
-    for at, rule in enumerate(rules):
+    for position, rule in enumerate(rules):
         view = replace(undecided(rule), cluster=None)
-        view = subject.scored(view) if scored else view
-        found = split_table(rule, read_table(view, table.cells))
-        populations += [(at, each) for each in found]
+        view = decision_checks.scored(view) if scored else view
+        segments = split_table(rule, read_table(view, table.cells))
+        populations += [(position, population) for population in segments]
     first, of_cell = _classes(rules, table)
     class_weight = np.bincount(of_cell, weight).astype(np.float64)
     return PooledPopulation(
@@ -161,7 +170,11 @@ def cross(
     rules: Sequence[Rule], table: Table, options: Sequence[str]
 ) -> tuple[tuple[str, ...], Groups]:
     """Cross the columns that some checks name in some options."""
-    columns = tuple(dict.fromkeys(c for o in options for rule in rules for c in getattr(rule, o)))
+    columns = tuple(
+        dict.fromkeys(
+            column for option in options for rule in rules for column in getattr(rule, option)
+        )
+    )
     return columns, read_groups("by", columns, rules, table.cells, [])
 
 
@@ -193,12 +206,12 @@ class Model:
         top: The numerators of the sides' rates.
         bottom: Their denominators.
         rule: For each side, the position of its check.
-        side: For each hold of a window on a side, the side.
-        window: For each hold, the window.
-        is_high: For each hold, whether it keeps the side under the upper edge, and not over the
-            lower edge.
-        slope: For each window, how its upper edge moves with its lower edge.
-        shift: For each window, its upper edge when its lower edge is at 0.
+        side: For each constraint, the side whose rate it limits.
+        window: For each constraint, its window.
+        is_high: For each constraint, whether it keeps the rate below the window's upper end.
+            Otherwise it keeps the rate above the lower end.
+        slope: For each window, how its upper end moves with its lower end.
+        shift: For each window, its upper end when its lower end is at 0.
         is_ratio: For each window, whether its tolerance is a ratio.
         margin: For each side, how far inside its windows it must stay.
         is_rest: For each side, whether it is everyone outside a group.
@@ -230,11 +243,11 @@ class Model:
         slope = np.where(self.is_ratio, divide(np.ones_like(limit), limit), 1.0)
         return replace(self, slope=slope, shift=np.where(self.is_ratio, 0.0, limit), limits=limits)
 
-    def lower_edge(self, holds: Indices, rates: Floats) -> Floats:
-        """Return the least lower edge that a high hold allows, or the most that a low one does."""
-        window, margin = self.window[holds], self.margin[self.side[holds]]
+    def lower_edge(self, constraints: Indices, rates: Floats) -> Floats:
+        """Return the least `lower_edge` that a high constraint allows, or the most for a low."""
+        window, margin = self.window[constraints], self.margin[self.side[constraints]]
         under_top = (rates + margin - self.shift[window]) / self.slope[window]
-        return np.where(self.is_high[holds], under_top, rates - margin)
+        return np.where(self.is_high[constraints], under_top, rates - margin)
 
     def lower_edges(self, rates: Floats) -> tuple[Floats, Floats]:
         """Return the range that the sides' rates leave for each lower edge, which may be empty."""
@@ -259,25 +272,25 @@ def make_model(pooled: PooledPopulation) -> Model:
     people, tops, bottoms = [nobody], [nothing], [nothing]
     rules: list[int] = []
     is_rest: list[bool] = []
-    holds: list[tuple[int, int, bool]] = []
+    constraints: list[tuple[int, int, bool]] = []
     is_ratio: list[bool] = []
-    for at, population in pooled.populations:
-        rule = pooled.rules[at]
+    for position, population in pooled.populations:
+        rule = pooled.rules[position]
         sides = _people(rule, population, pooled)
         for metric in rule.metrics:
-            parts = [each[:, pooled.label] for each in terms(metric)]
+            parts = [term[:, pooled.label] for term in terms(metric)]
             possible = sides @ (parts[1].max(axis=0) * pooled.class_weight) > 0
             for highs, lows in _windows(rule, rule.direction_of(metric), population, possible):
-                holds += [(len(rules) + side, len(is_ratio), True) for side in highs]
-                holds += [(len(rules) + side, len(is_ratio), False) for side in lows]
+                constraints += [(len(rules) + side, len(is_ratio), True) for side in highs]
+                constraints += [(len(rules) + side, len(is_ratio), False) for side in lows]
                 is_ratio.append(rule.limit.is_ratio)
-            rules += [at] * sides.shape[0]
+            rules += [position] * sides.shape[0]
             is_rest += [side >= len(population.groups) for side in range(sides.shape[0])]
             people.append(sides)
             for sums, (no, yes) in zip((tops, bottoms), parts, strict=True):
-                rejected, gain = (sides @ sparse.diags(each) for each in (no, yes - no))
+                rejected, gain = (sides @ sparse.diags(weights) for weights in (no, yes - no))
                 sums.append(Linear(rejected @ pooled.class_weight, rejected, gain))
-    side, window, is_high = np.array(holds, dtype=np.intp).reshape(-1, 3).T
+    side, window, is_high = np.array(constraints, dtype=np.intp).reshape(-1, 3).T
     used, side = np.unique(side, return_inverse=True)
 
     def stacked(parts: Sequence[csr_matrix]) -> csr_matrix:
@@ -320,8 +333,8 @@ def _people(rule: Rule, population: People, pooled: PooledPopulation) -> csr_mat
             f"The check {quote(rule.name)} compares too many groups with the rest to optimise. "
             f"Leave it out with checks, or use fewer groups. {CELLS.advice}"
         )
-    each = groups.toarray()
-    return sparse.csr_matrix(np.vstack([each, each.sum(axis=0) - each]))
+    dense = groups.toarray()
+    return sparse.csr_matrix(np.vstack([dense, dense.sum(axis=0) - dense]))
 
 
 def _windows(
@@ -339,16 +352,16 @@ def _windows(
     else:
         compared = []
         yield from [(groups, groups)] * (len(groups) > 1)
-    for own, other in compared:
-        if not own or not possible[other]:
+    for sides, other in compared:
+        if not sides or not possible[other]:
             continue
-        if direction == "both" and len(own) == 1:
-            yield [*own, other], [*own, other]
+        if direction == "both" and len(sides) == 1:
+            yield [*sides, other], [*sides, other]
             continue
         if direction != "above":
-            yield [other], own
+            yield [other], sides
         if direction != "below":
-            yield own, [other]
+            yield sides, [other]
 
 
 @dataclass(frozen=True)
@@ -390,11 +403,11 @@ def curves(
     cells = np.flatnonzero(pooled.weight > 0)
     cells = cells[np.argsort(group_of[cells], kind="stable")]
     groups, starts = np.unique(group_of[cells], return_index=True)
-    for group, own in zip(groups.tolist(), np.split(cells, starts[1:]), strict=True):
-        classes, codes = np.unique(pooled.of_cell[own], return_inverse=True)
-        bands = Bands.of(scores.least[own], scores.most[own])
-        steps = bands.holding(scores.least[own]) + 1
-        sums = split_at(steps, len(bands) + 1, codes, len(classes), pooled.weight[own])
+    for group, group_cells in zip(groups.tolist(), np.split(cells, starts[1:]), strict=True):
+        classes, codes = np.unique(pooled.of_cell[group_cells], return_inverse=True)
+        bands = Bands.of(scores.least[group_cells], scores.most[group_cells])
+        steps = bands.band_of(scores.least[group_cells]) + 1
+        sums = split_at(steps, len(bands) + 1, codes, len(classes), pooled.weight[group_cells])
         yield group, Curve(classes, bands, sums[:, 1])
 
 
@@ -407,8 +420,8 @@ def vertices(points: Floats) -> Indices:
     if len(points) < 8:
         return np.arange(len(points))
     # Qhull refuses flat input, such as the curve of a useless score, unless it may joggle it.
-    found = ConvexHull(points / points.max(axis=0), qhull_options="QJ").vertices
-    return np.sort(found).astype(np.intp)
+    corners = ConvexHull(points / points.max(axis=0), qhull_options="QJ").vertices
+    return np.sort(corners).astype(np.intp)
 
 
 def hull(points: Floats) -> Floats:
@@ -433,10 +446,15 @@ class Candidates:
         """Take each group's classes and options, and the number of all classes."""
         from scipy import sparse
 
-        counts = [len(each) for each in points]
-        rows = np.concatenate([np.tile(c, n) for c, n in zip(classes, counts, strict=True)])
-        widths = np.repeat([len(each) for each in classes], counts)
-        entries = np.concatenate([each.ravel() for each in points])
+        counts = [len(group_points) for group_points in points]
+        rows = np.concatenate(
+            [
+                np.tile(group_classes, count)
+                for group_classes, count in zip(classes, counts, strict=True)
+            ]
+        )
+        widths = np.repeat([len(group_classes) for group_classes in classes], counts)
+        entries = np.concatenate([group_points.ravel() for group_points in points])
         places = (rows, np.arange(len(widths)).repeat(widths))
         selects = sparse.csr_matrix((entries, places), shape=(size, len(widths)))
         return cls(np.arange(len(counts)).repeat(counts), selects)

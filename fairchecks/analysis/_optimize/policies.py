@@ -22,12 +22,19 @@ from fairchecks._util.text import counted, plain_text, quote
 from fairchecks.analysis._optimize.chooser import Chooser, Mixture
 from fairchecks.analysis._optimize.model import Model, cross, curves, make_model, read_pooled
 from fairchecks.analysis._optimize.program import Budget
-from fairchecks.analysis._reading import Decision, Judged, histogram
-from fairchecks.analysis._replay import CORRECT, Bands, Replay, Scores, mean_utility, own_band
+from fairchecks.analysis._reading import DecisionChecks, Judged, histogram
+from fairchecks.analysis._replay import (
+    CORRECT,
+    Bands,
+    Replay,
+    Scores,
+    band_of_suite_cutoff,
+    mean_utility,
+)
 from fairchecks.errors import DataError, SpecError
 
 UNPROVED = "Not every choice of cutoffs was searched, so better ones may exist."
-# Draws to simulate: as many as take this `Gate.effort`, within limits.
+# Draws to simulate: as many as take this `Replay.effort`, within limits.
 _DRAWS_EFFORT, _FEWEST_DRAWS, _MOST_DRAWS = 2000, 20, 100
 
 
@@ -58,9 +65,9 @@ class Policies:
     """The groups that get a cutoff each, which cross the group columns of the checks.
 
     Args:
-        subject: The decision, with a label and a score.
+        decision_checks: The checks of the decision, with a label and a score.
         tally: Counts that serve the joint rules of `rules`, by score.
-        rules: The checks that may be judged, which include those that are held.
+        rules: The checks that may be judged, which include those that must be met.
         utility: The utility of each kind of outcome.
         randomize: Whether a group may have a draw between cutoffs.
 
@@ -70,22 +77,31 @@ class Policies:
 
     def __init__(
         self,
-        subject: Decision,
+        decision_checks: DecisionChecks,
         tally: Tally,
         rules: Sequence[Rule],
         utility: Floats,
         *,
         randomize: bool = False,
     ) -> None:
-        self._subject, self._tally, self._rules, self.randomize = subject, tally, rules, randomize
-        self.pooled = pooled = read_pooled(subject, tally, subject.joint(rules), scored=True)
+        self._subject, self._tally, self._rules, self.randomize = (
+            decision_checks,
+            tally,
+            rules,
+            randomize,
+        )
+        self.pooled = pooled = read_pooled(
+            decision_checks, tally, decision_checks.joint(rules), scored=True
+        )
         assert pooled.scores is not None
         self._scores = pooled.scores
         self.model = make_model(pooled)
         self.columns, self.groups = pooled.groups("by")
         compared = np.asarray(self.model.people.sum(axis=0)).ravel() > 0
-        found = curves(pooled, self._scores, self.groups.of_cell)
-        self._curves = {at: curve for at, curve in found if compared[curve.classes].any()}
+        all_curves = curves(pooled, self._scores, self.groups.of_cell)
+        self._curves = {
+            group: curve for group, curve in all_curves if compared[curve.classes].any()
+        }
         self._chooser = Chooser(pooled, self.model, list(self._curves.values()), utility)
         self._gain = pooled.objective(utility)[1]
         self.stake = float(np.abs(self._gain) @ pooled.class_weight)
@@ -94,13 +110,15 @@ class Policies:
 
     def _common_cutoff(self) -> tuple[float, float]:
         """Return the suite's cutoff, or else the best for all, and the least score it selects."""
-        pooled, scores, subject = self.pooled, self._scores, self._subject
+        pooled, scores, decision_checks = self.pooled, self._scores, self._subject
         bands = Bands.of(*scores.ranges)
-        own = own_band(pooled.table.cells, subject.lead.decision, bands)
+        suite_cutoff = band_of_suite_cutoff(
+            pooled.table.cells, decision_checks.lead.decision, bands
+        )
         gains = (self._gain[pooled.of_cell] * pooled.weight)[scores.known]
-        above = np.bincount(bands.holding(scores.ranges[0]), gains)[::-1].cumsum()[::-1]
-        band = next(iter(own), int(above.argmax()))
-        return own.get(band, bands.cutoff(band)), float(bands.least[band])
+        above = np.bincount(bands.band_of(scores.ranges[0]), gains)[::-1].cumsum()[::-1]
+        band = next(iter(suite_cutoff), int(above.argmax()))
+        return suite_cutoff.get(band, bands.cutoff(band)), float(bands.least[band])
 
     def best(self, model: Model, budget: Budget) -> tuple[Policy | None, bool]:
         """Return the best cutoffs that were found, and whether the search was complete."""
@@ -117,7 +135,7 @@ class Policies:
         chance = np.zeros_like(least)
         chance[:, 0] = 1
         points = zip(group, mixture.point, strict=True)
-        least[group, place] = [self._curves[at].least(point) for at, point in points]
+        least[group, place] = [self._curves[position].least(point) for position, point in points]
         chance[group, place] = mixture.chance
         policy = Policy(mixture, least, chance, np.zeros(0), is_done)
         selected = self.pooled.total(self.pooled.weight * self.chances(policy, self.pooled.table))
@@ -128,21 +146,29 @@ class Policies:
         group, scores = self.groups.of_cell, Scores.of(table, str(self._subject.score))
         if table.cells is not self.pooled.table.cells:
             groups, rules = cross(self.pooled.rules, table, ["by"])[1], self.pooled.rules
-            rule = max(rules, key=lambda each: each.exact_groups)
-            places = {identity(rule, each): at for at, each in enumerate(self.groups.ids)}
-            group = np.array([places[identity(rule, each)] for each in groups.ids])[groups.of_cell]
+            rule = max(rules, key=lambda rule: rule.exact_groups)
+            places = {
+                identity(rule, group_id): position
+                for position, group_id in enumerate(self.groups.ids)
+            }
+            group = np.array([places[identity(rule, group_id)] for group_id in groups.ids])[
+                groups.of_cell
+            ]
         reached = scores.least[:, np.newaxis] >= policy.least[group]
-        yes, no = ((policy.chance[group] * each).sum(axis=1) for each in (reached, ~reached))
+        yes, no = ((policy.chance[group] * mask).sum(axis=1) for mask in (reached, ~reached))
         return np.where(scores.known, yes / (yes + no), 0.0)
 
     def cutoffs(self, policy: Policy) -> list[list[tuple[float, float]]]:
         """Return every group's cutoffs and chances. One that no check compares gets the common."""
-        found: dict[int, list[tuple[float, float]]] = {}
+        draws: dict[int, list[tuple[float, float]]] = {}
         groups = list(self._curves)
-        for at, point, chance in zip(*policy.mixture, strict=True):
-            cutoff = self._curves[groups[at]].cutoff(int(point))
-            found.setdefault(groups[at], []).append((cutoff, float(chance)))
-        return [found.get(at, [(self._common[0], 1.0)]) for at in range(len(self.groups.ids))]
+        for position, point, chance in zip(*policy.mixture, strict=True):
+            cutoff = self._curves[groups[position]].cutoff(int(point))
+            draws.setdefault(groups[position], []).append((cutoff, float(chance)))
+        return [
+            draws.get(position, [(self._common[0], 1.0)])
+            for position in range(len(self.groups.ids))
+        ]
 
     def accuracy(self, selected: Floats) -> float:
         """Return the share of decisions that are correct, from what is selected of each class."""
@@ -156,8 +182,8 @@ class Policies:
 
     def advantage(self, policy: Policy) -> float:
         """Return the utility that cutoffs add to that of giving everyone the same decision."""
-        found = float(self._gain @ (policy.selected - self.constant))
-        return found if abs(found) > 1e-11 * self.stake else 0.0
+        gain = float(self._gain @ (policy.selected - self.constant))
+        return gain if abs(gain) > 1e-11 * self.stake else 0.0
 
     def notes(self, policy: Policy) -> list[str]:
         """Say how a policy falls short of what a reader would take it for."""
@@ -173,8 +199,8 @@ class Policies:
             notes.append(UNPROVED)
         return notes
 
-    def gate(self, rule: Rule) -> Replay:
-        """Return the means to judge by a check."""
+    def replay(self, rule: Rule) -> Replay:
+        """Return the `Replay` that judges other decisions by a check."""
         if rule.name not in self._gates:
             view = self._subject.joint(self._rules, cluster=rule.cluster)
             self._gates[rule.name] = Replay(self._subject, rule, view, self._tally)
@@ -187,15 +213,17 @@ class Policies:
 
     def judge(self, rule: Rule, policy: Policy) -> Judged:
         """Judge cutoffs by a check. Where there is a draw, that is of the expected counts."""
-        return self.gate(rule).expected(partial(self.chances, policy))
+        return self.replay(rule).expected(partial(self.chances, policy))
 
     def blocked_draws(self, rules: Sequence[Rule], policy: Policy) -> tuple[int, int]:
         """Return how many simulated draws some checks block, and how many there were."""
-        gates = [self.gate(rule) for rule in rules]
-        affordable = _DRAWS_EFFORT / sum(gate.effort for gate in gates)
+        replays = [self.replay(rule) for rule in rules]
+        affordable = _DRAWS_EFFORT / sum(replay.effort for replay in replays)
         count = int(np.clip(affordable, _FEWEST_DRAWS, _MOST_DRAWS))
-        each = (gate.drawn(partial(self.chances, policy), count) for gate in gates)
-        return sum(any(r.blocking for r in draw) for draw in zip(*each, strict=True)), count
+        verdicts = (replay.drawn(partial(self.chances, policy), count) for replay in replays)
+        return sum(
+            any(verdict.blocking for verdict in draw) for draw in zip(*verdicts, strict=True)
+        ), count
 
 
 # In standard errors. The sum of two rates' errors is about the error with which their gap in one
@@ -224,7 +252,7 @@ class _Attempt(NamedTuple):
     reasons: set[Reason | None]
 
 
-class _Room(NamedTuple):
+class _Margins(NamedTuple):
     """For each side: the margin for fresh data, that for the gate's bounds, and its window."""
 
     fresh: Floats
@@ -244,28 +272,32 @@ def settle(policies: Policies, margin: float | None, budget: Budget) -> tuple[Po
         policy, is_done = policies.best(
             replace(model, margin=model.margin + margins), budget.part(share)
         )
-        verdicts = [policies.judge(r, policy) for r in policies.pooled.rules] if policy else []
-        return _Attempt(policy, is_done, {each.reason for each in verdicts if each.blocking})
+        verdicts = (
+            [policies.judge(rule, policy) for rule in policies.pooled.rules] if policy else []
+        )
+        return _Attempt(
+            policy, is_done, {verdict.reason for verdict in verdicts if verdict.blocking}
+        )
 
-    found = attempt(0.0, 0.5 if margin is None else 0.8)
-    if None in found.reasons:  # a failure, perhaps by no more than the solver's own tolerance
+    latest = attempt(0.0, 0.5 if margin is None else 0.8)
+    if None in latest.reasons:  # a failure, perhaps by no more than the solver's own tolerance
         inside = attempt(2e-6)
-        found = inside if inside.policy and None not in inside.reasons else found
-    if found.policy is None:
-        raise _unmet(policies, margin, is_done=found.is_done)
-    plain = found.policy
-    _refuse_useless(policies, plain, _less(margin), is_done=found.is_done)
-    if margin is not None and not found.reasons:
+        latest = inside if inside.policy and None not in inside.reasons else latest
+    if latest.policy is None:
+        raise _unmet(policies, margin, is_done=latest.is_done)
+    plain = latest.policy
+    _refuse_useless(policies, plain, _less(margin), is_done=latest.is_done)
+    if margin is not None and not latest.reasons:
         return plain, []
     room = _room(policies, model, plain)
     bounds = list(_BOUNDS) if room.noise.any() else [0.0]
-    while found.reasons and bounds and bounds[0]:  # the gate asks for more than the tolerances
-        found = attempt(room.margins(0, bounds[0]))
-        bounds = bounds[1:] if found.reasons else bounds
-    if found.policy is None or found.reasons:
+    while latest.reasons and bounds and bounds[0]:  # the gate asks for more than the tolerances
+        latest = attempt(room.margins(0, bounds[0]))
+        bounds = bounds[1:] if latest.reasons else bounds
+    if latest.policy is None or latest.reasons:
         return plain, [_TOO_FEW] if margin is None else []
-    plain = found.policy
-    _refuse_useless(policies, plain, f"{_less(margin)} with confidence", is_done=found.is_done)
+    plain = latest.policy
+    _refuse_useless(policies, plain, f"{_less(margin)} with confidence", is_done=latest.is_done)
     if margin is not None:
         return plain, []
     advantage = policies.advantage(plain)
@@ -283,9 +315,9 @@ def settle(policies: Policies, margin: float | None, budget: Budget) -> tuple[Po
 
 
 def _unmet(policies: Policies, margin: float | None, *, is_done: bool) -> DataError:
-    found = "No cutoffs by group meet" if is_done else "No cutoffs were found that meet"
+    lead = "No cutoffs by group meet" if is_done else "No cutoffs were found that meet"
     return DataError(
-        f"{found} the tolerances{_less(margin)}, short of giving everyone the same decision. "
+        f"{lead} the tolerances{_less(margin)}, short of giving everyone the same decision. "
         f"{_advice(policies, is_done)}"
     )
 
@@ -295,12 +327,17 @@ def _refuse_useless(policies: Policies, policy: Policy, terms: str, *, is_done: 
     advantage = policies.advantage(policy)
     if advantage >= policies.randomize * policies.stake * policies.pooled.one_person * (1 - 1e-6):
         return
-    own, constant = (percent(policies.accuracy(e)) for e in (policy.selected, policies.constant))
-    found, worse = "" if is_done else "that were found ", "worse" if advantage < 0 else "no better"
+    accuracy, constant = (
+        percent(policies.accuracy(selected)) for selected in (policy.selected, policies.constant)
+    )
+    qualifier, worse = (
+        "" if is_done else "that were found ",
+        "worse" if advantage < 0 else "no better",
+    )
     raise DataError(
-        f"The best cutoffs {found}within the tolerances{terms} are useless: they do {worse} than "
-        f"giving everyone the same decision. Their accuracy is {own}, against {constant}. "
-        + " ".join([*policies.pooled.notes, _advice(policies, is_done)])
+        f"The best cutoffs {qualifier}within the tolerances{terms} are useless: they do {worse} "
+        f"than giving everyone the same decision. Their accuracy is {accuracy}, against "
+        f"{constant}. " + " ".join([*policies.pooled.notes, _advice(policies, is_done)])
     )
 
 
@@ -318,7 +355,7 @@ def _advice(policies: Policies, is_done: bool) -> str:
 
 
 def _price(policies: Policies, plain: Policy, policy: Policy) -> list[str]:
-    without, within = (percent(policies.accuracy(each.selected)) for each in (plain, policy))
+    without, within = (percent(policies.accuracy(choice.selected)) for choice in (plain, policy))
     return [f"With no margin, the accuracy on this table would be {without}."] * (without != within)
 
 
@@ -337,7 +374,7 @@ def _narrowed(policies: Policies, margin: float) -> Model:
     return policies.model.with_limits(np.array(limits, dtype=np.float64))
 
 
-def _room(policies: Policies, model: Model, plain: Policy) -> _Room:
+def _room(policies: Policies, model: Model, plain: Policy) -> _Margins:
     from scipy.special import ndtri
 
     pooled = policies.pooled
@@ -349,29 +386,31 @@ def _room(policies: Policies, model: Model, plain: Policy) -> _Room:
     )
     smooth = (rates * effective_size + 2) / (effective_size + 4)
     error = np.sqrt(smooth * (1 - smooth) / (effective_size + 4))
-    width, held = np.zeros_like(rates), rates[model.side]
-    width[model.side] = model.shift[model.window] + held - held / model.slope[model.window]
+    width, side_rates = np.zeros_like(rates), rates[model.side]
+    width[model.side] = (
+        model.shift[model.window] + side_rates - side_rates / model.slope[model.window]
+    )
     noise = error * np.array([ndtri(rule.confidence or 0.5) for rule in pooled.rules])[model.rule]
-    return _Room(_ERRORS * error, noise, width)
+    return _Margins(_ERRORS * error, noise, width)
 
 
 def _clustered_size(policies: Policies, model: Model, plain: Policy, rates: Floats) -> Floats:
     """Return how many independent people each side is worth, where its check has clusters."""
     pooled, sizes = policies.pooled, np.full(len(rates), np.inf)
-    for at, rule in enumerate(pooled.rules):
+    for position, rule in enumerate(pooled.rules):
         if rule.cluster is None:
             continue
-        table, sides = policies.gate(rule).table, np.flatnonzero(model.rule == at)
+        table, sides = policies.replay(rule).table, np.flatnonzero(model.rule == position)
         assert table.buckets is not None
         codes = policies.classes(rule) * BUCKETS + table.buckets
         weight = table.cells.weight * table.is_complete
         everyone, selected = (
-            np.bincount(codes, each, len(pooled.class_weight) * BUCKETS).reshape(-1, BUCKETS)
-            for each in (weight, weight * policies.chances(plain, table))
+            np.bincount(codes, weights, len(pooled.class_weight) * BUCKETS).reshape(-1, BUCKETS)
+            for weights in (weight, weight * policies.chances(plain, table))
         )
         top, bottom = (
-            each.rejected[sides] @ everyone + each.gain[sides] @ selected
-            for each in (model.top, model.bottom)
+            sums.rejected[sides] @ everyone + sums.gain[sides] @ selected
+            for sums in (model.top, model.bottom)
         )
         sizes[sides] = Clusters.of(top, bottom).effective_size(rates[sides], sizes[sides])
     return sizes

@@ -1,11 +1,9 @@
 """A model as a linear programme, and the branch and bound that solves it within a budget.
 
-It prints them from C whatever its options say, so only the file descriptor can catch them.
-
-Its variables are the selected share of each class, each option's share of its group, each side's
-numerator and denominator as shares of the side, and each lower edge. A hold multiplies a lower edge
-by a denominator. McCormick's inequalities stand in for the product, and are exact if either is
-fixed.
+The variables are the selected share of each class, each option's share of its group, each side's
+numerator and denominator as shares of the side, and each window's lower edge (see `model.py`). A
+constraint multiplies a lower edge by a denominator. McCormick's inequalities stand in for the
+product, and are exact if either factor is fixed.
 
 A range of lower edges gives a bound that no decisions can beat. Fixed lower edges give decisions
 that exist.
@@ -89,27 +87,31 @@ _DESCRIPTOR = threading.Lock()
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Hold standard output back. What other threads wrote meanwhile is passed on afterwards."""
+    """Keep the debug lines of HiGHS out of standard output.
+
+    HiGHS prints them from C whatever its options say, so only the file descriptor can catch them.
+    What other threads wrote meanwhile is passed on afterwards.
+    """
     with _DESCRIPTOR, ExitStack() as stack:
         with suppress(OSError):  # a program need have no standard output, nor a writable folder
-            stack.enter_context(_held_back())
+            stack.enter_context(_captured_stdout())
         yield
 
 
 @contextmanager
-def _held_back() -> Iterator[None]:
-    with os.fdopen(os.dup(_STDOUT), "wb") as real, tempfile.TemporaryFile() as held:
+def _captured_stdout() -> Iterator[None]:
+    with os.fdopen(os.dup(_STDOUT), "wb") as real, tempfile.TemporaryFile() as captured:
         had_company = threading.active_count() > 1
         _flush_c()
-        os.dup2(held.fileno(), _STDOUT)
+        os.dup2(captured.fileno(), _STDOUT)
         try:
             yield
         finally:
             _flush_c()
             os.dup2(real.fileno(), _STDOUT)
-            held.seek(0)
+            captured.seek(0)
             if had_company or threading.active_count() > 1:
-                real.write(_DEBUG_LINE.sub(b"", held.read()))
+                real.write(_DEBUG_LINE.sub(b"", captured.read()))
 
 
 def _flush_c() -> None:
@@ -118,7 +120,7 @@ def _flush_c() -> None:
 
 
 # As little of a side as the solver can surely tell from 0, unless the programme is magnified.
-TRACE = 1e-6
+_TRACE = 1e-6
 # A programme is magnified until its least denominator is this large, or by this much at most.
 _VISIBLE, _MOST_ZOOM = 1e-2, 1e5
 # One linear programme is solved whatever is left of a budget, unless it takes more work than this.
@@ -135,11 +137,11 @@ class Box(NamedTuple):
     low: Floats
     high: Floats
 
-    def within(self, at: Indices | int, low: Floats | float, high: Floats | float) -> Box:
+    def within(self, variables: Indices | int, low: Floats | float, high: Floats | float) -> Box:
         """Narrow some variables."""
         box = Box(self.low.copy(), self.high.copy())
-        box.low[at] = np.clip(low, self.low[at], self.high[at])
-        box.high[at] = np.clip(high, box.low[at], self.high[at])
+        box.low[variables] = np.clip(low, self.low[variables], self.high[variables])
+        box.high[variables] = np.clip(high, box.low[variables], self.high[variables])
         return box
 
 
@@ -199,11 +201,12 @@ class Program:
         model, box = self.model, Box(np.zeros_like(self.gain), np.ones_like(self.gain))
         base, _, gain = model.bottom
         least, most = (
-            (base + p @ pooled.class_weight) / size for p in (gain.minimum(0), gain.maximum(0))
+            (base + extreme @ pooled.class_weight) / size
+            for extreme in (gain.minimum(0), gain.maximum(0))
         )
         # The gate rules out 0/0 and no more, so one person is enough.
         floor = np.minimum(pooled.lightest / size, most)
-        floor = np.maximum(floor, np.minimum(TRACE, most)) if self.whole else floor
+        floor = np.maximum(floor, np.minimum(_TRACE, most)) if self.whole else floor
         box.low[self.bottoms], box.high[self.bottoms] = np.maximum(least, floor), most
         box.high[self.tops] = most
         box.low[self.lower_edges] = -model.margin.max(initial=0)
@@ -222,8 +225,8 @@ class Program:
         selected = sparse.diags(pooled.class_weight) @ every[: len(pooled.class_weight)]
         sums = (self.tops, self.model.top), (self.bottoms, self.model.bottom)
         rows = [
-            (every[at] - sparse.diags(1 / size) @ gain @ selected, base / size, base / size)
-            for at, (base, _, gain) in sums
+            (every[variables] - sparse.diags(1 / size) @ gain @ selected, base / size, base / size)
+            for variables, (base, _, gain) in sums
         ]
         if candidates is None:
             return rows
@@ -243,14 +246,18 @@ class Program:
             rows.append((alike, np.zeros(1), np.array([len(end) - 1])))
         return rows
 
-    def _holds(self, box: Box) -> tuple[Any, Floats, Floats]:
+    def _constraint_rows(self, box: Box) -> tuple[Any, Floats, Floats]:
         from scipy import sparse
 
         model = self.model
         is_curved = (box.low < box.high)[self.bottoms[model.side]]
-        holds = np.concatenate([np.arange(len(is_curved)), np.flatnonzero(is_curved)])
-        second = np.arange(len(holds)) >= len(is_curved)
-        side, window, high = model.side[holds], model.window[holds], model.is_high[holds]
+        constraints = np.concatenate([np.arange(len(is_curved)), np.flatnonzero(is_curved)])
+        second = np.arange(len(constraints)) >= len(is_curved)
+        side, window, high = (
+            model.side[constraints],
+            model.window[constraints],
+            model.is_high[constraints],
+        )
         top, bottom, lower_edge = self.tops[side], self.bottoms[side], self.lower_edges[window]
         # Each inequality is the product's tangent plane at one corner of the box.
         at_bottom = np.where(second, box.high[bottom], box.low[bottom])
@@ -258,10 +265,13 @@ class Program:
         slope = np.where(high, model.slope[window], 1.0)
         shift = np.where(high, model.shift[window] - model.margin[side], model.margin[side])
         scale = np.where(high, 1.0, -1.0) / box.high[bottom]
-        entries = scale * [np.ones(len(holds)), -slope * at_edge - shift, -slope * at_bottom]
-        places = (np.tile(np.arange(len(holds)), 3), np.concatenate([top, bottom, lower_edge]))
-        matrix = sparse.csr_matrix((entries.ravel(), places), (len(holds), len(self.gain)))
-        return matrix, np.full(len(holds), -np.inf), -scale * slope * at_bottom * at_edge
+        entries = scale * [np.ones(len(constraints)), -slope * at_edge - shift, -slope * at_bottom]
+        places = (
+            np.tile(np.arange(len(constraints)), 3),
+            np.concatenate([top, bottom, lower_edge]),
+        )
+        matrix = sparse.csr_matrix((entries.ravel(), places), (len(constraints), len(self.gain)))
+        return matrix, np.full(len(constraints), -np.inf), -scale * slope * at_bottom * at_edge
 
     def solve(
         self,
@@ -276,7 +286,7 @@ class Program:
         from scipy import optimize, sparse
 
         useful = (sparse.csr_matrix(self.gain), [least_utility - self.base], [np.inf])
-        matrices, lows, highs = zip(*self._fixed, self._holds(box), useful, strict=True)
+        matrices, lows, highs = zip(*self._fixed, self._constraint_rows(box), useful, strict=True)
         matrix, integers = sparse.vstack(matrices, format="csr"), np.zeros(len(self.gain), np.uint8)
         integers[self.options] = whole
         work = 3e-3 + 1.5e-6 * matrix.nnz + 1e-8 * matrix.shape[0] * matrix.shape[1]
@@ -290,7 +300,7 @@ class Program:
         least = self.box.low[self.bottoms[self.model.side[self._is_curved]]].min(initial=1)
         zoom = 1.0 if whole else float(np.clip(_VISIBLE / least, 1, _MOST_ZOOM))
         with quietly() if whole else nullcontext():
-            found = optimize.milp(
+            result = optimize.milp(
                 -(self.gain if goal is None else goal),
                 constraints=optimize.LinearConstraint(
                     matrix, zoom * np.concatenate(lows), zoom * np.concatenate(highs)
@@ -299,35 +309,35 @@ class Program:
                 bounds=optimize.Bounds(zoom * box.low, zoom * box.high),
                 options=options,
             )
-        if whole and found.status not in (0, 2):
+        if whole and result.status not in (0, 2):
             budget.spend(budget.left)
         elif whole:
-            used = found.get("mip_node_count") or 0
+            used = result.get("mip_node_count") or 0
             budget.spend(work * ((_ROOT if used > 1 else _ROOT / 4) + _NODE * used))
         else:
             budget.spend(work)
         base = self.base if goal is None else 0.0
-        if found.status == 2:
+        if result.status == 2:
             return Solution(None, -np.inf)
-        if found.status == 0:
+        if result.status == 0:
             return Solution(
-                found.x / zoom, base - found["mip_dual_bound" if whole else "fun"] / zoom
+                result.x / zoom, base - result["mip_dual_bound" if whole else "fun"] / zoom
             )
         # Stopped early: nothing is proved, and only whole options are known to be a solution.
-        return Solution(found.x if whole else None, np.inf)
+        return Solution(result.x if whole else None, np.inf)
 
-    def utility(self, x: Floats) -> float:
+    def utility(self, values: Floats) -> float:
         """Return the mean utility of a solution's decisions."""
-        return float(self.base + self.gain @ x)
+        return float(self.base + self.gain @ values)
 
-    def taken(self, x: Floats) -> Indices:
+    def taken(self, values: Floats) -> Indices:
         """Return the options that a whole solution takes."""
-        return np.flatnonzero(self._taken @ x[self.options] > 0.5)
+        return np.flatnonzero(self._taken @ values[self.options] > 0.5)
 
-    def room(self, x: Floats) -> tuple[Floats, Floats]:
+    def room(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the range that a solution's true rates leave for each lower edge."""
         # Not from its own sums, whose rounding a small denominator would magnify.
-        selected = x[: len(self._class_weight)].clip(0, 1) * self._class_weight
+        selected = values[: len(self._class_weight)].clip(0, 1) * self._class_weight
         return self.model.lower_edges(self.model.rates(selected))
 
 
@@ -355,7 +365,7 @@ _EDGE_FIRST = 10
 _MOST_TIGHTENED = 30
 
 
-class Search:
+class BranchAndBound:
     """Brackets the best utility of a programme.
 
     Args:
@@ -375,7 +385,7 @@ class Search:
 
     def run(
         self, aim: float, enough: float, content: float = -np.inf, mark: float = -np.inf
-    ) -> Search:
+    ) -> BranchAndBound:
         """Narrow the bracket to `aim`.
 
         If that takes long, stop at a width of `enough`, or at an upper end of `content`. In
@@ -384,8 +394,8 @@ class Search:
         program, order = self._program, count()
         hurry = 0.9 * self._budget.left
         box = program.box
-        x, self.upper = self._solve(box)
-        queue = [(-self.upper, next(order), box, x)]
+        values, self.upper = self._solve(box)
+        queue = [(-self.upper, next(order), box, values)]
         for step in count():
             self.upper = max(self.lower, -queue[0][0]) if queue else self.lower
             is_slow = step > _PATIENCE or self._budget.left < hurry
@@ -393,62 +403,75 @@ class Search:
             is_narrow = self.upper <= wanted and not self.lower < mark <= self.upper
             if not queue or is_narrow or self._budget.is_spent:
                 return self
-            bound, _, box, x = heapq.heappop(queue)
-            if x is None:
+            bound, _, box, values = heapq.heappop(queue)
+            if values is None:
                 parts = [box]
-            elif step % _DIVE_EVERY == 0 and (self._dive(box, x) or not step) and not program.whole:
+            elif (
+                step % _DIVE_EVERY == 0
+                and (self._dive(box, values) or not step)
+                and not program.whole
+            ):
                 parts = [self._tighten(box)]
             else:
-                parts = self._split(box, x)
+                parts = self._split(box, values)
             for part in parts:
-                x, found = self._solve(part, whole=program.whole)
-                if found > self.lower:
-                    heapq.heappush(queue, (max(bound, -found), next(order), part, x))
+                values, part_bound = self._solve(part, whole=program.whole)
+                if part_bound > self.lower:
+                    heapq.heappush(queue, (max(bound, -part_bound), next(order), part, values))
         raise AssertionError
 
     def _solve(self, box: Box, *, whole: bool = False) -> Solution:
         """Solve a relaxation, and keep its solution if that meets the true tolerances."""
         program = self._program
-        found = program.solve(box, self._budget, whole=whole)
-        if found.x is not None and whole == program.whole and program.utility(found.x) > self.lower:
-            low, high = (each[program.curved] for each in program.room(found.x))
+        solution = program.solve(box, self._budget, whole=whole)
+        if (
+            solution.x is not None
+            and whole == program.whole
+            and program.utility(solution.x) > self.lower
+        ):
+            low, high = (ends[program.curved] for ends in program.room(solution.x))
             if (low <= high + _SLACK).all():
-                self.best, self.lower = found.x, program.utility(found.x)
-        return found
+                self.best, self.lower = solution.x, program.utility(solution.x)
+        return solution
 
-    def _split(self, box: Box, x: Floats) -> list[Box]:
+    def _split(self, box: Box, values: Floats) -> list[Box]:
         """Cut the range of the most broken window's lower edge, or of its worst denominator."""
         program = self._program
-        low, high = (each[program.curved] for each in program.room(x))
+        low, high = (ends[program.curved] for ends in program.room(values))
         if (low <= high + _SLACK).all():
             return [box]  # only whole options are lacking
         low, high = np.nan_to_num(low, nan=1.0), np.nan_to_num(high, nan=0.0)
         model, worst = program.model, int(np.argmax(low - high))
-        at, cut = program.lower_edges[program.curved[worst]], (low[worst] + high[worst]) / 2
-        holds = np.flatnonzero(model.window == program.curved[worst])
-        tops, bottoms = program.tops[model.side[holds]], program.bottoms[model.side[holds]]
-        rates = np.nan_to_num(divide(x[tops], x[bottoms]))
-        excess = (model.lower_edge(holds, rates) - x[at]) * (model.is_high[holds] - 0.5)
+        variable, cut = program.lower_edges[program.curved[worst]], (low[worst] + high[worst]) / 2
+        constraints = np.flatnonzero(model.window == program.curved[worst])
+        tops, bottoms = (
+            program.tops[model.side[constraints]],
+            program.bottoms[model.side[constraints]],
+        )
+        rates = np.nan_to_num(divide(values[tops], values[bottoms]))
+        excess = (model.lower_edge(constraints, rates) - values[variable]) * (
+            model.is_high[constraints] - 0.5
+        )
         bottom, widths = bottoms[excess.argmax()], box.high - box.low
-        if widths[bottom] > _EDGE_FIRST * widths[at]:
-            at, cut = bottom, x[bottom]
-        edge = widths[at] / 5
-        cut = np.clip(cut, box.low[at] + edge, box.high[at] - edge)
-        return [box.within(at, -np.inf, cut), box.within(at, cut, np.inf)]
+        if widths[bottom] > _EDGE_FIRST * widths[variable]:
+            variable, cut = bottom, values[bottom]
+        padding = widths[variable] / 5
+        cut = np.clip(cut, box.low[variable] + padding, box.high[variable] - padding)
+        return [box.within(variable, -np.inf, cut), box.within(variable, cut, np.inf)]
 
-    def _dive(self, box: Box, x: Floats) -> bool:
+    def _dive(self, box: Box, values: Floats) -> bool:
         """Close in on fixed edges near a relaxed solution. Say whether that improved the best."""
         program, before = self._program, self.lower
         lower_edges = program.lower_edges[program.curved]
-        box = box.within(program.bottoms, TRACE / 100, np.inf)  # or a rate may be 0/0
+        box = box.within(program.bottoms, _TRACE / 100, np.inf)  # or a rate may be 0/0
         for reach in (0.2, 0.06, 0.02, 0.005, 0.0) if len(lower_edges) else ():
-            middle = np.mean(program.room(x), axis=0)[program.curved]
-            middle = np.where(np.isnan(middle), x[lower_edges], middle)
+            middle = np.mean(program.room(values), axis=0)[program.curved]
+            middle = np.where(np.isnan(middle), values[lower_edges], middle)
             narrow = box.within(lower_edges, middle - reach, middle + reach)
-            found = self._solve(narrow, whole=program.whole and not reach)
-            if found.x is None or found.bound <= self.lower:
+            solution = self._solve(narrow, whole=program.whole and not reach)
+            if solution.x is None or solution.bound <= self.lower:
                 break
-            box, x = narrow, found.x
+            box, values = narrow, solution.x
         return self.lower > before
 
     def _tighten(self, box: Box) -> Box:
@@ -459,14 +482,14 @@ class Search:
             *program.lower_edges[program.curved],
             *(program.bottoms[sides] if len(sides) <= _MOST_TIGHTENED else ()),
         ]
-        for at in factors:
+        for variable in factors:
             for sign in () if self._budget.is_spent else (1, -1):
                 goal = np.zeros(len(box.low))
-                goal[at] = sign
+                goal[variable] = sign
                 _, most = program.solve(
                     box, self._budget, goal=goal, least_utility=self.lower - 1e-6
                 )
                 if np.isfinite(most):
                     ends = (-np.inf, most + 1e-6) if sign > 0 else (-most - 1e-6, np.inf)
-                    box = box.within(at, *ends)
+                    box = box.within(variable, *ends)
         return box
