@@ -59,20 +59,17 @@ def draws(scenario: Scenario, trials: int) -> np.ndarray:
     return rng.binomial(scenario.sizes, scenario.rates, (trials, len(scenario.sizes)))
 
 
-def table_for(scenario: Scenario, hits: np.ndarray) -> pl.DataFrame:
-    """Return a row for each person, of whom so many in each group are selected."""
-    groups = np.repeat(np.arange(len(hits)), scenario.sizes)
-    rank_in_group = np.concatenate([np.arange(size) for size in scenario.sizes])
-    return pl.DataFrame(
-        {"g": [f"{group:03}" for group in groups], "p": rank_in_group < hits[groups]}
-    )
+def small_table(groups: int) -> pl.DataFrame:
+    """Return a table whose comparisons serve as a form, into which drawn counts are put."""
+    names = [f"{group:03}" for group in range(groups)]
+    return pl.DataFrame({"g": names * 2, "p": [True] * groups + [False] * groups})
 
 
 def verdicts(scenario: Scenario, trials: int) -> Iterator[str]:
     """Judge drawn counts by the gate's own comparison, without building tables and messages."""
     suite = suite_for(scenario)
     (rule,), counts = suite._rules, draws(scenario, trials)
-    (table,) = judge(rule, suite.tally(table_for(scenario, counts[0]))).comparisons
+    (table,) = judge(rule, suite.tally(small_table(len(scenario.sizes)))).comparisons
     groups = np.arange(len(scenario.sizes))
     for hits in counts.astype(float):
         misses = scenario.sizes - hits

@@ -162,7 +162,7 @@ class Tension(NamedTuple):
         return _implied(self.theorem, self.rates, [row.value or 0 for row in self.rates[:2]])
 
 
-class _Judged(NamedTuple):
+class _CheckResult(NamedTuple):
     rule: Rule
     result: Result
 
@@ -200,9 +200,9 @@ def find_conflicts(
     return tuple(tensions)
 
 
-def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list[_Judged]]:
+def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list[_CheckResult]]:
     """Gather the checks that ask for equality of the same decisions between the same groups."""
-    families: dict[object, list[_Judged]] = defaultdict(list)
+    families: dict[object, list[_CheckResult]] = defaultdict(list)
     for rule, result in zip(rules, results, strict=True):
         # A gap within strata, in one direction or against a baseline does not ask for equal rates.
         is_parity = rule.check.criterion != "performance" and rule.compare != "overall"
@@ -216,13 +216,13 @@ def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list
                 rule.weight,
                 rule.where,
             )
-            families[people, model, bool(rule.classes)].append(_Judged(rule, result))
+            families[people, model, bool(rule.classes)].append(_CheckResult(rule, result))
     for family in families.values():
         for label in dict.fromkeys(judged.rule.label for judged in family if judged.rule.label):
             yield [judged for judged in family if judged.rule.label in (label, None)]
 
 
-def _rivals(family: list[_Judged]) -> Iterator[tuple[Theorem, list[_Judged]]]:
+def _rivals(family: list[_CheckResult]) -> Iterator[tuple[Theorem, list[_CheckResult]]]:
     """Return each theorem whose metrics are all checked, with the fewest checks that cover them."""
     checked = {metric for judged in family for metric in judged.metrics}
     for theorem in THEOREMS:
@@ -240,7 +240,7 @@ def _rivals(family: list[_Judged]) -> Iterator[tuple[Theorem, list[_Judged]]]:
         yield theorem, [family[position] for position in sorted(chosen)]
 
 
-def _counted_differently(checks: list[_Judged]) -> frozenset[Who]:
+def _counted_differently(checks: list[_CheckResult]) -> frozenset[Who]:
     """Find the groups of which the checks count different people. No theorem covers those."""
     lost = [
         {
@@ -252,7 +252,7 @@ def _counted_differently(checks: list[_Judged]) -> frozenset[Who]:
     return frozenset(group for group, _ in set.union(*lost) - set.intersection(*lost))
 
 
-def _fails_beside(theorem: Theorem, checks: list[_Judged], base: GroupRate) -> bool:
+def _fails_beside(theorem: Theorem, checks: list[_CheckResult], base: GroupRate) -> bool:
     """Whether one of a theorem's metrics fails in the segment and the class of a base rate."""
     return any(
         row.verdict == "fail"
@@ -297,7 +297,7 @@ def _implied(
         return {}
 
 
-def _has_room(theorem: Theorem, rates: BaseRates, checks: list[_Judged]) -> bool:
+def _has_room(theorem: Theorem, rates: BaseRates, checks: list[_CheckResult]) -> bool:
     """Whether equal error rates would meet the rival's limit, even at the extreme base rates."""
     implied = _implied(theorem, rates, rates.extremes)
     return bool(implied) and all(

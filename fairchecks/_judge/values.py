@@ -357,11 +357,12 @@ def _several_negatives(outcome: OutcomeColumn, values: _Values, unlisted: list[s
     by_meaning = {values.found[value]: value for value in unlisted if value in values.quotable}
     shown = list(by_meaning.values()) if len(values.found) <= _MOST_SHOWN else []
     line = f"{outcome.negative_option}: {json.dumps(shown) if shown else '[...]'}"
+    is_incomplete = 0 < len(shown) < len({values.found[spelling] for spelling in unlisted})
     return (
         f"{_subject(outcome)} holds {values.describe(unlisted)}, which {outcome.positive_option} "
         "does not list. A value that may mean an error, or no outcome yet, is not taken to be "
         f"negative. If all are negative, add `{line}`"
-        f"{', with the others too' * (0 < len(shown) < len({values.found[spelling] for spelling in unlisted}))}. "
+        f"{', with the others too' if is_incomplete else ''}. "
         "Otherwise list those that are, and leave the other rows out with where."
     )
 

@@ -243,7 +243,7 @@ class _Feed:
                 yield Fault(Reason.EMPTY_TABLE, Note(About.EMPTY_STRETCH))
             return
         censuses, worth = _censuses(rule, table), independent_share(table.cells, table.buckets)
-        overall = _Change(
+        overall = _RecentAndEarlier(
             _Census(table.cells.people.sum()),
             _Census(wider_table.cells.people.sum()),
             worth,
@@ -251,7 +251,9 @@ class _Feed:
         )
         for people in segments:
             segment = identity(rule, people.segment)
-            change = _Change(censuses[segment], wider_censuses[segment], worth, self._tail)
+            change = _RecentAndEarlier(
+                censuses[segment], wider_censuses[segment], worth, self._tail
+            )
             compared = self._compared.get(segment, {})
             fault = (
                 change.nobody_judged()
@@ -304,7 +306,7 @@ class _Feed:
         return 2 * beside > len(earlier)
 
 
-class _Change(NamedTuple):
+class _RecentAndEarlier(NamedTuple):
     """Some people in a stretch, and in the partitions that the stretch should resemble.
 
     Attributes:
@@ -385,7 +387,9 @@ class _Change(NamedTuple):
         return Inconclusive.of(Reason.CONSTANT_PREDICTION, About.ONE_DECISION)
 
 
-def _frozen_feature(rule: Rule, change: _Change, cells: Cells, wider: Cells) -> Inconclusive | None:
+def _frozen_feature(
+    rule: Rule, change: _RecentAndEarlier, cells: Cells, wider: Cells
+) -> Inconclusive | None:
     """Find a feature that has one value in a stretch, and had others before."""
     for column in rule.features if rule.metric.needs_varied_features else ():
         now, in_all = cells.feature(column).text, wider.feature(column).text

@@ -522,8 +522,8 @@ def check_columns(rule: Rule) -> None:
     strata = compared + within + per if _strata_settle(rule) else []
     if clashing := [role for role, column in by + per + compared if column == rule.cluster]:
         raise SpecError(
-            f"cluster and {clashing[0]} both name the column {quote(rule.cluster)}. Set cluster to a "
-            "column that says whose row it is, such as a person's identifier."
+            f"cluster and {clashing[0]} both name the column {quote(rule.cluster)}. Set cluster to "
+            "a column that says whose row it is, such as a person's identifier."
         )
     by += [("probabilities", column) for column in rule.probabilities.values()]
     estimated = (

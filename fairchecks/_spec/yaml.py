@@ -63,7 +63,7 @@ class _TooLargeError(Exception):
     """A document is over a limit, at the mark that is the second argument."""
 
 
-class _Budget:
+class _RoomLeft:
     """Counts what a document takes, and stops at a limit."""
 
     def __init__(self) -> None:
@@ -91,7 +91,7 @@ class _Composer(Composer):
     def __init__(self, loader: Any = None) -> None:
         super().__init__(loader)
         self.warn_double_anchors = False
-        self._budget, self._level = _Budget(), 0
+        self._budget, self._level = _RoomLeft(), 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if index is not None or not isinstance(parent, MappingNode):  # a key is not a value
@@ -109,7 +109,7 @@ class Document:
     source: str
     data: Any = None
     _marks: dict[Place, Any] = field(default_factory=dict)
-    _budget: _Budget = field(default_factory=_Budget, compare=False, repr=False)
+    _budget: _RoomLeft = field(default_factory=_RoomLeft, compare=False, repr=False)
 
     def locate(self, place: Place) -> str:
         """Name the file, line and column of a place, or of the nearest one that exists."""
@@ -197,7 +197,7 @@ def _refuse_large(text: str) -> None:
     """
     if len(text) < _LONG:
         return
-    budget = _Budget()
+    budget = _RoomLeft()
     # The values and bytes of what each anchor names.
     sizes: dict[str | None, tuple[int, int]] = {}
     # For each open collection: its anchor, the budget at its start, and whether a value is next.

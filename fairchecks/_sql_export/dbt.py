@@ -22,7 +22,7 @@ from fairchecks._records import refuse_same_ids, slug
 from fairchecks._spec.rule import Rule
 from fairchecks._sql_export.exportable import objections
 from fairchecks._sql_export.steps import DIALECTS, Steps
-from fairchecks._sql_export.verdict import Answer, DecisionTable, add_decision, breaks_limit
+from fairchecks._sql_export.verdict import DecisionTable, SqlVerdict, add_decision, breaks_limit
 from fairchecks._storage.files import make_folder, write_whole
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, quote, quote_all, series
@@ -236,7 +236,7 @@ def findings_query(rule: Rule, dialect: str, table: str) -> str:
     answer_step = steps.add("answer", f"SELECT {decision.expression(answers.index)} AS code")
     offenders = _add_offenders(steps, decision, code["fail"])
 
-    def told(part: Callable[[Answer], str | None]) -> str:
+    def told(part: Callable[[SqlVerdict], str | None]) -> str:
         texts = ((index, part(answer)) for index, answer in enumerate(answers))
         whens = (f"WHEN {index} THEN {steps.text(str(text))}" for index, text in texts if text)
         return f"CASE a.code {' '.join(whens)} END"

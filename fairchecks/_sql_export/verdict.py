@@ -220,7 +220,7 @@ def _is_uneven(rule: Rule) -> str:
     return " AND ".join(conditions)
 
 
-class Answer(NamedTuple):
+class SqlVerdict(NamedTuple):
     """One way in which a query can end. An `error` is where the core raises a `DataError`."""
 
     verdict: Literal["pass", "fail", "inconclusive", "error"]
@@ -231,7 +231,7 @@ class Answer(NamedTuple):
 class _Case(NamedTuple):
     """An answer, and a condition for it on the aggregates of a step."""
 
-    answer: Answer
+    answer: SqlVerdict
     condition: str
     step: str
 
@@ -252,14 +252,14 @@ class DecisionTable:
     keys: list[str]
     pairs: str
     cases: list[_Case]
-    otherwise: Answer
+    otherwise: SqlVerdict
 
     @property
-    def answers(self) -> list[Answer]:
+    def answers(self) -> list[SqlVerdict]:
         """Each answer that the query can give."""
         return list(dict.fromkeys([*(case.answer for case in self.cases), self.otherwise]))
 
-    def expression(self, code: Callable[[Answer], int]) -> str:
+    def expression(self, code: Callable[[SqlVerdict], int]) -> str:
         """Write the expression that gives the code of the answer."""
         whens = []
         for (number, step), cases in groupby(
@@ -286,7 +286,7 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
     is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
     too_wide = f"A gap is outside {rule.limit.option} {plain_text(rule.limit.figure)}."
     cases = [
-        *(_Case(Answer("error", None, why), when, cells.step) for why, when in cells.faults),
+        *(_Case(SqlVerdict("error", None, why), when, cells.step) for why, when in cells.faults),
         _misspelt_list(steps, rule, cells.keys, values),
         *_identifiers(steps, rule, cells.keys, groups, values),
         *_split_groups(steps, rule, cells.keys, groups),
@@ -295,10 +295,10 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
             for kind in Broken
             for case in _broken(kind, rule, groups, kept, named, is_wanted_group)
         ),
-        _Case(Answer("fail", None, too_wide), _too_wide(rule, is_sound), pairs),
+        _Case(SqlVerdict("fail", None, too_wide), _too_wide(rule, is_sound), pairs),
         *_unmet_conditions(steps, rule, cells.keys, (values, groups, kept), is_wanted_group),
         *_constant_outcomes(rule, groups, kept),
-        _Case(Answer("pass"), is_sound, pairs),
+        _Case(SqlVerdict("pass"), is_sound, pairs),
     ]
     undefined = _unsure(Reason.UNDEFINED_METRIC, "A group's rate, or a ratio of rates, is 0/0.")
     return DecisionTable(
@@ -306,8 +306,8 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
     )
 
 
-def _unsure(reason: Reason, message: str) -> Answer:
-    return Answer("inconclusive", reason, message)
+def _unsure(reason: Reason, message: str) -> SqlVerdict:
+    return SqlVerdict("inconclusive", reason, message)
 
 
 def _misspelt_list(steps: Steps, rule: Rule, keys: list[str], values: str) -> _Case:
@@ -316,7 +316,7 @@ def _misspelt_list(steps: Steps, rule: Rule, keys: list[str], values: str) -> _C
         "table does, a number with all its decimals."
     )
     condition = " OR ".join(_misspelt_values(steps, rule, keys))
-    return _Case(Answer("error", None, message), condition, values)
+    return _Case(SqlVerdict("error", None, message), condition, values)
 
 
 def _identifiers(
@@ -325,7 +325,7 @@ def _identifiers(
     """Find a column of identifiers, whose offending groups would be a list of people."""
     is_personal = f"COUNT(*) > {FEW_GROUPS} AND COUNT(*) > {IDENTIFYING_SHARE} * SUM(everyone)"
     message = f"{quote_all(rule.by)} has too many groups, or one for nearly each person."
-    answer = Answer("error", None, message)
+    answer = SqlVerdict("error", None, message)
     yield _Case(answer, f"COUNT(*) > {GROUPS.value} OR ({is_personal})", groups)
     for index, (key, column) in enumerate(zip(keys, rule.by, strict=True)):
         source = groups
@@ -382,7 +382,7 @@ def _split_groups(steps: Steps, rule: Rule, keys: list[str], groups: str) -> Ite
         "too small. Spell them alike, or set exact_groups."
     )
     split = steps.add("split", f"SELECT everyone FROM {step} WHERE {is_split}")
-    yield _Case(Answer("error", None, message), "COUNT(*) > 0", split)
+    yield _Case(SqlVerdict("error", None, message), "COUNT(*) > 0", split)
 
 
 def _large_enough(rule: Rule, size: str, groups: str) -> str:

@@ -20,7 +20,7 @@ _CLOUDS = (_PUBLIC, "core.chinacloudapi.cn", "core.usgovcloudapi.net", "fabric.m
 _KEYS = ("account_name", "account_key", "sas_token", "client_id", "client_secret", "tenant_id")
 
 
-class _Account(NamedTuple):
+class _AzureAccount(NamedTuple):
     """A storage account, and the URL of its blobs. Either is "" where it is not stated."""
 
     name: str
@@ -32,12 +32,12 @@ class _Account(NamedTuple):
         return urlsplit(self.endpoint).netloc.lower()
 
 
-def _named_by(root: str) -> _Account:
+def _named_by(root: str) -> _AzureAccount:
     """Read the part after the @ of `abfss://container@account.dfs.core.windows.net`."""
     host = root.partition("@")[2].lower()
     name, dot, rest = host.partition(".")
     blobs = re.sub(r"(^|\.)dfs\.", r"\1blob.", rest, count=1)
-    return _Account(name, f"https://{name}.{blobs}" if dot else "")
+    return _AzureAccount(name, f"https://{name}.{blobs}" if dot else "")
 
 
 def _connection_parts(connection_string: str | None) -> dict[str, str]:
@@ -45,21 +45,21 @@ def _connection_parts(connection_string: str | None) -> dict[str, str]:
     return {key.lower(): value for key, value in pairs}
 
 
-def _account(name: str | None, host: str | None, connection_string: str | None) -> _Account:
+def _account(name: str | None, host: str | None, connection_string: str | None) -> _AzureAccount:
     """Choose as adlfs does, for which a connection string outranks all else."""
     if not connection_string:
-        return _Account((name or "").lower(), f"https://{host}" if host else "")
+        return _AzureAccount((name or "").lower(), f"https://{host}" if host else "")
     parts = _connection_parts(connection_string)
     if "usedevelopmentstorage" in parts:
-        return _Account("devstoreaccount1", "http://127.0.0.1:10000/devstoreaccount1")
+        return _AzureAccount("devstoreaccount1", "http://127.0.0.1:10000/devstoreaccount1")
     endpoint = parts.get("blobendpoint", "").rstrip("/")
     place = urlsplit(endpoint)
     name = parts.get("accountname") or place.path.strip("/") or place.netloc.partition(".")[0]
     scheme, suffix = parts.get("defaultendpointsprotocol"), parts.get("endpointsuffix", _PUBLIC)
-    return _Account(name.lower(), endpoint or f"{scheme or 'https'}://{name}.blob.{suffix}")
+    return _AzureAccount(name.lower(), endpoint or f"{scheme or 'https'}://{name}.blob.{suffix}")
 
 
-def account_of(fs: Any) -> _Account:
+def account_of(fs: Any) -> _AzureAccount:
     """Return the account that a file system reads and writes."""
     return _account(fs.account_name, getattr(fs, "account_host", None), fs.connection_string)
 
@@ -83,7 +83,7 @@ def settings_for(root: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def refuse_other_account(root: str, used: _Account) -> None:
+def refuse_other_account(root: str, used: _AzureAccount) -> None:
     """Refuse a URL of one account, where the credentials would lead to another."""
     named = _named_by(root)
     # An endpoint of the user's own, such as a private link, may stand for any cloud.

@@ -11,7 +11,7 @@ from fairchecks._notes import Reason
 from fairchecks._spec.rule import Rule
 from fairchecks._sql_export.exportable import objections
 from fairchecks._sql_export.steps import DIALECTS, Steps
-from fairchecks._sql_export.verdict import Answer, add_decision
+from fairchecks._sql_export.verdict import SqlVerdict, add_decision
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, plain_text, quote, quote_all
 from fairchecks.contracts._load import ContractTable, fault, mappings
@@ -110,11 +110,11 @@ _RESULTS: dict[str, QueryResult] = {
 }
 
 
-def _result(answer: Answer) -> QueryResult:
+def _result(answer: SqlVerdict) -> QueryResult:
     return _RESULTS[answer.reason or answer.verdict]
 
 
-def _only_errors(answer: Answer) -> QueryResult:
+def _only_errors(answer: SqlVerdict) -> QueryResult:
     return _result(answer) if answer.verdict == "error" else QueryResult.PASS
 
 

@@ -252,7 +252,7 @@ class _Attempt(NamedTuple):
     reasons: set[Reason | None]
 
 
-class _Margins(NamedTuple):
+class _SafetyMargins(NamedTuple):
     """For each side: the margin for fresh data, that for the gate's bounds, and its window."""
 
     fresh: Floats
@@ -374,7 +374,7 @@ def _narrowed(policies: Policies, margin: float) -> Model:
     return policies.model.with_limits(np.array(limits, dtype=np.float64))
 
 
-def _room(policies: Policies, model: Model, plain: Policy) -> _Margins:
+def _room(policies: Policies, model: Model, plain: Policy) -> _SafetyMargins:
     from scipy.special import ndtri
 
     pooled = policies.pooled
@@ -391,7 +391,7 @@ def _room(policies: Policies, model: Model, plain: Policy) -> _Margins:
         model.shift[model.window] + side_rates - side_rates / model.slope[model.window]
     )
     noise = error * np.array([ndtri(rule.confidence or 0.5) for rule in pooled.rules])[model.rule]
-    return _Margins(_ERRORS * error, noise, width)
+    return _SafetyMargins(_ERRORS * error, noise, width)
 
 
 def _clustered_size(policies: Policies, model: Model, plain: Policy, rates: Floats) -> Floats:
