@@ -16,7 +16,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairchecks._engines.dense import DenseCounter
-from fairchecks._engines.sources import BATCH_ROWS, Frames, Source, batches_of
+from fairchecks._engines.sources import BATCH_ROWS, Frames, Source, batches_of, in_parallel
 from fairchecks._tally.cells import (
     TEXT_TYPES,
     add_cells,
@@ -46,7 +46,6 @@ from fairchecks._util.caps import CELLS
 from fairchecks._util.extras import release
 from fairchecks._util.progress import current_progress, interruptibly
 from fairchecks._util.text import ANSWERS
-from fairchecks._util.threads import in_parallel
 from fairchecks.errors import DataError
 
 _MISSING, _UNFIT = TEXTS.index(None), TEXTS.index(UNFIT)

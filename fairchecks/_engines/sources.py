@@ -12,15 +12,15 @@ import queue
 import re
 import sys
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from importlib import metadata
 from os import PathLike
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -642,3 +642,22 @@ def batches_of(frame: pl.LazyFrame) -> Generator[pl.DataFrame, None, None]:
         finally:
             closed.set()
     query.result()
+
+
+Item = TypeVar("Item")
+Returned = TypeVar("Returned")
+
+_MOST_WORKERS = 8
+
+
+def in_parallel(work: Callable[[Item], Returned], items: Iterable[Item]) -> Iterator[Returned]:
+    """Work a few items ahead, in order. Unlike `Executor.map`, this keeps memory flat."""
+    workers = min(pl.thread_pool_size(), _MOST_WORKERS)
+    ahead: deque[Future[Returned]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > workers:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

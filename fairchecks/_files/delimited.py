@@ -18,6 +18,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv
 
+from fairchecks._engines.sources import in_parallel
 from fairchecks._files.cells import TOTAL, TOTAL_HINT
 from fairchecks._files.options import SEPARATORS, Request, is_separator, option
 from fairchecks._files.text import (
@@ -34,7 +35,6 @@ from fairchecks._files.text import (
 )
 from fairchecks._util.caps import ROW_BYTES
 from fairchecks._util.text import counted, quote
-from fairchecks._util.threads import in_parallel
 from fairchecks.errors import DataError
 
 

@@ -18,7 +18,6 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 from airflow.sdk import BaseOperator, BaseOperatorLink, Connection, ObjectStoragePath
 
 from fairchecks.airflow._link import ReportLink, check_url
-from fairchecks.airflow._worker import find_file, read_contract, read_suite, to_xcom, whole_number
 from fairchecks.errors import DataError, FairnessError, SpecError, StorageError
 
 if TYPE_CHECKING:
@@ -305,6 +304,7 @@ class BaseFairnessOperator(BaseOperator):
 
     def _job(self) -> Job:
         from fairchecks._integration import Job, report_file
+        from fairchecks.airflow._worker import find_file, whole_number
 
         folders, source = self._folders(), self.suite if self.contract is None else self.contract
         return Job(
@@ -322,6 +322,8 @@ class BaseFairnessOperator(BaseOperator):
         )
 
     def _read_suite(self) -> Suite:
+        from fairchecks.airflow._worker import read_contract, read_suite
+
         if self.contract is None:
             return read_suite(self.suite, self._folders())
         return read_contract(self.contract, self.contract_table, self._folders())
@@ -333,6 +335,7 @@ class BaseFairnessOperator(BaseOperator):
     def _run(self, context: Context, evaluate: Callable[[Suite], Report]) -> dict[str, Any]:
         """Return the report's XCom if nothing blocks. Otherwise push it, and fail or skip."""
         from fairchecks._integration import words
+        from fairchecks.airflow._worker import to_xcom
 
         with no_retry_if_lasting(), self._keeping_error(), self._storage():
             job = self._job()
@@ -368,6 +371,7 @@ class BaseFairnessOperator(BaseOperator):
 
     def _block(self, context: Context, report: Report, job: Job) -> NoReturn:
         from fairchecks._integration import words
+        from fairchecks.airflow._worker import to_xcom
 
         def push() -> None:
             if self.do_xcom_push:

@@ -7,7 +7,7 @@ from typing import Any
 
 def get_provider_info() -> dict[str, Any]:
     """Describe the provider, and register `@task.fairness_check`."""
-    decorator = "fairchecks.airflow._operators.fairness_check"
+    decorator = "fairchecks.airflow._decorator.fairness_check"
     return {
         "package-name": "fairchecks",
         "name": "fairchecks",
