@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairchecks._util.extras import needs_extra
 from fairchecks.errors import DataError
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+    from airflow.sdk.bases.decorator import TaskDecorator
+
+    from fairchecks import Report, Suite
 
 # Airflow imports this module by its name, in whichever version it is.
 with needs_extra("airflow", "airflow"):
