@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import fairchecks as fc
-from fairchecks._metrics.base import Description, Metric
+from fairchecks._metrics.base import SIGNED, Description, Metric
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
 from fairchecks._notes import About
 from fairchecks._report.notes import _SENTENCES
@@ -67,3 +67,11 @@ def test_a_search_that_finds_no_subgroup_of_a_mean_is_inconclusive():
     check = fc.parity("mean_score", by=["g", "h"], subgroups=2, min_group_size=10_000)
     (result,) = fc.evaluate(people(), check, score="s", max_difference=0.1, confidence=0.9).results
     assert (result.verdict, result.blocking) == ("inconclusive", True)
+
+
+def test_a_new_metric_with_a_sign_has_no_ratio_of_negative_figures(monkeypatch):
+    below_zero = (Term("s", offset=5.0),) * 2
+    monkeypatch.setattr(type(METRICS["log_loss"]), "terms", lambda *_: below_zero)
+    monkeypatch.setattr(type(METRICS["log_loss"]), "span", SIGNED)
+    with pytest.raises(fc.DataError, match="is negative, so min_ratio has no meaning"):
+        fc.evaluate(people(), fc.parity("log_loss", min_ratio=0.8), by="g", label="y", score="s")

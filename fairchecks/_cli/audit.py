@@ -165,7 +165,7 @@ def audit(
             else:
                 with new_suite.open("x", encoding="utf-8") as file:
                     file.write(starter)
-        emit(f"Wrote {printable(str(new_suite))}. Set its tolerances yourself.\n", sys.stderr)
+        emit(f"Wrote {printable(str(new_suite))}. Set its limits yourself.\n", sys.stderr)
 
 
 def _suggest(data: list[str] | None, reading: flags.ReadFlags, *, is_lacking: bool) -> None:

@@ -229,6 +229,8 @@ class Comparisons:
         """Whether it breaks the limit, by the evidence that the check asks for."""
         if self.confidence is not None:
             return self.lower > self.limit.threshold
+        if self.imprecision:
+            return self.is_outside & (self._gap_moved_by_binning(-1) > self.limit.threshold)
         if self.sides.noise is None:
             return self.is_outside
         return self._is_outside_without(self.sides.noise[self.high, 1])
@@ -265,20 +267,39 @@ class Comparisons:
         sureness = self._of_rows(excess, self.sides, self._failure_margins, self.failure_tail)
         return np.where(self.is_outside, sureness, 0).clip(-1e12, 1e12).round(9)
 
+    def _gap_moved_by_binning(self, sign: int) -> Floats:
+        """Return the widest gap that binning could hide, or with a sign of -1 the narrowest."""
+        value, error = self.sides.value, sign * self.sides.error
+        high, low = self.high, self.low
+        if self.is_all_pairs and sign > 0:  # of many groups, the table lacks some pairs
+            high = np.append(high, np.nanargmax(value + error))
+            low = np.append(low, np.nanargmin(value - error))
+        return self.limit.gap((value + error)[high], (value - error)[low])
+
     def _is_outside_without(self, noise: Floats) -> Flags:
         return self.is_outside & (self.gap - noise > self.limit.threshold)
 
     @cached_property
     def _failure_margins(self) -> Margins:
-        return self.sides.margins(self.failure_tail)
+        return self._margins(self.sides, self.failure_tail)
 
     @cached_property
     def _pass_margins(self) -> Margins:
-        return self.sides.margins(self.pass_tail)
+        return self._margins(self.sides, self.pass_tail)
+
+    @property
+    def _adds_margins(self) -> bool:
+        """Whether a gap's bound is just its two sides' bounds, which then share the error rate."""
+        return self.sides.distribution.has_jumps and not self.limit.is_level
+
+    def _margins(self, sides: Estimates, tail: float) -> Margins:
+        return sides.margins(tail / 2 if self._adds_margins else tail)
 
     def _of_rows(self, bound: Bound, sides: Estimates, margins: Margins, tail: float) -> Floats:
         correlations = sides.correlations(tail)
-        correlation = correlations and correlations.between(self.high, self.low)
+        correlation = correlations.between(self.high, self.low) if correlations else None
+        if self._adds_margins:
+            correlation = np.full(len(self.high), -1.0)
         return bound(margins.take(self.high), margins.take(self.low), correlation)
 
     @cached_property
@@ -289,7 +310,9 @@ class Comparisons:
             return np.full(len(high), INEXACT_SLACK)
         size = np.maximum(abs(sides.value[high]), abs(sides.value[low]))
         if not sides.distribution.is_mean:
-            return INEXACT_SLACK * size
+            return np.asarray(
+                np.minimum(INEXACT_SLACK * size, 4 * np.spacing(size) + INEXACT_SLACK)
+            )
         # Means are summed about a centre, so a large offset costs only their last bits.
         error = np.where(sides.error < UNBOUNDED / 10, sides.error, 0)
         deviation = error * np.sqrt(np.fmin(sides.effective_size, sides.people))
@@ -310,15 +333,24 @@ class Comparisons:
         return bool((self.upper <= self.limit.threshold).all())
 
     @property
+    def lacks_order_statistics(self) -> bool:
+        """Whether a quantile's bound would lie beyond the last score that its side has."""
+        return self.sides.distribution.has_jumps and has_any(self.upper >= UNBOUNDED / 10)
+
+    @property
+    def is_binned_coarsely(self) -> bool:
+        """Whether binning alone could take equal sides beyond the limit."""
+        spread = self._gap_moved_by_binning(1)[: len(self.gap)] - self.gap
+        room = abs(self.limit.threshold - (0 if self.limit.is_level else self.limit.no_gap))
+        return has_any(spread > room)
+
+    @property
     def hidden_gap(self) -> Note | None:
         """Why binning or rounding could hide a gap beyond the limit, if either could."""
         sides, threshold = self.sides, self.limit.threshold
-        if self.imprecision:
-            highest = np.nanmax(sides.value + sides.error, keepdims=True)
-            lowest = np.nanmin(sides.value - sides.error, keepdims=True)
-            if self.limit.gap(highest, lowest)[0] > threshold:
-                return self.imprecision
-        if sides.distribution.is_mean and threshold > 0:
+        if self.imprecision and has_any(self._gap_moved_by_binning(1) > threshold):
+            return self.imprecision
+        if not sides.exact and threshold > 0:
             is_near = abs(self.gap - threshold) <= self._rounding
             if has_any(is_near & (self._rounding > 1e-3 * threshold)):
                 return Note(About.LARGE_MEANS)

@@ -23,6 +23,9 @@ from fairchecks.errors import DataError
 # Strata that two groups share must hold this share of each.
 _LEAST_RETAINED = 0.8
 
+# With fewer people, a stratum takes the spread of its whole group.
+_LEAST_FOR_OWN_SPREAD = 5
+
 
 def measure(
     rule: Rule, people: People, segments: int = 1, metrics: Sequence[Metric] = ()
@@ -34,18 +37,20 @@ def measure(
     metrics = metrics or rule.metrics
     classes = people.table.classes if rule.metric.is_by_class else {YES: None}
     # A rate's mirror has the same noise as the rate, so is no further chance of a false failure.
-    peers = segments * len(classes) * sum(not metric.is_mirror for metric in metrics)
+    tables_in_check = segments * len(classes) * sum(not metric.is_mirror for metric in metrics)
     tables = []
     for code, name in classes.items():
         of_class = people if code == people.positive else replace(people, positive=code)
-        tables += [_measure(rule, metric, of_class, name, max(peers, 1)) for metric in metrics]
+        tables += [
+            _measure(rule, metric, of_class, name, max(tables_in_check, 1)) for metric in metrics
+        ]
     return tables
 
 
 def _measure(
-    rule: Rule, metric: Metric, people: People, positive: str | None, peers: int
+    rule: Rule, metric: Metric, people: People, positive: str | None, tables_in_check: int
 ) -> Comparisons:
-    table = _compare(rule, metric, people, positive, peers)
+    table = _compare(rule, metric, people, positive, tables_in_check)
     if rule.within and people.strata:
         table = _within_strata(table, people)
     if note := metric.imprecision(table.sides):
@@ -66,6 +71,11 @@ def estimate(metric: Metric, people: People) -> Estimates:
         raise AssertionError(f"{metric.name} gave {len(estimates)} estimates for {sides} sides.")
     if people.table.buckets is not None and sides and not estimates.clusters:
         raise AssertionError(f"{metric.name} takes the option cluster, but did not allow for it.")
+    if people.columns.is_ratio and metric.span[0] < 0 and (estimates.value < 0).any():
+        raise DataError(
+            f"The {metric.display_name} of a group is negative, so min_ratio has no meaning. "
+            "Set max_difference."
+        )
     return estimates
 
 
@@ -84,7 +94,7 @@ def one_sided_comparisons(rule: Rule, groups: int) -> int:
 
 
 def _compare(
-    rule: Rule, metric: Metric, people: People, positive: str | None, peers: int
+    rule: Rule, metric: Metric, people: People, positive: str | None, tables_in_check: int
 ) -> Comparisons:
     sides, count = estimate(metric, people), len(people.groups)
     group_of = own = np.arange(count)
@@ -99,7 +109,7 @@ def _compare(
     else:
         comparison_group = people.position(rule.reference) if rule.reference else _highest(sides)
         own = own[:0] if comparison_group is None else own[own != comparison_group]
-        other = np.full(len(own), comparison_group or 0)
+        other = np.full(len(own), comparison_group or 0)  # with no such group, there is no row
         direction = direction if rule.reference else "below"
     findings, scope = sides.findings, people.table.scope
     if findings.doubtful is not None:  # a pool or a counterpart is never in doubt by itself
@@ -120,7 +130,7 @@ def _compare(
         other=other,
         direction=direction,
         is_all_pairs=rule.is_among_all_pairs,
-        family_size=peers * one_sided_comparisons(rule, count),
+        family_size=tables_in_check * one_sided_comparisons(rule, count),
         looks=(rule.horizon or 1) * scope.stretches,
         findings=findings,
     )
@@ -226,9 +236,8 @@ def _average_over_strata(grid: Estimates, weights: Floats, overall: Estimates) -
         return np.asarray(np.where(weights > 0, values, 0.0).sum(axis=0))
 
     if grid.distribution.is_mean:
-        # A stratum's few people say little of their spread, so they take their whole group's.
         borrowed = overall.error * np.sqrt(divide(overall.effective_size, grid.effective_size))
-        errors = np.where(grid.effective_size >= 5, grid.error, borrowed)
+        errors = np.where(grid.effective_size >= _LEAST_FOR_OWN_SPREAD, grid.error, borrowed)
         error = np.sqrt(total(weights**2 * np.fmin(errors, UNBOUNDED) ** 2))
     else:
         error = total(weights * np.nan_to_num(grid.error))

@@ -32,7 +32,7 @@ class Segment(NamedTuple):
         comparisons: Their gaps, for each class and metric.
         verdict: The verdict.
         reason: Why that is inconclusive.
-        cause: The facts behind that, unless the gaps tell them. With a failure, a further fault.
+        cause: The note that explains `reason`. With a failure, any other fault that was found.
         is_broken: Whether the people are unfit to judge, whatever their gaps.
     """
 
@@ -123,7 +123,7 @@ class Outcome:
 
     @cached_property
     def observed(self) -> Observed:
-        """The same with its bounds."""
+        """The worst gap, with its bounds."""
         return worst_gap_with_bounds(self.comparisons)
 
     @property
@@ -181,7 +181,7 @@ def is_excused(rule: Rule, reason: Reason | None) -> bool:
 
 
 def blocks(rule: Rule, reason: Reason | None) -> bool:
-    """Whether a verdict that is no pass stops the pipeline. A failure has no reason."""
+    """Whether a verdict that is no pass stops the pipeline. `reason` is None for a failure."""
     return rule.severity == "critical" and not is_excused(rule, reason)
 
 

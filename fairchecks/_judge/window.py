@@ -24,7 +24,7 @@ from fairchecks._judge.conditions import (
 )
 from fairchecks._judge.groups import identity
 from fairchecks._judge.people import ReadPeople, read_people
-from fairchecks._judge.verdict import Fault, Outcome, TrendPoint, blocks, judge_people
+from fairchecks._judge.verdict import Fault, Outcome, Segment, TrendPoint, blocks, judge_people
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import WHOLE_TABLE, GroupId, Scope, Table
 from fairchecks._records import Result
@@ -168,13 +168,22 @@ def _scope_of_stretches(whole: Outcome) -> Scope:
     return scope._replace(is_partial=True, fault_tail=tail, too_small=too_small)
 
 
+def _crowded_scores(segment: Segment) -> Inconclusive | None:
+    """Find scores whose bins could by themselves hide a gap as wide as the limit."""
+    for table in segment.comparisons:
+        if table.imprecision and table.hidden_gap and table.is_binned_coarsely:
+            return Inconclusive(Reason.CROWDED_SCORES, table.imprecision)
+    return None
+
+
 def _fault_of_model(stretch: Outcome) -> Fault | None:
-    """Find a model that is inverted in a stretch, or whose scores no longer vary."""
+    """Find a model that is inverted in a stretch, or whose scores no longer vary by enough."""
     rule = stretch.rule
-    for people in (segment.people for segment in stretch.segments):
+    for segment in stretch.segments:
+        people = segment.people
         fault = inverted_model(rule, people)
         if not fault and people.sizes.sum() >= _MANY_PEOPLE and people.is_counted.any():
-            fault = constant_score(rule, people)
+            fault = constant_score(rule, people) or _crowded_scores(segment)
         if fault:
             return Fault(*fault, tuple((people.segment or {}).values()))
     return None

@@ -1,8 +1,7 @@
 """What a metric is. The rest of the package knows metrics through this class alone.
 
-Most metrics subclass one of the kinds in `states.py`, which pool, stratify and cluster for them.
-
-The states of two sets of people add up to the state of both. So a metric of one of these kinds
+Most metrics subclass `ShareMetric`, `MeanMetric` or `HistogramMetric`. Each of those has a state,
+and the states of two sets of people add up to the state of both. So a metric of one of these kinds
 only names its state, and says what its value is. The code here merges the cells into groups, and
 the groups into pools, and `_stats/design.py` allows for weights and clusters.
 """
@@ -95,8 +94,7 @@ class Counterpart(NamedTuple):
 class Metric(ABC):
     """A figure for each group.
 
-    A new metric sets `name`, `description`, `reads` and `span`. The other attributes have defaults
-    that claim nothing.
+    A new metric sets `name`, `description`, `reads` and `span`. The other attributes have defaults.
 
     Attributes:
         name: Its name in suites and reports.
@@ -415,6 +413,11 @@ def allow_for_skew(people: People, means: Estimates, terms: Sequence[Term]) -> E
         if not people.overlap:
             np.fmin.at(group_extremes[:, 0], members.group[weight > 0], least)
             np.fmax.at(group_extremes[:, 1], members.group[weight > 0], most)
+        # Where nobody made a confident mistake, the next person with such a score still could.
+        by_any_label = max(float(pair[1][members.cells][weight > 0].max()) for pair in extremes)
+        if len(terms) > 1 and everyone.most < by_any_label / 4:
+            everyone = everyone._replace(most=by_any_label)
+            group_extremes[:, 1] = by_any_label
     pull = pull_of_a_row(means.value, means.effective_size, everyone, group_extremes)
     if means.clusters:
         of_cluster = pull_of_a_cluster(means.value, means.clusters, everyone.least, everyone.most)

@@ -11,7 +11,8 @@ from fairchecks._people import Columns, People
 from fairchecks._tally.derived import Expr, Operations
 from fairchecks._tally.group_by import Term
 
-# As in scikit-learn, no probability counts as less than this, so a sure mistake costs about 36.
+# No probability counts as less than this, as in scikit-learn with 64-bit scores. A sure mistake
+# then costs about 36.
 _LEAST_PROBABILITY = sys.float_info.epsilon
 
 

@@ -27,10 +27,12 @@ from fairchecks._util.arrays import Floats, divide_or_zero
 _KEPT_RANKS = 128
 # Those ranks reach at least so many standard deviations of the quantile's rank.
 _REACH = 10
+# And so many reach further, for the skew of that rank where q is near 0 or 1.
+_SPARE_RANKS = 8
 
 
 class _Quantile(HistogramMetric):
-    """It takes no weights or clusters, and a quantile cannot be averaged over strata."""
+    """The q-quantile of each side's scores. It cannot be weighted, or averaged over strata."""
 
     name = "quantile"
     description = Description(
@@ -42,6 +44,8 @@ class _Quantile(HistogramMetric):
     reads = ("score",)
     span = SIGNED
     options = (*HistogramMetric.options, "q")
+    # A report keeps no record of how far binning may have moved its figures.
+    refuses = ("max_worsening",)
     rises_with = "positive"
 
     def variant(self, options: Mapping[str, Any]) -> Metric:
@@ -60,8 +64,12 @@ class _Quantile(HistogramMetric):
         allowance = np.maximum(likely - least, most - likely).max(axis=1)
 
         steps = np.arange(_KEPT_RANKS) * _rank_step(size, q)[:, np.newaxis]
-        below = quantile[:, np.newaxis] - _scores_at(histograms, ranks[:, :1] - steps)[0]
-        above = _scores_at(histograms, ranks[:, 1:] + steps)[2] - quantile[:, np.newaxis]
+        lower_scores, _, _ = _scores_at(histograms, ranks[:, :1] - steps)
+        _, _, upper_scores = _scores_at(histograms, ranks[:, 1:] + steps)
+        below, above = (
+            quantile[:, np.newaxis] - lower_scores,
+            upper_scores - quantile[:, np.newaxis],
+        )
         return Estimates(
             _OrderStatistics(q),
             total=np.nan_to_num(quantile),
@@ -97,7 +105,7 @@ def _scores_at(histograms: Histograms, ranks: Floats) -> Floats:
 def _rank_step(size: Floats, q: float) -> Floats:
     """Return the distance between the ranks that are kept. In a small group, that is 1."""
     reach: Floats = _REACH * np.sqrt(size * q * (1 - q))
-    return np.ceil(reach / (_KEPT_RANKS - 8)).clip(min=1)
+    return np.ceil(reach / (_KEPT_RANKS - _SPARE_RANKS)).clip(min=1)
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,7 @@ class _OrderStatistics(Distribution):
     """The number of scores under the true quantile is binomial, whatever their distribution."""
 
     q: float
+    has_jumps = True
 
     def standard_error(self, estimates: Estimates) -> Floats:
         _, down, up = self.margins(estimates, NormalDist().cdf(-1), 1.0)
@@ -121,7 +130,9 @@ class _OrderStatistics(Distribution):
         ranks_away = np.array([np.floor(position) - lowest_rank, highest_rank - np.ceil(position)])
         places = np.ceil(ranks_away / step).clip(0, _KEPT_RANKS).astype(np.intp)
         kept = np.pad(estimates.distances, ((0, 0), (0, 0), (0, 1)), constant_values=UNBOUNDED)
-        down, up = kept[np.arange(len(size)), [[0], [1]], places] / np.sqrt(growth)
+        sides = np.arange(len(size))
+        down = kept[sides, 0, places[0]] / np.sqrt(growth)
+        up = kept[sides, 1, places[1]] / np.sqrt(growth)
         return Margins(value, np.clip(value - estimates.span[0], 0, down), up)
 
 

@@ -509,6 +509,9 @@ def _rows_needed(outcome: Outcome) -> Iterator[str]:
     """Lead with the best case, which the table's noise hardly moves, unless it is ruled out."""
     outlook, rule = Outlook(outcome), outcome.rule
     if_even = f"no true {'gap' if rule.limit.is_set else 'worsening'}"
+    if any(table.lacks_order_statistics for table in outcome.comparisons):
+        yield "A group is too small for its quantile to have a confidence bound."
+        return
     if outlook.can_be_even and outlook.growth_if_even is None:
         yield f"With so tight a limit, no number of rows is likely to pass, even with {if_even}."
         return

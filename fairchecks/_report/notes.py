@@ -242,7 +242,7 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "outcomes have arrived."
     ),
     About.LARGE_MEANS: (
-        "The means are so large beside the limit that rounding could hide a gap. Subtract a "
+        "The figures are so large beside the limit that rounding could hide a gap. Subtract a "
         "constant from the scores."
     ),
     About.FILTERED: "Left out by where: {left_out:conditions}.",
@@ -276,8 +276,8 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     ),
     About.BINNED_FIGURE: (
         "The {metric} is read from a histogram, which could move it by up to {error:.3g}. The "
-        "confidence bounds allow for that. If that is too much, subtract a constant from the "
-        "scores."
+        "confidence bounds allow for that. If that is too much, shift or scale the scores so "
+        "that they spread around 0."
     ),
     About.MEDIAN: "The median of {column:quote} is {median:.10g}.",
     About.EFFECTIVE_SIZES: (

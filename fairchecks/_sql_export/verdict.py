@@ -546,7 +546,7 @@ def _gap_fits(rule: Rule, high: tuple[str, str], low: tuple[str, str]) -> str:
         return (
             f"{above} - {below} <= {double(rule.limit.figure)} + {above} * {double(INEXACT_SLACK)}"
         )
-    # Whole numbers, multiplied out, so that a gap exactly at the tolerance passes.
+    # Whole numbers, multiplied out, so that a gap exactly at the limit passes.
     top, bottom = as_written(rule.limit.figure).as_integer_ratio()
     above, below = f"{high[0]} * {low[1]}", f"{low[0]} * {high[1]}"
     if rule.limit.is_ratio:

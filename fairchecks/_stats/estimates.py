@@ -186,6 +186,8 @@ class Distribution(ABC):
 
     # Whether the figure is a mean on any scale, whose `error` is its standard error.
     is_mean = False
+    # Whether its bounds can jump, as among tied scores. Two margins then add up in full.
+    has_jumps = False
 
     def terms(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
         """Return the numerators and the denominators of the figures."""

@@ -32,7 +32,7 @@ class Recommendation:
     metric: str | None = None
 
     def check(self, **options: Unpack[Options]) -> Check:
-        """Make the check. Its tolerance is for you to set."""
+        """Make the check. Its limit is for you to set."""
         return Check(self.criterion, metric=self.metric, **options)
 
     def __str__(self) -> str:

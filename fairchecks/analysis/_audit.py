@@ -114,7 +114,7 @@ _FIGURES = ("value", "lower", "upper", "numerator", "denominator")
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """What an audit measured. It has no tolerance, and so no verdict. It holds counts, never a row.
+    """What an audit measured. It has no limit, and so no verdict. It holds counts, never a row.
 
     Attributes:
         rows: The number of rows that were read.
@@ -208,7 +208,7 @@ class Audit:
         return hide_counts(self, under)
 
     def starter_suite(self) -> Suite:
-        """Return a suite to edit. Its tolerances are customary, and not fitted to these gaps."""
+        """Return a suite to edit. Its limits are customary, and not fitted to these gaps."""
         return starter_suite(self)
 
     def to_dict(self) -> dict[str, Any]:

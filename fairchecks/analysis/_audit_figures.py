@@ -300,7 +300,7 @@ def starter_yaml(audit: Audit) -> str:
         "the output is used, run the audit with --use."
     )
     paragraphs = [
-        "A starter suite from fairchecks audit. Its tolerances are customary figures, which come "
+        "A starter suite from fairchecks audit. Its limits are customary figures, which come "
         "from neither your data nor any law that binds you. Set your own.",
         str(choice),
     ]

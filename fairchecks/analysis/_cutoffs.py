@@ -56,11 +56,11 @@ from fairchecks.errors import DataError, SpecError
 
 _CHECKS = {"check": pl.String, "limit": pl.Float64, "before": pl.Float64, "after": pl.Float64}
 _OUTCOMES = {
-    True: "meet the tolerances",
+    True: "meet the limits",
     False: "do NOT pass the gate",
     None: "may NOT pass the gate, as a check that blocks was not judged,",
 }
-_DRAWN = "meet the tolerances on average, but a draw may NOT pass the gate,"
+_DRAWN = "meet the limits on average, but a draw may NOT pass the gate,"
 _VERDICTS = {"verdict_before": pl.String, "verdict_after": pl.String}
 
 
@@ -78,7 +78,7 @@ class Cutoffs(TextResult):
         present: The accuracy of the decisions in the table, if it has them.
         checks: Each `check`'s gap and verdict, before and after.
         gaps: The widest difference and ratio of every `metric`, before and after.
-        left_out: The checks that were not held to their tolerances, each with the reason.
+        left_out: The checks that were not held to their limits, each with the reason.
         notes: What else a reader should know.
         warning: What the law may say.
     """
@@ -206,7 +206,7 @@ def cutoffs(
     randomize: bool = False,
     time_limit: float = 20,
 ) -> Cutoffs:
-    """Choose the most accurate cutoff of each group that keeps a suite within its tolerances.
+    """Choose the most accurate cutoff of each group that keeps a suite within its limits.
 
     This uses the protected attribute at decision time, which is often unlawful.
 
@@ -214,17 +214,17 @@ def cutoffs(
         suite: A suite that names a label and a score.
         table: A table, or a tally from `fairchecks.analysis.tally`.
         checks: The names of the checks to meet. By default, those that block.
-        margin: Room for fresh data: a number by which to narrow every tolerance, or `auto` to
+        margin: Room for fresh data: a number by which to narrow every limit, or `auto` to
             keep each rate inside by 1.645 of its standard errors, as far as that costs little.
         values: What a `true_positive`, `false_positive`, `false_negative` and `true_negative` are
             worth, to maximise that in place of accuracy.
         randomize: Whether a group may get a draw between cutoffs (Hardt, Price and Srebro), which
-            meets tolerances that a coarse score otherwise cannot.
+            meets limits that a coarse score otherwise cannot.
         time_limit: The seconds after which the best cutoffs so far are given, with a note.
 
     Raises:
         SpecError: If the suite lacks a label, a score or a check to meet.
-        DataError: If the table does not fit the suite, no cutoffs meet the tolerances, or those
+        DataError: If the table does not fit the suite, no cutoffs meet the limits, or those
             that do are worse than giving everyone the same decision.
 
     Examples:

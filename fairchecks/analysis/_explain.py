@@ -28,7 +28,7 @@ from fairchecks.analysis._cutoffs import summarise
 from fairchecks.analysis._frontier import assess, draw, thinned
 from fairchecks.analysis._optimize.program import Budget
 from fairchecks.analysis._reading import (
-    TOLERANCES_ALONE,
+    LIMITS_ALONE,
     DecisionChecks,
     UncountedError,
     read,
@@ -47,7 +47,7 @@ _MOST_RUNS, _MOST_FRONTIERS = 200, 4
 _WORK = 2.0
 # What a page says in place of the notes that name options.
 _PLAIN = {" ".join(note): note[0] for note in (CROWDED, REVERSED)} | {
-    TOLERANCES_ALONE: "These figures go by the limits alone, without waivers or earlier results."
+    LIMITS_ALONE: "These figures go by the limits alone, without waivers or earlier results."
 }
 
 

@@ -63,9 +63,9 @@ from fairchecks.errors import DataError
 
 # Sixteenths of the widest gap, from coarse to fine in case the budget runs out.
 _STEPS = (8, 4, 12, 2, 6, 10, 14, 1, 3, 5, 7, 9, 11, 13, 15, 0)
-# The least work for the search at a check's own tolerance, and at any other.
+# The least work for the search at a check's own limit, and at any other.
 _OWN_WORK, _STEP_WORK = 0.3, 0.1
-_HEADLINE = "The best decisions within each check's tolerance, with no margin for fresh data."
+_HEADLINE = "The best decisions within each check's limit, with no margin for fresh data."
 _MOST_POINTS = 40
 _KINDS = {
     "present": "present decisions",
@@ -75,7 +75,7 @@ _KINDS = {
 
 
 class Point(NamedTuple):
-    """One way to decide. `within` is whether its observed gap meets the check's tolerance."""
+    """One way to decide. `within` is whether its observed gap meets the check's limit."""
 
     check: str
     kind: str
@@ -257,7 +257,7 @@ def draw(
     within = [policies.advantage(policy) for judged, policy in solved if judged.verdict == "pass"]
     if max(within, default=0) < 0:
         notes.append(
-            f"{name}: within the tolerance, the cutoffs by group are useless. They do worse than "
+            f"{name}: within the limit, the cutoffs by group are useless. They do worse than "
             "giving everyone the same decision."
         )
     return points + _unbeaten(rule, by_group), notes + [f"{name}: {UNPROVED}"] * (not is_best)
@@ -266,7 +266,7 @@ def draw(
 def _by_group(
     rule: Rule, policies: Policies, budget: Budget
 ) -> tuple[list[tuple[Judged, Policy]], bool]:
-    """Solve with no tolerance, with the check's own, and with even steps from there to no gap."""
+    """Solve with no limit, with the check's own, and with even steps from there to no gap."""
     solved: list[tuple[Judged, Policy]] = []
     is_best = True
     limits = [1e-6 if rule.limit.is_ratio else 1.0, rule.limit.figure]
@@ -317,10 +317,10 @@ Status = Literal["feasible", "useless", "infeasible", "unknown"]
 
 @dataclass(frozen=True, repr=False)
 class Feasibility(TextResult):
-    """A bracket on the best accuracy within the tolerances. Decisions may be randomised.
+    """A bracket on the best accuracy within the limits. Decisions may be randomised.
 
     Attributes:
-        status: `feasible`; `useless` if nothing within the tolerances beats the baseline;
+        status: `feasible`; `useless` if nothing within the limits beats the baseline;
             `infeasible` if nothing passes; `unknown` if the bracket is too wide to tell.
         lower: An accuracy that is reached, or None if no classifier was found.
         upper: An accuracy that cannot be beaten, or None if nothing is feasible.
@@ -360,7 +360,7 @@ class Feasibility(TextResult):
 def feasibility(
     suite: Suite, table: object, *, checks: Names = None, time_limit: float = 20
 ) -> Feasibility:
-    """Bracket the best accuracy that any classifier could reach within a suite's tolerances.
+    """Bracket the best accuracy that any classifier could reach within a suite's limits.
 
     Args:
         suite: A suite that names a label.
@@ -460,7 +460,7 @@ def assess(
 
 
 def _passes(decision_checks: DecisionChecks, tally: Tally) -> bool:
-    """Whether the present decisions get through the gate, or are within the tolerances."""
+    """Whether the present decisions get through the gate, or are within the limits."""
 
     def is_met(rule: Rule) -> bool:
         observed = replace(rule, confidence=None, horizon=None, cluster=None)
@@ -500,7 +500,7 @@ def _bracket(
         return _Bracket(-math.inf, -math.inf, blocker)
     lower, upper, is_crowded = _search(pooled, budget)
     if upper == -math.inf:
-        return _Bracket(lower, upper, "The tolerances contradict each other here.")
+        return _Bracket(lower, upper, "The limits contradict each other here.")
     if is_crowded:
         return _Bracket(lower, upper, " ".join(CROWDED[: 1 + advise]))
     return _Bracket(lower, upper, "Raise time_limit to narrow this." * advise)
@@ -590,12 +590,10 @@ def _sentences(
     # Rounded outwards, so that the figures in the text still bracket the truth.
     most = f"{math.ceil(round(upper * 1e4, 5)) / 1e4:.2%}"
     if lower is None:
-        sentences = [
-            f"Nothing was found within the tolerances, and {who} can reach {most} at most."
-        ]
+        sentences = [f"Nothing was found within the limits, and {who} can reach {most} at most."]
     else:
         span = dict.fromkeys([f"{math.floor(round(lower * 1e4, 5)) / 1e4:.2%}", most])
-        sentences = [f"Within the tolerances, the best accuracy of {who} is {' to '.join(span)}."]
+        sentences = [f"Within the limits, the best accuracy of {who} is {' to '.join(span)}."]
     if status == "useless":
         sentences.append("That is useless: it is no better than giving everyone the same decision.")
     if lower is None or upper - lower > WIDTH:

@@ -40,7 +40,7 @@ from fairchecks.errors import DataError, SpecError
 
 Names = str | Iterable[str] | None
 
-TOLERANCES_ALONE = "This goes by the tolerances alone, without waivers or max_worsening."
+LIMITS_ALONE = "This goes by the limits alone, without waivers or max_worsening."
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class DecisionChecks:
     def notes(self) -> list[str]:
         """Say what the gate heeds, and the calculations do not."""
         if any(rule.waivers or rule.max_worsening is not None for rule in self.rules):
-            return [TOLERANCES_ALONE]
+            return [LIMITS_ALONE]
         return []
 
     def require(
@@ -106,7 +106,7 @@ class DecisionChecks:
     def apart(self, rule: Rule) -> str | None:
         """Say why a check cannot be counted together with the lead, if it cannot."""
         if not rule.limit.is_set:
-            return "it has no tolerance, only max_worsening"
+            return "it has no limit, only max_worsening"
         if rule.has_overlap:
             return "its groups overlap"
         if rule.classes:
@@ -145,7 +145,7 @@ class DecisionChecks:
 
     @property
     def constraints(self) -> list[Rule]:
-        """The checks whose tolerances the optimiser must meet."""
+        """The checks whose limits the optimiser must meet."""
         return [rule for rule in self.rules if self.why_no_constraint(rule) is None]
 
     @property
@@ -228,7 +228,7 @@ def read_decision_checks(suite: Suite, names: Names = None) -> DecisionChecks:
     binary.sort(key=lambda rule: rule.severity != "critical")
     if not binary:
         raise SpecError(
-            "No check holds a yes or no decision to a tolerance, by a share of the confusion "
+            "No check holds a yes or no decision to a limit, by a share of the confusion "
             "matrix, between groups that do not overlap. Add one, "
             "such as demographic_parity or equalized_odds."
         )
@@ -416,7 +416,7 @@ class UncountedError(DataError):
 
 
 class Judged(NamedTuple):
-    """What the gate says of one check, by its tolerance alone."""
+    """What the gate says of one check, by its limit alone."""
 
     gap: float | None
     verdict: Verdict

@@ -17,7 +17,7 @@ _MOST_ROWS = 30
 # No name of a check is wrapped, so that it can be copied.
 _WIDEST = 10_000
 
-# By the name of each check, its tolerance under its option's name.
+# By the name of each check, its limit under its option's name.
 Limits = Mapping[str, Mapping[str, float]]
 
 

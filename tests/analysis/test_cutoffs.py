@@ -31,7 +31,7 @@ def test_the_cutoffs_are_the_best_that_brute_force_finds(seed):
     suite = fc.Suite(checks, count="n", **COLUMNS)
     reached = best(options_of(table, checks), checks)
     if reached is None:
-        with pytest.raises(fc.DataError, match="No cutoffs by group meet the tolerances"):
+        with pytest.raises(fc.DataError, match="No cutoffs by group meet the limits"):
             cutoffs(suite, table, margin=0)
         return
     if reached < constant(table) - 1e-12:

@@ -116,7 +116,7 @@ def test_each_check_that_is_left_out_is_named_with_its_reason():
         "several classes": fc.equalized_odds(classes="all"),
         "another decision": fc.equalized_odds(prediction="q"),
         "weighs people in another way": fc.equalized_odds(weight="w"),
-        "no tolerance": fc.equal_opportunity(max_difference=None, max_worsening=0.1),
+        "no limit": fc.equal_opportunity(max_difference=None, max_worsening=0.1),
     }
     whole = suite(PARITY, *checks.values())
     found = feasibility(whole, UNEQUAL)

@@ -184,7 +184,7 @@ VARIANTS = {
     "crowded": (("auc", "top decile"), {}, lambda t: t.with_columns(s=1e6 + pl.col("s"))),
     "present model": (GAPS[:2], {"baseline_prediction": "old_p"} | ONLY_WORSENING, None),
     "present score": (
-        ("mean_score", "auc", "calibration", *LOSS_AND_QUANTILE),
+        ("mean_score", "auc", "calibration", "log_loss"),
         {"baseline_score": "old_s", "max_worsening": 0.02, "confidence": 0.9},
         None,
     ),
@@ -214,7 +214,7 @@ VARIANTS = {
     ),
     "horizon": (FAMILIES, {"horizon": 365, "confidence": 0.95}, None),
     "report": (
-        (*GAPS, *LOSS_AND_QUANTILE),
+        (*GAPS, "log_loss"),
         {"baseline": "earlier.json", "max_worsening": 0.05},
         None,
     ),

@@ -230,3 +230,75 @@ def test_q_lies_between_0_and_1(q):
 def test_other_metrics_refuse_q(metric):
     with pytest.raises(fc.SpecError, match=r"\bq\b"):
         suite_of(metric, q=0.9)
+
+
+def scores(**groups):
+    names = [name for name, values in groups.items() for _ in values]
+    return pl.DataFrame({"g": names, "s": np.concatenate(list(groups.values())).astype(float)})
+
+
+def median_parity(**options):
+    return fc.Suite(fc.parity("quantile", by="g", score="s", **options))
+
+
+# All of these lie in one bin, and their medians are 180 apart.
+CROWDED = scores(a=1e6 + np.r_[0, [10] * 298, 200], b=1e6 + np.r_[0, [190] * 298, 200])
+
+
+def test_a_quantile_refuses_max_worsening():
+    with pytest.raises(fc.SpecError, match="does not take max_worsening"):
+        median_parity(max_worsening=1)
+
+
+@pytest.mark.parametrize(("offset", "gap", "limit"), [(1.7e15, 1000, 10), (1.7e12, 1, 0.5)])
+def test_a_large_offset_hides_no_gap_between_quantiles(offset, gap, limit):
+    table = scores(a=[offset] * 100, b=[offset + gap] * 100)
+    assert not median_parity(max_difference=limit).evaluate(table).passed
+
+
+def test_among_ties_the_bound_of_a_gap_reaches_as_far_as_the_groups_own():
+    table = scores(a=[3] * 101 + [4] * 99, b=[2] * 99 + [3] * 101)
+    (result,) = median_parity(max_difference=1.5, confidence=0.95).evaluate(table).results
+    assert (result.verdict, result.observed.upper) == ("inconclusive", 2)
+
+
+def test_a_crowded_newest_partition_blocks_its_window(tmp_path):
+    suite, history, rng = (
+        median_parity(max_difference=1),
+        fc.History(tmp_path),
+        np.random.default_rng(0),
+    )
+    tables = [scores(a=rng.normal(size=1000), b=rng.normal(size=1000)) for _ in range(7)]
+    for partition, table in enumerate([*tables, CROWDED]):
+        history.add(suite.tally(table, partition=partition))
+    assert suite.evaluate(history.window(last=7, until=6)).passed
+    (result,) = suite.evaluate(history.window(last=8)).results
+    assert (result.blocking, result.reason) == (True, "crowded_scores")
+
+
+def test_binning_is_weighed_only_for_the_pairs_that_are_compared():
+    sample = np.random.default_rng(0).normal(size=3000)
+    table = scores(a=sample - 0.5, b=sample, c=sample + 0.5)
+    assert median_parity(max_difference=0.7, reference="b").evaluate(table).passed
+
+
+def test_a_gap_that_binning_alone_could_make_is_no_failure():
+    times = np.random.default_rng(0).uniform(0, 3600, 500)
+    table = scores(a=1.7e9 + np.r_[times, 9e4], b=1.7e9 + np.r_[times, 4e3])
+    (result,) = median_parity(max_difference=60).evaluate(table).results
+    assert (result.verdict, result.reason) == ("inconclusive", "crowded_scores")
+
+
+def test_a_group_too_small_for_a_bound_is_named_as_the_obstacle():
+    table = scores(a=np.linspace(0, 1, 50), b=np.linspace(0, 1, 50))
+    (result,) = median_parity(q=0.99, max_difference=0.1, confidence=0.95).evaluate(table).results
+    assert "too small for its quantile" in result.message
+
+
+@pytest.mark.parametrize(("metric", "ceiling"), [("log_loss", 0.1), ("brier_score", 0.02)])
+def test_a_few_people_without_a_confident_mistake_prove_no_low_loss(metric, ceiling):
+    # 3 mistakes in 100 would be a log loss of 0.148, and a Brier score of 0.03.
+    table = pl.DataFrame({"g": ["a"] * 30 + ["b"] * 30, "s": [0.01, 0.99] * 30, "y": [0, 1] * 30})
+    check = fc.performance(metric, max_value=ceiling, confidence=0.95)
+    (result,) = fc.evaluate(table, check, by="g", score="s", label="y").results
+    assert result.verdict == "inconclusive"

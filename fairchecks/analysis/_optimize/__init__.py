@@ -1,1 +1,1 @@
-"""The searches for the best decisions within some tolerances."""
+"""The searches for the best decisions within some limits."""

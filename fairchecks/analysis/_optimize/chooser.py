@@ -1,11 +1,11 @@
-"""Finds the best cutoff of each group within some tolerances.
+"""Finds the best cutoff of each group within some limits.
 
 Where each rate depends on one group's cutoff alone, `choose` searches over the windows' lower edges
 (see `model.py`). Once those are fixed, each group takes its best option that fits them, whatever
 the others do, so each step takes time in proportion to the options.
 
 Where a rate depends on several cutoffs, HiGHS solves small problems. For the others, `Climber`
-moves one group's cutoff at a time: first into the tolerances, and then uphill inside them.
+moves one group's cutoff at a time: first into the limits, and then uphill inside them.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ from fairchecks.analysis._replay import spread
 _REACHES = np.unique((1.4 ** np.arange(32)).round().astype(np.intp))
 _MOVES = np.concatenate([[0], _REACHES, -_REACHES])
 # What a breach costs, against the utility that is at stake in one group. The price rises slowly,
-# so that the groups share the way into the tolerances.
+# so that the groups share the way into the limits.
 _PRICES = (0.5, 2.0, 8.0, 64.0, 1e3, 1e7)
 _SWEEPS_AT_A_PRICE, _MOST_SWEEPS = 3, 30
 
@@ -44,7 +44,7 @@ class Climber:
     """Improves choices of one point on each group's curve.
 
     Args:
-        model: The tolerances.
+        model: The limits.
         curves: The groups' curves.
         gain: The utility of selecting a unit of each class.
     """
@@ -66,11 +66,11 @@ class Climber:
         return float(sum(gains[point] for gains, point in zip(self._gains, points, strict=True)))
 
     def fits(self, points: Indices) -> bool:
-        """Whether a choice is within the tolerances, and not one decision for everyone."""
+        """Whether a choice is within the limits, and not one decision for everyone."""
         return not (self._breach(self._sums(points)[np.newaxis])[0] or self._is_constant(points))
 
     def climb(self, start: Indices, budget: Budget) -> Indices | None:
-        """Return a choice within the tolerances that no one move improves, if one is found."""
+        """Return a choice within the limits that no one move improves, if one is found."""
         points = start.copy()
         for price in _PRICES:
             for _ in range(_SWEEPS_AT_A_PRICE):
@@ -258,7 +258,7 @@ class Chooser:
 
     Args:
         pooled: The people.
-        model: Their tolerances. Each search takes its own limits and margins.
+        model: Their limits. Each search takes its own limits and margins.
         curves: The curves of the groups that a check compares.
         utility: The utility of each kind of outcome.
     """
@@ -434,7 +434,7 @@ class Chooser:
         return model, self._owners(model)
 
     def _pairs(self, model: Model, widening: float, budget: Budget) -> Indices | None:
-        """Choose by pairs in place of the rest, with tolerances that are so many times as wide."""
+        """Choose by pairs in place of the rest, with limits that are so many times as wide."""
         pairwise, owner = self._pairwise
         if owner is None:
             return None

@@ -4,7 +4,7 @@ People of one class have the same groups, segment and label. Every rate is a rat
 are linear in what is selected. The code uses three more terms:
 
 - A side is a set of people whose rate is compared: a group, or everyone outside a group.
-- A window is the interval in which a tolerance makes some rates lie. Its lower end, `lower_edge`,
+- A window is the interval in which a limit makes some rates lie. Its lower end, `lower_edge`,
   is a variable that may be anywhere. Its upper end is `slope * lower_edge + shift`.
 - A constraint keeps one side's rate above a window's lower end ("low") or below its upper ("high").
 """
@@ -46,7 +46,7 @@ class PooledPopulation:
     """One set of cells, as each of several checks reads it.
 
     Attributes:
-        rules: The checks whose tolerances must be met.
+        rules: The checks whose limits must be met.
         populations: The population of each check and segment, with the check's position.
         table: The cells with their labels.
         scores: Their scores, if these were read.
@@ -178,7 +178,7 @@ def cross(
     return columns, read_groups("by", columns, rules, table.cells, [])
 
 
-# Lets a gap that is exactly at the tolerance through, as the gate does.
+# Lets a gap that is exactly at the limit through, as the gate does.
 SLACK = 1e-13
 
 
@@ -212,10 +212,10 @@ class Model:
             Otherwise it keeps the rate above the lower end.
         slope: For each window, how its upper end moves with its lower end.
         shift: For each window, its upper end when its lower end is at 0.
-        is_ratio: For each window, whether its tolerance is a ratio.
+        is_ratio: For each window, whether its limit is a ratio.
         margin: For each side, how far inside its windows it must stay.
         is_rest: For each side, whether it is everyone outside a group.
-        limits: Each check's tolerance.
+        limits: Each check's limit.
     """
 
     people: csr_matrix
@@ -237,7 +237,7 @@ class Model:
         return divide(self.top.at(selected), self.bottom.at(selected))
 
     def with_limits(self, limits: Floats) -> Model:
-        """Set each check's tolerance."""
+        """Set each check's limit."""
         limit = np.zeros(len(self.slope))
         limit[self.window] = limits[self.rule[self.side]]
         slope = np.where(self.is_ratio, divide(np.ones_like(limit), limit), 1.0)

@@ -240,7 +240,7 @@ _PARTS = (1.0, 0.75, 0.5, 0.25)
 _BOUNDS = (0.7, 0.8, 0.9, 1.0, 1.25, 1.6)
 _TOO_FEW = (
     "The groups are too small, or the score too coarse, for the whole margin, so fresh data may "
-    "well break a tolerance."
+    "well break a limit."
 )
 
 
@@ -291,7 +291,7 @@ def settle(policies: Policies, margin: float | None, budget: Budget) -> tuple[Po
         return plain, []
     room = _room(policies, model, plain)
     bounds = list(_BOUNDS) if room.noise.any() else [0.0]
-    while latest.reasons and bounds and bounds[0]:  # the gate asks for more than the tolerances
+    while latest.reasons and bounds and bounds[0]:  # the gate asks for more than the limits
         latest = attempt(room.margins(0, bounds[0]))
         bounds = bounds[1:] if latest.reasons else bounds
     if latest.policy is None or latest.reasons:
@@ -317,7 +317,7 @@ def settle(policies: Policies, margin: float | None, budget: Budget) -> tuple[Po
 def _unmet(policies: Policies, margin: float | None, *, is_done: bool) -> DataError:
     lead = "No cutoffs by group meet" if is_done else "No cutoffs were found that meet"
     return DataError(
-        f"{lead} the tolerances{_less(margin)}, short of giving everyone the same decision. "
+        f"{lead} the limits{_less(margin)}, short of giving everyone the same decision. "
         f"{_advice(policies, is_done)}"
     )
 
@@ -335,7 +335,7 @@ def _refuse_useless(policies: Policies, policy: Policy, terms: str, *, is_done: 
         "worse" if advantage < 0 else "no better",
     )
     raise DataError(
-        f"The best cutoffs {qualifier}within the tolerances{terms} are useless: they do {worse} "
+        f"The best cutoffs {qualifier}within the limits{terms} are useless: they do {worse} "
         f"than giving everyone the same decision. Their accuracy is {accuracy}, against "
         f"{constant}. " + " ".join([*policies.pooled.notes, _advice(policies, is_done)])
     )
@@ -349,7 +349,7 @@ def _advice(policies: Policies, is_done: bool) -> str:
     draw = "" if policies.randomize else ", allow a draw between cutoffs with randomize=True"
     more = "" if is_done else ", raise time_limit"
     return (
-        f"Widen a tolerance, leave out small groups with min_group_size{draw}{more}, or see "
+        f"Widen a limit, leave out small groups with min_group_size{draw}{more}, or see "
         "feasibility."
     )
 

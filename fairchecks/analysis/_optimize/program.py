@@ -157,7 +157,7 @@ class Program:
 
     Args:
         pooled: The people.
-        model: The tolerances.
+        model: The limits.
         utility: The utility of each kind of outcome.
         candidates: The options of each group. Without it, anyone may be selected.
         whole: Whether each group must take one option, and the groups not all the same end.
@@ -421,7 +421,7 @@ class BranchAndBound:
         raise AssertionError
 
     def _solve(self, box: Box, *, whole: bool = False) -> Solution:
-        """Solve a relaxation, and keep its solution if that meets the true tolerances."""
+        """Solve a relaxation, and keep its solution if that meets the true limits."""
         program = self._program
         solution = program.solve(box, self._budget, whole=whole)
         if (
