@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -28,6 +29,7 @@ from fairchecks._files.text import (
     TextBlock,
     TextTable,
     best_line,
+    count_bytes,
     count_lines,
     fit,
     positions,
@@ -36,6 +38,9 @@ from fairchecks._files.text import (
 from fairchecks._util.caps import ROW_BYTES
 from fairchecks._util.text import counted, quote
 from fairchecks.errors import DataError
+
+# A block that starts with one of these cannot be taken for a compressed file.
+_PLAIN = re.compile(rb'[0-9A-Za-wyz"]')
 
 
 class _Escapes:
@@ -140,7 +145,7 @@ class Dialect:
             if rest:
                 block, rest = TextBlock(rest.data + block.data, rest.line, block.unended), None
             if not self.quoted or b'"' not in block.data or self._is_regular(block.data):
-                yield block
+                yield block._replace(is_regular=True)
                 continue
             end = self._end_of_rows(block)
             if end < len(block.data):
@@ -204,8 +209,9 @@ class Parser:
 
     def parse(self, block: TextBlock) -> Batch:
         """Parse whole rows. This runs in several threads at once."""
+        quick = self._read_quickly(block)
         try:
-            cells = self._read(block, self.needed)
+            cells = self._read(block, self.needed) if quick is None else quick
         except pa.ArrowInvalid:
             block = self._repair(block)
             cells = self._read(block, self.needed)
@@ -218,7 +224,7 @@ class Parser:
         )
         if self.spare and (filled := whole()[:, -1].is_not_null()).any():
             raise self._ragged(batch.where(filled), self.width)
-        may_span = b'"' in block.data and count_lines(block.data) > len(cells)
+        may_span = quick is None and b'"' in block.data and count_lines(block.data) > len(cells)
         if may_span and self.quotes == "check":
             self._refuse_swallowed(whole(), batch)
         return batch
@@ -226,6 +232,30 @@ class Parser:
     def _restored(self, cells: pl.DataFrame, block: TextBlock) -> pl.DataFrame:
         escapes = self.dialect.escapes
         return escapes.restore_all(cells) if escapes and b"\0" in block.data else cells
+
+    def _read_quickly(self, block: TextBlock) -> pl.DataFrame | None:
+        """Read with Polars, which is faster but lets ragged rows by, if none can be ragged.
+
+        No row is short if each has a last cell. Then none is long if the separators add up.
+        """
+        data, mark = block.data, self.dialect.separator
+        rows, last = count_lines(data), str(self.width - 1)
+        if count_bytes(data, mark) != rows * (self.width - 1) or not block.is_regular:
+            return None
+        with suppress(pl.exceptions.PolarsError):
+            # The header keeps Polars from taking the first bytes for a mark of compression.
+            names = list(map(str, range(self.width)))
+            frame = pl.scan_csv(
+                mark.join(names).encode() + b"\n" + data if not _PLAIN.match(data) else data,
+                has_header=not _PLAIN.match(data),
+                schema=dict.fromkeys(names, pl.String),
+                separator=mark,
+                quote_char='"' if self.dialect.quoted and b'"' in data else None,
+            )
+            cells = frame.select(*dict.fromkeys([*map(str, self.needed), last])).collect()
+            if len(cells) == rows and not cells[last].has_nulls():
+                return cells[:, : len(self.needed)]
+        return None
 
     def _read(self, block: TextBlock, columns: Iterable[int]) -> pl.DataFrame:
         """Read with PyArrow, which refuses a row of another width."""

@@ -33,11 +33,13 @@ class TextBlock(NamedTuple):
         data: The lines.
         line: The number of the first of them.
         unended: Whether the file stops here without a line end, so that one was added.
+        is_regular: Whether it is known that every quote opens or closes a cell, or is doubled.
     """
 
     data: bytes
     line: int
     unended: bool = False
+    is_regular: bool = False
 
     def line_at(self, offset: int) -> int:
         """Return the number of the line in which a byte stands."""
@@ -48,7 +50,7 @@ class TextBlock(NamedTuple):
         return TextBlock(self.data[offset:], self.line_at(offset), self.unended)
 
 
-def _count_bytes(data: bytes, character: str) -> int:
+def count_bytes(data: bytes, character: str) -> int:
     """Count an ASCII character, several times as fast as `bytes.count` does."""
     codes, step = np.frombuffer(data, np.uint8), 1 << 20
     parts = (codes[start : start + step] for start in range(0, len(codes), step))
@@ -57,7 +59,7 @@ def _count_bytes(data: bytes, character: str) -> int:
 
 def count_lines(data: bytes) -> int:
     """Count line feeds."""
-    return _count_bytes(data, "\n")
+    return count_bytes(data, "\n")
 
 
 def read_blocks(chunks: Iterator[bytes], request: Request) -> Iterator[TextBlock]:
@@ -127,7 +129,7 @@ def _count_crlf(data: bytes) -> int:
 
 def _block(data: bytes, line: int) -> TextBlock:
     if b"\r" in data:
-        if _count_bytes(data, "\r") == _count_crlf(data):  # the usual case, and much faster
+        if count_bytes(data, "\r") == _count_crlf(data):  # the usual case, and much faster
             data = data.replace(b"\r", b"")
         else:
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
