@@ -62,7 +62,7 @@ def draws(scenario: Scenario, trials: int) -> np.ndarray:
 def small_table(groups: int) -> pl.DataFrame:
     """Return a table whose comparisons serve as a form, into which drawn counts are put."""
     names = [f"{group:03}" for group in range(groups)]
-    return pl.DataFrame({"g": names * 2, "p": [True] * groups + [False] * groups})
+    return pl.DataFrame({"g": names * 4, "p": [True] * 2 * groups + [False] * 2 * groups})
 
 
 def verdicts(scenario: Scenario, trials: int) -> Iterator[str]:

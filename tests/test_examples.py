@@ -19,7 +19,7 @@ import fairchecks.gx
 from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.check import CRITERIA, OTHER_CRITERION_NAMES, OTHER_METRIC_NAMES
 from fairchecks._spec.options import OPTIONS
-from fairchecks._util import caps as _limits
+from fairchecks._util import caps
 from tests.generated import READY_MADE, derived
 from tests.helpers import ROOT, succeeds
 
@@ -155,7 +155,7 @@ def test_the_page_of_limits_gives_each_variable_with_its_default():
     rows = re.findall(
         r"^\| `(\w+)` \| ([\d,]+) ", (ROOT / "docs/reference/limits.md").read_text("utf-8"), re.M
     )
-    limits = [each for each in vars(_limits).values() if isinstance(each, _limits.Cap)]
+    limits = [each for each in vars(_limits).values() if isinstance(each, caps.Cap)]
     assert dict(rows) == {limit.variable: f"{limit.default:,}" for limit in limits}
 
 

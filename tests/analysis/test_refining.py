@@ -9,7 +9,7 @@ import pytest
 import fairchecks as fc
 import fairchecks.sql
 from fairchecks import analysis
-from fairchecks.analysis import _reading as _refining
+from fairchecks.analysis import _reading
 from fairchecks.analysis._explain import tally_for_charts
 from tests.analysis.oracle import COLUMNS, synthetic
 from tests.helpers import Watched, figures
@@ -29,7 +29,7 @@ SCALES = {
 @pytest.fixture(params=["few rows", "many rows"])
 def _either_way(request, monkeypatch):
     if request.param == "many rows":
-        monkeypatch.setattr(_refining, "_FEW_ROWS", 0)
+        monkeypatch.setattr(_reading, "_FEW_ROWS", 0)
 
 
 @pytest.fixture(scope="module")
@@ -52,16 +52,16 @@ def test_the_same_ranking_gives_the_same_accuracy_on_any_scale(scale, spread_out
 @pytest.mark.newest
 @pytest.mark.usefixtures("_either_way")
 def test_files_and_databases_are_read_again_too(tmp_path, monkeypatch):
-    monkeypatch.setattr(_refining, "_CUT_KEYS", 2)  # long statements are slow to build
-    monkeypatch.setattr(_refining, "_CUTS_IN_A_KEY", 30)
-    monkeypatch.setattr(_refining, "_MOST_PASSES", 1)
+    monkeypatch.setattr(_reading, "_CUT_KEYS", 2)  # long statements are slow to build
+    monkeypatch.setattr(_reading, "_CUTS_IN_A_KEY", 30)
+    monkeypatch.setattr(_reading, "_MOST_PASSES", 1)
     table = TABLE.head(150).with_columns(s=SCALES["near 1,000"])
     table.write_csv(tmp_path / "t.csv")
     connection = sqlite3.connect(":memory:")
     connection.execute(f"create table t ({', '.join(table.columns)})")
     connection.executemany("insert into t values (?, ?, ?, ?, ?, ?)", table.rows())
     tables = [table, fc.scan(tmp_path / "t.csv"), fairchecks.sql.scan(connection, table="t")]
-    if not _refining._FEW_ROWS:  # each engine writes the cuts in its own way
+    if not _reading._FEW_ROWS:  # each engine writes the cuts in its own way
         tables += [duckdb.from_arrow(table.to_arrow())]
     answers = {str(analysis.cutoffs(SUITE, each, margin=0)) for each in tables}
     connection.close()

@@ -13,7 +13,7 @@ import fairchecks as fc
 from fairchecks import contracts
 from fairchecks._spec.check import CRITERIA
 from fairchecks._spec.options import OPTIONS
-from fairchecks._sql_export import exportable as _exportable
+from fairchecks._sql_export import exportable
 from fairchecks.contracts._export import make_query
 from tests import helpers
 from tests.contracts.cases import filtered_case, random_case
@@ -247,8 +247,8 @@ def test_whatever_is_not_on_the_allow_list_is_refused(tmp_path, monkeypatch, all
 
 
 def test_the_allow_lists_name_only_what_exists():
-    assert set(CRITERIA) >= _exportable._CRITERIA
-    assert set(OPTIONS) >= {*_exportable._ANY_VALUE, *_exportable._SOME_VALUES}
+    assert set(CRITERIA) >= exportable._CRITERIA
+    assert set(OPTIONS) >= {*exportable._ANY_VALUE, *exportable._SOME_VALUES}
 
 
 @pytest.mark.parametrize(

@@ -64,10 +64,10 @@ def test_the_database_does_the_grouping(source, asset, monkeypatch):
         data = source.add_table_asset("asset", table_name=name)
     else:
         data = source.add_query_asset("asset", query=f"SELECT * FROM {name} WHERE g LIKE '%'")
-    from fairchecks.sql import _api as _table
+    from fairchecks.sql import _api
 
-    fetch, sizes = _table.fetch, []
-    monkeypatch.setattr(_table, "fetch", lambda *args: sizes.append(fetch(*args)) or sizes[-1])
+    fetch, sizes = _api.fetch, []
+    monkeypatch.setattr(_api, "fetch", lambda *args: sizes.append(fetch(*args)) or sizes[-1])
     judge(data.add_batch_definition_whole_table("whole").get_batch())
     assert max(map(len, sizes)) == 4
 

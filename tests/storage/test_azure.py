@@ -92,7 +92,7 @@ def test_each_cloud_has_its_own_host_for_adlfs_and_for_deltalake(host, used):
     settings = azure.settings_for(f"abfss://files@{host}", {})
     assert settings == {"account_name": host.partition(".")[0], "account_host": used}
     described = SimpleNamespace(**settings, connection_string=None)
-    assert azure.rust_options(described)["azure_storage_endpoint"] == f"https://{used}"
+    assert azure._azure_rust_options(described)["azure_storage_endpoint"] == f"https://{used}"
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_credentials_go_to_no_other_host_or_account(host, options):
 def test_deltalake_gets_the_suffix_of_a_connection_string():
     string = "AccountName=lake;AccountKey=k;EndpointSuffix=core.chinacloudapi.cn"
     described = SimpleNamespace(account_name="other", connection_string=string)
-    endpoint = azure.rust_options(described)["azure_storage_endpoint"]
+    endpoint = azure._azure_rust_options(described)["azure_storage_endpoint"]
     assert endpoint == "https://lake.blob.core.chinacloudapi.cn"
 
 

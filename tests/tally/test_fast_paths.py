@@ -14,9 +14,6 @@ from polars.testing import assert_frame_equal
 
 import fairchecks as fc
 from fairchecks._engines import dense, sources
-from fairchecks._engines import dense as binning
-from fairchecks._engines import dense as coding
-from fairchecks._engines import dense as eager
 from fairchecks._engines.dense import SumArrays
 from fairchecks._engines.dispatch import make_tally
 from fairchecks._engines.sources import Source
@@ -98,12 +95,12 @@ def densely(monkeypatch):
 
 @given(st.sampled_from(list(VALUES)), st.integers(0, 99), st.sampled_from([2, 17]), st.booleans())
 def test_a_code_stands_for_the_text_of_its_value(monkeypatch, dtype, seed, bits, nulls):
-    monkeypatch.setattr(coding, "_SLOT_BITS", bits)  # with 2, values share slots
+    monkeypatch.setattr(dense, "_SLOT_BITS", bits)  # with 2, values share slots
     column = drawn(np.random.default_rng(seed), VALUES[dtype] + [None] * nulls, dtype, 90)
     monkeypatch.setattr(sources, "_LEAST_CHUNK_ROWS", 1 + 99 * (seed % 2))
-    monkeypatch.setattr(coding, "_PIECE_ROWS", 13)
-    monkeypatch.setattr(coding, "_LONG_SHARE", [0, 0.2, 1][seed % 3])
-    coder = coding.Coder()
+    monkeypatch.setattr(dense, "_PIECE_ROWS", 13)
+    monkeypatch.setattr(dense, "_LONG_SHARE", [0, 0.2, 1][seed % 3])
+    coder = dense.Coder()
     parts = [column[:11], pl.concat([column[11:20], column[20:53]]), column[53:]]
     codes = np.concatenate([coder.code(part) for part in parts])
     assert [list(coder.texts)[code] for code in codes] == as_text(column).to_list()
@@ -117,7 +114,7 @@ def test_a_code_stands_for_the_text_of_its_value(monkeypatch, dtype, seed, bits,
     st.sampled_from([pl.Int8, pl.Int16, pl.Int64]),
 )
 def test_small_numbers_keep_their_codes_in_whatever_order_they_appear(batches, dtype):
-    coder, computed = coding.Coder(), coding.Coder()
+    coder, computed = dense.Coder(), dense.Coder()
     for batch in batches:
         column = pl.Series(batch, dtype=dtype)
         for each, codes in (
@@ -136,20 +133,20 @@ def test_a_bin_that_is_looked_up_is_the_bin_that_is_computed(scale):
     odd = [*EDGES, -0.0, -3.0, 1e71, NAN, -NAN, INF, -INF]
     hard = np.concatenate([edges, np.nextafter(edges, 0), np.nextafter(edges, INF), odd])
     usual = rng.random(50_000) * scale
-    coder = coding.Coder()
-    binner = binning.Binner(coder, usual)
+    coder = dense.Coder()
+    binner = dense.Binner(coder, usual)
     for scores in (usual, hard, rng.random(50_000) * scale, hard):
         with np.errstate(all="ignore"):
-            codes, expected = binner.code(scores), binning._bins(scores)
+            codes, expected = binner.code(scores), dense._bins(scores)
         assert (np.array(list(coder.texts), dtype=float)[codes] == expected).all()
 
 
 def test_most_bins_are_looked_up(monkeypatch):
     scores, computed = np.random.default_rng(0).random(100_000), []
-    binner = binning.Binner(coding.Coder(), scores)
+    binner = dense.Binner(dense.Coder(), scores)
     binner.code(scores)
-    bins = binning._bins
-    monkeypatch.setattr(binning, "_bins", lambda some: computed.append(len(some)) or bins(some))
+    bins = dense._bins
+    monkeypatch.setattr(dense, "_bins", lambda some: computed.append(len(some)) or bins(some))
     binner.code(scores)
     assert sum(computed) < 10_000
 
@@ -214,8 +211,8 @@ def test_a_batch_that_was_coded_before_the_grid_grew_lands_in_its_places():
 
 @pytest.mark.parametrize("share", [0, 1])
 def test_long_texts_are_coded_alike_with_nulls_and_late_values(share, monkeypatch):
-    monkeypatch.setattr(coding, "_LONG_SHARE", share)
-    coder, long = coding.Coder(), WORDS[-1]
+    monkeypatch.setattr(dense, "_LONG_SHARE", share)
+    coder, long = dense.Coder(), WORDS[-1]
     for batch in ([None, long], [long, "", None, "null"], WORDS, WORDS[::-1]):
         codes = coder.code(pl.Series(batch))
         assert [list(coder.texts)[code] for code in codes] == batch
@@ -287,9 +284,9 @@ def test_arrow_batches_with_dictionaries_of_their_own_keep_their_groups(
     assert_same_cells(WIDE.tally(pa.concat_tables(parts)), found)
 
 
-@pytest.mark.parametrize("log", [eager._fastest_log, lambda: eager._polars_log])
+@pytest.mark.parametrize("log", [dense._fastest_log, lambda: dense._polars_log])
 def test_scores_on_the_edges_of_bins_fall_on_the_same_side(log, monkeypatch):
-    monkeypatch.setattr(eager, "_fastest_log", log)
+    monkeypatch.setattr(dense, "_fastest_log", log)
     edges = 1 / (1 + np.exp(-np.arange(-2000, 2000) / 256))
     table = pl.DataFrame({"g": 0, "y": 1, "s": [*edges, *np.nextafter(edges, 0)]})
     suite = fc.Suite(fc.parity("auc", by="g", max_difference=0.1), label="y", score="s")
