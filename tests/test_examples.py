@@ -155,7 +155,7 @@ def test_the_page_of_limits_gives_each_variable_with_its_default():
     rows = re.findall(
         r"^\| `(\w+)` \| ([\d,]+) ", (ROOT / "docs/reference/limits.md").read_text("utf-8"), re.M
     )
-    limits = [each for each in vars(_limits).values() if isinstance(each, caps.Cap)]
+    limits = [each for each in vars(caps).values() if isinstance(each, caps.Cap)]
     assert dict(rows) == {limit.variable: f"{limit.default:,}" for limit in limits}
 
 

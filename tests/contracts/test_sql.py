@@ -241,7 +241,7 @@ def test_what_sql_cannot_express_is_refused_by_name(tmp_path, options, named):
     [("_CRITERIA", "parity"), ("_METRICS", "selection_rate"), ("_ANY_VALUE", "min_group_size")],
 )
 def test_whatever_is_not_on_the_allow_list_is_refused(tmp_path, monkeypatch, allowed, name):
-    monkeypatch.setattr(_exportable, allowed, getattr(_exportable, allowed) - {name})
+    monkeypatch.setattr(exportable, allowed, getattr(exportable, allowed) - {name})
     with pytest.raises(fc.SpecError, match=rf"SQL cannot express the \w+ '{name}'"):
         export(tmp_path, FAIR, suite_of("parity", metric="selection_rate", min_group_size=2))
 
