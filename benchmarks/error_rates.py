@@ -75,9 +75,9 @@ def verdicts(scenario: Scenario, trials: int) -> Iterator[str]:
         misses = scenario.sizes - hits
         shares = INDEPENDENT.shares(ShareSums(hits, misses, hits, misses, hits + misses))
         highest = shares.value.argmax()
-        own = groups[groups != highest]
+        judged = groups[groups != highest]
         drawn = replace(
-            table, by_group=shares, sides=shares, own=own, other=np.full_like(own, highest)
+            table, by_group=shares, sides=shares, judged=judged, other=np.full_like(judged, highest)
         )
         if drawn.fails.any():
             yield "fail"

@@ -53,10 +53,10 @@ class Comparisons:
         by_group: Each group's figure, as the report gives it.
         sides: The figures that are compared.
         group_of: For each side, its group, or -1 for a side such as the rest.
-        own: The sides of the groups that are judged.
+        judged: The sides of the groups that are judged.
         other: For each of those, the side that it is measured against. Among all pairs, that is
             the highest group.
-        direction: Whether `own` may not lie too far `below` the other, `above` it, or `both`.
+        direction: Whether `judged` may not lie too far `below` the other, `above` it, or `both`.
         is_all_pairs: Whether the sides are the groups, and each is compared with every other.
         family_size: The number of one-sided comparisons in the whole check.
         looks: How often the check is judged, each time with a chance of a false failure.
@@ -77,7 +77,7 @@ class Comparisons:
     by_group: Estimates
     sides: Estimates
     group_of: Indices
-    own: Indices
+    judged: Indices
     other: Indices
     direction: str
     is_all_pairs: bool
@@ -125,9 +125,12 @@ class Comparisons:
         if self.is_all_pairs:
             high, low = self._rival_pairs(is_usable.nonzero()[0])
             return np.array([high, low, low])
-        is_kept = is_usable[self.own] & is_usable[self.other]
-        own, other = self.own[is_kept], self.other[is_kept]
-        below, above = [other, own, self.group_of[own]], [own, other, self.group_of[own]]
+        is_kept = is_usable[self.judged] & is_usable[self.other]
+        judged, other = self.judged[is_kept], self.other[is_kept]
+        below, above = (
+            [other, judged, self.group_of[judged]],
+            [judged, other, self.group_of[judged]],
+        )
         ways = {"below": [below], "above": [above], "both": [below, above]}
         return np.hstack(ways[self.direction])
 
@@ -378,7 +381,7 @@ class Comparisons:
         is_blank, has_no_gap = np.isnan(self.sides.value), np.isnan(self.gap)
         if has_any(is_blank):
             lacks_pool = is_blank[self.other] & (self.group_of[self.other] < 0)
-            is_undefined[self.group_of[self.own[lacks_pool & ~is_blank[self.own]]]] = True
+            is_undefined[self.group_of[self.judged[lacks_pool & ~is_blank[self.judged]]]] = True
         if has_any(has_no_gap):
             if self.is_all_pairs:  # two rates of 0 still have their ratios to the highest
                 has_no_gap &= self.high == self.other[0]
@@ -389,8 +392,10 @@ class Comparisons:
     def doubtful_groups(self) -> Flags:
         """Which groups have a comparison that cannot be judged."""
         if (doubtful := self.findings.doubtful) is None:
-            return self._flagged(self.own[:0])
-        return self._flagged(self.group_of[self.own[doubtful[self.own] | doubtful[self.other]]])
+            return self._flagged(self.judged[:0])
+        return self._flagged(
+            self.group_of[self.judged[doubtful[self.judged] | doubtful[self.other]]]
+        )
 
     def marked_groups(self, rows: Flags) -> Flags:
         """Say which groups some rows harm, or else which answer for them.
@@ -464,17 +469,17 @@ class Comparisons:
             highest = value[self.other[0]]
             return value - highest, divide(value, highest)
         # A comparison group is shown against itself.
-        sides = np.concatenate([self.other, self.own])
+        sides = np.concatenate([self.other, self.judged])
         against = np.concatenate([self.other, self.other])
         if self.rule.is_among_all_pairs:  # within strata, the one furthest above it is written last
             distance = np.nan_to_num(value[against] - value[sides], nan=-np.inf)
             order = np.argsort(distance, kind="stable")
             sides, against = sides[order], against[order]
         is_group = self.group_of[sides] >= 0
-        own, other = np.full((2, len(self.by_group)), np.nan)
-        own[self.group_of[sides[is_group]]] = value[sides[is_group]]
+        judged, other = np.full((2, len(self.by_group)), np.nan)
+        judged[self.group_of[sides[is_group]]] = value[sides[is_group]]
         other[self.group_of[sides[is_group]]] = value[against[is_group]]
-        return own - other, divide(own, other)
+        return judged - other, divide(judged, other)
 
 
 def worst_gap(tables: Sequence[Comparisons]) -> float | None:

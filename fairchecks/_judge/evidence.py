@@ -167,7 +167,7 @@ def _ranked(table: Comparisons, rows: Indices) -> list[Pair]:
         is_real |= tail < table.failure_tail * table.looks
     # Of mirror images, the one whose own group is harmed comes first, or else the one below.
     is_own = np.zeros(len(table.sides), np.bool_)
-    is_own[table.own] = True
+    is_own[table.judged] = True
     least_telling_first = [
         *([low, high] if table.is_all_pairs else []),
         is_own[high if table.harmed_end == "high" else low],

@@ -97,19 +97,19 @@ def _compare(
     rule: Rule, metric: Metric, people: People, positive: str | None, tables_in_check: int
 ) -> Comparisons:
     sides, count = estimate(metric, people), len(people.groups)
-    group_of = own = np.arange(count)
+    group_of = judged = np.arange(count)
     by_group, direction = sides, rule.direction_of(metric)
     if rule.limit.is_level:
-        other, direction = own, "below" if rule.limit.is_floor else "above"
+        other, direction = judged, "below" if rule.limit.is_floor else "above"
     elif people.pool or metric.counterpart:
-        by_group, group_of = sides.take(own), np.concatenate([own, np.full(count, -1)])
+        by_group, group_of = sides.take(judged), np.concatenate([judged, np.full(count, -1)])
         if people.listed:
-            own, direction = np.array(people.listed), "below"
-        other = own + count
+            judged, direction = np.array(people.listed), "below"
+        other = judged + count
     else:
         comparison_group = people.position(rule.reference) if rule.reference else _highest(sides)
-        own = own[:0] if comparison_group is None else own[own != comparison_group]
-        other = np.full(len(own), comparison_group or 0)  # with no such group, there is no row
+        judged = judged[:0] if comparison_group is None else judged[judged != comparison_group]
+        other = np.full(len(judged), comparison_group or 0)  # with no such group, there is no row
         direction = direction if rule.reference else "below"
     findings, scope = sides.findings, people.table.scope
     if findings.doubtful is not None:  # a pool or a counterpart is never in doubt by itself
@@ -126,7 +126,7 @@ def _compare(
         by_group=by_group,
         sides=sides,
         group_of=group_of,
-        own=own,
+        judged=judged,
         other=other,
         direction=direction,
         is_all_pairs=rule.is_among_all_pairs,
@@ -171,19 +171,19 @@ def _small_group_rows(table: Comparisons, small: People) -> list[dict[str, Any]]
 
 def _within_strata(plain: Comparisons, people: People) -> Comparisons:
     """Give each comparison two sides of its own, both weighted to the strata that they share."""
-    rule, strata, own, other = plain.rule, people.strata, plain.own, plain.other
+    rule, strata, judged, other = plain.rule, people.strata, plain.judged, plain.other
     if plain.is_all_pairs:
-        own, other = np.nonzero(~np.eye(len(people.groups), dtype=np.bool_))
-    is_defined = (plain.sides.total_weight[own] > 0) & (plain.sides.total_weight[other] > 0)
-    own, other = own[is_defined], other[is_defined]
-    if not len(own):
+        judged, other = np.nonzero(~np.eye(len(people.groups), dtype=np.bool_))
+    is_defined = (plain.sides.total_weight[judged] > 0) & (plain.sides.total_weight[other] > 0)
+    judged, other = judged[is_defined], other[is_defined]
+    if not len(judged):
         return plain
-    if len(own) * len(strata) > CELLS.value:
+    if len(judged) * len(strata) > CELLS.value:
         raise DataError(
             f"Comparing the groups of {quote_all(rule.by)} within {quote_all(rule.within)} takes "
             f"over {CELLS.value:,} comparisons. Use fewer strata, or set reference. {CELLS.advice}"
         )
-    both = np.concatenate([own, other])
+    both = np.concatenate([judged, other])
     check_clustered_size(rule, len(both) if plain.is_all_pairs else 0)
 
     # Each of these has the sides of one stratum after another.
@@ -210,8 +210,8 @@ def _within_strata(plain: Comparisons, people: People) -> Comparisons:
         plain,
         sides=sides,
         group_of=plain.group_of[both],
-        own=np.arange(len(own)),
-        other=np.arange(len(own)) + len(own),
+        judged=np.arange(len(judged)),
+        other=np.arange(len(judged)) + len(judged),
         is_all_pairs=False,
         by_stratum=(in_strata, np.arange(len(in_strata)).reshape(len(strata), -1)),
         findings=plain.findings._replace(doubtful=retained < _LEAST_RETAINED - 1e-12),
@@ -274,7 +274,7 @@ def _add_overlap(table: Comparisons, people: People, retained: Floats) -> None:
             metric=table.metric.display_name,
             share=retained[side],
             group=_group_or_rest(table, side),
-            other=_group_or_rest(table, (side + len(table.own)) % len(retained)),
+            other=_group_or_rest(table, (side + len(table.judged)) % len(retained)),
             columns=table.rule.within,
             least=_LEAST_RETAINED,
         )
@@ -292,7 +292,7 @@ def _add_widest_stratum(table: Comparisons, people: People, grid: Estimates) -> 
     difference = float(differences[position, pair])
     row = {
         "stratum": as_mapping(table.rule.within, stratum),
-        "group": people.named(table.group_of[table.own[pair]]),
+        "group": people.named(table.group_of[table.judged[pair]]),
         **table.labels,
         "difference": difference,
         "people": int(grid.people[position, pair]),
@@ -302,7 +302,7 @@ def _add_widest_stratum(table: Comparisons, people: People, grid: Estimates) -> 
         subject=(table.metric.display_name, table.positive),
         gap=abs(difference),
         stratum=stratum,
-        group=_group_or_rest(table, table.own[pair]),
+        group=_group_or_rest(table, table.judged[pair]),
         other=_group_or_rest(table, table.other[pair]),
     )
     table.findings = table.findings.plus(tables={"worst_stratum": [row]}, notes=[note])

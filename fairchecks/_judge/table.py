@@ -353,12 +353,12 @@ def _check_amounts(rule: Rule, cells: Cells) -> None:
     keys += [Key(rule.weight, "weight")] if rule.weight else []
     for key in keys:
         if faults := cells.faults(key):
-            found = [
+            problems = [
                 f"{_FAULTS[fault]} in {counted(rows, 'row')}" for fault, rows in faults.items()
             ]
             wanted = "a whole number" if key.derivation == "count" else "a finite number"
             raise DataError(
-                f"The {key.derivation} column {quote(key.column)} is {series(found)}. "
+                f"The {key.derivation} column {quote(key.column)} is {series(problems)}. "
                 f"Give every row {wanted} that is at least 0."
             )
     if rule.count and not cells.people.sum() < EXACT_BELOW:

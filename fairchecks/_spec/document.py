@@ -253,7 +253,7 @@ def owner_of(waiver: Mapping[str, Any], names: Sequence[str]) -> str:
         return str(name)
     problem = "It names no check" if name is None else f"No check is named {quote(name)}"
     # In full, since a name must be copied exactly.
-    listing = series([f"'{printable(each)}'" for each in names], last="or", most=20)
+    listing = series([f"'{printable(known)}'" for known in names], last="or", most=20)
     raise SpecError(f"{problem}. Set check to {listing}, or give a check that name.")
 
 

@@ -373,13 +373,13 @@ def _by_column(wanted: str, read: Callable[[Any], Any], schema: Sequence[Any]) -
     def read_all(given: Any) -> dict[str, Any]:
         if not isinstance(given, Mapping) or not given:
             raise UnfitError(" It is data, and no SQL or code." if isinstance(given, str) else "")
-        found = {}
+        by_column = {}
         for column, entry in given.items():
             try:
-                found[COLUMN.read(column)] = None if entry is None else read(entry)
+                by_column[COLUMN.read(column)] = None if entry is None else read(entry)
             except UnfitError as hint:
                 raise UnfitError(f" See {quote(column)}.{hint}") from None
-        return dict(sorted(found.items()))
+        return dict(sorted(by_column.items()))
 
     entries = {"anyOf": [*schema, {"type": "null"}]}
     return Kind(

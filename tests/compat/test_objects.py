@@ -96,7 +96,8 @@ def test_a_window_keeps_its_partitions(release):
 def test_the_results_of_analysis(release):
     now = release.objects()
     for name in ("cutoffs", "feasibility", "frontier", "recommendation", "sweep"):
-        assert str(load(name)) == str(now[name])
+        # A pickle keeps the sentences of its release, in which a limit was a tolerance.
+        assert str(load(name)).replace("tolerance", "limit") == str(now[name])
     # The bounds on means have widened since.
     then, anew = (
         re.sub(r" \([\d.]+ to [\d.]+\)", "", str(each)) for each in (load("audit"), now["audit"])
