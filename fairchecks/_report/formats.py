@@ -31,8 +31,8 @@ from fairchecks._util.text import MARK_OF_CI, inert, inert_markup, printable, sh
 if TYPE_CHECKING:
     import polars as pl
 
-if TYPE_CHECKING:
     from fairchecks._report.report import Report
+
 
 _MOST_IN_TERMINAL = {"groups": 10, "label_coverage": 10, "trend": 14}
 _MOST_GROUPS_IN_MARKDOWN, _MOST_ROWS_IN_MARKDOWN = 25, 60

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
     from fairchecks import Report, Suite
 
+    _Paths = str | PathLike[str] | Sequence[str | PathLike[str] | XComArg] | XComArg
+
 _OF_A_VERDICT = (
     *("report_path", "report_url", "baseline", "tallies"),
     *("last", "days", "until", "max_missing_days"),
@@ -66,14 +68,6 @@ class TallyMixin(BaseFairnessOperator):
         tally = job.save_tally(job.load(lambda: suite), table, paths)
         self.log.info("Counted %d rows of the partition %r.", tally.rows, *tally.partitions)
         return str(paths[0]) if paths else tally.partitions[0]
-
-
-if TYPE_CHECKING:
-    from airflow.sdk import Context, XComArg
-
-    from fairchecks import Suite
-
-    _Paths = str | PathLike[str] | Sequence[str | PathLike[str] | XComArg] | XComArg
 
 
 class FairnessCheckOperator(BaseFairnessOperator):
