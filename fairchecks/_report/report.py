@@ -272,6 +272,8 @@ def _schema_of(kind: Any) -> dict[str, Any]:
         return {"type": _PLAIN[kind]}
     if kind is dt.datetime:
         return {"type": "string", "format": "date-time"}
+    if kind is dt.date:
+        return {"type": "string", "format": "date"}
     if origin is Literal:
         return {"enum": list(inner)}
     if origin is UnionType:
@@ -322,6 +324,7 @@ class Report:
         about: What the user said of the run, such as the model, the period and the author.
         sources: The files and tables that were read. Each has a `name`, and where those are
             known its `bytes`, `modified`, `version` and `sha256`.
+        as_of: The day that the run was for. Reports of older releases have None.
     """
 
     results: tuple[Result, ...]
@@ -339,6 +342,7 @@ class Report:
     _shareable_notes: tuple[str, ...] = field(default=(), compare=False)
     about: Mapping[str, str] = field(default_factory=dict)
     sources: tuple[Mapping[str, str | int | None], ...] = field(default=(), compare=False)
+    as_of: dt.date | None = field(default=None, compare=False)
 
     @classmethod
     def load(cls, path: Name, *, storage_options: StorageOptions | None = None) -> Report:
@@ -390,6 +394,7 @@ class Report:
             "suite_name": self.suite_name,
             "suite_digest": self.suite_digest,
             "created": self.created.isoformat(timespec="seconds"),
+            "as_of": self.as_of and self.as_of.isoformat(),
             "library_version": self.library_version,
             "method": self.method,
             "notes": list(self.notes),

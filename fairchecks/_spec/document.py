@@ -35,8 +35,9 @@ from fairchecks._spec.resolve import (
     without_column,
     without_groups,
 )
-from fairchecks._spec.rule import Rule, WaiverTerms
-from fairchecks._util.text import plain_text, printable, quote, series
+from fairchecks._spec.rule import Rule
+from fairchecks._spec.waivers import check_waiver, owner_of, with_waivers
+from fairchecks._util.text import plain_text, quote
 from fairchecks.errors import SpecError
 
 FORMAT_VERSION = 1
@@ -194,6 +195,10 @@ def _refuse_idle_options(
         if shared.get(option) is not None and not is_used and _inherit(checks, option):
             with _at(option):
                 raise SpecError(without_column(option))
+    is_delayed = any(rule.label_delay_days is not None for rule in rules)
+    if shared.get("label_delay_days") and not is_delayed and _inherit(checks, "label_delay_days"):
+        with _at("label_delay_days"):
+            raise SpecError("label_delay_days has no effect, as no check reads a label. Remove it.")
     for option in (name for name in _NEEDING_A_CHECK if shared.get(name) is not None):
         if not any(takes(check.criterion, check._metric, option) for check in checks):
             with _at(option):
@@ -244,56 +249,6 @@ def _waived(rules: Mapping[str, Rule], shared: Sequence[Mapping[str, Any]]) -> t
             check_waiver(rules[name], waiver)
         waivers_by_check[name].append(waiver)
     return tuple(with_waivers(rule, waivers_by_check[name]) for name, rule in rules.items())
-
-
-def owner_of(waiver: Mapping[str, Any], names: Sequence[str]) -> str:
-    """Return the name of the check that a suite's waiver is for."""
-    name = waiver.get("check")
-    if name in names:
-        return str(name)
-    problem = "It names no check" if name is None else f"No check is named {quote(name)}"
-    # In full, since a name must be copied exactly.
-    listing = series([f"'{printable(known)}'" for known in names], last="or", most=20)
-    raise SpecError(f"{problem}. Set check to {listing}, or give a check that name.")
-
-
-def check_waiver(rule: Rule, waiver: Mapping[str, Any]) -> None:
-    """Refuse a waiver for another check, or with a ceiling that would mean nothing."""
-    if waiver.get("check", rule.name) != rule.name:
-        raise SpecError(
-            f"A waiver on {quote(rule.name)} names the check {quote(waiver['check'])}. "
-            "Leave check out, or move the waiver to the suite."
-        )
-    option = rule.limit.option
-    if wrong := [name for name in LIMITS if name in waiver and name != option]:
-        raise SpecError(f"The check's limit is {option}, so write that in place of {wrong[0]}.")
-    if (ceiling := waiver.get(option)) is None:
-        return
-    if rule.limit.is_set and rule.limit.allows(ceiling):
-        raise SpecError(
-            f"The waiver's {option} of {ceiling:g} allows no more than the check's own "
-            f"{rule.limit.value:g}. Set it to the widest gap that the waiver should let through."
-        )
-    if ceiling >= 1 and rule.metric.is_bounded:
-        raise SpecError(f"No gap exceeds the waiver's {option} of {ceiling:g}. Write 25% as 0.25.")
-
-
-def with_waivers(rule: Rule, waivers: Sequence[Mapping[str, Any]]) -> Rule:
-    """Put waivers on a rule and on its check, which then carries them through any entry point."""
-    if not waivers:
-        return rule
-    terms = [{key: value for key, value in waiver.items() if key != "check"} for waiver in waivers]
-    granted = [
-        WaiverTerms(
-            term["owner"],
-            term["reason"],
-            dt.date.fromisoformat(term["expires"]),
-            term.get(rule.limit.option),
-        )
-        for term in terms
-    ]
-    check = Check.from_dict(rule.check.to_dict() | {"waivers": terms})
-    return replace(rule, check=check, waivers=tuple(granted))
 
 
 AboutEntries = Mapping[str, str | float | dt.date]

@@ -208,6 +208,7 @@ _VALUE = {"type": ["string", "number", "boolean"]}
 _values = _one_or_more(_value)
 
 TEXT = Kind("text", _text, _TEXT)
+DAY = Kind("a day such as 2027-03-31", iso_day, {"type": "string", "pattern": f"^{DAY_PATTERN}$"})
 FLAG = Kind("true or false", _flag, {"type": "boolean"})
 PATH = Kind("the path of a file", _path, _TEXT)
 COLUMN = Kind("the name of a column", _text, _TEXT)
@@ -411,13 +412,26 @@ _WAIVER_FIELDS = {
     "check": TEXT,
     "owner": _WORDS,
     "reason": _WORDS,
-    "expires": Kind(
-        "a day such as 2027-03-31",
-        iso_day,
-        {"type": "string", "pattern": f"^{DAY_PATTERN}$"},
-    ),
+    "expires": DAY,
 }
 _CEILING = number("a number above 0", exclusiveMinimum=0)
+
+
+_DECISIONS = {"positive": _WORDS, "negative": _WORDS}
+
+
+def _decision_names(given: Any) -> dict[str, Any]:
+    names = _fields(given, _DECISIONS)
+    if len({*map(match_key, names.values())}) < len(_DECISIONS):
+        raise UnfitError(" Give each of the two decisions a word of its own.")
+    return names
+
+
+DECISION_NAMES = Kind(
+    "a mapping such as {positive: denied, negative: approved}",
+    _decision_names,
+    {**_mapping(_DECISIONS), "required": list(_DECISIONS)},
+)
 
 
 def _waiver(entry: Any, fields: Mapping[str, Kind]) -> dict[str, Any]:

@@ -18,6 +18,8 @@ from fairchecks._spec.kinds import (
     COLUMN,
     COLUMNS,
     CUTOFF,
+    DAY,
+    DECISION_NAMES,
     FLAG,
     GROUP,
     GROUPS,
@@ -78,6 +80,8 @@ _RATIO = number(
 _LEVEL = number("above 0.5 and under 1", share=True, exclusiveMinimum=0.5, exclusiveMaximum=1)
 _SIZE = number("a whole number, at least 0", whole=True, minimum=0)
 _AT_LEAST_1 = number("a whole number, at least 1", whole=True, minimum=1)
+_DAYS = number("a whole number from 1 to 10,000", whole=True, minimum=1, maximum=10_000)
+_DELAY = number("a whole number from 0 to 10,000", whole=True, minimum=0, maximum=10_000)
 _RUNS = number("a whole number from 1 to 1,000,000", whole=True, minimum=1, maximum=1_000_000)
 _SMALL_SHARE = number("at least 0 and under 1", share=True, minimum=0, exclusiveMaximum=1)
 _SHARE = number("from 0 to 1", share=True, minimum=0, maximum=1)
@@ -116,6 +120,9 @@ class Options(TypedDict, total=False):
     # What a check is called, and whom it compares
     name: Annotated[
         str | None, Option(TEXT, "The check's identity in reports. On a suite, the suite's title.")
+    ]
+    owner: Annotated[
+        str | None, Option(TEXT, "Who answers for the check. Reports and alerts carry it.")
     ]
     by: Annotated[
         ColumnNames,
@@ -178,6 +185,29 @@ class Options(TypedDict, total=False):
     ]
     negative_label: Annotated[
         Values, Option(VALUES, "The same for the label column, where it differs.", is_literal=True)
+    ]
+    decision_names: Annotated[
+        Mapping[str, str] | None,
+        Option(
+            DECISION_NAMES,
+            "What reports call the `positive` and the `negative` decision. It changes no verdict.",
+        ),
+    ]
+
+    # Which days count
+    time: Annotated[
+        str | None,
+        Option(COLUMN, "The column of days or times. A time with a zone goes by its day in UTC."),
+    ]
+    window_days: Annotated[
+        int | None, Option(_DAYS, "Judge only so many days, which end with the run's as_of.")
+    ]
+    label_delay_days: Annotated[
+        int | None,
+        Option(_DELAY, "A check that reads a label ends its window so many days earlier."),
+    ]
+    since: Annotated[
+        str | dt.date | None, Option(DAY, "Leave out earlier days, as after a rollback.")
     ]
 
     # Which rows count, and how values become groups
@@ -482,6 +512,8 @@ OPTIONS: dict[str, Option] = {
     name: hint.__metadata__[0]
     for name, hint in get_type_hints(Options, include_extras=True).items()
 }
+# The options that choose the days of a check.
+OF_DAYS = ("time", "window_days", "label_delay_days", "since")
 # The options that list the values of a label or a prediction.
 OUTCOME_VALUES = ("positive", "positive_label", "negative", "negative_label")
 # A check that sets one of a pair replaces the other on its suite.
@@ -505,6 +537,9 @@ _OTHER_OPTION_NAMES = {
     "label": ("y_true", "target", "outcome"),
     "prediction": ("y_pred", "decision"),
     "cutoff": ("threshold",),
+    "time": ("date", "timestamp", "time_column", "date_column", "event_time"),
+    "window_days": ("window", "days", "lookback_days"),
+    "label_delay_days": ("label_delay", "label_lag"),
     "positive": ("pos_label", "favorable_label"),
     "favorable": ("favourable",),
     "where": ("filter", "filters"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
@@ -14,6 +15,7 @@ from fairchecks._spec.check import COMMON_OPTIONS, CRITERIA, Check, check_option
 from fairchecks._spec.kinds import side_and_number
 from fairchecks._spec.options import (
     LIMITS,
+    OF_DAYS,
     OPTIONS,
     OUTCOME_VALUES,
     UNDER_ONE,
@@ -73,6 +75,10 @@ def applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
             if check._options.get(name) is not None:
                 raise SpecError(without_column(name))
             del given[name]
+    if "label_delay_days" in given and not any(m.needs_label for m in metrics_of(check, given)):
+        if check._options.get("label_delay_days") is not None:
+            raise SpecError("label_delay_days has no effect on a check that reads no label.")
+        del given["label_delay_days"]
     metrics = metrics_of(check, given) if "top" in given else ()
     if metrics and not any(metric.needs_decision or "rank" in metric.reads for metric in metrics):
         if check._options.get("top"):
@@ -199,6 +205,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
         "expected_groups": tuple(_group("expected_groups", group, by) for group in expected),
         "classes": (None,) if classes == "all" else plain_texts(classes),
         "waivers": (),
+        "since": values["since"] and dt.date.fromisoformat(values["since"]),
         # Among all pairs, each group is below the best served one or is that group.
         "direction": values["direction"] if given.keys() & {"reference", "compare"} else "both",
         "where": tuple(conditions(given.get("where", {}), exact="exact_groups" in given)),
@@ -288,11 +295,11 @@ def _limit(check: Check, given: Mapping[str, Any], metric: Metric) -> Limit:
 
 
 def measure_of(check: Check) -> str:
-    """Say what a check that stands alone measures, whatever its name and severity."""
+    """Say what a check that stands alone measures, whatever its name, severity and days."""
     options = {
         option: value
         for option, value in check.to_dict().items()
-        if option not in ("name", "severity")
+        if option not in ("name", "severity", *OF_DAYS)
     }
     return resolve(Check.from_dict(options), {}).name
 
@@ -525,6 +532,11 @@ def check_columns(rule: Rule) -> None:
             f"cluster and {clashing[0]} both name the column {quote(rule.cluster)}. Set cluster to "
             "a column that says whose row it is, such as a person's identifier."
         )
+    if clashing := [role for role, column in by + compared if column == rule.time]:
+        raise SpecError(
+            f"time and {clashing[0]} both name the column {quote(rule.time)}. Set time to the "
+            "column that says when each decision was made."
+        )
     by += [("probabilities", column) for column in rule.probabilities.values()]
     estimated = (
         [*by, *judged, *(("area", listed) for listed in rule.area)] if rule.probabilities else []
@@ -587,6 +599,7 @@ def derive_name(rule: Rule) -> str:
     details += (
         [f"where {' & '.join(outcome.words for outcome in rule.where)}"] if rule.where else []
     )
+    details += [f"last {counted(rule.window_days, 'day')}"] if rule.window_days else []
     details += [f"weighted by {rule.weight}"] if rule.weight else []
     details += [rule.severity] if rule.severity != "critical" else []
     # A floor and a ceiling on one figure are two checks.

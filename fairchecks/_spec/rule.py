@@ -171,6 +171,9 @@ class WaiverTerms(NamedTuple):
     reason: str
     expires: dt.date
     ceiling: float | None
+    # The groups and the segments that it is for, as plain text. None listed means all.
+    groups: tuple[tuple[str, ...], ...] = ()
+    segments: tuple[tuple[str, ...], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,6 +220,13 @@ class Rule:
     where: tuple[Condition, ...]
     # For some of the columns of by, within and per.
     recode: Mapping[str, Recoding]
+    owner: str | None = None
+    decision_names: Mapping[str, str] | None = None
+    time: str | None = None
+    window_days: int | None = None
+    # Only a check that reads a label has one.
+    label_delay_days: int | None = None
+    since: dt.date | None = None
     top: int | None = None
     subgroups: int | None = None
     max_worsening: float | None = None

@@ -22,6 +22,8 @@ _CRITERIA = {
 _METRICS = {name for name, metric in METRICS.items() if metric.share}
 _ANY_VALUE = {
     "name",
+    "owner",
+    "decision_names",
     "by",
     "label",
     "prediction",

@@ -61,7 +61,7 @@ def test_what_a_waiver_does(table, waivers, expected):
 def test_it_holds_through_its_last_day(monkeypatch):
     suite = waived({"expires": dt.date(2027, 3, 31)})
     for day, state in ((dt.date(2027, 3, 31), "applied"), (dt.date(2027, 4, 1), "expired")):
-        monkeypatch.setattr("fairchecks._judge.gate.today", lambda day=day: day)
+        monkeypatch.setattr("fairchecks._judge.waivers.today", lambda day=day: day)
         assert outcome(suite, UNFAIR)[2] == state
 
 
