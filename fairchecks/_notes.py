@@ -1,6 +1,6 @@
 """Why a verdict is inconclusive, and what a reader should know, as data.
 
-`_report/messages/notes.py` has the sentence for each kind of note.
+`_report/notes.py` has the sentence for each kind of note.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ class Reason(StrEnum):
     WEAK_PROXY = auto()
     INVERTED_PREDICTION = auto()
     STALE_DATA = auto()
+    LABELS_NOT_DUE = auto()
 
 
 # More rows of the same kind could lift these, so `on_inconclusive="warn"` may let them through.
@@ -145,6 +146,10 @@ class About(Enum):
     ACCURACY_CHANGES = auto()
     # A window, and its newest partitions
     STALE_WINDOW = auto()
+    EMPTY_WINDOW = auto()
+    UNSERVED_WINDOW = auto()
+    LABELS_NOT_DUE = auto()
+    OVERDUE_LABELS = auto()
     MISSING_DAYS = auto()
     ABSENT_PARTITION = auto()
     EMPTY_STRETCH = auto()

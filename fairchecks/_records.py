@@ -22,7 +22,7 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 _LONGEST_ID = 100
 
-WaiverState = Literal["applied", "unneeded", "expired", "exceeded", "void"]
+WaiverState = Literal["applied", "unneeded", "expired", "exceeded", "uncovered", "void"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +116,11 @@ class Waiver:
         expires: Its last day, in UTC, as in 2027-03-31.
         ceiling: The widest gap that it covers, if it has a limit.
         state: `applied` if it lets the check through. Otherwise it was `unneeded`, has `expired`,
-            was `exceeded` by the gap, or is `void` because the table cannot be judged.
+            was `exceeded` by the gap, leaves a harmed group or a failing segment `uncovered`, or
+            is `void` because the table cannot be judged.
+        groups: The groups that it is for, each as its values. None listed means all.
+        segments: The same for segments.
+        days_left: From 14 days before it expires, the days that are left. 0 on its last day.
     """
 
     owner: str
@@ -124,11 +128,27 @@ class Waiver:
     expires: str
     ceiling: int | float | None
     state: WaiverState
+    groups: tuple[tuple[str, ...], ...] = ()
+    segments: tuple[tuple[str, ...], ...] = ()
+    days_left: int | None = None
 
     @property
     def applied(self) -> bool:
         """Whether the waiver is what lets the check through."""
         return self.state == "applied"
+
+
+@dataclass(frozen=True, slots=True)
+class Days:
+    """The days that a check judged, in UTC.
+
+    Attributes:
+        first: The first day, as in 2027-03-18, or None if there is no limit.
+        last: The last day, in the same way.
+    """
+
+    first: str | None
+    last: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +174,11 @@ class Result:
         check: The check with all its options, as in a suite's YAML.
         tables: Further figures by title, such as a calibration check's `reliability`.
         waiver: The check's waiver, if it has one.
+        owner: Who answers for the check.
+        harmed: The groups that a failure harms. It is empty where no group fails, and None where
+            it is not known who is worse off.
+        days: The check's window of days, if it has one.
+        other_waivers: Further waivers that let the check through together with `waiver`.
     """
 
     name: str
@@ -174,6 +199,10 @@ class Result:
     check: Mapping[str, Any]
     tables: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)
     waiver: Waiver | None = None
+    owner: str | None = None
+    harmed: tuple[Group, ...] | None = None
+    days: Days | None = None
+    other_waivers: tuple[Waiver, ...] = ()
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A result is neither true nor false. Use result.blocking or .verdict.")

@@ -15,7 +15,7 @@ from fairchecks._judge.measure import measure
 from fairchecks._judge.table import check_clustered_size
 from fairchecks._limits import Limit
 from fairchecks._notes import WARNABLE, Inconclusive, Note, Reason
-from fairchecks._people import Exclusion, GroupId, People, Table
+from fairchecks._people import Exclusion, Group, GroupId, People, Table
 from fairchecks._records import GroupRate, Observed, Verdict, Waiver
 from fairchecks._spec.rule import Rule
 from fairchecks._util.arrays import has_any
@@ -82,6 +82,7 @@ class Outcome:
         filled: The number of the window's partitions that have rows.
         capacity: The number that it holds once it is full.
         waiver: The check's waiver, and what that did.
+        other_waivers: Further waivers that let it through together with that one.
     """
 
     rule: Rule
@@ -100,6 +101,7 @@ class Outcome:
     filled: int = 0
     capacity: int = 0
     waiver: Waiver | None = None
+    other_waivers: tuple[Waiver, ...] = ()
 
     @property
     def table(self) -> Table:
@@ -132,11 +134,15 @@ class Outcome:
         return tuple(chain.from_iterable(segment.people.excluded for segment in self.segments))
 
     @cached_property
+    def _own_groups(self) -> tuple[GroupRate, ...]:
+        """Each group's row, with its verdict on the limit and the baseline."""
+        rows = tuple(chain.from_iterable(table.rows for table in self.comparisons))
+        return self.baseline.marked(rows, self.rule.favorable) if self.baseline else rows
+
+    @cached_property
     def groups(self) -> tuple[GroupRate, ...]:
         """Each group's row, with its worst verdict: on the limit, the baseline or any stretch."""
-        rows = tuple(chain.from_iterable(table.rows for table in self.comparisons))
-        if self.baseline:
-            rows = self.baseline.marked(rows, self.rule.favorable)
+        rows = self._own_groups
         if not (failed := [stretch for stretch in self.stretches if stretch.has_failed]):
             return rows
 
@@ -148,6 +154,38 @@ class Outcome:
             place(row) for stretch in failed for row in stretch.groups if row.verdict == "fail"
         }
         return tuple(replace(row, verdict="fail") if place(row) in failing else row for row in rows)
+
+    def harmed(self, *verdicts: Verdict) -> tuple[Group, ...] | None:
+        """Return the groups that the gaps with some verdicts harm, or None if that is not known.
+
+        That takes in the limit, the baseline and the failed stretches.
+        """
+        if not knows_harm(self.rule):
+            return None
+        parts = [self, *(stretch for stretch in self.stretches if stretch.has_failed)]
+        rows = [
+            row
+            for part in parts
+            for row in part._own_groups
+            if row.verdict in verdicts and (part is self or row.verdict == "fail")
+        ]
+        # Where a group lies too far ahead of a pool, it is marked, but it is others who are harmed.
+        is_pooled = self.rule.pool or self.rule.metric.counterpart
+        if (
+            is_pooled
+            and self.rule.metric.rises_with
+            and not all(part._are_behind(verdicts) for part in parts)
+        ):
+            return None
+        return tuple({identity(self.rule, row.group): row.group for row in rows}.values())
+
+    def _are_behind(self, verdicts: Sequence[Verdict]) -> bool:
+        """Whether each group that these rows give such a verdict lies at the harmed end."""
+        return all(
+            (row.difference < 0) == (row.definition.harmed_end(self.rule.favorable) == "low")
+            for row in self._own_groups
+            if row.verdict in verdicts and row.difference
+        )
 
     @property
     def has_worsened(self) -> bool:
@@ -173,6 +211,17 @@ class Outcome:
         """Replace the verdict with one that is no pass. What blocked before still blocks."""
         blocking = self.blocking or blocks(self.rule, reason)
         return replace(self, verdict=verdict, reason=reason, blocking=blocking)
+
+
+def knows_harm(rule: Rule) -> bool:
+    """Whether a check can tell which groups a failure harms.
+
+    Where each group has a figure of its own to meet, they are the groups that miss it.
+    """
+    counterpart = rule.metric.counterpart
+    if rule.limit.is_level or (counterpart and counterpart.is_given):
+        return True
+    return all(metric.harmed_end(rule.favorable) for metric in rule.metrics)
 
 
 def is_excused(rule: Rule, reason: Reason | None) -> bool:

@@ -21,7 +21,7 @@ from fairchecks._judge.table import filter_table, label_coverage, reading_notes
 from fairchecks._judge.verdict import Outcome, TrendPoint
 from fairchecks._metrics.registry import METRICS
 from fairchecks._notes import About, Note
-from fairchecks._records import Conflict, GroupRate, Result, plain, without_nan
+from fairchecks._records import Conflict, Days, GroupRate, Result, plain, without_nan
 from fairchecks._report.narrator import message
 from fairchecks._report.notes import sentence
 from fairchecks._report.words import group_name, percent, segment_name
@@ -33,7 +33,7 @@ Row = dict[str, Any]
 _MOST_NOTES = 8
 
 
-def describe(outcome: Outcome) -> tuple[Result, list[str]]:
+def describe(outcome: Outcome, days: Days | None = None) -> tuple[Result, list[str]]:
     """Return a check's result, and those of its notes that hold no figure."""
     rule = outcome.rule
     coverage = label_coverage(rule, outcome.table)
@@ -62,6 +62,10 @@ def describe(outcome: Outcome) -> tuple[Result, list[str]]:
         check=rule.check.to_dict(),
         tables=_deferred_tables(outcome, coverage),  # type: ignore[arg-type]
         waiver=outcome.waiver,
+        owner=rule.owner,
+        harmed=outcome.harmed("fail"),
+        days=days,
+        other_waivers=outcome.other_waivers,
     )
     return result, [text for text, is_private in notes if not is_private]
 

@@ -22,6 +22,7 @@ from fairchecks._report.words import (
     reading_lines,
     remarks,
     result_text,
+    scope_lines,
     source_lines,
     status,
     waiver_lines,
@@ -67,7 +68,7 @@ def terminal_blocks(report: Report) -> Iterator[Block]:
 def _terminal_details(result: Result) -> Iterator[Block]:
     yield Paragraph(_SENTENCE_END.sub("\n", result.message))
     yield from (Paragraph(line, "inconclusive") for line in waiver_lines(result))
-    yield from bullets(reading_lines(result))
+    yield from bullets([*scope_lines(result), *reading_lines(result)])
     if result.verdict != "pass":
         yield from brief_grids(result, _MOST_IN_TERMINAL["groups"])
     for title in ("label_coverage", "trend"):

@@ -9,6 +9,7 @@ from typing import Any
 from fairchecks._notes import About, Note
 from fairchecks._people import Group, GroupId
 from fairchecks._report.words import (
+    days_of,
     exclusion_lines,
     figure,
     group_name,
@@ -151,6 +152,15 @@ def _same_decision(column: str, cutoff: float | None, is_positive: bool | None) 
         else f"Check that the cutoff {cutoff:g} is on the scale of {quote(column)}."
     )
     return f"Everyone got {kind} decision, which says nothing about fairness. {advice}"
+
+
+def _empty_window(first: str | None, last: str, newest: str | None, is_delayed: bool) -> str:
+    sentences = [f"The window has no rows {days_of(first, last)}."]
+    if is_delayed:
+        sentences.append("It ends before the day of the run because of label_delay_days.")
+    if newest:
+        sentences.append(f"The newest earlier rows are from {newest}.")
+    return " ".join([*sentences, "Check as_of, and the job that adds the rows."])
 
 
 _SENTENCES: dict[About, str | Callable[..., str]] = {
@@ -394,6 +404,18 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.STALE_WINDOW: (
         "The newest rows are of {newest}, which is {age:days} before the end of the window. Check "
         "the job that adds to the history. If such gaps are expected, set max_missing_days."
+    ),
+    About.EMPTY_WINDOW: _empty_window,
+    About.UNSERVED_WINDOW: (
+        "The newest partition of the history, {newest:quote}, was tallied without the counts that "
+        "this check needs, so the check has no days to judge yet. Tally it again with this suite."
+    ),
+    About.LABELS_NOT_DUE: (
+        "No labels are due yet for the days since {since}. The first are due on {due}."
+    ),
+    About.OVERDUE_LABELS: (
+        "Labels in {column:quote} are missing since {since}, although they are due after "
+        "{delay:days}. Check the job that fills them in, or raise label_delay_days."
     ),
     About.MISSING_DAYS: (
         "The window has no rows for {number:days}, which is over max_missing_days ({limit}). Tally "

@@ -29,7 +29,7 @@ from fairchecks._report.formats import markdown_blocks, terminal_blocks, to_csv,
 from fairchecks._report.tables import by_subgroup
 from fairchecks._report.words import failure_text, headline, plain_name, result_text
 from fairchecks._spec.check import Check
-from fairchecks._spec.options import LIMITS
+from fairchecks._spec.options import LIMITS, OF_DAYS
 from fairchecks._storage.files import Format, check_kind, read_stored
 from fairchecks._storage.locations import (
     Name,
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
 # Their classes have defaults for these, which would pass this moment off as the report's.
 PROVENANCE = ("created", "library_version", "method")
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _OF_VERSION_2 = {"where", "label_cutoff", "cluster", "horizon", "baseline_cutoff", "favorable"}
 _OF_VERSION_2 |= {"rank", "query_id", "subgroups", "probabilities", "recode"}
 _CUTOFFS = ("cutoff", "label_cutoff", "baseline_cutoff")
@@ -87,6 +87,10 @@ def version_of(results: Iterable[Result]) -> int:
 
 def _version(result: Result) -> int:
     check = result.check
+    # An earlier release would show some days as the whole table, and a waiver as one for everyone.
+    is_narrowed = any(terms.keys() & {"groups", "segments"} for terms in check.get("waivers", ()))
+    if check.keys() & set(OF_DAYS) or is_narrowed:
+        return 4
     is_of_pairs = "probabilities" in check and "compare" not in check
     has_side = any(isinstance(check.get(option), Mapping) for option in _CUTOFFS)
     has_mirror = any(row.definition.is_mirror for row in result.groups[-1:])
@@ -535,9 +539,10 @@ def enforce(report: Report, depth: int) -> Report:
 def warn_unpassed(
     results: Iterable[Result], *, stacklevel: int, category: type[Warning] = FairnessWarning
 ) -> None:
-    """Warn of each result that lets a table through without passing it, unless it is `info`."""
+    """Warn of each result that is no pass or whose waiver expires soon, unless it is `info`."""
     for result in results:
-        if result.verdict != "pass" and result.severity != "info":
+        is_expiring = result.waiver is not None and result.waiver.days_left is not None
+        if (result.verdict != "pass" or is_expiring) and result.severity != "info":
             warnings.warn(result_text(result), category, stacklevel=stacklevel + 1)
 
 

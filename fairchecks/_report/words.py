@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
+from fairchecks._limits import Limit
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._people import Exclusion, Group, Subgroup, as_mapping
-from fairchecks._records import GroupRate, Question, Result
+from fairchecks._records import GroupRate, Question, Result, Waiver
 from fairchecks._util.text import (
     counted,
     headcount,
@@ -59,6 +60,7 @@ _REASONS = {
     "weak_proxy": "The probabilities say too little about who is in which group.",
     "inverted_prediction": "The model is wrong far more often than chance, as if inverted.",
     "stale_data": "The newest data are too old.",
+    "labels_not_due": "The true outcomes are not due yet.",
     "too_few_rows": "There are too few people to tell.",
 }
 _WAIVER_STATES = {
@@ -66,6 +68,10 @@ _WAIVER_STATES = {
     "unneeded": "A waiver until {expires} was not needed",
     "expired": "The waiver expired on {expires}",
     "exceeded": "The waiver until {expires} does not apply: the gap is beyond what it covers",
+    "uncovered": (
+        "The waiver until {expires} does not apply: it does not list every harmed group and "
+        "failing segment"
+    ),
     "void": "The waiver until {expires} does not apply: the table is unfit to judge",
 }
 
@@ -165,6 +171,13 @@ def amount(number: float) -> str:
 def level(confidence: float) -> str:
     """Show a confidence level."""
     return f"{confidence * 100:.10g}%"
+
+
+def days_of(first: str | None, last: str | None) -> str:
+    """Name some days, of which either end may be open."""
+    if first and last:
+        return f"on {first}" if first == last else f"from {first} to {last}"
+    return f"since {first}" if first else f"up to {last}"
 
 
 def status(result: Result) -> str:
@@ -271,22 +284,42 @@ def source_lines(report: Report, most: int) -> list[str]:
 
 
 def waiver_lines(result: Result) -> list[str]:
-    """Say what a check's waiver did, if it has one."""
-    if result.waiver is None:
-        return []
-    owner, reason, ceiling = result.waiver.owner, result.waiver.reason, result.waiver.ceiling
-    lead = _WAIVER_STATES[result.waiver.state].format(expires=result.waiver.expires)
-    limit = result.question.limit
-    what = "figure" if limit.is_level else "ratio" if limit.is_ratio else "gap"
-    side = "at least" if limit.is_floor else "at most"
-    covers = "" if ceiling is None else f" It covers a {what} of {side} {ceiling:.10g}."
-    why = printable(" ".join(reason.split())).rstrip(".")
-    return [f"{lead}.{covers} Owner: {printable(owner)}. Reason: {why}."]
+    """Say what each of a check's waivers did."""
+    waivers = filter(None, [result.waiver, *result.other_waivers])
+    return [_waiver_line(waiver, result.question.limit) for waiver in waivers]
+
+
+def _waiver_line(waiver: Waiver, limit: Limit) -> str:
+    sentences = [_WAIVER_STATES[waiver.state].format(expires=waiver.expires)]
+    if (days := waiver.days_left) is not None:
+        when = {0: "today", 1: "tomorrow"}.get(days, f"in {days} days")
+        sentences.append(f"It expires {when}")
+    if waiver.ceiling is not None:
+        what = "value" if limit.is_level else "ratio" if limit.is_ratio else "gap"
+        side = "at least" if limit.is_floor else "at most"
+        sentences.append(f"It covers a {what} of {side} {waiver.ceiling:.10g}")
+    if waiver.groups or waiver.segments:
+        groups, segments = (
+            series([*map(group_name, listed)], most=len(listed)) if listed else ""
+            for listed in (waiver.groups, waiver.segments)
+        )
+        sentences.append(f"It is for {groups or 'every group'}{segments and f' in {segments}'}")
+    reason = printable(" ".join(waiver.reason.split())).rstrip(".")
+    sentences += [f"Owner: {printable(waiver.owner)}", f"Reason: {reason}"]
+    return ". ".join(sentences) + "."
 
 
 def remarks(result: Result) -> list[str]:
-    """Return the waiver, who was left out, and the notes."""
-    return [*waiver_lines(result), *reading_lines(result)]
+    """Return the owner and the days, the waiver, who was left out, and the notes."""
+    return [*scope_lines(result), *waiver_lines(result), *reading_lines(result)]
+
+
+def scope_lines(result: Result) -> list[str]:
+    """Say which days a check judged, and who answers for it."""
+    lines = (
+        [f"Judged the rows {days_of(result.days.first, result.days.last)}."] if result.days else []
+    )
+    return lines + ([f"Owner of the check: {printable(result.owner)}."] if result.owner else [])
 
 
 def reading_lines(result: Result) -> list[str]:

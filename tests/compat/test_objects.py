@@ -44,21 +44,22 @@ def load(name):
     return pickle.loads(Path(f"{name}.pickle").read_bytes())
 
 
-def without_tables(report):
-    return [result | {"tables": {}} for result in figures(report)]
+def without(report, *keys):
+    """A report's figures, apart from what an earlier release did not record."""
+    return [result | dict.fromkeys(keys) for result in figures(report)]
 
 
 def test_a_check_and_an_error(release):
     assert load("check") == release.suite.checks[-1]
-    expected = without_tables(release.suite.evaluate(release.table))
-    assert without_tables(load("error").report) == approximately(expected)
+    expected = without(release.suite.evaluate(release.table), "tables", "harmed")
+    assert without(load("error").report, "tables", "harmed") == approximately(expected)
 
 
 @later_releases
 def test_a_suite_a_report_and_a_result(release):
     report = release.suite.evaluate(release.table)
     assert load("suite") == release.suite
-    assert figures(load("report")) == approximately(figures(report))
+    assert without(load("report"), "harmed") == approximately(without(report, "harmed"))
     assert load("report").about == {"model": "v12"}
     assert load("result").groups == report.results[1].groups
 

@@ -22,6 +22,7 @@ V1 = Path(__file__).parent / "v1"
 SUITE = fc.Suite.from_yaml(V1 / "suite.yaml")
 WORDING = {"message", "notes", "created", "library_version", "method"}
 WORDING |= {"shareable_notes", "sources"}
+WORDING |= {"harmed"}  # which earlier releases did not record
 
 
 def like(stored, new):

@@ -86,7 +86,7 @@ def test_any_wrong_value_is_refused_or_still_renders(reports):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 4', "Upgrade fairchecks"),
+        ('"version": 1', '"version": 5', "Upgrade fairchecks"),
         ('"passed": false', '"passed": true', "'passed' does not agree"),
         ('"verdict": "fail"', '"verdict": "pass"', "'blocking' does not agree"),
         ('"rows": 120', '"rows": NaN', "damaged"),
