@@ -95,6 +95,8 @@ def _inexpressible(rule: Rule) -> Iterator[str]:
         10**_MOST_DECIMALS % as_written(waiver.ceiling or 0).denominator for waiver in rule.waivers
     ):
         yield f"a waiver's ceiling with over {_MOST_DECIMALS} decimal places"
+    if any(waiver.groups or waiver.segments for waiver in rule.waivers):
+        yield "a waiver with groups or segments"
     listed = [
         value
         for condition in rule.where

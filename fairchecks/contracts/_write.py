@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import copy
 import json
 import re
@@ -376,7 +377,7 @@ def revise(
     table = choose_table(read_contract(path), name)
     before = path.read_bytes()
     encoding = find_encoding(before)
-    text = original_text = before.decode(encoding)
+    text = before.decode(encoding)
     refuse_strays(table.document)
     if not isinstance(_rules(table), list) or len(mappings(_rules(table))) < len(_rules(table)):
         raise fault(table.document, (*table.place, "quality"), "'quality' must be a list of rules.")
@@ -387,7 +388,15 @@ def revise(
         text, table = _put_sql(text, table, sql_rules(original, read_suite(table), dialect))
     read_suite(table)
     check_edit(original.document, table.document)
-    return Revision(path, before, before if text == original_text else text.encode(encoding))
+    return Revision(path, before, _encode_like(before, text, encoding))
+
+
+def _encode_like(original: bytes, text: str, encoding: str) -> bytes:
+    """Keep a file's byte order. Python's UTF-16 and UTF-32 would write the machine's."""
+    if encoding.lower() not in ("utf-16", "utf-32"):
+        return text.encode(encoding)
+    order = "le" if original.startswith(codecs.BOM_UTF16_LE) else "be"
+    return f"\ufeff{text}".encode(f"{encoding}-{order}")
 
 
 def _put_suite(text: str, table: ContractTable, suite: Suite) -> tuple[str, ContractTable]:

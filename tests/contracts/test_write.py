@@ -116,9 +116,12 @@ def test_the_rule_as_written(path, empty):
     assert read(path) == TOP + expected + BOTTOM
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_encoding_line_ends_permissions_and_links_are_kept(path, encoding):
-    path.write_bytes(TOP.replace("\n", "\r\n").removesuffix("\r\n").encode(encoding))
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("", "utf-8"), *(("\ufeff", f"utf-{kind}") for kind in ("8", "16-le", "16-be", "32-be"))],
+)
+def test_encoding_line_ends_permissions_and_links_are_kept(path, mark, encoding):
+    path.write_bytes((mark + TOP).replace("\n", "\r\n").removesuffix("\r\n").encode(encoding))
     before = path.read_bytes()
     path.chmod(0o600)
     link = path.with_name("link.yaml")
