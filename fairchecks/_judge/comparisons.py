@@ -284,25 +284,32 @@ class Comparisons:
 
     @cached_property
     def _failure_margins(self) -> Margins:
-        return self._margins(self.sides, self.failure_tail)
+        return self.margins(self.sides, self.failure_tail)
 
     @cached_property
     def _pass_margins(self) -> Margins:
-        return self._margins(self.sides, self.pass_tail)
+        return self.margins(self.sides, self.pass_tail)
 
     @property
     def _adds_margins(self) -> bool:
         """Whether a gap's bound is just its two sides' bounds, which then share the error rate."""
         return self.sides.distribution.has_jumps and not self.limit.is_level
 
-    def _margins(self, sides: Estimates, tail: float) -> Margins:
-        return sides.margins(tail / 2 if self._adds_margins else tail)
+    def margins(self, sides: Estimates, tail: float, growth: float = 1.0) -> Margins:
+        """Return the sides' margins, for a bound on a gap at a tail probability."""
+        return sides.margins(tail / 2 if self._adds_margins else tail, growth)
+
+    def correlation(
+        self, sides: Estimates, tail: float, high: Indices, low: Indices, growth: float = 1.0
+    ) -> Floats | None:
+        """Return the correlations with which the margins of some pairs combine, if any."""
+        if self._adds_margins:
+            return np.full(len(high), -1.0)
+        correlations = sides.correlations(tail, growth)
+        return correlations.between(high, low) if correlations else None
 
     def _of_rows(self, bound: Bound, sides: Estimates, margins: Margins, tail: float) -> Floats:
-        correlations = sides.correlations(tail)
-        correlation = correlations.between(self.high, self.low) if correlations else None
-        if self._adds_margins:
-            correlation = np.full(len(self.high), -1.0)
+        correlation = self.correlation(sides, tail, self.high, self.low)
         return bound(margins.take(self.high), margins.take(self.low), correlation)
 
     @cached_property

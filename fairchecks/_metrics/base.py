@@ -190,10 +190,12 @@ class Metric(ABC):
         return "score" in constant_inputs and is_of_score and "target" not in self.reads
 
     def harmed_end(self, favorable: str | None) -> Literal["low", "high"] | None:
-        """Return the end of a gap that is worse off, where the favourable decision is known."""
+        """Return the end of a gap that is worse off, or None where that is not known."""
+        if self.rises_with in ("quality", "error"):  # a worse model serves nobody
+            return "low" if self.rises_with == "quality" else "high"
         if favorable is None or self.rises_with is None:
             return None
-        return "low" if self.rises_with in (favorable, "quality") else "high"
+        return "low" if self.rises_with == favorable else "high"
 
     @property
     def display_name(self) -> str:

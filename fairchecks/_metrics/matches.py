@@ -39,6 +39,7 @@ class _Matched(Metric):
     options = ("max_difference", "features", "weight")
     limit_option = "max_difference"
     counterpart = Counterpart("their matches", "similar people in other groups")
+    rises_with = "positive"
     needs_every_feature = True
 
     def statistics(self, columns: Columns) -> Statistics:

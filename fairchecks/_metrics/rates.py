@@ -174,9 +174,9 @@ class _GroupShare(Metric):
 
 
 # A group whose positive decisions are more often right was held to a higher bar for them.
+# Prevalence is absent, since a favourable decision does not make the label favourable.
 _RISES_WITH: dict[str, Literal["positive", "negative", "quality"]] = {
     "selection_rate": "positive",
-    "prevalence": "positive",
     "true_positive_rate": "positive",
     "false_positive_rate": "positive",
     "false_discovery_rate": "positive",
@@ -202,7 +202,7 @@ class Rate(ShareMetric):
         self.reads += ("decision",) if share.tells_apart((TP, FN), (FP, TN)) else ()
         if {*share.part} <= {TP, TN} or {*share.part} <= {FP, FN}:
             self.better = "higher" if share.part[0] in (TP, TN) else "lower"
-        self.rises_with = _RISES_WITH[name]
+        self.rises_with = _RISES_WITH.get(name)
         self.distribution = _DoubledShare() if share.doubled else BINOMIAL
         # For each cell of the matrix, whether it counts for the share, or against it.
         self._is_success = np.array([cell in share.part for cell in Confusion])

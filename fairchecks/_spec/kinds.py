@@ -407,17 +407,17 @@ def _words(value: Any) -> str:
     return str(value)
 
 
-_WORDS = Kind("text", _words, TEXT.schema)
+WORDS = Kind("text", _words, TEXT.schema)
 _WAIVER_FIELDS = {
     "check": TEXT,
-    "owner": _WORDS,
-    "reason": _WORDS,
+    "owner": WORDS,
+    "reason": WORDS,
     "expires": DAY,
 }
 _CEILING = number("a number above 0", exclusiveMinimum=0)
 
 
-_DECISIONS = {"positive": _WORDS, "negative": _WORDS}
+_DECISIONS = {"positive": WORDS, "negative": WORDS}
 
 
 def _decision_names(given: Any) -> dict[str, Any]:
