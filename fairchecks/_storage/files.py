@@ -95,8 +95,8 @@ def check_kind(data: object, kind: str, newest: int, subject: str) -> Mapping[st
     return content
 
 
-Format = Literal["text", "json", "markdown", "junit", "html", "csv"]
-Kind = Literal["Parquet file", "tally", "report"]
+Format = Literal["text", "json", "markdown", "junit", "html", "csv", "prometheus", "disclosure"]
+Kind = Literal["Parquet file", "tally", "report", "status page"]
 
 _LOOKED_AT_BYTES = 4096
 _JSON = r'\s*\{\s*("version":\s*[0-9]+,\s*)?'
@@ -112,7 +112,9 @@ _STARTS: dict[Kind, tuple[str, ...]] = {
         r"<testsuite \1 name=",
         r"check,by,segment,group,metric,|by,group,metric,value,lower,|check,column,explained,",
         r"# .*\s+\*\*(Audited .* no verdict\.\*\*|.*\*\*\s+\| Verdict \| Check \|)",
+        r"# HELP fairchecks_",
     ),
+    "status page": (r'<!DOCTYPE html>[^\0]*<meta name="generator" content="fairchecks status">',),
 }
 # Plain text begins with whatever the suite is called, so it is known by its last sentence.
 _END_OF_A_REPORT = re.compile(
