@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from typing import Any
 
 import polars as pl
 
-from fairchecks._engines.sources import Frames, Source, find_columns, is_one_shot, open_table
+from fairchecks._engines.dispatch import Deferred, preview
+from fairchecks._engines.sources import (
+    Frames,
+    Source,
+    find_columns,
+    is_one_shot,
+    is_remote,
+    open_table,
+)
 from fairchecks._job import Job
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._outputs import BY_SUFFIX, ReportFiles
@@ -16,7 +25,7 @@ from fairchecks._report import tables, words
 from fairchecks._report.report import warn_unpassed
 from fairchecks._spec.check import CRITERIA, Check
 from fairchecks._spec.options import OPTIONS, Options
-from fairchecks._spec.rule import POOLS, plan_for
+from fairchecks._spec.rule import POOLS
 from fairchecks._storage.locations import Location, Name, is_name, is_url, locate
 from fairchecks._storage.stores import stores_from
 from fairchecks._suite import Suite, as_suite
@@ -93,29 +102,48 @@ def _merge(suites: Sequence[Suite]) -> Suite:
 
 def columns_of(suites: Sequence[Suite]) -> list[str]:
     """List the columns that some suites read."""
-    return list(plan_for(_merge(suites)._rules).columns)
+    return list(_merge(suites)._plan.columns)
+
+
+def _column_names(table: Any, suites: Sequence[Suite]) -> set[str]:
+    """Return the names in a table's schema. No row is read."""
+    if isinstance(table, Deferred):
+        return set(preview(table, _merge(suites)._plan, rows=0).columns)
+    return set(map(str, table.columns) if is_remote(table) else open_table(table).names)
+
+
+def _can_read(suite: Suite, names: Collection[str]) -> bool:
+    """Whether a table has the suite's columns. A name with a dot may be a field of one."""
+    return all(name in names or name.partition(".")[0] in names for name in suite._plan.columns)
 
 
 class SharedScan:
-    """One pass over a table for several suites, of which an integration judges each by itself."""
+    """One pass over a table for several suites, of which an integration judges each by itself.
+
+    A suite that names an absent column stays out of the pass, so that its error hides no other
+    suite's verdict.
+    """
 
     def __init__(self, suites: Sequence[Suite]) -> None:
         self._suites = suites
-        self._outcome: Tally | Exception | None = None
-        self._may_retry = False
+        self._sharing: Sequence[Suite] | None = None
+        self._outcome: Tally | DataError | None = None
 
-    def tally(self, suite: Suite, table: Callable[[], object]) -> Tally:
+    def tally(self, suite: Suite, open_rows: Callable[[], object]) -> Tally:
         """Return a tally that serves one of the suites, or raise what kept it from being made."""
-        if self._outcome is None:
-            opened = table()
-            self._may_retry = len(self._suites) > 1 and not is_one_shot(opened)
-            try:
-                self._outcome = _merge(self._suites)._read(opened)
-            except Exception as error:
-                self._outcome = error
-        if isinstance(self._outcome, Tally):
-            return self._outcome
-        if isinstance(self._outcome, DataError) and self._may_retry:
-            # One suite's missing column must not hide the others' verdicts.
+        table = cache(open_rows)
+        if len(self._suites) == 1:
             return suite._read(table())
-        raise self._outcome
+        if self._sharing is None:
+            names = _column_names(table(), self._suites)
+            self._sharing = [other for other in self._suites if _can_read(other, names)]
+        if suite not in self._sharing:
+            return suite._read(table())  # the engine says which column it lacks
+        if self._outcome is None:
+            try:
+                self._outcome = _merge(self._sharing)._read(table())
+            except DataError as error:
+                self._outcome = error
+        if isinstance(self._outcome, DataError):
+            raise self._outcome
+        return self._outcome

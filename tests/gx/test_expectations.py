@@ -182,6 +182,17 @@ def test_the_expectations_of_a_suite_share_one_scan_of_a_lazy_frame(monkeypatch)
     assert watched.scans == [set("ghijkyp")]
 
 
+@pytest.mark.parametrize("position", [0, 5])
+def test_an_absent_column_costs_the_others_no_second_scan_even_of_a_stream(position):
+    watched, expectations = Watched(people()), fairchecks.gx.expectations(WIDE)
+    expectations.insert(position, parity(by="absent"))
+    for table in (watched.frame, people().to_arrow().to_reader()):
+        results = fairchecks.gx.evaluate(table, suite_of(*expectations)).results
+        assert [result.success for result in results] == [at != position for at in range(6)]
+        assert "no column 'absent'" in results[position].exception_info["exception_message"]
+    assert watched.scans == [set("ghijkyp")]
+
+
 def test_they_share_one_scan_on_every_route(run, monkeypatch):
     tally, scans = fc.Suite._read, []
     monkeypatch.setattr(fc.Suite, "_read", lambda *args: scans.append(args) or tally(*args))
