@@ -194,15 +194,8 @@ class BaseFairnessOperator(BaseOperator):
 
     # No template_ext: Airflow would read those files while it parses, and take a path for its text.
     template_fields: Sequence[str] = (
-        *(
-            "storage_conn_id",
-            "report_path",
-            "suite",
-            "contract",
-            "contract_table",
-            "baseline",
-            "history",
-        ),
+        *("storage_conn_id", "report_path", "suite", "contract", "contract_table"),
+        *("baseline", "about", "history"),
         *("partition", "last", "days", "until", "max_missing_days", "report_url"),
     )
     ui_color = "#e3f1e8"
@@ -220,6 +213,7 @@ class BaseFairnessOperator(BaseOperator):
         report_url: str | XComArg | None = None,
         on_block: Literal["fail", "skip"] = "fail",
         baseline: str | PathLike[str] | XComArg | None = None,
+        about: Mapping[str, Any] | XComArg | None = None,
         history: str | PathLike[str] | XComArg | None = None,
         partition: str | XComArg | None = None,
         last: int | str | XComArg | None = None,
@@ -245,6 +239,7 @@ class BaseFairnessOperator(BaseOperator):
         self.report_url = report_url
         self.on_block = on_block
         self.baseline: Any = baseline
+        self.about: Any = about
         self.history: Any = history
         self.partition: Any = partition
         self.last = last
@@ -325,8 +320,10 @@ class BaseFairnessOperator(BaseOperator):
         from fairchecks.airflow._worker import read_contract, read_suite
 
         if self.contract is None:
-            return read_suite(self.suite, self._folders())
-        return read_contract(self.contract, self.contract_table, self._folders())
+            suite = read_suite(self.suite, self._folders())
+        else:
+            suite = read_contract(self.contract, self.contract_table, self._folders())
+        return suite._with_about(self.about)
 
     def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> Any:
         """Judge the task's table, which is None if it has only tallies or a history."""

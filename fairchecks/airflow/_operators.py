@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     _Paths = str | PathLike[str] | Sequence[str | PathLike[str] | XComArg] | XComArg
 
 _OF_A_VERDICT = (
-    *("report_path", "report_url", "baseline", "tallies"),
+    *("report_path", "report_url", "baseline", "about", "tallies"),
     *("last", "days", "until", "max_missing_days"),
 )
 
@@ -88,6 +88,7 @@ class FairnessCheckOperator(BaseFairnessOperator):
         report_url: Where a browser finds that file, for the task's link. Templated.
         on_block: `fail` the task with no retry, or `skip` it and all that lies downstream.
         baseline: The file of an earlier JSON report, for `max_worsening`. Templated.
+        about: What the report should say of this run, such as the model's version. Templated.
         history: A history's folder. The table, if there is one, goes into it, and a window of it is
             judged. Templated, as are the rest.
         partition: The ID under which the table goes into the history, where the window then ends.

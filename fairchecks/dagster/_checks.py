@@ -4,7 +4,7 @@
 import hashlib
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
@@ -118,6 +118,7 @@ def _error_result(key: dg.AssetCheckKey, error: Exception) -> dg.AssetCheckResul
 
 
 _Context = dg.AssetCheckExecutionContext
+_About = Mapping[str, Any]
 _Asset = dg.AssetsDefinition | dg.AssetSpec | dg.SourceAsset | dg.AssetKey | str | Sequence[str]
 
 
@@ -129,6 +130,7 @@ def asset_checks(
     path: Name | Sequence[Name] | Callable[[_Context], object] | None = None,
     report_path: Name | Callable[[_Context], Name] | None = None,
     baseline: Name | None = None,
+    about: _About | Callable[[_Context], _About] | None = None,
     history: Name | None = None,
     last: int | None = None,
     days: int | None = None,
@@ -145,6 +147,7 @@ def asset_checks(
         report_path: A file for the whole report, whose suffix sets the format, or a function of
             the context that returns one.
         baseline: The file of an earlier JSON report, for `max_worsening`.
+        about: What the report should say of this run, or a function of the context that returns it.
         history: A history's folder. The run's partition goes into it, and the window that ends
             there is judged.
         last: The window's number of partitions.
@@ -179,11 +182,11 @@ def asset_checks(
         raise SpecError(f"The asset {key.to_user_string()} returns no value to check. Set path.")
 
     def evaluate(context: _Context, value: object, run: Job) -> Report:
-        source = value if path is None else path(context) if callable(path) else path
+        source = value if path is None else _given(path, context)
         names = [source] if is_name(source) else source if isinstance(source, list | tuple) else []
         run.tables = [name for name in names if is_name(name)]
-        run.outputs = report_file(report_path(context) if callable(report_path) else report_path)
-        run.load(lambda: checks)
+        run.outputs = report_file(_given(report_path, context))
+        loaded = run.load(lambda: checks._with_about(_given(about, context)))
         if history is not None:
             run.history, run.partition = _place_in(history, partitions, context.partition_key)
         if source is None or "" in run.tables:
@@ -191,7 +194,7 @@ def asset_checks(
                 "The asset's value, or what path gives, is empty. Return the table, or set path."
             )
         is_files = bool(names) and len(run.tables) == len(names)
-        report = run.evaluate(checks, scan(run.tables) if is_files else source)
+        report = run.evaluate(loaded, scan(run.tables) if is_files else source)
         context.log.info(report.render("text"))
         run.outputs.write(report)
         return report
@@ -240,6 +243,11 @@ def asset_checks(
         ins={"table": dg.AssetIn(key)} if path is None else None,
     )
     return define(of_value if path is None else of_path)
+
+
+def _given(argument: Any, context: _Context) -> Any:
+    """Return an argument's value for a run. It may be a function of the context."""
+    return argument(context) if callable(argument) else argument
 
 
 def _describe(asset: _Asset) -> tuple[dg.AssetKey, dg.PartitionsDefinition[Any] | None, Any]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import python, succeeds
+from tests.helpers import ROOT, python, succeeds
 
 HERE = Path(__file__).parent
 
@@ -122,7 +122,8 @@ def run_dags(new_home, shared):
             output, log = folder / "runs.json", folder / "log.txt"
             if not log.exists():
                 new_home(folder, dags)
-                env = settings(folder) | {"PYTHONPATH": str(folder / "dags")} | (fill(folder) or {})
+                imports = {"PYTHONPATH": os.pathsep.join([str(folder / "dags"), str(ROOT)])}
+                env = settings(folder) | imports | (fill(folder) or {})
                 done = python(HERE / "run_dags.py", output, json.dumps(wanted), cwd=folder, env=env)
                 log.write_text(done.stdout + done.stderr, encoding="utf-8")
         text = log.read_text(encoding="utf-8")

@@ -34,6 +34,12 @@ def test_the_output_is_the_report(run, name):
     assert (run.states[name], run.xcoms[name]["passed"]) == ("success", True)
 
 
+def test_about_is_rendered_into_the_report_and_a_blank_entry_is_refused(run):
+    assert run.xcoms["fair"]["about"] == {"model": "v12", "day": "2026-01-01"}
+    assert run.outcome("blank_about") == ("failed", 1)
+    assert "'model' in about must be text" in run.error("blank_about")
+
+
 def test_no_row_reaches_the_log_or_an_xcom(run):
     assert "Nothing blocks" in run.log
     assert PRIVATE not in run.log + json.dumps(run.xcoms)

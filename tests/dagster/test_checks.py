@@ -125,6 +125,13 @@ def test_a_location_is_read_and_the_report_is_written_or_removed(tmp_path):
     assert not report.exists()
 
 
+def test_about_may_depend_on_the_run(tmp_path):
+    options = {"about": lambda context: {"day": context.partition_key}}
+    definitions = pipeline(FAIR, partitions=DAYS, report_path=tmp_path / "r.json", **options)
+    assert run(definitions, partition_key="2026-01-02")[0]
+    assert fc.Report.load(tmp_path / "r.json").about == {"day": "2026-01-02"}
+
+
 def test_one_check_can_be_selected():
     definitions = pipeline(UNFAIR, suite_of(one={}, two={}))
     key = dg.AssetCheckKey(definitions[0].key, "two")

@@ -34,7 +34,9 @@ def crashes():
 
 
 with new_dag("decorated", params={"ratio": 0.8, "batch": "fair"}):
-    gate.override(task_id="fair")("{{ params.batch }}") >> Step(task_id="publish_fair")
+    fair = gate.override(task_id="fair", about={"model": "v12", "day": "{{ ds }}"})
+    fair("{{ params.batch }}") >> Step(task_id="publish_fair")
+    gate.override(task_id="blank_about", about={"model": "{{ '' }}"})("fair")
     unfair = gate.override(task_id="unfair", report_path="unfair.json")("unfair")
     unfair >> Step(task_id="publish_unfair")
     gate.override(task_id="lazy")("unfair", "lazy")
