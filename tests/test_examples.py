@@ -1,4 +1,4 @@
-"""The ready-made suites, the sample pipelines and the examples in the docs."""
+"""The ready-made suites and the examples in the docs."""
 
 import json
 import os
@@ -11,7 +11,6 @@ from pathlib import Path
 
 import great_expectations as gx
 import jsonschema
-import polars as pl
 import pytest
 
 import fairchecks as fc
@@ -23,7 +22,6 @@ from fairchecks._util import caps
 from tests.generated import READY_MADE, derived
 from tests.helpers import ROOT, succeeds
 
-SAMPLES = ROOT / "sample_pipelines"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
@@ -39,45 +37,6 @@ def test_a_ready_made_suite_fits_the_schema_and_loads_from_its_gx_json(path):
     jsonschema.validate(suite.to_dict(), json.loads((ROOT / "docs/suite.schema.json").read_text()))
     loaded = gx.ExpectationSuite(**json.loads(path.with_suffix(".gx.json").read_text()))
     assert loaded.expectations == fairchecks.gx.expectations(suite)
-
-
-@pytest.mark.newest
-def test_the_loans_pipeline_publishes_one_model_and_stops_the_other():
-    first, second = succeeds(SAMPLES / "loans.py").split("=== A model")[1:]
-    assert "Great Expectations: success\npandera: valid\nPublished." in first
-    assert "Great Expectations: critical failure\npandera: stopped by equal_opportunity" in second
-    assert "Nothing was published." in second
-
-
-@pytest.mark.newest
-def test_the_pandera_pipeline_names_the_group():
-    out = succeeds(SAMPLES / "pandera_model.py")
-    assert "gives a LazyFrame" in out
-    assert "race='C': true positive rate" in out
-
-
-@pytest.mark.newest
-def test_the_checkpoint_pipeline_runs_twice(tmp_path):
-    for _ in range(2):
-        out = succeeds(SAMPLES / "gx_checkpoint.py", tmp_path)
-        assert "uses_postcode=False: success=True\nuses_postcode=True: success=False" in out
-
-
-def test_compas_fails_equalized_odds_and_keeps_predictive_parity(tmp_path):
-    from sample_pipelines.compas import PUBLISHED_COUNTS
-
-    rows = [
-        (race, label, 5 if higher else 4)
-        for race, label, higher, count in PUBLISHED_COUNTS.collect().rows()
-        for _ in range(count)
-    ]
-    columns = ["race", "two_year_recid", "decile_score"]
-    pl.DataFrame(rows, schema=columns, orient="row").write_csv(tmp_path / "rows.csv")
-    for words in ([], [tmp_path / "rows.csv"]):
-        out = succeeds(SAMPLES / "compas.py", *words)
-        assert "PASS  predictive_parity" in out
-        assert "FAIL  equalized_odds" in out
-        assert "44.8%" in out
 
 
 BLOCK = re.compile(r"(<!-- not run.*?-->\n)?^```(\w+)(?: title=\"(.+?)\")?\n(.*?)^```", re.M | re.S)
@@ -167,21 +126,3 @@ def test_the_docs_cover_every_name():
         "[ -]", "_", (ROOT / "docs/reference/glossary.md").read_text(encoding="utf-8").lower()
     )
     assert [n for n in (*OTHER_CRITERION_NAMES, *OTHER_METRIC_NAMES) if n not in glossary] == []
-
-
-def test_a_model_that_never_saw_the_attribute_fails_all_three_checks():
-    first, second = succeeds(SAMPLES / "unaware_model.py").split("=== A model")[1:]
-    assert "rows: 3 passed." in first
-    assert "rows: 3 failed." in second
-
-
-@pytest.mark.parametrize(
-    ("name", "found"),
-    [
-        ("subgroups", "race='C' & sex='female' & region='north'"),
-        ("ranking", "Blocked by 2 of 2 checks"),
-        ("bisg", "too weak to decide"),
-    ],
-)
-def test_the_pipelines_of_hidden_groups_block(name, found):
-    assert found in " ".join(succeeds(SAMPLES / f"{name}.py").split())

@@ -1,15 +1,26 @@
-"""What happens while Airflow parses a DAG, each time in a new process."""
+"""What happens while Airflow parses a DAG, in a new process."""
 
 import json
 
 import pytest
 
+from tests.airflow.conftest import settings
 from tests.helpers import python, succeeds
 
 HEAVY = ["polars", "pyarrow", "numpy", "scipy", "pandas", "narwhals", "sqlglot", "ruamel.yaml"]
 
+OTHER_RENDERING = """
+from unittest.mock import patch
+from airflow.sdk import BaseOperator
+
+with patch.object(BaseOperator, "render_template_fields"):
+    try:
+        from fairchecks.airflow import FairnessCheckOperator
+    except ImportError as error:
+        seen["other rendering"] = str(error)
+"""
+
 PARSE = """
-import json, sys
 from airflow.sdk import DAG, task
 from fairchecks.airflow import FairnessCheckOperator, SQLFairnessCheckOperator
 
@@ -22,11 +33,10 @@ with DAG("parsed") as dag:
 dag.resolve_template_files()
 fields = [dag.get_task("a").suite, dag.get_task("b").sql]
 extensions = [ext for each in dag.tasks for ext in each.template_ext]
-print(json.dumps([sorted(sys.modules), opened, fields, extensions]))
+seen["parsing"] = [sorted(sys.modules), [*opened], fields, extensions]
 """
 
 MISTAKES = """
-import json
 from fairchecks import SpecError
 from fairchecks.airflow import FairnessTallyOperator as Tally
 from fairchecks.airflow import FairnessCheckOperator as Files, SQLFairnessCheckOperator as SQL
@@ -37,7 +47,7 @@ def error(operator, **options):
     except SpecError as error:
         return str(error)
 
-print(json.dumps([
+seen["mistakes"] = [
     error(Files, path="a"),
     error(Files, path="a", suite="s", contract="c"),
     error(Files, path="a", suite="s", contract_table="t"),
@@ -47,60 +57,15 @@ print(json.dumps([
     error(SQL, suite="s", table="t", sql="q"),
     error(Files, suite="s", history="h", last=7, read_options={"separator": ";"}),
     error(Tally, path="a", suite="s", history="h", partition=1, on_block="skip"),
-]))
+]
 """
 
-
-def test_parsing_imports_nothing_heavy_and_reads_no_file(airflow_python):
-    modules, opened, fields, extensions = json.loads(airflow_python(PARSE))
-    assert [name for name in (*HEAVY, "fairchecks._suite") if name in modules] == []
-    assert [path for path in opened if "mine." in path] == []
-    assert (fields, extensions) == (["mine.yaml", "mine.sql"], [])
-
-
-def test_wrong_arguments_are_refused_while_parsing(airflow_python):
-    *errors, of_a_tally = json.loads(airflow_python(MISTAKES))
-    assert "on_block" in of_a_tally
-    assert errors == [
-        *["A fairness check takes either suite or contract. Set exactly one."] * 2,
-        "contract_table chooses a table of a contract. Set contract too.",
-        "on_block must be 'fail' or 'skip', not 'warn'.",
-        "report_url is where a browser finds report_path. Set report_path too.",
-        *["A SQL fairness check takes either table or sql. Set exactly one."] * 2,
-        "read_options are for the files in path. Set path, or remove them.",
-    ]
-
-
-def test_airflow_lists_the_provider(airflow_python):
-    code = "from airflow.providers_manager import ProvidersManager as M; print(*M().providers)"
-    assert "fairchecks" in airflow_python(code).split()
-
-
-def test_provider_discovery_does_not_import_airflow_in_a_circle():
-    code = "import sys, fairchecks.airflow._provider; print('airflow' in sys.modules)"
-    assert succeeds("-c", code) == "False\n"
-
-
-def test_an_airflow_that_renders_by_another_method_is_refused(airflow_python):
-    code = """
-from airflow.sdk import BaseOperator
-BaseOperator.render_template_fields = lambda *_: None
-try:
-    from fairchecks.airflow import FairnessCheckOperator
-except ImportError as error:
-    print(error)
+PROVIDERS = """
+from airflow.providers_manager import ProvidersManager
+seen["providers"] = [*ProvidersManager().providers]
 """
-    assert "would leave an earlier report in place" in airflow_python(code)
-
-
-def test_without_airflow_the_error_names_the_extra():
-    code = "import sys; sys.modules['airflow'] = None\n"
-    run = python("-c", f"{code}from fairchecks.airflow import FairnessCheckOperator")
-    assert "pip install 'fairchecks[airflow]'" in run.stderr
-
 
 SECRETS = """
-import json
 from importlib import import_module
 from airflow.sdk import DAG
 from fairchecks.airflow import FairnessCheckOperator as Files
@@ -114,11 +79,59 @@ try:
     masker = import_module("airflow.sdk._shared.secrets_masker")
 except ImportError:
     masker = import_module("airflow.sdk.execution_time.secrets_masker")
-print(json.dumps(masker.redact(f"{gate.read_options} {gate.join}")))
+seen["fields"] = masker.redact(f"{gate.read_options} {gate.join}")
 """
 
 
+@pytest.fixture(scope="module")
+def seen(needs_airflow, tmp_path_factory):
+    """What the scripts above find. They share a process, since Airflow is slow to import."""
+    scripts = [OTHER_RENDERING, PARSE, MISTAKES, PROVIDERS, SECRETS]
+    code = "\n".join(["import json, sys", "seen = {}", *scripts, "print(json.dumps(seen))"])
+    printed = succeeds("-c", code, env=settings(tmp_path_factory.mktemp("home")))
+    return json.loads(printed.splitlines()[-1])
+
+
+def test_parsing_imports_nothing_heavy_and_reads_no_file(seen):
+    modules, opened, fields, extensions = seen["parsing"]
+    assert [name for name in (*HEAVY, "fairchecks._suite") if name in modules] == []
+    assert [path for path in opened if "mine." in path] == []
+    assert (fields, extensions) == (["mine.yaml", "mine.sql"], [])
+
+
+def test_wrong_arguments_are_refused_while_parsing(seen):
+    *errors, of_a_tally = seen["mistakes"]
+    assert "on_block" in of_a_tally
+    assert errors == [
+        *["A fairness check takes either suite or contract. Set exactly one."] * 2,
+        "contract_table chooses a table of a contract. Set contract too.",
+        "on_block must be 'fail' or 'skip', not 'warn'.",
+        "report_url is where a browser finds report_path. Set report_path too.",
+        *["A SQL fairness check takes either table or sql. Set exactly one."] * 2,
+        "read_options are for the files in path. Set path, or remove them.",
+    ]
+
+
+def test_airflow_lists_the_provider(seen):
+    assert "fairchecks" in seen["providers"]
+
+
+def test_provider_discovery_does_not_import_airflow_in_a_circle():
+    code = "import sys, fairchecks.airflow._provider; print('airflow' in sys.modules)"
+    assert succeeds("-c", code) == "False\n"
+
+
+def test_an_airflow_that_renders_by_another_method_is_refused(seen):
+    assert "would leave an earlier report in place" in seen["other rendering"]
+
+
+def test_without_airflow_the_error_names_the_extra():
+    code = "import sys; sys.modules['airflow'] = None\n"
+    run = python("-c", f"{code}from fairchecks.airflow import FairnessCheckOperator")
+    assert "pip install 'fairchecks[airflow]'" in run.stderr
+
+
 @pytest.mark.newest
-def test_the_credentials_in_templated_fields_are_masked(airflow_python):
-    shown = airflow_python(SECRETS)
+def test_the_credentials_in_templated_fields_are_masked(seen):
+    shown = seen["fields"]
     assert ("lake" in shown, "-key" in shown, shown.count("***")) == (True, False, 2)

@@ -14,14 +14,33 @@ import fairchecks as fc
 import fairchecks.gx
 from fairchecks.gx import ExpectDemographicParity, _saving
 from tests.gx.conftest import quiet, suite_of, whole_table
-from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, python, selections, succeeds
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, selections, succeeds
 
-RUN = """
+# One process serves for all the projects, since GX takes seconds to import.
+WITHOUT_AND_THEN_WITH_FAIRCHECKS = """
+import json
 import great_expectations as gx, polars as pl
-context = gx.get_context(mode="file", project_root_dir=".")
-for name in ("fair", "unfair"):
-    table = pl.scan_parquet(f"{name}.parquet")
-    print(context.checkpoints.get("gate").run({"dataframe": TABLE}).success)
+
+def verdicts(folder):
+    gate = gx.get_context(mode="file", project_root_dir=folder).checkpoints.get("gate")
+    tables = [pl.scan_parquet(f"{folder}/{name}.parquet") for name in ("fair", "unfair")]
+    if folder != "polars":
+        tables = [table.collect().to_pandas() for table in tables]
+    return [gate.run({"dataframe": table}).success for table in tables]
+
+without = {}
+try:
+    without["polars"] = verdicts("polars")
+except Exception as error:
+    without["polars"] = str(error)
+for folder in ("whole", "one_by_one"):
+    without[folder] = verdicts(folder)
+    suite = gx.get_context(mode="file", project_root_dir=folder).suites.get("suite")
+    suite.add_expectation(gx.expectations.ExpectColumnToExist(column="p"))
+    suite.save()
+
+import fairchecks.gx
+print(json.dumps([without, {folder: verdicts(folder) for folder in without}]))
 """
 
 
@@ -39,36 +58,19 @@ def project(folder, source, expectations, actions=()):
     return context
 
 
-def test_a_checkpoint_on_a_lazy_frame_runs_again_in_a_new_process(tmp_path):
-    context = project(tmp_path, "fairchecks_polars", fairchecks.gx.expectations(FOUR_FIFTHS))
-    assert not context.checkpoints.get("gate").run({"dataframe": UNFAIR.lazy()}).success
-    script = RUN.replace("TABLE", "table")
-    assert succeeds("-c", f"import fairchecks.gx{script}", cwd=tmp_path).split() == [
-        "True",
-        "False",
-    ]
-    unaware = python("-c", script, cwd=tmp_path)
-    assert unaware.returncode == 1
-    assert "True" not in unaware.stdout
+def test_a_saved_project_fails_without_fairchecks_and_loses_nothing(tmp_path):
+    for folder in ("polars", "whole", "one_by_one"):
+        (tmp_path / folder).mkdir()
+    project(tmp_path / "polars", "fairchecks_polars", fairchecks.gx.expectations(FOUR_FIFTHS))
+    project(tmp_path / "whole", "pandas", fairchecks.gx.expectations(FOUR_FIFTHS))
+    suite = project(tmp_path / "one_by_one", "pandas", []).suites.get("suite")
+    suite.add_expectation(*fairchecks.gx.expectations(FOUR_FIFTHS))
 
-
-@pytest.mark.parametrize("one_by_one", [False, True])
-def test_without_fairchecks_a_saved_suite_fails_and_saving_it_loses_nothing(tmp_path, one_by_one):
-    expectations = fairchecks.gx.expectations(FOUR_FIFTHS)
-    context = project(tmp_path, "pandas", [] if one_by_one else expectations)
-    if one_by_one:
-        context.suites.get("suite").add_expectation(*expectations)
-    script = RUN.replace("TABLE", "table.collect().to_pandas()")
-    edit = """
-suite = context.suites.get("suite")
-suite.add_expectation(gx.expectations.ExpectColumnToExist(column="p"))
-suite.save()
-"""
-    assert succeeds("-c", script + edit, cwd=tmp_path).split() == ["False", "False"]
-    assert succeeds("-c", f"import fairchecks.gx{script}", cwd=tmp_path).split() == [
-        "True",
-        "False",
-    ]
+    printed = succeeds("-c", WITHOUT_AND_THEN_WITH_FAIRCHECKS, cwd=tmp_path)
+    without, with_fairchecks = json.loads(printed)
+    assert "fairchecks_polars" in without["polars"]
+    assert without["whole"] == without["one_by_one"] == [False, False]
+    assert list(with_fairchecks.values()) == [[True, False]] * 3
 
 
 def test_gx_alone_would_drop_an_expectation_that_it_does_not_know():
