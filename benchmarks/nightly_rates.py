@@ -13,7 +13,7 @@ import polars as pl
 import fairchecks as fc
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from sample_pipelines.nightly import FIRST_BIASED, WINDOW_DAYS, run
+from sample_pipelines.small_group import FIRST_BIASED, WINDOW_DAYS, run
 
 TRIALS_FOR_A_SEED = 5
 ALLOWED = 0.05
