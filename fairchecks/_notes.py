@@ -91,6 +91,7 @@ class About(Enum):
     DEAD_COLUMN = auto()
     INVERTED_DECISION = auto()
     INVERTED_SCORE = auto()
+    INVERTED_MEANS = auto()
     INVERTED_PROBABILITY = auto()
     SAME_DECISION = auto()
     SAME_SCORE = auto()

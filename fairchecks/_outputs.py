@@ -91,6 +91,7 @@ BY_SUFFIX: dict[str, Format] = {
     ".html": "html",
     ".htm": "html",
     ".csv": "csv",
+    ".prom": "prometheus",
 }
 
 

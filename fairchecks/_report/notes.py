@@ -210,6 +210,10 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "{score:quote} has an AUC of only {auc:figure} for {label:quote}, where a constant score "
         "has 0.5. " + _INVERTED
     ),
+    About.INVERTED_MEANS: (
+        "{score:quote} is {of_positives:figure} on average where {label:quote} is positive, and "
+        "{of_negatives:figure} where it is negative. " + _INVERTED
+    ),
     About.INVERTED_PROBABILITY: (
         "{score:quote} has a Brier score of {error:figure} for {label:quote}, where a constant 0.5 "
         "has 0.25. " + _INVERTED
@@ -279,8 +283,8 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "The standard deviation of all scores is {times:,.0f} times that within the groups, so it "
         "could hide a gap. Look for an outlier or a segment on another scale, or check mean_score."
     ),
-    About.SHARED_BINS: (
-        "Many scores share a bin, which could move a group's AUC by up to {error:.4f}. The "
+    About.SHARED_BINS: lambda error, metric="AUC": (
+        f"Many scores share a bin, which could move a group's {metric} by up to {error:.4f}. The "
         "confidence bounds allow for that. To remove it, rescale the score so that it spreads over "
         "0 to 1."
     ),

@@ -36,7 +36,7 @@ from fairchecks._storage.locations import (
 )
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._util.pickles import through_dict
-from fairchecks._util.text import printable, quote
+from fairchecks._util.text import printable, quote, series
 from fairchecks._version import __version__
 from fairchecks.errors import DataError, FairnessError, FairnessWarning, SpecError
 
@@ -438,7 +438,12 @@ class Report:
         )
 
     def render(self, format: Format = "text") -> str:
-        """Write the report as `text`, `json`, `markdown`, `junit` XML, an `html` page or `csv`."""
+        """Write the report in a format.
+
+        Args:
+            format: `text`, `json`, `markdown`, `junit` XML, an `html` page, `csv`, or `prometheus`
+                metrics.
+        """
         match format:
             case "text":
                 return to_text(terminal_blocks(self))
@@ -454,9 +459,26 @@ class Report:
                 return report_html(self)
             case "csv":
                 return to_csv(self.to_polars("groups"))
-        raise ValueError(
-            f"Unknown format {format!r}. Use text, json, markdown, junit, html or csv."
-        )
+            case "prometheus":
+                from fairchecks._report.prometheus import to_prometheus
+
+                return to_prometheus(self)
+        raise ValueError(f"Unknown format {format!r}. Use {series(get_args(Format), last='or')}.")
+
+    def notify(self, urls: str | Iterable[str]) -> bool:
+        """Send a short message through Apprise if a check blocks, or a waiver is about to expire.
+
+        A message that cannot be sent gives a warning, and never an error.
+
+        Args:
+            urls: One Apprise URL or several, such as `slack://...` or `mailto://...`.
+
+        Returns:
+            Whether there was a message, and every service took it.
+        """
+        from fairchecks._report.alerts import notify
+
+        return notify(self, urls)
 
     def _repr_html_(self) -> str:
         from fairchecks._report.page import report_html
