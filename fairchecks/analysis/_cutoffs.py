@@ -35,13 +35,14 @@ from fairchecks.analysis._reading import (
 from fairchecks.analysis._replay import (
     Profile,
     Trace,
-    needs,
+    by_score,
     one_for_each_by,
     present_accuracy,
     rate,
     read_utility,
     spread,
     trace,
+    with_labels,
 )
 from fairchecks.analysis._words import (
     Limits,
@@ -238,17 +239,12 @@ def cutoffs(
     if not isinstance(randomize, bool):
         raise SpecError(f"randomize must be true or false, not {quote(randomize)}.")
     seconds, shown = read_seconds(time_limit), decision_checks.together
-    attempts = [
+    scored, decided = (
         [*map(decision_checks.scored, decision_checks.joints(shown, decided=decided))]
-        for decided in (True, False)
-    ]
-    fixed = [rule for rule in decision_checks.fixed if rule.severity == "critical"]
-    tally = read(
-        table,
-        *([*attempt, *fixed] for attempt in attempts),
-        *attempts,
-        decision_checks=decision_checks,
+        for decided in (False, True)
     )
+    fixed = [rule for rule in decision_checks.fixed if rule.severity == "critical"]
+    tally = read(table, scored, [*decided, *fixed], decision_checks=decision_checks)
     budget = Budget.within(seconds)
     policies = Policies(decision_checks, tally, shown, utility, randomize=randomize)
     if blocker := policies.pooled.blocker():
@@ -457,8 +453,9 @@ def sweep(suite: Suite, table: object, *, checks: Names = None, points: int | No
         points = int(read_number("points", points, "a whole number from 2", True, minimum=2))
     tally = read(
         table,
-        *needs(decision_checks),
-        required=decision_checks.fixed,
+        by_score(decision_checks),
+        with_labels(decision_checks),
+        gate=decision_checks.fixed,
         decision_checks=decision_checks,
     )
     return summarise(decision_checks, trace(decision_checks, tally, points))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
 
 from fairchecks._engines.dispatch import Deferred
+from fairchecks._engines.sources import is_one_shot
 from fairchecks._judge.evidence import POWER, Outlook
 from fairchecks._judge.verdict import Outcome
 from fairchecks._notes import Reason
@@ -36,7 +36,15 @@ from fairchecks.analysis._reading import (
     read_number,
     require_suite,
 )
-from fairchecks.analysis._replay import CROWDED, EFFORT, REVERSED, needs, read_money, trace
+from fairchecks.analysis._replay import (
+    CROWDED,
+    EFFORT,
+    REVERSED,
+    by_score,
+    read_money,
+    trace,
+    with_labels,
+)
 from fairchecks.analysis._words import TextResult, grid_lines
 from fairchecks.errors import DataError, SpecError
 
@@ -67,12 +75,11 @@ def tally(suite: Suite, table: object, *, partition: PartitionId | None = None) 
     """
     decision_checks = read_decision_checks(suite)
     joints = decision_checks.joints(decision_checks.together, decided=True)
-    scored = (
-        [*needs(decision_checks)[0], *map(decision_checks.scored, joints)]
-        if decision_checks.score
-        else []
-    )
-    return suite.tally(_Further(table, suite, [*scored, *joints]), partition=partition)
+    rules = joints
+    if decision_checks.score:
+        rules = [*by_score(decision_checks), *with_labels(decision_checks)]
+        rules += [*map(decision_checks.scored, joints)]
+    return suite.tally(_Further(table, suite, rules), partition=partition)
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,7 @@ class _Further(Deferred):
     rules: list[Rule]
 
     def _tally(self, plan: Plan) -> Tally:
-        return read(self.table, self.rules, required=self.suite._rules)
+        return read(self.table, self.rules, gate=self.suite._rules)
 
 
 def explain(
@@ -114,7 +121,13 @@ def explain(
     if read_money(values, volume) is not None:
         read_decision_checks(suite).require("A frontier in money", label=True, score=True)
     earlier_results(require_suite(suite)._rules, baseline)
-    counts = tally_for_charts(suite, table)
+    try:
+        counts = tally_for_charts(suite, table)
+    except DataError:
+        # No schema shows a bad value, and one that only a chart reads must not stop the gate.
+        if is_one_shot(table):
+            raise
+        counts = read(table, gate=suite._rules)
     report = suite.evaluate(counts, baseline=baseline)
     charts = chart_tables(suite, counts, values=values, volume=volume)
     return replace(report, tables={**report.tables, **charts})
@@ -122,17 +135,15 @@ def explain(
 
 def tally_for_charts(suite: Suite, table: object) -> Tally:
     """Count what the suite needs and, as far as the table allows, what its charts need."""
-    attempts: list[list[Rule]] = []
-    decision_checks = None
-    with suppress(SpecError):
+    try:
         decision_checks = read_decision_checks(suite)
-        plain = [decision_checks.overall(rule, decided=True) for rule in decision_checks.moving]
-        plain += [decision_checks.joint(decision_checks.constraints)]
-        with_label, without = needs(decision_checks) if decision_checks.score else ([], [])
-        attempts = [[*with_label, *plain], plain, without]
-    return read(
-        table, *filter(None, attempts), [], required=suite._rules, decision_checks=decision_checks
-    )
+    except SpecError:  # no chart is of such a suite
+        return read(table, gate=suite._rules)
+    charted = [decision_checks.overall(rule, decided=True) for rule in decision_checks.moving]
+    charted += [decision_checks.joint(decision_checks.constraints)]
+    if decision_checks.score:
+        charted += [*by_score(decision_checks), *with_labels(decision_checks)]
+    return read(table, optional=charted, gate=suite._rules, decision_checks=decision_checks)
 
 
 def chart_tables(

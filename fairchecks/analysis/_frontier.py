@@ -43,12 +43,13 @@ from fairchecks.analysis._replay import (
     CROWDED,
     EFFORT,
     Profile,
+    by_score,
     mean_utility,
-    needs,
     present_accuracy,
     read_money,
     spread,
     trace,
+    with_labels,
 )
 from fairchecks.analysis._words import (
     Limits,
@@ -190,9 +191,9 @@ def frontier(
     decision_checks, money = read_decision_checks(suite, checks), read_money(values, volume)
     decision_checks.require("A frontier", label=True, score=True)
     seconds, rules = read_seconds(time_limit), decision_checks.together
-    scored = needs(decision_checks)[0]
     present = [*(decision_checks.overall(rule, decided=True) for rule in rules), *rules]
-    tally = read(table, [*scored, *present], scored, decision_checks=decision_checks)
+    scored = [*by_score(decision_checks), *with_labels(decision_checks)]
+    tally = read(table, scored, present, decision_checks=decision_checks)
     points, notes = [], []
     for rule in rules:
         budget = Budget.within(seconds / len(rules))
@@ -377,16 +378,12 @@ def feasibility(
     """
     decision_checks, seconds = read_decision_checks(suite, checks), read_seconds(time_limit)
     decision_checks.require("Accuracy", label=True, constraints=True)
-    joint, present = (
-        [decision_checks.joint(decision_checks.constraints)],
-        decision_checks.joints(decision_checks.constraints, decided=True),
-    )
-    attempts = [present, joint]
+    joint = decision_checks.joint(decision_checks.constraints)
+    optional = decision_checks.joints(decision_checks.constraints, decided=True)
     if decision_checks.score:
-        attempts = [*([*map(decision_checks.scored, attempt)] for attempt in attempts), *attempts]
-    tally = read(
-        table, *attempts, required=_of_labels(decision_checks), decision_checks=decision_checks
-    )
+        optional += [decision_checks.scored(rule) for rule in (joint, *optional)]
+    gate = _of_labels(decision_checks)
+    tally = read(table, [joint], optional, gate=gate, decision_checks=decision_checks)
     return assess(decision_checks, tally, Budget.within(seconds), advise=True)
 
 

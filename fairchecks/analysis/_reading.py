@@ -15,8 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from fairchecks._engines.dispatch import Deferred, make_tally
-from fairchecks._engines.sources import is_one_shot, open_table
+from fairchecks._engines.dispatch import Deferred, make_tally, preview
+from fairchecks._engines.sources import (
+    faults_of,
+    is_one_shot,
+    is_remote,
+    open_lakehouse,
+    open_table,
+)
 from fairchecks._judge.gate import judge
 from fairchecks._judge.table import read_table
 from fairchecks._judge.verdict import Outcome
@@ -281,7 +287,7 @@ def _finer_cells(tally: Tally, rule: Rule) -> Cells | None:
 
 def _refined(decision_checks: DecisionChecks, tally: Tally, plan: Plan, table: object) -> Tally:
     """Add finer histograms to the tally that a plan gave, if they are needed and can be had."""
-    if decision_checks.score is None or is_one_shot(table):
+    if decision_checks.score is None:
         return tally
     histograms = _HistogramRefiner(decision_checks, decision_checks.score)
     coarse = {
@@ -431,71 +437,62 @@ class Judged(NamedTuple):
 
 def read(
     table: object,
-    *attempts: Sequence[Rule],
-    required: Sequence[Rule] = (),
+    needed: Sequence[Rule] = (),
+    optional: Sequence[Rule] = (),
+    *,
+    gate: Sequence[Rule] = (),
     decision_checks: DecisionChecks | None = None,
 ) -> Tally:
-    """Count what the first attempt that fits the table needs. A tally passes through.
-
-    A column that is absent, or of the wrong type, is refused before any row is read.
+    """Count what some rules read, by one plan that the table's columns settle.
 
     Args:
-        table: The table.
-        *attempts: Sets of rules, from the richest to the one that must succeed.
-        required: Rules to count in any case, in the very group-bys that a suite of them would use.
+        table: The table. A tally passes through.
+        needed: The rules that the calculation cannot do without.
+        optional: Further rules, which are counted if the table has their columns. Where none is
+            `needed` they are for charts, and an engine may drop what it cannot count.
+        gate: Checks to count in the very group-bys that a suite of them would use.
         decision_checks: The checks of the decision. If its scores crowd, they are read again in
             finer bins.
     """
     if isinstance(table, Tally):
         return table
-    asked = decision_checks.rules if decision_checks else ()
-    plans = [_plan(required, rules, asked) for rules in attempts]
-    if is_one_shot(table) and not plans[-1].windows:
-        return _read_stream(table, plans, spare=not attempts[-1])
-    for position, plan in enumerate(plans):
-        if plan not in plans[position + 1 :]:
-            try:
-                tally = make_tally(plan, table)
-            except DataError:
-                if plan is plans[-1] or is_one_shot(table):
-                    raise
-            else:
-                return _refined(decision_checks, tally, plan, table) if decision_checks else tally
-    raise AssertionError
-
-
-def _read_stream(table: object, plans: list[Plan], *, spare: bool) -> Tally:
-    """Choose the one attempt that a stream allows."""
-    last = plans[-1]
-    if isinstance(table, Deferred):  # a pipe shows its columns only as it is read
-        fits = [plan for plan in plans if plan.columns.keys() == last.columns.keys() or not spare]
-        fits = [plan for plan in fits if plan.numeric == last.numeric or not spare]
-    else:
-        table = source = open_table(table)
-        fits = [
-            plan
-            for plan in plans
-            if all(source.names.count(column) == 1 for column in plan.columns)
-        ]
-    plan = [*fits, last][0]
-    if spare:
-        plan = replace(plan, spare=frozenset(plan.groupings) - set(last.groupings))
-    return make_tally(plan, table)
-
-
-def _plan(required: Sequence[Rule], further: Sequence[Rule], asked: Sequence[Rule]) -> Plan:
-    base, more = plan_for(required), plan_for(further)
-    every = [*base.groupings, *more.groupings]
+    is_stream = is_one_shot(table)
+    if is_stream and not isinstance(table, Deferred):
+        table = open_table(table)  # a stream can be opened only once
+    required, wanted = plan_for([*gate, *needed]), plan_for([*gate, *needed, *optional])
+    if wanted.columns.keys() != required.columns.keys():
+        columns = {*required.columns, *_columns_of(table, wanted)}
+        optional = [rule for rule in optional if rule.need.columns.keys() <= columns]
+    base, further = plan_for(gate), plan_for([*needed, *optional])
     added = [
         grouping
-        for grouping in more.groupings
-        if sum(other.covers(grouping) for other in every) == 1
+        for grouping in further.groupings
+        if not any(other.covers(grouping) for other in base.groupings)
     ]
-    columns = base.columns | {
-        column: role for column, role in more.columns.items() if column not in base.columns
-    }
-    named = base.named.union(more.named, *(rule.named_values for rule in asked))
-    return replace(base, groupings=(*base.groupings, *added), columns=columns, named=named)
+    asked = decision_checks.rules if decision_checks else ()
+    plan = replace(
+        base,
+        groupings=(*base.groupings, *added),
+        columns=further.columns | base.columns,
+        named=base.named.union(further.named, *(rule.named_values for rule in asked)),
+        spare=frozenset(() if needed else added),
+    )
+    tally = make_tally(plan, table)
+    if is_stream or decision_checks is None:
+        return tally
+    return _refined(decision_checks, tally, plan, table)
+
+
+def _columns_of(table: Any, plan: Plan) -> Sequence[str]:
+    """Name a table's columns, as a plan spells them. A pipe shows none until it is read."""
+    if isinstance(table, Deferred):
+        return () if is_one_shot(table) else preview(table, plan, 0).columns
+    if is_remote(table):
+        from fairchecks._engines.narwhals import with_columns
+
+        return [*map(str, with_columns(table, plan.columns).columns)]
+    with faults_of(table):
+        return open_lakehouse(table).names
 
 
 def _cells_for(tally: Tally, rule: Rule) -> Cells:

@@ -558,18 +558,22 @@ class Trace:
     notes: tuple[str, ...]
 
 
-def needs(decision_checks: DecisionChecks) -> list[list[Rule]]:
-    """Return what a sweep reads: with the label, and then without it if no check needs it."""
-    is_cut = decision_checks.cutoff is not None  # the suite's own cutoff then splits its bin
-    checks = [
+def by_score(decision_checks: DecisionChecks) -> list[Rule]:
+    """Return what a sweep needs to judge the checks. The suite's own cutoff splits its bin."""
+    is_cut = decision_checks.cutoff is not None
+    return [
         decision_checks.scored(rule if is_cut else undecided(rule))
         for rule in decision_checks.moving
     ]
-    overall = [
+
+
+def with_labels(decision_checks: DecisionChecks) -> list[Rule]:
+    """Return what a sweep needs to give the accuracy too."""
+    is_cut = decision_checks.cutoff is not None
+    return [
         decision_checks.scored(decision_checks.overall(rule, decided=is_cut))
         for rule in decision_checks.moving
     ]
-    return [checks + overall, checks]
 
 
 def trace(

@@ -7,7 +7,7 @@ from statsmodels.stats.power import TTestIndPower
 
 import fairchecks as fc
 from fairchecks.analysis import sample_size
-from sample_pipelines.nightly import decisions
+from sample_pipelines.small_group import decisions
 from tests.helpers import judge, people, selections
 
 

@@ -11,7 +11,6 @@ import pytest
 import fairchecks as fc
 import fairchecks.sql
 from fairchecks import analysis
-from fairchecks.analysis._explain import chart_tables, tally_for_charts
 from tests.analysis.oracle import COLUMNS, synthetic
 from tests.helpers import Watched, figures, succeeds
 
@@ -63,7 +62,7 @@ def test_a_result_needs_no_predictions_and_is_neither_true_nor_false(calculate):
 def test_a_plain_tally_serves_feasibility_and_says_what_it_lacks_for_the_rest():
     tally = SUITE.tally(TABLE)
     assert analysis.feasibility(SUITE, tally).upper == analysis.feasibility(SUITE, TABLE).upper
-    assert list(chart_tables(SUITE, tally_for_charts(SUITE, tally))) == ["feasibility", "caveats"]
+    assert list(analysis.explain(SUITE, tally).tables) == ["feasibility", "caveats"]
     with pytest.raises(fc.DataError, match="fairchecks.analysis.tally"):
         analysis.sweep(SUITE, tally)
 
@@ -125,9 +124,34 @@ def test_the_charts_get_strict_json_from_the_suites_one_scan():
 def test_charts_never_stop_a_run_that_the_suite_would_complete(table, form, monkeypatch):
     monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "100")
     suite = fc.Suite([PARITY], **COLUMNS)
-    tally = tally_for_charts(suite, form(table))
-    assert figures(suite.evaluate(tally)) == figures(suite.evaluate(table))
-    assert "sweep" not in chart_tables(suite, tally)
+    report = analysis.explain(suite, form(table))
+    assert figures(report) == figures(suite.evaluate(table))
+    assert "sweep" not in report.tables
+
+
+def test_a_bad_score_in_a_file_stops_a_sweep_and_not_the_gate(tmp_path):
+    TABLE.with_columns(s=pl.lit("oops")).write_csv(tmp_path / "t.csv")
+    rows = fc.scan(tmp_path / "t.csv")
+    assert figures(analysis.explain(SUITE, rows)) == figures(SUITE.evaluate(TABLE))
+    with pytest.raises(fc.DataError, match="'s' holds text that is not a number"):
+        analysis.sweep(SUITE, rows)
+
+
+def test_absent_columns_are_found_in_the_schema_and_take_no_second_scan(tmp_path):
+    table = TABLE.drop("p")
+    table.write_csv(tmp_path / "t.csv")
+    watched, expected = Watched(table), str(analysis.feasibility(SUITE, table))
+    joined = fc.join(
+        *(table.with_row_index().lazy().drop(c) for c in ("g", "^[^gi].*$")), on="index"
+    )
+    for rows in (
+        watched.frame,
+        fc.scan(tmp_path / "t.csv"),
+        duckdb.from_arrow(table.to_arrow()),
+        joined,
+    ):
+        assert str(analysis.feasibility(SUITE, rows)) == expected
+    assert watched.scans == [{"g", "y", "s"}]
 
 
 @pytest.mark.newest
