@@ -7,10 +7,12 @@ writes the report. Its caller opens the table, and turns the verdict into its ow
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from fairchecks._files.listing import expand_glob
+from fairchecks._judge.days import refuse_idle_window
 from fairchecks._outputs import Inputs, ReportFiles
 from fairchecks._report.report import Report
 from fairchecks._spec.rule import Rule
@@ -21,10 +23,14 @@ from fairchecks._storage.locations import (
     is_name,
 )
 from fairchecks._suite import Suite, earlier_results
-from fairchecks._tally.history import History, WindowSpec, is_in_history
-from fairchecks._tally.partitions import PartitionId, partition_id
-from fairchecks._tally.tally import Tally
+from fairchecks._tally.days import Day, read_as_of
+from fairchecks._tally.history import History, is_in_history
+from fairchecks._tally.partitions import PartitionId, Timeline, partition_id
+from fairchecks._tally.tally import Tally, add_tallies
+from fairchecks._tally.window import WindowSpec
 from fairchecks.errors import SpecError
+
+Sources = tuple[Mapping[str, Any], ...]
 
 _OF_A_WINDOW = ("partition", "last", "days", "until", "max_missing_days")
 
@@ -37,12 +43,15 @@ class Job:
         tables: The files, folders and globs of its table.
         suite_source: The suite or contract: its file, or else its text.
         outputs: Where the report goes.
+        run_day: The day that a scheduler runs for. It stands in where no `as_of` is given.
     """
 
     tables: Sequence[Name] = ()
     suite_source: Sequence[Location | str] = ()
     outputs: ReportFiles = field(default_factory=ReportFiles)
+    run_day: Day | None = None
     baseline: Name | None = None
+    as_of: Day | None = None
     tallies: Sequence[Name] = ()
     history: Name | None = None
     partition: PartitionId | None = None
@@ -90,14 +99,25 @@ class Job:
         Raises:
             SpecError: If the options do not fit together. That is found before any row is read.
         """
-        return by(suite, self._gather(suite, table), baseline=self.baseline)
+        self._refuse_misfits(suite, has_table=table is not None)
+        as_of, gathered = self._day(), table
+        sources: Sources = ()
+        if self.tallies:
+            files = (file for name in self.tallies for file in expand_glob(name))
+            gathered = add_tallies([*map(Tally.load, files)])
+        elif self.history is not None:
+            gathered, sources = self._from_history(suite, table, History(self.history))
+        report = by(suite, gathered, as_of=as_of, baseline=self.baseline)
+        return replace(report, sources=(*sources, *report.sources)) if sources else report
 
     def save_tally(self, suite: Suite, table: object, paths: Sequence[Location]) -> Tally:
         """Count a table, and save that in the history or else in some files."""
         replace(self._inputs, tables=self.tables).refuse(*paths)
         for path in paths:  # before the scan, which may be long
             refuse_other_kind(path, "tally")
-        tally = suite.tally(table, partition="" if self.partition is None else self.partition)
+        if self.partition is None and not _has_time(suite):
+            raise SpecError("A saved tally needs an ID. Set partition, or set time in the suite.")
+        tally = suite.tally(table, partition=self.partition)
         if self.history is not None:
             History(self.history).add(tally)
         for path in paths:
@@ -105,27 +125,48 @@ class Job:
             tally.save(path)
         return tally
 
-    def _gather(self, suite: Suite, table: object) -> object:
-        self._refuse_misfits(has_table=table is not None)
-        if self.tallies:
-            first, *others = (
-                Tally.load(file) for name in self.tallies for file in expand_glob(name)
-            )
-            return sum(others, first)
-        if self.history is None:
-            return table
-        option = "until" if table is None else "partition"
-        end = None if (given := getattr(self, option)) is None else partition_id(given, option)
-        history = History(self.history)
-        WindowSpec(self.last, self.days, end, self.max_missing_days, dt.date.min)  # before the scan
-        earlier_results(suite._rules, self.baseline)  # and before a partition is replaced
-        sources = () if table is None else self.save_tally(suite, table, ())._sources
-        window = history.window(
-            last=self.last, days=self.days, until=end, max_missing_days=self.max_missing_days
-        )
-        return replace(window, _sources=sources)
+    def _day(self) -> dt.date | None:
+        """Return the day that the run is for, or None for today. A dated partition tells it too."""
+        day = self.as_of
+        if day is None and self.partition is not None:
+            name = partition_id(self.partition)
+            day = Timeline([name]).day_of(name)
+        day = self.run_day if day is None else day
+        return None if day is None else read_as_of(day).day
 
-    def _refuse_misfits(self, *, has_table: bool) -> None:
+    def _from_history(
+        self, suite: Suite, table: object, history: History
+    ) -> tuple[object, Sources]:
+        """Add any table to the history. Return what to judge, and the table's sources."""
+        has_own_windows = any(rule.has_days for rule in suite._rules)
+        is_by_suite = has_own_windows and self.last is None and self.days is None
+        end = self._end(suite)
+        # What can be refused is refused before the scan, and before a partition is replaced.
+        if is_by_suite and (self.until is not None or self.max_missing_days is not None):
+            raise SpecError(
+                "The suite chooses its own days. Set as_of in place of until, and set "
+                "max_missing_days in the suite."
+            )
+        if not is_by_suite:
+            WindowSpec(self.last, self.days, end, self.max_missing_days, dt.date.min)
+            for rule in suite._rules:
+                refuse_idle_window(rule, is_window=True)
+        earlier_results(suite._rules, self.baseline)
+        sources = () if table is None else self.save_tally(suite, table, ())._sources
+        if is_by_suite:
+            return history, sources
+        options = {"last": self.last, "days": self.days, "max_missing_days": self.max_missing_days}
+        return history.window(until=end, **options), sources
+
+    def _end(self, suite: Suite) -> str | None:
+        """Return the partition or the day with which a window of `last` or `days` ends."""
+        for option in ("partition", "until"):
+            if (given := getattr(self, option)) is not None:
+                return partition_id(given, option)
+        day = self._day() if self.as_of is not None or _has_time(suite) else None
+        return day.isoformat() if day else None
+
+    def _refuse_misfits(self, suite: Suite, *, has_table: bool) -> None:
         if self.tallies and (has_table or self.history is not None):
             raise SpecError(
                 "Saved tallies stand in for a table or a history, so give only one of the three. "
@@ -138,13 +179,19 @@ class Job:
                 raise SpecError(
                     "Nothing to judge. Give a table (DATA, or path), tallies or a history."
                 )
-        elif has_table and (self.partition is None or self.until is not None):
+        elif has_table and (
+            self.until is not None or (self.partition is None and not _has_time(suite))
+        ):
             raise SpecError(
                 "A table goes into the history under its partition, where the window then ends. "
                 "Set partition, and leave until out."
             )
         elif not has_table and self.partition is not None:
             raise SpecError("partition names a table's rows. To end a window there, set until.")
+
+
+def _has_time(suite: Suite) -> bool:
+    return any(rule.time for rule in suite._rules)
 
 
 def _lacks_baseline(rule: Rule) -> bool:

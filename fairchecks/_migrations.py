@@ -97,7 +97,7 @@ def _restore(self: Any, state: dict[str, Any] | list[Any]) -> None:
 
 @cache
 def _teach_old_fields() -> None:
-    for name in ("GroupRate", "Key", "Report", "Result", "Tally", "Window"):
+    for name in ("GroupRate", "Key", "Report", "Result", "Tally", "Waiver", "Window"):
         _today(name).__setstate__ = _restore
     # A tally of version 1 holds cached arrays of this class too, which `_restore` drops.
     vars(sys.modules["fairchecks._tally.tally"])["Coded"] = _today("Coded")

@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Any, Literal, Self, TypeVar, Unpack, cast
 
@@ -17,9 +17,11 @@ from fairchecks._engines.dispatch import make_tally
 from fairchecks._engines.sources import is_one_shot
 from fairchecks._judge.baseline import UnusableBaselineError, is_usable
 from fairchecks._judge.conflicts import find_conflicts
+from fairchecks._judge.days import Counts, refuse_idle_window
 from fairchecks._judge.gate import judge_for_report, refuse_unfit
 from fairchecks._judge.verdict import Outcome
-from fairchecks._records import GroupRate, Result
+from fairchecks._records import Days, GroupRate, Result
+from fairchecks._report.alerts import logged
 from fairchecks._report.describe import describe, describe_conflict
 from fairchecks._report.narrator import against_limit
 from fairchecks._report.report import Report, enforce, enforce_when_run
@@ -33,20 +35,23 @@ from fairchecks._spec.document import (
 )
 from fairchecks._spec.options import OPTIONS, Options, read_options, thaw
 from fairchecks._spec.resolve import measure_of
-from fairchecks._spec.rule import Rule, plan_for, refuse_objections
+from fairchecks._spec.rule import Rule, period_of, plan_for, refuse_objections, refuse_unaddable
 from fairchecks._storage.files import write_whole
 from fairchecks._storage.locations import (
     Name,
     check_options,
     check_url,
     is_name,
+    is_url,
     locate_one,
 )
 from fairchecks._storage.stores import StorageOptions
-from fairchecks._tally.group_by import Key
-from fairchecks._tally.partitions import PartitionId, partition_id
+from fairchecks._tally.days import AsOf, Day, read_as_of
+from fairchecks._tally.group_by import Grouping, Key
+from fairchecks._tally.history import History
+from fairchecks._tally.partitions import PartitionId, Timeline, partition_id
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.tally import Tally
+from fairchecks._tally.tally import EmptyWindow, Tally, Window
 from fairchecks._util.extras import guard_pandera
 from fairchecks._util.pickles import through_dict
 from fairchecks._util.text import plain_text, printable, quote, series
@@ -276,24 +281,29 @@ class Suite:
 
         Args:
             table: The table.
-            partition: An ID for its rows, such as their day. A tally needs one to be saved.
+            partition: An ID for its rows, such as their day. A tally needs one to be saved,
+                unless the suite has `time`. Each day is then a partition.
 
         Raises:
             DataError: If the table lacks a column, or a partition's values do not fit the suite.
             SpecError: If a check cannot be judged from counts that add up.
         """
         for rule in self._rules:
-            if rule.need.needs_median or rule.need.needs_rows:
-                need = "the rows themselves" if rule.need.needs_rows else "the median of all rows"
-                raise SpecError(
-                    f"The check {quote(rule.name)} needs {need}, so it has no tally. Evaluate the "
-                    "whole table, or move that check to a suite of its own."
-                )
+            refuse_unaddable(
+                rule, "Evaluate the whole table, or move that check to a suite of its own."
+            )
         name = None if partition is None else partition_id(partition)
         tally = replace(self._read(table), _suite_name=self.name or "")
-        if name is None:
+        if name is None and not tally._day_keys:
             return tally
         refuse_unfit(self._rules, tally)  # or it would replace a sound one, and spoil later nights
+        if name is None:
+            return tally
+        if tally._day_keys and set(tally.partitions) - {str(Timeline([name]).day_of(name))}:
+            raise DataError(
+                f"The table has rows of other days than the partition {quote(name)}. With time, "
+                "each day is a partition, so leave partition out."
+            )
         return tally._of_partition(name)
 
     @cached_property
@@ -310,66 +320,111 @@ class Suite:
         ]
         return plan_for([*self._rules, *further]) if further else self._plan
 
-    def _read(self, table: object) -> Tally:
+    def _read(self, table: object, as_of: AsOf | None = None) -> Tally:
+        """Count a table. With `as_of`, the rows that no check needs on that day may be skipped."""
+        plan = replace(self._plan, period=as_of and period_of(self._rules, as_of))
         if self._plan_with_labels != self._plan and not is_one_shot(table):
             labels = self._plan_with_labels.columns.keys() - self._plan.columns.keys()
             try:
-                return make_tally(self._plan_with_labels, table)
+                return make_tally(replace(self._plan_with_labels, period=plan.period), table)
             except DataError as error:
                 # No verdict needs those labels, so they alone may be absent or faulty.
                 if not any(quote(label) in str(error) for label in labels):
                     raise
-        return make_tally(self._plan, table)
+        return make_tally(plan, table)
+
+    def _count(self, table: object, as_of: Day | AsOf | None = None) -> Counts:
+        """Get the counts of a table, a tally or a history."""
+        if isinstance(table, Counts):
+            return table
+        day = read_as_of(as_of)
+        if isinstance(table, History):
+            refuse_objections(self._rules)
+            return Counts(table._contents(), day)
+        if isinstance(table, Tally):
+            return Counts(table, day)
+        for rule in self._rules:
+            refuse_idle_window(rule)  # before the scan, which may be long
+        if is_one_shot(table) or period_of(self._rules, day) is None:
+            return Counts(self._read(table), day)
+        return Counts(self._read(table, day), day, partial(_days_in, table))
 
     def evaluate(
-        self, table: object, *, baseline: Baseline | None = None, about: AboutEntries | None = None
+        self,
+        table: object,
+        *,
+        as_of: Day | None = None,
+        baseline: Baseline | None = None,
+        about: AboutEntries | None = None,
     ) -> Report:
-        """Judge a table or a tally. A check that fails does not raise.
+        """Judge a table, a tally or a history. A check that fails does not raise.
 
         Args:
-            table: The table or tally.
+            table: The table, tally or `History`.
+            as_of: The day that the run is for, with which windows end. By default, today in UTC.
             baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
             about: What the report should say of this run, beside the suite's own `about`.
 
         Raises:
             DataError: If the table does not fit the suite.
         """
-        return self._with_about(about)._judge(table, earlier_results(self._rules, baseline))
+        suite, earlier = self._with_about(about), earlier_results(self._rules, baseline)
+        return logged(suite._judge(suite._count(table, as_of), earlier))
 
-    def _judge(self, table: object, earlier: Mapping[str, Result]) -> Report:
-        tally = table if isinstance(table, Tally) else self._read(table)
-        return self._report(
-            tally, (outcome_of(rule, tally, earlier.get(rule.name)) for rule in self._rules)
+    def _judge(self, counts: Counts, earlier: Mapping[str, Result]) -> Report:
+        tallies = [*map(counts.of, self._rules)]
+        if isinstance(counts.counted, Window) and all(isinstance(t, EmptyWindow) for t in tallies):
+            counts.counted._cells(self._rules[0].need)  # which says what its tallies lack
+        outcomes = (
+            outcome_of(rule, tally, earlier.get(rule.name))
+            for rule, tally in zip(self._rules, tallies, strict=True)
         )
+        return self._report(counts, outcomes)
 
-    def _report(self, tally: Tally, outcomes: Iterable[Outcome]) -> Report:
-        results, shareable = zip(*map(describe, outcomes), strict=True)
+    def _report(self, counts: Counts, outcomes: Iterable[Outcome]) -> Report:
+        described = (
+            describe(outcome, _days(counts, rule))
+            for rule, outcome in zip(self._rules, outcomes, strict=True)
+        )
+        results, shareable = zip(*described, strict=True)
+        # Criteria can conflict only on the same rows.
+        families: dict[int, list[tuple[Rule, Result]]] = {}
+        for rule, result in zip(self._rules, results, strict=True):
+            families.setdefault(id(counts.of(rule)), []).append((rule, result))
+        conflicts = [
+            describe_conflict(tension)
+            for rules, own in (zip(*family, strict=True) for family in families.values())
+            for tension in find_conflicts(rules, own, counts.of(rules[0]))
+        ]
+        judged = counts.account(self._rules)
         tables = {
             "partitions": tuple(
-                {"partition": part.partition, "rows": part.rows} for part in tally._parts
+                {"partition": part.partition, "rows": part.rows} for part in judged.parts
             ),
             "joins": tuple(
-                match._asdict() | {"columns": list(match.columns)} for match in tally._joins
+                match._asdict() | {"columns": list(match.columns)} for match in judged.joins
             ),
         }
         return Report(
             results,
-            tally.rows,
+            judged.rows,
             self.name,
             self._digest,
-            notes=(*tally._notes, *map(str, tally._joins)),
-            conflicts=tuple(map(describe_conflict, find_conflicts(self._rules, results, tally))),
+            notes=(*judged.notes, *map(str, judged.joins)),
+            conflicts=tuple(conflicts),
             tables={title: rows for title, rows in tables.items() if rows},
             # What was assumed of files and partitions counts no people. What a join matched does.
-            _shareable_notes=tuple(dict.fromkeys(chain(tally._notes, *shareable))),
+            _shareable_notes=tuple(dict.fromkeys(chain(judged.notes, *shareable))),
             about=dict(self._about),
-            sources=tally._all_sources,
+            sources=judged.sources,
+            as_of=counts.as_of.day,
         )
 
     def validate(
         self,
         table: AnyTable,
         *,
+        as_of: Day | None = None,
         baseline: Baseline | None = None,
         eager: bool = True,
         about: AboutEntries | None = None,
@@ -381,7 +436,8 @@ class Suite:
         `FairnessWarning`, unless it is `info`.
 
         Args:
-            table: The table or tally.
+            table: The table, tally or `History`.
+            as_of: The day that the run is for, with which windows end. By default, today in UTC.
             baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
             eager: If false, a Polars LazyFrame is checked only when it is collected or sunk, in
                 that same run. All its rows are then held in memory.
@@ -391,7 +447,7 @@ class Suite:
             FairnessError: If a check blocks.
             DataError: If the table does not fit the suite, or is a stream that reading uses up.
         """
-        return _gate(self._with_about(about), table, baseline, eager)
+        return _gate(self._with_about(about), table, as_of, baseline, eager)
 
     def publish(
         self,
@@ -401,6 +457,8 @@ class Suite:
         format: Literal["parquet", "delta"] = "parquet",
         mode: Literal["error", "append", "overwrite", "overwrite_partitions"] | None = None,
         quarantine: Name | None = None,
+        history: History | Name | None = None,
+        as_of: Day | None = None,
         baseline: Baseline | None = None,
         storage_options: StorageOptions | None = None,
         about: AboutEntries | None = None,
@@ -417,8 +475,11 @@ class Suite:
                 `overwrite_partitions` replaces those that the rows fall in. A Parquet file is
                 always overwritten.
             quarantine: A folder that keeps the rows that are stopped, with their report.
+            history: A `History` or its folder. The rows are judged together with it, and their
+                tally is added to it once they are published.
+            as_of: The day that the run is for, with which windows end. By default, today in UTC.
             baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
-            storage_options: The arguments of fsspec's file system, for the two URLs.
+            storage_options: The arguments of fsspec's file system, for the URLs.
             about: What the report should say of this run, beside the suite's own `about`.
 
         Raises:
@@ -432,16 +493,24 @@ class Suite:
             >>> lenient.publish(table.lazy(), "loans.parquet", quarantine="held").rows
             400
         """
-        from fairchecks._publish import Publication
+        from fairchecks._publish.new_rows import NewRows
+        from fairchecks._publish.publication import Publication
 
         publication = Publication.of(destination, format, mode, quarantine, storage_options)
         suite, earlier = self._with_about(about), earlier_results(self._rules, baseline)
+        if history is not None and not isinstance(history, History):
+            history = History(history, storage_options=storage_options if is_url(history) else None)
+        new_rows = NewRows(self._rules, read_as_of(as_of), history, mode)
 
         def judge(staged: object) -> Report:
+            tally = suite._read(staged) if history is None else suite.tally(staged)
+            report = suite._judge(new_rows.counts(tally), earlier)
             # The staged file is no source that a reader could find.
-            return enforce(replace(suite._judge(staged, earlier), sources=()), depth=4)
+            return enforce(logged(replace(report, sources=())), depth=4)
 
-        return publication.run(table, judge, self._plan.columns)
+        report = publication.run(table, judge, self._plan.columns)
+        new_rows.add_to_history()
+        return report
 
     @cached_property
     def _digest(self) -> str:
@@ -477,29 +546,47 @@ def outcome_of(rule: Rule, tally: Tally, earlier: Result | None) -> Outcome:
         raise DataError(f"The baseline of {quote(rule.name)} has no gap. {why}") from None
 
 
-def _gate(suite: Suite, table: AnyTable, baseline: Baseline | None, eager: bool) -> AnyTable:
+def _days(counts: Counts, rule: Rule) -> Days | None:
+    span = counts.days_of(rule)
+    return None if span is None else Days(*(day.isoformat() if day else None for day in span))
+
+
+def _days_in(table: object, column: str) -> list[str]:
+    """List the days on which a table has rows."""
+    key = Key(column, "day")
+    plan = Plan((Grouping((key,)),), {column: "time"}, is_first_pass=True)
+    return list(make_tally(plan, table).partitions)
+
+
+def _gate(
+    suite: Suite, table: AnyTable, as_of: Day | None, baseline: Baseline | None, eager: bool
+) -> AnyTable:
     if not isinstance(eager, bool):
         raise SpecError(f"eager must be true or false, not {quote(eager)}.")
     if not eager:
-        return cast("AnyTable", _deferred(suite, table, baseline))
+        return cast("AnyTable", _deferred(suite, table, as_of, baseline))
     if is_one_shot(table):
         raise DataError(
             f"validate hands the table back, but reading may use up a {type(table).__name__}. "
             "Use evaluate and check report.passed, or use publish."
         )
-    enforce(suite.evaluate(table, baseline=baseline), depth=3)
+    enforce(suite.evaluate(table, as_of=as_of, baseline=baseline), depth=3)
     return table
 
 
-def _deferred(suite: Suite, table: object, baseline: Baseline | None) -> pl.LazyFrame:
+def _deferred(
+    suite: Suite, table: object, as_of: Day | None, baseline: Baseline | None
+) -> pl.LazyFrame:
     if not isinstance(table, pl.LazyFrame):
         raise SpecError(
             f"eager=False needs a Polars LazyFrame, and a {type(table).__name__} has no plan to "
             "hold the check. Pass table.lazy(), or leave eager out."
         )
     earlier = earlier_results(suite._rules, baseline)
-
-    return enforce_when_run(table, lambda rows: suite._judge(rows, earlier))
+    read_as_of(as_of)  # a slip shows now, but "today" is the day on which the plan runs
+    return enforce_when_run(
+        table, lambda rows: logged(suite._judge(suite._count(rows, as_of), earlier))
+    )
 
 
 def as_suite(checks: tuple[Any, ...], options: Options) -> Suite:
@@ -517,6 +604,7 @@ def evaluate(
     table: object,
     /,
     *checks: Check | Iterable[Check] | Suite,
+    as_of: Day | None = None,
     about: AboutEntries | None = None,
     **options: Unpack[Options],
 ) -> Report:
@@ -527,13 +615,14 @@ def evaluate(
         >>> fairchecks.evaluate(table, check).results[0].verdict
         'fail'
     """
-    return as_suite(checks, options)._with_about(about).evaluate(table)
+    return as_suite(checks, options)._with_about(about).evaluate(table, as_of=as_of)
 
 
 def validate(
     table: AnyTable,
     /,
     *checks: Check | Iterable[Check] | Suite,
+    as_of: Day | None = None,
     eager: bool = True,
     about: AboutEntries | None = None,
     **options: Unpack[Options],
@@ -545,4 +634,4 @@ def validate(
         >>> fairchecks.validate(table, check) is table
         True
     """
-    return _gate(as_suite(checks, options)._with_about(about), table, None, eager)
+    return _gate(as_suite(checks, options)._with_about(about), table, as_of, None, eager)

@@ -68,6 +68,11 @@ About = Annotated[
     list[str] | None,
     _flag("NAME=VALUE", "What the report is about, as in model=v12. Repeat it for more."),
 ]
+AsOf = Annotated[str | None, _flag("DAY", "The day that the run is for. By default, today in UTC.")]
+NotifyEnv = Annotated[
+    list[str] | None,
+    _flag("NAME", "Send an alert to the Apprise URLs in this environment variable. It may repeat."),
+]
 Baseline = Annotated[str | None, _flag("FILE", "An earlier JSON report, for max_worsening.")]
 
 Tallies = Annotated[

@@ -13,7 +13,7 @@ import typer
 
 from fairchecks._cli import flags, load_polars, release_ctrl_c
 from fairchecks._cli.flags import amounts, entries, named_table, reads_files
-from fairchecks._cli.output import Output, clearing, emit, output_place, writing
+from fairchecks._cli.output import Output, alerting, clearing, emit, output_place, writing
 from fairchecks._outputs import Inputs
 from fairchecks._storage.locations import (
     Location,
@@ -41,9 +41,11 @@ def validate(
     format: flags.Format = None,
     output: flags.Output = None,
     hide_counts_under: flags.HideCounts = None,
+    notify_env: flags.NotifyEnv = None,
     about: flags.About = None,
     value: flags.Values = None,
     volume: flags.Volume = None,
+    as_of: flags.AsOf = None,
     baseline: flags.Baseline = None,
     tally: flags.Tallies = None,
     history: flags.History = None,
@@ -65,45 +67,55 @@ def validate(
 
     Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
     """
-    destination = Output.of(output, format)
-    load_polars()
-    from fairchecks._job import Job
+    with alerting(notify_env, suite or contract) as alert:
+        destination = Output.of(output, format)
+        load_polars()
+        from fairchecks._job import Job
 
-    job = Job(
-        tables=reading.sources(data),
-        suite_source=suite_files(suite, contract),
-        outputs=destination.files,
-        baseline=baseline,
-        tallies=tally or (),
-        history=history,
-        partition=partition,
-        last=last,
-        days=days,
-        until=until,
-        max_missing_days=max_missing_days,
-    )
-    with destination.reporting_errors():
-        with clearing():
-            checks, served = _load_suite(job, data, reading, suite, contract, table, server)
-        checks = checks._with_about(entries(about))
-        is_priced = bool(value) or volume is not None
-        if is_priced and (destination.formats.isdisjoint(["html", "json"]) or hide_counts_under):
-            raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
-        evaluate: Callable[..., Report] = type(checks).evaluate
-        is_page = "html" in destination.formats and not hide_counts_under
-        if is_page or is_priced:
-            from fairchecks.analysis import explain
+        job = Job(
+            tables=reading.sources(data),
+            suite_source=suite_files(suite, contract),
+            outputs=destination.files,
+            as_of=as_of,
+            baseline=baseline,
+            tallies=tally or (),
+            history=history,
+            partition=partition,
+            last=last,
+            days=days,
+            until=until,
+            max_missing_days=max_missing_days,
+        )
+        with destination.reporting_errors():
+            with clearing():
+                checks, served = _load_suite(job, data, reading, suite, contract, table, server)
+            checks = checks._with_about(entries(about))
+            is_priced = bool(value) or volume is not None
+            if is_priced and (
+                destination.formats.isdisjoint(["html", "json"]) or hide_counts_under
+            ):
+                raise SpecError(
+                    "Money shows in html and json, with no counts hidden. Set --format."
+                )
+            evaluate: Callable[..., Report] = type(checks).evaluate
+            is_page = "html" in destination.formats and not hide_counts_under
+            if is_page or is_priced:
+                from fairchecks.analysis import explain
 
-            evaluate = partial(explain, values=amounts(value), volume=volume)
-        with writing(), named_table(data, reading, served) as rows:
-            report = job.evaluate(checks, rows, evaluate)
-            if is_page and history is None:
-                report = _with_diagnosis(report, checks, rows, baseline)
-    destination.write(report.hide_counts(hide_counts_under) if hide_counts_under else report)
+                evaluate = partial(explain, values=amounts(value), volume=volume)
+            with writing(), named_table(data, reading, served) as rows:
+                report = job.evaluate(checks, rows, evaluate)
+                if is_page and history is None:
+                    report = _with_diagnosis(report, checks, rows, baseline, as_of)
+        shown = report.hide_counts(hide_counts_under) if hide_counts_under else report
+        destination.write(shown)
+        alert(shown)
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
 
 
-def _with_diagnosis(report: Report, suite: Suite, rows: object, baseline: str | None) -> Report:
+def _with_diagnosis(
+    report: Report, suite: Suite, rows: object, baseline: str | None, as_of: str | None
+) -> Report:
     """Say on the page what goes with a failure, where that takes only a further pass over files."""
     from fairchecks._files.scan import Files
     from fairchecks.analysis import diagnose
@@ -111,7 +123,7 @@ def _with_diagnosis(report: Report, suite: Suite, rows: object, baseline: str | 
     if isinstance(rows, Files) and any(result.verdict == "fail" for result in report.results):
         with suppress(DataError, SpecError):  # the verdict stands without it
             diagnosis_tables = diagnose(
-                suite, replace(rows, _sha256=False), baseline=baseline
+                suite, replace(rows, _sha256=False), as_of=as_of, baseline=baseline
             ).report.tables
             return replace(report, tables={**diagnosis_tables, **report.tables})
     return report
@@ -119,8 +131,13 @@ def _with_diagnosis(report: Report, suite: Suite, rows: object, baseline: str | 
 
 @reads_files
 def tally(
-    partition: Annotated[str, typer.Option(metavar="ID", help="The rows' ID, such as their day.")],
     data: flags.Data = None,
+    partition: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="The rows' ID, such as their day, unless the suite has time."
+        ),
+    ] = None,
     suite: flags.Suite = None,
     contract: flags.Contract = None,
     table: flags.Table = None,
@@ -149,13 +166,17 @@ def tally(
         tables=reading.sources(data), suite_source=source, history=history, partition=partition
     )
     with writing():
-        checks, served = _load_suite(job, data, reading, suite, contract, table, server)
+        checks, served = _load_suite(
+            job, data, reading, suite, contract, table, server, needs_rows=True
+        )
         with named_table(data, reading, served) as rows:
             if rows is None:
                 raise SpecError("Nothing to count. Give DATA, or a database.")
             counts = job.save_tally(checks, rows, paths)
     where = series([*map(str, paths or _given(history))])
-    saved = f"Saved {counted(counts.rows, 'row')} of {quote(partition)} in {where}."
+    first, *later = counts.partitions
+    reach = quote(first) + (f" to {quote(later[-1])}" if later else "")
+    saved = f"Saved {counted(counts.rows, 'row')} of {reach} in {where}."
     lines = [*counts._notes, *map(str, counts._joins), saved]
     emit("".join(f"{printable(line)}\n" for line in lines), sys.stderr)
 
@@ -197,12 +218,14 @@ def _load_suite(
     contract: str | None,
     table: str | None,
     server: str | None,
+    *,
+    needs_rows: bool = False,
 ) -> tuple[Suite, Server | None]:
     """Read the suite or contract. Where nothing else names the rows, find the contract's server."""
     from fairchecks._suite import Suite
 
     served = None
-    is_window = job.history is not None and job.partition is None
+    is_window = job.history is not None and job.partition is None and not needs_rows
     wants_rows = not (data or job.tallies or is_window or reading.sql_query or reading.sql_table)
 
     def read() -> Suite:
@@ -255,6 +278,7 @@ def diagnose(
             help="The files of an earlier table, or its name in the database. Repeat it for more.",
         ),
     ] = None,
+    as_of: flags.AsOf = None,
     baseline: flags.Baseline = None,
     about: flags.About = None,
     format: Annotated[
@@ -298,5 +322,7 @@ def diagnose(
     with named_table(data, reading, served) as rows, named_table(*earlier) as before:
         if rows is None:
             raise SpecError("Nothing to diagnose. Give DATA, or a database.")
-        diagnosis = analysis.diagnose(checks, rows, column or None, before, baseline=baseline)
+        diagnosis = analysis.diagnose(
+            checks, rows, column or None, before, as_of=as_of, baseline=baseline
+        )
     destination.write(diagnosis, analysis.Diagnosis._terminal_blocks)

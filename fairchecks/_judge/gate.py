@@ -5,19 +5,25 @@ Every verdict comes from `judge`, also those that an analysis gives to other cut
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from fairchecks._judge.baseline import accuracy_shifts, with_baseline
 from fairchecks._judge.people import ReadPeople, read_people
 from fairchecks._judge.table import read_table
-from fairchecks._judge.verdict import Outcome, judge_people
+from fairchecks._judge.verdict import Outcome, TrendPoint, judge_people
 from fairchecks._judge.waivers import with_waiver
-from fairchecks._judge.window import scope_of_whole, trend, with_stretches
+from fairchecks._judge.window import (
+    refuse_overdue_labels,
+    scope_of_whole,
+    trend,
+    with_stretches,
+    without_days,
+)
 from fairchecks._people import ONE_PARTITION
 from fairchecks._records import Result
 from fairchecks._spec.rule import Rule, refuse_objections
-from fairchecks._tally.tally import Tally, Window
+from fairchecks._tally.tally import EmptyWindow, Tally, Window
 from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
 
@@ -34,13 +40,16 @@ def judge(
         read: Gives the people of the tally, or of a part of it.
     """
     refuse_objections([rule])
-    if rule.max_missing_days is not None and not isinstance(tally, Window):
+    if rule.max_missing_days is not None and not isinstance(tally, Window | EmptyWindow):
         raise SpecError(
             f"The check {quote(rule.name)} has max_missing_days, which needs a window of a "
-            "history. Evaluate such a window, or remove that option."
+            "history. Set time, evaluate such a window, or remove that option."
         )
     outcome = judge_people(rule, read(rule, tally, scope_of_whole(rule, tally)))
-    outcome = with_baseline(outcome, tally, earlier)
+    if isinstance(tally, EmptyWindow):
+        outcome = without_days(outcome, tally)
+    else:
+        outcome = with_baseline(outcome, tally, earlier)
     if isinstance(tally, Window):
         outcome = with_stretches(outcome, tally, earlier, read)
     # The waiver comes last, so that it sees every reason to block.
@@ -50,8 +59,11 @@ def judge(
 def judge_for_report(rule: Rule, tally: Tally, earlier: Result | None) -> Outcome:
     """Judge a check, and add what decides nothing: a window's trend, and two models' accuracy."""
     refuse_objections([rule])
-    # The trend comes first, so that a value that does not fit is blamed on its partition.
-    points = trend(rule, tally) if isinstance(tally, Window) else ()
+    points: Sequence[TrendPoint] = ()
+    if isinstance(tally, Window):
+        # These come first, so that a value that does not fit is blamed on its partition.
+        refuse_overdue_labels(rule, tally)
+        points = trend(rule, tally)
     outcome = judge(rule, tally, earlier)
     accuracy = accuracy_shifts(rule, tally) if rule.accuracy and not outcome.worst.is_broken else ()
     return replace(outcome, trend=points, accuracy=accuracy) if points or accuracy else outcome
@@ -60,5 +72,6 @@ def judge_for_report(rule: Rule, tally: Tally, earlier: Result | None) -> Outcom
 def refuse_unfit(rules: Iterable[Rule], tally: Tally) -> None:
     """Refuse what would spoil any sum with this tally. A value that it lacks, others may hold."""
     for rule in rules:
+        scope = ONE_PARTITION._replace(ignores_labels=rule.label_delay_days is not None)
         for model in filter(None, [rule, rule.present_model]):
-            read_table(model, tally._cells(model.need), ONE_PARTITION)
+            read_table(model, tally._cells(model.need), scope)

@@ -39,7 +39,7 @@ from fairchecks._spec.rule import Recoding, Rule
 from fairchecks._stats.inference import BEYOND_DOUBT
 from fairchecks._tally.cells import Cells, refuse_identifiers
 from fairchecks._tally.derived import MOST_IN_ALL, Status
-from fairchecks._tally.group_by import BUCKETS, RARE_MARK, UNFIT, Condition, Key
+from fairchecks._tally.group_by import BUCKETS, RARE_MARK, UNFIT, UNREADABLE, Condition, Key
 from fairchecks._util.arrays import Flags, Indices, classify, divide, sum_by
 from fairchecks._util.caps import CLUSTERED, EXACT_BELOW, FEW_GROUPS, SMALLEST_WEIGHT
 from fairchecks._util.text import (
@@ -227,6 +227,7 @@ def read_table(rule: Rule, cells: Cells, scope: Scope = WHOLE_TABLE) -> Table:
         notes=notes,
         attributes=attributes,
     )
+    _read_times(rule, table)
     _read_outcomes(rule, table)
     _read_scores(rule, table)
     if rule.probabilities:
@@ -248,6 +249,21 @@ def read_table(rule: Rule, cells: Cells, scope: Scope = WHOLE_TABLE) -> Table:
 def confidence_in(rule: Rule, scope: Scope) -> float | None:
     """Return the level at which bounds decide. A stretch fails only beyond doubt."""
     return 1 - BEYOND_DOUBT if scope.is_stretch and not rule.horizon else rule.confidence
+
+
+def _read_times(rule: Rule, table: Table) -> None:
+    """Find the rows that are of no day. The counts of a single day have none, and lack the key."""
+    cells = table.cells
+    if rule.time is None or not cells.has(key := Key(rule.time, "day")):
+        return
+    days = cells.text(key)
+    if rows := cells.rows[days.eq_missing(UNREADABLE).to_numpy()].sum():
+        raise DataError(
+            f"The time column {quote(rule.time)} holds something other than a day or a time in "
+            f"{counted(rows, 'row')}. Write them as in 2026-01-31 or 2026-01-31T14:30:00Z, or "
+            "store them as dates."
+        )
+    _mark_missing(rule, table, "time", rule.time, days.is_null().to_numpy())
 
 
 def _read_outcomes(rule: Rule, table: Table) -> None:
@@ -406,11 +422,12 @@ def _mark_missing(rule: Rule, table: Table, role: str, column: str, missing: Fla
         return
     rows = table.cells.rows[missing & is_needed(rule, table)].sum()
     if rows and rule.missing_values == "error":
+        may_be_late = role == "label" and rule.has_days and rule.label_delay_days is None
         raise DataError(
             f"The {role} column {quote(column)} is null, NaN or blank in "
             f"{counted(rows, 'row')}, counting words such as NA and "
             "NULL. Fill them in, or set missing_values to 'exclude' to count them by group and "
-            "leave them out."
+            "leave them out." + " If labels come late, set label_delay_days." * may_be_late
         )
     table.is_complete &= ~missing
 

@@ -1,7 +1,8 @@
 """Judges a window of partitions: its age, and its newest 1, 2, 4, … days, which are its stretches.
 
 The stretches are judged apart so that older days hide nothing. A stretch may be small, so it blocks
-only for what is beyond doubt. Labels may come late, so a stretch is not asked for them.
+only for what is beyond doubt. Labels may come late, so a stretch is asked for them only where
+`label_delay_days` says that they are due.
 """
 
 from __future__ import annotations
@@ -20,20 +21,22 @@ from fairchecks._judge.conditions import (
     constant_score,
     independent_share,
     inverted_model,
+    most_left_out,
     unmet_share,
 )
 from fairchecks._judge.groups import identity
 from fairchecks._judge.people import ReadPeople, read_people
+from fairchecks._judge.table import label_coverage, read_table
 from fairchecks._judge.verdict import Fault, Outcome, Segment, TrendPoint, blocks, judge_people
 from fairchecks._notes import About, Inconclusive, Note, Reason
-from fairchecks._people import WHOLE_TABLE, GroupId, Scope, Table
+from fairchecks._people import ONE_PARTITION, WHOLE_TABLE, GroupId, Scope, Table
 from fairchecks._records import Result
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.inference import BEYOND_DOUBT, has_shrunk
 from fairchecks._tally.cells import Cells
-from fairchecks._tally.tally import Stretch, Tally, Window
+from fairchecks._tally.tally import EmptyWindow, Stretch, Tally, Window
 from fairchecks._util.arrays import classify
-from fairchecks._util.text import is_unknown_word, quote
+from fairchecks._util.text import counted, is_unknown_word, quote
 from fairchecks.errors import DataError
 
 # So many people do not share one score by chance.
@@ -68,6 +71,8 @@ def with_stretches(
         filled=filled,
         capacity=max(window._capacity, filled),
     )
+    if outcome.fault is None and (outcome.faulty or outcome.is_unfit):
+        outcome = replace(outcome, fault=_overdue_labels(whole.rule, window))
     if any(part.has_failed for part in (outcome, *outcome.stretches)):
         outcome = outcome.overruled("fail", None)
     if outcome.faulty is None or (fault := outcome.faulty.fault) is None:
@@ -75,6 +80,14 @@ def with_stretches(
     if outcome.verdict != "fail" and (not outcome.is_unfit or fault.reason == Reason.STALE_DATA):
         outcome = outcome.overruled("inconclusive", fault.reason)
     return replace(outcome, blocking=blocks(outcome.rule, None))
+
+
+def without_days(outcome: Outcome, window: EmptyWindow) -> Outcome:
+    """Say why a window has no day to judge. Labels that are not yet due are no fault."""
+    reason, note = window._why
+    segment = outcome.worst._replace(reason=reason, cause=note, is_broken=True)
+    blocking = reason != Reason.LABELS_NOT_DUE and blocks(outcome.rule, None)
+    return Outcome(outcome.rule, [segment], segment, "inconclusive", reason, blocking)
 
 
 def trend(rule: Rule, window: Window) -> list[TrendPoint]:
@@ -103,7 +116,7 @@ def _naming(first: str, *later: str) -> Iterator[None]:
 
 
 def _stale_data(rule: Rule, window: Window) -> Fault | None:
-    """Find a window whose rows are too old. `_tally/history.py` works out their age."""
+    """Find a window whose rows are too old. `_tally/window.py` works out their age."""
     note = None
     if rule.max_missing_days is not None:
         if window._missing_days is None:
@@ -123,6 +136,49 @@ def _stale_data(rule: Rule, window: Window) -> Fault | None:
     return Fault(Reason.STALE_DATA, note) if note else None
 
 
+def _missing_labels(rule: Rule, tally: Tally) -> tuple[int, int]:
+    """Count the people whose label is needed and missing, and all whose label is needed."""
+    lenient = replace(rule, missing_values="exclude")
+    coverage = label_coverage(rule, read_table(lenient, tally._cells(rule.need), ONE_PARTITION))
+    people = sum(row["people"] for row in coverage)
+    return people - sum(row["labelled"] for row in coverage), people
+
+
+def _label_column(rule: Rule) -> str:
+    return rule.label.column if rule.label else rule.numbers["label"]
+
+
+def refuse_overdue_labels(rule: Rule, window: Window) -> None:
+    """Refuse labels that are due and missing, unless the check leaves such people out."""
+    if rule.label_delay_days is None or rule.missing_values != "error":
+        return
+    if not (missing := _missing_labels(rule, window)[0]):
+        return
+    lacking = (name for name, tally in window._each if tally and _missing_labels(rule, tally)[0])
+    if since := next(lacking, None):
+        raise DataError(
+            f"The labels in {quote(_label_column(rule))} are due after "
+            f"{counted(rule.label_delay_days, 'day')}, but since {since} they are missing for "
+            f"{counted(missing, 'person', 'people')}. Check the job that fills them in. If some "
+            "labels never come, set missing_values to 'exclude'."
+        )
+
+
+def _overdue_labels(rule: Rule, window: Window) -> Fault | None:
+    """Find the newest days on which too many labels are missing. They explain other faults."""
+    if rule.label_delay_days is None:
+        return None
+    since = None
+    for name, tally in reversed(window._each):
+        if tally and tally.rows:
+            missing, people = _missing_labels(rule, tally)
+            if missing <= most_left_out(rule) * people:
+                break
+            since = name
+    facts = {"column": _label_column(rule), "since": since, "delay": rule.label_delay_days}
+    return Fault(Reason.STALE_DATA, Note(About.OVERDUE_LABELS, **facts)) if since else None
+
+
 def _one_decision_throughout(whole: Outcome) -> Fault | None:
     worst = whole.worst
     is_large = worst.people.headcount >= _MANY_PEOPLE_IN_A_WINDOW
@@ -138,10 +194,10 @@ def _judge_stretches(
     if not window._stretches:
         return
     rule, scope = whole.rule, _scope_of_stretches(whole)
+    of_feed = scope._replace(ignores_labels=rule.label_delay_days is None)
     # A search of subgroups leaves nobody out for being in a small group.
-    unlabelled = scope._replace(ignores_labels=True)
-    unlabelled = unlabelled._replace(too_small={}) if rule.subgroups else unlabelled
-    feeds = [_Feed(view, window, unlabelled, read) for view in rule.by_each_column or [rule]]
+    of_feed = of_feed._replace(too_small={}) if rule.subgroups else of_feed
+    feeds = [_Feed(view, window, of_feed, read) for view in rule.by_each_column or [rule]]
     for stretch in window._stretches:
         if rule.subgroups and rule.min_group_size:
             size = max(rule.min_group_size * stretch.tally.rows // max(window.rows, 1), 1)

@@ -14,6 +14,7 @@ from fairchecks._metrics.base import Metric
 from fairchecks._people import Columns, Pool
 from fairchecks._spec.check import Check
 from fairchecks._spec.kinds import LOWER_ENDS, MOST_EDGES, SIGNS, Side
+from fairchecks._tally.days import FIRST_DAY, AsOf, Period, Span
 from fairchecks._tally.group_by import (
     Condition,
     Cut,
@@ -363,7 +364,35 @@ class Rule:
             is_alone=bool(self.features) or self.has_overlap,
             needs_rows=statistics.needs_rows,
             where=self.where,
+            time=self.time,
         )
+
+    @property
+    def window_options(self) -> list[str]:
+        """The options that it has for choosing days."""
+        options = ("window_days", "label_delay_days", "since")
+        return [option for option in options if getattr(self, option) is not None]
+
+    @property
+    def has_days(self) -> bool:
+        """Whether it is judged by days: those of a column, or those of a history."""
+        return bool(self.time or self.window_options)
+
+    def last_day(self, as_of: dt.date) -> dt.date:
+        """Return the day with which its window ends."""
+        return as_of - dt.timedelta(self.label_delay_days or 0)
+
+    def first_day(self, as_of: dt.date) -> dt.date | None:
+        """Return the day with which its window begins, or None if it takes all earlier days."""
+        starts = [self.since] if self.since else []
+        if self.window_days:
+            starts.append(self.last_day(as_of) - dt.timedelta(self.window_days - 1))
+        return max(*starts, FIRST_DAY) if starts else None
+
+    def span(self, as_of: AsOf) -> Span:
+        """Return the days that must be read. Rows in the future are noticed, and not skipped."""
+        is_open = not (as_of.is_given or self.label_delay_days)
+        return Span(self.first_day(as_of.day), None if is_open else self.last_day(as_of.day))
 
     def recoding(self, column: str) -> Recoding:
         """Return how a column's values become groups."""
@@ -425,7 +454,28 @@ def refuse_objections(rules: Iterable[Rule]) -> None:
             raise SpecError(rule.objection)
 
 
-def plan_for(rules: Iterable[Rule]) -> Plan:
-    """Return the plan that serves some rules, and the models that they compare with."""
+def plan_for(rules: Iterable[Rule], as_of: AsOf | None = None) -> Plan:
+    """Return the plan that serves some rules, and the models that they compare with.
+
+    With `as_of`, it serves them only on that day, and so may skip rows.
+    """
     refuse_objections(rules := list(rules))
-    return make_plan(model.need for rule in rules for model in (rule, rule.present_model) if model)
+    for rule in rules:
+        if rule.time:
+            refuse_unaddable(rule, "Set time to null for that check.")
+    plan = make_plan(model.need for rule in rules for model in (rule, rule.present_model) if model)
+    return replace(plan, period=period_of(rules, as_of)) if as_of else plan
+
+
+def period_of(rules: Sequence[Rule], as_of: AsOf) -> Period | None:
+    """Return the days that some rules need, or None if they need every row."""
+    column, *others = {rule.time for rule in rules}
+    spans = tuple(dict.fromkeys(rule.span(as_of) for rule in rules))
+    return Period(column, spans) if column and not others and all(map(any, spans)) else None
+
+
+def refuse_unaddable(rule: Rule, fix: str) -> None:
+    """Refuse a check that cannot be judged from the counts of parts of a table."""
+    if rule.need.needs_median or rule.need.needs_rows:
+        need = "the rows themselves" if rule.need.needs_rows else "the median of all rows"
+        raise SpecError(f"The check {quote(rule.name)} needs {need}, so it has no tally. {fix}")

@@ -34,6 +34,7 @@ from fairchecks._tally.group_by import (
     Key,
     Term,
     band_of,
+    day_of,
     telling_values,
 )
 from fairchecks._util.arrays import Flags, Floats, Indices
@@ -144,6 +145,7 @@ def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
     advice = {
         "listed": "Give where a range in place of its values, or filter the table first.",
         "text_bands": "Store it as numbers, and list no words under missing.",
+        "day": "Check that it holds days or times, and set window_days so that fewer are read.",
         "day_bands": "Store it as dates or times, or as text in UTC.",
     }.get(
         widest.derivation,
@@ -175,6 +177,8 @@ def key_text(key: Key, values: pl.Series) -> pl.Series:
     if key.derivation == "listed":
         are_numbers = values.dtype.is_numeric()
         coarse = telling_values(distinct.to_list(), key.values, are_numbers=are_numbers)
+    elif key.derivation == "day":
+        coarse = [*map(day_of, distinct)]
     else:
         cuts = [*map(Cut.parse, key.values)]
         coarse = [band_of(text, cuts) for text in distinct]
@@ -227,10 +231,10 @@ def refuse_identifiers(column: str, kind: object) -> NoReturn:
 
 
 def refuse_days(column: str, kind: object) -> NoReturn:
-    """Refuse a column that is compared with a day, and can hold none."""
+    """Refuse a column that is read as days, and can hold none."""
     raise DataError(
         f"The column {quote(column)} is compared with a day, but has the type {kind}. Check that "
-        "the suite names the right column."
+        "the suite names the right column, or cast it to dates or times."
     )
 
 
@@ -474,9 +478,9 @@ class Cells:
         rows_by_status = faulty.group_by(name).agg(pl.sum("rows")).sort(name)
         return {Status[status.upper()]: rows for status, rows in rows_by_status.iter_rows()}
 
-    def has(self, term: Term) -> bool:
-        """Whether the cells hold a term's moments."""
-        return term in self._grouping.terms
+    def has(self, counted: Term | Key) -> bool:
+        """Whether the cells hold a term's moments, or a key."""
+        return counted in (*self._grouping.terms, *self._grouping.keys)
 
     @property
     def heaviest(self) -> Floats | None:

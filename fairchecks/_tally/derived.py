@@ -16,9 +16,10 @@ A key's derivation is one of:
     total    whether some probabilities add up to clearly more than 1
     bucket   which bucket holds a cluster's identifier: see `group_by.bucket_of`
 
-These three are grouped by a raw value or its day, which `cells.py` then makes coarser:
+These four are grouped by a raw value or its day, which `cells.py` then makes coarser:
 
     listed      the value if a filter lists it, or nearly so
+    day         its day, in UTC if it has a zone
     day_bands   which band of days holds it
     text_bands  which band of numbers holds it, where words stand among those
 
@@ -255,7 +256,7 @@ class RowExpressions:
         match key.derivation:
             case "value" | "listed" | "text_bands":
                 return self._ops.raw(key.column)
-            case "day_bands":
+            case "day" | "day_bands":
                 return self._ops.day(key.column)
             case "bucket":
                 return self._ops.bucket(key.column)

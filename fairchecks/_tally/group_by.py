@@ -20,7 +20,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal, InvalidOperation
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
@@ -59,9 +59,10 @@ Derivation = Literal[
     "grid",
     "position",
     "total",
+    "day",
 ]
 # Those that the engine groups by its own values, which are then made coarser.
-COARSENED = ("listed", "day_bands", "text_bands")
+COARSENED = ("listed", "day_bands", "text_bands", "day")
 HEAVIEST = "heaviest"
 
 
@@ -142,6 +143,10 @@ class Grouping:
         """Whether the other's cells are sums of this one's."""
         alike = (self.count, self.weight) == (other.count, other.weight)
         return alike and set(other.keys) <= set(self.keys) and set(other.terms) <= set(self.terms)
+
+    def with_key(self, key: Key) -> Grouping:
+        """Return the group-by that has one more key."""
+        return replace(self, keys=tuple(sorted({*self.keys, key})))
 
     @property
     def weightings(self) -> tuple[str, ...]:
@@ -258,6 +263,18 @@ def band_of(text: str | None, cuts: Sequence[Cut]) -> str | None:
         point = Cut(dt.date.fromisoformat(day[0]) if day else Decimal(word))
         return str(sum(cut <= point for cut in cuts))
     return f"{UNREADABLE}{word}"
+
+
+def day_of(text: str) -> str | None:
+    """Return the day of a time's plain text, as `band_of` reads it. Other text is not kept."""
+    word = normalize(_without_time(text))
+    if not word or word in NULL_NUMBERS:
+        return None
+    is_known = moment_of(text) or not re.search(OFFSET_PATTERN, text)
+    if is_known and (day := _DAY.match(word)):
+        with suppress(ValueError):
+            return dt.date.fromisoformat(day[0]).isoformat()
+    return UNREADABLE
 
 
 # What a tally holds for a missing value of a listed column. It holds null for any other that is

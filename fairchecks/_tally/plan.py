@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from fairchecks._tally.days import Period
 from fairchecks._tally.group_by import Condition, Grouping, Key, Term
 from fairchecks._util.text import counted, did_you_mean, quote, quote_all, series
 from fairchecks.errors import DataError
@@ -31,6 +32,7 @@ class Need(NamedTuple):
         is_alone: Whether its cells are too many to cross with another check's.
         needs_rows: Whether its cells are as good as rows.
         where: The conditions that its cells must meet.
+        time: The column by whose days a table is counted too. One day's tally lacks that key.
     """
 
     check: str
@@ -43,6 +45,7 @@ class Need(NamedTuple):
     is_alone: bool
     needs_rows: bool
     where: tuple[Condition, ...]
+    time: str | None = None
 
     @property
     def needs_median(self) -> bool:
@@ -60,9 +63,10 @@ class Plan:
         row_check: The name of a check whose cells are as good as rows, if there is one.
         spare: Groupings that a tally may lack, where counting them would be a `DataError`.
         named: The values that the suite names, each with its column. None is a null word there.
-        is_first_pass: Whether it only finds the medians that another plan needs.
+        is_first_pass: Whether it only finds what another plan needs, such as medians.
         filters: For each key that takes a median, the conditions on the rows that it is of.
         filtered: The keys that only filters read.
+        period: The days that must be read, if the rows of others may be skipped.
         memo: What an engine remembers from one batch or file of a run to the next.
     """
 
@@ -74,6 +78,7 @@ class Plan:
     is_first_pass: bool = False
     filters: Mapping[Key, tuple[Condition, ...]] = field(default_factory=dict)
     filtered: frozenset[Key] = frozenset()
+    period: Period | None = None
     memo: dict[object, Any] = field(default_factory=dict, compare=False)
 
     @property
@@ -86,7 +91,7 @@ class Plan:
     def dated(self) -> set[str]:
         """The columns that must hold dates or times."""
         keys = [key for grouping in self.groupings for key in grouping.keys]
-        return {key.column for key in keys if key.derivation == "day_bands"}
+        return {key.column for key in keys if key.derivation in ("day", "day_bands")}
 
     @property
     def clusters(self) -> set[str]:
@@ -162,11 +167,16 @@ def make_plan(needs: Iterable[Need]) -> Plan:
         named |= need.named
         wanted = replace(need.grouping, terms=(*need.grouping.terms, *need.spare_terms))
         wanted = replace(wanted, has_heaviest=bool(wanted.weight), extremes=need.extremes)
+        if need.time:
+            wanted = wanted.with_key(Key(need.time, "day"))
+            columns.setdefault(need.time, "time")
         # Keys with many values stay apart from the others, whose cells they would multiply.
         fine = tuple(key for key in wanted.keys if key.derivation in ("rank", "window", "bucket"))
         filters |= {key: need.where for key in fine if key.derivation == "window"}
         filtered = () if are_filters_few else tuple(condition.key for condition in need.where)
-        family = wanted if need.is_alone else (wanted.count, wanted.weight, fine, filtered)
+        family = (
+            wanted if need.is_alone else (wanted.count, wanted.weight, fine, filtered, need.time)
+        )
         families.setdefault(family, {}).setdefault(need.split_by, []).append(wanted)
         row_check = need.check if need.needs_rows else row_check
     groupings = {_union(alike) for family in families.values() for alike in _cross(family)}

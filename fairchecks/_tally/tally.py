@@ -7,10 +7,12 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from fairchecks._notes import Inconclusive
 from fairchecks._storage.files import check_kind, read_stored, refuse_other_kind, write_whole
 from fairchecks._storage.locations import (
     Location,
@@ -38,18 +40,72 @@ from fairchecks.errors import DataError, SpecError
 Tables = Mapping[Grouping, pl.DataFrame]
 
 
+def add_tallies(tallies: Sequence[Tally]) -> Tally:
+    """Add up at least one tally, in time that grows only as their cells do."""
+    first = tallies[0]
+    if len(tallies) == 1:
+        return first
+    parts = add_parts(part for tally in tallies for part in tally._parts)
+    if len(named := [tally for tally in tallies if tally._parts]) > 1:
+        ids = [part.partition for part in parts]
+        Timeline(ids).refuse_twins(ids, new=named[-1].partitions if len(named) == 2 else None)
+    scales = frozenset[tuple[str, str]]().union(*(tally._scales for tally in tallies))
+    if mixed := [
+        column for column, scale in scales if scale == "%" and (column, "number") in scales
+    ]:
+        raise DataError(
+            f"{quote(min(mixed))} holds percentages in one tally, but a number above 1 with "
+            "no % sign in another. Set percent (--percent), and tally those tables again."
+        )
+    names = {tally._suite_name for tally in tallies}
+    return Tally(
+        _add_tables(tallies),
+        tuple(dict.fromkeys(note for tally in tallies for note in tally._notes)),
+        parts,
+        add_matches(match for tally in tallies for match in tally._joins),
+        all(tally._literal for tally in tallies),
+        scales,
+        _sources=tuple(source for tally in tallies for source in tally._sources),
+        _suite_name=first._suite_name if len(names) == 1 else None,
+    )
+
+
+def _add_tables(tallies: Sequence[Tally]) -> Tables:
+    """Add up the cells. Only partitions may be of suites that differ, since suites change."""
+    total: Tables = {}
+    previous = None
+    for groupings, alike in groupby(tallies, key=lambda tally: tally._tables.keys()):
+        run = list(alike)
+        tables = {
+            grouping: add_cells(grouping, [tally._tables[grouping] for tally in run])
+            for grouping in groupings
+        }
+        if previous is None:
+            total = tables
+        else:
+            may_differ = bool(previous._parts and run[0]._parts)
+            is_alike = _keys(previous) == _keys(run[0])
+            if not (is_alike or may_differ) or not (total := _add_shared(total, tables)):
+                which = "These tallies"
+                if may_differ:
+                    which = f"The tallies of {previous._parts[-1]} and {run[0]._parts[0]}"
+                raise DataError(
+                    f"{which} count different things, so they cannot be added. "
+                    "Make both with the same suite."
+                )
+        previous = run[-1]
+    return total
+
+
 def _add_shared(one: Tables, other: Tables) -> dict[Grouping, pl.DataFrame]:
     """Add up the widest group-bys that can be had from both."""
-    if one.keys() == other.keys():
-        return {
-            grouping: add_cells(grouping, [table, other[grouping]])
-            for grouping, table in one.items()
-        }
     sources = {
         shared: (left, right) for left in one for right in other if (shared := _shared(left, right))
     }
     return {
-        shared: add_cells(shared, [_as(shared, left, one[left]), _as(shared, right, other[right])])
+        shared: add_cells(
+            shared, [narrowed(shared, left, one[left]), narrowed(shared, right, other[right])]
+        )
         for shared, (left, right) in sources.items()
         if not any(_is_wider(other, shared) for other in sources)
     }
@@ -70,7 +126,7 @@ def _shared(one: Grouping, other: Grouping) -> Grouping | None:
     return Grouping(keys, one.count, one.weight, terms, has_heaviest, extremes)
 
 
-def _as(narrow: Grouping, wide: Grouping, table: pl.DataFrame) -> pl.DataFrame:
+def narrowed(narrow: Grouping, wide: Grouping, table: pl.DataFrame) -> pl.DataFrame:
     """Take a narrower group-by's columns from a wider one's table."""
     names = zip(column_names(narrow, wide), column_names(narrow), strict=True)
     return table.select(pl.col(old).alias(new) for old, new in names)
@@ -88,24 +144,40 @@ def column_names(grouping: Grouping, within: Grouping | None = None) -> list[str
     return [*map(home.key_name, grouping.keys), *SUMS, *further]
 
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # The first version that has each derivation of a key, and each form of a term. Any other is newer.
 _VERSIONS = {
     **dict.fromkeys(("value", "cutoff", "count", "weight", "number", "bins", "rank", "window"), 1),
     **dict.fromkeys(("plain", "absolute", "square"), 1),
     **dict.fromkeys(("listed", "bands", "day_bands", "text_bands", "bucket", "grid"), 2),
     **dict.fromkeys(("position", "total", "exposure"), 2),
+    "log_loss": 3,
 }
 
 
 def save_tally(tally: Tally, path: Location) -> None:
     """Write a tally whole, or not at all."""
+    tally = tally if tally._parts else _with_days_as_partitions(tally)
     if not tally._parts or sum(part.rows for part in tally._parts) != tally.rows:
         raise SpecError(
             "A saved tally needs a partition, so that it cannot be counted twice. "
             "Make it with suite.tally(table, partition=...)."
         )
     write_whole(path, f"{json.dumps(_tally_to_dict(tally), separators=(',', ':'))}\n".encode())
+
+
+def _with_days_as_partitions(tally: Tally) -> Tally:
+    """Name a tally's days as its partitions. Rows with no day go with the newest."""
+    for grouping, table in tally._tables.items():
+        for key in (key for key in grouping.keys if key.derivation == "day"):
+            day = pl.col(grouping.key_name(key)).replace(UNREADABLE, None)
+            rows = table.group_by(day=day.fill_null(day.max())).agg(pl.sum("rows")).drop_nulls()
+            groupings = tuple(tally._tables)
+            parts = (
+                Part(name, int(size), groupings) for name, size in rows.sort("day").iter_rows()
+            )
+            return replace(tally, _parts=tuple(parts))
+    return tally
 
 
 def _tally_to_dict(tally: Tally) -> dict[str, Any]:
@@ -260,8 +332,9 @@ class Tally:
 
     @property
     def partitions(self) -> tuple[str, ...]:
-        """The IDs of the partitions that were counted."""
-        return tuple(part.partition for part in self._parts)
+        """The IDs of the partitions that were counted. With `time`, those are its days."""
+        parts = self._parts or _with_days_as_partitions(self)._parts
+        return tuple(part.partition for part in parts)
 
     def save(self, path: Name, *, storage_options: StorageOptions | None = None) -> None:
         """Write the counts to a small JSON file, whole or not at all.
@@ -296,37 +369,7 @@ class Tally:
         return _tally_from_dict(Tally, data, "The tally")
 
     def __add__(self, other: Tally) -> Tally:
-        if not isinstance(other, Tally):
-            return NotImplemented
-        parts = add_parts(self._parts + other._parts)
-        may_differ = bool(self._parts and other._parts)
-        if may_differ:
-            ids = [part.partition for part in parts]
-            Timeline(ids).refuse_twins(ids, new=other.partitions)
-        is_alike = _keys(self) == _keys(other)
-        if not (is_alike or may_differ) or not (tables := _add_shared(self._tables, other._tables)):
-            which = "These tallies"
-            if may_differ:
-                which = f"The tallies of {self._parts[-1]} and {other._parts[0]}"
-            raise DataError(
-                f"{which} count different things, so they cannot be added. "
-                "Make both with the same suite."
-            )
-        notes = tuple(dict.fromkeys(self._notes + other._notes))
-        joins = add_matches(self._joins + other._joins)
-        scales = self._scales | other._scales
-        if mixed := [
-            column for column, scale in scales if scale == "%" and (column, "number") in scales
-        ]:
-            raise DataError(
-                f"{quote(min(mixed))} holds percentages in one tally, but a number above 1 with "
-                "no % sign in another. Set percent (--percent), and tally those tables again."
-            )
-        is_literal, sources = self._literal and other._literal, self._sources + other._sources
-        name = self._suite_name if self._suite_name == other._suite_name else None
-        return Tally(
-            tables, notes, parts, joins, is_literal, scales, _sources=sources, _suite_name=name
-        )
+        return add_tallies([self, other]) if isinstance(other, Tally) else NotImplemented
 
     def __radd__(self, other: int) -> Tally:
         return self if other == 0 else NotImplemented  # `sum` starts from 0
@@ -357,6 +400,12 @@ class Tally:
         parts = (part._replace(file=file) for part, file in zip(tally._parts, files, strict=True))
         tally = replace(tally, _parts=tuple(parts), _sources=sources)
         return Window.of(tally, **window) if window else tally
+
+    @property
+    def _day_keys(self) -> list[Key]:
+        """The columns of times by whose days it counts."""
+        keys = (key for grouping in self._tables for key in grouping.keys)
+        return sorted({key for key in keys if key.derivation == "day"})
 
     def _of_partition(self, partition: str) -> Tally:
         return replace(self, _parts=(Part(partition, self.rows, tuple(self._tables)),))
@@ -454,7 +503,7 @@ class Window(Tally):
         *earlier, newest = periods = list(by_period.values())
 
         def add(names: Sequence[str]) -> Tally:
-            return sum((tallies[name] for name in names[1:]), tallies[names[0]])
+            return add_tallies([tallies[name] for name in names])
 
         def beside_its_like(names: Sequence[str]) -> Stretch:
             """One region need not have the groups of another, which may not have landed yet."""
@@ -479,6 +528,13 @@ class Window(Tally):
         return stretches
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class EmptyWindow(Tally):
+    """A window that has no day to judge. It may hold the rows that have no time."""
+
+    _why: Inconclusive = field(kw_only=True)
+
+
 def _keys(tally: Tally) -> set[Grouping]:
     """Return what a tally groups by. Releases differ in the further sums that they keep."""
     return {
@@ -493,6 +549,8 @@ def _describe(key: Key) -> str:
         return f"whether {quote(key.column)} is {quote_all(key.values, last='or')}"
     if key.derivation == "position":
         return f"the ranks in {quote(key.column)}" + f" up to {key.setting:g}" * bool(key.setting)
+    if key.derivation == "day":
+        return f"the days of {quote(key.column)}"
     if key.derivation == "total":
         return f"the total of {quote_all(key.values)}"
     if key.values:

@@ -1,188 +1,35 @@
-"""Write, audit, publish: rows are staged, judged, and then published or quarantined."""
+"""Commits a staged file to a Delta table, in the types and partitions that the table has."""
 
 from __future__ import annotations
 
 import datetime as dt
 import os
 import re
-import uuid
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, Protocol, Self, get_args
+from typing import Any, Literal
 
-import polars as pl
 import pyarrow as pa
-from deltalake import Schema
 
 from fairchecks._engines.sources import (
     fields_of,
-    gathered,
-    is_instance,
-    is_pandas_type,
-    polars_can_open,
     to_series,
 )
 from fairchecks._files.listing import table_format
-from fairchecks._report.report import Report
-from fairchecks._storage.files import Staged, make_folder, refuse_other_kind, staging, write_whole
+from fairchecks._storage.files import Staged
 from fairchecks._storage.locations import (
     Location,
-    Name,
     Url,
-    check_options,
     delta_arguments,
     fault_of,
-    is_name,
     is_of_the_store,
-    locate,
 )
-from fairchecks._storage.stores import StorageOptions, refuse_unpassed_settings
+from fairchecks._storage.stores import refuse_unpassed_settings
 from fairchecks._util.extras import needs_extra
-from fairchecks._util.progress import interruptibly
 from fairchecks._util.text import printable, quote, quote_all
-from fairchecks.errors import DataError, FairnessError, SpecError, StorageError
-
-_UNSTORABLE_IN_PANDAS = (ValueError, TypeError, OverflowError)
-
-
-def _writer_of(table: Any, *, for_delta: bool) -> Callable[[Path], object]:
-    """Return what writes a table as Parquet, or refuse a table that cannot be written from here."""
-    if isinstance(table, pl.DataFrame | pl.LazyFrame):
-        for name, kind in table.collect_schema().items():
-            if kind == pl.Object:
-                raise DataError(
-                    f"Parquet cannot store the objects in {quote(name)}. Cast them first."
-                )
-            if for_delta and "Int128" in str(kind):
-                raise DataError(
-                    f"Delta has no type for the 128 bits of {quote(name)}. Cast it first."
-                )
-        return lambda path: interruptibly(lambda: table.lazy().sink_parquet(path))
-    if is_instance(table, "pandas", "DataFrame"):
-        return lambda path: _write_stream(_from_pandas(table, for_delta), path)
-    if is_instance(table, "pyarrow.dataset", "Dataset"):
-        return lambda path: _write_stream(table.scanner().to_reader(), path)
-    if is_instance(table, "pyarrow.dataset", "Scanner"):
-        return lambda path: _write_stream(table.to_reader(), path)
-    if hasattr(table, "__arrow_c_stream__") and not is_instance(table, "pyspark.sql", "DataFrame"):
-        return lambda path: _write_stream(table, path)
-    raise DataError(
-        f"publish cannot write a {type(table).__name__}. Pass a Polars, PyArrow, pandas or DuckDB "
-        "table, or an Arrow C stream. On Spark or a database, write a staging table there, "
-        "validate that, and then move it."
-    )
-
-
-def _read_back(table: object, path: Path) -> object:
-    """Open the file that a table was written to."""
-    if not isinstance(table, pl.DataFrame | pl.LazyFrame):
-        from pyarrow import dataset, parquet
-
-        if not polars_can_open(parquet.read_schema(path)):
-            return dataset.dataset(path, format="parquet")
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
-def _from_pandas(frame: Any, for_delta: bool) -> Any:
-    """Keep the index, unless it only numbers the rows."""
-    import pandas as pd
-    import pyarrow as pa
-
-    _refuse_repeated([*map(str, frame.columns)])
-    index = frame.index
-    unnamed = [level for level, name in enumerate(index.names) if name is None]
-    numberings = [level for level in unnamed if _is_numbering(index.get_level_values(level))]
-    if unnamed != numberings and for_delta:
-        raise DataError(
-            "The frame's index has no name, and may hold identifiers that a Delta table would "
-            "lose. Name it with rename_axis('id'), or drop it with reset_index(drop=True)."
-        )
-    frame = frame.reset_index(numberings, drop=True) if numberings else frame
-    if sparse := [name for name, kind in frame.dtypes.items() if isinstance(kind, pd.SparseDtype)]:
-        frame = frame.copy(deep=False)
-        for name in sparse:
-            frame[name] = frame[name].sparse.to_dense()
-    names = [str(name) for name, values in frame.items() if _mixes_times(values)]
-    try:
-        if not names:
-            return pa.Table.from_pandas(frame, preserve_index=len(numberings) < index.nlevels)
-    except (*_UNSTORABLE_IN_PANDAS, pa.ArrowException):  # its text quotes a value
-        names = [str(name) for name, values in frame.items() if not _has_one_type(values)]
-    raise DataError(
-        f"Parquet cannot store the values of {quote_all(names) or 'the index'}, as when they are "
-        "objects of several types. Cast them to one type first."
-    )
-
-
-def _is_numbering(level: Any) -> bool:
-    """Whether an index holds the numbers from 0 on, as it does after sorting too."""
-    is_whole = level.dtype.kind == "i" and level.is_unique
-    return not len(level) or bool(is_whole and level.min() == 0 and level.max() == len(level) - 1)
-
-
-def _mixes_times(values: Any) -> bool:
-    """PyArrow takes the type of the first, and drops the others' hours or zones in silence."""
-    from pandas.api.types import infer_dtype
-
-    if values.dtype != object or infer_dtype(values) not in ("date", "datetime"):
-        return False
-    kinds = {
-        (hasattr(value, "hour"), not getattr(value, "tzinfo", None)) for value in values.dropna()
-    }
-    return len(kinds) > 1
-
-
-def _has_one_type(values: Any) -> bool:
-    import pyarrow as pa
-
-    try:
-        pa.array(values, from_pandas=True)
-    except (*_UNSTORABLE_IN_PANDAS, pa.ArrowException):
-        return False
-    return True
-
-
-def _refuse_repeated(names: Sequence[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError(
-            f"Several columns are called {quote_all(repeated)}, which readers could not tell "
-            "apart. Give each a name of its own."
-        )
-
-
-def _write_stream(stream: Any, path: Path) -> None:
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    is_reader = isinstance(stream, pa.RecordBatchReader)
-    reader = stream if is_reader else pa.RecordBatchReader.from_stream(stream)
-    _refuse_repeated(reader.schema.names)
-    for field in reader.schema:
-        if pa.types.is_dictionary(field.type) and is_pandas_type(field):
-            raise DataError(
-                f"Parquet cannot store the categories of {quote(field.name)}, as those of "
-                "pandas.cut. Turn them into text, or make the bands with recode."
-            )
-        try:
-            parquet.write_table(
-                pa.Table.from_batches([], pa.schema([field])), pa.BufferOutputStream()
-            )
-        except pa.ArrowNotImplementedError:
-            raise DataError(
-                f"Parquet cannot store {quote(field.name)}, which is {quote(str(field.type))}. "
-                "Cast it first."
-            ) from None
-    with (
-        path.open("wb") as file,
-        parquet.ParquetWriter(file, reader.schema, compression="zstd") as writer,
-    ):
-        for batch in gathered(reader, reader.schema):
-            writer.write_table(batch)
-
+from fairchecks.errors import DataError, SpecError, StorageError
 
 Mode = Literal["error", "append", "overwrite", "overwrite_partitions"]
 
@@ -265,7 +112,6 @@ class DeltaDestination:
         return table
 
     def _write(self, staged: Staged, judged: Collection[str], table: Any) -> None:
-        import pyarrow as pa
         from deltalake import CommitProperties, write_deltalake
         from pyarrow import parquet
 
@@ -334,155 +180,6 @@ def _names_under(folder: Location) -> Iterator[str]:
     return (entry.name for entry in folder.rglob("*") if entry.is_file())
 
 
-PublishFormat = Literal["parquet", "delta"]
-
-_OTHER_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx", ".gz"}
-_OTHER_SUFFIXES |= {".arrow", ".feather", ".ipc", ".orc", ".avro"}
-
-
-class Destination(Protocol):
-    """A place whose fitness has been checked."""
-
-    def shows(self, folder: Location) -> bool:
-        """Whether its readers could take the files in a folder for its own."""
-
-    def commit(self, staged: Staged, judged: Collection[str]) -> None:
-        """Publish a Parquet file's rows all at once, with the `judged` columns unchanged."""
-
-
-def _open_destination(place: Location, format: PublishFormat, mode: Mode | None) -> Destination:
-    """Refuse whatever can be found wrong before the rows are made."""
-    if format not in get_args(PublishFormat):
-        raise SpecError(f"format must be 'parquet' or 'delta', not {quote(format)}.")
-    if mode not in (None, *get_args(Mode)):
-        raise SpecError(f"mode must be {quote_all(get_args(Mode), last='or')}, not {quote(mode)}.")
-    for folder in place.resolve().parents:
-        if table_format(folder):
-            raise SpecError(
-                f"{printable(str(folder))} is a Delta or Iceberg table, whose readers would not "
-                "see what is written inside it. Name a Delta table's root, with format='delta'."
-            )
-    return (
-        _Parquet(place, mode) if format == "parquet" else DeltaDestination(place, mode or "error")
-    )
-
-
-@dataclass(frozen=True)
-class _Parquet:
-    place: Location
-    mode: Mode | None
-
-    def __post_init__(self) -> None:
-        place, name = self.place, printable(str(self.place))
-        if self.mode not in (None, "overwrite"):
-            raise SpecError(
-                f"A Parquet file is replaced whole, so mode cannot be {quote(self.mode)}. "
-                "Leave it out, or set format='delta'."
-            )
-        if not place.is_file() and place.exists():
-            raise SpecError(f"{name} is no file. Name a Parquet file, or set format='delta'.")
-        if place.suffix.lower() in _OTHER_SUFFIXES:
-            raise SpecError(f"publish writes Parquet, so {name} would be misnamed. Use .parquet.")
-        refuse_other_kind(place, "Parquet file")
-
-    def shows(self, folder: Location) -> bool:
-        above = (folder, *folder.parents)
-        # A link has readers where it lies, and where it leads.
-        named = self.place.absolute() if isinstance(self.place, Path) else self.place
-        for file in (named, self.place.resolve()):
-            parent = root = file.parent
-            while "=" in root.name:  # a partition, whose readers start from the root of all of them
-                root = root.parent
-            if folder == parent.resolve() or (root != parent and root.resolve() in above):
-                return True
-        return self.place.resolve() in above
-
-    def commit(self, staged: Staged, judged: Collection[str]) -> None:
-        refuse_other_kind(self.place, "Parquet file")  # the plan may have run for hours
-        staged.put(self.place)
-
-
-@dataclass(frozen=True)
-class Publication:
-    """Where rows go if they pass, and where if they do not.
-
-    Attributes:
-        near: The local file that the staging file will become, if it will become one.
-    """
-
-    destination: Destination
-    quarantine: Location | None
-    near: Path | None
-
-    @classmethod
-    def of(
-        cls,
-        destination: Name,
-        format: PublishFormat,
-        mode: Mode | None,
-        quarantine: Name | None,
-        options: StorageOptions | None,
-    ) -> Self:
-        """Take the arguments of `Suite.publish`."""
-        place = _locate(destination, "destination", options)
-        if format == "parquet" and str(destination).endswith("/"):
-            raise SpecError("destination names a folder. Name a file, or set format='delta'.")
-        quarantine_folder = (
-            None if quarantine is None else _locate(quarantine, "quarantine", options)
-        )
-        check_options(options, destination, quarantine)
-        opened = _open_destination(place, format, mode)
-        if quarantine_folder is not None and (
-            opened.shows(quarantine_folder.resolve()) or quarantine_folder.is_file()
-        ):
-            raise SpecError(
-                "quarantine must be a folder of its own, where no reader of the destination finds "
-                "the blocked rows. Choose another place."
-            )
-        return cls(opened, quarantine_folder, place if isinstance(place, Path) else None)
-
-    def run(
-        self, table: object, gate: Callable[[object], Report], judged: Collection[str]
-    ) -> Report:
-        """Publish a table, unless `gate` raises for its staged rows."""
-        write = _writer_of(table, for_delta=isinstance(self.destination, DeltaDestination))
-        with staging(self.near) as staged, ThreadPoolExecutor(1) as pool:
-            write(staged.path)
-            flushed = pool.submit(staged.flush)  # the disk can work while the rows are judged
-            try:
-                report = gate(_read_back(table, staged.path))
-                flushed.result()
-                self.destination.commit(staged, judged)
-            except (FairnessError, DataError) as error:
-                self._hold(staged, error)
-                raise
-        return report
-
-    def _hold(self, staged: Staged, error: FairnessError | DataError) -> None:
-        """Keep the rows, and why they were stopped. A fault here must not hide the verdict."""
-        if self.quarantine is None:
-            return
-        stem = f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
-        rows = self.quarantine / f"{stem}.parquet"
-        is_judged = isinstance(error, FairnessError)
-        why = error.report.render("json") if isinstance(error, FairnessError) else f"{error}\n"
-        try:
-            make_folder(self.quarantine)
-            write_whole(self.quarantine / f"{stem}.{'json' if is_judged else 'txt'}", why.encode())
-            staged.put(rows)
-        except (OSError, StorageError) as fault:
-            error.add_note(f"The rows could not be quarantined, and are not kept: {fault}")
-        else:
-            error.add_note(f"The rows are kept in {printable(str(rows))}.")
-
-
-def _locate(name: object, what: str, options: StorageOptions | None) -> Location:
-    if not is_name(name) or name == "":
-        raise SpecError(f"{what} must be a path or a URL.")
-    place = locate(name, what, options)
-    return place.expanduser() if isinstance(place, Path) else place
-
-
 # A value fits another of these as it is, or else the cast fails.
 _WHOLE_NUMBERS = {"byte", "short", "integer", "long"}
 
@@ -527,6 +224,8 @@ def _has_one_decimal(one: pa.DataType, other: pa.DataType) -> bool:
 
 
 def _as_delta_has_it(field: pa.Field, null: pa.DataType) -> pa.Field:
+    from deltalake import Schema
+
     try:
         # PyArrow's cast of a list view loses values, and a period would become a bare number.
         if not re.search(r"list_view<|pandas\.period", f"{field.type} {field.metadata}"):
@@ -636,6 +335,8 @@ def _parts(values: pa.Array) -> dict[object, pa.Array]:
 
 def _refuse_judged_casts(schema: pa.Schema, stored: Any, judged: Collection[str]) -> None:
     """Even a cast that keeps each value could move a 32-bit score past its cutoff."""
+    from deltalake import Schema
+
     nested = dict(fields_of(zip(schema.names, schema.types, strict=True)))
     rows_schema = Schema.from_arrow(schema)
     for name in judged:

@@ -1,0 +1,1 @@
+"""Write, audit, publish: rows are staged, judged, and then published or quarantined."""
