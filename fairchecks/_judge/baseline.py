@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -263,6 +264,7 @@ class Change(NamedTuple):
         verdict: How that stands to `max_worsening`.
         variance_shares: The shares of the bounds' variance that come from an earlier report, and
             from imaginary rows. More rows do not lessen the first, and soon remove the second.
+        binning: How far the binning of scores, then and now, may have moved its growth.
     """
 
     row: GroupRate
@@ -274,6 +276,7 @@ class Change(NamedTuple):
     is_new: bool
     verdict: Verdict = "inconclusive"
     variance_shares: tuple[float, float] = (0.0, 0.0)
+    binning: float = 0.0
 
     @property
     def growth(self) -> float:
@@ -301,6 +304,7 @@ class BaselineComparison:
         is_paired: Whether the bounds pair the two models' decisions on each row.
         unpaired: Why they do not, where they could.
         narrowed: The gaps that are narrower than they were, the largest gain first.
+        is_crowded: Whether the binning of scores could hide a gap that grew too much.
     """
 
     excluded: tuple[Exclusion, ...]
@@ -310,6 +314,7 @@ class BaselineComparison:
     is_paired: bool = False
     unpaired: Note | None = None
     narrowed: list[Shift] = field(default_factory=list)
+    is_crowded: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -346,6 +351,9 @@ def with_baseline(outcome: Outcome, tally: Tally, report: Result | None) -> Outc
     outcome = replace(outcome, baseline=baseline)
     if baseline.lost:
         return outcome.overruled("inconclusive", Reason.ABSENT_GROUP)
+    if baseline.is_crowded and "fail" not in (outcome.verdict, baseline.verdict):
+        reason = outcome.reason if outcome.is_unfit else Reason.CROWDED_SCORES
+        return outcome.overruled("inconclusive", reason)
     if baseline.is_worse_than(outcome.verdict):
         reason = None if baseline.verdict == "fail" else Reason.TOO_FEW_ROWS
         return outcome.overruled(baseline.verdict, reason)
@@ -383,7 +391,12 @@ def _compare(
     ]
     changes.sort(key=lambda change: (WORST_FIRST.index(change.verdict), -change.growth))
     narrowed = sorted(_narrowed(outcome, earlier_gaps), key=lambda shift: shift.now - shift.before)
-    return replace(baseline, changes=changes, is_paired=any(pairings), narrowed=narrowed)
+    is_crowded = any(
+        change.verdict != "fail" and _may_hide_growth(change, outcome.rule) for change in changes
+    )
+    return replace(
+        baseline, changes=changes, is_paired=any(pairings), narrowed=narrowed, is_crowded=is_crowded
+    )
 
 
 def _vanished_groups(
@@ -463,6 +476,32 @@ def _margin(row: GroupRate) -> float:
     return 1 / math.sqrt(max(row.denominator or 0, 1))
 
 
+# Reports of release 0.1 have the error only in this note.
+_NOTE_ON_BINS = re.compile(r"could move a group's AUC by up to ([0-9]\.[0-9]+)")
+
+
+def _binning_error(earlier: Outcome | Result) -> float:
+    """Return how far the binning of scores may have moved a figure of the baseline."""
+    if isinstance(earlier, Outcome):
+        return max(map(_error_of, earlier.comparisons), default=0.0)
+    recorded = [row["error"] for row in earlier.tables.get("binning", ())]
+    return max(map(float, recorded or _NOTE_ON_BINS.findall(" ".join(earlier.notes))), default=0.0)
+
+
+def _error_of(table: Comparisons) -> float:
+    return float(table.sides.error.max(initial=0)) if table.imprecision else 0.0
+
+
+def _binning_of_gaps(rule: Rule, error: float, rows: Sequence[GroupRate]) -> float:
+    """Return how far a gap may be off, if each of its figures may be off by `error`."""
+    if not error or rule.limit.is_level:
+        return error
+    if not rule.limit.is_ratio:
+        return 2 * error
+    lowest = min((row.value for row in rows if row.value is not None), default=0.0)
+    return min(2 * error / (lowest - error), 1.0) if lowest > error else 1.0
+
+
 class _EarlierGap(NamedTuple):
     """A group's row in the baseline, and the gap that it is known to have had."""
 
@@ -478,6 +517,7 @@ class _EarlierGaps:
 
     Attributes:
         margin_factor: How much longer the baseline's margins would be at today's confidence.
+        binning: How far the binning of scores may have moved a gap of the baseline.
     """
 
     def __init__(self, outcome: Outcome, earlier: Outcome | Result) -> None:
@@ -487,6 +527,7 @@ class _EarlierGaps:
             for result in (outcome, earlier)
         )
         self.margin_factor = now / then
+        self.binning = _binning_of_gaps(rule, _binning_error(earlier), earlier.groups)
         still_compared = {identity(rule, row.group) for row in outcome.groups}
         rows_by_place: dict[Hashable, list[GroupRate]] = defaultdict(list)
         for row in earlier.groups:
@@ -549,24 +590,37 @@ def _changes(
     )
     paired = pairing and PairedBounds(table, pairing).of_groups()
     imaginary_share = pairing.imaginary_share if pairing else 0.0
+    binning = earlier.binning + _binning_of_gaps(rule, _error_of(table), table.rows)
     for group, change in changes:
         if paired and np.isfinite(paired[1][group]):
             change = change._replace(lower=float(paired[0][group]), upper=float(paired[1][group]))
+        # Today's bounds allow for today's binning already.
+        lower, upper = change.lower - earlier.binning, change.upper + earlier.binning
+        change = change._replace(lower=lower, upper=upper, binning=binning)
         ratio = then.variance_ratio[group]
         share_of_report = 0.0 if rule.present_model else float(ratio / (1 + ratio))
         yield change._replace(
-            verdict=_verdict(change, rule.max_worsening or 0, table.confidence),
+            verdict=_verdict(change, rule, table.confidence),
             variance_shares=(share_of_report, imaginary_share),
         )
 
 
-def _verdict(change: Change, max_worsening: float, confidence: float | None) -> Verdict:
-    allowed = max_worsening + SLACK * max(1.0, abs(change.now))
+def _allowed(change: Change, rule: Rule) -> float:
+    return (rule.max_worsening or 0) + SLACK * max(1.0, abs(change.now))
+
+
+def _may_hide_growth(change: Change, rule: Rule) -> bool:
+    return change.binning > 0 and change.growth + change.binning > _allowed(change, rule)
+
+
+def _verdict(change: Change, rule: Rule, confidence: float | None) -> Verdict:
+    least, most = change.lower, change.upper
     if confidence is None:
-        return "fail" if change.growth > allowed else "pass"
-    if change.lower > allowed:
+        least, most = change.growth - change.binning, change.growth + change.binning
+    if least > _allowed(change, rule):
         return "fail"
-    return "pass" if change.upper <= allowed else "inconclusive"
+    is_within = most <= _allowed(change, rule) and not _may_hide_growth(change, rule)
+    return "pass" if is_within else "inconclusive"
 
 
 def _then(table: Comparisons, earlier: _EarlierGaps) -> _Then:
