@@ -9,7 +9,7 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Annotated, Any, Literal, TypedDict, get_type_hints
 
@@ -30,13 +30,14 @@ from fairchecks._spec.kinds import (
     TEXT,
     VALUES,
     WHERE,
+    WORDS,
     Cutoff,
     Kind,
+    UnfitError,
     choice,
     number,
-    waivers_kind,
 )
-from fairchecks._util.text import did_you_mean, fold, quote, quote_all
+from fairchecks._util.text import did_you_mean, fold, quote, quote_all, series
 from fairchecks.errors import SpecError
 
 Value = str | bool | int | float | dt.date
@@ -87,6 +88,58 @@ _SMALL_SHARE = number("at least 0 and under 1", share=True, minimum=0, exclusive
 _SHARE = number("from 0 to 1", share=True, minimum=0, maximum=1)
 _BINS = number("a whole number from 1 to 1000", whole=True, minimum=1, maximum=1000)
 _QUANTILE = number("above 0 and under 1", share=True, exclusiveMinimum=0, exclusiveMaximum=1)
+_NUMBER = number("a number")
+
+_REQUIRED_OF_WAIVER = ("owner", "reason", "expires")
+_WAIVER_KEYS = {
+    "check": TEXT,
+    "owner": WORDS,
+    "reason": WORDS,
+    "expires": DAY,
+    "groups": GROUPS,
+    "segments": replace(GROUPS, wanted="a list of segments"),
+    # A ceiling bears the name of the limit that it replaces.
+    **dict.fromkeys(LIMITS, number("a number above 0", exclusiveMinimum=0)),
+    **dict.fromkeys(("min_value", "max_value"), _NUMBER),
+}
+
+
+def _read_waivers(entries: Any) -> tuple[dict[str, Any], ...]:
+    if not isinstance(entries, Iterable) or isinstance(entries, str | Mapping):
+        raise UnfitError(" In YAML, begin each with '- check:'.")
+    return tuple(map(_read_waiver, entries))
+
+
+def _read_waiver(entry: Any) -> dict[str, Any]:
+    if not isinstance(entry, Mapping):
+        raise UnfitError(" Each waiver is a mapping.")
+    for key in (key for key in entry if key not in _WAIVER_KEYS):
+        hint = did_you_mean(str(key), _WAIVER_KEYS) or (
+            " For a ceiling on the gap, use the name of the check's limit, such as max_difference."
+        )
+        raise UnfitError(f" A waiver has no key {quote(key)}.{hint}")
+    if lacking := [key for key in _REQUIRED_OF_WAIVER if entry.get(key) is None]:
+        raise UnfitError(f" A waiver lacks {series(lacking)}.")
+    # An unset template variable leaves a null, which would widen the waiver to everyone.
+    for key in (key for key in ("groups", "segments") if entry.get(key, ()) is None):
+        raise UnfitError(f" A waiver's {key} is empty. List them, or leave the key out.")
+    given = (key for key in _WAIVER_KEYS if entry.get(key) is not None)
+    return {key: _WAIVER_KEYS[key].read_key(key, entry[key]) for key in given}
+
+
+_WAIVERS = Kind(
+    "a list of waivers, each with check, owner, reason and expires",
+    _read_waivers,
+    {
+        "type": "array",
+        "items": {
+            "type": "object",
+            "required": list(_REQUIRED_OF_WAIVER),
+            "properties": {key: kind.schema for key, kind in _WAIVER_KEYS.items()},
+            "additionalProperties": False,
+        },
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -102,6 +155,7 @@ class Option:
         is_binding: Whether a check that cannot honour it refuses it even from its suite.
         is_by_column: Whether a check's mapping adds to its suite's, column by column.
         in_name: For a metric's own option, how its value appears in a check's name.
+        goes_with: Another option. A suite's value is meant for every check that takes that one too.
     """
 
     kind: Kind
@@ -112,6 +166,7 @@ class Option:
     is_binding: bool = False
     is_by_column: bool = False
     in_name: str = ""
+    goes_with: str = ""
 
 
 class Options(TypedDict, total=False):
@@ -281,6 +336,7 @@ class Options(TypedDict, total=False):
             "Compare pairs of groups, or each group with all others pooled, or with everyone.",
             "pairs",
             is_question=True,
+            goes_with="reference",
         ),
     ]
     direction: Annotated[
@@ -327,10 +383,8 @@ class Options(TypedDict, total=False):
             in_name="in each {}",
         ),
     ]
-    min_value: Annotated[float | None, Option(number("a number"), "The lowest figure that passes.")]
-    max_value: Annotated[
-        float | None, Option(number("a number"), "The highest figure that passes.")
-    ]
+    min_value: Annotated[float | None, Option(_NUMBER, "The lowest figure that passes.")]
+    max_value: Annotated[float | None, Option(_NUMBER, "The highest figure that passes.")]
 
     # What evidence a verdict takes, and whether it blocks
     confidence: Annotated[
@@ -502,9 +556,7 @@ class Options(TypedDict, total=False):
     ]
     waivers: Annotated[
         Sequence[Mapping[str, Any]] | None,
-        Option(
-            waivers_kind(LIMITS), "Who lets which check fail without blocking, why, and until when."
-        ),
+        Option(_WAIVERS, "Who lets which check fail without blocking, why, and until when."),
     ]
 
 

@@ -211,7 +211,9 @@ def test_no_table_is_worse_than_itself(check, options, rows):
             guarded.evaluate(table, baseline=earlier)
         return
     (result,) = json.loads(guarded.evaluate(table, baseline=earlier).render("json"))["results"]
-    assert {row["verdict"] for row in result["tables"]["worsening"]} == {"pass"}
+    # Where scores share a bin, a worsening of exactly 0 cannot be shown.
+    allowed = {"pass", "inconclusive"} if "binning" in result["tables"] else {"pass"}
+    assert {"pass"} <= {row["verdict"] for row in result["tables"]["worsening"]} <= allowed
 
 
 def test_a_level_is_compared_group_by_group():
@@ -281,3 +283,46 @@ def test_a_saved_report_is_a_baseline_through_every_entry_point(rate, blocked, c
             schema.validate(table)
     else:
         schema.validate(table)
+
+
+def scored(noise_of_b, *, crowded=False):
+    """Scores that rank group a well. Crowded ones keep their order, and all lie in one bin."""
+    rng = np.random.default_rng(0)
+    label, group = np.tile([0, 1], 1000), np.repeat(["a", "b"], 1000)
+    score = 1 / (1 + np.exp(0.5 - label - rng.normal(0, np.where(group == "a", 0.5, noise_of_b))))
+    return pl.DataFrame({"g": group, "y": label, "s": 0.5001 + score * 1e-7 if crowded else score})
+
+
+@pytest.mark.parametrize("options", [{}, {"confidence": 0.95, "on_inconclusive": "warn"}])
+@pytest.mark.parametrize("crowded", ["then", "now"])
+@pytest.mark.parametrize("source", ["column", "report", "released report"])
+def test_binning_on_either_side_leaves_a_change_in_auc_undecided(source, crowded, options):
+    # Crowded then, the gap only seems to grow. Crowded now, it grows unseen.
+    then = scored(3 if crowded == "then" else 0.5, crowded=crowded == "then")
+    now = scored(3, crowded=crowded == "now")
+    roles = {"by": "g", "label": "y", "score": "s"}
+    check = fc.parity("auc", max_worsening=0.02, **roles, **options)
+    if source == "column":
+        report = fc.evaluate(now.with_columns(old=then["s"]), check, baseline_score="old")
+    else:
+        alone = fc.parity("auc", max_worsening=0.9, baseline_score="old", **roles)
+        earlier = fc.evaluate(then.with_columns(old=scored(0.5)["s"]), alone).to_dict()
+        # Release 0.1 passed such a table, where max_worsening was the only limit.
+        earlier["results"][0] |= {"verdict": "pass", "reason": None, "blocking": False}
+        if source == "released report" and crowded == "then":
+            note = "Many scores share a bin, which could move a group's AUC by up to 0.5000."
+            earlier["results"][0] |= {"tables": {}, "notes": [note]}
+        baseline = fc.Report.from_dict(earlier | {"passed": True})
+        report = fc.Suite(check).evaluate(now, baseline=baseline)
+    (result,) = report.results
+    assert (result.verdict, result.reason, result.blocking) == (
+        "inconclusive",
+        "crowded_scores",
+        True,
+    )
+
+
+def test_scores_that_spread_out_decide_a_change_in_auc():
+    check = fc.parity("auc", by="g", label="y", score="s", max_worsening=0.02, baseline_score="old")
+    tables = [scored(noise).with_columns(old=scored(0.5)["s"]) for noise in (0.5, 3)]
+    assert [fc.evaluate(table, check).results[0].verdict for table in tables] == ["pass", "fail"]
