@@ -84,7 +84,7 @@ def preview(table: object, plan: Plan, rows: int) -> pl.DataFrame:
 
         return first_remote_rows(table, rows)
     if isinstance(table, pl.DataFrame):
-        table = table.gather_every(max(table.height // rows, 1))
+        table = table.gather_every(max(table.height // max(rows, 1), 1))
     with faults_of(table):
         return first_rows(open_lakehouse(table), rows)
 

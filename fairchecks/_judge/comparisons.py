@@ -64,6 +64,7 @@ class Comparisons:
         imprecision: Why the sides may be off by their `error`, where that is enough to matter.
         by_stratum: Within strata: every stratum's figures, and a row of their positions for each.
             The positions are those of the groups, and then of their pools.
+        cutoffs: Each side's cutoff, where every comparison is made at its own worst one.
     """
 
     rule: Rule
@@ -86,6 +87,7 @@ class Comparisons:
     findings: Findings
     imprecision: Note | None = None
     by_stratum: tuple[Estimates, Indices] | None = None
+    cutoffs: Floats | None = None
 
     @property
     def pass_tail(self) -> float:
@@ -232,7 +234,7 @@ class Comparisons:
         """Whether it breaks the limit, by the evidence that the check asks for."""
         if self.confidence is not None:
             return self.lower > self.limit.threshold
-        if self.imprecision:
+        if self.imprecision and self.cutoffs is None:  # a gap at a cutoff is exact, or too narrow
             return self.is_outside & (self._gap_moved_by_binning(-1) > self.limit.threshold)
         if self.sides.noise is None:
             return self.is_outside
@@ -462,12 +464,14 @@ class Comparisons:
         count = len(self.by_group)
         if self.findings.for_pass:  # the figures lean towards each other, so have no bounds
             return np.full(count, np.nan), np.full(count, np.nan)
-        # Within strata, the sides belong to comparisons. Otherwise the groups come first.
-        margins = self.by_group.margins(self.pass_tail) if self.by_stratum else self._pass_margins
+        # In strata or at cutoffs, the sides belong to comparisons. Otherwise the groups come first.
+        are_paired = self.by_stratum or self.cutoffs is not None
+        margins = self.by_group.margins(self.pass_tail) if are_paired else self._pass_margins
         value, down, up = (column[:count] for column in margins)
         if not self.metric.is_count:
             down, up = (np.where(margin < UNBOUNDED / 10, margin, np.nan) for margin in (down, up))
-        return value - down, value + up
+        least, most = self.metric.span
+        return np.maximum(value - down, least), np.minimum(value + up, most)
 
     def _against_comparison_groups(self) -> tuple[Floats, Floats]:
         """Return each group's difference from its comparison group, and its ratio to it."""
@@ -478,10 +482,11 @@ class Comparisons:
         # A comparison group is shown against itself.
         sides = np.concatenate([self.other, self.judged])
         against = np.concatenate([self.other, self.other])
-        if self.rule.is_among_all_pairs:  # within strata, the one furthest above it is written last
-            distance = np.nan_to_num(value[against] - value[sides], nan=-np.inf)
-            order = np.argsort(distance, kind="stable")
-            sides, against = sides[order], against[order]
+        # A group may be in several comparisons, of which the widest is written last.
+        distance = value[against] - value[sides]
+        distance = distance if self.rule.is_among_all_pairs else abs(distance)
+        order = np.argsort(np.nan_to_num(distance, nan=-np.inf), kind="stable")
+        sides, against = sides[order], against[order]
         is_group = self.group_of[sides] >= 0
         judged, other = np.full((2, len(self.by_group)), np.nan)
         judged[self.group_of[sides[is_group]]] = value[sides[is_group]]

@@ -10,12 +10,12 @@ import numpy as np
 
 from fairchecks._judge.comparisons import Comparisons
 from fairchecks._judge.table import check_clustered_size, confidence_in
-from fairchecks._metrics.base import Metric
+from fairchecks._metrics.base import CutoffMetric, Metric
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import YES, GroupId, People, as_mapping
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.estimates import UNBOUNDED, Estimates
-from fairchecks._util.arrays import Floats, divide, has_any
+from fairchecks._util.arrays import Floats, Indices, divide, has_any
 from fairchecks._util.caps import CELLS
 from fairchecks._util.text import quote_all
 from fairchecks.errors import DataError
@@ -53,8 +53,12 @@ def _measure(
     table = _compare(rule, metric, people, positive, tables_in_check)
     if rule.within and people.strata:
         table = _within_strata(table, people)
+    if isinstance(metric, CutoffMetric):
+        table = _at_worst_cutoffs(table, metric, people)
     if note := metric.imprecision(table.sides):
-        table.imprecision, table.findings = note, table.findings.plus(notes=[note])
+        worst = {**table.labels, "error": float(table.sides.error.max(initial=0))}
+        table.imprecision = note
+        table.findings = table.findings.plus(notes=[note], tables={"binning": [worst]})
     if table.by_group.clusters:
         table.findings = table.findings.plus(tables={"clusters": _cluster_rows(table, people)})
     if people.small_groups and metric.merges:
@@ -169,13 +173,59 @@ def _small_group_rows(table: Comparisons, small: People) -> list[dict[str, Any]]
     ]
 
 
+def _defined_pairs(plain: Comparisons) -> tuple[Indices, Indices]:
+    """Return the judged and the other side of every comparison whose figures are both defined."""
+    judged, other = plain.judged, plain.other
+    if plain.is_all_pairs:
+        if (pairs := len(plain.groups) * (len(plain.groups) - 1)) > CELLS.value:
+            raise DataError(
+                f"Comparing every pair of the groups of {quote_all(plain.rule.by)} takes {pairs:,} "
+                f"comparisons, and the limit is {CELLS.value:,}. Set reference, or compare: rest. "
+                f"{CELLS.advice}"
+            )
+        judged, other = np.nonzero(~np.eye(len(plain.groups), dtype=np.bool_))
+    is_defined = (plain.sides.total_weight[judged] > 0) & (plain.sides.total_weight[other] > 0)
+    return judged[is_defined], other[is_defined]
+
+
+def _with_own_sides(plain: Comparisons, sides: Estimates, both: Indices) -> Comparisons:
+    """Give each comparison two sides of its own. The judged ones are the first half of `both`."""
+    judged, other = np.split(np.arange(len(both)), 2)
+    group_of = plain.group_of[both]
+    return replace(
+        plain, sides=sides, group_of=group_of, judged=judged, other=other, is_all_pairs=False
+    )
+
+
+def _at_worst_cutoffs(plain: Comparisons, metric: CutoffMetric, people: People) -> Comparisons:
+    """Make each comparison, in each direction that counts, at the cutoff where it is widest."""
+    judged, other = _defined_pairs(plain)
+    if not len(judged):
+        return plain
+    ways = {"below": [True], "above": [False], "both": [True, False]}[plain.direction]
+    is_below = np.repeat(ways, len(judged))
+    judged, other = np.tile(judged, len(ways)), np.tile(other, len(ways))
+    by_group, sides, cutoffs = metric.at_worst_cutoffs(people, plain.sides, judged, other, is_below)
+    table = _with_own_sides(plain, sides, np.concatenate([judged, other]))
+    table.by_group, table.cutoffs = by_group, cutoffs
+
+    differences = np.subtract(*np.split(sides.value, 2))
+    widest_first = np.argsort(-abs(differences), kind="stable")
+    _, firsts = np.unique(judged[widest_first], return_index=True)
+    rows = [
+        {"group": people.named(judged[pair])}
+        | {"against": None if people.pool else people.named(other[pair]), **table.labels}
+        | {"cutoff": float(cutoffs[pair]), "difference": float(differences[pair])}
+        for pair in widest_first[firsts].tolist()
+    ]
+    table.findings = table.findings.plus(tables={"cutoffs": rows})
+    return table
+
+
 def _within_strata(plain: Comparisons, people: People) -> Comparisons:
     """Give each comparison two sides of its own, both weighted to the strata that they share."""
-    rule, strata, judged, other = plain.rule, people.strata, plain.judged, plain.other
-    if plain.is_all_pairs:
-        judged, other = np.nonzero(~np.eye(len(people.groups), dtype=np.bool_))
-    is_defined = (plain.sides.total_weight[judged] > 0) & (plain.sides.total_weight[other] > 0)
-    judged, other = judged[is_defined], other[is_defined]
+    rule, strata = plain.rule, people.strata
+    judged, other = _defined_pairs(plain)
     if not len(judged):
         return plain
     if len(judged) * len(strata) > CELLS.value:
@@ -193,31 +243,31 @@ def _within_strata(plain: Comparisons, people: People) -> Comparisons:
     )
     # A row for each stratum. The columns are the comparisons' own sides, then their other sides.
     places = np.arange(len(strata))[:, np.newaxis] * len(plain.sides) + both
-    grid, overall = replace(in_strata, clusters=None).take(places), plain.sides.take(both)
-    shared = shared_weight(*np.hsplit(grid.total_weight, 2))
+    # A figure that is made of shares is that of the shares' averages.
+    averaged, whole = (each.components or (each,) for each in (in_strata, plain.sides))
+    shared = shared_weight(*np.hsplit(averaged[0].total_weight[places], 2))
     weights = np.tile(np.nan_to_num(divide(shared, shared.sum(axis=0))), 2)
-    sides = _average_over_strata(grid, weights, overall)
-    if in_strata.clusters:
-        deviations = _averages(grid) - _averages(sides)
-        sides = replace(sides, clusters=in_strata.clusters.pooled(places, weights, deviations))
+    averages = [
+        _average_over_strata(by_stratum, places, weights, overall.take(both))
+        for by_stratum, overall in zip(averaged, whole, strict=True)
+    ]
+    sides = in_strata.distribution.combine(averages) if in_strata.components else averages[0]
 
-    retained = np.minimum(sides.people / overall.people, sides.total_weight / overall.total_weight)
+    retained = np.minimum(
+        averages[0].people / whole[0].people[both],
+        averages[0].total_weight / whole[0].total_weight[both],
+    )
     for part in parts_in_strata:
         weight = part.total_weight[places]
         kept_weight = (weight * (weights > 0)).sum(axis=0)
         retained = np.fmin(retained, divide(kept_weight, weight.sum(axis=0)))
     table = replace(
-        plain,
-        sides=sides,
-        group_of=plain.group_of[both],
-        judged=np.arange(len(judged)),
-        other=np.arange(len(judged)) + len(judged),
-        is_all_pairs=False,
+        _with_own_sides(plain, sides, both),
         by_stratum=(in_strata, np.arange(len(in_strata)).reshape(len(strata), -1)),
         findings=plain.findings._replace(doubtful=retained < _LEAST_RETAINED - 1e-12),
     )
     _add_overlap(table, people, retained)
-    _add_widest_stratum(table, people, grid)
+    _add_widest_stratum(table, people, in_strata, places)
     return table
 
 
@@ -231,7 +281,11 @@ def _averages(estimates: Estimates) -> Floats:
     return divide(estimates.total, estimates.total_weight)
 
 
-def _average_over_strata(grid: Estimates, weights: Floats, overall: Estimates) -> Estimates:
+def _average_over_strata(
+    in_strata: Estimates, places: Indices, weights: Floats, overall: Estimates
+) -> Estimates:
+    grid = replace(in_strata, clusters=None).take(places)
+
     def total(values: Floats) -> Floats:
         return np.asarray(np.where(weights > 0, values, 0.0).sum(axis=0))
 
@@ -242,7 +296,7 @@ def _average_over_strata(grid: Estimates, weights: Floats, overall: Estimates) -
     else:
         error = total(weights * np.nan_to_num(grid.error))
     weight = total(grid.total_weight)
-    return replace(
+    sides = replace(
         overall,
         total=total(weights * _averages(grid)) * weight,
         total_weight=weight,
@@ -252,6 +306,10 @@ def _average_over_strata(grid: Estimates, weights: Floats, overall: Estimates) -
         exact=False,
         heavy=None if grid.heavy is None else (weights * grid.heavy).max(axis=0),
     )
+    if in_strata.clusters is None:
+        return sides
+    deviations = _averages(grid) - _averages(sides)
+    return replace(sides, clusters=in_strata.clusters.pooled(places, weights, deviations))
 
 
 def _group_or_rest(table: Comparisons, side: int) -> GroupId | None:
@@ -281,9 +339,11 @@ def _add_overlap(table: Comparisons, people: People, retained: Floats) -> None:
         table.findings = table.findings._replace(inconclusive=too_little)
 
 
-def _add_widest_stratum(table: Comparisons, people: People, grid: Estimates) -> None:
+def _add_widest_stratum(
+    table: Comparisons, people: People, in_strata: Estimates, places: Indices
+) -> None:
     """Opposite gaps cancel in the pooled figure, so the widest in any stratum is given too."""
-    differences = np.subtract(*np.hsplit(grid.value, 2))
+    differences = np.subtract(*np.hsplit(in_strata.value[places], 2))
     if np.isnan(differences).all():
         return
     widths = {"below": -differences, "above": differences, "both": abs(differences)}
@@ -295,7 +355,7 @@ def _add_widest_stratum(table: Comparisons, people: People, grid: Estimates) -> 
         "group": people.named(table.group_of[table.judged[pair]]),
         **table.labels,
         "difference": difference,
-        "people": int(grid.people[position, pair]),
+        "people": int(in_strata.people[places[position, pair]]),
     }
     note = Note(
         About.WIDEST_STRATUM,

@@ -17,7 +17,31 @@ _LARGE_ALLOWANCE = 0.001
 _INVERTED = 0.4
 
 
-class _Auc(HistogramMetric):
+class RankingMetric(HistogramMetric):
+    """A figure of how well the score puts the positives ahead of the negatives."""
+
+    reads = ("label", "score")
+    method = "Clopper-Pearson intervals at an effective size"
+    options = (*HistogramMetric.options, "weight", "within")
+    rises_with = "quality"
+    size_per_rare_label = 1
+
+    def imprecision(self, estimates: Estimates) -> Note | None:
+        worst = float(estimates.error.max(initial=0))
+        if worst <= _LARGE_ALLOWANCE:
+            return None
+        return Note(About.SHARED_BINS, metric=self.display_name, error=worst)
+
+    def inversion(self, everyone: People) -> Note | None:
+        estimate, columns = _AUC.estimate(everyone), everyone.columns
+        area, size = float(estimate.value[0]), float(estimate.effective_size[0])
+        tail = everyone.table.scope.fault_tail
+        if area < _INVERTED and is_far_under(area, 0.5, 0.25 / size, tail):
+            return Note(About.INVERTED_SCORE, score=columns.score, label=columns.label, auc=area)
+        return None
+
+
+class _Auc(RankingMetric):
     name = "auc"
     description = Description(
         "AUC",
@@ -26,10 +50,6 @@ class _Auc(HistogramMetric):
         other_names=("roc_auc",),
         among="pairs of labels",
     )
-    reads = ("label", "score")
-    options = (*HistogramMetric.options, "weight", "within")
-    rises_with = "quality"
-    size_per_rare_label = 1
 
     def value(self, histograms: Histograms, people: People) -> Estimates:
         positives, negatives, totals = histograms.positives, histograms.negatives, histograms.totals
@@ -47,17 +67,6 @@ class _Auc(HistogramMetric):
         allowance = divide_or_zero(unknown, 2 * pairs)
         return Estimates(BINOMIAL, area * weight, weight, totals.people, size, allowance)
 
-    def imprecision(self, estimates: Estimates) -> Note | None:
-        worst = float(estimates.error.max(initial=0))
-        return Note(About.SHARED_BINS, error=worst) if worst > _LARGE_ALLOWANCE else None
 
-    def inversion(self, everyone: People) -> Note | None:
-        estimate, columns = self.estimate(everyone), everyone.columns
-        area, size = float(estimate.value[0]), float(estimate.effective_size[0])
-        tail = everyone.table.scope.fault_tail
-        if area < _INVERTED and is_far_under(area, 0.5, 0.25 / size, tail):
-            return Note(About.INVERTED_SCORE, score=columns.score, label=columns.label, auc=area)
-        return None
-
-
-METRICS = (_Auc(),)
+_AUC = _Auc()
+METRICS = (_AUC,)

@@ -38,6 +38,8 @@ UNIT, NOT_NEGATIVE, SIGNED = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
 PAIR_OPTIONS = ("max_difference", "min_ratio", "reference", "direction", "favorable")
 CLUSTER_OPTIONS = ("cluster", "query_id")
 
+CLOPPER_PEARSON, STUDENT = "Clopper-Pearson intervals", "Student's t intervals"
+
 
 class Description(NamedTuple):
     """A metric in words.
@@ -94,12 +96,14 @@ class Counterpart(NamedTuple):
 class Metric(ABC):
     """A figure for each group.
 
-    A new metric sets `name`, `description`, `reads` and `span`. The other attributes have defaults.
+    A new metric sets `name`, `description`, `reads` and `span`, and `method` unless its kind has
+    one. The other attributes have defaults.
 
     Attributes:
         name: Its name in suites and reports.
         description: It in words.
         reads: What it reads of each person.
+        method: How the confidence bounds on a group's figure are computed, as a report names that.
         span: The least and the greatest value that it can have.
         options: The options that it honours, beside those that every check takes. A check refuses
             any other.
@@ -111,6 +115,9 @@ class Metric(ABC):
         limit_option: The option that sets its limit, if it is not compared between groups.
         counterpart: Whom each group is compared with in that case, if anyone.
         share: The cells of the confusion matrix that it is a share of, if it is one.
+        weights: The weights of those cells, if it is the user's own ratio of them.
+        formula: That ratio in words.
+        chooses_cutoffs: Whether each comparison is made at a cutoff of its own.
         is_count: Whether it is so many people of so many.
         is_mean: Whether it is the mean of a number, and so a count where that is 0 or 1.
         is_error: Whether it measures a score's errors, which even a constant score has.
@@ -128,6 +135,7 @@ class Metric(ABC):
     name: str
     description: Description
     reads: tuple[Input, ...]
+    method: str
     span = UNIT
     options: tuple[str, ...] = PAIR_OPTIONS
     refuses: tuple[str, ...] = ()
@@ -137,6 +145,9 @@ class Metric(ABC):
     limit_option: str | None = None
     counterpart: Counterpart | None = None
     share: Share | None = None
+    weights: Weights | None = None
+    formula = ""
+    chooses_cutoffs = False
     is_count = False
     is_mean = False
     is_error = False
@@ -183,6 +194,14 @@ class Metric(ABC):
         terms = statistics.spare_terms or statistics.terms
         of_score = (term for term in terms if term.column == everyone.columns.score)
         return all(everyone.cells.has(term) and _is_constant(term, everyone) for term in of_score)
+
+    def is_fixed(self, possible: Set[Confusion]) -> bool:
+        """Whether it has one value when only some cells of the confusion matrix can hold anyone."""
+        return self.share is not None and self.share.is_fixed(possible)
+
+    def mean_behind(self, value: float) -> float:
+        """Return the mean that gives a figure, if it goes by one."""
+        return value
 
     def is_settled_by(self, constant_inputs: Set[str]) -> bool:
         """Whether it is the same for all groups where some of its inputs are held constant."""
@@ -251,6 +270,22 @@ TN, FP, FN, TP = Confusion
 EVERYONE = (TP, FP, FN, TN)
 
 
+def confusion_cells(people: People) -> Indices:
+    """Place each member's cell in the matrix. An outcome that is not read counts as negative."""
+    cells = np.zeros(len(people.members.cells), np.intp)
+    for role, step in (("decision", 1), ("label", 2)):
+        if role in people.table.outcomes:
+            cells += step * people.is_positive(role)
+    return cells
+
+
+class Weights(NamedTuple):
+    """What a person in each cell of the confusion matrix adds to the two sums of a ratio."""
+
+    numerator: tuple[float, ...]
+    denominator: tuple[float, ...]
+
+
 class Share(NamedTuple):
     """The share that some cells of the confusion matrix have of some others.
 
@@ -287,6 +322,7 @@ class ShareMetric(Metric):
 
     options: tuple[str, ...] = SUM_OPTIONS
     merges = True
+    method = CLOPPER_PEARSON
     is_count = True
     distribution: Distribution = BINOMIAL
 
@@ -323,6 +359,7 @@ class MeanMetric(Metric):
 
     options: tuple[str, ...] = SUM_OPTIONS
     merges = True
+    method = STUDENT
     is_mean = True
 
     @abstractmethod
@@ -433,6 +470,7 @@ class Histograms:
 
     Attributes:
         side: The position of each bin's side.
+        place: Its position among the bins of all sides together.
         positives: The weight of its people whose label is positive. Where the metric reads no
             label, that is all of them.
         negatives: The weight of the others.
@@ -442,6 +480,7 @@ class Histograms:
     """
 
     side: Indices
+    place: Indices
     positives: Floats
     negatives: Floats
     least: Floats
@@ -456,6 +495,10 @@ class Histograms:
         """Sum, for each bin, the values of the same side's lower bins."""
         running = np.cumsum(values) - values
         return np.asarray(running - running[np.searchsorted(self.side, self.side)])
+
+    def at_least(self, values: Floats) -> Floats:
+        """Sum, for each bin, its own value and those of the same side's higher bins."""
+        return np.maximum(self.total(values)[self.side] - self.below(values), values)
 
 
 class HistogramMetric(Metric):
@@ -475,7 +518,7 @@ class HistogramMetric(Metric):
         is_positive = np.ones(len(people.members.cells), np.bool_)
         if "label" in self.reads:
             is_positive = people.is_positive("label")
-        parts = [self.value(part, people) for part in _histograms(people, is_positive)]
+        parts = [self.value(part, people) for part in histograms_of(people, is_positive)]
         estimates = Estimates.join(parts) if parts[1:] else parts[0]
         if people.pool != "overall":
             return estimates
@@ -487,7 +530,37 @@ class HistogramMetric(Metric):
         return bool(least[everyone.members.cells].min() == most[everyone.members.cells].max())
 
 
-def _histograms(people: People, is_positive: Flags) -> Iterator[Histograms]:
+class AtCutoffs(NamedTuple):
+    """Some comparisons, each at the cutoff where its gap is widest.
+
+    Attributes:
+        by_group: Each group's figure, at the cutoff of the widest gap of all.
+        sides: The figure of each comparison's judged side, and then of each one's other side.
+        cutoffs: The cutoff of each of those sides.
+    """
+
+    by_group: Estimates
+    sides: Estimates
+    cutoffs: Floats
+
+
+class CutoffMetric(HistogramMetric):
+    """A figure that depends on a cutoff, which each comparison chooses for itself."""
+
+    merges = False
+    chooses_cutoffs = True
+
+    @abstractmethod
+    def at_worst_cutoffs(
+        self, people: People, everyone: Estimates, judged: Indices, other: Indices, is_below: Flags
+    ) -> AtCutoffs:
+        """Find where some groups lie furthest below, or else furthest above, some other sides.
+
+        `everyone` is what `estimate` gave.
+        """
+
+
+def histograms_of(people: People, is_positive: Flags) -> Iterator[Histograms]:
     """Return the groups' histograms, and then in further parts those of their pools."""
     cells, members, key = people.cells, people.members, Key(people.columns.score, "rank")
     bins, bin_of_cell = distinct(cells.shared(_bin_order, key)[members.cells])
@@ -504,15 +577,16 @@ def _histograms(people: People, is_positive: Flags) -> Iterator[Histograms]:
 
     yield Histograms(
         group_of_slot,
+        bin_of_slot,
         by_label[0],
         by_label[1],
-        *_extremes(slot_of_cell, len(slots), least, most),
+        *extremes_by(slot_of_cell, len(slots), least, most),
         totals_of(0, members.groups),
     )
     if people.pool is None or not members.groups:
         return
 
-    bin_least, bin_most = _extremes(bin_of_cell, len(bins), least, most)
+    bin_least, bin_most = extremes_by(bin_of_cell, len(bins), least, most)
 
     def pools(positives: Floats, negatives: Floats, first_group: int) -> Histograms:
         """Take tables of weights, with a row for each pool and a column for each bin."""
@@ -520,6 +594,7 @@ def _histograms(people: People, is_positive: Flags) -> Iterator[Histograms]:
         first_side = members.groups + first_group
         return Histograms(
             side,
+            place,
             positives[side, place],
             negatives[side, place],
             bin_least[place],
@@ -549,7 +624,7 @@ def _bin_order(cells: Cells, key: Key) -> Indices:
     return np.argsort(np.argsort(np.array(texts, dtype=np.float64)))[codes]
 
 
-def _extremes(codes: Indices, size: int, least: Floats, most: Floats) -> tuple[Floats, Floats]:
+def extremes_by(codes: Indices, size: int, least: Floats, most: Floats) -> tuple[Floats, Floats]:
     """Merge cells' least and greatest scores by a code."""
     merged_least, merged_most = np.full(size, np.inf), np.full(size, -np.inf)
     np.minimum.at(merged_least, codes, least)

@@ -24,6 +24,7 @@ class _CalibrationError(Metric):
         "calibration error", "How far the score lies from the real share of positive outcomes."
     )
     reads = ("label", "probability")
+    method = "normal bounds on the bins' distances"
     options = ("max_error", "bins", "weight")
     limit_option = "max_error"
     is_error = True

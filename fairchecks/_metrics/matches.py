@@ -14,7 +14,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairchecks._metrics.base import SIGNED, Counterpart, Description, Metric, Statistics, moments
+from fairchecks._metrics.base import (
+    CLOPPER_PEARSON,
+    SIGNED,
+    STUDENT,
+    Counterpart,
+    Description,
+    Metric,
+    Statistics,
+    moments,
+)
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import Columns, People
 from fairchecks._stats.design import WEIGHTED, MeanSums, ShareSums
@@ -53,6 +62,7 @@ class _MatchedScore(_Matched):
     name = "matched_score"
     description = Description("mean score")
     reads = ("score", "features")
+    method = STUDENT
     span = SIGNED
 
 
@@ -60,6 +70,7 @@ class _MatchedRate(_Matched):
     name = "matched_rate"
     description = Description("selection rate", counts="positive decisions")
     reads = ("decision", "features")
+    method = CLOPPER_PEARSON
 
     def variant(self, options: Mapping[str, Any]) -> Metric:
         has_decision = options.keys() & {"prediction", "cutoff", "top"}

@@ -11,6 +11,7 @@ import numpy as np
 from fairchecks._metrics.base import (
     NOT_NEGATIVE,
     SIGNED,
+    STUDENT,
     SUM_OPTIONS,
     UNIT,
     Description,
@@ -24,13 +25,24 @@ from fairchecks._metrics.base import (
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import Columns, People
 from fairchecks._stats.design import effective_size
-from fairchecks._stats.estimates import STUDENT_T, UNBOUNDED, Clusters, Estimates, Findings
+from fairchecks._stats.estimates import (
+    STUDENT_T,
+    UNBOUNDED,
+    Clusters,
+    Distribution,
+    Estimates,
+    Findings,
+    Margins,
+)
 from fairchecks._stats.inference import is_far_under
 from fairchecks._tally.group_by import Term, exposure_term
 from fairchecks._util.arrays import Floats, divide_or_zero
 
 # How many times the groups' own standard deviation the whole table's may be, for a pass.
 _MOST_STRETCH = 5
+# An inverted score's mean lies so many standard deviations lower for the positives, or more. For
+# normal scores, that is an AUC of 0.4. With fewer people of a label, its mean is far from normal.
+_INVERTED, _LEAST_OF_A_LABEL = 0.36, 10
 
 
 class _Mean(MeanMetric):
@@ -60,14 +72,70 @@ class _Mean(MeanMetric):
         )
 
 
+class _RootMean(_Mean):
+    """The root of a mean of squares."""
+
+    def value(self, means: Estimates, people: People) -> Estimates:
+        return replace(means, distribution=_RootOfMean())
+
+    def mean_behind(self, value: float) -> float:
+        return value * value
+
+
+class _RootOfMean(Distribution):
+    """The estimates hold the mean itself, so that strata are averaged before the root is taken."""
+
+    is_mean = True
+
+    def terms(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        return np.sqrt(np.maximum(divide_or_zero(total, weight), 0)) * weight, weight
+
+    def standard_error(self, estimates: Estimates) -> Floats:
+        return divide_or_zero(STUDENT_T.standard_error(estimates), 2 * estimates.value)
+
+    def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
+        _, down, up = replace(estimates, distribution=STUDENT_T).margins(tail, growth)
+        root = estimates.value
+        low, high = np.sqrt(np.maximum(root**2 - down, 0)), np.sqrt(root**2 + up)
+        return Margins(root, root - low, np.where(up < UNBOUNDED, high - root, UNBOUNDED))
+
+
 class _BrierScore(_Mean):
     def inversion(self, everyone: People) -> Note | None:
-        """Above a half, 1 less the score would have the smaller error."""
+        """Find a score that 1 less the score would beat, or that falls as the label rises."""
         estimate, columns = self.estimate(everyone), everyone.columns
         error, size = float(estimate.value[0]), float(estimate.effective_size[0])
         if size > 0 and is_far_under(0.5, error, 0.25 / size, everyone.table.scope.fault_tail):
             about = About.INVERTED_PROBABILITY
             return Note(about, score=columns.score, label=columns.label, error=error)
+        return self._lower_for_positives(everyone)
+
+    def _lower_for_positives(self, everyone: People) -> Note | None:
+        cells, members, columns = everyone.cells, everyone.members.cells, everyone.columns
+        # The mean score follows from the squared distances to 0 and to 1, which are counted.
+        to_0, to_1 = (moments(everyone, [term])[0] for term in self.terms(columns))
+        amounts = (
+            np.array([np.ones_like(to_0), (1 + to_0 - to_1) / 2, to_0]) * cells.weight[members]
+        )
+        by_label = np.column_stack([flags := everyone.is_positive("label"), ~flags])
+        weight, total, total_of_squares = amounts @ by_label
+        if not weight.all():
+            return None
+        mean, size = (
+            total / weight,
+            effective_size(weight, cells.squared_weight[members] @ by_label),
+        )
+        variance = np.maximum(total_of_squares / weight - mean**2, 0)
+        of_positives, of_negatives = mean.tolist()
+        # A few people of one label may vary little by chance, so the larger spread stands for both.
+        noise = float(variance.max() * (1 / size).sum())
+        if (
+            size.min() >= _LEAST_OF_A_LABEL
+            and of_negatives - of_positives > max(_INVERTED * np.sqrt(variance.mean()), 1e-6)
+            and is_far_under(of_positives, of_negatives, noise, everyone.table.scope.fault_tail)
+        ):
+            means = {"of_positives": of_positives, "of_negatives": of_negatives}
+            return Note(About.INVERTED_MEANS, score=columns.score, label=columns.label, **means)
         return None
 
 
@@ -163,6 +231,7 @@ class _Exposure(Metric):
         "How visible a candidate is on average: 1 at rank 1, 0.5 at rank 3, and 0 if not shown.",
     )
     reads = ("rank",)
+    method = STUDENT
     options = (*SUM_OPTIONS, "relevance")
     merges = True
     rises_with = "positive"
@@ -262,6 +331,17 @@ METRICS: tuple[Metric, ...] = (
             "mean squared error",
             "The average square of the score's distance from the true value.",
             other_names=("mse",),
+        ),
+    ),
+    _RootMean(
+        "root_mean_squared_error",
+        "square",
+        NOT_NEGATIVE,
+        ("target", "score"),
+        Description(
+            "root mean squared error",
+            "How far the score lies from the true value, with large errors counting most.",
+            other_names=("rmse",),
         ),
     ),
     _StandardizedScore(),

@@ -18,7 +18,14 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from fairchecks._metrics.base import CLUSTER_OPTIONS, PAIR_OPTIONS, Description, Metric, Statistics
+from fairchecks._metrics.base import (
+    CLUSTER_OPTIONS,
+    PAIR_OPTIONS,
+    STUDENT,
+    Description,
+    Metric,
+    Statistics,
+)
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import Columns, Members, People
 from fairchecks._stats.estimates import STUDENT_T, Clusters, Estimates, Findings
@@ -173,6 +180,7 @@ class _EstimatedRate(Metric):
     """One group is set against the rest, and several against each other."""
 
     name = "estimated_selection_rate"
+    method = STUDENT
     description = Description(
         "estimated selection rate",
         "The share of people who got a positive decision, estimated from the probabilities that "

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairchecks._limits import combined
-from fairchecks._metrics.base import Description, Metric
+from fairchecks._metrics.base import CLOPPER_PEARSON, Description, Metric
 from fairchecks._notes import About, Note
 from fairchecks._people import People
 from fairchecks._stats.design import ShareSums
@@ -49,6 +49,7 @@ class _ProxyStrength(Metric):
         among="held-out people",
     )
     reads = ("features",)
+    method = CLOPPER_PEARSON
     options = ("max_strength", "features", "weight")
     limit_option = "max_strength"
     needs_varied_features = True

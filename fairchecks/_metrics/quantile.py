@@ -42,6 +42,7 @@ class _Quantile(HistogramMetric):
         other_names=("median", "percentile"),
     )
     reads = ("score",)
+    method = "order statistics"
     span = SIGNED
     options = (*HistogramMetric.options, "q")
     # A report keeps no record of how far binning may have moved its figures.

@@ -12,6 +12,7 @@ import numpy as np
 
 from fairchecks._limits import as_written
 from fairchecks._metrics.base import (
+    CLOPPER_PEARSON,
     CLUSTER_OPTIONS,
     EVERYONE,
     FN,
@@ -26,6 +27,7 @@ from fairchecks._metrics.base import (
     Share,
     ShareMetric,
     Statistics,
+    confusion_cells,
     share_sums,
 )
 from fairchecks._metrics.probabilities import ESTIMATED_RATE
@@ -135,6 +137,7 @@ class _GroupShare(Metric):
         "share of people", "The group's share of everyone in the table.", counts="people"
     )
     reads = ()
+    method = CLOPPER_PEARSON
     options = ("min_ratio", "shares", "weight", *CLUSTER_OPTIONS)
     # A group that is too small is what it looks for.
     refuses = ("min_group_size", "min_group_share", "max_worsening")
@@ -212,12 +215,7 @@ class Rate(ShareMetric):
         table = people.table
         if None not in table.classes.values() and table.buckets is None and not people.overlap:
             return self._state_of_class(people)
-        # An outcome that is not read counts as negative.
-        cell = sum(
-            step * people.is_positive(role)
-            for role, step in (("decision", 1), ("label", 2))
-            if role in table.outcomes
-        )
+        cell = confusion_cells(people)
         return share_sums(people, self._is_success[cell], self._is_failure[cell])
 
     def _state_of_class(self, people: People) -> ShareSums:
@@ -235,7 +233,7 @@ class Rate(ShareMetric):
             {other for other in Confusion if other & mask == cell & mask}
             for cell in self.share.whole
         )
-        return all(map(self.share.is_fixed, strata))
+        return all(map(self.is_fixed, strata))
 
 
 def confusion_matrix(people: People) -> Floats:
@@ -334,6 +332,7 @@ class _BalancedAccuracy(Metric):
         among="pairs of labels",
     )
     reads = ("label", "decision")
+    method = CLOPPER_PEARSON
     options = Rate.options
     merges = True
     better = "higher"

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar, Unpack
 
 from fairchecks._metrics.base import PAIR_OPTIONS, Metric
-from fairchecks._metrics.registry import ALL_METRICS, METRICS, MetricName
+from fairchecks._metrics.own import OwnMetric
+from fairchecks._metrics.registry import ALL_METRICS, METRICS, ChosenMetric, MetricName, metric_of
 from fairchecks._spec.options import (
     LIMITS,
     OPTIONS,
@@ -37,6 +38,7 @@ CRITERIA: dict[str, tuple[str, ...]] = {
     "equalized_odds": ("true_positive_rate", "false_positive_rate"),
     "predictive_parity": ("precision",),
     "sufficiency": ("precision", "negative_predictive_value"),
+    "distribution_parity": ("selection_rate_at_cutoff",),
     "parity": (),
     "exposure": ("exposure",),
     # Each of these holds every group's own figure to a limit.
@@ -63,6 +65,9 @@ OTHER_CRITERION_NAMES = {
         "'predictive_parity' (equal precision), or 'sufficiency' if negative predictive values "
         "must be equal too; authors use the term for both"
     ),
+    "strong_demographic_parity": "'distribution_parity'",
+    "kolmogorov_smirnov": "'distribution_parity'",
+    "ks": "'distribution_parity'",
     "conditional_statistical_parity": "'demographic_parity' with within",
     "test_fairness": "'calibration'",
     "calibration_within_groups": "'calibration'",
@@ -140,15 +145,15 @@ class Check:
     """
 
     criterion: str
-    _metric: str | None
+    _metric: ChosenMetric | None
     _options: Mapping[str, Any]
 
     def __init__(
-        self, criterion: str, *, metric: str | None = None, **options: Unpack[Options]
+        self, criterion: str, *, metric: ChosenMetric | None = None, **options: Unpack[Options]
     ) -> None:
         guard_pandera()
         check_criterion(criterion)
-        check_metric(criterion, metric)
+        metric = read_metric(criterion, metric)
         object.__setattr__(self, "criterion", criterion)
         object.__setattr__(self, "_metric", metric)
         object.__setattr__(self, "_options", read_options(options))
@@ -169,7 +174,7 @@ class Check:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the mapping that stands for this check in a suite's YAML."""
-        metric = {"metric": self._metric} if self._metric else {}
+        metric = {"metric": thaw(self._metric)} if self._metric else {}
         options = {name: thaw(value) for name, value in self._options.items()}
         return {"criterion": self.criterion, **metric, **options}
 
@@ -201,24 +206,34 @@ def check_criterion(criterion: object) -> None:
         raise SpecError(unknown_criterion(criterion))
 
 
-def check_metric(criterion: str, metric: object) -> None:
+def read_metric(criterion: str, metric: object) -> ChosenMetric | None:
     """Refuse a metric that is unknown, lacking, or given to a criterion that has its own."""
     if CRITERIA[criterion]:
         if metric is not None:
             raise SpecError(
                 f"{criterion} takes no metric. To choose one, use the criterion 'parity'."
             )
-    elif metric is None:
+        return None
+    if metric is None:
         raise SpecError(f"{criterion} needs a metric, such as 'false_negative_rate'.")
-    elif not isinstance(metric, str) or metric not in METRICS:
+    if isinstance(metric, Mapping):
+        own = OwnMetric(metric)
+        if own.name in ALL_METRICS or own.name in CRITERIA:
+            raise SpecError(
+                f"{quote(str(own.name))} is the name of a built-in metric or criterion. Give your "
+                "own metric another."
+            )
+        return own.definition
+    if not isinstance(metric, str) or metric not in METRICS:
         raise SpecError(unknown_metric(str(metric)))
+    return metric
 
 
-def _first_metric(criterion: str, metric: str | None) -> Metric:
-    return ALL_METRICS[metric or CRITERIA[criterion][0]]
+def _first_metric(criterion: str, metric: ChosenMetric | None) -> Metric:
+    return metric_of(metric or CRITERIA[criterion][0])
 
 
-def takes(criterion: str, metric: str | None, option: str) -> bool:
+def takes(criterion: str, metric: ChosenMetric | None, option: str) -> bool:
     """Whether an option means anything to a criterion."""
     measured = _first_metric(criterion, metric)
     if option in _LEVEL_OPTIONS:
@@ -241,17 +256,27 @@ def _check_level(metric: Metric, name: str, value: Any) -> None:
         )
 
 
-def check_option(criterion: str, metric: str | None, name: str, value: object) -> None:
-    """Refuse an option that a criterion would ignore, or with which it could not fail."""
+def not_taken(criterion: str, metric: ChosenMetric | None, option: str) -> str:
+    """Explain that an option means nothing to a criterion."""
+    limits = [limit for limit in LIMITS if takes(criterion, metric, limit)]
+    fix = "Remove it, or set it to null."
+    fix = f"Its limit is {' or '.join(limits)}." if option in LIMITS else fix
+    subject = _first_metric(criterion, metric).name if metric else criterion
+    if criterion == "performance" and (option in _COMPARING_OPTIONS or option in LIMITS):
+        subject = criterion
+    return f"{subject} does not take {option}. {fix}"
+
+
+def check_option(criterion: str, metric: ChosenMetric | None, name: str, value: Any) -> None:
+    """Refuse an option that a criterion would ignore, or with which it could not fail.
+
+    Stored suites may hold such an option at its default, which is refused only when they run.
+    """
     if value is None or value == OPTIONS[name].default:
         return
     measured = _first_metric(criterion, metric)
     if not takes(criterion, metric, name):
-        limits = [limit for limit in LIMITS if takes(criterion, metric, limit)]
-        fix = "Remove it, or set it to null."
-        fix = f"Its limit is {' or '.join(limits)}." if name in LIMITS else fix
-        subject = metric if criterion == "parity" else criterion
-        raise SpecError(f"{subject} does not take {name}. {fix}")
+        raise SpecError(not_taken(criterion, metric, name))
     if name in ("min_value", "max_value"):
         _check_level(measured, name, value)
     if name == "min_ratio" and not measured.has_ratio:
@@ -262,6 +287,12 @@ def check_option(criterion: str, metric: str | None, name: str, value: object) -
     # Where a check has no decision, its metric may give way to one of the score.
     if name == "max_difference" and measured.variant({"score": ""}).is_bounded:
         read_option(name, value, UNDER_ONE)
+    least, most = measured.variant({"score": ""}).span
+    if name == "max_difference" and value >= most - least:
+        raise SpecError(
+            f"The {measured.display_name} lies from {least:g} to {most:g}, so a max_difference of "
+            f"{value:g} could not fail."
+        )
 
 
 Constructor = TypeVar("Constructor", bound=Callable[..., Check])
@@ -367,8 +398,23 @@ def sufficiency(**options: Unpack[Options]) -> Check:
 
 
 @_documented
-def parity(metric: MetricName, **options: Unpack[Options]) -> Check:
+def distribution_parity(**options: Unpack[Options]) -> Check:
+    """Every group is selected at the same rate at any cutoff: P(score >= cutoff | group).
+
+    The gap is the Kolmogorov-Smirnov distance between the groups' scores. It needs no decision.
+
+    Examples:
+        >>> check = fairchecks.distribution_parity(by="sex", score="s", max_difference=0.1)
+    """
+    return Check("distribution_parity", **options)
+
+
+@_documented
+def parity(metric: MetricName | Mapping[str, Any], **options: Unpack[Options]) -> Check:
     """Every group has the same value of `metric`.
+
+    That is a metric's name, or a mapping that defines your own: a `name`, and a `numerator` and a
+    `denominator` that weigh the cells `tp`, `fp`, `fn` and `tn`.
 
     Examples:
         >>> check = fairchecks.parity(
@@ -392,7 +438,7 @@ def exposure(**options: Unpack[Options]) -> Check:
 
 
 @_documented
-def performance(metric: MetricName, **options: Unpack[Options]) -> Check:
+def performance(metric: MetricName | Mapping[str, Any], **options: Unpack[Options]) -> Check:
     """Every group's own `metric` is at least `min_value`, or at most `max_value`.
 
     A model that is equally bad for all passes every check of parity, but not this one.

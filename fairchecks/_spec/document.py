@@ -9,14 +9,15 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+from fairchecks._metrics import own
 from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.check import (
     CHECK_KEYS,
     CRITERIA,
     Check,
     check_criterion,
-    check_metric,
     check_option,
+    read_metric,
     takes,
 )
 from fairchecks._spec.options import (
@@ -113,12 +114,10 @@ def _read_check(entry: Any) -> Check:
         _check_keys(entry, CHECK_KEYS)
         if "criterion" in entry:
             with _at("metric"):
-                check_metric(entry["criterion"], entry.get("metric"))
+                metric = read_metric(entry["criterion"], entry.get("metric"))
             for key in (key for key in entry if key in OPTIONS):
                 with _at(key):
-                    check_option(
-                        entry["criterion"], entry.get("metric"), key, read_option(key, entry[key])
-                    )
+                    check_option(entry["criterion"], metric, key, read_option(key, entry[key]))
     return Check.from_dict(entry)
 
 
@@ -298,7 +297,7 @@ def suite_schema() -> dict[str, Any]:
             "criterion": {"description": "What must be equal.", "enum": list(CRITERIA)},
             "metric": {
                 "description": "The metric of a check of parity or performance.",
-                "enum": list(METRICS),
+                "anyOf": [{"enum": list(METRICS)}, own.SCHEMA],
             },
             **options,
         },

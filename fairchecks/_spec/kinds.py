@@ -25,7 +25,6 @@ from fairchecks._util.text import (
     plain_text,
     quote,
     quote_all,
-    series,
 )
 from fairchecks.errors import SpecError
 
@@ -398,9 +397,6 @@ RECODE = _by_column(
 )
 
 
-_REQUIRED_OF_WAIVER = ("owner", "reason", "expires")
-
-
 def _words(value: Any) -> str:
     if not isinstance(value, str) or not value.strip():
         raise UnfitError
@@ -408,15 +404,6 @@ def _words(value: Any) -> str:
 
 
 WORDS = Kind("text", _words, TEXT.schema)
-_WAIVER_FIELDS = {
-    "check": TEXT,
-    "owner": WORDS,
-    "reason": WORDS,
-    "expires": DAY,
-}
-_CEILING = number("a number above 0", exclusiveMinimum=0)
-
-
 _DECISIONS = {"positive": WORDS, "negative": WORDS}
 
 
@@ -432,39 +419,6 @@ DECISION_NAMES = Kind(
     _decision_names,
     {**_mapping(_DECISIONS), "required": list(_DECISIONS)},
 )
-
-
-def _waiver(entry: Any, fields: Mapping[str, Kind]) -> dict[str, Any]:
-    if not isinstance(entry, Mapping):
-        raise UnfitError(" Each waiver is a mapping.")
-    for key in (key for key in entry if key not in fields):
-        hint = did_you_mean(str(key), fields) or (
-            " For a ceiling on the gap, use the name of the check's limit, such as max_difference."
-        )
-        raise UnfitError(f" A waiver has no key {quote(key)}.{hint}")
-    if lacking := [key for key in _REQUIRED_OF_WAIVER if entry.get(key) is None]:
-        raise UnfitError(f" A waiver lacks {series(lacking)}.")
-    given = (key for key in fields if entry.get(key) is not None)
-    return {key: fields[key].read_key(key, entry[key]) for key in given}
-
-
-def waivers_kind(limits: Iterable[str]) -> Kind:
-    """Return the kind of a list of waivers. A ceiling bears the name of the limit it replaces."""
-    fields = _WAIVER_FIELDS | dict.fromkeys(limits, _CEILING)
-
-    def read(entries: Any) -> tuple[dict[str, Any], ...]:
-        if not isinstance(entries, Iterable) or isinstance(entries, str | Mapping):
-            raise UnfitError(" In YAML, begin each with '- check:'.")
-        return tuple(_waiver(entry, fields) for entry in entries)
-
-    item = {
-        "type": "object",
-        "required": list(_REQUIRED_OF_WAIVER),
-        "properties": {key: kind.schema for key, kind in fields.items()},
-        "additionalProperties": False,
-    }
-    wanted = "a list of waivers, each with check, owner, reason and expires"
-    return Kind(wanted, read, {"type": "array", "items": item})
 
 
 def _columns_by_group(given: Any) -> dict[str, str]:

@@ -10,9 +10,9 @@ from typing import Any
 
 from fairchecks._limits import Limit, RatioToExpected
 from fairchecks._metrics.base import Metric
-from fairchecks._metrics.registry import ALL_METRICS
-from fairchecks._spec.check import COMMON_OPTIONS, CRITERIA, Check, check_option, takes
-from fairchecks._spec.kinds import side_and_number
+from fairchecks._metrics.registry import ALL_METRICS, metric_of
+from fairchecks._spec.check import COMMON_OPTIONS, CRITERIA, Check, check_option, not_taken, takes
+from fairchecks._spec.kinds import UPPER_ENDS, side_and_number
 from fairchecks._spec.options import (
     LIMITS,
     OF_DAYS,
@@ -43,9 +43,8 @@ _GOES_WITH = {"top": "rank", "area": "probabilities"}
 
 def _concerns(check: Check, option: str) -> bool:
     """Whether a suite's option is meant for a check, which must then honour it or refuse it."""
-    # Whoever can be compared with a reference group is meant by `compare` too.
-    like = "reference" if option == "compare" else option
-    is_taken = any(takes(check.criterion, check._metric, name) for name in (option, like))
+    names = filter(None, (option, OPTIONS[option].goes_with))
+    is_taken = any(takes(check.criterion, check._metric, name) for name in names)
     return is_taken or OPTIONS[option].is_binding
 
 
@@ -75,19 +74,30 @@ def applied(check: Check, shared: Mapping[str, Any]) -> dict[str, Any]:
             if check._options.get(name) is not None:
                 raise SpecError(without_column(name))
             del given[name]
-    if "label_delay_days" in given and not any(m.needs_label for m in metrics_of(check, given)):
-        if check._options.get("label_delay_days") is not None:
-            raise SpecError("label_delay_days has no effect on a check that reads no label.")
-        del given["label_delay_days"]
-    metrics = metrics_of(check, given) if "top" in given else ()
-    if metrics and not any(metric.needs_decision or "rank" in metric.reads for metric in metrics):
-        if check._options.get("top"):
-            raise SpecError(
-                f"top makes a decision, and the {metrics[0].display_name} reads none. To judge "
-                "only the first ranks, set where."
-            )
-        del given["top"]
-    return given
+    metrics = metrics_of(check, given)
+    reads = {name for metric in metrics for name in metric.reads}
+    idle = {
+        "label_delay_days": not reads & {"label", "target"}
+        and "label_delay_days has no effect on a check that reads no label.",
+        "top": not reads & {"decision", "rank"}
+        and f"top makes a decision, and the {metrics[0].display_name} reads none. To judge only "
+        "the first ranks, set where.",
+        "decision_names": ("decision" not in reads or "classes" in given)
+        and "decision_names has no effect on a check that reads no yes-or-no decision.",
+    }
+    for name, objection in idle.items():
+        if objection and given.pop(name, None) is not None and name in check._options:
+            raise SpecError(objection)
+    return _favoring_scores(check, given) if "decision" not in reads else given
+
+
+def _favoring_scores(check: Check, given: dict[str, Any]) -> dict[str, Any]:
+    """To a check of the score, high is positive. A suite's cutoff may say that low is."""
+    is_inherited = "favorable" in given and "favorable" not in check._options
+    selects_low = side_and_number(given.get("cutoff"))[0] in UPPER_ENDS
+    if not (is_inherited and selects_low and metrics_of(check, given)[0].needs_score):
+        return given
+    return given | {"favorable": "negative" if given["favorable"] == "positive" else "positive"}
 
 
 def _recoding_own_columns(check: Check, given: dict[str, Any]) -> dict[str, Any]:
@@ -152,7 +162,7 @@ def without_column(option: str) -> str:
 def metrics_of(check: Check, given: Mapping[str, Any]) -> tuple[Metric, ...]:
     """Return what a check measures, in the variants that its options ask for."""
     names = (check._metric,) if check._metric else CRITERIA[check.criterion]
-    metrics = tuple(ALL_METRICS[name].variant(given) for name in names)
+    metrics = tuple(metric_of(name).variant(given) for name in names)
     if metrics[0].is_bounded:
         read_option("max_difference", given.get("max_difference"), UNDER_ONE)
     return metrics
@@ -228,7 +238,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     if limit.is_ratio or metrics[0].is_bounded:
         read_option("max_worsening", rule.max_worsening, UNDER_ONE)
     rule = replace(rule, name=rule.name or derive_name(rule))
-    if objection := _objection(rule, given):
+    if objection := _objection(check, rule, given):
         rule = replace(rule, objection=f"The check {quote(rule.name)} cannot run. {objection}")
     if rule.horizon and rule.confidence is None:
         raise SpecError(
@@ -245,8 +255,16 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     return rule
 
 
-def _objection(rule: Rule, given: Mapping[str, Any]) -> str | None:
+def _objection(check: Check, rule: Rule, given: Mapping[str, Any]) -> str | None:
     """Say what is wrong with a check that a stored suite may hold, and so must still open."""
+    for option, value in check._options.items():
+        if value is not None and not takes(check.criterion, check._metric, option):
+            return not_taken(check.criterion, check._metric, option)
+    if rule.limit.option == "min_value" and rule.metric.rises_with == "error":
+        return (
+            f"The {rule.metric.display_name} is better when it is lower, so min_value would pass "
+            "the worst model. Set max_value."
+        )
     if is_positive_idle(given):
         low = " For low scores to be the positive ones, write it as in `cutoff: {below: 0.3}`."
         return f"positive reaches no prediction and no label. Remove it.{low * ('cutoff' in given)}"
@@ -578,10 +596,11 @@ def _strata_settle(rule: Rule) -> bool:
 
 def derive_name(rule: Rule) -> str:
     """Name a check by what it measures. Users store these names, so the form is permanent."""
-    metric = rule.check._metric
+    metric = rule.check._metric and metric_of(rule.check._metric).name
     compared = [rule.numbers.get("score"), *rule.outcomes.values(), rule.numbers.get("label")]
     measured = " vs ".join(str(outcome) for outcome in compared if outcome)
     details = [measured if rule.limit.is_level else f"{rule.gap_name} of {measured or 'shares'}"]
+    details += [rule.metric.formula]
     details += [f"top {rule.top}"] if rule.top and "rank" in rule.metric.reads else []
     details += [f"subgroups of up to {rule.subgroups}"] if rule.subgroups else []
     if rule.reference or rule.compare != "pairs" or rule.probabilities:

@@ -197,6 +197,10 @@ class Distribution(ABC):
         """Return the share of people that gives a figure."""
         return figure
 
+    def combine(self, components: Sequence[Estimates]) -> Estimates:
+        """Return the figures that some components make, where it goes by those."""
+        raise NotImplementedError
+
     def standard_error(self, estimates: Estimates) -> Floats:
         """Return the figures' standard errors."""
         share, rest = estimates.shares
@@ -248,8 +252,8 @@ class Estimates:
         total_weight: The weight of the people behind it. Where this is 0, the figure is undefined.
         people: Their number.
         effective_size: The number of independent people that they are worth, clusters apart.
-        error: The standard error of a mean or a calibration error. For any other figure, a
-            further allowance, as for binning.
+        error: The standard error of a mean, a calibration error or a figure of components. For
+            any other figure, a further allowance, as for binning.
         exact: Whether `total` and `total_weight` are counts of people.
         span: The least and the greatest value that is possible.
         clusters: How the figures divide among clusters, if rows come in those.
@@ -259,6 +263,7 @@ class Estimates:
         pull: How far one more row or cluster could move each figure, down and up.
         noise: Where chance inflates a figure, the part that a pass and a failure each take off.
         distances: For a quantile, how far the scores at some nearby ranks lie below and above it.
+            For a rate at the worst cutoff, how far binning widens its margins down and up.
         components: For a figure that is made of others, their estimates.
         findings: What else the metric found.
     """
@@ -315,6 +320,8 @@ class Estimates:
                 )
         if parts[0].loadings is not None:
             joined["loadings"] = np.vstack([p.loadings for p in parts if p.loadings is not None])
+        components = zip(*(part.components for part in parts), strict=True)
+        joined["components"] = tuple(map(Estimates.join, components))
         return replace(parts[0], exact=all(part.exact for part in parts), **joined)
 
     @cached_property
@@ -348,11 +355,13 @@ class Estimates:
             )
         # A variance that was raised to that of independent rows leaves the covariances as they are.
         error = np.sqrt(self.clusters.variance)
-        if not self.distribution.is_mean:
+        if not (self.distribution.is_mean or self.components):
             error = np.fmax(error, BINOMIAL.standard_error(self))
         loadings = np.nan_to_num(divide(self.clusters.scaled, error[:, np.newaxis]))
         if self.distribution.is_mean:
             return Correlations(loadings, np.zeros(len(self)))
+        if self.components:  # any cell may be rare, so no agreement among clusters is trusted
+            return Correlations(loadings, np.ones(len(self)))
         spread = np.nan_to_num(self.shares.prod(axis=0) * np.fmin(self.trials(tail, growth), 1e18))
         return Correlations(loadings, 1 / np.sqrt(np.maximum(spread, 1.0)))
 
