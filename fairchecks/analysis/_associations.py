@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,11 +17,14 @@ from fairchecks._judge.measure import shared_weight
 from fairchecks._judge.people import split_table
 from fairchecks._judge.verdict import Outcome
 from fairchecks._metrics.base import Metric
+from fairchecks._notes import Reason
 from fairchecks._people import Group, GroupId, Members, People, Table
-from fairchecks._spec.rule import Rule
+from fairchecks._spec.options import OF_DAYS
+from fairchecks._spec.rule import Rule, conditions
 from fairchecks._stats.estimates import Estimates
 from fairchecks._stats.inference import fisher_exact
 from fairchecks._tally.cells import Cells, Feature, as_text, read_feature
+from fairchecks._tally.days import Span
 from fairchecks._tally.derived import OFF_GRID, grid_edge
 from fairchecks._tally.group_by import Key
 from fairchecks._util.arrays import Floats, Indices, distinct, divide
@@ -45,6 +49,7 @@ _NAMED = {
     "weight": "a weight",
     "cluster": IDENTIFIER,
     "query_id": IDENTIFIER,
+    "time": "the time",
 }
 _ID_NAME = re.compile(r"(^|_)(id|key|uuid|guid|ssn|index|number|no)$|^unnamed_[0-9]+$")
 _OUTPUT_NAME = re.compile(
@@ -263,6 +268,7 @@ class FailingGap:
         sides: A group, and another or else None for the rest. A harmed group comes first.
         harmed: The groups that may be harmed: both, where it is not known which is.
         independence: The share of its rows that count as independent.
+        days: The days on which it fails, in a check with `time`.
     """
 
     rule: Rule
@@ -272,10 +278,27 @@ class FailingGap:
     sides: tuple[GroupId, GroupId | None]
     harmed: tuple[GroupId, ...]
     independence: float
+    days: Span | None
+
+    def on(self, days: Span | None) -> Rule:
+        """Return its check with some days as a filter, which needs no counts for each day."""
+        if days is None:
+            return self.rule
+        ends = zip(("at_least", "at_most"), days, strict=True)
+        where = {str(self.rule.time): {test: str(day) for test, day in ends if day}}
+        where_too = (*self.rule.where, *conditions(where, exact=False))
+        no_days: dict[str, Any] = dict.fromkeys(OF_DAYS)
+        return replace(self.rule, where=where_too, **no_days)
 
 
-def failing_gap(outcome: Outcome) -> FailingGap | str | None:
-    """Return a check's surest gap, or why it cannot be diagnosed, or None if it has none to be."""
+def failing_gap(outcome: Outcome, days: Span | None) -> FailingGap | str | None:
+    """Return a check's clearest gap, or why it cannot be diagnosed, or None if it has none."""
+    failed = [stretch for stretch in outcome.stretches if stretch.has_failed]
+    if failed and not outcome.has_failed:  # only its newest days fail
+        outcome = failed[-1]
+        days = Span(*(dt.date.fromisoformat(outcome.partitions[end]) for end in (0, -1)))
+    if outcome.reason in (Reason.STALE_DATA, Reason.LABELS_NOT_DUE):
+        return "it has no recent rows to judge"
     rule, pairs = outcome.rule, [] if outcome.is_unfit else strongest(outcome.comparisons)
     is_likely = bool(pairs and outcome.reason) and pairs[0].is_outside and pairs[0].is_real
     if not (pairs and (outcome.verdict == "fail" or is_likely)):
@@ -296,6 +319,7 @@ def failing_gap(outcome: Outcome) -> FailingGap | str | None:
         (groups[0], groups[1] if groups[1:] else None),
         tuple(groups if pair.harmed is None else groups[:1]),
         min(float(share), 1.0),
+        days,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NoReturn
 
 import polars as pl
 
+from fairchecks._judge.days import Counts
 from fairchecks._judge.groups import TooManyGroupsError
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
 from fairchecks._records import Conflict, GroupRate, Observed, Question, plain
@@ -22,6 +23,7 @@ from fairchecks._spec.kinds import Cutoff
 from fairchecks._spec.options import Use, Value, read_options, thaw
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE
 from fairchecks._suite import Suite
+from fairchecks._tally.days import read_as_of
 from fairchecks._tally.tally import Tally
 from fairchecks._util.text import printable, quote, quote_all, series
 from fairchecks._version import __version__
@@ -40,7 +42,7 @@ from fairchecks.analysis._audit_figures import (
     starter_suite,
 )
 from fairchecks.analysis._audit_layout import audit_markdown, plain_blocks, summary
-from fairchecks.analysis._explain import chart_tables, tally_for_charts
+from fairchecks.analysis._explain import chart_tables, read_for_charts
 from fairchecks.analysis._replay import read_money
 from fairchecks.errors import DataError, SpecError
 
@@ -437,7 +439,8 @@ def audit(
         )
 
     whole = suite(names, groupings)
-    tally = tally_for_charts(whole, table)
+    tally = read_for_charts(whole, table, read_as_of(None)).counted
+    assert isinstance(tally, Tally)
     _refuse_lacking(whole, tally)
     charted = [name for name in _CHARTED if name in names and score]
     sections, notes = [], [*tally._notes, *map(str, tally._joins)]
@@ -528,7 +531,7 @@ def _chart_figures(
     suite: Suite, tally: Tally, values: Mapping[str, float] | None, volume: float | None
 ) -> Tables:
     """Return the figures of the sweep and the frontier, without what the limits decided."""
-    tables = chart_tables(suite, tally, values=values, volume=volume)
+    tables = chart_tables(suite, Counts(tally, read_as_of(None)), values=values, volume=volume)
     names = {rule.name: gap_name(rule) for rule in suite._rules}
     return {
         "sweep": tuple(

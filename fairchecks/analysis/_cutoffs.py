@@ -11,13 +11,14 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from fairchecks._judge.days import Counts
 from fairchecks._judge.table import read_table
 from fairchecks._metrics.registry import METRICS
 from fairchecks._report.blocks import Grid
 from fairchecks._report.words import LEGAL_WARNING, figure, group_cell, percent
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
-from fairchecks._tally.tally import Tally
+from fairchecks._tally.days import Day
 from fairchecks._util.text import counted, plain_text, printable, quote, series
 from fairchecks.analysis._applying import Decider, read_key, read_seed
 from fairchecks.analysis._optimize.policies import Policies, Policy, settle
@@ -28,6 +29,7 @@ from fairchecks.analysis._reading import (
     Names,
     judge_as_it_is,
     read,
+    read_day,
     read_decision_checks,
     read_number,
     read_seconds,
@@ -35,12 +37,12 @@ from fairchecks.analysis._reading import (
 from fairchecks.analysis._replay import (
     Profile,
     Trace,
-    by_score,
     one_for_each_by,
     present_accuracy,
     rate,
     read_utility,
     spread,
+    swept_checks,
     trace,
     with_labels,
 )
@@ -201,6 +203,7 @@ def cutoffs(
     suite: Suite,
     table: object,
     *,
+    as_of: Day | None = None,
     checks: Names = None,
     margin: float | Literal["auto"] = "auto",
     values: Mapping[str, float] | None = None,
@@ -214,6 +217,7 @@ def cutoffs(
     Args:
         suite: A suite that names a label and a score.
         table: A table, or a tally from `fairchecks.analysis.tally`.
+        as_of: The day with which the suite's windows end. By default, today in UTC.
         checks: The names of the checks to meet. By default, those that block.
         margin: Room for fresh data: a number by which to narrow every limit, or `auto` to
             keep each rate inside by 1.645 of its standard errors, as far as that costs little.
@@ -244,16 +248,22 @@ def cutoffs(
         for decided in (False, True)
     )
     fixed = [rule for rule in decision_checks.fixed if rule.severity == "critical"]
-    tally = read(table, scored, [*decided, *fixed], decision_checks=decision_checks)
+    counts = read(
+        table,
+        read_day(as_of, suite, table),
+        scored,
+        [*decided, *fixed],
+        decision_checks=decision_checks,
+    )
     budget = Budget.within(seconds)
-    policies = Policies(decision_checks, tally, shown, utility, randomize=randomize)
+    policies = Policies(decision_checks, counts, shown, utility, randomize=randomize)
     if blocker := policies.pooled.blocker():
         raise DataError(f"No cutoffs can pass: {blocker}")
     policy, notes = settle(policies, room, budget)
     after = {rule.name: policies.judge(rule, policy) for rule in shown}
     for rule in fixed:
         with suppress(DataError):
-            after[rule.name] = judge_as_it_is(rule, tally)
+            after[rule.name] = judge_as_it_is(rule, counts)
     unmet = [name for name, judged in after.items() if judged.blocking]
     is_whole = all(
         rule.name in after for rule in decision_checks.rules if rule.severity == "critical"
@@ -268,15 +278,19 @@ def cutoffs(
     return Cutoffs(
         met=False if unmet else (is_whole and not risks) or None,
         accuracy=policies.accuracy(policy.selected),
-        present=present_accuracy(decision_checks, tally),
-        checks=_checks(shown, tally, after),
-        gaps=pl.concat(_gaps(decision_checks, rule, tally, policies, policy) for rule in views),
+        present=present_accuracy(decision_checks, counts),
+        checks=_checks(shown, counts, after),
+        gaps=pl.concat(_gaps(decision_checks, rule, counts, policies, policy) for rule in views),
         left_out=decision_checks.left_out,
         notes=(
             *risks,
             *notes,
             *policies.notes(policy),
             *policies.pooled.notes,
+            *decision_checks.notes_on_days(
+                counts,
+                "The cutoffs were chosen on those, and each check is judged on its own days.",
+            ),
             *decision_checks.notes,
         ),
         _decider=_decider(decision_checks, policies, policy),
@@ -316,25 +330,25 @@ def _decider(decision_checks: DecisionChecks, policies: Policies, policy: Policy
     )
 
 
-def _checks(rules: list[Rule], tally: Tally, after: Mapping[str, Judged]) -> pl.DataFrame:
+def _checks(rules: list[Rule], counts: Counts, after: Mapping[str, Judged]) -> pl.DataFrame:
     rows = []
     for rule in rules:
         gap, verdict, new = None, None, after[rule.name]
         with suppress(DataError):  # the table need not hold the present decisions
-            gap, verdict, *_ = judge_as_it_is(rule, tally)
+            gap, verdict, *_ = judge_as_it_is(rule, counts)
         rows.append((rule.name, rule.limit.figure, gap, new.gap, verdict, new.verdict))
     return pl.DataFrame(rows, schema=_CHECKS | _VERDICTS, orient="row")
 
 
 def _gaps(
-    decision_checks: DecisionChecks, rule: Rule, tally: Tally, policies: Policies, policy: Policy
+    decision_checks: DecisionChecks, rule: Rule, counts: Counts, policies: Policies, policy: Policy
 ) -> pl.DataFrame:
     view, pooled = replace(decision_checks.overall(rule), cluster=None), policies.pooled
     table = read_table(view, pooled.table.cells)
     after = Profile.expected(view, table, policies.chances(policy, table), pooled.weight > 0).gaps()
     before = after.clear(after.height)
     with suppress(DataError):
-        before = Profile.present(decision_checks.overall(rule, decided=True), tally).gaps()
+        before = Profile.present(decision_checks.overall(rule, decided=True), counts).gaps()
     return after.select("by", "metric").with_columns(
         gaps[gap].alias(f"{gap}_{when}")
         for gap in ("difference", "ratio")
@@ -430,12 +444,20 @@ def _most_accurate(lead: str, table: pl.DataFrame) -> list[str]:
     ]
 
 
-def sweep(suite: Suite, table: object, *, checks: Names = None, points: int | None = None) -> Sweep:
+def sweep(
+    suite: Suite,
+    table: object,
+    *,
+    as_of: Day | None = None,
+    checks: Names = None,
+    points: int | None = None,
+) -> Sweep:
     """Judge a suite at each cutoff on its score, in place of its prediction or its own cutoff.
 
     Args:
         suite: A suite that names a score.
         table: A table, or a tally from `fairchecks.analysis.tally`.
+        as_of: The day with which the suite's windows end. By default, today in UTC.
         checks: The names of the checks to judge, each as if it blocked. By default, all.
         points: The most cutoffs to spread over the scores. By default, a few seconds' worth.
             More are added in and around the passing runs.
@@ -451,14 +473,15 @@ def sweep(suite: Suite, table: object, *, checks: Names = None, points: int | No
     decision_checks.require("A sweep", score=True)
     if points is not None:
         points = int(read_number("points", points, "a whole number from 2", True, minimum=2))
-    tally = read(
+    counts = read(
         table,
-        by_score(decision_checks),
+        read_day(as_of, suite, table),
+        swept_checks(decision_checks),
         with_labels(decision_checks),
         gate=decision_checks.fixed,
         decision_checks=decision_checks,
     )
-    return summarise(decision_checks, trace(decision_checks, tally, points))
+    return summarise(decision_checks, trace(decision_checks, counts, points))
 
 
 def summarise(decision_checks: DecisionChecks, swept: Trace) -> Sweep:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -12,14 +12,24 @@ from fairchecks._engines.dispatch import make_tally, preview
 from fairchecks._engines.sources import find_columns, is_one_shot
 from fairchecks._judge.table import read_table
 from fairchecks._people import Table
-from fairchecks._report.blocks import Block, to_markdown, to_text
+from fairchecks._report.blocks import Block, Section, to_markdown, to_text
 from fairchecks._report.formats import diagnosis_blocks, share_bars, share_grid, to_csv, to_json
+from fairchecks._report.html import share_chart, to_html
 from fairchecks._report.report import Report
-from fairchecks._report.words import group_name, percent, plain_name, segment_name, shown, subject
+from fairchecks._report.words import (
+    capital,
+    group_name,
+    percent,
+    plain_name,
+    segment_name,
+    shown,
+    subject,
+)
 from fairchecks._spec.kinds import COLUMNS
 from fairchecks._spec.rule import plan_for
 from fairchecks._suite import Baseline, Suite, earlier_results, outcome_of
-from fairchecks._tally.group_by import Grouping, Key
+from fairchecks._tally.days import ONE_DAY, Day, Period, Span
+from fairchecks._tally.history import History
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.text import plain_texts, printable, quote, quote_all, series
@@ -44,7 +54,7 @@ from fairchecks.analysis._associations import (
     share_of,
     tried_changes,
 )
-from fairchecks.analysis._reading import require_suite
+from fairchecks.analysis._reading import name_days, require_suite
 from fairchecks.analysis._words import TextResult
 from fairchecks.errors import DataError, SpecError
 
@@ -138,7 +148,8 @@ class Diagnosis(TextResult):
             case "text":
                 return f"{self}\n"
             case "markdown":
-                return to_markdown(diagnosis_blocks(self.report.tables, share_grid))
+                page = Section(_TITLE, [*self._blocks(share_grid)], level=1)
+                return to_markdown([page])
             case "csv":
                 return to_csv(self.to_polars())
             case "json":
@@ -147,18 +158,22 @@ class Diagnosis(TextResult):
                 return self.report.render("html")
         raise ValueError(f"Unknown format {format!r}. Use text, json, markdown, html or csv.")
 
+    def _blocks(self, show_shares: Callable[[Any], Iterable[Block]]) -> Iterator[Block]:
+        """By itself, its checks stand one level higher than in a report."""
+        for block in diagnosis_blocks(self.report.tables, show_shares):
+            yield block._replace(level=2) if isinstance(block, Section) else block
+
     def _terminal_blocks(self) -> Iterator[Block]:
-        return diagnosis_blocks(self.report.tables, share_bars)
+        return self._blocks(share_bars)
 
     def __str__(self) -> str:
         return to_text(self._terminal_blocks()).rstrip("\n")
 
     def _repr_html_(self) -> str:
-        from fairchecks._report.html import share_chart, to_html
-
-        return to_html(diagnosis_blocks(self.report.tables, share_chart))
+        return to_html(self._blocks(share_chart))
 
 
+_TITLE = "Columns associated with the gaps"
 _NO_CAUSE = (
     "These are associations. That a column goes with a gap does not make it the cause, and does "
     "not justify the gap: the column may itself be unfair. Shares overlap, and do not add up."
@@ -173,7 +188,9 @@ def of_gap(gap: FailingGap, shares: Mapping[str, tuple[Explained, Levels]]) -> I
     if not shares:
         yield f"No column is left to look at for the gap between {first} and {second}."
         return
-    place = f"In {segment_name(gap.segment)}, the" if gap.segment else "The"
+    places = [f"in {segment_name(gap.segment)}"] if gap.segment else []
+    places += [name_days(gap.days)] if gap.days else []
+    place = f"{capital(' '.join(places))}, the" if places else "The"
     figures = [shown(gap.metric, figure) for figure in next(iter(shares.values()))[0].figures]
     what = subject(gap.metric.display_name, gap.positive)
     yield f"{place} {what} is {figures[0]} for {first} against {figures[1]} for {second}."
@@ -235,6 +252,7 @@ def diagnose(
     columns: str | Iterable[str] | None = None,
     previous: object = None,
     *,
+    as_of: Day | None = None,
     baseline: Baseline | None = None,
 ) -> Diagnosis:
     """Rank a table's other columns by how much of each failing gap they account for.
@@ -244,7 +262,9 @@ def diagnose(
         table: A table on any engine. It is read twice, after a sample of its rows.
         columns: The columns to look at. By default, all but identifiers, times, the model's own
             outputs and those that the suite gives another role.
-        previous: An earlier table, to say what changed for the groups that are harmed.
+        previous: An earlier table, to say what changed for the groups that are harmed. With
+            `time`, its rows before the judged days count, so it may be the same table.
+        as_of: The day with which the suite's windows end. By default, today in UTC.
         baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
 
     Raises:
@@ -257,33 +277,35 @@ def diagnose(
     suite = require_suite(suite)
     chosen = None if columns is None else plain_texts(COLUMNS.require("columns", columns))
     tables = [table] if previous is None else [table, previous]
-    if any(isinstance(source, Tally) or is_one_shot(source) for source in tables):
+    if any(isinstance(source, Tally | History) or is_one_shot(source) for source in tables):
         raise DataError(
-            "diagnose reads a table's other columns, in several passes. A tally lacks them, and a "
-            "stream can be read only once. Give it a table or a file."
+            "diagnose reads a table's other columns, in several passes. A tally or a history lacks "
+            "them, and a stream can be read only once. Give it a table or a file."
         )
-    earlier, tally = earlier_results(suite._rules, baseline), suite._read(table)
-    outcomes = [outcome_of(rule, tally, earlier.get(rule.name)) for rule in suite._rules]
-    gap_by_check = {outcome.rule.name: failing_gap(outcome) for outcome in outcomes}
+    earlier, judged = earlier_results(suite._rules, baseline), suite._count(table, as_of)
+    outcomes = [outcome_of(rule, judged.of(rule), earlier.get(rule.name)) for rule in suite._rules]
+    gap_by_check = {
+        rule.name: failing_gap(outcome, judged.days_of(rule))
+        for rule, outcome in zip(suite._rules, outcomes, strict=True)
+    }
     gaps = [gap for gap in gap_by_check.values() if isinstance(gap, FailingGap)]
     notes = [
         f"Not diagnosed: {printable(name)}, as {why}."
         for name, why in gap_by_check.items()
         if isinstance(why, str)
     ]
-    report = suite._report(tally, outcomes)
+    report = suite._report(judged, outcomes)
     samples = [preview(source, suite._plan, SAMPLE_ROWS) for source in tables]
     candidates, left_out = _choose(suite, samples, chosen)
     if not gaps:
         return Diagnosis._of(report, [], [], notes or [_NO_GAP])
-    plan = plan_for(gap.rule for gap in gaps)
     counts = [
         _count(
-            plan,
+            _plan(gaps, is_previous=position > 0),
             source,
             {name: candidate for name, candidate in candidates.items() if name in sample.columns},
         )
-        for source, sample in zip(tables, samples, strict=True)
+        for position, (source, sample) in enumerate(zip(tables, samples, strict=True))
     ]
     search = _ColumnRanker(counts, candidates, left_out, is_chosen=chosen is not None)
     findings = [search.finding(gap) for gap in gaps]
@@ -331,8 +353,20 @@ def _new_and_gone(samples: Sequence[pl.DataFrame]) -> Iterator[str]:
             yield f"Only {which} table has {quote_all(alone)}."
 
 
-def _with(grouping: Grouping, key: Key) -> Grouping:
-    return replace(grouping, keys=tuple(sorted({*grouping.keys, key})))
+def _days(gap: FailingGap, *, is_previous: bool) -> Span | None:
+    """Return the days to look at: those that fail, or in the previous table all before them."""
+    if is_previous and gap.days and gap.days.first:
+        return Span(None, gap.days.first - ONE_DAY)
+    return gap.days
+
+
+def _plan(gaps: Sequence[FailingGap], *, is_previous: bool) -> Plan:
+    spans = [_days(gap, is_previous=is_previous) for gap in gaps]
+    plan = plan_for(map(FailingGap.on, gaps, spans))
+    column, *others = {gap.rule.time for gap in gaps}
+    if column is None or others:
+        return plan
+    return replace(plan, period=Period(column, tuple(dict.fromkeys(filter(None, spans)))))
 
 
 def _count(plan: Plan, table: object, candidates: Mapping[str, Candidate]) -> dict[str, Tally]:
@@ -340,7 +374,7 @@ def _count(plan: Plan, table: object, candidates: Mapping[str, Candidate]) -> di
 
     def run(names: Sequence[str]) -> dict[str, Tally]:
         wide = [
-            _with(grouping, candidates[name].key) for grouping in plan.groupings for name in names
+            grouping.with_key(candidates[name].key) for grouping in plan.groupings for name in names
         ]
         columns = dict.fromkeys(names, "columns") | plan.columns
         tally = make_tally(replace(plan, groupings=(*dict.fromkeys(wide),), columns=columns), table)
@@ -399,16 +433,19 @@ class _ColumnRanker:
 
     def _tables(self, gap: FailingGap, name: str) -> list[Table]:
         """Return the cells by a column in each table that has them, unless it is left out."""
-        key, need = self._candidates[name].key, gap.rule.need
         if name not in self._counts[0]:
             self._left_out[name] = _UNREADABLE
             return []
-        need = need._replace(grouping=_with(need.grouping, key))
-        cells = [counts[name]._cells(need) for counts in self._counts if name in counts]
-        tables, (values, codes) = (
-            [read_table(gap.rule, table_cells) for table_cells in cells],
-            cells[0][key],
-        )
+        key, tables = self._candidates[name].key, []
+        for position, counts in enumerate(self._counts):
+            if name in counts:
+                rule = gap.on(_days(gap, is_previous=position > 0))
+                need = rule.need._replace(grouping=rule.need.grouping.with_key(key))
+                tables.append(read_table(rule, counts[name]._cells(need)))
+        if tables[1:] and not tables[1].cells.people.any():
+            before = f" before {gap.days.first}" if gap.days and gap.days.first else ""
+            raise DataError(f"The previous table has no rows{before} to compare with.")
+        values, codes = tables[0].cells[key]
         if len(values) > 10 * MOST_CATEGORIES:
             self._left_out[name] = TOO_MANY
         elif not self._is_chosen and is_output(gap, tables[0], codes):

@@ -12,6 +12,7 @@ import polars as pl
 
 from fairchecks._engines.dispatch import Deferred
 from fairchecks._engines.sources import is_one_shot
+from fairchecks._judge.days import Counts
 from fairchecks._judge.evidence import POWER, Outlook
 from fairchecks._judge.verdict import Outcome
 from fairchecks._notes import Reason
@@ -19,6 +20,7 @@ from fairchecks._report.blocks import Grid
 from fairchecks._report.report import Report
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
 from fairchecks._suite import Baseline, Suite, earlier_results, outcome_of
+from fairchecks._tally.days import AsOf, Day, read_as_of
 from fairchecks._tally.partitions import PartitionId
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
@@ -30,8 +32,11 @@ from fairchecks.analysis._optimize.program import Budget
 from fairchecks.analysis._reading import (
     LIMITS_ALONE,
     DecisionChecks,
+    NoDaysError,
     UncountedError,
+    count,
     read,
+    read_day,
     read_decision_checks,
     read_number,
     require_suite,
@@ -40,8 +45,8 @@ from fairchecks.analysis._replay import (
     CROWDED,
     EFFORT,
     REVERSED,
-    by_score,
     read_money,
+    swept_checks,
     trace,
     with_labels,
 )
@@ -77,7 +82,7 @@ def tally(suite: Suite, table: object, *, partition: PartitionId | None = None) 
     joints = decision_checks.joints(decision_checks.together, decided=True)
     rules = joints
     if decision_checks.score:
-        rules = [*by_score(decision_checks), *with_labels(decision_checks)]
+        rules = [*swept_checks(decision_checks), *with_labels(decision_checks)]
         rules += [*map(decision_checks.scored, joints)]
     return suite.tally(_Further(table, suite, rules), partition=partition)
 
@@ -91,13 +96,14 @@ class _Further(Deferred):
     rules: list[Rule]
 
     def _tally(self, plan: Plan) -> Tally:
-        return read(self.table, self.rules, gate=self.suite._rules)
+        return count(self.table, self.rules, gate=self.suite._rules)
 
 
 def explain(
     suite: Suite,
     table: object,
     *,
+    as_of: Day | None = None,
     baseline: Baseline | None = None,
     values: Mapping[str, float] | None = None,
     volume: float | None = None,
@@ -109,7 +115,8 @@ def explain(
 
     Args:
         suite: The suite.
-        table: A table or a tally.
+        table: A table, a tally or a history.
+        as_of: The day with which the suite's windows end. By default, today in UTC.
         baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
         values: What each kind of outcome is worth, as for `frontier`.
         volume: The number of decisions for which money is reckoned.
@@ -121,34 +128,35 @@ def explain(
     if read_money(values, volume) is not None:
         read_decision_checks(suite).require("A frontier in money", label=True, score=True)
     earlier_results(require_suite(suite)._rules, baseline)
+    day = read_as_of(as_of)
     try:
-        counts = tally_for_charts(suite, table)
+        counts = read_for_charts(suite, table, day)
     except DataError:
         # No schema shows a bad value, and one that only a chart reads must not stop the gate.
         if is_one_shot(table):
             raise
-        counts = read(table, gate=suite._rules)
+        counts = suite._count(table, day)
     report = suite.evaluate(counts, baseline=baseline)
     charts = chart_tables(suite, counts, values=values, volume=volume)
     return replace(report, tables={**report.tables, **charts})
 
 
-def tally_for_charts(suite: Suite, table: object) -> Tally:
+def read_for_charts(suite: Suite, table: object, as_of: AsOf) -> Counts:
     """Count what the suite needs and, as far as the table allows, what its charts need."""
     try:
         decision_checks = read_decision_checks(suite)
     except SpecError:  # no chart is of such a suite
-        return read(table, gate=suite._rules)
+        return read(table, as_of, gate=suite._rules)
     charted = [decision_checks.overall(rule, decided=True) for rule in decision_checks.moving]
     charted += [decision_checks.joint(decision_checks.constraints)]
     if decision_checks.score:
-        charted += [*by_score(decision_checks), *with_labels(decision_checks)]
-    return read(table, optional=charted, gate=suite._rules, decision_checks=decision_checks)
+        charted += [*swept_checks(decision_checks), *with_labels(decision_checks)]
+    return read(table, as_of, optional=charted, gate=suite._rules, decision_checks=decision_checks)
 
 
 def chart_tables(
     suite: Suite,
-    tally: Tally,
+    counts: Counts,
     *,
     values: Mapping[str, float] | None = None,
     volume: float | None = None,
@@ -156,9 +164,9 @@ def chart_tables(
     """Return rows of strict JSON by title, leaving out whatever the tally cannot serve."""
     money = read_money(values, volume)
     parts: dict[str, Callable[[DecisionChecks], tuple[Tables, Iterable[str]]]] = {
-        "the sweep": lambda decision_checks: _sweep(decision_checks, tally),
-        "the frontier": lambda decision_checks: _frontier(decision_checks, tally, money),
-        "feasibility": lambda decision_checks: _feasibility(decision_checks, tally),
+        "the sweep": lambda decision_checks: _sweep(decision_checks, counts),
+        "the frontier": lambda decision_checks: _frontier(decision_checks, counts, money),
+        "feasibility": lambda decision_checks: _feasibility(decision_checks, counts),
     }
     tables: Tables = {}
     notes: list[str] = []
@@ -180,6 +188,8 @@ def chart_tables(
 
 def _reason(decision_checks: DecisionChecks, error: DataError) -> str:
     """Say why a part is not shown. The error's own words are for whoever can change the code."""
+    if isinstance(error, NoDaysError):
+        return str(error)
     scores = [f"scores in {quote(decision_checks.score)}"] if decision_checks.score else []
     labels = [f"outcomes in {quote(decision_checks.label.column)}"] if decision_checks.label else []
     if isinstance(error, UncountedError):
@@ -187,9 +197,9 @@ def _reason(decision_checks: DecisionChecks, error: DataError) -> str:
     return f"The groups, or the {series([*scores, *labels])}, do not allow that calculation."
 
 
-def _sweep(decision_checks: DecisionChecks, tally: Tally) -> tuple[Tables, Iterable[str]]:
+def _sweep(decision_checks: DecisionChecks, counts: Counts) -> tuple[Tables, Iterable[str]]:
     decision_checks.require("A sweep", score=True)
-    swept = summarise(decision_checks, trace(decision_checks, tally, None, EFFORT / 4))
+    swept = summarise(decision_checks, trace(decision_checks, counts, None, EFFORT / 4))
     rows = swept._chart_rows()
     may_worsen = (
         rule.severity == "critical" and rule.max_worsening is not None
@@ -202,7 +212,7 @@ def _sweep(decision_checks: DecisionChecks, tally: Tally) -> tuple[Tables, Itera
 
 
 def _frontier(
-    decision_checks: DecisionChecks, tally: Tally, money: Floats | None
+    decision_checks: DecisionChecks, counts: Counts, money: Floats | None
 ) -> tuple[Tables, Iterable[str]]:
     decision_checks.require("A frontier", label=True, score=True)
     rules = sorted(decision_checks.together, key=lambda rule: rule.severity != "critical")[
@@ -214,7 +224,7 @@ def _frontier(
     for rule in rules:
         budget, effort = Budget(_WORK / len(rules)), EFFORT / 4 / len(rules)
         try:
-            points, rule_notes = draw(decision_checks.alone(rule), tally, money, budget, effort)
+            points, rule_notes = draw(decision_checks.alone(rule), counts, money, budget, effort)
         except DataError as error:
             faults[rule.name] = error
         else:
@@ -228,9 +238,9 @@ def _frontier(
     return {"frontier": tuple(rows)}, notes
 
 
-def _feasibility(decision_checks: DecisionChecks, tally: Tally) -> tuple[Tables, Iterable[str]]:
+def _feasibility(decision_checks: DecisionChecks, counts: Counts) -> tuple[Tables, Iterable[str]]:
     decision_checks.require("Accuracy", label=True, constraints=True)
-    assessed = assess(decision_checks, tally, Budget(_WORK), advise=False)
+    assessed = assess(decision_checks, counts, Budget(_WORK), advise=False)
     keys = ("status", "lower", "upper", "baseline", "present", "message")
     rows = tuple(
         {
@@ -289,18 +299,24 @@ class SampleSize(TextResult):
 
 
 def sample_size(
-    suite: Suite, table: object, power: float = POWER, *, baseline: Baseline | None = None
+    suite: Suite,
+    table: object,
+    power: float = POWER,
+    *,
+    as_of: Day | None = None,
+    baseline: Baseline | None = None,
 ) -> SampleSize:
     """Work out how many rows like a table's each check needs, to be decided by its bounds.
 
-    A check with no `confidence` is taken at 0.95. A night is one partition of a window or a tally,
+    A check with no `confidence` is taken at 0.95. A night is one day or partition of its window,
     and otherwise the whole table. With `count`, the rows are people. With `cluster`, they must come
     from new clusters, so no nights are given.
 
     Args:
         suite: The suite.
-        table: A table, a tally or a window.
+        table: A table, a tally or a history.
         power: The chance with which the verdict should come.
+        as_of: The day with which the suite's windows end. By default, today in UTC.
         baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
 
     Raises:
@@ -313,12 +329,12 @@ def sample_size(
     suite = require_suite(suite)
     power = read_number("power", power, "from 0.5 to 0.99", minimum=0.5, maximum=0.99)
     earlier = earlier_results(suite._rules, baseline)
-    tally = table if isinstance(table, Tally) else suite._read(table)
-    nights = sum(part.rows > 0 for part in tally._parts) or 1
-    rules = (
-        replace(rule, confidence=rule.confidence or DEFAULT_CONFIDENCE) for rule in suite._rules
-    )
-    rows = [_row(outcome_of(rule, tally, earlier.get(rule.name)), power, nights) for rule in rules]
+    counts, rows = suite._count(table, read_day(as_of, suite, table)), []
+    for rule in suite._rules:
+        tally = counts.of(rule)
+        nights = sum(part.rows > 0 for part in tally._parts) or 1
+        by_bounds = replace(rule, confidence=rule.confidence or DEFAULT_CONFIDENCE)
+        rows.append(_row(outcome_of(by_bounds, tally, earlier.get(rule.name)), power, nights))
     return SampleSize(power, pl.DataFrame(rows, _SCHEMA, orient="row"))
 
 

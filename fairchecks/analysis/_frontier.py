@@ -11,12 +11,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from fairchecks._judge.days import Counts
+from fairchecks._judge.gate import judge
 from fairchecks._records import without_nan
 from fairchecks._report.blocks import Grid
 from fairchecks._report.words import LEGAL_WARNING, figure, percent
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
-from fairchecks._tally.tally import Tally
+from fairchecks._tally.days import Day
 from fairchecks._util.arrays import Floats
 from fairchecks._util.text import printable, quote
 from fairchecks.analysis._optimize.model import (
@@ -33,21 +35,25 @@ from fairchecks.analysis._reading import (
     DecisionChecks,
     Judged,
     Names,
+    is_counted,
     judge_as_it_is,
+    limit_alone,
     read,
+    read_day,
     read_decision_checks,
     read_seconds,
+    tally_for,
 )
 from fairchecks.analysis._replay import (
     CORRECT,
     CROWDED,
     EFFORT,
     Profile,
-    by_score,
     mean_utility,
     present_accuracy,
     read_money,
     spread,
+    swept_checks,
     trace,
     with_labels,
 )
@@ -165,6 +171,7 @@ def frontier(
     suite: Suite,
     table: object,
     *,
+    as_of: Day | None = None,
     checks: Names = None,
     values: Mapping[str, float] | None = None,
     volume: float | None = None,
@@ -175,6 +182,7 @@ def frontier(
     Args:
         suite: A suite that names a label and a score.
         table: A table, or a tally from `fairchecks.analysis.tally`.
+        as_of: The day with which the suite's windows end. By default, today in UTC.
         checks: The names of the checks. By default, all.
         values: What a `true_positive`, `false_positive`, `false_negative` and `true_negative` are
             worth. The frontier is then that of money.
@@ -192,13 +200,15 @@ def frontier(
     decision_checks.require("A frontier", label=True, score=True)
     seconds, rules = read_seconds(time_limit), decision_checks.together
     present = [*(decision_checks.overall(rule, decided=True) for rule in rules), *rules]
-    scored = [*by_score(decision_checks), *with_labels(decision_checks)]
-    tally = read(table, scored, present, decision_checks=decision_checks)
+    scored = [*swept_checks(decision_checks), *with_labels(decision_checks)]
+    counts = read(
+        table, read_day(as_of, suite, table), scored, present, decision_checks=decision_checks
+    )
     points, notes = [], []
     for rule in rules:
         budget = Budget.within(seconds / len(rules))
         rule_points, rule_notes = draw(
-            decision_checks.alone(rule), tally, money, budget, EFFORT / len(rules)
+            decision_checks.alone(rule), counts, money, budget, EFFORT / len(rules)
         )
         points += rule_points
         notes += rule_notes
@@ -211,7 +221,7 @@ def frontier(
 
 def draw(
     decision_checks: DecisionChecks,
-    tally: Tally,
+    counts: Counts,
     money: Floats | None,
     budget: Budget,
     effort: float,
@@ -219,19 +229,19 @@ def draw(
     """Return the points of one check, and what a reader of them should know."""
     rule = decision_checks.lead
 
-    def point(kind: str, judged: Judged, counts: Floats, cutoff: float | None = None) -> Point:
-        utility = None if money is None else float(mean_utility(money, counts))
-        accuracy, within = float(mean_utility(CORRECT, counts)), judged.verdict == "pass"
+    def point(kind: str, judged: Judged, matrix: Floats, cutoff: float | None = None) -> Point:
+        utility = None if money is None else float(mean_utility(money, matrix))
+        accuracy, within = float(mean_utility(CORRECT, matrix)), judged.verdict == "pass"
         return Point(
             rule.name, kind, judged.gap, within, accuracy, utility, cutoff and float(cutoff)
         )
 
     points = []
     with suppress(DataError):  # the table need not hold the present decisions
-        judged = judge_as_it_is(rule, tally)
-        counts = Profile.present(decision_checks.overall(rule, decided=True), tally).total[0]
-        points.append(point("present", judged, counts, decision_checks.cutoff))
-    swept = trace(decision_checks, tally, None, effort)
+        judged = judge_as_it_is(rule, counts)
+        matrix = Profile.present(decision_checks.overall(rule, decided=True), counts).total[0]
+        points.append(point("present", judged, matrix, decision_checks.cutoff))
+    swept = trace(decision_checks, counts, None, effort)
     sweep_rows = zip(
         swept.judgements[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True
     )
@@ -245,15 +255,15 @@ def draw(
         return points, [*notes, f"{name} compares with everyone, so it has no cutoffs by group."]
     rule = replace(rule, cluster=None)  # which no observed gap depends on
     policies = Policies(
-        decision_checks.alone(rule), tally, [rule], CORRECT if money is None else money
+        decision_checks.alone(rule), counts, [rule], CORRECT if money is None else money
     )
     if blocker := policies.pooled.blocker():
         return points, [*notes, f"No cutoffs by group can pass: {blocker}"]
     solved, is_best = _by_group(rule, policies, budget)
     solved = [(judged, policy) for judged, policy in solved if _is_telling(judged)]
-    counts = policies.pooled.counts
     by_group = [
-        point("cutoffs_by_group", judged, counts(policy.selected)) for judged, policy in solved
+        point("cutoffs_by_group", judged, policies.pooled.counts(policy.selected))
+        for judged, policy in solved
     ]
     within = [policies.advantage(policy) for judged, policy in solved if judged.verdict == "pass"]
     if max(within, default=0) < 0:
@@ -359,13 +369,19 @@ class Feasibility(TextResult):
 
 
 def feasibility(
-    suite: Suite, table: object, *, checks: Names = None, time_limit: float = 20
+    suite: Suite,
+    table: object,
+    *,
+    as_of: Day | None = None,
+    checks: Names = None,
+    time_limit: float = 20,
 ) -> Feasibility:
     """Bracket the best accuracy that any classifier could reach within a suite's limits.
 
     Args:
         suite: A suite that names a label.
         table: A table or a tally. It needs only the label and the groups.
+        as_of: The day with which the suite's windows end. By default, today in UTC.
         checks: The names of the checks to meet. By default, those that block.
         time_limit: The seconds after which a wider bracket is given, with `settled` false.
 
@@ -383,8 +399,15 @@ def feasibility(
     if decision_checks.score:
         optional += [decision_checks.scored(rule) for rule in (joint, *optional)]
     gate = _of_labels(decision_checks)
-    tally = read(table, [joint], optional, gate=gate, decision_checks=decision_checks)
-    return assess(decision_checks, tally, Budget.within(seconds), advise=True)
+    counts = read(
+        table,
+        read_day(as_of, suite, table),
+        [joint],
+        optional,
+        gate=gate,
+        decision_checks=decision_checks,
+    )
+    return assess(decision_checks, counts, Budget.within(seconds), advise=True)
 
 
 def _of_labels(decision_checks: DecisionChecks) -> list[Rule]:
@@ -406,14 +429,14 @@ class _Bracket(NamedTuple):
 
 
 def assess(
-    decision_checks: DecisionChecks, tally: Tally, budget: Budget, *, advise: bool
+    decision_checks: DecisionChecks, counts: Counts, budget: Budget, *, advise: bool
 ) -> Feasibility:
     """Find the brackets that a tally can serve. Only with `advise` do its words name a fix."""
     joint = decision_checks.joint(decision_checks.constraints)
-    pooled, scored, notes = read_pooled(decision_checks, tally, joint, scored=False), None, []
-    if decision_checks.score and tally._serves(decision_checks.scored(joint).need):
+    pooled, scored, notes = read_pooled(decision_checks, counts, joint, scored=False), None, []
+    if decision_checks.score and is_counted(decision_checks.scored(joint), counts):
         try:
-            scored = read_pooled(decision_checks, tally, joint, scored=True)
+            scored = read_pooled(decision_checks, counts, joint, scored=True)
         except DataError as error:
             why = (
                 error if advise else f"Some values of {quote(decision_checks.score)} are unusable."
@@ -424,6 +447,7 @@ def assess(
             f"The score was left out: {quote(decision_checks.score)} is absent, or could not be "
             "counted."
         )
+    notes += decision_checks.notes_on_days(counts, "The limits are applied to those rows too.")
     if any(
         rule.confidence and rule.on_inconclusive != "warn" for rule in decision_checks.constraints
     ):
@@ -432,13 +456,13 @@ def assess(
         rule.confidence and rule.on_inconclusive == "warn" for rule in decision_checks.constraints
     ):
         notes.append("This is by the observed gaps. A check that only warns when unsure asks less.")
-    present, passing = present_accuracy(decision_checks, tally), -math.inf
-    if present is not None and _passes(decision_checks, tally):
+    present, passing = present_accuracy(decision_checks, counts), -math.inf
+    if present is not None and _passes(decision_checks, counts):
         passing = present
-    bracket = _bracket(decision_checks, tally, pooled, budget.part(0.5 if scored else 1), advise)
+    bracket = _bracket(decision_checks, counts, pooled, budget.part(0.5 if scored else 1), advise)
     bracket, with_score = bracket.widened(passing, passing), None
     if scored:
-        score_bracket = _bracket(decision_checks, tally, scored, budget, advise)
+        score_bracket = _bracket(decision_checks, counts, scored, budget, advise)
         score_bracket = (
             score_bracket
             if decision_checks.cutoff is None
@@ -456,14 +480,15 @@ def assess(
     )
 
 
-def _passes(decision_checks: DecisionChecks, tally: Tally) -> bool:
+def _passes(decision_checks: DecisionChecks, counts: Counts) -> bool:
     """Whether the present decisions get through the gate, or are within the limits."""
+    labelled = tally_for(decision_checks.joint(decision_checks.constraints), counts)
 
     def is_met(rule: Rule) -> bool:
         observed = replace(rule, confidence=None, horizon=None, cluster=None)
         for variant in (observed, rule):
             with suppress(DataError):  # the table need not hold all that the gate reads
-                if not judge_as_it_is(variant, tally).blocking:
+                if not judge(limit_alone(variant), labelled).blocking:
                     return True
         return False
 
@@ -483,7 +508,7 @@ def _useful(pooled: PooledPopulation) -> float:
 
 def _bracket(
     decision_checks: DecisionChecks,
-    tally: Tally,
+    counts: Counts,
     pooled: PooledPopulation,
     budget: Budget,
     advise: bool,
@@ -491,7 +516,7 @@ def _bracket(
     stuck = [
         f"{printable(rule.name)} blocks on the labels alone."
         for rule in _of_labels(decision_checks)
-        if judge_as_it_is(rule, tally).blocking
+        if judge_as_it_is(rule, counts).blocking
     ]
     if blocker := stuck[0] if stuck else pooled.blocker():
         return _Bracket(-math.inf, -math.inf, blocker)

@@ -10,6 +10,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from fairchecks._engines.sources import (
     open_lakehouse,
     open_table,
 )
+from fairchecks._judge.days import Counts, refuse_idle_window
 from fairchecks._judge.gate import judge
 from fairchecks._judge.table import read_table
 from fairchecks._judge.verdict import Outcome
@@ -30,16 +32,20 @@ from fairchecks._metrics.registry import METRICS
 from fairchecks._notes import Reason
 from fairchecks._people import Table
 from fairchecks._records import Verdict
+from fairchecks._report.notes import sentence
+from fairchecks._report.words import days_of
 from fairchecks._spec.check import Check
 from fairchecks._spec.kinds import number
-from fairchecks._spec.options import OUTCOME_VALUES
+from fairchecks._spec.options import OF_DAYS, OUTCOME_VALUES
 from fairchecks._spec.resolve import resolve
-from fairchecks._spec.rule import OutcomeColumn, Rule, plan_for, refuse_objections
-from fairchecks._suite import Suite
+from fairchecks._spec.rule import OutcomeColumn, Rule, period_of, plan_for, refuse_objections
+from fairchecks._suite import Suite, _days_in
 from fairchecks._tally.cells import Cells, add_cells
+from fairchecks._tally.days import AsOf, Day, Period, Span, read_as_of
 from fairchecks._tally.group_by import MISSING_CODE, Cut, Grouping, Key
+from fairchecks._tally.history import History
 from fairchecks._tally.plan import Plan
-from fairchecks._tally.tally import Tally
+from fairchecks._tally.tally import EmptyWindow, Tally
 from fairchecks._util.arrays import Floats
 from fairchecks._util.text import did_you_mean, quote, quote_all, series
 from fairchecks.errors import DataError, SpecError
@@ -59,6 +65,7 @@ class DecisionChecks:
         lead: The first of them. Accuracy counts and weighs people as it does.
         label: The true outcome, if the suite names one.
         score: The column of scores, if the suite names one.
+        label_delay_days: How late the labels come.
     """
 
     rules: tuple[Rule, ...]
@@ -66,6 +73,7 @@ class DecisionChecks:
     lead: Rule
     label: OutcomeColumn | None
     score: str | None
+    label_delay_days: int | None
 
     @property
     def cutoff(self) -> float | None:
@@ -81,6 +89,22 @@ class DecisionChecks:
     def unmovable(self) -> list[Rule]:
         """The checks that read this decision, and cannot be judged for another from counts."""
         return [rule for rule in self.rules if rule not in (*self.moving, *self.fixed)]
+
+    @property
+    def labelled_days(self) -> dict[str, Any]:
+        """The options that choose the days on which accuracy is measured."""
+        if rule := next((rule for rule in self.moving if rule.label), None):
+            return days_options(rule)
+        return days_options(self.lead) | {"label_delay_days": self.label_delay_days}
+
+    def notes_on_days(self, counts: Counts, rest: str = "") -> list[str]:
+        """Say which days have the labels, where a check is judged on others."""
+        if all(days_options(rule) == self.labelled_days for rule in self.moving):
+            return []
+        span = counts.days_of(self.overall(self.lead))
+        days = name_days(span) if span else "of all days"
+        rest = rest or "Each check is judged on its own days."
+        return [f"Accuracy is measured on the rows {days}. {rest}"]
 
     @property
     def notes(self) -> list[str]:
@@ -131,6 +155,8 @@ class DecisionChecks:
             return "it counts or weighs people in another way"
         if rule.where != self.lead.where:
             return "it has another where"
+        if rule.time != self.labelled_days["time"]:
+            return "it goes by another time"
         earlier = itertools.takewhile(lambda other: other is not rule, (self.lead, *self.moving))
         if any(_recode_differently(rule, other) for other in earlier):
             return "it has another recode for the same column"
@@ -167,6 +193,7 @@ class DecisionChecks:
     def overall(self, rule: Rule, *, decided: bool = False) -> Rule:
         """Return a rule that reads a check's groups with the label, whether or not it needs it."""
         whole = replace(rule, within=(), per=(), label=self.label, missing_values="exclude")
+        whole = replace(whole, **self.labelled_days)
         return whole if decided else undecided(whole)
 
     def joint(
@@ -195,6 +222,20 @@ class DecisionChecks:
     def scored(self, rule: Rule) -> Rule:
         """Return a rule that also reads a histogram of the score, as a check of AUC does."""
         return replace(rule, metrics=(METRICS["auc"],), numbers={"score": str(self.score)})
+
+    def by_score(self, rule: Rule) -> Rule:
+        """Return a rule that reads that histogram in place of the present decisions."""
+        return self.scored(undecided(rule))
+
+
+def name_days(span: Span) -> str:
+    """Name some days inside a sentence."""
+    return days_of(*(str(day) if day else None for day in span))
+
+
+def days_options(rule: Rule) -> dict[str, Any]:
+    """Return the options by which a rule chooses its days."""
+    return {option: getattr(rule, option) for option in OF_DAYS}
 
 
 def _selects_high_scores(rule: Rule) -> bool:
@@ -245,7 +286,8 @@ def read_decision_checks(suite: Suite, names: Names = None) -> DecisionChecks:
     labels += [_label(given) for given in options if "label" in given and not labels]
     score = next((given["score"] for given in options if "score" in given), None)
     score = score if _selects_high_scores(moving[0]) else None
-    return DecisionChecks(rules, tuple(moving), moving[0], next(iter(labels), None), score)
+    delay = max((rule.label_delay_days or 0 for rule in suite._rules), default=0) or None
+    return DecisionChecks(rules, tuple(moving), moving[0], next(iter(labels), None), score, delay)
 
 
 def _label(options: dict[str, Any]) -> OutcomeColumn | None:
@@ -315,8 +357,9 @@ def _refined(decision_checks: DecisionChecks, tally: Tally, plan: Plan, table: o
             for column in (term.column, term.minus)
         }
         columns = {column: role for column, role in plan.columns.items() if column in used}
+        finer_plan = Plan(tuple(wider.values()), columns, named=plan.named, period=plan.period)
         try:
-            again = make_tally(Plan(tuple(wider.values()), columns, named=plan.named), table)
+            again = make_tally(finer_plan, table)
         except DataError:  # too many cells. A note says that scores crowd
             break
         if again.rows != tally.rows:  # the table changed meanwhile
@@ -421,6 +464,10 @@ class UncountedError(DataError):
     """A tally lacks the cells that a calculation needs."""
 
 
+class NoDaysError(DataError):
+    """A calculation's window has no day with rows."""
+
+
 class Judged(NamedTuple):
     """What the gate says of one check, by its limit alone."""
 
@@ -435,27 +482,61 @@ class Judged(NamedTuple):
         return cls(outcome.gap, outcome.verdict, outcome.reason, outcome.blocking)
 
 
+def read_day(as_of: Day | None, suite: Suite, table: object) -> AsOf:
+    """Read `as_of`, and refuse one that would have no effect."""
+    day = read_as_of(as_of)
+    has_days = isinstance(table, History) or any(rule.has_days for rule in suite._rules)
+    if day.is_given and not has_days:
+        raise SpecError(
+            "as_of chooses days, and these rows have none. Set time to the column of days or "
+            "times, or leave as_of out."
+        )
+    return day
+
+
 def read(
+    table: object,
+    as_of: AsOf,
+    needed: Sequence[Rule] = (),
+    optional: Sequence[Rule] = (),
+    *,
+    gate: Sequence[Rule] = (),
+    decision_checks: DecisionChecks | None = None,
+) -> Counts:
+    """Get the counts of a table, a tally or a history on some day. See `count`."""
+    if isinstance(table, History | Tally):
+        return Counts(table._contents() if isinstance(table, History) else table, as_of)
+    rules = [*gate, *(decision_checks.rules if decision_checks else ()), *needed, *optional]
+    for rule in rules:
+        refuse_idle_window(rule)  # before the scan, which may be long
+    period = None if is_one_shot(table) else period_of(rules, as_of)
+    tally = count(
+        table, needed, optional, gate=gate, decision_checks=decision_checks, period=period
+    )
+    return Counts(tally, as_of, period and partial(_days_in, table))
+
+
+def count(
     table: object,
     needed: Sequence[Rule] = (),
     optional: Sequence[Rule] = (),
     *,
     gate: Sequence[Rule] = (),
     decision_checks: DecisionChecks | None = None,
+    period: Period | None = None,
 ) -> Tally:
     """Count what some rules read, by one plan that the table's columns settle.
 
     Args:
-        table: The table. A tally passes through.
+        table: The table.
         needed: The rules that the calculation cannot do without.
         optional: Further rules, which are counted if the table has their columns. Where none is
             `needed` they are for charts, and an engine may drop what it cannot count.
         gate: Checks to count in the very group-bys that a suite of them would use.
         decision_checks: The checks of the decision. If its scores crowd, they are read again in
             finer bins.
+        period: The days that must be read, if the others may be skipped.
     """
-    if isinstance(table, Tally):
-        return table
     is_stream = is_one_shot(table)
     if is_stream and not isinstance(table, Deferred):
         table = open_table(table)  # a stream can be opened only once
@@ -476,6 +557,7 @@ def read(
         columns=further.columns | base.columns,
         named=base.named.union(further.named, *(rule.named_values for rule in asked)),
         spare=frozenset(() if needed else added),
+        period=period,
     )
     tally = make_tally(plan, table)
     if is_stream or decision_checks is None:
@@ -495,22 +577,39 @@ def _columns_of(table: Any, plan: Plan) -> Sequence[str]:
         return open_lakehouse(table).names
 
 
-def _cells_for(tally: Tally, rule: Rule) -> Cells:
-    """Return the cells that a rule needs."""
-    if not tally._serves(rule.need):
+def is_counted(rule: Rule, counts: Counts) -> bool:
+    """Whether all of a rule's days have the cells that it needs."""
+    counted = counts.counted if isinstance(counts.counted, Tally) else counts._window(rule)[1]
+    return not isinstance(counted, Tally) or counted._serves(rule.need)
+
+
+def has_days(rule: Rule, counts: Counts) -> bool:
+    """Whether a rule was counted, and its window has a day with rows."""
+    return is_counted(rule, counts) and not isinstance(counts.of(rule), EmptyWindow)
+
+
+def _refuse_uncounted(rule: Rule, counts: Counts) -> None:
+    if not is_counted(rule, counts):
         columns = quote_all(dict.fromkeys(key.column for key in rule.need.grouping.keys))
         histogram = ", with a histogram of the score" if rule.numbers else ""
         raise UncountedError(
             f"This needs counts by {columns} together{histogram}, which the tally lacks. Check "
-            "that the table has those columns, and is no pipe. For a saved tally, use "
+            "that the table has those columns. For a saved tally or a history, use "
             "fairchecks.analysis.tally."
         )
-    return tally._cells(rule.need)
 
 
-def table_for(rule: Rule, tally: Tally) -> Table:
+def tally_for(rule: Rule, counts: Counts) -> Tally:
+    """Return the counts of a rule's days, which are those that the gate would judge."""
+    _refuse_uncounted(rule, counts)
+    if isinstance(tally := counts.of(rule), EmptyWindow):
+        raise NoDaysError(sentence(tally._why.note))
+    return tally
+
+
+def table_for(rule: Rule, counts: Counts) -> Table:
     """Return a rule's cells with their meanings."""
-    return read_table(rule, _cells_for(tally, rule))
+    return read_table(rule, tally_for(rule, counts)._cells(rule.need))
 
 
 def limit_alone(rule: Rule) -> Rule:
@@ -518,25 +617,24 @@ def limit_alone(rule: Rule) -> Rule:
     return replace(rule, waivers=(), max_worsening=None)
 
 
-def judge_as_it_is(rule: Rule, tally: Tally) -> Judged:
+def judge_as_it_is(rule: Rule, counts: Counts) -> Judged:
     """Judge a rule on the table's own decisions."""
-    _cells_for(tally, rule)
-    return Judged.of(judge(limit_alone(rule), tally))
+    _refuse_uncounted(rule, counts)
+    return Judged.of(judge(limit_alone(rule), counts.of(rule)))
 
 
 def histogram_cells(decision_checks: DecisionChecks, rule: Rule, tally: Tally) -> Cells:
     """Return a rule's cells by score, split at the suite's own cutoff where the tally allows."""
-    view = decision_checks.scored(undecided(rule))
+    view = decision_checks.by_score(rule)
     split = replace(view, decision=decision_checks.lead.decision)
     counted = split if decision_checks.cutoff is not None and tally._serves(split.need) else view
-    return _finer_cells(tally, counted) or _cells_for(tally, counted)
+    return _finer_cells(tally, counted) or tally._cells(counted.need)
 
 
-def histogram(decision_checks: DecisionChecks, rule: Rule, tally: Tally) -> Table:
-    """Return the cells of `histogram_cells`, with their groups and outcomes read."""
-    return read_table(
-        decision_checks.scored(undecided(rule)), histogram_cells(decision_checks, rule, tally)
-    )
+def histogram(decision_checks: DecisionChecks, rule: Rule, counts: Counts) -> Table:
+    """Return the cells of `histogram_cells` on a rule's days, with their meanings."""
+    view = decision_checks.by_score(rule)
+    return read_table(view, histogram_cells(decision_checks, rule, tally_for(view, counts)))
 
 
 def read_number(

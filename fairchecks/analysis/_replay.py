@@ -15,12 +15,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fairchecks._judge.days import Counts
 from fairchecks._judge.gate import judge
 from fairchecks._judge.people import split_table
 from fairchecks._judge.table import read_table
 from fairchecks._judge.window import scope_of_whole
 from fairchecks._metrics.base import Confusion, Metric
 from fairchecks._metrics.registry import METRICS
+from fairchecks._notes import Reason
 from fairchecks._people import NO, YES, People, Scope, Table
 from fairchecks._report.words import group_cell
 from fairchecks._spec.rule import OutcomeColumn, Rule
@@ -33,12 +35,15 @@ from fairchecks._util.text import headcount, printable, quote, quote_all
 from fairchecks.analysis._reading import (
     DecisionChecks,
     Judged,
+    days_options,
+    has_days,
     histogram,
     histogram_cells,
     judge_as_it_is,
     limit_alone,
     read_number,
     table_for,
+    tally_for,
     undecided,
 )
 from fairchecks.errors import DataError, SpecError
@@ -119,6 +124,11 @@ class Scores:
     def ranges(self) -> tuple[Floats, Floats]:
         """The extremes of the cells that have scores."""
         return self.least[self.known], self.most[self.known]
+
+    def within(self, bands: Bands) -> Scores:
+        """Widen each cell to the band that it lies in."""
+        band = bands.band_of(self.least)
+        return replace(self, least=bands.least[band], most=bands.most[band])
 
     def notes(self, table: Table) -> list[str]:
         """Say what about the scores could make the figures mislead."""
@@ -256,7 +266,7 @@ class Replay:
         decision_checks: The checks of the decision.
         rule: The check.
         view: A rule whose cells, by score, tell apart all whom the decisions do.
-        tally: The counts.
+        tally: The counts of the days to judge.
 
     Attributes:
         table: The histogram of the whole, as the check reads it.
@@ -338,7 +348,7 @@ class Replay:
         key = id(tally), scope.is_stretch, scope.ignores_labels, scope.too_small is None
         if key not in self._parts:
             cells = histogram_cells(self._subject, self._view, tally)
-            histogram = read_table(self._subject.scored(undecided(self._rule)), cells, scope)
+            histogram = read_table(self._subject.by_score(self._rule), cells, scope)
             self._parts[key] = _Kinds(self._rule, histogram)
         return self._parts[key]
 
@@ -471,9 +481,9 @@ class Profile:
         return cls(" & ".join(rule.by), names, counts[:, kept], counts.sum(axis=1))
 
     @classmethod
-    def present(cls, rule: Rule, tally: Tally) -> Profile:
+    def present(cls, rule: Rule, counts: Counts) -> Profile:
         """Count the decisions that the table holds."""
-        table = table_for(rule, tally)
+        table = table_for(rule, counts)
         return cls.of(rule, table, table.outcomes["decision"])
 
     @property
@@ -508,11 +518,11 @@ def _codes(table: Table) -> tuple[Indices, int]:
     return table.groups.of_cell * LABELS + labels_of(table), len(table.groups.ids) * LABELS
 
 
-def present_accuracy(decision_checks: DecisionChecks, tally: Tally) -> float | None:
+def present_accuracy(decision_checks: DecisionChecks, counts: Counts) -> float | None:
     """Return the accuracy of the decisions in the table, which need not hold any."""
     try:
         profile = Profile.present(
-            decision_checks.overall(decision_checks.lead, decided=True), tally
+            decision_checks.overall(decision_checks.lead, decided=True), counts
         )
     except DataError:
         return None
@@ -558,7 +568,7 @@ class Trace:
     notes: tuple[str, ...]
 
 
-def by_score(decision_checks: DecisionChecks) -> list[Rule]:
+def swept_checks(decision_checks: DecisionChecks) -> list[Rule]:
     """Return what a sweep needs to judge the checks. The suite's own cutoff splits its bin."""
     is_cut = decision_checks.cutoff is not None
     return [
@@ -577,15 +587,18 @@ def with_labels(decision_checks: DecisionChecks) -> list[Rule]:
 
 
 def trace(
-    decision_checks: DecisionChecks, tally: Tally, points: int | None, effort: float = EFFORT
+    decision_checks: DecisionChecks, counts: Counts, points: int | None, effort: float = EFFORT
 ) -> Trace:
     """Judge cutoffs that are spread over the scores, and then more in and around passing runs."""
     views = [
-        _overall(decision_checks, rule, tally) for rule in one_for_each_by(decision_checks.moving)
+        _overall(decision_checks, rule, counts) for rule in one_for_each_by(decision_checks.moving)
     ]
-    replays = [Replay(decision_checks, rule, rule, tally) for rule in decision_checks.moving]
+    replays = [
+        Replay(decision_checks, rule, rule, tally_for(decision_checks.by_score(rule), counts))
+        for rule in decision_checks.moving
+    ]
     tables = [replay.table for replay in replays] + [
-        histogram(decision_checks, view, tally) for view in views
+        histogram(decision_checks, view, counts) for view in views
     ]
     scores = [Scores.of(table, str(decision_checks.score)) for table in tables]
     bands = Bands.of(
@@ -593,7 +606,7 @@ def trace(
     )
     if not len(bands):
         raise DataError(f"Nobody has a score in {quote(decision_checks.score)}. Check that column.")
-    fixed = {rule.name: judge_as_it_is(rule, tally) for rule in decision_checks.fixed}
+    fixed = {rule.name: judge_as_it_is(rule, counts) for rule in decision_checks.fixed}
     stuck = [name for name, judgement in fixed.items() if judgement.blocking]
     afford = int(np.clip(effort / sum(replay.effort for replay in replays), _FEWEST, _MOST))
     people = np.bincount(bands.band_of(scores[0].ranges[0]), scores[0].people, len(bands))
@@ -615,10 +628,18 @@ def trace(
     left_out = {rule.name: str(decision_checks.apart(rule)) for rule in decision_checks.unmovable}
     is_whole = all(rule.severity != "critical" for rule in decision_checks.unmovable)
     notes = [f"{printable(name)} blocks whatever the cutoff." for name in stuck]
+    notes += [
+        f"{printable(rule.name)} blocks whatever the cutoff, as its data are stale."
+        for position, rule in enumerate(decision_checks.moving)
+        if rule.severity == "critical"
+        and any(verdicts[band][position].reason == Reason.STALE_DATA for band in verdicts)
+    ]
+    warnings = caveats(tables[-1], scores[-1])
     if decision_checks.label and views[0].label is None:
-        notes.append(
-            f"There is no accuracy, as {quote(decision_checks.label.column)} was not counted."
-        )
+        label = quote(decision_checks.label.column)
+        notes.append(f"There is no accuracy, as no outcomes in {label} are available.")
+    elif decision_checks.label:
+        warnings += decision_checks.notes_on_days(counts)
     if len(tried) < len(bands) or (bands.least < bands.most).any():
         notes.append("A cutoff between two that were tried may have another verdict.")
     return Trace(
@@ -639,7 +660,7 @@ def trace(
         ],
         is_whole=is_whole,
         left_out=left_out,
-        caveats=tuple(caveats(tables[-1], scores[-1])),
+        caveats=tuple(warnings),
         notes=(*notes, *decision_checks.notes),
     )
 
@@ -651,7 +672,9 @@ def _doubts(tried: Indices, clear: Flags) -> Indices:
     return halves[turns if turns.any() else is_open & clear[1:]]
 
 
-def _overall(decision_checks: DecisionChecks, rule: Rule, tally: Tally) -> Rule:
-    """Read a check's groups with the label, if the tally has it."""
+def _overall(decision_checks: DecisionChecks, rule: Rule, counts: Counts) -> Rule:
+    """Read a check's groups with the label, if that was counted."""
     view = decision_checks.overall(rule)
-    return view if tally._serves(decision_checks.scored(view).need) else replace(view, label=None)
+    if has_days(decision_checks.scored(view), counts):
+        return view
+    return replace(view, label=None, **days_options(rule))

@@ -12,6 +12,7 @@ import polars as pl
 
 from fairchecks._engines.dispatch import Deferred
 from fairchecks._engines.sources import is_one_shot, is_remote, open_table
+from fairchecks._judge.table import read_table
 from fairchecks._people import GroupId
 from fairchecks._report.words import group_name
 from fairchecks._spec.check import Check
@@ -25,7 +26,7 @@ from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import divide
 from fairchecks._util.text import quote, series
 from fairchecks.analysis._applying import derived, distinct, fields
-from fairchecks.analysis._reading import read, table_for
+from fairchecks.analysis._reading import count as count_rows
 from fairchecks.errors import DataError, SpecError
 
 AnyTable = TypeVar("AnyTable")
@@ -95,7 +96,7 @@ def reweigh(
     (rule,) = resolve_all([Check("parity", metric="prevalence", **options)], {})
     keys = [*(rule.recoding(column).key for column in rule.by), rule.outcomes["label"].key]
     keys += [condition.key for condition in rule.where]
-    columns, weights = [key.column for key in keys], _weights(rule, keys, read(table, [rule]))
+    columns, weights = [key.column for key in keys], _weights(rule, keys, count_rows(table, [rule]))
     look_up = partial(_look_up, weights, keys)
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         inputs = fields(columns, table.collect_schema())
@@ -119,7 +120,7 @@ def reweigh(
 
 def _weights(rule: Rule, keys: Sequence[Key], tally: Tally) -> Weights:
     label = rule.outcomes["label"].column
-    table = table_for(rule, tally)
+    table = read_table(rule, tally._cells(rule.need))
     groups, known = table.groups.of_cell, table.is_complete
     _, classes = np.unique(table.outcomes["label"], return_inverse=True)
     people = np.zeros((len(table.groups.ids), classes.max(initial=0) + 1))

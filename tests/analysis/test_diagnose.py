@@ -94,7 +94,7 @@ def test_identifiers_and_outputs_are_left_out_unless_they_are_asked_for():
     [
         ({"columns": ["incme"]}, "no column 'incme' .* Did you mean 'income'"),
         ({"columns": "seen"}, "'seen' .* is a column of times"),
-        ({"previous": SUITE.tally(SOUND)}, "A tally lacks them"),
+        ({"previous": SUITE.tally(SOUND)}, "A tally or a history lacks them"),
         ({"previous": SOUND.drop("g")}, "no column 'g'"),
     ],
 )

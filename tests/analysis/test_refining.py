@@ -10,7 +10,6 @@ import fairchecks as fc
 import fairchecks.sql
 from fairchecks import analysis
 from fairchecks.analysis import _reading
-from fairchecks.analysis._explain import tally_for_charts
 from tests.analysis.oracle import COLUMNS, synthetic
 from tests.helpers import Watched, figures
 
@@ -81,6 +80,6 @@ def test_only_crowded_scores_take_a_second_pass_and_a_stream_says_that_it_had_no
 def test_finer_bins_change_no_verdict_of_the_gate():
     suite = fc.Suite([*SUITE.checks, fc.parity("auc", by="g", max_difference=0.1)], **COLUMNS)
     table = TABLE.with_columns(s=SCALES["skewed in one bin"])
-    counts = tally_for_charts(suite, table)
-    assert figures(suite.evaluate(counts)) == figures(suite.evaluate(table))
-    assert analysis.feasibility(suite, counts).with_score.settled
+    report = analysis.explain(suite, table)
+    assert figures(report) == figures(suite.evaluate(table))
+    assert "share a bin" not in str(report.tables["caveats"])

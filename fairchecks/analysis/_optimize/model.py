@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fairchecks._judge.conditions import broken_table, constant_outcome, unmet_condition
+from fairchecks._judge.days import Counts
 from fairchecks._judge.groups import read_groups
 from fairchecks._judge.people import split_table
 from fairchecks._judge.table import read_table
@@ -26,7 +27,6 @@ from fairchecks._people import Groups, People, Table
 from fairchecks._report.notes import sentence
 from fairchecks._report.words import group_name, segment_name
 from fairchecks._spec.rule import Rule
-from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Flags, Floats, Indices, classify, divide
 from fairchecks._util.caps import CELLS
 from fairchecks._util.text import printable, quote
@@ -135,10 +135,10 @@ class PooledPopulation:
 
 
 def read_pooled(
-    decision_checks: DecisionChecks, tally: Tally, joint: Rule, *, scored: bool
+    decision_checks: DecisionChecks, counts: Counts, joint: Rule, *, scored: bool
 ) -> PooledPopulation:
     """Read the checks to meet from the cells of a rule that crosses all their columns."""
-    table = histogram(decision_checks, joint, tally) if scored else table_for(joint, tally)
+    table = histogram(decision_checks, joint, counts) if scored else table_for(joint, counts)
     scores = Scores.of(table, str(decision_checks.score)) if scored else None
     weight, rules = (
         table.cells.weight * (scores.known if scores else 1),

@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fairchecks._judge.days import Counts
 from fairchecks._judge.groups import identity
 from fairchecks._notes import Reason
 from fairchecks._people import Table
-from fairchecks._report.words import percent
+from fairchecks._report.words import group_name, percent
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.estimates import Clusters
 from fairchecks._tally.group_by import BUCKETS
-from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Floats, Indices
 from fairchecks._util.text import counted, plain_text, quote
 from fairchecks.analysis._optimize.chooser import Chooser, Mixture
 from fairchecks.analysis._optimize.model import Model, cross, curves, make_model, read_pooled
 from fairchecks.analysis._optimize.program import Budget
-from fairchecks.analysis._reading import DecisionChecks, Judged, histogram
+from fairchecks.analysis._reading import DecisionChecks, Judged, days_options, histogram, tally_for
 from fairchecks.analysis._replay import (
     CORRECT,
     Bands,
@@ -66,7 +66,7 @@ class Policies:
 
     Args:
         decision_checks: The checks of the decision, with a label and a score.
-        tally: Counts that serve the joint rules of `rules`, by score.
+        counts: Counts that serve the joint rules of `rules`, by score.
         rules: The checks that may be judged, which include those that must be met.
         utility: The utility of each kind of outcome.
         randomize: Whether a group may have a draw between cutoffs.
@@ -78,23 +78,21 @@ class Policies:
     def __init__(
         self,
         decision_checks: DecisionChecks,
-        tally: Tally,
+        counts: Counts,
         rules: Sequence[Rule],
         utility: Floats,
         *,
         randomize: bool = False,
     ) -> None:
-        self._subject, self._tally, self._rules, self.randomize = (
-            decision_checks,
-            tally,
-            rules,
-            randomize,
-        )
+        self._subject, self._counts, self._rules = decision_checks, counts, rules
+        self.randomize = randomize
+        self._replays: dict[tuple[str, bool], Replay] = {}
         self.pooled = pooled = read_pooled(
-            decision_checks, tally, decision_checks.joint(rules), scored=True
+            decision_checks, counts, decision_checks.joint(rules), scored=True
         )
         assert pooled.scores is not None
-        self._scores = pooled.scores
+        self._bands = self._bands_of_all_days(pooled.scores)
+        self._scores = pooled.scores.within(self._bands) if self._bands else pooled.scores
         self.model = make_model(pooled)
         self.columns, self.groups = pooled.groups("by")
         compared = np.asarray(self.model.people.sum(axis=0)).ravel() > 0
@@ -106,7 +104,19 @@ class Policies:
         self._gain = pooled.objective(utility)[1]
         self.stake = float(np.abs(self._gain) @ pooled.class_weight)
         self._common = self._common_cutoff()
-        self._gates: dict[str, Replay] = {}
+
+    def _bands_of_all_days(self, scores: Scores) -> Bands | None:
+        """Where checks have other days than the labels, a cutoff must split no cell of theirs."""
+        others = [
+            Scores.of(self.replay(rule).table, str(self._subject.score)).ranges
+            for rule in self._rules
+            if self._has_other_days(rule)
+        ]
+        ends = zip(scores.ranges, *others, strict=True)
+        return Bands.of(*map(np.concatenate, ends)) if others else None
+
+    def _has_other_days(self, rule: Rule) -> bool:
+        return days_options(rule) != self._subject.labelled_days
 
     def _common_cutoff(self) -> tuple[float, float]:
         """Return the suite's cutoff, or else the best for all, and the least score it selects."""
@@ -151,6 +161,12 @@ class Policies:
                 identity(rule, group_id): position
                 for position, group_id in enumerate(self.groups.ids)
             }
+            for group_id in groups.ids:
+                if identity(rule, group_id) not in places:
+                    raise DataError(
+                        f"The group {group_name(group_id)} has no rows on the days whose labels "
+                        "are due, so no cutoff can be chosen for it. Leave it out with where."
+                    )
             group = np.array([places[identity(rule, group_id)] for group_id in groups.ids])[
                 groups.of_cell
             ]
@@ -163,7 +179,10 @@ class Policies:
         draws: dict[int, list[tuple[float, float]]] = {}
         groups = list(self._curves)
         for position, point, chance in zip(*policy.mixture, strict=True):
-            cutoff = self._curves[groups[position]].cutoff(int(point))
+            curve = self._curves[groups[position]]
+            cutoff = curve.cutoff(int(point))
+            if self._bands and np.isfinite(cutoff):
+                cutoff = self._bands.cutoff(int(self._bands.band_of(curve.bands.least[point])))
             draws.setdefault(groups[position], []).append((cutoff, float(chance)))
         return [
             draws.get(position, [(self._common[0], 1.0)])
@@ -199,21 +218,24 @@ class Policies:
             notes.append(UNPROVED)
         return notes
 
-    def replay(self, rule: Rule) -> Replay:
-        """Return the `Replay` that judges other decisions by a check."""
-        if rule.name not in self._gates:
+    def replay(self, rule: Rule, *, as_chosen: bool = False) -> Replay:
+        """Return what judges a check on its own days, or on those that cutoffs are chosen on."""
+        key = rule.name, as_chosen and self._has_other_days(rule)
+        if key not in self._replays:
             view = self._subject.joint(self._rules, cluster=rule.cluster)
-            self._gates[rule.name] = Replay(self._subject, rule, view, self._tally)
-        return self._gates[rule.name]
+            days = view if as_chosen else replace(view, **days_options(rule))
+            tally = tally_for(self._subject.by_score(days), self._counts)
+            self._replays[key] = Replay(self._subject, rule, view, tally)
+        return self._replays[key]
 
     def classes(self, rule: Rule) -> Indices:
         """Return the class of each cell of the table by which a check judges."""
         view = self._subject.joint(self._rules, cluster=rule.cluster)
-        return self.pooled.classes(histogram(self._subject, view, self._tally))
+        return self.pooled.classes(histogram(self._subject, view, self._counts))
 
-    def judge(self, rule: Rule, policy: Policy) -> Judged:
+    def judge(self, rule: Rule, policy: Policy, *, as_chosen: bool = False) -> Judged:
         """Judge cutoffs by a check. Where there is a draw, that is of the expected counts."""
-        return self.replay(rule).expected(partial(self.chances, policy))
+        return self.replay(rule, as_chosen=as_chosen).expected(partial(self.chances, policy))
 
     def blocked_draws(self, rules: Sequence[Rule], policy: Policy) -> tuple[int, int]:
         """Return how many simulated draws some checks block, and how many there were."""
@@ -273,7 +295,9 @@ def settle(policies: Policies, margin: float | None, budget: Budget) -> tuple[Po
             replace(model, margin=model.margin + margins), budget.part(share)
         )
         verdicts = (
-            [policies.judge(rule, policy) for rule in policies.pooled.rules] if policy else []
+            [policies.judge(rule, policy, as_chosen=True) for rule in policies.pooled.rules]
+            if policy
+            else []
         )
         return _Attempt(
             policy, is_done, {verdict.reason for verdict in verdicts if verdict.blocking}
@@ -400,7 +424,10 @@ def _clustered_size(policies: Policies, model: Model, plain: Policy, rates: Floa
     for position, rule in enumerate(pooled.rules):
         if rule.cluster is None:
             continue
-        table, sides = policies.replay(rule).table, np.flatnonzero(model.rule == position)
+        table, sides = (
+            policies.replay(rule, as_chosen=True).table,
+            np.flatnonzero(model.rule == position),
+        )
         assert table.buckets is not None
         codes = policies.classes(rule) * BUCKETS + table.buckets
         weight = table.cells.weight * table.is_complete
