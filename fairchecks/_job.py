@@ -7,9 +7,8 @@ writes the report. Its caller opens the table, and turns the verdict into its ow
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from fairchecks._files.listing import expand_glob
 from fairchecks._judge.days import refuse_idle_window
@@ -28,9 +27,7 @@ from fairchecks._tally.history import History, is_in_history
 from fairchecks._tally.partitions import PartitionId, Timeline, partition_id
 from fairchecks._tally.tally import Tally, add_tallies
 from fairchecks._tally.window import WindowSpec
-from fairchecks.errors import SpecError
-
-Sources = tuple[Mapping[str, Any], ...]
+from fairchecks.errors import DataError, SpecError
 
 _OF_A_WINDOW = ("partition", "last", "days", "until", "max_missing_days")
 
@@ -100,15 +97,17 @@ class Job:
             SpecError: If the options do not fit together. That is found before any row is read.
         """
         self._refuse_misfits(suite, has_table=table is not None)
-        as_of, gathered = self._day(), table
-        sources: Sources = ()
+        gathered, added = table, None
         if self.tallies:
             files = (file for name in self.tallies for file in expand_glob(name))
             gathered = add_tallies([*map(Tally.load, files)])
         elif self.history is not None:
-            gathered, sources = self._from_history(suite, table, History(self.history))
-        report = by(suite, gathered, as_of=as_of, baseline=self.baseline)
-        return replace(report, sources=(*sources, *report.sources)) if sources else report
+            gathered, added = self._from_history(suite, table, History(self.history))
+        report = by(suite, gathered, as_of=self._day(), baseline=self.baseline)
+        if added is None:
+            return report
+        _refuse_unjudged(added, report)
+        return replace(report, sources=(*added._sources, *report.sources))
 
     def save_tally(self, suite: Suite, table: object, paths: Sequence[Location]) -> Tally:
         """Count a table, and save that in the history or else in some files."""
@@ -136,8 +135,8 @@ class Job:
 
     def _from_history(
         self, suite: Suite, table: object, history: History
-    ) -> tuple[object, Sources]:
-        """Add any table to the history. Return what to judge, and the table's sources."""
+    ) -> tuple[object, Tally | None]:
+        """Add any table to the history. Return what to judge, and the table's tally."""
         has_own_windows = any(rule.has_days for rule in suite._rules)
         is_by_suite = has_own_windows and self.last is None and self.days is None
         end = self._end(suite)
@@ -152,11 +151,11 @@ class Job:
             for rule in suite._rules:
                 refuse_idle_window(rule, is_window=True)
         earlier_results(suite._rules, self.baseline)
-        sources = () if table is None else self.save_tally(suite, table, ())._sources
+        added = None if table is None else self.save_tally(suite, table, ())
         if is_by_suite:
-            return history, sources
+            return history, added
         options = {"last": self.last, "days": self.days, "max_missing_days": self.max_missing_days}
-        return history.window(until=end, **options), sources
+        return history.window(until=end, **options), added
 
     def _end(self, suite: Suite) -> str | None:
         """Return the partition or the day with which a window of `last` or `days` ends."""
@@ -188,6 +187,16 @@ class Job:
             )
         elif not has_table and self.partition is not None:
             raise SpecError("partition names a table's rows. To end a window there, set until.")
+
+
+def _refuse_unjudged(added: Tally, report: Report) -> None:
+    """Refuse a pass that rests only on other days than those of the table that was given."""
+    judged = {row["partition"] for row in report.tables.get("partitions", ())}
+    if report.passed and judged and judged.isdisjoint(added.partitions):
+        raise DataError(
+            f"The table's rows end on {added.partitions[-1]}, and none of them lies in a window of "
+            f"this run, which is for {report.as_of}. Set as_of to their day, or only tally them."
+        )
 
 
 def _has_time(suite: Suite) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from fairchecks._tally.cells import (
     refuse_identifiers,
     refuse_type,
 )
+from fairchecks._tally.days import ISO_DAY_PATTERN, Period
 from fairchecks._tally.derived import (
     FINITE_PATTERN,
     INFINITIES,
@@ -129,6 +131,10 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
     table = with_columns(table, plan.columns)
     frame = project(table, find_columns(list(map(str, table.columns)), plan.columns))
     names = dict(zip(plan.columns, frame.collect_schema().names(), strict=True))
+    if plan.period:
+        frame = _within(frame, names[plan.period.column], plan.period)
+    for column in sorted(plan.dated):
+        frame = _in_utc(frame, names[column])
     for column in sorted(plan.clusters):
         frame = _with_buckets(frame, column, names[column], _BUCKETS.format(names[column]))
     if frame.implementation.is_ibis():
@@ -137,6 +143,44 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
     is_dask = frame.implementation.is_dask()
     reader = RowExpressions(NarwhalsOperations(plan, frame.collect_schema(), is_dask=is_dask))
     return Tally({grouping: _count(frame, grouping, reader) for grouping in plan.groupings})
+
+
+def _within(frame: nw.LazyFrame[Any], name: str, period: Period) -> nw.LazyFrame[Any]:
+    """Skip the rows of other days. The column stays bare, so that the engine can skip files."""
+    times, dtype = nw.col(name), frame.collect_schema()[name]
+    if dtype == nw.Date:
+        is_needed = period.condition(times, nw.lit)
+    elif isinstance(dtype, nw.Datetime):
+        zone = dt.UTC if dtype.time_zone else None
+        # An engine may take a time for one in its session's zone.
+        is_needed = period.widened().condition(
+            times, lambda day: dt.datetime.combine(day, dt.time(), zone)
+        )
+    elif dtype == nw.String:
+        is_needed = period.widened().condition(times, lambda day: nw.lit(day.isoformat()))
+        is_needed |= ~times.fill_null("").str.contains(ISO_DAY_PATTERN)
+    else:
+        return frame
+    return frame.filter(is_needed | times.is_null())
+
+
+def _in_utc(frame: nw.LazyFrame[Any], name: str) -> nw.LazyFrame[Any]:
+    """Turn times with a zone into those of UTC. DuckDB and Spark would go by the session's zone."""
+    schema = frame.collect_schema()
+    if not getattr(schema[name], "time_zone", None) or frame.implementation.is_ibis():
+        return frame  # Ibis sets each of its sessions to UTC
+    if frame.implementation.is_dask():
+        return frame.with_columns(nw.col(name).dt.convert_time_zone("UTC"))
+    is_duckdb = frame.implementation.is_duckdb()
+    in_utc = (
+        f"make_timestamp(epoch_us({name}))"
+        if is_duckdb
+        else f"TIMESTAMP_NTZ '1970-01-01' + unix_seconds({name}) * INTERVAL '1' SECOND"
+    )
+    columns = [f"{in_utc} AS {name}" if other == name else other for other in schema]
+    native = frame.to_native()
+    native = native.project(", ".join(columns)) if is_duckdb else native.selectExpr(*columns)
+    return nw.from_native(native).lazy()  # type: ignore[no-any-return]
 
 
 def first_remote_rows(table: Any, rows: int) -> pl.DataFrame:
@@ -305,10 +349,8 @@ class NarwhalsOperations(Operations):
     def day(self, column: str) -> nw.Expr:
         values, dtype = self._columns[column]
         if dtype == nw.Datetime:
-            # An engine with a session has one zone, that of the session.
-            is_zoned = dtype.time_zone and self._is_dask
-            in_utc = values.dt.convert_time_zone("UTC") if is_zoned else values
-            return in_utc.dt.to_string("%Y-%m-%d")
+            # pandas has no type for dates.
+            return values.dt.truncate("1d") if self._is_dask else values.dt.date()
         if dtype not in (nw.Date, nw.String, nw.Categorical, nw.Enum, nw.Object):
             refuse_days(column, type(dtype).__name__)
         if dtype in (nw.Date, nw.Object):

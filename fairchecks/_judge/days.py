@@ -72,7 +72,9 @@ class Counts:
 
     def days_of(self, rule: Rule) -> Span | None:
         """Return the days that a check is judged on, if its own options choose them."""
-        return None if self._is_judged_as_given(rule) else self._window(rule)[0]
+        if self._is_judged_as_given(rule) or rule.awaits_labels(self.as_of.day):
+            return None
+        return self._window(rule)[0]
 
     def account(self, rules: Iterable[Rule]) -> Account:
         """Say what some checks were judged on, all together."""
@@ -201,18 +203,16 @@ class Counts:
                 f"The check {quote(rule.name)} has no day to judge, since it starts on "
                 f"{rule.since} and this run is for {as_of}. Set an earlier since, or a later as_of."
             )
+        if rule.awaits_labels(as_of):
+            return Span(rule.since, as_of)
         return Span(rule.first_day(as_of), rule.last_day(as_of))
 
     def _window_of(
         self, rule: Rule, span: Span, known: Sequence[dt.date], contents: Contents
     ) -> Window | Inconclusive:
         """Make the window of a span, or say why there is none. `known` has the days with rows."""
-        last, delay = span.last or self.as_of.day, rule.label_delay_days or 0
-        if rule.since and rule.since > last:
-            due = rule.since + dt.timedelta(delay)
-            return Inconclusive.of(
-                Reason.LABELS_NOT_DUE, About.LABELS_NOT_DUE, since=str(rule.since), due=str(due)
-            )
+        last, awaits_labels = span.last or self.as_of.day, rule.awaits_labels(self.as_of.day)
+        is_delayed = bool(rule.label_delay_days) and not awaits_labels
         if not (inside := [day for day in known if span.overlaps(day, day)]):
             newest = max((day for day in known if day <= last), default=None)
             return Inconclusive.of(
@@ -221,16 +221,27 @@ class Counts:
                 first=span.first and str(span.first),
                 last=str(last),
                 newest=newest and str(newest),
-                is_delayed=bool(delay),
+                is_delayed=is_delayed,
             )
         if (length := (last - (span.first or inside[0])).days + 1) > MOST_DAYS:
             raise DataError(
                 f"The check {quote(rule.name)} would judge over {MOST_DAYS:,} days, from "
                 f"{span.first or inside[0]} on. Set window_days, or a later since."
             )
-        name = "The window whose labels are due" if delay else "The window"
+        name = "The window whose labels are due" if is_delayed else "The window"
         spec = WindowSpec(None, length, str(last), None, self.as_of.day, name)
-        return make_window(spec, *contents)
+        window = make_window(spec, *contents)
+        return _while_waiting(rule, window) if awaits_labels else window
+
+
+def _while_waiting(rule: Rule, window: Window) -> Inconclusive:
+    """A check that has no label to judge yet blocks only if its rows have stopped coming."""
+    if window._stale:
+        newest, age = window._stale
+        return Inconclusive.of(Reason.STALE_DATA, About.STALE_WINDOW, newest=newest, age=age)
+    due = rule.since and rule.since + dt.timedelta(rule.label_delay_days or 0)
+    facts = {"since": str(rule.since), "due": str(due)}
+    return Inconclusive.of(Reason.LABELS_NOT_DUE, About.LABELS_NOT_DUE, **facts)
 
 
 def _is_stale(window: Window | Inconclusive) -> bool:

@@ -5,16 +5,15 @@ Every verdict comes from `judge`, also those that an analysis gives to other cut
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from fairchecks._judge.baseline import accuracy_shifts, with_baseline
 from fairchecks._judge.people import ReadPeople, read_people
 from fairchecks._judge.table import read_table
-from fairchecks._judge.verdict import Outcome, TrendPoint, judge_people
+from fairchecks._judge.verdict import Outcome, judge_people
 from fairchecks._judge.waivers import with_waiver
 from fairchecks._judge.window import (
-    refuse_overdue_labels,
     scope_of_whole,
     trend,
     with_stretches,
@@ -59,11 +58,8 @@ def judge(
 def judge_for_report(rule: Rule, tally: Tally, earlier: Result | None) -> Outcome:
     """Judge a check, and add what decides nothing: a window's trend, and two models' accuracy."""
     refuse_objections([rule])
-    points: Sequence[TrendPoint] = ()
-    if isinstance(tally, Window):
-        # These come first, so that a value that does not fit is blamed on its partition.
-        refuse_overdue_labels(rule, tally)
-        points = trend(rule, tally)
+    # The trend comes first, so that a value that does not fit is blamed on its partition.
+    points = trend(rule, tally) if isinstance(tally, Window) else ()
     outcome = judge(rule, tally, earlier)
     accuracy = accuracy_shifts(rule, tally) if rule.accuracy and not outcome.worst.is_broken else ()
     return replace(outcome, trend=points, accuracy=accuracy) if points or accuracy else outcome
@@ -72,6 +68,5 @@ def judge_for_report(rule: Rule, tally: Tally, earlier: Result | None) -> Outcom
 def refuse_unfit(rules: Iterable[Rule], tally: Tally) -> None:
     """Refuse what would spoil any sum with this tally. A value that it lacks, others may hold."""
     for rule in rules:
-        scope = ONE_PARTITION._replace(ignores_labels=rule.label_delay_days is not None)
         for model in filter(None, [rule, rule.present_model]):
-            read_table(model, tally._cells(model.need), scope)
+            read_table(model, tally._cells(model.need), ONE_PARTITION)

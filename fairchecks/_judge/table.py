@@ -421,8 +421,10 @@ def _mark_missing(rule: Rule, table: Table, role: str, column: str, missing: Fla
     if not np.count_nonzero(missing):
         return
     rows = table.cells.rows[missing & is_needed(rule, table)].sum()
-    if rows and rule.missing_values == "error":
-        may_be_late = role == "label" and rule.has_days and rule.label_delay_days is None
+    # Labels that come late are the window's to judge, since only it knows whether they are due.
+    is_awaited = role == "label" and rule.label_delay_days is not None
+    if rows and rule.missing_values == "error" and not is_awaited:
+        may_be_late = role == "label" and rule.has_days
         raise DataError(
             f"The {role} column {quote(column)} is null, NaN or blank in "
             f"{counted(rows, 'row')}, counting words such as NA and "

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from fairchecks._judge.conditions import (
 )
 from fairchecks._judge.groups import identity
 from fairchecks._judge.people import ReadPeople, read_people
-from fairchecks._judge.table import label_coverage, read_table
+from fairchecks._judge.table import label_coverage
 from fairchecks._judge.verdict import Fault, Outcome, Segment, TrendPoint, blocks, judge_people
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import ONE_PARTITION, WHOLE_TABLE, GroupId, Scope, Table
@@ -36,7 +37,7 @@ from fairchecks._stats.inference import BEYOND_DOUBT, has_shrunk
 from fairchecks._tally.cells import Cells
 from fairchecks._tally.tally import EmptyWindow, Stretch, Tally, Window
 from fairchecks._util.arrays import classify
-from fairchecks._util.text import counted, is_unknown_word, quote
+from fairchecks._util.text import is_unknown_word, quote
 from fairchecks.errors import DataError
 
 # So many people do not share one score by chance.
@@ -71,8 +72,7 @@ def with_stretches(
         filled=filled,
         capacity=max(window._capacity, filled),
     )
-    if outcome.fault is None and (outcome.faulty or outcome.is_unfit):
-        outcome = replace(outcome, fault=_overdue_labels(whole.rule, window))
+    outcome = replace(outcome, fault=outcome.fault or _overdue_labels(outcome, window, read))
     if any(part.has_failed for part in (outcome, *outcome.stretches)):
         outcome = outcome.overruled("fail", None)
     if outcome.faulty is None or (fault := outcome.faulty.fault) is None:
@@ -136,47 +136,40 @@ def _stale_data(rule: Rule, window: Window) -> Fault | None:
     return Fault(Reason.STALE_DATA, note) if note else None
 
 
-def _missing_labels(rule: Rule, tally: Tally) -> tuple[int, int]:
-    """Count the people whose label is needed and missing, and all whose label is needed."""
-    lenient = replace(rule, missing_values="exclude")
-    coverage = label_coverage(rule, read_table(lenient, tally._cells(rule.need), ONE_PARTITION))
+def _missing_label_share(rule: Rule, tally: Tally, read: ReadPeople) -> float:
+    """Return the share of the people whose label is needed that have none."""
+    coverage = label_coverage(rule, read(rule, tally, ONE_PARTITION)[0].table)
     people = sum(row["people"] for row in coverage)
-    return people - sum(row["labelled"] for row in coverage), people
+    return 1 - sum(row["labelled"] for row in coverage) / people if people else 0.0
 
 
-def _label_column(rule: Rule) -> str:
-    return rule.label.column if rule.label else rule.numbers["label"]
+def _overdue_labels(outcome: Outcome, window: Window, read: ReadPeople) -> Fault | None:
+    """Find since when labels are due and missing.
 
-
-def refuse_overdue_labels(rule: Rule, window: Window) -> None:
-    """Refuse labels that are due and missing, unless the check leaves such people out."""
-    if rule.label_delay_days is None or rule.missing_values != "error":
-        return
-    if not (missing := _missing_labels(rule, window)[0]):
-        return
-    lacking = (name for name, tally in window._each if tally and _missing_labels(rule, tally)[0])
-    if since := next(lacking, None):
-        raise DataError(
-            f"The labels in {quote(_label_column(rule))} are due after "
-            f"{counted(rule.label_delay_days, 'day')}, but since {since} they are missing for "
-            f"{counted(missing, 'person', 'people')}. Check the job that fills them in. If some "
-            "labels never come, set missing_values to 'exclude'."
-        )
-
-
-def _overdue_labels(rule: Rule, window: Window) -> Fault | None:
-    """Find the newest days on which too many labels are missing. They explain other faults."""
-    if rule.label_delay_days is None:
+    By default one such label is a fault. A check that leaves such people out blocks only for a
+    condition that it fails, and the newest days on which most labels are missing explain that.
+    """
+    rule = outcome.rule
+    if rule.label_delay_days is None or not label_coverage(rule, outcome.table):
         return None
-    since = None
-    for name, tally in reversed(window._each):
-        if tally and tally.rows:
-            missing, people = _missing_labels(rule, tally)
-            if missing <= most_left_out(rule) * people:
-                break
-            since = name
-    facts = {"column": _label_column(rule), "since": since, "delay": rule.label_delay_days}
-    return Fault(Reason.STALE_DATA, Note(About.OVERDUE_LABELS, **facts)) if since else None
+    days = [(name, tally) for name, tally in window._each if tally and tally.rows]
+    if rule.missing_values == "error":
+        lacking = [name for name, tally in days if _missing_label_share(rule, tally, read)]
+    elif outcome.faulty or outcome.is_unfit:
+        newest_first = takewhile(
+            lambda day: _missing_label_share(rule, day[1], read) > most_left_out(rule),
+            reversed(days),
+        )
+        lacking = [name for name, _ in newest_first][::-1]
+    else:
+        return None
+    column = rule.label.column if rule.label else rule.numbers["label"]
+    facts = {"column": column, "delay": rule.label_delay_days}
+    return (
+        Fault(Reason.STALE_DATA, Note(About.OVERDUE_LABELS, since=lacking[0], **facts))
+        if lacking
+        else None
+    )
 
 
 def _one_decision_throughout(whole: Outcome) -> Fault | None:

@@ -68,7 +68,7 @@ class NewRows:
             daily, span = DailyCounts(tally, Key(str(rule.time), "day")), counts.days_of(rule)
             days = {dt.date.fromisoformat(day): day for day in daily.days}
             last = self._as_of.day if self._as_of.is_given else self._as_of.day + ONE_DAY
-            first = span.first if span and adds_rows else None
+            first = (span.first if span else rule.since) if adds_rows else None
             if outside := [days[day] for day in days if day > last]:
                 where, fix = f"after as_of, {self._as_of.day}", "Set as_of to their last day"
             elif outside := [days[day] for day in days if first and day < first]:

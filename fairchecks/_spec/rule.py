@@ -389,8 +389,14 @@ class Rule:
             starts.append(self.last_day(as_of) - dt.timedelta(self.window_days - 1))
         return max(*starts, FIRST_DAY) if starts else None
 
+    def awaits_labels(self, as_of: dt.date) -> bool:
+        """Whether it began so lately that none of its labels is due."""
+        return self.since is not None and self.last_day(as_of) < self.since <= as_of
+
     def span(self, as_of: AsOf) -> Span:
         """Return the days that must be read. Rows in the future are noticed, and not skipped."""
+        if self.awaits_labels(as_of.day):  # its rows must still be coming in
+            return Span(self.since, as_of.day)
         is_open = not (as_of.is_given or self.label_delay_days)
         return Span(self.first_day(as_of.day), None if is_open else self.last_day(as_of.day))
 

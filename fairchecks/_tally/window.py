@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 
 from fairchecks._tally.by_day import with_timeless, without_timeless
+from fairchecks._tally.group_by import is_day
 from fairchecks._tally.partitions import Timeline
 from fairchecks._tally.plan import Need
 from fairchecks._tally.tally import Tally, Window, add_tallies
@@ -303,7 +304,8 @@ def _notes(
     names = list(tallies)
     reach = quote(names[0]) + (f" to {quote(names[-1])}" if names[1:] else "")
     short = f", of the {spec.last:,} asked for" if len(names) < (spec.last or 0) else ""
-    yield f"{spec.name} holds {counted(len(names), 'partition')}{short}: {reach}."
+    unit = "day" if all(map(is_day, names)) and not spec.last else "partition"
+    yield f"{spec.name} holds {counted(len(names), unit)}{short}: {reach}."
     if missing:
         yield _lacks(missing, spec.name)
     if empty := [name for name in names if not tallies[name].rows]:

@@ -15,7 +15,16 @@ import polars as pl
 import fairchecks as fc
 
 RECORDED = Path(__file__).with_name("reports.jsonl")
-WORDING = {"id", "message", "notes", "shareable_notes", "created", "library_version", "method"}
+WORDING = {
+    "id",
+    "message",
+    "notes",
+    "shareable_notes",
+    "created",
+    "as_of",
+    "library_version",
+    "method",
+}
 ROLES = {"by": "g", "label": "y", "prediction": "p", "score": "s"}
 
 
@@ -230,6 +239,8 @@ VARIANTS = {
     ),
     "waived": (("equalized_odds", "proxy"), {"waivers": [WAIVER]}, None),
     "ceiling": (TWO, {"waivers": [WAIVER | {"max_difference": 0.2}]}, None),
+    "owned": (TWO[:1], {"owner": "risk"}, None),
+    "named decisions": (TWO[:1], {"decision_names": {"positive": "in", "negative": "out"}}, None),
     "expired": (TWO[:1], {"waivers": [WAIVER | {"expires": "2020-01-01"}]}, None),
     "void": (TWO[:1], {"waivers": [WAIVER]}, lambda t: t.with_columns(p=1)),
 }
@@ -239,6 +250,12 @@ NIGHTS = {
     "empty": lambda t: t.clear(),
     "one group": lambda t: t.filter(g="a"),
     "constant": lambda t: t.with_columns(p=0, s=0.25),
+}
+DAYS = {
+    "window": {"window_days": 3},
+    "late labels": {"window_days": 3, "label_delay_days": 2},
+    "since": {"since": "2026-04-05"},
+    "not yet due": {"since": "2026-04-05", "label_delay_days": 30},
 }
 CONFLICTS = {
     "three criteria": ("demographic_parity", "equalized_odds", "sufficiency"),
@@ -266,6 +283,11 @@ def _window(check, change):
     return suite.evaluate(history.window(days=4, until="2026-04-04"))
 
 
+def _days(check):
+    rows = table(1800).with_columns(day=pl.date(2026, 4, pl.int_range(pl.len()) % 6 + 1))
+    return suite_of(check).evaluate(rows, as_of="2026-04-06")
+
+
 CASES = {
     f"{variant}: {name}": (_variant, CHECKS[name], options, change)
     for variant, (names, options, change) in VARIANTS.items()
@@ -282,6 +304,11 @@ CASES |= {
         *map(CHECKS.get, names),
     )
     for title, names in CONFLICTS.items()
+}
+CASES |= {
+    f"days, {title}: {name}": (_days, CHECKS[name] | {"time": "day"} | options)
+    for title, options in DAYS.items()
+    for name in ("equalized_odds", "auc")
 }
 CASES["missing days"] = (
     _window,

@@ -28,9 +28,10 @@ def without_echoes(report):
     return [{k: v for k, v in each.items() if k not in ("check", "name")} for each in results]
 
 
-# The roles are in every case. The others name a check, or refuse values that no case holds.
+# The roles are in every case. The others give names, or refuse values that no case holds.
 @pytest.mark.parametrize(
-    "option", sorted(OPTIONS.keys() - {*ROLES, "name", "negative", "negative_label"})
+    "option",
+    sorted(OPTIONS.keys() - {*ROLES, "name", "decision_names", "negative", "negative_label"}),
 )
 def test_no_option_is_accepted_and_then_ignored(option):
     def matters(case):

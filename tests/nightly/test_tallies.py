@@ -137,7 +137,7 @@ def test_the_command_judges_the_sum(saved, words):
     ("words", "message"),
     [
         ("--tally a.json --tally a.json", "'a' is given twice, from a.json and a.json"),
-        ("--tally a.json --tally newer.json", "newer.json has version 4"),
+        ("--tally a.json --tally newer.json", "newer.json has version 99"),
         ("--tally a.csv", "a.csv is damaged or cut short, or is no tally"),
         ("--tally report.json", "report.json holds a report"),
         ("--tally none*.json", "Cannot read the tally none*.json"),
@@ -147,7 +147,7 @@ def test_the_command_judges_the_sum(saved, words):
     ],
 )
 def test_the_command_refuses_by_name(saved, words, message):
-    Path("newer.json").write_text(Path("b.json").read_text().replace('"version":1', '"version":4'))
+    Path("newer.json").write_text(Path("b.json").read_text().replace('"version":1', '"version":99'))
     Path("report.json").write_text(FOUR_FIFTHS.evaluate(FAIR).render("json"))
     status, out, err = saved(*words.split())
     assert (status, out) == (2, "")

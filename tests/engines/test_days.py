@@ -1,0 +1,49 @@
+"""Every engine that counts by itself takes the same rows for a window as Polars does."""
+
+import duckdb
+import polars as pl
+import pytest
+
+import fairchecks as fc
+from tests.helpers import approximately, figures
+from tests.nightly.days import END, EVEN, SPELLINGS, by_day, parity, random_case
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_window_has_the_same_figures(remote, spelling):
+    table, suite, as_of = random_case(len(spelling))
+    suite = fc.Suite(suite.checks[:2])
+    expected = figures(suite.evaluate(table, as_of=as_of))
+    table = remote(table.with_columns(SPELLINGS[spelling]))
+    assert figures(suite.evaluate(table, as_of=as_of)) == approximately(expected)
+
+
+@pytest.mark.parametrize(("time", "fault"), [(None, "is null"), ("30/06/2026", "other than a day")])
+def test_a_row_of_no_day_is_never_skipped(remote, time, fault):
+    table = by_day(3, lambda _: EVEN)
+    table = table if time is None else table.cast({"day": pl.String})
+    table = pl.concat([table, table.head(1).with_columns(day=pl.lit(time, table["day"].dtype))])
+    with pytest.raises(fc.DataError, match=f"time column 'day' .*{fault}"):
+        parity().evaluate(remote(table), as_of=END)
+
+
+def test_duckdbs_session_does_not_move_a_day():
+    table, suite, as_of = random_case(0)
+    with duckdb.connect() as connection:
+        connection.execute("SET TimeZone = 'America/Los_Angeles'")
+        rows = connection.from_arrow(table.with_columns(SPELLINGS["zoned"]).to_arrow())
+        found = figures(suite.evaluate(rows, as_of=as_of))
+    assert found == approximately(figures(suite.evaluate(table, as_of=as_of)))
+
+
+@pytest.mark.spark
+def test_sparks_session_does_not_move_a_day(spark, tmp_path):
+    table, suite, as_of = random_case(0)
+    table.with_columns(SPELLINGS["zoned"]).write_parquet(tmp_path / "rows.parquet")
+    zone = spark.conf.get("spark.sql.session.timeZone")
+    spark.conf.set("spark.sql.session.timeZone", "America/Los_Angeles")
+    try:
+        report = suite.evaluate(spark.read.parquet(str(tmp_path / "rows.parquet")), as_of=as_of)
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", zone)
+    assert figures(report) == approximately(figures(suite.evaluate(table, as_of=as_of)))
