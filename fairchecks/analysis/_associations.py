@@ -295,7 +295,7 @@ def failing_gap(outcome: Outcome, days: Span | None) -> FailingGap | str | None:
     """Return a check's clearest gap, or why it cannot be diagnosed, or None if it has none."""
     failed = [stretch for stretch in outcome.stretches if stretch.has_failed]
     if failed and not outcome.has_failed:  # only its newest days fail
-        outcome = failed[-1]
+        outcome = failed[0]
         days = Span(*(dt.date.fromisoformat(outcome.partitions[end]) for end in (0, -1)))
     if outcome.reason in (Reason.STALE_DATA, Reason.LABELS_NOT_DUE):
         return "it has no recent rows to judge"
