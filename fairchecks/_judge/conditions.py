@@ -396,7 +396,7 @@ def constant_outcome(rule: Rule, people: People) -> Inconclusive | None:
         return fault
     if rule.label and "label" in constant:
         possible = {TP, FN} if constant["label"] == 1 else {FP, TN}
-        is_fixed = any(metric.share and metric.share.is_fixed(possible) for metric in rule.metrics)
+        is_fixed = any(metric.is_fixed(possible) for metric in rule.metrics)
         if is_fixed or _is_one_sided(rule, people):
             return Inconclusive.of(
                 Reason.CONSTANT_LABEL, About.SAME_LABEL, column=rule.label.column
