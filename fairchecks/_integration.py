@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import polars as pl
@@ -18,25 +19,31 @@ from fairchecks._engines.sources import (
     open_table,
 )
 from fairchecks._job import Job
+from fairchecks._judge.days import Counts
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._outputs import BY_SUFFIX, ReportFiles
 from fairchecks._records import refuse_same_ids, slug
 from fairchecks._report import tables, words
-from fairchecks._report.report import warn_unpassed
+from fairchecks._report.report import Report, warn_unpassed
 from fairchecks._spec.check import CRITERIA, Check
 from fairchecks._spec.options import OPTIONS, Options
 from fairchecks._spec.rule import POOLS
 from fairchecks._storage.locations import Location, Name, is_name, is_url, locate
 from fairchecks._storage.stores import stores_from
-from fairchecks._suite import Suite, as_suite
-from fairchecks._tally.tally import Tally
+from fairchecks._suite import Suite, as_suite, earlier_results
+from fairchecks._tally.days import Day, read_as_of
 from fairchecks._util.extras import needs_extra, release
 from fairchecks._util.text import counted, printable, quote, series
 from fairchecks.errors import DataError, SpecError
 
 # An integration proves that its tool can be trusted on `unfair_table`, which must fail demographic
 # parity with these options.
-UNFAIR_OPTIONS: dict[str, Any] = {"by": "group", "prediction": "decision", "min_ratio": 0.8}
+UNFAIR_OPTIONS: dict[str, Any] = {
+    "name": "self-test of fairchecks",
+    "by": "group",
+    "prediction": "decision",
+    "min_ratio": 0.8,
+}
 
 
 def unfair_table() -> pl.LazyFrame:
@@ -49,6 +56,9 @@ __all__ = [
     "CRITERIA",
     "OPTIONS",
     "POOLS",
+    "Counts",
+    "Day",
+    "Deferred",
     "Frames",
     "Job",
     "Location",
@@ -56,21 +66,26 @@ __all__ = [
     "Options",
     "SharedScan",
     "Source",
+    "as_of",
     "as_suite",
     "columns_of",
     "counted",
     "find_columns",
+    "has_time",
     "is_name",
     "is_one_shot",
     "is_url",
     "locate",
     "needs_extra",
     "open_table",
+    "passes_as_critical",
     "printable",
     "quote",
+    "refuse_as_of",
     "refuse_same_ids",
     "release",
     "report_file",
+    "report_on",
     "series",
     "slug",
     "stores_from",
@@ -93,6 +108,41 @@ def report_file(target: object) -> ReportFiles:
     return ReportFiles({path: BY_SUFFIX[path.suffix.lower()]})
 
 
+_chosen_day: ContextVar[Day | None] = ContextVar("fairchecks_as_of", default=None)
+
+
+@contextmanager
+def as_of(day: Day) -> Iterator[None]:
+    """End the windows of pandera checks and GX expectations with a day other than today.
+
+    The day belongs to the runs inside the block, in this thread, so nothing that is saved holds it.
+
+    Args:
+        day: A date, a time or their ISO text. A time with a zone goes by its day in UTC.
+
+    Examples:
+        >>> import pandera.polars as pa
+        >>> check = fairchecks.demographic_parity(by="sex", prediction="approved", min_ratio=0.5)
+        >>> schema = pa.DataFrameSchema(checks=fairchecks.pandera.checks(check))
+        >>> with fairchecks.pandera.as_of("2026-06-30"):
+        ...     valid = schema.validate(table)
+    """
+    token = _chosen_day.set(day if day is None else read_as_of(day).day)
+    try:
+        yield
+    finally:
+        _chosen_day.reset(token)
+
+
+def refuse_as_of(options: Mapping[str, object], module: str) -> None:
+    """Refuse a day among the options of something that is stored."""
+    if "as_of" in options:
+        raise SpecError(
+            "as_of belongs to a run. A check that kept it would judge the same days every night. "
+            f"Validate inside `with fairchecks.{module}.as_of(day):`."
+        )
+
+
 def _merge(suites: Sequence[Suite]) -> Suite:
     checks = [check.to_dict() for suite in suites for check in suite._runnable_checks]
     return Suite(
@@ -105,16 +155,22 @@ def columns_of(suites: Sequence[Suite]) -> list[str]:
     return list(_merge(suites)._plan.columns)
 
 
-def _column_names(table: Any, suites: Sequence[Suite]) -> set[str]:
-    """Return the names in a table's schema. No row is read."""
+def has_time(suite: Suite) -> bool:
+    """Whether a suite knows the day of each row."""
+    return any(rule.time for rule in suite._rules)
+
+
+def _readable(suites: Sequence[Suite], table: Any) -> list[Suite]:
+    """Return the suites whose columns are in a table's schema. No row is read."""
     if isinstance(table, Deferred):
-        return set(preview(table, _merge(suites)._plan, rows=0).columns)
-    return set(map(str, table.columns) if is_remote(table) else open_table(table).names)
+        names = preview(table, _merge(suites)._plan, rows=0).columns
+    else:
+        names = [*map(str, table.columns if is_remote(table) else open_table(table).names)]
 
+    def is_there(column: str) -> bool:
+        return column in names or column.partition(".")[0] in names  # it may be a field
 
-def _can_read(suite: Suite, names: Collection[str]) -> bool:
-    """Whether a table has the suite's columns. A name with a dot may be a field of one."""
-    return all(name in names or name.partition(".")[0] in names for name in suite._plan.columns)
+    return [suite for suite in suites if all(map(is_there, suite._plan.columns))]
 
 
 class SharedScan:
@@ -124,26 +180,37 @@ class SharedScan:
     suite's verdict.
     """
 
-    def __init__(self, suites: Sequence[Suite]) -> None:
-        self._suites = suites
+    def __init__(self, suites: Sequence[Suite], table: object) -> None:
+        self._suites, self._table = suites, table
+        self._as_of = read_as_of(_chosen_day.get())
         self._sharing: Sequence[Suite] | None = None
-        self._outcome: Tally | DataError | None = None
+        self._outcome: Counts | DataError | None = None
 
-    def tally(self, suite: Suite, open_rows: Callable[[], object]) -> Tally:
-        """Return a tally that serves one of the suites, or raise what kept it from being made."""
-        table = cache(open_rows)
-        if len(self._suites) == 1:
-            return suite._read(table())
+    def counts(self, suite: Suite) -> Counts:
+        """Return counts that serve one of the suites, or raise what kept them from being made."""
         if self._sharing is None:
-            names = _column_names(table(), self._suites)
-            self._sharing = [other for other in self._suites if _can_read(other, names)]
+            self._sharing = _readable(self._suites, self._table)
         if suite not in self._sharing:
-            return suite._read(table())  # the engine says which column it lacks
+            return suite._count(self._table, self._as_of)  # the engine says what it lacks
         if self._outcome is None:
             try:
-                self._outcome = _merge(self._sharing)._read(table())
+                self._outcome = _merge(self._sharing)._count(self._table, self._as_of)
             except DataError as error:
                 self._outcome = error
         if isinstance(self._outcome, DataError):
             raise self._outcome
         return self._outcome
+
+
+def report_on(suite: Suite, counts: Counts) -> Report:
+    """Judge counts, and log the report unless it is of an integration's test of its tool."""
+    if suite.names == (UNFAIR_OPTIONS["name"],):
+        return suite._judge(counts, {})
+    return suite.evaluate(counts)
+
+
+def passes_as_critical(suite: Suite, counts: Counts) -> bool:
+    """Whether the check of a suite of one would let a table through at any severity."""
+    (check,), (name,) = suite.checks, suite.names  # a baseline finds the check by its name
+    critical = Suite(Check.from_dict(check.to_dict() | {"severity": "critical", "name": name}))
+    return critical._judge(counts, earlier_results(critical._rules, None)).passed

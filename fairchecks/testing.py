@@ -12,6 +12,8 @@ __all__ = ["assert_fair"]
 def assert_fair(
     table: object,
     suite: _fc.Suite | _fc.Check | _Iterable[_fc.Check],
+    *,
+    as_of: _integration.Day | None = None,
     **options: _Unpack[_integration.Options],
 ) -> _fc.Report:
     """Fail the test if a check blocks. A check that neither passes nor blocks gives a warning.
@@ -19,6 +21,7 @@ def assert_fair(
     Args:
         table: A table or a tally.
         suite: A suite, a check or a list of checks.
+        as_of: The day with which windows end. By default it is today, in UTC.
         **options: Shared options, where `suite` is not a `Suite`.
 
     Returns:
@@ -34,7 +37,7 @@ def assert_fair(
     """
     __tracebackhide__ = True  # pytest then shows the test's line, and not this function
     try:
-        report = _integration.as_suite((suite,), options).evaluate(table)
+        report = _integration.as_suite((suite,), options).evaluate(table, as_of=as_of)
     except (_fc.DataError, _fc.SpecError) as error:
         raise error.with_traceback(None) from None
     if not report.passed:

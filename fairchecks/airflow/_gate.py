@@ -5,6 +5,7 @@ Airflow imports this module whenever it parses a DAG, so the core is imported in
 
 from __future__ import annotations
 
+import datetime as dt
 import errno
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -195,13 +196,14 @@ class BaseFairnessOperator(BaseOperator):
     # No template_ext: Airflow would read those files while it parses, and take a path for its text.
     template_fields: Sequence[str] = (
         *("storage_conn_id", "report_path", "suite", "contract", "contract_table"),
-        *("baseline", "about", "history"),
+        *("baseline", "about", "as_of", "history"),
         *("partition", "last", "days", "until", "max_missing_days", "report_url"),
     )
     ui_color = "#e3f1e8"
     operator_extra_links: Collection[BaseOperatorLink] = (ReportLink(),)
     report: Report | None = None
     error: Exception | None = None
+    _run_day: dt.date | None = None
 
     def __init__(
         self,
@@ -214,6 +216,7 @@ class BaseFairnessOperator(BaseOperator):
         on_block: Literal["fail", "skip"] = "fail",
         baseline: str | PathLike[str] | XComArg | None = None,
         about: Mapping[str, Any] | XComArg | None = None,
+        as_of: str | dt.date | XComArg | None = None,
         history: str | PathLike[str] | XComArg | None = None,
         partition: str | XComArg | None = None,
         last: int | str | XComArg | None = None,
@@ -240,6 +243,7 @@ class BaseFairnessOperator(BaseOperator):
         self.on_block = on_block
         self.baseline: Any = baseline
         self.about: Any = about
+        self.as_of: Any = as_of
         self.history: Any = history
         self.partition: Any = partition
         self.last = last
@@ -307,6 +311,8 @@ class BaseFairnessOperator(BaseOperator):
             suite_source=[find_file(source, folders) or repr(source)],
             outputs=report_file(self.report_path),
             baseline=find_file(self.baseline, folders) or self.baseline,
+            as_of=self.as_of,
+            run_day=self._run_day,
             history=self.history,
             partition=self.partition,
             until=self.until,
@@ -332,8 +338,9 @@ class BaseFairnessOperator(BaseOperator):
     def _run(self, context: Context, evaluate: Callable[[Suite], Report]) -> dict[str, Any]:
         """Return the report's XCom if nothing blocks. Otherwise push it, and fail or skip."""
         from fairchecks._integration import words
-        from fairchecks.airflow._worker import to_xcom
+        from fairchecks.airflow._worker import day_of_run, to_xcom
 
+        self._run_day = day_of_run(context)
         with no_retry_if_lasting(), self._keeping_error(), self._storage():
             job = self._job()
             try:
@@ -345,7 +352,6 @@ class BaseFairnessOperator(BaseOperator):
             except (SpecError, DataError) as error:
                 job.outputs.write_error(str(error))
                 raise
-        self.log.info("%s", report.render("text"))
         for result in report.results:
             if result.verdict != "pass" and not result.blocking and result.severity != "info":
                 self.log.warning("%s", words.result_text(result))

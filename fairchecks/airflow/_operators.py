@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     _Paths = str | PathLike[str] | Sequence[str | PathLike[str] | XComArg] | XComArg
 
 _OF_A_VERDICT = (
-    *("report_path", "report_url", "baseline", "about", "tallies"),
+    *("report_path", "report_url", "baseline", "about", "as_of", "tallies"),
     *("last", "days", "until", "max_missing_days"),
 )
 
@@ -47,8 +47,8 @@ class TallyMixin(BaseFairnessOperator):
     def __init__(self, *, tally_path: str | PathLike[str] | XComArg | None = None, **kwargs: Any):
         super().__init__(**kwargs)
         self.tally_path: Any = tally_path
-        if self.partition is None or (tally_path is None) == (self.history is None):
-            raise SpecError("A tally takes partition, and exactly one of tally_path and history.")
+        if (tally_path is None) == (self.history is None):
+            raise SpecError("A tally takes exactly one of tally_path and history.")
         stray = [name for name in _OF_A_VERDICT if getattr(self, name, None) is not None]
         if stray := stray + ["on_block"] * (self.on_block != "fail"):
             raise SpecError(f"A tally gives no verdict, so {stray[0]} belongs on the check.")
@@ -58,16 +58,16 @@ class TallyMixin(BaseFairnessOperator):
             return evaluate(self._read_suite())
 
     def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> str:
-        """Return the file's path, or else the partition: what a check takes as tallies or until."""
-        from fairchecks._integration import is_name, locate
+        """Return the file's path, or else the newest partition, for a check to take."""
+        from fairchecks._integration import is_name, locate, series
 
         target, job = self.tally_path, self._job()
         if self.history is None and (not is_name(target) or target == ""):
             raise SpecError("tally_path must name a file by its path or URL.")
         paths = [locate(target, "tally_path")] if self.history is None else []
         tally = job.save_tally(job.load(lambda: suite), table, paths)
-        self.log.info("Counted %d rows of the partition %r.", tally.rows, *tally.partitions)
-        return str(paths[0]) if paths else tally.partitions[0]
+        self.log.info("Counted %d rows of %s.", tally.rows, series(tally.partitions))
+        return str(paths[0]) if paths else tally.partitions[-1]
 
 
 class FairnessCheckOperator(BaseFairnessOperator):
@@ -89,9 +89,12 @@ class FairnessCheckOperator(BaseFairnessOperator):
         on_block: `fail` the task with no retry, or `skip` it and all that lies downstream.
         baseline: The file of an earlier JSON report, for `max_worsening`. Templated.
         about: What the report should say of this run, such as the model's version. Templated.
+        as_of: The day with which windows end. By default it is the last day that the run's data
+            interval or logical date covers, or else today. Templated.
         history: A history's folder. The table, if there is one, goes into it, and a window of it is
             judged. Templated, as are the rest.
-        partition: The ID under which the table goes into the history, where the window then ends.
+        partition: For a suite without `time`, the ID under which the table goes into the history,
+            where the window then ends.
         last: The window's number of partitions.
         days: In place of `last`, its number of days.
         until: With no table, its last partition or day.
@@ -163,9 +166,10 @@ class FairnessTallyOperator(TallyMixin, FairnessCheckOperator):
     """Save the counts that a suite needs from files, for a later check. It gives no verdict.
 
     Args:
-        partition: The rows' ID, such as their day. Templated.
+        partition: The rows' ID, such as their day, unless the suite has `time`. Templated.
         tally_path: The file to write, which is then the task's XCom. Templated.
-        history: In place of `tally_path`, the history to add to. The XCom is then the partition.
+        history: In place of `tally_path`, the history to add to. The XCom is then the newest
+            partition.
         **kwargs: `path`, `read_options`, `join`, `suite`, `contract`, `contract_table` and
             `storage_conn_id` as on `FairnessCheckOperator`, and the arguments of any Airflow
             operator.

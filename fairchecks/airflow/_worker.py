@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import datetime as dt
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -56,6 +57,19 @@ def describe(value: object) -> str:
     if value is None or (isinstance(value, str | list | tuple) and not value):
         return "empty. Check what its template gives"
     return f"a {type(value).__name__}"
+
+
+def day_of_run(context: Mapping[str, Any]) -> dt.date | None:
+    """Return the last day, in UTC, that a run's data interval or its logical date covers.
+
+    A run that is triggered by hand gets the interval before its logical date, though its `ds`
+    names that date's rows.
+    """
+    start, end = context.get("data_interval_start"), context.get("data_interval_end")
+    moments = [*filter(None, [context.get("logical_date")])]
+    if start and end and start < end:  # under a trigger timetable, the interval is empty
+        moments.append(end - dt.timedelta(microseconds=1))  # it excludes its end
+    return max((moment.astimezone(dt.UTC).date() for moment in moments), default=None)
 
 
 def whole_number(value: Any) -> Any:

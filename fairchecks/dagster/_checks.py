@@ -1,20 +1,23 @@
 # Dagster reads the annotations of the step's function, so they are not postponed here.
 """One step that runs a suite on an asset, with an asset check for each of its checks."""
 
+import datetime as dt
 import hashlib
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import dagster as dg
 
 from fairchecks import DataError, Report, Result, SpecError, Suite, scan
 from fairchecks._integration import (
+    Day,
     Job,
     Name,
+    has_time,
     is_name,
     locate,
     refuse_same_ids,
@@ -24,36 +27,66 @@ from fairchecks._integration import (
     words,
 )
 
+_Context = dg.AssetCheckExecutionContext
+_Partitions = dg.PartitionsDefinition[Any] | None
+_ONE_DAY = dt.timedelta(days=1)
 
-def _place_in(
-    history: Name, partitions: dg.PartitionsDefinition[Any] | None, key: str
-) -> tuple[Name, str]:
-    """Return the history that a partition belongs to, and its ID there."""
+
+class _Dimension(NamedTuple):
+    """A run's key in one dimension of an asset's partitions."""
+
+    name: str
+    key: str
+    window: dg.TimeWindow | None
+
+    @property
+    def is_time(self) -> bool:
+        return self.window is not None or bool(re.match(r"\d{4}-\d\d", self.key))
+
+    @property
+    def last_day(self) -> Day | None:
+        """The last day that it covers, as a moment where its window tells one."""
+        if self.window is not None:
+            return self.window.end - dt.timedelta(microseconds=1)  # a window excludes its end
+        return day.group() if (day := re.match(r"\d{4}-\d\d-\d\d", self.key)) else None
+
+    @property
+    def has_several_days(self) -> bool:
+        # A day on which the clocks go back has 25 hours.
+        return self.window is not None and self.window.end - self.window.start >= 2 * _ONE_DAY
+
+
+def _dimensions(partitions: _Partitions, context: _Context) -> list[_Dimension]:
+    def dimension(name: str, definition: _Partitions, key: str) -> _Dimension:
+        if isinstance(definition, dg.TimeWindowPartitionsDefinition):
+            return _Dimension(name, key, definition.time_window_for_partition_key(key))
+        return _Dimension(name, key, None)
+
+    if partitions is None:
+        return []
     if not isinstance(partitions, dg.MultiPartitionsDefinition):
-        dimensions = {"": (partitions, key)}
-    else:
-        keys = partitions.get_partition_key_from_str(key).keys_by_dimension
-        dimensions = {
-            dimension.name: (dimension.partitions_def, keys[dimension.name])
-            for dimension in partitions.partitions_defs
-        }
-    times = [
-        name
-        for name, (kind, dimension_key) in dimensions.items()
-        if isinstance(kind, dg.TimeWindowPartitionsDefinition)
-        or re.match(r"\d{4}-\d\d", dimension_key)
+        return [dimension("partition", partitions, context.partition_key)]
+    keys = partitions.get_partition_key_from_str(context.partition_key).keys_by_dimension
+    return [
+        dimension(part.name, part.partitions_def, keys[part.name])
+        for part in partitions.partitions_defs
     ]
-    if len(times) != 1:
+
+
+def _place_in(history: Name, dimensions: list[_Dimension], suite: Suite) -> tuple[Name, str | None]:
+    """Return the history that a run's rows belong to, and their ID there if they need one."""
+    times = [dimension for dimension in dimensions if dimension.is_time]
+    if len(times) > 1 or not (times or has_time(suite)):
         raise SpecError(
             "A window pools partitions, so history needs one dimension of time: a time-based "
             "definition, or keys that begin as 2026-01-31 does. Otherwise leave history out."
         )
-    _, partition = dimensions.pop(times[0])
-    for name, (_, dimension_key) in dimensions.items():
-        history = (
-            locate(history, "history") / f"{quote(name, safe='')}={quote(dimension_key, safe='')}"
-        )
-    return history, partition
+    for name, key, _ in (dimension for dimension in dimensions if not dimension.is_time):
+        history = locate(history, "history") / f"{quote(name, safe='')}={quote(key, safe='')}"
+    # Without an ID, rows replace their whole days. An hour's would then replace the earlier hours.
+    if not times or (has_time(suite) and times[0].has_several_days):
+        return history, None
+    return history, times[0].key
 
 
 # Metadata lives in Dagster's own database.
@@ -117,7 +150,6 @@ def _error_result(key: dg.AssetCheckKey, error: Exception) -> dg.AssetCheckResul
     )
 
 
-_Context = dg.AssetCheckExecutionContext
 _About = Mapping[str, Any]
 _Asset = dg.AssetsDefinition | dg.AssetSpec | dg.SourceAsset | dg.AssetKey | str | Sequence[str]
 
@@ -129,6 +161,7 @@ def asset_checks(
     blocking: bool = True,
     path: Name | Sequence[Name] | Callable[[_Context], object] | None = None,
     report_path: Name | Callable[[_Context], Name] | None = None,
+    as_of: Day | Callable[[_Context], Day] | None = None,
     baseline: Name | None = None,
     about: _About | Callable[[_Context], _About] | None = None,
     history: Name | None = None,
@@ -146,11 +179,13 @@ def asset_checks(
             check's context that returns that, or any table.
         report_path: A file for the whole report, whose suffix sets the format, or a function of
             the context that returns one.
+        as_of: The day with which windows end, or a function of the context that returns it. By
+            default it is the last day of the run's partition, or else today.
         baseline: The file of an earlier JSON report, for `max_worsening`.
         about: What the report should say of this run, or a function of the context that returns it.
         history: A history's folder. The run's partition goes into it, and the window that ends
             there is judged.
-        last: The window's number of partitions.
+        last: The window's number of partitions, unless the suite chooses its days.
         days: In place of `last`, its number of days.
         max_missing_days: The most of its days that may have no partition.
 
@@ -177,7 +212,7 @@ def asset_checks(
         max_missing_days=max_missing_days,
     )
     key, partitions, value_type = _describe(asset)
-    _refuse_misfits(job, path, is_partitioned=partitions is not None)
+    _refuse_misfits(job, checks, path, is_partitioned=partitions is not None)
     if path is None and value_type is not None and value_type.is_nothing:
         raise SpecError(f"The asset {key.to_user_string()} returns no value to check. Set path.")
 
@@ -187,8 +222,11 @@ def asset_checks(
         run.tables = [name for name in names if is_name(name)]
         run.outputs = report_file(_given(report_path, context))
         loaded = run.load(lambda: checks._with_about(_given(about, context)))
+        dimensions = _dimensions(partitions, context)
+        run.as_of = _given(as_of, context)
+        run.run_day = next(filter(None, (dimension.last_day for dimension in dimensions)), None)
         if history is not None:
-            run.history, run.partition = _place_in(history, partitions, context.partition_key)
+            run.history, run.partition = _place_in(history, dimensions, checks)
         if source is None or "" in run.tables:
             raise DataError(
                 "The asset's value, or what path gives, is empty. Return the table, or set path."
@@ -250,7 +288,7 @@ def _given(argument: Any, context: _Context) -> Any:
     return argument(context) if callable(argument) else argument
 
 
-def _describe(asset: _Asset) -> tuple[dg.AssetKey, dg.PartitionsDefinition[Any] | None, Any]:
+def _describe(asset: _Asset) -> tuple[dg.AssetKey, _Partitions, Any]:
     """Return an asset's key, its partitions, and the type by which an I/O manager loads it."""
     if isinstance(asset, dg.AssetSpec | dg.SourceAsset):
         return asset.key, asset.partitions_def, None
@@ -278,17 +316,17 @@ def _refuse_pooling(context: _Context, key: dg.AssetKey, *, is_declared: bool) -
         )
 
 
-def _refuse_misfits(job: Job, path: object, *, is_partitioned: bool) -> None:
+def _refuse_misfits(job: Job, suite: Suite, path: object, *, is_partitioned: bool) -> None:
     if job.history is None:
         for name in ("last", "days", "max_missing_days"):
             if getattr(job, name) is not None:
                 raise SpecError(f"{name} belongs to a window of a history. Set history too.")
-    elif not is_partitioned:
+    elif not is_partitioned and not has_time(suite):
         raise SpecError(
             "history keeps a tally for each partition. Pass a partitioned asset, or its AssetSpec "
-            "with the partitions_def, and not just a key."
+            "with the partitions_def, and not just a key. Or set time in the suite."
         )
-    elif path is not None and not callable(path):
+    elif is_partitioned and path is not None and not callable(path):
         raise SpecError(
             "With history, path must name one partition's rows. Pass a function, such as "
             'lambda context: f"decisions/{context.partition_key}.parquet".'

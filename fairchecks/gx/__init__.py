@@ -3,6 +3,7 @@
 Import this module before a context is opened, so that GX knows what it finds there.
 """
 
+from fairchecks._integration import as_of
 from fairchecks._integration import needs_extra as _needs_extra
 
 with _needs_extra("gx", "great_expectations"):
@@ -12,6 +13,7 @@ with _needs_extra("gx", "great_expectations"):
         ExpectCalibration,
         ExpectCounterfactualFairness,
         ExpectDemographicParity,
+        ExpectDistributionParity,
         ExpectEqualizedOdds,
         ExpectEqualOpportunity,
         ExpectExposure,
@@ -32,6 +34,7 @@ __all__ = [
     "ExpectCalibration",
     "ExpectCounterfactualFairness",
     "ExpectDemographicParity",
+    "ExpectDistributionParity",
     "ExpectEqualOpportunity",
     "ExpectEqualizedOdds",
     "ExpectExposure",
@@ -44,6 +47,7 @@ __all__ = [
     "ExpectRepresentation",
     "ExpectSufficiency",
     "PolarsDatasource",
+    "as_of",
     "evaluate",
     "expectations",
     "sync",

@@ -8,6 +8,7 @@ import datetime as dt
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any, ClassVar, Literal
 
@@ -29,7 +30,16 @@ from great_expectations.validator.validation_statistics import calc_validation_s
 from great_expectations.validator.validator import Validator
 
 from fairchecks import DataError, SpecError
-from fairchecks._integration import Frames, Source, find_columns, is_one_shot, open_table, quote
+from fairchecks._integration import (
+    Day,
+    Frames,
+    Source,
+    find_columns,
+    is_one_shot,
+    open_table,
+    quote,
+)
+from fairchecks._integration import as_of as judging_as_of
 
 _OPERATORS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = {
     "==": operator.eq,
@@ -116,6 +126,12 @@ def _literal(value: Any, dtype: pl.DataType) -> pl.Expr:
 _needed: ContextVar[list[str] | None] = ContextVar("fairchecks_needed_columns", default=None)
 
 
+class _Stream(Source):
+    """A source that can be read only once. The core then skips no day that it may need later."""
+
+    _one_shot = True
+
+
 class LazyBatchData(PandasBatchData):
     """A table that becomes pandas column by column, on demand."""
 
@@ -124,7 +140,7 @@ class LazyBatchData(PandasBatchData):
         self._table = table
         self._loaded: dict[tuple[tuple[str, ...], str], pd.DataFrame] = {}
         try:
-            self._stream = open_table(table) if is_one_shot(table) else None
+            self._stream = _Stream(**vars(open_table(table))) if is_one_shot(table) else None
             self.names = list(self.source().names)
         except DataError:
             if hasattr(table, "__arrow_c_stream__"):
@@ -330,7 +346,7 @@ def _filtered(source: Source, condition: Any) -> Source:
         frames = source.read(every)
         return keep(frames) if isinstance(frames, pl.LazyFrame) else keep_each(frames)
 
-    return Source(source.names, read)
+    return type(source)(source.names, read)
 
 
 class TableAsset(DataFrameAsset):
@@ -396,6 +412,7 @@ def evaluate(
     table: object,
     gx_suite: gx.ExpectationSuite,
     *,
+    as_of: Day | None = None,
     expectation_parameters: dict[str, Any] | None = None,
     result_format: ResultFormatUnion = DEFAULT_RESULT_FORMAT,
 ) -> ExpectationSuiteValidationResult:
@@ -404,6 +421,7 @@ def evaluate(
     Args:
         table: The table. Fairness expectations read it in one pass, without collecting it.
         gx_suite: Fairness expectations, built-in ones, or both.
+        as_of: The day with which windows end. By default it is today, in UTC.
         expectation_parameters: Values for suite parameters, over the suite's own.
         result_format: As in GX.
 
@@ -433,7 +451,8 @@ def evaluate(
         gx_suite.suite_parameters | (expectation_parameters or {}),
     )
     settings = {"result_format": getattr(result_format, "value", result_format)}
-    results = validator.graph_validate(configurations, settings)
+    with nullcontext() if as_of is None else judging_as_of(as_of):
+        results = validator.graph_validate(configurations, settings)
     statistics = calc_validation_statistics(results)._asdict()
     return ExpectationSuiteValidationResult(
         success=statistics.pop("success"),

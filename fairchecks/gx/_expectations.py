@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import functools
 import json
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar, Self, Unpack
@@ -34,20 +34,25 @@ from great_expectations.render import (
 from great_expectations.render.renderer.renderer import renderer
 from great_expectations.validator.validator import Validator
 
-from fairchecks import Check, DataError, Result, SpecError, Suite, Tally
+from fairchecks import Check, DataError, Result, SpecError, Suite
 from fairchecks._integration import (
     ALL_METRICS,
     CRITERIA,
     OPTIONS,
     POOLS,
     UNFAIR_OPTIONS,
+    Counts,
+    Deferred,
     Options,
     SharedScan,
     as_suite,
     columns_of,
     counted,
     find_columns,
+    passes_as_critical,
     printable,
+    refuse_as_of,
+    report_on,
     tables,
     unfair_table,
     words,
@@ -92,6 +97,9 @@ def _value(value: Any) -> str:
 def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateContent]:
     """Say what an expectation demands."""
     given = {key: _value(value) for key, value in configuration.kwargs.items() if value is not None}
+    if isinstance(own := configuration.kwargs.get("metric"), Mapping) and "name" in own:
+        weights = {part: own.get(part) for part in ("numerator", "denominator")}
+        given |= {"metric": _value(own["name"]), "weights": _value(weights)}
     names = CRITERIA[criterion] or [given.get("metric", "")]
     metrics = " and the ".join(
         ALL_METRICS[name].display_name if name in ALL_METRICS else name for name in names
@@ -102,6 +110,8 @@ def sentence(criterion: str, configuration: Any) -> list[RenderedStringTemplateC
         between = f"between each group of {given.get('by')} and {other}"
     if criterion == "individual_fairness":
         metrics, between = "outcome", f"between each group of {given.get('by')} and its matches"
+    if criterion == "distribution_parity":
+        metrics = "selection rate at every cutoff"
     if criterion == "representation":
         between = f"between each group of {given.get('by')} and its expected share"
     if own_limit := given.keys() & _OWN_LIMITS:
@@ -211,23 +221,22 @@ class Run:
             suites.append(suite)
             self._scans.pop(repr(domain), None)
 
-    def tally(self, engine: Any, domain: dict[str, Any], suite: Suite) -> Tally:
-        """Return a tally for a suite, scanning its rows if no other expectation has."""
+    def counts(self, engine: Any, domain: dict[str, Any], suite: Suite) -> Counts:
+        """Return the counts for a suite, scanning its rows if no other expectation has."""
         self.announce(domain, suite)
         key = repr(domain)
-        suites = self._suites[key]
         if key not in self._scans:
-            self._scans[key] = SharedScan(suites)
-        with ExitStack() as stack:
-            return self._scans[key].tally(suite, lambda: _rows(engine, domain, suites, stack))
+            suites = self._suites[key]
+            self._scans[key] = SharedScan(suites, _rows(engine, domain, suites))
+        return self._scans[key].counts(suite)
 
 
-def _rows(engine: Any, domain: dict[str, Any], suites: list[Suite], stack: ExitStack) -> object:
+def _rows(engine: Any, domain: dict[str, Any], suites: list[Suite]) -> object:
     if isinstance(engine, PolarsExecutionEngine):
         return engine.get_domain_table(domain, columns_of(suites))
     if isinstance(engine, SqlAlchemyExecutionEngine):
         _check_condition(engine, domain)
-        return _query(engine, engine.get_domain_records(domain), stack)
+        return _SelectedRows(engine, _query(engine, engine.get_domain_records(domain)))
     return engine.get_domain_records(domain)  # a pandas or Spark frame
 
 
@@ -248,19 +257,39 @@ def _check_condition(engine: Any, domain: dict[str, Any]) -> None:
     find_columns(names, dict.fromkeys(unknown, "row_condition"))
 
 
-def _query(engine: Any, rows: Any, stack: ExitStack) -> object:
-    """Return the rows that GX selected as a query, on GX's own connection."""
+def _query(engine: Any, rows: Any) -> str:
+    """Return the rows that GX selected, as a query."""
     from sqlalchemy import Select, select, text
-
-    from fairchecks import sql
 
     statement = rows if isinstance(rows, Select) else select(text("*")).select_from(rows)
     # With named parameters, SQLAlchemy does not double the % signs for the driver.
     dialect = copy.copy(engine.engine.dialect)
     dialect.paramstyle, dialect.positional = "named", False
     dialect.identifier_preparer = dialect.preparer(dialect)
-    query = statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True})
-    return sql.scan(stack.enter_context(engine.get_connection()), query=str(query))
+    return str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+
+
+@dataclass(frozen=True)
+class _SelectedRows(Deferred):
+    """A query that borrows GX's connection for each read. Judging a window may need another."""
+
+    engine: Any
+    query: str
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        from fairchecks import sql
+
+        with self.engine.get_connection() as connection:
+            yield sql.scan(connection, query=self.query)
+
+    def _tally(self, plan: Any) -> Any:
+        with self._opened() as table:
+            return table._tally(plan)
+
+    def _preview(self, plan: Any, rows: int) -> Any:
+        with self._opened() as table:
+            return table._preview(plan, rows)
 
 
 # GX has a severity of its own, with the same three values.
@@ -287,6 +316,7 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
     condition_parser: ConditionParser | None = None
 
     def __init__(self, **fields: Any) -> None:
+        refuse_as_of(fields, "gx")
         given = {
             key: value
             for key, value in fields.items()
@@ -310,9 +340,12 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
         return not hasattr(cls, "criterion")
 
     def _suite(self) -> Suite:
-        options = {key: getattr(self, key) for key in self.success_keys}
-        if options["compare"] == OPTIONS["compare"].default:  # a field cannot tell it from unset
-            del options["compare"]
+        # A field at its default cannot be told from one that is unset.
+        options = {
+            key: value
+            for key in self.success_keys
+            if (value := getattr(self, key)) != self.__fields__[key].default
+        }
         options["severity"] = getattr(self.severity, "value", self.severity)
         check = {"criterion": self.criterion, **options}
         try:
@@ -346,16 +379,15 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
         settings = runtime_configuration or {}
         suite = self._suite()
         try:
-            tally = Run.of(settings).tally(execution_engine, self._domain(), suite)
-            (result,) = suite.evaluate(tally).results
+            counts = Run.of(settings).counts(execution_engine, self._domain(), suite)
+            report = report_on(suite, counts)
         except DataError as error:
             return _raised(error)
-        success = result.verdict == "pass" or (
-            not result.blocking and _as_critical(suite).evaluate(tally).passed
-        )
+        (result,) = report.results
+        success = result.verdict == "pass" or (report.passed and passes_as_critical(suite, counts))
         outcome = {
             "observed_value": result.observed.value,
-            "element_count": tally.rows,
+            "element_count": report.rows,
             "details": _details(result, settings.get("result_format") or {}),
         }
         return {"success": success, "result": outcome}
@@ -411,12 +443,6 @@ def is_fairness(expectation_type: str) -> bool:
         return issubclass(get_expectation_impl(expectation_type), FairnessExpectation)
     except ExpectationNotFoundError:
         return False
-
-
-def _as_critical(suite: Suite) -> Suite:
-    """Keep the name, by which a baseline finds the check."""
-    (check,), (name,) = suite.checks, suite.names
-    return Suite(Check.from_dict(check.to_dict() | {"severity": "critical", "name": name}))
 
 
 @lru_cache(maxsize=256)
@@ -484,6 +510,12 @@ class ExpectParity(FairnessExpectation):
     metric: Any = None
 
 
+class ExpectDistributionParity(FairnessExpectation):
+    """Expect every group to be selected at the same rate, wherever the score is cut."""
+
+    criterion: ClassVar[str] = "distribution_parity"
+
+
 class ExpectPerformance(FairnessExpectation):
     """Expect every group's own `metric` to meet `min_value` or `max_value`."""
 
@@ -545,6 +577,7 @@ def expectations(
         >>> import great_expectations as gx
         >>> gx_suite = gx.ExpectationSuite("loans", fairchecks.gx.expectations(suite))
     """
+    refuse_as_of(options, "gx")
     declared = [check.to_dict() for check in as_suite(checks, options)._runnable_checks]
     return [_BY_CRITERION[check.pop("criterion")](**check) for check in declared]
 

@@ -3,6 +3,7 @@
 Importing this module also registers `Check.fairness`, which models and saved schemas use.
 """
 
+from fairchecks._integration import as_of
 from fairchecks._integration import needs_extra as _needs_extra
 
 with _needs_extra("pandera", "pandera"):
@@ -10,4 +11,4 @@ with _needs_extra("pandera", "pandera"):
 
 install()
 
-__all__ = ["FairnessCheck", "checks"]
+__all__ = ["FairnessCheck", "as_of", "checks"]

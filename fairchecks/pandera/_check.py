@@ -16,7 +16,7 @@ from pandera.api.dataframe.model import DataFrameModel, _convert_extras_to_check
 from pandera.errors import SchemaDefinitionError
 
 from fairchecks import Check, SpecError, Suite
-from fairchecks._integration import UNFAIR_OPTIONS, Options, as_suite
+from fairchecks._integration import UNFAIR_OPTIONS, Options, as_suite, refuse_as_of
 from fairchecks.pandera._gate import (
     IS_OLD,
     Gated,
@@ -59,6 +59,7 @@ class FairnessCheck(pandera.api.checks.Check, Gated):
 
     def __init__(self, *checks: Any, **options: Any) -> None:
         confirm_wrapper_works()
+        refuse_as_of(options, "pandera")
         pandera_options = {key: options.pop(key) for key in _PANDERA_ARGUMENTS if key in options}
         suite = _read(checks, options)
         self._saved = suite.to_dict()
@@ -134,6 +135,7 @@ def checks(
         >>> import pandera.polars as pa
         >>> schema = pa.DataFrameSchema(checks=fairchecks.pandera.checks(suite))
     """
+    refuse_as_of(options, "pandera")
     return [FairnessCheck(check) for check in as_suite(checks, options)._runnable_checks]
 
 

@@ -40,6 +40,7 @@ from fairchecks._integration import (
     UNFAIR_OPTIONS,
     SharedScan,
     release,
+    report_on,
     unfair_table,
     warn_unpassed,
     words,
@@ -60,7 +61,7 @@ class Failure(NamedTuple):
 def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
     """Run a schema's fairness checks in one pass. Warn of those that do not pass or block."""
     suites = {index: check.suite for index, check in checks.items()}
-    scan = SharedScan(list(suites.values()))
+    scan = SharedScan(list(suites.values()), table)
     failures = []
 
     def fail(index: int, message: str, cases: list[str], reason: SchemaErrorReason) -> Any:
@@ -78,7 +79,7 @@ def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
 
     for index, suite in suites.items():
         try:
-            report = suite.evaluate(scan.tally(suite, lambda: table))
+            report = report_on(suite, scan.counts(suite))
         except Exception as cause:  # pandera reports any exception in a check as its error
             text = f"{type(cause).__name__}: {cause}"
             message = f"The fairness check could not run. {text}"

@@ -38,6 +38,18 @@ def test_a_gate_adds_its_night_to_the_history_and_judges_the_window(run):
     assert (run.states["function"], run.xcoms["function"]["rows"]) == ("success", 360)
 
 
+def test_a_window_ends_with_the_runs_day_unless_another_is_given(run):
+    assert (run.xcoms["run_day"]["as_of"], ratio(run, "run_day")) == ("2026-01-01", 0.5)
+    assert (run.xcoms["chosen_day"]["as_of"], ratio(run, "chosen_day")) == ("2025-12-31", 1)
+    assert run.outcome("blank_day") == ("failed", 1)
+    assert "as_of must be a day" in run.error("blank_day")
+
+
+def test_only_a_suite_with_time_needs_no_partition_for_its_history(run):
+    assert (run.xcoms["by_day"]["rows"], ratio(run, "by_day")) == (240, pytest.approx(0.75))
+    assert "Set partition, or set time" in run.error("no_id")
+
+
 @pytest.mark.parametrize(("task", "spare"), [("joined", 0), ("sql_joined", 1200)])
 def test_attributes_are_joined(run, task, spare):
     assert (run.outcome(task), ratio(run, task)) == (("failed", 1), 0.5)

@@ -83,10 +83,38 @@ seen["fields"] = masker.redact(f"{gate.read_options} {gate.join}")
 """
 
 
+RUN_DAYS = """
+import pendulum
+from airflow.timetables.base import TimeRestriction
+from airflow.timetables.interval import CronDataIntervalTimetable as Interval
+from airflow.timetables.trigger import CronTriggerTimetable as Trigger
+from fairchecks.airflow._worker import day_of_run
+
+def day(interval, logical_date):
+    ends = {"data_interval_start": interval.start, "data_interval_end": interval.end}
+    return str(day_of_run(ends | {"logical_date": logical_date}))
+
+def first_run(timetable):
+    restriction = TimeRestriction(pendulum.datetime(2026, 3, 1), None, catchup=True)
+    run = timetable.next_dagrun_info(last_automated_data_interval=None, restriction=restriction)
+    return day(run.data_interval, run.logical_date)
+
+daily, noon = Interval("@daily", timezone="UTC"), pendulum.datetime(2026, 3, 1, 12)
+seen["days"] = {
+    "daily": first_run(daily),
+    "monthly": first_run(Interval("@monthly", timezone="UTC")),
+    "in Tokyo": first_run(Interval("@daily", timezone="Asia/Tokyo")),
+    "trigger": first_run(Trigger("@daily", timezone="UTC")),
+    "by hand": day(daily.infer_manual_data_interval(run_after=noon), noon),
+    "no date": day_of_run({}),
+}
+"""
+
+
 @pytest.fixture(scope="module")
 def seen(needs_airflow, tmp_path_factory):
     """What the scripts above find. They share a process, since Airflow is slow to import."""
-    scripts = [OTHER_RENDERING, PARSE, MISTAKES, PROVIDERS, SECRETS]
+    scripts = [OTHER_RENDERING, PARSE, MISTAKES, PROVIDERS, SECRETS, RUN_DAYS]
     code = "\n".join(["import json, sys", "seen = {}", *scripts, "print(json.dumps(seen))"])
     printed = succeeds("-c", code, env=settings(tmp_path_factory.mktemp("home")))
     return json.loads(printed.splitlines()[-1])
@@ -110,6 +138,17 @@ def test_wrong_arguments_are_refused_while_parsing(seen):
         *["A SQL fairness check takes either table or sql. Set exactly one."] * 2,
         "read_options are for the files in path. Set path, or remove them.",
     ]
+
+
+def test_a_runs_day_is_the_last_that_it_covers(seen):
+    assert seen["days"] == {
+        "daily": "2026-03-01",
+        "monthly": "2026-03-31",
+        "in Tokyo": "2026-03-02",  # from 15:00 UTC on 1 March to 15:00 on the next day
+        "trigger": "2026-03-01",
+        "by hand": "2026-03-01",
+        "no date": None,
+    }
 
 
 def test_airflow_lists_the_provider(seen):

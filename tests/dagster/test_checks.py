@@ -1,5 +1,6 @@
 """Asset checks, run by real Dagster."""
 
+import datetime as dt
 import types
 
 import dagster as dg
@@ -225,6 +226,69 @@ def nothing() -> None: ...
 def test_arguments_that_cannot_take_effect_are_refused_at_once(options, words):
     with pytest.raises(fc.SpecError, match=words):
         asset_checks(**{"suite": FOUR_FIFTHS, "asset": "decisions"} | options)
+
+
+def dated(table, day):
+    return table.with_columns(day=dt.date.fromisoformat(day))
+
+
+TWO_DAYS = fc.Suite(FOUR_FIFTHS.checks, time="day", window_days=2)
+# Only 4 January, the last day of a week, is unfair.
+WHOLE = pl.concat(dated(UNFAIR if day == 4 else FAIR, f"2026-01-0{day}") for day in range(1, 10))
+WEEKS = dg.WeeklyPartitionsDefinition("2025-12-29", day_offset=1)
+REGIONS = dg.StaticPartitionsDefinition(["eu", "us"])
+
+
+@pytest.mark.parametrize(
+    ("partitions", "key", "options", "day"),
+    [
+        (DAYS, "2026-01-03", {}, "2026-01-03"),
+        (DAYS, "2026-01-04", {}, "2026-01-04"),
+        (WEEKS, "2025-12-29", {}, "2026-01-04"),
+        (dg.StaticPartitionsDefinition(["2026-01-04"]), "2026-01-04", {}, "2026-01-04"),
+        (
+            dg.MultiPartitionsDefinition({"a": REGIONS, "b": DAYS}),
+            "eu|2026-01-04",
+            {},
+            "2026-01-04",
+        ),
+        (DAYS, "2026-01-04", {"as_of": "2026-01-03"}, "2026-01-03"),
+        (None, None, {"as_of": lambda context: dt.date(2026, 1, 4)}, "2026-01-04"),
+    ],
+)
+def test_a_window_ends_with_the_partition_or_with_as_of(tmp_path, partitions, key, options, day):
+    definitions = pipeline(WHOLE, TWO_DAYS, partitions, report_path=tmp_path / "r.json", **options)
+    is_published, checks = run(definitions, partition_key=key)
+    assert str(fc.Report.load(tmp_path / "r.json").as_of) == day
+    assert (is_published, told(checks, "rows")) == (day == "2026-01-03", 240)
+
+
+def test_without_partitions_a_window_ends_today():
+    is_published, checks = run(pipeline(WHOLE, TWO_DAYS))
+    assert (is_published, told(checks, "reason")) == (False, "stale_data")
+
+
+@pytest.mark.parametrize(("partitions", "key"), [(None, None), (WEEKS, "2025-12-29")])
+def test_with_time_a_table_of_several_days_goes_into_a_history(tmp_path, partitions, key):
+    definitions = pipeline(
+        WHOLE.head(480), TWO_DAYS, partitions, history=tmp_path, as_of="2026-01-04"
+    )
+    is_published, checks = run(definitions, partition_key=key)
+    assert (is_published, told(checks, "value")) == (False, pytest.approx(0.75))
+    assert len(fc.History(tmp_path).partitions) == 4
+
+
+def test_an_hour_does_not_replace_the_earlier_hours_of_its_day(tmp_path):
+    tables = {"2026-01-04-05:00": UNFAIR, "2026-01-04-06:00": FAIR}
+    definitions = pipeline(
+        lambda context: dated(tables[context.partition_key], "2026-01-04"),
+        TWO_DAYS,
+        dg.HourlyPartitionsDefinition("2026-01-04-00:00"),
+        history=tmp_path,
+    )
+    runs = [run(definitions, partition_key=key) for key in tables]
+    found = [(is_published, told(checks, "rows")) for is_published, checks in runs]
+    assert found == [(False, 120), (False, 240)]
 
 
 def test_a_window_does_not_pool_regions(tmp_path):

@@ -1,6 +1,7 @@
 """The expectations on GX's SQL and Spark engines."""
 
 import contextlib
+import datetime as dt
 import sqlite3
 import uuid
 
@@ -9,6 +10,7 @@ import polars as pl
 import pytest
 from great_expectations.expectations.row_conditions import Column
 
+import fairchecks.gx
 from fairchecks.gx import ExpectDemographicParity
 from tests.engines.conftest import store
 from tests.gx.conftest import quiet, suite_of, whole_table
@@ -70,6 +72,22 @@ def test_the_database_does_the_grouping(source, asset, monkeypatch):
     monkeypatch.setattr(_api, "fetch", lambda *args: sizes.append(fetch(*args)) or sizes[-1])
     judge(data.add_batch_definition_whole_table("whole").get_batch())
     assert max(map(len, sizes)) == 4
+
+
+def test_a_window_is_judged_in_the_database_and_a_stale_one_fails(source):
+    source, name = source
+    day = "CASE WHEN night = 'early' THEN '2026-01-01' ELSE '2026-01-02' END"
+    data = source.add_query_asset("asset", query=f"SELECT g, p, {day} AS day FROM {name}")
+    batch = data.add_batch_definition_whole_table("whole").get_batch()
+    options = {"by": "g", "prediction": "p", "min_ratio": 0.7, "time": "day"}
+    suite = suite_of(*(ExpectDemographicParity(**options, window_days=days) for days in (1, 2)))
+
+    def details(day):
+        with fairchecks.gx.as_of(dt.date(2026, 1, day)):
+            return [result.result["details"] for result in batch.validate(suite).results]
+
+    assert [result["observed"]["value"] for result in details(2)] == [0.5, 0.75]
+    assert [result["reason"] for result in details(20)] == ["stale_data"] * 2
 
 
 @pytest.mark.spark

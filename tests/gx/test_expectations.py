@@ -9,6 +9,7 @@ from great_expectations.expectations.row_conditions import Column
 
 import fairchecks as fc
 import fairchecks.gx
+from fairchecks._spec.check import CRITERIA
 from fairchecks._spec.options import OPTIONS
 from fairchecks.gx import ExpectDemographicParity, ExpectParity
 from tests.gx.conftest import quiet, suite_of, whole_table
@@ -240,6 +241,20 @@ def test_data_docs_give_no_limit_of_none_to_a_check_of_worsening_alone():
     (block,) = check._prescriptive_renderer(check.configuration)
     text = block.string_template["params"]["text"]
     assert ("None" in text, "max_worsening: 0.02" in text) == (False, True)
+
+
+def test_data_docs_call_an_own_metric_by_its_name_and_give_its_weights():
+    cost = {"name": "cost", "numerator": {"fn": 5}, "denominator": {"tp": 1, "fn": 1}}
+    check = ExpectParity(metric=cost, by="g", label="y", prediction="p", max_difference=0.1)
+    (block,) = check._prescriptive_renderer(check.configuration)
+    text = block.string_template["params"]["text"]
+    assert "the cost must differ by at most 0.1" in text
+    assert "'numerator': {'fn': 5}" in text
+
+
+def test_every_criterion_has_an_expectation():
+    classes = [getattr(fairchecks.gx, name) for name in fairchecks.gx.__all__ if "Expect" in name]
+    assert {cls.criterion for cls in classes} == set(CRITERIA)
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,13 @@ with new_dag("nights", params={"days": 3, "ceiling": 0.5}, default_args={"conn_i
     )
     no_worse = suite(min_ratio=0.1, max_worsening=0.05)
     gate("worse", path="unfair.parquet", suite=no_worse, baseline="baseline.json")
+    dated = suite(time="day", window_days="{{ 1 }}")
+    for name, as_of in {"run_day": None, "chosen_day": "{{ macros.ds_add(ds, -1) }}"}.items():
+        SQLFairnessCheckOperator(task_id=name, table="decisions", suite=dated, as_of=as_of)
+    SQLFairnessCheckOperator(task_id="blank_day", table="decisions", suite=dated, as_of="{{ '' }}")
+    days = SQLFairnessTallyOperator(task_id="days", table="decisions", suite=dated, history="days")
+    gate("by_day", suite=suite(time="day", window_days=2), history="days", as_of=days.output)
+    FairnessTallyOperator(task_id="no_id", path="fair.parquet", suite="suite.yaml", history="h")
     waived = suite(waivers=[WAIVER | {"min_ratio": "{{ params.ceiling }}"}])
     gate("waived", path="unfair.parquet", suite=waived)
     gate("waived_empty", path="empty.parquet", suite=waived)
