@@ -12,11 +12,15 @@ label: event
 score: risk
 cutoff: 0.2 # The cutoff at which the service acts.
 favorable: positive # A flag brings care.
+# Each run judges four weeks of scores: the newest whose outcomes are due.
+time: scored_on
+window_days: 28
+label_delay_days: 30
 confidence: 0.95
 horizon: 365 # Few false failures in a year of nights, and not just in one.
 # If a patient is scored more than once, name the column that says who it is:
 # cluster: patient_id
-# Outcomes arrive late. Patients without one are counted by group and left out, up to a point.
+# Some patients are lost to follow-up. They are counted by group and left out, up to a point.
 missing_values: exclude
 max_excluded_share: 0.1
 # These words say that a group is not known, so such people form one group of missing values.

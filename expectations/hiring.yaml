@@ -7,8 +7,8 @@
 # Where it misleads: it ignores real differences in qualification between applicant pools.
 #
 # The observed ratio decides, as in published audits. Small groups will then fail by chance, and
-# the message says when that may be so. To run this every night, set `confidence: 0.95` and
-# `horizon: 365`.
+# the message says when that may be so. To run this every night, set `time`, `window_days`,
+# `confidence: 0.95` and `horizon: 365`.
 # This is not legal advice.
 version: 1
 name: hiring

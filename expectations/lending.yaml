@@ -11,6 +11,11 @@ name: lending
 label: repaid
 prediction: approved
 favorable: positive
+# Each run judges the last four weeks of the table.
+time: decided_on
+window_days: 28
+# If `repaid` is filled in later, say after how many days:
+# label_delay_days: 90
 # On a nightly run, chance alone would trip a plain gate.
 confidence: 0.95
 # That holds for a year of runs together, and a window's newest nights can fail by themselves.

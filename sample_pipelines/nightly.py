@@ -1,13 +1,13 @@
-"""Thirty synthetic nights, under a plain nightly gate and under a rolling gate with confidence.
+"""Ninety synthetic nights of loan decisions under one suite, and three things that go wrong.
 
 python sample_pipelines/nightly.py [report.html]
 
-The model is fair for 19 nights. From night 20 on, it approves the smallest group far less often.
+The table grows by a day each night, and each loan's outcome arrives 30 days after its decision.
 """
 
 import datetime as dt
+import itertools
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,42 +16,78 @@ import polars as pl
 
 import fairchecks as fc
 
-NIGHTS, FIRST_BIASED, APPLICANTS, WINDOW_DAYS = 30, 20, 600, 7
+SUITE = """\
+version: 1
+name: loans
+by: race
+prediction: approved
+label: repaid
+time: decided_on
+window_days: 14
+label_delay_days: 30
+checks:
+  - {name: approvals, criterion: demographic_parity, min_ratio: 0.8}
+  - {name: good borrowers, criterion: equal_opportunity, max_difference: 0.1}
+"""
 
-NIGHTLY = fc.Suite([fc.demographic_parity(by="race", min_ratio=0.8)], prediction="approved")
-# A proved gap or an empty night blocks. While the evidence is too thin, the gate warns.
-ROLLING = fc.Suite(
-    NIGHTLY.checks, name="Rolling week", confidence=0.95, horizon=365, on_inconclusive="warn"
-)
+NIGHTS, EARLIER_NIGHTS, APPLICANTS, LABEL_DELAY = 90, 45, 3000, 30
+
+# The model drifts, and approves group C half as often. It is then rolled back.
+DRIFT = range(10, 15)
+# No outcome arrives. The feed is then repaired, and catches up.
+DEAD_FEED = range(50, 55)
+# A new model approves as many in group C, but picks them at random. Only their outcomes show that,
+# 30 nights later. It is then rolled back too.
+RANDOM_PICKS = range(35, 70)
+ROLLBACKS = (DRIFT.stop, RANDOM_PICKS.stop)
+
+
+def day_of(night: int) -> dt.date:
+    return dt.date(2026, 3, 31) + dt.timedelta(night)
 
 
 def decisions(night: int, seed: int) -> pl.DataFrame:
-    """Group D has about 30 applicants a night."""
-    rng = np.random.default_rng([seed, night])
-    race = rng.choice(["A", "B", "C", "D"], APPLICANTS, p=[0.6, 0.25, 0.1, 0.05])
-    rate = np.where((race == "D") & (night >= FIRST_BIASED), 0.15, 0.5)
-    return pl.DataFrame({"race": race, "approved": rng.random(APPLICANTS) < rate})
+    """Return a night's decisions, with the outcomes that they will have."""
+    rng = np.random.default_rng([seed, EARLIER_NIGHTS + night])
+    race = rng.choice(["A", "B", "C"], APPLICANTS, p=[0.5, 0.3, 0.2])
+    repaid = rng.random(APPLICANTS) < 0.6
+    chance = np.where(repaid, 0.9, 0.15)
+    if night in DRIFT:
+        chance[race == "C"] /= 2
+    if night in RANDOM_PICKS:
+        chance[race == "C"] = 0.6
+    approved = rng.random(APPLICANTS) < chance
+    columns = {"decided_on": day_of(night), "race": race, "approved": approved, "repaid": repaid}
+    return pl.DataFrame(columns)
 
 
-def run(folder: str, seed: int = 0) -> Iterator[tuple[int, fc.Report, fc.Report]]:
-    """Return each night's number, and the reports of the two gates."""
-    history = fc.History(folder)
+def table_on(night: int, loans: pl.DataFrame) -> pl.DataFrame:
+    """Return what is known on a night: no later decision, and only the outcomes that have come."""
+    last_delivery = DEAD_FEED.start - 1 if night in DEAD_FEED else night
+    has_outcome = pl.col("decided_on") <= day_of(last_delivery - LABEL_DELAY)
+    known = loans.filter(pl.col("decided_on") <= day_of(night))
+    return known.with_columns(repaid=pl.when(has_outcome).then("repaid"))
+
+
+def suite_on(night: int) -> fc.Suite:
+    """After a rollback, one more line leaves out the days of the model that was taken away."""
+    rollbacks = [rollback for rollback in ROLLBACKS if rollback <= night]
+    return fc.Suite.from_yaml(SUITE + (f"since: {day_of(rollbacks[-1])}\n" if rollbacks else ""))
+
+
+def run(seed: int = 0) -> Iterator[tuple[int, fc.Report]]:
+    """Return each night's number and report."""
+    loans = pl.concat(decisions(night, seed) for night in range(-EARLIER_NIGHTS, NIGHTS + 1))
     for night in range(1, NIGHTS + 1):
-        day, table = dt.date(2026, 4, night), decisions(night, seed)
-        history.add(ROLLING.tally(table, partition=day))
-        window = history.window(days=min(night, WINDOW_DAYS), until=day)
-        yield night, NIGHTLY.evaluate(table), ROLLING.evaluate(window)
+        yield night, suite_on(night).evaluate(table_on(night, loans), as_of=day_of(night))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        nights = list(run(folder))
-    for title, at in (("plain nightly", 1), ("rolling", 2)):
-        blocked = [each[0] for each in nights if not each[at].passed]
-        false_alarms = sum(night < FIRST_BIASED for night in blocked)
-        caught = min(night for night in blocked if night >= FIRST_BIASED)
-        print(f"The {title} gate: {false_alarms} false alarms, and blocks on night {caught}.")
-    _, _, report = nights[caught - 1]
-    print(f"\n{report}")
-    if len(sys.argv) > 1:
-        Path(sys.argv[1]).write_text(report.render("html"), encoding="utf-8")
+    for passed, stretch in itertools.groupby(run(), key=lambda entry: entry[1].passed):
+        nights, reports = zip(*stretch, strict=True)
+        print(f"Nights {nights[0]} to {nights[-1]}: {'published' if passed else 'blocked'}.")
+        for result in reports[0].results:
+            if result.blocking:
+                print(f"  {result.name}: {result.message}")
+        if not passed and len(sys.argv) > 1:
+            Path(sys.argv[1]).write_text(reports[0].render("html"), encoding="utf-8")

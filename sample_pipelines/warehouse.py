@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import polars as pl
 from synthetic import LENDING_SUITE, applications, decide
 
 import fairchecks as fc
@@ -13,15 +14,16 @@ suite = fc.Suite.from_yaml(LENDING_SUITE)
 
 def stage(connection: sqlite3.Connection, *, uses_postcode: bool) -> None:
     decisions = decide(applications(), uses_postcode=uses_postcode)
-    rows = decisions.select("sex", "race", "repaid", "approved").collect().iter_rows()
+    day = pl.col("decided_on").cast(str)  # SQLite keeps dates as text
+    rows = decisions.select(day, "sex", "race", "repaid", "approved").collect().iter_rows()
     connection.execute("DELETE FROM staged")
-    connection.executemany("INSERT INTO staged VALUES (?, ?, ?, ?)", rows)
+    connection.executemany("INSERT INTO staged VALUES (?, ?, ?, ?, ?)", rows)
 
 
 if __name__ == "__main__":
     with closing(sqlite3.connect(":memory:")) as connection:
         for table in ("staged", "published"):
-            connection.execute(f"CREATE TABLE {table} (sex, race, repaid, approved)")
+            connection.execute(f"CREATE TABLE {table} (decided_on, sex, race, repaid, approved)")
         for uses_postcode in (False, True):
             with connection:  # one transaction, so that no other job can change the staged rows
                 stage(connection, uses_postcode=uses_postcode)

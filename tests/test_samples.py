@@ -80,3 +80,21 @@ def test_a_model_that_never_saw_the_attribute_fails_all_three_checks(sample):
 )
 def test_the_pipelines_of_hidden_groups_block(sample, name, found):
     assert found in " ".join(sample(name).split())
+
+
+def test_each_event_of_ninety_nights_blocks_at_once_and_no_sound_night_does():
+    from sample_pipelines import nightly
+
+    blocking = [
+        (night, result.name, result.reason)
+        for night, report in nightly.run()
+        for result in report.results
+        if result.blocking
+    ]
+    assert blocking == [
+        *((night, "approvals", None) for night in range(10, 15)),
+        *((night, "good borrowers", "stale_data") for night in range(50, 55)),
+        # The model of night 35 shows only in outcomes, which come 30 nights later.
+        *((night, "good borrowers", None) for night in range(65, 70)),
+    ]
+    assert len(nightly.SUITE.splitlines()) < 15

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from airflow.sdk import task
@@ -9,13 +10,14 @@ from airflow.timetables.interval import CronDataIntervalTimetable
 
 # Under this schedule, the logical date of the run at midnight is the day that has just ended.
 NIGHTLY = CronDataIntervalTimetable("@daily", timezone="UTC")
-# A run that is triggered by hand may have no logical date, and so no ds. It takes yesterday.
-DAY = "{{ (dag_run.logical_date or dag_run.run_after - macros.timedelta(days=1)) | ds }}"
+# A run that is triggered by hand may have no logical date, and so no ds. It takes today.
+DAY = "{{ (dag_run.logical_date or dag_run.run_after) | ds }}"
 PARAMS = {"uses_postcode": False, "folder": str(Path(tempfile.gettempdir()) / "fairchecks-loans")}
+LABEL_DELAY = 30
 
 
-def decisions(*, uses_postcode: bool):
-    """Decide on a night's applications. Group C mostly lives in the north."""
+def decisions(day: str, days_ago: Sequence[int], *, uses_postcode: bool):
+    """Return some earlier days' loans, as known on a day. Group C mostly lives in the north."""
     import numpy as np
     import polars as pl
 
@@ -25,15 +27,18 @@ def decisions(*, uses_postcode: bool):
     means = rng.normal(size=rows)
     credit = means + rng.normal(scale=0.5, size=rows) - 0.9 * north * uses_postcode
     repaid = means + rng.normal(scale=0.7, size=rows) > -0.6
-    return pl.DataFrame({"race": race, "repaid": repaid, "approved": credit > -0.3})
+    age = rng.choice(days_ago, rows)
+    columns = {"decided_on": np.datetime64(day) - age, "race": race, "approved": credit > -0.3}
+    outcome = pl.when(pl.Series(age >= LABEL_DELAY)).then(pl.Series(repaid))
+    return pl.DataFrame(columns).with_columns(repaid=outcome)
 
 
 @task
 def score(day: str, params=None) -> str:
-    """Stage a night's decisions in a file."""
+    """Stage the table, with all its days, in a file."""
     path = Path(params["folder"], "staged", f"{day}.parquet")
     path.parent.mkdir(parents=True, exist_ok=True)
-    decisions(uses_postcode=params["uses_postcode"]).write_parquet(path)
+    decisions(day, range(45), uses_postcode=params["uses_postcode"]).write_parquet(path)
     return str(path)
 
 

@@ -15,7 +15,7 @@ except ImportError:  # before Airflow 3.2
 
 
 @task(retries=2)
-def gate(path: str) -> None:
+def gate(path: str, day: str) -> None:
     # Imported here, because Airflow parses this file again and again, and GX takes seconds to load.
     import great_expectations as gx
     import polars as pl
@@ -38,8 +38,9 @@ def gate(path: str) -> None:
         gx.Checkpoint(name="gate", validation_definitions=definitions)
     )
 
+    with fairchecks.gx.as_of(day):  # so that a backfill judges the right days
+        result = checkpoint.run({"dataframe": pl.scan_parquet(path)})
     # A Checkpoint does not raise when it fails, so without this the task would succeed.
-    result = checkpoint.run({"dataframe": pl.scan_parquet(path)})
     if not result.success:
         (run,) = result.run_results.values()
         failed = [each.expectation_config.type for each in run.results if not each.success]
@@ -48,4 +49,4 @@ def gate(path: str) -> None:
 
 with DAG("loans_checkpoint", schedule=NIGHTLY, params=PARAMS):
     staged = score(DAY)
-    gate(staged) >> publish(staged)
+    gate(staged, DAY) >> publish(staged)

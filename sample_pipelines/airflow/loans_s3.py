@@ -4,16 +4,16 @@ It needs the `s3` extra, Airflow's Amazon provider, and a connection called `lak
 """
 
 from airflow.sdk import DAG, ObjectStoragePath, task
-from loan_tasks import DAY, NIGHTLY, decisions
+from loan_tasks import DAY, LABEL_DELAY, NIGHTLY, decisions
 
 from fairchecks.airflow import FairnessCheckOperator
 
 
 @task
 def score(day: str, params=None) -> str:
-    """Stage a night's decisions where no reader looks."""
+    """Stage the two days that have changed: tonight's, and the one whose labels have come."""
     url = f"{params['lake']}/staged/{day}.parquet"
-    rows = decisions(uses_postcode=params["uses_postcode"])
+    rows = decisions(day, [0, LABEL_DELAY], uses_postcode=params["uses_postcode"])
     with ObjectStoragePath(url, conn_id="lake").open("wb") as file:
         rows.write_parquet(file)
     return url
@@ -34,8 +34,6 @@ with DAG("loans_s3", schedule=NIGHTLY, params={"lake": "s3://lake/loans", "uses_
         suite="lending.yaml",
         storage_conn_id="lake",
         history="{{ params.lake }}/history",
-        partition=DAY,
-        days=14,
         report_path="{{ params.lake }}/reports/" + DAY + ".json",
         retries=2,
     )

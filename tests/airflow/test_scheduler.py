@@ -96,14 +96,17 @@ def test_the_nightly_run_publishes_a_finished_day_and_a_run_with_no_date_is_judg
         tasks = query(
             f"SELECT task_id, state, try_number FROM task_instance WHERE run_id = '{run_id}'"
         )
-        yesterday = dt.datetime.fromisoformat(start).date() - dt.timedelta(days=1)
-        return date, {task: (state, tries) for task, state, tries in tasks}, yesterday
+        today = dt.datetime.fromisoformat(start).date()
+        return date, {task: (state, tries) for task, state, tries in tasks}, today
 
-    _, tasks, yesterday = run("scheduled")
+    _, tasks, today = run("scheduled")
+    yesterday = today - dt.timedelta(days=1)
     assert set(tasks.values()) == {("success", 1)}
     assert (folder / f"fairchecks-loans/published/{yesterday}.parquet").exists()
+    report = json.loads((folder / f"fairchecks-loans/reports/{yesterday}.json").read_text())
+    assert report["as_of"] == str(yesterday)
 
-    date, tasks, yesterday = run("manual")
+    date, tasks, today = run("manual")
     assert (date, tasks["gate"], tasks["publish"][0]) == (None, ("failed", 1), "upstream_failed")
-    report = json.loads(Path(folder, f"by_hand/reports/{yesterday}.json").read_text())
+    report = json.loads(Path(folder, f"by_hand/reports/{today}.json").read_text())
     assert (report["passed"], (folder / "by_hand/published").exists()) == (False, False)
