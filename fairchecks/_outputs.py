@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
+import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from fairchecks._files.listing import exists, would_read
@@ -119,7 +123,7 @@ class ReportFiles:
         """Take earlier reports away, so that none can pass for this run's if this run stops."""
         for path in self.formats:
             if holds(path, "report") and not inputs.includes(path):
-                self._access[path] = Access.of(path)
+                self._remember_access(path)
                 if inputs.may_lack_a_report:  # it may be the baseline that was meant
                     self.on_set_aside(path, _set_aside(path))
                 else:
@@ -129,6 +133,7 @@ class ReportFiles:
         """Remove the reports of a run that was stopped."""
         for path in self.formats:
             if holds(path, "report"):
+                self._remember_access(path)
                 path.resolve().unlink()
 
     def write_error(self, message: str) -> None:
@@ -138,14 +143,41 @@ class ReportFiles:
         for path, format in self.formats.items():
             with suppress(OSError, StorageError):  # the error that is being reported matters more
                 if format == "junit" and not path.resolve().is_file():  # or it may be an input
-                    write_whole(path, error_to_junit(message).encode(), self._access.get(path))
+                    self._write(path, error_to_junit(message).encode())
 
     def write(self, report: Any) -> None:
         """Write a report or an audit, so that a reader sees all of a file or none."""
         rendered = cache(lambda format: report.render(format).encode())
         for path, format in self.formats.items():
             make_folder(path.parent)
-            write_whole(path, rendered(format), self._access.get(path))
+            self._write(path, rendered(format))
+
+    def _remember_access(self, path: Location) -> None:
+        """Note who may read a report that is about to go.
+
+        If this run stops, a later one must still know that the report was private. So an empty
+        file with the same access stays beside it, until a report is written again.
+        """
+        access = self._access[path] = Access.of(path)
+        is_private = access and (access.access_list or not access.status.st_mode & stat.S_IROTH)
+        if is_private and (marker := _access_marker(path)):
+            marker.unlink(missing_ok=True)
+            write_whole(marker, b"", access)
+
+    def _write(self, path: Location, content: bytes) -> None:
+        marker = _access_marker(path)
+        left_behind = Access.of(marker) if marker else None
+        write_whole(path, content, self._access.get(path) or left_behind)
+        if marker and marker.is_file():
+            marker.unlink(missing_ok=True)
+
+
+def _access_marker(path: Location) -> Path | None:
+    """Name the hidden file that keeps a local report's access. Its name fits any file system."""
+    if not isinstance(path, Path):
+        return None
+    file = path.resolve()
+    return file.parent / f".fairchecks-{hashlib.sha256(os.fsencode(file.name)).hexdigest()[:16]}"
 
 
 def _set_aside(path: Location) -> Location:
