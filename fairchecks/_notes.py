@@ -72,6 +72,7 @@ class About(Enum):
     TEXT_IN_FEATURE = auto()
     LABEL_ONLY_POSITIVE = auto()
     LABEL_COVERAGE = auto()
+    WITHHELD = auto()
     # An older tally, which lacks some sums
     UNTALLIED_SCORES = auto()
     UNTALLIED_WEIGHTS = auto()

@@ -6,12 +6,12 @@ import hashlib
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, Literal, NoReturn
 
 from fairchecks._limits import Limit
 from fairchecks._metrics.base import Counterpart, Metric
-from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._metrics.registry import metric_of
 from fairchecks._people import Exclusion, Group
 from fairchecks._spec.kinds import side_and_number
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE
@@ -86,7 +86,7 @@ class GroupRate:
 
         :meta private:
         """
-        return ALL_METRICS[self.metric]
+        return metric_of(self.metric)
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,6 +204,13 @@ class Result:
     days: Days | None = None
     other_waivers: tuple[Waiver, ...] = ()
 
+    def __post_init__(self) -> None:
+        """In a saved report, rows hold only the name of the user's own metric."""
+        if isinstance(definition := self.check.get("metric"), Mapping):
+            name = metric_of(definition).name
+            rows = (replace(row, metric=name) if row.metric == name else row for row in self.groups)
+            object.__setattr__(self, "groups", tuple(rows))
+
     def __bool__(self) -> NoReturn:
         raise TypeError("A result is neither true nor false. Use result.blocking or .verdict.")
 
@@ -218,9 +225,8 @@ class Result:
 
         :meta private:
         """
-        return Question.of(
-            self.check, self.limit, self.groups[0].definition if self.groups else None
-        )
+        metric = self.groups[0].definition if self.groups else None
+        return Question.of(self.check, self.limit, metric, names_harm=self.harmed is not None)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as it stands in the report's JSON."""
@@ -244,6 +250,8 @@ class Question:
         decision: When a decision is positive, in words.
         label: When a label is positive, in words.
         cut_column: The score or the rank that a cutoff turns into decisions.
+        knows_harm: Whether the groups that it marks are those at the harmed end of a gap.
+        chooses_cutoffs: Whether each comparison is made at its own worst cutoff.
     """
 
     limit: Limit
@@ -268,15 +276,28 @@ class Question:
     per: bool
     classes: bool
     probabilities: bool
+    decision_names: Mapping[str, str] | None
+    knows_harm: bool
+    chooses_cutoffs: bool
 
     @classmethod
     def of(
-        cls, options: Mapping[str, Any], limit: Mapping[str, float], metric: Metric | None = None
+        cls,
+        options: Mapping[str, Any],
+        limit: Mapping[str, float],
+        metric: Metric | None = None,
+        *,
+        names_harm: bool = False,
     ) -> Question:
-        """Read a check's options, its result's `limit`, and the metric of its rows."""
+        """Read a check's options, its result's `limit`, and the metric of its rows.
+
+        `names_harm` says that its result lists the groups that are harmed.
+        """
+        favorable = options.get("favorable")
+        has_harmed_end = metric is None or metric.harmed_end(favorable) is not None
         option = next((name for name in limit if name != "max_worsening"), None)
         usual_option = (metric and metric.limit_option) or "max_difference"
-        chosen = ALL_METRICS.get(options.get("metric", ""))
+        chosen = metric_of(options["metric"]) if "metric" in options else None
         return cls(
             limit=Limit.of(option, limit[option]) if option else Limit.of(usual_option, None),
             chosen_metric=chosen and chosen.variant(options),
@@ -292,7 +313,7 @@ class Question:
             confidence=options.get("confidence", DEFAULT_CONFIDENCE),
             name=options.get("name"),
             direction=options.get("direction"),
-            favorable=options.get("favorable"),
+            favorable=favorable,
             max_worsening=options.get("max_worsening", limit.get("max_worsening")),
             subgroups=options.get("subgroups"),
             count="count" in options,
@@ -300,6 +321,9 @@ class Question:
             per="per" in options,
             classes="classes" in options,
             probabilities="probabilities" in options,
+            decision_names=options.get("decision_names"),
+            chooses_cutoffs=metric is not None and metric.chooses_cutoffs,
+            knows_harm=has_harmed_end and bool(favorable or names_harm),
         )
 
     @property
@@ -308,9 +332,14 @@ class Question:
         return not (self.reference or self.pool or self.counterpart or self.limit.is_level)
 
     @property
+    def has_adjusted_gaps(self) -> bool:
+        """Whether a gap is not simply that between two groups' own values, as within strata."""
+        return bool(self.within) or self.chooses_cutoffs
+
+    @property
     def is_neutral(self) -> bool:
         """Whether nothing says which end of a gap is harmed, so that no format may mark one."""
-        return self.is_among_all_pairs and not self.favorable
+        return self.is_among_all_pairs and not self.knows_harm
 
     def mark(self, row: GroupRate) -> Verdict | None:
         """Return the verdict that formats show for a group, if any."""
@@ -318,9 +347,9 @@ class Question:
 
     def is_harmed(self, row: GroupRate) -> bool:
         """Whether a marked group is known to be worse off. Against a pool, it may be the pool."""
-        if not self.favorable or self.limit.is_level or not self.limit.is_set:
+        if not self.knows_harm or self.limit.is_level or not self.limit.is_set:
             return False
-        if not self.pool:
+        if not (self.pool or self.counterpart):
             return True
         end = row.definition.harmed_end(self.favorable)
         return bool(end and row.difference and (row.difference < 0) == (end == "low"))
@@ -395,9 +424,21 @@ def _on_first_use(slot: Any) -> property:
 Result.tables = _on_first_use(vars(Result)["tables"])  # type: ignore[assignment,misc]
 
 
+def _restore(self: Result | Waiver, state: list[Any]) -> None:
+    """Unpickle a record. Fields that were added since it was pickled take their defaults."""
+    defaults = [field.default for field in fields(self)[len(state) :]]
+    for of_record, value in zip(fields(self), [*state, *defaults], strict=True):
+        object.__setattr__(self, of_record.name, value)
+
+
+Result.__setstate__ = Waiver.__setstate__ = _restore  # type: ignore[attr-defined]
+
+
 def plain(value: Any) -> Any:
     """Return a value as JSON holds it."""
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, str):
+        return str.__str__(value)  # the name of the user's own metric is of a subclass
+    if value is None or isinstance(value, int | float):
         return value
     if is_dataclass(value):
         entries = {field.name: plain(getattr(value, field.name)) for field in fields(value)}

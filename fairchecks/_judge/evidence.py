@@ -139,6 +139,23 @@ def pair_at(table: Comparisons, row: int) -> Pair:
     return _ranked(table, np.array([row]))[0]
 
 
+def failing_groups(table: Comparisons) -> list[int]:
+    """Return the groups that a table marks as failing, the one with the widest gap first."""
+    failing = np.flatnonzero(table.marked_groups(table.fails))
+    groups = table.owner
+    if harms_groups(table):
+        groups = table.group_of[table.low if table.harmed_end == "low" else table.high]
+    widest = np.full(len(table.groups), -np.inf)
+    np.fmax.at(widest, groups[groups >= 0], table.gap[groups >= 0])
+    return failing[np.argsort(-widest[failing], kind="stable")].tolist()  # type: ignore[no-any-return]
+
+
+def harms_groups(table: Comparisons) -> bool:
+    """Whether a table's failures are known to harm some group, and not only a pool."""
+    harmed = (table.low if table.harmed_end == "low" else table.high)[table.fails]
+    return table.harmed_end is not None and has_any(table.group_of[harmed] >= 0)
+
+
 def _candidates(table: Comparisons) -> Indices:
     """A pair is in the table both ways round, and only one of those is its gap."""
     gap, limit = table.gap, table.limit
@@ -273,40 +290,86 @@ def has_tests(tables: Iterable[Comparisons]) -> bool:
 def significance_table(tables: Iterable[Comparisons]) -> list[dict[str, Any]]:
     """Test each group against the reference, the rest, or else the group that is best served."""
     rows: list[dict[str, Any]] = []
-    all_counts = []
+    # Fisher's test takes the place of the normal one, in one call for speed.
+    exact_rows, exact_counts = [], []
     for table in tables:
         tested, other = _groups_to_test(table)
         if not len(tested):
             continue
-        tests = _Tests(table)
-        counts = tests.counts(tested, other)
-        z = standardized(*tests.excess(counts))
+        shortfall = np.full(len(tested), None)
+        if _is_testable(table):
+            tests = _Tests(table)
+            counts = tests.counts(tested, other)
+            z = standardized(*tests.excess(counts))
+            p_value = two_sided(z)
+            shortfall = 0 - tests.excess(tests.counts(tested, other, is_effective=False))[0]
+        else:
+            z, p_value = _welch_test(table, tested, other)
         # Of very many groups, only those with the largest z are kept, so that no gate is slowed.
         kept = np.sort(np.argsort(-abs(z))[:_MOST_TESTS])
-        tested, other, z = tested[kept], other[kept], z[kept]
-        shortfall = 0 - tests.excess(tests.counts(tested, other, is_effective=False))[0]
+        kept = kept[np.isfinite(z[kept])]
         against = table.rows[other[0]].group if other[0] < len(table.rows) else None
         segment = {"segment": table.segment} if table.rule.per else {}
-        figures = zip(
-            tested.tolist(), z.tolist(), two_sided(z).tolist(), shortfall.tolist(), strict=True
-        )
-        rows += [
+        columns = (column[kept].tolist() for column in (tested, z, p_value, shortfall))
+        of_table = [
             {**segment, "group": table.rows[group].group, "against": against, **table.labels}
-            | {"z": z_value, "p_value": p_value, "shortfall": missing}
-            for group, z_value, p_value, missing in figures
+            | dict(zip(("z", "p_value", "shortfall"), figures, strict=True))
+            for group, *figures in zip(*columns, strict=True)
         ]
-        all_counts += [] if table.rule.within else [counts[:, 0, kept]]
-    if all_counts:  # Fisher's test takes the place of the normal one, in one call for speed
-        for row, p_value in zip(rows, fisher_exact(*np.hstack(all_counts)).tolist(), strict=True):
-            row["p_value"] = p_value
+        rows += of_table
+        if _is_testable(table) and not table.rule.within:
+            exact_rows += of_table
+            exact_counts.append(counts[:, 0, kept])
+    if exact_counts:
+        p_values = fisher_exact(*np.hstack(exact_counts)).tolist()
+        for row, exact in zip(exact_rows, p_values, strict=True):
+            row["p_value"] = exact
     return rows
+
+
+def _is_of_means(table: Comparisons) -> bool:
+    """Whether the gaps are between the means of two separate sets of people."""
+    is_apart = not (table.limit.is_level or table.metric.counterpart or table.rule.has_overlap)
+    return is_apart and table.sides.distribution.is_mean
+
+
+@np.errstate(invalid="ignore", divide="ignore", over="ignore")  # one person has no variance
+def _welch_test(table: Comparisons, tested: Indices, other: Indices) -> tuple[Floats, Floats]:
+    """Return Welch's t for some gaps in means, and its two-sided p-value. Either may be NaN."""
+    from scipy.special import stdtr  # SciPy is slow to import
+
+    sides, is_compared = table.sides, np.ones(len(tested), np.bool_)
+    if table.by_stratum:  # each comparison has two sides of its own
+        is_wanted = table.group_of[table.other] == (-1 if table.rule.pool else other[0])
+        row_of = np.full(len(table.groups), -1)
+        row_of[table.group_of[table.judged[is_wanted]]] = np.flatnonzero(is_wanted)
+        rows = row_of[tested]
+        tested, other, is_compared = table.judged[rows], table.other[rows], rows >= 0
+    error = sides.distribution.standard_error(sides)
+    error = np.where((error < UNBOUNDED / 10) & (sides.people > 1), error, np.nan)
+    size = sides.clusters.count() if sides.clusters else sides.effective_size
+    errors, sizes = np.array([error[tested], error[other]]), np.array([size[tested], size[other]])
+    correlations = sides.correlations(_TEST_TAIL)
+    if table.rule.compare == "overall" and not correlations:  # take the group out of everyone
+        share = divide_or_zero(sides.people[tested], sides.people[other])
+        if not table.by_stratum:
+            share = divide_or_zero(sides.total_weight[tested], sides.total_weight[other])
+        errors = np.array(
+            [(1 - share) * errors[0], np.sqrt(errors[1] ** 2 - (share * errors[0]) ** 2)]
+        )
+        sizes[1] -= sizes[0]
+    joint = combined(errors[0], errors[1], correlations and correlations.between(tested, other))
+    freedom = (errors**2).sum(axis=0) ** 2 / (errors**4 / (sizes - 1)).sum(axis=0)
+    t = (sides.value[tested] - sides.value[other]) / joint
+    t = np.where(is_compared & (freedom > 0), t, np.nan)
+    return t, 2 * stdtr(freedom, -abs(t))
 
 
 def _groups_to_test(table: Comparisons) -> tuple[Indices, Indices]:
     """Return the groups to test, and the side that each is tested against."""
     rule, tested = table.rule, np.flatnonzero(table.by_group.total_weight > 0)
     # Among the many subgroups of a search, a p-value of its own would mislead.
-    if rule.subgroups or not (_is_testable(table) and len(table.gap)):
+    if rule.subgroups or not ((_is_testable(table) or _is_of_means(table)) and len(table.gap)):
         return tested[:0], tested[:0]
     if rule.pool:
         return tested, tested + len(table.groups)
@@ -430,7 +493,7 @@ class _GapTrials:
         if is_even:
             pooled = sides.total.sum() / sides.total_weight.sum()
             sides = replace(sides, total=pooled * sides.total_weight, exact=False)
-        self._sides, self._to_pass, self._limit = sides, to_pass, table.limit
+        self._table, self._sides, self._to_pass = table, sides, to_pass
         self._tail = table.pass_tail if to_pass else table.failure_tail
         # Of many groups, the noise of each trial decides which pair is the worst.
         is_many = table.is_all_pairs and len(sides) > EVERY_PAIR_UP_TO
@@ -447,8 +510,8 @@ class _GapTrials:
 
     def __call__(self, growth: float) -> Floats:
         sides, value, root = self._sides, self._value, math.sqrt(growth)
-        high_factor, low_factor, constant = self._limit.linear_form
-        _, down, up = sides.margins(self._tail, growth)
+        high_factor, low_factor, constant = self._table.limit.linear_form
+        _, down, up = self._table.margins(sides, self._tail, growth)
         high_margin, low_margin, sign = (up, down, 1) if self._to_pass else (down, up, -1)
         if self._pairs is None:
             drawn = value + self._draws.T * (self._error / root)
@@ -460,8 +523,7 @@ class _GapTrials:
             return np.array([np.inf])
         high, low, room = high[room > 0], low[room > 0], room[room > 0]
 
-        correlations = sides.correlations(self._tail, growth)
-        correlation = correlations and correlations.between(high, low)
+        correlation = self._table.correlation(sides, self._tail, high, low, growth)
         margin = combined(
             high_factor * high_margin[high], low_factor * low_margin[low], correlation
         )

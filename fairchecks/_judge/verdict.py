@@ -18,6 +18,7 @@ from fairchecks._notes import WARNABLE, Inconclusive, Note, Reason
 from fairchecks._people import Exclusion, Group, GroupId, People, Table
 from fairchecks._records import GroupRate, Observed, Verdict, Waiver
 from fairchecks._spec.rule import Rule
+from fairchecks._spec.waivers import knows_harm
 from fairchecks._util.arrays import has_any
 
 if TYPE_CHECKING:
@@ -211,17 +212,6 @@ class Outcome:
         """Replace the verdict with one that is no pass. What blocked before still blocks."""
         blocking = self.blocking or blocks(self.rule, reason)
         return replace(self, verdict=verdict, reason=reason, blocking=blocking)
-
-
-def knows_harm(rule: Rule) -> bool:
-    """Whether a check can tell which groups a failure harms.
-
-    Where each group has a figure of its own to meet, they are the groups that miss it.
-    """
-    counterpart = rule.metric.counterpart
-    if rule.limit.is_level or (counterpart and counterpart.is_given):
-        return True
-    return all(metric.harmed_end(rule.favorable) for metric in rule.metrics)
 
 
 def is_excused(rule: Rule, reason: Reason | None) -> bool:

@@ -69,6 +69,7 @@ class Grid(NamedTuple):
         tones: The tone of each row, if they have any.
         shows_title: Whether the title stands above it.
         whole_is_in: Where the hidden rows can be found.
+        note: A line beneath it that explains its columns.
     """
 
     title: str
@@ -79,6 +80,7 @@ class Grid(NamedTuple):
     tones: Sequence[Tone] = ()
     shows_title: bool = False
     whole_is_in: str = "the JSON report"
+    note: str = ""
 
     def holds_figures(self, column: int) -> bool:
         """Whether a column is aligned to the right."""
@@ -231,7 +233,7 @@ def _renderables(block: Block, width: int) -> Iterator[RenderableType]:
             yield Text(" ")
             yield from [Text(block.title, "bold")] if block.shows_title else []
             yield _terminal_table(block, width)
-            yield from [Text(block.more, "dim")] if block.hidden else []
+            yield from (Text(line, "dim") for line in (block.more, block.note) if line)
         case _:
             raise TypeError(f"Only a page can show a {type(block).__name__}.")
 
@@ -290,7 +292,7 @@ def _markdown(block: Block) -> Iterator[str]:
                 [_escape(str(column)) for column in row] for row in (block.header, *block.rows)
             )
             yield "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
-            yield from [block.more] if block.hidden else []
+            yield from (_escape(line) for line in (block.more, block.note) if line)
         case _:
             raise TypeError(f"Only a page can show a {type(block).__name__}.")
 

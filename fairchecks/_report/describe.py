@@ -24,7 +24,8 @@ from fairchecks._notes import About, Note
 from fairchecks._records import Conflict, Days, GroupRate, Result, plain, without_nan
 from fairchecks._report.narrator import message
 from fairchecks._report.notes import sentence
-from fairchecks._report.words import group_name, percent, segment_name
+from fairchecks._report.withholding import lone_values, withhold_in_text, without_values
+from fairchecks._report.words import description_of, group_name, percent, segment_name
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
 from fairchecks._stats.estimates import UNBOUNDED
 from fairchecks._util.text import counted, quote, series
@@ -42,6 +43,9 @@ def describe(outcome: Outcome, days: Days | None = None) -> tuple[Result, list[s
         *_segment_notes(outcome),
         *map(_worded, _further_notes(outcome, coverage)),
     ]
+    if stand_ins := lone_values(rule, outcome.table):
+        notes = [(withhold_in_text(text, stand_ins), is_private) for text, is_private in notes]
+        notes.append(_worded(Note(About.WITHHELD, people=1)))
     limit = {"max_worsening": rule.max_worsening or 0}
     result = Result(
         name=rule.name,
@@ -67,6 +71,7 @@ def describe(outcome: Outcome, days: Days | None = None) -> tuple[Result, list[s
         days=days,
         other_waivers=outcome.other_waivers,
     )
+    result = without_values(result, stand_ins) if stand_ins else result
     return result, [text for text, is_private in notes if not is_private]
 
 
@@ -115,7 +120,7 @@ def _baseline_notes(rule: Rule, baseline: BaselineComparison) -> Iterator[Note]:
         yield Note(
             About.NARROWED_GAPS,
             gaps=len(baseline.narrowed),
-            subject=(row.definition.display_name, row.positive),
+            subject=(description_of(row.definition, rule.decision_names).name, row.positive),
             place=[(row.group, row.segment)],
             name=rule.gap_name,
             before=abs(before),

@@ -14,6 +14,7 @@ from fairchecks._report.blocks import Badge, Block, Grid, Paragraph, Section, bu
 from fairchecks._report.tables import Rows, brief_grids, full_grids, further_grid, further_grids
 from fairchecks._report.words import (
     about_lines,
+    as_of_lines,
     bounds_of,
     gap_of,
     headline,
@@ -37,9 +38,11 @@ if TYPE_CHECKING:
 
 _MOST_IN_TERMINAL = {"groups": 10, "label_coverage": 10, "trend": 14}
 _MOST_GROUPS_IN_MARKDOWN, _MOST_ROWS_IN_MARKDOWN = 25, 60
+_ONLY_WITHOUT_A_PASS = ("comparisons", "stretches", "trend")
 _MOST_SHARES, _LONGEST_BAR = 6, 30
 _SENTENCE_END = re.compile(
-    r"(?<=[\w)']\.) (?=(?:The|If|That|Whether|Within|Meeting|With|Chance|At|Use|Too|[0-9,]+) )"
+    r"(?<=[\w)']\.) "
+    r"(?=(?:The|If|That|Whether|Within|Meeting|With|Chance|At|Use|Too|To|In|[0-9,]+) )"
 )
 # A spreadsheet takes a cell that begins with one of these for a formula.
 _FORMULA = ("=", "+", "-", "@")
@@ -56,7 +59,7 @@ def terminal_blocks(report: Report) -> Iterator[Block]:
     """Lay the report out with the checks that block last, where a log's reader looks first."""
     if report.suite_name:
         yield Section(report.suite_name, [])
-    yield from bullets([*about_lines(report), *report.notes])
+    yield from bullets([*about_lines(report), *as_of_lines(report), *report.notes])
     for result in sorted(report.results, key=lambda r: (r.blocking, r.verdict != "pass")):
         yield Section(result.name, list(_terminal_details(result)), status=badge_of(result))
     for conflict in report.conflicts:
@@ -69,8 +72,9 @@ def _terminal_details(result: Result) -> Iterator[Block]:
     yield Paragraph(_SENTENCE_END.sub("\n", result.message))
     yield from (Paragraph(line, "inconclusive") for line in waiver_lines(result))
     yield from bullets([*scope_lines(result), *reading_lines(result)])
-    if result.verdict != "pass":
-        yield from brief_grids(result, _MOST_IN_TERMINAL["groups"])
+    if result.verdict == "pass":
+        return
+    yield from brief_grids(result, _MOST_IN_TERMINAL["groups"])
     for title in ("label_coverage", "trend"):
         if rows := result.tables.get(title):
             yield further_grid(title, rows, _MOST_IN_TERMINAL[title])
@@ -84,9 +88,11 @@ def markdown_blocks(report: Report) -> Iterator[Block]:
         (status(result), result.name, gap_of(result), bounds_of(result), limit_of(result))
         for result in report.results
     ]
-    yield Grid("Checks", ("Verdict", "Check", "Gap", "Bounds", "Limit"), overview, labels=2)
+    yield Grid(
+        "Checks", ("Verdict", "Check", "Gap", "Bounds on the gap", "Limit"), overview, labels=2
+    )
     sources = (f"Source: {line}" for line in source_lines(report, _MOST_GROUPS_IN_MARKDOWN))
-    yield from bullets([*about_lines(report), *sources])
+    yield from bullets([*about_lines(report), *as_of_lines(report), *sources])
     yield from map(Paragraph, report.notes)
     yield from (Paragraph(conflict.message, lead="Conflict.") for conflict in report.conflicts)
     for result in report.results:
@@ -94,7 +100,11 @@ def markdown_blocks(report: Report) -> Iterator[Block]:
             Paragraph(result.message),
             *bullets(remarks(result)),
             *full_grids(result, _MOST_GROUPS_IN_MARKDOWN),
-            *further_grids(result, _MOST_ROWS_IN_MARKDOWN),
+            *(
+                grid._replace(shows_title=True)
+                for title, grid in further_grids(result, _MOST_ROWS_IN_MARKDOWN)
+                if result.verdict != "pass" or title not in _ONLY_WITHOUT_A_PASS
+            ),
         ]
         yield Section(result.name, details, status=badge_of(result))
     yield Paragraph(f"fairchecks {report.library_version}. Bounds: {report.method}.")
@@ -178,9 +188,10 @@ def to_junit(report: Report) -> str:
         skipped=str(unpassed - failures),
         timestamp=report.created.strftime("%Y-%m-%dT%H:%M:%S"),
     )
-    if report.about:
+    as_of = {"as_of": str(report.as_of)} if as_of_lines(report) else {}
+    if facts := as_of | dict(report.about):
         properties = SubElement(suite, "properties")
-        for key, value in report.about.items():
+        for key, value in facts.items():
             SubElement(properties, "property", name=printable(key), value=printable(value))
     for result in report.results:
         case = SubElement(suite, "testcase", classname=name, name=printable(result.name))

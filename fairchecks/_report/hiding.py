@@ -64,6 +64,13 @@ def find_counts(report: Report) -> dict[Unit, dict[Hashable, float]]:
         unit_counts["clusters"] = min(
             unit_counts.get("clusters", math.inf), entry["effective_clusters"] or math.inf
         )
+    # A figure of the whole confusion matrix, with its bounds, tells the matrix's cells.
+    for result in results:
+        for entry in result.tables.get("confusion", ()):
+            unit_counts = counts[frozenset({**entry.get("segment", {}), **entry["group"]}.items())]
+            for cell, count in entry.items():
+                if isinstance(count, int):
+                    unit_counts[result.name, entry.get("positive"), cell] = count
     return counts
 
 
@@ -149,7 +156,7 @@ def _ones_behind(question: Question, row: GroupRate) -> int | None:
     metric = row.definition
     if row.value is None or abs(row.value) > 1 or not (metric.is_mean or question.probabilities):
         return None
-    total = abs(row.value) * (row.people or 0)
+    total = abs(metric.mean_behind(row.value)) * (row.people or 0)
     is_estimate = question.weight or question.probabilities
     return round(total) if is_estimate or abs(total - round(total)) < 1e-6 else None
 
@@ -347,8 +354,8 @@ def hide_counts(report: Report, under: int) -> Report:
 
 
 def _has_unlisted_sides(result: Result) -> bool:
-    """Whether groups are compared with strata or counterparts, whose counts are in no row."""
-    return bool(result.question.within or result.question.counterpart)
+    """Whether groups are compared in strata, at cutoffs or with counterparts, as no row shows."""
+    return bool(result.question.has_adjusted_gaps or result.question.counterpart)
 
 
 def _hide(result: Result, hidden: set[Unit] | None, shareable: set[str]) -> Result:

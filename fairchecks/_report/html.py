@@ -28,7 +28,7 @@ from fairchecks._records import GroupRate, Result
 from fairchecks._report.blocks import Block, Figure
 from fairchecks._report.formats import share_grid
 from fairchecks._report.tables import Rows
-from fairchecks._report.words import counts_of, group_cell, level, value_of
+from fairchecks._report.words import counts_of, group_cell, level, partition_word, value_of
 from fairchecks._util.text import inert_markup, printable, shorten
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ class Page(NamedTuple):
         facts: What stands under the heading.
         created: When it was made.
         imprint: What the footer says.
+        is_compact: Whether it is set tightly, to print on few pages.
     """
 
     kind: str
@@ -59,6 +60,7 @@ class Page(NamedTuple):
     facts: Sequence[str]
     created: dt.datetime
     imprint: str
+    is_compact: bool = False
 
 
 def to_html(blocks: Iterable[Block], page: Page | None = None, *, is_document: bool = False) -> str:
@@ -552,8 +554,9 @@ def _reliability(canvas: Canvas, groups: Sequence[tuple[str, Rows]]) -> str:
 def trend_chart(result: Result, rows: Rows) -> Figure:
     """Draw a check's gap in each partition."""
     band = "Values in the shaded band meet the limit. " if result.question.limit.is_set else ""
-    lines = f"Upright lines: {level(result.confidence)} confidence bounds."
-    return Figure(_trend(result, rows), f"Each partition by itself, oldest first. {band}{lines}")
+    lines = f"Upright lines: one-sided {level(result.confidence)} confidence bounds."
+    unit = partition_word([row["partition"] for row in rows])
+    return Figure(_trend(result, rows), f"Each {unit} by itself, oldest first. {band}{lines}")
 
 
 @chart

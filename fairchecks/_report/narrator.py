@@ -11,16 +11,31 @@ import numpy as np
 
 from fairchecks._judge.baseline import SLACK, BaselineComparison, Change
 from fairchecks._judge.comparisons import Comparisons, worst_gap, worst_gap_with_bounds
-from fairchecks._judge.evidence import POWER, Outlook, Pair, strongest, worst_row, worst_subgroups
+from fairchecks._judge.evidence import (
+    POWER,
+    Outlook,
+    Pair,
+    failing_groups,
+    harms_groups,
+    strongest,
+    worst_row,
+    worst_subgroups,
+)
 from fairchecks._judge.verdict import Outcome
+from fairchecks._metrics.base import Description, Metric
 from fairchecks._notes import About, Note, Reason
+from fairchecks._records import Observed
 from fairchecks._report.notes import sentence
 from fairchecks._report.words import (
     amount,
+    bound,
+    capital,
     counts_of,
+    description_of,
     figure,
     group_name,
     level,
+    partition_word,
     percent,
     segment_name,
     shown,
@@ -31,7 +46,7 @@ from fairchecks._stats.estimates import Findings
 from fairchecks._util.arrays import Flags, has_any
 from fairchecks._util.text import counted, headcount, quote, quote_all, series
 
-_MOST_DESCRIBED = 3
+_MOST_DESCRIBED, _MOST_NAMED = 3, 5
 # A chance of a pass under this is hardly any, and no estimate asks for less growth than that.
 _HARDLY_EVER, _LEAST_GROWTH = 0.1, 1.1
 
@@ -71,15 +86,17 @@ def _of_window(outcome: Outcome) -> list[str]:
         alone = f"{_newest(failed)} without the others." if failed else ""
         return [f"The whole window, {_reach(outcome)}, fails.", *_of_baseline(outcome), alone]
     if failed:
-        diluted = f"The whole window, {_reach(outcome)}, dilutes this."
+        unit = partition_word(outcome.partitions)
+        diluted = f"In the whole window, {_reach(outcome)}, the earlier {unit}s dilute this."
         return [f"{_newest(failed)}.", *_of_baseline(failed), diluted]
     return _of_baseline(outcome)
 
 
 def _newest(stretch: Outcome, of_one: str = "fails", of_several: str = "fail") -> str:
-    if len(stretch.partitions) == 1:
-        return f"The newest partition, {_reach(stretch)}, {of_one}"
-    return f"The newest {len(stretch.partitions):,} partitions, {_reach(stretch)}, {of_several}"
+    count, unit = len(stretch.partitions), partition_word(stretch.partitions)
+    if count == 1:
+        return f"The newest {unit}, {_reach(stretch)}, {of_one}"
+    return f"The newest {counted(count, unit)}, {_reach(stretch)}, {of_several}"
 
 
 def _reach(outcome: Outcome) -> str:
@@ -116,17 +133,24 @@ def _worsening(outcome: Outcome, baseline: BaselineComparison) -> str:
     lead = "No gap is wider than in the baseline." if is_same else _change(outcome.rule, worst)
     if (others := sum(change.verdict == "fail" for change in changes) - 1) > 0:
         lead += f" {counted(others, 'more gap grew', 'more gaps grew')} too much."
+    if worst.verdict == "inconclusive" and baseline.is_crowded:
+        error = bound(max(change.binning for change in changes), "upper")
+        return (
+            "Many scores share a bin, here or in the baseline, which could hide a worsening of up "
+            f"to {error}. {lead} Rescale the score so that it spreads over 0 to 1, and make the "
+            "baseline again."
+        )
     if worst.verdict == "inconclusive":
         return f"Too few rows to decide, here or in the baseline. {lead}"
     if worst.verdict == "fail" and all(change.lower <= allowed for change in changes):
         doubt = "Chance could explain this."
         if worst.lower > 0:
             doubt = "It did grow, but whether by more than is allowed is not certain."
-        return f"{lead} {doubt} Set confidence to fail only on firm evidence."
+        return f"{lead} {doubt} To fail only on firm evidence, set confidence."
     if worst.verdict == "pass" and any(change.upper > allowed + SLACK for change in changes):
         return f"{lead} The data are too few to be sure that no gap grew by more."
     if worst.verdict == "pass" and baseline.is_paired:
-        most = figure(max(0, *(change.upper for change in changes)), allowed)
+        most = bound(max(0, *(change.upper for change in changes)), "upper", allowed)
         confidence = level(outcome.confidence or 0)
         return (
             f"{lead} With {confidence} confidence from paired bounds, no gap grew by over {most}."
@@ -136,7 +160,7 @@ def _worsening(outcome: Outcome, baseline: BaselineComparison) -> str:
 
 def _change(rule: Rule, change: Change) -> str:
     row, allowed = change.row, rule.max_worsening or 0
-    what = subject(row.definition.display_name, row.positive)
+    what = subject(description_of(row.definition, rule.decision_names).name, row.positive)
     what = what if rule.limit.is_level else f"{rule.gap_name} in {what}"
     who = f"{group_name(row.group.values())} ({counts_of(row)})"
     who += f" against {group_name(change.other.group.values())}" if change.other else ""
@@ -166,8 +190,14 @@ def _of_segments(outcome: Outcome) -> str:
     if worst is None:
         return ""
     count = counted(len(segments), "segment")
-    if unpassed := sum(segment.verdict != "pass" for segment in segments):
-        lead = f"Of {count}, {unpassed:,} did not pass"
+    unpassed = [
+        segment_name(segment.people.segment or {})
+        for segment in segments
+        if segment.verdict != "pass"
+    ]
+    if unpassed:
+        names = f": {series(unpassed, most=_MOST_NAMED)}" if len(unpassed) > 1 else ""
+        lead = f"Of {count}, {len(unpassed):,} did not pass{names}"
     elif unsure := sum(
         not all(table.is_sure for table in segment.comparisons) for segment in segments
     ):
@@ -191,7 +221,8 @@ def _of_gaps(outcome: Outcome) -> list[str]:
         return _undefined(tables)
     if worst.reason == Reason.TOO_FEW_ROWS:
         return _too_few_rows(tables)
-    return [cause, _widest(tables)] if worst.is_broken else [cause]
+    has_figures = worst.is_broken or worst.reason == Reason.CROWDED_SCORES
+    return [cause, _widest(tables)] if has_figures else [cause]
 
 
 def _pass(tables: Sequence[Comparisons]) -> Iterator[str]:
@@ -203,36 +234,68 @@ def _pass(tables: Sequence[Comparisons]) -> Iterator[str]:
         yield "Chance inflates this figure in a small group. Corrected, it meets the limit."
     if all(table.is_sure for table in tables):
         worst = worst_gap_with_bounds(tables)
-        bound = figure(worst.lower if limit.is_floor else worst.upper, limit.value)
+        if limit.is_floor:
+            claim = f"at least {bound(worst.lower, 'lower', limit.value)}"
+        else:
+            claim = f"at most {bound(worst.upper, 'upper', limit.value)}"
         most_groups = 1 if limit.is_level or rule.has_overlap else 2
         which = "the" if len(tables) == 1 and len(first.groups) <= most_groups else "every"
-        claim = f"{rule.gap_name} is {'at least' if limit.is_floor else 'at most'} {bound}"
-        yield f"With {_level(first)} confidence, {which} {claim}."
+        yield f"With {_level(first)} confidence, {which} {_gap_name(first)} is {claim}."
         return
     table, row = _worst(tables, "upper")
-    _, lower, upper = _figures(table, row)
     yield (
-        f"The data are too few to be sure of this pass: {_place(table, row, tables)}, the "
-        f"{_level(first)} confidence bounds on the {rule.gap_name} are {lower} and {upper}."
+        f"The data are too few to be sure of this pass: {_place(table, row, tables)}, "
+        f"{_true_range(table, row)}."
     )
 
 
 def _failure(tables: Sequence[Comparisons]) -> Iterator[str]:
-    """Lead with the surest pair of each failing metric. Each pair has its own bounds."""
+    """For each failing metric, say how much, who, and how sure.
+
+    The figures are those of its pair with the strongest evidence, which has its own bounds.
+    """
     leads = [strongest([table])[0] for table in tables if has_any(table.fails)]
     leads.sort(key=lambda pair: pair.strength, reverse=True)
+    listed_tables = []
     for pair in leads[:_MOST_DESCRIBED]:
-        yield from (_comparison(pair.table, pair.row), _harm(pair), _certainty(pair), _remedy(pair))
-        if (others := int(pair.table.marked_groups(pair.table.fails).sum()) - 1) > 0:
-            yield f"{counted(others, 'more group breaks', 'more groups break')} it."
+        failing = failing_groups(pair.table)
+        has_others = not set(failing) <= set(pair.groups_of(pair.ends)) or len(failing) > 1
+        listed_tables += [pair.table] if has_others else []
+        yield _comparison(pair.table, pair.row)
+        yield _who_fails(pair.table, failing) if has_others else _harm(pair)
+        if pair is leads[0] or not pair.is_proved:
+            yield _certainty(pair, names_pair=has_others)
+        if pair is leads[0]:
+            yield _remedy(pair, names_metric=len(leads) > 1)
     if (others := len(leads) - _MOST_DESCRIBED) > 0:
-        yield f"{counted(others, 'more class or metric fails', 'more fail')}."
-    yield _wider_gap(tables, leads)
+        yield f"{counted(others, 'more class or metric fails', 'more classes or metrics fail')}."
+    table, row = _worst(tables, "gap")
+    if not (table.fails[row] and any(table is listed for listed in listed_tables)):
+        yield _wider_gap(tables, leads)
     if not any(pair.is_proved for pair in leads):
         rule = tables[0].rule
         lacks_lists = "rank" in rule.metric.reads and not rule.cluster
         options = "query_id and confidence" if lacks_lists else "confidence"
-        yield f"Set {options} to fail only on firm evidence."
+        yield f"To fail only on firm evidence, set {options}."
+
+
+def _who_fails(table: Comparisons, failing: Sequence[int]) -> str:
+    """Name every failing group. In strata or at cutoffs, its own value is not what was compared."""
+    has_own_sides = bool(table.rule.within) or table.cutoffs is not None
+
+    def name(group: int) -> str:
+        if has_own_sides or group not in failing[:_MOST_NAMED]:
+            return group_name(table.groups[group])
+        return f"{group_name(table.groups[group])} ({shown(table.metric, table.rows[group].value)})"
+
+    names, count = series([*map(name, failing)], most=_MOST_NAMED), counted(len(failing), "group")
+    if harms_groups(table):
+        order = ", worst first" if len(failing) > 1 else ""
+        return f"The limit is broken to the disadvantage of {count}{order}: {names}{_doubt(table)}."
+    if table.rule.is_among_all_pairs:
+        return f"In all, {count} lie too far below another group, furthest first: {names}."
+    order = "worst" if table.limit.is_level else "furthest"
+    return f"In all, {count} break the limit, {order} first: {names}."
 
 
 def _failed_search(outcome: Outcome) -> Iterator[str]:
@@ -246,7 +309,7 @@ def _failed_search(outcome: Outcome) -> Iterator[str]:
     if others := len(failing) - len(pairs[:_MOST_DESCRIBED]):
         more = counted(others, "more subgroup fails", "more subgroups fail")
         are_twins = len(pairs) <= _MOST_DESCRIBED
-        yield f"{more}, but none without the people above." if are_twins else f"{more}."
+        yield f"{more}, but only because of the people in those above." if are_twins else f"{more}."
 
 
 def _weak_probabilities(tables: Sequence[Comparisons]) -> str:
@@ -276,14 +339,14 @@ def _undefined(tables: Sequence[Comparisons]) -> list[str]:
         )
 
     sentences = []
-    advice = "Use more rows, or max_difference, which is defined when rates are 0."
+    advice = "Use more rows, or set max_difference, which is defined when both values are 0."
     for table in tables:
         is_blank = np.isnan(table.by_group.value)
         if is_blank.any():
             advice = "Use more rows, or leave small groups out with min_group_size."
             sentences.append(
                 f"The {_subject(table)} is 0/0 for {names(table, is_blank)}, with no "
-                f"{table.metric.description.among} counted."
+                f"{_description(table).among} counted."
             )
         if (has_no_gap := table.undefined_groups & ~is_blank).any():
             gap = f"{table.rule.gap_name} for the {_subject(table)}"
@@ -300,15 +363,11 @@ def _too_few_rows(tables: Sequence[Comparisons]) -> list[str]:
         if surest.is_real:
             table, row = surest.table, surest.row
     else:  # then it is the pair that is furthest from a pass that matters
-        _, lower, upper = _figures(table, row)
-        bounds = f"{_level(table)} confidence bounds on the {table.rule.gap_name}"
-        facts = [
-            _widest(tables),
-            f"The {bounds} {_place(table, row, tables)} are {lower} and {upper}.",
-        ]
+        place = _place(table, row, tables)
+        facts = [_widest(tables), f"{capital(place)}, {_true_range(table, row)}."]
     side, clusters = table.less_certain(table.high[row], table.low[row]), table.sides.clusters
     size = _clusters(clusters.count()[side]) if clusters else headcount(table.sides.people[side])
-    heavy_row = "Some weights are many times the mean, and its bounds allow for one more."
+    heavy_row = "Some weights are very large, so its bounds allow for one more such row."
     return [
         f"Too few {'clusters' if clusters else 'rows'} to decide.",
         *facts,
@@ -353,16 +412,14 @@ def _widest(tables: Sequence[Comparisons]) -> str:
 
 
 def _wider_gap(tables: Sequence[Comparisons], named: Sequence[Pair]) -> str:
-    """Name the widest observed gap, if it is not one of the surest."""
+    """Name the widest observed gap, if the evidence is stronger for another."""
     table, row = _worst(tables, "gap")
     if table.gap[row] <= max(pair.gap for pair in named):
         return ""
-    value, lower, upper = _figures(table, row)
-    what = "worst observed figure" if table.limit.is_level else "widest observed gap"
-    return (
-        f"The {what}, {value} {_place(table, row, tables)}, is less certain: its bounds are "
-        f"{lower} and {upper}."
-    )
+    limit = table.limit
+    what = f"{'lowest' if limit.is_floor else 'largest'} {_gap_name(table)}"
+    value = figure(_observed(table, row).value, limit.value)
+    return f"The {what} is {value}, {_place(table, row, tables)}: {_true_range(table, row)}."
 
 
 # One comparison
@@ -374,8 +431,16 @@ def _name(table: Comparisons, side: int) -> str:
     return table.metric.counterpart.name if table.metric.counterpart else POOLS[table.rule.compare]
 
 
+def _description(table: Comparisons) -> Description:
+    return description_of(table.metric, table.rule.decision_names)
+
+
 def _subject(table: Comparisons) -> str:
-    return subject(table.metric.display_name, table.positive)
+    return subject(_description(table).name, table.positive)
+
+
+def _gap_name(table: Comparisons) -> str:
+    return _description(table).name if table.limit.is_level else table.rule.gap_name
 
 
 def _level(table: Comparisons) -> str:
@@ -390,10 +455,20 @@ def _place(table: Comparisons, row: int, tables: Sequence[Comparisons]) -> str:
     return f"{metric}between {low} and {high}"
 
 
-def _figures(table: Comparisons, row: int) -> list[str]:
-    """Show a row's gap, and its two bounds."""
-    shown = table.shown(table.snapped_gap[row], table.lower[row], table.upper[row])
-    return [figure(number, table.limit.value) for number in (shown.value, shown.lower, shown.upper)]
+def _observed(table: Comparisons, row: int) -> Observed:
+    return table.shown(table.snapped_gap[row], table.lower[row], table.upper[row])
+
+
+def _true_range(table: Comparisons, row: int) -> str:
+    """Give a row's two bounds. Of a very small group, either may be unknown."""
+    observed, limit = _observed(table, row), table.limit.value
+    lower, upper = bound(observed.lower, "lower", limit), bound(observed.upper, "upper", limit)
+    if observed.lower is None and observed.upper is None:
+        return f"the true {_gap_name(table)} could be anything"
+    reach = f"from {lower} to {upper}"
+    if observed.lower is None or observed.upper is None:
+        reach = f"up to {upper}" if observed.lower is None else f"from {lower} up"
+    return f"the true {_gap_name(table)} could be {reach} (one-sided {_level(table)} bounds)"
 
 
 def _comparison(table: Comparisons, row: int) -> str:
@@ -406,7 +481,10 @@ def _comparison(table: Comparisons, row: int) -> str:
             counts = f"{amount(sides.numerator[side])} of {amount(sides.denominator[side])}"
             counts += " by weight" if rule.weight else ""
         value = max(sides.value[side], metric.span[0])
-        return f"{shown(metric, value)} for {_name(table, side)} ({counts})"
+        text, other = shown(metric, value), sides.value[high + low - side]
+        if table.is_outside[row] and not metric.is_count and text == shown(metric, other):
+            text = figure(value, limit.value if limit.is_level else other)
+        return f"{text} for {_name(table, side)} ({counts})"
 
     high, low = table.high[row], table.low[row]
     place = "within" if not table.is_outside[row] else "under" if limit.is_floor else "over"
@@ -418,6 +496,8 @@ def _comparison(table: Comparisons, row: int) -> str:
         lead = f"The {_subject(table)} is {describe(low)}, where {percent(float(top))} is expected"
         return f"{lead}: a ratio of {figure(float(bottom / top), limit.value)}{ending}"
     start = f"Within {quote_all(rule.within)}, the" if rule.within else "The"
+    if table.cutoffs is not None:
+        start = f"At a cutoff of {table.cutoffs[high]:.10g}, the"
     lead = f"{start} {_subject(table)} is {describe(low)} against {describe(high)}"
     if bottom > top and rule.direction != "both":
         return f"{lead}. No gap lies in the direction that counts ({rule.direction_of(metric)})."
@@ -431,25 +511,38 @@ def _harm(pair: Pair) -> str:
     harmed, other = (_name(pair.table, side) for side in pair.ends)
     if pair.table.rule.compare == "overall" and not pair.harms_a_group:
         return f"That is to the advantage of {other}."
-    return f"That is to the disadvantage of {harmed}."
+    return f"That is to the disadvantage of {harmed}{_doubt(pair.table)}."
 
 
-def _certainty(pair: Pair) -> str:
+def _doubt(table: Comparisons) -> str:
+    """A gap in precision may show a higher bar for one group, or only that base rates differ."""
+    share = table.metric.share
+    is_of_one_decision = share is not None and len({cell % 2 for cell in share.whole}) == 1
+    return ", unless different base rates explain it" if is_of_one_decision else ""
+
+
+def _certainty(pair: Pair, *, names_pair: bool = False) -> str:
     """Keep two questions apart: whether there is a gap, and whether it breaks the limit."""
-    table, rule = pair.table, pair.table.rule
-    _, lower, upper = _figures(table, pair.row)
+    table, rule, limit = pair.table, pair.table.rule, pair.table.limit
     runs = f" over {counted(rule.horizon, 'run')}" if rule.horizon else ""
+    place = f" {_place(table, pair.row, [table])}" if names_pair else ""
+    this = "the" if names_pair else "this"
     if pair.is_proved:
-        claim = f"at most {upper}" if table.limit.is_floor else f"at least {lower}"
-        return f"With {_level(table)} confidence{runs}, this {rule.gap_name} is {claim}."
-    bounds = f"its {_level(table)} confidence bounds are {lower} and {upper}"
-    bounds += f" (a failure must hold{runs})" if runs else ""
-    if table.limit.is_level:
-        return f"Whether the true figure breaks the limit is not certain: {bounds}."
+        claim = f"at least {bound(pair.observed.lower, 'lower', limit.value)}"
+        if limit.is_floor:
+            claim = f"at most {bound(pair.observed.upper, 'upper', limit.value)}"
+        return (
+            f"With {_level(table)} confidence{runs}, {this} {_gap_name(table)}{place} is {claim}."
+        )
+    bounds = _true_range(table, pair.row) + (f", and a failure must hold{runs}" if runs else "")
+    if limit.is_level:
+        return f"Whether it breaks the limit{place} is not certain: {bounds}."
     if not pair.is_real:
-        return f"Chance could explain this gap{_among_many(pair)}: {bounds}."
+        return f"Chance could explain {this} gap{place}{_among_many(pair)}: {bounds}."
     size = f" ({pair.z:.1f} standard deviations)" if pair.z else ""
-    return f"The gap is real{size}, but whether it breaks the limit is not certain: {bounds}."
+    return (
+        f"The gap{place} is real{size}, but whether it breaks the limit is not certain: {bounds}."
+    )
 
 
 def _among_many(pair: Pair) -> str:
@@ -457,23 +550,34 @@ def _among_many(pair: Pair) -> str:
     comparisons = round(pair.table.family_size / 2)
     if comparisons < 2 or math.erfc((pair.z or 0) / math.sqrt(2)) >= pair.table.pass_tail:
         return ""
-    return f" of {pair.z:.1f} standard deviations, as one of {comparisons:,} comparisons"
+    return f" ({pair.z:.1f} standard deviations), as one of {comparisons:,} comparisons"
 
 
-def _remedy(pair: Pair) -> str:
-    """Say for how many people the outcome would have to change, where the metric counts people."""
+def _counts_decisions(metric: Metric) -> bool:
+    """Whether changing one decision changes the metric's numerator by one, and nothing else.
+
+    Labels are facts, so no remedy is given in them. Precision's denominator moves with a decision.
+    """
+    if not (metric.description.counts and metric.needs_decision):
+        return False
+    share = metric.share
+    return share is None or share.doubled or all(cell ^ 1 in share.whole for cell in share.whole)
+
+
+def _remedy(pair: Pair, *, names_metric: bool) -> str:
+    """Say how many decisions would have to change for this pair to meet the limit."""
     table = pair.table
     rule, limit, sides, metric = table.rule, table.limit, table.sides, table.metric
     # Where the figure that a group must reach moves with it, there is no one number.
     is_moving = rule.compare == "overall" or rule.listed_groups or rule.has_overlap
-    if is_moving or not metric.description.counts:
+    if is_moving or not _counts_decisions(metric):
         return ""
-    top, bottom = pair.high, pair.low
-    if table.is_all_pairs:  # a group must come within the limit of every other
-        top, bottom = int(np.nanargmax(sides.value)), int(np.nanargmin(sides.value))
+    lead = f"Meeting the limit on the {_subject(table)}" if names_metric else "Meeting the limit"
+    if len(table.groups) > 2 and not limit.is_level:
+        lead += f" {_place(table, pair.row, [table])}"
     targets = {
-        "more": (pair.low, limit.least_allowed(sides.fraction(top))),
-        "fewer": (pair.high, limit.most_allowed(sides.fraction(bottom))),
+        "more": (pair.low, limit.least_allowed(sides.fraction(pair.high))),
+        "fewer": (pair.high, limit.most_allowed(sides.fraction(pair.low))),
     }
 
     def people_to_move(way: str) -> int:
@@ -492,14 +596,14 @@ def _remedy(pair: Pair) -> str:
             return ""  # nor to make more mistakes
     elif metric.better:  # and with no end to single out, only the number is given
         wrong = people_to_move("fewer" if metric.better == "lower" else "more")
-        return f"Meeting the limit takes correcting {about}{counted(wrong, 'wrong decision')}."
-    unit = metric.description.counts.removesuffix("s")
+        return f"{lead} takes correcting {about}{counted(wrong, 'wrong decision')}."
+    unit = _description(table).counts.removesuffix("s")
     options = (
         f"{about}{counted(people_to_move(way), f'{way} {unit}')} "
         f"for {_name(table, targets[way][0])}"
         for way in ways
     )
-    return f"Meeting the limit takes {', or '.join(options)}."
+    return f"{lead} takes {', or '.join(options)}."
 
 
 # The rows that a verdict needs
@@ -518,7 +622,11 @@ def _rows_needed(outcome: Outcome) -> Iterator[str]:
     best_case = None if outlook.is_uneven else outlook.growth_if_even
     if best_case:
         yield f"With {if_even}, a pass takes about {_size(outcome, best_case)}."
-        yield "A real one takes more." if best_case > 1 else "So there may be one, near the limit."
+        yield (
+            "With a gap, it takes more."
+            if best_case > 1
+            else "So there may be a gap near the limit."
+        )
     if not (best_case and best_case > 1):
         yield _if_as_observed(outlook)
     if rule.cluster:
@@ -526,7 +634,8 @@ def _rows_needed(outcome: Outcome) -> Iterator[str]:
     if not outlook.can_be_even:
         return
     chance = outlook.chance_if_even(outcome.capacity / outcome.filled if outcome.filled else 1.0)
-    window = outcome.capacity and f"a full window of {counted(outcome.capacity, 'partition')}"
+    unit = partition_word(outcome.partitions)
+    window = outcome.capacity and f"a full window of {counted(outcome.capacity, unit)}"
     if chance < _HARDLY_EVER:
         more = "more clusters" if rule.cluster else "a longer window"
         yield (
@@ -553,7 +662,8 @@ def _size(outcome: Outcome, growth: float) -> str:
     rows = headcount(size) if rule.count else counted(size, "row")
     if not outcome.filled:
         return f"{rows} in all, {power}"
-    return f"{rows} in all ({counted(math.ceil(growth * outcome.filled), 'partition')}), {power}"
+    partitions = counted(math.ceil(growth * outcome.filled), partition_word(outcome.partitions))
+    return f"{rows} in all ({partitions}), {power}"
 
 
 def _roughly(number: float) -> int:

@@ -27,10 +27,11 @@ from fairchecks._util.text import (
     series,
 )
 
+MEDIAN_LEAD = "The median of"
 _LOST = "each row has a missing value, or no weight"
 _INVERTED = (
     "Check that it is not inverted, and that both columns code their values alike. If it is meant "
-    "to be so, set positive_label, or turn a label_cutoff round as in {{below: 30}}."
+    "to be so, set positive_label, or reverse a label_cutoff, as in {{below: 30}}."
 )
 _RAISE_SHARE = "If that is expected, set max_excluded_share above that share."
 _MAKE_NULL = "make it null, or list it in null_values when reading a file."
@@ -93,7 +94,7 @@ def _coverage(rows: Sequence[Mapping[str, Any]]) -> str:
         f"{percent(row['coverage'])} of {group_name(row['group'].values())}"
         for row in (rows[0], rows[-1])
     )
-    return f"{lead} They cover {low} but {high}. Rates that need a label are of those who have one."
+    return f"{lead} They cover {low} but {high}. Only people with a label are measured."
 
 
 def _accuracy(changes: Sequence[tuple[Group, Group | None, float, float]]) -> str:
@@ -119,16 +120,17 @@ def _under_two(
 def _under_two_known(groups: list[GroupId], columns: Sequence[str]) -> str:
     return (
         f"The table has under two known groups in {quote_all(columns)}: it has only "
-        f"{_FORMATS['groups'](groups)}. A word for unknown is no group, and nor is a second "
-        "spelling of one name. Check that column, or name the groups in expected_groups."
+        f"{_FORMATS['groups'](groups)}. A word for unknown does not count as a group, and "
+        "nor does a second spelling of one name. Check that column, or name the groups in "
+        "expected_groups."
     )
 
 
 def _dead_column(option: str, column: str, is_missing: bool) -> str:
     state = "is missing in every row" if is_missing else "has one value throughout"
     return (
-        f"{quote(column)} (set in {option}) {state}, so it tells nobody apart. Check the step "
-        f"that fills it, or remove it from {option}."
+        f"{quote(column)} (set in {option}) {state}, so it carries no information. Check the "
+        f"step that fills it, or remove it from {option}."
     )
 
 
@@ -160,7 +162,10 @@ def _empty_window(first: str | None, last: str, newest: str | None, is_delayed: 
         sentences.append("It ends before the day of the run because of label_delay_days.")
     if newest:
         sentences.append(f"The newest earlier rows are from {newest}.")
-    return " ".join([*sentences, "Check as_of, and the job that adds the rows."])
+    sentences.append("Check as_of, and the job that adds the rows.")
+    if is_delayed:
+        sentences.append("If the table is new, set since to its first day.")
+    return " ".join(sentences)
 
 
 _SENTENCES: dict[About, str | Callable[..., str]] = {
@@ -181,10 +186,10 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.POSITIVE_SPELLINGS: "In {column:quote}, {values:all} counted as positive.",
     About.ABSENT_POSITIVES: "In {column:quote}, no row holds the positive value {values:any}.",
     About.CONSTANT_FEATURE: (
-        "The feature {column:quote} has one value throughout, so it tells nobody apart."
+        "The feature {column:quote} has one value throughout, so it carries no information."
     ),
     About.MISSING_FEATURE: (
-        "The feature {column:quote} is missing in every row, so it tells nobody apart."
+        "The feature {column:quote} is missing in every row, so it carries no information."
     ),
     About.TEXT_IN_FEATURE: (
         "The feature {column:quote} holds numbers, but also {words:words}, so its values were read "
@@ -195,11 +200,11 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "tally the table again."
     ),
     About.UNTALLIED_WEIGHTS: (
-        "The tally does not hold the largest weights in {column:quote}, so the bounds do not allow "
-        "for a heavy row that a small group lacks. For that, tally the table again."
+        "The tally does not hold the largest weights in {column:quote}, so the bounds of a small "
+        "group may be too narrow. To correct that, tally the table again."
     ),
     About.UNTALLIED_PRODUCTS: (
-        "The tally lacks the sums that set several estimated groups against each other, so it "
+        "The tally lacks the sums that compare several estimated groups with each other, so it "
         "cannot show a pass. Tally the table again."
     ),
     About.INVERTED_DECISION: (
@@ -238,7 +243,7 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "in {columns:all}. Check the columns that the check reads. " + _RAISE_SHARE
     ),
     About.GROUP_MOSTLY_LOST: (
-        "Missing values take {lost:,} of {size:people} ({share:percent}) from {group:group}. Check "
+        "In {group:group}, {lost:,} of {size:people} ({share:percent}) have missing values. Check "
         "the columns that the check reads. " + _RAISE_SHARE
     ),
     About.UNEVEN_FILTER: (
@@ -248,18 +253,18 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.DEAD_COLUMN: _dead_column,
     About.SAME_DECISION: _same_decision,
     About.SAME_SCORE: (
-        "The scores in {column:quote} set nobody apart, which says nothing about fairness. Check "
-        "the model that fills that column."
+        "The scores in {column:quote} do not tell people apart, which says nothing about fairness. "
+        "Check the model that fills that column."
     ),
     About.SAME_LABEL: (
         "Every label in {column:quote} is the same, so no gap could show. Check that the true "
         "outcomes have arrived."
     ),
     About.LARGE_MEANS: (
-        "The figures are so large beside the limit that rounding could hide a gap. Subtract a "
+        "The values are so much larger than the limit that rounding could hide a gap. Subtract a "
         "constant from the scores."
     ),
-    About.FILTERED: "Left out by where: {left_out:conditions}.",
+    About.FILTERED: "The conditions of where excluded {left_out:conditions}.",
     About.LABEL_ONLY_POSITIVE: (
         "positive was read as a value of the label. A decision is positive where {decision}."
     ),
@@ -283,8 +288,8 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "The standard deviation of all scores is {times:,.0f} times that within the groups, so it "
         "could hide a gap. Look for an outlier or a segment on another scale, or check mean_score."
     ),
-    About.SHARED_BINS: lambda error, metric="AUC": (
-        f"Many scores share a bin, which could move a group's {metric} by up to {error:.4f}. The "
+    About.SHARED_BINS: (
+        "Many scores share a bin, which could move a group's {metric} by up to {error:.4f}. The "
         "confidence bounds allow for that. To remove it, rescale the score so that it spreads over "
         "0 to 1."
     ),
@@ -293,7 +298,11 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "confidence bounds allow for that. If that is too much, shift or scale the scores so "
         "that they spread around 0."
     ),
-    About.MEDIAN: "The median of {column:quote} is {median:.10g}.",
+    About.WITHHELD: (
+        "The name of a group or a segment is withheld where only {people:people} has that value. "
+        "To leave small groups out, set min_group_size."
+    ),
+    About.MEDIAN: MEDIAN_LEAD + " {column:quote} is {median:.10g}.",
     About.EFFECTIVE_SIZES: (
         "The tests of significance use effective sample sizes, to allow for {causes}."
     ),
@@ -310,8 +319,8 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "each group was matched."
     ),
     About.CONSISTENCY: (
-        "Neighbour consistency is {consistency:figure}. It decides nothing, since it barely moves "
-        "when a small group is treated badly."
+        "Neighbour consistency is {consistency:figure}. It does not affect the verdict, since it "
+        "barely moves when a small group is treated badly."
     ),
     About.MOSTLY_FEATURELESS: (
         "{number:,} of {everyone:people} ({share:percent}) have no value in {features:any}, so "
@@ -323,23 +332,23 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     ),
     About.UNPAIRED_FEATURES: "Only the first features were tried in pairs, and not {features:all}.",
     About.BEST_GUESS: (
-        "The best guess at {group:group} uses {features:all}. Among people held out from it, it "
-        "picks "
-        "out {own:percent} of that group and {others:percent} of the others."
+        "The best guess at {group:group} uses {features:all}. On held-out people, it picks out "
+        "{own:percent} of that group and {others:percent} of the others."
     ),
     About.STRONGEST_FEATURE: "The strongest alone is {features:all}, at {strength:figure}.",
     About.SEARCHED: (
-        "The search judged {number:subgroups} against the rest: each combination of values of up "
-        "to {depth} of {columns:every} that has at least {size:people}, and leaves as many. Its "
-        "confidence holds over them all. It rules nothing out for any other."
+        "The search judged {number:subgroups} against the rest. Each is a combination of values of "
+        "up to {depth} of {columns:every}, with at least {size:people} in it and as many outside "
+        "it. The confidence level holds for all of them together. Other subgroups were not checked."
     ),
     About.UNSEARCHED_COLUMN: (
         "{column:quote} does not divide the people into two groups of at least {size:people}, so "
-        "it cannot be searched. Check that column, lower the least size, or take it out of by."
+        "it cannot be searched. Check that column, lower the minimum group size, or take it out of "
+        "by."
     ),
     About.UNEVEN_LOSS: (
-        "Missing values take {share:percent} of {group:group}, the most of any subgroup, and "
-        "{overall:percent} of everyone."
+        "Missing values are most common in {group:group}, at {share:percent}, against "
+        "{overall:percent} for everyone."
     ),
     About.ALL_RANKED: "Everyone has a rank in {column:quote}, so all were read as shown.",
     About.CERTAIN_GROUPS: (
@@ -379,26 +388,31 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "The probabilities of {group:group} move only in step with another group's, so they cannot "
         "tell the two apart. Check what fills those columns, or add them up as one group."
     ),
-    About.NO_LIKELY_GROUP: "Too few groups are expected to be large enough to compare.",
+    About.NO_LIKELY_GROUP: (
+        "By their probabilities, fewer than two groups are large enough to compare."
+    ),
     About.BASELINE_EXCLUSIONS: lambda excluded: " ".join(
         f"Baseline: {line}" for line in exclusion_lines(excluded)
     ),
     About.LOST_GROUPS: (
-        "The baseline compares {places:places}, which the table all but lacks, or has only with "
-        "missing values. A gap that loses its group only seems to close. If that is right, make a "
-        "new baseline."
+        "The baseline compares {places:places}, but the table has hardly any such people with "
+        "complete values. A gap can seem to close just because its group is gone. If the group has "
+        "really gone, make a new baseline."
     ),
     About.RARE_GROUPS: (
-        "Compared in the baseline but not here, as chance can explain: {places:places}."
+        "The baseline compares {places:places}, but this table does not. So few people can be "
+        "absent by chance."
     ),
-    About.NEW_GROUPS: "Held to the baseline's widest gap, for want of their own: {groups:groups}.",
+    About.NEW_GROUPS: (
+        "The baseline has no gap for {groups:groups}, so its widest gap is used instead."
+    ),
     About.UNTALLIED_PAIRS: (
         "The tally does not cross the two models' decisions, so the bounds are not paired, and are "
-        "wider than they need be. For paired ones, tally the table again."
+        "wider than necessary. For paired ones, tally the table again."
     ),
     About.UNPAIRED_ROWS: (
         "Some rows have only one model's decision, so the bounds are not paired, and are wider "
-        "than they need be. For paired ones, fill those in or leave those rows out."
+        "than necessary. For paired ones, fill those in or leave those rows out."
     ),
     About.NARROWED_GAPS: (
         "{gaps:gaps} narrowed, most of all that in {subject:subject} for {place:places}: the "
@@ -406,8 +420,9 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     ),
     About.ACCURACY_CHANGES: _accuracy,
     About.STALE_WINDOW: (
-        "The newest rows are of {newest}, which is {age:days} before the end of the window. Check "
-        "the job that adds to the history. If such gaps are expected, set max_missing_days."
+        "The newest rows are from {newest}, which is {age:days} before the end of the window. "
+        "Check the job that adds them. To judge an earlier day, set as_of. If such gaps are "
+        "expected, set max_missing_days."
     ),
     About.EMPTY_WINDOW: _empty_window,
     About.UNSERVED_WINDOW: (
@@ -419,11 +434,12 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     ),
     About.OVERDUE_LABELS: (
         "Labels in {column:quote} are missing since {since}, although they are due after "
-        "{delay:days}. Check the job that fills them in, or raise label_delay_days."
+        "{delay:days}. Check the job that fills them in, or raise label_delay_days. If some "
+        "never come, set missing_values to 'exclude'."
     ),
     About.MISSING_DAYS: (
-        "The window has no rows for {number:days}, which is over max_missing_days ({limit}). Tally "
-        "those days."
+        "The window has no rows for {number:days}, which is over max_missing_days ({limit}). Check "
+        "the job that adds them."
     ),
     About.ABSENT_PARTITION: (
         "The window should end with {partition:quote}, which the history lacks. Tally it, or set "
@@ -432,18 +448,18 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.EMPTY_STRETCH: "There is nobody to count.",
     About.UNJUDGED_STRETCH: "Everyone has a missing value, or no weight.",
     About.GONE_GROUPS: (
-        "Hardly anyone is left of {groups:groups}, unlike in the earlier partitions. To retire a "
-        "group, leave it out with where, or start a new history."
+        "Hardly anyone is left of {groups:groups}, unlike earlier in the window. To retire a "
+        "group, leave it out with where, or start afresh with since."
     ),
     About.GONE_SEGMENT: (
-        "Hardly anyone is left of this segment, unlike in the earlier partitions. To retire it, "
-        "leave it out with where, or start a new history."
+        "Hardly anyone is left of this segment, unlike earlier in the window. To retire it, leave "
+        "it out with where, or start afresh with since."
     ),
     About.UNNAMED_GROUPS: (
         "The share of {groups:groups} has more than halved, while that of people with no known "
         "group has grown to match. Check the step that fills the column."
     ),
-    About.ONE_DECISION: "Nearly all got the same decision, unlike in the earlier partitions.",
+    About.ONE_DECISION: "Nearly all got the same decision, unlike earlier in the window.",
 }
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from fairchecks._metrics.base import Metric
+from fairchecks._metrics.base import Description, Metric
 from fairchecks._records import WORST_FIRST, Conflict, GroupRate, Question, Result
 from fairchecks._report.blocks import (
     Answer,
@@ -18,6 +18,7 @@ from fairchecks._report.blocks import (
     Definitions,
     Figure,
     Fold,
+    Grid,
     Paragraph,
     Section,
     bullets,
@@ -38,25 +39,30 @@ from fairchecks._report.html import (
     trend_chart,
 )
 from fairchecks._report.tables import (
-    Rows,
     by_subgroup,
     full_grids,
     further_grid,
+    further_grids,
     measured_against,
     rows_by_metric,
 )
 from fairchecks._report.trade_offs import TRADE_OFF_TABLES, Gauge, trade_off_blocks
 from fairchecks._report.words import (
     answer,
+    as_of_lines,
     capital,
     comparison_group,
+    description_of,
     extent,
     group_name,
+    groups_of,
     headline,
-    level,
+    interval_title,
+    measure_of,
+    next_steps,
     positives,
     question_of,
-    remarks,
+    reading_lines,
     segment_name,
     source_lines,
     status,
@@ -72,8 +78,12 @@ _KIND = "Fairness report"
 _SHOWN_APART = (*TRADE_OFF_TABLES, "diagnosis", "diagnosis_notes")
 _MOST_SOURCES = 12
 _LIMITS_ARE_CHOSEN = (
-    "The limits were chosen by whoever wrote the checks. A verdict is a measurement against them, "
-    "and no legal finding."
+    "The limits were chosen by whoever wrote the checks. A verdict compares the data with those "
+    "limits. It is not a legal finding."
+)
+_TO_UNBLOCK = (
+    "To unblock the pipeline, correct the model or the data and run the checks again. To accept a "
+    "known gap for a limited time, add a waiver."
 )
 
 
@@ -86,7 +96,11 @@ def report_html(report: Report, *, is_document: bool = True) -> str:
         _KIND,
         title=f"{report.suite_name or _KIND} · {banner.verdict}",
         heading=report.suite_name or f"Fairness by {columns}",
-        facts=[counted(len(results), "check"), extent(report.rows, (r.question for r in results))],
+        facts=[
+            counted(len(results), "check"),
+            extent(report.rows, (result.question for result in results)),
+            *([f"as of {report.as_of}"] if as_of_lines(report) else []),
+        ],
         created=report.created,
         imprint=f"{made_by(report.library_version, report.method)} Suite: {report.suite_digest}",
     )
@@ -141,6 +155,9 @@ def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
     )
     reading = Paragraph(" ".join([*meanings, _LIMITS_ARE_CHOSEN]), "aside")
     yield Section("In plain words", [Answers(answers), *dilemma(report.conflicts), reading])
+    has_failed = any(result.blocking and result.verdict == "fail" for result in results)
+    steps = [*next_steps(report), *[_TO_UNBLOCK] * has_failed]
+    yield from section("What to do next", map(Paragraph, steps))
 
     diagnosis = (
         block._replace(title=titles.get(block.title, block.title))
@@ -148,7 +165,7 @@ def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
         else block
         for block in diagnosis_blocks(report.tables, share_chart)
     )
-    yield from section("What goes with the gaps", diagnosis)
+    yield from section("Columns associated with the gaps", diagnosis)
     yield from section("Where the criteria conflict", _conflicts(report.conflicts, results, titles))
     checks = [
         Section(
@@ -166,22 +183,27 @@ def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
     others = {
         name: rows for name, rows in report.tables.items() if rows and name not in _SHOWN_APART
     }
-    yield from section("Further figures", (_folded(name, rows) for name, rows in others.items()))
-    yield glossary(row.definition for result in results for row in result.groups)
+    grids = (further_grid(name, rows, MOST_ROWS) for name, rows in others.items())
+    yield from section("Further figures", map(_folded, grids))
+    measured = (
+        measure_of(result.question, row)
+        for result in results
+        for row in {row.metric: row for row in result.groups}.values()
+    )
+    yield _terms(measured)
 
 
-def glossary(metrics: Iterable[Metric]) -> Section:
+def glossary(metrics: Iterable[Metric], decision_names: Mapping[str, str] | None = None) -> Section:
     """Define some metrics, and their bounds."""
-    described = (metric.description for metric in metrics)
-    terms = {
-        capital(description.name): description.definition
-        for description in described
-        if description.definition
-    }
+    return _terms(description_of(metric, decision_names) for metric in metrics)
+
+
+def _terms(metrics: Iterable[Description]) -> Section:
+    terms = {capital(metric.name): metric.definition for metric in metrics if metric.definition}
     terms["Confidence bounds"] = (
-        "How far the true figure may lie from this one, were these people a random sample. Each "
-        "end of this confidence interval holds at the stated level by itself. Small groups have "
-        "wide intervals."
+        "How far the true value may lie from the observed one, if these people are a random "
+        "sample. A one-sided bound limits it in one direction, so two 95% bounds make a 90% "
+        "confidence interval. Small groups have wide intervals."
     )
     return Section("Terms", [Definitions(list(terms.items()))])
 
@@ -195,10 +217,9 @@ def _titles(results: Sequence[Result]) -> dict[str, str]:
         if question.chosen_metric:
             kind = "floor" if question.limit.is_floor else "ceiling"
             aim = kind if question.limit.is_level else "parity"
-            what = f"{question.chosen_metric.display_name} {aim}"
-        by = "estimated group" if question.probabilities else " & ".join(result.by)
-        by = f"subgroups of {', '.join(result.by)}" if question.subgroups else by
-        return question.name or f"{capital(what)} by {by}"
+            metric = description_of(question.chosen_metric, question.decision_names)
+            what = f"{metric.name} {aim}"
+        return question.name or f"{capital(what)} by {groups_of(question, result.by)}"
 
     briefs = [brief(result) for result in results]
     return {
@@ -211,24 +232,22 @@ def _check(result: Result, title: str) -> Iterator[Block]:
     """Draw and tabulate one result. Its message stands among the answers."""
     if title != result.name:
         yield Paragraph(result.name, "aside")
-    yield from bullets(remarks(result))
+    yield from bullets(reading_lines(result))
     result = by_subgroup(result)
     yield from _group_charts(result)
     if grids := full_grids(result, MOST_ROWS):
         yield Fold("Every group's figures", grids, is_open=True)
-    # The groups' table has those who were left out, unless it is by class.
-    shown_already = () if result.question.classes else ("left_out",)
-    for name, rows in sorted(result.tables.items(), key=lambda table: table[0] != "comparisons"):
-        if rows and name not in shown_already:
-            chart = trend_chart(result, rows) if name == "trend" else None
-            chart = calibration_chart(rows, result.groups) if name == "reliability" else chart
-            yield from filter(None, [chart])
-            yield _folded(name, rows, is_minor=name == "comparisons" or bool(chart and chart.chart))
+    for name, grid in sorted(further_grids(result, MOST_ROWS), key=lambda t: t[0] != "comparisons"):
+        rows = result.tables[name]
+        chart = trend_chart(result, rows) if name == "trend" else None
+        chart = calibration_chart(rows, result.groups) if name == "reliability" else chart
+        yield from filter(None, [chart])
+        is_minor = name in ("comparisons", "stretches") or bool(chart and chart.chart)
+        yield _folded(grid, is_minor=is_minor)
 
 
-def _folded(name: str, rows: Rows, *, is_minor: bool = False) -> Fold:
+def _folded(grid: Grid, *, is_minor: bool = False) -> Fold:
     """A table that is long starts shut. So does a minor one, which is not printed either."""
-    grid = further_grid(name, rows, MOST_ROWS)
     is_open = not is_minor and len(grid.rows) <= MOST_NAMED
     return Fold(grid.title, [grid], is_open=is_open, is_printed=not is_minor)
 
@@ -239,7 +258,7 @@ def _group_charts(result: Result) -> Iterator[Figure]:
         return
     dots_by_heading: dict[str, list[Dot]] = defaultdict(list)
     for dot in _dots(result, (row for rows, _ in named for row in rows)):
-        dots_by_heading[_heading(dot.row)].append(dot)
+        dots_by_heading[_heading(question, dot.row)].append(dot)
     panels = [Panel(heading, dots) for heading, dots in dots_by_heading.items()]
     caption = [_band(result)] if any(dot.allowed for panel in panels for dot in panel.dots) else []
     caption.append(_legend([result], panels))
@@ -254,9 +273,9 @@ def _group_charts(result: Result) -> Iterator[Figure]:
             verdicts = Counter(row.verdict for row in rows)
             counts = (
                 f"Within the limit: {verdicts['pass']:,}. Outside it: {verdicts['fail']:,}. "
-                f"Unsettled: {verdicts['inconclusive']:,}."
+                f"Inconclusive: {verdicts['inconclusive']:,}."
             )
-            title = f"{_heading(rows[0])} of {counted(len(rows), 'group')}"
+            title = f"{_heading(question, rows[0])} of {counted(len(rows), 'group')}"
             chart = ranked_dots(title, _dots(result, rows))
             yield Figure(chart, "Each dot is a group." if question.is_neutral else counts)
 
@@ -266,13 +285,15 @@ def _dots(result: Result, rows: Iterable[GroupRate]) -> list[Dot]:
     question = result.question
     if question.is_neutral:
         return [Dot(row) for row in rows]
+
+    def panel(row: GroupRate) -> str:
+        return repr((row.metric, row.positive, row.segment))
+
     lowest: dict[str, float] = {}
-    for row in result.groups if question.favorable else ():
+    for row in result.groups:
         if row.value is not None:
-            lowest[_heading(row)] = min(lowest.get(_heading(row), math.inf), row.value)
-    return [
-        Dot(row, row.verdict, _allowed(question, row, lowest.get(_heading(row)))) for row in rows
-    ]
+            lowest[panel(row)] = min(lowest.get(panel(row), math.inf), row.value)
+    return [Dot(row, row.verdict, _allowed(question, row, lowest.get(panel(row)))) for row in rows]
 
 
 def _allowed(
@@ -284,7 +305,7 @@ def _allowed(
         return None
     if limit.is_level:
         return (limit.value, metric.span[1]) if limit.is_floor else (metric.span[0], limit.value)
-    if row.difference is None:
+    if row.difference is None or question.chooses_cutoffs:
         return None
     # Worked back from the gap, so that the band fits a gap within strata or against the rest too.
     value = row.value or 0
@@ -308,9 +329,9 @@ def _allowed(
     return (-math.inf, most) if is_ceiling else (least, math.inf)
 
 
-def _heading(row: GroupRate) -> str:
+def _heading(question: Question, row: GroupRate) -> str:
     """Name a metric, with its class and its segment."""
-    heading = capital(subject(row.definition.display_name, row.positive))
+    heading = capital(subject(measure_of(question, row).name, row.positive))
     return heading if row.segment is None else f"{heading} in {segment_name(row.segment)}"
 
 
@@ -321,14 +342,14 @@ def _legend(results: Sequence[Result], panels: Sequence[Panel]) -> str:
     marks = {
         "pass": "Circle: within the limit.",
         "fail": f"Diamond: outside the limit{', and at a disadvantage' if are_harmed else ''}.",
-        "inconclusive": "Hollow square: unsettled.",
+        "inconclusive": "Hollow square: inconclusive.",
     }
     dots = [dot for panel in panels for dot in panel.dots]
     seen = {dot.verdict for dot in dots if dot.row.value is not None}
     sentences = [meaning for mark, meaning in marks.items() if mark in seen]
     if any(dot.row.lower is not None for dot in dots):
-        levels = " or ".join(dict.fromkeys(level(result.confidence) for result in results))
-        sentences.append(f"Lines: each group's own {levels} confidence bounds.")
+        titles = dict.fromkeys(interval_title(result.confidence) for result in results)
+        sentences.append(f"Lines: each group's own {' or '.join(titles)}.")
     return " ".join(sentences)
 
 
@@ -339,7 +360,7 @@ def _band(result: Result) -> str:
     adjusted = ", after allowing for the strata" if question.within else ""
     decider = " The bounds on the gap decide." if result.decided_by == "bounds" else ""
     against = f"{comparison_group(question)}{adjusted}"
-    return f"Values in the shaded band are within the limit of {against}.{decider}"
+    return f"Values in the shaded band meet the limit, compared with {against}.{decider}"
 
 
 def dilemma(conflicts: Sequence[Conflict]) -> Iterator[Block]:
@@ -353,10 +374,9 @@ def dilemma(conflicts: Sequence[Conflict]) -> Iterator[Block]:
         place = f" in {segment_name(segment)}" if segment else ""
         yield Paragraph(
             f"The outcome is positive for {high} and {low}{place}. When those rates differ, "
-            "closing one gap tends to open another. That excuses none of them: which gap matters "
-            "most is "
-            "for people to decide.",
-            lead="Some of these aims pull against each other.",
+            "closing one gap tends to open another. That does not excuse any gap: people must "
+            "decide which one matters most.",
+            lead="Some of these criteria conflict.",
         )
 
 
@@ -399,4 +419,8 @@ def _disputed(result: Result, base_rates: Sequence[GroupRate], title: str) -> It
         if drawn and (other := measured_against(result, drawn[0])) and other not in drawn:
             drawn.append(other)
         if drawn:
-            yield Panel(_heading(rows[0]), _dots(result, drawn), f"{title}: {status(result)}")
+            yield Panel(
+                _heading(result.question, rows[0]),
+                _dots(result, drawn),
+                f"{title}: {status(result)}",
+            )

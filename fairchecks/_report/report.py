@@ -22,12 +22,12 @@ from typing import (
     get_type_hints,
 )
 
-from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._metrics.registry import is_known
 from fairchecks._records import Conflict, GroupRate, Result, plain, refuse_same_ids
 from fairchecks._report.blocks import to_markdown, to_text
 from fairchecks._report.formats import markdown_blocks, terminal_blocks, to_csv, to_json, to_junit
 from fairchecks._report.tables import by_subgroup
-from fairchecks._report.words import failure_text, headline, plain_name, result_text
+from fairchecks._report.words import failure_text, headline, method_of, plain_name, result_text
 from fairchecks._spec.check import Check
 from fairchecks._spec.options import LIMITS, OF_DAYS
 from fairchecks._storage.files import Format, check_kind, read_stored
@@ -48,6 +48,7 @@ PROVENANCE = ("created", "library_version", "method")
 FORMAT_VERSION = 4
 _OF_VERSION_2 = {"where", "label_cutoff", "cluster", "horizon", "baseline_cutoff", "favorable"}
 _OF_VERSION_2 |= {"rank", "query_id", "subgroups", "probabilities", "recode"}
+_NOT_JSON = "it holds a value that JSON cannot"
 _CUTOFFS = ("cutoff", "label_cutoff", "baseline_cutoff")
 _REASONS_OF_VERSION_3 = ("inverted_prediction", "stale_data")
 
@@ -103,33 +104,48 @@ def _version(result: Result) -> int:
     return 1 + bool(check.keys() & _OF_VERSION_2 or check.get("compare") == "overall" or is_stretch)
 
 
-def read_report(cls: type[Report], data: object, subject: str) -> Report:
-    """Make a report from its JSON's values. `subject` begins each error."""
+def convert_report(cls: type[Report], data: object, subject: str) -> Report:
+    """Check the values of a report's JSON, and convert them. `subject` begins each error."""
     import msgspec
 
     data = check_kind(data, "report", FORMAT_VERSION, subject)
+    # The method is what the file says, and is never worked out anew.
+    stored = {"method": data.get("method") or "unknown"}
+    stored["_shareable_notes"] = data.get("shareable_notes", ())
     try:  # keys that a later release added are passed over
-        report = msgspec.convert({**data, "_shareable_notes": data.get("shareable_notes", ())}, cls)
+        report = msgspec.convert({**data, **stored}, cls)
         for result in report.results:
             msgspec.convert(result.tables, _Tables)
             _refuse_newer(result, subject)
         fault = next(_faults(report, data), None)
-        # What a file of JSON could not hold, the formats could not show.
-        text = json.dumps(data, allow_nan=False, ensure_ascii=False, default=dict)
-        json.loads(text.encode(), parse_int=lambda digits: float(int(digits)))
-    except (msgspec.ValidationError, OverflowError) as error:
+    except (msgspec.ValidationError, OverflowError, SpecError) as error:
         fault = printable(str(error))
     except DataError:
         raise
     except (ValueError, TypeError):
-        fault = "it holds a value that JSON cannot"
+        fault = _NOT_JSON
     if fault:
-        raise DataError(f"{subject} is damaged: {fault}. Make it again.")
+        raise _damaged(subject, fault)
     if any(
         stored_result.get("groups_omitted") or stored_result.get("excluded_omitted")
         for stored_result in data["results"]
     ):
         raise DataError(f"{subject} is abridged, as an XCom is. Use the whole report's file.")
+    return report
+
+
+def _damaged(subject: str, fault: str) -> DataError:
+    return DataError(f"{subject} is damaged: {fault}. Make it again.")
+
+
+def read_report(cls: type[Report], data: object, subject: str) -> Report:
+    """Do the same, for a report that every format must be able to show."""
+    report = convert_report(cls, data, subject)
+    try:
+        text = json.dumps(data, allow_nan=False, ensure_ascii=False, default=dict)
+        json.loads(text.encode(), parse_int=lambda digits: float(int(digits)))
+    except (ValueError, TypeError, OverflowError):
+        raise _damaged(subject, _NOT_JSON) from None
     # The formats trust these sentences to be printable, as they are when fairchecks words them.
     return replace(
         report,
@@ -171,7 +187,7 @@ def _faults(report: Report, data: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _refuse_newer(result: Result, subject: str) -> None:
-    unknown = [row.metric for row in result.groups if row.metric not in ALL_METRICS]
+    unknown = [row.metric for row in result.groups if not is_known(row.metric)]
     unknown += [option for option in result.limit if option not in (*LIMITS, "max_worsening")]
     try:
         Check(result.criterion, metric=result.check.get("metric"))
@@ -201,8 +217,7 @@ def _impossible_figures(result: Result) -> Iterator[str]:
         yield "an impossible confidence level"
     if not _lie_within(0, math.inf, *(exclusion.people for exclusion in result.excluded)):
         yield "a negative count"
-    # Within strata, and to counterparts, a gap is not one between the rows' own figures.
-    is_plain = not (question.within or question.counterpart)
+    is_plain = not (question.has_adjusted_gaps or question.counterpart)
     for position, row in enumerate(result.groups):
         yield from (f"{fault} in groups[{position}]" for fault in _of_row(row, is_plain))
 
@@ -338,7 +353,7 @@ class Report:
     notes: tuple[str, ...] = ()
     created: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC), compare=False)
     library_version: str = __version__
-    method: str = METHOD
+    method: str = ""
     conflicts: tuple[Conflict, ...] = ()
     tables: Mapping[str, tuple[Mapping[str, Any], ...]] = field(default_factory=dict)
     hidden_under: int | None = None
@@ -347,6 +362,13 @@ class Report:
     about: Mapping[str, str] = field(default_factory=dict)
     sources: tuple[Mapping[str, str | int | None], ...] = field(default=(), compare=False)
     as_of: dt.date | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if not self.method:
+            rows = {row.metric: row for result in self.results for row in result.groups}
+            has_gaps = not all(result.question.limit.is_level for result in self.results)
+            method = method_of((row.definition for row in rows.values()), has_gaps=has_gaps)
+            object.__setattr__(self, "method", method)
 
     @classmethod
     def load(cls, path: Name, *, storage_options: StorageOptions | None = None) -> Report:
@@ -441,8 +463,8 @@ class Report:
         """Write the report in a format.
 
         Args:
-            format: `text`, `json`, `markdown`, `junit` XML, an `html` page, `csv`, or `prometheus`
-                metrics.
+            format: `text`, `json`, `markdown`, `junit` XML, an `html` page, `csv`, `prometheus`
+                metrics, or a `disclosure`: a short page of figures to publish, with no verdict.
         """
         match format:
             case "text":
@@ -457,6 +479,10 @@ class Report:
                 from fairchecks._report.page import report_html  # Jinja is slow to import
 
                 return report_html(self)
+            case "disclosure":
+                from fairchecks._report.disclosure import report_disclosure
+
+                return report_disclosure(self)
             case "csv":
                 return to_csv(self.to_polars("groups"))
             case "prometheus":

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
-from fairchecks._metrics.base import Metric
+from fairchecks._limits import Limit
+from fairchecks._metrics.base import Description, Metric
 from fairchecks._metrics.registry import ALL_METRICS
-from fairchecks._people import Group
-from fairchecks._records import WORST_FIRST, GroupRate, Result
+from fairchecks._people import Exclusion, Group
+from fairchecks._records import WORST_FIRST, GroupRate, Question, Result
 from fairchecks._report.blocks import Grid, Tone
 from fairchecks._report.words import (
     ALL_PEOPLE,
     HIDDEN,
     amount,
+    bound,
     counts_of,
     figure,
     group_cell,
-    level,
+    interval_title,
+    measure_of,
     named_subgroups,
     own_bounds,
+    partition_word,
     plain_name,
     shown,
     value_of,
@@ -30,16 +35,30 @@ from fairchecks._util.text import fold, printable, shorten
 Rows = Sequence[Mapping[str, Any]]
 
 _TITLES = {
-    "comparisons": "Is it over the limit? The most significant gaps, each with its own bounds",
-    "subgroups": "The worst subgroups, without their near twins",
-    "estimates": "Each estimate of the group's rate less the rest's",
-    "significance": "Is there a gap at all? Tests of significance",
+    "comparisons": "Most significant gaps",
+    "subgroups": "The worst subgroups, leaving out those with mostly the same people",
+    "estimates": "Each estimate of the group's rate minus the rate of the rest",
+    "significance": "Tests of significance",
+    "stretches": "The newest parts of the window, each by itself",
+    "confusion": "Confusion matrix",
+    "cutoffs": "Worst cutoffs",
 }
+_NOTES = {
+    "comparisons": "Each bound is one-sided. The one that could prove a failure allows for the "
+    "number of comparisons.",
+    "significance": "Each row tests whether there is any gap at all, whatever the limit.",
+}
+_SHORTFALL = (
+    "The shortfall is how many more the group would count if both sides had their combined rate."
+)
 _MOST_PAIRS = 10
 _SUBGROUP = ("subgroup",)
-_HEADERS = {"z": "standard deviations", "p_value": "p-value"}
-# The rates whose ratio to the highest is an impact ratio in law, and what they count.
-_IMPACT = {"selection_rate": "selected", "scoring_rate": "above the median"}
+_HEADERS = {
+    "z": "standard deviations",
+    "p_value": "p-value",
+    "lower": "lower bound",
+    "upper": "upper bound",
+}
 _REASONS = {"missing_group": "unknown", "missing_values": "missing values"}
 
 
@@ -74,9 +93,7 @@ def rows_by_metric(result: Result, most: int) -> Iterator[tuple[list[GroupRate],
     for metric in dict.fromkeys(row.metric for row in result.groups):
         rows = [row for row in result.groups if row.metric == metric]
         kept = rows if len(rows) <= most else _most_telling(result, rows, most)
-        kept = sorted(
-            kept, key=lambda rate: (_labels(rate)[:-1], rate.value is None, -(rate.value or 0))
-        )
+        kept = sorted(kept, key=_highest_first)
         yield kept, len(rows) - len(kept)
 
 
@@ -157,147 +174,210 @@ def _labels(row: GroupRate) -> list[tuple[str, str]]:
 
 
 def _grid(
-    rows: Sequence[GroupRate], hidden: int, figures: Callable[[GroupRate], dict[str, str]]
+    name: str,
+    rows: Sequence[GroupRate],
+    hidden: int,
+    figures: Callable[[GroupRate], dict[str, str]],
 ) -> Grid:
     """Tabulate one metric. `figures` gives a row's further cells under their titles."""
     titles = [title for title, _ in _labels(rows[0])]
     cells = [(*(cell for _, cell in _labels(row)), *figures(row).values()) for row in rows]
-    name = rows[0].definition.display_name
     return Grid(name, (*titles, *figures(rows[0])), cells, len(titles), hidden)
 
 
-def _ratio(row: GroupRate) -> str:
-    return "" if row.ratio is None else f"{row.ratio:.3f}"
+def _ratio(row: GroupRate, limit: Limit) -> str:
+    return "" if row.ratio is None else figure(row.ratio, limit.value if limit.is_ratio else None)
 
 
-def _difference(row: GroupRate) -> str:
-    text = "" if row.difference is None else f"{row.difference:+,.3f}"
-    return "0.000" if text[1:] == "0.000" else text
+def _difference(row: GroupRate, limit: Limit) -> str:
+    if row.difference is None:
+        return ""
+    is_limited = row.difference and not limit.is_ratio
+    size = Decimal(figure(abs(row.difference), limit.value if is_limited else None))
+    return f"{'-' if row.difference < 0 else '+'}{size:,f}" if size else "0.000"
 
 
 def brief_grids(result: Result, most: int, *, shows_verdicts: bool = False) -> Iterator[Grid]:
     """Tabulate each metric briefly: a figure, its count, its gap, and a word or a verdict on it."""
     result = by_subgroup(result)
     question, stretches = result.question, result.tables.get("stretches")
-    adjusted = "adjusted " if question.within else ""
+    adjusted = _qualifier(question)
 
     def word(row: GroupRate) -> str:
         if (mark := question.mark(row)) != "fail":
-            return "unsettled" if mark == "inconclusive" else ""
+            return "inconclusive" if mark == "inconclusive" else ""
         if stretches and not stretches[-1]["failed"]:
-            return "failed in the newest partitions"
+            return f"failed in the newest {partition_word([stretches[-1]['to']])}s"
         if question.is_harmed(row):
             return "disadvantaged"
         return "under the limit" if question.limit.is_floor else "over the limit"
 
     def figures(row: GroupRate) -> dict[str, str]:
-        cells = {row.definition.display_name: value_of(row), "count": counts_of(row)}
+        cells = {measure_of(question, row).name: value_of(row), "count": counts_of(row)}
         if question.limit.is_ratio:
-            cells[f"{adjusted}ratio"] = _ratio(row)
+            cells[f"{adjusted}ratio"] = _ratio(row, question.limit)
         elif not question.limit.is_level:
-            cells[f"{adjusted}difference"] = _difference(row)
+            cells[f"{adjusted}difference"] = _difference(row, question.limit)
         return cells | ({"verdict": row.verdict} if shows_verdicts else {"": word(row)})
 
     for rows, hidden in rows_by_metric(result, most):
         marks = (question.mark(row) for row in rows)
         tones: list[Tone] = [mark if mark and mark != "pass" else "plain" for mark in marks]
-        yield _grid(rows, hidden, figures)._replace(tones=tones)
+        yield _grid(measure_of(question, rows[0]).name, rows, hidden, figures)._replace(tones=tones)
 
 
 def full_grids(result: Result, most: int) -> list[Grid]:
-    """Tabulate each metric in full, as an audit publishes it, with those who were left out."""
+    """Tabulate each metric in full, with each group's verdict and those who were left out."""
     result = by_subgroup(result)
-    return [_full_grid(result, rows, hidden, most) for rows, hidden in rows_by_metric(result, most)]
+    question, small_groups = result.question, result.tables.get("left_out", ())
+    excluded = () if question.classes else result.excluded
+    grids = []
+    for rows, hidden in rows_by_metric(result, most):
+        # Rows have verdicts only where it is known which end to mark.
+        grid = _full_grid(question, rows, excluded[:most], small_groups, not question.is_neutral)
+        grids.append(grid._replace(hidden=hidden + len(excluded[most:])))
+    return grids
 
 
-def _full_grid(result: Result, rows: list[GroupRate], hidden: int, most: int) -> Grid:
-    metric, question = rows[0].definition, result.question
-    is_impact = metric.name in _IMPACT and not (
-        question.reference or question.pool or question.within
+def published_grid(
+    question: Question, rows: Sequence[GroupRate], excluded: Sequence[Exclusion], small_groups: Rows
+) -> Grid:
+    """Tabulate every group of one metric, with no verdict."""
+    return _full_grid(question, sorted(rows, key=_highest_first), excluded, small_groups, False)
+
+
+def _highest_first(row: GroupRate) -> tuple[list[tuple[str, str]], bool, float]:
+    return _labels(row)[:-1], row.value is None, -(row.value or 0)
+
+
+def is_impact(question: Question, metric: Metric) -> bool:
+    """Whether a metric's ratios are impact ratios: of a favourable rate, to the highest group's."""
+    is_favourable = metric.name == "favorable_rate" or (
+        metric.name in ("selection_rate", "scoring_rate") and question.favorable != "negative"
     )
-    adjusted = "adjusted " if question.within else ""
+    return is_favourable and question.is_among_all_pairs and not question.within
+
+
+def _full_grid(
+    question: Question,
+    rows: Sequence[GroupRate],
+    excluded: Sequence[Exclusion],
+    small_groups: Rows,
+    shows_verdicts: bool,
+) -> Grid:
+    metric, limit = rows[0].definition, question.limit
+    description = measure_of(question, rows[0])
+    among, counted = _among(metric, description), _counted(question, metric, description)
+    adjusted = _qualifier(question)
+    ratio = "impact ratio" if is_impact(question, metric) else f"{adjusted}ratio"
     has_ratio = any(row.ratio is not None for row in rows)
 
     def figures(row: GroupRate) -> dict[str, str]:
-        cells = {_among(metric): _amount(row.denominator)}
+        cells = {among: _amount(row.denominator)}
         if metric.is_count:
-            cells[_counted(metric)] = _amount(row.numerator)
-        cells[metric.display_name] = value_of(row)
+            cells[counted] = _amount(row.numerator)
+        cells[description.name] = value_of(row)
+        cells[interval_title(question.confidence)] = own_bounds(row)
         if has_ratio:
-            cells["impact ratio" if is_impact else f"{adjusted}ratio"] = _ratio(row)
-        if not (question.limit.is_level or (has_ratio and question.limit.is_ratio)):
-            cells[f"{adjusted}difference"] = _difference(row)
-        cells[f"{level(result.confidence)} bounds"] = own_bounds(row)
-        # Rows have verdicts only where it is known which end to mark.
-        return cells if question.is_neutral else cells | {"verdict": row.verdict}
+            cells[ratio] = _ratio(row, limit)
+        if not (limit.is_level or (has_ratio and limit.is_ratio)):
+            cells[f"{adjusted}difference"] = _difference(row, limit)
+        return cells | {"verdict": row.verdict} if shows_verdicts else cells
 
-    grid = _grid(rows, hidden, figures)
-    left_out = [] if question.classes else [*_left_out(result, metric, grid.header[grid.labels :])]
-    return grid._replace(rows=[*grid.rows, *left_out[:most]], hidden=hidden + len(left_out[most:]))
+    grid = _grid(description.name, rows, 0, figures)
+    titles = grid.header[grid.labels :]
+    is_of_people = among == "people" and not question.weight
+    figure_of = {
+        (str(row.get("segment")), str(row["group"])): row
+        for row in small_groups
+        if row["metric"] == metric.name
+    }
+
+    def left_out(exclusion: Exclusion) -> tuple[str, ...]:
+        cells = dict.fromkeys(titles, "")
+        if is_of_people:
+            cells[among] = _amount(exclusion.people)
+        if small := figure_of.get((str(exclusion.segment), str(exclusion.group))):
+            cells[description.name] = shown(metric, small["value"])
+            if metric.is_count and is_of_people and small["people"] == exclusion.people:
+                cells[counted] = _amount(round((small["value"] or 0) * small["people"]))
+        cells[titles[-1]] = f"left out: {_REASONS.get(exclusion.reason, 'too small')}"
+        names = (name for name in (exclusion.segment, exclusion.group) if name is not None)
+        return (*(group_cell(name, whole=True) for name in names), *cells.values())
+
+    return grid._replace(rows=[*grid.rows, *map(left_out, excluded)])
 
 
-def _among(metric: Metric) -> str:
-    among = metric.description.among if metric.is_count else "people"
-    return "all groups" if metric.is_count and among == metric.description.counts else among
+def _qualifier(question: Question) -> str:
+    """Mark a column of gaps that do not follow from the values beside them."""
+    return "adjusted " if question.within else "widest " if question.chooses_cutoffs else ""
 
 
-def _counted(metric: Metric) -> str:
-    return _IMPACT.get(metric.name, metric.description.counts)
+def _among(metric: Metric, description: Description) -> str:
+    among = description.among if metric.is_count else "people"
+    return "all groups" if metric.is_count and among == description.counts else among
+
+
+def _counted(question: Question, metric: Metric, description: Description) -> str:
+    """Title the column of numerators. People who were denied were not "selected"."""
+    if metric.name == "scoring_rate":
+        return "above the median"
+    if metric.name == "selection_rate" and not question.decision_names:
+        return description.counts if question.favorable == "negative" else "selected"
+    return description.counts
 
 
 def _amount(number: float | None) -> str:
     return HIDDEN if number is None else amount(number)
 
 
-def _left_out(result: Result, metric: Metric, titles: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    small_groups = {
-        (str(row.get("segment")), str(row["group"])): row
-        for row in result.tables.get("left_out", ())
-        if row["metric"] == metric.name
-    }
-    is_of_people = "people" in titles and not result.question.weight
-    for exclusion in result.excluded:
-        cells = dict.fromkeys(titles, "")
-        if is_of_people:
-            cells["people"] = _amount(exclusion.people)
-        if small := small_groups.get((str(exclusion.segment), str(exclusion.group))):
-            cells[metric.display_name] = shown(metric, small["value"])
-            if metric.name in _IMPACT and is_of_people and small["people"] == exclusion.people:
-                cells[_counted(metric)] = _amount(round((small["value"] or 0) * small["people"]))
-        cells[titles[-1]] = f"left out: {_REASONS.get(exclusion.reason, 'too small')}"
-        names = (name for name in (exclusion.segment, exclusion.group) if name is not None)
-        yield (*(group_cell(name, whole=True) for name in names), *cells.values())
+def further_grids(result: Result, most: int) -> Iterator[tuple[str, Grid]]:
+    """Lay out each further table that adds to the groups' own, with its key."""
+    question = result.question
+    names = {row.metric: row for row in result.groups}
+    metrics = {name: measure_of(question, row).name for name, row in names.items()}
+    # The groups' table has those who were left out, unless it is by class.
+    passed_over = ("binning",) if question.classes else ("binning", "left_out")
+    for title, rows in by_subgroup(result).tables.items():
+        if rows and title not in passed_over:
+            yield title, further_grid(title, rows, _size(title, most), metrics)
 
 
-def further_grids(result: Result, most: int) -> list[Grid]:
-    """Lay out each of a result's further tables, under its title."""
-    return [
-        further_grid(title, rows, _size(title, most))._replace(shows_title=True)
-        for title, rows in by_subgroup(result).tables.items()
-        if rows
-    ]
+def further_grid(
+    title: str, rows: Rows, most: int, metrics: Mapping[str, str] | None = None
+) -> Grid:
+    """Lay out a table of any shape. Of a trend, it is the latest rows that are kept.
 
-
-def further_grid(title: str, rows: Rows, most: int) -> Grid:
-    """Lay out a table of any shape. Of a trend, it is the latest rows that are kept."""
+    `metrics` says what to call each metric.
+    """
     kept = rows[-most:] if title == "trend" else _top(title, rows, most)
-    is_figure = [isinstance(value, int | float | None) for value in rows[0].values()]
+    notes = [_NOTES[title]] if title in _NOTES else []
+    keys = list(rows[0])
+    if "shortfall" in keys and all(row.get("shortfall") is None for row in rows):
+        keys.remove("shortfall")
+    notes += [_SHORTFALL] if "shortfall" in keys else []
+    unit = partition_word([row.get("partition", row.get("to")) for row in rows])
+    headers = _HEADERS | {"partition": unit, "partitions": f"{unit}s"}
+    is_figure = [isinstance(rows[0][key], int | float | None) and key != "against" for key in keys]
     return Grid(
         _TITLES.get(title) or printable(title.replace("_", " ").capitalize()),
-        [_HEADERS.get(key) or printable(key.replace("_", " ")) for key in rows[0]],
-        [[_titled_cell(key, row.get(key)) for key in rows[0]] for row in kept],
+        [headers.get(key) or printable(key.replace("_", " ")) for key in keys],
+        [[_titled_cell(key, row.get(key), metrics or {}) for key in keys] for row in kept],
         labels=[*is_figure, True].index(True),
         hidden=len(rows) - len(kept),
+        note=" ".join(notes),
     )
 
 
-def _titled_cell(key: str, value: Any) -> str:
+def _titled_cell(key: str, value: Any, metrics: Mapping[str, str]) -> str:
     if key == "p_value" and isinstance(value, float):
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
     if key in ("z", "shortfall", "effective_clusters") and isinstance(value, float):
         return f"{value:,.2f}" if key == "z" else f"{value:,.1f}"
-    if key == "metric" and isinstance(value, str) and value in ALL_METRICS:
-        return ALL_METRICS[value].display_name
+    if key in ("lower", "upper") and isinstance(value, float):
+        return bound(value, "lower" if key == "lower" else "upper")
+    if key == "metric" and isinstance(value, str) and (value in metrics or value in ALL_METRICS):
+        return metrics.get(value) or ALL_METRICS[value].display_name
     return "the pooled groups" if key == "against" and value is None else _cell(value)
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from fairchecks._limits import Limit
-from fairchecks._metrics.base import Metric
-from fairchecks._metrics.registry import ALL_METRICS
+from fairchecks._limits import Limit, as_written
+from fairchecks._metrics.base import Description, Metric
+from fairchecks._metrics.registry import metric_of
 from fairchecks._people import Exclusion, Group, Subgroup, as_mapping
 from fairchecks._records import GroupRate, Question, Result, Waiver
 from fairchecks._util.text import (
@@ -41,19 +43,22 @@ _QUESTIONS = {
     "predictive_parity": "Is a positive decision right equally often in each group?",
     "sufficiency": "Are positive and negative decisions right equally often in each group?",
     "calibration": "Does the score match the real chance of the outcome in each group?",
+    "distribution_parity": (
+        "Would each group get positive decisions equally often, wherever the cutoff is put?"
+    ),
     "exposure": "Is each group as visible in the ranked lists?",
     "representation": "Is each group as common here as it is expected to be?",
     "proxy": "Is a person's group hard to guess from the other data?",
     "individual_fairness": "Are similar people from different groups treated alike?",
     "counterfactual_fairness": "Would decisions stay the same if people were in another group?",
 }
-_REASONS = {
+REASONS = {
     "empty_table": "There was nobody to count.",
     "too_few_groups": "There were not two groups to compare.",
     "absent_group": "A group that should be in the data is not.",
     "too_much_excluded": "Too many people were left out.",
     "no_overlap": "The groups have too few comparable people.",
-    "crowded_scores": "The scores lie too close together, for their scale, to rule a gap out.",
+    "crowded_scores": "The scores are too close together to rule out a gap.",
     "constant_prediction": "Everyone got the same decision or score.",
     "constant_label": "Everyone has the same outcome.",
     "undefined_metric": "A group has nobody to whom the measure applies.",
@@ -72,7 +77,7 @@ _WAIVER_STATES = {
         "The waiver until {expires} does not apply: it does not list every harmed group and "
         "failing segment"
     ),
-    "void": "The waiver until {expires} does not apply: the table is unfit to judge",
+    "void": "The waiver until {expires} does not apply: the table cannot be judged",
 }
 
 
@@ -114,34 +119,104 @@ def subject(metric: str, positive: str | None) -> str:
     return metric if positive is None else f"{metric} of the class {quote(positive)}"
 
 
+def description_of(metric: Metric, decision_names: Mapping[str, str] | None) -> Description:
+    """Describe a metric, with the user's own names for the two decisions."""
+    description = metric.description
+    if not (decision_names and metric.needs_decision):
+        return description
+    positive, negative = decision_names["positive"], decision_names["negative"]
+    counts = {
+        "true positives": f"correct {quote(positive)} decisions",
+        "false positives": f"wrong {quote(positive)} decisions",
+        "true negatives": f"correct {quote(negative)} decisions",
+        "false negatives": f"wrong {quote(negative)} decisions",
+    }
+    renamed = Description(
+        *(
+            _with_names(text, decision_names) if isinstance(text, str) else text
+            for text in description
+        )  # type: ignore[arg-type]
+    )
+    return renamed._replace(counts=counts.get(description.counts, renamed.counts))
+
+
+def _with_names(text: str, decision_names: Mapping[str, str] | None) -> str:
+    """Put the user's names for the two decisions into one of our own sentences."""
+    if not decision_names:
+        return text
+    positive, negative = decision_names["positive"], decision_names["negative"]
+    phrases = {
+        "selection rate": f"{printable(positive)} rate",
+        "favourable rate": f"{printable(negative)} rate",
+        "positive and negative decisions": f"{quote(positive)} and {quote(negative)} decisions",
+        "a positive decision": f"the decision {quote(positive)}",
+        "a negative decision": f"the decision {quote(negative)}",
+        "positive decisions": f"{quote(positive)} decisions",
+        "negative decisions": f"{quote(negative)} decisions",
+    }
+    return re.sub("|".join(phrases), lambda phrase: phrases[phrase[0]], text)
+
+
+def measure_of(question: Question, row: GroupRate) -> Description:
+    """Describe a row's metric as its check knows it: as "median", say, and not as "quantile"."""
+    chosen = question.chosen_metric
+    metric = chosen if chosen and chosen.name == row.metric else row.definition
+    return description_of(metric, question.decision_names)
+
+
+End = Literal["lower", "upper"]
+_MOST_DECIMALS = 16
+
+
 def figure(value: float | None, apart_from: float | None = None) -> str:
     """Show a gap to three decimals, or to as many as keep it apart from its limit."""
+    return bound(value, None, apart_from)
+
+
+def bound(value: float | None, end: End | None, apart_from: float | None = None) -> str:
+    """Show a confidence bound in the same way. It is rounded outwards, so that it stays true."""
     if value is None:
         return "undefined"
-    digits = 3
+    decimals = 3
     if apart_from is not None and abs(value - apart_from) > 1e-15:
-        while digits < 16 and (round(value, digits) - apart_from) * (value - apart_from) <= 0:
-            digits += 1
-    return f"{value:.{digits}f}"
+        # Beside a small limit, three decimals would leave under two significant digits.
+        size = max(abs(value), abs(apart_from))
+        decimals = max(decimals, 1 - math.floor(math.log10(size)))
+        while (
+            decimals < _MOST_DECIMALS
+            and (_rounded(value, decimals, end) - apart_from) * (value - apart_from) <= 0
+        ):
+            decimals += 1
+    return f"{_rounded(value, decimals, end):.{decimals}f}"
 
 
-def percent(value: float | None) -> str:
+def _rounded(value: float, decimals: int, end: End | None) -> float:
+    if end is None or not math.isfinite(value):
+        return round(value, decimals)
+    outwards = math.floor if end == "lower" else math.ceil
+    scale: int = 10**decimals
+    return outwards(as_written(float(value)) * scale) / scale
+
+
+def percent(value: float | None, end: End | None = None) -> str:
     """Show a rate, with more digits where one decimal would hide it."""
     if value is None:
         return "undefined"
-    digits = 1
-    while digits < 8 and 0 < min(value, 1 - value) < 10 ** -(digits + 1):
-        digits += 1
-    return f"{value:.{digits}%}"
+    decimals = 1
+    while decimals < 8 and 0 < min(value, 1 - value) < 10 ** -(decimals + 1):
+        decimals += 1
+    return f"{_rounded(value, decimals + 2, end) if end else value:.{decimals}%}"
 
 
-def shown(metric: Metric, value: float | None) -> str:
-    """Show a group's figure: a rate as a percentage, and anything else as a number."""
+def shown(metric: Metric, value: float | None, end: End | None = None) -> str:
+    """Show a group's figure, or one `end` of its interval. A rate is shown as a percentage."""
     if metric.description.counts:
-        return percent(value)
+        return percent(value, end)
     if value is None or value == 0 or 0.01 <= abs(value) < 1000 or metric.is_bounded:
-        return figure(value)
-    return f"{value:.3g}" if abs(value) < 1 else f"{value:,.2f}"
+        return bound(value, end)
+    if abs(value) < 1:
+        return f"{_rounded(value, 2 - math.floor(math.log10(abs(value))), end):.3g}"
+    return f"{_rounded(value, 2, end):,.2f}"
 
 
 def value_of(row: GroupRate) -> str:
@@ -173,11 +248,30 @@ def level(confidence: float) -> str:
     return f"{confidence * 100:.10g}%"
 
 
+def interval_title(confidence: float) -> str:
+    """Name the interval that two one-sided bounds at a level make together."""
+    return f"{level(round(2 * confidence - 1, 12))} confidence interval"
+
+
 def days_of(first: str | None, last: str | None) -> str:
     """Name some days, of which either end may be open."""
     if first and last:
         return f"on {first}" if first == last else f"from {first} to {last}"
     return f"since {first}" if first else f"up to {last}"
+
+
+def partition_word(partitions: Collection[object]) -> str:
+    """Call a partition a day, where each one's ID is just that."""
+    are_days = all(re.fullmatch(r"\d{4}-\d\d-\d\d", str(name)) for name in partitions)
+    return "day" if partitions and are_days else "partition"
+
+
+def method_of(metrics: Iterable[Metric], *, has_gaps: bool = True) -> str:
+    """Say how the confidence bounds of some metrics were computed."""
+    methods = series(list(dict.fromkeys(metric.method for metric in metrics)))
+    if not (methods and has_gaps):
+        return methods or "none"
+    return f"{methods}, combined by MOVER for a gap; each bound is one-sided"
 
 
 def status(result: Result) -> str:
@@ -226,13 +320,13 @@ def named_subgroups(result: Result) -> list[Group]:
 def offenders(result: Result) -> list[str]:
     """Describe each group that breaks the limit or, if none does, that prevents a pass."""
     rates: dict[str, list[str]] = {}
-    findings = named_subgroups(result)
+    findings, question = named_subgroups(result), result.question
     for row in result.groups:
         if row.verdict == result.verdict != "pass" and (not findings or row.group in findings):
             name = segment_name({**(row.segment or {}), **row.group})
-            metric = row.definition
+            metric = measure_of(question, row)
             of_class = "" if row.positive is None else f" of {quote(row.positive)}"
-            rate = f"{metric.display_name}{of_class} {value_of(row)} ({counts_of(row)})"
+            rate = f"{metric.name}{of_class} {value_of(row)} ({counts_of(row)})"
             rates.setdefault(name, []).append(rate)
     return [f"{name}: {', '.join(parts)}" for name, parts in rates.items()]
 
@@ -251,18 +345,33 @@ def failure_text(report: Report) -> str:
 def next_steps(report: Report) -> list[str]:
     """Name the command that says why a gap failed, and the option that says whom it harms."""
     failed = [
-        question
+        (result.question, result.groups[0].definition)
         for result in report.results
         if result.verdict == "fail" and result.criterion != "exposure"
-        for question in [result.question]
-        if "comparisons" in result.tables and not (question.subgroups or question.probabilities)
+        if "comparisons" in result.tables
+        and not (result.question.subgroups or result.question.probabilities)
     ]
-    lines = ["To see which columns go with a gap, run fairchecks diagnose, or analysis.diagnose."]
-    if any(not (question.favorable or question.classes) for question in failed):
+    lines = []
+    if failed and "diagnosis_notes" not in report.tables:
+        lines.append(
+            "To see which columns are associated with a gap, run fairchecks diagnose or "
+            "analysis.diagnose."
+        )
+    if any(
+        metric.harmed_end("positive") and not (question.knows_harm or question.classes)
+        for question, metric in failed
+    ):
         lines.append(
             "To see who is harmed, set favorable to the decision that is good for a person."
         )
-    return lines if failed else []
+    return lines
+
+
+def as_of_lines(report: Report) -> list[str]:
+    """Name the day that the run was for, where that chose the rows or is not the day it ran."""
+    has_days = any(result.days for result in report.results)
+    is_telling = report.as_of and (has_days or report.as_of != report.created.date())
+    return [f"As of {report.as_of}."] if is_telling else []
 
 
 def about_lines(report: Report) -> list[str]:
@@ -323,9 +432,10 @@ def scope_lines(result: Result) -> list[str]:
 
 
 def reading_lines(result: Result) -> list[str]:
-    """Return who was left out, and the notes."""
+    """Return who was left out, and the notes that the message does not repeat."""
     is_search = bool(result.question.subgroups)
-    return [*exclusion_lines(result.excluded, is_search=is_search), *result.notes]
+    notes = (note for note in result.notes if note not in result.message)
+    return [*exclusion_lines(result.excluded, is_search=is_search), *notes]
 
 
 def exclusion_lines(excluded: Sequence[Exclusion], *, is_search: bool = False) -> list[str]:
@@ -341,7 +451,16 @@ def exclusion_lines(excluded: Sequence[Exclusion], *, is_search: bool = False) -
             for name, e in zip(names, left_out, strict=True)
         ]
         total = _excluded_people(left_out)
-        lines.append(f"Left out by {reason}: {total}, from {series(groups, most=6)}.")
+        lead = f"{capital(total)} {'was' if total == headcount(1) else 'were'} excluded because"
+        if reason == "missing_group":
+            unknown = (c for e in left_out for c, value in e.group.items() if value is None)
+            columns = series([*map(printable, dict.fromkeys(unknown))], last="or")
+            lines.append(f"{lead} their {columns or 'group'} is missing.")
+            continue
+        why = f"their group is smaller than {printable(reason)}"
+        if reason == "missing_values":
+            why = "a value that the check needs is missing"
+        lines.append(f"{lead} {why}: {series(groups, most=6)}.")
     return lines
 
 
@@ -351,7 +470,8 @@ def bounds_of(result: Result) -> str:
     lower, upper = result.observed.lower, result.observed.upper
     if lower is None:
         return ""
-    return f"{figure(lower, limit)} to {'any' if upper is None else figure(upper, limit)}"
+    least = bound(lower, "lower", limit)
+    return f"{least} or more" if upper is None else f"{least} to {bound(upper, 'upper', limit)}"
 
 
 def gap_of(result: Result) -> str:
@@ -379,7 +499,8 @@ def own_bounds(row: GroupRate) -> str:
     """Show the bounds on one group's figure."""
     if row.lower is None or row.upper is None:
         return ""
-    return " to ".join(shown(row.definition, end) for end in (row.lower, row.upper))
+    metric = row.definition
+    return f"{shown(metric, row.lower, 'lower')} to {shown(metric, row.upper, 'upper')}"
 
 
 def gap_size(metric: Metric, gap: float) -> str:
@@ -390,30 +511,45 @@ def gap_size(metric: Metric, gap: float) -> str:
     )
 
 
-def question_about(name: str) -> str:
+def question_about(name: str, decision_names: Mapping[str, str] | None = None) -> str:
     """Return the question that a criterion asks, or the parity of a metric."""
     if name in _QUESTIONS:
-        return _QUESTIONS[name]
-    metric = ALL_METRICS[name].description
+        return _with_names(_QUESTIONS[name], decision_names)
+    return _parity_question(description_of(metric_of(name), decision_names))
+
+
+def _parity_question(metric: Description) -> str:
     return metric.question or f"Is the {metric.name} the same in each group?"
 
 
 def question_of(result: Result) -> str:
-    """Return the question that a check asks, for a reader who is no statistician."""
-    limit, metric = result.question.limit, result.question.chosen_metric
+    """Return the question that a check asks, and of which groups."""
+    question = result.question
+    limit, names = question.limit, question.decision_names
+    metric = question.chosen_metric and description_of(question.chosen_metric, names)
     if not limit.is_set:
-        return "Have the gaps between groups stayed as narrow as before?"
-    if metric and limit.is_level:
-        enough = "high enough" if limit.is_floor else "low enough"
-        return f"Is the {metric.display_name} {enough} in each group?"
-    return question_about(metric.name if metric else result.criterion)
+        asked = "Have the gaps between groups stayed as narrow as before?"
+    elif metric and limit.is_level:
+        asked = f"Is the {metric.name} {'high' if limit.is_floor else 'low'} enough in each group?"
+    else:
+        asked = _parity_question(metric) if metric else question_about(result.criterion, names)
+    return f"By {groups_of(question, result.by)}: {asked[0].lower()}{asked[1:]}"
+
+
+def groups_of(question: Question, by: Sequence[str]) -> str:
+    """Say what a check's groups are made of."""
+    if question.probabilities:
+        return "estimated group"
+    return f"subgroups of {', '.join(by)}" if question.subgroups else " & ".join(by)
 
 
 def answer(result: Result) -> str:
     """Answer it with the check's message, and with whatever a reader must know beside that."""
     question = result.question
     leads = {"pass": "Yes, within the limit.", "fail": "No.", "inconclusive": "It cannot be said."}
-    sentences = [leads[result.verdict], _REASONS.get(result.reason or "", ""), result.message]
+    # A message about too few rows begins by saying so.
+    reason = "" if result.reason == "too_few_rows" else REASONS.get(result.reason or "", "")
+    sentences = [leads[result.verdict], reason, result.message]
     if question.direction:
         sentences.append(
             f"Only groups that lie {question.direction} {comparison_group(question)} count."
@@ -427,7 +563,7 @@ def answer(result: Result) -> str:
         sentences.append(f"Only some rows count, chosen by {quote_all(question.where)}.")
     if result.excluded:
         sentences.append(f"The check leaves out {_excluded_people(result.excluded)}.")
-    return " ".join(filter(None, [*sentences, *waiver_lines(result)]))
+    return " ".join(filter(None, [*sentences, *scope_lines(result), *waiver_lines(result)]))
 
 
 def _excluded_people(excluded: Sequence[Exclusion]) -> str:
@@ -443,21 +579,32 @@ def comparison_group(question: Question) -> str:
         return "everyone" if question.pool == "overall" else "everyone else"
     if question.reference:
         return "the reference group"
-    return "the best served group" if question.favorable else "the highest group"
+    return "the best served group" if question.knows_harm else "the highest group"
 
 
-def positives(checks: Iterable[tuple[Question, Collection[Metric]]]) -> list[str]:
+def outcome_lines(checks: Iterable[tuple[Question, Collection[Metric]]]) -> list[str]:
     """Say what counts as positive, given each check's question and the metrics that it reads."""
-    sentences, favorable = [], set()
+    sentences = []
     for question, metrics in checks:
-        favorable |= {question.favorable} if question.favorable else set()
         if question.classes:
             continue
         if any(metric.needs_decision for metric in metrics):
-            sentences.append(f"A decision is positive where {question.decision}.")
+            name = quote(names["positive"]) if (names := question.decision_names) else "positive"
+            sentences.append(f"A decision is {name} where {question.decision}.")
         if any(metric.needs_label and "target" not in metric.reads for metric in metrics):
             sentences.append(f"An outcome is positive where {question.label}.")
-    ending = "Positive need not mean favourable, so a gap alone does not say who is harmed."
-    if len(favorable) == 1:
-        ending = f"A {favorable.pop()} decision is the favourable one."
-    return [*dict.fromkeys(sentences), ending] if sentences else []
+    return list(dict.fromkeys(sentences))
+
+
+def positives(checks: Iterable[tuple[Question, Collection[Metric]]]) -> list[str]:
+    """Say the same, and which decision is good for a person."""
+    checks = list(checks)
+    endings = set()
+    for question, metrics in checks:
+        if question.favorable and any(metric.needs_decision for metric in metrics):
+            decision = _with_names(f"a {question.favorable} decision", question.decision_names)
+            endings.add(f"{capital(decision)} is the favourable one.")
+        elif not all(metric.harmed_end(question.favorable) for metric in metrics):
+            endings.add("A gap alone does not say which group is harmed.")
+    sentences = outcome_lines(checks)
+    return [*sentences, *sorted(endings)] if sentences else []
