@@ -456,12 +456,8 @@ class DenseCounter:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        # Polars does a single group-by at least as well, unless it has the cells of a histogram.
-        pays = len(plan.groupings) > 1 or bool(plan.groupings[0].ranks)
         # Other terms keep their precision by a shift, which Polars finds for each batch.
-        self.is_open = pays and all(
-            term.unit for grouping in plan.groupings for term in grouping.terms
-        )
+        self.is_open = all(term.unit for grouping in plan.groupings for term in grouping.terms)
         self.is_open &= not plan.clusters
         self._coders: dict[Key, Coder] = {}
         self._binners: dict[Key, Binner] = {}
@@ -469,6 +465,15 @@ class DenseCounter:
         self._first: pl.DataFrame | None = None
         self._is_new = True
         self._lock = threading.Lock()
+
+    def takes(self, dtypes: Sequence[pl.DataType]) -> bool:
+        """Whether it would count columns of these types, and do it faster than Polars."""
+        groupings, types = self._plan.groupings, dict(zip(self._plan.columns, dtypes, strict=True))
+        keys = [key for grouping in groupings for key in grouping.keys]
+        # Coding text takes as long as one group-by, unless that has the cells of a histogram.
+        has_text = any(types[key.column] == pl.String for key in keys)
+        pays = len(groupings) > 1 or bool(groupings[0].ranks) or not has_text
+        return self.is_open and pays and all(_suits(key, types[key.column]) for key in keys)
 
     def count(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Count what can be counted here, and return the other rows."""
@@ -485,9 +490,8 @@ class DenseCounter:
             if self._first is None:
                 # Kept, since Polars numbers categories anew once it holds no column of them.
                 self._first = batch.head(1)
-                types = dict(zip(self._plan.columns, batch.dtypes, strict=True))
                 keys = {key for grouping in self._plan.groupings for key in grouping.keys}
-                self.is_open = all(_suits(key, types[key.column]) for key in keys)
+                self.is_open = self.takes(batch.dtypes)
                 self._coders = {key: Coder() for key in keys if self.is_open}
             return batch.dtypes == self._first.dtypes
 

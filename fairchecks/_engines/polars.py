@@ -16,7 +16,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairchecks._engines.dense import DenseCounter
-from fairchecks._engines.sources import BATCH_ROWS, Frames, Source, batches_of, in_parallel
+from fairchecks._engines.sources import (
+    BATCH_ROWS,
+    Frames,
+    Source,
+    batches_of,
+    few_valued,
+    in_parallel,
+)
 from fairchecks._tally.cells import (
     TEXT_TYPES,
     add_cells,
@@ -143,6 +150,9 @@ class PolarsOperations(Operations):
             text = text.str.to_lowercase().replace(ANSWERS) if column in self._labels else text
             number = text.cast(pl.Float64, strict=False)
             return Number(number, number.is_null() & (text != ""))
+        if isinstance(dtype, pl.Duration):  # in seconds
+            per_second = {"ms": 1e3, "us": 1e6, "ns": 1e9}[dtype.time_unit]
+            return Number(values.to_physical().cast(pl.Float64) / per_second)
         if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
             refuse_type(column, dtype.base_type(), as_number=True)
         return Number(values.cast(pl.Float64), bits=bits_of(dtype))
@@ -269,7 +279,8 @@ def run_plan(plan: Plan, source: Source) -> Tally:
     if isinstance(frames, pl.LazyFrame) and source.rows is not None:
         if source.rows <= BATCH_ROWS:  # too few to need a guard on their cells
             return _finish(plan, _count_each(plan, [frames.collect(engine="in-memory")]), counter)
-        if counter.is_open:  # it does better on larger batches than the streaming engine gives
+        if counter.takes(frames.collect_schema().dtypes()):
+            # It does better on larger batches than the streaming engine gives.
             frames = frames.collect(engine="in-memory").iter_slices(BATCH_ROWS)
     return _finish(plan, interruptibly(lambda: _stream(plan, frames, counter)), counter)
 
@@ -292,8 +303,9 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
     if not isinstance(frames, pl.LazyFrame):
         return count(frames)
     (grouping, *others) = plan.groupings
-    if counter.is_open or others or plan.spare or not all(term.unit for term in grouping.terms):
-        frames = _with_categories(plan, frames) if counter.is_open else frames
+    frames = _with_categories(plan, frames)
+    is_shifted = not all(term.unit for term in grouping.terms)
+    if counter.takes(frames.collect_schema().dtypes()) or others or plan.spare or is_shifted:
         with closing(batches_of(frames)) as batches:
             return count(batches)
     reader = RowExpressions(PolarsOperations(plan, frames.collect_schema()))
@@ -311,7 +323,7 @@ def _with_categories(plan: Plan, frame: pl.LazyFrame) -> pl.LazyFrame:
     return frame.with_columns(
         pl.nth(position).cast(pl.Categorical(pl.Categories.random()))
         for position, (column, dtype) in enumerate(types)
-        if dtype == pl.String and column not in plan.numeric
+        if dtype == pl.String and column in few_valued(plan)
     )
 
 

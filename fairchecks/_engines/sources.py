@@ -26,7 +26,9 @@ import numpy as np
 import polars as pl
 
 from fairchecks._storage.locations import Location, is_url, locate, table_faults
+from fairchecks._tally.plan import Plan
 from fairchecks._util.extras import release
+from fairchecks._util.mappings import arrow_table
 from fairchecks._util.text import did_you_mean, plain_text, quote, quote_all
 from fairchecks.errors import DataError
 
@@ -288,13 +290,16 @@ def open_table(table: Any) -> Source:
         return with_fields(source, table.schema.types)
     if is_instance(table, "pyarrow.dataset", "Scanner"):
         table = table.to_reader()
+    if isinstance(table, Mapping):
+        names = [*map(str, table)]
+        return Source(names, lambda positions: _from_table(arrow_table(table, positions)))
     if hasattr(table, "__arrow_c_stream__"):
         return _open_stream(table)
     hint = " For a file, pass fairchecks.scan(path)."
     raise DataError(
         f"A {type(table).__name__} is not a table that fairchecks can read. Pass a Polars, "
-        "PyArrow, pandas, Spark, DuckDB, Ibis, Dask, Delta or Iceberg table, or an Arrow C stream."
-        + (hint if isinstance(table, str | PathLike) else "")
+        "PyArrow, pandas, Spark, DuckDB, Ibis, Dask, Delta or Iceberg table, a mapping of names "
+        "to arrays, or an Arrow C stream." + (hint if isinstance(table, str | PathLike) else "")
     )
 
 
@@ -353,7 +358,7 @@ def _from_polars(frame: pl.LazyFrame) -> pl.LazyFrame:
     """Format as text the types of pandas, which Polars keeps as extensions that it cannot read."""
 
     def as_text(values: pl.Series) -> pl.Series:
-        return _to_polars(values.to_frame().to_arrow()).to_series()
+        return to_polars(values.to_frame().to_arrow()).to_series()
 
     if _IS_OLD_POLARS:
         # It reads a name such as ^a$ as a pattern even by position, and cannot group the
@@ -406,12 +411,12 @@ def _from_dataset(dataset: Any, positions: list[int]) -> Frames:
 
 def _from_table(table: Any) -> Iterator[pl.DataFrame]:
     for start in range(0, max(table.num_rows, 1), BATCH_ROWS):
-        yield _to_polars(table.slice(start, BATCH_ROWS))
+        yield to_polars(table.slice(start, BATCH_ROWS))
 
 
 def from_batches(batches: Iterable[Any], schema: Any) -> Iterator[pl.DataFrame]:
     """Turn Arrow record batches into frames."""
-    return map(_to_polars, gathered(batches, schema))
+    return map(to_polars, gathered(batches, schema))
 
 
 def gathered(batches: Iterable[Any], schema: Any) -> Iterator[Any]:
@@ -428,7 +433,8 @@ def gathered(batches: Iterable[Any], schema: Any) -> Iterator[Any]:
     yield pa.Table.from_batches(pending_batches, schema)
 
 
-def _to_polars(table: Any) -> pl.DataFrame:
+def to_polars(table: Any) -> pl.DataFrame:
+    """Hand an Arrow table to Polars, with its columns named by position."""
     columns = (
         _spell_arrow(field, column) if is_pandas_type(field) else column
         for field, column in zip(table.schema, table.columns, strict=True)
@@ -453,9 +459,7 @@ def to_series(column: Any) -> pl.Series:
         return to_series(pc.run_end_decode(column))
     if isinstance(kind, pa.BaseExtensionType):
         return to_series(column.cast(kind.storage_type))
-    if pa.types.is_dictionary(kind) and not (
-        pa.types.is_string(kind.value_type) or pa.types.is_large_string(kind.value_type)
-    ):
+    if pa.types.is_dictionary(kind) and not is_text(kind.value_type):
         chunks = getattr(column, "chunks", [column])
         parts = [to_series(chunk.dictionary).gather(to_series(chunk.indices)) for chunk in chunks]
         return pl.concat(parts) if parts else pl.Series(dtype=pl.String)
@@ -467,6 +471,17 @@ def to_series(column: Any) -> pl.Series:
         return to_series(column.cast(pa.string())).str.replace(r"\.0+$", "")
     rechunk = has_small_chunks(len(column), getattr(column, "num_chunks", 1))
     return cast("pl.Series", pl.from_arrow(column, rechunk=rechunk))
+
+
+def is_text(kind: Any) -> bool:
+    """Whether an Arrow type is plain text."""
+    return str(kind) in ("string", "large_string", "string_view")
+
+
+def few_valued(plan: Plan) -> set[str]:
+    """Return the columns that are best read as the codes of a dictionary, if they hold text."""
+    keys = (key for grouping in plan.groupings for key in grouping.keys)
+    return {key.column for key in keys if key.derivation in ("value", "listed")} - plan.numeric
 
 
 def has_small_chunks(rows: int, chunks: int) -> bool:

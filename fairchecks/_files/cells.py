@@ -12,8 +12,8 @@ from contextlib import suppress
 
 import polars as pl
 
-from fairchecks._files.options import CLUSTERS, OUTCOMES, Dates, Mark, Request, option
-from fairchecks._files.text import Batch, TextTable, loose, repeated_name
+from fairchecks._files.options import CLUSTERS, OUTCOMES, Dates, Mark, Request, loose, option
+from fairchecks._files.text import Batch, TextTable, repeated_name
 from fairchecks._tally.cells import refuse_identifiers
 from fairchecks._util.text import (
     ANSWERS,

@@ -1,10 +1,4 @@
-"""Reads the formats whose values have types: Parquet, Arrow IPC, Delta and Iceberg.
-
-Parquet and Arrow files are checked for concatenation, because they are read from the footer at
-their end. In files that were concatenated, that is the last one's footer, whose offsets lead to the
-first one's rows. The data that it describes then end short of it, by at least the length of all
-that stands before the last file.
-"""
+"""Reads typed formats: Arrow IPC, Delta and Iceberg. Parquet builds on it."""
 
 from __future__ import annotations
 
@@ -12,35 +6,30 @@ import os
 import re
 import struct
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
-from pyarrow import parquet
 
 from fairchecks._engines.sources import (
     Frames,
     Source,
     batches_of,
     from_batches,
-    is_pandas_type,
     open_delta,
     open_iceberg,
-    open_table,
-    polars_can_open,
     with_fields,
 )
 from fairchecks._files.cells import DateReader, NumberReader, is_null, outcomes_without_nulls
+from fairchecks._files.faults import concatenated
 from fairchecks._files.listing import File, iceberg_versions
 from fairchecks._files.options import OUTCOMES, Request, option
 from fairchecks._files.text import (
     Batch,
     ColumnPositions,
     find_columns,
-    loose,
     positions,
     repeated_name,
 )
@@ -49,71 +38,20 @@ from fairchecks._storage.locations import (
     Url,
     delta_arguments,
 )
-from fairchecks._storage.stores import is_s3, rust_options
 from fairchecks._tally.cells import TEXT_TYPES, as_text
 from fairchecks._util.extras import needs_extra
-from fairchecks._util.progress import current_progress
 from fairchecks._util.text import quote, quote_all
 from fairchecks.errors import DataError
 
-# A page of Parquet begins with this byte, since the first field of its header is its type.
-_PAGE_START = b"\x15"
-# A first page whose header has a fourth number, which is its checksum.
-_CHECKSUMMED = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){3}\x15")
 # The places of the lists of dictionaries and of record batches, among an Arrow footer's fields.
 _BLOCK_FIELDS, _BLOCK = (2, 3), struct.Struct("<qi4xq")
 
 
-def concatenated(kind: str) -> DataError:
-    """Return the error for several files in one."""
-    return DataError(
-        f"It holds more than one {kind}, as when files are joined with cat or appended to, and "
-        "only one would be read. Pass those files one by one."
-    )
-
-
-def _has_checksums(start: bytes) -> bool:
-    """Whether a Parquet file's pages carry checksums, as Spark's do."""
-    return bool(_CHECKSUMMED.match(start))
-
-
-def _check_parquet(data: pa.NativeFile, metadata: Any) -> int:
-    """Return a Parquet file's number of rows, by its row groups. The footer's own total may lie."""
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    columns = range(metadata.num_columns if groups else 0)
-    flat = [index for index in columns if not metadata.schema.column(index).max_repetition_level][
-        :1
-    ]
-    fields = [metadata.schema.column(index).path.partition(".")[0] for index in columns]
-    wanted = {fields[index] for index in (*flat, *columns[-1:])}
-    looked_at = [index for index in columns if fields[index] in wanted]
-    _open_chunks(data, metadata, looked_at)
-    chunks = [groups[-1].column(index) for index in looked_at]
-    end = max((_start(chunk) + chunk.total_compressed_size for chunk in chunks), default=4)
-    short = data.size() - 8 - metadata.serialized_size - end
-    for match in re.finditer(b"PAR1", data.read_at(short + 4, 0) if short > 0 else b""):
-        # Indexes leave a gap too, and a value may spell the mark. Pages must lie where it implies.
-        pages = (match.start() + _start(chunk) for chunk in chunks if chunk.num_values)
-        if match.start() and all(data.read_at(1, page) == _PAGE_START for page in pages):
-            raise concatenated("Parquet file")
-    if any(group.column(index).num_values != group.num_rows for group in groups for index in flat):
-        raise DataError("Its footer is damaged, and miscounts its rows. Write or copy it again.")
-    return sum(group.num_rows for group in groups)
-
-
-def _open_chunks(data: pa.NativeFile, metadata: Any, columns: list[int]) -> None:
-    """Raise for a damaged description of a column, where `RowGroupMetaData.column` would abort."""
-    file = parquet.ParquetFile(data, metadata=metadata, pre_buffer=True)
-    if columns:
-        next(file.reader.iter_batches(0, range(metadata.num_row_groups), columns), None)
-
-
-def _start(chunk: Any) -> int:
-    return int(min(filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=4))
-
-
 def _check_arrow(data: memoryview) -> None:
-    """Check an Arrow IPC file that PyArrow has opened, and whose footer is therefore sound."""
+    """Refuse Arrow files that were concatenated, whose last footer describes too little data.
+
+    PyArrow has opened the file, so that footer is sound.
+    """
     start = len(data) - 10 - int.from_bytes(data[-10:-6], "little")
     short = start - max(_block_ends(data[start:]), default=0)
     if re.search(b"ARROW1\0\0", data[1 : max(short, 0) + 8]):
@@ -133,14 +71,6 @@ def _block_ends(footer: memoryview) -> Iterator[int]:
             blocks = table + place + number("I", table + place)
             size = number("I", blocks) * _BLOCK.size
             yield from map(sum, _BLOCK.iter_unpack(footer[blocks + 4 :][:size]))
-
-
-def _has_work(request: Request) -> bool:
-    """Whether the values must be looked at, and so cannot go straight to the group-by."""
-    options = request.options
-    is_compared = request.is_among_text and bool(request.numeric)  # with their percentages
-    chosen = options.null_values or options.decimal or options.percent or options.dates
-    return is_compared or bool(chosen)
 
 
 def respell(frames: Iterator[pl.DataFrame], request: Request) -> Iterator[pl.DataFrame]:
@@ -198,50 +128,6 @@ POLARS_FAULTS = pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError
 
 # Where the needed columns are in a file, and their rows under the suite's names.
 Selection = tuple[ColumnPositions, Frames]
-
-
-def read_parquet(source: File, request: Request) -> Iterator[Selection]:
-    """Read with Polars, which is faster, and then with PyArrow, which knows more encodings."""
-    path = source.location
-    data = (
-        pa.PythonFile(path.open("rb", 0), "r")
-        if isinstance(path, Url)
-        else pa.OSFile(os.fsencode(path))
-    )
-    file = parquet.ParquetFile(data, page_checksum_verification=True, pre_buffer=False)
-    schema = file.schema_arrow
-    rows = current_progress().file_rows = _check_parquet(data, file.metadata)
-    # Polars refuses a repeated name or keeps one column in silence, and trusts the footer's total.
-    is_plain = len(set(schema.names)) == len(schema) and rows == file.metadata.num_rows
-    is_plain = is_plain and polars_can_open(schema)
-    # Nor does it verify checksums.
-    if is_plain and not (_has_checksums(source.start) or _has_work(request)):
-        special = {loose(field.name) for field in schema if is_pandas_type(field)}
-        if special.isdisjoint(map(loose, request.columns)) and (frame := _scan(path)) is not None:
-            with suppress(*POLARS_FAULTS):
-                yield select(open_table(frame), request)
-
-    def batches(wanted_positions: list[int]) -> Iterator[pa.RecordBatch]:
-        names, unread_rows = [schema.names[position] for position in wanted_positions], rows
-        by_name = all(schema.names.count(name) == 1 and "." not in name for name in names)
-        for batch in file.iter_batches(columns=names if by_name else None):
-            unread_rows -= batch.num_rows
-            yield batch.select(names if by_name else wanted_positions)
-        if unread_rows:
-            raise EOFError
-
-    yield select(_source(batches, schema), request)
-
-
-def _scan(path: Location) -> pl.LazyFrame | None:
-    """Have Polars read a file, or an object of S3, with the credentials that s3fs found."""
-    options: dict[str, Any] = {"glob": False, "hive_partitioning": False}
-    if isinstance(path, Path):
-        return pl.scan_parquet(path.absolute(), **options)  # so that no name is taken for a URL
-    if not (is_s3(path.fs) and path.is_plain):
-        return None
-    options |= {"storage_options": rust_options(path.fs), "credential_provider": None}
-    return pl.scan_parquet(str(path), **options)
 
 
 def read_ipc(path: Path, request: Request) -> Selection:
@@ -321,11 +207,11 @@ def select(source: Source, request: Request) -> Selection:
         return frame.select(firsts) if firsts else frame
 
     if isinstance(frames, pl.LazyFrame):
-        if not _has_work(request):
+        if not request.changes_values:
             return column_positions, named(frames)
         frames = batches_of(frames)
     selected = (named(frame.lazy()).collect() for frame in frames)
-    return column_positions, respell(selected, request) if _has_work(request) else selected
+    return column_positions, respell(selected, request) if request.changes_values else selected
 
 
 def read_table(file: File, request: Request) -> Selection:

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from fairchecks._files.options import Request
+from fairchecks._files.options import Request, loose
 from fairchecks._files.text import (
     Batch,
     ColumnPositions,
@@ -20,7 +20,6 @@ from fairchecks._files.text import (
     TextTable,
     count_lines,
     find_columns,
-    loose,
     repeated_name,
 )
 from fairchecks._util.caps import DOCUMENT_DEPTH

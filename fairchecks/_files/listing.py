@@ -19,9 +19,11 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 from urllib.parse import unquote
 
+from fairchecks._files.options import loose
 from fairchecks._storage.locations import (
     Location,
     Name,
+    ObjectStat,
     Url,
     locate,
 )
@@ -52,7 +54,7 @@ class File:
     name: str | Url
     table_format: Literal["delta", "iceberg"] | None = None
 
-    @property
+    @cached_property
     def location(self) -> Location:
         """Where it lies."""
         return self.name if isinstance(self.name, Url) else Path(self.name)
@@ -62,21 +64,33 @@ class File:
         """The name for messages."""
         return "standard input" if self.name == STANDARD_INPUT else printable(str(self.name))
 
+    @cached_property
+    def _folders(self) -> dict[str, str | None]:
+        folders = str(self.name.key if isinstance(self.name, Url) else self.location)
+        return dict(filter(None, map(partition_of, folders.replace(os.sep, "/").split("/")[:-1])))
+
     @property
+    def folder_names(self) -> list[str]:
+        """The columns that folders such as `sex=female` give to all its rows."""
+        return list(self._folders)
+
+    @cached_property
     def partitions(self) -> dict[str, str | None]:
-        """The values that folders such as `sex=female` give to all its rows."""
-        parents: Sequence[Location] = self.location.parents
-        folders = (printable(folder.name) for folder in reversed(parents))
-        pairs = (name.split("=", 1) for name in folders if "=" in name)
-        return {
-            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            for key, value in pairs
-        }
+        """The value of each of those columns, by its loose name."""
+        return {loose(name): value for name, value in self._folders.items()}
+
+    @cached_property
+    def status(self) -> os.stat_result | ObjectStat | None:
+        """Its size and time when it was first seen. A stream or a table has none."""
+        if self.table_format or self.name == STANDARD_INPUT:
+            return None
+        status = self.location.stat()
+        return status if isinstance(status, ObjectStat) or stat.S_ISREG(status.st_mode) else None
 
     @cached_property
     def start(self) -> bytes:
         """Its first bytes, unless reading would use them up."""
-        if self.table_format or is_stream(self.name):
+        if self.status is None:
             return b""
         with self.location.open("rb", buffering=0) as file:
             return file.read(_START_BYTES)
@@ -88,16 +102,21 @@ class File:
 
     @property
     def size(self) -> int:
-        """Its bytes, or 0 for a stream, a table or a file that is gone."""
-        try:
-            return 0 if self.table_format or is_stream(self.name) else self.location.stat().st_size
-        except OSError:
-            return 0
+        """Its bytes, or 0 for a stream or a table."""
+        return self.status.st_size if self.status else 0
 
     def refuse_changed(self) -> None:
         """Raise if it is an object that was replaced while it was read."""
         if isinstance(self.name, Url) and not self.table_format:
             self.name.refuse_changed()
+
+
+def partition_of(folder: str) -> tuple[str, str | None] | None:
+    """Return the column and the value that a folder's name gives, if it does."""
+    if "=" not in folder:
+        return None
+    name, _, value = printable(folder).partition("=")
+    return unquote(name), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
 
 
 def is_stream(name: object) -> bool:
@@ -165,6 +184,7 @@ class _FolderMarkers:
 
     def __init__(self) -> None:
         self._roots, self._marked = cache(self._marks_of_root), cache(self._marked_names)
+        self._around, self._forms = cache(self._marks_around), cache(_forms)
         self._commits = cache(lambda folder: _Commits(folder, self._marked(folder)))
         self._listed: dict[Location, set[str]] = defaultdict(set)
 
@@ -193,19 +213,34 @@ class _FolderMarkers:
             names = [*self._marked(folder), *_names_from(folder, ".hoodie/hoodie.properties")]
         return [name for name in _BY_NAME if name in names] + iceberg_versions(folder)[:1]
 
-    def refuse(self, path: Location, *, is_parquet: bool) -> None:
+    def refuse(self, file: File) -> None:
         """Refuse a file of a managed table, of an unfinished job or of an uncommitted write."""
+        path = file.location
         is_part = path.name.startswith("part-")
-        named = Path(os.path.abspath(path)) if isinstance(path, Path) else path  # noqa: PTH100
-        for file in dict.fromkeys([named, path.resolve()]):
-            is_own = is_part  # whether the folder is the job's own, or a partition of it
-            for folder in file.parents:
-                for mark in self._roots(folder):
+        target = path.resolve() if isinstance(path, Path) and path.is_symlink() else path
+        for place in dict.fromkeys([path, target]):
+            for parent in self._forms(place.parent):
+                for folder, mark, is_own in self._around(parent):
                     # These tables hold Parquet, so any other file merely lies in their folder.
-                    if is_own or (is_parquet and mark != "_temporary"):
+                    if (is_part and is_own) or (mark != "_temporary" and file.is_parquet):
                         _refuse_root(path, folder, mark)
-                is_own = is_own and "=" in folder.name
-            self._commits(file.parent).refuse(file.name, is_part=is_part)
+                self._commits(parent).refuse(place.name, is_part=is_part)
+
+    def _marks_around(self, folder: Location) -> list[tuple[Location, str, bool]]:
+        """List the marks of a folder and those above it.
+
+        Each comes with its folder, and with whether only partitions lie between.
+        """
+        marks = [(folder, mark, True) for mark in self._roots(folder)]
+        above = self._around(folder.parent) if folder.parent != folder else []
+        is_partition = "=" in folder.name
+        return marks + [(root, mark, is_own and is_partition) for root, mark, is_own in above]
+
+
+def _forms(folder: Location) -> list[Location]:
+    """Return a folder as it is named, and where its links lead."""
+    named = Path(os.path.abspath(folder)) if isinstance(folder, Path) else folder  # noqa: PTH100
+    return list(dict.fromkeys([named, folder.resolve()]))
 
 
 def _refuse_root(path: Location, folder: Location, mark: str) -> None:
@@ -292,10 +327,10 @@ def list_files(
             else:
                 named_files = [*map(File, dict.fromkeys(_data_files(name, markers, skipped)))]
             for file in named_files:
-                if files.setdefault(_identity(file.name), file) is not file:
+                if files.setdefault(_identity(file), file) is not file:
                     repeated.append(str(file.name))
-                if not (file.table_format or is_stream(file.name)):
-                    markers.refuse(file.location, is_parquet=file.is_parquet)
+                if file.status:
+                    markers.refuse(file)
         except OSError as error:
             shown = printable(str(error.filename or name))
             raise DataError(f"Cannot read {shown}: {error.strerror}.") from None
@@ -328,10 +363,11 @@ def _resolved(name: Name, options: StorageOptions | None = None) -> str | Url:
     return str(place) if text.startswith("file:") else os.path.expanduser(text)  # noqa: PTH111
 
 
-def _identity(path: str | Url) -> object:
+def _identity(file: File) -> object:
+    path = file.name
     if isinstance(path, Url):  # two stores like S3 may each have a bucket of that name
         return path, path.fs.s3.meta.endpoint_url if is_s3(path.fs) else None
-    status = os.fstat(0) if path == STANDARD_INPUT else Path(path).stat()
+    status: Any = file.status or (os.fstat(0) if path == STANDARD_INPUT else Path(path).stat())
     # Some network drives give every file the inode 0.
     return status.st_dev, status.st_ino or os.path.realpath(path)
 

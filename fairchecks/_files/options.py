@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, get_args
 
-from fairchecks._util.text import printable, quote, quote_all, series
+from fairchecks._util.text import fold, printable, quote, quote_all, series
 from fairchecks.errors import SpecError
 
 InputFormat = Literal["csv", "jsonl", "parquet", "ipc", "xlsx", "delta", "iceberg"]
@@ -127,6 +129,12 @@ def is_separator(mark: str) -> bool:
     return len(mark) == 1 and mark.isascii() and not mark.isalnum() and mark not in '"\r\n\0'
 
 
+@lru_cache(maxsize=1024)
+def loose(name: str) -> str:
+    """Remove the differences of letter case, spacing, underscores and hyphens from a name."""
+    return re.sub(r"[\s_-]+", " ", fold(name).strip('\ufeff\u200b" ')).strip()
+
+
 def option(name: str) -> str:
     """Name an option for users of Python and of the command line at once."""
     return f"{name} (--{name.replace('_', '-')})"
@@ -142,6 +150,7 @@ class Request:
         optional: The columns that the file may lack, as where its folders give their values.
         named: The values that the suite names, each with its column.
         is_among_text: Whether files in a text format may be part of the same table.
+        few_valued: The columns whose values are grouped by, so that each comes many times.
         usable: The options that this file can use.
         scales: For each column of numbers, whether it has shown a `%` or a `number` above 1.
         names: All the file's columns, once it is open.
@@ -154,11 +163,20 @@ class Request:
     options: ReadOptions
     named: Collection[tuple[str, str]] = ()
     is_among_text: bool = False
+    few_valued: Collection[str] = ()
     notes: list[str] = field(default_factory=list)
     usable: set[str] = field(default_factory=set)
     scales: set[tuple[str, Literal["%", "number"]]] = field(default_factory=set)
     names: list[str] = field(default_factory=list)
     origin: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def changes_values(self) -> bool:
+        """Whether typed values must be looked at, and so cannot go straight to the group-by."""
+        options = self.options
+        is_compared = self.is_among_text and bool(self.numeric)  # with their percentages
+        chosen = options.null_values or options.decimal or options.percent or options.dates
+        return is_compared or bool(chosen)
 
     def may_be_number(self, column: str) -> bool:
         """Whether a column is given as numbers if it holds them."""

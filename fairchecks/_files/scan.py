@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import hashlib
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -27,9 +27,9 @@ from fairchecks._files.options import (
     Quotes,
     ReadOptions,
     Totals,
+    loose,
     option,
 )
-from fairchecks._files.text import loose
 from fairchecks._spec.kinds import FLAG
 from fairchecks._storage.locations import (
     Name,
@@ -112,19 +112,24 @@ class Files(Deferred):
         agreement = Agreement()
         usable = reading.usable_options.setdefault(self._options, set())
         files_by_note: dict[str, list[str]] = {}
-        for position in current_progress().through([file.size for file in files]):
-            file = files[position]
-            with open_source(file, plan, self._options, optional, is_among_text=is_mixed) as source:
-                origin = {**source.request.origin, **status(file)}
+        current_progress().expect([file.size for file in files])
+        pending = deque(files)
+        while pending:
+            with open_source(
+                pending, plan, self._options, optional, is_among_text=is_mixed
+            ) as source:
+                origins = [{**source.request.origin, **status(file)} for file in source.files]
                 source.consume(use)
             if not plan.is_first_pass:
-                reading.origins.append(_with_digest(file, origin) if self._sha256 else origin)
+                reading.origins += (
+                    map(_with_digest, source.files, origins) if self._sha256 else origins
+                )
             agreement.add(source)
             usable |= source.request.usable
             if not self._options.percent:  # which says how the two scales compare
                 reading.scales |= source.request.scales
             for note in source.request.notes:
-                files_by_note.setdefault(note, []).append(file.shown)
+                files_by_note.setdefault(note, []).extend(file.shown for file in source.files)
         for note, (first, *others) in files_by_note.items():
             more = f" and {counted(len(others), 'more file')}" if others else ""
             reading.notes.append(f"{first}{more}: {note}")
@@ -144,8 +149,8 @@ class Files(Deferred):
         from fairchecks._files.source import open_source  # this loads PyArrow
 
         file = list_files(self._names, self._storage_options, notes=[])[0]
-        with open_source(file, plan, self._options, optional=plan.columns) as source:
-            names = [*map(str.strip, source.request.names), *file.partitions]
+        with open_source(deque([file]), plan, self._options, optional=plan.columns) as source:
+            names = [*map(str.strip, source.request.names), *file.folder_names]
         # A column keeps the suite's spelling. The others are read as features are, by their values.
         planned, times = {loose(column) for column in plan.columns}, Counter(map(loose, names))
         others = [
@@ -154,7 +159,7 @@ class Files(Deferred):
             if name and times[loose(name)] == 1 and loose(name) not in planned
         ]
         wide = replace(plan, groupings=(), columns=dict.fromkeys(others, "features") | plan.columns)
-        with open_source(file, wide, self._options, optional=wide.columns) as source:
+        with open_source(deque([file]), wide, self._options, optional=wide.columns) as source:
             return source.consume(partial(first_rows, rows=rows))
 
 
@@ -273,7 +278,7 @@ def scan(
 
 def _refuse_unhashable(file: File) -> None:
     """Refuse to hash what is not one file that can be read again."""
-    if file.table_format or is_stream(file.name):
+    if file.status is None:
         why = "a table, whose version names its rows" if file.table_format else "read only once"
         raise SpecError(
             f"{option('sha256')} is for files, and {file.shown} is {why}. Leave it out."
@@ -282,9 +287,9 @@ def _refuse_unhashable(file: File) -> None:
 
 def status(file: File) -> dict[str, Any]:
     """Return a file's name, and its size, time and version where it has those."""
-    if file.table_format or is_stream(file.name):
+    if file.status is None:
         return {"name": file.shown}
-    stat = file.location.stat()
+    stat = file.status
     written = dt.datetime.fromtimestamp(stat.st_mtime_ns // 10**9, dt.UTC)
     facts = {"name": file.shown, "bytes": stat.st_size, "modified": written.isoformat()}
     if isinstance(file.name, Url):
@@ -299,6 +304,6 @@ def _with_digest(file: File, before: Mapping[str, Any]) -> dict[str, Any]:
     with file.location.open("rb") as content:
         digest = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
     file.refuse_changed()
-    if status(file) != before:
+    if status(replace(file)) != before:
         raise DataError(f"{file.shown} changed while it was read. Try again.")
     return {**before, "sha256": digest}

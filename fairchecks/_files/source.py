@@ -1,4 +1,4 @@
-"""Opens one file by what it holds, whatever its name says, as a `Source` whose errors name it."""
+"""Opens a file by what it holds, whatever its name says, as a `Source` whose errors name it."""
 
 from __future__ import annotations
 
@@ -10,28 +10,38 @@ import lzma
 import re
 import sys
 import tempfile
-import zipfile
-import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from fairchecks._engines.sources import Frames, Source
+from fairchecks._engines.sources import Frames, Source, few_valued
 from fairchecks._files.cells import PERCENT_ADVICE, DateReader, is_null, read_cells
-from fairchecks._files.columnar import POLARS_FAULTS, Selection, read_ipc, read_parquet, read_table
+from fairchecks._files.columnar import POLARS_FAULTS, Selection, read_ipc, read_table
 from fairchecks._files.delimited import open_delimited
+from fairchecks._files.faults import naming
 from fairchecks._files.jsonlines import open_json_lines
 from fairchecks._files.listing import STANDARD_INPUT, File, database_kind, is_stream
-from fairchecks._files.options import FORMATS, OUTCOMES, InputFormat, ReadOptions, Request, option
-from fairchecks._files.text import TextBlock, TextTable, loose, read_blocks
+from fairchecks._files.options import (
+    FORMATS,
+    OUTCOMES,
+    InputFormat,
+    ReadOptions,
+    Request,
+    loose,
+    option,
+)
+from fairchecks._files.parquet import Part, open_part, read_parquet
+from fairchecks._files.text import TextBlock, TextTable, read_blocks
 from fairchecks._files.workbook import open_workbook
-from fairchecks._storage.locations import Url, table_faults
+from fairchecks._storage.locations import Url
 from fairchecks._tally.plan import Plan
 from fairchecks._util.progress import Progress, current_progress
 from fairchecks._util.text import fold, quote
@@ -124,8 +134,6 @@ def _read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Sel
     kind = request.options.input_format
     if file.table_format or kind in ("delta", "iceberg"):
         return iter([read_table(file, request)])
-    if kind in (None, "parquet") and re.match(_PARQUET, file.start):
-        return read_parquet(file, request)
     name, path = (
         file.name,
         Path(file.location.name) if isinstance(file.name, Url) else Path(file.name),
@@ -148,7 +156,7 @@ def _read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Sel
         with path.open("wb") as copy:
             copy.writelines(chunks)
     if kind == "parquet":
-        return read_parquet(File(str(path)), request)
+        return read_parquet([open_part(file, path)], request)
     if kind == "ipc":
         return iter([read_ipc(path, request)])
     if kind == "xlsx":
@@ -200,56 +208,29 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 Returned = TypeVar("Returned")
 
 BOOLEANS, NUMBERS, _OTHER = "true and false", "numbers", "other values"
-_DAMAGE = (
-    OSError,
-    EOFError,
-    UnicodeError,
-    NotImplementedError,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    pa.ArrowException,
-    pl.exceptions.PolarsError,
-    pl.exceptions.PanicException,
-)
-
-
-@contextmanager
-def _naming(file: File) -> Iterator[None]:
-    try:
-        with table_faults(file.name if file.table_format else None):
-            yield
-    except DataError as error:
-        if str(error).startswith((f"{file.shown}: ", f"Cannot read {file.shown}: ")):
-            raise
-        file.refuse_changed()
-        raise DataError(f"{file.shown}: {error}") from None
-    except _DAMAGE as error:
-        file.refuse_changed()
-        # The libraries' own messages may quote rows.
-        cause = getattr(error, "strerror", None)
-        cause = cause or "it is damaged or cut short. Write or copy it again"
-        raise DataError(f"Cannot read {file.shown}: {cause}.") from None
+# Files that are read together are all open at once, with their footers in memory.
+_MOST_PARTS, _MOST_ROWS = 128, 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileSource(Source):
-    """The columns of a plan in one file. It can be read once.
+    """The columns of a plan in a file, or in Parquet files that are alike. It can be read once.
 
     Attributes:
+        files: The files. A fault that they share is blamed on the first.
         request: What was asked of the file, and what was assumed once its rows have been read.
         codings: How each column of groups spells them. This too is known only after reading.
         others: Further ways to read the file.
     """
 
-    file: File
+    files: Sequence[File]
     request: Request
     codings: dict[str, str]
     others: Iterator[Source]
 
     def consume(self, use: Callable[[Source], Returned]) -> Returned:
         """Return `use(self)`, with the file named in errors. A LazyFrame fails only in there."""
-        with _naming(self.file):
+        with naming(self.files[0]):
             try:
                 return use(self)
             except POLARS_FAULTS:
@@ -260,46 +241,109 @@ class FileSource(Source):
 
 @contextmanager
 def open_source(
-    file: File,
+    pending: deque[File],
     plan: Plan,
     options: ReadOptions,
     optional: Collection[str],
     *,
     is_among_text: bool = False,
 ) -> Iterator[FileSource]:
-    """Open a file. It may lack the `optional` columns, and those that its folders give."""
-    folders = {loose(key): value for key, value in file.partitions.items()}
-    given = {column: folders[loose(column)] for column in plan.columns if loose(column) in folders}
+    """Take the next file from a queue, with those after it that can be read together with it.
+
+    It may lack the `optional` columns, and those that its folders give.
+    """
+    file = pending.popleft()
+    given = [column for column in plan.columns if loose(column) in file.partitions]
     request = Request(
-        plan.columns, plan.numeric, {*given, *optional}, options, plan.named, is_among_text
+        plan.columns,
+        plan.numeric,
+        {*given, *optional},
+        options,
+        plan.named,
+        is_among_text,
+        few_valued(plan),
     )
     codings: dict[str, str] = {}
     with ExitStack() as cleanup:
-        with _naming(file):
-            selections = _read_file(file, request, cleanup)
-            sources = (
-                _source(file, selection, given, request, codings) for selection in selections
+        with naming(file):
+            parts = _open_parts(file, pending, request) if _is_parquet(file, options) else []
+            files = [part.file for part in parts] or [file]
+            current_progress().begin(sum(each.size for each in files))
+            selections = (
+                read_parquet(parts, request) if parts else _read_file(file, request, cleanup)
             )
+            folders = _FolderValues(given, files, [part.height for part in parts])
+            sources = (_source(selection, folders, request, codings) for selection in selections)
             first = next(sources)
         yield FileSource(
-            first.names, first.read, file=file, request=request, codings=codings, others=sources
+            first.names, first.read, files=files, request=request, codings=codings, others=sources
         )
-    with _naming(file):
-        file.refuse_changed()
+    for each in files:
+        each.refuse_changed()
+
+
+def _is_parquet(file: File, options: ReadOptions) -> bool:
+    return options.input_format in (None, "parquet") and bool(re.match(_PARQUET, file.start))
+
+
+def _open_parts(file: File, pending: deque[File], request: Request) -> list[Part]:
+    parts = [first := open_part(file, file.location)]
+    if request.changes_values or first.is_for_polars:  # the errors of the first name a file's row
+        return parts
+    rows = first.metadata.num_rows
+    while pending and len(parts) < _MOST_PARTS and rows < _MOST_ROWS:
+        following = pending[0]
+        with naming(following):
+            is_alike = following.partitions.keys() == file.partitions.keys()
+            if not (is_alike and _is_parquet(following, request.options)):
+                break
+            part = open_part(following, following.location, first)
+        if part.layout is not first.layout or part.is_for_polars:
+            break
+        parts.append(part)
+        rows += part.metadata.num_rows
+        pending.popleft()
+    return parts
+
+
+@dataclass(frozen=True)
+class _FolderValues:
+    """The columns that folders give to files whose rows come in order.
+
+    Attributes:
+        heights: The number of rows in each file, if there are several.
+    """
+
+    columns: Sequence[str]
+    files: Sequence[File]
+    heights: Sequence[int]
+
+    def read(self, column: str, request: Request) -> pl.Series:
+        """Return each file's value."""
+        request.usable.add("dates")
+        values = pl.Series([file.partitions[loose(column)] for file in self.files], dtype=pl.String)
+        if request.options.null_values:
+            values = values.set(is_null(values, (), request), None)
+        dates = DateReader(column, request).respell(values.drop_nulls(), lambda _: "its path")
+        return values.replace(dates) if dates else values
+
+    def spread(self, values: pl.Series, start: int, height: int) -> pl.Expr:
+        """Give each file's value to its rows among some, of which `start` is the first."""
+        if len(values) == 1:
+            return pl.lit(values[0], pl.String)
+        ends = np.cumsum([0, *self.heights]).clip(start, start + height)
+        files = np.arange(len(values), dtype=np.uint32).repeat(np.diff(ends))
+        return pl.lit(values.cast(pl.Categorical).gather(files))
 
 
 def _source(
-    file: File,
-    selection: Selection,
-    given: Mapping[str, str | None],
-    request: Request,
-    codings: dict[str, str],
+    selection: Selection, folders: _FolderValues, request: Request, codings: dict[str, str]
 ) -> Source:
-    """Add the columns `given` by the folders to a file's own, and note the `codings`."""
+    """Add the columns that folders give to a file's own, and note the `codings`."""
     column_positions, frames = selection
     constants = {
-        column: _constant(column, value, request)
-        for column, value in given.items()
+        column: folders.read(column, request)
+        for column in folders.columns
         if column not in column_positions
     }
     names = [*column_positions, *constants]
@@ -309,16 +353,19 @@ def _source(
         if request.columns[column] not in OUTCOMES and column not in request.numeric
     }
 
-    def select(frame: Frame, positions: list[int]) -> Frame:
+    def select(frame: Frame, positions: list[int], start: int = 0, height: int = 0) -> Frame:
         # By position, because Polars reads names such as * and ^a$ as patterns.
         frame_columns = frame.collect_schema().names()
         for name in groups - codings.keys():
             if coding := _coding(frame, frame_columns.index(name)):
                 codings[name] = coding
-        columns = {
-            f"c{index}": constants[name] if name in constants else pl.nth(frame_columns.index(name))
-            for index, name in enumerate(names[position] for position in positions)
-        }
+
+        def column(name: str) -> pl.Expr:
+            if name in constants:
+                return folders.spread(constants[name], start, height)
+            return pl.nth(frame_columns.index(name))
+
+        columns = {f"c{index}": column(names[place]) for index, place in enumerate(positions)}
         if constants.keys() >= set(names):  # literals alone would make one row
             return frame.with_columns(**columns).select(*columns)
         return frame.select(**columns)
@@ -326,8 +373,11 @@ def _source(
     def select_from_parts(
         parts: Iterator[pl.DataFrame], positions: list[int]
     ) -> Iterator[pl.DataFrame]:
-        with _naming(file):
-            yield from (select(part, positions) for part in parts)
+        start = 0
+        with naming(folders.files[0]):
+            for part in parts:
+                yield select(part, positions, start, part.height)
+                start += part.height
 
     def read(positions: list[int]) -> Frames:
         if isinstance(frames, pl.LazyFrame):
@@ -352,20 +402,6 @@ def _coding(frame: pl.DataFrame | pl.LazyFrame, position: int) -> str | None:
     return NUMBERS if values <= {"0", "1"} else _OTHER
 
 
-def _constant(column: str, value: str | None, request: Request) -> pl.Expr:
-    request.usable.add("dates")
-    if (
-        value is not None
-        and request.options.null_values
-        and is_null(pl.Series([value]), (), request)[0]
-    ):
-        value = None
-    if value is not None:
-        dates = DateReader(column, request).respell(pl.Series([value]), lambda _: "its path")
-        value = dates.get(value, value)
-    return pl.lit(value, pl.String)
-
-
 class Agreement:
     """Remembers, for each column, the first file that wrote it in each way."""
 
@@ -376,7 +412,7 @@ class Agreement:
         """Take a file that has been read."""
         for column, way in (*source.codings.items(), *sorted(source.request.scales)):
             files = self._first.setdefault(column, {})
-            files.setdefault(way, source.file.shown)
+            files.setdefault(way, source.files[0].shown)
             if BOOLEANS in files and NUMBERS in files:
                 raise DataError(
                     f"{quote(column)} holds {BOOLEANS} in {files[BOOLEANS]}, but {NUMBERS} in "

@@ -12,13 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fairchecks._files.options import Request, option
+from fairchecks._files.options import Request, loose, option
 from fairchecks._util.caps import ROW_BYTES
 from fairchecks._util.text import (
     counted,
     did_you_mean,
     find_encoding,
-    fold,
     quote,
     quote_all,
     series,
@@ -158,11 +157,6 @@ class Line(NamedTuple):
 
     number: int
     cells: Sequence[str]
-
-
-def loose(name: str) -> str:
-    """Remove the differences of letter case, spacing, underscores and hyphens from a name."""
-    return re.sub(r"[\s_-]+", " ", fold(name).strip('\ufeff\u200b" ')).strip()
 
 
 def _positions(column: str, names: Sequence[str]) -> list[int]:

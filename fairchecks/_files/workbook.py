@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fairchecks._files.columnar import concatenated
+from fairchecks._files.faults import concatenated
 from fairchecks._files.options import Request, option
 from fairchecks._files.text import (
     SEARCHED_LINES,

@@ -32,14 +32,16 @@ class Progress:
         with self._lock:
             self.rows += rows
 
-    def through(self, sizes: Sequence[int]) -> Iterator[int]:
-        """Return the position of each file as it is begun. A stream has the size 0."""
-        self._bytes_before, self._total = 0, sum(sizes) if all(sizes) else 0
-        for index, size in enumerate(sizes):
-            self._size, self._rows_before = size, self.rows
-            yield index
-            self.file_rows = self.file_bytes = 0
-            self._bytes_before += size
+    def expect(self, sizes: Sequence[int]) -> None:
+        """Take the size of each file that will be read. A stream has the size 0."""
+        self._bytes_before = self._size = 0
+        self._total = sum(sizes) if all(sizes) else 0
+
+    def begin(self, size: int) -> None:
+        """Go on to the next file, or the next files that are read together."""
+        self._bytes_before += self._size
+        self._size, self._rows_before = size, self.rows
+        self.file_rows = self.file_bytes = 0
 
     @property
     def share(self) -> float | None:

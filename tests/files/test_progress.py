@@ -40,10 +40,12 @@ def test_the_share_follows_the_bytes_of_the_files(files, monkeypatch):
 
 def test_the_line_has_a_bar_only_where_the_sizes_are_known():
     progress = Progress(is_watched=True)
-    next(progress.through([400, 0]))
+    progress.expect([400, 0])
+    progress.begin(400)
     progress.add_rows(1_234_567)
     assert shown.line(progress, 65.5) == "Reading: 1,234,567 rows in 1:05"
-    next(progress.through([100, 300]))
+    progress.expect([100, 300])
+    progress.begin(100)
     progress.file_bytes = 100
     assert shown.line(progress, 3) == f"Reading [#####{' ' * 15}]  25%  1,234,567 rows in 0:03"
 

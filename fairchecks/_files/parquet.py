@@ -1,0 +1,255 @@
+"""Reads Parquet. Files of one schema are read together, since each pass has a fixed cost.
+
+PyArrow reads the rows: it verifies checksums, knows every encoding, and gives the dictionary codes
+in which groups are stored. Polars reads objects of S3, where its many requests at once are faster.
+
+A file is read from the footer at its end. In files that were concatenated, that is the last one's
+footer, whose offsets lead to the first one's rows. The data that it describes then end short of it,
+by at least the length of all that stands before the last file.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyarrow import parquet
+
+from fairchecks._engines import sources
+from fairchecks._engines.sources import (
+    Frames,
+    Source,
+    in_parallel,
+    is_pandas_type,
+    open_table,
+    polars_can_open,
+    to_polars,
+    with_fields,
+)
+from fairchecks._files.columnar import POLARS_FAULTS, Selection, select
+from fairchecks._files.faults import concatenated, naming
+from fairchecks._files.listing import File
+from fairchecks._files.options import Request, loose
+from fairchecks._storage.locations import Location, Url
+from fairchecks._storage.stores import is_s3, rust_options
+from fairchecks._util.progress import current_progress
+from fairchecks.errors import DataError
+
+# A page begins with this byte, since the first field of its header is its type.
+_PAGE_START = b"\x15"
+# A first page whose header has a fourth number, which is its checksum.
+_CHECKSUMMED = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){3}\x15")
+
+
+class _Layout:
+    """How a schema is stored. A column of the table is one or more leaves of the file.
+
+    Attributes:
+        schema: The columns of the table.
+        owners: The name of the column to which each leaf belongs.
+        flat: The first leaf that has one value for each row, if there is one.
+    """
+
+    def __init__(self, file: parquet.ParquetFile) -> None:
+        self.schema = file.schema_arrow.remove_metadata()
+        self._stored = stored = file.metadata.schema
+        self.owners = [path[0] for path in file.reader.column_paths]
+        leaves = range(len(self.owners))
+        flat = (leaf for leaf in leaves if not stored.column(leaf).max_repetition_level)
+        self.flat = list(itertools.islice(flat, 1))
+
+    def fits(self, file: parquet.ParquetFile) -> bool:
+        """Whether a file has this layout."""
+        return bool(
+            self._stored.equals(file.metadata.schema)
+            and self.schema.equals(file.schema_arrow.remove_metadata(), check_metadata=True)
+        )
+
+    def leaves(self, names: Sequence[str]) -> list[int]:
+        """Return all the leaves of some columns."""
+        return [leaf for leaf, owner in enumerate(self.owners) if owner in names]
+
+    @cached_property
+    def checked(self) -> list[int]:
+        """The leaves that a footer is checked by: those of a flat column, and of the last."""
+        return self.leaves([*(self.owners[leaf] for leaf in self.flat), *self.owners[-1:]])
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file whose footer has been checked. It stays open, so that it cannot be replaced.
+
+    Attributes:
+        file: What errors name.
+        rows: The number of rows in each row group that is to be read.
+    """
+
+    file: File
+    data: pa.NativeFile
+    metadata: Any
+    layout: _Layout
+    rows: dict[int, int]
+
+    @property
+    def height(self) -> int:
+        """The number of rows that are to be read."""
+        return sum(self.rows.values())
+
+    @property
+    def is_for_polars(self) -> bool:
+        """Whether it is an object of S3 that Polars would read rightly."""
+        place, schema = self.file.name, self.layout.schema
+        return (
+            isinstance(place, Url)
+            and is_s3(place.fs)
+            and place.is_plain
+            # Polars verifies no checksum. It trusts the footer's total of rows, and refuses a
+            # repeated name or keeps one of the columns in silence.
+            and self.file.start.startswith(b"PAR1")
+            and not _CHECKSUMMED.match(self.file.start)
+            and self.metadata.num_rows == sum(group.num_rows for group in _groups(self.metadata))
+            and len(set(schema.names)) == len(schema)
+            and polars_can_open(schema)
+        )
+
+
+def open_part(file: File, place: Location, before: Part | None = None) -> Part:
+    """Open the Parquet that a file holds. It shares the layout of the one `before` if it can."""
+    data = (
+        pa.PythonFile(place.open("rb", 0), "r")
+        if isinstance(place, Url)
+        else pa.OSFile(os.fsencode(place))
+    )
+    opened = parquet.ParquetFile(data, pre_buffer=True)
+    layout = before.layout if before and before.layout.fits(opened) else _Layout(opened)
+    groups = _groups(opened.metadata)
+    _open_chunks(opened, layout.checked)
+    _check_footer(data, opened.metadata, groups, layout)
+    # By the row groups, since the footer's own total may lie.
+    rows = {index: group.num_rows for index, group in enumerate(groups)}
+    return Part(file, data, opened.metadata, layout, rows)
+
+
+def _groups(metadata: Any) -> list[Any]:
+    return [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+
+
+def _open_chunks(file: parquet.ParquetFile, leaves: list[int]) -> None:
+    """Raise for a damaged description of a column, where `RowGroupMetaData.column` would abort."""
+    if leaves and file.num_row_groups:
+        next(file.reader.iter_batches(0, range(file.num_row_groups), leaves), None)
+
+
+def _check_footer(data: pa.NativeFile, metadata: Any, groups: list[Any], layout: _Layout) -> None:
+    chunks = [groups[-1].column(leaf) for leaf in layout.checked] if groups else []
+    end = max((_start(chunk) + chunk.total_compressed_size for chunk in chunks), default=4)
+    short = data.size() - 8 - metadata.serialized_size - end
+    for match in re.finditer(b"PAR1", data.read_at(short + 4, 0) if short > 0 else b""):
+        # Indexes leave a gap too, and a value may spell the mark. Pages must lie where it implies.
+        pages = (match.start() + _start(chunk) for chunk in chunks if chunk.num_values)
+        if match.start() and all(data.read_at(1, page) == _PAGE_START for page in pages):
+            raise concatenated("Parquet file")
+    for group, leaf in itertools.product(groups, layout.flat):
+        if group.column(leaf).num_values != group.num_rows:
+            raise DataError(
+                "Its footer is damaged, and miscounts its rows. Write or copy it again."
+            )
+
+
+def _start(chunk: Any) -> int:
+    return int(min(filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=4))
+
+
+def read_parquet(parts: Sequence[Part], request: Request) -> Iterator[Selection]:
+    """Read parts of one layout, in order. A further way is for when the first fails."""
+    first, schema = parts[0], parts[0].layout.schema
+    current_progress().file_rows = sum(part.height for part in parts)
+    if first.is_for_polars and not request.changes_values:
+        special = {loose(field.name) for field in schema if is_pandas_type(field)}
+        if special.isdisjoint(map(loose, request.columns)):
+            with suppress(*POLARS_FAULTS):
+                yield select(open_table(_scan(first.file.location)), request)
+    few_valued = set(map(loose, request.few_valued))
+
+    def read(positions: list[int]) -> Frames:
+        reader = _RowGroupReader(first.layout, positions, few_valued)
+        return in_parallel(reader.read, _batches(parts))
+
+    yield select(with_fields(Source(schema.names, read), schema.types), request)
+
+
+def _scan(url: Any) -> pl.LazyFrame:
+    """Have Polars read an object of S3, with the credentials that s3fs found."""
+    return pl.scan_parquet(
+        str(url),
+        glob=False,
+        hive_partitioning=False,
+        storage_options=rust_options(url.fs),
+        credential_provider=None,
+    )
+
+
+# Some row groups of each of some parts.
+_Batch = list[tuple[Part, list[int]]]
+
+
+def _batches(parts: Sequence[Part]) -> Iterator[_Batch]:
+    """Gather row groups into at least one batch."""
+    batch: _Batch = [(parts[0], [])]
+    height = 0
+    for part in parts:
+        for group, rows in part.rows.items():
+            if height >= sources.BATCH_ROWS:
+                yield batch
+                batch, height = [], 0
+            if not batch or batch[-1][0] is not part:
+                batch.append((part, []))
+            batch[-1][1].append(group)
+            height += rows
+    yield [(part, groups) for part, groups in batch if groups] or batch
+
+
+class _RowGroupReader:
+    """Reads some columns of batches, in several threads at once."""
+
+    def __init__(self, layout: _Layout, positions: list[int], few_valued: set[str]) -> None:
+        fields = [layout.schema.field(position) for position in positions]
+        names = [field.name for field in fields]
+        self._leaves = layout.leaves(names)
+        self._coded = layout.leaves(
+            [
+                field.name
+                for field in fields
+                if loose(field.name) in few_valued and sources.is_text(field.type)
+            ]
+        )
+        # A name that is repeated brings all its columns.
+        brought = [position for position, name in enumerate(layout.schema.names) if name in names]
+        self._order = [*map(brought.index, positions)]
+
+    def read(self, batch: _Batch) -> pl.DataFrame:
+        table = pa.concat_tables(itertools.starmap(self._read_groups, batch))
+        return to_polars(table.select(self._order))
+
+    def _read_groups(self, part: Part, groups: list[int]) -> pa.Table:
+        with naming(part.file):
+            file = parquet.ParquetFile(
+                part.data,
+                metadata=part.metadata,
+                read_dictionary=self._coded,
+                page_checksum_verification=True,
+                pre_buffer=False,
+            )
+            table = file.reader.read_row_groups(groups, self._leaves, use_threads=False)
+            if table.num_rows != sum(map(part.rows.__getitem__, groups)):
+                raise EOFError
+            table.validate(full=True)  # damaged offsets and codes would otherwise be followed
+            return table
