@@ -413,7 +413,7 @@ def exists(given: Name) -> bool:
 
 def expand_glob(given: Name) -> Sequence[Name]:
     """Return the files that a glob matches, or else the name itself."""
-    if not isinstance(given, str):
+    if not isinstance(given, str | Url):
         return [given]
     if isinstance(name := _resolved(given), Url):
         return [name] if name.exists() else _objects_under(name) or [name]
