@@ -86,30 +86,34 @@ def send(alert: Alert | None, urls: str | Iterable[str] | None) -> list[str]:
     With no alert the URLs are still read, so that a mistake shows before the night that matters.
     """
     try:
-        with needs_extra("notify", "apprise", "Sending an alert"):
-            import apprise
+        with _no_logs():
+            return list(_send(alert, urls))
     except ImportError as error:
         return [str(error)]
-    problems = []
-    with _no_logs():
-        services = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
-        if not (urls and services.add(urls if isinstance(urls, str) else list(urls)) and services):
-            problems.append(
-                "A URL for alerts is missing, or is none that Apprise can use, so no alert goes "
-                "there. Try it with: apprise --dry-run -vv -b test URL"
+    except Exception as error:  # whose text could hold a URL
+        return [f"An unexpected {type(error).__name__} kept the alert from being sent."]
+
+
+def _send(alert: Alert | None, urls: str | Iterable[str] | None) -> Iterator[str]:
+    with needs_extra("notify", "apprise", "Sending an alert"):
+        import apprise
+
+    services = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+    if not (urls and services.add(urls if isinstance(urls, str) else list(urls)) and services):
+        yield (
+            "A URL for alerts is missing, or is none that Apprise can use, so no alert goes "
+            "there. Try it with: apprise --dry-run -vv -b test URL"
+        )
+    if alert is None:
+        return
+    body = "\n".join(_harmless(shorten(line, _LONGEST_LINE)) for line in alert.lines)
+    title, kind = _harmless(alert.title), apprise.NotifyType(alert.kind)
+    for service in services:
+        if not apprise.Apprise(service).notify(body, title, kind, apprise.NotifyFormat.TEXT):
+            yield (
+                f"The alert could not be sent through {service.service_name}. To see why, run: "
+                "apprise -vv -b test URL"
             )
-        for service in services if alert else ():
-            if alert and not apprise.Apprise(service).notify(
-                "\n".join(_harmless(shorten(line, _LONGEST_LINE)) for line in alert.lines),
-                _harmless(alert.title),
-                apprise.NotifyType(alert.kind),
-                apprise.NotifyFormat.TEXT,
-            ):
-                problems.append(
-                    f"The alert could not be sent through {service.service_name}. To see why, "
-                    "run: apprise -vv -b test URL"
-                )
-    return problems
 
 
 # Services have no common way to escape a mention or a link, and many find links in plain text.
