@@ -24,6 +24,7 @@ from fairchecks._cli import load_polars, release_ctrl_c
 from fairchecks._cli.audit import audit
 from fairchecks._cli.flags import Command
 from fairchecks._cli.gate import COMMANDS, diagnose, suite_files
+from fairchecks._cli.many import diff, status
 from fairchecks._cli.output import (
     OutputError,
     emit,
@@ -217,7 +218,7 @@ def _program(
         release_ctrl_c()
 
 
-for _command in (*COMMANDS, audit, diagnose, template, contract):
+for _command in (*COMMANDS, audit, diagnose, diff, status, template, contract):
     app.command(cls=Command)(_command)
 app.add_typer(export)
 
@@ -237,7 +238,7 @@ def schema(
 
 
 _SHORT = ("-o", "--o", "--out")
-_WITHOUT_REPORTS = ("tally", "export", "contract", "template", "schema")
+_WITHOUT_REPORTS = ("tally", "diff", "status", "export", "contract", "template", "schema")
 
 
 @contextmanager

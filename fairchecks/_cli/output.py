@@ -92,7 +92,10 @@ class Output:
             with writing():
                 self.files.write(report)
             if self.standard in (None, "text"):
-                _show(report, layout, sys.stdout if self.standard else sys.stderr)
+                from fairchecks._report.formats import terminal_blocks
+
+                blocks = (layout or terminal_blocks)(report)
+                show(blocks, sys.stdout if self.standard else sys.stderr)
             else:
                 emit(report.render(self.standard), sys.stdout, encoding="utf-8")
         except KeyboardInterrupt:  # a run that was stopped leaves no report
@@ -193,15 +196,15 @@ def _is_standard_stream(path: Location) -> bool:
         return False
 
 
-def _show(report: Any, layout: Callable[..., Iterable[Block]] | None, stream: TextIO) -> None:
+def show(blocks: Iterable[Block], stream: TextIO) -> None:
+    """Write blocks as text, in the width and the colours that suit the stream."""
     from fairchecks._report.blocks import WIDTH, to_text
-    from fairchecks._report.formats import terminal_blocks
 
     on_terminal = stream.isatty()
     wanted = os.environ.get("FORCE_COLOR") or (on_terminal and os.environ.get("TERM") != "dumb")
     colour = bool(wanted) and not os.environ.get("NO_COLOR")
     width = min(max(shutil.get_terminal_size().columns, 40), WIDTH) if on_terminal else WIDTH
-    emit(to_text((layout or terminal_blocks)(report), width=width, colour=colour), stream)
+    emit(to_text(blocks, width=width, colour=colour), stream)
 
 
 def emit(text: str, stream: TextIO, encoding: str | None = None) -> None:

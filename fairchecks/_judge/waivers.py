@@ -165,7 +165,7 @@ def _key(rule: Rule, values: GroupId) -> GroupId:
 def _places(table: Comparisons, harmed: Sequence[GroupRate | None]) -> Iterator[_Place]:
     segment = _key(table.rule, tuple((table.segment or {}).values()))
     for row in harmed:
-        yield _Place(segment, row and _key(table.rule, tuple(row.group.values())))
+        yield _Place(segment, _key(table.rule, tuple(row.group.values())) if row else None)
 
 
 def _outside(outcome: Outcome, needs_proof: bool) -> set[_Place]:

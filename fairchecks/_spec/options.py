@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Annotated, Any, Literal, TypedDict, get_type_hints
 
+from fairchecks._spec import strictness
 from fairchecks._spec.kinds import (
     CLASSES,
     COLUMN,
@@ -156,6 +157,8 @@ class Option:
         is_by_column: Whether a check's mapping adds to its suite's, column by column.
         in_name: For a metric's own option, how its value appears in a check's name.
         goes_with: Another option. A suite's value is meant for every check that takes that one too.
+        stricter: Which way it is stricter, for `fairchecks diff`. By default a change cannot be
+            ordered, as for every option that says what is measured, and in which rows.
     """
 
     kind: Kind
@@ -167,6 +170,7 @@ class Option:
     is_by_column: bool = False
     in_name: str = ""
     goes_with: str = ""
+    stricter: strictness.Order = strictness.unordered
 
 
 class Options(TypedDict, total=False):
@@ -174,10 +178,20 @@ class Options(TypedDict, total=False):
 
     # What a check is called, and whom it compares
     name: Annotated[
-        str | None, Option(TEXT, "The check's identity in reports. On a suite, the suite's title.")
+        str | None,
+        Option(
+            TEXT,
+            "The check's identity in reports. On a suite, the suite's title.",
+            stricter=strictness.no_effect,
+        ),
     ]
     owner: Annotated[
-        str | None, Option(TEXT, "Who answers for the check. Reports and alerts carry it.")
+        str | None,
+        Option(
+            TEXT,
+            "Who answers for the check. Reports and alerts carry it.",
+            stricter=strictness.no_effect,
+        ),
     ]
     by: Annotated[
         ColumnNames,
@@ -246,10 +260,11 @@ class Options(TypedDict, total=False):
         Option(
             DECISION_NAMES,
             "What reports call the `positive` and the `negative` decision. It changes no verdict.",
+            stricter=strictness.no_effect,
         ),
     ]
 
-    # Which days count
+    # Which days count. No change is stricter: a long window dilutes gaps, a short one drops them.
     time: Annotated[
         str | None,
         Option(COLUMN, "The column of days or times. A time with a zone goes by its day in UTC."),
@@ -317,11 +332,17 @@ class Options(TypedDict, total=False):
     # The limit, and how groups are compared
     max_difference: Annotated[
         float | None,
-        Option(_AT_LEAST_0, "The largest difference between groups that passes."),
+        Option(
+            _AT_LEAST_0,
+            "The largest difference between groups that passes.",
+            stricter=strictness.lower,
+        ),
     ]
     min_ratio: Annotated[
         float | None,
-        Option(_RATIO, "The smallest ratio between groups that passes."),
+        Option(
+            _RATIO, "The smallest ratio between groups that passes.", stricter=strictness.higher
+        ),
     ]
     reference: Annotated[
         Values,
@@ -346,6 +367,7 @@ class Options(TypedDict, total=False):
             "Which gaps count, against the reference, the rest or everyone.",
             "both",
             is_question=True,
+            stricter=strictness.of_direction,
         ),
     ]
     favorable: Annotated[
@@ -354,6 +376,7 @@ class Options(TypedDict, total=False):
             choice("positive", "negative"),
             "Which decision is good for the person. It says who is harmed. If it is the negative "
             "one, a ratio of selection rates must hold for that decision too.",
+            stricter=strictness.of_favorable,
         ),
     ]
     subgroups: Annotated[
@@ -383,36 +406,63 @@ class Options(TypedDict, total=False):
             in_name="in each {}",
         ),
     ]
-    min_value: Annotated[float | None, Option(_NUMBER, "The lowest figure that passes.")]
-    max_value: Annotated[float | None, Option(_NUMBER, "The highest figure that passes.")]
+    min_value: Annotated[
+        float | None, Option(_NUMBER, "The lowest figure that passes.", stricter=strictness.higher)
+    ]
+    max_value: Annotated[
+        float | None, Option(_NUMBER, "The highest figure that passes.", stricter=strictness.lower)
+    ]
 
     # What evidence a verdict takes, and whether it blocks
     confidence: Annotated[
         float | None,
-        Option(_LEVEL, "Decide by confidence bounds at this level, not by the observed gap."),
+        Option(
+            _LEVEL,
+            "Decide by confidence bounds at this level, not by the observed gap.",
+            stricter=strictness.of_confidence,
+        ),
     ]
     horizon: Annotated[
         int | None,
         Option(
-            _RUNS, "The number of runs, such as 365, over which a failure keeps its confidence."
+            _RUNS,
+            "The number of runs, such as 365, over which a failure keeps its confidence.",
+            stricter=strictness.lower_once_set,
         ),
     ]
     on_inconclusive: Annotated[
         Literal["block", "warn"] | None,
-        Option(choice("block", "warn"), "Whether a lack of evidence blocks.", "block"),
+        Option(
+            choice("block", "warn"),
+            "Whether a lack of evidence blocks.",
+            "block",
+            stricter=strictness.ranked("block", "warn"),
+        ),
     ]
     severity: Annotated[
         Literal["critical", "warning", "info"] | None,
-        Option(choice("critical", "warning", "info"), "Only a critical check blocks.", "critical"),
+        Option(
+            choice("critical", "warning", "info"),
+            "Only a critical check blocks.",
+            "critical",
+            stricter=strictness.ranked("critical", "warning", "info"),
+        ),
     ]
 
     # Who is compared, and who is left out
     min_group_size: Annotated[
-        int | None, Option(_SIZE, "Leave out and list groups with fewer people.")
+        int | None,
+        Option(
+            _SIZE, "Leave out and list groups with fewer people.", stricter=strictness.of_exclusion
+        ),
     ]
     min_group_share: Annotated[
         float | None,
-        Option(_SMALL_SHARE, "Leave out and list groups with a smaller share of all people."),
+        Option(
+            _SMALL_SHARE,
+            "Leave out and list groups with a smaller share of all people.",
+            stricter=strictness.of_exclusion,
+        ),
     ]
     max_excluded_share: Annotated[
         float | None,
@@ -420,24 +470,42 @@ class Options(TypedDict, total=False):
             _SHARE,
             "The largest share of people that all exclusions together may leave out. Unless this "
             "is higher, half may be left out or have no known group.",
+            stricter=strictness.of_excluded_share,
         ),
     ]
     max_missing_days: Annotated[
         int | None,
-        Option(_SIZE, "The most days of a window that may have no rows."),
+        Option(
+            _SIZE,
+            "The most days of a window that may have no rows.",
+            stricter=strictness.lower_once_set,
+        ),
     ]
     expected_groups: Annotated[
         Sequence[Value | Sequence[Value]] | None,
-        Option(GROUPS, "Groups that must be present and compared.", is_literal=True),
+        Option(
+            GROUPS,
+            "Groups that must be present and compared.",
+            is_literal=True,
+            stricter=strictness.of_expected_groups,
+        ),
     ]
     missing_group: Annotated[
         Literal["group", "exclude", "error"] | None,
-        Option(choice("group", "exclude", "error"), "What a null, NaN or blank group is.", "group"),
+        Option(
+            choice("group", "exclude", "error"),
+            "What a null, NaN or blank group is.",
+            "group",
+            stricter=strictness.of_missing_group,
+        ),
     ]
     missing_values: Annotated[
         Literal["error", "exclude"] | None,
         Option(
-            choice("error", "exclude"), "What a null or NaN label, prediction or score is.", "error"
+            choice("error", "exclude"),
+            "What a null or NaN label, prediction or score is.",
+            "error",
+            stricter=strictness.ranked("error", "exclude"),
         ),
     ]
     exact_groups: Annotated[
@@ -477,7 +545,11 @@ class Options(TypedDict, total=False):
     # For particular metrics
     max_error: Annotated[
         float | None,
-        Option(UNDER_ONE, "The largest calibration error of a group that passes."),
+        Option(
+            UNDER_ONE,
+            "The largest calibration error of a group that passes.",
+            stricter=strictness.lower,
+        ),
     ]
     bins: Annotated[
         int | None,
@@ -499,14 +571,20 @@ class Options(TypedDict, total=False):
     ]
     max_strength: Annotated[
         float | None,
-        Option(UNDER_ONE, "The largest strength of a proxy that passes."),
+        Option(
+            UNDER_ONE, "The largest strength of a proxy that passes.", stricter=strictness.lower
+        ),
     ]
     counterfactual: Annotated[
         str | None, Option(COLUMN, "The column of predictions had the group been another.")
     ]
     max_flip_rate: Annotated[
         float | None,
-        Option(UNDER_ONE, "The largest share of a group whose decision may flip."),
+        Option(
+            UNDER_ONE,
+            "The largest share of a group whose decision may flip.",
+            stricter=strictness.lower,
+        ),
     ]
     shares: Annotated[
         Mapping[Any, Any] | None,
@@ -539,7 +617,12 @@ class Options(TypedDict, total=False):
     # Baselines and waivers
     max_worsening: Annotated[
         float | None,
-        Option(_AT_LEAST_0, "How much wider than in the baseline a gap may be.", is_binding=True),
+        Option(
+            _AT_LEAST_0,
+            "How much wider than in the baseline a gap may be.",
+            is_binding=True,
+            stricter=strictness.lower,
+        ),
     ]
     baseline: Annotated[
         str | PathLike[str] | None,
@@ -556,7 +639,11 @@ class Options(TypedDict, total=False):
     ]
     waivers: Annotated[
         Sequence[Mapping[str, Any]] | None,
-        Option(_WAIVERS, "Who lets which check fail without blocking, why, and until when."),
+        Option(
+            _WAIVERS,
+            "Who lets which check fail without blocking, why, and until when.",
+            stricter=strictness.of_waivers,
+        ),
     ]
 
 

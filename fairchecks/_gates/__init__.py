@@ -1,0 +1,1 @@
+"""Many gates: how two suites differ, and what saved reports say over time."""

@@ -1,0 +1,260 @@
+"""Compares two suites by what their checks mean, and says whether the new one is as strict.
+
+Each old check needs a new one that is at least as strict in every option. The options say which
+way that is, by the orders in `_spec/strictness.py`.
+"""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from fairchecks._metrics.base import HistogramMetric
+from fairchecks._report.blocks import Block, Paragraph, Section, Tone, to_markdown
+from fairchecks._report.formats import to_json
+from fairchecks._spec.kinds import side_and_number
+from fairchecks._spec.options import LIMITS, OPTIONS, thaw
+from fairchecks._spec.resolve import BASELINES
+from fairchecks._spec.rule import Rule
+from fairchecks._spec.strictness import Effect
+from fairchecks._util.text import (
+    plain_text,
+    plain_texts,
+    printable,
+    quote,
+    series,
+    shorten,
+)
+
+_WORST_FIRST: tuple[Effect, ...] = ("looser", "different", "stricter")
+_TONES: dict[Effect, Tone] = {"looser": "fail", "different": "inconclusive", "stricter": "pass"}
+_LONGEST_VALUE = 400
+
+
+@dataclass(frozen=True)
+class Change:
+    """One difference between two suites.
+
+    Attributes:
+        effect: `stricter`, `looser` or `different`.
+        table: The contract's table, where two contracts are compared.
+        check: The check's name in the new suite, or in the old one if it is gone.
+        option: The option that changed, or None for a check that was added or removed.
+        old: Its old value, or None where it is not set. For a whole check, all its options.
+        new: The same in the new suite.
+    """
+
+    effect: Effect
+    table: str | None
+    check: str
+    option: str | None
+    old: Any
+    new: Any
+
+
+class _Check(NamedTuple):
+    """A check, with its options as the orders take them."""
+
+    rule: Rule
+    given: dict[str, Any]
+    # The options that it does not read, as a suite's label in a check of decisions alone.
+    idle: set[str]
+
+    @classmethod
+    def of(cls, rule: Rule, day: dt.date) -> _Check:
+        given = dict(rule.check._options)
+        # Two criteria may name one metric. A user's own metric goes by its weights.
+        own = rule.check.to_dict().get("metric")
+        names = [metric.name for metric in rule.metrics if not metric.is_mirror]
+        given |= {"metric": own if isinstance(own, Mapping) else names, "limit": rule.limit.option}
+        waivers = given.get("waivers", ())
+        given["waivers"] = tuple(w for w in waivers if w["expires"] >= day.isoformat())
+        return cls(rule, given, _idle_options(rule))
+
+    def value(self, option: str) -> Any:
+        return self.given.get(option, OPTIONS[option].default)
+
+
+def _idle_options(rule: Rule) -> set[str]:
+    outcomes = [*rule.outcomes.values(), rule.present_model and rule.present_model.decision]
+    roles = {outcome.role for outcome in outcomes if outcome} | rule.numbers.keys()
+    idle = {"prediction", "score"} - roles
+    if "label" not in roles:
+        idle |= {"label", "label_cutoff", "positive_label", "negative_label"}
+    if roles.isdisjoint(["label", "prediction", "baseline_prediction"]):
+        idle |= {"positive", "negative"}
+    return idle if rule.decision else idle | {"cutoff"}
+
+
+def _meaning(check: _Check, option: str) -> object:
+    """Return a value in a form that does not depend on how it was written."""
+    value, columns = check.value(option), check.rule.group_columns
+    if value is None:
+        return None
+    if option in ("cutoff", "label_cutoff"):
+        return side_and_number(value)
+    if option == "reference":
+        return dict(zip(columns, plain_texts(value), strict=True))
+    if option == "expected_groups":
+        return {frozenset(zip(columns, plain_texts(group), strict=True)) for group in value}
+    if option == "shares":  # which nest in the order of by
+        return columns, value
+    if option == "waivers":  # whose groups do too. Their order finds whether they are the same.
+        return object()
+    return _unordered(value)
+
+
+def _unordered(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _unordered(item) for key, item in value.items()}
+    return {*map(plain_text, value if isinstance(value, tuple) else [value])}
+
+
+def _effect(option: str, old: _Check, new: _Check) -> Effect | None:
+    is_unused = option in BASELINES and None in (old.rule.max_worsening, new.rule.max_worsening)
+    if is_unused or option in old.idle & new.idle:
+        return None
+    if _meaning(old, option) == _meaning(new, option):
+        return None
+    effect = OPTIONS[option].stricter(old.value(option), new.value(option), old.given, new.given)
+    if option in LIMITS and effect == "stricter":
+        # The kind of limit also says in what a worsening is measured.
+        is_same_kind = old.rule.limit.option == new.rule.limit.option
+        # A waiver covers a failure, but not a gap that binning may have moved across the limit.
+        may_be_waived = isinstance(new.rule.metric, HistogramMetric) and new.given["waivers"]
+        return effect if is_same_kind and not may_be_waived else "different"
+    return effect
+
+
+def _changes(old: _Check, new: _Check, table: str | None) -> Iterator[Change]:
+    if old.given["metric"] != new.given["metric"]:
+        yield Change(
+            "different", table, new.rule.name, "metric", *(c.given["metric"] for c in (old, new))
+        )
+    for option in OPTIONS:
+        if effect := _effect(option, old, new):
+            before, after = (thaw(check.value(option)) for check in (old, new))
+            yield Change(effect, table, new.rule.name, option, before, after)
+
+
+def _is_as_strict(changes: Sequence[Change]) -> bool:
+    return all(change.effect == "stricter" for change in changes)
+
+
+def compare(
+    old: Sequence[Rule], new: Sequence[Rule], day: dt.date, table: str | None = None
+) -> list[Change]:
+    """List how the checks of a suite changed. Waivers that expired before `day` do not count."""
+    befores, afters = ([_Check.of(rule, day) for rule in rules] for rules in (old, new))
+    candidates = [
+        (not _is_as_strict(changes), not is_namesake, len(changes), first, second, changes)
+        for first, before in enumerate(befores)
+        for second, after in enumerate(afters)
+        if (is_namesake := before.rule.name == after.rule.name) or _is_alike(before, after)
+        for changes in [list(_changes(before, after, table))]
+    ]
+    # The best matches come first. One new check may be as strict as several old ones.
+    matched: dict[int, list[Change]] = {}
+    taken: set[int] = set()
+    for is_weaker, _, _, first, second, changes in sorted(candidates, key=lambda c: c[:-1]):
+        if first not in matched and not (is_weaker and second in taken):
+            matched[first] = changes
+            taken.add(second)
+    listed = []
+    for position, rule in enumerate(old):
+        removal = Change("looser", table, rule.name, None, rule.check.to_dict(), None)
+        listed += matched.get(position, [removal])
+    return listed + [
+        Change("stricter", table, rule.name, None, None, rule.check.to_dict())
+        for position, rule in enumerate(new)
+        if position not in taken
+    ]
+
+
+def _is_alike(one: _Check, other: _Check) -> bool:
+    """Whether two checks measure the same thing in the same groups."""
+    return one.given["metric"] == other.given["metric"] and {*one.rule.by} == {*other.rule.by}
+
+
+@dataclass(frozen=True)
+class Diff:
+    """The changes from one suite or contract to another."""
+
+    changes: Sequence[Change]
+
+    @property
+    def is_as_strict(self) -> bool:
+        """Whether no table passes the new one that the old one blocks."""
+        return _is_as_strict(self.changes)
+
+    def to_json(self) -> str:
+        """Write it for programs."""
+        changes = [*map(asdict, self.changes)]
+        return to_json({"at_least_as_strict": self.is_as_strict, "changes": changes})
+
+    def to_markdown(self) -> str:
+        """Write it for a pull request."""
+        return to_markdown(self.blocks())
+
+    def blocks(self) -> Iterator[Block]:
+        """Lay out each check's changes, and then the conclusion."""
+        by_check: dict[tuple[str | None, str], list[Change]] = {}
+        for change in sorted(self.changes, key=lambda change: _WORST_FIRST.index(change.effect)):
+            by_check.setdefault((change.table, change.check), []).append(change)
+        for (table, check), changes in by_check.items():
+            title = check if table is None else f"{check}, on the table {quote(table)}"
+            lines = [
+                Paragraph(_what_changed(change), _TONES[change.effect], f"{change.effect.title()}:")
+                for change in changes
+            ]
+            yield Section(title, lines, level=3)
+        effects = Counter(change.effect for change in self.changes)
+        if not effects:
+            yield Paragraph("The checks mean the same.", "pass")
+            return
+        if effects["different"]:
+            yield Paragraph("A different check may pass a table that the old one blocks.", "aside")
+        counts = ", ".join(f"{effects[name]} {name}" for name in _WORST_FIRST if effects[name])
+        verdict = "at least as strict as" if self.is_as_strict else "not as strict as"
+        yield Paragraph(
+            f"Changes: {counts}. The new checks are {verdict} the old.",
+            "pass" if self.is_as_strict else "fail",
+        )
+
+
+def describe(change: Change) -> str:
+    """Say what changed, in a sentence that names the check."""
+    return f"{quote(change.check)}: {_what_changed(change)}"
+
+
+def _what_changed(change: Change) -> str:
+    if change.option is None:
+        return f"The check was {'added' if change.new else 'removed'}."
+    old, new = (_shown(change.option, value) for value in (change.old, change.new))
+    if old is None:
+        return f"{change.option} was set to {new}."
+    if new is None:
+        return f"{change.option} was {old}, and is no longer set."
+    return f"{change.option} went from {old} to {new}."
+
+
+def _shown(option: str, value: Any) -> str | None:
+    if value is None or value == []:
+        return None
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if option == "waivers":
+        text = series([*map(_waiver_in_words, value)])
+    return shorten(printable(text), _LONGEST_VALUE)
+
+
+def _waiver_in_words(waiver: Mapping[str, Any]) -> str:
+    terms = [
+        f"{key}: {json.dumps(value, ensure_ascii=False)}"
+        for key, value in waiver.items()
+        if key in ("groups", "segments", *LIMITS)
+    ]
+    return f"one until {waiver['expires']}" + (f" ({', '.join(terms)})" if terms else "")
