@@ -82,6 +82,7 @@ docs: $(VENV)/.docs
 simulate: $(VENV)/.demo
 	$(BIN)/python benchmarks/error_rates.py
 	$(BIN)/python benchmarks/other_bounds.py
+	$(BIN)/python -m benchmarks.metric_bounds
 	$(BIN)/python -m benchmarks.real_rows
 	$(BIN)/python -m benchmarks.small_groups
 	$(BIN)/python -m benchmarks.quiet_years
@@ -96,6 +97,8 @@ bench: $(VENV)/.bench
 	FAIRCHECKS_BENCH_AEQUITAS=$(abspath $(VENV))/aequitas/bin/python \
 		$(BIN)/python -m benchmarks.speed $(ONLY)
 	$(if $(ONLY),,$(BIN)/python benchmarks/growth.py)
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.metric_speed)
+	$(if $(ONLY),,$(BIN)/python benchmarks/status_page.py)
 
 # Rewrites the files that are derived from others.
 generated: $(VENV)/.test

@@ -135,6 +135,8 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
         frame = _within(frame, names[plan.period.column], plan.period)
     for column in sorted(plan.dated):
         frame = _in_utc(frame, names[column])
+    for column in sorted(plan.numeric):
+        frame = _in_seconds(frame, names[column])
     for column in sorted(plan.clusters):
         frame = _with_buckets(frame, column, names[column], _BUCKETS.format(names[column]))
     if frame.implementation.is_ibis():
@@ -181,6 +183,25 @@ def _in_utc(frame: nw.LazyFrame[Any], name: str) -> nw.LazyFrame[Any]:
     native = frame.to_native()
     native = native.project(", ".join(columns)) if is_duckdb else native.selectExpr(*columns)
     return nw.from_native(native).lazy()  # type: ignore[no-any-return]
+
+
+def _in_seconds(frame: nw.LazyFrame[Any], name: str) -> nw.LazyFrame[Any]:
+    """Turn a column of durations into seconds. Narwhals can do that only on DuckDB and Dask."""
+    native = frame.to_native()
+    if hasattr(type(native), "toDF"):
+        if type(native.schema[name].dataType).__name__ != "DayTimeIntervalType":
+            return frame
+        seconds = native[name].cast("interval day to second").cast("decimal(25, 6)")
+        return nw.from_native(native.withColumn(name, seconds)).lazy()  # type: ignore[no-any-return]
+    if frame.collect_schema()[name] != nw.Duration:
+        return frame
+    if frame.implementation.is_ibis():
+        import ibis  # type: ignore[import-untyped,unused-ignore]
+
+        start = ibis.timestamp("1970-01-01")
+        seconds = (start + native[name]).delta(start, unit="microsecond") / 1e6
+        return nw.from_native(native.mutate(**{name: seconds})).lazy()  # type: ignore[no-any-return]
+    return frame.with_columns(nw.col(name).dt.total_microseconds() / 1e6)
 
 
 def first_remote_rows(table: Any, rows: int) -> pl.DataFrame:

@@ -81,8 +81,10 @@ def from_result(
 ) -> pl.DataFrame:
     """Take a group-by of `RowExpressions.row`, with its count as `rows`."""
     check_size(grouping, result)
-    names = {grouping.key_name(key): key for key in grouping.keys}
-    columns = {name: key_text(key, result[name]) for name, key in names.items()}
+    columns = {
+        grouping.key_name(key): key_text(key, result[grouping.key_name(grouping.grouped_as(key))])
+        for key in grouping.keys
+    }
     for name in SUMS:
         stand_in = "people" if grouping.count and name != "rows" else "rows"
         columns[name] = result[name if name in result.columns else stand_in].cast(pl.Float64)
@@ -138,7 +140,7 @@ def check_size(grouping: Grouping, cells: pl.DataFrame) -> None:
 def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
     """Name the column that has the most values in a sample of the keys."""
     widest = max(
-        (key for key in grouping.keys if key.derivation != "bucket"),
+        (key for key in grouping.grouped_keys if key.derivation != "bucket"),
         key=lambda key: sample[grouping.key_name(key)].head(50_000).n_unique(),
     )
     columns = quote_all(dict.fromkeys(key.column for key in grouping.keys))

@@ -22,6 +22,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
 from fairchecks._util.text import (
@@ -29,11 +30,11 @@ from fairchecks._util.text import (
     NULL_NUMBERS,
     NULL_TIME,
     NULL_WORDS,
+    ListedWords,
     as_number,
     is_null_word,
     is_unknown_word,
     match_key,
-    near_miss,
     normalize,
     plain_text,
 )
@@ -89,6 +90,13 @@ class Key:
     def __post_init__(self) -> None:
         if self.derivation not in get_args(Derivation):
             raise ValueError(f"No engine computes {self.derivation!r}.")
+
+    @property
+    def source(self) -> object:
+        """What an engine computes for it, before that is made coarser."""
+        if self.derivation in ("value", "listed", "text_bands"):
+            return self.column, "raw"
+        return (self.column, "day") if self.derivation in ("day", "day_bands") else self
 
     @property
     def reads_number(self) -> bool:
@@ -148,6 +156,19 @@ class Grouping:
         """Return the group-by that has one more key."""
         return replace(self, keys=tuple(sorted({*self.keys, key})))
 
+    def grouped_as(self, key: Key) -> Key:
+        """Return the first key for which an engine would group by the very same values."""
+        return self._first_by_source[key.source]
+
+    @cached_property
+    def _first_by_source(self) -> dict[object, Key]:
+        return {key.source: key for key in reversed(self.keys)}
+
+    @property
+    def grouped_keys(self) -> list[Key]:
+        """The keys that an engine groups by. Many filters of one column need only one."""
+        return [key for key in self.keys if self.grouped_as(key) == key]
+
     @property
     def weightings(self) -> tuple[str, ...]:
         """The sums by which a term's moments are weighted."""
@@ -155,7 +176,11 @@ class Grouping:
 
     def key_name(self, key: Key) -> str:
         """Name a key's column. Users' own names could mean something to an engine."""
-        return f"k{self.keys.index(key)}"
+        return self._key_names[key]
+
+    @cached_property
+    def _key_names(self) -> dict[Key, str]:
+        return {key: f"k{position}" for position, key in enumerate(self.keys)}
 
     def moment_names(self, term: Term, weighting: str) -> tuple[str, str]:
         """Name the columns of a term's mean, and of its squared deviations from that mean."""
@@ -325,7 +350,7 @@ def telling_values(
     A time takes the spelling of the list. A column of numbers has no spelling, so its values
     take that of the list.
     """
-    keys = set(map(match_key, listed))
+    keys, words = set(map(match_key, listed)), ListedWords(listed)
     lengths = {len(key) + step for key in keys for step in (-1, 0, 1)}
     numbers = {
         str(plain_text(number)): value
@@ -341,7 +366,7 @@ def telling_values(
         if not key or is_null_word(text) or is_unknown_word(text):
             return MISSING
         is_respelt = bool(numbers) and plain_text(as_number(key)) in numbers
-        return text if is_respelt or (len(key) in lengths and near_miss(listed, [text])) else None
+        return text if is_respelt or (len(key) in lengths and words.near_miss([text])) else None
 
     return [*map(told, as_listed(texts, listed))]
 

@@ -27,7 +27,7 @@ from fairchecks._tally.plan import Need
 from fairchecks._util.pickles import PublicMethod
 from fairchecks._util.text import (
     LEAST_QUOTED_PEOPLE,
-    is_typo,
+    ListedWords,
     match_key,
     printable,
     quote,
@@ -573,16 +573,19 @@ def without_rare_texts(
         name = grouping.key_name(key)
         sizes = table.group_by(name).agg(pl.sum("people")).drop_nulls()
         rare = sizes.filter(pl.col("people") < LEAST_QUOTED_PEOPLE)[name]
-        if marks := {text: mark for text in rare if (mark := _mark(key, text))}:
+        if marks := _marks(key, rare.to_list()):
             replaced.append(table[name].replace(marks))
     return add_cells(grouping, [table.with_columns(replaced)]) if replaced else table
 
 
-def _mark(key: Key, text: str) -> str | None:
-    """Return what takes a text's place, or None if it tells no more than the suite does."""
+def _marks(key: Key, texts: Sequence[str]) -> dict[str, str]:
+    """Return what takes each text's place, unless it tells no more than the suite does."""
     if key.derivation != "listed":
-        return UNREADABLE if text.startswith(UNREADABLE) else None
+        return {text: UNREADABLE for text in texts if text.startswith(UNREADABLE)}
     spelt = {match_key(value.removesuffix(".")) for value in key.values}
-    if match_key(text.removesuffix(".")) in spelt:
-        return None
-    return next((value + RARE_MARK for value in key.values if is_typo(value, text)), None)
+    words = ListedWords(key.values)
+    return {
+        text: values[0] + RARE_MARK
+        for text in texts
+        if match_key(text.removesuffix(".")) not in spelt and (values := words.typos_of(text))
+    }

@@ -12,6 +12,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 # A leading zero marks a code, not a number: 01 is not 1.
@@ -203,6 +204,7 @@ _LEAST_MISSPELT_LETTERS = 4
 LEAST_QUOTED_PEOPLE = 3
 _SHORT_CODE = re.compile(r"-?[0-9]{1,2}")
 _MIDNIGHT = re.compile(r"[t ]00:00(:00)?$")
+_NO_DIGIT = re.compile(r"\D+")
 _DECIMAL_COMMA = re.compile(r",(?=[0-9]{1,2}$)")
 
 
@@ -276,27 +278,68 @@ class NearMiss(NamedTuple):
     is_typo: bool = False
 
 
-def near_miss(listed: Iterable[str], observed: Iterable[str]) -> NearMiss | None:
-    """Find a listed word and an unlisted one that are probably meant to be the same.
+class ListedWords:
+    """The words that a suite lists, with an index that makes a long list quick to search."""
 
-    They differ only by a full stop at the end. Or else the listed one never occurs, and is a typo:
-    one edit or one swap of neighbours from the other, with the same digits.
-    """
-    wanted = {meaning(value): value for value in listed}
-    observed_by_meaning = {meaning(value): value for value in observed}
-    others = [
-        value for key, value in observed_by_meaning.items() if key not in wanted and _is_word(value)
-    ]
-    words = {key: value for key, value in wanted.items() if _is_word(value)}
-    stems = {_without_stop(value): value for value in words.values()}
-    for other in others:
-        if (value := stems.get(_without_stop(other))) is not None:
-            return NearMiss(value, other)
-    for value in (value for key, value in words.items() if key not in observed_by_meaning):
-        for other in others if can_be_misspelt(value, wanted.values()) else ():
-            if is_typo(value, other):
-                return NearMiss(value, other, is_typo=True)
-    return None
+    def __init__(self, listed: Iterable[str]) -> None:
+        self._by_meaning = {meaning(value): value for value in listed}
+        words = [value for value in self._by_meaning.values() if _is_word(value)]
+        self._by_stem = {_without_stop(word): word for word in words}
+        self._digits = {_digits(normalize(value)) for value in self._by_meaning.values()}
+        self._by_variant: dict[str, list[str]] = {}
+        for value in self._by_meaning.values():
+            for variant in _variants(normalize(value)):
+                self._by_variant.setdefault(variant, []).append(value)
+        self._misspellable = {word for word in words if can_be_misspelt(word, self.typos_of(word))}
+
+    def typos_of(self, text: str) -> list[str]:
+        """Return the listed values of which a text would be a typo."""
+        word = normalize(text)
+        if _digits(word) not in self._digits:
+            return []
+        alike = (
+            value for variant in _variants(word) for value in self._by_variant.get(variant, ())
+        )
+        return [value for value in dict.fromkeys(alike) if is_typo(value, text)]
+
+    def near_miss(self, observed: Iterable[str]) -> NearMiss | None:
+        """Find a listed word and an unlisted one that are probably meant to be the same.
+
+        They differ only by a full stop at the end. Or else the listed one never occurs, and is a
+        typo: one edit or one swap of neighbours from the other, with the same digits.
+        """
+        by_meaning = {meaning(value): value for value in observed}
+        others = [
+            value
+            for key, value in by_meaning.items()
+            if key not in self._by_meaning and _is_word(value)
+        ]
+        for other in others:
+            if (value := self._by_stem.get(_without_stop(other))) is not None:
+                return NearMiss(value, other)
+        for other in others:
+            for value in self.typos_of(other):
+                if value in self._misspellable and meaning(value) not in by_meaning:
+                    return NearMiss(value, other, is_typo=True)
+        return None
+
+
+def near_miss(listed: Iterable[str], observed: Iterable[str]) -> NearMiss | None:
+    """Search one list once. See `ListedWords.near_miss`."""
+    return _listed_words(tuple(listed)).near_miss(observed)
+
+
+# A window asks about the same list for each of its days.
+_listed_words = lru_cache(maxsize=256)(ListedWords)
+
+
+def _digits(word: str) -> str:
+    return _NO_DIGIT.sub("", word)
+
+
+def _variants(word: str) -> list[str]:
+    """Return forms of a word, one of which it shares with each of its typos."""
+    return [word, spaced(word), *(word[:at] + word[at + 1 :] for at in range(len(word)))]
 
 
 def respelt_number(
@@ -319,8 +362,9 @@ def respelt_number(
 def is_typo(listed: str, observed: str) -> bool:
     """Whether two values are one letter, or their separators, apart. Digits make two codes."""
     one, other = normalize(listed), normalize(observed)
-    digits, other_digits = ([char for char in word if char.isdigit()] for word in (one, other))
-    return digits == other_digits and (_is_one_edit(one, other) or spaced(one) == spaced(other))
+    return _digits(one) == _digits(other) and (
+        _is_one_edit(one, other) or spaced(one) == spaced(other)
+    )
 
 
 def can_be_misspelt(value: str, listed: Iterable[str]) -> bool:

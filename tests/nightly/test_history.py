@@ -314,7 +314,7 @@ def test_two_writers_at_once_lose_nothing_and_a_reader_sees_whole_tallies(fill, 
 
 
 def test_the_sample_has_false_alarms_only_under_the_plain_gate(tmp_path):
-    from sample_pipelines.nightly import run
+    from sample_pipelines.small_group import run
 
     nights = list(run(tmp_path))
     assert sum(not plain.passed for night, plain, _ in nights if night < 20) > 3
