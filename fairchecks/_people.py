@@ -82,13 +82,16 @@ class Groups:
 
     def are_known(self, named: Sequence[tuple[str, ...]]) -> Flags:
         """Say which groups have no missing value and no word for unknown, or are `named`."""
-        values = {value for group in self.ids for value in group}
-        unknown = {value for value in values if value is None or is_unknown_word(value)}
-        if not unknown:
+        if not (unknown := self._unknown_values):
             return np.ones(len(self.ids), np.bool_)
         named_ids = {group for group in map(self.find, named) if group}
         is_known = [unknown.isdisjoint(group) or group in named_ids for group in self.ids]
         return np.array(is_known, np.bool_)
+
+    @cached_property
+    def _unknown_values(self) -> set[str | None]:
+        values = {value for group in self.ids for value in group}
+        return {value for value in values if value is None or is_unknown_word(value)}
 
     def find(self, wanted: tuple[str, ...]) -> GroupId | None:
         """Find the group that a suite names, however the table spells it."""

@@ -91,12 +91,12 @@ def read_groups(
     )
     for column in columns:
         notes += cells.shared(_read_column, column)[1]
-    of_cell, example = cells.shared(_cross, columns)
+    _, example = cells.shared(_cross, columns)
     if names:
         _check_number(option, names, len(example), cells)
     for column in columns if option in ("by", "per") and not scope.is_partial else ():
         _refuse_identifiers(option, column, rules, cells)
-    return Groups(cells.shared(_name, columns), of_cell, exact)
+    return cells.shared(_groups, columns, exact)
 
 
 def _recoding(rules: Sequence[Rule], column: str) -> Recoding:
@@ -117,11 +117,11 @@ def _cross(cells: Cells, columns: tuple[_Column, ...]) -> tuple[Indices, Indices
     return of_cell, example
 
 
-def _name(cells: Cells, columns: tuple[_Column, ...]) -> list[GroupId]:
-    _, example = cells.shared(_cross, columns)
+def _groups(cells: Cells, columns: tuple[_Column, ...], exact: bool) -> Groups:
+    of_cell, example = cells.shared(_cross, columns)
     coded = [cells.shared(_read_column, column)[0] for column in columns]
     parts = [[values[code] for code in codes[example].tolist()] for values, codes in coded]
-    return list(zip(*parts, strict=True))
+    return Groups(list(zip(*parts, strict=True)), of_cell, exact)
 
 
 def _check_number(option: str, names: tuple[str, ...], groups: int, cells: Cells) -> None:
@@ -151,7 +151,8 @@ def _refuse_identifiers(option: str, column: _Column, rules: Sequence[Rule], cel
     else:
         cells = cells.unfiltered
         values, codes = cells.shared(unfiltered_groups, column.recoding)
-    if len(values) <= MANY_VALUES:
+    sizes = np.bincount(codes, cells.people, len(values))
+    if len(values) <= MANY_VALUES or sizes[sizes > 0].min(initial=np.inf) >= LEAST_QUOTED_PEOPLE:
         return
     expected = {
         group_key(group[rule.by.index(column.name)], exact=column.exact)
@@ -159,7 +160,6 @@ def _refuse_identifiers(option: str, column: _Column, rules: Sequence[Rule], cel
         if column.name in rule.by
         for group in (*rule.expected_groups, *rule.listed_groups)
     }
-    sizes = np.bincount(codes, cells.people, len(values))
     texts = [
         size
         for value, size in zip(values, sizes.tolist(), strict=True)

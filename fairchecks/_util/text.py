@@ -215,7 +215,7 @@ def visible(text: str) -> str:
 
 def normalize(text: str) -> str:
     """Remove the differences of letter case, outer spaces, Unicode form and invisible marks."""
-    return fold(visible(text))
+    return text.strip().lower() if text.isascii() else fold(visible(text))
 
 
 def is_null_word(text: str) -> bool:
