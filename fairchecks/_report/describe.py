@@ -19,12 +19,12 @@ from fairchecks._judge.evidence import (
 )
 from fairchecks._judge.table import filter_table, label_coverage, reading_notes
 from fairchecks._judge.verdict import Outcome, TrendPoint
+from fairchecks._judge.withholding import lone_values, with_replaced, withhold_in_text
 from fairchecks._metrics.registry import METRICS
 from fairchecks._notes import About, Note
 from fairchecks._records import Conflict, Days, GroupRate, Result, plain, without_nan
 from fairchecks._report.narrator import message
 from fairchecks._report.notes import sentence
-from fairchecks._report.withholding import lone_values, withhold_in_text, without_values
 from fairchecks._report.words import description_of, group_name, percent, segment_name
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
 from fairchecks._stats.estimates import UNBOUNDED
@@ -71,7 +71,7 @@ def describe(outcome: Outcome, days: Days | None = None) -> tuple[Result, list[s
         days=days,
         other_waivers=outcome.other_waivers,
     )
-    result = without_values(result, stand_ins) if stand_ins else result
+    result = with_replaced(result, stand_ins) if stand_ins else result
     return result, [text for text, is_private in notes if not is_private]
 
 

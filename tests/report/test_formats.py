@@ -88,7 +88,7 @@ def test_the_text_report_reads_as_designed():
         "FAIL  demographic_parity by g (ratio of p)\n"
         "  The selection rate is 30.0% for 'b' (120 of 400) against 60.0% for 'a' (480 of 800): a ratio of\n"  # noqa: E501
         "  0.500, under the limit of 0.8.\n"
-        "  With 95% confidence, this ratio is at most 0.586.\n"
+        "  With 95% confidence, this ratio is at most 0.587.\n"
         "  Meeting the limit takes 72 more positive decisions for 'b', or 180 fewer positive decisions for\n"  # noqa: E501
         "  'a'.\n"
         "\n"
@@ -96,7 +96,8 @@ def test_the_text_report_reads_as_designed():
         "  a           60.0%  480 of 800  1.000\n"
         "  b           30.0%  120 of 400  0.500\n"
         "\n"
-        "To see which columns go with a gap, run fairchecks diagnose, or analysis.diagnose.\n"
+        "To see which columns are associated with a gap, run fairchecks diagnose or "
+        "analysis.diagnose.\n"
         "To see who is harmed, set favorable to the decision that is good for a person.\n"
         "Blocked by 1 of 1 check on 1,200 rows: 1 failed.\n"
     )

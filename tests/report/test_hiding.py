@@ -104,7 +104,7 @@ def test_people_who_were_left_out_are_hidden_too():
     table = selections(a=(300, 500), b=(211, 433), c=(2, 7), d=(450, 900))
     report = fc.Suite(FOUR_FIFTHS.checks, min_group_size=30).evaluate(table).hide_counts(10)
     assert hidden(report) == {"b"}
-    assert "some people, from 'c' (hidden)" in str(report)
+    assert "smaller than min_group_size: 'c' (hidden)" in str(report)
 
 
 @given(st.lists(st.sampled_from([0, 3, 20, 21, 34, 55, 89, 144]), min_size=32, max_size=32))

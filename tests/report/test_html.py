@@ -1,7 +1,6 @@
 """The page for people."""
 
 import re
-import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -57,11 +56,6 @@ class Page(HTMLParser):
         return [each.text for each in self.charts[chart].iter("text")]
 
 
-@pytest.fixture
-def no_charts(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
-
-
 def report_of(table, *checks, **options):
     return suite_of(*checks, **options).evaluate(table)
 
@@ -111,7 +105,7 @@ def test_a_saved_report_gives_the_same_page_whatever_matplotlibs_settings(compas
         assert dict(matplotlib.rcParams.copy().find_all("^(?!backend)")) == before
 
 
-def test_a_fragment_has_no_ids_and_styles_nothing_else():
+def test_a_fragment_has_no_ids_and_styles_nothing_else(no_charts):
     html = FOUR_FIFTHS.evaluate(UNFAIR)._repr_html_()
     assert not {"id", "href"} & {name for name, _ in Page(html).attributes}
     (sheet,) = re.findall("<style>(.*?)</style>", html, re.S)
@@ -303,7 +297,7 @@ def test_a_table_that_is_cut_keeps_the_reference_and_not_its_equal():
     assert [row.group["g"] for row in kept] == ["c", "b"]
 
 
-def test_a_right_to_left_name_is_isolated_by_real_tags():
+def test_a_right_to_left_name_is_isolated_by_real_tags(no_charts):
     html = to_html(FOUR_FIFTHS.evaluate(UNFAIR.with_columns(pl.col("g").replace("b", "نساء<"))))
     assert "<bdi>نساء</bdi>&lt;" in html
     assert "&lt;bdi" not in html

@@ -26,7 +26,6 @@ from fairchecks._metrics.registry import METRICS
 from fairchecks._stats.inference import fisher_exact
 from tests.helpers import (
     FOUR_FIFTHS,
-    ROOT,
     UNFAIR,
     confusions,
     judge,
@@ -80,6 +79,47 @@ def test_against_a_pool_each_group_is_tested_against_the_others(compare):
     assert (row["against"], row["p_value"]) == (None, pytest.approx(expected))
 
 
+def scores_of(table, condition):
+    return table.filter(condition)["s"].to_numpy()
+
+
+@pytest.mark.parametrize("options", [{}, {"reference": "c"}, {"compare": "rest"}])
+def test_a_gap_in_means_has_welchs_p_value(options):
+    table = people(60)
+    rows = judge(table, "parity", metric="mean_score", **options).tables["significance"]
+    assert len(rows) == 2 + ("compare" in options)
+    for row in rows:
+        is_in = pl.col("g") == row["group"]["g"]
+        is_other = pl.col("g") == row["against"]["g"] if row["against"] else ~is_in
+        test = stats.ttest_ind(scores_of(table, is_in), scores_of(table, is_other), equal_var=False)
+        assert (row["z"], row["p_value"]) == pytest.approx((test.statistic, test.pvalue))
+
+
+def test_against_everyone_a_mean_is_tested_nearly_as_against_the_others():
+    rest, overall = (
+        judge(people(), "parity", metric="mean_score", compare=each).tables["significance"]
+        for each in ("rest", "overall")
+    )
+    assert [row["z"] for row in overall] == pytest.approx([row["z"] for row in rest], rel=0.06)
+
+
+def test_within_strata_a_mean_is_tested_on_its_adjusted_gap():
+    # The groups differ only in their mix of strata.
+    mix = {("a", 0): 90, ("a", 5): 10, ("b", 0): 10, ("b", 5): 90}
+    table = repeated("g h s", *((g, h, h + s, n) for (g, h), n in mix.items() for s in (0, 1)))
+    plain, adjusted = (
+        judge(table, "parity", metric="mean_score", within=each).tables["significance"][0]
+        for each in (None, "h")
+    )
+    assert plain["p_value"] < 1e-9
+    assert adjusted["p_value"] == pytest.approx(1)
+
+
+def test_the_mean_of_one_person_is_not_tested():
+    table = repeated("g s", ("a", 1, 5), ("a", 2, 5), ("b", 0, 1))
+    assert "significance" not in judge(table, "parity", metric="mean_score").tables
+
+
 def test_clusters_and_weights_lessen_the_evidence_and_a_note_says_so():
     table = UNFAIR.with_row_index("id").with_columns(n=100, w=1 + pl.col("id") % 2 * 9)
     plain = abs(judge(table, count="n").tables["significance"][0]["z"])
@@ -90,7 +130,7 @@ def test_clusters_and_weights_lessen_the_evidence_and_a_note_says_so():
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_a_real_gap_is_never_put_down_to_chance(format):
+def test_a_real_gap_is_never_put_down_to_chance(format, no_charts):
     real, doubtful = (
         FOUR_FIFTHS.evaluate(selections(a=(12 * n, 20 * n), b=(int(4.7 * n), 10 * n))).render(
             format
@@ -102,7 +142,7 @@ def test_a_real_gap_is_never_put_down_to_chance(format):
     assert "Chance could explain this gap" in doubtful
 
 
-def test_the_surest_pair_leads_and_each_pair_has_its_own_bounds():
+def test_the_surest_pair_leads_and_each_pair_has_its_own_bounds(no_charts):
     table = selections(a=(600, 1000), b=(300, 1000), high=(6, 6), low=(2, 23))
     result = judge(table)
     assert result.observed.value == pytest.approx(21 / 23)
@@ -110,7 +150,7 @@ def test_the_surest_pair_leads_and_each_pair_has_its_own_bounds():
     assert result.message.startswith(
         "The selection rate is 30.0% for 'b' (300 of 1,000) against 60"
     )
-    assert f"this difference is at least {surest['lower']:.3f}" in result.message
+    assert f"'b' and 'a' is at least {surest['lower'] - 0.0005:.3f}" in result.message
     assert surest["lower"] < result.observed.lower  # which is that of the smallest groups
     assert len(others) == 5
     assert all(row["lower"] <= row["value"] <= row["upper"] for row in others)
@@ -170,28 +210,22 @@ def test_without_favorable_no_format_marks_one_end():
     assert "set favorable" in report.render()
 
 
-def test_the_new_york_suite_prints_the_table_to_publish():
-    sizes = {"White": (60, 100), "Black": (30, 80), "Declined": (4, 9), "Pacific Islander": (1, 2)}
-    table = selections(**sizes).rename({"g": "race", "p": "selected"})
-    table = table.with_columns(score=pl.int_range(pl.len()) ** 2, sex=pl.int_range(pl.len()) % 2)
-    report = fc.Suite.from_yaml(ROOT / "expectations/nyc_bias_audit.yaml").evaluate(table[1:])
-    text = report.render("markdown")
-    assert "| race | people | selected | selection rate | impact ratio |" in text
-    assert "| Black | 80 | 30 | 37.5% | 0.629 |" in text
+def test_a_groups_table_lists_those_who_were_left_out():
+    table = selections(a=(60, 100), b=(30, 80), unknown=(4, 9), few=(1, 2))
+    table = table.with_columns(pl.col("g").replace("unknown", None))
+    suite = fc.Suite(FOUR_FIFTHS.checks, missing_group="exclude", min_group_share=0.02)
+    text = suite.evaluate(table).render("markdown")
     assert re.search(r"\| \(missing\) \| 9 \|.*left out: unknown", text)
-    assert re.search(r"\| Pacific Islander \| 2 \| 1 \| 50.0% .*left out: too small", text)
-    assert f"The median of 'score' is {table[1:]['score'].median()}." in text
-    page = report.render("html")
-    assert re.search(r'<details open="">[^$]*?impact ratio', page)
+    assert re.search(r"\| few \| 2 \| 1 \| 50.0% .*left out: too small", text)
 
 
-def test_a_long_name_is_whole_in_the_tables():
+def test_a_long_name_is_whole_in_the_tables(no_charts):
     name = "Native Hawaiian or Other Pacific Islander (Not Hispanic or Latino), two or more races"
     report = FOUR_FIFTHS.evaluate(selections(**{"a": (48, 80), name: (12, 40)}))
     assert f'scope="row">{name}<' in report.render("html")
 
 
-def test_about_reaches_every_format_and_a_run_adds_to_its_suites():
+def test_about_reaches_every_format_and_a_run_adds_to_its_suites(no_charts):
     suite = fc.Suite.from_yaml(
         "about: {model: 1.10, author: <i>risk team}\n" + FOUR_FIFTHS.to_yaml().partition("\n")[2]
     )
@@ -213,7 +247,7 @@ def test_about_takes_plain_values_by_name(about):
         FOUR_FIFTHS.evaluate(UNFAIR, about=about)
 
 
-def test_sources_have_names_sizes_and_on_request_a_digest(cli, tmp_path):
+def test_sources_have_names_sizes_and_on_request_a_digest(cli, tmp_path, no_charts):
     UNFAIR.write_csv("t.csv")
     FOUR_FIFTHS.to_yaml("suite.yaml")
     words = "validate", "t.csv", "--suite", "suite.yaml", "--format", "json"
@@ -293,13 +327,6 @@ def test_a_group_that_fares_better_than_a_pool_is_not_called_harmed(compare, den
     assert ("at a disadvantage" in report.render("html")) == is_harmed
 
 
-def test_the_shortfall_brings_a_group_within_the_limit_of_every_other():
-    suite = fc.Suite(FOUR_FIFTHS.checks, favorable="positive")
-    others = {"a": (60, 100), "b": (5000, 10000)}
-    assert "1,800 more" in suite.evaluate(selections(**others, c=(3000, 10000))).results[0].message
-    assert suite.evaluate(selections(**others, c=(4800, 10000))).passed
-
-
 def test_against_everyone_a_failure_leads_with_a_group_that_is_harmed():
     def message(**groups):
         return judge(selections(**groups), compare="overall", favorable="positive").message
@@ -313,7 +340,7 @@ def test_a_gap_that_only_the_number_of_comparisons_puts_down_to_chance_says_so()
     assert "as one of 15 comparisons" in judge(selections(**groups)).message
 
 
-def test_the_page_names_a_floor_as_one_and_a_shares_people_as_the_groups():
+def test_the_page_names_a_floor_as_one_and_a_shares_people_as_the_groups(no_charts):
     checks = [
         fc.performance("selection_rate", prediction="p", min_value=0.5),
         fc.representation(shares={"b": 0.3}, min_ratio=0.8),

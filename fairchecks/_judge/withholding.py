@@ -37,9 +37,16 @@ def lone_values(rule: Rule, table: Table) -> dict[str, str]:
     lone = [
         value for value in lone if match_key(value) not in public and not is_unknown_word(value)
     ]
-    if len(lone) == 1:
-        return {lone[0]: "(withheld)"}
-    return {value: f"(withheld {number})" for number, value in enumerate(lone, 1)}
+    return {
+        value: f"(withheld {number})" if number > 1 else "(withheld)"
+        for number, value in enumerate(lone, 1)
+    }
+
+
+def with_todays_names(earlier: Result, rule: Rule, table: Table) -> Result:
+    """Let a baseline's withheld names stand for today's, so that a table passes against itself."""
+    names = {stand_in: value for value, stand_in in lone_values(rule, table).items()}
+    return with_replaced(earlier, names) if names else earlier
 
 
 def _in_the_suite(rule: Rule) -> list[str]:
@@ -70,7 +77,7 @@ def withhold(item: Any, stand_ins: Mapping[str, str]) -> Any:
     return {key: renamed(cell) if isinstance(cell, Mapping) else cell for key, cell in item.items()}
 
 
-def without_values(result: Result, stand_ins: Mapping[str, str]) -> Result:
+def with_replaced(result: Result, stand_ins: Mapping[str, str]) -> Result:
     """Replace some values everywhere in a result but in its notes."""
     harmed = result.harmed and tuple(
         withhold({"group": group}, stand_ins)["group"] for group in result.harmed
