@@ -198,6 +198,11 @@ def _charted_rows(result: Result) -> list[list[GroupRate]]:
     return list(charts.values())[:_MOST_CHARTS]
 
 
+def _blocked_days(readings: Sequence[tuple[int, Reading]]) -> str:
+    blocked = sum(reading.state == "blocked" for _, reading in readings)
+    return f"Blocked on {blocked:,} of {counted(len(readings), 'day')}"
+
+
 def _undrawn(result: Result) -> int:
     return len({*map(_chart_of, result.groups)}) - len(_charted_rows(result))
 
@@ -254,7 +259,7 @@ def status_html(status: Status) -> str:
         height=_HEIGHT,
         version=__version__,
         words=words,
-        counted=counted,
+        blocked_days=_blocked_days,
         describe=describe,
         state_of=state_of,
         undrawn=_undrawn,

@@ -12,12 +12,12 @@ from typing import Any, Literal, NamedTuple
 
 from fairchecks._gates.diff import Change, compare, describe
 from fairchecks._gates.reports import Damaged, created_in_utc, day_of
-from fairchecks._judge.waivers import WARNING_DAYS
 from fairchecks._records import GroupRate, Result
 from fairchecks._report.blocks import Block, Grid, Paragraph, Tone, section
 from fairchecks._report.report import Report
 from fairchecks._spec.check import Check
 from fairchecks._spec.document import resolve_all
+from fairchecks._spec.waivers import WARNING_DAYS
 from fairchecks._storage.locations import Location
 from fairchecks._tally.days import ONE_DAY, AsOf
 from fairchecks._util.text import counted, printable, quote, series, shorten

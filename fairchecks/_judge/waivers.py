@@ -19,10 +19,10 @@ from fairchecks._notes import Reason
 from fairchecks._people import GroupId
 from fairchecks._records import GroupRate, Waiver, WaiverState
 from fairchecks._spec.rule import Rule, WaiverTerms
+from fairchecks._spec.waivers import WARNING_DAYS
 from fairchecks._util.arrays import Flags
 from fairchecks._util.text import match_key
 
-WARNING_DAYS = 14
 _MOST_TELLING_FIRST = ("applied", "unneeded", "void", "exceeded", "uncovered", "expired")
 # What reports call a missing value, and so how a waiver lists it.
 _MISSING = "(missing)"

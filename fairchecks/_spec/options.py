@@ -700,6 +700,8 @@ def read_option(name: str, value: object, kind: Kind | None = None) -> Any:
 
 def read_options(options: Mapping[str, object]) -> dict[str, Any]:
     """Check the options of one suite or one check, and put them in the table's order."""
+    if not options:
+        return {}
     read = {name: read_option(name, value) for name, value in options.items()}
     for one, other in ALTERNATIVES:
         if read.get(one) is not None and read.get(other) is not None:

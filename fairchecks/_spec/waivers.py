@@ -13,6 +13,9 @@ from fairchecks._spec.rule import Rule, WaiverTerms
 from fairchecks._util.text import counted, plain_texts, printable, quote, series
 from fairchecks.errors import SpecError
 
+# People are told so many days before a waiver expires.
+WARNING_DAYS = 14
+
 
 def owner_of(waiver: Mapping[str, Any], names: Sequence[str]) -> str:
     """Return the name of the check that a suite's waiver is for."""
