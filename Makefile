@@ -8,6 +8,7 @@ OLDEST := contracts dagster excel gx pandera plots s3 spark sql
 NEWEST := apache-airflow apache-airflow-core apache-airflow-task-sdk dagster dagster-pipes \
 	dagster-shared great-expectations narwhals pandera polars polars-runtime-32 pyarrow
 COMMA := ,
+SEED ?= 0
 TEST_OLDEST := FAIRCHECKS_EXAMPLES=10 .venv-oldest/bin/python -m pytest -n auto --dist worksteal
 export GX_ANALYTICS_ENABLED = false
 
@@ -96,7 +97,8 @@ simulate: $(VENV)/.demo
 bench: $(VENV)/.bench
 	FAIRCHECKS_BENCH_AEQUITAS=$(abspath $(VENV))/aequitas/bin/python \
 		$(BIN)/python -m benchmarks.speed $(ONLY)
-	$(if $(ONLY),,$(BIN)/python benchmarks/growth.py)
+	$(if $(ONLY),,$(BIN)/python benchmarks/growth.py --seed $(SEED))
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.sweep --seed $(SEED))
 	$(if $(ONLY),,$(BIN)/python -m benchmarks.metric_speed)
 	$(if $(ONLY),,$(BIN)/python benchmarks/status_page.py)
 
