@@ -26,7 +26,7 @@ RUNS, DAYS = 5, 365
 TODAY = dt.datetime.now(dt.UTC).date()
 ROLES = {"by": "race", "label": "y", "prediction": "p", "score": "score", "confidence": 0.95}
 # No check fails, so that each interface does the same work.
-LENIENT = {"max_difference": 0.9, "on_inconclusive": "warn", "severity": "info"}
+LENIENT = {"on_inconclusive": "warn", "severity": "info"}
 CELLS = ("race", "y", "p")
 SCORE, COST = pl.col("score"), {"name": "cost", "numerator": {"fn": 5, "fp": 1}}
 
@@ -87,7 +87,7 @@ FEATURES = {
     "Mean": (fc.parity("mean_score"), grouped("race", sums=MOMENTS)),
     "Log loss": (fc.parity("log_loss"), grouped("race", "y", sums=[SCORE.log().mean()])),
     "Calibration": (
-        fc.calibration(),
+        fc.calibration(max_error=0.9),
         grouped("race", "y", (SCORE * 10).floor().alias("bin"), sums=MOMENTS),
     ),
     "AUC": (fc.parity("auc"), histogram("race", "y")),
@@ -95,6 +95,11 @@ FEATURES = {
     "Quantile": (fc.parity("quantile", q=0.9), grouped("race", sums=[SCORE.quantile(0.9)])),
     "`scoring_rate`": (fc.parity("scoring_rate"), grouped("race", SCORE.median() < SCORE)),
 }
+
+
+def suite_of(check):
+    limit = {} if "max_error" in check.to_dict() else {"max_difference": 0.9}
+    return fc.Suite(check, **ROLES, **LENIENT, **limit)
 
 
 def interfaces(suite, table, file):
@@ -129,9 +134,7 @@ def sweep(table, file, words):
         if words and not any(word in name for word in words):
             continue
         cells = {}
-        for title, (call, rows) in interfaces(
-            fc.Suite(check, **ROLES, **LENIENT), table, file
-        ).items():
+        for title, (call, rows) in interfaces(suite_of(check), table, file).items():
             ours, by_hand = seconds(call, query(rows).collect)
             cells[title] = f"{ours * 1000:,.0f} ({ours / by_hand:.1f})"
         if not has_header:

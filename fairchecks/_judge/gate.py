@@ -19,6 +19,7 @@ from fairchecks._judge.window import (
     with_stretches,
     without_days,
 )
+from fairchecks._judge.withholding import with_todays_names
 from fairchecks._people import ONE_PARTITION
 from fairchecks._records import Result
 from fairchecks._spec.rule import Rule, refuse_objections
@@ -45,6 +46,8 @@ def judge(
             "history. Set time, evaluate such a window, or remove that option."
         )
     outcome = judge_people(rule, read(rule, tally, scope_of_whole(rule, tally)))
+    if earlier is not None:
+        earlier = with_todays_names(earlier, rule, outcome.table)
     if isinstance(tally, EmptyWindow):
         outcome = without_days(outcome, tally)
     else:

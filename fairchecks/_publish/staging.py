@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 import pyarrow as pa
@@ -25,6 +26,9 @@ _UNSTORABLE_IN_PANDAS = (ValueError, TypeError, OverflowError)
 
 def writer_of(table: Any, *, for_delta: bool) -> Callable[[Path], object]:
     """Return what writes a table as Parquet, or refuse a table that cannot be written from here."""
+    # deltalake writes the rows again, so their staging file need not be small.
+    compression: Literal["snappy", "zstd"] = "snappy" if for_delta else "zstd"
+    write_stream = partial(_write_stream, compression=compression)
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         for name, kind in table.collect_schema().items():
             if kind == pl.Object:
@@ -35,15 +39,17 @@ def writer_of(table: Any, *, for_delta: bool) -> Callable[[Path], object]:
                 raise DataError(
                     f"Delta has no type for the 128 bits of {quote(name)}. Cast it first."
                 )
-        return lambda path: interruptibly(lambda: table.lazy().sink_parquet(path))
+        return lambda path: interruptibly(
+            lambda: table.lazy().sink_parquet(path, compression=compression)
+        )
     if is_instance(table, "pandas", "DataFrame"):
-        return lambda path: _write_stream(_from_pandas(table, for_delta), path)
+        return lambda path: write_stream(_from_pandas(table, for_delta), path)
     if is_instance(table, "pyarrow.dataset", "Dataset"):
-        return lambda path: _write_stream(table.scanner().to_reader(), path)
+        return lambda path: write_stream(table.scanner().to_reader(), path)
     if is_instance(table, "pyarrow.dataset", "Scanner"):
-        return lambda path: _write_stream(table.to_reader(), path)
+        return lambda path: write_stream(table.to_reader(), path)
     if hasattr(table, "__arrow_c_stream__") and not is_instance(table, "pyspark.sql", "DataFrame"):
-        return lambda path: _write_stream(table, path)
+        return lambda path: write_stream(table, path)
     raise DataError(
         f"publish cannot write a {type(table).__name__}. Pass a Polars, PyArrow, pandas or DuckDB "
         "table, or an Arrow C stream. On Spark or a database, write a staging table there, "
@@ -126,7 +132,7 @@ def _refuse_repeated(names: Sequence[str]) -> None:
         )
 
 
-def _write_stream(stream: Any, path: Path) -> None:
+def _write_stream(stream: Any, path: Path, compression: str) -> None:
     from pyarrow import parquet
 
     is_reader = isinstance(stream, pa.RecordBatchReader)
@@ -149,7 +155,7 @@ def _write_stream(stream: Any, path: Path) -> None:
             ) from None
     with (
         path.open("wb") as file,
-        parquet.ParquetWriter(file, reader.schema, compression="zstd") as writer,
+        parquet.ParquetWriter(file, reader.schema, compression=compression) as writer,
     ):
         for batch in gathered(reader, reader.schema):
             writer.write_table(batch)
