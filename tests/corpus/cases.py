@@ -81,7 +81,7 @@ CHECKS = {
     name: {"criterion": name, "max_difference": 0.1}
     for name in (
         *("demographic_parity", "equal_opportunity", "predictive_equality", "equalized_odds"),
-        *("predictive_parity", "sufficiency"),
+        *("predictive_parity", "sufficiency", "distribution_parity"),
     )
 }
 CHECKS |= {
@@ -92,6 +92,7 @@ CHECKS |= {
         *("negative_predictive_value", "false_omission_rate", "accuracy", "f1", "auc"),
         *("brier_score", "mean_score", "mean_error", "mean_absolute_error", "scoring_rate"),
         *("mean_squared_error", "balanced_accuracy", "standardized_score", "log_loss", "quantile"),
+        *("root_mean_squared_error", "average_precision", "matthews_correlation"),
     )
 }
 CHECKS |= {
@@ -108,6 +109,12 @@ CHECKS["prices"] = CHECKS["mean_error"] | {"label": "price", "score": "quote", "
 CHECKS["top decile"] = CHECKS["quantile"] | {"q": 0.9}
 CHECKS["loss ceiling"] = CHECKS["cap"] | {"metric": "log_loss"}
 CHECKS["quantile floor"] = CHECKS["floor"] | {"metric": "quantile", "q": 0.25, "min_value": 0.25}
+COST = {
+    "name": "cost",
+    "numerator": {"fn": 5, "fp": 1},
+    "denominator": {"fn": 1, "tp": 1, "fp": 1, "tn": 1},
+}
+CHECKS["own metric"] = CHECKS["accuracy"] | {"metric": COST}
 PLAIN = [*CHECKS]
 CHECKS["exposure"] = {"criterion": "exposure", "min_ratio": 0.8}
 CHECKS["relevance"] = CHECKS["exposure"] | {"relevance": "w"}
