@@ -116,6 +116,7 @@ class _OfShares(Distribution):
             return estimates.error
         return np.fmax(estimates.error, np.sqrt(estimates.clusters.variance))
 
+    @np.errstate(invalid="ignore")  # a ratio is endless where its denominator can be 0
     def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
         shares = _shares(estimates.components)
         figure, squares = self._figure(shares), np.zeros((2, len(estimates)))

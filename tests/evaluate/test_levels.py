@@ -70,6 +70,8 @@ def test_the_worst_group_of_any_metric_decides(metric):
         ("min_value", min(values), 0.004),
         ("max_value", max(values), -0.004),
     ):
+        if option == "min_value" and METRICS[metric].rises_with == "error":
+            continue  # a floor on a loss is refused
         results = [level(table, metric, **{option: worst + way * step}) for way in (1, -1)]
         assert [each.verdict for each in results] == ["fail", "pass"]
         seen = results[0].observed
