@@ -49,6 +49,7 @@ __all__ = [
     "predictive_equality",
     "predictive_parity",
     "proxy",
+    "read_reports",
     "representation",
     "scan",
     "sufficiency",
@@ -59,6 +60,7 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from fairchecks._counterfactual import with_counterfactual
     from fairchecks._files.scan import scan
+    from fairchecks._gates.reports import read_reports
     from fairchecks._join import join
     from fairchecks._records import Result
     from fairchecks._report.report import Report
@@ -94,6 +96,7 @@ else:
         "Tally": "_tally.tally",
         "evaluate": "_suite",
         "join": "_join",
+        "read_reports": "_gates.reports",
         "scan": "_files.scan",
         "validate": "_suite",
         "with_counterfactual": "_counterfactual",

@@ -11,7 +11,7 @@ from typing import Any
 from fairchecks._limits import Limit, RatioToExpected
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS, metric_of
-from fairchecks._spec.check import COMMON_OPTIONS, CRITERIA, Check, check_option, takes
+from fairchecks._spec.check import COMMON_OPTIONS, CRITERIA, Check, check_option, not_taken, takes
 from fairchecks._spec.kinds import UPPER_ENDS, side_and_number
 from fairchecks._spec.options import (
     LIMITS,
@@ -238,7 +238,7 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     if limit.is_ratio or metrics[0].is_bounded:
         read_option("max_worsening", rule.max_worsening, UNDER_ONE)
     rule = replace(rule, name=rule.name or derive_name(rule))
-    if objection := _objection(rule, given):
+    if objection := _objection(check, rule, given):
         rule = replace(rule, objection=f"The check {quote(rule.name)} cannot run. {objection}")
     if rule.horizon and rule.confidence is None:
         raise SpecError(
@@ -255,8 +255,11 @@ def resolve(check: Check, shared: Mapping[str, Any]) -> Rule:
     return rule
 
 
-def _objection(rule: Rule, given: Mapping[str, Any]) -> str | None:
+def _objection(check: Check, rule: Rule, given: Mapping[str, Any]) -> str | None:
     """Say what is wrong with a check that a stored suite may hold, and so must still open."""
+    for option, value in check._options.items():
+        if value is not None and not takes(check.criterion, check._metric, option):
+            return not_taken(check.criterion, check._metric, option)
     if rule.limit.option == "min_value" and rule.metric.rises_with == "error":
         return (
             f"The {rule.metric.display_name} is better when it is lower, so min_value would pass "

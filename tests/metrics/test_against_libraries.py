@@ -68,7 +68,7 @@ def test_a_window_of_saved_tallies_and_duckdb_give_the_tables_figures(name, tmp_
     )
     history = fc.History(tmp_path)
     for day, rows in enumerate(TABLE.iter_slices(300), 1):
-        history.add(suite.tally(rows), f"2026-03-0{day}")
+        history.add(suite.tally(rows, partition=f"2026-03-0{day}"))
     whole = suite.evaluate(TABLE)
     window = suite.evaluate(history.window(last=3, until="2026-03-03"))
     assert rates(window.results[0]) == pytest.approx(rates(whole.results[0]))

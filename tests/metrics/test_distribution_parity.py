@@ -138,7 +138,7 @@ def test_a_broken_score_cannot_pass(score, reason, compare):
 def test_a_window_duckdb_and_a_saved_report_give_the_tables_figures(tmp_path):
     suite, history = suite_of(fc.distribution_parity(confidence=0.9)), fc.History(tmp_path)
     for day, rows in enumerate(TABLE.iter_slices(300), 1):
-        history.add(suite.tally(rows), f"2026-03-0{day}")
+        history.add(suite.tally(rows, partition=f"2026-03-0{day}"))
     whole = suite.evaluate(TABLE)
     window = suite.evaluate(history.window(last=3, until="2026-03-03"))
     assert window.results[0].observed.value == whole.results[0].observed.value
