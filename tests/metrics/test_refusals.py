@@ -10,7 +10,7 @@ from tests.helpers import judge, people, suite_of
 COST = {
     "name": "cost",
     "numerator": {"fn": 5, "fp": 1},
-    "denominator": dict(tp=1, fp=1, fn=1, tn=1),
+    "denominator": {"tp": 1, "fp": 1, "fn": 1, "tn": 1},
 }
 LOSSES = ["log_loss", "brier_score", "mean_absolute_error", "root_mean_squared_error", COST]
 
