@@ -1,27 +1,85 @@
-"""Has Polars skip the rows that lie outside the days that a plan needs."""
+"""Finds the day of a time, and has each library skip what lies outside the days of a plan.
+
+No filter here leaves out a row whose time is missing, or is text that does not begin with a day.
+Text may give a time in any zone, so it is compared with a day more at each end.
+"""
 
 from __future__ import annotations
 
 import datetime as dt
+from typing import Any, TypeVar
 
 import polars as pl
 
-from fairchecks._tally.days import ISO_DAY_PATTERN, Period
+from fairchecks._tally.days import ISO_DAY_PATTERN, ONE_DAY, Period
+from fairchecks._tally.group_by import OFFSET_PATTERN
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
-def within(frame: pl.LazyFrame, position: int, period: Period) -> pl.LazyFrame:
+def days_of(times: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Return each time's day in UTC. Text with an offset is kept whole, to be read afterwards."""
+    if isinstance(dtype, pl.Datetime):
+        return (times.dt.convert_time_zone("UTC") if dtype.time_zone else times).dt.date()
+    if dtype == pl.Date:
+        return times
+    text = times.cast(pl.String).str.strip_chars()
+    return pl.when(text.str.contains(OFFSET_PATTERN)).then(text).otherwise(text.str.head(10))
+
+
+def within(frame: Frame, position: int, period: Period) -> Frame:
     """Filter a frame by the times at a position. Polars then skips files and row groups."""
     times, dtype = pl.nth(position), frame.collect_schema().dtypes()[position]
     if dtype == pl.Date:
         is_needed = period.condition(times, pl.lit)
     elif isinstance(dtype, pl.Datetime):
         zone = dt.UTC if dtype.time_zone else None
-        is_needed = period.condition(
-            times, lambda day: pl.lit(dt.datetime.combine(day, dt.time(), zone)).cast(dtype)
-        )
+        is_needed = period.condition(times, lambda day: pl.lit(_midnight(day, zone)).cast(dtype))
     elif dtype == pl.String:
         is_needed = period.widened().condition(times, lambda day: pl.lit(day.isoformat()))
         is_needed |= ~times.str.contains(ISO_DAY_PATTERN)
     else:
         return frame
     return frame.filter(is_needed | times.is_null())
+
+
+def _midnight(day: dt.date, zone: dt.tzinfo | None) -> dt.datetime:
+    return dt.datetime.combine(day, dt.time(), zone)
+
+
+def arrow_filter(field: Any, period: Period) -> Any:
+    """Return the filter of a PyArrow dataset by an Arrow field, or None if it holds no times."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    times, kind = pc.field(field.name), field.type
+    if pa.types.is_date(kind):
+        is_needed = period.condition(times, lambda day: pa.scalar(day, kind))
+    elif pa.types.is_timestamp(kind):
+        is_needed = period.condition(times, lambda day: pa.scalar(_midnight(day, dt.UTC), kind))
+    elif kind in (pa.string(), pa.large_string()):
+        is_needed = period.widened().condition(times, dt.date.isoformat)
+        is_needed |= ~pc.match_substring_regex(times, ISO_DAY_PATTERN)
+    else:
+        return None
+    return is_needed | times.is_null()
+
+
+def sql_filter(field: Any, period: Period) -> str | None:
+    """Do the same as text that deltalake and PyIceberg read, for dates and timestamps."""
+    import pyarrow as pa
+
+    is_timestamp = pa.types.is_timestamp(field.type)
+    if not (field.name.isidentifier() and (is_timestamp or pa.types.is_date(field.type))):
+        return None
+
+    def compare(operator: str, day: dt.date) -> str:
+        start = _midnight(day, dt.UTC if field.type.tz else None) if is_timestamp else day
+        return f"\"{field.name}\" {operator} '{start.isoformat()}'"
+
+    options = [f'"{field.name}" IS NULL']
+    for first, last in period.spans:
+        ends = [compare(">=", first)] if first else []
+        ends += [compare("<", last + ONE_DAY)] if last else []
+        options.append(f"({' AND '.join(ends)})")
+    return " OR ".join(options)

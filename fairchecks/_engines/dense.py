@@ -27,6 +27,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairchecks._engines.days import days_of
 from fairchecks._engines.sources import has_small_chunks
 from fairchecks._tally.cells import TEXT_TYPES, as_text, bits_of, from_result, key_text
 from fairchecks._tally.derived import GroupByInputs, Number, Operations, RowExpressions
@@ -295,8 +296,11 @@ class _NumPyOperations(Operations):
             self._numbers[column] = Number(floats, bits=bits_of(values.dtype))
         return self._numbers[column]
 
-    def day(self, column: str) -> NoReturn:
-        raise AssertionError("Polars counts a plan that reads days")
+    def day(self, column: str) -> pl.Series:
+        times = self._columns[column]
+        if isinstance(times.dtype, pl.Categorical | pl.Enum):  # whose few texts are read afterwards
+            return times
+        return times.to_frame().select(days_of(pl.first(), times.dtype)).to_series()
 
     def bucket(self, column: str) -> NoReturn:
         raise AssertionError("Polars counts a plan that reads clusters")
@@ -521,7 +525,7 @@ class DenseCounter:
     def _code(self, key: Key, operations: _NumPyOperations) -> Codes:
         coder = self._coders[key]
         if not key.reads_number:
-            return coder.code(operations.raw(key.column))
+            return coder.code(RowExpressions(operations).key(key))
         if key.derivation != "rank":
             return coder.code_whole(RowExpressions(operations).key(key))
         scores = np.asarray(operations.number(key.column).value)
@@ -556,8 +560,10 @@ def _suits(key: Key, dtype: pl.DataType) -> bool:
     if key.derivation == "listed" and dtype.is_numeric():
         # The coders keep only text, and a listed 1.0 must find the number 1.
         return _can_code(dtype) and all(value.lstrip("-").isdigit() for value in key.values)
+    if key.derivation in ("day", "day_bands"):
+        return isinstance(dtype, (*TEXT_TYPES, pl.Date, pl.Datetime))
     if not key.reads_number:
-        return key.derivation != "day_bands" and _can_code(dtype)
+        return _can_code(dtype)
     # A window's values are scores. Those of the other derivations are whole numbers.
     return key.derivation != "window" and (dtype.is_numeric() or dtype == pl.Boolean)
 

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairchecks._engines.days import days_of, within
 from fairchecks._engines.dense import DenseCounter
 from fairchecks._engines.sources import (
     BATCH_ROWS,
@@ -39,7 +40,6 @@ from fairchecks._tally.derived import GroupByInputs, Number, Operations, RowExpr
 from fairchecks._tally.group_by import (
     COARSENED,
     LARGEST_FLOAT,
-    OFFSET_PATTERN,
     TEXTS,
     UNFIT,
     UUID_BYTES,
@@ -159,14 +159,9 @@ class PolarsOperations(Operations):
 
     def day(self, column: str) -> pl.Expr:
         values, dtype = self._columns[column]
-        if isinstance(dtype, pl.Datetime):
-            return (values.dt.convert_time_zone("UTC") if dtype.time_zone else values).dt.date()
-        if not isinstance(dtype, (*TEXT_TYPES, pl.Date, pl.Null)):
+        if not isinstance(dtype, (*TEXT_TYPES, pl.Datetime, pl.Date, pl.Null)):
             refuse_days(column, dtype.base_type())
-        if dtype == pl.Date:
-            return values
-        text = values.cast(pl.String).str.strip_chars()
-        return pl.when(text.str.contains(OFFSET_PATTERN)).then(text).otherwise(text.str.head(10))
+        return days_of(values, dtype)
 
     def bucket(self, column: str) -> pl.Expr:
         values, dtype = self._columns[column]
@@ -211,7 +206,7 @@ class _Guard:
 
     def __init__(self, grouping: Grouping) -> None:
         self._grouping = grouping
-        self._keys = [grouping.key_name(key) for key in grouping.keys]
+        self._keys = [grouping.key_name(key) for key in grouping.grouped_keys]
         self._limit = CELLS.value
         self._trusted = 0
         self._seen: list[pl.Series] = []
@@ -274,7 +269,8 @@ def run_plan(plan: Plan, source: Source) -> Tally:
     # Polars reads Parquet a tenth faster if the columns are asked for in their own order.
     in_source_order = sorted(zip(source.find(plan.columns), plan.columns, strict=True))
     plan = replace(plan, columns={name: plan.columns[name] for _, name in in_source_order})
-    frames = source.read([position for position, _ in in_source_order])
+    source = source.narrow(plan.period, few_valued(plan)) if source.narrow else source
+    frames = _in_period(plan, source.read([position for position, _ in in_source_order]))
     counter = DenseCounter(plan)
     if isinstance(frames, pl.LazyFrame) and source.rows is not None:
         if source.rows <= BATCH_ROWS:  # too few to need a guard on their cells
@@ -283,6 +279,15 @@ def run_plan(plan: Plan, source: Source) -> Tally:
             # It does better on larger batches than the streaming engine gives.
             frames = frames.collect(engine="in-memory").iter_slices(BATCH_ROWS)
     return _finish(plan, interruptibly(lambda: _stream(plan, frames, counter)), counter)
+
+
+def _in_period(plan: Plan, frames: Frames) -> Frames:
+    if not (period := plan.period):
+        return frames
+    position = list(plan.columns).index(period.column)
+    if isinstance(frames, pl.LazyFrame):
+        return within(frames, position, period)
+    return (within(frame, position, period) for frame in frames)
 
 
 def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
@@ -329,7 +334,7 @@ def _with_categories(plan: Plan, frame: pl.LazyFrame) -> pl.LazyFrame:
 
 def _in_order(row: GroupByInputs, grouping: Grouping, columns: list[str]) -> GroupByInputs:
     """Sort the keys as their columns stand, since Polars reads columns as they are first named."""
-    keys = sorted(grouping.keys, key=lambda key: columns.index(key.column))
+    keys = sorted(grouping.grouped_keys, key=lambda key: columns.index(key.column))
     return row._replace(keys={name: row.keys[name] for name in map(grouping.key_name, keys)})
 
 

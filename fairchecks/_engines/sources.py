@@ -13,11 +13,11 @@ import re
 import sys
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from importlib import metadata
 from os import PathLike
 from typing import Any, NamedTuple, TypeVar, cast
@@ -25,7 +25,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 import polars as pl
 
+from fairchecks._engines.days import arrow_filter, sql_filter
 from fairchecks._storage.locations import Location, is_url, locate, table_faults
+from fairchecks._tally.days import Period
 from fairchecks._tally.plan import Plan
 from fairchecks._util.extras import release
 from fairchecks._util.mappings import arrow_table
@@ -205,6 +207,8 @@ class Source:
         rows: Its number of rows, if Polars holds it in memory.
         notes: What the report should say of it.
         origin: Its `name` and `version`, if it is stored.
+        narrow: Takes a period and the `few_valued` columns, and gives the same table as it is best
+            read for those. That may lack the rows of other days.
     """
 
     names: Sequence[str]
@@ -212,6 +216,7 @@ class Source:
     rows: int | None = None
     notes: tuple[str, ...] = ()
     origin: Mapping[str, str] | None = None
+    narrow: Callable[[Period | None, Collection[str]], Source] | None = None
 
     def find(self, columns: Mapping[str, str]) -> list[int]:
         """Return the positions of columns. `columns` maps each to the option that names it."""
@@ -286,8 +291,7 @@ def open_table(table: Any) -> Source:
         source = Source(table.schema.names, lambda positions: _from_table(table.select(positions)))
         return with_fields(source, table.schema.types)
     if is_instance(table, "pyarrow.dataset", "Dataset"):
-        source = Source(table.schema.names, lambda positions: _from_dataset(table, positions))
-        return with_fields(source, table.schema.types)
+        return replace(_open_dataset(table), narrow=partial(_narrow_dataset, table))
     if is_instance(table, "pyarrow.dataset", "Scanner"):
         table = table.to_reader()
     if isinstance(table, Mapping):
@@ -400,13 +404,71 @@ def _open_stream(stream: Any) -> Source:
     return with_fields(Source(reader.schema.names, read), reader.schema.types)
 
 
-def _from_dataset(dataset: Any, positions: list[int]) -> Frames:
+def _open_dataset(dataset: Any, needed_rows: Any = None) -> Source:
     import pyarrow.dataset as ds
 
-    # As expressions, because PyArrow reads a name that begins with a dot as a path.
-    columns = {f"c{position}": ds.field(dataset.schema.names[position]) for position in positions}
-    scanner = dataset.scanner(columns=columns, batch_readahead=2, fragment_readahead=2)
-    return from_batches(scanner.to_batches(), scanner.projected_schema)
+    def read(positions: list[int]) -> Frames:
+        # As expressions, because PyArrow reads a name that begins with a dot as a path.
+        columns = {f"c{place}": ds.field(dataset.schema.names[place]) for place in positions}
+        scanner = dataset.scanner(
+            columns=columns, filter=needed_rows, batch_readahead=2, fragment_readahead=2
+        )
+        return from_batches(scanner.to_batches(), scanner.projected_schema)
+
+    return with_fields(Source(dataset.schema.names, read), dataset.schema.types)
+
+
+def _narrow_dataset(dataset: Any, period: Period | None, coded: Collection[str]) -> Source:
+    needed_rows = _filter_for(period, dataset.schema, arrow_filter)
+    return _open_dataset(_with_dictionaries(dataset, set(coded), needed_rows), needed_rows)
+
+
+def _filter_for(period: Period | None, schema: Any, write: Callable[[Any, Period], Any]) -> Any:
+    """Write the filter for a period, if its times are a whole column of an Arrow schema."""
+    if period is None or period.column not in schema.names or period.column.startswith("."):
+        return None
+    return write(schema.field(period.column), period)
+
+
+def _with_dictionaries(dataset: Any, columns: set[str], needed_rows: Any) -> Any:
+    """Have a dataset of local Parquet files give text as the codes in which it is stored."""
+    import pyarrow as pa
+    import pyarrow.dataset as ds
+    from pyarrow.fs import LocalFileSystem
+
+    is_parquet = isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat)
+    if not (is_parquet and isinstance(dataset.filesystem, LocalFileSystem)):
+        return dataset
+    try:
+        fragments = list(dataset.get_fragments(needed_rows))
+    except ValueError:  # a dataset that has a filter of its own does not list them
+        return dataset
+    # Only text that every file holds as such, and that no folder gives.
+    for schema in (dataset.schema, *(fragment.physical_schema for fragment in fragments)):
+        columns = columns & {field.name for field in schema if is_text(field.type)}
+    given = " ".join(str(fragment.partition_expression) for fragment in fragments)
+    columns = {name for name in columns if name not in given}
+    if not columns or dataset.format.read_options != ds.ParquetReadOptions():
+        return dataset
+    coded_format = ds.ParquetFileFormat(
+        ds.ParquetReadOptions(columns), dataset.format.default_fragment_scan_options
+    )
+    coded_fragments = [
+        coded_format.make_fragment(
+            fragment.path,
+            fragment.filesystem,
+            fragment.partition_expression,
+            [group.id for group in fragment.row_groups],
+        )
+        for fragment in fragments
+    ]
+    coded = pa.dictionary(pa.int32(), pa.string())
+    fields = [
+        field.with_type(coded) if field.name in columns else field for field in dataset.schema
+    ]
+    return ds.FileSystemDataset(
+        coded_fragments, pa.schema(fields), coded_format, dataset.filesystem
+    )
 
 
 def _from_table(table: Any) -> Iterator[pl.DataFrame]:
@@ -454,13 +516,12 @@ def to_series(column: Any) -> pl.Series:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    kind = column.type
+    kind, chunks = column.type, getattr(column, "chunks", [column])
     if pa.types.is_run_end_encoded(kind):
         return to_series(pc.run_end_decode(column))
     if isinstance(kind, pa.BaseExtensionType):
         return to_series(column.cast(kind.storage_type))
     if pa.types.is_dictionary(kind) and not is_text(kind.value_type):
-        chunks = getattr(column, "chunks", [column])
         parts = [to_series(chunk.dictionary).gather(to_series(chunk.indices)) for chunk in chunks]
         return pl.concat(parts) if parts else pl.Series(dtype=pl.String)
     if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
@@ -469,7 +530,9 @@ def to_series(column: Any) -> pl.Series:
         return pl.Series([plain_text(value) for value in column.to_pylist()], dtype=pl.String)
     if pa.types.is_decimal256(kind):
         return to_series(column.cast(pa.string())).str.replace(r"\.0+$", "")
-    rechunk = has_small_chunks(len(column), getattr(column, "num_chunks", 1))
+    rechunk = has_small_chunks(len(column), len(chunks))
+    if pa.types.is_dictionary(kind) and len(chunks) > 1 and not rechunk:
+        return pl.concat(map(to_series, chunks))  # or Polars would first merge their dictionaries
     return cast("pl.Series", pl.from_arrow(column, rechunk=rechunk))
 
 
@@ -481,7 +544,11 @@ def is_text(kind: Any) -> bool:
 def few_valued(plan: Plan) -> set[str]:
     """Return the columns that are best read as the codes of a dictionary, if they hold text."""
     keys = (key for grouping in plan.groupings for key in grouping.keys)
-    return {key.column for key in keys if key.derivation in ("value", "listed")} - plan.numeric
+    return (
+        {key.column for key in keys if key.derivation in ("value", "listed")}
+        - plan.numeric
+        - plan.dated
+    )
 
 
 def has_small_chunks(rows: int, chunks: int) -> bool:
@@ -559,7 +626,7 @@ def _refuse_empty_commit(table: Any, place: Location | None) -> None:
         )
 
 
-def _queried(table: Any) -> Source:
+def _queried(table: Any, needed_rows: str | None = None) -> Source:
     """Read a table with deltalake's own engine."""
     import pyarrow as pa
     from deltalake import QueryBuilder
@@ -575,14 +642,17 @@ def _queried(table: Any) -> Source:
         names = (
             '"' + whole.names[position].replace('"', '""') + '"' for position in positions or [0]
         )
-        query = f"SELECT {', '.join(names)} FROM source"
+        query = f"SELECT {', '.join(names)} FROM source WHERE {needed_rows or 'TRUE'}"
         stream = QueryBuilder().register("source", table).execute(query)
         reader = pa.RecordBatchReader.from_stream(stream)
         kept = list(range(len(positions)))
         schema = pa.schema([reader.schema[position] for position in kept])
         return from_batches((batch.select(kept) for batch in reader), schema)
 
-    return with_fields(Source(whole.names, read), whole.types)
+    def narrow(period: Period | None, _: Collection[str]) -> Source:
+        return _queried(table, _filter_for(period, whole, sql_filter))
+
+    return with_fields(Source(whole.names, read, narrow=narrow), whole.types)
 
 
 def _origin(location: str, version: int | None) -> dict[str, str]:
@@ -613,11 +683,18 @@ def open_iceberg(table: Any) -> Source:
         schema = pa.schema([reader.schema.field(name) for name in wanted])
         return from_batches((batch.select(wanted) for batch in reader), schema)
 
+    def narrow(period: Period | None, _: Collection[str]) -> Source:
+        needed_rows = _filter_for(period, whole, sql_filter)
+        # Under a limit, a filter would bring other rows in.
+        return open_iceberg(
+            scan.filter(needed_rows) if needed_rows and scan.limit is None else scan
+        )
+
     snapshot = scan.snapshot()
     note = f"Read snapshot {snapshot.snapshot_id} of the Iceberg table." if snapshot else ""
     notes = (note or "The Iceberg table has no snapshot.",)
     origin = _origin(scan.table_metadata.location, snapshot and snapshot.snapshot_id)
-    return with_fields(Source(names, read, notes=notes, origin=origin), whole.types)
+    return with_fields(Source(names, read, notes=notes, origin=origin, narrow=narrow), whole.types)
 
 
 _POLL_SECONDS = 0.05

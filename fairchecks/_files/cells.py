@@ -15,6 +15,7 @@ import polars as pl
 from fairchecks._files.options import CLUSTERS, OUTCOMES, Dates, Mark, Request, loose, option
 from fairchecks._files.text import Batch, TextTable, repeated_name
 from fairchecks._tally.cells import refuse_identifiers
+from fairchecks._tally.days import ISO_DAY_PATTERN
 from fairchecks._util.text import (
     ANSWERS,
     MONTHS,
@@ -471,6 +472,10 @@ class DateReader:
         chosen = self._request.options.dates
         if chosen == "text":
             return {}
+        if self._request.columns[self._column] == "time":  # where ISO 8601 is read as it stands
+            values = values.filter(
+                ~values.str.contains(rf"{ISO_DAY_PATTERN}(?:$|T| [0-9]{{2}}:[0-9:.]+$)")
+            )
         shaped = values.filter(values.str.contains(_SHAPE))
         # Timestamps are many, and mostly in ISO 8601, so those are spelt all at once.
         times = shaped.str.replace(_ISO_TIME, "${1}T${2}")

@@ -228,6 +228,8 @@ def read_table(file: File, request: Request) -> Selection:
         source = open_iceberg(_iceberg_table(_metadata_file(file.location, request)))
     request.notes.extend(source.notes)
     request.origin.update(source.origin or {})
+    if source.narrow and not request.changes_values:
+        source = source.narrow(request.period, request.few_valued)
     return select(source, request)
 
 

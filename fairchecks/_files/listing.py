@@ -5,6 +5,7 @@ Files are refused where only a log, a manifest or a commit marker could say whet
 
 from __future__ import annotations
 
+import datetime as dt
 import glob
 import itertools
 import json
@@ -13,7 +14,7 @@ import re
 import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -28,6 +29,7 @@ from fairchecks._storage.locations import (
     locate,
 )
 from fairchecks._storage.stores import StorageOptions, is_s3
+from fairchecks._tally.days import Period
 from fairchecks._util.text import counted, printable, quote_all
 from fairchecks.errors import DataError, SpecError, StorageError
 
@@ -104,6 +106,16 @@ class File:
     def size(self) -> int:
         """Its bytes, or 0 for a stream or a table."""
         return self.status.st_size if self.status else 0
+
+    @property
+    def identity(self) -> object:
+        """What is the same for every name and link that leads to it."""
+        path = self.name
+        if isinstance(path, Url):  # two stores like S3 may each have a bucket of that name
+            return path, path.fs.s3.meta.endpoint_url if is_s3(path.fs) else None
+        status: Any = self.status or (os.fstat(0) if path == STANDARD_INPUT else Path(path).stat())
+        # Some network drives give every file the inode 0.
+        return status.st_dev, status.st_ino or os.path.realpath(path)
 
     def refuse_changed(self) -> None:
         """Raise if it is an object that was replaced while it was read."""
@@ -312,42 +324,86 @@ _WILDCARD = re.compile(r"[*?\[]")
 _UNKNOWN = (DataError, SpecError, StorageError, ImportError)
 
 
+_DAY_FOLDER = re.compile(r"([^=]*)=([0-9]{4}-[0-9]{2}-[0-9]{2})")
+
+
+@dataclass
+class Listing:
+    """The files that some names mean, and what was left out.
+
+    Attributes:
+        period: The days that are wanted, if folders that name another may be left out.
+        other_days: The folders that were left out for that.
+        skipped: What is hidden, or is no table.
+        repeated: The files that were reached again.
+    """
+
+    period: Period | None
+    files: list[File] = field(default_factory=list)
+    other_days: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    repeated: list[str] = field(default_factory=list)
+
+    def leaves_out(self, folder: str) -> bool:
+        """Leave a folder out if its name, such as `day=2026-01-31`, gives an unwanted day."""
+        period = self.period
+        match = period and _DAY_FOLDER.fullmatch(folder)
+        if not (period and match and loose(unquote(match[1])) == loose(period.column)):
+            return False
+        try:
+            day = dt.date.fromisoformat(match[2])
+        except ValueError:  # reading it will say so
+            return False
+        if period.overlaps(day, day):
+            return False
+        self.other_days.append(folder)
+        return True
+
+    @property
+    def notes(self) -> list[str]:
+        """What the report should say of it."""
+        notes = []
+        if self.skipped:
+            notes.append(
+                f"Skipped {quote_all(dict.fromkeys(self.skipped))} as hidden or not tables. "
+                "To read one, name it by itself."
+            )
+        if self.repeated:
+            repeated = quote_all(dict.fromkeys(self.repeated))
+            notes.append(f"Read {repeated} once, though named more than once.")
+        if self.other_days:
+            days = counted(len(set(self.other_days)), "day")
+            notes.append(f"Skipped the folders of {days} outside the window.")
+        if len(self.files) > 1:
+            notes.append(f"Read {counted(len(self.files), 'file')} as one table.")
+        return notes
+
+
 def list_files(
-    names: Iterable[Name], options: StorageOptions | None, notes: list[str]
-) -> list[File]:
-    """List each file once, and add to `notes` whatever was left out."""
+    names: Iterable[Name], options: StorageOptions | None, period: Period | None = None
+) -> Listing:
+    """List each file once."""
+    listing, markers = Listing(period), _FolderMarkers()
     files: dict[object, File] = {}
-    skipped: list[str] = []
-    repeated: list[str] = []
-    markers = _FolderMarkers()
     for name in (_resolved(name, options) for name in names):
+        left_out = len(listing.other_days)
         try:
             if kind := table_format(File(name).location):
                 named_files = [File(name, kind)]
             else:
-                named_files = [*map(File, dict.fromkeys(_data_files(name, markers, skipped)))]
+                named_files = [*map(File, dict.fromkeys(_data_files(name, markers, listing)))]
             for file in named_files:
-                if files.setdefault(_identity(file), file) is not file:
-                    repeated.append(str(file.name))
+                if files.setdefault(file.identity, file) is not file:
+                    listing.repeated.append(str(file.name))
                 if file.status:
                     markers.refuse(file)
         except OSError as error:
             shown = printable(str(error.filename or name))
             raise DataError(f"Cannot read {shown}: {error.strerror}.") from None
-        if not named_files:
+        if not named_files and left_out == len(listing.other_days):
             raise DataError(f"There is no data file at {printable(str(name))}. Check the path.")
-    if skipped:
-        notes.append(
-            f"Skipped {quote_all(dict.fromkeys(skipped))} as hidden or not tables. "
-            "To read one, name it by itself."
-        )
-    if repeated:
-        notes.append(
-            f"Read {quote_all(dict.fromkeys(repeated))} once, though named more than once."
-        )
-    if len(files) > 1:
-        notes.append(f"Read {counted(len(files), 'file')} as one table.")
-    return list(files.values())
+    listing.files = list(files.values())
+    return listing
 
 
 def _resolved(name: Name, options: StorageOptions | None = None) -> str | Url:
@@ -361,15 +417,6 @@ def _resolved(name: Name, options: StorageOptions | None = None) -> str | Url:
         return place
     # Path raises for an unknown user.
     return str(place) if text.startswith("file:") else os.path.expanduser(text)  # noqa: PTH111
-
-
-def _identity(file: File) -> object:
-    path = file.name
-    if isinstance(path, Url):  # two stores like S3 may each have a bucket of that name
-        return path, path.fs.s3.meta.endpoint_url if is_s3(path.fs) else None
-    status: Any = file.status or (os.fstat(0) if path == STANDARD_INPUT else Path(path).stat())
-    # Some network drives give every file the inode 0.
-    return status.st_dev, status.st_ino or os.path.realpath(path)
 
 
 def would_read(given: Name, path: Location) -> bool:
@@ -454,8 +501,8 @@ class _Tree(Protocol):
     def is_folder(self, place: Any) -> bool:
         """Tell a folder from a file."""
 
-    def entries(self, folder: Any) -> Sequence[Location]:
-        """List what lies directly in a folder."""
+    def entries(self, folder: Any, leaves_out: Callable[[str], bool]) -> Sequence[Location]:
+        """List what lies directly in a folder, apart from the folders whose names are left out."""
 
 
 class _Disk:
@@ -473,8 +520,12 @@ class _Disk:
     def is_folder(self, place: Path) -> bool:
         return place.is_dir()
 
-    def entries(self, folder: Path) -> list[Path]:
-        return sorted(folder.iterdir())
+    def entries(self, folder: Path, leaves_out: Callable[[str], bool]) -> list[Path]:
+        with os.scandir(folder) as entries:
+            names = [
+                entry.name for entry in entries if not (entry.is_dir() and leaves_out(entry.name))
+            ]
+        return [folder / name for name in sorted(names)]
 
 
 class _Bucket:
@@ -503,14 +554,13 @@ class _Bucket:
     def is_folder(self, place: Url) -> bool:
         return not place.listed
 
-    def entries(self, folder: Url) -> list[Url]:
-        return sorted(self.folders[folder].values())
+    def entries(self, folder: Url, leaves_out: Callable[[str], bool]) -> list[Url]:
+        places = self.folders[folder].values()
+        return sorted(place for place in places if place.listed or not leaves_out(place.name))
 
 
-def _data_files(
-    name: str | Url, markers: _FolderMarkers, skipped: list[str]
-) -> Iterator[str | Url]:
-    """List the data files that a name means. Whatever is left out goes into `skipped`."""
+def _data_files(name: str | Url, markers: _FolderMarkers, listing: Listing) -> Iterator[str | Url]:
+    """List the data files that a name means. Whatever is left out is noted in the `listing`."""
     place = File(name).location
     tree: _Tree
     if isinstance(place, Path):
@@ -525,46 +575,47 @@ def _data_files(
         tree = bucket = _Bucket(place)
         markers.learn(bucket.root, bucket.objects)
     walk = _walk_glob if tree.is_glob else _walk_folder
-    for path in walk(tree, place, skipped):
+    for path in walk(tree, place, listing):
         if isinstance(path, Url):
             yield path
         else:
             yield f".{os.sep}-" if str(path) == STANDARD_INPUT else str(path)
 
 
-def _walk_glob(tree: _Tree, pattern: Location, skipped: list[str]) -> Iterator[Location]:
+def _walk_glob(tree: _Tree, pattern: Location, listing: Listing) -> Iterator[Location]:
     named_folders = {folder.name for folder in pattern.parents}
     for match in tree.matches():
         for folder in match.parents:
             _refuse_folder(folder.parent, [folder.name])
         folders = {folder.name for folder in match.parents} - named_folders
-        if any(map(_MARKER.fullmatch, folders)):
+        inner = folders | {match.name} if tree.is_folder(match) else folders
+        if any(map(_MARKER.fullmatch, folders)) or any(map(listing.leaves_out, inner)):
             continue
         if any(name.startswith(".") for name in folders):
-            skipped.append(str(match))
+            listing.skipped.append(str(match))
         elif "**" not in pattern.name or not tree.is_folder(match):  # its files match as well
-            yield from _walk(tree, match, skipped)
+            yield from _walk(tree, match, listing)
 
 
-def _walk_folder(tree: _Tree, folder: Location, skipped: list[str]) -> Iterator[Location]:
-    entries = tree.entries(folder)
+def _walk_folder(tree: _Tree, folder: Location, listing: Listing) -> Iterator[Location]:
+    entries = tree.entries(folder, listing.leaves_out)
     _refuse_folder(folder, [entry.name for entry in entries])
     for entry in entries:
-        yield from _walk(tree, entry, skipped)
+        yield from _walk(tree, entry, listing)
 
 
-def _walk(tree: _Tree, place: Location, skipped: list[str]) -> Iterator[Location]:
+def _walk(tree: _Tree, place: Location, listing: Listing) -> Iterator[Location]:
     """List the data at a place that was not named by itself."""
     if _MARKER.fullmatch(place.name):
         return
     if place.name.startswith("."):
-        skipped.append(str(place))
+        listing.skipped.append(str(place))
     elif tree.is_folder(place):
         _refuse_folder(place.parent, [place.name])
         if not _is_link_back_up(place):
-            yield from _walk_folder(tree, place, skipped)
+            yield from _walk_folder(tree, place, listing)
     elif place.suffix.lower() in _NO_TABLES or _is_pipe(place):
-        skipped.append(str(place))
+        listing.skipped.append(str(place))
     else:
         yield place
 

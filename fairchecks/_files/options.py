@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, get_args
 
+from fairchecks._tally.days import Period
 from fairchecks._util.text import fold, printable, quote, quote_all, series
 from fairchecks.errors import SpecError
 
@@ -98,6 +99,11 @@ class ReadOptions:
         """Whether `null_values` is empty, so that no word means a missing value."""
         return self.null_values is not None and not "".join(self.null_values).strip()
 
+    @property
+    def changes_values(self) -> bool:
+        """Whether they may change a value of a typed format, or of a folder's name."""
+        return bool(self.null_values or self.decimal or self.percent or self.dates)
+
     def refuse_unusable(self, usable: Collection[str]) -> None:
         """Refuse an option that is set, but is not among those that some file could use."""
         for name, formats in FORMATS.items():
@@ -151,6 +157,7 @@ class Request:
         named: The values that the suite names, each with its column.
         is_among_text: Whether files in a text format may be part of the same table.
         few_valued: The columns whose values are grouped by, so that each comes many times.
+        period: The days that must be read, if the rows of others may be skipped.
         usable: The options that this file can use.
         scales: For each column of numbers, whether it has shown a `%` or a `number` above 1.
         names: All the file's columns, once it is open.
@@ -164,6 +171,7 @@ class Request:
     named: Collection[tuple[str, str]] = ()
     is_among_text: bool = False
     few_valued: Collection[str] = ()
+    period: Period | None = None
     notes: list[str] = field(default_factory=list)
     usable: set[str] = field(default_factory=set)
     scales: set[tuple[str, Literal["%", "number"]]] = field(default_factory=set)
@@ -173,10 +181,8 @@ class Request:
     @property
     def changes_values(self) -> bool:
         """Whether typed values must be looked at, and so cannot go straight to the group-by."""
-        options = self.options
         is_compared = self.is_among_text and bool(self.numeric)  # with their percentages
-        chosen = options.null_values or options.decimal or options.percent or options.dates
-        return is_compared or bool(chosen)
+        return is_compared or self.options.changes_values
 
     def may_be_number(self, column: str) -> bool:
         """Whether a column is given as numbers if it holds them."""

@@ -10,7 +10,9 @@ by at least the length of all that stands before the last file.
 
 from __future__ import annotations
 
+import datetime as dt
 import itertools
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -40,6 +42,7 @@ from fairchecks._files.listing import File
 from fairchecks._files.options import Request, loose
 from fairchecks._storage.locations import Location, Url
 from fairchecks._storage.stores import is_s3, rust_options
+from fairchecks._tally.days import ISO_DAY_PATTERN, ONE_DAY
 from fairchecks._util.progress import current_progress
 from fairchecks.errors import DataError
 
@@ -47,6 +50,15 @@ from fairchecks.errors import DataError
 _PAGE_START = b"\x15"
 # A first page whose header has a fourth number, which is its checksum.
 _CHECKSUMMED = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){3}\x15")
+_EPOCH = dt.date(1970, 1, 1)
+_UNITS_IN_A_DAY = {
+    "milliseconds": 86_400 * 10**3,
+    "microseconds": 86_400 * 10**6,
+    "nanoseconds": 86_400 * 10**9,
+}
+
+# The first and the last day of some rows, in UTC.
+Days = tuple[dt.date, dt.date]
 
 
 class _Layout:
@@ -56,15 +68,43 @@ class _Layout:
         schema: The columns of the table.
         owners: The name of the column to which each leaf belongs.
         flat: The first leaf that has one value for each row, if there is one.
+        time: The leaf that holds the times by which row groups are skipped, if there is one.
     """
 
-    def __init__(self, file: parquet.ParquetFile) -> None:
+    def __init__(self, file: parquet.ParquetFile, request: Request) -> None:
         self.schema = file.schema_arrow.remove_metadata()
         self._stored = stored = file.metadata.schema
         self.owners = [path[0] for path in file.reader.column_paths]
         leaves = range(len(self.owners))
         flat = (leaf for leaf in leaves if not stored.column(leaf).max_repetition_level)
         self.flat = list(itertools.islice(flat, 1))
+        self.time: list[int] = []
+        # An option may make a time missing, and its errors give a row's number in the whole file.
+        if request.period and not request.changes_values:
+            name = request.period.column
+            if self.owners.count(name) == 1 and [name] in file.reader.column_paths:
+                self.time = self.leaves([name])
+                self._time_type = json.loads(stored.column(self.time[0]).logical_type.to_json())
+
+    def days(self, group: Any) -> Days | None:
+        """Return the days of a row group, if its statistics show that each row has a time."""
+        statistics = group.column(self.time[0]).statistics if self.time else None
+        if not (statistics and statistics.has_min_max and statistics.has_null_count):
+            return None
+        if statistics.null_count:
+            return None
+        least, most, kind = statistics.min_raw, statistics.max_raw, self._time_type["Type"]
+        with suppress(OverflowError, ValueError):  # beyond the calendar
+            if kind in ("Date", "Timestamp"):
+                units = _UNITS_IN_A_DAY[self._time_type["timeUnit"]] if kind == "Timestamp" else 1
+                return _EPOCH + least // units * ONE_DAY, _EPOCH + most // units * ONE_DAY
+            # Between two texts may lie one that is no time, unless both begin with the same day.
+            if kind == "String" and least[:10] == most[:10]:
+                start = least[:10].decode()
+                if re.match(ISO_DAY_PATTERN, start):
+                    day = dt.date.fromisoformat(start)
+                    return (day, day) if most == most[:10] else (day - ONE_DAY, day + ONE_DAY)
+        return None
 
     def fits(self, file: parquet.ParquetFile) -> bool:
         """Whether a file has this layout."""
@@ -90,6 +130,7 @@ class Part:
     Attributes:
         file: What errors name.
         rows: The number of rows in each row group that is to be read.
+        days: The days of the row groups, with None for any whose days are not known.
     """
 
     file: File
@@ -97,6 +138,7 @@ class Part:
     metadata: Any
     layout: _Layout
     rows: dict[int, int]
+    days: set[Days | None]
 
     @property
     def height(self) -> int:
@@ -121,7 +163,7 @@ class Part:
         )
 
 
-def open_part(file: File, place: Location, before: Part | None = None) -> Part:
+def open_part(file: File, place: Location, request: Request, before: Part | None = None) -> Part:
     """Open the Parquet that a file holds. It shares the layout of the one `before` if it can."""
     data = (
         pa.PythonFile(place.open("rb", 0), "r")
@@ -129,13 +171,18 @@ def open_part(file: File, place: Location, before: Part | None = None) -> Part:
         else pa.OSFile(os.fsencode(place))
     )
     opened = parquet.ParquetFile(data, pre_buffer=True)
-    layout = before.layout if before and before.layout.fits(opened) else _Layout(opened)
+    layout = before.layout if before and before.layout.fits(opened) else _Layout(opened, request)
     groups = _groups(opened.metadata)
-    _open_chunks(opened, layout.checked)
+    _open_chunks(opened, sorted({*layout.checked, *layout.time}))
     _check_footer(data, opened.metadata, groups, layout)
+    period, days = request.period, [*map(layout.days, groups)]
     # By the row groups, since the footer's own total may lie.
-    rows = {index: group.num_rows for index, group in enumerate(groups)}
-    return Part(file, data, opened.metadata, layout, rows)
+    rows = {
+        index: group.num_rows
+        for index, (group, ends) in enumerate(zip(groups, days, strict=True))
+        if not (period and ends) or period.overlaps(*ends)
+    }
+    return Part(file, data, opened.metadata, layout, rows, set(days))
 
 
 def _groups(metadata: Any) -> list[Any]:

@@ -39,6 +39,7 @@ from fairchecks._storage.locations import (
     is_name,
 )
 from fairchecks._storage.stores import StorageOptions
+from fairchecks._tally.days import Period
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.caps import CELLS
@@ -100,36 +101,52 @@ class Files(Deferred):
         reading: Reading,
         use: Callable[[Source], None],
         optional: Collection[str] = (),
+        period: Period | None = None,
     ) -> None:
-        """Give the rows of each file in turn to `use`. Files may lack the `optional` columns."""
+        """Give the rows of each file in turn to `use`.
+
+        Files may lack the `optional` columns. Rows outside a `period` may be left out.
+        """
         from fairchecks._files.source import Agreement, open_source  # these load PyArrow
 
-        files = list_files(self._names, self._storage_options, reading.notes)
-        is_mixed = len(files) > 1 and not all(file.is_parquet for file in files)
-        if self._sha256:
-            for file in files:
-                _refuse_unhashable(file)
         agreement = Agreement()
         usable = reading.usable_options.setdefault(self._options, set())
         files_by_note: dict[str, list[str]] = {}
-        current_progress().expect([file.size for file in files])
-        pending = deque(files)
-        while pending:
-            with open_source(
-                pending, plan, self._options, optional, is_among_text=is_mixed
-            ) as source:
-                origins = [{**source.request.origin, **status(file)} for file in source.files]
-                source.consume(use)
-            if not plan.is_first_pass:
-                reading.origins += (
-                    map(_with_digest, source.files, origins) if self._sha256 else origins
-                )
-            agreement.add(source)
-            usable |= source.request.usable
-            if not self._options.percent:  # which says how the two scales compare
-                reading.scales |= source.request.scales
-            for note in source.request.notes:
-                files_by_note.setdefault(note, []).extend(file.shown for file in source.files)
+
+        def read(files: list[File], listed: list[File]) -> bool:
+            """Read some of the listed files, and say whether they confirm their folders' days."""
+            is_mixed = len(listed) > 1 and not all(file.is_parquet for file in listed)
+            if self._sha256:
+                for file in files:
+                    _refuse_unhashable(file)
+            current_progress().expect([file.size for file in files])
+            pending, are_confirmed = deque(files), bool(files)
+            while pending:
+                with open_source(
+                    pending, plan, self._options, optional, is_among_text=is_mixed, period=period
+                ) as source:
+                    origins = [{**source.request.origin, **status(file)} for file in source.files]
+                    source.consume(use)
+                if not plan.is_first_pass:
+                    reading.origins += (
+                        map(_with_digest, source.files, origins) if self._sha256 else origins
+                    )
+                agreement.add(source)
+                usable.update(source.request.usable)
+                if not self._options.percent:  # which says how the two scales compare
+                    reading.scales |= source.request.scales
+                for note in source.request.notes:
+                    files_by_note.setdefault(note, []).extend(file.shown for file in source.files)
+                are_confirmed &= source.confirms_folders
+            return are_confirmed
+
+        folder_period = None if self._options.changes_values else period
+        listing = list_files(self._names, self._storage_options, folder_period)
+        if not read(listing.files, listing.files) and listing.other_days:
+            done = {file.identity for file in listing.files}
+            listing = list_files(self._names, self._storage_options)
+            read([file for file in listing.files if file.identity not in done], listing.files)
+        reading.notes += listing.notes
         for note, (first, *others) in files_by_note.items():
             more = f" and {counted(len(others), 'more file')}" if others else ""
             reading.notes.append(f"{first}{more}: {note}")
@@ -141,14 +158,14 @@ class Files(Deferred):
         def count(source: Source) -> None:
             total[:] = [_add(plan, [*total, run_plan(plan, source)])]
 
-        self._read(plan, reading, count)
+        self._read(plan, reading, count, period=plan.period)
         reading.refuse_unused_options(plan)
         return reading.attach_to(total[0])
 
     def _preview(self, plan: Plan, rows: int) -> pl.DataFrame:
         from fairchecks._files.source import open_source  # this loads PyArrow
 
-        file = list_files(self._names, self._storage_options, notes=[])[0]
+        file = list_files(self._names, self._storage_options).files[0]
         with open_source(deque([file]), plan, self._options, optional=plan.columns) as source:
             names = [*map(str.strip, source.request.names), *file.folder_names]
         # A column keeps the suite's spelling. The others are read as features are, by their values.

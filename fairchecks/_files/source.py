@@ -42,6 +42,7 @@ from fairchecks._files.parquet import Part, open_part, read_parquet
 from fairchecks._files.text import TextBlock, TextTable, read_blocks
 from fairchecks._files.workbook import open_workbook
 from fairchecks._storage.locations import Url
+from fairchecks._tally.days import Period
 from fairchecks._tally.plan import Plan
 from fairchecks._util.progress import Progress, current_progress
 from fairchecks._util.text import fold, quote
@@ -156,7 +157,7 @@ def _read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Sel
         with path.open("wb") as copy:
             copy.writelines(chunks)
     if kind == "parquet":
-        return read_parquet([open_part(file, path)], request)
+        return read_parquet([open_part(file, path, request)], request)
     if kind == "ipc":
         return iter([read_ipc(path, request)])
     if kind == "xlsx":
@@ -221,12 +222,14 @@ class FileSource(Source):
         request: What was asked of the file, and what was assumed once its rows have been read.
         codings: How each column of groups spells them. This too is known only after reading.
         others: Further ways to read the file.
+        confirms_folders: Whether each row is known to be of the day that its folder names.
     """
 
     files: Sequence[File]
     request: Request
     codings: dict[str, str]
     others: Iterator[Source]
+    confirms_folders: bool
 
     def consume(self, use: Callable[[Source], Returned]) -> Returned:
         """Return `use(self)`, with the file named in errors. A LazyFrame fails only in there."""
@@ -247,6 +250,7 @@ def open_source(
     optional: Collection[str],
     *,
     is_among_text: bool = False,
+    period: Period | None = None,
 ) -> Iterator[FileSource]:
     """Take the next file from a queue, with those after it that can be read together with it.
 
@@ -262,6 +266,7 @@ def open_source(
         plan.named,
         is_among_text,
         few_valued(plan),
+        period,
     )
     codings: dict[str, str] = {}
     with ExitStack() as cleanup:
@@ -276,10 +281,28 @@ def open_source(
             sources = (_source(selection, folders, request, codings) for selection in selections)
             first = next(sources)
         yield FileSource(
-            first.names, first.read, files=files, request=request, codings=codings, others=sources
+            first.names,
+            first.read,
+            files=files,
+            request=request,
+            codings=codings,
+            others=sources,
+            confirms_folders=period is not None
+            and _confirms_folders(period.column, request, parts),
         )
     for each in files:
         each.refuse_changed()
+
+
+def _confirms_folders(time: str, request: Request, parts: Sequence[Part]) -> bool:
+    """A file's own column outranks its folder, which may name another day, as that of a load."""
+    if loose(time) not in map(loose, request.names):
+        return True
+    return bool(parts) and all(
+        days and str(days[0]) == str(days[1]) == part.file.partitions.get(loose(time))
+        for part in parts
+        for days in part.days
+    )
 
 
 def _is_parquet(file: File, options: ReadOptions) -> bool:
@@ -287,7 +310,7 @@ def _is_parquet(file: File, options: ReadOptions) -> bool:
 
 
 def _open_parts(file: File, pending: deque[File], request: Request) -> list[Part]:
-    parts = [first := open_part(file, file.location)]
+    parts = [first := open_part(file, file.location, request)]
     if request.changes_values or first.is_for_polars:  # the errors of the first name a file's row
         return parts
     rows = first.metadata.num_rows
@@ -297,7 +320,7 @@ def _open_parts(file: File, pending: deque[File], request: Request) -> list[Part
             is_alike = following.partitions.keys() == file.partitions.keys()
             if not (is_alike and _is_parquet(following, request.options)):
                 break
-            part = open_part(following, following.location, first)
+            part = open_part(following, following.location, request, first)
         if part.layout is not first.layout or part.is_for_polars:
             break
         parts.append(part)
