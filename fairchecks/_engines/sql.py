@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import math
 import sqlite3
 import sys
@@ -9,12 +10,13 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from sqlglot import exp
 
 from fairchecks._engines.polars import PILOT_ROWS
 from fairchecks._tally.cells import refuse_days, refuse_identifiers, refuse_type
+from fairchecks._tally.days import ISO_DAY_PATTERN, Period
 from fairchecks._tally.derived import (
     FINITE_PATTERN,
     INFINITIES,
@@ -27,8 +29,11 @@ from fairchecks._util.caps import CELLS
 from fairchecks._util.text import ANSWERS, NAMES, NULL_TIME, quote
 from fairchecks.errors import DataError
 
-# What a column holds. A `bit` is a number that its driver hands over as something else.
-Kind = Literal["number", "float32", "boolean", "bit", "text", "other", "unknown"]
+# What a column holds. A `bit` is a number that its driver hands over as something else. A `time`
+# has no zone, and a `zoned` one has.
+OtherKind = Literal["date", "time", "zoned", "duration", "other"]
+Kind = Literal["number", "float32", "boolean", "bit", "text", "unknown", OtherKind]
+OTHER_KINDS = get_args(OtherKind)
 
 # These store a name that was not quoted in capitals.
 IN_CAPITALS = ("snowflake", "oracle")
@@ -49,15 +54,23 @@ _PLAIN_TEXT = {
     **dict.fromkeys(("postgres", "duckdb"), 'CAST({} AS TEXT) COLLATE "C"'),
     "mysql": "CONVERT({} USING utf8mb4) COLLATE utf8mb4_bin",
 }
-# These would take the day of a time in that value's own zone. SQL Server's sessions have none.
-_IN_ONE_ZONE = {
-    **dict.fromkeys(
-        ("trino", "athena"),
-        "AT_TIMEZONE(CAST({} AS TIMESTAMP(12) WITH TIME ZONE), CURRENT_TIMEZONE())",
-    ),
-    "snowflake": "CAST({} AS TIMESTAMP_LTZ)",
+# A zoned time as a clock in UTC shows it, where that is not written with AT TIME ZONE.
+_IN_UTC = {
+    "duckdb": "MAKE_TIMESTAMP(EPOCH_US({}))",  # several times as fast
+    "mysql": "CONVERT_TZ({}, @@session.time_zone, '+00:00')",
+    "snowflake": "CONVERT_TIMEZONE('UTC', {})",
+    "bigquery": "DATE({}, 'UTC')",
+    "clickhouse": "toDate32({}, 'UTC')",
     "tsql": "SWITCHOFFSET(CAST({} AS DATETIMEOFFSET), 0)",
+    # Their drivers may give one name to times with and without a zone.
+    **dict.fromkeys(
+        ("spark", "databricks"),
+        "IF(TYPEOF({0}) = 'timestamp', "
+        "DATE_FROM_UNIX_DATE(FLOOR(UNIX_MICROS(CAST({0} AS TIMESTAMP)) / 86400000000)), "
+        "CAST({0} AS DATE))",
+    ),
 }
+_TYPES_OF_TIMES = {"date": "date", "time": "datetime", "zoned": "timestamptz"}
 # These have no NaN. The others take one to equal another.
 WITHOUT_NAN = ("sqlite", "mysql", "tsql")
 _INFINITY = dict.fromkeys(("trino", "presto", "athena"), "Infinity")
@@ -78,11 +91,6 @@ def trimmed(sql: str, dialect: str) -> exp.Expression:
     for blank in "\t\r\n":
         text = exp.Anonymous(this="REPLACE", expressions=[text, *map(exp.convert, (blank, " "))])
     return exp.Trim(this=text)
-
-
-def _day_in_session(sql: str, dialect: str) -> exp.Expression:
-    """Return the day of a date or a time, in the session's zone."""
-    return exp.cast(exp.Var(this=_IN_ONE_ZONE.get(dialect, "{}").format(sql)), "date")
 
 
 def double(value: exp.Expression) -> exp.Expression:
@@ -125,6 +133,7 @@ _WITH_MD5 = (
     *("postgres", "duckdb", "mysql", "spark", "databricks", "snowflake", "bigquery", "redshift"),
     *("trino", "presto", "athena"),
 )
+_WITH_PATTERNS = (*_WITH_MD5, "clickhouse")
 _DAY, _UUID = "____-__-__", "-".join("_" * size for size in (8, 4, 4, 4, 12))
 
 
@@ -171,7 +180,7 @@ def _spellings(
     if kind == "text":
         return [(None, values)]
     text: exp.Expression = exp.cast(values, "text")
-    if kind == "other":
+    if kind in OTHER_KINDS:
         for midnight in (" 00:00:00.000000", " 00:00:00"):
             text = exp.Anonymous(
                 this="REPLACE", expressions=[text, *map(exp.convert, (midnight, ""))]
@@ -206,6 +215,7 @@ class Statements:
         where: A condition on the rows.
         columns: For each column of the suite, its name in the database and its kind.
         labels: The columns in which a yes or a no is a number too.
+        period: The days that are needed, if the rows of others may be skipped.
     """
 
     dialect: str
@@ -213,6 +223,7 @@ class Statements:
     where: str | None
     columns: Mapping[str, tuple[str, Kind]]
     labels: frozenset[str] = frozenset()
+    period: Period | None = None
 
     def on(self, columns: Mapping[str, tuple[str, Kind]]) -> Statements:
         """Return the statements for known columns."""
@@ -251,7 +262,9 @@ class Statements:
 
     def group_by(self, grouping: Grouping, shifts: Mapping[Term, float]) -> tuple[str, list[str]]:
         """Return the query for a grouping's cells, and the names of its result's columns."""
-        keys, sums, least, most = RowExpressions(_Sql(self)).row(grouping, shifts)
+        expressions = RowExpressions(_Sql(self))
+        keys = {grouping.key_name(key): expressions.key(key) for key in grouping.grouped_keys}
+        _, sums, least, most = expressions.amounts(grouping, shifts)
         rows = self._select(keys | sums | least | most).subquery("cells")
         # Not `rows`, which is a reserved word.
         totals = ["COUNT(*) AS n", *(f"SUM({name}) AS {name}" for name in sums)]
@@ -267,7 +280,8 @@ class Statements:
 
     def _select(self, named: Mapping[str, exp.Expression]) -> exp.Select:
         aliased = (exp.alias_(value, name) for name, value in named.items())
-        return exp.select(*aliased).from_(exp.Table(this=exp.Var(this=_MARK), alias=_SOURCE))
+        select = exp.select(*aliased).from_(exp.Table(this=exp.Var(this=_MARK), alias=_SOURCE))
+        return select.where(_Sql(self).is_needed(self.period)) if self.period else select
 
     def _write(self, query: exp.Select) -> str:
         """The user's own SQL goes in afterwards, so that it reaches the database as written."""
@@ -313,7 +327,9 @@ class _Sql(Operations):
 
     def number(self, column: str) -> Number:
         values, kind = self.column(column), self._columns[column][1]
-        if kind == "other":
+        if kind == "duration" and self._dialect in ("postgres", "duckdb"):
+            return Number(double(exp.Extract(this=exp.var("EPOCH"), expression=values)))
+        if kind in OTHER_KINDS:
             refuse_type(column, "of a date, a time or the like", as_number=True)
         if kind == "unknown":
             raise DataError(
@@ -359,7 +375,49 @@ class _Sql(Operations):
             return exp.case().when(has_offset, text).else_(day)
         if kind in ("number", "float32", "boolean", "bit"):
             refuse_days(column, "of a number")
-        return _day_in_session(values.sql(self._dialect), self._dialect)
+        if kind == "duration":
+            refuse_days(column, "of a duration")
+        # SQL Server's drivers do not tell its zoned times from others.
+        if kind == "zoned" or self._dialect == "tsql":
+            in_utc = _IN_UTC.get(self._dialect, "({} AT TIME ZONE 'UTC')")
+            return exp.cast(exp.Var(this=in_utc.format(values.sql(self._dialect))), "date")
+        return exp.cast(values, "date")
+
+    def is_needed(self, period: Period) -> exp.Expression | None:
+        """Return the rows that a period needs, or None if the column's type gives no safe way.
+
+        The bare column meets constants of its own type, so that a warehouse can skip partitions.
+        """
+        values, kind = self.column(period.column), self._columns[period.column][1]
+        if kind == "text" or self._dialect == "sqlite":
+            return self._text_is_needed(values, period)
+        if kind not in _TYPES_OF_TIMES:
+            return None
+
+        def midnight(day: dt.date) -> exp.Expression:
+            text = day.isoformat() if kind == "date" else f"{day} 00:00:00"
+            return exp.cast(_text(text), _TYPES_OF_TIMES[kind])
+
+        # The database reads a zoned constant in the session's zone.
+        period = period.widened() if kind == "zoned" else period
+        is_needed: exp.Expression = period.condition(values, midnight) | values.is_(exp.Null())
+        if self._dialect == "mysql":  # whose zero date stands for no date
+            is_needed |= values < _text("1000-01-01")
+        return is_needed
+
+    def _text_is_needed(self, values: exp.Expression, period: Period) -> exp.Expression | None:
+        """Text that is no day may sort anywhere, and must be noticed."""
+        sql = values.sql(self._dialect)
+        text = exp.Var(this=_PLAIN_TEXT.get(self._dialect, "{}").format(sql))
+        if self._dialect == "sqlite":
+            day = f"SUBSTR({sql}, 1, 10)"
+            is_day: exp.Expression = exp.Var(this=f"(DATE({day}) IS {day})")
+        elif self._dialect in _WITH_PATTERNS:
+            is_day = matches(text, f"{ISO_DAY_PATTERN.replace('(?:', '(')}.*", self._dialect)
+        else:
+            return None
+        is_inside: exp.Expression = period.widened().condition(text, lambda day: _text(str(day)))
+        return is_inside | values.is_(exp.Null()) | ~is_day
 
     def bucket(self, column: str) -> exp.Expression:
         return bucket(column, self.column(column), self._columns[column][1], self._dialect)

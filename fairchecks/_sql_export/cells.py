@@ -16,8 +16,10 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from fairchecks._metrics.base import Confusion
 from fairchecks._spec.kinds import SIGNS
 from fairchecks._spec.rule import OutcomeColumn, Recoding, Rule
+from fairchecks._sql_export.days import DaysStep, add_days, without_early_days
 from fairchecks._sql_export.steps import (
     AMOUNT,
     Steps,
@@ -431,12 +433,15 @@ class CellsStep(NamedTuple):
         faults: Why the core would raise a `DataError`, each with an aggregate condition on the
             step.
         texts: The step of all rows, with their `keys` and each filter's `w0`, `w1` and so on.
+        days: The window, if the check has a `time`. The cells then have an `age` too, and with
+            weights a `squared_weight`.
     """
 
     step: str
     keys: list[str]
     faults: list[tuple[str, str]]
     texts: str
+    days: DaysStep | None
 
 
 def add_cells(steps: Steps, rule: Rule) -> CellsStep:
@@ -447,20 +452,11 @@ def add_cells(steps: Steps, rule: Rule) -> CellsStep:
     read |= {
         name: column for name, column in (("count", rule.count), ("weight", rule.weight)) if column
     }
-
-    def text(column: str) -> str:
-        return visible(steps, steps.column_text(column))
-
-    spelt = [f"{text(column)} AS {key}" for key, column in zip(keys, rule.by, strict=True)]
-    spelt += [f"{trimmed(text(column))} AS {name}_text" for name, column in read.items()]
-    spelt += [
-        f"{text(condition.key.column)} AS w{index}" for index, condition in enumerate(rule.where)
-    ]
-    step = steps.add("texts", f"SELECT {', '.join(spelt)} FROM {steps.table()}")
-    step = texts = _add_times(steps, step, reads_times(rule, keys))
+    step, days = _add_texts(steps, rule, keys, read)
+    texts, dated = step, ["age"] if days else []
     is_reshaped = bool(rule.where or rule.recode)
     if is_reshaped:
-        step = _add_reshaped(steps, rule, step, keys, [f"{name}_text" for name in read])
+        step = _add_reshaped(steps, rule, step, keys, [*(f"{name}_text" for name in read), *dated])
 
     numbers = []
     for name in read:
@@ -484,19 +480,60 @@ def add_cells(steps: Steps, rule: Rule) -> CellsStep:
     people = _COUNT if rule.count else "1"
     meant.append(f"{f'CASE WHEN unfit = 0 THEN {people} END' if is_reshaped else people} AS n")
     meant += [f"{_WEIGHT} AS w"] if rule.weight else []
-    step = steps.add("rows", f"SELECT {', '.join(meant)} FROM {step}")
+    step = steps.add("rows", f"SELECT {', '.join([*meant, *dated])} FROM {step}")
 
-    grouped = ", ".join([*keys, *outcomes, *(f"{name}_text, {name}_number" for name in words)])
+    spellings = (f"{name}_text, {name}_number" for name in words)
+    grouped = ", ".join([*keys, *outcomes, *spellings, *dated])
     total_weight = "SUM(CAST(n AS DOUBLE) * w)" if rule.weight else whole("SUM(n)")
+    sums = [f"{whole('SUM(n)')} AS people", f"{total_weight} AS total_weight"]
+    if rule.weight and days:
+        # PostgreSQL raises where a square is too small for a float.
+        square = f"CASE WHEN w >= {double(SMALLEST_WEIGHT)} THEN CAST(n AS DOUBLE) * w * w END"
+        sums.append(f"COALESCE(SUM({square}), 0) AS squared_weight")
     bad = count_if("n IS NULL OR w IS NULL" if rule.weight else "n IS NULL")
     # A row that stands for nobody makes no group, and its values are not read.
     where = "WHERE n IS NULL OR n > 0" + (" OR w IS NULL" if rule.weight else "")
     step = steps.add(
         "cells",
-        f"SELECT {grouped}, {whole('SUM(n)')} AS people, {total_weight} AS total_weight, "
-        f"{bad} AS bad_amounts FROM {step} {where if rule.count else ''} GROUP BY {grouped}",
+        f"SELECT {grouped}, {', '.join(sums)}, {bad} AS bad_amounts "
+        f"FROM {step} {where if rule.count else ''} GROUP BY {grouped}",
     )
-    return CellsStep(step, keys, list(_faults(steps, rule, keys, outcomes)), texts)
+    return CellsStep(step, keys, list(_faults(steps, rule, keys, outcomes)), texts, days)
+
+
+def _add_texts(
+    steps: Steps, rule: Rule, keys: list[str], read: dict[str, str]
+) -> tuple[str, DaysStep | None]:
+    """Add the text of each column that is read, in the rows of the check's window."""
+    times = [*reads_times(rule, keys), *(["moment"] if rule.time else [])]
+
+    def text(name: str, column: str) -> str:
+        spell = steps.time_text if name in times else steps.column_text
+        return visible(steps, spell(column))
+
+    spelt = [f"{text(key, column)} AS {key}" for key, column in zip(keys, rule.by, strict=True)]
+    spelt += [f"{trimmed(text(name, column))} AS {name}_text" for name, column in read.items()]
+    others = {f"w{index}": condition.key.column for index, condition in enumerate(rule.where)}
+    others |= {"moment": rule.time} if rule.time else {}
+    spelt += [f"{text(name, column)} AS {name}" for name, column in others.items()]
+    step = steps.add("texts", f"SELECT {', '.join(spelt)} FROM {steps.table()}")
+    step = _add_times(steps, without_early_days(steps, rule, step), times)
+    if not rule.time:
+        return step, None
+    days = add_days(steps, rule, step, _has_unread_offset("moment"))
+    return days.rows, days
+
+
+def is_known(steps: Steps, key: str) -> str:
+    """Whether a group's value is neither missing nor a word for unknown. This is never null."""
+    words = ", ".join(map(steps.text, UNKNOWN_WORDS))
+    return f"(NOT {key} IS NULL AND NOT {trimmed(key)} IN ({words}))"
+
+
+def is_in_cell(cell: Confusion) -> str:
+    """Whether a cell's outcomes are those of one cell of the confusion matrix."""
+    label, decision = (f"= {YES}" if bit else f"<= {NO}" for bit in divmod(cell, 2))
+    return f"label {label} AND decision {decision}"
 
 
 def is_needed(rule: Rule) -> str:
@@ -563,6 +600,11 @@ def _faults(
             f"The weights in {quote(rule.weight)} are too small to compute with.",
             somewhere(f"total_weight > 0 AND total_weight < {double(SMALLEST_WEIGHT)}"),
         )
+    if rule.time and rule.missing_values == "error":
+        yield (
+            f"The time column {quote(rule.time)} is null or blank in some rows.",
+            somewhere(f"age IS NULL AND {is_needed(rule)}"),
+        )
     for name, outcome in outcomes.items():
         if outcome is None:
             continue
@@ -571,7 +613,8 @@ def _faults(
             f"{subject} holds a value that cannot be read, or does not fit the values named.",
             " OR ".join(_outcome_faults(steps, name, outcome)),
         )
-        if rule.missing_values == "error":
+        may_be_overdue = name == "label" and rule.label_delay_days is not None
+        if rule.missing_values == "error" and not may_be_overdue:
             is_missing = f"{name} IS NULL AND {is_needed(rule)}"
             yield f"{subject} is null, NaN or blank in some rows.", somewhere(is_missing)
     if rule.missing_group == "error":

@@ -22,7 +22,7 @@ from fairchecks._records import refuse_same_ids, slug
 from fairchecks._spec.rule import Rule
 from fairchecks._sql_export.exportable import objections
 from fairchecks._sql_export.steps import DIALECTS, Steps
-from fairchecks._sql_export.verdict import DecisionTable, SqlVerdict, add_decision, breaks_limit
+from fairchecks._sql_export.verdict import DecisionTable, Failure, SqlVerdict, add_decision
 from fairchecks._storage.files import make_folder, write_whole
 from fairchecks._suite import Suite
 from fairchecks._util.text import did_you_mean, quote, quote_all, series
@@ -227,14 +227,16 @@ def _read(path: Path) -> dict[str, Any]:
 _OF_A_GROUP = ("group_name", "metric", "rate", "numerator", "denominator", "compared_rate")
 
 
-def findings_query(rule: Rule, dialect: str, table: str) -> str:
+def findings_query(rule: Rule, dialect: str, table: str, as_of: str = "NULL") -> str:
     """Write the query. A failure has a row for each offending group and metric, all else one."""
-    steps = Steps(dialect, table)
+    steps = Steps(dialect, table, as_of)
     decision = add_decision(steps, rule)
     answers = decision.answers
-    code = {answer.verdict: index for index, answer in enumerate(answers)}
     answer_step = steps.add("answer", f"SELECT {decision.expression(answers.index)} AS code")
-    offenders = _add_offenders(steps, decision, code["fail"])
+    selects = (
+        select for failure in decision.failures for select in _offenders(steps, decision, failure)
+    )
+    offenders = steps.add("offenders", " UNION ALL ".join(selects))
 
     def told(part: Callable[[SqlVerdict], str | None]) -> str:
         texts = ((index, part(answer)) for index, answer in enumerate(answers))
@@ -250,19 +252,27 @@ def findings_query(rule: Rule, dialect: str, table: str) -> str:
     ]
     return steps.query(
         f"SELECT {', '.join(columns)} FROM {answer_step} AS a LEFT JOIN {offenders} AS o "
-        f"ON a.code = o.code WHERE a.code <> {code['pass']}"
+        f"ON a.code = o.code WHERE a.code <> {answers.index(SqlVerdict('pass'))}"
     )
 
 
-def _add_offenders(steps: Steps, decision: DecisionTable, code: int) -> str:
-    """Add each group that breaks the limit. Among all pairs, its comparison is the highest."""
-    rule, keys = decision.rule, decision.keys
+def _offenders(steps: Steps, decision: DecisionTable, failure: Failure) -> Iterator[str]:
+    """Select each group that breaks the limit. Among all pairs, its comparison is the highest.
+
+    Of a window's stretches, the shortest that fails is shown.
+    """
+    rule, keys, code = decision.rule, decision.keys, decision.answers.index(failure.answer)
+    pairs, is_shown = failure.pairs, ""
+    if failure.is_of_stretches:
+        faults = " + ".join(failure.breaks(rule, index) for index in range(len(rule.metrics)))
+        shortest = f"MIN(CASE WHEN {faults} > 0 THEN stretch END) OVER ()"
+        pairs = steps.add("stretch_shortest", f"SELECT *, {shortest} AS shortest FROM {pairs}")
+        is_shown = " AND stretch = shortest"
     names = [
         f"{steps.text(f'{column}=')} || COALESCE({key}, '(missing)')"
         for column, key in zip(rule.by, keys, strict=True)
     ]
     name = " || ', ' || ".join(names)
-    selects = []
     for index, metric in enumerate(rule.metrics):
         group_rate, other_rate = (
             f"CAST({side}_part{index} AS DOUBLE) / NULLIF(CAST({side}_whole{index} AS DOUBLE), 0)"
@@ -273,16 +283,23 @@ def _add_offenders(steps: Steps, decision: DecisionTable, code: int) -> str:
             for figure in (group_rate, f"own_part{index}", f"own_whole{index}", other_rate)
         )
         values = zip((name, steps.text(metric.name), *figures), _OF_A_GROUP, strict=True)
-        selects.append(
+        yield (
             f"SELECT {code} AS code, {', '.join(f'{value} AS {title}' for value, title in values)} "
-            f"FROM {decision.pairs} WHERE {breaks_limit(rule, index)} = 1 "
+            f"FROM {pairs} WHERE {failure.breaks(rule, index)} = 1{is_shown} "
             f"GROUP BY {', '.join(keys)}"
         )
-    return steps.add("offenders", " UNION ALL ".join(selects))
 
 
-# Stands for the model until the rest is escaped. No name or value can put it into a query.
-_MODEL = "\0"
+# These stand in until the rest is escaped. No name or value can put them into a query.
+_MODEL, _AS_OF = "\0", "\1"
+# The variable reaches the query only as a day that Python has read. It raises on any other.
+_READ_AS_OF = """\
+{% set given = var('fairchecks_as_of', none) if execute else none %}
+{% if given is not none and not modules.re.fullmatch('[0-9]{4}-[0-9]{2}-[0-9]{2}', given | string) %}
+{{ exceptions.raise_compiler_error('Set the variable fairchecks_as_of to a day such as 2026-01-31.') }}
+{% endif %}
+{% set as_of = 'NULL' if given is none else "'" ~ modules.datetime.date.fromisoformat(given | string) ~ "'" %}\
+"""  # noqa: E501
 # dbt names the table of stored failures after the test, and PostgreSQL's names are short.
 _LONGEST_ALIAS = 50
 # dbt takes a limit of none for unset, and would then apply the project's.
@@ -369,18 +386,19 @@ def _mark(suite: str, model: str) -> str:
 
 
 def _test(rule: Rule, name: str, target: Target) -> str:
-    for column in rule.need.columns:
+    for column in filter(None, [*rule.need.columns, rule.time]):
         if "\\" in column or not column.isprintable():
             raise SpecError(
                 f"The column {quote(column)} of {quote(rule.name)} has a backslash or a control "
                 "character in its name, which could alter the test's query. Rename the column."
             )
     settings = ", ".join(f"{key}={value!r}" for key, value in _config(rule, name).items())
-    lines = [f"{{{{ config({settings}) }}}}", f"{{% set whole = {target.call} %}}", _FOR_EACH_SCOPE]
+    lines = [f"{{{{ config({settings}) }}}}", f"{{% set whole = {target.call} %}}"]
+    lines += [_READ_AS_OF, _FOR_EACH_SCOPE] if rule.time else [_FOR_EACH_SCOPE]
     for index, dialect in enumerate(DIALECTS):
-        query = findings_query(rule, dialect, _MODEL).replace("{", "{{ '{' }}")
+        query = findings_query(rule, dialect, _MODEL, _AS_OF).replace("{", "{{ '{' }}")
         lines.append(f"{{% {'elif' if index else 'if'} target.type == '{dialect}' %}}")
-        lines.append(query.replace(_MODEL, "{{ gated }}").rstrip())
+        lines.append(query.replace(_MODEL, "{{ gated }}").replace(_AS_OF, "{{ as_of }}").rstrip())
     refusal = (
         f"fairchecks writes tests for {series(DIALECTS)} only. On this adapter, remove them and "
         "run fairchecks validate after dbt build."

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from fairchecks._limits import as_written
 from fairchecks._metrics.registry import METRICS
 from fairchecks._spec.rule import Rule
+from fairchecks._sql_export.comparisons import weighted_cells
 from fairchecks._util.text import as_number, fold, quote, series
 
 _CRITERIA = {
@@ -48,7 +49,10 @@ _ANY_VALUE = {
     "expected_groups",
     "exact_groups",
     "waivers",
+    "time",
 }
+# Without a column of times these need a history, which no query has.
+_WITH_TIME = {"window_days", "label_delay_days", "since", "max_missing_days"}
 _SOME_VALUES = {
     "compare": ("pairs", "rest", "overall"),
     "direction": ("below", "above", "both"),
@@ -61,6 +65,7 @@ _SOME_VALUES = {
 _SHARES = ("max_difference", "min_ratio", "min_group_share", "max_excluded_share")
 # Shares are compared as products of whole numbers, which must fit 38 digits.
 _MOST_DECIMALS = 18
+_MOST_DIGITS_OF_WEIGHTS = 6
 # Numbers in outcomes are compared as 64-bit floats.
 _MOST_DIGITS = 15
 
@@ -80,13 +85,20 @@ def _inexpressible(rule: Rule) -> Iterator[str]:
     if criterion not in _CRITERIA:
         yield f"the criterion {quote(criterion)}"
         return
-    if metric is not None and metric not in _METRICS:
+    if rule.metric.weights:
+        sizes = (abs(weight) for _, *weights in weighted_cells(rule.metric) for weight in weights)
+        if max(sizes) >= 10**_MOST_DIGITS_OF_WEIGHTS:
+            yield f"a metric whose weights span over {_MOST_DIGITS_OF_WEIGHTS} digits"
+    elif metric is not None and metric not in _METRICS:
         yield f"the metric {quote(metric)}"
         return
     for name, value in options.items():
         if name in _SOME_VALUES:
             if value not in _SOME_VALUES[name]:
                 yield f"the option {quote(f'{name}: {value}')}"
+        elif name in _WITH_TIME:
+            if not rule.time:
+                yield f"the option {quote(name)} without 'time'"
         elif name not in _ANY_VALUE:
             yield f"the option {quote(name)}"
         elif name in _SHARES and 10**_MOST_DECIMALS % as_written(value).denominator:

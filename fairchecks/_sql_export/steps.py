@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
 import sqlglot
 from sqlglot import exp
@@ -21,6 +22,21 @@ _EXACT_COLLATIONS = {"duckdb": "C", "postgres": "default"}
 DIALECTS = ("duckdb", "postgres", "snowflake", "bigquery", "databricks", "clickhouse")
 # Their chr takes a code modulo 256, so that a wide space would be a bracket.
 _FROM_HEX = {"databricks": "CAST(X'{}' AS STRING)", "clickhouse": "unhex('{}')"}
+_TODAY_IN_UTC = {
+    **dict.fromkeys(("duckdb", "postgres"), "CAST(TIMEZONE('UTC', NOW()) AS DATE)"),
+    "snowflake": "CAST(SYSDATE() AS DATE)",
+    "bigquery": "CURRENT_DATE('UTC')",
+    "databricks": "CAST(CONVERT_TIMEZONE('UTC', LOCALTIMESTAMP()) AS DATE)",
+    "clickhouse": "toDate(now(), 'UTC')",
+}
+# These write a time in its own zone or the session's, and leave the offset out.
+_TEXT_IN_UTC = {
+    "databricks": "CAST({0} AS TEXT) || CASE WHEN TYPEOF({0}) = 'timestamp' "
+    "THEN DATE_FORMAT(TRY_CAST({0} AS TIMESTAMPLTZ), 'xxx') ELSE '' END",
+    "clickhouse": "CASE WHEN toTypeName({0}) LIKE '%DateTime%' "
+    "THEN CAST(accurateCastOrNull({0}, 'DateTime64(6, ''UTC'')') AS TEXT) "
+    "ELSE CAST({0} AS TEXT) END",
+}
 # ClickHouse's plain functions go by bytes.
 _BY_LETTERS = {exp.Lower: "lowerUTF8", exp.Substring: "substringUTF8", exp.Left: "leftUTF8"}
 # It would otherwise read a column's name as an alias beside it, and fill a join with zeros.
@@ -36,13 +52,14 @@ class Steps:
     Args:
         dialect: The dialect of the finished query.
         table: What stands for the table there. It is written as it is.
+        as_of: The same for the day that the run is for: a literal, or null for today.
     """
 
-    def __init__(self, dialect: str, table: str) -> None:
+    def __init__(self, dialect: str, table: str, as_of: str = "NULL") -> None:
         self._dialect = dialect
         self._table = table
+        self._as_of = as_of
         self._steps: dict[str, str] = {}
-        self._nodes: dict[str, Any] = {}
 
     def add(self, name: str, select: str) -> str:
         """Add a step, and return a name for it that will not hide the user's table."""
@@ -51,14 +68,11 @@ class Steps:
 
     def table(self) -> str:
         """Stand for the table that the rule belongs to, under the alias `t`."""
-        return f"{self._bind(exp.var(self._table))} AS t"
+        return f"{_placeholder('sql', self._table)} AS t"
 
     def column(self, name: str) -> str:
         """Stand for a column. Qualified, a mistyped name cannot be read as anything else."""
-        # Snowflake stores plain names in capitals, and would not find them in quotes.
-        is_bare = self._dialect == "snowflake" and _PLAIN_NAME.fullmatch(name)
-        identifier = exp.Identifier(this=name, quoted=not is_bare)
-        return self._bind(exp.Column(this=identifier, table=exp.to_identifier("t")))
+        return _placeholder("column", name)
 
     def column_text(self, name: str) -> str:
         """Stand for a column's text under no collation, since one may merge two spellings."""
@@ -66,10 +80,28 @@ class Steps:
         collation = _EXACT_COLLATIONS.get(self._dialect)
         return f'({cast} COLLATE "{collation}")' if collation else cast
 
+    def time_text(self, name: str) -> str:
+        """Stand for the text of a column that may hold times, with any zone shown as an offset."""
+        if template := _TEXT_IN_UTC.get(self._dialect):
+            return f"({template.format(self.column(name))})"
+        return self.column_text(name)
+
+    def today(self) -> str:
+        """Stand for the database's date in UTC, whatever the session's zone is."""
+        return _placeholder("sql", _TODAY_IN_UTC[self._dialect])
+
+    def given_day(self) -> str:
+        """Stand for the day that the run names, or for null."""
+        return f"CAST({_placeholder('sql', self._as_of)} AS DATE)"
+
+    def as_of(self) -> str:
+        """Stand for the day that the run is for."""
+        return f"COALESCE({self.given_day()}, {self.today()})"
+
     def text(self, value: str) -> str:
         """Stand for a string."""
         parts = [
-            f"CHR({ord(part)})" if index % 2 else self._bind(exp.Literal.string(part))
+            f"CHR({ord(part)})" if index % 2 else _placeholder("text", part)
             for index, part in enumerate(_SPELT_BY_CODE.split(value))
             if part
         ]
@@ -77,25 +109,39 @@ class Steps:
 
     def query(self, select: str) -> str:
         """Write the steps, one to a line, and then the final statement."""
-        steps = [f"{name} AS ({self._render(step)})" for name, step in self._steps.items()]
-        settings = _AS_STANDARD_SQL if self._dialect == "clickhouse" else ""
-        return "WITH\n" + ",\n".join(steps) + f"\n{self._render(select)}{settings}\n"
+        dialect = self._dialect
+        steps = [f"{name} AS ({_render(step, dialect)})" for name, step in self._steps.items()]
+        settings = _AS_STANDARD_SQL if dialect == "clickhouse" else ""
+        return "WITH\n" + ",\n".join(steps) + f"\n{_render(select, dialect)}{settings}\n"
 
-    def _bind(self, node: Any) -> str:
-        name = f"value{len(self._nodes)}"
-        self._nodes[name] = node
-        return f":{name}"
 
-    def _render(self, template: str) -> str:
-        tree = sqlglot.parse_one(template)
-        for placeholder in list(tree.find_all(exp.Placeholder)):
-            placeholder.replace(self._nodes[placeholder.name].copy())
-        if self._dialect == "clickhouse":
-            _by_letters(tree)
-        for call in list(tree.find_all(exp.Chr)) if self._dialect in _FROM_HEX else ():
-            if len(utf8 := chr(int(call.expressions[0].name)).encode()) > 1:
-                call.replace(exp.var(_FROM_HEX[self._dialect].format(utf8.hex())))
-        return tree.sql(dialect=self._dialect, unsupported_level=sqlglot.ErrorLevel.RAISE)
+def _placeholder(kind: Literal["sql", "text", "column"], value: str) -> str:
+    """Carry a value through the parser as hex, in which no character has a meaning."""
+    return f":{kind}_{value.encode(errors='surrogatepass').hex()}"
+
+
+def _node(placeholder: str, dialect: str) -> Any:
+    kind, digits = placeholder.split("_")
+    value = bytes.fromhex(digits).decode(errors="surrogatepass")
+    if kind != "column":
+        return exp.var(value) if kind == "sql" else exp.Literal.string(value)
+    # Snowflake stores plain names in capitals, and would not find them in quotes.
+    is_bare = dialect == "snowflake" and _PLAIN_NAME.fullmatch(value)
+    identifier = exp.Identifier(this=value, quoted=not is_bare)
+    return exp.Column(this=identifier, table=exp.to_identifier("t"))
+
+
+@lru_cache(maxsize=1024)  # the checks of a suite share most of their steps
+def _render(template: str, dialect: str) -> str:
+    tree = sqlglot.parse_one(template)
+    for placeholder in list(tree.find_all(exp.Placeholder)):
+        placeholder.replace(_node(placeholder.name, dialect))
+    if dialect == "clickhouse":
+        _by_letters(tree)
+    for call in list(tree.find_all(exp.Chr)) if dialect in _FROM_HEX else ():
+        if len(utf8 := chr(int(call.expressions[0].name)).encode()) > 1:
+            call.replace(exp.var(_FROM_HEX[dialect].format(utf8.hex())))
+    return tree.sql(dialect, copy=False, unsupported_level=sqlglot.ErrorLevel.RAISE)
 
 
 def _by_letters(tree: Any) -> None:

@@ -8,28 +8,38 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from statistics import NormalDist
 from typing import Literal, NamedTuple, assert_never
 
 from fairchecks._judge.conditions import LEAST_LOST, most_left_out
 from fairchecks._judge.groups import LEAST_IDENTIFIER_DIGITS, MANY_VALUES
 from fairchecks._judge.table import MOST_UNEVEN
 from fairchecks._limits import as_written
-from fairchecks._metrics.base import EVERYONE, FN, FP, TN, TP, Confusion, Metric
+from fairchecks._metrics.base import EVERYONE, FN, FP, TN, TP, Confusion
 from fairchecks._notes import Broken, Reason
 from fairchecks._spec.rule import Rule, refuse_objections
+from fairchecks._sql_export import stretches
 from fairchecks._sql_export.cells import (
-    NO,
-    YES,
     CellsStep,
     add_cells,
     columns_of,
     group,
+    is_in_cell,
+    is_known,
     is_needed,
     lacks,
     meets,
     near_misses,
     reads_times,
 )
+from fairchecks._sql_export.comparisons import (
+    add_pairs,
+    breaks_limit,
+    cell_sum,
+    is_defined,
+    is_group,
+)
+from fairchecks._sql_export.days import IS_OLD, DaysStep, is_stale
 from fairchecks._sql_export.steps import (
     AMOUNT,
     Steps,
@@ -40,24 +50,17 @@ from fairchecks._sql_export.steps import (
     sum_if,
     trimmed,
 )
-from fairchecks._stats.inference import INVERTED_GAP, INVERTED_STANDARD_ERRORS
-from fairchecks._util.caps import EXACT_BELOW, FEW_GROUPS, GROUPS, IDENTIFYING_SHARE, INEXACT_SLACK
+from fairchecks._stats.inference import BEYOND_DOUBT, INVERTED_GAP, INVERTED_STANDARD_ERRORS
+from fairchecks._util.caps import FEW_GROUPS, GROUPS, IDENTIFYING_SHARE
 from fairchecks._util.text import (
     ANSWERS,
     LEAST_QUOTED_PEOPLE,
     NULL_WORDS,
-    UNKNOWN_WORDS,
-    as_number,
     fold,
     plain_text,
+    quote,
     quote_all,
 )
-
-
-def is_known(steps: Steps, key: str) -> str:
-    """Whether a group's value is neither missing nor a word for unknown. This is never null."""
-    words = ", ".join(map(steps.text, UNKNOWN_WORDS))
-    return f"(NOT {key} IS NULL AND NOT {trimmed(key)} IN ({words}))"
 
 
 def _under_two_known_groups(
@@ -122,7 +125,7 @@ def _too_few_judged(
     return f"{in_all} OR {count_if(is_lost)} > 0"
 
 
-def inverted_model(steps: Steps, kept: str) -> tuple[str, str]:
+def _inverted_model(steps: Steps, kept: str, *, in_stretches: bool = False) -> _Case:
     """Test whether the true positive rate lies far under the false positive rate."""
     columns = []
     for name, (hit, miss) in {"positives": ("tp", "fn"), "negatives": ("fp", "tn")}.items():
@@ -131,10 +134,17 @@ def inverted_model(steps: Steps, kept: str) -> tuple[str, str]:
             f"{size} AS {name}",
             f"(CAST(SUM({hit}_people) AS DOUBLE) + 1) / ({size} + 2) AS {hit}r",
         ]
-    step = steps.add("odds", f"SELECT {', '.join(columns)} FROM {kept}")
+    select = f"SELECT {', '.join(columns)} FROM {kept}"
+    if in_stretches:
+        step = steps.add("stretch_odds", f"{select} GROUP BY stretch")
+        errors = double(round(-NormalDist().inv_cdf(BEYOND_DOUBT), 9))
+    else:
+        step, errors = steps.add("odds", select), str(INVERTED_STANDARD_ERRORS)
     variance = "tpr * (1 - tpr) / (positives + 2) + fpr * (1 - fpr) / (negatives + 2)"
-    is_under = f"fpr - tpr - {double(INVERTED_GAP)} > {INVERTED_STANDARD_ERRORS} * SQRT({variance})"
-    return f"{count_if(f'positives > 0 AND negatives > 0 AND {is_under}')} > 0", step
+    is_under = f"fpr - tpr - {double(INVERTED_GAP)} > {errors} * SQRT({variance})"
+    condition = f"{count_if(f'positives > 0 AND negatives > 0 AND {is_under}')} > 0"
+    message = "The true positive rate is far under the false positive rate."
+    return _Case(_unsure(Reason.INVERTED_PREDICTION, message), condition, step)
 
 
 def _add_values(steps: Steps, rule: Rule, texts: str, keys: list[str]) -> str:
@@ -236,6 +246,26 @@ class _Case(NamedTuple):
     step: str
 
 
+class Failure(NamedTuple):
+    """A way in which gaps can be too wide.
+
+    Attributes:
+        answer: What the query then gives.
+        pairs: The step of comparisons. It has the keys of the group that answers for each.
+        breaks: For a check and the index of a metric, gives 1 for a comparison that is at fault.
+        is_of_stretches: Whether the comparisons are made anew in each `stretch`.
+    """
+
+    answer: SqlVerdict
+    pairs: str
+    breaks: Callable[[Rule, int], str]
+    is_of_stretches: bool = False
+
+    def gaps_outside(self, rule: Rule) -> str:
+        """Count the gaps that are too wide. With no comparisons, this is null."""
+        return f"SUM({' + '.join(self.breaks(rule, index) for index in range(len(rule.metrics)))})"
+
+
 @dataclass(frozen=True)
 class DecisionTable:
     """A check's steps, and the answers that they can lead to.
@@ -243,14 +273,14 @@ class DecisionTable:
     Attributes:
         rule: The check.
         keys: The columns of a group's values.
-        pairs: The step of comparisons. It has the `keys` of the group that answers for each.
+        failures: The ways in which it can fail.
         cases: The answers, in their order. The first whose condition holds is given.
         otherwise: The answer if none does.
     """
 
     rule: Rule
     keys: list[str]
-    pairs: str
+    failures: list[Failure]
     cases: list[_Case]
     otherwise: SqlVerdict
 
@@ -277,37 +307,94 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
     cells = add_cells(steps, rule)
     values = _add_values(steps, rule, cells.texts, cells.keys) if rule.where or rule.recode else ""
     groups, kept = _add_groups(steps, rule, cells)
-    pairs = _add_pairs(steps, rule, cells.keys, kept, texts)
+    is_reference = (
+        is_group(steps, rule, cells.keys, rule.reference, texts) if rule.reference else ""
+    )
+    pairs = add_pairs(steps, rule, cells.keys, kept, is_reference)
     named = _add_named(steps, rule, cells.keys, kept)
-    wanted = [*rule.expected_groups, *([rule.reference] if rule.reference else [])]
-    is_wanted_group = [_is_group(steps, rule, cells.keys, group, texts) for group in wanted]
-    defined = [_is_defined(rule, index) for index in range(len(rule.metrics))]
+    is_wanted_group = [
+        *(is_group(steps, rule, cells.keys, group, texts) for group in rule.expected_groups),
+        *filter(None, [is_reference]),
+    ]
+    defined = [is_defined(rule, index) for index in range(len(rule.metrics))]
     # A pass needs evidence: there are pairs, and every one of them is defined.
     is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
-    too_wide = f"A gap is outside {rule.limit.option} {plain_text(rule.limit.figure)}."
+    too_wide = f"A gap is outside {rule.limit.option} {plain_text(rule.limit.figure)}"
+    failures = [Failure(SqlVerdict("fail", None, f"{too_wide}."), pairs, breaks_limit)]
+    in_stretches: list[_Case] = []
+    if cells.days:
+        recent, in_stretches = _add_stretches(steps, rule, cells, groups, is_wanted_group)
+        gaps = stretches.add_gaps(steps, rule, cells.keys, recent, is_reference)
+        answer = SqlVerdict("fail", None, f"{too_wide} in the newest days, beyond doubt.")
+        failures.append(Failure(answer, gaps, stretches.breaks_limit_beyond_doubt, True))
     cases = [
+        *(_unreadable_days(cells.days) if cells.days else ()),
         *(_Case(SqlVerdict("error", None, why), when, cells.step) for why, when in cells.faults),
         _misspelt_list(steps, rule, cells.keys, values),
         *_identifiers(steps, rule, cells.keys, groups, values),
         *_split_groups(steps, rule, cells.keys, groups),
+        *(_without_days(rule, cells) if cells.days else ()),
+        # Labels that are overdue explain whatever else is wrong.
+        *(case for case in in_stretches if case.answer.reason == Reason.STALE_DATA),
         *(
             case
             for kind in Broken
             for case in _broken(kind, rule, groups, kept, named, is_wanted_group)
         ),
-        _Case(SqlVerdict("fail", None, too_wide), _too_wide(rule, is_sound), pairs),
+        *(_too_wide(steps, rule, failure, is_sound) for failure in failures),
+        *([_Case(_STALE, is_stale(rule), cells.days.days)] if cells.days else ()),
         *_unmet_conditions(steps, rule, cells.keys, (values, groups, kept), is_wanted_group),
+        *(case for case in in_stretches if case.answer.reason != Reason.STALE_DATA),
         *_constant_outcomes(rule, groups, kept),
         _Case(SqlVerdict("pass"), is_sound, pairs),
     ]
     undefined = _unsure(Reason.UNDEFINED_METRIC, "A group's rate, or a ratio of rates, is 0/0.")
     return DecisionTable(
-        rule, cells.keys, pairs, [case for case in cases if case.condition], undefined
+        rule, cells.keys, failures, [case for case in cases if case.condition], undefined
     )
 
 
 def _unsure(reason: Reason, message: str) -> SqlVerdict:
     return SqlVerdict("inconclusive", reason, message)
+
+
+_STALE = _unsure(Reason.STALE_DATA, "The window's newest rows are too old, or it lacks days.")
+
+
+def _unreadable_days(days: DaysStep) -> Iterator[_Case]:
+    for why, when in days.faults:
+        yield _Case(SqlVerdict("error", None, why), when, days.span)
+
+
+def _without_days(rule: Rule, cells: CellsStep) -> Iterator[_Case]:
+    """Find a window that lacks its rows or their labels. No label may be due yet, which passes."""
+    assert cells.days
+    days = cells.days.days
+    yield _Case(_unsure(Reason.STALE_DATA, "The window has no rows."), "COUNT(*) = 0", days)
+    if rule.since and rule.label_delay_days:
+        yield _Case(_STALE, f"MAX(is_waiting) = 1 AND {IS_OLD}", days)
+        yield _Case(SqlVerdict("pass"), "MAX(is_waiting) = 1", days)
+    if rule.label and rule.label_delay_days is not None and rule.missing_values == "error":
+        message = f"Some labels in {quote(rule.label.column)} are due, and missing."
+        is_overdue = f"{count_if(f'label IS NULL AND {is_needed(rule)}')} > 0"
+        yield _Case(_unsure(Reason.STALE_DATA, message), is_overdue, cells.step)
+
+
+def _add_stretches(
+    steps: Steps, rule: Rule, cells: CellsStep, groups: str, named: list[str]
+) -> tuple[str, list[_Case]]:
+    """Add the groups that each stretch compares, and return the faults that a stretch can have."""
+    is_kept = _is_kept(rule, cells.keys, groups) or "1 = 1"
+    is_named = " OR ".join(f"({condition})" for condition in named) or "1 = 0"
+    everyone = stretches.add_groups(steps, rule, cells, is_kept, is_named)
+    kept = steps.add("stretch_kept", f"SELECT * FROM {everyone} WHERE is_kept = 1")
+    faults = [
+        _Case(_unsure(reason, message), condition, step)
+        for reason, message, condition, step in stretches.add_faults(steps, rule, everyone)
+    ]
+    if _may_be_inverted(rule):
+        faults.append(_inverted_model(steps, kept, in_stretches=True))
+    return kept, faults
 
 
 def _misspelt_list(steps: Steps, rule: Rule, keys: list[str], values: str) -> _Case:
@@ -361,8 +448,7 @@ def _unmet_conditions(
     unjudged = _too_few_judged(steps, rule, keys, groups, named)
     yield _Case(_unsure(Reason.TOO_MUCH_EXCLUDED, message), unjudged, kept)
     if _may_be_inverted(rule):
-        message = "The true positive rate is far under the false positive rate."
-        yield _Case(_unsure(Reason.INVERTED_PREDICTION, message), *inverted_model(steps, kept))
+        yield _inverted_model(steps, kept)
 
 
 def _may_be_inverted(rule: Rule) -> bool:
@@ -412,12 +498,14 @@ def _broken(
             all_excluded = _unsure(
                 Reason.EMPTY_TABLE, "Everyone has a missing value, or no weight."
             )
-            yield _Case(all_excluded, f"SUM({_sum(Confusion)}) = 0", kept)
+            yield _Case(all_excluded, f"SUM({cell_sum(Confusion)}) = 0", kept)
         case Broken.TOO_FEW_GROUPS:
             yield _Case(too_few, "COUNT(*) < 2", named)
         case Broken.ABSENT_GROUP:
             absent = _unsure(Reason.ABSENT_GROUP, "The reference or an expected group is absent.")
-            counts = (count_if(f"{is_group} AND {_sum(Confusion)} > 0") for is_group in wanted)
+            counts = (
+                count_if(f"{is_wanted} AND {cell_sum(Confusion)} > 0") for is_wanted in wanted
+            )
             yield _Case(absent, " OR ".join(f"{count} <> 1" for count in counts), kept)
         case Broken.TOO_MUCH_EXCLUDED:
             yield _Case(excluded, too_much, kept)
@@ -427,146 +515,50 @@ def _broken(
             assert_never(kind)
 
 
-def _too_wide(rule: Rule, is_sound: str) -> str:
+def _too_wide(steps: Steps, rule: Rule, failure: Failure, is_sound: str) -> _Case:
     """A waiver lifts this finding alone, so whatever else is wrong with the table still shows."""
-    tests = [f"{_outside(rule)} > 0"]
+    tests = [f"{failure.gaps_outside(rule)} > 0"]
     for terms in rule.waivers:
-        covers = [f"CURRENT_DATE <= CAST('{terms.expires}' AS DATE)", is_sound]
-        if terms.ceiling:
-            covers.append(f"{_outside(replace(rule, limit=rule.limit.at(terms.ceiling)))} = 0")
+        covers = [f"{steps.today()} <= CAST('{terms.expires}' AS DATE)"]
+        covers += [] if failure.is_of_stretches else [is_sound]
+        if terms.ceiling is not None:
+            at_ceiling = replace(rule, limit=rule.limit.at(terms.ceiling))
+            covers.append(f"{failure.gaps_outside(at_ceiling)} = 0")
         tests.append(f"CASE WHEN {' AND '.join(covers)} THEN 1 ELSE 0 END = 0")
-    return " AND ".join(tests)
-
-
-def _outside(rule: Rule) -> str:
-    return f"SUM({' + '.join(breaks_limit(rule, index) for index in range(len(rule.metrics)))})"
-
-
-def breaks_limit(rule: Rule, index: int) -> str:
-    """Give 1 for a comparison whose gap in one of the metrics is too wide, and otherwise 0."""
-    # A null, which some engines give for an overflow, falls to ELSE and so counts as outside.
-    fits = f"NOT ({_is_defined(rule, index)}) OR {_is_within(rule, index)}"
-    return f"CASE WHEN {fits} THEN 0 ELSE 1 END"
+    return _Case(failure.answer, " AND ".join(tests), failure.pairs)
 
 
 def _add_groups(steps: Steps, rule: Rule, cells: CellsStep) -> tuple[str, str]:
     """Add each group's confusion matrix, and then the groups that are not left out."""
-    keys = ", ".join(cells.keys)
-    is_counted = f"NOT label IS NULL AND NOT decision IS NULL AND {is_needed(rule)}"
+    keys, has_time = ", ".join(cells.keys), " AND NOT age IS NULL" if cells.days else ""
+    is_counted = f"NOT label IS NULL AND NOT decision IS NULL AND {is_needed(rule)}{has_time}"
     sums = ["SUM(people) AS everyone", f"{sum_if(is_needed(rule), 'people')} AS needed"]
     sums.append(f"{sum_if(is_counted, 'people')} AS counted")
     for cell in Confusion:
-        label, decision = (f"= {YES}" if bit else f"<= {NO}" for bit in divmod(cell, 2))
-        is_in_cell = f"label {label} AND decision {decision}"
-        sums.append(f"{sum_if(is_in_cell, 'total_weight')} AS {_sum([cell])}")
+        is_there = is_in_cell(cell) + has_time
+        sums.append(f"{sum_if(is_there, 'total_weight')} AS {cell_sum([cell])}")
         if _may_be_inverted(rule):
-            sums.append(f"{sum_if(is_in_cell, 'people')} AS {_sum([cell])}_people")
+            sums.append(f"{sum_if(is_there, 'people')} AS {cell_sum([cell], '_people')}")
     groups = steps.add(
         "groups", f"SELECT {keys}, {', '.join(sums)} FROM {cells.step} GROUP BY {keys}"
     )
-    keep = [f"NOT {key} IS NULL" for key in cells.keys if rule.missing_group == "exclude"]
-    keep += filter(None, [_large_enough(rule, "everyone", groups)])
-    if not keep:
+    if not (is_kept := _is_kept(rule, cells.keys, groups)):
         return groups, groups
-    return groups, steps.add("kept", f"SELECT * FROM {groups} WHERE {' AND '.join(keep)}")
+    return groups, steps.add("kept", f"SELECT * FROM {groups} WHERE {is_kept}")
+
+
+def _is_kept(rule: Rule, keys: list[str], groups: str) -> str:
+    tests = [f"NOT {key} IS NULL" for key in keys if rule.missing_group == "exclude"]
+    return " AND ".join(filter(None, [*tests, _large_enough(rule, "everyone", groups)]))
 
 
 def _add_named(steps: Steps, rule: Rule, keys: list[str], kept: str) -> str:
     """Add the groups with no missing value. Two spellings of one group do not make two."""
     names = ", ".join(key if rule.exact_groups else group_key(key) for key in keys)
     known = " AND ".join(f"NOT {key} IS NULL" for key in keys)
-    select = (
-        f"SELECT SUM({_sum(Confusion)}) AS total_weight FROM {kept} WHERE {known} GROUP BY {names}"
-    )
+    weight = f"SUM({cell_sum(Confusion)}) AS total_weight"
+    select = f"SELECT {weight} FROM {kept} WHERE {known} GROUP BY {names}"
     return steps.add("named", select)
-
-
-def _add_pairs(steps: Steps, rule: Rule, keys: list[str], kept: str, texts: Collection[str]) -> str:
-    """Add the comparisons: for each metric, the part and whole of `own` and of `other`."""
-    terms = {}
-    for index, metric in enumerate(rule.metrics):
-        terms[f"part{index}"], terms[f"whole{index}"] = _fraction(metric)
-    columns = [f"{term} AS {name}" for name, term in terms.items()]
-    if rule.reference:
-        is_reference = _is_group(steps, rule, keys, rule.reference, texts)
-        columns.append(f"CASE WHEN {is_reference} THEN 1 ELSE 0 END AS is_reference")
-    rates = steps.add("rates", f"SELECT {', '.join([*keys, *columns])} FROM {kept}")
-    if rule.compare == "rest":
-        # Subtracting a group from the total would lose light groups beside a heavy one.
-        order = ", ".join(f"a.{key}" for key in keys)
-        frames = ("UNBOUNDED PRECEDING AND 1 PRECEDING", "1 FOLLOWING AND UNBOUNDED FOLLOWING")
-        other = " + ".join(
-            f"COALESCE(SUM(a.{{0}}) OVER (ORDER BY {order} ROWS BETWEEN {frame}), 0)"
-            for frame in frames
-        )
-        source = f"{rates} AS a"
-    elif rule.compare == "overall":
-        other, source = "SUM(a.{0}) OVER ()", f"{rates} AS a"
-    else:
-        other, source = "b.{0}", f"{rates} AS a CROSS JOIN {rates} AS b"
-        source += " WHERE a.is_reference = 0 AND b.is_reference = 1" if rule.reference else ""
-    sides = [f"a.{name} AS own_{name}, {other.format(name)} AS other_{name}" for name in terms]
-    owner = [f"a.{key} AS {key}" for key in keys]
-    return steps.add("pairs", f"SELECT {', '.join([*owner, *sides])} FROM {source}")
-
-
-def _sum(cells: Iterable[Confusion]) -> str:
-    return " + ".join(cell.name.lower() for cell in cells)
-
-
-def _fraction(metric: Metric) -> tuple[str, str]:
-    assert metric.share is not None  # any other metric has been refused
-    part, whole, doubled = metric.share
-    return _sum([*part * doubled, *part]), _sum([*part * doubled, *whole])
-
-
-def _is_defined(rule: Rule, index: int) -> str:
-    rates = f"own_whole{index} > 0 AND other_whole{index} > 0"
-    return f"{rates} AND own_part{index} + other_part{index} > 0" if rule.limit.is_ratio else rates
-
-
-def _is_within(rule: Rule, index: int) -> str:
-    group, other = ((f"{side}_part{index}", f"{side}_whole{index}") for side in ("own", "other"))
-    ways = {
-        "below": [(other, group)],
-        "above": [(group, other)],
-        "both": [(other, group), (group, other)],
-    }
-    # Where every pair is compared, each stands in both orders already.
-    is_of_pairs = not rule.reference and rule.compare == "pairs"
-    direction = "below" if is_of_pairs else rule.direction_of(rule.metrics[index])
-    return f"({' AND '.join(_gap_fits(rule, high, low) for high, low in ways[direction])})"
-
-
-def _gap_fits(rule: Rule, high: tuple[str, str], low: tuple[str, str]) -> str:
-    if rule.weight:
-        above, below = (f"({part} / NULLIF({whole}, 0))" for part, whole in (high, low))
-        if rule.limit.is_ratio:
-            return f"{below} >= {above} * {double(rule.limit.figure - INEXACT_SLACK)}"
-        return (
-            f"{above} - {below} <= {double(rule.limit.figure)} + {above} * {double(INEXACT_SLACK)}"
-        )
-    # Whole numbers, multiplied out, so that a gap exactly at the limit passes.
-    top, bottom = as_written(rule.limit.figure).as_integer_ratio()
-    above, below = f"{high[0]} * {low[1]}", f"{low[0]} * {high[1]}"
-    if rule.limit.is_ratio:
-        return f"{below} * {bottom} >= {above} * {top}"
-    return f"({above} - {below}) * {bottom} <= {high[1]} * {low[1]} * {top}"
-
-
-def _is_group(
-    steps: Steps, rule: Rule, keys: list[str], group: tuple[str, ...], texts: Collection[str]
-) -> str:
-    tests = []
-    for key, column, value in zip(keys, rule.by, group, strict=True):
-        condition = f"{key} = {steps.text(value)}"
-        number = None if column in texts else as_number(value)
-        # A fraction goes by its spelling, as 1.10 may be another group than 1.1.
-        if number is not None and abs(number) < EXACT_BELOW and number == int(number):
-            # Engines spell the number 1 as 1, 1.0 or 1.000.
-            condition = f"({condition} OR {number_in(f'LOWER({key})')} = {double(number)})"
-        tests.append(condition)
-    return " AND ".join(tests)
 
 
 def _too_much_excluded(rule: Rule, groups: str) -> str:
@@ -580,7 +572,7 @@ def _too_much_excluded(rule: Rule, groups: str) -> str:
 def _constant_outcomes(rule: Rule, groups: str, kept: str) -> Iterator[_Case]:
     def is_within(halves: Iterable[set[Confusion]]) -> str:
         others = ([cell for cell in EVERYONE if cell not in half] for half in halves)
-        return " OR ".join(f"SUM({_sum(cells)}) = 0" for cells in others)
+        return " OR ".join(f"SUM({cell_sum(cells)}) = 0" for cells in others)
 
     if rule.decision:
         same = _unsure(Reason.CONSTANT_PREDICTION, "Everyone got the same decision.")
@@ -593,11 +585,10 @@ def _constant_outcomes(rule: Rule, groups: str, kept: str) -> Iterator[_Case]:
         yield _Case(same, is_within(halves), kept)
     if rule.label:
         same = _unsure(Reason.CONSTANT_LABEL, "Everyone has the same label.")
-        shares = [metric.share for metric in rule.metrics if metric.share]
         is_cut = rule.label.cutoff is not None
         fixed = (
             half
             for half in ({TP, FN}, {FP, TN})
-            if is_cut or any(share.is_fixed(half) for share in shares)
+            if is_cut or any(metric.is_fixed(half) for metric in rule.metrics)
         )
         yield _Case(same, is_within(fixed), kept)

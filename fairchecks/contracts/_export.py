@@ -67,8 +67,8 @@ def _roles(rule: Rule) -> list[tuple[str, str]]:
     roles = [(column, "by") for column in rule.by]
     roles += [(outcome.column, outcome.role) for outcome in (rule.label, rule.decision) if outcome]
     roles += [(condition.key.column, "where") for condition in rule.where]
-    amounts = ((rule.count, "count"), (rule.weight, "weight"))
-    return roles + [(column, role) for column, role in amounts if column]
+    others = ((rule.count, "count"), (rule.weight, "weight"), (rule.time, "time"))
+    return roles + [(column, role) for column, role in others if column]
 
 
 def _undeclared(column: str, declared: dict[str, tuple[int, dict[str, Any]]]) -> str:
@@ -93,6 +93,7 @@ class QueryResult(IntEnum):
     CONSTANT_OUTCOME = 6
     UNDEFINED_RATE = 7
     INVERTED_PREDICTION = 8
+    STALE_DATA = 9
 
 
 _RESULTS: dict[str, QueryResult] = {
@@ -107,6 +108,7 @@ _RESULTS: dict[str, QueryResult] = {
     Reason.CONSTANT_LABEL: QueryResult.CONSTANT_OUTCOME,
     Reason.UNDEFINED_METRIC: QueryResult.UNDEFINED_RATE,
     Reason.INVERTED_PREDICTION: QueryResult.INVERTED_PREDICTION,
+    Reason.STALE_DATA: QueryResult.STALE_DATA,
 }
 
 
@@ -136,7 +138,6 @@ _BY_SERVER = (
     | {"postgresql": "postgres"}
 )
 _OWNER = "Written by fairchecks, which overwrites edits."
-_LEGEND = ", ".join(f"{result:d} {result.name.lower().replace('_', ' ')}" for result in QueryResult)
 
 
 def has_tag(rule: dict[str, Any], tag: str) -> bool:
@@ -190,8 +191,13 @@ def _describe(rule: Rule, *, only_errors: bool) -> str:
     waived = (
         f", waived until {max(waiver.expires for waiver in rule.waivers)}" if rule.waivers else ""
     )
+    legend = ", ".join(
+        f"{result:d} {result.name.lower().replace('_', ' ')}"
+        for result in QueryResult
+        if rule.time or result != QueryResult.STALE_DATA
+    )
     return (
-        f"{name}, {rule.limit.option} {plain_text(rule.limit.figure)}{waived}. Values: {_LEGEND}. "
+        f"{name}, {rule.limit.option} {plain_text(rule.limit.figure)}{waived}. Values: {legend}. "
         f"Group spellings are compared exactly. {_OWNER}"
     )
 

@@ -23,6 +23,7 @@ from fairchecks._engines.dispatch import Deferred
 from fairchecks._engines.sources import find_columns
 from fairchecks._engines.sql import (
     IN_CAPITALS,
+    OTHER_KINDS,
     WITHOUT_NAN,
     Kind,
     Statements,
@@ -34,6 +35,7 @@ from fairchecks._report.report import Report
 from fairchecks._spec.rule import plan_for
 from fairchecks._suite import Suite, as_suite
 from fairchecks._tally.cells import add_cells, as_texts, count_about, refuse_type
+from fairchecks._tally.days import Day, read_as_of
 from fairchecks._tally.group_by import Grouping, Term
 from fairchecks._tally.partitions import Match
 from fairchecks._tally.plan import Link, Plan, assign, refuse_repeats, wanted, with_keys
@@ -116,7 +118,11 @@ _POSTGRES: dict[Kind, tuple[int, ...]] = {
     "boolean": (16,),
     "float32": (700,),
     "text": (19, 25, 1042, 1043),
-    "other": (17, 114, 1082, 1083, 1114, 1184, 1186, 2950, 3802),
+    "date": (1082,),
+    "time": (1114,),
+    "zoned": (1184,),
+    "duration": (1186,),
+    "other": (17, 114, 1083, 2950, 3802),
 }
 # Text and binary strings share their codes.
 _MYSQL: dict[Kind, tuple[int, ...]] = {
@@ -124,19 +130,33 @@ _MYSQL: dict[Kind, tuple[int, ...]] = {
     "bit": (16,),
     "float32": (4,),
     "text": (15, 247, 248, 249, 250, 251, 252, 253, 254),
-    "other": (7, 10, 11, 12, 14, 245, 255),
+    "date": (10, 14),
+    "time": (12,),
+    "zoned": (7,),
+    "other": (11, 245, 255),
 }
 _SNOWFLAKE: dict[Kind, tuple[int, ...]] = {
     "number": (0, 1),
     "boolean": (13,),
     "text": (2,),
-    "other": (3, 4, 6, 7, 8, 9, 10, 11, 12),
+    "date": (3,),
+    "time": (8,),
+    "zoned": (4, 6, 7),
+    "other": (9, 10, 11, 12),
 }
 _CODES = {"postgres": _POSTGRES, "redshift": _POSTGRES, "mysql": _MYSQL, "snowflake": _SNOWFLAKE}
 # ODBC's drivers report Python's classes.
 _CLASSES: dict[type, Kind] = {
     **{int: "number", Decimal: "number", bool: "bit", str: "text"},
-    **dict.fromkeys((dt.date, dt.time, dt.datetime, bytes, bytearray), "other"),
+    **{dt.date: "date", dt.datetime: "time"},
+    **dict.fromkeys((dt.time, bytes, bytearray), "other"),
+}
+_BY_TYPE: dict[object, Kind] = {
+    **{_Type.BOOLEAN: "boolean", _Type.NULL: "number", _Type.INTERVAL: "duration"},
+    **dict.fromkeys((_Type.DATE, _Type.DATE32), "date"),
+    **dict.fromkeys((_Type.TIMESTAMP, _Type.TIMESTAMPNTZ, _Type.DATETIME), "time"),
+    **dict.fromkeys((_Type.TIMESTAMP_S, _Type.TIMESTAMP_MS, _Type.TIMESTAMP_NS), "time"),
+    **dict.fromkeys((_Type.TIMESTAMPTZ, _Type.TIMESTAMPLTZ), "zoned"),
 }
 _BY_PRECISION: dict[object, Kind] = {24: "float32", 53: "number"}
 
@@ -184,7 +204,9 @@ def _named_kind(name: str, dialect: str) -> Kind:
         return "number"
     if kind.this in exp.DataType.TEXT_TYPES | {_Type.ENUM}:
         return "text"
-    return {_Type.BOOLEAN: "boolean", _Type.NULL: "number"}.get(kind.this, "other")  # type: ignore[return-value]
+    if dialect == "clickhouse" and kind.this in (_Type.DATETIME, _Type.DATETIME64):
+        return "zoned"  # in the server's zone, if the type names none
+    return _BY_TYPE.get(kind.this, "other")
 
 
 # SQLite's columns have no type, and it would turn the text '01' into the number 1 to compare them.
@@ -308,7 +330,8 @@ def _join_input(
 
 def _compared(left: _SqlColumn, right: _SqlColumn, dialect: str) -> tuple[_SqlColumn, ...]:
     """Compare as text if either is, or only one is a number. A cast could fail and quote a key."""
-    if "text" not in (left.kind, right.kind) and (left.kind == "other") == (right.kind == "other"):
+    are_alike = (left.kind in OTHER_KINDS) == (right.kind in OTHER_KINDS)
+    if are_alike and "text" not in (left.kind, right.kind):
         return left, right
     texts = (
         column.sql
@@ -440,7 +463,7 @@ class DatabaseTable(Deferred):
 
 
 def _count_all(cursor: Any, statements: Statements, plan: Plan) -> Tally:
-    statements = replace(statements, labels=plan.labels)
+    statements = replace(statements, labels=plan.labels, period=plan.period)
     if plan.clusters and statements.dialect == "sqlite":
         prepare_sqlite(cursor)
     return Tally(
@@ -465,7 +488,7 @@ def _group_by(
     rows = fetch(cursor, sql)
     result = {name: [row[position] for row in rows] for position, name in enumerate(names)}
     columns = {}
-    for key in (key for key in grouping.keys if not key.reads_number):
+    for key in (key for key in grouping.grouped_keys if not key.reads_number):
         name = grouping.key_name(key)
         values, is_raw = result.pop(name), key.derivation != "bucket"
         columns[name] = _key(key.column, values, statements) if is_raw else as_texts(values)
@@ -588,8 +611,9 @@ def evaluate(
     query: str | None = None,
     where: str | None = None,
     dialect: str | None = None,
+    as_of: Day | None = None,
 ) -> Report:
-    """Judge rows of a database. Short for `suite.evaluate(scan(connection, ...))`.
+    """Judge rows of a database. Short for `suite.evaluate(scan(connection, ...), as_of=as_of)`.
 
     Raises:
         DataError: If the table does not fit the suite. The driver's own errors pass through.
@@ -599,7 +623,7 @@ def evaluate(
         400
     """
     rows = scan(connection, table=table, query=query, where=where, dialect=dialect)
-    return as_suite((suite,), {}).evaluate(rows)
+    return as_suite((suite,), {}).evaluate(rows, as_of=as_of)
 
 
 def render(
@@ -609,24 +633,25 @@ def render(
     table: str | Sequence[str] | None = None,
     query: str | None = None,
     where: str | None = None,
+    as_of: Day | None = None,
 ) -> str:
-    """Return the group-bys that `evaluate` sends, where scores, counts and weights are numbers.
+    """Return the group-bys that `evaluate` sends.
+
+    It takes scores, counts and weights to be numbers, and days and times to be dates.
 
     Examples:
         >>> statements = fairchecks.sql.render(suite, dialect="snowflake", table="loans")
     """
-    plan = plan_for(as_suite((suite,), {})._rules)
+    plan = plan_for(as_suite((suite,), {})._rules, read_as_of(as_of))
     plan.refuse_rows()
     if plan.windows:
         raise SpecError("The SQL for scoring_rate depends on the median, so it cannot be printed.")
     statements = _statements(table, query, where, checked_dialect(dialect))
-    names = {column: stored_name(column, statements.dialect) for column in plan.columns}
-    statements = statements.on(
-        {
-            column: (name, "text" if column in plan.clusters else "number")
-            for column, name in names.items()
-        }
-    )
+    kinds: dict[str, Kind] = dict.fromkeys(plan.columns, "number")
+    kinds |= dict.fromkeys(plan.clusters, "text")
+    kinds |= dict.fromkeys(plan.dated, "date")
+    columns = {name: (stored_name(name, statements.dialect), kind) for name, kind in kinds.items()}
+    statements = replace(statements, columns=columns, period=plan.period)
     return (
         "\n\n".join(f"{statements.group_by(grouping, {})[0]};" for grouping in plan.groupings)
         + "\n"

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import itertools
 
 import polars as pl
 
@@ -27,6 +28,13 @@ GROUPS = [
     [1, 2, 30],
     [1.0, 2.5, 30.0],
     [True, False],
+]
+EVERYONE = dict.fromkeys(("tp", "fp", "fn", "tn"), 1)
+OWN_METRICS = [
+    {"name": "it's {cost}", "numerator": {"fn": 0.9, "fp": 0.2}, "denominator": EVERYONE},
+    {"name": "net benefit", "numerator": {"tp": 1, "fp": -0.25}, "denominator": EVERYONE},
+    {"name": "f2", "numerator": {"tp": 5}, "denominator": {"tp": 5, "fn": 4, "fp": 1}},
+    {"name": "treatment", "numerator": {"fn": 1}, "denominator": {"fp": 1}},
 ]
 
 
@@ -71,13 +79,14 @@ def random_case(rng):
         expected_groups=[named[:1], named],
     )
     criterion = rng.choice([*sorted(_CRITERIA), *["parity"] * 5])
-    metric = rng.choice(sorted(_METRICS)) if criterion == "parity" else None
+    metric = rng.choice([*sorted(_METRICS), *OWN_METRICS * 2]) if criterion == "parity" else None
     side = rng.choice([{}, {"compare": "rest"}, {"reference": rng.choice(named)}])
     if side and criterion not in ("equalized_odds", "sufficiency"):
         side["direction"] = rng.choice(["below", "above", "both"])
     if side.get("direction") != "below":
         options |= sometimes(0.4, favorable=["negative"])
     frame, limit = pl.DataFrame(columns), rng.choice(["max_difference", "min_ratio"])
+    limit = "max_difference" if metric == OWN_METRICS[1] else limit  # which can be negative
 
     def suite(value):
         return fc.Suite([fc.Check(criterion, metric=metric, **options, **side, **{limit: value})])
@@ -133,3 +142,63 @@ def filtered_case(rng):
         if gap := suite(0).evaluate(frame).results[0].observed.value:
             return frame, suite(gap + rng.choice([-1e-6, 1e-6]))
     return frame, suite(0.1)
+
+
+# What can befall the rows of a day.
+EVENTS = {
+    "gap": lambda row, harm: row | {"p": 0} if row["g"] == "a" and harm else row,
+    "gone": lambda row, harm: row if row["g"] != "a" else None,
+    "unnamed": lambda row, harm: row | {"g": None} if row["g"] == "a" else row,
+    "one decision": lambda row, harm: row | {"p": 1},
+    "no decisions": lambda row, harm: row | {"p": None} if harm else row,
+    "no labels": lambda row, harm: row | {"y": None},
+    "inverted": lambda row, harm: row | {"p": 1 - row["p"]},
+    "filtered": lambda row, harm: row | {"h": "v"},
+    "no rows": lambda row, harm: None,
+    "no time": lambda row, harm: row | {"t": None} if harm else row,
+}
+
+
+def dated_check(rng, today):
+    options = {"by": "g", "label": "y", "prediction": "p", "count": "n", "time": "t"}
+    criterion = rng.choice(["demographic_parity", "equalized_odds", "predictive_parity", "parity"])
+    metric = rng.choice(["f1", *OWN_METRICS]) if criterion == "parity" else None
+    choices = {
+        "window_days": [None, 3, 7, 7],
+        "since": [None, None, today - dt.timedelta(rng.choice([1, 5]))],
+        "label_delay_days": [None] if criterion == "demographic_parity" else [None, 0, 2],
+        "missing_values": ["error", "exclude", "exclude"],
+        "missing_group": ["group", "exclude"],
+        "weight": [None, None, "w"],
+        "where": [None, {"h": "u"}],
+        "max_missing_days": [None] * 5 + [1],
+        "max_excluded_share": [None] * 5 + [0.2],
+        "min_group_size": [None, None, 100],
+    }
+    options |= {name: rng.choice(values) for name, values in choices.items()}
+    options |= rng.choice([{}, {}, {"compare": "rest"}, {"compare": "overall"}, {"reference": "b"}])
+    is_ratio = rng.random() < 0.5 and metric != OWN_METRICS[1]
+    options |= {"min_ratio": 0.7} if is_ratio else {"max_difference": 0.15}
+    return fc.Suite(fc.Check(criterion, metric=metric, **options))
+
+
+def dated_table(rng, suite, today):
+    """Sound days of counts, with one event on the newest days whose labels are due."""
+    delay = suite.checks[0].to_dict().get("label_delay_days", 0)
+    event = EVENTS[rng.choice([*EVENTS, *["gap"] * 6])]
+    length, size, chance = rng.choice([0, 1, 1, 1, 2, 6]), rng.choice([2, 20, 200]), rng.random()
+    ages = rng.choice([*[range(10)] * 5, range(-1, 9), range(5, 16, 3), range(-2, 4)])
+    rows = []
+    for age, group, label, decision, part in itertools.product(ages, "abc", (0, 1), (0, 1), "uv"):
+        people = size * (3 if label == decision else 1) + rng.randrange(2)
+        row = {"t": today - dt.timedelta(age), "g": group, "h": part, "y": label, "p": decision}
+        row |= {"w": 0.5 if part == "u" else 2.0}
+        harmed = round(people * chance)
+        for number, harm in ((harmed, True), (people - harmed, False)):
+            cell = row | {"n": number}
+            rows.append(event(cell, harm) if age < delay + length else cell)
+    types = {"t": pl.Date, "g": pl.String, "h": pl.String, "w": pl.Float64}
+    table = pl.DataFrame([*filter(None, rows)], types | dict.fromkeys("ypn", pl.Int64))
+    evening = pl.col("t").cast(pl.Datetime("us")) + dt.timedelta(hours=23)
+    in_tokyo = (evening + dt.timedelta(hours=9)).dt.to_string("%FT%T+09:00")
+    return table.with_columns(t=rng.choice([pl.col("t"), evening, in_tokyo]))

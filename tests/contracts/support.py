@@ -1,5 +1,6 @@
 """Small contracts, and a way to run their SQL rules."""
 
+import functools
 import json
 
 import duckdb
@@ -32,7 +33,7 @@ def declared(frame):
     def types(dtype):
         if dtype.is_float():
             return {"logicalType": "number", "physicalType": "double"}
-        names = {pl.String: "string", pl.Boolean: "boolean"}
+        names = {pl.String: "string", pl.Boolean: "boolean", pl.Date: "date"}
         return {"logicalType": names.get(dtype, "integer")}
 
     return [{"name": name, **types(dtype)} for name, dtype in frame.schema.items()]
@@ -55,22 +56,33 @@ def export(folder, frame, suite, **options):
     return [rule["query"] for rule in sql_rules(path)]
 
 
+@functools.cache
+def _connection():
+    return duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+
+
+def select(query, frame):
+    """Run a query on DuckDB, where the frame is the table `loans`."""
+    connection = _connection()
+    connection.register("given", frame.to_arrow())
+    connection.execute("CREATE OR REPLACE TABLE loans AS SELECT * FROM given")
+    return connection.execute(query)
+
+
 def run(query, frame):
-    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
-        connection.register("given", frame.to_arrow())
-        connection.execute("CREATE TABLE loans AS SELECT * FROM given")
-        ((finding,),) = connection.execute(query.replace("{object}", "loans")).fetchall()
+    ((finding,),) = select(query.replace("{object}", "loans"), frame).fetchall()
     return finding
 
 
-def core_finding(frame, suite):
+def core_finding(frame, suite, **options):
     """The number that the docs give to the core's verdict."""
     try:
-        (result,) = suite.evaluate(frame).results
+        (result,) = suite.evaluate(frame, **options).results
     except fc.DataError:
         return 2
     return {
         "pass": 0,
+        "labels_not_due": 0,
         "fail": 1,
         "empty_table": 3,
         "too_few_groups": 3,
@@ -80,4 +92,5 @@ def core_finding(frame, suite):
         "constant_prediction": 6,
         "constant_label": 6,
         "undefined_metric": 7,
+        "stale_data": 9,
     }[result.reason or result.verdict]

@@ -12,6 +12,8 @@ from tests.contracts.cases import filtered_case, random_case
 from tests.contracts.support import core_finding, run
 from tests.helpers import FOUR_FIFTHS
 from tests.services import postgres  # noqa: F401
+from tests.warehouses import agreement
+from tests.warehouses.engines import Database
 
 psycopg = pytest.importorskip("psycopg", reason="psycopg is not installed")
 TYPES = {pl.String: "text", pl.Int64: "bigint", pl.Float64: "float8", pl.Boolean: "boolean"}
@@ -37,6 +39,13 @@ def test_postgres_and_the_core_agree_on_random_tables_and_checks(postgres):  # n
             assert found == expected, suite
             seen.add(found)
     assert seen >= {0, 1, 2, 3}
+
+
+def test_postgres_and_the_core_agree_on_windows_in_any_zone(postgres):  # noqa: F811
+    options = "-c jit=off -c TimeZone=Pacific/Kiritimati"
+    with psycopg.connect(postgres, options=options) as connection:
+        agreement.assert_exported_windows_agree(Database("postgres", connection), cases=6)
+        connection.rollback()
 
 
 def test_a_collation_merges_no_groups(postgres):  # noqa: F811

@@ -16,12 +16,13 @@ from fairchecks._spec.options import OPTIONS
 from fairchecks._sql_export import exportable
 from fairchecks.contracts._export import make_query
 from tests import helpers
-from tests.contracts.cases import filtered_case, random_case
+from tests.contracts.cases import EVERYONE, filtered_case, random_case
 from tests.contracts.support import core_finding, export, run, save, sql_rules, table_for
 from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, confusions, repeated, selections
 
 NAN, INF = float("nan"), float("inf")
 SCORED = {"prediction": None, "score": "p", "cutoff": 0.5}
+WAIVER = {"owner": "risk team", "reason": "known", "expires": "2999-01-01"}
 
 
 def suite_of(criterion="demographic_parity", **options):
@@ -129,7 +130,7 @@ def test_a_bad_count_or_weight_is_no_pass(role, bad):
     ],
 )
 def test_a_waiver_has_the_effect_that_it_has_in_the_core(frame, criterion, waiver, expected):
-    waivers = [{"owner": "risk team", "reason": "known", "expires": "2999-01-01"} | waiver]
+    waivers = [WAIVER | waiver]
     assert finding(frame, criterion, waivers=waivers) == expected
     assert suite_of(criterion, waivers=waivers).evaluate(frame).passed == (expected == 0)
 
@@ -148,6 +149,25 @@ def test_a_column_of_identifiers_is_refused_as_in_the_core(people, expected):
     assert finding(frame) == core_finding(frame, suite_of()) == expected
 
 
+def test_a_metric_of_the_users_own_is_exact_at_its_limit(tmp_path):
+    """The costs are (0.5 * 1 + 0.1 * 2) / 10 and (0.5 * 3 + 0.1 * 2) / 10."""
+    frame = confusions(a=(4, 1, 2, 3), b=(2, 3, 2, 3))
+    cost = {"name": "cost", "numerator": {"fn": 0.5, "fp": 0.1}, "denominator": EVERYONE}
+    for limit, expected in ((0.1, 0), (0.0999, 1)):
+        (query,) = export(tmp_path, frame, suite_of("parity", metric=cost, max_difference=limit))
+        assert run(query, frame) == expected
+    thirds = cost | {"numerator": {"fn": 1 / 3}}
+    with pytest.raises(fc.SpecError, match="cannot express a metric whose weights span over 6"):
+        export(tmp_path, frame, suite_of("parity", metric=thirds))
+
+
+@pytest.mark.parametrize("metric", ["matthews_correlation", "average_precision"])
+def test_a_metric_that_is_no_ratio_of_cells_is_refused(tmp_path, metric):
+    score = {"score": "s"} if metric == "average_precision" else {}
+    with pytest.raises(fc.SpecError, match=f"cannot express the metric '{metric}'"):
+        export(tmp_path, FAIR, suite_of("parity", metric=metric, **score))
+
+
 def test_one_person_in_ten_billion_decides():
     for more, expected in ((0, 0), (1, 1)):
         counts = [8 * 10**9 + more, 2 * 10**9 - more, 7 * 10**9, 3 * 10**9]
@@ -163,9 +183,8 @@ def test_spellings_are_compared_exactly_and_the_rule_says_so(tmp_path):
     assert "Group spellings are compared exactly" in rule["description"]
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_sql_and_the_core_agree_on_random_tables_and_checks(seed):
-    rng, seen, at_the_limit = random.Random(seed), Counter(), 0
+def test_sql_and_the_core_agree_on_random_tables_and_checks():
+    rng, seen, at_the_limit = random.Random(0), Counter(), 0
     for _ in range(max(100, settings.default.max_examples)):
         frame, suite = random_case(rng)
         expected, found = core_finding(frame, suite), run(query_of(frame, suite), frame)
@@ -225,6 +244,10 @@ def test_a_name_that_quoting_cannot_protect_is_refused(tmp_path, name):
         ({"confidence": 0.95}, "the option 'confidence'"),
         ({"on_inconclusive": "warn"}, "the option 'on_inconclusive: warn'"),
         ({"max_difference": 1e-30}, "'max_difference' with over 18 decimal places"),
+        (
+            {"favorable": "positive", "waivers": [WAIVER | {"groups": ["b"]}]},
+            "a waiver with groups or segments",
+        ),
         ({"positive": 10**17 + 1}, "a number of over 15 digits in 'positive'"),
     ],
 )

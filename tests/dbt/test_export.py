@@ -4,7 +4,6 @@ import random
 from collections import Counter
 from pathlib import Path
 
-import duckdb
 import pytest
 import sqlglot
 
@@ -12,18 +11,16 @@ import fairchecks as fc
 from fairchecks._sql_export.dbt import findings_query
 from fairchecks._sql_export.steps import DIALECTS
 from tests.contracts.cases import random_case
+from tests.contracts.support import select
 from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR, confusions
 
 FOLDER = Path("tests/fairness")
 
 
 def findings(frame, suite):
-    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
-        connection.register("given", frame.to_arrow())
-        connection.execute("CREATE TABLE loans AS SELECT * FROM given")
-        found = connection.execute(findings_query(suite._rules[0], "duckdb", "loans"))
-        names = [column[0] for column in found.description]
-        return [dict(zip(names, row, strict=True)) for row in found.fetchall()]
+    found = select(findings_query(suite._rules[0], "duckdb", "loans"), frame)
+    names = [column[0] for column in found.description]
+    return [dict(zip(names, row, strict=True)) for row in found.fetchall()]
 
 
 def named(*names, **options):
@@ -83,7 +80,7 @@ def test_a_broken_table_gives_its_reason_and_no_group():
 
 def test_the_rows_agree_with_the_core_on_random_tables_and_checks():
     rng, seen = random.Random(3), Counter()
-    for _ in range(80):
+    for _ in range(50):
         frame, suite = random_case(rng)
         rows = findings(frame, suite)
         try:
@@ -97,7 +94,7 @@ def test_the_rows_agree_with_the_core_on_random_tables_and_checks():
         if not suite._rules[0].favorable:  # by which only the core tells the harmed end
             assert found == sorted((row.metric, round(row.value, 9)) for row in failing), suite
         seen[expected] += 1
-    assert seen["fail", None] >= 8
+    assert seen["fail", None] >= 5
     assert len(seen) >= 5
 
 

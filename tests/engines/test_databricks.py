@@ -22,3 +22,17 @@ def test_filters_of_days_times_and_odd_text(databricks):
 
 def test_exported_sql_gives_the_verdict_of_polars(databricks):
     agreement.assert_exported_sql_agrees(databricks, cases=8)
+
+
+@pytest.fixture
+def in_a_far_zone(spark):
+    spark.conf.set("spark.sql.session.timeZone", "Pacific/Kiritimati")
+    yield
+    spark.conf.set("spark.sql.session.timeZone", "UTC")
+
+
+@pytest.mark.usefixtures("in_a_far_zone")
+def test_windows_go_by_the_days_of_utc(databricks):
+    for form in ("time", "zoned"):
+        agreement.assert_windows_agree(databricks, form)
+    agreement.assert_exported_windows_agree(databricks, cases=0)

@@ -62,7 +62,7 @@ def test_sqlite_booleans_and_collations_name_the_same_groups():
     connection = sqlite3.connect(":memory:")
     connection.row_factory = lambda cursor, row: dict(enumerate(row))
     connection.execute("CREATE TABLE t (g TEXT COLLATE NOCASE, h BOOLEAN, p)")
-    connection.execute("INSERT INTO t VALUES ('a', TRUE, 1), ('A', FALSE, 0)")
+    connection.executemany("INSERT INTO t VALUES (?, ?, ?)", [("a", True, 1), ("A", False, 0)] * 3)
     table = sql.scan(connection, table="t")
     assert rates(judge(table, exact_groups=True)) == {"a": 1, "A": 0}
     assert rates(judge(table, by="h")) == {"false": 0, "true": 1}

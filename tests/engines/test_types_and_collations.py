@@ -234,7 +234,7 @@ def test_mysql_keeps_apart_bytes_that_are_no_text_and_floats_that_round_alike(my
     run(
         mysql,
         f"CREATE TABLE {(name := new_name())} (g BINARY(1), f FLOAT, p INT)",
-        f"INSERT INTO {name} VALUES (x'fe', 1234567, 1), (x'ff', 1234568, 0)",
+        *[f"INSERT INTO {name} VALUES (x'fe', 1234567, 1), (x'ff', 1234568, 0)"] * 2,
     )
     table = sql.scan(mysql, table=name)
     assert rates(judge(table)) == {"\\xfe": 1, "\\xff": 0}

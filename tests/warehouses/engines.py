@@ -26,8 +26,17 @@ TYPES = {
     pl.Date: "DATE",
     pl.Datetime: "DATETIME",
 }
+ZONED = {
+    "mysql": "TIMESTAMP NULL",
+    "clickhouse": "Nullable(DateTime('Pacific/Kiritimati'))",
+    "trino": "TIMESTAMP WITH TIME ZONE",
+}
 # Where ZetaSQL packs the year, the month and so on of a time.
 SHIFTS = (26, 22, 17, 12, 6, 0)
+
+
+def is_zoned(dtype):
+    return bool(getattr(dtype, "time_zone", None))
 
 
 def new_name():
@@ -78,7 +87,8 @@ class ZetaSql:
         table = table.with_columns(pl.col(pl.Float32, pl.Decimal).cast(pl.String).cast(pl.Float64))
         declared = api.TableBuilder(name)
         for column, dtype in table.schema.items():
-            declared.add_column(column, by_type.get(dtype.base_type(), kinds.TYPE_STRING))
+            kind = by_type.get(dtype.base_type(), kinds.TYPE_STRING)
+            declared.add_column(column, kinds.TYPE_TIMESTAMP if is_zoned(dtype) else kind)
         language = types.LanguageOptions.maximum_features()
         language.product_mode = types.ProductMode.PRODUCT_EXTERNAL
         functions = types.ZetaSQLBuiltinFunctionOptions(language_options=language)
@@ -109,6 +119,8 @@ def _to_zetasql(value):
 
     makers = {bool: api.Value.bool, int: api.Value.int64, float: api.Value.double}
     makers |= {str: api.Value.string, dt.date: lambda day: api.Value.date(*day.timetuple()[:3])}
+    if isinstance(value, dt.datetime) and value.tzinfo:
+        return api.Value.timestamp(value).to_proto()
     if isinstance(value, dt.datetime):
         bits = sum(part << shift for part, shift in zip(value.timetuple(), SHIFTS, strict=False))
         packed = types.Value.Datetime(bit_field_datetime_seconds=bits, nanos=0)
@@ -147,10 +159,13 @@ class Database:
         for statement in statements:
             with closing(self.connection.cursor()) as cursor:
                 cursor.execute(statement)
-                cursor.fetchall()
-        return name.lower() if dialect == "trino" else name
+                if cursor.description:
+                    cursor.fetchall()
+        return name.lower() if dialect in ("trino", "postgres") else name
 
     def _type(self, dtype):
+        if is_zoned(dtype):
+            return ZONED.get(self.dialect, "TIMESTAMPTZ")
         kind = exp.DataType.build(TYPES.get(dtype.base_type(), "TEXT"))
         kind.set("nullable", True)
         return kind.sql(self.dialect)
@@ -159,8 +174,13 @@ class Database:
         text = str(value).lower() if isinstance(value, bool) else str(value)
         if isinstance(value, float):
             text = text.replace("inf", "Infinity").replace("nan", "NaN")
+        if isinstance(value, dt.datetime) and self.dialect in ("mysql", "clickhouse"):
+            text = text.removesuffix("+00:00")  # they take no offset, and load in UTC
+            if self.dialect == "clickhouse":
+                return f"toDateTime('{text}', 'UTC')"
         literal = "NULL" if value is None else exp.Literal.string(text).sql(self.dialect)
-        return literal if isinstance(value, str) else f"CAST({literal} AS {kind})"
+        is_bare = isinstance(value, str) or self.dialect in ("mysql", "sqlite")
+        return literal if is_bare else f"CAST({literal} AS {kind})"
 
 
 @contextmanager

@@ -42,8 +42,19 @@ def test_exported_sql_gives_the_verdict_of_polars(warehouses, name):
     agreement.assert_exported_sql_agrees(warehouses(name), cases=24)
 
 
+@on(*ALL)
+@pytest.mark.parametrize("form", agreement.FORMS_OF_TIMES)
+def test_windows_of_days_give_the_figures_of_polars(warehouses, name, form):
+    agreement.assert_windows_agree(warehouses(name), form)
+
+
+@on("zetasql", "clickhouse", "snowflake")
+def test_exported_windows_give_the_verdict_of_polars(warehouses, name):
+    agreement.assert_exported_windows_agree(warehouses(name), cases=5)
+
+
 @on("trino")
-def test_a_time_with_a_zone_is_on_its_day_in_the_sessions_zone(warehouses, name):
+def test_a_time_with_a_zone_is_on_its_day_in_utc(warehouses, name):
     query = (
         "SELECT *, TIMESTAMP '2026-02-01 00:30:00 +05:30' AS made "
         "FROM (VALUES ('f', 0), ('m', 1)) AS t (g, p)"
