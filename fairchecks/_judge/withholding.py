@@ -27,7 +27,7 @@ def lone_values(rule: Rule, table: Table) -> dict[str, str]:
     sizes: Counter[str] = Counter()
     for groups in (*(table.attributes or [table.groups]), table.segments):
         people = np.bincount(groups.of_cell, table.cells.people, len(groups.ids))
-        if (people == 1).any():
+        if groups.ids and (people == 1).any():
             for group, size in zip(groups.ids, people.tolist(), strict=True):
                 sizes.update(dict.fromkeys(filter(None, group), size))
     lone = [value for value, size in sizes.items() if size == 1 and len(value) > _LONGEST_CODE]

@@ -21,6 +21,7 @@ from fairchecks._report.words import (
     extent,
     groups_of,
     interval_title,
+    level,
     measure_of,
     method_of,
     outcome_lines,
@@ -76,6 +77,11 @@ def report_disclosure(report: Report) -> str:
 
 def _disclosed(result: Result) -> Disclosed:
     notes = [note for note in result.notes if note.startswith(MEDIAN_LEAD)]
+    reasons = {exclusion.reason for exclusion in result.excluded}
+    if "min_group_size" in reasons and (size := result.check.get("min_group_size")):
+        notes.append(f"Groups of under {size:,} people are not compared.")
+    if "min_group_share" in reasons and (share := result.check.get("min_group_share")):
+        notes.append(f"Groups of under {level(share)} of the people are not compared.")
     if result.days:
         notes.append(f"These are the rows {days_of(result.days.first, result.days.last)}.")
     notes += (
@@ -170,7 +176,10 @@ def _method(breakdowns: Sequence[Disclosed], hidden_under: int | None) -> Iterat
         capital(each.name): each.definition for each in descriptions if each.definition
     }.items()
     if any(is_impact(question, row.definition) for question, row in measured):
-        yield "Impact ratio", "A group's rate divided by the highest rate in its table."
+        yield (
+            "Impact ratio",
+            "A group's rate divided by the highest rate among the groups compared.",
+        )
     if any(
         not (is_impact(question, row.definition) or question.limit.is_level)
         for question, row in measured

@@ -262,7 +262,7 @@ def _failure(tables: Sequence[Comparisons]) -> Iterator[str]:
         has_others = not set(failing) <= set(pair.groups_of(pair.ends)) or len(failing) > 1
         listed_tables += [pair.table] if has_others else []
         yield _comparison(pair.table, pair.row)
-        yield _who_fails(pair.table, failing) if has_others else _harm(pair)
+        yield _who_fails(pair, failing) if has_others else _harm(pair)
         if pair is leads[0] or not pair.is_proved:
             yield _certainty(pair, names_pair=has_others)
         if pair is leads[0]:
@@ -279,8 +279,9 @@ def _failure(tables: Sequence[Comparisons]) -> Iterator[str]:
         yield f"To fail only on firm evidence, set {options}."
 
 
-def _who_fails(table: Comparisons, failing: Sequence[int]) -> str:
+def _who_fails(pair: Pair, failing: Sequence[int]) -> str:
     """Name every failing group. In strata or at cutoffs, its own value is not what was compared."""
+    table = pair.table
     has_own_sides = bool(table.rule.within) or table.cutoffs is not None
 
     def name(group: int) -> str:
@@ -289,11 +290,25 @@ def _who_fails(table: Comparisons, failing: Sequence[int]) -> str:
         return f"{group_name(table.groups[group])} ({shown(table.metric, table.rows[group].value)})"
 
     names, count = series([*map(name, failing)], most=_MOST_NAMED), counted(len(failing), "group")
+    # A group may fail only beside one that the first sentence did not name.
+    rival = ""
+    if table.is_all_pairs:
+        is_low_best = table.harmed_end == "high"
+        best = int(np.nanargmin(table.sides.value) if is_low_best else table.other[0])
+        if best not in pair.ends:
+            rival = f"{group_name(table.groups[best])} ({counts_of(table.rows[best])})"
+            rival = f"Compared with {shown(table.metric, table.rows[best].value)} for {rival}, "
     if harms_groups(table):
         order = ", worst first" if len(failing) > 1 else ""
-        return f"The limit is broken to the disadvantage of {count}{order}: {names}{_doubt(table)}."
+        who = f"to the disadvantage of {count}{order}: {names}{_doubt(table)}"
+        return capital(f"{rival}the limit is broken {who}.")
     if table.rule.is_among_all_pairs:
-        return f"In all, {count} lie too far below another group, furthest first: {names}."
+        lead = (
+            f"{rival}{count} are too low"
+            if rival
+            else f"In all, {count} lie too far below the highest"
+        )
+        return f"{lead}, furthest first: {names}."
     order = "worst" if table.limit.is_level else "furthest"
     return f"In all, {count} break the limit, {order} first: {names}."
 
@@ -419,7 +434,9 @@ def _wider_gap(tables: Sequence[Comparisons], named: Sequence[Pair]) -> str:
     limit = table.limit
     what = f"{'lowest' if limit.is_floor else 'largest'} {_gap_name(table)}"
     value = figure(_observed(table, row).value, limit.value)
-    return f"The {what} is {value}, {_place(table, row, tables)}: {_true_range(table, row)}."
+    is_less_sure = all(table.sureness[row] < pair.table.sureness[pair.row] for pair in named)
+    doubt = ", but it is less certain" if is_less_sure else ""
+    return f"The {what} is {value}, {_place(table, row, tables)}{doubt}."
 
 
 # One comparison
@@ -556,12 +573,12 @@ def _among_many(pair: Pair) -> str:
 def _counts_decisions(metric: Metric) -> bool:
     """Whether changing one decision changes the metric's numerator by one, and nothing else.
 
-    Labels are facts, so no remedy is given in them. Precision's denominator moves with a decision.
+    Labels are facts, so no remedy is given in them. The denominators of precision and F1 move too.
     """
     if not (metric.description.counts and metric.needs_decision):
         return False
     share = metric.share
-    return share is None or share.doubled or all(cell ^ 1 in share.whole for cell in share.whole)
+    return share is None or all(cell ^ 1 in share.whole for cell in share.whole)
 
 
 def _remedy(pair: Pair, *, names_metric: bool) -> str:
@@ -574,7 +591,7 @@ def _remedy(pair: Pair, *, names_metric: bool) -> str:
         return ""
     lead = f"Meeting the limit on the {_subject(table)}" if names_metric else "Meeting the limit"
     if len(table.groups) > 2 and not limit.is_level:
-        lead += f" {_place(table, pair.row, [table])}"
+        lead += " for this pair"
     targets = {
         "more": (pair.low, limit.least_allowed(sides.fraction(pair.high))),
         "fewer": (pair.high, limit.most_allowed(sides.fraction(pair.low))),
@@ -582,8 +599,8 @@ def _remedy(pair: Pair, *, names_metric: bool) -> str:
 
     def people_to_move(way: str) -> int:
         side, target = targets[way]
-        start, end = map(sides.distribution.share_behind, (sides.fraction(side), target))
-        return math.ceil(abs(end - start) * int(sides.people[side]) - (0 if sides.exact else 1e-9))
+        distance = abs(target - sides.fraction(side))
+        return math.ceil(distance * int(sides.people[side]) - (0 if sides.exact else 1e-9))
 
     about, ways = "" if sides.exact else "about ", list(targets)
     if limit.is_level:

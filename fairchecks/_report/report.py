@@ -219,7 +219,8 @@ def _impossible_figures(result: Result) -> Iterator[str]:
         yield "a negative count"
     is_plain = not (question.has_adjusted_gaps or question.counterpart)
     for position, row in enumerate(result.groups):
-        yield from (f"{fault} in groups[{position}]" for fault in _of_row(row, is_plain))
+        for fault in _of_row(row, is_plain):
+            yield f"{fault} in groups[{position}]"
 
 
 def _of_row(row: GroupRate, is_plain: bool) -> Iterator[str]:
@@ -247,9 +248,11 @@ def _of_row(row: GroupRate, is_plain: bool) -> Iterator[str]:
 
 
 def _lie_within(least: float, most: float, *figures: float | None) -> bool:
-    return all(
-        figure is None or least - _ROUNDING <= figure <= most + _ROUNDING for figure in figures
-    )
+    # A loop, since all() with a generator would take a quarter of the time to read many reports.
+    for figure in figures:
+        if figure is not None and not least - _ROUNDING <= figure <= most + _ROUNDING:
+            return False
+    return True
 
 
 def _agree(one: float | None, other: float | None) -> bool:

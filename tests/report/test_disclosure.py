@@ -32,6 +32,7 @@ def test_it_has_what_new_york_asks_for(hiring):
     assert re.search(r"Black 80 30 37\.5% \S+ to \S+ 0\.625", text)
     assert "Pacific Islander 2 1 50.0% left out: too small" in text
     assert "9 people were excluded because their race is missing." in text
+    assert "Groups of under 2% of the people are not compared." in text
     assert "The median of 'score' is 95." in text
     assert "Clopper-Pearson" in text
 

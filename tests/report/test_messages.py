@@ -99,6 +99,11 @@ def read_back(result):
         assert is_rounded(widest[1], gap(rows[widest[2]].value, rows[widest[3]].value))
         claims.add("widest")
 
+    if rival := re.search(f"Compared with {SIDE}", message):
+        assert is_rounded(rival[1], rows[rival[2]].value)
+        assert rows[rival[2]].verdict != "fail"
+        claims.add("rival")
+
     failing = {name for name, row in rows.items() if row.verdict == "fail"}
     if listed := re.search(
         r"(\d+) groups [^:]*first: (.*?)(?:, unless .*?)?\.(?: |$)|"
@@ -148,14 +153,14 @@ def test_every_number_and_group_in_a_message_is_the_results_own():
     for seed in range(100):
         table, options = random_case(seed)
         claims |= read_back(judge(table, "parity", **options))
-    assert claims == {"bound", "range", "widest", "list", "harm", "remedy"}
+    assert claims == {"bound", "range", "widest", "rival", "list", "harm", "remedy"}
 
 
 def test_the_remedy_is_for_the_pair_that_is_named():
     table = selections(a=(2980, 10_000), b=(410, 2000), c=(3, 3))
     message = judge(table, min_ratio=0.8, favorable="positive").message
     # 0.8 * 29.8% of 2,000 people is 476.8, and 410 were selected.
-    assert "between 'b' and 'a' takes 67 more positive decisions for 'b'." in message
+    assert "for this pair takes 67 more positive decisions for 'b'." in message
 
 
 def test_the_second_sentence_names_every_failing_group_worst_first():

@@ -32,6 +32,12 @@ def test_a_value_that_one_person_has_is_in_no_format(options, no_charts):
     assert [format for format in FORMATS if "000-12" in report.render(format)] == []
 
 
+def test_a_table_of_one_person_gets_a_verdict():
+    report = FOUR_FIFTHS.evaluate(STRAY.tail(1))
+    assert report.results[0].reason == "too_few_groups"
+    assert "000-12" not in report.render("json")
+
+
 def test_that_person_is_still_judged_and_the_report_serves_as_a_baseline():
     report = suite_of(fc.demographic_parity(favorable="positive", name="n")).evaluate(STRAY)
     (result,) = report.results
