@@ -56,6 +56,15 @@ def audit(
         list[str] | None, _option("reference", "GROUP", "Give one for each --by.")
     ] = None,
     favorable: Annotated[Literal["positive", "negative"] | None, _option("favorable", None)] = None,
+    decision_names: Annotated[
+        str | None,
+        _option("decision_names", "YAML", "As in '{positive: denied, negative: approved}'."),
+    ] = None,
+    time: Annotated[str | None, _option("time")] = None,
+    window_days: Annotated[int | None, _option("window_days", "N")] = None,
+    label_delay_days: Annotated[int | None, _option("label_delay_days", "N")] = None,
+    since: Annotated[str | None, _option("since", "DAY")] = None,
+    as_of: flags.AsOf = None,
     confidence: Annotated[
         float | None,
         typer.Option(metavar="LEVEL", help="The level of the bounds, 0.95 by default."),
@@ -82,7 +91,7 @@ def audit(
         str | None, typer.Option(metavar="FILE", help="Write a starter suite to this new file.")
     ] = None,
     format: Annotated[
-        Literal["text", "json", "markdown", "html", "csv"] | None,
+        Literal["text", "json", "markdown", "html", "csv", "disclosure"] | None,
         typer.Option(help="The format. By default the output's suffix decides, or text."),
     ] = None,
     output: flags.Output = None,
@@ -114,15 +123,18 @@ def audit(
         return
     inputs = Inputs(reading.sources(data))
     new_suite = None if write_suite is None else _new_file(write_suite, output or [], inputs)
-    if format is None and any(name.lower().endswith(".xml") for name in output or ()):
-        raise SpecError("An audit has no verdicts for JUnit. Use text, json, markdown or html.")
-    destination = Output.of(output, format).clear(inputs)
+    destination = Output.of(output, format)
+    if not destination.formats.isdisjoint(["junit", "prometheus"]):
+        raise SpecError(
+            "An audit has no verdicts for JUnit or Prometheus. Use text, json, markdown or html."
+        )
+    destination.clear(inputs)
     if brief and destination.standard not in (None, "text"):
         raise SpecError("--brief is for the text in the terminal. Leave it or --format out.")
     load_polars()
     from fairchecks.analysis._audit import audit as run_audit
-    from fairchecks.analysis._audit_figures import starter_yaml
     from fairchecks.analysis._audit_layout import plain_blocks
+    from fairchecks.analysis._first_steps import starter_yaml
 
     with named_table(data, reading) as rows:
         if rows is None:
@@ -145,6 +157,12 @@ def audit(
             weight=weight,
             reference=reference or None,
             favorable=favorable,
+            decision_names=_mapping("decision_names", decision_names),
+            time=time,
+            window_days=window_days,
+            label_delay_days=label_delay_days,
+            since=since,
+            as_of=as_of,
             confidence=confidence,
             min_group_size=min_group_size,
             missing_group=missing_group,
@@ -155,8 +173,8 @@ def audit(
             values=amounts(value),
             volume=volume,
         )
-    result = result.hide_counts(hide_counts_under) if hide_counts_under else result
     starter = None if new_suite is None else starter_yaml(result)
+    result = result.hide_counts(hide_counts_under) if hide_counts_under else result
     destination.write(result, partial(plain_blocks, brief=brief))
     if new_suite is not None and starter is not None:
         with writing():
@@ -172,7 +190,7 @@ def _suggest(data: list[str] | None, reading: flags.ReadFlags, *, is_lacking: bo
     """List the columns. Where other flags ask for an audit, that is then an error."""
     release_ctrl_c()
     load_polars()
-    from fairchecks.analysis._audit_figures import suggestion
+    from fairchecks.analysis._first_steps import suggestion
 
     if is_lacking:
         raise SpecError("Set --by to the column of groups. With no flags, audit lists the columns.")
@@ -189,7 +207,7 @@ def _mapping(name: str, text: str | None) -> Any:
     if text is None:
         return None
     indented = "".join(f"  {line}\n" for line in text.splitlines())
-    return yaml.load(f"{name}:\n{indented}", f"--{name}").data[name] or text
+    return yaml.load(f"{name}:\n{indented}", f"--{name.replace('_', '-')}").data[name] or text
 
 
 def _cutoff(name: str, text: str | None) -> Any:

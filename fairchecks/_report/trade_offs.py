@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fairchecks._limits import Difference, Limit
+from fairchecks._metrics.registry import METRICS
 from fairchecks._report.blocks import (
     Block,
     Figure,
@@ -20,6 +21,7 @@ from fairchecks._report.blocks import (
 from fairchecks._report.html import (
     BLUE,
     INK,
+    SOFT,
     VERMILION,
     Canvas,
     Style,
@@ -32,17 +34,20 @@ from fairchecks._report.html import (
     shade_limit,
 )
 from fairchecks._report.tables import Rows
-from fairchecks._report.words import LEGAL_WARNING, figure, percent
-from fairchecks._util.text import plain_text, series
+from fairchecks._report.words import LEGAL_WARNING, capital, description_of, figure, percent
+from fairchecks._util.text import plain_text, quote, series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 TRADE_OFF_TABLES = ("sweep", "passing_cutoffs", "frontier", "feasibility", "caveats")
 
+BEST_WITHIN = "The best decisions within each check's limit, with no margin for new data."
+
 _MOST_SWEPT = 6
+_DOTTED: Style = {"color": SOFT, "linestyle": (0, (1, 1))}
 _KINDS: dict[str, tuple[str, Style]] = {
-    "one_cutoff": ("One cutoff for everyone", {"color": BLUE}),
+    "one_cutoff": ("One cutoff", {"color": BLUE}),
     "cutoffs_by_group": ("Cutoffs by group", {"color": VERMILION, "linestyle": (0, (4, 1.5))}),
     "present": ("The present model", {"marker": "*", "color": INK, "markersize": 14}),
 }
@@ -54,10 +59,18 @@ class Gauge(NamedTuple):
     Attributes:
         title: What to call the check.
         limit: Its limit, which has no value where the gap is not judged.
+        decision_names: The user's own names for its two decisions.
     """
 
     title: str
     limit: Limit = Difference("max_difference", None)
+    decision_names: Mapping[str, str] | None = None
+
+
+def _selection_rate(gauges: Iterable[Gauge]) -> str:
+    """Name the rate of positive decisions as the checks do."""
+    names = next((gauge.decision_names for gauge in gauges if gauge.decision_names), None)
+    return description_of(METRICS["selection_rate"], names).name
 
 
 def trade_off_blocks(tables: Mapping[str, Rows], gauges: Mapping[str, Gauge]) -> Iterator[Block]:
@@ -66,19 +79,72 @@ def trade_off_blocks(tables: Mapping[str, Rows], gauges: Mapping[str, Gauge]) ->
         "Can the limits be met at all?", _feasibility(tables.get("feasibility", ())), 3
     )
     if rows := tables.get("sweep"):
-        drawn, grid = sweep_chart(rows, gauges)
-        blocks = [*_passing_cutoffs(tables.get("passing_cutoffs")), drawn]
-        fold = Fold("Every cutoff's figures", [grid], is_open=not can_draw())
+        blocks = [*_passing_cutoffs(tables.get("passing_cutoffs")), sweep_chart(rows, gauges)]
+        fold = Fold("Every cutoff's figures", [sweep_grid(rows, gauges)], is_open=not can_draw())
         yield Section("Would another cutoff help?", [*blocks, fold], 3)
     points = [row for row in tables.get("frontier", ()) if row["check"] in gauges]
     warnings = [LEGAL_WARNING] if any(row["kind"] == "cutoffs_by_group" for row in points) else []
     if points:
-        drawn, grid = frontier_chart(points, gauges)
-        blocks = [drawn, *(Paragraph(warning, "strong") for warning in warnings)]
-        fold = Fold("Every point's figures", [grid], is_open=not can_draw())
+        blocks = [
+            Paragraph(BEST_WITHIN),
+            best_within(points, gauges),
+            frontier_chart(points, gauges),
+        ]
+        blocks += (Paragraph(warning, "strong") for warning in warnings)
+        fold = Fold(
+            "Every point's figures", [frontier_grid(points, gauges)], is_open=not can_draw()
+        )
         yield Section("What would a smaller gap cost?", [*blocks, fold], 3)
     caveats = (row["note"] for row in tables.get("caveats", ()) if row["note"] not in warnings)
-    yield from section("What to bear in mind", bullets(caveats), 3)
+    yield from section("Notes on these figures", bullets(caveats), 3)
+
+
+def best_within(points: Rows, gauges: Mapping[str, Gauge]) -> Grid:
+    """Set the present decisions beside the best of each kind that is within a check's limit.
+
+    A gap also closes where almost everyone gets one decision, which can cost little accuracy. So
+    the selection rate and the recall stand beside it.
+    """
+    has_money = any(point["money"] is not None for point in points)
+    rows: list[list[str]] = []
+    for check in dict.fromkeys(point["check"] for point in points):
+        own = [point for point in points if point["check"] == check]
+        now = next((point for point in own if point["kind"] == "present"), None)
+        title = gauges[check].title
+        for kind in ("present", "one_cutoff", "cutoffs_by_group"):
+            tried = [point for point in own if point["kind"] == kind]
+            if fitting := [point for point in tried if point["within"] or point is now]:
+                best = max(fitting, key=lambda point: (point["money"], point["accuracy"]))
+                cells = _figures(best)
+                if has_money:
+                    is_new = now is not None and best is not now
+                    cells.append(f"{best['money'] - now['money']:+,.0f}" if now and is_new else "")
+            elif tried:
+                cells = [_KINDS[kind][0], "none", *[""] * (3 + 2 * has_money)]
+            else:
+                continue
+            rows.append([title, *cells])
+            title = ""
+    header = [*_header(gauges, has_money=has_money), *["change"] * has_money]
+    note = "Recall is the share of people with a positive outcome who get a positive decision."
+    return Grid("The best decisions", header, rows, labels=2, note=note)
+
+
+def _header(gauges: Mapping[str, Gauge], *, has_money: bool) -> list[str]:
+    rates = ["accuracy", _selection_rate(gauges.values()), "recall"]
+    return ["", "decided by", "gap", *rates, *["value"] * has_money]
+
+
+def _figures(point: Mapping[str, Any]) -> list[str]:
+    """A report of an earlier release has neither the selection rate nor the recall."""
+    cutoff = "" if point["cutoff"] is None else f" ({point['cutoff']:.10g})"
+    rates = (point.get(name) for name in ("accuracy", "selection_rate", "recall"))
+    return [
+        _KINDS[point["kind"]][0] + cutoff,
+        figure(point["gap"]),
+        *("" if rate is None else percent(rate) for rate in rates),
+        *([] if point["money"] is None else [f"{point['money']:,.0f}"]),
+    ]
 
 
 def _feasibility(rows: Rows) -> Iterator[Block]:
@@ -129,18 +195,29 @@ def _outlook(row: Mapping[str, Any]) -> str:
     )
 
 
-def sweep_chart(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Grid]:
+def sweep_chart(rows: Rows, gauges: Mapping[str, Gauge]) -> Figure:
     """Show each gap against the cutoff."""
     names = [name for name in gauges if name in rows[0]["gaps"]]
+    decisions = next((gauges[name].decision_names for name in names), None)
+    positive = (
+        f"the decision {quote(decisions['positive'])}" if decisions else "a positive decision"
+    )
     caption = [
-        "Everyone whose score is at least the cutoff gets a positive decision. ",
+        f"Everyone whose score is at least the cutoff gets {positive}. ",
         "The upright line is the present cutoff. " * any(row["present"] for row in rows),
         "The shaded bands meet the limits. " * any(gauge.limit.is_set for gauge in gauges.values()),
         "Near either end, almost everyone gets the same decision, so a small gap means little.",
         f" The table has {len(names) - _MOST_SWEPT} more." * (len(names) > _MOST_SWEPT),
     ]
     drawn = _draw_sweep(rows, {name: gauges[name] for name in names[:_MOST_SWEPT]})
-    header = ["cutoff", "selection rate", "accuracy", *(gauges[name].title for name in names)]
+    return Figure(drawn, "".join(caption))
+
+
+def sweep_grid(rows: Rows, gauges: Mapping[str, Gauge]) -> Grid:
+    """Tabulate each gap at each cutoff."""
+    names = [name for name in gauges if name in rows[0]["gaps"]]
+    header = ["cutoff", _selection_rate(gauges.values()), "accuracy"]
+    header += (gauges[name].title for name in names)
     lines = [
         [
             f"{row['cutoff']:.6g}" + " (present)" * row["present"],
@@ -149,14 +226,16 @@ def sweep_chart(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Grid]:
         ]
         for row in rows
     ]
-    return Figure(drawn, "".join(caption)), Grid("Cutoffs", header, lines)
+    return Grid("Cutoffs", header, lines)
 
 
-def _panels(canvas: Canvas, titles: Sequence[str], top: float, height: float) -> list[Axes]:
+def _panels(
+    canvas: Canvas, titles: Sequence[str], top: float, height: float, foot: float = 0
+) -> list[Axes]:
     """Lay small charts out in two columns, or on a phone in one."""
     across = 1 if canvas.is_narrow else min(len(titles), 2)
     step = (canvas.width + 12) / across
-    canvas.size(top + math.ceil(len(titles) / across) * (height + 86))
+    canvas.size(top + math.ceil(len(titles) / across) * (height + 86) + foot)
     panels = []
     for position, title in enumerate(titles):
         left, y = position % across * step, top + position // across * (height + 86)
@@ -169,16 +248,21 @@ def _panels(canvas: Canvas, titles: Sequence[str], top: float, height: float) ->
 
 @chart
 def _draw_sweep(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge]) -> str:
-    overall = "accuracy" if any(row["accuracy"] is not None for row in rows) else "selection_rate"
     titles = [gauge.title for gauge in gauges.values()]
-    *panels, last = _panels(canvas, [*titles, "Everyone together"], 0, 120)
+    *panels, last = _panels(canvas, [*titles, "Everyone together"], 0, 120, foot=40)
     cutoffs = column_of(rows, "cutoff")
     dotted: Style = {"marker": "o", "markersize": 4} if len(rows) <= 25 else {}
     for axes, (name, gauge) in zip(panels, gauges.items(), strict=True):
         axes.plot(cutoffs, column_of([row["gaps"] for row in rows], name), color=BLUE, **dotted)
         _finish_gap(axes, gauge, sideways=False)
-    last.plot(cutoffs, column_of(rows, overall), color=INK, **dotted)
-    last.set_ylabel(overall.replace("_", " ").capitalize())
+    rates = {"selection_rate": (capital(_selection_rate(gauges.values())), _DOTTED)}
+    if any(row["accuracy"] is not None for row in rows):
+        rates["accuracy"] = "Accuracy", {"color": INK}
+    for name, (_, style) in rates.items():
+        last.plot(cutoffs, column_of(rows, name), **style)
+    box = last.get_position()
+    foot = (1 - box.y0) * canvas.figure.bbox.height + 54
+    canvas.key(box.x0 * canvas.width, foot, [*rates.values()])
     label_as_percent(last.yaxis)
     for axes in (*panels, last):
         axes.set(xlabel="Cutoff", xlim=last.get_xlim())
@@ -197,27 +281,22 @@ def _finish_gap(axes: Axes, gauge: Gauge, *, sideways: bool) -> None:
         (axes.set_xlim if sideways else axes.set_ylim)(0, None)
 
 
-def frontier_chart(rows: Rows, gauges: Mapping[str, Gauge]) -> tuple[Figure, Grid]:
+def frontier_chart(rows: Rows, gauges: Mapping[str, Gauge]) -> Figure:
     """Show the best accuracy, or money, against each gap."""
     utility = "money" if any(row["money"] is not None for row in rows) else "accuracy"
     caption = (
         f"The best {'total value' if utility == 'money' else utility} that was found for this "
-        "score at each size of gap, on these rows. Each chart looks at one criterion alone, and "
-        "closing its gap may open another."
+        "score at each size of gap, on these rows. Closing one criterion's gap may open "
+        "another's."
     )
-    header = ["check", "decided by", "gap", "accuracy", *["value"] * (utility == "money")]
-    lines = [
-        [
-            gauges[row["check"]].title,
-            _KINDS[row["kind"]][0] + ("" if row["cutoff"] is None else f" ({row['cutoff']:.6g})"),
-            figure(row["gap"]),
-            percent(row["accuracy"]),
-            *([] if row["money"] is None else [f"{row['money']:,.0f}"]),
-        ]
-        for row in rows
-    ]
-    drawn = Figure(_draw_frontier(rows, gauges, utility), caption)
-    return drawn, Grid("Frontier", header, lines, labels=2)
+    return Figure(_draw_frontier(rows, gauges, utility), caption)
+
+
+def frontier_grid(rows: Rows, gauges: Mapping[str, Gauge]) -> Grid:
+    """Tabulate every point of the frontier."""
+    header = _header(gauges, has_money=any(row["money"] is not None for row in rows))
+    lines = [[gauges[row["check"]].title, *_figures(row)] for row in rows]
+    return Grid("Frontier", header, lines, labels=2)
 
 
 @chart

@@ -19,7 +19,7 @@ class Recommendation:
         use: How the output is used.
         situation: The same in words.
         criterion: The criterion.
-        reason: Why it fits.
+        reason: Why it fits. This is what the criterion asks for, and no finding.
         weakness: How it can hold while people are still treated unfairly.
         metric: The metric, where the criterion is `parity`.
     """
@@ -50,7 +50,7 @@ RECOMMENDATIONS = {
             "resource",
             "The decision is itself the resource (an interview, an advert)",
             "demographic_parity",
-            "Who gets it matters, whatever happens afterwards.",
+            "It asks that every group gets the resource equally often.",
             "It ignores real differences in need or qualification. Picking at random within one "
             "group satisfies it.",
         ),
@@ -66,42 +66,42 @@ RECOMMENDATIONS = {
             "missed_cases",
             "The harm is to miss someone who qualifies (a loan, a screening)",
             "equal_opportunity",
-            "People who qualify get the same chance in every group.",
+            "It asks that people who qualify have the same chance in every group.",
             "It says nothing of false positives, and needs outcomes for people who were refused.",
         ),
         Recommendation(
             "false_alarms",
             "The harm is to flag someone wrongly (fraud, detention)",
             "predictive_equality",
-            "People who should not be flagged run the same risk in every group.",
+            "It asks that people who should not be flagged run the same risk in every group.",
             "It says nothing of missed cases, and trusts the label.",
         ),
         Recommendation(
             "cutoff",
             "A cutoff decides, and either error falls hard on one person",
             "equalized_odds",
-            "No group bears more of either error.",
+            "It asks that both kinds of error are equally common in every group.",
             "It trusts the label. Biased labels make a biased model look fair.",
         ),
         Recommendation(
             "risk_label",
             "People act on a positive decision as a statement of risk",
             "predictive_parity",
-            "A flag means the same whoever carries it.",
+            "It asks that a flag is right equally often in every group.",
             "It can hold while one group bears far more false positives.",
         ),
         Recommendation(
             "diagnosis",
             "People act on negative decisions too, as on a test result",
             "sufficiency",
-            "Both answers mean the same in every group.",
+            "It asks that both answers are right equally often in every group.",
             "It can hold while error rates are far apart.",
         ),
         Recommendation(
             "probability",
             "The score itself is read as a probability",
             "calibration",
-            "A score of 0.7 means 70% in every group, so nobody need adjust it by group.",
+            "It asks that a score of 0.7 means a chance of 70% in every group.",
             "It can hold while error rates differ. Coarse bins hide errors that cancel inside "
             "them.",
         ),
@@ -109,7 +109,7 @@ RECOMMENDATIONS = {
             "ranking",
             "People are ranked, and the cutoff varies",
             "parity",
-            "The score tells people apart equally well in every group, at any cutoff.",
+            "It asks that the score tells people apart equally well in every group.",
             "It compares order within each group. One group's scores can all be lower.",
             metric="auc",
         ),
@@ -117,7 +117,7 @@ RECOMMENDATIONS = {
             "price",
             "The output is a price or a limit",
             "parity",
-            "No group pays more, or gets less, on average.",
+            "It asks that the average is the same in every group.",
             "Equal means can hide unequal spreads, and they ignore real differences in cost.",
             metric="mean_score",
         ),

@@ -10,26 +10,29 @@ from typing import Any, Literal, NoReturn
 import polars as pl
 
 from fairchecks._judge.days import Counts
+from fairchecks._judge.gate import judge
 from fairchecks._judge.groups import TooManyGroupsError
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
-from fairchecks._records import Conflict, GroupRate, Observed, Question, plain
+from fairchecks._notes import Reason
+from fairchecks._records import Conflict, Days, GroupRate, Observed, Question, plain
 from fairchecks._report.blocks import to_text
 from fairchecks._report.formats import to_csv, to_json
 from fairchecks._report.hiding import Unit, check_size, choose_hidden, count_rows, unit_of
-from fairchecks._report.report import METHOD
-from fairchecks._report.words import extent, group_name, plain_name
+from fairchecks._report.notes import sentence
+from fairchecks._report.words import extent, group_name, method_of, plain_name
 from fairchecks._spec.check import CRITERIA
 from fairchecks._spec.kinds import Cutoff
 from fairchecks._spec.options import Use, Value, read_options, thaw
-from fairchecks._spec.rule import DEFAULT_CONFIDENCE
-from fairchecks._suite import Suite
-from fairchecks._tally.days import read_as_of
-from fairchecks._tally.tally import Tally
-from fairchecks._util.text import printable, quote, quote_all, series
+from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
+from fairchecks._suite import Suite, _days
+from fairchecks._tally.days import Day, read_as_of
+from fairchecks._tally.tally import Tally, Window
+from fairchecks._util.text import quote, quote_all, series
 from fairchecks._version import __version__
 from fairchecks.analysis._advice import Recommendation, recommend
 from fairchecks.analysis._audit_figures import (
     CELLS,
+    TINY,
     Breakdown,
     CriterionGap,
     SubgroupSearch,
@@ -39,34 +42,19 @@ from fairchecks.analysis._audit_figures import (
     measure_breakdown,
     search_sentences,
     search_subgroups,
-    starter_suite,
 )
-from fairchecks.analysis._audit_layout import audit_markdown, plain_blocks, summary
-from fairchecks.analysis._explain import chart_tables, read_for_charts
+from fairchecks.analysis._audit_layout import (
+    audit_disclosure,
+    audit_html,
+    audit_markdown,
+    plain_blocks,
+    summary,
+)
+from fairchecks.analysis._explain import audit_tables, read_for_charts
+from fairchecks.analysis._first_steps import starter_suite
+from fairchecks.analysis._reading import is_counted, read_day, tally_for
 from fairchecks.analysis._replay import read_money
 from fairchecks.errors import DataError, SpecError
-
-
-def hide_counts(audit: Audit, under: int) -> Audit:
-    """Take out each group that has a small count, and as many others as shield it."""
-    check_size(under, audit.hidden_under)
-    sections, question = audit._sections, audit._question
-    rows = [
-        (question, row)
-        for section in sections
-        for rates in section.rates.values()
-        for row in rates.values()
-    ]
-    hidden = choose_hidden(
-        count_rows(rows, [exclusion for section in sections for exclusion in section.excluded]),
-        under,
-    )
-    note = (
-        f"Counts under {under} are hidden, with the figures that would give them away. So are the "
-        "notes, the search of subgroups, the calibration chart and the trade-offs."
-    )
-    kept = tuple(_hide(section, hidden) for section in sections)
-    return replace(audit, notes=(note,), _sections=kept, hidden_under=int(under), _search=None)
 
 
 def _hide(section: Breakdown, hidden: set[Unit]) -> Breakdown:
@@ -75,6 +63,13 @@ def _hide(section: Breakdown, hidden: set[Unit]) -> Breakdown:
 
     def shown(by_group: Mapping[Any, Any]) -> dict[Any, Any]:
         return {group: value for group, value in by_group.items() if group not in gone}
+
+    def shown_rates(rates: Mapping[Any, GroupRate]) -> dict[Any, GroupRate]:
+        """A ratio to a hidden group would give that group's rate."""
+        rows = shown(rates)
+        if any(row.difference == 0 for row in rows.values()):
+            return rows
+        return {group: replace(row, ratio=None, difference=None) for group, row in rows.items()}
 
     def of_gap(gap: CriterionGap) -> CriterionGap:
         """Bounds on the widest gap rest on all groups. A pair's own bounds rest on that pair."""
@@ -95,7 +90,7 @@ def _hide(section: Breakdown, hidden: set[Unit]) -> Breakdown:
     return Breakdown(
         section.by,
         shown(section.people),
-        {metric: shown(rates) for metric, rates in section.rates.items()},
+        {metric: shown_rates(rates) for metric, rates in section.rates.items()},
         [*map(of_gap, section.gaps)],
         tuple(conflict for conflict in section.conflicts if are_shown(*conflict.base_rates)),
         [
@@ -105,11 +100,13 @@ def _hide(section: Breakdown, hidden: set[Unit]) -> Breakdown:
         # By name, since their order of size would tell something.
         [f"Hidden: {series(sorted(map(group_name, gone)))}."] if gone else [],
         has_hidden=bool(gone),
+        excluded_from=section.excluded_from,
+        gaps_without_tiny=[*map(of_gap, section.gaps_without_tiny)],
     )
 
 
 FORMAT_VERSION = 1
-Format = Literal["text", "json", "markdown", "html", "csv"]
+Format = Literal["text", "json", "markdown", "html", "csv", "disclosure"]
 
 _FIGURES = ("value", "lower", "upper", "numerator", "denominator")
 
@@ -125,6 +122,8 @@ class Audit:
         notes: What was assumed in reading files.
         created: When the audit was made.
         hidden_under: The size under which counts were hidden, if they were.
+        days: The days that were audited, with `time` or a history.
+        label_days: The days of the figures that need the label, with `label_delay_days`.
     """
 
     rows: int
@@ -136,6 +135,8 @@ class Audit:
     created: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC), compare=False)
     hidden_under: int | None = None
     _search: SubgroupSearch | None = None
+    days: Days | None = None
+    label_days: Days | None = None
 
     @property
     def confidence(self) -> float:
@@ -145,6 +146,10 @@ class Audit:
     @property
     def _question(self) -> Question:
         return Question.of(self.options, {})
+
+    @property
+    def _method(self) -> str:
+        return method_of(ALL_METRICS[name] for section in self._sections for name in section.rates)
 
     @property
     def groups(self) -> pl.DataFrame:
@@ -200,14 +205,32 @@ class Audit:
 
         With several attributes, it ends with what a search of their subgroups found.
         """
-        return (*summary(self), *(search_sentences(self._search) if self._search else ()))
+        names = self._question.decision_names
+        return (*summary(self), *(search_sentences(self._search, names) if self._search else ()))
 
     def hide_counts(self, under: int) -> Audit:
         """Return a copy to share, without the groups that have a count under `under`.
 
         As many other groups go as it takes to keep totals from giving them away.
         """
-        return hide_counts(self, under)
+        check_size(under, self.hidden_under)
+        sections, question = self._sections, self._question
+        rows = [
+            (question, row)
+            for section in sections
+            for rates in section.rates.values()
+            for row in rates.values()
+        ]
+        hidden = choose_hidden(
+            count_rows(rows, [exclusion for section in sections for exclusion in section.excluded]),
+            under,
+        )
+        note = (
+            f"Counts under {under} are hidden, with the figures that would reveal them. So are the "
+            "notes, the search of subgroups, the calibration chart and the trade-offs."
+        )
+        kept = tuple(_hide(section, hidden) for section in sections)
+        return replace(self, notes=(note,), _sections=kept, hidden_under=int(under), _search=None)
 
     def starter_suite(self) -> Suite:
         """Return a suite to edit. Its limits are customary, and not fitted to these gaps."""
@@ -219,11 +242,13 @@ class Audit:
             "version": FORMAT_VERSION,
             "kind": "audit",
             "rows": self.rows,
+            "days": plain(self.days),
+            "label_days": plain(self.label_days),
             "options": plain(self.options),
             "confidence": self.confidence,
             "created": self.created.isoformat(timespec="seconds"),
             "library_version": __version__,
-            "method": METHOD,
+            "method": self._method,
             "notes": list(self.notes),
             "hidden_under": self.hidden_under,
             "summary": list(self.summary),
@@ -233,7 +258,10 @@ class Audit:
         }
 
     def render(self, format: Format = "text") -> str:
-        """Write the audit as `text`, `json`, `markdown` or `html`, or its metrics as `csv`."""
+        """Write it as `text`, `json`, `markdown` or `html`, or its metrics as `csv`.
+
+        `disclosure` is a short page of each group's rate and ratio, to publish.
+        """
         match format:
             case "text":
                 return to_text(plain_blocks(self))
@@ -242,18 +270,17 @@ class Audit:
             case "markdown":
                 return audit_markdown(self)
             case "html":
-                return self._html(is_document=True)
+                return audit_html(self)
             case "csv":
                 return to_csv(self.metrics)
-        raise ValueError(f"Unknown format {format!r}. Use text, json, markdown, html or csv.")
+            case "disclosure":
+                return audit_disclosure(self)
+        raise ValueError(
+            f"Unknown format {format!r}. Use text, json, markdown, html, csv or disclosure."
+        )
 
     def _repr_html_(self) -> str:
-        return self._html(is_document=False)
-
-    def _html(self, *, is_document: bool) -> str:
-        from fairchecks.analysis._audit_layout import audit_html
-
-        return audit_html(self, is_document=is_document)
+        return audit_html(self, is_document=False)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("An audit has no verdict. To judge a table, evaluate a suite.")
@@ -320,6 +347,8 @@ _OTHER_RATES = tuple(
 )
 _MEASURED = (*_CRITERIA, *_OTHER_RATES, "auc", "mean_score", "calibration")
 _CHARTED = ("demographic_parity", "equalized_odds", "predictive_parity")
+_OF_A_GROUPING = ("by", "reference", "recode")
+_WINDOW = ("window_days", "label_delay_days", "since")
 # A check needs a limit, which nothing in an audit reads.
 _NO_LIMIT: dict[str, Any] = {"max_difference": 0, "severity": "info"}
 
@@ -344,6 +373,12 @@ def audit(
     weight: str | None = None,
     reference: Value | Sequence[Value] | None = None,
     favorable: Literal["positive", "negative"] | None = None,
+    decision_names: Mapping[str, str] | None = None,
+    time: str | None = None,
+    window_days: int | None = None,
+    label_delay_days: int | None = None,
+    since: Day | None = None,
+    as_of: Day | None = None,
     confidence: float | None = None,
     min_group_size: int | None = None,
     missing_group: Literal["group", "exclude", "error"] | None = None,
@@ -357,7 +392,7 @@ def audit(
     """Measure every criterion that the named columns allow, and judge none.
 
     Args:
-        table: Anything that a suite can evaluate. It is read once. A tally serves if it has the
+        table: Anything that a suite can evaluate. A tally or a history serves if it has the
             counts of all that the named columns allow.
         by: The group column. Several are audited one by one, and then as their intersection.
         label: The column of true outcomes.
@@ -375,6 +410,12 @@ def audit(
         weight: A column of sampling weights.
         reference: The group to compare each other group with: one value for each column of `by`.
         favorable: Which decision is good for the person, to say who is harmed.
+        decision_names: The words for the `positive` and the `negative` decision.
+        time: The column of days or times.
+        window_days: Audit only so many days, which end with `as_of`.
+        label_delay_days: Figures that need the label come from so many days earlier.
+        since: Leave out earlier days.
+        as_of: The last day to audit. By default, today in UTC.
         confidence: The level of the bounds, 0.95 by default.
         min_group_size: Leave out and list groups with fewer people.
         missing_group: What a null, NaN or blank group is.
@@ -401,7 +442,9 @@ def audit(
         **{"label_cutoff": label_cutoff, "where": where, "recode": recode},
         **{"negative": negative, "negative_label": negative_label},
         **{"weight": weight, "reference": reference, "confidence": confidence},
-        **{"favorable": favorable},
+        **{"favorable": favorable, "decision_names": decision_names},
+        **{"time": time, "window_days": window_days},
+        **{"label_delay_days": label_delay_days, "since": since},
         **{"min_group_size": min_group_size, "missing_group": missing_group},
         **{"missing_values": missing_values, "exact_groups": exact_groups},
     }
@@ -421,49 +464,72 @@ def audit(
         )
     read_money(values, volume)  # to refuse them before the scan
     groupings = _groupings(options, intersect)
-
-    def suite(names: Sequence[str], groupings: Sequence[Mapping[str, Any]]) -> Suite:
-        shared = {
-            name: value for name, value in options.items() if name not in ("by", "reference")
-        } | _NO_LIMIT
-        if len(groupings) == 1 and groupings[0]["by"] != options["by"]:  # one of several columns
-            recodings = {
-                column: recoding
-                for column, recoding in options.get("recode", {}).items()
-                if column == groupings[0]["by"]
-            }
-            shared["recode"] = recodings or None
-        shared |= {"max_error": 0} if "calibration" in names else {}
-        return Suite(
-            [check(name, **grouping) for grouping in groupings for name in names], **shared
-        )
-
-    whole = suite(names, groupings)
-    tally = read_for_charts(whole, table, read_as_of(None)).counted
-    assert isinstance(tally, Tally)
-    _refuse_lacking(whole, tally)
-    charted = [name for name in _CHARTED if name in names and score]
-    sections, notes = [], [*tally._notes, *map(str, tally._joins)]
-    search = search_subgroups(names, options, tally) if intersect and groupings[1:] else None
-    for grouping in [*groupings]:
+    whole = _suite(names, groupings, options)
+    counts = read_for_charts(whole, table, read_day(as_of, whole, table))
+    _refuse_lacking(whole, counts)
+    read = counts.account(whole._rules)
+    notes = [*read.notes, *map(str, read.joins), *_stale_notes(whole._rules, counts)]
+    search = search_subgroups(names, options, counts) if intersect and groupings[1:] else None
+    charted, sections = [name for name in _CHARTED if name in names and score], []
+    for position, grouping in enumerate(groupings):
+        rules = whole._rules[position * len(names) :][: len(names)]
         try:
-            section = measure_breakdown(suite(names, [grouping])._rules, tally)
+            section = measure_breakdown(rules, counts)
         except TooManyGroupsError:
             if not search or grouping is not groupings[-1]:
                 raise
             notes.append("The intersection of all columns has too many groups to list.")
-            groupings.pop()
             break
-        if charted:
-            section.explore = Charts(suite(charted, [grouping]), tally, values, volume)
+        if charted and len(section.by) == 1:
+            undated = {name: value for name, value in options.items() if name not in _WINDOW}
+            undated |= {"min_group_size": TINY} if section.gaps_without_tiny else {}
+            suite = _suite(charted, [grouping], undated)
+            section.explore = Charts(suite, _labelled_tally(rules, counts), values, volume)
         sections.append(section)
-    parts = tuple(notes), tuple(sections), tuple(groupings)
-    return Audit(tally.rows, options, advice, *parts, _search=search)
+    days, *earlier = dict.fromkeys(_days(counts, rule) for rule in _newest_first(whole._rules))
+    parts = tuple(notes), tuple(sections), tuple(groupings[: len(sections)])
+    return Audit(
+        read.rows,
+        options,
+        advice,
+        *parts,
+        _search=search,
+        days=days,
+        label_days=(*earlier, None)[0],
+    )
 
 
-def _refuse_lacking(suite: Suite, tally: Tally) -> None:
-    """A tally that was made for another suite may lack some counts."""
-    if lacking := [rule for rule in suite._rules if not tally._serves(rule.need)]:
+def _suite(
+    names: Sequence[str], groupings: Sequence[Mapping[str, Any]], options: Mapping[str, Any]
+) -> Suite:
+    """Make a check of each criterion or metric, for each grouping in turn."""
+    shared = {name: value for name, value in options.items() if name not in _OF_A_GROUPING}
+    shared |= _NO_LIMIT | ({"max_error": 0} if "calibration" in names else {})
+    return Suite([check(name, **grouping) for grouping in groupings for name in names], **shared)
+
+
+def _newest_first(rules: Sequence[Rule]) -> list[Rule]:
+    return sorted(rules, key=lambda rule: rule.label_delay_days or 0)
+
+
+def _labelled_tally(rules: Sequence[Rule], counts: Counts) -> Tally:
+    """Return the days that have labels. As one partition, none of them is judged by itself."""
+    tally = counts.of(_newest_first(rules)[-1])
+    return Window.of(tally, _each=(("all", tally),)) if isinstance(tally, Window) else tally
+
+
+def _stale_notes(rules: Sequence[Rule], counts: Counts) -> list[str]:
+    """Say so where the gate would find the newest rows too old, or their labels overdue."""
+    first_on_its_days = {rule.label_delay_days: rule for rule in reversed(rules)}
+    dated = (rule for rule in first_on_its_days.values() if isinstance(counts.of(rule), Window))
+    faults = (judge(rule, counts.of(rule)).fault for rule in dated)
+    stale = (fault for fault in faults if fault and fault.reason == Reason.STALE_DATA)
+    return list(dict.fromkeys(sentence(fault.note) for fault in stale))
+
+
+def _refuse_lacking(suite: Suite, counts: Counts) -> None:
+    """Refuse a tally of another suite that lacks some counts, and a window that lacks rows."""
+    if lacking := [rule for rule in suite._rules if not is_counted(rule, counts)]:
         names = series(list(dict.fromkeys(map(gap_name, lacking))), most=3)
         columns = quote_all(
             dict.fromkeys(key.column for rule in lacking for key in rule.need.grouping.keys)
@@ -473,6 +539,8 @@ def _refuse_lacking(suite: Suite, tally: Tally) -> None:
             f"from {columns}. Audit the table itself, or give only the groups, columns and cutoff "
             "that the suite's checks use."
         )
+    for rule in suite._rules:
+        tally_for(rule, counts)
 
 
 def _lacks(name: str, options: Mapping[str, Any]) -> str:
@@ -501,15 +569,21 @@ def _measurable(options: Mapping[str, Any]) -> list[str]:
 
 
 def _groupings(options: Mapping[str, Any], intersect: bool) -> list[dict[str, Any]]:
-    """Return `by` and `reference` for each column alone, and then for all together."""
-    whole = {name: options[name] for name in ("by", "reference") if name in options}
-    if isinstance(whole["by"], str):
+    """Return `by`, `reference` and `recode` for each column alone, and then for all together."""
+    whole = {name: options[name] for name in _OF_A_GROUPING if name in options}
+    if isinstance(by := whole["by"], str):
         return [whole]
-    if "reference" in whole and not (
-        isinstance(whole["reference"], list) and len(whole["reference"]) == len(whole["by"])
-    ):
+    reference, recode = whole.get("reference"), whole.get("recode", {})
+    if reference is not None and not (isinstance(reference, list) and len(reference) == len(by)):
         raise SpecError("Give reference one value for each column of by, in the same order.")
-    alone = [dict(zip(whole, values, strict=True)) for values in zip(*whole.values(), strict=True)]
+    if stray := [column for column in recode if column not in by]:
+        raise SpecError(f"recode names {quote(stray[0])}, which is not in by. Remove it.")
+    alone = [
+        {"by": column}
+        | ({} if reference is None else {"reference": reference[position]})
+        | ({"recode": {column: recode[column]}} if column in recode else {})
+        for position, column in enumerate(by)
+    ]
     return [*alone, whole] if intersect else alone
 
 
@@ -524,29 +598,5 @@ class Charts:
 
     def __call__(self) -> Tables:
         """Return the tables."""
-        return _chart_figures(self.suite, self.tally, self.values, self.volume)
-
-
-def _chart_figures(
-    suite: Suite, tally: Tally, values: Mapping[str, float] | None, volume: float | None
-) -> Tables:
-    """Return the figures of the sweep and the frontier, without what the limits decided."""
-    tables = chart_tables(suite, Counts(tally, read_as_of(None)), values=values, volume=volume)
-    names = {rule.name: gap_name(rule) for rule in suite._rules}
-    return {
-        "sweep": tuple(
-            {key: row[key] for key in ("cutoff", "present", "selection_rate", "accuracy")}
-            | {"gaps": {names[name]: gap for name, gap in row["gaps"].items()}}
-            for row in tables.get("sweep", ())
-        ),
-        "frontier": tuple(
-            {key: value for key, value in row.items() if key != "within"}
-            | {"check": names[row["check"]]}
-            for row in tables.get("frontier", ())
-        ),
-        "caveats": tuple(
-            row
-            for row in tables.get("caveats", ())
-            if not any(printable(name) in row["note"] for name in names)
-        ),
-    }
+        counts = Counts(self.tally, read_as_of(None))
+        return audit_tables(self.suite, counts, read_money(self.values, self.volume))

@@ -1,68 +1,53 @@
-"""What an audit finds: each breakdown's figures, notable subgroups, and a first suite."""
+"""What an audit finds: each breakdown's figures, and notable subgroups."""
 
 from __future__ import annotations
 
-import math
-import re
-import shlex
-import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from fairchecks._engines.dispatch import preview
-from fairchecks._files.options import option
-from fairchecks._judge.comparisons import worst_gap_with_bounds
+from fairchecks._judge.comparisons import Comparisons, worst_gap_with_bounds
 from fairchecks._judge.conflicts import conflicts_of_model
+from fairchecks._judge.days import Counts
 from fairchecks._judge.evidence import Pair, pair_at, strongest, worst_row, worst_subgroups
-from fairchecks._judge.groups import TooManyGroupsError
+from fairchecks._judge.groups import TooManyGroupsError, identity
 from fairchecks._judge.measure import measure
 from fairchecks._judge.people import read_people, split_table
 from fairchecks._judge.table import read_table, reading_notes
 from fairchecks._judge.verdict import Outcome, judge_people
+from fairchecks._judge.withholding import lone_values, withhold, withhold_in_text
 from fairchecks._limits import Ratio
+from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS
-from fairchecks._notes import About, Reason
-from fairchecks._people import Exclusion, GroupId, Subgroup, as_mapping
+from fairchecks._notes import About, Note, Reason
+from fairchecks._people import Exclusion, GroupId, People, Subgroup, as_mapping
 from fairchecks._records import Conflict, GroupRate, Observed, without_nan
 from fairchecks._report.describe import describe_conflict
 from fairchecks._report.notes import sentence
-from fairchecks._report.words import gap_size, group_name, shown
+from fairchecks._report.words import bound, description_of, group_name, shown
 from fairchecks._spec.check import CRITERIA, Check, takes
 from fairchecks._spec.options import read_options
 from fairchecks._spec.resolve import resolve
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
-from fairchecks._suite import Suite
-from fairchecks._tally.cells import Feature
 from fairchecks._tally.derived import Status
 from fairchecks._tally.group_by import Key
-from fairchecks._tally.plan import Plan
-from fairchecks._tally.tally import Tally
 from fairchecks._util.text import (
-    ANSWERS,
-    as_number,
     counted,
     headcount,
-    is_unknown_word,
-    meaning,
-    printable,
     quote,
     series,
-    shorten,
 )
-from fairchecks.analysis._associations import SAMPLE_ROWS, holds_numbers, read_sample, words_of
 from fairchecks.errors import DataError, SpecError
-
-if TYPE_CHECKING:
-    from fairchecks.analysis._audit import Audit
 
 Tables = Mapping[str, Sequence[Mapping[str, Any]]]
 
-_SMALL = 100
+# A note names the groups under the first size. Those under the second are too small for a table
+# of the widest gaps, which they would win by chance.
+SMALL, TINY = 100, 30
+SHOWN_GAPS = (*CRITERIA, "accuracy", "auc", "mean_score", "prevalence")
 CELLS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
 
 
@@ -99,8 +84,10 @@ class Breakdown:
         excluded: Those who were left out of any figure.
         notes: What a reader should know.
         reliability: The rows of the calibration chart.
-        explore: Works out the sweep and the frontier, which take a second or so.
+        explore: Works out the sweep and the frontier, which take a while.
         has_hidden: Whether some groups were taken out for their small counts.
+        excluded_from: For each metric, the positions in `excluded` of those whom it leaves out.
+        gaps_without_tiny: The gaps between the other groups, where some are tiny.
     """
 
     by: tuple[str, ...]
@@ -113,6 +100,13 @@ class Breakdown:
     reliability: tuple[Mapping[str, Any], ...] = ()
     explore: Callable[[], Tables] = field(default=dict, compare=False)
     has_hidden: bool = False
+    excluded_from: dict[str, list[int]] = field(default_factory=dict)
+    gaps_without_tiny: list[CriterionGap] = field(default_factory=list)
+
+    @property
+    def shown_gaps(self) -> list[CriterionGap]:
+        """The widest gaps that are worth a reader's time."""
+        return [gap for gap in self.gaps_without_tiny or self.gaps if gap.name in SHOWN_GAPS]
 
     @cached_property
     def tables(self) -> Tables:
@@ -131,71 +125,136 @@ class Breakdown:
 
 def gap_name(rule: Rule) -> str:
     """Name a rule's gap within its section."""
-    return rule.check._metric or rule.check.criterion
+    return rule.metric.name if rule.check._metric else rule.check.criterion
 
 
-def measure_breakdown(rules: Sequence[Rule], tally: Tally) -> Breakdown:
-    """Measure rules that share their `by`. Their limits count for nothing."""
-    breakdown = Breakdown(rules[0].by)
+def measure_breakdown(rules: Sequence[Rule], counts: Counts) -> Breakdown:
+    """Measure rules that share their `by`, each on its own days. Their limits count for nothing."""
+    breakdown, outcomes = Breakdown(rules[0].by), []
     for rule in rules:
-        cells = tally._cells(rule.need)
+        cells = counts.of(rule)._cells(rule.need)
         if rule.metric.reads_probability:
             score = rule.numbers["score"]
             if {Status.NEGATIVE, Status.OVER_ONE} & set(cells.statuses(Key(score, "number"))):
                 why = "is not from 0 to 1, so its calibration was not measured"
                 breakdown.notes.append(f"The score {quote(score)} {why}.")
                 continue
-        _add(breakdown, judge_people(rule, split_table(rule, read_table(rule, cells))))
+        outcomes.append(judge_people(rule, split_table(rule, read_table(rule, cells))))
+    stand_ins = _stand_ins(outcomes)
+    for outcome in outcomes:
+        _add(breakdown, outcome, stand_ins)
     breakdown.people = dict(sorted(breakdown.people.items(), key=lambda item: -item[1]))
-    breakdown.notes = list(dict.fromkeys([*breakdown.notes, *_cautions(breakdown)]))
+    _fill_in_absent_groups(breakdown)
+    if _has_tiny_groups(rules[0], breakdown):
+        shown_outcomes = (each for each in outcomes if gap_name(each.rule) in SHOWN_GAPS)
+        breakdown.gaps_without_tiny = [*map(_gap_without_tiny, shown_outcomes)]
+    notes = [withhold_in_text(note, stand_ins) for note in breakdown.notes]
+    notes += [sentence(Note(About.WITHHELD, people=1))] if stand_ins else []
+    breakdown.notes = list(dict.fromkeys([*notes, *_cautions(breakdown)]))
     if model := next((rule for rule in rules if rule.label and rule.decision), None):
         decided, known = (breakdown.rates[name].values() for name in ("selection_rate", "accuracy"))
         labelled = [row.people for row in decided] == [row.people for row in known]
+        tensions = conflicts_of_model(model, counts.of(model), labelled=labelled)
         breakdown.conflicts = tuple(
-            map(describe_conflict, conflicts_of_model(model, tally, labelled=labelled))
+            conflict
+            for conflict in map(describe_conflict, tensions)
+            if withhold_in_text(conflict.message, stand_ins) == conflict.message
         )
     return breakdown
 
 
-def _add(breakdown: Breakdown, outcome: Outcome) -> None:
+def _stand_ins(outcomes: Sequence[Outcome]) -> dict[str, str]:
+    """Give a name to each group that only one person is in, on any of the days."""
+    by_days = {outcome.rule.label_delay_days: outcome for outcome in outcomes}
+    lone = {
+        value: None for each in by_days.values() for value in lone_values(each.rule, each.table)
+    }
+    return {value: f"(withheld {number})" for number, value in enumerate(lone, 1)}
+
+
+def _add(breakdown: Breakdown, outcome: Outcome, stand_ins: Mapping[str, str]) -> None:
     """Take one criterion's figures from its outcome, whose verdict counts for nothing."""
-    rule, segment, tables = outcome.rule, outcome.worst, outcome.comparisons
+    rule, segment = outcome.rule, outcome.worst
     is_hopeless = segment.reason in (Reason.EMPTY_TABLE, Reason.ABSENT_GROUP)
     if segment.is_broken and segment.cause and (is_hopeless or not segment.people.groups):
-        raise DataError(sentence(segment.cause))
+        raise DataError(withhold_in_text(sentence(segment.cause), stand_ins))
+
+    def named(items: Iterable[Any]) -> list[Any]:
+        return [withhold(item, stand_ins) if stand_ins else item for item in items]
+
     notes = [*reading_notes(rule, outcome.table), *filter(None, [segment.cause])]
     breakdown.notes += map(sentence, notes)
+    excluded = named(outcome.excluded)
     breakdown.excluded += [
-        exclusion for exclusion in outcome.excluded if exclusion not in breakdown.excluded
+        exclusion for exclusion in excluded if exclusion not in breakdown.excluded
     ]
+    tables = _with_mirror(rule, segment.people, outcome.comparisons)
     for table in tables:
-        breakdown.rates[table.metric.name] = dict(zip(table.groups, table.rows, strict=True))
-        for group, row in zip(table.groups, table.rows, strict=True):
+        rates = {tuple(row.group.values()): row for row in named(table.rows)}
+        breakdown.rates[table.metric.name] = rates
+        breakdown.excluded_from[table.metric.name] = [*map(breakdown.excluded.index, excluded)]
+        for group, row in rates.items():
             breakdown.people[group] = max(breakdown.people.get(group, 0), row.people or 0)
         if rows := table.findings.tables.get("reliability"):
-            breakdown.reliability = tuple(map(without_nan, rows))
-
-    def rows_of(pair: Pair) -> tuple[GroupRate, ...]:
-        return tuple(pair.table.rows[group] for group in pair.groups_of([pair.high, pair.low]))
-
-    gap = CriterionGap(gap_name(rule), outcome.observed, _lowest_ratio(outcome), ())
-    if widest := worst_row(tables, "gap"):
-        surest = strongest(tables)[0]
+            breakdown.reliability = tuple(map(without_nan, named(rows)))
+    gap = _widest(rule, outcome.comparisons, tables)
+    if gap.ends:
+        surest = strongest(outcome.comparisons)[0]
         gap = gap._replace(
-            ends=rows_of(pair_at(*widest)),
-            surest=rows_of(surest),
+            ends=(*named(gap.ends),),
+            surest=(*named(_rows_of(surest)),),
             surest_difference=surest.observed,
         )
     breakdown.gaps.append(gap)
 
 
-def _lowest_ratio(outcome: Outcome) -> Observed:
-    rule, tables = outcome.rule, outcome.comparisons
-    if not rule.metric.is_count:
-        return Observed()
-    if rule.metric.mirror and rule.favorable == "negative":  # the worse counts, as in the gate
-        tables = measure(rule, outcome.worst.people, metrics=(rule.metric, rule.metric.mirror))
-    return worst_gap_with_bounds([replace(table, limit=Ratio("min_ratio", 1)) for table in tables])
+def _with_mirror(rule: Rule, people: People, tables: list[Comparisons]) -> list[Comparisons]:
+    """Add the rate of a favourable negative decision, whose ratio counts too, as in the gate."""
+    if rule.metric.mirror and rule.favorable == "negative":
+        return measure(rule, people, metrics=(rule.metric, rule.metric.mirror))
+    return tables
+
+
+def _widest(rule: Rule, tables: list[Comparisons], with_mirror: list[Comparisons]) -> CriterionGap:
+    ratios = [replace(table, limit=Ratio("min_ratio", 1)) for table in with_mirror]
+    widest = worst_row(tables, "gap")
+    return CriterionGap(
+        gap_name(rule),
+        worst_gap_with_bounds(tables),
+        worst_gap_with_bounds(ratios) if rule.metric.is_count else Observed(),
+        _rows_of(pair_at(*widest)) if widest else (),
+    )
+
+
+def _rows_of(pair: Pair) -> tuple[GroupRate, ...]:
+    return tuple(pair.table.rows[group] for group in pair.groups_of([pair.high, pair.low]))
+
+
+def _has_tiny_groups(rule: Rule, breakdown: Breakdown) -> bool:
+    """Whether some groups are tiny, and the others can be compared without them."""
+    others = [identity(rule, group) for group, size in breakdown.people.items() if size >= TINY]
+    has_reference = rule.reference is None or identity(rule, rule.reference) in others
+    return (
+        rule.min_group_size is None and has_reference and 2 <= len(others) < len(breakdown.people)
+    )
+
+
+def _gap_without_tiny(outcome: Outcome) -> CriterionGap:
+    rule = replace(outcome.rule, min_group_size=TINY)
+    (people,) = split_table(rule, outcome.table)
+    tables = measure(rule, people)
+    return _widest(rule, tables, _with_mirror(rule, people, tables))
+
+
+def _fill_in_absent_groups(breakdown: Breakdown) -> None:
+    """With late labels, a group may be on the days of some metrics and not on those of others."""
+    blank = dict.fromkeys(("value", "difference", "ratio", "lower", "upper"))
+    for rates in breakdown.rates.values():
+        example = next(iter(rates.values()))
+        nobody: dict[str, Any] = blank | {"denominator": 0, "people": 0}
+        nobody |= {} if example.numerator is None else {"numerator": 0}
+        for group in breakdown.people.keys() - rates.keys():
+            rates[group] = replace(example, group=as_mapping(breakdown.by, group), **nobody)
 
 
 def _cautions(breakdown: Breakdown) -> list[str]:
@@ -205,11 +264,11 @@ def _cautions(breakdown: Breakdown) -> list[str]:
         return series([group_name(group) for group in groups], most=5)
 
     notes = []
-    if small := [group for group, size in breakdown.people.items() if size < _SMALL]:
+    if small := [group for group, size in breakdown.people.items() if size < SMALL]:
         notes.append(
-            f"{counted(len(small), 'group has', 'groups have')} under {_SMALL} people: "
-            f"{names(small)}. Small groups often make the widest gap by chance, so read the "
-            "bounds, or leave them out with min_group_size."
+            f"{counted(len(small), 'group has', 'groups have')} under {SMALL} people: "
+            f"{names(small)}. Figures for so few are uncertain. To leave such groups out, set "
+            "min_group_size."
         )
     blank = [
         group
@@ -218,24 +277,10 @@ def _cautions(breakdown: Breakdown) -> list[str]:
     ]
     if blank:
         notes.append(
-            f"Some figures are 0/0 for {names(blank)}. A gap covers only the groups whose figure "
-            "is defined, and its bounds allow for any value of the others."
+            f"Some rates are undefined (0/0) for {names(blank)}, so the gaps in those rates are "
+            "between the other groups."
         )
     return notes
-
-
-# Customary figures. A limit that was fitted to the audited gaps would pass by construction.
-_LIMITS: dict[str, dict[str, float]] = {
-    "demographic_parity": {"min_ratio": 0.8},
-    "calibration": {"max_error": 0.05},
-    "auc": {"max_difference": 0.05},
-}
-# With no advice, the first of these that can be measured blocks, and the next two warn.
-_USUAL = (
-    *("equalized_odds", "demographic_parity", "predictive_parity"),
-    *("calibration", "auc", "mean_score", "prevalence"),
-)
-_MOST_EXPECTED = 20
 
 
 def check(name: str, **options: Any) -> Check:
@@ -246,71 +291,6 @@ def check(name: str, **options: Any) -> Check:
     return Check(criterion, metric=metric, **options)
 
 
-def starter_suite(audit: Audit) -> Suite:
-    """Block on one criterion for each column, and warn on its rivals and on the intersection."""
-    measured = [gap.name for gap in audit._sections[0].gaps]
-    usual = [name for name in _USUAL if name in measured][:3]
-    advice = audit.recommendation
-    first = (advice.metric or advice.criterion) if advice else usual[0]
-    if first not in measured:
-        raise DataError("Calibration needs a score from 0 to 1. Rescale it, or name another use.")
-    checks = []
-    for grouping, section in zip(audit._groupings, audit._sections, strict=True):
-        alone = len(section.by) == 1
-        extra_options = _expected(section) if alone else {"severity": "warning"}
-        checks.append(check(first, **grouping, **_limit(first, section), **extra_options))
-        checks += [
-            check(name, **grouping, **_limit(name, section), severity="warning")
-            for name in usual
-            if alone and name != first
-        ]
-    return Suite(
-        checks,
-        **{
-            option_name: value
-            for option_name, value in audit.options.items()
-            if option_name not in ("by", "reference")
-        },
-    )
-
-
-def _limit(name: str, section: Breakdown) -> dict[str, Any]:
-    if name != "mean_score":
-        return _LIMITS.get(name, {"max_difference": 0.1})
-    # Scores that are centred on 0 have their spread for a scale, which the bounds give roughly.
-    rows = section.rates[name].values()
-    spreads = [
-        ((row.upper or 0) - (row.lower or 0)) * math.sqrt(row.people or 0) / 3.3 for row in rows
-    ]
-    scale = max([*(abs(row.value or 0) for row in rows), float(np.median(spreads or 0))])
-    return {"max_difference": float(f"{scale / 10:.1g}")}
-
-
-def _expected(section: Breakdown) -> dict[str, Any]:
-    """Name the groups that are large enough for their absence to be a fault."""
-    groups = [name for (name,), size in section.people.items() if name and size >= _SMALL]
-    groups = [name for name in groups if not is_unknown_word(name)]  # naming one would vouch for it
-    return {"expected_groups": groups} if 0 < len(groups) <= _MOST_EXPECTED else {}
-
-
-def starter_yaml(audit: Audit) -> str:
-    """Return the starter suite as a file, which says what is left to decide."""
-    choice = audit.recommendation or (
-        "No use was given, so the criterion that blocks is only a default. To choose it by how "
-        "the output is used, run the audit with --use."
-    )
-    paragraphs = [
-        "A starter suite from fairchecks audit. Its limits are customary figures, which come "
-        "from neither your data nor any law that binds you. Set your own.",
-        str(choice),
-    ]
-    comments = (
-        textwrap.fill(paragraph, 98, initial_indent="# ", subsequent_indent="# ")
-        for paragraph in paragraphs
-    )
-    return "\n#\n".join(comments) + "\n" + starter_suite(audit).to_yaml()
-
-
 SubgroupSearch = Mapping[str, Any]
 
 _DEPTH, _LEAST_SIZE, _MOST_SAID = 3, 50, 3
@@ -319,7 +299,7 @@ _SEARCHED = (("demographic_parity", "equalized_odds"), ("prevalence",), ("mean_s
 
 
 def search_subgroups(
-    names: Sequence[str], options: Mapping[str, Any], tally: Tally
+    names: Sequence[str], options: Mapping[str, Any], counts: Counts
 ) -> SubgroupSearch | None:
     """Return what was searched and the worst few subgroups, unless no search is possible."""
     size = options.get("min_group_size") or _LEAST_SIZE
@@ -339,7 +319,7 @@ def search_subgroups(
     columns: Sequence[str] = ()
     with suppress(TooManyGroupsError, SpecError):  # it is too large
         for name in wanted:
-            outcome = _judge(name, shared, tally)
+            outcome = _judge(name, shared, counts)
             columns = outcome.rule.by
             number = 0 if outcome.worst.is_broken else len(outcome.worst.people.groups)
             worst += map(_subgroup, worst_subgroups(outcome))
@@ -367,18 +347,20 @@ def _subgroup(pair: Pair) -> dict[str, Any]:
     }
 
 
-def _judge(name: str, options: Mapping[str, Any], tally: Tally) -> Outcome:
+def _judge(name: str, options: Mapping[str, Any], counts: Counts) -> Outcome:
     """Search without the columns that divide nobody, while two are left."""
     rule = resolve(check(name), options)
-    outcome = judge_people(rule, read_people(rule, tally))
+    outcome = judge_people(rule, read_people(rule, counts.of(rule)))
     cause, by = outcome.worst.cause, options["by"]
     if cause and cause.about == About.UNSEARCHED_COLUMN and len(by) > 2:
         others = tuple(column for column in by if column != cause.facts["column"])
-        return _judge(name, {**options, "by": others}, tally)
+        return _judge(name, {**options, "by": others}, counts)
     return outcome
 
 
-def search_sentences(search: SubgroupSearch) -> Iterator[str]:
+def search_sentences(
+    search: SubgroupSearch, decision_names: Mapping[str, str] | None
+) -> Iterator[str]:
     """Name the worst subgroups of several attributes. The audit has the others already."""
     lead = (
         f"In a search of {counted(search['searched'], 'subgroup')} (up to {search['depth']} "
@@ -386,102 +368,27 @@ def search_sentences(search: SubgroupSearch) -> Iterator[str]:
     )
     rows = {str(row["group"]): row for row in reversed(search["worst"]) if len(row["group"]) > 1}
     if not rows:
-        yield f"{lead}, no combination surely stands out beyond its single attributes."
+        yield f"{lead}, no combination of attributes stood out more than a single one."
     for position, row in enumerate(
         sorted(rows.values(), key=lambda row: -row["least_difference"])[:_MOST_SAID]
     ):
         metric = ALL_METRICS[row["metric"]]
         yield (
-            f"{'There too' if position else lead}, the {metric.display_name} is "
-            f"{shown(metric, row['value'])} for {group_name(Subgroup(row['group']))} "
-            f"and {shown(metric, row['rest'])} for the rest, at least "
-            f"{gap_size(metric, row['least_difference'])} apart."
+            f"{'In that search too' if position else lead}, the "
+            f"{metric_name(metric.name, decision_names)} is {shown(metric, row['value'])} for "
+            f"{group_name(Subgroup(row['group']))} and {shown(metric, row['rest'])} for everyone "
+            f"else, at least {least_gap(metric, row['least_difference'])} apart."
         )
 
 
-_GROUP = r"race|ethnic\w*|sex|gender|age_(cat|group|band)|religion|disab\w*|nationality|group"
-_DECISION = (
-    r"pred\w*|decision|approved?|selected|hired|accepted|admitted|flag\w*|denied|rejected|offer\w*"
-    r"|yhat|y_hat|p|(high|higher)_risk"
-)
-_LABEL = (
-    r"label|target|outcome|y|y_true|truth|actual|repaid|paid|default\w*|\w*recid|reoffended|event"
-)
-_SCORE = r"score|prob\w*|risk"
-_COUNT = r"n|count|freq\w*"
-_MOST_GROUPS, _MOST_SUGGESTED, _MOST_LISTED = 30, 2, 200
+def metric_name(metric: str, decision_names: Mapping[str, str] | None) -> str:
+    """Name a metric in words."""
+    if metric == "prevalence":
+        return "base rate"
+    return description_of(ALL_METRICS[metric], decision_names).name
 
 
-def suggestion(table: object, command: Sequence[str]) -> str:
-    """List the columns, and add flags to the words of a command. No value is shown."""
-    sample = preview(table, Plan((), {}), SAMPLE_ROWS)
-    if not sample.width or any(as_number(name) is not None for name in sample.columns):
-        raise DataError(
-            f"Found no header. Set {option('header_line')} or, if there is none, "
-            f"{option('column_names')}."
-        )
-    plain = {
-        column.name: read_sample(column.name, [column])
-        for column in sample
-        if not column.dtype.is_nested()
-    }
-    names = [shorten(printable(name), 50) for name in sample.columns[:_MOST_LISTED]]
-    lines = [f"{counted(sample.width, 'column')}, going by {counted(sample.height, 'row')}:", ""]
-    for name, column in zip(names, sample.columns, strict=False):
-        kind = _describe(plain[column]) if column in plain else "nested"
-        lines.append(f"  {name:{max(map(len, names))}}  {kind}")
-    words = [*map(shlex.quote, command), *_flags(plain)]
-    advice = "The names suggest this command. Check each column's role, and fill in any capitals."
-    return "\n".join([*lines, "", advice, "", f"  {printable(' '.join(words))}", ""])
-
-
-def _describe(column: Feature) -> str:
-    known = column.text.drop_nulls()
-    kind = "yes or no" if _is_binary(column) else "numbers" if holds_numbers(column) else "text"
-    missing = f", {column.text.null_count():,} missing" if column.text.has_nulls() else ""
-    return f"{kind}, {counted(known.n_unique(), 'value')}{missing}" if len(known) else "empty"
-
-
-def _is_binary(column: Feature) -> bool:
-    values = column.text.drop_nulls().unique()
-    return 0 < len(values) <= 6 and {meaning(value) for value in values} <= {"0", "1", *ANSWERS}
-
-
-def _flags(columns: dict[str, Feature]) -> list[str]:
-    free = dict(columns)
-
-    def take(pattern: str, fitting: Sequence[str], most: int = 1) -> list[str]:
-        named = [
-            name
-            for name in fitting
-            if name in free and re.search(f"(^|_)({pattern})($|_)", words_of(name))
-        ]
-        named.sort(
-            key=lambda name: not re.search(f"(^|_)({pattern.split('|')[0]})", words_of(name))
-        )
-        for name in named[:most]:
-            del free[name]
-        return [*map(shlex.quote, named[:most])]
-
-    sizes = {name: column.text.drop_nulls().n_unique() for name, column in columns.items()}
-    pairs = [name for name in columns if sizes[name] == 2]
-    numbers = [name for name in columns if holds_numbers(columns[name])]
-    groups = take(
-        _GROUP, [name for name in columns if 2 <= sizes[name] <= _MOST_GROUPS], _MOST_SUGGESTED
-    )
-    flags = [word for group in groups or ["GROUP_COLUMN"] for word in ("--by", group)]
-    for flag, pattern, value in (
-        ("--prediction", _DECISION, "--positive"),
-        ("--label", _LABEL, "--positive-label"),
-    ):
-        before = set(free)
-        # An outcome tends to stand last.
-        for name in take(pattern, pairs[::-1] if flag == "--label" else pairs):
-            (column,) = before - set(free)
-            flags += [flag, name] + [value, "VALUE"] * (not _is_binary(columns[column]))
-    scores = take(_SCORE, [name for name in numbers if sizes[name] > 2])
-    flags += ["--score", *scores] if scores else []
-    if "--prediction" not in flags:
-        flags += ["--cutoff", "NUMBER"] if scores else ["--prediction", "DECISION_COLUMN"]
-    counts = take(_COUNT, [name for name in numbers if re.fullmatch(_COUNT, words_of(name))])
-    return [*flags, *(["--count", *counts] if counts else []), "--brief"]
+def least_gap(metric: Metric, lower: float) -> str:
+    """Show a lower bound above 0. It is rounded down, and never to 0."""
+    least = Decimal(bound(lower, "lower", apart_from=0))
+    return f"{least.scaleb(2):f} percentage points" if metric.description.counts else f"{least:,f}"

@@ -15,7 +15,8 @@ from fairchecks._judge.days import Counts
 from fairchecks._judge.table import read_table
 from fairchecks._metrics.registry import METRICS
 from fairchecks._report.blocks import Grid
-from fairchecks._report.words import LEGAL_WARNING, figure, group_cell, percent
+from fairchecks._report.trade_offs import changes_chart, sweep_chart, sweep_grid
+from fairchecks._report.words import LEGAL_WARNING, description_of, figure, group_cell, percent
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
 from fairchecks._tally.days import Day
@@ -59,11 +60,11 @@ from fairchecks.errors import DataError, SpecError
 
 _CHECKS = {"check": pl.String, "limit": pl.Float64, "before": pl.Float64, "after": pl.Float64}
 _OUTCOMES = {
-    True: "meet the limits",
-    False: "do NOT pass the gate",
-    None: "may NOT pass the gate, as a check that blocks was not judged,",
+    True: "They meet the limits.",
+    False: "They do NOT pass the gate.",
+    None: "They may NOT pass the gate, since a check that blocks was not judged.",
 }
-_DRAWN = "meet the limits on average, but a draw may NOT pass the gate,"
+_DRAWN = "They meet the limits on average, but a draw may NOT pass the gate."
 _VERDICTS = {"verdict_before": pl.String, "verdict_after": pl.String}
 
 
@@ -97,6 +98,7 @@ class Cutoffs(TextResult):
     warning: str = LEGAL_WARNING
     _limits: Limits | None = None
     _is_up_to_the_draw: bool = False
+    _decision_names: Mapping[str, str] | None = None
     _answer = "met"
 
     def to_polars(self) -> pl.DataFrame:
@@ -152,8 +154,6 @@ class Cutoffs(TextResult):
         return "\n".join([*lines, "", *remarks(self.left_out, self.notes)]).rstrip()
 
     def _repr_html_(self) -> str:
-        from fairchecks._report.trade_offs import changes_chart  # Jinja is slow to import
-
         lead, notes = [self._headline()], remarks(self.left_out, self.notes)
         chart = changes_chart(self.checks.to_dicts(), gauges_of(self.checks["check"], self._limits))
         return notebook_html(lead, self.warning, chart, self._grids(), notes)
@@ -164,8 +164,8 @@ class Cutoffs(TextResult):
         before = "" if self.present is None else f", against {percent(self.present)} at present"
         return (
             f"{'Randomised cutoffs' if decider.draws else 'Cutoffs'} on {quote(decider.score)} for "
-            f"{counted(len(decider.cutoffs), 'group')} {outcome} with an accuracy of "
-            f"{percent(self.accuracy)}{before}."
+            f"{counted(len(decider.cutoffs), 'group')} have an accuracy of "
+            f"{percent(self.accuracy)}{before}. {outcome}"
         )
 
     def _grids(self) -> list[Grid]:
@@ -186,7 +186,7 @@ class Cutoffs(TextResult):
         gaps = [
             (
                 printable(by),
-                METRICS[metric].display_name,
+                description_of(METRICS[metric], self._decision_names).name,
                 "" if old is None else figure(old),
                 figure(new),
             )
@@ -295,6 +295,7 @@ def cutoffs(
         ),
         _decider=_decider(decision_checks, policies, policy),
         _limits=limits_of(shown),
+        _decision_names=decision_checks.lead.decision_names,
         _is_up_to_the_draw=bool(risks) and is_whole,
     )
 
@@ -383,6 +384,7 @@ class Sweep(TextResult):
     _table: pl.DataFrame = field(repr=False)
     _limits: Limits | None = None
     _cutoff: float | None = None
+    _decision_names: Mapping[str, str] | None = None
     _answer = "passing"
 
     def to_polars(self) -> pl.DataFrame:
@@ -393,10 +395,9 @@ class Sweep(TextResult):
         return "\n".join([*self._findings(), *remarks(self.left_out, self.notes)])
 
     def _repr_html_(self) -> str:
-        from fairchecks._report.trade_offs import sweep_chart  # Jinja is slow to import
-
         rows = self._chart_rows()
-        chart, figures = sweep_chart(rows, gauges_of(rows[0]["gaps"], self._limits))
+        gauges = gauges_of(rows[0]["gaps"], self._limits, self._decision_names)
+        chart, figures = sweep_chart(rows, gauges), sweep_grid(rows, gauges)
         notes = remarks(self.left_out, self.notes)
         return notebook_html(self._findings(), None, chart, [], notes, figures)
 
@@ -425,23 +426,23 @@ class Sweep(TextResult):
             passed = self._table.filter("passed")
             runs = [" to ".join(dict.fromkeys(map(_number, run))) for run in self.passing]
             lines = [f"The suite passes at {passed.height:,} of {tried}: {series(runs)}."]
-            lines += _most_accurate("Of these, the", passed)
-        return lines + _most_accurate("Whatever the verdict, the", self._table)
+            lines += self._most_accurate("Of these, the", passed)
+        return lines + self._most_accurate("Whatever the verdict, the", self._table)
+
+    def _most_accurate(self, lead: str, table: pl.DataFrame) -> list[str]:
+        position = table["accuracy"].arg_max()
+        if position is None:
+            return []
+        best = table.row(position, named=True)
+        positive = printable((self._decision_names or {}).get("positive", "selected"))
+        return [
+            f"{lead} most accurate is {_number(best['cutoff'])}, with {percent(best['accuracy'])} "
+            f"correct and {percent(best['selection_rate'])} {positive}."
+        ]
 
 
 def _number(cutoff: float) -> str:
     return str(plain_text(cutoff))
-
-
-def _most_accurate(lead: str, table: pl.DataFrame) -> list[str]:
-    position = table["accuracy"].arg_max()
-    if position is None:
-        return []
-    best = table.row(position, named=True)
-    return [
-        f"{lead} most accurate is {_number(best['cutoff'])}, with {percent(best['accuracy'])} "
-        f"correct and {percent(best['selection_rate'])} selected."
-    ]
 
 
 def sweep(
@@ -520,6 +521,7 @@ def summarise(decision_checks: DecisionChecks, swept: Trace) -> Sweep:
         _table=table,
         _limits=limits_of(decision_checks.moving),
         _cutoff=decision_checks.cutoff,
+        _decision_names=decision_checks.lead.decision_names,
     )
 
 

@@ -18,6 +18,7 @@ from fairchecks._report.html import share_chart, to_html
 from fairchecks._report.report import Report
 from fairchecks._report.words import (
     capital,
+    description_of,
     group_name,
     percent,
     plain_name,
@@ -128,7 +129,7 @@ class Diagnosis(TextResult):
         """Return each `check` and `column` with the share `explained`, the largest first.
 
         A share may be negative, or over 1. It is null for a proxy of the group. `metric` is that of
-        the check's surest gap.
+        the check's most significant gap.
         """
         table = pl.DataFrame(self.report.tables["diagnosis"], _SHARES)
         return table.sort("explained", descending=True, nulls_last=True, maintain_order=True)
@@ -175,8 +176,8 @@ class Diagnosis(TextResult):
 
 _TITLE = "Columns associated with the gaps"
 _NO_CAUSE = (
-    "These are associations. That a column goes with a gap does not make it the cause, and does "
-    "not justify the gap: the column may itself be unfair. Shares overlap, and do not add up."
+    "These are associations. A column that accounts for a gap need not be its cause, and does not "
+    "justify it: the column may itself be unfair. The shares overlap, and do not add up."
 )
 _NO_GAP = "No check has a gap beyond its limit, so there is nothing to account for."
 _MOST_NAMED, _LEAST_SHARE, _CHANCE = 3, 0.1, 0.01
@@ -192,7 +193,7 @@ def of_gap(gap: FailingGap, shares: Mapping[str, tuple[Explained, Levels]]) -> I
     places += [name_days(gap.days)] if gap.days else []
     place = f"{capital(' '.join(places))}, the" if places else "The"
     figures = [shown(gap.metric, figure) for figure in next(iter(shares.values()))[0].figures]
-    what = subject(gap.metric.display_name, gap.positive)
+    what = subject(description_of(gap.metric, gap.rule.decision_names).name, gap.positive)
     yield f"{place} {what} is {figures[0]} for {first} against {figures[1]} for {second}."
     named, proxies = 0, []
     for column, (share, levels) in shares.items():
@@ -205,7 +206,7 @@ def of_gap(gap: FailingGap, shares: Mapping[str, tuple[Explained, Levels]]) -> I
         )
         if share.explained is None and missing.p_value < min(_CHANCE, known.p_value):
             named += 1
-            yield f"{quote(column)} is {facts}. That is too uneven for a share: check its source."
+            yield f"{quote(column)} is {facts}. Check where that column comes from."
         elif share.explained is None:
             proxies.append(column)
         elif share.explained >= _LEAST_SHARE and p_value < _CHANCE and named < _MOST_NAMED:
@@ -216,8 +217,8 @@ def of_gap(gap: FailingGap, shares: Mapping[str, tuple[Explained, Levels]]) -> I
         yield "No column accounts for a tenth of the gap beyond chance."
     if proxies:
         yield (
-            f"The groups have too little in common in {quote_all(proxies)} to compare like with "
-            "like. Such a column is a proxy for the group, and gets no share."
+            f"The groups barely overlap in {quote_all(proxies)}, so similar people cannot be "
+            "compared. Such a column is a proxy for the group, and gets no share."
         )
 
 

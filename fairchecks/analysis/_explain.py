@@ -27,14 +27,14 @@ from fairchecks._tally.tally import Tally
 from fairchecks._util.arrays import Floats
 from fairchecks._util.text import inert, printable, quote, series
 from fairchecks.analysis._cutoffs import summarise
-from fairchecks.analysis._frontier import assess, draw, thinned
+from fairchecks.analysis._frontier import Point, assess, draw, thinned
 from fairchecks.analysis._optimize.program import Budget
 from fairchecks.analysis._reading import (
-    LIMITS_ALONE,
     DecisionChecks,
     NoDaysError,
     UncountedError,
     count,
+    judge_as_it_is,
     read,
     read_day,
     read_decision_checks,
@@ -59,9 +59,9 @@ _MOST_RUNS, _MOST_FRONTIERS = 200, 4
 # For the frontiers together, and for feasibility. No clock bounds it, so a report never varies.
 _WORK = 2.0
 # What a page says in place of the notes that name options.
-_PLAIN = {" ".join(note): note[0] for note in (CROWDED, REVERSED)} | {
-    LIMITS_ALONE: "These figures go by the limits alone, without waivers or earlier results."
-}
+_PLAIN = {" ".join(note): note[0] for note in (CROWDED, REVERSED)}
+# An audit tries so many cutoffs, and these gaps besides half of the present one. See `draw`.
+_AUDITED_CUTOFFS, _AUDITED_STEPS = 50, (2, 4, 12)
 
 
 def tally(suite: Suite, table: object, *, partition: PartitionId | None = None) -> Tally:
@@ -125,7 +125,7 @@ def explain(
         >>> page = fairchecks.analysis.explain(suite, table).render("html")
     """
     # Mistakes in the request are found before a stream is used up.
-    if read_money(values, volume) is not None:
+    if (money := read_money(values, volume)) is not None:
         read_decision_checks(suite).require("A frontier in money", label=True, score=True)
     earlier_results(require_suite(suite)._rules, baseline)
     day = read_as_of(as_of)
@@ -137,7 +137,7 @@ def explain(
             raise
         counts = suite._count(table, day)
     report = suite.evaluate(counts, baseline=baseline)
-    charts = chart_tables(suite, counts, values=values, volume=volume)
+    charts = _chart_tables(suite, counts, money)
     return replace(report, tables={**report.tables, **charts})
 
 
@@ -154,15 +154,8 @@ def read_for_charts(suite: Suite, table: object, as_of: AsOf) -> Counts:
     return read(table, as_of, optional=charted, gate=suite._rules, decision_checks=decision_checks)
 
 
-def chart_tables(
-    suite: Suite,
-    counts: Counts,
-    *,
-    values: Mapping[str, float] | None = None,
-    volume: float | None = None,
-) -> Tables:
-    """Return rows of strict JSON by title, leaving out whatever the tally cannot serve."""
-    money = read_money(values, volume)
+def _chart_tables(suite: Suite, counts: Counts, money: Floats | None) -> Tables:
+    """Return rows of strict JSON by title, leaving out whatever the counts cannot serve."""
     parts: dict[str, Callable[[DecisionChecks], tuple[Tables, Iterable[str]]]] = {
         "the sweep": lambda decision_checks: _sweep(decision_checks, counts),
         "the frontier": lambda decision_checks: _frontier(decision_checks, counts, money),
@@ -193,7 +186,7 @@ def _reason(decision_checks: DecisionChecks, error: DataError) -> str:
     scores = [f"scores in {quote(decision_checks.score)}"] if decision_checks.score else []
     labels = [f"outcomes in {quote(decision_checks.label.column)}"] if decision_checks.label else []
     if isinstance(error, UncountedError):
-        return f"That takes the {series([*scores, *labels])}, which were not all available."
+        return f"That needs the {series([*scores, *labels])}, which were not all available."
     return f"The groups, or the {series([*scores, *labels])}, do not allow that calculation."
 
 
@@ -215,16 +208,20 @@ def _frontier(
     decision_checks: DecisionChecks, counts: Counts, money: Floats | None
 ) -> tuple[Tables, Iterable[str]]:
     decision_checks.require("A frontier", label=True, score=True)
-    rules = sorted(decision_checks.together, key=lambda rule: rule.severity != "critical")[
-        :_MOST_FRONTIERS
-    ]
+    ranked = sorted(decision_checks.together, key=lambda rule: rule.severity != "critical")
+    rules, others = ranked[:_MOST_FRONTIERS], ranked[_MOST_FRONTIERS:]
     rows: list[dict[str, Any]] = []
     notes: list[str] = []
+    if others:
+        names = series([printable(rule.name) for rule in others], most=len(others))
+        notes.append(f"Not shown: the frontier of {names}. A report has at most {_MOST_FRONTIERS}.")
     faults: dict[str, DataError] = {}
     for rule in rules:
         budget, effort = Budget(_WORK / len(rules)), EFFORT / 4 / len(rules)
         try:
-            points, rule_notes = draw(decision_checks.alone(rule), counts, money, budget, effort)
+            alone = decision_checks.alone(rule)
+            swept = trace(alone, counts, None, effort)
+            points, rule_notes = draw(alone, counts, swept, money, budget)
         except DataError as error:
             faults[rule.name] = error
         else:
@@ -255,6 +252,36 @@ def _feasibility(decision_checks: DecisionChecks, counts: Counts) -> tuple[Table
         *assessed.notes,
         *(() if assessed.with_score is None else assessed.with_score.notes),
     )
+
+
+def audit_tables(suite: Suite, counts: Counts, money: Floats | None) -> Tables:
+    """Return an audit's sweep and frontier. Half of each present gap stands in for a limit."""
+    decision_checks = read_decision_checks(suite)
+    if decision_checks.score is None:  # the low scores are the positive ones
+        return {}
+    rules = []
+    for rule in decision_checks.moving:
+        half = (judge_as_it_is(rule, counts).gap or 0) / 2
+        halved = replace(rule, name=rule.check.criterion, limit=rule.limit.at(half))
+        rules.append(decision_checks.alone(halved).lead)
+    decision_checks = replace(decision_checks, rules=(*rules,), moving=(*rules,), lead=rules[0])
+    points: list[Point] = []
+    try:
+        swept = trace(decision_checks, counts, _AUDITED_CUTOFFS)
+        for rule in rules if decision_checks.label else ():
+            alone, budget = decision_checks.alone(rule), Budget(_WORK / len(rules))
+            points += draw(alone, counts, swept, money, budget, _AUDITED_STEPS)[0]
+    except DataError as error:
+        return {
+            "caveats": ({"note": f"Not shown: other cutoffs. {_reason(decision_checks, error)}"},)
+        }
+    figures = ("cutoff", "present", "selection_rate", "accuracy", "gaps")
+    rows = summarise(decision_checks, swept)._chart_rows()
+    return {
+        "sweep": tuple({key: row[key] for key in figures} for row in rows),
+        "frontier": tuple(thinned(points)),
+        "caveats": tuple({"note": _PLAIN.get(note, note)} for note in swept.caveats),
+    }
 
 
 _SCHEMA: dict[str, Any] = {"check": pl.String, "verdict": pl.String}
@@ -294,7 +321,7 @@ class SampleSize(TextResult):
             ]
             for check, verdict, *sizes, reason in self._table.rows()
         ]
-        lead = f"What each verdict takes, for {self.power * 100:.10g}% power."
+        lead = f"The rows that each check needs for a verdict, with {self.power * 100:.10g}% power."
         return inert("\n".join([lead, *grid_lines(Grid("Sample sizes", header, rows, labels=2))]))
 
 

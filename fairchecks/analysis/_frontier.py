@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -13,9 +13,17 @@ import polars as pl
 
 from fairchecks._judge.days import Counts
 from fairchecks._judge.gate import judge
+from fairchecks._metrics.registry import METRICS
 from fairchecks._records import without_nan
 from fairchecks._report.blocks import Grid
-from fairchecks._report.words import LEGAL_WARNING, figure, percent
+from fairchecks._report.trade_offs import (
+    BEST_WITHIN,
+    Gauge,
+    best_within,
+    frontier_chart,
+    frontier_grid,
+)
+from fairchecks._report.words import LEGAL_WARNING
 from fairchecks._spec.rule import Rule
 from fairchecks._suite import Suite
 from fairchecks._tally.days import Day
@@ -49,8 +57,10 @@ from fairchecks.analysis._replay import (
     CROWDED,
     EFFORT,
     Profile,
+    Trace,
     mean_utility,
     present_accuracy,
+    rate,
     read_money,
     spread,
     swept_checks,
@@ -72,13 +82,8 @@ from fairchecks.errors import DataError
 _STEPS = (8, 4, 12, 2, 6, 10, 14, 1, 3, 5, 7, 9, 11, 13, 15, 0)
 # The least work for the search at a check's own limit, and at any other.
 _OWN_WORK, _STEP_WORK = 0.3, 0.1
-_HEADLINE = "The best decisions within each check's limit, with no margin for fresh data."
 _MOST_POINTS = 40
-_KINDS = {
-    "present": "present decisions",
-    "one_cutoff": "one cutoff",
-    "cutoffs_by_group": "cutoffs by group",
-}
+_RATES = ("selection_rate", "true_positive_rate")
 
 
 class Point(NamedTuple):
@@ -91,9 +96,11 @@ class Point(NamedTuple):
     accuracy: float
     money: float | None
     cutoff: float | None
+    selection_rate: float | None = None
+    recall: float | None = None
 
 
-_TYPES = (pl.String, pl.String, pl.Float64, pl.Boolean, pl.Float64, pl.Float64, pl.Float64)
+_TYPES = (pl.String, pl.String, pl.Float64, pl.Boolean, *[pl.Float64] * 5)
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,6 +118,7 @@ class Frontier(TextResult):
     notes: tuple[str, ...]
     warning: str = LEGAL_WARNING
     _limits: Limits | None = field(default=None, compare=False)
+    _decision_names: Mapping[str, str] | None = None
     _answer = "to_polars()"
 
     def to_polars(self) -> pl.DataFrame:
@@ -121,50 +129,41 @@ class Frontier(TextResult):
     def __str__(self) -> str:
         tables = [line for grid in self._grids() for line in grid_lines(grid)]
         notes = remarks(self.left_out, self.notes)
-        return "\n".join([_HEADLINE, *tables, "", self.warning, *notes])
+        return "\n".join([BEST_WITHIN, *tables, "", self.warning, *notes])
 
     def _repr_html_(self) -> str:
-        from fairchecks._report.trade_offs import frontier_chart  # Jinja is slow to import
-
         rows, notes = thinned(self._points), remarks(self.left_out, self.notes)
-        gauges = gauges_of((row["check"] for row in rows), self._limits)
-        chart, figures = frontier_chart(rows, gauges) if rows else (None, None)
-        return notebook_html([_HEADLINE], self.warning, chart, self._grids(), notes, figures)
+        chart = frontier_chart(rows, self._gauges) if rows else None
+        figures = frontier_grid(rows, self._gauges) if rows else None
+        return notebook_html([BEST_WITHIN], self.warning, chart, self._grids(), notes, figures)
 
-    def _grids(self) -> Iterator[Grid]:
-        has_money = any(point.money is not None for point in self._points)
-        for check in dict.fromkeys(point.check for point in self._points):
-            rows = list(_summary([point for point in self._points if point.check == check]))
-            header = (printable(check), "gap", "accuracy", "money", "change")[: 3 + 2 * has_money]
-            yield Grid(header[0], header, [row[: len(header)] for row in rows])
+    @property
+    def _gauges(self) -> dict[str, Gauge]:
+        checks = (point.check for point in self._points)
+        return gauges_of(checks, self._limits, self._decision_names)
+
+    def _grids(self) -> list[Grid]:
+        rows = [point._asdict() for point in self._points]
+        return [best_within(rows, self._gauges)] if rows else []
 
 
 def thinned(points: Sequence[Point]) -> list[dict[str, Any]]:
-    """Return as many points of each check and kind as a chart can show, as strict JSON."""
+    """Return as many points as a chart can show, as strict JSON. The best within a limit stays."""
     rows = []
     for line in dict.fromkeys((point.check, point.kind) for point in points):
         alike = [point for point in points if (point.check, point.kind) == line]
+        kept = {*spread(np.ones(len(alike)), _MOST_POINTS).tolist()}
+        best = max((point for point in alike if point.within), key=_utility, default=None)
         rows += [
-            without_nan(alike[position]._asdict())
-            for position in spread(np.ones(len(alike)), _MOST_POINTS)
+            without_nan(point._asdict())
+            for position, point in enumerate(alike)
+            if position in kept or point is best
         ]
     return rows
 
 
-def _summary(points: list[Point]) -> Iterator[tuple[str, ...]]:
-    now = next((point.money for point in points if point.kind == "present"), None)
-    for kind, words in _KINDS.items():
-        fit = [
-            point for point in points if point.kind == kind and (point.within or kind == "present")
-        ]
-        if not fit:
-            yield from [(words, "none", "", "", "")] * (kind != "present")
-            continue
-        best = max(fit, key=lambda point: (point.money, point.accuracy))
-        money = best.money or 0
-        change = "" if now is None or kind == "present" else f"{money - now:+,.0f}"
-        cutoff_text = "" if best.cutoff is None else f", {best.cutoff:.10g}"
-        yield words + cutoff_text, figure(best.gap), percent(best.accuracy), f"{money:,.0f}", change
+def _utility(point: Point) -> float:
+    return point.accuracy if point.money is None else point.money
 
 
 def frontier(
@@ -207,41 +206,47 @@ def frontier(
     points, notes = [], []
     for rule in rules:
         budget = Budget.within(seconds / len(rules))
-        rule_points, rule_notes = draw(
-            decision_checks.alone(rule), counts, money, budget, EFFORT / len(rules)
-        )
+        alone = decision_checks.alone(rule)
+        swept = trace(alone, counts, None, EFFORT / len(rules))
+        rule_points, rule_notes = draw(alone, counts, swept, money, budget)
         points += rule_points
         notes += rule_notes
     left_out = {
         rule.name: why for rule in decision_checks.rules if (why := decision_checks.apart(rule))
     }
     notes = [*dict.fromkeys(notes), *decision_checks.notes]
-    return Frontier(tuple(points), left_out, tuple(notes), _limits=limits_of(rules))
+    names = decision_checks.lead.decision_names
+    return Frontier(
+        tuple(points), left_out, tuple(notes), _limits=limits_of(rules), _decision_names=names
+    )
 
 
 def draw(
     decision_checks: DecisionChecks,
     counts: Counts,
+    swept: Trace,
     money: Floats | None,
     budget: Budget,
-    effort: float,
+    steps: Sequence[int] = _STEPS,
 ) -> tuple[list[Point], list[str]]:
-    """Return the points of one check, and what a reader of them should know."""
+    """Return the points of one check, and what a reader of them should know.
+
+    `swept` has its verdicts at single cutoffs. `steps` are the further gaps at which to find
+    cutoffs by group, in sixteenths of the widest.
+    """
     rule = decision_checks.lead
 
     def point(kind: str, judged: Judged, matrix: Floats, cutoff: float | None = None) -> Point:
         utility = None if money is None else float(mean_utility(money, matrix))
         accuracy, within = float(mean_utility(CORRECT, matrix)), judged.verdict == "pass"
-        return Point(
-            rule.name, kind, judged.gap, within, accuracy, utility, cutoff and float(cutoff)
-        )
+        rates = (float(rate(METRICS[name], matrix)) for name in _RATES)
+        return Point(rule.name, kind, judged.gap, within, accuracy, utility, cutoff, *rates)
 
     points = []
     with suppress(DataError):  # the table need not hold the present decisions
         judged = judge_as_it_is(rule, counts)
         matrix = Profile.present(decision_checks.overall(rule, decided=True), counts).total[0]
         points.append(point("present", judged, matrix, decision_checks.cutoff))
-    swept = trace(decision_checks, counts, None, effort)
     sweep_rows = zip(
         swept.judgements[rule.name], swept.profiles[0].total, swept.cutoffs, strict=True
     )
@@ -259,7 +264,7 @@ def draw(
     )
     if blocker := policies.pooled.blocker():
         return points, [*notes, f"No cutoffs by group can pass: {blocker}"]
-    solved, is_best = _by_group(rule, policies, budget)
+    solved, is_best = _by_group(rule, policies, budget, steps)
     solved = [(judged, policy) for judged, policy in solved if _is_telling(judged)]
     by_group = [
         point("cutoffs_by_group", judged, policies.pooled.counts(policy.selected))
@@ -275,7 +280,7 @@ def draw(
 
 
 def _by_group(
-    rule: Rule, policies: Policies, budget: Budget
+    rule: Rule, policies: Policies, budget: Budget, steps: Sequence[int]
 ) -> tuple[list[tuple[Judged, Policy]], bool]:
     """Solve with no limit, with the check's own, and with even steps from there to no gap."""
     solved: list[tuple[Judged, Policy]] = []
@@ -298,7 +303,7 @@ def _by_group(
             solved.append((judged, policy))
             if position == 0 and judged.gap is not None:
                 none = float(rule.limit.is_ratio)
-                limits += [none + (judged.gap - none) * step / 16 for step in _STEPS]
+                limits += [none + (judged.gap - none) * step / 16 for step in steps]
     return solved, is_best
 
 
@@ -309,15 +314,11 @@ def _is_telling(judged: Judged) -> bool:
 
 def _unbeaten(rule: Rule, points: list[Point]) -> list[Point]:
     """Keep the points that are worth more than any with a gap as narrow."""
-
-    def utility(point: Point) -> float:
-        return point.accuracy if point.money is None else point.money
-
     kept: list[Point] = []
     for point in sorted(
-        points, key=lambda point: ((point.gap or 0) * (-1) ** rule.limit.is_ratio, -utility(point))
+        points, key=lambda point: ((point.gap or 0) * (-1) ** rule.limit.is_ratio, -_utility(point))
     ):
-        if not kept or utility(point) > utility(kept[-1]):
+        if not kept or _utility(point) > _utility(kept[-1]):
             kept.append(point)
     return kept[:: (-1) ** rule.limit.is_ratio]
 
@@ -451,11 +452,13 @@ def assess(
     if any(
         rule.confidence and rule.on_inconclusive != "warn" for rule in decision_checks.constraints
     ):
-        notes.append("This is by the observed gaps. A check with confidence asks for more.")
+        notes.append("These figures use the observed gaps. A check with confidence is stricter.")
     if any(
         rule.confidence and rule.on_inconclusive == "warn" for rule in decision_checks.constraints
     ):
-        notes.append("This is by the observed gaps. A check that only warns when unsure asks less.")
+        notes.append(
+            "These figures use the observed gaps. A check that only warns when unsure is looser."
+        )
     present, passing = present_accuracy(decision_checks, counts), -math.inf
     if present is not None and _passes(decision_checks, counts):
         passing = present
@@ -549,7 +552,9 @@ def _describe(
     else:
         sentences = _sentences(status, who or "any classifier", least, most, cause)
         if pooled.scores and status != "useless":
-            sentences.append("That may take a draw between cutoffs: plain ones can reach far less.")
+            sentences.append(
+                "That may take a random draw between cutoffs. Fixed cutoffs can reach far less."
+            )
         if any(
             rule.severity == "critical" and decision_checks.why_no_constraint(rule)
             for rule in decision_checks.rules
@@ -619,5 +624,5 @@ def _sentences(
     if status == "useless":
         sentences.append("That is useless: it is no better than giving everyone the same decision.")
     if lower is None or upper - lower > WIDTH:
-        sentences += filter(None, [f"The bracket could not be closed to {WIDTH:.1%}.", cause])
+        sentences += filter(None, [f"The search could not narrow that to {WIDTH:.1%}.", cause])
     return sentences

@@ -52,7 +52,7 @@ from fairchecks.errors import DataError, SpecError
 
 Names = str | Iterable[str] | None
 
-LIMITS_ALONE = "This goes by the limits alone, without waivers or max_worsening."
+LIMITS_ALONE = "These figures use the limits alone, without waivers or a baseline."
 
 
 @dataclass(frozen=True)
@@ -142,9 +142,9 @@ class DecisionChecks:
         if rule.classes:
             return "it has several classes"
         if rule.limit.is_level and rule.metric.share:
-            return "it is a check of performance, and of no gap"
+            return "it is a check of performance, and not of a gap"
         if rule.metric.share is None:
-            return f"the {rule.metric.display_name} is no share of a confusion matrix"
+            return f"the {rule.metric.display_name} is not a rate of the confusion matrix"
         if rule.decision is None:
             return "no decision changes it"
         if rule.decision != self.lead.decision:
@@ -156,7 +156,7 @@ class DecisionChecks:
         if rule.where != self.lead.where:
             return "it has another where"
         if rule.time != self.labelled_days["time"]:
-            return "it goes by another time"
+            return "it has another time column"
         earlier = itertools.takewhile(lambda other: other is not rule, (self.lead, *self.moving))
         if any(_recode_differently(rule, other) for other in earlier):
             return "it has another recode for the same column"
@@ -275,9 +275,8 @@ def read_decision_checks(suite: Suite, names: Names = None) -> DecisionChecks:
     binary.sort(key=lambda rule: rule.severity != "critical")
     if not binary:
         raise SpecError(
-            "No check holds a yes or no decision to a limit, by a share of the confusion "
-            "matrix, between groups that do not overlap. Add one, "
-            "such as demographic_parity or equalized_odds."
+            "The suite has no check that compares a rate of yes or no decisions between separate "
+            "groups. Add one, such as demographic_parity or equalized_odds."
         )
     votes = Counter(rule.decision for rule in binary if rule.severity == binary[0].severity)
     moving = [rule for rule in binary if rule.decision == votes.most_common(1)[0][0]]

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, ClassVar, NoReturn
+from typing import ClassVar, NoReturn
 
 from fairchecks._records import Question
 from fairchecks._report.blocks import Block, Figure, Fold, Grid, Paragraph, bullets, to_text
+from fairchecks._report.html import can_draw, to_html
+from fairchecks._report.trade_offs import Gauge
 from fairchecks._spec.rule import Rule
 from fairchecks._util.text import printable
-
-if TYPE_CHECKING:
-    from fairchecks._report.trade_offs import Gauge
 
 _MOST_ROWS = 30
 # No name of a check is wrapped, so that it can be copied.
@@ -51,12 +50,13 @@ def grid_lines(grid: Grid) -> list[str]:
     return to_text([top._replace(whole_is_in="to_polars()")], width=_WIDEST).splitlines()
 
 
-def gauges_of(names: Iterable[str], limits: Limits | None) -> dict[str, Gauge]:
-    """Say how to draw the gaps of some checks."""
-    from fairchecks._report.trade_offs import Gauge  # Jinja is slow to import
-
+def gauges_of(
+    names: Iterable[str], limits: Limits | None, decision_names: Mapping[str, str] | None = None
+) -> dict[str, Gauge]:
+    """Say how to show the gaps of some checks."""
     return {
-        name: Gauge(name, Question.of({}, (limits or {}).get(name, {})).limit) for name in names
+        name: Gauge(name, Question.of({}, (limits or {}).get(name, {})).limit, decision_names)
+        for name in names
     }
 
 
@@ -69,8 +69,6 @@ def notebook_html(
     figures: Grid | None = None,
 ) -> str:
     """Show a result in a notebook. `figures` are those of the chart, which start shut."""
-    from fairchecks._report.html import can_draw, to_html  # Jinja is slow to import
-
     blocks: list[Block] = [*map(Paragraph, lead)]
     blocks += [Paragraph(warning, "strong")] if warning else []
     blocks += [chart] if chart else []

@@ -13,14 +13,13 @@ from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import fairchecks as fc
-from fairchecks._spec.options import Use
 from fairchecks.analysis import audit, recommend
-from fairchecks.analysis._advice import RECOMMENDATIONS
 from tests.helpers import ROOT, Watched, approximately, confusions, people, selections
 from tests.report.test_html import COMPAS, HOSTILE, OURS, Page
 
 ROLES = {"by": "g", "label": "y", "prediction": "p"}
 FLAGS = ("--by", "g", "--label", "y", "--prediction", "p")
+FORMATS = ("text", "markdown", "html", "json", "csv", "disclosure")
 PEOPLE = people(900)
 COARSE = PEOPLE.with_columns((pl.col("s") * 6).floor() / 6)
 
@@ -110,10 +109,10 @@ def test_small_missing_and_undefined_groups_are_named():
     table = table.with_columns(pl.col("g").replace("gone", None))
     notes = " ".join(audit(table, **ROLES).to_dict()["sections"][0]["notes"])
     assert "2 groups have under 100 people: (missing) and 'tiny'" in notes
-    assert "Some figures are 0/0 for 'tiny'" in notes
+    assert "Some rates are undefined (0/0) for 'tiny'" in notes
     text = audit(table, **ROLES, min_group_size=4, missing_group="exclude").render("markdown")
-    assert "3 people, from 'tiny' (3)" in text
-    assert "4 people, from (missing) (4)" in text
+    assert re.search(r"3 people were excluded .*'tiny'", text)
+    assert "4 people were excluded because their g is missing" in text
 
 
 def test_people_without_a_label_count_in_selection_rates_and_void_those_conflicts():
@@ -147,7 +146,7 @@ def test_hostile_names_stay_text():
     found = audit(table.rename({"g": "<b>\x1b[2J"}), **ROLES | {"by": "<b>\x1b[2J"})
     page = Page(found._repr_html_())
     assert page.tags <= OURS
-    assert set(HOSTILE) <= set(page.labels(1))
+    assert set(HOSTILE) <= set(page.labels(0))
     assert not re.search(r"(?<!\\)<", found.render("markdown"))
     assert "\x1b" not in str(found)
     assert (
@@ -209,6 +208,9 @@ def test_the_starter_suite_follows_the_use_and_is_never_replaced(command, cli):
         ((*FLAGS, "--volume", "5"), "needs label, score, and prediction or cutoff"),
         ((*FLAGS, "--value", "true_positive=lots"), "as in false_positive=-250"),
         ((*FLAGS, "--output", "audit.xml"), "no verdicts for JUnit"),
+        ((*FLAGS, "--output", "audit.prom"), "no verdicts for JUnit or Prometheus"),
+        ((*FLAGS, "--window-days", "14"), "Set time"),
+        ((*FLAGS, "--as-of", "2026-01-31"), "as_of chooses days"),
         ((*FLAGS, "--output", "rows.csv"), "also an input"),
         ((*FLAGS, "--output", "a.txt", "--write-suite", "a.txt"), "the same file"),
     ],
@@ -235,8 +237,9 @@ def test_the_four_uses_of_the_literature_get_their_criteria():
 
 def test_the_docs_give_each_use_with_its_weakness():
     page = (ROOT / "docs/guides/choosing-a-criterion.md").read_text(encoding="utf-8")
-    assert tuple(RECOMMENDATIONS) == typing.get_args(Use)
-    for use, advice in RECOMMENDATIONS.items():
+    for use in typing.get_args(typing.get_type_hints(recommend)["use"]):
+        advice = recommend(use)
+        assert advice.reason.startswith(("It asks that", "It reads")), "It could read as a finding."
         (line,) = [line for line in page.splitlines() if line.startswith(f"| `{use}` |")]
         parts = advice.situation, advice.metric or advice.criterion, advice.weakness[:-1]
         assert all(part in line for part in parts)
@@ -256,3 +259,120 @@ def test_a_table_of_counts_is_not_described_as_if_each_row_were_a_person():
     for found in (report, audit(counts, **options)):
         for text in (repr(found), *map(found.render, ("text", "markdown", "html"))):
             assert set(re.findall("8 rows(?: of counts)?", text)) == {"8 rows of counts"}
+
+
+def flat(text):
+    return " ".join(text.split())
+
+
+def test_a_gap_that_closes_by_approving_almost_everyone_shows_that():
+    # 90% repay at either score, so approving more costs no accuracy. 'b' mostly scores low.
+    cells = [("a", 3, 800), ("a", 2, 190), ("a", 1, 10), ("b", 3, 400), ("b", 2, 590), ("b", 1, 10)]
+    rows = [(g, s, y, n * (9 if y else 1) // 10) for g, s, n in cells for y in (0, 1)]
+    table = pl.DataFrame(rows, [*"gsyn"], orient="row")
+    found = audit(table, by="g", label="y", score="s", cutoff=3, count="n")
+    assert "gap accuracy selection rate recall" in flat(str(found))
+    assert "The present model (3) 0.400 58.0% 60.0% 60.0%" in flat(str(found))
+    assert "One cutoff (2) 0.000 89.2% 99.0% 99.0%" in flat(str(found))
+
+
+def test_gaps_that_a_few_people_make_by_chance_are_only_in_the_json():
+    table = confusions(a=(300, 200, 100, 400), b=(295, 205, 105, 395), tiny=(2, 1, 0, 1))
+    found = audit(table, **ROLES)
+    assert found.summary[0].startswith("Chance could explain each of the main gaps.")
+    assert gap(found, "predictive_parity")["difference"] == pytest.approx(1 - 295 / 400)
+    page = Page(found.render("html")).text
+    assert "In the largest groups, the precision is 75.0% for 'a'" in page
+    assert not re.search("for 'tiny'|tiny over|over tiny", page + str(found))
+
+
+def test_a_gap_beyond_chance_is_shown_however_small_the_group():
+    found = audit(selections(a=(900, 1000), b=(890, 1000), tiny=(0, 8)), by="g", prediction="p")
+    assert "0.0% for 'tiny', at least" in found.summary[0]
+    assert "demographic parity a over b 0.010" in flat(str(found))
+
+
+def test_the_least_gap_is_rounded_down_and_never_to_nothing():
+    table = pl.DataFrame({"g": [*"aabb"] * 500, "s": [0.004, 0.006, 0.0043, 0.0063] * 500})
+    found = audit(table, by="g", score="s")
+    least = float(re.search(r"at least ([0-9.]+) apart", found.summary[0])[1])
+    assert 0.9 < least / gap(found, "mean_score")["difference_lower"] <= 1
+
+
+def test_an_intersection_has_no_charts_and_no_trade_offs():
+    found = audit(COARSE, by=["g", "h"], label="y", score="s", cutoff=0.5)
+    assert ["frontier" in each["tables"] for each in found.to_dict()["sections"]] == [1, 1, 0]
+    assert "<svg" not in found.render("html").partition("By g &amp; h: 9 groups")[2]
+
+
+def test_a_name_that_only_one_person_has_is_in_no_format():
+    table = pl.concat([COMPAS, COMPAS.head(1).with_columns(g=pl.lit("Jo Bloggs"))])
+    found = audit(table, **ROLES)
+    assert found.groups["people"].to_list() == [3696, 2454, 1]
+    assert not any("Bloggs" in found.render(form) for form in FORMATS)
+
+
+def test_decisions_go_by_the_users_names(cli):
+    COARSE.write_csv("rows.csv")
+    words = ["--score", "s", "--cutoff", "0.5", "--decision-names"]
+    for form in ("text", "html", "disclosure"):
+        names = "{positive: denied, negative: approved}"
+        out = cli("audit", "rows.csv", *FLAGS[:4], *words, names, "--format", form)[1]
+        assert "denied rate" in flat(out).lower()
+        assert not re.search("(?i)selection rate|selected", flat(out))
+
+
+def test_a_disclosure_has_each_groups_favourable_rate_and_those_who_were_left_out():
+    table = selections(a=(100, 500), b=(200, 500), gone=(3, 7))
+    unlabelled = pl.when(pl.int_range(pl.len()) >= 11).then("p")
+    table = table.with_columns(pl.col("g").replace("gone", None), y=unlabelled)
+    options = {"missing_group": "exclude", "missing_values": "exclude", "favorable": "negative"}
+    text = flat(Page(audit(table, **ROLES, **options).render("disclosure")).text)
+    assert re.search(r"b ?500 ?300 ?60\.0%.*0\.750", text)
+    assert "7 people were excluded" in text
+    assert "11 people" not in text
+
+
+def test_a_disclosure_gives_no_ratio_to_a_hidden_group():
+    table = selections(a=(300, 600), b=(200, 500), c=(40, 80), tiny=(3, 4))
+    text = Page(audit(table, by="g", prediction="p").hide_counts(10).render("disclosure")).text
+    assert "50.0%" in text
+    assert not re.search(r"75\.0%|0\.667|0\.533|0\.250", text)
+
+
+@pytest.mark.parametrize("recode", [None, {"g": {"merge": {"Not known": ["Unknown"]}}}])
+def test_people_of_unknown_group_do_not_decide_the_starter_suites_verdict(recode):
+    table = selections(a=(300, 600), b=(290, 600), Unknown=(2, 29), gone=(0, 5))
+    table = table.with_columns(pl.col("g").replace("gone", None))
+    suite = audit(table, by="g", prediction="p", recode=recode).starter_suite()
+    (result,) = fc.Suite.from_yaml(suite.to_yaml()).evaluate(table).results
+    assert (result.verdict, sum(each.people for each in result.excluded)) == ("pass", 34)
+    assert not suite.evaluate(
+        table.with_columns(p=pl.col("p") * (pl.col("g") != "b").fill_null(True))
+    ).passed
+
+
+SPELT = {"score": pl.col("s"), "risk": 1 - pl.col("s"), "repaid": pl.col("y") == 1}
+SPELT |= {"denied": pl.when(pl.col("s") < 0.5).then(pl.lit("Yes")).otherwise(pl.lit("No"))}
+SPELT |= {"approved": pl.col("s") >= 0.5, "defaulted": pl.col("y") != 1}
+SPELT |= {"Selection": pl.col("p"), "stage_two": pl.col("p")}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "denied repaid",
+        "denied repaid score",
+        "denied repaid risk",
+        "approved defaulted risk",
+        "Selection",
+        "stage_two",
+    ],
+)
+def test_the_suggested_command_runs_and_reads_a_sound_model_as_sound(cli, columns):
+    PEOPLE.select(race="g", **{name: SPELT[name] for name in columns.split()}).write_csv("t.csv")
+    command = cli("audit", "t.csv")[1].splitlines()[-1].split()[1:]
+    assert command[command.index("--prediction") + 1] == columns.split()[0]
+    groups = json.loads(cli(*command[:-1], "--format", "json")[1])["sections"][0]["groups"]
+    figures = [group["metrics"].get(name) for group in groups for name in ("accuracy", "auc")]
+    assert all(figure["value"] > 0.55 for figure in figures if figure)

@@ -119,3 +119,10 @@ def test_a_cutoff_is_no_ones_own_score():
     table = pl.DataFrame({"g": [*"ababab"], "s": incomes, "y": [0, 1, 1, 0, 0, 1]})
     cutoffs = analysis.sweep(suite(), table).to_polars()["cutoff"].to_list()
     assert cutoffs == [31000, 40000, 50000, 70000, 90000, 100000]
+
+
+def test_a_report_names_the_frontiers_that_it_has_no_room_for():
+    checks = [fc.demographic_parity(name=f"at {n}", max_difference=n / 20) for n in range(1, 6)]
+    tables = analysis.explain(suite(*checks), TABLE.with_columns(pl.col("s").round(1))).tables
+    assert len({row["check"] for row in tables["frontier"]}) == 4
+    assert "Not shown: the frontier of at 5." in str(tables["caveats"])

@@ -151,3 +151,31 @@ def test_counterfactual_predictions_are_judged_on_the_window():
         False,
         True,
     ]
+
+
+def test_an_audit_has_the_gates_figures_and_hands_its_window_to_the_starter_suite(cli):
+    table = pl.concat([LATE, between(LATE, 0, 0).with_columns(g=pl.lit("new"))])
+    found = analysis.audit(table, **ROLES, **DAYS, label_delay_days=5, as_of=END)
+    gaps = dict(found.gaps.select("criterion", "difference").rows())
+    results = BOTH.evaluate(table, as_of=END).results
+    assert [gaps[each.criterion] for each in results] == [each.observed.value for each in results]
+    assert (found.days, found.label_days) == tuple(result.days for result in results)
+    assert found.starter_suite().to_dict().items() >= (DAYS | {"label_delay_days": 5}).items()
+    table.write_csv("t.csv")
+    flags = "--by g --label y --score s --prediction p --time day --window-days 3"
+    status, out, _ = cli("audit", "t.csv", *flags.split(), "--label-delay-days=5", f"--as-of={END}")
+    assert (status, out.split()[:60]) == (0, str(found).split()[:60])
+    assert "the outcome use the rows from 2026-06-23 to 2026-06-25" in " ".join(out.split())
+
+
+def test_an_audit_says_which_days_lack_labels_or_rows():
+    found = analysis.audit(LATE, **ROLES, **DAYS, label_delay_days=3, as_of=END)
+    assert "since 2026-06-26" in " ".join(found.notes)
+    with pytest.raises(fc.DataError, match="2026-06-30"):
+        analysis.audit(LATE, **ROLES, **DAYS, as_of="2026-08-01")
+
+
+def test_an_audit_starts_afresh_and_tells_of_stale_rows():
+    found = analysis.audit(TABLE, by="g", prediction="p", time="day", since="2026-06-29")
+    assert found.rows == 600
+    assert "2026-06-30" in " ".join(found.notes)

@@ -36,8 +36,8 @@ def test_a_share_is_what_the_gap_loses_within_the_columns_strata():
     assert (
         "'dept' accounts for 75% of the gap: it is 'y' for 80.0% of 'b' and 20.0% of 'a'." in text
     )
-    assert "'copy' to compare like with like. Such a column is a proxy" in text
-    assert "does not make it the cause, and does not justify the gap" in text
+    assert "overlap in 'copy', so similar people cannot be compared" in text
+    assert "need not be its cause, and does not justify it" in text
 
 
 @pytest.mark.parametrize(
@@ -211,3 +211,14 @@ def test_values_that_only_one_group_lacks_are_named_as_missing():
     text = str(diagnose(FOUR_FIFTHS, table))
     assert "'income' is missing for" in text
     assert "proxy" not in text
+
+
+def test_headings_start_at_the_top_and_skip_no_level():
+    lines = diagnose(SUITE, BROKEN).render("markdown").splitlines()
+    assert [line.split()[0] for line in lines if line.startswith("#")] == ["#", "##"]
+
+
+def test_a_name_that_only_one_person_has_is_never_shown():
+    table = pl.concat([FAIR, FAIR.head(1).with_columns(g=pl.lit("Jo Bloggs"), p=pl.col("p") * 0)])
+    text = str(diagnose(FOUR_FIFTHS, table.with_columns(other=1)))
+    assert ("Bloggs" in text, "rests on one person" in " ".join(text.split())) == (False, True)

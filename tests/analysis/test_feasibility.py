@@ -111,7 +111,7 @@ def test_weights_and_unlabelled_people_count_as_in_the_gate():
 def test_each_check_that_is_left_out_is_named_with_its_reason():
     checks = {
         "does not block": fc.equalized_odds(severity="warning"),
-        "is no share of a confusion matrix": fc.parity("auc", score="s"),
+        "is not a rate": fc.parity("auc", score="s"),
         "strata": fc.equalized_odds(within="h"),
         "several classes": fc.equalized_odds(classes="all"),
         "another decision": fc.equalized_odds(prediction="q"),

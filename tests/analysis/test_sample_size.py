@@ -107,7 +107,7 @@ def test_a_gate_that_cannot_be_decided_says_so_on_its_first_run(tmp_path, last, 
     history = fc.History(tmp_path)
     history.add(gate().tally(selections(a=(20, 40), b=(19, 40)), partition="2026-04-01"))
     message = gate().evaluate(history.window(last=last)).results[0].message
-    assert "(12 partitions)" in message
+    assert "(12 days)" in message
     assert ("can hardly ever pass: a full window of 2 partitions" in message) == is_hopeless
 
 

@@ -279,7 +279,10 @@ def test_the_rest_of_analysis():
         ),
         (fc.demographic_parity(by="g", min_ratio=0.8, compare="overall"), "compare: overall"),
         (fc.performance("accuracy", by="g", min_value=0.99), "of performance"),
-        (fc.representation(by="g", shares={"a": 0.9}, min_ratio=0.8), "no share of a confusion"),
+        (
+            fc.representation(by="g", shares={"a": 0.9}, min_ratio=0.8),
+            "not a rate of the confusion",
+        ),
     ],
 )
 def test_an_optimiser_names_what_it_cannot_hold_and_never_calls_that_met_in_error(other, why):
