@@ -197,7 +197,7 @@ def as_text(values: pl.Series) -> pl.Series:
         odd = texts.filter(texts.str.contains("e", literal=True)).unique()
         return texts.replace(odd, as_texts([float(text) for text in odd])) if len(odd) else texts
     if dtype == pl.Date:  # as a database's infinite dates lie beyond any calendar
-        values = values.to_physical().clip(*_DAYS).cast(pl.Date)
+        return values.to_physical().clip(*_DAYS).cast(pl.Date).cast(pl.String)
     if dtype.is_decimal():  # on which the oldest Polars cannot join
         return as_texts(values.to_list())
     distinct = values.drop_nulls().unique()

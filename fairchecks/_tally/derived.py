@@ -157,7 +157,7 @@ class RowExpressions:
 
     def row(self, grouping: Grouping, shifts: Mapping[Term, float]) -> GroupByInputs:
         """Return all that a grouping needs of a row, apart from its being counted."""
-        keys = {grouping.key_name(key): self.key(key) for key in grouping.keys}
+        keys = {grouping.key_name(key): self.key(key) for key in grouping.grouped_keys}
         return self.amounts(grouping, shifts)._replace(keys=keys)
 
     def amounts(self, grouping: Grouping, shifts: Mapping[Term, float]) -> GroupByInputs:

@@ -45,7 +45,7 @@ def test_the_newest_nights_fail_though_the_window_would_pass(window):
     assert gate().evaluate(nights).results[0].observed.value < 0.1
     (result,) = gate().evaluate(nights).results
     assert (result.verdict, result.blocking) == ("fail", True)
-    assert result.message.startswith("The newest 2 partitions, '2026-04-11' to '2026-04-12', fail.")
+    assert result.message.startswith("The newest 2 days, '2026-04-11' to '2026-04-12', fail.")
     stretches = result.tables["stretches"]
     assert [(row["partitions"], row["failed"]) for row in stretches] == [
         *((1, False), (2, True), (4, False), (8, False), (12, False))
@@ -77,7 +77,7 @@ def test_a_stretch_is_held_to_the_baseline_too(window):
     suite = gate(max_difference=None, max_worsening=0.1)
     (result,) = suite.evaluate(window(*[FAIR] * 10, BIASED, BIASED), baseline=baseline).results
     assert result.verdict == "fail"
-    assert result.message.startswith("The newest 2 partitions")
+    assert result.message.startswith("The newest 2 days")
 
 
 def test_it_is_refused_without_confidence():

@@ -54,7 +54,7 @@ def test_one_night_that_breaks_the_limit_beyond_doubt_fails_the_window(after, op
     result = after(EVEN, selections(f=(0, 600), m=(300, 600)), suite=gate(**options))
     assert (result.verdict, result.blocking) == ("fail", True)
     assert result.observed.value == pytest.approx(13 / 14)
-    assert result.message.startswith(f"The newest partition, '{ago(0)}', fails.")
+    assert result.message.startswith(f"The newest day, '{ago(0)}', fails.")
 
 
 def test_several_nights_fail_together_where_each_alone_could_be_chance(after):
