@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from math import isclose
 from typing import NamedTuple
@@ -149,12 +149,14 @@ class Tension(NamedTuple):
         rates: The base rates that differ.
         checks: The names of the checks, or of the criteria.
         has_room: Whether the limits leave room for that. None where there are no limits.
+        decision_names: The user's own names for the two decisions.
     """
 
     theorem: Theorem
     rates: BaseRates
     checks: tuple[str, ...]
     has_room: bool | None = None
+    decision_names: Mapping[str, str] | None = None
 
     @property
     def implied(self) -> dict[str, list[float]]:
@@ -195,7 +197,7 @@ def find_conflicts(
             for rates in read[rule.name, avoid]:
                 if not _is_exception(theorem, rates) and _fails_beside(theorem, checks, rates.high):
                     has_room = not avoid and _has_room(theorem, rates, checks)
-                    tensions.append(Tension(theorem, rates, names, has_room))
+                    tensions.append(Tension(theorem, rates, names, has_room, rule.decision_names))
                     break
     return tuple(tensions)
 
@@ -274,7 +276,7 @@ def conflicts_of_model(rule: Rule, tally: Tally, *, labelled: bool) -> tuple[Ten
     Unless everyone is `labelled`, selection rates count people whom base rates do not.
     """
     return tuple(
-        Tension(theorem, rates, theorem.criteria)
+        Tension(theorem, rates, theorem.criteria, decision_names=rule.decision_names)
         for rates in read_base_rates(rule, tally)
         for theorem in THEOREMS
         if theorem.criteria and not _is_exception(theorem, rates)

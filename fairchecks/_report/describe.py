@@ -25,7 +25,7 @@ from fairchecks._notes import About, Note
 from fairchecks._records import Conflict, Days, GroupRate, Result, plain, without_nan
 from fairchecks._report.narrator import message
 from fairchecks._report.notes import sentence
-from fairchecks._report.words import description_of, group_name, percent, segment_name
+from fairchecks._report.words import description_of, group_name, percent, segment_name, with_names
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
 from fairchecks._stats.estimates import UNBOUNDED
 from fairchecks._util.text import counted, quote, series
@@ -264,11 +264,12 @@ def describe_conflict(tension: Tension) -> Conflict:
         f"{theorem.subject} cannot {'all' if ',' in theorem.subject else 'both'} hold exactly "
         f"{where}, because base rates differ: the outcome is positive for {percent(high.value)} of "
         f"{names[0]} and {percent(low.value)} of {names[1]}.",
-        theorem.why,
+        with_names(theorem.why, tension.decision_names),
     ]
     for metric, (one, other) in list(tension.implied.items())[:1]:
+        name = description_of(METRICS[metric], tension.decision_names).name
         sentences.append(
-            f"If both groups had the overall error rates, the {METRICS[metric].display_name} "
+            f"If both groups had the overall error rates, the {name} "
             f"would be {percent(one)} and {percent(other)}."
         )
     message = " ".join(sentences + _BY_ROOM[tension.has_room])

@@ -84,7 +84,7 @@ def _of_window(outcome: Outcome) -> list[str]:
     failed = next((stretch for stretch in outcome.stretches if stretch.has_failed), None)
     if outcome.partitions and outcome.has_failed:
         alone = f"{_newest(failed)} without the others." if failed else ""
-        return [f"The whole window, {_reach(outcome)}, fails.", *_of_baseline(outcome), alone]
+        return [*_of_baseline(outcome), f"The whole window, {_reach(outcome)}, fails.", alone]
     if failed:
         unit = partition_word(outcome.partitions)
         diluted = f"In the whole window, {_reach(outcome)}, the earlier {unit}s dilute this."

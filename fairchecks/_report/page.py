@@ -178,7 +178,12 @@ def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
         for checked in results
     ]
     yield Section("The checks", checks)
-    gauges = {result.name: Gauge(titles[result.name], result.question.limit) for result in results}
+    gauges = {
+        result.name: Gauge(
+            titles[result.name], result.question.limit, result.question.decision_names
+        )
+        for result in results
+    }
     yield from section("What could change", trade_off_blocks(report.tables, gauges))
     others = {
         name: rows for name, rows in report.tables.items() if rows and name not in _SHOWN_APART

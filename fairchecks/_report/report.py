@@ -90,7 +90,10 @@ def _version(result: Result) -> int:
     check = result.check
     # An earlier release would show some days as the whole table, and a waiver as one for everyone.
     is_narrowed = any(terms.keys() & {"groups", "segments"} for terms in check.get("waivers", ()))
-    if check.keys() & set(OF_DAYS) or is_narrowed:
+    # It would also take a favourable decision to say who is harmed by any gap, as in base rates.
+    has_no_end = any(row.definition.rises_with is None for row in result.groups[:1])
+    is_misjudged = has_no_end and "favorable" in check and result.criterion == "parity"
+    if check.keys() & set(OF_DAYS) or is_narrowed or is_misjudged:
         return 4
     is_of_pairs = "probabilities" in check and "compare" not in check
     has_side = any(isinstance(check.get(option), Mapping) for option in _CUTOFFS)
@@ -322,9 +325,6 @@ def _schema_of(kind: Any) -> dict[str, Any]:
             if not name.startswith("_")
         },
     }
-
-
-METHOD = "Clopper-Pearson intervals combined by MOVER; each bound is one-sided"
 
 
 @dataclass(frozen=True, repr=False)

@@ -133,14 +133,14 @@ def description_of(metric: Metric, decision_names: Mapping[str, str] | None) -> 
     }
     renamed = Description(
         *(
-            _with_names(text, decision_names) if isinstance(text, str) else text
+            with_names(text, decision_names) if isinstance(text, str) else text
             for text in description
         )  # type: ignore[arg-type]
     )
     return renamed._replace(counts=counts.get(description.counts, renamed.counts))
 
 
-def _with_names(text: str, decision_names: Mapping[str, str] | None) -> str:
+def with_names(text: str, decision_names: Mapping[str, str] | None) -> str:
     """Put the user's names for the two decisions into one of our own sentences."""
     if not decision_names:
         return text
@@ -514,7 +514,7 @@ def gap_size(metric: Metric, gap: float) -> str:
 def question_about(name: str, decision_names: Mapping[str, str] | None = None) -> str:
     """Return the question that a criterion asks, or the parity of a metric."""
     if name in _QUESTIONS:
-        return _with_names(_QUESTIONS[name], decision_names)
+        return with_names(_QUESTIONS[name], decision_names)
     return _parity_question(description_of(metric_of(name), decision_names))
 
 
@@ -602,7 +602,7 @@ def positives(checks: Iterable[tuple[Question, Collection[Metric]]]) -> list[str
     endings = set()
     for question, metrics in checks:
         if question.favorable and any(metric.needs_decision for metric in metrics):
-            decision = _with_names(f"a {question.favorable} decision", question.decision_names)
+            decision = with_names(f"a {question.favorable} decision", question.decision_names)
             endings.add(f"{capital(decision)} is the favourable one.")
         elif not all(metric.harmed_end(question.favorable) for metric in metrics):
             endings.add("A gap alone does not say which group is harmed.")

@@ -6,6 +6,7 @@ import pickle
 import re
 import runpy
 import shutil
+from operator import attrgetter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -45,21 +46,21 @@ def load(name):
 
 
 def without(report, *keys):
-    """A report's figures, apart from what an earlier release did not record."""
-    return [result | dict.fromkeys(keys) for result in figures(report)]
+    """A report's figures, without wording and what an earlier release did not record."""
+    return [result | dict.fromkeys(("notes", "harmed", *keys)) for result in figures(report)]
 
 
 def test_a_check_and_an_error(release):
     assert load("check") == release.suite.checks[-1]
-    expected = without(release.suite.evaluate(release.table), "tables", "harmed")
-    assert without(load("error").report, "tables", "harmed") == approximately(expected)
+    expected = without(release.suite.evaluate(release.table), "tables")
+    assert without(load("error").report, "tables") == approximately(expected)
 
 
 @later_releases
 def test_a_suite_a_report_and_a_result(release):
     report = release.suite.evaluate(release.table)
     assert load("suite") == release.suite
-    assert without(load("report"), "harmed") == approximately(without(report, "harmed"))
+    assert without(load("report")) == approximately(without(report))
     assert load("report").about == {"model": "v12"}
     assert load("result").groups == report.results[1].groups
 
@@ -96,14 +97,19 @@ def test_a_window_keeps_its_partitions(release):
 
 def test_the_results_of_analysis(release):
     now = release.objects()
-    for name in ("cutoffs", "feasibility", "frontier", "recommendation", "sweep"):
-        # A pickle keeps the sentences of its release, in which a limit was a tolerance.
+    # A pickle keeps the sentences of its release, and lacks the figures that came later.
+    for name in ("cutoffs", "sweep"):
         assert str(load(name)).replace("tolerance", "limit") == str(now[name])
+    for name, kept in (("feasibility", ("status", "upper")), ("recommendation", ("criterion",))):
+        assert attrgetter(*kept)(load(name)) == attrgetter(*kept)(now[name])
+    then, anew = (each.to_polars()[:, :7] for each in (load("frontier"), now["frontier"]))
+    assert (then.equals(anew), "One cutoff" in str(load("frontier"))) == (True, True)
     # The bounds on means have widened since.
     then, anew = (
         re.sub(r" \([\d.]+ to [\d.]+\)", "", str(each)) for each in (load("audit"), now["audit"])
     )
     assert then.split() == anew.split()
+    assert all("<table" in load("audit").render(form) for form in ("html", "disclosure"))
     decisions = release.table.select(load("cutoffs").expression())
     assert decisions.equals(release.table.select(now["cutoffs"].expression()))
 

@@ -22,7 +22,7 @@ V1 = Path(__file__).parent / "v1"
 SUITE = fc.Suite.from_yaml(V1 / "suite.yaml")
 WORDING = {"message", "notes", "created", "library_version", "method"}
 WORDING |= {"shareable_notes", "sources"}
-WORDING |= {"harmed"}  # which earlier releases did not record
+WORDING |= {"harmed", "as_of"}  # which earlier releases did not record
 
 
 def like(stored, new):
@@ -153,3 +153,20 @@ def test_a_later_suite_its_tally_and_its_report_open(name):
     )
     report = suite.evaluate(fc.Tally.load(folder / "tally.json")).to_dict()
     assert_same_or_less_sure(stored.to_dict(), report)
+
+
+def test_a_report_of_days_owners_and_a_waiver_for_one_group_opens():
+    folder = V1.with_name("v4")
+    saved, stored = (
+        json.loads((folder / "report.json").read_text()),
+        fc.Report.load(folder / "report.json"),
+    )
+    assert like(saved, stored.to_dict()) == like(saved, saved)
+    denials = stored.results[0]
+    assert (saved["version"], str(stored.as_of), denials.harmed) == (4, "2026-03-10", ({"g": "a"},))
+    assert (denials.days.first, denials.waiver.groups) == ("2026-03-09", (("a",),))
+    assert "denied rate" in stored.render("disclosure")
+    report = fc.Suite.from_yaml(folder / "suite.yaml").evaluate(
+        fc.scan(folder / "counts.csv"), as_of="2026-03-10"
+    )
+    assert_same_or_less_sure(saved, report.to_dict())

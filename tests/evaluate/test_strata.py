@@ -1,6 +1,7 @@
 """Strata, segments and classes."""
 
 import contextlib
+import re
 
 import numpy as np
 import polars as pl
@@ -168,7 +169,7 @@ def test_the_bias_audit_gives_the_tables_that_new_york_city_asks_for():
             ("missing_group", 1),
         ]
         assert [(row["value"], row["people"]) for row in result.tables["left_out"]] == [(1, 1)]
-    assert "| B | 48 | 10 | 20.8% | 0.347 |" in report.render("markdown")
+    assert re.search(r"\| B \| 48 \| 10 \| 20.8% \|[^|]+\| 0.347 \|", report.render("markdown"))
 
 
 @pytest.mark.parametrize(

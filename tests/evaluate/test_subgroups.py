@@ -39,7 +39,7 @@ def test_it_judges_each_large_combination_and_no_other():
     result = search(min_group_size=90)
     assert {frozenset(row.group.items()) for row in result.groups} == expected
     assert f"judged {len(expected)} subgroups" in result.message
-    assert "up to 2 of 'g', 'h' and 'k' that has at least 90 people" in result.message
+    assert "up to 2 of 'g', 'h' and 'k', with at least 90 people" in result.message
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_planted_subgroup_is_named_once_where_each_attribute_passes():
     assert [row["group"] for row in result.tables["subgroups"]] == [simulated.PLANTED]
     assert sum(row.verdict == "fail" for row in result.groups) > 1
     assert result.message.count("a2='v1' & a3='v2' & a6='v0'") == 1
-    assert "but none without the people above" in result.message
+    assert "but only because of the people in those above" in result.message
 
 
 def test_two_findings_are_both_named_in_every_format():
@@ -148,7 +148,7 @@ def test_too_many_subgroups_are_refused_with_their_number(monkeypatch):
 
 def test_the_subgroup_that_lost_most_to_missing_values_is_named():
     table = TABLE.with_columns(p=pl.when(~inside({"h": "0", "k": "3"}) | pl.col("p")).then("p"))
-    assert "of h='0' & k='3', the most" in search(table, missing_values="exclude").message
+    assert "most common in h='0' & k='3'" in search(table, missing_values="exclude").message
 
 
 def test_an_empty_table_blocks():

@@ -56,7 +56,7 @@ def test_with_confidence_the_message_names_the_pair_that_is_proved():
     table = selections(big=(600, 1000), other=(300, 1000), tiny=(0, 2))
     result = judge(table, confidence=0.95)
     assert result.message.startswith("The selection rate is 30.0% for 'other'")
-    assert "between 'tiny' and 'big', is less certain" in result.message
+    assert "between 'tiny' and 'big', but it is less certain" in result.message
     assert [row.verdict for row in result.groups][1:] == ["fail", "inconclusive"]
 
 
@@ -64,24 +64,20 @@ def test_a_failure_names_groups_counts_rates_gap_limit_and_shortfall():
     assert judge(UNFAIR, min_ratio=0.8).message == (
         "The selection rate is 30.0% for 'b' (12 of 40) against 60.0% for 'a' (48 of 80): "
         "a ratio of 0.500, under the limit of 0.8. The gap is real (3.1 standard deviations), but "
-        "whether it breaks the limit is not certain: its 95% confidence bounds are 0.300 and "
-        "0.817. Meeting the limit takes 8 more positive decisions for 'b', or 18 fewer positive "
-        "decisions for 'a'. "
-        "Set confidence to fail only on firm evidence."
+        "whether it breaks the limit is not certain: the true ratio could be from 0.299 to 0.818 "
+        "(one-sided 95% bounds). Meeting the limit takes 8 more positive decisions for 'b', or 18 "
+        "fewer positive decisions for 'a'. To fail only on firm evidence, set confidence."
     )
 
 
-@pytest.mark.parametrize(("metric", "short"), [("true_positive_rate", 15), ("f1", 16)])
-def test_the_shortfall_is_the_least_that_meets_the_limit(metric, short):
+def test_the_remedy_is_the_least_that_meets_the_limit():
     def run(extra, **options):
-        table = confusions(
-            a=(45, 5, 5, 45), b=(25 + extra, 25 - extra, 5 + 6 * (metric == "f1"), 45)
-        )
-        return judge(table, "parity", metric=metric, **options)
+        table = confusions(a=(45, 5, 5, 45), b=(25 + extra, 25 - extra, 5, 45))
+        return judge(table, "equal_opportunity", **options)
 
-    assert f"takes {short} more true positives for 'b'." in run(0, favorable="positive").message
-    assert f"takes correcting {short} wrong decisions." in run(0).message
-    assert (run(short - 1).verdict, run(short).verdict) == ("fail", "pass")
+    assert "takes 15 more true positives for 'b'." in run(0, favorable="positive").message
+    assert "takes correcting 15 wrong decisions." in run(0).message
+    assert (run(14).verdict, run(15).verdict) == ("fail", "pass")
 
 
 def test_a_gap_just_over_the_limit_is_not_rounded_onto_it():

@@ -176,6 +176,7 @@ def test_a_favourable_decision_does_not_make_the_label_favourable(favorable):
     check = fc.parity("prevalence", by="g", label="y", within="band", max_difference=0.02)
     report = fc.evaluate(table, check, favorable=favorable)
     assert (report.results[0].verdict, report.results[0].harmed) == ("fail", None)
+    assert report.to_dict()["version"] == 4  # an earlier release would mark a group as harmed
     assert not re.search("disadvantage|Meeting the limit|set favorable", str(report))
 
 
@@ -204,12 +205,13 @@ def test_where_only_the_others_are_harmed_no_group_is_named_as_harmed():
 
 @pytest.mark.parametrize("format", ["text", "markdown", "html", "junit", "disclosure"])
 def test_decisions_have_the_users_names(format, no_charts):
-    checks = [fc.demographic_parity(min_ratio=0.8), fc.equal_opportunity()]
+    checks = [fc.demographic_parity(min_ratio=0.8), fc.equalized_odds()]
     names = {"positive": "denied", "negative": "<approved>"}
     plain, named = (
         suite_of(*checks, favorable="negative", decision_names=each).evaluate(DRIVERS)
         for each in (None, names)
     )
+    assert named.conflicts
     assert [r.groups for r in named.results] == [r.groups for r in plain.results]
     text = fc.Report.from_dict(named.to_dict()).render(format)
     assert "denied rate" in text
