@@ -300,9 +300,10 @@ def test_the_least_gap_is_rounded_down_and_never_to_nothing():
 
 
 def test_an_intersection_has_no_charts_and_no_trade_offs():
-    found = audit(COARSE, by=["g", "h"], label="y", score="s", cutoff=0.5)
-    assert ["frontier" in each["tables"] for each in found.to_dict()["sections"]] == [1, 1, 0]
-    assert "<svg" not in found.render("html").partition("By g &amp; h: 9 groups")[2]
+    found = audit(COARSE, by=["g", "h"], score="s", cutoff=0.5)
+    assert ["sweep" in each["tables"] for each in found.to_dict()["sections"]] == [1, 1, 0]
+    singles, intersection = found.render("html").split("By g &amp; h: 9 groups")
+    assert ("<svg" in singles, "<svg" in intersection) == (True, False)
 
 
 def test_a_name_that_only_one_person_has_is_in_no_format():
@@ -370,7 +371,9 @@ SPELT |= {"Selection": pl.col("p"), "stage_two": pl.col("p")}
     ],
 )
 def test_the_suggested_command_runs_and_reads_a_sound_model_as_sound(cli, columns):
-    PEOPLE.select(race="g", **{name: SPELT[name] for name in columns.split()}).write_csv("t.csv")
+    COARSE.head(400).select(race="g", **{name: SPELT[name] for name in columns.split()}).write_csv(
+        "t.csv"
+    )
     command = cli("audit", "t.csv")[1].splitlines()[-1].split()[1:]
     assert command[command.index("--prediction") + 1] == columns.split()[0]
     groups = json.loads(cli(*command[:-1], "--format", "json")[1])["sections"][0]["groups"]

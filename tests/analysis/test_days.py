@@ -33,7 +33,7 @@ def between(table, first, last):
     return table.filter(pl.col("day").is_between(*(END - dt.timedelta(n) for n in (first, last))))
 
 
-TABLE = days().with_columns(pl.col("s").round(2))
+TABLE = days().with_columns(pl.col("s").round(1))
 LATE = TABLE.with_columns(y=pl.when(pl.col("day") <= END - dt.timedelta(5)).then("y"))
 PARITY = fc.demographic_parity(name="parity", max_difference=0.1)
 OPPORTUNITY = fc.equal_opportunity(name="opportunity", max_difference=0.1)

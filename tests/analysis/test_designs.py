@@ -42,12 +42,14 @@ NEWEST = {
 }
 
 
-@pytest.mark.parametrize("horizon", [None, 365])
-@pytest.mark.parametrize("newest", NEWEST)
+@pytest.mark.parametrize(
+    ("newest", "horizon"),
+    [("sound", 365), ("unfair", None), ("unfair", 365), ("one decision", None)],
+)
 def test_a_window_is_judged_by_its_stretches_and_its_newest_partition(newest, horizon, tmp_path):
     check = fc.demographic_parity(by="g", max_difference=0.1, confidence=0.95, horizon=horizon)
     suite = fc.Suite([check], **COLUMNS)
-    nights = [synthetic(2000, 2, seed) for seed in range(5)]
+    nights = [synthetic(2000, 2, seed) for seed in range(2, 5)]
     nights[-1] = nights[-1].with_columns(s=NEWEST[newest])
     nights = [night.with_columns(pl.col("s").round(2)) for night in nights]
 

@@ -179,8 +179,9 @@ def test_names_stay_text_in_every_format():
 
 def test_the_command_and_the_page_of_a_failed_gate_name_the_columns(cli):
     SUITE.to_yaml("suite.yaml")
-    BROKEN.write_csv("now.csv")
-    SOUND.write_csv("before.csv")
+    others = pl.selectors.matches(r"^[xc][0-9]+$")
+    BROKEN.drop(others).write_csv("now.csv")
+    SOUND.drop(others).write_csv("before.csv")
     status, out, _ = cli("validate", "now.csv", "--suite", "suite.yaml")
     assert (status, "fairchecks diagnose" in out) == (1, True)
     words = "diagnose", "now.csv", "--suite", "suite.yaml", "--previous", "before.csv"
@@ -194,13 +195,13 @@ def test_the_command_and_the_page_of_a_failed_gate_name_the_columns(cli):
 
 @pytest.mark.newest
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_planted_cause_is_in_the_first_two_places_9_times_in_10(fault):
-    assert planted_causes.found(fault, 2000, trials=10) >= 0.9
+def test_a_planted_cause_is_in_the_first_two_places(fault):
+    assert planted_causes.found(fault, 2000, trials=2) == 1  # `make simulate` runs 100
 
 
 @pytest.mark.newest
 def test_like_tables_seldom_have_a_change():
-    assert planted_causes.changed(1000, trials=20, fault=next(iter(FAULTS))) <= 0.1
+    assert planted_causes.changed(1000, trials=5, fault=next(iter(FAULTS))) == 0
 
 
 def test_values_that_only_one_group_lacks_are_named_as_missing():

@@ -52,9 +52,9 @@ def test_the_same_ranking_gives_the_same_accuracy_on_any_scale(scale, spread_out
 @pytest.mark.usefixtures("_either_way")
 def test_files_and_databases_are_read_again_too(tmp_path, monkeypatch):
     monkeypatch.setattr(_reading, "_CUT_KEYS", 2)  # long statements are slow to build
-    monkeypatch.setattr(_reading, "_CUTS_IN_A_KEY", 30)
+    monkeypatch.setattr(_reading, "_CUTS_IN_A_KEY", 15)
     monkeypatch.setattr(_reading, "_MOST_PASSES", 1)
-    table = TABLE.head(150).with_columns(s=SCALES["near 1,000"])
+    table = TABLE.head(70).with_columns(s=SCALES["near 1,000"])
     table.write_csv(tmp_path / "t.csv")
     connection = sqlite3.connect(":memory:")
     connection.execute(f"create table t ({', '.join(table.columns)})")

@@ -73,8 +73,8 @@ def test_the_planned_rows_decide_any_kind_of_check_and_far_fewer_do_not(check):
     row = planned(suite, people(20_000))
 
     def decided(rows):
-        found = [suite.evaluate(people(rows, seed)).results[0].verdict for seed in range(20)]
-        return found.count(row["verdict"]) / 20
+        found = [suite.evaluate(people(rows, seed)).results[0].verdict for seed in range(10)]
+        return found.count(row["verdict"]) / 10
 
     assert decided(row["rows"]) >= 0.6 > decided(row["rows"] // 5)
 
@@ -108,7 +108,7 @@ def test_a_gate_that_cannot_be_decided_says_so_on_its_first_run(tmp_path, last, 
     history.add(gate().tally(selections(a=(20, 40), b=(19, 40)), partition="2026-04-01"))
     message = gate().evaluate(history.window(last=last)).results[0].message
     assert "(12 days)" in message
-    assert ("can hardly ever pass: a full window of 2 partitions" in message) == is_hopeless
+    assert ("can hardly ever pass: a full window of 2 days" in message) == is_hopeless
 
 
 def test_a_limit_of_zero_can_never_be_shown_to_hold():

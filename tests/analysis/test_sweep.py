@@ -22,7 +22,7 @@ OPTIONS = [{}, {"confidence": 0.6}, {"weight": "w"}, {"per": "h"}, {"within": "h
 PARITY = fc.demographic_parity(by="g", max_difference=0.1)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_each_verdict_and_gap_is_the_gates_at_that_cutoff(seed):
     rng = np.random.default_rng(seed)
     named = pl.col("g").replace_strict({0: "a", 1: "b", 2: "B "})

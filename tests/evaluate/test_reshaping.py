@@ -44,7 +44,10 @@ def test_each_condition_says_what_it_left_out_and_an_absent_value_gets_a_note():
         ("action=1|3|9", 70),
         ("g!=c", 0),
     ]
-    assert "Left out by where: 70 rows by 'action=1|3|9' and 0 rows by 'g!=c'." in result.notes
+    assert (
+        "The conditions of where excluded 70 rows by 'action=1|3|9' and 0 rows by 'g!=c'."
+        in result.notes
+    )
     assert "'action' never holds '9' (set in where)." in result.notes
 
 
@@ -257,7 +260,10 @@ def test_the_audit_and_its_starter_suite_and_its_flags(cli):
 def test_the_rest_of_analysis():
     checks = [fc.equal_opportunity(by=by, max_difference=0.05) for by in ("w", "g")]
     suite, plain = fc.Suite(checks, **SCORED, **RESHAPING), fc.Suite(checks, **SCORED)
-    sweeps = (analysis.sweep(*each).to_polars().rows() for each in ((suite, RAW), (plain, SHAPED)))
+    sweeps = (
+        analysis.sweep(*each, points=10).to_polars().rows()
+        for each in ((suite, RAW), (plain, SHAPED))
+    )
     assert next(sweeps) == next(sweeps)
     found, expected = (
         analysis.cutoffs(suite, RAW, margin=0),
@@ -266,7 +272,8 @@ def test_the_rest_of_analysis():
     assert (found.met, found.accuracy) == (True, expected.accuracy)
     decided = RAW.with_columns(q=found.expression())
     assert fc.Suite(checks, label="late", prediction="q", **RESHAPING).evaluate(decided).passed
-    assert "<svg" in analysis.explain(suite, RAW).render("html")
+    coarse = RAW.with_columns(pl.col("s").round(1))
+    assert "<svg" in analysis.explain(suite, coarse).render("html")
 
 
 @pytest.mark.parametrize(
@@ -295,7 +302,7 @@ def test_an_optimiser_names_what_it_cannot_hold_and_never_calls_that_met_in_erro
         RAW.with_columns(q=found.expression())
     )
     assert after.passed or not found.met
-    assert "<svg" in analysis.explain(suite, RAW).render("html")
+    assert "<svg" in analysis.explain(suite, RAW.with_columns(pl.col("s").round(1))).render("html")
 
 
 def test_the_hmda_suite_blocks_the_sample_that_a_plain_check_passes(cli):
