@@ -20,6 +20,7 @@ from ruamel.yaml.error import YAMLError
 
 from fairchecks._records import refuse_same_ids, slug
 from fairchecks._spec.rule import Rule
+from fairchecks._sql_export.days import days_back
 from fairchecks._sql_export.exportable import objections
 from fairchecks._sql_export.steps import DIALECTS, Steps
 from fairchecks._sql_export.verdict import DecisionTable, Failure, SqlVerdict, add_decision
@@ -295,11 +296,24 @@ _MODEL, _AS_OF = "\0", "\1"
 # The variable reaches the query only as a day that Python has read. It raises on any other.
 _READ_AS_OF = """\
 {% set given = var('fairchecks_as_of', none) if execute else none %}
-{% if given is not none and not modules.re.fullmatch('[0-9]{4}-[0-9]{2}-[0-9]{2}', given | string) %}
-{{ exceptions.raise_compiler_error('Set the variable fairchecks_as_of to a day such as 2026-01-31.') }}
+{% if given is not none and not modules.re.fullmatch('....-..-..', given | string) %}
+{{ exceptions.raise_compiler_error('Set fairchecks_as_of to a day such as 2026-01-31.') }}
 {% endif %}
-{% set as_of = 'NULL' if given is none else "'" ~ modules.datetime.date.fromisoformat(given | string) ~ "'" %}\
-"""  # noqa: E501
+{% set day = none if given is none else modules.datetime.date.fromisoformat(given | string) %}
+{% set as_of = "'" ~ day ~ "'" if day else 'NULL' %}"""
+# A warehouse skips partitions only where the bare column meets a constant. In a column of text,
+# that would also skip what is no day, and must be noticed.
+_SKIP_EARLY_DAYS = """\
+{% set columns = adapter.get_columns_in_relation(whole) if execute and not whole.is_cte else [] %}
+{% set times = columns | selectattr('name', 'in', NAMES) | list %}
+{% if times | length == 1 and modules.re.match('(?i)(nullable.)?(date|timestamp)', times[0].dtype) %}
+{% set first = (day or run_started_at.date()) - modules.datetime.timedelta(REACH) %}
+{% set time = adapter.quote(times[0].name) %}
+{% set is_recent = time ~ " >= '" ~ first ~ "' OR " ~ time ~ ' IS NULL' %}
+{% set gated = '(SELECT * FROM ' ~ gated ~ ' AS every_day WHERE ' ~ is_recent ~ ')' %}
+{% endif %}"""  # noqa: E501
+# The session may be in any zone, and dbt's clock need not be the database's.
+_SPARE_DAYS = 2
 # dbt names the table of stored failures after the test, and PostgreSQL's names are short.
 _LONGEST_ALIAS = 50
 # dbt takes a limit of none for unset, and would then apply the project's.
@@ -309,13 +323,14 @@ _NEGATIVE_ON_ERROR = (
 )
 # dbt applies a project's `where` to generic tests only. Either of the whole table and those rows
 # could hide the other's gap, so both are judged. render() leaves out the filter of --sample.
+# dbt puts an ephemeral model into the first WITH that it finds, which every scope must see.
 _FOR_EACH_SCOPE = """\
 {% set scopes = [whole.render() if execute else whole] %}
 {% if execute and config.get('where') %}
 {% do scopes.append('(SELECT * FROM ' ~ scopes[0] ~ ' WHERE ' ~ config.get('where') ~ '\\n)') %}
 {% endif %}
-{% for gated in scopes %}
-SELECT * FROM ("""
+{{ 'WITH fairchecks_start AS (SELECT 1 AS one)' if execute and whole.is_cte }}
+{% for gated in scopes %}"""
 # A dry run builds empty tables on purpose. The query still shows that the columns are there.
 _END_OF_A_SCOPE = """\
 ) AS findings {{ 'WHERE 1 = 0' if flags.EMPTY }} {{ 'UNION ALL' if not loop.last }}
@@ -395,6 +410,7 @@ def _test(rule: Rule, name: str, target: Target) -> str:
     settings = ", ".join(f"{key}={value!r}" for key, value in _config(rule, name).items())
     lines = [f"{{{{ config({settings}) }}}}", f"{{% set whole = {target.call} %}}"]
     lines += [_READ_AS_OF, _FOR_EACH_SCOPE] if rule.time else [_FOR_EACH_SCOPE]
+    lines += [*_skip_early_days(rule), "SELECT * FROM ("]
     for index, dialect in enumerate(DIALECTS):
         query = findings_query(rule, dialect, _MODEL, _AS_OF).replace("{", "{{ '{' }}")
         lines.append(f"{{% {'elif' if index else 'if'} target.type == '{dialect}' %}}")
@@ -406,6 +422,18 @@ def _test(rule: Rule, name: str, target: Target) -> str:
     # An error while parsing would stop the whole project, and not just what lies downstream.
     lines += ["{% elif execute %}", f"{{{{ exceptions.raise_compiler_error('{refusal}') }}}}"]
     return "\n".join([*lines, "{% endif %}", _END_OF_A_SCOPE, ""])
+
+
+def _skip_early_days(rule: Rule) -> Iterator[str]:
+    if rule.time and (reach := days_back(rule)):
+        # Snowflake stores a plain name in capitals. As escapes, no character can end the block.
+        names = (
+            re.sub(r"\W", lambda match: f"\\U{ord(match[0]):08x}", name)
+            for name in (rule.time, rule.time.upper())
+        )
+        listed = ", ".join(f"'{name}'" for name in names)
+        template = _SKIP_EARLY_DAYS.replace("REACH", str(reach + _SPARE_DAYS))
+        yield template.replace("NAMES", f"[{listed}]")
 
 
 def _config(rule: Rule, name: str) -> dict[str, object]:

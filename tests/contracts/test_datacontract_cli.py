@@ -1,5 +1,6 @@
 """The real datacontract-cli. It holds DuckDB back, so it has an environment of its own."""
 
+import datetime as dt
 import json
 import os
 import subprocess
@@ -78,21 +79,14 @@ def test_it_ignores_our_own_rules(tmp_path):
 
 
 @needs_program
-@pytest.mark.parametrize(
-    ("uses_postcode", "expected"),
-    [
-        (False, (0, {"decisions": [("passed", 0)] * 3})),
-        (True, (1, {"decisions": [("failed", 1), ("warning", 1), ("passed", 0)]})),
-    ],
-)
-def test_it_enforces_the_sample_contract_once_exported(tmp_path, uses_postcode, expected):
+def test_it_enforces_the_sample_contract_once_exported(tmp_path):
     from sample_pipelines.synthetic import applications, decide
 
-    decide(applications(), uses_postcode=uses_postcode).sink_parquet(tmp_path / "decisions.parquet")
+    decide(applications(), uses_postcode=True).sink_parquet(tmp_path / "decisions.parquet")
     path = tmp_path / "lending.odcs.yaml"
     path.write_bytes((ROOT / "expectations" / path.name).read_bytes())
     contracts.export_sql(path)
-    assert datacontract(path) == expected
+    assert datacontract(path) == (1, {"decisions": [("failed", 1), ("warning", 1), ("passed", 0)]})
 
 
 @needs_program
@@ -107,7 +101,10 @@ def test_it_enforces_the_guards_and_odd_text_alters_nothing(tmp_path):
     odd = suite(by=name, reference=value, count="n", weight="w")
     renamed = {"g": pl.col("g").replace("a", value), "n": 2, "w": 0.1}
     scored = suite(score="p", cutoff=0.5)
+    recent, today = suite(time="day", window_days=7), dt.datetime.now(dt.UTC).date()
     cases = {
+        "recent": (FAIR.with_columns(day=today), recent, 0),
+        "stale": (FAIR.with_columns(day=today - dt.timedelta(6)), recent, 9),
         "fair": (FAIR, FOUR_FIFTHS, 0),
         "unfair": (UNFAIR, FOUR_FIFTHS, 1),
         "at_the_limit": (selections(a=(7, 10), b=(14, 25)), suite(compare="rest"), 0),

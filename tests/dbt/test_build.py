@@ -1,5 +1,6 @@
 """Exported tests under real dbt, which has an environment of its own."""
 
+import datetime as dt
 import json
 import os
 import shutil
@@ -190,3 +191,55 @@ def test_a_dry_run_succeeds_unless_a_column_is_lacking(cli, tmp_path):
     for model in models:
         export(cli, "s.yaml", model)
     assert statuses(build(tmp_path, "--empty")[1]) == {"whole": "pass", "part": "error"}
+
+
+def nights(is_unfair, day="day"):
+    """Ninety nights up to today. `is_unfair` is a condition on their `age`."""
+    return (
+        f"select g, p and not (g = 'f' and {is_unfair}) as p, age, {day} as \"it's %}} day\" "
+        f"from ({FAIR} limit 400), (select cast(timezone('UTC', now()) as date) - age::int as day, "
+        "age from range(90) t(age))"
+    )
+
+
+def test_a_window_ends_today_or_with_the_variable(cli, tmp_path):
+    models = {
+        "mended": nights("age >= 14"),
+        "drifted": nights("age < 14", "day::text"),
+        "bad_night": nights("age = 0"),
+        "stopped": "{{ config(materialized='ephemeral') }}" + nights("false", "day - 7"),
+        "timeless": nights("false", "if(age = 80, null, day)"),
+        "unreadable": nights("false", "if(age = 80, '01/02/2020', day::text)"),
+    }
+    small_project(tmp_path, "data_tests: {+store_failures: true, +where: age <> 3}", **models)
+    fc.Suite(FOUR_FIFTHS.checks, time="it's %} day", window_days=14).to_yaml("s.yaml")
+    for model in models:
+        export(cli, "s.yaml", model)
+
+    def findings(*words):
+        tests = {name: node for name, node in build(tmp_path, *words)[1].items() if "__" in name}
+        with duckdb.connect(tmp_path / "d.duckdb") as connection:
+            return tests, {
+                name.split("__")[0].removeprefix("fairchecks_"): connection.sql(
+                    f"SELECT DISTINCT COALESCE(reason, verdict), rate FROM {node['relation_name']}"
+                ).fetchall()
+                for name, node in tests.items()
+            }
+
+    tests, found = findings()
+    assert found == {
+        "mended": [],
+        "drifted": [("fail", 0)],
+        "bad_night": [("fail", 0)],
+        "stopped": [("stale_data", None)],
+        "timeless": [("error", None)],
+        "unreadable": [("error", None)],
+    }
+    assert sum("every_day" in node["compiled_code"] for node in tests.values()) == 3
+
+    earlier = dt.datetime.now(dt.UTC).date() - dt.timedelta(40)
+    words = ["--select", "mended", "drifted", "--vars"]
+    _, found = findings(*words, f"fairchecks_as_of: {earlier}")
+    assert found == {"mended": [("fail", 0)], "drifted": []}
+    _, nodes = build(tmp_path, *words, "fairchecks_as_of: yesterday")
+    assert statuses(nodes) == {"mended": "error", "drifted": "error"}
