@@ -150,20 +150,14 @@ def compare(
 ) -> list[Change]:
     """List how the checks of a suite changed. Waivers that expired before `day` do not count."""
     befores, afters = ([_Check.of(rule, day) for rule in rules] for rules in (old, new))
-    candidates = [
-        (not _is_as_strict(changes), not is_namesake, len(changes), first, second, changes)
-        for first, before in enumerate(befores)
-        for second, after in enumerate(afters)
-        if (is_namesake := before.rule.name == after.rule.name) or _is_alike(before, after)
-        for changes in [list(_changes(before, after, table))]
-    ]
     # The best matches come first. One new check may be as strict as several old ones.
     matched: dict[int, list[Change]] = {}
     taken: set[int] = set()
-    for is_weaker, _, _, first, second, changes in sorted(candidates, key=lambda c: c[:-1]):
-        if first not in matched and not (is_weaker and second in taken):
-            matched[first] = changes
-            taken.add(second)
+    for match in sorted(_matches(befores, afters, table), key=lambda match: match.rank):
+        is_free = _is_as_strict(match.changes) or match.new not in taken
+        if match.old not in matched and is_free:
+            matched[match.old] = match.changes
+            taken.add(match.new)
     listed = []
     for position, rule in enumerate(old):
         removal = Change("looser", table, rule.name, None, rule.check.to_dict(), None)
@@ -173,6 +167,32 @@ def compare(
         for position, rule in enumerate(new)
         if position not in taken
     ]
+
+
+class _Match(NamedTuple):
+    """The positions of an old check and of a new one that it may have become."""
+
+    old: int
+    new: int
+    changes: list[Change]
+    is_renamed: bool
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        return not _is_as_strict(self.changes), self.is_renamed, len(self.changes)
+
+
+def _matches(old: Sequence[_Check], new: Sequence[_Check], table: str | None) -> Iterator[_Match]:
+    by_name = {check.rule.name: position for position, check in enumerate(new)}
+    for first, before in enumerate(old):
+        if (namesake := by_name.get(before.rule.name)) is not None:
+            changes = list(_changes(before, new[namesake], table))
+            yield _Match(first, namesake, changes, is_renamed=False)
+            if _is_as_strict(changes):
+                continue
+        for second, after in enumerate(new):
+            if second != namesake and _is_alike(before, after):
+                yield _Match(first, second, list(_changes(before, after, table)), is_renamed=True)
 
 
 def _is_alike(one: _Check, other: _Check) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import datetime as dt
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +29,7 @@ _MOST_CHARTS, _MOST_LINES = 4, 8
 # Beyond so many points on the page, each stands for several days.
 _MOST_POINTS = 500_000
 _HEIGHT = 100
+_LONE_POINT = re.compile("l0 0(?: 0 0)?(?=M|$)")
 # A bar's height tells the states apart as its colour does.
 _BAR_HEIGHTS = {"blocked": 6, "damaged": 6, "unblocked": 6, "let through": 4, "passed": 2}
 
@@ -79,7 +81,7 @@ class _Axis(NamedTuple):
         return cls(bottom, top if top > bottom else bottom + step)
 
     def path(self, points: Sequence[Point]) -> str:
-        """Draw a line that breaks where a figure is missing. A lone point is a dot."""
+        """Draw a line that breaks where a figure is missing. A lone point is a dash."""
         top, scale = self.top, _HEIGHT / (self.top - self.bottom)
         parts, is_drawing, x, y = [], False, 0, 0
         for day, value in points:
@@ -89,7 +91,7 @@ class _Axis(NamedTuple):
             height = int((top - value) * scale + 0.5)
             parts.append(f" {day - x} {height - y}" if is_drawing else f"M{day} {height}l0 0")
             is_drawing, x, y = True, day, height
-        return "".join(parts).replace(" -", "-")
+        return _LONE_POINT.sub("m-.4 0h.8", "".join(parts)).replace(" -", "-")
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,7 @@ class _Drawing:
             [(day, reading.value) for day, reading in readings], min if limit.is_floor else max
         )
         limits = [(day, reading.limit) for day, reading in readings]
-        if not (axis := _Axis.around([gaps, limits])):
+        if not (_Axis.around([gaps]) and (axis := _Axis.around([gaps, limits]))):
             return None
         name = "figure" if limit.is_level else "ratio" if limit.is_ratio else "difference"
         lines = [Line("gap", axis.path(gaps), name, words.gap_of(result))]
@@ -200,7 +202,7 @@ def _charted_rows(result: Result) -> list[list[GroupRate]]:
 
 def _blocked_days(readings: Sequence[tuple[int, Reading]]) -> str:
     blocked = sum(reading.state == "blocked" for _, reading in readings)
-    return f"Blocked on {blocked:,} of {counted(len(readings), 'day')}"
+    return f"Days blocked: {blocked:,} of {len(readings):,}"
 
 
 def _undrawn(result: Result) -> int:

@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -105,16 +106,26 @@ def load_reports(files: Sequence[Location]) -> Iterator[tuple[Location, Report |
 def _load(file: Location) -> Report | Damaged:
     import msgspec
 
-    raw = bytearray()
+    raw, subject = bytearray(), f"The report {printable(str(file))}"
     try:
         raw = read_limited(file, STORED_BYTES, "report", DataError)
         try:
             data = msgspec.json.decode(raw)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return Report.load(file)  # which is slower, but takes UTF-16, and words the error
-        return convert_report(Report, data, f"The report {printable(str(file))}")
+            report = Report.load(file)  # which is slower, but takes UTF-16, and words the error
+        else:
+            report = convert_report(Report, data, subject)
+        if not _can_be_drawn(report):
+            raise DataError(f"{subject} is damaged: it has an impossible time or limit.")
     except DataError as error:
         return _damaged(str(error), raw)
+    return report
+
+
+def _can_be_drawn(report: Report) -> bool:
+    limits = (limit for result in report.results for limit in result.limit.values())
+    is_dated = dt.MINYEAR < report.created.year < dt.MAXYEAR
+    return is_dated and all(abs(limit) <= sys.float_info.max for limit in limits)
 
 
 _FIRST_KEYS = re.compile(rb'"(suite_name|as_of|created)":\s*("(?:[^"\\]|\\.)*")')

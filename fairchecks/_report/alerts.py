@@ -107,9 +107,8 @@ def _send(alert: Alert | None, urls: str | Iterable[str] | None) -> Iterator[str
     if alert is None:
         return
     body = "\n".join(_harmless(shorten(line, _LONGEST_LINE)) for line in alert.lines)
-    title, kind = _harmless(alert.title), apprise.NotifyType(alert.kind)
     for service in services:
-        if not apprise.Apprise(service).notify(body, title, kind, apprise.NotifyFormat.TEXT):
+        if not apprise.Apprise(service).notify(body, _harmless(alert.title), alert.kind, "text"):
             yield (
                 f"The alert could not be sent through {service.service_name}. To see why, run: "
                 "apprise -vv -b test URL"

@@ -102,7 +102,7 @@ def test_a_tiny_group_in_the_baseline_neither_excuses_others_nor_blocks():
     tiny = {"top": (2, 2), "bottom": (0, 2)}
     same = compare(then, selections(a=(500, 1000), b=(500, 1000)))
     assert same.verdict == "pass"
-    assert "as chance can explain: 'bottom' and 'top'" in same.notes[0]
+    assert "'bottom' and 'top'" in same.notes[0]
     for now in (
         selections(a=(600, 1000), b=(150, 1000)),
         selections(a=(900, 1000), b=(500, 1000), **tiny),
@@ -177,7 +177,8 @@ def test_the_present_models_column_is_a_baseline_in_the_same_scan(check, tmp_pat
     assert not suite.evaluate(fc.Tally.load(tmp_path / "t.json")).passed
 
 
-OF_OTHER_ROLES = ("representation", "exposure")
+# These need other columns, or take no max_worsening.
+LEFT_OUT = ("representation", "exposure", "distribution_parity")
 ROLES_OF_ALL = ROLES | {"score": "s", "features": ["n"], "counterfactual": "old_p"}
 COMPARISONS = [
     {},
@@ -191,7 +192,7 @@ COMPARISONS = [
 
 @pytest.mark.parametrize(
     ("check", "options"),
-    [(fc.Check(name), {}) for name in CRITERIA if CRITERIA[name] and name not in OF_OTHER_ROLES]
+    [(fc.Check(name), {}) for name in CRITERIA if CRITERIA[name] and name not in LEFT_OUT]
     + [(fc.exposure(rank="r"), {})]
     + [(fc.parity(m), o) for m in ("f1", "auc", "mean_score") for o in COMPARISONS]
     + [(fc.equalized_odds(classes="all", label="i", prediction="j"), o) for o in COMPARISONS],

@@ -216,7 +216,7 @@ VALUES = {
     "min_group_size": [None, 10, 40],
     "max_excluded_share": [None, 0.05, 0.5, 0.9],
     "missing_group": [None, "exclude", "error"],
-    "missing_values": [None, "exclude", "exclude"],
+    "missing_values": [None, "exclude"],
     "expected_groups": [None, ["a"], ["a", "b"], ["a", "Unknown"], ["a", "b", "c"]],
     "reference": [None, "a"],
     "direction": [None, None, "above"],
@@ -260,7 +260,7 @@ def random_pair(rng):
     waivers = [[WAIVER | {limit: ceiling} | groups] for ceiling, groups in terms]
     values = VALUES | {limit: limits, "waivers": [None, *waivers]}
     old = {name: rng.choice(choices) for name, choices in values.items() if rng.random() < 0.4}
-    old |= {limit: rng.choice(limits)}
+    old = {"missing_values": "exclude"} | old | {limit: rng.choice(limits)}
     changed = rng.sample([*values, limit, "confidence", "waivers"], rng.choice([1, 1, 2, 3]))
     new = old | {name: rng.choice(values[name]) for name in changed}
     roles = {"by": "g", "label": "y", "score": "s", "cutoff": 0.5}

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import fairchecks as fc
-from fairchecks._gates.reports import read_reports
 from tests.helpers import FAIR, FOUR_FIFTHS, ROOT, UNFAIR, selections
 
 TODAY = dt.datetime.now(dt.UTC).date()
@@ -54,7 +53,7 @@ def test_reports_are_one_table_in_the_order_of_their_days():
     nights("card", "..X")
     save(fc.Suite(FOUR_FIFTHS.checks, owner="risk").evaluate(UNFAIR), "auto")
     Path("reports/card/page.html").write_text("not read")
-    checks = read_reports(["reports", Path("reports/card"), "reports/*/*"])
+    checks = fc.read_reports(["reports", Path("reports/card"), "reports/*/*"])
     assert checks.columns[:3] == ["suite", "as_of", "check"]
     assert checks.select("suite", "verdict", "blocking", "value", "limit", "owner").rows() == [
         ("auto", "fail", True, 0.5, 0.8, "risk"),
@@ -62,7 +61,7 @@ def test_reports_are_one_table_in_the_order_of_their_days():
         ("card", "pass", False, 1.0, 0.8, None),
         ("card", "fail", True, 0.5, 0.8, None),
     ]
-    groups = read_reports("reports/card", "groups").filter(group="b")
+    groups = fc.read_reports("reports/card", "groups").filter(group="b")
     days = [TODAY - dt.timedelta(ago) for ago in (2, 1, 0)]
     assert groups.select("as_of", "numerator").rows() == list(zip(days, [24, 24, 12], strict=True))
 
@@ -70,12 +69,12 @@ def test_reports_are_one_table_in_the_order_of_their_days():
 def test_released_reports_go_by_the_day_on_which_they_were_made(status):
     files = sorted(ROOT.glob("tests/compat/v[123]*/report.json"))
     reports = [json.loads(file.read_text("utf-8")) for file in files]
-    table = read_reports(files)
+    table = fc.read_reports(files)
     expected = [(r["created"][:10], x["verdict"]) for r in reports for x in r["results"]]
     assert sorted((str(day), v) for day, v in table.select("as_of", "verdict").rows()) == sorted(
         expected
     )
-    assert read_reports(files, "groups").height == sum(
+    assert fc.read_reports(files, "groups").height == sum(
         len(result["groups"]) for report in reports for result in report["results"]
     )
     assert "could not be used" not in status(*files)[1]
@@ -87,14 +86,14 @@ def test_reports_are_read_from_a_bucket(s3, lake, status):
         s3.files.pipe_file(f"{lake}/reports/card/{day}.json", text.encode())
     s3.files.pipe_file(f"{lake}/reports/card/1.html", b"not read")
     for place in ("reports", "reports/*/*", "reports/**/*.json"):
-        assert read_reports(f"{lake}/{place}")["verdict"].to_list() == ["pass", "fail"]
+        assert fc.read_reports(f"{lake}/{place}")["verdict"].to_list() == ["pass", "fail"]
     assert status(f"{lake}/reports")[0][0][0] == "BLOCKED"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
 def test_a_report_that_a_shell_saved_in_its_own_encoding_is_read(encoding):
     Path("r.json").write_text(BLOCKED.render("json"), encoding)
-    assert read_reports("r.json")["verdict"].to_list() == ["fail"]
+    assert fc.read_reports("r.json")["verdict"].to_list() == ["fail"]
 
 
 @pytest.mark.parametrize("name", ["gone", "gone/*.json", "empty"])
@@ -102,7 +101,7 @@ def test_a_path_with_no_report_is_refused(cli, name):
     nights("card", ".")
     Path("empty").mkdir()
     with pytest.raises(fc.DataError, match=re.escape(name)):
-        read_reports(["reports", name])
+        fc.read_reports(["reports", name])
     code, _, err = cli("status", name)
     assert (code, name in err) == (2, True)
 
@@ -171,6 +170,7 @@ def test_suites_with_no_name_are_told_apart_by_their_checks(status):
         ),
         lambda text: text.replace('"numerator": 12', '"numerator": 24'),
         lambda text: text.replace('"value": 0.5', '"value": NaN'),
+        lambda text: text.replace('"min_ratio": 0.8', f'"min_ratio": {10**400}'),
         lambda text: re.sub('"version": [0-9]+', '"version": 99', text),
     ],
 )
@@ -184,7 +184,7 @@ def test_a_damaged_report_is_named_and_is_no_pass(status, damage):
     assert str(path) in page
     assert 'class="badge passed"' not in page
     with pytest.raises(fc.DataError, match=re.escape(str(path))):
-        read_reports("reports")
+        fc.read_reports("reports")
 
 
 def test_a_file_of_no_known_gate_keeps_the_page_from_looking_well(status):
