@@ -457,7 +457,7 @@ def allow_for_skew(people: People, means: Estimates, terms: Sequence[Term]) -> E
         if len(terms) > 1 and everyone.most < by_any_label / 4:
             everyone = everyone._replace(most=by_any_label)
             group_extremes[:, 1] = by_any_label
-    pull = pull_of_a_row(means.value, means.effective_size, everyone, group_extremes)
+    pull = pull_of_a_row(means, everyone, group_extremes)
     if means.clusters:
         of_cluster = pull_of_a_cluster(means.value, means.clusters, everyone.least, everyone.most)
         pull = np.maximum(pull, of_cluster)

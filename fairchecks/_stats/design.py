@@ -159,6 +159,9 @@ INDEPENDENT, WEIGHTED = _Independent(), Weighted()
 _MOST_CLUSTERS = 5000
 # In standard deviations, about the most that chance gives any of the buckets.
 _NOISE = 3
+# A skewed mean may lie so many of its standard errors further out than it seems. The imaginary row
+# is stretched to match, by up to this factor. Both were chosen by simulation.
+_REACH, _MOST_STRETCH = 4, 2
 
 
 class Spread(NamedTuple):
@@ -170,27 +173,45 @@ class Spread(NamedTuple):
     most: float
 
 
-def pull_of_a_row(
-    value: Floats, size: Floats, everyone: Spread, extremes: Floats | None, errors: float = 0.5
-) -> Floats:
+def pull_of_a_row(means: Estimates, everyone: Spread, extremes: Floats | None) -> Floats:
     """Return how far the imaginary row moves each mean: a column for down, and one for up.
 
     Args:
-        value: The means.
-        size: Their effective sizes.
+        means: The means.
         everyone: The values of all groups.
         extremes: Each group's own least and greatest value, with NaN where that is not known.
-        errors: The row is large enough to move a mean by about so many standard errors, if any
-            group has one as large.
     """
+    value, size = means.value, means.effective_size
+    low, high = _imaginary_values(size, everyone, errors=0.5)
+    # In a long tail, a group whose mean may lie further out than everyone's may have larger values
+    # than anyone has shown. So the row is stretched as that mean is, seen from the short end.
+    mean, _, least, most = everyone
+    reach = _REACH * np.nan_to_num(means.error, posinf=0)
+
+    def stretch(distance: Floats, short: float, long: float) -> Floats:
+        times = divide(np.minimum(distance + reach, long), np.full(1, short))
+        return np.nan_to_num(times, nan=1).clip(1, _MOST_STRETCH)
+
+    down = stretch(most - value, most - mean, mean - least)
+    up = stretch(value - least, mean - least, most - mean)
+    low = np.fmax(mean + (low - mean) * down, means.span[0])
+    high = np.fmin(mean + (high - mean) * up, means.span[1])
+    if extremes is not None:
+        low, high = np.fmin(low, extremes[:, 0]), np.fmax(high, extremes[:, 1])
+    return _moves(value, size, low, high)
+
+
+def _imaginary_values(size: Floats, everyone: Spread, errors: float) -> tuple[Floats, Floats]:
+    """Return values that move means by about so many standard errors, within what was seen."""
     mean, variance, least, most = everyone
-    own_least, own_most = np.full((2, len(value)), np.nan) if extremes is None else extremes.T
     # This grows with the group, so that one outlier elsewhere cannot swamp a small one.
     usual = errors * np.sqrt(variance * size)
     # Where most rows lie at one end, these are the sizes of a typical event.
     down, up = divide(np.full(2, variance), np.maximum([most - mean, mean - least], 0))
-    low = np.fmax(least, np.fmin(own_least, mean - np.fmax(usual, down)))
-    high = np.fmin(most, np.fmax(own_most, mean + np.fmax(usual, up)))
+    return np.fmax(least, mean - np.fmax(usual, down)), np.fmin(most, mean + np.fmax(usual, up))
+
+
+def _moves(value: Floats, size: Floats, low: Floats, high: Floats) -> Floats:
     moves = divide(np.column_stack([value - low, high - value]), (size + 1)[:, np.newaxis])
     return np.where(np.isfinite(moves), moves, 0.0).clip(0)
 
@@ -213,4 +234,4 @@ def pull_of_a_cluster(value: Floats, clusters: Clusters, least: float, most: flo
     reach = value[is_known, np.newaxis] + np.sign(residuals) * distance
     everyone = Spread(mean, variance, max(least, reach.min()), min(most, reach.max()))
     # Rare clusters stand out less than rare rows, since the other clusters' rows vary too.
-    return pull_of_a_row(value, size, everyone, None, errors=1)
+    return _moves(value, size, *_imaginary_values(size, everyone, errors=1))
