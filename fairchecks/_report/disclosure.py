@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fairchecks._people import Exclusion
 from fairchecks._records import GroupRate, Question, Result
-from fairchecks._report.blocks import Block, Definitions, Grid, Paragraph, Section, bullets
+from fairchecks._report.blocks import Block, Definitions, Paragraph, Section, bullets
 from fairchecks._report.html import Page, to_html
 from fairchecks._report.notes import MEDIAN_LEAD
 from fairchecks._report.tables import Rows, by_subgroup, is_impact, published_grid
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _KIND = "Summary of results"
 _MOST_SOURCES = 5
+_TOO_SMALL = ("min_group_size", "min_group_share")
 
 
 class Disclosed(NamedTuple):
@@ -131,19 +132,17 @@ def _sections(breakdown: Disclosed) -> Iterator[Section]:
     question = breakdown.question
     groups = groups_of(question, breakdown.by)
     # The tables list small groups, with their figures.
-    is_listed = {"min_group_size", "min_group_share"} if breakdown.rows else set()
-    unlisted = [
-        exclusion
-        for exclusion in breakdown.excluded
-        if question.classes or exclusion.reason not in is_listed
-    ]
+    has_table = bool(breakdown.rows) and not question.classes
+    small: list[Exclusion] = []
+    unlisted: list[Exclusion] = []
+    for exclusion in breakdown.excluded:
+        (small if has_table and exclusion.reason in _TOO_SMALL else unlisted).append(exclusion)
     remarks = [*exclusion_lines(unlisted), *_scope(question), *breakdown.notes]
     if not breakdown.rows:
         yield Section(f"By {groups}", [Paragraph("There are no figures."), *bullets(remarks)], 3)
-    small = [exclusion for exclusion in breakdown.excluded if exclusion not in unlisted]
     for metric in dict.fromkeys(row.metric for row in breakdown.rows):
         rows = [row for row in breakdown.rows if row.metric == metric]
-        grid: Grid = published_grid(question, rows, small, breakdown.small_groups)
+        grid = published_grid(question, rows, small, breakdown.small_groups)
         aside = [Paragraph(" ".join(remarks), "aside")] if remarks else []
         yield Section(f"{capital(grid.title)} by {groups}", [grid, *aside], 3)
 
@@ -196,7 +195,7 @@ def _method(breakdowns: Sequence[Disclosed], hidden_under: int | None) -> Iterat
             f"{method_of((row.definition for _, row in measured), has_gaps=False)}.",
         )
     if any(
-        exclusion.reason.startswith("min_group")
+        exclusion.reason in _TOO_SMALL
         for breakdown in breakdowns
         for exclusion in breakdown.excluded
     ):

@@ -165,7 +165,8 @@ def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
         else block
         for block in diagnosis_blocks(report.tables, share_chart)
     )
-    yield from section("Columns associated with the gaps", diagnosis)
+    if report.tables.get("diagnosis"):  # or it had no column to look at
+        yield from section("Columns associated with the gaps", diagnosis)
     yield from section("Where the criteria conflict", _conflicts(report.conflicts, results, titles))
     checks = [
         Section(
