@@ -448,7 +448,7 @@ def _places(codes: Sequence[Codes], shape: Sequence[int], rows: int) -> Indices:
 _MOST_PLACES = 1 << 19
 # The first slice is small, since every row of it is new to the coders. The others are large, since
 # threads wait for the interpreter at each call.
-_FIRST_ROWS, _SLICE_ROWS = 2048, 1 << 19
+_FIRST_ROWS, _SLICE_ROWS = 2048, 1 << 18
 
 
 class DenseCounter:

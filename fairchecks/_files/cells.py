@@ -516,8 +516,6 @@ class DateReader:
         )
 
 
-# Up to this many values, comparing with each is faster than hashing.
-_FEW = 8
 # What would be refused as an identifier, had the file a type for it. Midnights stand for days.
 _NO_ID = r"(?i)^(true|false|-?[0-9]*\.[0-9]*[1-9][0-9]*|[0-9/.-]{8,10}[t ]0*:?0*:?0*[1-9].*)$"
 
@@ -544,11 +542,7 @@ def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
 
 def _distinct(text: pl.Series, before: pl.Series | None) -> pl.Series:
     """Return the distinct values: the same object as before if they are the same."""
-    if before is not None and len(before) <= _FEW:
-        counts = [text.null_count() if value is None else (text == value).sum() for value in before]
-        if all(counts) and sum(counts) == len(text):
-            return before
-    distinct = text.unique(maintain_order=True)
+    distinct = text.unique(maintain_order=True).cast(pl.String)
     if (
         before is not None
         and len(before) == len(distinct)
@@ -647,7 +641,8 @@ class _CellReader:
             plain = plain.replace(dates) if dates else plain
         changed = plain.ne_missing(values)
         if changed.any():
-            return text.replace(values.filter(changed), plain.filter(changed))
+            respelt = text.cast(pl.String).replace(values.filter(changed), plain.filter(changed))
+            return respelt.cast(text.dtype)
         self._plain_words[column] = distinct
         return text
 
@@ -666,13 +661,9 @@ class _CellReader:
         """A file that stops inside its last cell still has rows of the right width."""
         last_position = str(len(self._table.names) - 1)
         if last_position in batch.cells.columns and len(batch.cells):
-            last = batch.cells[last_position][-1] or ""
-            others = pl.concat(
-                [
-                    self._before.get(last_position, batch.cells[last_position][:0]),
-                    batch.cells[last_position][:-1],
-                ]
-            )
+            cells = batch.cells[last_position].cast(pl.String)
+            last = cells[-1] or ""
+            others = pl.concat([self._before.get(last_position, cells[:0]), cells[:-1]])
             begins_another = not (others.fill_null("") == last).any() and (
                 others.str.starts_with(last).any()
             )

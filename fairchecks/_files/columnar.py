@@ -13,13 +13,16 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from fairchecks._engines.days import Frame
 from fairchecks._engines.sources import (
     Frames,
     Source,
     batches_of,
-    from_batches,
+    gathered,
+    in_parallel,
     open_delta,
     open_iceberg,
+    to_polars,
     with_fields,
 )
 from fairchecks._files.cells import DateReader, NumberReader, is_null, outcomes_without_nulls
@@ -173,13 +176,13 @@ def _to_the_end(stream: Iterator[pa.RecordBatch], reader: pa.BufferReader) -> An
 
 
 def _source(batches: Callable[[list[int]], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Source:
-    def sound(batch: pa.RecordBatch) -> pa.RecordBatch:
-        batch.validate(full=True)  # damaged offsets would otherwise be followed
-        return batch
+    def sound(table: pa.Table) -> pl.DataFrame:
+        table.validate(full=True)  # damaged offsets would otherwise be followed
+        return to_polars(table)
 
     def read(places: list[int]) -> Frames:
         fields = pa.schema([schema.field(position) for position in places])
-        return from_batches(map(sound, batches(places)), fields)
+        return in_parallel(sound, gathered(batches(places), fields))
 
     return with_fields(Source(schema.names, read), schema.types)
 
@@ -193,7 +196,7 @@ def select(source: Source, request: Request) -> Selection:
     read = positions(column_positions)
     frames = source.read(read)
 
-    def named(frame: pl.LazyFrame) -> pl.LazyFrame:
+    def named(frame: Frame) -> Frame:
         columns = {
             column: [pl.nth(read.index(position)) for position in places]
             for column, places in column_positions.items()
@@ -201,7 +204,7 @@ def select(source: Source, request: Request) -> Selection:
         for column, (first, *repeats) in columns.items():
             for other in repeats:
                 differ = first.cast(pl.String).ne_missing(other.cast(pl.String)).any()
-                if frame.select(differ).collect(engine="streaming").item():
+                if frame.lazy().select(differ).collect(engine="streaming").item():
                     raise repeated_name(column)
         firsts = [first.alias(column) for column, (first, *_) in columns.items()]
         return frame.select(firsts) if firsts else frame
@@ -210,7 +213,7 @@ def select(source: Source, request: Request) -> Selection:
         if not request.changes_values:
             return column_positions, named(frames)
         frames = batches_of(frames)
-    selected = (named(frame.lazy()).collect() for frame in frames)
+    selected = map(named, frames)
     return column_positions, respell(selected, request) if request.changes_values else selected
 
 

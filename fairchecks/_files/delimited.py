@@ -1,5 +1,8 @@
 """Reads CSV and its kin as text, so that 01 stays apart from 1 and NA can name a group.
 
+PyArrow parses the rows. `Dialect` has patterns for what it cannot do: to find the header and the
+line of a row, to refuse a stray quote, and to mend a block that PyArrow has refused.
+
 Where backslashes escape characters, each escape is masked by a NUL and a letter before the text is
 split, and restored in the cells. A file with a NUL of its own has been refused by then. Other
 pairs, such as MySQL's null, stay as they are.
@@ -9,8 +12,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -29,7 +31,6 @@ from fairchecks._files.text import (
     TextBlock,
     TextTable,
     best_line,
-    count_bytes,
     count_lines,
     fit,
     positions,
@@ -39,8 +40,7 @@ from fairchecks._util.caps import ROW_BYTES
 from fairchecks._util.text import counted, quote
 from fairchecks.errors import DataError
 
-# A block that starts with one of these cannot be taken for a compressed file.
-_PLAIN = re.compile(rb'[0-9A-Za-wyz"]')
+_CODES = pa.dictionary(pa.int32(), pa.string())
 
 
 class _Escapes:
@@ -84,7 +84,7 @@ class _Escapes:
 
     def restore_all(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Return every cell's own text."""
-        return cells.select(pl.all().str.replace_many(self._plain))
+        return cells.select(pl.all().cast(pl.String).str.replace_many(self._plain))
 
 
 _ESCAPE_HINT = f"If a backslash escapes quotes, as in Spark, set {option('escape')} to 'backslash'."
@@ -145,7 +145,7 @@ class Dialect:
             if rest:
                 block, rest = TextBlock(rest.data + block.data, rest.line, block.unended), None
             if not self.quoted or b'"' not in block.data or self._is_regular(block.data):
-                yield block._replace(is_regular=True)
+                yield block
                 continue
             end = self._end_of_rows(block)
             if end < len(block.data):
@@ -198,6 +198,7 @@ class Parser:
         needed: The positions of the columns to give.
         spare: Whether the last of the `width` cells is only a separator at the end of each row.
         source: Where the `width` comes from.
+        coded: The positions of the columns to give as categories.
     """
 
     dialect: Dialect
@@ -206,15 +207,15 @@ class Parser:
     spare: bool
     quotes: str
     source: str = "the header"
+    coded: Collection[int] = ()
 
     def parse(self, block: TextBlock) -> Batch:
         """Parse whole rows. This runs in several threads at once."""
-        quick = self._read_quickly(block)
         try:
-            cells = self._read(block, self.needed) if quick is None else quick
+            cells = self._read(block, self.needed, self.coded)
         except pa.ArrowInvalid:
             block = self._repair(block)
-            cells = self._read(block, self.needed)
+            cells = self._read(block, self.needed, self.coded)
         batch = Batch(
             self._restored(cells, block),
             lambda: pl.Series([line for line, _ in self.dialect.rows(block)], dtype=pl.Int64),
@@ -224,7 +225,7 @@ class Parser:
         )
         if self.spare and (filled := whole()[:, -1].is_not_null()).any():
             raise self._ragged(batch.where(filled), self.width)
-        may_span = quick is None and b'"' in block.data and count_lines(block.data) > len(cells)
+        may_span = b'"' in block.data and count_lines(block.data) > len(cells)
         if may_span and self.quotes == "check":
             self._refuse_swallowed(whole(), batch)
         return batch
@@ -233,32 +234,10 @@ class Parser:
         escapes = self.dialect.escapes
         return escapes.restore_all(cells) if escapes and b"\0" in block.data else cells
 
-    def _read_quickly(self, block: TextBlock) -> pl.DataFrame | None:
-        """Read with Polars, which is faster but lets ragged rows by, if none can be ragged.
-
-        No row is short if each has a last cell. Then none is long if the separators add up.
-        """
-        data, mark = block.data, self.dialect.separator
-        rows, last = count_lines(data), str(self.width - 1)
-        if count_bytes(data, mark) != rows * (self.width - 1) or not block.is_regular:
-            return None
-        with suppress(pl.exceptions.PolarsError):
-            # The header keeps Polars from taking the first bytes for a mark of compression.
-            names = list(map(str, range(self.width)))
-            frame = pl.scan_csv(
-                mark.join(names).encode() + b"\n" + data if not _PLAIN.match(data) else data,
-                has_header=not _PLAIN.match(data),
-                schema=dict.fromkeys(names, pl.String),
-                separator=mark,
-                quote_char='"' if self.dialect.quoted and b'"' in data else None,
-            )
-            cells = frame.select(*dict.fromkeys([*map(str, self.needed), last])).collect()
-            if len(cells) == rows and not cells[last].has_nulls():
-                return cells[:, : len(self.needed)]
-        return None
-
-    def _read(self, block: TextBlock, columns: Iterable[int]) -> pl.DataFrame:
-        """Read with PyArrow, which refuses a row of another width."""
+    def _read(
+        self, block: TextBlock, columns: Iterable[int], coded: Collection[int] = ()
+    ) -> pl.DataFrame:
+        """Read with PyArrow, which refuses a row of another width. Polars would let it by."""
         names = list(map(str, columns))
         # The line feed keeps PyArrow from refusing an empty block, or dropping a byte order mark.
         data = block.data if block.data[:1] not in b"\xef" else b"\n" + block.data
@@ -271,13 +250,15 @@ class Parser:
             ),
             csv.ParseOptions(
                 delimiter=self.dialect.separator,
-                quote_char=self.dialect.quoted and '"',
+                quote_char=self.dialect.quoted and b'"' in data and '"',  # it is faster with none
                 newlines_in_values=True,
             ),
             csv.ConvertOptions(
                 check_utf8=False,
                 include_columns=names,
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types={
+                    name: _CODES if int(name) in coded else pa.string() for name in names
+                },
                 null_values=[""],
                 strings_can_be_null=True,
             ),
@@ -370,7 +351,13 @@ def open_delimited(blocks: Iterator[TextBlock], request: Request, usual: str) ->
         )
     rest = TextBlock(b"".join(top.data.split(b"\n", body - 1)[body - 1 :]), body, top.unended)
     source = option("column_names") if options.column_names else "the header"
-    parser = Parser(dialect, len(names), positions(column_positions), spare, options.quotes, source)
+    coded = {
+        places[0]
+        for column, places in column_positions.items()
+        if column in request.few_valued and not (places[1:] or request.may_be_number(column))
+    }
+    needed = positions(column_positions)
+    parser = Parser(dialect, len(names), needed, spare, options.quotes, source, coded)
     blocks = itertools.chain([rest], blocks)
     blocks = dialect.escapes.masked(blocks) if dialect.escapes else blocks
     first, which = (

@@ -10,14 +10,17 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from fairchecks._engines.sources import in_parallel
 from fairchecks._files.options import Request, loose
 from fairchecks._files.text import (
     Batch,
     ColumnPositions,
     TextBlock,
     TextTable,
+    count_bytes,
     count_lines,
     find_columns,
     repeated_name,
@@ -38,13 +41,15 @@ def open_json_lines(blocks: Iterator[TextBlock], request: Request) -> TextTable:
     if top is None:
         raise DataError("It is empty. Check the step that writes it.")
     keys: dict[str, None] = {}
+    before: list[str] = []
     parents = {
         loose(column[: dot.start()])
         for column in request.columns
         for dot in re.finditer(r"\.", column)
     }
     for count, (_, pairs) in enumerate(_objects(top, parents)):
-        keys |= dict.fromkeys(_sound(key) for key, _ in pairs)
+        if (shape := [key for key, _ in pairs]) != before:
+            keys |= dict.fromkeys(map(_sound, before := shape))
         if count >= _SAMPLED and keys.keys() >= request.columns.keys():
             break
     # Keys can be data, such as ids, so they are listed only if every object has them.
@@ -65,8 +70,8 @@ def open_json_lines(blocks: Iterator[TextBlock], request: Request) -> TextTable:
         for column, (position,) in column_positions.items()
         if request.may_be_number(column)
     }
-    batches = (
-        _batch(block, names, numeric, others, parents) for block in itertools.chain([top], blocks)
+    batches = in_parallel(
+        lambda block: _batch(block, names, numeric, others, parents), itertools.chain([top], blocks)
     )
     return TextTable(names, column_positions, batches, typed=True, points=True)
 
@@ -75,12 +80,7 @@ def _batch(
     block: TextBlock, names: list[str], numeric: set[int], others: set[str], parents: set[str]
 ) -> Batch:
     data, rows = block.data, count_lines(block.data)
-    once = [b"{", *(json.dumps(name).encode() + b":" for name in names)]
-    # Polars gets only flat objects with each key once: it names no line, and hides a repeat.
-    quoted = [once[position + 1] + gap + b'"' for position in numeric for gap in (b"", b" ")]
-    if not any(part in data for part in (b"[", *quoted)) and all(
-        data.count(part) == rows for part in once
-    ):
+    if _is_plain(data, rows, names, numeric):
         with suppress(pl.exceptions.PolarsError):
             cells = pl.read_ndjson(data, schema=dict.fromkeys(names, pl.String))
             if cells.shape == (rows, len(names)):
@@ -107,6 +107,29 @@ def _batch(
         table.append([row.get(position) for position in range(len(names))])
     schema = dict.fromkeys(map(str, range(len(names))), pl.String)
     return Batch(pl.DataFrame(table, schema, orient="row"), lambda: pl.Series(lines))
+
+
+def _is_plain(data: bytes, rows: int, names: list[str], numeric: set[int]) -> bool:
+    """Whether objects are flat, with each key once, and no text under the `numeric` ones.
+
+    Polars gets no others, since it names no line and hides a repeat.
+    """
+    if b"[" in data or count_bytes(data, "{") != rows:
+        return False
+    codes = np.frombuffer(data, np.uint8)
+    colons = np.flatnonzero(codes == ord(":"))
+    last_letters = codes.take(colons - 2, mode="clip")
+    for position, name in enumerate(names):
+        key = json.dumps(name).encode()
+        # Letter by letter in NumPy, which takes a third of the time of `bytes.count`.
+        ends = colons.compress(last_letters == key[-2])
+        for back, letter in enumerate(reversed(key), 1):
+            is_same = codes.take(ends - back, mode="clip") == letter
+            ends = ends if is_same.all() else ends[is_same]
+        starts = ends + 1 + (codes[ends + 1] == ord(" "))
+        if len(ends) != rows or (position in numeric and (codes[starts] == ord('"')).any()):
+            return False
+    return True
 
 
 def _cell(value: object, name: str, line: int) -> str | None:

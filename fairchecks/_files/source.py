@@ -22,6 +22,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from fairchecks._engines.days import Frame
 from fairchecks._engines.sources import Frames, Source, few_valued
 from fairchecks._files.cells import PERCENT_ADVICE, DateReader, is_null, read_cells
 from fairchecks._files.columnar import POLARS_FAULTS, Selection, read_ipc, read_table
@@ -205,7 +206,6 @@ def _open_text(
     return open_delimited(blocks, request, usual="\t" if is_tabbed else ",")
 
 
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 Returned = TypeVar("Returned")
 
 BOOLEANS, NUMBERS, _OTHER = "true and false", "numbers", "other values"
@@ -415,7 +415,7 @@ def _coding(frame: pl.DataFrame | pl.LazyFrame, position: int) -> str | None:
     dtype = frame.collect_schema().dtypes()[position]
     if dtype == pl.Boolean or dtype.is_numeric():
         return BOOLEANS if dtype == pl.Boolean else NUMBERS
-    if dtype != pl.String or isinstance(frame, pl.LazyFrame):
+    if dtype not in (pl.String, pl.Categorical) or isinstance(frame, pl.LazyFrame):
         return _OTHER
     values = {fold(text) for text in frame[:100, position] if text} - {""}
     if not values:

@@ -32,13 +32,11 @@ class TextBlock(NamedTuple):
         data: The lines.
         line: The number of the first of them.
         unended: Whether the file stops here without a line end, so that one was added.
-        is_regular: Whether it is known that every quote opens or closes a cell, or is doubled.
     """
 
     data: bytes
     line: int
     unended: bool = False
-    is_regular: bool = False
 
     def line_at(self, offset: int) -> int:
         """Return the number of the line in which a byte stands."""
@@ -307,7 +305,7 @@ class Batch:
     """Some rows of a file, as text. Columns are named by their positions in the file.
 
     Attributes:
-        cells: The columns that are needed.
+        cells: The columns that are needed. Those with few values may be categorical.
         lines: Gives the line on which each row begins. It may be slow.
         whole: Gives every column. It may be slow, and is None if every row is surely a person.
         suspect: Whether `whole` must be searched even if `cells` shows nothing odd.

@@ -16,7 +16,12 @@ def column(*cells, role="weight", separator=";", **options):
     Path("t.csv").write_text(f"g{separator}x\n{rows}", encoding="utf-8")
     numeric = {"x"} if role in ("weight", "count") else set()
     plan = SimpleNamespace(
-        columns={"g": "by", "x": role}, numeric=numeric, named=(), is_first_pass=True, groupings=()
+        columns={"g": "by", "x": role},
+        numeric=numeric,
+        named=(),
+        is_first_pass=True,
+        groupings=(),
+        dated=set(),
     )
     frames = []
     fc.scan("t.csv", **options)._read(plan, Reading(), lambda file: frames.extend(file.read([1])))
