@@ -325,7 +325,7 @@ def _holds(data: bytes, pattern: str) -> bool:
     """Search with Polars, which is many times as fast as `re`, and needs no copy of the text."""
     ends = pa.py_buffer(np.array([0, len(data)], np.int64))  # pa.array would import pandas
     text = pa.Array.from_buffers(pa.large_string(), 1, [None, ends, pa.py_buffer(data)])
-    return bool(pl.Series(text).str.contains(pattern)[0])
+    return bool(pl.select(pl.lit(pl.Series(text)).str.contains(pattern)).item())
 
 
 def open_delimited(blocks: Iterator[TextBlock], request: Request, usual: str) -> TextTable:
