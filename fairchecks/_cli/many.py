@@ -46,10 +46,11 @@ def diff(
     if table is not None and not contracts:
         raise SpecError("--table names a table of a contract, and both files are suites.")
     is_by_table = contracts == 2 and table is None
-    before, after = (
+    tables: list[dict[str | None, tuple[Rule, ...]]] = [
         _rules_by_table(document) if is_by_table else {None: _rules(document, table)}
         for document in documents
-    )
+    ]
+    before, after = tables
     if not any([*before.values(), *after.values()]):
         raise SpecError("Neither contract has a rule with 'engine: fairchecks' to compare.")
     difference = Diff(

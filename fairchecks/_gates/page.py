@@ -12,7 +12,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import jinja2
@@ -245,16 +245,7 @@ def status_html(status: Status) -> str:
         for gate in status.gates
         for charts in map(_charted_rows, gate.results)
     )
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        finalize=lambda value: escaped(value) if type(value) is str else value,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    return environment.get_template("status.html").render(
+    return _template().render(
         status=status,
         draw=_Drawing(status, max(math.ceil(points / _MOST_POINTS), 1)),
         width=(status.last - status.first).days + 1,
@@ -267,3 +258,17 @@ def status_html(status: Status) -> str:
         undrawn=_undrawn,
         waiver_lines=_waiver_lines,
     )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        finalize=lambda value: escaped(value) if type(value) is str else value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template("status.html")
