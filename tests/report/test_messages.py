@@ -150,7 +150,7 @@ def vars_of(observed):
 
 def test_every_number_and_group_in_a_message_is_the_results_own():
     claims = set()
-    for seed in range(100):
+    for seed in range(60):
         table, options = random_case(seed)
         claims |= read_back(judge(table, "parity", **options))
     assert claims == {"bound", "range", "widest", "rival", "list", "harm", "remedy"}

@@ -49,12 +49,12 @@ def reports(tmp_path_factory):
 
 
 @pytest.mark.parametrize("at", range(4))
-def test_a_report_fits_the_schema_and_loads_as_it_was(reports, at, tmp_path):
+def test_a_report_fits_the_schema_and_loads_as_it_was(reports, at, tmp_path, no_charts):
     report = reports[at]
     (tmp_path / "r.json").write_text(report.render("json"), encoding="utf-8")
     jsonschema.validate(json.loads(report.render("json")), SCHEMA)
     loaded = fc.Report.load(tmp_path / "r.json")
-    for format in FORMATS if at == 2 else FORMATS[:-1]:
+    for format in FORMATS:
         assert loaded.render(format) == report.render(format)
 
 
