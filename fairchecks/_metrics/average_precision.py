@@ -19,7 +19,7 @@ class _AveragePrecision(RankingMetric):
         "The precision, averaged over all cutoffs. The base rate is chance, and 1 is perfect.",
         question="Does the score put those with a positive outcome first equally well in each "
         "group?",
-        other_names=("average_precision_score", "auprc", "pr_auc", "ap"),
+        other_names=("auprc", "pr_auc"),
         among="pairs of labels",
     )
 

@@ -165,7 +165,7 @@ class _MatthewsCorrelation(MatrixMetric):
         "The correlation between the decisions and the true outcomes: 0 is chance, and 1 is "
         "perfect.",
         question="Do decisions follow the true outcomes equally closely in each group?",
-        other_names=("mcc", "matthews_corrcoef", "phi"),
+        other_names=("mcc", "matthews_corrcoef"),
         among="pairs of labels",
     )
     reads = ("label", "decision")

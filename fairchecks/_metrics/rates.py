@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
@@ -380,9 +379,6 @@ class _DoubledShare(Distribution):
 
     def standard_error(self, estimates: Estimates) -> Floats:
         return super().standard_error(estimates) * 2 / (1 + estimates.shares[0]) ** 2  # type: ignore[no-any-return]
-
-    def share_behind(self, figure: Fraction) -> Fraction:
-        return figure / (2 - figure)
 
     def margins(self, estimates: Estimates, tail: float, growth: float) -> Margins:
         successes, failures = estimates.least_shares(tail, growth) - estimates.error

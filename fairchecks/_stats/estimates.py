@@ -193,10 +193,6 @@ class Distribution(ABC):
         """Return the numerators and the denominators of the figures."""
         return total, weight
 
-    def share_behind(self, figure: Fraction) -> Fraction:
-        """Return the share of people that gives a figure."""
-        return figure
-
     def combine(self, components: Sequence[Estimates]) -> Estimates:
         """Return the figures that some components make, where it goes by those."""
         raise NotImplementedError
