@@ -20,11 +20,11 @@ from benchmarks.speed.contests import contests
 ROOT = Path(__file__).parents[2]
 
 
-def prepared(folder, name):
+def prepared(folder, name, seed):
     """Write a file in another process, since a child's peak memory starts from its parent's."""
     path = folder / name
     if name and not path.exists():
-        script = "import sys; from benchmarks.speed.data import write; write(sys.argv[1])"
+        script = f"import sys; from benchmarks.speed.data import write; write(sys.argv[1], {seed})"
         subprocess.run([sys.executable, "-c", script, path], check=True, cwd=ROOT)
     return str(path)
 
@@ -65,12 +65,13 @@ def ask(worker, line=None):
     return json.loads(reply)
 
 
-def race(contest, folder):
+def race(contest, folder, seed):
     """Return each entry's median time, peak memory and answers."""
     with ExitStack() as stack:
         workers = []
         for entry in contest.entries:
-            arguments = json.dumps([prepared(folder, entry.file or contest.file), *entry.arguments])
+            file = prepared(folder, entry.file or contest.file, seed)
+            arguments = json.dumps([file, *entry.arguments])
             words = [entry.python, "-m", "benchmarks.speed.worker", entry.function, arguments]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             workers.append(stack.enter_context(subprocess.Popen(words, cwd=ROOT, **pipes)))
@@ -114,6 +115,7 @@ def main():
     names = list(contests(0))
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {' '.join(names)}")
     parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--seed", type=int, default=0, help="draws other tables")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the data here for reuse")
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
@@ -123,17 +125,17 @@ def main():
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile its imports
     wrong = []
     with tempfile.TemporaryDirectory() as temporary:
-        folder = (options.keep or Path(temporary)).resolve()
+        folder = (options.keep or Path(temporary)).resolve() / f"seed-{options.seed}"
         folder.mkdir(parents=True, exist_ok=True)
         for name in options.names or names:
             contest = contests(options.rows)[name]
             with ExitStack() as services:
                 if name == "postgres":
-                    csv = prepared(folder, f"decisions-{options.rows}.csv")
+                    csv = prepared(folder, f"decisions-{options.rows}.csv", options.seed)
                     services.enter_context(filled_postgres(csv))
                 if name == "s3":
-                    services.enter_context(filled_s3(prepared(folder, contest.file)))
-                found = race(contest, folder)
+                    services.enter_context(filled_s3(prepared(folder, contest.file, options.seed)))
+                found = race(contest, folder, options.seed)
             print(*rows_of(contest, found), sep="\n", flush=True)
             wrong += faults(contest, found)
     if wrong:

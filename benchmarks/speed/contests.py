@@ -4,6 +4,8 @@ import os
 import sys
 from typing import NamedTuple
 
+DAY_ROWS = 20_000
+
 
 class Entry(NamedTuple):
     """A function of `ours` or `peers` with its further arguments. A slow one runs just once."""
@@ -43,6 +45,17 @@ def contests(rows):
 
     def python(statement):
         return Entry(f"`{statement}`", "peers.python", (statement,))
+
+    def window(title, form, peer):
+        """Time 14 days of 730, whatever `rows` is. The cost of judging them is shown apart."""
+        files = {days: f"days-{days * DAY_ROWS}.{form}" for days in (14, 73, 730)}
+        entries = [
+            Entry("Polars query", "peers.recent", (peer,)),
+            Entry("`fc.scan`", "ours.recent"),
+            Entry("Of that, judging", "ours.judging_recent", file=files[14]),
+            Entry("`fc.scan`, with 73 days", "ours.recent", file=files[73]),
+        ]
+        return Contest(f"14 of 730 days, {title}", files[730], entries)
 
     return {
         "memory": Contest(
@@ -167,6 +180,32 @@ def contests(rows):
             [Entry("Polars group-by", "peers.anew", ("delta",)), scan],
             19,
         ),
+        "days-parquet": window("Parquet", "parquet", "lazy"),
+        "days-hive": window("a folder for each", "hive", "lazy"),
+        "days-delta": window("Delta", "delta", "delta"),
+        "long-names": Contest(
+            "Parquet with long names", f"loans-{rows}.parquet", [lazy_floor, scan]
+        ),
+        "folder": Contest(
+            "500 Parquet files",
+            f"loans-{rows // 2}.spark",
+            [Entry("Polars group-by", "peers.anew", ("lazy",)), scan],
+        ),
+        "folder-command": Contest(
+            "Command line, 500 Parquet files",
+            f"loans-{rows // 2}.spark",
+            [Entry("Polars script", "peers.script"), Entry("fairchecks", "ours.command")],
+        ),
+        "dataset": Contest(
+            "PyArrow dataset", f"loans-{rows}.parquet", [lazy_floor, suite("dataset")]
+        ),
+        "mean": Contest(
+            "A mean on Parquet",
+            f"loans-{rows}.parquet",
+            [Entry("Polars group-by", "peers.mean"), Entry("`fc.scan`", "ours.mean")],
+        ),
+        "ipc": Contest("Arrow IPC", f"loans-{rows // 2}.arrow", [lazy_floor, scan]),
+        "jsonl": Contest("JSON Lines", f"loans-{rows // 5}.jsonl", [lazy_floor, scan], 3),
         "wide-parquet": Contest(
             "Eight attributes, Parquet",
             f"wide-{rows}.parquet",

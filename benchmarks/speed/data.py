@@ -1,11 +1,14 @@
 """Seeded synthetic tables, written in parts so that memory stays flat."""
 
+import datetime as dt
 import os
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
+
+from benchmarks.speed.contests import DAY_ROWS
 
 RACES = {
     "White": 0.55,
@@ -21,7 +24,14 @@ CSV_FORMS = {
     "quoted.csv": {"quote_style": "non_numeric"},
     "crlf.csv": {"line_terminator": "\r\n"},
 }
-_PART_ROWS = 500_000
+LONG_NAMES = {
+    "Hispanic": "Hispanic or Latino",
+    "Black": "Black or African American",
+    "Other": "Two or more races",
+    "Native American": "American Indian or Alaska Native",
+}
+LAST_DAY, WINDOW_DAYS = dt.date(2026, 6, 30), 14
+_PART_ROWS, _FILES = 500_000, 500
 
 
 def decisions(rng, size, start):
@@ -38,6 +48,26 @@ def decisions(rng, size, start):
         "y": (rng.random(size) < score).astype(np.int64),
         "p": (score >= 0.5).astype(np.int64),
     }
+
+
+def loans(rng, size, start):
+    """The same as a lender keeps it: 13 columns, and long names for the races."""
+    rows = decisions(rng, size, start)
+    regions = pl.Series(["north", "south", "east", "west"])
+    return rows | {
+        "race": rows["race"].replace(LONG_NAMES),
+        "region": regions.gather(rng.integers(4, size=size)),
+        "channel": pl.Series(["web", "branch"]).gather(rng.integers(2, size=size)),
+        "amount": rng.lognormal(9, 0.5, size).round(2),
+        "rate": rng.uniform(0.02, 0.2, size).round(4),
+        "months": rng.integers(6, 361, size),
+    }
+
+
+def days(rng, size, start):
+    """Decisions with the day of each, from the last day backwards."""
+    ago = np.arange(start, start + size) // DAY_ROWS
+    return decisions(rng, size, start) | {"day": np.datetime64(LAST_DAY) - ago}
 
 
 def visits(rng, size, start):
@@ -90,7 +120,7 @@ def _groups(rng, size, attributes):
     return columns | {name: values.astype(np.int64) for name, values in outcomes.items()}
 
 
-def write(path):
+def write(path, seed):
     """Write the table that a name such as decisions-1000.parquet describes."""
     kind, rest = Path(path).name.split("-")
     rows, form = rest.split(".", 1)
@@ -99,13 +129,32 @@ def write(path):
     def parts(*_):
         for start in range(0, int(rows), _PART_ROWS):
             size = min(_PART_ROWS, int(rows) - start)
-            yield pl.DataFrame(make(np.random.default_rng(start), size, start))
+            yield pl.DataFrame(make(np.random.default_rng([start, seed]), size, start))
 
     table = register_io_source(parts, schema=next(parts()).schema)
     if form == "parquet":
         table.sink_parquet(path)
     elif form == "delta":
-        table.collect().write_delta(path)
+        by_day = {"partition_by": ["day"]} if kind == "days" else None
+        table.collect().write_delta(path, delta_write_options=by_day)
+    elif form == "hive":
+        table.collect().write_parquet(path, partition_by="day")
+    elif form == "spark":
+        _write_as_spark(table.collect(), Path(path))
+    elif form == "arrow":
+        table.sink_ipc(path)
+    elif form == "jsonl":
+        table.sink_ndjson(path)
     else:
         table.sink_csv(path, **CSV_FORMS[form])
     os.sync()  # or the system would write it out during a timed run
+
+
+def _write_as_spark(table, folder):
+    """Write many small files whose pages have checksums."""
+    from pyarrow import parquet
+
+    folder.mkdir()
+    for number, rows in enumerate(table.iter_slices(-(-table.height // _FILES))):
+        file = folder / f"part-{number:05}.snappy.parquet"
+        parquet.write_table(rows.to_arrow(), file, write_page_checksum=True, store_schema=False)

@@ -11,6 +11,7 @@ import polars as pl
 
 import fairchecks as fc
 from benchmarks.speed import answers, tables
+from benchmarks.speed.data import LAST_DAY, RACES, WINDOW_DAYS
 
 CRITERIA = (fc.demographic_parity, fc.equalized_odds, fc.predictive_parity, fc.sufficiency)
 
@@ -38,6 +39,27 @@ def as_dict(path):
 
 def scan(path):
     return _evaluating(suite(), fc.scan(path))
+
+
+def mean(path):
+    check = fc.parity("mean_score", by="race", score="amount", max_difference=500)
+    return _evaluating(fc.Suite(check), fc.scan(path))
+
+
+def recent(path, *, is_counted=False):
+    """The suite on the last days. On a table that `is_counted` already, only judging is left."""
+    checks = fc.Suite(suite().checks, time="day", window_days=WINDOW_DAYS)
+    table = fc.scan(path)
+    tally = checks.tally(table) if is_counted else None
+
+    def run():
+        return checks.evaluate(dataclasses.replace(tally) if tally else table, as_of=LAST_DAY)
+
+    return run, lambda report: answers.of_report(report.to_dict())
+
+
+def judging_recent(path):
+    return recent(path, is_counted=True)
 
 
 def sql(path, form):
@@ -148,8 +170,6 @@ def exposure(path):
 
 
 def probabilities(path):
-    from benchmarks.speed.data import RACES
-
     check = fc.demographic_parity(probabilities={race: race for race in RACES}, min_ratio=0.8)
     return _evaluating(fc.Suite(check, prediction="p", confidence=0.95), fc.scan(path))
 

@@ -1,5 +1,6 @@
 """The others' entries, written as their users would write them. None imports fairchecks."""
 
+import datetime as dt
 import json
 import subprocess
 import sys
@@ -196,6 +197,34 @@ def anew(path, form):
         lambda: _table(path, form).group_by(_KEYS).len("n").collect(engine="streaming"),
         lambda cells: answers.of_counts(cells.to_dicts()),
     )
+
+
+def recent(path, form):
+    """The same on the last days alone."""
+    import polars as pl
+
+    from benchmarks.speed.data import LAST_DAY, WINDOW_DAYS
+
+    is_recent = pl.col("day").is_between(LAST_DAY - dt.timedelta(WINDOW_DAYS - 1), LAST_DAY)
+
+    def run():
+        query = _table(path, form).filter(is_recent).group_by(_KEYS).len("n")
+        return query.collect(engine="streaming")
+
+    return run, lambda cells: answers.of_counts(cells.to_dicts())
+
+
+def mean(path):
+    """Each race's mean amount, with what its bounds need."""
+    import polars as pl
+
+    sums = pl.mean("amount"), pl.var("amount").alias("variance"), pl.len()
+    query = _table(path, "lazy").group_by("race").agg(*sums)
+
+    def read(cells):
+        return {answers.name(["race"], [row[0]], "mean_score"): row[1] for row in cells.rows()}
+
+    return lambda: query.collect(engine="streaming"), read
 
 
 def arrow(path):

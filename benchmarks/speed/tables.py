@@ -11,7 +11,8 @@ WIDE_BY = [*((name,) for name in ATTRIBUTES), ("a0", "a3"), ("a4", "a7")]
 def lazy(path):
     import polars as pl
 
-    return pl.scan_csv(path) if path.endswith(".csv") else pl.scan_parquet(path)
+    scans = {".csv": pl.scan_csv, ".jsonl": pl.scan_ndjson, ".arrow": pl.scan_ipc}
+    return scans.get(Path(path).suffix, pl.scan_parquet)(path)
 
 
 def memory(path):
@@ -22,6 +23,12 @@ def arrow(path):
     from pyarrow import parquet
 
     return parquet.read_table(path)
+
+
+def dataset(path):
+    from pyarrow import dataset
+
+    return dataset.dataset(path)
 
 
 def pandas(path):

@@ -55,9 +55,9 @@ def workbook(merge=None, **sheets):
 
 def test_a_workbook_keeps_late_text_dates_and_every_digit(read):
     rows = [[], ["Title"], ["G", "s"], *[[1, 0.4999999999999]] * 1100, [], ["01", "0,9"]]
-    rows += [["NA", 1.234], [dt.date(2026, 2, 1), "0,7"]]
+    rows += [["NA", 1.234], *[[dt.date(2026, 2, 1), "0,7"]] * 2]
     groups = read(workbook(notes=[["Read me"]], data=rows), SCORES)
-    assert groups == {"1": (0, 1100), "01": (1, 1), "NA": (1, 1), "2026-02-01": (1, 1)}
+    assert groups == {"1": (0, 1100), "01": (1, 1), "NA": (1, 1), "2026-02-01": (2, 2)}
     assert "sheet 'data'" in read.notes
 
 

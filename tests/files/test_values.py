@@ -122,7 +122,7 @@ def test_the_order_of_a_date_comes_from_its_column_or_the_option(cells, dates, f
 
 
 def test_verbatim_overrides_what_is_assumed_of_names_and_groups(read):
-    assert set(read("g,p\n1.0,1\n2.0,0\n", verbatim=True)) == {"1.0", "2.0"}
+    assert set(read("g,p\n" + "1.0,1\n2.0,0\n" * 2, verbatim=True)) == {"1.0", "2.0"}
     assert set(read("p, q, g\n1, x, a\n0, x, b\n", {"by": " g"}, verbatim=True)) == {" a", " b"}
     with pytest.raises(fc.DataError, match="must match exactly"):
         read("G,p\na,1\nb,0\n", verbatim=True)

@@ -210,10 +210,10 @@ def test_a_workbook_with_more_after_it_is_refused(read):
 
 
 def test_a_listed_null_is_found_with_any_number_of_zeros(read):
-    text = "g,s\n1.000,0.9\n1.000,-999.000\n2.000,0.9\n9.000,0.1\n"
+    text = "g,s\n1.000,0.9\n1.000,-999.000\n2.000,0.9\n2.000,0.9\n1.000,0.9\n9.000,0.1\n"
     suite = {"cutoff": 0.5, "missing_values": "exclude"}
     found = read(text, suite, null_values=["-999", "9"])
-    assert found == {"1.000": (1, 1), "2.000": (1, 1), None: (0, 1)}
+    assert found == {"1.000": (2, 2), "2.000": (2, 2), None: (0, 1)}
 
 
 def test_tallies_of_percentages_and_of_bare_numbers_do_not_add_up():

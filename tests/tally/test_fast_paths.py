@@ -310,7 +310,7 @@ def test_many_cells_are_coded_as_few_are(monkeypatch, texts, in_order):
 def test_identifiers_that_begin_late_are_refused_before_the_end(monkeypatch):
     monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "2000")
     ids = pl.int_range(200_000)
-    table = pl.select(g=pl.when(ids < 10_000).then(0).otherwise(ids), p=ids % 2)
+    table = pl.select(g=pl.when(ids < 10_000).then(0).otherwise(ids).cast(pl.String), p=ids % 2)
     seen = []
     frame = Watched(table).frame.map_batches(lambda b: seen.append(len(b)) or b, streamable=True)
     with pytest.raises(fc.DataError, match="over 2,000 cells"):

@@ -1,0 +1,66 @@
+"""Parquet files that are read together give what each would give alone."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+import pytest
+
+import fairchecks as fc
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_row_gets_its_own_folders_value_however_files_are_batched(read, monkeypatch, seed):
+    monkeypatch.setattr("fairchecks._engines.sources.BATCH_ROWS", 11)
+    monkeypatch.setattr("fairchecks._files.source._MOST_PARTS", 5)
+    rng, right = np.random.default_rng(seed), {}
+    for group in "abcdefgh":
+        Path(f"t/g={group}").mkdir(parents=True)
+        decisions = [rng.integers(2, size=size) for size in (rng.integers(2, 20), rng.integers(2))]
+        for name, values in enumerate(decisions):
+            kind = pa.int64() if rng.random() < 0.8 else pa.int8()
+            table = pa.table({"p": pa.array(values, kind)})
+            pq.write_table(table, f"t/g={group}/{name}", row_group_size=4)
+        right[group] = (sum(map(sum, decisions)), sum(map(len, decisions)))
+    assert read(None, name="t") == right
+
+
+@pytest.mark.parametrize("place", [slice(4, 40), slice(-12, -4)])
+def test_the_damaged_file_among_many_is_the_one_that_is_named(read, place):
+    for name in "abc":
+        pq.write_table(FAIR.to_arrow(), f"{name}.parquet")
+    data = bytearray(Path("b.parquet").read_bytes())
+    data[place] = b"\x15" * len(data[place])
+    Path("b.parquet").write_bytes(data)
+    with pytest.raises(fc.DataError, match="^Cannot read b.parquet: it is damaged"):
+        read(None, name="*.parquet")
+
+
+def test_each_file_is_listed_in_the_report_with_its_own_digest():
+    FAIR.write_parquet("a.parquet")
+    UNFAIR.write_parquet("b.parquet")
+    sources = FOUR_FIFTHS.evaluate(fc.scan("*.parquet", sha256=True)).to_dict()["sources"]
+    assert {source["name"]: source["sha256"] for source in sources} == {
+        path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in Path().iterdir()
+    }
+
+
+def test_a_dataset_keeps_its_own_choice_of_rows():
+    table = (
+        pl.concat([UNFAIR, FAIR]).with_row_index().to_arrow(compat_level=pl.CompatLevel.oldest())
+    )
+    pq.write_table(table, "t.parquet", row_group_size=120)
+    whole = ds.dataset("t.parquet")
+    (file,) = whole.get_fragments()
+    second = [file.subset(row_group_ids=[1])]
+    for part in (
+        ds.FileSystemDataset(second, whole.schema, whole.format, whole.filesystem),
+        whole.filter(ds.field("index") >= 120),
+    ):
+        assert FOUR_FIFTHS.tally(part) == FOUR_FIFTHS.tally(FAIR)
+    assert FOUR_FIFTHS.tally(whole) == FOUR_FIFTHS.tally(pl.concat([UNFAIR, FAIR]))
