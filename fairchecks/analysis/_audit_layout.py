@@ -309,7 +309,7 @@ def _halvable(audit: Audit, breakdown: Breakdown) -> dict[str, Gauge]:
     gaps = sorted(
         breakdown.shown_gaps, key=lambda gap: (gap.name != wanted, -(gap.difference.lower or 0))
     )
-    swept = next(iter(breakdown.tables.get("sweep", ())), {"gaps": {}})["gaps"]
+    swept = {name for row in breakdown.tables.get("sweep", ()) for name in row["gaps"]}
     is_priced = any(row["money"] is not None for row in breakdown.tables.get("frontier", ()))
     names = audit._question.decision_names
     return {

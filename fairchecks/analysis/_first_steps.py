@@ -64,7 +64,7 @@ def starter_suite(audit: Audit) -> Suite:
         extra_options: dict[str, Any] = {"severity": "warning"}
         if alone:
             extra_options = _expected(section) | _without_unknown(section, audit.options)
-        checks.append(check(first, **grouping | _limit(first, section) | extra_options))
+        checks.append(check(first, **dict(grouping) | _limit(first, section) | extra_options))
         checks += [
             check(name, **grouping, **_limit(name, section), severity="warning")
             for name in usual

@@ -126,3 +126,14 @@ def test_a_report_names_the_frontiers_that_it_has_no_room_for():
     tables = analysis.explain(suite(*checks), TABLE.with_columns(pl.col("s").round(1))).tables
     assert len({row["check"] for row in tables["frontier"]}) == 4
     assert "Not shown: the frontier of at 5." in str(tables["caveats"])
+
+
+def test_a_name_that_only_one_person_has_is_in_no_calculation():
+    table = pl.concat([TABLE, TABLE.head(1).with_columns(g=pl.lit("Jo Bloggs"), y=False)])
+    table = table.with_columns(pl.col("s").round(1))
+    odds = suite(fc.equalized_odds(max_difference=0.1))
+    page = analysis.explain(odds, table).render("json")
+    assert "of '(withheld)' is 0/0" in page
+    assert "Bloggs" not in page + str(analysis.sweep(odds, table).rates["group"].to_list())
+    with pytest.raises(fc.DataError, match="withheld"):
+        analysis.cutoffs(odds, table)

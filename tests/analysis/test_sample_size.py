@@ -73,8 +73,8 @@ def test_the_planned_rows_decide_any_kind_of_check_and_far_fewer_do_not(check):
     row = planned(suite, people(20_000))
 
     def decided(rows):
-        found = [suite.evaluate(people(rows, seed)).results[0].verdict for seed in range(10)]
-        return found.count(row["verdict"]) / 10
+        found = [suite.evaluate(people(rows, seed)).results[0].verdict for seed in range(20)]
+        return found.count(row["verdict"]) / 20
 
     assert decided(row["rows"]) >= 0.6 > decided(row["rows"] // 5)
 
