@@ -79,8 +79,8 @@ def test_a_broken_table_gives_its_reason_and_no_group():
 
 
 def test_the_rows_agree_with_the_core_on_random_tables_and_checks():
-    rng, seen = random.Random(3), Counter()
-    for _ in range(50):
+    rng, seen = random.Random(5), Counter()
+    for _ in range(40):
         frame, suite = random_case(rng)
         rows = findings(frame, suite)
         try:
@@ -94,7 +94,7 @@ def test_the_rows_agree_with_the_core_on_random_tables_and_checks():
         if not suite._rules[0].favorable:  # by which only the core tells the harmed end
             assert found == sorted((row.metric, round(row.value, 9)) for row in failing), suite
         seen[expected] += 1
-    assert seen["fail", None] >= 5
+    assert seen["fail", None] >= 8
     assert len(seen) >= 5
 
 

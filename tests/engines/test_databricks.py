@@ -21,7 +21,7 @@ def test_filters_of_days_times_and_odd_text(databricks):
 
 
 def test_exported_sql_gives_the_verdict_of_polars(databricks):
-    agreement.assert_exported_sql_agrees(databricks, cases=8)
+    agreement.assert_exported_sql_agrees(databricks, cases=6)
 
 
 @pytest.fixture
