@@ -28,6 +28,8 @@ EVERY_PAIR_UP_TO = 32
 _PAIRS_AT_ONCE = 1 << 15
 # Floats decide further from the limit than this, and exact fractions decide nearer.
 _NEAR = 1e-9
+# Binning is blamed for an open verdict where it makes up more than this of a bound's margin.
+_LARGE_PART = 0.25
 _VERDICTS = np.array(["pass", "inconclusive", "fail"], dtype=object)
 
 # It takes the high sides, the low sides and their correlations.
@@ -357,10 +359,20 @@ class Comparisons:
         return has_any(spread > room)
 
     @property
+    def _is_left_open_by_binning(self) -> bool:
+        widest = self._gap_moved_by_binning(1)
+        if self.confidence is None:
+            return has_any(widest > self.limit.threshold)
+        # The bounds allow for binning. Where it is a small part of them, it is rows that lack.
+        widest = widest[: len(self.gap)]
+        is_large = widest - self.gap > _LARGE_PART * (self.upper - self.gap)
+        return has_any((is_large | self.is_binned_coarsely) & (widest > self.limit.threshold))
+
+    @property
     def hidden_gap(self) -> Note | None:
         """Why binning or rounding could hide a gap beyond the limit, if either could."""
         sides, threshold = self.sides, self.limit.threshold
-        if self.imprecision and has_any(self._gap_moved_by_binning(1) > threshold):
+        if self.imprecision and self._is_left_open_by_binning:
             return self.imprecision
         if not sides.exact and threshold > 0:
             is_near = abs(self.gap - threshold) <= self._rounding

@@ -161,7 +161,9 @@ _MOST_CLUSTERS = 5000
 _NOISE = 3
 # A skewed mean may lie so many of its standard errors further out than it seems. The imaginary row
 # is stretched to match, by up to this factor. Both were chosen by simulation.
-_REACH, _MOST_STRETCH = 4, 2
+_REACH, _MOST_STRETCH = 4, 3
+# A tail is long if it reaches so many times as far from the mean as the other.
+_LONG_TAIL = 2
 
 
 class Spread(NamedTuple):
@@ -189,6 +191,8 @@ def pull_of_a_row(means: Estimates, everyone: Spread, extremes: Floats | None) -
     reach = _REACH * np.nan_to_num(means.error, posinf=0)
 
     def stretch(distance: Floats, short: float, long: float) -> Floats:
+        if not long > _LONG_TAIL * short:
+            return np.ones(len(distance))
         times = divide(np.minimum(distance + reach, long), np.full(1, short))
         return np.nan_to_num(times, nan=1).clip(1, _MOST_STRETCH)
 

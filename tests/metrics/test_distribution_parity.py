@@ -114,9 +114,19 @@ def test_no_binning_hides_a_gap_or_makes_one(seed):
     assert check(table, max_difference=min(widest(table) + 1e-9, 0.999)).verdict != "fail"
 
 
-def test_scores_in_one_bin_cannot_pass():
-    result = check(SPREAD.with_columns(pl.col("s") + 1e12))
-    assert (result.reason, result.observed.upper) == ("crowded_scores", 1)
+@pytest.mark.parametrize("confidence", [None, 0.95])
+def test_scores_in_one_bin_cannot_pass(confidence):
+    table = SPREAD.with_columns(pl.col("s") + 1e12)
+    result = check(table, confidence=confidence, on_inconclusive="warn")
+    assert (result.reason, result.blocking, result.observed.upper) == ("crowded_scores", True, 1)
+
+
+@pytest.mark.parametrize("made", [fc.distribution_parity(), fc.parity("quantile")])
+def test_fine_bins_are_not_blamed_where_rows_lack(made):
+    suite = suite_of(made, by="h", max_difference=0.005, confidence=0.95)
+    (result,) = suite.evaluate(people(1500)).results
+    assert result.tables["binning"]
+    assert (result.observed.value > 0.005, result.reason) == (True, "too_few_rows")
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,10 @@ def test_a_skewed_mean_at_its_ceiling_seldom_passes(values):
     assert small_groups.ceiling(values, 60, TRIALS) < MOST
 
 
+def test_a_skewed_group_on_a_larger_scale_than_the_others_seldom_passes_its_ceiling():
+    assert small_groups.ceiling("The same, at twice the others' scale", 20, TRIALS) < 0.08
+
+
 def test_a_mean_well_under_its_ceiling_still_passes():
     assert small_groups.ceiling("Normal", 300, 50, errors_above=4) > 0.8
 
