@@ -17,6 +17,8 @@ from fairchecks._util.text import NULL_NUMBERS, quote
 # The aggregate condition on the days that the newest is too old.
 IS_OLD = f"MIN(age) > {_FRESH_DAYS} AND MIN(age) > 2 * MAX(longest_gap)"
 _TOMORROW = -1
+# Enough for every day of the calendar.
+_STRETCH_SIZES = tuple(2**power for power in range(22))
 _SORTS_AS_ITS_DAY = "^[0-9][0-9][0-9][0-9]-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01]).*$"
 
 
@@ -28,12 +30,15 @@ class DaysStep(NamedTuple):
         days: A step with a row for each day that has rows: its `age`, its `people` before any
             filter, its `place` from 1 for the newest, the `longest_gap` between recent days,
             and whether the check `is_waiting` for its first labels.
+        stretches: A step for the newest 1, 2, 4, … days, short of the whole window. Each `stretch`
+            is the age of its oldest day, and has `table_now` of the window's `table_in_all` people.
         span: A step of one row, for `faults`.
         faults: Why the core would raise a `DataError`, each with an aggregate condition.
     """
 
     rows: str
     days: str
+    stretches: str
     span: str
     faults: list[tuple[str, str]]
 
@@ -119,7 +124,16 @@ def add_days(steps: Steps, rule: Rule, times: str, has_unread_offset: str) -> Da
         f"AS longest_gap, CASE WHEN {is_waiting} THEN 1 ELSE 0 END AS is_waiting "
         f"FROM {days}) AS d WHERE age <= first_age",
     )
-    return DaysStep(rows, days, span, list(_faults(rule)))
+    sizes = steps.add(
+        "stretch_sizes",
+        "SELECT age AS stretch, place, COUNT(*) OVER () AS places, "
+        "SUM(people) OVER (ORDER BY age) AS table_now, SUM(people) OVER () AS table_in_all "
+        f"FROM {days}",
+    )
+    stretches = steps.add(
+        "stretches", f"SELECT * FROM {sizes} WHERE place IN {_STRETCH_SIZES} AND place < places"
+    )
+    return DaysStep(rows, days, stretches, span, list(_faults(rule)))
 
 
 def _faults(rule: Rule) -> Iterator[tuple[str, str]]:

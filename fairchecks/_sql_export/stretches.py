@@ -1,6 +1,6 @@
 """A window's newest 1, 2, 4, … days in an exported query, by the rules of `_judge/window.py`.
 
-Such a stretch blocks only for what is beyond doubt. It goes by the age of its oldest day.
+Such a stretch blocks only for what is beyond doubt.
 """
 
 from __future__ import annotations
@@ -30,17 +30,15 @@ from fairchecks._stats.inference import BEYOND_DOUBT
 _TAIL = 10 * BEYOND_DOUBT
 # In place of a denominator of 0, this makes a bound as good as endless.
 _NEARLY_0 = 1e-30
-# Enough for every day of the calendar.
-_SIZES = tuple(2**power for power in range(22))
 
 
-def _squared_quantile(tests: str) -> str:
+def squared_quantile(tests: str) -> str:
     """Square the normal quantile for some tests that share the tail, by its asymptotic series."""
     log = f"(2 * LN(GREATEST({tests}, 1) * {double(1 / _TAIL)}))"
     return f"({log} - LN({log}) - {double(math.log(2 * math.pi))})"
 
 
-def _least_share(hits: str, misses: str) -> str:
+def least_share(hits: str, misses: str) -> str:
     """Return Clopper and Pearson's lower bound, by Paulson's approximation of the F distribution.
 
     The step has the squared normal quantile as `z2`.
@@ -57,12 +55,6 @@ def add_groups(steps: Steps, rule: Rule, cells: CellsStep, is_kept: str, is_name
     `is_kept` and `is_named` are conditions on a group's keys, and on `everyone` in the window.
     """
     assert cells.days
-    sizes = steps.add(
-        "stretch_sizes",
-        "SELECT age AS stretch, place, COUNT(*) OVER () AS places, "
-        "SUM(people) OVER (ORDER BY age) AS table_now, SUM(people) OVER () AS table_in_all "
-        f"FROM {cells.days.days}",
-    )
     now, before = "age <= stretch", "age > stretch"
     # Labels may come late, so a stretch is asked for them only where they are known to be due.
     has_label = "1 = 1" if rule.label_delay_days is None else "NOT label IS NULL"
@@ -91,7 +83,7 @@ def add_groups(steps: Steps, rule: Rule, cells: CellsStep, is_kept: str, is_name
     groups = steps.add(
         "stretch_sums",
         f"SELECT stretch, {keys}, SUM(people) AS everyone, {columns} "
-        f"FROM {cells.step} CROSS JOIN {sizes} WHERE place IN {_SIZES} AND place < places "
+        f"FROM {cells.step} CROSS JOIN {cells.days.stretches} "
         f"GROUP BY stretch, {keys}",
     )
     has_keys = " AND ".join(f"NOT {key} IS NULL" for key in cells.keys)
@@ -136,7 +128,7 @@ def add_gaps(steps: Steps, rule: Rule, keys: list[str], kept: str, is_reference:
             margins += _margins(metric, side, index, list(names))
     # Where every pair is compared, each stands in both orders already.
     ways = sum(not metric.is_mirror for metric in rule.metrics) * (2 - rule.is_among_all_pairs)
-    counts.append(f"{_squared_quantile(f'{ways} * COUNT(*) OVER (PARTITION BY stretch)')} AS z2")
+    counts.append(f"{squared_quantile(f'{ways} * COUNT(*) OVER (PARTITION BY stretch)')} AS z2")
     step = add_pairs(steps, rule, keys, kept, is_reference, terms, within="stretch")
     for title, columns in layers.items():
         step = steps.add(f"stretch_{title}", f"SELECT *, {', '.join(columns)} FROM {step}")
@@ -162,8 +154,8 @@ def _ends_of_share(side: str, name: str) -> list[str]:
     share, size = f"{side}_share{name}", f"{side}_size{name}"
     hits, misses = f"({share} * {size})", f"((1 - {share}) * {size})"
     return [
-        f"{_least_share(hits, misses)} AS {side}_low{name}",
-        f"1 - {_least_share(misses, hits)} AS {side}_high{name}",
+        f"{least_share(hits, misses)} AS {side}_low{name}",
+        f"1 - {least_share(misses, hits)} AS {side}_high{name}",
     ]
 
 
@@ -265,9 +257,9 @@ def add_faults(steps: Steps, rule: Rule, groups: str) -> Iterator[tuple[Reason, 
         f"{by_kind('limit')} AS most, {by_kind('tests')} AS tests "
         f"FROM {step} CROSS JOIN ({kinds}) AS kinds WHERE {applies}",
     )
-    step = steps.add("stretch_tails", f"SELECT *, {_squared_quantile('tests')} AS z2 FROM {step}")
+    step = steps.add("stretch_tails", f"SELECT *, {squared_quantile('tests')} AS z2 FROM {step}")
     step = steps.add(
-        "stretch_faults", f"SELECT kind FROM {step} WHERE {_least_share('hits', 'misses')} > most"
+        "stretch_faults", f"SELECT kind FROM {step} WHERE {least_share('hits', 'misses')} > most"
     )
     for kind, test in enumerate(tests):
         yield test.reason, test.message, f"{count_if(f'kind = {kind}')} > 0", step

@@ -151,6 +151,7 @@ def _add_values(steps: Steps, rule: Rule, texts: str, keys: list[str]) -> str:
     """Add the people of each combination of groups and filtered values."""
     parts = (part for name in reads_times(rule, keys) for part in columns_of(name))
     columns = ", ".join([*keys, *(f"w{index}" for index in range(len(rule.where))), *parts])
+    columns += ", age" if rule.time else ""
     people = f"SUM({number_in('count_text', AMOUNT)})" if rule.count else "COUNT(*)"
     select = f"SELECT {columns}, CAST({people} AS DOUBLE) AS people FROM {texts} GROUP BY {columns}"
     return steps.add("values", f"{select} HAVING {people} > 0")
@@ -185,47 +186,62 @@ def _misspelt_values(steps: Steps, rule: Rule, keys: list[str]) -> Iterator[str]
 
 
 def _uneven_filters(
-    steps: Steps, rule: Rule, values: str, keys: list[str]
+    steps: Steps, rule: Rule, values: str, cells: CellsStep
 ) -> Iterator[tuple[str, str]]:
     """Test each filtered column in each column of groups, as `_judge.table.uneven_filter` does."""
     is_missing = [
         lacks(steps, condition, f"w{index}") for index, condition in enumerate(rule.where)
     ]
-    nulls = ", ".join(map(steps.text, NULL_WORDS))
     for filter_index, condition in enumerate(rule.where):
         counts = [
             f"({is_missing[place]} OR {meets(steps, other, f'w{place}').value})"
             for place, other in enumerate(rule.where)
             if other.key.column != condition.key.column
         ]
-        for key, column in zip(keys, rule.by, strict=True):
+        for key, column in zip(cells.keys, rule.by, strict=True):
             if column == condition.key.column:
                 continue
             name = _group(steps, rule, key, column)
             lost = f"CASE WHEN {is_missing[filter_index]} THEN people ELSE 0 END"
             rows = steps.add(
                 f"lacking_{key}_{filter_index}",
-                f"SELECT {name} AS spelling, people, {lost} AS lost FROM {values} "
-                f"WHERE {' AND '.join(counts) or '1 = 1'}",
+                f"SELECT {name} AS spelling, people, {lost} AS lost{', age' * bool(cells.days)} "
+                f"FROM {values} WHERE {' AND '.join(counts) or '1 = 1'}",
             )
-            groups = steps.add(
-                f"losses_{key}_{filter_index}",
-                "SELECT SUM(people) AS people, SUM(lost) AS lost, "
-                "SUM(SUM(people)) OVER () AS everyone, SUM(SUM(lost)) OVER () AS all_lost "
-                f"FROM {rows} WHERE {is_known(steps, 'spelling')} "
-                f"AND NOT {trimmed('spelling')} IN ('', {nulls}) GROUP BY {group_key('spelling')}",
-            )
-            yield f"{count_if(_is_uneven(rule))} > 0", groups
+            title = f"losses_{key}_{filter_index}"
+            groups = steps.add(title, _losses(steps, rows))
+            yield f"{count_if(_is_uneven(rule, 'lost', 'people'))} > 0", groups
+            if cells.days:
+                groups = steps.add(f"stretch_{title}", _losses(steps, rows, cells.days.stretches))
+                least = stretches.least_share("lost", "(people - lost)")
+                yield f"{count_if(_is_uneven(rule, least, '1'))} > 0", groups
 
 
-def _is_uneven(rule: Rule) -> str:
+def _losses(steps: Steps, rows: str, in_stretches: str = "") -> str:
+    """Select each known group's people who lack a value: in all, or in each of some stretches."""
+    nulls = ", ".join(map(steps.text, NULL_WORDS))
+    is_counted = f"{is_known(steps, 'spelling')} AND NOT {trimmed('spelling')} IN ('', {nulls})"
+    window, grouped, quantile = "OVER ()", group_key("spelling"), ""
+    if in_stretches:
+        window, grouped = "OVER (PARTITION BY stretch)", f"stretch, {grouped}"
+        quantile = f", {stretches.squared_quantile(f'COUNT(*) {window}')} AS z2"
+        rows, is_counted = f"{rows} CROSS JOIN {in_stretches}", f"{is_counted} AND age <= stretch"
+    return (
+        f"SELECT SUM(people) AS people, SUM(lost) AS lost, SUM(SUM(people)) {window} AS everyone, "
+        f"SUM(SUM(lost)) {window} AS all_lost{quantile} FROM {rows} WHERE {is_counted} "
+        f"GROUP BY {grouped}"
+    )
+
+
+def _is_uneven(rule: Rule, part: str, whole: str) -> str:
+    """`part` of `whole` is the share of a group that is taken to lack a value."""
     others = "(all_lost - lost) / NULLIF(everyone - people, 0)"
     conditions = [
         f"lost >= {LEAST_LOST}",
         f"people >= {rule.min_group_size or 0}",
         f"people >= everyone * {double(rule.min_group_share or 0)}",
-        f"lost > people * {double(most_left_out(rule))}",
-        f"lost > people * ({others} + {double(MOST_UNEVEN)})",
+        f"{part} > {whole} * {double(most_left_out(rule))}",
+        f"{part} > {whole} * ({others} + {double(MOST_UNEVEN)})",
     ]
     return " AND ".join(conditions)
 
@@ -343,7 +359,7 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
         ),
         *(_too_wide(steps, rule, failure, is_sound) for failure in failures),
         *([_Case(_STALE, is_stale(rule), cells.days.days)] if cells.days else ()),
-        *_unmet_conditions(steps, rule, cells.keys, (values, groups, kept), is_wanted_group),
+        *_unmet_conditions(steps, rule, cells, (values, groups, kept), is_wanted_group),
         *(case for case in in_stretches if case.answer.reason != Reason.STALE_DATA),
         *_constant_outcomes(rule, groups, kept),
         _Case(SqlVerdict("pass"), is_sound, pairs),
@@ -432,17 +448,17 @@ def _identifiers(
 
 
 def _unmet_conditions(
-    steps: Steps, rule: Rule, keys: list[str], sources: tuple[str, str, str], named: list[str]
+    steps: Steps, rule: Rule, cells: CellsStep, sources: tuple[str, str, str], named: list[str]
 ) -> Iterator[_Case]:
     """Return what prevents only a pass. `sources` are all values, all groups and the kept ones."""
-    values, groups, kept = sources
+    keys, (values, groups, kept) = cells.keys, sources
     too_few = _unsure(Reason.TOO_FEW_GROUPS, f"Under two groups of {quote_all(rule.by)} are known.")
     for condition_and_step in _under_two_known_groups(steps, rule, keys, groups, kept, named):
         yield _Case(too_few, *condition_and_step)
     uneven = _unsure(Reason.TOO_MUCH_EXCLUDED, "One group mostly lacks a column of where.")
     yield from (
         _Case(uneven, *condition_and_step)
-        for condition_and_step in _uneven_filters(steps, rule, values, keys)
+        for condition_and_step in _uneven_filters(steps, rule, values, cells)
     )
     message = "Most of the table, or of one group, is left out or has no known group."
     unjudged = _too_few_judged(steps, rule, keys, groups, named)

@@ -154,6 +154,7 @@ EVENTS = {
     "no labels": lambda row, harm: row | {"y": None},
     "inverted": lambda row, harm: row | {"p": 1 - row["p"]},
     "filtered": lambda row, harm: row | {"h": "v"},
+    "uneven": lambda row, harm: row | {"h": None} if row["g"] == "a" and harm else row,
     "no rows": lambda row, harm: None,
     "no time": lambda row, harm: row | {"t": None} if harm else row,
 }

@@ -84,6 +84,13 @@ def test_labels_are_judged_where_they_are_due(tmp_path):
     assert findings(tmp_path, fresh_start, [waiting, before], [stopped, before]) == [0, 9]
 
 
+def test_a_group_that_lost_a_filtered_column_on_the_newest_day_blocks(tmp_path):
+    table, suite = days(range(14)).with_columns(h=pl.lit("u")), recent(where={"h": "u"})
+    lost = days([0] * 4, {"f": FAIR["f"]}).with_columns(h=None)
+    assert findings(tmp_path, suite, [table], [table, lost]) == [0, 5]
+    assert core_finding(pl.concat([table, lost], how="vertical_relaxed"), suite) == 5
+
+
 def test_since_leaves_out_earlier_days(tmp_path):
     tables = ([days([0, 1]), days(range(2, 9), UNFAIR)], [days([0]), days([1], UNFAIR)])
     assert findings(tmp_path, recent(since=TODAY - dt.timedelta(1)), *tables) == [0, 1]

@@ -110,7 +110,7 @@ def assert_exported_windows_agree(warehouse, cases):
     ]
     frame = pl.DataFrame(rows, ["g", "p", "day", "hour"], orient="row")
     times = pl.col("day").cast(pl.Datetime("us", "UTC")) + pl.duration(hours="hour")
-    name = warehouse.load(frame.select("g", "p", t=times))
-    rule = fc.Suite(FOUR_FIFTHS.checks, time="t", window_days=1)._rules[0]
+    name = warehouse.load(frame.select("g", "p", t=times, h=pl.lit("u")))
+    rule = fc.Suite(FOUR_FIFTHS.checks, time="t", window_days=1, where={"h": "u"})._rules[0]
     found = fetch(warehouse, findings_query(rule, warehouse.dialect, name, f"'{END}'"))
     assert [(row[1], row[5]) for row in found] == [("fail", pytest.approx(6 / 20))]
