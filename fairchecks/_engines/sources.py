@@ -168,20 +168,20 @@ def _spell_arrow(field: Any, column: Any) -> Any:
 
 
 _FULLY_SUPPORTED = "1.36.1"
-_IS_OLD_POLARS = release(pl.__version__) < release(_FULLY_SUPPORTED)
+IS_OLD_POLARS = release(pl.__version__) < release(_FULLY_SUPPORTED)
 
 
 def collect(frame: pl.LazyFrame) -> pl.DataFrame:
     """Run a query. From a Python source, an old Polars gives the columns in another order."""
     rows = frame.collect(engine="streaming")
-    if not _IS_OLD_POLARS:
+    if not IS_OLD_POLARS:
         return rows
     return pl.DataFrame([rows.get_column(name) for name in frame.collect_schema().names()])
 
 
 def _refuse_old_polars(subject: str) -> None:
     """Refuse a kind of table that an old Polars is not known to read rightly."""
-    if _IS_OLD_POLARS:
+    if IS_OLD_POLARS:
         raise ImportError(
             f"Reading {subject} needs polars {_FULLY_SUPPORTED} or later, but {pl.__version__} is "
             "installed. Upgrade polars.",
@@ -364,7 +364,7 @@ def _from_polars(frame: pl.LazyFrame) -> pl.LazyFrame:
     def as_text(values: pl.Series) -> pl.Series:
         return to_polars(values.to_frame().to_arrow()).to_series()
 
-    if _IS_OLD_POLARS:
+    if IS_OLD_POLARS:
         # It reads a name such as ^a$ as a pattern even by position, and cannot group the
         # categories of several batches.
         names = frame.collect_schema().names()
@@ -521,7 +521,7 @@ def to_series(column: Any) -> pl.Series:
         return to_series(pc.run_end_decode(column))
     if isinstance(kind, pa.BaseExtensionType):
         return to_series(column.cast(kind.storage_type))
-    if pa.types.is_dictionary(kind) and not is_text(kind.value_type):
+    if pa.types.is_dictionary(kind) and (IS_OLD_POLARS or not is_text(kind.value_type)):
         parts = [to_series(chunk.dictionary).gather(to_series(chunk.indices)) for chunk in chunks]
         return pl.concat(parts) if parts else pl.Series(dtype=pl.String)
     if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
@@ -543,6 +543,8 @@ def is_text(kind: Any) -> bool:
 
 def few_valued(plan: Plan) -> set[str]:
     """Return the columns that are best read as the codes of a dictionary, if they hold text."""
+    if IS_OLD_POLARS:  # which numbers the categories of each batch anew
+        return set()
     keys = (key for grouping in plan.groupings for key in grouping.keys)
     return (
         {key.column for key in keys if key.derivation in ("value", "listed")}
@@ -704,7 +706,7 @@ _BATCH_ROWS = 250_000
 def batches_of(frame: pl.LazyFrame) -> Generator[pl.DataFrame, None, None]:
     """Return an empty batch, and then the rows in any order. Close this to stop the query."""
     yield pl.DataFrame(schema=frame.collect_schema())
-    if _IS_OLD_POLARS:
+    if IS_OLD_POLARS:
         # It has no sink for batches to rely on, and a function that waits in its plan deadlocks.
         yield from collect(frame).iter_slices(_BATCH_ROWS)
         return

@@ -36,7 +36,7 @@ def naming(file: File) -> Iterator[None]:
         with table_faults(file.name if file.table_format else None):
             yield
     except DataError as error:
-        if hasattr(error, "_file") or str(error).startswith(f"Cannot read {file.shown}: "):
+        if hasattr(error, "_file"):
             raise
         raise _about(file, f"{file.shown}: {error}") from None
     except _DAMAGE as error:

@@ -225,7 +225,7 @@ class _FolderMarkers:
             names = [*self._marked(folder), *_names_from(folder, ".hoodie/hoodie.properties")]
         return [name for name in _BY_NAME if name in names] + iceberg_versions(folder)[:1]
 
-    def refuse(self, file: File) -> None:
+    def refuse(self, file: File, *, is_parquet: bool) -> None:
         """Refuse a file of a managed table, of an unfinished job or of an uncommitted write."""
         path = file.location
         is_part = path.name.startswith("part-")
@@ -234,7 +234,7 @@ class _FolderMarkers:
             for parent in self._forms(place.parent):
                 for folder, mark, is_own in self._around(parent):
                     # These tables hold Parquet, so any other file merely lies in their folder.
-                    if (is_part and is_own) or (mark != "_temporary" and file.is_parquet):
+                    if (is_part and is_own) or (is_parquet and mark != "_temporary"):
                         _refuse_root(path, folder, mark)
                 self._commits(parent).refuse(place.name, is_part=is_part)
 
@@ -396,7 +396,7 @@ def list_files(
                 if files.setdefault(file.identity, file) is not file:
                     listing.repeated.append(str(file.name))
                 if file.status:
-                    markers.refuse(file)
+                    markers.refuse(file, is_parquet=file.is_parquet)
         except OSError as error:
             shown = printable(str(error.filename or name))
             raise DataError(f"Cannot read {shown}: {error.strerror}.") from None
@@ -429,7 +429,7 @@ def would_read(given: Name, path: Location) -> bool:
         return isinstance(name, Url) and isinstance(path, Url) and _would_read_url(name, path)
     if name == STANDARD_INPUT:
         return path.is_file() and os.path.samestat(path.stat(), os.fstat(0))
-    is_table = path.suffix.lower() not in _NO_TABLES and not path.name.startswith(".")
+    is_table = _may_be_table(path)
     matches = glob.glob(name, recursive=True) if is_table else []  # noqa: PTH207
     target = path.resolve()
     for named in map(Path, [name] if os.path.lexists(name) else matches):
@@ -469,8 +469,13 @@ def expand_glob(given: Name) -> Sequence[Name]:
 
 
 def _would_read_url(url: Url, target: Url) -> bool:
-    is_table = target.suffix.lower() not in _NO_TABLES and not target.name.startswith(".")
-    return url == target or (is_table and url.bucket == target.bucket and _is_under(target, url))
+    is_inside = url.bucket == target.bucket and _is_under(target, url)
+    return url == target or (is_inside and _may_be_table(target))
+
+
+def _may_be_table(path: Location) -> bool:
+    """Whether a folder's file of this name would be read."""
+    return path.suffix.lower() not in _NO_TABLES and not path.name.startswith(".")
 
 
 def _objects_under(url: Url) -> list[Url]:

@@ -23,7 +23,7 @@ import polars as pl
 import pyarrow as pa
 
 from fairchecks._engines.days import Frame
-from fairchecks._engines.sources import Frames, Source, few_valued
+from fairchecks._engines.sources import IS_OLD_POLARS, Frames, Source, few_valued
 from fairchecks._files.cells import PERCENT_ADVICE, DateReader, is_null, read_cells
 from fairchecks._files.columnar import POLARS_FAULTS, Selection, read_ipc, read_table
 from fairchecks._files.delimited import open_delimited
@@ -210,7 +210,7 @@ Returned = TypeVar("Returned")
 
 BOOLEANS, NUMBERS, _OTHER = "true and false", "numbers", "other values"
 # Files that are read together are all open at once, with their footers in memory.
-_MOST_PARTS, _MOST_ROWS = 128, 10_000_000
+_MOST_PARTS, _MOST_ROWS = 100, 10_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -272,6 +272,8 @@ def open_source(
     with ExitStack() as cleanup:
         with naming(file):
             parts = _open_parts(file, pending, request) if _is_parquet(file, options) else []
+            for part in parts:
+                cleanup.enter_context(part.data)
             files = [part.file for part in parts] or [file]
             current_progress().begin(sum(each.size for each in files))
             selections = (
@@ -291,7 +293,8 @@ def open_source(
             and _confirms_folders(period.column, request, parts),
         )
     for each in files:
-        each.refuse_changed()
+        with naming(each):
+            each.refuse_changed()
 
 
 def _confirms_folders(time: str, request: Request, parts: Sequence[Part]) -> bool:
@@ -356,7 +359,7 @@ class _FolderValues:
             return pl.lit(values[0], pl.String)
         ends = np.cumsum([0, *self.heights]).clip(start, start + height)
         files = np.arange(len(values), dtype=np.uint32).repeat(np.diff(ends))
-        return pl.lit(values.cast(pl.Categorical).gather(files))
+        return pl.lit((values if IS_OLD_POLARS else values.cast(pl.Categorical)).gather(files))
 
 
 def _source(

@@ -23,6 +23,7 @@ from fairchecks._files.text import (
     read_header,
 )
 from fairchecks._util.caps import WORKBOOK_BYTES
+from fairchecks._util.extras import needs_extra
 from fairchecks._util.text import counted, did_you_mean, quote, quote_all
 from fairchecks.errors import DataError
 
@@ -44,14 +45,8 @@ _MERGE = re.compile(rb'mergeCell ref="[A-Z]+(\d{1,9}):[A-Z]+(\d{1,9})"')
 def open_workbook(path: Path, request: Request) -> TextTable:
     """Read the sheet that the option names, or else the only one that has the columns."""
     merged, has_new_errors = _inspect(path)
-    try:
+    with needs_extra("excel", "fastexcel", "Reading xlsx"):
         import fastexcel
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            "Reading xlsx needs fastexcel. Install the extra: pip install 'fairchecks[excel]', "
-            "or pip install '.[excel]' in a checkout.",
-            name="fastexcel",
-        ) from None
     try:
         # As bytes, since a path would be judged by its suffix.
         data = _with_old_errors(path) if has_new_errors else path.read_bytes()
