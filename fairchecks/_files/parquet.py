@@ -84,11 +84,15 @@ class _Layout:
             name = request.period.column
             if self.owners.count(name) == 1 and [name] in file.reader.column_paths:
                 self.time = self.leaves([name])
-                self._time_type = json.loads(stored.column(self.time[0]).logical_type.to_json())
+                self._time = stored.column(self.time[0])
+                self._time_type = json.loads(self._time.logical_type.to_json())
 
     def days(self, group: Any) -> Days | None:
         """Return the days of a row group, if its statistics show that each row has a time."""
-        statistics = group.column(self.time[0]).statistics if self.time else None
+        chunk = group.column(self.time[0]) if self.time else None
+        if chunk is None or chunk.physical_type != self._time.physical_type:
+            return None  # asking for the statistics of a damaged type would abort the process
+        statistics = chunk.statistics
         if not (statistics and statistics.has_min_max and statistics.has_null_count):
             return None
         if statistics.null_count:
