@@ -484,7 +484,8 @@ def audit(
             undated = {name: value for name, value in options.items() if name not in _WINDOW}
             undated |= {"min_group_size": TINY} if section.gaps_without_tiny else {}
             suite = _suite(charted, [grouping], undated)
-            section.explore = Charts(suite, _labelled_tally(rules, counts), values, volume)
+            drawn = next(gap.name for gap in section.clearest_first(advice) if gap.name in charted)
+            section.explore = Charts(suite, _labelled_tally(rules, counts), values, volume, drawn)
         sections.append(section)
     days, *earlier = dict.fromkeys(_days(counts, rule) for rule in _newest_first(whole._rules))
     parts = tuple(notes), tuple(sections), tuple(groupings[: len(sections)])
@@ -595,8 +596,9 @@ class Charts:
     tally: Tally
     values: Mapping[str, float] | None
     volume: float | None
+    drawn: str | None = None
 
     def __call__(self) -> Tables:
         """Return the tables."""
         counts = Counts(self.tally, read_as_of(None))
-        return audit_tables(self.suite, counts, read_money(self.values, self.volume))
+        return audit_tables(self.suite, counts, read_money(self.values, self.volume), self.drawn)

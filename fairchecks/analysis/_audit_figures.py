@@ -40,6 +40,7 @@ from fairchecks._util.text import (
     quote,
     series,
 )
+from fairchecks.analysis._advice import Recommendation
 from fairchecks.errors import DataError, SpecError
 
 Tables = Mapping[str, Sequence[Mapping[str, Any]]]
@@ -107,6 +108,15 @@ class Breakdown:
     def shown_gaps(self) -> list[CriterionGap]:
         """The widest gaps that are worth a reader's time."""
         return [gap for gap in self.gaps_without_tiny or self.gaps if gap.name in SHOWN_GAPS]
+
+    def clearest_first(self, advice: Recommendation | None) -> list[CriterionGap]:
+        """Rank those gaps. Of the ones beyond chance, the recommended criterion's leads."""
+
+        def rank(gap: CriterionGap) -> tuple[bool, bool, float]:
+            is_advised = advice is not None and gap.name == advice.criterion
+            return not gap.difference.lower, not is_advised, -(gap.difference.lower or 0)
+
+        return sorted(self.shown_gaps, key=rank)
 
     @cached_property
     def tables(self) -> Tables:

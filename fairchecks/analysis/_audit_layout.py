@@ -82,7 +82,8 @@ _NO_VERDICT = (
     "people to decide. This page is not a legal finding."
 )
 _WITHOUT_TINY = f"These gaps leave out the groups of under {TINY} people."
-_MOST_GROUPS = 25
+# What text shows: so many groups, and of an intersection so many of the tables below.
+_MOST_GROUPS, _MOST_OF_INTERSECTION = 25, 2
 # The other rates are complements or blends of these, and stand in the JSON.
 _METRIC_TABLES = {
     "Decisions and errors": ("selection_rate", "true_positive_rate", "false_positive_rate"),
@@ -179,8 +180,9 @@ def plain_blocks(audit: Audit, *, brief: bool = False) -> Iterator[Block]:
         lines = (line for breakdown in audit._sections for line in _remarks_on(breakdown))
         yield from bullets(dict.fromkeys(lines))
     for breakdown in () if brief else audit._sections:
-        grids = [*_group_grids(audit, breakdown, _MOST_GROUPS), *_gap_grids(breakdown)]
-        grids += _cost_grids(audit, breakdown)
+        grids = [*_group_grids(audit, breakdown, _MOST_GROUPS)]
+        grids = grids[:_MOST_OF_INTERSECTION] if breakdown.by[1:] else grids
+        grids += [*_gap_grids(breakdown), *_cost_grids(audit, breakdown)]
         blocks = [*bullets(_remarks_on(breakdown)), *(g._replace(shows_title=True) for g in grids)]
         yield Section(f"By {_columns(breakdown)}", blocks)
         yield from _conflicts(breakdown)
@@ -305,16 +307,12 @@ def _gap_grids(breakdown: Breakdown) -> list[Grid]:
 
 def _halvable(audit: Audit, breakdown: Breakdown) -> dict[str, Gauge]:
     """Return the criteria whose gaps are worth narrowing: the recommended, then the clearest."""
-    wanted = audit.recommendation.criterion if audit.recommendation else None
-    gaps = sorted(
-        breakdown.shown_gaps, key=lambda gap: (gap.name != wanted, -(gap.difference.lower or 0))
-    )
     swept = {name for row in breakdown.tables.get("sweep", ()) for name in row["gaps"]}
     is_priced = any(row["money"] is not None for row in breakdown.tables.get("frontier", ()))
     names = audit._question.decision_names
     return {
         gap.name: Gauge(capital(_criterion_title(gap.name)), decision_names=names)
-        for gap in gaps
+        for gap in breakdown.clearest_first(audit.recommendation)
         if gap.name in swept and (gap.difference.lower or is_priced)
     }
 

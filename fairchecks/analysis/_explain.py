@@ -254,8 +254,11 @@ def _feasibility(decision_checks: DecisionChecks, counts: Counts) -> tuple[Table
     )
 
 
-def audit_tables(suite: Suite, counts: Counts, money: Floats | None) -> Tables:
-    """Return an audit's sweep and frontier. Half of each present gap stands in for a limit."""
+def audit_tables(suite: Suite, counts: Counts, money: Floats | None, drawn: str | None) -> Tables:
+    """Return an audit's sweep and frontier. Half of each present gap stands in for a limit.
+
+    Only the criterion that is `drawn` gets cutoffs by group at further gaps.
+    """
     decision_checks = read_decision_checks(suite)
     if decision_checks.score is None:  # the low scores are the positive ones
         return {}
@@ -267,10 +270,11 @@ def audit_tables(suite: Suite, counts: Counts, money: Floats | None) -> Tables:
     decision_checks = replace(decision_checks, rules=(*rules,), moving=(*rules,), lead=rules[0])
     points: list[Point] = []
     try:
-        swept = trace(decision_checks, counts, _AUDITED_CUTOFFS)
+        swept = trace(decision_checks, counts, _AUDITED_CUTOFFS, refines=False)
         for rule in rules if decision_checks.label else ():
             alone, budget = decision_checks.alone(rule), Budget(_WORK / len(rules))
-            points += draw(alone, counts, swept, money, budget, _AUDITED_STEPS)[0]
+            steps = _AUDITED_STEPS if rule.name == drawn else ()
+            points += draw(alone, counts, swept, money, budget, steps)[0]
     except DataError as error:
         return {
             "caveats": ({"note": f"Not shown: other cutoffs. {_reason(decision_checks, error)}"},)

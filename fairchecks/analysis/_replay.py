@@ -176,8 +176,7 @@ def band_of_suite_cutoff(
 def caveats(table: Table, scores: Scores | None) -> list[str]:
     """Say who does not count towards accuracy, and what is amiss with the scores."""
     unknown = table.cells.people[~table.is_complete].sum()
-    lacking = "a label or a score" if scores else "a label"
-    notes = [f"Accuracy leaves out {headcount(unknown)} without {lacking}."] if unknown else []
+    notes = [f"Accuracy leaves out {headcount(unknown)} with missing values."] if unknown else []
     return notes + (scores.notes(table) if scores else [])
 
 
@@ -592,9 +591,14 @@ def with_labels(decision_checks: DecisionChecks) -> list[Rule]:
 
 
 def trace(
-    decision_checks: DecisionChecks, counts: Counts, points: int | None, effort: float = EFFORT
+    decision_checks: DecisionChecks,
+    counts: Counts,
+    points: int | None,
+    effort: float = EFFORT,
+    *,
+    refines: bool = True,
 ) -> Trace:
-    """Judge cutoffs that are spread over the scores, and then more in and around passing runs."""
+    """Judge cutoffs that are spread over the scores, and then more around those that pass."""
     views = [
         _overall(decision_checks, rule, counts) for rule in one_for_each_by(decision_checks.moving)
     ]
@@ -620,7 +624,7 @@ def trace(
     fresh = np.union1d(
         spread(people.astype(np.float64), points or afford), list(suite_cutoff)
     ).astype(np.intp)
-    limit = len(fresh) + max((points or afford) // 2, _BISECTIONS)
+    limit = len(fresh) + max((points or afford) // 2, _BISECTIONS) * refines
     while len(fresh):
         judgements = [replay.at_cutoffs(bands.least[fresh]) for replay in replays]
         verdicts |= dict(zip(fresh.tolist(), map(list, zip(*judgements, strict=True)), strict=True))
