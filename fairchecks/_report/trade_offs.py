@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fairchecks._limits import Difference, Limit
@@ -67,10 +67,18 @@ class Gauge(NamedTuple):
     decision_names: Mapping[str, str] | None = None
 
 
-def _selection_rate(gauges: Iterable[Gauge]) -> str:
+def _decision_names(gauges: Mapping[str, Gauge]) -> Mapping[str, str] | None:
+    return next((gauge.decision_names for gauge in gauges.values() if gauge.decision_names), None)
+
+
+def _selection_rate(gauges: Mapping[str, Gauge]) -> str:
     """Name the rate of positive decisions as the checks do."""
-    names = next((gauge.decision_names for gauge in gauges if gauge.decision_names), None)
-    return description_of(METRICS["selection_rate"], names).name
+    return description_of(METRICS["selection_rate"], _decision_names(gauges)).name
+
+
+def _positive_decision(gauges: Mapping[str, Gauge]) -> str:
+    names = _decision_names(gauges)
+    return f"the decision {quote(names['positive'])}" if names else "a positive decision"
 
 
 def trade_off_blocks(tables: Mapping[str, Rows], gauges: Mapping[str, Gauge]) -> Iterator[Block]:
@@ -126,12 +134,13 @@ def best_within(points: Rows, gauges: Mapping[str, Gauge]) -> Grid:
             rows.append([title, *cells])
             title = ""
     header = [*_header(gauges, has_money=has_money), *["change"] * has_money]
-    note = "Recall is the share of people with a positive outcome who get a positive decision."
+    positive = _positive_decision(gauges)
+    note = f"Recall is the share of people with a positive outcome who get {positive}."
     return Grid("The best decisions", header, rows, labels=2, note=note)
 
 
 def _header(gauges: Mapping[str, Gauge], *, has_money: bool) -> list[str]:
-    rates = ["accuracy", _selection_rate(gauges.values()), "recall"]
+    rates = ["accuracy", _selection_rate(gauges), "recall"]
     return ["", "decided by", "gap", *rates, *["value"] * has_money]
 
 
@@ -198,12 +207,8 @@ def _outlook(row: Mapping[str, Any]) -> str:
 def sweep_chart(rows: Rows, gauges: Mapping[str, Gauge]) -> Figure:
     """Show each gap against the cutoff."""
     names = [name for name in gauges if name in rows[0]["gaps"]]
-    decisions = next((gauges[name].decision_names for name in names), None)
-    positive = (
-        f"the decision {quote(decisions['positive'])}" if decisions else "a positive decision"
-    )
     caption = [
-        f"Everyone whose score is at least the cutoff gets {positive}. ",
+        f"Everyone whose score is at least the cutoff gets {_positive_decision(gauges)}. ",
         "The upright line is the present cutoff. " * any(row["present"] for row in rows),
         "The shaded bands meet the limits. " * any(gauge.limit.is_set for gauge in gauges.values()),
         "Near either end, almost everyone gets the same decision, so a small gap means little.",
@@ -216,7 +221,7 @@ def sweep_chart(rows: Rows, gauges: Mapping[str, Gauge]) -> Figure:
 def sweep_grid(rows: Rows, gauges: Mapping[str, Gauge]) -> Grid:
     """Tabulate each gap at each cutoff."""
     names = [name for name in gauges if name in rows[0]["gaps"]]
-    header = ["cutoff", _selection_rate(gauges.values()), "accuracy"]
+    header = ["cutoff", _selection_rate(gauges), "accuracy"]
     header += (gauges[name].title for name in names)
     lines = [
         [
@@ -255,7 +260,7 @@ def _draw_sweep(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge]) -> str:
     for axes, (name, gauge) in zip(panels, gauges.items(), strict=True):
         axes.plot(cutoffs, column_of([row["gaps"] for row in rows], name), color=BLUE, **dotted)
         _finish_gap(axes, gauge, sideways=False)
-    rates = {"selection_rate": (capital(_selection_rate(gauges.values())), _DOTTED)}
+    rates = {"selection_rate": (capital(_selection_rate(gauges)), _DOTTED)}
     if any(row["accuracy"] is not None for row in rows):
         rates["accuracy"] = "Accuracy", {"color": INK}
     for name, (_, style) in rates.items():

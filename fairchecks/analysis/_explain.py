@@ -264,7 +264,8 @@ def audit_tables(suite: Suite, counts: Counts, money: Floats | None, drawn: str 
         return {}
     rules = []
     for rule in decision_checks.moving:
-        half = (judge_as_it_is(rule, counts).gap or 0) / 2
+        # A hair more, so that rounding rules out no gap that is exactly half.
+        half = (judge_as_it_is(rule, counts).gap or 0) / 2 + 1e-9
         halved = replace(rule, name=rule.check.criterion, limit=rule.limit.at(half))
         rules.append(decision_checks.alone(halved).lead)
     decision_checks = replace(decision_checks, rules=(*rules,), moving=(*rules,), lead=rules[0])
