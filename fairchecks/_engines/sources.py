@@ -531,7 +531,10 @@ def to_series(column: Any) -> pl.Series:
     if pa.types.is_decimal256(kind):
         return to_series(column.cast(pa.string())).str.replace(r"\.0+$", "")
     rechunk = has_small_chunks(len(column), len(chunks))
-    if pa.types.is_dictionary(kind) and len(chunks) > 1 and not rechunk:
+    is_coded = pa.types.is_dictionary(kind) and kind.index_type == pa.int32()
+    if len(chunks) > 1 and rechunk and (is_coded or pa.types.is_primitive(kind)):
+        column = column.combine_chunks()  # which is faster than to hand over each
+    elif len(chunks) > 1 and is_coded:
         return pl.concat(map(to_series, chunks))  # or Polars would first merge their dictionaries
     return cast("pl.Series", pl.from_arrow(column, rechunk=rechunk))
 

@@ -71,10 +71,10 @@ class _Layout:
         time: The leaf that holds the times by which row groups are skipped, if there is one.
     """
 
-    def __init__(self, file: parquet.ParquetFile, request: Request) -> None:
+    def __init__(self, file: parquet.ParquetReader, request: Request) -> None:
         self.schema = file.schema_arrow.remove_metadata()
         self._stored = stored = file.metadata.schema
-        self.owners = [path[0] for path in file.reader.column_paths]
+        self.owners = [path[0] for path in file.column_paths]
         leaves = range(len(self.owners))
         flat = (leaf for leaf in leaves if not stored.column(leaf).max_repetition_level)
         self.flat = list(itertools.islice(flat, 1))
@@ -82,7 +82,7 @@ class _Layout:
         # An option may make a time missing, and its errors give a row's number in the whole file.
         if request.period and not request.changes_values:
             name = request.period.column
-            if self.owners.count(name) == 1 and [name] in file.reader.column_paths:
+            if self.owners.count(name) == 1 and [name] in file.column_paths:
                 self.time = self.leaves([name])
                 self._time = stored.column(self.time[0])
                 self._time_type = json.loads(self._time.logical_type.to_json())
@@ -110,7 +110,7 @@ class _Layout:
                     return (day, day) if most == most[:10] else (day - ONE_DAY, day + ONE_DAY)
         return None
 
-    def fits(self, file: parquet.ParquetFile) -> bool:
+    def fits(self, file: parquet.ParquetReader) -> bool:
         """Whether a file has this layout."""
         return bool(
             self._stored.equals(file.metadata.schema)
@@ -174,7 +174,7 @@ def open_part(file: File, place: Location, request: Request, before: Part | None
         if isinstance(place, Url)
         else pa.OSFile(os.fsencode(place))
     )
-    opened = parquet.ParquetFile(data, pre_buffer=True)
+    opened = _reader(data, pre_buffer=True)
     layout = before.layout if before and before.layout.fits(opened) else _Layout(opened, request)
     groups = _groups(opened.metadata)
     _open_chunks(opened, sorted({*layout.checked, *layout.time}))
@@ -189,14 +189,21 @@ def open_part(file: File, place: Location, request: Request, before: Part | None
     return Part(file, data, opened.metadata, layout, rows, set(days))
 
 
+def _reader(data: pa.NativeFile, **options: Any) -> parquet.ParquetReader:
+    """Open a file as `ParquetFile` does, without the index of names that takes as long again."""
+    reader = parquet.ParquetReader()
+    reader.open(data, **options)
+    return reader
+
+
 def _groups(metadata: Any) -> list[Any]:
     return [metadata.row_group(index) for index in range(metadata.num_row_groups)]
 
 
-def _open_chunks(file: parquet.ParquetFile, leaves: list[int]) -> None:
+def _open_chunks(file: parquet.ParquetReader, leaves: list[int]) -> None:
     """Raise for a damaged description of a column, where `RowGroupMetaData.column` would abort."""
     if leaves and file.num_row_groups:
-        next(file.reader.iter_batches(0, range(file.num_row_groups), leaves), None)
+        next(file.iter_batches(0, range(file.num_row_groups), leaves), None)
 
 
 def _check_footer(data: pa.NativeFile, metadata: Any, groups: list[Any], layout: _Layout) -> None:
@@ -292,14 +299,14 @@ class _RowGroupReader:
 
     def _read_groups(self, part: Part, groups: list[int]) -> pa.Table:
         with naming(part.file):
-            file = parquet.ParquetFile(
+            file = _reader(
                 part.data,
                 metadata=part.metadata,
                 read_dictionary=self._coded,
                 page_checksum_verification=True,
                 pre_buffer=False,
             )
-            table = file.reader.read_row_groups(groups, self._leaves, use_threads=False)
+            table = file.read_row_groups(groups, self._leaves, use_threads=False)
             if table.num_rows != sum(map(part.rows.__getitem__, groups)):
                 raise EOFError
             table.validate(full=True)  # damaged offsets and codes would otherwise be followed

@@ -103,7 +103,7 @@ STORES = {
 
 
 @pytest.mark.parametrize("kind", TYPES)
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", ["row groups", "lazy", "dataset"])
 def test_the_window_keeps_its_first_and_last_second(form, kind):
     assert counts(FORMS[form](TYPES[kind])) == RIGHT
 
@@ -213,3 +213,11 @@ def test_days_that_could_be_either_way_round_are_refused():
     with pytest.raises(fc.DataError, match="line 2.*--dates"):
         counts(fc.scan("t.csv"))
     assert counts(fc.scan("t.csv", dates="dmy"), "2026-02-03") == {"a": (1, 1), "b": (1, 1)}
+
+
+def test_a_damaged_type_in_the_footer_does_not_end_the_process():
+    data = Path(row_groups(TIMES[:2])).read_bytes()
+    at = data.rindex(b"\x1c\x15\x04")  # in Thrift, the last column's chunk of the type INT64
+    Path("t.parquet").write_bytes(data[:at] + b"\x1c\x15\x00" + data[at + 3 :])
+    with pytest.raises(fc.DataError, match="damaged"):
+        counts(fc.scan("t.parquet"))

@@ -76,9 +76,9 @@ def test_values_are_read_as_the_options_say_in_every_format(saved):
     table = pl.DataFrame({"g": ["a", "a", " unknown", "b"], "s": [0.9, -999.0, 0.1, 0.9]})
     found = saved(table, CUT | {"missing_values": "exclude"}, null_values=["Unknown", "-999"])
     assert found == {"a": (1, 1), "b": (1, 1), None: (0, 1)}
-    texts = pl.DataFrame({"g": ["01/02/2026", "02/01/2026"], "s": ["60,5%", "0,5%"]})
+    texts = pl.DataFrame({"g": ["01/02/2026", "02/01/2026"] * 2, "s": ["60,5%", "0,5%"] * 2})
     found = saved(texts, CUT, dates="dmy", decimal="comma", percent="fraction")
-    assert found == {"2026-02-01": (1, 1), "2026-01-02": (0, 1)}
+    assert found == {"2026-02-01": (2, 2), "2026-01-02": (0, 2)}
 
 
 def test_null_values_reach_types_and_folders(read):
@@ -223,9 +223,13 @@ PANDAS = {
 }
 
 
+def twice(kind):
+    return pd.concat([pd.DataFrame({"g": PANDAS[kind], "p": [1, 0, 1]})] * 2, ignore_index=True)
+
+
 @pytest.mark.parametrize("kind", PANDAS)
 def test_periods_and_intervals_are_the_groups_that_they_were_in_pandas(kind):
-    frame = pd.DataFrame({"g": PANDAS[kind], "p": [1, 0, 1]})
+    frame = twice(kind)
     expected = rates(judge(frame))
     assert str(PANDAS[kind][0]) in expected
     frame.to_feather("t.arrow")
@@ -235,11 +239,16 @@ def test_periods_and_intervals_are_the_groups_that_they_were_in_pandas(kind):
         frame.to_parquet("t.parquet")
         tables += [fc.scan("t.parquet")] + [pl.scan_parquet("t.parquet")] * (pl.__version__ >= "2")
     assert [rates(judge(table)) for table in tables] == [expected] * len(tables)
-    # In a new process, pandas has not told PyArrow of its types.
+
+
+def test_so_they_are_before_pandas_has_told_pyarrow_of_its_types():
+    paths = [Path(f"{kind}.arrow").absolute() for kind in PANDAS]
+    for kind, path in zip(PANDAS, paths, strict=True):
+        twice(kind).to_feather(path)
     script = "import fairchecks as fc; from tests.helpers import judge, rates; import sys\n"
-    script += "print(rates(judge(fc.scan(sys.argv[1]))))"
-    root = Path(__file__).parents[2]
-    assert succeeds("-c", script, Path("t.arrow").absolute(), cwd=root) == f"{expected}\n"
+    script += "for name in sys.argv[1:]: print(rates(judge(fc.scan(name))))"
+    printed = succeeds("-c", script, *paths, cwd=Path(__file__).parents[2])
+    assert printed.splitlines() == [str(rates(judge(twice(kind)))) for kind in PANDAS]
 
 
 def test_odd_columns_of_pandas_are_read():

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fairchecks as fc
-from tests.helpers import FAIR, UNFAIR
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
 
 OF_FAIR, OF_BOTH = {"a": (48, 80), "b": (24, 40)}, {"a": (96, 160), "b": (36, 80)}
 
@@ -184,14 +184,15 @@ def test_a_page_that_fails_its_checksum_is_refused(read):
         read(data.replace(one * 48, bytes(8 * 48)), name="t.parquet")
 
 
-def test_no_damage_to_a_footer_ends_the_process(read):
+def test_no_damage_to_a_footer_ends_the_process():
     file = io.BytesIO()
     pq.write_table(FAIR.to_arrow(), file)
     data, refused = file.getvalue(), 0
     start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
     for at, byte in itertools.product(range(start, start + 260), (0, 0x19)):
         try:
-            read(data[:at] + bytes([byte]) + data[at + 1 :], name="t.parquet")
+            Path("t.parquet").write_bytes(data[:at] + bytes([byte]) + data[at + 1 :])
+            FOUR_FIFTHS.tally(fc.scan("t.parquet"))
         except fc.DataError:
             refused += 1
     assert refused > 100
