@@ -19,7 +19,7 @@ from fairchecks._engines.sources import (
     open_table,
 )
 from fairchecks._job import Job
-from fairchecks._judge.days import Counts
+from fairchecks._judge.days import Counts, refuse_idle_window
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._outputs import BY_SUFFIX, ReportFiles
 from fairchecks._records import refuse_same_ids, slug
@@ -82,6 +82,7 @@ __all__ = [
     "printable",
     "quote",
     "refuse_as_of",
+    "refuse_idle_windows",
     "refuse_same_ids",
     "release",
     "report_file",
@@ -141,6 +142,12 @@ def refuse_as_of(options: Mapping[str, object], module: str) -> None:
             "as_of belongs to a run. A check that kept it would judge the same days every night. "
             f"Validate inside `with fairchecks.{module}.as_of(day):`."
         )
+
+
+def refuse_idle_windows(suite: Suite) -> None:
+    """Refuse a window without `time`, in a tool that judges only tables and never a history."""
+    for rule in suite._rules:
+        refuse_idle_window(rule)
 
 
 def _merge(suites: Sequence[Suite]) -> Suite:

@@ -159,6 +159,15 @@ def test_a_check_cannot_hold_a_day(make):
         make(as_of=END)
 
 
+@pytest.mark.parametrize("make", [fairchecks.pandera.checks, fairchecks.gx.expectations])
+def test_a_window_without_time_is_refused_when_it_is_declared(make):
+    with pytest.raises(fc.SpecError, match="'recent' has window_days"):
+        make(
+            fc.demographic_parity(name="recent", by="g", min_ratio=0.8, window_days=3),
+            prediction="p",
+        )
+
+
 def test_a_day_that_cannot_be_read_is_refused(blocked):
     with pytest.raises(fc.SpecError, match="as_of must be a day"):
         blocked(FOUR_FIFTHS, FAIR, "30/06/2026")

@@ -52,6 +52,7 @@ from fairchecks._integration import (
     passes_as_critical,
     printable,
     refuse_as_of,
+    refuse_idle_windows,
     report_on,
     tables,
     unfair_table,
@@ -332,7 +333,7 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
         fields |= plain | parameters
         super().__init__(**fields)
         if not parameters:
-            self._suite()
+            refuse_idle_windows(self._suite())
 
     @classmethod
     def is_abstract(cls) -> bool:

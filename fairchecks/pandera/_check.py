@@ -16,7 +16,13 @@ from pandera.api.dataframe.model import DataFrameModel, _convert_extras_to_check
 from pandera.errors import SchemaDefinitionError
 
 from fairchecks import Check, SpecError, Suite
-from fairchecks._integration import UNFAIR_OPTIONS, Options, as_suite, refuse_as_of
+from fairchecks._integration import (
+    UNFAIR_OPTIONS,
+    Options,
+    as_suite,
+    refuse_as_of,
+    refuse_idle_windows,
+)
 from fairchecks.pandera._gate import (
     IS_OLD,
     Gated,
@@ -62,6 +68,7 @@ class FairnessCheck(pandera.api.checks.Check, Gated):
         refuse_as_of(options, "pandera")
         pandera_options = {key: options.pop(key) for key in _PANDERA_ARGUMENTS if key in options}
         suite = _read(checks, options)
+        refuse_idle_windows(suite)
         self._saved = suite.to_dict()
         name = suite.name or (suite.names[0] if len(suite.names) == 1 else REGISTRY_NAME)
         super().__init__(fairness, name=name, **pandera_options)
