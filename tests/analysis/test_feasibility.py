@@ -105,7 +105,7 @@ def test_weights_and_unlabelled_people_count_as_in_the_gate():
     unknown = pl.DataFrame({"g": "b", "y": None, "n": 500}, schema=UNEQUAL.schema)
     found = feasibility(suite(PARITY), pl.concat([UNEQUAL, unknown]))
     assert found.lower == 1
-    assert "Accuracy leaves out 500 people without a label." in found.notes
+    assert "Accuracy leaves out 500 people with missing values." in found.notes
 
 
 def test_each_check_that_is_left_out_is_named_with_its_reason():

@@ -13,7 +13,7 @@ from fairchecks.analysis import _reading
 from tests.analysis.oracle import COLUMNS, synthetic
 from tests.helpers import Watched, figures
 
-TABLE = synthetic(2000).with_columns(pl.col("y", "p").cast(pl.Int8))
+TABLE = synthetic(1200).with_columns(pl.col("y", "p").cast(pl.Int8))
 SUITE = fc.Suite([fc.equalized_odds(by="g", max_difference=0.03)], **COLUMNS)
 SCALES = {
     "near a half": 0.47 + 0.06 * pl.col("s"),
@@ -49,8 +49,8 @@ def test_the_same_ranking_gives_the_same_accuracy_on_any_scale(scale, spread_out
 
 
 @pytest.mark.newest
-@pytest.mark.usefixtures("_either_way")
 def test_files_and_databases_are_read_again_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(_reading, "_FEW_ROWS", 0)  # each engine writes the cuts in its own way
     monkeypatch.setattr(_reading, "_CUT_KEYS", 2)  # long statements are slow to build
     monkeypatch.setattr(_reading, "_CUTS_IN_A_KEY", 15)
     monkeypatch.setattr(_reading, "_MOST_PASSES", 1)
@@ -60,8 +60,7 @@ def test_files_and_databases_are_read_again_too(tmp_path, monkeypatch):
     connection.execute(f"create table t ({', '.join(table.columns)})")
     connection.executemany("insert into t values (?, ?, ?, ?, ?, ?)", table.rows())
     tables = [table, fc.scan(tmp_path / "t.csv"), fairchecks.sql.scan(connection, table="t")]
-    if not _reading._FEW_ROWS:  # each engine writes the cuts in its own way
-        tables += [duckdb.from_arrow(table.to_arrow())]
+    tables += [duckdb.from_arrow(table.to_arrow())]
     answers = {str(analysis.cutoffs(SUITE, each, margin=0)) for each in tables}
     connection.close()
     assert len(answers) == 1

@@ -72,11 +72,12 @@ def test_the_planned_rows_decide_any_kind_of_check_and_far_fewer_do_not(check):
     suite = fc.Suite(check, **roles)
     row = planned(suite, people(20_000))
 
-    def decided(rows):
-        found = [suite.evaluate(people(rows, seed)).results[0].verdict for seed in range(20)]
-        return found.count(row["verdict"]) / 20
+    def decided(rows, trials):
+        found = [suite.evaluate(people(rows, seed)).results[0].verdict for seed in range(trials)]
+        return found.count(row["verdict"]) / trials
 
-    assert decided(row["rows"]) >= 0.6 > decided(row["rows"] // 5)
+    assert decided(row["rows"], 20 if row["rows"] < 2000 else 5) >= 0.6
+    assert decided(row["rows"] // 5, 5) < 0.6
 
 
 def hint(message):

@@ -84,6 +84,18 @@ def test_the_sample_publishes_the_fair_table_and_not_the_unfair_or_broken_one(
     kept = f"SELECT COUNT(repaid), COUNT(*) FILTER (WHERE approved) FROM {schema}.published"
     assert query(kept) == [(7070, 4200)]
 
+    (project / "models/dated.sql").write_text(
+        "select *, now() - interval '7 days' as made from {{ ref('published') }}"
+    )
+    recent = fc.Suite(fc.Suite.from_yaml("lending.yaml").checks, time="made", window_days=14)
+    recent.to_yaml("recent.yaml")
+    export(cli, "recent.yaml", "dated")
+    _, nodes = build(project, "--target", target, "--select", "dated", env=env)
+    for test in (node for name, node in nodes.items() if name != "dated"):
+        assert "every_day" in test["compiled_code"]
+        assert query(f"SELECT reason FROM {test['relation_name']}") == [("stale_data",)]
+    assert len(nodes) == 3
+
 
 ODD = "{{ 1 / 0 }} {% if %} {# {object}"
 ROWS = "select * from (values ('a', 1), ('a', 1), ('b', 1), ('b', {last})) as t (g, p)"

@@ -113,7 +113,15 @@ def test_a_checks_name_holds_its_weights():
     assert name == "cost parity by g (difference of p vs y, (-tp - 0.25 fp + fn) / 2 tn)"
 
 
-@pytest.mark.parametrize("metric", [COST, BALANCE, own({"tp": 1, "fp": -1}, {"fn": 1}, "<b>_x")])
+@pytest.mark.parametrize(
+    "metric",
+    [
+        COST,
+        BALANCE,
+        own({"tp": 1, "fp": -1}, {"fn": 1}, "<b>_x"),
+        own({"tp": 50, "fn": 9}, {"tp": 1, "fn": 1}),
+    ],
+)
 def test_its_saved_report_opens_by_itself_and_reads_the_same(metric):
     report = suite_of(fc.parity(metric, favorable="positive")).evaluate(DRIVERS)
     for opened in (fc.Report.from_dict(report.to_dict()), pickle.loads(pickle.dumps(report))):
