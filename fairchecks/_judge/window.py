@@ -46,6 +46,8 @@ _MANY_PEOPLE = 30
 _MANY_PEOPLE_IN_A_WINDOW = 1000
 # A group is gone if it has less than this part of its earlier share.
 _REMNANT = 0.05
+# Among a few people, scores that share a bin by chance can move a gap this far.
+_BINNING_BY_CHANCE = 0.1
 
 
 def scope_of_whole(rule: Rule, tally: Tally) -> Scope:
@@ -197,10 +199,10 @@ def _judge_stretches(
             scope = scope._replace(min_subgroup_size=size)
         with _naming(*stretch.partitions):
             outcome = judge_people(rule, read(rule, stretch.tally, scope))
-            faults = (fault for feed in feeds for fault in feed.faults(stretch))
-            fault = next(faults, None) or _fault_of_model(outcome)
+            fault = next((fault for feed in feeds for fault in feed.faults(stretch)), None)
         with suppress(UnusableBaselineError):
             outcome = with_baseline(outcome, stretch.tally, earlier)
+        fault = fault or _fault_of_model(outcome)
         yield replace(outcome, partitions=stretch.partitions, rows=stretch.tally.rows, fault=fault)
 
 
@@ -217,10 +219,13 @@ def _scope_of_stretches(whole: Outcome) -> Scope:
     return scope._replace(is_partial=True, fault_tail=tail, too_small=too_small)
 
 
-def _crowded_scores(segment: Segment) -> Inconclusive | None:
-    """Find scores whose bins could by themselves hide a gap as wide as the limit."""
+def _crowded_scores(stretch: Outcome, segment: Segment) -> Inconclusive | None:
+    """Find scores whose bins could by themselves hide more than the limit or baseline allows."""
+    changes = stretch.baseline.changes if stretch.baseline else []
+    allowed = max(stretch.rule.max_worsening or 0, _BINNING_BY_CHANCE)
+    hides_growth = any(change.binning > allowed for change in changes)
     for table in segment.comparisons:
-        if table.imprecision and table.hidden_gap and table.is_binned_coarsely:
+        if table.imprecision and (hides_growth or (table.hidden_gap and table.is_binned_coarsely)):
             return Inconclusive(Reason.CROWDED_SCORES, table.imprecision)
     return None
 
@@ -232,7 +237,7 @@ def _fault_of_model(stretch: Outcome) -> Fault | None:
         people = segment.people
         fault = inverted_model(rule, people)
         if not fault and people.sizes.sum() >= _MANY_PEOPLE and people.is_counted.any():
-            fault = constant_score(rule, people) or _crowded_scores(segment)
+            fault = constant_score(rule, people) or _crowded_scores(stretch, segment)
         if fault:
             return Fault(*fault, tuple((people.segment or {}).values()))
     return None

@@ -190,10 +190,12 @@ def _of_segments(outcome: Outcome) -> str:
     if worst is None:
         return ""
     count = counted(len(segments), "segment")
+    # A stretch is never asked to prove a pass.
+    verdicts = ("fail",) if outcome.table.scope.is_stretch else ("fail", "inconclusive")
     unpassed = [
         segment_name(segment.people.segment or {})
         for segment in segments
-        if segment.verdict != "pass"
+        if segment.verdict in verdicts
     ]
     if unpassed:
         names = f": {series(unpassed, most=_MOST_NAMED)}" if len(unpassed) > 1 else ""

@@ -3,6 +3,7 @@
 import datetime as dt
 import pickle
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
@@ -348,3 +349,32 @@ class TestTallies:
         tally = parity(time=None, window_days=None).tally(DRIFTED)
         with pytest.raises(fc.DataError, match="for each day of 'day'"):
             parity().evaluate(tally, as_of=END)
+
+
+def test_a_crowded_newest_day_blocks_a_check_that_has_only_a_baseline():
+    def scored(ago, is_crowded=False):
+        rng = np.random.default_rng(ago)
+        label, group = np.arange(800) % 2, np.repeat(["a", "b"], 400)
+        score = 0.3 * label + 0.7 * rng.random(800)
+        # All in one bin, which hides that the order of one group is now backwards.
+        crowded = 0.5 + 1e-9 * np.where(group == "a", score, 1 - score)
+        new = crowded if is_crowded else score
+        return pl.DataFrame({"g": group, "y": label, "old": score, "new": new})
+
+    check = fc.parity("auc", score="new", baseline_score="old", max_worsening=0.05)
+    suite = fc.Suite(check, by="g", label="y", time="day", window_days=14)
+    assert suite.evaluate(by_day(14, scored), as_of=END).passed
+    table = by_day(14, lambda ago: scored(ago, is_crowded=ago == 0))
+    (result,) = suite.evaluate(table, as_of=END).results
+    assert (result.blocking, result.reason) == (True, "crowded_scores")
+
+
+def test_a_sound_segment_is_not_blamed_for_the_newest_day():
+    def offices(ago):
+        south = EVEN if ago else UNEVEN
+        return pl.concat(
+            [EVEN.with_columns(office=pl.lit("north")), south.with_columns(office=pl.lit("south"))]
+        )
+
+    (result,) = parity(per="office").evaluate(by_day(14, offices), as_of=END).results
+    assert "Of 2 segments, 1 did not pass. The worst is office='south'." in result.message

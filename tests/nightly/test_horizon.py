@@ -56,7 +56,7 @@ def test_the_newest_nights_fail_though_the_window_would_pass(window):
 
 def test_a_window_that_fails_as_a_whole_says_so(window):
     message = gate().evaluate(window(*[BIASED] * 4)).results[0].message
-    assert message.startswith("The whole window, '2026-04-01' to '2026-04-04', fails.")
+    assert "The whole window, '2026-04-01' to '2026-04-04', fails." in message
 
 
 def test_a_sound_stretch_passes_nothing(window):
