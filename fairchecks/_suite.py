@@ -615,7 +615,7 @@ def evaluate(
         >>> fairchecks.evaluate(table, check).results[0].verdict
         'fail'
     """
-    return as_suite(checks, options)._with_about(about).evaluate(table, as_of=as_of)
+    return as_suite(checks, options).evaluate(table, as_of=as_of, about=about)
 
 
 def validate(

@@ -239,14 +239,16 @@ def _of_row(row: GroupRate, is_plain: bool) -> Iterator[str]:
             yield f"a {metric.display_name} that is not its numerator over its denominator"
     if not (
         _lie_within(least - most, most - least, row.difference)
-        and _lie_within(least, math.inf, row.ratio)
+        and _lie_within(min(least, 0), math.inf, row.ratio)
     ):
         yield "an impossible gap"
     if is_plain and row.value is not None and row.difference is not None:
         other = row.value - row.difference
         size = max(abs(row.value), abs(other), 1) * max(abs(row.ratio or 0), 1)
         is_off = row.ratio is not None and abs(row.ratio * other - row.value) > _ROUNDING * size
-        if is_off or not _lie_within(least, most, other if metric.is_bounded else other / size):
+        # Rounding errors grow with the figures, so the range is tested on their scale.
+        scale = 1 if metric.is_bounded else size
+        if is_off or not _lie_within(least / scale, most / scale, other / scale):
             yield f"a gap that does not fit its {metric.display_name}"
 
 

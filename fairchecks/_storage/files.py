@@ -120,7 +120,7 @@ _STARTS: dict[Kind, tuple[str, ...]] = {
 _END_OF_A_REPORT = re.compile(
     r"((Blocked by [0-9]+ of|Nothing blocks in) [0-9,]+ checks? on [^:]*: [\w ,()]+"
     r"|so it gives no verdict|Not diagnosed: .*"
-    r"|Shares overlap, and do not add up|so there is nothing to account for)\.$"
+    r"|[Ss]hares\soverlap,\sand\sdo\snot\sadd\sup|so there is nothing to account for)\.$"
 )
 
 

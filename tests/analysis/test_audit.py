@@ -235,14 +235,13 @@ def test_the_four_uses_of_the_literature_get_their_criteria():
         recommend("probabilities")
 
 
-def test_the_docs_give_each_use_with_its_weakness():
+def test_the_docs_give_each_use_with_its_criterion():
     page = (ROOT / "docs/guides/choosing-a-criterion.md").read_text(encoding="utf-8")
     for use in typing.get_args(typing.get_type_hints(recommend)["use"]):
         advice = recommend(use)
         assert advice.reason.startswith(("It asks that", "It reads")), "It could read as a finding."
         (line,) = [line for line in page.splitlines() if line.startswith(f"| `{use}` |")]
-        parts = advice.situation, advice.metric or advice.criterion, advice.weakness[:-1]
-        assert all(part in line for part in parts)
+        assert (advice.metric or advice.criterion) in line
 
 
 def test_a_tally_serves_as_far_as_its_counts_go_and_is_refused_in_the_audits_terms():

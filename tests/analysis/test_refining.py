@@ -13,7 +13,7 @@ from fairchecks.analysis import _reading
 from tests.analysis.oracle import COLUMNS, synthetic
 from tests.helpers import Watched, figures
 
-TABLE = synthetic(1200).with_columns(pl.col("y", "p").cast(pl.Int8))
+TABLE = synthetic(2000).with_columns(pl.col("y", "p").cast(pl.Int8))
 SUITE = fc.Suite([fc.equalized_odds(by="g", max_difference=0.03)], **COLUMNS)
 SCALES = {
     "near a half": 0.47 + 0.06 * pl.col("s"),

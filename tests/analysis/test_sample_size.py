@@ -76,8 +76,8 @@ def test_the_planned_rows_decide_any_kind_of_check_and_far_fewer_do_not(check):
         found = [suite.evaluate(people(rows, seed)).results[0].verdict for seed in range(trials)]
         return found.count(row["verdict"]) / trials
 
-    assert decided(row["rows"], 20 if row["rows"] < 2000 else 5) >= 0.6
-    assert decided(row["rows"] // 5, 5) < 0.6
+    trials = 20 if row["rows"] < 2000 else 5
+    assert decided(row["rows"], trials) >= 0.6 > decided(row["rows"] // 5, trials)
 
 
 def hint(message):

@@ -19,6 +19,8 @@ NEEDED = {
     "diagnose": "t.csv",
     "render": "base.json",
     "contract": "c.yaml",
+    "diff": "suite.yaml suite.yaml",
+    "status": "base.json",
 }
 CHOICES = {
     **{"format": "json text", "input-format": "csv xlsx", "quotes": "trust ignore"},

@@ -222,13 +222,11 @@ def test_days_on_dataframe_engines(remote):
     assert_goes_by_the_day(remote)
 
 
-def test_a_time_with_a_zone_goes_by_the_day_of_the_session():
+def test_a_time_with_a_zone_goes_by_utc_whatever_the_zone_of_the_session():
     with duckdb.connect() as connection:
         connection.execute("SET timezone = 'Pacific/Kiritimati'")  # 14 hours ahead
         zoned = TIMES.with_columns(pl.col("k").dt.replace_time_zone("UTC"))
-        found = outcome(
-            filtered({"at_most": "2026-02-01"}), connection.from_arrow(zoned.to_arrow())
-        )
+        found = outcome(filtered(DAYS[0]), connection.from_arrow(zoned.to_arrow()))
     assert found == outcome(FOUR_FIFTHS, UNFAIR)
 
 

@@ -71,8 +71,17 @@ SUITES |= {
     metric: fc.Suite(fc.parity(metric, max_difference=0.1), **ROLES)
     for metric in ("auc", "brier_score", "f1", "scoring_rate")
 }
+
+
+def without_days(path):
+    """The windows here are histories of numbered nights."""
+    stored = fc.Suite.from_yaml(path).to_dict()
+    of_days = ("time", "window_days", "label_delay_days", "max_missing_days")
+    return fc.Suite.from_dict({key: stored[key] for key in stored if key not in of_days})
+
+
 SUITES |= {
-    path.stem: fc.Suite.from_yaml(path)
+    path.stem: without_days(path)
     for path in sorted((ROOT / "expectations").glob("*.yaml"))
     if "odcs" not in path.name
 }

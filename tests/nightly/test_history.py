@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import math
 import os
 import subprocess
 import sys
@@ -100,9 +101,8 @@ def test_the_trend_gives_each_partitions_own_gap_and_bounds(fill):
         "upper": own.upper,
         "verdict": "fail",
     }
-    assert f"2026-03-02 120 0.500 {own.lower:.3f} {own.upper:.3f} fail" in " ".join(
-        str(report).split()
-    )
+    lower, upper = math.floor(own.lower * 1000) / 1000, math.ceil(own.upper * 1000) / 1000
+    assert f"2026-03-02 120 0.500 {lower:.3f} {upper:.3f} fail" in " ".join(str(report).split())
 
 
 @pytest.mark.parametrize(

@@ -251,20 +251,18 @@ def test_a_row_that_breaks_a_constraint_is_in_no_part_of_the_error():
 
 
 NO_ROOM = """
-import os, random, resource, signal
-import fairchecks as fc, polars as pl
+import logging, os, resource, signal
 from tests.helpers import FAIR, FOUR_FIFTHS
 
 os.chdir({folder!r})
-random.seed(0)
-wide = FAIR.with_columns(x=pl.Series("".join(random.choices("abcdefgh", k=999)) for _ in FAIR["g"]))
-wide.write_parquet("size")
-wide.write_delta("t")
-# There is room for the staged rows, and none for deltalake's larger file.
+FAIR.write_delta("t")
+# The room runs out once the staged rows are judged, which is when their report is logged.
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize("size") + 1000,) * 2)
+logger = logging.getLogger("fairchecks")
+logger.setLevel(logging.INFO)
+logger.addFilter(lambda record: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)))
 try:
-    FOUR_FIFTHS.publish(wide, "t", format="delta", mode="append", quarantine="held")
+    FOUR_FIFTHS.publish(FAIR, "t", format="delta", mode="append", quarantine="held")
 except OSError as error:
     print(error.errno, os.path.exists("held"))
 """

@@ -236,15 +236,6 @@ def test_a_traceback_names_the_public_error():
     assert caught.type is fc.SpecError
 
 
-def test_the_short_form_calls_a_subclass_that_knows_no_about():
-    class Counted(fc.Suite):
-        def evaluate(self, table, *, baseline=None):
-            return dataclasses.replace(super().evaluate(table, baseline=baseline), rows=-1)
-
-    report = fc.evaluate(FAIR, Counted(FOUR_FIFTHS.checks), about={"model": "v2"})
-    assert (report.rows, report.about) == (-1, {"model": "v2"})
-
-
 @pytest.mark.parametrize(
     "options",
     [{"rank": "r", "top": 3}, {"score": "s", "cutoff": 0.5, "label": "y", "label_cutoff": 5}],

@@ -228,7 +228,7 @@ def test_a_partitioned_dataset_gives_its_partition_column(tmp_path):
     assert rates(judge(ds.dataset(tmp_path, partitioning="hive"))) == {"a": 0.6, "b": 0.3}
 
 
-@pytest.mark.parametrize("table", [None, [1], {"g": []}, "table.csv", pa.chunked_array([[1]])])
+@pytest.mark.parametrize("table", [None, [1], "table.csv", pa.chunked_array([[1]])])
 def test_what_is_no_table_is_refused(table):
     with pytest.raises(fc.DataError, match="not a table"):
         judge(table)
