@@ -29,7 +29,7 @@ _TODAY = {
     "Frontier": "analysis:Frontier",
     "Gap": "analysis._audit_figures:CriterionGap",
     "GroupRate": "_records:GroupRate",
-    "Grouping": "_tally.group_by:Grouping",
+    "Grouping": "_tally.group_by:GroupBy",
     "History": ":History",
     "Joined": "_join:Joined",
     "Key": "_tally.group_by:Key",
@@ -45,7 +45,7 @@ _TODAY = {
     "Section": "analysis._audit_figures:Breakdown",
     "Sweep": "analysis:Sweep",
     "Tally": ":Tally",
-    "Term": "_tally.group_by:Term",
+    "Term": "_tally.group_by:Aggregate",
     "Waiver": "_records:Waiver",
     "Window": "_tally.tally:Window",
     "_explore": "_migrations:_explore",
@@ -66,7 +66,7 @@ _GONE_MODULES = (
     "analysis._feasibility",
     "analysis._sweep",
 )
-_RENAMED_FIELDS = {"reading": "derivation"}
+_RENAMED_FIELDS = {"reading": "derivation", "terms": "aggregates"}
 
 
 def _today(name: str) -> Any:
@@ -97,7 +97,7 @@ def _restore(self: Any, state: dict[str, Any] | list[Any]) -> None:
 
 @cache
 def _teach_old_fields() -> None:
-    for name in ("GroupRate", "Key", "Report", "Result", "Tally", "Waiver", "Window"):
+    for name in ("GroupRate", "Grouping", "Key", "Report", "Result", "Tally", "Waiver", "Window"):
         _today(name).__setstate__ = _restore
     # A tally of version 1 holds cached arrays of this class too, which `_restore` drops.
     vars(sys.modules["fairchecks._tally.tally"])["Coded"] = _today("Coded")

@@ -47,7 +47,7 @@ from fairchecks._storage.locations import (
 )
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._tally.days import AsOf, Day, read_as_of
-from fairchecks._tally.group_by import Grouping, Key
+from fairchecks._tally.group_by import GroupBy, Key
 from fairchecks._tally.history import History
 from fairchecks._tally.partitions import PartitionId, Timeline, partition_id
 from fairchecks._tally.plan import Plan
@@ -554,7 +554,7 @@ def _days(counts: Counts, rule: Rule) -> Days | None:
 def _days_in(table: object, column: str) -> list[str]:
     """List the days on which a table has rows."""
     key = Key(column, "day")
-    plan = Plan((Grouping((key,)),), {column: "time"}, is_first_pass=True)
+    plan = Plan((GroupBy((key,)),), {column: "time"}, is_first_pass=True)
     return list(make_tally(plan, table).partitions)
 
 

@@ -9,7 +9,7 @@ from fairchecks._metrics.base import SIGNED, Description, Metric
 from fairchecks._metrics.registry import ALL_METRICS, METRICS
 from fairchecks._notes import About
 from fairchecks._report.notes import _SENTENCES
-from fairchecks._tally.group_by import Key, Term
+from fairchecks._tally.group_by import Aggregate, Key
 from tests.helpers import people
 
 ROLES = {"by": "g", "label": "y", "score": "s", "max_difference": 0.1}
@@ -25,7 +25,9 @@ def test_a_key_that_no_engine_knows_is_an_error():
 
 
 def test_a_sum_that_no_engine_knows_is_an_error(monkeypatch):
-    monkeypatch.setattr(type(METRICS["log_loss"]), "terms", lambda *_: (Term("s", "cube"),))
+    monkeypatch.setattr(
+        type(METRICS["log_loss"]), "aggregates", lambda *_: (Aggregate("s", "cube"),)
+    )
     with pytest.raises(ValueError, match="No engine computes 'cube'"):
         fc.evaluate(people(), fc.parity("log_loss"), **ROLES)
 
@@ -70,8 +72,8 @@ def test_a_search_that_finds_no_subgroup_of_a_mean_is_inconclusive():
 
 
 def test_a_new_metric_with_a_sign_has_no_ratio_of_negative_figures(monkeypatch):
-    below_zero = (Term("s", offset=5.0),) * 2
-    monkeypatch.setattr(type(METRICS["log_loss"]), "terms", lambda *_: below_zero)
+    below_zero = (Aggregate("s", offset=5.0),) * 2
+    monkeypatch.setattr(type(METRICS["log_loss"]), "aggregates", lambda *_: below_zero)
     monkeypatch.setattr(type(METRICS["log_loss"]), "span", SIGNED)
     with pytest.raises(fc.DataError, match="is negative, so min_ratio has no meaning"):
         fc.evaluate(people(), fc.parity("log_loss", min_ratio=0.8), by="g", label="y", score="s")

@@ -121,7 +121,7 @@ def status(
     Exit status: 0 whatever the verdicts, 2 if it could not run.
     """
     from fairchecks._gates.reports import Damaged, find_reports, load_reports
-    from fairchecks._gates.status import Status
+    from fairchecks._gates.status import Overview
     from fairchecks._tally.days import read_as_of
 
     page = None if output is None else output_place(output)
@@ -136,7 +136,7 @@ def status(
             (file, report if isinstance(report, Damaged) else report.hide_counts(hide_counts_under))
             for file, report in loaded
         )
-    gates = Status.of(loaded, read_as_of(as_of), days)
+    gates = Overview.of(loaded, read_as_of(as_of), days)
     if page is not None:
         from fairchecks._gates.page import status_html
 

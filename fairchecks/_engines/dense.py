@@ -2,8 +2,8 @@
 
 Without this module, the AUC takes three times as long. Other modules use only `DenseCounter`.
 
-`DenseCounter` codes each column once, however many groupings use it, and a row then costs each
-grouping little more than an addition. That holds only while the combinations are few. Otherwise
+`DenseCounter` codes each column once, however many group-bys use it, and a row then costs each
+group-by little more than an addition. That holds only while the combinations are few. Otherwise
 the rows are handed back, for Polars to count.
 
 `Coder` looks a value up by its bytes in a table of those that were seen before. Whatever that does
@@ -31,7 +31,7 @@ from fairchecks._engines.days import days_of
 from fairchecks._engines.sources import has_small_chunks
 from fairchecks._tally.cells import TEXT_TYPES, as_text, bits_of, from_result, key_text
 from fairchecks._tally.derived import GroupByInputs, Number, Operations, RowExpressions
-from fairchecks._tally.group_by import Grouping, Key
+from fairchecks._tally.group_by import GroupBy, Key
 from fairchecks._tally.plan import Plan
 from fairchecks._util.arrays import Flags, Floats, Indices
 
@@ -392,7 +392,7 @@ _START: dict[np.ufunc, float] = {np.add: 0.0, np.minimum: np.inf, np.maximum: -n
 
 
 class SumArrays:
-    """One grouping's totals. Threads share them, so that memory does not grow with the cores.
+    """One group-by's totals. Threads share them, so that memory does not grow with the cores.
 
     Attributes:
         shape: The room on each axis, which never shrinks.
@@ -460,23 +460,25 @@ class DenseCounter:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        # Other terms keep their precision by a shift, which Polars finds for each batch.
-        self.is_open = all(term.unit for grouping in plan.groupings for term in grouping.terms)
+        # Other aggregates keep their precision by a shift, which Polars finds for each batch.
+        self.is_open = all(
+            aggregate.unit for group_by in plan.group_bys for aggregate in group_by.aggregates
+        )
         self.is_open &= not plan.clusters
         self._coders: dict[Key, Coder] = {}
         self._binners: dict[Key, Binner] = {}
-        self._grids = {grouping: SumArrays(len(grouping.keys)) for grouping in plan.groupings}
+        self._grids = {group_by: SumArrays(len(group_by.keys)) for group_by in plan.group_bys}
         self._first: pl.DataFrame | None = None
         self._is_new = True
         self._lock = threading.Lock()
 
     def takes(self, dtypes: Sequence[pl.DataType]) -> bool:
         """Whether it would count columns of these types, and do it faster than Polars."""
-        groupings, types = self._plan.groupings, dict(zip(self._plan.columns, dtypes, strict=True))
-        keys = [key for grouping in groupings for key in grouping.keys]
+        group_bys, types = self._plan.group_bys, dict(zip(self._plan.columns, dtypes, strict=True))
+        keys = [key for group_by in group_bys for key in group_by.keys]
         # Coding text takes as long as one group-by, unless that has the cells of a histogram.
         has_text = any(types[key.column] == pl.String for key in keys)
-        pays = len(groupings) > 1 or bool(groupings[0].ranks) or not has_text
+        pays = len(group_bys) > 1 or bool(group_bys[0].ranks) or not has_text
         return self.is_open and pays and all(_suits(key, types[key.column]) for key in keys)
 
     def count(self, batch: pl.DataFrame) -> pl.DataFrame:
@@ -494,7 +496,7 @@ class DenseCounter:
             if self._first is None:
                 # Kept, since Polars numbers categories anew once it holds no column of them.
                 self._first = batch.head(1)
-                keys = {key for grouping in self._plan.groupings for key in grouping.keys}
+                keys = {key for group_by in self._plan.group_bys for key in group_by.keys}
                 self.is_open = self.takes(batch.dtypes)
                 self._coders = {key: Coder() for key in keys if self.is_open}
             return batch.dtypes == self._first.dtypes
@@ -508,16 +510,16 @@ class DenseCounter:
         reader = RowExpressions(operations)
         codes = {key: self._code(key, operations) for key in self._coders}
         additions = []
-        for grouping in self._plan.groupings:
-            row = reader.amounts(grouping, {})
-            shape = [_with_room(len(self._coders[key].texts)) for key in grouping.keys]
+        for group_by in self._plan.group_bys:
+            row = reader.amounts(group_by, {})
+            shape = [_with_room(len(self._coders[key].texts)) for key in group_by.keys]
             if math.prod(shape) > _MOST_PLACES or max(shape) >= _MOST_CODES:
                 self.is_open = False
                 return 0
-            additions.append((grouping, row, shape))
-        for grouping, row, shape in additions:
-            self._grids[grouping].add(
-                row, [codes[key] for key in grouping.keys], shape, batch.height
+            additions.append((group_by, row, shape))
+        for group_by, row, shape in additions:
+            self._grids[group_by].add(
+                row, [codes[key] for key in group_by.keys], shape, batch.height
             )
         self._is_new = False
         return batch.height
@@ -534,26 +536,26 @@ class DenseCounter:
                 self._binners[key] = Binner(coder, scores)
         return self._binners[key].code(scores)
 
-    def cells(self, grouping: Grouping) -> pl.DataFrame | None:
+    def cells(self, group_by: GroupBy) -> pl.DataFrame | None:
         """Return the cells that were counted, in the order of their keys, if there are any."""
-        shape, totals = self._grids[grouping].shape, self._grids[grouping].totals
+        shape, totals = self._grids[group_by].shape, self._grids[group_by].totals
         if not totals:
             return None
         # A slice that was handed back may have left more values than the grid has room for.
         texts = [
             pl.Series(list(self._coders[key].texts)[:size], dtype=pl.String)
-            for key, size in zip(grouping.keys, shape, strict=True)
+            for key, size in zip(group_by.keys, shape, strict=True)
         ]
         orders = [
             key_text(key, values).arg_sort().to_numpy()
-            for key, values in zip(grouping.keys, texts, strict=True)
+            for key, values in zip(group_by.keys, texts, strict=True)
         ]
         filled = totals["rows"][np.ix_(*orders)].nonzero()
         indices = tuple(order[places] for order, places in zip(orders, filled, strict=True))
         columns = {name: pl.Series(values[indices]) for name, values in totals.items()}
-        for key, values, codes in zip(grouping.keys, texts, indices, strict=True):
-            columns[grouping.key_name(key)] = values[codes]
-        return from_result(grouping, pl.DataFrame(columns), {})
+        for key, values, codes in zip(group_by.keys, texts, indices, strict=True):
+            columns[group_by.key_name(key)] = values[codes]
+        return from_result(group_by, pl.DataFrame(columns), {})
 
 
 def _suits(key: Key, dtype: pl.DataType) -> bool:

@@ -18,7 +18,7 @@ from fairchecks._engines.sources import (
     open_lakehouse,
 )
 from fairchecks._tally.derived import Status
-from fairchecks._tally.group_by import Condition, Grouping, Key
+from fairchecks._tally.group_by import Condition, GroupBy, Key
 from fairchecks._tally.plan import MedianRange, Plan
 from fairchecks._tally.tally import Tally, without_rare_texts
 from fairchecks._util.progress import one_pass
@@ -55,8 +55,8 @@ def make_tally(plan: Plan, table: object) -> Tally:
         plan = plan.with_windows(partial(_window, histograms))
     tally = _run(plan, table)
     tables = {
-        grouping: without_rare_texts(grouping, cells, plan.filtered)
-        for grouping, cells in tally._tables.items()
+        group_by: without_rare_texts(group_by, cells, plan.filtered)
+        for group_by, cells in tally._tables.items()
     }
     return replace(tally, _tables=tables)
 
@@ -89,9 +89,9 @@ def preview(table: object, plan: Plan, rows: int) -> pl.DataFrame:
         return first_rows(open_lakehouse(table), rows)
 
 
-def _window(histograms: Tally, grouping: Grouping, where: tuple[Condition, ...]) -> MedianRange:
+def _window(histograms: Tally, group_by: GroupBy, where: tuple[Condition, ...]) -> MedianRange:
     """Return the least and the greatest score of the bin that holds the median."""
-    cells, (key,) = histograms._arrays[grouping].meeting(where), grouping.ranks
+    cells, (key,) = histograms._arrays[group_by].meeting(where), group_by.ranks
     scored = cells.statuses(Key(key.column, "number")) != Status.MISSING
     if not (cells.weight * scored).any():
         return 0.0, 0.0

@@ -35,8 +35,8 @@ from fairchecks._tally.group_by import (
     OFFSET_PATTERN,
     TEXTS,
     UNFIT,
-    Grouping,
-    Term,
+    Aggregate,
+    GroupBy,
     is_null_id,
 )
 from fairchecks._tally.partitions import Match
@@ -144,7 +144,7 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
         frame = _ibis_bytes(frame.to_native(), texts)
     is_dask = frame.implementation.is_dask()
     reader = RowExpressions(NarwhalsOperations(plan, frame.collect_schema(), is_dask=is_dask))
-    return Tally({grouping: _count(frame, grouping, reader) for grouping in plan.groupings})
+    return Tally({group_by: _count(frame, group_by, reader) for group_by in plan.group_bys})
 
 
 def _within(frame: nw.LazyFrame[Any], name: str, period: Period) -> nw.LazyFrame[Any]:
@@ -213,22 +213,22 @@ def first_remote_rows(table: Any, rows: int) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(map(names.__getitem__, places), start, strict=True)))
 
 
-def _count(frame: Any, grouping: Grouping, reader: RowExpressions) -> pl.DataFrame:
+def _count(frame: Any, group_by: GroupBy, reader: RowExpressions) -> pl.DataFrame:
     shifts = {}
-    for term in (term for term in grouping.terms if not term.unit):
-        start = frame.select(value=reader.pilot(term)).drop_nulls().head(PILOT_ROWS)
+    for aggregate in (aggregate for aggregate in group_by.aggregates if not aggregate.unit):
+        start = frame.select(value=reader.pilot(aggregate)).drop_nulls().head(PILOT_ROWS)
         mean = collect(start.select(nw.col("value").mean()))["value"].fill_nan(None)
-        shifts[term] = mean.item() or 0.0
+        shifts[aggregate] = mean.item() or 0.0
 
-    def group_by(kept: Mapping[Term, float]) -> pl.DataFrame:
-        keys, sums, least, most = reader.row(grouping, kept)
+    def count(kept: Mapping[Aggregate, float]) -> pl.DataFrame:
+        keys, sums, least, most = reader.row(group_by, kept)
         # Selected first, because Dask takes only plain columns inside an aggregation.
         rows = frame.select(**keys, **sums, **least, **most)
         totals = [nw.len().alias("rows"), *(nw.col(name).sum() for name in sums)]
         totals += [*(nw.col(name).min() for name in least), *(nw.col(name).max() for name in most)]
         return collect(rows.group_by(*keys).agg(totals).head(CELLS.value + 1))
 
-    return add_cells(grouping, [count_about(grouping, shifts, group_by)])
+    return add_cells(group_by, [count_about(group_by, shifts, count)])
 
 
 def with_columns(table: Any, wanted: Iterable[str]) -> Any:

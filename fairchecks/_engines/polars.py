@@ -43,7 +43,7 @@ from fairchecks._tally.group_by import (
     TEXTS,
     UNFIT,
     UUID_BYTES,
-    Grouping,
+    GroupBy,
     first_bytes,
     is_null_id,
 )
@@ -204,9 +204,9 @@ class _Guard:
 
     _SAMPLE = 512
 
-    def __init__(self, grouping: Grouping) -> None:
-        self._grouping = grouping
-        self._keys = [grouping.key_name(key) for key in grouping.grouped_keys]
+    def __init__(self, group_by: GroupBy) -> None:
+        self._group_by = group_by
+        self._keys = [group_by.key_name(key) for key in group_by.grouped_keys]
         self._limit = CELLS.value
         self._trusted = 0
         self._seen: list[pl.Series] = []
@@ -219,7 +219,7 @@ class _Guard:
     def __exit__(self, *_: object) -> None:
         # Polars would wrap an error that is raised inside it.
         if self._culprit is not None:
-            refuse_size(self._grouping, self._culprit)
+            refuse_size(self._group_by, self._culprit)
 
     def __call__(self, batch: pl.DataFrame) -> pl.DataFrame:
         with self._lock:
@@ -260,8 +260,8 @@ _PARTS_HELD = 16
 _TINY_ROWS = 5000
 _KEEPS_DICTIONARIES = release(pl.__version__) >= (2, 2)
 
-# For each grouping, tables of cells that are still to be added up.
-Parts = dict[Grouping, list[pl.DataFrame]]
+# For each group-by, tables of cells that are still to be added up.
+Parts = dict[GroupBy, list[pl.DataFrame]]
 
 
 def run_plan(plan: Plan, source: Source) -> Tally:
@@ -307,17 +307,17 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
 
     if not isinstance(frames, pl.LazyFrame):
         return count(frames)
-    (grouping, *others) = plan.groupings
+    (group_by, *others) = plan.group_bys
     frames = _with_categories(plan, frames)
-    is_shifted = not all(term.unit for term in grouping.terms)
+    is_shifted = not all(aggregate.unit for aggregate in group_by.aggregates)
     if counter.takes(frames.collect_schema().dtypes()) or others or plan.spare or is_shifted:
         with closing(batches_of(frames)) as batches:
             return count(batches)
     reader = RowExpressions(PolarsOperations(plan, frames.collect_schema()))
     rest = _tapped(frames, sift) if progress.is_watched else frames
-    row = _in_order(reader.row(grouping, {}), grouping, list(plan.columns))
-    with _Guard(grouping) as guard:
-        return {grouping: [from_result(grouping, _group(rest, row, guard), {})]}
+    row = _in_order(reader.row(group_by, {}), group_by, list(plan.columns))
+    with _Guard(group_by) as guard:
+        return {group_by: [from_result(group_by, _group(rest, row, guard), {})]}
 
 
 def _with_categories(plan: Plan, frame: pl.LazyFrame) -> pl.LazyFrame:
@@ -332,10 +332,10 @@ def _with_categories(plan: Plan, frame: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def _in_order(row: GroupByInputs, grouping: Grouping, columns: list[str]) -> GroupByInputs:
+def _in_order(row: GroupByInputs, group_by: GroupBy, columns: list[str]) -> GroupByInputs:
     """Sort the keys as their columns stand, since Polars reads columns as they are first named."""
-    keys = sorted(grouping.grouped_keys, key=lambda key: columns.index(key.column))
-    return row._replace(keys={name: row.keys[name] for name in map(grouping.key_name, keys)})
+    keys = sorted(group_by.grouped_keys, key=lambda key: columns.index(key.column))
+    return row._replace(keys={name: row.keys[name] for name in map(group_by.key_name, keys)})
 
 
 def _tapped(frame: pl.LazyFrame, tap: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.LazyFrame:
@@ -365,29 +365,29 @@ def _gathered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
 
 
 def _count_each(plan: Plan, frames: Iterable[pl.DataFrame]) -> Parts:
-    parts: Parts = {grouping: [] for grouping in plan.groupings}
+    parts: Parts = {group_by: [] for group_by in plan.group_bys}
     schema = None
     for frame in frames:
         if frame.is_empty() and frame.schema == schema:
             continue  # its types were found fit
         schema = frame.schema
         reader = RowExpressions(PolarsOperations(plan, schema))
-        for grouping, partial_counts in list(parts.items()):
-            with _sparing(plan, grouping, parts):
-                partial_counts.append(_count(frame, grouping, reader))
+        for group_by, partial_counts in list(parts.items()):
+            with _sparing(plan, group_by, parts):
+                partial_counts.append(_count(frame, group_by, reader))
                 if (
                     len(partial_counts) > _PARTS_HELD
                     or sum(part.height for part in partial_counts) > CELLS.value
                 ):
-                    partial_counts[:] = [add_cells(grouping, partial_counts)]
+                    partial_counts[:] = [add_cells(group_by, partial_counts)]
     return parts
 
 
 def _finish(plan: Plan, parts: Parts, counter: DenseCounter) -> Tally:
-    for grouping, partial_counts in list(parts.items()):
-        with _sparing(plan, grouping, parts):
-            counted = counter.cells(grouping)
-            is_coarser = any(key.derivation in COARSENED for key in grouping.keys)
+    for group_by, partial_counts in list(parts.items()):
+        with _sparing(plan, group_by, parts):
+            counted = counter.cells(group_by)
+            is_coarser = any(key.derivation in COARSENED for key in group_by.keys)
             if (
                 counted is not None
                 and not is_coarser
@@ -397,30 +397,31 @@ def _finish(plan: Plan, parts: Parts, counter: DenseCounter) -> Tally:
             else:
                 partial_counts[:] = [
                     add_cells(
-                        grouping, partial_counts if counted is None else [*partial_counts, counted]
+                        group_by, partial_counts if counted is None else [*partial_counts, counted]
                     )
                 ]
-    return Tally({grouping: table for grouping, (table,) in parts.items()})
+    return Tally({group_by: table for group_by, (table,) in parts.items()})
 
 
 @contextmanager
-def _sparing(plan: Plan, grouping: Grouping, parts: Parts) -> Iterator[None]:
-    """Drop a grouping that cannot be counted, if the plan can do without it."""
+def _sparing(plan: Plan, group_by: GroupBy, parts: Parts) -> Iterator[None]:
+    """Drop a group-by that cannot be counted, if the plan can do without it."""
     try:
         yield
     except DataError:
-        if grouping not in plan.spare:
+        if group_by not in plan.spare:
             raise
-        del parts[grouping]
+        del parts[group_by]
 
 
-def _count(frame: pl.DataFrame, grouping: Grouping, reader: RowExpressions) -> pl.DataFrame:
+def _count(frame: pl.DataFrame, group_by: GroupBy, reader: RowExpressions) -> pl.DataFrame:
     shifts = {
-        term: frame.select(reader.pilot(term).drop_nulls().head(PILOT_ROWS).mean()).item() or 0.0
-        for term in grouping.terms
-        if not term.unit
+        aggregate: frame.select(reader.pilot(aggregate).drop_nulls().head(PILOT_ROWS).mean()).item()
+        or 0.0
+        for aggregate in group_by.aggregates
+        if not aggregate.unit
     }
-    return count_about(grouping, shifts, lambda kept: _group(frame, reader.row(grouping, kept)))
+    return count_about(group_by, shifts, lambda kept: _group(frame, reader.row(group_by, kept)))
 
 
 def _group(

@@ -548,7 +548,7 @@ def few_valued(plan: Plan) -> set[str]:
     """Return the columns that are best read as the codes of a dictionary, if they hold text."""
     if IS_OLD_POLARS:  # which numbers the categories of each batch anew
         return set()
-    keys = (key for grouping in plan.groupings for key in grouping.keys)
+    keys = (key for group_by in plan.group_bys for key in group_by.keys)
     return (
         {key.column for key in keys if key.derivation in ("value", "listed")}
         - plan.numeric

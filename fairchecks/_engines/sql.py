@@ -24,7 +24,7 @@ from fairchecks._tally.derived import (
     Operations,
     RowExpressions,
 )
-from fairchecks._tally.group_by import LARGEST_FLOAT, NULL_IDS, UNFIT, Grouping, Term, bucket_of
+from fairchecks._tally.group_by import LARGEST_FLOAT, NULL_IDS, UNFIT, Aggregate, GroupBy, bucket_of
 from fairchecks._util.caps import CELLS
 from fairchecks._util.text import ANSWERS, NAMES, NULL_TIME, quote
 from fairchecks.errors import DataError
@@ -254,17 +254,17 @@ class Statements:
         arguments = ", ".join(name.sql("sqlite") for name in reversed(names))
         return f"SELECT name, type FROM pragma_table_xinfo({arguments})"
 
-    def pilot(self, term: Term) -> str:
-        """Return a query for a number that lies among a term's values."""
-        values = self._select({"x": RowExpressions(_Sql(self)).pilot(term)}).subquery("every")
+    def pilot(self, aggregate: Aggregate) -> str:
+        """Return a query for a number that lies among an aggregate's values."""
+        values = self._select({"x": RowExpressions(_Sql(self)).pilot(aggregate)}).subquery("every")
         known = exp.select("x").from_(values).where("x IS NOT NULL").limit(PILOT_ROWS)
         return self._write(exp.select("AVG(x)").from_(known.subquery("few")))
 
-    def group_by(self, grouping: Grouping, shifts: Mapping[Term, float]) -> tuple[str, list[str]]:
-        """Return the query for a grouping's cells, and the names of its result's columns."""
+    def cells(self, group_by: GroupBy, shifts: Mapping[Aggregate, float]) -> tuple[str, list[str]]:
+        """Return the query for a group-by's cells, and the names of its result's columns."""
         expressions = RowExpressions(_Sql(self))
-        keys = {grouping.key_name(key): expressions.key(key) for key in grouping.grouped_keys}
-        _, sums, least, most = expressions.amounts(grouping, shifts)
+        keys = {group_by.key_name(key): expressions.key(key) for key in group_by.grouped_keys}
+        _, sums, least, most = expressions.amounts(group_by, shifts)
         rows = self._select(keys | sums | least | most).subquery("cells")
         # Not `rows`, which is a reserved word.
         totals = ["COUNT(*) AS n", *(f"SUM({name}) AS {name}" for name in sums)]

@@ -128,7 +128,7 @@ class _Layout:
 
 
 @dataclass(frozen=True)
-class Part:
+class OpenFile:
     """A file whose footer has been checked. It stays open, so that it cannot be replaced.
 
     Attributes:
@@ -167,7 +167,9 @@ class Part:
         )
 
 
-def open_part(file: File, place: Location, request: Request, before: Part | None = None) -> Part:
+def open_part(
+    file: File, place: Location, request: Request, before: OpenFile | None = None
+) -> OpenFile:
     """Open the Parquet that a file holds. It shares the layout of the one `before` if it can."""
     data = (
         pa.PythonFile(place.open("rb", 0), "r")
@@ -186,7 +188,7 @@ def open_part(file: File, place: Location, request: Request, before: Part | None
         for index, (group, ends) in enumerate(zip(groups, days, strict=True))
         if not (period and ends) or period.overlaps(*ends)
     }
-    return Part(file, data, opened.metadata, layout, rows, set(days))
+    return OpenFile(file, data, opened.metadata, layout, rows, set(days))
 
 
 def _reader(data: pa.NativeFile, **options: Any) -> parquet.ParquetReader:
@@ -226,7 +228,7 @@ def _start(chunk: Any) -> int:
     return int(min(filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=4))
 
 
-def read_parquet(parts: Sequence[Part], request: Request) -> Iterator[Selection]:
+def read_parquet(parts: Sequence[OpenFile], request: Request) -> Iterator[Selection]:
     """Read parts of one layout, in order. A further way is for when the first fails."""
     first, schema = parts[0], parts[0].layout.schema
     current_progress().file_rows = sum(part.height for part in parts)
@@ -256,10 +258,10 @@ def _scan(url: Any) -> pl.LazyFrame:
 
 
 # Some row groups of each of some parts.
-_Batch = list[tuple[Part, list[int]]]
+_Batch = list[tuple[OpenFile, list[int]]]
 
 
-def _batches(parts: Sequence[Part]) -> Iterator[_Batch]:
+def _batches(parts: Sequence[OpenFile]) -> Iterator[_Batch]:
     """Gather row groups into at least one batch."""
     batch: _Batch = [(parts[0], [])]
     height = 0
@@ -297,7 +299,7 @@ class _RowGroupReader:
         table = pa.concat_tables(itertools.starmap(self._read_groups, batch))
         return to_polars(table.select(self._order))
 
-    def _read_groups(self, part: Part, groups: list[int]) -> pa.Table:
+    def _read_groups(self, part: OpenFile, groups: list[int]) -> pa.Table:
         with naming(part.file):
             file = _reader(
                 part.data,

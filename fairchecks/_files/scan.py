@@ -175,24 +175,24 @@ class Files(Deferred):
             for name in names
             if name and times[loose(name)] == 1 and loose(name) not in planned
         ]
-        wide = replace(plan, groupings=(), columns=dict.fromkeys(others, "features") | plan.columns)
+        wide = replace(plan, group_bys=(), columns=dict.fromkeys(others, "features") | plan.columns)
         with open_source(deque([file]), wide, self._options, optional=wide.columns) as source:
             return source.consume(partial(first_rows, rows=rows))
 
 
 def _add(plan: Plan, tallies: list[Tally]) -> Tally:
-    """Add tallies, without the spare groupings that one lacks or that could grow too large."""
+    """Add tallies, without the spare group-bys that one lacks or that could grow too large."""
     lost = {
-        grouping
-        for grouping in plan.spare
-        if not all(grouping in tally._tables for tally in tallies)
-        or sum(tally._tables[grouping].height for tally in tallies) > CELLS.value
+        group_by
+        for group_by in plan.spare
+        if not all(group_by in tally._tables for tally in tallies)
+        or sum(tally._tables[group_by].height for tally in tallies) > CELLS.value
     }
     first, *others = (
         replace(
             tally,
             _tables={
-                grouping: table for grouping, table in tally._tables.items() if grouping not in lost
+                group_by: table for group_by, table in tally._tables.items() if group_by not in lost
             },
         )
         for tally in tallies

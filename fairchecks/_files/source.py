@@ -39,7 +39,7 @@ from fairchecks._files.options import (
     loose,
     option,
 )
-from fairchecks._files.parquet import Part, open_part, read_parquet
+from fairchecks._files.parquet import OpenFile, open_part, read_parquet
 from fairchecks._files.text import TextBlock, TextTable, read_blocks
 from fairchecks._files.workbook import open_workbook
 from fairchecks._storage.locations import Url
@@ -297,7 +297,7 @@ def open_source(
             each.refuse_changed()
 
 
-def _confirms_folders(time: str, request: Request, parts: Sequence[Part]) -> bool:
+def _confirms_folders(time: str, request: Request, parts: Sequence[OpenFile]) -> bool:
     """A file's own column outranks its folder, which may name another day, as that of a load."""
     if loose(time) not in map(loose, request.names):
         return True
@@ -312,7 +312,7 @@ def _is_parquet(file: File, options: ReadOptions) -> bool:
     return options.input_format in (None, "parquet") and bool(re.match(_PARQUET, file.start))
 
 
-def _open_parts(file: File, pending: deque[File], request: Request) -> list[Part]:
+def _open_parts(file: File, pending: deque[File], request: Request) -> list[OpenFile]:
     parts = [first := open_part(file, file.location, request)]
     if request.changes_values or first.is_for_polars:  # the errors of the first name a file's row
         return parts

@@ -36,7 +36,7 @@ _LONGEST_VALUE = 400
 
 
 @dataclass(frozen=True)
-class Change:
+class SuiteChange:
     """One difference between two suites.
 
     Attributes:
@@ -56,7 +56,7 @@ class Change:
     new: Any
 
 
-class _Check(NamedTuple):
+class _OrderedCheck(NamedTuple):
     """A check, with its options as the orders take them."""
 
     rule: Rule
@@ -65,7 +65,7 @@ class _Check(NamedTuple):
     idle: set[str]
 
     @classmethod
-    def of(cls, rule: Rule, day: dt.date) -> _Check:
+    def of(cls, rule: Rule, day: dt.date) -> _OrderedCheck:
         given = dict(rule.check._options)
         # Two criteria may name one metric. A user's own metric goes by its weights.
         own = rule.check.to_dict().get("metric")
@@ -90,7 +90,7 @@ def _idle_options(rule: Rule) -> set[str]:
     return idle if rule.decision else idle | {"cutoff"}
 
 
-def _meaning(check: _Check, option: str) -> object:
+def _meaning(check: _OrderedCheck, option: str) -> object:
     """Return a value in a form that does not depend on how it was written."""
     value, columns = check.value(option), check.rule.group_columns
     if value is None:
@@ -114,7 +114,7 @@ def _unordered(value: object) -> object:
     return {*map(plain_text, value if isinstance(value, tuple) else [value])}
 
 
-def _effect(option: str, old: _Check, new: _Check) -> Effect | None:
+def _effect(option: str, old: _OrderedCheck, new: _OrderedCheck) -> Effect | None:
     is_unused = option in BASELINES and None in (old.rule.max_worsening, new.rule.max_worsening)
     if is_unused or option in old.idle & new.idle:
         return None
@@ -130,28 +130,28 @@ def _effect(option: str, old: _Check, new: _Check) -> Effect | None:
     return effect
 
 
-def _changes(old: _Check, new: _Check, table: str | None) -> Iterator[Change]:
+def _changes(old: _OrderedCheck, new: _OrderedCheck, table: str | None) -> Iterator[SuiteChange]:
     if old.given["metric"] != new.given["metric"]:
-        yield Change(
+        yield SuiteChange(
             "different", table, new.rule.name, "metric", *(c.given["metric"] for c in (old, new))
         )
     for option in OPTIONS:
         if effect := _effect(option, old, new):
             before, after = (thaw(check.value(option)) for check in (old, new))
-            yield Change(effect, table, new.rule.name, option, before, after)
+            yield SuiteChange(effect, table, new.rule.name, option, before, after)
 
 
-def _is_as_strict(changes: Sequence[Change]) -> bool:
+def _is_as_strict(changes: Sequence[SuiteChange]) -> bool:
     return all(change.effect == "stricter" for change in changes)
 
 
 def compare(
     old: Sequence[Rule], new: Sequence[Rule], day: dt.date, table: str | None = None
-) -> list[Change]:
+) -> list[SuiteChange]:
     """List how the checks of a suite changed. Waivers that expired before `day` do not count."""
-    befores, afters = ([_Check.of(rule, day) for rule in rules] for rules in (old, new))
+    befores, afters = ([_OrderedCheck.of(rule, day) for rule in rules] for rules in (old, new))
     # The best matches come first. One new check may be as strict as several old ones.
-    matched: dict[int, list[Change]] = {}
+    matched: dict[int, list[SuiteChange]] = {}
     taken: set[int] = set()
     for match in sorted(_matches(befores, afters, table), key=lambda match: match.rank):
         is_free = _is_as_strict(match.changes) or match.new not in taken
@@ -160,21 +160,21 @@ def compare(
             taken.add(match.new)
     listed = []
     for position, rule in enumerate(old):
-        removal = Change("looser", table, rule.name, None, rule.check.to_dict(), None)
+        removal = SuiteChange("looser", table, rule.name, None, rule.check.to_dict(), None)
         listed += matched.get(position, [removal])
     return listed + [
-        Change("stricter", table, rule.name, None, None, rule.check.to_dict())
+        SuiteChange("stricter", table, rule.name, None, None, rule.check.to_dict())
         for position, rule in enumerate(new)
         if position not in taken
     ]
 
 
-class _Match(NamedTuple):
+class _Counterpart(NamedTuple):
     """The positions of an old check and of a new one that it may have become."""
 
     old: int
     new: int
-    changes: list[Change]
+    changes: list[SuiteChange]
     is_renamed: bool
 
     @property
@@ -182,20 +182,24 @@ class _Match(NamedTuple):
         return not _is_as_strict(self.changes), self.is_renamed, len(self.changes)
 
 
-def _matches(old: Sequence[_Check], new: Sequence[_Check], table: str | None) -> Iterator[_Match]:
+def _matches(
+    old: Sequence[_OrderedCheck], new: Sequence[_OrderedCheck], table: str | None
+) -> Iterator[_Counterpart]:
     by_name = {check.rule.name: position for position, check in enumerate(new)}
     for first, before in enumerate(old):
         if (namesake := by_name.get(before.rule.name)) is not None:
             changes = list(_changes(before, new[namesake], table))
-            yield _Match(first, namesake, changes, is_renamed=False)
+            yield _Counterpart(first, namesake, changes, is_renamed=False)
             if _is_as_strict(changes):
                 continue
         for second, after in enumerate(new):
             if second != namesake and _is_alike(before, after):
-                yield _Match(first, second, list(_changes(before, after, table)), is_renamed=True)
+                yield _Counterpart(
+                    first, second, list(_changes(before, after, table)), is_renamed=True
+                )
 
 
-def _is_alike(one: _Check, other: _Check) -> bool:
+def _is_alike(one: _OrderedCheck, other: _OrderedCheck) -> bool:
     """Whether two checks measure the same thing in the same groups."""
     return one.given["metric"] == other.given["metric"] and {*one.rule.by} == {*other.rule.by}
 
@@ -204,7 +208,7 @@ def _is_alike(one: _Check, other: _Check) -> bool:
 class Diff:
     """The changes from one suite or contract to another."""
 
-    changes: Sequence[Change]
+    changes: Sequence[SuiteChange]
 
     @property
     def is_as_strict(self) -> bool:
@@ -222,7 +226,7 @@ class Diff:
 
     def blocks(self) -> Iterator[Block]:
         """Lay out each check's changes, and then the conclusion."""
-        by_check: dict[tuple[str | None, str], list[Change]] = {}
+        by_check: dict[tuple[str | None, str], list[SuiteChange]] = {}
         for change in sorted(self.changes, key=lambda change: _WORST_FIRST.index(change.effect)):
             by_check.setdefault((change.table, change.check), []).append(change)
         for (table, check), changes in by_check.items():
@@ -246,12 +250,12 @@ class Diff:
         )
 
 
-def describe(change: Change) -> str:
+def describe(change: SuiteChange) -> str:
     """Say what changed, in a sentence that names the check."""
     return f"{quote(change.check)}: {_what_changed(change)}"
 
 
-def _what_changed(change: Change) -> str:
+def _what_changed(change: SuiteChange) -> str:
     if change.option is None:
         return f"The check was {'added' if change.new else 'removed'}."
     old, new = (_shown(change.option, value) for value in (change.old, change.new))

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import jinja2
 
 from fairchecks._gates.diff import describe
-from fairchecks._gates.status import Gate, Reading, Status, key_of, notable_rows, state_of
+from fairchecks._gates.status import CheckFigures, Gate, Overview, key_of, notable_rows, state_of
 from fairchecks._records import GroupRate, Result
 from fairchecks._report import words
 from fairchecks._report.html import escaped
@@ -44,7 +44,7 @@ class Bars(NamedTuple):
     path: str
 
 
-class Line(NamedTuple):
+class ChartLine(NamedTuple):
     """One line of a chart, with the words and the newest figure for its key."""
 
     style: str
@@ -57,7 +57,7 @@ class Chart(NamedTuple):
     """Lines over the days, with the figures at the top and the bottom of its axis."""
 
     title: str
-    lines: Sequence[Line]
+    lines: Sequence[ChartLine]
     top: str
     bottom: str
     more: str = ""
@@ -103,10 +103,10 @@ class _Drawing:
         days_to_a_point: How many days each point of a line stands for.
     """
 
-    status: Status
+    status: Overview
     days_to_a_point: int
 
-    def readings(self, gate: Gate, result: Result) -> list[tuple[int, Reading]]:
+    def readings(self, gate: Gate, result: Result) -> list[tuple[int, CheckFigures]]:
         first, runs = self.status.first, gate.runs
         return [
             ((day - first).days, runs[day].readings[result.name])
@@ -126,16 +126,18 @@ class _Drawing:
         first = self.status.first
         return _bars({(day - first).days: state(day) for day in self.status.days_of(gate)})
 
-    def bars_of_check(self, readings: Sequence[tuple[int, Reading]]) -> list[Bars]:
+    def bars_of_check(self, readings: Sequence[tuple[int, CheckFigures]]) -> list[Bars]:
         return _bars({day: reading.state for day, reading in readings})
 
-    def charts(self, result: Result, readings: Sequence[tuple[int, Reading]]) -> list[Chart]:
+    def charts(self, result: Result, readings: Sequence[tuple[int, CheckFigures]]) -> list[Chart]:
         """Draw the gap with its limit, and then the groups' figures."""
         charts = [self._gap_chart(result, readings)]
         charts += [self._group_chart(result, rows, readings) for rows in _charted_rows(result)]
         return [chart for chart in charts if chart]
 
-    def _gap_chart(self, result: Result, readings: Sequence[tuple[int, Reading]]) -> Chart | None:
+    def _gap_chart(
+        self, result: Result, readings: Sequence[tuple[int, CheckFigures]]
+    ) -> Chart | None:
         limit = result.question.limit
         gaps = self._thinned(
             [(day, reading.value) for day, reading in readings], min if limit.is_floor else max
@@ -144,13 +146,16 @@ class _Drawing:
         if not (_Axis.around([gaps]) and (axis := _Axis.around([gaps, limits]))):
             return None
         name = "figure" if limit.is_level else "ratio" if limit.is_ratio else "difference"
-        lines = [Line("gap", axis.path(gaps), name, words.gap_of(result))]
+        lines = [ChartLine("gap", axis.path(gaps), name, words.gap_of(result))]
         if steps := axis.path([*_steps(limits)]):
-            lines.append(Line("limit", steps, "limit", words.limit_of(result)))
+            lines.append(ChartLine("limit", steps, "limit", words.limit_of(result)))
         return Chart(f"Worst {name}", lines, f"{axis.top:.10g}", f"{axis.bottom:.10g}")
 
     def _group_chart(
-        self, result: Result, rows: Sequence[GroupRate], readings: Sequence[tuple[int, Reading]]
+        self,
+        result: Result,
+        rows: Sequence[GroupRate],
+        readings: Sequence[tuple[int, CheckFigures]],
     ) -> Chart | None:
         drawn = sorted(rows[:_MOST_LINES], key=lambda row: words.row_name(result, row.group))
         readings = readings[::-1][:: self.days_to_a_point][::-1]
@@ -161,7 +166,7 @@ class _Drawing:
         if not (axis := _Axis.around(series)):
             return None
         lines = [
-            Line(f"group{n}", axis.path(points), _name(result, row), words.value_of(row))
+            ChartLine(f"group{n}", axis.path(points), _name(result, row), words.value_of(row))
             for n, (row, points) in enumerate(zip(drawn, series, strict=True))
         ]
         metric, positive, segment = rows[0].definition, rows[0].positive, rows[0].segment
@@ -200,7 +205,7 @@ def _charted_rows(result: Result) -> list[list[GroupRate]]:
     return list(charts.values())[:_MOST_CHARTS]
 
 
-def _blocked_days(readings: Sequence[tuple[int, Reading]]) -> str:
+def _blocked_days(readings: Sequence[tuple[int, CheckFigures]]) -> str:
     blocked = sum(reading.state == "blocked" for _, reading in readings)
     return f"Days blocked: {blocked:,} of {len(readings):,}"
 
@@ -238,7 +243,7 @@ def _bars(states: Mapping[int, str]) -> list[Bars]:
     return [Bars(state, "".join(parts)) for state, parts in paths.items()]
 
 
-def status_html(status: Status) -> str:
+def status_html(status: Overview) -> str:
     """Write the page."""
     points = sum(
         len(status.days_of(gate)) * (1 + sum(min(len(rows), _MOST_LINES) for rows in charts))

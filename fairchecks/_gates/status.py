@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from fairchecks._gates.diff import Change, compare, describe
+from fairchecks._gates.diff import SuiteChange, compare, describe
 from fairchecks._gates.reports import Damaged, created_in_utc, day_of
 from fairchecks._records import GroupRate, Result
 from fairchecks._report.blocks import Block, Grid, Paragraph, Tone, section
@@ -49,7 +49,7 @@ def notable_rows(result: Result) -> list[GroupRate]:
     return rows[:_MOST_ROWS]
 
 
-class Reading(NamedTuple):
+class CheckFigures(NamedTuple):
     """What is kept of one check on one day. A figure that is undefined or hidden is None."""
 
     state: State
@@ -58,13 +58,13 @@ class Reading(NamedTuple):
     figures: Mapping[Hashable, float | None]
 
 
-class Run(NamedTuple):
+class GateRun(NamedTuple):
     """What is kept of one report."""
 
     created: dt.datetime
     state: State
     digest: str = ""
-    readings: Mapping[str, Reading] = {}
+    readings: Mapping[str, CheckFigures] = {}
     is_hidden: bool = False
 
     @property
@@ -96,7 +96,7 @@ class Gate:
 
     name: str
     today: dt.date
-    runs: dict[dt.date, Run] = field(default_factory=dict)
+    runs: dict[dt.date, GateRun] = field(default_factory=dict)
     blocked_days: set[dt.date] = field(default_factory=set)
     newest: Report | None = None
     checks: dict[str, list[Mapping[str, Any]]] = field(default_factory=dict)
@@ -107,14 +107,14 @@ class Gate:
         readings = {result.name: _reading(result) for result in report.results}
         state = min((reading.state for reading in readings.values()), key=WORST_FIRST.index)
         is_hidden = report.hidden_under is not None
-        run = Run(created_in_utc(report), state, report.suite_digest, readings, is_hidden)
+        run = GateRun(created_in_utc(report), state, report.suite_digest, readings, is_hidden)
         self.add_run(day, run)
         if run.digest not in self.checks:
             self.checks[run.digest] = [result.check for result in report.results]
         if (place := (day, *run.precedence)) > self._newest_place:
             self.newest, self._newest_place = report, place
 
-    def add_run(self, day: dt.date, run: Run) -> None:
+    def add_run(self, day: dt.date, run: GateRun) -> None:
         """Let a run stand for its day, unless another takes precedence."""
         if run.state == "blocked":
             self.blocked_days.add(day)
@@ -163,7 +163,7 @@ class Gate:
         return "silent" if self.is_silent and state != "blocked" else state
 
     @cached_property
-    def changes(self) -> list[tuple[dt.date, Change]]:
+    def changes(self) -> list[tuple[dt.date, SuiteChange]]:
         """How its checks changed, the newest first, in the last few versions of its suite."""
         read = [(day, self.runs[day].digest) for day in self.days if self.runs[day].readings]
         steps = [(day, old, new) for (_, old), (day, new) in itertools.pairwise(read) if old != new]
@@ -214,10 +214,10 @@ class Gate:
                 yield Notice(4, "inconclusive", f"{subject}. Its owner is {quote(waiver.owner)}.")
 
 
-def _reading(result: Result) -> Reading:
+def _reading(result: Result) -> CheckFigures:
     rows = result.groups if len(result.groups) <= _MOST_ROWS else notable_rows(result)
     ((option, limit),) = result.limit.items()
-    return Reading(
+    return CheckFigures(
         state_of(result),
         result.observed.value,
         None if option == "max_worsening" else limit,  # which is no limit on the value
@@ -227,11 +227,13 @@ def _reading(result: Result) -> Reading:
 
 def _changes(
     old: Sequence[Mapping[str, Any]], new: Sequence[Mapping[str, Any]], day: dt.date
-) -> list[Change]:
+) -> list[SuiteChange]:
     try:
         before, after = (resolve_all([*map(Check.from_dict, checks)], {}) for checks in (old, new))
     except SpecError:  # an option of a newer release
-        return [Change("different", None, "the suite", "checks", "earlier ones", "unknown ones")]
+        return [
+            SuiteChange("different", None, "the suite", "checks", "earlier ones", "unknown ones")
+        ]
     return compare(before, after, day)
 
 
@@ -246,7 +248,7 @@ _TONES: dict[str, Tone] = {"passed": "plain", "let through": "inconclusive"}
 
 
 @dataclass(frozen=True)
-class Status:
+class Overview:
     """All the gates.
 
     Attributes:
@@ -264,7 +266,7 @@ class Status:
     @classmethod
     def of(
         cls, reports: Iterable[tuple[Location, Report | Damaged]], as_of: AsOf, days: int
-    ) -> Status:
+    ) -> Overview:
         """Sort reports by gate and by day, as seen on one day, and show so many days."""
         gates: dict[Hashable, Gate] = {}
         problems = []
@@ -279,7 +281,7 @@ class Status:
                 problems.append(report.problem)
                 if report.suite and report.day and report.day <= latest:
                     # Nothing says when it was made, so it may be the day's last.
-                    run = Run(dt.datetime.max.replace(tzinfo=dt.UTC), "damaged")
+                    run = GateRun(dt.datetime.max.replace(tzinfo=dt.UTC), "damaged")
                     gate(report.suite, report.suite).add_run(report.day, run)
             elif (day := day_of(report)) <= latest:
                 gate(*_identity(report)).add(day, report)

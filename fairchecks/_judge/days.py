@@ -32,7 +32,7 @@ from fairchecks._util.text import quote
 from fairchecks.errors import DataError, SpecError
 
 
-class Account(NamedTuple):
+class Provenance(NamedTuple):
     """What a report says of the rows that were judged, and of where they came from."""
 
     rows: int
@@ -76,7 +76,7 @@ class Counts:
             return None
         return self._window(rule)[0]
 
-    def account(self, rules: Iterable[Rule]) -> Account:
+    def account(self, rules: Iterable[Rule]) -> Provenance:
         """Say what some checks were judged on, all together."""
         tallies = list({id(tally): tally for tally in map(self.of, rules)}.values())
         given = [self.counted] if isinstance(self.counted, Tally) else []
@@ -89,7 +89,7 @@ class Counts:
         sources = {
             repr(source): source for tally in given or tallies for source in tally._all_sources
         }
-        return Account(
+        return Provenance(
             max(in_windows, *(tally.rows for tally in tallies)),
             tuple(parts.values()),
             tuple(dict.fromkeys(note for tally in (*given, *tallies) for note in tally._notes)),
@@ -121,12 +121,12 @@ class Counts:
         daily = self._daily.get(rule.time or "")
         if daily and daily.timeless:
             return EmptyWindow(daily.timeless._tables, _why=why)
-        (grouping,) = make_plan([rule.need]).groupings
-        names = column_names(grouping)
+        (group_by,) = make_plan([rule.need]).group_bys
+        names = column_names(group_by)
         schema = dict.fromkeys(names, pl.Float64) | dict.fromkeys(
-            names[: len(grouping.keys)], pl.String
+            names[: len(group_by.keys)], pl.String
         )
-        return EmptyWindow({grouping: pl.DataFrame(schema=schema)}, _why=why)
+        return EmptyWindow({group_by: pl.DataFrame(schema=schema)}, _why=why)
 
     def _window(self, rule: Rule) -> tuple[Span | None, Window | Inconclusive]:
         options = rule.time, rule.window_days, rule.label_delay_days or 0, rule.since
@@ -180,7 +180,7 @@ class Counts:
         key = Key(str(rule.time), "day")
         if key.column not in self._daily:
             self._daily[key.column] = DailyCounts(tally, key)
-        if not any(grouping.covers(rule.need.grouping.with_key(key)) for grouping in tally._tables):
+        if not any(group_by.covers(rule.need.group_by.with_key(key)) for group_by in tally._tables):
             raise DataError(
                 f"The check {quote(rule.name)} needs its counts for each day of "
                 f"{quote(rule.time)}, which this tally lacks. Evaluate the table or its History, "

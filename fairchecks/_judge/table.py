@@ -312,18 +312,24 @@ def _dead_column(rule: Rule, table: Table) -> Inconclusive | None:
 
 def _refuse_ranks_across_lists(rule: Rule, kept: Cells) -> None:
     """Every list has a first place. Ranks over a whole table have one for all lists together."""
-    cells, term = kept.unfiltered or kept, rule.first_place
-    if term is None or rule.cluster is None or (extremes := cells.extremes_of(term)) is None:
+    cells, aggregate = kept.unfiltered or kept, rule.first_place
+    if (
+        aggregate is None
+        or rule.cluster is None
+        or (extremes := cells.extremes_of(aggregate)) is None
+    ):
         return
     lists, exposure = cells[Key(rule.cluster, "bucket")].codes, extremes[1]
-    statuses = cells.statuses(Key(term.column, "position", term.offset if rule.decision else 0))
+    statuses = cells.statuses(
+        Key(aggregate.column, "position", aggregate.offset if rule.decision else 0)
+    )
     ranked = len(np.unique(lists[statuses != Status.MISSING]))
     with_first = len(np.unique(lists[exposure > _SECOND_PLACE]))
     if ranked > 1 and 2 * with_first <= ranked:
         raise DataError(
             f"Half or more of the lists in {quote(rule.cluster)} have no rank 1 in "
-            f"{quote(term.column)}. Rank the candidates within each list, and not over the whole "
-            "table. The table must hold every candidate, so filter it with where if need be."
+            f"{quote(aggregate.column)}. Rank the candidates within each list, and not over the "
+            "whole table. The table must hold every candidate, so filter it with where if need be."
         )
 
 
@@ -505,9 +511,9 @@ def reading_notes(rule: Rule, table: Table) -> Iterator[Note]:
     yield from table.notes
     if rule.decision and _seems_to_turn_a_cutoff(rule):
         yield Note(About.LABEL_ONLY_POSITIVE, decision=printable(str(rule.decision)))
-    for term in rule.metric.statistics(rule.columns).spare_terms:
-        if term.column == rule.columns.score and not table.cells.has(term):
-            yield Note(About.UNTALLIED_SCORES, column=term.column)
+    for aggregate in rule.metric.statistics(rule.columns).spare_aggregates:
+        if aggregate.column == rule.columns.score and not table.cells.has(aggregate):
+            yield Note(About.UNTALLIED_SCORES, column=aggregate.column)
     is_share = rule.metric.is_count or rule.metric.parts
     if rule.weight and rule.confidence and is_share and table.cells.heaviest is None:
         yield Note(About.UNTALLIED_WEIGHTS, column=rule.weight)

@@ -21,7 +21,7 @@ from fairchecks._notes import Note
 from fairchecks._people import Columns, People
 from fairchecks._stats.design import MeanSums, ShareSums, Spread, pull_of_a_cluster, pull_of_a_row
 from fairchecks._stats.estimates import BINOMIAL, Distribution, Estimates
-from fairchecks._tally.group_by import Key, Term
+from fairchecks._tally.group_by import Aggregate, Key
 from fairchecks._util.arrays import Flags, Floats, Indices, distinct, divide, rest_of, sum_by
 
 if TYPE_CHECKING:
@@ -66,17 +66,17 @@ class Statistics(NamedTuple):
 
     Attributes:
         keys: Further keys to group by, which derive from the score.
-        terms: The numbers whose means it needs.
-        spare_terms: Terms that are counted too, though an older tally without them still serves.
+        aggregates: The numbers whose means it needs.
+        spare_aggregates: Further ones to count. An older tally without them still serves.
         needs_rows: Whether its cells are as good as rows, and so must stay with their engine.
-        extremes: The terms whose least and greatest values it uses, where a tally has them.
+        extremes: The aggregates whose least and greatest values it uses, where a tally has them.
     """
 
     keys: tuple[Key, ...] = ()
-    terms: tuple[Term, ...] = ()
-    spare_terms: tuple[Term, ...] = ()
+    aggregates: tuple[Aggregate, ...] = ()
+    spare_aggregates: tuple[Aggregate, ...] = ()
     needs_rows: bool = False
-    extremes: tuple[Term, ...] = ()
+    extremes: tuple[Aggregate, ...] = ()
 
 
 class Counterpart(NamedTuple):
@@ -191,9 +191,14 @@ class Metric(ABC):
     def is_flat(self, everyone: People) -> bool:
         """Whether all have the same score, as far as the metric can tell."""
         statistics = self.statistics(everyone.columns)
-        terms = statistics.spare_terms or statistics.terms
-        of_score = (term for term in terms if term.column == everyone.columns.score)
-        return all(everyone.cells.has(term) and _is_constant(term, everyone) for term in of_score)
+        aggregates = statistics.spare_aggregates or statistics.aggregates
+        of_score = (
+            aggregate for aggregate in aggregates if aggregate.column == everyone.columns.score
+        )
+        return all(
+            everyone.cells.has(aggregate) and _is_constant(aggregate, everyone)
+            for aggregate in of_score
+        )
 
     def is_fixed(self, possible: Set[Confusion]) -> bool:
         """Whether it has one value when only some cells of the confusion matrix can hold anyone."""
@@ -247,13 +252,13 @@ class Metric(ABC):
         return self.span == UNIT
 
 
-def _is_constant(term: Term, everyone: People) -> bool:
+def _is_constant(aggregate: Aggregate, everyone: People) -> bool:
     cells = everyone.members.cells
-    mean, spread = (moment[cells] for moment in everyone.cells.moments(term, "weight"))
+    mean, spread = (moment[cells] for moment in everyone.cells.moments(aggregate, "weight"))
     deviation = np.sqrt(spread.sum() / everyone.cells.weight[cells].sum())
     size = np.abs(mean).max()
     # Numbers from 0 to 1 are summed as they are, so rounding leaves them more of a spread.
-    between_cells, within_cells = (1e-9, 1e-4) if term.unit else (1e-13, 1e-13)
+    between_cells, within_cells = (1e-9, 1e-4) if aggregate.unit else (1e-13, 1e-13)
     return bool(np.ptp(mean) <= between_cells * size and deviation <= within_cells * size)
 
 
@@ -363,8 +368,8 @@ class MeanMetric(Metric):
     is_mean = True
 
     @abstractmethod
-    def terms(self, columns: Columns) -> tuple[Term, ...]:
-        """Return the number: one term, or a term for a negative label and one for a positive.
+    def aggregates(self, columns: Columns) -> tuple[Aggregate, ...]:
+        """Return the number: one aggregate, or one for a negative label and one for a positive.
 
         It is decided only after counting which values of a label are positive, so the engine
         computes both.
@@ -375,27 +380,33 @@ class MeanMetric(Metric):
         return means
 
     def statistics(self, columns: Columns) -> Statistics:
-        terms = self.terms(columns)
+        aggregates = self.aggregates(columns)
         # Errors cannot show whether the score itself is constant.
-        spare_terms = (Term(columns.score),) if columns.target else ()
-        return Statistics(terms=terms, spare_terms=spare_terms, extremes=terms)
+        spare_aggregates = (Aggregate(columns.score),) if columns.target else ()
+        return Statistics(
+            aggregates=aggregates, spare_aggregates=spare_aggregates, extremes=aggregates
+        )
 
     def estimate(self, people: People) -> Estimates:
         return self.value(self.means(people), people)
 
     def means(self, people: People) -> Estimates:
         """Estimate the mean of each side."""
-        terms = self.terms(people.columns)
+        aggregates = self.aggregates(people.columns)
         # With a ratio, negative scores have been refused.
         span = NOT_NEGATIVE if people.columns.is_ratio and self.span == SIGNED else self.span
-        return allow_for_skew(people, people.design.means(*_mean_sums(people, terms), span), terms)
+        return allow_for_skew(
+            people, people.design.means(*_mean_sums(people, aggregates), span), aggregates
+        )
 
 
 def moments(
-    people: People, terms: Sequence[Term], weighting: str = "weight"
+    people: People, aggregates: Sequence[Aggregate], weighting: str = "weight"
 ) -> tuple[Floats, Floats]:
     """Return the mean of each member's cell, and the squared deviations from it."""
-    return _by_label(people, [people.cells.moments(term, weighting) for term in terms])
+    return _by_label(
+        people, [people.cells.moments(aggregate, weighting) for aggregate in aggregates]
+    )
 
 
 def _by_label(people: People, pairs: Sequence[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
@@ -407,15 +418,15 @@ def _by_label(people: People, pairs: Sequence[tuple[Floats, Floats]]) -> tuple[F
     return chosen[0], chosen[1]
 
 
-def _mean_sums(people: People, terms: Sequence[Term]) -> tuple[MeanSums, Floats]:
+def _mean_sums(people: People, aggregates: Sequence[Aggregate]) -> tuple[MeanSums, Floats]:
     """Merge the members' cells, and return the centre about which each side's sums are taken.
 
     The centre lies near the values, so that a large offset cannot round them away.
     """
     cells, members = people.cells, people.members
     weight, squared_weight = cells.weight[members.cells], cells.squared_weight[members.cells]
-    mean, spread = moments(people, terms)
-    heavy_mean, heavy_spread = moments(people, terms, "squared_weight")
+    mean, spread = moments(people, aggregates)
+    heavy_mean, heavy_spread = moments(people, aggregates, "squared_weight")
     if people.pool:  # sums about different centres would not add up
         centre = np.average(mean, weights=weight) if weight.any() else 0.0
         centres, cell_centres = np.full(2 * len(people.groups), centre), np.full(1, centre)
@@ -435,17 +446,17 @@ def _mean_sums(people: People, terms: Sequence[Term]) -> tuple[MeanSums, Floats]
     return MeanSums(*people.merge(*of_cells)), centres
 
 
-def allow_for_skew(people: People, means: Estimates, terms: Sequence[Term]) -> Estimates:
-    """Add how far one more row or cluster could move each side's mean of some terms."""
-    members, (mean, spread) = people.members, moments(people, terms)
+def allow_for_skew(people: People, means: Estimates, aggregates: Sequence[Aggregate]) -> Estimates:
+    """Add how far one more row or cluster could move each side's mean of some aggregates."""
+    members, (mean, spread) = people.members, moments(people, aggregates)
     weight = people.cells.weight[members.cells]
     if not weight.any():
         return means
     centre = float(np.average(mean, weights=weight))
     variance = float((spread + weight * (mean - centre) ** 2).sum() / weight.sum())
     everyone, group_extremes = Spread(centre, variance, *means.span), None
-    extremes = [pair for term in terms if (pair := people.cells.extremes_of(term))]
-    if len(extremes) == len(terms):  # an older tally has none
+    extremes = [pair for aggregate in aggregates if (pair := people.cells.extremes_of(aggregate))]
+    if len(extremes) == len(aggregates):  # an older tally has none
         least, most = (extreme[weight > 0] for extreme in _by_label(people, extremes))
         everyone = everyone._replace(least=float(least.min()), most=float(most.max()))
         group_extremes = np.full((len(means), 2), np.nan)
@@ -454,7 +465,7 @@ def allow_for_skew(people: People, means: Estimates, terms: Sequence[Term]) -> E
             np.fmax.at(group_extremes[:, 1], members.group[weight > 0], most)
         # Where nobody made a confident mistake, the next person with such a score still could.
         by_any_label = max(float(pair[1][members.cells][weight > 0].max()) for pair in extremes)
-        if len(terms) > 1 and everyone.most < by_any_label / 4:
+        if len(aggregates) > 1 and everyone.most < by_any_label / 4:
             everyone = everyone._replace(most=by_any_label)
             group_extremes[:, 1] = by_any_label
     pull = pull_of_a_row(means, everyone, group_extremes)

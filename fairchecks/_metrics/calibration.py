@@ -11,7 +11,7 @@ from fairchecks._metrics.base import Description, Metric, Statistics, moments, s
 from fairchecks._people import Columns, Members, People
 from fairchecks._stats.design import effective_size
 from fairchecks._stats.estimates import Distribution, Estimates, Findings, Margins
-from fairchecks._tally.group_by import Key, Term
+from fairchecks._tally.group_by import Aggregate, Key
 from fairchecks._util.arrays import Floats, divide, divide_or_zero
 
 # How often chance may make a perfectly calibrated score look miscalibrated, in any group.
@@ -31,7 +31,7 @@ class _CalibrationError(Metric):
 
     def statistics(self, columns: Columns) -> Statistics:
         key = Key(columns.score, "bins", columns.settings["bins"])
-        return Statistics(keys=(key,), terms=(Term(columns.score, unit=True),))
+        return Statistics(keys=(key,), aggregates=(Aggregate(columns.score, unit=True),))
 
     def estimate(self, people: People) -> Estimates:
         statistics, bins = self.statistics(people.columns), people.columns.settings["bins"]
@@ -41,7 +41,7 @@ class _CalibrationError(Metric):
         slots, slot_of_cell = np.unique(members.group * bins + bin_of_cell, return_inverse=True)
         by_slot = Members(members.cells, slot_of_cell, len(slots))
         labels = share_sums(people.with_members(by_slot), people.is_positive("label"))
-        scores, _ = moments(people, statistics.terms)
+        scores, _ = moments(people, statistics.aggregates)
         predicted = by_slot.total(people.cells.weight[members.cells] * scores)
         excess, weight = labels.successes - predicted, labels.successes + labels.failures
         size = np.nan_to_num(

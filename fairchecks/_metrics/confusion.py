@@ -58,7 +58,7 @@ class MatrixMetric(Metric):
     is_exact = False
 
     @abstractmethod
-    def terms(self, amounts: Floats) -> tuple[Floats, Floats]:
+    def numerator_and_denominator(self, amounts: Floats) -> tuple[Floats, Floats]:
         """Return its numerators and denominators, from a row of amounts for each outcome."""
 
     def estimate(self, people: People) -> Estimates:
@@ -91,7 +91,9 @@ class _OfShares(Distribution):
 
     def combine(self, components: Sequence[Estimates]) -> Estimates:
         first, shares = components[0], _shares(components)
-        numerator, denominator = self.metric.terms(np.array([part.total for part in components]))
+        numerator, denominator = self.metric.numerator_and_denominator(
+            np.array([part.total for part in components])
+        )
         slopes = self._slopes(shares)
         variances = np.array([BINOMIAL.standard_error(part) ** 2 for part in components])
         clusters = None
@@ -137,7 +139,7 @@ class _OfShares(Distribution):
         return Margins(value, np.clip(value - least, 0, down), np.clip(most - value, 0, up))
 
     def _figure(self, shares: Floats) -> Floats:
-        return divide(*self.metric.terms(shares))
+        return divide(*self.metric.numerator_and_denominator(shares))
 
     def _slopes(self, shares: Floats) -> Floats:
         """Return how fast the figures move as people of each outcome are added."""
@@ -175,7 +177,7 @@ class _MatthewsCorrelation(MatrixMetric):
     has_ratio = False
     outcomes = ((TP,), (FP,), (FN,), (TN,))
 
-    def terms(self, amounts: Floats) -> tuple[Floats, Floats]:
+    def numerator_and_denominator(self, amounts: Floats) -> tuple[Floats, Floats]:
         """One decision for a whole group is as good as chance. With one label, nothing is known."""
         tp, fp, fn, tn = divide_or_zero(amounts, amounts.sum(axis=0))
         labels, decisions = (tp + fn) * (fp + tn), (tp + fp) * (fn + tn)

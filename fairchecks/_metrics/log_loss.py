@@ -9,7 +9,7 @@ from fairchecks._metrics.means import BRIER_SCORE
 from fairchecks._notes import Note
 from fairchecks._people import Columns, People
 from fairchecks._tally.derived import Expr, Operations
-from fairchecks._tally.group_by import Term
+from fairchecks._tally.group_by import Aggregate
 
 # No probability counts as less than this, as in scikit-learn with 64-bit scores. A sure mistake
 # then costs about 36.
@@ -36,15 +36,17 @@ class _LogLoss(MeanMetric):
     rises_with = "error"
     is_error = True
 
-    def terms(self, columns: Columns) -> tuple[Term, ...]:
-        if_negative = Term(columns.score, "log_loss", offset=1.0, function=_loss)
-        if_positive = Term(columns.score, "log_loss", function=_loss)
+    def aggregates(self, columns: Columns) -> tuple[Aggregate, ...]:
+        if_negative = Aggregate(columns.score, "log_loss", offset=1.0, function=_loss)
+        if_positive = Aggregate(columns.score, "log_loss", function=_loss)
         return if_negative, if_positive
 
     def statistics(self, columns: Columns) -> Statistics:
-        """The Brier score's terms are counted too, since those tell an inverted score."""
+        """The Brier score's aggregates are counted too, since those tell an inverted score."""
         statistics = super().statistics(columns)
-        return statistics._replace(terms=(*statistics.terms, *BRIER_SCORE.terms(columns)))
+        return statistics._replace(
+            aggregates=(*statistics.aggregates, *BRIER_SCORE.aggregates(columns))
+        )
 
     def inversion(self, everyone: People) -> Note | None:
         return BRIER_SCORE.inversion(everyone)

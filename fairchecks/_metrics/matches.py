@@ -28,7 +28,7 @@ from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import Columns, People
 from fairchecks._stats.design import WEIGHTED, MeanSums, ShareSums
 from fairchecks._stats.estimates import Estimates, Findings
-from fairchecks._tally.group_by import Term
+from fairchecks._tally.group_by import Aggregate
 from fairchecks._util.arrays import Floats, Indices, divide
 
 _LEAST_MATCHED = 0.8
@@ -52,7 +52,9 @@ class _Matched(Metric):
     needs_every_feature = True
 
     def statistics(self, columns: Columns) -> Statistics:
-        return Statistics(terms=(Term(columns.score),) if columns.score else (), needs_rows=True)
+        return Statistics(
+            aggregates=(Aggregate(columns.score),) if columns.score else (), needs_rows=True
+        )
 
     def estimate(self, people: People) -> Estimates:
         return _compare(people)
@@ -173,7 +175,7 @@ def _cell_sums(people: People) -> tuple[Floats, float]:
             0.0,
         )
     else:
-        score = [Term(people.columns.score)]
+        score = [Aggregate(people.columns.score)]
         by_weighting = [
             moments(people, score, weighting) for weighting in ("weight", "squared_weight")
         ]

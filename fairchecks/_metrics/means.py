@@ -35,7 +35,7 @@ from fairchecks._stats.estimates import (
     Margins,
 )
 from fairchecks._stats.inference import is_far_under
-from fairchecks._tally.group_by import Term, exposure_term
+from fairchecks._tally.group_by import Aggregate, exposure_aggregate
 from fairchecks._util.arrays import Floats, divide_or_zero
 
 # How many times the groups' own standard deviation the whole table's may be, for a pass.
@@ -62,12 +62,12 @@ class _Mean(MeanMetric):
         self.rises_with = "positive" if form == "plain" else "error"
         self.has_ratio = not (self.is_error and self.span == SIGNED)
 
-    def terms(self, columns: Columns) -> tuple[Term, ...]:
+    def aggregates(self, columns: Columns) -> tuple[Aggregate, ...]:
         if columns.target:
-            return (Term(columns.score, self._form, minus=columns.target),)
+            return (Aggregate(columns.score, self._form, minus=columns.target),)
         labels = (0.0, 1.0) if self.needs_label else (0.0,)
         return tuple(
-            Term(columns.score, self._form, offset=label, unit=self.reads_probability)
+            Aggregate(columns.score, self._form, offset=label, unit=self.reads_probability)
             for label in labels
         )
 
@@ -87,7 +87,7 @@ class _RootOfMean(Distribution):
 
     is_mean = True
 
-    def terms(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    def numerator_and_denominator(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
         return np.sqrt(np.maximum(divide_or_zero(total, weight), 0)) * weight, weight
 
     def standard_error(self, estimates: Estimates) -> Floats:
@@ -113,7 +113,7 @@ class _BrierScore(_Mean):
     def _lower_for_positives(self, everyone: People) -> Note | None:
         cells, members, columns = everyone.cells, everyone.members.cells, everyone.columns
         # The mean score follows from the squared distances to 0 and to 1, which are counted.
-        to_0, to_1 = (moments(everyone, [term])[0] for term in self.terms(columns))
+        to_0, to_1 = (moments(everyone, [aggregate])[0] for aggregate in self.aggregates(columns))
         amounts = (
             np.array([np.ones_like(to_0), (1 + to_0 - to_1) / 2, to_0]) * cells.weight[members]
         )
@@ -156,8 +156,8 @@ class _StandardizedScore(MeanMetric):
     rises_with = "positive"
     has_ratio = False  # the deviation would cancel, which leaves `mean_score`
 
-    def terms(self, columns: Columns) -> tuple[Term, ...]:
-        return (Term(columns.score),)
+    def aggregates(self, columns: Columns) -> tuple[Aggregate, ...]:
+        return (Aggregate(columns.score),)
 
     def value(self, means: Estimates, people: People) -> Estimates:
         centre, deviation, size = _all_scores(people)
@@ -187,7 +187,7 @@ def _all_scores(people: People) -> tuple[float, float, float]:
     has_score = cells.weight_with_number(score) > 0
     if not has_score.any():
         return 0.0, 0.0, 0.0
-    mean, spread = (moment[has_score] for moment in cells.moments(Term(score), "weight"))
+    mean, spread = (moment[has_score] for moment in cells.moments(Aggregate(score), "weight"))
     weight, squared_weight = cells.weight[has_score], cells.squared_weight[has_score]
     centre = np.average(mean, weights=weight)
     biased_variance = (spread + weight * (mean - centre) ** 2).sum() / weight.sum()
@@ -200,7 +200,7 @@ def _variance_residuals(people: People, centre: float) -> Floats:
     score = people.columns.score
     scored = np.flatnonzero(people.cells.weight_with_number(score))
     everyone = People.everyone_in(people.table, people.columns, scored)
-    weight, (mean, spread) = people.cells.weight[scored], moments(everyone, [Term(score)])
+    weight, (mean, spread) = people.cells.weight[scored], moments(everyone, [Aggregate(score)])
     squared_deviations, weights = everyone.merge(spread + weight * (mean - centre) ** 2, weight)
     return Clusters.of(squared_deviations, weights).residuals
 
@@ -241,13 +241,13 @@ class _Exposure(Metric):
         return _ExposurePerRelevance() if "relevance" in options else self
 
     def statistics(self, columns: Columns) -> Statistics:
-        exposure = exposure_term(columns.score, columns.top)
+        exposure = exposure_aggregate(columns.score, columns.top)
         relevance = columns.settings["relevance"]
-        terms = (exposure, Term(relevance, unit=True)) if relevance else (exposure,)
-        return Statistics(terms=terms, extremes=(exposure,))
+        aggregates = (exposure, Aggregate(relevance, unit=True)) if relevance else (exposure,)
+        return Statistics(aggregates=aggregates, extremes=(exposure,))
 
     def estimate(self, people: People) -> Estimates:
-        exposure_of_row, *relevance_of_row = self.statistics(people.columns).terms
+        exposure_of_row, *relevance_of_row = self.statistics(people.columns).aggregates
         weight = people.cells.weight[people.members.cells]
         sums = people.merge(
             weight * moments(people, [exposure_of_row])[0],

@@ -113,7 +113,7 @@ class OwnMetric(MatrixMetric):
         if self.rises_with in ("quality", "error"):
             self.better = "higher" if self.rises_with == "quality" else "lower"
 
-    def terms(self, amounts: Floats) -> tuple[Floats, Floats]:
+    def numerator_and_denominator(self, amounts: Floats) -> tuple[Floats, Floats]:
         numerator, denominator = self._of_outcome @ amounts
         return numerator, denominator
 

@@ -29,7 +29,7 @@ from fairchecks._metrics.base import (
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import Columns, Members, People
 from fairchecks._stats.estimates import STUDENT_T, Clusters, Estimates, Findings
-from fairchecks._tally.group_by import Term
+from fairchecks._tally.group_by import Aggregate
 from fairchecks._util.arrays import Flags, Floats, Indices, distinct, divide, divide_or_zero
 
 if TYPE_CHECKING:
@@ -43,8 +43,10 @@ _LEAST_STRENGTH = 1e-6
 OTHERS = "(others)"
 
 
-def _terms(column: str) -> tuple[Term, Term]:
-    return Term(column, "square", unit=True), Term(column, "square", offset=1.0, unit=True)
+def _aggregates(column: str) -> tuple[Aggregate, Aggregate]:
+    return Aggregate(column, "square", unit=True), Aggregate(
+        column, "square", offset=1.0, unit=True
+    )
 
 
 def powers(cells: Cells, column: str, weighting: str = "weight") -> Floats:
@@ -52,7 +54,9 @@ def powers(cells: Cells, column: str, weighting: str = "weight") -> Floats:
     b0 = cells.weight if weighting == "weight" else cells.squared_weight
     (b2, b4), (c2, c4) = (
         (b0 * mean, spread + b0 * mean**2)
-        for mean, spread in (cells.moments(term, weighting) for term in _terms(column))
+        for mean, spread in (
+            cells.moments(aggregate, weighting) for aggregate in _aggregates(column)
+        )
     )
     b1 = ((b0 + b2 - c2) / 2).clip(0, b0)
     return np.array([b0, b1, b2, (b4 + 6 * b2 - 4 * b1 + b0 - c4) / 4, b4])
@@ -193,8 +197,8 @@ class _EstimatedRate(Metric):
 
     def statistics(self, columns: Columns) -> Statistics:
         names = list(columns.settings["probabilities"].values())
-        terms = tuple(term for name in names for term in _terms(name))
-        return Statistics(terms=terms, spare_terms=product_terms(names))
+        aggregates = tuple(aggregate for name in names for aggregate in _aggregates(name))
+        return Statistics(aggregates=aggregates, spare_aggregates=product_aggregates(names))
 
     def estimate(self, people: People) -> Estimates:
         if not people.groups:
@@ -211,7 +215,7 @@ class _EstimatedRate(Metric):
         estimates, findings = _choose(people, weighted, linear, flat)
         if self.is_mirror:  # the positive decisions say all the rest
             return replace(estimates, findings=findings._replace(notes=()))
-        if not all(map(people.cells.has, product_terms(list(columns.values())))):
+        if not all(map(people.cells.has, product_aggregates(list(columns.values())))):
             lacking = Inconclusive.of(Reason.WEAK_PROXY, About.UNTALLIED_PRODUCTS)
             estimates, findings = weighted, Findings(inconclusive=lacking)
         if groups:
@@ -319,10 +323,10 @@ _FLAT = 1e-9
 _MOST_UNSEEN = 1e-3
 
 
-def product_terms(columns: Sequence[str]) -> tuple[Term, ...]:
+def product_aggregates(columns: Sequence[str]) -> tuple[Aggregate, ...]:
     """Return the squared differences of each two columns, from which their products follow."""
     pairs = itertools.combinations(sorted(columns), 2)
-    return tuple(Term(one, "square", other, unit=True) for one, other in pairs)
+    return tuple(Aggregate(one, "square", other, unit=True) for one, other in pairs)
 
 
 def products(cells: Cells, columns: Sequence[str], powers: Floats, weighting: str) -> Floats:
@@ -333,9 +337,9 @@ def products(cells: Cells, columns: Sequence[str], powers: Floats, weighting: st
     size, weight = len(columns), powers[0, 0]
     matrices = np.zeros((len(weight), size + 1, size + 1))
     matrices[:, range(size), range(size)] = powers[:, 2].T
-    for term in filter(cells.has, product_terms(columns)):
-        one, other = columns.index(term.column), columns.index(term.minus)
-        apart = weight * cells.moments(term, weighting)[0]
+    for aggregate in filter(cells.has, product_aggregates(columns)):
+        one, other = columns.index(aggregate.column), columns.index(aggregate.minus)
+        apart = weight * cells.moments(aggregate, weighting)[0]
         matrices[:, one, other] = matrices[:, other, one] = (
             powers[one, 2] + powers[other, 2] - apart
         ) / 2

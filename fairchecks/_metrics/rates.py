@@ -374,7 +374,7 @@ class _BalancedAccuracy(Metric):
 class _DoubledShare(Distribution):
     """F1 is 2s / (1 + s) of the share s that true positives have of all but true negatives."""
 
-    def terms(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    def numerator_and_denominator(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
         return 2 * total, total + weight
 
     def standard_error(self, estimates: Estimates) -> Floats:

@@ -69,7 +69,7 @@ class _Comparison(_Gap):
     beyond_chance: bool
 
 
-class _Test(_Row):
+class _Significance(_Row):
     z: float
 
 
@@ -77,7 +77,7 @@ class _Tables(TypedDict, total=False):
     """What the formats read of a result's further tables, beyond showing them."""
 
     comparisons: list[_Comparison]
-    significance: list[_Test]
+    significance: list[_Significance]
     subgroups: list[_Gap]
 
 

@@ -16,13 +16,13 @@ from fairchecks._spec.check import Check
 from fairchecks._spec.kinds import LOWER_ENDS, MOST_EDGES, SIGNS, Side
 from fairchecks._tally.days import FIRST_DAY, AsOf, Period, Span
 from fairchecks._tally.group_by import (
+    Aggregate,
     Condition,
     Cut,
     Derivation,
-    Grouping,
+    GroupBy,
     Key,
-    Term,
-    exposure_term,
+    exposure_aggregate,
 )
 from fairchecks._tally.plan import Need, Plan, make_plan
 from fairchecks._util.text import as_number, plain_text, plain_texts, quote
@@ -282,15 +282,17 @@ class Rule:
         return Key(self.numbers[role], "position" if is_rank else "number")
 
     @property
-    def first_place(self) -> Term | None:
+    def first_place(self) -> Aggregate | None:
         """With ranks in lists, the exposure, whose greatest value shows who is first."""
         if self.cluster is None or self.cluster != self.check._options.get("query_id"):
             return None
         if "rank" in self.metric.reads:
-            return exposure_term(self.numbers["score"], self.top)
+            return exposure_aggregate(self.numbers["score"], self.top)
         is_ranked = self.decision is not None and self.decision.top is not None
         return (
-            exposure_term(self.decision.column, self.top) if self.decision and is_ranked else None
+            exposure_aggregate(self.decision.column, self.top)
+            if self.decision and is_ranked
+            else None
         )
 
     @property
@@ -355,10 +357,10 @@ class Rule:
         first_place = tuple(filter(None, [self.first_place]))
         return Need(
             check=self.name,
-            grouping=Grouping(tuple(sorted(roles)), self.count, self.weight, statistics.terms),
+            group_by=GroupBy(tuple(sorted(roles)), self.count, self.weight, statistics.aggregates),
             columns={key.column: role for key, role in roles.items()},
             split_by=frozenset((*self.by, *self.within, *self.per, *self.area)),
-            spare_terms=(*statistics.spare_terms, *first_place),
+            spare_aggregates=(*statistics.spare_aggregates, *first_place),
             extremes=(*statistics.extremes, *first_place),
             named=self.named_values,
             is_alone=bool(self.features) or self.has_overlap,

@@ -189,7 +189,7 @@ class Distribution(ABC):
     # Whether its bounds can jump, as among tied scores. Two margins then add up in full.
     has_jumps = False
 
-    def terms(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    def numerator_and_denominator(self, total: Floats, weight: Floats) -> tuple[Floats, Floats]:
         """Return the numerators and the denominators of the figures."""
         return total, weight
 
@@ -323,12 +323,12 @@ class Estimates:
     @cached_property
     def numerator(self) -> Floats:
         """The numerators of the figures."""
-        return self.distribution.terms(self.total, self.total_weight)[0]
+        return self.distribution.numerator_and_denominator(self.total, self.total_weight)[0]
 
     @cached_property
     def denominator(self) -> Floats:
         """The denominators of the figures."""
-        return self.distribution.terms(self.total, self.total_weight)[1]
+        return self.distribution.numerator_and_denominator(self.total, self.total_weight)[1]
 
     @cached_property
     def value(self) -> Floats:

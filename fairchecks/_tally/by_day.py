@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from fairchecks._tally.group_by import UNREADABLE, Grouping, Key
+from fairchecks._tally.group_by import UNREADABLE, GroupBy, Key
 from fairchecks._tally.tally import Tally, add_tallies, column_names, narrowed
 
 AnyTally = TypeVar("AnyTally", bound=Tally)
@@ -28,16 +28,16 @@ class DailyCounts:
             {}, (), (), (), tally._literal, tally._scales, _suite_name=tally._suite_name
         )
         self._tables = {
-            grouping: table for grouping, table in tally._tables.items() if key in grouping.keys
+            group_by: table for group_by, table in tally._tables.items() if key in group_by.keys
         }
-        self._of_day: dict[str, dict[Grouping, pl.DataFrame]] = {}
+        self._of_day: dict[str, dict[GroupBy, pl.DataFrame]] = {}
         timeless = {}
-        for grouping, table in self._tables.items():
-            days = table[grouping.key_name(key)]
+        for group_by, table in self._tables.items():
+            days = table[group_by.key_name(key)]
             has_day = (days != UNREADABLE).fill_null(False)
-            timeless[grouping] = table.filter(~has_day)
-            plain = replace(grouping, keys=tuple(other for other in grouping.keys if other != key))
-            dated = narrowed(plain, grouping, table).with_columns(day=days).filter(has_day)
+            timeless[group_by] = table.filter(~has_day)
+            plain = replace(group_by, keys=tuple(other for other in group_by.keys if other != key))
+            dated = narrowed(plain, group_by, table).with_columns(day=days).filter(has_day)
             for (day,), cells in dated.partition_by("day", as_dict=True, include_key=False).items():
                 self._of_day.setdefault(str(day), {})[plain] = cells
         has_timeless = any(table.height for table in timeless.values())
@@ -67,9 +67,9 @@ def with_timeless(tally: AnyTally, timeless: Sequence[Tally], day: str) -> AnyTa
         return tally
     (key,) = timeless[0]._day_keys
     tables = {}
-    for grouping, table in tally._tables.items():
-        wide = grouping.with_key(key)
-        names = zip(column_names(grouping), column_names(grouping, wide), strict=True)
+    for group_by, table in tally._tables.items():
+        wide = group_by.with_key(key)
+        names = zip(column_names(group_by), column_names(group_by, wide), strict=True)
         columns = {new: pl.col(old) for old, new in names} | {wide.key_name(key): pl.lit(day)}
         tables[wide] = table.select(**columns).select(column_names(wide))
     # As partitions, they add up in all that they share, even if the suite changed in between.
@@ -87,5 +87,5 @@ def without_timeless(tally: Tally) -> tuple[Tally, Tally | None]:
         return tally, None
     dated = replace(tally, _tables=add_tallies([*map(daily.tally, daily.days)])._tables)
     (part,) = tally._parts
-    part = part._replace(rows=dated.rows, groupings=tuple(dated._tables))
+    part = part._replace(rows=dated.rows, group_bys=tuple(dated._tables))
     return replace(dated, _parts=(part,)), daily.timeless

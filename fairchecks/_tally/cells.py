@@ -1,7 +1,7 @@
 """Tables of cells: making one from an engine's result, adding them up, and reading their arrays.
 
-A table has a text column for each key, then `SUMS`, then the moments of terms and the extremes of
-histograms. Sums are floats, which hold whole numbers exactly up to 2^53 and do not wrap around.
+A table has a text column for each key, then `SUMS`, then the moments of aggregates and the
+extremes of histograms. Sums are floats, which are exact up to 2^53 and do not wrap around.
 
 `read_feature` goes by a column's values and not by its type, so a feature is read the same from a
 file as from a database.
@@ -28,11 +28,11 @@ from fairchecks._tally.group_by import (
     TEXTS,
     UNREADABLE,
     UNREADABLE_CODE,
+    Aggregate,
     Condition,
     Cut,
-    Grouping,
+    GroupBy,
     Key,
-    Term,
     band_of,
     day_of,
     telling_values,
@@ -57,93 +57,93 @@ _STATUSES = pl.Series([status.name.lower() for status in Status])
 
 
 def count_about(
-    grouping: Grouping,
-    shifts: Mapping[Term, float],
-    group_by: Callable[[Mapping[Term, float]], pl.DataFrame],
+    group_by: GroupBy,
+    shifts: Mapping[Aggregate, float],
+    count: Callable[[Mapping[Aggregate, float]], pl.DataFrame],
 ) -> pl.DataFrame:
     """Run a group-by whose sums are taken about some shifts, and return its cells.
 
     A shift comes from the first rows. Where an outlier among those has made it so large that it
     rounds other cells' values away, the group-by runs again without it.
     """
-    cells = from_result(grouping, group_by(shifts), shifts)
+    cells = from_result(group_by, count(shifts), shifts)
 
-    def drowns(term: Term, shift: float) -> bool:
-        means = cells[grouping.moment_names(term, "weight")[0]].abs()
+    def drowns(aggregate: Aggregate, shift: float) -> bool:
+        means = cells[group_by.moment_names(aggregate, "weight")[0]].abs()
         return abs(shift) > 1e3 and bool((means < 1e-5 * abs(shift)).any())
 
-    kept = {term: shift for term, shift in shifts.items() if not drowns(term, shift)}
-    return cells if kept == shifts else from_result(grouping, group_by(kept), kept)
+    kept = {aggregate: shift for aggregate, shift in shifts.items() if not drowns(aggregate, shift)}
+    return cells if kept == shifts else from_result(group_by, count(kept), kept)
 
 
 def from_result(
-    grouping: Grouping, result: pl.DataFrame, shifts: Mapping[Term, float]
+    group_by: GroupBy, result: pl.DataFrame, shifts: Mapping[Aggregate, float]
 ) -> pl.DataFrame:
     """Take a group-by of `RowExpressions.row`, with its count as `rows`."""
-    check_size(grouping, result)
+    check_size(group_by, result)
     columns = {
-        grouping.key_name(key): key_text(key, result[grouping.key_name(grouping.grouped_as(key))])
-        for key in grouping.keys
+        group_by.key_name(key): key_text(key, result[group_by.key_name(group_by.grouped_as(key))])
+        for key in group_by.keys
     }
     for name in SUMS:
-        stand_in = "people" if grouping.count and name != "rows" else "rows"
+        stand_in = "people" if group_by.count and name != "rows" else "rows"
         columns[name] = result[name if name in result.columns else stand_in].cast(pl.Float64)
-    for term in grouping.terms:
-        for weighting in grouping.weightings:
-            mean, spread = grouping.moment_names(term, weighting)
+    for aggregate in group_by.aggregates:
+        for weighting in group_by.weightings:
+            mean, spread = group_by.moment_names(aggregate, weighting)
             distance = (result[mean].cast(pl.Float64) / columns[weighting]).fill_nan(0.0)
-            columns[mean] = distance + shifts.get(term, 0.0)
+            columns[mean] = distance + shifts.get(aggregate, 0.0)
             squares = result[spread].cast(pl.Float64) - distance * distance * columns[weighting]
             columns[spread] = squares.clip(lower_bound=0.0)
-    columns |= {name: result[name].cast(pl.Float64) for name in extreme_columns(grouping)}
-    for term in grouping.extremes:
-        for name in grouping.extreme_names(term):
-            columns[name] += shifts.get(term, 0.0)
+    columns |= {name: result[name].cast(pl.Float64) for name in extreme_columns(group_by)}
+    for aggregate in group_by.extremes:
+        for name in group_by.extreme_names(aggregate):
+            columns[name] += shifts.get(aggregate, 0.0)
     return pl.DataFrame(columns)
 
 
-def add_cells(grouping: Grouping, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def add_cells(group_by: GroupBy, tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Add up tables of cells. Moments merge about their common mean, to keep their precision."""
     cells = pl.concat(tables)
-    keys = [grouping.key_name(key) for key in grouping.keys]
+    keys = [group_by.key_name(key) for key in group_by.keys]
     merged = [pl.sum(name) for name in SUMS]
-    for term in grouping.terms:
-        for name in grouping.weightings:
-            mean, spread = map(pl.col, grouping.moment_names(term, name))
+    for aggregate in group_by.aggregates:
+        for name in group_by.weightings:
+            mean, spread = map(pl.col, group_by.moment_names(aggregate, name))
             weighting = pl.col(name)
             anchor = mean.get(weighting.arg_max())
             common = anchor + (((mean - anchor) * weighting).sum() / weighting.sum()).fill_nan(0.0)
             merged += [common, spread.sum() + ((mean - common) ** 2 * weighting).sum()]
     merged += [
         pl.min(name) if name.startswith("least") else pl.max(name)
-        for name in extreme_columns(grouping)
+        for name in extreme_columns(group_by)
     ]
     # Polars 1.38 gives a wrong `arg_max` for a table of one row.
     total = cells if cells.height == 1 else cells.group_by(keys).agg(merged)
-    check_size(grouping, total)
+    check_size(group_by, total)
     return total.sort(keys)
 
 
-def extreme_columns(grouping: Grouping, within: Grouping | None = None) -> list[str]:
+def extreme_columns(group_by: GroupBy, within: GroupBy | None = None) -> list[str]:
     """Name the columns that keep a least or a greatest value, in its own table or a wider one."""
-    kept: list[Key | Term] = [*grouping.ranks, *grouping.extremes]
-    pairs = map((within or grouping).extreme_names, kept)
-    return [name for pair in pairs for name in pair] + [HEAVIEST] * grouping.has_heaviest
+    kept: list[Key | Aggregate] = [*group_by.ranks, *group_by.extremes]
+    pairs = map((within or group_by).extreme_names, kept)
+    return [name for pair in pairs for name in pair] + [HEAVIEST] * group_by.has_heaviest
 
 
-def check_size(grouping: Grouping, cells: pl.DataFrame) -> None:
+def check_size(group_by: GroupBy, cells: pl.DataFrame) -> None:
     """Refuse more cells than the limit."""
     if cells.height > CELLS.value:
-        refuse_size(grouping, cells)
+        refuse_size(group_by, cells)
 
 
-def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
+def refuse_size(group_by: GroupBy, sample: pl.DataFrame) -> NoReturn:
     """Name the column that has the most values in a sample of the keys."""
     widest = max(
-        (key for key in grouping.grouped_keys if key.derivation != "bucket"),
-        key=lambda key: sample[grouping.key_name(key)].head(50_000).n_unique(),
+        (key for key in group_by.grouped_keys if key.derivation != "bucket"),
+        key=lambda key: sample[group_by.key_name(key)].head(50_000).n_unique(),
     )
-    columns = quote_all(dict.fromkeys(key.column for key in grouping.keys))
+    columns = quote_all(dict.fromkeys(key.column for key in group_by.keys))
     advice = {
         "listed": "Give where a range in place of its values, or filter the table first.",
         "text_bands": "Store it as numbers, and list no words under missing.",
@@ -154,7 +154,7 @@ def refuse_size(grouping: Grouping, sample: pl.DataFrame) -> NoReturn:
         "If it holds identifiers, name another column. If it holds scores, name it in score and "
         "set a cutoff. If it is a feature, round it or sample the rows.",
     )
-    if any(key.derivation == "bucket" for key in grouping.keys):
+    if any(key.derivation == "bucket" for key in group_by.keys):
         advice = f"{advice} With cluster, each cell has up to {BUCKETS} parts."
     raise DataError(
         f"Counting by {columns} gives over {CELLS.value:,} cells, most of all because of "
@@ -362,10 +362,10 @@ class Cells:
     is_literal = False
     unfiltered: Cells | None = None
 
-    def __init__(self, grouping: Grouping, table: pl.DataFrame, is_literal: bool = False) -> None:
-        self._grouping, self.is_literal = grouping, is_literal
+    def __init__(self, group_by: GroupBy, table: pl.DataFrame, is_literal: bool = False) -> None:
+        self._group_by, self.is_literal = group_by, is_literal
         self._all = table
-        self._table = table.filter(table["people"] > 0) if grouping.count else table
+        self._table = table.filter(table["people"] > 0) if group_by.count else table
         self._shared: dict[object, Any] = {}
         self.rows = self._floats("rows")
         self.people = self._floats("people")
@@ -399,13 +399,13 @@ class Cells:
             [self.shared(Cells._meets, condition) for condition in conditions]
         )
         kept = Cells(
-            self._grouping, self._all.filter(pl.Series(meets, dtype=pl.Boolean)), self.is_literal
+            self._group_by, self._all.filter(pl.Series(meets, dtype=pl.Boolean)), self.is_literal
         )
         kept.unfiltered = self
         return kept
 
     def _meets(self, condition: Condition) -> Flags:
-        texts = self._all[self._grouping.key_name(condition.key)].to_list()
+        texts = self._all[self._group_by.key_name(condition.key)].to_list()
         values = list(set(texts))
         holds = dict(zip(values, condition.holds(values), strict=True))
         return np.array([holds[text] for text in texts], dtype=np.bool_)
@@ -443,7 +443,7 @@ class Cells:
 
     def text(self, key: Key) -> pl.Series:
         """Return each cell's value of a key."""
-        return self._table[self._grouping.key_name(key)]
+        return self._table[self._group_by.key_name(key)]
 
     def feature(self, column: str) -> Feature:
         """Return each cell's value of a feature."""
@@ -473,36 +473,36 @@ class Cells:
 
     def faults(self, key: Key) -> dict[Status, float]:
         """Count the rows for each thing that is wrong with a count or a weight."""
-        name = self._grouping.key_name(key)
+        name = self._group_by.key_name(key)
         faulty = self._all.filter(self._all[name] != Status.SOUND.name.lower())
         if faulty.is_empty():
             return {}
         rows_by_status = faulty.group_by(name).agg(pl.sum("rows")).sort(name)
         return {Status[status.upper()]: rows for status, rows in rows_by_status.iter_rows()}
 
-    def has(self, counted: Term | Key) -> bool:
-        """Whether the cells hold a term's moments, or a key."""
-        return counted in (*self._grouping.terms, *self._grouping.keys)
+    def has(self, counted: Aggregate | Key) -> bool:
+        """Whether the cells hold an aggregate's moments, or a key."""
+        return counted in (*self._group_by.aggregates, *self._group_by.keys)
 
     @property
     def heaviest(self) -> Floats | None:
         """Each cell's largest weight, if the tally has those."""
-        return self._floats(HEAVIEST) if self._grouping.has_heaviest else None
+        return self._floats(HEAVIEST) if self._group_by.has_heaviest else None
 
-    def moments(self, term: Term, weighting: str) -> tuple[Floats, Floats]:
-        """Return each cell's mean of a term and its squared deviations, under a weighting."""
-        weighting = weighting if weighting in self._grouping.weightings else "weight"
-        mean, spread = self._grouping.moment_names(term, weighting)
+    def moments(self, aggregate: Aggregate, weighting: str) -> tuple[Floats, Floats]:
+        """Return each cell's mean of an aggregate and its squared deviations, under a weighting."""
+        weighting = weighting if weighting in self._group_by.weightings else "weight"
+        mean, spread = self._group_by.moment_names(aggregate, weighting)
         return self._floats(mean), self._floats(spread)
 
     def extremes(self, key: Key) -> tuple[Floats, Floats]:
         """Return the least and the greatest score in each cell of a histogram."""
-        least, most = self._grouping.extreme_names(key)
+        least, most = self._group_by.extreme_names(key)
         return self._floats(least), self._floats(most)
 
-    def extremes_of(self, term: Term) -> tuple[Floats, Floats] | None:
-        """Return a term's least and greatest value in each cell, if the tally has those."""
-        if term not in self._grouping.extremes:
+    def extremes_of(self, aggregate: Aggregate) -> tuple[Floats, Floats] | None:
+        """Return an aggregate's least and greatest value in each cell, if the tally has those."""
+        if aggregate not in self._group_by.extremes:
             return None
-        least, most = self._grouping.extreme_names(term)
+        least, most = self._group_by.extreme_names(aggregate)
         return self._floats(least), self._floats(most)

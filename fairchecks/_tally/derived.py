@@ -42,10 +42,10 @@ from fairchecks._tally.group_by import (
     HEAVIEST,
     MISSING_CODE,
     UNREADABLE_CODE,
+    Aggregate,
     Cut,
-    Grouping,
+    GroupBy,
     Key,
-    Term,
 )
 from fairchecks._util.caps import LARGEST_NUMBER
 
@@ -149,46 +149,46 @@ class GroupByInputs(NamedTuple):
 
 
 class RowExpressions:
-    """Builds a grouping's expressions with one engine's operations."""
+    """Builds a group-by's expressions with one engine's operations."""
 
     def __init__(self, operations: Operations) -> None:
         self._ops = operations
         self._const, self._times = operations.constant, operations.product
 
-    def row(self, grouping: Grouping, shifts: Mapping[Term, float]) -> GroupByInputs:
-        """Return all that a grouping needs of a row, apart from its being counted."""
-        keys = {grouping.key_name(key): self.key(key) for key in grouping.grouped_keys}
-        return self.amounts(grouping, shifts)._replace(keys=keys)
+    def row(self, group_by: GroupBy, shifts: Mapping[Aggregate, float]) -> GroupByInputs:
+        """Return all that a group-by needs of a row, apart from its being counted."""
+        keys = {group_by.key_name(key): self.key(key) for key in group_by.grouped_keys}
+        return self.amounts(group_by, shifts)._replace(keys=keys)
 
-    def amounts(self, grouping: Grouping, shifts: Mapping[Term, float]) -> GroupByInputs:
+    def amounts(self, group_by: GroupBy, shifts: Mapping[Aggregate, float]) -> GroupByInputs:
         """Return the same without the keys.
 
-        Terms are summed as distances from their `shifts`, which lie among the values, because sums
-        of squares of large numbers lose all that is small.
+        Aggregates are summed as distances from their `shifts`, which lie among the values, because
+        sums of squares of large numbers lose all that is small.
         """
         row = GroupByInputs({}, {}, {}, {})
-        if grouping.count:
-            row.sums["people"] = self._amount(grouping.count)
-        if grouping.weight:
-            weight = self._amount(grouping.weight)
-            row.sums["weight"] = weight * row.sums["people"] if grouping.count else weight
+        if group_by.count:
+            row.sums["people"] = self._amount(group_by.count)
+        if group_by.weight:
+            weight = self._amount(group_by.weight)
+            row.sums["weight"] = weight * row.sums["people"] if group_by.count else weight
             row.sums["squared_weight"] = self._times(row.sums["weight"], weight)
-            if grouping.has_heaviest:
+            if group_by.has_heaviest:
                 is_someone = row.sums["weight"] > self._const(0)
                 row.most[HEAVIEST] = self._ops.case([(is_someone, weight)], self._const(0))
-        for term in grouping.terms:
-            distance = self._term(term, shifts.get(term, 0.0), self._const(0))
-            for weighting in grouping.weightings:
+        for aggregate in group_by.aggregates:
+            distance = self._aggregate(aggregate, shifts.get(aggregate, 0.0), self._const(0))
+            for weighting in group_by.weightings:
                 factor = row.sums.get(weighting, row.sums.get("people"))
-                first, second = grouping.moment_names(term, weighting)
+                first, second = group_by.moment_names(aggregate, weighting)
                 row.sums[first] = distance if factor is None else self._times(factor, distance)
                 row.sums[second] = self._times(row.sums[first], distance)
-            if term in grouping.extremes:
-                least, most = grouping.extreme_names(term)
+            if aggregate in group_by.extremes:
+                least, most = group_by.extreme_names(aggregate)
                 row.least[least] = self._if_anyone(row, distance, _BEYOND_ALL)
                 row.most[most] = self._if_anyone(row, distance, -_BEYOND_ALL)
-        for key in grouping.ranks:
-            least, most = grouping.extreme_names(key)
+        for key in group_by.ranks:
+            least, most = group_by.extreme_names(key)
             row.least[least] = row.most[most] = self._sound(key.column)
         return row
 
@@ -199,23 +199,25 @@ class RowExpressions:
             return value
         return self._ops.case([(amount > self._const(0), value)], self._const(otherwise))
 
-    def pilot(self, term: Term) -> Expr:
-        """Return a term's value, or null. The mean of a few of these makes a shift."""
-        return self._term(term, 0.0, None)
+    def pilot(self, aggregate: Aggregate) -> Expr:
+        """Return an aggregate's value, or null. The mean of a few of these makes a shift."""
+        return self._aggregate(aggregate, 0.0, None)
 
-    def _term(self, term: Term, shift: float, otherwise: Expr | None) -> Expr:
-        value = self._ops.number(term.column).value
+    def _aggregate(self, aggregate: Aggregate, shift: float, otherwise: Expr | None) -> Expr:
+        value = self._ops.number(aggregate.column).value
         sound = self._is_moderate(value)
-        if term.minus:
-            other = self._ops.number(term.minus).value
+        if aggregate.minus:
+            other = self._ops.number(aggregate.minus).value
             value, sound = value - other, sound & self._is_moderate(other)
-        if term.offset and term.form != "exposure":
-            value = value - self._const(term.offset)
-        match term.form:
+        if aggregate.offset and aggregate.form != "exposure":
+            value = value - self._const(aggregate.offset)
+        match aggregate.form:
             case "exposure":
                 one = self._const(1)
                 sound = (
-                    sound & (value >= one) & (value <= self._const(term.offset or LARGEST_NUMBER))
+                    sound
+                    & (value >= one)
+                    & (value <= self._const(aggregate.offset or LARGEST_NUMBER))
                 )
                 rank = self._ops.case([(sound, value)], one)
                 value = self._const(math.log(2)) / self._ops.function("log", rank + one)
@@ -225,10 +227,10 @@ class RowExpressions:
                 value = self._ops.function("abs", value)
             case "plain":
                 pass
-            case _ if term.function:
-                value = term.function(self._ops, value)
+            case _ if aggregate.function:
+                value = aggregate.function(self._ops, value)
             case _:
-                raise ValueError(f"No engine computes {term.form!r}. Give the term a function.")
+                raise ValueError(f"No engine computes {aggregate.form!r}. Give it a function.")
         return self._ops.case([(sound, value - self._const(shift) if shift else value)], otherwise)
 
     def _within(self, value: Expr, size: float) -> Expr:

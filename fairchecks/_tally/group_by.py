@@ -105,7 +105,7 @@ class Key:
 
 
 @dataclass(frozen=True, order=True)
-class Term:
+class Aggregate:
     """A number whose mean and spread each cell keeps: `form` of (column - minus - offset).
 
     Attributes:
@@ -127,32 +127,36 @@ class Term:
     function: Callable[[Any, Any], Any] | None = field(default=None, compare=False, repr=False)
 
 
-def exposure_term(column: str, top: int | None) -> Term:
+def exposure_aggregate(column: str, top: int | None) -> Aggregate:
     """Return the exposure of a column of ranks, of which only the `top` are shown."""
-    return Term(column, "exposure", offset=float(top or 0), unit=True)
+    return Aggregate(column, "exposure", offset=float(top or 0), unit=True)
 
 
 @dataclass(frozen=True)
-class Grouping:
-    """One group-by: its keys and terms in sorted order, and the columns that weigh its rows.
+class GroupBy:
+    """One group-by: its keys and aggregates in sorted order, and the columns that weigh its rows.
 
-    With `has_heaviest`, each cell keeps its largest weight. Of the terms in `extremes`, it keeps
-    the least and the greatest value.
+    With `has_heaviest`, each cell keeps its largest weight. Of the aggregates in `extremes`, it
+    keeps the least and the greatest value.
     """
 
     keys: tuple[Key, ...]
     count: str | None = None
     weight: str | None = None
-    terms: tuple[Term, ...] = ()
+    aggregates: tuple[Aggregate, ...] = ()
     has_heaviest: bool = False
-    extremes: tuple[Term, ...] = ()
+    extremes: tuple[Aggregate, ...] = ()
 
-    def covers(self, other: Grouping) -> bool:
+    def covers(self, other: GroupBy) -> bool:
         """Whether the other's cells are sums of this one's."""
         alike = (self.count, self.weight) == (other.count, other.weight)
-        return alike and set(other.keys) <= set(self.keys) and set(other.terms) <= set(self.terms)
+        return (
+            alike
+            and set(other.keys) <= set(self.keys)
+            and set(other.aggregates) <= set(self.aggregates)
+        )
 
-    def with_key(self, key: Key) -> Grouping:
+    def with_key(self, key: Key) -> GroupBy:
         """Return the group-by that has one more key."""
         return replace(self, keys=tuple(sorted({*self.keys, key})))
 
@@ -171,7 +175,7 @@ class Grouping:
 
     @property
     def weightings(self) -> tuple[str, ...]:
-        """The sums by which a term's moments are weighted."""
+        """The sums by which an aggregate's moments are weighted."""
         return ("weight", "squared_weight") if self.weight else ("weight",)
 
     def key_name(self, key: Key) -> str:
@@ -182,16 +186,16 @@ class Grouping:
     def _key_names(self) -> dict[Key, str]:
         return {key: f"k{position}" for position, key in enumerate(self.keys)}
 
-    def moment_names(self, term: Term, weighting: str) -> tuple[str, str]:
-        """Name the columns of a term's mean, and of its squared deviations from that mean."""
+    def moment_names(self, aggregate: Aggregate, weighting: str) -> tuple[str, str]:
+        """Name the columns of an aggregate's mean, and of its squared deviations from that mean."""
         return (
-            f"mean{self.terms.index(term)}_{weighting}",
-            f"spread{self.terms.index(term)}_{weighting}",
+            f"mean{self.aggregates.index(aggregate)}_{weighting}",
+            f"spread{self.aggregates.index(aggregate)}_{weighting}",
         )
 
-    def extreme_names(self, of: Key | Term) -> tuple[str, str]:
-        """Name the columns of a cell's least and greatest value: of a `rank` key, or a term."""
-        place = self.keys.index(of) if isinstance(of, Key) else f"_term{self.terms.index(of)}"
+    def extreme_names(self, of: Key | Aggregate) -> tuple[str, str]:
+        """Name the columns of a cell's least and greatest value of a `rank` key or aggregate."""
+        place = self.keys.index(of) if isinstance(of, Key) else f"_term{self.aggregates.index(of)}"
         return f"least{place}", f"most{place}"
 
     @property

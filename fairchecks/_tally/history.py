@@ -206,7 +206,7 @@ def as_partitions(tally: Tally) -> list[Tally]:
             "Make it with suite.tally(table, partition=...)."
         )
     key, *others = tally._day_keys
-    if others or any(key not in grouping.keys for grouping in tally._tables):
+    if others or any(key not in group_by.keys for group_by in tally._tables):
         raise SpecError(
             "A history has one tally for each day, so all checks need the same time. Set it on "
             "the suite alone, or give the other checks a suite and a history of their own."

@@ -12,7 +12,7 @@ from functools import lru_cache
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
-from fairchecks._tally.group_by import Grouping
+from fairchecks._tally.group_by import GroupBy
 from fairchecks._util.text import MONTHS, counted, printable, quote, quote_all
 from fairchecks.errors import DataError, SpecError
 
@@ -344,7 +344,7 @@ class Part(NamedTuple):
 
     partition: str
     rows: int
-    groupings: tuple[Grouping, ...]
+    group_bys: tuple[GroupBy, ...]
     file: str | None = None
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fairchecks._tally.days import Period
-from fairchecks._tally.group_by import Condition, Grouping, Key, Term
+from fairchecks._tally.group_by import Aggregate, Condition, GroupBy, Key
 from fairchecks._util.text import counted, did_you_mean, quote, quote_all, series
 from fairchecks.errors import DataError
 
@@ -23,11 +23,11 @@ class Need(NamedTuple):
 
     Attributes:
         check: The check's name.
-        grouping: The group-by that serves it.
+        group_by: The group-by that serves it.
         columns: Each column that it reads, with the option that names it.
         split_by: The columns of its groups, strata and segments.
-        spare_terms: Terms that are counted too, though a tally without them still serves.
-        extremes: The terms whose least and greatest values are kept, likewise.
+        spare_aggregates: Aggregates that are counted too, though a tally without them still serves.
+        extremes: The aggregates whose least and greatest values are kept, likewise.
         named: The values that it names, each with its column.
         is_alone: Whether its cells are too many to cross with another check's.
         needs_rows: Whether its cells are as good as rows.
@@ -36,11 +36,11 @@ class Need(NamedTuple):
     """
 
     check: str
-    grouping: Grouping
+    group_by: GroupBy
     columns: Mapping[str, str]
     split_by: frozenset[str]
-    spare_terms: tuple[Term, ...]
-    extremes: tuple[Term, ...]
+    spare_aggregates: tuple[Aggregate, ...]
+    extremes: tuple[Aggregate, ...]
     named: frozenset[tuple[str, str]]
     is_alone: bool
     needs_rows: bool
@@ -50,7 +50,7 @@ class Need(NamedTuple):
     @property
     def needs_median(self) -> bool:
         """Whether it takes a first pass, so that counts of different tables do not add up."""
-        return any(key.derivation == "window" for key in self.grouping.keys)
+        return any(key.derivation == "window" for key in self.group_by.keys)
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,10 @@ class Plan:
     """What to count.
 
     Attributes:
-        groupings: The group-bys.
+        group_bys: The group-bys.
         columns: Each column that they read, with the option that names it.
         row_check: The name of a check whose cells are as good as rows, if there is one.
-        spare: Groupings that a tally may lack, where counting them would be a `DataError`.
+        spare: Group-bys that a tally may lack, where counting them would be a `DataError`.
         named: The values that the suite names, each with its column. None is a null word there.
         is_first_pass: Whether it only finds what another plan needs, such as medians.
         filters: For each key that takes a median, the conditions on the rows that it is of.
@@ -70,10 +70,10 @@ class Plan:
         memo: What an engine remembers from one batch or file of a run to the next.
     """
 
-    groupings: tuple[Grouping, ...]
+    group_bys: tuple[GroupBy, ...]
     columns: dict[str, str]
     row_check: str | None = None
-    spare: frozenset[Grouping] = frozenset()
+    spare: frozenset[GroupBy] = frozenset()
     named: frozenset[tuple[str, str]] = frozenset()
     is_first_pass: bool = False
     filters: Mapping[Key, tuple[Condition, ...]] = field(default_factory=dict)
@@ -84,19 +84,19 @@ class Plan:
     @property
     def numeric(self) -> set[str]:
         """The columns that must hold numbers."""
-        keys = [key for grouping in self.groupings for key in grouping.keys]
+        keys = [key for group_by in self.group_bys for key in group_by.keys]
         return {key.column for key in keys if key.reads_number}
 
     @property
     def dated(self) -> set[str]:
         """The columns that must hold dates or times."""
-        keys = [key for grouping in self.groupings for key in grouping.keys]
+        keys = [key for group_by in self.group_bys for key in group_by.keys]
         return {key.column for key in keys if key.derivation in ("day", "day_bands")}
 
     @property
     def clusters(self) -> set[str]:
         """The columns that hold the identifiers of clusters."""
-        keys = [key for grouping in self.groupings for key in grouping.keys]
+        keys = [key for group_by in self.group_bys for key in group_by.keys]
         return {key.column for key in keys if key.derivation == "bucket"}
 
     @property
@@ -114,48 +114,48 @@ class Plan:
             )
 
     @property
-    def windows(self) -> tuple[Grouping, ...]:
+    def windows(self) -> tuple[GroupBy, ...]:
         """The histograms that must be counted first, each to find a median."""
         wanted = (
-            self._finder(grouping, key) for grouping in self.groupings for key in grouping.keys
+            self._finder(group_by, key) for group_by in self.group_bys for key in group_by.keys
         )
         return tuple(dict.fromkeys(finder for finder in wanted if finder))
 
     def first_pass(self) -> Plan:
         """Return the plan that counts those histograms."""
-        used = {key.column for grouping in self.windows for key in grouping.keys}
+        used = {key.column for group_by in self.windows for key in group_by.keys}
         return Plan(
             self.windows,
             {column: role for column, role in self.columns.items() if column in used},
             is_first_pass=True,
         )
 
-    def with_windows(self, find: Callable[[Grouping, tuple[Condition, ...]], MedianRange]) -> Plan:
+    def with_windows(self, find: Callable[[GroupBy, tuple[Condition, ...]], MedianRange]) -> Plan:
         """Return the plan for the second pass. `find` takes a histogram and a filter."""
 
-        def fill(grouping: Grouping, key: Key) -> Key:
-            finder = self._finder(grouping, key)
+        def fill(group_by: GroupBy, key: Key) -> Key:
+            finder = self._finder(group_by, key)
             return replace(key, window=find(finder, self.filters[key])) if finder else key
 
         filled = (
-            replace(grouping, keys=tuple(fill(grouping, key) for key in grouping.keys))
-            for grouping in self.groupings
+            replace(group_by, keys=tuple(fill(group_by, key) for key in group_by.keys))
+            for group_by in self.group_bys
         )
-        return replace(self, groupings=tuple(filled))
+        return replace(self, group_bys=tuple(filled))
 
-    def _finder(self, grouping: Grouping, key: Key) -> Grouping | None:
+    def _finder(self, group_by: GroupBy, key: Key) -> GroupBy | None:
         if key.derivation != "window":
             return None
-        keys = {other for other in grouping.keys if other.derivation in ("count", "weight")}
+        keys = {other for other in group_by.keys if other.derivation in ("count", "weight")}
         keys |= {Key(key.column, "rank"), Key(key.column, "number")}
         keys |= {condition.key for condition in self.filters[key]}
-        return Grouping(tuple(sorted(keys)), grouping.count, grouping.weight)
+        return GroupBy(tuple(sorted(keys)), group_by.count, group_by.weight)
 
 
 def make_plan(needs: Iterable[Need]) -> Plan:
     """Merge the checks' group-bys. Their order does not change the result."""
     columns: dict[str, str] = {}
-    families: dict[object, dict[frozenset[str], list[Grouping]]] = {}
+    families: dict[object, dict[frozenset[str], list[GroupBy]]] = {}
     row_check, named = None, frozenset[tuple[str, str]]()
     needs = list(needs)
     filters: dict[Key, tuple[Condition, ...]] = {}
@@ -165,7 +165,9 @@ def make_plan(needs: Iterable[Need]) -> Plan:
     for need in needs:
         columns |= {column: role for column, role in need.columns.items() if column not in columns}
         named |= need.named
-        wanted = replace(need.grouping, terms=(*need.grouping.terms, *need.spare_terms))
+        wanted = replace(
+            need.group_by, aggregates=(*need.group_by.aggregates, *need.spare_aggregates)
+        )
         wanted = replace(wanted, has_heaviest=bool(wanted.weight), extremes=need.extremes)
         if need.time:
             wanted = wanted.with_key(Key(need.time, "day"))
@@ -179,11 +181,11 @@ def make_plan(needs: Iterable[Need]) -> Plan:
         )
         families.setdefault(family, {}).setdefault(need.split_by, []).append(wanted)
         row_check = need.check if need.needs_rows else row_check
-    groupings = {_union(alike) for family in families.values() for alike in _cross(family)}
+    group_bys = {_union(alike) for family in families.values() for alike in _cross(family)}
     split_by = {column for need in needs for column in need.split_by}
     keys = (condition.key for need in needs for condition in need.where)
     return Plan(
-        tuple(sorted(groupings, key=repr)),
+        tuple(sorted(group_bys, key=repr)),
         columns,
         row_check,
         named=named,
@@ -192,21 +194,23 @@ def make_plan(needs: Iterable[Need]) -> Plan:
     )
 
 
-def _cross(by_columns: dict[frozenset[str], list[Grouping]]) -> list[list[Grouping]]:
+def _cross(by_columns: dict[frozenset[str], list[GroupBy]]) -> list[list[GroupBy]]:
     if len(frozenset().union(*by_columns)) <= _MOST_CROSSED:
-        return [[grouping for alike in by_columns.values() for grouping in alike]]
-    widest: dict[frozenset[str], list[Grouping]] = {}
+        return [[group_by for alike in by_columns.values() for group_by in alike]]
+    widest: dict[frozenset[str], list[GroupBy]] = {}
     for by in sorted(by_columns, key=lambda by: (-len(by), sorted(by))):
         home = next((other for other in widest if by <= other), by)
         widest.setdefault(home, []).extend(by_columns[by])
     return list(widest.values())
 
 
-def _union(alike: list[Grouping]) -> Grouping:
-    keys = sorted({key for grouping in alike for key in grouping.keys})
-    terms = sorted({term for grouping in alike for term in grouping.terms})
-    extremes = sorted({term for grouping in alike for term in grouping.extremes})
-    return replace(alike[0], keys=tuple(keys), terms=tuple(terms), extremes=tuple(extremes))
+def _union(alike: list[GroupBy]) -> GroupBy:
+    keys = sorted({key for group_by in alike for key in group_by.keys})
+    aggregates = sorted({aggregate for group_by in alike for aggregate in group_by.aggregates})
+    extremes = sorted({aggregate for group_by in alike for aggregate in group_by.extremes})
+    return replace(
+        alike[0], keys=tuple(keys), aggregates=tuple(aggregates), extremes=tuple(extremes)
+    )
 
 
 class Link(NamedTuple):

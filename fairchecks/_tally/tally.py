@@ -21,7 +21,7 @@ from fairchecks._storage.locations import (
 )
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._tally.cells import SUMS, Cells, add_cells, extreme_columns
-from fairchecks._tally.group_by import HEAVIEST, RARE_MARK, UNREADABLE, Grouping, Key, Term
+from fairchecks._tally.group_by import HEAVIEST, RARE_MARK, UNREADABLE, Aggregate, GroupBy, Key
 from fairchecks._tally.partitions import Match, Part, Timeline, add_matches, add_parts, partition_id
 from fairchecks._tally.plan import Need
 from fairchecks._util.pickles import PublicMethod
@@ -37,7 +37,7 @@ from fairchecks._util.text import (
 from fairchecks._version import __version__
 from fairchecks.errors import DataError, SpecError
 
-Tables = Mapping[Grouping, pl.DataFrame]
+Tables = Mapping[GroupBy, pl.DataFrame]
 
 
 def add_tallies(tallies: Sequence[Tally]) -> Tally:
@@ -74,11 +74,11 @@ def _add_tables(tallies: Sequence[Tally]) -> Tables:
     """Add up the cells. Only partitions may be of suites that differ, since suites change."""
     total: Tables = {}
     previous = None
-    for groupings, alike in groupby(tallies, key=lambda tally: tally._tables.keys()):
+    for group_bys, alike in groupby(tallies, key=lambda tally: tally._tables.keys()):
         run = list(alike)
         tables = {
-            grouping: add_cells(grouping, [tally._tables[grouping] for tally in run])
-            for grouping in groupings
+            group_by: add_cells(group_by, [tally._tables[group_by] for tally in run])
+            for group_by in group_bys
         }
         if previous is None:
             total = tables
@@ -97,7 +97,7 @@ def _add_tables(tallies: Sequence[Tally]) -> Tables:
     return total
 
 
-def _add_shared(one: Tables, other: Tables) -> dict[Grouping, pl.DataFrame]:
+def _add_shared(one: Tables, other: Tables) -> dict[GroupBy, pl.DataFrame]:
     """Add up the widest group-bys that can be had from both."""
     sources = {
         shared: (left, right) for left in one for right in other if (shared := _shared(left, right))
@@ -111,41 +111,41 @@ def _add_shared(one: Tables, other: Tables) -> dict[Grouping, pl.DataFrame]:
     }
 
 
-def _is_wider(one: Grouping, other: Grouping) -> bool:
+def _is_wider(one: GroupBy, other: GroupBy) -> bool:
     """Whether a group-by serves all that another does, and more."""
     return one.covers(other) and not other.covers(one)
 
 
-def _shared(one: Grouping, other: Grouping) -> Grouping | None:
+def _shared(one: GroupBy, other: GroupBy) -> GroupBy | None:
     keys = tuple(key for key in one.keys if key in other.keys)
     if not keys or (one.count, one.weight) != (other.count, other.weight):
         return None
-    terms = tuple(term for term in one.terms if term in other.terms)
-    extremes = tuple(term for term in one.extremes if term in other.extremes)
+    aggregates = tuple(aggregate for aggregate in one.aggregates if aggregate in other.aggregates)
+    extremes = tuple(aggregate for aggregate in one.extremes if aggregate in other.extremes)
     has_heaviest = one.has_heaviest and other.has_heaviest
-    return Grouping(keys, one.count, one.weight, terms, has_heaviest, extremes)
+    return GroupBy(keys, one.count, one.weight, aggregates, has_heaviest, extremes)
 
 
-def narrowed(narrow: Grouping, wide: Grouping, table: pl.DataFrame) -> pl.DataFrame:
+def narrowed(narrow: GroupBy, wide: GroupBy, table: pl.DataFrame) -> pl.DataFrame:
     """Take a narrower group-by's columns from a wider one's table."""
     names = zip(column_names(narrow, wide), column_names(narrow), strict=True)
     return table.select(pl.col(old).alias(new) for old, new in names)
 
 
-def column_names(grouping: Grouping, within: Grouping | None = None) -> list[str]:
+def column_names(group_by: GroupBy, within: GroupBy | None = None) -> list[str]:
     """Name a group-by's columns in order: in its own table, or in that of a wider one."""
-    home = within or grouping
+    home = within or group_by
     moments = [
-        home.moment_names(term, weighting)
-        for term in grouping.terms
-        for weighting in grouping.weightings
+        home.moment_names(aggregate, weighting)
+        for aggregate in group_by.aggregates
+        for weighting in group_by.weightings
     ]
-    further = [*(name for pair in moments for name in pair), *extreme_columns(grouping, home)]
-    return [*map(home.key_name, grouping.keys), *SUMS, *further]
+    further = [*(name for pair in moments for name in pair), *extreme_columns(group_by, home)]
+    return [*map(home.key_name, group_by.keys), *SUMS, *further]
 
 
 FORMAT_VERSION = 4
-# The first version that has each derivation of a key, and each form of a term. Any other is newer.
+# The first version with each derivation of a key, and each form of aggregate. Any other is newer.
 _VERSIONS = {
     **dict.fromkeys(("value", "cutoff", "count", "weight", "number", "bins", "rank", "window"), 1),
     **dict.fromkeys(("plain", "absolute", "square"), 1),
@@ -168,13 +168,13 @@ def save_tally(tally: Tally, path: Location) -> None:
 
 def _with_days_as_partitions(tally: Tally) -> Tally:
     """Name a tally's days as its partitions. Rows with no day go with the newest."""
-    for grouping, table in tally._tables.items():
-        for key in (key for key in grouping.keys if key.derivation == "day"):
-            day = pl.col(grouping.key_name(key)).replace(UNREADABLE, None)
+    for group_by, table in tally._tables.items():
+        for key in (key for key in group_by.keys if key.derivation == "day"):
+            day = pl.col(group_by.key_name(key)).replace(UNREADABLE, None)
             rows = table.group_by(day=day.fill_null(day.max())).agg(pl.sum("rows")).drop_nulls()
-            groupings = tuple(tally._tables)
+            group_bys = tuple(tally._tables)
             parts = (
-                Part(name, int(size), groupings) for name, size in rows.sort("day").iter_rows()
+                Part(name, int(size), group_bys) for name, size in rows.sort("day").iter_rows()
             )
             return replace(tally, _parts=tuple(parts))
     return tally
@@ -188,7 +188,7 @@ def _tally_to_dict(tally: Tally) -> dict[str, Any]:
         "partitions": [{"partition": part.partition, "rows": part.rows} for part in tally._parts],
         "notes": list(tally._notes),
         "joins": [match._asdict() | {"columns": [*match.columns]} for match in tally._joins],
-        "groupings": [_write(grouping, table) for grouping, table in tally._tables.items()],
+        "groupings": [_write(group_by, table) for group_by, table in tally._tables.items()],
     } | ({"literal": True} if tally._literal else {})
     data |= {"scales": sorted(map(list, tally._scales))} if tally._scales else {}
     data |= {} if tally._suite_name is None else {"suite": tally._suite_name}
@@ -198,13 +198,16 @@ def _tally_to_dict(tally: Tally) -> dict[str, Any]:
         raise DataError("The tally's sums are too large to save. Rescale the weights.") from None
 
 
-def _version(grouping: Grouping) -> int:
+def _version(group_by: GroupBy) -> int:
     """Return the first version whose release can read a group-by, so that older ones refuse it.
 
-    They pass over the `heaviest` weights, the terms' extremes and the `suite`, which does no harm.
+    They pass over the `heaviest` weights, the extremes and the `suite`, which does no harm.
     """
-    names = [*(key.derivation for key in grouping.keys), *(term.form for term in grouping.terms)]
-    has_values = any(key.values for key in grouping.keys)
+    names = [
+        *(key.derivation for key in group_by.keys),
+        *(aggregate.form for aggregate in group_by.aggregates),
+    ]
+    has_values = any(key.values for key in group_by.keys)
     return max(1 + has_values, *(_VERSIONS.get(name, FORMAT_VERSION) for name in names))
 
 
@@ -219,23 +222,23 @@ def _short(value: Any) -> Any:
     return int(value) if is_whole else value
 
 
-def _write(grouping: Grouping, table: pl.DataFrame) -> dict[str, Any]:
+def _write(group_by: GroupBy, table: pl.DataFrame) -> dict[str, Any]:
     return {
         "keys": [
             {"column": key.column, "reading": key.derivation, "setting": _short(key.setting)}
             | ({"values": list(key.values)} if key.values else {})
-            for key in grouping.keys
+            for key in group_by.keys
         ],
-        "count": grouping.count,
-        "weight": grouping.weight,
+        "count": group_by.count,
+        "weight": group_by.weight,
         "terms": [
             {
-                name: _short(getattr(term, name))
+                name: _short(getattr(aggregate, name))
                 for name in ("column", "form", "minus", "offset", "unit")
             }
-            for term in grouping.terms
+            for aggregate in group_by.aggregates
         ],
-        "cells": {name: [*map(_short, table[name].to_list())] for name in column_names(grouping)},
+        "cells": {name: [*map(_short, table[name].to_list())] for name in column_names(group_by)},
     }
 
 
@@ -273,7 +276,7 @@ def _tally_from_dict(cls: type[Tally], document: object, subject: str, origin: s
     return tally
 
 
-def _read(data: Mapping[str, Any]) -> tuple[Grouping, pl.DataFrame]:
+def _read(data: Mapping[str, Any]) -> tuple[GroupBy, pl.DataFrame]:
     keys = tuple(
         Key(
             key["column"],
@@ -283,19 +286,23 @@ def _read(data: Mapping[str, Any]) -> tuple[Grouping, pl.DataFrame]:
         )
         for key in data["keys"]
     )
-    terms = tuple(Term(**term) for term in data["terms"])
+    aggregates = tuple(Aggregate(**aggregate) for aggregate in data["terms"])
     if keys != tuple(sorted({*keys})):
         raise ValueError
-    grouping = Grouping(keys, data["count"], data["weight"], terms, HEAVIEST in data["cells"])
-    extremes = (term for term in terms if grouping.extreme_names(term)[0] in data["cells"])
-    grouping = replace(grouping, extremes=tuple(extremes))
-    names = column_names(grouping)
+    group_by = GroupBy(keys, data["count"], data["weight"], aggregates, HEAVIEST in data["cells"])
+    extremes = (
+        aggregate
+        for aggregate in aggregates
+        if group_by.extreme_names(aggregate)[0] in data["cells"]
+    )
+    group_by = replace(group_by, extremes=tuple(extremes))
+    names = column_names(group_by)
     columns = [pl.Series(name, data["cells"][name], pl.String) for name in names[: len(keys)]]
     columns += [
         pl.Series(name, [*map(float, data["cells"][name])], pl.Float64)
         for name in names[len(keys) :]
     ]
-    return grouping, pl.DataFrame(columns)
+    return group_by, pl.DataFrame(columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -306,7 +313,7 @@ class Tally:
     a table. Tallies of partitions add up even if the suite changed, in all that they share.
     """
 
-    _tables: Mapping[Grouping, pl.DataFrame]
+    _tables: Mapping[GroupBy, pl.DataFrame]
     # What a reader of files assumed, for the report.
     _notes: tuple[str, ...] = ()
     _parts: tuple[Part, ...] = ()
@@ -404,31 +411,31 @@ class Tally:
     @property
     def _day_keys(self) -> list[Key]:
         """The columns of times by whose days it counts."""
-        keys = (key for grouping in self._tables for key in grouping.keys)
+        keys = (key for group_by in self._tables for key in group_by.keys)
         return sorted({key for key in keys if key.derivation == "day"})
 
     def _of_partition(self, partition: str) -> Tally:
         return replace(self, _parts=(Part(partition, self.rows, tuple(self._tables)),))
 
     @cached_property
-    def _arrays(self) -> dict[Grouping, Cells]:
+    def _arrays(self) -> dict[GroupBy, Cells]:
         return {
-            grouping: Cells(grouping, table, self._literal)
-            for grouping, table in self._tables.items()
+            group_by: Cells(group_by, table, self._literal)
+            for group_by, table in self._tables.items()
         }
 
     def _serves(self, need: Need) -> bool:
-        return any(grouping.covers(need.grouping) for grouping in self._tables)
+        return any(group_by.covers(need.group_by) for group_by in self._tables)
 
     def _cells(self, need: Need) -> Cells:
-        needed, check = need.grouping, need.check
-        serving = [grouping for grouping in self._tables if grouping.covers(needed)]
+        needed, check = need.group_by, need.check
+        serving = [group_by for group_by in self._tables if group_by.covers(needed)]
         if not serving:
             wanted = series(list(dict.fromkeys(map(_describe, needed.keys))))
             parts = [
                 str(part)
                 for part in self._parts
-                if not any(grouping.covers(needed) for grouping in part.groupings)
+                if not any(group_by.covers(needed) for group_by in part.group_bys)
             ]
             lacking = "this tally lacks"
             if parts:
@@ -438,7 +445,7 @@ class Tally:
                 f"The check {quote(check)} needs counts by {wanted}, which {lacking}. "
                 "Evaluate the table itself, or tally it again with this suite."
             )
-        return self._arrays[min(serving, key=lambda grouping: len(grouping.keys))].meeting(
+        return self._arrays[min(serving, key=lambda group_by: len(group_by.keys))].meeting(
             need.where
         )
 
@@ -535,10 +542,11 @@ class EmptyWindow(Tally):
     _why: Inconclusive = field(kw_only=True)
 
 
-def _keys(tally: Tally) -> set[Grouping]:
+def _keys(tally: Tally) -> set[GroupBy]:
     """Return what a tally groups by. Releases differ in the further sums that they keep."""
     return {
-        replace(grouping, terms=(), has_heaviest=False, extremes=()) for grouping in tally._tables
+        replace(group_by, aggregates=(), has_heaviest=False, extremes=())
+        for group_by in tally._tables
     }
 
 
@@ -565,17 +573,17 @@ def _describe(key: Key) -> str:
 
 
 def without_rare_texts(
-    grouping: Grouping, table: pl.DataFrame, filtered: frozenset[Key]
+    group_by: GroupBy, table: pl.DataFrame, filtered: frozenset[Key]
 ) -> pl.DataFrame:
     """Replace each such text with a mark, under which its people are still counted."""
     replaced = []
-    for key in filtered.intersection(grouping.keys):
-        name = grouping.key_name(key)
+    for key in filtered.intersection(group_by.keys):
+        name = group_by.key_name(key)
         sizes = table.group_by(name).agg(pl.sum("people")).drop_nulls()
         rare = sizes.filter(pl.col("people") < LEAST_QUOTED_PEOPLE)[name]
         if marks := _marks(key, rare.to_list()):
             replaced.append(table[name].replace(marks))
-    return add_cells(grouping, [table.with_columns(replaced)]) if replaced else table
+    return add_cells(group_by, [table.with_columns(replaced)]) if replaced else table
 
 
 def _marks(key: Key, texts: Sequence[str]) -> dict[str, str]:

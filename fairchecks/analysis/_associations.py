@@ -405,9 +405,9 @@ def is_output(gap: FailingGap, table: Table, codes: Indices) -> bool:
     if rule.decision and not rule.classes:
         values = table.outcomes["decision"].astype(np.float64)
     elif plain := [
-        term
-        for term in rule.need.grouping.terms
-        if term.form == "plain" and not (term.minus or term.offset)
+        aggregate
+        for aggregate in rule.need.group_by.aggregates
+        if aggregate.form == "plain" and not (aggregate.minus or aggregate.offset)
     ]:
         values, spread = cells.moments(plain[0], "weight")
     else:

@@ -533,7 +533,7 @@ def _refuse_lacking(suite: Suite, counts: Counts) -> None:
     if lacking := [rule for rule in suite._rules if not is_counted(rule, counts)]:
         names = series(list(dict.fromkeys(map(gap_name, lacking))), most=3)
         columns = quote_all(
-            dict.fromkeys(key.column for rule in lacking for key in rule.need.grouping.keys)
+            dict.fromkeys(key.column for rule in lacking for key in rule.need.group_by.keys)
         )
         raise DataError(
             f"A tally holds only the counts that its suite needs, and this one cannot give {names} "

@@ -375,10 +375,10 @@ def _count(plan: Plan, table: object, candidates: Mapping[str, Candidate]) -> di
 
     def run(names: Sequence[str]) -> dict[str, Tally]:
         wide = [
-            grouping.with_key(candidates[name].key) for grouping in plan.groupings for name in names
+            group_by.with_key(candidates[name].key) for group_by in plan.group_bys for name in names
         ]
         columns = dict.fromkeys(names, "columns") | plan.columns
-        tally = make_tally(replace(plan, groupings=(*dict.fromkeys(wide),), columns=columns), table)
+        tally = make_tally(replace(plan, group_bys=(*dict.fromkeys(wide),), columns=columns), table)
         return dict.fromkeys(names, tally)
 
     def halve(names: Sequence[str]) -> dict[str, Tally]:
@@ -441,7 +441,7 @@ class _ColumnRanker:
         for position, counts in enumerate(self._counts):
             if name in counts:
                 rule = gap.on(_days(gap, is_previous=position > 0))
-                need = rule.need._replace(grouping=rule.need.grouping.with_key(key))
+                need = rule.need._replace(group_by=rule.need.group_by.with_key(key))
                 tables.append(read_table(rule, counts[name]._cells(need)))
         if tables[1:] and not tables[1].cells.people.any():
             before = f" before {gap.days.first}" if gap.days and gap.days.first else ""

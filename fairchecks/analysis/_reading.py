@@ -42,7 +42,7 @@ from fairchecks._spec.rule import OutcomeColumn, Rule, period_of, plan_for, refu
 from fairchecks._suite import Suite, _days_in
 from fairchecks._tally.cells import Cells, add_cells
 from fairchecks._tally.days import AsOf, Day, Period, Span, read_as_of
-from fairchecks._tally.group_by import MISSING_CODE, Cut, Grouping, Key
+from fairchecks._tally.group_by import MISSING_CODE, Cut, GroupBy, Key
 from fairchecks._tally.history import History
 from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import EmptyWindow, Tally
@@ -320,9 +320,9 @@ _MOST_PASSES = 4
 
 def _finer_cells(tally: Tally, rule: Rule) -> Cells | None:
     """Return the finer histogram that serves a rule, if a tally has one."""
-    grouping = rule.need.grouping
-    wanted = replace(grouping, keys=(*grouping.keys, _mark(rule.numbers["score"])))
-    need = rule.need._replace(grouping=wanted)
+    group_by = rule.need.group_by
+    wanted = replace(group_by, keys=(*group_by.keys, _mark(rule.numbers["score"])))
+    need = rule.need._replace(group_by=wanted)
     return tally._cells(need) if tally._serves(need) else None
 
 
@@ -332,9 +332,9 @@ def _refined(decision_checks: DecisionChecks, tally: Tally, plan: Plan, table: o
         return tally
     histograms = _HistogramRefiner(decision_checks, decision_checks.score)
     coarse = {
-        grouping: cells for grouping, cells in tally._tables.items() if histograms.is_one(grouping)
+        group_by: cells for group_by, cells in tally._tables.items() if histograms.is_one(group_by)
     }
-    finer: dict[Grouping, pl.DataFrame] = {}
+    finer: dict[GroupBy, pl.DataFrame] = {}
     for _ in range(1 if tally.rows <= _FEW_ROWS else _MOST_PASSES):
         crowded = [item for item in (finer or coarse).items() if histograms.is_crowded(*item)]
         if not crowded:
@@ -345,15 +345,15 @@ def _refined(decision_checks: DecisionChecks, tally: Tally, plan: Plan, table: o
             else histograms.cuts(*crowded[0])
         )
         wider = {
-            grouping: replace(grouping, keys=tuple(dict.fromkeys((*grouping.keys, *keys))))
-            for grouping in coarse
+            group_by: replace(group_by, keys=tuple(dict.fromkeys((*group_by.keys, *keys))))
+            for group_by in coarse
         }
-        used = {key.column for grouping in coarse for key in grouping.keys}
+        used = {key.column for group_by in coarse for key in group_by.keys}
         used |= {
             column
-            for grouping in coarse
-            for term in grouping.terms
-            for column in (term.column, term.minus)
+            for group_by in coarse
+            for aggregate in group_by.aggregates
+            for column in (aggregate.column, aggregate.minus)
         }
         columns = {column: role for column, role in plan.columns.items() if column in used}
         finer_plan = Plan(tuple(wider.values()), columns, named=plan.named, period=plan.period)
@@ -364,7 +364,7 @@ def _refined(decision_checks: DecisionChecks, tally: Tally, plan: Plan, table: o
         if again.rows != tally.rows:  # the table changed meanwhile
             break
         finer = histograms.binned(
-            {grouping: again._tables[wide] for grouping, wide in wider.items()}
+            {group_by: again._tables[wide] for group_by, wide in wider.items()}
         )
     return replace(tally, _tables={**tally._tables, **finer}) if finer else tally
 
@@ -384,17 +384,17 @@ class _HistogramRefiner:
         }
         self._kinds |= {decision_checks.label.column} if decision_checks.label else set()
 
-    def is_one(self, grouping: Grouping) -> bool:
-        """Whether a grouping is a histogram of the score, whose other keys need no first pass."""
-        return self._rank in grouping.keys and all(
-            key.derivation != "window" for key in grouping.keys
+    def is_one(self, group_by: GroupBy) -> bool:
+        """Whether a group-by is a histogram of the score, whose other keys need no first pass."""
+        return self._rank in group_by.keys and all(
+            key.derivation != "window" for key in group_by.keys
         )
 
-    def _bins(self, grouping: Grouping, cells: pl.DataFrame) -> pl.DataFrame:
+    def _bins(self, group_by: GroupBy, cells: pl.DataFrame) -> pl.DataFrame:
         """Return the rows and the extremes in each bin, for each group and label."""
-        least, most = grouping.extreme_names(self._rank)
-        kinds = [grouping.key_name(key) for key in grouping.keys if key.column in self._kinds]
-        bins = [grouping.key_name(key) for key in grouping.keys if key in (self._rank, self._mark)]
+        least, most = group_by.extreme_names(self._rank)
+        kinds = [group_by.key_name(key) for key in group_by.keys if key.column in self._kinds]
+        bins = [group_by.key_name(key) for key in group_by.keys if key in (self._rank, self._mark)]
         return cells.select(
             "rows",
             kind=pl.struct(kinds) if kinds else pl.lit(0),
@@ -403,9 +403,9 @@ class _HistogramRefiner:
             most=most,
         )
 
-    def is_crowded(self, grouping: Grouping, cells: pl.DataFrame) -> bool:
+    def is_crowded(self, group_by: GroupBy, cells: pl.DataFrame) -> bool:
         """Whether the scores of everyone crowd, or those of any one group and label."""
-        bins, rows = self._bins(grouping, cells), pl.col("rows")
+        bins, rows = self._bins(group_by, cells), pl.col("rows")
         everyone = bins.lazy().with_columns(kind=0)
         for kinds in (everyone, bins.lazy()):
             pairs = rows.sum() * (rows.sum() - 1) / 2
@@ -421,9 +421,9 @@ class _HistogramRefiner:
                 return True
         return False
 
-    def _quantiles(self, grouping: Grouping, cells: pl.DataFrame, count: int) -> Floats:
+    def _quantiles(self, group_by: GroupBy, cells: pl.DataFrame, count: int) -> Floats:
         """Estimate quantiles of the score, in which each group and label weighs the same."""
-        bins = self._bins(grouping, cells)
+        bins = self._bins(group_by, cells)
         bins = bins.select("least", "most", share=pl.col("rows") / pl.sum("rows").over("kind"))
         least, most, share = (column.to_numpy() for column in bins.sort(bins.columns))
         # The rows of cells that overlap are taken to lie evenly between their extremes.
@@ -434,26 +434,26 @@ class _HistogramRefiner:
         places = (np.arange(count) + 0.5) / count * running[-1]
         return np.unique(np.interp(places, running.repeat(2)[1:-1], ends.ravel()))
 
-    def cuts(self, grouping: Grouping, cells: pl.DataFrame) -> list[Key]:
+    def cuts(self, group_by: GroupBy, cells: pl.DataFrame) -> list[Key]:
         """Return keys that cut the scores at their quantiles."""
-        quantiles = self._quantiles(grouping, cells, _CUT_KEYS * _CUTS_IN_A_KEY).tolist()
+        quantiles = self._quantiles(group_by, cells, _CUT_KEYS * _CUTS_IN_A_KEY).tolist()
         cuts = [str(Cut.at(quantile)) for quantile in quantiles]
         parts = (
             cuts[start : start + _CUTS_IN_A_KEY] for start in range(0, len(cuts), _CUTS_IN_A_KEY)
         )
         return [Key(self._rank.column, "bands", values=tuple(part)) for part in parts]
 
-    def binned(self, tables: dict[Grouping, pl.DataFrame]) -> dict[Grouping, pl.DataFrame]:
-        """Put one key of finer bins in place of the keys that were added to some groupings."""
+    def binned(self, tables: dict[GroupBy, pl.DataFrame]) -> dict[GroupBy, pl.DataFrame]:
+        """Put one key of finer bins in place of the keys that were added to some group-bys."""
         quantiles, binned_tables = self._quantiles(*next(iter(tables.items())), _BINS), {}
-        for grouping, cells in tables.items():
-            least, most = (cells[name].to_numpy() for name in grouping.extreme_names(self._rank))
+        for group_by, cells in tables.items():
+            least, most = (cells[name].to_numpy() for name in group_by.extreme_names(self._rank))
             order = np.argsort(least, kind="stable")
             # Cells that overlap stay in one bin, so that no bin overlaps another.
             is_first = least[order] > np.append(-np.inf, np.maximum.accumulate(most[order])[:-1])
             starts = least[order][is_first]
             bins = quantiles.searchsorted(starts[starts.searchsorted(least, "right") - 1], "right")
-            marked = replace(grouping, keys=(*grouping.keys, self._mark))
+            marked = replace(group_by, keys=(*group_by.keys, self._mark))
             named = pl.Series(marked.key_name(self._mark), bins).cast(pl.String)
             binned_tables[marked] = add_cells(marked, [cells.with_columns(named)])
         return binned_tables
@@ -545,14 +545,14 @@ def count(
         optional = [rule for rule in optional if rule.need.columns.keys() <= columns]
     base, further = plan_for(gate), plan_for([*needed, *optional])
     added = [
-        grouping
-        for grouping in further.groupings
-        if not any(other.covers(grouping) for other in base.groupings)
+        group_by
+        for group_by in further.group_bys
+        if not any(other.covers(group_by) for other in base.group_bys)
     ]
     asked = decision_checks.rules if decision_checks else ()
     plan = replace(
         base,
-        groupings=(*base.groupings, *added),
+        group_bys=(*base.group_bys, *added),
         columns=further.columns | base.columns,
         named=base.named.union(further.named, *(rule.named_values for rule in asked)),
         spare=frozenset(() if needed else added),
@@ -589,7 +589,7 @@ def has_days(rule: Rule, counts: Counts) -> bool:
 
 def _refuse_uncounted(rule: Rule, counts: Counts) -> None:
     if not is_counted(rule, counts):
-        columns = quote_all(dict.fromkeys(key.column for key in rule.need.grouping.keys))
+        columns = quote_all(dict.fromkeys(key.column for key in rule.need.group_by.keys))
         histogram = ", with a histogram of the score" if rule.numbers else ""
         raise UncountedError(
             f"This needs counts by {columns} together{histogram}, which the tally lacks. Check "

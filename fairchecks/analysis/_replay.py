@@ -29,7 +29,7 @@ from fairchecks._report.words import group_cell
 from fairchecks._spec.rule import OutcomeColumn, Rule
 from fairchecks._tally.cells import SUMS, Cells
 from fairchecks._tally.derived import Status
-from fairchecks._tally.group_by import BUCKETS, Grouping, Key
+from fairchecks._tally.group_by import BUCKETS, GroupBy, Key
 from fairchecks._tally.tally import Tally, Window
 from fairchecks._util.arrays import Flags, Floats, Indices, classify, divide, sum_by
 from fairchecks._util.text import headcount, printable, quote, quote_all
@@ -166,7 +166,7 @@ def band_of_suite_cutoff(
     cells: Cells, decision: OutcomeColumn | None, bands: Bands
 ) -> dict[int, float]:
     """Return the band at which a suite's own cutoff lies, if the cells are split there."""
-    if decision is None or decision.cutoff is None or decision.key not in cells._grouping.keys:
+    if decision is None or decision.cutoff is None or decision.key not in cells._group_by.keys:
         return {}
     above = cells.statuses(decision.key) == Status.ABOVE
     least = cells.extremes(Key(decision.column, "rank"))[0][above].min(initial=np.inf)
@@ -194,7 +194,7 @@ def labels_of(table: Table) -> Indices:
     return table.outcomes.get("label", np.full(len(table.is_complete), -1)) % LABELS
 
 
-def terms(metric: Metric) -> tuple[Floats, Floats]:
+def numerator_and_denominator(metric: Metric) -> tuple[Floats, Floats]:
     """Return what a person adds to the numerator and to the denominator of a metric."""
     assert metric.share is not None
     part, whole = (
@@ -207,7 +207,7 @@ def terms(metric: Metric) -> tuple[Floats, Floats]:
 
 def rate(metric: Metric, counts: Floats) -> Floats:
     """Read a metric off confusion matrices. It is NaN where it is undefined."""
-    top, bottom = terms(metric)
+    top, bottom = numerator_and_denominator(metric)
     return divide(np.tensordot(counts, top), np.tensordot(counts, bottom))
 
 
@@ -429,7 +429,7 @@ class _Kinds:
         return np.array([sum_by(codes, amount * shares, 2 * self._size) for amount in amounts])
 
     def _cells(self, sums: pl.DataFrame) -> Cells:
-        cells = Cells(Grouping(()), sums)
+        cells = Cells(GroupBy(()), sums)
         cells.unfiltered = self.histogram.cells.unfiltered
         return cells
 

@@ -29,7 +29,7 @@ def _text_columns(table: ContractTable, rule: Rule, dialect: str) -> set[str]:
         str(entry.get("physicalName") or entry.get("name")): (index, entry)
         for index, entry in mappings(table.data.get("properties"))
     }
-    numbers = {key.column for key in rule.need.grouping.keys if key.reads_number} - {rule.count}
+    numbers = {key.column for key in rule.need.group_by.keys if key.reads_number} - {rule.count}
     for column, role in _roles(rule):
         subject = f"The column {quote(column)} (set in {role} of {quote(rule.name)})"
         place = (*table.place, "properties")

@@ -51,14 +51,14 @@ class GateWarning(SchemaWarning, FairnessWarning):
     """A warning that filters for either library catch."""
 
 
-class Failure(NamedTuple):
+class CheckError(NamedTuple):
     """One check's error, and the text of each of its failure cases."""
 
     error: SchemaError
     cases: list[str]
 
 
-def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
+def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[CheckError]:
     """Run a schema's fairness checks in one pass. Warn of those that do not pass or block."""
     suites = {index: check.suite for index, check in checks.items()}
     scan = SharedScan(list(suites.values()), table)
@@ -74,7 +74,7 @@ def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[Failure]:
             check_index=index,
             reason_code=reason,
         )
-        failures.append(Failure(error, cases))
+        failures.append(CheckError(error, cases))
         return error
 
     for index, suite in suites.items():
@@ -105,7 +105,7 @@ def _frame_like(table: Any, cases: list[str]) -> Any:
 
 
 def gather(
-    schema: Any, others: list[SchemaError], failures: list[Failure], table: Any
+    schema: Any, others: list[SchemaError], failures: list[CheckError], table: Any
 ) -> SchemaErrors:
     """Put fairness failures beside a schema's other errors.
 

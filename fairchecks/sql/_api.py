@@ -36,7 +36,7 @@ from fairchecks._spec.rule import plan_for
 from fairchecks._suite import Suite, as_suite
 from fairchecks._tally.cells import add_cells, as_texts, count_about, refuse_type
 from fairchecks._tally.days import Day, read_as_of
-from fairchecks._tally.group_by import Grouping, Term
+from fairchecks._tally.group_by import Aggregate, GroupBy
 from fairchecks._tally.partitions import Match
 from fairchecks._tally.plan import Link, Plan, assign, refuse_repeats, wanted, with_keys
 from fairchecks._tally.tally import Tally
@@ -467,29 +467,29 @@ def _count_all(cursor: Any, statements: Statements, plan: Plan) -> Tally:
     if plan.clusters and statements.dialect == "sqlite":
         prepare_sqlite(cursor)
     return Tally(
-        {grouping: _count_cells(cursor, statements, grouping) for grouping in plan.groupings}
+        {group_by: _count_cells(cursor, statements, group_by) for group_by in plan.group_bys}
     )
 
 
-def _count_cells(cursor: Any, statements: Statements, grouping: Grouping) -> pl.DataFrame:
-    shifts: Mapping[Term, float] = {
-        term: float(fetch(cursor, statements.pilot(term))[0][0] or 0)
-        for term in grouping.terms
-        if not term.unit
+def _count_cells(cursor: Any, statements: Statements, group_by: GroupBy) -> pl.DataFrame:
+    shifts: Mapping[Aggregate, float] = {
+        aggregate: float(fetch(cursor, statements.pilot(aggregate))[0][0] or 0)
+        for aggregate in group_by.aggregates
+        if not aggregate.unit
     }
-    cells = count_about(grouping, shifts, partial(_group_by, cursor, statements, grouping))
-    return add_cells(grouping, [cells])
+    cells = count_about(group_by, shifts, partial(_group_by, cursor, statements, group_by))
+    return add_cells(group_by, [cells])
 
 
 def _group_by(
-    cursor: Any, statements: Statements, grouping: Grouping, shifts: Mapping[Term, float]
+    cursor: Any, statements: Statements, group_by: GroupBy, shifts: Mapping[Aggregate, float]
 ) -> pl.DataFrame:
-    sql, names = statements.group_by(grouping, shifts)
+    sql, names = statements.cells(group_by, shifts)
     rows = fetch(cursor, sql)
     result = {name: [row[position] for row in rows] for position, name in enumerate(names)}
     columns = {}
-    for key in (key for key in grouping.grouped_keys if not key.reads_number):
-        name = grouping.key_name(key)
+    for key in (key for key in group_by.grouped_keys if not key.reads_number):
+        name = group_by.key_name(key)
         values, is_raw = result.pop(name), key.derivation != "bucket"
         columns[name] = _key(key.column, values, statements) if is_raw else as_texts(values)
     for name, values in result.items():
@@ -653,8 +653,7 @@ def render(
     columns = {name: (stored_name(name, statements.dialect), kind) for name, kind in kinds.items()}
     statements = replace(statements, columns=columns, period=plan.period)
     return (
-        "\n\n".join(f"{statements.group_by(grouping, {})[0]};" for grouping in plan.groupings)
-        + "\n"
+        "\n\n".join(f"{statements.cells(group_by, {})[0]};" for group_by in plan.group_bys) + "\n"
     )
 
 

@@ -20,7 +20,7 @@ def column(*cells, role="weight", separator=";", **options):
         numeric=numeric,
         named=(),
         is_first_pass=True,
-        groupings=(),
+        group_bys=(),
         dated=set(),
     )
     frames = []

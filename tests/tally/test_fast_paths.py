@@ -21,7 +21,7 @@ from fairchecks._spec.rule import plan_for
 from fairchecks._tally import cells as arrays
 from fairchecks._tally.cells import Cells, as_text
 from fairchecks._tally.derived import GroupByInputs
-from fairchecks._tally.group_by import Grouping, Key
+from fairchecks._tally.group_by import GroupBy, Key
 from tests.helpers import FOUR_FIFTHS, UNFAIR, Watched, people
 
 NAN, INF = math.nan, math.inf
@@ -71,15 +71,15 @@ def plain(plan, table):
 
 def assert_same_cells(found, expected):
     assert found._tables.keys() == expected._tables.keys()
-    for grouping, cells in expected._tables.items():
+    for group_by, cells in expected._tables.items():
         # A spread is a difference of sums, so it is only as precise as they are.
         squares = [
             pl.col(spread) + pl.col(mean) ** 2 * pl.col(mass)
-            for term in grouping.terms
-            for mass in grouping.weightings
-            for mean, spread in [grouping.moment_names(term, mass)]
+            for aggregate in group_by.aggregates
+            for mass in group_by.weightings
+            for mean, spread in [group_by.moment_names(aggregate, mass)]
         ]
-        tables = (table.with_columns(squares) for table in (found._tables[grouping], cells))
+        tables = (table.with_columns(squares) for table in (found._tables[group_by], cells))
         assert_frame_equal(*tables, rel_tol=1e-12, abs_tol=1e-12)
 
 
@@ -301,7 +301,7 @@ def test_many_cells_are_coded_as_few_are(monkeypatch, texts, in_order):
     found = []
     for few in (0, len(texts)):
         monkeypatch.setattr(arrays, "_FEW_CELLS", few)
-        values, codes = Cells(Grouping((Key("g"),)), table)[Key("g")]
+        values, codes = Cells(GroupBy((Key("g"),)), table)[Key("g")]
         found.append((values, codes.tolist()))
     assert found[0] == found[1]
     assert [values[code] for code in codes] == table["k0"].to_list()
@@ -319,14 +319,14 @@ def test_identifiers_that_begin_late_are_refused_before_the_end(monkeypatch):
 
 
 @pytest.mark.parametrize("column", ["id", "nested"])
-def test_a_spare_grouping_that_cannot_be_counted_is_left_out(column, monkeypatch, tmp_path):
+def test_a_spare_group_by_that_cannot_be_counted_is_left_out(column, monkeypatch, tmp_path):
     monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "100")
     table = UNFAIR.with_columns(id=pl.int_range(120), nested=pl.concat_list("p"))
     table[:60].write_parquet(tmp_path / "a.parquet")
     table[60:].write_parquet(tmp_path / "b.parquet")
-    needed, extra = plan_for(FOUR_FIFTHS._rules), Grouping((Key(column),))
+    needed, extra = plan_for(FOUR_FIFTHS._rules), GroupBy((Key(column),))
     plan = replace(
-        needed, groupings=(extra, *needed.groupings), columns=needed.columns | {column: "by"}
+        needed, group_bys=(extra, *needed.group_bys), columns=needed.columns | {column: "by"}
     )
     for source in (table, table.lazy(), table.to_arrow(), fc.scan(tmp_path)):
         found = make_tally(replace(plan, spare=frozenset([extra])), source)

@@ -32,7 +32,15 @@ from fairchecks._util.arrays import Flags, Floats, Indices, classify, divide
 from fairchecks._util.caps import CELLS
 from fairchecks._util.text import printable, quote
 from fairchecks.analysis._reading import DecisionChecks, histogram, table_for, undecided
-from fairchecks.analysis._replay import LABELS, Bands, Scores, caveats, labels_of, split_at, terms
+from fairchecks.analysis._replay import (
+    LABELS,
+    Bands,
+    Scores,
+    caveats,
+    labels_of,
+    numerator_and_denominator,
+    split_at,
+)
 from fairchecks.errors import DataError
 
 if TYPE_CHECKING:
@@ -128,7 +136,7 @@ class PooledPopulation:
         if constant := constant_outcome(undecided(rule), population):
             return sentence(constant.note)
         for metric in rule.metrics:
-            possible = terms(metric)[1].max(axis=0)[self.label[self.of_cell]]
+            possible = numerator_and_denominator(metric)[1].max(axis=0)[self.label[self.of_cell]]
             if len(empty := np.flatnonzero(population.by_group(self.weight * possible) == 0)):
                 group = group_name(population.groups[empty[0]])
                 name, among = metric.display_name, metric.description.among
@@ -280,7 +288,7 @@ def make_model(pooled: PooledPopulation) -> Model:
         rule = pooled.rules[position]
         sides = _people(rule, population, pooled)
         for metric in rule.metrics:
-            parts = [term[:, pooled.label] for term in terms(metric)]
+            parts = [term[:, pooled.label] for term in numerator_and_denominator(metric)]
             possible = sides @ (parts[1].max(axis=0) * pooled.class_weight) > 0
             for highs, lows in _windows(rule, rule.direction_of(metric), population, possible):
                 constraints += [(len(rules) + side, len(is_ratio), True) for side in highs]
