@@ -282,7 +282,8 @@ class Suite:
         Args:
             table: The table.
             partition: An ID for its rows, such as their day. A tally needs one to be saved,
-                unless the suite has `time`. Each day is then a partition.
+                unless the suite has `time`. Each day is then a partition, and naming it lets
+                the tally replace that day in a history, however few rows it has.
 
         Raises:
             DataError: If the table lacks a column, or a partition's values do not fit the suite.
@@ -475,8 +476,8 @@ class Suite:
                 `overwrite_partitions` replaces those that the rows fall in. A Parquet file is
                 always overwritten.
             quarantine: A folder that keeps the rows that are stopped, with their report.
-            history: A `History` or its folder. The rows are judged together with it, and their
-                tally is added to it once they are published.
+            history: A `History` or its folder. The rows are judged together with it, and by
+                themselves. It gains their counts once they are published.
             as_of: The day that the run is for, with which windows end. By default, today in UTC.
             baseline: An earlier report, or its JSON file, for the checks with `max_worsening`.
             storage_options: The arguments of fsspec's file system, for the URLs.
@@ -496,17 +497,21 @@ class Suite:
         from fairchecks._publish.new_rows import NewRows
         from fairchecks._publish.publication import Publication
 
-        publication = Publication.of(destination, format, mode, quarantine, storage_options)
-        suite, earlier = self._with_about(about), earlier_results(self._rules, baseline)
         if history is not None and not isinstance(history, History):
             history = History(history, storage_options=storage_options if is_url(history) else None)
-        new_rows = NewRows(self._rules, read_as_of(as_of), history, mode)
+        publication = Publication.of(
+            destination, format, mode, quarantine, history, storage_options
+        )
+        suite, earlier = self._with_about(about), earlier_results(self._rules, baseline)
+        new_rows = NewRows(suite, read_as_of(as_of), history, publication.destination, mode)
 
         def judge(staged: object) -> Report:
-            tally = suite._read(staged) if history is None else suite.tally(staged)
-            report = suite._judge(new_rows.counts(tally), earlier)
+            report = suite._judge(new_rows.counts(staged), earlier)
             # The staged file is no source that a reader could find.
-            return enforce(logged(replace(report, sources=())), depth=4)
+            report = enforce(logged(replace(report, sources=())), depth=4)
+            if history is not None:
+                history._try_writing()
+            return report
 
         report = publication.run(table, judge, self._plan.columns)
         new_rows.add_to_history()

@@ -5,6 +5,7 @@ Every verdict comes from `judge`, also those that an analysis gives to other cut
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -23,7 +24,9 @@ from fairchecks._judge.withholding import with_todays_names
 from fairchecks._people import ONE_PARTITION
 from fairchecks._records import Result
 from fairchecks._spec.rule import Rule, refuse_objections
-from fairchecks._tally.tally import EmptyWindow, Tally, Window
+from fairchecks._tally.by_day import DailyCounts
+from fairchecks._tally.group_by import Key
+from fairchecks._tally.tally import EmptyWindow, Tally, Window, add_tallies
 from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
 
@@ -69,7 +72,24 @@ def judge_for_report(rule: Rule, tally: Tally, earlier: Result | None) -> Outcom
 
 
 def refuse_unfit(rules: Iterable[Rule], tally: Tally) -> None:
-    """Refuse what would spoil any sum with this tally. A value that it lacks, others may hold."""
+    """Refuse what would spoil any sum with this tally. A value that it lacks, others may hold.
+
+    A label that is not yet due may be any text, such as "pending".
+    """
     for rule in rules:
+        scope = ONE_PARTITION._replace(ignores_labels=bool(rule.label_delay_days))
+        due = _with_due_labels(rule, tally)
         for model in filter(None, [rule, rule.present_model]):
-            read_table(model, tally._cells(model.need), ONE_PARTITION)
+            read_table(model, tally._cells(model.need), scope)
+            if due is not None:
+                read_table(model, due._cells(model.need), ONE_PARTITION)
+
+
+def _with_due_labels(rule: Rule, tally: Tally) -> Tally | None:
+    """Add up the days whose labels were due by a tally's own newest day."""
+    if not (rule.time and rule.label_delay_days):
+        return None
+    daily = DailyCounts(tally, Key(rule.time, "day"))
+    days = [*map(dt.date.fromisoformat, daily.days)]
+    due = [daily.tally(str(day)) for day in days if (days[-1] - day).days >= rule.label_delay_days]
+    return add_tallies(due) if due else None

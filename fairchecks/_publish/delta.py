@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import datetime as dt
+import operator
 import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal
 
+import polars as pl
 import pyarrow as pa
 
 from fairchecks._engines.sources import (
@@ -73,6 +76,26 @@ class DeltaDestination:
     def shows(self, folder: Location) -> bool:
         """Whether a folder lies in the table."""
         return self.place.resolve() in (folder, *folder.parents)
+
+    def places(self, rows: Any) -> dict[str, Any]:
+        """Split staged rows by the table's partitions. A table that has none is one place."""
+        with self._faults():
+            partitions = _split(rows, self._open())
+        if len(partitions) < 2:  # which needs no filter
+            partitions = dict.fromkeys(partitions or [""], rows)
+        return {f"{self.place.resolve()} {name}": part for name, part in partitions.items()}
+
+    def count_replaced(self, rows: Any) -> int:
+        """Count the rows that the table has in the partitions of some staged rows."""
+        from deltalake import QueryBuilder
+
+        with self._faults():
+            if (table := self._open()) is None:
+                return 0
+            query = QueryBuilder().register("stored", table)
+            condition = _any_of(list(_split(rows, table)))
+            counts = query.execute(f"SELECT COUNT(*) FROM stored WHERE {condition}").read_all()
+            return int(pa.table(counts)[0][0].as_py())
 
     def commit(self, staged: Staged, judged: Collection[str]) -> None:
         """Make the one commit."""
@@ -389,12 +412,43 @@ def _partitions_of(file: Any, schema: pa.Schema, columns: Sequence[str]) -> list
     return partitions
 
 
+def _split(rows: Any, table: Any) -> dict[str, Any]:
+    """Split a LazyFrame or a PyArrow dataset by a table's partitions, each under its condition."""
+    from pyarrow import compute
+
+    is_polars = isinstance(rows, pl.LazyFrame)
+    names = _partition_columns(table) if table else []
+    if not names or not {*names} <= {*(rows.collect_schema() if is_polars else rows.schema.names)}:
+        return {}
+    field = pl.col if is_polars else compute.field
+    if is_polars:
+        keys = rows.select(names).unique().collect().to_arrow()
+    else:
+        keys = rows.to_table(names).unify_dictionaries().group_by(names).aggregate([])
+    types, stored = pa.schema(table.schema().to_arrow()), keys
+    with suppress(pa.ArrowException):  # the commit says which column does not fit
+        columns = [converted(keys[name].combine_chunks(), types.field(name).type) for name in names]
+        stored = pa.table(columns, names)
+    parts = {}
+    for key, partition in zip(keys.to_pylist(), stored.to_pylist(), strict=True):
+        tests = (
+            field(name).is_null() if value is None else field(name) == value
+            for name, value in key.items()
+        )
+        parts[predicate([partition])] = rows.filter(reduce(operator.and_, tests))
+    return parts
+
+
 def predicate(partitions: Sequence[dict[str, Any]]) -> str:
     """Write the condition that picks some partitions, as deltalake's SQL."""
-    if len(partitions) > 1:  # in halves, since a long chain would overflow its stack
-        half = len(partitions) // 2
-        return f"({predicate(partitions[:half])}) OR ({predicate(partitions[half:])})"
-    return " AND ".join(map(_equals, partitions[0].items())) if partitions else "FALSE"
+    return _any_of([" AND ".join(map(_equals, partition.items())) for partition in partitions])
+
+
+def _any_of(conditions: Sequence[str]) -> str:
+    if len(conditions) > 1:  # in halves, since a long chain would overflow its stack
+        half = len(conditions) // 2
+        return f"({_any_of(conditions[:half])}) OR ({_any_of(conditions[half:])})"
+    return conditions[0] if conditions else "FALSE"
 
 
 def _equals(pair: tuple[str, Any]) -> str:

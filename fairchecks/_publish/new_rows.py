@@ -3,92 +3,258 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Sequence
-from dataclasses import replace
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from fairchecks._judge.days import Counts, refuse_idle_window
 from fairchecks._judge.gate import refuse_unfit
-from fairchecks._publish.delta import Mode
+from fairchecks._publish.delta import DeltaDestination, Mode
+from fairchecks._publish.publication import Destination
 from fairchecks._spec.rule import Rule
-from fairchecks._tally.by_day import DailyCounts, with_timeless, without_timeless
+from fairchecks._storage.locations import Location
+from fairchecks._tally.by_day import DailyCounts, without_timeless
 from fairchecks._tally.days import ONE_DAY, AsOf
 from fairchecks._tally.group_by import Key
-from fairchecks._tally.history import History, as_partitions
-from fairchecks._tally.tally import Tally, add_tallies
-from fairchecks._util.text import counted, quote
-from fairchecks.errors import DataError
+from fairchecks._tally.history import (
+    Contents,
+    Files,
+    History,
+    add_batches,
+    as_partitions,
+    contents_of,
+    is_batch,
+    places_include,
+    refuse_misfits,
+)
+from fairchecks._tally.tally import Stretch, Tally, Window
+from fairchecks._util.text import counted, quote, series
+from fairchecks.errors import DataError, FairnessWarning, StorageError
+
+if TYPE_CHECKING:
+    from fairchecks._suite import Suite
 
 
 class NewRows:
-    """The rows of one call of `publish`. A history gains them only once they are published."""
+    """The rows of one call of `publish`.
+
+    Once they are published, a history gains their counts, and loses those of the rows that they
+    replaced. They are judged with the history as it will then be.
+    """
 
     def __init__(
-        self, rules: Sequence[Rule], as_of: AsOf, history: History | None, mode: Mode | None
+        self,
+        suite: Suite,
+        as_of: AsOf,
+        history: History | None,
+        destination: Destination,
+        mode: Mode | None,
     ) -> None:
-        self._rules, self._as_of, self._history, self._mode = rules, as_of, history, mode
-        self._partitions: list[Tally] = []
-        for rule in rules if history is None else ():
+        self._suite, self._as_of, self._history = suite, as_of, history
+        self._destination, self._mode = destination, mode
+        self._batches: dict[Location, Tally] = {}
+        self._replaced: set[Location] = set()
+        for rule in suite._rules if history is None else ():
             refuse_idle_window(rule)
 
-    def counts(self, tally: Tally) -> Counts:
-        """Return what to judge: the new rows, together with the history if there is one."""
-        counts = (
-            Counts(tally, self._as_of)
-            if self._history is None
-            else self._with(self._history, tally)
-        )
-        self._refuse_unjudged(tally, counts)
+    def counts(self, staged: object) -> Counts:
+        """Return what to judge: the staged rows, together with the history if there is one."""
+        if self._history is not None:
+            return self._with(self._history, staged)
+        tally, rules = self._suite._read(staged), self._suite._rules
+        counts = Counts(tally, self._as_of)
+        refusals = []
+        for column in dict.fromkeys(rule.time for rule in rules if rule.time):
+            daily = DailyCounts(tally, Key(column, "day"))
+            days = [*map(daily.tally, daily.days)]
+            self._refuse_future(days, quote(column))
+            own_rules = [rule for rule in rules if rule.time == column]
+            refusals.append(self._why_unjudged(days, quote(column), own_rules, counts))
+        # A check with no time reads every row, and so may the checks of any one column of times.
+        if all(rule.time for rule in rules) and all(refusals):
+            raise DataError(refusals[0])
         return counts
 
     def add_to_history(self) -> None:
         """Save the tallies of the rows, which have been published."""
-        if self._history is not None:
-            self._history._save(self._partitions)
+        if self._history is None:
+            return
+        try:
+            self._history._save(self._batches, self._replaced)
+        except (OSError, StorageError) as error:
+            lack = "The rows are published, but the history may lack them."
+            if self._mode != "append":
+                error.add_note(f"{lack} Publish them again.")
+                raise
+            # An error would have a scheduler run the job again, and append the rows twice.
+            fix = "Tally their whole days from the table, and add that to the history."
+            warnings.warn(f"{lack} {fix} The cause: {error}", FairnessWarning, stacklevel=3)
 
-    def _with(self, history: History, tally: Tally) -> Counts:
+    def _with(self, history: History, staged: object) -> Counts:
+        tally, rules = self._suite.tally(staged), self._suite._rules
         if not tally.rows:  # which would otherwise pass on the strength of the earlier days
             raise DataError("The table has no rows to publish. Check the job that makes it.")
         if not tally._day_keys:
-            refuse_unfit(self._rules, tally)
+            refuse_unfit(rules, tally)
             tally = tally._of_partition(self._as_of.day.isoformat())
-        self._partitions = as_partitions(tally)
-        if self._mode == "append":
-            self._partitions = [
-                _added(history._stored(new.partitions[0]), new) for new in self._partitions
-            ]
-        history._refuse_misfits(self._partitions)
-        return Counts(history._contents(self._partitions), self._as_of)
+        days = as_partitions(tally)
+        subject = quote(rules[0].time) if rules[0].time else "the day"
+        self._refuse_future(days, subject)
+        files = history._files(may_be_new=True)
+        refuse_misfits(days, files, is_by_day=True)
 
-    def _refuse_unjudged(self, tally: Tally, counts: Counts) -> None:
-        """Refuse rows that no window reaches. A table that is replaced whole has its older days."""
-        timed = [rule for rule in self._rules if rule.time]
-        adds_rows = self._mode in ("append", "overwrite_partitions")
-        # New rows have no labels yet, so the checks that wait for them do not decide.
-        for rule in [rule for rule in timed if not rule.label_delay_days] or timed:
-            daily, span = DailyCounts(tally, Key(str(rule.time), "day")), counts.days_of(rule)
-            days = {dt.date.fromisoformat(day): day for day in daily.days}
-            last = self._as_of.day if self._as_of.is_given else self._as_of.day + ONE_DAY
-            first = (span.first if span else rule.since) if adds_rows else None
-            if outside := [days[day] for day in days if day > last]:
-                where, fix = f"after as_of, {self._as_of.day}", "Set as_of to their last day"
-            elif outside := [days[day] for day in days if first and day < first]:
-                where = f"before the window of {quote(rule.name)}, which starts on {first}"
-                fix = "Publish them with an as_of of their own"
-            else:
-                continue
-            rows = counted(sum(daily.tally(day).rows for day in outside), "row")
+        places = self._destination.places(staged)
+        for place, rows in places.items():
+            for batch in self._count_place(rows, days) if len(places) > 1 else days:
+                day, is_appended = batch.partitions[0], self._mode == "append"
+                self._batches[history._batch_path(day, place, is_appended=is_appended)] = batch
+        if sum(batch.rows for batch in self._batches.values()) != tally.rows:
             raise DataError(
-                f"In {rows}, {quote(rule.time)} is {where}, so they would be published without "
-                f"being judged. {fix}, or leave them out."
+                "The rows cannot be told apart by the table's partitions, as when such a column "
+                "holds NaN. Cast those columns to the table's types, and make NaN null."
             )
+        self._replaced = self._find_replaced(files, list(places), days, staged)
+        kept = {
+            name: [path for path in paths if path not in self._replaced]
+            for name, paths in files.items()
+        }
+        _refuse_lost_days(kept, days)
+
+        counts = _CountsWithNewRows(contents_of(kept, self._batches), self._as_of, days)
+        if refusal := self._why_unjudged(days, subject, rules, counts):
+            raise DataError(refusal)
+        return counts
+
+    def _count_place(self, rows: object, days: Sequence[Tally]) -> list[Tally]:
+        """Count some of the new rows by day. If they have no time, they go with the newest day."""
+        tally = replace(self._suite._read(rows), _suite_name=days[-1]._suite_name)
+        newest = days[-1].partitions[0]
+        return as_partitions(tally if tally.partitions else tally._of_partition(newest))
+
+    def _find_replaced(
+        self, files: Files, places: Sequence[str], days: Sequence[Tally], staged: object
+    ) -> set[Location]:
+        """Find the history's files that count rows which the commit will delete."""
+        paths = {path for paths in files.values() for path in paths}
+        if self._mode == "append":
+            return set()
+        if self._mode == "overwrite" and isinstance(self._destination, DeltaDestination):
+            return paths
+        published = set(filter(places_include(places), paths))
+        # It is not known where the rows of `History.add` lie, so only their number can tell.
+        new = {day.partitions[0]: day for day in days}
+        added = {
+            path: Tally.load(path)
+            for name in new
+            for path in files.get(name, [])
+            if not is_batch(path)
+        }
+        if not added:
+            return published
+        deleted = self._destination.count_replaced(staged)
+        deleted -= sum(Tally.load(path).rows for path in published)
+        if deleted <= 0:  # the rows are further ones, unless they were tallied beforehand
+            same = {path for path, tally in added.items() if tally == new[tally.partitions[0]]}
+            return published | same
+        if deleted == (stored := sum(tally.rows for tally in added.values())):
+            return published | added.keys()
+        names = series([tally.partitions[0] for tally in added.values()])
+        raise DataError(
+            f"The history has {counted(stored, 'row')} for {names} that publish did not add, and "
+            f"this call replaces {deleted:,}, so it cannot tell which counts stay. Publish without "
+            "history, and then add those whole days to it with history.add."
+        )
+
+    def _refuse_future(self, days: Sequence[Tally], subject: str) -> None:
+        last = self._as_of.day if self._as_of.is_given else self._as_of.day + ONE_DAY
+        if later := [day for day in days if _date(day) > last]:
+            where = f"after as_of, {self._as_of.day}"
+            raise DataError(_unjudged(later, subject, where, "Set as_of to their last day"))
+
+    def _why_unjudged(
+        self, days: Sequence[Tally], subject: str, rules: Sequence[Rule], counts: Counts
+    ) -> str | None:
+        """Find days that no window reaches. A table that stands by itself has its older days."""
+        spans = [span for rule in rules if (span := counts.days_of(rule))]
+        outside = [
+            day for day in days if not any(span.overlaps(_date(day), _date(day)) for span in spans)
+        ]
+        end = max((span.last or dt.date.max for span in spans), default=dt.date.min)
+        if recent := [day for day in outside if _date(day) > end]:
+            fix = "Add a check that needs no label, such as demographic_parity"
+            return _unjudged(recent, subject, "too recent for any label to be due", fix)
+        adds_rows = self._history is not None or self._mode in ("append", "overwrite_partitions")
+        if outside and adds_rows:
+            starts = (span.first for span in spans if span.first)
+            start = min(first for first in starts if first > _date(outside[-1]))
+            where = f"before the window that starts on {start}"
+            return _unjudged(outside, subject, where, "Publish them with an as_of of their own")
+        return None
 
 
-def _added(stored: Tally | None, new: Tally) -> Tally:
-    """Add appended rows to those that their day has."""
-    if stored is None:
-        return new
-    day = new.partitions[0]
-    (before, timeless_before), (now, timeless_now) = map(without_timeless, (stored, new))
-    total = add_tallies([before._of_partition("stored"), now._of_partition("new")])
-    total = with_timeless(total, [*filter(None, [timeless_before, timeless_now])], day)
-    return replace(total, _suite_name=new._suite_name)._of_partition(day)
+def _date(day: Tally) -> dt.date:
+    return dt.date.fromisoformat(day.partitions[0])
+
+
+def _unjudged(days: Sequence[Tally], subject: str, where: str, fix: str) -> str:
+    rows = counted(sum(without_timeless(day)[0].rows for day in days), "row")
+    return (
+        f"In {rows}, {subject} is {where}, so they would be published without being judged. "
+        f"{fix}, or leave them out."
+    )
+
+
+def _refuse_lost_days(kept: Files, days: Sequence[Tally]) -> None:
+    """Rows that are about to be deleted must not vouch for new ones, nor vanish in silence."""
+    new = {day.partitions[0] for day in days}
+    if lost := [name for name, paths in kept.items() if not paths and name not in new]:
+        raise DataError(
+            f"This call would delete the published rows of {series(lost, most=5)}, which the "
+            "history counts. To keep earlier days, append, or give each day a file or a partition "
+            "of its own. To drop them, first delete their files from the history."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _WindowWithNewRows(Window):
+    """A window in which the new rows are a further stretch, so that stored rows hide nothing."""
+
+    _new_rows: Tally = field(kw_only=True)
+
+    @cached_property
+    def _stretches(self) -> list[Stretch]:
+        # New rows may be those of one segment. The others are missed only in named partitions.
+        among = self._of_partition("window")
+        return [*super()._stretches, Stretch(self._new_rows.partitions, self._new_rows, among)]
+
+
+class _CountsWithNewRows(Counts):
+    """The counts of a history that has gained some days' new rows."""
+
+    def __init__(self, contents: Contents, as_of: AsOf, days: Sequence[Tally]) -> None:
+        super().__init__(contents, as_of)
+        self._days = [without_timeless(day)[0] for day in days]
+        self._with_new_rows: dict[int, tuple[Window, Window]] = {}
+
+    def _choose(self, rule: Rule) -> Tally:
+        window, span = super()._choose(rule), self.days_of(rule)
+        days = [day for day in self._days if span and span.overlaps(_date(day), _date(day))]
+        if not (isinstance(window, Window) and days):
+            return window
+        new_rows = add_batches("new rows", days)
+        is_judged_already = any(
+            tally.partitions == tuple(day.partitions[0] for day in days)
+            and sum(part.rows for part in tally._parts) == new_rows.rows
+            for tally in (window, *(stretch.tally for stretch in window._stretches))
+        )
+        # Nor need one batch have anyone whom a check's filter keeps.
+        if is_judged_already or not new_rows._cells(rule.need).people.any():
+            return window
+        values: Mapping[str, object] = {
+            attribute.name: getattr(window, attribute.name) for attribute in fields(Window)
+        }
+        wider = _WindowWithNewRows(**values, _new_rows=new_rows)  # type: ignore[arg-type]
+        # Checks that share a window must get one object. Keeping the window keeps its id unique.
+        return self._with_new_rows.setdefault(id(window), (window, wider))[1]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol, Self, get_args
+from typing import Any, Literal, Protocol, Self, get_args
 
 from fairchecks._files.listing import table_format
 from fairchecks._publish.delta import DeltaDestination, Mode
@@ -23,6 +23,7 @@ from fairchecks._storage.locations import (
     locate,
 )
 from fairchecks._storage.stores import StorageOptions
+from fairchecks._tally.history import History
 from fairchecks._util.text import printable, quote, quote_all
 from fairchecks.errors import DataError, FairnessError, SpecError, StorageError
 
@@ -34,6 +35,12 @@ _OTHER_SUFFIXES |= {".arrow", ".feather", ".ipc", ".orc", ".avro"}
 
 class Destination(Protocol):
     """A place whose fitness has been checked."""
+
+    def places(self, rows: Any) -> dict[str, Any]:
+        """Split staged rows by the places that can be replaced singly, and name each for good."""
+
+    def count_replaced(self, rows: Any) -> int:
+        """Count the rows that now lie in the places of some staged rows."""
 
     def shows(self, folder: Location) -> bool:
         """Whether its readers could take the files in a folder for its own."""
@@ -89,6 +96,17 @@ class _Parquet:
                 return True
         return self.place.resolve() in above
 
+    def places(self, rows: Any) -> dict[str, Any]:
+        return {str(self.place.resolve()): rows}
+
+    def count_replaced(self, rows: Any) -> int:
+        from pyarrow import parquet
+
+        if not (self.place.is_file() and self.place.stat().st_size):
+            return 0
+        with self.place.open("rb") as file:
+            return int(parquet.read_metadata(file).num_rows)
+
     def commit(self, staged: Staged, judged: Collection[str]) -> None:
         refuse_other_kind(self.place, "Parquet file")  # the plan may have run for hours
         staged.put(self.place)
@@ -113,6 +131,7 @@ class Publication:
         format: PublishFormat,
         mode: Mode | None,
         quarantine: Name | None,
+        history: History | None,
         options: StorageOptions | None,
     ) -> Self:
         """Take the arguments of `Suite.publish`."""
@@ -122,7 +141,7 @@ class Publication:
         quarantine_folder = (
             None if quarantine is None else _locate(quarantine, "quarantine", options)
         )
-        check_options(options, destination, quarantine)
+        check_options(options, destination, quarantine, history._folder if history else None)
         opened = _open_destination(place, format, mode)
         if quarantine_folder is not None and (
             opened.shows(quarantine_folder.resolve()) or quarantine_folder.is_file()
@@ -131,6 +150,15 @@ class Publication:
                 "quarantine must be a folder of its own, where no reader of the destination finds "
                 "the blocked rows. Choose another place."
             )
+        if history is not None:
+            folder = history._location.resolve()
+            if opened.shows(folder) or (
+                quarantine_folder and quarantine_folder.resolve() == folder
+            ):
+                raise SpecError(
+                    "history must be a folder of its own, apart from the quarantine and from where "
+                    "readers of the destination look. Choose another place."
+                )
         return cls(opened, quarantine_folder, place if isinstance(place, Path) else None)
 
     def run(

@@ -267,6 +267,17 @@ class Timeline:
                 f"{quote(others[-1])} does not, so their order is not known. {_RENAME}"
             )
 
+    def refuse_days_with_parts(self, new: Collection[str]) -> None:
+        """Refuse a whole day beside a part of it, such as 2026-01-31/eu, if either is `new`."""
+        whole_days = {self.day_of(name): name for name in self._ids if self.is_whole_day(name)}
+        for part in self._ids:
+            whole = whole_days.get(self.day_of(part), part)
+            if not self.is_whole_day(part) and whole != part and (whole in new or part in new):
+                raise DataError(
+                    f"{quote(part)} is a part of the day {quote(whole)}, so its rows would count "
+                    "twice. Keep a day either whole or in parts, and remove the files of the other."
+                )
+
     def refuse_twins(self, partitions: Iterable[str], new: Collection[str] | None = None) -> None:
         """Refuse two spellings of one period: any two, or those of which one alone is `new`."""
         alike: dict[object, list[tuple[str, dt.datetime | None]]] = defaultdict(list)
