@@ -6,7 +6,7 @@ import copy
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property, partial
 from itertools import chain
 from typing import Any, Literal, Self, TypeVar, Unpack, cast
@@ -179,6 +179,8 @@ class Suite:
     _options: Mapping[str, Any]
     _rules: tuple[Rule, ...]
     _about: Mapping[str, str]
+    # What its reports call it where it has no name, as a contract's table. No tally records it.
+    _title: str | None = None
 
     def __init__(
         self,
@@ -235,6 +237,18 @@ class Suite:
             return self
         suite = copy.copy(self)
         object.__setattr__(suite, "_about", {**self._about, **more})
+        return suite
+
+    def _with_title(self, title: str | None) -> Self:
+        """Return the suite with a name for its reports, in case it has none."""
+        suite = copy.copy(self)
+        object.__setattr__(suite, "_title", title)
+        return suite
+
+    def __copy__(self) -> Self:
+        """Keep what the suite's mapping does not hold, which a copy by way of a pickle loses."""
+        suite = object.__new__(type(self))
+        vars(suite).update({field.name: getattr(self, field.name) for field in fields(self)})
         return suite
 
     def _with_objections_of(self, parts: Iterable[Suite]) -> Self:
@@ -409,7 +423,7 @@ class Suite:
         return Report(
             results,
             judged.rows,
-            self.name,
+            self.name or self._title,
             self._digest,
             notes=(*judged.notes, *map(str, judged.joins)),
             conflicts=tuple(conflicts),
