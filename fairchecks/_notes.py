@@ -27,6 +27,7 @@ class Reason(StrEnum):
     INVERTED_PREDICTION = auto()
     STALE_DATA = auto()
     LABELS_NOT_DUE = auto()
+    OPPOSITE_GAPS = auto()
 
 
 # More rows of the same kind could lift these, so `on_inconclusive="warn"` may let them through.
@@ -108,6 +109,7 @@ class About(Enum):
     # Strata, and particular metrics
     LOW_OVERLAP = auto()
     WIDEST_STRATUM = auto()
+    OPPOSITE_GAPS = auto()
     SHARED_BINS = auto()
     BINNED_FIGURE = auto()
     MEDIAN = auto()
@@ -160,6 +162,8 @@ class About(Enum):
     GONE_SEGMENT = auto()
     UNNAMED_GROUPS = auto()
     ONE_DECISION = auto()
+    ONE_LABEL = auto()
+    LOST_EVIDENCE = auto()
 
 
 class Note:

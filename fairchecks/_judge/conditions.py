@@ -385,9 +385,13 @@ def constant_outcome(rule: Rule, people: People) -> Inconclusive | None:
         and "decision" in constant
         and not _is_enough(rule, people, constant["decision"])
     ):
+        decisions = outcomes["decision"][people.segment_cells]
+        is_other = (decisions >= 0) & (decisions != constant["decision"])
+        lacks_label = outcomes["label"][people.segment_cells] < 0 if rule.label else False
         return Inconclusive.of(
             Reason.CONSTANT_PREDICTION,
             About.SAME_DECISION,
+            others_lack_labels=bool((is_other & lacks_label).any()),
             column=rule.decision.column,
             cutoff=rule.decision.cutoff,
             is_positive=None if rule.classes else bool(constant["decision"]),

@@ -6,12 +6,14 @@ A table with `time` is counted by day, and from then on is treated as a history 
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from fairchecks._judge.window import stale_data
 from fairchecks._notes import About, Inconclusive, Reason
 from fairchecks._spec.rule import Rule
 from fairchecks._tally.by_day import DailyCounts, with_timeless
@@ -19,9 +21,10 @@ from fairchecks._tally.days import FIRST_DAY, ONE_DAY, AsOf, Span
 from fairchecks._tally.group_by import Key
 from fairchecks._tally.history import Contents
 from fairchecks._tally.partitions import Match, Part, Timeline
-from fairchecks._tally.plan import make_plan
+from fairchecks._tally.plan import Need, make_plan
 from fairchecks._tally.tally import EmptyWindow, Tally, Window, column_names
 from fairchecks._tally.window import (
+    FRESH_DAYS,
     MOST_DAYS,
     WindowSpec,
     make_window,
@@ -49,7 +52,7 @@ class Counts:
         counted: The tally of a table, or the contents of a history.
         as_of: The day that the run is for.
         all_days: If rows were skipped, what lists the days of a column of times. It takes a pass
-            over the table, so it is asked only about a window that would otherwise be stale.
+            over the table, so it is asked only about a window whose newest rows are old.
     """
 
     def __init__(
@@ -111,10 +114,19 @@ class Counts:
             chosen = self._window(rule)[1]
         needs = [model.need for model in (rule, rule.present_model) if model]
         if isinstance(chosen, Window) and not all(map(chosen._serves, needs)):
-            chosen = newest_that_serve(chosen, needs) or Inconclusive.of(
-                Reason.STALE_DATA, About.UNSERVED_WINDOW, newest=chosen._last_id
-            )
+            chosen = newest_that_serve(chosen, needs) or self._unserved(rule, chosen, needs)
         return self._empty(rule, chosen) if isinstance(chosen, Inconclusive) else chosen
+
+    def _unserved(self, rule: Rule, window: Window, needs: Sequence[Need]) -> Inconclusive:
+        """A check that was added to a history waits for the labels of its first days."""
+        if rule.label_delay_days and isinstance(self.counted, Contents):
+            span = Span(rule.last_day(self.as_of.day), self.as_of.day)
+            known = sorted(set(filter(None, _days_of_partitions(self.counted).values())))
+            later = self._window_of(replace(rule, label_delay_days=None), span, known, self.counted)
+            if isinstance(later, Window) and (served := newest_that_serve(later, needs)):
+                first = Timeline(served.partitions).day_of(served.partitions[0])
+                return _while_waiting(replace(rule, since=first), served)
+        return Inconclusive.of(Reason.STALE_DATA, About.UNSERVED_WINDOW, newest=window._last_id)
 
     def _empty(self, rule: Rule, why: Inconclusive) -> EmptyWindow:
         """Keep the rows that have no time, which may be why no day has any."""
@@ -141,8 +153,7 @@ class Counts:
     def _window_of_history(
         self, rule: Rule, contents: Contents
     ) -> tuple[Span | None, Window | Inconclusive]:
-        timeline = Timeline(contents.written)
-        days = {name: timeline.day_of(name) for name in contents.written}
+        days = _days_of_partitions(contents)
         if undated := [name for name, day in days.items() if day is None]:
             if rule.has_days or self.as_of.is_given:
                 raise DataError(undated_error(undated[0]))
@@ -169,7 +180,7 @@ class Counts:
             # Days that were skipped must not look like a gap, which would excuse an old window.
             own = {day for day in known if span.overlaps(day, day)}
             window = window_among(own)
-            if _is_stale(window) and span.first:
+            if span.first and (_is_stale(window) or _ends_early(own, span)):
                 listed = map(dt.date.fromisoformat, self._all_days(daily.key.column))
                 window = window_among({*own, *(day for day in listed if day < span.first)})
         if isinstance(window, Inconclusive):
@@ -189,23 +200,23 @@ class Counts:
         return self._daily[key.column]
 
     def _span(self, rule: Rule, known: Sequence[dt.date], subject: str) -> Span:
-        """Find a window's days. By default it ends today, or tomorrow where that has begun."""
-        as_of = self.as_of.day
+        """Find a window's days. By default it ends today, and takes in tomorrow if that began."""
+        as_of, extra = self.as_of.day, dt.timedelta()
         if known and known[-1] > as_of and not (self.as_of.is_given or rule.label_delay_days):
             if known[-1] > as_of + ONE_DAY:
                 raise DataError(
-                    f"{subject} has rows of {known[-1]}, which lies in the future, so no check "
-                    "would judge them. Correct their times, or set as_of."
+                    f"{subject} has rows that lie in the future, after {as_of + ONE_DAY}, so no "
+                    "check would judge them. Correct their times, or set as_of."
                 )
-            as_of += ONE_DAY
-        if rule.since and rule.since > as_of:
+            extra = ONE_DAY
+        if rule.since and rule.since > as_of + extra:
             raise SpecError(
                 f"The check {quote(rule.name)} has no day to judge, since it starts on "
                 f"{rule.since} and this run is for {as_of}. Set an earlier since, or a later as_of."
             )
         if rule.awaits_labels(as_of):
             return Span(rule.since, as_of)
-        return Span(rule.first_day(as_of), rule.last_day(as_of))
+        return Span(rule.first_day(as_of), rule.last_day(as_of) + extra)
 
     def _window_of(
         self, rule: Rule, span: Span, known: Sequence[dt.date], contents: Contents
@@ -234,14 +245,23 @@ class Counts:
         return _while_waiting(rule, window) if awaits_labels else window
 
 
+def _days_of_partitions(contents: Contents) -> dict[str, dt.date | None]:
+    timeline = Timeline(contents.written)
+    return {name: timeline.day_of(name) for name in contents.written}
+
+
 def _while_waiting(rule: Rule, window: Window) -> Inconclusive:
     """A check that has no label to judge yet blocks only if its rows have stopped coming."""
-    if window._stale:
-        newest, age = window._stale
-        return Inconclusive.of(Reason.STALE_DATA, About.STALE_WINDOW, newest=newest, age=age)
+    if fault := stale_data(rule, window):
+        return Inconclusive(fault.reason, fault.note)
     due = rule.since and rule.since + dt.timedelta(rule.label_delay_days or 0)
     facts = {"since": str(rule.since), "due": str(due)}
     return Inconclusive.of(Reason.LABELS_NOT_DUE, About.LABELS_NOT_DUE, **facts)
+
+
+def _ends_early(days: Set[dt.date], span: Span) -> bool:
+    last = span.last
+    return last is not None and all((last - day).days > FRESH_DAYS for day in days)
 
 
 def _is_stale(window: Window | Inconclusive) -> bool:

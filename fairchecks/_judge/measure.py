@@ -15,6 +15,7 @@ from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import YES, GroupId, People, as_mapping
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.estimates import UNBOUNDED, Estimates
+from fairchecks._stats.inference import BEYOND_DOUBT
 from fairchecks._util.arrays import Floats, Indices, divide, has_any
 from fairchecks._util.caps import CELLS
 from fairchecks._util.text import quote_all
@@ -268,6 +269,7 @@ def _within_strata(plain: Comparisons, people: People) -> Comparisons:
     )
     _add_overlap(table, people, retained)
     _add_widest_stratum(table, people, in_strata, places)
+    _add_opposite_gaps(table, people, in_strata, places)
     return table
 
 
@@ -342,7 +344,7 @@ def _add_overlap(table: Comparisons, people: People, retained: Floats) -> None:
 def _add_widest_stratum(
     table: Comparisons, people: People, in_strata: Estimates, places: Indices
 ) -> None:
-    """Opposite gaps cancel in the pooled figure, so the widest in any stratum is given too."""
+    """A pooled figure is an average, so the widest gap in any stratum is given too."""
     differences = np.subtract(*np.hsplit(in_strata.value[places], 2))
     if np.isnan(differences).all():
         return
@@ -366,3 +368,37 @@ def _add_widest_stratum(
         other=_group_or_rest(table, table.other[pair]),
     )
     table.findings = table.findings.plus(tables={"worst_stratum": [row]}, notes=[note])
+
+
+def _add_opposite_gaps(
+    table: Comparisons, people: People, in_strata: Estimates, places: Indices
+) -> None:
+    """Allow no pass where two strata break the limit in opposite ways, each beyond doubt."""
+    if table.findings.inconclusive or not table.limit.is_set:
+        return
+    margins, limit = in_strata.margins(BEYOND_DOUBT), table.limit
+    own, other = np.hsplit(places, 2)
+    is_above, is_below = (
+        limit.lower_bound(margins.take(high.ravel()), margins.take(low.ravel()), None).reshape(
+            own.shape
+        )
+        > limit.threshold
+        for high, low in ((own, other), (other, own))
+    )
+    if not (is_opposite := is_above.any(axis=0) & is_below.any(axis=0)).any():
+        return
+    pair = is_opposite.argmax()
+    above, below = (
+        people.table.strata.ids[people.strata[flags[:, pair].argmax()][0]]
+        for flags in (is_above, is_below)
+    )
+    opposite = Inconclusive.of(
+        Reason.OPPOSITE_GAPS,
+        About.OPPOSITE_GAPS,
+        subject=(table.metric.display_name, table.positive),
+        group=_group_or_rest(table, table.judged[pair]),
+        other=_group_or_rest(table, table.other[pair]),
+        above=above,
+        below=below,
+    )
+    table.findings = table.findings._replace(inconclusive=opposite)

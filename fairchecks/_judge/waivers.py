@@ -72,7 +72,8 @@ def _state_alone(terms: WaiverTerms, outcome: Outcome, day: dt.date) -> WaiverSt
     # A lack of evidence is covered, or a gap near the limit would block where a wider one does not.
     is_about_gap = outcome.reason in (None, Reason.TOO_FEW_ROWS, Reason.WEAK_PROXY)
     # A failure outranks other faults, so these show only once the limit is out of the way.
-    is_faulty = outcome.faulty or (outcome.baseline and outcome.baseline.is_crowded)
+    baseline = outcome.baseline
+    is_faulty = outcome.faulty or (baseline and (baseline.is_crowded or baseline.lost))
     if is_faulty or not is_about_gap or not _meets(outcome, None, None):
         return "void"
     if terms.groups or terms.segments:

@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterator, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ from fairchecks._spec.rule import Rule
 from fairchecks._stats.inference import BEYOND_DOUBT, has_shrunk
 from fairchecks._tally.cells import Cells
 from fairchecks._tally.tally import EmptyWindow, Stretch, Tally, Window
+from fairchecks._tally.window import REMNANT
 from fairchecks._util.arrays import classify
 from fairchecks._util.text import is_unknown_word, quote
 from fairchecks.errors import DataError
@@ -44,8 +46,6 @@ from fairchecks.errors import DataError
 _MANY_PEOPLE = 30
 # Nor do so many share one decision, unless the other is too rare to judge.
 _MANY_PEOPLE_IN_A_WINDOW = 1000
-# A group is gone if it has less than this part of its earlier share.
-_REMNANT = 0.05
 # Among a few people, scores that share a bin by chance can move a gap this far.
 _BINNING_BY_CHANCE = 0.1
 
@@ -70,7 +70,7 @@ def with_stretches(
         else [*_judge_stretches(whole, window, earlier, read)],
         partitions=tuple(name for name, tally in window._each if tally),
         rows=window.rows,
-        fault=_stale_data(whole.rule, window) or _one_decision_throughout(whole),
+        fault=stale_data(whole.rule, window) or _one_decision_throughout(whole),
         filled=filled,
         capacity=max(window._capacity, filled),
     )
@@ -117,7 +117,7 @@ def _naming(first: str, *later: str) -> Iterator[None]:
         raise DataError(f"In the {place}: {error}") from None
 
 
-def _stale_data(rule: Rule, window: Window) -> Fault | None:
+def stale_data(rule: Rule, window: Window) -> Fault | None:
     """Find a window whose rows are too old. `_tally/window.py` works out their age."""
     note = None
     if rule.max_missing_days is not None:
@@ -166,12 +166,10 @@ def _overdue_labels(outcome: Outcome, window: Window, read: ReadPeople) -> Fault
     else:
         return None
     column = rule.label.column if rule.label else rule.numbers["label"]
-    facts = {"column": column, "delay": rule.label_delay_days}
-    return (
-        Fault(Reason.STALE_DATA, Note(About.OVERDUE_LABELS, since=lacking[0], **facts))
-        if lacking
-        else None
-    )
+    if not lacking:
+        return None
+    facts = {"column": column, "delay": rule.label_delay_days, "days": lacking}
+    return Fault(Reason.STALE_DATA, Note(About.OVERDUE_LABELS, newest=days[-1][0], **facts))
 
 
 def _one_decision_throughout(whole: Outcome) -> Fault | None:
@@ -202,7 +200,7 @@ def _judge_stretches(
             fault = next((fault for feed in feeds for fault in feed.faults(stretch)), None)
         with suppress(UnusableBaselineError):
             outcome = with_baseline(outcome, stretch.tally, earlier)
-        fault = fault or _fault_of_model(outcome)
+        fault = fault or _fault_of_model(outcome) or _lost_evidence(outcome, stretch, window, read)
         yield replace(outcome, partitions=stretch.partitions, rows=stretch.tally.rows, fault=fault)
 
 
@@ -243,22 +241,62 @@ def _fault_of_model(stretch: Outcome) -> Fault | None:
     return None
 
 
+def _evidence(segment: Segment) -> float:
+    """Return what a segment's second largest side is worth, in independent people."""
+    worths = []
+    for table in segment.comparisons:
+        sides = table.sides
+        sizes = np.nan_to_num(sides.clusters.count()) if sides.clusters else sides.people
+        worths.append(float(np.sort(sizes)[-2:].min(initial=np.inf)) if len(sizes) else 0.0)
+    return min(worths)
+
+
+def _lost_evidence(
+    outcome: Outcome, stretch: Stretch, window: Window, read: ReadPeople
+) -> Fault | None:
+    """Find a stretch that could show no gap, as when its rows share one cluster.
+
+    That is a fault only where earlier partitions of its size held much evidence.
+    """
+    rule, scope = outcome.rule, outcome.table.scope
+    if not (rule.cluster or rule.within):
+        return None
+    for segment in outcome.segments:
+        people, evidence = segment.people, _evidence(segment)
+        if evidence >= REMNANT * people.headcount or evidence >= _MANY_PEOPLE:
+            continue
+        # Fewer rows share fewer strata too, so the evidence may fall with the square of their size.
+        expected = [
+            _evidence(earlier) * min(1, people.headcount / max(earlier.people.headcount, 1)) ** 2
+            for name, tally in window._each
+            if tally and name not in stretch.partitions
+            for earlier in judge_people(rule, read(rule, tally, scope)).segments
+            if identity(rule, earlier.people.segment) == identity(rule, people.segment)
+        ]
+        usual = median(expected or [0])
+        if usual >= _MANY_PEOPLE and evidence < REMNANT * usual:
+            columns = [*filter(None, [rule.cluster]), *rule.within]
+            note = Note(About.LOST_EVIDENCE, columns=columns)
+            return Fault(Reason.EMPTY_TABLE, note, tuple((people.segment or {}).values()))
+    return None
+
+
 @dataclass
 class _Census:
-    """One segment's people, those of no known group, and the judged by group and by decision."""
+    """One segment's people, those of no known group, and the judged by group and by outcome."""
 
     people: float = 0
     unknown: float = 0
     groups: Counter[Hashable] = field(default_factory=Counter)
-    decisions: Counter[Hashable] = field(default_factory=Counter)
+    outcomes: dict[str, Counter[Hashable]] = field(default_factory=lambda: defaultdict(Counter))
 
 
 def _censuses(rule: Rule, table: Table) -> dict[GroupId, _Census]:
     """Count the people of each segment."""
     segment_of, group_of = table.segments.of_cell, table.groups.of_cell
-    decision_of = table.outcomes.get("decision", np.zeros_like(group_of))
+    outcomes_of = (codes + 1 for codes in table.outcomes.values())
     is_judged = table.is_complete & (table.cells.weight > 0)
-    examples, kind_of = classify(segment_of, group_of, decision_of + 1, is_judged.astype(np.intp))
+    examples, kind_of = classify(segment_of, group_of, *outcomes_of, is_judged.astype(np.intp))
     sizes = np.bincount(kind_of, table.cells.people).tolist()
     censuses: dict[GroupId, _Census] = defaultdict(_Census)
     for cell, size in zip(examples.tolist(), sizes, strict=True):
@@ -269,7 +307,8 @@ def _censuses(rule: Rule, table: Table) -> dict[GroupId, _Census]:
         if size and is_judged[cell] and not (None in group and rule.missing_group == "exclude"):
             census.groups[group] += size
             # Classes are numbered within one table, so they go by their names.
-            census.decisions[table.classes.get(decision_of[cell]) or decision_of[cell]] += size
+            for role, codes in table.outcomes.items():
+                census.outcomes[role][table.classes.get(codes[cell]) or codes[cell]] += size
     return censuses
 
 
@@ -324,7 +363,8 @@ class _Feed:
                 or _frozen_feature(rule, overall, table.cells, wider_table.cells)
                 or unmet_share(rule, people)
                 or change.unnamed_groups(compared)
-                or change.one_decision()
+                or change.one_outcome("decision")
+                or (None if self._scope.ignores_labels else change.one_outcome("label"))
                 or (people.fault if people.headcount >= _MANY_PEOPLE else None)
             )
             if fault:
@@ -398,7 +438,7 @@ class _RecentAndEarlier(NamedTuple):
     def is_gone(self, now: float, in_all: float, tests: int = 1) -> bool:
         """Whether hardly any are left of some kind of people, beyond doubt."""
         before = in_all - now
-        is_remnant = now * self.earlier_people < _REMNANT * before * self.recent.people
+        is_remnant = now * self.earlier_people < REMNANT * before * self.recent.people
         return is_remnant and self.has_shrunk(now, before, tests)
 
     def nobody_judged(self) -> Inconclusive | None:
@@ -438,15 +478,18 @@ class _RecentAndEarlier(NamedTuple):
             return None
         return Inconclusive.of(Reason.TOO_MUCH_EXCLUDED, About.UNNAMED_GROUPS, groups=lost)
 
-    def one_decision(self) -> Inconclusive | None:
-        now, in_all = self.recent.decisions, self.in_all.decisions
+    def one_outcome(self, role: str) -> Inconclusive | None:
+        """Find that nearly all have one decision or label, as when a feed fills in a default."""
+        now, in_all = self.recent.outcomes[role], self.in_all.outcomes[role]
         if not now:
             return None
         ((usual, _),) = now.most_common(1)
-        # Those with a missing decision say nothing of what the decisions are.
+        # Those with a missing outcome say nothing of what the outcomes are.
         decided = self._replace(recent=_Census(now.total()), in_all=_Census(in_all.total()))
         if not decided.is_gone(now.total() - now[usual], in_all.total() - in_all[usual]):
             return None
+        if role == "label":
+            return Inconclusive.of(Reason.CONSTANT_LABEL, About.ONE_LABEL)
         return Inconclusive.of(Reason.CONSTANT_PREDICTION, About.ONE_DECISION)
 
 

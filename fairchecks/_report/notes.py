@@ -146,8 +146,26 @@ def _absent(absent: list[tuple[str, tuple[str, ...], str]], compared: list[Group
     return " ".join([*sentences, f"Compared: {series([*map(group_name, compared)])}."])
 
 
-def _same_decision(column: str, cutoff: float | None, is_positive: bool | None) -> str:
+def _overdue_labels(column: str, delay: int, days: Sequence[str], newest: str) -> str:
+    when = f"since {days[0]}" if days[-1] == newest else f"on {series(days)}"
+    advice = "Check the job that fills them in, or raise label_delay_days."
+    if days[0] == newest:
+        advice = "If they come later on the day that they are due, add 1 to label_delay_days."
+    return (
+        f"Labels in {quote(column)} are missing {when}, although they are due after "
+        f"{counted(delay, 'day')}. {advice} If some never come, set missing_values to 'exclude'."
+    )
+
+
+def _same_decision(
+    column: str, cutoff: float | None, is_positive: bool | None, others_lack_labels: bool
+) -> str:
     kind = {None: "the same", True: "a positive", False: "a negative"}[is_positive]
+    if others_lack_labels:
+        return (
+            f"Only people who got {kind} decision have a label, and this check needs the labels of "
+            "the others too. Use a criterion that does not, such as demographic_parity."
+        )
     advice = (
         f"Check the model that fills {quote(column)}."
         if cutoff is None
@@ -283,6 +301,11 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.WIDEST_STRATUM: (
         "The widest gap in {subject:subject} in one stratum is {gap:figure}, between {group:group} "
         "and {other:group} in {stratum:group}."
+    ),
+    About.OPPOSITE_GAPS: (
+        "The gap in {subject:subject} between {group:group} and {other:group} breaks the limit one "
+        "way in {above:group}, and the other way in {below:group}, so the pooled gap hides both. "
+        "To judge each stratum by itself, use per in place of within."
     ),
     About.STRETCHED_UNIT: (
         "The standard deviation of all scores is {times:,.0f} times that within the groups, so it "
@@ -420,9 +443,9 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     ),
     About.ACCURACY_CHANGES: _accuracy,
     About.STALE_WINDOW: (
-        "The newest rows are from {newest}, which is {age:days} before the end of the window. "
-        "Check the job that adds them. To judge an earlier day, set as_of. If such gaps are "
-        "expected, set max_missing_days."
+        "Hardly any rows have come since {newest}, which is {age:days} before the end of the "
+        "window. Check the job that adds them. To judge an earlier day, set as_of. If such gaps "
+        "are expected, set max_missing_days."
     ),
     About.EMPTY_WINDOW: _empty_window,
     About.UNSERVED_WINDOW: (
@@ -432,11 +455,7 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
     About.LABELS_NOT_DUE: (
         "No labels are due yet for the days since {since}. The first are due on {due}."
     ),
-    About.OVERDUE_LABELS: (
-        "Labels in {column:quote} are missing since {since}, although they are due after "
-        "{delay:days}. Check the job that fills them in, or raise label_delay_days. If some "
-        "never come, set missing_values to 'exclude'."
-    ),
+    About.OVERDUE_LABELS: _overdue_labels,
     About.MISSING_DAYS: (
         "The window has no rows for {number:days}, which is over max_missing_days ({limit}). Check "
         "the job that adds them."
@@ -460,6 +479,14 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "group has grown to match. Check the step that fills the column."
     ),
     About.ONE_DECISION: "Nearly all got the same decision, unlike earlier in the window.",
+    About.ONE_LABEL: (
+        "Nearly all have the same label, unlike earlier in the window. Check whether a default "
+        "stands in for labels that have not come, or raise label_delay_days."
+    ),
+    About.LOST_EVIDENCE: (
+        "They could show no gap, unlike earlier in the window, because they share one cluster or "
+        "the groups share no stratum. Check the values of {columns:all}."
+    ),
 }
 
 

@@ -10,12 +10,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fairchecks._spec.rule import Rule
-from fairchecks._sql_export.steps import AMOUNT, Steps, count_if, number_in
-from fairchecks._tally.window import _FRESH_DAYS, _RECENT_GAPS
+from fairchecks._sql_export.steps import AMOUNT, Steps, count_if, double, number_in
+from fairchecks._tally.window import FRESH_DAYS, LONGEST_FIRST_GAP, RECENT_GAPS, REMNANT
 from fairchecks._util.text import NULL_NUMBERS, quote
 
-# The aggregate condition on the days that the newest is too old.
-IS_OLD = f"MIN(age) > {_FRESH_DAYS} AND MIN(age) > 2 * MAX(longest_gap)"
 _TOMORROW = -1
 # Enough for every day of the calendar.
 _STRETCH_SIZES = tuple(2**power for power in range(22))
@@ -28,8 +26,8 @@ class DaysStep(NamedTuple):
     Attributes:
         rows: The step of its rows, each with its `age`.
         days: A step with a row for each day that has rows: its `age`, its `people` before any
-            filter, its `place` from 1 for the newest, the `longest_gap` between recent days,
-            and whether the check `is_waiting` for its first labels.
+            filter, its `place` from 1 for the newest, the `fresh_age` of the newest full day, the
+            `usual_gap` between days, and whether the check `is_waiting` for its first labels.
         stretches: A step for the newest 1, 2, 4, … days, short of the whole window. Each `stretch`
             is the age of its oldest day, and has `table_now` of the window's `table_in_all` people.
         span: A step of one row, for `faults`.
@@ -92,7 +90,7 @@ def add_days(steps: Steps, rule: Rule, times: str, has_unread_offset: str) -> Da
     newest = f"CASE WHEN {is_open} AND MIN(age) = {_TOMORROW} THEN {_TOMORROW} ELSE 0 END"
     is_waiting, oldest = _is_waiting(steps, rule), "MAX(age)"
     if rule.window_days:
-        oldest = f"{newest} + {rule.window_days - 1}"
+        oldest = str(rule.window_days - 1)
     if rule.since:
         since = _age(steps, rule, f"'{rule.since}'")
         is_later = f"{is_waiting} OR {since} < {oldest}" if rule.window_days else "1 = 1"
@@ -113,16 +111,16 @@ def add_days(steps: Steps, rule: Rule, times: str, has_unread_offset: str) -> Da
     people = f"SUM({number_in('count_text', AMOUNT)})" if rule.count else "COUNT(*)"
     days = steps.add(
         "all_days",
-        f"SELECT age, CAST({people} AS DOUBLE) AS people, MAX(oldest) AS first_age, "
+        f"SELECT age, CAST({people} AS DOUBLE) AS people, COUNT(*) AS day_rows, "
+        "CASE WHEN age <= MAX(oldest) THEN 1 ELSE 0 END AS is_inside, "
         "MAX(oldest - newest + 1) AS size, ROW_NUMBER() OVER (ORDER BY age) AS place, "
         "MAX(age) OVER (ORDER BY age ROWS BETWEEN CURRENT ROW AND 1 FOLLOWING) - age AS gap "
         f"FROM {placed} WHERE NOT age IS NULL GROUP BY age",
     )
     days = steps.add(
         "days",
-        f"SELECT * FROM (SELECT *, MAX(CASE WHEN place <= {_RECENT_GAPS} THEN gap END) OVER () "
-        f"AS longest_gap, CASE WHEN {is_waiting} THEN 1 ELSE 0 END AS is_waiting "
-        f"FROM {days}) AS d WHERE age <= first_age",
+        f"SELECT *, CASE WHEN {is_waiting} THEN 1 ELSE 0 END AS is_waiting "
+        f"FROM {_add_rhythm(steps, days)} WHERE is_inside = 1",
     )
     sizes = steps.add(
         "stretch_sizes",
@@ -134,6 +132,29 @@ def add_days(steps: Steps, rule: Rule, times: str, has_unread_offset: str) -> Da
         "stretches", f"SELECT * FROM {sizes} WHERE place IN {_STRETCH_SIZES} AND place < places"
     )
     return DaysStep(rows, days, stretches, span, list(_faults(rule)))
+
+
+def _add_rhythm(steps: Steps, days: str) -> str:
+    """Add the `fresh_age` and the `usual_gap`, as `_tally/window.py` finds them."""
+    is_full = f"is_inside = 1 AND day_rows >= {double(REMNANT)} * median_rows"
+    is_recent = f"place >= fresh_place AND place < fresh_place + {RECENT_GAPS}"
+    layers = {
+        "by_size": "ROW_NUMBER() OVER (ORDER BY is_inside DESC, day_rows DESC) AS size_rank, "
+        "SUM(is_inside) OVER () AS days_inside",
+        "median": "MAX(CASE WHEN 2 * size_rank > days_inside THEN is_inside * day_rows END) "
+        "OVER () AS median_rows",
+        "fresh": f"MIN(CASE WHEN {is_full} THEN age END) OVER () AS fresh_age, "
+        f"MIN(CASE WHEN {is_full} THEN place END) OVER () AS fresh_place",
+        "recent": f"CASE WHEN {is_recent} THEN gap ELSE 0 END AS recent_gap",
+        "by_gap": "ROW_NUMBER() OVER (ORDER BY recent_gap DESC) AS gap_rank",
+        "gaps": "MAX(CASE WHEN gap_rank = 2 THEN recent_gap ELSE 0 END) OVER () AS second_gap, "
+        "MAX(recent_gap) OVER () AS longest_gap",
+        "rhythm": "CASE WHEN second_gap > 0 THEN second_gap "
+        f"ELSE LEAST(longest_gap, {LONGEST_FIRST_GAP}) END AS usual_gap",
+    }
+    for name, columns in layers.items():
+        days = steps.add(f"days_{name}", f"SELECT *, {columns} FROM {days}")
+    return days
 
 
 def _faults(rule: Rule) -> Iterator[tuple[str, str]]:
@@ -149,4 +170,4 @@ def is_stale(rule: Rule) -> str:
     """Return the aggregate condition on the days that they are too old, or too few."""
     if rule.max_missing_days is not None:
         return f"MAX(size) - COUNT(*) > {rule.max_missing_days}"
-    return IS_OLD
+    return f"MAX(fresh_age) > {FRESH_DAYS} AND MAX(fresh_age) > 2 * MAX(usual_gap)"

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fairchecks._judge.conditions import LEAST_LOST, most_left_out
-from fairchecks._judge.window import _REMNANT
 from fairchecks._metrics.base import Confusion, Metric
 from fairchecks._notes import Reason
 from fairchecks._spec.rule import Rule
@@ -24,6 +23,7 @@ from fairchecks._sql_export.comparisons import (
 )
 from fairchecks._sql_export.steps import Steps, count_if, double, sum_if
 from fairchecks._stats.inference import BEYOND_DOUBT
+from fairchecks._tally.window import REMNANT
 
 # SQL has no beta distribution. At this tail, its approximate bounds are as tight as the core's or
 # a little tighter, so that no stretch passes here that blocks there.
@@ -63,6 +63,7 @@ def add_groups(steps: Steps, rule: Rule, cells: CellsStep, is_kept: str, is_name
         "people": "1 = 1",
         "judged": f"{is_complete} AND total_weight > 0",
         "chosen": f"{is_complete} AND total_weight > 0 AND decision = {YES}",
+        "positive": f"{is_complete} AND total_weight > 0 AND label = {YES}",
     }
     sums = {
         f"{name}_{when}": sum_if(f"{is_then} AND {kind}", "people")
@@ -224,6 +225,8 @@ _TOTALS = {
     "all_judged_before": "is_judged * judged_before",
     "all_chosen_now": "is_judged * chosen_now",
     "all_chosen_before": "is_judged * chosen_before",
+    "all_positive_now": "is_judged * positive_now",
+    "all_positive_before": "is_judged * positive_before",
     "unknown_now": "is_unknown * people_now",
     "unknown_before": "is_unknown * people_before",
     "all_needed": "needed",
@@ -275,7 +278,7 @@ def _has_shrunk(
 def _is_gone(
     when: str, now: str, before: str, among: tuple[str, str] = ("all_now", "all_before")
 ) -> tuple[str, str, str, str]:
-    is_remnant = f"({now}) * {among[1]} < {double(_REMNANT)} * ({before}) * {among[0]}"
+    is_remnant = f"({now}) * {among[1]} < {double(REMNANT)} * ({before}) * {among[0]}"
     return f"{when} AND {is_remnant}", *_has_shrunk(now, before, among)
 
 
@@ -311,9 +314,17 @@ def _tests(rule: Rule) -> Iterator[_Test]:
     yield _Test(*lacking, is_unnamed, *_has_shrunk("judged_now", "judged_before / 2"), "compared")
 
     if rule.decision:
-        same = Reason.CONSTANT_PREDICTION, "Nearly everyone in the newest days got one decision."
-        judged = "all_judged_now", "all_judged_before"
-        chosen = "all_chosen_now", "all_chosen_before"
-        refused = "all_judged_now - all_chosen_now", "all_judged_before - all_chosen_before"
-        yield _Test(*same, *_is_gone("1 = 1", *chosen, among=judged))
-        yield _Test(*same, *_is_gone("1 = 1", *refused, among=judged))
+        why = "Nearly everyone in the newest days got one decision."
+        yield from _one_outcome(Reason.CONSTANT_PREDICTION, why, "chosen")
+    if rule.label and rule.label_delay_days is not None:
+        why = "Nearly everyone in the newest days has one label."
+        yield from _one_outcome(Reason.CONSTANT_LABEL, why, "positive")
+
+
+def _one_outcome(reason: Reason, message: str, kind: str) -> Iterator[_Test]:
+    """Test whether one kind of the judged people is gone, or all the others are."""
+    judged = "all_judged_now", "all_judged_before"
+    now, before = f"all_{kind}_now", f"all_{kind}_before"
+    others = f"all_judged_now - {now}", f"all_judged_before - {before}"
+    yield _Test(reason, message, *_is_gone("1 = 1", now, before, among=judged))
+    yield _Test(reason, message, *_is_gone("1 = 1", *others, among=judged))

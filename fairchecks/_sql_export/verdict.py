@@ -39,7 +39,7 @@ from fairchecks._sql_export.comparisons import (
     is_defined,
     is_group,
 )
-from fairchecks._sql_export.days import IS_OLD, DaysStep, is_stale
+from fairchecks._sql_export.days import DaysStep, is_stale
 from fairchecks._sql_export.steps import (
     AMOUNT,
     Steps,
@@ -349,6 +349,7 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
         _misspelt_list(steps, rule, cells.keys, values),
         *_identifiers(steps, rule, cells.keys, groups, values),
         *_split_groups(steps, rule, cells.keys, groups),
+        *_split_reference(steps, rule, cells.keys, groups, is_reference),
         *(_without_days(rule, cells) if cells.days else ()),
         # Labels that are overdue explain whatever else is wrong.
         *(case for case in in_stretches if case.answer.reason == Reason.STALE_DATA),
@@ -388,7 +389,7 @@ def _without_days(rule: Rule, cells: CellsStep) -> Iterator[_Case]:
     days = cells.days.days
     yield _Case(_unsure(Reason.STALE_DATA, "The window has no rows."), "COUNT(*) = 0", days)
     if rule.since and rule.label_delay_days:
-        yield _Case(_STALE, f"MAX(is_waiting) = 1 AND {IS_OLD}", days)
+        yield _Case(_STALE, f"MAX(is_waiting) = 1 AND {is_stale(rule)}", days)
         yield _Case(SqlVerdict("pass"), "MAX(is_waiting) = 1", days)
     if rule.label and rule.label_delay_days is not None and rule.missing_values == "error":
         message = f"Some labels in {quote(rule.label.column)} are due, and missing."
@@ -485,6 +486,20 @@ def _split_groups(steps: Steps, rule: Rule, keys: list[str], groups: str) -> Ite
     )
     split = steps.add("split", f"SELECT everyone FROM {step} WHERE {is_split}")
     yield _Case(SqlVerdict("error", None, message), "COUNT(*) > 0", split)
+
+
+def _split_reference(
+    steps: Steps, rule: Rule, keys: list[str], groups: str, is_reference: str
+) -> Iterator[_Case]:
+    """Find a reference that would stand for only one of its spellings."""
+    if rule.exact_groups or not is_reference:
+        return
+    names = ", ".join(map(group_key, keys))
+    select = f"SELECT COUNT(*) AS spellings, {count_if(is_reference)} AS named FROM {groups}"
+    step = steps.add("reference_spellings", f"{select} GROUP BY {names}")
+    message = "The reference has several spellings. Spell them alike, or set exact_groups."
+    is_split = f"{count_if('named > 0 AND spellings > 1')} > 0"
+    yield _Case(SqlVerdict("error", None, message), is_split, step)
 
 
 def _large_enough(rule: Rule, size: str, groups: str) -> str:

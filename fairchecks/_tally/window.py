@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import datetime as dt
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from statistics import median_low
 
 from fairchecks._tally.by_day import with_timeless, without_timeless
 from fairchecks._tally.group_by import is_day
@@ -24,9 +26,13 @@ RENAMING = (
 # Under so many rows, two partitions can have the same counts by chance.
 _TELLING_ROWS = 1000
 # A long weekend makes no window stale.
-_FRESH_DAYS = 4
-# The gaps that show a job's rhythm. An outage before those excuses nothing.
-_RECENT_GAPS = 7
+FRESH_DAYS = 4
+# The gaps that show a job's rhythm. It takes two to show one, since the longest may be an outage.
+RECENT_GAPS = 7
+# A job that has run only twice has one gap, which is believed up to a month.
+LONGEST_FIRST_GAP = 31
+# Some people, or a day's rows, are as good as gone with less than this part of their usual share.
+REMNANT = 0.05
 # A part of a day, such as a region, that has come so often is expected to come again.
 _REGULAR_DAYS = 3
 
@@ -114,7 +120,9 @@ def make_window(
         _capacity=capacity,
         _last_id=newest_by_id,
         _day_parts=timeline.day_parts(chosen),
-        _stale=_staleness(spec, timeline, tallies, written, end) if end else None,
+        _stale=_staleness(spec, timeline, tallies, written, end)
+        if end
+        else _staleness_by_saving(spec, written, chosen[-1]),
         _missing_days=len(lacking + idle) if end else None,
         _absent_end=spec.until if is_end_absent else None,
     )
@@ -149,7 +157,7 @@ def _refuse_other_suites(tallies: Iterable[Tally]) -> None:
 
 
 def _with_tomorrow(spec: WindowSpec, timeline: Timeline, ordered: Sequence[str]) -> WindowSpec:
-    """End a window of days with the newest partition, if its time zone is ahead of UTC."""
+    """Add tomorrow to a window of days, if the newest partition's zone is ahead of UTC."""
     newest = timeline.day_of(ordered[-1])
     if spec.until or not spec.days or newest is None or newest <= spec.today:
         return spec
@@ -158,7 +166,7 @@ def _with_tomorrow(spec: WindowSpec, timeline: Timeline, ordered: Sequence[str])
             f"The partition {quote(ordered[-1])} lies in the future, so a window that ends today "
             "would leave it out. Remove its file, or set until."
         )
-    return replace(spec, today=newest)
+    return replace(spec, today=newest, days=min(spec.days + 1, MOST_DAYS))
 
 
 def _whole_days(timeline: Timeline, chosen: list[str], ordered: list[str]) -> list[str]:
@@ -172,7 +180,11 @@ def _last_written(spec: WindowSpec, timeline: Timeline, written: Mapping[str, in
     """Return the day on which the newest day was saved. A backfill's history is not stale."""
     newest = timeline.day_of(timeline.ordered(written)[-1])
     saved = max(time for name, time in written.items() if timeline.day_of(name) == newest)
-    return min(dt.datetime.fromtimestamp(saved / 1e9, dt.UTC).date(), spec.today)
+    return min(_day_of_saving(saved), spec.today)
+
+
+def _day_of_saving(nanoseconds: int) -> dt.date:
+    return dt.datetime.fromtimestamp(nanoseconds / 1e9, dt.UTC).date()
 
 
 def _idle_days(
@@ -192,11 +204,10 @@ def _staleness(
     written: Mapping[str, int],
     end: dt.date,
 ) -> tuple[str, int] | None:
-    """Return the day of the newest rows and their age, if no gap in the history explains that."""
+    """Return the newest day and its age, if the history's usual gaps do not explain that."""
     if spec.max_missing_days is not None:
         return None
-    filled = [name for name, tally in tallies.items() if tally.rows] or list(tallies)
-    newest = max(filter(None, map(timeline.day_of, filled)))
+    newest = _newest_full_day(timeline, tallies)
     days = sorted({day for day in map(timeline.day_of, written) if day and day <= newest})
     age = idle = (end - newest).days
     if not (spec.until or spec.days):
@@ -214,9 +225,30 @@ def _staleness(
     return None
 
 
+def _newest_full_day(timeline: Timeline, tallies: Mapping[str, Tally]) -> dt.date:
+    """A few stray rows make no day, or they would keep a dead table fresh."""
+    rows: Counter[dt.date] = Counter()
+    for name, tally in tallies.items():
+        if day := timeline.day_of(name):
+            rows[day] += tally.rows
+    usual = median_low([*filter(None, rows.values())] or [0])
+    return max(day for day in rows if rows[day] >= REMNANT * usual)
+
+
+def _staleness_by_saving(
+    spec: WindowSpec, written: Mapping[str, int], newest: str
+) -> tuple[str, int] | None:
+    """Without dates, only a job that has saved its partitions on several days can be missed."""
+    days = sorted({_day_of_saving(time) for time in written.values()})
+    age = (spec.today - days[-1]).days
+    is_missed = not spec.until and len(days) >= _REGULAR_DAYS and age > _allowed_age(days)
+    return (quote(newest), age) if is_missed else None
+
+
 def _allowed_age(days: Sequence[dt.date]) -> int:
-    gaps = [(later - day).days for day, later in itertools.pairwise(days)][-_RECENT_GAPS:]
-    return max(_FRESH_DAYS, 2 * max(gaps, default=0))
+    gaps = sorted([(later - day).days for day, later in itertools.pairwise(days)][-RECENT_GAPS:])
+    usual = gaps[-2] if len(gaps) > 1 else min(max(gaps, default=0), LONGEST_FIRST_GAP)
+    return max(FRESH_DAYS, 2 * usual)
 
 
 def _as_saved(spec: WindowSpec, timeline: Timeline, written: Mapping[str, int]) -> list[str]:

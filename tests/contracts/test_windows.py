@@ -57,6 +57,8 @@ def test_the_window_and_its_newest_days_decide(tmp_path):
         "a long weekend": (0, [days(range(4, 30))]),
         "a table that stopped": (9, [days(range(5, 30))]),
         "a fortnightly table": (0, [days([9, 23])]),
+        "an outage, and then no more": (9, [days([13, *range(20, 27)])]),
+        "a few stray rows": (9, [days([0], {"f": FAIR["f"]}).head(1), *[days(range(8, 20))] * 3]),
         "no day in the window": (9, [days(range(14, 30))]),
         "a zone ahead of UTC": (1, [days([-1], UNFAIR), sound]),
         "the future": (2, [days([-2]), sound]),
@@ -77,7 +79,8 @@ def test_labels_are_judged_where_they_are_due(tmp_path):
         [waiting, days(range(30, 44)), days(range(44, 90), MISSES_WOMEN)],
         [waiting, days(range(30, 44), MISSES_WOMEN), days(range(44, 90))],
         [waiting, unlabelled(days([30])), days(range(31, 90))],
-    ) == [0, 1, 9]
+        [waiting, days([30]).with_columns(y=0), days(range(31, 90))],
+    ) == [0, 1, 9, 6]
     fresh_start = recent("equal_opportunity", since=TODAY - dt.timedelta(29), **options)
     before = days(range(30, 90), MISSES_WOMEN)
     stopped = unlabelled(days(range(20, 30)))
@@ -89,6 +92,17 @@ def test_a_group_that_lost_a_filtered_column_on_the_newest_day_blocks(tmp_path):
     lost = days([0] * 4, {"f": FAIR["f"]}).with_columns(h=None)
     assert findings(tmp_path, suite, [table], [table, lost]) == [0, 5]
     assert core_finding(pl.concat([table, lost], how="vertical_relaxed"), suite) == 5
+
+
+def test_rows_of_tomorrow_do_not_push_today_out_of_the_window(tmp_path):
+    few = days([-1], dict.fromkeys("fm", (1, 1, 1, 1)))
+    assert findings(tmp_path, recent(window_days=1), [few, days([0], UNFAIR)]) == [1]
+
+
+def test_a_reference_with_several_spellings_is_an_error(tmp_path):
+    suite, sound = recent(reference="m", direction="below"), days(range(14))
+    favoured = days(range(14), {"M": (400, 0, 400, 0)})
+    assert findings(tmp_path, suite, [sound], [sound, favoured]) == [0, 2]
 
 
 def test_since_leaves_out_earlier_days(tmp_path):

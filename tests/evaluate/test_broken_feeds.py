@@ -1,6 +1,6 @@
 """Whatever one fault does to an unfair table or window, no criterion or ready-made suite passes.
 
-The faults that no table can show are listed in `is_invisible`, and in docs/reference/verdicts.md.
+The faults that a check cannot see are listed in `is_invisible`, and in docs/reference/verdicts.md.
 """
 
 import itertools
@@ -127,8 +127,6 @@ def is_invisible(column, fault, reach):
     is_frozen = fault is freeze or (fault is respell and column == "x")  # any text is a feature
     if is_frozen and reach in ("one group", "most rows"):
         return True  # plausible values in some rows are only another table
-    if column == "query" and reach == "the newest day" and fault in (freeze, respell):
-        return True  # a day may have one list, which proves nothing
     # Labels may come late, and those that come first are often all alike.
     is_label = column in ("y", "repaid", "event")
     return is_label and reach == "the newest day" and fault is not rename

@@ -216,3 +216,18 @@ def test_strata_of_one_person_bound_nothing():
     table = pl.DataFrame({"g": ["a", "b"], "s": [0.0, 1.0], "h": 1, "w": [1.0, 2.5]})
     result = judge(table, "parity", metric="mean_score", within="h", compare="rest", weight="w")
     assert result.observed.upper is None
+
+
+@pytest.mark.parametrize("limit", [{"max_difference": 0.05}, {"min_ratio": 0.8}])
+@pytest.mark.parametrize(("size", "reason"), [(1000, "opposite_gaps"), (10, None)])
+def test_opposite_gaps_cannot_cancel_into_a_pass(limit, size, reason):
+    high, low = (size * 9 // 10, size), (size // 10, size)
+    table = pl.concat(
+        [
+            selections(a=high, b=low).with_columns(k=pl.lit("north")),
+            selections(a=low, b=high).with_columns(k=pl.lit("south")),
+        ]
+    )
+    check = fc.demographic_parity(by="g", prediction="p", within="k", **limit)
+    report = fc.evaluate(table, check, on_inconclusive="warn")
+    assert (report.passed, report.results[0].reason) == (not reason, reason)

@@ -1,7 +1,9 @@
 """A suite with `time` judges each check on its own window of days."""
 
 import datetime as dt
+import os
 import pickle
+import time
 
 import numpy as np
 import polars as pl
@@ -9,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import fairchecks as fc
-from tests.helpers import Watched, approximately, figures, rates
+from tests.helpers import Watched, approximately, figures, rates, selections
 from tests.nightly.days import (
     END,
     EVEN,
@@ -153,7 +155,7 @@ class TestAsOf:
     def test_tomorrows_rows_are_judged_and_later_ones_refused(self):
         ahead = by_day(5, lambda ago: EVEN if ago else UNEVEN, before(-1, today()))
         assert result_of(parity(), ahead, None).verdict == "fail"
-        with pytest.raises(fc.DataError, match="lies in the future"):
+        with pytest.raises(fc.DataError, match="lie in the future"):
             parity().evaluate(by_day(5, lambda _: EVEN, before(-3, today())))
 
 
@@ -205,7 +207,7 @@ class TestLateLabels:
             "stale_data",
             True,
         )
-        assert "since 2026-05-26" in recall.message
+        assert "missing on 2026-05-26" in recall.message
 
     @pytest.mark.parametrize("missing_values", ["error", "exclude"])
     @pytest.mark.parametrize("days_later", [0, 10, 20])
@@ -378,3 +380,99 @@ def test_a_sound_segment_is_not_blamed_for_the_newest_day():
 
     (result,) = parity(per="office").evaluate(by_day(14, offices), as_of=END).results
     assert "Of 2 segments, 1 did not pass. The worst is office='south'." in result.message
+
+
+@pytest.mark.parametrize(
+    ("days", "window", "is_stale"),
+    [
+        ([*range(13, 14), *range(20, 40)], 14, True),  # an outage, one day of rows, and no more
+        ([*range(25, 28), *range(42, 60)], 30, True),
+        ([7, 13, *range(14, 30)], 14, True),
+        ([*range(300, 305), 20_000], 400, True),  # a stray day long ago
+        ([10, 17, 24], 28, False),  # a weekly job may miss a run
+        ([5, 6, 12, 13, 19, 20], 28, False),  # two days in each week
+        ([40, 70], 90, False),  # a monthly job, from its second run on
+    ],
+)
+def test_one_outage_does_not_excuse_a_table_that_stopped(days, window, is_stale, tmp_path):
+    table, suite = by_day(days, lambda _: EVEN), parity(window_days=window)
+    history = fc.History(tmp_path)
+    history.add(suite.tally(table))
+    reasons = [suite.evaluate(each, as_of=END).results[0].reason for each in (table, history)]
+    assert reasons == ["stale_data" if is_stale else None] * 2
+
+
+def test_a_few_stray_rows_do_not_keep_a_table_fresh():
+    table = by_day([0, *range(10, 30)], lambda ago: EVEN if ago else EVEN.gather_every(400))
+    (result,) = parity().evaluate(table, as_of=END).results
+    assert (result.reason, "since 2026-06-20" in result.message) == ("stale_data", True)
+    # A day that has only begun is no fault.
+    table = by_day(20, lambda ago: EVEN if ago else EVEN.gather_every(400))
+    assert parity().evaluate(table, as_of=END).passed
+
+
+def test_an_undated_history_is_stale_once_its_job_stops(tmp_path):
+    suite, history = parity(time=None, window_days=None), fc.History(tmp_path)
+    for run in range(4):
+        history.add(suite.tally(EVEN.head(1000 - run), partition=run))
+    for days_ago, reason in [(1, None), (90, "stale_data")]:
+        for run, file in enumerate(sorted(tmp_path.glob("*.json"))):
+            os.utime(file, (time.time() - (days_ago + 3 - run) * 86_400,) * 2)
+        assert suite.evaluate(history.window(last=3)).results[0].reason == reason
+
+
+def test_rows_of_tomorrow_do_not_push_today_out_of_the_window():
+    table = by_day([0, -1], lambda ago: EVEN.gather_every(100) if ago else UNEVEN, today())
+    report = parity(window_days=1).evaluate(table)
+    assert (report.rows, report.results[0].verdict) == (1010, "fail")
+
+
+@pytest.mark.parametrize("default", [0, 1])
+def test_a_default_in_place_of_the_newest_labels_blocks(default):
+    filled = RIGHT.with_columns(y=pl.lit(default, pl.Int64))
+    table = by_day(60, lambda ago: filled if ago < 33 else RIGHT)
+    result = with_late_labels(on_inconclusive="warn").evaluate(table, as_of=END).results[1]
+    assert (result.blocking, result.reason) == (True, "constant_label")
+
+
+def test_a_check_that_is_added_to_a_history_waits_for_its_labels(tmp_path):
+    suite, history = with_late_labels(), fc.History(tmp_path)
+    history.add(parity().tally(by_day(range(3, 60), lambda _: RIGHT)))
+    history.add(suite.tally(by_day(3, lambda _: UNLABELLED)))
+    report = suite.evaluate(history, as_of=END)
+    assert (report.passed, report.results[1].reason) == (True, "labels_not_due")
+    assert "The first are due on 2026-07-28." in report.results[1].message
+
+
+@pytest.mark.parametrize("option", ["cluster", "within"])
+def test_a_newest_day_that_can_show_no_gap_blocks(option):
+    sound = pl.int_range(pl.len()) % (500 if option == "cluster" else 2)
+    broken = pl.lit(0) if option == "cluster" else pl.col("g") == "a"
+
+    def result(newest):
+        days = [newest, *[EVEN.with_columns(k=sound)] * 13]
+        table = by_day(14, lambda ago: days[ago].cast({"k": pl.Int64}))
+        return parity(**{option: "k"}).evaluate(table, as_of=END).results[0]
+
+    assert result(EVEN.gather_every(90).with_columns(k=broken)).verdict == "pass"
+    blocked = result(UNEVEN.with_columns(k=broken))
+    assert (blocked.blocking, blocked.reason) == (True, "empty_table")
+
+
+def test_a_waiver_does_not_cover_a_group_that_is_gone_since_the_baseline():
+    options = {"by": "g", "prediction": "p", "time": "day", "window_days": 14}
+    waiver = {"reason": "known", "owner": "risk", "expires": today() + dt.timedelta(60)}
+    check = fc.demographic_parity(max_difference=0.05, max_worsening=0.1, waivers=[waiver])
+    three = selections(a=(300, 500), b=(250, 500), c=(100, 500))
+    plain = fc.Suite(fc.demographic_parity(max_difference=0.05), **options)
+    baseline = plain.evaluate(by_day(14, lambda _: three), as_of=END)
+    table = by_day(14, lambda _: three.filter(pl.col("g") != "c"))
+    (result,) = fc.Suite(check, **options).evaluate(table, as_of=END, baseline=baseline).results
+    assert (result.blocking, result.waiver.state) == (True, "void")
+
+
+def test_labels_of_the_selected_alone_are_named_as_the_cause():
+    table = RIGHT.with_columns(y=pl.when(pl.col("p") == 1).then("y"))
+    check = fc.equal_opportunity(by="g", label="y", prediction="p", max_difference=0.1)
+    (result,) = fc.evaluate(table, check, missing_values="exclude", max_excluded_share=0.9).results
+    assert result.message.startswith("Only people who got a positive decision have a label")

@@ -181,7 +181,7 @@ def test_one_night_under_two_names_never_counts_twice(fill, tmp_path, other):
 def test_a_night_that_is_ahead_of_utc_is_not_left_out_in_silence(fill):
     today = dt.datetime.now(dt.UTC).date()
     history = fill([today, today + dt.timedelta(1)])
-    assert history.window(days=1).partitions == (str(today + dt.timedelta(1)),)
+    assert history.window(days=1).partitions == (str(today), str(today + dt.timedelta(1)))
     with pytest.raises(fc.DataError, match="lies in the future"):
         fill([today + dt.timedelta(3)]).window(days=3)
 
