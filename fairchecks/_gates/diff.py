@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from fairchecks._metrics.base import HistogramMetric
 from fairchecks._report.blocks import Block, Paragraph, Section, Tone, to_markdown
 from fairchecks._report.formats import to_json
+from fairchecks._spec.check import CRITERIA
 from fairchecks._spec.kinds import side_and_number
 from fairchecks._spec.options import LIMITS, OPTIONS, thaw
 from fairchecks._spec.resolve import BASELINES
@@ -70,7 +71,8 @@ class _OrderedCheck(NamedTuple):
         # Two criteria may name one metric. A user's own metric goes by its weights.
         own = rule.check.to_dict().get("metric")
         names = [metric.name for metric in rule.metrics if not metric.is_mirror]
-        given |= {"metric": own if isinstance(own, Mapping) else names, "limit": rule.limit.option}
+        weights = isinstance(own, Mapping) and {key: own[key] for key in own if key != "name"}
+        given |= {"metric": weights or names, "limit": rule.limit.option}
         waivers = given.get("waivers", ())
         given["waivers"] = tuple(w for w in waivers if w["expires"] >= day.isoformat())
         return cls(rule, given, _idle_options(rule))
@@ -101,11 +103,24 @@ def _meaning(check: _OrderedCheck, option: str) -> object:
         return dict(zip(columns, plain_texts(value), strict=True))
     if option == "expected_groups":
         return {frozenset(zip(columns, plain_texts(group), strict=True)) for group in value}
-    if option == "shares":  # which nest in the order of by
-        return columns, value
+    if option == "shares":
+        return dict(_shares_by_group(value, columns))
+    if option == "classes":  # where all is every class, and [all] is one
+        return set(check.rule.classes)
     if option == "waivers":  # whose groups do too. Their order finds whether they are the same.
         return object()
     return _unordered(value)
+
+
+def _shares_by_group(
+    shares: Any, columns: Sequence[str], group: frozenset[object] = frozenset()
+) -> Iterator[tuple[object, object]]:
+    """Flatten shares, which nest in the order of their columns."""
+    if not isinstance(shares, Mapping):
+        yield group, shares
+        return
+    for value, inner in shares.items():
+        yield from _shares_by_group(inner, columns[1:], group | {(columns[0], plain_text(value))})
 
 
 def _unordered(value: object) -> object:
@@ -130,11 +145,36 @@ def _effect(option: str, old: _OrderedCheck, new: _OrderedCheck) -> Effect | Non
     return effect
 
 
+def _adds_a_rate(one: _OrderedCheck, other: _OrderedCheck) -> bool:
+    """Whether the other check is of equalized odds, and the first of one of its two rates."""
+    both = [*CRITERIA["equalized_odds"]]
+    return other.given["metric"] == both and one.given["metric"] in ([rate] for rate in both)
+
+
+def _effect_of_metric(old: _OrderedCheck, new: _OrderedCheck) -> Effect:
+    if _adds_a_rate(new, old):
+        return "looser"
+    # With more comparisons a failure is harder to prove, which `warn` and the newest days need.
+    # And a waiver could cover the new rate's failure, where the old rate was undefined.
+    rule = new.rule
+    may_lift_a_block = rule.on_inconclusive == "warn" or rule.has_days or rule.horizon
+    may_lift_a_block = may_lift_a_block or new.given["waivers"] or rule.max_worsening is not None
+    return "stricter" if _adds_a_rate(old, new) and not may_lift_a_block else "different"
+
+
+def _may_change_baseline(old: Rule, new: Rule) -> bool:
+    """A check finds its result in a baseline report by its name, unless that name is derived."""
+    reads_report = all(r.max_worsening is not None and not r.present_model for r in (old, new))
+    is_named = any("name" in rule.check._options for rule in (old, new))
+    return reads_report and is_named and old.name != new.name
+
+
 def _changes(old: _OrderedCheck, new: _OrderedCheck, table: str | None) -> Iterator[SuiteChange]:
-    if old.given["metric"] != new.given["metric"]:
-        yield SuiteChange(
-            "different", table, new.rule.name, "metric", *(c.given["metric"] for c in (old, new))
-        )
+    metrics = old.given["metric"], new.given["metric"]
+    if metrics[0] != metrics[1]:
+        yield SuiteChange(_effect_of_metric(old, new), table, new.rule.name, "metric", *metrics)
+    if _may_change_baseline(old.rule, new.rule):
+        yield SuiteChange("different", table, new.rule.name, "name", old.rule.name, new.rule.name)
     for option in OPTIONS:
         if effect := _effect(option, old, new):
             before, after = (thaw(check.value(option)) for check in (old, new))
@@ -201,7 +241,9 @@ def _matches(
 
 def _is_alike(one: _OrderedCheck, other: _OrderedCheck) -> bool:
     """Whether two checks measure the same thing in the same groups."""
-    return one.given["metric"] == other.given["metric"] and {*one.rule.by} == {*other.rule.by}
+    is_same_metric = one.given["metric"] == other.given["metric"]
+    shares_a_rate = _adds_a_rate(one, other) or _adds_a_rate(other, one)
+    return (is_same_metric or shares_a_rate) and {*one.rule.by} == {*other.rule.by}
 
 
 @dataclass(frozen=True)

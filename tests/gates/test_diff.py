@@ -56,6 +56,7 @@ def waiver(**terms):
 WARN, SURE = {"on_inconclusive": "warn"}, {"confidence": 0.95}
 WORSENING = {"max_worsening": 0.02, "baseline": "then.json"}
 DAYS = {"time": "day", "window_days": 14}
+ONE_RATE, BOTH_RATES = {"criterion": "equal_opportunity"}, {"criterion": "equalized_odds"}
 
 
 @pytest.mark.parametrize(
@@ -116,6 +117,29 @@ DAYS = {"time": "day", "window_days": 14}
         (
             {"criterion": "parity", "label": "y", "name": "cost", "max_difference": 0.1},
             *({"metric": COST}, {"metric": COST | {"numerator": {"fn": 1, "fp": 1}}}),
+            *("different", "different"),
+        ),
+        (
+            {"criterion": "parity", "label": "y", "max_difference": 0.1},
+            *({"metric": COST}, {"metric": COST | {"name": "cost of errors"}}),
+            *("", ""),
+        ),
+        (WORSENING, {"name": "card"}, {"name": "legacy"}, "different", "different"),
+        (WORSENING, {}, {"name": "legacy"}, "different", "different"),
+        (WORSENING, {"severity": "warning"}, {}, "stricter", "looser"),
+        ({}, {"classes": "all"}, {"classes": ["all"]}, "different", "different"),
+        ({"label": "y"}, ONE_RATE, BOTH_RATES, "stricter", "looser"),
+        ({"label": "y"} | WARN | SURE, ONE_RATE, BOTH_RATES, "different", "looser"),
+        (
+            {"criterion": "representation", "prediction": None},
+            {"by": ["g", "h"], "shares": {"a": {"x": 0.2, "y": 0.3}, "b": {"x": 0.1, "y": 0.4}}},
+            {"by": ["h", "g"], "shares": {"x": {"a": 0.2, "b": 0.1}, "y": {"a": 0.3, "b": 0.4}}},
+            *("", ""),
+        ),
+        (
+            {"criterion": "representation", "prediction": None},
+            {"by": ["g", "h"], "shares": {"a": {"a": 0.2, "b": 0.3}, "b": {"a": 0.1, "b": 0.4}}},
+            {"by": ["h", "g"], "shares": {"a": {"a": 0.2, "b": 0.3}, "b": {"a": 0.1, "b": 0.4}}},
             *("different", "different"),
         ),
     ],
@@ -183,6 +207,7 @@ def test_contracts_are_compared_table_by_table(diff, effects):
     [
         (gate(), "version: 1\nchecks: []\n", (), "new.yaml, line 2"),
         (gate(), "", (), "new.yaml"),
+        (gate(), gate(reference="m", direction="below", favorable="negative"), (), "cannot run"),
         (gate(), gate(), ("--table", "cards"), "both files are suites"),
         (gate(), contract(cards=gate(), cars=gate()), (), "Choose one with --table"),
         (contract(cards=None), contract(cards=None), (), "Neither contract has a rule"),
@@ -264,12 +289,14 @@ def random_pair(rng):
     changed = rng.sample([*values, limit, "confidence", "waivers"], rng.choice([1, 1, 2, 3]))
     new = old | {name: rng.choice(values[name]) for name in changed}
     roles = {"by": "g", "label": "y", "score": "s", "cutoff": 0.5}
+    if check == BOTH_RATES and rng.random() < 0.5:
+        old |= {"criterion": rng.choice(["equal_opportunity", "predictive_equality"])}
     suites = []
     for options in (old, new):
         options = {name: value for name, value in options.items() if value is not None}
         options |= {"baseline_score": "old"} if "max_worsening" in options else {}
         try:
-            suites.append(fc.Suite(fc.Check(**check, **options), **roles))
+            suites.append(fc.Suite(fc.Check(**check | options), **roles))
         except fc.SpecError:
             return None
     return suites
