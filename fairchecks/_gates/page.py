@@ -10,6 +10,7 @@ import datetime as dt
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -143,10 +144,16 @@ class _Drawing:
             [(day, reading.value) for day, reading in readings], min if limit.is_floor else max
         )
         limits = [(day, reading.limit) for day, reading in readings]
-        if not (_Axis.around([gaps]) and (axis := _Axis.around([gaps, limits]))):
+        newest = self._thinned(
+            [(day, reading.newest_value) for day, reading in readings],
+            min if limit.is_floor else max,
+        )
+        if not (_Axis.around([gaps]) and (axis := _Axis.around([gaps, newest, limits]))):
             return None
         name = "figure" if limit.is_level else "ratio" if limit.is_ratio else "difference"
         lines = [ChartLine("gap", axis.path(gaps), name, words.gap_of(result))]
+        if path := axis.path(newest):
+            lines.append(ChartLine("newest", path, "the newest days, where they alone failed", ""))
         if steps := axis.path([*_steps(limits)]):
             lines.append(ChartLine("limit", steps, "limit", words.limit_of(result)))
         return Chart(f"Worst {name}", lines, f"{axis.top:.10g}", f"{axis.bottom:.10g}")
@@ -207,7 +214,9 @@ def _charted_rows(result: Result) -> list[list[GroupRate]]:
 
 def _blocked_days(readings: Sequence[tuple[int, CheckFigures]]) -> str:
     blocked = sum(reading.state == "blocked" for _, reading in readings)
-    return f"Days blocked: {blocked:,} of {len(readings):,}"
+    causes = Counter(reading.cause for _, reading in readings if reading.cause)
+    why = ", ".join(f"{days:,} for {cause}" for cause, days in causes.most_common())
+    return f"Days blocked: {blocked:,} of {len(readings):,}" + (f" ({why})" if why else "")
 
 
 def _undrawn(result: Result) -> int:

@@ -22,7 +22,7 @@ from fairchecks._storage.locations import Location, Name, Url, check_options, is
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._util.caps import STORED_BYTES
 from fairchecks._util.text import printable
-from fairchecks.errors import DataError, SpecError
+from fairchecks.errors import DataError, SpecError, StorageError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -32,7 +32,7 @@ _REPORTS_AT_ONCE = 256
 
 
 class Damaged(NamedTuple):
-    """A file that could not be read as a report, and what its first lines still say of it."""
+    """A file that could not be read as a report, and what can still be told of it."""
 
     problem: str
     suite: str | None = None
@@ -78,10 +78,21 @@ def _json_files(place: Location) -> Iterator[Location]:
         if not match.is_dir():
             yield from [match] if _is_report_name(match) and match != place else []
             continue
-        for folder, subfolders, names in os.walk(match, onerror=_refuse_folder):
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-            parent = Path(folder)
-            yield from filter(_is_report_name, (parent / name for name in sorted(names)))
+        yield from _walk(match, set())
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """List the reports in a folder. Links are followed, and each folder is entered once."""
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    _, subfolders, names = next(os.walk(folder, onerror=_refuse_folder))
+    for file in (folder / name for name in sorted(names)):
+        # A broken link with no suffix may have led to a folder of reports.
+        if _is_report_name(file) or not (file.suffix or file.exists()):
+            yield file
+    for name in sorted(name for name in subfolders if not name.startswith(".")):
+        yield from _walk(folder / name, seen)
 
 
 def _is_report_name(file: Location) -> bool:
@@ -118,7 +129,7 @@ def _load(file: Location) -> Report | Damaged:
         if not _can_be_drawn(report):
             raise DataError(f"{subject} is damaged: it has an impossible time or limit.")
     except DataError as error:
-        return _damaged(str(error), raw)
+        return _damaged(str(error), raw, file)
     return report
 
 
@@ -131,13 +142,22 @@ def _can_be_drawn(report: Report) -> bool:
 _FIRST_KEYS = re.compile(rb'"(suite_name|as_of|created)":\s*("(?:[^"\\]|\\.)*")')
 
 
-def _damaged(problem: str, raw: bytearray) -> Damaged:
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def _damaged(problem: str, raw: bytearray, file: Location) -> Damaged:
     """Find whose report it was, so that the gate's earlier pass does not stand for that day."""
-    with suppress(KeyError, ValueError):
+    keys = {}
+    with suppress(ValueError):
         keys = {key: json.loads(text) for key, text in _FIRST_KEYS.findall(bytes(raw[:4096]))[::-1]}
-        day = dt.date.fromisoformat((keys.get(b"as_of") or keys[b"created"])[:10])
-        return Damaged(problem, keys[b"suite_name"], day)
-    return Damaged(problem)
+    suite = keys.get(b"suite_name")
+    for day in _DAY.findall(f"{keys.get(b'as_of')} {keys.get(b'created')} {file.name}"):
+        with suppress(ValueError):
+            return Damaged(problem, suite, dt.date.fromisoformat(day))
+    with suppress(OSError, StorageError):
+        written = dt.datetime.fromtimestamp(file.stat().st_mtime_ns / 1e9, dt.UTC)
+        return Damaged(problem, suite, written.date())
+    return Damaged(problem, suite)
 
 
 def read_reports(

@@ -5,8 +5,10 @@ from __future__ import annotations
 import datetime as dt
 import itertools
 import math
+import statistics
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -50,20 +52,27 @@ def notable_rows(result: Result) -> list[GroupRate]:
 
 
 class CheckFigures(NamedTuple):
-    """What is kept of one check on one day. A figure that is undefined or hidden is None."""
+    """What is kept of one check on one day. A figure that is undefined or hidden is None.
+
+    Attributes:
+        newest_value: The gap of a window's newest days, where those alone failed.
+        cause: What blocked it, if that was not the gap itself.
+    """
 
     state: State
     value: float | None
     limit: float | None
     figures: Mapping[Hashable, float | None]
+    newest_value: float | None
+    cause: str | None
 
 
 class GateRun(NamedTuple):
-    """What is kept of one report."""
+    """What is kept of one report, or of the reports that together make one run."""
 
     created: dt.datetime
     state: State
-    digest: str = ""
+    digests: tuple[str, ...] = ()
     readings: Mapping[str, CheckFigures] = {}
     is_hidden: bool = False
 
@@ -71,6 +80,31 @@ class GateRun(NamedTuple):
     def precedence(self) -> tuple[Any, ...]:
         """Of a day's runs the last one counts, and of those made in one second the worst."""
         return self.created, -WORST_FIRST.index(self.state), self.is_hidden
+
+
+def _standing(runs: Sequence[GateRun]) -> list[int]:
+    """Return the positions of a day's reports that no later one replaces, the latest first.
+
+    pandera and GX make a report for each check, so one replaces only those that share a check.
+    """
+    standing: list[int] = []
+    judged: set[str] = set()
+    for position in sorted(range(len(runs)), key=lambda n: runs[n].precedence, reverse=True):
+        if judged.isdisjoint(runs[position].readings):
+            standing.append(position)
+            judged.update(runs[position].readings)
+    return standing
+
+
+def _as_one_run(runs: Sequence[GateRun]) -> GateRun:
+    if len(runs) == 1:
+        return runs[0]
+    parts = [runs[position] for position in _standing(runs)]
+    return parts[0]._replace(
+        state=min((part.state for part in parts), key=WORST_FIRST.index),
+        digests=tuple(sorted(digest for part in parts for digest in part.digests)),
+        readings={name: reading for part in parts for name, reading in part.readings.items()},
+    )
 
 
 class Notice(NamedTuple):
@@ -88,38 +122,52 @@ class Gate:
     Attributes:
         name: The suite's name.
         today: The day from which it is seen.
-        runs: The run that counts for each day.
+        all_runs: Each day's runs.
         blocked_days: The days on which any run blocked, even if a later one did not.
-        newest: The report of the latest run that could be read.
+        newest_day: The latest day that has a report which could be read.
         checks: The checks of each version of the suite, by its digest.
     """
 
     name: str
     today: dt.date
-    runs: dict[dt.date, GateRun] = field(default_factory=dict)
+    all_runs: dict[dt.date, list[GateRun]] = field(default_factory=dict)
     blocked_days: set[dt.date] = field(default_factory=set)
-    newest: Report | None = None
+    newest_day: dt.date | None = None
     checks: dict[str, list[Mapping[str, Any]]] = field(default_factory=dict)
-    _newest_place: tuple[Any, ...] = ()
+    _of_newest_day: list[tuple[GateRun, Report]] = field(default_factory=list)
 
     def add(self, day: dt.date, report: Report) -> None:
         """Keep what the page needs of a report."""
         readings = {result.name: _reading(result) for result in report.results}
         state = min((reading.state for reading in readings.values()), key=WORST_FIRST.index)
         is_hidden = report.hidden_under is not None
-        run = GateRun(created_in_utc(report), state, report.suite_digest, readings, is_hidden)
+        run = GateRun(created_in_utc(report), state, (report.suite_digest,), readings, is_hidden)
         self.add_run(day, run)
-        if run.digest not in self.checks:
-            self.checks[run.digest] = [result.check for result in report.results]
-        if (place := (day, *run.precedence)) > self._newest_place:
-            self.newest, self._newest_place = report, place
+        if report.suite_digest not in self.checks:
+            self.checks[report.suite_digest] = [result.check for result in report.results]
+        if self.newest_day is None or day > self.newest_day:
+            self.newest_day, self._of_newest_day = day, []
+        if day == self.newest_day:
+            self._of_newest_day.append((run, report))
 
     def add_run(self, day: dt.date, run: GateRun) -> None:
-        """Let a run stand for its day, unless another takes precedence."""
+        """Add a run to its day."""
         if run.state == "blocked":
             self.blocked_days.add(day)
-        if day not in self.runs or run.precedence > self.runs[day].precedence:
-            self.runs[day] = run
+        self.all_runs.setdefault(day, []).append(run)
+
+    @cached_property
+    def runs(self) -> dict[dt.date, GateRun]:
+        """The run that counts for each day."""
+        return {day: _as_one_run(runs) for day, runs in self.all_runs.items()}
+
+    @cached_property
+    def newest(self) -> Report | None:
+        """The report of the latest run that could be read, with the results of all its parts."""
+        positions = _standing([run for run, _ in self._of_newest_day])
+        if not (parts := [self._of_newest_day[position][1] for position in positions]):
+            return None
+        return replace(parts[0], results=tuple(r for part in parts for r in part.results))
 
     @cached_property
     def days(self) -> list[dt.date]:
@@ -137,41 +185,63 @@ class Gate:
         """Who answers for its checks."""
         return [*dict.fromkeys(result.owner for result in self.results if result.owner)]
 
-    @property
-    def is_silent(self) -> bool:
-        """Whether its next report is overdue, by the gaps between its recent ones."""
+    @cached_property
+    def _gaps(self) -> list[int]:
+        """The days between its recent runs, the fewest first."""
         recent = self.days[-_RECENT_DAYS - 1 :]
-        gaps = sorted((later - earlier).days for earlier, later in itertools.pairwise(recent))
-        # The longest may be an outage. The next is a weekend, or the gate's own schedule.
-        usual = gaps[-2:][0] if gaps else 1
-        return (self.today - self.days[-1]).days > max(1.5 * usual, 2)
+        return sorted((later - earlier).days for earlier, later in itertools.pairwise(recent)) or [
+            1
+        ]
 
     @property
-    def newest_day(self) -> dt.date | None:
-        """The day of the newest report."""
-        return None if self.newest is None else day_of(self.newest)
+    def is_silent(self) -> bool:
+        """Whether its next report is long overdue."""
+        # The longest gap may be an outage. The next is a weekend, or the gate's own schedule.
+        return (self.today - self.days[-1]).days > max(1.5 * self._gaps[-2:][0], 2)
+
+    @cached_property
+    def next_day(self) -> dt.date:
+        """The day that its next report should be for."""
+        gap, recent = statistics.median_low(self._gaps), self.days[-_RECENT_DAYS:]
+        day = self.days[-1] + dt.timedelta(gap)
+        skips_weekdays = gap == 1 and (recent[-1] - recent[0]).days >= 7
+        while skips_weekdays and all(day.weekday() != other.weekday() for other in recent):
+            day += ONE_DAY
+        return day
+
+    @property
+    def is_due(self) -> bool:
+        """Whether its next report should have come by the end of today."""
+        # A gate that judges the day that has just ended reports a day later, every time.
+        delays = [self.runs[day].created.date() - day for day in self.days[-2:]]
+        return self.next_day + ONE_DAY * (delays == [ONE_DAY] * 2) <= self.today
 
     @property
     def is_current(self) -> bool:
         """Whether the newest report says how the gate stands now."""
-        return self.newest_day == self.days[-1] and self.state not in ("damaged", "silent")
+        return self.newest_day == self.days[-1] and self.state not in ("damaged", "silent", "due")
 
     @property
     def state(self) -> str:
         """What it last did. An old pass says nothing of today."""
         state = self.runs[self.days[-1]].state
-        return "silent" if self.is_silent and state != "blocked" else state
+        if self.is_silent and state != "blocked":
+            return "silent"
+        return "due" if self.is_due and state not in ("blocked", "damaged") else state
 
     @cached_property
     def changes(self) -> list[tuple[dt.date, SuiteChange]]:
         """How its checks changed, the newest first, in the last few versions of its suite."""
-        read = [(day, self.runs[day].digest) for day in self.days if self.runs[day].readings]
+        read = [(day, self.runs[day].digests) for day in self.days if self.runs[day].readings]
         steps = [(day, old, new) for (_, old), (day, new) in itertools.pairwise(read) if old != new]
         return [
             (day, change)
             for day, old, new in reversed(steps[-_MOST_CHANGES_OF_SUITE:])
-            for change in _changes(self.checks[old], self.checks[new], day)
+            for change in _changes(self._checks_of(old), self._checks_of(new), day)
         ]
+
+    def _checks_of(self, digests: Sequence[str]) -> list[Mapping[str, Any]]:
+        return [check for digest in digests for check in self.checks[digest]]
 
     @cached_property
     def notices(self) -> list[Notice]:
@@ -193,6 +263,9 @@ class Gate:
         if self.is_silent:
             age = counted((self.today - last).days, "day")
             yield Notice(2, "fail", f"It has stopped reporting. Its last report is {age} old.")
+        if self.state == "due":
+            text = f"Its report for {self.next_day} has not come. Its last is for {last}."
+            yield Notice(3, "inconclusive", text)
         for result in self.results:
             yield from self._waiver_notices(result)
         for day, change in self.changes:
@@ -217,11 +290,17 @@ class Gate:
 def _reading(result: Result) -> CheckFigures:
     rows = result.groups if len(result.groups) <= _MOST_ROWS else notable_rows(result)
     ((option, limit),) = result.limit.items()
+    # The last stretch is the whole window.
+    failed = [row for row in result.tables.get("stretches", ()) if row["failed"]]
+    newest = failed[0] if failed and not result.tables["stretches"][-1]["failed"] else None
+    cause = "the newest days" if newest else result.reason and result.reason.replace("_", " ")
     return CheckFigures(
         state_of(result),
         result.observed.value,
         None if option == "max_worsening" else limit,  # which is no limit on the value
         {key_of(row): row.value for row in rows},
+        newest.get("value") if newest else None,
+        cause if result.blocking else None,
     )
 
 
@@ -244,7 +323,7 @@ _MARKS: dict[State | None, str] = {
     "passed": ".",
     None: "_",
 }
-_TONES: dict[str, Tone] = {"passed": "plain", "let through": "inconclusive"}
+_TONES: dict[str, Tone] = {"passed": "plain", "let through": "inconclusive", "due": "inconclusive"}
 
 
 @dataclass(frozen=True)
@@ -270,6 +349,8 @@ class Overview:
         """Sort reports by gate and by day, as seen on one day, and show so many days."""
         gates: dict[Hashable, Gate] = {}
         problems = []
+        damaged: list[tuple[Location, Damaged]] = []
+        in_folder: dict[str, set[Hashable]] = defaultdict(set)
         # East of Greenwich, a run's own date is ahead of UTC for some hours.
         latest = as_of.day if as_of.is_given else as_of.day + ONE_DAY
 
@@ -279,14 +360,20 @@ class Overview:
         for file, report in reports:
             if isinstance(report, Damaged):
                 problems.append(report.problem)
-                if report.suite and report.day and report.day <= latest:
-                    # Nothing says when it was made, so it may be the day's last.
-                    run = GateRun(dt.datetime.max.replace(tzinfo=dt.UTC), "damaged")
-                    gate(report.suite, report.suite).add_run(report.day, run)
+                damaged.append((file, report))
             elif (day := day_of(report)) <= latest:
-                gate(*_identity(report)).add(day, report)
+                key, name = _identity(report)
+                gate(key, name).add(day, report)
+                in_folder[str(file.parent)].add(key)
             elif not as_of.is_given:
                 problems.append(f"The report {file} is for {day}, which has not come yet.")
+        for file, (_, suite, damaged_day) in damaged:
+            # A file that names no suite belongs to the gate that has its folder to itself.
+            keys = [suite] if suite else [*in_folder[str(file.parent)]]
+            if len(keys) == 1 and damaged_day and damaged_day <= latest:
+                # Nothing says when it was made, so it may be the day's last.
+                run = GateRun(dt.datetime.max.replace(tzinfo=dt.UTC), "damaged")
+                gate(keys[0], suite or "").add_run(damaged_day, run)
         if not gates:
             cause = problems[0] if problems else f"Every report is for a day after {as_of.day}."
             raise DataError(f"There is no report to show. {cause}")
@@ -298,7 +385,7 @@ class Overview:
     def headline(self) -> str:
         """Sum all the gates up in one sentence."""
         states = [gate.state for gate in self.gates]
-        order = ("blocked", "damaged", "silent", "let through", "passed")
+        order = ("blocked", "damaged", "silent", "due", "let through", "passed")
         counts = ", ".join(f"{states.count(state):,} {state}" for state in order if state in states)
         unused = f" {counted(len(self.problems), 'file')} could not be used." * bool(self.problems)
         return f"{counted(len(self.gates), 'gate')} on {self.last}: {counts}.{unused}"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import fairchecks as fc
@@ -110,19 +111,19 @@ def test_each_gate_has_a_line_and_what_needs_attention_comes_first(status):
     nights("a sound one", "....")
     nights("card", ".XXX")
     nights("mortgage", "..._____")
-    nights("weekdays", ".....__.....__.....___")
+    nights("weekdays", ".....__.....__.....__")
     rows, text, page = status()
     assert [(row[0], row[1], row[3], row[4]) for row in rows] == [
         ("BLOCKED", "card", "__________.XXX", "3 of 4"),
         ("SILENT", "mortgage", "______..._____", "0 of 3"),
         ("PASSED", "a sound one", "__________....", "0 of 4"),
-        ("PASSED", "weekdays", "....__.....___", "0 of 15"),
+        ("PASSED", "weekdays", ".....__.....__", "0 of 15"),
     ]
     for words in (f"Blocked since {TODAY - dt.timedelta(2)}, on 3 days", "is 5 days old"):
         assert words in text
         assert page.index(words) < page.index("Gates by days")
-    # Of 22 days, the last three.
-    assert '<path class="blocked" d="M19 6v-6h3v6z">' in page
+    # Of 21 days, the last three.
+    assert '<path class="blocked" d="M18 6v-6h3v6z">' in page
 
 
 def test_an_earlier_day_can_be_looked_at(status):
@@ -187,13 +188,76 @@ def test_a_damaged_report_is_named_and_is_no_pass(status, damage):
         fc.read_reports("reports")
 
 
-def test_a_file_of_no_known_gate_keeps_the_page_from_looking_well(status):
+@pytest.mark.parametrize(
+    ("file", "state"),
+    [
+        ("reports/today.json", "PASSED"),
+        ("reports/card/today.json", "DAMAGED"),
+        (f"reports/card/{TODAY - dt.timedelta(5)}.json", "PASSED"),
+    ],
+)
+def test_a_nameless_file_is_told_of_and_counts_for_the_gate_of_its_folder(status, file, state):
     nights("card", "..")
     assert 'class="banner pass"' in status()[2]
-    Path("reports/card/today.json").touch()
-    _, text, page = status()
-    assert "reports/card/today.json" in text
+    Path(file).touch()
+    rows, text, page = status()
+    assert [row[0] for row in rows] == [state]
+    assert file in text
     assert 'class="banner fail"' in page
+
+
+def test_linked_folders_are_read_once_and_a_broken_link_is_told_of(status):
+    nights("card", "._")
+    Path("store").mkdir()
+    save(BLOCKED, "card").rename("store/today.json")
+    Path("reports/card/new").symlink_to(Path("store").resolve())
+    Path("store/back").symlink_to(Path("reports").resolve())
+    assert fc.read_reports("reports")["verdict"].to_list() == ["pass", "fail"]
+    Path("store").rename("moved")
+    assert "reports/card/new" in status()[1]
+
+
+@pytest.mark.parametrize(
+    ("marks", "delay", "state"),
+    [
+        ("...._", 0, "DUE"),
+        ("...._", 1, "PASSED"),
+        ("....__", 1, "DUE"),
+        (".....__.....__.....___", 0, "DUE"),
+        (".______.______.______", 0, "PASSED"),
+        (".______.______._______", 0, "DUE"),
+    ],
+)
+def test_a_gate_whose_report_has_not_come_has_not_passed(status, marks, delay, state):
+    for ago in (ago for ago, mark in enumerate(reversed(marks)) if mark == "."):
+        save(PASSED, "card", ago, created=PASSED.created - dt.timedelta(ago - delay))
+    rows, text, _ = status()
+    assert (rows[0][0], "1 passed" in text) == (state, state == "PASSED")
+
+
+def test_the_reports_of_a_gates_checks_are_one_run(status):
+    other = fc.evaluate(
+        FAIR, fc.demographic_parity(name="other", by="g", prediction="p", min_ratio=0.8)
+    )
+    save(BLOCKED, "card", file="a")
+    save(other, "card", file="b", created=BLOCKED.created + dt.timedelta(minutes=1))
+    rows, _, page = status()
+    assert [row[0] for row in rows] == ["BLOCKED"]
+    assert page.count("<section>") == 2
+
+
+def test_a_block_by_the_newest_days_is_drawn_and_explained(status):
+    fair, unfair = (selections(a=(600, 1000), b=(chosen, 1000)) for chosen in (600, 300))
+    days = [
+        (fair if ago else unfair).with_columns(day=TODAY - dt.timedelta(ago)) for ago in range(8)
+    ]
+    suite = fc.Suite(FOUR_FIFTHS.checks, time="day")
+    save(suite.evaluate(pl.concat(days)), "card")
+    page = status()[2]
+    assert "Days blocked: 1 of 1 (1 for the newest days)" in page
+    # The whole window has a ratio of 0.9375, and the axis goes down to the newest day's 0.5.
+    assert "<span>1</span><span>0.5</span>" in page
+    assert '<path class="newest" d="M0 100' in page
 
 
 def test_owners_expiring_waivers_and_changes_of_the_limit_are_shown(status):
