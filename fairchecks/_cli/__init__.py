@@ -83,12 +83,12 @@ def main() -> None:
 def _run() -> str:
     """Exit with the command's status, or say what kept it from running."""
     # Imported only now, so that Ctrl-C is in hand while they load.
-    from fairchecks._cli.app import app, no_stale_reports
+    from fairchecks._cli.app import after_a_failure, app
     from fairchecks._cli.output import problem_of, terminal_watcher
     from fairchecks._util.progress import watched_by
 
     try:
-        with watched_by(terminal_watcher()), no_stale_reports(sys.argv[1:]):
+        with watched_by(terminal_watcher()), after_a_failure(sys.argv[1:]):
             app(prog_name="fairchecks")
     except Exception as error:  # Python would exit with 1, which here means a verdict
         return problem_of(error)

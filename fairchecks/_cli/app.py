@@ -2,8 +2,8 @@
 
 Each command imports what it runs only as it runs, so that help and mistakes come at once.
 
-A mistyped flag stops the program before any flag is known. So `no_stale_reports` reads the words of
-the command line itself, to find the earlier reports that it must set aside.
+A mistyped flag stops the program before any flag is known. So `after_a_failure` reads the words of
+the command line itself, to find the earlier reports that it must set aside, and whom to tell.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from fairchecks._cli import load_polars, release_ctrl_c
+from fairchecks._cli import COULD_NOT_RUN, load_polars, release_ctrl_c
 from fairchecks._cli.audit import audit
 from fairchecks._cli.flags import Command
 from fairchecks._cli.gate import COMMANDS, diagnose, suite_files
@@ -30,7 +30,9 @@ from fairchecks._cli.output import (
     emit,
     has_cleared,
     known_outputs,
+    problem_of,
     say_set_aside,
+    send_alert,
     writing,
 )
 from fairchecks._outputs import Inputs, ReportFiles
@@ -242,19 +244,48 @@ _WITHOUT_REPORTS = ("tally", "diff", "status", "export", "contract", "template",
 
 
 @contextmanager
-def no_stale_reports(words: Sequence[str]) -> Iterator[None]:
-    """Set earlier reports aside, if the command fails early."""
+def after_a_failure(words: Sequence[str]) -> Iterator[None]:
+    """Set earlier reports aside if the command fails early, and alert if it cannot run."""
     has_cleared.set(False)
     try:
         yield
     except (Exception, SystemExit) as stop:
         has_failed = not isinstance(stop, SystemExit) or stop.code
         if has_failed and words and words[0] not in _WITHOUT_REPORTS:
-            _set_aside(words)
+            _set_aside(_flags_in(words))
+        if not isinstance(stop, SystemExit):
+            _tell(problem_of(stop), _flags_in(words))
+        elif stop.code == COULD_NOT_RUN:  # Typer exits as it handles a mistake in the flags
+            mistake = getattr(stop.__context__, "format_message", None)
+            _tell(mistake() if mistake else "The command line is wrong.", _flags_in(words))
         raise
 
 
-def _set_aside(words: Sequence[str]) -> None:
+def _tell(problem: str, given: dict[str, list[str]]) -> None:
+    """Send the alert of a run that gave no verdict, with its suite's name and owners if it can."""
+    if not given["--notify-env"]:
+        return
+    from fairchecks._report.alerts import alert_of_error
+
+    files = [*given["--suite"], *given["--contract"], "a suite"]
+    # The file's name alone, since a URL may hold a token.
+    name, owners = Path(files[0].partition("?")[0]).name, []
+    with suppress(Exception):  # the suite may be what is wrong
+        if (file := locate(files[0], "The suite")).is_file():  # a pipe cannot be read again
+            if given["--suite"]:
+                from fairchecks._suite import Suite
+
+                suite = Suite.from_yaml(file)
+            else:
+                from fairchecks.contracts import load
+
+                suite = load(file, table=next(iter(given["--table"]), None))
+            name, owners = suite.name or name, [rule.owner for rule in suite._rules]
+    send_alert(given["--notify-env"], alert_of_error(problem, name, owners))
+
+
+def _flags_in(words: Sequence[str]) -> dict[str, list[str]]:
+    """Return the words that follow each word."""
     given: dict[str, list[str]] = defaultdict(list)
     words = [
         part for word in words for part in (word.split("=", 1) if word[:2] == "--" else [word])
@@ -262,6 +293,10 @@ def _set_aside(words: Sequence[str]) -> None:
     for before, word in itertools.pairwise(words):
         is_output = difflib.get_close_matches(before, ["--output"], cutoff=0.8) or before in _SHORT
         given["--output" if is_output and before[0] == "-" else before].append(word)
+    return given
+
+
+def _set_aside(given: dict[str, list[str]]) -> None:
     suites = suite_files(*given["--suite"], *given["--contract"])
     inputs = Inputs((), [*given["--baseline"], *given["render"]], suites, is_complete=False)
     # A flag that lacks its value takes --output for that, so the command may not know of one.

@@ -14,6 +14,7 @@ from fairchecks._cli.flags import amounts, named_table, reads_files
 from fairchecks._cli.output import Output, OutputError, emit, output_place, writing
 from fairchecks._outputs import Inputs
 from fairchecks._spec.options import OPTIONS, Use
+from fairchecks._storage.files import make_folder
 from fairchecks._storage.locations import Location, Url, locate
 from fairchecks._util.text import printable
 from fairchecks.errors import SpecError
@@ -181,6 +182,7 @@ def audit(
             if isinstance(new_suite, Url):
                 new_suite.write_bytes(starter.encode())
             else:
+                make_folder(new_suite.parent)
                 with new_suite.open("x", encoding="utf-8") as file:
                     file.write(starter)
         emit(f"Wrote {printable(str(new_suite))}. Set its limits yourself.\n", sys.stderr)

@@ -13,7 +13,7 @@ import typer
 
 from fairchecks._cli import flags, load_polars, release_ctrl_c
 from fairchecks._cli.flags import amounts, entries, named_table, reads_files
-from fairchecks._cli.output import Output, alerting, clearing, emit, output_place, writing
+from fairchecks._cli.output import Output, clearing, emit, output_place, send_alert, writing
 from fairchecks._outputs import Inputs
 from fairchecks._storage.locations import (
     Location,
@@ -67,49 +67,47 @@ def validate(
 
     Exit status: 0 if nothing blocks, 1 if a check blocks, 2 if it could not run.
     """
-    with alerting(notify_env, suite or contract) as alert:
-        destination = Output.of(output, format)
-        load_polars()
-        from fairchecks._job import Job
+    destination = Output.of(output, format)
+    load_polars()
+    from fairchecks._job import Job
 
-        job = Job(
-            tables=reading.sources(data),
-            suite_source=suite_files(suite, contract),
-            outputs=destination.files,
-            as_of=as_of,
-            baseline=baseline,
-            tallies=tally or (),
-            history=history,
-            partition=partition,
-            last=last,
-            days=days,
-            until=until,
-            max_missing_days=max_missing_days,
-        )
-        with destination.reporting_errors():
-            with clearing():
-                checks, served = _load_suite(job, data, reading, suite, contract, table, server)
-            checks = checks._with_about(entries(about))
-            is_priced = bool(value) or volume is not None
-            if is_priced and (
-                destination.formats.isdisjoint(["html", "json"]) or hide_counts_under
-            ):
-                raise SpecError(
-                    "Money shows in html and json, with no counts hidden. Set --format."
-                )
-            evaluate: Callable[..., Report] = type(checks).evaluate
-            is_page = "html" in destination.formats and not hide_counts_under
-            if is_page or is_priced:
-                from fairchecks.analysis import explain
+    job = Job(
+        tables=reading.sources(data),
+        suite_source=suite_files(suite, contract),
+        outputs=destination.files,
+        as_of=as_of,
+        baseline=baseline,
+        tallies=tally or (),
+        history=history,
+        partition=partition,
+        last=last,
+        days=days,
+        until=until,
+        max_missing_days=max_missing_days,
+    )
+    with destination.reporting_errors():
+        with clearing():
+            checks, served = _load_suite(job, data, reading, suite, contract, table, server)
+        checks = checks._with_about(entries(about))
+        is_priced = bool(value) or volume is not None
+        if is_priced and (destination.formats.isdisjoint(["html", "json"]) or hide_counts_under):
+            raise SpecError("Money shows in html and json, with no counts hidden. Set --format.")
+        evaluate: Callable[..., Report] = type(checks).evaluate
+        is_page = "html" in destination.formats and not hide_counts_under
+        if is_page or is_priced:
+            from fairchecks.analysis import explain
 
-                evaluate = partial(explain, values=amounts(value), volume=volume)
-            with writing(), named_table(data, reading, served) as rows:
-                report = job.evaluate(checks, rows, evaluate)
-                if is_page and history is None:
-                    report = _with_diagnosis(report, checks, rows, baseline, as_of)
-        shown = report.hide_counts(hide_counts_under) if hide_counts_under else report
-        destination.write(shown)
-        alert(shown)
+            evaluate = partial(explain, values=amounts(value), volume=volume)
+        with writing(), named_table(data, reading, served) as rows:
+            report = job.evaluate(checks, rows, evaluate)
+            if is_page and history is None:
+                report = _with_diagnosis(report, checks, rows, baseline, as_of)
+    shown = report.hide_counts(hide_counts_under) if hide_counts_under else report
+    destination.write(shown)
+    if notify_env:
+        from fairchecks._report.alerts import alert_of
+
+        send_alert(notify_env, alert_of(shown))
     raise typer.Exit(NOTHING_BLOCKS if report.passed else BLOCKED)
 
 

@@ -9,7 +9,7 @@ import typer
 
 from fairchecks._cli import flags
 from fairchecks._cli.output import emit, output_place, show, writing
-from fairchecks._storage.files import refuse_other_kind, write_whole
+from fairchecks._storage.files import make_folder, refuse_other_kind, write_whole
 from fairchecks._storage.locations import locate
 from fairchecks._util.extras import needs_extra
 from fairchecks.errors import SpecError
@@ -40,6 +40,7 @@ def diff(
     from fairchecks._gates.diff import Diff, compare
     from fairchecks._judge.waivers import today
     from fairchecks._spec import yaml
+    from fairchecks._spec.rule import refuse_objections
 
     documents = [yaml.load_file(locate(name, "The suite")) for name in (old, new)]
     contracts = sum(map(_is_contract, documents))
@@ -51,6 +52,8 @@ def diff(
         for document in documents
     ]
     before, after = tables
+    # An old suite that cannot run may be what the change mends.
+    refuse_objections(rule for rules in after.values() for rule in rules)
     if not any([*before.values(), *after.values()]):
         raise SpecError("Neither contract has a rule with 'engine: fairchecks' to compare.")
     difference = Diff(
@@ -141,5 +144,6 @@ def status(
         from fairchecks._gates.page import status_html
 
         with writing():
+            make_folder(page.parent)
             write_whole(page, status_html(gates).encode())
     show(gates.blocks(), sys.stdout)

@@ -27,8 +27,8 @@ from fairchecks._util.text import counted, inert, printable
 from fairchecks.errors import DataError, SpecError, StorageError
 
 if TYPE_CHECKING:
+    from fairchecks._report.alerts import Alert
     from fairchecks._report.blocks import Block
-    from fairchecks._report.report import Report
 
 # The outputs that the command knows of, and whether it has got as far as clearing them.
 known_outputs: ContextVar[Sequence[str]] = ContextVar("known_outputs", default=())
@@ -113,38 +113,19 @@ def problem_of(error: Exception) -> str:
     )
 
 
-@contextmanager
-def alerting(variables: Sequence[str] | None, suite: str | None) -> Iterator[Callable[..., None]]:
-    """Give a function that sends a report's alert, and send one if the checks cannot run.
+def send_alert(variables: Sequence[str], alert: Alert | None) -> None:
+    """Send an alert to the URLs in some environment variables, and warn of what goes wrong."""
+    from fairchecks._report.alerts import send
 
-    `variables` names the environment variables that hold the URLs.
-    """
-
-    def tell(report: Report | None = None, *, error: Exception | None = None) -> None:
-        if not variables:
-            return
-        from fairchecks._report.alerts import Alert, alert_of, send
-
-        alert = None if report is None else alert_of(report)
-        if error is not None:
-            # The file's name alone, since a URL may hold a token.
-            name = Path((suite or "fairchecks").partition("?")[0]).name
-            alert = Alert(f"The checks of {name} could not run", [problem_of(error)], "failure")
-        for variable in dict.fromkeys(variables):
-            if not variable.isidentifier():  # it may be the URL itself, so it is not shown
-                problems = ["--notify-env takes the name of an environment variable, not a URL."]
-            elif urls := os.environ.get(variable, "").strip():
-                problems = [f"{variable}: {problem}" for problem in send(alert, urls)]
-            else:
-                problems = ["The variable that --notify-env names is not set, so no alert is sent."]
-            for problem in problems:
-                emit(f"fairchecks: Warning: {printable(problem)}\n", sys.stderr)
-
-    try:
-        yield tell
-    except Exception as error:
-        tell(error=error)
-        raise
+    for variable in dict.fromkeys(variables):
+        if not variable.isidentifier():  # it may be the URL itself, so it is not shown
+            problems = ["--notify-env takes the name of an environment variable, not a URL."]
+        elif urls := os.environ.get(variable, "").strip():
+            problems = [f"{variable}: {problem}" for problem in send(alert, urls)]
+        else:
+            problems = ["The variable that --notify-env names is not set, so no alert is sent."]
+        for problem in problems:
+            emit(f"fairchecks: Warning: {printable(problem)}\n", sys.stderr)
 
 
 def say_set_aside(path: Location, renamed: Location) -> None:
@@ -181,8 +162,10 @@ def output_place(name: str) -> Location:
     with writing():
         if path.is_dir() or (isinstance(path, Url) and name.endswith("/")):
             raise OutputError(f"Cannot write {path}: it is a folder.")
-        if isinstance(path, Path) and not path.resolve().parent.is_dir():
-            raise OutputError(f"Cannot write {path}: its folder does not exist.")
+        # Missing folders are made when the file is written.
+        for parent in path.resolve().parents if isinstance(path, Path) else ():
+            if parent.exists() and not parent.is_dir():
+                raise OutputError(f"Cannot write {path}: {parent} is not a folder.")
     return path
 
 

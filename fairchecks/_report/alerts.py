@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import re
+import textwrap
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -39,7 +40,29 @@ class Alert(NamedTuple):
 
 
 # Chat services take about 2,000 characters.
-_MOST_CHECKS, _LONGEST_LINE = 3, 400
+_MOST_CHECKS, _LONGEST_LINE, _LONGEST_NAME = 3, 400, 120
+
+
+def _cut(text: str, width: int = _LONGEST_NAME) -> str:
+    """End a long text after a whole sentence, or else after a whole word."""
+    if len(text) <= width:
+        return text
+    if (end := text.rfind(". ", 0, width - 1)) > width // 2:
+        return f"{text[:end]}. …"
+    words = textwrap.shorten(text, width, placeholder=" …", break_on_hyphens=False)
+    return shorten(text, width) if words == "…" else words
+
+
+def _owners(owners: Iterable[str | None]) -> list[str]:
+    """Give a sentence that names them, if there are any."""
+    names = [*dict.fromkeys(_cut(owner) for owner in owners if owner)]
+    return [f"Owner{'s' * (len(names) > 1)}: {series(names)}."] if names else []
+
+
+def alert_of_error(problem: str, name: str, owners: Sequence[str | None]) -> Alert:
+    """Return what people must be told of a suite whose checks could not run."""
+    lines = [problem, *_owners(owners)]
+    return Alert(f"The checks of {_cut(name)} could not run", lines, "failure")
 
 
 def alert_of(report: Report) -> Alert | None:
@@ -50,18 +73,17 @@ def alert_of(report: Report) -> Alert | None:
     ]
     if not (results := blocking + expiring):
         return None
-    name = shorten(report.suite_name or "fairchecks")
+    name = _cut(report.suite_name or results[0].name)
     title = f"{name} is blocked" if blocking else f"{name} has a waiver that is about to expire"
     lines = [f"{headline(report)}.", *([f"As of {report.as_of}."] if report.as_of else [])]
     for result in results[:_MOST_CHECKS]:
-        lines += ["", f"{status(result)}: {shorten(result.name, 150)}"]
+        lines += ["", f"{status(result)}: {_cut(result.name)}"]
         lines += [result.message] if result.blocking else []
-        lines += [f"Owner: {shorten(result.owner)}."] if result.owner else []
+        lines += _owners([result.owner])
         lines += waiver_lines(result)[:_MOST_CHECKS]
     if others := results[_MOST_CHECKS:]:
-        owners = [*dict.fromkeys(shorten(result.owner) for result in others if result.owner)]
-        whose = f" Owners: {series(owners)}." if owners else ""
-        lines += ["", f"See the report for {counted(len(others), 'more check')}.{whose}"]
+        lines += ["", f"See the report for {counted(len(others), 'more check')}."]
+        lines += _owners(result.owner for result in others)
     return Alert(title, lines, "failure" if blocking else "warning")
 
 
@@ -94,19 +116,27 @@ def send(alert: Alert | None, urls: str | Iterable[str] | None) -> list[str]:
         return [f"An unexpected {type(error).__name__} kept the alert from being sent."]
 
 
+# Apprise's own way of splitting drops a mistyped URL, or takes it for a part of its neighbour.
+# A comma may also stand inside a URL, between its recipients.
+_BETWEEN_URLS = re.compile(r"[,;]*\s[\s,;]*|[,;]+(?=\w+(?::/|//))")
+
+
 def _send(alert: Alert | None, urls: str | Iterable[str] | None) -> Iterator[str]:
     with needs_extra("notify", "apprise", "Sending an alert"):
         import apprise
 
     services = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
-    if not (urls and services.add(urls if isinstance(urls, str) else list(urls)) and services):
+    texts = [urls] if isinstance(urls, str) else [*(urls or ())]
+    listed = [url for text in texts for url in _BETWEEN_URLS.split((text or "").strip())]
+    added = [url and services.add(url) for url in listed]
+    if not (added and all(added)):
         yield (
             "A URL for alerts is missing, or is none that Apprise can use, so no alert goes "
             "there. Try it with: apprise --dry-run -vv -b test URL"
         )
     if alert is None:
         return
-    body = "\n".join(_harmless(shorten(line, _LONGEST_LINE)) for line in alert.lines)
+    body = "\n".join(_harmless(_cut(line, _LONGEST_LINE)) for line in alert.lines)
     for service in services:
         if not apprise.Apprise(service).notify(body, _harmless(alert.title), alert.kind, "text"):
             yield (

@@ -138,7 +138,7 @@ def test_a_run_that_fails_removes_nothing_that_could_be_an_input(cli, suite, wor
         "validate t.csv --suite suite.yaml --basline base.json --output=base.json",
         "validate t.csv --suite suite.yaml --ouput base.json",
         "validate t.csv --suite suite.yaml --output base.json --last many",
-        "validate t.csv --suite suite.yaml --output base.json --output absent/r.md",
+        "validate t.csv --suite suite.yaml --output base.json --output t.csv/r.md",
         "validate t.csv --suite suite.yaml --out base.json",
         "validate t.csv --suite --output base.json",
         "validate t.csv --suite suite.yaml --partition --output base.json",
@@ -233,3 +233,17 @@ def test_no_name_is_a_command_to_a_ci_server(cli, name):
         == ElementTree.fromstring(texts[3])[0].get("name")
         == name
     )
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "validate t.csv --suite suite.yaml --output new/loans/r.json",
+        "tally t.csv --suite suite.yaml --partition 1 --output new/loans/t.json",
+        "status base.json --output new/loans/index.html",
+        "audit t.csv --by g --prediction p --write-suite new/loans/suite.yaml",
+    ],
+)
+def test_the_folders_of_an_output_are_made(cli, words):
+    assert cli(*words.split())[0] != 2
+    assert Path(words.split()[-1]).is_file()

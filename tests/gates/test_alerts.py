@@ -125,6 +125,34 @@ def test_the_command_sends_a_block_and_a_run_that_cannot_be_judged(cli, hook):
     assert "gone" in no_suite["title"]
 
 
+@pytest.mark.parametrize(
+    ("words", "problem"),
+    [(["gone.csv"], "gone"), (["t.csv", "--last", ""], "--last"), (["t.csv", "--lst", 3], "--lst")],
+)
+def test_a_run_that_cannot_start_is_sent_with_its_name_and_owner(cli, hook, words, problem):
+    LOANS.to_yaml("s.yaml")
+    assert cli("validate", *words, "--suite", "s.yaml", "--notify-env=HOOK")[0] == 2
+    (alert,) = hook.received
+    assert alert["title"] == "The checks of loans could not run"
+    assert problem in alert["message"]
+    assert alert["message"].endswith("Owner: credit risk.")
+
+
+@pytest.mark.parametrize("urls", ["{good} {bad}", "{bad} {good}", "{good},{bad}", "{bad}, {good}"])
+def test_a_mistyped_url_beside_a_good_one_is_told_of(hook, urls):
+    with pytest.warns(fc.FairnessWarning, match="none that Apprise can use"):
+        LOANS.evaluate(UNFAIR).notify(urls.format(good=hook.url, bad=hook.url.replace("//", "/")))
+    assert len(hook.received) == 1
+
+
+def test_a_long_line_ends_with_a_whole_word_and_a_check_names_a_nameless_suite(hook):
+    name = "of 1,000 " * 30
+    fc.evaluate(
+        UNFAIR, fc.demographic_parity(name=name, by="g", prediction="p", min_ratio=0.8)
+    ).notify(hook.url)
+    assert hook.received[0]["title"] == "of 1,000 " * 13 + "… is blocked"
+
+
 def test_hidden_counts_are_not_sent(cli, hook):
     LOANS.to_yaml("s.yaml")
     selections(a=(48, 80), b=(3, 41)).write_csv("t.csv")
