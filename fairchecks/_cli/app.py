@@ -120,8 +120,13 @@ def contract(
         str | None, typer.Option(metavar="FILE", help="Write this suite into the contract.")
     ] = None,
     sql: Annotated[
-        bool, typer.Option("--sql", help="Export the checks as SQL rules, for datacontract-cli.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--sql/--no-sql",
+            help="Export the checks as SQL rules, for datacontract-cli. By default --suite does, "
+            "and checks that have no SQL get a rule that always fails.",
+        ),
+    ] = None,
     table: Annotated[
         str | None, typer.Option(metavar="NAME", help="The table, if the contract has several.")
     ] = None,

@@ -94,6 +94,7 @@ class QueryResult(IntEnum):
     UNDEFINED_RATE = 7
     INVERTED_PREDICTION = 8
     STALE_DATA = 9
+    NOT_EXPORTED = 10
 
 
 _RESULTS: dict[str, QueryResult] = {
@@ -129,7 +130,7 @@ def make_query(
     return steps.query(f"SELECT {finding} AS finding")
 
 
-_SQL_TAG = "fairchecks-sql"
+_SQL_TAG, _GUARD_TAG = "fairchecks-sql", "fairchecks-not-exported"
 # datacontract-cli reads these kinds of server through DuckDB.
 _THROUGH_DUCKDB = ("local", "s3", "gcs", "azure", "kafka", "api", "iceberg", "mysql")
 _BY_SERVER = (
@@ -151,14 +152,33 @@ def is_exported(rule: dict[str, Any]) -> bool:
     return rule.get("type") == "sql" and has_tag(rule, _SQL_TAG)
 
 
+def is_guard(rule: dict[str, Any]) -> bool:
+    """Whether a rule stands in for checks that could not be exported."""
+    return is_exported(rule) and has_tag(rule, _GUARD_TAG)
+
+
+def guard_rule() -> dict[str, Any]:
+    """Return a rule that always fails, so that a tool which skips the checks does not pass."""
+    return {
+        "type": "sql",
+        "description": "This tool cannot run the table's fairness checks. To see why, run "
+        "'fairchecks contract --sql'. If 'fairchecks validate --contract' runs beside it, write "
+        f"the suite again with --no-sql. {_OWNER}",
+        "severity": "error",
+        "tags": [_SQL_TAG, _GUARD_TAG],
+        "mustBe": int(QueryResult.PASS),
+        "query": f"SELECT {QueryResult.NOT_EXPORTED:d} AS finding",
+    }
+
+
 def sql_rules(table: ContractTable, suite: Suite, dialect: str | None) -> list[dict[str, Any]]:
     """Return the rules of all checks, or refuse them all."""
     if refused := objections(suite._rules):
         raise fault(
             table.document,
             table.place,
-            f"{refused} Change that, or do without SQL rules and run "
-            "'fairchecks validate --contract' beside datacontract-cli.",
+            f"{refused} Change that, or write the suite with --no-sql (sql=False in Python) and "
+            "run 'fairchecks validate --contract' beside datacontract-cli.",
         )
     if dialect is not None and dialect not in DIALECTS:
         hint = did_you_mean(str(dialect), DIALECTS) or f" The dialects are {quote_all(DIALECTS)}."
@@ -194,7 +214,7 @@ def _describe(rule: Rule, *, only_errors: bool) -> str:
     legend = ", ".join(
         f"{result:d} {result.name.lower().replace('_', ' ')}"
         for result in QueryResult
-        if rule.time or result != QueryResult.STALE_DATA
+        if result != QueryResult.NOT_EXPORTED and (rule.time or result != QueryResult.STALE_DATA)
     )
     return (
         f"{name}, {rule.limit.option} {plain_text(rule.limit.figure)}{waived}. Values: {legend}. "

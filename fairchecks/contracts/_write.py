@@ -22,7 +22,7 @@ from fairchecks._storage.locations import (
 from fairchecks._storage.stores import StorageOptions
 from fairchecks._suite import Suite
 from fairchecks._util.text import find_encoding, plain_text, quote
-from fairchecks.contracts._export import has_tag, is_exported, sql_rules
+from fairchecks.contracts._export import guard_rule, has_tag, is_exported, is_guard, sql_rules
 from fairchecks.contracts._load import (
     ENGINE,
     ContractTable,
@@ -208,6 +208,8 @@ class Splicer:
 
     def remove(self, index: int) -> None:
         """Remove a rule that is not the first."""
+        if index == 0:
+            raise LayoutError
         rules = self._rules()
         before, old = rules.children[index - 1 : index + 1]
         if rules.is_flow:
@@ -295,17 +297,20 @@ def write(
     path: Name,
     *,
     table: str | None = None,
+    sql: bool | None = None,
     storage_options: StorageOptions | None = None,
 ) -> None:
-    """Put a suite into a contract as an `engine: fairchecks` rule.
+    """Put a suite into a contract as an `engine: fairchecks` rule, with SQL rules beside it.
 
-    It replaces the suite that an earlier call wrote, and brings exported SQL rules up to date.
-    Everything else stays as it is, including fairchecks rules that were written by hand.
+    It replaces what an earlier call wrote. Everything else stays as it is, including fairchecks
+    rules that were written by hand.
 
     Args:
         suite: The checks.
         path: The contract, which must exist.
         table: The `name` or `physicalName` of a table. Needed if the contract has several.
+        sql: Whether to write SQL rules, without which datacontract-cli passes any table. By
+            default they are written, and checks that have no SQL get a rule that always fails.
         storage_options: The arguments of fsspec's file system, for a URL.
 
     Raises:
@@ -317,7 +322,9 @@ def write(
     """
     if not isinstance(suite, Suite):
         raise SpecError(f"write takes a Suite and then a path, not a {type(suite).__name__} first.")
-    revise(locate_one(path, "The contract", storage_options), table, suite=suite).save()
+    if not isinstance(sql, bool | None):
+        raise SpecError(f"sql must be True, False or None, not {quote(sql)}.")
+    revise(locate_one(path, "The contract", storage_options), table, suite=suite, sql=sql).save()
 
 
 def export_sql(
@@ -370,7 +377,7 @@ def revise(
     name: str | None,
     *,
     suite: Suite | None = None,
-    sql: bool = False,
+    sql: bool | None = None,
     dialect: str | None = None,
 ) -> Revision:
     """Work out a contract's new content, and write nothing."""
@@ -384,8 +391,15 @@ def revise(
     original = table
     if suite is not None:
         text, table = _put_suite(text, table, suite)
-    if sql or any(is_exported(rule) for _, rule in table.rules()):
-        text, table = _put_sql(text, table, sql_rules(original, read_suite(table), dialect))
+    running = read_suite(table)
+    try:
+        exported = [] if sql is False else sql_rules(original, running, dialect)
+    except SpecError:
+        if sql or any(is_exported(rule) and not is_guard(rule) for _, rule in table.rules()):
+            raise
+        # With no SQL rule at all, datacontract-cli would skip the checks and exit with 0.
+        exported = [guard_rule()]
+    text, table = _put_sql(text, table, exported)
     read_suite(table)
     check_edit(original.document, table.document)
     return Revision(path, before, _encode_like(before, text, encoding))

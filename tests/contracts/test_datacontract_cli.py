@@ -79,6 +79,19 @@ def test_it_ignores_our_own_rules(tmp_path):
 
 
 @needs_program
+def test_a_suite_that_was_written_by_default_stops_an_unfair_table(tmp_path):
+    sure = fc.Suite(FOUR_FIFTHS.checks, confidence=0.9)
+    cases = {"plain": (UNFAIR, FOUR_FIFTHS), "sure": (UNFAIR, sure)}
+    path = contract_of(tmp_path, cases, export=False)
+    contract = json.loads(path.read_text())
+    contract["schema"] = [table | {"quality": []} for table in contract["schema"]]
+    path.write_text(json.dumps(contract))
+    for name, (_, suite) in cases.items():
+        contracts.write(suite, path, table=name)
+    assert datacontract(path) == (1, {"plain": [("failed", 1)], "sure": [("failed", 10)]})
+
+
+@needs_program
 def test_it_enforces_the_sample_contract_once_exported(tmp_path):
     from sample_pipelines.synthetic import applications, decide
 

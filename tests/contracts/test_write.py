@@ -99,7 +99,7 @@ def test_writing_only_adds_and_writing_again_only_replaces(path, layout):
 @pytest.mark.parametrize("empty", ["", "    quality: []\n", "    quality: null\n"])
 def test_the_rule_as_written(path, empty):
     path.write_text(TOP + empty + BOTTOM, encoding="utf-8")
-    contracts.write(FOUR_FIFTHS, path, table="loans")
+    contracts.write(FOUR_FIFTHS, path, table="loans", sql=False)
     expected = """\
     quality:
       - type: custom
@@ -150,7 +150,7 @@ def test_values_mean_the_same_to_both_versions_of_yaml(path):
     groups = ["NO", "01", "1.10", "on", "1:30", "2026-01-31", "a: b #c", "é\x85😀", "x\n", 1, 1e-7]
     check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.8, expected_groups=groups)
     suite = fc.Suite([check], name="two\nlines\n", positive=True)
-    contracts.write(suite, path, table="loans")
+    contracts.write(suite, path, table="loans", sql=False)
     assert contracts.load(path, table="loans") == suite
     (rule,) = pyyaml.safe_load(read(path))["schema"][0]["quality"]
     assert rule["implementation"] == suite.to_dict()
@@ -170,7 +170,7 @@ def test_rules_written_by_hand_stay_and_still_run(tmp_path):
 
 
 def test_what_a_user_adds_to_our_rule_stays_and_may_not_weaken_a_suite(path):
-    contracts.write(FOUR_FIFTHS, path, table="loans")
+    contracts.write(FOUR_FIFTHS, path, table="loans", sql=False)
     added = "        # Agreed.\n        severity: warning\n"
     path.write_text(read(path).replace("        tags:", added + "        tags:"), encoding="utf-8")
     before = read(path)
@@ -199,6 +199,17 @@ def test_exported_rules_are_never_left_behind_their_suite(path):
     assert read(path) == before
 
 
+def test_a_rule_that_always_fails_stands_in_for_checks_that_have_no_sql(path):
+    def queries(suite, **options):
+        contracts.write(suite, path, table="loans", **options)
+        return [rule["query"] == "SELECT 10 AS finding" for rule in sql_rules(path)]
+
+    sure = fc.Suite(TWO.checks, confidence=0.9)
+    assert queries(sure) == queries(sure) == [True]
+    assert queries(TWO) == [False, False]
+    assert queries(sure, sql=False) == []
+
+
 @pytest.mark.parametrize("table", ["a", "b"])
 def test_a_list_that_two_tables_share_is_not_changed(path, table):
     before = f"{HEAD}schema:\n- name: a\n  quality: &q\n  - {ROWS}\n- name: b\n  quality: *q\n"
@@ -222,7 +233,7 @@ def test_what_the_newest_schema_already_disliked_does_not_stop_an_edit(tmp_path,
     old_rule = {"rule": "nullCheck", "dimension": "fairness"}
     path = save(tmp_path, {"name": "t", "properties": [untyped], "quality": [old_rule]}, **others)
     before = yaml.load_file(path).data
-    contracts.write(FOUR_FIFTHS, path)
+    contracts.write(FOUR_FIFTHS, path, sql=False)
     after = yaml.load_file(path).data
     assert after["schema"][0]["quality"].pop()["implementation"] == FOUR_FIFTHS.to_dict()
     assert after == before
