@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -24,6 +26,7 @@ from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._outputs import BY_SUFFIX, ReportFiles
 from fairchecks._records import refuse_same_ids, slug
 from fairchecks._report import tables, words
+from fairchecks._report.alerts import logged
 from fairchecks._report.report import Report, warn_unpassed
 from fairchecks._spec.check import CRITERIA, Check
 from fairchecks._spec.options import OPTIONS, Options
@@ -64,6 +67,7 @@ __all__ = [
     "Location",
     "Name",
     "Options",
+    "RunInterval",
     "SharedScan",
     "Source",
     "as_of",
@@ -167,6 +171,53 @@ def has_time(suite: Suite) -> bool:
     return any(rule.time for rule in suite._rules)
 
 
+_WITH_OFFSET = r"(?i):[0-9.]+(?: ?[ap]m)? ?(?:Z|UTC|[-+][0-9]{2})"
+_ROWS_TO_TELL_A_ZONE = 100
+
+
+class RunInterval(NamedTuple):
+    """The first and last moments that a scheduler's run covers, in the zone of its schedule."""
+
+    first: dt.datetime
+    last: dt.datetime
+
+    def last_day(self, suite: Suite, table: object) -> dt.date:
+        """Return the day on which the run's last rows lie.
+
+        Dates, and times with no zone, hold the schedule's own days. Times with a zone go by UTC.
+        """
+        local = self.first.date(), self.last.date()
+        in_utc = self.first.astimezone(dt.UTC).date(), self.last.astimezone(dt.UTC).date()
+        if local == in_utc or table is None or not (column := _zoned_column(suite, table)):
+            return local[1]
+        own_days, days_in_utc = ((last - first).days + 1 for first, last in (local, in_utc))
+        if any(own_days <= (rule.window_days or 0) < days_in_utc for rule in suite._rules):
+            raise DataError(
+                f"The times in {quote(column)} have a zone, so they go by their day in UTC. This "
+                f"run's rows lie on {days_in_utc} such days, and the window would miss some. Set "
+                f"window_days to {days_in_utc} or more, or set time to a column of local dates."
+            )
+        return in_utc[1]
+
+
+def _zoned_column(suite: Suite, table: object) -> str | None:
+    """Name a suite's column of times, if its values have a zone or an offset."""
+    if not has_time(suite):
+        return None
+    if is_one_shot(table):
+        raise DataError(
+            "This run's days are not those of UTC, and a stream cannot be read beforehand to see "
+            "whether its times have a zone. Set as_of, or give a table."
+        )
+    rows = preview(table, suite._plan, _ROWS_TO_TELL_A_ZONE)
+    for name in (rule.time for rule in suite._rules if rule.time and rule.time in rows.columns):
+        is_text = rows[name].dtype in (pl.String, pl.Categorical, pl.Enum)
+        has_offset = is_text and rows[name].cast(pl.String).str.contains(_WITH_OFFSET).any()
+        if has_offset or getattr(rows[name].dtype, "time_zone", None):
+            return name
+    return None
+
+
 def _readable(suites: Sequence[Suite], table: Any) -> list[Suite]:
     """Return the suites whose columns are in a table's schema. No row is read."""
     if isinstance(table, Deferred):
@@ -209,11 +260,15 @@ class SharedScan:
         return self._outcome
 
 
-def report_on(suite: Suite, counts: Counts) -> Report:
-    """Judge counts, and log the report unless it is of an integration's test of its tool."""
+def report_on(suite: Suite, counts: Counts, title: str | None) -> Report:
+    """Judge counts, and log the report unless it is of an integration's test of its tool.
+
+    `title` names the report of a suite that has no name.
+    """
     if suite.names == (UNFAIR_OPTIONS["name"],):
         return suite._judge(counts, {})
-    return suite.evaluate(counts)
+    report = suite._judge(counts, earlier_results(suite._rules, None))
+    return logged(replace(report, suite_name=suite.name or title))
 
 
 def passes_as_critical(suite: Suite, counts: Counts) -> bool:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context, XComArg
 
     from fairchecks import Report, Result, Suite
-    from fairchecks._integration import Job
+    from fairchecks._integration import Job, RunInterval
 
 try:
     from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
@@ -203,7 +203,7 @@ class BaseFairnessOperator(BaseOperator):
     operator_extra_links: Collection[BaseOperatorLink] = (ReportLink(),)
     report: Report | None = None
     error: Exception | None = None
-    _run_day: dt.date | None = None
+    _interval: RunInterval | None = None
 
     def __init__(
         self,
@@ -312,7 +312,6 @@ class BaseFairnessOperator(BaseOperator):
             outputs=report_file(self.report_path),
             baseline=find_file(self.baseline, folders) or self.baseline,
             as_of=self.as_of,
-            run_day=self._run_day,
             history=self.history,
             partition=self.partition,
             until=self.until,
@@ -333,14 +332,17 @@ class BaseFairnessOperator(BaseOperator):
 
     def _use(self, suite: Suite, table: object, tallies: Sequence[Any] = ()) -> Any:
         """Judge the task's table, which is None if it has only tallies or a history."""
-        return replace(self._job(), tallies=tallies).evaluate(suite, table)
+        job = replace(self._job(), tallies=tallies)
+        if self._interval is not None and job.as_of is None:
+            job.run_day = self._interval.last_day(suite, table)
+        return job.evaluate(suite, table)
 
     def _run(self, context: Context, evaluate: Callable[[Suite], Report]) -> dict[str, Any]:
         """Return the report's XCom if nothing blocks. Otherwise push it, and fail or skip."""
         from fairchecks._integration import words
-        from fairchecks.airflow._worker import day_of_run, to_xcom
+        from fairchecks.airflow._worker import interval_of_run, to_xcom
 
-        self._run_day = day_of_run(context)
+        self._interval = interval_of_run(context, self.dag)
         with no_retry_if_lasting(), self._keeping_error(), self._storage():
             job = self._job()
             try:

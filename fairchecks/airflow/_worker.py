@@ -10,9 +10,19 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from fairchecks import Report, Result, Suite, join
-from fairchecks._integration import OPTIONS, Location, is_name, locate, quote, series, tables
+from fairchecks._integration import (
+    OPTIONS,
+    Location,
+    RunInterval,
+    is_name,
+    locate,
+    quote,
+    series,
+    tables,
+)
 from fairchecks.errors import SpecError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -59,17 +69,20 @@ def describe(value: object) -> str:
     return f"a {type(value).__name__}"
 
 
-def day_of_run(context: Mapping[str, Any]) -> dt.date | None:
-    """Return the last day, in UTC, that a run's data interval or its logical date covers.
-
-    A run that is triggered by hand gets the interval before its logical date, though its `ds`
-    names that date's rows.
-    """
-    start, end = context.get("data_interval_start"), context.get("data_interval_end")
-    moments = [*filter(None, [context.get("logical_date")])]
-    if start and end and start < end:  # under a trigger timetable, the interval is empty
-        moments.append(end - dt.timedelta(microseconds=1))  # it excludes its end
-    return max((moment.astimezone(dt.UTC).date() for moment in moments), default=None)
+def interval_of_run(context: Mapping[str, Any], dag: Any) -> RunInterval | None:
+    """Return a run's data interval, or else its logical date, in the zone of its schedule."""
+    first, end = context.get("data_interval_start"), context.get("data_interval_end")
+    if first and end and first < end:
+        last = end - dt.timedelta(microseconds=1)  # an interval excludes its end
+    elif logical_date := context.get("logical_date"):  # a trigger timetable's interval is empty
+        first = last = logical_date
+    else:
+        return None
+    # Airflow gives every moment in UTC. In older releases, a timetable's zone is private.
+    zones = (getattr(dag.timetable, name, None) for name in ("timezone", "_timezone"))
+    zone = next(filter(None, zones), dag.timezone)
+    zone = ZoneInfo(zone) if isinstance(zone, str) else zone
+    return RunInterval(first.astimezone(zone), last.astimezone(zone))
 
 
 def whole_number(value: Any) -> Any:

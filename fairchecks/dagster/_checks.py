@@ -17,6 +17,7 @@ from fairchecks._integration import (
     Day,
     Job,
     Name,
+    RunInterval,
     has_time,
     is_name,
     locate,
@@ -43,11 +44,11 @@ class _Dimension(NamedTuple):
     def is_time(self) -> bool:
         return self.window is not None or bool(re.match(r"\d{4}-\d\d", self.key))
 
-    @property
-    def last_day(self) -> Day | None:
-        """The last day that it covers, as a moment where its window tells one."""
+    def last_day(self, suite: Suite, table: object) -> Day | None:
+        """Return the day on which its last rows lie."""
         if self.window is not None:
-            return self.window.end - dt.timedelta(microseconds=1)  # a window excludes its end
+            last = self.window.end - dt.timedelta(microseconds=1)  # a window excludes its end
+            return RunInterval(self.window.start, last).last_day(suite, table)
         return day.group() if (day := re.match(r"\d{4}-\d\d-\d\d", self.key)) else None
 
     @property
@@ -224,7 +225,6 @@ def asset_checks(
         loaded = run.load(lambda: checks._with_about(_given(about, context)))
         dimensions = _dimensions(partitions, context)
         run.as_of = _given(as_of, context)
-        run.run_day = next(filter(None, (dimension.last_day for dimension in dimensions)), None)
         if history is not None:
             run.history, run.partition = _place_in(history, dimensions, checks)
         if source is None or "" in run.tables:
@@ -232,7 +232,11 @@ def asset_checks(
                 "The asset's value, or what path gives, is empty. Return the table, or set path."
             )
         is_files = bool(names) and len(run.tables) == len(names)
-        report = run.evaluate(loaded, scan(run.tables) if is_files else source)
+        table = scan(run.tables) if is_files else source
+        if run.as_of is None:
+            last_days = (dimension.last_day(loaded, table) for dimension in dimensions)
+            run.run_day = next(filter(None, last_days), None)
+        report = run.evaluate(loaded, table)
         context.log.info(report.render("text"))
         run.outputs.write(report)
         return report

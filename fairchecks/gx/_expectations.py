@@ -296,6 +296,8 @@ class _SelectedRows(Deferred):
 # GX has a severity of its own, with the same three values.
 _OWN_OPTIONS = tuple(name for name in OPTIONS if name != "severity")
 _GROUPS_IN_BRIEF = 20
+# The key in an expectation's meta that names its reports. Users store it, so it is permanent.
+_SUITE_NAME = "fairchecks_suite"
 
 
 _FIELDS: dict[str, Any] = {name: (Any, OPTIONS[name].default) for name in _OWN_OPTIONS}
@@ -381,7 +383,7 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
         suite = self._suite()
         try:
             counts = Run.of(settings).counts(execution_engine, self._domain(), suite)
-            report = report_on(suite, counts)
+            report = report_on(suite, counts, (self.meta or {}).get(_SUITE_NAME))
         except DataError as error:
             return _raised(error)
         (result,) = report.results
@@ -579,7 +581,10 @@ def expectations(
         >>> gx_suite = gx.ExpectationSuite("loans", fairchecks.gx.expectations(suite))
     """
     refuse_as_of(options, "gx")
-    declared = [check.to_dict() for check in as_suite(checks, options)._runnable_checks]
+    suite = as_suite(checks, options)
+    declared = [check.to_dict() for check in suite._runnable_checks]
+    for check in declared if suite.name else ():
+        check["meta"] = {_SUITE_NAME: suite.name}
     return [_BY_CRITERION[check.pop("criterion")](**check) for check in declared]
 
 
@@ -648,6 +653,9 @@ def sync(gx_suite: gx.ExpectationSuite, suite: Suite) -> gx.ExpectationSuite:
         for expectation in gx_suite.expectations
         if not any(expectation is old for old in stale)
     ]
+    for expectation in kept if suite.name else ():
+        if isinstance(expectation, FairnessExpectation):
+            expectation.meta = {**(expectation.meta or {}), _SUITE_NAME: suite.name}
     before, gx_suite.expectations = gx_suite.expectations, kept
     try:
         # In one write, so that the stored suite is never without its checks.

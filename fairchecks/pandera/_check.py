@@ -143,7 +143,17 @@ def checks(
         >>> schema = pa.DataFrameSchema(checks=fairchecks.pandera.checks(suite))
     """
     refuse_as_of(options, "pandera")
-    return [FairnessCheck(check) for check in as_suite(checks, options)._runnable_checks]
+    suite = as_suite(checks, options)
+    parts = [FairnessCheck(Suite(check, **_name_of([suite]))) for check in suite._runnable_checks]
+    for part, name in zip(parts, suite.names, strict=True):
+        part.name = name  # in pandera's errors, where the suite's name would not tell them apart
+    return parts
+
+
+def _name_of(suites: Iterable[Suite]) -> Options:
+    """Return the option that names a suite made of others' checks, if those have one name."""
+    names = {suite.name for suite in suites if suite.name}
+    return {"name": names.pop()} if len(names) == 1 else {}
 
 
 pandera.api.checks.Check.REGISTERED_CUSTOM_CHECKS[REGISTRY_NAME] = FairnessCheck
@@ -225,7 +235,7 @@ def _as_one_suite(checks: list[FairnessCheck]) -> Suite:
             uses[name] += 1
             renamed = {"name": f"{name} ({uses[name]})"} if uses[name] > 1 else {}
             merged.append(Check.from_dict(check.to_dict() | renamed))
-    return Suite(merged)
+    return Suite(merged, **_name_of(check.suite for check in checks))
 
 
 def _classes_in(node: ast.Module | ast.ClassDef) -> list[ast.ClassDef]:

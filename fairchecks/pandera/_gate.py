@@ -79,7 +79,7 @@ def judge(schema: Any, checks: Mapping[int, Any], table: Any) -> list[CheckError
 
     for index, suite in suites.items():
         try:
-            report = report_on(suite, scan.counts(suite))
+            report = report_on(suite, scan.counts(suite), schema.name)
         except Exception as cause:  # pandera reports any exception in a check as its error
             text = f"{type(cause).__name__}: {cause}"
             message = f"The fairness check could not run. {text}"

@@ -88,25 +88,28 @@ import pendulum
 from airflow.timetables.base import TimeRestriction
 from airflow.timetables.interval import CronDataIntervalTimetable as Interval
 from airflow.timetables.trigger import CronTriggerTimetable as Trigger
-from fairchecks.airflow._worker import day_of_run
+from airflow.sdk import DAG
+from fairchecks.airflow._worker import interval_of_run
 
-def day(interval, logical_date):
+def day(timetable, interval, logical_date):
     ends = {"data_interval_start": interval.start, "data_interval_end": interval.end}
-    return str(day_of_run(ends | {"logical_date": logical_date}))
+    dag = DAG("days", schedule=timetable)
+    return str(interval_of_run(ends | {"logical_date": logical_date}, dag).last.date())
 
 def first_run(timetable):
     restriction = TimeRestriction(pendulum.datetime(2026, 3, 1), None, catchup=True)
     run = timetable.next_dagrun_info(last_automated_data_interval=None, restriction=restriction)
-    return day(run.data_interval, run.logical_date)
+    return day(timetable, run.data_interval, run.logical_date)
 
-daily, noon = Interval("@daily", timezone="UTC"), pendulum.datetime(2026, 3, 1, 12)
+daily, noon = Interval("@daily", timezone="UTC"), pendulum.datetime(2026, 3, 2, 12)
 seen["days"] = {
     "daily": first_run(daily),
     "monthly": first_run(Interval("@monthly", timezone="UTC")),
     "in Tokyo": first_run(Interval("@daily", timezone="Asia/Tokyo")),
+    "in New York": first_run(Interval("@daily", timezone="America/New_York")),
     "trigger": first_run(Trigger("@daily", timezone="UTC")),
-    "by hand": day(daily.infer_manual_data_interval(run_after=noon), noon),
-    "no date": day_of_run({}),
+    "by hand": day(daily, daily.infer_manual_data_interval(run_after=noon), noon),
+    "no date": interval_of_run({}, DAG("days")),
 }
 """
 
@@ -145,8 +148,9 @@ def test_a_runs_day_is_the_last_that_it_covers(seen):
         "daily": "2026-03-01",
         "monthly": "2026-03-31",
         "in Tokyo": "2026-03-02",  # from 15:00 UTC on 1 March to 15:00 on the next day
+        "in New York": "2026-03-01",
         "trigger": "2026-03-01",
-        "by hand": "2026-03-01",
+        "by hand": "2026-03-01",  # as for the scheduled run of the same interval
         "no date": None,
     }
 

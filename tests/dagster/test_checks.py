@@ -263,6 +263,41 @@ def test_a_window_ends_with_the_partition_or_with_as_of(tmp_path, partitions, ke
     assert (is_published, told(checks, "rows")) == (day == "2026-01-03", 240)
 
 
+NEW_YORK = dg.DailyPartitionsDefinition("2026-01-01", timezone="America/New_York")
+# At 22:00 in New York, which is the next day in UTC.
+EVENINGS = (pl.col("day").cast(pl.Datetime) + pl.duration(hours=22)).dt.replace_time_zone(
+    "America/New_York"
+)
+
+
+@pytest.mark.parametrize(
+    ("times", "days", "last"),
+    [
+        (pl.col("day"), 1, "2026-01-04"),
+        (EVENINGS.dt.replace_time_zone(None), 1, "2026-01-04"),
+        (EVENINGS, 2, "2026-01-05"),
+        (EVENINGS.dt.to_string("%+"), 2, "2026-01-05"),
+    ],
+    ids=["dates", "local times", "zoned times", "text"],
+)
+def test_a_partition_in_another_zone_has_its_own_rows_judged(tmp_path, times, days, last):
+    WHOLE.with_columns(day=times).write_parquet(table := tmp_path / "t.parquet")
+    suite = fc.Suite(FOUR_FIFTHS.checks, time="day", window_days=days)
+    definitions = pipeline(table, suite, NEW_YORK, report_path=tmp_path / "r.json")
+    assert run(definitions, partition_key="2026-01-03")[0]
+    is_published, checks = run(definitions, partition_key="2026-01-04")
+    assert (is_published, told(checks, "verdict")) == (False, "fail")
+    assert str(fc.Report.load(tmp_path / "r.json").as_of) == last
+
+
+def test_a_window_that_would_miss_some_of_a_partitions_hours_is_refused():
+    suite = fc.Suite(FOUR_FIFTHS.checks, time="day", window_days=1)
+    definitions = pipeline(WHOLE.with_columns(day=EVENINGS), suite, NEW_YORK)
+    is_published, checks = run(definitions, partition_key="2026-01-03")
+    assert not is_published
+    assert "Set window_days to 2 or more" in told(checks)
+
+
 def test_without_partitions_a_window_ends_today():
     is_published, checks = run(pipeline(WHOLE, TWO_DAYS))
     assert (is_published, told(checks, "reason")) == (False, "stale_data")

@@ -197,7 +197,20 @@ def test_a_passing_run_leaves_its_report_in_the_log_once(run, caplog, monkeypatc
         run(FAIR)
     (record,) = [record for record in caplog.records if record.name == "fairchecks"]
     assert (record.levelname, record.report.rows, record.report.passed) == ("INFO", 120, True)
-    assert record.getMessage() == str(record.report)
+    assert (record.getMessage(), record.report.suite_name) == (str(record.report), "loans")
+
+
+def test_the_name_in_a_report_outlives_saving_and_may_be_a_schemas(caplog):
+    saved = gx.ExpectationSuite("s", fairchecks.gx.expectations(LOANS)).to_json_dict()
+    stored = gx.ExpectationSuite("s", saved["expectations"])
+    fairchecks.gx.evaluate(UNFAIR, stored)
+    fairchecks.gx.evaluate(UNFAIR, fairchecks.gx.sync(stored, fc.Suite(LOANS.checks, name="cars")))
+    with caplog.at_level(logging.INFO, "fairchecks"):
+        pa.DataFrameSchema(checks=fairchecks.pandera.checks(FOUR_FIFTHS), name="cards").validate(
+            FAIR
+        )
+    names = [record.report.suite_name for record in caplog.records if record.name == "fairchecks"]
+    assert names == ["loans", "cars", "cards"]
 
 
 def test_a_block_is_logged_as_a_warning(caplog):
