@@ -6,7 +6,6 @@ import datetime as dt
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -26,7 +25,6 @@ from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._outputs import BY_SUFFIX, ReportFiles
 from fairchecks._records import refuse_same_ids, slug
 from fairchecks._report import tables, words
-from fairchecks._report.alerts import logged
 from fairchecks._report.report import Report, warn_unpassed
 from fairchecks._spec.check import CRITERIA, Check
 from fairchecks._spec.options import OPTIONS, Options
@@ -267,8 +265,7 @@ def report_on(suite: Suite, counts: Counts, title: str | None) -> Report:
     """
     if suite.names == (UNFAIR_OPTIONS["name"],):
         return suite._judge(counts, {})
-    report = suite._judge(counts, earlier_results(suite._rules, None))
-    return logged(replace(report, suite_name=suite.name or title))
+    return suite._with_title(title).evaluate(counts)
 
 
 def passes_as_critical(suite: Suite, counts: Counts) -> bool:

@@ -285,7 +285,8 @@ def _tell(problem: str, given: dict[str, list[str]]) -> None:
                 from fairchecks.contracts import load
 
                 suite = load(file, table=next(iter(given["--table"]), None))
-            name, owners = suite.name or name, [rule.owner for rule in suite._rules]
+            name = suite.name or suite._title or name
+            owners = [rule.owner for rule in suite._rules]
     send_alert(given["--notify-env"], alert_of_error(problem, name, owners))
 
 

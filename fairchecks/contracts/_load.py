@@ -487,8 +487,8 @@ def load(
 
 
 def read_suite(table: ContractTable) -> Suite:
-    """Join the rules of one table."""
-    document = table.document
+    """Join the rules of one table. Unless they have a name, its reports take the table's."""
+    document, title = table.document, str(table.data["name"])
     refuse_strays(document)
     suites = {
         place: _read_rule(document, place, rule)
@@ -504,7 +504,7 @@ def read_suite(table: ContractTable) -> Suite:
             "'fairchecks contract'.",
         )
     if len(suites) == 1:
-        return next(iter(suites.values()))
+        return next(iter(suites.values()))._with_title(title)
     seen: dict[str, Place] = {}
     for place, suite in suites.items():
         for name in suite.names:
@@ -518,7 +518,7 @@ def read_suite(table: ContractTable) -> Suite:
     titles = {suite.name for suite in suites.values() if suite.name}
     checks = [check for suite in suites.values() for check in suite.checks]
     whole = Suite(checks, name=titles.pop() if len(titles) == 1 else None)
-    return whole._with_objections_of(suites.values())
+    return whole._with_objections_of(suites.values())._with_title(title)
 
 
 def _read_rule(document: yaml.Document, place: Place, rule: dict[str, Any]) -> Suite:

@@ -156,6 +156,17 @@ def test_values_mean_the_same_to_both_versions_of_yaml(path):
     assert rule["implementation"] == suite.to_dict()
 
 
+def test_reports_are_named_after_the_table_and_tallies_are_not(path, tmp_path):
+    contracts.write(FOUR_FIFTHS, path, table="loans")
+    suite, history = contracts.load(path, table="loans"), fc.History(tmp_path / "history")
+    assert suite.evaluate(FAIR, about={"model": "v2"}).suite_name == "loans"
+    history.add(suite.tally(FAIR, partition=1))
+    history.add(FOUR_FIFTHS.tally(FAIR, partition=2))
+    assert history.partitions == ("1", "2")
+    contracts.write(TWO, path, table="loans")
+    assert contracts.load(path, table="loans").evaluate(FAIR).suite_name == "two"
+
+
 def test_rules_written_by_hand_stay_and_still_run(tmp_path):
     by_hand = [RULE | {"description": "Ours."}, {"type": "sql", "query": "SELECT 0", "mustBe": 0}]
     path = save(tmp_path, table_for(FAIR, TWO) | {"quality": by_hand})
