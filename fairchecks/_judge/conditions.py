@@ -293,7 +293,7 @@ def _mostly_unjudged(
 ) -> Inconclusive | None:
     is_known = groups.are_known(rule.named_groups if rule.by else ())[groups.of_cell]
     everyone = account.needed.sum()
-    unjudged = everyone - account.judged @ is_known
+    unjudged = everyone - account.judged[is_known].sum()
     return _too_many(rule, people.table, unjudged, everyone, About.MOSTLY_UNJUDGED, columns=columns)
 
 
@@ -335,7 +335,7 @@ def _mostly_featureless(rule: Rule, people: People, account: _Account) -> Inconc
     if not rule.metric.needs_varied_features:
         return None
     blanks = [people.table.cells.feature(name).text.is_null() for name in rule.features]
-    lacking, everyone = account.needed @ np.all(blanks, axis=0), account.needed.sum()
+    lacking, everyone = account.needed[np.all(blanks, axis=0)].sum(), account.needed.sum()
     about = About.MOSTLY_FEATURELESS
     return _too_many(rule, people.table, lacking, everyone, about, features=rule.features)
 
@@ -352,8 +352,9 @@ def inverted_model(rule: Rule, people: People) -> Inconclusive | None:
     inverted = []
     for code in table.classes:
         is_true, is_said = (table.outcomes[role][cells] == code for role in ("label", "decision"))
-        sizes = np.array([headcounts @ is_true, headcounts @ ~is_true])
-        hits = np.array([headcounts @ (is_true & is_said), headcounts @ (~is_true & is_said)])
+        # Each has the positive labels, and then the negative ones.
+        kinds = (~is_true).astype(np.intp)
+        sizes, hits = sum_by(kinds, headcounts, 2), sum_by(kinds, headcounts * is_said, 2)
         if is_inverted(hits, sizes, table.scope.fault_tail):
             inverted.append((hits, sizes))
     # A sound model may be poor at a few small classes.
