@@ -10,6 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fairchecks._engines.sources import find_columns
+from fairchecks._judge.groups import WITHHELD
 from fairchecks._spec.kinds import CUTOFF, Cutoff, side_and_number
 from fairchecks._util.text import plain_text, quote
 from fairchecks.errors import DataError, SpecError
@@ -93,8 +94,10 @@ def _worlds(column: Any, to: Mapping[Any, Any] | None) -> list[tuple[Any, Any]]:
     else:
         moves = {plain_text(old): plain_text(new) for old, new in to.items()}
         if lacking := [text for text in row_of if moves.get(text) not in row_of]:
+            is_public = lacking[0] in moves or (texts == lacking[0]).sum() > 1
+            name = quote(lacking[0] if is_public else WITHHELD)
             raise SpecError(
-                f"to gives the group {quote(lacking[0])} no new value that the table holds. "
+                f"to gives the group {name} no new value that the table holds. "
                 "Map each group to another."
             )
         choices = [np.array([row_of.get(moves.get(text), row) for row, text in enumerate(texts)])]

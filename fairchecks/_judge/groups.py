@@ -1,11 +1,15 @@
-"""Which group each cell belongs to, after any recoding, whatever its spelling."""
+"""Which group each cell belongs to, after any recoding, whatever its spelling.
+
+This is also where a name that only one person has is marked, so that no output shows it.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +28,7 @@ from fairchecks._util.text import (
     counted,
     group_key,
     is_null_word,
+    is_unknown_word,
     likeness_key,
     match_key,
     near_miss,
@@ -35,6 +40,7 @@ from fairchecks._util.text import (
 )
 from fairchecks.errors import DataError
 
+WITHHELD = "(withheld)"
 # More values than this in one column of text, with hardly anyone in each, name people.
 MANY_VALUES = 50
 # Shorter numbers are ages, years and codes.
@@ -44,6 +50,75 @@ _LONG_NUMBER = re.compile(rf"[-+]?[0-9]{{{LEAST_IDENTIFIER_DIGITS},}}")
 
 class TooManyGroupsError(DataError):
     """Some columns have too many groups to list."""
+
+
+class Lone(str):
+    """A value in the name of a group, a segment or a stratum that holds only one person.
+
+    Beside its figures, that name would show the person's row. It equals the value, so it changes no
+    verdict. Whatever shows it or stores it takes `stand_in` in its place.
+    """
+
+    stand_in: str
+
+
+def public(value: str | None) -> str | None:
+    """Return a value of a group's name as it may be shown."""
+    return value.stand_in if isinstance(value, Lone) else value
+
+
+def marked(
+    groups: list[GroupId],
+    group_of: Indices,
+    among: Indices | slice,
+    rules: Sequence[Rule],
+    cells: Cells,
+) -> list[GroupId]:
+    """Mark the names of the groups that hold one person or, with `cluster`, one cluster.
+
+    Args:
+        groups: The groups, segments or strata.
+        group_of: For each of some cells, its group's position.
+        among: Those cells.
+        rules: The checks. A name that one of them gives is no secret.
+        cells: The table's cells.
+    """
+    people = cells.people[among]
+    is_lone = np.bincount(group_of, people, len(groups)) == 1
+    cluster = next((rule.cluster for rule in rules if rule.cluster), None)
+    if cluster and cells.has(key := Key(cluster, "bucket")):
+        buckets, codes = cells[key]
+        pairs = np.unique((group_of * len(buckets) + codes[among])[people > 0])
+        is_lone |= np.bincount(pairs // max(len(buckets), 1), minlength=len(groups)) == 1
+    if not is_lone.any():
+        return groups
+    named = {match_key(name) for rule in rules for name in _in_the_suite(rule)}
+
+    def is_secret(value: str | None) -> bool:
+        return value is not None and match_key(value) not in named and not is_unknown_word(value)
+
+    def lone(value: str | None, number: int) -> Lone:
+        name = Lone(value)
+        name.stand_in = WITHHELD if number == 1 else f"(withheld {number})"
+        return name
+
+    groups = list(groups)
+    secret = [place for place in np.flatnonzero(is_lone) if any(map(is_secret, groups[place]))]
+    for number, place in enumerate(secret, 1):
+        groups[place] = tuple(
+            lone(value, number) if is_secret(value) else value for value in groups[place]
+        )
+    return groups
+
+
+def _in_the_suite(rule: Rule) -> list[str]:
+    """Return the names that the check itself gives to groups and segments."""
+    names = [value for _, value in rule.named_values]
+    for recoding in rule.recode.values():
+        names += filter(None, [*recoding.bands, *(group for _, group in recoding.moves)])
+    for waiver in rule.waivers:
+        names += (value for listed in (*waiver.groups, *waiver.segments) for value in listed)
+    return names
 
 
 class _Column(NamedTuple):
@@ -90,13 +165,32 @@ def read_groups(
         for name in names
     )
     for column in columns:
-        notes += cells.shared(_read_column, column)[1]
+        notes += _column_notes(column, rules, cells)
     _, example = cells.shared(_cross, columns)
     if names:
         _check_number(option, names, len(example), cells)
     for column in columns if option in ("by", "per") and not scope.is_partial else ():
         _refuse_identifiers(option, column, rules, cells)
-    return cells.shared(_groups, columns, exact)
+    groups = cells.shared(_groups, columns, exact)
+    ids = marked(groups.ids, groups.of_cell, slice(None), rules, cells) if names else groups.ids
+    return groups if ids is groups.ids else replace(groups, ids=ids)
+
+
+def _column_notes(column: _Column, rules: Sequence[Rule], cells: Cells) -> list[Note]:
+    """Return the notes on how a column was read, without the values that one person has."""
+    (values, codes), notes = cells.shared(_read_column, column)
+    if not notes:
+        return []
+    names = marked([(value,) for value in values], codes, slice(None), rules, cells)
+    stand_ins = {value: WITHHELD for (value,) in names if isinstance(value, Lone)}
+
+    def without_lone(fact: Any) -> Any:
+        return [*map(without_lone, fact)] if isinstance(fact, list) else stand_ins.get(fact, fact)
+
+    return [
+        Note(note.about, **{name: without_lone(fact) for name, fact in note.facts.items()})
+        for note in notes
+    ]
 
 
 def _recoding(rules: Sequence[Rule], column: str) -> Recoding:

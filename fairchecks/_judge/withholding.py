@@ -1,95 +1,86 @@
-"""Keeps out of a result any name of a group or a segment that only one person has.
+"""Keeps the names that only one person has out of results. `groups.py` marks those names.
 
-Such a value may be a name or an address that slipped into the wrong column, and its row would show
-that person's outcome. The person is still judged and counted.
+The person is still judged and counted, under a stand-in such as `(withheld)`.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from fairchecks._people import Exclusion, Table
+from fairchecks._judge.groups import Lone, public
+from fairchecks._judge.people import split_table
+from fairchecks._people import Exclusion, Group, People, Table, as_mapping
 from fairchecks._records import GroupRate, Result
 from fairchecks._spec.rule import Rule
-from fairchecks._util.text import is_unknown_word, match_key, quote
 
-# Text this short is a code, such as an age or an initial, and identifies nobody.
-_LONGEST_CODE = 2
+# From a group and its segment, to the group's new name.
+Rename = Callable[[Group, Group | None], Group]
 
 
-def lone_values(rule: Rule, table: Table) -> dict[str, str]:
-    """Find the values that only one person has, and give each the name that stands for it."""
-    sizes: Counter[str] = Counter()
-    for groups in (*(table.attributes or [table.groups]), table.segments):
-        people = np.bincount(groups.of_cell, table.cells.people, len(groups.ids))
-        if groups.ids and (people == 1).any():
-            for group, size in zip(groups.ids, people.tolist(), strict=True):
-                sizes.update(dict.fromkeys(filter(None, group), size))
-    lone = [value for value, size in sizes.items() if size == 1 and len(value) > _LONGEST_CODE]
-    if not lone:
-        return {}
-    public = set(map(match_key, _in_the_suite(rule)))
-    lone = [
-        value for value in lone if match_key(value) not in public and not is_unknown_word(value)
-    ]
+def has_lone(values: Iterable[str | None]) -> bool:
+    """Whether a name is withheld."""
+    return any(isinstance(value, Lone) for value in values)
+
+
+def has_lone_names(people: People) -> bool:
+    """Whether the name of a segment, or of any of its groups, is withheld."""
+    excluded = (exclusion.group.values() for exclusion in people.excluded)
+    names = ((people.segment or {}).values(), *people.present, *people.groups, *excluded)
+    return any(map(has_lone, names))
+
+
+def public_group(group: Group, segment: Group | None = None) -> Group:
+    """Return a group as it may be shown."""
+    return {column: public(value) for column, value in group.items()}
+
+
+def withhold(item: Any, rename: Rename = public_group) -> Any:
+    """Rename the groups in a row of a result, or in a row of one of its tables."""
+    if isinstance(item, GroupRate | Exclusion):
+        segment = item.segment and rename(item.segment, None)
+        return replace(item, group=rename(item.group, item.segment), segment=segment)
     return {
-        value: f"(withheld {number})" if number > 1 else "(withheld)"
-        for number, value in enumerate(lone, 1)
+        key: rename(cell, None if key == "segment" else item.get("segment"))
+        if isinstance(cell, Mapping)
+        else cell
+        for key, cell in item.items()
     }
 
 
-def with_todays_names(earlier: Result, rule: Rule, table: Table) -> Result:
-    """Let a baseline's withheld names stand for today's, so that a table passes against itself."""
-    names = {stand_in: value for value, stand_in in lone_values(rule, table).items()}
-    return with_replaced(earlier, names) if names else earlier
-
-
-def _in_the_suite(rule: Rule) -> list[str]:
-    """Return the names that the check itself gives to groups and segments."""
-    names = [value for _, value in rule.named_values]
-    for recoding in rule.recode.values():
-        names += filter(None, [*recoding.bands, *(group for _, group in recoding.moves)])
-    for waiver in rule.waivers:
-        names += (value for listed in (*waiver.groups, *waiver.segments) for value in listed)
-    return names
-
-
-def withhold_in_text(text: str, stand_ins: Mapping[str, str]) -> str:
-    """Replace some values in a sentence, where each stands in quotes."""
-    for value, stand_in in stand_ins.items():
-        text = text.replace(quote(value), quote(stand_in))
-    return text
-
-
-def withhold(item: Any, stand_ins: Mapping[str, str]) -> Any:
-    """Replace some values in a row of a result, or in a row of one of its tables."""
-
-    def renamed(group: Any) -> Any:
-        return group and {column: stand_ins.get(value, value) for column, value in group.items()}
-
-    if isinstance(item, GroupRate | Exclusion):
-        return replace(item, group=renamed(item.group), segment=renamed(item.segment))
-    return {key: renamed(cell) if isinstance(cell, Mapping) else cell for key, cell in item.items()}
-
-
-def with_replaced(result: Result, stand_ins: Mapping[str, str]) -> Result:
-    """Replace some values everywhere in a result but in its notes."""
-    harmed = result.harmed and tuple(
-        withhold({"group": group}, stand_ins)["group"] for group in result.harmed
-    )
+def with_withheld(result: Result, rename: Rename = public_group) -> Result:
+    """Rename the groups everywhere in a result but in its sentences."""
     return replace(
         result,
-        message=withhold_in_text(result.message, stand_ins),
-        groups=tuple(withhold(row, stand_ins) for row in result.groups),
-        excluded=tuple(withhold(exclusion, stand_ins) for exclusion in result.excluded),
-        harmed=harmed,
+        groups=tuple(withhold(row, rename) for row in result.groups),
+        excluded=tuple(withhold(exclusion, rename) for exclusion in result.excluded),
+        harmed=result.harmed and tuple(rename(group, None) for group in result.harmed),
         tables={
-            title: tuple(withhold(row, stand_ins) for row in rows)
+            title: tuple(withhold(row, rename) for row in rows)
             for title, rows in result.tables.items()
         },
     )
+
+
+def with_todays_names(earlier: Result, rule: Rule, table: Table) -> Result:
+    """Let a baseline's withheld names stand for today's, so that a table passes against itself.
+
+    They never stand for a group that the baseline has under its own name.
+    """
+
+    def key(group: Group, segment: Group | None) -> tuple[object, ...]:
+        return tuple(group.items()), tuple((segment or {}).items())
+
+    rows: tuple[GroupRate | Exclusion, ...] = (*earlier.groups, *earlier.excluded)
+    known = {key(row.group, row.segment) for row in rows}
+    known |= {key(row.segment, None) for row in rows if row.segment}
+    if "(withheld" not in repr(known):
+        return earlier
+    todays: dict[object, Group] = {}
+    for people in split_table(rule, table):
+        places = [(as_mapping(rule.by, group), people.segment) for group in people.present]
+        for group, segment in [*places, (people.segment or {}, None)]:
+            if has_lone(group.values()) and key(group, segment) not in known:
+                todays[key(public_group(group), segment and public_group(segment))] = group
+    return with_withheld(earlier, lambda group, segment: todays.get(key(group, segment), group))

@@ -19,7 +19,7 @@ from fairchecks._judge.evidence import (
 )
 from fairchecks._judge.table import filter_table, label_coverage, reading_notes
 from fairchecks._judge.verdict import Outcome, TrendPoint
-from fairchecks._judge.withholding import lone_values, with_replaced, withhold_in_text
+from fairchecks._judge.withholding import has_lone_names, with_withheld, withhold
 from fairchecks._metrics.registry import METRICS
 from fairchecks._notes import About, Note
 from fairchecks._records import Conflict, Days, GroupRate, Result, plain, without_nan
@@ -43,9 +43,12 @@ def describe(outcome: Outcome, days: Days | None = None) -> tuple[Result, list[s
         *_segment_notes(outcome),
         *map(_worded, _further_notes(outcome, coverage)),
     ]
-    if stand_ins := lone_values(rule, outcome.table):
-        notes = [(withhold_in_text(text, stand_ins), is_private) for text, is_private in notes]
-        notes.append(_worded(Note(About.WITHHELD, people=1)))
+    is_withheld = any(
+        has_lone_names(segment.people)
+        for part in (outcome, *(stretch for stretch in outcome.stretches if stretch.has_failed))
+        for segment in part.segments
+    )
+    notes += [_worded(Note(About.WITHHELD, people=1))] if is_withheld else []
     limit = {"max_worsening": rule.max_worsening or 0}
     result = Result(
         name=rule.name,
@@ -71,7 +74,7 @@ def describe(outcome: Outcome, days: Days | None = None) -> tuple[Result, list[s
         days=days,
         other_waivers=outcome.other_waivers,
     )
-    result = with_replaced(result, stand_ins) if stand_ins else result
+    result = with_withheld(result) if is_withheld else result
     return result, [text for text, is_private in notes if not is_private]
 
 
@@ -180,6 +183,8 @@ def _segment_tables(outcome: Outcome) -> dict[str, list[Row]]:
         for table in segment.comparisons:
             for title, rows in table.findings.tables.items():
                 tables[title] += (place | without_nan(row) for row in rows)
+    if strata := tables.get("worst_stratum"):
+        strata[:] = map(withhold, strata)
     return tables
 
 
@@ -273,4 +278,4 @@ def describe_conflict(tension: Tension) -> Conflict:
             f"would be {percent(one)} and {percent(other)}."
         )
     message = " ".join(sentences + _BY_ROOM[tension.has_room])
-    return Conflict(tuple(high.group), tension.checks, (high, low), message)
+    return Conflict(tuple(high.group), tension.checks, (withhold(high), withhold(low)), message)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Literal
 
+from fairchecks._judge.groups import public
 from fairchecks._limits import Limit, as_written
 from fairchecks._metrics.base import Description, Metric
 from fairchecks._metrics.registry import metric_of
@@ -85,12 +86,13 @@ def group_name(values: Iterable[str | None]) -> str:
     """Name a group inside a sentence."""
     if isinstance(values, Subgroup) and values:
         return segment_name(as_mapping((), values))
-    return " & ".join(MISSING if value is None else quote(value) for value in values) or ALL_PEOPLE
+    names = (MISSING if value is None else quote(value) for value in map(public, values))
+    return " & ".join(names) or ALL_PEOPLE
 
 
 def plain_name(values: Iterable[str | None]) -> str:
     """Name a group in a table of data, by its values as they are."""
-    return " & ".join(MISSING if value is None else value for value in values)
+    return " & ".join(MISSING if value is None else value for value in map(public, values))
 
 
 def segment_name(group: Group) -> str:
@@ -111,7 +113,7 @@ def group_cell(group: Group, *, whole: bool = False) -> str:
             return printable(value if bare else f"'{value}'")
         return shorten(printable(value)) if bare else quote(value)
 
-    return " & ".join(cell(value) for value in group.values()) or ALL_PEOPLE
+    return " & ".join(cell(public(value)) for value in group.values()) or ALL_PEOPLE
 
 
 def subject(metric: str, positive: str | None) -> str:

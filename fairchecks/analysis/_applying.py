@@ -13,7 +13,7 @@ import polars as pl
 
 from fairchecks._engines.polars import PolarsOperations
 from fairchecks._engines.sources import as_name, field_at, fields_of
-from fairchecks._judge.groups import regrouped
+from fairchecks._judge.groups import WITHHELD, regrouped
 from fairchecks._people import GroupId, Groups
 from fairchecks._report.words import group_name
 from fairchecks._spec.rule import recoding
@@ -146,7 +146,8 @@ class Decider:
             self._spellings(position, {row[position] for row in unique_groups})
             for position in range(len(self.by))
         ]
-        draws = [self._draw(row, spelt) for row in unique_groups]
+        sizes = np.bincount(places.to_numpy(), minlength=len(unique_groups)).tolist()
+        draws = [self._draw(*group, spelt) for group in zip(unique_groups, sizes, strict=True)]
         width = max(map(len, draws), default=1)
         filled = [[*draw, *[(draw[-1][0], 0.0)] * (width - len(draw))] for draw in draws]
         cutoffs, chances = np.moveaxis(np.reshape(filled, (-1, width, 2)), 2, 0)
@@ -190,11 +191,12 @@ class Decider:
                 spelt[text] = None
         return spelt
 
-    def _draw(self, row: GroupId, spelt: list[dict[str | None, str | None]]) -> Draw:
+    def _draw(self, row: GroupId, size: int, spelt: list[dict[str | None, str | None]]) -> Draw:
         group = tuple(names.get(text, text) for names, text in zip(spelt, row, strict=True))
         if (cutoff := self.cutoffs.get(group, self.unseen)) is None:
+            name = group_name(group if size > 1 else [WITHHELD])
             raise DataError(
-                f"The group {group_name(group)} of {quote_all(self.by)} has no cutoff, as it was "
+                f"The group {name} of {quote_all(self.by)} has no cutoff, as it was "
                 "not in the table that they were chosen on. Set unseen to a cutoff for such groups."
             )
         return (self.draws or {}).get(group, ((cutoff, 1.0),))

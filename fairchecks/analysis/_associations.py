@@ -17,7 +17,7 @@ from fairchecks._judge.groups import identity
 from fairchecks._judge.measure import shared_weight
 from fairchecks._judge.people import split_table
 from fairchecks._judge.verdict import Outcome
-from fairchecks._judge.withholding import lone_values
+from fairchecks._judge.withholding import has_lone
 from fairchecks._metrics.base import Metric
 from fairchecks._notes import Reason
 from fairchecks._people import Group, GroupId, Members, People, Table
@@ -311,7 +311,7 @@ def failing_gap(outcome: Outcome, days: Span | None) -> FailingGap | str | None:
     if not metric.merges or "rank" in metric.reads or metric.statistics(rule.columns).keys:
         return f"the {metric.display_name} is not a rate or a mean"
     groups = [table.groups[group] for group in pair.groups_of(pair.ends)]
-    if lone_values(rule, outcome.table).keys() & {*chain(*groups, (table.segment or {}).values())}:
+    if has_lone(chain(*groups, (table.segment or {}).values())):
         return "its gap rests on one person"
     clusters = table.by_group.clusters
     share = np.nanmin(divide(clusters.unmerged(), table.by_group.people)) if clusters else 1.0

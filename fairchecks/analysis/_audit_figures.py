@@ -13,17 +13,17 @@ from fairchecks._judge.comparisons import Comparisons, worst_gap_with_bounds
 from fairchecks._judge.conflicts import conflicts_of_model
 from fairchecks._judge.days import Counts
 from fairchecks._judge.evidence import Pair, pair_at, strongest, worst_row, worst_subgroups
-from fairchecks._judge.groups import TooManyGroupsError, identity
+from fairchecks._judge.groups import Lone, TooManyGroupsError, identity
 from fairchecks._judge.measure import measure
 from fairchecks._judge.people import read_people, split_table
 from fairchecks._judge.table import read_table, reading_notes
 from fairchecks._judge.verdict import Outcome, judge_people
-from fairchecks._judge.withholding import lone_values, withhold, withhold_in_text
+from fairchecks._judge.withholding import has_lone, withhold
 from fairchecks._limits import Ratio
 from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._notes import About, Note, Reason
-from fairchecks._people import Exclusion, GroupId, People, Subgroup, as_mapping
+from fairchecks._people import Exclusion, Group, GroupId, People, Subgroup, as_mapping
 from fairchecks._records import Conflict, GroupRate, Observed, without_nan
 from fairchecks._report.describe import describe_conflict
 from fairchecks._report.notes import sentence
@@ -158,39 +158,45 @@ def measure_breakdown(rules: Sequence[Rule], counts: Counts) -> Breakdown:
     if _has_tiny_groups(rules[0], breakdown):
         shown_outcomes = (each for each in outcomes if gap_name(each.rule) in SHOWN_GAPS)
         breakdown.gaps_without_tiny = [*map(_gap_without_tiny, shown_outcomes)]
-    notes = [withhold_in_text(note, stand_ins) for note in breakdown.notes]
-    notes += [sentence(Note(About.WITHHELD, people=1))] if stand_ins else []
-    breakdown.notes = list(dict.fromkeys([*notes, *_cautions(breakdown)]))
+    breakdown.notes += [sentence(Note(About.WITHHELD, people=1))] if stand_ins else []
+    breakdown.notes = list(dict.fromkeys([*breakdown.notes, *_cautions(breakdown)]))
     if model := next((rule for rule in rules if rule.label and rule.decision), None):
         decided, known = (breakdown.rates[name].values() for name in ("selection_rate", "accuracy"))
         labelled = [row.people for row in decided] == [row.people for row in known]
         tensions = conflicts_of_model(model, counts.of(model), labelled=labelled)
         breakdown.conflicts = tuple(
-            conflict
-            for conflict in map(describe_conflict, tensions)
-            if withhold_in_text(conflict.message, stand_ins) == conflict.message
+            describe_conflict(tension)
+            for tension in tensions
+            if not any(tuple(row.group.values()) in stand_ins for row in tension.rates[:2])
         )
     return breakdown
 
 
-def _stand_ins(outcomes: Sequence[Outcome]) -> dict[str, str]:
-    """Give a name to each group that only one person is in, on any of the days."""
+def _stand_ins(outcomes: Sequence[Outcome]) -> dict[GroupId, GroupId]:
+    """Give one name to each group that holds only one person, on any of the days."""
     by_days = {outcome.rule.label_delay_days: outcome for outcome in outcomes}
-    lone = {
-        value: None for each in by_days.values() for value in lone_values(each.rule, each.table)
+    lone = dict.fromkeys(
+        group for each in by_days.values() for group in each.table.groups.ids if has_lone(group)
+    )
+    return {
+        group: tuple(f"(withheld {number})" if isinstance(v, Lone) else v for v in group)
+        for number, group in enumerate(lone, 1)
     }
-    return {value: f"(withheld {number})" for number, value in enumerate(lone, 1)}
 
 
-def _add(breakdown: Breakdown, outcome: Outcome, stand_ins: Mapping[str, str]) -> None:
+def _add(breakdown: Breakdown, outcome: Outcome, stand_ins: Mapping[GroupId, GroupId]) -> None:
     """Take one criterion's figures from its outcome, whose verdict counts for nothing."""
     rule, segment = outcome.rule, outcome.worst
     is_hopeless = segment.reason in (Reason.EMPTY_TABLE, Reason.ABSENT_GROUP)
     if segment.is_broken and segment.cause and (is_hopeless or not segment.people.groups):
-        raise DataError(withhold_in_text(sentence(segment.cause), stand_ins))
+        raise DataError(sentence(segment.cause))
+
+    def rename(group: Group, segment: Group | None) -> Group:
+        values = tuple(group.values())
+        return as_mapping(breakdown.by, stand_ins.get(values, values))
 
     def named(items: Iterable[Any]) -> list[Any]:
-        return [withhold(item, stand_ins) if stand_ins else item for item in items]
+        return [withhold(item, rename) if stand_ins else item for item in items]
 
     notes = [*reading_notes(rule, outcome.table), *filter(None, [segment.cause])]
     breakdown.notes += map(sentence, notes)

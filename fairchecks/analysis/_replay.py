@@ -20,7 +20,6 @@ from fairchecks._judge.gate import judge
 from fairchecks._judge.people import split_table
 from fairchecks._judge.table import read_table
 from fairchecks._judge.window import scope_of_whole
-from fairchecks._judge.withholding import lone_values
 from fairchecks._metrics.base import Confusion, Metric
 from fairchecks._metrics.registry import METRICS
 from fairchecks._notes import Reason
@@ -477,11 +476,7 @@ class Profile:
         counts = sums.reshape(len(sums), 2, len(ids), LABELS).swapaxes(1, 2)
         compared = set(split_table(rule, table)[0].groups)
         kept = [position for position, group in enumerate(ids) if group in compared]
-        stand_ins = lone_values(rule, table)
-        shown = (
-            [stand_ins.get(value or "", value) for value in ids[position]] for position in kept
-        )
-        names = [group_cell(dict(zip(rule.by, group, strict=True))) for group in shown]
+        names = [group_cell(dict(zip(rule.by, ids[position], strict=True))) for position in kept]
         return cls(" & ".join(rule.by), names, counts[:, kept], counts.sum(axis=1))
 
     @classmethod

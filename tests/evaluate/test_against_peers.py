@@ -40,7 +40,7 @@ def frame(rows):
 @pytest.mark.parametrize("metric", [*REFERENCES, *COMPLEMENTS])
 @given(rows=st.lists(ROW, min_size=1, max_size=40), weighted=st.booleans())
 def test_each_groups_metric_is_scikit_learns(metric, rows, weighted):
-    table = frame(rows)
+    table = frame(rows * 2)  # a group of one person has no name
     found = rates(judge(table, "parity", metric=metric, weight="w" if weighted else None))
     assert set(found) == set(table["g"])
     for (group,), part in table.group_by("g"):

@@ -185,7 +185,7 @@ def test_the_mean_of_one_person_proves_nothing():
     for limit in ({"max_difference": 100}, {"min_ratio": 0.5}):
         result = judge(table, "parity", metric="mean_score", confidence=0.95, **limit)
         assert result.reason == "too_few_rows"
-        assert "limited by 'b'" in result.message
+        assert "limited by '(withheld)'" in result.message
 
 
 @pytest.mark.parametrize("metric", ["mean_score", "auc", "scoring_rate"])
@@ -212,7 +212,7 @@ SCORE = st.sampled_from([-3.0, 0.0, 0.5, 0.5000001, 0.5000002, 1.0, 1e9, 1e9 + 1
 )
 
 
-@given(st.lists(st.tuples(st.sampled_from(["a", "b", None]), SCORE, st.integers(1, 3)), min_size=1))
+@given(st.lists(st.tuples(st.sampled_from(["a", "b", None]), SCORE, st.integers(2, 4)), min_size=1))
 def test_the_median_is_numpys_over_everyone_with_a_score(rows):
     table = pl.DataFrame(
         rows, schema={"g": pl.String, "s": pl.Float64, "n": pl.Int64}, orient="row"

@@ -1,6 +1,7 @@
 """What a report keeps to itself unasked: one person's value, and a private file."""
 
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
+from fairchecks import analysis
 from tests.helpers import FOUR_FIFTHS, UNFAIR, selections, suite_of
 
 FORMATS = ("text", "json", "markdown", "junit", "html", "csv", "disclosure")
@@ -49,11 +51,85 @@ def test_that_person_is_still_judged_and_the_report_serves_as_a_baseline():
 
 @pytest.mark.parametrize(
     ("name", "size", "options"),
-    [("nonbinary", 2, {}), ("X", 1, {}), ("nonbinary", 1, {"expected_groups": ["nonbinary"]})],
+    [("nonbinary", 2, {}), ("nonbinary", 1, {"expected_groups": ["nonbinary"]})],
 )
-def test_a_shared_value_a_code_and_a_name_from_the_suite_are_shown(name, size, options):
+def test_a_shared_value_and_a_name_from_the_suite_are_shown(name, size, options):
     table = selections(female=(24, 40), male=(48, 80), **{name: (0, size)})
     assert f"'{name}'" in str(suite_of(fc.demographic_parity(**options)).evaluate(table))
+
+
+def with_people(*rows):
+    """Add some people to 120, who are of two sexes in two regions and have an ID each."""
+    others = [
+        (sex, region, number % 3 == 0, number % 2 == 0, number / 30, f"{sex} {region} {number}")
+        for sex in ("female", "male")
+        for region in ("north", "south")
+        for number in range(30)
+    ]
+    return pl.DataFrame([*others, *rows], ["g", "h", "p", "y", "s", "id"], orient="row")
+
+
+ZELDA = ("Zelda", "north", False, True, 0.1, "z")
+IN_THE_EAST = [("male", "east", True, True, 0.9, "x"), ("male", "east", False, True, 0.2, "y")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "secret"),
+    [
+        ([("97", *ZELDA[1:])], {}, "'97'|\"97\"|>97<"),
+        ([ZELDA] * 5, {"cluster": "id"}, "Zelda"),
+        ([("Zelda", "Zelda", *ZELDA[2:])], {"per": "h"}, "Zelda"),
+        (
+            [("female", "east", *ZELDA[2:]), *IN_THE_EAST],
+            {"by": ["g", "h"]},
+            r"female\W+(amp;|h\W+)?\W*east",
+        ),
+        (
+            [("male", "Zelda", True, True, 0.9, "z"), ("female", "Zelda", *ZELDA[2:])],
+            {"within": "h", "cluster": "id"},
+            "Zelda",
+        ),
+    ],
+)
+def test_no_name_is_shown_that_stands_for_one_person(rows, options, secret, no_charts):
+    report = suite_of(fc.demographic_parity(**options)).evaluate(with_people(*rows))
+    assert "(withheld)" in report.render("json")
+    assert [format for format in FORMATS if re.search(secret, report.render(format))] == []
+
+
+def test_an_audit_withholds_a_combination_that_one_person_has():
+    table = with_people(("female", "east", *ZELDA[2:]), *IN_THE_EAST)
+    sizes = dict(analysis.audit(table, by=["g", "h"], prediction="p").groups[:, 1:3].rows())
+    assert (sizes["east"], sizes["male & east"], sizes["(withheld 1) & (withheld 1)"]) == (3, 2, 1)
+    assert "female & east" not in sizes
+
+
+def test_a_withheld_name_in_a_baseline_never_stands_for_a_group_that_it_names():
+    check = fc.demographic_parity(by=["g", "h"], prediction="p", max_worsening=0.01, name="n")
+    before = with_people(("Zelda", "east", *ZELDA[2:]))
+    today = with_people().filter(~pl.col("id").str.contains("female north [1-9]"))
+    today = today.with_columns(p=pl.col("p") & (pl.col("id") != "female north 0"))
+    baseline = fc.evaluate(before, check, max_difference=1)
+    assert fc.Suite([check]).evaluate(before, baseline=baseline).passed
+    assert fc.Suite([check]).evaluate(today, baseline=baseline).results[0].verdict != "pass"
+
+
+def test_cutoffs_warnings_and_errors_withhold_it_too():
+    table = with_people(ZELDA)
+    suite = fc.Suite(
+        fc.demographic_parity(max_difference=0.9), by="g", label="y", score="s", cutoff=0.5
+    )
+    chosen = analysis.cutoffs(suite, table.with_columns(y=pl.col("s") > 0.5), margin=0)
+    assert ("(withheld)" in str(chosen), "Zelda" in str(chosen)) == (True, False)
+    assert table.select(chosen.expression()).height == 121
+    with pytest.raises(fc.DataError, match=r"The group '\(withheld\)' of"):
+        with_people(("Yann", *ZELDA[1:])).select(chosen.expression())
+    with pytest.warns(UserWarning, match=r"never occurs in '\(withheld\)',"):
+        analysis.reweigh(table, by="g", label="y")
+    with pytest.raises(fc.SpecError, match=r"gives the group '\(withheld\)' no"):
+        fc.with_counterfactual(
+            table, lambda t: t["p"], by="g", to={"male": "female", "female": "male"}
+        )
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it reads a file's mode")

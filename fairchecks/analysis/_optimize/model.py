@@ -23,7 +23,6 @@ from fairchecks._judge.days import Counts
 from fairchecks._judge.groups import read_groups
 from fairchecks._judge.people import split_table
 from fairchecks._judge.table import read_table
-from fairchecks._judge.withholding import lone_values, withhold_in_text
 from fairchecks._people import Groups, People, Table
 from fairchecks._report.notes import sentence
 from fairchecks._report.words import group_name, segment_name
@@ -121,8 +120,7 @@ class PooledPopulation:
             rule = self.rules[position]
             if message := self._blocker(rule, population):
                 place = f" in {segment_name(population.segment)}" if population.segment else ""
-                text = f"{printable(rule.name)} blocks{place}. {message}"
-                return withhold_in_text(text, lone_values(rule, population.table))
+                return f"{printable(rule.name)} blocks{place}. {message}"
         return None
 
     def _blocker(self, rule: Rule, population: People) -> str | None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from fairchecks._judge.days import Counts
 from fairchecks._judge.groups import identity
-from fairchecks._judge.withholding import lone_values, withhold_in_text
 from fairchecks._notes import Reason
 from fairchecks._people import Table
 from fairchecks._report.words import group_name, percent
@@ -164,9 +163,8 @@ class Policies:
             }
             for group_id in groups.ids:
                 if identity(rule, group_id) not in places:
-                    name = withhold_in_text(group_name(group_id), lone_values(rule, table))
                     raise DataError(
-                        f"The group {name} has no rows on the days whose labels "
+                        f"The group {group_name(group_id)} has no rows on the days whose labels "
                         "are due, so no cutoff can be chosen for it. Leave it out with where."
                     )
             group = np.array([places[identity(rule, group_id)] for group_id in groups.ids])[
