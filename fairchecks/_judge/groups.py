@@ -67,6 +67,11 @@ def public(value: str | None) -> str | None:
     return value.stand_in if isinstance(value, Lone) else value
 
 
+def is_stand_in(value: str | None) -> bool:
+    """Whether a name in a result stands for one that is withheld."""
+    return value is not None and value.startswith(WITHHELD.removesuffix(")"))
+
+
 def marked(
     groups: list[GroupId],
     group_of: Indices,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from fairchecks._judge.groups import Lone, public
+from fairchecks._judge.groups import Lone, is_stand_in, public
 from fairchecks._judge.people import split_table
 from fairchecks._people import Exclusion, Group, People, Table, as_mapping
 from fairchecks._records import GroupRate, Result
@@ -73,10 +73,10 @@ def with_todays_names(earlier: Result, rule: Rule, table: Table) -> Result:
         return tuple(group.items()), tuple((segment or {}).items())
 
     rows: tuple[GroupRate | Exclusion, ...] = (*earlier.groups, *earlier.excluded)
+    if not any(is_stand_in(value) for row in rows for value in row.group.values()):
+        return earlier
     known = {key(row.group, row.segment) for row in rows}
     known |= {key(row.segment, None) for row in rows if row.segment}
-    if "(withheld" not in repr(known):
-        return earlier
     todays: dict[object, Group] = {}
     for people in split_table(rule, table):
         places = [(as_mapping(rule.by, group), people.segment) for group in people.present]

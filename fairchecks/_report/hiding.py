@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fairchecks._judge.groups import is_stand_in
 from fairchecks._metrics.base import EVERYONE, Confusion
 from fairchecks._people import Exclusion
 from fairchecks._records import GroupRate, Observed, Question, Result
@@ -267,20 +268,35 @@ def choose_hidden(counts: Counts, under: int) -> set[Unit]:
     return hidden
 
 
-def _equations(units: Iterable[Unit]) -> list[_Equation]:
+def _equations(counts: Counts) -> list[_Equation]:
     tables: dict[frozenset[str], list[Unit]] = defaultdict(list)
-    for unit in (_ALL, *units):
+    for unit in (_ALL, *counts):
         tables[frozenset(column for column, _ in unit)].append(unit)
     equations: list[_Equation] = []
     for one, other in itertools.combinations(tables, 2):
         totals: dict[Unit, _Equation] = defaultdict(lambda: ([], []))
+        unnamed: _Equation = ([], [])
         for side, columns in enumerate((one, other)):
             for unit in tables[columns]:
-                totals[frozenset(part for part in unit if part[0] in one & other)][side].append(
-                    unit
-                )
-        equations += totals.values()
+                shared = frozenset(part for part in unit if part[0] in one & other)
+                is_named = not any(is_stand_in(value) for _, value in shared)
+                (totals[shared] if is_named else unnamed)[side].append(unit)
+        if any(unnamed):
+            _place_unnamed(unnamed, totals.values(), counts)
+        equations += [*totals.values(), unnamed]
     return equations
+
+
+def _place_unnamed(unnamed: _Equation, totals: Iterable[_Equation], counts: Counts) -> None:
+    """Move groups with withheld names to the totals that lack their people, as a reader could."""
+
+    def people(units: Iterable[Unit]) -> float:
+        return sum(counts[unit].get(PEOPLE, 0) for unit in units)
+
+    for total in totals:
+        for side, other_side in ((0, 1), (1, 0)):
+            while unnamed[side] and people(total[side]) < people(total[other_side]):
+                total[side].append(unnamed[side].pop())
 
 
 def _exposed(

@@ -49,7 +49,11 @@ def test_a_small_remainder_counts_as_a_small_count():
 
 def test_small_groups_are_not_given_away_by_their_small_sum():
     table = selections(a=(1, 1), b=(0, 1), c=(450, 900), d=(40, 90))
-    assert hidden(FOUR_FIFTHS.evaluate(table).hide_counts(10)) == {"a", "b", "d"}
+    assert hidden(FOUR_FIFTHS.evaluate(table).hide_counts(10)) == {
+        "(withheld)",
+        "(withheld 2)",
+        "d",
+    }
 
 
 def test_a_count_that_two_checks_give_together_is_hidden():

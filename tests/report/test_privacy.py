@@ -104,12 +104,21 @@ def test_an_audit_withholds_a_combination_that_one_person_has():
     assert "female & east" not in sizes
 
 
+def test_hidden_counts_shield_a_withheld_group_from_the_totals():
+    checks = (fc.demographic_parity(by=by) for by in ("g", ["g", "h"]))
+    report = suite_of(*checks).evaluate(with_people(("female", "east", *ZELDA[2:])))
+    rows = (row for result in report.hide_counts(5).results for row in result.groups)
+    # Otherwise, all women less those in the north and the south would be that one person.
+    assert any(row.is_hidden for row in rows if row.group["g"] == "female")
+
+
 def test_a_withheld_name_in_a_baseline_never_stands_for_a_group_that_it_names():
-    check = fc.demographic_parity(by=["g", "h"], prediction="p", max_worsening=0.01, name="n")
+    options = {"by": ["g", "h"], "prediction": "p", "name": "n"}
+    check = fc.demographic_parity(**options, max_worsening=0.01)
     before = with_people(("Zelda", "east", *ZELDA[2:]))
     today = with_people().filter(~pl.col("id").str.contains("female north [1-9]"))
     today = today.with_columns(p=pl.col("p") & (pl.col("id") != "female north 0"))
-    baseline = fc.evaluate(before, check, max_difference=1)
+    baseline = fc.evaluate(before, fc.demographic_parity(**options, max_difference=0.9))
     assert fc.Suite([check]).evaluate(before, baseline=baseline).passed
     assert fc.Suite([check]).evaluate(today, baseline=baseline).results[0].verdict != "pass"
 
