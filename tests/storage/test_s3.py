@@ -221,6 +221,17 @@ def test_a_window_fetches_only_its_own_partitions_from_a_long_history(s3, lake, 
     assert len(history.partitions) == 1103
 
 
+def test_a_file_that_is_published_again_replaces_its_counts_in_a_history(s3, lake):
+    history, day = fc.History(f"{lake}/history"), "2026-04-01"
+    for copies in (1, 2, 3):
+        rows = pl.concat([FAIR] * copies)
+        report = FOUR_FIFTHS.publish(rows, f"{lake}/a.parquet", history=history, as_of=day)
+        assert report.rows == history.window(last=1).rows == rows.height
+        if copies == 2:
+            history.add(FOUR_FIFTHS.tally(rows, partition=day))
+    assert len(s3.files.ls(f"{lake}/history", refresh=True)) == 1
+
+
 def test_two_writers_of_one_partition_leave_one_whole(lake):
     tallies = [FOUR_FIFTHS.tally(pl.concat([FAIR] * n), partition="A/1") for n in (1, 50)]
 
