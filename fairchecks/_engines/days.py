@@ -1,6 +1,6 @@
 """Finds the day of a time, and has each library skip what lies outside the days of a plan.
 
-No filter here leaves out a row whose time is missing, or is text that does not begin with a day.
+No filter here leaves out a row whose time is missing, or is text that may be no time.
 Text may give a time in any zone, so it is compared with a day more at each end.
 """
 
@@ -11,20 +11,20 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from fairchecks._tally.days import ISO_DAY_PATTERN, ONE_DAY, Period
-from fairchecks._tally.group_by import OFFSET_PATTERN
+from fairchecks._tally.days import ONE_DAY, TIME_PATTERN, Period
+from fairchecks._tally.group_by import SAFE_TO_CUT_PATTERN
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 def days_of(times: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Return each time's day in UTC. Text with an offset is kept whole, to be read afterwards."""
+    """Return each time's day in UTC. Text with a zone is kept whole, to be read afterwards."""
     if isinstance(dtype, pl.Datetime):
         return (times.dt.convert_time_zone("UTC") if dtype.time_zone else times).dt.date()
     if dtype == pl.Date:
         return times
     text = times.cast(pl.String).str.strip_chars()
-    return pl.when(text.str.contains(OFFSET_PATTERN)).then(text).otherwise(text.str.head(10))
+    return pl.when(text.str.contains(SAFE_TO_CUT_PATTERN)).then(text.str.head(10)).otherwise(text)
 
 
 def within(frame: Frame, position: int, period: Period) -> Frame:
@@ -37,7 +37,7 @@ def within(frame: Frame, position: int, period: Period) -> Frame:
         is_needed = period.condition(times, lambda day: pl.lit(_midnight(day, zone)).cast(dtype))
     elif dtype == pl.String:
         is_needed = period.widened().condition(times, lambda day: pl.lit(day.isoformat()))
-        is_needed |= ~times.str.contains(ISO_DAY_PATTERN)
+        is_needed |= ~times.str.contains(TIME_PATTERN)
     else:
         return frame
     return frame.filter(is_needed | times.is_null())
@@ -59,7 +59,7 @@ def arrow_filter(field: Any, period: Period) -> Any:
         is_needed = period.condition(times, lambda day: pa.scalar(_midnight(day, dt.UTC), kind))
     elif kind in (pa.string(), pa.large_string()):
         is_needed = period.widened().condition(times, dt.date.isoformat)
-        is_needed |= ~pc.match_substring_regex(times, ISO_DAY_PATTERN)
+        is_needed |= ~pc.match_substring_regex(times, TIME_PATTERN)
     else:
         return None
     return is_needed | times.is_null()

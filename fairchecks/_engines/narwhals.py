@@ -22,7 +22,7 @@ from fairchecks._tally.cells import (
     refuse_identifiers,
     refuse_type,
 )
-from fairchecks._tally.days import ISO_DAY_PATTERN, Period
+from fairchecks._tally.days import TIME_PATTERN, Period
 from fairchecks._tally.derived import (
     FINITE_PATTERN,
     INFINITIES,
@@ -32,7 +32,7 @@ from fairchecks._tally.derived import (
 )
 from fairchecks._tally.group_by import (
     LARGEST_FLOAT,
-    OFFSET_PATTERN,
+    SAFE_TO_CUT_PATTERN,
     TEXTS,
     UNFIT,
     Aggregate,
@@ -160,7 +160,7 @@ def _within(frame: nw.LazyFrame[Any], name: str, period: Period) -> nw.LazyFrame
         )
     elif dtype == nw.String:
         is_needed = period.widened().condition(times, lambda day: nw.lit(day.isoformat()))
-        is_needed |= ~times.fill_null("").str.contains(ISO_DAY_PATTERN)
+        is_needed |= ~times.fill_null("").str.contains(TIME_PATTERN)
     else:
         return frame
     return frame.filter(is_needed | times.is_null())
@@ -377,7 +377,8 @@ class NarwhalsOperations(Operations):
         if dtype in (nw.Date, nw.Object):
             return values
         text = values.cast(nw.String).fill_null("").str.strip_chars()
-        return nw.when(text.str.contains(OFFSET_PATTERN)).then(text).otherwise(text.str.head(10))
+        is_safe = text.str.contains(SAFE_TO_CUT_PATTERN)
+        return nw.when(is_safe).then(text.str.head(10)).otherwise(text)
 
     def bucket(self, column: str) -> nw.Expr:
         return nw.col(_BUCKETS.format(self._names[column]))

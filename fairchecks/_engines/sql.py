@@ -16,7 +16,7 @@ from sqlglot import exp
 
 from fairchecks._engines.polars import PILOT_ROWS
 from fairchecks._tally.cells import refuse_days, refuse_identifiers, refuse_type
-from fairchecks._tally.days import ISO_DAY_PATTERN, Period
+from fairchecks._tally.days import TIME_PATTERN, Period
 from fairchecks._tally.derived import (
     FINITE_PATTERN,
     INFINITIES,
@@ -24,7 +24,15 @@ from fairchecks._tally.derived import (
     Operations,
     RowExpressions,
 )
-from fairchecks._tally.group_by import LARGEST_FLOAT, NULL_IDS, UNFIT, Aggregate, GroupBy, bucket_of
+from fairchecks._tally.group_by import (
+    LARGEST_FLOAT,
+    NULL_IDS,
+    SAFE_TO_CUT_PATTERN,
+    UNFIT,
+    Aggregate,
+    GroupBy,
+    bucket_of,
+)
 from fairchecks._util.caps import CELLS
 from fairchecks._util.text import ANSWERS, NAMES, NULL_TIME, quote
 from fairchecks.errors import DataError
@@ -112,6 +120,7 @@ def constant(value: float, dialect: str) -> exp.Expression:
 
 def matches(text: exp.Expression, pattern: str, dialect: str) -> exp.Expression:
     """Test text against a regular expression."""
+    pattern = pattern.replace("(?:", "(")  # Snowflake has only plain groups
     if dialect == "mysql":  # MariaDB has only the operator
         return exp.Var(this=f"({text.sql(dialect)} REGEXP '{pattern}')")
     return exp.RegexpLike(this=text, expression=exp.Literal.string(pattern))
@@ -371,8 +380,7 @@ class _Sql(Operations):
         if kind == "text" or self._dialect == "sqlite":
             text = trimmed(values.sql(self._dialect), self._dialect)
             day = exp.Substring(this=text, start=exp.convert(1), length=exp.convert(10))
-            has_offset = text.like("%:%+%").or_(text.like("%:%-%")) & ~text.like("%+00:00")
-            return exp.case().when(has_offset, text).else_(day)
+            return exp.case().when(self._is_safe_to_cut(text), day).else_(text)
         if kind in ("number", "float32", "boolean", "bit"):
             refuse_days(column, "of a number")
         if kind == "duration":
@@ -382,6 +390,18 @@ class _Sql(Operations):
             in_utc = _IN_UTC.get(self._dialect, "({} AT TIME ZONE 'UTC')")
             return exp.cast(exp.Var(this=in_utc.format(values.sql(self._dialect))), "date")
         return exp.cast(values, "date")
+
+    def _is_safe_to_cut(self, text: exp.Expression) -> exp.Expression:
+        """Without patterns, only the usual forms are known. The others come back whole."""
+        if self._dialect in _WITH_PATTERNS:
+            return matches(text, SAFE_TO_CUT_PATTERN, self._dialect)
+        rest: exp.Expression = exp.Substring(
+            this=text, start=exp.convert(11), length=exp.convert(99)
+        )
+        for part in ("+00:00", *"0123456789:."):
+            rest = exp.Anonymous(this="REPLACE", expressions=[rest, _text(part), _text("")])
+        has_clock = text.like("__________T%") | text.like("__________ %")
+        return ~text.like("____-%") | (has_clock & rest.isin("T", "TZ", " ", " Z", "  UTC"))
 
     def is_needed(self, period: Period) -> exp.Expression | None:
         """Return the rows that a period needs, or None if the column's type gives no safe way.
@@ -406,14 +426,16 @@ class _Sql(Operations):
         return is_needed
 
     def _text_is_needed(self, values: exp.Expression, period: Period) -> exp.Expression | None:
-        """Text that is no day may sort anywhere, and must be noticed."""
+        """Text that is no time may sort anywhere, and must be noticed."""
         sql = values.sql(self._dialect)
         text = exp.Var(this=_PLAIN_TEXT.get(self._dialect, "{}").format(sql))
         if self._dialect == "sqlite":
             day = f"SUBSTR({sql}, 1, 10)"
-            is_day: exp.Expression = exp.Var(this=f"(DATE({day}) IS {day})")
+            is_day: exp.Expression = exp.Var(
+                this=f"(DATE({day}, '+0 days') IS {day} AND DATE({sql}) IS NOT NULL)"
+            )
         elif self._dialect in _WITH_PATTERNS:
-            is_day = matches(text, f"{ISO_DAY_PATTERN.replace('(?:', '(')}.*", self._dialect)
+            is_day = matches(text, TIME_PATTERN, self._dialect)
         else:
             return None
         is_inside: exp.Expression = period.widened().condition(text, lambda day: _text(str(day)))

@@ -32,7 +32,7 @@ from fairchecks._sql_export.steps import (
     visible,
     whole,
 )
-from fairchecks._tally.group_by import OFFSET_PATTERN, Condition, Cut, Key, is_day, moment_of
+from fairchecks._tally.group_by import SAFE_TO_CUT_PATTERN, Condition, Cut, Key, is_day, moment_of
 from fairchecks._util.caps import EXACT_BELOW, LARGEST_NUMBER, SMALLEST_WEIGHT
 from fairchecks._util.text import (
     BOOLEANS,
@@ -193,8 +193,8 @@ _FOURTH = "(0[48]|[2468][048]|[13579][26])"
 _DAY = f"([0-9][0-9][0-9][0-9]-({_IN_ANY_YEAR})|([0-9][0-9]{_FOURTH}|{_FOURTH}00)-02-29)"
 _HOUR, _MINUTE = "([01][0-9]|2[0-3])", "[0-5][0-9]"
 _ZONE = f" ?(z|[-+]{_HOUR}(:?{_MINUTE})?)"
-_TIME = f"{_DAY}[t ]{_HOUR}:{_MINUTE}(:{_MINUTE}([.][0-9]+)?)?({_ZONE})?"
-_OFFSET = OFFSET_PATTERN.replace("(?:", "(")  # Snowflake has only plain groups
+_TIME = f"{_DAY}[t ]{_HOUR}:{_MINUTE}(:{_MINUTE}([.,][0-9]+)?)?({_ZONE})?"
+_SAFE_TO_CUT = SAFE_TO_CUT_PATTERN.replace("(?:", "(")  # Snowflake has only plain groups
 _PARTS = ("day", "minute", "second")
 
 
@@ -219,7 +219,7 @@ def _clock(name: str) -> list[str]:
     """Cut out the day, and the digits that follow it, each only where it can be cast."""
     word = f"{name}_word"
     is_day = f"REGEXP_LIKE({word}, '^{_DAY}([^0-9].*)?$') AND NOT {word} LIKE '0000%'"
-    digits = f"REPLACE(SUBSTRING({word}, 12), ':', '')"
+    digits = f"REPLACE(REPLACE(SUBSTRING({word}, 12), ':', ''), ',', '.')"
     return [
         f"CASE WHEN {is_day} THEN SUBSTRING({word}, 1, 10) END AS {name}_date",
         f"CASE WHEN REGEXP_LIKE({word}, '^{_TIME}$') THEN {digits} END AS {name}_clock",
@@ -275,8 +275,9 @@ def _is_at(name: str, moment: dt.datetime) -> str:
 
 
 def _has_unread_offset(name: str) -> str:
-    """Whether a value has an offset in a rare form, so that its day in UTC is not known."""
-    return f"({name}_minute IS NULL AND REGEXP_LIKE({trimmed(name)}, '^.*{_OFFSET}'))"
+    """Whether a value may have a zone in a rare form, so that its day in UTC is not known."""
+    is_safe = f"REGEXP_LIKE({trimmed(name)}, '{_SAFE_TO_CUT}')"
+    return f"({name}_day IS NOT NULL AND {name}_minute IS NULL AND NOT {is_safe})"
 
 
 _TO_FULL_WIDTH = 0xFEE0

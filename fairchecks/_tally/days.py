@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import reduce
 from typing import Any, NamedTuple
 
-from fairchecks._tally.group_by import moment_of
+from fairchecks._tally.group_by import UTC_CLOCK, moment_of
 from fairchecks._util.text import quote
 from fairchecks.errors import SpecError
 
@@ -20,6 +20,13 @@ ONE_DAY = dt.timedelta(1)
 FIRST_DAY, LAST_DAY = dt.date(1900, 1, 1), dt.date(2099, 12, 31)
 # Text that begins so sorts as its day does.
 ISO_DAY_PATTERN = "^[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
+_IN_ANY_YEAR = (
+    "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
+)
+_HOUR, _MINUTE = "(?:[01][0-9]|2[0-3])", "[0-5][0-9]"
+_ZONED_CLOCK = f"[T ]{_HOUR}:{_MINUTE}(?::{_MINUTE}(?:[.][0-9]+)?)? ?[-+]{_HOUR}(?::?{_MINUTE})?"
+# Text that is surely a time, and so may be skipped unread. Rarer times are read like faulty ones.
+TIME_PATTERN = f"^[12][0-9]{{3}}-(?:{_IN_ANY_YEAR})(?:{UTC_CLOCK}|{_ZONED_CLOCK})$"
 
 
 def today() -> dt.date:

@@ -113,7 +113,7 @@ class Operations(Protocol):
     def day(self, column: str) -> Expr:
         """Return a column of dates or times without the time of day, or raise `DataError`.
 
-        Text with an offset from UTC is kept whole.
+        Text that may have a zone other than UTC is kept whole.
         """
 
     def bucket(self, column: str) -> Expr:

@@ -209,8 +209,10 @@ UNREADABLE = "?"
 MISSING_CODE, UNREADABLE_CODE = 126, 127
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
 _TIME = re.compile(rf"{_DAY.pattern}[tT ][0-9]{{2}}:")
-# The end of a time that is not in UTC, whose day an engine cannot take from its first characters.
-OFFSET_PATTERN = r":[0-9.]+(?: ?[AaPp][Mm])? ?[-+](?:0[1-9]|[12][0-9]|00:?[1-9]).*$"
+# What may follow a day without moving it: a time of day that has no zone, or is in UTC.
+UTC_CLOCK = "(?:[Tt _] *[0-9:.,]*(?: ?[AaPp][Mm])?)?(?: ?(?:[Zz]|UTC|utc|GMT|gmt|[-+]00(?::?00)?))*"
+# Text that an engine may cut to ten characters, since it is no time or those are its day in UTC.
+SAFE_TO_CUT_PATTERN = f"^(?:.{{4}}[^-].*|.{{10}}{UTC_CLOCK})$"
 
 
 class Cut(NamedTuple):
@@ -249,7 +251,8 @@ def moment_of(text: str) -> dt.datetime | None:
     if _TIME.match(word := text.strip()) or is_day(word):
         with suppress(ValueError, OverflowError):
             # Snowflake writes a space before the offset, and Java the zone's name after it.
-            moment = dt.datetime.fromisoformat(re.sub(r" (?=[-+Z])|\[.*\]$", "", word.upper()))
+            plain = re.sub(r" (?=[-+Z])|(Z|[-+][0-9:]+)\[.*\]$", r"\1", word.upper())
+            moment = dt.datetime.fromisoformat(plain)
             return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
     return None
 
@@ -260,6 +263,12 @@ def _without_time(text: str) -> str:
         return text
     moment = moment_of(word)
     return moment.date().isoformat() if moment else word[:10]
+
+
+def _has_unknown_ending(text: str) -> bool:
+    """Whether a day is followed by what cannot be read, and so may be a zone that moves it."""
+    word = text.strip()
+    return bool(_DAY.match(word)) and not (re.match(SAFE_TO_CUT_PATTERN, word) or moment_of(word))
 
 
 def as_listed(texts: Iterable[str], listed: Iterable[str]) -> list[str]:
@@ -285,7 +294,7 @@ def band_of(text: str | None, cuts: Sequence[Cut]) -> str | None:
     word = normalize(_without_time(text or ""))
     if not word or word in NULL_NUMBERS:
         return None
-    if text and re.search(OFFSET_PATTERN, text) and not moment_of(text):  # its day is not known
+    if text and _has_unknown_ending(text):
         return f"{UNREADABLE}{normalize(text)}"
     with suppress(ValueError, InvalidOperation, TypeError):
         day = _DAY.match(word)
@@ -299,8 +308,7 @@ def day_of(text: str) -> str | None:
     word = normalize(_without_time(text))
     if not word or word in NULL_NUMBERS:
         return None
-    is_known = moment_of(text) or not re.search(OFFSET_PATTERN, text)
-    if is_known and (day := _DAY.match(word)):
+    if not _has_unknown_ending(text) and (day := _DAY.match(word)):
         with suppress(ValueError):
             return dt.date.fromisoformat(day[0]).isoformat()
     return UNREADABLE

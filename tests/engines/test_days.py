@@ -6,7 +6,7 @@ import pytest
 
 import fairchecks as fc
 from tests.helpers import approximately, figures
-from tests.nightly.days import END, EVEN, SPELLINGS, by_day, parity, random_case
+from tests.nightly.days import END, EVEN, SPELLINGS, UNREADABLE_TIMES, by_day, parity, random_case
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -25,6 +25,15 @@ def test_a_row_of_no_day_is_never_skipped(remote, time, fault):
     table = pl.concat([table, table.head(1).with_columns(day=pl.lit(time, table["day"].dtype))])
     with pytest.raises(fc.DataError, match=f"time column 'day' .*{fault}"):
         parity().evaluate(remote(table), as_of=END)
+
+
+def test_a_zone_that_cannot_be_read_is_an_error_on_any_day(remote):
+    table = by_day(3, lambda _: EVEN).cast({"day": pl.String})
+    odd = table.head(len(UNREADABLE_TIMES)).with_columns(day=pl.Series(UNREADABLE_TIMES))
+    table = pl.concat([table, odd])
+    for each in (table, table.to_arrow(), remote(table)):
+        with pytest.raises(fc.DataError, match=f"time column 'day' .* in {odd.height} rows"):
+            parity().evaluate(each, as_of=END)
 
 
 def test_duckdbs_session_does_not_move_a_day():

@@ -11,6 +11,7 @@ import pytest
 import fairchecks as fc
 from fairchecks import sql
 from tests.helpers import FAIR, FOUR_FIFTHS
+from tests.nightly.days import UNREADABLE_TIMES, ZONED_TIMES
 from tests.warehouses import agreement
 from tests.warehouses.agreement import END
 from tests.warehouses.engines import Database
@@ -51,11 +52,17 @@ def test_windows_give_the_figures_of_polars_in_any_zone(warehouse):
         agreement.assert_windows_agree(warehouse, form, seed, lambda: execute(warehouse, far_away))
 
 
-@pytest.mark.parametrize("odd", [None, "", "01/02/2020", "2020-13-01", "soon"])
+@pytest.mark.parametrize("odd", [None, "", "01/02/2020", "2020-13-01", "soon", *UNREADABLE_TIMES])
 def test_a_time_that_is_missing_or_unreadable_is_never_skipped(warehouse, odd):
     rows = [FAIR.with_columns(t=pl.lit(str(END))), FAIR[:1].with_columns(t=pl.lit(odd, pl.String))]
     with pytest.raises(fc.DataError, match="The time column 't' .* in 1 row"):
         RECENT.evaluate(agreement.scan(warehouse, pl.concat(rows)), as_of=END)
+
+
+def test_text_goes_by_its_day_in_utc(warehouse):
+    table = pl.concat(FAIR.with_columns(t=pl.lit(time)) for time in ZONED_TIMES)
+    report = RECENT.evaluate(agreement.scan(warehouse, table), as_of="2026-02-28")
+    assert report.rows == table.height
 
 
 @pytest.mark.parametrize("warehouse", ["mysql"], indirect=True)

@@ -75,3 +75,22 @@ SPELLINGS = {
     "text": pl.col("at").dt.to_string("%Y-%m-%d %H:%M:%S"),
     "offset": (pl.col("at") - pl.duration(hours=5)).dt.to_string("%Y-%m-%dT%H:%M:%S-05:00"),
 }
+
+
+# Each is on 28 February 2026 in UTC.
+ZONED_TIMES = [
+    "2026-03-01T02:00:00,5+05:00",
+    "2026-03-01 02:00 +0500",
+    "2026-03-01T02:00:00+09:00[Asia/Tokyo]",
+    "2026-02-28 11:00 PM",
+    "2026-02-28 23:00:00 +0000 UTC",
+]
+# Each begins like a day that lies long before any window.
+UNREADABLE_TIMES = [
+    "2020-02-30",
+    "2020-06-301",
+    "2020-06-30T02+05:00",
+    "2020-06-30 02:00:00 GMT+0500",
+    "2020-06-30 02:00:00 Asia/Tokyo",
+    "2020-06-30T02:00[Asia/Tokyo]",
+]
