@@ -131,6 +131,8 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
     table = with_columns(table, plan.columns)
     frame = project(table, find_columns(list(map(str, table.columns)), plan.columns))
     names = dict(zip(plan.columns, frame.collect_schema().names(), strict=True))
+    for column in sorted(plan.dated):
+        frame = _without_nanoseconds(frame, names[column])
     if plan.period:
         frame = _within(frame, names[plan.period.column], plan.period)
     for column in sorted(plan.dated):
@@ -164,6 +166,15 @@ def _within(frame: nw.LazyFrame[Any], name: str, period: Period) -> nw.LazyFrame
     else:
         return frame
     return frame.filter(is_needed | times.is_null())
+
+
+def _without_nanoseconds(frame: nw.LazyFrame[Any], name: str) -> nw.LazyFrame[Any]:
+    """Cut DuckDB's nanoseconds off. Its casts round them, and Narwhals knows none with a zone."""
+    native = frame.to_native()
+    if not frame.implementation.is_duckdb() or not str(native[name].types[0]).endswith("_NS"):
+        return frame
+    in_utc = f"make_timestamp(epoch_ns({name}) // 1000)"
+    return nw.from_native(native.project(f"* REPLACE ({in_utc} AS {name})")).lazy()  # type: ignore[no-any-return]
 
 
 def _in_utc(frame: nw.LazyFrame[Any], name: str) -> nw.LazyFrame[Any]:

@@ -64,7 +64,7 @@ _PLAIN_TEXT = {
 }
 # A zoned time as a clock in UTC shows it, where that is not written with AT TIME ZONE.
 _IN_UTC = {
-    "duckdb": "MAKE_TIMESTAMP(EPOCH_US({}))",  # several times as fast
+    "duckdb": "MAKE_TIMESTAMP(EPOCH_US(CAST({} AS TIMESTAMPTZ)))",  # several times as fast
     "mysql": "CONVERT_TZ({}, @@session.time_zone, '+00:00')",
     "snowflake": "CONVERT_TIMEZONE('UTC', {})",
     "bigquery": "DATE({}, 'UTC')",
@@ -78,6 +78,8 @@ _IN_UTC = {
         "CAST({0} AS DATE))",
     ),
 }
+# DuckDB's casts round nanoseconds, which would move the last instant of a day into the next.
+_DUCKDB_CLOCK = "IF(TYPEOF({0}) LIKE '%NS', MAKE_TIMESTAMP(EPOCH_NS({0}) // 1000), {1})"
 _TYPES_OF_TIMES = {"date": "date", "time": "datetime", "zoned": "timestamptz"}
 # These have no NaN. The others take one to equal another.
 WITHOUT_NAN = ("sqlite", "mysql", "tsql")
@@ -385,11 +387,13 @@ class _Sql(Operations):
             refuse_days(column, "of a number")
         if kind == "duration":
             refuse_days(column, "of a duration")
+        clock = written = values.sql(self._dialect)
         # SQL Server's drivers do not tell its zoned times from others.
         if kind == "zoned" or self._dialect == "tsql":
-            in_utc = _IN_UTC.get(self._dialect, "({} AT TIME ZONE 'UTC')")
-            return exp.cast(exp.Var(this=in_utc.format(values.sql(self._dialect))), "date")
-        return exp.cast(values, "date")
+            clock = _IN_UTC.get(self._dialect, "({} AT TIME ZONE 'UTC')").format(written)
+        if self._dialect == "duckdb" and kind in ("time", "zoned"):
+            clock = _DUCKDB_CLOCK.format(written, clock)
+        return exp.cast(values if clock == written else exp.Var(this=clock), "date")
 
     def _is_safe_to_cut(self, text: exp.Expression) -> exp.Expression:
         """Without patterns, only the usual forms are known. The others come back whole."""

@@ -192,6 +192,8 @@ def _kind(column: Sequence[Any], dialect: str) -> Kind:
 
 
 def _named_kind(name: str, dialect: str) -> Kind:
+    if name == "TIMESTAMPTZ_NS":  # DuckDB's, which sqlglot does not know
+        return "zoned"
     try:
         kind = exp.DataType.build(name, dialect=dialect)
     except (SqlglotError, ValueError):

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
+import fairchecks.sql
 from tests.helpers import approximately, figures
 from tests.nightly.days import END, EVEN, SPELLINGS, UNREADABLE_TIMES, by_day, parity, random_case
 
@@ -43,6 +44,20 @@ def test_duckdbs_session_does_not_move_a_day():
         rows = connection.from_arrow(table.with_columns(SPELLINGS["zoned"]).to_arrow())
         found = figures(suite.evaluate(rows, as_of=as_of))
     assert found == approximately(figures(suite.evaluate(table, as_of=as_of)))
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_duckdb_keeps_the_last_nanosecond_of_a_day_in_it(zone, tmp_path):
+    table = by_day(1, lambda _: EVEN)
+    late = pl.col("day").cast(pl.Datetime("ns")) + pl.duration(days=1, nanoseconds=-1)
+    table.with_columns(late.dt.replace_time_zone(zone)).write_parquet(tmp_path / "rows.parquet")
+    with duckdb.connect() as connection:
+        connection.execute("SET TimeZone = 'Asia/Tokyo'")
+        rows = connection.read_parquet(str(tmp_path / "rows.parquet"))
+        rows.create_view("rows")
+        for each in (rows, fairchecks.sql.scan(connection, table="rows")):
+            assert parity().evaluate(each, as_of=END).rows == len(table)
 
 
 @pytest.mark.spark
