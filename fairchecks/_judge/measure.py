@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fairchecks._judge.comparisons import Comparisons
+from fairchecks._judge.groups import WITHHELD
 from fairchecks._judge.table import check_clustered_size, confidence_in
 from fairchecks._metrics.base import CutoffMetric, Metric
 from fairchecks._notes import About, Inconclusive, Note, Reason
@@ -351,6 +352,8 @@ def _add_widest_stratum(
     widths = {"below": -differences, "above": differences, "both": abs(differences)}
     position, pair = np.unravel_index(np.nanargmax(widths[table.direction]), differences.shape)
     stratum = people.table.strata.ids[people.strata[position][0]]
+    if in_strata.people[places[position, [pair, pair + len(table.judged)]]].min() == 1:
+        stratum = (WITHHELD,) * len(stratum)  # with the group, it would name that one person
     difference = float(differences[position, pair])
     row = {
         "stratum": as_mapping(table.rule.within, stratum),

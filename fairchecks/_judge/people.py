@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairchecks._judge.conditions import is_needed
-from fairchecks._judge.groups import TooManyGroupsError, identity
+from fairchecks._judge.groups import TooManyGroupsError, identity, marked
 from fairchecks._judge.table import read_table
 from fairchecks._limits import as_written
 from fairchecks._metrics.probabilities import FLAT, OTHERS, powers
@@ -218,6 +218,7 @@ def _separate_groups(rule: Rule, table: Table, segment: Group | None, everyone: 
         positions, group_of_cell = distinct(everyone.group)
         everyone = Members(everyone.cells, group_of_cell, len(positions))
         present = [present[position] for position in positions.tolist()]
+        present = marked(present, everyone.group, everyone.cells, [rule], table.cells)
     people = People(
         table, rule.columns, present, everyone, everyone.cells, segment, rule.pool, present=present
     )

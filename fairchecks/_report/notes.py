@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from string import Formatter
 from typing import Any
 
+from fairchecks._judge.withholding import has_lone
 from fairchecks._notes import About, Note
 from fairchecks._people import Group, GroupId
 from fairchecks._report.words import (
@@ -135,7 +136,8 @@ def _dead_column(option: str, column: str, is_missing: bool) -> str:
 
 
 def _absent(absent: list[tuple[str, tuple[str, ...], str]], compared: list[GroupId]) -> str:
-    others = [" & ".join(map(str, group)) for group in compared[:1000] if None not in group]
+    shown = (group for group in compared[:1000] if not has_lone(group))
+    others = [" & ".join(map(str, group)) for group in shown if None not in group]
     sentences = [
         f"The {role} group {group_name(group)} {_ABSENCES[why]}"
         + (did_you_mean(" & ".join(group), others) if why == "absent" else "")
@@ -322,7 +324,7 @@ _SENTENCES: dict[About, str | Callable[..., str]] = {
         "that they spread around 0."
     ),
     About.WITHHELD: (
-        "The name of a group or a segment is withheld where only {people:people} has that value. "
+        "The name of a group or a segment is withheld where it holds only {people:people}. "
         "To leave small groups out, set min_group_size."
     ),
     About.MEDIAN: MEDIAN_LEAD + " {column:quote} is {median:.10g}.",
