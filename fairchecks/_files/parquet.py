@@ -17,7 +17,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fairchecks._engines import sources
+from fairchecks._engines.days import within
 from fairchecks._engines.sources import (
     Frames,
     Source,
@@ -42,7 +43,8 @@ from fairchecks._files.listing import File
 from fairchecks._files.options import Request, loose
 from fairchecks._storage.locations import Location, Url
 from fairchecks._storage.stores import is_s3, rust_options
-from fairchecks._tally.days import ISO_DAY_PATTERN, ONE_DAY
+from fairchecks._tally.days import ONE_DAY, Period
+from fairchecks._tally.group_by import moment_of
 from fairchecks._util.progress import current_progress
 from fairchecks.errors import DataError
 
@@ -102,13 +104,17 @@ class _Layout:
             if kind in ("Date", "Timestamp"):
                 units = _UNITS_IN_A_DAY[self._time_type["timeUnit"]] if kind == "Timestamp" else 1
                 return _EPOCH + least // units * ONE_DAY, _EPOCH + most // units * ONE_DAY
-            # Between two texts may lie one that is no time, unless both begin with the same day.
-            if kind == "String" and least[:10] == most[:10]:
-                start = least[:10].decode()
-                if re.match(ISO_DAY_PATTERN, start):
-                    day = dt.date.fromisoformat(start)
-                    return (day, day) if most == most[:10] else (day - ONE_DAY, day + ONE_DAY)
+            if kind == "String" and moment_of(least.decode()) and moment_of(most.decode()):
+                first, last = (dt.date.fromisoformat(end[:10].decode()) for end in (least, most))
+                zones = ONE_DAY * (least != most or len(most) > 10)
+                return first - zones, last + zones
         return None
+
+    def may_hide_faults(self, group: Any) -> bool:
+        """Whether a row group with `days` has text of several, between which any text may sort."""
+        statistics = group.column(self.time[0]).statistics
+        is_text = self._time_type["Type"] == "String"
+        return is_text and bool(statistics.min_raw[:10] != statistics.max_raw[:10])
 
     def fits(self, file: parquet.ParquetReader) -> bool:
         """Whether a file has this layout."""
@@ -134,7 +140,6 @@ class OpenFile:
     Attributes:
         file: What errors name.
         rows: The number of rows in each row group that is to be read.
-        days: The days of the row groups, with None for any whose days are not known.
     """
 
     file: File
@@ -142,7 +147,6 @@ class OpenFile:
     metadata: Any
     layout: _Layout
     rows: dict[int, int]
-    days: set[Days | None]
 
     @property
     def height(self) -> int:
@@ -181,14 +185,30 @@ def open_part(
     groups = _groups(opened.metadata)
     _open_chunks(opened, sorted({*layout.checked, *layout.time}))
     _check_footer(data, opened.metadata, groups, layout)
-    period, days = request.period, [*map(layout.days, groups)]
     # By the row groups, since the footer's own total may lie.
-    rows = {
-        index: group.num_rows
-        for index, (group, ends) in enumerate(zip(groups, days, strict=True))
-        if not (period and ends) or period.overlaps(*ends)
-    }
-    return OpenFile(file, data, opened.metadata, layout, rows, set(days))
+    rows = {index: group.num_rows for index, group in enumerate(groups)}
+    part = OpenFile(file, data, opened.metadata, layout, rows)
+    return _in_period(part, groups, request.period) if request.period and layout.time else part
+
+
+def _in_period(part: OpenFile, groups: list[Any], period: Period) -> OpenFile:
+    """Leave out the row groups that have only other days."""
+    layout = part.layout
+
+    def is_needed(index: int) -> bool:
+        days = layout.days(groups[index])
+        if days is None or period.overlaps(*days):
+            return True
+        if not layout.may_hide_faults(groups[index]):
+            return False
+        position = layout.schema.names.index(period.column)
+        times = _RowGroupReader(layout, [position], {loose(period.column)}).read([(part, [index])])
+        distinct = times.to_series().unique().cast(pl.String).to_frame()
+        return not within(distinct, 0, period).is_empty()
+
+    return replace(
+        part, rows={index: rows for index, rows in part.rows.items() if is_needed(index)}
+    )
 
 
 def _reader(data: pa.NativeFile, **options: Any) -> parquet.ParquetReader:

@@ -114,13 +114,13 @@ class Files(Deferred):
         files_by_note: dict[str, list[str]] = {}
 
         def read(files: list[File], listed: list[File]) -> bool:
-            """Read some of the listed files, and say whether they confirm their folders' days."""
+            """Read some of the listed files, and say whether only folders give their days."""
             is_mixed = len(listed) > 1 and not all(file.is_parquet for file in listed)
             if self._sha256:
                 for file in files:
                     _refuse_unhashable(file)
             current_progress().expect([file.size for file in files])
-            pending, are_confirmed = deque(files), bool(files)
+            pending, go_by_folders = deque(files), bool(files)
             while pending:
                 with open_source(
                     pending, plan, self._options, optional, is_among_text=is_mixed, period=period
@@ -137,12 +137,13 @@ class Files(Deferred):
                     reading.scales |= source.request.scales
                 for note in source.request.notes:
                     files_by_note.setdefault(note, []).extend(file.shown for file in source.files)
-                are_confirmed &= source.confirms_folders
-            return are_confirmed
+                go_by_folders &= not (period and source.has_own(period.column))
+            return go_by_folders
 
         folder_period = None if self._options.changes_values else period
         listing = list_files(self._names, self._storage_options, folder_period)
         if not read(listing.files, listing.files) and listing.other_days:
+            # A folder may name another day than its rows, as that of a load. Footers tell which.
             done = {file.identity for file in listing.files}
             listing = list_files(self._names, self._storage_options)
             read([file for file in listing.files if file.identity not in done], listing.files)

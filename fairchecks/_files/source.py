@@ -222,14 +222,16 @@ class FileSource(Source):
         request: What was asked of the file, and what was assumed once its rows have been read.
         codings: How each column of groups spells them. This too is known only after reading.
         others: Further ways to read the file.
-        confirms_folders: Whether each row is known to be of the day that its folder names.
     """
 
     files: Sequence[File]
     request: Request
     codings: dict[str, str]
     others: Iterator[Source]
-    confirms_folders: bool
+
+    def has_own(self, column: str) -> bool:
+        """Whether the file holds a column itself, which then outranks its folders."""
+        return loose(column) in map(loose, self.request.names)
 
     def consume(self, use: Callable[[Source], Returned]) -> Returned:
         """Return `use(self)`, with the file named in errors. A LazyFrame fails only in there."""
@@ -289,23 +291,10 @@ def open_source(
             request=request,
             codings=codings,
             others=sources,
-            confirms_folders=period is not None
-            and _confirms_folders(period.column, request, parts),
         )
     for each in files:
         with naming(each):
             each.refuse_changed()
-
-
-def _confirms_folders(time: str, request: Request, parts: Sequence[OpenFile]) -> bool:
-    """A file's own column outranks its folder, which may name another day, as that of a load."""
-    if loose(time) not in map(loose, request.names):
-        return True
-    return bool(parts) and all(
-        days and str(days[0]) == str(days[1]) == part.file.partitions.get(loose(time))
-        for part in parts
-        for days in part.days
-    )
 
 
 def _is_parquet(file: File, options: ReadOptions) -> bool:

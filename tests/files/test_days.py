@@ -114,7 +114,7 @@ def test_a_lakehouse_keeps_them_too(store, times):
     assert counts(STORES[store](TIMES.with_columns(times))) == RIGHT
 
 
-@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("store", [store for store in STORES if "repeat" not in store])
 def test_the_files_of_earlier_days_are_not_read(store):
     table = STORES[store](DAYS)
     old = [
@@ -128,12 +128,35 @@ def test_the_files_of_earlier_days_are_not_read(store):
     assert counts(table) == RIGHT
 
 
-@pytest.mark.parametrize("kind", ["date", "nanoseconds", "zoned", "text"])
-def test_nor_are_their_row_groups(kind):
-    name = row_groups(TYPES[kind])
+def damage_first_page(name):
     with Path(name).open("r+b") as file:
         file.seek(4)
-        file.write(b"\x15" + bytes(20))  # over the first page
+        file.write(b"\x15" + bytes(20))
+
+
+def test_old_files_that_repeat_the_day_are_skipped_by_their_footers():
+    folder = folders(DAYS, include_key=True)
+    damage_first_page("t/day=2026-03-16/part-0.parquet")
+    assert counts(fc.scan(folder)) == RIGHT
+
+
+def test_only_the_times_are_read_of_an_old_row_group_with_several_days_as_text():
+    pq.write_table(TYPES["text"].to_arrow(), "t.parquet", row_group_size=8)
+    damage_first_page("t.parquet")
+    assert counts(fc.scan("t.parquet")) == RIGHT
+    # It sorts between the two days.
+    table = TYPES["text"].with_columns(
+        TYPES["text"]["day"].clone().scatter([0, 1], ["2026-03-01", "2026-03-1"])
+    )
+    pq.write_table(table.to_arrow(), "t.parquet", row_group_size=8)
+    with pytest.raises(fc.DataError, match="'day' .* in 1 row"):
+        counts(fc.scan("t.parquet"))
+
+
+@pytest.mark.parametrize("kind", ["date", "nanoseconds", "zoned", "text"])
+def test_the_row_groups_of_earlier_days_are_not_read(kind):
+    name = row_groups(TYPES[kind])
+    damage_first_page(name)
     assert counts(fc.scan(name)) == RIGHT
     with pytest.raises(fc.DataError, match="damaged"):
         counts(fc.scan(name), as_of=END - dt.timedelta(4))
@@ -165,6 +188,16 @@ def test_folders_that_name_another_day_than_their_rows_hide_none(write, newest):
         Path(f"t/day={loaded}").mkdir(parents=True)
         write(rows, f"t/day={loaded}/rows")
     assert counts(fc.scan("t")) == RIGHT
+
+
+def test_nor_does_one_such_folder_among_others_that_are_right():
+    folder = folders(DAYS, include_key=True)
+    late = Path("t/day=2026-03-16/part-1.parquet")
+    DAYS.filter(day=END, g="a").write_parquet(late)
+    assert counts(fc.scan(folder)) == RIGHT | {"a": (8, 8)}
+    with_first_time(DAYS[:1], None).write_parquet(late)
+    with pytest.raises(fc.DataError, match="'day'.*missing_values"):
+        counts(fc.scan(folder))
 
 
 def test_a_table_with_no_folder_in_the_window_is_stale():
