@@ -271,11 +271,32 @@ def _metadata_file(place: Location, request: Request) -> Location:
                 f"{quote_all(sorted(names))} are the same version, and only its catalogue knows "
                 "which counts. Name the current file, or load the table from the catalogue."
             )
+    _refuse_abandoned(place / "metadata", names[0], numbered)
     request.notes.append(
         f"Took {quote(names[0])} as current. If its catalogue never committed that, load the table "
         "from the catalogue."
     )
     return place / "metadata" / names[0]
+
+
+def _refuse_abandoned(folder: Location, highest: str, numbered: dict[str, int]) -> None:
+    """Refuse a table that was written after its highest version, as after a restore or a drop."""
+    content = _iceberg_table(folder / highest).metadata
+    lineage = {highest, *(entry.metadata_file.rpartition("/")[2] for entry in content.metadata_log)}
+    if not (others := numbered.keys() - lineage):
+        return
+    other = max(sorted(others), key=numbered.__getitem__)
+    from pyiceberg.exceptions import ValidationError
+
+    try:
+        written = _iceberg_table(folder / other).metadata.last_updated_ms
+    except (ValidationError, EOFError):  # it was cut short, and so never committed
+        return
+    if written > content.last_updated_ms:
+        raise DataError(
+            f"{quote(other)} was written after its highest version, {quote(highest)}, and only its "
+            "catalogue knows which counts. Name the current file, or load it from the catalogue."
+        )
 
 
 def _iceberg_table(metadata: Location) -> Any:

@@ -1,5 +1,6 @@
 """Delta and Iceberg tables, written by their own libraries."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -120,6 +121,20 @@ def test_a_version_hint_is_followed_and_a_table_that_was_made_anew_is_refused(ic
         FOUR_FIFTHS.evaluate(fc.scan(folder.parent))
     (folder / "version-hint.text").write_text("2\n")
     assert figures(FOUR_FIFTHS.evaluate(fc.scan(folder.parent))) == EXPECTED
+
+
+def test_a_table_that_was_written_after_its_highest_version_is_refused(iceberg):
+    folder = Path(iceberg.location().removeprefix("file://"), "metadata")
+    content = json.loads(next(folder.glob("00001-*")).read_text())
+    # The rival of an old version is a commit that lost, or was cut short.
+    for text in (json.dumps(content), json.dumps(content)[:50]):
+        (folder / "00001-other.metadata.json").write_text(text)
+        assert figures(FOUR_FIFTHS.evaluate(fc.scan(folder.parent))) == EXPECTED
+    # A catalogue that was restored from a backup numbers its commits from there.
+    content["last-updated-ms"] = iceberg.metadata.last_updated_ms + 1
+    (folder / "00001-other.metadata.json").write_text(json.dumps(content))
+    with pytest.raises(fc.DataError, match="'00001-other.* after its highest version"):
+        FOUR_FIFTHS.evaluate(fc.scan(folder.parent))
 
 
 def test_a_hint_that_is_behind_is_followed_upwards_or_refused(iceberg):
