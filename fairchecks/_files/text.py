@@ -201,6 +201,11 @@ def read_header(lines: Sequence[Line], request: Request, unit: str) -> tuple[Lin
     if names := request.options.column_names:
         number = chosen or _before_rows(lines, names, request, unit)
         return Line(number, names), find_columns(names, request)
+    if not (request.columns or chosen or _is_unlike_rows(header, lines)):
+        raise DataError(
+            f"Found no header: {unit} {header.number} could be a row. If it is the header, "
+            f"set {option('header_line')} to {header.number}. " + _NO_HEADER
+        )
     required = [column for column in request.columns if column not in request.optional]
     matched = fit(header.cells, request)[1]
     if required and not matched:
@@ -216,6 +221,24 @@ def read_header(lines: Sequence[Line], request: Request, unit: str) -> tuple[Lin
     if chosen is None:
         _skip([line for line in lines if line.number < header.number], header, request, unit)
     return header, column_positions
+
+
+def _is_unlike_rows(header: Line, lines: Sequence[Line]) -> bool:
+    """Whether a line shows that it holds names, and so may be printed, with no name to look for.
+
+    None of its cells comes again below it, though some column has numbers or repeats its values.
+    """
+    names = [*map(loose, header.cells)]
+    rows = ([*map(loose, line.cells)] for line in lines if line.number > header.number)
+    columns = itertools.zip_longest(names, *(row for row in rows if row != names), fillvalue="")
+    is_telling = False
+    for name, *cells in columns:
+        values = [*filter(None, cells)]
+        if name in values:
+            return False
+        has_numbers = bool(values) and all(re.search(r"\d", value) for value in values)
+        is_telling |= len(set(values)) < len(values) or (has_numbers and not re.search(r"\d", name))
+    return is_telling
 
 
 def _before_rows(lines: Sequence[Line], names: Sequence[str], request: Request, unit: str) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -36,6 +37,14 @@ def test_a_file_with_no_header_shows_no_row(cli):
     LOANS.write_csv("t.csv", include_header=False)
     status, out, err = cli("audit", "t.csv")
     assert (status, out, "Found no header" in err) == (2, "", True)
+
+
+@pytest.mark.parametrize("others", [["Bo,female,hired", "Cy,male,hired"], ["Bo,female,rejected"]])
+def test_nor_does_one_that_is_all_text(cli, others):
+    Path("t.csv").write_text("\n".join(["Al,male,hired", *others, ""]))
+    status, out, err = cli("audit", "t.csv")
+    assert (status, out, "Al" in err, "--header-line" in err) == (2, "", False, True)
+    assert "  Al " in cli("audit", "t.csv", "--header-line", "1")[1]
 
 
 def test_other_flags_without_groups_are_an_error(cli):
