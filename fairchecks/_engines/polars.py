@@ -51,6 +51,7 @@ from fairchecks._tally.plan import Plan
 from fairchecks._tally.tally import Tally
 from fairchecks._util.caps import CELLS
 from fairchecks._util.extras import release
+from fairchecks._util.mappings import single_values
 from fairchecks._util.progress import current_progress, interruptibly
 from fairchecks._util.text import ANSWERS
 from fairchecks.errors import DataError
@@ -272,6 +273,9 @@ def run_plan(plan: Plan, source: Source) -> Tally:
     source = source.narrow(plan.period, few_valued(plan)) if source.narrow else source
     frames = _in_period(plan, source.read([position for position, _ in in_source_order]))
     counter = DenseCounter(plan)
+    if isinstance(frames, pl.LazyFrame) and any(map(_is_list, frames.collect_schema().dtypes())):
+        with closing(batches_of(frames)) as batches:
+            return _finish(plan, _stream(plan, batches, counter), counter)
     if isinstance(frames, pl.LazyFrame) and source.rows is not None:
         if source.rows <= BATCH_ROWS:  # too few to need a guard on their cells
             return _finish(plan, _count_each(plan, [frames.collect(engine="in-memory")]), counter)
@@ -290,6 +294,17 @@ def _in_period(plan: Plan, frames: Frames) -> Frames:
     return (within(frame, position, period) for frame in frames)
 
 
+def _is_list(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.List | pl.Array)
+
+
+def _without_lists(plan: Plan, batch: pl.DataFrame) -> pl.DataFrame:
+    """Read a model's output of shape (n, 1) as its values."""
+    if not any(map(_is_list, batch.dtypes)):
+        return batch
+    return pl.DataFrame([*map(single_values, plan.columns, batch)])
+
+
 def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
     """Offer each batch to the counter, and have Polars count whatever that leaves."""
     progress = current_progress()
@@ -302,6 +317,7 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
         return counter.count(batch)
 
     def count(batches: Iterator[pl.DataFrame]) -> Parts:
+        batches = (_without_lists(plan, batch) for batch in batches)
         uncounted = in_parallel(sift, batches) if counter.is_open else map(sift, batches)
         return _count_each(plan, _gathered(uncounted))
 

@@ -74,7 +74,7 @@ def test_the_report_lists_negative_values_and_positive_ones_that_never_occur():
         (coded(0.9, NAN), {"score": "p", "cutoff": 0.5}, "60 rows.*missing_values"),
         (coded("0.9", "0,1"), {"score": "p", "cutoff": 0.5}, "not a number in 60 rows"),
         (coded(dt.date.min, dt.date.max), {"score": "p", "cutoff": 0.5}, "must hold numbers"),
-        (coded([1], [0]), {}, "type List"),
+        (coded([1, 0], [0, 1]), {}, "one value for each row"),
         (FAIR.with_columns(g=None), {"missing_group": "error"}, "120 people have a null.*'g'"),
         (FAIR, {"by": "gg"}, "no column 'gg' .set in by.*'g'"),
     ],

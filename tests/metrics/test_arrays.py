@@ -67,6 +67,30 @@ def test_what_is_no_column_of_the_table_is_refused(column, error):
         judge({"g": list("aabb"), "p": column})
 
 
+def test_series_with_one_index_in_two_orders_are_refused():
+    groups, decisions = pd.Series(list("aabb")).iloc[[0, 2, 1, 3]], pd.Series([1, 1, 0, 0])
+    with pytest.raises(fc.DataError, match="'g' and 'p' have the same index in another order"):
+        judge({"g": groups, "p": decisions})
+    # A test set keeps the labels of its rows, and a model's output is numbered from 0.
+    assert rates(judge({"g": groups.set_axis([9, 2, 7, 0]), "p": decisions})) == {
+        "a": 0.5,
+        "b": 0.5,
+    }
+
+
+@pytest.mark.newest
+def test_numpys_strings_of_any_length_are_groups():
+    groups = np.array(["a", "a", "b", None], np.dtypes.StringDType(na_object=None))
+    assert rates(judge({"g": groups, "p": [1, 0, 1, 0]})) == {"a": 0.5, "b": 1, "None": 0}
+
+
+@pytest.mark.parametrize("kind", [pl.Array(pl.Int64, 1), pl.List(pl.Int64)])
+@pytest.mark.parametrize("form", ["clone", "lazy", "to_arrow", "to_pandas"])
+def test_a_frame_may_have_a_column_of_shape_n_1(form, kind):
+    table = pl.DataFrame({"g": list("aabb"), "p": pl.Series([[1], [0], [1], [1]], dtype=kind)})
+    assert rates(judge(getattr(table, form)())) == {"a": 0.5, "b": 1}
+
+
 WAITS = pl.DataFrame(
     {"g": list("aabb"), "s": [dt.timedelta(seconds=s) for s in (1, 90.5, -2, 9e5)]}
 )
@@ -82,3 +106,15 @@ WAITS = pl.DataFrame(
 )
 def test_durations_are_read_as_seconds(table):
     assert rates(judge(table, "parity", metric="quantile")) == {"a": 45.75, "b": 449_999}
+
+
+@pytest.mark.parametrize(("unit", "seconds"), [("10s", 10), ("m", 60), ("h", 3600), ("D", 86_400)])
+def test_so_are_numpys_in_any_unit(unit, seconds):
+    table = {"g": list("aabb"), "s": np.array([1, 1, 3, 3], f"timedelta64[{unit}]")}
+    assert rates(judge(table, "parity", metric="mean_score")) == {"a": seconds, "b": 3 * seconds}
+
+
+def test_a_duration_in_months_is_refused():
+    table = {"g": list("ab"), "s": np.array([1, 3], "timedelta64[M]")}
+    with pytest.raises(fc.DataError, match="'s' .* not fixed"):
+        judge(table, "parity", metric="mean_score")
