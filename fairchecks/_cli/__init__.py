@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
+import importlib.util
 import os
 import signal
 import sys
@@ -46,6 +47,22 @@ def load_polars() -> None:
     importlib.import_module("polars")
     if hasattr(signal, "siginterrupt"):
         signal.siginterrupt(signal.SIGINT, True)
+    _put_off_numpy_tools()
+
+
+def _put_off_numpy_tools() -> None:
+    """Have two of NumPy's tools load only if they are used.
+
+    SciPy imports every name of NumPy, and these two would take a tenth of a short run.
+    """
+    numpy = importlib.import_module("numpy")
+    for tool in ("f2py", "testing"):
+        name = f"numpy.{tool}"
+        if name not in sys.modules and (spec := importlib.util.find_spec(name)) and spec.loader:
+            spec.loader = importlib.util.LazyLoader(spec.loader)
+            sys.modules[name] = module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            setattr(numpy, tool, module)
 
 
 def release_ctrl_c() -> None:
