@@ -218,7 +218,7 @@ def _describe(rule: Rule, *, only_errors: bool) -> str:
     )
     return (
         f"{name}, {rule.limit.option} {plain_text(rule.limit.figure)}{waived}. Values: {legend}. "
-        f"Group spellings are compared exactly. {_OWNER}"
+        f"Spellings of a group are not merged. {_OWNER}"
     )
 
 

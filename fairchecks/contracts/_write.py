@@ -336,7 +336,7 @@ def export_sql(
 ) -> None:
     """Give each fairchecks check of a contract a `type: sql` twin, which datacontract-cli runs.
 
-    The rules replace those of an earlier export. They compare group spellings exactly.
+    The rules replace those of an earlier export. They do not merge the spellings of a group.
 
     Args:
         path: The contract.
