@@ -179,7 +179,7 @@ class RunInterval(NamedTuple):
     first: dt.datetime
     last: dt.datetime
 
-    def last_day(self, suite: Suite, table: object) -> dt.date:
+    def last_day(self, suite: Suite, table: object, *, needs_whole_days: bool = False) -> dt.date:
         """Return the day on which the run's last rows lie.
 
         Dates, and times with no zone, hold the schedule's own days. Times with a zone go by UTC.
@@ -189,11 +189,18 @@ class RunInterval(NamedTuple):
         if local == in_utc or table is None or not (column := _zoned_column(suite, table)):
             return local[1]
         own_days, days_in_utc = ((last - first).days + 1 for first, last in (local, in_utc))
+        cause = (
+            f"The times in {quote(column)} have a zone, so they go by their day in UTC, and this "
+            f"run's rows lie on {days_in_utc} such days."
+        )
+        if needs_whole_days and own_days < days_in_utc:
+            raise DataError(
+                f"{cause} A history needs whole days. Set time to a column of local dates."
+            )
         if any(own_days <= (rule.window_days or 0) < days_in_utc for rule in suite._rules):
             raise DataError(
-                f"The times in {quote(column)} have a zone, so they go by their day in UTC. This "
-                f"run's rows lie on {days_in_utc} such days, and the window would miss some. Set "
-                f"window_days to {days_in_utc} or more, or set time to a column of local dates."
+                f"{cause} The window would miss some. Set window_days to {days_in_utc} or more, "
+                "or set time to a column of local dates."
             )
         return in_utc[1]
 

@@ -44,11 +44,12 @@ class _Dimension(NamedTuple):
     def is_time(self) -> bool:
         return self.window is not None or bool(re.match(r"\d{4}-\d\d", self.key))
 
-    def last_day(self, suite: Suite, table: object) -> Day | None:
+    def last_day(self, suite: Suite, table: object, *, has_history: bool) -> Day | None:
         """Return the day on which its last rows lie."""
         if self.window is not None:
             last = self.window.end - dt.timedelta(microseconds=1)  # a window excludes its end
-            return RunInterval(self.window.start, last).last_day(suite, table)
+            interval = RunInterval(self.window.start, last)
+            return interval.last_day(suite, table, needs_whole_days=has_history)
         return day.group() if (day := re.match(r"\d{4}-\d\d-\d\d", self.key)) else None
 
     @property
@@ -234,7 +235,10 @@ def asset_checks(
         is_files = bool(names) and len(run.tables) == len(names)
         table = scan(run.tables) if is_files else source
         if run.as_of is None:
-            last_days = (dimension.last_day(loaded, table) for dimension in dimensions)
+            last_days = (
+                dimension.last_day(loaded, table, has_history=history is not None)
+                for dimension in dimensions
+            )
             run.run_day = next(filter(None, last_days), None)
         report = run.evaluate(loaded, table)
         context.log.info(report.render("text"))

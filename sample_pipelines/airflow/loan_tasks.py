@@ -8,10 +8,10 @@ from pathlib import Path
 from airflow.sdk import task
 from airflow.timetables.interval import CronDataIntervalTimetable
 
-# Under this schedule, the logical date of the run at midnight is the day that has just ended.
+# Under this schedule, the data interval of the run at midnight is the day that has just ended.
 NIGHTLY = CronDataIntervalTimetable("@daily", timezone="UTC")
-# A run that is triggered by hand may have no logical date, and so no ds. It takes today.
-DAY = "{{ (dag_run.logical_date or dag_run.run_after) | ds }}"
+# A run that is triggered by hand may have no interval. It takes today, as the gate does.
+DAY = "{{ (dag_run.data_interval_start or dag_run.run_after) | ds }}"
 PARAMS = {"uses_postcode": False, "folder": str(Path(tempfile.gettempdir()) / "fairchecks-loans")}
 LABEL_DELAY = 30
 

@@ -19,7 +19,8 @@ SAMPLES = [path for path in (ROOT / "sample_pipelines/airflow").iterdir() if pat
 
 
 # The DAGs in the docs run on 1 to 6 January: each before the model turns unfair, and then after.
-IN_DOCS = {"nightly": ["gate"], "others": ["loans", "cards"], "alerts": ["gate"]}
+# Run by hand, as here, the nightly one has the data interval of the day before.
+IN_DOCS = {"others": ["loans", "cards"], "nightly": ["gate"], "alerts": ["gate"]}
 DOC_RUNS = [*IN_DOCS, *IN_DOCS]
 SAMPLE_RUNS = [
     (name, uses_postcode)
@@ -90,8 +91,8 @@ def runs(run_dags):
 @pytest.mark.parametrize(
     ("name", "fair_day", "words"),
     [
-        ("loans_operator", "2026-01-07", "Blocked by 2 of 2 checks"),
-        ("loans_checkpoint", "2026-01-09", "Checkpoint failed: expect_equal_opportunity"),
+        ("loans_operator", "2026-01-06", "Blocked by 2 of 2 checks"),
+        ("loans_checkpoint", "2026-01-08", "Checkpoint failed: expect_equal_opportunity"),
     ],
 )
 def test_a_sample_publishes_the_fair_batch_and_not_the_unfair_one(runs, name, fair_day, words):
@@ -110,7 +111,8 @@ def test_a_dag_in_the_docs_judges_the_days_up_to_its_run(runs, name):
     for task in IN_DOCS[name]:
         assert [run.states[task] for run in runs[name]] == ["success", "failed"]
         reports = [run.xcoms[task] for run in runs[name]]
-        days = [f"2026-01-0{at}" for at, dag in enumerate(DOC_RUNS, 1) if dag == name]
+        first = 0 if name == "nightly" else 1
+        days = [f"2026-01-0{at}" for at, dag in enumerate(DOC_RUNS, first) if dag == name]
         assert [report["as_of"] for report in reports] == days
         assert [result["verdict"] for result in reports[1]["results"]] == ["fail", "pass"]
 

@@ -36,8 +36,8 @@ def test_a_window_on_s3_and_the_faults_of_a_store(run_dags, s3):
     wanted = [("loans_s3", {}), ("loans_s3", {"uses_postcode": True}), ("storage", {})]
     fair, unfair, others = run_dags("storage", [*SAMPLES, HERE / "dags/storage.py"], wanted, fill)
     assert (fair.state, unfair.outcome("gate")) == ("success", ("failed", 1))
-    assert s3.files.find("lake/loans/published") == ["lake/loans/published/2026-01-01.parquet"]
-    report = fc.Report.load("s3://lake/loans/reports/2026-01-02.json", storage_options=s3.options)
+    assert s3.files.find("lake/loans/published") == ["lake/loans/published/2025-12-31.parquet"]
+    report = fc.Report.load("s3://lake/loans/reports/2026-01-01.json", storage_options=s3.options)
     assert (report.passed, report.rows) == (False, 100_000)
 
     assert [others.outcome(task) for task in ("tally", "sum", "function")] == [("success", 1)] * 3

@@ -180,7 +180,7 @@ def test_spellings_are_compared_exactly_and_the_rule_says_so(tmp_path):
     assert FOUR_FIFTHS.evaluate(frame).passed
     assert run(export(tmp_path, frame, FOUR_FIFTHS)[0], frame) == 1
     (rule,) = sql_rules(tmp_path / "contract.odcs.yaml")
-    assert "Group spellings are compared exactly" in rule["description"]
+    assert "Spellings of a group are not merged" in rule["description"]
 
 
 def test_sql_and_the_core_agree_on_random_tables_and_checks():

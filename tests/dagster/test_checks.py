@@ -290,12 +290,14 @@ def test_a_partition_in_another_zone_has_its_own_rows_judged(tmp_path, times, da
     assert str(fc.Report.load(tmp_path / "r.json").as_of) == last
 
 
-def test_a_window_that_would_miss_some_of_a_partitions_hours_is_refused():
+def test_a_window_that_would_miss_some_of_a_partitions_hours_is_refused(tmp_path):
     suite = fc.Suite(FOUR_FIFTHS.checks, time="day", window_days=1)
     definitions = pipeline(WHOLE.with_columns(day=EVENINGS), suite, NEW_YORK)
     is_published, checks = run(definitions, partition_key="2026-01-03")
     assert not is_published
     assert "Set window_days to 2 or more" in told(checks)
+    definitions = pipeline(WHOLE.with_columns(day=EVENINGS), TWO_DAYS, NEW_YORK, history=tmp_path)
+    assert "A history needs whole days" in told(run(definitions, partition_key="2026-01-03")[1])
 
 
 def test_without_partitions_a_window_ends_today():
