@@ -84,6 +84,8 @@ def main() -> None:
     # out, would take a quarter of it.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # The idle threads of NumPy and SciPy would spin for nearly a third of its processor time.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     backstop = threading.Timer(_GRACE_SECONDS, _abandon)
     backstop.daemon = True
     try:

@@ -61,7 +61,7 @@ def test_several_files_of_different_types_are_one_table(validate):
 
 @pytest.mark.parametrize(("a", "b"), [("NA", "None"), ("01", "1"), ("F", "T")])
 def test_csv_groups_stay_as_they_were_written(validate, a, b):
-    Path("t.csv").write_text(f"g,p,x,x\n{a},TRUE,,\n\n{b},no,,\n{b},1,,\n")
+    Path("t.csv").write_text(f"g,p,x,x\n{a},TRUE,,\n{a},1,,\n\n{b},no,,\n{b},1,,\n")
     groups = json.loads(validate("t.csv", "--format", "json")[1])["results"][0]["groups"]
     assert {row["group"]["g"]: row["value"] for row in groups} == {a: 1, b: 0.5}
 
