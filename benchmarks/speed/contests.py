@@ -49,11 +49,13 @@ def contests(rows):
     def window(title, form, peer):
         """Time 14 days of 730, whatever `rows` is. The cost of judging them is shown apart."""
         files = {days: f"days-{days * DAY_ROWS}.{form}" for days in (14, 73, 730)}
+        is_sql = peer == "duckdb"
+        label, arguments = ("`fairchecks.sql`", (peer,)) if is_sql else ("`fc.scan`", ())
         entries = [
-            Entry("Polars query", "peers.recent", (peer,)),
-            Entry("`fc.scan`", "ours.recent"),
+            Entry("Filtered query", "peers.recent_sql" if is_sql else "peers.recent", (peer,)),
+            Entry(label, "ours.recent", arguments),
             Entry("Of that, judging", "ours.judging_recent", file=files[14]),
-            Entry("`fc.scan`, with 73 days", "ours.recent", file=files[73]),
+            Entry(f"{label}, with 73 days", "ours.recent", arguments, file=files[73]),
         ]
         return Contest(f"14 of 730 days, {title}", files[730], entries)
 
@@ -119,6 +121,15 @@ def contests(rows):
             )
             for column, kind in (("id", "number"), ("name", "text"))
         },
+        "clusters-memory": Contest(
+            "A million people, in memory",
+            f"visits-{rows}.parquet",
+            [
+                Entry("Polars group-by", "peers.by_person", ("id", "memory")),
+                Entry("fairchecks", "ours.clustered", ("id", "memory")),
+            ],
+            5,
+        ),
         "diagnose": Contest(
             "Diagnose 20 columns",
             f"applicants-{rows}.parquet",
@@ -168,6 +179,15 @@ def contests(rows):
                 Entry("`publish`", "ours.publish", once=True),
             ],
         ),
+        "publish-delta": Contest(
+            "Publish to Delta",
+            f"loans-{rows // 2}.parquet",
+            [
+                Entry("`sink_delta`", "peers.sink_delta"),
+                Entry("`publish`", "ours.publish_to_delta"),
+            ],
+            3,
+        ),
         "s3": Contest(
             "Parquet on S3",
             table,
@@ -183,6 +203,7 @@ def contests(rows):
         "days-parquet": window("Parquet", "parquet", "lazy"),
         "days-hive": window("a folder for each", "hive", "lazy"),
         "days-delta": window("Delta", "delta", "delta"),
+        "days-duckdb": window("DuckDB", "parquet", "duckdb"),
         "long-names": Contest(
             "Parquet with long names", f"loans-{rows}.parquet", [lazy_floor, scan]
         ),
@@ -203,6 +224,14 @@ def contests(rows):
             "A mean on Parquet",
             f"loans-{rows}.parquet",
             [Entry("Polars group-by", "peers.mean"), Entry("`fc.scan`", "ours.mean")],
+        ),
+        "scoring-rate": Contest(
+            "`scoring_rate` on Parquet",
+            f"loans-{rows}.parquet",
+            [
+                Entry("Two Polars queries", "peers.scoring_rate"),
+                Entry("`fc.scan`", "ours.scoring_rate"),
+            ],
         ),
         "ipc": Contest("Arrow IPC", f"loans-{rows // 2}.arrow", [lazy_floor, scan]),
         "jsonl": Contest("JSON Lines", f"loans-{rows // 5}.jsonl", [lazy_floor, scan], 3),

@@ -46,10 +46,15 @@ def mean(path):
     return _evaluating(fc.Suite(check), fc.scan(path))
 
 
-def recent(path, *, is_counted=False):
+def scoring_rate(path):
+    check = fc.parity("scoring_rate", by="race", score="score", min_ratio=0.8)
+    return _evaluating(fc.Suite(check), fc.scan(path))
+
+
+def recent(path, form=None, *, is_counted=False):
     """The suite on the last days. On a table that `is_counted` already, only judging is left."""
     checks = fc.Suite(suite().checks, time="day", window_days=WINDOW_DAYS)
-    table = fc.scan(path)
+    table = _in_database(path, form) if form == "duckdb" else fc.scan(path)
     tally = checks.tally(table) if is_counted else None
 
     def run():
@@ -62,11 +67,14 @@ def judging_recent(path):
     return recent(path, is_counted=True)
 
 
-def sql(path, form):
+def _in_database(path, form):
     import fairchecks.sql
 
-    connection = getattr(tables, form)(path)
-    return _evaluating(suite(), fairchecks.sql.scan(connection, table="decisions"))
+    return fairchecks.sql.scan(getattr(tables, form)(path), table="decisions")
+
+
+def sql(path, form):
+    return _evaluating(suite(), _in_database(path, form))
 
 
 def wide(path, form=None):
@@ -137,6 +145,13 @@ def publish(path):
     return lambda: checks.publish(pl.scan_parquet(path), Path(path).with_name("out.parquet")), None
 
 
+def publish_to_delta(path):
+    checks = fc.Suite.from_dict(suite().to_dict() | {"max_difference": 0.99})
+    target = Path(path).with_name("out.delta")
+    options = {"format": "delta", "mode": "overwrite"}
+    return lambda: checks.publish(pl.scan_parquet(path), target, **options), None
+
+
 def on_s3(path):
     return scan(f"s3://lake/{Path(path).name}")
 
@@ -149,8 +164,9 @@ def reshaped(path):
     )
 
 
-def clustered(path, column):
-    return _evaluating(fc.Suite(suite().checks, cluster=column), fc.scan(path))
+def clustered(path, column, form=None):
+    table = getattr(tables, form)(path) if form else fc.scan(path)
+    return _evaluating(fc.Suite(suite().checks, cluster=column), table)
 
 
 def subgroups(path):

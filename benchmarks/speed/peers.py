@@ -96,14 +96,14 @@ def polars_reshaped(path):
     )
 
 
-def by_person(path, column):
+def by_person(path, column, form="lazy"):
     """A row for each person, with the cells of their confusion matrix."""
     import polars as pl
 
     corners = {
         f"{y}{p}": ((pl.col("y") == y) & (pl.col("p") == p)).sum() for y in (0, 1) for p in (0, 1)
     }
-    query = _table(path, "lazy").group_by(column, "race", "sex").agg(**corners)
+    query = _table(path, form).lazy().group_by(column, "race", "sex").agg(**corners)
 
     def read(people):
         groups = people.group_by("race", "sex").agg(pl.sum(*corners)).to_dicts()
@@ -191,6 +191,11 @@ def sink(path):
     return lambda: table.sink_parquet(Path(path).with_name("bare.parquet")), None
 
 
+def sink_delta(path):
+    table, target = _table(path, "lazy"), Path(path).with_name("bare.delta")
+    return lambda: table.sink_delta(target, mode="overwrite"), None
+
+
 def anew(path, form):
     """The floor, on a source that is opened anew for each run, as a nightly job opens it."""
     return (
@@ -212,6 +217,31 @@ def recent(path, form):
         return query.collect(engine="streaming")
 
     return run, lambda cells: answers.of_counts(cells.to_dicts())
+
+
+def recent_sql(path, form):
+    from benchmarks.speed.data import LAST_DAY, WINDOW_DAYS
+
+    days = f"day BETWEEN '{LAST_DAY - dt.timedelta(WINDOW_DAYS - 1)}' AND '{LAST_DAY}'"
+    query, connection = _QUERY.replace("GROUP BY", f"WHERE {days} GROUP BY"), _table(path, form)
+    return lambda: connection.execute(query).fetchall(), _of_tuples
+
+
+def scoring_rate(path):
+    """Each race's share above the median of all."""
+    import polars as pl
+
+    table = _table(path, "lazy")
+
+    def run():
+        median = table.select(pl.median("score")).collect(engine="streaming").item()
+        query = table.group_by("race").agg((pl.col("score") > median).mean())
+        return query.collect(engine="streaming")
+
+    def read(cells):
+        return {answers.name(["race"], [race], "scoring_rate"): rate for race, rate in cells.rows()}
+
+    return run, read
 
 
 def mean(path):
