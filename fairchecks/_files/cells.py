@@ -39,8 +39,12 @@ TOTAL = rf"(?i)^\W*({_SURELY})\W*$"
 # These are names too, so they mark a total only in a row with an empty cell, or in a group column.
 _PERHAPS_TOTAL = rf"(?i)^\W*({_SURELY}|{_PERHAPS})\W*$"
 _GROUP_TOTAL = rf"(?i)^\W*({_SURELY}|all|overall|.* total|total \(.*\))\W*$"
-# Text with none of these holds no total row.
-TOTAL_HINT = r"(?i-u)tota|gesamt|sum|all|average|mean"
+# Text with a total row matches both. The first is quick, and the second rules out such as "small".
+# A word may begin after a masked escape, and an underscore may be the separator.
+TOTAL_HINTS = (
+    r"(?i-u)tota|gesamt|(summe|sum|all|average|mean)(\b|_)",
+    r"(?i-u)tota|gesamt|summe|(\b|_|\x00[a-z])(sum|all|overall|average|mean)(\b|_)",
+)
 
 
 class _RowSieve:

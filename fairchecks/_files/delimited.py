@@ -22,7 +22,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from fairchecks._engines.sources import in_parallel
-from fairchecks._files.cells import TOTAL, TOTAL_HINT
+from fairchecks._files.cells import TOTAL, TOTAL_HINTS
 from fairchecks._files.options import SEPARATORS, Request, is_separator, option
 from fairchecks._files.text import (
     SEARCHED_LINES,
@@ -220,7 +220,7 @@ class Parser:
             self._restored(cells, block),
             lambda: pl.Series([line for line, _ in self.dialect.rows(block)], dtype=pl.Int64),
             whole := cache(lambda: self._restored(self._read(block, range(self.width)), block)),
-            suspect=_holds(block.data, TOTAL_HINT),
+            suspect=all(_holds(block.data, hint) for hint in TOTAL_HINTS),
             unended=block.unended,
         )
         if self.spare and (filled := whole()[:, -1].is_not_null()).any():

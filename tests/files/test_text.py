@@ -133,6 +133,8 @@ def test_an_option_overrides_a_guess_and_needs_no_note(read, content, options):
         ("id,g,p\n1,a,1\n2,b,0\nTOTAL,a,1\n", {}),
         ("id,g,p\n1,a,1\n2,b,0\nSum,,1\n", {}),
         ("g,p\na,1\nb,0\nAll,1\n", {}),
+        ('g,p\na,1\nb,0\n"(overall)",1\n', {}),
+        ("id,g,p\n1,a,1\n2,b,0\nZwischensumme,a,1\n", {}),
         ("g,region,p,n\na,N,1,1\nb,N,0,1\na,Total,1,1\n", {"count": "n"}),
         ("g,s\na,0.9\nb,0.2\n,1.1\n", {"cutoff": 0.5}),
     ],
