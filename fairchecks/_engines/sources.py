@@ -514,10 +514,11 @@ def polars_can_open(schema: Any) -> bool:
 def to_series(column: Any) -> pl.Series:
     """Hand an Arrow column to Polars, first undoing the encodings that it does not read."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
     kind, chunks = column.type, getattr(column, "chunks", [column])
     if pa.types.is_run_end_encoded(kind):
+        import pyarrow.compute as pc  # which is slow to import
+
         return to_series(pc.run_end_decode(column))
     if isinstance(kind, pa.BaseExtensionType):
         return to_series(column.cast(kind.storage_type))

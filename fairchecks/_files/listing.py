@@ -134,7 +134,7 @@ def partition_of(folder: str) -> tuple[str, str | None] | None:
 def is_stream(name: object) -> bool:
     """Whether a name means standard input, a pipe or a device, which can be read only once."""
     try:
-        mode = Path(name).stat().st_mode if isinstance(name, str) else stat.S_IFREG
+        mode = os.stat(name).st_mode if isinstance(name, str) else stat.S_IFREG  # noqa: PTH116
     except (OSError, ValueError):
         mode = stat.S_IFREG
     return name == STANDARD_INPUT or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
@@ -216,14 +216,15 @@ class _FolderMarkers:
 
     def _marks_of_root(self, folder: Location) -> list[str]:
         if isinstance(folder, Path):
-            names = [name for name in _BY_NAME if _is_folder(folder / name)]
+            # By their text, since making a Path for each takes longer than looking it up.
+            names = [name for name in (*_BY_NAME, "metadata") if os.path.isdir(f"{folder}/{name}")]  # noqa: PTH112
         elif folder in self._listed:
             names = self._marked(folder)
-            if "metadata" not in names:
-                return [name for name in _BY_NAME if name in names]
         else:
-            names = [*self._marked(folder), *_names_from(folder, ".hoodie/hoodie.properties")]
-        return [name for name in _BY_NAME if name in names] + iceberg_versions(folder)[:1]
+            hoodie = _names_from(folder, ".hoodie/hoodie.properties")
+            names = [*self._marked(folder), *hoodie, "metadata"]
+        versions = iceberg_versions(folder) if "metadata" in names else []
+        return [name for name in _BY_NAME if name in names] + versions[:1]
 
     def refuse(self, file: File, *, is_parquet: bool) -> None:
         """Refuse a file of a managed table, of an unfinished job or of an uncommitted write."""
@@ -626,8 +627,11 @@ def _walk(tree: _Tree, place: Location, listing: Listing) -> Iterator[Location]:
 
 
 def _is_link_back_up(folder: Location) -> bool:
-    return isinstance(folder, Path) and any(map(folder.samefile, folder.parents))
+    if not isinstance(folder, Path):
+        return False
+    status = folder.stat()
+    return any(os.path.samestat(status, parent.stat()) for parent in folder.parents)
 
 
 def _is_pipe(place: Location) -> bool:
-    return isinstance(place, Path) and is_stream(str(place.absolute()))
+    return isinstance(place, Path) and not place.is_file() and place.exists()
