@@ -18,13 +18,23 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 def days_of(times: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Return each time's day in UTC. Text with a zone is kept whole, to be read afterwards."""
+    """Return each time's day in UTC. Rare text is kept whole, to be read afterwards."""
     if isinstance(dtype, pl.Datetime):
         return (times.dt.convert_time_zone("UTC") if dtype.time_zone else times).dt.date()
     if dtype == pl.Date:
         return times
     text = times.cast(pl.String).str.strip_chars()
-    return pl.when(text.str.contains(SAFE_TO_CUT_PATTERN)).then(text.str.head(10)).otherwise(text)
+    is_safe = text.str.contains(SAFE_TO_CUT_PATTERN)
+    return pl.when(is_safe).then(text.str.head(10)).otherwise(_days_by_offset(text, ~is_safe))
+
+
+def _days_by_offset(text: pl.Expr, is_wanted: pl.Expr) -> pl.Expr:
+    """Read the usual offsets here. Kept whole, each time would be a cell, for Python to read."""
+    wanted = pl.when(is_wanted).then(text)
+    usual = pl.when(wanted.str.contains(TIME_PATTERN)).then(text)
+    to_the_minute = usual.str.replace("^(.{10}).(.{5})[^-+]*", "${1}T${2}")
+    times = to_the_minute.str.to_datetime("%Y-%m-%dT%H:%M%#z", time_zone="UTC", strict=False)
+    return times.dt.date().cast(pl.String).fill_null(text)
 
 
 def within(frame: Frame, position: int, period: Period) -> Frame:

@@ -15,7 +15,7 @@ import polars as pl
 from fairchecks._files.options import CLUSTERS, OUTCOMES, Dates, Mark, Request, loose, option
 from fairchecks._files.text import Batch, TextTable, repeated_name
 from fairchecks._tally.cells import refuse_identifiers
-from fairchecks._tally.days import ISO_DAY_PATTERN
+from fairchecks._tally.days import TIME_PATTERN
 from fairchecks._util.text import (
     ANSWERS,
     MONTHS,
@@ -464,6 +464,10 @@ def _spell(date: dict[str, str], *time: str | None) -> str:
     return plain_text(moment) or ""
 
 
+def _without_plain_times(text: pl.Series) -> pl.Series:
+    return text.filter(~text.cast(pl.String).str.contains(TIME_PATTERN).fill_null(False))
+
+
 class DateReader:
     """Reads the dates of one column, and remembers whether days or months come first."""
 
@@ -477,9 +481,7 @@ class DateReader:
         if chosen == "text":
             return {}
         if self._request.columns[self._column] == "time":  # where ISO 8601 is read as it stands
-            values = values.filter(
-                ~values.str.contains(rf"{ISO_DAY_PATTERN}(?:$|T| [0-9]{{2}}:[0-9:.]+$)")
-            )
+            values = _without_plain_times(values)
         shaped = values.filter(values.str.contains(_SHAPE))
         # Timestamps are many, and mostly in ISO 8601, so those are spelt all at once.
         times = shaped.str.replace(_ISO_TIME, "${1}T${2}")
@@ -527,19 +529,27 @@ _NO_ID = r"(?i)^(true|false|-?[0-9]*\.[0-9]*[1-9][0-9]*|[0-9/.-]{8,10}[t ]0*:?0*
 def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
     """Return the needed columns under the suite's names: at least one frame."""
     sieve, reader = _RowSieve(table, request), _CellReader(table, request)
-    words = [
-        str(places[0])
+    words = {
+        str(places[0]): request.columns[column]
         for column, places in table.column_positions.items()
         if column not in request.numeric
-    ]
+    }
+
+    def distinct_in(batch: Batch, before: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        found = {}
+        for position, role in words.items():
+            # Times are nearly all distinct, and those in ISO 8601 need no further look.
+            text = batch.cells[position]
+            text = _without_plain_times(text) if role == "time" else text
+            found[position] = _distinct(text, before.get(position))
+        return found
+
     distinct: dict[str, pl.Series] = {}
     for batch in table.batches:
-        distinct = {
-            position: _distinct(batch.cells[position], distinct.get(position)) for position in words
-        }
+        distinct = distinct_in(batch, distinct)
         people = sieve.sift(batch, list(distinct.values()))
         if people is not batch:
-            distinct = {position: _distinct(people.cells[position], None) for position in words}
+            distinct = distinct_in(people, {})
         yield sieve.sift_sum(reader.read(people, distinct), people)
     sieve.finish()
 

@@ -202,9 +202,8 @@ def _in_period(part: OpenFile, groups: list[Any], period: Period) -> OpenFile:
         if not layout.may_hide_faults(groups[index]):
             return False
         position = layout.schema.names.index(period.column)
-        times = _RowGroupReader(layout, [position], {loose(period.column)}).read([(part, [index])])
-        distinct = times.to_series().unique().cast(pl.String).to_frame()
-        return not within(distinct, 0, period).is_empty()
+        times = _RowGroupReader(layout, [position], set()).read([(part, [index])])
+        return not within(times, 0, period).is_empty()
 
     return replace(
         part, rows={index: rows for index, rows in part.rows.items() if is_needed(index)}

@@ -18,8 +18,6 @@ Day = dt.date | str
 ONE_DAY = dt.timedelta(1)
 # The days that a partition's ID can name. Any other is a slip, or stands for "never".
 FIRST_DAY, LAST_DAY = dt.date(1900, 1, 1), dt.date(2099, 12, 31)
-# Text that begins so sorts as its day does.
-ISO_DAY_PATTERN = "^[0-9]{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12][0-9]|3[01])"
 _IN_ANY_YEAR = (
     "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
 )
