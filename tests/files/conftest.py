@@ -8,6 +8,12 @@ def _in_an_empty_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _with_every_name(monkeypatch):
+    """These files are tiny, and a report would withhold the name of a group of one."""
+    monkeypatch.setattr("fairchecks._judge.groups.marked", lambda groups, *_: groups)
+
+
 @pytest.fixture
 def chunk_bytes(monkeypatch):
     """Set how much is read at once, so that small files have many blocks."""

@@ -258,7 +258,7 @@ def test_a_damaged_type_in_the_footer_does_not_end_the_process():
 
 def test_offsets_move_a_day_as_in_python():
     clocks = ["T00:00", " 00:29:59.999", "T05:30:00", " 18:30", "T23:59:59"]
-    offsets = ["+05", "-05", "+05:30", " -0530", "+00:30", "-00:01", "+23:59"]
+    offsets = ["+05", "-05", "+05:30", "-0530", "+00:30", "-00:01", "+23:59"]
     days = ["2026-03-17", "2026-03-18", "2026-03-20", "2026-03-21"]
     texts = [day + clock + offset for day in days for clock in clocks for offset in offsets]
     in_utc = [dt.datetime.fromisoformat(text).astimezone(dt.UTC).date() for text in texts]

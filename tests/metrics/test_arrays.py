@@ -80,8 +80,8 @@ def test_series_with_one_index_in_two_orders_are_refused():
 
 @pytest.mark.newest
 def test_numpys_strings_of_any_length_are_groups():
-    groups = np.array(["a", "a", "b", None], np.dtypes.StringDType(na_object=None))
-    assert rates(judge({"g": groups, "p": [1, 0, 1, 0]})) == {"a": 0.5, "b": 1, "None": 0}
+    groups = np.array(["a", "a", "b", "b", None], np.dtypes.StringDType(na_object=None))
+    assert rates(judge({"g": groups, "p": [1, 0, 1, 1, 0]})) == {"a": 0.5, "b": 1, "None": 0}
 
 
 @pytest.mark.parametrize("kind", [pl.Array(pl.Int64, 1), pl.List(pl.Int64)])
