@@ -21,6 +21,7 @@ from fairchecks.errors import SpecError
 Verdict = Literal["pass", "fail", "inconclusive"]
 WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass")
 _LONGEST_ID = 100
+_TRUE_WORDS, _OUTCOME = "true, yes or 1", "the outcome is positive"
 
 WaiverState = Literal["applied", "unneeded", "expired", "exceeded", "uncovered", "void"]
 
@@ -327,6 +328,11 @@ class Question:
         )
 
     @property
+    def outcome(self) -> str:
+        """What a positive label is, briefly and by its column, as in `'sick' is true`."""
+        return _OUTCOME if self.classes else self.label.replace(_TRUE_WORDS, "true")
+
+    @property
     def is_among_all_pairs(self) -> bool:
         """Whether every group's figure is set against every other's."""
         return not (self.reference or self.pool or self.counterpart or self.limit.is_level)
@@ -376,7 +382,7 @@ def _when_label_is_positive(options: Mapping[str, Any]) -> str:
 
 def _listed(values: object) -> str:
     if values is None:
-        return "true, yes or 1"
+        return _TRUE_WORDS
     texts = _texts(values)
     return quote_all(texts, last="or", most=len(texts))
 

@@ -17,7 +17,7 @@ from fairchecks._metrics.base import FN, FP, TN, TP
 from fairchecks._metrics.rates import confusion_matrix
 from fairchecks._metrics.registry import METRICS
 from fairchecks._people import Group, People
-from fairchecks._records import GroupRate, Result
+from fairchecks._records import GroupRate, Question, Result
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
 from fairchecks._stats.estimates import Estimates
 from fairchecks._tally.tally import Tally
@@ -147,6 +147,7 @@ class Tension(NamedTuple):
     Attributes:
         theorem: What cannot hold at once.
         rates: The base rates that differ.
+        outcome: What a positive label is, in words.
         checks: The names of the checks, or of the criteria.
         has_room: Whether the limits leave room for that. None where there are no limits.
         decision_names: The user's own names for the two decisions.
@@ -154,6 +155,7 @@ class Tension(NamedTuple):
 
     theorem: Theorem
     rates: BaseRates
+    outcome: str
     checks: tuple[str, ...]
     has_room: bool | None = None
     decision_names: Mapping[str, str] | None = None
@@ -197,9 +199,18 @@ def find_conflicts(
             for rates in read[rule.name, avoid]:
                 if not _is_exception(theorem, rates) and _fails_beside(theorem, checks, rates.high):
                     has_room = not avoid and _has_room(theorem, rates, checks)
-                    tensions.append(Tension(theorem, rates, names, has_room, rule.decision_names))
+                    tensions.append(
+                        Tension(
+                            theorem, rates, outcome_of(rule), names, has_room, rule.decision_names
+                        )
+                    )
                     break
     return tuple(tensions)
+
+
+def outcome_of(rule: Rule) -> str:
+    """Say what a positive label is in a check."""
+    return Question.of(rule.check.to_dict(), {}).outcome
 
 
 def _families(rules: Sequence[Rule], results: Sequence[Result]) -> Iterator[list[_CheckResult]]:
@@ -276,7 +287,9 @@ def conflicts_of_model(rule: Rule, tally: Tally, *, labelled: bool) -> tuple[Ten
     Unless everyone is `labelled`, selection rates count people whom base rates do not.
     """
     return tuple(
-        Tension(theorem, rates, theorem.criteria, decision_names=rule.decision_names)
+        Tension(
+            theorem, rates, outcome_of(rule), theorem.criteria, decision_names=rule.decision_names
+        )
         for rates in read_base_rates(rule, tally)
         for theorem in THEOREMS
         if theorem.criteria and not _is_exception(theorem, rates)

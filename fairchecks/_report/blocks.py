@@ -115,7 +115,7 @@ class Figure(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """Tables behind a title that opens them. On paper they appear only if open or `is_printed`."""
+    """Tables behind a title that opens them. They are printed only if open or `is_printed`."""
 
     title: str
     grids: Sequence[Grid]
@@ -142,7 +142,7 @@ class Answer(NamedTuple):
 
     beside: Badge | str
     question: str
-    text: str
+    paragraphs: Sequence[str]
     link_text: str = ""
     anchor: str = ""
 

@@ -25,7 +25,14 @@ from fairchecks._notes import About, Note
 from fairchecks._records import Conflict, Days, GroupRate, Result, plain, without_nan
 from fairchecks._report.narrator import message
 from fairchecks._report.notes import sentence
-from fairchecks._report.words import description_of, group_name, percent, segment_name, with_names
+from fairchecks._report.words import (
+    BASE_RATES_LEAD,
+    description_of,
+    group_name,
+    percent,
+    segment_name,
+    with_names,
+)
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
 from fairchecks._stats.estimates import UNBOUNDED
 from fairchecks._util.text import counted, quote, series
@@ -254,20 +261,23 @@ def _stretch_row(stretch: Outcome) -> Row:
 
 _BY_ROOM = {
     None: [],
-    False: ["Another model may still come within the limits."],
-    True: ["The limits leave room for that, so base rates alone do not force this failure."],
+    False: [
+        f"{BASE_RATES_LEAD} may explain part of this failure, but another model may still meet "
+        "the limits."
+    ],
+    True: [f"{BASE_RATES_LEAD} do not force this failure: the limits leave room for them."],
 }
 
 
 def describe_conflict(tension: Tension) -> Conflict:
-    """Say what cannot hold at once, with the base rates, the reason and a worked figure."""
+    """Say whether base rates explain a failure, what cannot hold at once, and why."""
     theorem, high, low = tension.theorem, tension.rates.high, tension.rates.low
     names = [group_name(row.group.values()) for row in (high, low)]
     where = "here" if high.segment is None else f"in {segment_name(high.segment)}"
     where += "" if high.positive is None else f" for the class {quote(high.positive)}"
     sentences = [
         f"{theorem.subject} cannot {'all' if ',' in theorem.subject else 'both'} hold exactly "
-        f"{where}, because base rates differ: the outcome is positive for {percent(high.value)} of "
+        f"{where}, because base rates differ: {tension.outcome} for {percent(high.value)} of "
         f"{names[0]} and {percent(low.value)} of {names[1]}.",
         with_names(theorem.why, tension.decision_names),
     ]
@@ -275,7 +285,7 @@ def describe_conflict(tension: Tension) -> Conflict:
         name = description_of(METRICS[metric], tension.decision_names).name
         sentences.append(
             f"If both groups had the overall error rates, the {name} "
-            f"would be {percent(one)} and {percent(other)}."
+            f"would be {percent(one)} for {names[0]} and {percent(other)} for {names[1]}."
         )
-    message = " ".join(sentences + _BY_ROOM[tension.has_room])
+    message = " ".join(_BY_ROOM[tension.has_room] + sentences)
     return Conflict(tuple(high.group), tension.checks, (withhold(high), withhold(low)), message)

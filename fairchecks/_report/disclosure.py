@@ -12,7 +12,7 @@ from fairchecks._records import GroupRate, Question, Result
 from fairchecks._report.blocks import Block, Definitions, Paragraph, Section, bullets
 from fairchecks._report.html import Page, to_html
 from fairchecks._report.notes import MEDIAN_LEAD
-from fairchecks._report.tables import Rows, by_subgroup, is_impact, published_grid
+from fairchecks._report.tables import Rows, as_shown, is_impact, published_grid
 from fairchecks._report.words import (
     REASONS,
     capital,
@@ -92,7 +92,7 @@ def _disclosed(result: Result) -> Disclosed:
     # Small numbers show in the intervals. Any other doubt about the table does not.
     if result.reason in REASONS.keys() - {"too_few_rows"}:
         notes.append(f"Read these figures with care. {REASONS[result.reason or '']}")
-    named = by_subgroup(result)
+    named = as_shown(result)
     small_groups = named.tables.get("left_out", ())
     return Disclosed(result.by, result.question, named.groups, named.excluded, small_groups, notes)
 
@@ -185,8 +185,8 @@ def _method(breakdowns: Sequence[Disclosed], hidden_under: int | None) -> Iterat
     ):
         yield (
             "Ratio, difference",
-            "A group's value divided by, or less, that of the highest group, unless the table "
-            "names another.",
+            "How a group compares with the one that the column's heading names. Where a high rate "
+            "is bad for a person, that is the lowest group.",
         )
     for confidence in dict.fromkeys(question.confidence for question, _ in measured):
         yield (

@@ -42,7 +42,7 @@ _ONLY_WITHOUT_A_PASS = ("comparisons", "stretches", "trend")
 _MOST_SHARES, _LONGEST_BAR = 6, 30
 _SENTENCE_END = re.compile(
     r"(?<=[\w)']\.) "
-    r"(?=(?:The|If|That|Whether|Within|Meeting|With|Chance|At|Use|Too|To|In|[0-9,]+) )"
+    r"(?=(?:The|If|That|Whether|Within|For|So|Compared|With|Chance|At|Use|Too|To|In|[0-9,]+) )"
 )
 # A spreadsheet takes a cell that begins with one of these for a formula.
 _FORMULA = ("=", "+", "-", "@")

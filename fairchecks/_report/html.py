@@ -27,8 +27,15 @@ from fairchecks._limits import Limit
 from fairchecks._records import GroupRate, Result
 from fairchecks._report.blocks import Block, Figure
 from fairchecks._report.formats import share_grid
-from fairchecks._report.tables import Rows
-from fairchecks._report.words import counts_of, group_cell, level, partition_word, value_of
+from fairchecks._report.tables import Rows, trend_note
+from fairchecks._report.words import (
+    counts_of,
+    group_cell,
+    level,
+    limit_of,
+    partition_word,
+    value_of,
+)
 from fairchecks._util.text import inert_markup, printable, shorten
 
 if TYPE_CHECKING:
@@ -39,6 +46,8 @@ if TYPE_CHECKING:
 MOST_ROWS = 500
 # A name in Hebrew or Arabic would carry the figures beside it into its own direction.
 _RIGHT_TO_LEFT = re.compile(r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+(?: [\u0590-\u08ff]+)*")
+# A browser would break a line at a date's hyphens.
+_DAY = re.compile(r"\b\d{4}-\d\d-\d\d\b")
 
 
 class Page(NamedTuple):
@@ -86,7 +95,8 @@ def escaped(value: str) -> Markup:
 def _finalize(value: object) -> object:
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
-    return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", str(escaped(value))))
+    text = _RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", str(escaped(value)))
+    return Markup(_DAY.sub(r'<span class="fc-day">\g<0></span>', text))
 
 
 @cache
@@ -498,8 +508,10 @@ def gap_title(limit: Limit) -> str:
     return "Worst group" if limit.is_level else "Lowest ratio" if limit.is_ratio else "Widest gap"
 
 
-def calibration_chart(reliability: Rows, errors: Sequence[GroupRate]) -> Figure | None:
-    """Draw the score against the outcome, for the groups whose errors are largest."""
+def calibration_chart(
+    reliability: Rows, errors: Sequence[GroupRate], outcome: str, *, is_judged: bool = True
+) -> Figure | None:
+    """Draw the score against how often an `outcome` holds, for the groups with large errors."""
 
     def name(segment: Any, group: Any) -> tuple[str | None, ...]:
         return *(segment or {}).values(), *group.values()
@@ -510,7 +522,7 @@ def calibration_chart(reliability: Rows, errors: Sequence[GroupRate]) -> Figure 
             bins[name(row.get("segment"), row["group"])].append(row)
     worst = sorted(errors, key=lambda row: (row.verdict != "fail", -(row.value or 0)))
     groups = [
-        (group_cell({**(row.segment or {}), **row.group}), rows)
+        (group_cell({**(row.segment or {}), **row.group}), rows, row.verdict if is_judged else None)
         for row in worst
         if (rows := bins.get(name(row.segment, row.group)))
     ]
@@ -520,48 +532,58 @@ def calibration_chart(reliability: Rows, errors: Sequence[GroupRate]) -> Figure 
     return Figure(
         _reliability(groups[:_MOST_CALIBRATED]),
         "Each dot is the people with similar scores, and larger dots hold more of the group. On "
-        "the dashed line, the score is the real chance of a positive outcome. Above it, the score "
+        f"the dashed line, the score is the real chance that {outcome}. Above it, the score "
         "is too low." + (more if len(groups) > _MOST_CALIBRATED else ""),
     )
 
 
 @chart
-def _reliability(canvas: Canvas, groups: Sequence[tuple[str, Rows]]) -> str:
+def _reliability(canvas: Canvas, groups: Sequence[tuple[str, Rows, str | None]]) -> str:
     across = 2 if canvas.is_narrow else max(min(len(groups), _ACROSS), 3)
     step = (canvas.width - 56) / across
     side = step - 28
     lines = math.ceil(len(groups) / across)
     canvas.size(lines * (side + 58) + 18)
-    for position, (name, rows) in enumerate(groups):
+    for position, (name, rows, verdict) in enumerate(groups):
         left, top = 62 + position % across * step, 30 + position // across * (side + 58)
-        canvas.write(left, top - 16, name, step - 12, weight="bold")
+        title, mark = f"{name}: {verdict}" if verdict else name, MARKS[verdict]
+        canvas.write(left, top - 16, title, step - 12, weight="bold")
         axes = canvas.axes(left, top, side, side)
         axes.set(xlim=(0, 1), ylim=(0, 1), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
         label_as_numbers(axes.xaxis)
         label_as_percent(axes.yaxis)
         axes.tick_params(labelleft=position % across == 0)
-        axes.set_ylabel("Positive outcomes" if position % across == 0 else "")
+        axes.set_ylabel("Real chance" if position % across == 0 else "")
         axes.set_xlabel("Score" if position // across == lines - 1 else "")
         axes.plot([0, 1], [0, 1], color=SOFT, linewidth=1, linestyle=(0, (4, 3)))
         points = column_of(rows, "mean_score"), column_of(rows, "positive_rate")
         sizes = [row["people"] or 0 for row in rows]
-        axes.plot(*points, color=BLUE, linewidth=1.2)
+        axes.plot(*points, color=mark["color"], linewidth=1.2)
         areas = [6 + 70 * size / (max(sizes) or 1) for size in sizes]
-        axes.scatter(*points, s=areas, color=BLUE, linewidths=0, zorder=3)
+        axes.scatter(
+            *points, s=areas, color=mark["color"], marker=mark["marker"], linewidths=0, zorder=3
+        )
     return "The share of positive outcomes against the score, for each group"
 
 
 def trend_chart(result: Result, rows: Rows) -> Figure:
     """Draw a check's gap in each partition."""
-    band = "Values in the shaded band meet the limit. " if result.question.limit.is_set else ""
+    band = (
+        f"Values in the shaded band meet the limit ({limit_of(result)}). "
+        if result.question.limit.is_set
+        else ""
+    )
     lines = f"Upright lines: one-sided {level(result.confidence)} confidence bounds."
     unit = partition_word([row["partition"] for row in rows])
-    return Figure(_trend(result, rows), f"Each {unit} by itself, oldest first. {band}{lines}")
+    return Figure(
+        _trend(result, rows),
+        f"Each {unit} by itself, oldest first. {band}{lines} {trend_note(unit)}",
+    )
 
 
 @chart
 def _trend(canvas: Canvas, result: Result, rows: Rows) -> str:
-    canvas.size(310 if canvas.is_narrow else 230)
+    canvas.size(330 if canvas.is_narrow else 230)
     canvas.write(0, 14, f"{gap_title(result.question.limit)} over time", weight="bold", size=13)
     axes = canvas.axes(56, 36, canvas.width - (92 if canvas.is_narrow else 210), 166)
     places, crowded = range(len(rows)), len(rows) > 60
@@ -580,7 +602,11 @@ def _trend(canvas: Canvas, result: Result, rows: Rows) -> str:
             **mark | small,
         )
         key.append((verdict, mark))
-    shade_limit(axes, result.question.limit)
+    shade_limit(axes, limit := result.question.limit)
+    if limit.value is not None:
+        line: Style = {"color": BLUE, "linewidth": 1, "linestyle": (0, (4, 3))}
+        axes.axhline(limit.value, **line)
+        key.append((f"limit {limit.value:.10g}", line))
     if blank := [position for position in places if rows[position]["value"] is None]:
         cross: Style = {"marker": "x", "color": INK, "markersize": 6}
         floor = [axes.get_ylim()[0]] * len(blank)

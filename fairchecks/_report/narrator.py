@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fairchecks._judge.baseline import SLACK, BaselineComparison, Change
 from fairchecks._judge.comparisons import Comparisons, worst_gap, worst_gap_with_bounds
+from fairchecks._judge.conflicts import outcome_of
 from fairchecks._judge.evidence import (
     POWER,
     Outlook,
@@ -32,6 +33,8 @@ from fairchecks._report.words import (
     capital,
     counts_of,
     description_of,
+    exact,
+    failing_since,
     figure,
     group_name,
     level,
@@ -47,6 +50,10 @@ from fairchecks._util.arrays import Flags, has_any
 from fairchecks._util.text import counted, headcount, quote, quote_all, series
 
 _MOST_DESCRIBED, _MOST_NAMED = 3, 5
+# What `publish` calls the stretch of the rows that it is asked to write.
+_NEW_ROWS = "new rows"
+# A score errs in one direction if its errors add up to this share of their sizes.
+_ONE_SIDED = 0.8
 # A chance of a pass under this is hardly any, and no estimate asks for less growth than that.
 _HARDLY_EVER, _LEAST_GROWTH = 0.1, 1.1
 
@@ -87,13 +94,23 @@ def _of_window(outcome: Outcome) -> list[str]:
         return [*_of_baseline(outcome), f"The whole window, {_reach(outcome)}, fails.", alone]
     if failed:
         unit = partition_word(outcome.partitions)
-        diluted = f"In the whole window, {_reach(outcome)}, the earlier {unit}s dilute this."
-        return [f"{_newest(failed)}.", *_of_baseline(failed), diluted]
+        days = ((point.partition, point.observed) for point in outcome.trend)
+        since = failing_since(days, outcome.rule.limit)
+        began = ""
+        if since and since not in failed.partitions and failed.partitions != (_NEW_ROWS,):
+            began = f"The gap began earlier: every {unit} since {quote(since)} breaks the limit."
+        whole = (
+            f"The whole window, {_reach(outcome)}, does not fail, but its newest {unit}s are "
+            "also judged by themselves."
+        )
+        return [f"{_newest(failed)}.", *_of_baseline(failed), began, whole]
     return _of_baseline(outcome)
 
 
 def _newest(stretch: Outcome, of_one: str = "fails", of_several: str = "fail") -> str:
     count, unit = len(stretch.partitions), partition_word(stretch.partitions)
+    if stretch.partitions == (_NEW_ROWS,):
+        return f"The new rows {of_several}"
     if count == 1:
         return f"The newest {unit}, {_reach(stretch)}, {of_one}"
     return f"The newest {counted(count, unit)}, {_reach(stretch)}, {of_several}"
@@ -264,11 +281,15 @@ def _failure(tables: Sequence[Comparisons]) -> Iterator[str]:
         has_others = not set(failing) <= set(pair.groups_of(pair.ends)) or len(failing) > 1
         listed_tables += [pair.table] if has_others else []
         yield _comparison(pair.table, pair.row)
-        yield _who_fails(pair, failing) if has_others else _harm(pair)
+        size = _in_decisions(pair) if pair is leads[0] else {}
+        if has_others:
+            yield _who_fails(pair, failing)
+        else:
+            yield _harm(pair, size.pop(pair.ends[0], "") if _harm(pair) else "")
+        yield _meaning(pair)
         if pair is leads[0] or not pair.is_proved:
             yield _certainty(pair, names_pair=has_others)
-        if pair is leads[0]:
-            yield _remedy(pair, names_metric=len(leads) > 1)
+        yield _for_scale(pair, size)
     if (others := len(leads) - _MOST_DESCRIBED) > 0:
         yield f"{counted(others, 'more class or metric fails', 'more classes or metrics fail')}."
     table, row = _worst(tables, "gap")
@@ -506,8 +527,10 @@ def _comparison(table: Comparisons, row: int) -> str:
         return f"{text} for {_name(table, side)} ({counts})"
 
     high, low = table.high[row], table.low[row]
-    place = "within" if not table.is_outside[row] else "under" if limit.is_floor else "over"
-    ending = f", {place} the limit of {limit.value:.10g}." if limit.is_set else "."
+    place = "within the limit"
+    if table.is_outside[row]:
+        place = "below the minimum" if limit.is_floor else "over the limit"
+    ending = f", {place} of {limit.value:.10g}." if limit.is_set else "."
     if limit.is_level:
         return f"The {_subject(table)} is {describe(low)}{ending}"
     top, bottom = sides.fraction(high), sides.fraction(low)
@@ -516,7 +539,7 @@ def _comparison(table: Comparisons, row: int) -> str:
         return f"{lead}: a ratio of {figure(float(bottom / top), limit.value)}{ending}"
     start = f"Within {quote_all(rule.within)}, the" if rule.within else "The"
     if table.cutoffs is not None:
-        start = f"At a cutoff of {table.cutoffs[high]:.10g}, the"
+        start = f"At a cutoff of {exact(float(table.cutoffs[high]))}, the"
     lead = f"{start} {_subject(table)} is {describe(low)} against {describe(high)}"
     if bottom > top and rule.direction != "both":
         return f"{lead}. No gap lies in the direction that counts ({rule.direction_of(metric)})."
@@ -524,13 +547,40 @@ def _comparison(table: Comparisons, row: int) -> str:
     return f"{lead}: a {rule.gap_name} of {figure(gap, limit.value)}{ending}"
 
 
-def _harm(pair: Pair) -> str:
+def _harm(pair: Pair, size: str = "") -> str:
+    """Say who is worse off and, if `size` gives that, by how many decisions."""
     if pair.harmed is None or not pair.is_outside:
         return ""
     harmed, other = (_name(pair.table, side) for side in pair.ends)
     if pair.table.rule.compare == "overall" and not pair.harms_a_group:
         return f"That is to the advantage of {other}."
-    return f"That is to the disadvantage of {harmed}{_doubt(pair.table)}."
+    how_much = f", which is {size}" if size else ""
+    return f"That is to the disadvantage of {harmed}{how_much}{_doubt(pair.table)}."
+
+
+def _meaning(pair: Pair) -> str:
+    """Say which way a gap in labels or an error of calibration goes."""
+    table, low = pair.table, _name(pair.table, pair.low)
+    if table.metric.name == "prevalence" and not (table.limit.is_level or table.rule.classes):
+        high = _name(table, pair.high)
+        return f"So {outcome_of(table.rule)} more often for {high} than for {low}."
+    if not (bins := table.findings.tables.get("reliability")):
+        return ""
+    group = table.rows[table.group_of[pair.low]].group
+    errors = np.array(
+        [
+            row["people"] * (row["positive_rate"] - row["mean_score"])
+            for row in bins
+            if row["group"] == group
+        ]
+    )
+    if abs(net := np.nansum(errors)) < _ONE_SIDED * np.nansum(abs(errors)):
+        return f"For {low}, some scores are too low and others too high."
+    way, often = ("low", "more") if net > 0 else ("high", "less")
+    return (
+        f"The score is too {way} for {low}: {outcome_of(table.rule)} {often} often than the "
+        "score predicts."
+    )
 
 
 def _doubt(table: Comparisons) -> str:
@@ -583,17 +633,30 @@ def _counts_decisions(metric: Metric) -> bool:
     return share is None or all(cell ^ 1 in share.whole for cell in share.whole)
 
 
-def _remedy(pair: Pair, *, names_metric: bool) -> str:
-    """Say how many decisions would have to change for this pair to meet the limit."""
+def _for_scale(pair: Pair, sizes: Mapping[int | None, str]) -> str:
+    """Give the size of a failure in decisions. It is no advice to change those."""
+    table = pair.table
+    clauses = ", or ".join(
+        f"{'the gap' if side is None else _name(table, side)} is {size}"
+        for side, size in sizes.items()
+    )
+    has_others = len(table.groups) > 2 and not table.limit.is_level
+    place = ""
+    if has_others and len(sizes) == 1 and None not in sizes:
+        place = f"against {_name(table, pair.low if pair.high in sizes else pair.high)}, "
+    elif has_others:
+        place = "in this pair, "
+    return f"For scale, {place}{clauses}." if sizes else ""
+
+
+def _in_decisions(pair: Pair) -> dict[int | None, str]:
+    """Say how many decisions lie between the limit and the harmed side of a pair, or either."""
     table = pair.table
     rule, limit, sides, metric = table.rule, table.limit, table.sides, table.metric
     # Where the figure that a group must reach moves with it, there is no one number.
     is_moving = rule.compare == "overall" or rule.listed_groups or rule.has_overlap
     if is_moving or not _counts_decisions(metric):
-        return ""
-    lead = f"Meeting the limit on the {_subject(table)}" if names_metric else "Meeting the limit"
-    if len(table.groups) > 2 and not limit.is_level:
-        lead += " for this pair"
+        return {}
     targets = {
         "more": (pair.low, limit.least_allowed(sides.fraction(pair.high))),
         "fewer": (pair.high, limit.most_allowed(sides.fraction(pair.low))),
@@ -612,17 +675,16 @@ def _remedy(pair: Pair, *, names_metric: bool) -> str:
     elif table.harmed_end:  # nobody is advised to do more harm
         ways = ["more" if table.harmed_end == "low" else "fewer"]
         if metric.better == ("lower" if table.harmed_end == "low" else "higher"):
-            return ""  # nor to make more mistakes
+            return {}  # nor to make more mistakes
     elif metric.better:  # and with no end to single out, only the number is given
         wrong = people_to_move("fewer" if metric.better == "lower" else "more")
-        return f"{lead} takes correcting {about}{counted(wrong, 'wrong decision')}."
+        return {None: f"{about}{counted(wrong, 'wrong decision')} over the limit"}
     unit = _description(table).counts.removesuffix("s")
-    options = (
-        f"{about}{counted(people_to_move(way), f'{way} {unit}')} "
-        f"for {_name(table, targets[way][0])}"
+    places = {"more": "short of the limit", "fewer": "over the limit"}
+    return {
+        targets[way][0]: f"{about}{counted(people_to_move(way), unit)} {places[way]}"
         for way in ways
-    )
-    return f"{lead} takes {', or '.join(options)}."
+    }
 
 
 # The rows that a verdict needs

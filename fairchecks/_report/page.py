@@ -32,6 +32,7 @@ from fairchecks._report.html import (
     Page,
     Panel,
     calibration_chart,
+    can_draw,
     named_dots,
     ranked_dots,
     share_chart,
@@ -39,21 +40,25 @@ from fairchecks._report.html import (
     trend_chart,
 )
 from fairchecks._report.tables import (
-    by_subgroup,
+    as_shown,
     full_grids,
     further_grid,
     further_grids,
     measured_against,
+    panel_of,
     rows_by_metric,
+    whole_window,
 )
 from fairchecks._report.trade_offs import TRADE_OFF_TABLES, Gauge, trade_off_blocks
 from fairchecks._report.words import (
+    BASE_RATES_LEAD,
     answer,
     as_of_lines,
     capital,
     comparison_group,
     description_of,
     extent,
+    fails_only_lately,
     group_name,
     groups_of,
     headline,
@@ -61,14 +66,17 @@ from fairchecks._report.words import (
     measure_of,
     next_steps,
     positives,
+    question_about,
     question_of,
     reading_lines,
     segment_name,
     source_lines,
     status,
+    step_for,
     subject,
     value_of,
 )
+from fairchecks._spec.check import CRITERIA
 from fairchecks._util.text import counted
 
 if TYPE_CHECKING:
@@ -76,14 +84,15 @@ if TYPE_CHECKING:
 
 _KIND = "Fairness report"
 _SHOWN_APART = (*TRADE_OFF_TABLES, "diagnosis", "diagnosis_notes")
+_MINOR = ("comparisons", "stretches", "significance")
 _MOST_SOURCES = 12
 _LIMITS_ARE_CHOSEN = (
     "The limits were chosen by whoever wrote the checks. A verdict compares the data with those "
     "limits. It is not a legal finding."
 )
 _TO_UNBLOCK = (
-    "To unblock the pipeline, correct the model or the data and run the checks again. To accept a "
-    "known gap for a limited time, add a waiver."
+    "The data stay blocked until the checks pass. To accept a known gap for a while, the owner can "
+    "add a waiver, with a reason and an end date."
 )
 
 
@@ -118,10 +127,11 @@ def _banner(report: Report) -> Banner:
     lines = [f"{headline(report)}."]
     if waived := sum(bool(result.waiver and result.waiver.applied) for result in unpassed):
         lines.append(f"{counted(waived, 'check')} would block, but for a waiver.")
-    if any(result.blocking and result.verdict == "fail" for result in unpassed):
-        return Banner("fail", "Blocked: a fairness check failed", lines)
-    if not report.passed:
-        return Banner("fail", "Blocked: a fairness check could not be decided", lines)
+    if blocking := [result.verdict for result in unpassed if result.blocking]:
+        count = blocking.count("fail") or len(blocking)
+        checks = "a fairness check" if count == 1 else f"{count:,} fairness checks"
+        what = "failed" if "fail" in blocking else "could not be decided"
+        return Banner("fail", f"Blocked: {checks} {what}", lines)
     if unpassed:
         verdict = f"Not blocked, but {counted(len(unpassed), 'check')} did not pass"
         return Banner("inconclusive", verdict, lines)
@@ -154,10 +164,15 @@ def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
         (checked.question, {row.definition for row in checked.groups}) for checked in results
     )
     reading = Paragraph(" ".join([*meanings, _LIMITS_ARE_CHOSEN]), "aside")
-    yield Section("In plain words", [Answers(answers), *dilemma(report.conflicts), reading])
-    has_failed = any(result.blocking and result.verdict == "fail" for result in results)
-    steps = [*next_steps(report), *[_TO_UNBLOCK] * has_failed]
-    yield from section("What to do next", map(Paragraph, steps))
+    trends = (
+        chart._replace(caption=f"{titles[result.name]}. {chart.caption}")
+        for result in results
+        if fails_only_lately(result) and (chart := _trend_chart(result))
+    )
+    rivals = {name for conflict in report.conflicts[:1] for name in conflict.checks}
+    conflict = dilemma(report.conflicts, _outcome(r for r in results if r.name in rivals))
+    yield Section("In plain words", [Answers(answers), *trends, *conflict, reading])
+    yield from section("What to do next", _steps(report, results, titles))
 
     diagnosis = (
         block._replace(title=titles.get(block.title, block.title))
@@ -189,23 +204,54 @@ def _blocks(report: Report, results: Sequence[Result]) -> Iterator[Block]:
     others = {
         name: rows for name, rows in report.tables.items() if rows and name not in _SHOWN_APART
     }
-    grids = (further_grid(name, rows, MOST_ROWS) for name, rows in others.items())
-    yield from section("Further figures", map(_folded, grids))
+    folds = (
+        _folded(further_grid(name, rows, MOST_ROWS), is_minor=name == "partitions")
+        for name, rows in others.items()
+    )
+    yield from section("Further figures", folds)
     measured = (
         measure_of(result.question, row)
         for result in results
         for row in {row.metric: row for row in result.groups}.values()
     )
-    yield _terms(measured)
+    yield _terms(measured, [(r.criterion, r.question.decision_names) for r in results])
 
 
-def glossary(metrics: Iterable[Metric], decision_names: Mapping[str, str] | None = None) -> Section:
-    """Define some metrics, and their bounds."""
-    return _terms(description_of(metric, decision_names) for metric in metrics)
+def _outcome(results: Iterable[Result]) -> str:
+    """Say what a positive label is, in the first of some checks that reads one."""
+    labelled = (r for r in results if any(row.definition.needs_label for row in r.groups))
+    return next((result.question.outcome for result in labelled), "the outcome is positive")
 
 
-def _terms(metrics: Iterable[Description]) -> Section:
-    terms = {capital(metric.name): metric.definition for metric in metrics if metric.definition}
+def _steps(report: Report, results: Sequence[Result], titles: Mapping[str, str]) -> Iterator[Block]:
+    for result in results:
+        if result.blocking or result.verdict == "fail":
+            yield Paragraph(step_for(result), lead=f"{titles[result.name]}.")
+    if any(result.blocking and result.verdict == "fail" for result in results):
+        yield Paragraph(_TO_UNBLOCK)
+    if commands := next_steps(report):
+        yield Paragraph(" ".join(commands), "aside", "For engineers.")
+
+
+def glossary(
+    metrics: Iterable[Metric], criteria: Iterable[str], decision_names: Mapping[str, str] | None
+) -> Section:
+    """Define some criteria, some metrics, and their bounds."""
+    return _terms(
+        (description_of(metric, decision_names) for metric in metrics),
+        ((criterion, decision_names) for criterion in criteria),
+    )
+
+
+def _terms(
+    metrics: Iterable[Description], criteria: Iterable[tuple[str, Mapping[str, str] | None]]
+) -> Section:
+    terms = {
+        capital(criterion.replace("_", " ")): question_about(criterion, decision_names)
+        for criterion, decision_names in criteria
+        if CRITERIA.get(criterion)
+    }
+    terms |= {capital(metric.name): metric.definition for metric in metrics if metric.definition}
     terms["Confidence bounds"] = (
         "How far the true value may lie from the observed one, if these people are a random "
         "sample. A one-sided bound limits it in one direction, so two 95% bounds make a 90% "
@@ -239,17 +285,28 @@ def _check(result: Result, title: str) -> Iterator[Block]:
     if title != result.name:
         yield Paragraph(result.name, "aside")
     yield from bullets(reading_lines(result))
-    result = by_subgroup(result)
+    tables = dict(sorted(further_grids(result, MOST_ROWS), key=lambda t: t[0] != "comparisons"))
+    is_lately = fails_only_lately(result)
+    if is_lately:  # this table explains the failure, and the trend stands in the summary
+        yield _folded(tables.pop("stretches"))
     yield from _group_charts(result)
     if grids := full_grids(result, MOST_ROWS):
-        yield Fold("Every group's figures", grids, is_open=True)
-    for name, grid in sorted(further_grids(result, MOST_ROWS), key=lambda t: t[0] != "comparisons"):
-        rows = result.tables[name]
-        chart = trend_chart(result, rows) if name == "trend" else None
-        chart = calibration_chart(rows, result.groups) if name == "reliability" else chart
+        # On a screen, the chart gives the same figures in less room.
+        is_open = not can_draw() or len(result.groups) > MOST_NAMED or bool(result.excluded)
+        yield Fold("Every group's figures", grids, is_open=is_open, is_printed=not is_open)
+    for name, grid in tables.items():
+        chart = _trend_chart(result) if name == "trend" and not is_lately else None
+        if name == "reliability":
+            chart = calibration_chart(result.tables[name], result.groups, result.question.outcome)
         yield from filter(None, [chart])
-        is_minor = name in ("comparisons", "stretches") or bool(chart and chart.chart)
-        yield _folded(grid, is_minor=is_minor)
+        is_drawn = can_draw() and name in ("trend", "reliability")
+        is_failure = name == "stretches" and any(row["failed"] for row in result.tables[name][:-1])
+        yield _folded(grid, is_minor=is_drawn or (name in _MINOR and not is_failure))
+
+
+def _trend_chart(result: Result) -> Figure | None:
+    rows = result.tables.get("trend")
+    return trend_chart(result, rows) if rows else None
 
 
 def _folded(grid: Grid, *, is_minor: bool = False) -> Fold:
@@ -259,6 +316,7 @@ def _folded(grid: Grid, *, is_minor: bool = False) -> Fold:
 
 
 def _group_charts(result: Result) -> Iterator[Figure]:
+    result = as_shown(result)
     question, named = result.question, list(rows_by_metric(result, MOST_NAMED))
     if not named:
         return
@@ -268,6 +326,10 @@ def _group_charts(result: Result) -> Iterator[Figure]:
     panels = [Panel(heading, dots) for heading, dots in dots_by_heading.items()]
     caption = [_band(result)] if any(dot.allowed for panel in panels for dot in panel.dots) else []
     caption.append(_legend([result], panels))
+    if len(named) == 2:
+        caption.insert(0, "Either measure can fail the check.")
+    if window := whole_window(result):
+        caption.insert(0, f"These are the figures{window}. The failure is in its newest part.")
     if hidden := sum(count for _, count in named):
         caption.append(f"These are the groups furthest off. {hidden:,} more figures are not named.")
     yield Figure(named_dots(panels), " ".join(caption))
@@ -289,17 +351,52 @@ def _group_charts(result: Result) -> Iterator[Figure]:
 def _dots(result: Result, rows: Iterable[GroupRate]) -> list[Dot]:
     """Set some groups against the values that would meet the check's limit."""
     question = result.question
-    if question.is_neutral:
-        return [Dot(row) for row in rows]
-
-    def panel(row: GroupRate) -> str:
-        return repr((row.metric, row.positive, row.segment))
-
-    lowest: dict[str, float] = {}
+    panels: dict[str, list[GroupRate]] = defaultdict(list)
     for row in result.groups:
-        if row.value is not None:
-            lowest[panel(row)] = min(lowest.get(panel(row), math.inf), row.value)
-    return [Dot(row, row.verdict, _allowed(question, row, lowest.get(panel(row)))) for row in rows]
+        panels[panel_of(row)] += [] if row.value is None else [row]
+    # The figures are those of the whole window, which did not fail.
+    is_lately = fails_only_lately(result)
+    if question.is_neutral:
+        has_hidden = any(row.is_hidden for row in result.groups)
+        widest = {
+            panel: min(rivals, key=lambda row: row.difference or 0)
+            for panel, rivals in panels.items()
+            if rivals and not has_hidden
+        }
+        failed = {panel_of(row) for row in result.groups if row.verdict == "fail" and not is_lately}
+        return [
+            _neutral_dot(question, row, widest.get(panel_of(row)), panel_of(row) in failed)
+            for row in rows
+        ]
+    lowest = {
+        panel: min((row.value or 0 for row in rivals), default=None)
+        for panel, rivals in panels.items()
+    }
+    return [
+        Dot(row, None if is_lately else row.verdict, _allowed(question, row, lowest[panel_of(row)]))
+        for row in rows
+    ]
+
+
+def _neutral_dot(
+    question: Question, row: GroupRate, lowest: GroupRate | None, has_failed: bool
+) -> Dot:
+    """Where neither end is known to be harmed, centre the band between them, and mark both."""
+    limit = question.limit
+    if lowest is None or limit.value is None or question.chooses_cutoffs or row.value is None:
+        return Dot(row)
+    if limit.is_ratio and row.ratio is not None and lowest.ratio is not None:
+        highest = row.value / row.ratio if row.ratio else row.value - (row.difference or 0)
+        most = highest * (1 + lowest.ratio) / (1 + limit.value)
+        least = most * limit.value
+    elif not limit.is_ratio and row.difference is not None and lowest.difference is not None:
+        middle = row.value - row.difference + lowest.difference / 2
+        least, most = middle - limit.value / 2, middle + limit.value / 2
+    else:
+        return Dot(row)
+    return Dot(
+        row, "fail" if has_failed and not least <= row.value <= most else None, (least, most)
+    )
 
 
 def _allowed(
@@ -313,6 +410,10 @@ def _allowed(
         return (limit.value, metric.span[1]) if limit.is_floor else (metric.span[0], limit.value)
     if row.difference is None or question.chooses_cutoffs:
         return None
+    if question.is_among_all_pairs and metric.harmed_end(question.favorable) == "high":
+        if lowest is None or question.within:
+            return None
+        return lowest, float(limit.most_allowed(Fraction(lowest)))
     # Worked back from the gap, so that the band fits a gap within strata or against the rest too.
     value = row.value or 0
     other = value / row.ratio if limit.is_ratio and row.ratio else value - row.difference
@@ -321,11 +422,7 @@ def _allowed(
         float(limit.most_allowed(Fraction(other))),
     )
     if question.is_among_all_pairs:
-        if metric.harmed_end(question.favorable) != "high":
-            return least, other
-        if lowest is None or question.within:
-            return None
-        return lowest, float(limit.most_allowed(Fraction(lowest)))
+        return least, other
     if metric.counterpart and metric.counterpart.is_given:
         return (least, math.inf) if row.ratio else None
     if question.direction is None:
@@ -338,6 +435,8 @@ def _allowed(
 def _heading(question: Question, row: GroupRate) -> str:
     """Name a metric, with its class and its segment."""
     heading = capital(subject(measure_of(question, row).name, row.positive))
+    if row.metric == "prevalence" and not question.classes:
+        heading = f"How often {question.outcome}"
     return heading if row.segment is None else f"{heading} in {segment_name(row.segment)}"
 
 
@@ -364,13 +463,15 @@ def _band(result: Result) -> str:
     if question.limit.is_level:
         return "Values in the shaded band meet the limit."
     adjusted = ", after allowing for the strata" if question.within else ""
+    if question.is_neutral:
+        return f"To meet the limit, all groups must fit into a band this wide{adjusted}."
     decider = " The bounds on the gap decide." if result.decided_by == "bounds" else ""
     against = f"{comparison_group(question)}{adjusted}"
     return f"Values in the shaded band meet the limit, compared with {against}.{decider}"
 
 
-def dilemma(conflicts: Sequence[Conflict]) -> Iterator[Block]:
-    """Say in a few words that base rates differ, if criteria conflict for that reason."""
+def dilemma(conflicts: Sequence[Conflict], outcome: str) -> Iterator[Block]:
+    """Say in a few words whether base rates explain a failure, and how they differ."""
     for conflict in conflicts[:1]:
         high, low = (
             f"{value_of(row)} of {group_name(row.group.values())}"
@@ -378,11 +479,14 @@ def dilemma(conflicts: Sequence[Conflict]) -> Iterator[Block]:
         )
         segment = conflict.base_rates[0].segment
         place = f" in {segment_name(segment)}" if segment else ""
+        lead = "Some of these criteria conflict."
+        if conflict.message.startswith(BASE_RATES_LEAD):
+            lead = f"{conflict.message.partition('. ')[0]}."
         yield Paragraph(
-            f"The outcome is positive for {high} and {low}{place}. When those rates differ, "
-            "closing one gap tends to open another. That does not excuse any gap: people must "
-            "decide which one matters most.",
-            lead="Some of these criteria conflict.",
+            f"A base rate is how often {outcome}: here {high} and {low}{place}. When those rates "
+            "differ, closing one gap tends to open another. That does not excuse any gap: people "
+            "must decide which one matters most.",
+            lead=lead,
         )
 
 
@@ -400,7 +504,7 @@ def _conflicts(
             for result in results
             if any(result.name in conflict.checks for conflict in alike)
         ]
-        panels = [Panel("Base rate: how often the outcome is positive", [*map(Dot, base_rates)])]
+        panels = [Panel(f"Base rate: how often {_outcome(sides)}", [*map(Dot, base_rates)])]
         panels += [
             panel
             for result in sides
@@ -414,6 +518,7 @@ def _conflicts(
 
 def _disputed(result: Result, base_rates: Sequence[GroupRate], title: str) -> Iterator[Panel]:
     """Show groups whose base rates differ, their comparison group, and one that fails."""
+    result = as_shown(result)
     place = base_rates[0].segment, base_rates[0].positive
     here = [row for row in result.groups if (row.segment, row.positive) == place]
     for metric in dict.fromkeys(row.metric for row in here):
@@ -424,9 +529,10 @@ def _disputed(result: Result, base_rates: Sequence[GroupRate], title: str) -> It
             drawn.append(max(failing, key=lambda row: abs(row.difference or 0)))
         if drawn and (other := measured_against(result, drawn[0])) and other not in drawn:
             drawn.append(other)
+        verdict = "no failure here" if result.verdict == "fail" and not failing else status(result)
         if drawn:
             yield Panel(
                 _heading(result.question, rows[0]),
                 _dots(result, drawn),
-                f"{title}: {status(result)}",
+                f"{title}: {verdict}",
             )

@@ -93,7 +93,12 @@ def _version(result: Result) -> int:
     # It would also take a favourable decision to say who is harmed by any gap, as in base rates.
     has_no_end = any(row.definition.rises_with is None for row in result.groups[:1])
     is_misjudged = has_no_end and "favorable" in check and result.criterion == "parity"
-    if check.keys() & set(OF_DAYS) or is_narrowed or is_misjudged:
+    if (
+        check.keys() & set(OF_DAYS)
+        or is_narrowed
+        or is_misjudged
+        or result.reason == "opposite_gaps"
+    ):
         return 4
     is_of_pairs = "probabilities" in check and "compare" not in check
     has_side = any(isinstance(check.get(option), Mapping) for option in _CUTOFFS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -18,7 +19,10 @@ from fairchecks._report.words import (
     HIDDEN,
     amount,
     bound,
+    capital,
     counts_of,
+    exact,
+    fails_only_lately,
     figure,
     group_cell,
     interval_title,
@@ -39,7 +43,7 @@ _TITLES = {
     "subgroups": "The worst subgroups, leaving out those with mostly the same people",
     "estimates": "Each estimate of the group's rate minus the rate of the rest",
     "significance": "Tests of significance",
-    "stretches": "The newest parts of the window, each by itself",
+    "stretches": "What decides the verdict: the newest parts of the window, and all of it",
     "confusion": "Confusion matrix",
     "cutoffs": "Worst cutoffs",
 }
@@ -47,10 +51,11 @@ _NOTES = {
     "comparisons": "Each bound is one-sided. The one that could prove a failure allows for the "
     "number of comparisons.",
     "significance": "Each row tests whether there is any gap at all, whatever the limit.",
+    "stretches": "Each row is judged by itself. The newest parts fail only on very strong "
+    "evidence: their bounds must break the limit too.",
 }
-_SHORTFALL = (
-    "The shortfall is how many more the group would count if both sides had their combined rate."
-)
+# A second count of people, beside that of the message, would only confuse.
+_NOT_SHOWN = ("shortfall",)
 _MOST_PAIRS = 10
 _SUBGROUP = ("subgroup",)
 _HEADERS = {
@@ -60,6 +65,71 @@ _HEADERS = {
     "upper": "upper bound",
 }
 _REASONS = {"missing_group": "unknown", "missing_values": "missing values"}
+
+
+def as_shown(result: Result) -> Result:
+    """Give a result's rows the names and the gaps that tables show."""
+    return by_subgroup(_against_best(result))
+
+
+def _is_against_lowest(question: Question, metric: Metric) -> bool:
+    """Whether the best treated group is the lowest. A stored gap is to the highest."""
+    is_harm_high = metric.harmed_end(question.favorable) == "high"
+    return is_harm_high and question.is_among_all_pairs and question.knows_harm
+
+
+def _against_best(result: Result) -> Result:
+    """Where a high figure harms, set each group against the lowest, as the limit does.
+
+    A ratio is then the lowest figure over the group's own.
+    """
+    question = result.question
+    if not any(_is_against_lowest(question, row.definition) for row in result.groups):
+        return result
+    panels: dict[str, list[GroupRate]] = defaultdict(list)
+    for row in result.groups:
+        panels[panel_of(row)].append(row)
+    lowest = {
+        panel: min((row.value for row in rows if row.value is not None), default=None)
+        for panel, rows in panels.items()
+        if not any(row.is_hidden for row in rows)
+    }
+
+    def against_lowest(row: GroupRate) -> GroupRate:
+        least = lowest.get(panel_of(row))
+        if least is None or row.value is None or row.difference is None:
+            return replace(row, difference=None, ratio=None)
+        if question.has_adjusted_gaps:
+            return _with_widest_pair(result, row)
+        ratio = least / row.value if row.value else 1.0
+        return replace(
+            row, difference=row.value - least, ratio=None if row.ratio is None else ratio
+        )
+
+    rows = (
+        against_lowest(row) if _is_against_lowest(question, row.definition) else row
+        for row in result.groups
+    )
+    return replace(result, groups=tuple(rows))
+
+
+def _with_widest_pair(result: Result, row: GroupRate) -> GroupRate:
+    """An adjusted gap does not follow from the rows, so it comes from the table of pairs."""
+    gaps = [
+        pair["value"]
+        for pair in result.tables.get("comparisons", ())
+        if (pair["group"], pair["metric"]) == (row.group, row.metric)
+        and (pair.get("segment"), pair.get("positive")) == (row.segment, row.positive)
+        and pair["value"] is not None
+    ]
+    if result.question.limit.is_ratio:
+        return replace(row, difference=None, ratio=min(gaps, default=None))
+    return replace(row, difference=max(gaps, default=None), ratio=None)
+
+
+def panel_of(row: GroupRate) -> str:
+    """Return what the rows that are compared with each other have in common."""
+    return repr((row.metric, row.positive, row.segment))
 
 
 def by_subgroup(result: Result) -> Result:
@@ -99,7 +169,7 @@ def rows_by_metric(result: Result, most: int) -> Iterator[tuple[list[GroupRate],
 
 def abridge(result: Result, most: int) -> Result:
     """Keep, for each metric, only the groups that matter most, and the top of each other table."""
-    renamed = by_subgroup(result)
+    renamed = as_shown(result)
     kept = {id(row) for rows, _ in rows_by_metric(renamed, most) for row in rows}
     groups = (
         row for row, twin in zip(result.groups, renamed.groups, strict=True) if id(twin) in kept
@@ -197,53 +267,87 @@ def _difference(row: GroupRate, limit: Limit) -> str:
     return f"{'-' if row.difference < 0 else '+'}{size:,f}" if size else "0.000"
 
 
-def brief_grids(result: Result, most: int, *, shows_verdicts: bool = False) -> Iterator[Grid]:
+def brief_grids(result: Result, most: int, *, shows_verdicts: bool = False) -> list[Grid]:
     """Tabulate each metric briefly: a figure, its count, its gap, and a word or a verdict on it."""
-    result = by_subgroup(result)
-    question, stretches = result.question, result.tables.get("stretches")
-    adjusted = _qualifier(question)
+    result = as_shown(result)
+    question, lately = result.question, _lately(result)
 
     def word(row: GroupRate) -> str:
         if (mark := question.mark(row)) != "fail":
             return "inconclusive" if mark == "inconclusive" else ""
-        if stretches and not stretches[-1]["failed"]:
-            return f"failed in the newest {partition_word([stretches[-1]['to']])}s"
+        if lately:
+            return lately
         if question.is_harmed(row):
             return "disadvantaged"
-        return "under the limit" if question.limit.is_floor else "over the limit"
+        return "below the minimum" if question.limit.is_floor else "over the limit"
 
     def figures(row: GroupRate) -> dict[str, str]:
         cells = {measure_of(question, row).name: value_of(row), "count": counts_of(row)}
+        ratio, difference = _gap_titles(question, row.definition)
         if question.limit.is_ratio:
-            cells[f"{adjusted}ratio"] = _ratio(row, question.limit)
+            cells[ratio] = _ratio(row, question.limit)
         elif not question.limit.is_level:
-            cells[f"{adjusted}difference"] = _difference(row, question.limit)
+            cells[difference] = _difference(row, question.limit)
         return cells | ({"verdict": row.verdict} if shows_verdicts else {"": word(row)})
 
+    grids = []
     for rows, hidden in rows_by_metric(result, most):
         marks = (question.mark(row) for row in rows)
         tones: list[Tone] = [mark if mark and mark != "pass" else "plain" for mark in marks]
-        yield _grid(measure_of(question, rows[0]).name, rows, hidden, figures)._replace(tones=tones)
+        grid = _grid(measure_of(question, rows[0]).name, rows, hidden, figures)
+        grids.append(grid._replace(tones=tones))
+    return _titled(result, grids)
 
 
 def full_grids(result: Result, most: int) -> list[Grid]:
     """Tabulate each metric in full, with each group's verdict and those who were left out."""
-    result = by_subgroup(result)
+    result = as_shown(result)
     question, small_groups = result.question, result.tables.get("left_out", ())
     excluded = () if question.classes else result.excluded
+    # Rows have verdicts only where it is known which end to mark.
+    failure = None if question.is_neutral else _lately(result) or "fail"
     grids = []
     for rows, hidden in rows_by_metric(result, most):
-        # Rows have verdicts only where it is known which end to mark.
-        grid = _full_grid(question, rows, excluded[:most], small_groups, not question.is_neutral)
+        grid = _full_grid(question, rows, excluded[:most], small_groups, failure)
         grids.append(grid._replace(hidden=hidden + len(excluded[most:])))
-    return grids
+    return _titled(result, grids)
+
+
+def _lately(result: Result) -> str:
+    """Return the word for a group that fails in the newest days, and not in the figures shown."""
+    if not fails_only_lately(result):
+        return ""
+    return f"fails in the newest {partition_word([result.tables['stretches'][-1]['to']])}s"
+
+
+def whole_window(result: Result) -> str:
+    """Say which days a check's charts and tables cover, where its message is about fewer."""
+    if not fails_only_lately(result):
+        return ""
+    whole = result.tables["stretches"][-1]
+    return f" over the whole window, {printable(whole['from'])} to {printable(whole['to'])}"
+
+
+def _titled(result: Result, grids: list[Grid]) -> list[Grid]:
+    """Show the titles of tables that could seem to contradict each other, or the message."""
+    window = whole_window(result)
+    if len(grids) < 2 and not window:
+        return grids
+    titled = [grid._replace(title=capital(grid.title) + window, shows_title=True) for grid in grids]
+    if len(grids) == 2:
+        note = (
+            f"Either the {grids[0].title} or the {grids[1].title} can fail the check, so a group "
+            "may pass in one table and fail in the other."
+        )
+        titled[-1] = titled[-1]._replace(note=note)
+    return titled
 
 
 def published_grid(
     question: Question, rows: Sequence[GroupRate], excluded: Sequence[Exclusion], small_groups: Rows
 ) -> Grid:
     """Tabulate every group of one metric, with no verdict."""
-    return _full_grid(question, sorted(rows, key=_highest_first), excluded, small_groups, False)
+    return _full_grid(question, sorted(rows, key=_highest_first), excluded, small_groups, None)
 
 
 def _highest_first(row: GroupRate) -> tuple[list[tuple[str, str]], bool, float]:
@@ -263,13 +367,14 @@ def _full_grid(
     rows: Sequence[GroupRate],
     excluded: Sequence[Exclusion],
     small_groups: Rows,
-    shows_verdicts: bool,
+    failure: str | None,
 ) -> Grid:
+    """`failure` is the word for a group that fails, or None for a table with no verdicts."""
     metric, limit = rows[0].definition, question.limit
     description = measure_of(question, rows[0])
     among, counted = _among(metric, description), _counted(question, metric, description)
-    adjusted = _qualifier(question)
-    ratio = "impact ratio" if is_impact(question, metric) else f"{adjusted}ratio"
+    ratio, difference = _gap_titles(question, metric)
+    ratio = "impact ratio" if is_impact(question, metric) else ratio
     has_ratio = any(row.ratio is not None for row in rows)
 
     def figures(row: GroupRate) -> dict[str, str]:
@@ -281,8 +386,10 @@ def _full_grid(
         if has_ratio:
             cells[ratio] = _ratio(row, limit)
         if not (limit.is_level or (has_ratio and limit.is_ratio)):
-            cells[f"{adjusted}difference"] = _difference(row, limit)
-        return cells | {"verdict": row.verdict} if shows_verdicts else cells
+            cells[difference] = _difference(row, limit)
+        if failure:
+            cells["verdict"] = failure if row.verdict == "fail" else row.verdict
+        return cells
 
     grid = _grid(description.name, rows, 0, figures)
     titles = grid.header[grid.labels :]
@@ -308,9 +415,17 @@ def _full_grid(
     return grid._replace(rows=[*grid.rows, *map(left_out, excluded)])
 
 
-def _qualifier(question: Question) -> str:
-    """Mark a column of gaps that do not follow from the values beside them."""
-    return "adjusted " if question.within else "widest " if question.chooses_cutoffs else ""
+def _gap_titles(question: Question, metric: Metric) -> tuple[str, str]:
+    """Title the ratios and the differences by what they are to, and say if they are adjusted."""
+    kind = "adjusted " if question.within else "widest " if question.chooses_cutoffs else ""
+    if _is_against_lowest(question, metric):
+        return f"{kind}ratio of lowest to this", f"{kind}difference from lowest"
+    other = "reference" if question.reference else "highest"
+    if question.pool:
+        other = "the rest" if question.pool == "rest" else "everyone"
+    elif metric.counterpart:
+        other = "expected" if metric.counterpart.is_given else metric.counterpart.name
+    return f"{kind}ratio to {other}", f"{kind}difference from {other}"
 
 
 def _among(metric: Metric, description: Description) -> str:
@@ -322,6 +437,8 @@ def _counted(question: Question, metric: Metric, description: Description) -> st
     """Title the column of numerators. People who were denied were not "selected"."""
     if metric.name == "scoring_rate":
         return "above the median"
+    if metric.name == "prevalence" and not question.classes:
+        return question.outcome
     if metric.name == "selection_rate" and not question.decision_names:
         return description.counts if question.favorable == "negative" else "selected"
     return description.counts
@@ -340,7 +457,18 @@ def further_grids(result: Result, most: int) -> Iterator[tuple[str, Grid]]:
     passed_over = ("binning",) if question.classes else ("binning", "left_out")
     for title, rows in by_subgroup(result).tables.items():
         if rows and title not in passed_over:
-            yield title, further_grid(title, rows, _size(title, most), metrics)
+            grid = further_grid(title, rows, _size(title, most), metrics)
+            if title not in ("stretches", "trend"):
+                grid = grid._replace(title=grid.title + whole_window(result))
+            yield title, grid
+
+
+def trend_note(unit: str) -> str:
+    """Say what the verdict on one partition of a trend counts for."""
+    return (
+        f"One {unit} can fail by chance, so its own verdict does not block. The whole window and "
+        f"its newest {unit}s decide."
+    )
 
 
 def further_grid(
@@ -352,11 +480,11 @@ def further_grid(
     """
     kept = rows[-most:] if title == "trend" else _top(title, rows, most)
     notes = [_NOTES[title]] if title in _NOTES else []
-    keys = list(rows[0])
-    if "shortfall" in keys and all(row.get("shortfall") is None for row in rows):
-        keys.remove("shortfall")
-    notes += [_SHORTFALL] if "shortfall" in keys else []
+    keys = [key for key in rows[0] if key not in _NOT_SHOWN]
+    if "reason" in keys and not any(row.get("reason") for row in rows):
+        keys.remove("reason")
     unit = partition_word([row.get("partition", row.get("to")) for row in rows])
+    notes += [trend_note(unit)] if title == "trend" else []
     headers = _HEADERS | {"partition": unit, "partitions": f"{unit}s"}
     is_figure = [isinstance(rows[0][key], int | float | None) and key != "against" for key in keys]
     return Grid(
@@ -372,8 +500,10 @@ def further_grid(
 def _titled_cell(key: str, value: Any, metrics: Mapping[str, str]) -> str:
     if key == "p_value" and isinstance(value, float):
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    if key in ("z", "shortfall", "effective_clusters") and isinstance(value, float):
+    if key in ("z", "effective_clusters") and isinstance(value, float):
         return f"{value:,.2f}" if key == "z" else f"{value:,.1f}"
+    if key == "cutoff" and isinstance(value, float):
+        return exact(value)
     if key in ("lower", "upper") and isinstance(value, float):
         return bound(value, "lower" if key == "lower" else "upper")
     if key == "metric" and isinstance(value, str) and (value in metrics or value in ALL_METRICS):

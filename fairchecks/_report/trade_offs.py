@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from fairchecks._limits import Difference, Limit
 from fairchecks._metrics.registry import METRICS
 from fairchecks._report.blocks import (
@@ -34,7 +36,7 @@ from fairchecks._report.html import (
     shade_limit,
 )
 from fairchecks._report.tables import Rows
-from fairchecks._report.words import LEGAL_WARNING, capital, description_of, figure, percent
+from fairchecks._report.words import LEGAL_WARNING, capital, description_of, exact, figure, percent
 from fairchecks._util.text import plain_text, quote, series
 
 if TYPE_CHECKING:
@@ -87,7 +89,9 @@ def trade_off_blocks(tables: Mapping[str, Rows], gauges: Mapping[str, Gauge]) ->
         "Can the limits be met at all?", _feasibility(tables.get("feasibility", ())), 3
     )
     if rows := tables.get("sweep"):
-        blocks = [*_passing_cutoffs(tables.get("passing_cutoffs")), sweep_chart(rows, gauges)]
+        today = (row for row in tables.get("frontier", ()) if row["kind"] == "present")
+        rate = next((row.get("selection_rate") for row in today), None)
+        blocks = [*_passing_cutoffs(tables.get("passing_cutoffs")), sweep_chart(rows, gauges, rate)]
         fold = Fold("Every cutoff's figures", [sweep_grid(rows, gauges)], is_open=not can_draw())
         yield Section("Would another cutoff help?", [*blocks, fold], 3)
     points = [row for row in tables.get("frontier", ()) if row["check"] in gauges]
@@ -132,7 +136,6 @@ def best_within(points: Rows, gauges: Mapping[str, Gauge]) -> Grid:
             else:
                 continue
             rows.append([title, *cells])
-            title = ""
     header = [*_header(gauges, has_money=has_money), *["change"] * has_money]
     positive = _positive_decision(gauges)
     note = f"Recall is the share of people with a positive outcome who get {positive}."
@@ -146,7 +149,7 @@ def _header(gauges: Mapping[str, Gauge], *, has_money: bool) -> list[str]:
 
 def _figures(point: Mapping[str, Any]) -> list[str]:
     """A report of an earlier release has neither the selection rate nor the recall."""
-    cutoff = "" if point["cutoff"] is None else f" ({point['cutoff']:.10g})"
+    cutoff = "" if point["cutoff"] is None else f" ({exact(point['cutoff'])})"
     rates = (point.get(name) for name in ("accuracy", "selection_rate", "recall"))
     return [
         _KINDS[point["kind"]][0] + cutoff,
@@ -204,17 +207,29 @@ def _outlook(row: Mapping[str, Any]) -> str:
     )
 
 
-def sweep_chart(rows: Rows, gauges: Mapping[str, Gauge]) -> Figure:
-    """Show each gap against the cutoff."""
+def sweep_chart(rows: Rows, gauges: Mapping[str, Gauge], rate: float | None = None) -> Figure:
+    """Show each gap against the cutoff.
+
+    Where the present decisions have no cutoff, their selection `rate` says where to mark them.
+    """
     names = [name for name in gauges if name in rows[0]["gaps"]]
+    present = next((row["cutoff"] for row in rows if row["present"]), None)
+    line = "" if present is None else "The upright line is the present cutoff. "
+    curve = sorted((row["selection_rate"], row["cutoff"]) for row in rows if row["selection_rate"])
+    if present is None and rate is not None and curve and curve[0][0] <= rate <= curve[-1][0]:
+        present = float(np.interp(rate, *np.transpose(curve)))
+        line = (
+            "The present decisions were given without a cutoff. The upright line is about where "
+            f"one gives their {_selection_rate(gauges)}, {percent(rate)}. "
+        )
     caption = [
         f"Everyone whose score is at least the cutoff gets {_positive_decision(gauges)}. ",
-        "The upright line is the present cutoff. " * any(row["present"] for row in rows),
+        line,
         "The shaded bands meet the limits. " * any(gauge.limit.is_set for gauge in gauges.values()),
         "Near either end, almost everyone gets the same decision, so a small gap means little.",
         f" The table has {len(names) - _MOST_SWEPT} more." * (len(names) > _MOST_SWEPT),
     ]
-    drawn = _draw_sweep(rows, {name: gauges[name] for name in names[:_MOST_SWEPT]})
+    drawn = _draw_sweep(rows, {name: gauges[name] for name in names[:_MOST_SWEPT]}, present)
     return Figure(drawn, "".join(caption))
 
 
@@ -225,7 +240,7 @@ def sweep_grid(rows: Rows, gauges: Mapping[str, Gauge]) -> Grid:
     header += (gauges[name].title for name in names)
     lines = [
         [
-            f"{row['cutoff']:.6g}" + " (present)" * row["present"],
+            exact(row["cutoff"]) + " (present)" * row["present"],
             *(percent(row[key]) for key in ("selection_rate", "accuracy")),
             *(figure(row["gaps"][name]) for name in names),
         ]
@@ -252,7 +267,9 @@ def _panels(
 
 
 @chart
-def _draw_sweep(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge]) -> str:
+def _draw_sweep(
+    canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge], present: float | None
+) -> str:
     titles = [gauge.title for gauge in gauges.values()]
     *panels, last = _panels(canvas, [*titles, "Everyone together"], 0, 120, foot=40)
     cutoffs = column_of(rows, "cutoff")
@@ -271,9 +288,8 @@ def _draw_sweep(canvas: Canvas, rows: Rows, gauges: Mapping[str, Gauge]) -> str:
     label_as_percent(last.yaxis)
     for axes in (*panels, last):
         axes.set(xlabel="Cutoff", xlim=last.get_xlim())
-        for row in rows:
-            if row["present"]:
-                axes.axvline(row["cutoff"], color=INK, linewidth=1, linestyle=(0, (3, 2)))
+        if present is not None:
+            axes.axvline(present, color=INK, linewidth=1, linestyle=(0, (3, 2)))
     return f"The gaps against the cutoff: {'; '.join(titles)}"
 
 

@@ -14,7 +14,7 @@ from fairchecks._limits import Limit, as_written
 from fairchecks._metrics.base import Description, Metric
 from fairchecks._metrics.registry import metric_of
 from fairchecks._people import Exclusion, Group, Subgroup, as_mapping
-from fairchecks._records import GroupRate, Question, Result, Waiver
+from fairchecks._records import GroupRate, Observed, Question, Result, Waiver
 from fairchecks._util.text import (
     counted,
     headcount,
@@ -32,6 +32,12 @@ if TYPE_CHECKING:
 MISSING = "(missing)"
 HIDDEN = "hidden"
 ALL_PEOPLE = "everyone"
+# How a conflict's message begins where it says whether base rates explain a failure.
+BASE_RATES_LEAD = "Different base rates"
+# Where a message turns to another metric, or from its finding to the window.
+_NEW_PARAGRAPH = re.compile(
+    r"(?<=[\w)']\.) (?=(?:The|Within \S+, the) [\w ']+ is \S+ for |The gap began|The whole window)"
+)
 LEGAL_WARNING = (
     "Cutoffs by group use the protected attribute at decision time, which is often unlawful. "
     "Take legal advice before you apply them."
@@ -59,6 +65,7 @@ REASONS = {
     "absent_group": "A group that should be in the data is not.",
     "too_much_excluded": "Too many people were left out.",
     "no_overlap": "The groups have too few comparable people.",
+    "opposite_gaps": "Large gaps in opposite directions cancel out.",
     "crowded_scores": "The scores are too close together to rule out a gap.",
     "constant_prediction": "Everyone got the same decision or score.",
     "constant_label": "Everyone has the same outcome.",
@@ -69,6 +76,7 @@ REASONS = {
     "labels_not_due": "The true outcomes are not due yet.",
     "too_few_rows": "There are too few people to tell.",
 }
+_MOST_IN_A_STEP = 3
 _WAIVER_STATES = {
     "applied": "Waived until {expires}",
     "unneeded": "A waiver until {expires} was not needed",
@@ -200,6 +208,11 @@ def _rounded(value: float, decimals: int, end: End | None) -> float:
     return outwards(as_written(float(value)) * scale) / scale
 
 
+def exact(cutoff: float) -> str:
+    """Show a cutoff with every digit that it needs. A rounded one can select other people."""
+    return repr(cutoff).removesuffix(".0")
+
+
 def percent(value: float | None, end: End | None = None) -> str:
     """Show a rate, with more digits where one decimal would hide it."""
     if value is None:
@@ -266,6 +279,27 @@ def partition_word(partitions: Collection[object]) -> str:
     """Call a partition a day, where each one's ID is just that."""
     are_days = all(re.fullmatch(r"\d{4}-\d\d-\d\d", str(name)) for name in partitions)
     return "day" if partitions and are_days else "partition"
+
+
+def failing_since(trend: Iterable[tuple[str, Observed]], limit: Limit) -> str | None:
+    """Return the first of the newest partitions whose bounds all break a limit.
+
+    A small day can break it by chance, so its gap alone would date nothing.
+    """
+    since = None
+    for partition, gap in trend:
+        best = gap.upper if limit.is_floor else gap.lower
+        if best is None or limit.value is None:
+            continue
+        is_proved = best < limit.value if limit.is_floor else best > limit.value
+        since = (since or partition) if is_proved else None
+    return since
+
+
+def fails_only_lately(result: Result) -> bool:
+    """Whether a window's newest days fail, while the whole window does not."""
+    *newest, whole = result.tables.get("stretches") or [{}]
+    return any(row["failed"] for row in newest) and not whole["failed"]
 
 
 def method_of(metrics: Iterable[Metric], *, has_gaps: bool = True) -> str:
@@ -369,6 +403,45 @@ def next_steps(report: Report) -> list[str]:
     return lines
 
 
+def step_for(result: Result) -> str:
+    """Tell a reader who is no engineer whom to ask about a check that did not pass, and what."""
+    ask = f"Ask {printable(result.owner) if result.owner else 'the team that runs this check'}"
+    if result.verdict != "fail":
+        if result.reason == "too_few_rows":
+            return f"{ask} to run it on more people, since these are too few to tell."
+        return f"{ask} to check the data. {REASONS.get(result.reason or '', '')}".rstrip()
+    question = result.question
+    rows = [row for row in result.groups if row.verdict == "fail"]
+    names = dict.fromkeys(
+        row_name(result, row.group) + (f" in {segment_name(row.segment)}" if row.segment else "")
+        for row in rows
+    )
+    who = series(list(names), most=_MOST_IN_A_STEP)
+    if fails_only_lately(result):
+        trend = (
+            (row["partition"], Observed(row["value"], row["lower"], row["upper"]))
+            for row in result.tables.get("trend", ())
+        )
+        first = next(row["from"] for row in result.tables["stretches"] if row["failed"])
+        whom = f" for {who}" if who and not question.is_neutral else ""
+        since = quote(failing_since(trend, question.limit) or first)
+        return f"{ask} what changed{whom} around {since}, such as a new model or a new data source."
+    if result.criterion == "calibration" and who:
+        return f"{ask} to correct the score, which is off for {who}."
+    if any(row.metric == "prevalence" for row in rows) and not question.limit.is_level:
+        alike = f", among people with the same {quote_all(question.within)}" * bool(question.within)
+        return f"{ask} to find out why {question.outcome} more often in some groups{alike}."
+    if who and question.limit.is_level:
+        return f"{ask} to find out why the limit is broken for {who}, and to correct the cause."
+    if who and all(map(question.is_harmed, rows)):
+        verb = "is" if len(names) == 1 else "are"
+        return (
+            f"{ask} to find out why {who} {verb} worse off, and to correct the model or the data."
+        )
+    groups = groups_of(question, result.by)
+    return f"{ask} to find out what causes the gap by {groups}, and whom it harms."
+
+
 def as_of_lines(report: Report) -> list[str]:
     """Name the day that the run was for, where that chose the rows or is not the day it ran."""
     has_days = any(result.days for result in report.results)
@@ -427,9 +500,9 @@ def remarks(result: Result) -> list[str]:
 
 def scope_lines(result: Result) -> list[str]:
     """Say which days a check judged, and who answers for it."""
-    lines = (
-        [f"Judged the rows {days_of(result.days.first, result.days.last)}."] if result.days else []
-    )
+    lines = []
+    if result.days and "The whole window" not in result.message:
+        lines.append(f"The window holds the rows {days_of(result.days.first, result.days.last)}.")
     return lines + ([f"Owner of the check: {printable(result.owner)}."] if result.owner else [])
 
 
@@ -533,6 +606,8 @@ def question_of(result: Result) -> str:
         asked = "Have the gaps between groups stayed as narrow as before?"
     elif metric and limit.is_level:
         asked = f"Is the {metric.name} {'high' if limit.is_floor else 'low'} enough in each group?"
+    elif question.chosen_metric and question.chosen_metric.name == "prevalence":
+        asked = f"Is each group alike in how often {question.outcome}?"
     else:
         asked = _parity_question(metric) if metric else question_about(result.criterion, names)
     return f"By {groups_of(question, result.by)}: {asked[0].lower()}{asked[1:]}"
@@ -545,13 +620,16 @@ def groups_of(question: Question, by: Sequence[str]) -> str:
     return f"subgroups of {', '.join(by)}" if question.subgroups else " & ".join(by)
 
 
-def answer(result: Result) -> str:
-    """Answer it with the check's message, and with whatever a reader must know beside that."""
+def answer(result: Result) -> list[str]:
+    """Answer it in paragraphs: the check's message, and what a reader must know beside that."""
     question = result.question
     leads = {"pass": "Yes, within the limit.", "fail": "No.", "inconclusive": "It cannot be said."}
     # A message about too few rows begins by saying so.
     reason = "" if result.reason == "too_few_rows" else REASONS.get(result.reason or "", "")
-    sentences = [leads[result.verdict], reason, result.message]
+    first, *paragraphs = _NEW_PARAGRAPH.split(result.message)
+    if paragraphs and " for " not in first:  # it only says which days or segments are meant
+        first = f"{first} {paragraphs.pop(0)}"
+    sentences = []
     if question.direction:
         sentences.append(
             f"Only groups that lie {question.direction} {comparison_group(question)} count."
@@ -565,7 +643,9 @@ def answer(result: Result) -> str:
         sentences.append(f"Only some rows count, chosen by {quote_all(question.where)}.")
     if result.excluded:
         sentences.append(f"The check leaves out {_excluded_people(result.excluded)}.")
-    return " ".join(filter(None, [*sentences, *scope_lines(result), *waiver_lines(result)]))
+    sentences += [*scope_lines(result), *waiver_lines(result)]
+    opening = " ".join(filter(None, [leads[result.verdict], reason, first]))
+    return [opening, *paragraphs, *[" ".join(sentences)] * bool(sentences)]
 
 
 def _excluded_people(excluded: Sequence[Exclusion]) -> str:
@@ -581,7 +661,7 @@ def comparison_group(question: Question) -> str:
         return "everyone" if question.pool == "overall" else "everyone else"
     if question.reference:
         return "the reference group"
-    return "the best served group" if question.knows_harm else "the highest group"
+    return "the best treated group" if question.knows_harm else "the highest group"
 
 
 def outcome_lines(checks: Iterable[tuple[Question, Collection[Metric]]]) -> list[str]:

@@ -40,6 +40,7 @@ from fairchecks.analysis._audit_figures import (
     check,
     gap_name,
     measure_breakdown,
+    names_of_decisions,
     search_sentences,
     search_subgroups,
 )
@@ -145,7 +146,7 @@ class Audit:
 
     @property
     def _question(self) -> Question:
-        return Question.of(self.options, {})
+        return Question.of({**self.options, "decision_names": names_of_decisions(self.options)}, {})
 
     @property
     def _method(self) -> str:

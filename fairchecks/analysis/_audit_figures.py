@@ -37,6 +37,7 @@ from fairchecks._tally.group_by import Key
 from fairchecks._util.text import (
     counted,
     headcount,
+    meaning,
     quote,
     series,
 )
@@ -133,6 +134,17 @@ class Breakdown:
         return {cell: row.numerator or 0 for cell, row in zip(CELLS, rows, strict=True)}
 
 
+def names_of_decisions(options: Mapping[str, Any]) -> Mapping[str, str] | None:
+    """Return the user's names. Without them, a harmful decision is not called a selection."""
+    names: Mapping[str, str] | None = options.get("decision_names")
+    if names or options.get("favorable") != "negative" or "prediction" not in options:
+        return names
+    if isinstance(positive := options.get("positive"), str) and meaning(positive) not in ("0", "1"):
+        return {"positive": positive, "negative": f"not {positive}"}
+    column = options["prediction"]
+    return {"positive": column, "negative": f"not {column}"} if positive is None else None
+
+
 def gap_name(rule: Rule) -> str:
     """Name a rule's gap within its section."""
     return rule.metric.name if rule.check._metric else rule.check.criterion
@@ -164,8 +176,9 @@ def measure_breakdown(rules: Sequence[Rule], counts: Counts) -> Breakdown:
         decided, known = (breakdown.rates[name].values() for name in ("selection_rate", "accuracy"))
         labelled = [row.people for row in decided] == [row.people for row in known]
         tensions = conflicts_of_model(model, counts.of(model), labelled=labelled)
+        names = names_of_decisions(model.check.to_dict())
         breakdown.conflicts = tuple(
-            describe_conflict(tension)
+            describe_conflict(tension._replace(decision_names=names))
             for tension in tensions
             if not any(tuple(row.group.values()) in stand_ins for row in tension.rates[:2])
         )

@@ -76,7 +76,7 @@ if TYPE_CHECKING:
     from fairchecks.analysis._audit import Audit
 
 _KIND = "Fairness audit"
-_SUMMARY_TITLE = "The most significant gaps, largest first"
+_SUMMARY_TITLE = "The most significant gaps"
 _NO_VERDICT = (
     "An audit shows how the groups differ, and sets no limit. Whether a gap is acceptable is for "
     "people to decide. This page is not a legal finding."
@@ -153,7 +153,12 @@ def summary(audit: Audit) -> list[str]:
     kept = sorted(candidates, key=lambda candidate: candidate[:2])[:_MOST]
     kept.sort(key=lambda candidate: candidate[1])
     if kept:
-        return [_summary_sentence(audit, breakdown, gap) for _, _, breakdown, gap in kept]
+        lines, seen = [], set()
+        for _, _, breakdown, gap in kept:
+            wider = "" if breakdown.by in seen else _wider_gap(breakdown, gap)
+            lines.append(_summary_sentence(audit, breakdown, gap) + wider)
+            seen.add(breakdown.by)
+        return lines
     if audit.hidden_under or not any(gaps for _, gaps in paired):
         return ["No gap can be shown here."]
     return ["Chance could explain each of the main gaps. That does not show that there is none."]
@@ -170,6 +175,16 @@ def _summary_sentence(audit: Audit, breakdown: Breakdown, gap: CriterionGap) -> 
         f"{high} and {low}, at least {least_gap(metric, gap.surest_difference.lower or 0)} "
         f"apart{harm}."
     )
+
+
+def _wider_gap(breakdown: Breakdown, gap: CriterionGap) -> str:
+    """Name the widest gap, where it is beyond chance but another is more significant."""
+    widest = next((shown for shown in breakdown.shown_gaps if shown.name == gap.name), gap)
+    is_other = [row.group for row in widest.ends] != [row.group for row in gap.surest]
+    is_wider = (widest.difference.value or 0) > (gap.surest_difference.value or 0)
+    if not (widest.difference.lower and widest.ends[1:] and is_other and is_wider):
+        return ""
+    return f" The widest gap is less certain: {' against '.join(map(named_value, widest.ends))}."
 
 
 def plain_blocks(audit: Audit, *, brief: bool = False) -> Iterator[Block]:
@@ -289,7 +304,7 @@ def _gap_grids(breakdown: Breakdown) -> list[Grid]:
     rows: list[list[str | Detailed]] = [
         [
             _criterion_title(gap.name),
-            " over ".join(group_cell(row.group) for row in gap.ends),
+            *[*(group_cell(row.group) for row in gap.ends), "", ""][:2],
             cell(gap.difference),
             cell(gap.ratio) if gap.ends and gap.ends[0].definition.is_count else "",
         ]
@@ -301,8 +316,8 @@ def _gap_grids(breakdown: Breakdown) -> list[Grid]:
     }
     notes = [footnotes[gap.name] for gap in shown if gap.name in footnotes]
     notes += [_WITHOUT_TINY] if breakdown.gaps_without_tiny else []
-    header = "criterion", "widest for", "difference", "lowest ratio"
-    return [Grid("Gaps", header, rows, labels=2, note=" ".join(notes))] if rows else []
+    header = "criterion", "higher group", "lower group", "difference", "lowest ratio"
+    return [Grid("Gaps", header, rows, labels=3, note=" ".join(notes))] if rows else []
 
 
 def _halvable(audit: Audit, breakdown: Breakdown) -> dict[str, Gauge]:
@@ -361,7 +376,7 @@ def audit_html(audit: Audit, *, is_document: bool = True) -> str:
             )
             for breakdown in breakdowns
         ),
-        glossary(metrics, audit._question.decision_names),
+        glossary(metrics, (gap.name for gap in breakdowns[0].gaps), audit._question.decision_names),
     ]
     return to_html(blocks, page, is_document=is_document)
 
@@ -375,30 +390,36 @@ def _details(audit: Audit, breakdown: Breakdown) -> Iterator[Block]:
             Answer(
                 capital(_criterion_title(gap.name)),
                 question_about(gap.name, names),
-                _answer(audit, breakdown, gap),
+                [_answer(audit, breakdown, gap)],
             )
             for gap in gaps or breakdown.gaps
         ]
     )
-    yield from dilemma(breakdown.conflicts if is_single else ())
+    yield from dilemma(breakdown.conflicts if is_single else (), audit._question.outcome)
     yield from bullets(_remarks_on(breakdown))
     charts = _rate_charts(audit, breakdown) if is_single and can_draw() else []
     yield from charts
     gap_grids = [*map(_on_one_line, _gap_grids(breakdown))]
     if grids := [*_group_grids(audit, breakdown, MOST_ROWS), *([] if is_single else gap_grids)]:
+        grids = [grid._replace(shows_title=True) for grid in grids]
         is_named = len(breakdown.people) <= MOST_NAMED
         is_open = is_single and is_named and not charts
         yield Fold("Every group's figures", grids, is_open, is_printed=is_single and not is_named)
-    yield from section("The widest gaps", gap_grids if is_single else (), 3)
+    if is_single and gap_grids:
+        yield Fold("The widest gaps", gap_grids, is_open=not charts, is_printed=True)
     yield from _conflicts(breakdown)
     if is_single:
-        yield from section("Calibration", _calibration(breakdown), 3)
+        yield from section("Calibration", _calibration(audit, breakdown), 3)
         yield from _trade_offs(audit, breakdown)
 
 
 def _on_one_line(grid: Grid) -> Grid:
     """Give each range a column, which halves a table's height on paper and stacks on a phone."""
-    titles = (text for title in grid.header[grid.labels :] for text in (title, "range"))
+    titles = (
+        text
+        for title in grid.header[grid.labels :]
+        for text in (title, f"range of the {title.split()[-1]}")
+    )
     rows = [
         [*row[: grid.labels], *(text for cell in row[grid.labels :] for text in cell or ("", ""))]
         for row in grid.rows
@@ -449,11 +470,13 @@ def _rate_charts(audit: Audit, breakdown: Breakdown) -> list[Figure]:
     return [Figure(named_dots(panels), caption)] if panels else []
 
 
-def _calibration(breakdown: Breakdown) -> list[Block]:
+def _calibration(audit: Audit, breakdown: Breakdown) -> list[Block]:
     """Draw the groups whose scores are furthest off, of those where chance could not explain it."""
     errors = [row for row in breakdown.rates.get("calibration_error", {}).values() if row.lower]
     worst = sorted(errors, key=lambda row: -(row.lower or 0))[:_MOST_CALIBRATED]
-    drawn = calibration_chart(breakdown.reliability, worst) if can_draw() else None
+    outcome = audit._question.outcome
+    drawn = calibration_chart(breakdown.reliability, worst, outcome, is_judged=False)
+    drawn = drawn if can_draw() else None
     if drawn and len(errors) > len(worst):
         more = f"Of {len(errors):,} groups whose scores are off, these are the clearest."
         drawn = drawn._replace(caption=f"{drawn.caption} {more}")
@@ -466,7 +489,9 @@ def _trade_offs(audit: Audit, breakdown: Breakdown) -> Iterator[Block]:
         return
     first = dict([*gauges.items()][:1])
     rows = breakdown.tables["sweep"]
-    blocks: list[Block] = [sweep_chart(rows, first)]
+    decided = breakdown.rates["selection_rate"].values()
+    rate = sum(row.numerator or 0 for row in decided) / sum(row.denominator or 0 for row in decided)
+    blocks: list[Block] = [sweep_chart(rows, first, rate)]
     blocks.append(Fold("Every cutoff's figures", [sweep_grid(rows, gauges)], not can_draw()))
     yield Section("Would another cutoff help?", blocks, 3)
     for grid in _cost_grids(audit, breakdown):
@@ -475,11 +500,11 @@ def _trade_offs(audit: Audit, breakdown: Breakdown) -> Iterator[Block]:
 
 def audit_disclosure(audit: Audit) -> str:
     """Write each group's rate of favourable decisions, or else its mean score or base rate."""
-    disclosed = []
+    disclosed, names = [], audit._question.decision_names
     for grouping, breakdown in zip(audit._groupings, audit._sections, strict=True):
         metric = next(name for name in _DISCLOSED if name in breakdown.rates)
         rows = list(breakdown.rates[metric].values())
-        question = Question.of({**audit.options, **grouping}, {})
+        question = Question.of({**audit.options, **grouping, "decision_names": names}, {})
         positions = breakdown.excluded_from.get(metric, range(len(breakdown.excluded)))
         excluded = [breakdown.excluded[position] for position in positions]
         notes = breakdown.notes if breakdown.has_hidden else ()

@@ -288,7 +288,7 @@ def test_gaps_that_a_few_people_make_by_chance_are_only_in_the_json():
 def test_a_gap_beyond_chance_is_shown_however_small_the_group():
     found = audit(selections(a=(900, 1000), b=(890, 1000), tiny=(0, 8)), by="g", prediction="p")
     assert "0.0% for 'tiny', at least" in found.summary[0]
-    assert "demographic parity a over b 0.010" in flat(str(found))
+    assert "demographic parity a b 0.010" in flat(str(found))
 
 
 def test_the_least_gap_is_rounded_down_and_never_to_nothing():

@@ -62,13 +62,13 @@ def test_compas_gets_both_sides_and_the_base_rates():
     ]
     assert "51.4% of 'black' and 39.4% of 'white'" in conflict.message
     # Bayes' rule at the pooled rates, 1874/2867 and 1154/3283.
-    assert "the precision would be 66.3% and 54.7%" in conflict.message
-    assert "Another model may still come within the limits" in conflict.message
+    assert "the precision would be 66.3% for 'black' and 54.7% for 'white'" in conflict.message
+    assert conflict.message.startswith("Different base rates may explain part of this failure")
 
 
 def test_limits_that_leave_room_do_not_excuse_a_failure():
     (conflict,) = conflicts(COMPAS, ODDS, fc.predictive_parity(max_difference=0.12))
-    assert "base rates alone do not force this failure" in conflict.message
+    assert conflict.message.startswith("Different base rates do not force this failure")
 
 
 def test_each_pair_is_stated_once():
@@ -87,7 +87,7 @@ def test_a_criterion_may_be_spelt_as_its_metrics_or_their_complements():
     names = ("false_negative_rate", "true_negative_rate", "false_discovery_rate")
     (conflict,) = conflicts(COMPAS, *(fc.parity(name, name=name) for name in names))
     assert conflict.checks == names
-    assert conflict.message.startswith("Equalized odds and predictive parity cannot")
+    assert "Equalized odds and predictive parity cannot" in conflict.message
 
 
 OTHERS = COMPAS.with_columns(q=pl.col("p"), z=pl.col("y"), site=pl.lit("one"))
@@ -143,4 +143,4 @@ def test_a_calibrated_score_cannot_have_equal_means():
     table = COMPAS.with_columns(s=pl.col("y").mean().over("g"))
     checks = fc.calibration(max_error=0.05), fc.parity("mean_score")
     (conflict,) = conflicts(table, *checks, score="s")
-    assert conflict.message.startswith("Calibration and equal mean scores cannot")
+    assert "Calibration and equal mean scores cannot" in conflict.message

@@ -32,14 +32,14 @@ def test_a_floor_and_a_ceiling_by_hand():
     floor, ceiling = level(RATES, min_value=0.75), level(RATES, max_value=0.8)
     assert (floor.observed.value, [row.verdict for row in floor.groups]) == (0.7, ["fail", "pass"])
     assert floor.message.startswith(
-        "The selection rate is 70.0% for 'a' (70 of 100), under the limit of 0.75."
+        "The selection rate is 70.0% for 'a' (70 of 100), below the minimum of 0.75."
     )
-    assert "Meeting the limit takes 5 more positive decisions for 'a'." in floor.message
+    assert "For scale, 'a' is 5 positive decisions short of the limit." in floor.message
     assert (ceiling.observed.value, [row.verdict for row in ceiling.groups]) == (
         0.9,
         ["pass", "fail"],
     )
-    assert "takes 5 fewer positive decisions for 'b'" in ceiling.message
+    assert "'b' is 5 positive decisions over the limit" in ceiling.message
     assert (floor.name, ceiling.name) == (
         "selection_rate floor by g (p)",
         "selection_rate ceiling by g (p)",
@@ -48,7 +48,7 @@ def test_a_floor_and_a_ceiling_by_hand():
         "pass"
     ] * 2
     text, html, *_ = every_form(floor)
-    assert ("under the limit" in text, "high enough in each group" in html) == (True, True)
+    assert ("below the minimum" in text, "high enough in each group" in html) == (True, True)
 
 
 def test_the_bounds_are_clopper_and_pearsons_with_the_failing_one_corrected_for_the_groups():

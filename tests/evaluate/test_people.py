@@ -187,7 +187,7 @@ def test_the_worst_groups_flip_rate_counts():
     rows = [("a", 1, 1, 50), ("a", 0, 0, 50), ("b", 0, 1, 20), ("b", 0, 0, 30), ("b", 1, 1, 50)]
     result = flips(repeated("g p q", *rows))
     assert (result.verdict, rates(result)) == ("fail", {"a": 0, "b": 0.2})
-    assert "takes 15 fewer flips for 'b'" in result.message
+    assert "'b' is 15 flips over the limit" in result.message
     assert flips(repeated("g p q", *rows), max_flip_rate=0.2).verdict == "pass"
 
 

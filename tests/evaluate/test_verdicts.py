@@ -63,10 +63,11 @@ def test_with_confidence_the_message_names_the_pair_that_is_proved():
 def test_a_failure_names_groups_counts_rates_gap_limit_and_shortfall():
     assert judge(UNFAIR, min_ratio=0.8).message == (
         "The selection rate is 30.0% for 'b' (12 of 40) against 60.0% for 'a' (48 of 80): "
-        "a ratio of 0.500, under the limit of 0.8. The gap is real (3.1 standard deviations), but "
-        "whether it breaks the limit is not certain: the true ratio could be from 0.299 to 0.818 "
-        "(one-sided 95% bounds). Meeting the limit takes 8 more positive decisions for 'b', or 18 "
-        "fewer positive decisions for 'a'. To fail only on firm evidence, set confidence."
+        "a ratio of 0.500, below the minimum of 0.8. The gap is real (3.1 standard deviations), "
+        "but whether it breaks the limit is not certain: the true ratio could be from 0.299 to "
+        "0.818 (one-sided 95% bounds). For scale, 'b' is 8 positive decisions short of the limit, "
+        "or 'a' is 18 positive decisions over the limit. To fail only on firm evidence, set "
+        "confidence."
     )
 
 
@@ -75,8 +76,8 @@ def test_the_remedy_is_the_least_that_meets_the_limit():
         table = confusions(a=(45, 5, 5, 45), b=(25 + extra, 25 - extra, 5, 45))
         return judge(table, "equal_opportunity", **options)
 
-    assert "takes 15 more true positives for 'b'." in run(0, favorable="positive").message
-    assert "takes correcting 15 wrong decisions." in run(0).message
+    assert "'b', which is 15 true positives short" in run(0, favorable="positive").message
+    assert "the gap is 15 wrong decisions over the limit." in run(0).message
     assert (run(14).verdict, run(15).verdict) == ("fail", "pass")
 
 

@@ -191,7 +191,7 @@ def test_rows_that_were_tallied_beforehand_count_once(tmp_path, history):
 @pytest.mark.parametrize("ago", [0, 4])
 def test_new_rows_are_judged_by_themselves(tmp_path, history, ago):
     history.add(parity().tally(by_day(7, lambda _: pl.concat([EVEN] * 10))))
-    with pytest.raises(fc.FairnessError, match="'new rows'"):
+    with pytest.raises(fc.FairnessError, match="The new rows fail"):
         parity().publish(of_day(ago, UNEVEN), tmp_path / "table", history=history, **APPEND)
     by_chance = selections(a=(6, 10), b=(3, 10))
     assert (

@@ -87,14 +87,14 @@ def test_the_text_report_reads_as_designed():
     assert str(FOUR_FIFTHS.evaluate(selections(a=(480, 800), b=(120, 400)))) == (
         "FAIL  demographic_parity by g (ratio of p)\n"
         "  The selection rate is 30.0% for 'b' (120 of 400) against 60.0% for 'a' (480 of 800): a ratio of\n"  # noqa: E501
-        "  0.500, under the limit of 0.8.\n"
+        "  0.500, below the minimum of 0.8.\n"
         "  With 95% confidence, this ratio is at most 0.587.\n"
-        "  Meeting the limit takes 72 more positive decisions for 'b', or 180 fewer positive decisions for\n"  # noqa: E501
-        "  'a'.\n"
+        "  For scale, 'b' is 72 positive decisions short of the limit, or 'a' is 180 positive decisions over\n"  # noqa: E501
+        "  the limit.\n"
         "\n"
-        "  g  selection rate       count  ratio\n"
-        "  a           60.0%  480 of 800  1.000\n"
-        "  b           30.0%  120 of 400  0.500\n"
+        "  g  selection rate       count  ratio to highest\n"
+        "  a           60.0%  480 of 800             1.000\n"
+        "  b           30.0%  120 of 400             0.500\n"
         "\n"
         "To see which columns are associated with a gap, run fairchecks diagnose or "
         "analysis.diagnose.\n"

@@ -30,7 +30,7 @@ HOSTILE = [
 ]
 OURS = {"html", "head", "meta", "title", "style", "body", "main", "header", "footer", "section"}
 OURS |= {"div", "p", "span", "strong", "small", "code", "bdi", "a", "h1", "h2", "h3", "ul", "li"}
-OURS |= {"ol"}
+OURS |= {"ol", "caption"}
 OURS |= {"dl", "dt", "dd", "table", "thead", "tbody", "tr", "th", "td", "details", "summary"}
 OURS |= {"figure", "figcaption", "svg", "path", "text"}
 
@@ -185,7 +185,8 @@ def test_every_kind_of_check_has_its_chart_and_its_message():
     report = report_of(people(), *EVERY_KIND)
     page = Page(to_html(report))
     assert len(page.charts) >= len(EVERY_KIND) + 1  # calibration has two
-    assert all(result.message in page.text for result in report.results)
+    text = " ".join(page.text.split())
+    assert all(result.message in text for result in report.results)
     assert not re.search(r"\b(None|nan|inf)\b", page.text)
 
 
@@ -209,7 +210,7 @@ class TestWithoutCharts:
                 {"max_difference": 0.25},
                 "whether it breaks the limit is not certain",
             ),
-            (UNFAIR, {"min_ratio": 0.8}, "a ratio of 0.500, under the limit of 0.8"),
+            (UNFAIR, {"min_ratio": 0.8}, "a ratio of 0.500, below the minimum of 0.8"),
             (
                 UNFAIR,
                 {"max_difference": 0.29999},

@@ -1,5 +1,6 @@
 """Each number and each group in a message is the result's own, for the pair that is named."""
 
+import html
 import re
 from fractions import Fraction
 
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 
 import fairchecks as fc
+from fairchecks import analysis
 from tests.helpers import DRIVERS, UNFAIR, confusions, judge, people, repeated, selections, suite_of
 
 NUMBER = r"-?\d[\d,]*(?:\.\d+)?%?"
@@ -78,7 +80,7 @@ def read_back(result):
     low, high = rows[sides[1]], rows[sides[4]]
     assert is_rounded(shown_gap, gap(low.value, high.value))
     if place != "within":
-        assert (number(shown_gap)[0] < limit) == is_ratio == (place == "under")
+        assert (number(shown_gap)[0] < limit) == is_ratio == (place == "below")
 
     between = r"(?: between '(\w+)' and '(\w+)')?"
     if proved := re.search(rf"(?:this|the) \w+{between} is at (least|most) ({NUMBER})\.", message):
@@ -129,7 +131,9 @@ def read_back(result):
         assert failing == {harmed[1]}
         claims.add("harm")
 
-    for count, way, name in re.findall(r"([\d,]+) (more|fewer) [a-z ]+ for '(\w+)'", message):
+    size = r"'(\w+)'(?:, which)? is ([\d,]+) [a-z ]+? (short of|over) the limit"
+    for name, count, side in re.findall(size, message):
+        way = "more" if side == "short of" else "fewer"
         assert rows[name] is (low if way == "more" else high)
 
         def meets(moved, way=way):
@@ -160,7 +164,7 @@ def test_the_remedy_is_for_the_pair_that_is_named():
     table = selections(a=(2980, 10_000), b=(410, 2000), c=(3, 3))
     message = judge(table, min_ratio=0.8, favorable="positive").message
     # 0.8 * 29.8% of 2,000 people is 476.8, and 410 were selected.
-    assert "for this pair takes 67 more positive decisions for 'b'." in message
+    assert "For scale, against 'a', 'b' is 67 positive decisions short of the limit." in message
 
 
 def test_the_second_sentence_names_every_failing_group_worst_first():
@@ -177,14 +181,14 @@ def test_a_favourable_decision_does_not_make_the_label_favourable(favorable):
     report = fc.evaluate(table, check, favorable=favorable)
     assert (report.results[0].verdict, report.results[0].harmed) == ("fail", None)
     assert report.to_dict()["version"] == 4  # an earlier release would mark a group as harmed
-    assert not re.search("disadvantage|Meeting the limit|set favorable", str(report))
+    assert not re.search("disadvantage|For scale|set favorable", str(report))
 
 
 def test_precision_has_no_remedy_and_its_harm_is_in_doubt():
     table = confusions(strict=(100, 400, 10, 490), lenient=(450, 50, 400, 100))
     message = judge(table, "predictive_parity", favorable="positive").message
     assert "disadvantage of 'strict', unless different base rates explain it." in message
-    assert "Meeting the limit" not in message
+    assert not re.search("For scale|which is", message)
 
 
 def test_a_worse_model_harms_its_group_whichever_decision_is_favourable():
@@ -252,7 +256,7 @@ def test_a_groups_interval_follows_its_rate_and_is_named_as_two_sided():
     assert "| selection rate | 90% confidence interval | impact ratio |" in text
     # Clopper and Pearson's interval for 12 of 40 is 18.31% to 44.03%.
     assert "| 30.0% | 18.3% to 44.1% | 0.500 |" in text
-    assert "The shortfall is how many more" in text
+    assert "shortfall" not in text
 
 
 def test_one_question_of_two_attributes_names_each(no_charts):
@@ -269,9 +273,79 @@ def test_a_report_shows_its_day_and_each_checks_window_and_owner(format, no_char
     report = suite_of(check, time="day").evaluate(
         UNFAIR.join(days, how="cross"), as_of="2026-03-10"
     )
-    text = report.render(format)
+    text = re.sub("</?span[^>]*>", "", report.render(format))
     assert re.search(r"(?i)as.of\W+(value=.)?2026-03-10", text)
     assert "from 2026-03-09 to 2026-03-10" in text
     assert "Owner of the check: credit risk." in text
     # Only the page shows the trend of a check that passes, in which each day has 120 rows.
     assert bool(re.search(r"[ >]120[ <]", text)) == (format == "html")
+
+
+def words_of(report, format="html"):
+    page = re.sub("<style>.*?</style>|</?span[^>]*>", "", report.render(format), flags=re.S)
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", page)).split())
+
+
+def test_a_failure_of_the_newest_days_says_since_when_and_which_days_a_table_covers(no_charts):
+    days = [
+        selections(a=(500, 1000), b=(100 if day > 12 else 500, 1000)).with_columns(
+            day=pl.lit(f"2026-03-{day:02}")
+        )
+        for day in range(1, 15)
+    ]
+    check = fc.demographic_parity(min_ratio=0.8, favorable="positive", owner="hiring")
+    report = suite_of(check, time="day").evaluate(pl.concat(days), as_of="2026-03-14")
+    text = words_of(report)
+    assert "every day since '2026-03-13' breaks the limit" in text
+    assert "Selection rate over the whole window, 2026-03-01 to 2026-03-14" in text
+    assert "0.886 fails in the newest days" in text  # 6,200 against 7,000
+    assert "Ask hiring what changed for 'b' around '2026-03-13'" in text
+    assert '<details open=""><summary>What decides the verdict' in report.render("html").replace(
+        ' class="fc-printed"', ""
+    )
+
+
+@pytest.mark.parametrize("within", [None, "h"])
+@pytest.mark.parametrize("format", ["text", "html", "disclosure"])
+def test_where_a_high_rate_harms_gaps_are_to_the_lowest_group(format, within, no_charts):
+    table = selections(a=(400, 1000), b=(200, 1000), c=(100, 1000)).with_columns(h=1)
+    check = fc.demographic_parity(min_ratio=0.8, favorable="negative", within=within)
+    report = suite_of(check).evaluate(table)
+    text = words_of(report, format).partition("ratio of lowest to this")[2]
+    assert re.findall(r"\b0\.\d{3}\b", text)[:2] == ["0.250", "0.500"]
+    assert [row.ratio for row in report.results[0].groups[:3]] == pytest.approx([1, 0.5, 0.25])
+
+
+@pytest.mark.parametrize(("sick", "way"), [(500, "low"), (100, "high")])
+def test_a_gap_in_labels_and_a_calibration_error_say_which_way_they_go(sick, way):
+    table = selections(a=(300, 1000), b=(sick, 1000)).rename({"p": "sick"}).with_columns(s=0.3)
+    checks = [fc.parity("prevalence", max_difference=0.1), fc.calibration(score="s", max_error=0.1)]
+    labels, scores = fc.evaluate(table, checks, by="g", label="sick").results
+    assert f"'sick' is true more often for '{'b' if sick > 300 else 'a'}'" in labels.message
+    assert f"The score is too {way} for 'b'" in scores.message
+
+
+def test_the_page_counts_its_failures_and_gives_each_metric_a_paragraph(no_charts):
+    table = confusions(a=(450, 50, 50, 450), b=(250, 250, 10, 490))
+    checks = [fc.demographic_parity(), fc.equalized_odds(max_difference=0.05)]
+    page = suite_of(*checks, favorable="positive").evaluate(table).render("html")
+    assert "Blocked: 2 fairness checks failed" in page
+    assert "<p>The false positive rate is" in page
+
+
+def test_the_figures_are_true_at_the_cutoff_that_is_printed():
+    scores = 1 - np.concatenate([np.linspace(1, 2, 50), np.linspace(3, 4, 50)]) * 1e-12
+    table = {"g": ["a"] * 50 + ["b"] * 50, "s": scores}
+    check = fc.distribution_parity(by="g", score="s", max_difference=0.05)
+    (result,) = fc.evaluate(table, check).results
+    selected = scores >= float(re.search(r"At a cutoff of (\S+), ", result.message)[1])
+    assert selected[:50].mean() - selected[50:].mean() == pytest.approx(result.observed.value)
+
+
+def test_an_audit_calls_a_denial_by_its_column_and_names_the_widest_gap(no_charts):
+    table = selections(large=(2400, 10_000), best=(1400, 10_000), small=(36, 100))
+    table = table.rename({"p": "denied"})
+    text = words_of(analysis.audit(table, by="g", prediction="denied", favorable="negative"))
+    assert "the denied rate is 24.0% for 'large'" in text
+    assert "The widest gap is less certain: 36.0% for 'small'" in text
+    assert not re.search("selection|positive decision", text)

@@ -77,6 +77,9 @@ IN_THE_EAST = [("male", "east", True, True, 0.9, "x"), ("male", "east", False, T
     ("rows", "options", "secret"),
     [
         ([("97", *ZELDA[1:])], {}, "'97'|\"97\"|>97<"),
+        ([("female", "east", *ZELDA[2:]), *IN_THE_EAST], {"per": "h"}, r"east\W+female"),
+        ([("female", "east", *ZELDA[2:]), *IN_THE_EAST], {"within": "h"}, "east"),
+        ([ZELDA], {"by": ["g", "h"], "reference": ["Xelda", "north"]}, "Zelda"),
         ([ZELDA] * 5, {"cluster": "id"}, "Zelda"),
         ([("Zelda", "Zelda", *ZELDA[2:])], {"per": "h"}, "Zelda"),
         (

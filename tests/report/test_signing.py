@@ -34,6 +34,7 @@ from tests.helpers import (
     repeated,
     selections,
 )
+from tests.report.test_html import Page, place
 
 FORMATS = ("text", "markdown", "junit", "html")
 
@@ -197,16 +198,17 @@ def test_favorable_changes_no_verdict_and_no_figure(seed, confidence, options):
 
 def test_nobody_is_advised_to_deny_more_people():
     result = judge(selections(a=(300, 1000), b=(150, 1000)), min_ratio=0.8, favorable="negative")
-    assert "113 fewer positive decisions for 'a'." in result.message
-    assert "more positive" not in result.message
+    assert "'a', which is 113 positive decisions over the limit." in result.message
+    assert "short of" not in result.message
     assert rates(result, "favorable_rate") == {"a": 0.7, "b": 0.85}
 
 
 def test_without_favorable_no_format_marks_one_end():
     report = FOUR_FIFTHS.evaluate(UNFAIR)
     assert [row.verdict for row in report.results[0].groups] == ["pass", "fail"]
-    assert not re.search(r"(?m)under the limit$", report.render())
-    assert "Diamond" not in report.render("html")
+    assert not re.search(r"(?m)below the minimum$", report.render())
+    (chart,) = Page(report.render("html")).charts
+    assert (len(place(chart, "#d55e00")), place(chart, "#0072b2")) == (2, [])  # both ends alike
     assert "set favorable" in report.render()
 
 
