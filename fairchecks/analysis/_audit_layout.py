@@ -184,7 +184,7 @@ def _wider_gap(breakdown: Breakdown, gap: CriterionGap) -> str:
     is_wider = (widest.difference.value or 0) > (gap.surest_difference.value or 0)
     if not (widest.difference.lower and widest.ends[1:] and is_other and is_wider):
         return ""
-    return f" The widest gap is less certain: {' against '.join(map(named_value, widest.ends))}."
+    return f" The widest gap is {' against '.join(map(named_value, widest.ends))}."
 
 
 def plain_blocks(audit: Audit, *, brief: bool = False) -> Iterator[Block]:

@@ -347,5 +347,5 @@ def test_an_audit_calls_a_denial_by_its_column_and_names_the_widest_gap(no_chart
     table = table.rename({"p": "denied"})
     text = words_of(analysis.audit(table, by="g", prediction="denied", favorable="negative"))
     assert "the denied rate is 24.0% for 'large'" in text
-    assert "The widest gap is less certain: 36.0% for 'small'" in text
+    assert "The widest gap is 36.0% for 'small'" in text
     assert not re.search("selection|positive decision", text)
