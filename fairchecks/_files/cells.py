@@ -448,7 +448,7 @@ def _readings(text: str, chosen: Dates | None) -> dict[str, str]:
 
 
 def _spell(date: dict[str, str], *time: str | None) -> str:
-    if len(date["y"]) not in (2, 4):
+    if len(date["y"]) not in (2, 4) or any(date[part][2:].isdigit() for part in "md"):
         raise ValueError
     year = int(date["y"])
     if len(date["y"]) == 2:

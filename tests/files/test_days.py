@@ -175,7 +175,7 @@ def test_a_row_with_no_time_among_old_rows_is_noticed(form):
 @pytest.mark.parametrize(
     "form", [*FORMS, "folders", "glob", "delta", "delta partitions", "iceberg"]
 )
-@pytest.mark.parametrize("text", ["2026-03-1x", "soon"])
+@pytest.mark.parametrize("text", ["2026-03-1x", "2026-03-011", "soon"])
 def test_so_is_a_time_that_cannot_be_read(form, text):
     with pytest.raises(fc.DataError, match="'day'"):
         counts((FORMS | STORES)[form](with_first_time(TYPES["text"], pl.lit(text))))
