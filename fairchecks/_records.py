@@ -26,6 +26,26 @@ _TRUE_WORDS, _OUTCOME = "true, yes or 1", "the outcome is positive"
 WaiverState = Literal["applied", "unneeded", "expired", "exceeded", "uncovered", "void"]
 
 
+class Lone(str):
+    """A value in the name of a group, a segment or a stratum that holds only one person.
+
+    Beside its figures, that name would show the person's row. It equals the value, so it changes no
+    verdict. Whatever shows it or stores it takes `stand_in` in its place.
+    """
+
+    stand_in: str
+
+
+def public(value: str | None) -> str | None:
+    """Return a value of a group's name as it may be shown."""
+    return value.stand_in if isinstance(value, Lone) else value
+
+
+def is_stand_in(value: str | None) -> bool:
+    """Whether a name in a result stands for one that is withheld."""
+    return value is not None and value.startswith("(withheld")
+
+
 @dataclass(frozen=True, slots=True)
 class Observed:
     """The worst gap: the largest difference, or the smallest ratio. None where undefined.

@@ -15,6 +15,7 @@ import numpy as np
 
 from fairchecks._notes import About, Note
 from fairchecks._people import WHOLE_TABLE, Group, GroupId, Groups, Scope
+from fairchecks._records import Lone
 from fairchecks._spec.rule import Recoding, Rule
 from fairchecks._tally.cells import Cells, Coded
 from fairchecks._tally.group_by import UNREADABLE, Key, as_listed
@@ -50,26 +51,6 @@ _LONG_NUMBER = re.compile(rf"[-+]?[0-9]{{{LEAST_IDENTIFIER_DIGITS},}}")
 
 class TooManyGroupsError(DataError):
     """Some columns have too many groups to list."""
-
-
-class Lone(str):
-    """A value in the name of a group, a segment or a stratum that holds only one person.
-
-    Beside its figures, that name would show the person's row. It equals the value, so it changes no
-    verdict. Whatever shows it or stores it takes `stand_in` in its place.
-    """
-
-    stand_in: str
-
-
-def public(value: str | None) -> str | None:
-    """Return a value of a group's name as it may be shown."""
-    return value.stand_in if isinstance(value, Lone) else value
-
-
-def is_stand_in(value: str | None) -> bool:
-    """Whether a name in a result stands for one that is withheld."""
-    return value is not None and value.startswith(WITHHELD.removesuffix(")"))
 
 
 def marked(

@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from fairchecks._judge.groups import Lone, is_stand_in, public
 from fairchecks._judge.people import split_table
 from fairchecks._people import Exclusion, Group, People, Table, as_mapping
-from fairchecks._records import GroupRate, Result
+from fairchecks._records import GroupRate, Lone, Result, is_stand_in, public
 from fairchecks._spec.rule import Rule
 
 # From a group and its segment, to the group's new name.

@@ -22,10 +22,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fairchecks._judge.groups import is_stand_in
 from fairchecks._metrics.base import EVERYONE, Confusion
 from fairchecks._people import Exclusion
-from fairchecks._records import GroupRate, Observed, Question, Result
+from fairchecks._records import GroupRate, Observed, Question, Result, is_stand_in
 from fairchecks._report.words import limit_of, named_subgroups, row_name
 from fairchecks._stats.estimates import BINOMIAL, Estimates
 from fairchecks._util.text import counted, match_key, plain_texts, quote, series

@@ -9,12 +9,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Literal
 
-from fairchecks._judge.groups import public
 from fairchecks._limits import Limit, as_written
 from fairchecks._metrics.base import Description, Metric
 from fairchecks._metrics.registry import metric_of
 from fairchecks._people import Exclusion, Group, Subgroup, as_mapping
-from fairchecks._records import GroupRate, Observed, Question, Result, Waiver
+from fairchecks._records import GroupRate, Observed, Question, Result, Waiver, public
 from fairchecks._util.text import (
     counted,
     headcount,

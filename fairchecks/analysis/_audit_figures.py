@@ -13,7 +13,7 @@ from fairchecks._judge.comparisons import Comparisons, worst_gap_with_bounds
 from fairchecks._judge.conflicts import conflicts_of_model
 from fairchecks._judge.days import Counts
 from fairchecks._judge.evidence import Pair, pair_at, strongest, worst_row, worst_subgroups
-from fairchecks._judge.groups import Lone, TooManyGroupsError, identity
+from fairchecks._judge.groups import TooManyGroupsError, identity
 from fairchecks._judge.measure import measure
 from fairchecks._judge.people import read_people, split_table
 from fairchecks._judge.table import read_table, reading_notes
@@ -24,7 +24,7 @@ from fairchecks._metrics.base import Metric
 from fairchecks._metrics.registry import ALL_METRICS
 from fairchecks._notes import About, Note, Reason
 from fairchecks._people import Exclusion, Group, GroupId, People, Subgroup, as_mapping
-from fairchecks._records import Conflict, GroupRate, Observed, without_nan
+from fairchecks._records import Conflict, GroupRate, Lone, Observed, without_nan
 from fairchecks._report.describe import describe_conflict
 from fairchecks._report.notes import sentence
 from fairchecks._report.words import bound, description_of, group_name, shown

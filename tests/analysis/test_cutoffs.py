@@ -170,7 +170,7 @@ def test_the_expression_reads_spellings_blanks_and_scores_as_the_gate_does(kind,
 )
 def test_the_expression_makes_no_silent_decision(group, score, options, fault):
     with pytest.raises(fc.DataError, match=fault):
-        pl.DataFrame({"g": [group], "s": [score]}).select(chosen(**options).expression())
+        pl.DataFrame({"g": [group] * 2, "s": [score] * 2}).select(chosen(**options).expression())
 
 
 def test_the_expression_decides_on_odd_rows_when_told_how():
