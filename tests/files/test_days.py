@@ -248,6 +248,7 @@ def test_days_that_could_be_either_way_round_are_refused():
     assert counts(fc.scan("t.csv", dates="dmy"), "2026-02-03") == {"a": (1, 1), "b": (1, 1)}
 
 
+@pytest.mark.newest
 def test_a_damaged_type_in_the_footer_does_not_end_the_process():
     data = Path(row_groups(TIMES[:2])).read_bytes()
     at = data.rindex(b"\x1c\x15\x04")  # in Thrift, the last column's chunk of the type INT64
