@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from fairchecks._engines.sources import (
     is_pandas_type,
     polars_can_open,
 )
+from fairchecks._util.mappings import arrow_table
 from fairchecks._util.progress import interruptibly
 from fairchecks._util.text import quote, quote_all
 from fairchecks.errors import DataError
@@ -48,12 +49,15 @@ def writer_of(table: Any, *, for_delta: bool) -> Callable[[Path], object]:
         return lambda path: write_stream(table.scanner().to_reader(), path)
     if is_instance(table, "pyarrow.dataset", "Scanner"):
         return lambda path: write_stream(table.to_reader(), path)
+    if isinstance(table, Mapping):
+        columns = arrow_table(table, range(len(table))).rename_columns([*map(str, table)])
+        return lambda path: write_stream(columns, path)
     if hasattr(table, "__arrow_c_stream__") and not is_instance(table, "pyspark.sql", "DataFrame"):
         return lambda path: write_stream(table, path)
     raise DataError(
         f"publish cannot write a {type(table).__name__}. Pass a Polars, PyArrow, pandas or DuckDB "
-        "table, or an Arrow C stream. On Spark or a database, write a staging table there, "
-        "validate that, and then move it."
+        "table, a mapping of arrays, or an Arrow C stream. On Spark or a database, write a "
+        "staging table there, validate that, and then move it."
     )
 
 

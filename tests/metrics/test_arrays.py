@@ -91,6 +91,17 @@ def test_a_frame_may_have_a_column_of_shape_n_1(form, kind):
     assert rates(judge(getattr(table, form)())) == {"a": 0.5, "b": 1}
 
 
+def test_arrays_can_be_published(tmp_path):
+    suite = fc.Suite(fc.demographic_parity(by="g", prediction="p", max_difference=0.1))
+    suite.publish({"g": list("aabb"), "p": np.array([[1], [0], [1], [0]])}, tmp_path / "t.parquet")
+    assert pl.read_parquet(tmp_path / "t.parquet").rows() == [
+        ("a", 1),
+        ("a", 0),
+        ("b", 1),
+        ("b", 0),
+    ]
+
+
 WAITS = pl.DataFrame(
     {"g": list("aabb"), "s": [dt.timedelta(seconds=s) for s in (1, 90.5, -2, 9e5)]}
 )
