@@ -184,7 +184,7 @@ def false_verdicts(name, size, trials):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1_000)
+    parser.add_argument("--trials", type=int, default=2_000)
     parser.add_argument("words", nargs="*")
     arguments = parser.parse_args()
     print("False failures and false passes: of the gap; of the small group's floor or ceiling\n")
