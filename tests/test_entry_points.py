@@ -105,12 +105,12 @@ from fairchecks.testing import assert_fair
 
 @pytest.mark.parametrize("by", ["g", "absent"])
 def test_model(by):
-    table = pl.DataFrame({"g": ["a", "b"], "p": [1, 0]})
+    table = pl.DataFrame({"g": ["a", "b"] * 2, "p": [1, 0] * 2})
     assert_fair(table, fc.demographic_parity(by=by, min_ratio=0.8), prediction="p")
 """)
     out = python("-m", "pytest", "-p", "no:cacheprovider", cwd=tmp_path).stdout
     assert "2 failed" in out
-    assert "0.0% for 'b' (0 of 1)" in out
+    assert "0.0% for 'b' (0 of 2)" in out
     assert "no column 'absent'" in out
     assert "fairchecks/" not in out
 
