@@ -110,7 +110,7 @@ def test_a_sqlalchemy_engine_works_and_its_password_is_never_shown(postgres, cap
     caplog.set_level("DEBUG")
     url = postgres.replace("postgresql:", "postgresql+psycopg:")
     engine = sqlalchemy.create_engine(url)
-    query = "SELECT * FROM (VALUES ('a%', 1), ('b', 0)) AS t (g, p)"
+    query = "SELECT * FROM (VALUES ('a%', 1), ('a%', 1), ('b', 0)) AS t (g, p)"
     shown = [
         sql.evaluate(FOUR_FIFTHS, engine, query=query).render("json"),
         repr(sql.scan(engine, table="t")),

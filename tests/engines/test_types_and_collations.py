@@ -16,7 +16,7 @@ from tests.engines.conftest import store
 from tests.engines.test_conformance import FAULTS, SUITE, mixed
 from tests.helpers import FOUR_FIFTHS, UNFAIR, approximately, figures, judge, rates, selections
 
-SPELLINGS = selections(a=(1, 3), A=(2, 3), e=(1, 2), é=(3, 4), **{"e ": (0, 1)})
+SPELLINGS = selections(a=(1, 3), A=(2, 3), e=(1, 2), é=(3, 4), **{"e ": (0, 2)})
 EXACT = {"a": 1 / 3, "A": 2 / 3, "e": 0.5, "é": 0.75, "e ": 0}
 VALUES = ", ".join(f"('{g}', {p})" for g, p in SPELLINGS.rows())
 
@@ -210,7 +210,8 @@ def test_a_collation_matches_no_other_key(mysql):
         pairs = [[sql.scan(connection, table=name) for name in (a, b)]]
         pairs += [[local.table(a), local.table(b)]] if connection is local else []
         for tables in pairs:
-            assert rates(judge(fc.join(*tables, on="k"))) == {"f": 1, "m": 0, "None": 1}
+            result = judge(fc.join(*tables, on="k"), expected_groups=["f", "m"])
+            assert rates(result) == {"f": 1, "m": 0, "None": 1}
     lite.close()
 
 
