@@ -302,7 +302,15 @@ def _without_lists(plan: Plan, batch: pl.DataFrame) -> pl.DataFrame:
     """Read a model's output of shape (n, 1) as its values."""
     if not any(map(_is_list, batch.dtypes)):
         return batch
-    return pl.DataFrame([*map(single_values, plan.columns, batch)])
+    # Other lists, such as tags, are no fault in a column that the plan can do without.
+    spare = {key.column for group_by in plan.spare for key in group_by.keys}
+    for group_by in set(plan.group_bys) - plan.spare:
+        spare -= {key.column for key in group_by.keys}
+        spare -= {aggregate.column for aggregate in group_by.aggregates}
+    columns = zip(plan.columns, batch, strict=True)
+    return pl.DataFrame(
+        [column if name in spare else single_values(name, column) for name, column in columns]
+    )
 
 
 def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:

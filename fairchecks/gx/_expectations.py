@@ -337,6 +337,19 @@ class FairnessExpectation(_Fields):  # type: ignore[misc]
         if not parameters:
             refuse_idle_windows(self._suite())
 
+    def __eq__(self, other: object) -> bool:
+        """The suite's name only titles reports, so an expectation saved without it is equal."""
+        return isinstance(other, FairnessExpectation) and bool(
+            super(FairnessExpectation, self._untitled()).__eq__(other._untitled())
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.criterion)
+
+    def _untitled(self) -> Any:
+        meta = {key: value for key, value in (self.meta or {}).items() if key != _SUITE_NAME}
+        return self.copy(update={"meta": meta})
+
     @classmethod
     def is_abstract(cls) -> bool:
         """Keep this class out of GX's registry."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import json
 from collections import Counter
@@ -91,6 +92,19 @@ class FairnessCheck(pandera.api.checks.Check, Gated):
     @statistics.setter
     def statistics(self, _: object) -> None:
         pass
+
+    def __eq__(self, other: object) -> bool:
+        """The suite's name only titles reports, so a check that was saved without it is equal."""
+        if not isinstance(other, FairnessCheck):
+            return NotImplemented
+        return pandera.api.checks.Check.__eq__(self._untitled(), other._untitled())
+
+    __hash__ = pandera.api.checks.Check.__hash__
+
+    def _untitled(self) -> FairnessCheck:
+        untitled = copy.copy(self)
+        untitled._saved = {key: value for key, value in self._saved.items() if key != "name"}
+        return untitled
 
     def __call__(self, check_obj: Any, column: str | None = None) -> NoReturn:
         """Refuse to run outside the gate."""

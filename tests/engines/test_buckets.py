@@ -124,7 +124,7 @@ def test_remembered_buckets_are_the_hashed_ones(dtype, monkeypatch):
     assert buckets(rows(identifiers).lazy()) == expected(numbers.tolist())
 
 
-@pytest.mark.parametrize("identifiers", [[True], [[1]], [dt.datetime(2026, 1, 1, 12)]])
+@pytest.mark.parametrize("identifiers", [[True], [{"a": 1}], [dt.datetime(2026, 1, 1, 12)]])
 def test_other_types_are_refused(identifiers):
     with pytest.raises(fc.DataError, match="must hold text, whole numbers or dates"):
         SUITE.evaluate(rows(pl.Series(identifiers)))

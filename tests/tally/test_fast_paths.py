@@ -321,7 +321,7 @@ def test_identifiers_that_begin_late_are_refused_before_the_end(monkeypatch):
 @pytest.mark.parametrize("column", ["id", "nested"])
 def test_a_spare_group_by_that_cannot_be_counted_is_left_out(column, monkeypatch, tmp_path):
     monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "100")
-    table = UNFAIR.with_columns(id=pl.int_range(120), nested=pl.concat_list("p"))
+    table = UNFAIR.with_columns(id=pl.int_range(120), nested=pl.concat_list("p", "p"))
     table[:60].write_parquet(tmp_path / "a.parquet")
     table[60:].write_parquet(tmp_path / "b.parquet")
     needed, extra = plan_for(FOUR_FIFTHS._rules), GroupBy((Key(column),))
