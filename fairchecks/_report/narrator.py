@@ -290,6 +290,7 @@ def _failure(tables: Sequence[Comparisons]) -> Iterator[str]:
         if pair is leads[0] or not pair.is_proved:
             yield _certainty(pair, names_pair=has_others)
         yield _for_scale(pair, size)
+        yield _unproved_groups(pair.table, failing) if pair is leads[0] else ""
     if (others := len(leads) - _MOST_DESCRIBED) > 0:
         yield f"{counted(others, 'more class or metric fails', 'more classes or metrics fail')}."
     table, row = _worst(tables, "gap")
@@ -300,6 +301,18 @@ def _failure(tables: Sequence[Comparisons]) -> Iterator[str]:
         lacks_lists = "rank" in rule.metric.reads and not rule.cluster
         options = "query_id and confidence" if lacks_lists else "confidence"
         yield f"To fail only on firm evidence, set {options}."
+
+
+def _unproved_groups(table: Comparisons, failing: Sequence[int]) -> str:
+    """Name the other groups whose gap is outside the limit, or a reader takes them to be within."""
+    outside = np.flatnonzero(table.marked_groups(table.is_outside)).tolist()
+    names = [group_name(table.groups[group]) for group in outside if group not in failing]
+    if table.confidence is None or not names:
+        return ""
+    return (
+        f"The gap is also outside the limit for {series(names, most=_MOST_NAMED)}, but the data "
+        "are too few to be sure of that."
+    )
 
 
 def _who_fails(pair: Pair, failing: Sequence[int]) -> str:

@@ -466,8 +466,8 @@ def further_grids(result: Result, most: int) -> Iterator[tuple[str, Grid]]:
 def trend_note(unit: str) -> str:
     """Say what the verdict on one partition of a trend counts for."""
     return (
-        f"One {unit} can fail by chance, so its own verdict does not block. The whole window and "
-        f"its newest {unit}s decide."
+        f"One {unit} can fail by chance, so these verdicts do not block. The whole window decides, "
+        f"and so do its newest {unit}s where their evidence is very strong."
     )
 
 

@@ -132,7 +132,7 @@ def best_within(points: Rows, gauges: Mapping[str, Gauge]) -> Grid:
                     is_new = now is not None and best is not now
                     cells.append(f"{best['money'] - now['money']:+,.0f}" if now and is_new else "")
             elif tried:
-                cells = [_KINDS[kind][0], "none", *[""] * (3 + 2 * has_money)]
+                cells = [_KINDS[kind][0], "not reached", *[""] * (3 + 2 * has_money)]
             else:
                 continue
             rows.append([title, *cells])

@@ -153,12 +153,10 @@ def summary(audit: Audit) -> list[str]:
     kept = sorted(candidates, key=lambda candidate: candidate[:2])[:_MOST]
     kept.sort(key=lambda candidate: candidate[1])
     if kept:
-        lines, seen = [], set()
-        for _, _, breakdown, gap in kept:
-            wider = "" if breakdown.by in seen else _wider_gap(breakdown, gap)
-            lines.append(_summary_sentence(audit, breakdown, gap) + wider)
-            seen.add(breakdown.by)
-        return lines
+        return [
+            _summary_sentence(audit, breakdown, gap) + _wider_gap(breakdown, gap)
+            for _, _, breakdown, gap in kept
+        ]
     if audit.hidden_under or not any(gaps for _, gaps in paired):
         return ["No gap can be shown here."]
     return ["Chance could explain each of the main gaps. That does not show that there is none."]
@@ -345,7 +343,8 @@ def _cost_grids(audit: Audit, breakdown: Breakdown) -> list[Grid]:
     grid = best_within(points, gauges)
     caveats = (row["note"] for row in breakdown.tables.get("caveats", ()))
     scope = [_WITHOUT_TINY] if breakdown.gaps_without_tiny else []
-    note = " ".join([grid.note, *scope, LEGAL_WARNING, *caveats])
+    scale = "Each gap is a difference, so it can shrink while the ratio between groups does not."
+    note = " ".join([scale, grid.note, *scope, LEGAL_WARNING, *caveats])
     return [grid._replace(title="The cost of halving each gap", note=note)]
 
 
@@ -451,7 +450,7 @@ def _answer(audit: Audit, breakdown: Breakdown, gap: CriterionGap) -> str:
         sentences.append(f"Chance could explain that {what}.")
     if observed.lower and min(row.people or 0 for row in ends) < (largest[-1].people or 0) / 2:
         sentences.append(f"In the two largest groups, the {name} is {of_largest}.")
-    return " ".join(sentences)
+    return " ".join(sentences) + (_wider_gap(breakdown, gap) if gap.surest else "")
 
 
 def _rate_charts(audit: Audit, breakdown: Breakdown) -> list[Figure]:

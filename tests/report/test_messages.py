@@ -160,6 +160,13 @@ def test_every_number_and_group_in_a_message_is_the_results_own():
     assert claims == {"bound", "range", "widest", "rival", "list", "harm", "remedy"}
 
 
+def test_a_group_outside_the_limit_is_named_though_its_failure_is_not_proved():
+    table = selections(a=(600, 1000), b=(300, 1000), c=(9, 20), d=(590, 1000))
+    check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.8, confidence=0.95)
+    (result,) = fc.evaluate(table, check, favorable="positive").results
+    assert "also outside the limit for 'c', but the data are too few" in result.message
+
+
 def test_the_remedy_is_for_the_pair_that_is_named():
     table = selections(a=(2980, 10_000), b=(410, 2000), c=(3, 3))
     message = judge(table, min_ratio=0.8, favorable="positive").message
