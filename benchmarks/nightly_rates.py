@@ -1,4 +1,4 @@
-"""The rates in the guides to monitoring and baselines, from seeded synthetic data.
+"""False alarms of a nightly gate on a small group, and against a baseline, on synthetic data.
 
 python benchmarks/nightly_rates.py [seeds]
 """

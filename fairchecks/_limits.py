@@ -69,14 +69,14 @@ class Limit(ABC):
         return self.value is not None
 
     @property
-    def figure(self) -> float:
+    def given_value(self) -> float:
         """The value of a limit that is known to have one."""
         assert self.value is not None
         return self.value
 
     @property
     def is_floor(self) -> bool:
-        """Whether a figure under the limit breaks it, and not one over it."""
+        """Whether it is a minimum, as `min_ratio` and `min_value` are, and not a maximum."""
         return self.option.startswith("min_")
 
     @property

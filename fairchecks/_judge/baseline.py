@@ -352,7 +352,7 @@ def with_baseline(outcome: Outcome, tally: Tally, report: Result | None) -> Outc
     if baseline.lost:
         return outcome.overruled("inconclusive", Reason.ABSENT_GROUP)
     if baseline.is_crowded and "fail" not in (outcome.verdict, baseline.verdict):
-        reason = outcome.reason if outcome.is_unfit else Reason.CROWDED_SCORES
+        reason = outcome.reason if outcome.has_lasting_reason else Reason.CROWDED_SCORES
         return outcome.overruled("inconclusive", reason)
     if baseline.is_worse_than(outcome.verdict):
         reason = None if baseline.verdict == "fail" else Reason.TOO_FEW_ROWS

@@ -199,8 +199,8 @@ class Outcome:
         return self.worst.verdict == "fail" or self.has_worsened
 
     @property
-    def is_unfit(self) -> bool:
-        """Whether the table has a fault that more rows would not lift."""
+    def has_lasting_reason(self) -> bool:
+        """Whether it is inconclusive for a reason that more rows would not lift."""
         return self.reason not in (None, Reason.WEAK_PROXY, *WARNABLE)
 
     @property
@@ -220,7 +220,7 @@ def is_excused(rule: Rule, reason: Reason | None) -> bool:
 
 
 def blocks(rule: Rule, reason: Reason | None) -> bool:
-    """Whether a verdict that is no pass stops the pipeline. `reason` is None for a failure."""
+    """Whether a verdict that is no pass blocks. With no `reason`, nothing excuses it."""
     return rule.severity == "critical" and not is_excused(rule, reason)
 
 
@@ -232,14 +232,16 @@ def judge_people(rule: Rule, segments: Sequence[People]) -> Outcome:
             for segment in segments
         )
         check_clustered_size(rule, sum(sizes) * len(segments[0].table.classes))
-    judged = [_judge(rule, people, measure(rule, people, len(segments))) for people in segments]
+    judged = [
+        _judge_segment(rule, people, measure(rule, people, len(segments))) for people in segments
+    ]
     return _outcome(rule, judged)
 
 
 def judge_again(outcome: Outcome, limit: Limit, confidence: float | None) -> Outcome:
     """Judge the same estimates by another limit, or on other evidence."""
     judged = [
-        _judge(
+        _judge_segment(
             outcome.rule,
             segment.people,
             [replace(table, limit=limit, confidence=confidence) for table in segment.comparisons],
@@ -249,18 +251,19 @@ def judge_again(outcome: Outcome, limit: Limit, confidence: float | None) -> Out
     return _outcome(outcome.rule, judged)
 
 
-def _judge(rule: Rule, people: People, tables: list[Comparisons]) -> Segment:
+def _judge_segment(rule: Rule, people: People, tables: list[Comparisons]) -> Segment:
     """A pass needs a sound table, and gaps that are all shown to be within the limit."""
     if broken := broken_table(rule, people):
         return Segment(people, tables, "inconclusive", *broken, is_broken=True)
     unmet, constant = unmet_condition(rule, people), constant_outcome(rule, people)
     if any(has_any(table.fails) for table in tables):
-        fault = unmet or constant
-        return Segment(people, tables, "fail", cause=fault.note if fault else None)
-    if fault := unmet or _doubt_of_metric(tables) or constant:
-        return Segment(people, tables, "inconclusive", *fault)
+        doubt = unmet or constant
+        return Segment(people, tables, "fail", cause=doubt.note if doubt else None)
+    if doubt := unmet or _doubt_of_metric(tables) or constant:
+        return Segment(people, tables, "inconclusive", *doubt)
     if any(has_any(table.undefined_groups) or not table.has_gap for table in tables):
         return Segment(people, tables, "inconclusive", Reason.UNDEFINED_METRIC)
+    # Groups known by probability have a second estimate, which a pass must meet too.
     if any(has_any(table.is_outside_for_pass) for table in tables):
         return Segment(people, tables, "inconclusive", Reason.WEAK_PROXY)
     if any(has_any(table.is_unsettled) for table in tables):

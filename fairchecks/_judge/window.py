@@ -79,7 +79,9 @@ def with_stretches(
         outcome = outcome.overruled("fail", None)
     if outcome.faulty is None or (fault := outcome.faulty.fault) is None:
         return outcome
-    if outcome.verdict != "fail" and (not outcome.is_unfit or fault.reason == Reason.STALE_DATA):
+    if outcome.verdict != "fail" and (
+        not outcome.has_lasting_reason or fault.reason == Reason.STALE_DATA
+    ):
         outcome = outcome.overruled("inconclusive", fault.reason)
     return replace(outcome, blocking=blocks(outcome.rule, None))
 
@@ -118,7 +120,7 @@ def _naming(first: str, *later: str) -> Iterator[None]:
 
 
 def stale_data(rule: Rule, window: Window) -> Fault | None:
-    """Find a window whose rows are too old. `_tally/window.py` works out their age."""
+    """Find a window that is too old, or lacks days or its end. `_tally/window.py` measures it."""
     note = None
     if rule.max_missing_days is not None:
         if window._missing_days is None:
@@ -157,7 +159,7 @@ def _overdue_labels(outcome: Outcome, window: Window, read: ReadPeople) -> Fault
     days = [(name, tally) for name, tally in window._each if tally and tally.rows]
     if rule.missing_values == "error":
         lacking = [name for name, tally in days if _missing_label_share(rule, tally, read)]
-    elif outcome.faulty or outcome.is_unfit:
+    elif outcome.faulty or outcome.has_lasting_reason:
         newest_first = takewhile(
             lambda day: _missing_label_share(rule, day[1], read) > most_left_out(rule),
             reversed(days),
@@ -187,10 +189,10 @@ def _judge_stretches(
     if not window._stretches:
         return
     rule, scope = whole.rule, _scope_of_stretches(whole)
-    of_feed = scope._replace(ignores_labels=rule.label_delay_days is None)
+    feed_scope = scope._replace(ignores_labels=rule.label_delay_days is None)
     # A search of subgroups leaves nobody out for being in a small group.
-    of_feed = of_feed._replace(too_small={}) if rule.subgroups else of_feed
-    feeds = [_Feed(view, window, of_feed, read) for view in rule.by_each_column or [rule]]
+    feed_scope = feed_scope._replace(too_small={}) if rule.subgroups else feed_scope
+    feeds = [_Feed(check, window, feed_scope, read) for check in rule.by_each_column or [rule]]
     for stretch in window._stretches:
         if rule.subgroups and rule.min_group_size:
             size = max(rule.min_group_size * stretch.tally.rows // max(window.rows, 1), 1)
@@ -241,14 +243,14 @@ def _fault_of_model(stretch: Outcome) -> Fault | None:
     return None
 
 
-def _evidence(segment: Segment) -> float:
+def _effective_size(segment: Segment) -> float:
     """Return what a segment's second largest side is worth, in independent people."""
-    worths = []
+    second_largest = []
     for table in segment.comparisons:
         sides = table.sides
         sizes = np.nan_to_num(sides.clusters.count()) if sides.clusters else sides.people
-        worths.append(float(np.sort(sizes)[-2:].min(initial=np.inf)) if len(sizes) else 0.0)
-    return min(worths)
+        second_largest.append(float(np.sort(sizes)[-2:].min(initial=np.inf)) if len(sizes) else 0.0)
+    return min(second_largest)
 
 
 def _lost_evidence(
@@ -262,12 +264,13 @@ def _lost_evidence(
     if not (rule.cluster or rule.within):
         return None
     for segment in outcome.segments:
-        people, evidence = segment.people, _evidence(segment)
+        people, evidence = segment.people, _effective_size(segment)
         if evidence >= REMNANT * people.headcount or evidence >= _MANY_PEOPLE:
             continue
         # Fewer rows share fewer strata too, so the evidence may fall with the square of their size.
         expected = [
-            _evidence(earlier) * min(1, people.headcount / max(earlier.people.headcount, 1)) ** 2
+            _effective_size(earlier)
+            * min(1, people.headcount / max(earlier.people.headcount, 1)) ** 2
             for name, tally in window._each
             if tally and name not in stretch.partitions
             for earlier in judge_people(rule, read(rule, tally, scope)).segments
@@ -339,28 +342,31 @@ class _Feed:
         """Return the faults of a stretch, the most telling first."""
         rule, segments = self._rule, self._read(self._rule, stretch.tally, self._scope)
         table = segments[0].table
-        wider_table, wider_censuses = self._count(stretch.among)
+        table_in_all, censuses_in_all = self._census_of(stretch.among)
         if not table.cells.people.any():
-            if self._is_emptied(table.cells, wider_table.cells):
+            if self._is_emptied(table.cells, table_in_all.cells):
                 yield Fault(Reason.EMPTY_TABLE, Note(About.EMPTY_STRETCH))
             return
-        censuses, worth = _censuses(rule, table), independent_share(table.cells, table.buckets)
+        censuses, independence = (
+            _censuses(rule, table),
+            independent_share(table.cells, table.buckets),
+        )
         overall = _RecentAndEarlier(
             _Census(table.cells.people.sum()),
-            _Census(wider_table.cells.people.sum()),
-            worth,
+            _Census(table_in_all.cells.people.sum()),
+            independence,
             self._tail,
         )
         for people in segments:
             segment = identity(rule, people.segment)
             change = _RecentAndEarlier(
-                censuses[segment], wider_censuses[segment], worth, self._tail
+                censuses[segment], censuses_in_all[segment], independence, self._tail
             )
             compared = self._compared.get(segment, {})
             fault = (
                 change.nobody_judged()
                 or change.gone_groups(compared)
-                or _frozen_feature(rule, overall, table.cells, wider_table.cells)
+                or _frozen_feature(rule, overall, table.cells, table_in_all.cells)
                 or unmet_share(rule, people)
                 or change.unnamed_groups(compared)
                 or change.one_outcome("decision")
@@ -369,28 +375,34 @@ class _Feed:
             )
             if fault:
                 yield Fault(*fault, tuple((people.segment or {}).values()))
-        for values in wider_table.segments.ids:
+        for values in table_in_all.segments.ids:
             segment = identity(rule, values)
-            now, in_all = censuses.get(segment, _Census()).people, wider_censuses[segment].people
-            is_gone = overall.is_gone(now, in_all, len(wider_table.segments.ids))
+            now, in_all = censuses.get(segment, _Census()).people, censuses_in_all[segment].people
+            is_gone = overall.is_gone(now, in_all, len(table_in_all.segments.ids))
             if is_gone and self._was_regular(segment, stretch, censuses.keys()):
                 yield Fault(Reason.ABSENT_GROUP, Note(About.GONE_SEGMENT), values)
 
-    def _count(self, tally: Tally) -> tuple[Table, dict[GroupId, _Census]]:
+    def _census_of(self, tally: Tally) -> tuple[Table, dict[GroupId, _Census]]:
         if tally is self._window:
             return self._whole
         table = self._read(self._rule, tally, self._scope)[0].table
         return table, _censuses(self._rule, table)
 
-    def _is_emptied(self, kept: Cells, wider: Cells) -> bool:
+    def _is_emptied(self, kept: Cells, cells_in_all: Cells) -> bool:
         """Whether a stretch has no rows, or none that meet a filter which many would have."""
         cells = kept.unfiltered or kept
-        people, in_all = cells.people.sum(), (wider.unfiltered or wider).people.sum()
+        people, in_all = cells.people.sum(), (cells_in_all.unfiltered or cells_in_all).people.sum()
         if not people:
             return True
-        worth = independent_share(cells, bucket_codes(self._rule, cells))
-        earlier_kept, earlier = wider.people.sum(), in_all - people
-        return has_shrunk(0, worth * people, worth * earlier_kept, worth * earlier, self._tail)
+        independence = independent_share(cells, bucket_codes(self._rule, cells))
+        earlier_kept, earlier = cells_in_all.people.sum(), in_all - people
+        return has_shrunk(
+            0,
+            independence * people,
+            independence * earlier_kept,
+            independence * earlier,
+            self._tail,
+        )
 
     def _was_regular(self, segment: GroupId, stretch: Stretch, present: Set[GroupId]) -> bool:
         """Whether most earlier partitions had a segment beside one that is still present.
@@ -399,7 +411,7 @@ class _Feed:
         """
         names = set(stretch.among.partitions) - set(stretch.partitions)
         earlier = [
-            self._count(tally)[1].keys()
+            self._census_of(tally)[1].keys()
             for name, tally in self._window._each
             if tally and name in names
         ]
@@ -415,13 +427,13 @@ class _RecentAndEarlier(NamedTuple):
     Attributes:
         recent: The stretch's people.
         in_all: Those of all the partitions, the stretch's included.
-        worth: What one person is worth as evidence.
+        independence: What one person is worth as evidence: under 1 where rows come in clusters.
         tail: How rare a change must be by chance for it to count.
     """
 
     recent: _Census
     in_all: _Census
-    worth: float
+    independence: float
     tail: float
 
     @property
@@ -430,9 +442,13 @@ class _RecentAndEarlier(NamedTuple):
 
     def has_shrunk(self, now: float, before: float, tests: int) -> bool:
         """Whether the share of some kind of people has fallen, beyond doubt."""
-        worth, people, earlier = self.worth, self.recent.people, self.earlier_people
+        independence, people, earlier = self.independence, self.recent.people, self.earlier_people
         return has_shrunk(
-            worth * now, worth * people, worth * before, worth * earlier, self.tail / max(tests, 1)
+            independence * now,
+            independence * people,
+            independence * before,
+            independence * earlier,
+            self.tail / max(tests, 1),
         )
 
     def is_gone(self, now: float, in_all: float, tests: int = 1) -> bool:
@@ -494,14 +510,14 @@ class _RecentAndEarlier(NamedTuple):
 
 
 def _frozen_feature(
-    rule: Rule, change: _RecentAndEarlier, cells: Cells, wider: Cells
+    rule: Rule, change: _RecentAndEarlier, cells: Cells, cells_in_all: Cells
 ) -> Inconclusive | None:
     """Find a feature that has one value in a stretch, and had others before."""
     for column in rule.features if rule.metric.needs_varied_features else ():
-        now, in_all = cells.feature(column).text, wider.feature(column).text
+        now, in_all = cells.feature(column).text, cells_in_all.feature(column).text
         if now.n_unique() > 1:
             continue
-        if change.is_gone(0, wider.people @ in_all.ne_missing(now[0]).to_numpy()):
+        if change.is_gone(0, cells_in_all.people @ in_all.ne_missing(now[0]).to_numpy()):
             facts = {"option": "features", "column": column, "is_missing": now[0] is None}
             return Inconclusive.of(Reason.EMPTY_TABLE, About.DEAD_COLUMN, **facts)
     return None

@@ -126,11 +126,11 @@ def _gap_fits(rule: Rule, high: tuple[str, str], low: tuple[str, str]) -> str:
     if rule.weight:
         above, below = (f"({part} / NULLIF({whole}, 0))" for part, whole in (high, low))
         if rule.limit.is_ratio:
-            return f"{below} >= {above} * {double(rule.limit.figure - INEXACT_SLACK)}"
+            return f"{below} >= {above} * {double(rule.limit.given_value - INEXACT_SLACK)}"
         slack = f"ABS{above} * {double(INEXACT_SLACK)}"
-        return f"{above} - {below} <= {double(rule.limit.figure)} + {slack}"
+        return f"{above} - {below} <= {double(rule.limit.given_value)} + {slack}"
     # Whole numbers, multiplied out, so that a gap exactly at the limit passes.
-    top, bottom = as_written(rule.limit.figure).as_integer_ratio()
+    top, bottom = as_written(rule.limit.given_value).as_integer_ratio()
     above, below = f"{high[0]} * {low[1]}", f"{low[0]} * {high[1]}"
     if rule.limit.is_ratio:
         return f"{below} * {bottom} >= {above} * {top}"

@@ -335,7 +335,7 @@ def add_decision(steps: Steps, rule: Rule, texts: Collection[str] = ()) -> Decis
     defined = [is_defined(rule, index) for index in range(len(rule.metrics))]
     # A pass needs evidence: there are pairs, and every one of them is defined.
     is_sound = f"COUNT(*) > 0 AND COUNT(*) = {count_if(' AND '.join(defined))}"
-    too_wide = f"A gap is outside {rule.limit.option} {plain_text(rule.limit.figure)}"
+    too_wide = f"A gap is outside {rule.limit.option} {plain_text(rule.limit.given_value)}"
     failures = [Failure(SqlVerdict("fail", None, f"{too_wide}."), pairs, breaks_limit)]
     in_stretches: list[_Case] = []
     if cells.days:

@@ -301,7 +301,7 @@ def failing_gap(outcome: Outcome, days: Span | None) -> FailingGap | str | None:
         days = Span(*(dt.date.fromisoformat(outcome.partitions[end]) for end in (0, -1)))
     if outcome.reason in (Reason.STALE_DATA, Reason.LABELS_NOT_DUE):
         return "it has no recent rows to judge"
-    rule, pairs = outcome.rule, [] if outcome.is_unfit else strongest(outcome.comparisons)
+    rule, pairs = outcome.rule, [] if outcome.has_lasting_reason else strongest(outcome.comparisons)
     is_likely = bool(pairs and outcome.reason) and pairs[0].is_outside and pairs[0].is_real
     if not (pairs and (outcome.verdict == "fail" or is_likely)):
         return None

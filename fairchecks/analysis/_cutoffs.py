@@ -337,7 +337,7 @@ def _checks(rules: list[Rule], counts: Counts, after: Mapping[str, Judged]) -> p
         gap, verdict, new = None, None, after[rule.name]
         with suppress(DataError):  # the table need not hold the present decisions
             gap, verdict, *_ = judge_as_it_is(rule, counts)
-        rows.append((rule.name, rule.limit.figure, gap, new.gap, verdict, new.verdict))
+        rows.append((rule.name, rule.limit.given_value, gap, new.gap, verdict, new.verdict))
     return pl.DataFrame(rows, schema=_CHECKS | _VERDICTS, orient="row")
 
 

@@ -285,7 +285,7 @@ def _by_group(
     """Solve with no limit, with the check's own, and with even steps from there to no gap."""
     solved: list[tuple[Judged, Policy]] = []
     is_best = True
-    limits = [1e-6 if rule.limit.is_ratio else 1.0, rule.limit.figure]
+    limits = [1e-6 if rule.limit.is_ratio else 1.0, rule.limit.given_value]
     for position, limit in enumerate(limits):  # which grows
         if position > 1 and budget.is_spent:
             return solved, False

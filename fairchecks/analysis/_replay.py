@@ -312,7 +312,7 @@ class Replay:
         if np.isin(chances(self.table), (0, 1)).all():
             return self._judge(self._rule, decide, 1)[0]
         limit = self._rule.limit
-        looser = limit.at(limit.figure + (-_SOLVER_SLACK if limit.is_floor else _SOLVER_SLACK))
+        looser = limit.at(limit.given_value + (-_SOLVER_SLACK if limit.is_floor else _SOLVER_SLACK))
         return self._judge(replace(self._rule, limit=looser), decide, 1, has_fractions=True)[0]
 
     def drawn(self, chances: Chances, count: int) -> list[Judged]:

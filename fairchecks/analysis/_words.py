@@ -36,7 +36,7 @@ class TextResult:
 
 def limits_of(rules: Iterable[Rule]) -> Limits:
     """Return what a chart shades."""
-    return {rule.name: {rule.limit.option: rule.limit.figure} for rule in rules}
+    return {rule.name: {rule.limit.option: rule.limit.given_value} for rule in rules}
 
 
 def remarks(left_out: Mapping[str, str], notes: Iterable[str]) -> list[str]:

@@ -217,7 +217,8 @@ def _describe(rule: Rule, *, only_errors: bool) -> str:
         if result != QueryResult.NOT_EXPORTED and (rule.time or result != QueryResult.STALE_DATA)
     )
     return (
-        f"{name}, {rule.limit.option} {plain_text(rule.limit.figure)}{waived}. Values: {legend}. "
+        f"{name}, {rule.limit.option} {plain_text(rule.limit.given_value)}{waived}. "
+        f"Values: {legend}. "
         f"Spellings of a group are not merged. {_OWNER}"
     )
 

@@ -323,7 +323,7 @@ def make_model(pooled: PooledPopulation) -> Model:
         is_rest=np.array(is_rest, dtype=np.bool_)[used],
         limits=np.zeros(0),
     )
-    return model.with_limits(np.array([rule.limit.figure for rule in pooled.rules]))
+    return model.with_limits(np.array([rule.limit.given_value for rule in pooled.rules]))
 
 
 def _people(rule: Rule, population: People, pooled: PooledPopulation) -> csr_matrix:

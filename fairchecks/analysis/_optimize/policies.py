@@ -386,13 +386,17 @@ def _price(policies: Policies, plain: Policy, policy: Policy) -> list[str]:
 def _narrowed(policies: Policies, margin: float) -> Model:
     rules = policies.pooled.rules
     for rule in rules:
-        if margin > (1 - rule.limit.figure if rule.limit.is_ratio else rule.limit.figure) + 1e-12:
+        if (
+            margin
+            > (1 - rule.limit.given_value if rule.limit.is_ratio else rule.limit.given_value)
+            + 1e-12
+        ):
             raise SpecError(
                 f"A margin of {margin:g} is more than {quote(rule.name)} allows, whose "
-                f"{rule.limit.option} is {rule.limit.figure:g}. Set a smaller margin."
+                f"{rule.limit.option} is {rule.limit.given_value:g}. Set a smaller margin."
             )
     limits = [
-        min(limit.figure + margin, 1) if limit.is_ratio else max(limit.figure - margin, 0)
+        min(limit.given_value + margin, 1) if limit.is_ratio else max(limit.given_value - margin, 0)
         for limit in (rule.limit for rule in rules)
     ]
     return policies.model.with_limits(np.array(limits, dtype=np.float64))
