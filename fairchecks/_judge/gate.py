@@ -50,7 +50,7 @@ def judge(
         )
     outcome = judge_people(rule, read(rule, tally, scope_of_whole(rule, tally)))
     if earlier is not None:
-        earlier = with_todays_names(earlier, rule, outcome.table)
+        earlier = with_todays_names(earlier, outcome)
     if isinstance(tally, EmptyWindow):
         outcome = without_days(outcome, tally)
     else:

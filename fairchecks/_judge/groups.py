@@ -42,6 +42,8 @@ from fairchecks._util.text import (
 from fairchecks.errors import DataError
 
 WITHHELD = "(withheld)"
+# A larger cluster is taken to be something like an office, whose name is no secret.
+_MOST_ROWS_OF_A_PERSON = 30
 # More values than this in one column of text, with hardly anyone in each, name people.
 MANY_VALUES = 50
 # Shorter numbers are ages, years and codes.
@@ -60,7 +62,7 @@ def marked(
     rules: Sequence[Rule],
     cells: Cells,
 ) -> list[GroupId]:
-    """Mark the names of the groups that hold one person or, with `cluster`, one cluster.
+    """Mark the names of the groups that hold one person or, with `cluster`, one small cluster.
 
     Args:
         groups: The groups, segments or strata.
@@ -70,12 +72,14 @@ def marked(
         cells: The table's cells.
     """
     people = cells.people[among]
-    is_lone = np.bincount(group_of, people, len(groups)) == 1
+    sizes = np.bincount(group_of, people, len(groups))
+    is_lone = sizes == 1
     cluster = next((rule.cluster for rule in rules if rule.cluster), None)
     if cluster and cells.has(key := Key(cluster, "bucket")):
         buckets, codes = cells[key]
         pairs = np.unique((group_of * len(buckets) + codes[among])[people > 0])
-        is_lone |= np.bincount(pairs // max(len(buckets), 1), minlength=len(groups)) == 1
+        clusters = np.bincount(pairs // max(len(buckets), 1), minlength=len(groups))
+        is_lone |= (clusters == 1) & (sizes <= _MOST_ROWS_OF_A_PERSON)
     if not is_lone.any():
         return groups
     named = {match_key(name) for rule in rules for name in _in_the_suite(rule)}

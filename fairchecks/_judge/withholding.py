@@ -5,17 +5,14 @@ The person is still judged and counted, under a stand-in such as `(withheld)`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fairchecks._judge.people import split_table
-from fairchecks._people import Exclusion, Group, People, Table, as_mapping
+from fairchecks._judge.verdict import Outcome
+from fairchecks._people import Exclusion, Group, GroupId, People
 from fairchecks._records import GroupRate, Lone, Result, is_stand_in, public
-from fairchecks._spec.rule import Rule
-
-# From a group and its segment, to the group's new name.
-Rename = Callable[[Group, Group | None], Group]
 
 
 def has_lone(values: Iterable[str | None]) -> bool:
@@ -30,56 +27,68 @@ def has_lone_names(people: People) -> bool:
     return any(map(has_lone, names))
 
 
-def public_group(group: Group, segment: Group | None = None) -> Group:
+def public_group(group: Group) -> Group:
     """Return a group as it may be shown."""
     return {column: public(value) for column, value in group.items()}
 
 
-def withhold(item: Any, rename: Rename = public_group) -> Any:
-    """Rename the groups in a row of a result, or in a row of one of its tables."""
+def withhold(item: Any, rename: Callable[[Group], Group] = public_group) -> Any:
+    """Put stand-ins for names in a row of a result, or in a row of one of its tables."""
     if isinstance(item, GroupRate | Exclusion):
-        segment = item.segment and rename(item.segment, None)
-        return replace(item, group=rename(item.group, item.segment), segment=segment)
-    return {
-        key: rename(cell, None if key == "segment" else item.get("segment"))
-        if isinstance(cell, Mapping)
-        else cell
-        for key, cell in item.items()
-    }
+        segment = item.segment and rename(item.segment)
+        return replace(item, group=rename(item.group), segment=segment)
+    return {key: rename(cell) if isinstance(cell, Mapping) else cell for key, cell in item.items()}
 
 
-def with_withheld(result: Result, rename: Rename = public_group) -> Result:
-    """Rename the groups everywhere in a result but in its sentences."""
+def with_withheld(result: Result) -> Result:
+    """Put stand-ins for names everywhere in a result. Its sentences have them already."""
     return replace(
         result,
-        groups=tuple(withhold(row, rename) for row in result.groups),
-        excluded=tuple(withhold(exclusion, rename) for exclusion in result.excluded),
-        harmed=result.harmed and tuple(rename(group, None) for group in result.harmed),
-        tables={
-            title: tuple(withhold(row, rename) for row in rows)
-            for title, rows in result.tables.items()
-        },
+        groups=tuple(map(withhold, result.groups)),
+        excluded=tuple(map(withhold, result.excluded)),
+        harmed=result.harmed and tuple(map(public_group, result.harmed)),
+        tables={title: tuple(map(withhold, rows)) for title, rows in result.tables.items()},
     )
 
 
-def with_todays_names(earlier: Result, rule: Rule, table: Table) -> Result:
-    """Let a baseline's withheld names stand for today's, so that a table passes against itself.
+def with_todays_names(earlier: Result, today: Outcome) -> Result:
+    """Give a baseline's withheld groups today's names, so that a table passes against itself.
 
-    They never stand for a group that the baseline has under its own name.
+    A stand-in says nothing of who it is. So it takes only the name of a withheld group with the
+    very same figures, and any other counts as new.
     """
-
-    def key(group: Group, segment: Group | None) -> tuple[object, ...]:
-        return tuple(group.items()), tuple((segment or {}).items())
-
-    rows: tuple[GroupRate | Exclusion, ...] = (*earlier.groups, *earlier.excluded)
-    if not any(is_stand_in(value) for row in rows for value in row.group.values()):
+    if not any(is_stand_in(value) for row in earlier.groups for value in _name(row)):
         return earlier
-    known = {key(row.group, row.segment) for row in rows}
-    known |= {key(row.segment, None) for row in rows if row.segment}
-    todays: dict[object, Group] = {}
-    for people in split_table(rule, table):
-        places = [(as_mapping(rule.by, group), people.segment) for group in people.present]
-        for group, segment in [*places, (people.segment or {}, None)]:
-            if has_lone(group.values()) and key(group, segment) not in known:
-                todays[key(public_group(group), segment and public_group(segment))] = group
-    return with_withheld(earlier, lambda group, segment: todays.get(key(group, segment), group))
+    known = {_name(row) for row in earlier.groups}
+    todays: dict[Hashable, list[GroupRate]] = defaultdict(list)
+    for name, rows in _by_name(today.groups).items():
+        if has_lone(name) and name not in known:
+            todays[_figures(rows)].append(rows[0])
+    renamed = {
+        name: alike.pop(0)
+        for name, rows in _by_name(earlier.groups).items()
+        if any(map(is_stand_in, name)) and (alike := todays[_figures(rows)])
+    }
+
+    def rename(row: GroupRate) -> GroupRate:
+        same = renamed.get(_name(row), row)
+        return replace(row, group=same.group, segment=same.segment)
+
+    return replace(earlier, groups=tuple(map(rename, earlier.groups)))
+
+
+def _name(row: GroupRate) -> GroupId:
+    return *row.group.values(), *(row.segment or {}).values()
+
+
+def _by_name(rows: Iterable[GroupRate]) -> dict[GroupId, list[GroupRate]]:
+    by_name: dict[GroupId, list[GroupRate]] = defaultdict(list)
+    for row in rows:
+        by_name[_name(row)].append(row)
+    return by_name
+
+
+def _figures(rows: Sequence[GroupRate]) -> Hashable:
+    """Return all that a report shows of a withheld group."""
+    shown = tuple(value for value in map(public, _name(rows[0])) if not is_stand_in(value))
+    return shown, *((row.metric, row.positive, row.value, row.people) for row in rows)

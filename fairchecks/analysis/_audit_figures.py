@@ -204,7 +204,7 @@ def _add(breakdown: Breakdown, outcome: Outcome, stand_ins: Mapping[GroupId, Gro
     if segment.is_broken and segment.cause and (is_hopeless or not segment.people.groups):
         raise DataError(sentence(segment.cause))
 
-    def rename(group: Group, segment: Group | None) -> Group:
+    def rename(group: Group) -> Group:
         values = tuple(group.values())
         return as_mapping(breakdown.by, stand_ins.get(values, values))
 

@@ -158,3 +158,27 @@ def test_a_private_report_stays_private_across_runs_that_stop(cli):
     assert cli("validate", "t.csv", *words)[0] == 1
     assert stat.S_IMODE(report.stat().st_mode) == 0o600
     assert set(Path().iterdir()) == files
+
+
+def test_a_withheld_group_never_takes_the_baseline_of_another():
+    def table(**selected):
+        small = {name: (number, 20) for name, number in selected.items()}
+        rows = selections(usual=(100, 200), **small)
+        in_usual = pl.int_range(pl.len()).cast(pl.String)
+        return rows.with_columns(office=pl.when(g="usual").then(in_usual).otherwise("g"))
+
+    options = {"by": "g", "prediction": "p", "cluster": "office", "name": "n"}
+    before = table(north=2, south=10)
+    baseline = fc.evaluate(before, fc.demographic_parity(**options, max_difference=0.9))
+    suite = fc.Suite(fc.demographic_parity(**options, max_worsening=0.05))
+    assert "north" not in baseline.render("json")
+    assert suite.evaluate(before, baseline=baseline).passed
+    assert not suite.evaluate(table(south=3, west=10), baseline=baseline).passed
+
+
+def test_a_large_cluster_is_no_person():
+    table = selections(north=(100, 200), south=(50, 200))
+    report = suite_of(fc.demographic_parity(cluster="office")).evaluate(
+        table.with_columns(office="g")
+    )
+    assert "'south'" in str(report)
