@@ -86,14 +86,14 @@ class DeltaDestination:
         return {f"{self.place.resolve()} {name}": part for name, part in partitions.items()}
 
     def count_replaced(self, rows: Any) -> int:
-        """Count the rows that the table has in the partitions of some staged rows."""
+        """Count the rows that a commit of some staged rows would delete."""
         from deltalake import QueryBuilder
 
         with self._faults():
             if (table := self._open()) is None:
                 return 0
             query = QueryBuilder().register("stored", table)
-            condition = _any_of(list(_split(rows, table)))
+            condition = "TRUE" if self.mode == "overwrite" else _any_of(list(_split(rows, table)))
             counts = query.execute(f"SELECT COUNT(*) FROM stored WHERE {condition}").read_all()
             return int(pa.table(counts)[0][0].as_py())
 

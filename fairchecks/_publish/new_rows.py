@@ -140,31 +140,29 @@ class NewRows:
         paths = {path for paths in files.values() for path in paths}
         if self._mode == "append":
             return set()
-        if self._mode == "overwrite" and isinstance(self._destination, DeltaDestination):
-            return paths
+        is_whole = self._mode == "overwrite" and isinstance(self._destination, DeltaDestination)
         published = set(filter(places_include(places), paths))
-        # It is not known where the rows of `History.add` lie, so only their number can tell.
+        # The other rows may be here too, as after `History.add` or a move. Their number tells.
         new = {day.partitions[0]: day for day in days}
-        added = {
-            path: Tally.load(path)
-            for name in new
-            for path in files.get(name, [])
-            if not is_batch(path)
-        }
-        if not added:
+        at_stake = paths if is_whole else {path for name in new for path in files.get(name, [])}
+        if not (others := {path: Tally.load(path) for path in at_stake - published}):
             return published
         deleted = self._destination.count_replaced(staged)
         deleted -= sum(Tally.load(path).rows for path in published)
         if deleted <= 0:  # the rows are further ones, unless they were tallied beforehand
-            same = {path for path, tally in added.items() if tally == new[tally.partitions[0]]}
-            return published | same
-        if deleted == (stored := sum(tally.rows for tally in added.values())):
-            return published | added.keys()
-        names = series([tally.partitions[0] for tally in added.values()])
+            return published | {
+                path
+                for path, tally in others.items()
+                if not is_batch(path) and tally == new.get(tally.partitions[0])
+            }
+        stored = sum(tally.rows for tally in others.values())
+        if deleted == stored or (is_whole and deleted > stored):
+            return published | others.keys()
+        names = series(sorted({tally.partitions[0] for tally in others.values()}), most=5)
         raise DataError(
-            f"The history has {counted(stored, 'row')} for {names} that publish did not add, and "
-            f"this call replaces {deleted:,}, so it cannot tell which counts stay. Publish without "
-            "history, and then add those whole days to it with history.add."
+            f"The history has {counted(stored, 'row')} for {names} that were not published to "
+            f"this place, and this call replaces {deleted:,}, so it cannot tell which counts stay. "
+            "Publish without history, and then add those whole days to it with history.add."
         )
 
     def _refuse_future(self, days: Sequence[Tally], subject: str) -> None:

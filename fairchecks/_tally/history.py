@@ -317,7 +317,8 @@ def _refuse_remnant(tally: Tally, paths: Sequence[Location]) -> None:
         raise DataError(
             f"The history has {counted(stored, 'row')} for {quote(day)}, and this table would "
             f"replace them with {rows:,}. Tally whole days. To replace that day on purpose, tally "
-            f"its rows alone, with partition={quote(day)} (--partition {day})."
+            f"its rows alone, with partition={quote(day)} (--partition {day}), and add that "
+            "tally without saving it first."
         )
 
 

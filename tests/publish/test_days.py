@@ -298,3 +298,23 @@ def test_a_day_is_kept_whole_or_in_parts(history, names):
     history.add(first)
     with pytest.raises(fc.DataError, match="would count twice"):
         history.add(second)
+
+
+@pytest.mark.parametrize("options", [{}, {"format": "delta", "mode": "overwrite"}])
+def test_a_rerun_replaces_its_counts_after_its_folder_has_moved(tmp_path, options):
+    def publish(table, folder):
+        history = fc.History(folder / "history")
+        rows = by_day(1, lambda _: table)
+        return parity().publish(rows, folder / "rows", history=history, as_of=END, **options)
+
+    (tmp_path / "old").mkdir()
+    publish(EVEN, tmp_path / "old")
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    assert publish(selections(a=(60, 100), b=(60, 100)), moved).rows == 200
+
+
+def test_an_overwrite_keeps_the_counts_of_another_table(tmp_path, history):
+    options = {"format": "delta", "mode": "overwrite", "history": history, "as_of": END}
+    for region in ("eu", "us", "us"):
+        report = parity().publish(by_day(1, lambda _: EVEN), tmp_path / region, **options)
+    assert report.rows == 2000
