@@ -32,7 +32,7 @@ from fairchecks._spec.rule import POOLS
 from fairchecks._storage.locations import Location, Name, is_name, is_url, locate
 from fairchecks._storage.stores import stores_from
 from fairchecks._suite import Suite, as_suite, earlier_results
-from fairchecks._tally.days import Day, read_as_of
+from fairchecks._tally.days import Day, Span, read_as_of
 from fairchecks._util.extras import needs_extra, release
 from fairchecks._util.text import counted, printable, quote, series
 from fairchecks.errors import DataError, SpecError
@@ -178,6 +178,12 @@ class RunInterval(NamedTuple):
 
     first: dt.datetime
     last: dt.datetime
+
+    @property
+    def days(self) -> Span:
+        """The days on which its rows lie, in its own zone or in UTC."""
+        days = [time.date() for moment in self for time in (moment, moment.astimezone(dt.UTC))]
+        return Span(min(days), max(days))
 
     def last_day(self, suite: Suite, table: object, *, needs_whole_days: bool = False) -> dt.date:
         """Return the day on which the run's last rows lie.

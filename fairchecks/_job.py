@@ -22,11 +22,12 @@ from fairchecks._storage.locations import (
     is_name,
 )
 from fairchecks._suite import Suite, earlier_results
-from fairchecks._tally.days import Day, read_as_of
+from fairchecks._tally.days import Day, Span, read_as_of
 from fairchecks._tally.history import History, is_in_history
 from fairchecks._tally.partitions import PartitionId, Timeline, partition_id
 from fairchecks._tally.tally import Tally, add_tallies
 from fairchecks._tally.window import WindowSpec
+from fairchecks._util.text import series
 from fairchecks.errors import DataError, SpecError
 
 _OF_A_WINDOW = ("partition", "last", "days", "until", "max_missing_days")
@@ -41,12 +42,15 @@ class Job:
         suite_source: The suite or contract: its file, or else its text.
         outputs: Where the report goes.
         run_day: The day that a scheduler runs for. It stands in where no `as_of` is given.
+        run_days: The days on which that run's own rows may lie. A table that has no others is
+            that run's partition, and must be judged whole.
     """
 
     tables: Sequence[Name] = ()
     suite_source: Sequence[Location | str] = ()
     outputs: ReportFiles = field(default_factory=ReportFiles)
     run_day: Day | None = None
+    run_days: Span | None = None
     baseline: Name | None = None
     as_of: Day | None = None
     tallies: Sequence[Name] = ()
@@ -103,10 +107,14 @@ class Job:
             gathered = add_tallies([*map(Tally.load, files)])
         elif self.history is not None:
             gathered, added = self._from_history(suite, table, History(self.history))
+        elif self.run_days and all(rule.time for rule in suite._rules):
+            gathered = added = suite._read(table)
         report = by(suite, gathered, as_of=self._day(), baseline=self.baseline)
         if added is None:
             return report
-        _refuse_unjudged(added, report)
+        _refuse_unjudged(added, report, self.run_days)
+        if added is gathered:
+            return report
         return replace(report, sources=(*added._sources, *report.sources))
 
     def save_tally(self, suite: Suite, table: object, paths: Sequence[Location]) -> Tally:
@@ -189,13 +197,23 @@ class Job:
             raise SpecError("partition names a table's rows. To end a window there, set until.")
 
 
-def _refuse_unjudged(added: Tally, report: Report) -> None:
+def _refuse_unjudged(added: Tally, report: Report, run_days: Span | None) -> None:
     """Refuse a pass that rests only on other days than those of the table that was given."""
     judged = {row["partition"] for row in report.tables.get("partitions", ())}
-    if report.passed and judged and judged.isdisjoint(added.partitions):
+    if not (report.passed and judged):
+        return
+    if judged.isdisjoint(added.partitions):
         raise DataError(
             f"The table's rows end on {added.partitions[-1]}, and none of them lies in a window of "
             f"this run, which is for {report.as_of}. Set as_of to their day, or only tally them."
+        )
+    unjudged = [day for day in added.partitions if day not in judged]
+    days = map(Timeline(added.partitions).day_of, added.partitions)
+    if unjudged and run_days and all(day and run_days.overlaps(day, day) for day in days):
+        raise DataError(
+            f"The partition has rows of {series(unjudged, most=5)}, which lie in no window of this "
+            f"run, for {report.as_of}. Widen window_days. If its times are in UTC, give them that "
+            "zone, or set as_of."
         )
 
 

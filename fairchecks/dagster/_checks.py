@@ -44,11 +44,16 @@ class _Dimension(NamedTuple):
     def is_time(self) -> bool:
         return self.window is not None or bool(re.match(r"\d{4}-\d\d", self.key))
 
+    @property
+    def interval(self) -> RunInterval | None:
+        if self.window is None:
+            return None
+        # A window excludes its end.
+        return RunInterval(self.window.start, self.window.end - dt.timedelta(microseconds=1))
+
     def last_day(self, suite: Suite, table: object, *, has_history: bool) -> Day | None:
         """Return the day on which its last rows lie."""
-        if self.window is not None:
-            last = self.window.end - dt.timedelta(microseconds=1)  # a window excludes its end
-            interval = RunInterval(self.window.start, last)
+        if interval := self.interval:
             return interval.last_day(suite, table, needs_whole_days=has_history)
         return day.group() if (day := re.match(r"\d{4}-\d\d-\d\d", self.key)) else None
 
@@ -240,6 +245,9 @@ def asset_checks(
                 for dimension in dimensions
             )
             run.run_day = next(filter(None, last_days), None)
+            if path is None or history is not None:
+                spans = (each.interval.days for each in dimensions if each.interval)
+                run.run_days = next((span for span in spans if span.first != span.last), None)
         report = run.evaluate(loaded, table)
         context.log.info(report.render("text"))
         run.outputs.write(report)

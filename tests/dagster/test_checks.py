@@ -300,6 +300,17 @@ def test_a_window_that_would_miss_some_of_a_partitions_hours_is_refused(tmp_path
     assert "A history needs whole days" in told(run(definitions, partition_key="2026-01-03")[1])
 
 
+@pytest.mark.parametrize(
+    ("partitions", "key", "days"),
+    [(NEW_YORK, "2026-01-02", (2, 3)), (WEEKS, "2026-01-05", range(5, 10))],
+)
+def test_a_partition_cannot_pass_on_only_some_of_its_rows(partitions, key, days):
+    table = pl.concat(dated(FAIR, f"2026-01-0{day}") for day in days)
+    suite = fc.Suite(FOUR_FIFTHS.checks, time="day", window_days=3)
+    *_, checks = run(pipeline(table, suite, partitions), partition_key=key)
+    assert "which lie in no window of this run" in told(checks)
+
+
 def test_without_partitions_a_window_ends_today():
     is_published, checks = run(pipeline(WHOLE, TWO_DAYS))
     assert (is_published, told(checks, "reason")) == (False, "stale_data")
