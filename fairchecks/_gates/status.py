@@ -33,6 +33,7 @@ WORST_FIRST: tuple[State, ...] = ("blocked", "damaged", "let through", "passed")
 _MOST_ROWS = 64
 _MOST_CHANGES_OF_SUITE = 10
 _RECENT_DAYS = 14
+_LONGEST_DELAY = dt.timedelta(2)  # a gate that is later than this counts as silent
 
 
 def state_of(result: Result) -> State:
@@ -203,7 +204,7 @@ class Gate:
     def next_day(self) -> dt.date:
         """The day that its next report should be for."""
         gap, recent = statistics.median_low(self._gaps), self.days[-_RECENT_DAYS:]
-        day = self.days[-1] + dt.timedelta(gap)
+        day = self.days[-1] + dt.timedelta(31 if 28 <= gap <= 31 else gap)  # months differ
         skips_weekdays = gap == 1 and (recent[-1] - recent[0]).days >= 7
         while skips_weekdays and all(day.weekday() != other.weekday() for other in recent):
             day += ONE_DAY
@@ -211,10 +212,20 @@ class Gate:
 
     @property
     def is_due(self) -> bool:
-        """Whether its next report should have come by the end of today."""
-        # A gate that judges the day that has just ended reports a day later, every time.
-        delays = [self.runs[day].created.date() - day for day in self.days[-2:]]
-        return self.next_day + ONE_DAY * (delays == [ONE_DAY] * 2) <= self.today
+        """Whether its next report, or a part of its last, should have come by the end of today."""
+        # A gate may judge an earlier day than it runs on. The longer delays are those of backfills.
+        delays = [self.runs[day].created.date() - day for day in self.days[-_RECENT_DAYS:]]
+        delay = statistics.median_low(delays) if delays[1:] else dt.timedelta()
+        delay = delay if dt.timedelta() <= delay <= _LONGEST_DELAY else dt.timedelta()
+        return self.next_day + delay <= self.today or bool(self.absent_checks)
+
+    @property
+    def absent_checks(self) -> list[str]:
+        """The checks whose own reports the last run lacks, where its other parts are unchanged."""
+        last, before = (self.runs[day] for day in (self.days[-1], self.days[-2:][0]))
+        if not (last.digests and set(last.digests) < set(before.digests)):
+            return []
+        return [name for name in before.readings if name not in last.readings]
 
     @property
     def is_current(self) -> bool:
@@ -263,7 +274,10 @@ class Gate:
         if self.is_silent:
             age = counted((self.today - last).days, "day")
             yield Notice(2, "fail", f"It has stopped reporting. Its last report is {age} old.")
-        if self.state == "due":
+        if self.absent_checks:
+            absent = series([*map(quote, self.absent_checks)], most=3)
+            yield Notice(3, "inconclusive", f"Its run for {last} has no report of {absent}.")
+        elif self.state == "due":
             text = f"Its report for {self.next_day} has not come. Its last is for {last}."
             yield Notice(3, "inconclusive", text)
         for result in self.results:

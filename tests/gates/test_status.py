@@ -353,3 +353,18 @@ def test_the_sample_shows_a_loosened_gate_a_silent_one_and_an_expiring_waiver(st
     ]
     assert "min_ratio went from 0.8 to 0.7" in text
     assert "expires in 6 days" in text
+
+
+def test_a_run_that_lacks_one_of_its_reports_is_due(status):
+    for name, days in {"a": (0, 1), "b": (1,)}.items():
+        check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.8, name=name)
+        for ago in days:
+            save(fc.evaluate(FAIR, check), "card", ago, file=f"{name}{ago}")
+    (line,), text, _ = status()
+    assert (line[0], "has no report of 'b'" in text) == ("DUE", True)
+
+
+def test_a_gate_that_always_judges_an_earlier_day_is_not_due(status):
+    for ago in range(2, 8):
+        save(PASSED, "card", ago, created=PASSED.created - dt.timedelta(ago - 2))
+    assert status()[0][0][0] == "PASSED"
