@@ -168,6 +168,12 @@ def contract(
         except OSError as error:
             raise OutputError(f"Cannot write {path}: {error.strerror}.") from None
         emit(f"Updated {name}.\n", sys.stdout)
+    if revision.has_guard:
+        emit(
+            "These checks have no SQL, so datacontract-cli gets a rule that always fails. Add "
+            "--sql to see why, or --no-sql to leave that rule out.\n",
+            sys.stderr,
+        )
 
 
 _PACKAGE = Path(__file__).parent.parent

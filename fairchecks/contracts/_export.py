@@ -157,14 +157,15 @@ def is_guard(rule: dict[str, Any]) -> bool:
     return is_exported(rule) and has_tag(rule, _GUARD_TAG)
 
 
-def guard_rule() -> dict[str, Any]:
+def guard_rule(suite: Suite) -> dict[str, Any]:
     """Return a rule that always fails, so that a tool which skips the checks does not pass."""
+    can_block = any(rule.severity == "critical" for rule in suite._rules)
     return {
         "type": "sql",
         "description": "This tool cannot run the table's fairness checks. To see why, run "
         "'fairchecks contract --sql'. If 'fairchecks validate --contract' runs beside it, write "
         f"the suite again with --no-sql. {_OWNER}",
-        "severity": "error",
+        "severity": "error" if can_block else "warning",
         "tags": [_SQL_TAG, _GUARD_TAG],
         "mustBe": int(QueryResult.PASS),
         "query": f"SELECT {QueryResult.NOT_EXPORTED:d} AS finding",

@@ -360,11 +360,12 @@ def export_sql(
 
 @dataclass(frozen=True)
 class Revision:
-    """A contract's file as it is and as it should be."""
+    """A contract's file as it is and as it should be. `has_guard` says that it lacks real SQL."""
 
     path: Location
     before: bytes
     after: bytes
+    has_guard: bool
 
     def save(self) -> None:
         """Write the file if it differs, and keep who may read it: it can name servers."""
@@ -395,14 +396,17 @@ def revise(
     try:
         exported = [] if sql is False else sql_rules(original, running, dialect)
     except SpecError:
+        # SQL rules that work are not given up for one that always fails.
         if sql or any(is_exported(rule) and not is_guard(rule) for _, rule in table.rules()):
             raise
         # With no SQL rule at all, datacontract-cli would skip the checks and exit with 0.
-        exported = [guard_rule()]
+        exported = [guard_rule(running)]
     text, table = _put_sql(text, table, exported)
     read_suite(table)
     check_edit(original.document, table.document)
-    return Revision(path, before, _encode_like(before, text, encoding))
+    return Revision(
+        path, before, _encode_like(before, text, encoding), any(map(is_guard, exported))
+    )
 
 
 def _encode_like(original: bytes, text: str, encoding: str) -> bytes:

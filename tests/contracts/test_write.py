@@ -217,6 +217,8 @@ def test_a_rule_that_always_fails_stands_in_for_checks_that_have_no_sql(path):
 
     sure = fc.Suite(TWO.checks, confidence=0.9)
     assert queries(sure) == queries(sure) == [True]
+    contracts.write(fc.Suite(sure.checks, confidence=0.9, severity="info"), path, table="loans")
+    assert [rule["severity"] for rule in sql_rules(path)] == ["warning"]
     assert queries(TWO) == [False, False]
     assert queries(sure, sql=False) == []
 
