@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import groupby, takewhile
 from statistics import median
 from typing import NamedTuple
 
@@ -231,16 +231,22 @@ def _crowded_scores(stretch: Outcome, segment: Segment) -> Inconclusive | None:
 
 
 def _fault_of_model(stretch: Outcome) -> Fault | None:
-    """Find a model that is inverted in a stretch, or whose scores no longer vary by enough."""
+    """Find a model that is inverted in a stretch, or whose scores or strata could hide a gap."""
     rule = stretch.rule
     for segment in stretch.segments:
         people = segment.people
         fault = inverted_model(rule, people)
         if not fault and people.sizes.sum() >= _MANY_PEOPLE and people.is_counted.any():
             fault = constant_score(rule, people) or _crowded_scores(stretch, segment)
-        if fault:
+        if fault := fault or _opposite_gaps(segment):
             return Fault(*fault, tuple((people.segment or {}).values()))
     return None
+
+
+def _opposite_gaps(segment: Segment) -> Inconclusive | None:
+    """Of the doubts that a metric can raise, only this one is always beyond chance."""
+    doubts = (table.findings.inconclusive for table in segment.comparisons)
+    return next((doubt for doubt in doubts if doubt and doubt.reason == Reason.OPPOSITE_GAPS), None)
 
 
 def _effective_size(segment: Segment) -> float:
@@ -407,7 +413,8 @@ class _Feed:
     def _was_regular(self, segment: GroupId, stretch: Stretch, present: Set[GroupId]) -> bool:
         """Whether most earlier partitions had a segment beside one that is still present.
 
-        Segments such as weeks come and go in turn, and are not missed.
+        Segments such as weeks come and go in turn, and are not missed. Nor is one that has been
+        away for as long before, such as a branch that closes at weekends.
         """
         names = set(stretch.among.partitions) - set(stretch.partitions)
         earlier = [
@@ -418,7 +425,9 @@ class _Feed:
         beside = sum(
             segment in segments and bool((segments & present) - {segment}) for segments in earlier
         )
-        return 2 * beside > len(earlier)
+        runs = groupby(segment not in segments for segments in earlier)
+        longest_absence = max((len(list(run)) for is_away, run in runs if is_away), default=0)
+        return 2 * beside > len(earlier) and longest_absence < len(stretch.partitions)
 
 
 class _RecentAndEarlier(NamedTuple):

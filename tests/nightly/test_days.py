@@ -476,3 +476,22 @@ def test_labels_of_the_selected_alone_are_named_as_the_cause():
     check = fc.equal_opportunity(by="g", label="y", prediction="p", max_difference=0.1)
     (result,) = fc.evaluate(table, check, missing_values="exclude", max_excluded_share=0.9).results
     assert result.message.startswith("Only people who got a positive decision have a label")
+
+
+def test_opposite_gaps_in_the_newest_day_block():
+    def strata(ago):
+        rates = [(250, 500)] * 2 if ago else [(450, 500), (50, 500)]
+        one, other = (selections(a=a, b=b) for a, b in (rates, rates[::-1]))
+        return pl.concat([one.with_columns(k=1), other.with_columns(k=2)])
+
+    result = result_of(parity(within="k"), by_day(14, strata))
+    assert (result.blocking, result.reason) == (True, "opposite_gaps")
+
+
+@pytest.mark.parametrize(("closed", "reason"), [({0, 1, 7, 8}, None), ({0, 1}, "absent_group")])
+def test_a_segment_may_be_away_for_as_long_as_it_has_been_before(closed, reason):
+    def channels(ago):
+        names = ["web"] if ago in closed else ["web", "branch"]
+        return pl.concat(EVEN.with_columns(channel=pl.lit(name)) for name in names)
+
+    assert result_of(parity(per="channel"), by_day(14, channels)).reason == reason
