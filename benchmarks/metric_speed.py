@@ -119,7 +119,7 @@ def main():
     parser.add_argument("--peak", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.write:
-        write(arguments.write)
+        write(arguments.write, seed=0)
     elif arguments.peak:
         name, path = arguments.peak
         ours(name)(fc.scan(path))
