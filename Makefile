@@ -3,8 +3,8 @@ VENV ?= .venv
 CONDA ?= $(shell command -v micromamba || echo conda)
 BIN := $(VENV)/bin
 # Airflow and Spark are large, so their tests run only where they are installed.
-EXTRAS := contracts,dagster,dask,delta,excel,gx,iceberg,pandera,plots,s3,sql
-OLDEST := contracts dagster excel gx pandera plots s3 spark sql
+EXTRAS := contracts,dagster,dask,delta,excel,gx,iceberg,notify,pandera,plots,s3,sql
+OLDEST := contracts dagster excel gx notify pandera plots s3 spark sql
 NEWEST := apache-airflow apache-airflow-core apache-airflow-task-sdk dagster dagster-pipes \
 	dagster-shared great-expectations narwhals pandera polars polars-runtime-32 pyarrow
 COMMA := ,
@@ -43,7 +43,8 @@ test-oldest: $(VENV)/.lint
 	$(TEST_OLDEST) -m 'not newest and not spark' -k 'not dask and not delta and not iceberg' \
 		--ignore tests/storage --ignore tests/tally/test_fast_paths.py \
 		--ignore tests/airflow --ignore tests/dbt --ignore tests/test_examples.py \
-		--ignore tests/contracts/test_datacontract_cli.py --ignore tests/publish/test_no_loss.py
+		--ignore tests/contracts/test_datacontract_cli.py \
+		--ignore tests/publish/test_days.py --ignore tests/publish/test_no_loss.py
 	.venv-oldest/bin/python -m pytest -W 'ignore:unclosed <socket.socket:ResourceWarning' -m 'spark and not newest' \
 		tests/engines/test_conformance.py tests/engines/test_joins.py tests/engines/test_gx.py tests/pandera
 	$(BIN)/python .ci/lower_bounds.py delta iceberg > .venv-oldest/pins.txt
