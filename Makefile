@@ -39,12 +39,11 @@ test-oldest: $(VENV)/.lint
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
 	$(BIN)/python .ci/lower_bounds.py $(OLDEST) > .venv-oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt \
-		-e '.[$(subst $() ,$(COMMA),$(OLDEST))]' --group test 'pandas<2.3' 'petl<1.7.17' deltalake==1.2
+		-e '.[$(subst $() ,$(COMMA),$(OLDEST))]' --group test 'pandas<2.3' 'petl<1.7.17' deltalake==1.6
 	$(TEST_OLDEST) -m 'not newest and not spark' -k 'not dask and not delta and not iceberg' \
 		--ignore tests/storage --ignore tests/tally/test_fast_paths.py \
 		--ignore tests/airflow --ignore tests/dbt --ignore tests/test_examples.py \
-		--ignore tests/contracts/test_datacontract_cli.py \
-		--ignore tests/publish/test_days.py --ignore tests/publish/test_no_loss.py
+		--ignore tests/contracts/test_datacontract_cli.py --ignore tests/publish/test_no_loss.py
 	.venv-oldest/bin/python -m pytest -W 'ignore:unclosed <socket.socket:ResourceWarning' -m 'spark and not newest' \
 		tests/engines/test_conformance.py tests/engines/test_joins.py tests/engines/test_gx.py tests/pandera
 	$(BIN)/python .ci/lower_bounds.py delta iceberg > .venv-oldest/pins.txt
