@@ -334,7 +334,9 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
     (group_by, *others) = plan.group_bys
     frames = _with_categories(plan, frames)
     is_shifted = not all(aggregate.unit for aggregate in group_by.aggregates)
-    if counter.takes(frames.collect_schema().dtypes()) or others or plan.spare or is_shifted:
+    # Polars is fastest where one group-by of few cells can follow its own scan.
+    is_histogram = group_by.ranks and counter.takes(frames.collect_schema().dtypes())
+    if is_histogram or others or plan.spare or is_shifted:
         with closing(batches_of(frames)) as batches:
             return count(batches)
     reader = RowExpressions(PolarsOperations(plan, frames.collect_schema()))

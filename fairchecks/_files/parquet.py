@@ -1,7 +1,8 @@
 """Reads Parquet. Files of one schema are read together, since each pass has a fixed cost.
 
 PyArrow reads the rows: it verifies checksums, knows every encoding, and gives the dictionary codes
-in which groups are stored. Polars reads objects of S3, where its many requests at once are faster.
+in which groups are stored. Polars is faster on a large file, which it counts as it reads, and on an
+object of S3, for which it makes many requests at once. It gets those that need no such care.
 
 A file is read from the footer at its end. In files that were concatenated, that is the last one's
 footer, whose offsets lead to the first one's rows. The data that it describes then end short of it,
@@ -28,6 +29,7 @@ from pyarrow import parquet
 from fairchecks._engines import sources
 from fairchecks._engines.days import within
 from fairchecks._engines.sources import (
+    IS_OLD_POLARS,
     Frames,
     Source,
     in_parallel,
@@ -52,6 +54,8 @@ from fairchecks.errors import DataError
 _PAGE_START = b"\x15"
 # A first page whose header has a fourth number, which is its checksum.
 _CHECKSUMMED = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){3}\x15")
+# From here on, a file is worth a pass of its own.
+LARGE_ROWS = 1_000_000
 _EPOCH = dt.date(1970, 1, 1)
 _UNITS_IN_A_DAY = {
     "milliseconds": 86_400 * 10**3,
@@ -155,12 +159,14 @@ class OpenFile:
 
     @property
     def is_for_polars(self) -> bool:
-        """Whether it is an object of S3 that Polars would read rightly."""
+        """Whether Polars would read it rightly, and faster."""
         place, schema = self.file.name, self.layout.schema
+        if isinstance(place, Url):
+            is_faster = is_s3(place.fs) and place.is_plain
+        else:  # an old Polars would hold the rows in memory
+            is_faster = self.metadata.num_rows == self.height >= LARGE_ROWS and not IS_OLD_POLARS
         return (
-            isinstance(place, Url)
-            and is_s3(place.fs)
-            and place.is_plain
+            is_faster
             # Polars verifies no checksum. It trusts the footer's total of rows, and refuses a
             # repeated name or keeps one of the columns in silence.
             and self.file.start.startswith(b"PAR1")
@@ -255,7 +261,7 @@ def read_parquet(parts: Sequence[OpenFile], request: Request) -> Iterator[Select
         special = {loose(field.name) for field in schema if is_pandas_type(field)}
         if special.isdisjoint(map(loose, request.columns)):
             with suppress(*POLARS_FAULTS):
-                yield select(open_table(_scan(first.file.location)), request)
+                yield select(open_table(_scan(first)), request)
     few_valued = set(map(loose, request.few_valued))
 
     def read(positions: list[int]) -> Frames:
@@ -265,8 +271,11 @@ def read_parquet(parts: Sequence[OpenFile], request: Request) -> Iterator[Select
     yield select(with_fields(Source(schema.names, read), schema.types), request)
 
 
-def _scan(url: Any) -> pl.LazyFrame:
-    """Have Polars read an object of S3, with the credentials that s3fs found."""
+def _scan(part: OpenFile) -> pl.LazyFrame:
+    """Have Polars read the file that is open, or an object with the credentials that s3fs found."""
+    if not isinstance(url := part.file.name, Url):
+        with open(part.data.fileno(), "rb", closefd=False) as file:
+            return pl.scan_parquet(file)
     return pl.scan_parquet(
         str(url),
         glob=False,

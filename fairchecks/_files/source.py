@@ -101,7 +101,7 @@ def _decompressor(start: bytes) -> Callable[[Any], Any] | None:
 
 
 # Enough to hide the fixed costs of a batch, and little enough to keep memory flat.
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 8 << 20
 
 _PARQUET = rb"PAR1[^A-Za-z0-9_,;|\t]"
 _STARTS: dict[bytes, InputFormat] = {

@@ -20,6 +20,13 @@ def chunk_bytes(monkeypatch):
     return lambda size: monkeypatch.setattr("fairchecks._files.source.CHUNK_BYTES", size)
 
 
+@pytest.fixture(params=["small", "large"])
+def _any_size(request, monkeypatch):
+    """Read Parquet as it is, and then as if it were large enough to go to Polars."""
+    if request.param == "large":
+        monkeypatch.setattr("fairchecks._files.parquet.LARGE_ROWS", 1)
+
+
 @pytest.fixture
 def read(tmp_path):
     """Return each group's (selected, people) in a file of g and p, or of g and s cut at 0.5.

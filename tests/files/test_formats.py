@@ -107,6 +107,7 @@ def test_an_arrow_stream_cut_between_batches_is_refused(read):
         read(whole[:-8])
 
 
+@pytest.mark.usefixtures("_any_size")
 def test_a_repeated_name_in_parquet_matters_only_if_the_columns_differ(read):
     parquet.write_table(pa.table([["a"], [1], [1]], names=["g", "p", "p"]), "t.parquet")
     assert read(None, name="t.parquet") == {"a": (1, 1)}

@@ -15,6 +15,7 @@ from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("_any_size")
 def test_each_row_gets_its_own_folders_value_however_files_are_batched(read, monkeypatch, seed):
     monkeypatch.setattr("fairchecks._engines.sources.BATCH_ROWS", 11)
     monkeypatch.setattr("fairchecks._files.source._MOST_PARTS", 5)
@@ -31,6 +32,7 @@ def test_each_row_gets_its_own_folders_value_however_files_are_batched(read, mon
 
 
 @pytest.mark.parametrize("place", [slice(4, 40), slice(-12, -4)])
+@pytest.mark.usefixtures("_any_size")
 def test_the_damaged_file_among_many_is_the_one_that_is_named(read, place):
     for name in "abc":
         pq.write_table(FAIR.to_arrow(), f"{name}.parquet")
@@ -39,6 +41,14 @@ def test_the_damaged_file_among_many_is_the_one_that_is_named(read, place):
     Path("b.parquet").write_bytes(data)
     with pytest.raises(fc.DataError, match="^Cannot read b.parquet: it is damaged"):
         read(None, name="*.parquet")
+
+
+def test_small_and_large_files_add_up():
+    pl.concat([UNFAIR] * 10_000).write_parquet("b.parquet")
+    for name in "ac":
+        FAIR.write_parquet(f"{name}.parquet")
+    whole = pl.concat([FAIR, FAIR, *[UNFAIR] * 10_000])
+    assert FOUR_FIFTHS.tally(fc.scan("*.parquet")) == FOUR_FIFTHS.tally(whole)
 
 
 def test_each_file_is_listed_in_the_report_with_its_own_digest():

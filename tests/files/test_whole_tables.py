@@ -128,6 +128,7 @@ def written(table, writer):
 
 
 @pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.usefixtures("_any_size")
 def test_files_that_were_concatenated_are_refused(read, writer):
     marks = FAIR.with_columns(note=pl.lit("PAR1PAR1\x15ARROW1"))
     assert read(written(marks, writer)) == OF_FAIR
@@ -143,6 +144,7 @@ def test_files_that_were_concatenated_are_refused(read, writer):
                 read(written(first, writer) + written(second, writer))
 
 
+@pytest.mark.usefixtures("_any_size")
 def test_a_footer_that_miscounts_its_rows_hides_none(read):
     pq.write_table(FAIR.to_arrow(), "a.parquet")
     data = Path("a.parquet").read_bytes()
@@ -162,6 +164,7 @@ def test_a_footer_that_miscounts_its_rows_hides_none(read):
         read(None, name="*.parquet")
 
 
+@pytest.mark.usefixtures("_any_size")
 def test_parquet_that_polars_cannot_decode_is_read_alone_and_in_a_join(read):
     scores = pa.array(map(Decimal, FAIR["p"]), pa.decimal128(5, 2))
     table = pa.table({"k": range(120), "g": FAIR["g"].to_list(), "s": scores})
@@ -173,6 +176,7 @@ def test_parquet_that_polars_cannot_decode_is_read_alone_and_in_a_join(read):
     ).passed
 
 
+@pytest.mark.usefixtures("_any_size")
 def test_a_page_that_fails_its_checksum_is_refused(read):
     file = io.BytesIO()
     table = UNFAIR.select("p", "g").to_arrow()
