@@ -261,7 +261,7 @@ def read_parquet(parts: Sequence[OpenFile], request: Request) -> Iterator[Select
         special = {loose(field.name) for field in schema if is_pandas_type(field)}
         if special.isdisjoint(map(loose, request.columns)):
             with suppress(*POLARS_FAULTS):
-                yield select(open_table(_scan(first)), request)
+                yield select(open_table(_scan(first.file.location)), request)
     few_valued = set(map(loose, request.few_valued))
 
     def read(positions: list[int]) -> Frames:
@@ -271,16 +271,16 @@ def read_parquet(parts: Sequence[OpenFile], request: Request) -> Iterator[Select
     yield select(with_fields(Source(schema.names, read), schema.types), request)
 
 
-def _scan(part: OpenFile) -> pl.LazyFrame:
-    """Have Polars read the file that is open, or an object with the credentials that s3fs found."""
-    if not isinstance(url := part.file.name, Url):
-        with open(part.data.fileno(), "rb", closefd=False) as file:
+def _scan(place: Location) -> pl.LazyFrame:
+    """Have Polars read a local file, or an object of S3 with the credentials that s3fs found."""
+    if not isinstance(place, Url):
+        with place.open("rb") as file:  # since it refuses a name that is not UTF-8
             return pl.scan_parquet(file)
     return pl.scan_parquet(
-        str(url),
+        str(place),
         glob=False,
         hive_partitioning=False,
-        storage_options=rust_options(url.fs),
+        storage_options=rust_options(place.fs),
         credential_provider=None,
     )
 
