@@ -19,7 +19,8 @@ import fairchecks as fc
 ROWS_EACH, SIZES, RUNS = 200, (10, 100, 1000), 3
 FEATURES = [f"x{number}" for number in range(5)]
 END = dt.date(2026, 6, 30)
-ROLES = {"by": "g", "label": "y", "prediction": "p", "max_difference": 0.1}
+ROLES = {"by": "g", "label": "y", "prediction": "p"}
+LIMIT = {"max_difference": 0.1}
 
 
 def people(rng, rows, groups=4):
@@ -38,13 +39,13 @@ def with_classes(rng, classes):
     label, guess = rng.integers(classes, size=(2, rows))
     decision = np.where(rng.random(rows) < 0.5, label, guess)
     table = pl.DataFrame({"g": rng.integers(4, size=rows), "y": label, "p": decision})
-    return partial(fc.evaluate, table, fc.equalized_odds(classes="all"), **ROLES)
+    return partial(fc.evaluate, table, fc.equalized_odds(classes="all", **LIMIT), **ROLES)
 
 
 def with_clusters(rng, groups):
     rows = groups * ROWS_EACH
     table = people(rng, rows, groups).with_columns(id=rng.integers(rows // 3, size=rows))
-    check = fc.demographic_parity(cluster="id", confidence=0.95)
+    check = fc.demographic_parity(cluster="id", confidence=0.95, **LIMIT)
     return partial(fc.evaluate, table, check, **ROLES)
 
 
@@ -52,7 +53,7 @@ def with_days(rng, days):
     rows = days * ROWS_EACH
     ago = pl.duration(days=pl.int_range(rows) // ROWS_EACH)
     table = people(rng, rows).with_columns(day=END - ago)
-    return table, fc.Suite(fc.equalized_odds(), time="day", window_days=days, **ROLES)
+    return table, fc.Suite(fc.equalized_odds(**LIMIT), time="day", window_days=days, **ROLES)
 
 
 def window_of_table(rng, days):
@@ -69,7 +70,7 @@ def window_of_history(rng, days):
 
 def with_listed_values(rng, values):
     ids = [f"customer-{number:07d}" for number in rng.choice(10**7, 20_000, replace=False)]
-    check = fc.demographic_parity(where={"id": {"not": ids[:values]}})
+    check = fc.demographic_parity(where={"id": {"not": ids[:values]}}, **LIMIT)
     return partial(
         fc.evaluate, people(rng, len(ids)).with_columns(id=pl.Series(ids)), check, **ROLES
     )
@@ -78,13 +79,13 @@ def with_listed_values(rng, values):
 def with_filtered_checks(rng, checks):
     table = people(rng, 200_000).with_columns(product=rng.integers(checks, size=200_000))
     filtered = [fc.demographic_parity(where={"product": number}) for number in range(checks)]
-    return partial(fc.evaluate, table, filtered, **ROLES)
+    return partial(fc.evaluate, table, filtered, **ROLES, **LIMIT)
 
 
 WORK = {
     "`proxy`, groups": partial(with_features, fc.proxy(features=FEATURES, max_strength=0.2)),
     "`individual_fairness`, groups": partial(
-        with_features, fc.individual_fairness(features=FEATURES)
+        with_features, fc.individual_fairness(features=FEATURES, **LIMIT)
     ),
     "`classes: all`, classes": with_classes,
     "`cluster`, groups": with_clusters,

@@ -2,7 +2,7 @@
 
 python -m benchmarks.metric_speed [--rows N]
 
-Times are of the processor, on a table in memory, and the best of three. Memory is the peak of a
+Times are by the clock, on a table in memory, and the best of three. Memory is the peak of a
 process of its own that streams a Parquet file, of a quarter of the rows and then of all.
 """
 
@@ -83,9 +83,9 @@ def timed(run, table):
     """Return the least time of three runs, and the answer."""
     seconds = []
     for _ in range(3):
-        start = time.process_time()
+        start = time.perf_counter()
         answer = run(table)
-        seconds.append(time.process_time() - start)
+        seconds.append(time.perf_counter() - start)
     return min(seconds), answer
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import polars as pl
@@ -442,12 +442,20 @@ def _sparing(plan: Plan, group_by: GroupBy, parts: Parts) -> Iterator[None]:
 
 def _count(frame: pl.DataFrame, group_by: GroupBy, reader: RowExpressions) -> pl.DataFrame:
     shifts = {
-        aggregate: frame.select(reader.pilot(aggregate).drop_nulls().head(PILOT_ROWS).mean()).item()
-        or 0.0
+        aggregate: _mean_of_first(frame, reader.pilot(aggregate))
         for aggregate in group_by.aggregates
         if not aggregate.unit
     }
     return count_about(group_by, shifts, lambda kept: _group(frame, reader.row(group_by, kept)))
+
+
+def _mean_of_first(frame: pl.DataFrame, value: pl.Expr) -> float:
+    """Average the first values that are not null. Polars would compute them for every row."""
+    for rows in (frame.head(10 * PILOT_ROWS), frame):
+        first = rows.select(value.drop_nulls().head(PILOT_ROWS)).to_series()
+        if len(first) == PILOT_ROWS:
+            break
+    return cast("float | None", first.mean()) or 0.0
 
 
 def _group(
