@@ -209,7 +209,7 @@ class Table:
         return float((self.cells.unfiltered or self.cells).people.sum())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Members:
     """Some cells of a table, sorted into groups.
 
@@ -283,6 +283,10 @@ class Columns(NamedTuple):
     top: int | None
 
 
+def _count_members(cells: Cells, members: Members) -> Floats:
+    return members.total(cells.people[members.cells])
+
+
 @dataclass(frozen=True)
 class People:
     """The people of one segment: the groups that a metric is estimated for, and who is left out.
@@ -353,7 +357,9 @@ class People:
 
     @cached_property
     def _headcounts(self) -> Floats:
-        return self.by_group(self.cells.people)
+        if self.overlap:
+            return self.by_group(self.cells.people)
+        return self.cells.shared(_count_members, self.members)  # once for all classes
 
     @cached_property
     def strata(self) -> list[tuple[int, Members]]:

@@ -17,7 +17,7 @@ import numpy as np
 from fairchecks._limits import as_written
 from fairchecks._metrics.base import FN, FP, TN, TP
 from fairchecks._notes import About, Broken, Inconclusive, Reason
-from fairchecks._people import GroupId, Groups, People, Scope, Table
+from fairchecks._people import UNKNOWN, GroupId, Groups, People, Scope, Table
 from fairchecks._spec.rule import Rule
 from fairchecks._stats.estimates import Clusters
 from fairchecks._stats.inference import chance_of_at_least, is_inverted
@@ -349,16 +349,23 @@ def inverted_model(rule: Rule, people: People) -> Inconclusive | None:
         note = rule.metric.inversion(People.everyone_in(table, rule.columns, cells))
         return Inconclusive(Reason.INVERTED_PREDICTION, note) if note else None
     headcounts = table.cells.people[cells]
+    label, decision = (table.outcomes[role][cells] for role in ("label", "decision"))
+
+    def by_class(outcomes: Indices, people: Floats) -> Floats:
+        is_known = outcomes != UNKNOWN
+        return sum_by(outcomes[is_known], people[is_known], max(table.classes) + 1)
+
+    labelled, decided = by_class(label, headcounts), by_class(decision, headcounts)
+    right, everyone = by_class(label, headcounts * (label == decision)), headcounts.sum()
     inverted = []
     for code in table.classes:
-        is_true, is_said = (table.outcomes[role][cells] == code for role in ("label", "decision"))
         # Each has the positive labels, and then the negative ones.
-        kinds = (~is_true).astype(np.intp)
-        sizes, hits = sum_by(kinds, headcounts, 2), sum_by(kinds, headcounts * is_said, 2)
+        sizes = np.array([labelled[code], everyone - labelled[code]])
+        hits = np.array([right[code], decided[code] - right[code]])
         if is_inverted(hits, sizes, table.scope.fault_tail):
             inverted.append((hits, sizes))
     # A sound model may be poor at a few small classes.
-    is_of_most = sum(sizes[0] for _, sizes in inverted) > headcounts.sum() / 2
+    is_of_most = sum(sizes[0] for _, sizes in inverted) > everyone / 2
     if not (inverted and (is_of_most or len(inverted) == len(table.classes))):
         return None
     hits, sizes = inverted[0]

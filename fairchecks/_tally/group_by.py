@@ -377,6 +377,8 @@ def telling_values(
             return text
         if not key or is_null_word(text) or is_unknown_word(text):
             return MISSING
+        if are_numbers:  # which have one spelling, and no typos
+            return None
         is_respelt = bool(numbers) and plain_text(as_number(key)) in numbers
         return text if is_respelt or (len(key) in lengths and words.near_miss([text])) else None
 
