@@ -39,7 +39,7 @@ test-oldest: $(VENV)/.lint
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-oldest
 	$(BIN)/python .ci/lower_bounds.py $(OLDEST) > .venv-oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt \
-		-e '.[$(subst $() ,$(COMMA),$(OLDEST))]' --group test 'pandas<2.3' 'petl<1.7.17' deltalake==1.6
+		-e '.[$(subst $() ,$(COMMA),$(OLDEST))]' --group test 'pandas<2.3' 'petl<1.7.17' deltalake==1.6.1
 	$(TEST_OLDEST) -m 'not newest and not spark' -k 'not dask and not delta and not iceberg' \
 		--ignore tests/storage --ignore tests/tally/test_fast_paths.py \
 		--ignore tests/airflow --ignore tests/dbt --ignore tests/test_examples.py \

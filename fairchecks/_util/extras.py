@@ -23,7 +23,7 @@ class Supported(NamedTuple):
 SUPPORTED = {
     "airflow": Supported("apache-airflow", "3.0", "4"),
     "dagster": Supported("dagster", "1.13", "2"),
-    "deltalake": Supported("deltalake", "1.6"),
+    "deltalake": Supported("deltalake", "1.6.1"),
     "great_expectations": Supported("great-expectations", "1.18.2", "2"),
     "pandera": Supported("pandera", "0.26", "1"),
     "pyspark": Supported("pyspark", "3.5"),
