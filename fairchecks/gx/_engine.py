@@ -222,7 +222,7 @@ def _to_pandas(table: pl.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 def _with_nan(frame: pd.DataFrame) -> pd.DataFrame:
     """Return missing whole numbers as NaN. GX cannot compare columns that hold pandas' NA."""
 
-    def plain(column: pd.Series[Any]) -> pd.Series[Any]:
+    def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
         if not isinstance(column.array, pd.arrays.IntegerArray):
             return column
         is_exact = column.dropna().between(-(2**53), 2**53).all()

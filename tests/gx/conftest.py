@@ -1,8 +1,16 @@
 import great_expectations as gx
+import pandas as pd
 import pytest
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 import fairchecks.gx
+
+
+@pytest.fixture(autouse=True)
+def pandas_without_spark(monkeypatch):
+    """PySpark patches pandas to take `Series[...]`, which fails for users who lack it."""
+    for kind in (pd.Series, pd.DataFrame):
+        monkeypatch.delattr(kind, "__class_getitem__", raising=False)
 
 
 def suite_of(*expectations):
