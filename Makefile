@@ -11,6 +11,8 @@ COMMA := ,
 SEED ?= 0
 TEST_OLDEST := FAIRCHECKS_EXAMPLES=10 .venv-oldest/bin/python -m pytest -n auto --dist worksteal
 export GX_ANALYTICS_ENABLED = false
+# Many tests start Python afresh, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-services test-warehouses test-trino test-oldest test-oldest-airflow test-newest lint docs simulate bench generated
 
