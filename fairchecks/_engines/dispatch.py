@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +25,7 @@ from fairchecks._tally.group_by import Condition, GroupBy, Key
 from fairchecks._tally.plan import MedianRange, Plan
 from fairchecks._tally.tally import Tally, without_rare_texts
 from fairchecks._util.progress import one_pass
-from fairchecks.errors import DataError
+from fairchecks.errors import DataError, SpecError
 
 
 class Deferred(ABC):
@@ -42,6 +45,35 @@ class Deferred(ABC):
         return False
 
 
+# How engines say that they could not convert or parse a value. They go on to quote it, or its row.
+_QUOTES_A_VALUE = re.compile(
+    r"conversion (from|error)|could not (convert|parse)|failed to parse|(csv|json) (parse )?error"
+    r"|error parsing|malformed[ _]|invalid input syntax|invalid_input|cannot_parse|mismatch_input",
+    re.IGNORECASE,
+)
+
+
+@contextmanager
+def hiding_values() -> Iterator[None]:
+    """Take a quoted value out of an engine's error, which may reach a log or an alert."""
+    try:
+        yield
+    except (DataError, SpecError):
+        raise
+    except Exception as error:
+        if not _QUOTES_A_VALUE.search(str(error)):
+            raise
+        message = (
+            "The table's own query failed on a value, as when a cast meets a word or a line of a "
+            "file is faulty. To see the value, run that query by itself."
+        )
+        error.args, error.__cause__, error.__context__ = (message,), None, None
+        if _QUOTES_A_VALUE.search(str(error)):  # Spark keeps its text elsewhere
+            raise DataError(message) from None
+        raise
+
+
+@hiding_values()
 def make_tally(plan: Plan, table: object) -> Tally:
     """Run a plan where the table lives. Only a median takes a pass of its own."""
     plan = replace(plan, memo={})
@@ -75,6 +107,7 @@ def _run(plan: Plan, table: object) -> Tally:
         return replace(run_plan(plan, source), _notes=source.notes, _sources=sources)
 
 
+@hiding_values()
 def preview(table: object, plan: Plan, rows: int) -> pl.DataFrame:
     """Return a few rows of all of a table's columns, to tell what kind each is."""
     if isinstance(table, Deferred):

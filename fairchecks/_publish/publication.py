@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self, get_args
 
+from fairchecks._engines.dispatch import hiding_values
 from fairchecks._files.listing import table_format
 from fairchecks._publish.delta import DeltaDestination, Mode
 from fairchecks._publish.staging import read_back, writer_of
@@ -167,7 +168,8 @@ class Publication:
         """Publish a table, unless `gate` raises for its staged rows."""
         write = writer_of(table, for_delta=isinstance(self.destination, DeltaDestination))
         with staging(self.near) as staged, ThreadPoolExecutor(1) as pool:
-            write(staged.path)
+            with hiding_values():
+                write(staged.path)
             flushed = pool.submit(staged.flush)  # the disk can work while the rows are judged
             try:
                 report = gate(read_back(table, staged.path))

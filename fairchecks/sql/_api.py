@@ -618,7 +618,8 @@ def evaluate(
     """Judge rows of a database. Short for `suite.evaluate(scan(connection, ...), as_of=as_of)`.
 
     Raises:
-        DataError: If the table does not fit the suite. The driver's own errors pass through.
+        DataError: If the table does not fit the suite. The driver's own errors pass through,
+            without their text if it quotes a value that could not be read.
 
     Examples:
         >>> fairchecks.sql.evaluate(suite, connection, table="loans").rows
