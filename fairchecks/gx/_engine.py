@@ -4,6 +4,8 @@ Fairness expectations stream the table. A built-in expectation gets a pandas fra
 that it names, and no others. This module uses parts of GX that are not public.
 """
 
+from __future__ import annotations
+
 import datetime as dt
 import math
 import operator
@@ -222,7 +224,7 @@ def _to_pandas(table: pl.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 def _with_nan(frame: pd.DataFrame) -> pd.DataFrame:
     """Return missing whole numbers as NaN. GX cannot compare columns that hold pandas' NA."""
 
-    def plain(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    def plain(column: pd.Series[Any]) -> pd.Series[Any]:
         if not isinstance(column.array, pd.arrays.IntegerArray):
             return column
         is_exact = column.dropna().between(-(2**53), 2**53).all()
