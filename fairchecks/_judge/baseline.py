@@ -2,10 +2,10 @@
 
 Each group answers for its own gaps, so that the worst group cannot hide another one's fall. The
 baseline's margins and today's add in squares, as two groups' do, so today's are widened by that.
-Where two models decided on the same rows, the bounds of `paired.py` take the place of those.
 Gaps are on the limit's scale, where larger is worse.
 
-Such models share most of their noise. What is left comes from the rows on which they disagree.
+Two models that decided on the same rows share most of their noise, so `PairedBounds` takes the
+place of those margins. What is left comes from the rows on which they disagree.
 """
 
 from __future__ import annotations
