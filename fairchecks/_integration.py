@@ -10,15 +10,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from fairchecks._engines.batches import Frames
 from fairchecks._engines.dispatch import Deferred, preview
-from fairchecks._engines.sources import (
-    Frames,
-    Source,
-    find_columns,
-    is_one_shot,
-    is_remote,
-    open_table,
-)
+from fairchecks._engines.sources import Source, find_columns, is_one_shot, is_remote, open_table
 from fairchecks._job import Job
 from fairchecks._judge.days import Counts, refuse_idle_window
 from fairchecks._metrics.registry import ALL_METRICS

@@ -9,17 +9,11 @@ from typing import Any
 
 import polars as pl
 
+from fairchecks._engines.batches import collect
 from fairchecks._engines.dispatch import Deferred, preview
+from fairchecks._engines.lakehouse import faults_of, open_lakehouse
 from fairchecks._engines.polars import run_plan
-from fairchecks._engines.sources import (
-    Source,
-    collect,
-    faults_of,
-    is_one_shot,
-    is_remote,
-    open_lakehouse,
-    open_table,
-)
+from fairchecks._engines.sources import Source, is_one_shot, is_remote, open_table
 from fairchecks._files.scan import Files, Reading
 from fairchecks._spec.kinds import COLUMNS, FLAG
 from fairchecks._tally.cells import as_text, refuse_type

@@ -27,8 +27,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairchecks._engines.batches import has_small_chunks
 from fairchecks._engines.days import days_of
-from fairchecks._engines.sources import has_small_chunks
 from fairchecks._tally.cells import TEXT_TYPES, as_text, bits_of, from_result, key_text
 from fairchecks._tally.derived import GroupByInputs, Number, Operations, RowExpressions
 from fairchecks._tally.group_by import GroupBy, Key

@@ -12,14 +12,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from fairchecks._engines.lakehouse import faults_of, open_lakehouse
 from fairchecks._engines.polars import run_plan
-from fairchecks._engines.sources import (
-    faults_of,
-    first_rows,
-    is_one_shot,
-    is_remote,
-    open_lakehouse,
-)
+from fairchecks._engines.sources import first_rows, is_one_shot, is_remote
 from fairchecks._tally.derived import Status
 from fairchecks._tally.group_by import Condition, GroupBy, Key
 from fairchecks._tally.plan import MedianRange, Plan

@@ -12,8 +12,9 @@ from typing import Any, Literal
 import narwhals.stable.v2 as nw
 import polars as pl
 
+from fairchecks._engines.batches import pandas_column, to_series
 from fairchecks._engines.polars import PILOT_ROWS, Buckets
-from fairchecks._engines.sources import fields_of, find_columns, pandas_column, to_series
+from fairchecks._engines.sources import fields_of, find_columns
 from fairchecks._tally.cells import (
     TEXT_TYPES,
     add_cells,

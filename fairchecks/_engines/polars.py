@@ -15,16 +15,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fairchecks._engines.batches import BATCH_ROWS, Frames, batches_of, in_parallel
 from fairchecks._engines.days import days_of, within
 from fairchecks._engines.dense import DenseCounter
-from fairchecks._engines.sources import (
-    BATCH_ROWS,
-    Frames,
-    Source,
-    batches_of,
-    few_valued,
-    in_parallel,
-)
+from fairchecks._engines.sources import Source, few_valued
 from fairchecks._tally.cells import (
     TEXT_TYPES,
     add_cells,

@@ -13,18 +13,10 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from fairchecks._engines.batches import Frames, batches_of, gathered, in_parallel, to_polars
 from fairchecks._engines.days import Frame
-from fairchecks._engines.sources import (
-    Frames,
-    Source,
-    batches_of,
-    gathered,
-    in_parallel,
-    open_delta,
-    open_iceberg,
-    to_polars,
-    with_fields,
-)
+from fairchecks._engines.lakehouse import open_delta, open_iceberg
+from fairchecks._engines.sources import Source, with_fields
 from fairchecks._files.cells import DateReader, NumberReader, is_null, outcomes_without_nulls
 from fairchecks._files.faults import concatenated
 from fairchecks._files.listing import File, iceberg_versions

@@ -21,7 +21,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv
 
-from fairchecks._engines.sources import in_parallel
+from fairchecks._engines.batches import in_parallel
 from fairchecks._files.cells import TOTAL, TOTAL_HINTS
 from fairchecks._files.options import SEPARATORS, Request, is_separator, option
 from fairchecks._files.text import (

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairchecks._engines.sources import in_parallel
+from fairchecks._engines.batches import in_parallel
 from fairchecks._files.options import Request, loose
 from fairchecks._files.text import (
     Batch,

@@ -26,19 +26,18 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import parquet
 
-from fairchecks._engines import sources
-from fairchecks._engines.days import within
-from fairchecks._engines.sources import (
+from fairchecks._engines import batches
+from fairchecks._engines.batches import (
     IS_OLD_POLARS,
     Frames,
-    Source,
     in_parallel,
     is_pandas_type,
-    open_table,
+    is_text,
     polars_can_open,
     to_polars,
-    with_fields,
 )
+from fairchecks._engines.days import within
+from fairchecks._engines.sources import Source, open_table, with_fields
 from fairchecks._files.columnar import POLARS_FAULTS, Selection, select
 from fairchecks._files.faults import concatenated, naming
 from fairchecks._files.listing import File
@@ -295,7 +294,7 @@ def _batches(parts: Sequence[OpenFile]) -> Iterator[_Batch]:
     height = 0
     for part in parts:
         for group, rows in part.rows.items():
-            if height >= sources.BATCH_ROWS:
+            if height >= batches.BATCH_ROWS:
                 yield batch
                 batch, height = [], 0
             if not batch or batch[-1][0] is not part:
@@ -316,7 +315,7 @@ class _RowGroupReader:
             [
                 field.name
                 for field in fields
-                if loose(field.name) in few_valued and sources.is_text(field.type)
+                if loose(field.name) in few_valued and is_text(field.type)
             ]
         )
         # A name that is repeated brings all its columns.

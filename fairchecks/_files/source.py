@@ -22,8 +22,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from fairchecks._engines.batches import IS_OLD_POLARS, Frames
 from fairchecks._engines.days import Frame
-from fairchecks._engines.sources import IS_OLD_POLARS, Frames, Source, few_valued
+from fairchecks._engines.sources import Source, few_valued
 from fairchecks._files.cells import PERCENT_ADVICE, DateReader, is_null, read_cells
 from fairchecks._files.columnar import POLARS_FAULTS, Selection, read_ipc, read_table
 from fairchecks._files.delimited import open_delimited

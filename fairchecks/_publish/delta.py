@@ -16,10 +16,8 @@ from typing import Any, Literal
 import polars as pl
 import pyarrow as pa
 
-from fairchecks._engines.sources import (
-    fields_of,
-    to_series,
-)
+from fairchecks._engines.batches import to_series
+from fairchecks._engines.sources import fields_of
 from fairchecks._files.listing import table_format
 from fairchecks._storage.files import Staged
 from fairchecks._storage.locations import (

@@ -11,12 +11,8 @@ from typing import Any, Literal
 import polars as pl
 import pyarrow as pa
 
-from fairchecks._engines.sources import (
-    gathered,
-    is_instance,
-    is_pandas_type,
-    polars_can_open,
-)
+from fairchecks._engines.batches import gathered, is_pandas_type, polars_can_open
+from fairchecks._engines.sources import is_instance
 from fairchecks._util.mappings import arrow_table
 from fairchecks._util.progress import interruptibly
 from fairchecks._util.text import quote, quote_all

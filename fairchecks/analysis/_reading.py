@@ -17,13 +17,8 @@ import numpy as np
 import polars as pl
 
 from fairchecks._engines.dispatch import Deferred, make_tally, preview
-from fairchecks._engines.sources import (
-    faults_of,
-    is_one_shot,
-    is_remote,
-    open_lakehouse,
-    open_table,
-)
+from fairchecks._engines.lakehouse import faults_of, open_lakehouse
+from fairchecks._engines.sources import is_one_shot, is_remote, open_table
 from fairchecks._judge.days import Counts, refuse_idle_window
 from fairchecks._judge.gate import judge
 from fairchecks._judge.table import read_table

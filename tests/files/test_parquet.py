@@ -17,7 +17,7 @@ from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.usefixtures("_any_size")
 def test_each_row_gets_its_own_folders_value_however_files_are_batched(read, monkeypatch, seed):
-    monkeypatch.setattr("fairchecks._engines.sources.BATCH_ROWS", 11)
+    monkeypatch.setattr("fairchecks._engines.batches.BATCH_ROWS", 11)
     monkeypatch.setattr("fairchecks._files.source._MOST_PARTS", 5)
     rng, right = np.random.default_rng(seed), {}
     for group in "abcdefgh":

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import fairchecks as fc
-from fairchecks._engines import dense, sources
+from fairchecks._engines import dense
 from fairchecks._engines.dense import SumArrays
 from fairchecks._engines.dispatch import make_tally
 from fairchecks._engines.sources import Source
@@ -97,7 +97,7 @@ def densely(monkeypatch):
 def test_a_code_stands_for_the_text_of_its_value(monkeypatch, dtype, seed, bits, nulls):
     monkeypatch.setattr(dense, "_SLOT_BITS", bits)  # with 2, values share slots
     column = drawn(np.random.default_rng(seed), VALUES[dtype] + [None] * nulls, dtype, 90)
-    monkeypatch.setattr(sources, "_LEAST_CHUNK_ROWS", 1 + 99 * (seed % 2))
+    monkeypatch.setattr("fairchecks._engines.batches._LEAST_CHUNK_ROWS", 1 + 99 * (seed % 2))
     monkeypatch.setattr(dense, "_PIECE_ROWS", 13)
     monkeypatch.setattr(dense, "_LONG_SHARE", [0, 0.2, 1][seed % 3])
     coder = dense.Coder()
@@ -273,7 +273,7 @@ def test_arrow_batches_with_dictionaries_of_their_own_keep_their_groups(
 ):
     import pyarrow as pa
 
-    monkeypatch.setattr(sources, "_LEAST_CHUNK_ROWS", least)
+    monkeypatch.setattr("fairchecks._engines.batches._LEAST_CHUNK_ROWS", least)
     table = people().sort("g")
     parts = [part.to_arrow() for part in table.iter_slices(100)]
     parts = [part.set_column(0, "g", part["g"].dictionary_encode()) for part in parts]

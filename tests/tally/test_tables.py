@@ -122,7 +122,7 @@ def test_a_check_gives_the_same_result_alone_as_in_a_suite(rows):
 def test_many_batches_add_up(library, monkeypatch):
     table = people()
     expected = figures(SUITE.evaluate(table))
-    for module in ("sources", "polars"):
+    for module in ("batches", "polars"):
         monkeypatch.setattr(f"fairchecks._engines.{module}.BATCH_ROWS", 20)
     assert figures(SUITE.evaluate(LIBRARIES[library](table))) == approximately(expected)
 
