@@ -50,7 +50,8 @@ test-oldest: $(VENV)/.lint
 		tests/engines/test_conformance.py tests/engines/test_joins.py tests/engines/test_gx.py tests/pandera
 	$(BIN)/python .ci/lower_bounds.py delta iceberg > .venv-oldest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-oldest -c .venv-oldest/pins.txt -e '.[delta,iceberg]'
-	$(TEST_OLDEST) -m 'not newest and not spark' tests/publish tests/storage tests/tally/test_fast_paths.py
+	$(TEST_OLDEST) -m 'not newest and not spark' tests/publish tests/storage tests/tally/test_fast_paths.py \
+		tests/compat tests/files/test_parquet.py
 
 # The first Airflow 3 with the providers of its day, and the oldest Polars and PyArrow. It has no
 # dag.test(), so a real scheduler runs the sample.

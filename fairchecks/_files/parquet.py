@@ -290,7 +290,7 @@ _Batch = list[tuple[OpenFile, list[int]]]
 
 def _batches(parts: Sequence[OpenFile]) -> Iterator[_Batch]:
     """Gather row groups into at least one batch."""
-    batch: _Batch = [(parts[0], [])]
+    batch: _Batch = []
     height = 0
     for part in parts:
         for group, rows in part.rows.items():
@@ -301,7 +301,7 @@ def _batches(parts: Sequence[OpenFile]) -> Iterator[_Batch]:
                 batch.append((part, []))
             batch[-1][1].append(group)
             height += rows
-    yield [(part, groups) for part, groups in batch if groups] or batch
+    yield batch or [(parts[0], [])]
 
 
 class _RowGroupReader:
@@ -319,8 +319,8 @@ class _RowGroupReader:
             ]
         )
         # A name that is repeated brings all its columns.
-        brought = [position for position, name in enumerate(layout.schema.names) if name in names]
-        self._order = [*map(brought.index, positions)]
+        self._brought = [place for place, name in enumerate(layout.schema.names) if name in names]
+        self._order = [*map(self._brought.index, positions)]
 
     def read(self, batch: _Batch) -> pl.DataFrame:
         table = pa.concat_tables(itertools.starmap(self._read_groups, batch))
@@ -335,6 +335,8 @@ class _RowGroupReader:
                 page_checksum_verification=True,
                 pre_buffer=False,
             )
+            if not groups:  # which PyArrow 18 takes for a request of row group -1
+                return pa.Table.from_batches([], file.schema_arrow).select(self._brought)
             table = file.read_row_groups(groups, self._leaves, use_threads=False)
             if table.num_rows != sum(map(part.rows.__getitem__, groups)):
                 raise EOFError
