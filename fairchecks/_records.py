@@ -15,6 +15,7 @@ from fairchecks._metrics.registry import metric_of
 from fairchecks._people import Exclusion, Group
 from fairchecks._spec.kinds import side_and_number
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE
+from fairchecks._util.lazy import on_first_use
 from fairchecks._util.text import plain_text, plain_texts, quote, quote_all
 from fairchecks.errors import SpecError
 
@@ -435,19 +436,8 @@ def refuse_same_ids(names: Iterable[str]) -> None:
             )
 
 
-def _on_first_use(slot: Any) -> property:
-    """Let a field be given as a function, which is called when the field is first read."""
-
-    def read(self: object) -> Any:
-        if callable(value := slot.__get__(self)):
-            slot.__set__(self, value := value())
-        return value
-
-    return property(read, slot.__set__)
-
-
-# A gate that only asks for the verdict does not pay for the tests of significance.
-Result.tables = _on_first_use(vars(Result)["tables"])  # type: ignore[assignment,misc]
+# A gate that only asks for the verdict does not pay for what explains it.
+on_first_use(Result, "message", "observed", "groups", "tables", "harmed")
 
 
 def _restore(self: Result | Waiver, state: list[Any]) -> None:

@@ -16,13 +16,12 @@ import polars as pl
 from fairchecks._engines.dispatch import make_tally
 from fairchecks._engines.sources import is_one_shot
 from fairchecks._judge.baseline import UnusableBaselineError, is_usable
-from fairchecks._judge.conflicts import find_conflicts
 from fairchecks._judge.days import Counts, refuse_idle_window
 from fairchecks._judge.gate import judge_for_report, refuse_unfit
 from fairchecks._judge.verdict import Outcome
 from fairchecks._records import Days, GroupRate, Result
 from fairchecks._report.alerts import logged
-from fairchecks._report.describe import describe, describe_conflict
+from fairchecks._report.describe import conflicts_among, describe
 from fairchecks._report.narrator import against_limit
 from fairchecks._report.report import Report, enforce, enforce_when_run
 from fairchecks._spec.check import Check
@@ -401,16 +400,8 @@ class Suite:
             describe(outcome, _days(counts, rule))
             for rule, outcome in zip(self._rules, outcomes, strict=True)
         )
-        results, shareable = zip(*described, strict=True)
-        # Criteria can conflict only on the same rows.
-        families: dict[int, list[tuple[Rule, Result]]] = {}
-        for rule, result in zip(self._rules, results, strict=True):
-            families.setdefault(id(counts.of(rule)), []).append((rule, result))
-        conflicts = [
-            describe_conflict(tension)
-            for rules, own in (zip(*family, strict=True) for family in families.values())
-            for tension in find_conflicts(rules, own, counts.of(rules[0]))
-        ]
+        results, shareable, are_light = zip(*described, strict=True)
+        conflicts = partial(conflicts_among, self._rules, results, [*map(counts.of, self._rules)])
         judged = counts.account(self._rules)
         tables = {
             "partitions": tuple(
@@ -426,7 +417,7 @@ class Suite:
             self.name or self._title,
             self._digest,
             notes=(*judged.notes, *map(str, judged.joins)),
-            conflicts=tuple(conflicts),
+            conflicts=conflicts if all(are_light) else conflicts(),  # type: ignore[arg-type]
             tables={title: rows for title, rows in tables.items() if rows},
             # What was assumed of files and partitions counts no people. What a join matched does.
             _shareable_notes=tuple(dict.fromkeys(chain(judged.notes, *shareable))),

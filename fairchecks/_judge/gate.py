@@ -15,8 +15,8 @@ from fairchecks._judge.table import read_table
 from fairchecks._judge.verdict import Outcome, judge_people
 from fairchecks._judge.waivers import with_waiver
 from fairchecks._judge.window import (
+    read_partitions,
     scope_of_whole,
-    trend,
     with_stretches,
     without_days,
 )
@@ -64,11 +64,13 @@ def judge(
 def judge_for_report(rule: Rule, tally: Tally, earlier: Result | None) -> Outcome:
     """Judge a check, and add what decides nothing: a window's trend, and two models' accuracy."""
     refuse_objections([rule])
-    # The trend comes first, so that a value that does not fit is blamed on its partition.
-    points = trend(rule, tally) if isinstance(tally, Window) else ()
+    # These come first, so that a value that does not fit is blamed on its partition.
+    tables = read_partitions(rule, tally) if isinstance(tally, Window) else ()
     outcome = judge(rule, tally, earlier)
     accuracy = accuracy_shifts(rule, tally) if rule.accuracy and not outcome.worst.is_broken else ()
-    return replace(outcome, trend=points, accuracy=accuracy) if points or accuracy else outcome
+    if not (tables or accuracy):
+        return outcome
+    return replace(outcome, partition_tables=tables, accuracy=accuracy)
 
 
 def refuse_unfit(rules: Iterable[Rule], tally: Tally) -> None:

@@ -143,7 +143,9 @@ def read_groups(
 ) -> Groups:
     """Sort the cells into groups as some rules do, and add what a reader should know to `notes`."""
     exact = any(rule.exact_groups for rule in rules)
-    words = [pair for rule in rules if names for pair in rule.named_values if is_null_word(pair[1])]
+    if not names:
+        return cells.shared(_groups, (), exact)
+    words = [pair for rule in rules for pair in rule.named_values if is_null_word(pair[1])]
     columns = tuple(
         _Column(
             name,
@@ -157,12 +159,11 @@ def read_groups(
     for column in columns:
         notes += _column_notes(column, rules, cells)
     _, example = cells.shared(_cross, columns)
-    if names:
-        _check_number(option, names, len(example), cells)
+    _check_number(option, names, len(example), cells)
     for column in columns if option in ("by", "per") and not scope.is_partial else ():
         _refuse_identifiers(option, column, rules, cells)
     groups = cells.shared(_groups, columns, exact)
-    ids = marked(groups.ids, groups.of_cell, slice(None), rules, cells) if names else groups.ids
+    ids = marked(groups.ids, groups.of_cell, slice(None), rules, cells)
     return groups if ids is groups.ids else replace(groups, ids=ids)
 
 

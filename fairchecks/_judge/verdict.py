@@ -12,6 +12,7 @@ from fairchecks._judge.comparisons import Comparisons, worst_gap, worst_gap_with
 from fairchecks._judge.conditions import broken_table, constant_outcome, unmet_condition
 from fairchecks._judge.groups import identity
 from fairchecks._judge.measure import measure
+from fairchecks._judge.people import split_table
 from fairchecks._judge.table import check_clustered_size
 from fairchecks._limits import Limit
 from fairchecks._notes import WARNABLE, Inconclusive, Note, Reason
@@ -53,6 +54,14 @@ class Fault(NamedTuple):
     segment: GroupId = ()
 
 
+class PartitionTable(NamedTuple):
+    """One partition of a window, as a check reads it. A missing day has no rows and no table."""
+
+    partition: str
+    rows: int | None = None
+    table: Table | None = None
+
+
 class TrendPoint(NamedTuple):
     """One partition of a window, judged by itself. A missing day has no rows and no verdict."""
 
@@ -79,7 +88,7 @@ class Outcome:
         rows: Their number of rows.
         fault: What is wrong with them, apart from their gaps.
         stretches: The outcomes of the window's newest 1, 2, 4, … days or partitions.
-        trend: Each partition's own verdict.
+        partition_tables: Each partition by itself, for the trend.
         filled: The number of the window's partitions that have rows.
         capacity: The number that it holds once it is full.
         waiver: The check's waiver, and what that did.
@@ -98,7 +107,7 @@ class Outcome:
     rows: int = 0
     fault: Fault | None = None
     stretches: Sequence[Outcome] = ()
-    trend: Sequence[TrendPoint] = ()
+    partition_tables: Sequence[PartitionTable] = ()
     filled: int = 0
     capacity: int = 0
     waiver: Waiver | None = None
@@ -128,6 +137,11 @@ class Outcome:
     def observed(self) -> Observed:
         """The worst gap, with its bounds."""
         return worst_gap_with_bounds(self.comparisons)
+
+    @cached_property
+    def trend(self) -> list[TrendPoint]:
+        """Each partition's own verdict, which decides nothing."""
+        return [_trend_point(self.rule, *partition) for partition in self.partition_tables]
 
     @property
     def excluded(self) -> tuple[Exclusion, ...]:
@@ -236,6 +250,13 @@ def judge_people(rule: Rule, segments: Sequence[People]) -> Outcome:
         _judge_segment(rule, people, measure(rule, people, len(segments))) for people in segments
     ]
     return _outcome(rule, judged)
+
+
+def _trend_point(rule: Rule, partition: str, rows: int | None, table: Table | None) -> TrendPoint:
+    if table is None:
+        return TrendPoint(partition)
+    outcome = judge_people(rule, split_table(rule, table))
+    return TrendPoint(partition, rows, outcome.observed, outcome.verdict)
 
 
 def judge_again(outcome: Outcome, limit: Limit, confidence: float | None) -> Outcome:

@@ -27,9 +27,9 @@ from fairchecks._judge.conditions import (
     unmet_share,
 )
 from fairchecks._judge.groups import identity
-from fairchecks._judge.people import ReadPeople, read_people
-from fairchecks._judge.table import label_coverage
-from fairchecks._judge.verdict import Fault, Outcome, Segment, TrendPoint, blocks, judge_people
+from fairchecks._judge.people import ReadPeople
+from fairchecks._judge.table import label_coverage, read_table
+from fairchecks._judge.verdict import Fault, Outcome, PartitionTable, Segment, blocks, judge_people
 from fairchecks._notes import About, Inconclusive, Note, Reason
 from fairchecks._people import ONE_PARTITION, WHOLE_TABLE, GroupId, Scope, Table
 from fairchecks._records import Result
@@ -94,17 +94,17 @@ def without_days(outcome: Outcome, window: EmptyWindow) -> Outcome:
     return Outcome(outcome.rule, [segment], segment, "inconclusive", reason, blocking)
 
 
-def trend(rule: Rule, window: Window) -> list[TrendPoint]:
-    """Judge each partition by itself."""
-    scope, points = scope_of_whole(rule, window)._replace(is_partial=True), []
+def read_partitions(rule: Rule, window: Window) -> list[PartitionTable]:
+    """Read each partition by itself, or refuse its values by its name."""
+    scope, tables = scope_of_whole(rule, window)._replace(is_partial=True), []
     for name, tally in window._each:
         if tally is None:
-            points.append(TrendPoint(name))
+            tables.append(PartitionTable(name))
             continue
         with _naming(name):
-            outcome = judge_people(rule, read_people(rule, tally, scope))
-        points.append(TrendPoint(name, tally.rows, outcome.observed, outcome.verdict))
-    return points
+            table = read_table(rule, tally._cells(rule.need), scope)
+        tables.append(PartitionTable(name, tally.rows, table))
+    return tables
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from fairchecks._judge.verdict import Outcome
@@ -17,14 +18,14 @@ from fairchecks._records import GroupRate, Lone, Result, is_stand_in, public
 
 def has_lone(values: Iterable[str | None]) -> bool:
     """Whether a name is withheld."""
-    return any(isinstance(value, Lone) for value in values)
+    return Lone in map(type, values)
 
 
 def has_lone_names(people: People) -> bool:
     """Whether the name of a segment, or of any of its groups, is withheld."""
     excluded = (exclusion.group.values() for exclusion in people.excluded)
     names = ((people.segment or {}).values(), *people.present, *people.groups, *excluded)
-    return any(map(has_lone, names))
+    return has_lone(chain.from_iterable(names))
 
 
 def public_group(group: Group) -> Group:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from fairchecks._judge.baseline import BaselineComparison, Change
 from fairchecks._judge.comparisons import Comparisons, worst_gap
-from fairchecks._judge.conflicts import Tension
+from fairchecks._judge.conflicts import Tension, find_conflicts
 from fairchecks._judge.evidence import (
     MOST_COMPARISONS,
     Pair,
@@ -35,14 +36,30 @@ from fairchecks._report.words import (
 )
 from fairchecks._spec.rule import DEFAULT_CONFIDENCE, Rule
 from fairchecks._stats.estimates import UNBOUNDED
+from fairchecks._tally.tally import Tally
 from fairchecks._util.text import counted, quote, series
 
 Row = dict[str, Any]
 _MOST_NOTES = 8
+_CELLS_KEPT, _CELLS_KEPT_FOR_A_ROW = 5000, 8
 
 
-def describe(outcome: Outcome, days: Days | None = None) -> tuple[Result, list[str]]:
-    """Return a check's result, and those of its notes that hold no figure."""
+class Described(NamedTuple):
+    """A check's result.
+
+    Attributes:
+        result: The result.
+        shareable_notes: Those of its notes that hold no figure.
+        is_light: Whether its cells are so few that they may be kept until it is read.
+    """
+
+    result: Result
+    shareable_notes: list[str]
+    is_light: bool
+
+
+def describe(outcome: Outcome, days: Days | None = None) -> Described:
+    """Make a check's result. Where it is light, what explains the verdict waits to be read."""
     rule = outcome.rule
     coverage = label_coverage(rule, outcome.table)
     notes = [
@@ -57,6 +74,15 @@ def describe(outcome: Outcome, days: Days | None = None) -> tuple[Result, list[s
     )
     notes += [_worded(Note(About.WITHHELD, people=1))] if is_withheld else []
     limit = {"max_worsening": rule.max_worsening or 0}
+    makers: dict[str, Callable[[], Any]] = {
+        "message": partial(message, outcome),
+        "observed": lambda: outcome.observed,
+        "groups": lambda: outcome.groups,
+        "harmed": partial(outcome.harmed, "fail"),
+        "tables": partial(_deferred_tables, outcome, coverage),
+    }
+    is_light = _is_light(outcome)
+    explanation: Row = {name: make if is_light else make() for name, make in makers.items()}
     result = Result(
         name=rule.name,
         criterion=rule.check.criterion,
@@ -64,25 +90,29 @@ def describe(outcome: Outcome, days: Days | None = None) -> tuple[Result, list[s
         verdict=outcome.verdict,
         blocking=outcome.blocking,
         reason=outcome.reason and outcome.reason.value,
-        message=message(outcome),
         severity=rule.severity,
         limit=limit if rule.limit.value is None else {rule.limit.option: rule.limit.value},
         confidence=rule.confidence or DEFAULT_CONFIDENCE,
         decided_by="observed" if rule.confidence is None else "bounds",
-        observed=outcome.observed,
-        groups=outcome.groups,
         excluded=outcome.excluded,
         notes=tuple(text for text, _ in notes),
         check=rule.check.to_dict(),
-        tables=_deferred_tables(outcome, coverage),  # type: ignore[arg-type]
         waiver=outcome.waiver,
         owner=rule.owner,
-        harmed=outcome.harmed("fail"),
         days=days,
         other_waivers=outcome.other_waivers,
+        **explanation,
     )
     result = with_withheld(result) if is_withheld else result
-    return result, [text for text, is_private in notes if not is_private]
+    return Described(result, [text for text, is_private in notes if not is_private], is_light)
+
+
+def _is_light(outcome: Outcome) -> bool:
+    """Whether its cells are few, or take no more memory than the rows that are made of them."""
+    cells = outcome.table.cells.unfiltered or outcome.table.cells
+    kept = len(cells.rows) * (1 + len(outcome.partition_tables))
+    rows = sum(len(table.groups) for table in outcome.comparisons)
+    return kept <= _CELLS_KEPT + _CELLS_KEPT_FOR_A_ROW * rows
 
 
 def _worded(note: Note, lead: str = "") -> tuple[str, bool]:
@@ -267,6 +297,21 @@ _BY_ROOM = {
     ],
     True: [f"{BASE_RATES_LEAD} do not force this failure: the limits leave room for them."],
 }
+
+
+def conflicts_among(
+    rules: Sequence[Rule], results: Sequence[Result], tallies: Sequence[Tally]
+) -> tuple[Conflict, ...]:
+    """Describe the conflicts among some checks, each of which was judged on its own tally."""
+    # Criteria can conflict only on the same rows.
+    families: dict[int, list[tuple[Rule, Result, Tally]]] = defaultdict(list)
+    for rule, result, tally in zip(rules, results, tallies, strict=True):
+        families[id(tally)].append((rule, result, tally))
+    conflicts: list[Conflict] = []
+    for family in families.values():
+        own_rules, own_results, (tally, *_) = zip(*family, strict=True)
+        conflicts += map(describe_conflict, find_conflicts(own_rules, own_results, tally))
+    return tuple(conflicts)
 
 
 def describe_conflict(tension: Tension) -> Conflict:

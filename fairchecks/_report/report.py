@@ -10,6 +10,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
+from functools import partial
 from types import NoneType, UnionType
 from typing import (
     TYPE_CHECKING,
@@ -35,6 +36,7 @@ from fairchecks._storage.locations import (
     Name,
 )
 from fairchecks._storage.stores import StorageOptions
+from fairchecks._util.lazy import on_first_use
 from fairchecks._util.pickles import through_dict
 from fairchecks._util.text import printable, quote, series
 from fairchecks._version import __version__
@@ -334,7 +336,7 @@ def _schema_of(kind: Any) -> dict[str, Any]:
     }
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, slots=True, weakref_slot=True)
 class Report:
     """What a suite found in a table. It holds counts, and never a row.
 
@@ -375,10 +377,7 @@ class Report:
 
     def __post_init__(self) -> None:
         if not self.method:
-            rows = {row.metric: row for result in self.results for row in result.groups}
-            has_gaps = not all(result.question.limit.is_level for result in self.results)
-            method = method_of((row.definition for row in rows.values()), has_gaps=has_gaps)
-            object.__setattr__(self, "method", method)
+            object.__setattr__(self, "method", partial(_method, self.results))
 
     @classmethod
     def load(cls, path: Name, *, storage_options: StorageOptions | None = None) -> Report:
@@ -520,6 +519,15 @@ class Report:
         from fairchecks._report.page import report_html
 
         return report_html(self, is_document=False)
+
+
+on_first_use(Report, "method", "conflicts")
+
+
+def _method(results: Sequence[Result]) -> str:
+    rows = {row.metric: row for result in results for row in result.groups}
+    has_gaps = not all(result.question.limit.is_level for result in results)
+    return method_of((row.definition for row in rows.values()), has_gaps=has_gaps)
 
 
 def report_schema() -> dict[str, Any]:

@@ -202,6 +202,8 @@ _ZERO_DECIMALS = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 _LEAST_MISSPELT_LETTERS = 4
 # A text that fewer people hold may be someone's own, so it is counted and never quoted.
 LEAST_QUOTED_PEOPLE = 3
+# Each check and each day of a window asks about the same few values.
+_REMEMBERED = 256
 _SHORT_CODE = re.compile(r"-?[0-9]{1,2}")
 _MIDNIGHT = re.compile(r"[t ]00:00(:00)?$")
 _NO_DIGIT = re.compile(r"\D+")
@@ -243,6 +245,7 @@ def match_key(text: str, *, exact: bool = False) -> str:
     return {"true": "1", "false": "0"}.get(key, key)  # as SQLite stores booleans
 
 
+@lru_cache(_REMEMBERED)
 def likeness_key(text: str) -> str:
     """Return what a group has in common with others that are probably its other spellings.
 
@@ -261,6 +264,7 @@ def may_quote(text: str, people: float) -> bool:
     return is_code or people >= LEAST_QUOTED_PEOPLE
 
 
+@lru_cache(_REMEMBERED)
 def meaning(value: str | None) -> str | None:
     """Return one form for outcomes that mean the same, such as TRUE, yes, 1 and 1.0."""
     word = normalize(value or "")

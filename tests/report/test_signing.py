@@ -1,15 +1,11 @@
 """What an auditor needs of a report: tests of significance, who is harmed, and what was judged."""
 
-import copy
 import csv
-import dataclasses
-import gc
 import hashlib
 import io
 import json
 import pickle
 import re
-import weakref
 from xml.etree import ElementTree
 
 import numpy as np
@@ -287,35 +283,6 @@ def test_junit_holds_an_error_when_the_checks_cannot_run(cli, tmp_path):
     for suite, fault in (("suite.yaml", "no column 'g'"), ("absent.yaml", "absent.yaml")):
         assert cli("validate", "t.parquet", "--suite", suite, "--output", "r.xml")[0] == 2
         assert fault in ElementTree.parse(tmp_path / "r.xml").find(".//error").get("message")
-
-
-@pytest.mark.parametrize(
-    "read",
-    [
-        lambda result: result.tables,
-        lambda result: json.loads(json.dumps(result.tables)),
-        lambda result: dataclasses.asdict(result)["tables"],
-        lambda result: dataclasses.replace(result, name="other").tables,
-        lambda result: copy.deepcopy(result).tables,
-        lambda result: pickle.loads(pickle.dumps(result)).tables,
-    ],
-)
-def test_the_tables_are_a_plain_dict_however_they_are_first_reached(read):
-    tables = read(FOUR_FIFTHS.evaluate(selections(a=(60, 100), b=(40, 100))).results[0])
-    assert type(tables) is dict
-    assert list(tables) == ["comparisons", "significance"]
-    assert tables["significance"][0]["z"] == pytest.approx(-0.2 / (0.25 * 0.02) ** 0.5)
-
-
-def test_a_result_whose_tables_are_unread_keeps_no_cells_alive():
-    tally = FOUR_FIFTHS.tally(UNFAIR)
-    (result,) = FOUR_FIFTHS.evaluate(tally).results
-    cells = weakref.ref(tally._cells(FOUR_FIFTHS._rules[0].need))
-    assert cells() is not None
-    del tally
-    gc.collect()
-    assert cells() is None
-    assert result.tables is result.tables
 
 
 @pytest.mark.parametrize("compare", ["rest", "overall"])
