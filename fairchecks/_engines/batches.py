@@ -8,13 +8,15 @@ rows before the fault.
 from __future__ import annotations
 
 import json
+import os
 import queue
 import re
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -305,14 +307,29 @@ Returned = TypeVar("Returned")
 _MOST_WORKERS = 8
 
 
+def workers() -> int:
+    """Return the number of threads that `in_parallel` uses."""
+    return min(pl.thread_pool_size(), _MOST_WORKERS)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return the threads that all steps share. A forked `process` lacks those of its parent."""
+    return ThreadPoolExecutor(workers(), thread_name_prefix="fairchecks")
+
+
 def in_parallel(work: Callable[[Item], Returned], items: Iterable[Item]) -> Iterator[Returned]:
-    """Work a few items ahead, in order. Unlike `Executor.map`, this keeps memory flat."""
-    workers = min(pl.thread_pool_size(), _MOST_WORKERS)
+    """Work a few items ahead, in order. Unlike `Executor.map`, this keeps memory flat.
+
+    The work must not itself wait for other work, which may be queued behind it.
+    """
     ahead: deque[Future[Returned]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
+    try:
         for item in items:
-            ahead.append(pool.submit(work, item))
-            if len(ahead) > workers:
+            ahead.append(_pool(os.getpid()).submit(work, item))
+            if len(ahead) > workers():
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+    finally:
+        wait([future for future in ahead if not future.cancel()])  # before their files are closed

@@ -16,7 +16,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,6 +55,8 @@ _PAGE_START = b"\x15"
 _CHECKSUMMED = re.compile(rb"PAR1(\x15[\x80-\xff]*[\x00-\x7f]){3}\x15")
 # From here on, a file is worth a pass of its own.
 LARGE_ROWS = 1_000_000
+# macOS lets a process have 256 open by default.
+_MOST_OPEN_FILES = 160
 _EPOCH = dt.date(1970, 1, 1)
 _UNITS_IN_A_DAY = {
     "milliseconds": 86_400 * 10**3,
@@ -79,6 +81,7 @@ class _Layout:
     def __init__(self, file: parquet.ParquetReader, request: Request) -> None:
         self.schema = file.schema_arrow.remove_metadata()
         self._stored = stored = file.metadata.schema
+        self._metadata = file.metadata.metadata
         self.owners = [path[0] for path in file.column_paths]
         leaves = range(len(self.owners))
         flat = (leaf for leaf in leaves if not stored.column(leaf).max_repetition_level)
@@ -121,9 +124,9 @@ class _Layout:
 
     def fits(self, file: parquet.ParquetReader) -> bool:
         """Whether a file has this layout."""
-        return bool(
-            self._stored.equals(file.metadata.schema)
-            and self.schema.equals(file.schema_arrow.remove_metadata(), check_metadata=True)
+        return bool(self._stored.equals(file.metadata.schema)) and (
+            file.metadata.metadata == self._metadata  # from which the rest of the schema comes
+            or self.schema.equals(file.schema_arrow.remove_metadata(), check_metadata=True)
         )
 
     def leaves(self, names: Sequence[str]) -> list[int]:
@@ -185,7 +188,7 @@ def open_part(
         if isinstance(place, Url)
         else pa.OSFile(os.fsencode(place))
     )
-    opened = _reader(data, pre_buffer=True)
+    opened = _reader(data, pre_buffer=False, buffer_size=64)  # so `_open_chunks` reads no page
     layout = before.layout if before and before.layout.fits(opened) else _Layout(opened, request)
     groups = _groups(opened.metadata)
     _open_chunks(opened, sorted({*layout.checked, *layout.time}))
@@ -228,8 +231,8 @@ def _groups(metadata: Any) -> list[Any]:
 
 def _open_chunks(file: parquet.ParquetReader, leaves: list[int]) -> None:
     """Raise for a damaged description of a column, where `RowGroupMetaData.column` would abort."""
-    if leaves and file.num_row_groups:
-        next(file.iter_batches(0, range(file.num_row_groups), leaves), None)
+    for group in range(file.num_row_groups) if leaves else ():
+        next(file.iter_batches(0, [group], leaves, use_threads=False), None)
 
 
 def _check_footer(data: pa.NativeFile, metadata: Any, groups: list[Any], layout: _Layout) -> None:
@@ -252,10 +255,12 @@ def _start(chunk: Any) -> int:
     return int(min(filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=4))
 
 
-def read_parquet(parts: Sequence[OpenFile], request: Request) -> Iterator[Selection]:
+def read_parquet(
+    first: OpenFile, later: Iterable[OpenFile], request: Request
+) -> Iterator[Selection]:
     """Read parts of one layout, in order. A further way is for when the first fails."""
-    first, schema = parts[0], parts[0].layout.schema
-    current_progress().file_rows = sum(part.height for part in parts)
+    schema = first.layout.schema
+    current_progress().file_rows = first.height
     if first.is_for_polars and not request.changes_values:
         special = {loose(field.name) for field in schema if is_pandas_type(field)}
         if special.isdisjoint(map(loose, request.columns)):
@@ -265,7 +270,7 @@ def read_parquet(parts: Sequence[OpenFile], request: Request) -> Iterator[Select
 
     def read(positions: list[int]) -> Frames:
         reader = _RowGroupReader(first.layout, positions, few_valued)
-        return in_parallel(reader.read, _batches(parts))
+        return in_parallel(reader.read, _batches(first, later))
 
     yield select(with_fields(Source(schema.names, read), schema.types), request)
 
@@ -288,20 +293,23 @@ def _scan(place: Location) -> pl.LazyFrame:
 _Batch = list[tuple[OpenFile, list[int]]]
 
 
-def _batches(parts: Sequence[OpenFile]) -> Iterator[_Batch]:
+def _batches(first: OpenFile, later: Iterable[OpenFile]) -> Iterator[_Batch]:
     """Gather row groups into at least one batch."""
+    # Besides a batch for each worker, one waits and one is being gathered.
+    most_files = _MOST_OPEN_FILES // (batches.workers() + 2)
     batch: _Batch = []
     height = 0
-    for part in parts:
+    for part in itertools.chain([first], later):
         for group, rows in part.rows.items():
-            if height >= batches.BATCH_ROWS:
+            is_new = not batch or batch[-1][0] is not part
+            if height >= batches.BATCH_ROWS or (is_new and len(batch) == most_files):
                 yield batch
                 batch, height = [], 0
-            if not batch or batch[-1][0] is not part:
+            if is_new or not batch:
                 batch.append((part, []))
             batch[-1][1].append(group)
             height += rows
-    yield batch or [(parts[0], [])]
+    yield batch or [(first, [])]
 
 
 class _RowGroupReader:
@@ -323,8 +331,16 @@ class _RowGroupReader:
         self._order = [*map(self._brought.index, positions)]
 
     def read(self, batch: _Batch) -> pl.DataFrame:
-        table = pa.concat_tables(itertools.starmap(self._read_groups, batch))
-        return to_polars(table.select(self._order))
+        tables = list(itertools.starmap(self._read_groups, batch))
+        whole = pa.concat_tables(tables)
+        try:
+            whole.validate(full=True)  # damaged offsets and codes would otherwise be followed
+        except pa.ArrowException:
+            for (part, _), table in zip(batch, tables, strict=True):
+                with naming(part.file):
+                    table.validate(full=True)
+            raise
+        return to_polars(whole.select(self._order))
 
     def _read_groups(self, part: OpenFile, groups: list[int]) -> pa.Table:
         with naming(part.file):
@@ -340,5 +356,4 @@ class _RowGroupReader:
             table = file.read_row_groups(groups, self._leaves, use_threads=False)
             if table.num_rows != sum(map(part.rows.__getitem__, groups)):
                 raise EOFError
-            table.validate(full=True)  # damaged offsets and codes would otherwise be followed
             return table

@@ -125,8 +125,8 @@ class Files(Deferred):
                 with open_source(
                     pending, plan, self._options, optional, is_among_text=is_mixed, period=period
                 ) as source:
-                    origins = [{**source.request.origin, **status(file)} for file in source.files]
                     source.consume(use)
+                origins = [{**source.request.origin, **status(file)} for file in source.files]
                 if not plan.is_first_pass:
                     reading.origins += (
                         map(_with_digest, source.files, origins) if self._sha256 else origins

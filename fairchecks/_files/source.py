@@ -159,7 +159,7 @@ def _read_file(file: File, request: Request, cleanup: ExitStack) -> Iterator[Sel
         with path.open("wb") as copy:
             copy.writelines(chunks)
     if kind == "parquet":
-        return read_parquet([open_part(file, path, request)], request)
+        return read_parquet(open_part(file, path, request), (), request)
     if kind == "ipc":
         return iter([read_ipc(path, request)])
     if kind == "xlsx":
@@ -210,8 +210,8 @@ def _open_text(
 Returned = TypeVar("Returned")
 
 BOOLEANS, NUMBERS, _OTHER = "true and false", "numbers", "other values"
-# Files that are read together are all open at once, with their footers in memory.
-_MOST_PARTS, _MOST_ROWS = 100, 10_000_000
+# How far down the queue to look for files that could be read together.
+_MOST_PARTS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,7 +219,8 @@ class FileSource(Source):
     """The columns of a plan in a file, or in Parquet files that are alike. It can be read once.
 
     Attributes:
-        files: The files. A fault that they share is blamed on the first.
+        files: The files, of which only the first is known before the rows are read. A fault that
+            they share is blamed on that one.
         request: What was asked of the file, and what was assumed once its rows have been read.
         codings: How each column of groups spells them. This too is known only after reading.
         others: Further ways to read the file.
@@ -274,15 +275,15 @@ def open_source(
     codings: dict[str, str] = {}
     with ExitStack() as cleanup:
         with naming(file):
-            parts = _open_parts(file, pending, request) if _is_parquet(file, options) else []
-            for part in parts:
-                cleanup.enter_context(part.data)
-            files = [part.file for part in parts] or [file]
-            current_progress().begin(sum(each.size for each in files))
-            selections = (
-                read_parquet(parts, request) if parts else _read_file(file, request, cleanup)
-            )
-            folders = _FolderValues(given, files, [part.height for part in parts])
+            current_progress().begin(file.size)
+            if _is_parquet(file, options):
+                parts = _Parts(open_part(file, file.location, request), pending, request)
+                cleanup.enter_context(parts.first.data)
+                files, selections = parts.files, read_parquet(parts.first, parts.later(), request)
+                folders = _FolderValues(given, parts.candidates, parts.ends)
+            else:
+                files, selections = [file], _read_file(file, request, cleanup)
+                folders = _FolderValues(given, files)
             sources = (_source(selection, folders, request, codings) for selection in selections)
             first = next(sources)
         yield FileSource(
@@ -302,24 +303,39 @@ def _is_parquet(file: File, options: ReadOptions) -> bool:
     return options.input_format in (None, "parquet") and bool(re.match(_PARQUET, file.start))
 
 
-def _open_parts(file: File, pending: deque[File], request: Request) -> list[OpenFile]:
-    parts = [first := open_part(file, file.location, request)]
-    if request.changes_values or first.is_for_polars:  # the errors of the first name a file's row
-        return parts
-    rows = first.metadata.num_rows
-    while pending and len(parts) < _MOST_PARTS and rows < _MOST_ROWS:
-        following = pending[0]
-        with naming(following):
-            is_alike = following.partitions.keys() == file.partitions.keys()
-            if not (is_alike and _is_parquet(following, request.options)):
-                break
-            part = open_part(following, following.location, request, first)
-        if part.layout is not first.layout or part.is_for_polars:
-            break
-        parts.append(part)
-        rows += part.metadata.num_rows
-        pending.popleft()
-    return parts
+class _Parts:
+    """Parquet files that are read together. Each is opened while those before it are being read.
+
+    Attributes:
+        first: The first of them.
+        candidates: Its file, and those after it that may turn out to have its layout.
+        files: The files that were opened so far.
+        ends: For each of those, the number of rows up to its end.
+    """
+
+    def __init__(self, first: OpenFile, pending: deque[File], request: Request) -> None:
+        self.first, self._pending, self._request = first, pending, request
+        self.files, self.ends = [first.file], [first.height]
+        is_alone = request.changes_values or first.is_for_polars  # the former names a file's row
+        following = itertools.islice(pending, 0 if is_alone else _MOST_PARTS - 1)
+        self.candidates = [first.file, *itertools.takewhile(self._is_alike, following)]
+
+    def _is_alike(self, file: File) -> bool:
+        has_same_folders = file.partitions.keys() == self.first.file.partitions.keys()
+        return has_same_folders and _is_parquet(file, self._request.options)
+
+    def later(self) -> Iterator[OpenFile]:
+        """Take the other files from the queue. Each is closed once nothing refers to it."""
+        progress = current_progress()
+        for file in self.candidates[1:]:
+            with naming(file):
+                part = open_part(file, file.location, self._request, self.first)
+            if part.layout is not self.first.layout or part.is_for_polars:
+                return
+            self.files.append(self._pending.popleft())
+            self.ends.append(self.ends[-1] + part.height)
+            progress.extend(file.size, part.height)
+            yield part
 
 
 @dataclass(frozen=True)
@@ -327,12 +343,12 @@ class _FolderValues:
     """The columns that folders give to files whose rows come in order.
 
     Attributes:
-        heights: The number of rows in each file, if there are several.
+        ends: If there are several, the rows up to the end of each that has been opened.
     """
 
     columns: Sequence[str]
     files: Sequence[File]
-    heights: Sequence[int]
+    ends: Sequence[int] = ()
 
     def read(self, column: str, request: Request) -> pl.Series:
         """Return each file's value."""
@@ -347,8 +363,8 @@ class _FolderValues:
         """Give each file's value to its rows among some, of which `start` is the first."""
         if len(values) == 1:
             return pl.lit(values[0], pl.String)
-        ends = np.cumsum([0, *self.heights]).clip(start, start + height)
-        files = np.arange(len(values), dtype=np.uint32).repeat(np.diff(ends))
+        ends = np.clip([0, *self.ends], start, start + height)
+        files = np.arange(len(self.ends), dtype=np.uint32).repeat(np.diff(ends))
         return pl.lit((values if IS_OLD_POLARS else values.cast(pl.Categorical)).gather(files))
 
 

@@ -38,10 +38,15 @@ class Progress:
         self._total = sum(sizes) if all(sizes) else 0
 
     def begin(self, size: int) -> None:
-        """Go on to the next file, or the next files that are read together."""
+        """Go on to the next file."""
         self._bytes_before += self._size
         self._size, self._rows_before = size, self.rows
         self.file_rows = self.file_bytes = 0
+
+    def extend(self, size: int, rows: int) -> None:
+        """Add a file that is read together with it."""
+        self._size += size
+        self.file_rows += rows
 
     @property
     def share(self) -> float | None:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fairchecks as fc
-from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR
+from tests.helpers import FAIR, FOUR_FIFTHS, UNFAIR, succeeds
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -74,3 +74,26 @@ def test_a_dataset_keeps_its_own_choice_of_rows():
     ):
         assert FOUR_FIFTHS.tally(part) == FOUR_FIFTHS.tally(FAIR)
     assert FOUR_FIFTHS.tally(whole) == FOUR_FIFTHS.tally(pl.concat([UNFAIR, FAIR]))
+
+
+@pytest.mark.parametrize("threads", [1, 16])
+def test_a_folder_may_have_more_files_than_a_process_can_open(threads):
+    for number in range(600):
+        UNFAIR.write_parquet(f"{number}.parquet")
+    program = f"""
+import os, resource
+os.environ["POLARS_MAX_THREADS"] = "{threads}"
+import fairchecks as fc
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+check = fc.demographic_parity(by="g", prediction="p", min_ratio=0.8)
+assert fc.evaluate(fc.scan("*.parquet"), check).rows == 600 * 120
+"""
+    succeeds("-c", program, cwd=Path.cwd())
+
+
+def test_files_of_one_stored_type_that_differ_in_meaning_are_read_each_by_its_own(read):
+    numbers = pa.array([60, 60, 120, 120])
+    decisions = [0, 1, 1, 1]
+    pq.write_table(pa.table({"g": numbers, "p": decisions}), "a.parquet")
+    pq.write_table(pa.table({"g": numbers.cast(pa.duration("ms")), "p": decisions}), "b.parquet")
+    assert sorted(read(None, name="*.parquet").values()) == [(1, 2), (1, 2), (2, 2), (2, 2)]
