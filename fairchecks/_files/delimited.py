@@ -40,8 +40,6 @@ from fairchecks._util.caps import ROW_BYTES
 from fairchecks._util.text import counted, quote
 from fairchecks.errors import DataError
 
-_CODES = pa.dictionary(pa.int32(), pa.string())
-
 
 class _Escapes:
     """The escapes of text with one separator."""
@@ -256,14 +254,17 @@ class Parser:
             csv.ConvertOptions(
                 check_utf8=False,
                 include_columns=names,
-                column_types={
-                    name: _CODES if int(name) in coded else pa.string() for name in names
-                },
+                column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
         )
-        return pl.DataFrame({name: pl.Series(table[name]) for name in names})
+        return pl.DataFrame(
+            {
+                name: _categories(table[name]) if int(name) in coded else pl.Series(table[name])
+                for name in names
+            }
+        )
 
     def _repair(self, block: TextBlock) -> TextBlock:
         """Empty blank rows and fill up short totals. Any other row of a wrong width is damage."""
@@ -319,6 +320,19 @@ class Parser:
                         f"{counted(len(lines) - 1, 'more line')} with the cells of whole rows. "
                         f"Remove it, or set {option('quotes')} to 'trust' if that is one cell."
                     )
+
+
+def _categories(column: pa.ChunkedArray) -> pl.Series:
+    """Code a column of text. Where each cell is one character, as 0 or 1, that takes no hashing."""
+    if column.num_chunks == 1 and len(column) and not column.null_count:  # so no cell is empty
+        _, ends, data = column.chunk(0).buffers()
+        if np.frombuffer(ends, np.int32)[len(column)] == len(column):
+            codes = np.frombuffer(data, np.uint8, len(column))
+            first, last = int(codes.min()), int(codes.max())
+            return pl.Series([*map(chr, range(first, last + 1))], dtype=pl.Categorical)[
+                codes - first
+            ]
+    return pl.Series(column.dictionary_encode())
 
 
 def _holds(data: bytes, pattern: str) -> bool:

@@ -176,3 +176,16 @@ def test_a_first_row_that_begins_like_a_packed_file_is_text(read):
 def test_a_wrong_option_is_refused_at_once(options):
     with pytest.raises(fc.SpecError, match=f"{next(iter(options))} .*must be"):
         fc.scan("t.csv", **options)
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [["F", "M"], ["!", "~"], ["a", "é"], ["a", "bc"], ["a", "b", ""], ["a", "", "bc"]],
+)
+@pytest.mark.parametrize("size", [16, 1 << 20])
+def test_groups_of_one_character_keep_their_names_beside_any_others(
+    read, chunk_bytes, groups, size
+):
+    chunk_bytes(size)
+    rows = "".join(f"{group},{decision}\n" for decision in (1, 0, 0) for group in groups)
+    assert read("g,p\n" + rows) == {group or None: (1, 3) for group in groups}
