@@ -270,11 +270,21 @@ def _polars_log(values: Any) -> Any:
     return pl.Series(np.asarray(values).reshape(-1)).log().to_numpy()
 
 
+def _system_log(values: Any) -> Any:
+    from scipy.special import xlogy  # SciPy is slow to import
+
+    return xlogy(1.0, np.asarray(values))
+
+
 @cache
 def _fastest_log() -> Callable[[Any], Any]:
-    """Some builds of NumPy differ from Polars in the last bit, which could move a score's bin."""
+    """Some builds of NumPy differ from Polars in the last bit, which could move a score's bin.
+
+    Polars itself comes last, since a call waits for its threads, which may be busy reading.
+    """
     trial = np.geomspace(1e-9, 1e9, 50_000) * math.pi
-    return np.log if np.array_equal(np.log(trial), _polars_log(trial)) else _polars_log
+    logs, expected = (np.log, _system_log), _polars_log(trial)
+    return next((log for log in logs if np.array_equal(log(trial), expected)), _polars_log)
 
 
 class _NumPyOperations(Operations):

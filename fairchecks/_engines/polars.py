@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -24,7 +25,6 @@ from fairchecks._tally.cells import (
     add_cells,
     bits_of,
     count_about,
-    from_result,
     refuse_days,
     refuse_identifiers,
     refuse_size,
@@ -37,6 +37,7 @@ from fairchecks._tally.group_by import (
     TEXTS,
     UNFIT,
     UUID_BYTES,
+    Aggregate,
     GroupBy,
     first_bytes,
     is_null_id,
@@ -254,6 +255,11 @@ _PARTS_HELD = 16
 # Up to here, the streaming engine takes longer to start than it saves.
 _TINY_ROWS = 5000
 _KEEPS_DICTIONARIES = release(pl.__version__) >= (2, 2)
+# A line of a query's plan that only reads some first rows, or works on each row by itself.
+_PLAIN_STEP = re.compile(
+    r" *(DF \[|(Parquet|Ipc|Csv) SCAN |PROJECT |SLICE: Positive|ESTIMATED |simple π |SELECT \["
+    r"|WITH_COLUMNS:|\[col\(|$)"
+)
 
 # For each group-by, tables of cells that are still to be added up.
 Parts = dict[GroupBy, list[pl.DataFrame]]
@@ -330,14 +336,24 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
     is_shifted = not all(aggregate.unit for aggregate in group_by.aggregates)
     # Polars is fastest where one group-by of few cells can follow its own scan.
     is_histogram = group_by.ranks and counter.takes(frames.collect_schema().dtypes())
-    if is_histogram or others or plan.spare or is_shifted:
+    if is_histogram or others or plan.spare or (is_shifted and not _has_quick_start(frames)):
         with closing(batches_of(frames)) as batches:
             return count(batches)
     reader = RowExpressions(PolarsOperations(plan, frames.collect_schema()))
     rest = _tapped(frames, sift) if progress.is_watched else frames
-    row = _in_order(reader.row(group_by, {}), group_by, list(plan.columns))
-    with _Guard(group_by) as guard:
-        return {group_by: [from_result(group_by, _group(rest, row, guard), {})]}
+
+    def count_whole(shifts: Mapping[Aggregate, float]) -> pl.DataFrame:
+        row = _in_order(reader.row(group_by, shifts), group_by, list(plan.columns))
+        with _Guard(group_by) as guard:
+            return _group(rest, row, guard)
+
+    return {group_by: [count_about(group_by, _shifts(frames, group_by, reader), count_whole)]}
+
+
+def _has_quick_start(frame: pl.LazyFrame) -> bool:
+    """Whether its first rows come straight from memory or a file. Other queries run only once."""
+    steps = frame.head(1).explain()
+    return "python" not in steps and all(map(_PLAIN_STEP.match, steps.strip().splitlines()))
 
 
 def _with_categories(plan: Plan, frame: pl.LazyFrame) -> pl.LazyFrame:
@@ -435,18 +451,24 @@ def _sparing(plan: Plan, group_by: GroupBy, parts: Parts) -> Iterator[None]:
 
 
 def _count(frame: pl.DataFrame, group_by: GroupBy, reader: RowExpressions) -> pl.DataFrame:
-    shifts = {
-        aggregate: _mean_of_first(frame, reader.pilot(aggregate))
-        for aggregate in group_by.aggregates
-        if not aggregate.unit
-    }
+    shifts = _shifts(frame, group_by, reader)
     return count_about(group_by, shifts, lambda kept: _group(frame, reader.row(group_by, kept)))
 
 
-def _mean_of_first(frame: pl.DataFrame, value: pl.Expr) -> float:
+def _shifts(
+    rows: pl.DataFrame | pl.LazyFrame, group_by: GroupBy, reader: RowExpressions
+) -> dict[Aggregate, float]:
+    return {
+        aggregate: _mean_of_first(rows.lazy(), reader.pilot(aggregate))
+        for aggregate in group_by.aggregates
+        if not aggregate.unit
+    }
+
+
+def _mean_of_first(frame: pl.LazyFrame, value: pl.Expr) -> float:
     """Average the first values that are not null. Polars would compute them for every row."""
     for rows in (frame.head(10 * PILOT_ROWS), frame):
-        first = rows.select(value.drop_nulls().head(PILOT_ROWS)).to_series()
+        first = rows.select(value.drop_nulls().head(PILOT_ROWS)).collect().to_series()
         if len(first) == PILOT_ROWS:
             break
     return cast("float | None", first.mean()) or 0.0

@@ -22,7 +22,7 @@ from fairchecks._tally import cells as arrays
 from fairchecks._tally.cells import Cells, as_text
 from fairchecks._tally.derived import GroupByInputs
 from fairchecks._tally.group_by import GroupBy, Key
-from tests.helpers import FOUR_FIFTHS, UNFAIR, Watched, people
+from tests.helpers import FOUR_FIFTHS, UNFAIR, Watched, people, succeeds
 
 NAN, INF = math.nan, math.inf
 # Some share their first 12 bytes, or all but their length, or the sum of their two words.
@@ -333,3 +333,58 @@ def test_a_spare_group_by_that_cannot_be_counted_is_left_out(column, monkeypatch
         assert_same_cells(found, plain(needed, table))
         with pytest.raises(fc.DataError, match=column):
             make_tally(plan, source)
+
+
+MEAN = fc.Suite(fc.parity("mean_score", by="g", score="s", max_difference=0.1))
+
+
+def in_each_form(table, folder):
+    table.write_parquet(file := folder / "t.parquet")
+    return [table, pl.scan_parquet(file), pl.scan_parquet(file).filter(pl.col("g") != "")]
+
+
+@pytest.mark.parametrize("first", [[None] * 30_000, [1e60], []], ids=["nulls", "outlier", "none"])
+def test_a_mean_in_one_query_keeps_small_values_whatever_the_first_rows_are(
+    monkeypatch, tmp_path, first
+):
+    monkeypatch.setattr("fairchecks._engines.polars.BATCH_ROWS", 1000)
+    offset = 0 if first == [1e60] else 1e12
+    scores = pl.Series(
+        [*first, *[offset + 1, offset + 2, offset + 3, offset + 6] * 1000], dtype=float
+    )
+    table = pl.DataFrame({"g": ["c"] * len(first) + ["a", "b"] * 2000, "s": scores})
+    suite = fc.Suite(MEAN.checks, missing_values="exclude")
+    for form in in_each_form(table, tmp_path):
+        a, b, *_ = suite.evaluate(form).results[0].groups
+        assert (a.value, b.value) == (offset + 2, offset + 4)
+        # Each of a's 2,000 scores is 1 from their mean. The bound allows for one more row too.
+        assert a.upper - a.value == pytest.approx(1.6456 / math.sqrt(1999), rel=0.1)
+
+
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_a_mean_runs_the_users_own_function_once_for_each_row(tmp_path, is_joined):
+    table, seen = people(30_000).with_row_index(), []
+
+    def watched(scores):
+        seen.append(len(scores))
+        return scores
+
+    scores = pl.col("s").map_batches(watched, pl.Float64, is_elementwise=True)
+    table.write_parquet(file := tmp_path / "t.parquet")
+    query = pl.scan_parquet(file).select("index", "g", scores)
+    if is_joined:
+        query = pl.scan_parquet(file).select("index").join(query, "index", "left")
+    assert MEAN.evaluate(query).rows == sum(seen) == 30_000
+
+
+def test_a_forked_process_does_not_wait_for_its_parents_threads():
+    program = """
+import os, signal
+from fairchecks._engines.batches import in_parallel
+assert list(in_parallel(abs, range(-9, 0))) == list(range(9, 0, -1))
+if not (child := os.fork()):
+    signal.alarm(30)
+    os._exit(list(in_parallel(abs, [-1])) != [1])
+assert os.waitpid(child, 0)[1] == 0
+"""
+    succeeds("-W", "ignore", "-c", program)
