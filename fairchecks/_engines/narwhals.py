@@ -146,8 +146,8 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
         texts = [name for column, name in names.items() if column not in plan.numeric | plan.dated]
         frame = _ibis_bytes(frame.to_native(), texts)
     is_dask = frame.implementation.is_dask()
-    reader = RowExpressions(NarwhalsOperations(plan, frame.collect_schema(), is_dask=is_dask))
-    return Tally({group_by: _count(frame, group_by, reader) for group_by in plan.group_bys})
+    operations = NarwhalsOperations(plan, frame.collect_schema(), is_dask=is_dask)
+    return Tally({group_by: _count(frame, group_by, operations) for group_by in plan.group_bys})
 
 
 def _within(frame: nw.LazyFrame[Any], name: str, period: Period) -> nw.LazyFrame[Any]:
@@ -225,17 +225,19 @@ def first_remote_rows(table: Any, rows: int) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(map(names.__getitem__, places), start, strict=True)))
 
 
-def _count(frame: Any, group_by: GroupBy, reader: RowExpressions) -> pl.DataFrame:
-    shifts = {}
+def _count(frame: Any, group_by: GroupBy, operations: NarwhalsOperations) -> pl.DataFrame:
+    reader, shifts = RowExpressions(operations), {}
     for aggregate in (aggregate for aggregate in group_by.aggregates if not aggregate.unit):
-        start = frame.select(value=reader.pilot(aggregate)).drop_nulls().head(PILOT_ROWS)
+        start = (
+            operations.select(frame, value=reader.pilot(aggregate)).drop_nulls().head(PILOT_ROWS)
+        )
         mean = collect(start.select(nw.col("value").mean()))["value"].fill_nan(None)
         shifts[aggregate] = mean.item() or 0.0
 
     def count(kept: Mapping[Aggregate, float]) -> pl.DataFrame:
         keys, sums, least, most = reader.row(group_by, kept)
         # Selected first, because Dask takes only plain columns inside an aggregation.
-        rows = frame.select(**keys, **sums, **least, **most)
+        rows = operations.select(frame, **keys, **sums, **least, **most)
         totals = [nw.len().alias("rows"), *(nw.col(name).sum() for name in sums)]
         totals += [*(nw.col(name).min() for name in least), *(nw.col(name).max() for name in most)]
         return collect(rows.group_by(*keys).agg(totals).head(CELLS.value + 1))
@@ -357,6 +359,19 @@ class NarwhalsOperations(Operations):
         self._columns = {
             column: (nw.col(name), schema[name]) for column, name in self._names.items()
         }
+        self._steps: dict[str, nw.Expr] = {}
+
+    def select(self, frame: nw.LazyFrame[Any], **columns: nw.Expr) -> nw.LazyFrame[Any]:
+        """Compute the expressions that were built since the last call."""
+        steps, self._steps = self._steps, {}
+        for name, value in steps.items():
+            frame = frame.with_columns(value.alias(name))
+        return frame.select(**columns)
+
+    def once(self, value: nw.Expr) -> nw.Expr:
+        # Written out at each use, a score's bin would hold its score 300 times.
+        self._steps[name := f"step_{len(self._steps)}"] = value
+        return nw.col(name)
 
     def raw(self, column: str) -> nw.Expr:
         values, dtype = self._columns[column]
@@ -405,11 +420,14 @@ class NarwhalsOperations(Operations):
         return one == other
 
     def function(self, name: Literal["abs", "floor", "log"], value: nw.Expr) -> nw.Expr:
+        if name == "abs":
+            return value.abs()
+        value = self.once(value)  # each of the others uses it several times
         if name == "floor":  # Spark's and Ibis' own floor gives an integer, which can overflow
             large = value.abs() >= 2.0**52
             small = nw.when(large).then(self.constant(0)).otherwise(value)
             return nw.when(large).then(value).otherwise(small.floor().cast(nw.Float64))
-        return value.abs() if name == "abs" else value.log(math.e)
+        return value.log(math.e)
 
     def case(
         self, branches: Sequence[tuple[nw.Expr, nw.Expr]], otherwise: nw.Expr | None

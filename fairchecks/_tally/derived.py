@@ -126,6 +126,10 @@ class Operations(Protocol):
         """Multiply two numbers. A product that is too small for a float is 0."""
         return one * other
 
+    def once(self, value: Expr) -> Expr:
+        """Return a value that is used several times, in a form that is not computed each time."""
+        return value
+
     def equal(self, one: Expr, other: Expr) -> Expr:
         """Compare two numbers."""
 
@@ -178,6 +182,7 @@ class RowExpressions:
                 row.most[HEAVIEST] = self._ops.case([(is_someone, weight)], self._const(0))
         for aggregate in group_by.aggregates:
             distance = self._aggregate(aggregate, shifts.get(aggregate, 0.0), self._const(0))
+            distance = self._ops.once(distance)
             for weighting in group_by.weightings:
                 factor = row.sums.get(weighting, row.sums.get("people"))
                 first, second = group_by.moment_names(aggregate, weighting)

@@ -358,7 +358,7 @@ def test_a_mean_in_one_query_keeps_small_values_whatever_the_first_rows_are(
         a, b, *_ = suite.evaluate(form).results[0].groups
         assert (a.value, b.value) == (offset + 2, offset + 4)
         # Each of a's 2,000 scores is 1 from their mean. The bound allows for one more row too.
-        assert a.upper - a.value == pytest.approx(1.6456 / math.sqrt(1999), rel=0.1)
+        assert a.value - a.lower == pytest.approx(1.6456 / math.sqrt(1999), rel=0.1)
 
 
 @pytest.mark.parametrize("is_joined", [False, True])
