@@ -166,14 +166,17 @@ class Publication:
         self, table: object, gate: Callable[[object], Report], judged: Collection[str]
     ) -> Report:
         """Publish a table, unless `gate` raises for its staged rows."""
-        write = writer_of(table, for_delta=isinstance(self.destination, DeltaDestination))
+        is_delta = isinstance(self.destination, DeltaDestination)
+        write = writer_of(table, for_delta=is_delta)
         with staging(self.near) as staged, ThreadPoolExecutor(1) as pool:
             with hiding_values():
                 write(staged.path)
-            flushed = pool.submit(staged.flush)  # the disk can work while the rows are judged
+            # The disk can work while the rows are judged. A Delta table does not keep this file.
+            flushed = None if is_delta else pool.submit(staged.flush)
             try:
                 report = gate(read_back(table, staged.path))
-                flushed.result()
+                if flushed:
+                    flushed.result()
                 self.destination.commit(staged, judged)
             except (FairnessError, DataError) as error:
                 self._hold(staged, error)
