@@ -18,7 +18,7 @@ from fairchecks._engines.sources import first_rows, is_one_shot, is_remote
 from fairchecks._tally.derived import Status
 from fairchecks._tally.group_by import Condition, GroupBy, Key
 from fairchecks._tally.plan import MedianRange, Plan
-from fairchecks._tally.tally import Tally, without_rare_texts
+from fairchecks._tally.tally import Tally, parted, without_rare_texts
 from fairchecks._util.progress import one_pass
 from fairchecks.errors import DataError, SpecError
 
@@ -71,7 +71,7 @@ def hiding_values() -> Iterator[None]:
 @hiding_values()
 def make_tally(plan: Plan, table: object) -> Tally:
     """Run a plan where the table lives. Only a median takes a pass of its own."""
-    plan = replace(plan, memo={})
+    plan = replace(plan.for_engine(), memo={})
     if plan.windows:
         if is_one_shot(table):
             raise DataError(
@@ -81,10 +81,11 @@ def make_tally(plan: Plan, table: object) -> Tally:
         histograms = _run(plan.first_pass(), table)
         plan = plan.with_windows(partial(_window, histograms))
     tally = _run(plan, table)
-    tables = {
-        group_by: without_rare_texts(group_by, cells, plan.filtered)
-        for group_by, cells in tally._tables.items()
-    }
+    tables: dict[GroupBy, pl.DataFrame] = {}
+    for counted, cells in tally._tables.items():
+        parts = plan.together.get(counted)
+        for group_by, own in (parted(counted, cells, parts) if parts else {counted: cells}).items():
+            tables[group_by] = without_rare_texts(group_by, own, plan.filtered)
     return replace(tally, _tables=tables)
 
 

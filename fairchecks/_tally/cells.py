@@ -10,6 +10,7 @@ file as from a database.
 from __future__ import annotations
 
 import datetime as dt
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn, TypeVar, TypeVarTuple
@@ -176,15 +177,42 @@ def key_text(key: Key, values: pl.Series) -> pl.Series:
     if key.derivation == "listed":
         texts = texts.fill_null(MISSING)
     distinct = texts.drop_nulls().unique()
-    if key.derivation == "listed":
-        are_numbers = values.dtype.is_numeric()
-        coarse = telling_values(distinct.to_list(), key.values, are_numbers=are_numbers)
+    are_numbers = values.dtype.is_numeric()
+    if key.packs:
+        coarse = _packed_values(distinct.to_list(), key.packs, are_numbers)
+    elif key.derivation == "listed":
+        (coarse,) = telling_values(distinct.to_list(), [key.values], are_numbers=are_numbers)
     elif key.derivation == "day":
         coarse = [*map(day_of, distinct)]
     else:
         cuts = [*map(Cut.parse, key.values)]
         coarse = [band_of(text, cuts) for text in distinct]
     return texts.replace(distinct, pl.Series(coarse, dtype=pl.String))
+
+
+def _packed_values(texts: list[str], keys: Sequence[Key], are_numbers: bool) -> list[str | None]:
+    """Say what some lists keep of each text, as JSON. Most keep nothing of it, and are left out."""
+    kept: list[list[tuple[int, str]]] = [[] for _ in texts]
+    lists = (key.values for key in keys)
+    for position, told in enumerate(telling_values(texts, lists, are_numbers=are_numbers)):
+        for of_text, value in zip(kept, told, strict=True):
+            if value is not None:
+                of_text.append((position, value))
+    return [*map(json.dumps, kept)]
+
+
+def unpacked(group_by: GroupBy, table: pl.DataFrame) -> dict[Key, pl.Expr]:
+    """Return what reads each of the lists that a group-by's keys stand for, from its cells."""
+    columns = {}
+    for packed in (key for key in group_by.keys if key.packs):
+        name = group_by.key_name(packed)
+        values: list[dict[str, str]] = [{} for _ in packed.packs]
+        for text in table[name].unique():
+            for position, value in json.loads(text):
+                values[position][text] = value
+        for key, kept in zip(packed.packs, values, strict=True):
+            columns[key] = pl.col(name).replace_strict(kept, default=None, return_dtype=pl.String)
+    return columns
 
 
 def as_text(values: pl.Series) -> pl.Series:

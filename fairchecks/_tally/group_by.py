@@ -18,11 +18,11 @@ import datetime as dt
 import hashlib
 import re
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal, InvalidOperation
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
 from fairchecks._util.text import (
@@ -79,6 +79,7 @@ class Key:
             key's identity.
         values: The values that a filter lists, the cuts between bands, the centre and the scale
             of a grid, or the columns of a total.
+        packs: The lists of many filters, if it stands for those while a table is counted.
     """
 
     column: str
@@ -86,6 +87,7 @@ class Key:
     setting: float = 0.0
     window: tuple[float, float] = field(default=(0.0, 0.0), compare=False)
     values: tuple[str, ...] = ()
+    packs: tuple[Key, ...] = ()
 
     def __post_init__(self) -> None:
         if self.derivation not in get_args(Derivation):
@@ -152,9 +154,13 @@ class GroupBy:
         alike = (self.count, self.weight) == (other.count, other.weight)
         return (
             alike
-            and set(other.keys) <= set(self.keys)
+            and other._key_set <= self._key_set
             and set(other.aggregates) <= set(self.aggregates)
         )
+
+    @cached_property
+    def _key_set(self) -> frozenset[Key]:
+        return frozenset(self.keys)
 
     def with_key(self, key: Key) -> GroupBy:
         """Return the group-by that has one more key."""
@@ -355,34 +361,44 @@ class Condition(NamedTuple):
 
 
 def telling_values(
-    texts: Sequence[str], listed: Sequence[str], *, are_numbers: bool
-) -> list[str | None]:
-    """Keep the values that are listed, or nearly so. Any other could be an identifier.
+    texts: Sequence[str], lists: Iterable[Sequence[str]], *, are_numbers: bool
+) -> Iterator[list[str | None]]:
+    """For each list, keep the values that are in it, or nearly so. Others could be identifiers.
 
     A time takes the spelling of the list. A column of numbers has no spelling, so its values
     take that of the list.
     """
-    keys, words = set(map(match_key, listed)), ListedWords(listed)
-    lengths = {len(key) + step for key in keys for step in (-1, 0, 1)}
-    numbers = {
-        str(plain_text(number)): value
-        for value in listed
-        if (number := as_number(normalize(value))) is not None
-    }
 
-    def told(text: str) -> str | None:
-        if are_numbers and text in numbers:
-            return numbers[text]
-        if (key := match_key(text)) in keys:
-            return text
-        if not key or is_null_word(text) or is_unknown_word(text):
-            return MISSING
-        if are_numbers:  # which have one spelling, and no typos
-            return None
-        is_respelt = bool(numbers) and plain_text(as_number(key)) in numbers
-        return text if is_respelt or (len(key) in lengths and words.near_miss([text])) else None
+    @cache
+    def read(text: str) -> tuple[str, bool]:
+        key = match_key(text)
+        return key, not key or is_null_word(text) or is_unknown_word(text)
 
-    return [*map(told, as_listed(texts, listed))]
+    def kept_by(listed: Sequence[str]) -> list[str | None]:
+        keys, words = set(map(match_key, listed)), ListedWords(listed)
+        lengths = {len(key) + step for key in keys for step in (-1, 0, 1)}
+        numbers = {
+            str(plain_text(number)): value
+            for value in listed
+            if (number := as_number(normalize(value))) is not None
+        }
+
+        def told(text: str) -> str | None:
+            if are_numbers and text in numbers:
+                return numbers[text]
+            key, is_missing = read(text)
+            if key in keys:
+                return text
+            if is_missing:
+                return MISSING
+            if are_numbers:  # which have one spelling, and no typos
+                return None
+            is_respelt = bool(numbers) and plain_text(as_number(key)) in numbers
+            return text if is_respelt or (len(key) in lengths and words.near_miss([text])) else None
+
+        return [*map(told, as_listed(texts, listed))]
+
+    return map(kept_by, lists)
 
 
 TextColumn = TypeVar("TextColumn", "pl.Expr", "pl.Series", "nw.Expr")

@@ -14,6 +14,8 @@ from fairchecks.errors import DataError
 
 # One crossed group-by beats several while its cells are few, but they multiply with each column.
 _MOST_CROSSED = 3
+# Each filter's key adds a column to every cell, and some cells. So one table has only so many.
+_MOST_FILTERS = 16
 
 MedianRange = tuple[float, float]
 
@@ -66,6 +68,7 @@ class Plan:
         is_first_pass: Whether it only finds what another plan needs, such as medians.
         filters: For each key that takes a median, the conditions on the rows that it is of.
         filtered: The keys that only filters read.
+        together: Group-bys that differ in their filters, under one that counts for them all.
         period: The days that must be read, if the rows of others may be skipped.
         memo: What an engine remembers from one batch or file of a run to the next.
     """
@@ -78,6 +81,7 @@ class Plan:
     is_first_pass: bool = False
     filters: Mapping[Key, tuple[Condition, ...]] = field(default_factory=dict)
     filtered: frozenset[Key] = frozenset()
+    together: Mapping[GroupBy, tuple[GroupBy, ...]] = field(default_factory=dict)
     period: Period | None = None
     memo: dict[object, Any] = field(default_factory=dict, compare=False)
 
@@ -143,6 +147,14 @@ class Plan:
         )
         return replace(self, group_bys=tuple(filled))
 
+    def for_engine(self) -> Plan:
+        """Return the plan in which the group-bys that are counted together are one."""
+        required = set(self.group_bys) - self.spare
+        together = {whole: parts for whole, parts in self.together.items() if {*parts} <= required}
+        wholes = {part: whole for whole, parts in together.items() for part in parts}
+        group_bys = dict.fromkeys(wholes.get(group_by, group_by) for group_by in self.group_bys)
+        return replace(self, group_bys=tuple(group_bys), together=together)
+
     def _finder(self, group_by: GroupBy, key: Key) -> GroupBy | None:
         if key.derivation != "window":
             return None
@@ -181,9 +193,12 @@ def make_plan(needs: Iterable[Need]) -> Plan:
         )
         families.setdefault(family, {}).setdefault(need.split_by, []).append(wanted)
         row_check = need.check if need.needs_rows else row_check
-    group_bys = {_union(alike) for family in families.values() for alike in _cross(family)}
     split_by = {column for need in needs for column in need.split_by}
-    keys = (condition.key for need in needs for condition in need.where)
+    keys = {condition.key for need in needs for condition in need.where}
+    crossed = [
+        _few_filters(alike, keys) for family in families.values() for alike in _cross(family)
+    ]
+    group_bys = {group_by for parts in crossed for group_by in parts}
     return Plan(
         tuple(sorted(group_bys, key=repr)),
         columns,
@@ -191,6 +206,7 @@ def make_plan(needs: Iterable[Need]) -> Plan:
         named=named,
         filters=filters,
         filtered=frozenset(key for key in keys if key.column not in split_by),
+        together={_packed(_union(parts)): tuple(parts) for parts in crossed if parts[1:]},
     )
 
 
@@ -202,6 +218,31 @@ def _cross(by_columns: dict[frozenset[str], list[GroupBy]]) -> list[list[GroupBy
         home = next((other for other in widest if by <= other), by)
         widest.setdefault(home, []).extend(by_columns[by])
     return list(widest.values())
+
+
+def _few_filters(alike: list[GroupBy], filters: set[Key]) -> list[GroupBy]:
+    """Merge group-bys into as few as it takes for each to have few of the filters' keys."""
+    parts: list[list[GroupBy]] = []
+    held: set[Key] = set()
+    for group_by in sorted(alike, key=lambda each: (sorted(filters & {*each.keys}), repr(each))):
+        own = filters.intersection(group_by.keys)
+        if not parts or len(held | own) > max(_MOST_FILTERS, len(held)):
+            parts.append([])
+            held = set()
+        parts[-1].append(group_by)
+        held |= own
+    return [*map(_union, parts)]
+
+
+def _packed(group_by: GroupBy) -> GroupBy:
+    """Put one key in place of all the lists of each column."""
+    keys = [key for key in group_by.keys if key.derivation != "listed"]
+    listed = (key for key in group_by.keys if key.derivation == "listed")
+    for column, of_column in itertools.groupby(listed, key=lambda key: key.column):
+        packs = tuple(of_column)
+        values = tuple(value for key in packs for value in key.values)
+        keys.append(Key(column, "listed", values=values, packs=packs))
+    return replace(group_by, keys=tuple(sorted(keys)))
 
 
 def _union(alike: list[GroupBy]) -> GroupBy:

@@ -20,7 +20,7 @@ from fairchecks._storage.locations import (
     locate_one,
 )
 from fairchecks._storage.stores import StorageOptions
-from fairchecks._tally.cells import SUMS, Cells, add_cells, extreme_columns
+from fairchecks._tally.cells import SUMS, Cells, add_cells, extreme_columns, unpacked
 from fairchecks._tally.group_by import HEAVIEST, RARE_MARK, UNREADABLE, Aggregate, GroupBy, Key
 from fairchecks._tally.partitions import Match, Part, Timeline, add_matches, add_parts, partition_id
 from fairchecks._tally.plan import Need
@@ -84,7 +84,7 @@ def _add_tables(tallies: Sequence[Tally]) -> Tables:
             total = tables
         else:
             may_differ = bool(previous._parts and run[0]._parts)
-            is_alike = _keys(previous) == _keys(run[0])
+            is_alike = _count_the_same(previous, run[0])
             if not (is_alike or may_differ) or not (total := _add_shared(total, tables)):
                 which = "These tallies"
                 if may_differ:
@@ -130,6 +130,18 @@ def narrowed(narrow: GroupBy, wide: GroupBy, table: pl.DataFrame) -> pl.DataFram
     """Take a narrower group-by's columns from a wider one's table."""
     names = zip(column_names(narrow, wide), column_names(narrow), strict=True)
     return table.select(pl.col(old).alias(new) for old, new in names)
+
+
+def parted(whole: GroupBy, table: pl.DataFrame, parts: Sequence[GroupBy]) -> Tables:
+    """Make the cells of some group-bys from those of the one that counted for them all."""
+    lists, tables = unpacked(whole, table), {}
+    for part in parts:
+        plain = replace(part, keys=tuple(key for key in part.keys if key not in lists))
+        names = zip(column_names(plain, whole), column_names(plain, part), strict=True)
+        columns = {new: pl.col(old) for old, new in names}
+        columns |= {part.key_name(key): lists[key] for key in part.keys if key in lists}
+        tables[part] = add_cells(part, [table.select(**columns).select(column_names(part))])
+    return tables
 
 
 def column_names(group_by: GroupBy, within: GroupBy | None = None) -> list[str]:
@@ -542,8 +554,18 @@ class EmptyWindow(Tally):
     _why: Inconclusive = field(kw_only=True)
 
 
+def _count_the_same(one: Tally, other: Tally) -> bool:
+    """Releases differ in the further sums that they keep, and in how many filters share a table."""
+    if (keys := _keys(one)) == (other_keys := _keys(other)):
+        return True
+    wide, narrow = sorted((keys, other_keys), key=len)
+    return all(
+        {key for part in narrow if whole.covers(part) for key in part.keys} == {*whole.keys}
+        for whole in wide
+    ) and all(any(whole.covers(part) for whole in wide) for part in narrow)
+
+
 def _keys(tally: Tally) -> set[GroupBy]:
-    """Return what a tally groups by. Releases differ in the further sums that they keep."""
     return {
         replace(group_by, aggregates=(), has_heaviest=False, extremes=())
         for group_by in tally._tables

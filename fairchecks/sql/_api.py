@@ -645,7 +645,7 @@ def render(
     Examples:
         >>> statements = fairchecks.sql.render(suite, dialect="snowflake", table="loans")
     """
-    plan = plan_for(as_suite((suite,), {})._rules, read_as_of(as_of))
+    plan = plan_for(as_suite((suite,), {})._rules, read_as_of(as_of)).for_engine()
     plan.refuse_rows()
     if plan.windows:
         raise SpecError("The SQL for scoring_rate depends on the median, so it cannot be printed.")
