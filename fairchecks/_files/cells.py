@@ -557,11 +557,8 @@ def read_cells(table: TextTable, request: Request) -> Iterator[pl.DataFrame]:
 def _distinct(text: pl.Series, before: pl.Series | None) -> pl.Series:
     """Return the distinct values: the same object as before if they are the same."""
     distinct = text.unique(maintain_order=True).cast(pl.String)
-    if (
-        before is not None
-        and len(before) == len(distinct)
-        and before.sort().equals(distinct.sort())
-    ):
+    # In Python, since Polars would wait for its threads, which are busy with the next batches.
+    if before is not None and len(before) == len(distinct) and set(before) == set(distinct):
         return before
     return distinct
 
