@@ -333,6 +333,9 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
         return count(frames)
     (group_by, *others) = plan.group_bys
     frames = _with_categories(plan, frames)
+    if _filters_identifiers(plan, frames):  # each is a cell, until a batch's unlisted ones are one
+        with closing(batches_of(frames)) as batches:
+            return count(rows for batch in batches for rows in batch.iter_slices(BATCH_ROWS))
     is_shifted = not all(aggregate.unit for aggregate in group_by.aggregates)
     # Polars is fastest where one group-by of few cells can follow its own scan.
     is_histogram = group_by.ranks and counter.takes(frames.collect_schema().dtypes())
@@ -348,6 +351,17 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
             return _group(rest, row, guard)
 
     return {group_by: [count_about(group_by, _shifts(frames, group_by, reader), count_whole)]}
+
+
+def _filters_identifiers(plan: Plan, frame: pl.LazyFrame) -> bool:
+    """Whether a column whose values a filter lists has another in most of its first rows."""
+    keys = (key for group_by in plan.group_bys for key in group_by.keys)
+    listed = {key.column for key in keys if key.derivation == "listed"}
+    places = [place for place, column in enumerate(plan.columns) if column in listed]
+    if not (places and _has_quick_start(frame)):
+        return False
+    first = frame.head(PILOT_ROWS).select(pl.nth(places)).collect()
+    return any(column.dtype != pl.Object and 2 * column.n_unique() > PILOT_ROWS for column in first)
 
 
 def _has_quick_start(frame: pl.LazyFrame) -> bool:

@@ -42,8 +42,11 @@ from fairchecks._util.arrays import Flags, Floats, Indices
 from fairchecks._util.caps import CELLS, LARGEST_NUMBER
 from fairchecks._util.text import (
     NULL_NUMBERS,
+    as_number,
+    digits_of,
     is_null_word,
     may_quote,
+    normalize,
     plain_text,
     quote,
     quote_all,
@@ -54,6 +57,8 @@ from fairchecks.errors import DataError
 SUMS = ("rows", "people", "weight", "squared_weight")
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 _DAYS = [(day - dt.date(1970, 1, 1)).days for day in (dt.date.min, dt.date.max)]
+# Text that may be listed with other digits: it is not plain ASCII, or is a fraction or a time.
+_HAS_OTHER_SPELLINGS = r"[^ -~]|^[-+ 0-9]*[.eE][-+ .0-9eE]*$|^ *[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _STATUSES = pl.Series([status.name.lower() for status in Status])
 
 
@@ -175,7 +180,7 @@ def key_text(key: Key, values: pl.Series) -> pl.Series:
     if key.derivation not in COARSENED:
         return texts
     if key.derivation == "listed":
-        texts = texts.fill_null(MISSING)
+        texts = _without_other_identifiers(texts.fill_null(MISSING), key.values)
     distinct = texts.drop_nulls().unique()
     are_numbers = values.dtype.is_numeric()
     if key.packs:
@@ -188,6 +193,22 @@ def key_text(key: Key, values: pl.Series) -> pl.Series:
         cuts = [*map(Cut.parse, key.values)]
         coarse = [band_of(text, cuts) for text in distinct]
     return texts.replace(distinct, pl.Series(coarse, dtype=pl.String))
+
+
+def _without_other_identifiers(texts: pl.Series, listed: Sequence[str]) -> pl.Series:
+    """Make null the texts whose digits show that they are not listed, nor nearly so.
+
+    `telling_values` would find the same, but takes seconds for a million of them.
+    """
+    if len(texts) <= _FEW_CELLS:
+        return texts
+    words = [*map(normalize, listed)]
+    words += [str(plain_text(number)) for number in map(as_number, words) if number is not None]
+    text = pl.first()
+    digits = text.str.replace_all("[^0-9]+", "")
+    is_other = (digits.str.len_bytes() > 1) & ~digits.is_in([*map(digits_of, words)])
+    is_other &= ~text.str.contains(_HAS_OTHER_SPELLINGS)
+    return texts.to_frame("text").select(pl.when(~is_other).then(text)).to_series()
 
 
 def _packed_values(texts: list[str], keys: Sequence[Key], are_numbers: bool) -> list[str | None]:
@@ -207,7 +228,7 @@ def unpacked(group_by: GroupBy, table: pl.DataFrame) -> dict[Key, pl.Expr]:
     for packed in (key for key in group_by.keys if key.packs):
         name = group_by.key_name(packed)
         values: list[dict[str, str]] = [{} for _ in packed.packs]
-        for text in table[name].unique():
+        for text in table[name].drop_nulls().unique():
             for position, value in json.loads(text):
                 values[position][text] = value
         for key, kept in zip(packed.packs, values, strict=True):

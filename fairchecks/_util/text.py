@@ -289,7 +289,7 @@ class ListedWords:
         self._by_meaning = {meaning(value): value for value in listed}
         words = [value for value in self._by_meaning.values() if _is_word(value)]
         self._by_stem = {_without_stop(word): word for word in words}
-        self._digits = {_digits(normalize(value)) for value in self._by_meaning.values()}
+        self._digits = {digits_of(normalize(value)) for value in self._by_meaning.values()}
         self._by_variant: dict[str, list[str]] = {}
         for value in self._by_meaning.values():
             for variant in _variants(normalize(value)):
@@ -299,7 +299,7 @@ class ListedWords:
     def typos_of(self, text: str) -> list[str]:
         """Return the listed values of which a text would be a typo."""
         word = normalize(text)
-        if _digits(word) not in self._digits:
+        if digits_of(word) not in self._digits:
             return []
         alike = (
             value for variant in _variants(word) for value in self._by_variant.get(variant, ())
@@ -337,7 +337,8 @@ def near_miss(listed: Iterable[str], observed: Iterable[str]) -> NearMiss | None
 _listed_words = lru_cache(maxsize=256)(ListedWords)
 
 
-def _digits(word: str) -> str:
+def digits_of(word: str) -> str:
+    """Return the digits of a word, which tell one code from another."""
     return _NO_DIGIT.sub("", word)
 
 
@@ -366,7 +367,7 @@ def respelt_number(
 def is_typo(listed: str, observed: str) -> bool:
     """Whether two values are one letter, or their separators, apart. Digits make two codes."""
     one, other = normalize(listed), normalize(observed)
-    return _digits(one) == _digits(other) and (
+    return digits_of(one) == digits_of(other) and (
         _is_one_edit(one, other) or spaced(one) == spaced(other)
     )
 

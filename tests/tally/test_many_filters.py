@@ -1,4 +1,4 @@
-"""Many checks with a filter each are counted in one query, and kept in tables of few filters."""
+"""Filters at scale: many checks with one each, and lists of identifiers on many people."""
 
 import datetime as dt
 
@@ -9,6 +9,8 @@ import pytest
 
 import fairchecks as fc
 import fairchecks.sql
+from fairchecks._tally import cells
+from fairchecks._tally.group_by import Key
 from tests.helpers import Watched, approximately
 
 ROLES = {"by": "g", "prediction": "p", "score": "s", "max_difference": 0.2}
@@ -96,7 +98,7 @@ def test_a_tally_grows_only_as_its_filters_do():
     def values_kept(filters):
         table = rows(50_000).with_columns(n=pl.int_range(pl.len()) % filters)
         tally = suite_of({"n": number} for number in range(filters)).tally(table).to_dict()
-        return sum(len(cells) for part in tally["groupings"] for cells in part["cells"].values())
+        return sum(len(column) for part in tally["groupings"] for column in part["cells"].values())
 
     assert values_kept(320) <= 10.5 * values_kept(32)
 
@@ -135,3 +137,37 @@ def test_a_history_serves_many_filters_however_its_days_parted_them(in_one_table
     history.add(suite.tally(third))
     of_history, of_table = (suite.evaluate(each, as_of=LAST_DAY) for each in (history, table))
     assert found(of_history) == approximately(found(of_table))
+
+
+NEAR_ONE_ANOTHER = [
+    *("u-1234", "U-1234 ", "u_1234", "v-1234", "u-1234.", "u-12345", "u-1243", "\uff55-\uff11234"),
+    *("1500", "1500.0", "1.5e3", "15E2", "+1500", "01500", "-1500", " 1500", "1500.", "1500.0."),
+    *("0", "00", "-0", "0.00", "1", "true", "#DIV/0!", "NULL", "unknown", "", "12e3.", "12000."),
+    *(
+        "2026-01-31",
+        "2026-01-31T23:30:00-02:00",
+        "2026-02-01",
+        " 2026-01-31 10:00",
+        "2026-02-01T01:30Z",
+    ),
+]
+
+
+@pytest.mark.parametrize("listed", [text for text in NEAR_ONE_ANOTHER if text])
+def test_a_list_keeps_the_same_of_many_values_as_of_few(monkeypatch, listed):
+    key, texts = Key("id", "listed", values=(listed,)), pl.Series([*NEAR_ONE_ANOTHER, None])
+    of_few = cells.key_text(key, texts).to_list()
+    monkeypatch.setattr(cells, "_FEW_CELLS", 0)
+    assert cells.key_text(key, texts).to_list() == of_few
+
+
+@pytest.mark.parametrize("prefix", [None, "user-"])
+def test_a_filter_may_list_identifiers_of_more_people_than_a_tally_has_cells(monkeypatch, prefix):
+    monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "20000")
+    monkeypatch.setattr("fairchecks._engines.polars.BATCH_ROWS", 5000)
+    ids = pl.int_range(200_000, eager=True)
+    table = rows(len(ids)).with_columns(id=prefix + ids.cast(pl.String) if prefix else ids)
+    check = fc.demographic_parity(where={"id": {"not": table["id"][:100].to_list()}})
+    (result,) = fc.evaluate(table, check, **ROLES).results
+    assert sum(row.people for row in result.groups) == 199_900
+    assert sum(row.numerator for row in result.groups) == table["p"][100:].sum()
