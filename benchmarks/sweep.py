@@ -27,6 +27,7 @@ TODAY = dt.datetime.now(dt.UTC).date()
 ROLES = {"by": "race", "label": "y", "prediction": "p", "score": "score", "confidence": 0.95}
 # No check fails, so that each interface does the same work.
 LENIENT = {"on_inconclusive": "warn", "severity": "info"}
+LEFT_OUT = list(range(100))
 CELLS = ("race", "y", "p")
 SCORE, COST = pl.col("score"), {"name": "cost", "numerator": {"fn": 5, "fp": 1}}
 
@@ -72,6 +73,19 @@ FEATURES = {
     "`where`": (
         fc.equalized_odds(where={"age": {"at_least": 40}}),
         grouped(*CELLS, where=pl.col("age") >= 40),
+    ),
+    "`where`, 100 people": (
+        fc.equalized_odds(where={"person": {"not": LEFT_OUT}}),
+        grouped(*CELLS, where=~pl.col("person").is_in(LEFT_OUT)),
+    ),
+    "`per`": (fc.equalized_odds(per="age"), grouped(*CELLS, "age")),
+    "`recode`": (
+        fc.equalized_odds(by="age", recode={"age": {"edges": [40]}}),
+        grouped("y", "p", pl.col("age") >= 40),
+    ),
+    "Two models": (
+        fc.equalized_odds(baseline_score="score", baseline_cutoff=0.45, max_worsening=0.5),
+        grouped(*CELLS, SCORE >= 0.45),
     ),
     "`within`": (fc.equalized_odds(within="region"), grouped(*CELLS, "region")),
     "`weight`": (fc.equalized_odds(weight="weight"), grouped(*CELLS, sums=[pl.sum("weight")])),

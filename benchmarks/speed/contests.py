@@ -34,6 +34,7 @@ def contests(rows):
     lazy_floor = Entry("Polars group-by", "peers.polars", ("lazy",))
     separately = Entry("Ten Polars group-bys", "peers.separately")
     scan = Entry("`fc.scan`", "ours.scan")
+    whole = Entry("With `to_dict()`", "ours.as_dict")
     aequitas = os.environ.get("FAIRCHECKS_BENCH_AEQUITAS", sys.executable)
 
     def suite(form="memory", label="fairchecks"):
@@ -60,9 +61,7 @@ def contests(rows):
         return Contest(f"14 of 730 days, {title}", files[730], entries)
 
     return {
-        "memory": Contest(
-            "In memory", table, [floor, suite(), Entry("With `to_dict()`", "ours.as_dict")], 19
-        ),
+        "memory": Contest("In memory", table, [floor, suite(), whole], 19),
         "parquet": Contest("Parquet", table, [lazy_floor, suite("lazy", "LazyFrame"), scan], 19),
         "aequitas": Contest(
             "Against aequitas",
@@ -265,10 +264,11 @@ def contests(rows):
             [
                 Entry("Polars group-by", "peers.polars", ("lazy", ["branch"], [["branch"]])),
                 Entry("After the scan", "ours.after_the_scan"),
+                Entry("With each group's row", "ours.after_the_scan", (True,)),
             ],
             5,
         ),
-        "small": Contest("Warm", "decisions-1000.parquet", [floor, suite()], 99),
+        "small": Contest("Warm", "decisions-1000.parquet", [floor, suite(), whole], 99),
         "import": Contest(
             "Import",
             "",

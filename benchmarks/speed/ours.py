@@ -32,7 +32,7 @@ def on(path, form):
 
 
 def as_dict(path):
-    """The same in memory, with all that the report holds. Some tables are made when first read."""
+    """The same in memory, with all that the report holds. Much of that is made when first read."""
     checks, table = suite(), tables.memory(path)
     return lambda: checks.evaluate(table).to_dict(), answers.of_report
 
@@ -87,12 +87,18 @@ def scores(path):
     return _evaluating(suite(more=more), tables.memory(path))
 
 
-def after_the_scan(path):
+def after_the_scan(path, reads_rows=False):
     checks = suite([("branch",)])
     tally = checks.tally(pl.scan_parquet(path))
-    _, read = _evaluating(checks, tally)
-    # A copy, since a tally keeps what evaluation has worked out from it.
-    return lambda: checks.evaluate(dataclasses.replace(tally)), read
+
+    def run():
+        # A copy, since a tally keeps what evaluation has worked out from it.
+        report = checks.evaluate(dataclasses.replace(tally))
+        for result in report.results if reads_rows else ():
+            _ = result.groups, result.message
+        return report
+
+    return run, _evaluating(checks, tally)[1]
 
 
 def pandera(path):

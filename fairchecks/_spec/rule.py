@@ -411,7 +411,7 @@ class Rule:
         """The groups that its metric judges even where nobody is in them."""
         return self.metric.listed_groups(self.columns)
 
-    @property
+    @cached_property
     def named_values(self) -> frozenset[tuple[str, str]]:
         """The groups and outcomes that it names, each with its column."""
         named = {
