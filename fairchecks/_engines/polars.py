@@ -17,8 +17,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fairchecks._engines.batches import BATCH_ROWS, Frames, batches_of, in_parallel
-from fairchecks._engines.days import days_of, within
+from fairchecks._engines.days import Frame, days_of, within
 from fairchecks._engines.dense import DenseCounter
+from fairchecks._engines.identifiers import only_listed, with_one_unlisted_number
 from fairchecks._engines.sources import Source, few_valued
 from fairchecks._tally.cells import (
     TEXT_TYPES,
@@ -258,7 +259,7 @@ _KEEPS_DICTIONARIES = release(pl.__version__) >= (2, 2)
 # A line of a query's plan that only reads some first rows, or works on each row by itself.
 _PLAIN_STEP = re.compile(
     r" *(DF \[|(Parquet|Ipc|Csv) SCAN |PROJECT |SLICE: Positive|ESTIMATED |simple π |SELECT \["
-    r"|WITH_COLUMNS:|\[col\(|$)"
+    r"|WITH_COLUMNS:|\[|$)"
 )
 
 # For each group-by, tables of cells that are still to be added up.
@@ -271,7 +272,7 @@ def run_plan(plan: Plan, source: Source) -> Tally:
     in_source_order = sorted(zip(source.find(plan.columns), plan.columns, strict=True))
     plan = replace(plan, columns={name: plan.columns[name] for _, name in in_source_order})
     source = source.narrow(plan.period, few_valued(plan)) if source.narrow else source
-    frames = _in_period(plan, source.read([position for position, _ in in_source_order]))
+    frames = _reduced(plan, source.read([position for position, _ in in_source_order]))
     counter = DenseCounter(plan)
     if isinstance(frames, pl.LazyFrame) and any(map(_is_list, frames.collect_schema().dtypes())):
         with closing(batches_of(frames)) as batches:
@@ -285,13 +286,16 @@ def run_plan(plan: Plan, source: Source) -> Tally:
     return _finish(plan, interruptibly(lambda: _stream(plan, frames, counter)), counter)
 
 
-def _in_period(plan: Plan, frames: Frames) -> Frames:
-    if not (period := plan.period):
-        return frames
-    position = list(plan.columns).index(period.column)
-    if isinstance(frames, pl.LazyFrame):
-        return within(frames, position, period)
-    return (within(frame, position, period) for frame in frames)
+def _reduced(plan: Plan, frames: Frames) -> Frames:
+    """Leave out the rows of other days, and the numbers that no filter lists."""
+    period, listed = plan.period, only_listed(plan)
+
+    def reduce(frame: Frame) -> Frame:
+        if period:
+            frame = within(frame, list(plan.columns).index(period.column), period)
+        return with_one_unlisted_number(frame, listed) if listed else frame
+
+    return reduce(frames) if isinstance(frames, pl.LazyFrame) else map(reduce, frames)
 
 
 def _is_list(dtype: pl.DataType) -> bool:

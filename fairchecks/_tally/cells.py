@@ -36,13 +36,13 @@ from fairchecks._tally.group_by import (
     Key,
     band_of,
     day_of,
+    listed_numbers,
     telling_values,
 )
 from fairchecks._util.arrays import Flags, Floats, Indices
 from fairchecks._util.caps import CELLS, LARGEST_NUMBER
 from fairchecks._util.text import (
     NULL_NUMBERS,
-    as_number,
     digits_of,
     is_null_word,
     may_quote,
@@ -202,8 +202,7 @@ def _without_other_identifiers(texts: pl.Series, listed: Sequence[str]) -> pl.Se
     """
     if len(texts) <= _FEW_CELLS:
         return texts
-    words = [*map(normalize, listed)]
-    words += [str(plain_text(number)) for number in map(as_number, words) if number is not None]
+    words = [*map(normalize, listed), *listed_numbers(listed)]
     text = pl.first()
     digits = text.str.replace_all("[^0-9]+", "")
     is_other = (digits.str.len_bytes() > 1) & ~digits.is_in([*map(digits_of, words)])

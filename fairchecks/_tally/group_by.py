@@ -360,6 +360,12 @@ class Condition(NamedTuple):
         return [value == missing for value in values]
 
 
+def listed_numbers(listed: Iterable[str]) -> dict[str, str]:
+    """Return the values of a list that are numbers, each by its plain text."""
+    numbers = ((as_number(normalize(value)), value) for value in listed)
+    return {str(plain_text(number)): value for number, value in numbers if number is not None}
+
+
 def telling_values(
     texts: Sequence[str], lists: Iterable[Sequence[str]], *, are_numbers: bool
 ) -> Iterator[list[str | None]]:
@@ -377,11 +383,7 @@ def telling_values(
     def kept_by(listed: Sequence[str]) -> list[str | None]:
         keys, words = set(map(match_key, listed)), ListedWords(listed)
         lengths = {len(key) + step for key in keys for step in (-1, 0, 1)}
-        numbers = {
-            str(plain_text(number)): value
-            for value in listed
-            if (number := as_number(normalize(value))) is not None
-        }
+        numbers = listed_numbers(listed)
 
         def told(text: str) -> str | None:
             if are_numbers and text in numbers:

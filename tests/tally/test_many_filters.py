@@ -171,3 +171,31 @@ def test_a_filter_may_list_identifiers_of_more_people_than_a_tally_has_cells(mon
     (result,) = fc.evaluate(table, check, **ROLES).results
     assert sum(row.people for row in result.groups) == 199_900
     assert sum(row.numerator for row in result.groups) == table["p"][100:].sum()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "listed", "left_out"),
+    [
+        (pl.Int64, [2, "3.0", -1, 2.5, "1e2", "04", 10**30], [2, 3, -1, 100]),
+        (pl.Int64, [True], [1]),
+        (pl.Int8, list(range(128)), range(128)),
+        (pl.UInt8, [-1, 2, 300], [2]),
+        (pl.UInt64, [2**64 - 1], [2**64 - 1]),
+    ],
+)
+def test_a_list_finds_its_whole_numbers_in_any_type_and_no_others(dtype, listed, left_out):
+    numbers = [*map(str, [*range(-3, 120), 2**64 - 2, 2**64 - 1])] * 10
+    table = rows(len(numbers)).with_columns(id=pl.Series(numbers).cast(dtype, strict=False))
+    check = fc.demographic_parity(where={"id": {"not": listed}})
+    for form in (table, table.lazy(), table.to_arrow()):
+        (result,) = fc.evaluate(form, check, **ROLES).results
+        people = sum(row.people for row in result.groups)
+        assert people == sum(number not in [*left_out] for number in table["id"])
+
+
+def test_a_listed_column_that_is_read_for_more_keeps_all_its_numbers():
+    table = rows().with_columns(s=pl.col("n"))
+    check = fc.parity("mean_score", where={"s": {"not": 5}})
+    (result,) = fc.evaluate(table, check, **ROLES).results
+    means = table.filter(pl.col("s") != 5).group_by("g").agg(pl.mean("s")).sort("g")["s"]
+    assert [row.value for row in result.groups] == pytest.approx(means.to_list())
