@@ -76,7 +76,7 @@ def message(outcome: Outcome) -> str:
     ]
     if outcome.reason != reason:
         return _joined([*sentences, *fault])
-    return _joined([*fault, "Of the whole window:", *sentences])
+    return _joined([*fault, "In the whole window:", *sentences])
 
 
 def _joined(sentences: Iterable[str]) -> str:
