@@ -259,7 +259,7 @@ _KEEPS_DICTIONARIES = release(pl.__version__) >= (2, 2)
 # A line of a query's plan that only reads some first rows, or works on each row by itself.
 _PLAIN_STEP = re.compile(
     r" *(DF \[|(Parquet|Ipc|Csv) SCAN |PROJECT |SLICE: Positive|ESTIMATED |simple π |SELECT \["
-    r"|WITH_COLUMNS:|\[|$)"
+    r"|WITH_COLUMNS:|RENAME|\[|$)"
 )
 
 # For each group-by, tables of cells that are still to be added up.
