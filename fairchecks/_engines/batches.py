@@ -304,7 +304,7 @@ def batches_of(frame: pl.LazyFrame) -> Generator[pl.DataFrame, None, None]:
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")
 
-_MOST_WORKERS = 8
+_MOST_WORKERS, _WORKER = 8, "fairchecks worker"
 
 
 def workers() -> int:
@@ -315,7 +315,7 @@ def workers() -> int:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Return the threads that all steps share. A forked `process` lacks those of its parent."""
-    return ThreadPoolExecutor(workers(), thread_name_prefix="fairchecks")
+    return ThreadPoolExecutor(workers(), thread_name_prefix=_WORKER)
 
 
 def in_parallel(work: Callable[[Item], Returned], items: Iterable[Item]) -> Iterator[Returned]:
@@ -332,4 +332,7 @@ def in_parallel(work: Callable[[Item], Returned], items: Iterable[Item]) -> Iter
         while ahead:
             yield ahead.popleft().result()
     finally:
-        wait([future for future in ahead if not future.cancel()])  # before their files are closed
+        running = [future for future in ahead if not future.cancel()]
+        # Their files are closed next. But the garbage collector may run this on one of the workers.
+        if not threading.current_thread().name.startswith(_WORKER):
+            wait(running)

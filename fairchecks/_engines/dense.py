@@ -470,7 +470,7 @@ class DenseCounter:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        # Other aggregates keep their precision by a shift, which Polars finds for each batch.
+        # Other aggregates keep their precision by a shift, and are left to Polars.
         self.is_open = all(
             aggregate.unit for group_by in plan.group_bys for aggregate in group_by.aggregates
         )

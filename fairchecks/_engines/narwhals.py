@@ -362,7 +362,7 @@ class NarwhalsOperations(Operations):
         self._steps: dict[str, nw.Expr] = {}
 
     def select(self, frame: nw.LazyFrame[Any], **columns: nw.Expr) -> nw.LazyFrame[Any]:
-        """Compute the expressions that were built since the last call."""
+        """Compute expressions, after the values that `once` named for them. Each serves once."""
         steps, self._steps = self._steps, {}
         for name, value in steps.items():
             frame = frame.with_columns(value.alias(name))

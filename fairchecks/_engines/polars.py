@@ -337,7 +337,8 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
         return count(frames)
     (group_by, *others) = plan.group_bys
     frames = _with_categories(plan, frames)
-    if _filters_identifiers(plan, frames):  # each is a cell, until a batch's unlisted ones are one
+    if _filters_identifiers(plan, frames):
+        # Each identifier is a cell until the unlisted ones are merged, which follows each batch.
         with closing(batches_of(frames)) as batches:
             return count(rows for batch in batches for rows in batch.iter_slices(BATCH_ROWS))
     is_shifted = not all(aggregate.unit for aggregate in group_by.aggregates)
@@ -358,7 +359,7 @@ def _stream(plan: Plan, frames: Frames, counter: DenseCounter) -> Parts:
 
 
 def _filters_identifiers(plan: Plan, frame: pl.LazyFrame) -> bool:
-    """Whether a column whose values a filter lists has another in most of its first rows."""
+    """Whether a filter lists values of a column whose first rows are mostly distinct."""
     keys = (key for group_by in plan.group_bys for key in group_by.keys)
     listed = {key.column for key in keys if key.derivation == "listed"}
     places = [place for place, column in enumerate(plan.columns) if column in listed]

@@ -222,15 +222,18 @@ def _cross(by_columns: dict[frozenset[str], list[GroupBy]]) -> list[list[GroupBy
 
 def _few_filters(alike: list[GroupBy], filters: set[Key]) -> list[GroupBy]:
     """Merge group-bys into as few as it takes for each to have few of the filters' keys."""
+    by_filters: dict[tuple[Key, ...], list[GroupBy]] = {}
+    for group_by in alike:
+        own = tuple(key for key in group_by.keys if key in filters)
+        by_filters.setdefault(own, []).append(group_by)
     parts: list[list[GroupBy]] = []
     held: set[Key] = set()
-    for group_by in sorted(alike, key=lambda each: (sorted(filters & {*each.keys}), repr(each))):
-        own = filters.intersection(group_by.keys)
-        if not parts or len(held | own) > max(_MOST_FILTERS, len(held)):
+    for own in sorted(by_filters):
+        if not parts or len(held.union(own)) > _MOST_FILTERS:
             parts.append([])
-            held = set()
-        parts[-1].append(group_by)
-        held |= own
+            held.clear()
+        parts[-1] += by_filters[own]
+        held.update(own)
     return [*map(_union, parts)]
 
 

@@ -555,17 +555,20 @@ class EmptyWindow(Tally):
 
 
 def _count_the_same(one: Tally, other: Tally) -> bool:
-    """Releases differ in the further sums that they keep, and in how many filters share a table."""
-    if (keys := _keys(one)) == (other_keys := _keys(other)):
+    """Whether one suite could have made both. Releases differ in how many filters share a table."""
+    wholes, parts = sorted((_keys(one), _keys(other)), key=len)
+    if wholes == parts:
         return True
-    wide, narrow = sorted((keys, other_keys), key=len)
-    return all(
-        {key for part in narrow if whole.covers(part) for key in part.keys} == {*whole.keys}
-        for whole in wide
-    ) and all(any(whole.covers(part) for whole in wide) for part in narrow)
+    parts_of = {whole: [*filter(whole.covers, parts)] for whole in wholes}
+    has_each_part = set().union(*parts_of.values()) == parts
+    return has_each_part and all(
+        {key for part in own for key in part.keys} == set(whole.keys)
+        for whole, own in parts_of.items()
+    )
 
 
 def _keys(tally: Tally) -> set[GroupBy]:
+    """Return what a tally groups by. Releases differ in the further sums that they keep."""
     return {
         replace(group_by, aggregates=(), has_heaviest=False, extremes=())
         for group_by in tally._tables

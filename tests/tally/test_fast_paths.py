@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import threading
 from dataclasses import replace
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ from polars.testing import assert_frame_equal
 
 import fairchecks as fc
 from fairchecks._engines import dense
+from fairchecks._engines.batches import in_parallel
 from fairchecks._engines.dense import SumArrays
 from fairchecks._engines.dispatch import make_tally
 from fairchecks._engines.sources import Source
@@ -388,3 +390,28 @@ if not (child := os.fork()):
 assert os.waitpid(child, 0)[1] == 0
 """
     succeeds("-W", "ignore", "-c", program)
+
+
+def test_a_worker_may_close_the_reading_that_it_works_for():
+    """The garbage collector does so where an error has left that reading in a cycle."""
+    is_paused, is_closed = threading.Event(), threading.Event()
+
+    def work(number):
+        if number == 1:
+            is_paused.wait(30)
+            results.close()
+            is_closed.set()
+
+    results = in_parallel(work, range(3))
+    next(results)
+    is_paused.set()
+    assert is_closed.wait(30)
+
+
+def test_means_that_differ_by_just_the_limit_pass_however_their_sums_round(tmp_path):
+    is_second = np.arange(1_200_000) % 2
+    tenths = np.repeat([3, 203, 403, 603], 300_000) + is_second
+    table = pl.DataFrame({"g": is_second.astype(str), "s": tenths / 10})
+    for form in in_each_form(table, tmp_path):
+        assert MEAN.evaluate(form).passed
+    assert not MEAN.evaluate(table.with_columns(s=(tenths + 1e-8 * is_second) / 10)).passed
