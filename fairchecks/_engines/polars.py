@@ -85,10 +85,10 @@ class Buckets:
         entries[new] = table[(hashes[new] >> shift & mask).astype(np.intp)]
         new = new[entries[new] >> _CODE_BITS != tags[new]]
         if len(new):
-            fresh, first, place = np.unique(hashes[new], return_index=True, return_inverse=True)
-            new_entries = (
-                tags[new[first]] << _CODE_BITS | _codes(identifiers[new[first]]).to_numpy()
-            )
+            fresh, place = np.unique(hashes[new], return_inverse=True)
+            examples = np.empty(len(fresh), np.intp)
+            examples[place] = new  # `return_index` would take a slower sort
+            new_entries = tags[examples] << _CODE_BITS | _codes(identifiers[examples]).to_numpy()
             entries[new] = new_entries[place]
             one, other = (fresh & mask).astype(np.intp), (fresh >> shift & mask).astype(np.intp)
             table[np.where(table[one] == 0, one, other)] = new_entries

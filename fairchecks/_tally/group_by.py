@@ -439,5 +439,9 @@ def bucket_of(value: object) -> str | None:
 
 def first_bytes(identifiers: Iterable[bytes]) -> bytes:
     """Return the first byte of each one's MD5."""
-    md5 = hashlib.md5
-    return bytes([md5(identifier, usedforsecurity=False).digest()[0] for identifier in identifiers])
+    blank, firsts = hashlib.md5(usedforsecurity=False), bytearray()
+    for identifier in identifiers:
+        md5 = blank.copy()  # which is quicker than to make a new one
+        md5.update(identifier)
+        firsts.append(md5.digest()[0])
+    return bytes(firsts)
