@@ -96,6 +96,11 @@ WORK = {
 }
 
 
+def explained(run):
+    """Read each message and row too. A small report would put off work that a large one does."""
+    return lambda: [(result.message, result.groups) for result in run().results]
+
+
 def seconds(run):
     def once():
         start = time.process_time()
@@ -134,7 +139,7 @@ def main():
     for title, make in WORK.items():
         if options.words and not any(word in title for word in options.words):
             continue
-        runs = [make(np.random.default_rng(options.seed), size) for size in SIZES]
+        runs = [explained(make(np.random.default_rng(options.seed), size)) for size in SIZES]
         times, peaks = [*map(seconds, runs)], [*map(peak_bytes, runs[-2:])]
         cells = [f"{taken * 1000:,.0f}" for taken in times]
         cells += [f"{times[-1] / times[-2]:.1f}", f"{peaks[-1] / peaks[-2]:.1f}"]

@@ -41,7 +41,7 @@ from fairchecks._util.text import counted, quote, series
 
 Row = dict[str, Any]
 _MOST_NOTES = 8
-_CELLS_KEPT, _CELLS_KEPT_FOR_A_ROW = 5000, 8
+_CELLS_KEPT, _CELLS_KEPT_FOR_A_DAY, _CELLS_KEPT_FOR_A_ROW = 5000, 500, 8
 
 
 class Described(NamedTuple):
@@ -110,9 +110,9 @@ def describe(outcome: Outcome, days: Days | None = None) -> Described:
 def _is_light(outcome: Outcome) -> bool:
     """Whether its cells are few, or take no more memory than the rows that are made of them."""
     cells = outcome.table.cells.unfiltered or outcome.table.cells
-    kept = len(cells.rows) * (1 + len(outcome.partition_tables))
     rows = sum(len(table.groups) for table in outcome.comparisons)
-    return kept <= _CELLS_KEPT + _CELLS_KEPT_FOR_A_ROW * rows
+    few = _CELLS_KEPT_FOR_A_DAY if outcome.partition_tables else _CELLS_KEPT
+    return len(cells.rows) <= few + _CELLS_KEPT_FOR_A_ROW * rows
 
 
 def _worded(note: Note, lead: str = "") -> tuple[str, bool]:
