@@ -12,7 +12,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 # A leading zero marks a code, not a number: 01 is not 1.
@@ -290,11 +290,17 @@ class ListedWords:
         words = [value for value in self._by_meaning.values() if _is_word(value)]
         self._by_stem = {_without_stop(word): word for word in words}
         self._digits = {digits_of(normalize(value)) for value in self._by_meaning.values()}
-        self._by_variant: dict[str, list[str]] = {}
+
+    @cached_property
+    def _by_variant(self) -> dict[str, list[str]]:
+        by_variant: dict[str, list[str]] = {}
         for value in self._by_meaning.values():
             for variant in _variants(normalize(value)):
-                self._by_variant.setdefault(variant, []).append(value)
-        self._misspellable = {word for word in words if can_be_misspelt(word, self.typos_of(word))}
+                by_variant.setdefault(variant, []).append(value)
+        return by_variant
+
+    def _can_be_misspelt(self, value: str) -> bool:
+        return _is_word(value) and can_be_misspelt(value, self.typos_of(value))
 
     def typos_of(self, text: str) -> list[str]:
         """Return the listed values of which a text would be a typo."""
@@ -323,7 +329,7 @@ class ListedWords:
                 return NearMiss(value, other)
         for other in others:
             for value in self.typos_of(other):
-                if value in self._misspellable and meaning(value) not in by_meaning:
+                if meaning(value) not in by_meaning and self._can_be_misspelt(value):
                     return NearMiss(value, other, is_typo=True)
         return None
 
