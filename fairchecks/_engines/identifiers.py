@@ -1,4 +1,4 @@
-"""Keeps a filter that lists identifiers from giving Polars a cell for each person."""
+"""Keeps a filter that lists identifiers from giving an engine a cell for each person."""
 
 from __future__ import annotations
 
@@ -41,10 +41,16 @@ def with_one_unlisted_number(frame: Frame, listed: dict[int, list[str]]) -> Fram
 
 
 def _listed_or_other(numbers: pl.Expr, dtype: pl.DataType, listed: list[str]) -> pl.Expr:
-    texts = pl.Series(["0", "1", *listed_numbers(listed)])  # a listed true or false finds 1 or 0
-    kept = texts.cast(dtype, strict=False).drop_nulls()
-    unlisted = min(set(range(len(kept) + 1)) - set(kept))
-    if pl.Series([unlisted]).cast(dtype, strict=False).has_nulls():  # 8 bits may leave none
+    kept, other = kept_and_other(dtype, listed)
+    if other is None:
         return numbers
     is_kept = numbers.is_in(kept.implode()) | numbers.is_null()
-    return pl.when(is_kept).then(numbers).otherwise(pl.lit(unlisted, dtype))
+    return pl.when(is_kept).then(numbers).otherwise(pl.lit(other, dtype))
+
+
+def kept_and_other(dtype: pl.DataType, listed: list[str]) -> tuple[pl.Series, int | None]:
+    """Return the whole numbers of a type that a list finds, and another, if the type has one."""
+    texts = pl.Series(["0", "1", *listed_numbers(listed)])  # a listed true or false finds 1 or 0
+    kept = texts.cast(dtype, strict=False).drop_nulls()
+    other = min(set(range(len(kept) + 1)) - set(kept))
+    return kept, pl.Series([other]).cast(dtype, strict=False).item()

@@ -13,6 +13,7 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from fairchecks._engines.batches import pandas_column, to_series
+from fairchecks._engines.identifiers import kept_and_other, only_listed
 from fairchecks._engines.polars import PILOT_ROWS, Buckets
 from fairchecks._engines.sources import fields_of, find_columns
 from fairchecks._tally.cells import (
@@ -140,6 +141,8 @@ def run_remotely(plan: Plan, table: Any) -> Tally:
         frame = _in_utc(frame, names[column])
     for column in sorted(plan.numeric):
         frame = _in_seconds(frame, names[column])
+    for position, listed in only_listed(plan).items():
+        frame = _with_one_unlisted_number(frame, list(names.values())[position], listed)
     for column in sorted(plan.clusters):
         frame = _with_buckets(frame, column, names[column], _BUCKETS.format(names[column]))
     if frame.implementation.is_ibis():
@@ -167,6 +170,18 @@ def _within(frame: nw.LazyFrame[Any], name: str, period: Period) -> nw.LazyFrame
     else:
         return frame
     return frame.filter(is_needed | times.is_null())
+
+
+def _with_one_unlisted_number(
+    frame: nw.LazyFrame[Any], name: str, listed: list[str]
+) -> nw.LazyFrame[Any]:
+    """Do as for Polars. Dask is left alone, since pandas could turn large numbers into floats."""
+    dtype, numbers = frame.collect_schema()[name], nw.col(name)
+    if dtype not in (nw.Int32, nw.Int64) or frame.implementation.is_dask():
+        return frame
+    kept, other = kept_and_other(pl.Int32() if dtype == nw.Int32 else pl.Int64(), listed)
+    is_kept = numbers.is_null() | numbers.is_in(kept.to_list())
+    return frame.with_columns(nw.when(is_kept).then(numbers).otherwise(other).alias(name))
 
 
 def _without_nanoseconds(frame: nw.LazyFrame[Any], name: str) -> nw.LazyFrame[Any]:

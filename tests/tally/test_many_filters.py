@@ -161,14 +161,19 @@ def test_a_list_keeps_the_same_of_many_values_as_of_few(monkeypatch, listed):
     assert cells.key_text(key, texts).to_list() == of_few
 
 
-@pytest.mark.parametrize("prefix", [None, "user-"])
-def test_a_filter_may_list_identifiers_of_more_people_than_a_tally_has_cells(monkeypatch, prefix):
+@pytest.mark.parametrize(
+    ("prefix", "engine"),
+    [(None, pl.DataFrame.clone), ("user-", pl.DataFrame.clone), (None, duckdb.from_arrow)],
+)
+def test_a_filter_may_list_identifiers_of_more_people_than_a_tally_has_cells(
+    monkeypatch, prefix, engine
+):
     monkeypatch.setenv("FAIRCHECKS_MAX_CELLS", "20000")
     monkeypatch.setattr("fairchecks._engines.polars.BATCH_ROWS", 5000)
     ids = pl.int_range(200_000, eager=True)
     table = rows(len(ids)).with_columns(id=prefix + ids.cast(pl.String) if prefix else ids)
     check = fc.demographic_parity(where={"id": {"not": table["id"][:100].to_list()}})
-    (result,) = fc.evaluate(table, check, **ROLES).results
+    (result,) = fc.evaluate(engine(table), check, **ROLES).results
     assert sum(row.people for row in result.groups) == 199_900
     assert sum(row.numerator for row in result.groups) == table["p"][100:].sum()
 
@@ -187,7 +192,7 @@ def test_a_list_finds_its_whole_numbers_in_any_type_and_no_others(dtype, listed,
     numbers = [*map(str, [*range(-3, 120), 2**64 - 2, 2**64 - 1])] * 10
     table = rows(len(numbers)).with_columns(id=pl.Series(numbers).cast(dtype, strict=False))
     check = fc.demographic_parity(where={"id": {"not": listed}})
-    for form in (table, table.lazy(), table.to_arrow()):
+    for form in (table, table.lazy(), table.to_arrow(), duckdb.from_arrow(table)):
         (result,) = fc.evaluate(form, check, **ROLES).results
         people = sum(row.people for row in result.groups)
         assert people == sum(number not in [*left_out] for number in table["id"])
