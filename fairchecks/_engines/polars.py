@@ -287,7 +287,7 @@ def run_plan(plan: Plan, source: Source) -> Tally:
 
 
 def _reduced(plan: Plan, frames: Frames) -> Frames:
-    """Leave out the rows of other days, and the numbers that no filter lists."""
+    """Leave out the rows of other days, and merge the numbers that no filter lists."""
     period, listed = plan.period, only_listed(plan)
 
     def reduce(frame: Frame) -> Frame:
@@ -486,10 +486,10 @@ def _shifts(
 
 def _mean_of_first(frame: pl.LazyFrame, value: pl.Expr) -> float:
     """Average the first values that are not null. Polars would compute them for every row."""
-    for rows in (frame.head(10 * PILOT_ROWS), frame):
-        first = rows.select(value.drop_nulls().head(PILOT_ROWS)).collect().to_series()
-        if len(first) == PILOT_ROWS:
-            break
+    wanted = value.drop_nulls().head(PILOT_ROWS)
+    first = frame.head(10 * PILOT_ROWS).select(wanted).collect(engine="in-memory").to_series()
+    if len(first) < PILOT_ROWS:
+        first = frame.select(wanted).collect(engine="streaming").to_series()
     return cast("float | None", first.mean()) or 0.0
 
 
