@@ -106,6 +106,8 @@ class _Layout:
         if statistics.null_count:
             return None
         least, most, kind = statistics.min_raw, statistics.max_raw, self._time_type["Type"]
+        if kind in ("Date", "Timestamp", "String") and least > most:  # its rows would be skipped
+            raise DataError("Its footer is damaged, and misdates its rows. Write or copy it again.")
         with suppress(OverflowError, ValueError):  # beyond the calendar
             if kind in ("Date", "Timestamp"):
                 units = _UNITS_IN_A_DAY[self._time_type["timeUnit"]] if kind == "Timestamp" else 1

@@ -1,5 +1,6 @@
 """Parquet files that are read together give what each would give alone."""
 
+import datetime as dt
 import hashlib
 from pathlib import Path
 
@@ -97,3 +98,21 @@ def test_files_of_one_stored_type_that_differ_in_meaning_are_read_each_by_its_ow
     pq.write_table(pa.table({"g": numbers, "p": decisions}), "a.parquet")
     pq.write_table(pa.table({"g": numbers.cast(pa.duration("ms")), "p": decisions}), "b.parquet")
     assert sorted(read(None, name="*.parquet").values()) == [(1, 2), (1, 2), (2, 2), (2, 2)]
+
+
+@pytest.mark.parametrize("shift", [-30, 30])
+@pytest.mark.usefixtures("_any_size")
+def test_a_footer_whose_first_day_is_after_its_last_does_not_hide_those_rows(shift):
+    unfair_day, last_day = dt.date(2026, 6, 29), dt.date(2026, 6, 30)
+    table = pl.concat([UNFAIR.with_columns(day=unfair_day), FAIR.with_columns(day=last_day)])
+    pq.write_table(table.to_arrow(), "t.parquet", row_group_size=120)
+    data = Path("t.parquet").read_bytes()
+    number = (unfair_day - dt.date(1970, 1, 1)).days
+    day, damaged = (days.to_bytes(4, "little") for days in (number, number + shift))
+    # The footer ends with a row group's latest day, and then its earliest.
+    earliest = data.rindex(day)
+    place = earliest if shift > 0 else data.rindex(day, 0, earliest)
+    Path("t.parquet").write_bytes(data[:place] + damaged + data[place + 4 :])
+    suite = fc.Suite(FOUR_FIFTHS.checks, time="day", window_days=2)
+    with pytest.raises(fc.DataError, match="t.parquet: Its footer is damaged"):
+        suite.evaluate(fc.scan("t.parquet"), as_of=last_day)
