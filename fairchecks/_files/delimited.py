@@ -329,9 +329,8 @@ def _categories(column: pa.ChunkedArray) -> pl.Series:
         if np.frombuffer(ends, np.int32)[len(column)] == len(column):
             codes = np.frombuffer(data, np.uint8, len(column))
             first, last = int(codes.min()), int(codes.max())
-            return pl.Series([*map(chr, range(first, last + 1))], dtype=pl.Categorical)[
-                codes - first
-            ]
+            characters = pl.Series([*map(chr, range(first, last + 1))], dtype=pl.Categorical)
+            return characters[codes - first]
     return pl.Series(column.dictionary_encode())
 
 

@@ -333,16 +333,8 @@ class _RowGroupReader:
         self._order = [*map(self._brought.index, positions)]
 
     def read(self, batch: _Batch) -> pl.DataFrame:
-        tables = list(itertools.starmap(self._read_groups, batch))
-        whole = pa.concat_tables(tables)
-        try:
-            whole.validate(full=True)  # damaged offsets and codes would otherwise be followed
-        except pa.ArrowException:
-            for (part, _), table in zip(batch, tables, strict=True):
-                with naming(part.file):
-                    table.validate(full=True)
-            raise
-        return to_polars(whole.select(self._order))
+        table = pa.concat_tables(itertools.starmap(self._read_groups, batch))
+        return to_polars(table.select(self._order))
 
     def _read_groups(self, part: OpenFile, groups: list[int]) -> pa.Table:
         with naming(part.file):
@@ -358,4 +350,5 @@ class _RowGroupReader:
             table = file.read_row_groups(groups, self._leaves, use_threads=False)
             if table.num_rows != sum(map(part.rows.__getitem__, groups)):
                 raise EOFError
+            table.validate(full=True)  # damaged offsets and codes would otherwise be followed
             return table

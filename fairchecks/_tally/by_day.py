@@ -9,7 +9,7 @@ from typing import TypeVar
 import polars as pl
 
 from fairchecks._tally.group_by import UNREADABLE, GroupBy, Key
-from fairchecks._tally.tally import Tally, add_tallies, column_names, narrowed
+from fairchecks._tally.tally import Tally, add_tallies, column_names, moved_columns, narrowed
 
 AnyTally = TypeVar("AnyTally", bound=Tally)
 
@@ -69,8 +69,8 @@ def with_timeless(tally: AnyTally, timeless: Sequence[Tally], day: str) -> AnyTa
     tables = {}
     for group_by, table in tally._tables.items():
         wide = group_by.with_key(key)
-        names = zip(column_names(group_by), column_names(group_by, wide), strict=True)
-        columns = {new: pl.col(old) for old, new in names} | {wide.key_name(key): pl.lit(day)}
+        columns = moved_columns(group_by, source=group_by, target=wide)
+        columns[wide.key_name(key)] = pl.lit(day)
         tables[wide] = table.select(**columns).select(column_names(wide))
     # As partitions, they add up in all that they share, even if the suite changed in between.
     parts = enumerate([Tally(tables), *timeless])

@@ -30,10 +30,10 @@ from fairchecks._util.text import (
     NULL_NUMBERS,
     NULL_TIME,
     NULL_WORDS,
-    ListedWords,
     as_number,
     is_null_word,
     is_unknown_word,
+    listed_words,
     match_key,
     normalize,
     plain_text,
@@ -381,7 +381,7 @@ def telling_values(
         return key, not key or is_null_word(text) or is_unknown_word(text)
 
     def kept_by(listed: Sequence[str]) -> list[str | None]:
-        keys, words = set(map(match_key, listed)), ListedWords(listed)
+        keys, words = set(map(match_key, listed)), listed_words(tuple(listed))
         lengths = {len(key) + step for key in keys for step in (-1, 0, 1)}
         numbers = listed_numbers(listed)
 

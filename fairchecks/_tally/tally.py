@@ -27,7 +27,7 @@ from fairchecks._tally.plan import Need
 from fairchecks._util.pickles import PublicMethod
 from fairchecks._util.text import (
     LEAST_QUOTED_PEOPLE,
-    ListedWords,
+    listed_words,
     match_key,
     printable,
     quote,
@@ -128,8 +128,13 @@ def _shared(one: GroupBy, other: GroupBy) -> GroupBy | None:
 
 def narrowed(narrow: GroupBy, wide: GroupBy, table: pl.DataFrame) -> pl.DataFrame:
     """Take a narrower group-by's columns from a wider one's table."""
-    names = zip(column_names(narrow, wide), column_names(narrow), strict=True)
-    return table.select(pl.col(old).alias(new) for old, new in names)
+    return table.select(**moved_columns(narrow, source=wide, target=narrow))
+
+
+def moved_columns(group_by: GroupBy, *, source: GroupBy, target: GroupBy) -> dict[str, pl.Expr]:
+    """Read a group-by's columns from the table of one that covers it, under another's names."""
+    names = zip(column_names(group_by, source), column_names(group_by, target), strict=True)
+    return {new: pl.col(old) for old, new in names}
 
 
 def parted(whole: GroupBy, table: pl.DataFrame, parts: Sequence[GroupBy]) -> Tables:
@@ -137,8 +142,7 @@ def parted(whole: GroupBy, table: pl.DataFrame, parts: Sequence[GroupBy]) -> Tab
     lists, tables = unpacked(whole, table), {}
     for part in parts:
         plain = replace(part, keys=tuple(key for key in part.keys if key not in lists))
-        names = zip(column_names(plain, whole), column_names(plain, part), strict=True)
-        columns = {new: pl.col(old) for old, new in names}
+        columns = moved_columns(plain, source=whole, target=part)
         columns |= {part.key_name(key): lists[key] for key in part.keys if key in lists}
         tables[part] = add_cells(part, [table.select(**columns).select(column_names(part))])
     return tables
@@ -616,7 +620,7 @@ def _marks(key: Key, texts: Sequence[str]) -> dict[str, str]:
     if key.derivation != "listed":
         return {text: UNREADABLE for text in texts if text.startswith(UNREADABLE)}
     spelt = {match_key(value.removesuffix(".")) for value in key.values}
-    words = ListedWords(key.values)
+    words = listed_words(key.values)
     return {
         text: values[0] + RARE_MARK
         for text in texts

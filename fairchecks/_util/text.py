@@ -336,11 +336,11 @@ class ListedWords:
 
 def near_miss(listed: Iterable[str], observed: Iterable[str]) -> NearMiss | None:
     """Search one list once. See `ListedWords.near_miss`."""
-    return _listed_words(tuple(listed)).near_miss(observed)
+    return listed_words(tuple(listed)).near_miss(observed)
 
 
-# A window asks about the same list for each of its days.
-_listed_words = lru_cache(maxsize=256)(ListedWords)
+# Each batch of a table, and each day of a window, asks about the same list.
+listed_words = lru_cache(maxsize=256)(ListedWords)
 
 
 def digits_of(word: str) -> str:
