@@ -493,6 +493,19 @@ def _mean_of_first(frame: pl.LazyFrame, value: pl.Expr) -> float:
     return cast("float | None", first.mean()) or 0.0
 
 
+def _sum(name: str) -> pl.Expr:
+    """Sum a column. Polars adds row by row, which could move a mean of a million past its limit.
+
+    So the leading 24 bits of a mean's terms, which add up with no rounding, are summed apart.
+    """
+    terms = pl.col(name)
+    if not name.startswith("mean"):
+        return terms.sum()
+    scaled = terms * (2.0**29 + 1)  # Veltkamp's split
+    leading = scaled - (scaled - terms)
+    return (leading.sum() + (terms - leading).sum()).alias(name)
+
+
 def _group(
     rows: pl.DataFrame | pl.LazyFrame, row: GroupByInputs, guard: _Guard | None = None
 ) -> pl.DataFrame:
@@ -500,6 +513,6 @@ def _group(
     frame = rows.lazy().select(**keys, **sums, **least, **most)
     if guard is not None:
         frame = _tapped(frame, guard)
-    totals = [pl.len().alias("rows"), *map(pl.sum, sums), *map(pl.min, least), *map(pl.max, most)]
+    totals = [pl.len().alias("rows"), *map(_sum, sums), *map(pl.min, least), *map(pl.max, most)]
     is_tiny = isinstance(rows, pl.DataFrame) and rows.height <= _TINY_ROWS
     return frame.group_by(*keys).agg(totals).collect(engine="in-memory" if is_tiny else "streaming")

@@ -327,12 +327,11 @@ class Comparisons:
             return np.asarray(
                 np.minimum(INEXACT_SLACK * size, 4 * np.spacing(size) + INEXACT_SLACK)
             )
-        # Means are summed about a centre, so a large offset costs only their last bits. The sums
-        # round in proportion to the values' distances from it.
+        # Means are summed about a centre, so a large offset costs only their last bits.
         error = np.where(sides.error < UNBOUNDED / 10, sides.error, 0)
         deviation = error * np.sqrt(np.fmin(sides.effective_size, sides.people))
         of_limit = INEXACT_SLACK * max(abs(self.limit.threshold), 1)
-        of_sums = np.maximum(INEXACT_SLACK * (deviation[high] + deviation[low]), of_limit)
+        of_sums = np.maximum(1e-14 * (deviation[high] + deviation[low]), of_limit)
         return np.asarray(np.minimum(INEXACT_SLACK * size, 4 * np.spacing(size) + of_sums))
 
     # The table as a whole
